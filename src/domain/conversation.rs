@@ -1,0 +1,99 @@
+//! Whether the model API still accepts the conversation, and which image it saw last.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::event::{Images, ToolRef};
+use super::id::{EntryId, Name};
+use super::time::Time;
+use super::usage::{ErrorClass, ModelError};
+
+/// An image that reached the agent.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Sighting {
+    pub entry: EntryId,
+    pub tool: ToolRef,
+    pub call_number: u64,
+    pub images: Images,
+    pub at: Time,
+}
+
+/// Requests to one model that were rejected for their content, with no success in between.
+#[derive(Clone, Debug)]
+pub struct Rejections {
+    pub first: EntryId,
+    pub since: Time,
+    pub latest: ModelError,
+    pub latest_at: Time,
+    pub count: u64,
+    /// `Other` while only the timing points at an image.
+    pub class: ErrorClass,
+    pub image: Option<Sighting>,
+    pub gave_up: bool,
+}
+
+/// Each model has its own record, since hosts send side requests, such as titles, to a small one.
+#[derive(Clone, Debug, Default)]
+pub struct Conversation {
+    last_image: Option<Sighting>,
+    last_success: BTreeMap<Name, Time>,
+    rejections: BTreeMap<Name, Rejections>,
+}
+
+impl Conversation {
+    pub fn saw_image(&mut self, sighting: Sighting) {
+        self.last_image = Some(sighting);
+    }
+
+    pub fn succeeded(&mut self, model: &Name, asked: Time) {
+        self.rejections.retain(|rejected, _| !is_same_model(rejected, model));
+        self.last_success.insert(model.clone(), asked);
+    }
+
+    /// Returns whether the error is corruption, known or suspected.
+    pub fn failed(&mut self, error: &ModelError, at: Time) -> bool {
+        let ongoing = self.rejections.contains_key(&error.model);
+        let opaque = error.class == ErrorClass::Other && matches!(error.status, Some(400 | 422));
+        if !(error.class.is_corruption() || opaque && (ongoing || self.image_is_untried(&error.model))) {
+            return false;
+        }
+        let asked = at - Duration::from_millis(error.latency_ms.unwrap_or(0));
+        let rejections = self.rejections.entry(error.model.clone()).or_insert_with(|| Rejections {
+            first: error.id,
+            since: at,
+            latest: error.clone(),
+            latest_at: asked,
+            count: 0,
+            class: error.class,
+            image: self.last_image.clone(),
+            gave_up: false,
+        });
+        // Requests in flight together fail together, and none has had the chance to heal.
+        if asked >= rejections.latest_at {
+            rejections.count += 1;
+            rejections.latest_at = at;
+        }
+        if error.class.is_corruption() {
+            rejections.class = error.class;
+        }
+        rejections.gave_up |= error.gave_up;
+        rejections.latest = error.clone();
+        true
+    }
+
+    fn image_is_untried(&self, model: &str) -> bool {
+        self.last_image.as_ref().is_some_and(|image| {
+            !self.last_success.iter().any(|(answered, asked)| is_same_model(model, answered) && *asked > image.at)
+        })
+    }
+
+    pub fn rejections(&self) -> impl Iterator<Item = &Rejections> {
+        self.rejections.values()
+    }
+}
+
+/// A request may name an alias of the dated model that answers, and a transcript's errors name none.
+pub fn is_same_model(asked: &str, answered: &str) -> bool {
+    let asked = asked.trim_end_matches("-latest");
+    answered.starts_with(asked) || asked.ends_with(answered)
+}

@@ -1,0 +1,108 @@
+//! What a guard found, in a form that needs no payload to be understood.
+
+use serde::{Deserialize, Serialize};
+
+use super::id::{EntryId, Name};
+use super::policy::Response;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    IterationCap,
+    CostCeiling,
+    ErrorStorm,
+    ImageCorruption,
+    HistoryCorruption,
+}
+
+struct Words {
+    id: &'static str,
+    /// Fits a status column.
+    status: &'static str,
+    headline: &'static str,
+}
+
+impl Kind {
+    fn words(self) -> Words {
+        let (id, status, headline) = match self {
+            Kind::IterationCap => ("iteration_cap", "capped", "ran into its iteration cap"),
+            Kind::CostCeiling => ("cost_ceiling", "ceiling", "crossed its cost ceiling"),
+            Kind::ErrorStorm => ("error_storm", "storm", "the same error keeps coming"),
+            Kind::ImageCorruption => ("image_corruption", "stuck", "conversation poisoned by an image"),
+            Kind::HistoryCorruption => ("history_corruption", "stuck", "conversation history is broken"),
+        };
+        Words { id, status, headline }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        self.words().id
+    }
+
+    pub fn status(self) -> &'static str {
+        self.words().status
+    }
+
+    pub fn headline(self) -> &'static str {
+        self.words().headline
+    }
+
+    pub fn is_corruption(self) -> bool {
+        matches!(self, Kind::ImageCorruption | Kind::HistoryCorruption)
+    }
+}
+
+/// Mildest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Severity {
+    Info,
+    Warning,
+    Critical,
+}
+
+impl Severity {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Severity::Info => "info",
+            Severity::Warning => "warning",
+            Severity::Critical => "critical",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Detection {
+    pub kind: Kind,
+    /// With `kind`, names the fault: however often it repeats, it is recorded once.
+    pub key: Name,
+    pub severity: Severity,
+    pub response: Response,
+    /// The value seen and the limit.
+    pub message: String,
+    /// The next step, or how to raise the limit.
+    pub advice: String,
+    pub server: Option<Name>,
+    pub tool: Option<Name>,
+    /// The traffic entry that shows it.
+    pub evidence: Option<EntryId>,
+}
+
+impl Detection {
+    pub fn critical(kind: Kind, response: Response, message: String, advice: impl Into<String>) -> Detection {
+        Detection {
+            kind,
+            key: Name::default(),
+            severity: Severity::Critical,
+            response,
+            message,
+            advice: advice.into(),
+            server: None,
+            tool: None,
+            evidence: None,
+        }
+    }
+
+    pub fn is_same_fault(&self, other: &Detection) -> bool {
+        self.kind == other.kind && self.key == other.key
+    }
+}

@@ -1,0 +1,318 @@
+//! The records of a session's journal. They hold facts only: ids, sizes, codes and fingerprints, never payloads.
+//!
+//! These shapes are a stored format. A new field needs a default, and no name may change.
+
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::detection::{Detection, Kind};
+use super::id::{EntryId, Fingerprint, Name, ProcessId, SessionId, TenantId, WriterId};
+use super::policy::Policy;
+use super::time::Time;
+use super::usage::{ErrorClass, ModelError, Turn};
+
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    #[serde(rename = "v")]
+    pub version: u32,
+    pub at: Time,
+    #[serde(rename = "e")]
+    pub event: Event,
+}
+
+impl Record {
+    pub fn new(at: Time, event: Event) -> Record {
+        Record { version: FORMAT_VERSION, at, event }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// The first one wins.
+    Opened(Box<Opening>),
+    AgentStarted(ProcessId),
+    TapJoined(Tap),
+    TapLeft(WriterId),
+    Call(Call),
+    Reply(Reply),
+    Note(Note),
+    Turn(Turn),
+    ModelError(ModelError),
+    /// The first one for each fault wins, and its writer files the incident.
+    Detected(Box<Detection>),
+    /// The fence: from here on every call is refused. The first one wins.
+    Killed(Kill),
+    /// The first one wins, so two operators start one retry.
+    RecoveryRequested(RecoveryRequest),
+    /// The session that this one retries was moved to a new id.
+    OriginalRenamed(SessionId),
+    /// A writer could not record this many records.
+    Gap(u64),
+    Ended(Ending),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Opening {
+    pub identity: Identity,
+    /// Process start times restart with the machine, so they mean nothing without this.
+    pub boot: Name,
+    /// The agent's program, without its path or arguments.
+    pub program: Option<Name>,
+    pub directory: Option<PathBuf>,
+    pub tenant: Option<TenantId>,
+    pub policy: Policy,
+    pub supervisor: Option<ProcessId>,
+    pub metered: bool,
+    pub recovery: Option<Recovery>,
+}
+
+/// The rule that gave a session its id, strongest first.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Identity {
+    /// A request named it: one job of several that share their servers.
+    Job,
+    #[default]
+    Explicit,
+    Run,
+    Host,
+    Ancestor,
+}
+
+/// What makes a session a retry.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Recovery {
+    pub of: SessionId,
+    pub without: Without,
+    /// Tools that the first attempt saw return an image.
+    pub image_tools: Vec<ToolRef>,
+    /// Glob patterns for tools that are taken to return images.
+    pub image_tool_patterns: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Without {
+    #[default]
+    ImageTools,
+    Mcp,
+}
+
+impl Without {
+    pub fn in_words(self) -> &'static str {
+        match self {
+            Without::ImageTools => "without image tools",
+            Without::Mcp => "without MCP tools",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ToolRef {
+    pub server: Name,
+    pub tool: Name,
+}
+
+impl std::fmt::Display for ToolRef {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{}/{}", self.server, self.tool)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Tap {
+    pub writer: WriterId,
+    pub server: Name,
+    pub process: ProcessId,
+    /// The server's process, kept so that it can be found if the tap dies first.
+    pub child: Option<ProcessId>,
+    pub host: Option<ProcessId>,
+}
+
+/// A request, in either direction.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: EntryId,
+    pub server: Name,
+    /// The tool, or for any other role the method.
+    pub name: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub role: Role,
+    #[serde(default)]
+    pub size: u64,
+    /// Of the canonical arguments.
+    #[serde(default)]
+    pub arguments: Fingerprint,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tenant: Option<TenantId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub read_only: bool,
+}
+
+impl Call {
+    pub fn tool(&self) -> ToolRef {
+        ToolRef { server: self.server.clone(), tool: self.name.clone() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// A new tool call: the only role that counts as an iteration.
+    #[default]
+    Tool,
+    /// A tool call that answers the server's request for input.
+    Continuation,
+    /// Any other request of the client.
+    Request,
+    /// A handshake, ping or subscription, which may fail or stay open in a healthy session.
+    Routine,
+    FromServer,
+}
+
+impl Role {
+    pub fn is_tool(self) -> bool {
+        matches!(self, Role::Tool | Role::Continuation)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub id: EntryId,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outcome: Outcome,
+    #[serde(default)]
+    pub micros: u64,
+    #[serde(default)]
+    pub size: u64,
+    /// Of the result or the error, with volatile fields masked.
+    #[serde(default)]
+    pub result: Fingerprint,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub images: Option<Images>,
+}
+
+impl Reply {
+    /// A call that ended with no reply from its server.
+    pub fn without_result(id: EntryId, outcome: Outcome, micros: u64) -> Reply {
+        Reply { id, outcome, micros, size: 0, result: Fingerprint::default(), images: None }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    #[default]
+    Ok,
+    /// A JSON-RPC error, or a result flagged `isError`.
+    Error(ErrorClass),
+    /// We answered in the server's place.
+    Refused,
+    Cancelled,
+    /// The server went away first.
+    Lost,
+    /// Relayed, but too large to inspect.
+    Uninspected,
+}
+
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Outcome::Ok => "ok",
+            Outcome::Error(_) => "error",
+            Outcome::Refused => "refused",
+            Outcome::Cancelled => "cancelled",
+            Outcome::Lost => "lost",
+            Outcome::Uninspected => "uninspected",
+        }
+    }
+}
+
+/// The images in one reply.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Images {
+    pub count: u64,
+    /// How many of them were replaced by text.
+    pub replaced: u64,
+    /// The declared type of the largest.
+    pub media_type: Name,
+    /// The decoded size of the largest.
+    pub bytes: u64,
+}
+
+/// Traffic that is no request or reply. Its text is an excerpt under the same id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub id: EntryId,
+    pub server: Name,
+    pub kind: NoteKind,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoteKind {
+    Stderr,
+    Notification,
+    /// A line that is not JSON-RPC.
+    NotProtocol,
+    /// A message past the inspection limit.
+    Uninspected,
+    /// Something that breaks the protocol's rules, such as an id that is already in use.
+    Irregular,
+    ServerExit,
+}
+
+impl NoteKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            NoteKind::Stderr => "stderr",
+            NoteKind::Notification => "notification",
+            NoteKind::NotProtocol => "not_protocol",
+            NoteKind::Uninspected => "uninspected",
+            NoteKind::Irregular => "irregular",
+            NoteKind::ServerExit => "server_exit",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kill {
+    Guard(Kind),
+    Operator(Name),
+}
+
+impl Kill {
+    /// Completes "killed by".
+    pub fn by(&self) -> String {
+        match self {
+            Kill::Guard(kind) => format!("the {} guard", kind.as_str()),
+            Kill::Operator(user) => format!("operator {user}"),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct RecoveryRequest {
+    pub session: SessionId,
+    pub without: Without,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Ending {
+    /// As a shell reports it: 128 plus the number for a signal.
+    pub status: Option<i32>,
+    pub survivors: Vec<ProcessId>,
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

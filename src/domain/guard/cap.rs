@@ -1,0 +1,33 @@
+//! The iteration cap. It trips at the first call too many: a job that needs exactly its cap is healthy.
+
+use super::Refusal;
+use crate::domain::detection::{Detection, Kind};
+use crate::domain::policy::Response;
+use crate::domain::session::Session;
+use crate::domain::text::count;
+use crate::domain::time::Time;
+
+fn reached(session: &Session) -> Option<u64> {
+    session.policy().max_iterations.filter(|cap| session.iterations >= *cap)
+}
+
+pub fn refuse(session: &Session) -> Option<Refusal> {
+    let cap = reached(session)?;
+    let made = count(session.iterations, "tool call");
+    let refusal = Refusal::because(format_args!(
+        "the session has made {made} and its limit is {cap}, so stop calling tools and report what you have"
+    ));
+    Some(Refusal { counts_toward_kill: true, ..refusal })
+}
+
+pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
+    let Some(cap) = reached(session).filter(|_| session.refusals > 0) else { return Vec::new() };
+    let message = format!("made {} and asked for more; the cap is {cap}", count(session.iterations, "tool call"));
+    let profile = &session.policy().profile;
+    let advice =
+        format!("To allow more, pass --max-iterations to `mcpops run`, or set max_iterations in [profiles.{profile}].");
+    vec![Detection {
+        key: cap.to_string().into(),
+        ..Detection::critical(Kind::IterationCap, Response::Refuse, message, advice)
+    }]
+}

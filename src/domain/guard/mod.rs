@@ -1,0 +1,77 @@
+//! The guards: pure functions from a session and the time to what is wrong and what to do about it.
+
+mod cap;
+mod ceiling;
+mod storm;
+mod stuck;
+
+#[cfg(test)]
+mod scenarios;
+
+use std::time::Duration;
+
+use super::detection::{Detection, Kind};
+use super::event::{Call, Role};
+use super::policy::Response;
+use super::session::Session;
+use super::time::Time;
+
+/// A guard reports the faults that hold now.
+type Guard = fn(&Session, Time) -> Vec<Detection>;
+
+const GUARDS: [Guard; 4] = [cap::check, ceiling::check, storm::check, stuck::check];
+
+/// Why a request is not forwarded.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Refusal {
+    /// One plain sentence for the agent, with the value seen and the limit.
+    pub sentence: String,
+    pub counts_toward_kill: bool,
+}
+
+impl Refusal {
+    pub fn because(reason: impl std::fmt::Display) -> Refusal {
+        Refusal { sentence: format!("mcpops refused this request: {reason}."), counts_toward_kill: false }
+    }
+}
+
+pub fn review(session: &Session, now: Time) -> Vec<Detection> {
+    let mut faults: Vec<Detection> = GUARDS.iter().flat_map(|guard| guard(session, now)).collect();
+    faults.retain(|fault| fault.response != Response::Off);
+    faults
+}
+
+/// Reads only what the journal holds before the call, so that every process reaches the same verdict.
+pub fn refuse_call(session: &Session, call: &Call) -> Option<Refusal> {
+    match call.role {
+        Role::FromServer => None,
+        Role::Routine | Role::Request => refuse_killed(session),
+        Role::Continuation => refuse_model_request(session),
+        Role::Tool => refuse_model_request(session).or_else(|| cap::refuse(session)),
+    }
+}
+
+pub fn refuse_model_request(session: &Session) -> Option<Refusal> {
+    refuse_killed(session).or_else(|| ceiling::refuse(session))
+}
+
+fn refuse_killed(session: &Session) -> Option<Refusal> {
+    let (_, kill) = session.killed.as_ref()?;
+    let cause = session.detections.iter().find(|(_, fault)| *kill == super::event::Kill::Guard(fault.kind));
+    let cause = cause.map(|(_, fault)| format!(" ({})", fault.message)).unwrap_or_default();
+    Some(Refusal::because(format_args!("the session was killed by {}{cause}, so stop now", kill.by())))
+}
+
+/// The guard that wants the session killed now.
+pub fn kill_due(session: &Session, now: Time) -> Option<Kind> {
+    if session.killed.is_some() || session.ended.is_some() {
+        return None;
+    }
+    let recorded = || session.detections.iter().map(|(_, fault)| fault);
+    if let Some(fault) = recorded().find(|fault| fault.response == Response::Kill) {
+        return Some(fault.kind);
+    }
+    let deadline = session.refusals_spent_at? + Duration::from_secs(session.policy().finish_calls_seconds);
+    let calls_in_flight = session.pending.values().any(|pending| pending.call.role.is_tool());
+    (!calls_in_flight || now >= deadline).then_some(Kind::IterationCap)
+}

@@ -1,0 +1,167 @@
+//! Identifiers. Those that become file names are checked once, here.
+
+use std::fmt;
+use std::str::FromStr;
+
+use compact_str::CompactString;
+use serde::{Deserialize, Serialize};
+
+use super::text::{prefix, printable};
+
+/// A server, tool, method or model. Short ones need no allocation.
+pub type Name = CompactString;
+
+const MAX_ID_BYTES: usize = 128;
+
+/// A name taken from outside, bounded so that records stay small.
+pub fn name(outside: &str) -> Name {
+    Name::from(printable(prefix(outside, MAX_ID_BYTES)))
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("{shown:?} is not a valid {what}: {rule}")]
+pub struct InvalidId {
+    shown: Name,
+    what: &'static str,
+    rule: &'static str,
+}
+
+macro_rules! checked_id {
+    ($(#[$doc:meta])* $id:ident, $what:literal, $is_valid:expr, $rule:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[serde(try_from = "Name")]
+        pub struct $id(Name);
+
+        impl $id {
+            pub fn as_str(&self) -> &str {
+                &self.0
+            }
+        }
+
+        impl TryFrom<Name> for $id {
+            type Error = InvalidId;
+
+            fn try_from(text: Name) -> Result<Self, InvalidId> {
+                if (1..=MAX_ID_BYTES).contains(&text.len()) && !text.contains("..") && $is_valid(&text) {
+                    Ok(Self(text))
+                } else {
+                    Err(InvalidId { shown: name(&text), what: $what, rule: $rule })
+                }
+            }
+        }
+
+        impl FromStr for $id {
+            type Err = InvalidId;
+
+            fn from_str(text: &str) -> Result<Self, InvalidId> {
+                Name::from(text).try_into()
+            }
+        }
+
+        impl fmt::Display for $id {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&self.0)
+            }
+        }
+    };
+}
+
+checked_id!(
+    /// One agent run. It names a folder in the state directory.
+    SessionId,
+    "session id",
+    |text: &str| !text.starts_with(['.', '-']) && text.chars().all(is_session_char),
+    "use 1 to 128 letters, digits and . _ - : @ + =, without .. or a leading . or -"
+);
+
+checked_id!(
+    /// A customer whose data must stay apart from the others'. It is put into cache paths.
+    TenantId,
+    "tenant id",
+    |text: &str| text != "." && text.trim() == text && !text.contains(['/', '\\']) && printable(text) == text,
+    "use 1 to 128 printable bytes, without / \\ .. or spaces at the ends"
+);
+
+fn is_session_char(c: char) -> bool {
+    c.is_alphanumeric() || "._-:@+=".contains(c)
+}
+
+impl SessionId {
+    /// A valid id that resembles `stem` and ends with `suffix`, which must itself be valid.
+    pub fn derived(stem: &str, suffix: &str) -> SessionId {
+        let tame = |c: char| if is_session_char(c) { c } else { '_' };
+        let stem: String = stem.chars().map(tame).collect();
+        let stem = stem.replace("..", "_");
+        let stem = prefix(&stem, MAX_ID_BYTES - suffix.len()).trim_matches(['.', '-']);
+        let stem = if stem.is_empty() { "agent" } else { stem };
+        SessionId(Name::from(format!("{stem}{suffix}")))
+    }
+}
+
+/// A process. The start time tells it from a later one that got the same pid.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ProcessId {
+    pub pid: u32,
+    pub started: u64,
+}
+
+/// One writer of a journal: a tap, a meter, a supervisor or an action.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct WriterId(pub u32);
+
+/// One item of traffic. It ties a call to its reply, and both to their excerpts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct EntryId(pub u64);
+
+impl EntryId {
+    pub fn new(writer: WriterId, sequence: u32) -> EntryId {
+        EntryId(u64::from(writer.0) << 32 | u64::from(sequence))
+    }
+
+    pub fn writer(self) -> WriterId {
+        WriterId((self.0 >> 32) as u32)
+    }
+}
+
+/// A hash that says whether two payloads are alike, without keeping either.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Fingerprint(pub u64);
+
+impl Fingerprint {
+    pub fn of(bytes: impl AsRef<[u8]>) -> Fingerprint {
+        Fingerprint(xxhash_rust::xxh3::xxh3_64(bytes.as_ref()))
+    }
+
+    /// Depends on the order of the two.
+    pub fn and(self, next: Fingerprint) -> Fingerprint {
+        Fingerprint(xxhash_rust::xxh3::xxh3_64_with_seed(&next.0.to_le_bytes(), self.0))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn ids_that_could_leave_their_folder_are_refused() {
+        for bad in ["", ".", "..", "../x", "a/b", "a\\b", "a..b", "a\nb", &"x".repeat(129)] {
+            assert!(bad.parse::<SessionId>().is_err(), "session {bad:?}");
+            assert!(bad.parse::<TenantId>().is_err(), "tenant {bad:?}");
+        }
+        assert!("weekly-refresh.2".parse::<SessionId>().is_ok());
+        assert!("Müller & Co [eu]*".parse::<TenantId>().is_ok());
+    }
+
+    proptest! {
+        #[test]
+        fn derived_ids_are_valid(stem in "[./a -é\\x00]{0,200}") {
+            prop_assert!(SessionId::derived(&stem, ".2").as_str().parse::<SessionId>().is_ok());
+        }
+    }
+}

@@ -1,0 +1,20 @@
+//! The pure core: events and a time go in, verdicts come out. Nothing here touches a file, a clock or a runtime.
+
+pub mod conversation;
+pub mod detection;
+pub mod errors;
+pub mod event;
+pub mod guard;
+pub mod id;
+pub mod incident;
+pub mod money;
+pub mod plan;
+pub mod policy;
+pub mod session;
+pub mod snapshot;
+pub mod spend;
+pub mod summary;
+pub mod text;
+pub mod time;
+pub mod traffic;
+pub mod usage;

@@ -1,0 +1,104 @@
+//! A dangerous action as a value: it is requested, planned, shown, confirmed, and only then run.
+
+use super::event::Without;
+use super::id::{SessionId, TenantId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub enum Request {
+    Kill {
+        session: SessionId,
+    },
+    /// `task` stands in for what the first attempt read on stdin.
+    Recover {
+        session: SessionId,
+        without: Without,
+        task: Option<String>,
+    },
+    Purge {
+        tenant: TenantId,
+    },
+}
+
+impl Request {
+    pub fn verb(&self) -> &'static str {
+        match self {
+            Request::Kill { .. } => "kill",
+            Request::Recover { .. } => "recover",
+            Request::Purge { .. } => "purge",
+        }
+    }
+
+    pub fn target(&self) -> &str {
+        match self {
+            Request::Kill { session } | Request::Recover { session, .. } => session.as_str(),
+            Request::Purge { tenant } => tenant.as_str(),
+        }
+    }
+}
+
+/// What the operator sees and confirms.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Plan {
+    pub request: Request,
+    /// Identifies what was planned against, so that the plan cannot run against anything else.
+    pub target: super::id::Fingerprint,
+    /// A question, such as "Kill design-mockups?".
+    pub title: String,
+    pub lines: Vec<Line>,
+    pub consent: Consent,
+}
+
+/// What the operator must give before a plan runs.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Consent {
+    Yes,
+    /// Exactly this text, typed.
+    Typed(String),
+    /// The task's text; the request is then planned again with it.
+    Task,
+}
+
+/// One line of a plan or an outcome. It may hold outside text.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Line {
+    Text(String),
+    /// A member of the list that the text above introduces.
+    Item(String),
+    Warning(String),
+}
+
+impl std::fmt::Display for Line {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        let (lead, text) = match self {
+            Line::Text(text) => ("", text),
+            Line::Item(text) => ("  ", text),
+            Line::Warning(text) => ("Warning: ", text),
+        };
+        write!(f, "{lead}{}", super::text::printable(text))
+    }
+}
+
+/// Lists the first few, and counts the rest.
+pub fn items(all: impl ExactSizeIterator<Item = String>, most: usize) -> Vec<Line> {
+    let rest = all.len().saturating_sub(most);
+    let more = (rest > 0).then(|| format!("and {rest} more"));
+    all.take(most).chain(more).map(Line::Item).collect()
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Progress {
+    pub step: String,
+    pub done: u64,
+    pub total: u64,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Outcome {
+    /// The action ran, and checking afterwards found that it worked.
+    pub verified: bool,
+    /// One sentence for a result line.
+    pub summary: String,
+    pub lines: Vec<Line>,
+    /// The session that the action started.
+    pub started: Option<SessionId>,
+}

@@ -1,0 +1,210 @@
+//! The fold: a session's state is its records applied in journal order.
+//!
+//! Every process folds the same file, so all agree on which call was the last one admitted. The work and the
+//! memory for one call do not grow with the calls before it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use super::conversation::{Conversation, Sighting};
+use super::detection::Detection;
+use super::errors::{Errors, Failure, Origin};
+use super::event::{Call, Ending, Event, Kill, Opening, Outcome, Record, RecoveryRequest, Reply, Role, Tap, ToolRef};
+use super::guard::{self, Refusal};
+use super::id::{EntryId, ProcessId};
+use super::policy::Policy;
+use super::spend::Spend;
+use super::time::Time;
+use super::usage::{ModelError, Turn};
+
+/// Past these, the oldest unanswered call and any new name are no longer tracked.
+const MAX_PENDING: usize = 10_000;
+const MAX_NAMES: usize = 1_000;
+
+/// What the journal's order decided about one record.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Verdict {
+    Accepted,
+    Refused(Refusal),
+    /// An earlier record of the same sort had already won.
+    TooLate,
+}
+
+#[derive(Clone, Debug)]
+pub struct Pending {
+    pub call: Call,
+    pub at: Time,
+    /// The iteration that it was.
+    pub number: u64,
+    position: i64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Session {
+    pub opening: Opening,
+    pub opened_at: Option<Time>,
+    pub active_at: Time,
+    pub agent: Option<ProcessId>,
+    pub taps: Vec<Tap>,
+    pub hosts: BTreeSet<ProcessId>,
+    pub iterations: u64,
+    pub pending: BTreeMap<EntryId, Pending>,
+    /// Refusals that count toward a kill.
+    pub refusals: u64,
+    /// When the last one allowed came.
+    pub refusals_spent_at: Option<Time>,
+    pub spend: Spend,
+    pub errors: Errors,
+    pub conversation: Conversation,
+    pub image_tools: BTreeSet<ToolRef>,
+    pub detections: Vec<(Time, Detection)>,
+    pub killed: Option<(Time, Kill)>,
+    pub recovery: Option<RecoveryRequest>,
+    pub ended: Option<(Time, Ending)>,
+    /// Records that were never written, or cannot be read.
+    pub dropped: u64,
+    position: i64,
+}
+
+impl Session {
+    pub fn policy(&self) -> &Policy {
+        &self.opening.policy
+    }
+
+    pub fn has_detected(&self, fault: &Detection) -> bool {
+        self.detections.iter().any(|(_, known)| known.is_same_fault(fault))
+    }
+
+    pub fn apply(&mut self, record: &Record) -> Verdict {
+        let at = record.at;
+        self.position += 1;
+        match &record.event {
+            Event::Opened(_) if self.opened_at.is_some() => return Verdict::TooLate,
+            Event::Opened(opening) => {
+                self.opening = Opening::clone(opening);
+                self.opened_at = Some(at);
+                self.active_at = at;
+            }
+            Event::AgentStarted(agent) => self.agent = Some(*agent),
+            Event::TapJoined(tap) => {
+                self.hosts.extend(tap.host);
+                self.taps.push(tap.clone());
+            }
+            Event::TapLeft(writer) => {
+                self.taps.retain(|tap| tap.writer != *writer);
+                self.pending.retain(|id, _| id.writer() != *writer);
+            }
+            Event::Call(call) => return self.admit(call, at),
+            Event::Reply(reply) => self.settle(reply, at),
+            Event::Note(_) => {}
+            Event::Turn(turn) => self.add_turn(turn, at),
+            Event::ModelError(error) => self.add_model_error(error, at),
+            Event::Detected(fault) if self.has_detected(fault) => return Verdict::TooLate,
+            Event::Detected(fault) => self.detections.push((at, Detection::clone(fault))),
+            Event::Killed(kill) => return first_wins(&mut self.killed, (at, kill.clone())),
+            Event::RecoveryRequested(request) => return first_wins(&mut self.recovery, request.clone()),
+            Event::OriginalRenamed(id) => {
+                if let Some(recovery) = &mut self.opening.recovery {
+                    recovery.of = id.clone();
+                }
+            }
+            Event::Gap(records) => self.dropped = self.dropped.saturating_add(*records),
+            Event::Ended(ending) => return first_wins(&mut self.ended, (at, ending.clone())),
+        }
+        Verdict::Accepted
+    }
+
+    fn admit(&mut self, call: &Call, at: Time) -> Verdict {
+        if call.role != Role::Routine {
+            self.active_at = at;
+        }
+        if let Some(refusal) = guard::refuse_call(self, call) {
+            if refusal.counts_toward_kill {
+                self.refusals += 1;
+                if self.policy().refusals_before_kill == Some(self.refusals) {
+                    self.refusals_spent_at = Some(at);
+                }
+            }
+            return Verdict::Refused(refusal);
+        }
+        if call.role == Role::Tool {
+            self.iterations += 1;
+        }
+        if self.pending.len() >= MAX_PENDING {
+            self.pending.pop_first();
+        }
+        let pending = Pending { call: call.clone(), at, number: self.iterations, position: self.position };
+        self.pending.insert(call.id, pending);
+        Verdict::Accepted
+    }
+
+    fn settle(&mut self, reply: &Reply, at: Time) {
+        let Some(Pending { call, number, position, .. }) = self.pending.remove(&reply.id) else { return };
+        if matches!(call.role, Role::Routine | Role::FromServer) {
+            return;
+        }
+        self.active_at = at;
+        let window = self.policy().error_window();
+        match reply.outcome {
+            Outcome::Ok | Outcome::Uninspected => self.errors.end_streak(&Origin::Tool(call.tool())),
+            Outcome::Error(class) => {
+                self.errors.count(at, window);
+                let failure = Failure {
+                    entry: call.id,
+                    class,
+                    fingerprint: reply.result,
+                    at,
+                    asked: position,
+                    answered: self.position,
+                };
+                self.errors.extend_streak(Origin::Tool(call.tool()), failure, window);
+            }
+            Outcome::Lost if self.killed.is_none() => self.errors.count(at, window),
+            Outcome::Lost | Outcome::Refused | Outcome::Cancelled => {}
+        }
+        if let Some(images) = &reply.images {
+            if call.role.is_tool() && self.image_tools.len() < MAX_NAMES {
+                self.image_tools.insert(call.tool());
+            }
+            if images.count > images.replaced {
+                let sighting =
+                    Sighting { entry: call.id, tool: call.tool(), call_number: number, images: images.clone(), at };
+                self.conversation.saw_image(sighting);
+            }
+        }
+    }
+
+    fn add_turn(&mut self, turn: &Turn, at: Time) {
+        self.active_at = self.active_at.max(at);
+        self.spend.add(at, turn);
+        self.errors.end_model_streaks(&turn.model);
+        self.conversation.succeeded(&turn.model, at - Duration::from_millis(turn.latency_ms.unwrap_or(0)));
+    }
+
+    fn add_model_error(&mut self, error: &ModelError, at: Time) {
+        self.active_at = self.active_at.max(at);
+        let window = self.policy().error_window();
+        self.errors.count(at, window);
+        let is_corruption = self.conversation.failed(error, at);
+        if !is_corruption && !error.retry {
+            let asked = at - Duration::from_millis(error.latency_ms.unwrap_or(0));
+            let failure = Failure {
+                entry: error.id,
+                class: error.class,
+                fingerprint: error.fingerprint,
+                at,
+                asked: asked.0,
+                answered: at.0,
+            };
+            self.errors.extend_streak(Origin::Model(error.model.clone()), failure, window);
+        }
+    }
+}
+
+fn first_wins<T>(slot: &mut Option<T>, value: T) -> Verdict {
+    if slot.is_some() {
+        return Verdict::TooLate;
+    }
+    *slot = Some(value);
+    Verdict::Accepted
+}

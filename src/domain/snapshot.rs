@@ -1,0 +1,68 @@
+//! What the screens and reports see: plain values, with no file or clock behind them.
+
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use super::id::{SessionId, TenantId};
+use super::incident::Incident;
+use super::money::Usd;
+use super::summary::Summary;
+use super::time::Time;
+use super::traffic::Entry;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Snapshot {
+    pub now: Time,
+    /// Seconds east of UTC.
+    pub utc_offset: i32,
+    /// Whose state this is, and where it was read.
+    pub user: String,
+    pub state_dir: PathBuf,
+    /// Worst first.
+    pub sessions: Vec<Arc<Summary>>,
+    /// Open ones first, then the newest.
+    pub incidents: Arc<Vec<Incident>>,
+    /// The latest traffic of the session that the viewer asked for, oldest first.
+    pub traffic: Option<(SessionId, Arc<Vec<Entry>>)>,
+    /// Those seen in sessions and caches.
+    pub tenants: BTreeSet<TenantId>,
+    /// Since local midnight. Unknown until the history is read, and when no session has a known cost.
+    pub spent_today: Option<Cost>,
+    /// What could not be read or watched: the picture is incomplete.
+    pub problems: Vec<String>,
+}
+
+/// An amount, and whether it is exact.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cost {
+    pub amount: Usd,
+    pub is_estimate: bool,
+}
+
+impl Cost {
+    /// `None` when no part is known.
+    pub fn total(parts: impl Iterator<Item = Cost>) -> Option<Cost> {
+        parts.reduce(|sum, part| Cost {
+            amount: sum.amount + part.amount,
+            is_estimate: sum.is_estimate || part.is_estimate && part.amount > Usd::ZERO,
+        })
+    }
+}
+
+impl std::fmt::Display for Cost {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.pad(&format!("{}{}", if self.is_estimate { "~" } else { "" }, self.amount))
+    }
+}
+
+impl Snapshot {
+    pub fn session(&self, id: &SessionId) -> Option<&Arc<Summary>> {
+        self.sessions.iter().find(|session| session.id == *id)
+    }
+
+    /// What all sessions spent in the last minute.
+    pub fn burn(&self) -> Option<Cost> {
+        Cost::total(self.sessions.iter().filter_map(|session| session.burn))
+    }
+}

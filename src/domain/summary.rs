@@ -1,0 +1,204 @@
+//! One session as a row: its figures at one moment, and how bad things are.
+
+use std::cmp::Reverse;
+use std::path::PathBuf;
+
+use super::detection::{Detection, Severity};
+use super::event::{Identity, Kill};
+use super::guard;
+use super::id::{Name, SessionId, TenantId};
+use super::policy::Policy;
+use super::session::Session;
+use super::snapshot::Cost;
+use super::spend::BURN_WINDOW;
+use super::time::Time;
+use super::usage::Tokens;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum State {
+    #[default]
+    Running,
+    Killed,
+    Ended,
+}
+
+impl State {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            State::Running => "running",
+            State::Killed => "killed",
+            State::Ended => "ended",
+        }
+    }
+}
+
+/// Which guards can act on a session.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Coverage {
+    #[default]
+    Supervised,
+    Tapped,
+}
+
+impl Coverage {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Coverage::Supervised => "supervised",
+            Coverage::Tapped => "tapped",
+        }
+    }
+}
+
+/// A detection, and whether it still holds.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Finding {
+    pub at: Time,
+    pub active: bool,
+    pub detection: Detection,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Summary {
+    pub id: SessionId,
+    pub machine: Name,
+    pub program: Option<Name>,
+    pub directory: Option<PathBuf>,
+    pub tenant: Option<TenantId>,
+    pub identity: Identity,
+    pub state: State,
+    /// Some process of it still runs. A killed session stays live until they have all gone.
+    pub is_live: bool,
+    pub coverage: Coverage,
+    pub policy: Policy,
+    pub started_at: Time,
+    pub active_at: Time,
+    pub servers: Vec<Name>,
+    pub iterations: u64,
+    /// These five are unknown without a meter or a transcript.
+    pub turns: Option<u64>,
+    pub tokens: Option<Tokens>,
+    pub cost: Option<Cost>,
+    /// Spent in the last minute.
+    pub burn: Option<Cost>,
+    pub spent_today: Option<Cost>,
+    /// When each error in the policy's window came.
+    pub errors_in_window: Vec<Time>,
+    pub errors: u64,
+    /// Active ones first, worst first.
+    pub findings: Vec<Finding>,
+    pub killed_by: Option<Kill>,
+    pub exit_status: Option<i32>,
+    pub recovery_of: Option<SessionId>,
+    pub recovered_as: Option<SessionId>,
+    pub dropped_records: u64,
+}
+
+/// What the fold cannot know.
+#[derive(Clone, Debug, Default)]
+pub struct Outside {
+    pub machine: Name,
+    pub is_live: bool,
+    pub now: Time,
+    pub midnight: Time,
+}
+
+impl Summary {
+    pub fn new(id: SessionId, session: &Session, outside: &Outside) -> Summary {
+        let Session { opening, spend, .. } = session;
+        // A meter that has seen no response proves nothing: the agent may be going round it.
+        let has_usage = !spend.turns().is_empty();
+        let is_estimate = spend.is_estimate();
+        let cost = |amount| has_usage.then_some(Cost { amount, is_estimate });
+        let mut servers: Vec<Name> = session.taps.iter().map(|tap| tap.server.clone()).collect();
+        servers.sort();
+        servers.dedup();
+        Summary {
+            id,
+            machine: outside.machine.clone(),
+            program: opening.program.clone(),
+            directory: opening.directory.clone(),
+            tenant: opening.tenant.clone(),
+            identity: opening.identity,
+            state: match (&session.killed, outside.is_live) {
+                (Some(_), _) => State::Killed,
+                (None, true) => State::Running,
+                (None, false) => State::Ended,
+            },
+            is_live: outside.is_live,
+            coverage: if opening.supervisor.is_some() { Coverage::Supervised } else { Coverage::Tapped },
+            policy: opening.policy.clone(),
+            started_at: session.opened_at.unwrap_or(session.active_at),
+            active_at: session.active_at,
+            servers,
+            iterations: session.iterations,
+            turns: has_usage.then_some(spend.turns().len() as u64),
+            tokens: has_usage.then_some(spend.tokens),
+            cost: cost(spend.cost),
+            burn: cost(spend.since(outside.now - BURN_WINDOW)),
+            spent_today: cost(spend.since(outside.midnight)),
+            errors_in_window: session.errors.within(opening.policy.error_window(), outside.now).collect(),
+            errors: session.errors.total,
+            findings: findings(session, outside.now),
+            killed_by: session.killed.as_ref().map(|(_, kill)| kill.clone()),
+            exit_status: session.ended.as_ref().and_then(|(_, ending)| ending.status),
+            recovery_of: opening.recovery.as_ref().map(|recovery| recovery.of.clone()),
+            recovered_as: session.recovery.as_ref().map(|request| request.session.clone()),
+            dropped_records: session.dropped,
+        }
+    }
+
+    /// The worst fault that still holds.
+    pub fn trouble(&self) -> Option<&Detection> {
+        self.findings.first().filter(|finding| finding.active).map(|finding| &finding.detection)
+    }
+
+    /// One word: the trouble of a running session, else its state.
+    pub fn status(&self) -> &'static str {
+        match (self.state, self.trouble()) {
+            (State::Running, Some(fault)) => fault.kind.status(),
+            (State::Running, None) => "ok",
+            (state, _) => state.as_str(),
+        }
+    }
+
+    /// Sorts worst first: live trouble, then the other live sessions by age, then the past, newest first.
+    pub fn rank(&self) -> impl Ord + use<> {
+        let is_running = self.is_live && self.state != State::Killed;
+        let severity: Option<Severity> = self.trouble().filter(|_| is_running).map(|fault| fault.severity);
+        let order = if is_running { self.started_at.0 } else { -self.active_at.0 };
+        (!is_running, !self.is_live, Reverse(severity), order, self.id.clone())
+    }
+
+    /// Why it cannot be killed, if it cannot.
+    pub fn kill_obstacle(&self) -> Option<String> {
+        (!self.is_live).then(|| format!("{} is no longer running, so there is nothing to kill", self.id))
+    }
+
+    /// Why it cannot be recovered, if it cannot.
+    pub fn recovery_obstacle(&self) -> Option<String> {
+        let id = &self.id;
+        if let Some(original) = &self.recovery_of {
+            Some(format!(
+                "{id} is already the retry of {original}, and a recovery is never recovered; fix the cause and start a new run"
+            ))
+        } else if let Some(retry) = &self.recovered_as {
+            Some(format!("{id} was already recovered as {retry}"))
+        } else if self.coverage != Coverage::Supervised {
+            Some(format!("{id} was not started by `mcpops run`, so its command is unknown; restart the agent yourself"))
+        } else {
+            None
+        }
+    }
+}
+
+/// The recorded detections, in today's words where they still hold.
+fn findings(session: &Session, now: Time) -> Vec<Finding> {
+    let holding = guard::review(session, now);
+    let finding = |(at, recorded): &(Time, Detection)| {
+        let current = holding.iter().find(|fault| fault.is_same_fault(recorded));
+        Finding { at: *at, active: current.is_some(), detection: current.unwrap_or(recorded).clone() }
+    };
+    let mut findings: Vec<Finding> = session.detections.iter().map(finding).collect();
+    findings.sort_by_key(|finding| Reverse((finding.active, finding.detection.severity, finding.at)));
+    findings
+}

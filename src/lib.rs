@@ -1,0 +1,29 @@
+//! The inside of the `mcpops` binary. It has no public API: the command line, its JSON, the config and the state
+//! files are the interface. Modules import only from those listed after them.
+
+mod cli;
+
+mod console;
+
+mod demo;
+
+mod feed;
+
+mod action;
+
+mod supervise;
+
+mod tap;
+
+mod store;
+
+mod process;
+
+mod config;
+
+mod wire;
+
+mod domain;
+
+#[doc(hidden)]
+pub use cli::main;
