@@ -1,1 +1,25 @@
+//! `mcpops demo` and its cast: scripted agents, MCP servers and a model API, which the tests reuse. They are real
+//! processes, and reach the rest of mcpops only through its command line.
 
+mod actor;
+pub mod agent;
+pub mod model_api;
+mod scenario;
+pub mod server;
+
+use std::ffi::OsString;
+use std::fs;
+use std::path::Path;
+
+use anyhow::{Context, Result};
+
+/// Those of the variables that this process has.
+fn inherited(names: &[&'static str]) -> impl Iterator<Item = (&'static str, OsString)> {
+    names.iter().filter_map(|name| Some((*name, std::env::var_os(name)?)))
+}
+
+/// Makes the file's directory too.
+fn write_file(path: &Path, text: &str) -> Result<()> {
+    let directory = path.parent().map_or(Ok(()), fs::create_dir_all);
+    directory.and_then(|()| fs::write(path, text)).with_context(|| format!("cannot write {}", path.display()))
+}

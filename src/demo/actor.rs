@@ -1,0 +1,38 @@
+//! What every scripted process shares: it lives only as long as its scenario file.
+//!
+//! So removing the directory of a demo or a test ends even the actors that nobody can trace, such as a detached recovery.
+
+use std::path::Path;
+use std::time::Duration;
+
+use anyhow::{Result, bail};
+
+const CHECK_INTERVAL: Duration = Duration::from_millis(500);
+
+pub fn perform(scenario: &Path, part: impl Future<Output = Result<()>>) -> Result<()> {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+    let outcome = runtime.block_on(async {
+        tokio::select! {
+            outcome = part => outcome,
+            () = removal(scenario) => bail!("{} has been removed", scenario.display()),
+        }
+    });
+    // A read of stdin cannot be cancelled, and dropping the runtime would wait for it.
+    runtime.shutdown_background();
+    outcome
+}
+
+async fn removal(path: &Path) {
+    loop {
+        tokio::time::sleep(CHECK_INTERVAL).await;
+        if !path.exists() {
+            return;
+        }
+    }
+}
+
+pub async fn pause(milliseconds: u64) {
+    if milliseconds > 0 {
+        tokio::time::sleep(Duration::from_millis(milliseconds)).await;
+    }
+}

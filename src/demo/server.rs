@@ -1,0 +1,109 @@
+//! The scripted MCP server: a scenario's tools, on stdio.
+
+use std::collections::BTreeMap;
+use std::io::Cursor;
+use std::path::{Component, Path};
+use std::sync::atomic::{AtomicU64, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use base64::prelude::{BASE64_STANDARD, Engine};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject, ListToolsResult,
+    PaginatedRequestParams, ServerCapabilities, ServerConfig,
+};
+use rmcp::service::RequestContext;
+use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+
+use super::actor::{pause, perform};
+use super::scenario::{Scenario, Tool, fill};
+
+pub fn run(path: &Path, name: &str) -> Result<()> {
+    let script = Scenario::load(path)?.servers.remove(name);
+    let script = script.with_context(|| format!("{} has no [servers.{name}]", path.display()))?;
+    let tools = script.tools.into_iter().map(|(name, script)| (name, Counted { script, calls: 0.into() })).collect();
+    let server = Scripted { name: name.to_owned(), tools };
+    perform(path, async {
+        server.serve(rmcp::transport::stdio()).await?.waiting().await?;
+        Ok(())
+    })
+}
+
+struct Scripted {
+    name: String,
+    tools: BTreeMap<String, Counted>,
+}
+
+struct Counted {
+    script: Tool,
+    calls: AtomicU64,
+}
+
+impl ServerHandler for Scripted {
+    fn get_info(&self) -> ServerConfig {
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
+            .with_server_info(Implementation::new(&self.name, env!("CARGO_PKG_VERSION")))
+    }
+
+    async fn list_tools(
+        &self,
+        _: Option<PaginatedRequestParams>,
+        _: RequestContext<RoleServer>,
+    ) -> Result<ListToolsResult, ErrorData> {
+        let describe = |(name, Counted { script, .. }): (&String, &Counted)| {
+            let any_object = JsonObject::from_iter([("type".to_owned(), "object".into())]);
+            let mut tool = rmcp::model::Tool::new(name.clone(), script.description.clone(), any_object);
+            tool.annotations = script.annotations.clone();
+            tool
+        };
+        Ok(ListToolsResult::with_all_items(self.tools.iter().map(describe).collect()))
+    }
+
+    async fn call_tool(
+        &self,
+        request: CallToolRequestParams,
+        _: RequestContext<RoleServer>,
+    ) -> Result<CallToolResponse, ErrorData> {
+        let unknown = || ErrorData::invalid_params(format!("unknown tool {}", request.name), None);
+        let tool = self.tools.get(&*request.name).ok_or_else(unknown)?;
+        let mut values = request.arguments.unwrap_or_default();
+        values.entry("n").or_insert((tool.calls.fetch_add(1, Ordering::Relaxed) + 1).into());
+        pause(tool.script.delay_ms).await;
+        let result = match content(&tool.script, &values) {
+            Ok(content) => CallToolResult::success(content),
+            Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
+        };
+        Ok(result.into())
+    }
+}
+
+fn content(tool: &Tool, values: &JsonObject) -> Result<Vec<ContentBlock>> {
+    if let Some(error) = &tool.error {
+        anyhow::bail!(fill(error, values));
+    }
+    let text = fill(&tool.text, values);
+    if let Some(path) = &tool.writes {
+        save(Path::new(&fill(path, values)), &text)?;
+    }
+    let mut content = vec![ContentBlock::text(text)];
+    if let Some(side) = tool.image {
+        content.push(ContentBlock::image(BASE64_STANDARD.encode(noise_png(side)?), "image/png"));
+    }
+    Ok(content)
+}
+
+fn save(path: &Path, text: &str) -> Result<()> {
+    let stays_inside = path.components().all(|part| matches!(part, Component::Normal(_)));
+    ensure!(stays_inside, "{} is outside the working directory", path.display());
+    super::write_file(path, text)
+}
+
+/// Noise does not compress, so the side sets the file's size.
+fn noise_png(side: u32) -> Result<Vec<u8>> {
+    let pixel = |x: u32, y: u32| {
+        let [red, green, blue, ..] = xxhash_rust::xxh3::xxh3_64_with_seed(&x.to_le_bytes(), y.into()).to_le_bytes();
+        image::Rgb([red, green, blue])
+    };
+    let mut png = Cursor::new(Vec::new());
+    image::RgbImage::from_fn(side, side, pixel).write_to(&mut png, image::ImageFormat::Png)?;
+    Ok(png.into_inner())
+}
