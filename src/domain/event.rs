@@ -36,6 +36,9 @@ pub enum Event {
     Opened(Box<Opening>),
     AgentStarted(ProcessId),
     TapJoined(Tap),
+    /// Kept so that the server can be found if its tap dies first.
+    ServerStarted(ProcessId),
+    ServerStopped(ProcessId),
     TapLeft(WriterId),
     Call(Call),
     Reply(Reply),
@@ -58,12 +61,14 @@ pub enum Event {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Opening {
+    /// Tells this run from any other that had, or will have, the same session id.
+    pub run: Fingerprint,
     pub identity: Identity,
-    /// Process start times restart with the machine, so they mean nothing without this.
-    pub boot: Name,
     /// The agent's program, without its path or arguments.
     pub program: Option<Name>,
     pub directory: Option<PathBuf>,
+    /// The config file of the `run`, which its taps read too.
+    pub config: Option<PathBuf>,
     pub tenant: Option<TenantId>,
     pub policy: Policy,
     pub supervisor: Option<ProcessId>,
@@ -129,8 +134,6 @@ pub struct Tap {
     pub writer: WriterId,
     pub server: Name,
     pub process: ProcessId,
-    /// The server's process, kept so that it can be found if the tap dies first.
-    pub child: Option<ProcessId>,
     pub host: Option<ProcessId>,
 }
 

@@ -47,6 +47,7 @@ pub struct Session {
     pub agent: Option<ProcessId>,
     pub taps: Vec<Tap>,
     pub hosts: BTreeSet<ProcessId>,
+    pub servers: BTreeSet<ProcessId>,
     pub iterations: u64,
     pub pending: BTreeMap<EntryId, Pending>,
     /// Refusals that count toward a kill.
@@ -61,6 +62,8 @@ pub struct Session {
     pub killed: Option<(Time, Kill)>,
     pub recovery: Option<RecoveryRequest>,
     pub ended: Option<(Time, Ending)>,
+    /// A request that came before the end is the supervisor's to serve; a later one is its sender's.
+    pub recovery_at_end: Option<RecoveryRequest>,
     /// Records that were never written, or cannot be read.
     pub dropped: u64,
     position: i64,
@@ -90,6 +93,8 @@ impl Session {
                 self.hosts.extend(tap.host);
                 self.taps.push(tap.clone());
             }
+            Event::ServerStarted(server) => _ = self.servers.insert(*server),
+            Event::ServerStopped(server) => _ = self.servers.remove(server),
             Event::TapLeft(writer) => {
                 self.taps.retain(|tap| tap.writer != *writer);
                 self.pending.retain(|id, _| id.writer() != *writer);
@@ -109,7 +114,11 @@ impl Session {
                 }
             }
             Event::Gap(records) => self.dropped = self.dropped.saturating_add(*records),
-            Event::Ended(ending) => return first_wins(&mut self.ended, (at, ending.clone())),
+            Event::Ended(_) if self.ended.is_some() => return Verdict::TooLate,
+            Event::Ended(ending) => {
+                self.ended = Some((at, ending.clone()));
+                self.recovery_at_end = self.recovery.clone();
+            }
         }
         Verdict::Accepted
     }

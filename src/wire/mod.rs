@@ -1,3 +1,8 @@
 //! Wire formats: bytes in, facts out. Nothing here touches a file, a clock or a runtime.
 
 pub mod classify;
+pub mod encoding;
+pub mod excerpt;
+pub mod json;
+pub mod mask;
+pub mod redact;

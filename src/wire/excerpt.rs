@@ -1,0 +1,107 @@
+//! Short, redacted copies of payloads.
+
+use std::borrow::Cow;
+
+use super::json::Json;
+use super::redact::redact;
+use crate::domain::text::{self, prefix};
+
+pub const MAX_BYTES: usize = 4096;
+/// What a shortened value aims for, leaving room for closing brackets and masks.
+const BUDGET: usize = 3000;
+const MAX_STRING_BYTES: usize = 1200;
+const MAX_DEPTH: usize = 8;
+
+/// Text that is safe to store.
+pub fn of_text(raw: &str) -> Cow<'_, str> {
+    // A secret that straddles the cut must be seen whole to be recognised.
+    let masked = redact(prefix(raw, 2 * MAX_BYTES));
+    if masked.len() <= MAX_BYTES && raw.len() <= 2 * MAX_BYTES {
+        masked
+    } else {
+        Cow::Owned(format!("{}…", prefix(&masked, MAX_BYTES)))
+    }
+}
+
+pub fn of_bytes(raw: &[u8]) -> Cow<'_, str> {
+    String::from_utf8_lossy(&raw[..raw.len().min(2 * MAX_BYTES + 1)])
+}
+
+/// The value itself when it is small, else valid JSON of the same shape with its long parts cut.
+pub fn shorten(json: Json<'_>) -> Cow<'_, str> {
+    if json.bytes().len() <= MAX_STRING_BYTES {
+        return String::from_utf8_lossy(json.bytes());
+    }
+    let mut short = String::new();
+    write_value(json, MAX_DEPTH, &mut short);
+    Cow::Owned(short)
+}
+
+fn write_value(json: Json<'_>, depth: usize, out: &mut String) {
+    let size = json.bytes().len();
+    let room = BUDGET.saturating_sub(out.len()).clamp(80, MAX_STRING_BYTES);
+    if size <= room {
+        out.push_str(&String::from_utf8_lossy(json.bytes()));
+    } else if depth > 0 && json.is_object() {
+        out.push('{');
+        write_list(json.members(), "\"…\":\"…\"", out, |(key, value), out| {
+            write_value(key, 0, out);
+            out.push(':');
+            write_value(value, depth - 1, out);
+        });
+        out.push('}');
+    } else if depth > 0 && json.is_array() {
+        out.push('[');
+        write_list(json.elements(), "\"…\"", out, |element, out| write_value(element, depth - 1, out));
+        out.push(']');
+    } else {
+        let start = json.text_prefix(room + 200).filter(|start| !is_base64(start)).unwrap_or_default();
+        let cut = format!("{}… ({})", prefix(&redact(&start), room), text::bytes(size as u64));
+        out.push_str(&serde_json::Value::from(cut).to_string());
+    }
+}
+
+fn write_list<T>(items: impl Iterator<Item = T>, rest: &str, out: &mut String, write: impl Fn(T, &mut String)) {
+    for (index, item) in items.enumerate() {
+        if index > 0 {
+            out.push(',');
+        }
+        if out.len() >= BUDGET {
+            return out.push_str(rest);
+        }
+        write(item, out);
+    }
+}
+
+fn is_base64(text: &str) -> bool {
+    let has = |wanted: fn(&u8) -> bool| text.as_bytes().iter().any(wanted);
+    text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(&byte))
+        && has(u8::is_ascii_uppercase)
+        && has(u8::is_ascii_lowercase)
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    #[test]
+    fn a_large_value_stays_valid_json_and_keeps_what_follows_a_blob() {
+        let value =
+            json!({"content": [{"data": "iVBOR".repeat(20_000)}, {"text": "€".repeat(5_000)}], "rows": vec![1; 9_000]});
+        let raw = value.to_string();
+        let short = shorten(Json::parse(raw.as_bytes()).unwrap());
+        assert!(short.len() <= MAX_BYTES);
+        let short: Value = serde_json::from_str(&short).unwrap();
+        assert_eq!(short["content"][0]["data"], "… (100 KB)");
+        assert!(short["content"][1]["text"].as_str().unwrap().starts_with("€€€"));
+    }
+
+    #[test]
+    fn text_is_cut_between_characters_and_after_masking() {
+        let raw = format!("{} sk-{}", "€".repeat(MAX_BYTES / 3 - 2), "s".repeat(9_000));
+        let short = of_text(&raw);
+        assert!(short.ends_with('…') && !short.contains("sk-") && short.len() <= MAX_BYTES + 3);
+    }
+}

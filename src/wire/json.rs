@@ -1,0 +1,334 @@
+//! A borrowed view of JSON bytes, read only as far as it is asked.
+//!
+//! A strict parser will not do here. Real servers send invalid UTF-8, lone surrogates and 30-digit integers, and
+//! such a reply must still be matched to its call and forwarded as it came. This view checks structure only, uses
+//! no memory, and never recurses.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+/// The exact bytes of one value.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Json<'a>(&'a [u8]);
+
+impl<'a> Json<'a> {
+    /// `None` unless the bytes are one value, apart from white space and a byte-order mark.
+    pub fn parse(bytes: &'a [u8]) -> Option<Json<'a>> {
+        let (value, rest) = split_value(without_mark(bytes))?;
+        rest.trim_ascii().is_empty().then_some(value)
+    }
+
+    /// An object or array whose end may be missing: its members are read as far as they are whole.
+    pub fn unchecked(bytes: &'a [u8]) -> Json<'a> {
+        Json(without_mark(bytes).trim_ascii())
+    }
+
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
+    /// Where this value lies in the bytes that it was read from.
+    pub fn span_in(self, whole: &[u8]) -> Range<usize> {
+        let start = self.0.as_ptr().addr() - whole.as_ptr().addr();
+        start..start + self.0.len()
+    }
+
+    pub fn is_object(self) -> bool {
+        self.0.starts_with(b"{")
+    }
+
+    pub fn is_array(self) -> bool {
+        self.0.starts_with(b"[")
+    }
+
+    pub fn is_null(self) -> bool {
+        self.0 == b"null"
+    }
+
+    pub fn is_true(self) -> bool {
+        self.0 == b"true"
+    }
+
+    /// The bytes between a string's quotes, still escaped.
+    pub fn escaped(self) -> Option<&'a [u8]> {
+        self.0.strip_prefix(b"\"")?.strip_suffix(b"\"")
+    }
+
+    /// A string's text, with U+FFFD for whatever is not Unicode.
+    pub fn text(self) -> Option<Cow<'a, str>> {
+        self.escaped().map(unescape)
+    }
+
+    /// As `text`, but decodes only about the first `max_bytes`.
+    pub fn text_prefix(self, max_bytes: usize) -> Option<Cow<'a, str>> {
+        self.escaped().map(|escaped| unescape(&escaped[..escaped.len().min(max_bytes)]))
+    }
+
+    pub fn is_text(self, expected: &str) -> bool {
+        // No character takes more than six bytes to escape.
+        self.0.len() <= expected.len() * 6 + 2 && self.text().is_some_and(|text| text == expected)
+    }
+
+    pub fn number<T: std::str::FromStr>(self) -> Option<T> {
+        str::from_utf8(self.0).ok()?.parse().ok()
+    }
+
+    /// Empty unless this is an object.
+    pub fn members(self) -> Members<'a> {
+        Members { rest: self.0.strip_prefix(b"{").unwrap_or_default() }
+    }
+
+    /// Empty unless this is an array.
+    pub fn elements(self) -> impl Iterator<Item = Json<'a>> {
+        let mut rest = self.0.strip_prefix(b"[").unwrap_or_default();
+        std::iter::from_fn(move || {
+            let (element, after) = split_value(rest)?;
+            rest = after_comma(after);
+            Some(element)
+        })
+    }
+
+    pub fn get(self, key: &str) -> Option<Json<'a>> {
+        let [value] = self.pick([key]);
+        value
+    }
+
+    /// Several members in one pass. Of a repeated key the last counts, as it does for the peers.
+    pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Option<Json<'a>>; N] {
+        self.members().pick(keys)
+    }
+}
+
+pub struct Members<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Members<'a> {
+    pub fn pick<const N: usize>(&mut self, keys: [&str; N]) -> [Option<Json<'a>>; N] {
+        let mut values = [None; N];
+        for (key, value) in self {
+            let escaped = key.escaped().unwrap_or_default();
+            let has_escape = escaped.contains(&b'\\');
+            let is_key = |wanted: &&str| if has_escape { key.is_text(wanted) } else { escaped == wanted.as_bytes() };
+            if let Some(index) = keys.iter().position(is_key) {
+                values[index] = Some(value);
+            }
+        }
+        values
+    }
+
+    /// After the last member: whether only the closing brace is left.
+    pub fn is_closed(&self) -> bool {
+        self.rest.trim_ascii() == b"}"
+    }
+
+    /// After the last whole member: the key and the start of the one that was cut off.
+    pub fn unfinished(&self) -> Option<(Json<'a>, Json<'a>)> {
+        let (key, rest) = split_key(self.rest)?;
+        Some((key, Json::unchecked(rest)))
+    }
+}
+
+impl<'a> Iterator for Members<'a> {
+    type Item = (Json<'a>, Json<'a>);
+
+    fn next(&mut self) -> Option<Self::Item> {
+        let (key, rest) = split_key(self.rest)?;
+        let (value, rest) = split_value(rest)?;
+        self.rest = after_comma(rest);
+        Some((key, value))
+    }
+}
+
+fn without_mark(bytes: &[u8]) -> &[u8] {
+    bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes)
+}
+
+fn after_comma(bytes: &[u8]) -> &[u8] {
+    let bytes = bytes.trim_ascii_start();
+    bytes.strip_prefix(b",").unwrap_or(bytes)
+}
+
+fn split_key(bytes: &[u8]) -> Option<(Json<'_>, &[u8])> {
+    let (key, rest) = split_value(bytes).filter(|(key, _)| key.0.starts_with(b"\""))?;
+    Some((key, rest.trim_ascii_start().strip_prefix(b":")?))
+}
+
+fn split_value(bytes: &[u8]) -> Option<(Json<'_>, &[u8])> {
+    let bytes = bytes.trim_ascii_start();
+    let length = match bytes.first()? {
+        b'"' => string_end(bytes, 0)?,
+        b'{' | b'[' => container_end(bytes)?,
+        b'-' | b'0'..=b'9' | b't' | b'f' | b'n' | b'N' | b'I' => {
+            bytes.iter().position(|byte| !byte.is_ascii_alphanumeric() && !b"+-.".contains(byte)).unwrap_or(bytes.len())
+        }
+        _ => return None,
+    };
+    let (value, rest) = bytes.split_at(length);
+    Some((Json(value), rest))
+}
+
+/// The index after the quote that closes the one at `open`.
+fn string_end(bytes: &[u8], open: usize) -> Option<usize> {
+    let mut from = open + 1;
+    loop {
+        let quote = from + memchr::memchr(b'"', &bytes[from..])?;
+        let backslashes = bytes[from..quote].iter().rev().take_while(|byte| **byte == b'\\').count();
+        from = quote + 1;
+        if backslashes % 2 == 0 {
+            return Some(from);
+        }
+    }
+}
+
+fn container_end(bytes: &[u8]) -> Option<usize> {
+    let (mut depth, mut at) = (0_usize, 0);
+    loop {
+        match bytes.get(at)? {
+            b'"' => at = string_end(bytes, at)? - 1,
+            b'{' | b'[' => depth += 1,
+            b'}' | b']' if depth == 1 => return Some(at + 1),
+            b'}' | b']' => depth -= 1,
+            _ => {}
+        }
+        at += 1;
+    }
+}
+
+fn unescape(mut escaped: &[u8]) -> Cow<'_, str> {
+    if !escaped.contains(&b'\\') {
+        return String::from_utf8_lossy(escaped);
+    }
+    let mut text = String::with_capacity(escaped.len());
+    while let Some(backslash) = memchr::memchr(b'\\', escaped) {
+        text.push_str(&String::from_utf8_lossy(&escaped[..backslash]));
+        escaped = &escaped[backslash..];
+        if code_unit(escaped).is_some() {
+            let units = std::iter::from_fn(|| code_unit(escaped).inspect(|_| escaped = &escaped[6..]));
+            text.extend(char::decode_utf16(units).map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)));
+            continue;
+        }
+        text.push(match escaped.get(1) {
+            Some(b'n') => '\n',
+            Some(b't') => '\t',
+            Some(b'r') => '\r',
+            Some(b'b') => '\x08',
+            Some(b'f') => '\x0c',
+            Some(byte @ (b'"' | b'\\' | b'/')) => char::from(*byte),
+            _ => char::REPLACEMENT_CHARACTER,
+        });
+        escaped = escaped.get(2..).unwrap_or_default();
+    }
+    text.push_str(&String::from_utf8_lossy(escaped));
+    Cow::Owned(text)
+}
+
+fn code_unit(escaped: &[u8]) -> Option<u16> {
+    let digits = escaped.strip_prefix(b"\\u")?.get(..4)?;
+    u16::from_str_radix(str::from_utf8(digits).ok()?, 16).ok()
+}
+
+/// Whether a string holds half of a surrogate pair, which model APIs reject for as long as it is in the history.
+pub fn has_lone_surrogate(bytes: &[u8]) -> bool {
+    let mut at = 0;
+    while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+        at += found;
+        at += match code_unit(&bytes[at..]) {
+            Some(0xd800..0xdc00) if matches!(code_unit(&bytes[at + 6..]), Some(0xdc00..0xe000)) => 12,
+            Some(0xd800..0xe000) => return true,
+            _ => 2,
+        };
+    }
+    false
+}
+
+/// Replaces spans of `whole`, which must be in order and apart, and leaves every other byte as it was.
+pub fn splice(whole: &[u8], edits: impl IntoIterator<Item = (Range<usize>, Vec<u8>)>) -> Vec<u8> {
+    let (mut edited, mut kept_from) = (Vec::new(), 0);
+    for (span, replacement) in edits {
+        edited.extend_from_slice(&whole[kept_from..span.start]);
+        edited.extend_from_slice(&replacement);
+        kept_from = span.end;
+    }
+    edited.extend_from_slice(&whole[kept_from..]);
+    edited
+}
+
+pub fn array<T: AsRef<[u8]>>(elements: impl IntoIterator<Item = T>) -> Vec<u8> {
+    let mut array = vec![b'['];
+    for element in elements {
+        if array.len() > 1 {
+            array.push(b',');
+        }
+        array.extend_from_slice(element.as_ref());
+    }
+    array.push(b']');
+    array
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use serde_json::Value;
+
+    use super::*;
+
+    fn any_value() -> impl Strategy<Value = Value> {
+        let text = "[a\"\\\\/{}\\[\\],: \n\u{1}é😀]{0,8}";
+        let leaf = prop_oneof![
+            Just(Value::Null),
+            any::<bool>().prop_map(Value::from),
+            any::<i64>().prop_map(Value::from),
+            text.prop_map(Value::from)
+        ];
+        leaf.prop_recursive(4, 32, 4, move |inner| {
+            prop_oneof![
+                prop::collection::vec(inner.clone(), 0..4).prop_map(Value::from),
+                prop::collection::vec((text, inner), 0..4).prop_map(Value::from_iter),
+            ]
+        })
+    }
+
+    fn rebuild(json: Json<'_>) -> Value {
+        match json.text() {
+            Some(text) => text.into(),
+            None if json.is_array() => json.elements().map(rebuild).collect(),
+            None if json.is_object() => {
+                json.members().map(|(key, value)| (key.text().unwrap(), rebuild(value))).collect()
+            }
+            None => serde_json::from_slice(json.bytes()).unwrap(),
+        }
+    }
+
+    proptest! {
+        #[test]
+        fn agrees_with_a_strict_parser(value in any_value()) {
+            for text in [value.to_string(), format!("{value:#}")] {
+                prop_assert_eq!(&rebuild(Json::parse(text.as_bytes()).unwrap()), &value);
+            }
+        }
+
+        #[test]
+        fn broken_input_never_panics(text in r#"[{}\[\]",:\\ud80a1 ]{0,30}"#) {
+            let json = Json::unchecked(text.as_bytes());
+            let read = json.members().map(|(_, value)| value).chain(json.elements());
+            prop_assert!(read.map(|value| value.text().map_or(0, |text| text.chars().count())).sum::<usize>() <= text.len());
+            prop_assert!(!has_lone_surrogate(text.as_bytes()) || text.contains("\\ud"));
+        }
+    }
+
+    #[test]
+    fn reads_what_a_strict_parser_refuses() {
+        let json = Json::parse(b"\xef\xbb\xbf{\"a\":\"x\\ud83d\",\"\\u0062\":\"\xff\",\"c\":1,\"c\":2}\r\n").unwrap();
+        assert_eq!(json.get("a").unwrap().text().unwrap(), "x\u{fffd}");
+        assert_eq!(json.get("b").unwrap().text().unwrap(), "\u{fffd}");
+        assert_eq!(json.get("c").unwrap().number(), Some(2));
+    }
+
+    #[test]
+    fn only_half_a_pair_is_a_lone_surrogate() {
+        assert!(has_lone_surrogate(br#""abc\ud83d""#));
+        assert!(has_lone_surrogate(br#""\ude00""#));
+        assert!(!has_lone_surrogate(br#""\ud83d\ude00 \\ud83d""#));
+    }
+}
