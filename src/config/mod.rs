@@ -1,1 +1,94 @@
+//! The config file, checked once and then trusted. None is needed.
 
+mod caches;
+mod error;
+mod profile;
+mod servers;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use serde::Deserialize;
+
+pub use caches::{Cache, FilesCache, TENANT_PLACEHOLDER};
+pub use error::ConfigError;
+pub use servers::{Server, ToolPatterns};
+
+use crate::domain::id::Name;
+use crate::wire::encoding;
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Config {
+    /// Tailed beside our own.
+    pub incident_dirs: Vec<PathBuf>,
+    profiles: BTreeMap<Name, profile::Profile>,
+    pub servers: BTreeMap<Name, Server>,
+    pub tenants: caches::Tenants,
+    pub caches: Vec<Cache>,
+    pub recovery: servers::Recovery,
+}
+
+impl Config {
+    /// `path` is where the text came from: errors name it, and relative paths start in its folder.
+    pub fn parse(text: &str, path: &Path) -> Result<Config, ConfigError> {
+        let mut config: Config = toml::from_str(text).map_err(|error| ConfigError::from_toml(&error, text, path))?;
+        let anchor = |relative: &mut PathBuf| *relative = resolve(relative, path);
+        config.incident_dirs.iter_mut().for_each(anchor);
+        config.caches.iter_mut().filter_map(Cache::path_mut).for_each(anchor);
+        Ok(config)
+    }
+
+    /// `None` when there is no such file.
+    pub fn read_text(path: &Path) -> Result<Option<String>, ConfigError> {
+        match std::fs::read(path) {
+            Ok(bytes) => Ok(Some(encoding::decode(&bytes))),
+            Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
+            Err(error) => Err(ConfigError::in_file(path, format_args!("cannot read it: {error}"))),
+        }
+    }
+}
+
+fn resolve(path: &Path, config_file: &Path) -> PathBuf {
+    match (path.strip_prefix("~"), std::env::var_os("HOME")) {
+        (Ok(below_home), Some(home)) => Path::new(&home).join(below_home),
+        _ => config_file.parent().unwrap_or(config_file).join(path),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn error_of(text: &str) -> String {
+        Config::parse(text, Path::new("/etc/mcpops.toml")).unwrap_err().to_string()
+    }
+
+    #[test]
+    fn a_mistake_names_the_file_the_line_and_the_fix() {
+        let cache = "[[caches]]\nname = 'c'\nkind = 'files'\nroot = '/c'\n";
+        let cases = [
+            (
+                "[profiles.unattended]\n\nmax_iteration = 3",
+                ":3: unknown key `max_iteration`; did you mean `max_iterations`?",
+            ),
+            ("[profile.unattended]", ":1: unknown key `profile`; did you mean `profiles`?"),
+            ("[profiles.x]\nmax_cost_usd = 'none'", ":2: `max_cost_usd`: expected an amount of dollars"),
+            ("[profiles.x]\nmax_iterations = -1", ":2: `max_iterations`: expected a whole number"),
+            ("[profiles.x]\non_stuck = 'kil'", ":2: `on_stuck`: unknown value `kil`; did you mean `kill`?"),
+            (&format!("{cache}path = []"), ":5: unknown key `path`; did you mean `paths`?"),
+            (&format!("{cache}paths = ['*.json']"), ":5: `paths`: \"*.json\" has no {tenant}"),
+            (&format!("{cache}paths = ['../{{tenant}}']"), ":5: `paths`: \"../{tenant}\" leaves the root"),
+        ];
+        for (text, expected) in cases {
+            let error = error_of(text);
+            assert!(error.starts_with(&format!("/etc/mcpops.toml{expected}")), "{error}");
+        }
+    }
+
+    #[test]
+    fn relative_paths_start_beside_the_file() {
+        let config = Config::parse("incident_dirs = ['inbox', '/srv/x']", Path::new("/etc/ops/mcpops.toml")).unwrap();
+        assert_eq!(config.incident_dirs, [Path::new("/etc/ops/inbox"), Path::new("/srv/x")]);
+    }
+}

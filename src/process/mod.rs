@@ -1,1 +1,81 @@
+//! Processes: who they are, whose children they are, and how to end them. The only platform code.
+//!
+//! A process is a pid plus its start time, and that pair is checked before every signal.
 
+mod child;
+mod role;
+mod signals;
+mod terminal;
+mod tree;
+
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+#[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
+mod platform;
+
+pub use child::{Change, detach, die_with_parent, reap, spawn_error};
+pub use platform::{arguments, become_subreaper, inspect, open_files, signal};
+pub use role::host_among;
+pub use rustix::process::Signal;
+pub use signals::{Delivery, Inbox, nudge};
+pub use terminal::{Terminal, die_by, is_in_foreground, stop_self};
+pub use tree::{KILL_GRACE, Tree, terminate};
+
+use crate::domain::id::{self, Name, ProcessId};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Process {
+    pub id: ProcessId,
+    pub parent: u32,
+    pub group: u32,
+    pub name: Name,
+    pub is_stopped: bool,
+}
+
+impl std::fmt::Display for Process {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{} (pid {})", self.name, self.id.pid)
+    }
+}
+
+pub fn current() -> ProcessId {
+    id_of(std::process::id())
+}
+
+/// The id of a process that we know to exist, such as a child that we have not reaped.
+pub fn id_of(pid: u32) -> ProcessId {
+    inspect(pid).map_or(ProcessId { pid, started: 0 }, |process| process.id)
+}
+
+pub fn find(id: ProcessId) -> Option<Process> {
+    inspect(id.pid).filter(|process| process.id == id)
+}
+
+pub fn is_alive(id: ProcessId) -> bool {
+    find(id).is_some()
+}
+
+/// Ours, nearest first. Each is read only when asked for.
+pub fn ancestors() -> impl Iterator<Item = Process> {
+    let mut next = std::os::unix::process::parent_id();
+    std::iter::from_fn(move || {
+        let process = inspect(next)?;
+        next = process.parent;
+        Some(process)
+    })
+}
+
+pub fn user() -> Name {
+    let uid = uzers::get_effective_uid();
+    match uzers::get_user_by_uid(uid) {
+        Some(user) => id::name(&user.name().to_string_lossy()),
+        None => Name::from(format!("uid {uid}")),
+    }
+}
+
+pub fn machine() -> Name {
+    id::name(&rustix::system::uname().nodename().to_string_lossy())
+}
+
+fn pid(raw: u32) -> Option<rustix::process::Pid> {
+    rustix::process::Pid::from_raw(i32::try_from(raw).ok()?)
+}

@@ -1,0 +1,65 @@
+//! A config mistake in one line: the file, the line, the cause and the nearest valid key.
+
+use std::fmt::Display;
+use std::path::Path;
+
+use crate::domain::text::{nearest, printable};
+use crate::wire::redact::redact;
+
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ConfigError(String);
+
+impl ConfigError {
+    pub fn new(message: impl Display) -> ConfigError {
+        ConfigError(printable(&message.to_string()).into_owned())
+    }
+
+    pub fn in_file(path: &Path, cause: impl Display) -> ConfigError {
+        ConfigError::new(format_args!("{}: {cause}", path.display()))
+    }
+
+    pub fn from_toml(error: &toml::de::Error, text: &str, path: &Path) -> ConfigError {
+        let message = error.message();
+        let start = error.span().map_or(0, |span| span.start).min(text.len());
+        let first_line = text.as_bytes()[..start].iter().filter(|byte| **byte == b'\n').count();
+        let lines: Vec<&str> = text.lines().collect();
+
+        // Inside a table that is chosen by its `kind`, the span is the whole table's.
+        let culprit =
+            message.split(['`', '"']).nth(1).filter(|culprit| !culprit.is_empty() && !message.starts_with("missing"));
+        let mut table = lines
+            .iter()
+            .enumerate()
+            .skip(first_line)
+            .take_while(|(index, line)| *index == first_line || !line.starts_with('['));
+        let is_culprit = |line: &str, culprit: &str| match message.starts_with("unknown field") {
+            true => key_of(line) == Some(culprit),
+            false => line.contains(culprit),
+        };
+        let is_header = lines.get(first_line).is_some_and(|line| line.trim_start().starts_with("[["));
+        let found = culprit.filter(|_| is_header).and_then(|culprit| table.find(|(_, line)| is_culprit(line, culprit)));
+        let line = found.map_or(first_line, |(index, _)| index);
+
+        let cause = explain(message, lines.get(line).copied().and_then(key_of));
+        ConfigError::new(format_args!("{}:{}: {cause}", path.display(), line + 1))
+    }
+}
+
+fn key_of(line: &str) -> Option<&str> {
+    Some(line.split_once('=')?.0.trim()).filter(|key| !key.is_empty() && !key.contains(' '))
+}
+
+fn explain(message: &str, key: Option<&str>) -> String {
+    let key = key.map(|key| format!("`{key}`: ")).unwrap_or_default();
+    let mut quoted = message.split('`').skip(1).step_by(2);
+    let typed = quoted.next().unwrap_or_default();
+    let suggestion = nearest(typed, quoted).map(|valid| format!("; did you mean `{valid}`?")).unwrap_or_default();
+    if message.starts_with("unknown field") {
+        format!("unknown key `{typed}`{suggestion}")
+    } else if message.starts_with("unknown variant") {
+        format!("{key}unknown value `{typed}`{suggestion}")
+    } else {
+        format!("{key}{}", redact(message))
+    }
+}

@@ -1,0 +1,157 @@
+//! Profiles: named sets of limits and responses, each a list of differences from a built-in one.
+
+use std::num::NonZeroU64;
+
+use serde::{Deserialize, Deserializer, de::Error};
+
+use super::{Config, ConfigError};
+use crate::domain::money::Usd;
+use crate::domain::policy::{Policy, Response};
+use crate::domain::text::nearest;
+
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum BuiltIn {
+    Unattended,
+    Interactive,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Profile {
+    extends: Option<BuiltIn>,
+    max_iterations: Option<OrOff<u64>>,
+    max_cost_usd: Option<OrOff<Usd>>,
+    on_cost_ceiling: Option<Response>,
+    refusals_before_kill: Option<OrOff<NonZeroU64>>,
+    finish_calls_seconds: Option<u64>,
+    error_window_seconds: Option<NonZeroU64>,
+    storm_errors: Option<NonZeroU64>,
+    on_error_storm: Option<AlertOrKill>,
+    stuck_errors: Option<NonZeroU64>,
+    on_stuck: Option<AlertOrKill>,
+}
+
+impl Profile {
+    fn applied_to(&self, base: Policy) -> Policy {
+        Policy {
+            max_iterations: self.max_iterations.map_or(base.max_iterations, |limit| limit.0),
+            max_cost: self.max_cost_usd.map_or(base.max_cost, |limit| limit.0),
+            on_cost_ceiling: self.on_cost_ceiling.unwrap_or(base.on_cost_ceiling),
+            refusals_before_kill: self
+                .refusals_before_kill
+                .map_or(base.refusals_before_kill, |limit| limit.0.map(u64::from)),
+            finish_calls_seconds: self.finish_calls_seconds.unwrap_or(base.finish_calls_seconds),
+            error_window_seconds: self.error_window_seconds.map_or(base.error_window_seconds, u64::from),
+            storm_errors: self.storm_errors.map_or(base.storm_errors, u64::from),
+            on_error_storm: self.on_error_storm.map_or(base.on_error_storm, Response::from),
+            stuck_errors: self.stuck_errors.map_or(base.stuck_errors, u64::from),
+            on_stuck: self.on_stuck.map_or(base.on_stuck, Response::from),
+            profile: base.profile,
+        }
+    }
+}
+
+impl Config {
+    pub fn policy(&self, name: &str) -> Result<Policy, ConfigError> {
+        let profile = self.profiles.get(name);
+        let base = match (name, profile.and_then(|profile| profile.extends)) {
+            ("unattended", _) => Policy::unattended(),
+            ("interactive", _) => Policy::interactive(),
+            (_, Some(BuiltIn::Interactive)) => self.policy("interactive")?,
+            _ if profile.is_some() => self.policy("unattended")?,
+            _ => {
+                let known =
+                    ["unattended", "interactive"].into_iter().chain(self.profiles.keys().map(|name| name.as_str()));
+                let closest = nearest(name, known).unwrap_or_default();
+                return Err(ConfigError::new(format_args!("there is no profile `{name}`; did you mean `{closest}`?")));
+            }
+        };
+        let policy = profile.map_or(base.clone(), |profile| profile.applied_to(base));
+        Ok(Policy { profile: name.into(), ..policy })
+    }
+}
+
+/// For guards that have no single call to refuse.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum AlertOrKill {
+    Off,
+    Alert,
+    Kill,
+}
+
+impl From<AlertOrKill> for Response {
+    fn from(response: AlertOrKill) -> Response {
+        match response {
+            AlertOrKill::Off => Response::Off,
+            AlertOrKill::Alert => Response::Alert,
+            AlertOrKill::Kill => Response::Kill,
+        }
+    }
+}
+
+/// A limit, or the word "off".
+#[derive(Clone, Copy, Debug)]
+struct OrOff<T>(Option<T>);
+
+trait Limit: Sized {
+    const EXPECTED: &str;
+    fn read(value: &toml::Value) -> Option<Self>;
+}
+
+impl Limit for u64 {
+    const EXPECTED: &str = "a whole number, such as 25";
+
+    fn read(value: &toml::Value) -> Option<u64> {
+        value.as_integer()?.try_into().ok()
+    }
+}
+
+impl Limit for NonZeroU64 {
+    const EXPECTED: &str = "a whole number above 0";
+
+    fn read(value: &toml::Value) -> Option<NonZeroU64> {
+        NonZeroU64::new(u64::read(value)?)
+    }
+}
+
+impl Limit for Usd {
+    const EXPECTED: &str = "an amount of dollars, such as 0.50";
+
+    fn read(value: &toml::Value) -> Option<Usd> {
+        Usd::from_dollars(value.as_float().or(value.as_integer().map(|dollars| dollars as f64))?)
+    }
+}
+
+impl<'de, T: Limit> Deserialize<'de> for OrOff<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let value = toml::Value::deserialize(deserializer)?;
+        match T::read(&value) {
+            None if value.as_str() != Some("off") => {
+                Err(D::Error::custom(format_args!("expected {}, or \"off\"", T::EXPECTED)))
+            }
+            limit => Ok(OrOff(limit)),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::path::Path;
+
+    use super::*;
+
+    #[test]
+    fn a_profile_holds_only_its_differences() {
+        let text = "[profiles.unattended]\nmax_cost_usd = 2\n[profiles.batch]\nmax_iterations = 'off'\n[profiles.desk]\nextends = 'interactive'";
+        let config = Config::parse(text, Path::new("c.toml")).unwrap();
+        let batch = config.policy("batch").unwrap();
+        assert_eq!(
+            (batch.max_iterations, batch.max_cost, batch.on_stuck),
+            (None, Usd::from_dollars(2.0), Response::Kill)
+        );
+        assert_eq!(config.policy("desk").unwrap().on_stuck, Response::Alert);
+        assert!(config.policy("bach").unwrap_err().to_string().ends_with("did you mean `batch`?"));
+    }
+}

@@ -1,0 +1,87 @@
+//! What the config says about MCP servers and their tools.
+
+use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
+use serde::Deserialize;
+
+/// Runway's tools return video frames.
+const DEFAULT_IMAGE_TOOLS: [&str; 4] = ["get_screen_image", "*screenshot*", "runway*", "*runway*/*"];
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Server {
+    /// Tools that change nothing, beside those that the server annotates so.
+    pub read_only_tools: ToolPatterns,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Recovery {
+    /// Hidden from a retry, beside those that were seen to return an image.
+    pub image_tools: ToolPatterns,
+}
+
+impl Default for Recovery {
+    fn default() -> Recovery {
+        Recovery { image_tools: ToolPatterns::new(DEFAULT_IMAGE_TOOLS.map(String::from).into()) }
+    }
+}
+
+/// Globs for `tool` or `server/tool`, in any letter case. They are compiled at their first use.
+#[derive(Debug, Default, Deserialize)]
+#[serde(try_from = "Vec<String>")]
+pub struct ToolPatterns {
+    pub patterns: Vec<String>,
+    compiled: std::sync::OnceLock<GlobSet>,
+}
+
+fn glob(pattern: &str) -> Result<globset::Glob, globset::Error> {
+    GlobBuilder::new(pattern).case_insensitive(true).literal_separator(true).build()
+}
+
+impl TryFrom<Vec<String>> for ToolPatterns {
+    type Error = globset::Error;
+
+    fn try_from(patterns: Vec<String>) -> Result<ToolPatterns, globset::Error> {
+        patterns.iter().try_for_each(|pattern| glob(pattern).map(drop))?;
+        Ok(ToolPatterns::new(patterns))
+    }
+}
+
+impl ToolPatterns {
+    pub fn new(patterns: Vec<String>) -> ToolPatterns {
+        ToolPatterns { patterns, compiled: std::sync::OnceLock::new() }
+    }
+
+    pub fn matches(&self, server: &str, tool: &str) -> bool {
+        if self.patterns.is_empty() {
+            return false;
+        }
+        let set = self.compiled.get_or_init(|| {
+            let mut set = GlobSetBuilder::new();
+            for glob in self.patterns.iter().filter_map(|pattern| glob(pattern).ok()) {
+                set.add(glob);
+            }
+            set.build().unwrap_or_default()
+        });
+        set.is_match(tool) || set.is_match(format!("{server}/{tool}"))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_default_image_tools_spare_those_that_return_text() {
+        let patterns = Recovery::default().image_tools;
+        let hidden = [
+            ("stitch", "get_screen_image"),
+            ("web", "browser_take_Screenshot"),
+            ("runway", "generate_video"),
+            ("video", "runway_getTask"),
+        ];
+        assert!(hidden.iter().all(|(server, tool)| patterns.matches(server, tool)));
+        let kept = [("stitch", "get_screen_code"), ("figma", "download_figma_images"), ("screenshots", "list")];
+        assert!(!kept.iter().any(|(server, tool)| patterns.matches(server, tool)));
+    }
+}

@@ -1,0 +1,66 @@
+//! Starting children, and learning what became of them.
+
+use std::io;
+use std::os::unix::process::CommandExt;
+use std::process::Command;
+
+use rustix::process::WaitOptions;
+
+use super::platform;
+use crate::domain::text::printable;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Change {
+    Exited(i32),
+    Signalled(i32),
+    Stopped,
+}
+
+impl Change {
+    /// The exit status as a shell reports it.
+    pub fn status(self) -> Option<i32> {
+        match self {
+            Change::Exited(code) => Some(code),
+            Change::Signalled(number) => Some(128 + number),
+            Change::Stopped => None,
+        }
+    }
+}
+
+/// Reaps every child that has ended, adopted orphans included, and returns the latest change of one.
+pub fn reap(watched: u32) -> Option<Change> {
+    let mut change = None;
+    while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
+        if Some(pid) == super::pid(watched) {
+            let ended = status.exit_status().map(Change::Exited).or(status.terminating_signal().map(Change::Signalled));
+            change = Some(ended.unwrap_or(Change::Stopped));
+        }
+    }
+    change
+}
+
+/// The child is killed when the thread that spawns it ends.
+#[expect(unsafe_code)]
+pub fn die_with_parent(command: &mut Command) -> &mut Command {
+    // SAFETY: the hook makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(platform::signal_on_parent_death) }
+}
+
+/// The child gets a session of its own, so that closing our terminal does not end it.
+#[expect(unsafe_code)]
+pub fn detach(command: &mut Command) -> &mut Command {
+    // SAFETY: the hook makes one system call, and neither allocates nor locks.
+    unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }
+}
+
+/// A shell's status for a command that cannot start, and one line that says why.
+pub fn spawn_error(command: &Command, error: &io::Error) -> (i32, String) {
+    let program = command.get_program().to_string_lossy();
+    let program = printable(&program);
+    match error.kind() {
+        io::ErrorKind::NotFound => {
+            (127, format!("cannot start `{program}`: command not found; check its spelling and PATH"))
+        }
+        _ => (126, format!("cannot start `{program}`: {error}; check that it is an executable file")),
+    }
+}

@@ -1,0 +1,75 @@
+//! Linux: `/proc`, pidfds and the subreaper.
+
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::PathBuf;
+use std::sync::LazyLock;
+
+use rustix::process::{PidfdFlags, Signal};
+
+use super::Process;
+use crate::domain::id::{self, Fingerprint, ProcessId};
+
+/// Start times count from boot, so a mark of this boot goes into their top bits.
+static BOOT_MARK: LazyLock<u64> =
+    LazyLock::new(|| Fingerprint::of(fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()).0 << 40);
+
+/// `None` for a process that has exited, even if nobody has reaped it.
+pub fn inspect(pid: u32) -> Option<Process> {
+    let mut buffer = [0; 1024];
+    let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
+    let stat = String::from_utf8_lossy(&buffer[..length]);
+    // The name may itself hold spaces and brackets.
+    let (head, rest) = stat.rsplit_once(") ")?;
+    let fields: Vec<&str> = rest.split(' ').collect();
+    let &[state, parent, group, ..] = fields.as_slice() else { return None };
+    let (threads, ticks) = (*fields.get(17)?, fields.get(19)?.parse::<u64>().ok()?);
+    // A process whose first thread has exited also shows as a zombie while the others run.
+    if matches!(state, "Z" | "X") && matches!(threads, "0" | "1") {
+        return None;
+    }
+    Some(Process {
+        id: ProcessId { pid, started: *BOOT_MARK | ticks },
+        parent: parent.parse().ok()?,
+        group: group.parse().ok()?,
+        name: id::name(head.split_once('(')?.1),
+        is_stopped: matches!(state, "T" | "t"),
+    })
+}
+
+pub fn all() -> Vec<Process> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| inspect(entry.file_name().to_str()?.parse().ok()?)).collect()
+}
+
+pub fn arguments(pid: u32) -> Vec<String> {
+    let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
+    String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
+}
+
+pub fn open_files(pid: u32) -> Vec<PathBuf> {
+    let entries = fs::read_dir(format!("/proc/{pid}/fd")).into_iter().flatten().flatten();
+    entries.filter_map(|entry| fs::read_link(entry.path()).ok()).collect()
+}
+
+/// Returns whether the signal was sent.
+pub fn signal(id: ProcessId, signal: Signal) -> bool {
+    let Some(pid) = super::pid(id.pid) else { return false };
+    // The handle pins the process, so the check after it cannot be outdated by a reused pid.
+    let handle = rustix::process::pidfd_open(pid, PidfdFlags::empty());
+    super::is_alive(id)
+        && match handle {
+            Ok(handle) => rustix::process::pidfd_send_signal(handle, signal).is_ok(),
+            Err(_) => rustix::process::kill_process(pid, signal).is_ok(),
+        }
+}
+
+/// Orphans below us become our children, so that leaving their parent does not hide them.
+pub fn become_subreaper() {
+    _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+}
+
+/// Runs between fork and exec, so it may make system calls only.
+pub fn signal_on_parent_death() -> std::io::Result<()> {
+    Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
+}

@@ -1,0 +1,120 @@
+//! What a process is for, judged by its name.
+
+use super::{Process, arguments};
+
+/// They start a program for someone else, so they are never the agent.
+const LAUNCHERS: &[&str] = &[
+    "sh", "bash", "dash", "zsh", "fish", "ash", "ksh", "csh", "tcsh", "nu", "env", "sudo", "doas", "su", "nice",
+    "nohup", "setsid", "stdbuf", "timeout", "time", "xargs", "flock", "npm", "npx", "pnpm", "yarn", "bunx", "uv",
+    "uvx", "pipx", "mise", "direnv",
+];
+
+const MULTIPLEXERS: &[&str] = &["tmux", "screen", "SCREEN", "zellij", "abduco", "dtach", "mosh-server"];
+
+const EDITORS: &[&str] = &[
+    "code",
+    "code-insiders",
+    "codium",
+    "Code",
+    "cursor",
+    "Cursor",
+    "windsurf",
+    "zed",
+    "zed-editor",
+    "vim",
+    "nvim",
+    "emacs",
+    "hx",
+    "idea",
+];
+
+/// They serve many unrelated programs, so having one as an ancestor says nothing about a session.
+const SERVICES: &[&str] = &[
+    "init",
+    "systemd",
+    "launchd",
+    "sshd",
+    "sshd-session",
+    "login",
+    "cron",
+    "crond",
+    "tini",
+    "docker-init",
+    "dumb-init",
+    "containerd-shim",
+    "supervisord",
+    "gnome-terminal-",
+    "konsole",
+    "kitty",
+    "alacritty",
+    "wezterm-gui",
+    "ghostty",
+];
+
+impl Process {
+    /// Without the title that some programs add, as in `npm exec server` and `tmux: server`.
+    fn program(&self) -> &str {
+        self.name.trim_start_matches('-').split([' ', ':']).next().unwrap_or_default()
+    }
+
+    /// Why it must never be signalled, even inside a tree that is being killed.
+    pub fn protection(&self) -> Option<&'static str> {
+        let program = self.program();
+        if MULTIPLEXERS.contains(&program) {
+            Some("a terminal multiplexer")
+        } else if EDITORS.contains(&program) {
+            Some("an editor")
+        } else if program.starts_with("codex") && self.is_codex_daemon() {
+            Some("a daemon that other sessions share")
+        } else {
+            None
+        }
+    }
+
+    /// An `app-server` with no address talks to its parent alone.
+    fn is_codex_daemon(&self) -> bool {
+        let words = arguments(self.id.pid);
+        let has = |wanted: &str| words.iter().any(|word| word.starts_with(wanted));
+        has("app-server") && (has("unix:") || has("--listen=unix:") || has("daemon"))
+    }
+}
+
+/// The nearest ancestor that is no shell or launcher. Under a terminal or a service, the outermost shell.
+pub fn host_among(ancestors: impl Iterator<Item = Process>) -> Option<Process> {
+    let mut outermost_launcher = None;
+    for process in ancestors {
+        let program = process.program();
+        if SERVICES.contains(&program) || MULTIPLEXERS.contains(&program) {
+            break;
+        }
+        if !LAUNCHERS.contains(&program) {
+            return Some(process);
+        }
+        outermost_launcher = Some(process);
+    }
+    outermost_launcher
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::id::ProcessId;
+
+    fn host(names: &[&str]) -> Option<String> {
+        let process = |name: &&str| Process {
+            id: ProcessId { pid: 9, started: 0 },
+            parent: 0,
+            group: 0,
+            name: (*name).into(),
+            is_stopped: false,
+        };
+        host_among(names.iter().map(process)).map(|host| host.name.into())
+    }
+
+    #[test]
+    fn the_host_is_the_first_real_program() {
+        assert_eq!(host(&["sh", "npm exec server", "python3", "bash"]).as_deref(), Some("python3"));
+        assert_eq!(host(&["sh", "-zsh", "tmux: server", "init"]).as_deref(), Some("-zsh"));
+        assert_eq!(host(&["systemd"]), None);
+    }
+}

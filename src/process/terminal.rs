@@ -1,0 +1,49 @@
+//! Job control, and the terminal's state around an agent that may be killed in the middle of drawing.
+
+use std::fs::File;
+use std::io::{IsTerminal, Write};
+
+use rustix::termios::{self, OptionalActions, Termios};
+
+use super::Signal;
+
+/// Plain colours, a visible cursor, and no mouse, focus, paste or extended key reports.
+const RESET_MODES: &[u8] =
+    b"\x1b[0m\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[<u\x1b[?1047l\r\n";
+
+fn foreground_terminal() -> Option<File> {
+    let terminal = File::options().read(true).write(true).open("/dev/tty").ok()?;
+    (termios::tcgetpgrp(&terminal).ok()? == rustix::process::getpgrp()).then_some(terminal)
+}
+
+pub fn is_in_foreground() -> bool {
+    foreground_terminal().is_some()
+}
+
+/// The terminal's settings at one moment.
+pub struct Terminal(Termios);
+
+impl Terminal {
+    /// `None` unless a person is at the keyboard.
+    pub fn save() -> Option<Terminal> {
+        let is_attended = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
+        is_attended.then(|| termios::tcgetattr(std::io::stdin()).ok().map(Terminal))?
+    }
+
+    pub fn restore(&self) {
+        if let Some(mut terminal) = foreground_terminal() {
+            _ = termios::tcsetattr(&terminal, OptionalActions::Now, &self.0);
+            _ = terminal.write_all(RESET_MODES);
+        }
+    }
+}
+
+/// Returns once this process is continued.
+pub fn stop_self() {
+    _ = signal_hook::low_level::emulate_default_handler(Signal::TSTP.as_raw());
+}
+
+/// A shell leaves a loop on Ctrl-C only if the command really died of the signal.
+pub fn die_by(signal: Signal) {
+    _ = signal_hook::low_level::emulate_default_handler(signal.as_raw());
+}

@@ -1,0 +1,77 @@
+//! Finding the processes of a session, ending them, and checking that they have gone.
+
+use std::collections::{BTreeMap, HashSet};
+use std::time::{Duration, Instant};
+
+use super::{Process, Signal, ancestors, platform, signal};
+use crate::domain::id::ProcessId;
+
+/// Between TERM and KILL.
+pub const KILL_GRACE: Duration = Duration::from_secs(3);
+/// A process in uninterruptible I/O outlives KILL; after this it is reported instead.
+const VERIFY_FOR: Duration = Duration::from_secs(2);
+const POLL: Duration = Duration::from_millis(10);
+
+/// Some processes with all their descendants, parents first.
+#[derive(Clone, Debug, Default)]
+pub struct Tree {
+    pub members: Vec<Process>,
+    /// Never signalled, each with the reason.
+    pub spared: Vec<(Process, &'static str)>,
+}
+
+impl Tree {
+    pub fn of(is_root: impl Fn(&Process) -> bool) -> Tree {
+        let ours: HashSet<u32> = ancestors().map(|process| process.id.pid).collect();
+        let (mut level, mut rest): (Vec<_>, Vec<_>) = platform::all().into_iter().partition(is_root);
+        let mut tree = Tree::default();
+        while !level.is_empty() {
+            let mut parents = HashSet::new();
+            for process in level.into_iter().filter(|process| process.id.pid != std::process::id()) {
+                if let Some(reason) = process.protection() {
+                    // What runs inside an editor or a multiplexer may be anybody's.
+                    tree.spared.push((process, reason));
+                    continue;
+                }
+                parents.insert(process.id.pid);
+                if ours.contains(&process.id.pid) {
+                    tree.spared.push((process, "an ancestor of this command"));
+                } else {
+                    tree.members.push(process);
+                }
+            }
+            (level, rest) = rest.into_iter().partition(|process| parents.contains(&process.parent));
+        }
+        tree
+    }
+
+    /// Everything below this process.
+    pub fn below_us() -> Tree {
+        Tree::of(|process| process.parent == std::process::id())
+    }
+}
+
+/// Sends TERM to the roots and all below them, and KILL after `grace`. Returns the survivors.
+///
+/// The tree is read again on every round, so a child forked meanwhile is ended too.
+pub fn terminate(is_root: impl Fn(&Process) -> bool, grace: Duration) -> Vec<Process> {
+    let start = Instant::now();
+    let mut signalled: BTreeMap<ProcessId, Signal> = BTreeMap::new();
+    loop {
+        // A process once seen stays a root, since the death of its parent cuts it from the tree.
+        let members = Tree::of(|process| signalled.contains_key(&process.id) || is_root(process)).members;
+        if members.is_empty() || start.elapsed() > grace + VERIFY_FOR {
+            return members;
+        }
+        let due = if start.elapsed() < grace { Signal::TERM } else { Signal::KILL };
+        for process in &members {
+            if signalled.insert(process.id, due) != Some(due) {
+                signal(process.id, due);
+                if process.is_stopped {
+                    signal(process.id, Signal::CONT);
+                }
+            }
+        }
+        std::thread::sleep(POLL);
+    }
+}
