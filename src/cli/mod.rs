@@ -1,3 +1,102 @@
-pub fn main() -> std::process::ExitCode {
-    std::process::ExitCode::SUCCESS
+//! The command line: one file for each subcommand, which parses, calls and prints.
+
+mod demo;
+mod output;
+
+use std::io;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+use clap::error::ErrorKind;
+use clap::{Parser, Subcommand};
+
+use crate::config::ConfigError;
+use crate::store::{Context, Locations};
+
+const BAD_USAGE: u8 = 2;
+
+/// A console and guards for AI agents that use MCP servers. With no command, it opens the console.
+#[derive(Debug, Parser)]
+#[command(version, after_help = "Example:\n  mcpops demo")]
+struct Cli {
+    #[command(flatten)]
+    globals: Globals,
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(next_help_heading = "Everywhere")]
+pub struct Globals {
+    /// Where sessions are kept [default: $MCPOPS_STATE_DIR, or ~/.local/state/mcpops]
+    #[arg(long, global = true, value_name = "DIR")]
+    state_dir: Option<PathBuf>,
+    /// The config file [default: $MCPOPS_CONFIG, or ~/.config/mcpops/config.toml]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Print JSON for scripts
+    #[arg(long, global = true)]
+    json: bool,
+    /// Act without asking
+    #[arg(long, short, global = true)]
+    yes: bool,
+}
+
+impl Globals {
+    fn locations(&self) -> Locations {
+        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        Locations {
+            state_dir: self.state_dir.clone().or_else(|| variable("MCPOPS_STATE_DIR")),
+            config: self.config.clone().or_else(|| variable("MCPOPS_CONFIG")),
+        }
+    }
+
+    fn context(&self) -> Result<Context, ConfigError> {
+        Context::load(&self.locations())
+    }
+}
+
+#[derive(Debug, Subcommand)]
+enum Command {
+    /// Open the console on scripted agents, in a temporary directory
+    Demo(demo::Args),
+}
+
+impl Cli {
+    fn run(self) -> anyhow::Result<ExitCode> {
+        match self.command {
+            Command::Demo(args) => demo::run(args),
+        }
+    }
+}
+
+pub fn main() -> ExitCode {
+    let error = match Cli::try_parse().map(Cli::run) {
+        Ok(Ok(status)) => return status,
+        Ok(Err(error)) => error,
+        Err(usage) => return report_usage(&usage),
+    };
+    // A reader that has seen enough, such as `head`, is no failure.
+    if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
+        return ExitCode::SUCCESS;
+    }
+    output::note(format_args!("{error:#}"));
+    if error.is::<ConfigError>() { ExitCode::from(BAD_USAGE) } else { ExitCode::FAILURE }
+}
+
+/// Puts clap's cause and its tip on one line.
+fn report_usage(usage: &clap::Error) -> ExitCode {
+    if matches!(usage.kind(), ErrorKind::DisplayHelp | ErrorKind::DisplayVersion) {
+        _ = usage.print();
+        return ExitCode::SUCCESS;
+    }
+    let text = usage.to_string();
+    let cause = text.split("\nFor more information").next().unwrap_or_default();
+    let parts = cause
+        .trim_start_matches("error: ")
+        .split("\n\n")
+        .map(|part| part.split_whitespace().collect::<Vec<_>>().join(" "));
+    let line = parts.filter(|part| !part.is_empty()).collect::<Vec<_>>().join("; ");
+    output::note(line.replace("Usage:", "usage:"));
+    ExitCode::from(BAD_USAGE)
 }

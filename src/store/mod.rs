@@ -1,1 +1,19 @@
+//! The state directory: journals, content, incidents and the audit log. Every file is private to its owner.
 
+pub mod audit;
+pub mod clock;
+pub mod content;
+mod context;
+pub mod files;
+pub mod incidents;
+pub mod journal;
+pub mod launch;
+mod layout;
+pub mod lines;
+mod opening;
+mod recorder;
+
+pub use context::{Context, Locations};
+pub use layout::{SessionDir, StateDir, is_live};
+pub use opening::{OpenError, Reuse};
+pub use recorder::Recorder;

@@ -3,6 +3,4 @@
 // Helpers outside a `#[test]` function fail the same way as those inside.
 #![allow(clippy::unwrap_used)]
 
-mod actors;
-mod real;
 mod support;

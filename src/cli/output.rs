@@ -1,0 +1,61 @@
+//! Printing: tables for people, JSON for scripts, and diagnostics on stderr. Outside text stays text in all three.
+
+use std::fmt::Display;
+use std::io::{self, Write};
+
+use chrono::Local;
+use unicode_width::UnicodeWidthStr;
+
+use crate::domain::text::printable;
+use crate::domain::time::Time;
+
+pub fn note(message: impl Display) {
+    _ = writeln!(io::stderr(), "mcpops: {}", printable(&message.to_string()));
+}
+
+pub fn line(text: impl Display) -> io::Result<()> {
+    writeln!(io::stdout(), "{}", printable(&text.to_string()))
+}
+
+pub fn json(value: &impl serde::Serialize) -> io::Result<()> {
+    write_json(&serde_json::to_string_pretty(value)?)
+}
+
+/// One line, for streams.
+pub fn json_line(value: &impl serde::Serialize) -> io::Result<()> {
+    write_json(&serde_json::to_string(value)?)
+}
+
+/// JSON need not escape DEL and the C1 controls, but a terminal obeys them.
+fn write_json(json: &str) -> io::Result<()> {
+    let mut safe = String::with_capacity(json.len());
+    for c in json.chars() {
+        match c {
+            '\u{7f}'..='\u{9f}' => safe += &format!("\\u{:04x}", u32::from(c)),
+            c => safe.push(c),
+        }
+    }
+    writeln!(io::stdout(), "{safe}")
+}
+
+pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
+    let rows = rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned()));
+    let rows: Vec<[String; N]> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
+    let widths: [usize; N] =
+        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let mut out = io::BufWriter::new(io::stdout().lock());
+    for row in &rows {
+        let padded =
+            row.iter().zip(widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width() + 2)));
+        writeln!(out, "{}", padded.collect::<String>().trim_end())?;
+    }
+    out.flush()
+}
+
+pub fn or_dash(value: Option<impl Display>) -> String {
+    value.map_or("-".to_owned(), |value| value.to_string())
+}
+
+pub fn local_time(at: Time) -> String {
+    at.utc().with_timezone(&Local).format("%Y-%m-%d %H:%M:%S").to_string()
+}

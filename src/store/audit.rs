@@ -1,0 +1,99 @@
+//! The audit log: who did what, and what came of it. Each entry is on the disk before its writer goes on.
+
+use std::fs::File;
+use std::io;
+
+use serde::{Deserialize, Serialize};
+
+use super::lines::{self, Cursor};
+use super::{StateDir, clock, files};
+use crate::domain::id::{self, Name};
+use crate::domain::time::{Time, rfc3339};
+use crate::process;
+use crate::wire::excerpt;
+
+const MAX_ENTRY_BYTES: usize = 1 << 20;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    #[serde(with = "rfc3339")]
+    pub time: Time,
+    pub action: Name,
+    pub target: String,
+    pub phase: Phase,
+    pub user: Name,
+    pub sudo_user: Option<Name>,
+    /// The guard that acted, when no person did.
+    pub guard: Option<Name>,
+    pub machine: Name,
+    pub reason: Option<String>,
+    pub detail: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Phase {
+    Intent,
+    Done,
+    Failed,
+}
+
+impl Phase {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Phase::Intent => "intent",
+            Phase::Done => "done",
+            Phase::Failed => "failed",
+        }
+    }
+}
+
+impl Entry {
+    /// The intent of whoever runs this process.
+    pub fn intent(action: &str, target: &str, reason: Option<&str>, detail: &str) -> Entry {
+        Entry {
+            time: clock::now(),
+            action: action.into(),
+            target: target.to_owned(),
+            phase: Phase::Intent,
+            user: process::user(),
+            sudo_user: std::env::var("SUDO_USER").ok().map(|user| id::name(&user)),
+            guard: None,
+            machine: process::machine(),
+            reason: reason.map(|reason| excerpt::of_text(reason).into_owned()),
+            detail: detail.to_owned(),
+        }
+    }
+
+    pub fn outcome(&self, succeeded: bool, detail: &str) -> Entry {
+        let phase = if succeeded { Phase::Done } else { Phase::Failed };
+        Entry { time: clock::now(), phase, detail: excerpt::of_text(detail).into_owned(), ..self.clone() }
+    }
+
+    /// The person behind the account.
+    pub fn person(&self) -> &Name {
+        self.sudo_user.as_ref().unwrap_or(&self.user)
+    }
+
+    pub fn append(&self, state: &StateDir) -> io::Result<()> {
+        let file = files::open_append(&state.audit_log())?;
+        lines::append(&file, self, &mut Vec::new())?;
+        file.sync_data()
+    }
+}
+
+/// All entries, oldest first, and the number of lines that could not be read.
+pub fn read(state: &StateDir) -> io::Result<(Vec<Entry>, u64)> {
+    let (mut entries, mut unreadable) = (Vec::new(), 0);
+    let file = match File::open(state.audit_log()) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok((entries, 0)),
+        file => file?,
+    };
+    Cursor::default().read(&file, file.metadata()?.len(), MAX_ENTRY_BYTES, |line| {
+        match line.map(serde_json::from_slice) {
+            Some(Ok(entry)) => entries.push(entry),
+            _ => unreadable += 1,
+        }
+    })?;
+    Ok((entries, unreadable))
+}

@@ -1,0 +1,109 @@
+//! A session's payloads, filed by tenant, so that a purge can erase them without rewriting a journal.
+
+use std::borrow::Cow;
+use std::collections::HashMap;
+use std::fmt::Write;
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::lines::{self, Cursor};
+use super::{SessionDir, files};
+use crate::domain::id::{EntryId, Fingerprint, TenantId};
+use crate::domain::traffic::Side;
+use crate::wire::excerpt;
+
+const EXCERPTS: &str = "excerpts.jsonl";
+const MAX_OPEN_FILES: usize = 16;
+const MAX_LINE_BYTES: usize = 16 * excerpt::MAX_BYTES;
+
+/// The folder of one tenant's content in one session.
+pub fn folder(dir: &SessionDir, tenant: Option<&TenantId>) -> PathBuf {
+    dir.content().join(tenant.map_or("no-tenant".to_owned(), folder_name))
+}
+
+/// Capitals are escaped too, so that two tenants never share a folder where file names ignore case.
+fn folder_name(tenant: &TenantId) -> String {
+    let mut name = "tenant-".to_owned();
+    for byte in tenant.as_str().bytes() {
+        match byte {
+            b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'.' => name.push(char::from(byte)),
+            _ => _ = write!(name, "%{byte:02x}"),
+        }
+    }
+    if name.len() > 255 { format!("hashed-{:016x}", Fingerprint::of(name).0) } else { name }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Excerpt<'a> {
+    pub id: EntryId,
+    pub side: Side,
+    pub text: Cow<'a, str>,
+}
+
+#[derive(Default)]
+pub struct Writer {
+    open: HashMap<Option<TenantId>, File>,
+    buffer: Vec<u8>,
+}
+
+impl Writer {
+    /// The only way that an excerpt is stored, so the only place that redacts one.
+    pub fn write(
+        &mut self,
+        dir: &SessionDir,
+        tenant: Option<&TenantId>,
+        id: EntryId,
+        side: Side,
+        raw: &str,
+    ) -> io::Result<()> {
+        let key = tenant.cloned();
+        if !self.open.contains_key(&key) {
+            if self.open.len() >= MAX_OPEN_FILES {
+                self.open.clear();
+            }
+            self.open.insert(key.clone(), files::open_append(&folder(dir, tenant).join(EXCERPTS))?);
+        }
+        lines::append(&self.open[&key], &Excerpt { id, side, text: excerpt::of_text(raw) }, &mut self.buffer).map(drop)
+    }
+
+    /// Lets go of purged files, whose bytes would otherwise stay on the disk.
+    pub fn close_deleted(&mut self) {
+        self.open.retain(|_, file| !files::is_deleted(file));
+    }
+}
+
+/// Follows the excerpts of all of a session's tenants.
+#[derive(Default)]
+pub struct Reader {
+    open: HashMap<String, (File, Cursor)>,
+}
+
+impl Reader {
+    /// Whether something that was read has been purged since.
+    pub fn is_outdated(&self) -> bool {
+        self.open.values().any(|(file, _)| files::is_deleted(file))
+    }
+
+    /// Visits what is new, skipping all but the last `max_bytes` of each file.
+    pub fn read(&mut self, dir: &SessionDir, max_bytes: u64, mut visit: impl FnMut(Excerpt<'_>)) {
+        for name in files::names(&dir.content()).unwrap_or_default() {
+            if !self.open.contains_key(&name)
+                && let Ok(file) = File::open(dir.content().join(&name).join(EXCERPTS))
+            {
+                self.open.insert(name, (file, Cursor::default()));
+            }
+        }
+        for (file, cursor) in self.open.values_mut() {
+            let end = file.metadata().map_or(0, |metadata| metadata.len());
+            cursor.offset = cursor.offset.max(end.saturating_sub(max_bytes));
+            _ = cursor.read(file, end, MAX_LINE_BYTES, |line| {
+                if let Some(excerpt) = line.and_then(|line| serde_json::from_slice(line).ok()) {
+                    visit(excerpt);
+                }
+            });
+        }
+    }
+}

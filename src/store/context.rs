@@ -1,0 +1,111 @@
+//! What every command starts from: the state directory and the config.
+
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use super::{StateDir, files, incidents};
+use crate::config::{Config, ConfigError};
+use crate::domain::id::Fingerprint;
+
+/// Taps never use these, and they may hold credentials, so the saved copy leaves them out.
+const UNSAVED_SECTIONS: [&str; 1] = ["caches"];
+
+/// What flags and variables chose; the rest defaults from `HOME` alone, since hosts strip `XDG_*`.
+#[derive(Clone, Debug, Default)]
+pub struct Locations {
+    pub state_dir: Option<PathBuf>,
+    pub config: Option<PathBuf>,
+}
+
+impl Locations {
+    pub fn state(&self) -> Result<StateDir, ConfigError> {
+        let path = self.state_dir.clone().or_else(|| below_home(".local/state/mcpops"));
+        let path =
+            path.ok_or_else(|| ConfigError::new("HOME is not set, so there is no state directory; pass --state-dir"))?;
+        Ok(StateDir::new(absolute(path)))
+    }
+
+    fn config_path(&self) -> Option<PathBuf> {
+        self.config.clone().or_else(|| below_home(".config/mcpops/config.toml")).map(absolute)
+    }
+}
+
+fn below_home(path: &str) -> Option<PathBuf> {
+    std::env::var_os("HOME").filter(|home| !home.is_empty()).map(|home| Path::new(&home).join(path))
+}
+
+fn absolute(path: PathBuf) -> PathBuf {
+    std::path::absolute(&path).unwrap_or(path)
+}
+
+#[derive(Clone, Debug)]
+pub struct Context {
+    pub state: StateDir,
+    pub config: Arc<Config>,
+    /// The file that was read, and its text.
+    source: Option<Arc<(PathBuf, String)>>,
+}
+
+impl Context {
+    pub fn load(locations: &Locations) -> Result<Context, ConfigError> {
+        let defaults = Context::with_defaults(locations.state()?);
+        let Some(path) = locations.config_path() else { return Ok(defaults) };
+        match Config::read_text(&path)? {
+            Some(text) => Ok(Context {
+                config: Arc::new(Config::parse(&text, &path)?),
+                source: Some(Arc::new((path, text))),
+                ..defaults
+            }),
+            None if locations.config.is_none() => Ok(defaults),
+            None => Err(ConfigError::in_file(
+                &path,
+                "there is no such config file; create it, or drop --config and MCPOPS_CONFIG",
+            )),
+        }
+    }
+
+    /// Never fails: past a broken config it goes on with the last one that loaded, and files an incident.
+    pub fn load_or_last_good(locations: &Locations) -> (Context, Option<ConfigError>) {
+        let error = match Context::load(locations) {
+            Ok(context) => return (context, None),
+            Err(error) => error,
+        };
+        // Nothing can be created below this path, so everything is counted in memory.
+        let mut context =
+            Context::with_defaults(locations.state().unwrap_or_else(|_| StateDir::new("/dev/null".into())));
+        let last_good = locations.config_path().and_then(|path| {
+            let text = Config::read_text(&context.saved_copy(&path)).ok()??;
+            Config::parse(&text, &path).ok()
+        });
+        let fallback = if last_good.is_some() { "the last config that loaded" } else { "the defaults" };
+        context.config = Arc::new(last_good.unwrap_or_default());
+        _ = incidents::file_config_error(&context, &error, fallback);
+        (context, Some(error))
+    }
+
+    fn with_defaults(state: StateDir) -> Context {
+        Context { state, config: Arc::default(), source: None }
+    }
+
+    pub fn config_path(&self) -> Option<&Path> {
+        self.source.as_ref().map(|source| source.0.as_path())
+    }
+
+    fn saved_copy(&self, config_path: &Path) -> PathBuf {
+        let name = Fingerprint::of(config_path.as_os_str().as_encoded_bytes()).0;
+        self.state.last_good_configs().join(format!("{name:016x}.toml"))
+    }
+
+    /// Keeps this config for taps to fall back on.
+    pub fn save_as_last_good(&self) {
+        let Some((path, text)) = self.source.as_deref() else { return };
+        let (copy, stamp) = (self.saved_copy(path), format!("# {:016x}\n", Fingerprint::of(text).0));
+        if std::fs::read(&copy).is_ok_and(|saved| saved.starts_with(stamp.as_bytes())) {
+            return;
+        }
+        if let Ok(mut table) = text.parse::<toml::Table>() {
+            table.retain(|section, _| !UNSAVED_SECTIONS.contains(&section));
+            _ = files::replace(&copy, format!("{stamp}{table}").as_bytes());
+        }
+    }
+}

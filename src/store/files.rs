@@ -1,0 +1,64 @@
+//! Private files and folders, and writes that are whole or absent.
+
+use std::fs::{DirBuilder, File};
+use std::io::{self, Write};
+use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::path::Path;
+
+use tempfile::NamedTempFile;
+
+pub fn create_dir(path: &Path) -> io::Result<()> {
+    DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Runs `create`, making the file's folder first if that is what it lacks.
+fn in_folder<T>(path: &Path, create: impl Fn(&Path) -> io::Result<T>) -> io::Result<T> {
+    let folder = path.parent().unwrap_or(path);
+    match create(folder) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => create_dir(folder).and_then(|()| create(folder)),
+        result => result,
+    }
+}
+
+pub fn open_append(path: &Path) -> io::Result<File> {
+    in_folder(path, |_| File::options().read(true).append(true).create(true).mode(0o600).open(path))
+}
+
+fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+    let mut staged = in_folder(path, |folder| NamedTempFile::new_in(folder))?;
+    staged.write_all(bytes)?;
+    Ok(staged)
+}
+
+pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    Ok(stage(path, bytes)?.persist(path).map(drop)?)
+}
+
+/// Leaves an existing file as it is.
+pub fn create_once(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    match stage(path, bytes)?.persist_noclobber(path) {
+        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
+        _ => Ok(()),
+    }
+}
+
+/// Whether `path` still leads to this open file.
+pub fn is_at(file: &File, path: &Path) -> bool {
+    match (file.metadata(), path.metadata()) {
+        (Ok(open), Ok(named)) => (open.dev(), open.ino()) == (named.dev(), named.ino()),
+        _ => false,
+    }
+}
+
+pub fn is_deleted(file: &File) -> bool {
+    file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
+}
+
+/// The names in a folder; none when it is missing.
+pub fn names(folder: &Path) -> io::Result<Vec<String>> {
+    match folder.read_dir() {
+        Ok(entries) => Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect()),
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
+        Err(error) => Err(io::Error::new(error.kind(), format!("cannot read {}: {error}", folder.display()))),
+    }
+}

@@ -1,0 +1,73 @@
+//! How a supervised agent was started, kept so that it can be retried after its supervisor has gone.
+//!
+//! A command line often holds the task, so this is content: a purge erases it.
+
+use std::io;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use serde::{Deserialize, Serialize};
+
+use super::{SessionDir, content, files};
+use crate::domain::id::TenantId;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Launch {
+    /// With secrets masked.
+    pub command: Vec<String>,
+    /// False when masking or decoding changed the command, so that it cannot be run from here.
+    pub is_exact: bool,
+    /// The names only.
+    pub variables: Vec<String>,
+    pub stdin: Stdin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stdin {
+    Empty,
+    Terminal,
+    /// A file or a pipe, which may have carried the task.
+    Data,
+}
+
+/// The files of one attempt.
+pub struct Attempt(PathBuf);
+
+impl Attempt {
+    pub fn of(dir: &SessionDir, tenant: Option<&TenantId>) -> Attempt {
+        Attempt(content::folder(dir, tenant))
+    }
+
+    fn launch(&self) -> PathBuf {
+        self.0.join("launch.json")
+    }
+
+    /// The instructions for its retry.
+    pub fn brief(&self) -> PathBuf {
+        self.0.join("brief.txt")
+    }
+
+    /// What its retry reads on stdin. It is deleted once open.
+    pub fn task(&self) -> PathBuf {
+        self.0.join("task.txt")
+    }
+
+    /// The output of its retry, when that runs detached.
+    pub fn retry_log(&self) -> PathBuf {
+        self.0.join("retry.log")
+    }
+
+    pub fn save(&self, launch: &Launch) -> io::Result<()> {
+        files::replace(&self.launch(), &serde_json::to_vec_pretty(launch)?)
+    }
+
+    pub fn load(&self) -> io::Result<Launch> {
+        Ok(serde_json::from_slice(&std::fs::read(self.launch())?)?)
+    }
+
+    /// By the clock that stamps files, which lags the wall clock.
+    pub fn launched_at(&self) -> io::Result<SystemTime> {
+        self.launch().metadata()?.modified()
+    }
+}

@@ -1,0 +1,154 @@
+//! Where everything lies in the state directory.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::files;
+use super::journal::Journal;
+use crate::domain::id::SessionId;
+use crate::domain::session::Session;
+use crate::domain::text::nearest;
+use crate::process;
+
+const SUPERVISOR_MARK: &str = "supervised";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct StateDir(PathBuf);
+
+impl StateDir {
+    pub fn new(path: PathBuf) -> StateDir {
+        StateDir(path)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.0
+    }
+
+    pub fn sessions(&self) -> PathBuf {
+        self.0.join("sessions")
+    }
+
+    /// Holds an empty file for each session that may be live, so that nobody need read the past to find them.
+    pub fn live(&self) -> PathBuf {
+        self.0.join("live")
+    }
+
+    pub fn incidents(&self) -> PathBuf {
+        self.0.join("incidents")
+    }
+
+    pub fn audit_log(&self) -> PathBuf {
+        self.0.join("audit.jsonl")
+    }
+
+    pub fn last_good_configs(&self) -> PathBuf {
+        self.0.join("configs")
+    }
+
+    pub fn session(&self, id: &SessionId) -> SessionDir {
+        SessionDir { state: self.clone(), id: id.clone() }
+    }
+
+    pub fn session_ids(&self) -> io::Result<Vec<SessionId>> {
+        ids_in(&self.sessions())
+    }
+
+    pub fn maybe_live_ids(&self) -> io::Result<Vec<SessionId>> {
+        ids_in(&self.live())
+    }
+
+    /// The stem, the separator, and the first number that no session has.
+    pub fn unused_id(&self, stem: &str, separator: &str) -> SessionId {
+        let mut number = 1_u64;
+        loop {
+            let id = SessionId::derived(stem, &format!("{separator}{number}"));
+            if !self.session(&id).path().exists() {
+                return id;
+            }
+            number += 1;
+        }
+    }
+
+    /// A session that someone named, or an error that helps them name it.
+    pub fn existing(&self, id: &SessionId) -> anyhow::Result<SessionDir> {
+        let dir = self.session(id);
+        if dir.exists() {
+            return Ok(dir);
+        }
+        let known = self.session_ids()?;
+        let hint = match nearest(id.as_str(), known.iter().map(SessionId::as_str)) {
+            Some(closest) if strsim::jaro_winkler(id.as_str(), closest) > 0.8 => format!("did you mean `{closest}`?"),
+            _ => "`mcpops sessions --all` lists them".to_owned(),
+        };
+        anyhow::bail!("there is no session `{id}` in {}; {hint}", self.0.display())
+    }
+}
+
+fn ids_in(folder: &Path) -> io::Result<Vec<SessionId>> {
+    Ok(files::names(folder)?.iter().filter_map(|name| name.parse().ok()).collect())
+}
+
+#[derive(Clone, Debug)]
+pub struct SessionDir {
+    pub state: StateDir,
+    pub id: SessionId,
+}
+
+impl SessionDir {
+    pub fn path(&self) -> PathBuf {
+        self.state.sessions().join(self.id.as_str())
+    }
+
+    pub fn journal(&self) -> PathBuf {
+        self.path().join("journal.jsonl")
+    }
+
+    pub fn content(&self) -> PathBuf {
+        self.path().join("content")
+    }
+
+    /// A supervisor keeps this open, which tells a tap below it the session with no variable passed on.
+    pub fn supervisor_mark(&self) -> PathBuf {
+        self.path().join(SUPERVISOR_MARK)
+    }
+
+    pub fn from_supervisor_mark(path: &Path) -> Option<SessionDir> {
+        let folder = path.parent().filter(|_| path.ends_with(SUPERVISOR_MARK))?;
+        let state = StateDir(folder.parent()?.parent()?.to_owned());
+        Some(state.session(&folder.file_name()?.to_str()?.parse().ok()?))
+    }
+
+    pub fn exists(&self) -> bool {
+        self.journal().exists()
+    }
+
+    pub fn load(&self) -> io::Result<Session> {
+        let mut session = Session::default();
+        Journal::new(File::open(self.journal())?).catch_up(&mut session)?;
+        Ok(session)
+    }
+
+    /// Call it after the record that makes the session live.
+    pub fn mark_live(&self) -> io::Result<()> {
+        files::open_append(&self.state.live().join(self.id.as_str())).map(drop)
+    }
+
+    /// Asks only after removing the mark, so that a tap that joins meanwhile cannot lose it.
+    pub fn unmark_unless(&self, is_live: impl FnOnce() -> bool) {
+        if fs::remove_file(self.state.live().join(self.id.as_str())).is_ok() && is_live() {
+            _ = self.mark_live();
+        }
+    }
+}
+
+/// Whether any process of the session still runs.
+pub fn is_live(session: &Session) -> bool {
+    if let Some((_, ending)) = &session.ended {
+        return ending.survivors.iter().copied().any(process::is_alive);
+    }
+    let taps = session.taps.iter().map(|tap| tap.process);
+    let mut members =
+        session.opening.supervisor.into_iter().chain(session.agent).chain(taps).chain(session.hosts.iter().copied());
+    members.any(process::is_alive)
+}

@@ -1,0 +1,86 @@
+//! Starting or joining a session, when several processes may want the same id at once.
+
+use std::fs::{self, File, TryLockError};
+use std::io;
+use std::time::{Duration, Instant};
+
+use super::journal::Journal;
+use super::{Context, SessionDir, clock, files, incidents, is_live};
+use crate::domain::event::{Event, Record};
+use crate::domain::id::SessionId;
+use crate::domain::session::Session;
+
+/// After this we go on without the lock, so that a stopped process blocks nobody.
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+
+/// What to do when the id already has a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reuse {
+    /// Refuse a live one, and set an ended one aside.
+    Never,
+    /// Join a live one, and set an ended one aside.
+    WhileLive,
+    Always,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum OpenError {
+    #[error("session `{0}` is still running; choose another --session, or kill that one first")]
+    Live(SessionId),
+    #[error(transparent)]
+    Io(#[from] io::Error),
+}
+
+/// Folds the journal and appends `events`, the first of which opens the session if it is new.
+pub fn open(
+    context: &Context,
+    dir: &SessionDir,
+    reuse: Reuse,
+    events: &[Event],
+) -> Result<(Journal, Session), OpenError> {
+    loop {
+        let file = files::open_append(&dir.journal())?;
+        lock(&file);
+        if !files::is_at(&file, &dir.journal()) {
+            continue;
+        }
+        let (mut journal, mut session) = (Journal::new(file), Session::default());
+        journal.catch_up(&mut session)?;
+        let is_taken = session.opened_at.is_some();
+        if is_taken && reuse != Reuse::Always {
+            if !is_live(&session) {
+                set_aside(context, dir, &session)?;
+                continue;
+            }
+            if reuse == Reuse::Never {
+                return Err(OpenError::Live(dir.id.clone()));
+            }
+        }
+        for event in &events[usize::from(is_taken)..] {
+            journal.append(&Record::new(clock::now(), event.clone()), &mut session)?;
+        }
+        dir.mark_live()?;
+        journal.file.unlock()?;
+        return Ok((journal, session));
+    }
+}
+
+fn lock(file: &File) {
+    let start = Instant::now();
+    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LOCK_PATIENCE {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+}
+
+/// Keeps an ended run under a suffixed id.
+fn set_aside(context: &Context, dir: &SessionDir, session: &Session) -> io::Result<()> {
+    let kept = context.state.session(&context.state.unused_id(dir.id.as_str(), "."));
+    fs::rename(dir.path(), kept.path())?;
+    incidents::follow_rename(context, session, &dir.id, &kept.id);
+    let retry = session.recovery.as_ref().map(|request| context.state.session(&request.session));
+    if let Some(retry) = retry.filter(SessionDir::exists) {
+        let renamed = Record::new(clock::now(), Event::OriginalRenamed(kept.id));
+        Journal::new(files::open_append(&retry.journal())?).append(&renamed, &mut Session::default())?;
+    }
+    Ok(())
+}

@@ -1,0 +1,228 @@
+//! One writer's hold on a session: it appends events, keeps the fold, and runs the guards after each.
+//!
+//! A failing disk costs observation, never traffic. The recorder then counts in memory, and reports the gap.
+
+use std::hash::{BuildHasher, RandomState};
+use std::io;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use super::journal::Journal;
+use super::opening::{self, OpenError, Reuse};
+use super::{Context, SessionDir, audit, clock, content, files, incidents, is_live};
+use crate::domain::detection::Kind;
+use crate::domain::event::{Event, Kill, Opening, Record, Tap};
+use crate::domain::guard;
+use crate::domain::id::{EntryId, Fingerprint, SessionId, TenantId, WriterId};
+use crate::domain::session::{Session, Verdict};
+use crate::domain::time::Time;
+use crate::domain::traffic::Side;
+use crate::process;
+
+pub struct Recorder {
+    pub context: Context,
+    pub dir: SessionDir,
+    writer: WriterId,
+    sequence: AtomicU32,
+    inner: Mutex<Inner>,
+}
+
+#[derive(Default)]
+struct Inner {
+    journal: Option<Journal>,
+    session: Session,
+    content: content::Writer,
+    /// Records that the journal lacks, and has not been told of.
+    unwritten: u64,
+    warning: Warning,
+}
+
+/// Only the first failure is worth a line on stderr.
+#[derive(Default)]
+enum Warning {
+    #[default]
+    None,
+    Due(String),
+    Given,
+}
+
+impl Recorder {
+    /// Opens or joins a session. With `tap`, it joins as that tap, under the tap's writer id.
+    ///
+    /// The only error is a live session that may not be reused.
+    pub fn open(
+        context: &Context,
+        id: &SessionId,
+        opening: Opening,
+        reuse: Reuse,
+        tap: Option<Tap>,
+    ) -> Result<Recorder, OpenError> {
+        let writer = tap.as_ref().map_or_else(Recorder::new_writer, |tap| tap.writer);
+        let opened = Event::Opened(Box::new(Opening { run: Fingerprint(random()), ..opening }));
+        let events: Vec<Event> = std::iter::once(opened).chain(tap.map(Event::TapJoined)).collect();
+        let dir = context.state.session(id);
+        let mut inner = Inner::default();
+        match opening::open(context, &dir, reuse, &events) {
+            Ok((journal, session)) => (inner.journal, inner.session) = (Some(journal), session),
+            Err(OpenError::Io(error)) => {
+                // What can still be read holds: the limits, the calls so far, and above all a kill.
+                inner.session =
+                    dir.load().ok().filter(|session| reuse != Reuse::Never && is_live(session)).unwrap_or_default();
+                events.into_iter().for_each(|event| _ = inner.session.apply(&Record::new(clock::now(), event)));
+                inner.warn(&dir, &error);
+            }
+            Err(live) => return Err(live),
+        }
+        Ok(Recorder { context: context.clone(), dir, writer, sequence: AtomicU32::new(0), inner: Mutex::new(inner) })
+    }
+
+    /// For acting on a session that exists.
+    pub fn attach(context: &Context, id: &SessionId) -> anyhow::Result<Recorder> {
+        let dir = context.state.existing(id)?;
+        let inner = Inner { journal: Some(Journal::new(files::open_append(&dir.journal())?)), ..Inner::default() };
+        Ok(Recorder {
+            context: context.clone(),
+            dir,
+            writer: Recorder::new_writer(),
+            sequence: AtomicU32::new(0),
+            inner: Mutex::new(inner),
+        })
+    }
+
+    pub fn new_writer() -> WriterId {
+        WriterId(random() as u32)
+    }
+
+    pub fn next_entry(&self) -> EntryId {
+        EntryId::new(self.writer, self.sequence.fetch_add(1, Ordering::Relaxed))
+    }
+
+    pub fn record(&self, event: Event) -> Verdict {
+        let (mut inner, now) = (self.lock(), clock::now());
+        let verdict = inner.append(&self.dir, now, event);
+        self.run_guards(&mut inner, now);
+        verdict
+    }
+
+    /// Stores the text, redacted and bounded, under the given tenant or else the session's.
+    pub fn excerpt(&self, entry: EntryId, side: Side, tenant: Option<&TenantId>, text: &str) {
+        let inner = &mut *self.lock();
+        let tenant = tenant.or(inner.session.opening.tenant.as_ref());
+        if inner.journal.is_some()
+            && let Err(error) = inner.content.write(&self.dir, tenant, entry, side, text)
+        {
+            inner.warn(&self.dir, &error);
+        }
+    }
+
+    /// Looks at the session as the journal has it now.
+    pub fn read<T>(&self, look: impl FnOnce(&Session) -> T) -> T {
+        let mut inner = self.lock();
+        inner.catch_up(&self.dir);
+        look(&inner.session)
+    }
+
+    /// Runs the guards' timers. Returns a failure to record, once, for the caller to show.
+    pub fn tick(&self) -> Option<String> {
+        let mut inner = self.lock();
+        inner.catch_up(&self.dir);
+        self.run_guards(&mut inner, clock::now());
+        inner.content.close_deleted();
+        if inner.journal.as_ref().is_some_and(|journal| files::is_deleted(&journal.file)) {
+            inner.warn(&self.dir, &io::Error::other("its journal was deleted"));
+        }
+        let Warning::Due(warning) = &inner.warning else { return None };
+        let warning = warning.clone();
+        inner.warning = Warning::Given;
+        Some(warning)
+    }
+
+    /// Whether everything recorded so far reached the journal.
+    pub fn is_written(&self) -> bool {
+        let inner = self.lock();
+        inner.journal.is_some() && inner.unwritten == 0
+    }
+
+    /// Takes the session off the live list, unless others still run in it.
+    pub fn leave(&self) {
+        if !self.read(is_live) {
+            self.dir.unmark_unless(|| self.dir.load().is_ok_and(|session| is_live(&session)));
+        }
+    }
+
+    /// A panic in an inspector must not stop the counting.
+    fn lock(&self) -> MutexGuard<'_, Inner> {
+        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn run_guards(&self, inner: &mut Inner, now: Time) {
+        for fault in guard::review(&inner.session, now) {
+            if !inner.session.has_detected(&fault)
+                && inner.append(&self.dir, now, Event::Detected(Box::new(fault.clone()))) == Verdict::Accepted
+                && let Err(error) = incidents::file_detection(&self.context, &self.dir.id, &inner.session, now, &fault)
+            {
+                inner.warn(&self.dir, &error);
+            }
+        }
+        if let Some(kind) = guard::kill_due(&inner.session, now)
+            && inner.append(&self.dir, now, Event::Killed(Kill::Guard(kind))) == Verdict::Accepted
+        {
+            self.audit_guard_kill(&inner.session, kind);
+        }
+    }
+
+    fn audit_guard_kill(&self, session: &Session, kind: Kind) {
+        let cause =
+            session.detections.iter().rfind(|(_, fault)| fault.kind == kind).map(|(_, fault)| fault.message.as_str());
+        let intent = audit::Entry::intent("kill", self.dir.id.as_str(), cause, "a guard fenced the session");
+        _ = audit::Entry { guard: Some(kind.as_str().into()), ..intent }.append(&self.context.state);
+    }
+}
+
+impl Inner {
+    fn append(&mut self, dir: &SessionDir, at: Time, event: Event) -> Verdict {
+        let record = Record::new(at, event);
+        let verdict = match self.write(&record) {
+            Ok(verdict) => verdict,
+            Err(error) => {
+                self.warn(dir, &error);
+                self.unwritten += 1;
+                self.catch_up(dir);
+                self.session.apply(&record)
+            }
+        };
+        if matches!(record.event, Event::Killed(_)) {
+            let taps = self.session.taps.iter().map(|tap| tap.process);
+            self.session.opening.supervisor.into_iter().chain(taps).for_each(process::nudge);
+        }
+        verdict
+    }
+
+    fn write(&mut self, record: &Record) -> io::Result<Verdict> {
+        let journal = self.journal.as_mut().ok_or(io::ErrorKind::NotFound)?;
+        if self.unwritten > 0 {
+            journal.append(&Record::new(record.at, Event::Gap(self.unwritten)), &mut self.session)?;
+            self.unwritten = 0;
+        }
+        journal.append(record, &mut self.session)
+    }
+
+    fn catch_up(&mut self, dir: &SessionDir) {
+        if let Some(Err(error)) = self.journal.as_mut().map(|journal| journal.catch_up(&mut self.session)) {
+            self.warn(dir, &error);
+        }
+    }
+
+    fn warn(&mut self, dir: &SessionDir, error: &io::Error) {
+        if matches!(self.warning, Warning::None) {
+            self.warning = Warning::Due(format!(
+                "cannot record in {}: {error}; traffic goes on and this process counts on its own, but the console will miss it",
+                dir.path().display()
+            ));
+        }
+    }
+}
+
+fn random() -> u64 {
+    RandomState::new().hash_one(std::process::id())
+}
