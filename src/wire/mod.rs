@@ -6,3 +6,5 @@ pub mod excerpt;
 pub mod json;
 pub mod mask;
 pub mod redact;
+pub mod sse;
+pub mod usage;

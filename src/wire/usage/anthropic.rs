@@ -1,0 +1,43 @@
+//! Anthropic Messages. Its cache counts come on top of `input_tokens`.
+
+use serde_json::Value;
+
+use super::{Billable, Reading, count, text};
+use crate::domain::id::name;
+use crate::domain::usage::Tokens;
+
+pub fn read(event: &Value, reading: &mut Reading) {
+    let message = if event["type"] == "message_start" { &event["message"] } else { event };
+    reading.note(&message["id"], &message["model"], &message["usage"]);
+    // A client may act on the delta, which has the final counts, without waiting for the stop.
+    reading.finished |= event["type"] == "message_delta" && event["usage"].is_object();
+    reading.closed |= event["type"] == "message_stop";
+}
+
+pub fn billable(usage: &Value) -> Billable {
+    let mut billable = Billable {
+        web_searches: count(&usage["server_tool_use"]["web_search_requests"]),
+        tier: text(&usage["speed"]).map(name),
+        ..step(usage)
+    };
+    // Compactions are billed, but left out of the top-level counts.
+    let steps = usage["iterations"].as_array().into_iter().flatten();
+    for compaction in steps.filter(|step| step["type"] == "compaction").map(step) {
+        billable.tokens = billable.tokens.zip(compaction.tokens, u64::saturating_add);
+        billable.long_cache_write = billable.long_cache_write.saturating_add(compaction.long_cache_write);
+        billable.side_prompt = billable.side_prompt.saturating_add(compaction.prompt_tokens());
+    }
+    billable
+}
+
+fn step(usage: &Value) -> Billable {
+    let long_cache_write = count(&usage["cache_creation"]["ephemeral_1h_input_tokens"]);
+    let both_writes = long_cache_write.saturating_add(count(&usage["cache_creation"]["ephemeral_5m_input_tokens"]));
+    let tokens = Tokens {
+        input: count(&usage["input_tokens"]),
+        output: count(&usage["output_tokens"]),
+        cache_read: count(&usage["cache_read_input_tokens"]),
+        cache_write: count(&usage["cache_creation_input_tokens"]).max(both_writes),
+    };
+    Billable { tokens, long_cache_write, ..Billable::default() }
+}

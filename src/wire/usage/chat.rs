@@ -1,0 +1,82 @@
+//! OpenAI Chat Completions. A stream has usage only if its request asks, so the meter asks on the client's behalf
+//! and takes the answer out again.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{Billable, Reading, any_has, cache_within_input, text};
+use crate::domain::id::name;
+use crate::wire::sse::{self, Piece};
+
+/// An event longer than this is no usage chunk, and is passed on as it comes.
+const MAX_HELD_BYTES: usize = 16 * 1024;
+
+pub(super) fn read(chunk: &Value, reading: &mut Reading) {
+    reading.note(&chunk["id"], &chunk["model"], &chunk["usage"]);
+    reading.tier = text(&chunk["service_tier"]).map(name).or(reading.tier.take());
+    reading.finished |= any_has(&chunk["choices"], "finish_reason") || is_usage_chunk(chunk);
+}
+
+pub(super) fn billable(usage: &Value) -> Billable {
+    cache_within_input(&usage["prompt_tokens"], &usage["prompt_tokens_details"], &usage["completion_tokens"])
+}
+
+fn is_usage_chunk(chunk: &Value) -> bool {
+    chunk["usage"].is_object() && chunk["choices"].as_array().is_none_or(Vec::is_empty) && chunk["error"].is_null()
+}
+
+/// The request with `stream_options.include_usage` set, and every other value as it was written.
+pub fn asking_for_usage(request: &[u8]) -> Option<Vec<u8>> {
+    let mut members: BTreeMap<String, &RawValue> = serde_json::from_slice(request).ok()?;
+    let options = members.get("stream_options").map_or("null", |options| options.get());
+    let mut options = serde_json::from_str::<Option<serde_json::Map<_, _>>>(options).ok()?.unwrap_or_default();
+    options.insert("include_usage".to_owned(), true.into());
+    let options = to_raw_value(&options).ok()?;
+    members.insert("stream_options".to_owned(), &options);
+    serde_json::to_vec(&members).ok()
+}
+
+/// Drops the usage chunk: a client that did not ask for it may index its empty `choices`.
+#[derive(Default)]
+pub struct UsageFilter {
+    parser: sse::Parser,
+    /// The unfinished event, which no client can use yet.
+    held: Vec<u8>,
+}
+
+impl UsageFilter {
+    pub fn feed(&mut self, chunk: &[u8]) -> Vec<u8> {
+        let (mut passed, mut start) = (Vec::with_capacity(chunk.len()), 0);
+        self.parser.feed(chunk, |piece| {
+            if let Piece::End(end) = piece {
+                self.held.extend(&chunk[std::mem::replace(&mut start, end)..end]);
+                if is_usage_event(&self.held) {
+                    self.held.clear();
+                }
+                passed.append(&mut self.held);
+            }
+        });
+        self.held.extend(&chunk[start..]);
+        if self.held.len() > MAX_HELD_BYTES {
+            passed.append(&mut self.held);
+        }
+        passed
+    }
+
+    /// What a stream that ended inside an event left behind.
+    pub fn finish(self) -> Vec<u8> {
+        self.held
+    }
+}
+
+fn is_usage_event(event: &[u8]) -> bool {
+    let mut data = Vec::new();
+    sse::Parser::default().feed(event, |piece| {
+        if let Piece::Data(part) = piece {
+            data.extend(part);
+        }
+    });
+    serde_json::from_slice(&data).is_ok_and(|chunk| is_usage_chunk(&chunk))
+}
