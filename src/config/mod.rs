@@ -2,6 +2,7 @@
 
 mod caches;
 mod error;
+pub mod prices;
 mod profile;
 mod servers;
 
@@ -27,6 +28,7 @@ pub struct Config {
     pub tenants: caches::Tenants,
     pub caches: Vec<Cache>,
     pub recovery: servers::Recovery,
+    pub prices: prices::PriceSettings,
 }
 
 impl Config {
@@ -35,6 +37,7 @@ impl Config {
         let mut config: Config = toml::from_str(text).map_err(|error| ConfigError::from_toml(&error, text, path))?;
         let anchor = |relative: &mut PathBuf| *relative = resolve(relative, path);
         config.incident_dirs.iter_mut().for_each(anchor);
+        config.prices.litellm_file.iter_mut().for_each(anchor);
         config.caches.iter_mut().filter_map(Cache::path_mut).for_each(anchor);
         Ok(config)
     }

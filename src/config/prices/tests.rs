@@ -1,0 +1,101 @@
+use serde_json::json;
+
+use super::*;
+use crate::wire::usage::Api;
+
+const TODAY: &str = "2026-12-25T00:00:00Z";
+
+fn prices(settings: &str) -> Prices {
+    Prices::load(&toml::from_str(settings).unwrap()).unwrap()
+}
+
+fn price(prices: &Prices, model: &str, usage: serde_json::Value, at: &str) -> (f64, Pricing) {
+    let price = prices.price(&[model], &Api::Anthropic.billable(&usage), Time::parse_rfc3339(at).unwrap());
+    (price.cost.dollars(), price.pricing)
+}
+
+fn input(prices: &Prices, model: &str, tokens: u64) -> (f64, Pricing) {
+    price(prices, model, json!({"input_tokens": tokens}), TODAY)
+}
+
+#[test]
+fn long_cache_writes_have_their_own_rate() {
+    let usage = |long: u64| json!({"cache_creation_input_tokens": 1_000_000, "cache_creation": {"ephemeral_1h_input_tokens": long}});
+    let costs = [1_000_000, 0].map(|long| price(&prices(""), "claude-sonnet-4-6", usage(long), TODAY).0);
+    assert_eq!(costs, [6.0, 3.75]);
+}
+
+#[test]
+fn other_spellings_find_their_model() {
+    let prices = prices("");
+    for (spelling, dollars) in [
+        ("claude-opus-4-7[1m]", 0.5),
+        ("Claude-Opus-4.1", 1.5),
+        ("anthropic/claude-haiku-4.5", 0.1),
+        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", 0.1),
+        ("claude-opus-4-1@20250805", 1.5),
+        ("claude-3-5-haiku-latest", 0.08),
+        ("gpt-4o-2024-08-06", 0.25),
+        ("openai/gpt-4o-2024-05-13", 0.5),
+        ("models/gemini-4-carbon", 0.4),
+    ] {
+        assert_eq!(input(&prices, spelling, 100_000), (dollars, Pricing::Bundled), "{spelling}");
+    }
+}
+
+#[test]
+fn an_unknown_model_costs_as_much_as_its_dearest_relative() {
+    let prices = prices("rates = [{ models = ['llama-3'], input = 0, output = 0 }]");
+    for (model, dollars) in [("claude-opus-5-6", 0.5), ("claude-new-1", 1.0), ("llama-4", 3.0), ("", 3.0)] {
+        assert_eq!(input(&prices, model, 100_000), (dollars, Pricing::Fallback), "{model}");
+    }
+}
+
+#[test]
+fn a_long_prompt_raises_the_whole_request_at_its_models_own_step() {
+    let prices = prices("");
+    assert_eq!(input(&prices, "gemini-3.1-pro-preview", 200_000).0, 0.4);
+    assert_eq!(input(&prices, "gemini-3.1-pro-preview", 250_000).0, 1.0);
+    assert_eq!(input(&prices, "gpt-5.5", 250_000).0, 1.25);
+    assert_eq!(input(&prices, "claude-opus-5", 250_000).0, 1.25);
+    let mostly_cached = json!({"cache_read_input_tokens": 250_000, "output_tokens": 100_000});
+    assert_eq!(price(&prices, "gemini-3.1-pro-preview", mostly_cached, TODAY).0, 1.9);
+}
+
+#[test]
+fn a_change_holds_from_its_day() {
+    let cost = |at| price(&prices(""), "gemini-3.8-flash", json!({"input_tokens": 1_000_000}), at).0;
+    assert_eq!([cost("2026-12-31T23:59:59Z"), cost("2027-01-01T00:00:00Z")], [0.75, 1.5]);
+}
+
+#[test]
+fn searches_are_billed_and_a_dearer_tier_is_an_estimate() {
+    let usage = json!({"input_tokens": 100_000, "speed": "fast", "server_tool_use": {"web_search_requests": 3}});
+    assert_eq!(price(&prices(""), "claude-opus-5", usage, TODAY), (1.03, Pricing::Fallback));
+}
+
+#[test]
+fn the_config_beats_the_file_and_the_file_the_bundle() {
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let entry = json!({"input_cost_per_token": 1e-6, "output_cost_per_token": 0, "input_cost_per_token_above_128k_tokens": 2e-6});
+    let entries =
+        json!({"gpt-5": entry, "gpt-5.5": entry, "gemini/g": entry, "nick": {"alias_of": "gpt-5"}, "notes": []});
+    std::fs::write(&file, format!("\u{feff}{entries}")).unwrap();
+    let row = "{ models = ['gpt-5.5'], from = 2026-01-01, input = 7, output = 7 }";
+    let prices = prices(&format!("litellm_file = {:?}\nrates = [{row}]", file.path()));
+    assert_eq!(input(&prices, "gpt-5.5-2026-04-23", 1_000_000), (7.0, Pricing::Config));
+    for model in ["gpt-5", "g", "nick"] {
+        assert_eq!(input(&prices, model, 1_000_000), (2.0, Pricing::PriceFile));
+    }
+    assert_eq!(input(&prices, "gpt-5-mini", 1_000_000), (0.25, Pricing::Bundled));
+}
+
+#[test]
+fn bad_settings_name_their_fault() {
+    for (row, fault) in [("input = -1", "per million"), ("inptu = 1", "inptu"), ("input = 1, from = 'soon'", "YYYY")] {
+        let error = toml::from_str::<PriceSettings>(&format!("rates = [{{ models = ['m'], output = 1, {row} }}]"));
+        assert!(error.unwrap_err().message().contains(fault), "{row}");
+    }
+    let missing = Prices::load(&toml::from_str("litellm_file = '/no/such.json'").unwrap());
+    assert!(missing.err().unwrap().to_string().contains("/no/such.json"));
+}
