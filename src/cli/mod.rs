@@ -1,5 +1,6 @@
 //! The command line: one file for each subcommand, which parses, calls and prints.
 
+mod classify;
 mod demo;
 mod output;
 
@@ -58,6 +59,8 @@ impl Globals {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Read an error body on stdin and print its class
+    Classify(classify::Args),
     /// Open the console on scripted agents, in a temporary directory
     Demo(demo::Args),
 }
@@ -65,6 +68,7 @@ enum Command {
 impl Cli {
     fn run(self) -> anyhow::Result<ExitCode> {
         match self.command {
+            Command::Classify(args) => classify::run(args, &self.globals),
             Command::Demo(args) => demo::run(args),
         }
     }
