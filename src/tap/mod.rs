@@ -1,1 +1,3 @@
+//! The taps: where traffic passes through mcpops.
 
+pub mod meter;

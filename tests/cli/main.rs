@@ -3,4 +3,6 @@
 // Helpers outside a `#[test]` function fail the same way as those inside.
 #![allow(clippy::unwrap_used)]
 
+mod classify;
+mod meter;
 mod support;

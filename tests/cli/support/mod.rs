@@ -16,7 +16,7 @@ pub use sandbox::{MCPOPS, Sandbox};
 pub use terminal::Terminal;
 
 /// Only a failing test waits this long, so it is sized for a loaded machine.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Polls until the probe gives a value, or patience runs out.
 fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {

@@ -1,0 +1,226 @@
+//! One billed request and its response, as the journal hears of them.
+
+use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use hyper::header::USER_AGENT;
+use hyper::{HeaderMap, StatusCode};
+
+use super::coding::{Coding, StreamDecoder};
+use crate::config::prices::Prices;
+use crate::domain::conversation::is_same_model;
+use crate::domain::event::Event;
+use crate::domain::id::{EntryId, Name};
+use crate::domain::traffic::Side;
+use crate::domain::usage::{ModelError, Source, Turn};
+use crate::store::{Recorder, clock};
+use crate::wire::classify::{classify, error_words};
+use crate::wire::mask::error_fingerprint;
+use crate::wire::usage::request::Asked;
+use crate::wire::usage::{Api, Billable, Reader};
+
+/// Rejections come sooner than this, so a request given up later was being worked on, and is billed.
+const ACCEPTED_AFTER: Duration = Duration::from_secs(5);
+const MAX_FAILING_MODELS: usize = 100;
+/// How the `User-Agent` starts in hosts that retry by themselves, with their SDK's count left at 0.
+const RETRYING_HOSTS: [&str; 4] = ["claude-cli", "claude-code", "codex", "GeminiCLI"];
+
+/// What all exchanges share.
+pub struct Books {
+    prices: Prices,
+    /// Models whose last request failed in a way that hosts retry.
+    failing: Mutex<HashSet<Name>>,
+}
+
+impl Books {
+    pub fn new(prices: Prices) -> Books {
+        Books { prices, failing: Mutex::default() }
+    }
+
+    fn failing(&self) -> MutexGuard<'_, HashSet<Name>> {
+        self.failing.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn is_retry(&self, headers: &HeaderMap, model: &Name) -> bool {
+        let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
+        let is_known_host = RETRYING_HOSTS.iter().any(|host| header(USER_AGENT.as_str()).starts_with(host));
+        let attempts = header("x-stainless-retry-count").parse::<u32>().unwrap_or(0);
+        attempts > 0 || is_known_host && self.failing().contains(model)
+    }
+
+    fn note_outcome(&self, model: &Name, invites_retry: bool) {
+        let mut failing = self.failing();
+        if !invites_retry {
+            failing.remove(model);
+        } else if failing.len() < MAX_FAILING_MODELS {
+            failing.insert(model.clone());
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Waiting,
+    Reading,
+    /// It failed, or an inspector did.
+    Closed,
+}
+
+/// Dropping it records whatever the response had cost by then.
+pub struct Exchange {
+    books: Arc<Books>,
+    recorder: Arc<Recorder>,
+    entry: EntryId,
+    asked: Asked,
+    /// It fetches a response that an earlier request made.
+    is_fetch: bool,
+    is_retry: bool,
+    started: Instant,
+    stage: Stage,
+    decoder: StreamDecoder,
+    reader: Reader,
+    /// The counts last recorded, and whether they were final.
+    recorded: Option<(Billable, bool)>,
+}
+
+impl Exchange {
+    /// `asked` is `None` for the fetch of a stored response.
+    pub fn open(
+        books: Arc<Books>,
+        recorder: Arc<Recorder>,
+        api: Api,
+        asked: Option<Asked>,
+        headers: &HeaderMap,
+    ) -> Self {
+        let is_fetch = asked.is_none();
+        let asked = asked.unwrap_or_default();
+        Exchange {
+            entry: recorder.next_entry(),
+            is_retry: is_fetch || books.is_retry(headers, &asked.model),
+            books,
+            recorder,
+            asked,
+            is_fetch,
+            started: Instant::now(),
+            stage: Stage::Waiting,
+            decoder: StreamDecoder::Identity,
+            reader: Reader::new(api),
+            recorded: None,
+        }
+    }
+
+    pub fn accepted(&mut self, coding: Coding) {
+        self.stage = Stage::Reading;
+        self.decoder = StreamDecoder::new(coding);
+    }
+
+    /// The provider answered with no response, and so with no bill.
+    pub fn rejected(mut self, status: StatusCode, headers: &HeaderMap, body: &str) {
+        self.stage = Stage::Closed;
+        if !self.is_fetch && !status.is_redirection() {
+            let usually = status.is_server_error() || matches!(status.as_u16(), 408 | 409 | 429);
+            let invites_retry = headers.get("x-should-retry").map_or(usually, |advice| advice == "true");
+            self.guarded(|exchange| exchange.record_error(Some(status.as_u16()), body, invites_retry));
+        }
+    }
+
+    /// Call it before the client gets the chunk.
+    pub fn read(&mut self, chunk: &[u8]) {
+        if self.stage == Stage::Reading {
+            self.guarded(|exchange| {
+                exchange.decoder.feed(chunk, |decoded| exchange.reader.feed(decoded));
+                if exchange.reader.reading.is_over() {
+                    exchange.settle();
+                }
+            });
+        }
+    }
+
+    /// A bug in an inspector ends the observation of this exchange, and leaves a gap that people are told of.
+    fn guarded(&mut self, inspect: impl FnOnce(&mut Exchange)) {
+        if catch_unwind(AssertUnwindSafe(|| inspect(self))).is_err() {
+            self.stage = Stage::Closed;
+            inspected(|| self.recorder.record(Event::Gap(1)));
+        }
+    }
+
+    fn settle(&mut self) {
+        let reading = &self.reader.reading;
+        let is_billed = match reading.background {
+            // Until it is over, a later fetch has the bill.
+            true => reading.has_usage() && reading.is_over(),
+            false => !self.is_fetch && (reading.has_usage() || reading.error.is_none()),
+        };
+        if is_billed {
+            self.record_turn();
+        }
+        match self.reader.reading.error.clone() {
+            Some(body) => {
+                self.stage = Stage::Closed;
+                self.record_error(None, &body, true);
+            }
+            None => self.books.note_outcome(&self.asked.model, false),
+        }
+    }
+
+    fn record_turn(&mut self) {
+        let reading = &self.reader.reading;
+        let state = (self.reader.billable(self.asked.text_bytes), reading.is_complete());
+        if self.recorded.as_ref() == Some(&state) {
+            return;
+        }
+        let (billable, is_complete) = self.recorded.insert(state);
+        let asked = &self.asked.model;
+        let answered = reading.model.as_ref().unwrap_or(asked);
+        let price = self.books.prices.price(&[answered, asked], billable, clock::now());
+        let turn = Turn {
+            id: reading.response.filter(|_| reading.background).map_or(self.entry, |response| EntryId(response.0)),
+            response: reading.response,
+            // Errors go by the request's name, so under a gateway's alias a success must too, or it would clear none.
+            model: if is_same_model(asked, answered) { answered.clone() } else { asked.clone() },
+            tokens: billable.tokens,
+            cost: price.cost,
+            source: Source::Meter,
+            pricing: price.pricing,
+            partial: !*is_complete,
+            latency_ms: self.latency_ms(),
+        };
+        self.recorder.record(Event::Turn(turn));
+    }
+
+    fn record_error(&self, status: Option<u16>, body: &str, invites_retry: bool) {
+        self.books.note_outcome(&self.asked.model, invites_retry);
+        let (id, words) = (self.recorder.next_entry(), error_words(body));
+        self.recorder.excerpt(id, Side::Response, None, &words);
+        self.recorder.record(Event::ModelError(ModelError {
+            id,
+            model: self.asked.model.clone(),
+            status,
+            class: classify(status, body),
+            fingerprint: error_fingerprint(&words),
+            source: Source::Meter,
+            latency_ms: self.latency_ms(),
+            retry: self.is_retry,
+            gave_up: false,
+        }));
+    }
+
+    fn latency_ms(&self) -> Option<u64> {
+        u64::try_from(self.started.elapsed().as_millis()).ok()
+    }
+}
+
+impl Drop for Exchange {
+    fn drop(&mut self) {
+        if self.stage == Stage::Reading || self.stage == Stage::Waiting && self.started.elapsed() >= ACCEPTED_AFTER {
+            self.guarded(Exchange::settle);
+        }
+    }
+}
+
+/// `None` if the inspector panicked, which must not cost the request.
+pub fn inspected<T>(inspect: impl FnOnce() -> T) -> Option<T> {
+    catch_unwind(AssertUnwindSafe(inspect)).ok()
+}

@@ -1,0 +1,138 @@
+//! The meter: a loopback relay for the model APIs, which prices each response and refuses once the ceiling is reached.
+//!
+//! Usage and errors are recorded before the client can see them, so its next request already meets the verdict.
+
+mod client;
+mod coding;
+mod exchange;
+mod provider;
+mod relay;
+mod upstream;
+
+use std::convert::Infallible;
+use std::net::{Ipv4Addr, SocketAddr};
+use std::sync::Arc;
+use std::thread::JoinHandle;
+use std::time::Duration;
+
+use anyhow::Context;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::client::proxy::matcher::Matcher;
+use hyper_util::rt::TokioIo;
+use tokio::net::TcpListener;
+use tokio::sync::oneshot;
+
+use crate::config::Config;
+use crate::config::prices::Prices;
+use crate::store::Recorder;
+use exchange::Books;
+use provider::Provider;
+use relay::Relay;
+use upstream::Upstream;
+
+/// How long to wait when a connection cannot be accepted, as for lack of file descriptors.
+const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
+/// Dropping it records the responses still in flight as partial, and stops it.
+pub struct Meter {
+    variables: Vec<(String, String)>,
+    running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
+}
+
+impl Meter {
+    pub fn start(recorder: Arc<Recorder>, config: &Config) -> anyhow::Result<Meter> {
+        let proxies = Matcher::from_env();
+        let upstream = |provider: Provider| Upstream::new(provider, variable(provider.variable()), &proxies);
+        let upstreams = Provider::ALL.into_iter().map(upstream).collect::<anyhow::Result<Vec<_>>>()?;
+        let books = Arc::new(Books::new(Prices::load(&config.prices)?));
+
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
+        let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("the meter cannot listen")?;
+        listener.set_nonblocking(true)?;
+        let listener = {
+            let _inside = runtime.enter();
+            TcpListener::from_std(listener)?
+        };
+        let token = token()?;
+        let variables = agent_variables(&upstreams, listener.local_addr()?, &token);
+        runtime.spawn(serve(listener, Arc::new(Relay { token, upstreams, books, recorder })));
+
+        let (stop, stopped) = oneshot::channel();
+        let thread = std::thread::Builder::new().name("meter".to_owned()).spawn(move || {
+            let _ = runtime.block_on(stopped);
+            // Drops every exchange, without waiting for a name lookup that hangs.
+            runtime.shutdown_background();
+        })?;
+        Ok(Meter { variables, running: Some((stop, thread)) })
+    }
+
+    /// What the agent's environment needs in order to use this meter.
+    pub fn variables(&self) -> Vec<(String, String)> {
+        self.variables.clone()
+    }
+}
+
+impl Drop for Meter {
+    fn drop(&mut self) {
+        if let Some((stop, thread)) = self.running.take() {
+            drop(stop);
+            let _ = thread.join();
+        }
+    }
+}
+
+async fn serve(listener: TcpListener, relay: Arc<Relay>) {
+    loop {
+        let Ok((stream, _)) = listener.accept().await else {
+            tokio::time::sleep(ACCEPT_RETRY).await;
+            continue;
+        };
+        let _ = stream.set_nodelay(true);
+        let relay = Arc::clone(&relay);
+        tokio::spawn(async move {
+            let service = service_fn(|request| async { Ok::<_, Infallible>(relay.answer(request).await) });
+            let mut server = http1::Builder::new();
+            server.preserve_header_case(true).auto_date_header(false);
+            // A failed connection is one that the client or the provider cut, and its exchange has recorded that.
+            let _ = server.serve_connection(TokioIo::new(stream), service).await;
+        });
+    }
+}
+
+/// Any user of the machine can reach the port, but only the agent knows the path.
+fn token() -> anyhow::Result<String> {
+    let mut random = [0; 16];
+    getrandom::fill(&mut random).map_err(|error| anyhow::anyhow!("the meter cannot draw its token: {error}"))?;
+    Ok(format!("{:032x}", u128::from_le_bytes(random)))
+}
+
+fn variable(name: &str) -> Option<String> {
+    std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
+}
+
+fn agent_variables(upstreams: &[Upstream], address: SocketAddr, token: &str) -> Vec<(String, String)> {
+    let base_url = |upstream: &Upstream| (upstream.provider.variable().to_owned(), upstream.through(address, token));
+    let mut variables: Vec<_> = upstreams.iter().map(base_url).collect();
+
+    // Claude Code turns tool search off for any address but Anthropic's, which would raise the bill.
+    let hides_anthropic =
+        upstreams.iter().any(|upstream| upstream.provider == Provider::Anthropic && upstream.is_own());
+    if hides_anthropic && std::env::var_os("ENABLE_TOOL_SEARCH").is_none() {
+        variables.push(("ENABLE_TOOL_SEARCH".to_owned(), "true".to_owned()));
+    }
+
+    // The agent's proxy cannot reach our loopback. The meter goes through it instead.
+    let proxies = ["http_proxy", "https_proxy", "all_proxy"];
+    if proxies.iter().any(|name| variable(name).or_else(|| variable(&name.to_uppercase())).is_some()) {
+        for (name, other) in [("NO_PROXY", "no_proxy"), ("no_proxy", "NO_PROXY")] {
+            let direct = match variable(name).or_else(|| variable(other)) {
+                Some(all) if all == "*" => all,
+                Some(hosts) => format!("{hosts},{}", address.ip()),
+                None => address.ip().to_string(),
+            };
+            variables.push((name.to_owned(), direct));
+        }
+    }
+    variables
+}

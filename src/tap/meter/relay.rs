@@ -1,0 +1,257 @@
+//! The path of one request: refuse it or pass it on, and let its exchange read the response on the way back.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
+use hyper::body::{Body as _, Frame, Incoming};
+use hyper::header::{self, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
+
+use super::client::Body;
+use super::coding::{Coding, accept_only_readable};
+use super::exchange::{Books, Exchange, inspected};
+use super::provider::Provider;
+use super::upstream::Upstream;
+use crate::domain::guard::{self, Refusal};
+use crate::store::Recorder;
+use crate::wire::usage::Api;
+use crate::wire::usage::chat::{UsageFilter, asking_for_usage};
+use crate::wire::usage::request::{Asked, billed_api, names_stored_response};
+
+/// Past these a body is still relayed, but not read.
+const MAX_REQUEST_BYTES: usize = 64 * 1024 * 1024;
+const MAX_ERROR_BYTES: usize = 256 * 1024;
+
+const SESSION_HEADER: &str = "mcpops-session";
+const HOP_HEADERS: [&str; 7] =
+    ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding", "upgrade"];
+
+pub struct Relay {
+    pub token: String,
+    pub upstreams: Vec<Upstream>,
+    pub books: Arc<Books>,
+    pub recorder: Arc<Recorder>,
+}
+
+impl Relay {
+    pub async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
+        let (mut head, body) = request.into_parts();
+        let Some((upstream, target)) = self.route(&head.uri) else {
+            return own_error(Provider::Anthropic, StatusCode::NOT_FOUND, "This meter serves only its own run.");
+        };
+        let provider = upstream.provider;
+        if head.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
+            // A tunnel would escape the ceiling. This status makes clients fall back to HTTP.
+            return own_error(provider, StatusCode::UPGRADE_REQUIRED, "mcpops cannot meter a WebSocket; use HTTP.");
+        }
+        let recorder = self.recorder_for(&head);
+        head.uri = target;
+        remove_hop_headers(&mut head.headers);
+        head.headers.remove(header::HOST);
+        head.headers.remove(SESSION_HEADER);
+
+        let api = billed_api(head.uri.path()).filter(|_| head.method == Method::POST);
+        let body = Held::read(body, if api.is_some() { MAX_REQUEST_BYTES } else { 0 }).await;
+        if matches!(body.rest, Rest::Cut(_)) {
+            return own_error(provider, StatusCode::BAD_REQUEST, "The request was cut short.");
+        }
+        let (asked, with_usage) = api.and_then(|api| inspected(|| inspect(api, &head, &body))).unwrap_or_default();
+        // Asked last, since other responses go on being billed while this request arrives.
+        if let Some(Refusal { sentence, .. }) = inspected(|| recorder.read(guard::refuse_model_request)).flatten() {
+            body.discard().await;
+            return own_error(provider, StatusCode::BAD_REQUEST, &sentence);
+        }
+
+        let open = |api, asked| Exchange::open(Arc::clone(&self.books), recorder, api, asked, &head.headers);
+        let exchange = match api {
+            Some(api) => Some(open(api, Some(asked))),
+            None => names_stored_response(head.uri.path()).then(|| open(Api::Responses, None)),
+        };
+        if exchange.is_some() {
+            accept_only_readable(&mut head.headers);
+        }
+        respond(upstream, send(upstream, head, body, with_usage).await, exchange)
+    }
+
+    /// The session that a request is charged to.
+    fn recorder_for(&self, _request: &Parts) -> Arc<Recorder> {
+        Arc::clone(&self.recorder)
+    }
+
+    /// Reads `/TOKEN/PROVIDER/REST`.
+    fn route(&self, uri: &Uri) -> Option<(&Upstream, Uri)> {
+        let path = uri.path_and_query()?.as_str().strip_prefix('/')?.strip_prefix(&self.token)?.strip_prefix('/')?;
+        let (provider, rest) = path.split_at(path.find(['/', '?']).unwrap_or(path.len()));
+        let upstream = self.upstreams.iter().find(|upstream| upstream.provider.as_str() == provider)?;
+        Some((upstream, format!("/{}", rest.strip_prefix('/').unwrap_or(rest)).parse().ok()?))
+    }
+}
+
+/// What the request asks, and a body to send in its place if its own would bring no usage.
+fn inspect(api: Api, head: &Parts, body: &Held) -> (Asked, Option<Vec<u8>>) {
+    let decoded = Coding::of(&head.headers).decode(&body.start, MAX_REQUEST_BYTES);
+    let asked = Asked::read(api, head.uri.path(), &decoded);
+    let with_usage = asked.omits_usage.then(|| asking_for_usage(&decoded)).flatten();
+    (asked, with_usage)
+}
+
+/// A response of which an error's body has been read, and nothing of a success's.
+struct Answer {
+    head: hyper::http::response::Parts,
+    body: Held,
+    /// It has usage that the client did not ask for.
+    has_extra_usage: bool,
+}
+
+impl Answer {
+    async fn to(upstream: &Upstream, head: Parts, body: Body) -> anyhow::Result<Answer> {
+        let (head, body) = upstream.send(Request::from_parts(head, body)).await?.into_parts();
+        let body = Held::read(body, if head.status.is_success() { 0 } else { MAX_ERROR_BYTES }).await;
+        Ok(Answer { head, body, has_extra_usage: false })
+    }
+
+    fn text(&self) -> String {
+        String::from_utf8_lossy(&Coding::of(&self.head.headers).decode(&self.body.start, MAX_ERROR_BYTES)).into_owned()
+    }
+}
+
+async fn send(upstream: &Upstream, head: Parts, body: Held, with_usage: Option<Vec<u8>>) -> anyhow::Result<Answer> {
+    if let Some(changed) = with_usage {
+        let mut head = head.clone();
+        head.headers.remove(header::CONTENT_ENCODING);
+        head.headers.insert(header::CONTENT_LENGTH, changed.len().into());
+        head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+        let answer = Answer::to(upstream, head, whole(changed)).await?;
+        // Some compatible servers reject the option, and the agent must not fail for what we added.
+        let text = answer.text();
+        if !["stream_options", "include_usage"].iter().any(|option| text.contains(option)) {
+            return Ok(Answer { has_extra_usage: true, ..answer });
+        }
+    }
+    Answer::to(upstream, head, body.into_body()).await
+}
+
+fn respond(upstream: &Upstream, answer: anyhow::Result<Answer>, exchange: Option<Exchange>) -> Response<Body> {
+    let mut answer = match answer {
+        Ok(answer) => answer,
+        Err(error) => {
+            let message = format!("mcpops got no answer from {}: {error:#}", upstream.host());
+            if let Some(exchange) = exchange {
+                exchange.rejected(StatusCode::BAD_GATEWAY, &HeaderMap::new(), &message);
+            }
+            return own_error(upstream.provider, StatusCode::BAD_GATEWAY, &message);
+        }
+    };
+    remove_hop_headers(&mut answer.head.headers);
+    // An upstream's HTTP/1.0 would make a cut stream look whole to the client.
+    answer.head.version = hyper::Version::HTTP_11;
+    let Some(mut exchange) = exchange else { return Response::from_parts(answer.head, answer.body.into_body()) };
+    if !answer.head.status.is_success() {
+        exchange.rejected(answer.head.status, &answer.head.headers, &inspected(|| answer.text()).unwrap_or_default());
+        return Response::from_parts(answer.head, answer.body.into_body());
+    }
+    let coding = Coding::of(&answer.head.headers);
+    exchange.accepted(coding);
+    let filter = (answer.has_extra_usage && coding == Coding::Identity).then(UsageFilter::default);
+    if filter.is_some() {
+        answer.head.headers.remove(header::CONTENT_LENGTH);
+    }
+    Response::from_parts(answer.head, metered(answer.body.into_body(), exchange, filter))
+}
+
+/// Passes each chunk on as it comes, once the exchange has read it.
+fn metered(body: Body, exchange: Exchange, filter: Option<UsageFilter>) -> Body {
+    let frames = stream::unfold((body, Some(exchange), filter), |(mut body, mut exchange, mut filter)| async {
+        let frame = match body.frame().await {
+            Some(Ok(frame)) => Ok(frame.map_data(|chunk| {
+                exchange.iter_mut().for_each(|exchange| exchange.read(&chunk));
+                let filtered = filter.as_mut().and_then(|filter| inspected(|| filter.feed(&chunk)));
+                filtered.map_or(chunk, Bytes::from)
+            })),
+            Some(Err(error)) => {
+                exchange = None;
+                Err(after_flush(error).await)
+            }
+            None => {
+                exchange = None;
+                Ok(Frame::data(filter.take()?.finish().into()))
+            }
+        };
+        // With a known length the client needs no end marker, so this chunk is the last chance to record first.
+        exchange.take_if(|_| body.is_end_stream());
+        Some((frame, (body, exchange, filter)))
+    });
+    StreamBody::new(frames).boxed_unsync()
+}
+
+/// A failing body closes its connection at once, so the bytes before the failure need a turn to be sent.
+async fn after_flush(error: hyper::Error) -> hyper::Error {
+    tokio::task::yield_now().await;
+    error
+}
+
+/// The start of a body, read ahead of relaying it.
+struct Held {
+    start: Vec<u8>,
+    rest: Rest,
+}
+
+enum Rest {
+    Nothing,
+    Unread(Incoming),
+    Cut(hyper::Error),
+}
+
+impl Held {
+    async fn read(mut body: Incoming, max_bytes: usize) -> Held {
+        let mut start = Vec::new();
+        while start.len() < max_bytes {
+            match body.frame().await {
+                Some(Ok(frame)) => start.extend_from_slice(&frame.into_data().unwrap_or_default()),
+                Some(Err(error)) => return Held { start, rest: Rest::Cut(error) },
+                None => return Held { start, rest: Rest::Nothing },
+            }
+        }
+        Held { start, rest: Rest::Unread(body) }
+    }
+
+    /// A client that is still sending would see a reset connection in place of our answer.
+    async fn discard(self) {
+        if let Rest::Unread(mut body) = self.rest {
+            while let Some(Ok(_)) = body.frame().await {}
+        }
+    }
+
+    fn into_body(self) -> Body {
+        let rest = match self.rest {
+            Rest::Nothing => return whole(self.start),
+            Rest::Unread(body) if self.start.is_empty() => return body.boxed_unsync(),
+            Rest::Unread(body) => BodyStream::new(body).left_stream(),
+            Rest::Cut(error) => stream::once(after_flush(error)).map(Err).right_stream(),
+        };
+        StreamBody::new(stream::iter([Ok(Frame::data(self.start.into()))]).chain(rest)).boxed_unsync()
+    }
+}
+
+fn whole(bytes: impl Into<Bytes>) -> Body {
+    Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
+}
+
+fn remove_hop_headers(headers: &mut HeaderMap) {
+    for name in HOP_HEADERS {
+        headers.remove(name);
+    }
+}
+
+fn own_error(provider: Provider, status: StatusCode, message: &str) -> Response<Body> {
+    let mut response = Response::new(whole(provider.error(status, message).to_string()));
+    *response.status_mut() = status;
+    response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
+    if status.is_client_error() {
+        response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+    }
+    response
+}
