@@ -1,14 +1,22 @@
 //! `mcpops demo`, and the hidden subcommands that its processes run.
 
+use std::io::{self, IsTerminal};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use super::{BAD_USAGE, output};
 use crate::demo;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    /// Open the console without its actions
+    #[arg(long)]
+    read_only: bool,
+    /// The console's colours
+    #[arg(long, value_name = "NAME")]
+    theme: Option<String>,
     #[command(subcommand)]
-    part: Part,
+    part: Option<Part>,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -28,10 +36,28 @@ enum Part {
     /// Run a scenario's agent against ANTHROPIC_BASE_URL
     #[command(hide = true)]
     Agent { scenario: PathBuf },
+    /// Run the demo in an empty directory for as long as its parent lives, then remove the directory
+    #[command(hide = true)]
+    Stage {
+        root: PathBuf,
+        parent: u32,
+        #[arg(last = true)]
+        console_flags: Vec<String>,
+    },
 }
 
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
-    match args.part {
+    let Some(part) = args.part else {
+        if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
+            output::note("the demo opens the console, which needs a terminal; run it without a pipe or redirect");
+            return Ok(ExitCode::from(BAD_USAGE));
+        }
+        let theme = args.theme.map(|name| format!("--theme={name}"));
+        let flags: Vec<String> = theme.into_iter().chain(args.read_only.then(|| "--read-only".to_owned())).collect();
+        return demo::stage::open(&flags);
+    };
+    match part {
+        Part::Stage { root, parent, console_flags } => return demo::stage::run(&root, parent, &console_flags),
         Part::Server { scenario, name } => demo::server::run(&scenario, &name)?,
         Part::ModelApi { scenarios, log } => demo::model_api::run(&scenarios, log.as_deref())?,
         Part::Agent { scenario } => demo::agent::run(&scenario)?,

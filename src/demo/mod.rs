@@ -6,6 +6,8 @@ pub mod agent;
 pub mod model_api;
 mod scenario;
 pub mod server;
+mod set;
+pub mod stage;
 
 use std::ffi::OsString;
 use std::fs;

@@ -1,0 +1,104 @@
+//! The demo's directory: its scenarios, config, home, state, caches and working directories.
+
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::Result;
+use serde_json::{Map, Value};
+
+use super::scenario::{Scenario, fill_strings};
+use super::{inherited, write_file};
+
+macro_rules! fixture {
+    ($session:literal) => {
+        ($session, include_str!(concat!("../../fixtures/demo/", $session, ".toml")))
+    };
+}
+
+/// Each is one session, named as its file.
+const FIXTURES: &[(&str, &str)] = &[
+    fixture!("design-mockups"),
+    fixture!("intel-scrape"),
+    fixture!("weekly-refresh"),
+    fixture!("api-refactor"),
+    fixture!("final-export"),
+];
+
+/// All that reaches the demo from the operator's environment: no key, proxy or real path among them.
+const KEPT_VARIABLES: [&str; 11] =
+    ["PATH", "TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "SUDO_USER"];
+
+pub struct Set {
+    root: PathBuf,
+    mcpops: PathBuf,
+    pub sessions: Vec<Session>,
+}
+
+pub struct Session {
+    pub id: &'static str,
+    pub scenario: PathBuf,
+    run_flags: Vec<String>,
+}
+
+impl Set {
+    pub fn build(root: &Path) -> Result<Set> {
+        let mut set = Set { root: root.to_owned(), mcpops: std::env::current_exe()?, sessions: Vec::new() };
+        let mut config = Value::Object(Map::new());
+        for (id, text) in FIXTURES {
+            let scenario = root.join(format!("scenarios/{id}.toml"));
+            write_file(&scenario, text)?;
+            let staging = Scenario::load(&scenario)?.demo;
+            for (path, text) in &staging.files {
+                write_file(&root.join(path), text)?;
+            }
+            merge(&mut config, staging.config.into());
+            fs::create_dir_all(set.work(id))?;
+            set.sessions.push(Session { id, scenario, run_flags: staging.run });
+        }
+        fill_strings(&mut config, &Map::from_iter([("root".to_owned(), root.to_string_lossy().into())]));
+        write_file(&root.join("config.toml"), &toml::to_string(&config)?)?;
+        for directory in ["home", "tmp", "logs"] {
+            fs::create_dir(root.join(directory))?;
+        }
+        Ok(set)
+    }
+
+    /// `mcpops`, confined to this directory.
+    pub fn mcpops(&self) -> Command {
+        let mut command = Command::new(&self.mcpops);
+        command.env_clear().envs(inherited(&KEPT_VARIABLES));
+        command.env("HOME", self.root.join("home")).env("TMPDIR", self.root.join("tmp"));
+        command.arg("--state-dir").arg(self.root.join("state")).arg("--config").arg(self.root.join("config.toml"));
+        command
+    }
+
+    /// The session's agent under `mcpops run`, away from the terminal.
+    pub fn run(&self, session: &Session) -> Result<Command> {
+        let log = File::create(self.log(session.id))?;
+        let mut command = self.mcpops();
+        command.args(["run", "--session", session.id, "--meter", "on"]).args(&session.run_flags);
+        command.arg("--").arg(&self.mcpops).args(["demo", "agent"]).arg(&session.scenario);
+        command.current_dir(self.work(session.id)).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
+        Ok(command)
+    }
+
+    pub fn log(&self, session: &str) -> PathBuf {
+        self.root.join(format!("logs/{session}.log"))
+    }
+
+    fn work(&self, session: &str) -> PathBuf {
+        self.root.join("work").join(session)
+    }
+}
+
+/// Tables are joined key by key, and lists end to end.
+fn merge(into: &mut Value, addition: Value) {
+    match (into, addition) {
+        (Value::Object(table), Value::Object(members)) => {
+            members.into_iter().for_each(|(key, value)| merge(table.entry(key).or_insert(Value::Null), value));
+        }
+        (Value::Array(list), Value::Array(items)) => list.extend(items),
+        (into, addition) => *into = addition,
+    }
+}

@@ -1,0 +1,128 @@
+//! The life of `mcpops demo`: it starts every process, and leaves no process or file behind.
+//!
+//! ```text
+//! mcpops demo ── stage ─┬─ the console
+//!                       ├─ the model API
+//!                       └─ each `mcpops run`, and each recovery that the console detaches
+//! ```
+//!
+//! The first two each clean up when the other ends, so even SIGKILL of either leaks nothing. The stage has a process
+//! group of its own, to outlive a signal to the shell's job; the console rejoins that job, to own the terminal.
+
+use std::fs;
+use std::io::{BufRead, BufReader, ErrorKind};
+use std::os::unix::process::{CommandExt, ExitStatusExt, parent_id};
+use std::path::Path;
+use std::process::{Child, ExitCode, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use tempfile::TempDir;
+
+use super::set::Set;
+use crate::domain::id::ProcessId;
+use crate::domain::text::printable;
+use crate::process::{self, Inbox, KILL_GRACE, Signal, Tree};
+
+const PARENT_CHECK_INTERVAL: Duration = Duration::from_millis(200);
+
+pub fn open(console_flags: &[String]) -> Result<ExitCode> {
+    let mut inbox = catch_endings()?;
+    let directory = TempDir::with_prefix("mcpops-demo-").context("cannot make a temporary directory; check TMPDIR")?;
+    let root = directory.path().canonicalize()?;
+    leaving_nothing(&root, || {
+        let mut stage = std::process::Command::new(std::env::current_exe()?);
+        stage.args(["demo", "stage"]).arg(&root).arg(std::process::id().to_string()).arg("--").args(console_flags);
+        watch(stage.process_group(0).spawn()?, &mut inbox, || true)
+    })
+}
+
+pub fn run(root: &Path, parent: u32, console_flags: &[String]) -> Result<ExitCode> {
+    let mut inbox = catch_endings()?;
+    let is_empty = fs::read_dir(root).is_ok_and(|mut entries| entries.next().is_none());
+    ensure!(is_empty, "{} is not an empty directory, and the demo would remove it", root.display());
+    leaving_nothing(root, || {
+        let front = process::inspect(parent).context("the demo has already ended")?;
+        let set = Set::build(root)?;
+        let provider = [("ANTHROPIC_BASE_URL", start_model_api(&set)?)];
+        let mut runs = Vec::new();
+        for session in &set.sessions {
+            runs.push((session.id, set.run(session)?.envs(provider.clone()).spawn()?));
+        }
+        // A recovery whose supervisor has gone inherits the console's environment.
+        let console =
+            set.mcpops().args(console_flags).envs(provider).process_group(front.group.cast_signed()).spawn()?;
+        let mut share_suspension = suspension_sharer(process::id_of(console.id()), front.id);
+        let status = watch(console, &mut inbox, || {
+            share_suspension();
+            parent_id() == parent
+        })?;
+        runs.iter_mut().try_for_each(|(id, run)| check_started(&set, id, run))?;
+        Ok(status)
+    })
+}
+
+fn catch_endings() -> Result<Inbox> {
+    Ok(Inbox::catching(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT])?)
+}
+
+/// The shell sees only its own child, so that must stop whenever the console suspends itself.
+fn suspension_sharer(console: ProcessId, front: ProcessId) -> impl FnMut() {
+    let mut was_stopped = false;
+    move || {
+        let is_stopped = process::find(console).is_some_and(|console| console.is_stopped);
+        if is_stopped && !was_stopped {
+            process::signal(front, Signal::TSTP);
+        }
+        was_stopped = is_stopped;
+    }
+}
+
+/// Gives its base URL.
+fn start_model_api(set: &Set) -> Result<String> {
+    let mut command = set.mcpops();
+    command.args(["demo", "model-api"]).args(set.sessions.iter().map(|session| &session.scenario));
+    let stdout = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?.stdout;
+    let url = stdout.and_then(|stdout| BufReader::new(stdout).lines().next()?.ok());
+    url.context("the demo's model API did not start")
+}
+
+/// A run that could not start has no row in the console, so its log is the only trace of why.
+fn check_started(set: &Set, session: &str, run: &mut Child) -> Result<()> {
+    if let Some(1 | 2 | 126 | 127) = run.try_wait()?.and_then(|status| status.code()) {
+        let log = fs::read_to_string(set.log(session))?;
+        bail!("the demo's session {session} failed: {}", printable(log.lines().last().unwrap_or_default()));
+    }
+    Ok(())
+}
+
+/// Gives the child's status, or that of a signal that came first.
+fn watch(mut child: Child, inbox: &mut Inbox, mut is_wanted: impl FnMut() -> bool) -> Result<ExitCode> {
+    let by_signal = |number: i32| 128 + number;
+    let status = loop {
+        if let Some(status) = child.try_wait()? {
+            break status.code().or(status.signal().map(by_signal));
+        }
+        if !is_wanted() {
+            break None;
+        }
+        if let Some(delivery) = inbox.wait(PARENT_CHECK_INTERVAL).first() {
+            break Some(by_signal(delivery.signal.as_raw()));
+        }
+    };
+    Ok(status.and_then(|status| u8::try_from(status).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
+}
+
+/// However the work ends, so does everything that it started, and then the directory goes.
+fn leaving_nothing(root: &Path, work: impl FnOnce() -> Result<ExitCode>) -> Result<ExitCode> {
+    // A shell that replaced itself with us leaves us its children, which are not the demo's.
+    let strangers: Vec<_> = Tree::below_us().members.iter().map(|process| process.id).collect();
+    process::become_subreaper();
+    let outcome = work();
+    let is_ours = |child: &process::Process| child.parent == std::process::id() && !strangers.contains(&child.id);
+    let survivors = process::terminate(is_ours, KILL_GRACE);
+    match fs::remove_dir_all(root) {
+        Err(error) if error.kind() != ErrorKind::NotFound => bail!("cannot remove {}: {error}", root.display()),
+        _ => survivors.first().map_or(outcome, |survivor| bail!("{survivor} outlived the demo")),
+    }
+}
