@@ -3,6 +3,8 @@
 // Helpers outside a `#[test]` function fail the same way as those inside.
 #![allow(clippy::unwrap_used)]
 
+mod actors;
 mod classify;
 mod meter;
+mod real;
 mod support;

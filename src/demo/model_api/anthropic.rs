@@ -13,8 +13,8 @@ fn items(list: &Value) -> impl DoubleEndedIterator<Item = &Value> {
 }
 
 /// Content is a string or a list of blocks.
-fn text(content: &Value) -> String {
-    content.as_str().into_iter().chain(items(content).filter_map(|block| block["text"].as_str())).collect()
+fn texts(content: &Value) -> impl Iterator<Item = &str> {
+    content.as_str().into_iter().chain(items(content).filter_map(|block| block["text"].as_str()))
 }
 
 fn holds_image(content: &Value) -> bool {
@@ -23,11 +23,15 @@ fn holds_image(content: &Value) -> bool {
 
 fn read(request: &Value) -> Prompt {
     let blocks = items(&request["messages"]).flat_map(|message| items(&message["content"]));
+    let declared = items(&request["tools"]).filter_map(|tool| tool["name"].as_str());
+    // With tool search on, Claude Code declares no MCP tool, and lists their names in the conversation, one to a line.
+    let lines = items(&request["messages"]).flat_map(|message| texts(&message["content"])).flat_map(str::lines);
+    let deferred = lines.filter(|line| line.starts_with("mcp__"));
     let last_call = blocks.rev().find(|block| block["type"] == "tool_use");
     Prompt {
-        system: text(&request["system"]),
-        task: text(&request["messages"][0]["content"]),
-        offered_tools: items(&request["tools"]).filter_map(|tool| tool["name"].as_str()).map(str::to_owned).collect(),
+        system: texts(&request["system"]).collect(),
+        task: texts(&request["messages"][0]["content"]).collect(),
+        offered_tools: declared.chain(deferred).map(str::to_owned).collect(),
         last_call_id: last_call.and_then(|call| call["id"].as_str()).map(str::to_owned),
         holds_image: holds_image(&request["messages"]),
     }
