@@ -272,3 +272,15 @@ fn tool_search_is_turned_on_only_where_the_meter_would_turn_it_off() {
     let settings = rigs.each_ref().map(|rig| rig.variables.get("ENABLE_TOOL_SEARCH").map(String::as_str));
     assert_eq!(settings, [Some("true"), Some("false"), None]);
 }
+
+#[test]
+fn a_bad_upstream_or_price_file_stops_the_run_before_it_starts() {
+    let (bad_url, bad_file) = (Sandbox::new(), Sandbox::new());
+    bad_url.set_env(OPENAI, "gateway.invalid/v1?key=private-key");
+    bad_file.config("prices.litellm_file = 'missing.json'");
+    for (sandbox, fault) in [(bad_url, OPENAI), (bad_file, "prices.litellm_file")] {
+        let stderr = output(&mut sandbox.around(&["run"], &["touch", "started"])).exited(2).stderr;
+        assert!(stderr.contains(fault) && !stderr.contains("private-key"), "{stderr}");
+        assert!(!sandbox.work().join("started").exists());
+    }
+}

@@ -12,10 +12,10 @@ mod tests;
 use std::collections::HashMap;
 use std::path::PathBuf;
 
-use anyhow::Context;
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
+use super::ConfigError;
 use crate::domain::money::Usd;
 use crate::domain::time::Time;
 use crate::domain::usage::Pricing;
@@ -56,8 +56,8 @@ impl Prices {
         let bundled: Bundled = toml::from_str(include_str!("../../../data/prices.toml"))?;
         let from_file = match &settings.litellm_file {
             None => Vec::new(),
-            Some(path) => litellm::read(path).with_context(|| {
-                format!("cannot use the price file {}; correct or remove prices.litellm_file", path.display())
+            Some(path) => litellm::read(path).map_err(|error| {
+                ConfigError::in_file(path, format_args!("{error}; correct the file, or remove prices.litellm_file"))
             })?,
         };
         Ok(Prices {

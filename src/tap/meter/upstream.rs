@@ -3,13 +3,13 @@
 use std::net::{IpAddr, SocketAddr};
 use std::sync::OnceLock;
 
-use anyhow::Context;
 use hyper::body::Incoming;
 use hyper::{Request, Response, Uri};
 use hyper_util::client::proxy::matcher::{Intercept, Matcher};
 
 use super::client::{self, Body, Sender};
 use super::provider::Provider;
+use crate::config::ConfigError;
 
 pub struct Upstream {
     pub provider: Provider,
@@ -23,8 +23,9 @@ impl Upstream {
     pub fn new(provider: Provider, url: Option<String>, proxies: &Matcher) -> anyhow::Result<Upstream> {
         let base = url.as_deref().unwrap_or(provider.own_url()).parse::<Uri>().ok();
         // The value is not shown, as it may hold a key.
-        let base = base.filter(|base| matches!(base.scheme_str(), Some("http" | "https"))).with_context(|| {
-            format!("{} is not an http:// or https:// address; correct it, or pass --meter off", provider.variable())
+        let base = base.filter(|base| matches!(base.scheme_str(), Some("http" | "https"))).ok_or_else(|| {
+            let variable = provider.variable();
+            ConfigError::new(format_args!("{variable} is no http:// or https:// URL; correct it, or pass --meter off"))
         })?;
         let proxy = proxies.intercept(&base).filter(|_| !is_loopback(&base));
         Ok(Upstream { provider, base, proxy, sender: OnceLock::new() })
