@@ -1,1 +1,18 @@
+//! The terminal console. It sees snapshots, plans and outcomes only.
+//!
+//! Messages change the `state`, which answers with effects. `views` and `dialogs` draw that state with `paint`.
+//! Only `runtime` touches the terminal, a clock or a thread, so the rest is tested with plain values.
 
+mod dialogs;
+mod field;
+mod filter;
+mod keymap;
+mod list;
+mod lists;
+mod message;
+mod paint;
+mod state;
+#[cfg(test)]
+mod tests;
+mod theme;
+mod views;

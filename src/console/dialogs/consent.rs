@@ -1,0 +1,85 @@
+//! A plan on screen, and the consent that it asks for.
+
+use crossterm::event::Event;
+
+use crate::console::field::Field;
+use crate::console::keymap::{Action, Mode};
+use crate::console::list::Scroll;
+use crate::domain::plan::{Consent, Plan, Request};
+
+pub struct Question {
+    pub plan: Plan,
+    pub form: Form,
+    /// Why the last attempt to go on was not taken.
+    pub complaint: Option<String>,
+}
+
+pub enum Form {
+    Buttons { is_on_confirm: bool },
+    Typed { expected: String, name: Field, reason: Field, is_on_reason: bool },
+    Task(Field),
+}
+
+pub enum Answer {
+    Yes { reason: Option<String> },
+    No,
+    PlanAgain(Request),
+}
+
+impl Question {
+    pub fn new(plan: Plan) -> Question {
+        let form = match plan.consent.clone() {
+            Consent::Yes => Form::Buttons { is_on_confirm: false },
+            Consent::Typed(expected) => {
+                Form::Typed { expected, name: Field::line(""), reason: Field::line(""), is_on_reason: false }
+            }
+            Consent::Task => Form::Task(Field::multiline()),
+        };
+        Question { plan, form, complaint: None }
+    }
+
+    pub fn mode(&self) -> Mode {
+        match self.form {
+            Form::Buttons { .. } => Mode::Answer,
+            Form::Typed { .. } | Form::Task(_) => Mode::Type,
+        }
+    }
+
+    pub fn input(&mut self, action: Option<Action>, event: &Event, scroll: &Scroll) -> Option<Answer> {
+        self.complaint = None;
+        match (&mut self.form, action) {
+            (Form::Buttons { .. }, Some(Action::Confirm))
+            | (Form::Buttons { is_on_confirm: true }, Some(Action::Open)) => {
+                return Some(Answer::Yes { reason: None });
+            }
+            (Form::Buttons { .. }, Some(Action::Open)) => return Some(Answer::No),
+            (
+                Form::Buttons { is_on_confirm: is_on_second } | Form::Typed { is_on_reason: is_on_second, .. },
+                Some(Action::Next | Action::Previous),
+            ) => *is_on_second = !*is_on_second,
+            (Form::Typed { expected, name, reason, is_on_reason }, Some(Action::Open)) => {
+                if name.text() == *expected {
+                    return Some(Answer::Yes { reason: Some(reason.text()).filter(|reason| !reason.is_empty()) });
+                }
+                *is_on_reason = false;
+                self.complaint = Some(format!("That does not match. Type exactly: {expected}"));
+            }
+            (Form::Typed { reason, is_on_reason: true, .. }, None) => reason.edit(event),
+            (Form::Typed { name, .. }, None) => name.edit(event),
+            (Form::Task(field), Some(Action::Open)) if field.text().is_empty() => {
+                self.complaint = Some("The retry needs a task. Type or paste it.".to_owned());
+            }
+            (Form::Task(field), Some(Action::Open)) => {
+                let mut request = self.plan.request.clone();
+                if let Request::Recover { task, .. } = &mut request {
+                    *task = Some(field.text());
+                }
+                return Some(Answer::PlanAgain(request));
+            }
+            (Form::Task(field), None | Some(Action::NewLine | Action::Up | Action::Down)) => field.edit(event),
+            (_, Some(motion)) => scroll.step(motion),
+            (Form::Buttons { .. }, None) => {}
+        }
+        None
+    }
+}

@@ -1,0 +1,172 @@
+//! A dialog on screen: a body that scrolls, above a form that is always in sight.
+
+use ratatui::layout::{Constraint, Rect};
+
+use super::consent::{Form, Question};
+use super::tenant::Picker;
+use super::{Dialog, Stage};
+use crate::console::field::Field;
+use crate::console::keymap::{Action, Keymap};
+use crate::console::paint::{Canvas, Text, figures, rows, split_top, wrap_all};
+use crate::console::theme::Role;
+use crate::domain::plan::Progress;
+use crate::domain::text::count;
+
+const MAX_WIDTH: u16 = 100;
+const TASK_ROWS: u16 = 4;
+
+struct Content<'a> {
+    title: String,
+    body: Vec<Text>,
+    /// A row of the body that must be in sight.
+    cursor: Option<usize>,
+    inputs: Vec<Input<'a>>,
+    /// Below the inputs.
+    closing: Vec<Text>,
+    hints: Vec<(Action, &'static str)>,
+}
+
+struct Input<'a> {
+    label: String,
+    field: &'a Field,
+    rows: u16,
+    has_focus: bool,
+}
+
+pub fn draw(canvas: &mut Canvas, screen: Rect, dialog: &Dialog, keymap: &Keymap) {
+    let content = content(dialog, keymap);
+    let width = screen.width.min(MAX_WIDTH);
+    let text_width = width.saturating_sub(4);
+    let body = wrap_all(&content.body, text_width);
+    let mut closing = wrap_all(&content.closing, text_width);
+    closing.push(figures::hints(keymap, &content.hints));
+    let form_rows = 1 + content.inputs.iter().map(|input| 1 + input.rows).sum::<u16>() + rows(closing.len());
+    let height = rows(body.len()).saturating_add(form_rows + 2).min(screen.height);
+    let area = screen.centered(Constraint::Length(width), Constraint::Length(height));
+
+    let body_rows = height.saturating_sub(form_rows + 2);
+    let window = match content.cursor {
+        Some(row) => dialog.scroll.window_around(row, body.len(), body_rows.into()),
+        None => dialog.scroll.window(body.len(), body_rows.into()),
+    };
+    canvas.fade(screen);
+    canvas.clear(area);
+    let inside = canvas.panel(area, &content.title, Text::default(), true);
+    let (body_area, form) = split_top(inside, body_rows);
+    canvas.lines(body_area, &body[window.clone()]);
+    let (gap, mut form) = split_top(form, 1);
+    if window.len() < body.len() {
+        let (up, down) = (keymap.key(Action::PageUp), keymap.key(Action::PageDown));
+        let more = format!("{} ({up}/{down} for more)", figures::extent(&window, body.len()));
+        let mut unseen = body[window.end..].iter().flat_map(Text::spans);
+        let warning =
+            unseen.any(|(role, _)| *role == Role::Warning).then(|| figures::marked(Role::Warning, "warning below"));
+        canvas.right(gap, &Text::spaced(warning.into_iter().chain([Text::of(Role::Info, more)])));
+    }
+    for input in &content.inputs {
+        let (area, rest) = split_top(form, 1 + input.rows);
+        let (label, field) = split_top(area, 1);
+        canvas.line(label, &Text::of(if input.has_focus { Role::Strong } else { Role::Muted }, &input.label));
+        canvas.field(field, "> ", input.field, input.has_focus);
+        form = rest;
+    }
+    canvas.lines(form, &closing);
+}
+
+fn content<'a>(dialog: &'a Dialog, keymap: &Keymap) -> Content<'a> {
+    let plain = |body, hint| Content {
+        title: figures::capitalised(&dialog.subject),
+        body,
+        cursor: None,
+        inputs: Vec::new(),
+        closing: Vec::new(),
+        hints: vec![(Action::Back, hint)],
+    };
+    match &dialog.stage {
+        Stage::Choosing(picker) => choosing(picker),
+        Stage::Planning => {
+            plain(vec![Text::of(Role::Muted, "Working out the plan. Nothing has changed yet.")], "cancel")
+        }
+        Stage::Asking(question) => asking(question, keymap),
+        Stage::Running(progress) => plain(running(progress.as_ref()), "go on in the background"),
+        Stage::Done(outcome) => plain(figures::outcome(outcome), "close"),
+    }
+}
+
+fn choosing(picker: &Picker) -> Content<'_> {
+    let mut body = Vec::new();
+    for (index, known) in picker.matches().into_iter().enumerate() {
+        let (role, mark) = if picker.chosen == Some(index) { (Role::Selected, "▶") } else { (Role::Text, " ") };
+        let row = Text::of(role, format!("{mark} {} ", known.tenant));
+        let row = match known.live_sessions {
+            0 => row,
+            live => row.and(Role::Warning, format!(" ▲ in use by {}", count(live, "live session"))),
+        };
+        body.push(row);
+    }
+    if body.is_empty() {
+        body.push(Text::of(Role::Muted, "No known tenant matches. Any id can be typed."));
+    }
+    Content {
+        title: "Purge a tenant".to_owned(),
+        body,
+        cursor: Some(picker.chosen.unwrap_or(0)),
+        inputs: vec![Input { label: "Which tenant?".to_owned(), field: &picker.field, rows: 1, has_focus: true }],
+        closing: vec![complaint(picker.complaint.as_deref())],
+        hints: vec![
+            (Action::Down, "choose"),
+            (Action::Next, "complete"),
+            (Action::Open, "see the plan"),
+            (Action::Back, "cancel"),
+        ],
+    }
+}
+
+fn asking<'a>(question: &'a Question, keymap: &Keymap) -> Content<'a> {
+    let Question { plan, form, .. } = question;
+    let verb = plan.request.verb();
+    let mut closing = vec![complaint(question.complaint.as_deref())];
+    let (inputs, mut hints) = match form {
+        Form::Buttons { is_on_confirm } => {
+            let confirm = format!("{} ({})", figures::capitalised(verb), keymap.key(Action::Confirm));
+            let buttons = button("Cancel", !is_on_confirm).and(Role::Text, "  ").then(button(&confirm, *is_on_confirm));
+            closing.insert(0, buttons);
+            (Vec::new(), vec![(Action::Confirm, verb), (Action::Next, "switch")])
+        }
+        Form::Typed { expected, name, reason, is_on_reason } => {
+            let name =
+                Input { label: format!("Type {expected} to confirm"), field: name, rows: 1, has_focus: !is_on_reason };
+            let label = "Reason, for the audit log (optional)".to_owned();
+            let reason = Input { label, field: reason, rows: 1, has_focus: *is_on_reason };
+            (vec![name, reason], vec![(Action::Open, verb), (Action::Next, "other field")])
+        }
+        Form::Task(field) => {
+            let task = Input { label: "The task for the retry".to_owned(), field, rows: TASK_ROWS, has_focus: true };
+            (vec![task], vec![(Action::Open, "see the plan"), (Action::NewLine, "new line")])
+        }
+    };
+    hints.push((Action::Back, "cancel"));
+    let body = plan.lines.iter().map(figures::plan_line).collect();
+    Content { title: plan.title.clone(), body, cursor: None, inputs, closing, hints }
+}
+
+fn running(progress: Option<&Progress>) -> Vec<Text> {
+    match progress {
+        None => vec![Text::plain("Working…")],
+        Some(Progress { step, total: 0, .. }) => vec![Text::plain(step)],
+        Some(Progress { step, done, total }) => {
+            vec![
+                Text::plain(step),
+                figures::bar(*done, *total, 30, Role::Info).and(Role::Text, format!(" {done} of {total}")),
+            ]
+        }
+    }
+}
+
+fn button(label: &str, has_focus: bool) -> Text {
+    if has_focus { Text::of(Role::Selected, format!("▶[ {label} ]")) } else { Text::plain(format!(" [ {label} ]")) }
+}
+
+fn complaint(words: Option<&str>) -> Text {
+    words.map(|words| Text::of(Role::Warning, format!("▲ {words}"))).unwrap_or_default()
+}

@@ -1,0 +1,132 @@
+//! The one path of every action: plan, show, confirm, run, report.
+//!
+//! A dialog holds the plan that it shows, and runs that plan whatever the lists do meanwhile.
+
+mod consent;
+mod draw;
+mod tenant;
+
+use crossterm::event::Event;
+
+use self::consent::{Answer, Question};
+pub use self::draw::draw;
+use self::tenant::Picker;
+use super::keymap::{Action, Mode};
+use super::list::Scroll;
+use super::message::{Effect, Ticket};
+use super::theme::Role;
+use crate::domain::plan::{Outcome, Plan, Progress, Request};
+use crate::domain::snapshot::Snapshot;
+
+pub struct Dialog {
+    /// Absent until a plan has been asked for.
+    pub ticket: Option<Ticket>,
+    /// Such as "kill design-mockups".
+    subject: String,
+    /// A wizard's last step is its outcome. Other dialogs close on success.
+    is_wizard: bool,
+    stage: Stage,
+    scroll: Scroll,
+}
+
+enum Stage {
+    Choosing(Picker),
+    Planning,
+    Asking(Box<Question>),
+    Running(Option<Progress>),
+    Done(Outcome),
+}
+
+/// What a dialog needs from the console.
+pub enum Step {
+    Stay,
+    Plan(Request),
+    Run(Effect),
+    /// With a result line, unless one has been given.
+    Close(Option<(Role, String)>),
+}
+
+impl Dialog {
+    pub fn choose_tenant(snapshot: &Snapshot) -> Dialog {
+        let stage = Stage::Choosing(Picker::new(snapshot));
+        Dialog { ticket: None, subject: "purge a tenant".to_owned(), is_wizard: true, stage, scroll: Scroll::default() }
+    }
+
+    pub fn planning(ticket: Ticket, request: &Request) -> Dialog {
+        Dialog {
+            ticket: Some(ticket),
+            subject: format!("{} {}", request.verb(), request.target()),
+            is_wizard: matches!(request, Request::Purge { .. }),
+            stage: Stage::Planning,
+            scroll: Scroll::default(),
+        }
+    }
+
+    pub fn mode(&self) -> Mode {
+        match &self.stage {
+            Stage::Choosing(_) => Mode::Type,
+            Stage::Asking(question) => question.mode(),
+            Stage::Planning | Stage::Running(_) | Stage::Done(_) => Mode::Answer,
+        }
+    }
+
+    /// The plan that drawing this dialog puts before the operator.
+    pub fn question(&self) -> Option<Ticket> {
+        self.ticket.filter(|_| matches!(self.stage, Stage::Asking(_)))
+    }
+
+    pub fn planned(&mut self, plan: Result<Plan, String>) -> Step {
+        match plan {
+            Ok(plan) => self.stage = Stage::Asking(Box::new(Question::new(plan))),
+            Err(error) => return Step::Close(Some((Role::Critical, format!("Cannot {}: {error}", self.subject)))),
+        }
+        Step::Stay
+    }
+
+    pub fn progressed(&mut self, progress: Progress) {
+        self.stage = Stage::Running(Some(progress));
+    }
+
+    pub fn finished(&mut self, outcome: &Outcome) -> Step {
+        if outcome.verified && !self.is_wizard {
+            return Step::Close(None);
+        }
+        (self.stage, self.scroll) = (Stage::Done(outcome.clone()), Scroll::default());
+        Step::Stay
+    }
+
+    pub fn input(&mut self, action: Option<Action>, event: &Event, seen: Option<Ticket>) -> Step {
+        let subject = &self.subject;
+        match (&mut self.stage, action) {
+            (Stage::Done(_), Some(Action::Back | Action::Open)) => Step::Close(None),
+            (Stage::Running(_), Some(Action::Back)) => {
+                Step::Close(Some((Role::Info, format!("Still running: {subject}. Its result will show here."))))
+            }
+            (_, Some(Action::Back)) => self.cancel(),
+            (Stage::Choosing(picker), _) => {
+                picker.input(action, event).map_or(Step::Stay, |tenant| Step::Plan(Request::Purge { tenant }))
+            }
+            // Typed ahead, or pasted: whoever sent it had not seen this plan.
+            (Stage::Asking(_), _) if seen != self.ticket => Step::Stay,
+            (Stage::Asking(question), _) => match (question.input(action, event, &self.scroll), seen) {
+                (Some(Answer::No), _) => self.cancel(),
+                (Some(Answer::PlanAgain(request)), _) => Step::Plan(request),
+                (Some(Answer::Yes { reason }), Some(ticket)) => {
+                    let plan = question.plan.clone();
+                    self.stage = Stage::Running(None);
+                    Step::Run(Effect::Execute { ticket, plan, reason })
+                }
+                _ => Step::Stay,
+            },
+            (_, Some(motion)) => {
+                self.scroll.step(motion);
+                Step::Stay
+            }
+            (_, None) => Step::Stay,
+        }
+    }
+
+    fn cancel(&self) -> Step {
+        Step::Close(Some((Role::Info, format!("Cancelled: did not {}.", self.subject))))
+    }
+}

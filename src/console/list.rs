@@ -1,0 +1,113 @@
+//! Positions on screen: a list whose cursor follows an id, and a scrolled text.
+//!
+//! Only drawing knows how many rows fit, so it leaves that in cells for the next key to use.
+
+use std::cell::Cell;
+use std::ops::Range;
+
+use super::filter::Filter;
+use super::keymap::Action;
+
+/// The window on a longer run of rows.
+#[derive(Debug, Default)]
+pub struct Scroll {
+    top: Cell<usize>,
+    height: Cell<usize>,
+}
+
+impl Scroll {
+    pub fn step(&self, action: Action) {
+        self.top.set(self.moved(self.top.get(), action));
+    }
+
+    /// The rows to draw.
+    pub fn window(&self, rows: usize, height: usize) -> Range<usize> {
+        let top = self.top.get().min(rows.saturating_sub(height));
+        self.top.set(top);
+        self.height.set(height);
+        top..rows.min(top + height)
+    }
+
+    /// The rows to draw, moved as little as it takes to include `row`.
+    pub fn window_around(&self, row: usize, rows: usize, height: usize) -> Range<usize> {
+        self.top.set(self.top.get().max((row + 1).saturating_sub(height)).min(row));
+        self.window(rows, height)
+    }
+
+    fn moved(&self, from: usize, action: Action) -> usize {
+        let page = self.height.get().saturating_sub(1).max(1);
+        match action {
+            Action::Up => from.saturating_sub(1),
+            Action::Down => from.saturating_add(1),
+            Action::PageUp => from.saturating_sub(page),
+            Action::PageDown => from.saturating_add(page),
+            Action::First => 0,
+            Action::Last => usize::MAX,
+            _ => from,
+        }
+    }
+}
+
+/// The rows that pass a filter, each with an id and what finds it in the snapshot.
+pub struct List<Id, Row = usize> {
+    pub filter: Filter,
+    rows: Vec<(Id, Row)>,
+    index: usize,
+    /// Whether moving to the last row starts following.
+    is_log: bool,
+    is_following: bool,
+    scroll: Scroll,
+}
+
+impl<Id: PartialEq, Row> List<Id, Row> {
+    pub fn new() -> Self {
+        let (filter, scroll) = Default::default();
+        List { filter, rows: Vec::new(), index: 0, is_log: false, is_following: false, scroll }
+    }
+
+    /// A list whose cursor stays on the newest row until it is moved.
+    pub fn log() -> Self {
+        List { is_log: true, is_following: true, ..List::new() }
+    }
+
+    /// The cursor keeps its id. If that has gone, it goes to the first row.
+    pub fn replace(&mut self, rows: Vec<(Id, Row)>) {
+        let kept = self.rows.get(self.index).and_then(|(selected, _)| rows.iter().position(|(id, _)| id == selected));
+        self.index = if self.is_following { rows.len().saturating_sub(1) } else { kept.unwrap_or(0) };
+        self.rows = rows;
+    }
+
+    /// Whether there is such a row.
+    pub fn select(&mut self, wanted: &Id) -> bool {
+        self.rows.iter().position(|(id, _)| id == wanted).map(|index| self.index = index).is_some()
+    }
+
+    pub fn step(&mut self, action: Action) {
+        let last = self.rows.len().saturating_sub(1);
+        self.index = self.scroll.moved(self.index, action).min(last);
+        self.is_following = self.is_log && self.index == last;
+    }
+
+    pub fn selected(&self) -> Option<&Row> {
+        self.rows.get(self.index).map(|(_, row)| row)
+    }
+
+    pub fn len(&self) -> usize {
+        self.rows.len()
+    }
+
+    pub fn is_following(&self) -> bool {
+        self.is_following
+    }
+
+    /// Counted from 1.
+    pub fn position(&self) -> usize {
+        self.rows.len().min(self.index + 1)
+    }
+
+    /// The rows that fit, and whether each is selected.
+    pub fn visible(&self, height: usize) -> impl Iterator<Item = (&Row, bool)> {
+        let window = self.scroll.window_around(self.index, self.rows.len(), height);
+        window.map(|index| (&self.rows[index].1, index == self.index))
+    }
+}

@@ -1,0 +1,40 @@
+//! What goes into the console's state, and what it asks of the world.
+
+use crossterm::event::Event;
+
+use crate::domain::id::SessionId;
+use crate::domain::plan::{Outcome, Plan, Progress, Request};
+use crate::domain::snapshot::Snapshot;
+
+/// Names one plan, from its request to its outcome.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Ticket(pub u64);
+
+#[derive(Debug)]
+pub enum Message {
+    /// `seen` is the plan that was on screen when the input was read. No other plan can be confirmed by it.
+    Input {
+        event: Event,
+        seen: Option<Ticket>,
+    },
+    Snapshot(Box<Snapshot>),
+    /// The feed has missed several of its beats.
+    FeedSilent,
+    Planned(Ticket, Result<Plan, String>),
+    Progress(Ticket, Progress),
+    Finished(Ticket, Outcome),
+}
+
+#[derive(Debug, PartialEq)]
+pub enum Effect {
+    /// Have snapshots carry this session's traffic.
+    Watch(Option<SessionId>),
+    Plan(Ticket, Request),
+    Execute {
+        ticket: Ticket,
+        plan: Plan,
+        reason: Option<String>,
+    },
+    Suspend,
+    Quit,
+}

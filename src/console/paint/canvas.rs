@@ -1,0 +1,133 @@
+//! Puts text and frames into a buffer, in a theme. Nothing is drawn outside the area given.
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::{Margin, Rect};
+use ratatui::style::Style;
+use ratatui::widgets::{Block, BorderType, Clear, Widget};
+
+use super::{Text, rows, split_left};
+use crate::console::field::Field;
+use crate::console::theme::{Role, Theme};
+
+/// Our own symbols, each group with its stand-in. Any other character outside ASCII becomes `?`.
+const ASCII: [(&str, char); 13] = [
+    ("╭╮╰╯├┤✔", '+'),
+    ("─", '-'),
+    ("│", '|'),
+    ("▶", '>'),
+    ("✖×", 'x'),
+    ("▲", '!'),
+    ("●", '*'),
+    ("○", 'o'),
+    ("■█", '#'),
+    ("░…·", '.'),
+    ("▁", '_'),
+    ("▃", ':'),
+    ("▅", '='),
+];
+
+pub struct Canvas<'a> {
+    buffer: &'a mut Buffer,
+    theme: &'a Theme,
+}
+
+impl<'a> Canvas<'a> {
+    pub fn new(buffer: &'a mut Buffer, theme: &'a Theme) -> Canvas<'a> {
+        buffer.set_style(buffer.area, theme.style(Role::Text));
+        Canvas { buffer, theme }
+    }
+
+    /// Makes the frame fit for the terminal's character set.
+    pub fn finish(self) {
+        if !self.theme.is_ascii {
+            return;
+        }
+        for cell in self.buffer.content.iter_mut().filter(|cell| !cell.symbol().is_ascii()) {
+            let known = ASCII.iter().find(|(symbols, _)| symbols.contains(cell.symbol()));
+            cell.set_char(known.map_or('?', |(_, stand_in)| *stand_in));
+        }
+    }
+
+    pub fn line(&mut self, area: Rect, text: &Text) {
+        if area.is_empty() {
+            return;
+        }
+        let mut x = area.x;
+        for (role, words) in text.clipped(area.width.into()).spans() {
+            let room = usize::from(area.right() - x);
+            (x, _) = self.buffer.set_stringn(x, area.y, words, room, self.theme.style(*role));
+        }
+    }
+
+    /// Aligned to the right.
+    pub fn right(&mut self, area: Rect, text: &Text) {
+        self.line(split_left(area, area.width.saturating_sub(rows(text.width()))).1, text);
+    }
+
+    pub fn lines(&mut self, area: Rect, lines: &[Text]) {
+        for (row, text) in area.rows().zip(lines) {
+            self.line(row, text);
+        }
+    }
+
+    pub fn tint(&mut self, area: Rect, role: Role) {
+        self.buffer.set_style(area, self.theme.style(role));
+    }
+
+    pub fn clear(&mut self, area: Rect) {
+        // A wide character just to the left would reach into the area.
+        let x = area.x.saturating_sub(1);
+        let area = Rect { x, width: area.right() + 1 - x, ..area }.intersection(self.buffer.area);
+        Clear.render(area, self.buffer);
+        self.tint(area, Role::Text);
+    }
+
+    /// Makes what is there recede behind a dialog.
+    pub fn fade(&mut self, area: Rect) {
+        self.buffer.set_style(area, Style::reset());
+        self.tint(area, Role::Text);
+        self.tint(area, Role::Muted);
+    }
+
+    /// Draws a frame and returns the room inside. Laid over the last row of another, it joins that one.
+    pub fn panel(&mut self, area: Rect, title: &str, note: Text, has_focus: bool) -> Rect {
+        if area.height < 2 || area.width < 4 {
+            return Rect { height: 0, ..area };
+        }
+        let joins = self.buffer[(area.x, area.y)].symbol() == "╰";
+        let border = self.theme.style(Role::Border);
+        Block::bordered().border_type(BorderType::Rounded).border_style(border).render(area, self.buffer);
+        if joins {
+            self.buffer[(area.x, area.y)].set_symbol("├");
+            self.buffer[(area.right() - 1, area.y)].set_symbol("┤");
+        }
+        let edge = Rect { height: 1, ..area.inner(Margin::new(1, 0)) };
+        let title = Text::of(if has_focus { Role::Focus } else { Role::Strong }, format!(" {title} "));
+        let (title_area, rest) = split_left(edge, rows(title.width()));
+        self.label(title_area, &title);
+        if note.width() > 0 {
+            let note = Text::plain(" ").then(note).and(Role::Text, " ");
+            self.label(split_left(rest, rest.width.saturating_sub(rows(note.width()))).1, &note);
+        }
+        area.inner(Margin::new(2, 1))
+    }
+
+    pub fn field(&mut self, area: Rect, lead: &str, field: &Field, has_focus: bool) {
+        let (lead_area, area) = split_left(area, rows(lead.len()));
+        self.line(lead_area, &Text::of(if has_focus { Role::Key } else { Role::Muted }, lead));
+        let mut text_area = field.area.clone();
+        text_area.set_cursor_line_style(Style::new());
+        text_area.set_cursor_style(self.theme.style(if has_focus { Role::Selected } else { Role::Text }));
+        text_area.set_selection_style(self.theme.style(Role::Selected));
+        if !area.is_empty() {
+            (&*text_area).render(area, self.buffer);
+        }
+    }
+
+    /// Text over a border, without the border's colour.
+    fn label(&mut self, area: Rect, text: &Text) {
+        Clear.render(area, self.buffer);
+        self.tint(area, Role::Text);
+        self.line(area, text);
+    }
+}

@@ -1,0 +1,96 @@
+//! Rows in straight columns. Where room is short, the least needed columns go, and figures are never cut.
+
+use ratatui::layout::Rect;
+
+use super::{Canvas, Text, rows, split_left, split_top};
+use crate::console::theme::Role;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fit {
+    /// Shown whole, on the left.
+    Word,
+    /// Shown whole, on the right.
+    Figure,
+    /// Cut if need be.
+    Name,
+    /// Takes the room that is left.
+    Rest,
+}
+
+pub struct Column {
+    title: String,
+    fit: Fit,
+    least: usize,
+    /// The highest goes first, and 0 never.
+    spare: u8,
+}
+
+pub struct Row {
+    pub cells: Vec<Text>,
+    pub is_selected: bool,
+}
+
+pub fn column(title: &str, fit: Fit, least: usize, spare: u8) -> Column {
+    Column { title: title.to_owned(), fit, least: least.max(title.len()), spare }
+}
+
+/// Columns without titles get no heading. The cursor's mark goes in the margin to the left of `area`.
+pub fn draw(canvas: &mut Canvas, area: Rect, columns: &[Column], body: Vec<Row>, has_focus: bool) {
+    let gap = if area.width >= 110 { 2 } else { 1 };
+    let widths = widths(columns, &body, usize::from(area.width.saturating_sub(1)), gap);
+    let has_heading = columns.iter().any(|column| !column.title.is_empty());
+    let titles = columns.iter().map(|column| Text::of(Role::Muted, &column.title)).collect();
+    let heading = has_heading.then_some(Row { cells: titles, is_selected: false });
+    let mut below = area;
+    for row in heading.into_iter().chain(body) {
+        let line;
+        (line, below) = split_top(below, 1);
+        let is_lit = row.is_selected && has_focus;
+        let mut rest = split_left(line, 1).1;
+        for ((column, width), cell) in columns.iter().zip(&widths).zip(row.cells).filter(|((_, width), _)| **width > 0)
+        {
+            // Colours under a reversed bar would turn into patches.
+            let cell = if is_lit { cell.in_role(Role::Text) } else { cell };
+            let place = split_left(rest, rows(*width)).0;
+            match column.fit {
+                Fit::Figure => canvas.right(place, &cell),
+                Fit::Word | Fit::Name | Fit::Rest => canvas.line(place, &cell),
+            }
+            rest = split_left(rest, rows(width + gap)).1;
+        }
+        let with_margins = Rect { x: line.x.saturating_sub(1), width: line.width + 2, ..line };
+        if row.is_selected {
+            canvas.line(with_margins, &Text::plain("▶"));
+        }
+        if is_lit {
+            canvas.tint(with_margins, Role::Selected);
+        }
+    }
+}
+
+/// Zero for a column that is left out.
+fn widths(columns: &[Column], body: &[Row], room: usize, gap: usize) -> Vec<usize> {
+    let widest = |index: usize| body.iter().map(|row| row.cells[index].width()).max().unwrap_or(0);
+    let needed = |(index, column): (usize, &Column)| match column.fit {
+        Fit::Word | Fit::Figure => column.least.max(widest(index)),
+        Fit::Name | Fit::Rest => column.least,
+    };
+    let mut widths: Vec<usize> = columns.iter().enumerate().map(needed).collect();
+    let used = |widths: &[usize]| {
+        widths.iter().filter(|width| **width > 0).map(|width| width + gap).sum::<usize>().saturating_sub(gap)
+    };
+    let mut spares: Vec<usize> = (0..columns.len()).filter(|index| columns[*index].spare > 0).collect();
+    spares.sort_by_key(|index| columns[*index].spare);
+    while let Some(index) = spares.pop_if(|_| used(&widths) > room) {
+        widths[index] = 0;
+    }
+    for fit in [Fit::Name, Fit::Rest] {
+        for index in (0..columns.len()).filter(|index| columns[*index].fit == fit) {
+            let wanted = if fit == Fit::Name { widest(index).min(room / 4) } else { room };
+            if widths[index] > 0 {
+                widths[index] += wanted.saturating_sub(widths[index]).min(room.saturating_sub(used(&widths)));
+            }
+        }
+    }
+    widths
+}

@@ -1,0 +1,139 @@
+//! One line of words with roles. This is the one place where outside text is made printable for the screen.
+
+use unicode_segmentation::UnicodeSegmentation;
+use unicode_width::UnicodeWidthStr;
+
+use crate::console::theme::Role;
+use crate::domain::text::printable;
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Text {
+    spans: Vec<(Role, String)>,
+}
+
+impl Text {
+    pub fn of(role: Role, words: impl AsRef<str>) -> Text {
+        Text::default().and(role, words)
+    }
+
+    pub fn plain(words: impl AsRef<str>) -> Text {
+        Text::of(Role::Text, words)
+    }
+
+    pub fn and(mut self, role: Role, words: impl AsRef<str>) -> Text {
+        self.push(role, &printable(words.as_ref()));
+        self
+    }
+
+    pub fn then(mut self, rest: Text) -> Text {
+        self.spans.extend(rest.spans);
+        self
+    }
+
+    /// Those that are not empty, two spaces apart.
+    pub fn spaced(parts: impl IntoIterator<Item = Text>) -> Text {
+        let parts = parts.into_iter().filter(|part| part.width() > 0);
+        parts.reduce(|line, part| line.and(Role::Text, "  ").then(part)).unwrap_or_default()
+    }
+
+    pub fn in_role(mut self, role: Role) -> Text {
+        self.spans.iter_mut().for_each(|span| span.0 = role);
+        self
+    }
+
+    pub fn spans(&self) -> &[(Role, String)] {
+        &self.spans
+    }
+
+    pub fn width(&self) -> usize {
+        self.graphemes().map(|(_, grapheme)| grapheme.width()).sum()
+    }
+
+    /// At most `width` columns, with a mark where it was cut.
+    pub fn clipped(&self, width: usize) -> Text {
+        let (mut kept, mut used) = (Vec::new(), 0);
+        for (role, grapheme) in self.graphemes() {
+            kept.push((role, grapheme));
+            used += grapheme.width();
+            if used > width {
+                while let Some((_, last)) = kept.pop_if(|_| used >= width) {
+                    used -= last.width();
+                }
+                kept.extend((width > 0).then_some((role, "…")));
+                break;
+            }
+        }
+        Text::from_graphemes(0, &kept)
+    }
+
+    /// Breaks at spaces where it can. Later lines keep the first one's indent.
+    pub fn wrap(&self, width: usize) -> Vec<Text> {
+        let graphemes: Vec<(Role, &str)> = self.graphemes().collect();
+        let is_space = |(_, grapheme): &(Role, &str)| *grapheme == " ";
+        let hanging = graphemes.iter().take_while(|grapheme| is_space(grapheme)).count().min(width / 2);
+        let (mut lines, mut rest, mut indent) = (Vec::new(), graphemes.as_slice(), 0);
+        loop {
+            let mut used = indent;
+            let overflow = rest.iter().position(|(_, grapheme)| {
+                used += grapheme.width();
+                used > width
+            });
+            let Some(overflow) = overflow else {
+                lines.extend((lines.is_empty() || !rest.is_empty()).then(|| Text::from_graphemes(indent, rest)));
+                return lines;
+            };
+            let space = rest[..=overflow].iter().rposition(is_space).filter(|at| *at > overflow / 2);
+            let (line, after) = rest.split_at(space.unwrap_or(overflow.max(1)));
+            lines.push(Text::from_graphemes(indent, line));
+            (rest, indent) = (&after[usize::from(space.is_some())..], hanging);
+        }
+    }
+
+    fn graphemes(&self) -> impl Iterator<Item = (Role, &str)> {
+        self.spans.iter().flat_map(|(role, words)| words.graphemes(true).map(|grapheme| (*role, grapheme)))
+    }
+
+    fn from_graphemes(indent: usize, graphemes: &[(Role, &str)]) -> Text {
+        let mut text = Text::plain(" ".repeat(indent));
+        graphemes.iter().for_each(|(role, grapheme)| text.push(*role, grapheme));
+        text
+    }
+
+    fn push(&mut self, role: Role, words: &str) {
+        match self.spans.last_mut() {
+            Some((last, known)) if *last == role => known.push_str(words),
+            _ => self.spans.push((role, words.to_owned())),
+        }
+    }
+}
+
+pub fn wrap_all(lines: &[Text], width: u16) -> Vec<Text> {
+    lines.iter().flat_map(|line| line.wrap(width.into())).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    fn words(text: &Text) -> String {
+        text.spans.iter().map(|(_, words)| words.as_str()).collect()
+    }
+
+    #[test]
+    fn wide_characters_are_never_split() {
+        assert_eq!(words(&Text::plain("日本語です").clipped(6)), "日本…");
+        assert_eq!(words(&Text::plain("日本語").clipped(6)), "日本語");
+    }
+
+    proptest! {
+        #[test]
+        fn wrapping_fits_and_loses_only_spaces(raw in "[a-c 日é👍]{0,80}", width in 4..30usize) {
+            let lines = Text::plain(&raw).wrap(width);
+            prop_assert!(lines.iter().all(|line| line.width() <= width));
+            prop_assert_eq!(lines.iter().map(words).collect::<String>().replace(' ', ""), raw.replace(' ', ""));
+            prop_assert!(Text::plain(&raw).clipped(width).width() <= width);
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! What each screen looks like.
+
+use std::sync::Arc;
+
+use crossterm::event::Event;
+use insta::assert_snapshot;
+use proptest::prelude::*;
+
+use super::{Desk, samples};
+use crate::console::message::Message;
+use crate::domain::plan::Progress;
+
+fn at_both_sizes(name: &str, desk: &mut Desk) {
+    for size in [(200, 50), (80, 24)] {
+        desk.size = size;
+        assert_snapshot!(format!("{name}_{}x{}", size.0, size.1), desk.frame());
+    }
+}
+
+#[test]
+fn views() {
+    let views = [
+        ("overview", ""),
+        ("session", "\n"),
+        ("call", "\ng\n"),
+        ("details", "d"),
+        ("incident", "\t\t\n"),
+        ("help", "?"),
+    ];
+    for (name, keys) in views {
+        let mut desk = Desk::busy();
+        desk.press(keys);
+        at_both_sizes(name, &mut desk);
+    }
+    at_both_sizes("welcome", &mut Desk::with(samples::empty()));
+}
+
+#[test]
+fn kill_and_recover_dialogs() {
+    for (name, key) in [("kill", "x"), ("recover_task", "r")] {
+        let mut desk = Desk::busy();
+        desk.plan(key);
+        assert_snapshot!(name, desk.frame());
+    }
+}
+
+#[test]
+fn the_purge_wizard() {
+    let mut desk = Desk::busy();
+    desk.press("p");
+    assert_snapshot!("purge_tenant", desk.frame());
+    let (ticket, _) = desk.plan("client_a\n");
+    at_both_sizes("purge_plan", &mut desk);
+    desk.press("client_a\n");
+    desk.console.update(Message::Progress(ticket, Progress { step: "style guides".into(), done: 10, total: 30 }));
+    desk.sees("░ 10 of 30");
+    desk.console.update(Message::Finished(ticket, samples::outcome(true, "Purged client_a.")));
+    assert_snapshot!("purge_done", desk.frame());
+}
+
+#[test]
+fn ascii_terminals_get_only_ascii() {
+    let mut desk = Desk::busy();
+    desk.theme.is_ascii = true;
+    let frame = desk.frame();
+    assert!(frame.is_ascii());
+    assert_snapshot!("ascii", frame);
+}
+
+#[test]
+fn the_header_says_why_the_picture_is_incomplete() {
+    let mut snapshot = samples::busy();
+    snapshot.problems.push("cannot read /srv/ops/incidents: permission denied".into());
+    Arc::make_mut(&mut snapshot.sessions[1]).dropped_records = 3;
+    let mut desk = Desk::with(snapshot);
+    desk.console.update(Message::FeedSilent);
+    desk.sees("✖ stale  ▲ 1 problem, 3 dropped (!)");
+    desk.press("!");
+    desk.sees("permission denied");
+    desk.sees("intel-scrape lost 3 records");
+}
+
+#[test]
+fn outside_text_stays_text() {
+    let hostile = "be\x1b[2J\x1b]0;title\x07fore\u{9b}\u{202e}";
+    let mut snapshot = samples::busy();
+    let incident = &mut Arc::make_mut(&mut snapshot.incidents)[0];
+    (incident.title, incident.body) = (hostile.into(), hostile.into());
+    for entry in Arc::make_mut(&mut snapshot.traffic.as_mut().unwrap().1) {
+        (entry.request, entry.response) = (Some(hostile.into()), Some(format!("{{\"a\":\"{hostile}\"}}")));
+    }
+    for keys in ["", "\ng\n", "\t\t\n", "/", "p"] {
+        let mut desk = Desk::with(snapshot.clone());
+        desk.press(keys);
+        desk.input(Event::Paste(hostile.into()));
+        let frame = desk.frame();
+        assert!(frame.contains("before") && !frame.contains(['\x1b', '\x07', '\u{9b}', '\u{202e}']), "{frame}");
+        assert!(!frame.contains("[2J"), "{frame}");
+    }
+}
+
+#[test]
+fn a_small_terminal_gets_one_line() {
+    let mut desk = Desk::busy();
+    desk.size = (50, 10);
+    assert_eq!(desk.frame().trim(), "Terminal too small: 50x10, needs 60x16.");
+}
+
+proptest! {
+    #[test]
+    fn any_keys_draw_at_any_size(keys in "[jkgGxrpdeoy?!/a\n\t\x1b]{0,12}", width in 0..220u16, height in 0..60u16) {
+        let mut desk = Desk::busy();
+        desk.size = (width, height);
+        for key in keys.chars() {
+            if let Some(super::Effect::Plan(ticket, request)) = desk.press(&key.to_string()).pop() {
+                desk.console.update(Message::Planned(ticket, Ok(samples::plan(request))));
+            }
+            let is_blank = desk.frame().trim().is_empty();
+            prop_assert_eq!(is_blank, width == 0 || height == 0);
+        }
+    }
+}

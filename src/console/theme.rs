@@ -1,0 +1,207 @@
+//! Styles by role. Views name roles only, and each theme holds just its differences from `dark`.
+
+use std::collections::BTreeMap;
+use std::io::Read;
+
+use anyhow::{Context, anyhow, bail};
+use ratatui::style::{Color, Modifier, Style};
+use toml::Spanned;
+
+use crate::domain::detection::Severity;
+use crate::domain::text::nearest;
+
+const BUILT_IN: [(&str, &str); 4] = [
+    ("dark", include_str!("../../themes/dark.toml")),
+    ("light", include_str!("../../themes/light.toml")),
+    ("high-contrast", include_str!("../../themes/high-contrast.toml")),
+    ("colour-blind", include_str!("../../themes/colour-blind.toml")),
+];
+
+const MAX_FILE_BYTES: usize = 64 * 1024;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Role {
+    Text,
+    Muted,
+    Strong,
+    Border,
+    Focus,
+    Selected,
+    Key,
+    Ok,
+    Info,
+    Warning,
+    Critical,
+    JsonKey,
+    JsonString,
+    JsonLiteral,
+}
+
+const ROLES: [(&str, Role); 14] = [
+    ("text", Role::Text),
+    ("muted", Role::Muted),
+    ("strong", Role::Strong),
+    ("border", Role::Border),
+    ("focus", Role::Focus),
+    ("selected", Role::Selected),
+    ("key", Role::Key),
+    ("ok", Role::Ok),
+    ("info", Role::Info),
+    ("warning", Role::Warning),
+    ("critical", Role::Critical),
+    ("json_key", Role::JsonKey),
+    ("json_string", Role::JsonString),
+    ("json_literal", Role::JsonLiteral),
+];
+
+impl From<Severity> for Role {
+    fn from(severity: Severity) -> Role {
+        match severity {
+            Severity::Info => Role::Info,
+            Severity::Warning => Role::Warning,
+            Severity::Critical => Role::Critical,
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Theme {
+    styles: [Style; ROLES.len()],
+    pub is_ascii: bool,
+}
+
+impl Theme {
+    /// A built-in theme by its name, or the user's by its path.
+    pub fn load(name: &str) -> anyhow::Result<Theme> {
+        let mut theme = Theme { styles: Default::default(), is_ascii: false };
+        theme.patch(BUILT_IN[0].1)?;
+        let spelling = name.replace("color", "colour");
+        match BUILT_IN.iter().find(|(known, _)| *known == spelling) {
+            Some((_, source)) => theme.patch(source)?,
+            None if name.contains('/') || name.ends_with(".toml") => {
+                read(name).and_then(|source| theme.patch(&source)).with_context(|| format!("theme {name}"))?;
+            }
+            None => {
+                let names = BUILT_IN.map(|(name, _)| name).join(", ");
+                bail!("there is no theme {name:?}; use one of {names}, or the path of a .toml file");
+            }
+        }
+        Ok(theme)
+    }
+
+    /// Drops what the terminal cannot show. `variable` reads the environment.
+    pub fn fitted(mut self, variable: impl Fn(&str) -> Option<String>) -> Theme {
+        let set = |name: &str| variable(name).filter(|value| !value.is_empty());
+        if set("NO_COLOR").is_some() {
+            self.styles = self.styles.map(|style| Style { fg: None, bg: None, ..style });
+        }
+        // ssh and sudo often pass on no locale at all, from terminals that show UTF-8 well.
+        let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(set);
+        self.is_ascii = locale.is_some_and(|locale| !locale.to_lowercase().replace('-', "").contains("utf8"));
+        self
+    }
+
+    pub fn style(&self, role: Role) -> Style {
+        self.styles[role as usize]
+    }
+
+    fn patch(&mut self, source: &str) -> anyhow::Result<()> {
+        let line = |offset: usize| 1 + source.bytes().take(offset).filter(|byte| *byte == b'\n').count();
+        let entries: BTreeMap<String, Spanned<String>> = toml::from_str(source).map_err(|error| {
+            let line = line(error.span().map_or(0, |span| span.start));
+            anyhow!("line {line}: {}; write one role a line, as in critical = \"bold red\"", error.message())
+        })?;
+        for (name, words) in entries {
+            let line = line(words.span().start);
+            let Some((_, role)) = ROLES.iter().find(|(known, _)| *known == name) else {
+                let meant = nearest(&name, ROLES.map(|(name, _)| name)).unwrap_or_default();
+                bail!("line {line}: there is no role {name:?}; did you mean {meant}?");
+            };
+            self.styles[*role as usize] = parse_style(words.get_ref()).with_context(|| format!("line {line}"))?;
+        }
+        Ok(())
+    }
+}
+
+fn read(path: &str) -> anyhow::Result<String> {
+    let mut source = String::new();
+    std::fs::File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_string(&mut source)?;
+    anyhow::ensure!(source.len() <= MAX_FILE_BYTES, "a theme file holds at most {MAX_FILE_BYTES} bytes");
+    Ok(source)
+}
+
+fn parse_style(words: &str) -> anyhow::Result<Style> {
+    let colour = |word: &str| {
+        word.parse::<Color>().map_err(|_| {
+            anyhow!("{word:?} is no colour; use a name such as red or light-blue, a number up to 255, or #rrggbb")
+        })
+    };
+    let mut style = Style::new();
+    let mut words = words.split_whitespace();
+    while let Some(word) = words.next() {
+        style = match Modifier::from_name(&word.to_uppercase()) {
+            Some(modifier) => style.add_modifier(modifier),
+            None if word == "on" => style.bg(colour(words.next().unwrap_or_default())?),
+            None => style.fg(colour(word)?),
+        };
+    }
+    Ok(style)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn from_file(source: &str) -> anyhow::Result<Theme> {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        std::fs::write(&file, source).unwrap();
+        Theme::load(file.path().to_str().unwrap())
+    }
+
+    fn fitted(variables: &[(&str, &str)]) -> Theme {
+        let variable = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string());
+        Theme::load("light").unwrap().fitted(variable)
+    }
+
+    #[test]
+    fn built_in_themes_need_only_16_colours() {
+        for (name, _) in BUILT_IN {
+            let colours = Theme::load(name).unwrap().styles.into_iter().flat_map(|style| [style.fg, style.bg]);
+            assert!(!colours.flatten().any(|colour| matches!(colour, Color::Rgb(..) | Color::Indexed(_))), "{name}");
+        }
+    }
+
+    #[test]
+    fn a_users_file_holds_only_differences() {
+        let theme = from_file("\u{feff}# mine\r\ncritical = \"bold #ff8800 on black\"\r\n").unwrap();
+        assert_eq!(theme.style(Role::Critical), Style::new().bold().fg(Color::Rgb(255, 136, 0)).bg(Color::Black));
+        assert_eq!(theme.style(Role::Ok), Theme::load("dark").unwrap().style(Role::Ok));
+    }
+
+    #[test]
+    fn mistakes_name_the_line_and_the_fix() {
+        let cases = [
+            ("ok = \"red\"\ncritcal = \"red\"", "line 2: there is no role \"critcal\"; did you mean critical?"),
+            ("ok = \"bold gren\"", "line 1: \"gren\" is no colour"),
+            ("\nok = 3", "line 2: invalid type"),
+        ];
+        for (source, expected) in cases {
+            let error = format!("{:#}", from_file(source).unwrap_err());
+            assert!(error.contains(expected), "{error}");
+        }
+        assert!(Theme::load("drak").unwrap_err().to_string().contains("dark, light"));
+    }
+
+    #[test]
+    fn only_an_explicit_locale_turns_utf8_off() {
+        assert!(!fitted(&[]).is_ascii);
+        assert!(!fitted(&[("LC_ALL", ""), ("LANG", "de_DE.utf8")]).is_ascii);
+        assert!(fitted(&[("LC_ALL", "C"), ("LANG", "en_US.UTF-8")]).is_ascii);
+    }
+
+    #[test]
+    fn no_color_keeps_emphasis() {
+        assert_eq!(fitted(&[("NO_COLOR", "1")]).style(Role::Critical), Style::new().bold());
+        assert!(fitted(&[("NO_COLOR", "")]).style(Role::Critical).fg.is_some());
+    }
+}

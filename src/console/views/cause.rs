@@ -1,0 +1,180 @@
+//! The selected session in words: what is wrong, the next key to press, and its facts.
+
+use std::time::Duration;
+
+use ratatui::layout::Rect;
+
+use crate::console::keymap::Action;
+use crate::console::paint::figures::{self, fact};
+use crate::console::paint::{Canvas, Text, wrap_all};
+use crate::console::state::Console;
+use crate::console::theme::Role;
+use crate::domain::event::{Identity, Without};
+use crate::domain::snapshot::Snapshot;
+use crate::domain::summary::{Coverage, Finding, State, Summary};
+use crate::domain::text::{count, duration};
+use crate::domain::time::Time;
+
+pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, with_facts: bool) {
+    let Some(session) = console.lists.session() else {
+        canvas.panel(area, "No session selected", Text::default(), false);
+        return;
+    };
+    let snapshot = &console.lists.snapshot;
+    let note = Text::of(Role::Muted, format!("{}, {}", session.coverage.as_str(), session.policy.profile));
+    let inside = canvas.panel(area, session.id.as_str(), note, false);
+    let height = usize::from(inside.height);
+
+    // The next step is kept in sight, however long the cause is.
+    let more = Text::plain(" ").then(figures::hint(&console.keymap, Action::Details, "more"));
+    let next = shortened(next_step(session, console).as_slice(), inside.width, height / 2, &more);
+    let mut lines = shortened(&situation(session, snapshot.now), inside.width, height - next.len(), &more);
+    lines.extend(next);
+    if with_facts {
+        lines.extend((height > 10).then(Text::default));
+        lines.extend(facts(session, snapshot));
+    }
+    canvas.lines(inside, &lines);
+}
+
+/// Wrapped to at most `height` lines, ending with `more` if that cut it short.
+fn shortened(text: &[Text], width: u16, height: usize, more: &Text) -> Vec<Text> {
+    let mut lines = wrap_all(text, width);
+    if lines.len() > height {
+        lines.truncate(height);
+        let room = usize::from(width).saturating_sub(more.width());
+        let last = lines.pop().map(|last| last.and(Role::Text, "…").clipped(room).then(more.clone()));
+        lines.extend(last);
+    }
+    lines
+}
+
+/// Everything that is known of a session.
+pub fn details(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
+    let mut lines = facts(session, snapshot);
+    for Finding { at, active, detection } in &session.findings {
+        let heading = format!("{}: {}", detection.severity.as_str(), detection.kind.as_str());
+        let when = format!("  {}{}", figures::timestamp(*at, snapshot), if *active { "" } else { ", over now" });
+        lines.extend([
+            Text::default(),
+            figures::marked(detection.severity.into(), &heading).and(Role::Muted, when),
+            Text::plain(format!("  {}.", detection.message)),
+            Text::plain(format!("  {}", detection.advice)),
+        ]);
+    }
+    lines
+}
+
+fn ago(time: Time, now: Time) -> String {
+    duration(Duration::from_secs(now.since(time).as_secs().max(1)))
+}
+
+fn situation(session: &Summary, now: Time) -> Vec<Text> {
+    let last_active = format!("Last active {} ago.", ago(session.active_at, now));
+    let finding = session.findings.first();
+    let state = match (&session.killed_by, session.state) {
+        (Some(kill), _) => {
+            let rest =
+                if session.is_live { "Its calls are refused; some of its processes still run." } else { &last_active };
+            Text::of(Role::Warning, format!("Killed by {}. ", kill.by())).and(Role::Text, rest)
+        }
+        (None, State::Ended) => {
+            let status = session.exit_status.map(|status| format!(" with status {status}")).unwrap_or_default();
+            Text::of(Role::Strong, format!("Ended{status}. ")).and(Role::Text, last_active)
+        }
+        _ if session.trouble().is_some() => Text::default(),
+        _ => Text::of(Role::Ok, "No guard sees a fault. ").and(Role::Text, last_active),
+    };
+    let cause = finding.map(|Finding { at, active, detection }| {
+        let status = detection.kind.status();
+        let lead = match (active, session.state) {
+            (true, State::Running) => {
+                Text::of(detection.severity.into(), format!("{} for {}:", figures::capitalised(status), ago(*at, now)))
+            }
+            _ => Text::of(Role::Strong, format!("{} {} ago:", figures::capitalised(status), ago(*at, now))),
+        };
+        lead.and(Role::Text, format!(" {}.", detection.message))
+    });
+    let mut lines: Vec<Text> = [state].into_iter().filter(|state| state.width() > 0).chain(cause).collect();
+    if session.trouble().is_none() && session.state == State::Running {
+        lines.push(Text::plain(format!("Limits: {}.", session.policy.limits_in_words())));
+        if session.cost.is_none() {
+            lines.push(Text::of(Role::Muted, "Cost is unknown: no model usage has been seen."));
+        }
+    }
+    lines.extend(session.recovery_of.as_ref().map(|original| Text::plain(format!("It is the retry of {original}."))));
+    lines
+}
+
+fn next_step(session: &Summary, console: &Console) -> Option<Text> {
+    if let Some(retry) = &session.recovered_as {
+        return Some(Text::plain(format!("Recovered as {retry}.")));
+    }
+    let fault = session.trouble()?;
+    let hint = |action, words: &str| figures::hint(&console.keymap, action, words);
+    let can_act = !console.is_read_only;
+    let step = if can_act && fault.kind.is_corruption() && session.recovery_obstacle().is_none() {
+        let limits = session.policy.halved().limits_in_words();
+        hint(Action::Recover, &format!("restarts it {}, with {limits}.", Without::default().in_words()))
+    } else if can_act && session.state == State::Running {
+        let kill = match session.coverage {
+            Coverage::Supervised => "kills it. ",
+            Coverage::Tapped => "refuses its calls and stops its servers. ",
+        };
+        let other = match fault.evidence {
+            Some(_) => hint(Action::Evidence, "shows the evidence."),
+            None => hint(Action::Details, "says how to raise the limit."),
+        };
+        hint(Action::Kill, kill).then(other)
+    } else {
+        Text::plain(&fault.advice)
+    };
+    Some(step)
+}
+
+fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
+    let Summary { policy, .. } = session;
+    let cap = policy.max_iterations.map_or(", no cap".to_owned(), |cap| format!(" of {cap}"));
+    let ceiling = policy.max_cost.map_or("no ceiling".to_owned(), |ceiling| format!("ceiling {ceiling}"));
+    let cost = session.cost.map_or("unknown".to_owned(), |cost| cost.to_string());
+    let burn = session.burn.map(|burn| format!(", {burn} in the last minute")).unwrap_or_default();
+    let turns = session.turns.map(|turns| format!("; {}", count(turns, "model turn"))).unwrap_or_default();
+    let (recent, window) = (session.errors_in_window.len(), policy.error_window_seconds);
+    let coverage = match session.coverage {
+        Coverage::Supervised => "can refuse calls, kill and recover",
+        Coverage::Tapped => "can refuse calls and stop servers, but not the agent",
+    };
+    let identity = match session.identity {
+        Identity::Job => "its requests",
+        Identity::Explicit => "an explicit id",
+        Identity::Run => "mcpops run",
+        Identity::Host => "its host",
+        Identity::Ancestor => "a guess from its parent process",
+    };
+    let facts = [
+        ("Calls", Some(format!("{}{cap}{turns}", session.iterations))),
+        ("Cost", Some(format!("{cost} ({ceiling}){burn}"))),
+        ("Errors", Some(format!("{recent} in the last {window} s, {} in all", session.errors))),
+        (
+            "Tokens",
+            session.tokens.map(|used| {
+                format!(
+                    "{} in, {} out; cache {} read, {} written",
+                    used.input, used.output, used.cache_read, used.cache_write
+                )
+            }),
+        ),
+        ("Tenant", session.tenant.as_ref().map(ToString::to_string)),
+        ("Servers", (!session.servers.is_empty()).then(|| session.servers.join(", "))),
+        ("Coverage", Some(format!("{}: {coverage}", session.coverage.as_str()))),
+        ("Agent", Some(format!("{} on {}", session.program.as_deref().unwrap_or("unknown"), session.machine))),
+        ("Folder", session.directory.as_ref().map(|directory| directory.display().to_string())),
+        ("Started", Some(figures::timestamp(session.started_at, snapshot))),
+        ("Named by", Some(identity.to_owned())),
+        ("Retry of", session.recovery_of.as_ref().map(ToString::to_string)),
+        ("Retry", session.recovered_as.as_ref().map(ToString::to_string)),
+        ("Killed by", session.killed_by.as_ref().map(|kill| kill.by())),
+        ("Dropped", (session.dropped_records > 0).then(|| count(session.dropped_records, "record"))),
+    ];
+    facts.into_iter().filter_map(|(label, value)| Some(fact(label, value?))).collect()
+}

@@ -1,0 +1,73 @@
+//! The bottom lines: the last result, then the filter being typed or the keys that work here.
+
+use ratatui::layout::{Margin, Rect};
+
+use crate::console::keymap::Action;
+use crate::console::lists::Panel;
+use crate::console::paint::{Canvas, Text, figures, rows, split_left, split_top};
+use crate::console::state::{Console, Page};
+use crate::console::theme::Role;
+
+const MAX_NOTICE_ROWS: usize = 4;
+
+/// Returns the part of `area` that it left free.
+pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) -> Rect {
+    let mut notice = match &console.notice {
+        Some(notice) if console.dialog.is_none() => {
+            figures::marked(notice.role, &notice.text).wrap(usize::from(area.width - 2))
+        }
+        _ => Vec::new(),
+    };
+    notice.truncate(MAX_NOTICE_ROWS);
+    let (free, bottom) = split_top(area, area.height - 1 - rows(notice.len()));
+    let (notice_area, last) = split_top(bottom.inner(Margin::new(1, 0)), rows(notice.len()));
+    canvas.lines(notice_area, &notice);
+    if let Some(prompt) = &console.prompt {
+        let hints = figures::hints(&console.keymap, &[(Action::Open, "keep"), (Action::Back, "clear")]);
+        let (field, rest) = split_left(last, last.width.saturating_sub(rows(hints.width() + 1)));
+        canvas.field(field, "/", prompt, true);
+        canvas.right(rest, &hints);
+    } else if console.dialog.is_none() {
+        canvas.line(last, &hints(console, last.width.into()));
+    }
+    free
+}
+
+fn hints(console: &Console, width: usize) -> Text {
+    let acting = [(Action::Kill, "kill"), (Action::Recover, "recover")];
+    let mut hints = Vec::new();
+    match &console.page {
+        Some((page, _)) => {
+            hints.extend([(Action::Back, "back"), (Action::Down, "scroll")]);
+            if matches!(page, Page::Details | Page::Entry(_) | Page::Incident(_)) {
+                hints.extend(acting);
+            }
+        }
+        None if console.lists.snapshot.sessions.is_empty() && console.panel == Panel::Sessions => {
+            hints.extend([(Action::Purge, "purge"), (Action::Next, "incidents")]);
+        }
+        None => {
+            if console.lists.filter(console.panel).is_set() {
+                hints.push((Action::Back, "clear"));
+            } else if console.panel != Panel::Sessions {
+                hints.push((Action::Back, "back"));
+            }
+            hints.push((Action::Open, "open"));
+            hints.extend(acting);
+            hints.extend((!console.is_zoomed).then_some((Action::Purge, "purge")));
+            hints.push((Action::Filter, "filter"));
+            hints.extend((!console.is_zoomed).then_some((Action::Next, "panel")));
+            hints.extend([(Action::Details, "details"), (Action::Evidence, "evidence")]);
+        }
+    }
+    let hint = |(action, words): &(Action, &str)| {
+        let hint = figures::hint(&console.keymap, *action, words);
+        if console.obstacle(*action).is_some() { hint.in_role(Role::Muted) } else { hint }
+    };
+    loop {
+        let line = Text::spaced(hints.iter().chain(&[(Action::Help, "help"), (Action::Quit, "quit")]).map(hint));
+        if line.width() <= width || hints.pop().is_none() {
+            return line;
+        }
+    }
+}

@@ -1,0 +1,63 @@
+//! The top line: the totals, and every reason not to trust them.
+
+use ratatui::layout::Rect;
+
+use crate::console::keymap::Action;
+use crate::console::paint::{Canvas, Text, figures, rows, split_left};
+use crate::console::state::Console;
+use crate::console::theme::Role;
+use crate::domain::snapshot::Snapshot;
+use crate::domain::summary::State;
+use crate::domain::text::count;
+
+pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let snapshot = &console.lists.snapshot;
+    let mut left = vec![Text::of(Role::Focus, " mcpops")];
+    left.extend(console.is_read_only.then(|| Text::of(Role::Warning, "read-only")));
+    left.extend(console.is_stale.then(|| figures::marked(Role::Critical, "stale")));
+    if !console.has_snapshot {
+        return canvas.line(area, &Text::spaced(left));
+    }
+    left.extend(doubts(console));
+    left.extend(counts(snapshot));
+    let left = Text::spaced(left);
+    canvas.line(area, &left);
+
+    // From the most needed to the least.
+    let mut right = Vec::new();
+    right.extend(snapshot.burn().map(|burn| Text::plain(format!("{burn}/min"))));
+    right.extend(snapshot.spent_today.map(|cost| Text::plain(format!("{cost} today"))));
+    right.push(Text::of(Role::Muted, figures::clock(snapshot.now, snapshot)));
+    let room = split_left(Rect { width: area.width - 1, ..area }, rows(left.width() + 2)).1;
+    while Text::spaced(right.clone()).width() > room.width.into() {
+        right.pop();
+    }
+    canvas.right(room, &Text::spaced(right));
+}
+
+fn doubts(console: &Console) -> Option<Text> {
+    let snapshot = &console.lists.snapshot;
+    let problems = snapshot.problems.len() as u64;
+    let dropped = snapshot.sessions.iter().map(|session| session.dropped_records).fold(0, u64::saturating_add);
+    let mut doubts = Vec::new();
+    doubts.extend((problems > 0).then(|| count(problems, "problem")));
+    doubts.extend((dropped > 0).then(|| format!("{dropped} dropped")));
+    let key = console.keymap.key(Action::Problems);
+    (!doubts.is_empty()).then(|| figures::marked(Role::Warning, &format!("{} ({key})", doubts.join(", "))))
+}
+
+fn counts(snapshot: &Snapshot) -> Vec<Text> {
+    let live = || snapshot.sessions.iter().filter(|session| session.is_live);
+    let mut counts = vec![Text::plain(format!("{} live", live().count()))];
+    let running = live().filter(|session| session.state == State::Running);
+    let troubles: Vec<_> = running.filter_map(|session| session.trouble()).collect();
+    if let Some(worst) = troubles.first() {
+        let status = worst.kind.status();
+        let is_one_kind = troubles.iter().all(|trouble| trouble.kind.status() == status);
+        let words = format!("{} {}", troubles.len(), if is_one_kind { status } else { "in trouble" });
+        counts.push(Text::of(worst.severity.into(), words));
+    }
+    let open = snapshot.incidents.iter().filter(|incident| incident.is_open()).count() as u64;
+    counts.extend((open > 0).then(|| Text::of(Role::Warning, count(open, "open incident"))));
+    counts
+}

@@ -1,0 +1,72 @@
+//! Incidents, ours and other systems': the list, and one in full.
+
+use ratatui::layout::Rect;
+
+use super::{empty_list, list_note};
+use crate::console::lists::Panel;
+use crate::console::paint::figures::{self, fact};
+use crate::console::paint::table::{self, Fit, Row, column};
+use crate::console::paint::{Canvas, Text};
+use crate::console::state::Console;
+use crate::console::theme::Role;
+use crate::domain::incident::Incident;
+use crate::domain::snapshot::Snapshot;
+use crate::domain::text::{bytes, prefix};
+
+/// A page is laid out for every frame, so its length is bounded.
+const MAX_BODY_BYTES: usize = 64_000;
+
+pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let (list, snapshot) = (&console.lists.incidents, &console.lists.snapshot);
+    let has_focus = console.panel == Panel::Incidents;
+    let inside = canvas.panel(area, "Incidents", list_note(list), has_focus);
+    if list.len() == 0 {
+        return canvas.line(inside, &empty_list(list, "None."));
+    }
+    let columns = [
+        column("", Fit::Word, 8, 0),
+        column("", Fit::Name, 8, 0),
+        column("", Fit::Rest, 52, 0),
+        column("", Fit::Word, 0, 1),
+    ];
+    let row = |(index, is_selected): (&usize, bool)| Row {
+        cells: cells(&snapshot.incidents[*index], snapshot),
+        is_selected: is_selected && has_focus,
+    };
+    table::draw(canvas, inside, &columns, list.visible(inside.height.into()).map(row).collect(), has_focus);
+}
+
+fn cells(incident: &Incident, snapshot: &Snapshot) -> Vec<Text> {
+    let status = (incident.status != "open").then(|| Text::of(Role::Muted, &incident.status).clipped(12));
+    let origin = (!incident.ours).then(|| Text::of(Role::Muted, "external"));
+    let cells = [
+        Text::of(Role::Muted, figures::clock(incident.time, snapshot)),
+        Text::of(incident.level().into(), &incident.severity),
+        Text::plain(&incident.title),
+        Text::spaced(status.into_iter().chain(origin)),
+    ];
+    cells.into_iter().map(|cell| if incident.is_open() { cell } else { cell.in_role(Role::Muted) }).collect()
+}
+
+pub fn details(incident: &Incident, snapshot: &Snapshot) -> Vec<Text> {
+    let mut lines = vec![
+        Text::of(Role::Strong, &incident.title),
+        Text::spaced([
+            figures::marked(incident.level().into(), &incident.severity),
+            Text::plain(&incident.status),
+            Text::plain(figures::timestamp(incident.time, snapshot)),
+        ]),
+    ];
+    let Incident { category, session, server, tenant, .. } = incident;
+    let known = [("Category", category), ("Session", session), ("Server", server), ("Tenant", tenant)];
+    lines.extend(known.into_iter().filter_map(|(label, value)| Some(fact(label, value.as_ref()?))));
+    lines.extend([fact("File", incident.path.to_string_lossy()), Text::default()]);
+    let body = prefix(&incident.body, MAX_BODY_BYTES);
+    let line = |line: &str| Text::of(if line.starts_with('#') { Role::Strong } else { Role::Text }, line);
+    lines.extend(body.trim().lines().map(line));
+    if body.len() < incident.body.len() {
+        let rest = bytes((incident.body.len() - body.len()) as u64);
+        lines.push(figures::marked(Role::Warning, &format!("The file holds {rest} more.")));
+    }
+    lines
+}

@@ -1,0 +1,124 @@
+//! The screen's layout. Each panel and page has its own file, and drawing reads no file and no clock.
+
+mod cause;
+mod entry;
+mod footer;
+mod header;
+mod incidents;
+mod pages;
+mod sessions;
+mod traffic;
+mod welcome;
+
+use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+
+use super::dialogs;
+use super::list::List;
+use super::lists::Panel;
+use super::message::Ticket;
+use super::paint::{Canvas, Text, rows, split_left, split_top};
+use super::state::Console;
+use super::theme::{Role, Theme};
+
+const LEAST_SIZE: (u16, u16) = (60, 16);
+/// From this width on, panels stand side by side.
+const WIDE: u16 = 150;
+
+/// Returns the plan that this frame asks the operator about, if any.
+pub fn draw(console: &Console, theme: &Theme, buffer: &mut Buffer) -> Option<Ticket> {
+    let screen = buffer.area;
+    let mut canvas = Canvas::new(buffer, theme);
+    let (width, height) = LEAST_SIZE;
+    let fits = screen.width >= width && screen.height >= height;
+    if fits {
+        draw_screen(&mut canvas, screen, console);
+    } else {
+        let words = format!("Terminal too small: {}x{}, needs {width}x{height}.", screen.width, screen.height);
+        canvas.lines(screen, &Text::plain(words).wrap(screen.width.into()));
+    }
+    canvas.finish();
+    console.dialog.as_ref().filter(|_| fits)?.question()
+}
+
+fn draw_screen(canvas: &mut Canvas, screen: Rect, console: &Console) {
+    let (top, rest) = split_top(screen, 1);
+    header::draw(canvas, top, console);
+    let body = footer::draw(canvas, rest, console);
+    match &console.page {
+        Some((page, scroll)) => pages::draw(canvas, body, console, page, scroll),
+        None if console.lists.snapshot.sessions.is_empty() => draw_without_sessions(canvas, body, console),
+        None if console.is_zoomed => draw_session(canvas, body, console),
+        None if body.width >= WIDE => draw_wide(canvas, body, console),
+        None => draw_stacked(canvas, body, console),
+    }
+    if let Some(dialog) = &console.dialog {
+        dialogs::draw(canvas, rest, dialog, &console.keymap);
+    }
+}
+
+/// A panel with `inside` rows of content, and the area of the next, which shares its lower border.
+fn stack(area: Rect, inside: u16) -> (Rect, Rect) {
+    (split_top(area, inside + 2).0, split_top(area, inside + 1).1)
+}
+
+fn draw_stacked(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let lists = &console.lists;
+    let room = area.height.saturating_sub(5);
+    let cause = (room / 4).clamp(2, 5);
+    let most_incidents = if console.panel == Panel::Incidents { room / 3 } else { room / 7 };
+    let incidents = rows(lists.incidents.len()).min(most_incidents).max(1);
+    let shared = room.saturating_sub(cause + incidents);
+    let most_sessions = if console.panel == Panel::Sessions { shared * 2 / 3 } else { shared / 3 };
+    let sessions = rows(lists.sessions.len() + 1).min(most_sessions).max(2);
+
+    let (sessions_area, rest) = stack(area, sessions);
+    let (cause_area, rest) = stack(rest, cause);
+    let (traffic_area, incidents_area) = stack(rest, shared.saturating_sub(sessions));
+    sessions::draw(canvas, sessions_area, console);
+    cause::draw(canvas, cause_area, console, false);
+    traffic::draw(canvas, traffic_area, console);
+    incidents::draw(canvas, incidents_area, console);
+}
+
+fn draw_wide(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let sessions = rows(console.lists.sessions.len()).saturating_add(3).max(8).min(area.height * 2 / 5);
+    let (top, bottom) = split_top(area, sessions);
+    let (left, right) = split_left(bottom, bottom.width * 3 / 5);
+    let (cause_area, incidents_area) = stack(right, (right.height.saturating_sub(3) * 2 / 3).min(20));
+    sessions::draw(canvas, top, console);
+    traffic::draw(canvas, left, console);
+    cause::draw(canvas, cause_area, console, true);
+    incidents::draw(canvas, incidents_area, console);
+}
+
+fn draw_session(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let is_wide = area.width >= WIDE;
+    let (cause_area, traffic_area) =
+        if is_wide { split_left(area, area.width / 3) } else { stack(area, area.height / 3) };
+    cause::draw(canvas, cause_area, console, true);
+    traffic::draw(canvas, traffic_area, console);
+}
+
+fn draw_without_sessions(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let incidents = rows(console.lists.snapshot.incidents.len());
+    if incidents == 0 && console.panel != Panel::Incidents {
+        return welcome::draw(canvas, area, console);
+    }
+    let share = if console.panel == Panel::Incidents { area.height / 2 } else { area.height / 5 };
+    let (top, bottom) = stack(area, area.height.saturating_sub(3 + incidents.min(share).max(1)));
+    welcome::draw(canvas, top, console);
+    incidents::draw(canvas, bottom, console);
+}
+
+/// For a panel's border: its filter, and where the cursor is.
+fn list_note<Id: PartialEq, Row>(list: &List<Id, Row>) -> Text {
+    let filter = list.filter.is_set().then(|| Text::of(Role::Warning, format!("/{}", list.filter.text())));
+    let position = (list.len() > 0).then(|| Text::of(Role::Muted, format!("{} of {}", list.position(), list.len())));
+    Text::spaced(filter.into_iter().chain(position))
+}
+
+/// Stands in for a list's rows when it has none.
+fn empty_list<Id: PartialEq, Row>(list: &List<Id, Row>, unfiltered: &str) -> Text {
+    Text::of(Role::Muted, if list.filter.is_set() { "Nothing matches the filter." } else { unfiltered })
+}

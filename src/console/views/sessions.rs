@@ -1,0 +1,122 @@
+//! The sessions, worst first. Only the rows in sight are built.
+
+use ratatui::layout::Rect;
+
+use super::{empty_list, list_note};
+use crate::console::lists::Panel;
+use crate::console::paint::table::{self, Fit, Row, column};
+use crate::console::paint::{Canvas, Text, figures};
+use crate::console::state::Console;
+use crate::console::theme::Role;
+use crate::domain::snapshot::Cost;
+use crate::domain::summary::{Coverage, State, Summary};
+use crate::domain::text::duration;
+use crate::domain::time::Time;
+
+/// From this width on, bars are longer and words are spelled out.
+const ROOMY: u16 = 130;
+
+pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let (list, snapshot) = (&console.lists.sessions, &console.lists.snapshot);
+    let has_focus = console.panel == Panel::Sessions;
+    let inside = canvas.panel(area, "Sessions", list_note(list), has_focus);
+    let visible = list.visible(inside.height.saturating_sub(1).into());
+    let visible: Vec<_> = visible.map(|(index, is_selected)| (&*snapshot.sessions[*index], is_selected)).collect();
+    let Some((first, _)) = visible.first() else {
+        return canvas.line(inside, &empty_list(list, ""));
+    };
+    let window = first.policy.error_window_seconds;
+    let is_one_window = visible.iter().all(|(session, _)| session.policy.error_window_seconds == window);
+    let errors = if is_one_window { format!("ERR/{window}s") } else { "ERRORS".to_owned() };
+    let is_roomy = inside.width >= ROOMY;
+    let columns = [
+        column("SESSION", Fit::Name, 14, 0),
+        column("TENANT", Fit::Name, 8, 2),
+        column("STATUS", Fit::Word, 8, 0),
+        column("CALLS", Fit::Figure, 5, 0),
+        column("", Fit::Word, 0, 4),
+        column("COST", Fit::Figure, 6, 0),
+        column(if is_roomy { "CEILING" } else { "" }, Fit::Word, 0, 5),
+        column("$/MIN", Fit::Figure, 6, 1),
+        column(&errors, Fit::Word, 0, 0),
+        column(if is_roomy { "COVERAGE" } else { "VIA" }, Fit::Word, 0, 3),
+        column("AGE", Fit::Figure, 6, 6),
+        column("AGENT", Fit::Name, 8, 8),
+        column("DETECTIONS", Fit::Rest, 24, 7),
+    ];
+    let row = |(session, is_selected)| Row { cells: cells(session, snapshot.now, is_roomy), is_selected };
+    table::draw(canvas, inside, &columns, visible.into_iter().map(row).collect(), has_focus);
+}
+
+fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
+    let Summary { policy, iterations, cost, .. } = session;
+    let gauge = |part: u64, whole: u64| {
+        let role = match part as f64 / whole as f64 {
+            ..0.8 => Role::Ok,
+            ..1.0 => Role::Warning,
+            _ => Role::Critical,
+        };
+        figures::bar(part, whole, if is_roomy { 10 } else { 5 }, role)
+    };
+    let ceiling = policy.max_cost.filter(|_| is_roomy).map(|ceiling| {
+        let gauge = cost.map(|cost| gauge(cost.amount.0, ceiling.0).and(Role::Text, " "));
+        gauge.unwrap_or_default().and(Role::Muted, ceiling.to_string())
+    });
+    let cells = [
+        Text::plain(session.id.as_str()),
+        session.tenant.as_ref().map_or(Text::of(Role::Muted, "-"), |tenant| Text::plain(tenant.as_str())),
+        status(session),
+        Text::plain(policy.max_iterations.map_or(iterations.to_string(), |cap| format!("{iterations}/{cap}"))),
+        policy.max_iterations.map(|cap| gauge(*iterations, cap)).unwrap_or_default(),
+        money(*cost),
+        ceiling.unwrap_or_default(),
+        if session.is_live { money(session.burn) } else { Text::plain("-") },
+        errors(session, now, if is_roomy { 10 } else { 4 }),
+        Text::plain(match session.coverage {
+            coverage if is_roomy => coverage.as_str(),
+            Coverage::Supervised => "run",
+            Coverage::Tapped => "tap",
+        }),
+        Text::plain(duration(std::time::Duration::from_secs(now.since(session.started_at).as_secs().max(1)))),
+        Text::plain(session.program.as_deref().unwrap_or("-")),
+        Text::spaced(session.findings.iter().map(|finding| {
+            let role = if finding.active { finding.detection.severity.into() } else { Role::Muted };
+            Text::of(role, finding.detection.kind.as_str())
+                .and(Role::Muted, if finding.active { "" } else { " (over)" })
+        })),
+    ];
+    cells.into_iter().map(|cell| if session.is_live { cell } else { cell.in_role(Role::Muted) }).collect()
+}
+
+fn status(session: &Summary) -> Text {
+    let word = session.status();
+    match (session.state, session.trouble()) {
+        (State::Running, Some(fault)) => figures::marked(fault.severity.into(), word),
+        (State::Running, None) => Text::of(Role::Ok, format!("● {word}")),
+        (State::Killed, _) => Text::of(Role::Warning, format!("■ {word}")),
+        (State::Ended, _) => Text::plain(format!("○ {word}")),
+    }
+}
+
+fn money(cost: Option<Cost>) -> Text {
+    cost.map_or(Text::of(Role::Muted, "?"), |cost| Text::plain(cost.to_string()))
+}
+
+/// The error window in slices, oldest first, then its count.
+fn errors(session: &Summary, now: Time, slices: usize) -> Text {
+    let window = session.policy.error_window().as_millis().max(1);
+    let mut counts = vec![0usize; slices];
+    for at in &session.errors_in_window {
+        let age = (now.since(*at).as_millis() * slices as u128 / window).min(slices as u128 - 1);
+        counts[slices - 1 - age as usize] += 1;
+    }
+    let slice = |line: Text, count: usize| match count {
+        0 => line.and(Role::Muted, "▁"),
+        1 => line.and(Role::Warning, "▃"),
+        2 => line.and(Role::Warning, "▅"),
+        _ => line.and(Role::Critical, "█"),
+    };
+    let total = session.errors_in_window.len();
+    let role = if total == 0 { Role::Muted } else { Role::Warning };
+    counts.into_iter().fold(Text::default(), slice).and(role, format!(" {total:>2}"))
+}

@@ -1,0 +1,87 @@
+//! The selected session's latest traffic, one exchange a row.
+
+use ratatui::layout::Rect;
+
+use super::{empty_list, list_note};
+use crate::console::keymap::Action;
+use crate::console::lists::{Panel, Run};
+use crate::console::paint::table::{self, Fit, Row, column};
+use crate::console::paint::{Canvas, Text, figures};
+use crate::console::state::Console;
+use crate::console::theme::Role;
+use crate::domain::event::Outcome;
+use crate::domain::snapshot::Snapshot;
+use crate::domain::text::{self, bytes, duration};
+use crate::domain::traffic::{Entry, Item};
+
+/// More than the widest row can show.
+const GIST_BYTES: usize = 1024;
+
+pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let lists = &console.lists;
+    let list = &lists.traffic;
+    let has_focus = console.panel == Panel::Traffic;
+    let paused = format!("paused, {} follows", console.keymap.key(Action::Last));
+    let paused = (!list.is_following()).then(|| Text::of(Role::Warning, paused));
+    let note = Text::spaced(paused.into_iter().chain((has_focus || list.filter.is_set()).then(|| list_note(list))));
+    let inside = canvas.panel(area, "Traffic", note, has_focus);
+    let Some(entries) = lists.entries() else { return };
+    if list.len() == 0 {
+        return canvas.line(inside, &empty_list(list, "No traffic has been recorded."));
+    }
+    let columns = [
+        column("", Fit::Word, 8, 0),
+        column("", Fit::Name, 6, 1),
+        column("", Fit::Name, 12, 0),
+        column("", Fit::Rest, 18, 0),
+        column("", Fit::Word, 2, 0),
+        column("", Fit::Figure, 6, 2),
+        column("", Fit::Figure, 5, 3),
+    ];
+    let row = |(run, is_selected): (&Run, bool)| Row {
+        cells: cells(&entries[run.latest], run.count, &lists.snapshot),
+        is_selected: is_selected && has_focus,
+    };
+    table::draw(canvas, inside, &columns, list.visible(inside.height.into()).map(row).collect(), has_focus);
+}
+
+fn cells(entry: &Entry, repeats: usize, snapshot: &Snapshot) -> Vec<Text> {
+    let role = role(entry);
+    let is_background = matches!(entry.item, Item::Note(_) | Item::Turn(_));
+    let plain = if is_background { Role::Muted } else { Role::Text };
+    // What a failed call was told says more than what it asked.
+    let gist = match (&entry.item, &entry.response) {
+        (Item::Call(..), Some(words)) if matches!(role, Role::Critical | Role::Warning) => words.clone(),
+        _ => entry.gist(),
+    };
+    let image = if entry.images().is_some() { "[image] " } else { "" };
+    let repeats = if repeats > 1 { format!(" ×{repeats}") } else { String::new() };
+    vec![
+        Text::of(Role::Muted, figures::clock(entry.at, snapshot)),
+        Text::of(plain, entry.server()),
+        Text::of(plain, entry.name()),
+        Text::of(Role::Info, image)
+            .and(if role == Role::Critical { role } else { Role::Muted }, text::prefix(&gist, GIST_BYTES)),
+        Text::of(role, format!("{}{repeats}", entry.outcome().unwrap_or_default()).trim_start()),
+        Text::of(if entry.is_pending() { role } else { plain }, elapsed(entry, snapshot).unwrap_or_default()),
+        Text::of(plain, entry.size().map(bytes).unwrap_or_default()),
+    ]
+}
+
+/// Its latency, or how long it has been pending.
+pub fn elapsed(entry: &Entry, snapshot: &Snapshot) -> Option<String> {
+    if entry.is_pending() { Some(snapshot.now.since(entry.at)) } else { entry.latency() }.map(duration)
+}
+
+pub fn role(entry: &Entry) -> Role {
+    match &entry.item {
+        Item::Call(_, None) => Role::Info,
+        Item::Call(_, Some(reply)) => match reply.outcome {
+            Outcome::Ok => Role::Ok,
+            Outcome::Error(_) | Outcome::Lost => Role::Critical,
+            Outcome::Refused | Outcome::Cancelled | Outcome::Uninspected => Role::Warning,
+        },
+        Item::ModelError(_) => Role::Critical,
+        Item::Note(_) | Item::Turn(_) => Role::Muted,
+    }
+}
