@@ -35,6 +35,8 @@ pub struct Rejections {
 /// Each model has its own record, since hosts send side requests, such as titles, to a small one.
 #[derive(Clone, Debug, Default)]
 pub struct Conversation {
+    /// The first reply that held half a character.
+    pub broken_text: Option<(ToolRef, EntryId)>,
     last_image: Option<Sighting>,
     last_success: BTreeMap<Name, Time>,
     rejections: BTreeMap<Name, Rejections>,

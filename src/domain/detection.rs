@@ -38,14 +38,6 @@ impl Kind {
         self.words().id
     }
 
-    pub fn status(self) -> &'static str {
-        self.words().status
-    }
-
-    pub fn headline(self) -> &'static str {
-        self.words().headline
-    }
-
     pub fn is_corruption(self) -> bool {
         matches!(self, Kind::ImageCorruption | Kind::HistoryCorruption)
     }
@@ -70,12 +62,30 @@ impl Severity {
     }
 }
 
+/// How far a corrupted conversation has got.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Stage {
+    AtRisk,
+    Stuck,
+}
+
+impl Stage {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Stage::AtRisk => "at risk",
+            Stage::Stuck => "stuck",
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Detection {
     pub kind: Kind,
     /// With `kind`, names the fault: however often it repeats, it is recorded once.
     pub key: Name,
     pub severity: Severity,
+    pub stage: Option<Stage>,
     pub response: Response,
     /// The value seen and the limit.
     pub message: String,
@@ -93,12 +103,25 @@ impl Detection {
             kind,
             key: Name::default(),
             severity: Severity::Critical,
+            stage: None,
             response,
             message,
             advice: advice.into(),
             server: None,
             tool: None,
             evidence: None,
+        }
+    }
+
+    /// Fits a status column.
+    pub fn status(&self) -> &'static str {
+        self.stage.map_or(self.kind.words().status, Stage::as_str)
+    }
+
+    pub fn headline(&self) -> &'static str {
+        match self.stage {
+            Some(Stage::AtRisk) => "a result may poison the conversation",
+            Some(Stage::Stuck) | None => self.kind.words().headline,
         }
     }
 

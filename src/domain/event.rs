@@ -155,6 +155,9 @@ pub struct Call {
     pub tenant: Option<TenantId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub read_only: bool,
+    /// Its tap has a reason of its own to refuse it, so it is no iteration.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub barred: bool,
 }
 
 impl Call {
@@ -198,12 +201,15 @@ pub struct Reply {
     pub result: Fingerprint,
     #[serde(default, skip_serializing_if = "is_default")]
     pub images: Option<Images>,
+    /// Its text was cut inside a character, which model APIs reject.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lone_surrogate: bool,
 }
 
 impl Reply {
     /// A call that ended with no reply from its server.
     pub fn without_result(id: EntryId, outcome: Outcome, micros: u64) -> Reply {
-        Reply { id, outcome, micros, size: 0, result: Fingerprint::default(), images: None }
+        Reply { id, outcome, micros, size: 0, result: Fingerprint::default(), images: None, lone_surrogate: false }
     }
 }
 

@@ -171,6 +171,9 @@ impl Session {
             Outcome::Lost if self.killed.is_none() => self.errors.count(at, window),
             Outcome::Lost | Outcome::Refused | Outcome::Cancelled => {}
         }
+        if reply.lone_surrogate {
+            self.conversation.broken_text.get_or_insert((call.tool(), call.id));
+        }
         if let Some(images) = &reply.images {
             if call.role.is_tool() && self.image_tools.len() < MAX_NAMES {
                 self.image_tools.insert(call.tool());

@@ -155,7 +155,7 @@ impl Summary {
     /// One word: the trouble of a running session, else its state.
     pub fn status(&self) -> &'static str {
         match (self.state, self.trouble()) {
-            (State::Running, Some(fault)) => fault.kind.status(),
+            (State::Running, Some(fault)) => fault.status(),
             (State::Running, None) => "ok",
             (state, _) => state.as_str(),
         }

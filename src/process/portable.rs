@@ -47,8 +47,8 @@ pub fn arguments(pid: u32) -> Vec<String> {
 }
 
 /// Not known here, so a tap finds a `run` only in its own state directory.
-pub fn open_files(_pid: u32) -> Vec<PathBuf> {
-    Vec::new()
+pub fn open_files(_pid: u32) -> Option<Vec<PathBuf>> {
+    None
 }
 
 /// Returns whether the signal was sent.

@@ -1,6 +1,9 @@
 //! What a process is for, judged by its name.
 
+use std::sync::LazyLock;
+
 use super::{Process, arguments};
+use crate::domain::id::Name;
 
 /// They start a program for someone else, so they are never the agent.
 const LAUNCHERS: &[&str] = &[
@@ -57,6 +60,12 @@ impl Process {
         self.name.trim_start_matches('-').split([' ', ':']).next().unwrap_or_default()
     }
 
+    /// By its usual name, or by the name that this copy was given.
+    pub fn is_mcpops(&self) -> bool {
+        static OUR_NAME: LazyLock<Option<Name>> = LazyLock::new(|| super::inspect(std::process::id()).map(|us| us.name));
+        self.name.starts_with("mcpops") || OUR_NAME.as_ref() == Some(&self.name)
+    }
+
     /// Why it must never be signalled, even inside a tree that is being killed.
     pub fn protection(&self) -> Option<&'static str> {
         let program = self.program();
@@ -79,6 +88,10 @@ impl Process {
     }
 }
 
+pub fn is_launcher(program: &str) -> bool {
+    LAUNCHERS.contains(&program)
+}
+
 /// The nearest ancestor that is no shell or launcher. Under a terminal or a service, the outermost shell.
 pub fn host_among(ancestors: impl Iterator<Item = Process>) -> Option<Process> {
     let mut outermost_launcher = None;
@@ -87,7 +100,7 @@ pub fn host_among(ancestors: impl Iterator<Item = Process>) -> Option<Process> {
         if SERVICES.contains(&program) || MULTIPLEXERS.contains(&program) {
             break;
         }
-        if !LAUNCHERS.contains(&program) {
+        if !is_launcher(program) {
             return Some(process);
         }
         outermost_launcher = Some(process);

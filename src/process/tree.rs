@@ -51,6 +51,15 @@ impl Tree {
     }
 }
 
+/// Returns whether the group has members. Only for the group of our own child, whose id cannot be reused while
+/// it has any.
+pub fn signal_group(group: u32, signal: Option<Signal>) -> bool {
+    super::pid(group).is_some_and(|group| match signal {
+        Some(signal) => rustix::process::kill_process_group(group, signal).is_ok(),
+        None => rustix::process::test_kill_process_group(group).is_ok(),
+    })
+}
+
 /// Sends TERM to the roots and all below them, and KILL after `grace`. Returns the survivors.
 ///
 /// The tree is read again on every round, so a child forked meanwhile is ended too.

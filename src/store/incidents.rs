@@ -62,7 +62,7 @@ pub fn file_detection(
 ) -> io::Result<()> {
     let front = FrontMatter {
         id: id_of(session, at, fault),
-        title: format!("{id}: {}", fault.kind.headline()),
+        title: format!("{id}: {}", fault.headline()),
         time: at.rfc3339(),
         severity: fault.severity,
         status: "open",

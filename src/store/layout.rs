@@ -6,10 +6,11 @@ use std::path::{Path, PathBuf};
 
 use super::files;
 use super::journal::Journal;
+use crate::domain::event::Opening;
 use crate::domain::id::SessionId;
 use crate::domain::session::Session;
 use crate::domain::text::nearest;
-use crate::process;
+use crate::process::{self, Process};
 
 const SUPERVISOR_MARK: &str = "supervised";
 
@@ -113,7 +114,23 @@ impl SessionDir {
         self.path().join(SUPERVISOR_MARK)
     }
 
-    pub fn from_supervisor_mark(path: &Path) -> Option<SessionDir> {
+    /// The session that this process supervises, if it is a `run`.
+    pub fn supervised_by(process: &Process, our_state: Option<&StateDir>) -> Option<(SessionDir, Opening)> {
+        // Other programs' open files are none of our business.
+        if !process.is_mcpops() {
+            return None;
+        }
+        let candidates = match process::open_files(process.id.pid) {
+            Some(files) => files.iter().filter_map(|path| SessionDir::from_supervisor_mark(path)).collect(),
+            None => our_state.map(|state| state.maybe_live_ids().unwrap_or_default().iter().map(|id| state.session(id)).collect::<Vec<_>>())?,
+        };
+        candidates.into_iter().find_map(|dir| {
+            let session = dir.load().ok().filter(|session| session.ended.is_none())?;
+            (session.opening.supervisor == Some(process.id)).then_some((dir, session.opening))
+        })
+    }
+
+    fn from_supervisor_mark(path: &Path) -> Option<SessionDir> {
         let folder = path.parent().filter(|_| path.ends_with(SUPERVISOR_MARK))?;
         let state = StateDir(folder.parent()?.parent()?.to_owned());
         Some(state.session(&folder.file_name()?.to_str()?.parse().ok()?))

@@ -93,6 +93,10 @@ impl Recorder {
         WriterId(random() as u32)
     }
 
+    pub fn writer(&self) -> WriterId {
+        self.writer
+    }
+
     pub fn next_entry(&self) -> EntryId {
         EntryId::new(self.writer, self.sequence.fetch_add(1, Ordering::Relaxed))
     }

@@ -78,6 +78,11 @@ impl<'a> Json<'a> {
         Members { rest: self.0.strip_prefix(b"{").unwrap_or_default() }
     }
 
+    /// The members of an object whose start is missing, from one of its keys on.
+    pub fn members_from(rest: &'a [u8]) -> Members<'a> {
+        Members { rest }
+    }
+
     /// Empty unless this is an array.
     pub fn elements(self) -> impl Iterator<Item = Json<'a>> {
         let mut rest = self.0.strip_prefix(b"[").unwrap_or_default();
@@ -230,6 +235,9 @@ fn code_unit(escaped: &[u8]) -> Option<u16> {
 
 /// Whether a string holds half of a surrogate pair, which model APIs reject for as long as it is in the history.
 pub fn has_lone_surrogate(bytes: &[u8]) -> bool {
+    if memchr::memmem::find(bytes, b"\\u").is_none() {
+        return false;
+    }
     let mut at = 0;
     while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
         at += found;
@@ -242,8 +250,11 @@ pub fn has_lone_surrogate(bytes: &[u8]) -> bool {
     false
 }
 
+/// A span, and the bytes that take its place.
+pub type Edit = (Range<usize>, Vec<u8>);
+
 /// Replaces spans of `whole`, which must be in order and apart, and leaves every other byte as it was.
-pub fn splice(whole: &[u8], edits: impl IntoIterator<Item = (Range<usize>, Vec<u8>)>) -> Vec<u8> {
+pub fn splice(whole: &[u8], edits: impl IntoIterator<Item = Edit>) -> Vec<u8> {
     let (mut edited, mut kept_from) = (Vec::new(), 0);
     for (span, replacement) in edits {
         edited.extend_from_slice(&whole[kept_from..span.start]);

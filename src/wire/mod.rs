@@ -8,3 +8,7 @@ pub mod mask;
 pub mod redact;
 pub mod sse;
 pub mod usage;
+pub mod framing;
+pub mod jsonrpc;
+pub mod mcp;
+pub mod media;

@@ -2,6 +2,7 @@
 
 mod cap;
 mod ceiling;
+mod poison;
 mod storm;
 mod stuck;
 
@@ -11,7 +12,7 @@ mod scenarios;
 use std::time::Duration;
 
 use super::detection::{Detection, Kind};
-use super::event::{Call, Role};
+use super::event::{Call, Kill, Role};
 use super::policy::Response;
 use super::session::Session;
 use super::time::Time;
@@ -19,7 +20,7 @@ use super::time::Time;
 /// A guard reports the faults that hold now.
 type Guard = fn(&Session, Time) -> Vec<Detection>;
 
-const GUARDS: [Guard; 4] = [cap::check, ceiling::check, storm::check, stuck::check];
+const GUARDS: [Guard; 5] = [cap::check, ceiling::check, poison::check, storm::check, stuck::check];
 
 /// Why a request is not forwarded.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,6 +46,7 @@ pub fn review(session: &Session, now: Time) -> Vec<Detection> {
 pub fn refuse_call(session: &Session, call: &Call) -> Option<Refusal> {
     match call.role {
         Role::FromServer => None,
+        _ if call.barred => Some(Refusal::because("it is not allowed in this session")),
         Role::Routine | Role::Request => refuse_killed(session),
         Role::Continuation => refuse_model_request(session),
         Role::Tool => refuse_model_request(session).or_else(|| cap::refuse(session)),
@@ -55,9 +57,9 @@ pub fn refuse_model_request(session: &Session) -> Option<Refusal> {
     refuse_killed(session).or_else(|| ceiling::refuse(session))
 }
 
-fn refuse_killed(session: &Session) -> Option<Refusal> {
+pub fn refuse_killed(session: &Session) -> Option<Refusal> {
     let (_, kill) = session.killed.as_ref()?;
-    let cause = session.detections.iter().find(|(_, fault)| *kill == super::event::Kill::Guard(fault.kind));
+    let cause = session.detections.iter().find(|(_, fault)| *kill == Kill::Guard(fault.kind));
     let cause = cause.map(|(_, fault)| format!(" ({})", fault.message)).unwrap_or_default();
     Some(Refusal::because(format_args!("the session was killed by {}{cause}, so stop now", kill.by())))
 }

@@ -3,7 +3,7 @@
 //! One rejection proves nothing, since some hosts drop the image and go on.
 
 use crate::domain::conversation::{Rejections, Sighting};
-use crate::domain::detection::{Detection, Kind};
+use crate::domain::detection::{Detection, Kind, Stage};
 use crate::domain::session::Session;
 use crate::domain::text;
 use crate::domain::time::Time;
@@ -37,6 +37,7 @@ fn describe(rejections: &Rejections, session: &Session) -> Detection {
         key: rejections.first.0.to_string().into(),
         server: image.map(|image| image.tool.server.clone()),
         tool: image.map(|image| image.tool.tool.clone()),
+        stage: Some(Stage::Stuck),
         evidence: Some(rejections.latest.id),
         ..Detection::critical(kind, session.policy().on_stuck, message, advice)
     }

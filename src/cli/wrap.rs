@@ -1,0 +1,66 @@
+//! `mcpops wrap`.
+
+use std::ffi::OsString;
+use std::path::Path;
+use std::process::ExitCode;
+
+use super::Globals;
+use crate::domain::id::{self, Name, SessionId, TenantId};
+use crate::process;
+use crate::tap::{identity::Wishes, stdio};
+
+const INTERPRETERS: [&str; 8] = ["node", "python", "python3", "deno", "bun", "run", "exec", "dlx"];
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops wrap --name files -- npx @modelcontextprotocol/server-filesystem /srv/docs")]
+pub struct Args {
+    /// The server's name, as the host's config has it [default: from the command]
+    #[arg(long, value_name = "SERVER")]
+    name: Option<String>,
+    /// The session to join [default: the enclosing run's, or the host's]
+    #[arg(long, value_name = "ID")]
+    session: Option<SessionId>,
+    /// The tenant that the session works for
+    #[arg(long, value_name = "ID")]
+    tenant: Option<TenantId>,
+    /// The limits, if this tap opens the session [default: interactive]
+    #[arg(long)]
+    profile: Option<String>,
+    /// The server's command
+    #[arg(value_name = "SERVER", required = true, trailing_var_arg = true)]
+    command: Vec<OsString>,
+}
+
+pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let name = args.name.map_or_else(|| name_from(&args.command), |name| id::name(&name));
+    let wishes = Wishes { locations: globals.locations(), session: args.session, tenant: args.tenant, profile: args.profile };
+    Ok(super::exit_code(stdio::wrap(&wishes, name, &args.command[0], &args.command[1..])?))
+}
+
+/// The first word that names a program of its own, without its folder, version or extension.
+fn name_from(command: &[OsString]) -> Name {
+    let stems = command.iter().take_while(|word| *word != "-c").filter_map(|word| {
+        let file = Path::new(word).file_name()?.to_str().filter(|_| !word.to_string_lossy().contains('='))?;
+        file.split(['@', '.']).next()
+    });
+    let stems: Vec<&str> = stems.filter(|stem| !stem.is_empty() && !stem.starts_with('-')).collect();
+    let own = stems.iter().find(|stem| !process::is_launcher(stem) && !INTERPRETERS.contains(stem));
+    id::name(own.or(stems.first()).unwrap_or(&"server"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_is_named_after_its_program() {
+        let cases = [
+            ("npx -y @modelcontextprotocol/server-everything@2026.8.31", "server-everything"),
+            ("env TOKEN=a/b node /srv/style-guide.js", "style-guide"),
+            ("sh -c secret", "sh"),
+        ];
+        for (command, name) in cases {
+            assert_eq!(name_from(&command.split(' ').map(OsString::from).collect::<Vec<_>>()), name);
+        }
+    }
+}

@@ -1,0 +1,187 @@
+//! The gate that every MCP message passes, whatever its transport: it records, and asks the guards.
+//!
+//! It looks at borrowed bytes and changes a message only when a guard says so. A panic in here costs the
+//! observation of one message, never the message.
+
+mod requests;
+mod oversized;
+mod pending;
+mod retry;
+mod replies;
+
+use std::collections::HashSet;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+pub use oversized::Oversized;
+use pending::Pending;
+use retry::RetryRules;
+
+use crate::domain::event::{Event, Note, NoteKind, Outcome};
+use crate::domain::guard::{self, Refusal};
+use crate::domain::id::Name;
+use crate::domain::traffic::Side;
+use crate::store::Recorder;
+use crate::wire::excerpt;
+use crate::wire::json::{self, Json};
+use crate::wire::jsonrpc::Message;
+
+/// Keeps a server that floods its output from filling the disk. The rest are counted as dropped.
+const MAX_NOTES_PER_TICK: u64 = 100;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sender {
+    Client,
+    Server,
+}
+
+/// What becomes of one line or body.
+#[derive(Debug, Default)]
+pub struct Passage {
+    pub onward: Onward,
+    /// Goes back to the sender.
+    pub answer: Option<Vec<u8>>,
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub enum Onward {
+    #[default]
+    Unchanged,
+    Changed(Vec<u8>),
+    Nothing,
+}
+
+pub struct Gate {
+    pub server: Name,
+    pub recorder: Arc<Recorder>,
+    retry: Option<RetryRules>,
+    state: Mutex<State>,
+    notes_this_tick: AtomicU64,
+}
+
+#[derive(Default)]
+struct State {
+    pending: Pending,
+    /// As the server last annotated them.
+    read_only_tools: HashSet<Name>,
+}
+
+impl Gate {
+    pub fn new(server: Name, recorder: Arc<Recorder>) -> Gate {
+        let retry = recorder.read(|session| session.opening.recovery.clone()).map(|recovery| RetryRules::new(recovery, &server));
+        Gate { server, recorder, retry, state: Mutex::default(), notes_this_tick: AtomicU64::new(0) }
+    }
+
+    pub fn pass(&self, sender: Sender, bytes: &[u8]) -> Passage {
+        self.contained(|| self.inspect(sender, bytes)).unwrap_or_else(|| {
+            let is_fenced = sender == Sender::Client && self.fence().is_some();
+            Passage { onward: if is_fenced { Onward::Nothing } else { Onward::Unchanged }, answer: None }
+        })
+    }
+
+    fn contained<T>(&self, inspector: impl FnOnce() -> T) -> Option<T> {
+        let result = catch_unwind(AssertUnwindSafe(inspector)).ok();
+        if result.is_none() {
+            _ = catch_unwind(AssertUnwindSafe(|| self.recorder.record(Event::Gap(1))));
+        }
+        result
+    }
+
+    fn inspect(&self, sender: Sender, bytes: &[u8]) -> Passage {
+        let json = Json::unchecked(bytes);
+        if let Some(message) = Message::parse(json) {
+            return self.inspect_message(sender, &message, bytes);
+        }
+        if Json::parse(bytes).is_some() && json.elements().any(|member| Message::parse(member).is_some()) {
+            return self.inspect_batch(sender, json, bytes);
+        }
+        if !json.bytes().is_empty() {
+            self.note(NoteKind::NotProtocol, bytes.len(), &excerpt::of_bytes(bytes));
+        }
+        Passage::default()
+    }
+
+    fn inspect_message(&self, sender: Sender, message: &Message<'_>, bytes: &[u8]) -> Passage {
+        match (sender, message) {
+            (Sender::Client, Message::Request(request)) => match self.admit(request, bytes.len()) {
+                Ok(()) => Passage::default(),
+                Err(answer) => Passage { onward: Onward::Nothing, answer: Some(answer) },
+            },
+            (Sender::Server, Message::Request(request)) => {
+                self.record_server_request(request, bytes.len());
+                Passage::default()
+            }
+            (_, Message::Response(response)) => Passage { onward: self.settle(sender, response, bytes), answer: None },
+            (_, Message::Notification { method, params }) => Passage { onward: self.notify(sender, method, *params, bytes), answer: None },
+        }
+    }
+
+    /// Each member is judged alone. Refused ones leave the batch, and are answered in one of their own.
+    fn inspect_batch(&self, sender: Sender, batch: Json<'_>, bytes: &[u8]) -> Passage {
+        let (mut kept, mut answers, mut is_changed) = (Vec::new(), Vec::new(), false);
+        for member in batch.elements() {
+            let passage = Message::parse(member).map(|message| self.inspect_message(sender, &message, member.bytes())).unwrap_or_default();
+            answers.extend(passage.answer);
+            is_changed |= passage.onward != Onward::Unchanged;
+            match passage.onward {
+                Onward::Unchanged => kept.push(std::borrow::Cow::Borrowed(member.bytes())),
+                Onward::Changed(changed) => kept.push(changed.into()),
+                Onward::Nothing => {}
+            }
+        }
+        let onward = match (is_changed, kept.is_empty()) {
+            (false, _) => Onward::Unchanged,
+            (true, true) => Onward::Nothing,
+            (true, false) => Onward::Changed(json::splice(bytes, [(batch.span_in(bytes), json::array(kept))])),
+        };
+        Passage { onward, answer: (!answers.is_empty()).then(|| json::array(answers)) }
+    }
+
+    pub fn note(&self, kind: NoteKind, size: usize, text: &str) {
+        let is_chatter = matches!(kind, NoteKind::Notification | NoteKind::NotProtocol | NoteKind::Irregular);
+        if is_chatter && self.notes_this_tick.fetch_add(1, Ordering::Relaxed) >= MAX_NOTES_PER_TICK {
+            return;
+        }
+        let id = self.recorder.next_entry();
+        self.recorder.excerpt(id, Side::Response, None, text);
+        self.recorder.record(Event::Note(Note { id, server: self.server.clone(), kind, size: size as u64 }));
+    }
+
+    /// Call it a few times a second. Returns a warning for the operator, once.
+    pub fn tick(&self) -> Option<String> {
+        self.contained(|| {
+            let dropped = self.notes_this_tick.swap(0, Ordering::Relaxed).saturating_sub(MAX_NOTES_PER_TICK);
+            if dropped > 0 {
+                self.recorder.record(Event::Gap(dropped));
+            }
+            self.recorder.tick()
+        })?
+    }
+
+    /// Set once the session is killed.
+    pub fn fence(&self) -> Option<Refusal> {
+        self.recorder.read(guard::refuse_killed)
+    }
+
+    /// How many replies the client is still owed, subscriptions aside.
+    pub fn owed(&self) -> usize {
+        self.state().pending.owed()
+    }
+
+    /// Settles every call that the server will now never answer, and returns the answers for the client.
+    pub fn abandon(&self, cause: &str) -> Vec<Vec<u8>> {
+        let calls = self.state().pending.drain();
+        let fence = self.fence();
+        let sentence = fence.as_ref().map_or(cause, |refusal| &refusal.sentence);
+        let answer = |call: pending::InFlight| {
+            call.end(&self.recorder, Outcome::Lost, sentence);
+            call.address.map(|address| if fence.is_some() { address.refusal(sentence) } else { address.failure(sentence) })
+        };
+        calls.into_iter().filter_map(answer).collect()
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

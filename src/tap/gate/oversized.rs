@@ -1,0 +1,67 @@
+//! Messages too large to inspect. They stream through, but still count, and still meet the fence and the cap.
+
+use super::pending::InFlight;
+use super::{Gate, Sender};
+use crate::domain::event::{Event, NoteKind, Outcome, Reply};
+use crate::domain::text;
+use crate::wire::framing::INSPECTION_LIMIT;
+use crate::wire::json::Json;
+use crate::wire::jsonrpc::{Message, Request};
+use crate::wire::mcp::{Ask, ReturnAddress};
+
+const KEPT_HEAD_BYTES: usize = 4096;
+
+pub struct Oversized {
+    sender: Sender,
+    head: Vec<u8>,
+    pub size: usize,
+    /// Set for a request of the client.
+    judged: Option<Result<InFlight, String>>,
+}
+
+impl Oversized {
+    pub fn is_forwarded(&self) -> bool {
+        !matches!(self.judged, Some(Err(_)))
+    }
+}
+
+impl Gate {
+    pub fn begin_oversized(&self, sender: Sender, head: &[u8]) -> Oversized {
+        let judge = || {
+            let (method, params) = match Message::outline(head, b"").filter(|_| sender == Sender::Client)? {
+                // Its id may be yet to come.
+                Message::Request(Request { method, params, .. }) => (method, params),
+                Message::Notification { method, params } if !method.starts_with("notifications/") => (method, params),
+                _ => return None,
+            };
+            let ask = Ask::of(&Request { id: Json::unchecked(b"null"), method, params });
+            Some(self.judge(&Ask { arguments: Json::unchecked(b"{}"), ..ask }, head.len()))
+        };
+        Oversized { sender, head: head[..head.len().min(KEPT_HEAD_BYTES)].to_vec(), size: 0, judged: self.contained(judge).flatten() }
+    }
+
+    /// Call it before the last bytes go on. Returns the answer for a refused request.
+    pub fn end_oversized(&self, message: Oversized, tail: &[u8]) -> Option<Vec<u8>> {
+        self.contained(|| {
+            let Oversized { sender, head, size, judged } = message;
+            let limit = INSPECTION_LIMIT >> 20;
+            self.note(NoteKind::Uninspected, size, &format!("a message of {} was not inspected; the limit is {limit} MiB", text::bytes(size as u64)));
+            match (Message::outline(&head, tail)?, judged) {
+                (Message::Request(request), Some(judged)) => {
+                    let address = ReturnAddress::of(&request, &Ask::of(&request));
+                    match judged {
+                        Ok(flight) => self.await_reply(sender, request.id, InFlight { address: Some(address), ..flight }),
+                        Err(sentence) => return Some(address.refusal(&sentence)),
+                    }
+                }
+                (Message::Response(response), _) => {
+                    let flight = self.state().pending.take(sender.peer(), response.id)?;
+                    let reply = Reply::without_result(flight.call.id, Outcome::Uninspected, flight.micros());
+                    self.recorder.record(Event::Reply(Reply { size: size as u64, ..reply }));
+                }
+                _ => {}
+            }
+            None
+        })?
+    }
+}

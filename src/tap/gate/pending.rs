@@ -1,0 +1,95 @@
+//! Requests that await their reply.
+
+use std::collections::{HashMap, VecDeque};
+use std::time::Instant;
+
+use super::Sender;
+use crate::domain::event::{Call, Event, Outcome, Reply, Role};
+use crate::domain::id::Fingerprint;
+use crate::domain::traffic::Side;
+use crate::store::Recorder;
+use crate::wire::json::Json;
+use crate::wire::jsonrpc;
+use crate::wire::mcp::ReturnAddress;
+
+/// Past this, the oldest is forgotten: its reply is still relayed.
+const MAX_IN_FLIGHT: usize = 10_000;
+/// Later rounds of one call count as iterations, so that a server cannot keep an agent going for ever.
+const MAX_INPUT_ROUNDS: u32 = 20;
+
+pub struct InFlight {
+    pub call: Call,
+    pub since: Instant,
+    /// How many requests for input came before it.
+    pub round: u32,
+    /// Absent for the server's own requests, which we never answer.
+    pub address: Option<ReturnAddress>,
+}
+
+impl InFlight {
+    pub fn micros(&self) -> u64 {
+        self.since.elapsed().as_micros().try_into().unwrap_or(u64::MAX)
+    }
+
+    /// Records that it ended with no reply from its peer.
+    pub fn end(&self, recorder: &Recorder, outcome: Outcome, reason: &str) {
+        recorder.excerpt(self.call.id, Side::Response, self.call.tenant.as_ref(), reason);
+        recorder.record(Event::Reply(Reply::without_result(self.call.id, outcome, self.micros())));
+    }
+}
+
+#[derive(Default)]
+pub struct Pending {
+    /// Oldest first. Each side numbers its requests by itself.
+    calls: VecDeque<(Sender, Fingerprint, InFlight)>,
+    /// Calls that were told `input_required`, with the round that each has reached.
+    awaiting_input: HashMap<Fingerprint, u32>,
+}
+
+impl Pending {
+    /// Returns whether the id was already in use. Replies to it are then matched in order.
+    pub fn insert(&mut self, sender: Sender, id: Json<'_>, call: InFlight) -> bool {
+        let is_duplicate = self.position(sender, id).is_some();
+        if self.calls.len() >= MAX_IN_FLIGHT {
+            self.calls.pop_front();
+        }
+        self.calls.push_back((sender, jsonrpc::id_key(id), call));
+        is_duplicate
+    }
+
+    pub fn take(&mut self, sender: Sender, id: Json<'_>) -> Option<InFlight> {
+        self.calls.remove(self.position(sender, id)?).map(|(_, _, call)| call)
+    }
+
+    fn position(&self, sender: Sender, id: Json<'_>) -> Option<usize> {
+        let key = jsonrpc::id_key(id);
+        self.calls.iter().position(|(from, id, _)| (*from, *id) == (sender, key))
+    }
+
+    pub fn drain(&mut self) -> Vec<InFlight> {
+        self.calls.drain(..).map(|(_, _, call)| call).collect()
+    }
+
+    pub fn owed(&self) -> usize {
+        let is_owed = |call: &Call| call.role != Role::FromServer && call.name != "subscriptions/listen";
+        self.calls.iter().filter(|(_, _, flight)| is_owed(&flight.call)).count()
+    }
+
+    pub fn expect_input(&mut self, flight: &InFlight) {
+        if self.awaiting_input.len() >= MAX_IN_FLIGHT {
+            self.awaiting_input.clear();
+        }
+        if flight.round < MAX_INPUT_ROUNDS {
+            self.awaiting_input.insert(input_key(&flight.call), flight.round + 1);
+        }
+    }
+
+    /// The round that this call continues, if its server did ask for input.
+    pub fn take_input_round(&mut self, call: &Call) -> Option<u32> {
+        self.awaiting_input.remove(&input_key(call))
+    }
+}
+
+fn input_key(call: &Call) -> Fingerprint {
+    Fingerprint::of(&call.name).and(call.arguments)
+}

@@ -1,0 +1,160 @@
+//! The life of a wrapped server: it ends by itself, with its client, on a signal, or with a killed session.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::relay::Relay;
+use super::stderr::Stderr;
+use crate::domain::event::{Event, NoteKind};
+use crate::domain::id::ProcessId;
+use crate::domain::text::count;
+use crate::process::{self, Change, Inbox, KILL_GRACE, Signal};
+use crate::tap::gate::{Gate, Sender};
+
+const TICK: Duration = Duration::from_millis(250);
+/// After the client's end, how long a server may take to exit, and how long to send the replies that it owes.
+const EXIT_PATIENCE: Duration = Duration::from_secs(2);
+const REPLY_PATIENCE: Duration = Duration::from_secs(30);
+/// The TypeScript client sends KILL to us 2 s after TERM, and the server must be gone by then.
+const TERM_PATIENCE: Duration = Duration::from_millis(1500);
+/// How long a process that outlived the server may keep its output open and silent.
+const ORPHAN_PATIENCE: Duration = Duration::from_millis(300);
+
+pub struct Lifecycle<'a> {
+    pub gate: &'a Gate,
+    pub relay: &'a Arc<Relay>,
+    pub stderr: &'a Arc<Stderr>,
+    pub inbox: Inbox,
+    /// Our parent and our host at the start. When both have gone, so has the client.
+    pub owners: (u32, Option<ProcessId>),
+    /// The signal that told us to end.
+    pub told_to_end: Option<Signal>,
+}
+
+impl Lifecycle<'_> {
+    /// Returns the exit status.
+    pub fn watch(mut self, server: Option<ProcessId>) -> i32 {
+        if let Some(server) = server {
+            let status = self.await_exit(server);
+            let is_killed = status.is_none();
+            self.clean_up(server, is_killed);
+            self.gate.recorder.record(Event::ServerStopped(server));
+            self.report_exit(status);
+            if let Some(status) = status {
+                return status;
+            }
+        }
+        self.stay_fenced()
+    }
+
+    /// `None` when the session is killed first.
+    fn await_exit(&mut self, server: ProcessId) -> Option<i32> {
+        let (mut waiting_since, mut owed, mut terminated_at) = (Instant::now(), 0, None);
+        loop {
+            for signal in self.tick(TICK) {
+                process::signal_group(server.pid, Some(signal));
+                terminated_at = terminated_at.or(self.told_to_end.map(|_| Instant::now()));
+            }
+            if self.gate.fence().is_some() {
+                return None;
+            }
+            if let Some(status) = process::reap(server.pid).and_then(Change::status) {
+                return Some(status);
+            }
+            let is_orphaned = self.is_orphaned();
+            let made_progress = std::mem::replace(&mut owed, self.gate.owed()) != owed || self.relay.is_busy(Sender::Server);
+            if !is_orphaned && (made_progress || !self.relay.has_ended(Sender::Client)) {
+                waiting_since = Instant::now();
+            }
+            let patience = if owed > 0 && !is_orphaned { REPLY_PATIENCE } else { EXIT_PATIENCE };
+            match terminated_at {
+                Some(at) if at.elapsed() >= TERM_PATIENCE => _ = process::signal_group(server.pid, Some(Signal::KILL)),
+                None if waiting_since.elapsed() >= patience => {
+                    process::signal_group(server.pid, Some(Signal::TERM));
+                    terminated_at = Some(Instant::now());
+                }
+                _ => {}
+            }
+        }
+    }
+
+    /// Ends what the server left in its group. A daemon that it started on purpose goes only with a kill.
+    fn clean_up(&mut self, server: ProcessId, is_killed: bool) {
+        if is_killed {
+            process::terminate(|process| process.parent == std::process::id(), KILL_GRACE);
+        } else if process::signal_group(server.pid, None) {
+            let grace = if self.told_to_end.is_some() { ORPHAN_PATIENCE } else { TERM_PATIENCE };
+            process::terminate(|process| process.group == server.pid, grace);
+        }
+        process::reap(server.pid);
+        let mut quiet_since = Instant::now();
+        while !self.relay.has_ended(Sender::Server) && quiet_since.elapsed() < ORPHAN_PATIENCE {
+            self.tick(ORPHAN_PATIENCE / 10);
+            if self.relay.is_busy(Sender::Server) && self.told_to_end.is_none() && !self.is_orphaned() {
+                quiet_since = Instant::now();
+            }
+        }
+        self.stderr.wait_for_end();
+        self.record_stderr(true);
+    }
+
+    fn report_exit(&mut self, status: Option<i32>) {
+        let (server, owed) = (&self.gate.server, self.gate.owed());
+        let cause = match status {
+            Some(status) => format!("server {server} exited with status {status}"),
+            None => format!("server {server} was stopped, since its session was killed"),
+        };
+        let client_is_done = self.relay.has_ended(Sender::Client);
+        if owed > 0 {
+            let report = format!("{cause}, with {} pending", count(owed as u64, "call"));
+            self.stderr.say(&report);
+            self.gate.note(NoteKind::ServerExit, 0, &report);
+        } else if !client_is_done && self.told_to_end.is_none() {
+            self.gate.note(NoteKind::ServerExit, 0, &cause);
+        }
+        let answers = self.gate.abandon(&format!("mcpops: {cause} before it answered"));
+        // A clean exit after the client's end is an orderly shutdown, whose output stays exactly the server's.
+        if answers.is_empty() || client_is_done && status == Some(0) {
+            return;
+        }
+        let relay = self.relay.clone();
+        let answering = std::thread::spawn(move || answers.iter().for_each(|answer| relay.answer_client(answer)));
+        let start = Instant::now();
+        while !answering.is_finished() && start.elapsed() < EXIT_PATIENCE {
+            self.tick(Duration::from_millis(2));
+        }
+    }
+
+    /// Hosts restart a tap that exits, so that of a killed session stays and refuses.
+    fn stay_fenced(&mut self) -> i32 {
+        while !self.relay.has_ended(Sender::Client) && !self.is_orphaned() {
+            if let Some(signal) = self.told_to_end {
+                return 128 + signal.as_raw();
+            }
+            self.tick(TICK);
+        }
+        0
+    }
+
+    /// Waits a moment, does the routine work, and returns the signals to pass on.
+    fn tick(&mut self, timeout: Duration) -> Vec<Signal> {
+        let signals: Vec<Signal> = self.inbox.wait(timeout).iter().map(|delivery| delivery.signal).collect();
+        self.told_to_end = self.told_to_end.or(signals.iter().copied().find(|signal| [Signal::TERM, Signal::HUP].contains(signal)));
+        self.record_stderr(false);
+        if let Some(warning) = self.gate.tick() {
+            self.stderr.say(&warning);
+        }
+        signals
+    }
+
+    fn record_stderr(&self, is_last: bool) {
+        if let Some((text, size)) = self.stderr.unrecorded(is_last) {
+            self.gate.note(NoteKind::Stderr, size, &text);
+        }
+    }
+
+    fn is_orphaned(&self) -> bool {
+        let (parent, host) = self.owners;
+        std::os::unix::process::parent_id() != parent && host.is_some_and(|host| !process::is_alive(host))
+    }
+}

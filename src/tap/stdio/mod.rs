@@ -1,0 +1,79 @@
+//! `wrap`: the tap between a host and a stdio server.
+//!
+//! One blocking thread relays each direction, so a message costs no scheduler hop. The main thread only watches
+//! over the server's life.
+
+mod lifecycle;
+mod relay;
+mod stderr;
+
+use std::ffi::OsString;
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::process::CommandExt;
+use std::process::{Command, Stdio};
+use std::sync::Arc;
+
+use anyhow::Context as _;
+
+use self::lifecycle::Lifecycle;
+use self::relay::Relay;
+use self::stderr::Stderr;
+use super::gate::{Gate, Sender};
+use super::identity::{self, Wishes};
+use crate::domain::event::{Event, NoteKind};
+use crate::domain::id::Name;
+use crate::process::{self, Inbox, Signal};
+
+const FORWARDED: [Signal; 6] = [Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT, Signal::USR1, Signal::USR2];
+
+/// Returns the exit status.
+pub fn wrap(wishes: &Wishes, server: Name, program: &OsString, arguments: &[OsString]) -> anyhow::Result<i32> {
+    let inbox = Inbox::catching(&FORWARDED).context("cannot catch signals")?;
+    let stderr = Arc::new(Stderr::default());
+    stderr.take_over_panics();
+    let recorder = identity::join(wishes, &server, &|warning| stderr.say(&warning))?;
+    let gate = Arc::new(Gate::new(server, Arc::new(recorder)));
+    let status = serve(&gate, &stderr, inbox, Command::new(program).args(arguments));
+    gate.recorder.record(Event::TapLeft(gate.recorder.writer()));
+    gate.tick().into_iter().for_each(|warning| stderr.say(&warning));
+    gate.recorder.leave();
+    stderr.flush();
+    status
+}
+
+fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Command) -> anyhow::Result<i32> {
+    // The standard handles buffer, and a relay must not.
+    let from_client = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
+    let to_client = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
+    let relay = Arc::new(Relay::new(gate.clone(), to_client));
+
+    let owners = (std::os::unix::process::parent_id(), process::host_among(process::ancestors()).map(|host| host.id));
+    let mut server = None;
+    // A host restarts a tap that exits, so a killed session gets a tap with no server.
+    if gate.fence().is_none() {
+        process::become_subreaper();
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
+        let mut child = match process::die_with_parent(command).spawn() {
+            Ok(child) => child,
+            Err(error) => {
+                let (status, cause) = process::spawn_error(command, &error);
+                stderr.say(&cause);
+                gate.note(NoteKind::ServerExit, 0, &cause);
+                return Ok(status);
+            }
+        };
+        let id = process::id_of(child.id());
+        gate.recorder.record(Event::ServerStarted(id));
+        relay.connect(file(child.stdin.take())?);
+        relay.spawn(Sender::Server, file(child.stdout.take())?)?;
+        stderr.drain(file(child.stderr.take())?)?;
+        server = Some(id);
+    }
+    relay.spawn(Sender::Client, from_client)?;
+    Ok(Lifecycle { gate, relay: &relay, stderr, inbox, owners, told_to_end: None }.watch(server))
+}
+
+fn file(pipe: Option<impl Into<OwnedFd>>) -> anyhow::Result<File> {
+    Ok(File::from(pipe.context("the server's pipe is missing")?.into()))
+}

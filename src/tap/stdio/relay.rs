@@ -1,0 +1,167 @@
+//! Copies bytes between the client and the server, a line at a time, through the gate.
+
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use rustix::event::{PollFd, PollFlags};
+
+use crate::process::Inbox;
+use crate::tap::gate::{Gate, Onward, Oversized, Sender};
+use crate::wire::framing::{Frame, Framer, INSPECTION_LIMIT};
+
+const READ_BYTES: usize = 64 * 1024;
+
+/// One side's input. Once a write fails, the rest is discarded.
+#[derive(Default)]
+struct Outlet {
+    file: Option<File>,
+    is_mid_line: bool,
+}
+
+impl Outlet {
+    fn write(&mut self, mut bytes: &[u8]) {
+        self.is_mid_line = bytes.last().map_or(self.is_mid_line, |last| *last != b'\n');
+        while let Some(file) = self.file.as_mut().filter(|_| !bytes.is_empty()) {
+            match file.write(bytes) {
+                Ok(written) => bytes = &bytes[written..],
+                Err(error) if is_worth_retrying(&error, file, PollFlags::OUT) => {}
+                Err(_) => self.file = None,
+            }
+        }
+    }
+
+    /// A message of ours, on a line of its own.
+    fn send(&mut self, message: &[u8]) {
+        let start: &[u8] = if self.is_mid_line { b"\n" } else { b"" };
+        self.write(&[start, message, b"\n"].concat());
+    }
+}
+
+/// Some hosts hand over descriptors that do not block.
+fn is_worth_retrying(error: &io::Error, file: &File, readiness: PollFlags) -> bool {
+    if error.kind() == io::ErrorKind::WouldBlock {
+        _ = rustix::event::poll(&mut [PollFd::new(file, readiness)], None);
+    }
+    matches!(error.kind(), io::ErrorKind::WouldBlock | io::ErrorKind::Interrupted)
+}
+
+#[derive(Default)]
+struct Side {
+    outlet: Mutex<Outlet>,
+    has_ended: AtomicBool,
+    is_being_relayed: AtomicBool,
+}
+
+pub struct Relay {
+    gate: Arc<Gate>,
+    client: Side,
+    server: Side,
+}
+
+impl Relay {
+    pub fn new(gate: Arc<Gate>, to_client: File) -> Relay {
+        let relay = Relay { gate, client: Side::default(), server: Side::default() };
+        relay.outlet(Sender::Client).file = Some(to_client);
+        relay
+    }
+
+    pub fn connect(&self, to_server: File) {
+        self.outlet(Sender::Server).file = Some(to_server);
+    }
+
+    pub fn spawn(self: &Arc<Relay>, sender: Sender, input: File) -> io::Result<()> {
+        let relay = self.clone();
+        std::thread::Builder::new().spawn(move || relay.copy(sender, input)).map(drop)
+    }
+
+    /// Whether this side has closed its output, and all of it was passed on.
+    pub fn has_ended(&self, sender: Sender) -> bool {
+        self.side(sender).has_ended.load(Ordering::Acquire)
+    }
+
+    /// Whether bytes from this side are in hand, as while the other side is slow to read.
+    pub fn is_busy(&self, sender: Sender) -> bool {
+        self.side(sender).is_being_relayed.load(Ordering::Acquire)
+    }
+
+    /// Waits for the client to read, so call it only where that may take for ever.
+    pub fn answer_client(&self, message: &[u8]) {
+        self.outlet(Sender::Client).send(message);
+    }
+
+    fn side(&self, sender: Sender) -> &Side {
+        match sender {
+            Sender::Client => &self.client,
+            Sender::Server => &self.server,
+        }
+    }
+
+    fn outlet(&self, to: Sender) -> MutexGuard<'_, Outlet> {
+        self.side(to).outlet.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn copy(&self, sender: Sender, mut input: File) {
+        let (side, mut framer, mut buffer) = (self.side(sender), Framer::new(INSPECTION_LIMIT), vec![0; READ_BYTES]);
+        let mut streaming = None;
+        loop {
+            match input.read(&mut buffer) {
+                Ok(0) => break,
+                Ok(read) => {
+                    side.is_being_relayed.store(true, Ordering::Release);
+                    framer.push(&buffer[..read], |frame| self.relay(sender, frame, &mut streaming));
+                    side.is_being_relayed.store(false, Ordering::Release);
+                }
+                Err(error) if is_worth_retrying(&error, &input, PollFlags::IN) => {}
+                Err(_) => break,
+            }
+        }
+        framer.finish(|frame| self.relay(sender, frame, &mut streaming));
+        drop(streaming);
+        side.has_ended.store(true, Ordering::Release);
+        if sender == Sender::Client {
+            // Only the server's input closes: replies that it still owes go on.
+            self.outlet(Sender::Server).file = None;
+        }
+        Inbox::wake();
+    }
+
+    /// An oversized message keeps its outlet, so that no answer of ours lands in the middle of it.
+    fn relay<'a>(&'a self, sender: Sender, frame: Frame<'_>, streaming: &mut Option<(Oversized, MutexGuard<'a, Outlet>)>) {
+        let (bytes, tail) = match frame {
+            Frame::Line(line) => return self.relay_line(sender, line),
+            Frame::Head(head) => {
+                *streaming = Some((self.gate.begin_oversized(sender, head), self.outlet(sender.peer())));
+                (head, None)
+            }
+            Frame::Middle(part) => (part, None),
+            Frame::End { rest, tail } => (rest, Some(tail)),
+        };
+        let Some((mut message, mut outlet)) = streaming.take() else { return };
+        message.size += bytes.len();
+        let is_forwarded = message.is_forwarded();
+        match tail {
+            None => {
+                outlet.write(if is_forwarded { bytes } else { b"" });
+                *streaming = Some((message, outlet));
+            }
+            Some(tail) => match self.gate.end_oversized(message, tail) {
+                Some(answer) => self.outlet(sender).send(&answer),
+                None => outlet.write(if is_forwarded { bytes } else { b"" }),
+            },
+        }
+    }
+
+    fn relay_line(&self, sender: Sender, line: &[u8]) {
+        let passage = self.gate.pass(sender, line);
+        match passage.onward {
+            Onward::Unchanged => self.outlet(sender.peer()).write(line),
+            Onward::Changed(changed) => self.outlet(sender.peer()).write(&changed),
+            Onward::Nothing => {}
+        }
+        if let Some(answer) = passage.answer {
+            self.outlet(sender).send(&answer);
+        }
+    }
+}

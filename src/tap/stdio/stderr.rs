@@ -1,0 +1,133 @@
+//! The server's stderr, and ours. It is always drained, whether or not the host reads what we pass on.
+
+use std::fs::File;
+use std::io::{self, IsTerminal, Read, Write};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use crate::domain::text::printable;
+use crate::wire::excerpt;
+
+/// What waits for a slow host. Past this, output is dropped, since waiting would freeze the server.
+const MAX_QUEUED_BYTES: usize = 1 << 20;
+/// How long a host may read nothing before it is taken not to read at all.
+const PATIENCE: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+struct State {
+    queued: Vec<u8>,
+    is_writing: bool,
+    has_writer: bool,
+    is_ignored: bool,
+    is_draining: bool,
+    /// The start of what came since the last note, and the size of it all.
+    unrecorded: Vec<u8>,
+    unrecorded_size: usize,
+}
+
+#[derive(Default)]
+pub struct Stderr {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+impl Stderr {
+    /// A line of our own.
+    pub fn say(self: &Arc<Self>, message: &str) {
+        self.pass_on(format!("mcpops: {}\n", printable(message)).as_bytes());
+    }
+
+    /// The default hook writes directly, which would block a relay for as long as the host does not read.
+    pub fn take_over_panics(self: &Arc<Self>) {
+        let stderr = self.clone();
+        std::panic::set_hook(Box::new(move |panic| stderr.say(&format!("an inspector failed, and traffic goes on: {panic}"))));
+    }
+
+    pub fn drain(self: &Arc<Self>, mut pipe: File) -> io::Result<()> {
+        let stderr = self.clone();
+        self.lock().is_draining = true;
+        let drain = move || {
+            let mut buffer = vec![0; 16 * 1024];
+            loop {
+                match pipe.read(&mut buffer) {
+                    Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                    Ok(0) | Err(_) => break,
+                    Ok(read) => stderr.take(&buffer[..read]),
+                }
+            }
+            stderr.lock().is_draining = false;
+            stderr.changed.notify_all();
+        };
+        std::thread::Builder::new().spawn(drain).map(drop)
+    }
+
+    fn take(self: &Arc<Self>, chunk: &[u8]) {
+        let mut state = self.lock();
+        let room = (2 * excerpt::MAX_BYTES + 1).saturating_sub(state.unrecorded.len());
+        state.unrecorded.extend_from_slice(&chunk[..chunk.len().min(room)]);
+        state.unrecorded_size += chunk.len();
+        drop(state);
+        self.pass_on(chunk);
+    }
+
+    /// What came since the last call, and its full size. Unless `is_last`, half a line waits for its end, so that
+    /// no secret is split before it is masked.
+    pub fn unrecorded(&self, is_last: bool) -> Option<(String, usize)> {
+        let mut state = self.lock();
+        let is_whole = is_last || state.unrecorded_size > state.unrecorded.len();
+        let end = if is_whole { state.unrecorded.len() } else { memchr::memrchr2(b'\n', b'\r', &state.unrecorded)? + 1 };
+        let text = String::from_utf8_lossy(state.unrecorded.drain(..end).as_slice()).into_owned();
+        let size = state.unrecorded_size - state.unrecorded.len();
+        state.unrecorded_size -= size;
+        (size > 0).then_some((text, size))
+    }
+
+    fn pass_on(self: &Arc<Self>, bytes: &[u8]) {
+        let is_full = |state: &mut State| state.queued.len() >= MAX_QUEUED_BYTES;
+        let mut state = self.wait_while(|state| is_full(state) && !state.is_ignored);
+        state.is_ignored = is_full(&mut state);
+        if !state.is_ignored {
+            state.queued.extend_from_slice(bytes);
+        }
+        if !state.has_writer {
+            let stderr = self.clone();
+            state.has_writer = std::thread::Builder::new().spawn(move || stderr.write_queued()).is_ok();
+        }
+        self.changed.notify_all();
+    }
+
+    fn write_queued(&self) {
+        let is_terminal = io::stderr().is_terminal();
+        loop {
+            let mut state = self.changed.wait_while(self.lock(), |state| state.queued.is_empty()).unwrap_or_else(PoisonError::into_inner);
+            let mut bytes = std::mem::take(&mut state.queued);
+            state.is_writing = true;
+            drop(state);
+            self.changed.notify_all();
+            if is_terminal {
+                bytes = String::from_utf8_lossy(&bytes).split('\n').map(printable).collect::<Vec<_>>().join("\n").into_bytes();
+            }
+            _ = io::stderr().write_all(&bytes);
+            self.lock().is_writing = false;
+            self.changed.notify_all();
+        }
+    }
+
+    /// Gives the server's last words a moment to arrive.
+    pub fn wait_for_end(&self) {
+        drop(self.wait_while(|state| state.is_draining));
+    }
+
+    /// Gives the host a moment to take what is queued.
+    pub fn flush(&self) {
+        drop(self.wait_while(|state| state.is_writing || !state.queued.is_empty()));
+    }
+
+    fn wait_while(&self, condition: impl FnMut(&mut State) -> bool) -> MutexGuard<'_, State> {
+        self.changed.wait_timeout_while(self.lock(), PATIENCE, condition).unwrap_or_else(PoisonError::into_inner).0
+    }
+
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

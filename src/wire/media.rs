@@ -1,0 +1,112 @@
+//! Finds the images and other binary blocks wherever an MCP message can carry them.
+
+use std::borrow::Cow;
+
+use serde_json::json;
+
+use super::json::Json;
+
+/// Members that hold blocks, or hold what holds them: results, tasks, prompts, resources and sampling.
+const CARRIERS: [&str; 5] = ["content", "contents", "messages", "result", "params"];
+/// Maps from a name that the server chose to a request or its answer.
+const KEYED_CARRIERS: [&str; 2] = ["inputRequests", "inputResponses"];
+const MAX_DEPTH: usize = 12;
+
+pub struct Block<'a> {
+    /// The whole block, as a replacement must cover it.
+    pub json: Json<'a>,
+    pub media_type: Cow<'a, str>,
+    /// Base64 in a JSON string. Empty when it is missing.
+    pub data: Json<'a>,
+    pub is_image: bool,
+    /// Set for a member of `contents`, whose replacement must keep it.
+    uri: Option<Json<'a>>,
+}
+
+impl Block<'_> {
+    pub fn base64_bytes(&self) -> u64 {
+        self.data.escaped().map_or(0, |data| data.len() as u64)
+    }
+
+    /// A block of text that is valid in this one's place.
+    pub fn replaced_by(&self, text: &str) -> Vec<u8> {
+        let block = match self.uri.and_then(Json::text) {
+            Some(uri) => json!({"uri": uri, "mimeType": "text/plain", "text": text}),
+            None => json!({"type": "text", "text": text}),
+        };
+        block.to_string().into_bytes()
+    }
+}
+
+/// In the order of their bytes. `body` is a result or params.
+pub fn blocks(body: Json<'_>) -> Vec<Block<'_>> {
+    let mut found = Vec::new();
+    collect(body, MAX_DEPTH, &mut found);
+    found
+}
+
+fn collect<'a>(json: Json<'a>, depth: usize, found: &mut Vec<Block<'a>>) {
+    let Some(depth) = depth.checked_sub(1) else { return };
+    json.elements().for_each(|element| collect(element, depth, found));
+    let mut may_be_binary = false;
+    for (key, value) in json.members() {
+        let key = key.text_prefix(32).unwrap_or_default();
+        if CARRIERS.contains(&key.as_ref()) {
+            collect(value, depth, found);
+        } else if KEYED_CARRIERS.contains(&key.as_ref()) {
+            value.members().for_each(|(_, carrier)| collect(carrier, depth, found));
+        } else {
+            may_be_binary |= key == "blob" || key == "type" && !value.is_text("text");
+        }
+    }
+    // A block is always a leaf below the body, so that two never overlap.
+    let has_inner_block = || found.last().is_some_and(|last| json.bytes().as_ptr_range().contains(&last.json.bytes().as_ptr()));
+    if may_be_binary && depth + 1 < MAX_DEPTH && !has_inner_block() {
+        found.extend(block(json));
+    }
+}
+
+fn block(json: Json<'_>) -> Option<Block<'_>> {
+    let [kind, resource, uri] = json.pick(["type", "resource", "uri"]);
+    let kind = kind.and_then(Json::text).unwrap_or_default();
+    let holder = if kind == "resource" { resource? } else { json };
+    let [data, blob, media_type] = holder.pick(["data", "blob", "mimeType"]);
+    let data = match kind.as_ref() {
+        "image" | "audio" => data.unwrap_or(Json::unchecked(b"")),
+        _ => blob?,
+    };
+    let media_type = media_type.and_then(Json::text).unwrap_or_default();
+    let is_image = kind == "image" || media_type.to_ascii_lowercase().starts_with("image/");
+    Some(Block { json, media_type, data, is_image, uri: uri.filter(|_| kind.is_empty()) })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_image_is_found_in_every_carrier() {
+        let image = json!({"type": "image", "data": "AAAA", "mimeType": "image/png"});
+        let blob = json!({"uri": "file:///a", "blob": "AAAA", "mimeType": "image/png"});
+        let sampling = json!({"messages": [{"content": [{"type": "tool_result", "content": [image]}]}]});
+        let bodies = [
+            json!({"content": [{"type": "text", "text": "x"}, image]}),
+            json!({"content": [{"type": "resource", "resource": blob}]}),
+            json!({"contents": [blob]}),
+            json!({"messages": [{"role": "user", "content": image}]}),
+            json!({"status": "completed", "result": {"content": [image]}}),
+            json!({"inputRequests": {"ask": {"params": sampling}}}),
+            sampling.clone(),
+        ];
+        for body in bodies.map(|body| body.to_string()) {
+            let found = blocks(Json::parse(body.as_bytes()).unwrap());
+            assert!(matches!(&found[..], [block] if block.is_image && block.base64_bytes() == 4), "{body}");
+        }
+    }
+
+    #[test]
+    fn structured_content_is_not_searched() {
+        let body = json!({"structuredContent": {"content": [{"type": "image", "data": "AAAA"}]}}).to_string();
+        assert!(blocks(Json::parse(body.as_bytes()).unwrap()).is_empty());
+    }
+}
