@@ -1,8 +1,18 @@
 //! The command line: one file for each subcommand, which parses, calls and prints.
 
+mod act;
+mod audit;
 mod classify;
 mod demo;
+mod incidents;
+mod kill;
 mod output;
+mod purge;
+mod recover;
+mod run;
+mod sessions;
+mod tail;
+mod wrap;
 
 use std::io;
 use std::path::PathBuf;
@@ -12,6 +22,7 @@ use clap::error::ErrorKind;
 use clap::{Parser, Subcommand};
 
 use crate::config::ConfigError;
+use crate::domain::money::Usd;
 use crate::store::{Context, Locations};
 
 const BAD_USAGE: u8 = 2;
@@ -59,6 +70,26 @@ impl Globals {
 
 #[derive(Debug, Subcommand)]
 enum Command {
+    /// Run an agent under the guards
+    Run(run::Args),
+    /// Stand between a host and a stdio MCP server
+    Wrap(wrap::Args),
+    /// List sessions, worst first
+    Sessions(sessions::Args),
+    /// Print a session's traffic as it happens
+    Tail(tail::Args),
+    /// List incidents, ours and those in incident_dirs
+    #[command(after_help = "Example:\n  mcpops incidents --json")]
+    Incidents,
+    /// List who did what
+    #[command(after_help = "Example:\n  mcpops audit --json")]
+    Audit,
+    /// End a session's processes, and verify that they are gone
+    Kill(kill::Args),
+    /// Retry a session once, in a fresh conversation, on half its limits
+    Recover(recover::Args),
+    /// Erase a tenant from the caches and from what mcpops stored
+    Purge(purge::Args),
     /// Read an error body on stdin and print its class
     Classify(classify::Args),
     /// Open the console on scripted agents, in a temporary directory
@@ -67,8 +98,18 @@ enum Command {
 
 impl Cli {
     fn run(self) -> anyhow::Result<ExitCode> {
+        let globals = &self.globals;
         match self.command {
-            Command::Classify(args) => classify::run(args, &self.globals),
+            Command::Run(args) => run::run(args, globals),
+            Command::Wrap(args) => wrap::run(args, globals),
+            Command::Sessions(args) => sessions::run(&args, globals),
+            Command::Tail(args) => tail::run(&args, globals),
+            Command::Incidents => incidents::run(globals),
+            Command::Audit => audit::run(globals),
+            Command::Kill(args) => kill::run(args, globals),
+            Command::Recover(args) => recover::run(args, globals),
+            Command::Purge(args) => purge::run(args, globals),
+            Command::Classify(args) => classify::run(args, globals),
             Command::Demo(args) => demo::run(args),
         }
     }
@@ -86,6 +127,18 @@ pub fn main() -> ExitCode {
     }
     output::note(format_args!("{error:#}"));
     if error.is::<ConfigError>() { ExitCode::from(BAD_USAGE) } else { ExitCode::FAILURE }
+}
+
+fn exit_code(status: i32) -> ExitCode {
+    u8::try_from(status).map_or(ExitCode::FAILURE, ExitCode::from)
+}
+
+fn dollars(text: &str) -> Result<Usd, &'static str> {
+    text.trim_start_matches('$')
+        .parse()
+        .ok()
+        .and_then(Usd::from_dollars)
+        .ok_or("expected an amount of dollars, such as 0.50")
 }
 
 /// Puts clap's cause and its tip on one line.

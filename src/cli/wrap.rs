@@ -33,7 +33,8 @@ pub struct Args {
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let name = args.name.map_or_else(|| name_from(&args.command), |name| id::name(&name));
-    let wishes = Wishes { locations: globals.locations(), session: args.session, tenant: args.tenant, profile: args.profile };
+    let wishes =
+        Wishes { locations: globals.locations(), session: args.session, tenant: args.tenant, profile: args.profile };
     Ok(super::exit_code(stdio::wrap(&wishes, name, &args.command[0], &args.command[1..])?))
 }
 

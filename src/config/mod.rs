@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-pub use caches::{Cache, FilesCache, TENANT_PLACEHOLDER};
+pub use caches::{Cache, FilesCache, PathPattern, TENANT_PLACEHOLDER};
 pub use error::ConfigError;
 pub use servers::{Server, ToolPatterns};
 

@@ -37,6 +37,10 @@ impl std::fmt::Display for Process {
     }
 }
 
+pub fn list(processes: &[Process]) -> String {
+    processes.iter().map(Process::to_string).collect::<Vec<_>>().join(", ")
+}
+
 pub fn current() -> ProcessId {
     id_of(std::process::id())
 }

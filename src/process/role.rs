@@ -62,7 +62,8 @@ impl Process {
 
     /// By its usual name, or by the name that this copy was given.
     pub fn is_mcpops(&self) -> bool {
-        static OUR_NAME: LazyLock<Option<Name>> = LazyLock::new(|| super::inspect(std::process::id()).map(|us| us.name));
+        static OUR_NAME: LazyLock<Option<Name>> =
+            LazyLock::new(|| super::inspect(std::process::id()).map(|us| us.name));
         self.name.starts_with("mcpops") || OUR_NAME.as_ref() == Some(&self.name)
     }
 

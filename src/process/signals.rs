@@ -42,10 +42,12 @@ impl Inbox {
         let timeout = Timespec::try_from(timeout).ok();
         _ = rustix::event::poll(&mut [PollFd::new(self.0.get_read(), PollFlags::IN)], timeout.as_ref());
         let deliveries = self.0.pending().filter_map(|origin| {
-            let from_terminal = origin.process.is_none_or(|sender| sender.pid == 0) && super::is_in_foreground();
-            Some(Delivery { signal: Signal::from_named_raw(origin.signal)?, from_terminal })
+            let signal =
+                Signal::from_named_raw(origin.signal).filter(|signal| ![NUDGE, Signal::CHILD].contains(signal))?;
+            let has_sender = origin.process.is_some_and(|sender| sender.pid != 0);
+            Some(Delivery { signal, from_terminal: !has_sender && super::is_in_foreground() })
         });
-        deliveries.filter(|delivery| ![NUDGE, Signal::CHILD].contains(&delivery.signal)).collect()
+        deliveries.collect()
     }
 
     /// Ends the current or the next `wait`, from any thread.

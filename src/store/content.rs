@@ -7,6 +7,7 @@ use std::fs::File;
 use std::io;
 use std::path::PathBuf;
 
+use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 use super::lines::{self, Cursor};
@@ -22,6 +23,16 @@ const MAX_LINE_BYTES: usize = 16 * excerpt::MAX_BYTES;
 /// The folder of one tenant's content in one session.
 pub fn folder(dir: &SessionDir, tenant: Option<&TenantId>) -> PathBuf {
     dir.content().join(tenant.map_or("no-tenant".to_owned(), folder_name))
+}
+
+pub fn folders(dir: &SessionDir) -> Vec<PathBuf> {
+    files::names(&dir.content()).unwrap_or_default().iter().map(|name| dir.content().join(name)).collect()
+}
+
+/// The tenants that have content in this session.
+pub fn tenants(dir: &SessionDir) -> impl Iterator<Item = TenantId> + use<> {
+    let decode = |name: String| percent_decode_str(name.strip_prefix("tenant-")?).decode_utf8().ok()?.parse().ok();
+    files::names(&dir.content()).unwrap_or_default().into_iter().filter_map(decode)
 }
 
 /// Capitals are escaped too, so that two tenants never share a folder where file names ignore case.
@@ -78,7 +89,7 @@ impl Writer {
 /// Follows the excerpts of all of a session's tenants.
 #[derive(Default)]
 pub struct Reader {
-    open: HashMap<String, (File, Cursor)>,
+    open: HashMap<PathBuf, (File, Cursor)>,
 }
 
 impl Reader {
@@ -89,11 +100,11 @@ impl Reader {
 
     /// Visits what is new, skipping all but the last `max_bytes` of each file.
     pub fn read(&mut self, dir: &SessionDir, max_bytes: u64, mut visit: impl FnMut(Excerpt<'_>)) {
-        for name in files::names(&dir.content()).unwrap_or_default() {
-            if !self.open.contains_key(&name)
-                && let Ok(file) = File::open(dir.content().join(&name).join(EXCERPTS))
+        for folder in folders(dir) {
+            if !self.open.contains_key(&folder)
+                && let Ok(file) = File::open(folder.join(EXCERPTS))
             {
-                self.open.insert(name, (file, Cursor::default()));
+                self.open.insert(folder, (file, Cursor::default()));
             }
         }
         for (file, cursor) in self.open.values_mut() {

@@ -1,11 +1,12 @@
 //! What every command starts from: the state directory and the config.
 
+use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{StateDir, files, incidents};
+use super::{StateDir, content, files, incidents};
 use crate::config::{Config, ConfigError};
-use crate::domain::id::Fingerprint;
+use crate::domain::id::{Fingerprint, TenantId};
 
 /// Taps never use these, and they may hold credentials, so the saved copy leaves them out.
 const UNSAVED_SECTIONS: [&str; 1] = ["caches"];
@@ -89,6 +90,13 @@ impl Context {
 
     pub fn config_path(&self) -> Option<&Path> {
         self.source.as_ref().map(|source| source.0.as_path())
+    }
+
+    /// Those in the config and those with stored content.
+    pub fn known_tenants(&self) -> BTreeSet<TenantId> {
+        let sessions = self.state.session_ids().unwrap_or_default();
+        let stored = sessions.iter().flat_map(|id| content::tenants(&self.state.session(id)));
+        stored.chain(self.config.tenants.aliases.keys().cloned()).collect()
     }
 
     fn saved_copy(&self, config_path: &Path) -> PathBuf {

@@ -20,6 +20,8 @@ pub struct Launch {
     /// The names only.
     pub variables: Vec<String>,
     pub stdin: Stdin,
+    /// By the clock that stamps files, which lags the wall clock.
+    pub at: SystemTime,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -27,6 +29,8 @@ pub struct Launch {
 pub enum Stdin {
     Empty,
     Terminal,
+    /// A pipe on which nothing has been seen so far.
+    Idle,
     /// A file or a pipe, which may have carried the task.
     Data,
 }
@@ -37,6 +41,10 @@ pub struct Attempt(PathBuf);
 impl Attempt {
     pub fn of(dir: &SessionDir, tenant: Option<&TenantId>) -> Attempt {
         Attempt(content::folder(dir, tenant))
+    }
+
+    pub fn in_folder(content_folder: PathBuf) -> Attempt {
+        Attempt(content_folder)
     }
 
     fn launch(&self) -> PathBuf {
@@ -64,10 +72,5 @@ impl Attempt {
 
     pub fn load(&self) -> io::Result<Launch> {
         Ok(serde_json::from_slice(&std::fs::read(self.launch())?)?)
-    }
-
-    /// By the clock that stamps files, which lags the wall clock.
-    pub fn launched_at(&self) -> io::Result<SystemTime> {
-        self.launch().metadata()?.modified()
     }
 }

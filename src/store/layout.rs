@@ -122,7 +122,9 @@ impl SessionDir {
         }
         let candidates = match process::open_files(process.id.pid) {
             Some(files) => files.iter().filter_map(|path| SessionDir::from_supervisor_mark(path)).collect(),
-            None => our_state.map(|state| state.maybe_live_ids().unwrap_or_default().iter().map(|id| state.session(id)).collect::<Vec<_>>())?,
+            None => our_state.map(|state| {
+                state.maybe_live_ids().unwrap_or_default().iter().map(|id| state.session(id)).collect::<Vec<_>>()
+            })?,
         };
         candidates.into_iter().find_map(|dir| {
             let session = dir.load().ok().filter(|session| session.ended.is_none())?;
@@ -157,15 +159,4 @@ impl SessionDir {
             _ = self.mark_live();
         }
     }
-}
-
-/// Whether any process of the session still runs.
-pub fn is_live(session: &Session) -> bool {
-    if let Some((_, ending)) = &session.ended {
-        return ending.survivors.iter().copied().any(process::is_alive);
-    }
-    let taps = session.taps.iter().map(|tap| tap.process);
-    let mut members =
-        session.opening.supervisor.into_iter().chain(session.agent).chain(taps).chain(session.hosts.iter().copied());
-    members.any(process::is_alive)
 }

@@ -10,10 +10,12 @@ pub mod journal;
 pub mod launch;
 mod layout;
 pub mod lines;
+mod liveness;
 mod opening;
 mod recorder;
 
 pub use context::{Context, Locations};
-pub use layout::{SessionDir, StateDir, is_live};
+pub use layout::{SessionDir, StateDir};
+pub use liveness::{is_live, summarize};
 pub use opening::{OpenError, Reuse};
 pub use recorder::Recorder;

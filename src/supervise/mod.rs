@@ -1,1 +1,59 @@
+//! `run`: starts an agent, holds its guards with nobody watching, and starts its retry.
+//!
+//! The agent shares our process group and our terminal, so keys and job control reach it as they would without us.
 
+mod attempt;
+pub mod brief;
+pub mod prior_work;
+mod retry;
+mod stdin;
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use anyhow::Context as _;
+
+use crate::domain::event::Recovery;
+use crate::domain::id::{SessionId, TenantId};
+use crate::domain::policy::Policy;
+use crate::process::{self, Inbox, Signal};
+use crate::store::Context;
+
+/// The agent was killed, ended stuck, or ran into its cap or ceiling. `timeout` uses the same status.
+const STOPPED_BY_GUARD: i32 = 124;
+
+const CAUGHT: [Signal; 7] =
+    [Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT, Signal::TSTP, Signal::USR1, Signal::USR2];
+
+/// One attempt, before it starts.
+#[derive(Clone, Debug)]
+pub struct Job {
+    pub id: SessionId,
+    pub tenant: Option<TenantId>,
+    pub policy: Policy,
+    pub metered: bool,
+    /// Never empty.
+    pub command: Vec<OsString>,
+    pub recovery: Option<Recovery>,
+    pub brief: Option<PathBuf>,
+    /// Given to the agent on stdin, in place of ours.
+    pub task: Option<PathBuf>,
+}
+
+/// Returns the exit status. `say` prints one line for the operator.
+pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Result<i32> {
+    let mut inbox = Inbox::catching(&CAUGHT).context("cannot catch signals")?;
+    process::become_subreaper();
+    context.save_as_last_good();
+    loop {
+        let finished = attempt::run(context, &job, &mut inbox, say)?;
+        if finished.is_to_be_retried {
+            job = Job::retry_of(context, &job.id, job.command)?;
+            continue;
+        }
+        if let Some(signal) = finished.died_of_key {
+            process::die_by(signal);
+        }
+        return Ok(finished.status);
+    }
+}

@@ -23,12 +23,16 @@ pub fn join(wishes: &Wishes, server: &Name, warn: &dyn Fn(String)) -> Result<Rec
     let named = std::env::var(SESSION_VARIABLE).ok().and_then(|id| id.parse::<SessionId>().ok());
     let run = enclosing_run(&wishes.locations, &ancestors, named.as_ref());
     let locations = match &run {
-        Some((dir, opening)) => Locations { state_dir: Some(dir.state.path().to_owned()), config: opening.config.clone() },
+        Some((dir, opening)) => {
+            Locations { state_dir: Some(dir.state.path().to_owned()), config: opening.config.clone() }
+        }
         None => wishes.locations.clone(),
     };
     let (context, broken) = Context::load_or_last_good(&locations);
     context.save_as_last_good();
-    broken.into_iter().for_each(|error| warn(format!("{error} (relaying on the last config that loaded, or the defaults)")));
+    broken
+        .into_iter()
+        .for_each(|error| warn(format!("{error} (relaying on the last config that loaded, or the defaults)")));
 
     let host = process::host_among(ancestors.into_iter());
     let explicit = wishes.session.clone().filter(|id| run.as_ref().is_none_or(|(dir, _)| dir.id != *id));
@@ -61,7 +65,11 @@ pub fn join(wishes: &Wishes, server: &Name, warn: &dyn Fn(String)) -> Result<Rec
 }
 
 /// A tap that was pointed at another state directory has asked to stand apart from the run above it.
-fn enclosing_run(locations: &Locations, ancestors: &[Process], named: Option<&SessionId>) -> Option<(SessionDir, Opening)> {
+fn enclosing_run(
+    locations: &Locations,
+    ancestors: &[Process],
+    named: Option<&SessionId>,
+) -> Option<(SessionDir, Opening)> {
     let state = locations.state().ok();
     let is_allowed = |dir: &SessionDir| {
         let chosen = locations.state_dir.as_ref();

@@ -1,3 +1,6 @@
 //! The taps: where traffic passes through mcpops.
 
+mod gate;
+pub mod identity;
 pub mod meter;
+pub mod stdio;

@@ -16,7 +16,10 @@ pub enum Frame<'a> {
     Head(&'a [u8]),
     Middle(&'a [u8]),
     /// Its last part, and its last few bytes however they were split.
-    End { rest: &'a [u8], tail: &'a [u8] },
+    End {
+        rest: &'a [u8],
+        tail: &'a [u8],
+    },
 }
 
 pub struct Framer {
@@ -57,7 +60,9 @@ impl Framer {
             (false, false) if self.held.len() <= self.limit => return,
             (false, false) => visit(Frame::Head(&self.held)),
             (true, false) => visit(Frame::Middle(piece)),
-            (true, true) => visit(Frame::End { rest: piece, tail: &self.held[self.held.len().saturating_sub(TAIL_BYTES)..] }),
+            (true, true) => {
+                visit(Frame::End { rest: piece, tail: &self.held[self.held.len().saturating_sub(TAIL_BYTES)..] })
+            }
         }
         self.is_streaming = !ends_line;
         self.held.drain(..self.held.len().saturating_sub(if ends_line { 0 } else { TAIL_BYTES }));

@@ -55,7 +55,9 @@ impl<'a> Message<'a> {
     fn from_envelope([id, method, params, result, error]: [Option<Json<'a>>; 5]) -> Option<Message<'a>> {
         let params = params.unwrap_or(Json::unchecked(b""));
         match (method, id) {
-            (Some(method), Some(id)) if !id.is_null() => Some(Message::Request(Request { id, method: method.text()?, params })),
+            (Some(method), Some(id)) if !id.is_null() => {
+                Some(Message::Request(Request { id, method: method.text()?, params }))
+            }
             (Some(method), _) => Some(Message::Notification { method: method.text()?, params }),
             (None, id) => {
                 let body = error.filter(|error| !error.is_null()).map(Err).or(result.map(Ok))?;
@@ -100,14 +102,19 @@ mod tests {
     use super::*;
 
     fn reply_id(head: &str, tail: &str) -> String {
-        let Some(Message::Response(response)) = Message::outline(head.as_bytes(), tail.as_bytes()) else { panic!("no response") };
+        let Some(Message::Response(response)) = Message::outline(head.as_bytes(), tail.as_bytes()) else {
+            panic!("no response")
+        };
         String::from_utf8_lossy(response.id.bytes()).into_owned()
     }
 
     #[test]
     fn an_outline_finds_the_id_at_either_end() {
         assert_eq!(reply_id(r#"{"id":7,"result":{"text":"aa"#, r#"aa"}}"#), "7");
-        assert_eq!(reply_id(r#"{"result":{"text":"aa"#, "aa\",\"id\":3},\"id\":\"x\",\"jsonrpc\":\"2.0\"}\r\n"), "\"x\"");
+        assert_eq!(
+            reply_id(r#"{"result":{"text":"aa"#, "aa\",\"id\":3},\"id\":\"x\",\"jsonrpc\":\"2.0\"}\r\n"),
+            "\"x\""
+        );
         assert_eq!(reply_id(r#"{"result":{"text":"aa"#, r#"aa","id":3}}"#), "null");
     }
 }

@@ -27,7 +27,8 @@ pub struct Ask<'a> {
 
 impl<'a> Ask<'a> {
     pub fn of(request: &Request<'a>) -> Ask<'a> {
-        let [name, arguments, meta, responses, state] = request.params.pick(["name", "arguments", "_meta", "inputResponses", "requestState"]);
+        let [name, arguments, meta, responses, state] =
+            request.params.pick(["name", "arguments", "_meta", "inputResponses", "requestState"]);
         let role = match request.method.as_ref() {
             "tools/call" => Role::Tool,
             "initialize" | "server/discover" | "ping" | "subscriptions/listen" | "logging/setLevel" => Role::Routine,
@@ -45,7 +46,9 @@ impl<'a> Ask<'a> {
 
     pub fn tenant(&self) -> Option<TenantId> {
         let named = self.arguments.pick(TENANT_ARGUMENTS).into_iter().flatten();
-        named.filter_map(|value| value.text().or(value.number::<u64>().map(|number| number.to_string().into()))).find_map(|id| id.parse().ok())
+        named
+            .filter_map(|value| value.text().or(value.number::<u64>().map(|number| number.to_string().into())))
+            .find_map(|id| id.parse().ok())
     }
 }
 
@@ -90,14 +93,19 @@ pub enum Answer {
 
 impl Answer {
     pub fn of(body: Result<Json<'_>, Json<'_>>) -> Answer {
-        let lossy = |json: Json<'_>| String::from_utf8_lossy(&json.bytes()[..json.bytes().len().min(MAX_ERROR_BYTES)]).into_owned();
+        let lossy = |json: Json<'_>| {
+            String::from_utf8_lossy(&json.bytes()[..json.bytes().len().min(MAX_ERROR_BYTES)]).into_owned()
+        };
         let result = match body {
             Ok(result) => result,
             Err(error) => return Answer::Failed(lossy(error)),
         };
         let [is_error, result_type, content] = result.pick(["isError", "resultType", "content"]);
         if is_error.is_some_and(Json::is_true) {
-            let texts = content.into_iter().flat_map(Json::elements).filter_map(|block| block.get("text")?.text_prefix(MAX_ERROR_BYTES));
+            let texts = content
+                .into_iter()
+                .flat_map(Json::elements)
+                .filter_map(|block| block.get("text")?.text_prefix(MAX_ERROR_BYTES));
             let words = texts.take(4).collect::<Vec<_>>().join("\n");
             Answer::Failed(if words.is_empty() { lossy(result) } else { words })
         } else if result_type.is_some_and(|result_type| result_type.is_text("input_required")) {

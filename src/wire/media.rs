@@ -60,7 +60,8 @@ fn collect<'a>(json: Json<'a>, depth: usize, found: &mut Vec<Block<'a>>) {
         }
     }
     // A block is always a leaf below the body, so that two never overlap.
-    let has_inner_block = || found.last().is_some_and(|last| json.bytes().as_ptr_range().contains(&last.json.bytes().as_ptr()));
+    let has_inner_block =
+        || found.last().is_some_and(|last| json.bytes().as_ptr_range().contains(&last.json.bytes().as_ptr()));
     if may_be_binary && depth + 1 < MAX_DEPTH && !has_inner_block() {
         found.extend(block(json));
     }

@@ -3,12 +3,12 @@
 pub mod classify;
 pub mod encoding;
 pub mod excerpt;
+pub mod framing;
 pub mod json;
+pub mod jsonrpc;
 pub mod mask;
+pub mod mcp;
+pub mod media;
 pub mod redact;
 pub mod sse;
 pub mod usage;
-pub mod framing;
-pub mod jsonrpc;
-pub mod mcp;
-pub mod media;

@@ -101,6 +101,7 @@ fn call(id: u64, tool: &str, reply: Option<Reply>, response: Option<&str>) -> En
         arguments: Fingerprint(1),
         tenant: None,
         read_only: true,
+        barred: false,
     };
     Entry {
         id: EntryId(id),

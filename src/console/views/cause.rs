@@ -86,7 +86,7 @@ fn situation(session: &Summary, now: Time) -> Vec<Text> {
         _ => Text::of(Role::Ok, "No guard sees a fault. ").and(Role::Text, last_active),
     };
     let cause = finding.map(|Finding { at, active, detection }| {
-        let status = detection.kind.status();
+        let status = detection.status();
         let lead = match (active, session.state) {
             (true, State::Running) => {
                 Text::of(detection.severity.into(), format!("{} for {}:", figures::capitalised(status), ago(*at, now)))

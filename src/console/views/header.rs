@@ -52,8 +52,8 @@ fn counts(snapshot: &Snapshot) -> Vec<Text> {
     let running = live().filter(|session| session.state == State::Running);
     let troubles: Vec<_> = running.filter_map(|session| session.trouble()).collect();
     if let Some(worst) = troubles.first() {
-        let status = worst.kind.status();
-        let is_one_kind = troubles.iter().all(|trouble| trouble.kind.status() == status);
+        let status = worst.status();
+        let is_one_kind = troubles.iter().all(|trouble| trouble.status() == status);
         let words = format!("{} {}", troubles.len(), if is_one_kind { status } else { "in trouble" });
         counts.push(Text::of(worst.severity.into(), words));
     }

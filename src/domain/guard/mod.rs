@@ -11,7 +11,7 @@ mod scenarios;
 
 use std::time::Duration;
 
-use super::detection::{Detection, Kind};
+use super::detection::{Detection, Kind, Stage};
 use super::event::{Call, Kill, Role};
 use super::policy::Response;
 use super::session::Session;
@@ -62,6 +62,15 @@ pub fn refuse_killed(session: &Session) -> Option<Refusal> {
     let cause = session.detections.iter().find(|(_, fault)| *kill == Kill::Guard(fault.kind));
     let cause = cause.map(|(_, fault)| format!(" ({})", fault.message)).unwrap_or_default();
     Some(Refusal::because(format_args!("the session was killed by {}{cause}, so stop now", kill.by())))
+}
+
+/// Whether the session was killed, ended stuck, or ran into its cap or its ceiling.
+pub fn was_stopped(session: &Session) -> bool {
+    let stops = |fault: &Detection| match fault.kind {
+        Kind::IterationCap | Kind::CostCeiling => fault.response >= Response::Refuse,
+        _ => fault.stage == Some(Stage::Stuck),
+    };
+    session.killed.is_some() || review(session, session.active_at).iter().any(stops)
 }
 
 /// The guard that wants the session killed now.

@@ -3,11 +3,11 @@
 //! It looks at borrowed bytes and changes a message only when a guard says so. A panic in here costs the
 //! observation of one message, never the message.
 
-mod requests;
 mod oversized;
 mod pending;
-mod retry;
 mod replies;
+mod requests;
+mod retry;
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -69,7 +69,9 @@ struct State {
 
 impl Gate {
     pub fn new(server: Name, recorder: Arc<Recorder>) -> Gate {
-        let retry = recorder.read(|session| session.opening.recovery.clone()).map(|recovery| RetryRules::new(recovery, &server));
+        let retry = recorder
+            .read(|session| session.opening.recovery.clone())
+            .map(|recovery| RetryRules::new(recovery, &server));
         Gate { server, recorder, retry, state: Mutex::default(), notes_this_tick: AtomicU64::new(0) }
     }
 
@@ -113,7 +115,9 @@ impl Gate {
                 Passage::default()
             }
             (_, Message::Response(response)) => Passage { onward: self.settle(sender, response, bytes), answer: None },
-            (_, Message::Notification { method, params }) => Passage { onward: self.notify(sender, method, *params, bytes), answer: None },
+            (_, Message::Notification { method, params }) => {
+                Passage { onward: self.notify(sender, method, *params, bytes), answer: None }
+            }
         }
     }
 
@@ -121,7 +125,9 @@ impl Gate {
     fn inspect_batch(&self, sender: Sender, batch: Json<'_>, bytes: &[u8]) -> Passage {
         let (mut kept, mut answers, mut is_changed) = (Vec::new(), Vec::new(), false);
         for member in batch.elements() {
-            let passage = Message::parse(member).map(|message| self.inspect_message(sender, &message, member.bytes())).unwrap_or_default();
+            let passage = Message::parse(member)
+                .map(|message| self.inspect_message(sender, &message, member.bytes()))
+                .unwrap_or_default();
             answers.extend(passage.answer);
             is_changed |= passage.onward != Onward::Unchanged;
             match passage.onward {
@@ -176,7 +182,8 @@ impl Gate {
         let sentence = fence.as_ref().map_or(cause, |refusal| &refusal.sentence);
         let answer = |call: pending::InFlight| {
             call.end(&self.recorder, Outcome::Lost, sentence);
-            call.address.map(|address| if fence.is_some() { address.refusal(sentence) } else { address.failure(sentence) })
+            call.address
+                .map(|address| if fence.is_some() { address.refusal(sentence) } else { address.failure(sentence) })
         };
         calls.into_iter().filter_map(answer).collect()
     }

@@ -37,7 +37,12 @@ impl Gate {
             let ask = Ask::of(&Request { id: Json::unchecked(b"null"), method, params });
             Some(self.judge(&Ask { arguments: Json::unchecked(b"{}"), ..ask }, head.len()))
         };
-        Oversized { sender, head: head[..head.len().min(KEPT_HEAD_BYTES)].to_vec(), size: 0, judged: self.contained(judge).flatten() }
+        Oversized {
+            sender,
+            head: head[..head.len().min(KEPT_HEAD_BYTES)].to_vec(),
+            size: 0,
+            judged: self.contained(judge).flatten(),
+        }
     }
 
     /// Call it before the last bytes go on. Returns the answer for a refused request.
@@ -45,12 +50,18 @@ impl Gate {
         self.contained(|| {
             let Oversized { sender, head, size, judged } = message;
             let limit = INSPECTION_LIMIT >> 20;
-            self.note(NoteKind::Uninspected, size, &format!("a message of {} was not inspected; the limit is {limit} MiB", text::bytes(size as u64)));
+            self.note(
+                NoteKind::Uninspected,
+                size,
+                &format!("a message of {} was not inspected; the limit is {limit} MiB", text::bytes(size as u64)),
+            );
             match (Message::outline(&head, tail)?, judged) {
                 (Message::Request(request), Some(judged)) => {
                     let address = ReturnAddress::of(&request, &Ask::of(&request));
                     match judged {
-                        Ok(flight) => self.await_reply(sender, request.id, InFlight { address: Some(address), ..flight }),
+                        Ok(flight) => {
+                            self.await_reply(sender, request.id, InFlight { address: Some(address), ..flight })
+                        }
                         Err(sentence) => return Some(address.refusal(&sentence)),
                     }
                 }

@@ -52,7 +52,15 @@ impl Gate {
         };
         let lone_surrogate = json::has_lone_surrogate(body.bytes());
         self.recorder.excerpt(call.id, Side::Response, call.tenant.as_ref(), &excerpt::shorten(body));
-        self.recorder.record(Event::Reply(Reply { id: call.id, outcome, micros, size: bytes.len() as u64, result, images, lone_surrogate }));
+        self.recorder.record(Event::Reply(Reply {
+            id: call.id,
+            outcome,
+            micros,
+            size: bytes.len() as u64,
+            result,
+            images,
+            lone_surrogate,
+        }));
     }
 
     pub(super) fn notify(&self, sender: Sender, method: &str, params: Json<'_>, bytes: &[u8]) -> Onward {
@@ -60,7 +68,11 @@ impl Gate {
         match cancelled.and_then(|id| self.state().pending.take(sender, id)) {
             Some(flight) => flight.end(&self.recorder, Outcome::Cancelled, &excerpt::shorten(params)),
             None if matches!(method, "notifications/progress" | "notifications/initialized") => {}
-            None => self.note(NoteKind::Notification, bytes.len(), &format!("{} {}", id::name(method), excerpt::shorten(params))),
+            None => self.note(
+                NoteKind::Notification,
+                bytes.len(),
+                &format!("{} {}", id::name(method), excerpt::shorten(params)),
+            ),
         }
         edited(bytes, self.screen_images(sender, params, bytes).0)
     }
@@ -82,7 +94,8 @@ impl Gate {
         images.retain(|block| block.is_image);
         let Some(largest) = images.iter().max_by_key(|image| image.base64_bytes()) else { return (Vec::new(), None) };
         let stripped = images.iter().filter(|_| self.retry.is_some());
-        let edits: Vec<Edit> = stripped.map(|image| (image.json.span_in(bytes), image.replaced_by(super::retry::IMAGE_REMOVED))).collect();
+        let edits: Vec<Edit> =
+            stripped.map(|image| (image.json.span_in(bytes), image.replaced_by(super::retry::IMAGE_REMOVED))).collect();
         let seen = Images {
             count: images.len() as u64,
             replaced: edits.len() as u64,

@@ -46,7 +46,8 @@ impl Gate {
     }
 
     pub(super) fn record_server_request(&self, request: &Request<'_>, size: usize) {
-        let call = Call { role: Role::FromServer, name: id::name(&request.method), ..self.describe(&Ask::of(request), size) };
+        let call =
+            Call { role: Role::FromServer, name: id::name(&request.method), ..self.describe(&Ask::of(request), size) };
         self.record_call(&call, request.params);
         self.await_reply(Sender::Server, request.id, InFlight { call, since: Instant::now(), round: 0, address: None });
     }
@@ -55,7 +56,8 @@ impl Gate {
         let name = id::name(&ask.name);
         let configured = self.recorder.context.config.servers.get(&self.server);
         let is_read_only = || {
-            self.state().read_only_tools.contains(&name) || configured.is_some_and(|server| server.read_only_tools.matches(&self.server, &name))
+            self.state().read_only_tools.contains(&name)
+                || configured.is_some_and(|server| server.read_only_tools.matches(&self.server, &name))
         };
         Call {
             id: self.recorder.next_entry(),
@@ -79,7 +81,8 @@ impl Gate {
     pub(super) fn await_reply(&self, sender: Sender, id: Json<'_>, flight: InFlight) {
         let is_duplicate = self.state().pending.insert(sender, id, flight);
         if is_duplicate {
-            let text = format!("duplicate request id {}: it is already in flight, so replies may cross", excerpt::shorten(id));
+            let text =
+                format!("duplicate request id {}: it is already in flight, so replies may cross", excerpt::shorten(id));
             self.note(NoteKind::Irregular, 0, &text);
         }
     }

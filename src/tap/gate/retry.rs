@@ -19,14 +19,22 @@ impl RetryRules {
         RetryRules {
             server: server.clone(),
             without: recovery.without,
-            seen: recovery.image_tools.into_iter().filter(|tool| tool.server == *server).map(|tool| tool.tool).collect(),
+            seen: recovery
+                .image_tools
+                .into_iter()
+                .filter(|tool| tool.server == *server)
+                .map(|tool| tool.tool)
+                .collect(),
             patterns: ToolPatterns::new(recovery.image_tool_patterns),
         }
     }
 
     pub fn refuse(&self, tool: &Name) -> Option<Refusal> {
-        let is_barred = self.without == Without::Mcp || self.seen.contains(tool) || self.patterns.matches(&self.server, tool);
+        let is_barred =
+            self.without == Without::Mcp || self.seen.contains(tool) || self.patterns.matches(&self.server, tool);
         let without = self.without.in_words();
-        is_barred.then(|| Refusal::because(format_args!("this session is a retry {without}, so finish the task without {tool}")))
+        is_barred.then(|| {
+            Refusal::because(format_args!("this session is a retry {without}, so finish the task without {tool}"))
+        })
     }
 }

@@ -62,7 +62,8 @@ impl Lifecycle<'_> {
                 return Some(status);
             }
             let is_orphaned = self.is_orphaned();
-            let made_progress = std::mem::replace(&mut owed, self.gate.owed()) != owed || self.relay.is_busy(Sender::Server);
+            let made_progress =
+                std::mem::replace(&mut owed, self.gate.owed()) != owed || self.relay.is_busy(Sender::Server);
             if !is_orphaned && (made_progress || !self.relay.has_ended(Sender::Client)) {
                 waiting_since = Instant::now();
             }
@@ -139,7 +140,8 @@ impl Lifecycle<'_> {
     /// Waits a moment, does the routine work, and returns the signals to pass on.
     fn tick(&mut self, timeout: Duration) -> Vec<Signal> {
         let signals: Vec<Signal> = self.inbox.wait(timeout).iter().map(|delivery| delivery.signal).collect();
-        self.told_to_end = self.told_to_end.or(signals.iter().copied().find(|signal| [Signal::TERM, Signal::HUP].contains(signal)));
+        self.told_to_end =
+            self.told_to_end.or(signals.iter().copied().find(|signal| [Signal::TERM, Signal::HUP].contains(signal)));
         self.record_stderr(false);
         if let Some(warning) = self.gate.tick() {
             self.stderr.say(&warning);

@@ -128,7 +128,12 @@ impl Relay {
     }
 
     /// An oversized message keeps its outlet, so that no answer of ours lands in the middle of it.
-    fn relay<'a>(&'a self, sender: Sender, frame: Frame<'_>, streaming: &mut Option<(Oversized, MutexGuard<'a, Outlet>)>) {
+    fn relay<'a>(
+        &'a self,
+        sender: Sender,
+        frame: Frame<'_>,
+        streaming: &mut Option<(Oversized, MutexGuard<'a, Outlet>)>,
+    ) {
         let (bytes, tail) = match frame {
             Frame::Line(line) => return self.relay_line(sender, line),
             Frame::Head(head) => {

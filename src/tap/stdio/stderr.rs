@@ -40,7 +40,9 @@ impl Stderr {
     /// The default hook writes directly, which would block a relay for as long as the host does not read.
     pub fn take_over_panics(self: &Arc<Self>) {
         let stderr = self.clone();
-        std::panic::set_hook(Box::new(move |panic| stderr.say(&format!("an inspector failed, and traffic goes on: {panic}"))));
+        std::panic::set_hook(Box::new(move |panic| {
+            stderr.say(&format!("an inspector failed, and traffic goes on: {panic}"))
+        }));
     }
 
     pub fn drain(self: &Arc<Self>, mut pipe: File) -> io::Result<()> {
@@ -75,7 +77,8 @@ impl Stderr {
     pub fn unrecorded(&self, is_last: bool) -> Option<(String, usize)> {
         let mut state = self.lock();
         let is_whole = is_last || state.unrecorded_size > state.unrecorded.len();
-        let end = if is_whole { state.unrecorded.len() } else { memchr::memrchr2(b'\n', b'\r', &state.unrecorded)? + 1 };
+        let end =
+            if is_whole { state.unrecorded.len() } else { memchr::memrchr2(b'\n', b'\r', &state.unrecorded)? + 1 };
         let text = String::from_utf8_lossy(state.unrecorded.drain(..end).as_slice()).into_owned();
         let size = state.unrecorded_size - state.unrecorded.len();
         state.unrecorded_size -= size;
@@ -99,13 +102,21 @@ impl Stderr {
     fn write_queued(&self) {
         let is_terminal = io::stderr().is_terminal();
         loop {
-            let mut state = self.changed.wait_while(self.lock(), |state| state.queued.is_empty()).unwrap_or_else(PoisonError::into_inner);
+            let mut state = self
+                .changed
+                .wait_while(self.lock(), |state| state.queued.is_empty())
+                .unwrap_or_else(PoisonError::into_inner);
             let mut bytes = std::mem::take(&mut state.queued);
             state.is_writing = true;
             drop(state);
             self.changed.notify_all();
             if is_terminal {
-                bytes = String::from_utf8_lossy(&bytes).split('\n').map(printable).collect::<Vec<_>>().join("\n").into_bytes();
+                bytes = String::from_utf8_lossy(&bytes)
+                    .split('\n')
+                    .map(printable)
+                    .collect::<Vec<_>>()
+                    .join("\n")
+                    .into_bytes();
             }
             _ = io::stderr().write_all(&bytes);
             self.lock().is_writing = false;

@@ -1,0 +1,124 @@
+//! What every action's subcommand shares: show the plan, get consent, run it, and print the outcome.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+
+use anyhow::{bail, ensure};
+use serde_json::json;
+
+use super::{Globals, output};
+use crate::action::Operator;
+use crate::domain::plan::{Consent, Line, Plan, Progress};
+use crate::domain::text::printable;
+
+#[derive(Debug, clap::Args)]
+pub struct Reason {
+    /// Why, for the audit log
+    #[arg(long, value_name = "TEXT")]
+    pub reason: Option<String>,
+}
+
+pub fn operator(globals: &Globals) -> anyhow::Result<Operator> {
+    Ok(Operator::new(globals.context()?, false))
+}
+
+/// For an action that must not wait for a broken config to be mended.
+pub fn urgent_operator(globals: &Globals) -> Operator {
+    let (context, broken) = crate::store::Context::load_or_last_good(&globals.locations());
+    broken.into_iter().for_each(output::note);
+    Operator::new(context, false)
+}
+
+/// Prints a plan as the command's result.
+pub fn show(plan: &Plan, globals: &Globals) -> anyhow::Result<ExitCode> {
+    if globals.json {
+        output::json(
+            &json!({"action": plan.request.verb(), "target": plan.request.target(), "plan": texts(&plan.lines)}),
+        )?;
+    } else {
+        plan.lines.iter().try_for_each(output::line)?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// `typed` is the text given in advance for a plan that wants one typed.
+pub fn carry_out(
+    operator: &Operator,
+    plan: &Plan,
+    typed: Option<&str>,
+    reason: &Reason,
+    globals: &Globals,
+) -> anyhow::Result<ExitCode> {
+    obtain_consent(plan, typed, globals)?;
+    let outcome = operator.execute(plan, reason.reason.as_deref(), &mut show_progress)?;
+    if io::stderr().is_terminal() {
+        _ = write!(io::stderr(), "\r\x1b[K");
+    }
+    // The action has run, so its status stands even if nobody reads the rest.
+    _ = if globals.json {
+        output::json(&json!({
+            "action": plan.request.verb(),
+            "target": plan.request.target(),
+            "plan": texts(&plan.lines),
+            "verified": outcome.verified,
+            "summary": outcome.summary,
+            "details": texts(&outcome.lines),
+            "started": outcome.started,
+        }))
+    } else {
+        outcome.lines.iter().try_for_each(output::line).and_then(|()| output::line(&outcome.summary))
+    };
+    Ok(if outcome.verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn obtain_consent(plan: &Plan, typed: Option<&str>, globals: &Globals) -> anyhow::Result<()> {
+    let (verb, can_ask) = (plan.request.verb(), io::stdin().is_terminal());
+    let expected = match &plan.consent {
+        Consent::Typed(expected) => Some(expected.as_str()),
+        Consent::Yes => None,
+        Consent::Task => {
+            bail!("{} read its task on stdin, which was not kept; pass it again with --task", plan.request.target())
+        }
+    };
+    let is_given = if expected.is_some() { typed.is_some() } else { globals.yes };
+    if !is_given && !can_ask {
+        let flag = expected.map_or("--yes".to_owned(), |name| format!("--confirm {}", shell_words::quote(name)));
+        bail!("there is no terminal to confirm the {verb} on, so nothing was done; pass {flag}");
+    }
+    if is_given && !globals.json {
+        _ = plan.lines.iter().try_for_each(output::line);
+    } else if !is_given {
+        plan.lines.iter().try_for_each(|line| writeln!(io::stderr(), "{line}"))?;
+    }
+    match expected {
+        Some(expected) => {
+            let answer = typed.map_or_else(
+                || ask(&format!("{} Type {expected} to go on:", plan.title)),
+                |typed| Ok(typed.to_owned()),
+            )?;
+            ensure!(answer == expected, "the confirmation `{answer}` is not `{expected}`, so nothing was done");
+        }
+        None => ensure!(
+            is_given || matches!(ask(&format!("{} [y/N]", plan.title))?.to_lowercase().as_str(), "y" | "yes"),
+            "cancelled; nothing was done"
+        ),
+    }
+    Ok(())
+}
+
+pub fn ask(question: &str) -> io::Result<String> {
+    write!(io::stderr(), "{} ", printable(question))?;
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    Ok(answer.trim().to_owned())
+}
+
+fn show_progress(Progress { step, done, total }: Progress) {
+    if io::stderr().is_terminal() {
+        _ = write!(io::stderr(), "\r\x1b[K{done}/{total} {}", printable(crate::domain::text::prefix(&step, 60)));
+    }
+}
+
+fn texts(lines: &[Line]) -> Vec<String> {
+    lines.iter().map(Line::to_string).collect()
+}

@@ -1,0 +1,47 @@
+//! `mcpops audit`.
+
+use std::process::ExitCode;
+
+use anyhow::Context as _;
+
+use super::{Globals, output};
+use crate::domain::text::count;
+use crate::store::audit::{self, Entry};
+
+pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
+    let state = globals.locations().state()?;
+    let log = state.audit_log();
+    let (entries, unreadable) = audit::read(&state).with_context(|| format!("cannot read {}", log.display()))?;
+    if unreadable > 0 {
+        output::note(format_args!("skipped {} of {} that cannot be read", count(unreadable, "line"), log.display()));
+    }
+    if globals.json {
+        output::json(&entries)?;
+    } else if entries.is_empty() {
+        output::note(format_args!("no actions in {}", log.display()));
+    } else {
+        output::table(
+            ["TIME", "WHO", "ACTION", "TARGET", "PHASE", "DETAIL", "REASON"],
+            entries.into_iter().map(as_row),
+        )?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn as_row(entry: Entry) -> [String; 7] {
+    let who = match (&entry.guard, &entry.sudo_user) {
+        (Some(guard), _) => format!("{guard} guard"),
+        (None, Some(person)) => format!("{person} as {}", entry.user),
+        (None, None) => entry.user.to_string(),
+    };
+    let phase = entry.phase.as_str().to_owned();
+    [
+        output::local_time(entry.time),
+        who,
+        entry.action.into(),
+        entry.target,
+        phase,
+        entry.detail,
+        output::or_dash(entry.reason),
+    ]
+}

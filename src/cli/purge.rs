@@ -1,0 +1,30 @@
+//! `mcpops purge`.
+
+use std::process::ExitCode;
+
+use super::{Globals, act};
+use crate::domain::id::TenantId;
+use crate::domain::plan::Request;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops purge client_a --dry-run")]
+pub struct Args {
+    tenant: TenantId,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// The tenant's name again, in place of typing it
+    #[arg(long, value_name = "TENANT")]
+    confirm: Option<String>,
+    #[command(flatten)]
+    reason: act::Reason,
+}
+
+pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let operator = act::operator(globals)?;
+    let plan = operator.plan(&Request::Purge { tenant: args.tenant })?;
+    if args.dry_run {
+        return act::show(&plan, globals);
+    }
+    act::carry_out(&operator, &plan, args.confirm.as_deref(), &args.reason, globals)
+}

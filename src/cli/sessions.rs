@@ -1,0 +1,115 @@
+//! `mcpops sessions`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use serde_json::{Value, json};
+
+use super::{Globals, output};
+use crate::domain::money::Usd;
+use crate::domain::summary::{Finding, Summary};
+use crate::feed::sessions::Sessions;
+use crate::store::clock;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops sessions --all --json")]
+pub struct Args {
+    /// Include the sessions that have ended
+    #[arg(long)]
+    all: bool,
+}
+
+pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let (context, now) = (globals.context()?, clock::now());
+    let mut sessions = Sessions::open(context.state.clone(), now);
+    if args.all {
+        sessions.read_history(Duration::MAX, now);
+    }
+    let is_complete = sessions.problems.is_empty();
+    sessions.problems.values().for_each(output::note);
+    let shown: Vec<&Summary> =
+        sessions.ranked().iter().map(AsRef::as_ref).filter(|session| args.all || session.is_live).collect();
+    if globals.json {
+        output::json(&shown.into_iter().map(as_json).collect::<Vec<_>>())?;
+    } else if shown.is_empty() {
+        let (which, hint) = if args.all {
+            ("", "start an agent with `mcpops run`")
+        } else {
+            ("live ", "--all shows those that have ended")
+        };
+        output::note(format_args!("no {which}sessions in {}; {hint}", context.state.path().display()));
+    } else {
+        let header =
+            ["SESSION", "TENANT", "STATUS", "COVERAGE", "CALLS", "COST", "$/MIN", "ERRORS", "STARTED", "DETECTIONS"];
+        output::table(header, shown.into_iter().map(as_row))?;
+    }
+    Ok(if is_complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn as_row(session: &Summary) -> [String; 10] {
+    let of = |limit: Option<String>| limit.map(|limit| format!("/{limit}")).unwrap_or_default();
+    let mut kinds: Vec<&str> = session.findings.iter().map(|finding| finding.detection.kind.as_str()).collect();
+    kinds.dedup();
+    [
+        session.id.to_string(),
+        output::or_dash(session.tenant.as_ref()),
+        session.status().to_owned(),
+        session.coverage.as_str().to_owned(),
+        format!("{}{}", session.iterations, of(session.policy.max_iterations.map(|cap| cap.to_string()))),
+        output::or_dash(session.cost) + &of(session.policy.max_cost.map(|ceiling| ceiling.to_string())),
+        output::or_dash(session.burn),
+        session.errors_in_window.len().to_string(),
+        output::local_time(session.started_at),
+        output::or_dash((!kinds.is_empty()).then(|| kinds.join(","))),
+    ]
+}
+
+fn as_json(session: &Summary) -> Value {
+    json!({
+        "id": session.id,
+        "machine": session.machine,
+        "tenant": session.tenant,
+        "state": session.state.as_str(),
+        "status": session.status(),
+        "live": session.is_live,
+        "coverage": session.coverage.as_str(),
+        "identity": session.identity,
+        "profile": session.policy.profile,
+        "program": session.program,
+        "directory": session.directory,
+        "servers": session.servers,
+        "started": session.started_at.rfc3339(),
+        "last_active": session.active_at.rfc3339(),
+        "recovery_of": session.recovery_of,
+        "recovered_as": session.recovered_as,
+        "iterations": session.iterations,
+        "max_iterations": session.policy.max_iterations,
+        "turns": session.turns,
+        "tokens": session.tokens,
+        "cost_usd": session.cost.map(|cost| cost.amount.dollars()),
+        "cost_is_estimate": session.cost.map(|cost| cost.is_estimate),
+        "max_cost_usd": session.policy.max_cost.map(Usd::dollars),
+        "usd_per_minute": session.burn.map(|burn| burn.amount.dollars()),
+        "errors": session.errors,
+        "errors_in_window": session.errors_in_window.len(),
+        "detections": session.findings.iter().map(finding_as_json).collect::<Vec<_>>(),
+        "killed_by": session.killed_by,
+        "exit_status": session.exit_status,
+        "dropped_records": session.dropped_records,
+    })
+}
+
+fn finding_as_json(Finding { at, active, detection }: &Finding) -> Value {
+    json!({
+        "kind": detection.kind,
+        "message": detection.message,
+        "advice": detection.advice,
+        "time": at.rfc3339(),
+        "active": active,
+        "severity": detection.severity,
+        "stage": detection.stage,
+        "response": detection.response,
+        "server": detection.server,
+        "tool": detection.tool,
+    })
+}

@@ -1,0 +1,145 @@
+//! `mcpops tail`.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+use std::process::ExitCode;
+use std::time::Duration;
+
+use chrono::Local;
+use serde_json::{Value, json};
+
+use super::{Globals, output};
+use crate::domain::event::Outcome;
+use crate::domain::id::SessionId;
+use crate::domain::text;
+use crate::domain::traffic::{Entry, Item};
+use crate::feed::tail::Tail;
+use crate::store::{self, StateDir};
+
+const POLL: Duration = Duration::from_millis(100);
+/// Asking whether a session has ended reads its whole journal.
+const POLLS_PER_END_CHECK: u32 = 10;
+/// With no session named: how many past ones are shown, and how much of each journal's end.
+const RECENT_SESSIONS: usize = 10;
+const RECENT_BYTES: u64 = 256 * 1024;
+const MAX_GIST_BYTES: usize = 160;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops tail nightly --json | jq 'select(.outcome == \"error\")'")]
+pub struct Args {
+    /// The session, followed until it ends [default: all live and recent ones]
+    session: Option<SessionId>,
+    /// Print what is there, and exit
+    #[arg(long)]
+    no_follow: bool,
+}
+
+pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let state = globals.context()?.state;
+    let named = args.session.as_ref().map(|id| state.existing(id)).transpose()?;
+    let mut tails = BTreeMap::new();
+    match &named {
+        Some(dir) => _ = tails.insert(dir.id.clone(), Tail::open(dir.clone(), u64::MAX)?),
+        None => add_sessions(&mut tails, &state, recent_ids(&state)?),
+    }
+    for poll in 0.. {
+        if named.is_none() {
+            add_sessions(&mut tails, &state, state.maybe_live_ids()?);
+        }
+        let is_over = |dir: &store::SessionDir| !dir.load().is_ok_and(|session| store::is_live(&session));
+        let has_ended = poll % POLLS_PER_END_CHECK == 0 && named.as_ref().is_some_and(is_over);
+        let is_last = args.no_follow || has_ended;
+        let mut ready = Vec::new();
+        for (id, tail) in &mut tails {
+            tail.read()?;
+            tail.traffic.abandon(|_| has_ended);
+            let (pending, settled) = tail.traffic.entries.drain(..).partition(|entry| entry.is_pending() && !is_last);
+            tail.traffic.entries = pending;
+            ready.extend(Vec::from(settled).into_iter().map(|entry| (id, entry)));
+        }
+        ready.sort_by_key(|(_, entry)| entry.at);
+        for (id, entry) in &ready {
+            if globals.json { output::json_line(&as_json(id, entry))? } else { output::line(as_line(id, entry))? }
+        }
+        if is_last {
+            break;
+        }
+        std::thread::sleep(POLL);
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn recent_ids(state: &StateDir) -> std::io::Result<Vec<SessionId>> {
+    let mut ids = state.session_ids()?;
+    ids.sort_by_cached_key(|id| {
+        Reverse(state.session(id).journal().metadata().and_then(|journal| journal.modified()).ok())
+    });
+    ids.truncate(RECENT_SESSIONS);
+    Ok(ids)
+}
+
+fn add_sessions(tails: &mut BTreeMap<SessionId, Tail>, state: &StateDir, ids: Vec<SessionId>) {
+    for id in ids {
+        if tails.get(&id).is_none_or(Tail::is_replaced)
+            && let Ok(tail) = Tail::open(state.session(&id), RECENT_BYTES)
+        {
+            tails.insert(id, tail);
+        }
+    }
+}
+
+fn as_line(session: &SessionId, entry: &Entry) -> String {
+    format!(
+        "{}  {session}  {:<12} {:<22} {:<9} {:>7} {:>7}  {}",
+        entry.at.utc().with_timezone(&Local).format("%H:%M:%S"),
+        entry.server(),
+        entry.name(),
+        entry.outcome().unwrap_or("-"),
+        output::or_dash(entry.latency().map(text::duration)),
+        output::or_dash(entry.size().map(text::bytes)),
+        text::prefix(&entry.gist(), MAX_GIST_BYTES),
+    )
+}
+
+fn as_json(session: &SessionId, entry: &Entry) -> Value {
+    let common = json!({
+        "time": entry.at.rfc3339(),
+        "session": session,
+        "server": entry.server(),
+        "name": entry.name(),
+        "outcome": entry.outcome(),
+        "latency_ms": entry.latency().map(|latency| latency.as_secs_f64() * 1e3),
+        "request": entry.request,
+        "response": entry.response,
+        "response_bytes": entry.size(),
+    });
+    let particular = match &entry.item {
+        Item::Call(call, reply) => json!({
+            "type": "call",
+            "role": call.role,
+            "tool": call.role.is_tool().then_some(&call.name),
+            "tenant": call.tenant,
+            "request_bytes": call.size,
+            "images": entry.images(),
+            "error_class": reply.as_ref().and_then(|reply| if let Outcome::Error(class) = reply.outcome { Some(class) } else { None }),
+        }),
+        Item::Note(_) => json!({"type": "note"}),
+        Item::Turn(turn) => json!({
+            "type": "turn",
+            "tokens": turn.tokens,
+            "cost_usd": turn.cost.dollars(),
+            "source": turn.source,
+            "pricing": turn.pricing,
+            "partial": turn.partial,
+        }),
+        Item::ModelError(error) => {
+            json!({"type": "model_error", "status": error.status, "error_class": error.class, "retry": error.retry})
+        }
+    };
+    [particular, common]
+        .iter()
+        .filter_map(Value::as_object)
+        .flatten()
+        .map(|(key, value)| (key, value.clone()))
+        .collect()
+}

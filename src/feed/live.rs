@@ -1,0 +1,204 @@
+//! The console's feed: a thread that turns file changes into snapshots.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use notify::RecursiveMode;
+
+use super::incidents::Incidents;
+use super::sessions::Sessions;
+use super::tail::Tail;
+use super::watcher::{Changes, Mailbox, Watcher};
+use crate::domain::id::SessionId;
+use crate::domain::snapshot::{Cost, Snapshot};
+use crate::domain::time::Time;
+use crate::domain::traffic::Entry;
+use crate::process;
+use crate::store::{Context, clock};
+
+/// The shortest time between two snapshots, in which a burst gathers.
+const PACE: Duration = Duration::from_millis(25);
+const HISTORY_SLICE: Duration = Duration::from_millis(50);
+const TRAFFIC_BYTES: u64 = 512 * 1024;
+const TRAFFIC_ENTRIES: usize = 1_000;
+
+#[derive(Default)]
+struct Controls {
+    focus: Mutex<Option<SessionId>>,
+    is_stopped: AtomicBool,
+    mailbox: Mailbox,
+}
+
+/// Stops when dropped.
+pub struct Live(Arc<Controls>);
+
+impl Live {
+    /// Calls back when something changed, and once a second for the clock.
+    pub fn start(context: &Context, on_snapshot: impl Fn(Snapshot) + Send + 'static) -> Live {
+        let controls = Arc::new(Controls::default());
+        let (context, shared) = (context.clone(), controls.clone());
+        std::thread::spawn(move || Feed::open(context, &shared.mailbox).run(&shared, on_snapshot));
+        Live(controls)
+    }
+
+    /// Chooses whose traffic the snapshots carry.
+    pub fn focus(&self, session: Option<SessionId>) {
+        *self.0.focus.lock().unwrap_or_else(PoisonError::into_inner) = session;
+        self.0.mailbox.wake();
+    }
+}
+
+impl Drop for Live {
+    fn drop(&mut self) {
+        self.0.is_stopped.store(true, Ordering::Release);
+        self.0.mailbox.wake();
+    }
+}
+
+struct Feed {
+    context: Context,
+    user: String,
+    watcher: Watcher,
+    watched_sessions: BTreeSet<SessionId>,
+    sessions: Sessions,
+    has_history: bool,
+    incidents: Incidents,
+    tail: Option<(Tail, Arc<Vec<Entry>>)>,
+}
+
+impl Feed {
+    fn open(context: Context, mailbox: &Mailbox) -> Feed {
+        Feed {
+            user: process::user().into(),
+            watcher: Watcher::new(mailbox.clone()),
+            watched_sessions: BTreeSet::new(),
+            sessions: Sessions::open(context.state.clone(), clock::now()),
+            has_history: false,
+            incidents: Incidents::open(&context),
+            tail: None,
+            context,
+        }
+    }
+
+    fn run(mut self, controls: &Controls, on_snapshot: impl Fn(Snapshot)) {
+        let mut ticked_at = clock::now();
+        on_snapshot(self.snapshot(ticked_at));
+        self.watch_folders();
+        while !controls.is_stopped.load(Ordering::Acquire) {
+            self.watch_sessions();
+            let until_next_second = Duration::from_millis(1000 - clock::now().0.rem_euclid(1000).unsigned_abs());
+            let changes = controls.mailbox.wait(if self.has_history { until_next_second } else { Duration::ZERO });
+            let now = clock::now();
+            self.apply(&changes, now);
+            if now.0 / 1000 != std::mem::replace(&mut ticked_at, now).0 / 1000 {
+                self.tick(now);
+            }
+            self.has_history = self.sessions.read_history(HISTORY_SLICE, now);
+            let focus = controls.focus.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            self.follow_traffic(focus.as_ref());
+            on_snapshot(self.snapshot(now));
+            std::thread::sleep(PACE);
+        }
+    }
+
+    /// Any of them may appear later.
+    fn watch_folders(&mut self) {
+        let state = &self.context.state;
+        for folder in [state.path().to_owned(), state.live(), state.sessions()] {
+            self.watcher.watch(folder, RecursiveMode::NonRecursive);
+        }
+        for folder in &self.incidents.folders {
+            self.watcher.watch(folder.clone(), RecursiveMode::Recursive);
+        }
+    }
+
+    fn watch_sessions(&mut self) {
+        let (followed, state) = (self.sessions.followed_ids(), &self.context.state);
+        for id in self.watched_sessions.difference(&followed) {
+            self.watcher.unwatch(&state.session(id).path());
+        }
+        for id in followed.difference(&self.watched_sessions) {
+            self.watcher.watch(state.session(id).path(), RecursiveMode::NonRecursive);
+        }
+        self.watched_sessions = followed;
+    }
+
+    fn apply(&mut self, changes: &Changes, now: Time) {
+        let (sessions, live) = (self.context.state.sessions(), self.context.state.live());
+        let session_of = |path: &Path| {
+            let below = path.strip_prefix(&sessions).or(path.strip_prefix(&live)).ok()?;
+            below.iter().next()?.to_str()?.parse::<SessionId>().ok()
+        };
+        for id in changes.paths.iter().filter_map(|path| session_of(path)).collect::<BTreeSet<_>>() {
+            self.sessions.refresh(&id, now);
+            if changes.paths.contains(&sessions.join(id.as_str())) {
+                // The folder may be a new one under the old name.
+                self.watched_sessions.remove(&id);
+            }
+        }
+        if changes.is_incomplete || changes.paths.contains(&sessions) || changes.paths.contains(&live) {
+            self.watch_folders();
+            self.sessions.rescan(now);
+        }
+        let is_incident = |path: &Path| self.incidents.folders.iter().any(|folder| path.starts_with(folder));
+        if changes.is_incomplete || changes.paths.iter().any(|path| is_incident(path)) {
+            self.watch_folders();
+            self.incidents.refresh();
+        }
+    }
+
+    fn tick(&mut self, now: Time) {
+        self.watch_folders();
+        if self.watcher.failure.is_some() {
+            self.sessions.rescan(now);
+            self.incidents.refresh();
+        } else {
+            self.sessions.tick(now);
+        }
+    }
+
+    fn follow_traffic(&mut self, focus: Option<&SessionId>) {
+        let kept = self.tail.take().filter(|(tail, _)| Some(&tail.dir.id) == focus && !tail.is_outdated());
+        self.tail = kept
+            .or_else(|| Some((Tail::open(self.context.state.session(focus?), TRAFFIC_BYTES).ok()?, Arc::default())));
+        let Some((tail, entries)) = &mut self.tail else { return };
+        let has_news = tail.read().unwrap_or(false);
+        let has_ended = self.sessions.get(&tail.dir.id).is_some_and(|summary| !summary.is_live);
+        if has_news || has_ended && entries.iter().any(Entry::is_pending) {
+            tail.traffic.abandon(|_| has_ended);
+            let excess = tail.traffic.entries.len().saturating_sub(TRAFFIC_ENTRIES);
+            tail.traffic.entries.drain(..excess);
+            *entries = Arc::new(tail.traffic.entries.iter().cloned().collect());
+        }
+    }
+
+    fn snapshot(&mut self, now: Time) -> Snapshot {
+        let sessions = self.sessions.ranked().to_vec();
+        let midnight = clock::midnight(now);
+        let today =
+            sessions.iter().filter(|session| session.active_at >= midnight).filter_map(|session| session.spent_today);
+        let configured = self.context.config.tenants.aliases.keys();
+        Snapshot {
+            now,
+            utc_offset: clock::utc_offset(now),
+            user: self.user.clone(),
+            state_dir: self.context.state.path().to_owned(),
+            incidents: self.incidents.all.clone(),
+            traffic: self.tail.as_ref().map(|(tail, entries)| (tail.dir.id.clone(), entries.clone())),
+            tenants: self.sessions.tenants.iter().chain(configured).cloned().collect(),
+            spent_today: Cost::total(today).filter(|_| self.has_history),
+            problems: self
+                .sessions
+                .problems
+                .values()
+                .chain(&self.incidents.problems)
+                .chain(&self.watcher.failure)
+                .cloned()
+                .collect(),
+            sessions,
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What an attempt left behind, so that its retry does nothing twice.
+
+use std::collections::{BTreeMap, HashMap};
+use std::fs::File;
+use std::path::Path;
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
+use walkdir::os::unix::MetadataExt;
+
+use walkdir::WalkDir;
+
+use crate::domain::event::{Call, Event, Outcome, Role};
+use crate::domain::session::{Session, Verdict};
+use crate::domain::text::{prefix, printable};
+use crate::domain::traffic::Side;
+use crate::store::launch::Attempt;
+use crate::store::lines::Cursor;
+use crate::store::{SessionDir, clock, content, journal};
+
+/// Tools fill these by the thousand, and no retry is misled by them.
+const SKIPPED_FOLDERS: [&str; 6] = [".git", "node_modules", "__pycache__", ".venv", ".cache", ".npm"];
+const MAX_SCAN: Duration = Duration::from_secs(3);
+const MAX_ARGUMENT_BYTES: usize = 200;
+
+/// Each entry is one printable line.
+#[derive(Debug, Default)]
+pub struct PriorWork {
+    /// Relative to the working directory. Told by their times, so another program's changes are listed too.
+    pub files: Vec<String>,
+    is_scan_complete: bool,
+    /// Tool calls that were forwarded and are not known to be read-only, in order.
+    pub writes: Vec<String>,
+}
+
+impl PriorWork {
+    pub fn of(dir: &SessionDir, session: &Session) -> PriorWork {
+        let mut work = PriorWork { writes: writes(dir), ..PriorWork::default() };
+        let launch = Attempt::of(dir, session.opening.tenant.as_ref()).load();
+        if let (Some(directory), Ok(launch)) = (&session.opening.directory, launch) {
+            let ended_at = session.ended.as_ref().map(|(at, _)| *at);
+            let is_recent =
+                |time: SystemTime| time >= launch.at && ended_at.is_none_or(|end| clock::time_of(time) <= end);
+            work.scan(directory, dir.state.path(), is_recent);
+        }
+        work
+    }
+
+    /// Each list with its heading.
+    pub fn lists(&self) -> [(String, &[String]); 2] {
+        let caveat = if self.is_scan_complete { "" } else { " (the list may be incomplete)" };
+        let ending = |list: &[String]| if list.is_empty() { ": none" } else { ":" };
+        [
+            (format!("Files created or changed during the first attempt{caveat}{}", ending(&self.files)), &self.files),
+            (format!("MCP writes that it made{}", ending(&self.writes)), &self.writes),
+        ]
+    }
+
+    fn scan(&mut self, directory: &Path, state_dir: &Path, is_recent: impl Fn(SystemTime) -> bool) {
+        let start = Instant::now();
+        let walk = WalkDir::new(directory).into_iter().filter_entry(|entry| {
+            entry.depth() == 0
+                || entry.path() != state_dir && !SKIPPED_FOLDERS.iter().any(|folder| entry.file_name() == *folder)
+        });
+        self.is_scan_complete = true;
+        for entry in walk {
+            let Ok((metadata, entry)) = entry.and_then(|entry| Ok((entry.metadata()?, entry))) else {
+                self.is_scan_complete = false;
+                continue;
+            };
+            // A copy, a move or an unpacked archive keeps an old modification time, but not an old change time.
+            let changed = UNIX_EPOCH + Duration::new(metadata.ctime().unsigned_abs(), metadata.ctime_nsec() as u32);
+            if !metadata.is_dir() && (is_recent(changed) || metadata.modified().is_ok_and(&is_recent)) {
+                let path = entry.path().strip_prefix(directory).unwrap_or(entry.path());
+                self.files.push(printable(&path.to_string_lossy()).into_owned());
+            }
+            if start.elapsed() > MAX_SCAN {
+                self.is_scan_complete = false;
+                break;
+            }
+        }
+        self.files.sort();
+    }
+}
+
+fn writes(dir: &SessionDir) -> Vec<String> {
+    let Ok(file) = File::open(dir.journal()) else { return Vec::new() };
+    let (mut session, mut calls, mut outcomes) = (Session::default(), Vec::new(), BTreeMap::new());
+    _ = journal::read(&file, &mut Cursor::default(), u64::MAX, |record| match (session.apply(record), &record.event) {
+        (Verdict::Accepted, Event::Call(call)) if call.role == Role::Tool && !call.read_only => {
+            calls.push(call.clone())
+        }
+        (_, Event::Reply(reply)) => _ = outcomes.insert(reply.id, reply.outcome),
+        _ => {}
+    });
+    let mut arguments: HashMap<_, _> = calls.iter().map(|call| (call.id, String::new())).collect();
+    content::Reader::default().read(dir, u64::MAX, |excerpt| {
+        if let Some(text) = arguments.get_mut(&excerpt.id).filter(|_| excerpt.side == Side::Request) {
+            *text = printable(prefix(&excerpt.text, MAX_ARGUMENT_BYTES)).into_owned();
+        }
+    });
+    let describe = |call: &Call| {
+        let result = match outcomes.get(&call.id) {
+            Some(Outcome::Ok) => "done",
+            Some(Outcome::Error(_)) => "failed",
+            _ => "outcome unknown",
+        };
+        format!("{} {} ({result})", call.tool(), arguments[&call.id])
+    };
+    calls.iter().map(describe).collect()
+}
