@@ -3,6 +3,7 @@
 mod act;
 mod audit;
 mod classify;
+mod console;
 mod demo;
 mod incidents;
 mod kill;
@@ -32,9 +33,11 @@ const BAD_USAGE: u8 = 2;
 #[command(version, after_help = "Example:\n  mcpops demo")]
 struct Cli {
     #[command(flatten)]
+    console: console::Args,
+    #[command(flatten)]
     globals: Globals,
     #[command(subcommand)]
-    command: Command,
+    command: Option<Command>,
 }
 
 #[derive(Debug, clap::Args)]
@@ -99,7 +102,12 @@ enum Command {
 impl Cli {
     fn run(self) -> anyhow::Result<ExitCode> {
         let globals = &self.globals;
-        match self.command {
+        let Some(command) = self.command else { return console::run(self.console, globals) };
+        if self.console.are_given() {
+            output::note("--read-only and --theme belong to the console, and cannot come before a command");
+            return Ok(ExitCode::from(BAD_USAGE));
+        }
+        match command {
             Command::Run(args) => run::run(args, globals),
             Command::Wrap(args) => wrap::run(args, globals),
             Command::Sessions(args) => sessions::run(&args, globals),

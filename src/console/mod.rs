@@ -11,8 +11,11 @@ mod list;
 mod lists;
 mod message;
 mod paint;
+mod runtime;
 mod state;
 #[cfg(test)]
 mod tests;
 mod theme;
 mod views;
+
+pub use runtime::Launch;

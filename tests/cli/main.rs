@@ -5,6 +5,7 @@
 
 mod actors;
 mod classify;
+mod console;
 mod meter;
 mod real;
 mod support;

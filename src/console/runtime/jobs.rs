@@ -1,0 +1,77 @@
+//! Plans and actions run on their own threads, so that the screen stays live.
+
+use std::io::Write;
+use std::sync::mpsc::Sender;
+use std::thread::{self, JoinHandle};
+use std::time::Instant;
+
+use super::{FRAME_INTERVAL, Wake};
+use crate::action::Operator;
+use crate::console::message::{Message, Ticket};
+use crate::domain::plan::{Outcome, Plan, Progress, Request};
+use crate::domain::text::printable;
+
+pub struct Jobs {
+    operator: Operator,
+    wake: Sender<Wake>,
+    /// Actions whose outcome the operator has not been given. Each thread returns its result line.
+    running: Vec<(Ticket, JoinHandle<String>)>,
+}
+
+impl Jobs {
+    pub fn new(operator: Operator, wake: Sender<Wake>) -> Jobs {
+        Jobs { operator, wake, running: Vec::new() }
+    }
+
+    /// Planning changes nothing, so nobody waits for it at exit.
+    pub fn plan(&self, ticket: Ticket, request: Request) {
+        let (operator, wake) = (self.operator.clone(), self.wake.clone());
+        thread::spawn(move || {
+            let plan = operator.plan(&request).map_err(|error| format!("{error:#}"));
+            let _ = wake.send(Wake::Message(Message::Planned(ticket, plan)));
+        });
+    }
+
+    pub fn execute(&mut self, ticket: Ticket, plan: Plan, reason: Option<String>) {
+        let (operator, wake) = (self.operator.clone(), self.wake.clone());
+        let job = thread::spawn(move || {
+            let mut reported: Option<(Instant, String)> = None;
+            let mut report = |progress: Progress| {
+                if reported.as_ref().is_none_or(|(at, step)| at.elapsed() >= FRAME_INTERVAL || *step != progress.step) {
+                    reported = Some((Instant::now(), progress.step.clone()));
+                    let _ = wake.send(Wake::Message(Message::Progress(ticket, progress)));
+                }
+            };
+            let outcome = operator.execute(&plan, reason.as_deref(), &mut report).unwrap_or_else(|error| Outcome {
+                verified: false,
+                summary: format!("Could not {} {}: {error:#}", plan.request.verb(), plan.request.target()),
+                lines: Vec::new(),
+                started: None,
+            });
+            let summary = outcome.summary.clone();
+            let _ = wake.send(Wake::Message(Message::Finished(ticket, outcome)));
+            summary
+        });
+        self.running.push((ticket, job));
+    }
+
+    pub fn forget(&mut self, finished: Ticket) {
+        self.running.retain(|(ticket, _)| *ticket != finished);
+    }
+}
+
+/// An action is never left half done, however the console ends.
+impl Drop for Jobs {
+    fn drop(&mut self) {
+        // Not `eprintln`, which panics on a closed terminal.
+        let say = |words: &str| _ = writeln!(std::io::stderr(), "mcpops: {}", printable(words));
+        for (_, job) in self.running.drain(..) {
+            if !job.is_finished() {
+                say("waiting for a running action to finish");
+            }
+            if let Ok(summary) = job.join() {
+                say(&summary);
+            }
+        }
+    }
+}

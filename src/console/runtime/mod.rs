@@ -1,0 +1,160 @@
+//! The console's one loop, and all that it does to the world: it waits, updates the state, runs effects and draws.
+
+mod input;
+mod jobs;
+mod terminal;
+
+use std::io::{self, IsTerminal};
+use std::process::ExitCode;
+use std::sync::mpsc::{self, Receiver};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Context as _;
+
+use self::jobs::Jobs;
+use self::terminal::Screen;
+use super::message::{Effect, Message, Ticket};
+use super::state::Console;
+use super::theme::Theme;
+use super::views;
+use crate::action::Operator;
+use crate::domain::snapshot::Snapshot;
+use crate::feed::Live;
+use crate::store::Context;
+
+/// Changes that come closer together than this share a frame. A key never waits for it.
+const FRAME_INTERVAL: Duration = Duration::from_millis(33);
+/// The feed reports every second, so this much silence means that the screen is out of date.
+const STALE_AFTER: Duration = Duration::from_secs(5);
+const PANIC_STATUS: u8 = 101;
+
+/// A console that is known to be able to start.
+pub struct Launch {
+    theme: Theme,
+    is_read_only: bool,
+}
+
+enum Wake {
+    Message(Message),
+    /// The slot for the newest snapshot has been filled.
+    Snapshot,
+    Continued,
+    Signal(i32),
+    Panicked,
+}
+
+struct Loop {
+    console: Console,
+    theme: Theme,
+    woken: Receiver<Wake>,
+    newest: Arc<Mutex<Option<Snapshot>>>,
+    on_screen: Arc<Mutex<Option<Ticket>>>,
+    fed_at: Instant,
+    // Dropped in this order: the terminal is given back before running actions are waited for.
+    screen: Screen,
+    jobs: Jobs,
+    live: Live,
+}
+
+impl Launch {
+    /// Every error here is one of usage.
+    pub fn check(theme: &str, is_read_only: bool) -> anyhow::Result<Launch> {
+        let theme = Theme::load(theme)?.fitted(|name| std::env::var(name).ok());
+        let instead = "use `mcpops sessions` or `mcpops tail` in scripts, and `ssh -t` from afar";
+        anyhow::ensure!(io::stdout().is_terminal(), "the console needs a terminal, and stdout is not one; {instead}");
+        anyhow::ensure!(io::stdin().is_terminal(), "the console needs a terminal, and stdin is not one; {instead}");
+        Ok(Launch { theme, is_read_only })
+    }
+
+    /// Returns, with the terminal restored, when the operator quits or a signal says so.
+    pub fn run(self, context: Context) -> anyhow::Result<ExitCode> {
+        let (wake, woken) = mpsc::channel();
+        input::watch_signals(wake.clone()).context("cannot watch for signals")?;
+        let on_panic = wake.clone();
+        let screen = Screen::take(move || _ = on_panic.send(Wake::Panicked)).context("cannot set up the terminal")?;
+        let on_screen = Arc::default();
+        input::watch_keys(wake.clone(), Arc::clone(&on_screen));
+        input::watch_hangup(wake.clone());
+
+        // One slot rather than a queue: snapshots must not pile up behind a slow terminal.
+        let newest = Arc::new(Mutex::new(None));
+        let (slot, on_snapshot) = (Arc::clone(&newest), wake.clone());
+        let live = Live::start(&context, move |snapshot| {
+            if lock(&slot).replace(snapshot).is_none() {
+                let _ = on_snapshot.send(Wake::Snapshot);
+            }
+        });
+        let jobs = Jobs::new(Operator::new(context, self.is_read_only), wake);
+        let (console, fed_at) = (Console::new(self.is_read_only), Instant::now());
+        let mut main = Loop { console, theme: self.theme, woken, newest, on_screen, fed_at, screen, jobs, live };
+        main.run().context("cannot draw on the terminal")
+    }
+}
+
+impl Loop {
+    fn run(&mut self) -> io::Result<ExitCode> {
+        // When the next frame is due. There is none while nothing has changed.
+        let mut due = Some(Instant::now() + FRAME_INTERVAL);
+        let mut drawn_at = Instant::now() - FRAME_INTERVAL;
+        loop {
+            let deadline = due.or((!self.console.is_stale).then(|| self.fed_at + STALE_AFTER));
+            let patience = deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            let first = match self.woken.recv_timeout(patience) {
+                Ok(wake) => Some(wake),
+                Err(_) => due.is_none().then_some(Wake::Message(Message::FeedSilent)),
+            };
+            for wake in first.into_iter().chain(self.woken.try_iter()).collect::<Vec<_>>() {
+                let can_wait = matches!(wake, Wake::Snapshot | Wake::Message(Message::Progress(..)));
+                let wanted = if can_wait { drawn_at + FRAME_INTERVAL } else { drawn_at };
+                due = Some(due.map_or(wanted, |due| due.min(wanted)));
+                if let Some(status) = self.handle(wake)? {
+                    return Ok(status);
+                }
+            }
+            if due.take_if(|due| *due <= Instant::now()).is_some() {
+                self.screen.draw(|buffer| {
+                    let question = views::draw(&self.console, &self.theme, buffer);
+                    *lock(&self.on_screen) = question;
+                })?;
+                drawn_at = Instant::now();
+            }
+        }
+    }
+
+    /// The exit status, if the console is to end.
+    fn handle(&mut self, wake: Wake) -> io::Result<Option<ExitCode>> {
+        let message = match wake {
+            Wake::Message(message) => message,
+            Wake::Snapshot => {
+                let Some(snapshot) = lock(&self.newest).take() else { return Ok(None) };
+                self.fed_at = Instant::now();
+                Message::Snapshot(Box::new(snapshot))
+            }
+            Wake::Continued => return self.screen.take_again().map(|()| None),
+            Wake::Signal(signal) => return Ok(Some(ExitCode::from(128 + signal as u8))),
+            Wake::Panicked => return Ok(Some(ExitCode::from(PANIC_STATUS))),
+        };
+        if let Message::Finished(ticket, _) = &message {
+            self.jobs.forget(*ticket);
+        }
+        for effect in self.console.update(message) {
+            match effect {
+                Effect::Watch(session) => self.live.focus(session),
+                Effect::Plan(ticket, request) => self.jobs.plan(ticket, request),
+                Effect::Execute { ticket, plan, reason } => self.jobs.execute(ticket, plan, reason),
+                Effect::Suspend => {
+                    *lock(&self.on_screen) = None;
+                    self.screen.suspend()?;
+                }
+                Effect::Quit => return Ok(Some(ExitCode::SUCCESS)),
+            }
+        }
+        Ok(None)
+    }
+}
+
+/// These locks guard single values, which a panic cannot leave half written.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,80 @@
+//! Takes the terminal over, and gives it back on every way out.
+
+use std::io::{self, BufWriter, Stdout};
+use std::mem::ManuallyDrop;
+use std::sync::atomic::{AtomicBool, Ordering};
+
+use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
+use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
+use crossterm::{cursor, execute, style};
+use ratatui::Terminal;
+use ratatui::backend::CrosstermBackend;
+use ratatui::buffer::Buffer;
+use rustix::process::{Signal, kill_current_process_group};
+
+/// Global, because the panic hook gives the terminal back from any thread.
+static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// Holds a whole frame, so that it reaches the terminal in one piece.
+const FRAME_BYTES: usize = 64 * 1024;
+
+pub struct Screen {
+    /// Ratatui's own drop prints to stderr, which panics once the terminal has closed.
+    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+}
+
+impl Screen {
+    /// `on_panic` is called after a panic in any thread has been printed on a restored terminal.
+    pub fn take(on_panic: impl Fn() + Send + Sync + 'static) -> io::Result<Screen> {
+        let print = std::panic::take_hook();
+        std::panic::set_hook(Box::new(move |panic| {
+            give_back();
+            print(panic);
+            on_panic();
+        }));
+        let terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout())))?;
+        let mut screen = Screen { terminal: ManuallyDrop::new(terminal) };
+        screen.take_again()?;
+        Ok(screen)
+    }
+
+    pub fn draw(&mut self, paint: impl FnOnce(&mut Buffer)) -> io::Result<()> {
+        if IS_TAKEN.load(Ordering::SeqCst) {
+            self.terminal.draw(|frame| paint(frame.buffer_mut()))?;
+        }
+        Ok(())
+    }
+
+    /// Stops the job as the terminal would have, and returns once it is continued.
+    pub fn suspend(&mut self) -> io::Result<()> {
+        give_back();
+        // With no shell to continue the job the kernel ignores TSTP, where STOP would freeze it for good.
+        kill_current_process_group(Signal::TSTP)?;
+        self.take_again()
+    }
+
+    /// After a stop, the shell has changed both the terminal's modes and its content.
+    pub fn take_again(&mut self) -> io::Result<()> {
+        give_back();
+        IS_TAKEN.store(true, Ordering::SeqCst);
+        enable_raw_mode()?;
+        execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)?;
+        // `clear` would ask for the cursor's position, and the input thread would take the answer.
+        let size = self.terminal.size()?;
+        self.terminal.resize(size.into())
+    }
+}
+
+impl Drop for Screen {
+    fn drop(&mut self) {
+        give_back();
+    }
+}
+
+/// Errors are ignored: they mean that the terminal has gone.
+fn give_back() {
+    if IS_TAKEN.swap(false, Ordering::SeqCst) {
+        let _ = execute!(io::stdout(), style::ResetColor, DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);
+        let _ = disable_raw_mode();
+    }
+}

@@ -1,0 +1,169 @@
+//! The console in a real terminal.
+
+use std::io::Read;
+
+use rustix::process::Signal;
+
+use crate::support::{Guard, MCPOPS, Sandbox, Terminal, wait_for, wait_until};
+
+const EMPTY: &str = "sudo -u USER -H mcpops";
+
+fn open(sandbox: &Sandbox, args: &[&str]) -> Terminal {
+    Terminal::spawn(&sandbox.command(args))
+}
+
+/// A supervised agent that waits to be stopped.
+fn idle_agent(sandbox: &Sandbox, id: &str) -> Guard {
+    Guard::spawn(&mut sandbox.around(&["run", "--session", id], &["sleep", "600"]))
+}
+
+#[test]
+fn with_nothing_to_show_it_says_where_it_looked() {
+    let sandbox = Sandbox::new();
+    let terminal = Terminal::sized(&sandbox.command(&[]), 200, 50);
+    terminal.wait_for(EMPTY);
+    terminal.wait_for(sandbox.state().to_str().unwrap());
+}
+
+#[test]
+fn what_keeps_it_from_starting_gets_one_line() {
+    let cases = [
+        (&[][..], "stdout is not one"),
+        (&["--theme", "drak"], "dark, light"),
+        (&["--read-only", "classify"], "belong to the console"),
+    ];
+    for (args, cause) in cases {
+        let output = Sandbox::new().run(args).exited(2);
+        assert!(output.stdout.is_empty() && output.stderr.lines().count() == 1, "{output:?}");
+        assert!(output.stderr.contains(cause), "{output:?}");
+    }
+}
+
+#[test]
+fn a_small_terminal_is_told_the_size_needed() {
+    let sandbox = Sandbox::new();
+    let mut terminal = Terminal::sized(&sandbox.command(&[]), 50, 10);
+    terminal.wait_for("too small: 50x10, needs 60x16");
+    terminal.send("q");
+    assert_eq!(terminal.wait_exit(), 0);
+}
+
+#[test]
+fn every_way_out_restores_the_terminal() {
+    let script = r#"before=$(stty -g); "$0"; echo "status $?"; [ "$(stty -g)" = "$before" ] && echo "same modes""#;
+    for (way_out, status) in [(Ok("q"), 0), (Ok("\x03"), 0), (Err(Signal::TERM), 143), (Err(Signal::HUP), 129)] {
+        let sandbox = Sandbox::new();
+        let mut terminal = Terminal::spawn(&sandbox.program(&["sh", "-c", script, MCPOPS]));
+        terminal.wait_for(EMPTY);
+        match way_out {
+            Ok(keys) => terminal.send(keys),
+            Err(signal) => terminal.process().tree()[1].signal(signal),
+        }
+        terminal.wait_for(&format!("status {status}"));
+        terminal.wait_for("same modes");
+        assert!(terminal.is_restored());
+    }
+}
+
+#[test]
+fn ctrl_z_gives_the_terminal_back_until_fg() {
+    let sandbox = Sandbox::new();
+    let script = r#"set -m; "$0"; echo "in the shell"; read -r line; fg"#;
+    let mut terminal = Terminal::spawn(&sandbox.program(&["sh", "-c", script, MCPOPS]));
+    terminal.wait_for(EMPTY);
+    terminal.send("\x1a");
+    terminal.wait_for("in the shell");
+    assert!(terminal.is_restored());
+    terminal.send("\r");
+    terminal.wait_for(EMPTY);
+    terminal.send("q");
+    assert_eq!(terminal.wait_exit(), 0);
+}
+
+#[test]
+fn a_closed_terminal_ends_it_even_without_a_signal() {
+    let sandbox = Sandbox::new();
+    let pty = portable_pty::native_pty_system().openpty(portable_pty::PtySize::default()).unwrap();
+    // It is not the console's controlling terminal, so closing it sends no HUP.
+    let mut command = sandbox.program(&["sh", "-c", r#"exec "$0" <"$1" >"$1" 2>"$1""#, MCPOPS]);
+    let console = Guard::spawn(command.arg(pty.master.tty_name().unwrap()));
+    pty.master.try_clone_reader().unwrap().read_exact(&mut [0]).unwrap();
+    drop(pty);
+    console.process().wait_gone();
+}
+
+#[test]
+fn a_kill_needs_a_yes_given_after_its_plan_is_shown() {
+    let sandbox = Sandbox::new();
+    let mut terminal = open(&sandbox, &[]);
+    terminal.wait_for(EMPTY);
+    let agent = idle_agent(&sandbox, "nightly");
+    terminal.wait_for("● ok");
+
+    terminal.send("xy");
+    terminal.wait_for("[ Cancel ]");
+    terminal.send("\x1b[200~y\x1b[201~\r");
+    terminal.wait_for("Cancelled: did not kill nightly");
+    assert_eq!(sandbox.session("nightly")["state"], "running");
+
+    terminal.send("x");
+    terminal.wait_for("[ Cancel ]");
+    terminal.send("y");
+    terminal.wait_for("✔");
+    terminal.wait_for("■ killed");
+    agent.process().wait_gone();
+}
+
+#[test]
+fn a_read_only_console_says_so_and_does_not_act() {
+    let sandbox = Sandbox::new();
+    let _agent = idle_agent(&sandbox, "nightly");
+    let mut terminal = open(&sandbox, &["--read-only"]);
+    terminal.wait_for("● ok");
+    terminal.send("xy");
+    terminal.wait_for("this console is read-only");
+    assert_eq!(sandbox.session("nightly")["state"], "running");
+}
+
+#[test]
+fn a_recovery_starts_one_retry() {
+    let sandbox = Sandbox::new();
+    let _agent = idle_agent(&sandbox, "nightly");
+    let mut terminal = open(&sandbox, &[]);
+    terminal.wait_for("● ok");
+    terminal.send("r");
+    terminal.wait_for("[ Recover (y) ]");
+    terminal.send("y");
+    terminal.wait_for("It is the retry of nightly");
+    let is_retry = |row: &serde_json::Value| row["recovery_of"] == "nightly";
+    assert_eq!(wait_for("the retry", || sandbox.sessions().into_iter().find(is_retry))["max_iterations"], 12);
+}
+
+#[test]
+fn the_wizard_purges_one_tenant_and_spares_its_neighbour() {
+    let sandbox = Sandbox::new();
+    let [departed, neighbour] = ["client_a", "client_ab"].map(|id| sandbox.write(format!("cache/{id}.json"), "{}"));
+    let root = sandbox.root().join("cache");
+    sandbox
+        .config(&format!("[[caches]]\nname = 'guides'\nkind = 'files'\nroot = {root:?}\npaths = ['{{tenant}}.json']"));
+    let mut terminal = open(&sandbox, &[]);
+    terminal.wait_for(EMPTY);
+    terminal.send("pclient_a\r");
+    terminal.wait_for("Type client_a to confirm");
+    terminal.send("client_a\tcontract ended\r");
+    terminal.wait_for("✔ Verified");
+    assert!(!departed.exists() && neighbour.exists());
+    wait_until("the reason in the audit log", || sandbox.json(&["audit"]).to_string().contains("contract ended"));
+}
+
+#[test]
+fn another_systems_incident_appears_as_it_is_filed() {
+    let sandbox = Sandbox::new();
+    sandbox.config(&format!("incident_dirs = [{:?}]", sandbox.work()));
+    let mut terminal = open(&sandbox, &[]);
+    terminal.wait_for(EMPTY);
+    sandbox.write("work/41.md", "---\ntitle: Queue is backing up\nseverity: high\n---\nSince \x1b[2Jnoon.\n");
+    terminal.wait_for("Queue is backing up");
+    terminal.send("\t\r");
+    terminal.wait_for("Since noon.");
+}
