@@ -98,6 +98,10 @@ impl Console {
             },
             Message::Finished(ticket, outcome) => self.finish(ticket, outcome),
         }
+        // Left where it was, the cursor would hold new incidents out of sight above it.
+        if self.panel != Panel::Incidents {
+            self.lists.step(Panel::Incidents, Action::First);
+        }
         self.awaited.take_if(|id| self.lists.select_session(id));
         if self.lists.watched() != watched.as_ref() {
             self.effects.push(Effect::Watch(self.lists.watched().cloned()));

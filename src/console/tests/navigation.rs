@@ -47,6 +47,17 @@ fn traffic_follows_the_newest_entry_until_the_cursor_moves() {
 }
 
 #[test]
+fn new_incidents_come_into_sight() {
+    let (mut desk, mut snapshot) = (Desk::busy(), samples::busy());
+    desk.frame();
+    let incidents = Arc::make_mut(&mut snapshot.incidents);
+    incidents.insert(0, incidents[0].clone());
+    (incidents[0].id, incidents[0].title) = ("new".into(), "Just filed".into());
+    desk.show(snapshot);
+    desk.sees("Just filed");
+}
+
+#[test]
 fn the_evidence_is_one_key_away_and_outlasts_the_feed() {
     let mut desk = Desk::busy();
     desk.press("e");

@@ -96,13 +96,13 @@ fn situation(session: &Summary, now: Time) -> Vec<Text> {
         lead.and(Role::Text, format!(" {}.", detection.message))
     });
     let mut lines: Vec<Text> = [state].into_iter().filter(|state| state.width() > 0).chain(cause).collect();
+    lines.extend(session.recovery_of.as_ref().map(|original| Text::plain(format!("It is the retry of {original}."))));
     if session.trouble().is_none() && session.state == State::Running {
         lines.push(Text::plain(format!("Limits: {}.", session.policy.limits_in_words())));
         if session.cost.is_none() {
             lines.push(Text::of(Role::Muted, "Cost is unknown: no model usage has been seen."));
         }
     }
-    lines.extend(session.recovery_of.as_ref().map(|original| Text::plain(format!("It is the retry of {original}."))));
     lines
 }
 
