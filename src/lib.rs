@@ -15,6 +15,8 @@ mod supervise;
 
 mod tap;
 
+mod host;
+
 mod store;
 
 mod process;

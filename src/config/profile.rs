@@ -30,6 +30,7 @@ pub struct Profile {
     on_error_storm: Option<AlertOrKill>,
     stuck_errors: Option<NonZeroU64>,
     on_stuck: Option<AlertOrKill>,
+    idle_seconds: Option<NonZeroU64>,
 }
 
 impl Profile {
@@ -47,6 +48,7 @@ impl Profile {
             on_error_storm: self.on_error_storm.map_or(base.on_error_storm, Response::from),
             stuck_errors: self.stuck_errors.map_or(base.stuck_errors, u64::from),
             on_stuck: self.on_stuck.map_or(base.on_stuck, Response::from),
+            idle_seconds: self.idle_seconds.map_or(base.idle_seconds, u64::from),
             profile: base.profile,
         }
     }

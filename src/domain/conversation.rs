@@ -83,6 +83,10 @@ impl Conversation {
         true
     }
 
+    pub fn host_gave_up(&mut self) {
+        self.rejections.values_mut().for_each(|rejections| rejections.gave_up = true);
+    }
+
     fn image_is_untried(&self, model: &str) -> bool {
         self.last_image.as_ref().is_some_and(|image| {
             !self.last_success.iter().any(|(answered, asked)| is_same_model(model, answered) && *asked > image.at)

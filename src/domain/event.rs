@@ -40,8 +40,13 @@ pub enum Event {
     ServerStarted(ProcessId),
     ServerStopped(ProcessId),
     TapLeft(WriterId),
+    /// The tap went on to another session, and took its host with it.
+    TapMoved(WriterId),
+    Linked(Link),
     Call(Call),
     Reply(Reply),
+    /// A finished call that a transcript tells of. It counts only if no tap saw it.
+    Observed(Box<(Call, Reply)>),
     Note(Note),
     Turn(Turn),
     ModelError(ModelError),
@@ -74,6 +79,19 @@ pub struct Opening {
     pub supervisor: Option<ProcessId>,
     pub metered: bool,
     pub recovery: Option<Recovery>,
+    /// A tap waits here until its host names the real session.
+    pub is_provisional: bool,
+}
+
+/// A host's own conversation, whose transcript belongs to this session.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Link {
+    pub host: Name,
+    pub conversation: SessionId,
+    /// The host's folder, such as `~/.claude`.
+    pub home: PathBuf,
+    /// Earlier rows are from before this session, as when a `run` resumes a conversation.
+    pub since: Time,
 }
 
 /// The rule that gave a session its id, strongest first.

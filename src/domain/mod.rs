@@ -12,6 +12,7 @@ pub mod plan;
 pub mod policy;
 pub mod session;
 pub mod snapshot;
+pub mod sources;
 pub mod spend;
 pub mod summary;
 pub mod text;

@@ -32,6 +32,8 @@ pub struct Policy {
     pub on_error_storm: Response,
     pub stuck_errors: u64,
     pub on_stuck: Response,
+    /// After this a named job ends, and a guessed session's budget starts afresh.
+    pub idle_seconds: u64,
 }
 
 impl Default for Policy {
@@ -54,6 +56,7 @@ impl Policy {
             on_error_storm: Response::Alert,
             stuck_errors: 3,
             on_stuck: Response::Alert,
+            idle_seconds: 1800,
         }
     }
 
@@ -75,6 +78,10 @@ impl Policy {
             max_cost: self.max_cost.map(|cost| Usd(cost.0 / 2)),
             ..self.clone()
         }
+    }
+
+    pub fn idle_gap(&self) -> Duration {
+        Duration::from_secs(self.idle_seconds)
     }
 
     pub fn error_window(&self) -> Duration {

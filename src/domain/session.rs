@@ -9,13 +9,16 @@ use std::time::Duration;
 use super::conversation::{Conversation, Sighting};
 use super::detection::Detection;
 use super::errors::{Errors, Failure, Origin};
-use super::event::{Call, Ending, Event, Kill, Opening, Outcome, Record, RecoveryRequest, Reply, Role, Tap, ToolRef};
+use super::event::{
+    Call, Ending, Event, Identity, Kill, Link, Opening, Outcome, Record, RecoveryRequest, Reply, Role, Tap, ToolRef,
+};
 use super::guard::{self, Refusal};
 use super::id::{EntryId, ProcessId};
 use super::policy::Policy;
+use super::sources::Sources;
 use super::spend::Spend;
 use super::time::Time;
-use super::usage::{ModelError, Turn};
+use super::usage::{ModelError, Source, Turn};
 
 /// Past these, the oldest unanswered call and any new name are no longer tracked.
 const MAX_PENDING: usize = 10_000;
@@ -48,6 +51,10 @@ pub struct Session {
     pub taps: Vec<Tap>,
     pub hosts: BTreeSet<ProcessId>,
     pub servers: BTreeSet<ProcessId>,
+    pub links: Vec<Link>,
+    pub sources: Sources,
+    /// Its taps have left for the session that their host named.
+    pub is_superseded: bool,
     pub iterations: u64,
     pub pending: BTreeMap<EntryId, Pending>,
     /// Refusals that count toward a kill.
@@ -78,8 +85,23 @@ impl Session {
         self.detections.iter().any(|(_, known)| known.is_same_fault(fault))
     }
 
+    /// False for what a transcript tells of, when it is known already or another source knows it better.
+    pub fn is_news(&self, event: &Event) -> bool {
+        match event {
+            Event::Linked(link) => !self.links.iter().any(|known| known.conversation == link.conversation),
+            Event::Observed(observed) => self.sources.is_new_call(&observed.0),
+            Event::Turn(turn) => turn.source == Source::Meter || self.spend.is_news(turn),
+            Event::ModelError(error) => self.sources.is_new_error(error),
+            _ => true,
+        }
+    }
+
     pub fn apply(&mut self, record: &Record) -> Verdict {
+        if !self.is_news(&record.event) {
+            return Verdict::TooLate;
+        }
         let at = record.at;
+        self.sources.note(&record.event);
         self.position += 1;
         match &record.event {
             Event::Opened(_) if self.opened_at.is_some() => return Verdict::TooLate,
@@ -99,6 +121,14 @@ impl Session {
                 self.taps.retain(|tap| tap.writer != *writer);
                 self.pending.retain(|id, _| id.writer() != *writer);
             }
+            Event::TapMoved(writer) => {
+                for tap in self.taps.extract_if(.., |tap| tap.writer == *writer) {
+                    self.hosts.retain(|host| Some(*host) != tap.host);
+                }
+                self.is_superseded = self.opening.identity == Identity::Ancestor;
+            }
+            Event::Linked(link) => self.links.push(link.clone()),
+            Event::Observed(observed) => self.observe(&observed.0, &observed.1, at),
             Event::Call(call) => return self.admit(call, at),
             Event::Reply(reply) => self.settle(reply, at),
             Event::Note(_) => {}
@@ -125,17 +155,40 @@ impl Session {
 
     fn admit(&mut self, call: &Call, at: Time) -> Verdict {
         if call.role != Role::Routine {
+            // A guess may cover many tasks of one long-lived program.
+            if self.opening.identity == Identity::Ancestor && at.since(self.active_at) >= self.policy().idle_gap() {
+                (self.iterations, self.refusals, self.refusals_spent_at) = (0, 0, None);
+            }
             self.active_at = at;
         }
-        if let Some(refusal) = guard::refuse_call(self, call) {
-            if refusal.counts_toward_kill {
-                self.refusals += 1;
-                if self.policy().refusals_before_kill == Some(self.refusals) {
-                    self.refusals_spent_at = Some(at);
-                }
+        match self.refuse(call, at) {
+            Some(refusal) => Verdict::Refused(refusal),
+            None => {
+                self.begin(call, at);
+                Verdict::Accepted
             }
-            return Verdict::Refused(refusal);
         }
+    }
+
+    /// Nothing could refuse it, so it counts even past the cap, and there also toward a kill.
+    fn observe(&mut self, call: &Call, reply: &Reply, at: Time) {
+        self.refuse(call, at);
+        self.begin(call, at);
+        self.settle(reply, at);
+    }
+
+    fn refuse(&mut self, call: &Call, at: Time) -> Option<Refusal> {
+        let refusal = guard::refuse_call(self, call)?;
+        if refusal.counts_toward_kill {
+            self.refusals += 1;
+            if self.policy().refusals_before_kill == Some(self.refusals) {
+                self.refusals_spent_at = Some(at);
+            }
+        }
+        Some(refusal)
+    }
+
+    fn begin(&mut self, call: &Call, at: Time) {
         if call.role == Role::Tool {
             self.iterations += 1;
         }
@@ -144,7 +197,6 @@ impl Session {
         }
         let pending = Pending { call: call.clone(), at, number: self.iterations, position: self.position };
         self.pending.insert(call.id, pending);
-        Verdict::Accepted
     }
 
     fn settle(&mut self, reply: &Reply, at: Time) {
@@ -152,7 +204,7 @@ impl Session {
         if matches!(call.role, Role::Routine | Role::FromServer) {
             return;
         }
-        self.active_at = at;
+        self.active_at = self.active_at.max(at);
         let window = self.policy().error_window();
         match reply.outcome {
             Outcome::Ok | Outcome::Uninspected => self.errors.end_streak(&Origin::Tool(call.tool())),
@@ -188,13 +240,19 @@ impl Session {
 
     fn add_turn(&mut self, turn: &Turn, at: Time) {
         self.active_at = self.active_at.max(at);
-        self.spend.add(at, turn);
+        // A late second report of an old response says nothing about the errors since.
+        if !self.spend.add(at, turn) {
+            return;
+        }
         self.errors.end_model_streaks(&turn.model);
         self.conversation.succeeded(&turn.model, at - Duration::from_millis(turn.latency_ms.unwrap_or(0)));
     }
 
     fn add_model_error(&mut self, error: &ModelError, at: Time) {
         self.active_at = self.active_at.max(at);
+        if self.sources.is_echo(error) {
+            return self.conversation.host_gave_up();
+        }
         let window = self.policy().error_window();
         self.errors.count(at, window);
         let is_corruption = self.conversation.failed(error, at);

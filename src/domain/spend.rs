@@ -20,7 +20,9 @@ pub struct Spend {
 }
 
 impl Spend {
-    pub fn add(&mut self, at: Time, turn: &Turn) {
+    /// Returns whether it is a response that was not known yet.
+    pub fn add(&mut self, at: Time, turn: &Turn) -> bool {
+        let before = self.turns.len();
         let index = self.position(turn).unwrap_or_else(|| {
             let nothing_yet = Turn { tokens: Tokens::default(), cost: Usd::ZERO, partial: true, ..turn.clone() };
             self.turns.push((at, nothing_yet));
@@ -34,6 +36,7 @@ impl Spend {
         self.tokens = self.tokens.zip(known.tokens, u64::saturating_sub).zip(merged.tokens, u64::saturating_add);
         self.cost = self.cost - known.cost + merged.cost;
         *known = merged;
+        self.turns.len() > before
     }
 
     fn position(&self, turn: &Turn) -> Option<usize> {
@@ -42,6 +45,14 @@ impl Spend {
             // Two exchanges on the meter are two bills, even from a gateway that repeats its ids.
             let both_metered = turn.source == Source::Meter && self.turns[index].1.source == Source::Meter;
             (!both_metered).then_some(index)
+        })
+    }
+
+    /// Whether adding the turn would change anything.
+    pub fn is_news(&self, turn: &Turn) -> bool {
+        self.position(turn).map(|index| &self.turns[index].1).is_none_or(|known| {
+            let merged = merge(known, turn);
+            (merged.tokens, merged.cost, merged.partial) != (known.tokens, known.cost, known.partial)
         })
     }
 

@@ -123,6 +123,7 @@ impl Traffic {
     pub fn apply(&mut self, record: &Record) {
         let (id, item) = match &record.event {
             Event::Call(call) => (call.id, Item::Call(call.clone(), None)),
+            Event::Observed(observed) => (observed.0.id, Item::Call(observed.0.clone(), Some(observed.1.clone()))),
             Event::Note(note) => (note.id, Item::Note(note.clone())),
             Event::ModelError(error) => (error.id, Item::ModelError(error.clone())),
             Event::Turn(turn) => return self.add_turn(turn, record.at),

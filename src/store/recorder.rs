@@ -102,9 +102,14 @@ impl Recorder {
     }
 
     pub fn record(&self, event: Event) -> Verdict {
-        let (mut inner, now) = (self.lock(), clock::now());
-        let verdict = inner.append(&self.dir, now, event);
-        self.run_guards(&mut inner, now);
+        self.record_at(clock::now(), event)
+    }
+
+    /// For an event that happened earlier, as a transcript's did.
+    pub fn record_at(&self, at: Time, event: Event) -> Verdict {
+        let mut inner = self.lock();
+        let verdict = inner.append(&self.dir, at, event);
+        self.run_guards(&mut inner, at);
         verdict
     }
 

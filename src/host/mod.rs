@@ -1,0 +1,1 @@
+//! What mcpops knows of each agent host: its identity, its transcript, its config and its flags.
