@@ -6,6 +6,7 @@
 mod actors;
 mod classify;
 mod console;
+mod demo;
 mod meter;
 mod real;
 mod support;
