@@ -25,7 +25,6 @@ impl Scenario {
 }
 
 pub struct ModelApi {
-    pub url: String,
     log: PathBuf,
     _process: Guard,
 }
@@ -61,6 +60,6 @@ impl Sandbox {
         let process = Guard::spawn(self.command(&["demo", "model-api", &scenario.path, "--log"]).arg(&log));
         let url = wait_for("the model API's address", || process.stdout().strip_suffix('\n').map(str::to_owned));
         self.set_env("ANTHROPIC_BASE_URL", &url);
-        ModelApi { url, log, _process: process }
+        ModelApi { log, _process: process }
     }
 }

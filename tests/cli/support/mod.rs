@@ -9,7 +9,7 @@ mod terminal;
 
 use std::time::{Duration, Instant};
 
-pub use actors::{ModelApi, Scenario};
+pub use actors::ModelApi;
 pub use child::{Guard, Output, Process, output};
 pub use mcp::McpClient;
 pub use sandbox::{MCPOPS, Sandbox};
