@@ -61,7 +61,7 @@ impl Operator {
         let audited = match (&plan.request, audited) {
             (Request::Kill { .. }, audited) => audited,
             (_, audited) => {
-                Ok(audited.with_context(|| format!("a {verb} needs an audit record, so nothing was done"))?)
+                Ok(audited.with_context(|| format!("cannot {verb} without an audit record, so nothing was done"))?)
             }
         };
 

@@ -140,7 +140,7 @@ pub fn run(
         _ if retry.exists() => {}
         _ => {
             start_detached(context, &target, &retry)?;
-            lines.push(Line::Text(format!("Its output goes to {}.", attempt(&target).retry_log().display())));
+            lines.push(Line::Text(format!("Follow its output in {}.", attempt(&target).retry_log().display())));
         }
     }
     let verified = has_started(&retry);

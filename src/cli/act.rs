@@ -24,9 +24,7 @@ pub fn operator(globals: &Globals) -> anyhow::Result<Operator> {
 
 /// For an action that must not wait for a broken config to be mended.
 pub fn urgent_operator(globals: &Globals) -> Operator {
-    let (context, broken) = crate::store::Context::load_or_last_good(&globals.locations());
-    broken.into_iter().for_each(output::note);
-    Operator::new(context, false)
+    Operator::new(globals.context_or_last_good(), false)
 }
 
 /// Prints a plan as the command's result.
@@ -72,7 +70,6 @@ pub fn carry_out(
 }
 
 fn obtain_consent(plan: &Plan, typed: Option<&str>, globals: &Globals) -> anyhow::Result<()> {
-    let (verb, can_ask) = (plan.request.verb(), io::stdin().is_terminal());
     let expected = match &plan.consent {
         Consent::Typed(expected) => Some(expected.as_str()),
         Consent::Yes => None,
@@ -81,13 +78,11 @@ fn obtain_consent(plan: &Plan, typed: Option<&str>, globals: &Globals) -> anyhow
         }
     };
     let is_given = if expected.is_some() { typed.is_some() } else { globals.yes };
-    if !is_given && !can_ask {
+    if !is_given && !io::stdin().is_terminal() {
         let flag = expected.map_or("--yes".to_owned(), |name| format!("--confirm {}", shell_words::quote(name)));
-        bail!("there is no terminal to confirm the {verb} on, so nothing was done; pass {flag}");
+        bail!("there is no terminal to ask on, so nothing was done; pass {flag}");
     }
-    if is_given && !globals.json {
-        _ = plan.lines.iter().try_for_each(output::line);
-    } else if !is_given {
+    if !is_given {
         plan.lines.iter().try_for_each(|line| writeln!(io::stderr(), "{line}"))?;
     }
     match expected {
@@ -102,6 +97,9 @@ fn obtain_consent(plan: &Plan, typed: Option<&str>, globals: &Globals) -> anyhow
             is_given || matches!(ask(&format!("{} [y/N]", plan.title))?.to_lowercase().as_str(), "y" | "yes"),
             "cancelled; nothing was done"
         ),
+    }
+    if is_given && !globals.json {
+        _ = plan.lines.iter().try_for_each(output::line);
     }
     Ok(())
 }

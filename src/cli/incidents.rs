@@ -8,9 +8,7 @@ use crate::feed::incidents::Incidents;
 
 pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
     // A broken config is itself an incident, which this command must be able to show.
-    let (context, broken) = crate::store::Context::load_or_last_good(&globals.locations());
-    broken.into_iter().for_each(output::note);
-    let incidents = Incidents::open(&context);
+    let incidents = Incidents::open(&globals.context_or_last_good());
     incidents.problems.iter().for_each(output::note);
     if globals.json {
         output::json(&incidents.all)?;

@@ -69,6 +69,13 @@ impl Globals {
     fn context(&self) -> Result<Context, ConfigError> {
         Context::load(&self.locations())
     }
+
+    /// Says what is wrong with a broken config, and goes on.
+    fn context_or_last_good(&self) -> Context {
+        let (context, broken) = Context::load_or_last_good(&self.locations());
+        broken.into_iter().for_each(output::note);
+        context
+    }
 }
 
 #[derive(Debug, Subcommand)]

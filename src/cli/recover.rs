@@ -28,14 +28,17 @@ pub struct Args {
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let operator = act::operator(globals)?;
     let without = if args.without == "mcp" { Without::Mcp } else { Without::ImageTools };
-    let plan_with = |task| operator.plan(&Request::Recover { session: args.session.clone(), without, task });
+    let plan_with = |task: Option<String>| {
+        // An agent that reads a line needs its ending.
+        let task = task.map(|text| if text.ends_with('\n') { text } else { text + "\n" });
+        operator.plan(&Request::Recover { session: args.session.clone(), without, task })
+    };
     let mut plan = plan_with(args.task)?;
     if args.dry_run {
         return act::show(&plan, globals);
     }
     if plan.consent == Consent::Task && std::io::stdin().is_terminal() {
-        plan =
-            plan_with(Some(act::ask("The first attempt read its task on stdin, which was not kept. Task:")? + "\n"))?;
+        plan = plan_with(Some(act::ask("The first attempt read its task on stdin, which was not kept. Task:")?))?;
     }
     act::carry_out(&operator, &plan, None, &args.reason, globals)
 }

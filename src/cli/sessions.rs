@@ -20,8 +20,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let (context, now) = (globals.context()?, clock::now());
-    let mut sessions = Sessions::open(context.state.clone(), now);
+    let (state, now) = (globals.locations().state()?, clock::now());
+    let mut sessions = Sessions::open(state.clone(), now);
     if args.all {
         sessions.read_history(Duration::MAX, now);
     }
@@ -37,12 +37,14 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         } else {
             ("live ", "--all shows those that have ended")
         };
-        output::note(format_args!("no {which}sessions in {}; {hint}", context.state.path().display()));
+        output::note(format_args!("no {which}sessions in {}; {hint}", state.path().display()));
     } else {
         let header =
             ["SESSION", "TENANT", "STATUS", "COVERAGE", "CALLS", "COST", "$/MIN", "ERRORS", "STARTED", "DETECTIONS"];
         output::table(header, shown.into_iter().map(as_row))?;
     }
+    // A broken config is reported last, since it must not hide the session that someone has come to kill.
+    globals.context()?;
     Ok(if is_complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 

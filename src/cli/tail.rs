@@ -35,12 +35,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let state = globals.context()?.state;
+    let state = globals.locations().state()?;
     let named = args.session.as_ref().map(|id| state.existing(id)).transpose()?;
     let mut tails = BTreeMap::new();
     match &named {
         Some(dir) => _ = tails.insert(dir.id.clone(), Tail::open(dir.clone(), u64::MAX)?),
         None => add_sessions(&mut tails, &state, recent_ids(&state)?),
+    }
+    if tails.is_empty() {
+        let next = if args.no_follow { "" } else { "; waiting for one" };
+        output::note(format_args!("no sessions in {}{next}", state.path().display()));
     }
     for poll in 0.. {
         if named.is_none() {

@@ -12,6 +12,7 @@ use crate::tap::{identity::Wishes, stdio};
 const INTERPRETERS: [&str; 8] = ["node", "python", "python3", "deno", "bun", "run", "exec", "dlx"];
 
 #[derive(Debug, clap::Args)]
+#[command(override_usage = "mcpops wrap [OPTIONS] -- SERVER...")]
 #[command(after_help = "Example:\n  mcpops wrap --name files -- npx @modelcontextprotocol/server-filesystem /srv/docs")]
 pub struct Args {
     /// The server's name, as the host's config has it [default: from the command]

@@ -4,9 +4,18 @@
 #![allow(clippy::unwrap_used)]
 
 mod actors;
+mod bad_input;
 mod classify;
 mod console;
 mod demo;
+mod guards;
+mod kill;
 mod meter;
+mod purge;
+mod reading;
 mod real;
+mod recover;
+mod run;
 mod support;
+mod wrap;
+mod wrap_lifecycle;

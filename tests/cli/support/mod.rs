@@ -5,6 +5,7 @@ mod actors;
 mod child;
 mod mcp;
 mod sandbox;
+mod scripts;
 mod terminal;
 
 use std::time::{Duration, Instant};
@@ -13,6 +14,7 @@ pub use actors::ModelApi;
 pub use child::{Guard, Output, Process, output};
 pub use mcp::McpClient;
 pub use sandbox::{MCPOPS, Sandbox};
+pub use scripts::{ANSWERING, assert_mentions, call_line};
 pub use terminal::Terminal;
 
 /// Only a failing test waits this long, so it is sized for a loaded machine.
