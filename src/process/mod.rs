@@ -16,7 +16,7 @@ pub use child::{Change, detach, die_with_parent, reap, spawn_error};
 pub use platform::{arguments, become_subreaper, inspect, open_files, signal};
 pub use role::{host_among, is_launcher};
 pub use rustix::process::Signal;
-pub use signals::{Delivery, Inbox, nudge};
+pub use signals::{Inbox, nudge};
 pub use terminal::{Terminal, die_by, is_in_foreground, stop_self};
 pub use tree::{KILL_GRACE, Tree, signal_group, terminate};
 

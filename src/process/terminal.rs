@@ -9,7 +9,10 @@ use super::Signal;
 
 /// Plain colours, a visible cursor, and no mouse, focus, paste or extended key reports.
 const RESET_MODES: &[u8] =
-    b"\x1b[0m\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[<u\x1b[?1047l\r\n";
+    b"\x1b[0m\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[<u";
+/// Leaving the alternate screen also moves the cursor to where it was saved. Entering first saves it for an agent
+/// that never went there, and changes nothing for one that did.
+const TO_MAIN_SCREEN: &[u8] = b"\x1b[?1049h\x1b[?1049l\r\n";
 
 fn foreground_terminal() -> Option<File> {
     let terminal = File::options().read(true).write(true).open("/dev/tty").ok()?;
@@ -33,7 +36,7 @@ impl Terminal {
     pub fn restore(&self) {
         if let Some(mut terminal) = foreground_terminal() {
             _ = termios::tcsetattr(&terminal, OptionalActions::Now, &self.0);
-            _ = terminal.write_all(RESET_MODES);
+            _ = terminal.write_all(&[RESET_MODES, TO_MAIN_SCREEN].concat());
         }
     }
 }

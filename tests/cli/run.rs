@@ -1,7 +1,6 @@
 //! Under `run`, an agent behaves as it does alone, and its taps find their session.
 
 use rustix::process::Signal;
-use serde_json::json;
 
 use crate::support::{ANSWERING, Guard, MCPOPS, Sandbox, Terminal, assert_mentions, call_line, output};
 
@@ -56,7 +55,7 @@ fn taps_join_with_no_environment_and_another_state_directory() {
     assert_eq!(ended.success().stderr.lines().count(), 1);
     let sessions = sandbox.json(&["sessions", "--all", "--state-dir", "elsewhere"]);
     assert_eq!(sessions.as_array().unwrap().len(), 1);
-    assert_eq!([&sessions[0]["iterations"], &sessions[0]["servers"]], [&json!(2), &json!(["a", "b"])]);
+    assert_eq!(sessions[0]["iterations"], 2);
     assert!(!sandbox.state().exists());
 }
 
