@@ -9,6 +9,7 @@ use rustix::process::{PidfdFlags, Signal};
 
 use super::Process;
 use crate::domain::id::{self, Fingerprint, ProcessId};
+use crate::domain::time::Time;
 
 /// Start times count from boot, so a mark of this boot goes into their top bits.
 static BOOT_MARK: LazyLock<u64> =
@@ -35,6 +36,21 @@ pub fn inspect(pid: u32) -> Option<Process> {
         name: id::name(head.split_once('(')?.1),
         is_stopped: matches!(state, "T" | "t"),
     })
+}
+
+/// Since boot, as `/proc` and the programs that read it give them.
+pub fn start_ticks(id: ProcessId) -> Option<u64> {
+    Some(id.started & ((1 << 40) - 1))
+}
+
+pub fn started_at(id: ProcessId) -> Time {
+    use rustix::time::{ClockId, clock_gettime};
+    let millis = |clock| {
+        let now = clock_gettime(clock);
+        now.tv_sec * 1_000 + now.tv_nsec / 1_000_000
+    };
+    let since_boot = start_ticks(id).unwrap_or(0) * 1_000 / rustix::param::clock_ticks_per_second();
+    Time(millis(ClockId::Realtime) - millis(ClockId::Boottime)) + std::time::Duration::from_millis(since_boot)
 }
 
 pub fn all() -> Vec<Process> {

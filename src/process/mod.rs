@@ -13,7 +13,7 @@ mod tree;
 mod platform;
 
 pub use child::{Change, detach, die_with_parent, reap, spawn_error};
-pub use platform::{arguments, become_subreaper, inspect, open_files, signal};
+pub use platform::{arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at};
 pub use role::{host_among, is_launcher};
 pub use rustix::process::Signal;
 pub use signals::{Inbox, nudge};

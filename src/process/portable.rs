@@ -7,6 +7,7 @@ use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System,
 
 use super::Process;
 use crate::domain::id::{self, ProcessId};
+use crate::domain::time::Time;
 
 fn read(which: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> System {
     let mut system = System::new();
@@ -33,6 +34,15 @@ fn convert(process: &sysinfo::Process) -> Option<Process> {
 pub fn inspect(pid: u32) -> Option<Process> {
     let pid = Pid::from_u32(pid);
     read(ProcessesToUpdate::Some(&[pid]), ProcessRefreshKind::nothing()).process(pid).and_then(convert)
+}
+
+/// Only Linux counts a start in ticks.
+pub fn start_ticks(_id: ProcessId) -> Option<u64> {
+    None
+}
+
+pub fn started_at(id: ProcessId) -> Time {
+    Time(0) + std::time::Duration::from_secs(id.started)
 }
 
 pub fn all() -> Vec<Process> {

@@ -1,0 +1,231 @@
+//! Claude Code: `projects/<folder>/<conversation>.jsonl`, with its sub-agents below `<conversation>/`.
+
+use std::collections::{BTreeMap, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::LazyLock;
+use std::time::Duration;
+
+use memchr::memmem::Finder;
+
+use super::rows::{self, Answered, Asked, Failure, Parser, Rows, Usage, is};
+use super::{Host, children, folder_in, is_process_of, link};
+use crate::domain::event::Link;
+use crate::domain::id::{Fingerprint, ProcessId, SessionId};
+use crate::domain::time::Time;
+use crate::domain::usage::ErrorClass;
+use crate::process::{self, Process};
+use crate::wire::json::Json;
+use crate::wire::usage::Api;
+
+/// Start times are known to about a second, and rows are written a little out of order.
+const CLOCK_SLACK: Duration = Duration::from_secs(2);
+const MAX_OPEN_CALLS: usize = 1_000;
+
+/// Quotes in a string are escaped, so these match only structure. Most bytes are in rows that have none of them.
+static MARKS: LazyLock<[Finder<'static>; 3]> =
+    LazyLock::new(|| ["\"assistant\"", "\"api_error\"", "\"tool_result\""].map(Finder::new));
+
+pub struct Claude;
+
+impl Host for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn package(&self) -> &'static str {
+        "@anthropic-ai/claude-code"
+    }
+
+    fn transcript_has_errors(&self) -> bool {
+        true
+    }
+
+    fn home(&self) -> Option<PathBuf> {
+        folder_in("CLAUDE_CONFIG_DIR").or_else(|| Some(folder_in("HOME")?.join(".claude")))
+    }
+
+    fn transcripts(&self, home: &Path) -> PathBuf {
+        home.join("projects")
+    }
+
+    fn conversation_of(&self, home: &Path, file: &Path) -> Option<SessionId> {
+        let name = file.strip_prefix(self.transcripts(home)).ok()?.iter().nth(1)?.to_str()?;
+        name.trim_end_matches(".jsonl").parse().ok()
+    }
+
+    fn locate(&self, home: &Path, conversation: &SessionId) -> Option<PathBuf> {
+        let projects: Vec<PathBuf> = children(&self.transcripts(home)).collect();
+        let file = format!("{conversation}.jsonl");
+        let holding = |name: &str| projects.iter().find(|project| project.join(name).exists());
+        Some(holding(&file).or_else(|| holding(&format!("{conversation}/subagents")))?.join(&file))
+    }
+
+    fn subagent_folders(&self, main: &Path, _conversation: &SessionId) -> Vec<PathBuf> {
+        vec![main.with_extension("").join("subagents")]
+    }
+
+    fn parser(&self, _home: &Path) -> Box<dyn Parser> {
+        Box::<Reader>::default()
+    }
+
+    fn identify(&self, process: &Process, _directory: Option<&Path>) -> Option<Link> {
+        let home = self.home()?;
+        let conversation = match std::fs::read(home.join(format!("sessions/{}.json", process.id.pid))) {
+            Ok(note) => conversation_in(&note, process.id)?,
+            // The variable goes stale, and it is about the nearest Claude above us, never about one below.
+            Err(_) if is_process_of(self, process) => {
+                let conversation = std::env::var("CLAUDE_CODE_SESSION_ID").ok()?.parse().ok()?;
+                let nearest = process::ancestors().find(|ancestor| is_process_of(self, ancestor))?;
+                (nearest.id == process.id).then_some(conversation)?
+            }
+            Err(_) => return None,
+        };
+        Some(link(self, home, conversation))
+    }
+
+    fn running(&self, home: &Path) -> BTreeMap<SessionId, ProcessId> {
+        let running = |path: PathBuf| {
+            let process = process::inspect(path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok()?)?;
+            Some((conversation_in(&std::fs::read(&path).ok()?, process.id)?, process.id))
+        };
+        children(&home.join("sessions")).filter_map(running).collect()
+    }
+}
+
+/// A killed Claude leaves its note behind, for whichever process gets the pid next.
+fn conversation_in(note: &[u8], process: ProcessId) -> Option<SessionId> {
+    let [conversation, ticks, written] = Json::parse(note)?.pick(["sessionId", "procStart", "startedAt"]);
+    let ticks = ticks.and_then(|ticks| ticks.number().or_else(|| ticks.text()?.parse::<u64>().ok()));
+    let is_its_own = match ticks.zip(process::start_ticks(process)) {
+        Some((noted, actual)) => noted == actual,
+        None => Time(written?.number()?) + CLOCK_SLACK >= process::started_at(process),
+    };
+    conversation.filter(|_| is_its_own)?.text()?.parse().ok()
+}
+
+#[derive(Default)]
+struct Reader {
+    has_begun: bool,
+    /// A fork notes its prompt first, and then copies its parent's rows with their old times.
+    replays_before: Option<Time>,
+    /// A response has a row for each of its blocks, mostly with the same counts.
+    last_usage: Fingerprint,
+    open_calls: HashMap<Fingerprint, (Time, Asked)>,
+}
+
+impl Parser for Reader {
+    fn read(&mut self, row: &[u8], out: &mut Rows<'_>) -> Option<()> {
+        if !std::mem::replace(&mut self.has_begun, true) {
+            let [kind, stamp] = Json::unchecked(row).pick(["type", "timestamp"]);
+            self.replays_before = rows::time(stamp).filter(|_| is(kind, "queue-operation"));
+        }
+        let wanted = if self.open_calls.is_empty() { &MARKS[..2] } else { &MARKS[..] };
+        if !wanted.iter().any(|mark| mark.find(row).is_some()) {
+            return Some(());
+        }
+        let mut members = Json::unchecked(row).members();
+        let [kind, subtype, stamp, message, directory, forked_from, is_error] =
+            members.pick(["type", "subtype", "timestamp", "message", "cwd", "forkedFrom", "isApiErrorMessage"]);
+        members.is_closed().then_some(())?;
+        let is_retry = is(kind, "system") && is(subtype, "api_error");
+        if !(is(kind, "assistant") || is(kind, "user") || is_retry) || forked_from.is_some_and(Json::is_object) {
+            return Some(());
+        }
+        let at = rows::time(stamp)?;
+        if self.replays_before.is_some_and(|start| at + CLOCK_SLACK < start) {
+            return Some(());
+        }
+        self.replays_before = None;
+        out.works_in(directory);
+        if is_retry {
+            read_retry(row, at, out)
+        } else if is(kind, "user") {
+            self.read_results(message?, at, out)
+        } else {
+            let [id, model, usage, stop, content] = message?.pick(["id", "model", "usage", "stop_reason", "content"]);
+            let is_synthetic = is(model, "<synthetic>");
+            let says_error = || content.is_some_and(|content| rows::words(content).starts_with("API Error"));
+            if is_error.is_some_and(Json::is_true) || is_synthetic && says_error() {
+                return read_error(row, content?, at, out);
+            }
+            if let Some(usage) = usage.filter(|usage| usage.is_object() && !is_synthetic) {
+                let (response, partial) = (rows::fingerprint(id), stop.is_some_and(Json::is_null));
+                let key = response.unwrap_or_else(|| Fingerprint::of(row));
+                let seen = key.and(Fingerprint::of(usage.bytes())).and(Fingerprint(partial.into()));
+                if std::mem::replace(&mut self.last_usage, seen) != seen {
+                    let billable = Api::Anthropic.billable(&serde_json::from_slice(usage.bytes()).ok()?);
+                    out.turn(at, Usage { key, response, model: &rows::name(model), billable, partial });
+                }
+            }
+            content.into_iter().flat_map(Json::elements).for_each(|block| _ = self.open_call(block, at, out));
+            Some(())
+        }
+    }
+}
+
+impl Reader {
+    fn open_call(&mut self, block: Json<'_>, at: Time, out: &Rows<'_>) -> Option<()> {
+        let [kind, id, name, input] = block.pick(["type", "id", "name", "input"]);
+        let name = name.filter(|_| is(kind, "tool_use"))?.text()?;
+        let (server, tool) = name.strip_prefix("mcp__")?.split_once("__")?;
+        if self.open_calls.len() >= MAX_OPEN_CALLS {
+            self.open_calls.clear();
+        }
+        let id = rows::fingerprint(id)?;
+        self.open_calls.insert(id, (at, out.ask(id.and(Fingerprint(at.0 as u64)), server, tool, input)));
+        Some(())
+    }
+
+    fn read_results(&mut self, message: Json<'_>, at: Time, out: &mut Rows<'_>) -> Option<()> {
+        for block in message.get("content")?.elements() {
+            let [id, content, is_error] = block.pick(["tool_use_id", "content", "is_error"]);
+            let Some((since, asked)) = rows::fingerprint(id).and_then(|id| self.open_calls.remove(&id)) else {
+                continue;
+            };
+            let result = content.unwrap_or(Json::unchecked(b"[]"));
+            let images = result.elements().filter_map(|block| {
+                let [kind, source] = block.pick(["type", "source"]);
+                let [media_type, data] = source.filter(|_| is(kind, "image"))?.pick(["media_type", "data"]);
+                Some((rows::name(media_type), data?))
+            });
+            let answered = Answered {
+                result,
+                failure: is_error.is_some_and(Json::is_true).then(|| rows::words(result)),
+                micros: at.since(since).as_micros() as u64,
+                images: images.collect(),
+            };
+            out.answer(at, asked, answered);
+        }
+        Some(())
+    }
+}
+
+fn row_key(row: &[u8]) -> Fingerprint {
+    rows::fingerprint(Json::unchecked(row).get("uuid")).unwrap_or_else(|| Fingerprint::of(row))
+}
+
+fn read_retry(row: &[u8], at: Time, out: &mut Rows<'_>) -> Option<()> {
+    let error = Json::unchecked(row).get("error")?;
+    let [status, message, body] = error.pick(["status", "message", "error"]);
+    let (status, body) = (status.and_then(Json::number), &rows::words(message.or(body).unwrap_or(error)));
+    out.error(at, Failure { key: row_key(row), status, body, class: None, retry: true, gave_up: false });
+    Some(())
+}
+
+fn read_error(row: &[u8], content: Json<'_>, at: Time, out: &mut Rows<'_>) -> Option<()> {
+    let [status, kind, details] = Json::unchecked(row).pick(["apiErrorStatus", "apiError", "errorDetails"]);
+    let notice = rows::words(content);
+    let has_healed = is(kind, "media_removed") || notice.contains("could not be processed and was removed");
+    let body = &details.filter(|details| !details.is_null()).map_or(notice, rows::words);
+    let quoted = || body.trim_start_matches("API Error: ").get(..3)?.parse().ok();
+    let failure = Failure {
+        key: row_key(row),
+        status: status.and_then(Json::number).or_else(quoted),
+        body,
+        class: has_healed.then_some(ErrorClass::ImageCorruption),
+        retry: false,
+        gave_up: !has_healed,
+    };
+    out.error(at, failure);
+    Some(())
+}

@@ -1,0 +1,285 @@
+//! Codex: `sessions/YYYY/MM/DD/rollout-<time>-<thread>.jsonl`. A sub-agent has a file of its own that names its parent.
+
+use std::collections::HashSet;
+use std::path::{Path, PathBuf};
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use super::rows::{self, Answered, Failure, Parser, Rows, Usage, is};
+use super::transcript::{each_row, files_below, first_row};
+use super::{Host, children, folder_in, is_process_of, link};
+use crate::domain::event::Link;
+use crate::domain::id::{self, Fingerprint, Name, SessionId};
+use crate::domain::time::Time;
+use crate::domain::usage::Tokens;
+use crate::process::{self, Process};
+use crate::wire::json::Json;
+use crate::wire::mcp::Answer;
+use crate::wire::media;
+use crate::wire::usage::{Api, Billable};
+
+/// A fork writes its parent's rows at once, sooner than any model answers.
+const REPLAY_TIME: Duration = Duration::from_secs(1);
+const MAX_SUBAGENT_DEPTH: usize = 8;
+
+pub struct Codex;
+
+impl Host for Codex {
+    fn name(&self) -> &'static str {
+        "codex"
+    }
+
+    fn package(&self) -> &'static str {
+        "@openai/codex"
+    }
+
+    fn transcript_has_errors(&self) -> bool {
+        true
+    }
+
+    fn names_session_in_requests(&self) -> bool {
+        true
+    }
+
+    fn home(&self) -> Option<PathBuf> {
+        folder_in("CODEX_HOME").or_else(|| Some(folder_in("HOME")?.join(".codex")))
+    }
+
+    fn transcripts(&self, home: &Path) -> PathBuf {
+        home.join("sessions")
+    }
+
+    fn conversation_of(&self, home: &Path, file: &Path) -> Option<SessionId> {
+        let mut header = first_row(file)?;
+        // Older versions name only a sub-agent's parent, which may be a sub-agent itself.
+        for _ in 0..MAX_SUBAGENT_DEPTH {
+            let payload = Json::unchecked(&header).get("payload")?;
+            let [session, thread, parent, source] = payload.pick(["session_id", "id", "parent_thread_id", "source"]);
+            let id = |value: Option<Json<'_>>| value?.text()?.parse::<SessionId>().ok();
+            let spawner = || source?.get("subagent")?.get("thread_spawn")?.get("parent_thread_id");
+            let parent = id(parent).or_else(|| id(spawner()));
+            let Some(parent) = parent.filter(|_| session.is_none() || session == thread) else {
+                return id(session).or(id(thread));
+            };
+            match self.locate(home, &parent).and_then(|file| first_row(&file)) {
+                Some(next) => header = next,
+                None => return Some(parent),
+            }
+        }
+        None
+    }
+
+    fn locate(&self, home: &Path, conversation: &SessionId) -> Option<PathBuf> {
+        let ending = format!("-{conversation}.jsonl");
+        let is_it = |file: &PathBuf| file.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes());
+        let mut days: Vec<PathBuf> = days_from(&self.transcripts(home), Path::new("")).collect();
+        days.sort();
+        days.iter().rev().flat_map(|day| files_below(day).flatten()).find(is_it)
+    }
+
+    fn subagent_folders(&self, main: &Path, _conversation: &SessionId) -> Vec<PathBuf> {
+        let days = main.parent().zip(main.ancestors().nth(4));
+        days.into_iter().flat_map(|(first, root)| days_from(root, first)).collect()
+    }
+
+    fn parser(&self, home: &Path) -> Box<dyn Parser> {
+        Box::new(Reader { home: home.to_owned(), ..Reader::default() })
+    }
+
+    fn identify(&self, process: &Process, _directory: Option<&Path>) -> Option<Link> {
+        let serves_many = || process::arguments(process.id.pid).iter().any(|word| word.ends_with("-server"));
+        if !is_process_of(self, process) || serves_many() {
+            return None;
+        }
+        let mut links = open_rollouts(process)
+            .map(|(home, file)| self.conversation_of(&home, &file).map(|conversation| link(self, home, conversation)));
+        let first = links.next()??;
+        links.all(|other| other.is_none_or(|other| other == first)).then_some(first)
+    }
+}
+
+/// The folders of days, from `first` on.
+fn days_from(root: &Path, first: &Path) -> impl Iterator<Item = PathBuf> {
+    let is_due = move |folder: &PathBuf| folder.as_path() >= first || first.starts_with(folder);
+    let below = move |folder: PathBuf| children(&folder).filter(is_due);
+    below(root.to_owned()).flat_map(below).flat_map(below)
+}
+
+/// Each with the home that it lies in.
+fn open_rollouts(process: &Process) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
+    process::open_files(process.id.pid).into_iter().flatten().filter_map(|file| {
+        let name = file.file_name()?.to_str()?;
+        let home = file.ancestors().nth(5).filter(|_| name.starts_with("rollout-") && name.ends_with(".jsonl"))?;
+        Some((home.to_owned(), file.clone()))
+    })
+}
+
+/// The conversation that a request's `_meta` names.
+pub fn link_from_meta(meta: Json<'_>) -> Option<Link> {
+    /// Codex keeps `CODEX_HOME` from its servers, but the files that it has open give it away.
+    static HOME: OnceLock<Option<PathBuf>> = OnceLock::new();
+    let [session, thread, turn] = meta.pick(["sessionId", "threadId", "x-codex-turn-metadata"]);
+    // Any client may send a `sessionId`, and mean something else by it.
+    thread.or(turn)?;
+    let conversation = session.or_else(|| turn?.get("session_id"))?.text()?.parse().ok()?;
+    let of_parent = || {
+        let host = process::host_among(process::ancestors()).filter(|host| is_process_of(&Codex, host))?;
+        Some(open_rollouts(&host).next()?.0)
+    };
+    let home = HOME.get_or_init(|| of_parent().or_else(|| Codex.home()));
+    Some(link(&Codex, home.clone()?, conversation))
+}
+
+#[derive(Default)]
+struct Reader {
+    home: PathBuf,
+    thread: Option<Fingerprint>,
+    model: Name,
+    /// From then on `token_count` rows only repeat them.
+    has_usage_records: bool,
+    total: Option<Tokens>,
+    /// What a fork copies from its parent: known by its marks or, once the parent is gone, by its time.
+    inherited: HashSet<Fingerprint>,
+    replays_before: Time,
+}
+
+impl Parser for Reader {
+    fn read(&mut self, row: &[u8], out: &mut Rows<'_>) -> Option<()> {
+        let mut members = Json::unchecked(row).members();
+        let [kind, stamp, payload] = members.pick(["type", "timestamp", "payload"]);
+        members.is_closed().then_some(())?;
+        let (Some(kind), Some(payload)) = (kind.and_then(Json::escaped), payload) else { return Some(()) };
+        match kind {
+            b"session_meta" if self.thread.is_none() => self.begin(payload, rows::time(stamp)?, out),
+            b"turn_context" => self.model = rows::name(payload.get("model")),
+            b"token_usage_record" | b"event_msg" => {
+                self.has_usage_records |= kind == b"token_usage_record";
+                let Some(mark) = mark(payload) else { return Some(()) };
+                let (at, known) = (rows::time(stamp)?, out.rows.len());
+                self.read_event(payload, self.thread.unwrap_or_default().and(mark), at, out)?;
+                if self.inherited.contains(&mark) || at < self.replays_before {
+                    out.rows.truncate(known);
+                }
+            }
+            _ => {}
+        }
+        Some(())
+    }
+}
+
+/// What tells an event from all others of its thread, and stays the same in a fork's copy. `None` if it is of no use.
+fn mark(payload: Json<'_>) -> Option<Fingerprint> {
+    let [kind, response, usage, info, item, call, turn] =
+        payload.pick(["type", "response_id", "usage", "info", "item", "call_id", "turn_id"]);
+    let whole = || Some(Fingerprint::of(payload.bytes()));
+    match kind.and_then(Json::escaped) {
+        None => usage.and_then(|_| rows::fingerprint(response).or_else(whole)),
+        Some(b"token_count") => Some(Fingerprint::of(info?.get("total_token_usage")?.bytes())),
+        Some(b"item_completed") => {
+            let [kind, id] = item?.pick(["type", "id"]);
+            Some(
+                rows::fingerprint(id.filter(|_| is(kind, "McpToolCall")))?
+                    .and(rows::fingerprint(turn).unwrap_or_default()),
+            )
+        }
+        Some(b"mcp_tool_call_end") => rows::fingerprint(call),
+        Some(b"task_complete") => whole(),
+        Some(_) => None,
+    }
+}
+
+impl Reader {
+    fn begin(&mut self, header: Json<'_>, at: Time, out: &mut Rows<'_>) {
+        let [thread, directory, parent] = header.pick(["id", "cwd", "forked_from_id"]);
+        self.thread = Some(rows::fingerprint(thread).unwrap_or_default());
+        out.works_in(directory);
+        let Some(parent) = parent.and_then(Json::text).and_then(|id| id.parse().ok()) else { return };
+        let inherit = |row: &[u8]| {
+            let [stamp, payload] = Json::unchecked(row).pick(["timestamp", "payload"]);
+            self.inherited.extend(payload.filter(|_| rows::time(stamp) <= Some(at)).and_then(mark));
+        };
+        if Codex.locate(&self.home, &parent).is_none_or(|file| each_row(&file, inherit).is_err()) {
+            self.replays_before = at + REPLAY_TIME;
+        }
+    }
+
+    fn read_event(&mut self, payload: Json<'_>, key: Fingerprint, at: Time, out: &mut Rows<'_>) -> Option<()> {
+        let [kind, response, model, usage, info, item, error] =
+            payload.pick(["type", "response_id", "model", "usage", "info", "item", "error"]);
+        match kind.and_then(Json::escaped) {
+            None => {
+                let model = model.map_or_else(|| self.model.clone(), |model| rows::name(Some(model)));
+                let billable = Billable { tokens: tokens(usage?)?, ..Billable::default() };
+                out.turn(
+                    at,
+                    Usage { key, response: rows::fingerprint(response), model: &model, billable, partial: false },
+                );
+            }
+            Some(b"token_count") if self.has_usage_records => {}
+            Some(b"token_count") => {
+                let billable = Billable { tokens: self.growth(info?)?, ..Billable::default() };
+                if billable.tokens != Tokens::default() {
+                    out.turn(at, Usage { key, response: None, model: &self.model, billable, partial: false });
+                }
+            }
+            Some(b"task_complete") => {
+                let Some(error) = error.filter(|error| !error.is_null()) else { return Some(()) };
+                let body = &rows::words(error.get("message").unwrap_or(error));
+                let status =
+                    error.get("codex_error_info").and_then(|info| info.members().next()?.1.get("http_status_code"));
+                // Codex passes a body on as it came only when the status was 400.
+                let status = status.and_then(Json::number).or(body.starts_with('{').then_some(400));
+                out.error(at, Failure { key, status, body, class: None, retry: false, gave_up: true });
+            }
+            Some(_) => read_call(item.unwrap_or(payload), key, at, out)?,
+        }
+        Some(())
+    }
+
+    /// The counter is cumulative and is repeated unchanged. It can also start from a parent's, or start again.
+    fn growth(&mut self, info: Json<'_>) -> Option<Tokens> {
+        let [total, last] = info.pick(["total_token_usage", "last_token_usage"]);
+        let total = tokens(total?)?;
+        Some(match self.total.replace(total).filter(|before| total.zip(*before, u64::max) == total) {
+            Some(before) => total.zip(before, u64::saturating_sub),
+            None => last.filter(|last| last.is_object()).and_then(tokens).unwrap_or(total),
+        })
+    }
+}
+
+fn tokens(usage: Json<'_>) -> Option<Tokens> {
+    let usage: serde_json::Value = serde_json::from_slice(usage.bytes()).ok()?;
+    let as_on_the_wire = serde_json::json!({
+        "input_tokens": usage.get("input_tokens"),
+        "output_tokens": usage.get("output_tokens"),
+        "input_tokens_details": {
+            "cached_tokens": usage.get("cached_input_tokens"),
+            "cache_write_tokens": usage.get("cache_write_input_tokens"),
+        },
+    });
+    Some(Api::Responses.billable(&as_on_the_wire).tokens)
+}
+
+/// Older versions keep the request under `invocation`, and the result under `Ok` or `Err`.
+fn read_call(item: Json<'_>, key: Fingerprint, at: Time, out: &mut Rows<'_>) -> Option<()> {
+    let [invocation, status, result, error, duration] =
+        item.pick(["invocation", "status", "result", "error", "duration"]);
+    let [server, tool, arguments] = invocation.unwrap_or(item).pick(["server", "tool", "arguments"]);
+    let [ok, err] = result.map_or([None; 2], |result| result.pick(["Ok", "Err"]));
+    let error = err.or(error).filter(|error| !error.is_null());
+    let result = error.or(ok).or(result).unwrap_or(Json::unchecked(b"{}"));
+    let failure = match Answer::of(error.map_or(Ok(result), Err)) {
+        Answer::Failed(words) => Some(words),
+        _ => is(status, "failed").then(|| rows::words(result.get("content").unwrap_or(result))),
+    };
+    let part = |unit| duration.and_then(|duration| duration.get(unit)?.number::<u64>()).unwrap_or(0);
+    let images = media::blocks(result).into_iter().filter(|block| block.is_image);
+    let answered = Answered {
+        result,
+        failure,
+        micros: part("secs").saturating_mul(1_000_000).saturating_add(part("nanos") / 1_000),
+        images: images.map(|image| (id::name(&image.media_type), image.data)).collect(),
+    };
+    out.answer(at, out.ask(key, &server?.text()?, &tool?.text()?, arguments), answered);
+    Some(())
+}

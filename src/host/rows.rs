@@ -1,0 +1,226 @@
+//! Turns what a host's row tells into the events that taps and the meter record.
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+
+use crate::config::prices::{PriceSettings, Prices};
+use crate::domain::event::{Call, Event, Images, Outcome, Record, Reply, Role};
+use crate::domain::id::{self, EntryId, Fingerprint, Name};
+use crate::domain::time::Time;
+use crate::domain::usage::{ErrorClass, ModelError, Source, Turn};
+use crate::wire::classify::{classify, error_words};
+use crate::wire::json::{self, Json};
+use crate::wire::mcp::Ask;
+use crate::wire::usage::Billable;
+use crate::wire::{excerpt, mask};
+
+pub const MAX_ERROR_BYTES: usize = 4096;
+
+/// Reads one file's rows in order.
+pub trait Parser: Send {
+    /// `None` for a row of a known sort that cannot be read.
+    fn read(&mut self, row: &[u8], out: &mut Rows<'_>) -> Option<()>;
+}
+
+/// An event, with its excerpts if they were asked for. They are not redacted yet.
+pub struct Row {
+    pub record: Record,
+    pub request: Option<String>,
+    pub response: Option<String>,
+}
+
+/// The id of an event that a transcript can tell of.
+pub fn entry_of(event: &Event) -> Option<EntryId> {
+    match event {
+        Event::Observed(observed) => Some(observed.0.id),
+        Event::Turn(turn) if turn.source == Source::Transcript => Some(turn.id),
+        Event::ModelError(error) if error.source == Source::Transcript => Some(error.id),
+        _ => None,
+    }
+}
+
+/// Prices that are parsed when a turn first needs them.
+pub struct Pricer {
+    settings: PriceSettings,
+    loaded: OnceLock<(Prices, Option<String>)>,
+}
+
+impl Pricer {
+    pub fn new(settings: &PriceSettings) -> Pricer {
+        Pricer { settings: settings.clone(), loaded: OnceLock::new() }
+    }
+
+    /// A broken price file must not disarm a ceiling, so the other rates stand in for it.
+    fn prices(&self) -> &Prices {
+        let load = || match Prices::load(&self.settings) {
+            Ok(prices) => (prices, None),
+            Err(error) => {
+                let mut settings = self.settings.clone();
+                settings.litellm_file = None;
+                (Prices::load(&settings).expect("the bundled prices are tested"), Some(format!("{error:#}")))
+            }
+        };
+        &self.loaded.get_or_init(load).0
+    }
+
+    pub fn problem(&self) -> Option<&String> {
+        self.loaded.get()?.1.as_ref()
+    }
+}
+
+/// A model response.
+pub struct Usage<'a> {
+    /// The same whenever the row is read.
+    pub key: Fingerprint,
+    pub response: Option<Fingerprint>,
+    pub model: &'a str,
+    pub billable: Billable,
+    pub partial: bool,
+}
+
+/// A failed model request.
+pub struct Failure<'a> {
+    pub key: Fingerprint,
+    pub status: Option<u16>,
+    pub body: &'a str,
+    /// Where the host knows better than the body says.
+    pub class: Option<ErrorClass>,
+    pub retry: bool,
+    pub gave_up: bool,
+}
+
+/// An MCP call whose result is yet to be seen.
+pub struct Asked {
+    call: Call,
+    excerpt: Option<String>,
+}
+
+pub struct Answered<'a> {
+    pub result: Json<'a>,
+    /// The error's words.
+    pub failure: Option<String>,
+    pub micros: u64,
+    /// The declared type and the base64 of each.
+    pub images: Vec<(Name, Json<'a>)>,
+}
+
+/// Where parsers put what they find.
+pub struct Rows<'a> {
+    pricer: &'a Pricer,
+    with_excerpts: bool,
+    pub rows: Vec<Row>,
+    /// Where the host works.
+    pub directory: Option<PathBuf>,
+}
+
+impl<'a> Rows<'a> {
+    pub fn new(pricer: &'a Pricer, with_excerpts: bool) -> Rows<'a> {
+        Rows { pricer, with_excerpts, rows: Vec::new(), directory: None }
+    }
+
+    pub fn works_in(&mut self, directory: Option<Json<'_>>) {
+        if self.directory.is_none() {
+            self.directory = directory.and_then(Json::text).map(|path| path.into_owned().into());
+        }
+    }
+
+    pub fn turn(&mut self, at: Time, usage: Usage<'_>) {
+        let price = self.pricer.prices().price(&[usage.model], &usage.billable, at);
+        let turn = Turn {
+            id: EntryId(usage.key.0),
+            response: usage.response,
+            model: id::name(usage.model),
+            tokens: usage.billable.tokens,
+            cost: price.cost,
+            source: Source::Transcript,
+            pricing: price.pricing,
+            partial: usage.partial,
+            latency_ms: None,
+        };
+        self.push(at, Event::Turn(turn), None, None);
+    }
+
+    pub fn error(&mut self, at: Time, failure: Failure<'_>) {
+        let words = error_words(failure.body);
+        let error = ModelError {
+            id: EntryId(failure.key.0),
+            model: Name::default(),
+            status: failure.status,
+            class: failure.class.unwrap_or_else(|| classify(failure.status, failure.body)),
+            fingerprint: mask::error_fingerprint(&words),
+            source: Source::Transcript,
+            latency_ms: None,
+            retry: failure.retry,
+            gave_up: failure.gave_up,
+        };
+        self.push(at, Event::ModelError(error), None, self.with_excerpts.then_some(words));
+    }
+
+    pub fn ask(&self, key: Fingerprint, server: &str, tool: &str, arguments: Option<Json<'_>>) -> Asked {
+        let arguments = arguments.filter(|arguments| !arguments.is_null()).unwrap_or(Json::unchecked(b"{}"));
+        let call = Call {
+            id: EntryId(key.0),
+            server: id::name(server),
+            name: id::name(tool),
+            role: Role::Tool,
+            size: arguments.bytes().len() as u64,
+            arguments: mask::canonical(arguments),
+            tenant: Ask { role: Role::Tool, name: tool.into(), arguments, has_input: false, is_modern: false }.tenant(),
+            read_only: false,
+            barred: false,
+        };
+        Asked { call, excerpt: self.with_excerpts.then(|| excerpt::shorten(arguments).into_owned()) }
+    }
+
+    pub fn answer(&mut self, at: Time, asked: Asked, answered: Answered<'_>) {
+        let Answered { result, failure, micros, images } = answered;
+        let (outcome, fingerprint) = match failure {
+            Some(words) => (Outcome::Error(classify(None, &words)), mask::error_fingerprint(&words)),
+            None => (Outcome::Ok, mask::canonical(result)),
+        };
+        let size = |data: Json<'_>| data.escaped().unwrap_or_default().len() as u64 * 3 / 4;
+        let largest = images.iter().max_by_key(|(_, data)| size(*data));
+        let reply = Reply {
+            size: result.bytes().len() as u64,
+            result: fingerprint,
+            images: largest.map(|(media_type, data)| Images {
+                count: images.len() as u64,
+                replaced: 0,
+                media_type: media_type.clone(),
+                bytes: size(*data),
+            }),
+            lone_surrogate: json::has_lone_surrogate(result.bytes()),
+            ..Reply::without_result(asked.call.id, outcome, micros)
+        };
+        let response = self.with_excerpts.then(|| excerpt::shorten(result).into_owned());
+        self.push(at, Event::Observed(Box::new((asked.call, reply))), asked.excerpt, response);
+    }
+
+    fn push(&mut self, at: Time, event: Event, request: Option<String>, response: Option<String>) {
+        self.rows.push(Row { record: Record::new(at, event), request, response });
+    }
+}
+
+pub fn time(stamp: Option<Json<'_>>) -> Option<Time> {
+    Time::parse_rfc3339(&stamp?.text()?)
+}
+
+pub fn is(value: Option<Json<'_>>, expected: &str) -> bool {
+    value.and_then(Json::escaped) == Some(expected.as_bytes())
+}
+
+pub fn name(value: Option<Json<'_>>) -> Name {
+    id::name(&value.and_then(Json::text).unwrap_or_default())
+}
+
+/// Of a string's text, as the meter takes it of a response id.
+pub fn fingerprint(value: Option<Json<'_>>) -> Option<Fingerprint> {
+    value?.text().filter(|text| !text.is_empty()).map(|text| Fingerprint::of(&*text))
+}
+
+/// The start of a string, or of the texts of a list of blocks, or else of the value as it stands.
+pub fn words(content: Json<'_>) -> String {
+    let texts = content.elements().filter_map(|block| block.get("text")).chain([content]);
+    let words = texts.filter_map(|text| text.text_prefix(MAX_ERROR_BYTES)).take(4).collect::<Vec<_>>().join("\n");
+    if words.is_empty() { excerpt::of_bytes(content.bytes()).into_owned() } else { words }
+}

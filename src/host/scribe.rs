@@ -1,0 +1,51 @@
+//! Copies what a session's transcripts tell into its journal, where the guards see it.
+
+use super::rows::{Pricer, Row, Rows, entry_of};
+use super::transcript::Transcript;
+use crate::domain::event::Event;
+use crate::domain::session::Session;
+use crate::domain::traffic::Side;
+use crate::store::Recorder;
+
+/// Several may follow one session: an event's id comes from its row, so the fold counts it once.
+#[derive(Default)]
+pub struct Scribe {
+    /// One for each link so far, since links are only ever added.
+    transcripts: Vec<Option<Transcript>>,
+    pricer: Option<Pricer>,
+}
+
+impl Scribe {
+    pub fn copy(&mut self, recorder: &Recorder) {
+        let links = recorder.read(|session| session.links.get(self.transcripts.len()..).unwrap_or_default().to_vec());
+        self.transcripts.extend(links.into_iter().map(Transcript::new));
+        for transcript in self.transcripts.iter_mut().flatten() {
+            let pricer = self.pricer.get_or_insert_with(|| Pricer::new(&recorder.context.config.prices));
+            let mut out = Rows::new(pricer, true);
+            transcript.find_files();
+            transcript.read(&mut out);
+            out.rows
+                .into_iter()
+                .filter(|row| row.record.at >= transcript.link.since)
+                .for_each(|row| record(recorder, row));
+        }
+    }
+}
+
+fn record(recorder: &Recorder, Row { record, request, response }: Row) {
+    let Some(entry) = entry_of(&record.event) else { return };
+    if !recorder.read(|session| is_news(session, &record.event)) {
+        return;
+    }
+    let tenant = if let Event::Observed(observed) = &record.event { observed.0.tenant.as_ref() } else { None };
+    for (side, text) in [(Side::Request, request), (Side::Response, response)] {
+        text.inspect(|text| recorder.excerpt(entry, side, tenant, text));
+    }
+    recorder.record_at(record.at, record.event);
+}
+
+/// A turn with no response id cannot be matched to the meter's, so beside a meter it would count twice.
+pub fn is_news(session: &Session, event: &Event) -> bool {
+    let is_unmatched = matches!(event, Event::Turn(turn) if turn.response.is_none());
+    !(is_unmatched && session.sources.has_meter) && session.is_news(event)
+}

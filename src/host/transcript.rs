@@ -1,0 +1,169 @@
+//! Follows the files of one conversation: its own and its sub-agents'.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::{Path, PathBuf};
+use std::time::Instant;
+
+use walkdir::WalkDir;
+
+use super::Host;
+use super::rows::{Parser, Rows};
+use crate::domain::event::Link;
+use crate::domain::id::Fingerprint;
+use crate::domain::text;
+use crate::store::lines::Cursor;
+
+/// Images are inline, so rows of 10 MB are real.
+const MAX_ROW_BYTES: usize = 64 << 20;
+const MAX_FIRST_ROW_BYTES: u64 = 1 << 20;
+/// A search that found nothing waits this many times as long as it took, unless it was over within a millisecond.
+const SEARCH_REST: u32 = 100;
+
+struct Part {
+    parser: Box<dyn Parser>,
+    cursor: Cursor,
+    /// The inode, length and time of change at the last read.
+    stamp: (u64, u64, i64, i64),
+    /// Of the bytes before the cursor, which tell a file that grew from one that was written anew.
+    seam: Fingerprint,
+    unreadable_rows: u64,
+    failure: Option<io::Error>,
+}
+
+impl Part {
+    fn new(host: &dyn Host, home: &Path) -> Part {
+        let (cursor, stamp, seam) = Default::default();
+        Part { parser: host.parser(home), cursor, stamp, seam, unreadable_rows: 0, failure: None }
+    }
+
+    /// Returns whether it had to start again.
+    fn read(&mut self, path: &Path, fresh: impl Fn() -> Part, out: &mut Rows<'_>) -> io::Result<bool> {
+        let metadata = fs::metadata(path)?;
+        let stamp = (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
+        // Opening a pipe would block.
+        if stamp == self.stamp || !metadata.is_file() {
+            return Ok(false);
+        }
+        let file = File::open(path)?;
+        let is_replaced = self.cursor.offset > 0 && (stamp.0 != self.stamp.0 || seam(&file, self.cursor) != self.seam);
+        if is_replaced {
+            *self = fresh();
+        }
+        self.cursor.read(&file, metadata.len(), MAX_ROW_BYTES, |row| {
+            let is_read = row.map(<[u8]>::trim_ascii).is_some_and(|row| {
+                let is_whole = row.ends_with(b"}") && crate::wire::json::Json::unchecked(row).is_object();
+                row.is_empty() || is_whole && self.parser.read(row, out).is_some()
+            });
+            self.unreadable_rows += u64::from(!is_read);
+        })?;
+        (self.stamp, self.seam) = (stamp, seam(&file, self.cursor));
+        Ok(is_replaced)
+    }
+}
+
+fn seam(file: &File, cursor: Cursor) -> Fingerprint {
+    let mut bytes = [0; 512];
+    let length = cursor.offset.min(bytes.len() as u64);
+    let read = file.read_exact_at(&mut bytes[..length as usize], cursor.offset - length);
+    read.map(|()| Fingerprint::of(bytes)).unwrap_or_default()
+}
+
+pub struct Transcript {
+    pub link: Link,
+    host: &'static dyn Host,
+    parts: BTreeMap<PathBuf, Part>,
+    main: Option<PathBuf>,
+    next_search: Option<Instant>,
+    /// Files in the sub-agents' folders that belong to other conversations.
+    strangers: HashSet<PathBuf>,
+}
+
+impl Transcript {
+    /// `None` for a host that this version does not know.
+    pub fn new(link: Link) -> Option<Transcript> {
+        let (parts, strangers) = Default::default();
+        Some(Transcript { host: super::named(&link.host)?, link, parts, main: None, next_search: None, strangers })
+    }
+
+    pub fn add(&mut self, path: PathBuf) {
+        self.parts.entry(path).or_insert_with(|| Part::new(self.host, &self.link.home));
+    }
+
+    /// Looks for files that have appeared.
+    pub fn find_files(&mut self) {
+        let Link { home, conversation, .. } = self.link.clone();
+        let start = Instant::now();
+        if self.main.is_none() && self.next_search.is_none_or(|due| start >= due) {
+            self.main = self.host.locate(&home, &conversation);
+            let took = start.elapsed();
+            self.next_search = (took.as_millis() > 0).then(|| start + took * SEARCH_REST);
+        }
+        let Some(main) = self.main.clone() else { return };
+        for path in
+            self.host.subagent_folders(&main, &conversation).iter().flat_map(|folder| files_below(folder).flatten())
+        {
+            if !self.parts.contains_key(&path) && !self.strangers.contains(&path) {
+                match self.host.conversation_of(&home, &path) {
+                    Some(found) if found == conversation => self.add(path),
+                    Some(_) => _ = self.strangers.insert(path),
+                    None => {}
+                }
+            }
+        }
+        self.add(main);
+    }
+
+    /// Adds the new rows to `out`, oldest first. Returns whether a file was replaced, and so read from its start.
+    pub fn read(&mut self, out: &mut Rows<'_>) -> bool {
+        let mut was_replaced = false;
+        for (path, part) in &mut self.parts {
+            let read = part.read(path, || Part::new(self.host, &self.link.home), out);
+            was_replaced |= read.as_ref().is_ok_and(|is_replaced| *is_replaced);
+            part.failure = read.err().filter(|error| error.kind() != io::ErrorKind::NotFound);
+        }
+        if self.parts.len() > 1 {
+            out.rows.sort_by_key(|row| row.record.at);
+        }
+        was_replaced
+    }
+
+    pub fn unreadable_rows(&self) -> u64 {
+        self.parts.values().map(|part| part.unreadable_rows).sum()
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = String> {
+        self.parts.iter().filter_map(|(path, part)| match (&part.failure, part.unreadable_rows) {
+            (Some(error), _) => Some(format!("cannot read {}: {error}", path.display())),
+            (None, 0) => None,
+            (None, rows) => Some(format!("skipped {} in {}", text::count(rows, "unreadable row"), path.display())),
+        })
+    }
+}
+
+/// The files of JSON lines at any depth, and what could not be listed. A missing folder is empty.
+pub fn files_below(folder: &Path) -> impl Iterator<Item = Result<PathBuf, String>> + use<> {
+    WalkDir::new(folder).follow_links(true).into_iter().filter_map(|entry| match entry {
+        Ok(entry) => {
+            let is_wanted = entry.file_type().is_file() && entry.path().extension().is_some_and(|end| end == "jsonl");
+            is_wanted.then(|| Ok(entry.into_path()))
+        }
+        Err(error) if error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => None,
+        Err(error) => Some(Err(format!("cannot read transcripts: {error}"))),
+    })
+}
+
+/// `None` until it is whole.
+pub fn first_row(path: &Path) -> Option<Vec<u8>> {
+    use io::{BufRead, Read};
+    let mut row = Vec::new();
+    io::BufReader::new(File::open(path).ok()?.take(MAX_FIRST_ROW_BYTES)).read_until(b'\n', &mut row).ok()?;
+    row.ends_with(b"\n").then_some(row)
+}
+
+/// Visits every whole row of a file.
+pub fn each_row(path: &Path, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
+    Cursor::default().read(&File::open(path)?, u64::MAX, MAX_ROW_BYTES, |row| row.into_iter().for_each(&mut visit))
+}
