@@ -3,6 +3,8 @@
 //! An action is planned, shown and confirmed. Then its intent is audited, it runs, it is verified, and its outcome
 //! is audited.
 
+pub mod doctor;
+pub mod install;
 mod kill;
 mod purge;
 mod recover;
@@ -33,6 +35,7 @@ impl Operator {
     pub fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
         let context = &self.context;
         match request {
+            Request::Install { .. } | Request::Uninstall { .. } => install::plan(context, request),
             Request::Kill { session } => kill::plan(&Target::load(context, session)?),
             Request::Recover { session, without, task } => {
                 recover::plan(context, &Target::load(context, session)?, *without, task.as_deref())
@@ -80,6 +83,7 @@ impl Operator {
     fn run(&self, request: &Request, by: Kill, progress: &mut dyn FnMut(Progress)) -> anyhow::Result<Outcome> {
         let context = &self.context;
         match request {
+            Request::Install { .. } | Request::Uninstall { .. } => install::run(context, request),
             Request::Kill { session } => kill::run(context, session, by),
             Request::Recover { session, without, task } => {
                 recover::run(context, session, *without, task.as_deref(), by)

@@ -5,7 +5,9 @@ mod audit;
 mod classify;
 mod console;
 mod demo;
+mod doctor;
 mod incidents;
+mod install;
 mod kill;
 mod output;
 mod purge;
@@ -13,6 +15,7 @@ mod recover;
 mod run;
 mod sessions;
 mod tail;
+mod uninstall;
 mod wrap;
 
 use std::io;
@@ -84,6 +87,15 @@ enum Command {
     Run(run::Args),
     /// Stand between a host and a stdio MCP server
     Wrap(wrap::Args),
+    /// Wrap the stdio MCP servers in the hosts' configs
+    #[command(after_help = "Example:\n  mcpops install --dry-run")]
+    Install(install::Args),
+    /// Undo install, keeping any edits made since
+    #[command(after_help = "Example:\n  mcpops uninstall --dry-run")]
+    Uninstall(install::Args),
+    /// Check what is wrapped and which guards can act, and say how to fix the rest
+    #[command(after_help = "Example:\n  mcpops doctor --json")]
+    Doctor,
     /// List sessions, worst first
     Sessions(sessions::Args),
     /// Print a session's traffic as it happens
@@ -117,6 +129,9 @@ impl Cli {
         match command {
             Command::Run(args) => run::run(args, globals),
             Command::Wrap(args) => wrap::run(args, globals),
+            Command::Install(args) => install::run(&args, globals),
+            Command::Uninstall(args) => uninstall::run(&args, globals),
+            Command::Doctor => doctor::run(globals),
             Command::Sessions(args) => sessions::run(&args, globals),
             Command::Tail(args) => tail::run(&args, globals),
             Command::Incidents => incidents::run(globals),

@@ -5,6 +5,13 @@ use super::id::{SessionId, TenantId};
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
+    /// `tracked` also edits the host configs that git tracks.
+    Install {
+        tracked: bool,
+    },
+    Uninstall {
+        tracked: bool,
+    },
     Kill {
         session: SessionId,
     },
@@ -22,6 +29,8 @@ pub enum Request {
 impl Request {
     pub fn verb(&self) -> &'static str {
         match self {
+            Request::Install { .. } => "install",
+            Request::Uninstall { .. } => "uninstall",
             Request::Kill { .. } => "kill",
             Request::Recover { .. } => "recover",
             Request::Purge { .. } => "purge",
@@ -31,6 +40,7 @@ impl Request {
     pub fn target(&self) -> &str {
         match self {
             Request::Kill { session } | Request::Recover { session, .. } => session.as_str(),
+            Request::Install { .. } | Request::Uninstall { .. } => "host configs",
             Request::Purge { tenant } => tenant.as_str(),
         }
     }

@@ -4,7 +4,7 @@
 
 mod claude;
 mod codex;
-
+pub mod config;
 mod gemini;
 mod rows;
 mod scribe;

@@ -3,6 +3,7 @@
 //! A process is a pid plus its start time, and that pair is checked before every signal.
 
 mod child;
+mod filesystem;
 mod role;
 mod signals;
 mod terminal;
@@ -13,6 +14,7 @@ mod tree;
 mod platform;
 
 pub use child::{Change, detach, die_with_parent, reap, spawn_error};
+pub use filesystem::network_filesystem;
 pub use platform::{arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at};
 pub use role::{host_among, is_launcher};
 pub use rustix::process::Signal;

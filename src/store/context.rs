@@ -26,7 +26,7 @@ impl Locations {
         Ok(StateDir::new(absolute(path)))
     }
 
-    fn config_path(&self) -> Option<PathBuf> {
+    pub fn config_path(&self) -> Option<PathBuf> {
         self.config.clone().or_else(|| below_home(".config/mcpops/config.toml")).map(absolute)
     }
 }
@@ -84,7 +84,7 @@ impl Context {
         (context, Some(error))
     }
 
-    fn with_defaults(state: StateDir) -> Context {
+    pub fn with_defaults(state: StateDir) -> Context {
         Context { state, config: Arc::default(), source: None }
     }
 

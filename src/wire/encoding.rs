@@ -9,7 +9,7 @@ pub fn decode(bytes: &[u8]) -> String {
 }
 
 /// A byte-order mark overrides this.
-fn guess(bytes: &[u8]) -> &'static Encoding {
+pub fn guess(bytes: &[u8]) -> &'static Encoding {
     match bytes {
         [first, 0, ..] if *first != 0 => UTF_16LE,
         [0, second, ..] if *second != 0 => UTF_16BE,

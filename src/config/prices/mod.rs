@@ -33,6 +33,7 @@ pub struct PriceSettings {
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Bundled {
+    read_on: NaiveDate,
     usd_per_thousand_web_searches: f64,
     tiers: HashMap<String, f64>,
     rates: Vec<Rates>,
@@ -45,6 +46,8 @@ pub struct Price {
 }
 
 pub struct Prices {
+    /// The day on which the bundled table was read from its sources.
+    pub read_on: NaiveDate,
     /// The first that knows a model wins.
     tables: [(Pricing, Table); 3],
     tiers: HashMap<String, f64>,
@@ -61,6 +64,7 @@ impl Prices {
             })?,
         };
         Ok(Prices {
+            read_on: bundled.read_on,
             tables: [
                 (Pricing::Config, Table::new(settings.rates.clone())),
                 (Pricing::PriceFile, Table::new(from_file)),

@@ -1,0 +1,93 @@
+//! Which guards can act where, so that nobody trusts one that cannot.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use super::{Finding, Setup};
+use crate::action::Target;
+use crate::domain::text::count;
+use crate::host::config::{App, ConfigFile, Launch};
+use crate::store::{Context, Locations};
+
+pub fn supervised(setup: &Setup) -> Vec<Finding> {
+    let finding = |limits| {
+        Finding::ok(
+            "mcpops run",
+            format_args!("supervised: guards can refuse, hold, kill and recover; unattended, at {limits}"),
+        )
+    };
+    setup.context.config.policy("unattended").iter().map(|policy| finding(policy.limits_in_words())).collect()
+}
+
+pub fn hosts(setup: &Setup) -> Vec<Finding> {
+    App::ALL.into_iter().flat_map(|app| host(setup, app)).collect()
+}
+
+fn host(setup: &Setup, app: App) -> Vec<Finding> {
+    let files = setup.host_configs.iter().filter_map(|(place, file)| file.as_ref().ok().filter(|_| place.app == app));
+    let files: Vec<&ConfigFile> = files.collect();
+    let servers: Vec<_> = files.iter().flat_map(|file| file.servers()).collect();
+    let taps: Vec<Launch> =
+        servers.iter().filter_map(|server| server.launch().ok()).filter(Launch::is_tapped).collect();
+    let name = app.name();
+    if taps.is_empty() {
+        let fix = "wrap its servers with `mcpops install`";
+        return match (app.has_transcript(), servers.is_empty()) {
+            (true, _) if !files.is_empty() => {
+                let message = "observed: its transcript shows cost and errors, but guards can only alert";
+                vec![Finding::warn(name, message, format_args!("{fix}, or start it with `mcpops run`"))]
+            }
+            (false, false) => vec![Finding::warn(name, "not seen at all: it has no tap and no transcript", fix)],
+            _ => Vec::new(),
+        };
+    }
+    let cost = if app.has_transcript() { "cost comes from its transcript" } else { "cost is unknown" };
+    let share = format!("{} of {}", taps.len(), count(servers.len() as u64, "server"));
+    let message =
+        format!("tapped on {share}: guards can refuse and hold those calls, but not stop model spending; {cost}");
+    let profiles: BTreeSet<_> =
+        taps.iter().map(|tap| (tap.option("--profile").unwrap_or("interactive"), tap.option("--config"))).collect();
+    let faults = profiles.into_iter().filter_map(|(profile, config)| ceiling(setup, app, profile, config));
+    [Finding::ok(name, message)].into_iter().chain(faults).collect()
+}
+
+/// `config` is the file that the tap is told to read, which need not be ours.
+fn ceiling(setup: &Setup, app: App, profile: &str, config: Option<&str>) -> Option<Finding> {
+    let config = match config {
+        Some(path) => Context::load(&Locations { config: Some(Path::new(path).into()), state_dir: None }).ok()?.config,
+        None if setup.config_error.is_some() => return None,
+        None => Arc::clone(&setup.context.config),
+    };
+    match config.policy(profile) {
+        Err(error) => {
+            Some(Finding::fail(app.name(), error, "add the profile to the config, or correct the tap's --profile"))
+        }
+        Ok(policy) => policy.max_cost.filter(|_| !app.has_transcript()).map(|ceiling| {
+            let message =
+                format!("the {ceiling} ceiling of profile `{profile}` is not enforced: this host has no cost source");
+            Finding::fail(
+                app.name(),
+                message,
+                "give its taps a --profile with max_cost_usd = \"off\" and a max_iterations",
+            )
+        }),
+    }
+}
+
+pub fn live_sessions(setup: &Setup) -> Vec<Finding> {
+    let ids = setup.context.state.maybe_live_ids().unwrap_or_default();
+    let summaries = ids.iter().filter_map(|id| Some(Target::load(&setup.context, id).ok()?.summary));
+    let unpriced = summaries.filter(|summary| summary.is_live && summary.iterations > 0 && summary.cost.is_none());
+    unpriced
+        .filter_map(|summary| {
+            let message =
+                format!("its {} ceiling is not enforced: no cost has been reported", summary.policy.max_cost?);
+            Some(Finding::warn(
+                format_args!("session {}", summary.id),
+                message,
+                "start the agent with `mcpops run --meter on`",
+            ))
+        })
+        .collect()
+}

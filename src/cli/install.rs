@@ -1,0 +1,38 @@
+//! `mcpops install`.
+
+use std::process::ExitCode;
+
+use super::{Globals, act};
+use crate::action::{Operator, install};
+use crate::domain::plan::{Line, Request};
+
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Show the diff, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// Also edit configs that git tracks
+    #[arg(long)]
+    pub tracked: bool,
+    #[command(flatten)]
+    reason: act::Reason,
+}
+
+pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    edit_configs(&act::operator(globals)?, &Request::Install { tracked: args.tracked }, args, globals)
+}
+
+pub fn edit_configs(
+    operator: &Operator,
+    request: &Request,
+    args: &Args,
+    globals: &Globals,
+) -> anyhow::Result<ExitCode> {
+    let plan = operator.plan(request)?;
+    if !args.dry_run && !install::is_idle(&plan) {
+        return act::carry_out(operator, &plan, None, &args.reason, globals);
+    }
+    let shown = act::show(&plan, globals)?;
+    let has_failed = !args.dry_run && plan.lines.iter().any(|line| matches!(line, Line::Warning(_)));
+    Ok(if has_failed { ExitCode::FAILURE } else { shown })
+}

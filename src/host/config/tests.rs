@@ -1,0 +1,114 @@
+use proptest::prelude::*;
+
+use super::*;
+
+fn file(app: App, bytes: impl Into<Vec<u8>>) -> ConfigFile {
+    ConfigFile::parse(&Place { app, path: "config".into() }, bytes.into()).unwrap()
+}
+
+fn tap() -> Tap {
+    Tap { binary: "/bin/mcpops".into(), options: Vec::new(), needs_codex_home: true }
+}
+
+/// Also checks that wrapping again changes nothing, and that unwrapping restores every byte.
+#[track_caller]
+fn wrapped(app: App, bytes: &[u8]) -> String {
+    let original = file(app, bytes);
+    let text = wrap(&original, &tap()).unwrap().text;
+    let edited = file(app, original.encode(&text).unwrap());
+    assert!(edited.servers().iter().all(|server| server.launch().unwrap().is_tapped()), "{text}");
+    assert_eq!(wrap(&edited, &tap()).unwrap().text, text);
+    let restored = unwrap(&edited).unwrap().text;
+    assert_eq!(restored, original.text());
+    assert_eq!(edited.encode(&restored).unwrap(), bytes);
+    text
+}
+
+#[test]
+fn new_words_follow_the_layout_around_them() {
+    let before = "{\"servers\": {\r\n\t\"a\": {\r\n\t\t\"command\": \"x\"\r\n\t}}}";
+    let after = "\"command\": \"/bin/mcpops\",\r\n\t\t\"args\": [\"wrap\", \"--name\", \"a\", \"--\", \"x\"]\r\n\t}";
+    assert!(wrapped(App::VsCode, before.as_bytes()).contains(after));
+}
+
+#[test]
+fn every_toml_layout_comes_back_byte_for_byte() {
+    let layouts = [
+        "[mcp_servers.a]\ncommand = 'C:\\x' # why\n[mcp_servers.a.env]\nA = 'b'\n",
+        "[mcp_servers.\"a b\"]\r\nargs = [\r\n  # first\r\n  'y',\r\n]\r\ncommand = 'x'",
+        "[mcp_servers.a]\ncommand = 'x'\nargs = []\nenv_vars = []\n",
+        "[mcp_servers.a]\ncommand = 'x'\nenv_vars = ['CODEX_HOME']\n",
+        "[mcp_servers.a]\nenv_vars = ['A']\ncommand = 'x'\n",
+        "mcp_servers.a.command = 'x'\nmcp_servers.b.command = 'y'",
+        "[mcp_servers]\n-a = { command = 'x' }\nb = {command='x',args=['--']}",
+    ];
+    for layout in layouts {
+        assert!(wrapped(App::Codex, layout.as_bytes()).contains("CODEX_HOME"));
+    }
+}
+
+#[test]
+fn every_encoding_is_kept() {
+    let text = "{\"mcpServers\": {\"café\": {\"command\": \"x\"}}}";
+    let marked = format!("\u{feff}{text}");
+    let files = [
+        marked.clone().into_bytes(),
+        marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        text.chars().map(|c| c as u8).collect(),
+    ];
+    for bytes in files {
+        assert!(wrapped(App::Cursor, &bytes).contains("\"--name\", \"café\""));
+    }
+}
+
+#[test]
+fn a_file_that_its_host_reformatted_is_still_unwrapped() {
+    let text =
+        wrapped(App::ClaudeCode, br#"{"mcpServers":{"a":{"command":"x","args":[]},"b":{"command":"x","args":["y"]}}}"#);
+    let pretty = |text: &str| format!("{:#}", text.parse::<serde_json::Value>().unwrap());
+    let restored = unwrap(&file(App::ClaudeCode, pretty(&text))).unwrap().text;
+    assert_eq!(restored, pretty(r#"{"mcpServers":{"a":{"command":"x","args":[]},"b":{"command":"x","args":["y"]}}}"#));
+}
+
+#[test]
+fn servers_that_a_tap_would_break_are_left_alone() {
+    let servers = [
+        r#"{"type": "http", "url": "https://h.test"}"#,
+        r#"{"httpUrl": "https://h.test", "command": "x"}"#,
+        r#"{"command": "npx -y server"}"#,
+        r#"{"command": "x", "args": [8080]}"#,
+        r#"{"command": "x", "args": null}"#,
+        r#"{"command": "x", "sandboxEnabled": true}"#,
+        r#"{"command": "x", "experimental_environment": "remote"}"#,
+        "null",
+    ];
+    for server in servers {
+        let rewrite = wrap(&file(App::VsCode, format!(r#"{{"servers": {{"a": {server}}}}}"#)), &tap()).unwrap();
+        assert!(matches!(rewrite.verdicts[..], [(_, Verdict::LeftAlone(_))]), "{server}");
+    }
+}
+
+#[test]
+fn a_tap_written_by_hand_is_neither_doubled_nor_removed() {
+    let text = r#"{"mcpServers": {"a": {"command": "mcpops", "args": ["wrap", "--tenant", "t", "--", "x"]}}}"#;
+    let by_hand = file(App::Gemini, text);
+    assert_eq!([wrap(&by_hand, &tap()).unwrap().text, unwrap(&by_hand).unwrap().text], [text, text]);
+}
+
+proptest! {
+    #[test]
+    fn any_json_layout_comes_back_byte_for_byte(
+        gaps in prop::collection::vec("( |\n  |\r\n\t|/\\* c \\*/| // c\n){0,2}", 8),
+        arguments in prop::sample::select(vec![None, Some(""), Some(r#""--", "\u00e9""#), Some(r#""y","#)]),
+        arguments_come_first: bool,
+    ) {
+        let [a, b, c, d, e, f, g, h] = &gaps[..] else { unreachable!() };
+        let mut members = vec![format!(r#"{a}"command"{b}:{c}"\/bin\/x"{d}"#)];
+        members.extend(arguments.map(|words| format!(r#"{e}"args":[{f}{words}{g}]{h}"#)));
+        if arguments_come_first {
+            members.reverse();
+        }
+        wrapped(App::VsCode, format!(r#"{{"servers":{{"a":{{{}}}}}}}"#, members.join(",")).as_bytes());
+    }
+}
