@@ -15,20 +15,21 @@ use crate::domain::plan::{Consent, Line, Outcome, Plan, Request, items};
 use crate::domain::session::Session;
 use crate::domain::text::count;
 use crate::process::{self, KILL_GRACE, Process, Signal, Tree};
-use crate::store::{Context, Recorder};
+use crate::store::{Context, Recorder, StateDir, census};
 
 const MAX_LISTED: usize = 40;
 /// Long enough for a supervisor to go through TERM and KILL.
 const PATIENCE: Duration = Duration::from_secs(6);
 
 /// The processes that a kill ends: a supervised session's whole tree, or a tapped one's servers.
-fn tree(session: &Session) -> Tree {
+fn tree(state: &StateDir, session: &Session) -> Tree {
     let taps = session.taps.iter().map(|tap| tap.process);
     let mut roots: BTreeSet<ProcessId> = session.servers.clone();
     if session.opening.supervisor.is_some() {
         roots.extend(session.agent.into_iter().chain(taps));
         roots.extend(session.ended.iter().flat_map(|(_, ending)| &ending.survivors));
     }
+    roots.extend(lost_keepers(session).flat_map(|keeper| census::of(state, keeper)));
     let parents: Vec<u32> = keepers(session).iter().map(|keeper| keeper.id.pid).collect();
     Tree::of(|process| roots.contains(&process.id) || parents.contains(&process.parent))
 }
@@ -41,12 +42,23 @@ fn keepers(session: &Session) -> Vec<Process> {
     }
 }
 
+/// Those that died without a word, and so left their orphans to nobody.
+fn lost_keepers(session: &Session) -> impl Iterator<Item = ProcessId> {
+    let all = session.opening.supervisor.into_iter().chain(session.taps.iter().map(|tap| tap.process));
+    all.filter(|keeper| session.ended.is_none() && !process::is_alive(*keeper))
+}
+
+/// A session that is over may still have left something running.
+pub fn is_needed(Target { dir, session, summary }: &Target) -> bool {
+    summary.is_live || lost_keepers(session).flat_map(|keeper| census::of(&dir.state, keeper)).any(process::is_alive)
+}
+
 pub fn plan(target: &Target) -> anyhow::Result<Plan> {
     let Target { dir, session, summary } = target;
-    if let Some(obstacle) = summary.kill_obstacle() {
+    if let Some(obstacle) = summary.kill_obstacle().filter(|_| !is_needed(target)) {
         bail!(obstacle);
     }
-    let mut lines = preview(session);
+    let mut lines = preview(target);
     if session.opening.supervisor.is_none() {
         let warning =
             "the agent itself was not started by `mcpops run`. It keeps running, and model spending can go on.";
@@ -56,8 +68,8 @@ pub fn plan(target: &Target) -> anyhow::Result<Plan> {
     Ok(Plan { request, target: session.opening.run, title: format!("Kill {}?", dir.id), lines, consent: Consent::Yes })
 }
 
-pub fn preview(session: &Session) -> Vec<Line> {
-    let Tree { members, spared } = tree(session);
+pub fn preview(Target { dir, session, .. }: &Target) -> Vec<Line> {
+    let Tree { members, spared } = tree(&dir.state, session);
     let effect = match members.len() {
         0 => "Refuses every further call. No process is left to end.".to_owned(),
         total => format!(
@@ -69,6 +81,10 @@ pub fn preview(session: &Session) -> Vec<Line> {
     let mut lines = vec![Line::Text(effect)];
     lines.extend(items(members.iter().map(Process::to_string), MAX_LISTED));
     lines.extend(spared.iter().map(|(process, reason)| Line::Text(format!("Spares {process}, as it is {reason}."))));
+    if session.opening.supervisor.is_some_and(|supervisor| lost_keepers(session).any(|lost| lost == supervisor)) {
+        let warning = "its supervisor has died, so a process that has since left its parent cannot be found.";
+        lines.push(Line::Warning(warning.to_owned()));
+    }
     lines
 }
 
@@ -78,6 +94,7 @@ pub fn run(context: &Context, id: &SessionId, by: Kill) -> anyhow::Result<Outcom
 
 pub fn carry_out(recorder: &Recorder, by: Kill) -> Outcome {
     let id = &recorder.dir.id;
+    let tree = |session: &Session| tree(&recorder.dir.state, session);
     let (before, is_supervised) = recorder.read(|session| (tree(session), session.opening.supervisor.is_some()));
     let mut doomed: BTreeSet<ProcessId> = before.members.iter().map(|process| process.id).collect();
     recorder.record(Event::Killed(by));

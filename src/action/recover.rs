@@ -56,9 +56,9 @@ pub fn plan(context: &Context, target: &Target, without: Without, task: Option<&
         lines.push(Line::Text(title));
         lines.extend(items(list.iter().cloned(), MAX_LISTED));
     }
-    if summary.is_live {
+    if kill::is_needed(target) {
         lines.push(Line::Text(format!("{id} is killed first.")));
-        lines.extend(kill::preview(session));
+        lines.extend(kill::preview(target));
     }
     let needs_task = launch.stdin == Stdin::Data && task.is_none_or(|task| task.trim().is_empty());
     if needs_task {
@@ -69,6 +69,11 @@ pub fn plan(context: &Context, target: &Target, without: Without, task: Option<&
                     .to_owned(),
             ),
         );
+    }
+    if launch.stdin == Stdin::Idle && task.is_none() {
+        let warning =
+            "the first attempt had an open pipe on stdin; if its task came that way, give it again with --task.";
+        lines.push(Line::Warning(warning.to_owned()));
     }
     Ok(Plan {
         request: Request::Recover { session: id.clone(), without, task: task.map(str::to_owned) },
@@ -127,7 +132,7 @@ pub fn run(
     ensure!(recorder.is_written(), "cannot write the journal of {id}, so nothing was started");
 
     let mut lines = Vec::new();
-    if target.summary.is_live {
+    if kill::is_needed(&target) {
         let killed = kill::carry_out(&recorder, by);
         ensure!(killed.verified, "{} No retry was started beside them.", killed.summary);
         lines.extend(killed.lines);
@@ -151,7 +156,7 @@ pub fn run(
             without.in_words(),
             target.session.policy().halved().limits_in_words()
         ),
-        false => format!("The retry of {id} did not start; its output says why."),
+        false => format!("The retry of {id} did not start; the output of its `mcpops run` says why."),
     };
     Ok(Outcome { verified, summary, lines, started: verified.then_some(retry.id) })
 }

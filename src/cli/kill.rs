@@ -9,6 +9,7 @@ use crate::domain::plan::Request;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops kill intel-scrape --reason \"looping on one page\"")]
 pub struct Args {
+    /// As `mcpops sessions` lists it
     session: SessionId,
     #[command(flatten)]
     reason: act::Reason,

@@ -9,6 +9,7 @@ use crate::domain::plan::Request;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops purge client_a --dry-run")]
 pub struct Args {
+    /// The tenant's id, or one of its aliases
     tenant: TenantId,
     /// Show the plan, and change nothing
     #[arg(long)]

@@ -11,6 +11,7 @@ use crate::domain::plan::{Consent, Request};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops recover design-mockups")]
 pub struct Args {
+    /// As `mcpops sessions --all` lists it
     session: SessionId,
     /// What the retry may not use
     #[arg(long, value_parser = ["image-tools", "mcp"], default_value = "image-tools")]

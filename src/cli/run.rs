@@ -29,7 +29,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     max_iterations: Option<u64>,
     /// Kill the agent once it has spent this much
-    #[arg(long, value_name = "USD", value_parser = super::dollars)]
+    #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = super::dollars)]
     max_cost: Option<Usd>,
     /// Relay the model API through a loopback meter, to count tokens and errors
     #[arg(long, value_enum, default_value_t = Meter::Auto)]

@@ -58,6 +58,15 @@ pub fn all() -> Vec<Process> {
     entries.filter_map(|entry| inspect(entry.file_name().to_str()?.parse().ok()?)).collect()
 }
 
+/// `None` on a kernel that does not list them.
+pub fn children(pid: u32) -> Option<Vec<Process>> {
+    let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
+    let lists: Vec<String> =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("children")).ok()).collect();
+    let pids = lists.iter().flat_map(|list| list.split_whitespace()).filter_map(|child| child.parse().ok());
+    (!lists.is_empty()).then(|| pids.filter_map(inspect).filter(|child| child.parent == pid).collect())
+}
+
 pub fn arguments(pid: u32) -> Vec<String> {
     let line = fs::read(format!("/proc/{pid}/cmdline")).unwrap_or_default();
     String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()

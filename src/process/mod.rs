@@ -20,7 +20,7 @@ pub use role::{host_among, is_launcher};
 pub use rustix::process::Signal;
 pub use signals::{Inbox, nudge};
 pub use terminal::{Terminal, die_by, is_in_foreground, stop_self};
-pub use tree::{KILL_GRACE, Tree, signal_group, terminate};
+pub use tree::{KILL_GRACE, Tree, descendants, signal_group, terminate};
 
 use crate::domain::id::{self, Name, ProcessId};
 

@@ -49,6 +49,11 @@ pub fn all() -> Vec<Process> {
     read(ProcessesToUpdate::All, ProcessRefreshKind::nothing()).processes().values().filter_map(convert).collect()
 }
 
+/// Not known here without reading every process.
+pub fn children(_pid: u32) -> Option<Vec<Process>> {
+    None
+}
+
 pub fn arguments(pid: u32) -> Vec<String> {
     let pid = Pid::from_u32(pid);
     let system = read(ProcessesToUpdate::Some(&[pid]), ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always));

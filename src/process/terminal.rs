@@ -8,8 +8,7 @@ use rustix::termios::{self, OptionalActions, Termios};
 use super::Signal;
 
 /// Plain colours, a visible cursor, and no mouse, focus, paste or extended key reports.
-const RESET_MODES: &[u8] =
-    b"\x1b[0m\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[<u";
+const RESET_MODES: &[u8] = b"\x1b[0m\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[<u";
 /// Leaving the alternate screen also moves the cursor to where it was saved. Entering first saves it for an agent
 /// that never went there, and changes nothing for one that did.
 const TO_MAIN_SCREEN: &[u8] = b"\x1b[?1049h\x1b[?1049l\r\n";

@@ -51,6 +51,21 @@ impl Tree {
     }
 }
 
+/// The members of [`Tree::below_us`], where possible without reading anybody else's processes.
+pub fn descendants() -> Vec<ProcessId> {
+    let Some(mut unvisited) = platform::children(std::process::id()) else {
+        return Tree::below_us().members.iter().map(|process| process.id).collect();
+    };
+    let mut found = Vec::new();
+    while let Some(process) = unvisited.pop() {
+        if process.protection().is_none() {
+            found.push(process.id);
+            unvisited.extend(platform::children(process.id.pid).unwrap_or_default());
+        }
+    }
+    found
+}
+
 /// Returns whether the group has members. Only for the group of our own child, whose id cannot be reused while
 /// it has any.
 pub fn signal_group(group: u32, signal: Option<Signal>) -> bool {

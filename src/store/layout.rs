@@ -43,6 +43,10 @@ impl StateDir {
         self.0.join("audit.jsonl")
     }
 
+    pub fn censuses(&self) -> PathBuf {
+        self.0.join("processes")
+    }
+
     pub fn last_good_configs(&self) -> PathBuf {
         self.0.join("configs")
     }

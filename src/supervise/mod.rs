@@ -17,7 +17,7 @@ use crate::domain::event::Recovery;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::policy::Policy;
 use crate::process::{self, Inbox, Signal};
-use crate::store::Context;
+use crate::store::{Context, census};
 
 /// The agent was killed, ended stuck, or ran into its cap or ceiling. `timeout` uses the same status.
 const STOPPED_BY_GUARD: i32 = 124;
@@ -44,6 +44,7 @@ pub struct Job {
 pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Result<i32> {
     let mut inbox = Inbox::catching(&CAUGHT).context("cannot catch signals")?;
     process::become_subreaper();
+    census::keep(&context.state);
     context.save_as_last_good();
     loop {
         let finished = attempt::run(context, &job, &mut inbox, say)?;

@@ -30,7 +30,7 @@ fn a_mistake_on_the_command_line_gets_one_line() {
         (&["wrap", "--name", "files"], 2, "mcpops wrap [OPTIONS] -- SERVER"),
         (&["wrap", "--session", "s", "--", "no-such-server"], 127, "`no-such-server`: command not found"),
         (&["wrap", "--session", "s", "--", "/"], 126, "executable"),
-        (&["run", "--max-cost", "lots", "--", "true"], 2, "dollars"),
+        (&["run", "--max-cost", "-1", "--", "true"], 2, "dollars"),
         (&["run", "--max-iteration", "3", "--", "true"], 2, "--max-iterations"),
         (&["run", "--profile", "unatended", "--", "true"], 2, "did you mean `unattended`"),
         (&["run", "--config", "absent.toml", "--", "true"], 2, "absent.toml"),

@@ -46,7 +46,10 @@ fn it_erases_the_tenant_under_every_name_and_no_look_alike() {
     assert!(!sandbox.home().join("cache/acme").exists());
     let audit = sandbox.json(&["audit"]);
     assert_eq!([&audit[1]["action"], &audit[1]["target"], &audit[1]["phase"]], ["purge", "acme", "done"]);
-    assert_mentions(&sandbox.run(&["purge", "acme", "--confirm", "acme"]).success().stdout, &["0 files erased"]);
+    assert_mentions(
+        &sandbox.run(&["purge", "acme", "--confirm", "acme"]).success().stdout,
+        &["nothing of acme was found", "0 files erased"],
+    );
 }
 
 #[test]

@@ -153,6 +153,14 @@ fn a_task_that_came_on_stdin_must_be_given_again() {
 }
 
 #[test]
+fn a_pipe_that_may_have_carried_the_task_is_pointed_out() {
+    let sandbox = Sandbox::new();
+    let _run = Guard::piped(&mut sandbox.around_script(&["run", "--session", "job"], "echo >up; read -r task"));
+    sandbox.written("up");
+    assert_mentions(&sandbox.run(&["recover", "job", "--dry-run"]).success().stdout, &["open pipe", "--task"]);
+}
+
+#[test]
 fn a_command_that_is_unknown_or_held_a_secret_is_not_relaunched() {
     let sandbox = Sandbox::new();
     output(&mut sandbox.around(&["wrap", "--session", "tapped"], &["true"])).success();

@@ -85,6 +85,7 @@ pub fn plan(context: &Context, tenant: &TenantId) -> anyhow::Result<Plan> {
         let names: Vec<&str> = subject.names.iter().map(TenantId::as_str).collect();
         lines.push(Line::Text(format!("Covers all its names: {}.", names.join(", "))));
     }
+    let mut found = 0;
     for place in places(context) {
         let name = place.name();
         match place.scan(&subject) {
@@ -95,6 +96,7 @@ pub fn plan(context: &Context, tenant: &TenantId) -> anyhow::Result<Plan> {
                     "{name}: {contested} also matches another tenant, so nothing is purged; narrow the cache's patterns"
                 );
                 lines.push(Line::Text(format!("{name}: {}", holdings.in_words())));
+                found += holdings.entries;
                 let rest = holdings.entries - holdings.samples.len() as u64;
                 lines.extend(
                     holdings.samples.into_iter().chain((rest > 0).then(|| format!("and {rest} more"))).map(Line::Item),
@@ -103,6 +105,9 @@ pub fn plan(context: &Context, tenant: &TenantId) -> anyhow::Result<Plan> {
             }
             Err(error) => lines.push(Line::Warning(format!("{name} cannot be read, so its step will fail: {error:#}"))),
         }
+    }
+    if found == 0 {
+        lines.push(Line::Warning(format!("nothing of {tenant} was found; check the name, including its case.")));
     }
     if context.config.caches.is_empty() {
         lines.push(Line::Warning("the config lists no [[caches]], so only what mcpops stored is erased.".to_owned()));

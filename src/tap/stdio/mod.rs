@@ -24,6 +24,7 @@ use super::identity::{self, Wishes};
 use crate::domain::event::{Event, NoteKind};
 use crate::domain::id::Name;
 use crate::process::{self, Inbox, Signal};
+use crate::store::census;
 
 const FORWARDED: [Signal; 6] = [Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT, Signal::USR1, Signal::USR2];
 
@@ -53,6 +54,7 @@ fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Com
     // A host restarts a tap that exits, so a killed session gets a tap with no server.
     if gate.fence().is_none() {
         process::become_subreaper();
+        census::keep(&gate.recorder.context.state);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let mut child = match process::die_with_parent(command).spawn() {
             Ok(child) => child,
