@@ -157,6 +157,17 @@ fn a_broken_config_is_named_and_the_rest_are_done() {
 }
 
 #[test]
+fn a_file_that_a_rename_would_wrong_is_left_untouched() {
+    let sandbox = Sandbox::new();
+    let (locked, linked) = (sandbox.write("home/.claude.json", JSON), sandbox.write("work/.mcp.json", JSON));
+    fs::set_permissions(&locked, Permissions::from_mode(0o444)).unwrap();
+    fs::hard_link(&linked, sandbox.tmp().join("twin")).unwrap();
+    let shown = sandbox.run(&["install", "--yes"]).exited(1).stdout;
+    assert!(shown.contains("read-only") && shown.contains("hard link"), "{shown}");
+    assert_eq!([read(&locked), read(&linked)], [JSON, JSON]);
+}
+
+#[test]
 fn a_killed_run_leaves_whole_files_and_the_next_finishes() {
     let sandbox = Sandbox::new();
     let configs = every_config(&sandbox);

@@ -126,14 +126,14 @@ pub fn plan(context: &Context, request: &Request) -> anyhow::Result<Plan> {
         lines.push(Line::Text("Left alone:".into()));
         lines.extend(survey.left_alone.into_iter().map(Line::Item));
     }
-    lines.extend(survey.failures);
-    if survey.edits.is_empty() {
+    if survey.edits.is_empty() && survey.failures.is_empty() {
         lines.push(Line::Text(match (is_install, survey.unchanged) {
             (false, _) => "Nothing to unwrap.".into(),
             (true, 0) => "Nothing to wrap, in the hosts' configs for this user and this project.".into(),
             (true, wrapped) => format!("Nothing to change: {} already wrapped.", count(wrapped, "server")),
         }));
     }
+    lines.extend(survey.failures);
     let title = format!("{} {}?", if is_install { "Wrap" } else { "Unwrap" }, amount(survey.edits.iter()));
     Ok(Plan { request: request.clone(), target, title, lines, consent: Consent::Yes })
 }

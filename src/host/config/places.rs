@@ -4,6 +4,8 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+use crate::host::{children, folder_in};
+
 const VS_CODE_BUILDS: [&str; 3] = ["Code", "Code - Insiders", "VSCodium"];
 
 const PROJECT_FILES: [(App, &str); 6] = [
@@ -102,13 +104,8 @@ pub(super) fn codex_home_is_moved() -> bool {
     folder_in("CODEX_HOME").is_some_and(|folder| Some(folder) != folder_in("HOME").map(|home| home.join(".codex")))
 }
 
-fn folder_in(variable: &str) -> Option<PathBuf> {
-    std::path::absolute(std::env::var_os(variable)?).ok()
-}
-
 fn vs_code_profiles(user: &Path) -> Vec<PathBuf> {
-    let others = user.join("profiles").read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
-    let mut profiles: Vec<PathBuf> = others.chain([user.to_owned()]).collect();
+    let mut profiles: Vec<PathBuf> = children(&user.join("profiles")).chain([user.to_owned()]).collect();
     profiles.sort();
     profiles
 }

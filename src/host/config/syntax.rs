@@ -1,11 +1,13 @@
 //! JSON with comments and TOML, read into one kind of tree that knows where each value stands in the text.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
 
 use anyhow::{anyhow, ensure};
 use jsonc_parser::common::Ranged;
 use jsonc_parser::{CollectOptions, ParseOptions, ast};
+use regex::{Captures, Regex};
 use toml::de::{DeTable, DeValue};
 
 use super::App;
@@ -78,14 +80,22 @@ pub fn parse(text: &str, app: App) -> anyhow::Result<Node> {
         allow_non_finite_numbers: false,
         allow_extended_string_escapes: false,
     };
-    let parsed = jsonc_parser::parse_to_ast(text, &CollectOptions::default(), &options)
+    let text = without_lone_surrogates(text)?;
+    let parsed = jsonc_parser::parse_to_ast(&text, &CollectOptions::default(), &options)
         .map_err(|error| anyhow!("line {} is not valid JSON: {}", error.line_display(), error.kind()))?;
     let root = parsed.value.map_or(Node { span: 0..0, value: Value::Table(Vec::new()) }, from_json);
     ensure!(matches!(root.value, Value::Table(_)), "it is not a JSON object");
     Ok(root)
 }
 
-pub fn line_at(text: &str, offset: usize) -> usize {
+/// JavaScript hosts write half a surrogate pair when they cut a string short, and the parser would refuse the file.
+/// The stand-in is as long as the escape, so every span holds for the real text.
+fn without_lone_surrogates(json: &str) -> Result<Cow<'_, str>, regex::Error> {
+    let escapes = Regex::new(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")?;
+    Ok(escapes.replace_all(json, |found: &Captures<'_>| found.get(1).map_or(&found[0], |_| r"\ufffd").to_owned()))
+}
+
+fn line_at(text: &str, offset: usize) -> usize {
     1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count()
 }
 

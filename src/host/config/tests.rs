@@ -96,6 +96,24 @@ fn a_tap_written_by_hand_is_neither_doubled_nor_removed() {
     assert_eq!([wrap(&by_hand, &tap()).unwrap().text, unwrap(&by_hand).unwrap().text], [text, text]);
 }
 
+#[test]
+fn a_string_that_javascript_cut_short_does_not_spoil_the_file() {
+    let text = br#"{"history": "\ud83d", "mcpServers": {"\ud83d\ude00\\ud83d": {"command": "x"}}}"#;
+    assert!(wrapped(App::ClaudeCode, text).contains("\"--name\", \"\u{1f600}\\\\ud83d\""));
+}
+
+#[test]
+fn a_write_since_the_read_is_never_overwritten() {
+    let folder = tempfile::tempdir().unwrap();
+    let place = Place { app: App::Cursor, path: folder.path().join("mcp.json") };
+    std::fs::write(&place.path, "{}").unwrap();
+    let read = ConfigFile::read(&place).unwrap();
+    std::fs::write(&place.path, "{ }").unwrap();
+    assert!(read.replace("{\"ours\": 1}").unwrap_err().to_string().contains("just changed it"));
+    assert_eq!(std::fs::read_to_string(&place.path).unwrap(), "{ }");
+    assert_eq!(folder.path().read_dir().unwrap().count(), 1);
+}
+
 proptest! {
     #[test]
     fn any_json_layout_comes_back_byte_for_byte(
