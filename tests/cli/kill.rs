@@ -5,7 +5,9 @@ use std::fs;
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{ANSWERING, Guard, McpClient, Process, Sandbox, Terminal, assert_mentions, output, wait_until};
+use crate::support::{
+    ANSWERING, Guard, McpClient, Process, Sandbox, Terminal, assert_mentions, call_line, output, wait_until,
+};
 
 const IDLE: &str = "echo $$ >agent; exec sleep 60";
 const FAMILY: &str = "sleep 60 & echo $! >child; setsid sh -c 'echo $$ >leaver; exec sleep 60' & echo $$ >agent; wait";
@@ -105,6 +107,16 @@ fn a_tapped_session_loses_its_servers_and_stays_fenced() {
         assert_mentions(&refusal["content"].to_string(), &["killed by operator"]);
     }
     assert_eq!(sandbox.written("received").lines().count(), 1);
+}
+
+#[test]
+fn a_call_in_flight_is_answered() {
+    let sandbox = Sandbox::new();
+    let mut client = McpClient::spawn(&mut sandbox.around_script(&["wrap", "--session", "job"], "cat >received"));
+    client.send_bytes(call_line(1, "slow").as_bytes());
+    sandbox.written("received");
+    assert_killed(&sandbox, &[]);
+    assert_mentions(&client.receive()["result"].to_string(), &["isError", "killed by operator"]);
 }
 
 #[test]

@@ -193,6 +193,24 @@ fn messages_past_the_inspection_limit_stream_through_both_ways() {
 }
 
 #[test]
+fn a_call_past_the_inspection_limit_cannot_slip_past_the_cap() {
+    let sandbox = Sandbox::new();
+    sandbox.config("[profiles.none]\nmax_iterations = 0");
+    let mut client =
+        McpClient::spawn(&mut sandbox.around_script(&["wrap", "--session", "s", "--profile", "none"], ANSWERING));
+    let data = "x".repeat(PAST_THE_INSPECTION_LIMIT);
+    // As the TypeScript client writes it, with the id last.
+    let call = format!(
+        r#"{{"method":"tools/call","params":{{"name":"upload","arguments":{{"data":"{data}"}}}},"jsonrpc":"2.0","id":7}}"#
+    );
+    client.send_bytes((call + "\n").as_bytes());
+    let refusal = client.receive();
+    assert_eq!([&refusal["id"], &refusal["result"]["isError"]], [&json!(7), &json!(true)]);
+    client.child.finish().success();
+    assert!(!sandbox.work().join("received").exists());
+}
+
+#[test]
 fn failures_and_cancellations_are_outcomes() {
     let cancel = "{\"jsonrpc\":\"2.0\",\"method\":\"notifications/cancelled\",\"params\":{\"requestId\":3}}\n";
     let replies = r#"{"jsonrpc":"2.0","id":1,"error":{"code":-32602,"message":"no"}}

@@ -103,6 +103,16 @@ fn an_orphan_that_holds_the_output_open_does_not_hold_the_tap() {
 }
 
 #[test]
+fn a_client_that_stops_reading_does_not_keep_the_tap_from_ending() {
+    let sandbox = Sandbox::new();
+    let mut tap = Guard::piped(&mut sandbox.around_script(&["wrap", "--session", "s"], "echo $$ >server; exec yes"));
+    let server = sandbox.process_in("server");
+    tap.process().signal(Signal::TERM);
+    tap.finish().exited(143);
+    assert!(!server.is_alive());
+}
+
+#[test]
 fn a_servers_stderr_cannot_draw_on_a_terminal() {
     let sandbox = Sandbox::new();
     let server = r"printf 'before\n\033[2J\033[?25lafter\n' >&2";
