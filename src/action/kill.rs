@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::bail;
 
 use super::{Target, wait_until};
-use crate::domain::event::{Ending, Event, Kill};
+use crate::domain::event::{Ending, Event, Actor};
 use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Request, items};
 use crate::domain::session::Session;
@@ -23,7 +23,7 @@ const PATIENCE: Duration = Duration::from_secs(6);
 
 /// The processes that a kill ends: a supervised session's whole tree, or a tapped one's servers.
 fn tree(state: &StateDir, session: &Session) -> Tree {
-    let taps = session.taps.iter().map(|tap| tap.process);
+    let taps = session.own_taps();
     let mut roots: BTreeSet<ProcessId> = session.servers.clone();
     if session.opening.supervisor.is_some() {
         roots.extend(session.agent.into_iter().chain(taps));
@@ -38,7 +38,7 @@ fn tree(state: &StateDir, session: &Session) -> Tree {
 fn keepers(session: &Session) -> Vec<Process> {
     match session.opening.supervisor {
         Some(supervisor) => process::find(supervisor).filter(|_| session.ended.is_none()).into_iter().collect(),
-        None => session.taps.iter().filter_map(|tap| process::find(tap.process)).collect(),
+        None => session.own_taps().filter_map(process::find).collect(),
     }
 }
 
@@ -88,11 +88,11 @@ pub fn preview(Target { dir, session, .. }: &Target) -> Vec<Line> {
     lines
 }
 
-pub fn run(context: &Context, id: &SessionId, by: Kill) -> anyhow::Result<Outcome> {
+pub fn run(context: &Context, id: &SessionId, by: Actor) -> anyhow::Result<Outcome> {
     Ok(carry_out(&Recorder::attach(context, id)?, by))
 }
 
-pub fn carry_out(recorder: &Recorder, by: Kill) -> Outcome {
+pub fn carry_out(recorder: &Recorder, by: Actor) -> Outcome {
     let id = &recorder.dir.id;
     let tree = |session: &Session| tree(&recorder.dir.state, session);
     let (before, is_supervised) = recorder.read(|session| (tree(session), session.opening.supervisor.is_some()));

@@ -13,7 +13,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail, ensure};
 
-use crate::domain::event::Kill;
+use crate::domain::event::Actor;
 use crate::domain::id::SessionId;
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, Request};
 use crate::domain::session::Session;
@@ -68,7 +68,7 @@ impl Operator {
             }
         };
 
-        let mut result = self.run(&plan.request, Kill::Operator(intent.person().clone()), progress);
+        let mut result = self.run(&plan.request, Actor::Operator(intent.person().clone()), progress);
         let entry = match &result {
             Ok(outcome) => intent.outcome(outcome.verified, &outcome.summary),
             Err(error) => intent.outcome(false, &format!("{error:#}")),
@@ -80,7 +80,7 @@ impl Operator {
         result
     }
 
-    fn run(&self, request: &Request, by: Kill, progress: &mut dyn FnMut(Progress)) -> anyhow::Result<Outcome> {
+    fn run(&self, request: &Request, by: Actor, progress: &mut dyn FnMut(Progress)) -> anyhow::Result<Outcome> {
         let context = &self.context;
         match request {
             Request::Install { .. } | Request::Uninstall { .. } => install::run(context, request),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use anyhow::{Context as _, bail, ensure};
 
 use super::{Target, kill, wait_until};
-use crate::domain::event::{Event, Kill, RecoveryRequest, Without};
+use crate::domain::event::{Event, Actor, RecoveryRequest, Without};
 use crate::domain::id::{Fingerprint, SessionId};
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Request, items};
 use crate::domain::session::{Session, Verdict};
@@ -119,7 +119,7 @@ pub fn run(
     id: &SessionId,
     without: Without,
     task: Option<&str>,
-    by: Kill,
+    by: Actor,
 ) -> anyhow::Result<Outcome> {
     let target = Target::load(context, id)?;
     let recorder = Recorder::attach(context, id)?;

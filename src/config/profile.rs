@@ -31,6 +31,7 @@ pub struct Profile {
     stuck_errors: Option<NonZeroU64>,
     on_stuck: Option<AlertOrKill>,
     idle_seconds: Option<NonZeroU64>,
+    checkpoint_calls: Option<NonZeroU64>,
 }
 
 impl Profile {
@@ -49,6 +50,7 @@ impl Profile {
             stuck_errors: self.stuck_errors.map_or(base.stuck_errors, u64::from),
             on_stuck: self.on_stuck.map_or(base.on_stuck, Response::from),
             idle_seconds: self.idle_seconds.map_or(base.idle_seconds, u64::from),
+            checkpoint_calls: self.checkpoint_calls.map_or(base.checkpoint_calls, u64::from),
             profile: base.profile,
         }
     }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::detection::{Detection, Kind};
 use super::id::{EntryId, Fingerprint, Name, ProcessId, SessionId, TenantId, WriterId};
+use super::money::Usd;
 use super::policy::Policy;
 use super::time::Time;
 use super::usage::{ErrorClass, ModelError, Turn};
@@ -42,8 +43,15 @@ pub enum Event {
     TapLeft(WriterId),
     /// The tap went on to another session, and took its host with it.
     TapMoved(WriterId),
+    /// The tap has begun to serve other sessions too.
+    TapShared(WriterId),
     Linked(Link),
+    /// A host has resumed the conversation after every process of it had gone. Its counts and limits go on.
+    Resumed,
+    /// A call that was told to wait is recorded again when it tries again.
     Call(Call),
+    /// A call that queues behind others that wait.
+    Waiting(Call),
     Reply(Reply),
     /// A finished call that a transcript tells of. It counts only if no tap saw it.
     Observed(Box<(Call, Reply)>),
@@ -53,7 +61,17 @@ pub enum Event {
     /// The first one for each fault wins, and its writer files the incident.
     Detected(Box<Detection>),
     /// The fence: from here on every call is refused. The first one wins.
-    Killed(Kill),
+    Killed(Actor),
+    /// Calls and metered requests wait from here on.
+    Held(Actor),
+    /// Ends a hold, and lifts what the guards have latched.
+    Released(Actor),
+    /// A tool, as `tool` or `server/tool`.
+    Blocked(Name),
+    Unblocked(Name),
+    /// The only way that limits change.
+    Extended(Limits),
+    Checkpoint(Checkpoint),
     /// The first one wins, so two operators start one retry.
     RecoveryRequested(RecoveryRequest),
     /// The session that this one retries was moved to a new id.
@@ -153,10 +171,27 @@ pub struct Tap {
     pub server: Name,
     pub process: ProcessId,
     pub host: Option<ProcessId>,
+    /// It serves other sessions too, so a kill refuses its calls and leaves its processes alone.
+    #[serde(default)]
+    pub is_shared: bool,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Limits {
+    pub max_iterations: Option<u64>,
+    pub max_cost: Option<Usd>,
+}
+
+/// How far a session had got. The excerpt of the last result is under `entry`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Checkpoint {
+    pub iteration: u64,
+    pub tool: ToolRef,
+    pub entry: EntryId,
 }
 
 /// A request, in either direction.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub id: EntryId,
     pub server: Name,
@@ -176,6 +211,8 @@ pub struct Call {
     /// Its tap has a reason of its own to refuse it, so it is no iteration.
     #[serde(default, skip_serializing_if = "is_default")]
     pub barred: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_waited: bool,
 }
 
 impl Call {
@@ -311,17 +348,17 @@ impl NoteKind {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Kill {
+pub enum Actor {
     Guard(Kind),
     Operator(Name),
 }
 
-impl Kill {
-    /// Completes "killed by".
+impl Actor {
+    /// Completes "killed by" and "held by".
     pub fn by(&self) -> String {
         match self {
-            Kill::Guard(kind) => format!("the {} guard", kind.as_str()),
-            Kill::Operator(user) => format!("operator {user}"),
+            Actor::Guard(kind) => format!("the {} guard", kind.as_str()),
+            Actor::Operator(user) => format!("operator {user}"),
         }
     }
 }

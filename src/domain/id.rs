@@ -112,7 +112,7 @@ pub struct ProcessId {
 pub struct WriterId(pub u32);
 
 /// One item of traffic. It ties a call to its reply, and both to their excerpts.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct EntryId(pub u64);
 

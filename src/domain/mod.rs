@@ -10,6 +10,7 @@ pub mod incident;
 pub mod money;
 pub mod plan;
 pub mod policy;
+pub mod progress;
 pub mod session;
 pub mod snapshot;
 pub mod sources;

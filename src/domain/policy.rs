@@ -34,6 +34,7 @@ pub struct Policy {
     pub on_stuck: Response,
     /// After this a named job ends, and a guessed session's budget starts afresh.
     pub idle_seconds: u64,
+    pub checkpoint_calls: u64,
 }
 
 impl Default for Policy {
@@ -57,6 +58,7 @@ impl Policy {
             stuck_errors: 3,
             on_stuck: Response::Alert,
             idle_seconds: 1800,
+            checkpoint_calls: 10,
         }
     }
 

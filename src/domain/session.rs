@@ -10,11 +10,12 @@ use super::conversation::{Conversation, Sighting};
 use super::detection::Detection;
 use super::errors::{Errors, Failure, Origin};
 use super::event::{
-    Call, Ending, Event, Identity, Kill, Link, Opening, Outcome, Record, RecoveryRequest, Reply, Role, Tap, ToolRef,
+    Call, Ending, Event, Identity, Actor, Link, Opening, Outcome, Record, RecoveryRequest, Reply, Role, Tap, ToolRef,
 };
 use super::guard::{self, Refusal};
-use super::id::{EntryId, ProcessId};
-use super::policy::Policy;
+use super::id::{EntryId, Name, ProcessId};
+use super::progress::Progress;
+use super::policy::{Policy, Response};
 use super::sources::Sources;
 use super::spend::Spend;
 use super::time::Time;
@@ -29,6 +30,8 @@ const MAX_NAMES: usize = 1_000;
 pub enum Verdict {
     Accepted,
     Refused(Refusal),
+    /// The call is neither admitted nor refused yet; this says what it waits for.
+    Waits(String),
     /// An earlier record of the same sort had already won.
     TooLate,
 }
@@ -57,6 +60,11 @@ pub struct Session {
     pub is_superseded: bool,
     pub iterations: u64,
     pub pending: BTreeMap<EntryId, Pending>,
+    /// Calls that are not admitted yet.
+    pub waiting: BTreeMap<EntryId, Call>,
+    pub held: Option<(Time, Actor)>,
+    pub blocked: BTreeSet<Name>,
+    pub progress: Progress,
     /// Refusals that count toward a kill.
     pub refusals: u64,
     /// When the last one allowed came.
@@ -66,7 +74,7 @@ pub struct Session {
     pub conversation: Conversation,
     pub image_tools: BTreeSet<ToolRef>,
     pub detections: Vec<(Time, Detection)>,
-    pub killed: Option<(Time, Kill)>,
+    pub killed: Option<(Time, Actor)>,
     pub recovery: Option<RecoveryRequest>,
     pub ended: Option<(Time, Ending)>,
     /// A request that came before the end is the supervisor's to serve; a later one is its sender's.
@@ -79,6 +87,11 @@ pub struct Session {
 impl Session {
     pub fn policy(&self) -> &Policy {
         &self.opening.policy
+    }
+
+    /// The processes of the taps that serve this session alone.
+    pub fn own_taps(&self) -> impl Iterator<Item = ProcessId> {
+        self.taps.iter().filter(|tap| !tap.is_shared).map(|tap| tap.process)
     }
 
     pub fn has_detected(&self, fault: &Detection) -> bool {
@@ -120,6 +133,7 @@ impl Session {
             Event::TapLeft(writer) => {
                 self.taps.retain(|tap| tap.writer != *writer);
                 self.pending.retain(|id, _| id.writer() != *writer);
+                self.waiting.retain(|id, _| id.writer() != *writer);
             }
             Event::TapMoved(writer) => {
                 for tap in self.taps.extract_if(.., |tap| tap.writer == *writer) {
@@ -127,9 +141,16 @@ impl Session {
                 }
                 self.is_superseded = self.opening.identity == Identity::Ancestor;
             }
+            Event::TapShared(writer) => self.taps.iter_mut().for_each(|tap| tap.is_shared |= tap.writer == *writer),
+            Event::Resumed => {
+                (self.killed, self.ended, self.held, self.opening.supervisor) = (None, None, None, None);
+                self.detections.iter_mut().for_each(|(_, fault)| fault.response = fault.response.min(Response::Refuse));
+                self.forgive_refusals();
+            }
             Event::Linked(link) => self.links.push(link.clone()),
             Event::Observed(observed) => self.observe(&observed.0, &observed.1, at),
             Event::Call(call) => return self.admit(call, at),
+            Event::Waiting(call) => _ = self.waiting.insert(call.id, call.clone()),
             Event::Reply(reply) => self.settle(reply, at),
             Event::Note(_) => {}
             Event::Turn(turn) => self.add_turn(turn, at),
@@ -137,6 +158,19 @@ impl Session {
             Event::Detected(fault) if self.has_detected(fault) => return Verdict::TooLate,
             Event::Detected(fault) => self.detections.push((at, Detection::clone(fault))),
             Event::Killed(kill) => return first_wins(&mut self.killed, (at, kill.clone())),
+            Event::Held(by) => return first_wins(&mut self.held, (at, by.clone())),
+            Event::Released(_) => {
+                self.held = None;
+                self.forgive_refusals();
+            }
+            Event::Blocked(tool) => _ = self.blocked.insert(tool.clone()),
+            Event::Unblocked(tool) => _ = self.blocked.remove(tool),
+            Event::Extended(limits) => {
+                self.opening.policy.max_iterations = limits.max_iterations;
+                self.opening.policy.max_cost = limits.max_cost;
+                self.forgive_refusals();
+            }
+            Event::Checkpoint(checkpoint) => self.progress.checkpoint = Some(checkpoint.clone()),
             Event::RecoveryRequested(request) => return first_wins(&mut self.recovery, request.clone()),
             Event::OriginalRenamed(id) => {
                 if let Some(recovery) = &mut self.opening.recovery {
@@ -157,17 +191,25 @@ impl Session {
         if call.role != Role::Routine {
             // A guess may cover many tasks of one long-lived program.
             if self.opening.identity == Identity::Ancestor && at.since(self.active_at) >= self.policy().idle_gap() {
-                (self.iterations, self.refusals, self.refusals_spent_at) = (0, 0, None);
+                self.iterations = 0;
+                self.forgive_refusals();
             }
             self.active_at = at;
         }
-        match self.refuse(call, at) {
-            Some(refusal) => Verdict::Refused(refusal),
-            None => {
-                self.begin(call, at);
-                Verdict::Accepted
-            }
+        self.waiting.remove(&call.id);
+        if let Some(reason) = guard::delay_call(self, call) {
+            self.waiting.insert(call.id, call.clone());
+            return Verdict::Waits(reason);
         }
+        if let Some(refusal) = self.refuse(call, at) {
+            return Verdict::Refused(refusal);
+        }
+        self.begin(call, at);
+        Verdict::Accepted
+    }
+
+    fn forgive_refusals(&mut self) {
+        (self.refusals, self.refusals_spent_at) = (0, None);
     }
 
     /// Nothing could refuse it, so it counts even past the cap, and there also toward a kill.
@@ -200,6 +242,7 @@ impl Session {
     }
 
     fn settle(&mut self, reply: &Reply, at: Time) {
+        self.waiting.remove(&reply.id);
         let Some(Pending { call, number, position, .. }) = self.pending.remove(&reply.id) else { return };
         if matches!(call.role, Role::Routine | Role::FromServer) {
             return;
@@ -223,6 +266,9 @@ impl Session {
             Outcome::Lost if self.killed.is_none() => self.errors.count(at, window),
             Outcome::Lost | Outcome::Refused | Outcome::Cancelled => {}
         }
+        if call.role.is_tool() && matches!(reply.outcome, Outcome::Ok | Outcome::Error(_) | Outcome::Uninspected) {
+            self.progress.finished(&call, number);
+        }
         if reply.lone_surrogate {
             self.conversation.broken_text.get_or_insert((call.tool(), call.id));
         }
@@ -241,7 +287,8 @@ impl Session {
     fn add_turn(&mut self, turn: &Turn, at: Time) {
         self.active_at = self.active_at.max(at);
         // A late second report of an old response says nothing about the errors since.
-        if !self.spend.add(at, turn) {
+        // Nor does a stream that was cut, which may yet end in one.
+        if !self.spend.add(at, turn) || turn.partial && turn.source == Source::Meter {
             return;
         }
         self.errors.end_model_streaks(&turn.model);

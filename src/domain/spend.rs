@@ -20,7 +20,7 @@ pub struct Spend {
 }
 
 impl Spend {
-    /// Returns whether it is a response that was not known yet.
+    /// Returns whether it is a response that was not known yet, or not known to be complete.
     pub fn add(&mut self, at: Time, turn: &Turn) -> bool {
         let before = self.turns.len();
         let index = self.position(turn).unwrap_or_else(|| {
@@ -35,8 +35,9 @@ impl Spend {
         let merged = merge(known, turn);
         self.tokens = self.tokens.zip(known.tokens, u64::saturating_sub).zip(merged.tokens, u64::saturating_add);
         self.cost = self.cost - known.cost + merged.cost;
+        let completes = known.partial && is_exact(turn);
         *known = merged;
-        self.turns.len() > before
+        self.turns.len() > before || completes
     }
 
     fn position(&self, turn: &Turn) -> Option<usize> {

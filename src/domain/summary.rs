@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use super::detection::{Detection, Severity};
-use super::event::{Identity, Kill};
+use super::event::{Identity, Actor};
 use super::guard;
 use super::id::{Name, SessionId, TenantId};
 use super::policy::Policy;
@@ -18,6 +18,7 @@ use super::usage::Tokens;
 pub enum State {
     #[default]
     Running,
+    Held,
     Killed,
     Ended,
 }
@@ -26,6 +27,7 @@ impl State {
     pub fn as_str(self) -> &'static str {
         match self {
             State::Running => "running",
+            State::Held => "held",
             State::Killed => "killed",
             State::Ended => "ended",
         }
@@ -86,7 +88,7 @@ pub struct Summary {
     pub errors: u64,
     /// Active ones first, worst first.
     pub findings: Vec<Finding>,
-    pub killed_by: Option<Kill>,
+    pub killed_by: Option<Actor>,
     pub exit_status: Option<i32>,
     pub recovery_of: Option<SessionId>,
     pub recovered_as: Option<SessionId>,
@@ -121,6 +123,7 @@ impl Summary {
             identity: opening.identity,
             state: match (&session.killed, outside.is_live) {
                 (Some(_), _) => State::Killed,
+                (None, true) if session.held.is_some() => State::Held,
                 (None, true) => State::Running,
                 (None, false) => State::Ended,
             },

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use super::journal::Journal;
 use super::{Context, SessionDir, clock, files, incidents, is_live};
-use crate::domain::event::{Event, Record};
+use crate::domain::event::{Event, Identity, Record};
 use crate::domain::id::SessionId;
 use crate::domain::session::Session;
 
@@ -20,6 +20,8 @@ pub enum Reuse {
     Never,
     /// Join a live one, and set an ended one aside.
     WhileLive,
+    /// Join a live one, and resume an ended one.
+    Resuming,
     Always,
 }
 
@@ -47,8 +49,11 @@ pub fn open(
         let (mut journal, mut session) = (Journal::new(file), Session::default());
         journal.catch_up(&mut session)?;
         let is_taken = session.opened_at.is_some();
-        if is_taken && reuse != Reuse::Always {
-            if !is_live(&session) {
+        if is_taken && reuse == Reuse::Resuming && !is_live(&session) {
+            journal.append(&Record::new(clock::now(), Event::Resumed), &mut session)?;
+        } else if is_taken && matches!(reuse, Reuse::Never | Reuse::WhileLive) {
+            let may_go_on = reuse == Reuse::WhileLive && is_recent_job(&session);
+            if !is_live(&session) && !may_go_on {
                 set_aside(context, dir, &session)?;
                 continue;
             }
@@ -63,6 +68,11 @@ pub fn open(
         journal.file.unlock()?;
         return Ok((journal, session));
     }
+}
+
+/// A job outlives the taps that it has used, so that restarting one gives it no new budget.
+fn is_recent_job(session: &Session) -> bool {
+    session.opening.identity == Identity::Job && clock::now().since(session.active_at) < session.policy().idle_gap()
 }
 
 fn lock(file: &File) {

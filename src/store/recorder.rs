@@ -11,7 +11,7 @@ use super::journal::Journal;
 use super::opening::{self, OpenError, Reuse};
 use super::{Context, SessionDir, audit, clock, content, files, incidents, is_live};
 use crate::domain::detection::Kind;
-use crate::domain::event::{Event, Kill, Opening, Record, Tap};
+use crate::domain::event::{Event, Actor, Opening, Record, Recovery, Tap};
 use crate::domain::guard;
 use crate::domain::id::{EntryId, Fingerprint, SessionId, TenantId, WriterId};
 use crate::domain::session::{Session, Verdict};
@@ -22,6 +22,8 @@ use crate::process;
 pub struct Recorder {
     pub context: Context,
     pub dir: SessionDir,
+    /// Set when the session is a retry.
+    pub recovery: Option<Recovery>,
     writer: WriterId,
     sequence: AtomicU32,
     inner: Mutex<Inner>,
@@ -73,7 +75,7 @@ impl Recorder {
             }
             Err(live) => return Err(live),
         }
-        Ok(Recorder { context: context.clone(), dir, writer, sequence: AtomicU32::new(0), inner: Mutex::new(inner) })
+        Ok(Recorder { context: context.clone(), dir, recovery: inner.session.opening.recovery.clone(), writer, sequence: AtomicU32::new(0), inner: Mutex::new(inner) })
     }
 
     /// For acting on a session that exists.
@@ -83,6 +85,7 @@ impl Recorder {
         Ok(Recorder {
             context: context.clone(),
             dir,
+            recovery: None,
             writer: Recorder::new_writer(),
             sequence: AtomicU32::new(0),
             inner: Mutex::new(inner),
@@ -152,9 +155,22 @@ impl Recorder {
         inner.journal.is_some() && inner.unwritten == 0
     }
 
+    /// Records how far the session has got, unless the last checkpoint says so.
+    pub fn checkpoint(&self) {
+        if let Some(checkpoint) = self.read(|session| session.progress.due(1)) {
+            self.record(Event::Checkpoint(checkpoint));
+        }
+    }
+
+    /// Whether the session's id now belongs to a newer run.
+    pub fn is_replaced(&self) -> bool {
+        self.lock().journal.as_ref().is_some_and(|journal| !files::is_at(&journal.file, &self.dir.journal()))
+    }
+
     /// Takes the session off the live list, unless others still run in it.
     pub fn leave(&self) {
         if !self.read(is_live) {
+            self.checkpoint();
             self.dir.unmark_unless(|| self.dir.load().is_ok_and(|session| is_live(&session)));
         }
     }
@@ -165,6 +181,9 @@ impl Recorder {
     }
 
     fn run_guards(&self, inner: &mut Inner, now: Time) {
+        if let Some(checkpoint) = inner.session.progress.due(inner.session.policy().checkpoint_calls) {
+            inner.append(&self.dir, now, Event::Checkpoint(checkpoint));
+        }
         for fault in guard::review(&inner.session, now) {
             if !inner.session.has_detected(&fault)
                 && inner.append(&self.dir, now, Event::Detected(Box::new(fault.clone()))) == Verdict::Accepted
@@ -174,7 +193,7 @@ impl Recorder {
             }
         }
         if let Some(kind) = guard::kill_due(&inner.session, now)
-            && inner.append(&self.dir, now, Event::Killed(Kill::Guard(kind))) == Verdict::Accepted
+            && inner.append(&self.dir, now, Event::Killed(Actor::Guard(kind))) == Verdict::Accepted
         {
             self.audit_guard_kill(&inner.session, kind);
         }

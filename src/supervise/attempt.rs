@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context as _;
 
 use super::{Job, STOPPED_BY_GUARD, stdin};
-use crate::domain::event::{Ending, Event, Identity, Kill, Opening};
+use crate::domain::event::{Ending, Event, Identity, Actor, Opening};
 use crate::domain::guard;
 use crate::domain::id::{self, ProcessId};
 use crate::domain::text::count;
@@ -216,7 +216,7 @@ impl Supervisor<'_> {
         }
     }
 
-    fn report_kill(&self, kill: &Kill, left: &Tree) {
+    fn report_kill(&self, kill: &Actor, left: &Tree) {
         let id = &self.recorder.dir.id;
         let result = match left.members.len() {
             0 => "no process of it is left".to_owned(),
@@ -226,7 +226,7 @@ impl Supervisor<'_> {
         for (process, reason) in &left.spared {
             (self.say)(format!("spared {process}, as it is {reason}"));
         }
-        if let Kill::Guard(kind) = kill {
+        if let Actor::Guard(kind) = kill {
             let intent = audit::Entry {
                 guard: Some(kind.as_str().into()),
                 ..audit::Entry::intent("kill", id.as_str(), None, "")

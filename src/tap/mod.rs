@@ -3,4 +3,5 @@
 mod gate;
 pub mod identity;
 pub mod meter;
+mod seats;
 pub mod stdio;

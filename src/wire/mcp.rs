@@ -23,6 +23,8 @@ pub struct Ask<'a> {
     pub has_input: bool,
     /// It follows 2026-07-28 or later, where each request names its version.
     pub is_modern: bool,
+    /// Empty when there is none.
+    pub meta: Json<'a>,
 }
 
 impl<'a> Ask<'a> {
@@ -34,14 +36,21 @@ impl<'a> Ask<'a> {
             "initialize" | "server/discover" | "ping" | "subscriptions/listen" | "logging/setLevel" => Role::Routine,
             _ => Role::Request,
         };
+        let meta = meta.unwrap_or(Json::unchecked(b""));
         let tool = name.and_then(Json::text).filter(|_| role == Role::Tool);
         Ask {
             role,
             arguments: if tool.is_some() { arguments.unwrap_or(Json::unchecked(b"{}")) } else { request.params },
             name: tool.unwrap_or_else(|| request.method.clone()),
             has_input: responses.or(state).is_some(),
-            is_modern: meta.and_then(|meta| meta.get("io.modelcontextprotocol/protocolVersion")).is_some(),
+            is_modern: meta.get("io.modelcontextprotocol/protocolVersion").is_some(),
+            meta,
         }
+    }
+
+    /// The job that an orchestrator named.
+    pub fn job(&self) -> Option<Cow<'a, str>> {
+        self.meta.get("dev.mcpops/session")?.text()
     }
 
     pub fn tenant(&self) -> Option<TenantId> {
@@ -58,11 +67,12 @@ pub struct ReturnAddress {
     id: Box<[u8]>,
     is_tool: bool,
     is_modern: bool,
+    progress_token: Option<Box<[u8]>>,
 }
 
 impl ReturnAddress {
     pub fn of(request: &Request<'_>, ask: &Ask<'_>) -> ReturnAddress {
-        ReturnAddress { id: request.id.bytes().into(), is_tool: ask.role.is_tool(), is_modern: ask.is_modern }
+        ReturnAddress { id: request.id.bytes().into(), is_tool: ask.role.is_tool(), is_modern: ask.is_modern, progress_token: ask.meta.get("progressToken").map(|token| token.bytes().into()) }
     }
 
     /// For a tool, a result that the model can read. It has no `structuredContent`, which a client would check
@@ -76,6 +86,13 @@ impl ReturnAddress {
             result["resultType"] = "complete".into();
         }
         jsonrpc::result(&self.id, &result)
+    }
+
+    /// `None` unless the request asked for progress. The value rises, as it must, but stays below the server's first.
+    pub fn progress(&self, beat: u32, message: &str) -> Option<Vec<u8>> {
+        let start = br#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"#;
+        let end = format!(r#","progress":{},"message":{}}}}}"#, f64::from(beat) / 1e6, json!(message));
+        Some([start, &**self.progress_token.as_ref()?, end.as_bytes()].concat())
     }
 
     pub fn failure(&self, sentence: &str) -> Vec<u8> {

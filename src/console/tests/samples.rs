@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::domain::detection::{Detection, Kind};
-use crate::domain::event::{self, Call, Images, Kill, Reply};
+use crate::domain::event::{self, Call, Images, Actor, Reply};
 use crate::domain::id::{EntryId, Fingerprint};
 use crate::domain::incident::Incident;
 use crate::domain::money::Usd;
@@ -83,7 +83,7 @@ fn sessions() -> Vec<Summary> {
         Summary {
             state: State::Killed,
             is_live: false,
-            killed_by: Some(Kill::Guard(Kind::CostCeiling)),
+            killed_by: Some(Actor::Guard(Kind::CostCeiling)),
             iterations: 17,
             cost: cost(0.52, false),
             ..session("nightly-report")

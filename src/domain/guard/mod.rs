@@ -2,6 +2,7 @@
 
 mod cap;
 mod ceiling;
+mod containment;
 mod poison;
 mod storm;
 mod stuck;
@@ -12,7 +13,7 @@ mod scenarios;
 use std::time::Duration;
 
 use super::detection::{Detection, Kind, Stage};
-use super::event::{Call, Kill, Role};
+use super::event::{Call, Actor, Role};
 use super::policy::Response;
 use super::session::Session;
 use super::time::Time;
@@ -36,6 +37,8 @@ impl Refusal {
     }
 }
 
+pub use containment::{delay_call, delay_model_request};
+
 pub fn review(session: &Session, now: Time) -> Vec<Detection> {
     let mut faults: Vec<Detection> = GUARDS.iter().flat_map(|guard| guard(session, now)).collect();
     faults.retain(|fault| fault.response != Response::Off);
@@ -49,7 +52,7 @@ pub fn refuse_call(session: &Session, call: &Call) -> Option<Refusal> {
         _ if call.barred => Some(Refusal::because("it is not allowed in this session")),
         Role::Routine | Role::Request => refuse_killed(session),
         Role::Continuation => refuse_model_request(session),
-        Role::Tool => refuse_model_request(session).or_else(|| cap::refuse(session)),
+        Role::Tool => refuse_model_request(session).or_else(|| containment::refuse_blocked(session, call)).or_else(|| cap::refuse(session)),
     }
 }
 
@@ -57,9 +60,14 @@ pub fn refuse_model_request(session: &Session) -> Option<Refusal> {
     refuse_killed(session).or_else(|| ceiling::refuse(session))
 }
 
+/// Whether a request that could not be inspected must be refused, where it would otherwise be relayed.
+pub fn fails_closed(session: &Session) -> bool {
+    session.killed.is_some() || session.held.is_some()
+}
+
 pub fn refuse_killed(session: &Session) -> Option<Refusal> {
     let (_, kill) = session.killed.as_ref()?;
-    let cause = session.detections.iter().find(|(_, fault)| *kill == Kill::Guard(fault.kind));
+    let cause = session.detections.iter().find(|(_, fault)| *kill == Actor::Guard(fault.kind));
     let cause = cause.map(|(_, fault)| format!(" ({})", fault.message)).unwrap_or_default();
     Some(Refusal::because(format_args!("the session was killed by {}{cause}, so stop now", kill.by())))
 }

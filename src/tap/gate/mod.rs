@@ -8,21 +8,24 @@ mod pending;
 mod replies;
 mod requests;
 mod retry;
+mod waiting;
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use oversized::Oversized;
 use pending::Pending;
 use retry::RetryRules;
+use waiting::WaitingRoom;
+pub use waiting::{Parked, Wire};
 
+use super::seats::Seats;
 use crate::domain::event::{Event, Note, NoteKind, Outcome};
-use crate::domain::guard::{self, Refusal};
+use crate::domain::guard;
 use crate::domain::id::Name;
 use crate::domain::traffic::Side;
-use crate::store::Recorder;
 use crate::wire::excerpt;
 use crate::wire::json::{self, Json};
 use crate::wire::jsonrpc::Message;
@@ -37,11 +40,23 @@ pub enum Sender {
 }
 
 /// What becomes of one line or body.
-#[derive(Debug, Default)]
+#[derive(Default)]
 pub struct Passage {
     pub onward: Onward,
     /// Goes back to the sender.
     pub answer: Option<Vec<u8>>,
+    /// Requests that must wait. Each is the transport's to see through with [`Gate::wait`], off its reading path.
+    pub parked: Vec<Parked>,
+}
+
+impl Passage {
+    fn onward(onward: Onward) -> Passage {
+        Passage { onward, ..Passage::default() }
+    }
+
+    fn answered(answer: Vec<u8>) -> Passage {
+        Passage { answer: Some(answer), ..Passage::onward(Onward::Nothing) }
+    }
 }
 
 #[derive(Debug, Default, PartialEq)]
@@ -54,8 +69,9 @@ pub enum Onward {
 
 pub struct Gate {
     pub server: Name,
-    pub recorder: Arc<Recorder>,
-    retry: Option<RetryRules>,
+    pub seats: Seats,
+    retry: RetryRules,
+    waiting: WaitingRoom,
     state: Mutex<State>,
     notes_this_tick: AtomicU64,
 }
@@ -65,27 +81,27 @@ struct State {
     pending: Pending,
     /// As the server last annotated them.
     read_only_tools: HashSet<Name>,
+    /// Why the server will answer nothing more.
+    closed: Option<String>,
 }
 
 impl Gate {
-    pub fn new(server: Name, recorder: Arc<Recorder>) -> Gate {
-        let retry = recorder
-            .read(|session| session.opening.recovery.clone())
-            .map(|recovery| RetryRules::new(recovery, &server));
-        Gate { server, recorder, retry, state: Mutex::default(), notes_this_tick: AtomicU64::new(0) }
+    pub fn new(server: Name, seats: Seats) -> Gate {
+        let (retry, waiting, state, notes_this_tick) = Default::default();
+        Gate { server, seats, retry, waiting, state, notes_this_tick }
     }
 
     pub fn pass(&self, sender: Sender, bytes: &[u8]) -> Passage {
-        self.contained(|| self.inspect(sender, bytes)).unwrap_or_else(|| {
-            let is_fenced = sender == Sender::Client && self.fence().is_some();
-            Passage { onward: if is_fenced { Onward::Nothing } else { Onward::Unchanged }, answer: None }
+        self.contained(|| self.inspect(sender, bytes)).unwrap_or_else(|| match sender {
+            Sender::Client if self.seats.own().read(guard::fails_closed) => self.refuse_uninspected(bytes),
+            _ => Passage::default(),
         })
     }
 
     fn contained<T>(&self, inspector: impl FnOnce() -> T) -> Option<T> {
         let result = catch_unwind(AssertUnwindSafe(inspector)).ok();
         if result.is_none() {
-            _ = catch_unwind(AssertUnwindSafe(|| self.recorder.record(Event::Gap(1))));
+            _ = catch_unwind(AssertUnwindSafe(|| self.seats.own().record(Event::Gap(1))));
         }
         result
     }
@@ -106,29 +122,25 @@ impl Gate {
 
     fn inspect_message(&self, sender: Sender, message: &Message<'_>, bytes: &[u8]) -> Passage {
         match (sender, message) {
-            (Sender::Client, Message::Request(request)) => match self.admit(request, bytes.len()) {
-                Ok(()) => Passage::default(),
-                Err(answer) => Passage { onward: Onward::Nothing, answer: Some(answer) },
-            },
+            (Sender::Client, Message::Request(request)) => self.admit(request, bytes),
             (Sender::Server, Message::Request(request)) => {
                 self.record_server_request(request, bytes.len());
                 Passage::default()
             }
-            (_, Message::Response(response)) => Passage { onward: self.settle(sender, response, bytes), answer: None },
-            (_, Message::Notification { method, params }) => {
-                Passage { onward: self.notify(sender, method, *params, bytes), answer: None }
-            }
+            (_, Message::Response(response)) => Passage::onward(self.settle(sender, response, bytes)),
+            (_, Message::Notification { method, params }) => Passage::onward(self.notify(sender, method, *params, bytes)),
         }
     }
 
     /// Each member is judged alone. Refused ones leave the batch, and are answered in one of their own.
     fn inspect_batch(&self, sender: Sender, batch: Json<'_>, bytes: &[u8]) -> Passage {
-        let (mut kept, mut answers, mut is_changed) = (Vec::new(), Vec::new(), false);
+        let (mut kept, mut answers, mut parked, mut is_changed) = (Vec::new(), Vec::new(), Vec::new(), false);
         for member in batch.elements() {
             let passage = Message::parse(member)
                 .map(|message| self.inspect_message(sender, &message, member.bytes()))
                 .unwrap_or_default();
             answers.extend(passage.answer);
+            parked.extend(passage.parked.into_iter().map(Parked::in_batch));
             is_changed |= passage.onward != Onward::Unchanged;
             match passage.onward {
                 Onward::Unchanged => kept.push(std::borrow::Cow::Borrowed(member.bytes())),
@@ -141,7 +153,7 @@ impl Gate {
             (true, true) => Onward::Nothing,
             (true, false) => Onward::Changed(json::splice(bytes, [(batch.span_in(bytes), json::array(kept))])),
         };
-        Passage { onward, answer: (!answers.is_empty()).then(|| json::array(answers)) }
+        Passage { onward, answer: (!answers.is_empty()).then(|| json::array(answers)), parked }
     }
 
     pub fn note(&self, kind: NoteKind, size: usize, text: &str) {
@@ -149,25 +161,22 @@ impl Gate {
         if is_chatter && self.notes_this_tick.fetch_add(1, Ordering::Relaxed) >= MAX_NOTES_PER_TICK {
             return;
         }
-        let id = self.recorder.next_entry();
-        self.recorder.excerpt(id, Side::Response, None, text);
-        self.recorder.record(Event::Note(Note { id, server: self.server.clone(), kind, size: size as u64 }));
+        let recorder = self.seats.own();
+        let id = recorder.next_entry();
+        recorder.excerpt(id, Side::Response, None, text);
+        recorder.record(Event::Note(Note { id, server: self.server.clone(), kind, size: size as u64 }));
     }
 
-    /// Call it a few times a second. Returns a warning for the operator, once.
-    pub fn tick(&self) -> Option<String> {
-        self.contained(|| {
+    /// Call it a few times a second. Returns warnings for the operator, each once.
+    pub fn tick(&self) -> Vec<String> {
+        let tick = || {
             let dropped = self.notes_this_tick.swap(0, Ordering::Relaxed).saturating_sub(MAX_NOTES_PER_TICK);
             if dropped > 0 {
-                self.recorder.record(Event::Gap(dropped));
+                self.seats.own().record(Event::Gap(dropped));
             }
-            self.recorder.tick()
-        })?
-    }
-
-    /// Set once the session is killed.
-    pub fn fence(&self) -> Option<Refusal> {
-        self.recorder.read(guard::refuse_killed)
+            self.seats.tick()
+        };
+        self.contained(tick).unwrap_or_default()
     }
 
     /// How many replies the client is still owed, subscriptions aside.
@@ -175,17 +184,16 @@ impl Gate {
         self.state().pending.owed()
     }
 
-    /// Settles every call that the server will now never answer, and returns the answers for the client.
+    /// Settles every call that the server will now never answer, and returns the answers for the client. Later
+    /// requests fail with the same cause.
     pub fn abandon(&self, cause: &str) -> Vec<Vec<u8>> {
-        let calls = self.state().pending.drain();
-        let fence = self.fence();
-        let sentence = fence.as_ref().map_or(cause, |refusal| &refusal.sentence);
-        let answer = |call: pending::InFlight| {
-            call.end(&self.recorder, Outcome::Lost, sentence);
-            call.address
-                .map(|address| if fence.is_some() { address.refusal(sentence) } else { address.failure(sentence) })
+        let calls = {
+            let mut state = self.state();
+            state.closed = Some(cause.to_owned());
+            state.pending.drain()
         };
-        calls.into_iter().filter_map(answer).collect()
+        let waiting = self.waiting.evict_all();
+        calls.into_iter().chain(waiting).filter_map(|call| call.lose(cause)).collect()
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

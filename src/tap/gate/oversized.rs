@@ -3,6 +3,8 @@
 use super::pending::InFlight;
 use super::{Gate, Sender};
 use crate::domain::event::{Event, NoteKind, Outcome, Reply};
+use crate::domain::guard::Refusal;
+use crate::domain::session::Verdict;
 use crate::domain::text;
 use crate::wire::framing::INSPECTION_LIMIT;
 use crate::wire::json::Json;
@@ -35,7 +37,16 @@ impl Gate {
                 _ => return None,
             };
             let ask = Ask::of(&Request { id: Json::unchecked(b"null"), method, params });
-            Some(self.judge(&Ask { arguments: Json::unchecked(b"{}"), ..ask }, head.len()))
+            let flight = self.receive(&Ask { arguments: Json::unchecked(b"{}"), ..ask }, None, head.len());
+            Some(match self.judge(&flight) {
+                Verdict::Waits(reason) => {
+                    let sentence = Refusal::because(format_args!("it is too large to keep while the session is {reason}")).sentence;
+                    flight.end(Outcome::Refused, &sentence);
+                    Err(sentence)
+                }
+                Verdict::Refused(refusal) => Err(refusal.sentence),
+                Verdict::Accepted | Verdict::TooLate => Ok(flight),
+            })
         };
         Oversized {
             sender,
@@ -59,16 +70,14 @@ impl Gate {
                 (Message::Request(request), Some(judged)) => {
                     let address = ReturnAddress::of(&request, &Ask::of(&request));
                     match judged {
-                        Ok(flight) => {
-                            self.await_reply(sender, request.id, InFlight { address: Some(address), ..flight })
-                        }
+                        Ok(flight) => return self.await_reply(sender, request.id, InFlight { address: Some(address), ..flight }),
                         Err(sentence) => return Some(address.refusal(&sentence)),
                     }
                 }
                 (Message::Response(response), _) => {
                     let flight = self.state().pending.take(sender.peer(), response.id)?;
                     let reply = Reply::without_result(flight.call.id, Outcome::Uninspected, flight.micros());
-                    self.recorder.record(Event::Reply(Reply { size: size as u64, ..reply }));
+                    flight.recorder.record(Event::Reply(Reply { size: size as u64, ..reply }));
                 }
                 _ => {}
             }

@@ -1,10 +1,12 @@
 //! Requests that await their reply.
 
 use std::collections::{HashMap, VecDeque};
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::Sender;
 use crate::domain::event::{Call, Event, Outcome, Reply, Role};
+use crate::domain::guard;
 use crate::domain::id::Fingerprint;
 use crate::domain::traffic::Side;
 use crate::store::Recorder;
@@ -17,7 +19,10 @@ const MAX_IN_FLIGHT: usize = 10_000;
 /// Later rounds of one call count as iterations, so that a server cannot keep an agent going for ever.
 const MAX_INPUT_ROUNDS: u32 = 20;
 
+#[derive(Clone)]
 pub struct InFlight {
+    /// Of the session that it belongs to.
+    pub recorder: Arc<Recorder>,
     pub call: Call,
     pub since: Instant,
     /// How many requests for input came before it.
@@ -32,9 +37,22 @@ impl InFlight {
     }
 
     /// Records that it ended with no reply from its peer.
-    pub fn end(&self, recorder: &Recorder, outcome: Outcome, reason: &str) {
-        recorder.excerpt(self.call.id, Side::Response, self.call.tenant.as_ref(), reason);
-        recorder.record(Event::Reply(Reply::without_result(self.call.id, outcome, self.micros())));
+    pub fn end(&self, outcome: Outcome, reason: &str) {
+        self.excerpt(Side::Response, reason);
+        self.recorder.record(Event::Reply(Reply::without_result(self.call.id, outcome, self.micros())));
+    }
+
+    /// Records that its server has gone, and returns the answer for the client.
+    pub fn lose(&self, cause: &str) -> Option<Vec<u8>> {
+        let fence = self.recorder.read(guard::refuse_killed);
+        let sentence = fence.as_ref().map_or(cause, |refusal| &refusal.sentence);
+        self.end(Outcome::Lost, sentence);
+        self.address.as_ref().map(|address| if fence.is_some() { address.refusal(sentence) } else { address.failure(sentence) })
+    }
+
+    /// Write it before the record that it belongs to, so that whoever reads the record finds it.
+    pub fn excerpt(&self, side: Side, text: &str) {
+        self.recorder.excerpt(self.call.id, side, self.call.tenant.as_ref(), text);
     }
 }
 

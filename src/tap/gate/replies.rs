@@ -5,6 +5,7 @@ use super::{Gate, Onward, Sender};
 use crate::domain::event::{Event, Images, NoteKind, Outcome, Reply};
 use crate::domain::id;
 use crate::domain::traffic::Side;
+use crate::store::Recorder;
 use crate::wire::classify::classify;
 use crate::wire::json::{self, Edit, Json};
 use crate::wire::jsonrpc::Response;
@@ -25,11 +26,12 @@ impl Gate {
         let flight = self.state().pending.take(sender.peer(), response.id);
         let (Ok(body) | Err(body)) = response.body;
         // Even a reply that nobody awaits any longer may reach the model.
-        let (mut edits, images) = self.screen_images(sender, body, bytes);
+        let recorder = flight.as_ref().map_or_else(|| self.seats.own(), |flight| flight.recorder.clone());
+        let (mut edits, images) = self.screen_images(sender, &recorder, body, bytes);
         match flight {
             Some(flight) => {
                 if flight.call.name == "tools/list" && edits.is_empty() {
-                    edits.extend(self.learn_tools(body, bytes));
+                    edits.extend(self.learn_tools(&recorder, body, bytes));
                 }
                 self.record_reply(&flight, response, bytes, images);
             }
@@ -51,8 +53,8 @@ impl Gate {
             }
         };
         let lone_surrogate = json::has_lone_surrogate(body.bytes());
-        self.recorder.excerpt(call.id, Side::Response, call.tenant.as_ref(), &excerpt::shorten(body));
-        self.recorder.record(Event::Reply(Reply {
+        flight.excerpt(Side::Response, &excerpt::shorten(body));
+        flight.recorder.record(Event::Reply(Reply {
             id: call.id,
             outcome,
             micros,
@@ -65,8 +67,13 @@ impl Gate {
 
     pub(super) fn notify(&self, sender: Sender, method: &str, params: Json<'_>, bytes: &[u8]) -> Onward {
         let cancelled = params.get("requestId").filter(|_| method == "notifications/cancelled");
+        // The server never saw a request that is still waiting, so it need not hear of its end.
+        if let Some(flight) = cancelled.filter(|_| sender == Sender::Client).and_then(|id| self.waiting.evict(id)) {
+            flight.end(Outcome::Cancelled, &excerpt::shorten(params));
+            return Onward::Nothing;
+        }
         match cancelled.and_then(|id| self.state().pending.take(sender, id)) {
-            Some(flight) => flight.end(&self.recorder, Outcome::Cancelled, &excerpt::shorten(params)),
+            Some(flight) => flight.end(Outcome::Cancelled, &excerpt::shorten(params)),
             None if matches!(method, "notifications/progress" | "notifications/initialized") => {}
             None => self.note(
                 NoteKind::Notification,
@@ -74,10 +81,10 @@ impl Gate {
                 &format!("{} {}", id::name(method), excerpt::shorten(params)),
             ),
         }
-        edited(bytes, self.screen_images(sender, params, bytes).0)
+        edited(bytes, self.screen_images(sender, &self.seats.own(), params, bytes).0)
     }
 
-    fn learn_tools(&self, result: Json<'_>, bytes: &[u8]) -> Option<Edit> {
+    fn learn_tools(&self, recorder: &Recorder, result: Json<'_>, bytes: &[u8]) -> Option<Edit> {
         let mut state = self.state();
         for tool in mcp::listed_tools(result) {
             match tool.read_only {
@@ -85,15 +92,16 @@ impl Gate {
                 false => state.read_only_tools.remove(&id::name(&tool.name)),
             };
         }
-        let rules = self.retry.as_ref()?;
-        mcp::hide_tools(bytes, result, |tool| rules.refuse(&id::name(tool)).is_some())
+        drop(state);
+        let recovery = recorder.recovery.as_ref()?;
+        mcp::hide_tools(bytes, result, |tool| self.retry.refuse(recovery, &self.server, &id::name(tool)).is_some())
     }
 
-    fn screen_images(&self, sender: Sender, body: Json<'_>, bytes: &[u8]) -> (Vec<Edit>, Option<Images>) {
+    fn screen_images(&self, sender: Sender, recorder: &Recorder, body: Json<'_>, bytes: &[u8]) -> (Vec<Edit>, Option<Images>) {
         let mut images = if sender == Sender::Server { media::blocks(body) } else { Vec::new() };
         images.retain(|block| block.is_image);
         let Some(largest) = images.iter().max_by_key(|image| image.base64_bytes()) else { return (Vec::new(), None) };
-        let stripped = images.iter().filter(|_| self.retry.is_some());
+        let stripped = images.iter().filter(|_| recorder.recovery.is_some());
         let edits: Vec<Edit> =
             stripped.map(|image| (image.json.span_in(bytes), image.replaced_by(super::retry::IMAGE_REMOVED))).collect();
         let seen = Images {

@@ -1,89 +1,114 @@
-//! Requests: each is recorded, and the client's are admitted or refused.
+//! Requests: each is recorded, and the client's are admitted, refused or made to wait.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use super::pending::InFlight;
-use super::{Gate, Sender};
+use super::{Gate, Onward, Passage, Sender};
 use crate::domain::event::{Call, Event, NoteKind, Outcome, Role};
+use crate::domain::guard::Refusal;
 use crate::domain::id;
 use crate::domain::session::Verdict;
 use crate::domain::traffic::Side;
+use crate::store::Recorder;
 use crate::wire::json::Json;
-use crate::wire::jsonrpc::Request;
+use crate::wire::jsonrpc::{Message, Request};
 use crate::wire::mcp::{Ask, ReturnAddress};
 use crate::wire::{excerpt, mask};
 
 impl Gate {
-    /// The error is the answer to send in the server's place.
-    pub(super) fn admit(&self, request: &Request<'_>, size: usize) -> Result<(), Vec<u8>> {
+    pub(super) fn admit(&self, request: &Request<'_>, bytes: &[u8]) -> Passage {
         let ask = Ask::of(request);
         let address = ReturnAddress::of(request, &ask);
-        match self.judge(&ask, size) {
-            Ok(flight) => {
-                self.await_reply(Sender::Client, request.id, InFlight { address: Some(address), ..flight });
-                Ok(())
-            }
-            Err(sentence) => Err(address.refusal(&sentence)),
+        let flight = self.receive(&ask, Some(address.clone()), bytes.len());
+        // A call must not overtake those of its session that have waited.
+        let verdict = if self.waiting.has_queue_for(&flight) { Verdict::Waits(String::new()) } else { self.judge(&flight) };
+        match verdict {
+            Verdict::Waits(_) => self.park(flight, request.id, bytes),
+            Verdict::Refused(refusal) => Passage::answered(address.refusal(&refusal.sentence)),
+            Verdict::Accepted | Verdict::TooLate => self.await_reply(Sender::Client, request.id, flight).map(Passage::answered).unwrap_or_default(),
         }
     }
 
-    /// Records the request, and lets the journal's order decide. The error is the reason for a refusal.
-    pub(super) fn judge(&self, ask: &Ask<'_>, size: usize) -> Result<InFlight, String> {
-        let mut call = self.describe(ask, size);
-        let round = ask.has_input.then(|| self.state().pending.take_input_round(&call)).flatten();
-        if round.is_some() && call.role == Role::Tool {
-            call.role = Role::Continuation;
+    /// Finds the request's session, and stores its arguments.
+    pub(super) fn receive(&self, ask: &Ask<'_>, address: Option<ReturnAddress>, size: usize) -> InFlight {
+        let mut flight = self.describe(self.seats.for_request(ask.job().as_deref(), ask.meta), ask, size);
+        let round = ask.has_input.then(|| self.state().pending.take_input_round(&flight.call)).flatten();
+        if round.is_some() && flight.call.role == Role::Tool {
+            flight.call.role = Role::Continuation;
         }
-        let bar = self.retry.as_ref().filter(|_| call.role.is_tool()).and_then(|rules| rules.refuse(&call.name));
-        call.barred = bar.is_some();
+        flight.excerpt(Side::Request, &excerpt::shorten(ask.arguments));
+        InFlight { round: round.unwrap_or(0), address, ..flight }
+    }
 
-        let verdict = self.record_call(&call, ask.arguments);
-        let flight = InFlight { call, since: Instant::now(), round: round.unwrap_or(0), address: None };
-        let Verdict::Refused(refusal) = verdict else { return Ok(flight) };
-        let sentence = bar.unwrap_or(refusal).sentence;
-        flight.end(&self.recorder, Outcome::Refused, &sentence);
-        Err(sentence)
+    /// Records the request, and lets the journal's order decide. A refusal is recorded too.
+    pub(super) fn judge(&self, flight: &InFlight) -> Verdict {
+        let bar = self.bar(flight);
+        let verdict = flight.recorder.record(Event::Call(Call { barred: bar.is_some(), ..flight.call.clone() }));
+        let Verdict::Refused(refusal) = verdict else { return verdict };
+        let refusal = bar.unwrap_or(refusal);
+        flight.end(Outcome::Refused, &refusal.sentence);
+        Verdict::Refused(refusal)
+    }
+
+    /// A reason to refuse that only this tap can know.
+    fn bar(&self, flight: &InFlight) -> Option<Refusal> {
+        let recovery = flight.recorder.recovery.as_ref().filter(|_| flight.call.role.is_tool())?;
+        self.retry.refuse(recovery, &self.server, &flight.call.name)
     }
 
     pub(super) fn record_server_request(&self, request: &Request<'_>, size: usize) {
-        let call =
-            Call { role: Role::FromServer, name: id::name(&request.method), ..self.describe(&Ask::of(request), size) };
-        self.record_call(&call, request.params);
-        self.await_reply(Sender::Server, request.id, InFlight { call, since: Instant::now(), round: 0, address: None });
+        let ask = Ask { role: Role::FromServer, name: request.method.clone(), ..Ask::of(request) };
+        let flight = self.describe(self.seats.own(), &ask, size);
+        flight.excerpt(Side::Request, &excerpt::shorten(request.params));
+        flight.recorder.record(Event::Call(flight.call.clone()));
+        self.await_reply(Sender::Server, request.id, flight);
     }
 
-    fn describe(&self, ask: &Ask<'_>, size: usize) -> Call {
+    fn describe(&self, recorder: Arc<Recorder>, ask: &Ask<'_>, size: usize) -> InFlight {
         let name = id::name(&ask.name);
-        let configured = self.recorder.context.config.servers.get(&self.server);
+        let configured = self.seats.context.config.servers.get(&self.server);
         let is_read_only = || {
-            self.state().read_only_tools.contains(&name)
-                || configured.is_some_and(|server| server.read_only_tools.matches(&self.server, &name))
+            self.state().read_only_tools.contains(&name) || configured.is_some_and(|server| server.read_only_tools.matches(&self.server, &name))
         };
-        Call {
-            id: self.recorder.next_entry(),
+        let call = Call {
+            id: recorder.next_entry(),
             server: self.server.clone(),
             role: ask.role,
             size: size as u64,
             arguments: mask::canonical(ask.arguments),
             tenant: ask.tenant(),
             read_only: ask.role.is_tool() && is_read_only(),
-            barred: false,
             name,
+            ..Call::default()
+        };
+        InFlight { recorder, call, since: Instant::now(), round: 0, address: None }
+    }
+
+    /// Returns the answer for the client, if the server has already gone.
+    pub(super) fn await_reply(&self, sender: Sender, id: Json<'_>, flight: InFlight) -> Option<Vec<u8>> {
+        let mut state = self.state();
+        if let Some(cause) = &state.closed {
+            return flight.lose(cause);
         }
-    }
-
-    /// The excerpt goes first, so that whoever reads the record finds it.
-    fn record_call(&self, call: &Call, arguments: Json<'_>) -> Verdict {
-        self.recorder.excerpt(call.id, Side::Request, call.tenant.as_ref(), &excerpt::shorten(arguments));
-        self.recorder.record(Event::Call(call.clone()))
-    }
-
-    pub(super) fn await_reply(&self, sender: Sender, id: Json<'_>, flight: InFlight) {
-        let is_duplicate = self.state().pending.insert(sender, id, flight);
+        let is_duplicate = state.pending.insert(sender, id, flight);
+        drop(state);
         if is_duplicate {
-            let text =
-                format!("duplicate request id {}: it is already in flight, so replies may cross", excerpt::shorten(id));
+            let text = format!("duplicate request id {}: it is already in flight, so replies may cross", excerpt::shorten(id));
             self.note(NoteKind::Irregular, 0, &text);
         }
+        None
+    }
+
+    /// For a session in which nothing may pass unseen, after an inspector has failed.
+    pub(super) fn refuse_uninspected(&self, bytes: &[u8]) -> Passage {
+        let answer = self.contained(|| match Message::parse(Json::unchecked(bytes))? {
+            Message::Request(request) => {
+                let refusal = Refusal::because("it could not be inspected, and this session lets nothing pass unseen");
+                Some(ReturnAddress::of(&request, &Ask::of(&request)).refusal(&refusal.sentence))
+            }
+            _ => None,
+        });
+        Passage { answer: answer.flatten(), ..Passage::onward(Onward::Nothing) }
     }
 }

@@ -1,5 +1,7 @@
 //! What a recovered session may not use.
 
+use std::sync::{Mutex, PoisonError};
+
 use crate::config::ToolPatterns;
 use crate::domain::event::{Recovery, Without};
 use crate::domain::guard::Refusal;
@@ -7,34 +9,19 @@ use crate::domain::id::Name;
 
 pub const IMAGE_REMOVED: &str = "[mcpops removed an image here, because this session is a retry without images. Have the tool save it to a file instead.]";
 
-pub struct RetryRules {
-    server: Name,
-    without: Without,
-    seen: Vec<Name>,
-    patterns: ToolPatterns,
-}
+/// Keeps the last session's patterns compiled.
+#[derive(Default)]
+pub struct RetryRules(Mutex<ToolPatterns>);
 
 impl RetryRules {
-    pub fn new(recovery: Recovery, server: &Name) -> RetryRules {
-        RetryRules {
-            server: server.clone(),
-            without: recovery.without,
-            seen: recovery
-                .image_tools
-                .into_iter()
-                .filter(|tool| tool.server == *server)
-                .map(|tool| tool.tool)
-                .collect(),
-            patterns: ToolPatterns::new(recovery.image_tool_patterns),
+    pub fn refuse(&self, recovery: &Recovery, server: &Name, tool: &Name) -> Option<Refusal> {
+        let mut patterns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if patterns.patterns != recovery.image_tool_patterns {
+            *patterns = ToolPatterns::new(recovery.image_tool_patterns.clone());
         }
-    }
-
-    pub fn refuse(&self, tool: &Name) -> Option<Refusal> {
-        let is_barred =
-            self.without == Without::Mcp || self.seen.contains(tool) || self.patterns.matches(&self.server, tool);
-        let without = self.without.in_words();
-        is_barred.then(|| {
-            Refusal::because(format_args!("this session is a retry {without}, so finish the task without {tool}"))
-        })
+        let was_seen = recovery.image_tools.iter().any(|seen| (&seen.server, &seen.tool) == (server, tool));
+        let is_barred = recovery.without == Without::Mcp || was_seen || patterns.matches(server, tool);
+        let without = recovery.without.in_words();
+        is_barred.then(|| Refusal::because(format_args!("this session is a retry {without}, so finish the task without {tool}")))
     }
 }

@@ -1,0 +1,21 @@
+//! What an operator has put in a session's way, short of a kill.
+
+use super::Refusal;
+use crate::domain::event::Call;
+use crate::domain::session::Session;
+
+/// What a tool call must wait for. Listings and pings go on, so that the host keeps its connection.
+pub fn delay_call(session: &Session, call: &Call) -> Option<String> {
+    (call.role.is_tool() && !call.barred).then(|| delay_model_request(session))?
+}
+
+pub fn delay_model_request(session: &Session) -> Option<String> {
+    let (_, by) = session.held.as_ref().filter(|_| session.killed.is_none())?;
+    Some(format!("held by {} until it is released", by.by()))
+}
+
+pub fn refuse_blocked(session: &Session, call: &Call) -> Option<Refusal> {
+    let names_call = |tool: &str| tool == call.name || tool.split_once('/') == Some((&call.server, &call.name));
+    let is_blocked = session.blocked.iter().any(|tool| names_call(tool));
+    is_blocked.then(|| Refusal::because(format_args!("an operator has blocked {}, so go on without it", call.name)))
+}

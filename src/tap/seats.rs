@@ -1,0 +1,257 @@
+//! The sessions that one tap or meter takes part in: its own, and the jobs that requests name.
+//!
+//! Its own session can change under it, as when a host clears its conversation. A job shares the tap with others,
+//! so it is stopped only by refusing its calls.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use crate::domain::event::{Event, Identity, Link, Opening, Tap};
+use crate::domain::id::{Fingerprint, Name, ProcessId, SessionId};
+use crate::domain::session::Session;
+use crate::host::{self, Scribe};
+use crate::process::{self, Process};
+use crate::store::{Context, OpenError, Recorder, Reuse, clock};
+use crate::wire::json::Json;
+
+/// Each holds open files. A job that is let go keeps its counts, and is joined again at its next request.
+const MAX_OPEN_JOBS: usize = 200;
+const TRANSCRIPT_PACE: Duration = Duration::from_secs(1);
+
+pub struct Seats {
+    pub context: Context,
+    server: Name,
+    /// What a session starts with when we are the one to open it.
+    opening: Opening,
+    /// Set for a known host that says, outside its requests, which conversation it is in.
+    known_host: Option<Process>,
+    /// Absent when several sessions share it.
+    host: Option<ProcessId>,
+    state: Mutex<State>,
+    scribe: Mutex<(Scribe, Option<Instant>)>,
+}
+
+struct State {
+    own: Arc<Recorder>,
+    link: Option<Link>,
+    server_process: Option<ProcessId>,
+    is_shared: bool,
+    jobs: HashMap<SessionId, (Arc<Recorder>, Instant)>,
+}
+
+impl Seats {
+    /// With no `id`, the host's own id is used, or else a guess.
+    pub fn for_tap(context: Context, server: Name, host: Option<Process>, id: Option<SessionId>, opening: Opening) -> Result<Seats, OpenError> {
+        let kind = host.as_ref().and_then(host::of_process);
+        // Such a host may be a daemon that serves several terminals, so it never names a session or keeps one alive.
+        let is_provisional = kind.is_some_and(|kind| kind.names_session_in_requests());
+        let host = host.filter(|_| !is_provisional);
+        let link = host.as_ref().and_then(|host| host::identify(host, opening.directory.as_deref()));
+        let (id, identity) = match (id, &link, &host) {
+            (Some(id), ..) => (id, opening.identity),
+            (None, Some(link), _) => (link.conversation.clone(), Identity::Host),
+            (None, None, Some(host)) => (SessionId::derived(&host.name, &format!("-{}", host.id.pid)), Identity::Ancestor),
+            (None, None, None) => (SessionId::derived(&server, &format!("-{}", std::process::id())), Identity::Ancestor),
+        };
+        let host_id = host.as_ref().filter(|_| identity != Identity::Run).map(|host| host.id);
+        let first = Opening { identity, is_provisional: is_provisional && identity == Identity::Ancestor, ..opening.clone() };
+        let own = sit(&context, &id, first, tap(&server, host_id, false))?;
+        let seats = Seats::new(own, server, opening, host.filter(|_| kind.is_some()), host_id);
+        link.into_iter().for_each(|link| _ = seats.follow(link));
+        Ok(seats)
+    }
+
+    /// For the meter of a `run`, whose jobs take the run's limits.
+    pub fn for_meter(run: Arc<Recorder>) -> Seats {
+        let opening = run.read(|session| Opening { supervisor: None, ..session.opening.clone() });
+        Seats::new(run, Name::const_new("model"), opening, None, None)
+    }
+
+    fn new(own: Arc<Recorder>, server: Name, opening: Opening, known_host: Option<Process>, host: Option<ProcessId>) -> Seats {
+        let context = own.context.clone();
+        let state = Mutex::new(State { own, link: None, server_process: None, is_shared: false, jobs: HashMap::new() });
+        Seats { context, server, opening, known_host, host, state, scribe: Mutex::default() }
+    }
+
+    /// The session that the server's process belongs to.
+    pub fn own(&self) -> Arc<Recorder> {
+        self.state().own.clone()
+    }
+
+    /// The session of one request, from the job that it names and from its `_meta`.
+    pub fn for_request(&self, job: Option<&str>, meta: Json<'_>) -> Arc<Recorder> {
+        if let Some(job) = job.filter(|job| !job.is_empty()) {
+            let id = job.parse().unwrap_or_else(|_| SessionId::derived(job, &format!("-{:08x}", Fingerprint::of(job).0 >> 32)));
+            return self.job(&id, Identity::Job);
+        }
+        let own = match host::link_from_meta(meta).or_else(|| self.current_conversation()) {
+            Some(link) => self.follow(link),
+            None => self.own(),
+        };
+        if self.state().link.is_some() && own.read(|session| session.policy().max_cost.is_some()) {
+            self.transcribe(&own, Duration::ZERO);
+        }
+        own
+    }
+
+    fn current_conversation(&self) -> Option<Link> {
+        host::identify(self.known_host.as_ref()?, self.opening.directory.as_deref())
+    }
+
+    /// Ties a conversation to the session that was named for it, or else moves to the conversation's own session.
+    fn follow(&self, link: Link) -> Arc<Recorder> {
+        let mut state = self.state();
+        if state.link.as_ref().is_some_and(|known| known.conversation == link.conversation) {
+            return state.own.clone();
+        }
+        let is_named = self.opening.identity != Identity::Ancestor;
+        if !is_named && state.link.is_some() && self.known_host.is_none() {
+            // The requests of a second conversation are a job like any other.
+            drop(state);
+            return linked(self.job(&link.conversation, Identity::Host), link);
+        }
+        if !is_named && state.own.dir.id != link.conversation {
+            let opening = Opening { identity: Identity::Host, ..self.opening.clone() };
+            let Ok(next) = sit(&self.context, &link.conversation, opening, tap(&self.server, self.host, state.is_shared)) else { return state.own.clone() };
+            let previous = std::mem::replace(&mut state.own, next);
+            if let Some(server) = state.server_process {
+                previous.record(Event::ServerStopped(server));
+                state.own.record(Event::ServerStarted(server));
+            }
+            self.transcribe(&previous, Duration::ZERO);
+            previous.record(Event::TapMoved(previous.writer()));
+            previous.leave();
+            *self.scribe.lock().unwrap_or_else(PoisonError::into_inner) = Default::default();
+        }
+        // A named session takes only what was said since it began, as its conversation may be an old one.
+        let since = state.own.read(|session| session.opened_at).filter(|_| is_named).unwrap_or(link.since);
+        state.link = Some(link.clone());
+        linked(state.own.clone(), Link { since, ..link })
+    }
+
+    fn job(&self, id: &SessionId, identity: Identity) -> Arc<Recorder> {
+        let mut state = self.state();
+        if state.own.dir.id == *id {
+            return state.own.clone();
+        }
+        if !std::mem::replace(&mut state.is_shared, true) {
+            state.own.record(Event::TapShared(state.own.writer()));
+            state.server_process.take().into_iter().for_each(|server| _ = state.own.record(Event::ServerStopped(server)));
+        }
+        let is_over = |job: &Recorder| job.read(|session| session.ended.is_some().then_some(session.killed.is_none())).is_some_and(|ended_well| ended_well || job.is_replaced());
+        let job = match state.jobs.remove(id).filter(|(job, _)| !is_over(job)) {
+            Some((job, _)) => job,
+            None => {
+                let opening = Opening { identity, ..self.opening.clone() };
+                let Ok(job) = sit(&self.context, id, opening, tap(&self.server, None, true)) else { return state.own.clone() };
+                job
+            }
+        };
+        if state.jobs.len() >= MAX_OPEN_JOBS {
+            let oldest = state.jobs.values().filter(|(job, _)| Arc::strong_count(job) == 1).map(|(_, used)| *used).min();
+            state.jobs.extract_if(|_, (_, used)| Some(*used) == oldest).for_each(|(_, (job, _))| stand_up(&job));
+        }
+        state.jobs.insert(id.clone(), (job.clone(), Instant::now()));
+        job
+    }
+
+    /// Whether our own session is killed, and no other needs the server.
+    pub fn must_stop_server(&self) -> bool {
+        let state = self.state();
+        !state.is_shared && state.own.read(|session| session.killed.is_some())
+    }
+
+    pub fn server_started(&self, server: ProcessId) {
+        let mut state = self.state();
+        state.server_process = Some(server);
+        state.own.record(Event::ServerStarted(server));
+    }
+
+    pub fn server_stopped(&self) {
+        let mut state = self.state();
+        if let Some(server) = state.server_process.take() {
+            state.own.record(Event::ServerStopped(server));
+        }
+    }
+
+    /// Runs every session's timers, and ends idle jobs. Returns warnings for the operator, each once.
+    pub fn tick(&self) -> Vec<String> {
+        let own = self.own();
+        if self.known_host.is_some() || self.state().link.is_some() {
+            self.transcribe(&own, TRANSCRIPT_PACE);
+        }
+        self.current_conversation().into_iter().for_each(|link| _ = self.follow(link));
+        own.tick().into_iter().chain(self.tick_jobs()).collect()
+    }
+
+    pub fn tick_jobs(&self) -> Vec<String> {
+        let is_idle = |session: &Session| {
+            let is_quiet = session.pending.is_empty() && session.waiting.is_empty();
+            is_quiet && clock::now().since(session.active_at) >= session.policy().idle_gap()
+        };
+        let mut state = self.state();
+        state.jobs.extract_if(|_, (job, _)| job.read(is_idle)).for_each(|(_, (job, _))| stand_up(&job));
+        state.jobs.values().filter_map(|(job, _)| job.tick()).collect()
+    }
+
+    /// With no supervisor, the session's first tap that still runs copies its transcript.
+    fn transcribe(&self, own: &Recorder, pace: Duration) {
+        let (scribe, copied_at) = &mut *self.scribe.lock().unwrap_or_else(PoisonError::into_inner);
+        let is_our_job = |session: &Session| {
+            let mut earlier = session.taps.iter().take_while(|tap| tap.writer != own.writer());
+            pace.is_zero() || session.opening.supervisor.is_none() && !earlier.any(|tap| process::is_alive(tap.process))
+        };
+        if copied_at.is_none_or(|at| at.elapsed() >= pace) {
+            *copied_at = Some(Instant::now());
+            if own.read(is_our_job) {
+                scribe.copy(own);
+            }
+        }
+    }
+
+    pub fn leave(&self) {
+        let own = self.own();
+        if own.read(|session| session.opening.supervisor.is_none()) {
+            self.transcribe(&own, Duration::ZERO);
+        }
+        stand_up(&own);
+        self.leave_jobs();
+    }
+
+    pub fn leave_jobs(&self) {
+        self.state().jobs.drain().for_each(|(_, (job, _))| stand_up(&job));
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+fn tap(server: &Name, host: Option<ProcessId>, is_shared: bool) -> Tap {
+    Tap { writer: Recorder::new_writer(), server: server.clone(), process: process::current(), host, is_shared }
+}
+
+/// A run and a conversation are what they are; any other id may have been used before, by something else.
+fn sit(context: &Context, id: &SessionId, opening: Opening, tap: Tap) -> Result<Arc<Recorder>, OpenError> {
+    let reuse = match opening.identity {
+        Identity::Run => Reuse::Always,
+        Identity::Host => Reuse::Resuming,
+        Identity::Job | Identity::Explicit | Identity::Ancestor => Reuse::WhileLive,
+    };
+    Recorder::open(context, id, opening, reuse, Some(tap)).map(Arc::new)
+}
+
+fn stand_up(recorder: &Recorder) {
+    recorder.checkpoint();
+    recorder.record(Event::TapLeft(recorder.writer()));
+    recorder.leave();
+}
+
+fn linked(recorder: Arc<Recorder>, link: Link) -> Arc<Recorder> {
+    let event = Event::Linked(link);
+    if recorder.read(|session| session.is_news(&event)) {
+        recorder.record(event);
+    }
+    recorder
+}
