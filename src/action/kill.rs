@@ -26,7 +26,7 @@ fn tree(state: &StateDir, session: &Session) -> Tree {
     let taps = session.own_taps();
     let mut roots: BTreeSet<ProcessId> = session.servers.clone();
     if session.opening.supervisor.is_some() {
-        roots.extend(session.agent.into_iter().chain(taps));
+        roots.extend(session.agent.into_iter().chain(taps).chain(session.adopted.iter().copied()));
         roots.extend(session.ended.iter().flat_map(|(_, ending)| &ending.survivors));
     }
     roots.extend(lost_keepers(session).flat_map(|keeper| census::of(state, keeper)));
@@ -111,7 +111,7 @@ pub fn carry_out(recorder: &Recorder, by: Actor) -> Outcome {
     if is_supervised && recorder.read(|session| session.ended.is_none() && keepers(session).is_empty()) {
         recorder.record(Event::Ended(Ending {
             status: None,
-            survivors: survivors.iter().map(|process| process.id).collect(),
+            survivors: survivors.iter().map(|process| process.id).collect(), goal_met: None,
         }));
     }
     recorder.leave();

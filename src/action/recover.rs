@@ -6,14 +6,15 @@ use std::time::Duration;
 use anyhow::{Context as _, bail, ensure};
 
 use super::{Target, kill, wait_until};
-use crate::domain::event::{Event, Actor, RecoveryRequest, Without};
+use crate::domain::event::{Actor, Without};
 use crate::domain::id::{Fingerprint, SessionId};
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Request, items};
-use crate::domain::session::{Session, Verdict};
+use crate::domain::session::Session;
 use crate::process;
 use crate::store::launch::{Attempt, Launch, Stdin};
 use crate::store::{Context, Recorder, SessionDir, files};
 use crate::supervise::prior_work::PriorWork;
+use crate::supervise::retry;
 
 const MAX_LISTED: usize = 20;
 const START_PATIENCE: Duration = Duration::from_secs(20);
@@ -123,12 +124,11 @@ pub fn run(
 ) -> anyhow::Result<Outcome> {
     let target = Target::load(context, id)?;
     let recorder = Recorder::attach(context, id)?;
-    let retry = context.state.session(&context.state.unused_id(id.as_str(), "-retry"));
     if let Some(task) = task {
         files::replace(&attempt(&target).task(), task.as_bytes()).context("cannot hand over the task")?;
     }
-    let verdict = recorder.record(Event::RecoveryRequested(RecoveryRequest { session: retry.id.clone(), without }));
-    ensure!(verdict == Verdict::Accepted, "someone else has just recovered {id}");
+    let retry = retry::request(&recorder, without).with_context(|| format!("someone else has just recovered {id}"))?;
+    let retry = context.state.session(&retry);
     ensure!(recorder.is_written(), "cannot write the journal of {id}, so nothing was started");
 
     let mut lines = Vec::new();
@@ -175,7 +175,8 @@ fn start_detached(context: &Context, target: &Target, retry: &SessionDir) -> any
     if let Some(config) = opening.config.as_deref().filter(|config| config.exists()).or(context.config_path()) {
         command.arg("--config").arg(config);
     }
-    command.args(["run", "--retry-of", target.dir.id.as_str(), "--"]).args(&launch.command);
+    command.args(["run", "--retry-of", target.dir.id.as_str()]);
+    command.args(launch.done_when.iter().map(|goal| format!("--done-when={goal}"))).arg("--").args(&launch.command);
     command.current_dir(opening.directory.as_deref().context("no working directory")?);
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
     let mut child = process::detach(&mut command).spawn().context("cannot start the retry")?;

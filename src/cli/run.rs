@@ -8,6 +8,7 @@ use super::{Globals, output};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::money::Usd;
 use crate::domain::policy::{Policy, Response};
+use crate::host;
 use crate::process::Terminal;
 use crate::store::Context;
 use crate::supervise::{self, Job};
@@ -34,6 +35,15 @@ pub struct Args {
     /// Relay the model API through a loopback meter, to count tokens and errors
     #[arg(long, value_enum, default_value_t = Meter::Auto)]
     meter: Meter,
+    /// Retry once without image tools, if the agent ends stuck
+    #[arg(long)]
+    auto_recover: bool,
+    /// Brief the agent with this session's last checkpoint and what it had done
+    #[arg(long, value_name = "SESSION")]
+    resume: Option<SessionId>,
+    /// A shell command, tried at each checkpoint and at exit; the run is done when it passes
+    #[arg(long, value_name = "CMD")]
+    done_when: Option<String>,
     /// How `recover` starts a retry whose first supervisor has gone
     #[arg(long, hide = true)]
     retry_of: Option<SessionId>,
@@ -44,6 +54,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Meter {
+    /// On, except for hosts whose transcript gives both cost and errors
     Auto,
     On,
     Off,
@@ -52,19 +63,30 @@ enum Meter {
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let context = globals.context()?;
     let job = match &args.retry_of {
-        Some(original) => Job::retry_of(&context, original, args.command)?,
-        None => Job {
-            policy: policy(&args, &context)?,
-            id: args.session.unwrap_or_else(|| fresh_id(&context, &args.command[0])),
-            tenant: args.tenant,
-            metered: args.meter != Meter::Off,
-            command: args.command,
-            recovery: None,
-            brief: None,
-            task: None,
-        },
+        Some(original) => Job::retry_of(&context, original, args.command, args.done_when)?,
+        None => new_job(args, &context)?,
     };
     Ok(super::exit_code(supervise::run(&context, job, &output::note)?))
+}
+
+fn new_job(args: Args, context: &Context) -> anyhow::Result<Job> {
+    let has_full_transcript = host::of_command(&args.command).is_some_and(|host| host.transcript_has_errors());
+    let job = Job {
+        policy: policy(&args, context)?,
+        id: args.session.unwrap_or_else(|| fresh_id(context, &args.command[0])),
+        tenant: args.tenant,
+        metered: args.meter == Meter::On || args.meter == Meter::Auto && !has_full_transcript,
+        command: args.command,
+        recovery: None,
+        brief: None,
+        done_when: args.done_when,
+        auto_recover: args.auto_recover,
+        task: None,
+    };
+    match &args.resume {
+        Some(earlier) => job.resuming(context, earlier),
+        None => Ok(job),
+    }
 }
 
 fn policy(args: &Args, context: &Context) -> anyhow::Result<Policy> {

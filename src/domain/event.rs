@@ -36,6 +36,8 @@ pub enum Event {
     /// The first one wins.
     Opened(Box<Opening>),
     AgentStarted(ProcessId),
+    /// An orphan that became the supervisor's child, kept so that it can be found if the supervisor dies.
+    Adopted(ProcessId),
     TapJoined(Tap),
     /// Kept so that the server can be found if its tap dies first.
     ServerStarted(ProcessId),
@@ -375,6 +377,8 @@ pub struct Ending {
     /// As a shell reports it: 128 plus the number for a signal.
     pub status: Option<i32>,
     pub survivors: Vec<ProcessId>,
+    /// Set when the run had a `--done-when`.
+    pub goal_met: Option<bool>,
 }
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {

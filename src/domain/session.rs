@@ -51,6 +51,7 @@ pub struct Session {
     pub opened_at: Option<Time>,
     pub active_at: Time,
     pub agent: Option<ProcessId>,
+    pub adopted: BTreeSet<ProcessId>,
     pub taps: Vec<Tap>,
     pub hosts: BTreeSet<ProcessId>,
     pub servers: BTreeSet<ProcessId>,
@@ -98,9 +99,10 @@ impl Session {
         self.detections.iter().any(|(_, known)| known.is_same_fault(fault))
     }
 
-    /// False for what a transcript tells of, when it is known already or another source knows it better.
+    /// False for what may be reported again and again, when it is known already or another source knows it better.
     pub fn is_news(&self, event: &Event) -> bool {
         match event {
+            Event::Adopted(orphan) => self.agent != Some(*orphan) && !self.adopted.contains(orphan),
             Event::Linked(link) => !self.links.iter().any(|known| known.conversation == link.conversation),
             Event::Observed(observed) => self.sources.is_new_call(&observed.0),
             Event::Turn(turn) => turn.source == Source::Meter || self.spend.is_news(turn),
@@ -124,6 +126,7 @@ impl Session {
                 self.active_at = at;
             }
             Event::AgentStarted(agent) => self.agent = Some(*agent),
+            Event::Adopted(orphan) => _ = self.adopted.insert(*orphan),
             Event::TapJoined(tap) => {
                 self.hosts.extend(tap.host);
                 self.taps.push(tap.clone());

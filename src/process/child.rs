@@ -1,10 +1,11 @@
 //! Starting children, and learning what became of them.
 
+use std::collections::HashMap;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
-use rustix::process::WaitOptions;
+use rustix::process::{Pid, WaitOptions, WaitStatus};
 
 use super::platform;
 use crate::domain::text::printable;
@@ -27,16 +28,18 @@ impl Change {
     }
 }
 
-/// Reaps every child that has ended, adopted orphans included, and returns the latest change of one.
+/// Reaps every child that has ended, adopted orphans included, and returns what became of each by its pid.
+pub fn reap_all() -> HashMap<u32, Change> {
+    let changes = std::iter::from_fn(|| rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED).ok()?);
+    let describe = |(pid, status): (Pid, WaitStatus)| {
+        let ended = status.exit_status().map(Change::Exited).or(status.terminating_signal().map(Change::Signalled));
+        (pid.as_raw_nonzero().get().unsigned_abs(), ended.unwrap_or(Change::Stopped))
+    };
+    changes.map(describe).collect()
+}
+
 pub fn reap(watched: u32) -> Option<Change> {
-    let mut change = None;
-    while let Ok(Some((pid, status))) = rustix::process::wait(WaitOptions::NOHANG | WaitOptions::UNTRACED) {
-        if Some(pid) == super::pid(watched) {
-            let ended = status.exit_status().map(Change::Exited).or(status.terminating_signal().map(Change::Signalled));
-            change = Some(ended.unwrap_or(Change::Stopped));
-        }
-    }
-    change
+    reap_all().remove(&watched)
 }
 
 /// The child is killed when the thread that spawns it ends.

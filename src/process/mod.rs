@@ -13,7 +13,7 @@ mod tree;
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod platform;
 
-pub use child::{Change, detach, die_with_parent, reap, spawn_error};
+pub use child::{Change, detach, die_with_parent, reap, reap_all, spawn_error};
 pub use filesystem::network_filesystem;
 pub use platform::{arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at};
 pub use role::{host_among, is_launcher};

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::lines::{self, Cursor};
 use super::{StateDir, clock, files};
-use crate::domain::id::{self, Name};
+use crate::domain::id::{self, Name, SessionId};
 use crate::domain::time::{Time, rfc3339};
 use crate::process;
 use crate::wire::excerpt;
@@ -63,6 +63,10 @@ impl Entry {
             reason: reason.map(|reason| excerpt::of_text(reason).into_owned()),
             detail: detail.to_owned(),
         }
+    }
+
+    pub fn of_guard(guard: &str, action: &str, session: &SessionId, reason: Option<&str>, detail: &str) -> Entry {
+        Entry { guard: Some(guard.into()), ..Entry::intent(action, session.as_str(), reason, detail) }
     }
 
     pub fn outcome(&self, succeeded: bool, detail: &str) -> Entry {

@@ -15,6 +15,7 @@ use crate::domain::id::TenantId;
 pub struct Launch {
     /// With secrets masked.
     pub command: Vec<String>,
+    pub done_when: Option<String>,
     /// False when masking or decoding changed the command, so that it cannot be run from here.
     pub is_exact: bool,
     /// The names only.
@@ -51,9 +52,14 @@ impl Attempt {
         self.0.join("launch.json")
     }
 
-    /// The instructions for its retry.
+    /// What it was told of the attempt before it.
     pub fn brief(&self) -> PathBuf {
         self.0.join("brief.txt")
+    }
+
+    /// What an operator wants its retry to be told.
+    pub fn instructions(&self) -> PathBuf {
+        self.0.join("instructions.txt")
     }
 
     /// What its retry reads on stdin. It is deleted once open.

@@ -116,6 +116,13 @@ impl Recorder {
         verdict
     }
 
+    /// Keeps the journal free of what it already says.
+    pub fn record_if_news(&self, event: Event) {
+        if self.read(|session| session.is_news(&event)) {
+            self.record(event);
+        }
+    }
+
     /// Stores the text, redacted and bounded, under the given tenant or else the session's.
     pub fn excerpt(&self, entry: EntryId, side: Side, tenant: Option<&TenantId>, text: &str) {
         let inner = &mut *self.lock();
@@ -202,8 +209,7 @@ impl Recorder {
     fn audit_guard_kill(&self, session: &Session, kind: Kind) {
         let cause =
             session.detections.iter().rfind(|(_, fault)| fault.kind == kind).map(|(_, fault)| fault.message.as_str());
-        let intent = audit::Entry::intent("kill", self.dir.id.as_str(), cause, "a guard fenced the session");
-        _ = audit::Entry { guard: Some(kind.as_str().into()), ..intent }.append(&self.context.state);
+        _ = audit::Entry::of_guard(kind.as_str(), "kill", &self.dir.id, cause, "a guard fenced the session").append(&self.context.state);
     }
 }
 
@@ -222,6 +228,9 @@ impl Inner {
         if matches!(record.event, Event::Killed(_)) {
             let taps = self.session.taps.iter().map(|tap| tap.process);
             self.session.opening.supervisor.into_iter().chain(taps).for_each(process::nudge);
+        }
+        if matches!(record.event, Event::Checkpoint(_)) {
+            self.session.opening.supervisor.into_iter().for_each(process::nudge);
         }
         verdict
     }

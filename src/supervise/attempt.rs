@@ -7,20 +7,22 @@ use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
 
-use super::{Job, STOPPED_BY_GUARD, stdin};
-use crate::domain::event::{Ending, Event, Identity, Actor, Opening};
+use super::goal::Goal;
+use super::lookout::Lookout;
+use super::narrator::Narrator;
+use super::{Job, STOPPED_BY_GUARD, retry, stdin};
+use crate::domain::event::{Actor, Ending, Event, Identity, Opening, Without};
 use crate::domain::guard;
 use crate::domain::id::{self, ProcessId};
-use crate::domain::text::count;
 use crate::process::{self, Change, Inbox, KILL_GRACE, Signal, Terminal, Tree};
 use crate::store::launch::{Attempt, Launch, Stdin};
-use crate::store::{Context, Recorder, Reuse, audit, files, incidents};
+use crate::store::{Context, Recorder, Reuse, audit, files};
 use crate::tap::identity::SESSION_VARIABLE;
 use crate::tap::meter::Meter;
-use crate::wire::redact::redact_command;
+use crate::wire::redact::{redact, redact_command};
 
 /// A kill does not wait for this: its writer wakes us.
-const TICK: Duration = Duration::from_millis(200);
+const TICK: Duration = Duration::from_millis(100);
 
 pub struct Finished {
     pub status: i32,
@@ -30,26 +32,39 @@ pub struct Finished {
 }
 
 struct Supervisor<'a> {
+    job: &'a Job,
     recorder: Arc<Recorder>,
-    say: &'a dyn Fn(String),
+    inbox: &'a mut Inbox,
+    narrator: Narrator<'a>,
+    lookout: Lookout,
+    meter: Option<Meter>,
+    goal: Option<Goal>,
     /// Set with a person at the keyboard, whose screen the agent owns until it ends.
     terminal: Option<Terminal>,
-    files: Attempt,
     launch: Launch,
-    detections_told: usize,
     last_key: Option<Signal>,
+    /// We ended the agent's tree.
+    has_terminated: bool,
 }
 
 pub fn run(context: &Context, job: &Job, inbox: &mut Inbox, say: &dyn Fn(String)) -> anyhow::Result<Finished> {
     let recorder = Arc::new(Recorder::open(context, &job.id, opening(context, job), Reuse::Never, None)?);
     let _mark = files::open_append(&recorder.dir.supervisor_mark());
-    let files = Attempt::of(&recorder.dir, job.tenant.as_ref());
-    let launch = launch(job, &recorder);
-    _ = files.save(&launch);
-    let mut supervisor =
-        Supervisor { recorder, say, terminal: Terminal::save(), files, launch, detections_told: 0, last_key: None };
-    supervisor.announce(job);
-    let change = supervisor.start_and_watch(job, inbox);
+    let mut supervisor = Supervisor {
+        job,
+        inbox,
+        narrator: Narrator::announcing(job, say),
+        lookout: Lookout::new(),
+        meter: None,
+        goal: job.done_when.as_ref().map(|script| Goal::new(script, &job.id)),
+        terminal: Terminal::save(),
+        launch: launch(job, &recorder),
+        last_key: None,
+        has_terminated: false,
+        recorder,
+    };
+    supervisor.save_launch();
+    let change = supervisor.start_and_watch();
     let finished = supervisor.finish(*change.as_ref().unwrap_or(&Some(Change::Exited(1))));
     change.map(|_| finished)
 }
@@ -71,88 +86,85 @@ fn opening(context: &Context, job: &Job) -> Opening {
 
 fn launch(job: &Job, recorder: &Recorder) -> Launch {
     let words: Vec<String> = job.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let command = redact_command(&words);
+    let (command, done_when) = (redact_command(&words), job.done_when.as_deref().map(|script| redact(script).into_owned()));
     Launch {
-        is_exact: command.iter().zip(&job.command).all(|(saved, real)| real == saved.as_str()),
+        is_exact: done_when == job.done_when && command.iter().zip(&job.command).all(|(saved, real)| real == saved.as_str()),
         command,
+        done_when,
         variables: std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).collect(),
         stdin: stdin::at_start(),
-        at: recorder
-            .dir
-            .journal()
-            .metadata()
-            .and_then(|journal| journal.modified())
-            .unwrap_or_else(|_| SystemTime::now()),
+        at: recorder.dir.journal().metadata().and_then(|journal| journal.modified()).unwrap_or_else(|_| SystemTime::now()),
     }
 }
 
 impl Supervisor<'_> {
-    fn announce(&self, job: &Job) {
-        let Job { id, policy, .. } = job;
-        let retry =
-            job.recovery.as_ref().map(|retry| format!(", the retry of {} {}", retry.of, retry.without.in_words()));
-        (self.say)(format!(
-            "session {id}{}: profile {}, {}",
-            retry.unwrap_or_default(),
-            policy.profile,
-            policy.limits_in_words()
-        ));
-        if let Some(ceiling) = policy.max_cost.filter(|_| !job.metered) {
-            (self.say)(format!(
-                "WARNING: the cost ceiling of {ceiling} is NOT enforced, since nothing reports this agent's cost; pass --meter on"
-            ));
-        }
+    /// A failure shows when the journal's does, and a recovery says what it lacks.
+    fn save_launch(&self) {
+        _ = Attempt::of(&self.recorder.dir, self.job.tenant.as_ref()).save(&self.launch);
     }
 
-    /// How the agent ended; `None` when the session was killed first.
-    fn start_and_watch(&mut self, job: &Job, inbox: &mut Inbox) -> anyhow::Result<Option<Change>> {
-        let context = &self.recorder.context;
-        let meter = job.metered.then(|| Meter::start(self.recorder.clone(), &context.config)).transpose()?;
-        let mut command = Command::new(&job.command[0]);
-        command.args(&job.command[1..]).envs(meter.iter().flat_map(Meter::variables));
-        command.env(SESSION_VARIABLE, job.id.as_str()).env("MCPOPS_STATE_DIR", context.state.path());
-        command.envs(context.config_path().map(|path| ("MCPOPS_CONFIG", path)));
-        command.env_remove("MCPOPS_BRIEF").envs(job.brief.iter().map(|path| ("MCPOPS_BRIEF", path)));
-        if let Some(task) = &job.task {
-            command.stdin(File::open(task).context("cannot read the task")?);
-            _ = fs::remove_file(task);
-        }
+    /// How the agent ended; `None` when even KILL did not end it.
+    fn start_and_watch(&mut self) -> anyhow::Result<Option<Change>> {
+        self.meter = self.job.metered.then(|| Meter::start(self.recorder.clone(), &self.recorder.context.config)).transpose()?;
+        let mut command = self.command()?;
         let agent = match command.spawn() {
             Ok(child) => process::id_of(child.id()),
             Err(error) => {
                 let (status, cause) = process::spawn_error(&command, &error);
-                (self.say)(cause);
+                (self.narrator.say)(cause);
+                self.goal = None;
                 return Ok(Some(Change::Exited(status)));
             }
         };
         self.recorder.record(Event::AgentStarted(agent));
-        let change = self.watch(agent, inbox);
-        if self.recorder.read(|session| session.killed.is_some()) {
-            // The meter outlives the tree, or a dying agent would blame its provider.
+        let change = self.watch(agent);
+        self.has_terminated = change.is_none() || self.is_killed();
+        if self.has_terminated {
             process::terminate(|process| process.parent == std::process::id(), KILL_GRACE);
-            return Ok(change.or(process::reap(agent.pid)));
         }
-        Ok(change)
+        Ok(change.or_else(|| process::reap(agent.pid)))
     }
 
-    fn watch(&mut self, agent: ProcessId, inbox: &mut Inbox) -> Option<Change> {
+    fn command(&self) -> anyhow::Result<Command> {
+        let (job, context) = (self.job, &self.recorder.context);
+        let mut command = Command::new(&job.command[0]);
+        command.args(&job.command[1..]).envs(self.meter.iter().flat_map(Meter::variables));
+        command.env(SESSION_VARIABLE, job.id.as_str()).env("MCPOPS_STATE_DIR", context.state.path());
+        command.envs(context.config_path().map(|path| ("MCPOPS_CONFIG", path)));
+        match &job.brief {
+            Some(brief) => command.env("MCPOPS_BRIEF", brief.save(&self.recorder.dir, job.tenant.as_ref()).context("cannot write the brief")?),
+            None => command.env_remove("MCPOPS_BRIEF"),
+        };
+        if let Some(task) = &job.task {
+            command.stdin(File::open(task).context("cannot read the task")?);
+            _ = fs::remove_file(task);
+        }
+        Ok(command)
+    }
+
+    fn is_killed(&self) -> bool {
+        self.recorder.read(|session| session.killed.is_some())
+    }
+
+    /// `None` when the agent must be ended: its session is killed, or its goal is met.
+    fn watch(&mut self, agent: ProcessId) -> Option<Change> {
         let mut was_asked_to_stop = false;
-        loop {
-            let change = process::reap(agent.pid);
-            self.tick();
-            match change {
+        while !self.is_killed() {
+            let changes = process::reap_all();
+            if let Some(goal) = &mut self.goal {
+                goal.tick(&changes, self.recorder.read(|session| session.progress.checkpoint.as_ref().map_or(0, |at| at.iteration)));
+            }
+            match changes.get(&agent.pid) {
                 Some(Change::Stopped) if std::mem::take(&mut was_asked_to_stop) || process::is_in_foreground() => {
                     // The shell waits for us, not for the agent, so it gets its terminal back only if we stop too.
                     process::stop_self();
                     process::signal(agent, Signal::CONT);
                 }
-                Some(Change::Exited(_) | Change::Signalled(_)) => return change,
-                Some(Change::Stopped) | None => {}
+                Some(ended @ (Change::Exited(_) | Change::Signalled(_))) => return Some(*ended),
+                _ if self.goal.as_ref().is_some_and(|goal| goal.is_met) => return None,
+                _ => self.tick(),
             }
-            if self.recorder.read(|session| session.killed.is_some()) {
-                return None;
-            }
-            for delivery in inbox.wait(TICK) {
+            for delivery in self.inbox.wait(TICK) {
                 was_asked_to_stop |= delivery.signal == Signal::TSTP;
                 if delivery.from_terminal {
                     self.last_key = Some(delivery.signal);
@@ -161,77 +173,86 @@ impl Supervisor<'_> {
                 }
             }
         }
+        None
     }
 
     fn tick(&mut self) {
-        self.recorder.tick().into_iter().for_each(self.say);
+        // A fault in a transcript's reader must not take the guards down with it.
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.lookout.tick(&self.recorder))).is_err() {
+            self.recorder.record(Event::Gap(1));
+        }
+        self.recorder.tick().into_iter().chain(self.meter.iter().flat_map(Meter::tick)).for_each(self.narrator.say);
         if self.launch.stdin == Stdin::Idle && stdin::has_stirred() {
             self.launch.stdin = Stdin::Data;
-            _ = self.files.save(&self.launch);
+            self.save_launch();
         }
         if self.terminal.is_none() {
-            self.tell_detections();
+            self.narrator.tell_news(&self.recorder, false);
         }
-    }
-
-    fn tell_detections(&mut self) {
-        let lines = self.recorder.read(|session| {
-            let new =
-                session.detections.iter().skip(std::mem::replace(&mut self.detections_told, session.detections.len()));
-            let tell = |(at, fault)| {
-                let incident = incidents::path_for(&self.recorder.context, session, at, fault);
-                [
-                    format!("{}: {}. {}", fault.kind.as_str(), fault.message, fault.advice),
-                    format!("incident: {}", incident.display()),
-                ]
-            };
-            new.map(|(at, fault)| (*at, fault)).flat_map(tell).collect::<Vec<_>>()
-        });
-        lines.into_iter().for_each(self.say);
     }
 
     fn finish(mut self, change: Option<Change>) -> Finished {
-        let kill = self.recorder.read(|session| session.killed.clone()).map(|(_, kill)| kill);
-        let left = if kill.is_some() { Tree::below_us() } else { Tree::default() };
-        let status = change.and_then(Change::status);
-        self.recorder.record(Event::Ended(Ending {
-            status,
-            survivors: left.members.iter().map(|process| process.id).collect(),
-        }));
-        self.recorder.leave();
-        if let Some(terminal) = self.terminal.take().filter(|_| kill.is_some()) {
+        let killer = self.recorder.read(|session| session.killed.clone()).map(|(_, by)| by);
+        let left = if self.has_terminated { Tree::below_us() } else { Tree::default() };
+        if let Some(terminal) = self.terminal.take().filter(|_| self.has_terminated) {
             terminal.restore();
         }
-        self.tell_detections();
-        if let Some(kill) = &kill {
-            self.report_kill(kill, &left);
-        }
-        let (was_stopped, is_to_be_retried) =
-            self.recorder.read(|session| (guard::was_stopped(session), session.recovery_at_end.is_some()));
+        // The meter outlives the tree, or a dying agent would blame its provider. The transcript is read to its end.
+        self.meter = None;
+        self.tick();
+        let was_interrupted = self.last_key.filter(|key| change == Some(Change::Signalled(key.as_raw())));
+        let may_be_done = !matches!(killer, Some(Actor::Operator(_))) && was_interrupted.is_none();
+        let goal_met = self.goal.as_mut().filter(|_| may_be_done).map(|goal| goal.settle(self.inbox));
+        let status = change.and_then(Change::status);
+        self.recorder.checkpoint();
+        self.recorder.record(Event::Ended(Ending { status, survivors: left.members.iter().map(|process| process.id).collect(), goal_met }));
+        self.recorder.leave();
+        self.report(killer.as_ref(), &left, goal_met);
+
+        let (was_stopped, was_asked_to_retry) = self.recorder.read(|session| (guard::was_stopped(session), session.recovery_at_end.is_some()));
         Finished {
-            status: status.filter(|_| !was_stopped).unwrap_or(STOPPED_BY_GUARD),
+            status: match (goal_met, was_stopped) {
+                (Some(true), _) => 0,
+                (_, true) => STOPPED_BY_GUARD,
+                (Some(false), false) => 1,
+                (None, false) => status.unwrap_or(STOPPED_BY_GUARD),
+            },
             // Two copies of one job must never run side by side.
-            is_to_be_retried: is_to_be_retried && left.members.is_empty(),
-            died_of_key: self.last_key.filter(|key| !was_stopped && change == Some(Change::Signalled(key.as_raw()))),
+            is_to_be_retried: left.members.is_empty() && (was_asked_to_retry || may_be_done && goal_met != Some(true) && self.auto_recover()),
+            died_of_key: was_interrupted.filter(|_| !was_stopped),
         }
     }
 
-    fn report_kill(&self, kill: &Actor, left: &Tree) {
-        let id = &self.recorder.dir.id;
-        let result = match left.members.len() {
-            0 => "no process of it is left".to_owned(),
-            survivors => format!("{} survived: {}", count(survivors as u64, "process"), process::list(&left.members)),
-        };
-        (self.say)(format!("session {id} was killed by {}; {result}", kill.by()));
-        for (process, reason) in &left.spared {
-            (self.say)(format!("spared {process}, as it is {reason}"));
+    fn report(&mut self, killer: Option<&Actor>, left: &Tree, goal_met: Option<bool>) {
+        let id = &self.job.id;
+        self.narrator.tell_news(&self.recorder, true);
+        if let Some(killer) = killer {
+            let result = self.narrator.tell_kill(id, killer, left);
+            if let Actor::Guard(kind) = killer {
+                let intent = audit::Entry::of_guard(kind.as_str(), "kill", id, None, "");
+                _ = intent.outcome(left.members.is_empty(), &result).append(&self.recorder.context.state);
+            }
         }
-        if let Actor::Guard(kind) = kill {
-            let intent = audit::Entry {
-                guard: Some(kind.as_str().into()),
-                ..audit::Entry::intent("kill", id.as_str(), None, "")
-            };
-            _ = intent.outcome(left.members.is_empty(), &result).append(&self.recorder.context.state);
+        match goal_met {
+            Some(true) => (self.narrator.say)(format!("session {id} is done: --done-when passed")),
+            Some(false) => (self.narrator.say)(format!("session {id} ended without meeting --done-when")),
+            None => {}
         }
+    }
+
+    /// Returns whether it has claimed the retry.
+    fn auto_recover(&self) -> bool {
+        if !self.job.auto_recover || !self.recorder.read(guard::is_stuck) {
+            return false;
+        }
+        let id = &self.job.id;
+        if self.launch.stdin == Stdin::Data {
+            (self.narrator.say)(format!("not retrying, since the task may have come on stdin; use `mcpops recover {id} --task TEXT`"));
+            return false;
+        }
+        let Some(retry) = retry::request(&self.recorder, Without::ImageTools) else { return false };
+        let intent = audit::Entry::of_guard("auto_recover", "recover", id, Some("the session ended stuck"), "");
+        _ = intent.outcome(true, &format!("retrying as {retry}")).append(&self.recorder.context.state);
+        true
     }
 }

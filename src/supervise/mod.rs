@@ -4,8 +4,11 @@
 
 mod attempt;
 pub mod brief;
+mod goal;
+mod lookout;
+mod narrator;
 pub mod prior_work;
-mod retry;
+pub mod retry;
 mod stdin;
 
 use std::ffi::OsString;
@@ -13,6 +16,7 @@ use std::path::PathBuf;
 
 use anyhow::Context as _;
 
+use self::brief::Brief;
 use crate::domain::event::Recovery;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::policy::Policy;
@@ -35,7 +39,10 @@ pub struct Job {
     /// Never empty.
     pub command: Vec<OsString>,
     pub recovery: Option<Recovery>,
-    pub brief: Option<PathBuf>,
+    pub brief: Option<Brief>,
+    /// A shell command that passes once the job is done.
+    pub done_when: Option<String>,
+    pub auto_recover: bool,
     /// Given to the agent on stdin, in place of ours.
     pub task: Option<PathBuf>,
 }
@@ -49,7 +56,7 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
     loop {
         let finished = attempt::run(context, &job, &mut inbox, say)?;
         if finished.is_to_be_retried {
-            job = Job::retry_of(context, &job.id, job.command)?;
+            job = Job::retry_of(context, &job.id, job.command, job.done_when)?;
             continue;
         }
         if let Some(signal) = finished.died_of_key {

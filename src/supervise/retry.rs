@@ -1,28 +1,26 @@
-//! The job that retries a session: one fresh attempt, on half the limits.
+//! Jobs that go on from an earlier session: its one retry, or a resumed run.
 
 use std::ffi::OsString;
 
-use anyhow::Context as _;
+use anyhow::{Context as _, ensure};
 
-use super::prior_work::PriorWork;
-use super::{Job, brief};
-use crate::domain::event::Recovery;
+use super::Job;
+use super::brief::{self, Brief};
+use crate::domain::event::{Event, Recovery, RecoveryRequest, Without};
 use crate::domain::id::SessionId;
+use crate::domain::session::Verdict;
 use crate::store::launch::Attempt;
-use crate::store::{Context, files};
+use crate::store::{self, Context, Recorder};
 
 impl Job {
-    /// Writes the brief, from what the first attempt had done by its end.
-    pub fn retry_of(context: &Context, original: &SessionId, command: Vec<OsString>) -> anyhow::Result<Job> {
+    /// One fresh attempt on half the limits, briefed with what the first had done by its end.
+    pub fn retry_of(context: &Context, original: &SessionId, command: Vec<OsString>, done_when: Option<String>) -> anyhow::Result<Job> {
         let dir = context.state.existing(original)?;
         let session = dir.load()?;
-        let request = session
-            .recovery
-            .clone()
-            .with_context(|| format!("nobody asked to recover {original}; use `mcpops recover`"))?;
+        let request = session.recovery.clone().with_context(|| format!("nobody asked to recover {original}; use `mcpops recover`"))?;
         let first = Attempt::of(&dir, session.opening.tenant.as_ref());
-        let text = brief::for_retry(original, &session, request.without, &PriorWork::of(&dir, &session));
-        files::replace(&first.brief(), text.as_bytes()).context("cannot write the brief")?;
+        let edited = std::fs::read_to_string(first.instructions()).ok();
+        let instructions = edited.unwrap_or_else(|| brief::retry_instructions(original, &session, request.without));
         Ok(Job {
             id: request.session,
             tenant: session.opening.tenant.clone(),
@@ -35,8 +33,29 @@ impl Job {
                 image_tools: session.image_tools.iter().cloned().collect(),
                 image_tool_patterns: context.config.recovery.image_tools.patterns.clone(),
             }),
-            brief: Some(first.brief()),
+            brief: Some(Brief::new(&instructions, &dir, &session)),
+            done_when,
+            auto_recover: false,
             task: Some(first.task()).filter(|task| task.exists()),
         })
     }
+
+    pub fn resuming(self, context: &Context, earlier: &SessionId) -> anyhow::Result<Job> {
+        let dir = context.state.existing(earlier)?;
+        let session = dir.load()?;
+        ensure!(!store::is_live(&session), "{earlier} is still running; kill it before you resume it");
+        let tenant = self.tenant.or(session.opening.tenant.clone());
+        if let Some(theirs) = session.opening.tenant.as_ref().filter(|theirs| Some(*theirs) != tenant.as_ref()) {
+            anyhow::bail!("{earlier} worked for {theirs}, so its brief must not go to another tenant's run; drop --tenant");
+        }
+        let brief = Brief::new(&brief::resume_instructions(earlier, &session), &dir, &session);
+        Ok(Job { tenant, brief: Some(brief), ..self })
+    }
+}
+
+/// Claims the session's one retry, and returns its id. `None` when someone else was first.
+pub fn request(recorder: &Recorder, without: Without) -> Option<SessionId> {
+    let session = recorder.context.state.unused_id(recorder.dir.id.as_str(), "-retry");
+    let verdict = recorder.record(Event::RecoveryRequested(RecoveryRequest { session: session.clone(), without }));
+    (verdict == Verdict::Accepted).then_some(session)
 }

@@ -135,7 +135,7 @@ impl Seats {
         if state.own.dir.id == *id {
             return state.own.clone();
         }
-        if !std::mem::replace(&mut state.is_shared, true) {
+        if !std::mem::replace(&mut state.is_shared, true) && self.opening.identity != Identity::Run {
             state.own.record(Event::TapShared(state.own.writer()));
             state.server_process.take().into_iter().for_each(|server| _ = state.own.record(Event::ServerStopped(server)));
         }
@@ -249,9 +249,6 @@ fn stand_up(recorder: &Recorder) {
 }
 
 fn linked(recorder: Arc<Recorder>, link: Link) -> Arc<Recorder> {
-    let event = Event::Linked(link);
-    if recorder.read(|session| session.is_news(&event)) {
-        recorder.record(event);
-    }
+    recorder.record_if_news(Event::Linked(link));
     recorder
 }

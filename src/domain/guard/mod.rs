@@ -74,11 +74,12 @@ pub fn refuse_killed(session: &Session) -> Option<Refusal> {
 
 /// Whether the session was killed, ended stuck, or ran into its cap or its ceiling.
 pub fn was_stopped(session: &Session) -> bool {
-    let stops = |fault: &Detection| match fault.kind {
-        Kind::IterationCap | Kind::CostCeiling => fault.response >= Response::Refuse,
-        _ => fault.stage == Some(Stage::Stuck),
-    };
-    session.killed.is_some() || review(session, session.active_at).iter().any(stops)
+    let is_limit = |fault: &Detection| matches!(fault.kind, Kind::IterationCap | Kind::CostCeiling) && fault.response >= Response::Refuse;
+    session.killed.is_some() || is_stuck(session) || review(session, session.active_at).iter().any(is_limit)
+}
+
+pub fn is_stuck(session: &Session) -> bool {
+    review(session, session.active_at).iter().any(|fault| fault.stage == Some(Stage::Stuck))
 }
 
 /// The guard that wants the session killed now.

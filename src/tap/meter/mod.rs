@@ -23,6 +23,7 @@ use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
+use super::seats::Seats;
 use crate::config::Config;
 use crate::config::prices::Prices;
 use crate::store::Recorder;
@@ -37,6 +38,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 /// Dropping it records the responses still in flight as partial, and stops it.
 pub struct Meter {
     variables: Vec<(String, String)>,
+    seats: Arc<Seats>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -54,9 +56,9 @@ impl Meter {
             let _inside = runtime.enter();
             TcpListener::from_std(listener)?
         };
-        let token = token()?;
+        let (token, seats) = (token()?, Arc::new(Seats::for_meter(recorder)));
         let variables = agent_variables(&upstreams, listener.local_addr()?, &token);
-        runtime.spawn(serve(listener, Arc::new(Relay { token, upstreams, books, recorder })));
+        runtime.spawn(serve(listener, Arc::new(Relay { token, upstreams, books, seats: seats.clone() })));
 
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("meter".to_owned()).spawn(move || {
@@ -64,7 +66,12 @@ impl Meter {
             // Drops every exchange, without waiting for a name lookup that hangs.
             runtime.shutdown_background();
         })?;
-        Ok(Meter { variables, running: Some((stop, thread)) })
+        Ok(Meter { variables, seats, running: Some((stop, thread)) })
+    }
+
+    /// Runs the timers of the jobs that requests have named. Returns warnings for the operator, each once.
+    pub fn tick(&self) -> Vec<String> {
+        self.seats.tick_jobs()
     }
 
     /// What the agent's environment needs in order to use this meter.
@@ -79,6 +86,7 @@ impl Drop for Meter {
             drop(stop);
             let _ = thread.join();
         }
+        self.seats.leave_jobs();
     }
 }
 

@@ -1,6 +1,7 @@
 //! The path of one request: refuse it or pass it on, and let its exchange read the response on the way back.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::{StreamExt, stream};
@@ -17,6 +18,8 @@ use super::provider::Provider;
 use super::upstream::Upstream;
 use crate::domain::guard::{self, Refusal};
 use crate::store::Recorder;
+use crate::tap::seats::Seats;
+use crate::wire::json::Json;
 use crate::wire::usage::Api;
 use crate::wire::usage::chat::{UsageFilter, asking_for_usage};
 use crate::wire::usage::request::{Asked, billed_api, names_stored_response};
@@ -24,6 +27,8 @@ use crate::wire::usage::request::{Asked, billed_api, names_stored_response};
 /// Past these a body is still relayed, but not read.
 const MAX_REQUEST_BYTES: usize = 64 * 1024 * 1024;
 const MAX_ERROR_BYTES: usize = 256 * 1024;
+
+const HOLD_POLL: Duration = Duration::from_millis(50);
 
 const SESSION_HEADER: &str = "mcpops-session";
 const HOP_HEADERS: [&str; 7] =
@@ -33,7 +38,7 @@ pub struct Relay {
     pub token: String,
     pub upstreams: Vec<Upstream>,
     pub books: Arc<Books>,
-    pub recorder: Arc<Recorder>,
+    pub seats: Arc<Seats>,
 }
 
 impl Relay {
@@ -59,6 +64,10 @@ impl Relay {
             return own_error(provider, StatusCode::BAD_REQUEST, "The request was cut short.");
         }
         let (asked, with_usage) = api.and_then(|api| inspected(|| inspect(api, &head, &body))).unwrap_or_default();
+        // A client that gives up closes its connection, which drops the request here.
+        while inspected(|| recorder.read(guard::delay_model_request)).flatten().is_some() {
+            tokio::time::sleep(HOLD_POLL).await;
+        }
         // Asked last, since other responses go on being billed while this request arrives.
         if let Some(Refusal { sentence, .. }) = inspected(|| recorder.read(guard::refuse_model_request)).flatten() {
             body.discard().await;
@@ -77,8 +86,9 @@ impl Relay {
     }
 
     /// The session that a request is charged to.
-    fn recorder_for(&self, _request: &Parts) -> Arc<Recorder> {
-        Arc::clone(&self.recorder)
+    fn recorder_for(&self, request: &Parts) -> Arc<Recorder> {
+        let job = request.headers.get(SESSION_HEADER).map(|job| String::from_utf8_lossy(job.as_bytes()));
+        inspected(|| self.seats.for_request(job.as_deref(), Json::unchecked(b""))).unwrap_or_else(|| self.seats.own())
     }
 
     /// Reads `/TOKEN/PROVIDER/REST`.

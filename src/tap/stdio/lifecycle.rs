@@ -5,11 +5,11 @@ use std::time::{Duration, Instant};
 
 use super::relay::Relay;
 use super::stderr::Stderr;
-use crate::domain::event::{Event, NoteKind};
+use crate::domain::event::NoteKind;
 use crate::domain::id::ProcessId;
 use crate::domain::text::count;
 use crate::process::{self, Change, Inbox, KILL_GRACE, Signal};
-use crate::tap::gate::{Gate, Sender};
+use crate::tap::gate::{Gate, Sender, Wire};
 
 const TICK: Duration = Duration::from_millis(250);
 /// After the client's end, how long a server may take to exit, and how long to send the replies that it owes.
@@ -38,7 +38,7 @@ impl Lifecycle<'_> {
             let status = self.await_exit(server);
             let is_killed = status.is_none();
             self.clean_up(server, is_killed);
-            self.gate.recorder.record(Event::ServerStopped(server));
+            self.gate.seats.server_stopped();
             self.report_exit(status);
             if let Some(status) = status {
                 return status;
@@ -55,7 +55,7 @@ impl Lifecycle<'_> {
                 process::signal_group(server.pid, Some(signal));
                 terminated_at = terminated_at.or(self.told_to_end.map(|_| Instant::now()));
             }
-            if self.gate.fence().is_some() {
+            if self.gate.seats.must_stop_server() {
                 return None;
             }
             if let Some(status) = process::reap(server.pid).and_then(Change::status) {
@@ -119,16 +119,16 @@ impl Lifecycle<'_> {
             return;
         }
         let relay = self.relay.clone();
-        let answering = std::thread::spawn(move || answers.iter().for_each(|answer| relay.answer_client(answer)));
+        let answering = std::thread::spawn(move || answers.iter().for_each(|answer| relay.to_client(answer)));
         let start = Instant::now();
         while !answering.is_finished() && start.elapsed() < EXIT_PATIENCE {
             self.tick(Duration::from_millis(2));
         }
     }
 
-    /// Hosts restart a tap that exits, so that of a killed session stays and refuses.
+    /// Hosts restart a tap that exits. So it stays and refuses, until its host moves on to a new conversation.
     fn stay_fenced(&mut self) -> i32 {
-        while !self.relay.has_ended(Sender::Client) && !self.is_orphaned() {
+        while !self.relay.has_ended(Sender::Client) && !self.is_orphaned() && self.gate.seats.own().read(|session| session.killed.is_some()) {
             if let Some(signal) = self.told_to_end {
                 return 128 + signal.as_raw();
             }
@@ -143,9 +143,7 @@ impl Lifecycle<'_> {
         self.told_to_end =
             self.told_to_end.or(signals.iter().copied().find(|signal| [Signal::TERM, Signal::HUP].contains(signal)));
         self.record_stderr(false);
-        if let Some(warning) = self.gate.tick() {
-            self.stderr.say(&warning);
-        }
+        self.gate.tick().iter().for_each(|warning| self.stderr.say(warning));
         signals
     }
 

@@ -21,7 +21,7 @@ use self::relay::Relay;
 use self::stderr::Stderr;
 use super::gate::{Gate, Sender};
 use super::identity::{self, Wishes};
-use crate::domain::event::{Event, NoteKind};
+use crate::domain::event::NoteKind;
 use crate::domain::id::Name;
 use crate::process::{self, Inbox, Signal};
 use crate::store::census;
@@ -33,12 +33,11 @@ pub fn wrap(wishes: &Wishes, server: Name, program: &OsString, arguments: &[OsSt
     let inbox = Inbox::catching(&FORWARDED).context("cannot catch signals")?;
     let stderr = Arc::new(Stderr::default());
     stderr.take_over_panics();
-    let recorder = identity::join(wishes, &server, &|warning| stderr.say(&warning))?;
-    let gate = Arc::new(Gate::new(server, Arc::new(recorder)));
+    let seats = identity::join(wishes, &server, &|warning| stderr.say(&warning))?;
+    let gate = Arc::new(Gate::new(server, seats));
     let status = serve(&gate, &stderr, inbox, Command::new(program).args(arguments));
-    gate.recorder.record(Event::TapLeft(gate.recorder.writer()));
     gate.tick().into_iter().for_each(|warning| stderr.say(&warning));
-    gate.recorder.leave();
+    gate.seats.leave();
     stderr.flush();
     status
 }
@@ -52,7 +51,7 @@ fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Com
     let owners = (std::os::unix::process::parent_id(), process::host_among(process::ancestors()).map(|host| host.id));
     let mut server = None;
     // A host restarts a tap that exits, so a killed session gets a tap with no server.
-    if gate.fence().is_none() {
+    if !gate.seats.must_stop_server() {
         process::become_subreaper();
         census::keep(&gate.recorder.context.state);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
@@ -66,11 +65,13 @@ fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Com
             }
         };
         let id = process::id_of(child.id());
-        gate.recorder.record(Event::ServerStarted(id));
+        gate.seats.server_started(id);
         relay.connect(file(child.stdin.take())?);
         relay.spawn(Sender::Server, file(child.stdout.take())?)?;
         stderr.drain(file(child.stderr.take())?)?;
         server = Some(id);
+    } else {
+        gate.abandon("mcpops: the server was not started, since its session was killed");
     }
     relay.spawn(Sender::Client, from_client)?;
     Ok(Lifecycle { gate, relay: &relay, stderr, inbox, owners, told_to_end: None }.watch(server))

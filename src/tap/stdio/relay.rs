@@ -3,12 +3,13 @@
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread::Scope;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use rustix::event::{PollFd, PollFlags};
 
 use crate::process::Inbox;
-use crate::tap::gate::{Gate, Onward, Oversized, Sender};
+use crate::tap::gate::{Gate, Onward, Oversized, Sender, Wire};
 use crate::wire::framing::{Frame, Framer, INSPECTION_LIMIT};
 
 const READ_BYTES: usize = 64 * 1024;
@@ -32,10 +33,11 @@ impl Outlet {
         }
     }
 
-    /// A message of ours, on a line of its own.
+    /// A message on a line of its own.
     fn send(&mut self, message: &[u8]) {
         let start: &[u8] = if self.is_mid_line { b"\n" } else { b"" };
-        self.write(&[start, message, b"\n"].concat());
+        let end: &[u8] = if message.ends_with(b"\n") { b"" } else { b"\n" };
+        self.write(&[start, message, end].concat());
     }
 }
 
@@ -52,6 +54,8 @@ struct Side {
     outlet: Mutex<Outlet>,
     has_ended: AtomicBool,
     is_being_relayed: AtomicBool,
+    /// Its output has closed, though some of it may still be waiting.
+    has_left: AtomicBool,
 }
 
 pub struct Relay {
@@ -86,11 +90,6 @@ impl Relay {
         self.side(sender).is_being_relayed.load(Ordering::Acquire)
     }
 
-    /// Waits for the client to read, so call it only where that may take for ever.
-    pub fn answer_client(&self, message: &[u8]) {
-        self.outlet(Sender::Client).send(message);
-    }
-
     fn side(&self, sender: Sender) -> &Side {
         match sender {
             Sender::Client => &self.client,
@@ -102,24 +101,13 @@ impl Relay {
         self.side(to).outlet.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
-    fn copy(&self, sender: Sender, mut input: File) {
-        let (side, mut framer, mut buffer) = (self.side(sender), Framer::new(INSPECTION_LIMIT), vec![0; READ_BYTES]);
-        let mut streaming = None;
-        loop {
-            match input.read(&mut buffer) {
-                Ok(0) => break,
-                Ok(read) => {
-                    side.is_being_relayed.store(true, Ordering::Release);
-                    framer.push(&buffer[..read], |frame| self.relay(sender, frame, &mut streaming));
-                    side.is_being_relayed.store(false, Ordering::Release);
-                }
-                Err(error) if is_worth_retrying(&error, &input, PollFlags::IN) => {}
-                Err(_) => break,
-            }
-        }
-        framer.finish(|frame| self.relay(sender, frame, &mut streaming));
-        drop(streaming);
-        side.has_ended.store(true, Ordering::Release);
+    fn copy(&self, sender: Sender, input: File) {
+        // The scope ends when the last waiting request has been seen through.
+        std::thread::scope(|scope| {
+            self.read_to_end(sender, input, scope);
+            self.side(sender).has_left.store(true, Ordering::Release);
+        });
+        self.side(sender).has_ended.store(true, Ordering::Release);
         if sender == Sender::Client {
             // Only the server's input closes: replies that it still owes go on.
             self.outlet(Sender::Server).file = None;
@@ -127,20 +115,41 @@ impl Relay {
         Inbox::wake();
     }
 
+    fn read_to_end<'a>(&'a self, sender: Sender, mut input: File, scope: &'a Scope<'a, '_>) {
+        let (side, mut framer, mut buffer) = (self.side(sender), Framer::new(INSPECTION_LIMIT), vec![0; READ_BYTES]);
+        let mut streaming = None;
+        let mut relay = |frame: Frame<'_>| match frame {
+            Frame::Line(line) => self.relay_line(sender, line, scope),
+            part => self.relay_part(sender, part, &mut streaming),
+        };
+        loop {
+            match input.read(&mut buffer) {
+                Ok(0) => break,
+                Ok(read) => {
+                    side.is_being_relayed.store(true, Ordering::Release);
+                    framer.push(&buffer[..read], &mut relay);
+                    side.is_being_relayed.store(false, Ordering::Release);
+                }
+                Err(error) if is_worth_retrying(&error, &input, PollFlags::IN) => {}
+                Err(_) => break,
+            }
+        }
+        framer.finish(relay);
+    }
+
     /// An oversized message keeps its outlet, so that no answer of ours lands in the middle of it.
-    fn relay<'a>(
+    fn relay_part<'a>(
         &'a self,
         sender: Sender,
         frame: Frame<'_>,
         streaming: &mut Option<(Oversized, MutexGuard<'a, Outlet>)>,
     ) {
         let (bytes, tail) = match frame {
-            Frame::Line(line) => return self.relay_line(sender, line),
             Frame::Head(head) => {
                 *streaming = Some((self.gate.begin_oversized(sender, head), self.outlet(sender.peer())));
                 (head, None)
             }
-            Frame::Middle(part) => (part, None),
+            Frame::Line(part) | Frame::Middle(part) => (part, None),
             Frame::End { rest, tail } => (rest, Some(tail)),
         };
         let Some((mut message, mut outlet)) = streaming.take() else { return };
@@ -158,7 +167,7 @@ impl Relay {
         }
     }
 
-    fn relay_line(&self, sender: Sender, line: &[u8]) {
+    fn relay_line<'a>(&'a self, sender: Sender, line: &[u8], scope: &'a Scope<'a, '_>) {
         let passage = self.gate.pass(sender, line);
         match passage.onward {
             Onward::Unchanged => self.outlet(sender.peer()).write(line),
@@ -168,5 +177,22 @@ impl Relay {
         if let Some(answer) = passage.answer {
             self.outlet(sender).send(&answer);
         }
+        for parked in passage.parked {
+            scope.spawn(move || self.gate.wait(&parked, self));
+        }
+    }
+}
+
+impl Wire for Relay {
+    fn to_client(&self, message: &[u8]) {
+        self.outlet(Sender::Client).send(message);
+    }
+
+    fn to_server(&self, message: &[u8]) {
+        self.outlet(Sender::Server).send(message);
+    }
+
+    fn has_client_left(&self) -> bool {
+        self.client.has_left.load(Ordering::Acquire)
     }
 }

@@ -1,0 +1,55 @@
+//! Keeps an eye on the agent's tree: which hosts run in it, whose transcripts are then the session's, and which
+//! orphans have become ours.
+
+use std::time::{Duration, Instant};
+
+use crate::domain::event::{Event, Link};
+use crate::host::{self, Scribe};
+use crate::process::{Process, Tree};
+use crate::store::{Recorder, SessionDir};
+
+/// Reading every process is costly, so it slows down to this once the agent has settled.
+const SLOWEST_PACE: Duration = Duration::from_secs(2);
+
+pub struct Lookout {
+    started: Instant,
+    scanned: Option<Instant>,
+    hosts: Vec<Process>,
+    scribe: Scribe,
+}
+
+impl Lookout {
+    pub fn new() -> Lookout {
+        Lookout { started: Instant::now(), scanned: None, hosts: Vec::new(), scribe: Scribe::default() }
+    }
+
+    pub fn tick(&mut self, recorder: &Recorder) {
+        if self.scanned.is_none_or(|at| at.elapsed() >= (self.started.elapsed() / 4).min(SLOWEST_PACE)) {
+            self.scanned = Some(Instant::now());
+            self.scan(recorder);
+        }
+        let (directory, opened_at) = recorder.read(|session| (session.opening.directory.clone(), session.opened_at));
+        for link in self.hosts.iter().filter_map(|host| host::identify(host, directory.as_deref())) {
+            recorder.record_if_news(Event::Linked(Link { since: opened_at.unwrap_or(link.since), ..link }));
+        }
+        self.scribe.copy(recorder);
+    }
+
+    fn scan(&mut self, recorder: &Recorder) {
+        let mut members = Tree::below_us().members;
+        // A run inside this one has its own session, and so have the hosts below it.
+        let mut nested: Vec<u32> = Vec::new();
+        members.retain(|member| {
+            let is_nested = nested.contains(&member.parent) || SessionDir::supervised_by(member, Some(&recorder.context.state)).is_some();
+            nested.extend(is_nested.then_some(member.id.pid));
+            !is_nested
+        });
+        let orphans = members.iter().filter(|member| member.parent == std::process::id());
+        orphans.for_each(|orphan| recorder.record_if_news(Event::Adopted(orphan.id)));
+        // One that has just exited stays, since its last conversation may not be linked yet.
+        members.retain(|member| host::of_process(member).is_some());
+        if !members.is_empty() {
+            self.hosts = members;
+        }
+    }
+}

@@ -1,0 +1,76 @@
+//! What `run` tells the operator on stderr.
+
+use std::time::{Duration, Instant};
+
+use super::Job;
+use crate::domain::event::Actor;
+use crate::domain::id::SessionId;
+use crate::domain::money::Usd;
+use crate::domain::text::count;
+use crate::host;
+use crate::process::{self, Tree};
+use crate::store::{Recorder, incidents};
+
+/// Every tool call follows a model response, so one with no usage this long after shows that nothing reports it.
+const USAGE_PATIENCE: Duration = Duration::from_secs(5);
+
+pub struct Narrator<'a> {
+    pub say: &'a dyn Fn(String),
+    detections_told: usize,
+    first_call_seen: Option<Instant>,
+    has_warned_of_ceiling: bool,
+}
+
+impl<'a> Narrator<'a> {
+    pub fn announcing(job: &Job, say: &'a dyn Fn(String)) -> Narrator<'a> {
+        let Job { id, policy, .. } = job;
+        let retry = job.recovery.as_ref().map(|retry| format!(", the retry of {} {}", retry.of, retry.without.in_words()));
+        say(format!("session {id}{}: profile {}, {}", retry.unwrap_or_default(), policy.profile, policy.limits_in_words()));
+        let mut narrator = Narrator { say, detections_told: 0, first_call_seen: None, has_warned_of_ceiling: false };
+        if let Some(ceiling) = policy.max_cost.filter(|_| !job.metered && host::of_command(&job.command).is_none()) {
+            narrator.warn_of_ceiling(ceiling, false);
+        }
+        narrator
+    }
+
+    pub fn tell_news(&mut self, recorder: &Recorder, is_last: bool) {
+        let (lines, blind_ceiling, metered) = recorder.read(|session| {
+            let new = session.detections.iter().skip(std::mem::replace(&mut self.detections_told, session.detections.len()));
+            let lines = new.flat_map(|(at, fault)| {
+                let incident = incidents::path_for(&recorder.context, session, *at, fault);
+                [format!("{}: {}. {}", fault.kind.as_str(), fault.message, fault.advice), format!("incident: {}", incident.display())]
+            });
+            let is_blind = session.iterations > 0 && session.spend.turns().is_empty();
+            (lines.collect::<Vec<_>>(), session.policy().max_cost.filter(|_| is_blind), session.opening.metered)
+        });
+        lines.into_iter().for_each(self.say);
+        if let Some(ceiling) = blind_ceiling
+            && (is_last || self.first_call_seen.get_or_insert_with(Instant::now).elapsed() >= USAGE_PATIENCE)
+        {
+            self.warn_of_ceiling(ceiling, metered);
+        }
+    }
+
+    fn warn_of_ceiling(&mut self, ceiling: Usd, metered: bool) {
+        let cause = match metered {
+            true => "no model response has come through the meter; the agent must take its base URL from the environment",
+            false => "nothing reports this agent's cost; pass --meter on",
+        };
+        if !std::mem::replace(&mut self.has_warned_of_ceiling, true) {
+            (self.say)(format!("WARNING: the cost ceiling of {ceiling} is not being enforced, since {cause}"));
+        }
+    }
+
+    /// Returns what became of the processes.
+    pub fn tell_kill(&self, id: &SessionId, by: &Actor, left: &Tree) -> String {
+        let result = match left.members.len() {
+            0 => "no process of it is left".to_owned(),
+            survivors => format!("{} survived: {}", count(survivors as u64, "process"), process::list(&left.members)),
+        };
+        (self.say)(format!("session {id} was killed by {}; {result}", by.by()));
+        for (process, reason) in &left.spared {
+            (self.say)(format!("spared {process}, as it is {reason}"));
+        }
+        result
+    }
+}
