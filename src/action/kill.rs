@@ -9,7 +9,7 @@ use std::time::Duration;
 use anyhow::bail;
 
 use super::{Target, wait_until};
-use crate::domain::event::{Ending, Event, Actor};
+use crate::domain::event::{Actor, Ending, Event};
 use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Request, items};
 use crate::domain::session::Session;
@@ -111,7 +111,8 @@ pub fn carry_out(recorder: &Recorder, by: Actor) -> Outcome {
     if is_supervised && recorder.read(|session| session.ended.is_none() && keepers(session).is_empty()) {
         recorder.record(Event::Ended(Ending {
             status: None,
-            survivors: survivors.iter().map(|process| process.id).collect(), goal_met: None,
+            survivors: survivors.iter().map(|process| process.id).collect(),
+            goal_met: None,
         }));
     }
     recorder.leave();

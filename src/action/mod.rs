@@ -3,11 +3,13 @@
 //! An action is planned, shown and confirmed. Then its intent is audited, it runs, it is verified, and its outcome
 //! is audited.
 
+mod contain;
 pub mod doctor;
 pub mod install;
 mod kill;
 mod purge;
 mod recover;
+mod several;
 
 use std::time::{Duration, Instant};
 
@@ -18,7 +20,10 @@ use crate::domain::id::SessionId;
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, Request};
 use crate::domain::session::Session;
 use crate::domain::summary::Summary;
+use crate::host;
+use crate::process::{self, Process};
 use crate::store::{self, Context, SessionDir, audit};
+use crate::tap::identity::SESSION_VARIABLE;
 
 #[derive(Clone, Debug)]
 pub struct Operator {
@@ -40,6 +45,11 @@ impl Operator {
             Request::Recover { session, without, task } => {
                 recover::plan(context, &Target::load(context, session)?, *without, task.as_deref())
             }
+            Request::Contain { session, how } => contain::plan(&Target::load(context, session)?, how),
+            Request::Several(requests) => several::plan(self, requests),
+            Request::Planned(parts) => {
+                several::plan(self, &parts.iter().map(|part| part.request.clone()).collect::<Vec<_>>())
+            }
             Request::Purge { tenant } => purge::plan(context, tenant),
         }
     }
@@ -52,6 +62,9 @@ impl Operator {
     ) -> anyhow::Result<Outcome> {
         let (verb, target) = (plan.request.verb(), plan.request.target());
         ensure!(!self.read_only, "this console is read-only, so it cannot {verb}");
+        if let Request::Planned(parts) = &plan.request {
+            return Ok(several::run(self, parts, reason));
+        }
         ensure!(plan.consent != Consent::Task, "{target} read its task on stdin; give the task again with --task");
         if self.plan(&plan.request)?.target != plan.target {
             bail!("{target} has changed since that plan was made, so nothing was done; look at it again");
@@ -60,10 +73,9 @@ impl Operator {
         let audited = intent
             .append(&self.context.state)
             .with_context(|| format!("cannot write {}", self.context.state.audit_log().display()));
-        // Stopping an agent is urgent, and deletes nothing.
-        let audited = match (&plan.request, audited) {
-            (Request::Kill { .. }, audited) => audited,
-            (_, audited) => {
+        let audited = match plan.request.is_urgent() {
+            true => audited,
+            false => {
                 Ok(audited.with_context(|| format!("cannot {verb} without an audit record, so nothing was done"))?)
             }
         };
@@ -88,6 +100,8 @@ impl Operator {
             Request::Recover { session, without, task } => {
                 recover::run(context, session, *without, task.as_deref(), by)
             }
+            Request::Contain { session, how } => contain::run(context, &Target::load(context, session)?, how, by),
+            Request::Several(_) | Request::Planned(_) => bail!("each part of this action must be planned first"),
             Request::Purge { tenant } => purge::run(context, tenant, progress),
         }
     }
@@ -106,6 +120,27 @@ impl Target {
         let session = dir.load().with_context(|| format!("cannot read {}", dir.journal().display()))?;
         let summary = store::summarize(id, &session, store::is_live(&session), store::clock::now());
         Ok(Target { dir, session, summary })
+    }
+
+    /// An agent with a shell could otherwise lift its own limits.
+    fn ensure_operator_is_outside(&self) -> anyhow::Result<()> {
+        let Target { dir, session, .. } = self;
+        let members: Vec<_> =
+            session.opening.supervisor.into_iter().chain(session.agent).chain(session.own_taps()).collect();
+        // A guessed host may be the operator's own shell.
+        let is_member = |process: Process| {
+            members.contains(&process.id)
+                || session.adopted.contains(&process.id)
+                || session.hosts.contains(&process.id) && host::of_process(&process).is_some()
+        };
+        let is_named = std::env::var(SESSION_VARIABLE).is_ok_and(|id| id == dir.id.as_str())
+            && session.opening.supervisor.is_some();
+        ensure!(
+            !is_named && !process::ancestors().any(is_member),
+            "this command runs inside session {}, which may not do that for itself; ask an operator",
+            dir.id
+        );
+        Ok(())
     }
 }
 

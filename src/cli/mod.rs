@@ -4,6 +4,7 @@ mod act;
 mod audit;
 mod classify;
 mod console;
+mod contain;
 mod demo;
 mod doctor;
 mod incidents;
@@ -13,6 +14,7 @@ mod output;
 mod purge;
 mod recover;
 mod run;
+mod selection;
 mod sessions;
 mod tail;
 mod uninstall;
@@ -108,6 +110,8 @@ enum Command {
     Audit,
     /// End a session's processes, and verify that they are gone
     Kill(kill::Args),
+    #[command(flatten)]
+    Contain(contain::Command),
     /// Retry a session once, in a fresh conversation, on half its limits
     Recover(recover::Args),
     /// Erase a tenant from the caches and from what mcpops stored
@@ -137,6 +141,7 @@ impl Cli {
             Command::Incidents => incidents::run(globals),
             Command::Audit => audit::run(globals),
             Command::Kill(args) => kill::run(args, globals),
+            Command::Contain(command) => contain::run(command, globals),
             Command::Recover(args) => recover::run(args, globals),
             Command::Purge(args) => purge::run(args, globals),
             Command::Classify(args) => classify::run(args, globals),

@@ -21,6 +21,7 @@ pub enum Action {
     LastResult,
     Kill,
     Recover,
+    Hold,
     Purge,
     Confirm,
     NewLine,
@@ -60,6 +61,7 @@ const fn bind(modes: &'static [Mode], keys: &'static [&'static str], action: Act
 const DEFAULTS: &[Binding] = &[
     bind(BROWSE, &["x"], Action::Kill, "kill the selected session, after showing the plan"),
     bind(BROWSE, &["r"], Action::Recover, "recover it: one fresh attempt on half the limits"),
+    bind(BROWSE, &["h"], Action::Hold, "hold its calls, or release them"),
     bind(BROWSE, &["p"], Action::Purge, "purge a tenant's caches and stored content"),
     bind(ANSWER, &["y"], Action::Confirm, "confirm the plan on screen"),
     bind(ALL, &["enter"], Action::Open, "open the selected session, call or incident"),

@@ -14,7 +14,7 @@ use super::theme::Role;
 use crate::domain::event::Without;
 use crate::domain::id::SessionId;
 use crate::domain::incident::Incident;
-use crate::domain::plan::{Outcome, Request};
+use crate::domain::plan::{Containment, Outcome, Request};
 use crate::domain::snapshot::Snapshot;
 use crate::domain::summary::Summary;
 use crate::domain::time::Time;
@@ -113,10 +113,11 @@ impl Console {
     pub fn obstacle(&self, action: Action) -> Option<String> {
         let for_session = |obstacle: fn(&Summary) -> Option<String>| self.target().map_or_else(Some, obstacle);
         match action {
-            Action::Kill | Action::Recover | Action::Purge if self.is_read_only => {
+            Action::Kill | Action::Recover | Action::Hold | Action::Purge if self.is_read_only => {
                 Some("this console is read-only; start it without --read-only to act".to_owned())
             }
             Action::Kill => for_session(Summary::kill_obstacle),
+            Action::Hold => for_session(Summary::containment_obstacle),
             Action::Recover => for_session(Summary::recovery_obstacle),
             _ => None,
         }
@@ -218,6 +219,11 @@ impl Console {
             (Action::Kill, Ok(session)) => self.follow(Step::Plan(Request::Kill { session })),
             (Action::Recover, Ok(session)) => {
                 self.follow(Step::Plan(Request::Recover { session, without: Without::default(), task: None }));
+            }
+            (Action::Hold, Ok(session)) => {
+                let releases = self.target().is_ok_and(|target| target.can_be_released);
+                let how = if releases { Containment::Release } else { Containment::Hold };
+                self.follow(Step::Plan(Request::Contain { session, how }));
             }
             (Action::Purge, _) => self.dialog = Some(Dialog::choose_tenant(&self.lists.snapshot)),
             (Action::Details, Ok(session)) => {

@@ -1,7 +1,8 @@
 //! A dangerous action as a value: it is requested, planned, shown, confirmed, and only then run.
 
 use super::event::Without;
-use super::id::{SessionId, TenantId};
+use super::id::{Name, SessionId, TenantId};
+use super::money::Usd;
 
 #[derive(Clone, Debug, PartialEq)]
 pub enum Request {
@@ -21,25 +22,72 @@ pub enum Request {
         without: Without,
         task: Option<String>,
     },
+    Contain {
+        session: SessionId,
+        how: Containment,
+    },
+    /// The same action on each of several sessions.
+    Several(Vec<Request>),
+    /// What `Several` becomes in a plan: the parts that were shown.
+    Planned(Vec<Plan>),
     Purge {
         tenant: TenantId,
     },
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum Containment {
+    Hold,
+    Release,
+    Block(Name),
+    Unblock(Name),
+    /// An absent limit stays as it is.
+    Extend {
+        max_iterations: Option<Limit<u64>>,
+        max_cost: Option<Limit<Usd>>,
+    },
+}
+
+/// `None` switches it off.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Limit<T>(pub Option<T>);
+
+impl Containment {
+    /// Whether it lets the agent do more, which the agent must never grant itself.
+    pub fn loosens(&self) -> bool {
+        !matches!(self, Containment::Hold | Containment::Block(_))
+    }
+}
+
 impl Request {
+    /// It stops an agent and deletes nothing, so it goes ahead even when it cannot be audited.
+    pub fn is_urgent(&self) -> bool {
+        matches!(self, Request::Kill { .. }) || matches!(self, Request::Contain { how, .. } if !how.loosens())
+    }
+
     pub fn verb(&self) -> &'static str {
         match self {
             Request::Install { .. } => "install",
             Request::Uninstall { .. } => "uninstall",
             Request::Kill { .. } => "kill",
             Request::Recover { .. } => "recover",
+            Request::Contain { how: Containment::Hold, .. } => "hold",
+            Request::Contain { how: Containment::Release, .. } => "release",
+            Request::Contain { how: Containment::Block(_), .. } => "block",
+            Request::Contain { how: Containment::Unblock(_), .. } => "unblock",
+            Request::Contain { how: Containment::Extend { .. }, .. } => "extend",
+            Request::Several(requests) => requests.first().map_or("act on", Request::verb),
+            Request::Planned(parts) => parts.first().map_or("act on", |part| part.request.verb()),
             Request::Purge { .. } => "purge",
         }
     }
 
     pub fn target(&self) -> &str {
         match self {
-            Request::Kill { session } | Request::Recover { session, .. } => session.as_str(),
+            Request::Kill { session } | Request::Recover { session, .. } | Request::Contain { session, .. } => {
+                session.as_str()
+            }
+            Request::Several(_) | Request::Planned(_) => "several sessions",
             Request::Install { .. } | Request::Uninstall { .. } => "host configs",
             Request::Purge { tenant } => tenant.as_str(),
         }

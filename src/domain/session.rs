@@ -10,12 +10,12 @@ use super::conversation::{Conversation, Sighting};
 use super::detection::Detection;
 use super::errors::{Errors, Failure, Origin};
 use super::event::{
-    Call, Ending, Event, Identity, Actor, Link, Opening, Outcome, Record, RecoveryRequest, Reply, Role, Tap, ToolRef,
+    Actor, Call, Ending, Event, Identity, Link, Opening, Outcome, Record, RecoveryRequest, Reply, Role, Tap, ToolRef,
 };
 use super::guard::{self, Refusal};
 use super::id::{EntryId, Name, ProcessId};
-use super::progress::Progress;
 use super::policy::{Policy, Response};
+use super::progress::Progress;
 use super::sources::Sources;
 use super::spend::Spend;
 use super::time::Time;

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::path::PathBuf;
 
 use super::detection::{Detection, Severity};
-use super::event::{Identity, Actor};
+use super::event::{Actor, Identity};
 use super::guard;
 use super::id::{Name, SessionId, TenantId};
 use super::policy::Policy;
@@ -88,6 +88,8 @@ pub struct Summary {
     pub errors: u64,
     /// Active ones first, worst first.
     pub findings: Vec<Finding>,
+    /// It is held, or a guard refuses its calls until an operator says otherwise.
+    pub can_be_released: bool,
     pub killed_by: Option<Actor>,
     pub exit_status: Option<i32>,
     pub recovery_of: Option<SessionId>,
@@ -142,6 +144,7 @@ impl Summary {
             errors_in_window: session.errors.within(opening.policy.error_window(), outside.now).collect(),
             errors: session.errors.total,
             findings: findings(session, outside.now),
+            can_be_released: guard::awaits_release(session),
             killed_by: session.killed.as_ref().map(|(_, kill)| kill.clone()),
             exit_status: session.ended.as_ref().and_then(|(_, ending)| ending.status),
             recovery_of: opening.recovery.as_ref().map(|recovery| recovery.of.clone()),
@@ -175,6 +178,15 @@ impl Summary {
     /// Why it cannot be killed, if it cannot.
     pub fn kill_obstacle(&self) -> Option<String> {
         (!self.is_live).then(|| format!("{} is no longer running, so there is nothing to kill", self.id))
+    }
+
+    /// Why it cannot be held, released, blocked or extended, if it cannot.
+    pub fn containment_obstacle(&self) -> Option<String> {
+        match self.state {
+            State::Killed => Some(format!("{} was killed; recover it, or start a new run", self.id)),
+            State::Ended => Some(format!("{} is no longer running", self.id)),
+            State::Running | State::Held => None,
+        }
     }
 
     /// Why it cannot be recovered, if it cannot.

@@ -10,7 +10,7 @@ use crate::domain::time::Time;
 use crate::domain::usage::{ErrorClass, ModelError, Source, Turn};
 use crate::wire::classify::{classify, error_words};
 use crate::wire::json::{self, Json};
-use crate::wire::mcp::Ask;
+use crate::wire::mcp;
 use crate::wire::usage::Billable;
 use crate::wire::{excerpt, mask};
 
@@ -165,9 +165,8 @@ impl<'a> Rows<'a> {
             role: Role::Tool,
             size: arguments.bytes().len() as u64,
             arguments: mask::canonical(arguments),
-            tenant: Ask { role: Role::Tool, name: tool.into(), arguments, has_input: false, is_modern: false }.tenant(),
-            read_only: false,
-            barred: false,
+            tenant: mcp::tenant_in(arguments),
+            ..Call::default()
         };
         Asked { call, excerpt: self.with_excerpts.then(|| excerpt::shorten(arguments).into_owned()) }
     }

@@ -11,7 +11,7 @@ use super::journal::Journal;
 use super::opening::{self, OpenError, Reuse};
 use super::{Context, SessionDir, audit, clock, content, files, incidents, is_live};
 use crate::domain::detection::Kind;
-use crate::domain::event::{Event, Actor, Opening, Record, Recovery, Tap};
+use crate::domain::event::{Actor, Event, Opening, Record, Recovery, Tap};
 use crate::domain::guard;
 use crate::domain::id::{EntryId, Fingerprint, SessionId, TenantId, WriterId};
 use crate::domain::session::{Session, Verdict};
@@ -75,7 +75,14 @@ impl Recorder {
             }
             Err(live) => return Err(live),
         }
-        Ok(Recorder { context: context.clone(), dir, recovery: inner.session.opening.recovery.clone(), writer, sequence: AtomicU32::new(0), inner: Mutex::new(inner) })
+        Ok(Recorder {
+            context: context.clone(),
+            dir,
+            recovery: inner.session.opening.recovery.clone(),
+            writer,
+            sequence: AtomicU32::new(0),
+            inner: Mutex::new(inner),
+        })
     }
 
     /// For acting on a session that exists.
@@ -209,7 +216,8 @@ impl Recorder {
     fn audit_guard_kill(&self, session: &Session, kind: Kind) {
         let cause =
             session.detections.iter().rfind(|(_, fault)| fault.kind == kind).map(|(_, fault)| fault.message.as_str());
-        _ = audit::Entry::of_guard(kind.as_str(), "kill", &self.dir.id, cause, "a guard fenced the session").append(&self.context.state);
+        _ = audit::Entry::of_guard(kind.as_str(), "kill", &self.dir.id, cause, "a guard fenced the session")
+            .append(&self.context.state);
     }
 }
 

@@ -86,14 +86,21 @@ fn opening(context: &Context, job: &Job) -> Opening {
 
 fn launch(job: &Job, recorder: &Recorder) -> Launch {
     let words: Vec<String> = job.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    let (command, done_when) = (redact_command(&words), job.done_when.as_deref().map(|script| redact(script).into_owned()));
+    let (command, done_when) =
+        (redact_command(&words), job.done_when.as_deref().map(|script| redact(script).into_owned()));
     Launch {
-        is_exact: done_when == job.done_when && command.iter().zip(&job.command).all(|(saved, real)| real == saved.as_str()),
+        is_exact: done_when == job.done_when
+            && command.iter().zip(&job.command).all(|(saved, real)| real == saved.as_str()),
         command,
         done_when,
         variables: std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).collect(),
         stdin: stdin::at_start(),
-        at: recorder.dir.journal().metadata().and_then(|journal| journal.modified()).unwrap_or_else(|_| SystemTime::now()),
+        at: recorder
+            .dir
+            .journal()
+            .metadata()
+            .and_then(|journal| journal.modified())
+            .unwrap_or_else(|_| SystemTime::now()),
     }
 }
 
@@ -105,7 +112,8 @@ impl Supervisor<'_> {
 
     /// How the agent ended; `None` when even KILL did not end it.
     fn start_and_watch(&mut self) -> anyhow::Result<Option<Change>> {
-        self.meter = self.job.metered.then(|| Meter::start(self.recorder.clone(), &self.recorder.context.config)).transpose()?;
+        self.meter =
+            self.job.metered.then(|| Meter::start(self.recorder.clone(), &self.recorder.context.config)).transpose()?;
         let mut command = self.command()?;
         let agent = match command.spawn() {
             Ok(child) => process::id_of(child.id()),
@@ -132,7 +140,10 @@ impl Supervisor<'_> {
         command.env(SESSION_VARIABLE, job.id.as_str()).env("MCPOPS_STATE_DIR", context.state.path());
         command.envs(context.config_path().map(|path| ("MCPOPS_CONFIG", path)));
         match &job.brief {
-            Some(brief) => command.env("MCPOPS_BRIEF", brief.save(&self.recorder.dir, job.tenant.as_ref()).context("cannot write the brief")?),
+            Some(brief) => command.env(
+                "MCPOPS_BRIEF",
+                brief.save(&self.recorder.dir, job.tenant.as_ref()).context("cannot write the brief")?,
+            ),
             None => command.env_remove("MCPOPS_BRIEF"),
         };
         if let Some(task) = &job.task {
@@ -152,7 +163,10 @@ impl Supervisor<'_> {
         while !self.is_killed() {
             let changes = process::reap_all();
             if let Some(goal) = &mut self.goal {
-                goal.tick(&changes, self.recorder.read(|session| session.progress.checkpoint.as_ref().map_or(0, |at| at.iteration)));
+                goal.tick(
+                    &changes,
+                    self.recorder.read(|session| session.progress.checkpoint.as_ref().map_or(0, |at| at.iteration)),
+                );
             }
             match changes.get(&agent.pid) {
                 Some(Change::Stopped) if std::mem::take(&mut was_asked_to_stop) || process::is_in_foreground() => {
@@ -205,11 +219,16 @@ impl Supervisor<'_> {
         let goal_met = self.goal.as_mut().filter(|_| may_be_done).map(|goal| goal.settle(self.inbox));
         let status = change.and_then(Change::status);
         self.recorder.checkpoint();
-        self.recorder.record(Event::Ended(Ending { status, survivors: left.members.iter().map(|process| process.id).collect(), goal_met }));
+        self.recorder.record(Event::Ended(Ending {
+            status,
+            survivors: left.members.iter().map(|process| process.id).collect(),
+            goal_met,
+        }));
         self.recorder.leave();
         self.report(killer.as_ref(), &left, goal_met);
 
-        let (was_stopped, was_asked_to_retry) = self.recorder.read(|session| (guard::was_stopped(session), session.recovery_at_end.is_some()));
+        let (was_stopped, was_asked_to_retry) =
+            self.recorder.read(|session| (guard::was_stopped(session), session.recovery_at_end.is_some()));
         Finished {
             status: match (goal_met, was_stopped) {
                 (Some(true), _) => 0,
@@ -218,7 +237,8 @@ impl Supervisor<'_> {
                 (None, false) => status.unwrap_or(STOPPED_BY_GUARD),
             },
             // Two copies of one job must never run side by side.
-            is_to_be_retried: left.members.is_empty() && (was_asked_to_retry || may_be_done && goal_met != Some(true) && self.auto_recover()),
+            is_to_be_retried: left.members.is_empty()
+                && (was_asked_to_retry || may_be_done && goal_met != Some(true) && self.auto_recover()),
             died_of_key: was_interrupted.filter(|_| !was_stopped),
         }
     }
@@ -247,7 +267,9 @@ impl Supervisor<'_> {
         }
         let id = &self.job.id;
         if self.launch.stdin == Stdin::Data {
-            (self.narrator.say)(format!("not retrying, since the task may have come on stdin; use `mcpops recover {id} --task TEXT`"));
+            (self.narrator.say)(format!(
+                "not retrying, since the task may have come on stdin; use `mcpops recover {id} --task TEXT`"
+            ));
             return false;
         }
         let Some(retry) = retry::request(&self.recorder, Without::ImageTools) else { return false };

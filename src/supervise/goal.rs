@@ -38,7 +38,10 @@ impl Goal {
                 process::signal_group(pid, Some(Signal::KILL));
             }
         }
-        if self.check.is_none() && !self.is_met && std::mem::replace(&mut self.checked_iteration, checkpoint) != checkpoint {
+        if self.check.is_none()
+            && !self.is_met
+            && std::mem::replace(&mut self.checked_iteration, checkpoint) != checkpoint
+        {
             self.start();
         }
     }

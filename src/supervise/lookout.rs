@@ -40,7 +40,8 @@ impl Lookout {
         // A run inside this one has its own session, and so have the hosts below it.
         let mut nested: Vec<u32> = Vec::new();
         members.retain(|member| {
-            let is_nested = nested.contains(&member.parent) || SessionDir::supervised_by(member, Some(&recorder.context.state)).is_some();
+            let is_nested = nested.contains(&member.parent)
+                || SessionDir::supervised_by(member, Some(&recorder.context.state)).is_some();
             nested.extend(is_nested.then_some(member.id.pid));
             !is_nested
         });

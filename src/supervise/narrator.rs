@@ -24,8 +24,14 @@ pub struct Narrator<'a> {
 impl<'a> Narrator<'a> {
     pub fn announcing(job: &Job, say: &'a dyn Fn(String)) -> Narrator<'a> {
         let Job { id, policy, .. } = job;
-        let retry = job.recovery.as_ref().map(|retry| format!(", the retry of {} {}", retry.of, retry.without.in_words()));
-        say(format!("session {id}{}: profile {}, {}", retry.unwrap_or_default(), policy.profile, policy.limits_in_words()));
+        let retry =
+            job.recovery.as_ref().map(|retry| format!(", the retry of {} {}", retry.of, retry.without.in_words()));
+        say(format!(
+            "session {id}{}: profile {}, {}",
+            retry.unwrap_or_default(),
+            policy.profile,
+            policy.limits_in_words()
+        ));
         let mut narrator = Narrator { say, detections_told: 0, first_call_seen: None, has_warned_of_ceiling: false };
         if let Some(ceiling) = policy.max_cost.filter(|_| !job.metered && host::of_command(&job.command).is_none()) {
             narrator.warn_of_ceiling(ceiling, false);
@@ -35,10 +41,14 @@ impl<'a> Narrator<'a> {
 
     pub fn tell_news(&mut self, recorder: &Recorder, is_last: bool) {
         let (lines, blind_ceiling, metered) = recorder.read(|session| {
-            let new = session.detections.iter().skip(std::mem::replace(&mut self.detections_told, session.detections.len()));
+            let new =
+                session.detections.iter().skip(std::mem::replace(&mut self.detections_told, session.detections.len()));
             let lines = new.flat_map(|(at, fault)| {
                 let incident = incidents::path_for(&recorder.context, session, *at, fault);
-                [format!("{}: {}. {}", fault.kind.as_str(), fault.message, fault.advice), format!("incident: {}", incident.display())]
+                [
+                    format!("{}: {}. {}", fault.kind.as_str(), fault.message, fault.advice),
+                    format!("incident: {}", incident.display()),
+                ]
             });
             let is_blind = session.iterations > 0 && session.spend.turns().is_empty();
             (lines.collect::<Vec<_>>(), session.policy().max_cost.filter(|_| is_blind), session.opening.metered)
@@ -53,7 +63,9 @@ impl<'a> Narrator<'a> {
 
     fn warn_of_ceiling(&mut self, ceiling: Usd, metered: bool) {
         let cause = match metered {
-            true => "no model response has come through the meter; the agent must take its base URL from the environment",
+            true => {
+                "no model response has come through the meter; the agent must take its base URL from the environment"
+            }
             false => "nothing reports this agent's cost; pass --meter on",
         };
         if !std::mem::replace(&mut self.has_warned_of_ceiling, true) {

@@ -14,10 +14,18 @@ use crate::store::{self, Context, Recorder};
 
 impl Job {
     /// One fresh attempt on half the limits, briefed with what the first had done by its end.
-    pub fn retry_of(context: &Context, original: &SessionId, command: Vec<OsString>, done_when: Option<String>) -> anyhow::Result<Job> {
+    pub fn retry_of(
+        context: &Context,
+        original: &SessionId,
+        command: Vec<OsString>,
+        done_when: Option<String>,
+    ) -> anyhow::Result<Job> {
         let dir = context.state.existing(original)?;
         let session = dir.load()?;
-        let request = session.recovery.clone().with_context(|| format!("nobody asked to recover {original}; use `mcpops recover`"))?;
+        let request = session
+            .recovery
+            .clone()
+            .with_context(|| format!("nobody asked to recover {original}; use `mcpops recover`"))?;
         let first = Attempt::of(&dir, session.opening.tenant.as_ref());
         let edited = std::fs::read_to_string(first.instructions()).ok();
         let instructions = edited.unwrap_or_else(|| brief::retry_instructions(original, &session, request.without));
@@ -46,7 +54,9 @@ impl Job {
         ensure!(!store::is_live(&session), "{earlier} is still running; kill it before you resume it");
         let tenant = self.tenant.or(session.opening.tenant.clone());
         if let Some(theirs) = session.opening.tenant.as_ref().filter(|theirs| Some(*theirs) != tenant.as_ref()) {
-            anyhow::bail!("{earlier} worked for {theirs}, so its brief must not go to another tenant's run; drop --tenant");
+            anyhow::bail!(
+                "{earlier} worked for {theirs}, so its brief must not go to another tenant's run; drop --tenant"
+            );
         }
         let brief = Brief::new(&brief::resume_instructions(earlier, &session), &dir, &session);
         Ok(Job { tenant, brief: Some(brief), ..self })

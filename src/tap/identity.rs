@@ -24,12 +24,16 @@ pub fn join(wishes: &Wishes, server: &Name, warn: &dyn Fn(String)) -> Result<Sea
     let named = std::env::var(SESSION_VARIABLE).ok().and_then(|id| id.parse::<SessionId>().ok());
     let run = enclosing_run(&wishes.locations, &ancestors, named.as_ref());
     let locations = match &run {
-        Some((dir, opening)) => Locations { state_dir: Some(dir.state.path().to_owned()), config: opening.config.clone() },
+        Some((dir, opening)) => {
+            Locations { state_dir: Some(dir.state.path().to_owned()), config: opening.config.clone() }
+        }
         None => wishes.locations.clone(),
     };
     let (context, broken) = Context::load_or_last_good(&locations);
     context.save_as_last_good();
-    broken.into_iter().for_each(|error| warn(format!("{error} (relaying on the last config that loaded, or the defaults)")));
+    broken
+        .into_iter()
+        .for_each(|error| warn(format!("{error} (relaying on the last config that loaded, or the defaults)")));
 
     let host = process::host_among(ancestors.into_iter());
     let explicit = wishes.session.clone().filter(|id| run.as_ref().is_none_or(|(dir, _)| dir.id != *id));
@@ -75,7 +79,6 @@ fn enclosing_run(
     let supervised = ancestors.iter().find_map(|ancestor| SessionDir::supervised_by(ancestor, state.as_ref()));
     supervised.filter(|(dir, _)| is_allowed(dir)).or_else(by_variable)
 }
-
 
 fn policy(context: &Context, profile: &str, warn: &dyn Fn(String)) -> Policy {
     context.config.policy(profile).unwrap_or_else(|error| {

@@ -42,7 +42,13 @@ struct State {
 
 impl Seats {
     /// With no `id`, the host's own id is used, or else a guess.
-    pub fn for_tap(context: Context, server: Name, host: Option<Process>, id: Option<SessionId>, opening: Opening) -> Result<Seats, OpenError> {
+    pub fn for_tap(
+        context: Context,
+        server: Name,
+        host: Option<Process>,
+        id: Option<SessionId>,
+        opening: Opening,
+    ) -> Result<Seats, OpenError> {
         let kind = host.as_ref().and_then(host::of_process);
         // Such a host may be a daemon that serves several terminals, so it never names a session or keeps one alive.
         let is_provisional = kind.is_some_and(|kind| kind.names_session_in_requests());
@@ -51,11 +57,16 @@ impl Seats {
         let (id, identity) = match (id, &link, &host) {
             (Some(id), ..) => (id, opening.identity),
             (None, Some(link), _) => (link.conversation.clone(), Identity::Host),
-            (None, None, Some(host)) => (SessionId::derived(&host.name, &format!("-{}", host.id.pid)), Identity::Ancestor),
-            (None, None, None) => (SessionId::derived(&server, &format!("-{}", std::process::id())), Identity::Ancestor),
+            (None, None, Some(host)) => {
+                (SessionId::derived(&host.name, &format!("-{}", host.id.pid)), Identity::Ancestor)
+            }
+            (None, None, None) => {
+                (SessionId::derived(&server, &format!("-{}", std::process::id())), Identity::Ancestor)
+            }
         };
         let host_id = host.as_ref().filter(|_| identity != Identity::Run).map(|host| host.id);
-        let first = Opening { identity, is_provisional: is_provisional && identity == Identity::Ancestor, ..opening.clone() };
+        let first =
+            Opening { identity, is_provisional: is_provisional && identity == Identity::Ancestor, ..opening.clone() };
         let own = sit(&context, &id, first, tap(&server, host_id, false))?;
         let seats = Seats::new(own, server, opening, host.filter(|_| kind.is_some()), host_id);
         link.into_iter().for_each(|link| _ = seats.follow(link));
@@ -68,7 +79,13 @@ impl Seats {
         Seats::new(run, Name::const_new("model"), opening, None, None)
     }
 
-    fn new(own: Arc<Recorder>, server: Name, opening: Opening, known_host: Option<Process>, host: Option<ProcessId>) -> Seats {
+    fn new(
+        own: Arc<Recorder>,
+        server: Name,
+        opening: Opening,
+        known_host: Option<Process>,
+        host: Option<ProcessId>,
+    ) -> Seats {
         let context = own.context.clone();
         let state = Mutex::new(State { own, link: None, server_process: None, is_shared: false, jobs: HashMap::new() });
         Seats { context, server, opening, known_host, host, state, scribe: Mutex::default() }
@@ -82,7 +99,9 @@ impl Seats {
     /// The session of one request, from the job that it names and from its `_meta`.
     pub fn for_request(&self, job: Option<&str>, meta: Json<'_>) -> Arc<Recorder> {
         if let Some(job) = job.filter(|job| !job.is_empty()) {
-            let id = job.parse().unwrap_or_else(|_| SessionId::derived(job, &format!("-{:08x}", Fingerprint::of(job).0 >> 32)));
+            let id = job
+                .parse()
+                .unwrap_or_else(|_| SessionId::derived(job, &format!("-{:08x}", Fingerprint::of(job).0 >> 32)));
             return self.job(&id, Identity::Job);
         }
         let own = match host::link_from_meta(meta).or_else(|| self.current_conversation()) {
@@ -113,7 +132,11 @@ impl Seats {
         }
         if !is_named && state.own.dir.id != link.conversation {
             let opening = Opening { identity: Identity::Host, ..self.opening.clone() };
-            let Ok(next) = sit(&self.context, &link.conversation, opening, tap(&self.server, self.host, state.is_shared)) else { return state.own.clone() };
+            let Ok(next) =
+                sit(&self.context, &link.conversation, opening, tap(&self.server, self.host, state.is_shared))
+            else {
+                return state.own.clone();
+            };
             let previous = std::mem::replace(&mut state.own, next);
             if let Some(server) = state.server_process {
                 previous.record(Event::ServerStopped(server));
@@ -137,19 +160,29 @@ impl Seats {
         }
         if !std::mem::replace(&mut state.is_shared, true) && self.opening.identity != Identity::Run {
             state.own.record(Event::TapShared(state.own.writer()));
-            state.server_process.take().into_iter().for_each(|server| _ = state.own.record(Event::ServerStopped(server)));
+            state
+                .server_process
+                .take()
+                .into_iter()
+                .for_each(|server| _ = state.own.record(Event::ServerStopped(server)));
         }
-        let is_over = |job: &Recorder| job.read(|session| session.ended.is_some().then_some(session.killed.is_none())).is_some_and(|ended_well| ended_well || job.is_replaced());
+        let is_over = |job: &Recorder| {
+            job.read(|session| session.ended.is_some().then_some(session.killed.is_none()))
+                .is_some_and(|ended_well| ended_well || job.is_replaced())
+        };
         let job = match state.jobs.remove(id).filter(|(job, _)| !is_over(job)) {
             Some((job, _)) => job,
             None => {
                 let opening = Opening { identity, ..self.opening.clone() };
-                let Ok(job) = sit(&self.context, id, opening, tap(&self.server, None, true)) else { return state.own.clone() };
+                let Ok(job) = sit(&self.context, id, opening, tap(&self.server, None, true)) else {
+                    return state.own.clone();
+                };
                 job
             }
         };
         if state.jobs.len() >= MAX_OPEN_JOBS {
-            let oldest = state.jobs.values().filter(|(job, _)| Arc::strong_count(job) == 1).map(|(_, used)| *used).min();
+            let oldest =
+                state.jobs.values().filter(|(job, _)| Arc::strong_count(job) == 1).map(|(_, used)| *used).min();
             state.jobs.extract_if(|_, (_, used)| Some(*used) == oldest).for_each(|(_, (job, _))| stand_up(&job));
         }
         state.jobs.insert(id.clone(), (job.clone(), Instant::now()));

@@ -52,13 +52,13 @@ impl<'a> Ask<'a> {
     pub fn job(&self) -> Option<Cow<'a, str>> {
         self.meta.get("dev.mcpops/session")?.text()
     }
+}
 
-    pub fn tenant(&self) -> Option<TenantId> {
-        let named = self.arguments.pick(TENANT_ARGUMENTS).into_iter().flatten();
-        named
-            .filter_map(|value| value.text().or(value.number::<u64>().map(|number| number.to_string().into())))
-            .find_map(|id| id.parse().ok())
-    }
+pub fn tenant_in(arguments: Json<'_>) -> Option<TenantId> {
+    let named = arguments.pick(TENANT_ARGUMENTS).into_iter().flatten();
+    named
+        .filter_map(|value| value.text().or(value.number::<u64>().map(|number| number.to_string().into())))
+        .find_map(|id| id.parse().ok())
 }
 
 /// What is needed to answer a request in its server's place.
@@ -72,7 +72,12 @@ pub struct ReturnAddress {
 
 impl ReturnAddress {
     pub fn of(request: &Request<'_>, ask: &Ask<'_>) -> ReturnAddress {
-        ReturnAddress { id: request.id.bytes().into(), is_tool: ask.role.is_tool(), is_modern: ask.is_modern, progress_token: ask.meta.get("progressToken").map(|token| token.bytes().into()) }
+        ReturnAddress {
+            id: request.id.bytes().into(),
+            is_tool: ask.role.is_tool(),
+            is_modern: ask.is_modern,
+            progress_token: ask.meta.get("progressToken").map(|token| token.bytes().into()),
+        }
     }
 
     /// For a tool, a result that the model can read. It has no `structuredContent`, which a client would check

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use crate::domain::detection::{Detection, Kind};
-use crate::domain::event::{self, Call, Images, Actor, Reply};
+use crate::domain::event::{self, Actor, Call, Images, Reply};
 use crate::domain::id::{EntryId, Fingerprint};
 use crate::domain::incident::Incident;
 use crate::domain::money::Usd;
@@ -101,7 +101,7 @@ fn call(id: u64, tool: &str, reply: Option<Reply>, response: Option<&str>) -> En
         arguments: Fingerprint(1),
         tenant: None,
         read_only: true,
-        barred: false,
+        ..Call::default()
     };
     Entry {
         id: EntryId(id),

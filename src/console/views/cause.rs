@@ -78,6 +78,7 @@ fn situation(session: &Summary, now: Time) -> Vec<Text> {
                 if session.is_live { "Its calls are refused; some of its processes still run." } else { &last_active };
             Text::of(Role::Warning, format!("Killed by {}. ", kill.by())).and(Role::Text, rest)
         }
+        (None, State::Held) => Text::of(Role::Warning, "Held: its calls wait. ").and(Role::Text, last_active),
         (None, State::Ended) => {
             let status = session.exit_status.map(|status| format!(" with status {status}")).unwrap_or_default();
             Text::of(Role::Strong, format!("Ended{status}. ")).and(Role::Text, last_active)
@@ -110,9 +111,12 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
     if let Some(retry) = &session.recovered_as {
         return Some(Text::plain(format!("Recovered as {retry}.")));
     }
-    let fault = session.trouble()?;
     let hint = |action, words: &str| figures::hint(&console.keymap, action, words);
     let can_act = !console.is_read_only;
+    if can_act && session.state == State::Held {
+        return Some(hint(Action::Hold, "releases it. ").then(hint(Action::Kill, "kills it.")));
+    }
+    let fault = session.trouble()?;
     let step = if can_act && fault.kind.is_corruption() && session.recovery_obstacle().is_none() {
         let limits = session.policy.halved().limits_in_words();
         hint(Action::Recover, &format!("restarts it {}, with {limits}.", Without::default().in_words()))

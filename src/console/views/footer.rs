@@ -34,7 +34,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) -> Rect {
 }
 
 fn hints(console: &Console, width: usize) -> Text {
-    let acting = [(Action::Kill, "kill"), (Action::Recover, "recover")];
+    let acting = [(Action::Kill, "kill"), (Action::Recover, "recover"), (Action::Hold, "hold")];
     let mut hints = Vec::new();
     match &console.page {
         Some((page, _)) => {

@@ -93,7 +93,7 @@ fn status(session: &Summary) -> Text {
     match (session.state, session.trouble()) {
         (State::Running, Some(fault)) => figures::marked(fault.severity.into(), word),
         (State::Running, None) => Text::of(Role::Ok, format!("● {word}")),
-        (State::Killed, _) => Text::of(Role::Warning, format!("■ {word}")),
+        (State::Killed | State::Held, _) => Text::of(Role::Warning, format!("■ {word}")),
         (State::Ended, _) => Text::plain(format!("○ {word}")),
     }
 }

@@ -14,8 +14,14 @@ fn reached(session: &Session) -> Option<Usd> {
 pub fn refuse(session: &Session) -> Option<Refusal> {
     let ceiling = reached(session).filter(|_| session.policy().on_cost_ceiling >= Response::Refuse)?;
     let spent = session.spend.cost;
-    let caveat = if session.sources.has_meter || session.opening.supervisor.is_some() { "" } else { ", since model spending can go on" };
-    Some(Refusal::because(format_args!("the session has spent {spent} and its cost ceiling is {ceiling}, so stop now{caveat}")))
+    let caveat = if session.sources.has_meter || session.opening.supervisor.is_some() {
+        ""
+    } else {
+        ", since model spending can go on"
+    };
+    Some(Refusal::because(format_args!(
+        "the session has spent {spent} and its cost ceiling is {ceiling}, so stop now{caveat}"
+    )))
 }
 
 pub fn check(session: &Session, _now: Time) -> Vec<Detection> {

@@ -13,7 +13,7 @@ mod scenarios;
 use std::time::Duration;
 
 use super::detection::{Detection, Kind, Stage};
-use super::event::{Call, Actor, Role};
+use super::event::{Actor, Call, Role};
 use super::policy::Response;
 use super::session::Session;
 use super::time::Time;
@@ -52,12 +52,18 @@ pub fn refuse_call(session: &Session, call: &Call) -> Option<Refusal> {
         _ if call.barred => Some(Refusal::because("it is not allowed in this session")),
         Role::Routine | Role::Request => refuse_killed(session),
         Role::Continuation => refuse_model_request(session),
-        Role::Tool => refuse_model_request(session).or_else(|| containment::refuse_blocked(session, call)).or_else(|| cap::refuse(session)),
+        Role::Tool => refuse_model_request(session)
+            .or_else(|| containment::refuse_blocked(session, call))
+            .or_else(|| cap::refuse(session)),
     }
 }
 
 pub fn refuse_model_request(session: &Session) -> Option<Refusal> {
     refuse_killed(session).or_else(|| ceiling::refuse(session))
+}
+
+pub fn awaits_release(session: &Session) -> bool {
+    session.held.is_some()
 }
 
 /// Whether a request that could not be inspected must be refused, where it would otherwise be relayed.
@@ -74,7 +80,9 @@ pub fn refuse_killed(session: &Session) -> Option<Refusal> {
 
 /// Whether the session was killed, ended stuck, or ran into its cap or its ceiling.
 pub fn was_stopped(session: &Session) -> bool {
-    let is_limit = |fault: &Detection| matches!(fault.kind, Kind::IterationCap | Kind::CostCeiling) && fault.response >= Response::Refuse;
+    let is_limit = |fault: &Detection| {
+        matches!(fault.kind, Kind::IterationCap | Kind::CostCeiling) && fault.response >= Response::Refuse
+    };
     session.killed.is_some() || is_stuck(session) || review(session, session.active_at).iter().any(is_limit)
 }
 

@@ -128,7 +128,9 @@ impl Gate {
                 Passage::default()
             }
             (_, Message::Response(response)) => Passage::onward(self.settle(sender, response, bytes)),
-            (_, Message::Notification { method, params }) => Passage::onward(self.notify(sender, method, *params, bytes)),
+            (_, Message::Notification { method, params }) => {
+                Passage::onward(self.notify(sender, method, *params, bytes))
+            }
         }
     }
 

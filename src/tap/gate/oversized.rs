@@ -40,7 +40,9 @@ impl Gate {
             let flight = self.receive(&Ask { arguments: Json::unchecked(b"{}"), ..ask }, None, head.len());
             Some(match self.judge(&flight) {
                 Verdict::Waits(reason) => {
-                    let sentence = Refusal::because(format_args!("it is too large to keep while the session is {reason}")).sentence;
+                    let sentence =
+                        Refusal::because(format_args!("it is too large to keep while the session is {reason}"))
+                            .sentence;
                     flight.end(Outcome::Refused, &sentence);
                     Err(sentence)
                 }
@@ -70,7 +72,9 @@ impl Gate {
                 (Message::Request(request), Some(judged)) => {
                     let address = ReturnAddress::of(&request, &Ask::of(&request));
                     match judged {
-                        Ok(flight) => return self.await_reply(sender, request.id, InFlight { address: Some(address), ..flight }),
+                        Ok(flight) => {
+                            return self.await_reply(sender, request.id, InFlight { address: Some(address), ..flight });
+                        }
                         Err(sentence) => return Some(address.refusal(&sentence)),
                     }
                 }

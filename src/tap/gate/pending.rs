@@ -47,7 +47,9 @@ impl InFlight {
         let fence = self.recorder.read(guard::refuse_killed);
         let sentence = fence.as_ref().map_or(cause, |refusal| &refusal.sentence);
         self.end(Outcome::Lost, sentence);
-        self.address.as_ref().map(|address| if fence.is_some() { address.refusal(sentence) } else { address.failure(sentence) })
+        self.address
+            .as_ref()
+            .map(|address| if fence.is_some() { address.refusal(sentence) } else { address.failure(sentence) })
     }
 
     /// Write it before the record that it belongs to, so that whoever reads the record finds it.

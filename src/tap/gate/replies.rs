@@ -97,7 +97,13 @@ impl Gate {
         mcp::hide_tools(bytes, result, |tool| self.retry.refuse(recovery, &self.server, &id::name(tool)).is_some())
     }
 
-    fn screen_images(&self, sender: Sender, recorder: &Recorder, body: Json<'_>, bytes: &[u8]) -> (Vec<Edit>, Option<Images>) {
+    fn screen_images(
+        &self,
+        sender: Sender,
+        recorder: &Recorder,
+        body: Json<'_>,
+        bytes: &[u8],
+    ) -> (Vec<Edit>, Option<Images>) {
         let mut images = if sender == Sender::Server { media::blocks(body) } else { Vec::new() };
         images.retain(|block| block.is_image);
         let Some(largest) = images.iter().max_by_key(|image| image.base64_bytes()) else { return (Vec::new(), None) };

@@ -13,7 +13,7 @@ use crate::domain::traffic::Side;
 use crate::store::Recorder;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::{Message, Request};
-use crate::wire::mcp::{Ask, ReturnAddress};
+use crate::wire::mcp::{self, Ask, ReturnAddress};
 use crate::wire::{excerpt, mask};
 
 impl Gate {
@@ -22,11 +22,14 @@ impl Gate {
         let address = ReturnAddress::of(request, &ask);
         let flight = self.receive(&ask, Some(address.clone()), bytes.len());
         // A call must not overtake those of its session that have waited.
-        let verdict = if self.waiting.has_queue_for(&flight) { Verdict::Waits(String::new()) } else { self.judge(&flight) };
+        let verdict =
+            if self.waiting.has_queue_for(&flight) { Verdict::Waits(String::new()) } else { self.judge(&flight) };
         match verdict {
             Verdict::Waits(_) => self.park(flight, request.id, bytes),
             Verdict::Refused(refusal) => Passage::answered(address.refusal(&refusal.sentence)),
-            Verdict::Accepted | Verdict::TooLate => self.await_reply(Sender::Client, request.id, flight).map(Passage::answered).unwrap_or_default(),
+            Verdict::Accepted | Verdict::TooLate => {
+                self.await_reply(Sender::Client, request.id, flight).map(Passage::answered).unwrap_or_default()
+            }
         }
     }
 
@@ -69,7 +72,8 @@ impl Gate {
         let name = id::name(&ask.name);
         let configured = self.seats.context.config.servers.get(&self.server);
         let is_read_only = || {
-            self.state().read_only_tools.contains(&name) || configured.is_some_and(|server| server.read_only_tools.matches(&self.server, &name))
+            self.state().read_only_tools.contains(&name)
+                || configured.is_some_and(|server| server.read_only_tools.matches(&self.server, &name))
         };
         let call = Call {
             id: recorder.next_entry(),
@@ -77,7 +81,7 @@ impl Gate {
             role: ask.role,
             size: size as u64,
             arguments: mask::canonical(ask.arguments),
-            tenant: ask.tenant(),
+            tenant: mcp::tenant_in(ask.arguments),
             read_only: ask.role.is_tool() && is_read_only(),
             name,
             ..Call::default()
@@ -94,7 +98,8 @@ impl Gate {
         let is_duplicate = state.pending.insert(sender, id, flight);
         drop(state);
         if is_duplicate {
-            let text = format!("duplicate request id {}: it is already in flight, so replies may cross", excerpt::shorten(id));
+            let text =
+                format!("duplicate request id {}: it is already in flight, so replies may cross", excerpt::shorten(id));
             self.note(NoteKind::Irregular, 0, &text);
         }
         None

@@ -22,6 +22,8 @@ impl RetryRules {
         let was_seen = recovery.image_tools.iter().any(|seen| (&seen.server, &seen.tool) == (server, tool));
         let is_barred = recovery.without == Without::Mcp || was_seen || patterns.matches(server, tool);
         let without = recovery.without.in_words();
-        is_barred.then(|| Refusal::because(format_args!("this session is a retry {without}, so finish the task without {tool}")))
+        is_barred.then(|| {
+            Refusal::because(format_args!("this session is a retry {without}, so finish the task without {tool}"))
+        })
     }
 }

@@ -62,7 +62,8 @@ pub struct WaitingRoom {
 
 impl WaitingRoom {
     pub fn has_queue_for(&self, flight: &InFlight) -> bool {
-        flight.call.role.is_tool() && self.lock().iter().any(|place| Arc::ptr_eq(&place.flight.recorder, &flight.recorder))
+        flight.call.role.is_tool()
+            && self.lock().iter().any(|place| Arc::ptr_eq(&place.flight.recorder, &flight.recorder))
     }
 
     /// Takes out the request with this id. One that is leaving is waited for, so that its cancellation follows it.
@@ -90,7 +91,11 @@ impl WaitingRoom {
     fn set_leaving(&self, entry: EntryId, is_leaving: bool) -> bool {
         let mut places = self.lock();
         self.changed.notify_all();
-        places.iter_mut().find(|place| place.flight.call.id == entry).map(|place| place.is_leaving = is_leaving).is_some()
+        places
+            .iter_mut()
+            .find(|place| place.flight.call.id == entry)
+            .map(|place| place.is_leaving = is_leaving)
+            .is_some()
     }
 
     fn remove(&self, entry: EntryId) -> bool {
@@ -111,9 +116,14 @@ impl Gate {
     pub(super) fn park(&self, mut flight: InFlight, id: Json<'_>, message: &[u8]) -> Passage {
         let mut places = self.waiting.lock();
         if places.len() >= MAX_WAITING {
-            let sentence = Refusal::because(format_args!("{MAX_WAITING} requests are waiting already, which is the limit")).sentence;
+            let sentence =
+                Refusal::because(format_args!("{MAX_WAITING} requests are waiting already, which is the limit"))
+                    .sentence;
             flight.end(Outcome::Refused, &sentence);
-            return Passage { answer: flight.address.map(|address| address.refusal(&sentence)), ..Passage::onward(Onward::Nothing) };
+            return Passage {
+                answer: flight.address.map(|address| address.refusal(&sentence)),
+                ..Passage::onward(Onward::Nothing)
+            };
         }
         flight.call.has_waited = true;
         places.push(Place { id: jsonrpc::id_key(id), flight: flight.clone(), is_leaving: false });
@@ -126,7 +136,11 @@ impl Gate {
         let is_done = self.contained(|| self.see_through(parked, wire)).is_some();
         if self.waiting.remove(parked.flight.call.id) && !is_done {
             let sentence = Refusal::because("it could not be inspected while it waited").sentence;
-            parked.flight.address.iter().for_each(|address| wire.to_client(&parked.framed(&address.refusal(&sentence))));
+            parked
+                .flight
+                .address
+                .iter()
+                .for_each(|address| wire.to_client(&parked.framed(&address.refusal(&sentence))));
         }
     }
 
@@ -134,7 +148,9 @@ impl Gate {
         let Parked { flight, .. } = parked;
         let (mut beats, mut last_beat) = (0, None::<Instant>);
         while let Some(is_first) = self.waiting.is_first(flight) {
-            let (delay, is_shown) = flight.recorder.read(|session| (guard::delay_call(session, &flight.call), session.waiting.contains_key(&flight.call.id)));
+            let (delay, is_shown) = flight.recorder.read(|session| {
+                (guard::delay_call(session, &flight.call), session.waiting.contains_key(&flight.call.id))
+            });
             if delay.is_some() && wire.has_client_left() {
                 return flight.end(Outcome::Cancelled, "the client left while the call waited");
             }
@@ -147,7 +163,10 @@ impl Gate {
                 }
                 if last_beat.is_none_or(|beat| beat.elapsed() >= PROGRESS_EVERY) {
                     (beats, last_beat) = (beats + 1, Some(Instant::now()));
-                    let progress = flight.address.as_ref().and_then(|address| address.progress(beats, &format!("mcpops: {reason}")));
+                    let progress = flight
+                        .address
+                        .as_ref()
+                        .and_then(|address| address.progress(beats, &format!("mcpops: {reason}")));
                     progress.into_iter().for_each(|progress| wire.to_client(&progress));
                 }
             }
@@ -164,7 +183,9 @@ impl Gate {
         let answer = match self.judge(&flight) {
             Verdict::Waits(_) => return !self.waiting.set_leaving(flight.call.id, false),
             Verdict::Refused(refusal) => flight.address.map(|address| address.refusal(&refusal.sentence)),
-            Verdict::Accepted | Verdict::TooLate => self.await_reply(Sender::Client, Json::unchecked(&parked.id), flight),
+            Verdict::Accepted | Verdict::TooLate => {
+                self.await_reply(Sender::Client, Json::unchecked(&parked.id), flight)
+            }
         };
         match answer {
             Some(answer) => wire.to_client(&parked.framed(&answer)),

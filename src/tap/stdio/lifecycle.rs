@@ -128,7 +128,10 @@ impl Lifecycle<'_> {
 
     /// Hosts restart a tap that exits. So it stays and refuses, until its host moves on to a new conversation.
     fn stay_fenced(&mut self) -> i32 {
-        while !self.relay.has_ended(Sender::Client) && !self.is_orphaned() && self.gate.seats.own().read(|session| session.killed.is_some()) {
+        while !self.relay.has_ended(Sender::Client)
+            && !self.is_orphaned()
+            && self.gate.seats.own().read(|session| session.killed.is_some())
+        {
             if let Some(signal) = self.told_to_end {
                 return 128 + signal.as_raw();
             }

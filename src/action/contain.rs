@@ -1,0 +1,104 @@
+//! Containment short of a kill. Each action is one journal record, which every tap and meter obeys at once.
+
+use anyhow::{bail, ensure};
+
+use super::Target;
+use crate::domain::event::{Actor, Event, Limits};
+use crate::domain::id::Fingerprint;
+use crate::domain::plan::{Consent, Containment, Limit, Line, Outcome, Plan, Request};
+use crate::domain::policy::Policy;
+use crate::domain::text::count;
+use crate::store::{Context, Recorder};
+
+pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
+    let Target { dir, session, summary, .. } = target;
+    let id = &dir.id;
+    if let Some(obstacle) = summary.containment_obstacle() {
+        bail!(obstacle);
+    }
+    if how.loosens() {
+        target.ensure_operator_is_outside()?;
+    }
+    let (title, effect) = match how {
+        Containment::Hold => {
+            ensure!(session.held.is_none(), "{id} is already held; `mcpops release {id}` lets it go on");
+            (format!("Hold {id}?"), "Its next calls wait until it is released. Calls in flight finish.".to_owned())
+        }
+        Containment::Release => {
+            ensure!(summary.can_be_released, "{id} is not held, and no guard waits for its release");
+            let waiting = count(session.waiting.len() as u64, "waiting call");
+            (
+                format!("Release {id}?"),
+                format!("Forwards its {waiting}, and lifts the refusals that its guards have latched."),
+            )
+        }
+        Containment::Block(tool) => (
+            format!("Block {tool} in {id}?"),
+            "Calls to it are refused, and the agent is told to go on without it.".to_owned(),
+        ),
+        Containment::Unblock(tool) => {
+            ensure!(session.blocked.contains(tool), "{tool} is not blocked in {id}");
+            (format!("Unblock {tool} in {id}?"), "Calls to it are forwarded again.".to_owned())
+        }
+        Containment::Extend { .. } => {
+            let (now, then) = (session.policy(), extended(target, how)?);
+            (format!("Extend {id}?"), format!("From {}, to {}.", now.limits_in_words(), then.limits_in_words()))
+        }
+    };
+    let mut lines = vec![Line::Text(effect)];
+    if *how == Containment::Hold && !session.opening.metered {
+        lines.push(Line::Warning(
+            "it has no meter, so only its MCP calls wait, and model spending can go on.".to_owned(),
+        ));
+    }
+    Ok(Plan {
+        request: Request::Contain { session: id.clone(), how: how.clone() },
+        // Two operators who each agreed to double a limit must not quadruple it.
+        target: session.opening.run.and(Fingerprint::of(session.policy().limits_in_words())),
+        title,
+        lines,
+        consent: Consent::Yes,
+    })
+}
+
+pub fn run(context: &Context, target: &Target, how: &Containment, by: Actor) -> anyhow::Result<Outcome> {
+    let id = &target.dir.id;
+    let (event, summary) = match how {
+        Containment::Hold => (Event::Held(by), format!("Holding {id}: its calls wait until it is released.")),
+        Containment::Release => (Event::Released(by), format!("Released {id}.")),
+        Containment::Block(tool) => (Event::Blocked(tool.clone()), format!("Blocked {tool} in {id}.")),
+        Containment::Unblock(tool) => (Event::Unblocked(tool.clone()), format!("Unblocked {tool} in {id}.")),
+        Containment::Extend { .. } => {
+            let policy = extended(target, how)?;
+            let limits = Limits { max_iterations: policy.max_iterations, max_cost: policy.max_cost };
+            (Event::Extended(limits), format!("Extended {id} to {}.", policy.limits_in_words()))
+        }
+    };
+    let recorder = Recorder::attach(context, id)?;
+    recorder.record(event);
+    ensure!(recorder.is_written(), "cannot write the journal of {id}, so nothing has changed");
+    ensure!(recorder.read(|session| session.killed.is_none()), "{id} was killed meanwhile");
+    Ok(Outcome { verified: true, summary, lines: Vec::new(), started: None })
+}
+
+/// With neither limit given, both are doubled.
+fn extended(target: &Target, how: &Containment) -> anyhow::Result<Policy> {
+    let mut policy = target.session.policy().clone();
+    match how {
+        Containment::Extend { max_iterations: None, max_cost: None } => {
+            ensure!(
+                policy.max_iterations.is_some() || policy.max_cost.is_some(),
+                "{} has no limit to extend",
+                target.dir.id
+            );
+            policy.max_iterations = policy.max_iterations.map(|calls| calls.saturating_mul(2));
+            policy.max_cost = policy.max_cost.map(|cost| cost + cost);
+        }
+        Containment::Extend { max_iterations, max_cost } => {
+            policy.max_iterations = max_iterations.map_or(policy.max_iterations, |Limit(calls)| calls);
+            policy.max_cost = max_cost.map_or(policy.max_cost, |Limit(cost)| cost);
+        }
+        _ => {}
+    }
+    Ok(policy)
+}

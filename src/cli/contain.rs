@@ -1,0 +1,77 @@
+//! `mcpops hold`, `release`, `block` and `extend`.
+
+use std::process::ExitCode;
+
+use super::selection::Selection;
+use super::{Globals, act};
+use crate::domain::id::{self, SessionId};
+use crate::domain::money::Usd;
+use crate::domain::plan::{Containment, Limit, Request};
+
+#[derive(Debug, clap::Subcommand)]
+pub enum Command {
+    /// Make a session's calls wait, without restarting anything
+    #[command(after_help = "Example:\n  mcpops hold --tenant client_b --reason \"wrong style guide\"")]
+    Hold {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        reason: act::Reason,
+    },
+    /// Let a held session go on, and lift what its guards have latched
+    #[command(after_help = "Example:\n  mcpops release weekly-refresh")]
+    Release {
+        #[command(flatten)]
+        selection: Selection,
+        #[command(flatten)]
+        reason: act::Reason,
+    },
+    /// Refuse one tool in a session
+    #[command(after_help = "Example:\n  mcpops block intel-scrape scraper/fetch")]
+    Block {
+        session: SessionId,
+        /// The tool, alone or as SERVER/TOOL
+        tool: String,
+        /// Allow it again
+        #[arg(long)]
+        undo: bool,
+        #[command(flatten)]
+        reason: act::Reason,
+    },
+    /// Change a live session's limits; with no flag, double them
+    #[command(after_help = "Example:\n  mcpops extend nightly --max-iterations 100 --max-cost 2")]
+    Extend {
+        session: SessionId,
+        /// The new cap, counting the calls so far, or "off"
+        #[arg(long, value_name = "N", value_parser = |text: &str| or_off(text, |text| text.parse::<u64>().map_err(|_| "expected a whole number, or \"off\"")))]
+        max_iterations: Option<Limit<u64>>,
+        /// The new ceiling, counting the cost so far, or "off"
+        #[arg(long, value_name = "USD", value_parser = |text: &str| or_off(text, super::dollars))]
+        max_cost: Option<Limit<Usd>>,
+        #[command(flatten)]
+        reason: act::Reason,
+    },
+}
+
+pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let each = |selection: Selection, how: Containment| {
+        selection.request(globals, |session| Request::Contain { session, how: how.clone() })
+    };
+    let (request, reason) = match command {
+        Command::Hold { selection, reason } => (each(selection, Containment::Hold)?, reason),
+        Command::Release { selection, reason } => (each(selection, Containment::Release)?, reason),
+        Command::Block { session, tool, undo, reason } => {
+            let how = if undo { Containment::Unblock(id::name(&tool)) } else { Containment::Block(id::name(&tool)) };
+            (Request::Contain { session, how }, reason)
+        }
+        Command::Extend { session, max_iterations, max_cost, reason } => {
+            (Request::Contain { session, how: Containment::Extend { max_iterations, max_cost } }, reason)
+        }
+    };
+    let operator = act::urgent_operator(globals);
+    act::carry_out(&operator, &operator.plan(&request)?, None, &reason, globals)
+}
+
+fn or_off<T>(text: &str, parse: impl Fn(&str) -> Result<T, &'static str>) -> Result<Limit<T>, &'static str> {
+    if text == "off" { Ok(Limit(None)) } else { parse(text).map(|limit| Limit(Some(limit))) }
+}

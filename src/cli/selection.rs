@@ -1,0 +1,46 @@
+//! Which sessions an action is for: one by its id, or all those of a tenant or a server.
+
+use anyhow::ensure;
+
+use super::Globals;
+use crate::domain::id::{SessionId, TenantId};
+use crate::domain::plan::Request;
+use crate::domain::summary::Summary;
+use crate::feed::sessions::Sessions;
+use crate::store::clock;
+
+#[derive(Debug, clap::Args)]
+#[group(required = true, multiple = true)]
+pub struct Selection {
+    /// Its id, as `mcpops sessions` shows it
+    #[arg(conflicts_with_all = ["tenant", "server"])]
+    session: Option<SessionId>,
+    /// All live sessions of this tenant
+    #[arg(long, value_name = "ID")]
+    tenant: Option<TenantId>,
+    /// All live sessions that use this server
+    #[arg(long, value_name = "NAME")]
+    server: Option<String>,
+}
+
+impl Selection {
+    pub fn request(self, globals: &Globals, for_one: impl Fn(SessionId) -> Request) -> anyhow::Result<Request> {
+        if let Some(session) = self.session {
+            return Ok(for_one(session));
+        }
+        let context = globals.context_or_last_good();
+        let names = self.tenant.as_ref().map(|tenant| context.config.tenants.names_of(tenant));
+        let is_chosen = |session: &Summary| {
+            session.is_live
+                && names
+                    .as_ref()
+                    .is_none_or(|names| session.tenant.as_ref().is_some_and(|tenant| names.contains(tenant)))
+                && self.server.as_ref().is_none_or(|server| session.servers.iter().any(|used| used == server))
+        };
+        let mut sessions = Sessions::open(context.state.clone(), clock::now());
+        let chosen = sessions.ranked().iter().filter(|session| is_chosen(session));
+        let requests: Vec<Request> = chosen.map(|session| for_one(session.id.clone())).collect();
+        ensure!(!requests.is_empty(), "no live session matches; `mcpops sessions` lists them");
+        Ok(Request::Several(requests))
+    }
+}
