@@ -26,7 +26,7 @@ fn tree(state: &StateDir, session: &Session) -> Tree {
     let taps = session.own_taps();
     let mut roots: BTreeSet<ProcessId> = session.servers.clone();
     if session.opening.supervisor.is_some() {
-        roots.extend(session.agent.into_iter().chain(taps).chain(session.adopted.iter().copied()));
+        roots.extend(session.agent.into_iter().chain(taps));
         roots.extend(session.ended.iter().flat_map(|(_, ending)| &ending.survivors));
     }
     roots.extend(lost_keepers(session).flat_map(|keeper| census::of(state, keeper)));

@@ -130,7 +130,6 @@ impl Target {
         // A guessed host may be the operator's own shell.
         let is_member = |process: Process| {
             members.contains(&process.id)
-                || session.adopted.contains(&process.id)
                 || session.hosts.contains(&process.id) && host::of_process(&process).is_some()
         };
         let is_named = std::env::var(SESSION_VARIABLE).is_ok_and(|id| id == dir.id.as_str())

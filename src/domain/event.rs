@@ -36,8 +36,6 @@ pub enum Event {
     /// The first one wins.
     Opened(Box<Opening>),
     AgentStarted(ProcessId),
-    /// An orphan that became the supervisor's child, kept so that it can be found if the supervisor dies.
-    Adopted(ProcessId),
     TapJoined(Tap),
     /// Kept so that the server can be found if its tap dies first.
     ServerStarted(ProcessId),

@@ -51,7 +51,6 @@ pub struct Session {
     pub opened_at: Option<Time>,
     pub active_at: Time,
     pub agent: Option<ProcessId>,
-    pub adopted: BTreeSet<ProcessId>,
     pub taps: Vec<Tap>,
     pub hosts: BTreeSet<ProcessId>,
     pub servers: BTreeSet<ProcessId>,
@@ -102,7 +101,6 @@ impl Session {
     /// False for what may be reported again and again, when it is known already or another source knows it better.
     pub fn is_news(&self, event: &Event) -> bool {
         match event {
-            Event::Adopted(orphan) => self.agent != Some(*orphan) && !self.adopted.contains(orphan),
             Event::Linked(link) => !self.links.iter().any(|known| known.conversation == link.conversation),
             Event::Observed(observed) => self.sources.is_new_call(&observed.0),
             Event::Turn(turn) => turn.source == Source::Meter || self.spend.is_news(turn),
@@ -126,7 +124,6 @@ impl Session {
                 self.active_at = at;
             }
             Event::AgentStarted(agent) => self.agent = Some(*agent),
-            Event::Adopted(orphan) => _ = self.adopted.insert(*orphan),
             Event::TapJoined(tap) => {
                 self.hosts.extend(tap.host);
                 self.taps.push(tap.clone());

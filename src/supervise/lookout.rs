@@ -1,5 +1,4 @@
-//! Keeps an eye on the agent's tree: which hosts run in it, whose transcripts are then the session's, and which
-//! orphans have become ours.
+//! Keeps an eye on the agent's tree: the transcripts of the hosts that run in it are the session's.
 
 use std::time::{Duration, Instant};
 
@@ -45,8 +44,6 @@ impl Lookout {
             nested.extend(is_nested.then_some(member.id.pid));
             !is_nested
         });
-        let orphans = members.iter().filter(|member| member.parent == std::process::id());
-        orphans.for_each(|orphan| recorder.record_if_news(Event::Adopted(orphan.id)));
         // One that has just exited stays, since its last conversation may not be linked yet.
         members.retain(|member| host::of_process(member).is_some());
         if !members.is_empty() {

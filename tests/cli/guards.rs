@@ -86,7 +86,7 @@ fn no_request_reaches_the_provider_once_the_ceiling_is_crossed() {
 fn a_ceiling_that_cannot_be_enforced_is_said_to_be_so() {
     let sandbox = Sandbox::new();
     let run = output(&mut sandbox.around(&["run", "--session", "job", "--meter", "off"], &["true"])).success();
-    assert_mentions(&run.stderr, &["NOT enforced"]);
+    assert_mentions(&run.stderr, &["not being enforced"]);
     assert!(sandbox.session("job")["cost_usd"].is_null());
 }
 

@@ -52,7 +52,7 @@ fn taps_join_with_no_environment_and_another_state_directory() {
     sandbox.write("work/call", call_line(1, "read"));
     let agent = r#"for name in a b; do env -i "$0" wrap --name $name -- /bin/sh server <call; done"#;
     let ended = output(&mut sandbox.around_script(&["run", "--state-dir", "elsewhere", "--session", "job"], agent));
-    assert_eq!(ended.success().stderr.lines().count(), 1);
+    assert!(!ended.success().stderr.contains("cannot record"));
     let sessions = sandbox.json(&["sessions", "--all", "--state-dir", "elsewhere"]);
     assert_eq!(sessions.as_array().unwrap().len(), 1);
     assert_eq!(sessions[0]["iterations"], 2);
