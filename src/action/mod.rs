@@ -129,8 +129,7 @@ impl Target {
             session.opening.supervisor.into_iter().chain(session.agent).chain(session.own_taps()).collect();
         // A guessed host may be the operator's own shell.
         let is_member = |process: Process| {
-            members.contains(&process.id)
-                || session.hosts.contains(&process.id) && host::of_process(&process).is_some()
+            members.contains(&process.id) || session.hosts.contains(&process.id) && host::of_process(&process).is_some()
         };
         let is_named = std::env::var(SESSION_VARIABLE).is_ok_and(|id| id == dir.id.as_str())
             && session.opening.supervisor.is_some();
