@@ -116,8 +116,11 @@ struct Target {
 
 impl Target {
     fn load(context: &Context, id: &SessionId) -> anyhow::Result<Target> {
-        let dir = context.state.existing(id)?;
-        let session = dir.load().with_context(|| format!("cannot read {}", dir.journal().display()))?;
+        let dir = context.state.session(id);
+        let session = match context.state.existing(id) {
+            Ok(_) => dir.load().with_context(|| format!("cannot read {}", dir.journal().display()))?,
+            Err(unknown) => crate::host::load_observed(&context.config, id).ok_or(unknown)?,
+        };
         let summary = store::summarize(id, &session, store::is_live(&session), store::clock::now());
         Ok(Target { dir, session, summary })
     }

@@ -13,6 +13,7 @@ mod kill;
 mod output;
 mod purge;
 mod recover;
+mod report;
 mod run;
 mod selection;
 mod sessions;
@@ -102,6 +103,8 @@ enum Command {
     Sessions(sessions::Args),
     /// Print a session's traffic as it happens
     Tail(tail::Args),
+    /// Sum cost, calls and errors by day, tenant, model, server and tool
+    Report(report::Args),
     /// List incidents, ours and those in incident_dirs
     #[command(after_help = "Example:\n  mcpops incidents --json")]
     Incidents,
@@ -137,6 +140,7 @@ impl Cli {
             Command::Uninstall(args) => uninstall::run(&args, globals),
             Command::Doctor => doctor::run(globals),
             Command::Sessions(args) => sessions::run(&args, globals),
+            Command::Report(args) => report::run(&args, globals),
             Command::Tail(args) => tail::run(&args, globals),
             Command::Incidents => incidents::run(globals),
             Command::Audit => audit::run(globals),

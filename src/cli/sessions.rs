@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Globals, output};
+use crate::config::Config;
 use crate::domain::money::Usd;
 use crate::domain::summary::{Finding, Summary};
 use crate::feed::sessions::Sessions;
@@ -21,12 +22,15 @@ pub struct Args {
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let (state, now) = (globals.locations().state()?, clock::now());
-    let mut sessions = Sessions::open(state.clone(), now);
+    let config = globals.context().map(|context| context.config);
+    let mut sessions = Sessions::open(state.clone(), config.as_deref().unwrap_or(&Config::default()), now);
     if args.all {
         sessions.read_history(Duration::MAX, now);
+    } else {
+        sessions.read_recent(0, None, now);
     }
     let is_complete = sessions.problems.is_empty();
-    sessions.problems.values().for_each(output::note);
+    sessions.all_problems().for_each(output::note);
     let shown: Vec<&Summary> =
         sessions.ranked().iter().map(AsRef::as_ref).filter(|session| args.all || session.is_live).collect();
     if globals.json {
@@ -39,16 +43,27 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         };
         output::note(format_args!("no {which}sessions in {}; {hint}", state.path().display()));
     } else {
-        let header =
-            ["SESSION", "TENANT", "STATUS", "COVERAGE", "CALLS", "COST", "$/MIN", "ERRORS", "STARTED", "DETECTIONS"];
+        let header = [
+            "SESSION",
+            "TENANT",
+            "STATUS",
+            "COVERAGE",
+            "CALLS",
+            "COST",
+            "SOURCE",
+            "$/MIN",
+            "ERRORS",
+            "STARTED",
+            "DETECTIONS",
+        ];
         output::table(header, shown.into_iter().map(as_row))?;
     }
     // A broken config is reported last, since it must not hide the session that someone has come to kill.
-    globals.context()?;
+    config?;
     Ok(if is_complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn as_row(session: &Summary) -> [String; 10] {
+fn as_row(session: &Summary) -> [String; 11] {
     let of = |limit: Option<String>| limit.map(|limit| format!("/{limit}")).unwrap_or_default();
     let mut kinds: Vec<&str> = session.findings.iter().map(|finding| finding.detection.kind.as_str()).collect();
     kinds.dedup();
@@ -58,12 +73,21 @@ fn as_row(session: &Summary) -> [String; 10] {
         session.status().to_owned(),
         session.coverage.as_str().to_owned(),
         format!("{}{}", session.iterations, of(session.policy.max_iterations.map(|cap| cap.to_string()))),
-        output::or_dash(session.cost) + &of(session.policy.max_cost.map(|ceiling| ceiling.to_string())),
+        output::or_dash(session.cost)
+            + if session.cost_is_lower_bound { "+" } else { "" }
+            + &of(session.policy.max_cost.map(|ceiling| ceiling.to_string()))
+            + if session.is_ceiling_enforced() { "" } else { " NOT ENFORCED" },
+        output::or_dash(session.cost.map(|_| format!("{}/{}", names(&session.cost_sources), names(&session.pricings)))),
         output::or_dash(session.burn),
         session.errors_in_window.len().to_string(),
         output::local_time(session.started_at),
         output::or_dash((!kinds.is_empty()).then(|| kinds.join(","))),
     ]
+}
+
+/// In the words of the JSON.
+fn names(values: &impl serde::Serialize) -> String {
+    json!(values).as_array().into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>().join("+")
 }
 
 fn as_json(session: &Summary) -> Value {
@@ -90,7 +114,11 @@ fn as_json(session: &Summary) -> Value {
         "tokens": session.tokens,
         "cost_usd": session.cost.map(|cost| cost.amount.dollars()),
         "cost_is_estimate": session.cost.map(|cost| cost.is_estimate),
+        "cost_is_lower_bound": session.cost.map(|_| session.cost_is_lower_bound),
+        "cost_sources": session.cost_sources,
+        "pricing": session.pricings,
         "max_cost_usd": session.policy.max_cost.map(Usd::dollars),
+        "ceiling_enforced": session.policy.max_cost.map(|_| session.is_ceiling_enforced()),
         "usd_per_minute": session.burn.map(|burn| burn.amount.dollars()),
         "errors": session.errors,
         "errors_in_window": session.errors_in_window.len(),

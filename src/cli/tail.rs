@@ -11,10 +11,12 @@ use serde_json::{Value, json};
 use super::{Globals, output};
 use crate::domain::event::Outcome;
 use crate::domain::id::SessionId;
+use crate::domain::summary::Coverage;
 use crate::domain::text;
 use crate::domain::traffic::{Entry, Item};
+use crate::feed::sessions::Sessions;
 use crate::feed::tail::Tail;
-use crate::store::{self, StateDir};
+use crate::store::{self, StateDir, clock};
 
 const POLL: Duration = Duration::from_millis(100);
 /// Asking whether a session has ended reads its whole journal.
@@ -36,22 +38,44 @@ pub struct Args {
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let state = globals.locations().state()?;
-    let named = args.session.as_ref().map(|id| state.existing(id)).transpose()?;
+    let config = globals.context().map(|context| context.config).unwrap_or_default();
+    let (named, mut sessions) = (args.session.as_ref(), Sessions::open(state.clone(), &config, clock::now()));
+    sessions.read_recent(if named.is_some() { 0 } else { RECENT_SESSIONS }, named, clock::now());
+    sessions.all_problems().for_each(output::note);
     let mut tails = BTreeMap::new();
-    match &named {
-        Some(dir) => _ = tails.insert(dir.id.clone(), Tail::open(dir.clone(), u64::MAX)?),
-        None => add_sessions(&mut tails, &state, recent_ids(&state)?),
+    match named {
+        Some(id) => {
+            let untapped = sessions.untapped(id);
+            let dir = if untapped.is_some() { state.session(id) } else { state.existing(id)? };
+            tails.insert(id.clone(), Tail::open(dir, untapped, u64::MAX)?);
+        }
+        None => {
+            let mut ids = recent_ids(&state)?;
+            let observed = sessions.ranked().iter().filter(|session| session.coverage == Coverage::Observed);
+            ids.extend(observed.map(|session| session.id.clone()));
+            add_sessions(&mut tails, &state, &sessions, ids);
+        }
     }
     if tails.is_empty() {
         let next = if args.no_follow { "" } else { "; waiting for one" };
         output::note(format_args!("no sessions in {}{next}", state.path().display()));
     }
     for poll in 0.. {
-        if named.is_none() {
-            add_sessions(&mut tails, &state, state.maybe_live_ids()?);
+        let is_checking = poll % POLLS_PER_END_CHECK == 0;
+        if is_checking && poll > 0 {
+            sessions.rescan(clock::now());
+            sessions.read_recent(0, named, clock::now());
         }
-        let is_over = |dir: &store::SessionDir| !dir.load().is_ok_and(|session| store::is_live(&session));
-        let has_ended = poll % POLLS_PER_END_CHECK == 0 && named.as_ref().is_some_and(is_over);
+        if named.is_none() {
+            let observed = sessions.ranked().iter().filter(|session| session.is_live).map(|session| session.id.clone());
+            let ids = observed.chain(state.maybe_live_ids()?).collect();
+            add_sessions(&mut tails, &state, &sessions, ids);
+        }
+        let is_over = |id: &SessionId| {
+            !sessions.get(id).is_some_and(|session| session.is_live)
+                && !state.session(id).load().is_ok_and(|session| store::is_live(&session))
+        };
+        let has_ended = is_checking && named.is_some_and(is_over);
         let is_last = args.no_follow || has_ended;
         let mut ready = Vec::new();
         for (id, tail) in &mut tails {
@@ -82,10 +106,14 @@ fn recent_ids(state: &StateDir) -> std::io::Result<Vec<SessionId>> {
     Ok(ids)
 }
 
-fn add_sessions(tails: &mut BTreeMap<SessionId, Tail>, state: &StateDir, ids: Vec<SessionId>) {
+fn add_sessions(tails: &mut BTreeMap<SessionId, Tail>, state: &StateDir, sessions: &Sessions, ids: Vec<SessionId>) {
     for id in ids {
         if tails.get(&id).is_none_or(Tail::is_replaced)
-            && let Ok(tail) = Tail::open(state.session(&id), RECENT_BYTES)
+            && let Ok(tail) = Tail::open(
+                state.session(&id),
+                sessions.untapped(&id).filter(|_| !tails.contains_key(&id)),
+                RECENT_BYTES,
+            )
         {
             tails.insert(id, tail);
         }

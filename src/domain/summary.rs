@@ -1,6 +1,7 @@
 //! One session as a row: its figures at one moment, and how bad things are.
 
 use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use super::detection::{Detection, Severity};
@@ -12,7 +13,7 @@ use super::session::Session;
 use super::snapshot::Cost;
 use super::spend::BURN_WINDOW;
 use super::time::Time;
-use super::usage::Tokens;
+use super::usage::{Pricing, Source, Tokens};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum State {
@@ -40,6 +41,8 @@ pub enum Coverage {
     #[default]
     Supervised,
     Tapped,
+    /// Known from its transcript alone.
+    Observed,
 }
 
 impl Coverage {
@@ -47,6 +50,7 @@ impl Coverage {
         match self {
             Coverage::Supervised => "supervised",
             Coverage::Tapped => "tapped",
+            Coverage::Observed => "observed",
         }
     }
 }
@@ -83,6 +87,13 @@ pub struct Summary {
     /// Spent in the last minute.
     pub burn: Option<Cost>,
     pub spent_today: Option<Cost>,
+    /// Where the counts and the rates of its cost came from.
+    pub cost_sources: BTreeSet<Source>,
+    pub pricings: BTreeSet<Pricing>,
+    /// Some response never got its final counts.
+    pub cost_is_lower_bound: bool,
+    /// It has a meter, or a transcript that someone copies into its journal.
+    pub has_cost_source: bool,
     /// When each error in the policy's window came.
     pub errors_in_window: Vec<Time>,
     pub errors: u64,
@@ -130,7 +141,11 @@ impl Summary {
                 (None, false) => State::Ended,
             },
             is_live: outside.is_live,
-            coverage: if opening.supervisor.is_some() { Coverage::Supervised } else { Coverage::Tapped },
+            coverage: match (opening.supervisor, session.opened_at) {
+                (Some(_), _) => Coverage::Supervised,
+                (None, None) if !session.links.is_empty() => Coverage::Observed,
+                (None, _) => Coverage::Tapped,
+            },
             policy: opening.policy.clone(),
             started_at: session.opened_at.unwrap_or(session.active_at),
             active_at: session.active_at,
@@ -141,6 +156,10 @@ impl Summary {
             cost: cost(spend.cost),
             burn: cost(spend.since(outside.now - BURN_WINDOW)),
             spent_today: cost(spend.since(outside.midnight)),
+            cost_sources: spend.turns().iter().map(|(_, turn)| turn.source).collect(),
+            pricings: spend.turns().iter().map(|(_, turn)| turn.pricing).collect(),
+            cost_is_lower_bound: spend.turns().iter().any(|(_, turn)| turn.partial),
+            has_cost_source: opening.metered || session.sources.has_meter || !session.links.is_empty(),
             errors_in_window: session.errors.within(opening.policy.error_window(), outside.now).collect(),
             errors: session.errors.total,
             findings: findings(session, outside.now),
@@ -151,6 +170,18 @@ impl Summary {
             recovered_as: session.recovery.as_ref().map(|request| request.session.clone()),
             dropped_records: session.dropped,
         }
+    }
+
+    pub fn set_live(&mut self, is_live: bool) {
+        self.is_live = is_live;
+        if matches!(self.state, State::Running | State::Ended) {
+            self.state = if is_live { State::Running } else { State::Ended };
+        }
+    }
+
+    /// False when it has a ceiling that nothing can hold it to.
+    pub fn is_ceiling_enforced(&self) -> bool {
+        self.policy.max_cost.is_none() || self.has_cost_source && self.coverage != Coverage::Observed
     }
 
     /// The worst fault that still holds.
@@ -177,7 +208,12 @@ impl Summary {
 
     /// Why it cannot be killed, if it cannot.
     pub fn kill_obstacle(&self) -> Option<String> {
-        (!self.is_live).then(|| format!("{} is no longer running, so there is nothing to kill", self.id))
+        let id = &self.id;
+        if self.coverage == Coverage::Observed {
+            let fix = "stop it where it runs, and next time start it with `mcpops run`";
+            return Some(format!("{id} is only observed in its transcript, so mcpops has no hold on it; {fix}"));
+        }
+        (!self.is_live).then(|| format!("{id} is no longer running, so there is nothing to kill"))
     }
 
     /// Why it cannot be held, released, blocked or extended, if it cannot.

@@ -71,11 +71,13 @@ struct Feed {
 
 impl Feed {
     fn open(context: Context, mailbox: &Mailbox) -> Feed {
+        let mut sessions = Sessions::open(context.state.clone(), &context.config, clock::now());
+        sessions.files_incidents = Some(context.clone());
         Feed {
             user: process::user().into(),
             watcher: Watcher::new(mailbox.clone()),
             watched_sessions: BTreeSet::new(),
-            sessions: Sessions::open(context.state.clone(), clock::now()),
+            sessions,
             has_history: false,
             incidents: Incidents::open(&context),
             tail: None,
@@ -110,8 +112,8 @@ impl Feed {
         for folder in [state.path().to_owned(), state.live(), state.sessions()] {
             self.watcher.watch(folder, RecursiveMode::NonRecursive);
         }
-        for folder in &self.incidents.folders {
-            self.watcher.watch(folder.clone(), RecursiveMode::Recursive);
+        for folder in self.incidents.folders.iter().cloned().chain(self.sessions.transcripts.history.folders()) {
+            self.watcher.watch(folder, RecursiveMode::Recursive);
         }
     }
 
@@ -143,6 +145,7 @@ impl Feed {
             self.watch_folders();
             self.sessions.rescan(now);
         }
+        changes.paths.iter().for_each(|path| self.sessions.transcripts.history.notice(path));
         let is_incident = |path: &Path| self.incidents.folders.iter().any(|folder| path.starts_with(folder));
         if changes.is_incomplete || changes.paths.iter().any(|path| is_incident(path)) {
             self.watch_folders();
@@ -161,9 +164,15 @@ impl Feed {
     }
 
     fn follow_traffic(&mut self, focus: Option<&SessionId>) {
-        let kept = self.tail.take().filter(|(tail, _)| Some(&tail.dir.id) == focus && !tail.is_outdated());
-        self.tail = kept
-            .or_else(|| Some((Tail::open(self.context.state.session(focus?), TRAFFIC_BYTES).ok()?, Arc::default())));
+        // Finding the untapped part of a past session reads its journal, so only a followed one is asked again.
+        let is_current = |tail: &Tail| {
+            let covered = || self.sessions.untapped(&tail.dir.id).map(|source| source.covered);
+            !tail.is_outdated()
+                && (!self.watched_sessions.contains(&tail.dir.id) || tail.covered() == covered().as_deref())
+        };
+        let kept = self.tail.take().filter(|(tail, _)| Some(&tail.dir.id) == focus && is_current(tail));
+        let open = |id| Tail::open(self.context.state.session(id), self.sessions.untapped(id), TRAFFIC_BYTES).ok();
+        self.tail = kept.or_else(|| Some((open(focus?)?, Arc::default())));
         let Some((tail, entries)) = &mut self.tail else { return };
         let has_news = tail.read().unwrap_or(false);
         let has_ended = self.sessions.get(&tail.dir.id).is_some_and(|summary| !summary.is_live);
@@ -192,8 +201,7 @@ impl Feed {
             spent_today: Cost::total(today).filter(|_| self.has_history),
             problems: self
                 .sessions
-                .problems
-                .values()
+                .all_problems()
                 .chain(&self.incidents.problems)
                 .chain(&self.watcher.failure)
                 .cloned()

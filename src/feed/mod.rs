@@ -1,10 +1,13 @@
 //! Snapshots of this machine, for the console and the reading commands.
 
+mod followed;
 mod incident_file;
 pub mod incidents;
 mod live;
+pub mod report;
 pub mod sessions;
 pub mod tail;
+mod transcripts;
 mod watcher;
 
 pub use live::Live;

@@ -1,75 +1,67 @@
-//! Follows the journals of the live sessions, and keeps one summary of each past one.
+//! Follows the live sessions in their journals and transcripts, and keeps one summary of each past one.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::MetadataExt;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::followed::{Followed, Visitor};
+use super::tail::Untapped;
+use super::transcripts::{OPEN, Transcripts};
+use crate::config::Config;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::session::Session;
-use crate::domain::spend::BURN_WINDOW;
-use crate::domain::summary::Summary;
+use crate::domain::summary::{Coverage, Summary};
 use crate::domain::time::Time;
-use crate::store::lines::Cursor;
-use crate::store::{self, SessionDir, StateDir, content, journal};
+use crate::store::{self, Context, StateDir, clock, content, incidents};
 
 /// Asking after a process costs several system calls, so quiet sessions take turns.
 const LIVENESS_CHECKS_PER_TICK: usize = 100;
-
-/// A session whose figures can still change.
-#[derive(Default)]
-struct Followed {
-    session: Session,
-    cursor: Cursor,
-    inode: u64,
-    is_live: bool,
-    checked_at: Time,
-}
-
-impl Followed {
-    fn read(&mut self, dir: &SessionDir) -> io::Result<()> {
-        let file = File::open(dir.journal())?;
-        let metadata = file.metadata()?;
-        // A new run has taken over the id.
-        if metadata.ino() != self.inode || metadata.len() < self.cursor.offset {
-            *self = Followed { inode: metadata.ino(), ..Followed::default() };
-        }
-        journal::read(&file, &mut self.cursor, metadata.len(), |record| _ = self.session.apply(record))
-    }
-
-    /// Whether its burn rate and error window have run out, so that time alone changes nothing.
-    fn is_settled(&self, now: Time) -> bool {
-        now.since(self.session.active_at)
-            > BURN_WINDOW.max(self.session.policy().error_window()) + Duration::from_secs(5)
-    }
-}
+/// A conversation whose process is unknown counts as live for this long after its last row.
+const RECENT: Duration = Duration::from_secs(120);
+/// How many conversations are read between two looks at the clock.
+const BATCH: usize = 8;
 
 pub struct Sessions {
     state: StateDir,
+    pub transcripts: Transcripts,
+    /// Those whose figures can still change.
     followed: BTreeMap<SessionId, Followed>,
     summaries: BTreeMap<SessionId, Arc<Summary>>,
-    /// Past sessions that are yet to be read; `None` before they are listed.
+    /// Past journals that are yet to be read; `None` before they are listed.
     backlog: Option<Vec<SessionId>>,
+    has_listed_transcripts: bool,
     ranked: Option<Vec<Arc<Summary>>>,
     pub tenants: BTreeSet<TenantId>,
     /// By the session or folder that cannot be read.
     pub problems: BTreeMap<String, String>,
+    /// With this, the trouble of a live observed session is filed as an incident, as no tap is there to do it.
+    pub files_incidents: Option<Context>,
 }
 
 impl Sessions {
-    /// Reads the live sessions only.
-    pub fn open(state: StateDir, now: Time) -> Sessions {
-        let (followed, summaries, tenants, problems) = Default::default();
-        let mut sessions = Sessions { state, followed, summaries, backlog: None, ranked: None, tenants, problems };
+    /// Reads the live journals only.
+    pub fn open(state: StateDir, config: &Config, now: Time) -> Sessions {
+        let mut sessions = Sessions {
+            state,
+            transcripts: Transcripts::new(config),
+            followed: BTreeMap::new(),
+            summaries: BTreeMap::new(),
+            backlog: None,
+            has_listed_transcripts: false,
+            ranked: None,
+            tenants: BTreeSet::new(),
+            problems: BTreeMap::new(),
+            files_incidents: None,
+        };
         sessions.find_live(now);
         sessions
     }
 
     pub fn find_live(&mut self, now: Time) {
         for id in self.listed("live", self.state.maybe_live_ids()) {
-            if !self.followed.contains_key(&id) {
+            if !self.followed.get(&id).is_some_and(Followed::has_journal) {
                 self.refresh(&id, now);
             }
         }
@@ -84,6 +76,8 @@ impl Sessions {
     }
 
     /// Reads past sessions for about this long. Returns whether all are read.
+    ///
+    /// Journals go first, or a row that one of them claims would show for a moment as a session of its own.
     pub fn read_history(&mut self, budget: Duration, now: Time) -> bool {
         let start = Instant::now();
         let mut backlog = self.backlog.take().unwrap_or_else(|| self.listed("sessions", self.state.session_ids()));
@@ -92,57 +86,175 @@ impl Sessions {
                 self.refresh(&id, now);
             }
         }
-        self.backlog.insert(backlog).is_empty()
+        if !self.backlog.insert(backlog).is_empty() {
+            return false;
+        }
+        self.list_transcripts(now);
+        let conversations = self.transcripts.history.conversations.iter();
+        let mut stale: Vec<_> = conversations
+            .filter(|(_, found)| found.is_stale)
+            .map(|(id, found)| (Reverse(found.modified), id.clone()))
+            .collect();
+        stale.sort();
+        let mut batches = stale.chunks(if budget == Duration::MAX { usize::MAX } else { BATCH });
+        for batch in batches.by_ref() {
+            self.read_conversations(&batch.iter().map(|(_, id)| id.clone()).collect(), now);
+            if start.elapsed() >= budget {
+                break;
+            }
+        }
+        batches.next().is_none()
+    }
+
+    /// Reads the conversations that may be live, the `latest` few of the others, and the one `named`.
+    pub fn read_recent(&mut self, latest: usize, named: Option<&SessionId>, now: Time) {
+        self.list_transcripts(now);
+        let history = &self.transcripts.history;
+        let mut all: Vec<_> = history.conversations.iter().collect();
+        all.sort_by_key(|(_, found)| Reverse(found.modified));
+        let chosen = all.into_iter().enumerate().filter(|(rank, (id, found))| {
+            let is_followed = self.followed.contains_key(id) || history.running.contains_key(id);
+            found.is_stale && (*rank < latest || named == Some(id) || is_followed || now.since(found.modified) < RECENT)
+        });
+        let wanted: BTreeSet<SessionId> = chosen.map(|(_, (id, _))| id.clone()).collect();
+        let changed = self.transcripts.history.read(&wanted);
+        // Only a journal that was written after a row can have a claim on it.
+        let first = changed.iter().flat_map(|id| self.transcripts.history.records(id)).map(|record| record.at).min();
+        for id in first.map(|_| self.listed("sessions", self.state.session_ids())).unwrap_or_default() {
+            let written = || self.state.session(&id).journal().metadata().and_then(|journal| journal.modified());
+            if !self.summaries.contains_key(&id) && written().ok().map(|at| clock::time_of(at) + RECENT) >= first {
+                self.refresh(&id, now);
+            }
+        }
+        changed.iter().for_each(|id| self.recount(id, now));
+    }
+
+    fn list_transcripts(&mut self, now: Time) {
+        if !std::mem::replace(&mut self.has_listed_transcripts, true) {
+            self.transcripts.history.list();
+            self.find_running(now);
+        }
+    }
+
+    fn find_running(&mut self, now: Time) {
+        self.transcripts.history.find_running().iter().for_each(|id| self.recount(id, now));
+    }
+
+    fn read_conversations(&mut self, wanted: &BTreeSet<SessionId>, now: Time) {
+        self.transcripts.history.read(wanted).iter().for_each(|id| self.recount(id, now));
+    }
+
+    /// Updates every session that has a share in the conversation.
+    fn recount(&mut self, conversation: &SessionId, now: Time) {
+        let claimants = self.transcripts.claims_on(conversation).map(|(id, _)| id);
+        for id in claimants.chain([conversation]).cloned().collect::<Vec<_>>() {
+            self.update(&id, true, now);
+        }
     }
 
     /// After changes were missed.
     pub fn rescan(&mut self, now: Time) {
-        self.backlog = None;
+        (self.backlog, self.has_listed_transcripts) = (None, false);
         self.followed_ids().iter().for_each(|id| self.refresh(id, now));
         self.find_live(now);
     }
 
     /// Reads what is new in one session's journal.
     pub fn refresh(&mut self, id: &SessionId, now: Time) {
+        self.update(id, false, now);
+    }
+
+    fn update(&mut self, id: &SessionId, has_other_rows: bool, now: Time) {
         let dir = self.state.session(id);
         let mut followed = self.followed.remove(id).unwrap_or_default();
-        let is_new = followed.inode == 0;
+        let Followed { inode, cursor, is_live: was_live, .. } = followed;
+        let was_settled = followed.is_settled(followed.checked_at);
         self.problems.remove(id.as_str());
-        if let Err(error) = followed.read(&dir) {
-            if !matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) {
-                self.problems.insert(id.to_string(), format!("cannot read {}: {error}", dir.journal().display()));
+        let mut disputed = Vec::new();
+        let updated = followed.read(&dir).and_then(|()| {
+            disputed = self.transcripts.claim(id, &followed.session.links, followed.end());
+            let is_unchanged =
+                (inode, cursor, was_live) == (followed.inode, followed.cursor, self.is_live(id, &followed, now));
+            if has_other_rows || !(is_unchanged && was_settled && was_live) {
+                self.summarize(id, &mut followed, now)?;
             }
-            self.summaries.remove(id);
-            self.ranked = None;
-            return;
+            Ok(())
+        });
+        if let Err(error) = updated {
+            self.problems.insert(id.to_string(), format!("cannot read {}: {error}", dir.journal().display()));
+            return self.set(id, None);
         }
-        // Its first record is on its way, and its mark in the live list will announce it.
-        if followed.cursor.offset == 0 {
-            return;
-        }
-        let was_live = std::mem::replace(&mut followed.is_live, store::is_live(&followed.session));
         followed.checked_at = now;
-        if is_new || was_live != followed.is_live {
+        if followed.has_journal() && (inode == 0 || was_live != followed.is_live) {
             self.tenants.extend(content::tenants(&dir).chain(followed.session.opening.tenant.clone()));
         }
-        self.summarize(id, &followed, now);
         if followed.is_live || !followed.is_settled(now) {
             self.followed.insert(id.clone(), followed);
         }
+        disputed.iter().for_each(|conversation| self.recount(conversation, now));
     }
 
-    fn summarize(&mut self, id: &SessionId, followed: &Followed, now: Time) {
-        let summary = store::summarize(id, &followed.session, followed.is_live, now);
-        if self.summaries.get(id).is_none_or(|known| **known != summary) {
-            self.summaries.insert(id.clone(), Arc::new(summary));
+    fn is_live(&self, id: &SessionId, followed: &Followed, now: Time) -> bool {
+        let is_recent = followed.untapped.as_ref().is_some_and(|span| now.since(*span.end()) < RECENT);
+        let is_taken = || self.transcripts.claims_on(id).any(|(_, span)| *span.end() == OPEN);
+        followed.is_attended || (is_recent || self.transcripts.history.running.contains_key(id)) && !is_taken()
+    }
+
+    fn summarize(&mut self, id: &SessionId, followed: &mut Followed, now: Time) -> io::Result<()> {
+        let Some((session, untapped)) = followed.compose(&self.state.session(id), &self.transcripts, None)? else {
+            self.set(id, None);
+            return Ok(());
+        };
+        let is_placeholder = session.opening.is_provisional || session.is_superseded;
+        let is_listed = match followed.has_journal() {
+            true => !is_placeholder || session.iterations > 0 || !session.detections.is_empty(),
+            false => untapped.is_some(),
+        };
+        let mut summary = store::summarize(id, &session, false, now);
+        let reviewed = (self.files_incidents.is_some() && summary.trouble().is_some()).then(|| session.into_owned());
+        followed.untapped = untapped;
+        followed.is_live = self.is_live(id, followed, now);
+        summary.set_live(followed.is_live);
+        if let Some(span) = followed.untapped.as_ref().filter(|_| !followed.has_journal()) {
+            summary.started_at = *span.start();
+        }
+        if followed.is_live && !followed.is_attended {
+            summary.coverage = Coverage::Observed;
+            reviewed.inspect(|session| self.file_incidents(&summary, session));
+        }
+        self.set(id, is_listed.then_some(summary));
+        Ok(())
+    }
+
+    /// An incident's name follows from the transcript, so each is filed once however many consoles see it.
+    fn file_incidents(&mut self, summary: &Summary, session: &Session) {
+        let Some(context) = &self.files_incidents else { return };
+        let holds = |at: Time| summary.findings.iter().any(|finding| finding.active && finding.at == at);
+        for (at, fault) in session.detections.iter().filter(|(at, _)| holds(*at)) {
+            if !incidents::path_for(context, session, *at, fault).exists()
+                && let Err(error) = incidents::file_detection(context, &summary.id, session, *at, fault)
+            {
+                self.problems
+                    .insert(summary.id.to_string(), format!("cannot file an incident for {}: {error}", summary.id));
+            }
+        }
+    }
+
+    fn set(&mut self, id: &SessionId, summary: Option<Summary>) {
+        if self.summaries.get(id).map(AsRef::as_ref) != summary.as_ref() {
             self.ranked = None;
+            match summary {
+                Some(summary) => self.summaries.insert(id.clone(), Arc::new(summary)),
+                None => self.summaries.remove(id),
+            };
         }
     }
 
     /// Call it once a second: windows slide, and a process can die without writing a word.
     pub fn tick(&mut self, now: Time) {
+        self.find_running(now);
         let (mut quiet, busy): (Vec<_>, Vec<_>) =
-            self.followed.iter().partition(|(_, followed)| followed.is_settled(now));
+            self.followed.iter().partition(|(_, followed)| followed.is_settled(followed.checked_at));
         quiet.sort_by_key(|(_, followed)| followed.checked_at);
         let due = busy.into_iter().chain(quiet.into_iter().take(LIVENESS_CHECKS_PER_TICK));
         due.map(|(id, _)| id.clone()).collect::<Vec<_>>().iter().for_each(|id| self.refresh(id, now));
@@ -154,6 +266,28 @@ impl Sessions {
 
     pub fn followed_ids(&self) -> BTreeSet<SessionId> {
         self.followed.keys().cloned().collect()
+    }
+
+    /// Everything that could not be read.
+    pub fn all_problems(&self) -> impl Iterator<Item = &String> {
+        self.problems.values().chain(self.transcripts.history.problems())
+    }
+
+    /// Folds a session again, and shows each of its records to the visitor.
+    pub fn replay(&self, id: &SessionId, visit: Visitor<'_>) -> io::Result<Option<Session>> {
+        let (dir, mut followed) = (self.state.session(id), Followed::default());
+        followed.read(&dir)?;
+        Ok(followed.compose(&dir, &self.transcripts, Some(visit))?.map(|(session, _)| session.into_owned()))
+    }
+
+    /// The part of a session's traffic that only its transcript has.
+    pub fn untapped(&self, id: &SessionId) -> Option<Untapped> {
+        let history = &self.transcripts.history;
+        let link = history.conversations.get(id)?.link().clone();
+        let mut past = Followed::default();
+        let followed = self.followed.get(id).or_else(|| past.read(&self.state.session(id)).ok().map(|()| &past))?;
+        let covered = self.transcripts.claims_on(id).map(|(_, span)| span.clone()).chain([Time(0)..=followed.end()]);
+        (followed.end() != OPEN).then(|| Untapped { link, covered: covered.collect(), pricer: history.pricer.clone() })
     }
 
     /// Worst first.

@@ -3,16 +3,32 @@
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
+use std::sync::Arc;
 
+use super::transcripts::Span;
+use crate::domain::event::Link;
 use crate::domain::id::EntryId;
 use crate::domain::traffic::{Entry, Side, Traffic};
+use crate::host::{self, Pricer, Row, Rows, Transcript};
 use crate::store::lines::Cursor;
 use crate::store::{SessionDir, content, files, journal};
+use crate::wire::excerpt;
+
+/// About the size of a journal's record, so that a transcript shows as much of its end as a journal does.
+const RECORD_BYTES: u64 = 256;
+
+/// A conversation's traffic, outside the times that journals cover.
+pub struct Untapped {
+    pub link: Link,
+    pub covered: Vec<Span>,
+    pub pricer: Arc<Pricer>,
+}
 
 pub struct Tail {
     pub dir: SessionDir,
     pub traffic: Traffic,
-    journal: File,
+    journal: Option<File>,
+    untapped: Option<(Untapped, Transcript)>,
     cursor: Cursor,
     /// How much of a file's end is read; the rest is skipped.
     max_bytes: u64,
@@ -22,14 +38,17 @@ pub struct Tail {
 }
 
 impl Tail {
-    pub fn open(dir: SessionDir, max_bytes: u64) -> io::Result<Tail> {
+    pub fn open(dir: SessionDir, untapped: Option<Untapped>, max_bytes: u64) -> io::Result<Tail> {
+        let untapped =
+            untapped.and_then(|source| Transcript::new(source.link.clone()).map(|transcript| (source, transcript)));
+        let journal = (untapped.is_none() || dir.exists()).then(|| File::open(dir.journal())).transpose()?;
         let (traffic, cursor, content, early) = Default::default();
-        Ok(Tail { journal: File::open(dir.journal())?, dir, traffic, cursor, max_bytes, content, early })
+        Ok(Tail { journal, untapped, dir, traffic, cursor, max_bytes, content, early })
     }
 
     /// Whether a new run has taken over the id.
     pub fn is_replaced(&self) -> bool {
-        !files::is_at(&self.journal, &self.dir.journal())
+        self.journal.as_ref().map_or_else(|| self.dir.exists(), |journal| !files::is_at(journal, &self.dir.journal()))
     }
 
     /// Whether what was read is no longer true, or has been purged.
@@ -39,9 +58,38 @@ impl Tail {
 
     /// Returns whether there was anything new.
     pub fn read(&mut self) -> io::Result<bool> {
-        let (before, end) = (self.cursor, self.journal.metadata()?.len());
+        Ok(self.read_journal()? | self.read_transcript())
+    }
+
+    /// The times whose rows are left to journals; `None` if it follows no transcript.
+    pub fn covered(&self) -> Option<&[Span]> {
+        self.untapped.as_ref().map(|(source, _)| &source.covered[..])
+    }
+
+    fn read_transcript(&mut self) -> bool {
+        let Some((Untapped { covered, pricer, .. }, transcript)) = &mut self.untapped else { return false };
+        let mut out = Rows::new(pricer, true);
+        transcript.find_files();
+        transcript.read(&mut out);
+        out.rows.retain(|row| !covered.iter().any(|span| span.contains(&row.record.at)));
+        let kept = usize::try_from(self.max_bytes / RECORD_BYTES).unwrap_or(usize::MAX);
+        let safe = |text: &Option<String>| text.as_deref().map(|text| excerpt::of_text(text).into_owned());
+        for Row { record, request, response } in &out.rows[out.rows.len().saturating_sub(kept)..] {
+            self.traffic.apply(record);
+            if let Some(entry) =
+                self.traffic.entries.back_mut().filter(|last| Some(last.id) == host::entry_of(&record.event))
+            {
+                (entry.request, entry.response) = (safe(request), safe(response));
+            }
+        }
+        !out.rows.is_empty()
+    }
+
+    fn read_journal(&mut self) -> io::Result<bool> {
+        let Some(file) = &self.journal else { return Ok(false) };
+        let (before, end) = (self.cursor, file.metadata()?.len());
         self.cursor.offset = self.cursor.offset.max(end.saturating_sub(self.max_bytes));
-        journal::read(&self.journal, &mut self.cursor, end, |record| self.traffic.apply(record))?;
+        journal::read(file, &mut self.cursor, end, |record| self.traffic.apply(record))?;
         if self.cursor == before {
             return Ok(false);
         }

@@ -13,6 +13,7 @@ use super::transcript::first_row;
 use super::{Host, children, folder_in, is_process_of, link};
 use crate::domain::event::Link;
 use crate::domain::id::{Fingerprint, SessionId};
+use crate::domain::text::prefix;
 use crate::domain::time::Time;
 use crate::process::{self, Process};
 use crate::store::clock;
@@ -56,7 +57,7 @@ impl Host for Gemini {
     }
 
     fn locate(&self, home: &Path, conversation: &SessionId) -> Option<PathBuf> {
-        let ending = format!("-{}.jsonl", crate::domain::text::prefix(conversation.as_str(), 8));
+        let ending = format!("-{}.jsonl", prefix(conversation.as_str(), 8));
         children(&self.transcripts(home)).flat_map(|project| children(&project.join("chats"))).find(|file| {
             file.to_string_lossy().ends_with(&ending) && self.conversation_of(home, file).as_ref() == Some(conversation)
         })

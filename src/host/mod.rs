@@ -6,6 +6,8 @@ mod claude;
 mod codex;
 pub mod config;
 mod gemini;
+mod history;
+mod observed;
 mod rows;
 mod scribe;
 mod transcript;
@@ -15,7 +17,11 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub use codex::link_from_meta;
+pub use history::History;
+pub use observed::{absorb, load_observed, observed_policy};
+pub use rows::{Pricer, Row, Rows, entry_of};
 pub use scribe::Scribe;
+pub use transcript::Transcript;
 
 use crate::domain::event::Link;
 use crate::domain::id::{ProcessId, SessionId};

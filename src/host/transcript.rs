@@ -15,6 +15,7 @@ use crate::domain::event::Link;
 use crate::domain::id::Fingerprint;
 use crate::domain::text;
 use crate::store::lines::Cursor;
+use crate::wire::json::Json;
 
 /// Images are inline, so rows of 10 MB are real.
 const MAX_ROW_BYTES: usize = 64 << 20;
@@ -54,7 +55,7 @@ impl Part {
         }
         self.cursor.read(&file, metadata.len(), MAX_ROW_BYTES, |row| {
             let is_read = row.map(<[u8]>::trim_ascii).is_some_and(|row| {
-                let is_whole = row.ends_with(b"}") && crate::wire::json::Json::unchecked(row).is_object();
+                let is_whole = row.ends_with(b"}") && Json::unchecked(row).is_object();
                 row.is_empty() || is_whole && self.parser.read(row, out).is_some()
             });
             self.unreadable_rows += u64::from(!is_read);
@@ -84,8 +85,15 @@ pub struct Transcript {
 impl Transcript {
     /// `None` for a host that this version does not know.
     pub fn new(link: Link) -> Option<Transcript> {
-        let (parts, strangers) = Default::default();
-        Some(Transcript { host: super::named(&link.host)?, link, parts, main: None, next_search: None, strangers })
+        Some(Transcript::of(super::named(&link.host)?, link))
+    }
+
+    pub(super) fn of(host: &'static dyn Host, link: Link) -> Transcript {
+        Transcript { host, link, parts: BTreeMap::new(), main: None, next_search: None, strangers: HashSet::new() }
+    }
+
+    pub fn rewind(&mut self) {
+        self.parts.values_mut().for_each(|part| *part = Part::new(self.host, &self.link.home));
     }
 
     pub fn add(&mut self, path: PathBuf) {

@@ -120,9 +120,9 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
     let step = if can_act && fault.kind.is_corruption() && session.recovery_obstacle().is_none() {
         let limits = session.policy.halved().limits_in_words();
         hint(Action::Recover, &format!("restarts it {}, with {limits}.", Without::default().in_words()))
-    } else if can_act && session.state == State::Running {
+    } else if can_act && session.state == State::Running && session.kill_obstacle().is_none() {
         let kill = match session.coverage {
-            Coverage::Supervised => "kills it. ",
+            Coverage::Supervised | Coverage::Observed => "kills it. ",
             Coverage::Tapped => "refuses its calls and stops its servers. ",
         };
         let other = match fault.evidence {
@@ -147,6 +147,7 @@ fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
     let coverage = match session.coverage {
         Coverage::Supervised => "can refuse calls, kill and recover",
         Coverage::Tapped => "can refuse calls and stop servers, but not the agent",
+        Coverage::Observed => "can show and alert, but not act",
     };
     let identity = match session.identity {
         Identity::Job => "its requests",

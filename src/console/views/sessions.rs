@@ -76,6 +76,7 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
             coverage if is_roomy => coverage.as_str(),
             Coverage::Supervised => "run",
             Coverage::Tapped => "tap",
+            Coverage::Observed => "obs",
         }),
         Text::plain(duration(std::time::Duration::from_secs(now.since(session.started_at).as_secs().max(1)))),
         Text::plain(session.program.as_deref().unwrap_or("-")),

@@ -1,0 +1,92 @@
+//! A first read of 200 MB of Claude Code transcripts, in time and peak memory.
+//!
+//! `cargo bench --bench transcripts -- [CCUSAGE]`. Given the path of ccusage's native binary, it takes turns with
+//! that, and fails unless mcpops needs at most half of each.
+
+mod history;
+
+use std::fs::File;
+use std::path::Path;
+use std::process::Command;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use history::Totals;
+use serde_json::Value;
+
+const ROUNDS: usize = 7;
+
+struct Contender {
+    name: &'static str,
+    command: Command,
+    totals: fn(&Value) -> Totals,
+    times: Vec<Duration>,
+    peaks: Vec<u64>,
+}
+
+impl Contender {
+    fn new(name: &'static str, program: &str, arguments: &[&str], totals: fn(&Value) -> Totals) -> Contender {
+        let mut command = Command::new(program);
+        command.args(arguments).env_clear();
+        Contender { name, command, totals, times: Vec::new(), peaks: Vec::new() }
+    }
+
+    fn run(&mut self, home: &Path, expected: Totals) -> Result<()> {
+        let output = home.join("output.json");
+        self.command.env("HOME", home).stdout(File::create(&output)?);
+        let start = Instant::now();
+        self.peaks.push(wait_for_peak(self.command.spawn()?.id())?);
+        self.times.push(start.elapsed());
+        let totals = (self.totals)(&serde_json::from_slice(&std::fs::read(output)?)?);
+        ensure!(totals == expected, "{} counted {totals:?}, not {expected:?}", self.name);
+        Ok(())
+    }
+
+    /// Seconds and MiB.
+    fn medians(&mut self) -> (f64, f64) {
+        self.times.sort();
+        self.peaks.sort();
+        (self.times[ROUNDS / 2].as_secs_f64(), self.peaks[ROUNDS / 2] as f64 / f64::from(1 << 20))
+    }
+}
+
+/// In bytes. Only `wait4` gives the peak of one child.
+#[allow(unsafe_code)]
+fn wait_for_peak(pid: u32) -> Result<u64> {
+    let mut status = 0;
+    // SAFETY: `rusage` is plain integers, and both pointers outlive the call.
+    let (waited, usage) = unsafe {
+        let mut usage: libc::rusage = std::mem::zeroed();
+        (libc::wait4(pid.cast_signed(), &mut status, 0, &mut usage), usage)
+    };
+    ensure!(waited > 0 && status == 0, "the program failed");
+    Ok(usage.ru_maxrss.unsigned_abs() * if cfg!(target_os = "macos") { 1 } else { 1024 })
+}
+
+fn main() -> Result<()> {
+    // `cargo test --all-targets` runs it too, without this flag.
+    if std::env::args().all(|word| word != "--bench") {
+        return Ok(());
+    }
+    let home = tempfile::tempdir()?;
+    let expected = history::write(home.path(), 200, 1_000_000)?;
+    let ours = ["sessions", "--all", "--json"];
+    let mut contenders = vec![Contender::new("mcpops", env!("CARGO_BIN_EXE_mcpops"), &ours, history::totals_of_mcpops)];
+    let peer = std::env::args().skip(1).find(|word| !word.starts_with('-'));
+    contenders.extend(
+        peer.map(|path| Contender::new("ccusage", &path, &history::CCUSAGE_ARGUMENTS, history::totals_of_ccusage)),
+    );
+    for _ in 0..ROUNDS {
+        contenders.iter_mut().try_for_each(|contender| contender.run(home.path(), expected))?;
+    }
+    let medians: Vec<(f64, f64)> = contenders.iter_mut().map(Contender::medians).collect();
+    for (contender, (seconds, memory)) in contenders.iter().zip(&medians) {
+        println!("{:<8} {seconds:.3} s  {memory:.1} MiB", contender.name);
+    }
+    if let [ours, theirs] = medians[..] {
+        let (time, memory) = (ours.0 / theirs.0, ours.1 / theirs.1);
+        println!("ratio    {time:.2} of the time, {memory:.2} of the memory");
+        ensure!(time <= 0.5 && memory <= 0.5, "the target is half of each");
+    }
+    Ok(())
+}

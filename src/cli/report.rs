@@ -1,0 +1,170 @@
+//! `mcpops report`.
+
+use std::process::ExitCode;
+use std::time::Duration;
+
+use chrono::{Days, Local, NaiveDate};
+use serde_json::{Map, Value, json};
+
+use super::{BAD_USAGE, Globals, output};
+use crate::domain::text::printable;
+use crate::domain::time::Time;
+use crate::feed::report::{Dimension, Figures, Report};
+use crate::feed::sessions::Sessions;
+use crate::store::clock;
+
+const FIGURES: [&str; 10] = [
+    "cost_usd",
+    "cost_is_estimate",
+    "turns",
+    "input_tokens",
+    "output_tokens",
+    "cache_read_tokens",
+    "cache_write_tokens",
+    "calls",
+    "errors",
+    "calls_without_cost",
+];
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops report --by tenant,model --since 7d --csv")]
+pub struct Args {
+    /// One row for each combination of these [default: one grouping for each]
+    #[arg(long, value_name = "WHAT", value_delimiter = ',')]
+    by: Vec<Dimension>,
+    /// From this local day (2026-12-25), time (RFC 3339) or age (90m, 12h, 7d) on
+    #[arg(long, value_name = "WHEN", value_parser = |text: &str| moment(text, 0))]
+    since: Option<Time>,
+    /// Up to this time or age, or to the end of this day
+    #[arg(long, value_name = "WHEN", value_parser = |text: &str| moment(text, 1))]
+    until: Option<Time>,
+    /// Print CSV for spreadsheets
+    #[arg(long)]
+    csv: bool,
+}
+
+pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let period = args.since.unwrap_or(Time(i64::MIN))..args.until.unwrap_or(Time(i64::MAX));
+    if period.is_empty() || args.csv && globals.json {
+        output::note(if period.is_empty() {
+            "--since must be before --until"
+        } else {
+            "choose --csv or --json, not both"
+        });
+        return Ok(ExitCode::from(BAD_USAGE));
+    }
+    let (context, now) = (globals.context()?, clock::now());
+    let mut sessions = Sessions::open(context.state.clone(), &context.config, now);
+    sessions.read_history(Duration::MAX, now);
+    sessions.all_problems().for_each(output::note);
+    let mut report = Report::new(period);
+    for summary in sessions.ranked().to_vec() {
+        report.add_session(&sessions, &summary.id)?;
+    }
+
+    let groupings = if args.by.is_empty() { Dimension::ALL.chunks(1).collect() } else { vec![&args.by[..]] };
+    let rows = || {
+        groupings.iter().flat_map(|by| report.grouped(by).into_iter().map(|(key, figures)| as_json(by, key, &figures)))
+    };
+    if globals.json {
+        output::json(&rows().collect::<Vec<_>>())?;
+    } else if args.csv {
+        output::line(
+            ["by"]
+                .into_iter()
+                .chain(Dimension::ALL.map(Dimension::as_str))
+                .chain(FIGURES)
+                .collect::<Vec<_>>()
+                .join(","),
+        )?;
+        rows().try_for_each(|row| output::line(row.values().map(csv_cell).collect::<Vec<_>>().join(",")))?;
+    } else {
+        print_tables(&report, &groupings)?;
+    }
+    Ok(if sessions.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// A day stands for the midnight that is `days_on` after its start.
+fn moment(text: &str, days_on: u64) -> Result<Time, &'static str> {
+    let day = || {
+        let noon = text.parse::<NaiveDate>().ok()?.checked_add_days(Days::new(days_on))?.and_hms_opt(12, 0, 0)?;
+        Some(clock::midnight(Time(noon.and_local_timezone(Local).earliest()?.timestamp_millis())))
+    };
+    let age = |(unit, seconds): (char, u64)| {
+        Some(clock::now() - Duration::from_secs(text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(seconds)?))
+    };
+    Time::parse_rfc3339(text)
+        .or_else(day)
+        .or_else(|| [('m', 60), ('h', 3_600), ('d', 86_400)].into_iter().find_map(age))
+        .ok_or("expected a day such as 2026-12-25, an RFC 3339 time, or an age such as 12h or 7d")
+}
+
+/// Every row has every column, so that groupings can share a file.
+fn as_json(by: &[Dimension], key: Vec<Option<String>>, figures: &Figures) -> Map<String, Value> {
+    let names: Vec<&str> = by.iter().map(|dimension| dimension.as_str()).collect();
+    let mut row = Map::from_iter([("by".to_owned(), json!(names.join("+")))]);
+    row.extend(Dimension::ALL.map(|dimension| (dimension.as_str().to_owned(), Value::Null)));
+    row.extend(names.into_iter().map(str::to_owned).zip(key.into_iter().map(Value::from)));
+    let Figures { cost, tokens, .. } = figures;
+    let known = |count: u64| json!(cost.map(|_| count));
+    let values = [
+        json!(cost.map(|cost| cost.amount.dollars())),
+        json!(cost.map(|cost| cost.is_estimate)),
+        known(figures.turns),
+        known(tokens.input),
+        known(tokens.output),
+        known(tokens.cache_read),
+        known(tokens.cache_write),
+        json!(figures.calls),
+        json!(figures.errors),
+        json!(figures.calls_without_cost),
+    ];
+    row.extend(FIGURES.into_iter().map(str::to_owned).zip(values));
+    row
+}
+
+/// A spreadsheet runs a cell that starts like a formula, even a quoted one. An apostrophe keeps it text.
+fn csv_cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => {
+            let text = printable(text);
+            let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+            format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\""))
+        }
+        number => number.as_f64().map_or_else(|| number.to_string(), |number| number.to_string()),
+    }
+}
+
+fn print_tables(report: &Report, groupings: &[&[Dimension]]) -> std::io::Result<()> {
+    let Some(total) = report.grouped(&[]).into_values().next() else {
+        output::note("nothing to report: no session made a call or had a model turn in this period");
+        return Ok(());
+    };
+    for by in groupings {
+        let title = by.iter().map(|dimension| dimension.as_str().to_uppercase()).collect::<Vec<_>>().join(" / ");
+        let label = |key: Vec<Option<String>>| {
+            key.iter().map(|value| value.as_deref().unwrap_or("(none)")).collect::<Vec<_>>().join(" / ")
+        };
+        let rows = report.grouped(by).into_iter().map(|(key, figures)| as_row(label(key), &figures));
+        let header = [title.as_str(), "COST", "TURNS", "TOKENS", "CALLS", "ERRORS"];
+        output::table(header, rows.chain([as_row("total".to_owned(), &total)]))?;
+        output::line("")?;
+    }
+    output::line("~ estimated   + some sessions have no source of cost   - unknown")?;
+    output::line("Cost belongs to model turns, so a server or a tool has none.")
+}
+
+fn as_row(label: String, figures: &Figures) -> [String; 6] {
+    let Figures { cost, tokens, .. } = figures;
+    let all_tokens =
+        [tokens.input, tokens.output, tokens.cache_read, tokens.cache_write].into_iter().fold(0, u64::saturating_add);
+    [
+        label,
+        output::or_dash(cost.map(|cost| format!("{cost}{}", if figures.calls_without_cost > 0 { "+" } else { "" }))),
+        output::or_dash(cost.map(|_| figures.turns)),
+        output::or_dash(cost.map(|_| all_tokens)),
+        figures.calls.to_string(),
+        figures.errors.to_string(),
+    ]
+}

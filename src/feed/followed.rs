@@ -1,0 +1,113 @@
+//! One session's journal, if it has one, and the session that it makes together with the transcripts.
+
+use std::borrow::Cow;
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::time::Duration;
+
+use super::transcripts::{OPEN, Span, Transcripts};
+use crate::domain::event::Record;
+use crate::domain::id::SessionId;
+use crate::domain::session::{Session, Verdict};
+use crate::domain::spend::BURN_WINDOW;
+use crate::domain::time::Time;
+use crate::host;
+use crate::store::lines::Cursor;
+use crate::store::{self, SessionDir, journal};
+
+/// Sees each record that counted, with the session as it was just after.
+pub type Visitor<'a> = &'a mut dyn FnMut(&Session, &Record);
+
+#[derive(Default)]
+pub struct Followed {
+    /// As the journal alone has it.
+    pub session: Session,
+    pub cursor: Cursor,
+    pub inode: u64,
+    written_at: Time,
+    /// Some process of the journal runs.
+    pub is_attended: bool,
+    /// The time of the transcript's rows that came after the journal's end.
+    pub untapped: Option<Span>,
+    pub is_live: bool,
+    pub checked_at: Time,
+}
+
+impl Followed {
+    /// A missing journal reads as an empty one.
+    pub fn read(&mut self, dir: &SessionDir) -> io::Result<()> {
+        let file = match File::open(dir.journal()) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                if self.inode != 0 {
+                    *self = Followed::default();
+                }
+                return Ok(());
+            }
+            opened => opened?,
+        };
+        let metadata = file.metadata()?;
+        // A new run has taken over the id.
+        if metadata.ino() != self.inode || metadata.len() < self.cursor.offset {
+            *self = Followed { inode: metadata.ino(), ..Followed::default() };
+        }
+        journal::read(&file, &mut self.cursor, metadata.len(), |record| {
+            self.written_at = self.written_at.max(record.at);
+            self.session.apply(record);
+        })?;
+        self.is_attended = store::is_live(&self.session);
+        Ok(())
+    }
+
+    pub fn has_journal(&self) -> bool {
+        self.cursor.offset > 0
+    }
+
+    /// The end of the time that its journal covers.
+    pub fn end(&self) -> Time {
+        match &self.session.ended {
+            Some((at, _)) => *at,
+            None if self.is_attended => OPEN,
+            None => self.written_at,
+        }
+    }
+
+    /// Whether its burn rate and error window have run out, so that time alone changes nothing.
+    pub fn is_settled(&self, now: Time) -> bool {
+        let active_at = self.untapped.as_ref().map_or(self.session.active_at, |span| *span.end());
+        now.since(active_at) > BURN_WINDOW.max(self.session.policy().error_window()) + Duration::from_secs(5)
+    }
+
+    /// The journal's session with its share of the transcripts, and the new value for `untapped`.
+    pub fn compose(
+        &self,
+        dir: &SessionDir,
+        transcripts: &Transcripts,
+        mut visitor: Option<Visitor<'_>>,
+    ) -> io::Result<Option<(Cow<'_, Session>, Option<Span>)>> {
+        let (id, links): (&SessionId, _) = (&dir.id, &self.session.links);
+        let foreign = transcripts.foreign_entries(id, links);
+        let must_refold = visitor.is_some() || !foreign.is_empty();
+        let mut visit =
+            |session: &Session, record: &Record| visitor.iter_mut().for_each(|visit| visit(session, record));
+        let mut session = if !self.has_journal() {
+            let Some(session) = transcripts.empty_session(id) else { return Ok(None) };
+            session
+        } else if must_refold {
+            let mut session = Session::default();
+            journal::read(&File::open(dir.journal())?, &mut Cursor::default(), self.cursor.offset, |record| {
+                let is_foreign = host::entry_of(&record.event).is_some_and(|entry| foreign.contains(&entry));
+                if !is_foreign && session.apply(record) == Verdict::Accepted {
+                    visit(&session, record);
+                }
+            })?;
+            session
+        } else if transcripts.has_rows_for(id, links) {
+            self.session.clone()
+        } else {
+            return Ok(Some((Cow::Borrowed(&self.session), None)));
+        };
+        let untapped = transcripts.extend(id, &mut session, self.end(), visit);
+        Ok(Some((Cow::Owned(session), untapped)))
+    }
+}

@@ -1,0 +1,178 @@
+//! Cost, calls and errors of all sessions, summed by day, tenant, model, server and tool.
+
+use std::collections::{BTreeMap, HashMap};
+use std::io;
+use std::ops::Range;
+
+use chrono::{Local, NaiveDate};
+
+use super::sessions::Sessions;
+use crate::domain::event::{Call, Event, Outcome, Record, Role};
+use crate::domain::id::{EntryId, Name, SessionId, TenantId};
+use crate::domain::session::Session;
+use crate::domain::snapshot::Cost;
+use crate::domain::time::Time;
+use crate::domain::usage::{Pricing, Source, Tokens};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+pub enum Dimension {
+    Day,
+    Tenant,
+    Model,
+    Server,
+    Tool,
+}
+
+impl Dimension {
+    pub const ALL: [Dimension; 5] =
+        [Dimension::Day, Dimension::Tenant, Dimension::Model, Dimension::Server, Dimension::Tool];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Dimension::Day => "day",
+            Dimension::Tenant => "tenant",
+            Dimension::Model => "model",
+            Dimension::Server => "server",
+            Dimension::Tool => "tool",
+        }
+    }
+}
+
+/// A turn has no server or tool, and a call has no model.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+struct Key {
+    day: NaiveDate,
+    tenant: Option<TenantId>,
+    model: Option<Name>,
+    tool: Option<(Name, Name)>,
+}
+
+impl Key {
+    fn value(&self, dimension: Dimension) -> Option<String> {
+        match dimension {
+            Dimension::Day => Some(self.day.to_string()),
+            Dimension::Tenant => self.tenant.as_ref().map(TenantId::to_string),
+            Dimension::Model => self.model.as_ref().map(Name::to_string),
+            Dimension::Server => self.tool.as_ref().map(|(server, _)| server.to_string()),
+            Dimension::Tool => self.tool.as_ref().map(|(server, tool)| format!("{server}/{tool}")),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Figures {
+    pub turns: u64,
+    pub tokens: Tokens,
+    /// Unknown without a turn.
+    pub cost: Option<Cost>,
+    pub calls: u64,
+    pub errors: u64,
+    /// Calls of sessions that have no source of cost, so that the true cost is higher.
+    pub calls_without_cost: u64,
+}
+
+impl Figures {
+    fn add(&mut self, other: &Figures) {
+        self.turns += other.turns;
+        self.tokens = self.tokens.zip(other.tokens, u64::saturating_add);
+        self.cost = Cost::total(self.cost.into_iter().chain(other.cost));
+        self.calls += other.calls;
+        self.errors += other.errors;
+        self.calls_without_cost += other.calls_without_cost;
+    }
+}
+
+pub struct Report {
+    period: Range<Time>,
+    cells: BTreeMap<Key, Figures>,
+}
+
+impl Report {
+    pub fn new(period: Range<Time>) -> Report {
+        Report { period, cells: BTreeMap::new() }
+    }
+
+    pub fn add_session(&mut self, sessions: &Sessions, id: &SessionId) -> io::Result<()> {
+        let mut tally = Tally::default();
+        let Some(session) = sessions.replay(id, &mut |session, record| tally.see(session, record))? else {
+            return Ok(());
+        };
+        let (turns, tenant) = (session.spend.turns(), &session.opening.tenant);
+        for (at, key, figures) in tally.counted {
+            let calls_without_cost = if turns.is_empty() { figures.calls } else { 0 };
+            let tenant = key.tenant.or_else(|| tenant.clone());
+            self.add(at, Key { tenant, ..key }, &Figures { calls_without_cost, ..figures });
+        }
+        for (at, turn) in turns {
+            let is_estimate = turn.source != Source::Meter || turn.partial || turn.pricing == Pricing::Fallback;
+            let cost = Some(Cost { amount: turn.cost, is_estimate });
+            let key = Key { tenant: tenant.clone(), model: named(&turn.model), ..Key::default() };
+            self.add(*at, key, &Figures { turns: 1, tokens: turn.tokens, cost, ..Figures::default() });
+        }
+        Ok(())
+    }
+
+    fn add(&mut self, at: Time, key: Key, figures: &Figures) {
+        if self.period.contains(&at) {
+            let day = at.utc().with_timezone(&Local).date_naive();
+            self.cells.entry(Key { day, ..key }).or_default().add(figures);
+        }
+    }
+
+    /// One row for each combination of values. What has no such value is a row too, so that every grouping adds up.
+    pub fn grouped(&self, by: &[Dimension]) -> BTreeMap<Vec<Option<String>>, Figures> {
+        let mut rows = BTreeMap::<_, Figures>::new();
+        for (key, figures) in &self.cells {
+            rows.entry(by.iter().map(|dimension| key.value(*dimension)).collect()).or_default().add(figures);
+        }
+        rows
+    }
+}
+
+/// One session's calls and errors.
+#[derive(Default)]
+struct Tally {
+    counted: Vec<(Time, Key, Figures)>,
+    unanswered: HashMap<EntryId, Key>,
+    /// A transcript's errors name no model, so they go to the one that answered last.
+    model: Option<Name>,
+}
+
+impl Tally {
+    fn see(&mut self, session: &Session, Record { at, event, .. }: &Record) {
+        let of_call = |call: &Call| Key {
+            tenant: call.tenant.clone(),
+            tool: Some((call.server.clone(), call.name.clone())),
+            ..Key::default()
+        };
+        let has_failed =
+            |outcome| matches!(outcome, Outcome::Error(_)) || outcome == Outcome::Lost && session.killed.is_none();
+        let (key, is_call, is_error) = match event {
+            Event::Call(call) if !matches!(call.role, Role::Routine | Role::FromServer) => {
+                self.unanswered.insert(call.id, of_call(call));
+                (of_call(call), call.role == Role::Tool, false)
+            }
+            Event::Reply(reply) => {
+                let Some(key) = self.unanswered.remove(&reply.id) else { return };
+                (key, false, has_failed(reply.outcome))
+            }
+            Event::Observed(observed) => (of_call(&observed.0), true, has_failed(observed.1.outcome)),
+            Event::ModelError(error) if !session.sources.is_echo(error) => {
+                (Key { model: named(&error.model).or_else(|| self.model.clone()), ..Key::default() }, false, true)
+            }
+            Event::Turn(turn) => return self.model = named(&turn.model),
+            _ => return,
+        };
+        if is_call || is_error {
+            self.counted.push((
+                *at,
+                key,
+                Figures { calls: is_call.into(), errors: is_error.into(), ..Figures::default() },
+            ));
+        }
+    }
+}
+
+fn named(model: &Name) -> Option<Name> {
+    (!model.is_empty()).then(|| model.clone())
+}

@@ -1,0 +1,198 @@
+//! Every conversation of every host on this machine. Files are listed at once, and read when asked for.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
+
+use super::rows::{Pricer, Rows, entry_of};
+use super::transcript::{Transcript, files_below};
+use super::{HOSTS, Host, link};
+use crate::config::prices::PriceSettings;
+use crate::domain::event::{Link, Record};
+use crate::domain::id::{Fingerprint, ProcessId, SessionId};
+use crate::domain::time::Time;
+use crate::store::clock;
+
+/// Conversations in the order that they began: when the first file was made, then when it was listed.
+type Seniority = (Time, usize);
+
+pub struct Conversation {
+    transcript: Transcript,
+    pub directory: Option<PathBuf>,
+    pub modified: Time,
+    /// Its files hold rows that have not been read.
+    pub is_stale: bool,
+    seniority: Seniority,
+    records: Vec<Record>,
+}
+
+impl Conversation {
+    pub fn link(&self) -> &Link {
+        &self.transcript.link
+    }
+
+    pub fn unreadable_rows(&self) -> u64 {
+        self.transcript.unreadable_rows()
+    }
+
+    /// Returns how many records were known before.
+    fn read(&mut self, pricer: &Pricer) -> usize {
+        let mut out = Rows::new(pricer, false);
+        if self.transcript.read(&mut out) {
+            self.transcript.rewind();
+            self.records.clear();
+            out.rows.clear();
+            self.transcript.read(&mut out);
+        }
+        let known = self.records.len();
+        self.records.extend(out.rows.into_iter().map(|row| row.record));
+        self.directory = self.directory.take().or(out.directory);
+        self.is_stale = false;
+        known
+    }
+}
+
+pub struct History {
+    homes: Vec<(&'static dyn Host, PathBuf)>,
+    pub pricer: Arc<Pricer>,
+    pub conversations: BTreeMap<SessionId, Conversation>,
+    /// With the time of change and the length of each.
+    files: HashMap<PathBuf, (SessionId, (Time, u64))>,
+    /// A fork copies its parent's rows, ids and times included. Each belongs to the oldest conversation that has it.
+    authors: HashMap<Fingerprint, Seniority>,
+    pub running: BTreeMap<SessionId, ProcessId>,
+    unlisted: Vec<String>,
+    faults: BTreeMap<SessionId, Vec<String>>,
+}
+
+impl History {
+    /// Touches no file.
+    pub fn new(prices: &PriceSettings) -> History {
+        let homes = HOSTS.into_iter().filter_map(|host| Some((host, host.home()?))).collect();
+        let (conversations, files, authors, running, unlisted, faults) = Default::default();
+        History {
+            homes,
+            pricer: Arc::new(Pricer::new(prices)),
+            conversations,
+            files,
+            authors,
+            running,
+            unlisted,
+            faults,
+        }
+    }
+
+    /// Those that hold transcripts. They need not exist.
+    pub fn folders(&self) -> Vec<PathBuf> {
+        self.homes.iter().map(|(host, home)| host.transcripts(home)).collect()
+    }
+
+    pub fn list(&mut self) {
+        self.unlisted.clear();
+        self.folders().iter().for_each(|folder| self.notice(folder));
+    }
+
+    /// Takes note of a file or folder that is new or has changed.
+    pub fn notice(&mut self, path: &Path) {
+        let holder = self.homes.iter().find(|(host, home)| path.starts_with(host.transcripts(home)));
+        let Some((host, home)) = holder.cloned() else { return };
+        for found in files_below(path) {
+            match found {
+                Ok(file) => _ = self.notice_file(host, &home, file),
+                Err(problem) if self.unlisted.contains(&problem) => {}
+                Err(problem) => self.unlisted.push(problem),
+            }
+        }
+    }
+
+    fn notice_file(&mut self, host: &'static dyn Host, home: &Path, file: PathBuf) -> Option<()> {
+        let metadata = file.metadata().ok()?;
+        let stamp = (clock::time_of(metadata.modified().ok()?), metadata.len());
+        let id = match self.files.get(&file) {
+            Some((_, known)) if *known == stamp => return None,
+            Some((id, _)) => Some(id.clone()),
+            None => host.conversation_of(home, &file),
+        };
+        let Some(id) = id else {
+            let problem = format!("cannot read {}: {}", file.display(), std::fs::File::open(&file).err()?);
+            return (!self.unlisted.contains(&problem)).then(|| self.unlisted.push(problem));
+        };
+        let seniority = (metadata.created().map_or(stamp.0, clock::time_of), self.conversations.len());
+        let conversation = self.conversations.entry(id.clone()).or_insert_with(|| Conversation {
+            transcript: Transcript::of(host, link(host, home.to_owned(), id.clone())),
+            directory: None,
+            modified: stamp.0,
+            is_stale: true,
+            seniority,
+            records: Vec::new(),
+        });
+        conversation.transcript.add(file.clone());
+        (conversation.modified, conversation.is_stale) = (conversation.modified.max(stamp.0), true);
+        self.files.insert(file, (id, stamp));
+        Some(())
+    }
+
+    /// Returns the conversations whose process has come or gone.
+    pub fn find_running(&mut self) -> Vec<SessionId> {
+        let running = self.homes.iter().flat_map(|(host, home)| host.running(home)).collect();
+        let before = std::mem::replace(&mut self.running, running);
+        let differs = |id: &&SessionId| before.get(*id) != self.running.get(*id);
+        before.keys().chain(self.running.keys()).filter(differs).cloned().collect()
+    }
+
+    /// Reads on every core. Returns the conversations whose records may have changed.
+    pub fn read(&mut self, wanted: &BTreeSet<SessionId>) -> BTreeSet<SessionId> {
+        let due =
+            self.conversations.iter_mut().filter(|(id, conversation)| conversation.is_stale && wanted.contains(id));
+        let (queue, pricer) = (Mutex::new(due), &self.pricer);
+        let work = || {
+            let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+            std::iter::from_fn(next)
+                .map(|(id, conversation)| (id.clone(), conversation.read(pricer)))
+                .collect::<Vec<_>>()
+        };
+        let cores = if wanted.len() > 1 { std::thread::available_parallelism().map_or(1, usize::from) } else { 1 };
+        let read: Vec<(SessionId, usize)> = std::thread::scope(|scope| {
+            let others: Vec<_> = (1..cores.min(wanted.len())).map(|_| scope.spawn(work)).collect();
+            let joined =
+                others.into_iter().map(|other| other.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)));
+            work().into_iter().chain(joined.flatten()).collect()
+        });
+
+        let mut forks = BTreeSet::new();
+        for (id, known) in &read {
+            let Conversation { records, seniority, transcript, .. } = &self.conversations[id];
+            for record in &records[*known..] {
+                let author = self.authors.entry(mark(record)).or_insert(*seniority);
+                if *seniority < *author {
+                    forks.insert(std::mem::replace(author, *seniority));
+                }
+            }
+            match transcript.problems().collect::<Vec<_>>() {
+                problems if problems.is_empty() => self.faults.remove(id),
+                problems => self.faults.insert(id.clone(), problems),
+            };
+        }
+        let forks = self.conversations.iter().filter(|(_, conversation)| forks.contains(&conversation.seniority));
+        read.into_iter().map(|(id, _)| id).chain(forks.map(|(id, _)| id.clone())).collect()
+    }
+
+    /// What has been read of a conversation, less what it copied from an older one.
+    pub fn records(&self, id: &SessionId) -> impl Iterator<Item = &Record> + use<'_> {
+        self.conversations.get(id).into_iter().flat_map(|conversation| {
+            conversation
+                .records
+                .iter()
+                .filter(|record| self.authors.get(&mark(record)) == Some(&conversation.seniority))
+        })
+    }
+
+    pub fn problems(&self) -> impl Iterator<Item = &String> {
+        self.unlisted.iter().chain(self.faults.values().flatten()).chain(self.pricer.problem())
+    }
+}
+
+/// The time is part of it, since some gateways give every response the same id.
+fn mark(record: &Record) -> Fingerprint {
+    Fingerprint(entry_of(&record.event).map_or(0, |entry| entry.0)).and(Fingerprint(record.at.0 as u64))
+}

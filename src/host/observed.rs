@@ -1,0 +1,59 @@
+//! Sessions that no journal holds: a transcript's events folded in memory, where guards can only alert.
+
+use super::History;
+use super::scribe::is_news;
+use crate::config::Config;
+use crate::domain::detection::Detection;
+use crate::domain::event::{Event, Identity, Opening, Record};
+use crate::domain::guard;
+use crate::domain::id::{Fingerprint, SessionId};
+use crate::domain::policy::{Policy, Response};
+use crate::domain::session::Session;
+
+/// One conversation as a session, with its link, and with its host process if that is known to run.
+pub fn load_observed(config: &Config, id: &SessionId) -> Option<Session> {
+    let mut history = History::new(&config.prices);
+    history.list();
+    history.find_running();
+    history.read(&[id.clone()].into());
+    let mut session = history.empty_session(id, &observed_policy(config))?;
+    history.records(id).for_each(|record| _ = absorb(&mut session, record));
+    Some(session)
+}
+
+pub fn observed_policy(config: &Config) -> Policy {
+    config.policy("interactive").unwrap_or_default()
+}
+
+impl History {
+    /// It is never opened, which is what marks it as observed.
+    pub fn empty_session(&self, id: &SessionId, policy: &Policy) -> Option<Session> {
+        let conversation = self.conversations.get(id)?;
+        let mut session = Session::default();
+        session.opening = Opening {
+            run: Fingerprint::of(id.as_str()),
+            identity: Identity::Host,
+            program: Some(conversation.link().host.clone()),
+            directory: conversation.directory.clone(),
+            policy: policy.clone(),
+            ..Opening::default()
+        };
+        session.links.push(conversation.link().clone());
+        session.hosts.extend(self.running.get(id));
+        session.dropped = conversation.unreadable_rows();
+        Some(session)
+    }
+}
+
+/// Applies a transcript's record if it is news, and then the guards' alerts. Returns whether it was.
+pub fn absorb(session: &mut Session, record: &Record) -> bool {
+    if !is_news(session, &record.event) {
+        return false;
+    }
+    session.apply(record);
+    for fault in guard::review(session, record.at) {
+        let alert = Detection { response: Response::Alert, ..fault };
+        session.apply(&Record::new(record.at, Event::Detected(Box::new(alert))));
+    }
+    true
+}
