@@ -37,7 +37,7 @@ impl Selection {
                     .is_none_or(|names| session.tenant.as_ref().is_some_and(|tenant| names.contains(tenant)))
                 && self.server.as_ref().is_none_or(|server| session.servers.iter().any(|used| used == server))
         };
-        let mut sessions = Sessions::open(context.state.clone(), clock::now());
+        let mut sessions = Sessions::open(context.state.clone(), &context.config, clock::now());
         let chosen = sessions.ranked().iter().filter(|session| is_chosen(session));
         let requests: Vec<Request> = chosen.map(|session| for_one(session.id.clone())).collect();
         ensure!(!requests.is_empty(), "no live session matches; `mcpops sessions` lists them");

@@ -12,10 +12,10 @@ use super::{Host, children, folder_in, is_process_of, link};
 use crate::domain::event::Link;
 use crate::domain::id::{Fingerprint, ProcessId, SessionId};
 use crate::domain::time::Time;
-use crate::domain::usage::ErrorClass;
+use crate::domain::usage::{ErrorClass, Tokens};
 use crate::process::{self, Process};
 use crate::wire::json::Json;
-use crate::wire::usage::Api;
+use crate::wire::usage::{Api, Billable};
 
 /// Start times are known to about a second, and rows are written a little out of order.
 const CLOCK_SLACK: Duration = Duration::from_secs(2);
@@ -24,6 +24,7 @@ const MAX_OPEN_CALLS: usize = 1_000;
 /// Quotes in a string are escaped, so these match only structure. Most bytes are in rows that have none of them.
 static MARKS: LazyLock<[Finder<'static>; 3]> =
     LazyLock::new(|| ["\"assistant\"", "\"api_error\"", "\"tool_result\""].map(Finder::new));
+static MCP_TOOL: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"mcp__"));
 
 pub struct Claude;
 
@@ -153,11 +154,12 @@ impl Parser for Reader {
                 let key = response.unwrap_or_else(|| Fingerprint::of(row));
                 let seen = key.and(Fingerprint::of(usage.bytes())).and(Fingerprint(partial.into()));
                 if std::mem::replace(&mut self.last_usage, seen) != seen {
-                    let billable = Api::Anthropic.billable(&serde_json::from_slice(usage.bytes()).ok()?);
+                    let billable = billable(usage)?;
                     out.turn(at, Usage { key, response, model: &rows::name(model), billable, partial });
                 }
             }
-            content.into_iter().flat_map(Json::elements).for_each(|block| _ = self.open_call(block, at, out));
+            let calls = content.filter(|content| MCP_TOOL.find(content.bytes()).is_some());
+            calls.into_iter().flat_map(Json::elements).for_each(|block| _ = self.open_call(block, at, out));
             Some(())
         }
     }
@@ -200,6 +202,34 @@ impl Reader {
     }
 }
 
+/// Building a tree for each row would be much of the time of a first read, so only a usage with steps gets one.
+fn billable(usage: Json<'_>) -> Option<Billable> {
+    let [input, output, read, write, writes, tools, speed, steps] = usage.pick([
+        "input_tokens",
+        "output_tokens",
+        "cache_read_input_tokens",
+        "cache_creation_input_tokens",
+        "cache_creation",
+        "server_tool_use",
+        "speed",
+        "iterations",
+    ]);
+    if steps.is_some_and(|steps| steps.elements().any(|step| !is(step.get("type"), "message"))) {
+        return Some(Api::Anthropic.billable(&serde_json::from_slice(usage.bytes()).ok()?));
+    }
+    let count = |value: Option<Json<'_>>| value.and_then(Json::number::<f64>).unwrap_or(0.0) as u64;
+    let [short, long] = writes
+        .map_or([0; 2], |writes| writes.pick(["ephemeral_5m_input_tokens", "ephemeral_1h_input_tokens"]).map(count));
+    let cache_write = count(write).max(short.saturating_add(long));
+    Some(Billable {
+        tokens: Tokens { input: count(input), output: count(output), cache_read: count(read), cache_write },
+        long_cache_write: long,
+        side_prompt: 0,
+        web_searches: count(tools.and_then(|tools| tools.get("web_search_requests"))),
+        tier: Some(rows::name(speed)).filter(|tier| !tier.is_empty()),
+    })
+}
+
 fn row_key(row: &[u8]) -> Fingerprint {
     rows::fingerprint(Json::unchecked(row).get("uuid")).unwrap_or_else(|| Fingerprint::of(row))
 }
@@ -228,4 +258,23 @@ fn read_error(row: &[u8], content: Json<'_>, at: Time, out: &mut Rows<'_>) -> Op
     };
     out.error(at, failure);
     Some(())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn usage_reads_as_the_meter_reads_it() {
+        let cases = [
+            r#"{"input_tokens":7,"output_tokens":12.0,"cache_read_input_tokens":3,"cache_creation_input_tokens":null}"#,
+            r#"{"cache_creation":{"ephemeral_5m_input_tokens":2,"ephemeral_1h_input_tokens":5},"speed":"fast"}"#,
+            r#"{"server_tool_use":{"web_search_requests":2},"iterations":[{"type":"message","input_tokens":9}]}"#,
+            r#"{"input_tokens":1,"iterations":[{"type":"compaction","input_tokens":900}]}"#,
+        ];
+        for usage in cases {
+            let metered = Api::Anthropic.billable(&serde_json::from_str(usage).unwrap());
+            assert_eq!(billable(Json::unchecked(usage.as_bytes())), Some(metered), "{usage}");
+        }
+    }
 }
