@@ -18,6 +18,7 @@ mod run;
 mod selection;
 mod sessions;
 mod tail;
+mod tools;
 mod uninstall;
 mod wrap;
 
@@ -103,6 +104,8 @@ enum Command {
     Sessions(sessions::Args),
     /// Print a session's traffic as it happens
     Tail(tail::Args),
+    /// List each tool's image risk, calls, errors and largest result
+    Tools(tools::Args),
     /// Sum cost, calls and errors by day, tenant, model, server and tool
     Report(report::Args),
     /// List incidents, ours and those in incident_dirs
@@ -142,6 +145,7 @@ impl Cli {
             Command::Sessions(args) => sessions::run(&args, globals),
             Command::Report(args) => report::run(&args, globals),
             Command::Tail(args) => tail::run(&args, globals),
+            Command::Tools(args) => tools::run(&args, globals),
             Command::Incidents => incidents::run(globals),
             Command::Audit => audit::run(globals),
             Command::Kill(args) => kill::run(args, globals),

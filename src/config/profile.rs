@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{Config, ConfigError};
+use crate::domain::images::ImageLimits;
 use crate::domain::money::Usd;
 use crate::domain::policy::{Policy, Response};
 use crate::domain::text::nearest;
@@ -31,10 +32,30 @@ pub struct Profile {
     stuck_errors: Option<NonZeroU64>,
     on_stuck: Option<AlertOrKill>,
     idle_seconds: Option<NonZeroU64>,
+    max_inline_bytes: Option<OrOff<u64>>,
+    max_image_bytes: Option<OrOff<u64>>,
+    max_image_side: Option<OrOff<u64>>,
+    max_images: Option<OrOff<u64>>,
+    max_total_image_bytes: Option<OrOff<u64>>,
+    many_images: Option<OrOff<u64>>,
+    many_images_side: Option<NonZeroU64>,
     checkpoint_calls: Option<NonZeroU64>,
 }
 
 impl Profile {
+    fn image_limits(&self, base: ImageLimits) -> ImageLimits {
+        let or = |set: Option<OrOff<u64>>, base| set.map_or(base, |limit| limit.0);
+        ImageLimits {
+            max_inline_bytes: or(self.max_inline_bytes, base.max_inline_bytes),
+            max_image_bytes: or(self.max_image_bytes, base.max_image_bytes),
+            max_image_side: or(self.max_image_side, base.max_image_side),
+            max_images: or(self.max_images, base.max_images),
+            max_total_image_bytes: or(self.max_total_image_bytes, base.max_total_image_bytes),
+            many_images: or(self.many_images, base.many_images),
+            many_images_side: self.many_images_side.map_or(base.many_images_side, u64::from),
+        }
+    }
+
     fn applied_to(&self, base: Policy) -> Policy {
         Policy {
             max_iterations: self.max_iterations.map_or(base.max_iterations, |limit| limit.0),
@@ -51,6 +72,7 @@ impl Profile {
             on_stuck: self.on_stuck.map_or(base.on_stuck, Response::from),
             idle_seconds: self.idle_seconds.map_or(base.idle_seconds, u64::from),
             checkpoint_calls: self.checkpoint_calls.map_or(base.checkpoint_calls, u64::from),
+            images: self.image_limits(base.images),
             profile: base.profile,
         }
     }

@@ -13,6 +13,7 @@ pub enum Kind {
     ErrorStorm,
     ImageCorruption,
     HistoryCorruption,
+    BadImage,
 }
 
 struct Words {
@@ -29,6 +30,7 @@ impl Kind {
             Kind::CostCeiling => ("cost_ceiling", "ceiling", "crossed its cost ceiling"),
             Kind::ErrorStorm => ("error_storm", "storm", "the same error keeps coming"),
             Kind::ImageCorruption => ("image_corruption", "stuck", "conversation poisoned by an image"),
+            Kind::BadImage => ("bad_image", "image", "a bad image was kept out"),
             Kind::HistoryCorruption => ("history_corruption", "stuck", "conversation history is broken"),
         };
         Words { id, status, headline }

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::detection::{Detection, Kind};
 use super::id::{EntryId, Fingerprint, Name, ProcessId, SessionId, TenantId, WriterId};
+use super::images::ImageEvent;
 use super::money::Usd;
 use super::policy::Policy;
 use super::time::Time;
@@ -56,6 +57,7 @@ pub enum Event {
     /// A finished call that a transcript tells of. It counts only if no tap saw it.
     Observed(Box<(Call, Reply)>),
     Note(Note),
+    Image(Box<ImageEvent>),
     Turn(Turn),
     ModelError(ModelError),
     /// The first one for each fault wins, and its writer files the incident.
@@ -330,6 +332,8 @@ pub enum NoteKind {
     Uninspected,
     /// Something that breaks the protocol's rules, such as an id that is already in use.
     Irregular,
+    /// A binary block that the tap replaced with text.
+    Replaced,
     ServerExit,
 }
 
@@ -341,6 +345,7 @@ impl NoteKind {
             NoteKind::NotProtocol => "not_protocol",
             NoteKind::Uninspected => "uninspected",
             NoteKind::Irregular => "irregular",
+            NoteKind::Replaced => "replaced",
             NoteKind::ServerExit => "server_exit",
         }
     }

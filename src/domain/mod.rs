@@ -6,6 +6,7 @@ pub mod errors;
 pub mod event;
 pub mod guard;
 pub mod id;
+pub mod images;
 pub mod incident;
 pub mod money;
 pub mod plan;

@@ -5,6 +5,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::id::Name;
+use super::images::ImageLimits;
 use super::money::Usd;
 
 /// What a guard does when it trips, mildest first.
@@ -34,6 +35,7 @@ pub struct Policy {
     pub on_stuck: Response,
     /// After this a named job ends, and a guessed session's budget starts afresh.
     pub idle_seconds: u64,
+    pub images: ImageLimits,
     pub checkpoint_calls: u64,
 }
 
@@ -58,6 +60,7 @@ impl Policy {
             stuck_errors: 3,
             on_stuck: Response::Alert,
             idle_seconds: 1800,
+            images: ImageLimits::default(),
             checkpoint_calls: 10,
         }
     }
@@ -66,6 +69,7 @@ impl Policy {
         Policy {
             profile: Name::const_new("unattended"),
             max_iterations: Some(25),
+            images: ImageLimits { max_inline_bytes: Some(100_000), ..ImageLimits::default() },
             max_cost: Some(Usd(500_000_000)),
             on_error_storm: Response::Kill,
             on_stuck: Response::Kill,

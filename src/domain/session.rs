@@ -14,6 +14,7 @@ use super::event::{
 };
 use super::guard::{self, Refusal};
 use super::id::{EntryId, Name, ProcessId};
+use super::images::ImageLog;
 use super::policy::{Policy, Response};
 use super::progress::Progress;
 use super::sources::Sources;
@@ -72,6 +73,7 @@ pub struct Session {
     pub spend: Spend,
     pub errors: Errors,
     pub conversation: Conversation,
+    pub images: ImageLog,
     pub image_tools: BTreeSet<ToolRef>,
     pub detections: Vec<(Time, Detection)>,
     pub killed: Option<(Time, Actor)>,
@@ -153,6 +155,7 @@ impl Session {
             Event::Waiting(call) => _ = self.waiting.insert(call.id, call.clone()),
             Event::Reply(reply) => self.settle(reply, at),
             Event::Note(_) => {}
+            Event::Image(event) => return self.apply_image(event, at),
             Event::Turn(turn) => self.add_turn(turn, at),
             Event::ModelError(error) => self.add_model_error(error, at),
             Event::Detected(fault) if self.has_detected(fault) => return Verdict::TooLate,
@@ -192,6 +195,7 @@ impl Session {
             // A guess may cover many tasks of one long-lived program.
             if self.opening.identity == Identity::Ancestor && at.since(self.active_at) >= self.policy().idle_gap() {
                 self.iterations = 0;
+                self.images.load = Default::default();
                 self.forgive_refusals();
             }
             self.active_at = at;
@@ -233,6 +237,7 @@ impl Session {
     fn begin(&mut self, call: &Call, at: Time) {
         if call.role == Role::Tool {
             self.iterations += 1;
+            self.images.called(call);
         }
         if self.pending.len() >= MAX_PENDING {
             self.pending.pop_first();
@@ -269,6 +274,7 @@ impl Session {
         if call.role.is_tool() && matches!(reply.outcome, Outcome::Ok | Outcome::Error(_) | Outcome::Uninspected) {
             self.progress.finished(&call, number);
         }
+        self.images.answered(&call, reply);
         if reply.lone_surrogate {
             self.conversation.broken_text.get_or_insert((call.tool(), call.id));
         }

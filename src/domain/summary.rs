@@ -1,13 +1,14 @@
 //! One session as a row: its figures at one moment, and how bad things are.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use super::detection::{Detection, Severity};
-use super::event::{Actor, Identity};
+use super::event::{Actor, Identity, ToolRef};
 use super::guard;
 use super::id::{Name, SessionId, TenantId};
+use super::images::ToolUse;
 use super::policy::Policy;
 use super::session::Session;
 use super::snapshot::Cost;
@@ -79,6 +80,7 @@ pub struct Summary {
     pub started_at: Time,
     pub active_at: Time,
     pub servers: Vec<Name>,
+    pub tools: BTreeMap<ToolRef, ToolUse>,
     pub iterations: u64,
     /// These five are unknown without a meter or a transcript.
     pub turns: Option<u64>,
@@ -150,6 +152,7 @@ impl Summary {
             started_at: session.opened_at.unwrap_or(session.active_at),
             active_at: session.active_at,
             servers,
+            tools: session.images.tools.clone(),
             iterations: session.iterations,
             turns: has_usage.then_some(spend.turns().len() as u64),
             tokens: has_usage.then_some(spend.tokens),

@@ -35,6 +35,18 @@ pub fn tenants(dir: &SessionDir) -> impl Iterator<Item = TenantId> + use<> {
     files::names(&dir.content()).unwrap_or_default().into_iter().filter_map(decode)
 }
 
+/// Keeps a replaced block whole. It is named by its content, so a tool that repeats itself costs one file.
+pub fn save_original(
+    dir: &SessionDir,
+    tenant: Option<&TenantId>,
+    bytes: &[u8],
+    extension: &str,
+) -> io::Result<PathBuf> {
+    let name = format!("original-{:016x}.{extension}", Fingerprint::of(bytes).0);
+    let path = std::path::absolute(folder(dir, tenant).join(name))?;
+    files::create_once(&path, bytes).map(|()| path)
+}
+
 /// Capitals are escaped too, so that two tenants never share a folder where file names ignore case.
 fn folder_name(tenant: &TenantId) -> String {
     let mut name = "tenant-".to_owned();

@@ -4,6 +4,7 @@
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
@@ -139,6 +140,12 @@ impl Recorder {
         {
             inner.warn(&self.dir, &error);
         }
+    }
+
+    /// Stores a replaced block whole, under the given tenant or else the session's.
+    pub fn save_original(&self, tenant: Option<&TenantId>, bytes: &[u8], extension: &str) -> io::Result<PathBuf> {
+        let tenant = tenant.cloned().or_else(|| self.read(|session| session.opening.tenant.clone()));
+        content::save_original(&self.dir, tenant.as_ref(), bytes, extension)
     }
 
     /// Looks at the session as the journal has it now.

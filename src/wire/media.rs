@@ -11,6 +11,10 @@ const CARRIERS: [&str; 5] = ["content", "contents", "messages", "result", "param
 /// Maps from a name that the server chose to a request or its answer.
 const KEYED_CARRIERS: [&str; 2] = ["inputRequests", "inputResponses"];
 const MAX_DEPTH: usize = 12;
+const IMAGE_ENDINGS: [&str; 6] = [".png", ".jpg", ".jpeg", ".gif", ".webp", ".svg"];
+const SAVING_WORDS: [&str; 5] = ["saved", "wrote", "written", "exported", "downloaded"];
+/// A longer text is a document that may mention anything, and no receipt for a file.
+const MAX_RECEIPT_BYTES: usize = 1024;
 
 pub struct Block<'a> {
     /// The whole block, as a replacement must cover it.
@@ -19,6 +23,8 @@ pub struct Block<'a> {
     /// Base64 in a JSON string. Empty when it is missing.
     pub data: Json<'a>,
     pub is_image: bool,
+    /// It is part of a request for input, or of the answer to one.
+    pub is_sampled: bool,
     /// Set for a member of `contents`, whose replacement must keep it.
     uri: Option<Json<'a>>,
 }
@@ -45,16 +51,40 @@ pub fn blocks(body: Json<'_>) -> Vec<Block<'_>> {
     found
 }
 
+/// Whether a tool's result, or a task's, links to an image, is the path of one, or says that it saved one.
+pub fn names_image_file(result: Json<'_>) -> bool {
+    let [content, of_task] = result.pick(["content", "result"]);
+    content.or_else(|| of_task?.get("content")).into_iter().flat_map(Json::elements).any(|block| {
+        let [kind, text, media_type] = block.pick(["type", "text", "mimeType"]);
+        if kind.is_some_and(|kind| kind.is_text("resource_link")) {
+            return media_type.and_then(Json::text).is_some_and(|media_type| media_type.starts_with("image/"));
+        }
+        let Some(text) = text.filter(|text| text.bytes().len() <= MAX_RECEIPT_BYTES).and_then(Json::text) else {
+            return false;
+        };
+        let text = text.trim().to_ascii_lowercase();
+        let is_path = || text.starts_with('/') && !text.contains('\n');
+        IMAGE_ENDINGS.iter().any(|ending| text.contains(ending))
+            && (is_path() || SAVING_WORDS.iter().any(|word| text.contains(word)))
+    })
+}
+
 fn collect<'a>(json: Json<'a>, depth: usize, found: &mut Vec<Block<'a>>) {
     let Some(depth) = depth.checked_sub(1) else { return };
     json.elements().for_each(|element| collect(element, depth, found));
     let mut may_be_binary = false;
     for (key, value) in json.members() {
         let key = key.text_prefix(32).unwrap_or_default();
+        // The content of an accepted elicitation is a form, whose fields may have any name.
+        if key == "content" && value.is_object() && json.get("action").is_some() {
+            continue;
+        }
         if CARRIERS.contains(&key.as_ref()) {
             collect(value, depth, found);
         } else if KEYED_CARRIERS.contains(&key.as_ref()) {
+            let first = found.len();
             value.members().for_each(|(_, carrier)| collect(carrier, depth, found));
+            found[first..].iter_mut().for_each(|block| block.is_sampled = true);
         } else {
             may_be_binary |= key == "blob" || key == "type" && !value.is_text("text");
         }
@@ -78,7 +108,7 @@ fn block(json: Json<'_>) -> Option<Block<'_>> {
     };
     let media_type = media_type.and_then(Json::text).unwrap_or_default();
     let is_image = kind == "image" || media_type.to_ascii_lowercase().starts_with("image/");
-    Some(Block { json, media_type, data, is_image, uri: uri.filter(|_| kind.is_empty()) })
+    Some(Block { json, media_type, data, is_image, is_sampled: false, uri: uri.filter(|_| kind.is_empty()) })
 }
 
 #[cfg(test)]

@@ -4,6 +4,7 @@ pub mod classify;
 pub mod encoding;
 pub mod excerpt;
 pub mod framing;
+pub mod image;
 pub mod json;
 pub mod jsonrpc;
 pub mod mask;

@@ -62,6 +62,7 @@ pub fn details(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
             Text::plain(format!("  {}", detection.advice)),
         ]);
     }
+    lines.extend(super::tools::lines(session));
     lines
 }
 

@@ -7,6 +7,7 @@ mod header;
 mod incidents;
 mod pages;
 mod sessions;
+mod tools;
 mod traffic;
 mod welcome;
 

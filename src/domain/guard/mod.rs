@@ -3,6 +3,7 @@
 mod cap;
 mod ceiling;
 mod containment;
+mod images;
 mod poison;
 mod storm;
 mod stuck;
@@ -21,7 +22,7 @@ use super::time::Time;
 /// A guard reports the faults that hold now.
 type Guard = fn(&Session, Time) -> Vec<Detection>;
 
-const GUARDS: [Guard; 5] = [cap::check, ceiling::check, poison::check, storm::check, stuck::check];
+const GUARDS: [Guard; 6] = [cap::check, ceiling::check, images::check, poison::check, storm::check, stuck::check];
 
 /// Why a request is not forwarded.
 #[derive(Clone, Debug, PartialEq)]
@@ -38,6 +39,7 @@ impl Refusal {
 }
 
 pub use containment::{delay_call, delay_model_request};
+pub use images::overload;
 
 pub fn review(session: &Session, now: Time) -> Vec<Detection> {
     let mut faults: Vec<Detection> = GUARDS.iter().flat_map(|guard| guard(session, now)).collect();

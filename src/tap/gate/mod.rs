@@ -3,11 +3,13 @@
 //! It looks at borrowed bytes and changes a message only when a guard says so. A panic in here costs the
 //! observation of one message, never the message.
 
+mod images;
 mod oversized;
 mod pending;
 mod replies;
 mod requests;
 mod retry;
+mod tasks;
 mod waiting;
 
 use std::collections::HashSet;
@@ -18,6 +20,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use oversized::Oversized;
 use pending::Pending;
 use retry::RetryRules;
+use tasks::{Origin, Tasks};
 use waiting::WaitingRoom;
 pub use waiting::{Parked, Wire};
 
@@ -79,6 +82,7 @@ pub struct Gate {
 #[derive(Default)]
 struct State {
     pending: Pending,
+    tasks: Tasks,
     /// As the server last annotated them.
     read_only_tools: HashSet<Name>,
     /// Why the server will answer nothing more.
@@ -123,10 +127,7 @@ impl Gate {
     fn inspect_message(&self, sender: Sender, message: &Message<'_>, bytes: &[u8]) -> Passage {
         match (sender, message) {
             (Sender::Client, Message::Request(request)) => self.admit(request, bytes),
-            (Sender::Server, Message::Request(request)) => {
-                self.record_server_request(request, bytes.len());
-                Passage::default()
-            }
+            (Sender::Server, Message::Request(request)) => Passage::onward(self.record_server_request(request, bytes)),
             (_, Message::Response(response)) => Passage::onward(self.settle(sender, response, bytes)),
             (_, Message::Notification { method, params }) => {
                 Passage::onward(self.notify(sender, method, *params, bytes))
@@ -159,13 +160,19 @@ impl Gate {
     }
 
     pub fn note(&self, kind: NoteKind, size: usize, text: &str) {
-        let is_chatter = matches!(kind, NoteKind::Notification | NoteKind::NotProtocol | NoteKind::Irregular);
+        self.note_for(None, kind, size, text);
+    }
+
+    /// Files the note under the session and the tenant of the call that it belongs to.
+    fn note_for(&self, origin: Option<&Origin>, kind: NoteKind, size: usize, text: &str) {
+        let is_chatter =
+            matches!(kind, NoteKind::Notification | NoteKind::NotProtocol | NoteKind::Irregular | NoteKind::Replaced);
         if is_chatter && self.notes_this_tick.fetch_add(1, Ordering::Relaxed) >= MAX_NOTES_PER_TICK {
             return;
         }
-        let recorder = self.seats.own();
+        let recorder = origin.map_or_else(|| self.seats.own(), |origin| origin.recorder.clone());
         let id = recorder.next_entry();
-        recorder.excerpt(id, Side::Response, None, text);
+        recorder.excerpt(id, Side::Response, origin.and_then(|origin| origin.call.tenant.as_ref()), text);
         recorder.record(Event::Note(Note { id, server: self.server.clone(), kind, size: size as u64 }));
     }
 

@@ -27,6 +27,8 @@ pub struct InFlight {
     pub since: Instant,
     /// How many requests for input came before it.
     pub round: u32,
+    /// The task that it asks about.
+    pub task: Option<Fingerprint>,
     /// Absent for the server's own requests, which we never answer.
     pub address: Option<ReturnAddress>,
 }

@@ -1,6 +1,8 @@
 //! Replies and notifications: each is paired with its request, recorded, and screened.
 
+use super::images::{Screened, learn_risk};
 use super::pending::InFlight;
+use super::tasks;
 use super::{Gate, Onward, Sender};
 use crate::domain::event::{Event, Images, NoteKind, Outcome, Reply};
 use crate::domain::id;
@@ -10,7 +12,7 @@ use crate::wire::classify::classify;
 use crate::wire::json::{self, Edit, Json};
 use crate::wire::jsonrpc::Response;
 use crate::wire::mcp::{self, Answer};
-use crate::wire::{excerpt, mask, media};
+use crate::wire::{excerpt, mask};
 
 impl Sender {
     pub fn peer(self) -> Sender {
@@ -26,14 +28,20 @@ impl Gate {
         let flight = self.state().pending.take(sender.peer(), response.id);
         let (Ok(body) | Err(body)) = response.body;
         // Even a reply that nobody awaits any longer may reach the model.
-        let recorder = flight.as_ref().map_or_else(|| self.seats.own(), |flight| flight.recorder.clone());
-        let (mut edits, images) = self.screen_images(sender, &recorder, body, bytes);
+        let origin = match &flight {
+            Some(flight) => self.origin_of(flight),
+            None => self.stray_origin("late reply"),
+        };
+        let Screened { mut edits, images } = self.screen_media(sender, || origin.clone(), body, bytes);
         match flight {
             Some(flight) => {
                 if flight.call.name == "tools/list" && edits.is_empty() {
-                    edits.extend(self.learn_tools(&recorder, body, bytes));
+                    edits.extend(self.learn_tools(&flight.recorder, body, bytes));
                 }
-                self.record_reply(&flight, response, bytes, images);
+                self.learn_task(&origin, body);
+                learn_risk(&origin, body);
+                self.record_reply(&flight, response, bytes, images.clone());
+                self.end_task(&origin, body, bytes.len(), images);
             }
             None if response.body.is_err() => self.note(NoteKind::Irregular, bytes.len(), &excerpt::shorten(body)),
             None => {}
@@ -72,16 +80,25 @@ impl Gate {
             flight.end(Outcome::Cancelled, &excerpt::shorten(params));
             return Onward::Nothing;
         }
+        let is_task = sender == Sender::Server && method.starts_with("notifications/tasks");
+        let origin = is_task.then(|| self.task_origin(tasks::key_in(params)?)).flatten();
         match cancelled.and_then(|id| self.state().pending.take(sender, id)) {
             Some(flight) => flight.end(Outcome::Cancelled, &excerpt::shorten(params)),
             None if matches!(method, "notifications/progress" | "notifications/initialized") => {}
-            None => self.note(
+            None => self.note_for(
+                origin.as_ref(),
                 NoteKind::Notification,
                 bytes.len(),
                 &format!("{} {}", id::name(method), excerpt::shorten(params)),
             ),
         }
-        edited(bytes, self.screen_images(sender, &self.seats.own(), params, bytes).0)
+        let owner = || origin.clone().unwrap_or_else(|| self.stray_origin(method));
+        let Screened { edits, images } = self.screen_media(sender, owner, params, bytes);
+        if let Some(origin) = &origin {
+            learn_risk(origin, params);
+            self.end_task(origin, params, bytes.len(), images);
+        }
+        edited(bytes, edits)
     }
 
     fn learn_tools(&self, recorder: &Recorder, result: Json<'_>, bytes: &[u8]) -> Option<Edit> {
@@ -96,30 +113,8 @@ impl Gate {
         let recovery = recorder.recovery.as_ref()?;
         mcp::hide_tools(bytes, result, |tool| self.retry.refuse(recovery, &self.server, &id::name(tool)).is_some())
     }
-
-    fn screen_images(
-        &self,
-        sender: Sender,
-        recorder: &Recorder,
-        body: Json<'_>,
-        bytes: &[u8],
-    ) -> (Vec<Edit>, Option<Images>) {
-        let mut images = if sender == Sender::Server { media::blocks(body) } else { Vec::new() };
-        images.retain(|block| block.is_image);
-        let Some(largest) = images.iter().max_by_key(|image| image.base64_bytes()) else { return (Vec::new(), None) };
-        let stripped = images.iter().filter(|_| recorder.recovery.is_some());
-        let edits: Vec<Edit> =
-            stripped.map(|image| (image.json.span_in(bytes), image.replaced_by(super::retry::IMAGE_REMOVED))).collect();
-        let seen = Images {
-            count: images.len() as u64,
-            replaced: edits.len() as u64,
-            media_type: id::name(&largest.media_type),
-            bytes: largest.base64_bytes() * 3 / 4,
-        };
-        (edits, Some(seen))
-    }
 }
 
-fn edited(bytes: &[u8], edits: Vec<Edit>) -> Onward {
+pub fn edited(bytes: &[u8], edits: Vec<Edit>) -> Onward {
     if edits.is_empty() { Onward::Unchanged } else { Onward::Changed(json::splice(bytes, edits)) }
 }

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use super::pending::InFlight;
+use super::replies::edited;
+use super::tasks::{self, Origin};
 use super::{Gate, Onward, Passage, Sender};
 use crate::domain::event::{Call, Event, NoteKind, Outcome, Role};
 use crate::domain::guard::Refusal;
@@ -21,6 +23,10 @@ impl Gate {
         let ask = Ask::of(request);
         let address = ReturnAddress::of(request, &ask);
         let flight = self.receive(&ask, Some(address.clone()), bytes.len());
+        let origin = || self.origin_of(&flight);
+        let screened = ask.has_input.then(|| self.screen_media(Sender::Client, origin, request.params, bytes));
+        let onward = edited(bytes, screened.unwrap_or_default().edits);
+        let bytes = if let Onward::Changed(changed) = &onward { changed } else { bytes };
         // A call must not overtake those of its session that have waited.
         let verdict =
             if self.waiting.has_queue_for(&flight) { Verdict::Waits(String::new()) } else { self.judge(&flight) };
@@ -28,7 +34,7 @@ impl Gate {
             Verdict::Waits(_) => self.park(flight, request.id, bytes),
             Verdict::Refused(refusal) => Passage::answered(address.refusal(&refusal.sentence)),
             Verdict::Accepted | Verdict::TooLate => {
-                self.await_reply(Sender::Client, request.id, flight).map(Passage::answered).unwrap_or_default()
+                self.await_reply(Sender::Client, request.id, flight).map_or(Passage::onward(onward), Passage::answered)
             }
         }
     }
@@ -36,6 +42,10 @@ impl Gate {
     /// Finds the request's session, and stores its arguments.
     pub(super) fn receive(&self, ask: &Ask<'_>, address: Option<ReturnAddress>, size: usize) -> InFlight {
         let mut flight = self.describe(self.seats.for_request(ask.job().as_deref(), ask.meta), ask, size);
+        if ask.role == Role::Request && ask.name.starts_with("tasks/") {
+            flight.task = tasks::key_in(ask.arguments);
+            flight.call.tenant = self.origin_of(&flight).call.tenant;
+        }
         let round = ask.has_input.then(|| self.state().pending.take_input_round(&flight.call)).flatten();
         if round.is_some() && flight.call.role == Role::Tool {
             flight.call.role = Role::Continuation;
@@ -60,12 +70,14 @@ impl Gate {
         self.retry.refuse(recovery, &self.server, &flight.call.name)
     }
 
-    pub(super) fn record_server_request(&self, request: &Request<'_>, size: usize) {
+    pub(super) fn record_server_request(&self, request: &Request<'_>, bytes: &[u8]) -> Onward {
         let ask = Ask { role: Role::FromServer, name: request.method.clone(), ..Ask::of(request) };
-        let flight = self.describe(self.seats.own(), &ask, size);
+        let flight = self.describe(self.seats.own(), &ask, bytes.len());
         flight.excerpt(Side::Request, &excerpt::shorten(request.params));
         flight.recorder.record(Event::Call(flight.call.clone()));
+        let screened = self.screen_media(Sender::Server, || Origin::of(&flight), request.params, bytes);
         self.await_reply(Sender::Server, request.id, flight);
+        edited(bytes, screened.edits)
     }
 
     fn describe(&self, recorder: Arc<Recorder>, ask: &Ask<'_>, size: usize) -> InFlight {
@@ -86,7 +98,7 @@ impl Gate {
             name,
             ..Call::default()
         };
-        InFlight { recorder, call, since: Instant::now(), round: 0, address: None }
+        InFlight { recorder, call, since: Instant::now(), round: 0, task: None, address: None }
     }
 
     /// Returns the answer for the client, if the server has already gone.

@@ -1,0 +1,21 @@
+//! A session's tools, with how each has been seen to deliver images.
+
+use crate::console::paint::Text;
+use crate::console::paint::figures::fact;
+use crate::console::theme::Role;
+use crate::domain::images::by_risk;
+use crate::domain::summary::Summary;
+use crate::domain::text::{bytes, count};
+
+pub fn lines(session: &Summary) -> Vec<Text> {
+    if session.tools.is_empty() {
+        return Vec::new();
+    }
+    let rows = by_risk(&session.tools).into_iter().map(|(tool, used)| {
+        let mut figures = vec![count(used.calls, "call"), count(used.errors, "error")];
+        figures.extend((used.largest_result > 0).then(|| format!("largest result {}", bytes(used.largest_result))));
+        figures.extend((used.replaced > 0).then(|| format!("{} replaced", count(used.replaced, "image"))));
+        fact(used.risk.in_words(), format!("{tool}: {}", figures.join(", ")))
+    });
+    [Text::default(), Text::of(Role::Strong, "Tools, by image risk")].into_iter().chain(rows).collect()
+}

@@ -1,0 +1,170 @@
+//! Keeps images that would poison a conversation out of it. Only the bad block changes, and its original is saved.
+
+use super::retry::IMAGE_REMOVED;
+use super::tasks::Origin;
+use super::{Gate, Sender};
+use crate::domain::event::{Event, Images, NoteKind, Role};
+use crate::domain::id::{self, Fingerprint};
+use crate::domain::images::{BadImage, Cause, ImageEvent, ImageLimits, Offer, Risk};
+use crate::domain::session::Verdict;
+use crate::domain::text;
+use crate::wire::image::{Flaw, Inspector, Payload};
+use crate::wire::json::{Edit, Json};
+use crate::wire::media::{self, Block};
+
+const SAVE_INSTEAD: &str = "Have the tool save images and other binary data to disk and return the path instead.";
+
+#[derive(Default)]
+pub struct Screened {
+    pub edits: Vec<Edit>,
+    pub images: Option<Images>,
+}
+
+enum Objection {
+    Invalid(Flaw),
+    /// Valid, but over this limit.
+    Large(u64),
+}
+
+/// The checks of one message.
+struct Screen<'a> {
+    origin: &'a Origin,
+    limits: ImageLimits,
+    inspector: Inspector,
+    /// Sampling is a conversation of its own, so its images are no load on the agent's.
+    is_sampling: bool,
+    reported: Vec<Cause>,
+}
+
+impl Gate {
+    /// `body` is the result or the params within `bytes`. `origin` is asked only when there are blocks to check.
+    pub(super) fn screen_media(
+        &self,
+        sender: Sender,
+        origin: impl FnOnce() -> Origin,
+        body: Json<'_>,
+        bytes: &[u8],
+    ) -> Screened {
+        let blocks = media::blocks(body);
+        if blocks.is_empty() {
+            return Screened::default();
+        }
+        let origin = &origin();
+        let limits = origin.recorder.read(|session| session.policy().images);
+        let is_sampling = sender == Sender::Client || origin.call.role == Role::FromServer;
+        let mut screen =
+            Screen { origin, limits, inspector: Inspector::new(limits), is_sampling, reported: Vec::new() };
+        let (mut edits, mut replaced) = (Vec::new(), 0);
+        for (index, block) in blocks.iter().enumerate() {
+            // A failure here must not undo the replacement of the block beside it.
+            let Some(edit) = self.contained(|| self.screen_block(&mut screen, block, index, bytes)).flatten() else {
+                continue;
+            };
+            replaced += u64::from(block.is_image && edit.0 == block.json.span_in(bytes));
+            edits.push(edit);
+        }
+        let images = || blocks.iter().filter(|block| block.is_image);
+        let images = images().max_by_key(|image| image.base64_bytes()).map(|largest| Images {
+            count: images().count() as u64,
+            replaced,
+            media_type: id::name(&largest.media_type),
+            bytes: largest.base64_bytes() * 3 / 4,
+        });
+        Screened { edits, images }
+    }
+
+    fn screen_block(&self, screen: &mut Screen<'_>, block: &Block<'_>, index: usize, bytes: &[u8]) -> Option<Edit> {
+        let replacement = |text: &str| Some((block.json.span_in(bytes), block.replaced_by(text)));
+        if block.is_image && screen.origin.recorder.recovery.is_some() {
+            return replacement(IMAGE_REMOVED);
+        }
+        if !block.is_image && screen.limits.max_inline_bytes.is_none_or(|limit| block.base64_bytes() <= limit) {
+            return None;
+        }
+        let payload = Payload::read(block.data);
+        let Err(objection) = screen.judge(block, &payload, index) else {
+            return payload.respelled().filter(|_| block.is_image).map(|data| (block.data.span_in(bytes), data));
+        };
+        let text = screen.explain(block, &payload, &objection);
+        self.note_for(Some(screen.origin), NoteKind::Replaced, payload.bytes.len(), &text);
+        if let Objection::Invalid(flaw) = objection {
+            screen.report(block, &payload, flaw);
+        }
+        replacement(&text)
+    }
+}
+
+impl Screen<'_> {
+    fn judge(&mut self, block: &Block<'_>, payload: &Payload, index: usize) -> Result<(), Objection> {
+        let checked = block.is_image.then(|| self.inspector.check(payload, &block.media_type));
+        let side = checked.transpose().map_err(Objection::Invalid)?;
+        let base64_bytes = payload.base64_bytes();
+        if let Some(limit) = self.limits.max_inline_bytes.filter(|limit| base64_bytes > *limit) {
+            return Err(Objection::Large(limit));
+        }
+        let Some(longest_side) = side.filter(|_| !self.is_sampling && !block.is_sampled) else { return Ok(()) };
+        let key =
+            self.origin.task.map(|task| task.key.and(Fingerprint(index as u64)).and(Fingerprint::of(&payload.bytes)));
+        match record(self.origin, ImageEvent::Offered(Offer { base64_bytes, longest_side, key })) {
+            Verdict::Refused(refusal) => Err(Objection::Invalid(Flaw { cause: Cause::Budget, why: refusal.sentence })),
+            _ => Ok(()),
+        }
+    }
+
+    /// Saves the original, and returns the words that take its place.
+    fn explain(&self, block: &Block<'_>, payload: &Payload, objection: &Objection) -> String {
+        let (why, caution) = match objection {
+            Objection::Invalid(flaw) => {
+                (flaw.why.clone(), " Do not load it as an image as it is: the model API may then reject every request.")
+            }
+            Objection::Large(limit) => {
+                let (size, limit) = (text::bytes(payload.base64_bytes()), text::bytes(*limit));
+                (format!("it is {size} of base64, and this session's limit is {limit}"), "")
+            }
+        };
+        let Origin { recorder, call, .. } = self.origin;
+        let save = || recorder.save_original(call.tenant.as_ref(), &payload.bytes, payload.extension());
+        let saved = match (!payload.bytes.is_empty()).then(save) {
+            Some(Ok(path)) => {
+                format!(" The original is saved at {} on the machine that runs mcpops.{caution}", path.display())
+            }
+            Some(Err(error)) => format!(" The original could not be saved: {}.", error.kind()),
+            None => String::new(),
+        };
+        let what = if block.is_image { "an image" } else { "binary data" };
+        let media_type = if block.media_type.is_empty() { "no type".into() } else { id::name(&block.media_type) };
+        format!("[mcpops removed {what} ({media_type}) here, because {why}.{saved} {SAVE_INSTEAD}]")
+    }
+
+    fn report(&mut self, block: &Block<'_>, payload: &Payload, Flaw { cause, why }: Flaw) {
+        if self.reported.contains(&cause) {
+            return;
+        }
+        self.reported.push(cause);
+        let bad = BadImage {
+            tool: self.origin.call.tool(),
+            entry: self.origin.call.id,
+            call_number: self.origin.call_number(),
+            media_type: id::name(&block.media_type),
+            bytes: payload.bytes.len() as u64,
+            cause,
+            why,
+        };
+        record(self.origin, ImageEvent::Rejected(bad));
+    }
+}
+
+/// Records that a tool delivers its images as files, the first time that it does.
+pub fn learn_risk(origin: &Origin, result: Json<'_>) {
+    if !origin.call.role.is_tool() || !media::names_image_file(result) {
+        return;
+    }
+    let tool = origin.call.tool();
+    if origin.recorder.read(|session| session.images.tools.get(&tool).is_some_and(|used| used.risk == Risk::None)) {
+        record(origin, ImageEvent::SavedToFile(tool));
+    }
+}
+
+fn record(origin: &Origin, event: ImageEvent) -> Verdict {
+    origin.recorder.record(Event::Image(Box::new(event)))
+}
