@@ -1,6 +1,7 @@
 //! Finds the images and other binary blocks wherever an MCP message can carry them.
 
 use std::borrow::Cow;
+use std::cell::LazyCell;
 
 use serde_json::json;
 
@@ -72,11 +73,12 @@ pub fn names_image_file(result: Json<'_>) -> bool {
 fn collect<'a>(json: Json<'a>, depth: usize, found: &mut Vec<Block<'a>>) {
     let Some(depth) = depth.checked_sub(1) else { return };
     json.elements().for_each(|element| collect(element, depth, found));
+    let has_action = LazyCell::new(|| json.get("action").is_some());
     let mut may_be_binary = false;
     for (key, value) in json.members() {
         let key = key.text_prefix(32).unwrap_or_default();
         // The content of an accepted elicitation is a form, whose fields may have any name.
-        if key == "content" && value.is_object() && json.get("action").is_some() {
+        if key == "content" && value.is_object() && *has_action {
             continue;
         }
         if CARRIERS.contains(&key.as_ref()) {
