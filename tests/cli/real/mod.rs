@@ -1,5 +1,6 @@
 //! Tests against real software. `.ci/real` installs the pinned versions and runs these with only loopback.
 
+mod ccusage;
 mod claude;
 
 use std::path::PathBuf;
