@@ -3,19 +3,10 @@
 use serde_json::{Value, json};
 
 use super::script::{Prompt, Reply};
-use super::{Answer, Body, Provider};
+use super::{Answer, Body, Provider, items, named_event, texts};
 use crate::demo::scenario::ModelError;
 
 pub const PROVIDER: Provider = Provider { serves: |path| path.ends_with("/v1/messages"), read, answer, error };
-
-fn items(list: &Value) -> impl DoubleEndedIterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
-}
-
-/// Content is a string or a list of blocks.
-fn texts(content: &Value) -> impl Iterator<Item = &str> {
-    content.as_str().into_iter().chain(items(content).filter_map(|block| block["text"].as_str()))
-}
 
 fn holds_image(content: &Value) -> bool {
     items(content).any(|block| block["type"] == "image" || holds_image(&block["content"]))
@@ -89,8 +80,7 @@ fn events(mut message: Value) -> Vec<String> {
     let delta = json!({"stop_reason": stop_reason, "stop_sequence": null});
     events.push(json!({"type": "message_delta", "delta": delta, "usage": {"output_tokens": output_tokens}}));
     events.push(json!({"type": "message_stop"}));
-    let frame = |event: &Value| format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default());
-    events.iter().map(frame).collect()
+    events.iter().map(named_event).collect()
 }
 
 fn error(error: &ModelError) -> Value {

@@ -1,6 +1,7 @@
-//! A loopback stand-in for the model APIs, good enough to drive real agent hosts. Each provider's dialect is one file.
+//! A loopback stand-in for the model APIs, good enough to drive real agent hosts. Each provider has one file.
 
 mod anthropic;
+mod openai;
 mod script;
 
 use std::convert::Infallible;
@@ -28,7 +29,7 @@ use self::script::{Prompt, Reply};
 use super::actor::{pause, perform};
 use super::scenario::{ModelError, Scenario, Usage};
 
-const PROVIDERS: [Provider; 1] = [anthropic::PROVIDER];
+const PROVIDERS: [Provider; 3] = [anthropic::PROVIDER, openai::RESPONSES, openai::CHAT];
 
 struct Provider {
     serves: fn(path: &str) -> bool,
@@ -47,6 +48,20 @@ enum Body {
     Json(Value),
     /// Server-sent events, each framed.
     Events(Vec<String>),
+}
+
+fn items(list: &Value) -> impl DoubleEndedIterator<Item = &Value> {
+    list.as_array().into_iter().flatten()
+}
+
+/// Content is a string or a list of blocks.
+fn texts(content: &Value) -> impl Iterator<Item = &str> {
+    content.as_str().into_iter().chain(items(content).filter_map(|block| block["text"].as_str()))
+}
+
+/// Frames an event under the name of its `type`.
+fn named_event(event: &Value) -> String {
+    format!("event: {}\ndata: {event}\n\n", event["type"].as_str().unwrap_or_default())
 }
 
 /// Prints its base URL as one line, then serves.

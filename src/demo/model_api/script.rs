@@ -10,7 +10,7 @@ use crate::demo::scenario::{Condition, Model, ModelError, Step, fill_strings};
 /// What the script needs to know of a request.
 pub struct Prompt {
     pub system: String,
-    /// The first user message.
+    /// What the user said first.
     pub task: String,
     pub offered_tools: Vec<String>,
     pub last_call_id: Option<String>,

@@ -2,6 +2,7 @@
 
 mod ccusage;
 mod claude;
+mod codex;
 
 use std::path::PathBuf;
 

@@ -25,6 +25,7 @@ impl Scenario {
 }
 
 pub struct ModelApi {
+    pub url: String,
     log: PathBuf,
     _process: Guard,
 }
@@ -54,12 +55,13 @@ impl Sandbox {
         Scenario { path: path.to_str().unwrap().to_owned() }
     }
 
-    /// Starts the scenario's model API, and makes it the `ANTHROPIC_BASE_URL` of the commands made from now on.
+    /// Starts the scenario's model API, and makes it the Anthropic and OpenAI of the commands made from now on.
     pub fn model_api(&self, scenario: &Scenario) -> ModelApi {
         let log = self.write(format!("{}.requests", scenario.path), "");
         let process = Guard::spawn(self.command(&["demo", "model-api", &scenario.path, "--log"]).arg(&log));
         let url = wait_for("the model API's address", || process.stdout().strip_suffix('\n').map(str::to_owned));
         self.set_env("ANTHROPIC_BASE_URL", &url);
-        ModelApi { log, _process: process }
+        self.set_env("OPENAI_BASE_URL", format!("{url}/v1"));
+        ModelApi { url, log, _process: process }
     }
 }
