@@ -26,7 +26,9 @@ impl<'a> Tap<'a> {
 
     /// Sends a message, and returns what arrives when the server writes `reply`.
     fn exchange(&mut self, message: Value, reply: &str) -> String {
-        self.sandbox.write("work/reply", format!("{reply}\n"));
+        // The server may still have the last reply open.
+        let staged = self.sandbox.write("work/staged", format!("{reply}\n"));
+        fs::rename(staged, self.sandbox.work().join("reply")).unwrap();
         self.client.send(&message);
         String::from_utf8(self.client.receive_bytes()).unwrap().trim_end().to_owned()
     }
