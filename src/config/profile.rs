@@ -1,13 +1,15 @@
 //! Profiles: named sets of limits and responses, each a list of differences from a built-in one.
 
+use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
 use serde::{Deserialize, Deserializer, de::Error};
 
 use super::{Config, ConfigError};
+use crate::domain::id::Name;
 use crate::domain::images::ImageLimits;
 use crate::domain::money::Usd;
-use crate::domain::policy::{Policy, Response};
+use crate::domain::policy::{PerTool, Policy, Response};
 use crate::domain::text::nearest;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -31,6 +33,21 @@ pub struct Profile {
     on_error_storm: Option<AlertOrKill>,
     stuck_errors: Option<NonZeroU64>,
     on_stuck: Option<AlertOrKill>,
+    on_loop: Option<Response>,
+    loop_rounds: Option<Rounds>,
+    loop_window: Option<Rounds>,
+    poll_seconds: Option<NonZeroU64>,
+    poll_rounds: Option<Rounds>,
+    loop_rounds_per_tool: Option<BTreeMap<Name, Rounds>>,
+    max_calls_per_tool: Option<BTreeMap<Name, u64>>,
+    ignored_arguments: Option<Vec<Name>>,
+    on_near_duplicates: Option<AlertOrKill>,
+    rate_limit_errors: Option<NonZeroU64>,
+    on_rate_limit: Option<AlertOrOff>,
+    on_auth: Option<AlertOrKill>,
+    hung_call_seconds: Option<NonZeroU64>,
+    on_hung_call: Option<AlertOrKill>,
+    healed_turns: Option<NonZeroU64>,
     idle_seconds: Option<NonZeroU64>,
     max_inline_bytes: Option<OrOff<u64>>,
     max_image_bytes: Option<OrOff<u64>>,
@@ -70,6 +87,21 @@ impl Profile {
             on_error_storm: self.on_error_storm.map_or(base.on_error_storm, Response::from),
             stuck_errors: self.stuck_errors.map_or(base.stuck_errors, u64::from),
             on_stuck: self.on_stuck.map_or(base.on_stuck, Response::from),
+            on_loop: self.on_loop.unwrap_or(base.on_loop),
+            loop_rounds: self.loop_rounds.map_or(base.loop_rounds, u64::from),
+            loop_window: self.loop_window.map_or(base.loop_window, u64::from),
+            poll_seconds: self.poll_seconds.map_or(base.poll_seconds, u64::from),
+            poll_rounds: self.poll_rounds.map_or(base.poll_rounds, u64::from),
+            loop_rounds_per_tool: self.loop_rounds_per_tool.as_ref().map_or(base.loop_rounds_per_tool, per_tool),
+            max_calls_per_tool: self.max_calls_per_tool.as_ref().map_or(base.max_calls_per_tool, per_tool),
+            ignored_arguments: self.ignored_arguments.clone().unwrap_or(base.ignored_arguments),
+            on_near_duplicates: self.on_near_duplicates.map_or(base.on_near_duplicates, Response::from),
+            rate_limit_errors: self.rate_limit_errors.map_or(base.rate_limit_errors, u64::from),
+            on_rate_limit: self.on_rate_limit.map_or(base.on_rate_limit, Response::from),
+            on_auth: self.on_auth.map_or(base.on_auth, Response::from),
+            hung_call_seconds: self.hung_call_seconds.map_or(base.hung_call_seconds, u64::from),
+            on_hung_call: self.on_hung_call.map_or(base.on_hung_call, Response::from),
+            healed_turns: self.healed_turns.map_or(base.healed_turns, u64::from),
             idle_seconds: self.idle_seconds.map_or(base.idle_seconds, u64::from),
             checkpoint_calls: self.checkpoint_calls.map_or(base.checkpoint_calls, u64::from),
             images: self.image_limits(base.images),
@@ -115,6 +147,46 @@ impl From<AlertOrKill> for Response {
             AlertOrKill::Kill => Response::Kill,
         }
     }
+}
+
+/// For what must never stop a session.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum AlertOrOff {
+    Off,
+    Alert,
+}
+
+impl From<AlertOrOff> for Response {
+    fn from(response: AlertOrOff) -> Response {
+        match response {
+            AlertOrOff::Off => Response::Off,
+            AlertOrOff::Alert => Response::Alert,
+        }
+    }
+}
+
+/// A count of repeats, within what the loop guard remembers.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(try_from = "u64")]
+struct Rounds(u64);
+
+impl TryFrom<u64> for Rounds {
+    type Error = &'static str;
+
+    fn try_from(rounds: u64) -> Result<Rounds, &'static str> {
+        (2..=1000).contains(&rounds).then_some(Rounds(rounds)).ok_or("expected a whole number from 2 to 1000")
+    }
+}
+
+impl From<Rounds> for u64 {
+    fn from(rounds: Rounds) -> u64 {
+        rounds.0
+    }
+}
+
+fn per_tool<T: Copy + Into<u64>>(numbers: &BTreeMap<Name, T>) -> PerTool {
+    PerTool(numbers.iter().map(|(tool, number)| (tool.clone(), (*number).into())).collect())
 }
 
 /// A limit, or the word "off".

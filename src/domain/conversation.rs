@@ -35,11 +35,30 @@ pub struct Rejections {
     pub gave_up: bool,
 }
 
+impl Rejections {
+    /// One opaque error after an image is too little to name it.
+    pub fn is_credible(&self) -> bool {
+        self.class.is_corruption() || self.count > 1 || self.gave_up
+    }
+}
+
+/// The latest rejections that a success has followed.
+#[derive(Clone, Debug)]
+pub struct Healing {
+    pub rejections: Rejections,
+    pub at: Time,
+    /// How many turns in a row have needed it.
+    pub turns: u64,
+}
+
 /// Each model has its own record, since hosts send side requests, such as titles, to a small one.
 #[derive(Clone, Debug, Default)]
 pub struct Conversation {
     /// The first reply that held half a character.
     pub broken_text: Option<(ToolRef, EntryId)>,
+    pub healing: Option<Healing>,
+    /// What still stood when the host resumed the conversation.
+    pub resumed_with: Option<Rejections>,
     last_image: Option<Sighting>,
     last_success: BTreeMap<Name, Time>,
     rejections: BTreeMap<Name, Rejections>,
@@ -53,8 +72,20 @@ impl Conversation {
         self.last_image = Some(sighting);
     }
 
-    pub fn succeeded(&mut self, model: &Name, asked: Time) {
-        self.rejections.retain(|rejected, _| !is_same_model(rejected, model));
+    pub fn succeeded(&mut self, model: &Name, asked: Time, at: Time) {
+        let is_answered = |rejections: &Rejections| is_same_model(&rejections.latest.model, model);
+        let before = self.resumed_with.take_if(|rejections| is_answered(rejections));
+        let ended = self.rejections.extract_if(.., |_, rejections| is_answered(rejections)).map(|(_, ended)| ended);
+        match before.into_iter().chain(ended).filter(Rejections::is_credible).last() {
+            Some(rejections) => {
+                let turns = self.healing.as_ref().map_or(0, |healing| healing.turns) + 1;
+                self.healing = Some(Healing { rejections, at, turns });
+            }
+            None => {
+                let healing = self.healing.iter_mut().filter(|healing| is_answered(&healing.rejections));
+                healing.for_each(|healing| healing.turns = 0);
+            }
+        }
         self.last_success.insert(model.clone(), asked);
         self.turns_since_removal += 1;
         self.removals.take_if(|_| self.turns_since_removal > 1);
@@ -62,7 +93,7 @@ impl Conversation {
 
     /// Returns whether the error is corruption, known or suspected.
     pub fn failed(&mut self, error: &ModelError, at: Time) -> bool {
-        let ongoing = self.rejections.contains_key(&error.model);
+        let ongoing = self.rejections.contains_key(&error.model) || self.resumed_with.is_some();
         let opaque = error.class == ErrorClass::Other && matches!(error.status, Some(400 | 422));
         if !(error.class.is_corruption() || opaque && (ongoing || self.image_is_untried(&error.model))) {
             return false;
@@ -96,6 +127,12 @@ impl Conversation {
             }
         }
         true
+    }
+
+    /// The count starts again, so that the host gets its chance to heal, and is stopped if it does not.
+    pub fn resumed(&mut self) {
+        let standing = std::mem::take(&mut self.rejections).into_values().find(Rejections::is_credible);
+        self.resumed_with = standing.or(self.resumed_with.take());
     }
 
     pub fn host_gave_up(&mut self) {

@@ -10,7 +10,11 @@ use super::policy::Response;
 pub enum Kind {
     IterationCap,
     CostCeiling,
+    Loop,
     ErrorStorm,
+    RateLimit,
+    Auth,
+    HungCall,
     ImageCorruption,
     HistoryCorruption,
     BadImage,
@@ -28,6 +32,10 @@ impl Kind {
         let (id, status, headline) = match self {
             Kind::IterationCap => ("iteration_cap", "capped", "ran into its iteration cap"),
             Kind::CostCeiling => ("cost_ceiling", "ceiling", "crossed its cost ceiling"),
+            Kind::Loop => ("loop", "loop", "repeats its calls and gets nothing new"),
+            Kind::RateLimit => ("rate_limit", "limited", "ran into a rate limit"),
+            Kind::Auth => ("auth", "denied", "credentials or billing were refused"),
+            Kind::HungCall => ("hung_call", "hung", "a call gets no answer"),
             Kind::ErrorStorm => ("error_storm", "storm", "the same error keeps coming"),
             Kind::ImageCorruption => ("image_corruption", "stuck", "conversation poisoned by an image"),
             Kind::BadImage => ("bad_image", "image", "a bad image was kept out"),
@@ -69,6 +77,8 @@ impl Severity {
 #[serde(rename_all = "snake_case")]
 pub enum Stage {
     AtRisk,
+    Healed,
+    Retrying,
     Stuck,
 }
 
@@ -76,6 +86,8 @@ impl Stage {
     pub fn as_str(self) -> &'static str {
         match self {
             Stage::AtRisk => "at risk",
+            Stage::Healed => "healed",
+            Stage::Retrying => "retrying",
             Stage::Stuck => "stuck",
         }
     }
@@ -123,8 +135,15 @@ impl Detection {
     pub fn headline(&self) -> &'static str {
         match self.stage {
             Some(Stage::AtRisk) => "a result may poison the conversation",
+            Some(Stage::Healed) => "the host got past a rejected conversation",
+            Some(Stage::Retrying) => "the model API rejected the conversation",
             Some(Stage::Stuck) | None => self.kind.words().headline,
         }
+    }
+
+    /// Anything milder is a note on its session, and pages nobody.
+    pub fn is_incident(&self) -> bool {
+        self.severity > Severity::Info
     }
 
     pub fn is_same_fault(&self, other: &Detection) -> bool {

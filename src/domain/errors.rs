@@ -11,11 +11,22 @@ use super::usage::ErrorClass;
 
 /// Bounds memory when an agent invents tool names.
 const MAX_STREAKS: usize = 256;
+/// One bad key fails every tool of its server, and a few alerts say so as well as many.
+const MAX_DENIALS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Origin {
     Tool(ToolRef),
     Model(Name),
+}
+
+impl Origin {
+    pub fn tool(&self) -> Option<&ToolRef> {
+        match self {
+            Origin::Tool(tool) => Some(tool),
+            Origin::Model(_) => None,
+        }
+    }
 }
 
 impl std::fmt::Display for Origin {
@@ -48,17 +59,45 @@ pub struct Streak {
     pub times: VecDeque<Time>,
 }
 
+/// Rate limit, auth or billing errors from one origin, with no success from it since.
+#[derive(Clone, Debug)]
+pub struct Denial {
+    pub origin: Origin,
+    pub class: ErrorClass,
+    pub count: u64,
+    pub entry: EntryId,
+    pub at: Time,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Errors {
     pub total: u64,
     recent: VecDeque<Time>,
     streaks: BTreeMap<Origin, Streak>,
+    denials: Vec<Denial>,
 }
 
 impl Errors {
     pub fn count(&mut self, at: Time, window: Duration) {
         self.total += 1;
         push_within(&mut self.recent, at, window);
+    }
+
+    pub fn note_denial(&mut self, origin: Origin, class: ErrorClass, entry: EntryId, at: Time) {
+        if !matches!(class, ErrorClass::RateLimit | ErrorClass::Auth | ErrorClass::Billing) {
+            return;
+        }
+        let earlier = self.denials.extract_if(.., |denial| denial.origin == origin && denial.class == class).next();
+        if self.denials.len() >= MAX_DENIALS {
+            // A rate limit passes by itself, so it makes room first.
+            let passing = self.denials.iter().position(|denial| denial.class.is_transient());
+            self.denials.remove(passing.unwrap_or(0));
+        }
+        self.denials.push(Denial { origin, class, count: earlier.map_or(0, |denial| denial.count) + 1, entry, at });
+    }
+
+    pub fn denials(&self) -> &[Denial] {
+        &self.denials
     }
 
     pub fn extend_streak(&mut self, origin: Origin, failure: Failure, window: Duration) {
@@ -82,10 +121,13 @@ impl Errors {
 
     pub fn end_streak(&mut self, origin: &Origin) {
         self.streaks.remove(origin);
+        self.denials.retain(|denial| denial.origin != *origin);
     }
 
     pub fn end_model_streaks(&mut self, answered: &str) {
-        self.streaks.retain(|origin, _| !matches!(origin, Origin::Model(asked) if is_same_model(asked, answered)));
+        let is_answered = |origin: &Origin| matches!(origin, Origin::Model(asked) if is_same_model(asked, answered));
+        self.streaks.retain(|origin, _| !is_answered(origin));
+        self.denials.retain(|denial| !is_answered(&denial.origin));
     }
 
     pub fn streaks(&self) -> impl Iterator<Item = (&Origin, &Streak)> {

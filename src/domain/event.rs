@@ -207,6 +207,8 @@ pub struct Call {
     #[serde(default)]
     pub arguments: Fingerprint,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub likeness: Likeness,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub tenant: Option<TenantId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub read_only: bool,
@@ -217,7 +219,28 @@ pub struct Call {
     pub has_waited: bool,
 }
 
+/// What the loop guard knows of a call's arguments.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Likeness {
+    /// Without the ignored ones, if it has any.
+    #[serde(skip_serializing_if = "is_default")]
+    pub arguments: Option<Fingerprint>,
+    /// One bit for each of the first words in their values.
+    pub words: u64,
+    /// It sends a shell nothing, or a sleep: the agent is waiting.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_idle: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_cursor: bool,
+}
+
 impl Call {
+    /// Whether this is its `tool` or its `server/tool`.
+    pub fn is_named(&self, tool: &str) -> bool {
+        tool == self.name || tool.split_once('/') == Some((&self.server, &self.name))
+    }
+
     pub fn tool(&self) -> ToolRef {
         ToolRef { server: self.server.clone(), tool: self.name.clone() }
     }
@@ -253,7 +276,7 @@ pub struct Reply {
     pub micros: u64,
     #[serde(default)]
     pub size: u64,
-    /// Of the result or the error, with volatile fields masked.
+    /// Of the result or the error, with volatile fields masked. Zero when the server asked for input.
     #[serde(default)]
     pub result: Fingerprint,
     #[serde(default, skip_serializing_if = "is_default")]

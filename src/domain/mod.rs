@@ -12,6 +12,7 @@ pub mod money;
 pub mod plan;
 pub mod policy;
 pub mod progress;
+pub mod repeats;
 pub mod session;
 pub mod snapshot;
 pub mod sources;

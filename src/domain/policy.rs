@@ -1,12 +1,33 @@
 //! A session's limits and responses. They are a journal record, so every process enforces the same ones.
 
+use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::event::Call;
 use super::id::Name;
 use super::images::ImageLimits;
 use super::money::Usd;
+
+/// Arguments that hosts and models vary without asking for anything new.
+pub const IGNORED_ARGUMENTS: [&str; 5] = ["task_progress", "explanation", "timeout", "timeout_ms", "request_id"];
+
+/// A number for some tools, each named as `server/tool`, `tool` or `*`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PerTool(pub BTreeMap<Name, u64>);
+
+impl PerTool {
+    /// The most specific name wins.
+    pub fn get(&self, call: &Call) -> Option<u64> {
+        let named = self.0.iter().filter(|(tool, _)| call.is_named(tool)).max_by_key(|(tool, _)| tool.len());
+        named.map(|(_, number)| number).or_else(|| self.0.get("*")).copied()
+    }
+
+    pub fn largest(&self) -> u64 {
+        self.0.values().copied().max().unwrap_or(0)
+    }
+}
 
 /// What a guard does when it trips, mildest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -33,6 +54,21 @@ pub struct Policy {
     pub on_error_storm: Response,
     pub stuck_errors: u64,
     pub on_stuck: Response,
+    pub on_loop: Response,
+    pub loop_rounds: u64,
+    pub loop_window: u64,
+    pub poll_seconds: u64,
+    pub poll_rounds: u64,
+    pub loop_rounds_per_tool: PerTool,
+    pub max_calls_per_tool: PerTool,
+    pub ignored_arguments: Vec<Name>,
+    pub on_near_duplicates: Response,
+    pub rate_limit_errors: u64,
+    pub on_rate_limit: Response,
+    pub on_auth: Response,
+    pub hung_call_seconds: u64,
+    pub on_hung_call: Response,
+    pub healed_turns: u64,
     /// After this a named job ends, and a guessed session's budget starts afresh.
     pub idle_seconds: u64,
     pub images: ImageLimits,
@@ -59,6 +95,21 @@ impl Policy {
             on_error_storm: Response::Alert,
             stuck_errors: 3,
             on_stuck: Response::Alert,
+            on_loop: Response::Alert,
+            loop_rounds: 5,
+            loop_window: 20,
+            poll_seconds: 15,
+            poll_rounds: 20,
+            loop_rounds_per_tool: PerTool::default(),
+            max_calls_per_tool: PerTool::default(),
+            ignored_arguments: IGNORED_ARGUMENTS.map(Name::const_new).into(),
+            on_near_duplicates: Response::Alert,
+            rate_limit_errors: 1,
+            on_rate_limit: Response::Alert,
+            on_auth: Response::Alert,
+            hung_call_seconds: 120,
+            on_hung_call: Response::Alert,
+            healed_turns: 3,
             idle_seconds: 1800,
             images: ImageLimits::default(),
             checkpoint_calls: 10,
@@ -73,6 +124,7 @@ impl Policy {
             max_cost: Some(Usd(500_000_000)),
             on_error_storm: Response::Kill,
             on_stuck: Response::Kill,
+            on_loop: Response::Refuse,
             ..Policy::interactive()
         }
     }

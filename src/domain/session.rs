@@ -7,16 +7,17 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use super::conversation::{Conversation, Sighting};
-use super::detection::Detection;
+use super::detection::{Detection, Kind};
 use super::errors::{Errors, Failure, Origin};
 use super::event::{
     Actor, Call, Ending, Event, Identity, Link, Opening, Outcome, Record, RecoveryRequest, Reply, Role, Tap, ToolRef,
 };
-use super::guard::{self, Refusal};
+use super::guard::{self, Refusal, ToolCalls};
 use super::id::{EntryId, Name, ProcessId};
 use super::images::ImageLog;
 use super::policy::{Policy, Response};
 use super::progress::Progress;
+use super::repeats::Repeats;
 use super::sources::Sources;
 use super::spend::Spend;
 use super::time::Time;
@@ -43,7 +44,8 @@ pub struct Pending {
     pub at: Time,
     /// The iteration that it was.
     pub number: u64,
-    position: i64,
+    /// Its place in the journal.
+    pub position: i64,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -68,8 +70,11 @@ pub struct Session {
     pub progress: Progress,
     /// Refusals that count toward a kill.
     pub refusals: u64,
-    /// When the last one allowed came.
-    pub refusals_spent_at: Option<Time>,
+    /// When the last one allowed came, and from which guard.
+    pub refusals_spent: Option<(Time, Kind)>,
+    pub is_over_cap: bool,
+    pub repeats: Repeats,
+    pub tool_calls: ToolCalls,
     pub spend: Spend,
     pub errors: Errors,
     pub conversation: Conversation,
@@ -147,6 +152,8 @@ impl Session {
             Event::Resumed => {
                 (self.killed, self.ended, self.held, self.opening.supervisor) = (None, None, None, None);
                 self.detections.iter_mut().for_each(|(_, fault)| fault.response = fault.response.min(Response::Refuse));
+                self.conversation.resumed();
+                self.repeats = Repeats::default();
                 self.forgive_refusals();
             }
             Event::Linked(link) => self.links.push(link.clone()),
@@ -164,6 +171,7 @@ impl Session {
             Event::Held(by) => return first_wins(&mut self.held, (at, by.clone())),
             Event::Released(_) => {
                 self.held = None;
+                self.repeats = Repeats::default();
                 self.forgive_refusals();
             }
             Event::Blocked(tool) => _ = self.blocked.insert(tool.clone()),
@@ -195,6 +203,7 @@ impl Session {
             // A guess may cover many tasks of one long-lived program.
             if self.opening.identity == Identity::Ancestor && at.since(self.active_at) >= self.policy().idle_gap() {
                 self.iterations = 0;
+                (self.repeats, self.tool_calls) = Default::default();
                 self.images.load = Default::default();
                 self.forgive_refusals();
             }
@@ -213,7 +222,7 @@ impl Session {
     }
 
     fn forgive_refusals(&mut self) {
-        (self.refusals, self.refusals_spent_at) = (0, None);
+        (self.refusals, self.refusals_spent, self.is_over_cap) = (0, None, false);
     }
 
     /// Nothing could refuse it, so it counts even past the cap, and there also toward a kill.
@@ -224,11 +233,15 @@ impl Session {
     }
 
     fn refuse(&mut self, call: &Call, at: Time) -> Option<Refusal> {
+        if call.role == Role::Tool && guard::cap_reached(self).is_some() {
+            self.repeats.met_cap(call, &self.opening.policy);
+        }
         let refusal = guard::refuse_call(self, call)?;
-        if refusal.counts_toward_kill {
+        if let Some(guard) = refusal.toward_kill {
+            self.is_over_cap |= guard == Kind::IterationCap;
             self.refusals += 1;
             if self.policy().refusals_before_kill == Some(self.refusals) {
-                self.refusals_spent_at = Some(at);
+                self.refusals_spent = Some((at, guard));
             }
         }
         Some(refusal)
@@ -238,7 +251,9 @@ impl Session {
         if call.role == Role::Tool {
             self.iterations += 1;
             self.images.called(call);
+            self.tool_calls.count(call, &self.opening.policy);
         }
+        self.repeats.asked(call, &self.opening.policy);
         if self.pending.len() >= MAX_PENDING {
             self.pending.pop_first();
         }
@@ -248,7 +263,9 @@ impl Session {
 
     fn settle(&mut self, reply: &Reply, at: Time) {
         self.waiting.remove(&reply.id);
-        let Some(Pending { call, number, position, .. }) = self.pending.remove(&reply.id) else { return };
+        let Some(pending) = self.pending.remove(&reply.id) else { return };
+        self.repeats.answered(&pending, reply, self.position, &self.opening.policy);
+        let Pending { call, number, position, .. } = pending;
         if matches!(call.role, Role::Routine | Role::FromServer) {
             return;
         }
@@ -258,6 +275,7 @@ impl Session {
             Outcome::Ok | Outcome::Uninspected => self.errors.end_streak(&Origin::Tool(call.tool())),
             Outcome::Error(class) => {
                 self.errors.count(at, window);
+                self.errors.note_denial(Origin::Tool(call.tool()), class, call.id, at);
                 let failure = Failure {
                     entry: call.id,
                     class,
@@ -298,7 +316,7 @@ impl Session {
             return;
         }
         self.errors.end_model_streaks(&turn.model);
-        self.conversation.succeeded(&turn.model, at - Duration::from_millis(turn.latency_ms.unwrap_or(0)));
+        self.conversation.succeeded(&turn.model, at - Duration::from_millis(turn.latency_ms.unwrap_or(0)), at);
     }
 
     fn add_model_error(&mut self, error: &ModelError, at: Time) {
@@ -308,6 +326,7 @@ impl Session {
         }
         let window = self.policy().error_window();
         self.errors.count(at, window);
+        self.errors.note_denial(Origin::Model(error.model.clone()), error.class, error.id, at);
         let is_corruption = self.conversation.failed(error, at);
         if !is_corruption && !error.retry {
             let asked = at - Duration::from_millis(error.latency_ms.unwrap_or(0));

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::detection::{Detection, Severity};
+use super::detection::{Detection, Severity, Stage};
 use super::event::{Actor, Identity, ToolRef};
 use super::guard;
 use super::id::{Name, SessionId, TenantId};
@@ -253,6 +253,8 @@ fn findings(session: &Session, now: Time) -> Vec<Finding> {
         Finding { at: *at, active: current.is_some(), detection: current.unwrap_or(recorded).clone() }
     };
     let mut findings: Vec<Finding> = session.detections.iter().map(finding).collect();
+    // Retrying always ends as healed or stuck, which then tells the story.
+    findings.retain(|finding| finding.active || finding.detection.stage != Some(Stage::Retrying));
     findings.sort_by_key(|finding| Reverse((finding.active, finding.detection.severity, finding.at)));
     findings
 }

@@ -75,7 +75,10 @@ impl Followed {
     /// Whether its burn rate and error window have run out, so that time alone changes nothing.
     pub fn is_settled(&self, now: Time) -> bool {
         let active_at = self.untapped.as_ref().map_or(self.session.active_at, |span| *span.end());
-        now.since(active_at) > BURN_WINDOW.max(self.session.policy().error_window()) + Duration::from_secs(5)
+        // An open call may be hung, and its timer runs.
+        let has_open_call = self.is_live && self.session.pending.values().any(|pending| pending.call.role.is_tool());
+        let window = BURN_WINDOW.max(self.session.policy().error_window()) + Duration::from_secs(5);
+        !has_open_call && now.since(active_at) > window
     }
 
     /// The journal's session with its share of the transcripts, and the new value for `untapped`.

@@ -158,13 +158,15 @@ impl<'a> Rows<'a> {
 
     pub fn ask(&self, key: Fingerprint, server: &str, tool: &str, arguments: Option<Json<'_>>) -> Asked {
         let arguments = arguments.filter(|arguments| !arguments.is_null()).unwrap_or(Json::unchecked(b"{}"));
+        let (canonical, likeness) = mask::arguments(arguments, &crate::domain::policy::IGNORED_ARGUMENTS);
         let call = Call {
             id: EntryId(key.0),
             server: id::name(server),
             name: id::name(tool),
             role: Role::Tool,
             size: arguments.bytes().len() as u64,
-            arguments: mask::canonical(arguments),
+            arguments: canonical,
+            likeness,
             tenant: mcp::tenant_in(arguments),
             ..Call::default()
         };
@@ -175,7 +177,7 @@ impl<'a> Rows<'a> {
         let Answered { result, failure, micros, images } = answered;
         let (outcome, fingerprint) = match failure {
             Some(words) => (Outcome::Error(classify(None, &words)), mask::error_fingerprint(&words)),
-            None => (Outcome::Ok, mask::canonical(result)),
+            None => (Outcome::Ok, mask::result(result)),
         };
         let size = |data: Json<'_>| data.escaped().unwrap_or_default().len() as u64 * 3 / 4;
         let largest = images.iter().max_by_key(|(_, data)| size(*data));

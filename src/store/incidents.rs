@@ -60,6 +60,9 @@ pub fn file_detection(
     at: Time,
     fault: &Detection,
 ) -> io::Result<()> {
+    if !fault.is_incident() {
+        return Ok(());
+    }
     let front = FrontMatter {
         id: id_of(session, at, fault),
         title: format!("{id}: {}", fault.headline()),

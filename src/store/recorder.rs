@@ -14,7 +14,7 @@ use super::{Context, SessionDir, audit, clock, content, files, incidents, is_liv
 use crate::domain::detection::Kind;
 use crate::domain::event::{Actor, Event, Opening, Record, Recovery, Tap};
 use crate::domain::guard;
-use crate::domain::id::{EntryId, Fingerprint, SessionId, TenantId, WriterId};
+use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId, WriterId};
 use crate::domain::session::{Session, Verdict};
 use crate::domain::time::Time;
 use crate::domain::traffic::Side;
@@ -25,6 +25,8 @@ pub struct Recorder {
     pub dir: SessionDir,
     /// Set when the session is a retry.
     pub recovery: Option<Recovery>,
+    /// As its policy has them; they never change.
+    pub ignored_arguments: Vec<Name>,
     writer: WriterId,
     sequence: AtomicU32,
     inner: Mutex<Inner>,
@@ -80,6 +82,7 @@ impl Recorder {
             context: context.clone(),
             dir,
             recovery: inner.session.opening.recovery.clone(),
+            ignored_arguments: inner.session.policy().ignored_arguments.clone(),
             writer,
             sequence: AtomicU32::new(0),
             inner: Mutex::new(inner),
@@ -94,6 +97,7 @@ impl Recorder {
             context: context.clone(),
             dir,
             recovery: None,
+            ignored_arguments: Vec::new(),
             writer: Recorder::new_writer(),
             sequence: AtomicU32::new(0),
             inner: Mutex::new(inner),

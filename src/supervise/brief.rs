@@ -66,8 +66,12 @@ pub fn resume_instructions(earlier: &SessionId, session: &Session) -> String {
 }
 
 fn instructions(session: &Session, opening: &str) -> String {
-    let faults: String =
-        session.detections.iter().map(|(_, fault)| format!("What went wrong: {}.\n", fault.message)).collect();
+    let faults: String = session
+        .detections
+        .iter()
+        .filter(|(_, fault)| fault.is_incident())
+        .map(|(_, fault)| format!("What went wrong: {}.\n", fault.message))
+        .collect();
     format!("{opening}\n{faults}Continue the task from where it stopped, and do nothing twice.")
 }
 

@@ -43,7 +43,7 @@ impl<'a> Narrator<'a> {
         let (lines, blind_ceiling, metered) = recorder.read(|session| {
             let new =
                 session.detections.iter().skip(std::mem::replace(&mut self.detections_told, session.detections.len()));
-            let lines = new.flat_map(|(at, fault)| {
+            let lines = new.filter(|(_, fault)| fault.is_incident()).flat_map(|(at, fault)| {
                 let incident = incidents::path_for(&recorder.context, session, *at, fault);
                 [
                     format!("{}: {}. {}", fault.kind.as_str(), fault.message, fault.advice),

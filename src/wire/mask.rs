@@ -1,12 +1,20 @@
 //! Fingerprints that stay the same when only the incidental parts of a payload change.
 
 use super::json::Json;
+use super::volatile::{self, Text};
+use crate::domain::event::Likeness;
 use crate::domain::id::Fingerprint;
 use crate::domain::text::prefix;
 
 /// Deeper values are hashed as they stand, which bounds both the recursion and the rereading.
 const MAX_DEPTH: usize = 12;
 const MAX_ERROR_BYTES: usize = 4096;
+/// A larger result is masked at its two ends only, and hashed as it stands in between.
+const MAX_MASKED_BYTES: usize = 16 * 1024;
+const EDGE_SEPARATORS: usize = 128;
+/// More words would fill the 64 bits that hold them, and make all arguments alike.
+const MAX_WORDS: usize = 16;
+const MAX_WORD_BYTES: usize = 256;
 
 /// The same for any order of keys and any white space.
 pub fn canonical(json: Json<'_>) -> Fingerprint {
@@ -27,10 +35,70 @@ fn canonical_within(json: Json<'_>, depth: usize) -> Fingerprint {
     }
 }
 
-/// The same for errors that differ only in request ids, times and offsets.
+/// The canonical fingerprint of a call's arguments, and what the loop guard compares beside it.
+pub fn arguments(json: Json<'_>, ignored: &[impl AsRef<str>]) -> (Fingerprint, Likeness) {
+    if !json.is_object() {
+        return (canonical(json), Likeness::default());
+    }
+    let (mut all, mut kept, mut likeness) = (1_u64, 1_u64, Likeness::default());
+    let (mut words_left, mut has_blank, mut has_text) = (MAX_WORDS, false, false);
+    for (key, value) in json.members() {
+        let member = Fingerprint::of(key.bytes()).and(canonical_within(value, MAX_DEPTH - 1)).0;
+        all = all.wrapping_add(member);
+        let key = key.escaped().unwrap_or_default();
+        if key == b"_meta" || ignored.iter().any(|name| name.as_ref().as_bytes() == key) {
+            continue;
+        }
+        kept = kept.wrapping_add(member);
+        likeness.has_cursor |= key == b"cursor" && !value.is_null();
+        let is_input = matches!(key, b"command" | b"cmd" | b"input" | b"chars");
+        has_blank |= is_input && value.escaped().is_some_and(|text| text.is_empty() || text.starts_with(b"sleep "));
+        has_text |= is_input && value.escaped().is_some_and(|text| !text.is_empty() && !text.starts_with(b"sleep "));
+        let start = &value.bytes()[..value.bytes().len().min(MAX_WORD_BYTES)];
+        for word in start.split(|byte| !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).take(words_left) {
+            likeness.words |= 1 << (Fingerprint::of(word).0 % 64);
+            words_left -= 1;
+        }
+    }
+    likeness.is_idle = has_blank && !has_text;
+    likeness.arguments = (kept != all).then_some(Fingerprint(kept));
+    (Fingerprint(all), likeness)
+}
+
+/// The same for results that differ only in times, durations and fresh ids.
+pub fn result(json: Json<'_>) -> Fingerprint {
+    let bytes = json.bytes();
+    if bytes.len() <= MAX_MASKED_BYTES {
+        return masked_within(json, b"", MAX_DEPTH);
+    }
+    // The cuts are counted in separators, so that a masked word of another length does not move them.
+    let is_separator = |(_, byte): &(usize, &u8)| b" ,:\\".contains(byte);
+    let (edge, all) = (MAX_MASKED_BYTES / 2, || bytes.iter().enumerate());
+    let cut = |(at, _): (usize, &u8)| at;
+    let head = all().take(edge).filter(is_separator).take(EDGE_SEPARATORS).last().map_or(0, cut);
+    let tail = all().rev().take(edge).filter(is_separator).take(EDGE_SEPARATORS).last().map_or(bytes.len(), cut);
+    let masked = |text| volatile::fingerprint(text, b"", Text::Result);
+    masked(&bytes[..head]).and(Fingerprint::of(&bytes[head..tail])).and(masked(&bytes[tail..]))
+}
+
+fn masked_within(json: Json<'_>, key: &[u8], depth: usize) -> Fingerprint {
+    match depth.checked_sub(1) {
+        Some(depth) if json.is_object() => {
+            let members = json.members().map(|(key, value)| (key.escaped().unwrap_or_default(), value));
+            let members = members.filter(|(key, _)| *key != b"_meta");
+            let members = members.map(|(key, value)| Fingerprint::of(key).and(masked_within(value, key, depth)));
+            Fingerprint(members.fold(1, |sum, member| sum.wrapping_add(member.0)))
+        }
+        Some(depth) if json.is_array() => {
+            json.elements().fold(Fingerprint(2), |all, element| all.and(masked_within(element, key, depth)))
+        }
+        _ => volatile::fingerprint(json.bytes(), key, Text::Result),
+    }
+}
+
+/// The same for errors that differ only in request ids, times and offsets. Errors about different items differ.
 pub fn error_fingerprint(text: &str) -> Fingerprint {
-    let words = prefix(text, MAX_ERROR_BYTES).split(|c: char| !c.is_alphanumeric() && c != '_' && c != '-');
-    let stable = words
-        .filter(|word| !word.is_empty() && !word.starts_with("req_") && !word.contains(|c: char| c.is_ascii_digit()));
-    stable.fold(Fingerprint::default(), |all, word| all.and(Fingerprint::of(word)))
+    let text = prefix(text, MAX_ERROR_BYTES);
+    let is_absence = ["not found", "Not Found", "not exist", "o such"].iter().any(|words| text.contains(words));
+    volatile::fingerprint(text.as_bytes(), b"", if is_absence { Text::Absence } else { Text::Error })
 }

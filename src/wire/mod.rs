@@ -13,3 +13,4 @@ pub mod media;
 pub mod redact;
 pub mod sse;
 pub mod usage;
+mod volatile;

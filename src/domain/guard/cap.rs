@@ -7,7 +7,7 @@ use crate::domain::session::Session;
 use crate::domain::text::count;
 use crate::domain::time::Time;
 
-fn reached(session: &Session) -> Option<u64> {
+pub fn reached(session: &Session) -> Option<u64> {
     session.policy().max_iterations.filter(|cap| session.iterations >= *cap)
 }
 
@@ -17,11 +17,11 @@ pub fn refuse(session: &Session) -> Option<Refusal> {
     let refusal = Refusal::because(format_args!(
         "the session has made {made} and its limit is {cap}, so stop calling tools and report what you have"
     ));
-    Some(Refusal { counts_toward_kill: true, ..refusal })
+    Some(Refusal { toward_kill: Some(Kind::IterationCap), ..refusal })
 }
 
 pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
-    let Some(cap) = reached(session).filter(|_| session.refusals > 0) else { return Vec::new() };
+    let Some(cap) = reached(session).filter(|_| session.is_over_cap) else { return Vec::new() };
     let message = format!("made {} and asked for more; the cap is {cap}", count(session.iterations, "tool call"));
     let profile = &session.policy().profile;
     let advice =

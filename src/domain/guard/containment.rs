@@ -15,7 +15,6 @@ pub fn delay_model_request(session: &Session) -> Option<String> {
 }
 
 pub fn refuse_blocked(session: &Session, call: &Call) -> Option<Refusal> {
-    let names_call = |tool: &str| tool == call.name || tool.split_once('/') == Some((&call.server, &call.name));
-    let is_blocked = session.blocked.iter().any(|tool| names_call(tool));
+    let is_blocked = session.blocked.iter().any(|tool| call.is_named(tool));
     is_blocked.then(|| Refusal::because(format_args!("an operator has blocked {}, so go on without it", call.name)))
 }

@@ -1,12 +1,16 @@
 //! The guards: pure functions from a session and the time to what is wrong and what to do about it.
 
+mod access;
 mod cap;
 mod ceiling;
 mod containment;
+mod hung;
 mod images;
+mod loops;
 mod poison;
 mod storm;
 mod stuck;
+mod tool_cap;
 
 #[cfg(test)]
 mod scenarios;
@@ -22,24 +26,37 @@ use super::time::Time;
 /// A guard reports the faults that hold now.
 type Guard = fn(&Session, Time) -> Vec<Detection>;
 
-const GUARDS: [Guard; 6] = [cap::check, ceiling::check, images::check, poison::check, storm::check, stuck::check];
+const GUARDS: &[Guard] = &[
+    loops::check,
+    access::check,
+    hung::check,
+    cap::check,
+    ceiling::check,
+    images::check,
+    poison::check,
+    storm::check,
+    stuck::check,
+];
 
 /// Why a request is not forwarded.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Refusal {
     /// One plain sentence for the agent, with the value seen and the limit.
     pub sentence: String,
-    pub counts_toward_kill: bool,
+    /// The guard that kills the session if this goes on.
+    pub toward_kill: Option<Kind>,
 }
 
 impl Refusal {
     pub fn because(reason: impl std::fmt::Display) -> Refusal {
-        Refusal { sentence: format!("mcpops refused this request: {reason}."), counts_toward_kill: false }
+        Refusal { sentence: format!("mcpops refused this request: {reason}."), toward_kill: None }
     }
 }
 
+pub use cap::reached as cap_reached;
 pub use containment::{delay_call, delay_model_request};
 pub use images::overload;
+pub use tool_cap::ToolCalls;
 
 pub fn review(session: &Session, now: Time) -> Vec<Detection> {
     let mut faults: Vec<Detection> = GUARDS.iter().flat_map(|guard| guard(session, now)).collect();
@@ -52,11 +69,14 @@ pub fn refuse_call(session: &Session, call: &Call) -> Option<Refusal> {
     match call.role {
         Role::FromServer => None,
         _ if call.barred => Some(Refusal::because("it is not allowed in this session")),
-        Role::Routine | Role::Request => refuse_killed(session),
+        Role::Routine => refuse_killed(session),
+        Role::Request => refuse_killed(session).or_else(|| loops::refuse(session, call)),
         Role::Continuation => refuse_model_request(session),
         Role::Tool => refuse_model_request(session)
             .or_else(|| containment::refuse_blocked(session, call))
-            .or_else(|| cap::refuse(session)),
+            .or_else(|| loops::refuse(session, call))
+            .or_else(|| cap::refuse(session))
+            .or_else(|| tool_cap::refuse(session, call)),
     }
 }
 
@@ -65,7 +85,7 @@ pub fn refuse_model_request(session: &Session) -> Option<Refusal> {
 }
 
 pub fn awaits_release(session: &Session) -> bool {
-    session.held.is_some()
+    session.held.is_some() || loops::is_latched(session)
 }
 
 /// Whether a request that could not be inspected must be refused, where it would otherwise be relayed.
@@ -75,15 +95,18 @@ pub fn fails_closed(session: &Session) -> bool {
 
 pub fn refuse_killed(session: &Session) -> Option<Refusal> {
     let (_, kill) = session.killed.as_ref()?;
-    let cause = session.detections.iter().find(|(_, fault)| *kill == Actor::Guard(fault.kind));
+    let cause = session
+        .detections
+        .iter()
+        .rfind(|(_, fault)| fault.response >= Response::Refuse && *kill == Actor::Guard(fault.kind));
     let cause = cause.map(|(_, fault)| format!(" ({})", fault.message)).unwrap_or_default();
     Some(Refusal::because(format_args!("the session was killed by {}{cause}, so stop now", kill.by())))
 }
 
-/// Whether the session was killed, ended stuck, or ran into its cap or its ceiling.
+/// Whether the session was killed, ended stuck, or ran into its cap, its ceiling or the loop guard.
 pub fn was_stopped(session: &Session) -> bool {
     let is_limit = |fault: &Detection| {
-        matches!(fault.kind, Kind::IterationCap | Kind::CostCeiling) && fault.response >= Response::Refuse
+        matches!(fault.kind, Kind::IterationCap | Kind::CostCeiling | Kind::Loop) && fault.response >= Response::Refuse
     };
     session.killed.is_some() || is_stuck(session) || review(session, session.active_at).iter().any(is_limit)
 }
@@ -101,7 +124,8 @@ pub fn kill_due(session: &Session, now: Time) -> Option<Kind> {
     if let Some(fault) = recorded().find(|fault| fault.response == Response::Kill) {
         return Some(fault.kind);
     }
-    let deadline = session.refusals_spent_at? + Duration::from_secs(session.policy().finish_calls_seconds);
+    let (spent_at, guard) = session.refusals_spent?;
+    let deadline = spent_at + Duration::from_secs(session.policy().finish_calls_seconds);
     let calls_in_flight = session.pending.values().any(|pending| pending.call.role.is_tool());
-    (!calls_in_flight || now >= deadline).then_some(Kind::IterationCap)
+    (!calls_in_flight || now >= deadline).then_some(guard)
 }

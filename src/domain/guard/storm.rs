@@ -25,10 +25,7 @@ fn describe(origin: &Origin, streak: &Streak, policy: &Policy) -> Detection {
         policy.storm_errors,
     );
     let advice = format!("Fix the error's cause, or raise storm_errors in [profiles.{}].", policy.profile);
-    let tool = match origin {
-        Origin::Tool(tool) => Some(tool),
-        Origin::Model(_) => None,
-    };
+    let tool = origin.tool();
     Detection {
         key: origin.to_string().into(),
         server: tool.map(|tool| tool.server.clone()),

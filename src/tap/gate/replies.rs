@@ -54,10 +54,10 @@ impl Gate {
         let (Ok(body) | Err(body)) = response.body;
         let (outcome, result) = match Answer::of(response.body) {
             Answer::Failed(words) => (Outcome::Error(classify(None, &words)), mask::error_fingerprint(&words)),
-            Answer::Complete => (Outcome::Ok, mask::canonical(body)),
+            Answer::Complete => (Outcome::Ok, mask::result(body)),
             Answer::InputRequired => {
                 self.state().pending.expect_input(flight);
-                (Outcome::Ok, mask::canonical(body))
+                (Outcome::Ok, id::Fingerprint::default())
             }
         };
         let lone_surrogate = json::has_lone_surrogate(body.bytes());

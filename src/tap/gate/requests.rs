@@ -87,12 +87,14 @@ impl Gate {
             self.state().read_only_tools.contains(&name)
                 || configured.is_some_and(|server| server.read_only_tools.matches(&self.server, &name))
         };
+        let (arguments, likeness) = mask::arguments(ask.arguments, &recorder.ignored_arguments);
         let call = Call {
             id: recorder.next_entry(),
             server: self.server.clone(),
             role: ask.role,
             size: size as u64,
-            arguments: mask::canonical(ask.arguments),
+            arguments,
+            likeness,
             tenant: mcp::tenant_in(ask.arguments),
             read_only: ask.role.is_tool() && is_read_only(),
             name,

@@ -1,0 +1,48 @@
+//! A call that its server does not answer. A held call has not reached its server, so it never hangs.
+
+use std::time::Duration;
+
+use crate::domain::detection::{Detection, Kind, Severity};
+use crate::domain::event::Role;
+use crate::domain::session::{Pending, Session};
+use crate::domain::text::duration;
+use crate::domain::time::Time;
+
+/// Keeps a flood of open calls cheap. The oldest of a tap come first.
+const MAX_EXAMINED: usize = 256;
+
+pub fn check(session: &Session, now: Time) -> Vec<Detection> {
+    if session.ended.is_some() || session.killed.is_some() {
+        return Vec::new();
+    }
+    let limit = Duration::from_secs(session.policy().hung_call_seconds);
+    let open = || session.pending.values().take(MAX_EXAMINED);
+    // `tasks/result` blocks by design, and a server that has asked the client something is not the one that is late.
+    let is_due = |pending: &&Pending| {
+        let call = &pending.call;
+        now.since(pending.at) >= limit
+            && (call.role.is_tool() || call.role == Role::Request && call.name != "tasks/result")
+    };
+    let asks_client =
+        |due: &Pending| open().any(|other| other.call.role == Role::FromServer && other.call.server == due.call.server);
+    let mut oldest: Vec<&Pending> = open().filter(is_due).collect();
+    oldest.sort_by_key(|pending| (&pending.call.server, &pending.call.name, pending.at));
+    oldest.dedup_by_key(|pending| pending.call.tool());
+    oldest.into_iter().filter(|due| !asks_client(due)).map(|due| describe(due, session, now)).collect()
+}
+
+fn describe(Pending { call, at, .. }: &Pending, session: &Session, now: Time) -> Detection {
+    let (policy, tool) = (session.policy(), call.tool());
+    let waited = duration(Duration::from_secs(now.since(*at).as_secs()));
+    let limit = duration(Duration::from_secs(policy.hung_call_seconds));
+    let message = format!("{tool} has not answered for {waited}; the limit is {limit}");
+    let advice = format!("Check the server, or raise hung_call_seconds in [profiles.{}].", policy.profile);
+    Detection {
+        key: tool.to_string().into(),
+        severity: Severity::Warning,
+        server: Some(tool.server),
+        tool: Some(tool.tool),
+        evidence: Some(call.id),
+        ..Detection::critical(Kind::HungCall, policy.on_hung_call, message, advice)
+    }
+}

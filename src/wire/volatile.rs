@@ -1,0 +1,148 @@
+//! Finds the parts of a text that change on every call and say nothing: times, durations and fresh ids.
+//!
+//! It reads words, not syntax, so plain text and JSON escaped inside a string are alike to it. When in doubt a word
+//! is kept: a missed loop still meets the cap, but masked progress stops a healthy agent.
+
+use crate::domain::id::Fingerprint;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Text {
+    Result,
+    /// Offsets, attempts and opaque ids go too.
+    Error,
+    /// An error about something that is missing, where an id most likely names the thing.
+    Absence,
+}
+
+/// What a key, or the word before a value, says about that value.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Label {
+    Other,
+    /// A place in the data. It is never masked in a result.
+    Cursor,
+    Instant,
+    Incidental,
+    /// Makes the `id` after it incidental.
+    Exchange,
+    Id,
+    Offset,
+}
+
+impl Label {
+    fn of(key: &[u8]) -> Label {
+        let parts = key.chunk_by(|a, b| {
+            a.is_ascii_alphabetic() && b.is_ascii_lowercase() || b.is_ascii_uppercase() && a.is_ascii_uppercase()
+        });
+        parts.take(12).fold(Label::Other, |label, part| label.then(Label::of_part(part)))
+    }
+
+    fn then(self, next: Label) -> Label {
+        match (self, next) {
+            (Label::Cursor, _) | (_, Label::Cursor) => Label::Cursor,
+            (Label::Incidental, _) | (Label::Exchange, Label::Id) => Label::Incidental,
+            (label, Label::Other) => label,
+            (_, label) => label,
+        }
+    }
+
+    fn of_part(part: &[u8]) -> Label {
+        let mut buffer = [0; 12];
+        let Some(lower) = buffer.get_mut(..part.len()) else { return Label::Other };
+        lower.copy_from_slice(part);
+        lower.make_ascii_lowercase();
+        match &*lower {
+            b"cursor" | b"token" | b"offset" | b"next" | b"page" | b"after" | b"since" | b"continuation"
+            | b"marker" => Label::Cursor,
+            b"at" | b"time" | b"ts" | b"now" | b"date" => Label::Instant,
+            b"timestamp" | b"elapsed" | b"duration" | b"latency" | b"took" | b"uptime" | b"nonce" => Label::Incidental,
+            b"request" | b"req" | b"trace" | b"span" | b"correlation" | b"scrape" | b"ray" => Label::Exchange,
+            b"id" => Label::Id,
+            b"line" | b"column" | b"col" | b"position" | b"pos" | b"char" | b"byte" | b"index" | b"messages"
+            | b"content" | b"input" | b"attempt" | b"retry" | b"pid" | b"port" => Label::Offset,
+            _ => Label::Other,
+        }
+    }
+}
+
+/// Of the text without its volatile words. `key` is what the text stands under.
+pub fn fingerprint(text: &[u8], key: &[u8], sort: Text) -> Fingerprint {
+    let (mut all, mut kept_from, mut at) = (Fingerprint::default(), 0, 0);
+    let mut before = [&b""[..], key];
+    while let Some(byte) = text.get(at) {
+        if !byte.is_ascii_alphanumeric() {
+            at += if *byte == b'\\' { 2 } else { 1 };
+            continue;
+        }
+        let rest = &text[at..];
+        let instant = instant_length(rest);
+        let (word, after) = rest.split_at(instant.unwrap_or_else(|| word_length(rest)));
+        if word.iter().any(u8::is_ascii_digit) || word.starts_with(b"req_") {
+            let label = match Label::of(before[1]) {
+                Label::Id if Label::of(before[0]) == Label::Exchange => Label::Incidental,
+                label => label,
+            };
+            let is_place = label == Label::Cursor && sort == Text::Result;
+            if !is_place && (instant.is_some() || is_volatile(word, label, after, sort)) {
+                all = all.and(Fingerprint::of(&text[kept_from..at]));
+                kept_from = at + word.len();
+            }
+        }
+        before = [before[1], word];
+        at += word.len();
+    }
+    all.and(Fingerprint::of(&text[kept_from..]))
+}
+
+fn is_volatile(word: &[u8], label: Label, after: &[u8], sort: Text) -> bool {
+    let digits = word.iter().take_while(|byte| byte.is_ascii_digit() || **byte == b'.').count();
+    let unit = match &word[digits..] {
+        b"" => after.strip_prefix(b" ").map_or(&b""[..], |next| &next[..word_length(next)]),
+        unit => unit,
+    };
+    let whole_digits = word.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let is_epoch = label == Label::Instant && word.starts_with(b"1") && matches!(whole_digits, 10 | 13 | 16 | 19);
+    let is_timing = digits > 0 && (unit == b"ms" || unit == b"s" && word.contains(&b'.'));
+    if label == Label::Incidental || word.starts_with(b"req_") || is_epoch || is_timing {
+        return true;
+    }
+    let is_amount = digits > 0 && matches!(unit, b"s" | b"seconds" | b"tokens" | b"bytes");
+    let is_opaque = word.len() >= 20 || word.len() >= 8 && word.iter().all(|byte| byte.is_ascii_hexdigit());
+    match sort {
+        Text::Result => ends_with_uuid(word),
+        Text::Error => is_opaque || is_amount || matches!(label, Label::Offset | Label::Cursor | Label::Exchange),
+        Text::Absence => is_amount || matches!(label, Label::Offset | Label::Exchange),
+    }
+}
+
+fn word_length(text: &[u8]) -> usize {
+    let is_decimal_point =
+        |at: usize| at > 0 && text[at - 1].is_ascii_digit() && text.get(at + 1).is_some_and(u8::is_ascii_digit);
+    let is_inside = |at: usize| match text[at] {
+        b'.' => is_decimal_point(at),
+        byte => byte.is_ascii_alphanumeric() || byte == b'_' || byte == b'-',
+    };
+    (0..text.len()).find(|at| !is_inside(*at)).unwrap_or(text.len())
+}
+
+/// A time of day, with its date if that comes first. A date alone is data.
+fn instant_length(text: &[u8]) -> Option<usize> {
+    let fits = |shape: &[u8]| {
+        let is_like = |(wanted, byte): (&u8, &u8)| match wanted {
+            b'0' => byte.is_ascii_digit(),
+            b'T' => matches!(byte, b'T' | b' '),
+            _ => wanted == byte,
+        };
+        text.len() >= shape.len() && shape.iter().zip(text).all(is_like)
+    };
+    let shape = [&b"0000-00-00T00:00"[..], b"00:00:00"].into_iter().find(|shape| fits(shape))?;
+    let rest = text[shape.len()..].iter().take_while(|byte| byte.is_ascii_digit() || b":.+-Z".contains(byte));
+    Some(shape.len() + rest.count())
+}
+
+fn ends_with_uuid(word: &[u8]) -> bool {
+    let is_like = |(at, byte): (usize, &u8)| match at {
+        8 | 13 | 18 | 23 => *byte == b'-',
+        _ => byte.is_ascii_hexdigit(),
+    };
+    word.last_chunk::<36>().is_some_and(|end| end.iter().enumerate().all(is_like))
+}
