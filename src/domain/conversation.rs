@@ -25,7 +25,6 @@ pub struct Sighting {
 #[derive(Clone, Debug)]
 pub struct Rejections {
     pub first: EntryId,
-    pub since: Time,
     pub latest: ModelError,
     pub latest_at: Time,
     pub count: u64,
@@ -101,7 +100,6 @@ impl Conversation {
         let asked = at - Duration::from_millis(error.latency_ms.unwrap_or(0));
         let rejections = self.rejections.entry(error.model.clone()).or_insert_with(|| Rejections {
             first: error.id,
-            since: at,
             latest: error.clone(),
             latest_at: asked,
             count: 0,

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
-use super::detection::{Detection, Severity, Stage};
+use super::detection::{Detection, Kind, Severity, Stage};
 use super::event::{Actor, Identity, ToolRef};
 use super::guard;
 use super::id::{Name, SessionId, TenantId};
@@ -255,6 +255,9 @@ fn findings(session: &Session, now: Time) -> Vec<Finding> {
     let mut findings: Vec<Finding> = session.detections.iter().map(finding).collect();
     // Retrying always ends as healed or stuck, which then tells the story.
     findings.retain(|finding| finding.active || finding.detection.stage != Some(Stage::Retrying));
-    findings.sort_by_key(|finding| Reverse((finding.active, finding.detection.severity, finding.at)));
+    // A loop is the cause of the limits that it then runs into.
+    findings.sort_by_key(|Finding { at, active, detection }| {
+        Reverse((*active, detection.severity, detection.kind == Kind::Loop, *at))
+    });
     findings
 }

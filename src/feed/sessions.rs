@@ -211,6 +211,9 @@ impl Sessions {
             false => untapped.is_some(),
         };
         let mut summary = store::summarize(id, &session, false, now);
+        for finding in &mut summary.findings {
+            finding.detection.message = content::message_with_words(&self.state.session(id), &finding.detection);
+        }
         let reviewed = (self.files_incidents.is_some() && summary.trouble().is_some()).then(|| session.into_owned());
         followed.untapped = untapped;
         followed.is_live = self.is_live(id, followed, now);

@@ -12,7 +12,9 @@ use serde::{Deserialize, Serialize};
 
 use super::lines::{self, Cursor};
 use super::{SessionDir, files};
+use crate::domain::detection::{Detection, Stage};
 use crate::domain::id::{EntryId, Fingerprint, TenantId};
+use crate::domain::text::{prefix, printable};
 use crate::domain::traffic::Side;
 use crate::wire::excerpt;
 
@@ -96,6 +98,24 @@ impl Writer {
     pub fn close_deleted(&mut self) {
         self.open.retain(|_, file| !files::is_deleted(file));
     }
+}
+
+/// A detection's message, with the model API's own words where they say what is corrupt. Only an excerpt holds them,
+/// so a purge takes them away.
+pub fn message_with_words(dir: &SessionDir, fault: &Detection) -> String {
+    /// A conversation that is rejected makes little traffic afterwards.
+    const LOOK_BACK_BYTES: u64 = 256 * 1024;
+    const MAX_WORDS_BYTES: usize = 300;
+    let mut message = fault.message.clone();
+    if fault.kind.is_corruption() && fault.stage != Some(Stage::AtRisk) {
+        Reader::default().read(dir, LOOK_BACK_BYTES, |excerpt| {
+            if Some(excerpt.id) == fault.evidence && excerpt.side == Side::Response {
+                let words = printable(prefix(excerpt.text.trim(), MAX_WORDS_BYTES));
+                message = format!("{}; the API said \"{words}\"", fault.message);
+            }
+        });
+    }
+    message
 }
 
 /// Follows the excerpts of all of a session's tenants.

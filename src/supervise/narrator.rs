@@ -9,7 +9,7 @@ use crate::domain::money::Usd;
 use crate::domain::text::count;
 use crate::host;
 use crate::process::{self, Tree};
-use crate::store::{Recorder, incidents};
+use crate::store::{Recorder, content, incidents};
 
 /// Every tool call follows a model response, so one with no usage this long after shows that nothing reports it.
 const USAGE_PATIENCE: Duration = Duration::from_secs(5);
@@ -46,7 +46,12 @@ impl<'a> Narrator<'a> {
             let lines = new.filter(|(_, fault)| fault.is_incident()).flat_map(|(at, fault)| {
                 let incident = incidents::path_for(&recorder.context, session, *at, fault);
                 [
-                    format!("{}: {}. {}", fault.kind.as_str(), fault.message, fault.advice),
+                    format!(
+                        "{}: {}. {}",
+                        fault.kind.as_str(),
+                        content::message_with_words(&recorder.dir, fault),
+                        fault.advice
+                    ),
                     format!("incident: {}", incident.display()),
                 ]
             });

@@ -102,3 +102,30 @@ pub fn error_fingerprint(text: &str) -> Fingerprint {
     let is_absence = ["not found", "Not Found", "not exist", "o such"].iter().any(|words| text.contains(words));
     volatile::fingerprint(text.as_bytes(), b"", if is_absence { Text::Absence } else { Text::Error })
 }
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+
+    use super::*;
+
+    #[test]
+    fn a_large_result_is_masked_at_its_ends_and_exact_in_between() {
+        let filler = "some words, ".repeat(5_000);
+        let of = |took: u64, middle: &str| {
+            let text = format!(r#"{{"text":"took {took} ms {filler}{middle} {filler}","elapsed":{took}}}"#);
+            result(Json::unchecked(text.as_bytes()))
+        };
+        assert_eq!(of(9, "a"), of(1200, "a"));
+        assert_ne!(of(9, "a"), of(9, "b"));
+    }
+
+    proptest! {
+        #[test]
+        fn no_text_makes_a_mask_panic(text in r#"[{}\[\]",:\\.T0-9a-f é-]{0,60}"#) {
+            let json = Json::unchecked(text.as_bytes());
+            prop_assert_eq!(arguments(json, &["a"]).0, canonical(json));
+            prop_assert_eq!((result(json), error_fingerprint(&text)), (result(json), error_fingerprint(&text)));
+        }
+    }
+}

@@ -93,6 +93,7 @@ fn an_operator_kills_recovers_and_purges() {
     let mut demo = Demo::open(&[]);
     demo.wait_for_status("design-mockups", "stuck");
     demo.wait_for_status("intel-scrape", "25/25");
+    demo.wait_for_status("intel-scrape", "loop");
     for healthy in ["weekly-refresh", "api-refactor"] {
         let session = demo.session_when("a healthy session", |row| row["id"] == healthy && row["cost_usd"].is_number());
         assert_eq!((session["state"].as_str(), detections(&session)), (Some("running"), vec![]));

@@ -123,7 +123,11 @@ fn a_conversation_stuck_on_an_image_is_stopped_whether_it_retries_or_gives_up() 
     for attempts in ["'forever'", "1"] {
         let sandbox = Sandbox::new();
         let (run, _) = run_scenario(&sandbox, &[], &format!("agent.attempts = {attempts}\n{POISONED}"));
-        assert_mentions(&run.stderr, &["design/render"]);
+        assert_mentions(&run.stderr, &["design/render", "Could not process image"]);
+        assert_mentions(
+            sandbox.session("job")["detections"][0]["message"].as_str().unwrap(),
+            &["Could not process image"],
+        );
         assert_tripped(&sandbox, run, "image_corruption", "mcpops recover");
     }
 }
@@ -138,5 +142,31 @@ fn a_host_that_drops_the_image_and_goes_on_is_left_alone() {
     sandbox.supervise("job", &agent).finish().success();
     let session = sandbox.session("job");
     assert_eq!(session["errors"], 1);
-    assert!(session["detections"].as_array().unwrap().iter().all(|found| found["stage"] != "stuck"), "{session:#}");
+    let stages: Vec<_> = session["detections"].as_array().unwrap().iter().map(|found| &found["stage"]).collect();
+    assert_eq!(stages, ["healed"]);
+    assert_eq!(sandbox.json(&["incidents"]), json!([]));
+}
+
+#[test]
+fn a_cycle_across_two_servers_is_refused_and_then_killed() {
+    let sandbox = Sandbox::new();
+    let cycle = r#"
+        model = { rounds = "forever", steps = [{ tool = "web/fetch" }, { tool = "sheets/read" }] }
+        servers.web.tools.fetch = { text = '{"status":"partial","request_id":"r{n}"}' }
+        servers.sheets.tools.read = { text = "48 rows" }"#;
+    let (run, _) = run_scenario(&sandbox, &[], cycle);
+    assert_mentions(&run.stderr, &["web/fetch, sheets/read", "killed by the loop guard"]);
+    assert_tripped(&sandbox, run, "loop", "loop_rounds_per_tool");
+    assert_eq!(sandbox.session("job")["iterations"], 10);
+}
+
+#[test]
+fn a_tool_at_its_own_cap_is_refused_and_the_job_goes_on() {
+    let sandbox = Sandbox::new();
+    sandbox.config("[profiles.unattended]\nmax_calls_per_tool = { search = 3 }");
+    sandbox.write("work/server", "cat >>received");
+    sandbox.write("work/calls", (0..8).map(|id| call_line(id, "search")).collect::<String>() + &call_line(8, "save"));
+    sandbox.supervise("job", r#""$0" wrap -- sh server <calls >answers"#).finish().success();
+    assert_eq!(sandbox.written("received").lines().count(), 4);
+    assert_eq!(sandbox.written("answers").matches("make do").count(), 5);
 }
