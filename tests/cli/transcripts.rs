@@ -194,15 +194,19 @@ fn a_codex_counter_counts_only_its_growth_also_in_a_fork() {
 }
 
 #[test]
-fn a_removed_image_is_corruption_only_when_the_notice_comes_with_every_turn() {
+fn a_removed_image_is_an_alert_only_when_the_notice_comes_with_every_turn() {
     let removed = |second| notice(second, "media_removed", "API Error: an image was removed");
     let healed =
         [removed(0), turn(1, "a", 1), turn(2, "b", 1), removed(3), turn(4, "c", 1), removed(5), turn(6, "d", 1)];
-    assert_eq!(detections(&session_of(&healed)), [""; 0]);
+    let row = session_of(&healed);
+    assert_eq!(detections(&row), ["image_corruption"]);
+    assert_eq!([&row["detections"][0]["stage"], &row["detections"][0]["severity"]], ["healed", "info"]);
     let rows: Vec<Value> =
         (0..5).flat_map(|round| [removed(2 * round), turn(2 * round + 1, &format!("m{round}"), 1)]).collect();
     let row = session_of(&rows);
-    assert_eq!((detections(&row), &row["detections"][0]["active"]), (vec!["image_corruption"], &json!(true)));
+    let worst = &row["detections"][0];
+    assert_eq!([&worst["kind"], &worst["severity"]], ["image_corruption", "warning"]);
+    assert_eq!(worst["active"], true);
 }
 
 #[test]

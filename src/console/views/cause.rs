@@ -118,6 +118,8 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
         return Some(hint(Action::Hold, "releases it. ").then(hint(Action::Kill, "kills it.")));
     }
     let fault = session.trouble()?;
+    // A conversation that heals, or still may, is no reason to reach for a key.
+    let can_act = can_act && fault.is_incident();
     let step = if can_act && fault.kind.is_corruption() && session.recovery_obstacle().is_none() {
         let limits = session.policy.halved().limits_in_words();
         hint(Action::Recover, &format!("restarts it {}, with {limits}.", Without::default().in_words()))

@@ -50,7 +50,8 @@ fn counts(snapshot: &Snapshot) -> Vec<Text> {
     let live = || snapshot.sessions.iter().filter(|session| session.is_live);
     let mut counts = vec![Text::plain(format!("{} live", live().count()))];
     let running = live().filter(|session| session.state == State::Running);
-    let troubles: Vec<_> = running.filter_map(|session| session.trouble()).collect();
+    let troubles: Vec<_> =
+        running.filter_map(|session| session.trouble()).filter(|fault| fault.is_incident()).collect();
     if let Some(worst) = troubles.first() {
         let status = worst.status();
         let is_one_kind = troubles.iter().all(|trouble| trouble.status() == status);
