@@ -15,6 +15,7 @@ use super::event::{
 use super::guard::{self, Refusal, ToolCalls};
 use super::id::{EntryId, Name, ProcessId};
 use super::images::ImageLog;
+use super::money::Usd;
 use super::policy::{Policy, Response};
 use super::progress::Progress;
 use super::repeats::Repeats;
@@ -76,6 +77,7 @@ pub struct Session {
     pub repeats: Repeats,
     pub tool_calls: ToolCalls,
     pub spend: Spend,
+    pub spent_before_idle: Usd,
     pub errors: Errors,
     pub conversation: Conversation,
     pub images: ImageLog,
@@ -200,13 +202,7 @@ impl Session {
 
     fn admit(&mut self, call: &Call, at: Time) -> Verdict {
         if call.role != Role::Routine {
-            // A guess may cover many tasks of one long-lived program.
-            if self.opening.identity == Identity::Ancestor && at.since(self.active_at) >= self.policy().idle_gap() {
-                self.iterations = 0;
-                (self.repeats, self.tool_calls) = Default::default();
-                self.images.load = Default::default();
-                self.forgive_refusals();
-            }
+            self.renew_if_idle(at);
             self.active_at = at;
         }
         self.waiting.remove(&call.id);
@@ -219,6 +215,21 @@ impl Session {
         }
         self.begin(call, at);
         Verdict::Accepted
+    }
+
+    /// A guess may cover many tasks of one long-lived program, so an idle gap gives it a new budget.
+    fn renew_if_idle(&mut self, at: Time) {
+        if self.opening.identity == Identity::Ancestor && at.since(self.active_at) >= self.policy().idle_gap() {
+            (self.iterations, self.spent_before_idle) = (0, self.spend.cost);
+            (self.repeats, self.tool_calls) = Default::default();
+            self.images.load = Default::default();
+            self.forgive_refusals();
+        }
+    }
+
+    /// What counts against the ceiling.
+    pub fn budget_spent(&self) -> Usd {
+        self.spend.cost - self.spent_before_idle
     }
 
     fn forgive_refusals(&mut self) {
@@ -309,6 +320,7 @@ impl Session {
     }
 
     fn add_turn(&mut self, turn: &Turn, at: Time) {
+        self.renew_if_idle(at);
         self.active_at = self.active_at.max(at);
         // A late second report of an old response says nothing about the errors since.
         // Nor does a stream that was cut, which may yet end in one.

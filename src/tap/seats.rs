@@ -4,11 +4,13 @@
 //! so it is stopped only by refusing its calls.
 
 use std::collections::HashMap;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use crate::domain::event::{Event, Identity, Link, Opening, Tap};
 use crate::domain::id::{Fingerprint, Name, ProcessId, SessionId};
+use crate::domain::money::Usd;
 use crate::domain::session::Session;
 use crate::host::{self, Scribe};
 use crate::process::{self, Process};
@@ -29,7 +31,9 @@ pub struct Seats {
     /// Absent when several sessions share it.
     host: Option<ProcessId>,
     state: Mutex<State>,
-    scribe: Mutex<(Scribe, Option<Instant>)>,
+    /// For each session that has a transcript, with the time of its last copy.
+    scribes: Mutex<HashMap<SessionId, (Scribe, Option<Instant>)>>,
+    warned_of_ceiling: AtomicBool,
 }
 
 struct State {
@@ -50,19 +54,20 @@ impl Seats {
         opening: Opening,
     ) -> Result<Seats, OpenError> {
         let kind = host.as_ref().and_then(host::of_process);
-        // Such a host may be a daemon that serves several terminals, so it never names a session or keeps one alive.
+        // Such a host may be a daemon that serves several terminals, so it never keeps a session alive.
         let is_provisional = kind.is_some_and(|kind| kind.names_session_in_requests());
+        let serves_one =
+            |host: &&Process| !process::arguments(host.id.pid).iter().any(|word| word.ends_with("-server"));
+        let guess = match host.as_ref().filter(|host| !is_provisional || serves_one(host)) {
+            Some(host) => SessionId::derived(&host.name, &format!("-{}", host.id.pid)),
+            None => SessionId::derived(&server, &format!("-{}", std::process::id())),
+        };
         let host = host.filter(|_| !is_provisional);
         let link = host.as_ref().and_then(|host| host::identify(host, opening.directory.as_deref()));
-        let (id, identity) = match (id, &link, &host) {
-            (Some(id), ..) => (id, opening.identity),
-            (None, Some(link), _) => (link.conversation.clone(), Identity::Host),
-            (None, None, Some(host)) => {
-                (SessionId::derived(&host.name, &format!("-{}", host.id.pid)), Identity::Ancestor)
-            }
-            (None, None, None) => {
-                (SessionId::derived(&server, &format!("-{}", std::process::id())), Identity::Ancestor)
-            }
+        let (id, identity) = match (id, &link) {
+            (Some(id), _) => (id, opening.identity),
+            (None, Some(link)) => (link.conversation.clone(), Identity::Host),
+            (None, None) => (guess, Identity::Ancestor),
         };
         let host_id = host.as_ref().filter(|_| identity != Identity::Run).map(|host| host.id);
         let first =
@@ -88,7 +93,16 @@ impl Seats {
     ) -> Seats {
         let context = own.context.clone();
         let state = Mutex::new(State { own, link: None, server_process: None, is_shared: false, jobs: HashMap::new() });
-        Seats { context, server, opening, known_host, host, state, scribe: Mutex::default() }
+        Seats {
+            context,
+            server,
+            opening,
+            known_host,
+            host,
+            state,
+            scribes: Mutex::default(),
+            warned_of_ceiling: false.into(),
+        }
     }
 
     /// The session that the server's process belongs to.
@@ -145,7 +159,7 @@ impl Seats {
             self.transcribe(&previous, Duration::ZERO);
             previous.record(Event::TapMoved(previous.writer()));
             previous.leave();
-            *self.scribe.lock().unwrap_or_else(PoisonError::into_inner) = Default::default();
+            self.scribes().remove(&previous.dir.id);
         }
         // A named session takes only what was said since it began, as its conversation may be an old one.
         let since = state.own.read(|session| session.opened_at).filter(|_| is_named).unwrap_or(link.since);
@@ -183,7 +197,7 @@ impl Seats {
         if state.jobs.len() >= MAX_OPEN_JOBS {
             let oldest =
                 state.jobs.values().filter(|(job, _)| Arc::strong_count(job) == 1).map(|(_, used)| *used).min();
-            state.jobs.extract_if(|_, (_, used)| Some(*used) == oldest).for_each(|(_, (job, _))| stand_up(&job));
+            state.jobs.extract_if(|_, (_, used)| Some(*used) == oldest).for_each(|(_, (job, _))| self.let_go(&job));
         }
         state.jobs.insert(id.clone(), (job.clone(), Instant::now()));
         job
@@ -211,11 +225,18 @@ impl Seats {
     /// Runs every session's timers, and ends idle jobs. Returns warnings for the operator, each once.
     pub fn tick(&self) -> Vec<String> {
         let own = self.own();
-        if self.known_host.is_some() || self.state().link.is_some() {
-            self.transcribe(&own, TRANSCRIPT_PACE);
-        }
+        let jobs: Vec<Arc<Recorder>> = self.state().jobs.values().map(|(job, _)| job.clone()).collect();
+        let all = || std::iter::once(&own).chain(&jobs);
+        all().for_each(|recorder| self.transcribe(recorder, TRANSCRIPT_PACE));
         self.current_conversation().into_iter().for_each(|link| _ = self.follow(link));
-        own.tick().into_iter().chain(self.tick_jobs()).collect()
+        let blind = all().find_map(|recorder| recorder.read(blind_ceiling));
+        let blind = blind.filter(|_| !self.warned_of_ceiling.swap(true, Ordering::Relaxed)).map(|ceiling| {
+            format!(
+                "WARNING: the cost ceiling of {ceiling} is not being enforced, since nothing reports this agent's \
+                 cost; start the agent with `mcpops run --meter on`"
+            )
+        });
+        own.tick().into_iter().chain(blind).chain(self.tick_jobs()).collect()
     }
 
     pub fn tick_jobs(&self) -> Vec<String> {
@@ -224,13 +245,17 @@ impl Seats {
             is_quiet && clock::now().since(session.active_at) >= session.policy().idle_gap()
         };
         let mut state = self.state();
-        state.jobs.extract_if(|_, (job, _)| job.read(is_idle)).for_each(|(_, (job, _))| stand_up(&job));
+        state.jobs.extract_if(|_, (job, _)| job.read(is_idle)).for_each(|(_, (job, _))| self.let_go(&job));
         state.jobs.values().filter_map(|(job, _)| job.tick()).collect()
     }
 
     /// With no supervisor, the session's first tap that still runs copies its transcript.
     fn transcribe(&self, own: &Recorder, pace: Duration) {
-        let (scribe, copied_at) = &mut *self.scribe.lock().unwrap_or_else(PoisonError::into_inner);
+        if own.read(|session| session.links.is_empty()) {
+            return;
+        }
+        let mut scribes = self.scribes();
+        let (scribe, copied_at) = scribes.entry(own.dir.id.clone()).or_default();
         let is_our_job = |session: &Session| {
             let mut earlier = session.taps.iter().take_while(|tap| tap.writer != own.writer());
             pace.is_zero() || session.opening.supervisor.is_none() && !earlier.any(|tap| process::is_alive(tap.process))
@@ -244,16 +269,26 @@ impl Seats {
     }
 
     pub fn leave(&self) {
-        let own = self.own();
-        if own.read(|session| session.opening.supervisor.is_none()) {
-            self.transcribe(&own, Duration::ZERO);
-        }
-        stand_up(&own);
+        self.let_go(&self.own());
         self.leave_jobs();
     }
 
     pub fn leave_jobs(&self) {
-        self.state().jobs.drain().for_each(|(_, (job, _))| stand_up(&job));
+        self.state().jobs.drain().for_each(|(_, (job, _))| self.let_go(&job));
+    }
+
+    fn let_go(&self, recorder: &Recorder) {
+        if recorder.read(|session| session.opening.supervisor.is_none()) {
+            self.transcribe(recorder, Duration::ZERO);
+        }
+        self.scribes().remove(&recorder.dir.id);
+        recorder.checkpoint();
+        recorder.record(Event::TapLeft(recorder.writer()));
+        recorder.leave();
+    }
+
+    fn scribes(&self) -> MutexGuard<'_, HashMap<SessionId, (Scribe, Option<Instant>)>> {
+        self.scribes.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -275,10 +310,10 @@ fn sit(context: &Context, id: &SessionId, opening: Opening, tap: Tap) -> Result<
     Recorder::open(context, id, opening, reuse, Some(tap)).map(Arc::new)
 }
 
-fn stand_up(recorder: &Recorder) {
-    recorder.checkpoint();
-    recorder.record(Event::TapLeft(recorder.writer()));
-    recorder.leave();
+/// The ceiling of a session that is at work with no cost source. A supervisor gives its own warning.
+fn blind_ceiling(session: &Session) -> Option<Usd> {
+    let has_source = session.opening.metered || session.sources.has_meter || !session.links.is_empty();
+    session.policy().max_cost.filter(|_| session.iterations > 0 && !has_source && session.opening.supervisor.is_none())
 }
 
 fn linked(recorder: Arc<Recorder>, link: Link) -> Arc<Recorder> {

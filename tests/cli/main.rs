@@ -10,6 +10,7 @@ mod console;
 mod demo;
 mod doctor;
 mod guards;
+mod identity;
 mod images;
 mod install;
 mod kill;

@@ -8,12 +8,12 @@ use crate::domain::session::Session;
 use crate::domain::time::Time;
 
 fn reached(session: &Session) -> Option<Usd> {
-    session.policy().max_cost.filter(|ceiling| session.spend.cost >= *ceiling)
+    session.policy().max_cost.filter(|ceiling| session.budget_spent() >= *ceiling)
 }
 
 pub fn refuse(session: &Session) -> Option<Refusal> {
     let ceiling = reached(session).filter(|_| session.policy().on_cost_ceiling >= Response::Refuse)?;
-    let spent = session.spend.cost;
+    let spent = session.budget_spent();
     let caveat = if session.sources.has_meter || session.opening.supervisor.is_some() {
         ""
     } else {
@@ -27,7 +27,7 @@ pub fn refuse(session: &Session) -> Option<Refusal> {
 pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
     let Some(ceiling) = reached(session) else { return Vec::new() };
     let policy = session.policy();
-    let mut message = format!("spent {}; the ceiling is {ceiling}", session.spend.cost);
+    let mut message = format!("spent {}; the ceiling is {ceiling}", session.budget_spent());
     let mut response = policy.on_cost_ceiling;
     // A tap cannot stop the model, and stopping its server would only hide the refusals.
     if session.opening.supervisor.is_none() && !session.sources.has_meter && response >= Response::Refuse {
