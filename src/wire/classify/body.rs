@@ -15,8 +15,20 @@ const MAX_JSON_ATTEMPTS: usize = 8;
 
 const CODE_KEYS: [&str; 7] = ["code", "type", "status", "reason", "error_code", "errorCode", "error"];
 const STATUS_KEYS: [&str; 4] = ["code", "status", "status_code", "statusCode"];
-const MESSAGE_KEYS: [&str; 11] =
-    ["message", "Message", "msg", "error", "errors", "error_description", "detail", "raw", "body", "text", "title"];
+const MESSAGE_KEYS: [&str; 12] = [
+    "message",
+    "Message",
+    "msg",
+    "error",
+    "errors",
+    "error_description",
+    "detail",
+    "raw",
+    "body",
+    "text",
+    "title",
+    "status_message",
+];
 /// Validators echo the request under these keys, and it may say anything.
 const ECHO_KEYS: [&str; 3] = ["input", "request", "messages"];
 
