@@ -16,12 +16,33 @@ fail() {
 
 # need PROGRAM PACKAGE: installs the Debian package when the program is missing.
 need() {
-  command -v "$1" >/dev/null && return
+  command -v "$1" >/dev/null || install_package "$1" "$2"
+}
+
+# install_package WHAT PACKAGE
+install_package() {
   if ((EUID != 0)) || ! command -v apt-get >/dev/null; then
     fail "$1 is missing; install the package $2"
   fi
   apt-get update -qq
   DEBIAN_FRONTEND=noninteractive apt-get install -qq --yes --no-install-recommends "$2"
+}
+
+# python_environment REQUIREMENT...: installs them once in a venv of their own, and puts its programs on the PATH.
+python_environment() {
+  local prefix
+  prefix=$cache/venv-$(checksum "$@")
+  if [[ ! -e $prefix/installed ]]; then
+    python3 -c 'import ensurepip' 2>/dev/null || install_package "Python's venv module" python3-venv
+    python3 -m venv --clear "$prefix"
+    "$prefix/bin/pip" install --quiet --disable-pip-version-check "$@"
+    touch "$prefix/installed"
+  fi
+  PATH=$prefix/bin:$PATH
+}
+
+checksum() {
+  cksum <<<"$*" | cut -d ' ' -f 1
 }
 
 # isolated [NAME=VALUE...] COMMAND...: runs with a scratch HOME and no variable but the toolchain's, so that no test

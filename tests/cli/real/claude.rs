@@ -6,6 +6,20 @@ use serde_json::{Value, json};
 
 use crate::support::{Guard, MCPOPS, ModelApi, Sandbox, detections, wait_for};
 
+/// One in which Claude Code calls nothing but its model API.
+pub fn sandbox() -> Sandbox {
+    let sandbox = super::sandbox();
+    for name in [
+        "DISABLE_AUTOUPDATER",
+        "DISABLE_TELEMETRY",
+        "DISABLE_ERROR_REPORTING",
+        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
+    ] {
+        sandbox.set_env(name, "1");
+    }
+    sandbox
+}
+
 struct Claude {
     api: ModelApi,
     sandbox: Sandbox,
@@ -14,15 +28,7 @@ struct Claude {
 impl Claude {
     /// Takes the `[model]` table of a scenario. The server is `ev`.
     fn with_model(model: &str) -> Claude {
-        let sandbox = super::sandbox();
-        for name in [
-            "DISABLE_AUTOUPDATER",
-            "DISABLE_TELEMETRY",
-            "DISABLE_ERROR_REPORTING",
-            "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC",
-        ] {
-            sandbox.set_env(name, "1");
-        }
+        let sandbox = sandbox();
         let server = json!({"command": MCPOPS, "args": ["wrap", "--name", "ev", "--", "mcp-server-everything"]});
         sandbox.write("work/mcp.json", json!({"mcpServers": {"ev": server}}).to_string());
         let api = sandbox.model_api(&sandbox.scenario("claude", &format!("[model]\n{model}")));

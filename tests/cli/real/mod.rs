@@ -3,6 +3,7 @@
 mod ccusage;
 mod claude;
 mod codex;
+mod hosts;
 
 use std::path::PathBuf;
 
@@ -15,7 +16,7 @@ fn sandbox() -> Sandbox {
     let routes = std::fs::read_to_string("/proc/net/route").unwrap();
     assert!(routes.lines().count() <= 1, "a real agent host must not have a network; run these tests with .ci/real");
 
-    // The rest of the PATH has the Node that the script chose.
+    // The rest of the PATH has the Node and the Python that the script chose.
     let rest = std::env::var_os("PATH").unwrap();
     let path = std::iter::once(PathBuf::from(programs)).chain(std::env::split_paths(&rest));
     let sandbox = Sandbox::new();
