@@ -6,10 +6,7 @@ use std::time::Duration;
 use super::event::{Images, ToolRef};
 use super::id::{EntryId, Name};
 use super::time::Time;
-use super::usage::{ErrorClass, ModelError, Source};
-
-/// An image that the host removes this many turns in a row is still in its history.
-const RECURRING_REMOVALS: u64 = 3;
+use super::usage::{ErrorClass, ModelError};
 
 /// An image that reached the agent.
 #[derive(Clone, Debug, PartialEq)]
@@ -61,9 +58,6 @@ pub struct Conversation {
     last_image: Option<Sighting>,
     last_success: BTreeMap<Name, Time>,
     rejections: BTreeMap<Name, Rejections>,
-    /// The removals of one image, which outlast the success that follows each.
-    removals: Option<Rejections>,
-    turns_since_removal: u64,
 }
 
 impl Conversation {
@@ -86,8 +80,6 @@ impl Conversation {
             }
         }
         self.last_success.insert(model.clone(), asked);
-        self.turns_since_removal += 1;
-        self.removals.take_if(|_| self.turns_since_removal > 1);
     }
 
     /// Returns whether the error is corruption, known or suspected.
@@ -117,13 +109,6 @@ impl Conversation {
         }
         rejections.gave_up |= error.gave_up;
         rejections.latest = error.clone();
-        if error.source == Source::Transcript && error.class == ErrorClass::ImageCorruption && !error.gave_up {
-            let is_next_turn = std::mem::take(&mut self.turns_since_removal) > 0;
-            match self.removals.as_mut().filter(|removals| removals.image == self.last_image) {
-                Some(removals) => removals.count += u64::from(is_next_turn),
-                None => self.removals = Some(Rejections { count: 1, ..rejections.clone() }),
-            }
-        }
         true
     }
 
@@ -144,7 +129,7 @@ impl Conversation {
     }
 
     pub fn rejections(&self) -> impl Iterator<Item = &Rejections> {
-        self.rejections.values().chain(self.removals.iter().filter(|removals| removals.count >= RECURRING_REMOVALS))
+        self.rejections.values()
     }
 }
 
