@@ -41,9 +41,10 @@ impl Operator {
         let context = &self.context;
         match request {
             Request::Install { .. } | Request::Uninstall { .. } => install::plan(context, request),
-            Request::Kill { session } => kill::plan(&Target::load(context, session)?),
-            Request::Recover { session, without, task } => {
-                recover::plan(context, &Target::load(context, session)?, *without, task.as_deref())
+            Request::Kill { session, reach } => kill::plan(context, &Target::load(context, session)?, *reach),
+            Request::KillOrphans => kill::orphans::plan(&context.state),
+            Request::Recover { session, without, task, instructions } => {
+                recover::plan(context, &Target::load(context, session)?, *without, task.as_deref(), instructions)
             }
             Request::Contain { session, how } => contain::plan(&Target::load(context, session)?, how),
             Request::Several(requests) => several::plan(self, requests),
@@ -96,9 +97,10 @@ impl Operator {
         let context = &self.context;
         match request {
             Request::Install { .. } | Request::Uninstall { .. } => install::run(context, request),
-            Request::Kill { session } => kill::run(context, session, by),
-            Request::Recover { session, without, task } => {
-                recover::run(context, session, *without, task.as_deref(), by)
+            Request::Kill { session, reach } => kill::run(context, &Target::load(context, session)?, *reach, by),
+            Request::KillOrphans => Ok(kill::orphans::run(&context.state)),
+            Request::Recover { session, without, task, instructions } => {
+                recover::run(context, session, *without, task.as_deref(), instructions, by)
             }
             Request::Contain { session, how } => contain::run(context, &Target::load(context, session)?, how, by),
             Request::Several(_) | Request::Planned(_) => bail!("each part of this action must be planned first"),

@@ -4,19 +4,35 @@ use std::process::ExitCode;
 
 use super::selection::Selection;
 use super::{Globals, act};
-use crate::domain::plan::Request;
+use crate::domain::plan::{Reach, Request};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops kill intel-scrape --reason \"looping on one page\"")]
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
+    /// Also end the agent's own process, where `mcpops run` did not start it
+    #[arg(long)]
+    host: bool,
+    /// End what sessions that died have left running
+    #[arg(long, group = "Selection", conflicts_with_all = ["session", "tenant", "server", "host"])]
+    orphans: bool,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
     #[command(flatten)]
     reason: act::Reason,
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let operator = act::urgent_operator(globals);
-    let plan = operator.plan(&args.selection.request(globals, |session| Request::Kill { session })?)?;
+    let reach = if args.host { Reach::Host } else { Reach::Session };
+    let plan = operator.plan(&match args.orphans {
+        true => Request::KillOrphans,
+        false => args.selection.request(globals, |session| Request::Kill { session, reach })?,
+    })?;
+    if args.dry_run {
+        return act::show(&plan, globals);
+    }
     act::carry_out(&operator, &plan, None, &args.reason, globals)
 }

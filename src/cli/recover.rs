@@ -1,12 +1,19 @@
 //! `mcpops recover`.
 
-use std::io::IsTerminal;
+use std::io::{IsTerminal, Read};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+
+use anyhow::{Context as _, ensure};
 
 use super::{Globals, act};
 use crate::domain::event::Without;
 use crate::domain::id::SessionId;
-use crate::domain::plan::{Consent, Request};
+use crate::domain::plan::{Consent, Instructions, Request};
+use crate::domain::text::bytes;
+use crate::wire::encoding;
+
+const MAX_BRIEF_BYTES: u64 = 20_000;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops recover design-mockups")]
@@ -19,6 +26,9 @@ pub struct Args {
     /// The retry's stdin, for an agent that read its task there
     #[arg(long, value_name = "TEXT")]
     task: Option<String>,
+    /// The brief's instructions, in place of the standard ones; the facts still follow
+    #[arg(long, value_name = "FILE")]
+    brief: Option<PathBuf>,
     /// Show the plan, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -29,10 +39,17 @@ pub struct Args {
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let operator = act::operator(globals)?;
     let without = if args.without == "mcp" { Without::Mcp } else { Without::ImageTools };
+    let read = |path: &Path| read_instructions(path).with_context(|| format!("cannot use --brief {}", path.display()));
+    let instructions = args.brief.as_deref().map_or(Ok(Instructions::STANDARD), read)?;
     let plan_with = |task: Option<String>| {
         // An agent that reads a line needs its ending.
         let task = task.map(|text| if text.ends_with('\n') { text } else { text + "\n" });
-        operator.plan(&Request::Recover { session: args.session.clone(), without, task })
+        operator.plan(&Request::Recover {
+            session: args.session.clone(),
+            without,
+            task,
+            instructions: instructions.clone(),
+        })
     };
     let mut plan = plan_with(args.task)?;
     if args.dry_run {
@@ -42,4 +59,13 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         plan = plan_with(Some(act::ask("The first attempt read its task on stdin, which was not kept. Task:")?))?;
     }
     act::carry_out(&operator, &plan, None, &args.reason, globals)
+}
+
+fn read_instructions(path: &Path) -> anyhow::Result<Instructions> {
+    let mut content = Vec::new();
+    std::fs::File::open(path)?.take(MAX_BRIEF_BYTES + 1).read_to_end(&mut content)?;
+    ensure!(content.len() as u64 <= MAX_BRIEF_BYTES, "it is over {}; shorten it", bytes(MAX_BRIEF_BYTES));
+    let text = encoding::decode(&content);
+    ensure!(!text.trim().is_empty(), "it is empty; write the retry's instructions in it");
+    Ok(Instructions::Edited(text))
 }

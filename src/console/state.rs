@@ -14,9 +14,9 @@ use super::theme::Role;
 use crate::domain::event::Without;
 use crate::domain::id::SessionId;
 use crate::domain::incident::Incident;
-use crate::domain::plan::{Containment, Outcome, Request};
+use crate::domain::plan::{Containment, Instructions, Outcome, Reach, Request};
 use crate::domain::snapshot::Snapshot;
-use crate::domain::summary::Summary;
+use crate::domain::summary::{Coverage, Summary};
 use crate::domain::time::Time;
 use crate::domain::traffic::Entry;
 
@@ -216,9 +216,14 @@ impl Console {
         }
         let target = self.target().map(|session| session.id.clone());
         match (action, target) {
-            (Action::Kill, Ok(session)) => self.follow(Step::Plan(Request::Kill { session })),
+            (Action::Kill, Ok(session)) => {
+                let is_observed = self.target().is_ok_and(|target| target.coverage == Coverage::Observed);
+                let reach = if is_observed { Reach::Host } else { Reach::Session };
+                self.follow(Step::Plan(Request::Kill { session, reach }));
+            }
             (Action::Recover, Ok(session)) => {
-                self.follow(Step::Plan(Request::Recover { session, without: Without::default(), task: None }));
+                let (without, instructions) = (Without::default(), Instructions::STANDARD);
+                self.follow(Step::Plan(Request::Recover { session, without, task: None, instructions }));
             }
             (Action::Hold, Ok(session)) => {
                 let releases = self.target().is_ok_and(|target| target.can_be_released);

@@ -395,6 +395,9 @@ impl Actor {
 pub struct RecoveryRequest {
     pub session: SessionId,
     pub without: Without,
+    /// Tells the winner's task and instructions from those of anyone who asked at the same time.
+    #[serde(default)]
+    pub sender: WriterId,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -107,7 +107,7 @@ pub struct ProcessId {
 }
 
 /// One writer of a journal: a tap, a meter, a supervisor or an action.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct WriterId(pub u32);
 

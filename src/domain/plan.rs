@@ -15,12 +15,16 @@ pub enum Request {
     },
     Kill {
         session: SessionId,
+        reach: Reach,
     },
+    /// What sessions that died have left running.
+    KillOrphans,
     /// `task` stands in for what the first attempt read on stdin.
     Recover {
         session: SessionId,
         without: Without,
         task: Option<String>,
+        instructions: Instructions,
     },
     Contain {
         session: SessionId,
@@ -33,6 +37,32 @@ pub enum Request {
     Purge {
         tenant: TenantId,
     },
+}
+
+/// How far a kill goes when mcpops did not start the agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Session,
+    /// What `Session` becomes in a plan when its host could be ended too.
+    ShortOfHost,
+    Host,
+}
+
+/// The part of a brief that comes before the facts.
+#[derive(Clone, Debug, PartialEq)]
+pub enum Instructions {
+    /// Empty in a request. A plan holds the text, for the operator to edit.
+    Standard(String),
+    Edited(String),
+}
+
+impl Instructions {
+    pub const STANDARD: Instructions = Instructions::Standard(String::new());
+
+    pub fn text(&self) -> &str {
+        let (Instructions::Standard(text) | Instructions::Edited(text)) = self;
+        text
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -62,14 +92,15 @@ impl Containment {
 impl Request {
     /// It stops an agent and deletes nothing, so it goes ahead even when it cannot be audited.
     pub fn is_urgent(&self) -> bool {
-        matches!(self, Request::Kill { .. }) || matches!(self, Request::Contain { how, .. } if !how.loosens())
+        matches!(self, Request::Kill { .. } | Request::KillOrphans)
+            || matches!(self, Request::Contain { how, .. } if !how.loosens())
     }
 
     pub fn verb(&self) -> &'static str {
         match self {
             Request::Install { .. } => "install",
             Request::Uninstall { .. } => "uninstall",
-            Request::Kill { .. } => "kill",
+            Request::Kill { .. } | Request::KillOrphans => "kill",
             Request::Recover { .. } => "recover",
             Request::Contain { how: Containment::Hold, .. } => "hold",
             Request::Contain { how: Containment::Release, .. } => "release",
@@ -84,9 +115,10 @@ impl Request {
 
     pub fn target(&self) -> &str {
         match self {
-            Request::Kill { session } | Request::Recover { session, .. } | Request::Contain { session, .. } => {
+            Request::Kill { session, .. } | Request::Recover { session, .. } | Request::Contain { session, .. } => {
                 session.as_str()
             }
+            Request::KillOrphans => "orphans",
             Request::Several(_) | Request::Planned(_) => "several sessions",
             Request::Install { .. } | Request::Uninstall { .. } => "host configs",
             Request::Purge { tenant } => tenant.as_str(),

@@ -75,6 +75,8 @@ pub struct Summary {
     pub state: State,
     /// Some process of it still runs. A killed session stays live until they have all gone.
     pub is_live: bool,
+    /// Nobody saw it end, so only a kill's plan can tell whether something of it still runs.
+    pub may_have_leftovers: bool,
     pub coverage: Coverage,
     pub policy: Policy,
     pub started_at: Time,
@@ -143,6 +145,8 @@ impl Summary {
                 (None, false) => State::Ended,
             },
             is_live: outside.is_live,
+            may_have_leftovers: session.ended.is_none()
+                && (opening.supervisor.is_some() || !session.taps.is_empty() || !session.links.is_empty()),
             coverage: match (opening.supervisor, session.opened_at) {
                 (Some(_), _) => Coverage::Supervised,
                 (None, None) if !session.links.is_empty() => Coverage::Observed,
@@ -211,12 +215,8 @@ impl Summary {
 
     /// Why it cannot be killed, if it cannot.
     pub fn kill_obstacle(&self) -> Option<String> {
-        let id = &self.id;
-        if self.coverage == Coverage::Observed {
-            let fix = "stop it where it runs, and next time start it with `mcpops run`";
-            return Some(format!("{id} is only observed in its transcript, so mcpops has no hold on it; {fix}"));
-        }
-        (!self.is_live).then(|| format!("{id} is no longer running, so there is nothing to kill"))
+        let is_over = !self.is_live && !self.may_have_leftovers;
+        is_over.then(|| format!("{} is no longer running, so there is nothing to kill", self.id))
     }
 
     /// Why it cannot be held, released, blocked or extended, if it cannot.
@@ -235,12 +235,8 @@ impl Summary {
             Some(format!(
                 "{id} is already the retry of {original}, and a recovery is never recovered; fix the cause and start a new run"
             ))
-        } else if let Some(retry) = &self.recovered_as {
-            Some(format!("{id} was already recovered as {retry}"))
-        } else if self.coverage != Coverage::Supervised {
-            Some(format!("{id} was not started by `mcpops run`, so its command is unknown; restart the agent yourself"))
         } else {
-            None
+            self.recovered_as.as_ref().map(|retry| format!("{id} was already recovered as {retry}"))
         }
     }
 }

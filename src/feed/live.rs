@@ -17,7 +17,7 @@ use crate::domain::snapshot::{Cost, Snapshot};
 use crate::domain::time::Time;
 use crate::domain::traffic::Entry;
 use crate::process;
-use crate::store::{Context, clock};
+use crate::store::{Context, census, clock};
 
 /// The shortest time between two snapshots, in which a burst gathers.
 const PACE: Duration = Duration::from_millis(25);
@@ -66,6 +66,7 @@ struct Feed {
     sessions: Sessions,
     has_history: bool,
     incidents: Incidents,
+    orphans: Option<String>,
     tail: Option<(Tail, Arc<Vec<Entry>>)>,
 }
 
@@ -80,6 +81,7 @@ impl Feed {
             sessions,
             has_history: false,
             incidents: Incidents::open(&context),
+            orphans: None,
             tail: None,
             context,
         }
@@ -154,6 +156,8 @@ impl Feed {
     }
 
     fn tick(&mut self, now: Time) {
+        self.orphans = census::orphans_in_words(&self.context.state)
+            .map(|words| format!("{words}; see and end them with `mcpops kill --orphans`"));
         self.watch_folders();
         if self.watcher.failure.is_some() {
             self.sessions.rescan(now);
@@ -204,6 +208,7 @@ impl Feed {
                 .all_problems()
                 .chain(&self.incidents.problems)
                 .chain(&self.watcher.failure)
+                .chain(&self.orphans)
                 .cloned()
                 .collect(),
             sessions,

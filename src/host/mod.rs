@@ -5,9 +5,11 @@
 mod claude;
 mod codex;
 pub mod config;
+mod daemon;
 mod gemini;
 mod history;
 mod observed;
+mod restart;
 mod rows;
 mod scribe;
 mod transcript;
@@ -17,8 +19,10 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 pub use codex::link_from_meta;
+pub use daemon::Daemon;
 pub use history::History;
 pub use observed::{absorb, load_observed, observed_policy};
+pub use restart::{Input, Prepared, Restart};
 pub use rows::{Pricer, Row, Rows, entry_of};
 pub use scribe::Scribe;
 pub use transcript::Transcript;
@@ -90,10 +94,35 @@ pub fn of_process(process: &Process) -> Option<&'static dyn Host> {
     }
 }
 
+/// Whether the parent is a script that only started this host, and passed its own arguments on.
+pub fn is_launcher_of(parent: &Process, child: &Process) -> bool {
+    let invocation = |process: &Process| {
+        let mut words: Vec<OsString> = process::arguments(process.id.pid).into_iter().map(OsString::from).collect();
+        let (host, place) = find_in_command(&words)?;
+        Some((host.name(), words.split_off(place + 1)))
+    };
+    RUNTIMES.contains(&parent.name.as_str()) && invocation(child).is_some_and(|own| invocation(parent) == Some(own))
+}
+
+/// The Codex processes that have this conversation's transcript open, and no other.
+pub fn writers_of(link: &Link) -> Vec<Process> {
+    let host = &codex::Codex;
+    let is_writer = |process: &Process| {
+        process.name.starts_with(host.name())
+            && host.identify(process, None).is_some_and(|found| found.conversation == link.conversation)
+    };
+    if link.host == host.name() { process::all().into_iter().filter(is_writer).collect() } else { Vec::new() }
+}
+
 /// Looks through runtimes and launchers, such as `node`, `npx` and `env`, to the first real program.
 pub fn of_command(command: &[OsString]) -> Option<&'static dyn Host> {
-    let mut words = command.iter().map(|word| word.to_string_lossy());
-    while let Some(word) = words.next() {
+    find_in_command(command).map(|(host, _)| host)
+}
+
+/// With the place of the word that names it.
+fn find_in_command(command: &[OsString]) -> Option<(&'static dyn Host, usize)> {
+    let mut words = command.iter().map(|word| word.to_string_lossy()).enumerate();
+    while let Some((place, word)) = words.next() {
         let program = word.rsplit('/').next().unwrap_or_default();
         let is_setting = word.starts_with(|c: char| c == '-' || c.is_ascii_digit()) || word.contains('=');
         if LAUNCHER_OPTIONS_WITH_VALUE.contains(&&*word) {
@@ -103,7 +132,7 @@ pub fn of_command(command: &[OsString]) -> Option<&'static dyn Host> {
             || RUNTIMES.contains(&program)
             || LAUNCHER_VERBS.contains(&&*word))
         {
-            return of_program(&word);
+            return Some((of_program(&word)?, place));
         }
     }
     None

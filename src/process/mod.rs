@@ -15,7 +15,7 @@ mod platform;
 
 pub use child::{Change, detach, die_with_parent, reap, reap_all, spawn_error};
 pub use filesystem::network_filesystem;
-pub use platform::{arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at};
+pub use platform::{all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at};
 pub use role::{host_among, is_launcher};
 pub use rustix::process::Signal;
 pub use signals::{Inbox, nudge};
@@ -23,6 +23,11 @@ pub use terminal::{Terminal, die_by, is_in_foreground, stop_self};
 pub use tree::{KILL_GRACE, Tree, descendants, signal_group, terminate};
 
 use crate::domain::id::{self, Name, ProcessId};
+use crate::domain::text::prefix;
+use crate::wire::redact::redact_command;
+
+/// Leaves room for the pid on a line of 80 columns.
+const MAX_DESCRIPTION_BYTES: usize = 58;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Process {
@@ -31,6 +36,21 @@ pub struct Process {
     pub group: u32,
     pub name: Name,
     pub is_stopped: bool,
+}
+
+impl Process {
+    /// Its pid and the start of its command line, with secrets masked and folders left out.
+    pub fn describe(&self) -> String {
+        let words = redact_command(&arguments(self.id.pid));
+        let shorten = |word: &String| match word.rsplit_once('/') {
+            Some((_, file)) if word.starts_with('/') && !file.is_empty() && !word.contains(' ') => file.to_owned(),
+            _ => word.clone(),
+        };
+        let command = words.iter().map(shorten).collect::<Vec<_>>().join(" ");
+        let command = if command.trim().is_empty() { self.name.as_str() } else { command.trim() };
+        let cut = if command.len() > MAX_DESCRIPTION_BYTES { "..." } else { "" };
+        format!("pid {}  {}{cut}", self.id.pid, prefix(command, MAX_DESCRIPTION_BYTES))
+    }
 }
 
 impl std::fmt::Display for Process {
@@ -62,7 +82,14 @@ pub fn is_alive(id: ProcessId) -> bool {
 
 /// Ours, nearest first. Each is read only when asked for.
 pub fn ancestors() -> impl Iterator<Item = Process> {
-    let mut next = std::os::unix::process::parent_id();
+    lineage(std::os::unix::process::parent_id())
+}
+
+pub fn ancestors_of(process: &Process) -> impl Iterator<Item = Process> + use<> {
+    lineage(process.parent)
+}
+
+fn lineage(mut next: u32) -> impl Iterator<Item = Process> {
     std::iter::from_fn(move || {
         let process = inspect(next)?;
         next = process.parent;

@@ -31,6 +31,8 @@ const EDITORS: &[&str] = &[
     "idea",
 ];
 
+const DESKTOP_APPS: &[&str] = &["Claude", "claude-desktop", "Codex", "ChatGPT", "electron", "Electron"];
+
 /// They serve many unrelated programs, so having one as an ancestor says nothing about a session.
 const SERVICES: &[&str] = &[
     "init",
@@ -78,6 +80,24 @@ impl Process {
             Some("a daemon that other sessions share")
         } else {
             None
+        }
+    }
+
+    /// Why it must not be ended as the host of a session, which asks more than being part of one.
+    pub fn protection_as_host(&self) -> Option<&'static str> {
+        let (program, words) = (self.program(), arguments(self.id.pid));
+        // Editors run their extensions in helpers that go by the name of their runtime.
+        let is_helper = words.iter().any(|word| word.starts_with("--type=") || word.ends_with("bootstrap-fork"));
+        if is_launcher(program) {
+            Some("a shell or a launcher")
+        } else if SERVICES.contains(&program) || self.id.pid == 1 {
+            Some("a service or a terminal")
+        } else if DESKTOP_APPS.contains(&program) || is_helper {
+            Some("an editor or a desktop application")
+        } else if program.starts_with("codex") && words.iter().any(|word| word.ends_with("-server")) {
+            Some("a daemon that other sessions share")
+        } else {
+            self.protection()
         }
     }
 

@@ -2,22 +2,36 @@
 //!
 //! While such a keeper lives, it adopts its orphans. Once it is killed outright, only this list ties them to it.
 
+use std::cell::LazyCell;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::{StateDir, files};
-use crate::domain::id::ProcessId;
-use crate::process;
+use super::{StateDir, files, is_live};
+use crate::domain::id::{ProcessId, SessionId};
+use crate::domain::text::count;
+use crate::process::{self, Process, Tree};
 
 /// Most processes start early, so the pause between counts grows from the first to the longest.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
-/// Keeps this process's list up to date until it exits.
-pub fn keep(state: &StateDir) {
-    let state = state.clone();
-    let count = move || {
+/// Holds the list's path until the keeper ends in good order. What it leaves then, it leaves on purpose.
+pub struct Census(Arc<Mutex<Option<PathBuf>>>);
+
+impl Drop for Census {
+    fn drop(&mut self) {
+        _ = self.0.lock().unwrap_or_else(PoisonError::into_inner).take().map(fs::remove_file);
+    }
+}
+
+/// Keeps this process's list up to date.
+pub fn keep(state: &StateDir) -> Census {
+    let file = Arc::new(Mutex::new(Some(path(state, process::current()))));
+    let (state, census) = (state.clone(), Census(file.clone()));
+    let recount = move || {
         let (mut saved, mut pause) = (Vec::new(), FIRST_PAUSE);
         loop {
             std::thread::sleep(pause);
@@ -28,12 +42,56 @@ pub fn keep(state: &StateDir) {
                 if saved.is_empty() {
                     remove_spent(&state);
                 }
-                _ = serde_json::to_vec(&below).map(|list| files::replace(&path(&state, process::current()), &list));
+                let Some(file) = &*file.lock().unwrap_or_else(PoisonError::into_inner) else { return };
+                _ = serde_json::to_vec(&below).map(|list| files::replace(file, &list));
                 saved = below;
             }
         }
     };
-    _ = std::thread::Builder::new().spawn(count);
+    _ = std::thread::Builder::new().spawn(recount);
+    census
+}
+
+/// The recorded processes of every live session. A tap that waits to learn its session is nobody's yet.
+pub fn in_use(state: &StateDir) -> Vec<(SessionId, ProcessId)> {
+    let mut used = Vec::new();
+    for id in state.maybe_live_ids().unwrap_or_default() {
+        let Ok(session) = state.session(&id).load() else { continue };
+        if is_live(&session) && !session.opening.is_provisional {
+            let leaders = session.opening.supervisor.into_iter().chain(session.agent).chain(session.hosts);
+            let all = leaders.chain(session.taps.iter().map(|tap| tap.process)).chain(session.servers);
+            used.extend(all.map(|process| (id.clone(), process)));
+        }
+    }
+    used
+}
+
+/// What still runs below keepers that were killed outright, unless a live session has a part in it.
+pub fn orphans(state: &StateDir) -> Vec<Process> {
+    let keeper_of = |name: &String| {
+        let (pid, started) = name.strip_suffix(".json")?.split_once('-')?;
+        Some(ProcessId { pid: pid.parse().ok()?, started: started.parse().ok()? })
+    };
+    let names = files::names(&state.censuses()).unwrap_or_default();
+    let used = LazyCell::new(|| in_use(state).into_iter().map(|(_, process)| process).collect::<BTreeSet<_>>());
+    let mut orphans = BTreeMap::new();
+    for keeper in names.iter().filter_map(keeper_of).filter(|keeper| !process::is_alive(*keeper)) {
+        let left = of(state, keeper);
+        if left.iter().copied().any(process::is_alive) && !used.contains(&keeper) {
+            let members = Tree::of(|process| left.contains(&process.id)).members;
+            if !members.iter().any(|member| used.contains(&member.id)) {
+                orphans.extend(members.into_iter().map(|member| (member.id, member)));
+            }
+        }
+    }
+    orphans.into_values().collect()
+}
+
+/// A sentence about the orphans, if there are any.
+pub fn orphans_in_words(state: &StateDir) -> Option<String> {
+    let orphans = orphans(state);
+    let first = orphans.first()?;
+    Some(format!("sessions that died left {} running, such as {first}", count(orphans.len() as u64, "process")))
 }
 
 /// What was below a keeper at its last count.

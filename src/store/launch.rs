@@ -9,7 +9,7 @@ use std::time::SystemTime;
 use serde::{Deserialize, Serialize};
 
 use super::{SessionDir, content, files};
-use crate::domain::id::TenantId;
+use crate::domain::id::{TenantId, WriterId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
@@ -57,14 +57,19 @@ impl Attempt {
         self.0.join("brief.txt")
     }
 
+    /// For a successor that the operator starts.
+    pub fn hand_over_brief(&self) -> PathBuf {
+        self.0.join("hand-over.txt")
+    }
+
     /// What an operator wants its retry to be told.
-    pub fn instructions(&self) -> PathBuf {
-        self.0.join("instructions.txt")
+    pub fn instructions(&self, sender: WriterId) -> PathBuf {
+        self.0.join(format!("instructions-{}.txt", sender.0))
     }
 
     /// What its retry reads on stdin. It is deleted once open.
-    pub fn task(&self) -> PathBuf {
-        self.0.join("task.txt")
+    pub fn task(&self, sender: WriterId) -> PathBuf {
+        self.0.join(format!("task-{}.txt", sender.0))
     }
 
     /// The output of its retry, when that runs detached.

@@ -1,12 +1,14 @@
 //! One agent, from its start to the record of its end.
 
 use std::fs::{self, File};
+use std::path::Path;
 use std::process::Command;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
 
+use super::brief::Brief;
 use super::goal::Goal;
 use super::lookout::Lookout;
 use super::narrator::Narrator;
@@ -14,6 +16,7 @@ use super::{Job, STOPPED_BY_GUARD, retry, stdin};
 use crate::domain::event::{Actor, Ending, Event, Identity, Opening, Without};
 use crate::domain::guard;
 use crate::domain::id::{self, ProcessId};
+use crate::host::{Input, Prepared, Restart};
 use crate::process::{self, Change, Inbox, KILL_GRACE, Signal, Terminal, Tree};
 use crate::store::launch::{Attempt, Launch, Stdin};
 use crate::store::{Context, Recorder, Reuse, audit, files};
@@ -43,6 +46,8 @@ struct Supervisor<'a> {
     terminal: Option<Terminal>,
     launch: Launch,
     last_key: Option<Signal>,
+    /// A signal asked us to end, so no retry may start by itself.
+    was_told_to_end: bool,
     /// We ended the agent's tree.
     has_terminated: bool,
 }
@@ -60,6 +65,7 @@ pub fn run(context: &Context, job: &Job, inbox: &mut Inbox, say: &dyn Fn(String)
         terminal: Terminal::save(),
         launch: launch(job, &recorder),
         last_key: None,
+        was_told_to_end: false,
         has_terminated: false,
         recorder,
     };
@@ -72,7 +78,7 @@ pub fn run(context: &Context, job: &Job, inbox: &mut Inbox, say: &dyn Fn(String)
 fn opening(context: &Context, job: &Job) -> Opening {
     Opening {
         identity: Identity::Run,
-        program: std::path::Path::new(&job.command[0]).file_name().map(|name| id::name(&name.to_string_lossy())),
+        program: Path::new(&job.command[0]).file_name().map(|name| id::name(&name.to_string_lossy())),
         directory: std::env::current_dir().ok().filter(|directory| directory.to_str().is_some()),
         config: context.config_path().map(Into::into),
         tenant: job.tenant.clone(),
@@ -135,22 +141,38 @@ impl Supervisor<'_> {
 
     fn command(&self) -> anyhow::Result<Command> {
         let (job, context) = (self.job, &self.recorder.context);
-        let mut command = Command::new(&job.command[0]);
-        command.args(&job.command[1..]).envs(self.meter.iter().flat_map(Meter::variables));
+        let save =
+            |brief: &Brief| brief.save(&self.recorder.dir, job.tenant.as_ref()).context("cannot write the brief");
+        let brief_file = job.brief.as_ref().map(save).transpose()?;
+        let Prepared { command: words, file } = match job.brief.as_ref().zip(brief_file.as_deref()) {
+            Some((brief, file)) => self.prepare(&brief.text, file, job.recovery.as_ref().map(|it| it.without))?,
+            None => Prepared { command: job.command.clone(), file: None },
+        };
+        if let Some((file, text)) = file {
+            files::replace(&file, text.as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
+        }
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).envs(self.meter.iter().flat_map(Meter::variables));
         command.env(SESSION_VARIABLE, job.id.as_str()).env("MCPOPS_STATE_DIR", context.state.path());
         command.envs(context.config_path().map(|path| ("MCPOPS_CONFIG", path)));
-        match &job.brief {
-            Some(brief) => command.env(
-                "MCPOPS_BRIEF",
-                brief.save(&self.recorder.dir, job.tenant.as_ref()).context("cannot write the brief")?,
-            ),
-            None => command.env_remove("MCPOPS_BRIEF"),
-        };
+        command.env_remove("MCPOPS_BRIEF").envs(brief_file.map(|file| ("MCPOPS_BRIEF", file)));
         if let Some(task) = &job.task {
             command.stdin(File::open(task).context("cannot read the task")?);
             _ = fs::remove_file(task);
         }
         Ok(command)
+    }
+
+    /// The job's command, with what a known host needs to take the brief and to go without tools.
+    fn prepare(&self, brief: &str, brief_file: &Path, without: Option<Without>) -> anyhow::Result<Prepared> {
+        let input = match (&self.job.task, self.launch.stdin) {
+            (Some(_), _) | (None, Stdin::Data) => Input::Task,
+            (None, Stdin::Terminal) => Input::Person,
+            (None, Stdin::Empty | Stdin::Idle) => Input::Nothing,
+        };
+        let image_tools = self.job.recovery.as_ref().map_or(&[][..], |recovery| &recovery.image_tools);
+        let directory = Path::new(".");
+        Restart { brief, brief_file, without, image_tools, input, directory, link: None }.prepare(&self.job.command)
     }
 
     fn is_killed(&self) -> bool {
@@ -180,6 +202,8 @@ impl Supervisor<'_> {
             }
             for delivery in self.inbox.wait(TICK) {
                 was_asked_to_stop |= delivery.signal == Signal::TSTP;
+                self.was_told_to_end |= [Signal::TERM, Signal::HUP].contains(&delivery.signal)
+                    || !delivery.from_terminal && [Signal::INT, Signal::QUIT].contains(&delivery.signal);
                 if delivery.from_terminal {
                     self.last_key = Some(delivery.signal);
                 } else {
@@ -238,7 +262,8 @@ impl Supervisor<'_> {
             },
             // Two copies of one job must never run side by side.
             is_to_be_retried: left.members.is_empty()
-                && (was_asked_to_retry || may_be_done && goal_met != Some(true) && self.auto_recover()),
+                && (was_asked_to_retry || may_be_done && goal_met != Some(true) && self.auto_recover())
+                && process::terminate(|process| process.parent == std::process::id(), KILL_GRACE).is_empty(),
             died_of_key: was_interrupted.filter(|_| !was_stopped),
         }
     }
@@ -262,7 +287,7 @@ impl Supervisor<'_> {
 
     /// Returns whether it has claimed the retry.
     fn auto_recover(&self) -> bool {
-        if !self.job.auto_recover || !self.recorder.read(guard::is_stuck) {
+        if !self.job.auto_recover || self.was_told_to_end || !self.recorder.read(guard::is_stuck) {
             return false;
         }
         let id = &self.job.id;
@@ -270,6 +295,10 @@ impl Supervisor<'_> {
             (self.narrator.say)(format!(
                 "not retrying, since the task may have come on stdin; use `mcpops recover {id} --task TEXT`"
             ));
+            return false;
+        }
+        if let Err(obstacle) = self.prepare("", Path::new(""), Some(Without::ImageTools)) {
+            (self.narrator.say)(format!("not retrying {id}: {obstacle:#}"));
             return false;
         }
         let Some(retry) = retry::request(&self.recorder, Without::ImageTools) else { return false };

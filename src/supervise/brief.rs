@@ -39,8 +39,11 @@ impl Brief {
 
     /// Also makes a folder for each tenant that it quotes, by which a purge of that tenant finds it.
     pub fn save(&self, dir: &SessionDir, tenant: Option<&TenantId>) -> io::Result<PathBuf> {
+        self.save_to(dir, Attempt::of(dir, tenant).brief())
+    }
+
+    pub fn save_to(&self, dir: &SessionDir, path: PathBuf) -> io::Result<PathBuf> {
         self.tenants.iter().try_for_each(|quoted| files::create_dir(&content::folder(dir, Some(quoted))))?;
-        let path = Attempt::of(dir, tenant).brief();
         files::replace(&path, self.text.as_bytes()).map(|()| path)
     }
 }
@@ -52,6 +55,9 @@ pub fn retry_instructions(original: &SessionId, session: &Session, without: With
         }
         Without::Mcp => "MCP tools are unavailable. Do what you can without them, and report what is left.",
     };
+    if session.opening.supervisor.is_none() {
+        return instructions(session, &format!("This conversation takes over from session {original}.\n{restriction}"));
+    }
     let limits = session.policy().halved().limits_in_words();
     instructions(
         session,

@@ -51,7 +51,7 @@ pub struct Job {
 pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Result<i32> {
     let mut inbox = Inbox::catching(&CAUGHT).context("cannot catch signals")?;
     process::become_subreaper();
-    census::keep(&context.state);
+    let census = census::keep(&context.state);
     context.save_as_last_good();
     loop {
         let finished = attempt::run(context, &job, &mut inbox, say)?;
@@ -60,6 +60,7 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
             continue;
         }
         if let Some(signal) = finished.died_of_key {
+            drop(census);
             process::die_by(signal);
         }
         return Ok(finished.status);

@@ -29,16 +29,17 @@ pub struct PriorWork {
     is_scan_complete: bool,
     /// Tool calls that were forwarded and are not known to be read-only, in order.
     pub writes: Vec<String>,
+    has_journal: bool,
 }
 
 impl PriorWork {
     pub fn of(dir: &SessionDir, session: &Session) -> PriorWork {
-        let mut work = PriorWork { writes: writes(dir), ..PriorWork::default() };
+        let mut work = PriorWork { writes: writes(dir), has_journal: dir.exists(), ..PriorWork::default() };
         let launch = Attempt::of(dir, session.opening.tenant.as_ref()).load();
-        if let (Some(directory), Ok(launch)) = (&session.opening.directory, launch) {
+        let opened = session.opened_at.map(|at| UNIX_EPOCH + Duration::from_millis(at.0.unsigned_abs()));
+        if let (Some(directory), Some(start)) = (&session.opening.directory, launch.ok().map(|it| it.at).or(opened)) {
             let ended_at = session.ended.as_ref().map(|(at, _)| *at);
-            let is_recent =
-                |time: SystemTime| time >= launch.at && ended_at.is_none_or(|end| clock::time_of(time) <= end);
+            let is_recent = |time: SystemTime| time >= start && ended_at.is_none_or(|end| clock::time_of(time) <= end);
             work.scan(directory, dir.state.path(), is_recent);
         }
         work
@@ -46,11 +47,16 @@ impl PriorWork {
 
     /// Each list with its heading.
     pub fn lists(&self) -> [(String, &[String]); 2] {
-        let caveat = if self.is_scan_complete { "" } else { " (the list may be incomplete)" };
-        let ending = |list: &[String]| if list.is_empty() { ": none" } else { ":" };
+        let ending = |list: &[String], is_complete| match (list.is_empty(), is_complete) {
+            (true, true) => ": none",
+            (true, false) => ": not known",
+            (false, true) => ":",
+            (false, false) => " (the list may be incomplete):",
+        };
+        let files = ending(&self.files, self.is_scan_complete);
         [
-            (format!("Files created or changed during the first attempt{caveat}{}", ending(&self.files)), &self.files),
-            (format!("MCP writes that it made{}", ending(&self.writes)), &self.writes),
+            (format!("Files created or changed during the first attempt{files}"), &self.files),
+            (format!("MCP writes that it made{}", ending(&self.writes, self.has_journal)), &self.writes),
         ]
     }
 

@@ -10,7 +10,7 @@ use crate::domain::event::{Event, Recovery, RecoveryRequest, Without};
 use crate::domain::id::SessionId;
 use crate::domain::session::Verdict;
 use crate::store::launch::Attempt;
-use crate::store::{self, Context, Recorder};
+use crate::store::{self, Context, Recorder, SessionDir};
 
 impl Job {
     /// One fresh attempt on half the limits, briefed with what the first had done by its end.
@@ -27,7 +27,7 @@ impl Job {
             .clone()
             .with_context(|| format!("nobody asked to recover {original}; use `mcpops recover`"))?;
         let first = Attempt::of(&dir, session.opening.tenant.as_ref());
-        let edited = std::fs::read_to_string(first.instructions()).ok();
+        let edited = std::fs::read_to_string(first.instructions(request.sender)).ok();
         let instructions = edited.unwrap_or_else(|| brief::retry_instructions(original, &session, request.without));
         Ok(Job {
             id: request.session,
@@ -44,7 +44,7 @@ impl Job {
             brief: Some(Brief::new(&instructions, &dir, &session)),
             done_when,
             auto_recover: false,
-            task: Some(first.task()).filter(|task| task.exists()),
+            task: Some(first.task(request.sender)).filter(|task| task.exists()),
         })
     }
 
@@ -63,9 +63,17 @@ impl Job {
     }
 }
 
+pub fn next_id(original: &SessionDir) -> SessionId {
+    original.state.unused_id(original.id.as_str(), "-retry")
+}
+
 /// Claims the session's one retry, and returns its id. `None` when someone else was first.
 pub fn request(recorder: &Recorder, without: Without) -> Option<SessionId> {
-    let session = recorder.context.state.unused_id(recorder.dir.id.as_str(), "-retry");
-    let verdict = recorder.record(Event::RecoveryRequested(RecoveryRequest { session: session.clone(), without }));
+    let session = next_id(&recorder.dir);
+    let verdict = recorder.record(Event::RecoveryRequested(RecoveryRequest {
+        session: session.clone(),
+        without,
+        sender: recorder.writer(),
+    }));
     (verdict == Verdict::Accepted).then_some(session)
 }

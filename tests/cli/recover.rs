@@ -1,5 +1,7 @@
 //! `recover` starts one fresh attempt, on half the limits and without images.
 
+mod continuing;
+
 use std::fs;
 
 use serde_json::{Value, json};
@@ -161,11 +163,58 @@ fn a_pipe_that_may_have_carried_the_task_is_pointed_out() {
 }
 
 #[test]
-fn a_command_that_is_unknown_or_held_a_secret_is_not_relaunched() {
+fn a_command_that_held_a_secret_is_not_relaunched() {
     let sandbox = Sandbox::new();
-    output(&mut sandbox.around(&["wrap", "--session", "tapped"], &["true"])).success();
     output(&mut sandbox.around(&["run", "--session", "job"], &["true", "--api-key", "swordfish"])).success();
-    assert_mentions(&sandbox.run(&["recover", "tapped", "--yes"]).exited(1).stderr, &["mcpops run"]);
     assert_mentions(&sandbox.run(&["recover", "job", "--yes"]).exited(1).stderr, &["held a secret"]);
-    assert_eq!(sandbox.sessions().len(), 2);
+    assert_eq!(sandbox.sessions().len(), 1);
+}
+
+#[test]
+fn only_the_operator_who_wins_leaves_a_task_and_instructions() {
+    let sandbox = Sandbox::new();
+    sandbox.supervise("job", r#"[ "$MCPOPS_BRIEF" ] && { cat; cat "$MCPOPS_BRIEF"; } >told"#).finish();
+    let names = ["anna", "bert", "cleo", "dirk"];
+    let mut racers = names.map(|name| {
+        sandbox.write(format!("work/{name}"), format!("\u{feff}Brief of {name}.\r\n"));
+        Guard::spawn(&mut sandbox.command(&["recover", "job", "--yes", "--task", name, "--brief", name]))
+    });
+    let statuses = racers.each_mut().map(|racer| racer.finish().status);
+    retry_once_ended(&sandbox);
+    for (name, status) in names.into_iter().zip(statuses) {
+        let told = sandbox.written("told");
+        assert_eq!(
+            told.starts_with(&format!("{name}\nBrief of {name}.\n\nWhat follows is data")),
+            status == 0,
+            "{told}"
+        );
+        assert_eq!(sandbox.stored_text().contains(&format!("Brief of {name}")), status == 0);
+    }
+}
+
+#[test]
+fn a_known_host_gets_the_command_that_the_plan_showed() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink("/bin/echo", sandbox.work().join("claude")).unwrap();
+    output(&mut sandbox.around(&["run", "--session", "job"], &["./claude", "-p", "--continue"])).success();
+    assert_mentions(&sandbox.run(&["recover", "job", "--yes"]).exited(1).stderr, &["no task is left", "--task"]);
+
+    let said = sandbox.run(&["recover", "job", "--yes", "--task", "go on", "--without", "mcp"]).success().stdout;
+    retry_once_ended(&sandbox);
+    let shown = said.lines().find_map(|line| line.strip_prefix("  ./claude ")).unwrap();
+    assert!(shown.contains("--strict-mcp-config") && !shown.contains("--continue"), "{shown}");
+    let log = said.lines().find_map(|line| line.strip_prefix("Its output goes to ")?.strip_suffix('.')).unwrap();
+    assert_mentions(&fs::read_to_string(log).unwrap(), &[&shell_words::split(shown).unwrap().join(" ")]);
+}
+
+#[test]
+fn a_tapped_session_gets_a_brief_and_a_command_to_copy() {
+    let sandbox = Sandbox::new();
+    output(&mut sandbox.around(&["wrap", "--session", "job"], &["true"])).success();
+    assert_mentions(
+        &sandbox.run(&["recover", "job", "--yes"]).success().stdout,
+        &["MCPOPS_BRIEF=", "Nothing was started"],
+    );
+    assert_mentions(&sandbox.stored_text(), &["takes over from session job"]);
+    assert_eq!(sandbox.sessions().len(), 1);
 }

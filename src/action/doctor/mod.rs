@@ -19,6 +19,7 @@ type Check = fn(&Setup) -> Vec<Finding>;
 const CHECKS: &[(&str, Check)] = &[
     ("config", settings::config),
     ("state", state::directory),
+    ("processes", state::orphans),
     ("prices", settings::prices),
     ("servers", servers::wrapping),
     ("coverage", coverage::supervised),

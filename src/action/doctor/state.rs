@@ -76,3 +76,11 @@ fn nearly_full(folder: &Path) -> Option<Finding> {
         format_args!("free some space, or {MOVE_IT}"),
     ))
 }
+
+pub fn orphans(setup: &Setup) -> Vec<Finding> {
+    let found = crate::store::census::orphans_in_words(&setup.context.state);
+    found
+        .map(|words| Finding::warn("orphans", words, "see and end them with `mcpops kill --orphans`"))
+        .into_iter()
+        .collect()
+}

@@ -5,7 +5,8 @@ use crossterm::event::Event;
 use crate::console::field::Field;
 use crate::console::keymap::{Action, Mode};
 use crate::console::list::Scroll;
-use crate::domain::plan::{Consent, Plan, Request};
+use crate::domain::event::Without;
+use crate::domain::plan::{Consent, Instructions, Plan, Reach, Request};
 
 pub struct Question {
     pub plan: Plan,
@@ -18,6 +19,7 @@ pub enum Form {
     Buttons { is_on_confirm: bool },
     Typed { expected: String, name: Field, reason: Field, is_on_reason: bool },
     Task(Field),
+    Brief(Field),
 }
 
 pub enum Answer {
@@ -41,8 +43,26 @@ impl Question {
     pub fn mode(&self) -> Mode {
         match self.form {
             Form::Buttons { .. } => Mode::Answer,
-            Form::Typed { .. } | Form::Task(_) => Mode::Type,
+            Form::Typed { .. } | Form::Task(_) | Form::Brief(_) => Mode::Type,
         }
+    }
+
+    /// The same action done the other way, if it has one, and the words for its key.
+    pub fn other_mode(&self) -> Option<(Request, &'static str)> {
+        let mut request = self.plan.request.clone();
+        let words;
+        match &mut request {
+            Request::Kill { reach: reach @ Reach::ShortOfHost, .. } => {
+                (*reach, words) = (Reach::Host, "end the host too")
+            }
+            Request::Kill { reach: reach @ Reach::Host, .. } => (*reach, words) = (Reach::Session, "spare the host"),
+            Request::Recover { without: without @ Without::ImageTools, .. } => {
+                (*without, words) = (Without::Mcp, "no MCP")
+            }
+            Request::Recover { without, .. } => (*without, words) = (Without::ImageTools, "keep MCP"),
+            _ => return None,
+        }
+        Some((request, words))
     }
 
     pub fn input(&mut self, action: Option<Action>, event: &Event, scroll: &Scroll) -> Option<Answer> {
@@ -53,6 +73,25 @@ impl Question {
                 return Some(Answer::Yes { reason: None });
             }
             (Form::Buttons { .. }, Some(Action::Open)) => return Some(Answer::No),
+            (Form::Buttons { .. }, Some(Action::OtherMode)) => return Some(Answer::PlanAgain(self.other_mode()?.0)),
+            (Form::Buttons { .. }, Some(Action::EditBrief)) => {
+                if let Request::Recover { instructions, .. } = &self.plan.request {
+                    let mut field = Field::multiline();
+                    field.edit(&Event::Paste(instructions.text().to_owned()));
+                    self.form = Form::Brief(field);
+                }
+            }
+            (Form::Brief(field), Some(Action::Open)) => {
+                let mut request = self.plan.request.clone();
+                if let Request::Recover { instructions, .. } = &mut request {
+                    match field.text() {
+                        text if text.is_empty() => *instructions = Instructions::STANDARD,
+                        text if text != instructions.text() => *instructions = Instructions::Edited(text),
+                        _ => {}
+                    }
+                }
+                return Some(Answer::PlanAgain(request));
+            }
             (
                 Form::Buttons { is_on_confirm: is_on_second } | Form::Typed { is_on_reason: is_on_second, .. },
                 Some(Action::Next | Action::Previous),
@@ -76,7 +115,9 @@ impl Question {
                 }
                 return Some(Answer::PlanAgain(request));
             }
-            (Form::Task(field), None | Some(Action::NewLine | Action::Up | Action::Down)) => field.edit(event),
+            (Form::Task(field) | Form::Brief(field), None | Some(Action::NewLine | Action::Up | Action::Down)) => {
+                field.edit(event)
+            }
             (_, Some(motion)) => scroll.step(motion),
             (Form::Buttons { .. }, None) => {}
         }

@@ -9,11 +9,12 @@ use crate::console::field::Field;
 use crate::console::keymap::{Action, Keymap};
 use crate::console::paint::{Canvas, Text, figures, rows, split_top, wrap_all};
 use crate::console::theme::Role;
-use crate::domain::plan::Progress;
+use crate::domain::plan::{Progress, Request};
 use crate::domain::text::count;
 
 const MAX_WIDTH: u16 = 100;
 const TASK_ROWS: u16 = 4;
+const BRIEF_ROWS: u16 = 8;
 
 struct Content<'a> {
     title: String,
@@ -131,7 +132,10 @@ fn asking<'a>(question: &'a Question, keymap: &Keymap) -> Content<'a> {
             let confirm = format!("{} ({})", figures::capitalised(verb), keymap.key(Action::Confirm));
             let buttons = button("Cancel", !is_on_confirm).and(Role::Text, "  ").then(button(&confirm, *is_on_confirm));
             closing.insert(0, buttons);
-            (Vec::new(), vec![(Action::Confirm, verb), (Action::Next, "switch")])
+            let mut hints = vec![(Action::Confirm, verb), (Action::Next, "switch")];
+            hints.extend(question.other_mode().map(|(_, words)| (Action::OtherMode, words)));
+            hints.extend(matches!(plan.request, Request::Recover { .. }).then_some((Action::EditBrief, "edit brief")));
+            (Vec::new(), hints)
         }
         Form::Typed { expected, name, reason, is_on_reason } => {
             let name =
@@ -144,8 +148,13 @@ fn asking<'a>(question: &'a Question, keymap: &Keymap) -> Content<'a> {
             let task = Input { label: "The task for the retry".to_owned(), field, rows: TASK_ROWS, has_focus: true };
             (vec![task], vec![(Action::Open, "see the plan"), (Action::NewLine, "new line")])
         }
+        Form::Brief(field) => {
+            let label = "The brief's instructions; the facts are added after them".to_owned();
+            let brief = Input { label, field, rows: BRIEF_ROWS, has_focus: true };
+            (vec![brief], vec![(Action::Open, "see the plan"), (Action::NewLine, "new line")])
+        }
     };
-    hints.push((Action::Back, "cancel"));
+    hints.push((Action::Back, if matches!(form, Form::Brief(_)) { "discard" } else { "cancel" }));
     let body = plan.lines.iter().map(figures::plan_line).collect();
     Content { title: plan.title.clone(), body, cursor: None, inputs, closing, hints }
 }

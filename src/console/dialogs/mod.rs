@@ -8,7 +8,7 @@ mod tenant;
 
 use crossterm::event::Event;
 
-use self::consent::{Answer, Question};
+use self::consent::{Answer, Form, Question};
 pub use self::draw::draw;
 use self::tenant::Picker;
 use super::keymap::{Action, Mode};
@@ -23,7 +23,7 @@ pub struct Dialog {
     pub ticket: Option<Ticket>,
     /// Such as "kill design-mockups".
     subject: String,
-    /// A wizard's last step is its outcome. Other dialogs close on success.
+    /// A wizard's last step is its outcome. Other dialogs close on success, as does any that starts a session.
     is_wizard: bool,
     stage: Stage,
     scroll: Scroll,
@@ -56,7 +56,7 @@ impl Dialog {
         Dialog {
             ticket: Some(ticket),
             subject: format!("{} {}", request.verb(), request.target()),
-            is_wizard: matches!(request, Request::Purge { .. }),
+            is_wizard: matches!(request, Request::Purge { .. } | Request::Recover { .. }),
             stage: Stage::Planning,
             scroll: Scroll::default(),
         }
@@ -88,7 +88,7 @@ impl Dialog {
     }
 
     pub fn finished(&mut self, outcome: &Outcome) -> Step {
-        if outcome.verified && !self.is_wizard {
+        if outcome.verified && (!self.is_wizard || outcome.started.is_some()) {
             return Step::Close(None);
         }
         (self.stage, self.scroll) = (Stage::Done(outcome.clone()), Scroll::default());
@@ -101,6 +101,10 @@ impl Dialog {
             (Stage::Done(_), Some(Action::Back | Action::Open)) => Step::Close(None),
             (Stage::Running(_), Some(Action::Back)) => {
                 Step::Close(Some((Role::Info, format!("Still running: {subject}. Its result will show here."))))
+            }
+            (Stage::Asking(question), Some(Action::Back)) if matches!(question.form, Form::Brief(_)) => {
+                **question = Question::new(question.plan.clone());
+                Step::Stay
             }
             (_, Some(Action::Back)) => self.cancel(),
             (Stage::Choosing(picker), _) => {

@@ -3,7 +3,8 @@
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 
 use super::{Desk, Effect, Message, samples};
-use crate::domain::plan::{Outcome, Request};
+use crate::domain::event::Without;
+use crate::domain::plan::{Instructions, Outcome, Reach, Request};
 
 #[test]
 fn a_dialog_runs_the_plan_that_it_showed() {
@@ -79,9 +80,7 @@ fn a_cancelled_plan_cannot_take_the_place_of_a_later_one() {
 
 #[test]
 fn an_unavailable_action_says_why() {
-    for (keys, reason) in
-        [("Gx", "nothing to kill"), ("jjr", "not started by `mcpops run`"), ("/zzz\nx", "no session is")]
-    {
+    for (keys, reason) in [("Gx", "nothing to kill"), ("/zzz\nx", "no session is")] {
         let mut desk = Desk::busy();
         assert!(desk.press(keys).iter().all(|effect| matches!(effect, Effect::Watch(_))));
         desk.sees(reason);
@@ -116,6 +115,31 @@ fn a_recovery_asks_for_a_missing_task_and_then_selects_the_retry() {
     let mut snapshot = samples::busy();
     snapshot.sessions.push(samples::session("retry").into());
     assert_eq!(desk.show(snapshot), [Effect::Watch("retry".parse().ok())]);
+}
+
+#[test]
+fn a_recovery_can_change_its_mode_and_its_brief() {
+    let mut desk = Desk::busy();
+    for keys in ["r", "task\n", "bOnly text.\x1bbUse the logs.\n"] {
+        desk.plan(keys);
+        desk.sees("cancel");
+    }
+    desk.sees("m no MCP");
+    let Request::Recover { without, instructions, .. } = desk.plan("m").1.request else { panic!() };
+    assert_eq!((without, instructions), (Without::Mcp, Instructions::Edited("Use the logs.".into())));
+}
+
+#[test]
+fn ending_a_host_is_a_plan_of_its_own() {
+    let mut desk = Desk::busy();
+    let (ticket, plan) = desk.plan("x");
+    desk.frame();
+    assert_eq!(desk.press("m"), []);
+    let offer = Request::Kill { session: plan.request.target().parse().unwrap(), reach: Reach::ShortOfHost };
+    desk.console.update(Message::Planned(ticket, Ok(samples::plan(offer))));
+    desk.sees("m end the host too");
+    assert!(matches!(desk.plan("m").1.request, Request::Kill { reach: Reach::Host, .. }));
+    assert_eq!(desk.press("y"), []);
 }
 
 #[test]

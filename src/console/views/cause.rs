@@ -122,7 +122,11 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
     let can_act = can_act && fault.is_incident();
     let step = if can_act && fault.kind.is_corruption() && session.recovery_obstacle().is_none() {
         let limits = session.policy.halved().limits_in_words();
-        hint(Action::Recover, &format!("restarts it {}, with {limits}.", Without::default().in_words()))
+        let without = Without::default().in_words();
+        match session.coverage {
+            Coverage::Supervised => hint(Action::Recover, &format!("restarts it {without}, with {limits}.")),
+            _ => hint(Action::Recover, &format!("gives the command that restarts it {without}.")),
+        }
     } else if can_act && session.state == State::Running && session.kill_obstacle().is_none() {
         let kill = match session.coverage {
             Coverage::Supervised | Coverage::Observed => "kills it. ",

@@ -50,10 +50,10 @@ fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Com
 
     let owners = (std::os::unix::process::parent_id(), process::host_among(process::ancestors()).map(|host| host.id));
     let mut server = None;
+    let _census = census::keep(&gate.seats.context.state);
     // A host restarts a tap that exits, so a killed session gets a tap with no server.
     if !gate.seats.must_stop_server() {
         process::become_subreaper();
-        census::keep(&gate.seats.context.state);
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
         let mut child = match process::die_with_parent(command).spawn() {
             Ok(child) => child,

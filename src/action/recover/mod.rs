@@ -1,5 +1,9 @@
 //! Recovery: end the first attempt, then start one fresh one on half the limits.
 
+mod by_hand;
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
@@ -8,13 +12,16 @@ use anyhow::{Context as _, bail, ensure};
 use super::{Target, kill, wait_until};
 use crate::domain::event::{Actor, Without};
 use crate::domain::id::{Fingerprint, SessionId};
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Request, items};
+use crate::domain::plan::{Consent, Instructions, Line, Outcome, Plan, Request, items};
 use crate::domain::session::Session;
+use crate::domain::summary::Coverage;
+use crate::host::{Input, Prepared, Restart};
 use crate::process;
 use crate::store::launch::{Attempt, Launch, Stdin};
 use crate::store::{Context, Recorder, SessionDir, files};
 use crate::supervise::prior_work::PriorWork;
-use crate::supervise::retry;
+use crate::supervise::{brief, retry};
+use crate::wire::redact::redact_command;
 
 const MAX_LISTED: usize = 20;
 const START_PATIENCE: Duration = Duration::from_secs(20);
@@ -29,19 +36,80 @@ fn attempt(target: &Target) -> Attempt {
     Attempt::of(&target.dir, target.session.opening.tenant.as_ref())
 }
 
-pub fn plan(context: &Context, target: &Target, without: Without, task: Option<&str>) -> anyhow::Result<Plan> {
+pub fn plan(
+    context: &Context,
+    target: &Target,
+    without: Without,
+    task: Option<&str>,
+    instructions: &Instructions,
+) -> anyhow::Result<Plan> {
     let Target { dir, session, summary } = target;
     let id = &dir.id;
     if let Some(obstacle) = summary.recovery_obstacle() {
         bail!(obstacle);
     }
+    let instructions = match instructions {
+        Instructions::Standard(_) => Instructions::Standard(brief::retry_instructions(id, session, without)),
+        edited => edited.clone(),
+    };
+    let (mut lines, consent) = match summary.coverage {
+        Coverage::Supervised => preview(context, target, without, task)?,
+        _ => (by_hand::preview(target, without)?, Consent::Yes),
+    };
+    lines.push(Line::Text("Its brief opens with these instructions, and the facts follow:".to_owned()));
+    lines.extend(instructions.text().lines().map(|line| Line::Item(line.to_owned())));
+    Ok(Plan {
+        request: Request::Recover { session: id.clone(), without, task: task.map(str::to_owned), instructions },
+        // Whose environment the retry gets is part of what was agreed to.
+        target: session.opening.run.and(Fingerprint(has_supervisor(session).into())),
+        title: format!("Recover {id}?"),
+        lines,
+        consent,
+    })
+}
+
+/// The retry's command. The facts of its brief are gathered only once the first attempt has ended.
+fn command(target: &Target, launch: &Launch, without: Without, has_task: bool) -> anyhow::Result<Prepared> {
+    let Target { dir, session, .. } = target;
+    let retry = dir.state.session(&retry::next_id(dir));
+    let restart = Restart {
+        brief: "<the brief>",
+        brief_file: &Attempt::of(&retry, session.opening.tenant.as_ref()).brief(),
+        without: Some(without),
+        image_tools: &Vec::from_iter(session.image_tools.iter().cloned()),
+        input: match launch.stdin {
+            stdin if has_task || stdin == Stdin::Data => Input::Task,
+            Stdin::Terminal if has_supervisor(session) => Input::Person,
+            _ => Input::Nothing,
+        },
+        directory: session.opening.directory.as_deref().unwrap_or(Path::new(".")),
+        link: session.links.last(),
+    };
+    restart.prepare(&launch.command.iter().map(Into::into).collect::<Vec<_>>())
+}
+
+fn shown(prepared: &Prepared) -> String {
+    let words: Vec<String> = prepared.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+    shell_words::join(redact_command(&words))
+}
+
+fn preview(
+    context: &Context,
+    target: &Target,
+    without: Without,
+    task: Option<&str>,
+) -> anyhow::Result<(Vec<Line>, Consent)> {
+    let Target { dir, session, .. } = target;
+    let id = &dir.id;
     let launch = attempt(target)
         .load()
         .with_context(|| format!("the command of {id} was purged or never saved; start a new run"))?;
+    let has_task = task.is_some_and(|task| !task.trim().is_empty());
+    let command = command(target, &launch, without, has_task).with_context(|| format!("{id} cannot be retried"))?;
     let limits = session.policy().halved().limits_in_words();
     let mut lines = vec![
         Line::Text(format!("Starts one fresh attempt {}, with {limits}:", without.in_words())),
-        Line::Item(shell_words::join(&launch.command)),
+        Line::Item(shown(&command)),
     ];
     if has_supervisor(session) {
         lines.push(Line::Text("Its supervisor relaunches it, with its own environment.".to_owned()));
@@ -61,7 +129,7 @@ pub fn plan(context: &Context, target: &Target, without: Without, task: Option<&
         lines.push(Line::Text(format!("{id} is killed first.")));
         lines.extend(kill::preview(target));
     }
-    let needs_task = launch.stdin == Stdin::Data && task.is_none_or(|task| task.trim().is_empty());
+    let needs_task = launch.stdin == Stdin::Data && !has_task;
     if needs_task {
         lines.insert(
             0,
@@ -76,14 +144,7 @@ pub fn plan(context: &Context, target: &Target, without: Without, task: Option<&
             "the first attempt had an open pipe on stdin; if its task came that way, give it again with --task.";
         lines.push(Line::Warning(warning.to_owned()));
     }
-    Ok(Plan {
-        request: Request::Recover { session: id.clone(), without, task: task.map(str::to_owned) },
-        // Whose environment the retry gets is part of what was agreed to.
-        target: session.opening.run.and(Fingerprint(has_supervisor(session).into())),
-        title: format!("Recover {id}?"),
-        lines,
-        consent: if needs_task { Consent::Task } else { Consent::Yes },
-    })
+    Ok((lines, if needs_task { Consent::Task } else { Consent::Yes }))
 }
 
 fn detached_preview(target: &Target, launch: &Launch) -> anyhow::Result<Vec<Line>> {
@@ -120,20 +181,22 @@ pub fn run(
     id: &SessionId,
     without: Without,
     task: Option<&str>,
+    instructions: &Instructions,
     by: Actor,
 ) -> anyhow::Result<Outcome> {
     let target = Target::load(context, id)?;
-    let recorder = Recorder::attach(context, id)?;
-    if let Some(task) = task {
-        files::replace(&attempt(&target).task(), task.as_bytes()).context("cannot hand over the task")?;
+    if target.summary.coverage != Coverage::Supervised {
+        return by_hand::run(&target, without, instructions.text());
     }
-    let retry = retry::request(&recorder, without).with_context(|| format!("someone else has just recovered {id}"))?;
+    let recorder = Recorder::attach(context, id)?;
+    let edited = matches!(instructions, Instructions::Edited(_)).then(|| instructions.text());
+    let retry = claim(&recorder, &attempt(&target), without, task, edited)?;
     let retry = context.state.session(&retry);
     ensure!(recorder.is_written(), "cannot write the journal of {id}, so nothing was started");
 
     let mut lines = Vec::new();
     if kill::is_needed(&target) {
-        let killed = kill::carry_out(&recorder, by);
+        let killed = kill::carry_out(&recorder, &BTreeSet::new(), by);
         ensure!(killed.verified, "{} No retry was started beside them.", killed.summary);
         lines.extend(killed.lines);
     }
@@ -159,6 +222,28 @@ pub fn run(
         false => format!("The retry of {id} did not start; the output of its `mcpops run` says why."),
     };
     Ok(Outcome { verified, summary, lines, started: verified.then_some(retry.id) })
+}
+
+/// A supervisor may start the retry the moment that it is claimed, so what it needs is written first.
+fn claim(
+    recorder: &Recorder,
+    first: &Attempt,
+    without: Without,
+    task: Option<&str>,
+    instructions: Option<&str>,
+) -> anyhow::Result<SessionId> {
+    let parcels = [(first.task(recorder.writer()), task), (first.instructions(recorder.writer()), instructions)];
+    let write =
+        |(path, text): &(PathBuf, Option<&str>)| text.map_or(Ok(()), |text| files::replace(path, text.as_bytes()));
+    let claimed =
+        parcels.iter().try_for_each(write).context("cannot hand over the task and the brief").and_then(|()| {
+            retry::request(recorder, without)
+                .with_context(|| format!("someone else has just recovered {}", recorder.dir.id))
+        });
+    if claimed.is_err() {
+        parcels.iter().for_each(|(path, _)| _ = std::fs::remove_file(path));
+    }
+    claimed
 }
 
 fn has_started(retry: &SessionDir) -> bool {

@@ -1,0 +1,207 @@
+//! Kill is fence, signal, verify.
+//!
+//! The fence makes the supervisor and the taps end what they started, as they can see orphans that we cannot.
+//! Whatever they leave, we end ourselves.
+
+mod host;
+pub mod orphans;
+mod turns;
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use anyhow::{bail, ensure};
+
+use super::{Target, wait_until};
+use crate::domain::event::{Actor, Ending, Event};
+use crate::domain::id::{Fingerprint, ProcessId, SessionId};
+use crate::domain::plan::{Consent, Line, Outcome, Plan, Reach, Request, items};
+use crate::domain::session::Session;
+use crate::domain::summary::Coverage;
+use crate::domain::text::count;
+use crate::process::{self, KILL_GRACE, Process, Signal, Tree};
+use crate::store::{Context, Recorder, StateDir, census};
+
+const MAX_LISTED: usize = 200;
+/// Long enough for a supervisor to go through TERM and KILL.
+const PATIENCE: Duration = Duration::from_secs(6);
+
+/// The processes that a kill ends: a supervised session's whole tree, or a tapped one's servers, and any hosts.
+fn tree(state: &StateDir, session: &Session, hosts: &BTreeSet<ProcessId>) -> Tree {
+    let taps = session.own_taps();
+    let mut roots: BTreeSet<ProcessId> = session.servers.union(hosts).copied().collect();
+    if session.opening.supervisor.is_some() {
+        roots.extend(session.agent.into_iter().chain(taps));
+        roots.extend(session.ended.iter().flat_map(|(_, ending)| &ending.survivors));
+    }
+    roots.extend(lost_keepers(session).flat_map(|keeper| census::of(state, keeper)));
+    let parents: Vec<u32> = keepers(session).iter().map(|keeper| keeper.id.pid).collect();
+    Tree::of(|process| roots.contains(&process.id) || parents.contains(&process.parent))
+}
+
+/// Those that act on the fence. After the end, a supervisor's children belong to the retry.
+fn keepers(session: &Session) -> Vec<Process> {
+    match session.opening.supervisor {
+        Some(supervisor) => process::find(supervisor).filter(|_| session.ended.is_none()).into_iter().collect(),
+        None => session.own_taps().filter_map(process::find).collect(),
+    }
+}
+
+/// Those that died without a word, and so left their orphans to nobody.
+fn lost_keepers(session: &Session) -> impl Iterator<Item = ProcessId> {
+    let all = session.opening.supervisor.into_iter().chain(session.taps.iter().map(|tap| tap.process));
+    all.filter(|keeper| session.ended.is_none() && !process::is_alive(*keeper))
+}
+
+/// A session that is over may still have left something running.
+pub fn is_needed(Target { dir, session, summary }: &Target) -> bool {
+    summary.is_live || lost_keepers(session).flat_map(|keeper| census::of(&dir.state, keeper)).any(process::is_alive)
+}
+
+pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<Plan> {
+    let Target { dir, session, summary } = target;
+    let (id, turns) = (&dir.id, turns::preview(session));
+    let hosts = (summary.coverage != Coverage::Supervised).then(|| host::roots(context, target));
+    let can_end_host = matches!(hosts, Some(Ok(_)));
+    ensure!(
+        is_needed(target) || can_end_host || !turns.is_empty(),
+        "{id} is no longer running, so there is nothing to kill"
+    );
+    let is_observed = summary.coverage == Coverage::Observed;
+    let (reach, hosts) = match hosts {
+        Some(Ok(hosts)) if reach == Reach::Host => (Reach::Host, hosts),
+        Some(Ok(_)) if is_observed => {
+            bail!(
+                "{id} is only observed in its transcript, so the only kill is to end its host; add --host to see what that ends"
+            )
+        }
+        Some(Ok(_)) => (Reach::ShortOfHost, BTreeSet::new()),
+        Some(Err(obstacle)) if turns.is_empty() && (reach == Reach::Host || is_observed) => return Err(obstacle),
+        _ => (Reach::Session, BTreeSet::new()),
+    };
+    let mut lines = if is_observed && hosts.is_empty() { Vec::new() } else { preview_processes(target, &hosts) };
+    if summary.coverage == Coverage::Tapped && hosts.is_empty() && turns.is_empty() && summary.is_live {
+        let offer = if can_end_host { " `kill --host` ends it too." } else { "" };
+        lines.push(Line::Warning(format!(
+            "the agent itself was not started by `mcpops run`. It keeps running, and model spending can go on.{offer}"
+        )));
+    }
+    lines.extend(turns);
+    Ok(Plan {
+        request: Request::Kill { session: id.clone(), reach },
+        target: session.opening.run.and(Fingerprint::of(format!("{hosts:?}"))),
+        title: format!("Kill {id}{}?", if hosts.is_empty() { "" } else { " and its host" }),
+        lines,
+        consent: Consent::Yes,
+    })
+}
+
+/// What [`carry_out`] does with no host to end.
+pub fn preview(target: &Target) -> Vec<Line> {
+    [preview_processes(target, &BTreeSet::new()), turns::preview(&target.session)].concat()
+}
+
+fn preview_processes(Target { dir, session, summary }: &Target, hosts: &BTreeSet<ProcessId>) -> Vec<Line> {
+    let Tree { members, spared } = tree(&dir.state, session, hosts);
+    let effect = match members.len() {
+        total if summary.coverage == Coverage::Observed => format!("Ends {}:", terms(total)),
+        0 if session.taps.iter().any(|tap| tap.is_shared) => {
+            "Refuses every further call. Its servers go on, as other jobs share them.".to_owned()
+        }
+        0 => "Refuses every further call. No process is left to end.".to_owned(),
+        total => format!("Refuses every further call, and ends {}:", terms(total)),
+    };
+    let mut lines = [vec![Line::Text(effect)], listing(&members)].concat();
+    lines.extend(spared.iter().map(|(process, reason)| Line::Text(format!("Spares {process}, as it is {reason}."))));
+    if session.opening.supervisor.is_some_and(|supervisor| lost_keepers(session).any(|lost| lost == supervisor)) {
+        let warning = "its supervisor has died, so a process that has since left its parent cannot be found.";
+        lines.push(Line::Warning(warning.to_owned()));
+    }
+    lines
+}
+
+fn terms(processes: usize) -> String {
+    format!("{} (TERM, then KILL after {} s)", count(processes as u64, "process"), KILL_GRACE.as_secs())
+}
+
+fn listing(processes: &[Process]) -> Vec<Line> {
+    items(processes.iter().map(Process::describe), MAX_LISTED)
+}
+
+pub fn run(context: &Context, target: &Target, reach: Reach, by: Actor) -> anyhow::Result<Outcome> {
+    let hosts = if reach == Reach::Host { host::roots(context, target)? } else { BTreeSet::new() };
+    if target.summary.coverage != Coverage::Observed {
+        return Ok(carry_out(&Recorder::attach(context, &target.dir.id)?, &hosts, by));
+    }
+    let before = tree(&context.state, &target.session, &hosts);
+    let turns = turns::interrupt(&target.session.links);
+    let survivors = process::terminate(|process| before.members.iter().any(|it| it.id == process.id), KILL_GRACE);
+    let ended = (!hosts.is_empty()).then(|| format!("{} ended", count(before.members.len() as u64, "process")));
+    Ok(outcome(&target.dir.id, ended, &before, &survivors, turns))
+}
+
+pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) -> Outcome {
+    let tree = |session: &Session| tree(&recorder.dir.state, session, hosts);
+    let (before, is_supervised) = recorder.read(|session| (tree(session), session.opening.supervisor.is_some()));
+    let mut doomed: BTreeSet<ProcessId> = before.members.iter().map(|process| process.id).collect();
+    recorder.record(Event::Killed(by));
+    let turns = turns::interrupt(&recorder.read(|session| session.links.clone()));
+
+    // No keeper ends a host, so there is nothing to wait for.
+    if recorder.is_written() && hosts.is_empty() {
+        for keeper in recorder.read(keepers).iter().filter(|keeper| keeper.is_stopped) {
+            process::signal(keeper.id, Signal::CONT);
+        }
+        let are_servers_gone = || !is_supervised && !doomed.iter().copied().any(process::is_alive);
+        wait_until(PATIENCE, || recorder.read(keepers).is_empty() || are_servers_gone());
+    }
+    doomed.extend(recorder.read(tree).members.iter().map(|process| process.id));
+    let survivors = process::terminate(|process| doomed.contains(&process.id), KILL_GRACE);
+    if is_supervised && recorder.read(|session| session.ended.is_none() && keepers(session).is_empty()) {
+        recorder.record(Event::Ended(Ending {
+            status: None,
+            survivors: survivors.iter().map(|process| process.id).collect(),
+            goal_met: None,
+        }));
+    }
+    recorder.leave();
+
+    let processes = count(doomed.len() as u64, "process");
+    let ended = match is_supervised || !hosts.is_empty() {
+        true => format!("{processes} ended"),
+        false => format!("calls are refused, and {processes} of its servers ended"),
+    };
+    let mut outcome = outcome(&recorder.dir.id, Some(ended), &before, &survivors, turns);
+    if !recorder.is_written() {
+        let warning = "the journal cannot be written, so a server that is restarted will not be refused";
+        outcome.lines.push(Line::Warning(warning.to_owned()));
+    }
+    outcome
+}
+
+fn outcome(
+    id: &SessionId,
+    ended: Option<String>,
+    before: &Tree,
+    survivors: &[Process],
+    turns: anyhow::Result<u64>,
+) -> Outcome {
+    let verified = survivors.is_empty() && turns.is_ok();
+    let summary = match turns {
+        _ if !survivors.is_empty() => {
+            format!(
+                "Killed {id}, but {} survived: {}.",
+                count(survivors.len() as u64, "process"),
+                process::list(survivors)
+            )
+        }
+        Err(error) => format!("The turn of {id} may go on in the Codex daemon: {error:#}. Press Esc in its terminal."),
+        Ok(turns) => {
+            let turns = (turns > 0 || ended.is_none()).then(|| format!("{} interrupted", count(turns, "turn")));
+            format!("Killed {id}: {}, verified gone.", turns.into_iter().chain(ended).collect::<Vec<_>>().join(", "))
+        }
+    };
+    let lines =
+        before.spared.iter().map(|(process, reason)| Line::Warning(format!("spared {process}, as it is {reason}")));
+    Outcome { verified, summary, lines: lines.collect(), started: None }
+}

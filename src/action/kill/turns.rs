@@ -1,0 +1,42 @@
+//! A session's turns on the shared Codex daemon, which no signal can stop without stopping everybody's.
+
+use std::time::Duration;
+
+use anyhow::ensure;
+
+use crate::action::wait_until;
+use crate::domain::event::Link;
+use crate::domain::plan::Line;
+use crate::domain::session::Session;
+use crate::host::Daemon;
+
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Empty when the daemon has nothing to do with it.
+pub fn preview(session: &Session) -> Vec<Line> {
+    let describe = |link| match Daemon::of(link).and_then(|daemon| daemon.map(|mut it| it.turns()).transpose()) {
+        Ok(turns) => {
+            let interrupts = |id| format!("Interrupts turn {id} on the Codex daemon, whose other sessions go on.");
+            turns.into_iter().flatten().map(|turn| Line::Text(interrupts(turn.id))).collect()
+        }
+        Err(error) => vec![Line::Warning(format!("the Codex daemon may be running its turn, but {error:#}"))],
+    };
+    session.links.iter().flat_map(describe).collect()
+}
+
+/// Returns how many were interrupted, once none is in progress.
+pub fn interrupt(links: &[Link]) -> anyhow::Result<u64> {
+    let mut total = 0;
+    for link in links {
+        let Some(mut daemon) = Daemon::of(link)? else { continue };
+        let turns = daemon.turns()?;
+        total += turns.len() as u64;
+        // A turn that has just ended by itself gives an error too, so only what is left counts.
+        let refusal = turns.iter().filter_map(|turn| daemon.interrupt(turn).err()).last();
+        ensure!(
+            turns.is_empty() || wait_until(PATIENCE, || daemon.turns().is_ok_and(|left| left.is_empty())),
+            refusal.map_or("it is still in progress".to_owned(), |error| format!("{error:#}"))
+        );
+    }
+    Ok(total)
+}

@@ -1,0 +1,54 @@
+//! Claude Code's flags for a restart.
+
+use anyhow::Context as _;
+
+use super::line::{Grammar, Line};
+use super::{IMAGE_EXTENSIONS, Restart};
+use crate::domain::event::{ToolRef, Without};
+
+const GRAMMAR: Grammar = Grammar {
+    valued: "--agent --agents --append-system-prompt --append-system-prompt-file --autocompact --cloud -d --debug \
+             --debug-file --effort --environment --fallback-model --from-pr --input-format --json-schema \
+             --max-budget-usd --max-thinking-tokens --max-turns --model -n --name --output-format --permission-mode \
+             --permission-prompt-tool --permission-prompts --plugin-dir --plugin-url --prompt-suggestions \
+             --remote-control --remote-control-session-name-prefix -r --resume --resume-session-at --session-id \
+             --setting-sources --settings --system-prompt --system-prompt-file --system-prompt-snapshot --teleport \
+             -w --worktree",
+    variadic: "--add-dir --allowedTools --allowed-tools --betas --disallowedTools --disallowed-tools --file \
+               --mcp-config --tools",
+};
+const RESUMING: &str = "-c --continue -r --resume --resume-session-at --fork-session --from-pr --teleport";
+
+pub fn restart(head: &[String], arguments: &[String], restart: &Restart<'_>) -> anyhow::Result<Line> {
+    let mut line = Line::parse(head, arguments, &GRAMMAR);
+    if restart.without.is_some() {
+        if line.has(RESUMING) {
+            restart.ensure_task(!line.operands.is_empty(), !line.has("-p --print"))?;
+        }
+        line.take(RESUMING);
+        line.take("--session-id");
+        let images = IMAGE_EXTENSIONS.iter().map(|extension| format!("Read(//**/*.{extension})"));
+        let seen = restart.image_tools.iter().filter(|_| restart.without == Some(Without::ImageTools));
+        line.add("--disallowedTools", seen.map(tool_name).chain(images));
+    }
+    if restart.without == Some(Without::Mcp) {
+        line.take("--mcp-config --strict-mcp-config --permission-prompt-tool");
+        line.add("--strict-mcp-config", []);
+    }
+
+    // It takes only one of these two options, once.
+    let read = |file: String| {
+        std::fs::read_to_string(restart.directory.join(&file))
+            .with_context(|| format!("cannot read its instructions, {file}"))
+    };
+    let from_file = line.take("--append-system-prompt-file").map(read).transpose()?;
+    match line.take("--append-system-prompt").or(from_file) {
+        Some(own) => line.add("--append-system-prompt", [restart.after(Some(&own))]),
+        None => line.add("--append-system-prompt-file", [restart.brief_file.display().to_string()]),
+    }
+    Ok(line)
+}
+
+fn tool_name(ToolRef { server, tool }: &ToolRef) -> String {
+    format!("mcp__{server}__{tool}").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
+}

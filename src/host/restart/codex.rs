@@ -1,0 +1,116 @@
+//! Codex's flags for a restart.
+//!
+//! An override replaces a setting, and one for a server that it does not know stops it. So its config is read first.
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use toml::{Table, Value};
+
+use super::Restart;
+use super::line::{Flag, Grammar, Line, is_among};
+use crate::domain::event::Without;
+
+const VALUED: &str = "-c --config --enable --disable --env --remote --remote-auth-token-env -i --image -m --model \
+                      --local-provider -p --profile -s --sandbox -C --cd --add-dir -a --ask-for-approval --color \
+                      --thread-source --cyber-access-program --output-schema -o --output-last-message --base \
+                      --commit --title --listen";
+const SETTINGS: &str = "-c --config --enable --disable";
+const RESUMING: &str = "resume fork";
+
+pub fn restart(
+    head: &[String],
+    arguments: &[String],
+    home: Option<&Path>,
+    restart: &Restart<'_>,
+) -> anyhow::Result<Line> {
+    let may_resume = arguments.iter().any(|word| is_among(word, RESUMING));
+    let grammar = Grammar { valued: VALUED, variadic: if may_resume { "" } else { "-i --image" } };
+    let mut line = Line::parse(head, arguments, &grammar);
+    let layers = layers(&line, home, restart.directory);
+    let is_interactive = !line.operands.first().is_some_and(|word| is_among(word, "exec e"));
+    if restart.without.is_some() {
+        line.take("-i --image");
+        let place = usize::from(!is_interactive);
+        if line.operands.get(place).is_some_and(|word| is_among(word, RESUMING)) {
+            line.operands.remove(place);
+            // With --last, a lone operand is the prompt.
+            if line.operands.len() > place + usize::from(line.has("--last")) {
+                line.operands.remove(place);
+            }
+            line.take("--last --all --include-non-interactive");
+            restart.ensure_task(line.operands.get(place).is_some_and(|prompt| prompt != "-"), is_interactive)?;
+        }
+    }
+    settle_subcommands(&mut line);
+
+    let mut set = |key: &str, value: Value| line.add("-c", [format!("{key}={}", one_line(&value))]);
+    let setting = |path: &[&str]| layers.iter().rev().find_map(|layer| lookup(layer, path));
+    let tables = layers.iter().filter_map(|layer| layer.get("mcp_servers")?.as_table());
+    for server in tables.flat_map(Table::keys).collect::<BTreeSet<_>>() {
+        let seen = restart.image_tools.iter().filter(|seen| seen.server == server.as_str());
+        let seen: Vec<Value> = seen.map(|seen| seen.tool.as_str().into()).collect();
+        match restart.without {
+            Some(Without::Mcp) => set(&format!("mcp_servers.{server}.enabled"), false.into()),
+            Some(Without::ImageTools) if !seen.is_empty() => {
+                let own = setting(&["mcp_servers", server, "disabled_tools"]).and_then(Value::as_array);
+                let all = [own.cloned().unwrap_or_default(), seen].concat();
+                set(&format!("mcp_servers.{server}.disabled_tools"), all.into());
+            }
+            _ => {}
+        }
+    }
+    if restart.without.is_some() {
+        set("features.view_image", false.into());
+        set("features.image_generation", false.into());
+    }
+    let own = setting(&["developer_instructions"]).and_then(Value::as_str);
+    set("developer_instructions", restart.after(own).into());
+    Ok(line)
+}
+
+/// Each subcommand keeps the options that stood before it. Settings go last, as those of two levels are not merged.
+fn settle_subcommands(line: &mut Line) {
+    let is_subcommand = |word: &&String| is_among(word, "exec e review app-server") || is_among(word, RESUMING);
+    let depth = line.operands.iter().take(2).take_while(is_subcommand).count();
+    for (position, subcommand) in line.operands.drain(..depth).enumerate() {
+        let stays = |flag: &mut Flag| flag.position == position && !is_among(&flag.name, SETTINGS);
+        line.head.extend(line.flags.extract_if(.., stays).flat_map(|flag| flag.words));
+        line.head.push(subcommand);
+    }
+}
+
+/// Its settings, weakest first: the user's, a profile's, a trusted project's, and the command line's.
+fn layers(line: &Line, home: Option<&Path>, directory: &Path) -> Vec<Table> {
+    let read = |path: &Path| std::fs::read_to_string(path).ok()?.parse::<Table>().ok();
+    let user = (!line.has("--ignore-user-config")).then(|| "config.toml".to_owned());
+    let profile = line.values("-p --profile").last().map(|name| format!("{name}.config.toml"));
+    let mut layers: Vec<Table> = user.into_iter().chain(profile).filter_map(|file| read(&home?.join(file))).collect();
+
+    let directory = line.values("-C --cd").last().map_or(directory.to_owned(), |other| directory.join(other));
+    let directory = directory.canonicalize().unwrap_or(directory);
+    let depth = directory.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
+    let project: Vec<&Path> = directory.ancestors().take(depth + 1).collect();
+    let trust = |folder: &&Path| lookup(layers.first()?, &["projects", folder.to_str()?, "trust_level"])?.as_str();
+    if line.has("--trust") || project.iter().find_map(trust) == Some("trusted") {
+        layers.extend(project.iter().rev().filter_map(|folder| read(&folder.join(".codex/config.toml"))));
+    }
+
+    // A value that is not TOML is a string.
+    let parse = |setting: &String| {
+        let (key, value) = setting.split_once('=')?;
+        setting.parse().or_else(|_| format!("{key}={}", Value::from(value)).parse()).ok()
+    };
+    layers.extend(line.values("-c --config").filter_map(parse));
+    layers
+}
+
+fn lookup<'a>(table: &'a Table, path: &[&str]) -> Option<&'a Value> {
+    let (first, rest) = path.split_first()?;
+    rest.iter().try_fold(table.get(*first)?, |value, key| value.get(*key))
+}
+
+/// So that a plan can show it as it is. JSON's escapes are also TOML's.
+fn one_line(value: &Value) -> String {
+    serde_json::to_string(value).unwrap_or_default().replace('\x7f', "")
+}

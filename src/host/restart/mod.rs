@@ -1,0 +1,87 @@
+//! The command that starts a host again: with a brief, and for a retry in a fresh conversation and with fewer tools.
+
+mod claude;
+mod codex;
+mod gemini;
+mod line;
+#[cfg(test)]
+mod tests;
+
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
+
+use anyhow::ensure;
+
+use crate::domain::event::{Link, ToolRef, Without};
+use crate::domain::text::prefix;
+
+/// Linux allows 128 KiB in one argument, which must also hold the command's own instructions and any escapes.
+const MAX_INLINE_BRIEF: usize = 32_000;
+const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+
+pub struct Restart<'a> {
+    /// For a host that takes its instructions as an argument.
+    pub brief: &'a str,
+    pub brief_file: &'a Path,
+    /// Set for a retry. Without it, the command gains the brief and loses nothing.
+    pub without: Option<Without>,
+    pub image_tools: &'a [ToolRef],
+    pub input: Input,
+    pub directory: &'a Path,
+    /// The earlier conversation, which says where the host keeps its config.
+    pub link: Option<&'a Link>,
+}
+
+/// What the host will find on its stdin.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Input {
+    Nothing,
+    Task,
+    Person,
+}
+
+#[derive(Debug, Default)]
+pub struct Prepared {
+    pub command: Vec<OsString>,
+    /// A file that the command names, and what must be written to it.
+    pub file: Option<(PathBuf, String)>,
+}
+
+impl Restart<'_> {
+    /// The command of an unknown agent stays as it is.
+    pub fn prepare(&self, command: &[OsString]) -> anyhow::Result<Prepared> {
+        let Some((host, program)) = super::find_in_command(command) else {
+            return Ok(Prepared { command: command.to_vec(), file: None });
+        };
+        let words: Vec<String> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let (head, arguments) = words.split_at(program + 1);
+        let (line, file) = match host.name() {
+            "claude" => (claude::restart(head, arguments, self)?, None),
+            "codex" => {
+                let link = self.link.filter(|link| link.host == host.name());
+                let home = link.map(|link| link.home.clone()).or_else(|| host.home());
+                (codex::restart(head, arguments, home.as_deref(), self)?, None)
+            }
+            _ => gemini::restart(head, arguments, self)?,
+        };
+        Ok(Prepared { command: line.into_words().into_iter().map(OsString::from).collect(), file })
+    }
+
+    /// The command's own instructions, then as much of the brief as an argument can carry.
+    fn after(&self, own: Option<&str>) -> String {
+        let brief = prefix(self.brief, MAX_INLINE_BRIEF).replace('\0', "");
+        let rest =
+            (self.brief.len() > MAX_INLINE_BRIEF).then(|| format!("The rest is in {}.", self.brief_file.display()));
+        own.map(str::to_owned).into_iter().chain([brief]).chain(rest).collect::<Vec<_>>().join("\n\n")
+    }
+
+    /// For a command whose task may have been in the conversation that it resumed.
+    fn ensure_task(&self, has_prompt: bool, is_interactive: bool) -> anyhow::Result<()> {
+        ensure!(
+            has_prompt || self.input == Input::Task || self.input == Input::Person && is_interactive,
+            "its command only resumes a conversation, and a retry never does, so no task is left; \
+             give one with `mcpops recover --task TEXT`"
+        );
+        Ok(())
+    }
+}
