@@ -20,14 +20,14 @@ pub fn sandbox() -> Sandbox {
     sandbox
 }
 
-struct Claude {
-    api: ModelApi,
-    sandbox: Sandbox,
+pub struct Claude {
+    pub api: ModelApi,
+    pub sandbox: Sandbox,
 }
 
 impl Claude {
     /// Takes the `[model]` table of a scenario. The server is `ev`.
-    fn with_model(model: &str) -> Claude {
+    pub fn with_model(model: &str) -> Claude {
         let sandbox = sandbox();
         let server = json!({"command": MCPOPS, "args": ["wrap", "--name", "ev", "--", "mcp-server-everything"]});
         sandbox.write("work/mcp.json", json!({"mcpServers": {"ev": server}}).to_string());

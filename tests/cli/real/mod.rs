@@ -4,6 +4,7 @@ mod ccusage;
 mod claude;
 mod codex;
 mod hosts;
+mod recovery;
 
 use std::path::PathBuf;
 
