@@ -4,7 +4,7 @@ use rustix::process::Signal;
 use serde_json::json;
 
 use super::{IDLE, started, wait_for_agent_record};
-use crate::support::{Guard, MCPOPS, Sandbox, Terminal, assert_mentions, wait_until};
+use crate::support::{ANSWERING, Guard, MCPOPS, McpClient, Sandbox, Terminal, assert_mentions, wait_until};
 
 const TAP: &str = r#"sleep 600 | "$0" wrap --session job -- sh -c 'echo $$ >server; exec sleep 600' &"#;
 
@@ -34,10 +34,11 @@ fn a_tapped_host_is_ended_only_on_request_and_the_plan_tells_its_processes_apart
 fn a_shell_an_editor_or_a_shared_host_is_never_ended() {
     let second = TAP.replace("job", "other");
     for (name, more, reason) in
-        [("bash", "", "a shell"), ("nvim", "", "an editor"), ("scraper", &*second, "live session other")]
+        [("tmux", "", "a shell"), ("nvim", "", "an editor"), ("scraper", &*second, "live session other")]
     {
         let sandbox = Sandbox::new();
-        let host = posing_as(&sandbox, name, &format!("{TAP} {more} wait"));
+        let script = format!(r#"sh -c {} "$0"; :"#, shell_words::quote(&format!("{TAP} {more} wait")));
+        let host = posing_as(&sandbox, name, &script);
         wait_until("its sessions", || {
             sandbox.json(&["sessions"]).as_array().unwrap().len() > usize::from(!more.is_empty())
         });
@@ -45,6 +46,32 @@ fn a_shell_an_editor_or_a_shared_host_is_never_ended() {
         assert!(host.process().is_alive());
         assert_eq!(sandbox.session("job")["state"], "running");
     }
+}
+
+#[test]
+fn a_host_is_ended_with_its_node_launcher() {
+    let sandbox = Sandbox::new();
+    std::os::unix::fs::symlink("/bin/sh", sandbox.work().join("node")).unwrap();
+    let tap = TAP.replace("$0", MCPOPS);
+    sandbox.write(
+        "work/gemini.js",
+        format!(r#"[ "$INNER" ] || {{ INNER=1 ./node gemini.js; exec sleep 600; }}; {tap} wait"#),
+    );
+    let mut launcher = Guard::spawn(&mut sandbox.script("exec ./node gemini.js"));
+    sandbox.written("server");
+    let said = sandbox.run(&["kill", "job", "--host", "--yes"]).success().stdout;
+    assert_mentions(&said, &[&format!("pid {}  ./node gemini.js", launcher.id())]);
+    launcher.finish().exited(143);
+}
+
+#[test]
+fn a_job_that_shares_its_taps_is_only_fenced() {
+    let sandbox = Sandbox::new();
+    let mut client = McpClient::spawn(&mut sandbox.around_script(&["wrap"], &format!("echo $$ >server; {ANSWERING}")));
+    client.request("tools/call", json!({"name": "read", "_meta": {"dev.mcpops/session": "job"}}));
+    assert_mentions(&sandbox.run(&["kill", "job", "--host", "--dry-run"]).exited(1).stderr, &["only be fenced"]);
+    assert_mentions(&sandbox.run(&["kill", "job", "--yes"]).success().stdout, &["other jobs share them"]);
+    assert!(sandbox.process_in("server").is_alive());
 }
 
 #[test]

@@ -82,15 +82,15 @@ fn codex_stuck_behind_a_gateway_is_recovered_in_either_mode() {
 
 #[test]
 #[ignore = "needs Codex and server-everything; .ci/real runs it"]
-fn a_host_is_ended_with_its_node_launcher() {
+fn an_unsupervised_codex_exec_is_ended_on_request() {
     let codex = Codex::with_model(BUSY);
-    let mut launcher = Guard::spawn(&mut codex.sandbox.program(&Codex::COMMAND));
+    let mut host = Guard::spawn(&mut codex.sandbox.program(&Codex::COMMAND));
     let id = busy_sessions(&codex.sandbox, 1).remove(0);
-    let tree = launcher.process().tree();
+    let tree = host.process().tree();
     let said = codex.sandbox.run(&["kill", &id, "--host", "--yes"]).success().stdout;
-    assert_mentions(&said, &[&format!("pid {}  node", launcher.id())]);
+    assert_mentions(&said, &[&format!("pid {}  ", host.id())]);
     assert!(!tree.iter().any(|process| process.is_alive()));
-    launcher.finish();
+    host.finish();
 }
 
 const BUSY: &str =
