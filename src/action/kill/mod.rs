@@ -62,12 +62,13 @@ pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<
     let Target { dir, session, summary } = target;
     let (id, turns) = (&dir.id, turns::preview(session));
     let hosts = (summary.coverage != Coverage::Supervised).then(|| host::roots(context, target));
+    // A transcript does not say whether its host still runs.
+    let is_observed = summary.coverage == Coverage::Observed;
     let can_end_host = matches!(hosts, Some(Ok(_)));
     ensure!(
-        is_needed(target) || can_end_host || !turns.is_empty(),
+        is_needed(target) || is_observed || can_end_host || !turns.is_empty(),
         "{id} is no longer running, so there is nothing to kill"
     );
-    let is_observed = summary.coverage == Coverage::Observed;
     let (reach, hosts) = match hosts {
         Some(Ok(hosts)) if reach == Reach::Host => (Reach::Host, hosts),
         Some(Ok(_)) if is_observed => {
@@ -76,7 +77,10 @@ pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<
             )
         }
         Some(Ok(_)) => (Reach::ShortOfHost, BTreeSet::new()),
-        Some(Err(obstacle)) if turns.is_empty() && (reach == Reach::Host || is_observed) => return Err(obstacle),
+        Some(Err(obstacle)) if turns.is_empty() && is_observed => {
+            bail!("{id} is only observed in its transcript, and {obstacle}")
+        }
+        Some(Err(obstacle)) if turns.is_empty() && reach == Reach::Host => return Err(obstacle),
         _ => (Reach::Session, BTreeSet::new()),
     };
     let mut lines = if is_observed && hosts.is_empty() { Vec::new() } else { preview_processes(target, &hosts) };

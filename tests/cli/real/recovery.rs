@@ -67,6 +67,21 @@ fn claude_stuck_behind_a_gateway_is_recovered() {
 }
 
 #[test]
+#[ignore = "needs Claude Code and server-everything; .ci/real runs it"]
+fn claude_without_mcp_starts_no_server_and_reads_no_image() {
+    let read = r#"}, { tool = "Read", arguments = { file_path = "shot.png" } }]"#;
+    let claude = Claude::with_model(&rejecting("Provider returned error").replace("}]", read));
+    claude.sandbox.write("work/shot.png", "");
+    let mut command = claude_command();
+    command.retain(|word| !["--append-system-prompt", "Own-rules."].contains(word));
+    output(&mut claude.sandbox.around(&["run", "--session", "job"], &command)).exited(124);
+    claude.sandbox.run(&["recover", "job", "--yes", "--without", "mcp"]).success();
+    let last = assert_recovered(&claude.sandbox, &claude.api);
+    assert_mentions(&last["messages"].to_string(), &["denied by your permission settings"]);
+    assert!(!last.to_string().contains("mcp__ev"));
+}
+
+#[test]
 #[ignore = "needs Codex and server-everything; .ci/real runs it"]
 fn codex_stuck_behind_a_gateway_is_recovered_in_either_mode() {
     for without in ["image-tools", "mcp"] {
