@@ -51,7 +51,7 @@ impl Brief {
 pub fn retry_instructions(original: &SessionId, session: &Session, without: Without) -> String {
     let restriction = match without {
         Without::ImageTools => {
-            "Image tools are unavailable, and images are removed from results. Work from text and files."
+            "Image tools are unavailable. Work from text and files, and bring no image into the conversation."
         }
         Without::Mcp => "MCP tools are unavailable. Do what you can without them, and report what is left.",
     };

@@ -125,7 +125,7 @@ fn traffic_is_shown_with_secrets_masked_and_actions_say_why_not() {
     assert!(traffic.contains("no such board") && !traffic.contains("hunter2"), "{traffic}");
     assert!(sandbox.run(&["tail", "--no-follow"]).success().stdout.contains("run_query"));
     assert!(sandbox.run(&["kill", "mockups", "--yes"]).exited(1).stderr.contains("only observed"));
-    assert!(sandbox.run(&["recover", "mockups", "--yes"]).exited(1).stderr.contains("not started by `mcpops run`"));
+    assert!(sandbox.run(&["recover", "mockups", "--yes"]).success().stdout.contains("not started by `mcpops run`"));
 }
 
 #[test]

@@ -32,10 +32,11 @@ pub fn run(target: &Target, without: Without, instructions: &str) -> anyhow::Res
     if let Some((file, text)) = prepared.file {
         files::replace(&file, text.as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
     }
-    let lines = vec![
-        Line::Text(format!("To start afresh {}, add your usual options and the task to:", without.in_words())),
-        Line::Item(command),
-    ];
+    let lead = match prepared.command.len() {
+        1 => "Its options are not known, so only the brief keeps it from its tools. To start afresh".to_owned(),
+        _ => format!("To start afresh {}", without.in_words()),
+    };
+    let lines = vec![Line::Text(format!("{lead}, add your usual options and the task to:")), Line::Item(command)];
     let summary = format!("Wrote the brief of {} to {}. Nothing was started.", dir.id, path.display());
     Ok(Outcome { verified: true, summary, lines, started: None })
 }
