@@ -7,6 +7,7 @@ mod actors;
 mod bad_input;
 mod classify;
 mod console;
+mod containment;
 mod demo;
 mod doctor;
 mod guards;

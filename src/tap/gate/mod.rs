@@ -25,7 +25,7 @@ use waiting::WaitingRoom;
 pub use waiting::{Parked, Wire};
 
 use super::seats::Seats;
-use crate::domain::event::{Event, Note, NoteKind, Outcome};
+use crate::domain::event::{Event, Note, NoteKind};
 use crate::domain::guard;
 use crate::domain::id::Name;
 use crate::domain::traffic::Side;
