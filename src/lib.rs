@@ -19,6 +19,8 @@ mod host;
 
 mod store;
 
+mod net;
+
 mod process;
 
 mod config;

@@ -9,6 +9,8 @@ pub mod install;
 mod kill;
 mod purge;
 mod recover;
+mod review;
+mod rollback;
 mod several;
 
 use std::time::{Duration, Instant};
@@ -47,6 +49,9 @@ impl Operator {
                 recover::plan(context, &Target::load(context, session)?, *without, task.as_deref(), instructions)
             }
             Request::Contain { session, how } => contain::plan(&Target::load(context, session)?, how),
+            Request::Review { session, approve } => review::plan(&Target::load(context, session)?, *approve),
+            Request::LiftGate { server, tool } => review::plan_lift(context, server, tool),
+            Request::Rollback { session } => rollback::plan(context, &Target::load(context, session)?),
             Request::Several(requests) => several::plan(self, requests),
             Request::Planned(parts) => {
                 several::plan(self, &parts.iter().map(|part| part.request.clone()).collect::<Vec<_>>())
@@ -103,6 +108,11 @@ impl Operator {
                 recover::run(context, session, *without, task.as_deref(), instructions, by)
             }
             Request::Contain { session, how } => contain::run(context, &Target::load(context, session)?, how, by),
+            Request::Review { session, approve } => {
+                review::run(context, &Target::load(context, session)?, *approve, by)
+            }
+            Request::LiftGate { server, tool } => review::lift(context, server, tool),
+            Request::Rollback { session } => rollback::run(context, &Target::load(context, session)?, progress),
             Request::Several(_) | Request::Planned(_) => bail!("each part of this action must be planned first"),
             Request::Purge { tenant } => purge::run(context, tenant, progress),
         }

@@ -14,6 +14,8 @@ mod output;
 mod purge;
 mod recover;
 mod report;
+mod review;
+mod rollback;
 mod run;
 mod selection;
 mod sessions;
@@ -21,6 +23,7 @@ mod tail;
 mod tools;
 mod uninstall;
 mod wrap;
+mod writes;
 
 use std::io;
 use std::path::PathBuf;
@@ -120,6 +123,12 @@ enum Command {
     Contain(contain::Command),
     /// Retry a session once, in a fresh conversation, on half its limits
     Recover(recover::Args),
+    /// List the writes that wait for a person, and decide on them
+    Review(review::Args),
+    /// List what a session has written, or an incident's blast radius
+    Writes(writes::Args),
+    /// Put back what a session's stashed writes replaced
+    Rollback(rollback::Args),
     /// Erase a tenant from the caches and from what mcpops stored
     Purge(purge::Args),
     /// Read an error body on stdin and print its class
@@ -151,6 +160,9 @@ impl Cli {
             Command::Kill(args) => kill::run(args, globals),
             Command::Contain(command) => contain::run(command, globals),
             Command::Recover(args) => recover::run(args, globals),
+            Command::Review(args) => review::run(args, globals),
+            Command::Writes(args) => writes::run(&args, globals),
+            Command::Rollback(args) => rollback::run(args, globals),
             Command::Purge(args) => purge::run(args, globals),
             Command::Classify(args) => classify::run(args, globals),
             Command::Demo(args) => demo::run(args),

@@ -12,6 +12,7 @@ use super::{Globals, output};
 use crate::domain::event::Outcome;
 use crate::domain::id::SessionId;
 use crate::domain::summary::Coverage;
+use crate::domain::tenancy::Tenancy;
 use crate::domain::text;
 use crate::domain::traffic::{Entry, Item};
 use crate::feed::sessions::Sessions;
@@ -151,6 +152,7 @@ fn as_json(session: &SessionId, entry: &Entry) -> Value {
             "role": call.role,
             "tool": call.role.is_tool().then_some(&call.name),
             "tenant": call.tenant,
+            "tenant_check": entry.tenancy().map(Tenancy::as_str),
             "request_bytes": call.size,
             "images": entry.images(),
             "error_class": reply.as_ref().and_then(|reply| if let Outcome::Error(class) = reply.outcome { Some(class) } else { None }),

@@ -17,6 +17,12 @@ pub struct Tenants {
 }
 
 impl Tenants {
+    /// The tenant's own id, for any of its aliases.
+    pub fn canonical<'a>(&'a self, name: &'a str) -> &'a str {
+        let owner = self.aliases.iter().find(|(_, aliases)| aliases.iter().any(|alias| alias.as_str() == name));
+        owner.map_or(name, |(id, _)| id.as_str())
+    }
+
     /// The tenant's own id, then its aliases, whichever of them is given.
     pub fn names_of(&self, name: &TenantId) -> Vec<TenantId> {
         match self.aliases.iter().find(|(id, aliases)| *id == name || aliases.contains(name)) {

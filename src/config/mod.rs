@@ -4,7 +4,9 @@ mod caches;
 mod error;
 pub mod prices;
 mod profile;
+mod secret;
 mod servers;
+mod writes;
 
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
@@ -13,7 +15,9 @@ use serde::Deserialize;
 
 pub use caches::{Cache, FilesCache, PathPattern, TENANT_PLACEHOLDER};
 pub use error::ConfigError;
+pub use secret::Secret;
 pub use servers::{Server, ToolPatterns};
+pub use writes::{Judge, JudgeApi, JudgeModel, Stash};
 
 use crate::domain::id::Name;
 use crate::wire::encoding;
@@ -39,6 +43,7 @@ impl Config {
         config.incident_dirs.iter_mut().for_each(anchor);
         config.prices.litellm_file.iter_mut().for_each(anchor);
         config.caches.iter_mut().filter_map(Cache::path_mut).for_each(anchor);
+        config.servers.values_mut().flat_map(Server::paths_mut).for_each(anchor);
         Ok(config)
     }
 

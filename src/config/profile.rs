@@ -57,6 +57,10 @@ pub struct Profile {
     many_images: Option<OrOff<u64>>,
     many_images_side: Option<NonZeroU64>,
     checkpoint_calls: Option<NonZeroU64>,
+    on_wrong_tenant: Option<Response>,
+    review_page_seconds: Option<u64>,
+    judge_failures: Option<u64>,
+    judge_window: Option<NonZeroU64>,
 }
 
 impl Profile {
@@ -105,6 +109,12 @@ impl Profile {
             idle_seconds: self.idle_seconds.map_or(base.idle_seconds, u64::from),
             checkpoint_calls: self.checkpoint_calls.map_or(base.checkpoint_calls, u64::from),
             images: self.image_limits(base.images),
+            on_wrong_tenant: self
+                .on_wrong_tenant
+                .map_or(base.on_wrong_tenant, |response| response.max(Response::Alert)),
+            review_page_seconds: self.review_page_seconds.unwrap_or(base.review_page_seconds),
+            judge_failures: self.judge_failures.unwrap_or(base.judge_failures),
+            judge_window: self.judge_window.map_or(base.judge_window, u64::from),
             profile: base.profile,
         }
     }

@@ -1,7 +1,13 @@
 //! What the config says about MCP servers and their tools.
 
+use std::collections::BTreeMap;
+use std::num::{NonZeroU32, NonZeroU64};
+use std::path::PathBuf;
+
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::Deserialize;
+
+use super::{Judge, Secret, Stash};
 
 /// Runway's tools return video frames.
 const DEFAULT_IMAGE_TOOLS: [&str; 4] = ["get_screen_image", "*screenshot*", "runway*", "*runway*/*"];
@@ -9,8 +15,35 @@ const DEFAULT_IMAGE_TOOLS: [&str; 4] = ["get_screen_image", "*screenshot*", "run
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
+    /// How mcpops reaches it by itself: a command with `env`, or a `url` with `headers`.
+    pub command: Vec<String>,
+    pub env: BTreeMap<String, Secret>,
+    pub url: Option<String>,
+    pub headers: BTreeMap<String, Secret>,
+    pub timeout_seconds: Option<NonZeroU64>,
+    pub max_calls_per_second: Option<NonZeroU32>,
     /// Tools that change nothing, beside those that the server annotates so.
     pub read_only_tools: ToolPatterns,
+    /// Paths at which its arguments and its results name a tenant.
+    pub tenant_arguments: Vec<String>,
+    pub tenant_results: Vec<String>,
+    pub require_signed: ToolPatterns,
+    /// Tools that rightly give every tenant the same result.
+    pub shared_tools: ToolPatterns,
+    /// Tools whose first call in a session waits for a person.
+    pub review: ToolPatterns,
+    pub judges: Vec<Judge>,
+    pub stashes: Vec<Stash>,
+}
+
+impl Server {
+    pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let judges = self.judges.iter_mut().flat_map(|judge| {
+            let key = judge.model.as_mut().and_then(|model| model.key.as_mut()?.path_mut());
+            judge.reference.as_mut().into_iter().chain(key)
+        });
+        self.env.values_mut().chain(self.headers.values_mut()).filter_map(Secret::path_mut).chain(judges)
+    }
 }
 
 #[derive(Debug, Deserialize)]

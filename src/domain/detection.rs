@@ -18,6 +18,10 @@ pub enum Kind {
     ImageCorruption,
     HistoryCorruption,
     BadImage,
+    TenantMismatch,
+    RetiredTenant,
+    Review,
+    QualityGate,
 }
 
 struct Words {
@@ -38,6 +42,10 @@ impl Kind {
             Kind::HungCall => ("hung_call", "hung", "a call gets no answer"),
             Kind::ErrorStorm => ("error_storm", "storm", "the same error keeps coming"),
             Kind::ImageCorruption => ("image_corruption", "stuck", "conversation poisoned by an image"),
+            Kind::TenantMismatch => ("tenant_mismatch", "tenant", "a call or its reply may be for the wrong tenant"),
+            Kind::RetiredTenant => ("retired_tenant", "retired", "traffic names a retired tenant"),
+            Kind::Review => ("review", "review", "a write waits for a review"),
+            Kind::QualityGate => ("quality_gate", "quality", "held by its quality gate"),
             Kind::BadImage => ("bad_image", "image", "a bad image was kept out"),
             Kind::HistoryCorruption => ("history_corruption", "stuck", "conversation history is broken"),
         };

@@ -10,7 +10,9 @@ use super::detection::{Detection, Kind};
 use super::id::{EntryId, Fingerprint, Name, ProcessId, SessionId, TenantId, WriterId};
 use super::images::ImageEvent;
 use super::money::Usd;
+use super::oversight::{Decision, Judgement};
 use super::policy::Policy;
+use super::tenancy::{Tenancy, TenantFault};
 use super::time::Time;
 use super::usage::{ErrorClass, ModelError, Turn};
 
@@ -74,6 +76,10 @@ pub enum Event {
     /// The only way that limits change.
     Extended(Limits),
     Checkpoint(Checkpoint),
+    TenantFault(Box<TenantFault>),
+    /// The first one wins.
+    Reviewed(Decision),
+    Judged(Judgement),
     /// The first one wins, so two operators start one retry.
     RecoveryRequested(RecoveryRequest),
     /// The session that this one retries was moved to a new id.
@@ -217,6 +223,9 @@ pub struct Call {
     pub barred: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_waited: bool,
+    /// Its tool is behind the review gate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_review: bool,
 }
 
 /// What the loop guard knows of a call's arguments.
@@ -284,12 +293,23 @@ pub struct Reply {
     /// Its text was cut inside a character, which model APIs reject.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lone_surrogate: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tenancy: Tenancy,
 }
 
 impl Reply {
     /// A call that ended with no reply from its server.
     pub fn without_result(id: EntryId, outcome: Outcome, micros: u64) -> Reply {
-        Reply { id, outcome, micros, size: 0, result: Fingerprint::default(), images: None, lone_surrogate: false }
+        Reply {
+            id,
+            outcome,
+            micros,
+            size: 0,
+            result: Fingerprint::default(),
+            images: None,
+            lone_surrogate: false,
+            tenancy: Tenancy::Unverified,
+        }
     }
 }
 
@@ -302,6 +322,8 @@ pub enum Outcome {
     Error(ErrorClass),
     /// We answered in the server's place.
     Refused,
+    /// The server answered, and we kept its answer from the agent.
+    Withheld,
     Cancelled,
     /// The server went away first.
     Lost,
@@ -315,6 +337,7 @@ impl Outcome {
             Outcome::Ok => "ok",
             Outcome::Error(_) => "error",
             Outcome::Refused => "refused",
+            Outcome::Withheld => "withheld",
             Outcome::Cancelled => "cancelled",
             Outcome::Lost => "lost",
             Outcome::Uninspected => "uninspected",
@@ -358,6 +381,8 @@ pub enum NoteKind {
     /// A binary block that the tap replaced with text.
     Replaced,
     ServerExit,
+    /// Why a judge gave no verdict.
+    Judge,
 }
 
 impl NoteKind {
@@ -369,6 +394,7 @@ impl NoteKind {
             NoteKind::Uninspected => "uninspected",
             NoteKind::Irregular => "irregular",
             NoteKind::Replaced => "replaced",
+            NoteKind::Judge => "judge",
             NoteKind::ServerExit => "server_exit",
         }
     }

@@ -30,6 +30,17 @@ pub enum Request {
         session: SessionId,
         how: Containment,
     },
+    Review {
+        session: SessionId,
+        approve: bool,
+    },
+    LiftGate {
+        server: Name,
+        tool: String,
+    },
+    Rollback {
+        session: SessionId,
+    },
     /// The same action on each of several sessions.
     Several(Vec<Request>),
     /// What `Several` becomes in a plan: the parts that were shown.
@@ -107,6 +118,10 @@ impl Request {
             Request::Contain { how: Containment::Block(_), .. } => "block",
             Request::Contain { how: Containment::Unblock(_), .. } => "unblock",
             Request::Contain { how: Containment::Extend { .. }, .. } => "extend",
+            Request::Review { approve: true, .. } => "approve",
+            Request::Review { approve: false, .. } => "reject",
+            Request::LiftGate { .. } => "lift-gate",
+            Request::Rollback { .. } => "rollback",
             Request::Several(requests) => requests.first().map_or("act on", Request::verb),
             Request::Planned(parts) => parts.first().map_or("act on", |part| part.request.verb()),
             Request::Purge { .. } => "purge",
@@ -119,6 +134,8 @@ impl Request {
                 session.as_str()
             }
             Request::KillOrphans => "orphans",
+            Request::Review { session, .. } | Request::Rollback { session } => session.as_str(),
+            Request::LiftGate { tool, .. } => tool,
             Request::Several(_) | Request::Planned(_) => "several sessions",
             Request::Install { .. } | Request::Uninstall { .. } => "host configs",
             Request::Purge { tenant } => tenant.as_str(),

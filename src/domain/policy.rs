@@ -73,6 +73,12 @@ pub struct Policy {
     pub idle_seconds: u64,
     pub images: ImageLimits,
     pub checkpoint_calls: u64,
+    /// A wrong tenant's reply is always withheld; this says what follows.
+    pub on_wrong_tenant: Response,
+    pub review_page_seconds: u64,
+    /// More failures than this among the last `judge_window` hold the session.
+    pub judge_failures: u64,
+    pub judge_window: u64,
 }
 
 impl Default for Policy {
@@ -113,6 +119,10 @@ impl Policy {
             idle_seconds: 1800,
             images: ImageLimits::default(),
             checkpoint_calls: 10,
+            on_wrong_tenant: Response::Alert,
+            review_page_seconds: 600,
+            judge_failures: 1,
+            judge_window: 20,
         }
     }
 
@@ -124,6 +134,7 @@ impl Policy {
             max_cost: Some(Usd(500_000_000)),
             on_error_storm: Response::Kill,
             on_stuck: Response::Kill,
+            on_wrong_tenant: Response::Refuse,
             on_loop: Response::Refuse,
             ..Policy::interactive()
         }

@@ -16,11 +16,13 @@ use super::guard::{self, Refusal, ToolCalls};
 use super::id::{EntryId, Name, ProcessId};
 use super::images::ImageLog;
 use super::money::Usd;
+use super::oversight::{Oversight, Review};
 use super::policy::{Policy, Response};
 use super::progress::Progress;
 use super::repeats::Repeats;
 use super::sources::Sources;
 use super::spend::Spend;
+use super::tenancy::TenantRecord;
 use super::time::Time;
 use super::usage::{ModelError, Source, Turn};
 
@@ -69,6 +71,8 @@ pub struct Session {
     pub held: Option<(Time, Actor)>,
     pub blocked: BTreeSet<Name>,
     pub progress: Progress,
+    pub tenancy: TenantRecord,
+    pub oversight: Oversight,
     /// Refusals that count toward a kill.
     pub refusals: u64,
     /// When the last one allowed came, and from which guard.
@@ -111,8 +115,10 @@ impl Session {
     pub fn is_news(&self, event: &Event) -> bool {
         match event {
             Event::Linked(link) => !self.links.iter().any(|known| known.conversation == link.conversation),
+            Event::TenantFault(fault) => self.tenancy.is_news(fault),
+            Event::Reviewed(_) => self.oversight.pending_review().is_some(),
             Event::Observed(observed) => self.sources.is_new_call(&observed.0),
-            Event::Turn(turn) => turn.source == Source::Meter || self.spend.is_news(turn),
+            Event::Turn(turn) => turn.source != Source::Transcript || self.spend.is_news(turn),
             Event::ModelError(error) => self.sources.is_new_error(error),
             _ => true,
         }
@@ -161,7 +167,16 @@ impl Session {
             Event::Linked(link) => self.links.push(link.clone()),
             Event::Observed(observed) => self.observe(&observed.0, &observed.1, at),
             Event::Call(call) => return self.admit(call, at),
-            Event::Waiting(call) => _ = self.waiting.insert(call.id, call.clone()),
+            Event::Waiting(call) => self.queue(call, at),
+            Event::TenantFault(fault) => self.tenancy.faults.push(*fault.clone()),
+            Event::Reviewed(decision) => {
+                self.oversight.review.iter_mut().for_each(|review| review.decision = Some(decision.clone()))
+            }
+            Event::Judged(judgement) => {
+                if self.oversight.add(judgement, &self.opening.policy) {
+                    self.held.get_or_insert((at, Actor::Guard(Kind::QualityGate)));
+                }
+            }
             Event::Reply(reply) => self.settle(reply, at),
             Event::Note(_) => {}
             Event::Image(event) => return self.apply_image(event, at),
@@ -173,6 +188,8 @@ impl Session {
             Event::Held(by) => return first_wins(&mut self.held, (at, by.clone())),
             Event::Released(_) => {
                 self.held = None;
+                self.tenancy.release();
+                self.oversight.release();
                 self.repeats = Repeats::default();
                 self.forgive_refusals();
             }
@@ -207,7 +224,7 @@ impl Session {
         }
         self.waiting.remove(&call.id);
         if let Some(reason) = guard::delay_call(self, call) {
-            self.waiting.insert(call.id, call.clone());
+            self.queue(call, at);
             return Verdict::Waits(reason);
         }
         if let Some(refusal) = self.refuse(call, at) {
@@ -230,6 +247,14 @@ impl Session {
     /// What counts against the ceiling.
     pub fn budget_spent(&self) -> Usd {
         self.spend.cost - self.spent_before_idle
+    }
+
+
+    fn queue(&mut self, call: &Call, at: Time) {
+        self.waiting.insert(call.id, call.clone());
+        if self.oversight.review.is_none() && guard::awaits_review(self, call) {
+            self.oversight.review = Some(Review { call: call.clone(), since: at, decision: None });
+        }
     }
 
     fn forgive_refusals(&mut self) {
@@ -298,10 +323,13 @@ impl Session {
                 self.errors.extend_streak(Origin::Tool(call.tool()), failure, window);
             }
             Outcome::Lost if self.killed.is_none() => self.errors.count(at, window),
-            Outcome::Lost | Outcome::Refused | Outcome::Cancelled => {}
+            Outcome::Lost | Outcome::Withheld | Outcome::Refused | Outcome::Cancelled => {}
         }
         if call.role.is_tool() && matches!(reply.outcome, Outcome::Ok | Outcome::Error(_) | Outcome::Uninspected) {
             self.progress.finished(&call, number);
+        }
+        if call.role == Role::Tool {
+            self.tenancy.count(reply.tenancy);
         }
         self.images.answered(&call, reply);
         if reply.lone_surrogate {
@@ -324,7 +352,7 @@ impl Session {
         self.active_at = self.active_at.max(at);
         // A late second report of an old response says nothing about the errors since.
         // Nor does a stream that was cut, which may yet end in one.
-        if !self.spend.add(at, turn) || turn.partial && turn.source == Source::Meter {
+        if !self.spend.add(at, turn) || turn.partial && turn.source == Source::Meter || turn.source == Source::Judge {
             return;
         }
         self.errors.end_model_streaks(&turn.model);

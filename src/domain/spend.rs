@@ -67,12 +67,13 @@ impl Spend {
 
     /// Whether any part of the cost is not both metered in full and priced from a table.
     pub fn is_estimate(&self) -> bool {
-        self.turns.iter().any(|(_, turn)| !is_exact(turn) || turn.pricing == Pricing::Fallback)
+        let lacks_agent = self.turns.iter().all(|(_, turn)| turn.source == Source::Judge);
+        lacks_agent || self.turns.iter().any(|(_, turn)| !is_exact(turn) || turn.pricing == Pricing::Fallback)
     }
 }
 
 fn is_exact(turn: &Turn) -> bool {
-    turn.source == Source::Meter && !turn.partial
+    turn.source != Source::Transcript && !turn.partial
 }
 
 fn merge(known: &Turn, new: &Turn) -> Turn {

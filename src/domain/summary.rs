@@ -13,6 +13,7 @@ use super::policy::Policy;
 use super::session::Session;
 use super::snapshot::Cost;
 use super::spend::BURN_WINDOW;
+use super::tenancy::Tally;
 use super::time::Time;
 use super::usage::{Pricing, Source, Tokens};
 
@@ -105,6 +106,11 @@ pub struct Summary {
     pub findings: Vec<Finding>,
     /// It is held, or a guard refuses its calls until an operator says otherwise.
     pub can_be_released: bool,
+    /// How many tool replies were verified to be for the right tenant, and how many were not.
+    pub tenancy: Tally,
+    /// Calls and model requests that are neither admitted nor refused yet.
+    pub waiting: u64,
+    pub has_pending_review: bool,
     pub killed_by: Option<Actor>,
     pub exit_status: Option<i32>,
     pub recovery_of: Option<SessionId>,
@@ -171,6 +177,11 @@ impl Summary {
             errors: session.errors.total,
             findings: findings(session, outside.now),
             can_be_released: guard::awaits_release(session),
+            tenancy: session.tenancy.tally,
+            waiting: session.waiting.len() as u64,
+            has_pending_review: outside.is_live
+                && session.killed.is_none()
+                && session.oversight.pending_review().is_some(),
             killed_by: session.killed.as_ref().map(|(_, kill)| kill.clone()),
             exit_status: session.ended.as_ref().and_then(|(_, ending)| ending.status),
             recovery_of: opening.recovery.as_ref().map(|recovery| recovery.of.clone()),

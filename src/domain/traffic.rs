@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::event::{Call, Event, Images, Note, Outcome, Record, Reply};
 use super::id::EntryId;
+use super::tenancy::Tenancy;
 use super::time::Time;
 use super::usage::{ModelError, Turn};
 
@@ -62,6 +63,14 @@ impl Entry {
             Item::Note(_) => None,
             Item::Turn(_) => Some("ok"),
             Item::ModelError(_) => Some("error"),
+        }
+    }
+
+    /// Absent unless it is a tool call that was answered.
+    pub fn tenancy(&self) -> Option<Tenancy> {
+        match &self.item {
+            Item::Call(call, Some(reply)) if call.role.is_tool() => Some(reply.tenancy),
+            _ => None,
         }
     }
 

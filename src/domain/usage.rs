@@ -32,6 +32,8 @@ impl Tokens {
 pub enum Source {
     #[default]
     Meter,
+    /// The quality gate's own request.
+    Judge,
     Transcript,
 }
 

@@ -4,6 +4,7 @@ mod followed;
 mod incident_file;
 pub mod incidents;
 mod live;
+pub mod radius;
 pub mod report;
 pub mod sessions;
 pub mod tail;

@@ -104,7 +104,7 @@ impl Report {
             self.add(at, Key { tenant, ..key }, &Figures { calls_without_cost, ..figures });
         }
         for (at, turn) in turns {
-            let is_estimate = turn.source != Source::Meter || turn.partial || turn.pricing == Pricing::Fallback;
+            let is_estimate = turn.source == Source::Transcript || turn.partial || turn.pricing == Pricing::Fallback;
             let cost = Some(Cost { amount: turn.cost, is_estimate });
             let key = Key { tenant: tenant.clone(), model: named(&turn.model), ..Key::default() };
             self.add(*at, key, &Figures { turns: 1, tokens: turn.tokens, cost, ..Figures::default() });

@@ -10,7 +10,7 @@ use crate::domain::time::Time;
 use crate::domain::usage::{ErrorClass, ModelError, Source, Turn};
 use crate::wire::classify::{classify, error_words};
 use crate::wire::json::{self, Json};
-use crate::wire::mcp;
+use crate::wire::tenancy;
 use crate::wire::usage::Billable;
 use crate::wire::{excerpt, mask};
 
@@ -167,7 +167,7 @@ impl<'a> Rows<'a> {
             size: arguments.bytes().len() as u64,
             arguments: canonical,
             likeness,
-            tenant: mcp::tenant_in(arguments),
+            tenant: tenancy::named_in(arguments).first().and_then(|tenant| tenant.parse().ok()),
             ..Call::default()
         };
         Asked { call, excerpt: self.with_excerpts.then(|| excerpt::shorten(arguments).into_owned()) }

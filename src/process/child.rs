@@ -35,7 +35,11 @@ pub fn reap_all() -> HashMap<u32, Change> {
         let ended = status.exit_status().map(Change::Exited).or(status.terminating_signal().map(Change::Signalled));
         (pid.as_raw_nonzero().get().unsigned_abs(), ended.unwrap_or(Change::Stopped))
     };
-    changes.map(describe).collect()
+    let mut awaited = super::awaited::registry();
+    changes
+        .map(describe)
+        .inspect(|(pid, change)| awaited.get_mut(pid).into_iter().for_each(|slot| *slot = Some(*change)))
+        .collect()
 }
 
 pub fn reap(watched: u32) -> Option<Change> {

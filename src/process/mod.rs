@@ -2,6 +2,7 @@
 //!
 //! A process is a pid plus its start time, and that pair is checked before every signal.
 
+mod awaited;
 mod child;
 mod filesystem;
 mod role;
@@ -13,6 +14,7 @@ mod tree;
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod platform;
 
+pub use awaited::Awaited;
 pub use child::{Change, detach, die_with_parent, reap, reap_all, spawn_error};
 pub use filesystem::network_filesystem;
 pub use platform::{all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at};

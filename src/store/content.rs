@@ -33,8 +33,11 @@ pub fn folders(dir: &SessionDir) -> Vec<PathBuf> {
 
 /// The tenants that have content in this session.
 pub fn tenants(dir: &SessionDir) -> impl Iterator<Item = TenantId> + use<> {
-    let decode = |name: String| percent_decode_str(name.strip_prefix("tenant-")?).decode_utf8().ok()?.parse().ok();
-    files::names(&dir.content()).unwrap_or_default().into_iter().filter_map(decode)
+    files::names(&dir.content()).unwrap_or_default().into_iter().filter_map(|name| tenant_of_folder(&name))
+}
+
+pub(super) fn tenant_of_folder(name: &str) -> Option<TenantId> {
+    percent_decode_str(name.strip_prefix("tenant-")?).decode_utf8().ok()?.parse().ok()
 }
 
 /// Keeps a replaced block whole. It is named by its content, so a tool that repeats itself costs one file.
@@ -50,7 +53,7 @@ pub fn save_original(
 }
 
 /// Capitals are escaped too, so that two tenants never share a folder where file names ignore case.
-fn folder_name(tenant: &TenantId) -> String {
+pub(super) fn folder_name(tenant: &TenantId) -> String {
     let mut name = "tenant-".to_owned();
     for byte in tenant.as_str().bytes() {
         match byte {

@@ -4,12 +4,13 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{StateDir, content, files, incidents};
+use super::{StateDir, content, files, incidents, tenants};
 use crate::config::{Config, ConfigError};
 use crate::domain::id::{Fingerprint, TenantId};
 
 /// Taps never use these, and they may hold credentials, so the saved copy leaves them out.
 const UNSAVED_SECTIONS: [&str; 1] = ["caches"];
+const UNSAVED_SERVER_KEYS: [&str; 4] = ["command", "url", "env", "headers"];
 
 /// What flags and variables chose; the rest defaults from `HOME` alone, since hosts strip `XDG_*`.
 #[derive(Clone, Debug, Default)]
@@ -96,7 +97,7 @@ impl Context {
     pub fn known_tenants(&self) -> BTreeSet<TenantId> {
         let sessions = self.state.session_ids().unwrap_or_default();
         let stored = sessions.iter().flat_map(|id| content::tenants(&self.state.session(id)));
-        stored.chain(self.config.tenants.aliases.keys().cloned()).collect()
+        stored.chain(self.config.tenants.aliases.keys().cloned()).chain(tenants::known(&self.state)).collect()
     }
 
     fn saved_copy(&self, config_path: &Path) -> PathBuf {
@@ -113,6 +114,14 @@ impl Context {
         }
         if let Ok(mut table) = text.parse::<toml::Table>() {
             table.retain(|section, _| !UNSAVED_SECTIONS.contains(&section));
+            let servers = table
+                .get_mut("servers")
+                .and_then(toml::Value::as_table_mut)
+                .into_iter()
+                .flat_map(|servers| servers.iter_mut());
+            for server in servers.filter_map(|(_, server)| server.as_table_mut()) {
+                server.retain(|key, _| !UNSAVED_SERVER_KEYS.contains(&key));
+            }
             _ = files::replace(&copy, format!("{stamp}{table}").as_bytes());
         }
     }

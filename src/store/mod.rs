@@ -5,6 +5,7 @@ pub mod census;
 pub mod clock;
 pub mod content;
 mod context;
+pub mod echoes;
 pub mod files;
 pub mod incidents;
 pub mod journal;
@@ -14,6 +15,10 @@ pub mod lines;
 mod liveness;
 mod opening;
 mod recorder;
+pub mod reviews;
+pub mod stash;
+pub mod tenants;
+pub mod writes;
 
 pub use context::{Context, Locations};
 pub use layout::{SessionDir, StateDir};

@@ -10,7 +10,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use super::journal::Journal;
 use super::opening::{self, OpenError, Reuse};
-use super::{Context, SessionDir, audit, clock, content, files, incidents, is_live};
+use super::{Context, SessionDir, audit, clock, content, files, incidents, is_live, tenants};
 use crate::domain::detection::Kind;
 use crate::domain::event::{Actor, Event, Opening, Record, Recovery, Tap};
 use crate::domain::guard;
@@ -23,6 +23,7 @@ use crate::process;
 pub struct Recorder {
     pub context: Context,
     pub dir: SessionDir,
+    pub tenant: Option<TenantId>,
     /// Set when the session is a retry.
     pub recovery: Option<Recovery>,
     /// As its policy has them; they never change.
@@ -63,6 +64,7 @@ impl Recorder {
         tap: Option<Tap>,
     ) -> Result<Recorder, OpenError> {
         let writer = tap.as_ref().map_or_else(Recorder::new_writer, |tap| tap.writer);
+        opening.tenant.iter().for_each(|tenant| tenants::remember(&context.state, tenant));
         let opened = Event::Opened(Box::new(Opening { run: Fingerprint(random()), ..opening }));
         let events: Vec<Event> = std::iter::once(opened).chain(tap.map(Event::TapJoined)).collect();
         let dir = context.state.session(id);
@@ -81,6 +83,7 @@ impl Recorder {
         Ok(Recorder {
             context: context.clone(),
             dir,
+            tenant: inner.session.opening.tenant.clone(),
             recovery: inner.session.opening.recovery.clone(),
             ignored_arguments: inner.session.policy().ignored_arguments.clone(),
             writer,
@@ -96,6 +99,7 @@ impl Recorder {
         Ok(Recorder {
             context: context.clone(),
             dir,
+            tenant: None,
             recovery: None,
             ignored_arguments: Vec::new(),
             writer: Recorder::new_writer(),

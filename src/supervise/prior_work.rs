@@ -1,20 +1,16 @@
 //! What an attempt left behind, so that its retry does nothing twice.
 
-use std::collections::{BTreeMap, HashMap};
-use std::fs::File;
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 use walkdir::os::unix::MetadataExt;
 
 use walkdir::WalkDir;
 
-use crate::domain::event::{Call, Event, Outcome, Role};
-use crate::domain::session::{Session, Verdict};
+use crate::domain::session::Session;
 use crate::domain::text::{prefix, printable};
-use crate::domain::traffic::Side;
+use crate::domain::writes::Write;
 use crate::store::launch::Attempt;
-use crate::store::lines::Cursor;
-use crate::store::{SessionDir, clock, content, journal};
+use crate::store::{SessionDir, clock, writes};
 
 /// Tools fill these by the thousand, and no retry is misled by them.
 const SKIPPED_FOLDERS: [&str; 6] = [".git", "node_modules", "__pycache__", ".venv", ".cache", ".npm"];
@@ -34,7 +30,8 @@ pub struct PriorWork {
 
 impl PriorWork {
     pub fn of(dir: &SessionDir, session: &Session) -> PriorWork {
-        let mut work = PriorWork { writes: writes(dir), has_journal: dir.exists(), ..PriorWork::default() };
+        let writes = writes::of(dir, None).unwrap_or_default().iter().map(describe).collect();
+        let mut work = PriorWork { writes, has_journal: dir.exists(), ..PriorWork::default() };
         let launch = Attempt::of(dir, session.opening.tenant.as_ref()).load();
         let opened = session.opened_at.map(|at| UNIX_EPOCH + Duration::from_millis(at.0.unsigned_abs()));
         if let (Some(directory), Some(start)) = (&session.opening.directory, launch.ok().map(|it| it.at).or(opened)) {
@@ -87,29 +84,7 @@ impl PriorWork {
     }
 }
 
-fn writes(dir: &SessionDir) -> Vec<String> {
-    let Ok(file) = File::open(dir.journal()) else { return Vec::new() };
-    let (mut session, mut calls, mut outcomes) = (Session::default(), Vec::new(), BTreeMap::new());
-    _ = journal::read(&file, &mut Cursor::default(), u64::MAX, |record| match (session.apply(record), &record.event) {
-        (Verdict::Accepted, Event::Call(call)) if call.role == Role::Tool && !call.read_only => {
-            calls.push(call.clone())
-        }
-        (_, Event::Reply(reply)) => _ = outcomes.insert(reply.id, reply.outcome),
-        _ => {}
-    });
-    let mut arguments: HashMap<_, _> = calls.iter().map(|call| (call.id, String::new())).collect();
-    content::Reader::default().read(dir, u64::MAX, |excerpt| {
-        if let Some(text) = arguments.get_mut(&excerpt.id).filter(|_| excerpt.side == Side::Request) {
-            *text = printable(prefix(&excerpt.text, MAX_ARGUMENT_BYTES)).into_owned();
-        }
-    });
-    let describe = |call: &Call| {
-        let result = match outcomes.get(&call.id) {
-            Some(Outcome::Ok) => "done",
-            Some(Outcome::Error(_)) => "failed",
-            _ => "outcome unknown",
-        };
-        format!("{} {} ({result})", call.tool(), arguments[&call.id])
-    };
-    calls.iter().map(describe).collect()
+fn describe(write: &Write) -> String {
+    let arguments = printable(prefix(write.arguments.as_deref().unwrap_or_default(), MAX_ARGUMENT_BYTES));
+    format!("{} {arguments} ({})", write.tool, write.result())
 }

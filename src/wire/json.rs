@@ -265,6 +265,29 @@ pub fn splice(whole: &[u8], edits: impl IntoIterator<Item = Edit>) -> Vec<u8> {
     edited
 }
 
+/// Laid out for a person, with every number, repeated key and escape as it stands.
+pub fn indented(bytes: &[u8]) -> String {
+    fn write(json: Json<'_>, depth: usize, out: &mut String) {
+        const MAX_DEPTH: usize = 32;
+        let members = json.members().map(|(key, value)| (Some(key), value));
+        let mut parts = members.chain(json.elements().map(|element| (None, element))).peekable();
+        if depth == MAX_DEPTH || parts.peek().is_none() {
+            return out.push_str(&String::from_utf8_lossy(json.bytes()));
+        }
+        out.push(char::from(json.0[0]));
+        while let Some((key, value)) = parts.next() {
+            let key = key.map(|key| format!("{}: ", String::from_utf8_lossy(key.bytes()))).unwrap_or_default();
+            out.push_str(&format!("\n{}{key}", "  ".repeat(depth + 1)));
+            write(value, depth + 1, out);
+            out.extend(parts.peek().map(|_| ','));
+        }
+        out.push_str(&format!("\n{}{}", "  ".repeat(depth), if json.is_array() { ']' } else { '}' }));
+    }
+    let mut out = String::new();
+    write(Json::unchecked(bytes), 0, &mut out);
+    out
+}
+
 pub fn array<T: AsRef<[u8]>>(elements: impl IntoIterator<Item = T>) -> Vec<u8> {
     let mut array = vec![b'['];
     for element in elements {

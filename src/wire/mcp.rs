@@ -7,10 +7,8 @@ use serde_json::json;
 use super::json::{self, Json};
 use super::jsonrpc::{self, Request};
 use crate::domain::event::Role;
-use crate::domain::id::TenantId;
 
 const MAX_ERROR_BYTES: usize = 4096;
-const TENANT_ARGUMENTS: [&str; 3] = ["client_id", "tenant_id", "tenant"];
 
 /// A client's request, with what its params say.
 pub struct Ask<'a> {
@@ -54,13 +52,6 @@ impl<'a> Ask<'a> {
     }
 }
 
-pub fn tenant_in(arguments: Json<'_>) -> Option<TenantId> {
-    let named = arguments.pick(TENANT_ARGUMENTS).into_iter().flatten();
-    named
-        .filter_map(|value| value.text().or(value.number::<u64>().map(|number| number.to_string().into())))
-        .find_map(|id| id.parse().ok())
-}
-
 /// What is needed to answer a request in its server's place.
 #[derive(Clone, Debug)]
 pub struct ReturnAddress {
@@ -78,6 +69,11 @@ impl ReturnAddress {
             is_modern: ask.is_modern,
             progress_token: ask.meta.get("progressToken").map(|token| token.bytes().into()),
         }
+    }
+
+    /// For a request of which only the id is known.
+    pub fn of_tool(id: Json<'_>) -> ReturnAddress {
+        ReturnAddress { id: id.bytes().into(), is_tool: true, is_modern: true, progress_token: None }
     }
 
     /// For a tool, a result that the model can read. It has no `structuredContent`, which a client would check

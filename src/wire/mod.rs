@@ -1,8 +1,11 @@
 //! Wire formats: bytes in, facts out. Nothing here touches a file, a clock or a runtime.
 
+pub mod backoff;
 pub mod classify;
+pub mod document;
 pub mod encoding;
 pub mod excerpt;
+pub mod fields;
 pub mod framing;
 pub mod image;
 pub mod json;
@@ -12,5 +15,7 @@ pub mod mcp;
 pub mod media;
 pub mod redact;
 pub mod sse;
+pub mod tenancy;
 pub mod usage;
+pub mod verdict;
 mod volatile;

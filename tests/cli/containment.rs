@@ -93,7 +93,8 @@ fn a_hold_also_stops_metered_requests() {
     let sandbox = Sandbox::new();
     let scenario = sandbox.scenario("job", "task = 'Say done.'");
     let api = sandbox.model_api(&scenario);
-    let agent = [vec!["sh".to_owned(), "-c".into(), r#"read -r go; exec "$@""#.into(), "sh".into()], scenario.agent()].concat();
+    let agent =
+        [vec!["sh".to_owned(), "-c".into(), r#"read -r go; exec "$@""#.into(), "sh".into()], scenario.agent()].concat();
     let mut run = Guard::piped(&mut sandbox.around(&["run", "--session", "job"], &agent));
     sandbox.session("job");
     act(&sandbox, &["hold", "job"]);
@@ -124,7 +125,9 @@ fn extend_lets_a_capped_session_go_on() {
     let sandbox = Sandbox::new();
     sandbox.config("[profiles.unattended]\nmax_iterations = 1");
     let mut client = tap(&sandbox, &["--session", "job", "--profile", "unattended"]);
-    let mut admitted = |items: std::ops::Range<u32>| items.filter(|item| client.call("read", json!({"item": item}))["isError"] != true).count();
+    let mut admitted = |items: std::ops::Range<u32>| {
+        items.filter(|item| client.call("read", json!({"item": item}))["isError"] != true).count()
+    };
     assert_eq!(admitted(0..3), 1);
     assert_mentions(&act(&sandbox, &["extend", "job"]), &["2 tool calls and $1.00"]);
     assert_eq!(admitted(3..6), 1);

@@ -51,6 +51,7 @@ fn usage(turn: &Turn) -> Vec<Text> {
     let source = match turn.source {
         Source::Meter if turn.partial => "at least: the final usage never came",
         Source::Meter => "from the meter",
+        Source::Judge => "spent by the quality gate",
         Source::Transcript => "estimated from the host's transcript",
     };
     let pricing =

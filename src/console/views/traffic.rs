@@ -78,7 +78,7 @@ pub fn role(entry: &Entry) -> Role {
         Item::Call(_, None) => Role::Info,
         Item::Call(_, Some(reply)) => match reply.outcome {
             Outcome::Ok => Role::Ok,
-            Outcome::Error(_) | Outcome::Lost => Role::Critical,
+            Outcome::Withheld | Outcome::Error(_) | Outcome::Lost => Role::Critical,
             Outcome::Refused | Outcome::Cancelled | Outcome::Uninspected => Role::Warning,
         },
         Item::ModelError(_) => Role::Critical,

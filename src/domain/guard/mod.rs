@@ -8,8 +8,11 @@ mod hung;
 mod images;
 mod loops;
 mod poison;
+mod quality;
+mod review;
 mod storm;
 mod stuck;
+mod tenant;
 mod tool_cap;
 
 #[cfg(test)]
@@ -27,6 +30,9 @@ use super::time::Time;
 type Guard = fn(&Session, Time) -> Vec<Detection>;
 
 const GUARDS: &[Guard] = &[
+    tenant::check,
+    review::check,
+    quality::check,
     loops::check,
     access::check,
     hung::check,
@@ -54,8 +60,9 @@ impl Refusal {
 }
 
 pub use cap::reached as cap_reached;
-pub use containment::{delay_call, delay_model_request};
+pub use containment::delay_model_request;
 pub use images::overload;
+pub use review::must_wait as awaits_review;
 pub use tool_cap::ToolCalls;
 
 pub fn review(session: &Session, now: Time) -> Vec<Detection> {
@@ -71,8 +78,9 @@ pub fn refuse_call(session: &Session, call: &Call) -> Option<Refusal> {
         _ if call.barred => Some(Refusal::because("it is not allowed in this session")),
         Role::Routine => refuse_killed(session),
         Role::Request => refuse_killed(session).or_else(|| loops::refuse(session, call)),
-        Role::Continuation => refuse_model_request(session),
+        Role::Continuation => refuse_model_request(session).or_else(|| refuse_write(session, call)),
         Role::Tool => refuse_model_request(session)
+            .or_else(|| refuse_write(session, call))
             .or_else(|| containment::refuse_blocked(session, call))
             .or_else(|| loops::refuse(session, call))
             .or_else(|| cap::refuse(session))
@@ -80,17 +88,28 @@ pub fn refuse_call(session: &Session, call: &Call) -> Option<Refusal> {
     }
 }
 
+fn refuse_write(session: &Session, call: &Call) -> Option<Refusal> {
+    tenant::refuse(session, call).or_else(|| review::refuse(session, call))
+}
+
+/// What a call must wait for before it is admitted or refused.
+pub fn delay_call(session: &Session, call: &Call) -> Option<String> {
+    containment::delay_call(session, call).or_else(|| {
+        awaits_review(session, call).then(|| "waiting for a person to review this session's first write".to_owned())
+    })
+}
+
 pub fn refuse_model_request(session: &Session) -> Option<Refusal> {
     refuse_killed(session).or_else(|| ceiling::refuse(session))
 }
 
 pub fn awaits_release(session: &Session) -> bool {
-    session.held.is_some() || loops::is_latched(session)
+    session.held.is_some() || loops::is_latched(session) || tenant::latch(session).is_some()
 }
 
 /// Whether a request that could not be inspected must be refused, where it would otherwise be relayed.
 pub fn fails_closed(session: &Session) -> bool {
-    session.killed.is_some() || session.held.is_some()
+    session.killed.is_some() || session.held.is_some() || tenant::latch(session).is_some()
 }
 
 pub fn refuse_killed(session: &Session) -> Option<Refusal> {

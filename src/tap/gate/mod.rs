@@ -5,17 +5,20 @@
 
 mod images;
 mod oversized;
+mod own_calls;
 mod pending;
 mod replies;
 mod requests;
 mod retry;
 mod tasks;
+mod tenant;
 mod waiting;
+mod writes;
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 
 pub use oversized::Oversized;
 use pending::Pending;
@@ -25,10 +28,12 @@ use waiting::WaitingRoom;
 pub use waiting::{Parked, Wire};
 
 use super::seats::Seats;
+use crate::config;
 use crate::domain::event::{Event, Note, NoteKind};
 use crate::domain::guard;
-use crate::domain::id::Name;
+use crate::domain::id::{EntryId, Fingerprint, Name};
 use crate::domain::traffic::Side;
+use crate::store::reviews;
 use crate::wire::excerpt;
 use crate::wire::json::{self, Json};
 use crate::wire::jsonrpc::Message;
@@ -75,6 +80,8 @@ pub struct Gate {
     pub seats: Seats,
     retry: RetryRules,
     waiting: WaitingRoom,
+    tenants: tenant::TenantCheck,
+    protections: writes::Protections,
     state: Mutex<State>,
     notes_this_tick: AtomicU64,
 }
@@ -82,6 +89,7 @@ pub struct Gate {
 #[derive(Default)]
 struct State {
     pending: Pending,
+    own_calls: own_calls::OwnCalls,
     tasks: Tasks,
     /// As the server last annotated them.
     read_only_tools: HashSet<Name>,
@@ -90,14 +98,28 @@ struct State {
 }
 
 impl Gate {
-    pub fn new(server: Name, seats: Seats) -> Gate {
-        let (retry, waiting, state, notes_this_tick) = Default::default();
-        Gate { server, seats, retry, waiting, state, notes_this_tick }
+    /// `address` stands for the server's command or URL.
+    pub fn new(server: Name, address: Fingerprint, seats: Seats) -> Gate {
+        let protections = writes::Protections::new(reviews::enforce(&seats.context, &server, address));
+        let (retry, waiting, tenants, state, notes_this_tick) = Default::default();
+        Gate { server, seats, retry, waiting, tenants, protections, state, notes_this_tick }
+    }
+
+    fn settings(&self) -> &config::Server {
+        static UNCONFIGURED: LazyLock<config::Server> = LazyLock::new(config::Server::default);
+        self.seats.context.config.servers.get(&self.server).unwrap_or(&UNCONFIGURED)
+    }
+
+    fn requires_signing(&self) -> bool {
+        !self.settings().require_signed.patterns.is_empty()
     }
 
     pub fn pass(&self, sender: Sender, bytes: &[u8]) -> Passage {
         self.contained(|| self.inspect(sender, bytes)).unwrap_or_else(|| match sender {
-            Sender::Client if self.seats.own().read(guard::fails_closed) => self.refuse_uninspected(bytes),
+            Sender::Client if self.protects_writes() || self.seats.own().read(guard::fails_closed) => {
+                self.refuse_uninspected(bytes)
+            }
+            Sender::Server if self.requires_signing() => self.withhold_uninspected(bytes),
             _ => Passage::default(),
         })
     }
@@ -120,6 +142,10 @@ impl Gate {
         }
         if !json.bytes().is_empty() {
             self.note(NoteKind::NotProtocol, bytes.len(), &excerpt::of_bytes(bytes));
+            // A lenient server might find a write in it, such as one spread over several lines.
+            if sender == Sender::Client && self.protects_writes() {
+                return Passage::onward(Onward::Nothing);
+            }
         }
         Passage::default()
     }
@@ -164,16 +190,17 @@ impl Gate {
     }
 
     /// Files the note under the session and the tenant of the call that it belongs to.
-    fn note_for(&self, origin: Option<&Origin>, kind: NoteKind, size: usize, text: &str) {
+    fn note_for(&self, origin: Option<&Origin>, kind: NoteKind, size: usize, text: &str) -> Option<EntryId> {
         let is_chatter =
             matches!(kind, NoteKind::Notification | NoteKind::NotProtocol | NoteKind::Irregular | NoteKind::Replaced);
         if is_chatter && self.notes_this_tick.fetch_add(1, Ordering::Relaxed) >= MAX_NOTES_PER_TICK {
-            return;
+            return None;
         }
         let recorder = origin.map_or_else(|| self.seats.own(), |origin| origin.recorder.clone());
         let id = recorder.next_entry();
         recorder.excerpt(id, Side::Response, origin.and_then(|origin| origin.call.tenant.as_ref()), text);
         recorder.record(Event::Note(Note { id, server: self.server.clone(), kind, size: size as u64 }));
+        Some(id)
     }
 
     /// Call it a few times a second. Returns warnings for the operator, each once.
@@ -199,6 +226,7 @@ impl Gate {
         let calls = {
             let mut state = self.state();
             state.closed = Some(cause.to_owned());
+            state.own_calls.abandon();
             state.pending.drain()
         };
         let waiting = self.waiting.evict_all();

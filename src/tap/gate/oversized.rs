@@ -1,6 +1,7 @@
 //! Messages too large to inspect. They stream through, but still count, and still meet the fence and the cap.
 
 use super::pending::InFlight;
+use super::tenant::UNCHECKED;
 use super::{Gate, Sender};
 use crate::domain::event::{Event, NoteKind, Outcome, Reply};
 use crate::domain::guard::Refusal;
@@ -19,11 +20,13 @@ pub struct Oversized {
     pub size: usize,
     /// Set for a request of the client.
     judged: Option<Result<InFlight, String>>,
+    /// It comes from a server that must sign.
+    is_withheld: bool,
 }
 
 impl Oversized {
     pub fn is_forwarded(&self) -> bool {
-        !matches!(self.judged, Some(Err(_)))
+        !self.is_withheld && !matches!(self.judged, Some(Err(_)))
     }
 }
 
@@ -38,7 +41,11 @@ impl Gate {
             };
             let ask = Ask::of(&Request { id: Json::unchecked(b"null"), method, params });
             let flight = self.receive(&Ask { arguments: Json::unchecked(b"{}"), ..ask }, None, head.len());
-            Some(match self.judge(&flight) {
+            // Its name may be yet to come too, so it could be any tool.
+            let bar = self
+                .protects_writes()
+                .then(|| Refusal::because("it is too large for the checks that this server's writes must pass"));
+            Some(match self.decide(&flight, bar.or_else(|| self.bar(&flight))) {
                 Verdict::Waits(reason) => {
                     let sentence =
                         Refusal::because(format_args!("it is too large to keep while the session is {reason}"))
@@ -55,13 +62,14 @@ impl Gate {
             head: head[..head.len().min(KEPT_HEAD_BYTES)].to_vec(),
             size: 0,
             judged: self.contained(judge).flatten(),
+            is_withheld: sender == Sender::Server && self.requires_signing(),
         }
     }
 
-    /// Call it before the last bytes go on. Returns the answer for a refused request.
+    /// Call it before the last bytes go on. Returns what the client gets in place of a message that is kept back.
     pub fn end_oversized(&self, message: Oversized, tail: &[u8]) -> Option<Vec<u8>> {
         self.contained(|| {
-            let Oversized { sender, head, size, judged } = message;
+            let Oversized { sender, head, size, judged, is_withheld } = message;
             let limit = INSPECTION_LIMIT >> 20;
             self.note(
                 NoteKind::Uninspected,
@@ -80,6 +88,10 @@ impl Gate {
                 }
                 (Message::Response(response), _) => {
                     let flight = self.state().pending.take(sender.peer(), response.id)?;
+                    if is_withheld {
+                        flight.end(Outcome::Withheld, UNCHECKED);
+                        return flight.address.map(|address| address.refusal(UNCHECKED));
+                    }
                     let reply = Reply::without_result(flight.call.id, Outcome::Uninspected, flight.micros());
                     flight.recorder.record(Event::Reply(Reply { size: size as u64, ..reply }));
                 }

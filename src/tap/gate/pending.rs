@@ -2,12 +2,15 @@
 
 use std::collections::{HashMap, VecDeque};
 use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
 use std::time::Instant;
 
 use super::Sender;
+use super::tenant::Asked;
 use crate::domain::event::{Call, Event, Outcome, Reply, Role};
 use crate::domain::guard;
 use crate::domain::id::Fingerprint;
+use crate::domain::tenancy::Problem;
 use crate::domain::traffic::Side;
 use crate::store::Recorder;
 use crate::wire::json::Json;
@@ -24,6 +27,9 @@ pub struct InFlight {
     /// Of the session that it belongs to.
     pub recorder: Arc<Recorder>,
     pub call: Call,
+    pub asked: Asked,
+    /// Set while a stash holds the reply back, to read the item again before the agent goes on.
+    pub reply_to: Option<SyncSender<Vec<u8>>>,
     pub since: Instant,
     /// How many requests for input came before it.
     pub round: u32,
@@ -56,6 +62,10 @@ impl InFlight {
 
     /// Write it before the record that it belongs to, so that whoever reads the record finds it.
     pub fn excerpt(&self, side: Side, text: &str) {
+        // A retired tenant's folders must stay gone.
+        if matches!(self.asked.problem, Some(Problem::RetiredRequest(_))) {
+            return;
+        }
         self.recorder.excerpt(self.call.id, side, self.call.tenant.as_ref(), text);
     }
 }

@@ -3,15 +3,16 @@
 use super::images::{Screened, learn_risk};
 use super::pending::InFlight;
 use super::tasks;
-use super::{Gate, Onward, Sender};
+use super::tenant::{Checked, Keep, UNCHECKED};
+use super::{Gate, Onward, Passage, Sender};
 use crate::domain::event::{Event, Images, NoteKind, Outcome, Reply};
 use crate::domain::id;
 use crate::domain::traffic::Side;
 use crate::store::Recorder;
 use crate::wire::classify::classify;
 use crate::wire::json::{self, Edit, Json};
-use crate::wire::jsonrpc::Response;
-use crate::wire::mcp::{self, Answer};
+use crate::wire::jsonrpc::{Message, Response};
+use crate::wire::mcp::{self, Answer, ReturnAddress};
 use crate::wire::{excerpt, mask};
 
 impl Sender {
@@ -25,13 +26,40 @@ impl Sender {
 
 impl Gate {
     pub(super) fn settle(&self, sender: Sender, response: &Response<'_>, bytes: &[u8]) -> Onward {
+        if sender == Sender::Server && self.state().own_calls.claim(response, bytes) {
+            return Onward::Nothing;
+        }
         let flight = self.state().pending.take(sender.peer(), response.id);
+        let onward = self.inspect_reply(sender, flight.as_ref(), response, bytes);
+        let Some(stash) = flight.and_then(|flight| flight.reply_to) else { return onward };
+        let reply = if let Onward::Changed(changed) = &onward { changed } else { bytes };
+        if stash.send(reply.to_vec()).is_ok() { Onward::Nothing } else { onward }
+    }
+
+    fn inspect_reply(
+        &self,
+        sender: Sender,
+        flight: Option<&InFlight>,
+        response: &Response<'_>,
+        bytes: &[u8],
+    ) -> Onward {
         let (Ok(body) | Err(body)) = response.body;
         // Even a reply that nobody awaits any longer may reach the model.
-        let origin = match &flight {
+        let origin = match flight {
             Some(flight) => self.origin_of(flight),
             None => self.stray_origin("late reply"),
         };
+        let answer = Answer::of(response.body);
+        let checked = match sender {
+            Sender::Server => self.check_result(&origin, body, matches!(answer, Answer::Complete)),
+            Sender::Client => Checked::default(),
+        };
+        if let Some(refusal) = &checked.refusal {
+            let address =
+                flight.and_then(|flight| flight.address.clone()).unwrap_or_else(|| ReturnAddress::of_tool(response.id));
+            flight.inspect(|flight| self.record_reply(flight, body, answer, &checked, bytes, None));
+            return edited(bytes, vec![(Json::unchecked(bytes).span_in(bytes), address.refusal(&refusal.sentence))]);
+        }
         let Screened { mut edits, images } = self.screen_media(sender, || origin.clone(), body, bytes);
         match flight {
             Some(flight) => {
@@ -40,7 +68,7 @@ impl Gate {
                 }
                 self.learn_task(&origin, body);
                 learn_risk(&origin, body);
-                self.record_reply(&flight, response, bytes, images.clone());
+                self.record_reply(flight, body, answer, &checked, bytes, images.clone());
                 self.end_task(&origin, body, bytes.len(), images);
             }
             None if response.body.is_err() => self.note(NoteKind::Irregular, bytes.len(), &excerpt::shorten(body)),
@@ -49,10 +77,31 @@ impl Gate {
         edited(bytes, edits)
     }
 
-    fn record_reply(&self, flight: &InFlight, response: &Response<'_>, bytes: &[u8], images: Option<Images>) {
+    /// For a server that must sign, after an inspector has failed.
+    pub(super) fn withhold_uninspected(&self, bytes: &[u8]) -> Passage {
+        let answer = self.contained(|| match Message::parse(Json::unchecked(bytes))? {
+            Message::Response(response) => Some(ReturnAddress::of_tool(response.id).refusal(UNCHECKED)),
+            _ => None,
+        });
+        Passage::onward(
+            answer
+                .flatten()
+                .map_or(Onward::Nothing, |answer| edited(bytes, vec![(Json::unchecked(bytes).span_in(bytes), answer)])),
+        )
+    }
+
+    fn record_reply(
+        &self,
+        flight: &InFlight,
+        body: Json<'_>,
+        answer: Answer,
+        checked: &Checked,
+        bytes: &[u8],
+        images: Option<Images>,
+    ) {
         let (micros, call) = (flight.micros(), &flight.call);
-        let (Ok(body) | Err(body)) = response.body;
-        let (outcome, result) = match Answer::of(response.body) {
+        let (outcome, result) = match answer {
+            _ if checked.refusal.is_some() => (Outcome::Withheld, id::Fingerprint::default()),
             Answer::Failed(words) => (Outcome::Error(classify(None, &words)), mask::error_fingerprint(&words)),
             Answer::Complete => (Outcome::Ok, mask::result(body)),
             Answer::InputRequired => {
@@ -61,7 +110,13 @@ impl Gate {
             }
         };
         let lone_surrogate = json::has_lone_surrogate(body.bytes());
-        flight.excerpt(Side::Response, &excerpt::shorten(body));
+        match &checked.keep {
+            Keep::WithCall => flight.excerpt(Side::Response, &excerpt::shorten(body)),
+            Keep::Under(tenant) => {
+                flight.recorder.excerpt(call.id, Side::Response, Some(tenant), &excerpt::shorten(body))
+            }
+            Keep::Nowhere => {}
+        }
         flight.recorder.record(Event::Reply(Reply {
             id: call.id,
             outcome,
@@ -70,6 +125,7 @@ impl Gate {
             result,
             images,
             lone_surrogate,
+            tenancy: checked.tenancy,
         }));
     }
 
@@ -82,15 +138,21 @@ impl Gate {
         }
         let is_task = sender == Sender::Server && method.starts_with("notifications/tasks");
         let origin = is_task.then(|| self.task_origin(tasks::key_in(params)?)).flatten();
+        // A client that hears nothing asks for the task's result, and is told why it is withheld.
+        if origin.as_ref().is_some_and(|origin| self.check_result(origin, params, true).refusal.is_some()) {
+            return Onward::Nothing;
+        }
         match cancelled.and_then(|id| self.state().pending.take(sender, id)) {
             Some(flight) => flight.end(Outcome::Cancelled, &excerpt::shorten(params)),
             None if matches!(method, "notifications/progress" | "notifications/initialized") => {}
-            None => self.note_for(
-                origin.as_ref(),
-                NoteKind::Notification,
-                bytes.len(),
-                &format!("{} {}", id::name(method), excerpt::shorten(params)),
-            ),
+            None => {
+                _ = self.note_for(
+                    origin.as_ref(),
+                    NoteKind::Notification,
+                    bytes.len(),
+                    &format!("{} {}", id::name(method), excerpt::shorten(params)),
+                )
+            }
         }
         let owner = || origin.clone().unwrap_or_else(|| self.stray_origin(method));
         let Screened { edits, images } = self.screen_media(sender, owner, params, bytes);

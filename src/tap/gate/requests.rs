@@ -6,16 +6,18 @@ use std::time::Instant;
 use super::pending::InFlight;
 use super::replies::edited;
 use super::tasks::{self, Origin};
+use super::tenant::Asked;
 use super::{Gate, Onward, Passage, Sender};
 use crate::domain::event::{Call, Event, NoteKind, Outcome, Role};
 use crate::domain::guard::Refusal;
 use crate::domain::id;
 use crate::domain::session::Verdict;
+use crate::domain::tenancy::Problem;
 use crate::domain::traffic::Side;
 use crate::store::Recorder;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::{Message, Request};
-use crate::wire::mcp::{self, Ask, ReturnAddress};
+use crate::wire::mcp::{Ask, ReturnAddress};
 use crate::wire::{excerpt, mask};
 
 impl Gate {
@@ -27,9 +29,9 @@ impl Gate {
         let screened = ask.has_input.then(|| self.screen_media(Sender::Client, origin, request.params, bytes));
         let onward = edited(bytes, screened.unwrap_or_default().edits);
         let bytes = if let Onward::Changed(changed) = &onward { changed } else { bytes };
-        // A call must not overtake those of its session that have waited.
-        let verdict =
-            if self.waiting.has_queue_for(&flight) { Verdict::Waits(String::new()) } else { self.judge(&flight) };
+        let bar = self.bar(&flight).or_else(|| self.offer_for_review(&flight, ask.arguments));
+        let must_queue = bar.is_none() && (self.is_vetted(&flight.call) || self.waiting.has_queue_for(&flight));
+        let verdict = if must_queue { Verdict::Waits(String::new()) } else { self.decide(&flight, bar) };
         match verdict {
             Verdict::Waits(_) => self.park(flight, request.id, bytes),
             Verdict::Refused(refusal) => Passage::answered(address.refusal(&refusal.sentence)),
@@ -50,13 +52,14 @@ impl Gate {
         if round.is_some() && flight.call.role == Role::Tool {
             flight.call.role = Role::Continuation;
         }
-        flight.excerpt(Side::Request, &excerpt::shorten(ask.arguments));
+        if !matches!(flight.asked.problem, Some(Problem::RetiredMention(_))) {
+            flight.excerpt(Side::Request, &excerpt::shorten(ask.arguments));
+        }
         InFlight { round: round.unwrap_or(0), address, ..flight }
     }
 
     /// Records the request, and lets the journal's order decide. A refusal is recorded too.
-    pub(super) fn judge(&self, flight: &InFlight) -> Verdict {
-        let bar = self.bar(flight);
+    pub(super) fn decide(&self, flight: &InFlight, bar: Option<Refusal>) -> Verdict {
         let verdict = flight.recorder.record(Event::Call(Call { barred: bar.is_some(), ..flight.call.clone() }));
         let Verdict::Refused(refusal) = verdict else { return verdict };
         let refusal = bar.unwrap_or(refusal);
@@ -65,9 +68,10 @@ impl Gate {
     }
 
     /// A reason to refuse that only this tap can know.
-    fn bar(&self, flight: &InFlight) -> Option<Refusal> {
-        let recovery = flight.recorder.recovery.as_ref().filter(|_| flight.call.role.is_tool())?;
-        self.retry.refuse(recovery, &self.server, &flight.call.name)
+    pub(super) fn bar(&self, flight: &InFlight) -> Option<Refusal> {
+        let recovery = flight.recorder.recovery.as_ref().filter(|_| flight.call.role.is_tool());
+        let wrong_tenant = flight.asked.problem.as_ref().and_then(|_| self.refuse_tenant(&Origin::of(flight)));
+        wrong_tenant.or_else(|| self.retry.refuse(recovery?, &self.server, &flight.call.name))
     }
 
     pub(super) fn record_server_request(&self, request: &Request<'_>, bytes: &[u8]) -> Onward {
@@ -82,12 +86,13 @@ impl Gate {
 
     fn describe(&self, recorder: Arc<Recorder>, ask: &Ask<'_>, size: usize) -> InFlight {
         let name = id::name(&ask.name);
-        let configured = self.seats.context.config.servers.get(&self.server);
         let is_read_only = || {
-            self.state().read_only_tools.contains(&name)
-                || configured.is_some_and(|server| server.read_only_tools.matches(&self.server, &name))
+            self.state().read_only_tools.contains(&name) || self.settings().read_only_tools.matches(&self.server, &name)
         };
         let (arguments, likeness) = mask::arguments(ask.arguments, &recorder.ignored_arguments);
+        let names_data = ask.role.is_tool() || matches!(ask.name.as_ref(), "resources/read" | "prompts/get");
+        let asked =
+            if names_data { self.tenant_asked(recorder.tenant.as_ref(), ask.arguments) } else { Asked::default() };
         let call = Call {
             id: recorder.next_entry(),
             server: self.server.clone(),
@@ -95,12 +100,13 @@ impl Gate {
             size: size as u64,
             arguments,
             likeness,
-            tenant: mcp::tenant_in(ask.arguments),
+            tenant: asked.owner.clone(),
+            needs_review: ask.role.is_tool() && self.needs_review(&name),
             read_only: ask.role.is_tool() && is_read_only(),
             name,
             ..Call::default()
         };
-        InFlight { recorder, call, since: Instant::now(), round: 0, task: None, address: None }
+        InFlight { recorder, call, asked, reply_to: None, since: Instant::now(), round: 0, task: None, address: None }
     }
 
     /// Returns the answer for the client, if the server has already gone.

@@ -5,8 +5,9 @@ use std::sync::{Arc, Weak};
 
 use super::Gate;
 use super::pending::InFlight;
+use super::tenant::Asked;
 use crate::domain::event::{Call, Event, Images, Role};
-use crate::domain::id::{self, Fingerprint};
+use crate::domain::id::{self, Fingerprint, TenantId};
 use crate::domain::images::{ImageEvent, TaskResult};
 use crate::store::Recorder;
 use crate::wire::json::Json;
@@ -20,6 +21,7 @@ const MAX_TASKS: usize = 10_000;
 pub struct Origin {
     pub recorder: Arc<Recorder>,
     pub call: Call,
+    pub asked: Asked,
     pub task: Option<Task>,
 }
 
@@ -32,7 +34,12 @@ pub struct Task {
 
 impl Origin {
     pub fn of(flight: &InFlight) -> Origin {
-        Origin { recorder: flight.recorder.clone(), call: flight.call.clone(), task: None }
+        Origin { recorder: flight.recorder.clone(), call: flight.call.clone(), asked: flight.asked.clone(), task: None }
+    }
+
+    /// The tenant that the call is for.
+    pub fn owner(&self) -> Option<&TenantId> {
+        self.call.tenant.as_ref().or(self.recorder.tenant.as_ref())
     }
 
     /// Ask before the reply is recorded.
@@ -47,6 +54,7 @@ struct Known {
     /// A task must not keep an ended job's files open.
     recorder: Weak<Recorder>,
     call: Call,
+    asked: Asked,
     has_ended: bool,
 }
 
@@ -71,7 +79,7 @@ impl Gate {
         let recorder = self.seats.own();
         let (id, server) = (recorder.next_entry(), self.server.clone());
         let call = Call { id, server, name: id::name(name), role: Role::Request, ..Call::default() };
-        Origin { recorder, call, task: None }
+        Origin { recorder, call, asked: Asked::default(), task: None }
     }
 
     /// The call that began a task, with its tool, tenant and session.
@@ -79,9 +87,9 @@ impl Gate {
         let state = self.state();
         let known = state.tasks.0.iter().rfind(|known| known.task.key == key)?;
         let recorder = known.recorder.upgrade();
-        let (call, task) = (known.call.clone(), Some(known.task));
+        let (call, asked, task) = (known.call.clone(), known.asked.clone(), Some(known.task));
         drop(state);
-        Some(Origin { recorder: recorder.unwrap_or_else(|| self.seats.own()), call, task })
+        Some(Origin { recorder: recorder.unwrap_or_else(|| self.seats.own()), call, asked, task })
     }
 
     /// Remembers a tool call whose result is a task.
@@ -94,7 +102,13 @@ impl Gate {
             tasks.pop_front();
         }
         let recorder = Arc::downgrade(&origin.recorder);
-        tasks.push_back(Known { task, recorder, call: origin.call.clone(), has_ended: false });
+        tasks.push_back(Known {
+            task,
+            recorder,
+            call: origin.call.clone(),
+            asked: origin.asked.clone(),
+            has_ended: false,
+        });
     }
 
     /// Credits a task's final result to its tool, once. `body` is the result itself, or a status that may hold it.

@@ -2,23 +2,28 @@
 //!
 //! The calls of one session leave in the order that they came. One that its client has given up on never leaves.
 
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::pending::InFlight;
+use super::writes::Stop;
 use super::{Gate, Onward, Passage, Sender};
 use crate::domain::event::{Event, Outcome};
 use crate::domain::guard::{self, Refusal};
 use crate::domain::id::{EntryId, Fingerprint};
 use crate::domain::session::Verdict;
 use crate::wire::json::{self, Json};
-use crate::wire::jsonrpc;
+use crate::wire::jsonrpc::{self, Message};
+use crate::wire::mcp::Ask;
 
 /// Each waits on a thread, with its bytes in memory.
 const MAX_WAITING: usize = 512;
 const POLL: Duration = Duration::from_millis(50);
 /// Hosts that restart their timeout on progress need it well within 60 s; a person wants it sooner.
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
+
+const REPLY_PATIENCE: Duration = Duration::from_secs(15);
 
 /// A transport, as a waiting request needs it.
 pub trait Wire {
@@ -30,7 +35,6 @@ pub trait Wire {
 /// A request, whole, that is neither admitted nor refused yet.
 pub struct Parked {
     flight: InFlight,
-    id: Vec<u8>,
     message: Vec<u8>,
     is_in_batch: bool,
 }
@@ -49,8 +53,26 @@ impl Parked {
 struct Place {
     id: Fingerprint,
     flight: InFlight,
-    /// It is on its way out, and too late to evict.
-    is_leaving: bool,
+    stage: Stage,
+    is_vetted: bool,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Waiting,
+    /// Too late to evict, but not yet with the server.
+    Leaving,
+    /// It keeps its place until its stash is complete.
+    Forwarded,
+}
+
+impl Place {
+    /// Protected writes have a queue of their own, so that reads go on while one waits for a person.
+    fn is_in_queue_of(&self, flight: &InFlight, is_vetted: bool) -> bool {
+        let is_protected = |flight: &InFlight, is_vetted: bool| is_vetted || flight.call.needs_review;
+        Arc::ptr_eq(&self.flight.recorder, &flight.recorder)
+            && is_protected(&self.flight, self.is_vetted) == is_protected(flight, is_vetted)
+    }
 }
 
 #[derive(Default)]
@@ -61,46 +83,43 @@ pub struct WaitingRoom {
 }
 
 impl WaitingRoom {
+    /// A call must not overtake those that have waited.
     pub fn has_queue_for(&self, flight: &InFlight) -> bool {
-        flight.call.role.is_tool()
-            && self.lock().iter().any(|place| Arc::ptr_eq(&place.flight.recorder, &flight.recorder))
+        flight.call.role.is_tool() && self.lock().iter().any(|place| place.is_in_queue_of(flight, false))
     }
 
     /// Takes out the request with this id. One that is leaving is waited for, so that its cancellation follows it.
     pub fn evict(&self, id: Json<'_>) -> Option<InFlight> {
         let id = jsonrpc::id_key(id);
-        let is_leaving = |places: &mut Vec<Place>| places.iter().any(|place| place.id == id && place.is_leaving);
+        let is_leaving =
+            |places: &mut Vec<Place>| places.iter().any(|place| place.id == id && place.stage == Stage::Leaving);
         let mut places = self.changed.wait_while(self.lock(), is_leaving).unwrap_or_else(PoisonError::into_inner);
-        let index = places.iter().position(|place| place.id == id)?;
+        let index = places.iter().position(|place| place.id == id && place.stage == Stage::Waiting)?;
         self.changed.notify_all();
         Some(places.remove(index).flight)
     }
 
     pub fn evict_all(&self) -> Vec<InFlight> {
-        self.lock().extract_if(.., |place| !place.is_leaving).map(|place| place.flight).collect()
+        self.lock().extract_if(.., |place| place.stage == Stage::Waiting).map(|place| place.flight).collect()
     }
 
-    /// Whether the request is first in its session; `None` once it has been evicted.
-    fn is_first(&self, flight: &InFlight) -> Option<bool> {
+    /// Whether the request is first in its queue; `None` once it has been evicted.
+    fn is_first(&self, flight: &InFlight, is_vetted: bool) -> Option<bool> {
         let places = self.lock();
-        let mut session = places.iter().filter(|place| Arc::ptr_eq(&place.flight.recorder, &flight.recorder));
-        session.position(|place| place.flight.call.id == flight.call.id).map(|position| position == 0)
+        let mut queue = places.iter().filter(|place| place.is_in_queue_of(flight, is_vetted));
+        queue.position(|place| place.flight.call.id == flight.call.id).map(|position| position == 0)
     }
 
     /// Returns whether it is still here.
-    fn set_leaving(&self, entry: EntryId, is_leaving: bool) -> bool {
+    fn set_stage(&self, entry: EntryId, stage: Stage) -> bool {
         let mut places = self.lock();
         self.changed.notify_all();
-        places
-            .iter_mut()
-            .find(|place| place.flight.call.id == entry)
-            .map(|place| place.is_leaving = is_leaving)
-            .is_some()
+        places.iter_mut().find(|place| place.flight.call.id == entry).map(|place| place.stage = stage).is_some()
     }
 
-    fn remove(&self, entry: EntryId) -> bool {
+    fn remove(&self, entry: EntryId) {
+        self.lock().retain(|place| place.flight.call.id != entry);
         self.changed.notify_all();
-        self.lock().extract_if(.., |place| place.flight.call.id == entry).count() > 0
     }
 
     fn pause(&self) {
@@ -126,28 +145,30 @@ impl Gate {
             };
         }
         flight.call.has_waited = true;
-        places.push(Place { id: jsonrpc::id_key(id), flight: flight.clone(), is_leaving: false });
-        let parked = Parked { flight, id: id.bytes().to_vec(), message: message.to_vec(), is_in_batch: false };
+        places.push(Place {
+            id: jsonrpc::id_key(id),
+            flight: flight.clone(),
+            stage: Stage::Waiting,
+            is_vetted: self.is_vetted(&flight.call),
+        });
+        let parked = Parked { flight, message: message.to_vec(), is_in_batch: false };
         Passage { parked: vec![parked], ..Passage::onward(Onward::Nothing) }
     }
 
     /// Blocks until the request has been forwarded, answered or given up.
     pub fn wait(&self, parked: &Parked, wire: &dyn Wire) {
-        let is_done = self.contained(|| self.see_through(parked, wire)).is_some();
-        if self.waiting.remove(parked.flight.call.id) && !is_done {
-            let sentence = Refusal::because("it could not be inspected while it waited").sentence;
-            parked
-                .flight
-                .address
-                .iter()
-                .for_each(|address| wire.to_client(&parked.framed(&address.refusal(&sentence))));
+        if self.contained(|| self.see_through(parked, wire)).is_none() {
+            self.contained(|| {
+                self.refuse_parked(parked, Refusal::because("it could not be inspected while it waited"), wire)
+            });
         }
+        self.waiting.remove(parked.flight.call.id);
     }
 
     fn see_through(&self, parked: &Parked, wire: &dyn Wire) {
         let Parked { flight, .. } = parked;
         let (mut beats, mut last_beat) = (0, None::<Instant>);
-        while let Some(is_first) = self.waiting.is_first(flight) {
+        while let Some(is_first) = self.waiting.is_first(flight, self.is_vetted(&flight.call)) {
             let (delay, is_shown) = flight.recorder.read(|session| {
                 (guard::delay_call(session, &flight.call), session.waiting.contains_key(&flight.call.id))
             });
@@ -158,6 +179,15 @@ impl Gate {
                 return;
             }
             if let Some(reason) = delay {
+                if flight.call.needs_review && !flight.recorder.is_written() {
+                    return self.refuse_parked(
+                        parked,
+                        Refusal::because(
+                            "it needs a review, and nobody can be asked while the journal cannot be written",
+                        ),
+                        wire,
+                    );
+                }
                 if !is_shown {
                     flight.recorder.record(Event::Waiting(flight.call.clone()));
                 }
@@ -176,21 +206,76 @@ impl Gate {
 
     /// Returns false when it must wait again.
     fn try_to_leave(&self, parked: &Parked, wire: &dyn Wire) -> bool {
-        let flight = InFlight { since: Instant::now(), ..parked.flight.clone() };
-        if !self.waiting.set_leaving(flight.call.id, true) {
+        let Some(Message::Request(request)) = Message::parse(Json::unchecked(&parked.message)) else { return true };
+        let (ask, entry) = (Ask::of(&request), parked.flight.call.id);
+        // No judge is paid, and nothing is read, for a write that would be refused anyway.
+        let is_doomed =
+            parked.flight.recorder.read(|session| guard::refuse_call(session, &parked.flight.call).is_some());
+        let (stashing, bar) = match (self.is_vetted(&parked.flight.call), is_doomed) {
+            (true, false) => match self.vet(&parked.flight, &ask, wire) {
+                Ok(stashing) => (stashing, None),
+                Err(Stop::Refused(refusal)) => (None, Some(refusal)),
+                Err(Stop::Held) => return false,
+            },
+            _ => (None, None),
+        };
+        if !self.waiting.set_stage(entry, Stage::Leaving) {
             return true;
         }
-        let answer = match self.judge(&flight) {
-            Verdict::Waits(_) => return !self.waiting.set_leaving(flight.call.id, false),
-            Verdict::Refused(refusal) => flight.address.map(|address| address.refusal(&refusal.sentence)),
+        let (reply_to, reply) = mpsc::sync_channel(1);
+        let flight = InFlight {
+            since: Instant::now(),
+            reply_to: stashing.is_some().then_some(reply_to),
+            ..parked.flight.clone()
+        };
+        let refusal = match self.decide(&flight, bar) {
+            Verdict::Waits(_) => return !self.waiting.set_stage(entry, Stage::Waiting),
+            Verdict::Refused(refusal) => Some(refusal),
             Verdict::Accepted | Verdict::TooLate => {
-                self.await_reply(Sender::Client, Json::unchecked(&parked.id), flight)
+                let unvetted = (is_doomed && self.is_vetted(&flight.call))
+                    .then(|| Refusal::because("its session changed while it waited, so make the call again"));
+                unvetted
+                    .or_else(|| stashing.as_ref()?.save().err())
+                    .inspect(|refusal| flight.end(Outcome::Refused, &refusal.sentence))
             }
         };
-        match answer {
-            Some(answer) => wire.to_client(&parked.framed(&answer)),
-            None => wire.to_server(&parked.framed(&parked.message)),
+        let answer = match refusal {
+            Some(refusal) => flight.address.map(|address| address.refusal(&refusal.sentence)),
+            None => self.await_reply(Sender::Client, request.id, flight),
+        };
+        if let Some(answer) = answer {
+            wire.to_client(&parked.framed(&answer));
+            return true;
+        }
+        wire.to_server(&parked.framed(&parked.message));
+        self.waiting.set_stage(entry, Stage::Forwarded);
+        if let Some(stashing) = stashing {
+            let reply = receive(reply, wire);
+            self.contained(|| self.read_after(&stashing, reply.as_deref(), ask.meta, wire));
+            reply.into_iter().for_each(|reply| wire.to_client(&parked.framed(&reply)));
         }
         true
+    }
+
+    fn refuse_parked(&self, parked: &Parked, refusal: Refusal, wire: &dyn Wire) {
+        if self.waiting.set_stage(parked.flight.call.id, Stage::Leaving) {
+            parked.flight.end(Outcome::Refused, &refusal.sentence);
+            parked
+                .flight
+                .address
+                .iter()
+                .for_each(|address| wire.to_client(&parked.framed(&address.refusal(&refusal.sentence))));
+        }
+    }
+}
+
+/// `None` when the call was cancelled or lost, or its client left long ago.
+fn receive(reply: Receiver<Vec<u8>>, wire: &dyn Wire) -> Option<Vec<u8>> {
+    loop {
+        let had_left = wire.has_client_left();
+        match reply.recv_timeout(REPLY_PATIENCE) {
+            Err(RecvTimeoutError::Timeout) if !had_left => {}
+            result => return result.ok(),
+        }
     }
 }

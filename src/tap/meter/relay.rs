@@ -16,7 +16,9 @@ use super::coding::{Coding, accept_only_readable};
 use super::exchange::{Books, Exchange, inspected};
 use super::provider::Provider;
 use super::upstream::Upstream;
+use crate::domain::event::{Call, Event, Outcome, Reply, Role};
 use crate::domain::guard::{self, Refusal};
+use crate::domain::id::EntryId;
 use crate::store::Recorder;
 use crate::tap::seats::Seats;
 use crate::wire::json::Json;
@@ -64,10 +66,7 @@ impl Relay {
             return own_error(provider, StatusCode::BAD_REQUEST, "The request was cut short.");
         }
         let (asked, with_usage) = api.and_then(|api| inspected(|| inspect(api, &head, &body))).unwrap_or_default();
-        // A client that gives up closes its connection, which drops the request here.
-        while inspected(|| recorder.read(guard::delay_model_request)).flatten().is_some() {
-            tokio::time::sleep(HOLD_POLL).await;
-        }
+        wait_out_hold(&recorder).await;
         // Asked last, since other responses go on being billed while this request arrives.
         if let Some(Refusal { sentence, .. }) = inspected(|| recorder.read(guard::refuse_model_request)).flatten() {
             body.discard().await;
@@ -98,6 +97,32 @@ impl Relay {
         let upstream = self.upstreams.iter().find(|upstream| upstream.provider.as_str() == provider)?;
         Some((upstream, format!("/{}", rest.strip_prefix('/').unwrap_or(rest)).parse().ok()?))
     }
+}
+
+/// A client that gives up closes its connection, which drops the request here.
+async fn wait_out_hold(recorder: &Recorder) {
+    struct Shown<'a>(&'a Recorder, EntryId, Outcome);
+    impl Drop for Shown<'_> {
+        fn drop(&mut self) {
+            self.0.record(Event::Reply(Reply::without_result(self.1, self.2, 0)));
+        }
+    }
+    let mut shown = None;
+    while inspected(|| recorder.read(guard::delay_model_request)).flatten().is_some() {
+        shown.get_or_insert_with(|| {
+            let id = recorder.next_entry();
+            recorder.record(Event::Waiting(Call {
+                id,
+                server: "model".into(),
+                name: "held request".into(),
+                role: Role::Routine,
+                ..Call::default()
+            }));
+            Shown(recorder, id, Outcome::Cancelled)
+        });
+        tokio::time::sleep(HOLD_POLL).await;
+    }
+    shown.iter_mut().for_each(|shown| shown.2 = Outcome::Ok);
 }
 
 /// What the request asks, and a body to send in its place if its own would bring no usage.

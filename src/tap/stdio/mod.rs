@@ -22,7 +22,7 @@ use self::stderr::Stderr;
 use super::gate::{Gate, Sender};
 use super::identity::{self, Wishes};
 use crate::domain::event::NoteKind;
-use crate::domain::id::Name;
+use crate::domain::id::{Fingerprint, Name};
 use crate::process::{self, Inbox, Signal};
 use crate::store::census;
 
@@ -34,7 +34,10 @@ pub fn wrap(wishes: &Wishes, server: Name, program: &OsString, arguments: &[OsSt
     let stderr = Arc::new(Stderr::default());
     stderr.take_over_panics();
     let seats = identity::join(wishes, &server, &|warning| stderr.say(&warning))?;
-    let gate = Arc::new(Gate::new(server, seats));
+    let address = arguments.iter().fold(Fingerprint::of(program.as_encoded_bytes()), |all, word| {
+        all.and(Fingerprint::of(word.as_encoded_bytes()))
+    });
+    let gate = Arc::new(Gate::new(server, address, seats));
     let status = serve(&gate, &stderr, inbox, Command::new(program).args(arguments));
     gate.tick().into_iter().for_each(|warning| stderr.say(&warning));
     gate.seats.leave();

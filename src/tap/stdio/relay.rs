@@ -161,6 +161,7 @@ impl Relay {
                 *streaming = Some((message, outlet));
             }
             Some(tail) => match self.gate.end_oversized(message, tail) {
+                Some(answer) if sender == Sender::Server => outlet.send(&answer),
                 Some(answer) => self.outlet(sender).send(&answer),
                 None => outlet.write(if is_forwarded { bytes } else { b"" }),
             },

@@ -1,0 +1,25 @@
+//! `mcpops rollback`.
+
+use std::process::ExitCode;
+
+use super::{Globals, act};
+use crate::domain::id::SessionId;
+use crate::domain::plan::Request;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops rollback weekly-refresh --dry-run")]
+pub struct Args {
+    /// Its id, as `mcpops sessions --all` shows it
+    session: SessionId,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    reason: act::Reason,
+}
+
+pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let operator = act::operator(globals)?;
+    let plan = operator.plan(&Request::Rollback { session: args.session })?;
+    if args.dry_run { act::show(&plan, globals) } else { act::carry_out(&operator, &plan, None, &args.reason, globals) }
+}

@@ -1,0 +1,54 @@
+//! The review gate: a session's first write to a gated tool waits for a person. No profile switches it off.
+
+use std::time::Duration;
+
+use super::Refusal;
+use crate::domain::detection::{Detection, Kind, Severity};
+use crate::domain::event::Call;
+use crate::domain::policy::Response;
+use crate::domain::session::Session;
+use crate::domain::time::Time;
+
+pub fn must_wait(session: &Session, call: &Call) -> bool {
+    call.needs_review && session.oversight.decision().is_none() && super::refuse_call(session, call).is_none()
+}
+
+/// A rejection halts the whole batch: every write, gated or not.
+pub fn refuse(session: &Session, call: &Call) -> Option<Refusal> {
+    let decision =
+        session.oversight.decision().filter(|decision| !decision.approved && (call.needs_review || !call.read_only))?;
+    Some(Refusal::because(format_args!(
+        "{} reviewed this session's first write and rejected it, so stop writing and report",
+        decision.by.by()
+    )))
+}
+
+pub fn check(session: &Session, now: Time) -> Vec<Detection> {
+    let Some(review) =
+        session.oversight.pending_review().filter(|_| session.killed.is_none() && session.ended.is_none())
+    else {
+        return Vec::new();
+    };
+    let (tool, limit) = (review.call.tool(), Duration::from_secs(session.policy().review_page_seconds));
+    let is_overdue = now.since(review.since) >= limit;
+    let message = match is_overdue {
+        true => format!(
+            "its first write, to {tool}, has waited over {} for a review, and still waits",
+            crate::domain::text::duration(limit)
+        ),
+        false => format!("its first write, to {tool}, waits for a review"),
+    };
+    vec![Detection {
+        key: if is_overdue { "overdue" } else { "waiting" }.into(),
+        severity: if is_overdue { Severity::Critical } else { Severity::Info },
+        server: Some(tool.server),
+        tool: Some(tool.tool),
+        evidence: Some(review.call.id),
+        ..Detection::critical(
+            Kind::Review,
+            Response::Alert,
+            message,
+            "See it with `mcpops review`, then approve or reject it.",
+        )
+    }]
+}

@@ -1,0 +1,130 @@
+//! What the tenant check has found in a session.
+
+use serde::{Deserialize, Serialize};
+
+use super::event::ToolRef;
+use super::id::{EntryId, Name};
+
+const MAX_FAULTS: usize = 32;
+
+/// Whether a reply is known to be for the tenant that was asked for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Tenancy {
+    /// Nothing in it says whom it is for. This is no pass.
+    #[default]
+    Unverified,
+    Verified,
+    Mismatched,
+}
+
+impl Tenancy {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Tenancy::Unverified => "unverified",
+            Tenancy::Verified => "verified",
+            Tenancy::Mismatched => "mismatched",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TenantFault {
+    pub entry: EntryId,
+    pub tool: ToolRef,
+    pub problem: Problem,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Problem {
+    WrongReply {
+        asked: Name,
+        got: Name,
+    },
+    WrongRequest {
+        session: Name,
+        named: Name,
+    },
+    /// The server is required to sign.
+    Unsigned,
+    SameResult {
+        asked: Name,
+        other: Name,
+    },
+    RetiredRequest(Name),
+    RetiredReply(Name),
+    /// In free text, where it may be a coincidence.
+    RetiredMention(Name),
+}
+
+impl Problem {
+    /// One sentence, for the agent and the operator alike.
+    pub fn in_words(&self, tool: &ToolRef) -> String {
+        match self {
+            Problem::WrongReply { asked, got } => {
+                format!("{tool} was asked for tenant {asked} and answered for tenant {got}")
+            }
+            Problem::WrongRequest { session, named } => {
+                format!("a call to {tool} names tenant {named}, but the session works for tenant {session}")
+            }
+            Problem::Unsigned => {
+                format!("{tool} did not say which tenant it answered for, and its server is required to")
+            }
+            Problem::SameResult { asked, other } => {
+                format!("{tool} gave tenant {asked} the same result that it gave tenant {other}")
+            }
+            Problem::RetiredRequest(tenant) => format!("a call to {tool} is for tenant {tenant}, which is retired"),
+            Problem::RetiredReply(tenant) => format!("{tool} answered for tenant {tenant}, which is retired"),
+            Problem::RetiredMention(tenant) => {
+                format!("traffic with {tool} mentions tenant {tenant}, which is retired")
+            }
+        }
+    }
+
+    /// Whether the agent or its server has gone astray, so that what it writes next is in doubt.
+    pub fn taints_writes(&self) -> bool {
+        matches!(self, Problem::WrongReply { .. } | Problem::RetiredRequest(_) | Problem::RetiredReply(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Tally {
+    pub verified: u64,
+    pub mismatched: u64,
+    pub unverified: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct TenantRecord {
+    pub tally: Tally,
+    /// Since the last release, each once.
+    pub faults: Vec<TenantFault>,
+    /// A fault that comes back after a release is a new one.
+    pub releases: u64,
+}
+
+impl TenantRecord {
+    pub fn count(&mut self, tenancy: Tenancy) {
+        *match tenancy {
+            Tenancy::Unverified => &mut self.tally.unverified,
+            Tenancy::Verified => &mut self.tally.verified,
+            Tenancy::Mismatched => &mut self.tally.mismatched,
+        } += 1;
+    }
+
+    pub fn is_news(&self, fault: &TenantFault) -> bool {
+        // Warnings must not crowd out the fault that stops the writes.
+        let has_room = self.faults.len() < MAX_FAULTS || fault.problem.taints_writes() && self.taint().is_none();
+        has_room && !self.faults.iter().any(|known| (&known.tool, &known.problem) == (&fault.tool, &fault.problem))
+    }
+
+    pub fn release(&mut self) {
+        self.releases += u64::from(self.taint().is_some());
+        self.faults.retain(|fault| !fault.problem.taints_writes());
+    }
+
+    pub fn taint(&self) -> Option<&TenantFault> {
+        self.faults.iter().find(|fault| fault.problem.taints_writes())
+    }
+}

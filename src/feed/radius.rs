@@ -1,0 +1,34 @@
+//! The blast radius of an incident, or of a whole session.
+
+use anyhow::Context as _;
+
+use super::incidents::Incidents;
+use crate::domain::detection::Kind;
+use crate::domain::id::SessionId;
+use crate::domain::writes::Radius;
+use crate::store::{Context, incidents, writes};
+
+/// `subject` is the id of a session or of an incident.
+pub fn of(context: &Context, subject: &str) -> anyhow::Result<Radius> {
+    let session_named = subject.parse::<SessionId>().ok().filter(|id| context.state.session(id).exists());
+    let incident = session_named
+        .is_none()
+        .then(|| Incidents::open(context).all.iter().find(|incident| incident.id == subject).cloned())
+        .flatten();
+    let id: SessionId = match &incident {
+        Some(incident) => {
+            incident.session.as_ref().with_context(|| format!("incident {subject} names no session"))?.parse()?
+        }
+        None => subject.parse()?,
+    };
+    let dir = context.state.existing(&id)?;
+    let session = dir.load()?;
+    let suspect = session.detections.iter().find(|(at, fault)| {
+        let is_this = incident
+            .as_ref()
+            .is_some_and(|incident| incidents::path_for(context, &session, *at, fault) == incident.path);
+        is_this && matches!(fault.kind, Kind::TenantMismatch | Kind::RetiredTenant)
+    });
+    let writes = writes::of(&dir, suspect.and_then(|(_, fault)| fault.evidence))?;
+    Ok(Radius { session: id, since: suspect.map(|(at, _)| *at), writes })
+}

@@ -1,0 +1,70 @@
+//! The review gates that have ever been configured, and the full arguments of the writes that wait at them.
+//!
+//! A gate stays when it leaves the config, until an operator lifts it: an agent that can edit the config must not
+//! be able to open its own gate.
+
+use std::fs;
+use std::io;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::{Context, SessionDir, StateDir, content, files};
+use crate::domain::event::Call;
+use crate::domain::id::{Fingerprint, Name};
+use crate::domain::session::Session;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Gate {
+    pub server: Name,
+    /// A glob.
+    pub tool: String,
+    /// Of the server's command or URL, so that giving its tap another name does not get round the gate.
+    pub address: Option<Fingerprint>,
+}
+
+fn folder(state: &StateDir) -> PathBuf {
+    state.path().join("gates")
+}
+
+fn path(state: &StateDir, gate: &Gate) -> io::Result<PathBuf> {
+    Ok(folder(state).join(format!("{:016x}.json", Fingerprint::of(serde_json::to_vec(gate)?).0)))
+}
+
+/// An error when one cannot be read, since a tap must then assume the worst.
+pub fn gates(state: &StateDir) -> io::Result<Vec<Gate>> {
+    if !folder(state).exists() {
+        return Ok(Vec::new());
+    }
+    let names = files::names(&folder(state))?.into_iter().filter(|name| !name.starts_with('.'));
+    names.map(|name| Ok(serde_json::from_slice(&fs::read(folder(state).join(name))?)?)).collect()
+}
+
+/// The tool patterns that are gated for a server. It stores the configured ones, and those of other servers.
+pub fn enforce(context: &Context, server: &Name, address: Fingerprint) -> Vec<String> {
+    let stored = gates(&context.state);
+    let mut gates = stored.as_deref().unwrap_or_default().to_vec();
+    for (name, configured) in &context.config.servers {
+        for tool in &configured.review.patterns {
+            let gate = Gate { server: name.clone(), tool: tool.clone(), address: (name == server).then_some(address) };
+            if !gates.contains(&gate) {
+                _ = path(&context.state, &gate)
+                    .and_then(|path| files::replace(&path, &serde_json::to_vec_pretty(&gate)?));
+                gates.push(gate);
+            }
+        }
+    }
+    let ours = gates.into_iter().filter(|gate| gate.server == *server || gate.address == Some(address));
+    // A gate that cannot be read may be for any tool.
+    ours.map(|gate| gate.tool).chain(stored.is_err().then(|| "*".to_owned())).collect()
+}
+
+pub fn lift(state: &StateDir, gate: &Gate) -> io::Result<()> {
+    fs::remove_file(path(state, gate)?)
+}
+
+/// Where a waiting write's arguments are kept, whole, until it is decided.
+pub fn arguments_path(dir: &SessionDir, session: &Session, call: &Call) -> PathBuf {
+    content::folder(dir, call.tenant.as_ref().or(session.opening.tenant.as_ref()))
+        .join(format!("review-{}.json", call.id.0))
+}

@@ -1,0 +1,174 @@
+//! The quality gate's judges: a command, or a model.
+
+use std::sync::PoisonError;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, bail, ensure};
+use serde_json::{Value, json};
+
+use super::Stop;
+use crate::config::prices::Prices;
+use crate::config::{Judge, JudgeApi, JudgeModel, TENANT_PLACEHOLDER};
+use crate::domain::event::{Event, NoteKind};
+use crate::domain::guard::Refusal;
+use crate::domain::id::EntryId;
+use crate::domain::money::Usd;
+use crate::domain::oversight::{Judgement, Ruling};
+use crate::domain::text::{prefix, printable};
+use crate::domain::usage::{Pricing, Source, Tokens, Turn};
+use crate::net::{command, http};
+use crate::store::clock;
+use crate::tap::gate::Gate;
+use crate::tap::gate::tasks::Origin;
+use crate::wire::classify::error_words;
+use crate::wire::json::Json;
+use crate::wire::usage::Api;
+use crate::wire::{encoding, redact, verdict};
+
+const MAX_REFERENCE_BYTES: u64 = 1 << 20;
+const MAX_REASON_BYTES: usize = 300;
+const MAX_ANSWER_TOKENS: u32 = 300;
+
+impl Gate {
+    pub(super) fn ask_judges(&self, origin: &Origin, arguments: Json<'_>) -> Result<(), Stop> {
+        let Origin { recorder, call, .. } = origin;
+        let key = (recorder.dir.id.clone(), call.name.clone());
+        let unjudged = || self.protections.unjudged.lock().unwrap_or_else(PoisonError::into_inner);
+        let position = unjudged().get(&key).copied().unwrap_or(0);
+        // After a failure every write is judged, or the agent's retry could be one that the sample skips.
+        let is_in_doubt = recorder.read(|session| session.oversight.failures() > 0);
+        let is_due = |judge: &&Judge| {
+            judge.tools.matches(&self.server, &call.name) && (is_in_doubt || position % judge.one_in == 0)
+        };
+
+        let mut rulings =
+            self.settings().judges.iter().filter(is_due).map(|judge| self.rule(judge, origin, arguments)).peekable();
+        if rulings.peek().is_some() {
+            let (ruling, reason) =
+                rulings.find(|(ruling, _)| *ruling != Ruling::Pass).unwrap_or((Ruling::Pass, String::new()));
+            let reason = printable(prefix(&redact::redact(&reason), MAX_REASON_BYTES)).trim_end_matches('.').to_owned();
+            let entry = match ruling {
+                Ruling::Unclear => self.note_for(Some(origin), NoteKind::Judge, 0, &reason).unwrap_or(call.id),
+                Ruling::Pass | Ruling::Fail => call.id,
+            };
+            recorder.record(Event::Judged(Judgement { entry, tool: call.tool(), ruling }));
+            match ruling {
+                Ruling::Pass => {}
+                Ruling::Unclear => return Err(Stop::Held),
+                Ruling::Fail => {
+                    return Err(Stop::Refused(Refusal::because(format_args!(
+                        "the write failed its quality check ({reason:?})"
+                    ))));
+                }
+            }
+        }
+        unjudged().insert(key, position + 1);
+        Ok(())
+    }
+
+    fn rule(&self, judge: &Judge, origin: &Origin, arguments: Json<'_>) -> (Ruling, String) {
+        let answer = case(judge, origin, arguments).and_then(|case| match &judge.model {
+            Some(model) => self.ask_model(judge, model, &case, origin),
+            None => ask_command(judge, &case, origin),
+        });
+        answer.map_or_else(|error| (Ruling::Unclear, format!("{error:#}")), |answer| verdict::read(&answer))
+    }
+
+    fn ask_model(&self, judge: &Judge, model: &JudgeModel, case: &Value, origin: &Origin) -> anyhow::Result<String> {
+        let (instructions, case) = (verdict::instructions(criteria(judge)), case.to_string());
+        let key = model.key.as_ref().map(|key| key.reveal()).transpose()?.unwrap_or_default();
+        let (api, path, answer_at) = match model.api {
+            JudgeApi::OpenAi => (Api::Chat, "chat/completions", "/choices/0/message/content"),
+            JudgeApi::Anthropic => (Api::Anthropic, "v1/messages", "/content/0/text"),
+        };
+        let url = http::url(&format!("{}/{path}", model.url.trim_end_matches('/')))?;
+        let request = http::client(&url, Duration::from_secs(judge.timeout_seconds))?.post(url);
+        let request = match model.api {
+            JudgeApi::OpenAi => request.bearer_auth(key).json(&json!({
+                "model": model.name,
+                "messages": [{"role": "system", "content": instructions}, {"role": "user", "content": case}],
+            })),
+            JudgeApi::Anthropic => {
+                request.header("x-api-key", key).header("anthropic-version", "2023-06-01").json(&json!({
+                    "model": model.name,
+                    "max_tokens": MAX_ANSWER_TOKENS,
+                    "system": instructions,
+                    "messages": [{"role": "user", "content": case}],
+                }))
+            }
+        };
+        let start = Instant::now();
+        let response = http::send(request)?;
+        ensure!(response.status == 200, "it answered {} {}", response.status, error_words(&response.body));
+        let body: Value = serde_json::from_str(&response.body).context("its answer is not JSON")?;
+
+        let prices = self.protections.prices.get_or_init(|| Prices::load(&self.seats.context.config.prices).ok());
+        let billable = api.billable(&body["usage"]);
+        let price =
+            prices.as_ref().context("the prices cannot be loaded")?.price(&[&model.name], &billable, clock::now());
+        let turn = Turn {
+            model: model.name.clone(),
+            tokens: billable.tokens,
+            pricing: price.pricing,
+            partial: body["usage"].is_null(),
+            ..bill(origin.recorder.next_entry(), price.cost, start)
+        };
+        origin.recorder.record(Event::Turn(turn));
+        Ok(body.pointer(answer_at).and_then(Value::as_str).unwrap_or_default().to_owned())
+    }
+}
+
+fn ask_command(judge: &Judge, case: &Value, origin: &Origin) -> anyhow::Result<String> {
+    let (mut case, start) = (case.clone(), Instant::now());
+    case["criteria"] = criteria(judge).into();
+    let output = command::run(&judge.command, case.to_string().as_bytes(), Duration::from_secs(judge.timeout_seconds))?;
+    let cost = serde_json::from_str::<Value>(&output.stdout)
+        .ok()
+        .and_then(|answer| Usd::from_dollars(answer["cost_usd"].as_f64()?));
+    cost.into_iter()
+        .for_each(|cost| _ = origin.recorder.record(Event::Turn(bill(origin.recorder.next_entry(), cost, start))));
+    // A script may well say "fail" and exit 1, but one that crashed has not passed anything.
+    if output.status != 0 && verdict::read(&output.stdout).0 != Ruling::Fail {
+        bail!("it exited with status {}: {}", output.status, output.stderr.trim());
+    }
+    Ok(output.stdout)
+}
+
+fn criteria(judge: &Judge) -> &str {
+    judge.criteria.as_deref().unwrap_or(verdict::DEFAULT_CRITERIA)
+}
+
+fn case(judge: &Judge, origin: &Origin, arguments: Json<'_>) -> anyhow::Result<Value> {
+    let reference = judge.reference.as_ref().map(|path| {
+        let mut path = path.to_string_lossy().into_owned();
+        if path.contains(TENANT_PLACEHOLDER) {
+            path = path.replace(
+                TENANT_PLACEHOLDER,
+                origin.owner().context("its reference is per tenant, and the write names none")?.as_str(),
+            );
+        }
+        let size = std::fs::metadata(&path).with_context(|| format!("cannot read the reference {path}"))?.len();
+        ensure!(size <= MAX_REFERENCE_BYTES, "the reference {path} is over the limit of 1 MiB");
+        Ok(encoding::decode(&std::fs::read(&path)?))
+    });
+    let arguments: Value =
+        serde_json::from_slice(arguments.bytes()).context("the write's arguments are not valid JSON")?;
+    let call = &origin.call;
+    Ok(
+        json!({"server": call.server, "tool": call.name, "tenant": origin.owner(), "arguments": arguments, "reference": reference.transpose()?}),
+    )
+}
+
+fn bill(id: EntryId, cost: Usd, start: Instant) -> Turn {
+    Turn {
+        id,
+        response: None,
+        model: "judge".into(),
+        tokens: Tokens::default(),
+        cost,
+        source: Source::Judge,
+        pricing: Pricing::Config,
+        partial: false,
+        latency_ms: start.elapsed().as_millis().try_into().ok(),
+    }
+}

@@ -1,0 +1,118 @@
+//! Whom a request is for, and whom a reply says that it is for.
+
+use super::document::{documents, id_text, select};
+use super::json::Json;
+
+const TENANT_KEYS: [&str; 3] = ["client_id", "tenant_id", "tenant"];
+const ITEM_KEYS: [&str; 10] = ["id", "key", "sku", "slug", "path", "file", "uri", "url", "name", "item"];
+/// A shorter id, or a number, turns up in unrelated text.
+const MIN_MENTION_BYTES: usize = 4;
+
+/// Under any of the usual keys.
+pub fn named_in(object: Json<'_>) -> Vec<String> {
+    ids(object.pick(TENANT_KEYS).into_iter().flatten())
+}
+
+pub fn at_paths(json: Json<'_>, paths: &[String]) -> Vec<String> {
+    ids(paths.iter().flat_map(|path| select(json, path)))
+}
+
+/// The arguments that name the item of a write, such as `product_id=7`.
+pub fn target_of(arguments: Json<'_>) -> Option<String> {
+    let names_item = |key: &str| {
+        let is_id = key.ends_with("_id") || key.ends_with("Id") || ITEM_KEYS.contains(&key);
+        is_id && !TENANT_KEYS.contains(&key)
+    };
+    let named = arguments
+        .members()
+        .filter_map(|(key, value)| Some((key.text().filter(|key| names_item(key))?, id_text(value)?)));
+    let parts: Vec<String> = named.map(|(key, id)| format!("{key}={id}")).collect();
+    (!parts.is_empty()).then(|| parts.join(" "))
+}
+
+fn ids<'a>(values: impl Iterator<Item = Json<'a>>) -> Vec<String> {
+    let mut ids: Vec<String> = values.filter_map(id_text).map(Into::into).collect();
+    ids.dedup();
+    ids
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub struct Signature {
+    /// Whom the server understood the request to be for.
+    pub requested: Vec<String>,
+    /// Whom it answered for. Empty when the reply is unsigned.
+    pub resolved: Vec<String>,
+}
+
+impl Signature {
+    /// Reads the standard shape, and the configured `paths`.
+    pub fn of(result: Json<'_>, paths: &[String]) -> Signature {
+        let mut signature = Signature::default();
+        if paths.is_empty() && memchr::memmem::find(result.bytes(), b"resolved").is_none() {
+            return signature;
+        }
+        for document in documents(result) {
+            let json = Json::unchecked(&document);
+            // Both halves are needed: `resolved` alone is an everyday word, as in a list of tickets.
+            if let [Some(requested), Some(resolved)] = json.pick(["requested", "resolved"]) {
+                signature.requested.extend(named_in(requested));
+                signature.resolved.extend(named_in(resolved));
+            }
+            signature.resolved.extend(at_paths(json, paths));
+        }
+        signature
+    }
+}
+
+/// Whether the id stands whole in the text: `client_a` is not in `client_ab` or `old-client_a`.
+pub fn mentions(text: &[u8], id: &str) -> bool {
+    let is_id_byte = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | 0x80..);
+    let is_whole = |at: usize| {
+        let follows_escape = matches!(text[..at], [.., b'\\', b'n' | b't' | b'r']);
+        (follows_escape || !text[..at].last().is_some_and(is_id_byte))
+            && !text.get(at + id.len()).is_some_and(is_id_byte)
+    };
+    memchr::memmem::find_iter(text, id).any(is_whole)
+}
+
+pub fn is_distinctive(id: &str) -> bool {
+    id.len() >= MIN_MENTION_BYTES && !id.bytes().all(|byte| byte.is_ascii_digit())
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::{Value, json};
+
+    use super::*;
+
+    fn resolved(result: &Value, paths: &[&str]) -> Vec<String> {
+        let paths: Vec<String> = paths.iter().map(ToString::to_string).collect();
+        Signature::of(Json::unchecked(result.to_string().as_bytes()), &paths).resolved
+    }
+
+    #[test]
+    fn a_signature_is_read_from_structure_text_and_paths() {
+        let signed = json!({"requested": {"client_id": "b"}, "resolved": {"client_id": 7}});
+        assert_eq!(resolved(&json!({"structuredContent": signed}), &[]), ["7"]);
+        assert_eq!(resolved(&json!({"content": [{"text": "Guide:"}, {"text": format!("\n{signed:#}")}]}), &[]), ["7"]);
+        let rows = json!({"structuredContent": {"rows": [{"project": "a"}, {"project": "b"}]}});
+        assert_eq!(resolved(&rows, &["rows.*.project"]), ["a", "b"]);
+    }
+
+    #[test]
+    fn look_alikes_are_unsigned() {
+        for data in [json!({"resolved": {"client_id": "a"}}), json!({"requested": true, "resolved": true})] {
+            assert!(resolved(&json!({"structuredContent": data}), &[]).is_empty());
+        }
+    }
+
+    #[test]
+    fn only_a_whole_id_is_a_mention() {
+        assert!(
+            ["client_a", r"for\nclient_a.", "/c/client_a.json"]
+                .iter()
+                .all(|text| mentions(text.as_bytes(), "client_a"))
+        );
+        assert!(!["client_ab", "old-client_a", "client_aé"].iter().any(|text| mentions(text.as_bytes(), "client_a")));
+    }
+}
