@@ -249,7 +249,6 @@ impl Session {
         self.spend.cost - self.spent_before_idle
     }
 
-
     fn queue(&mut self, call: &Call, at: Time) {
         self.waiting.insert(call.id, call.clone());
         if self.oversight.review.is_none() && guard::awaits_review(self, call) {

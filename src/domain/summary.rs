@@ -27,6 +27,15 @@ pub enum State {
 }
 
 impl State {
+    fn of(session: &Session, is_live: bool) -> State {
+        match (&session.killed, is_live) {
+            (Some(_), _) => State::Killed,
+            (None, true) if session.held.is_some() => State::Held,
+            (None, true) => State::Running,
+            (None, false) => State::Ended,
+        }
+    }
+
     pub fn as_str(self) -> &'static str {
         match self {
             State::Running => "running",
@@ -144,12 +153,7 @@ impl Summary {
             directory: opening.directory.clone(),
             tenant: opening.tenant.clone(),
             identity: opening.identity,
-            state: match (&session.killed, outside.is_live) {
-                (Some(_), _) => State::Killed,
-                (None, true) if session.held.is_some() => State::Held,
-                (None, true) => State::Running,
-                (None, false) => State::Ended,
-            },
+            state: State::of(session, outside.is_live),
             is_live: outside.is_live,
             may_have_leftovers: session.ended.is_none()
                 && (opening.supervisor.is_some() || !session.taps.is_empty() || !session.links.is_empty()),
@@ -187,13 +191,6 @@ impl Summary {
             recovery_of: opening.recovery.as_ref().map(|recovery| recovery.of.clone()),
             recovered_as: session.recovery.as_ref().map(|request| request.session.clone()),
             dropped_records: session.dropped,
-        }
-    }
-
-    pub fn set_live(&mut self, is_live: bool) {
-        self.is_live = is_live;
-        if matches!(self.state, State::Running | State::Ended) {
-            self.state = if is_live { State::Running } else { State::Ended };
         }
     }
 

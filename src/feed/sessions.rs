@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::followed::{Followed, Visitor};
 use super::tail::Untapped;
-use super::transcripts::{OPEN, Transcripts};
+use super::transcripts::{OPEN, Span, Transcripts};
 use crate::config::Config;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::session::Session;
@@ -173,8 +173,12 @@ impl Sessions {
         let mut disputed = Vec::new();
         let updated = followed.read(&dir).and_then(|()| {
             disputed = self.transcripts.claim(id, &followed.session.links, followed.end());
-            let is_unchanged =
-                (inode, cursor, was_live) == (followed.inode, followed.cursor, self.is_live(id, &followed, now));
+            let is_unchanged = (inode, cursor, was_live)
+                == (
+                    followed.inode,
+                    followed.cursor,
+                    self.is_live(id, followed.is_attended, followed.untapped.as_ref(), now),
+                );
             if has_other_rows || !(is_unchanged && was_settled && was_live) {
                 self.summarize(id, &mut followed, now)?;
             }
@@ -194,10 +198,10 @@ impl Sessions {
         disputed.iter().for_each(|conversation| self.recount(conversation, now));
     }
 
-    fn is_live(&self, id: &SessionId, followed: &Followed, now: Time) -> bool {
-        let is_recent = followed.untapped.as_ref().is_some_and(|span| now.since(*span.end()) < RECENT);
+    fn is_live(&self, id: &SessionId, is_attended: bool, untapped: Option<&Span>, now: Time) -> bool {
+        let is_recent = untapped.is_some_and(|span| now.since(*span.end()) < RECENT);
         let is_taken = || self.transcripts.claims_on(id).any(|(_, span)| *span.end() == OPEN);
-        followed.is_attended || (is_recent || self.transcripts.history.running.contains_key(id)) && !is_taken()
+        is_attended || (is_recent || self.transcripts.history.running.contains_key(id)) && !is_taken()
     }
 
     fn summarize(&mut self, id: &SessionId, followed: &mut Followed, now: Time) -> io::Result<()> {
@@ -210,14 +214,14 @@ impl Sessions {
             true => !is_placeholder || session.iterations > 0 || !session.detections.is_empty(),
             false => untapped.is_some(),
         };
-        let mut summary = store::summarize(id, &session, false, now);
+        let is_live = self.is_live(id, followed.is_attended, untapped.as_ref(), now);
+        let mut summary = store::summarize(id, &session, is_live, now);
         for finding in &mut summary.findings {
             finding.detection.message = content::message_with_words(&self.state.session(id), &finding.detection);
         }
         let reviewed = (self.files_incidents.is_some() && summary.trouble().is_some()).then(|| session.into_owned());
         followed.untapped = untapped;
-        followed.is_live = self.is_live(id, followed, now);
-        summary.set_live(followed.is_live);
+        followed.is_live = is_live;
         if let Some(span) = followed.untapped.as_ref().filter(|_| !followed.has_journal()) {
             summary.started_at = *span.start();
         }
