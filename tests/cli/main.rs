@@ -4,6 +4,7 @@
 #![allow(clippy::unwrap_used)]
 
 mod actors;
+mod architecture;
 mod bad_input;
 mod classify;
 mod console;
