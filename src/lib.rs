@@ -7,6 +7,8 @@ mod console;
 
 mod demo;
 
+mod export;
+
 mod feed;
 
 mod action;

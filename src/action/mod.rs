@@ -5,6 +5,7 @@
 
 mod contain;
 pub mod doctor;
+mod incident;
 pub mod install;
 mod kill;
 mod purge;
@@ -24,7 +25,7 @@ use crate::domain::session::Session;
 use crate::domain::summary::Summary;
 use crate::host;
 use crate::process::{self, Process};
-use crate::store::{self, Context, SessionDir, audit};
+use crate::store::{self, Context, SessionDir, audit, incidents};
 use crate::tap::identity::SESSION_VARIABLE;
 
 #[derive(Clone, Debug)]
@@ -52,6 +53,7 @@ impl Operator {
             Request::Review { session, approve } => review::plan(&Target::load(context, session)?, *approve),
             Request::LiftGate { server, tool } => review::plan_lift(context, server, tool),
             Request::Rollback { session } => rollback::plan(context, &Target::load(context, session)?),
+            Request::Incident { id, how } => incident::plan(context, id, how),
             Request::Several(requests) => several::plan(self, requests),
             Request::Planned(parts) => {
                 several::plan(self, &parts.iter().map(|part| part.request.clone()).collect::<Vec<_>>())
@@ -86,11 +88,14 @@ impl Operator {
             }
         };
 
-        let mut result = self.run(&plan.request, Actor::Operator(intent.person().clone()), progress);
+        let mut result = self.run(&plan.request, Actor::Operator(intent.person().clone()), reason, progress);
         let entry = match &result {
             Ok(outcome) => intent.outcome(outcome.verified, &outcome.summary),
             Err(error) => intent.outcome(false, &format!("{error:#}")),
         };
+        if let Some(session) = plan.request.session().and_then(|id| self.context.state.session(id).load().ok()) {
+            incidents::log_action(&self.context, &session, &entry);
+        }
         if let (Ok(outcome), Err(error)) = (&mut result, audited.and_then(|()| Ok(entry.append(&self.context.state)?)))
         {
             outcome.lines.push(Line::Warning(format!("this is missing from the audit log: {error:#}")));
@@ -98,7 +103,13 @@ impl Operator {
         result
     }
 
-    fn run(&self, request: &Request, by: Actor, progress: &mut dyn FnMut(Progress)) -> anyhow::Result<Outcome> {
+    fn run(
+        &self,
+        request: &Request,
+        by: Actor,
+        reason: Option<&str>,
+        progress: &mut dyn FnMut(Progress),
+    ) -> anyhow::Result<Outcome> {
         let context = &self.context;
         match request {
             Request::Install { .. } | Request::Uninstall { .. } => install::run(context, request),
@@ -113,6 +124,7 @@ impl Operator {
             }
             Request::LiftGate { server, tool } => review::lift(context, server, tool),
             Request::Rollback { session } => rollback::run(context, &Target::load(context, session)?, progress),
+            Request::Incident { id, how } => incident::run(context, id, how, &by, reason),
             Request::Several(_) | Request::Planned(_) => bail!("each part of this action must be planned first"),
             Request::Purge { tenant } => purge::run(context, tenant, progress),
         }

@@ -4,10 +4,25 @@ use std::process::ExitCode;
 
 use super::{Globals, output};
 use crate::action::doctor::{self, Finding, Status};
+use crate::config::Route;
+use crate::domain::paging::{Delivery, Signal};
 use crate::domain::text::count;
+use crate::export::paging;
+use crate::store::{Context, clock, incidents};
 
-pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
-    let findings = doctor::examine(&globals.locations())?;
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Also send a test page on every route
+    #[arg(long)]
+    test_page: bool,
+}
+
+pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let mut findings = doctor::examine(&globals.locations())?;
+    if args.test_page {
+        findings
+            .extend(test_pages(&globals.context()?).into_iter().map(|finding| Finding { check: "paging", ..finding }));
+    }
     let printed = if globals.json { output::json(&findings) } else { print(&findings) };
     // A failed check stands even if nobody reads the rest.
     if findings.iter().any(|finding| finding.status == Status::Fail) {
@@ -15,6 +30,32 @@ pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
     }
     printed?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn test_pages(context: &Context) -> Vec<Finding> {
+    let (symptom, advice) = ("Someone ran `mcpops doctor --test-page`.".to_owned(), "Nothing is wrong.".to_owned());
+    let notice = incidents::notice(
+        format!("test-{}", clock::now().0),
+        "a test page from mcpops".to_owned(),
+        "test",
+        symptom,
+        advice,
+    );
+    let try_route = |(index, route): (usize, &Route)| {
+        let name = format!("route {} ({})", index + 1, route.kind());
+        match paging::deliver(route, &notice, Signal::Trigger, false) {
+            Delivery::Sent => Finding::ok(name, "it took the test page"),
+            Delivery::Rejected(cause) | Delivery::Failed { cause, .. } => {
+                Finding::fail(name, cause, "check its address and its key")
+            }
+        }
+    };
+    match &context.config.paging.routes[..] {
+        [] => {
+            vec![Finding::fail("test page", "there is no route to send it on", "add [[paging.routes]] to the config")]
+        }
+        routes => routes.iter().enumerate().map(try_route).collect(),
+    }
 }
 
 fn print(findings: &[Finding]) -> std::io::Result<()> {

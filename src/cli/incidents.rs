@@ -2,11 +2,60 @@
 
 use std::process::ExitCode;
 
-use super::{Globals, output};
+use super::{Globals, act, output};
 use crate::domain::incident::Incident;
+use crate::domain::plan::{Handling, Request};
 use crate::feed::incidents::Incidents;
 
-pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Example:\n  mcpops incidents\n  mcpops incidents resolve 20261225-031204-loop-4f2a91 --root-cause \"partial page\""
+)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Say that someone is on it, which stops its escalation
+    Ack {
+        id: String,
+        #[command(flatten)]
+        reason: act::Reason,
+    },
+    /// Add a line to its timeline
+    Note { id: String, text: String },
+    /// Close it
+    Resolve {
+        id: String,
+        /// Why it happened; later recovery briefs quote this
+        #[arg(long, value_name = "TEXT")]
+        root_cause: Option<String>,
+        /// What was done about it
+        #[arg(long, value_name = "TEXT")]
+        remediation: Option<String>,
+        #[command(flatten)]
+        reason: act::Reason,
+    },
+}
+
+pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let (id, how, reason) = match args.command {
+        None => return list(globals),
+        Some(Command::Ack { id, reason }) => (id, Handling::Acknowledge, reason),
+        Some(Command::Note { id, text }) => (id, Handling::Note(text), act::Reason { reason: None }),
+        Some(Command::Resolve { id, root_cause, remediation, reason }) => {
+            (id, Handling::Resolve { root_cause, remediation }, reason)
+        }
+    };
+    let operator = act::urgent_operator(globals);
+    // These only add to a record, so naming the incident is consent enough.
+    let consenting = Globals { yes: true, ..globals.clone() };
+    act::carry_out(&operator, &operator.plan(&Request::Incident { id, how })?, None, &reason, &consenting)
+}
+
+fn list(globals: &Globals) -> anyhow::Result<ExitCode> {
     // A broken config is itself an incident, which this command must be able to show.
     let incidents = Incidents::open(&globals.context_or_last_good());
     incidents.problems.iter().for_each(output::note);

@@ -7,6 +7,7 @@ mod console;
 mod contain;
 mod demo;
 mod doctor;
+mod export;
 mod incidents;
 mod install;
 mod kill;
@@ -22,6 +23,7 @@ mod sessions;
 mod tail;
 mod tools;
 mod uninstall;
+mod watch;
 mod wrap;
 mod writes;
 
@@ -50,7 +52,7 @@ struct Cli {
     command: Option<Command>,
 }
 
-#[derive(Debug, clap::Args)]
+#[derive(Clone, Debug, clap::Args)]
 #[command(next_help_heading = "Everywhere")]
 pub struct Globals {
     /// Where sessions are kept [default: $MCPOPS_STATE_DIR, or ~/.local/state/mcpops]
@@ -102,7 +104,7 @@ enum Command {
     Uninstall(install::Args),
     /// Check what is wrapped and which guards can act, and say how to fix the rest
     #[command(after_help = "Example:\n  mcpops doctor --json")]
-    Doctor,
+    Doctor(doctor::Args),
     /// List sessions, worst first
     Sessions(sessions::Args),
     /// Print a session's traffic as it happens
@@ -112,8 +114,14 @@ enum Command {
     /// Sum cost, calls and errors by day, tenant, model, server and tool
     Report(report::Args),
     /// List incidents, ours and those in incident_dirs
-    #[command(after_help = "Example:\n  mcpops incidents --json")]
-    Incidents,
+    Incidents(incidents::Args),
+    /// Print a session's redacted evidence as one JSON document
+    Export(export::Args),
+    /// Run the timers of pages, and alert, with no console open
+    #[command(after_help = "Example:\n  mcpops watch")]
+    Watch,
+    #[command(name = crate::process::PAGE_SENDER, hide = true)]
+    SendPages,
     /// List who did what
     #[command(after_help = "Example:\n  mcpops audit --json")]
     Audit,
@@ -150,12 +158,15 @@ impl Cli {
             Command::Wrap(args) => wrap::run(args, globals),
             Command::Install(args) => install::run(&args, globals),
             Command::Uninstall(args) => uninstall::run(&args, globals),
-            Command::Doctor => doctor::run(globals),
+            Command::Doctor(args) => doctor::run(&args, globals),
             Command::Sessions(args) => sessions::run(&args, globals),
             Command::Report(args) => report::run(&args, globals),
             Command::Tail(args) => tail::run(&args, globals),
             Command::Tools(args) => tools::run(&args, globals),
-            Command::Incidents => incidents::run(globals),
+            Command::Incidents(args) => incidents::run(args, globals),
+            Command::Export(args) => export::run(&args, globals),
+            Command::Watch => watch::run(globals),
+            Command::SendPages => Ok(watch::send_pages(globals)),
             Command::Audit => audit::run(globals),
             Command::Kill(args) => kill::run(args, globals),
             Command::Contain(command) => contain::run(command, globals),

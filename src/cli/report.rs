@@ -7,8 +7,10 @@ use chrono::{Days, Local, NaiveDate};
 use serde_json::{Map, Value, json};
 
 use super::{BAD_USAGE, Globals, output};
-use crate::domain::text::printable;
+use crate::domain::incident::{self, Category};
+use crate::domain::text::{duration, printable};
 use crate::domain::time::Time;
+use crate::feed::incidents::Incidents;
 use crate::feed::report::{Dimension, Figures, Report};
 use crate::feed::sessions::Sessions;
 use crate::store::clock;
@@ -38,6 +40,9 @@ pub struct Args {
     /// Up to this time or age, or to the end of this day
     #[arg(long, value_name = "WHEN", value_parser = |text: &str| moment(text, 1))]
     until: Option<Time>,
+    /// Only the incidents, by category
+    #[arg(long, conflicts_with = "by")]
+    incidents: bool,
     /// Print CSV for spreadsheets
     #[arg(long)]
     csv: bool,
@@ -54,6 +59,14 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         return Ok(ExitCode::from(BAD_USAGE));
     }
     let (context, now) = (globals.context()?, clock::now());
+    let incidents = (args.by.is_empty()).then(|| Incidents::open(&context));
+    let categories = incident::by_category(
+        incidents.iter().flat_map(|incidents| incidents.all.iter()).filter(|incident| period.contains(&incident.time)),
+    );
+    if args.incidents {
+        print_categories(&categories, args.csv, globals.json)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let mut sessions = Sessions::open(context.state.clone(), &context.config, now);
     sessions.read_history(Duration::MAX, now);
     sessions.all_problems().for_each(output::note);
@@ -67,7 +80,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         groupings.iter().flat_map(|by| report.grouped(by).into_iter().map(|(key, figures)| as_json(by, key, &figures)))
     };
     if globals.json {
-        output::json(&rows().collect::<Vec<_>>())?;
+        output::json(&rows().chain(categories.iter().map(category_as_json)).collect::<Vec<_>>())?;
     } else if args.csv {
         output::line(
             ["by"]
@@ -80,6 +93,10 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         rows().try_for_each(|row| output::line(row.values().map(csv_cell).collect::<Vec<_>>().join(",")))?;
     } else {
         print_tables(&report, &groupings)?;
+        if !categories.is_empty() {
+            output::line("")?;
+            print_categories(&categories, false, false)?;
+        }
     }
     Ok(if sessions.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
@@ -121,6 +138,40 @@ fn as_json(by: &[Dimension], key: Vec<Option<String>>, figures: &Figures) -> Map
     ];
     row.extend(FIGURES.into_iter().map(str::to_owned).zip(values));
     row
+}
+
+fn category_as_json(category: &Category) -> Map<String, Value> {
+    let mut row = Map::from_iter([("by".to_owned(), json!("category"))]);
+    row.extend(json!(category).as_object().cloned().unwrap_or_default());
+    row
+}
+
+fn print_categories(categories: &[Category], csv: bool, json: bool) -> std::io::Result<()> {
+    let mut rows = categories.iter().map(category_as_json);
+    if json {
+        return output::json(&rows.collect::<Vec<_>>());
+    }
+    if csv {
+        output::line("by,category,incidents,share,open,median_recovery_seconds,longest_recovery_seconds")?;
+        return rows.try_for_each(|row| output::line(row.values().map(csv_cell).collect::<Vec<_>>().join(",")));
+    }
+    let time =
+        |seconds: Option<u64>| output::or_dash(seconds.map(|seconds| duration(Duration::from_secs(seconds.max(1)))));
+    let as_row = |row: &Category| {
+        let (name, share) = (row.category.clone().unwrap_or("(none)".to_owned()), format!("{:.0}%", row.share * 100.0));
+        [
+            name,
+            row.incidents.to_string(),
+            share,
+            row.open.to_string(),
+            time(row.median_recovery_seconds),
+            time(row.longest_recovery_seconds),
+        ]
+    };
+    output::table(
+        ["CATEGORY", "INCIDENTS", "SHARE", "OPEN", "MEDIAN RECOVERY", "LONGEST"],
+        categories.iter().map(as_row),
+    )
 }
 
 /// A spreadsheet runs a cell that starts like a formula, even a quoted one. An apostrophe keeps it text.

@@ -90,7 +90,7 @@ fn names(values: &impl serde::Serialize) -> String {
     json!(values).as_array().into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>().join("+")
 }
 
-fn as_json(session: &Summary) -> Value {
+pub fn as_json(session: &Summary) -> Value {
     json!({
         "id": session.id,
         "machine": session.machine,

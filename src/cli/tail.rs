@@ -134,7 +134,7 @@ fn as_line(session: &SessionId, entry: &Entry) -> String {
     )
 }
 
-fn as_json(session: &SessionId, entry: &Entry) -> Value {
+pub fn as_json(session: &SessionId, entry: &Entry) -> Value {
     let common = json!({
         "time": entry.at.rfc3339(),
         "session": session,

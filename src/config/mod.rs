@@ -2,6 +2,7 @@
 
 mod caches;
 mod error;
+mod paging;
 pub mod prices;
 mod profile;
 mod secret;
@@ -15,6 +16,7 @@ use serde::Deserialize;
 
 pub use caches::{Cache, FilesCache, PathPattern, TENANT_PLACEHOLDER};
 pub use error::ConfigError;
+pub use paging::Route;
 pub use secret::Secret;
 pub use servers::{Server, ToolPatterns};
 pub use writes::{Judge, JudgeApi, JudgeModel, Stash};
@@ -27,6 +29,8 @@ use crate::wire::encoding;
 pub struct Config {
     /// Tailed beside our own.
     pub incident_dirs: Vec<PathBuf>,
+    pub incidents: paging::IncidentFolders,
+    pub paging: paging::Paging,
     profiles: BTreeMap<Name, profile::Profile>,
     pub servers: BTreeMap<Name, Server>,
     pub tenants: caches::Tenants,
@@ -44,6 +48,9 @@ impl Config {
         config.prices.litellm_file.iter_mut().for_each(anchor);
         config.caches.iter_mut().filter_map(Cache::path_mut).for_each(anchor);
         config.servers.values_mut().flat_map(Server::paths_mut).for_each(anchor);
+        let paging::IncidentFolders { dir, inbox, learnings } = &mut config.incidents;
+        [dir, inbox, learnings].into_iter().flatten().for_each(anchor);
+        config.paging.routes.iter_mut().flat_map(Route::paths_mut).for_each(anchor);
         Ok(config)
     }
 

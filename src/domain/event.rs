@@ -408,6 +408,13 @@ pub enum Actor {
 }
 
 impl Actor {
+    pub fn name(&self) -> String {
+        match self {
+            Actor::Guard(_) => self.by(),
+            Actor::Operator(user) => user.to_string(),
+        }
+    }
+
     /// Completes "killed by" and "held by".
     pub fn by(&self) -> String {
         match self {

@@ -10,6 +10,7 @@ pub mod images;
 pub mod incident;
 pub mod money;
 pub mod oversight;
+pub mod paging;
 pub mod plan;
 pub mod policy;
 pub mod progress;

@@ -41,6 +41,10 @@ pub enum Request {
     Rollback {
         session: SessionId,
     },
+    Incident {
+        id: String,
+        how: Handling,
+    },
     /// The same action on each of several sessions.
     Several(Vec<Request>),
     /// What `Several` becomes in a plan: the parts that were shown.
@@ -89,6 +93,13 @@ pub enum Containment {
     },
 }
 
+#[derive(Clone, Debug, PartialEq)]
+pub enum Handling {
+    Acknowledge,
+    Note(String),
+    Resolve { root_cause: Option<String>, remediation: Option<String> },
+}
+
 /// `None` switches it off.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limit<T>(pub Option<T>);
@@ -122,9 +133,24 @@ impl Request {
             Request::Review { approve: false, .. } => "reject",
             Request::LiftGate { .. } => "lift-gate",
             Request::Rollback { .. } => "rollback",
+            Request::Incident { how: Handling::Acknowledge, .. } => "acknowledge",
+            Request::Incident { how: Handling::Note(_), .. } => "annotate",
+            Request::Incident { how: Handling::Resolve { .. }, .. } => "resolve",
             Request::Several(requests) => requests.first().map_or("act on", Request::verb),
             Request::Planned(parts) => parts.first().map_or("act on", |part| part.request.verb()),
             Request::Purge { .. } => "purge",
+        }
+    }
+
+    /// The one session that it acts on.
+    pub fn session(&self) -> Option<&SessionId> {
+        match self {
+            Request::Kill { session, .. }
+            | Request::Recover { session, .. }
+            | Request::Contain { session, .. }
+            | Request::Review { session, .. }
+            | Request::Rollback { session } => Some(session),
+            _ => None,
         }
     }
 
@@ -136,6 +162,7 @@ impl Request {
             Request::KillOrphans => "orphans",
             Request::Review { session, .. } | Request::Rollback { session } => session.as_str(),
             Request::LiftGate { tool, .. } => tool,
+            Request::Incident { id, .. } => id,
             Request::Several(_) | Request::Planned(_) => "several sessions",
             Request::Install { .. } | Request::Uninstall { .. } => "host configs",
             Request::Purge { tenant } => tenant.as_str(),

@@ -30,6 +30,7 @@ pub fn parse(text: &str, path: &Path, modified: Time, ours: bool) -> anyhow::Res
         session: field(&["session"]),
         server: field(&["server"]),
         tenant: field(&["tenant"]),
+        recovery_seconds: field(&["recovery_seconds"]).and_then(|seconds| seconds.parse().ok()),
         path: path.to_owned(),
         ours,
         body: body.trim().to_owned(),

@@ -32,7 +32,7 @@ pub struct Incidents {
 impl Incidents {
     pub fn open(context: &Context) -> Incidents {
         let folders =
-            std::iter::once(context.state.incidents()).chain(context.config.incident_dirs.iter().cloned()).collect();
+            std::iter::once(context.incidents_dir()).chain(context.config.incident_dirs.iter().cloned()).collect();
         let mut incidents = Incidents { folders, files: BTreeMap::new(), all: Arc::default(), problems: Vec::new() };
         incidents.refresh();
         incidents

@@ -17,7 +17,7 @@ use crate::domain::snapshot::{Cost, Snapshot};
 use crate::domain::time::Time;
 use crate::domain::traffic::Entry;
 use crate::process;
-use crate::store::{Context, census, clock};
+use crate::store::{Context, census, clock, watch};
 
 /// The shortest time between two snapshots, in which a burst gathers.
 const PACE: Duration = Duration::from_millis(25);
@@ -65,6 +65,8 @@ struct Feed {
     watched_sessions: BTreeSet<SessionId>,
     sessions: Sessions,
     has_history: bool,
+    /// Set while `watch` is needed and absent.
+    watch_missed: Option<String>,
     incidents: Incidents,
     orphans: Option<String>,
     tail: Option<(Tail, Arc<Vec<Entry>>)>,
@@ -80,6 +82,7 @@ impl Feed {
             watched_sessions: BTreeSet::new(),
             sessions,
             has_history: false,
+            watch_missed: None,
             incidents: Incidents::open(&context),
             orphans: None,
             tail: None,
@@ -156,6 +159,8 @@ impl Feed {
     }
 
     fn tick(&mut self, now: Time) {
+        self.watch_missed =
+            watch::missed(&self.context).map(|missed| format!("mcpops watch is not running, so {missed}"));
         self.orphans = census::orphans_in_words(&self.context.state)
             .map(|words| format!("{words}; see and end them with `mcpops kill --orphans`"));
         self.watch_folders();
@@ -207,6 +212,7 @@ impl Feed {
                 .sessions
                 .all_problems()
                 .chain(&self.incidents.problems)
+                .chain(&self.watch_missed)
                 .chain(&self.watcher.failure)
                 .chain(&self.orphans)
                 .cloned()

@@ -18,7 +18,7 @@ pub use awaited::Awaited;
 pub use child::{Change, detach, die_with_parent, reap, reap_all, spawn_error};
 pub use filesystem::network_filesystem;
 pub use platform::{all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at};
-pub use role::{host_among, is_launcher};
+pub use role::{PAGE_SENDER, host_among, is_launcher};
 pub use rustix::process::Signal;
 pub use signals::{Inbox, nudge};
 pub use terminal::{Terminal, die_by, is_in_foreground, stop_self};

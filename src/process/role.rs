@@ -5,6 +5,9 @@ use std::sync::LazyLock;
 use super::{Process, arguments};
 use crate::domain::id::Name;
 
+/// The hidden subcommand that sends pages.
+pub const PAGE_SENDER: &str = "send-pages";
+
 /// They start a program for someone else, so they are never the agent.
 const LAUNCHERS: &[&str] = &[
     "sh", "bash", "dash", "zsh", "fish", "ash", "ksh", "csh", "tcsh", "nu", "env", "sudo", "doas", "su", "nice",
@@ -67,6 +70,11 @@ impl Process {
         static OUR_NAME: LazyLock<Option<Name>> =
             LazyLock::new(|| super::inspect(std::process::id()).map(|us| us.name));
         self.name.starts_with("mcpops") || OUR_NAME.as_ref() == Some(&self.name)
+    }
+
+    /// It belongs to no session, and must outlive the kill that it reports.
+    pub fn is_page_sender(&self) -> bool {
+        self.is_mcpops() && arguments(self.id.pid).get(1).is_some_and(|command| command == PAGE_SENDER)
     }
 
     /// Why it must never be signalled, even inside a tree that is being killed.

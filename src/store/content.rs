@@ -49,7 +49,7 @@ pub fn save_original(
 ) -> io::Result<PathBuf> {
     let name = format!("original-{:016x}.{extension}", Fingerprint::of(bytes).0);
     let path = std::path::absolute(folder(dir, tenant).join(name))?;
-    files::create_once(&path, bytes).map(|()| path)
+    files::create_once(&path, bytes).map(|_| path)
 }
 
 /// Capitals are escaped too, so that two tenants never share a folder where file names ignore case.

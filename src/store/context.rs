@@ -32,6 +32,12 @@ impl Locations {
     }
 }
 
+/// Whether a secret, or a table of them, is written out instead of named.
+fn holds_text(secret: &toml::Value) -> bool {
+    let is_named = secret.get("env").or(secret.get("file")).is_some();
+    !is_named && secret.as_table().is_none_or(|secrets| secrets.values().any(holds_text))
+}
+
 fn below_home(path: &str) -> Option<PathBuf> {
     std::env::var_os("HOME").filter(|home| !home.is_empty()).map(|home| Path::new(&home).join(path))
 }
@@ -46,6 +52,7 @@ pub struct Context {
     pub config: Arc<Config>,
     /// The file that was read, and its text.
     source: Option<Arc<(PathBuf, String)>>,
+    broken: Option<PathBuf>,
 }
 
 impl Context {
@@ -81,16 +88,34 @@ impl Context {
         });
         let fallback = if last_good.is_some() { "the last config that loaded" } else { "the defaults" };
         context.config = Arc::new(last_good.unwrap_or_default());
+        context.broken = locations.config_path();
         _ = incidents::file_config_error(&context, &error, fallback);
         (context, Some(error))
     }
 
     pub fn with_defaults(state: StateDir) -> Context {
-        Context { state, config: Arc::default(), source: None }
+        Context { state, config: Arc::default(), source: None, broken: None }
     }
 
     pub fn config_path(&self) -> Option<&Path> {
         self.source.as_ref().map(|source| source.0.as_path())
+    }
+
+    /// The file that was read, or that would have been had it loaded.
+    pub fn config_file(&self) -> Option<&Path> {
+        self.config_path().or(self.broken.as_deref())
+    }
+
+    pub fn incidents_dir(&self) -> PathBuf {
+        self.config.incidents.dir.clone().unwrap_or_else(|| self.state.path().join("incidents"))
+    }
+
+    pub fn inbox_dir(&self) -> PathBuf {
+        self.config.incidents.inbox.clone().unwrap_or_else(|| self.state.path().join("inbox"))
+    }
+
+    pub fn learnings_dir(&self) -> PathBuf {
+        self.config.incidents.learnings.clone().unwrap_or_else(|| self.state.path().join("learnings"))
     }
 
     /// Those in the config and those with stored content.
@@ -121,6 +146,11 @@ impl Context {
                 .flat_map(|servers| servers.iter_mut());
             for server in servers.filter_map(|(_, server)| server.as_table_mut()) {
                 server.retain(|key, _| !UNSAVED_SERVER_KEYS.contains(&key));
+            }
+            if let Some(routes) = table.get_mut("paging").and_then(|paging| paging.get_mut("routes")?.as_array_mut()) {
+                routes.retain(|route| {
+                    !["url", "routing_key", "headers"].iter().any(|key| route.get(key).is_some_and(holds_text))
+                });
             }
             _ = files::replace(&copy, format!("{stamp}{table}").as_bytes());
         }

@@ -1,11 +1,14 @@
 //! Private files and folders, and writes that are whole or absent.
 
-use std::fs::{DirBuilder, File};
+use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{self, Write};
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
+use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
+
+const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 pub fn create_dir(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
@@ -34,11 +37,20 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(stage(path, bytes)?.persist(path).map(drop)?)
 }
 
-/// Leaves an existing file as it is.
-pub fn create_once(path: &Path, bytes: &[u8]) -> io::Result<()> {
+/// Leaves an existing file as it is, and returns whether it made a new one.
+pub fn create_once(path: &Path, bytes: &[u8]) -> io::Result<bool> {
     match stage(path, bytes)?.persist_noclobber(path) {
-        Err(failure) if failure.error.kind() != io::ErrorKind::AlreadyExists => Err(failure.error),
-        _ => Ok(()),
+        Ok(_) => Ok(true),
+        Err(failure) if failure.error.kind() == io::ErrorKind::AlreadyExists => Ok(false),
+        Err(failure) => Err(failure.error),
+    }
+}
+
+/// Goes on without the lock after a while, so that a stopped process blocks nobody.
+pub fn lock_briefly(file: &File) {
+    let start = Instant::now();
+    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LOCK_PATIENCE {
+        std::thread::sleep(Duration::from_millis(1));
     }
 }
 

@@ -1,56 +1,109 @@
-//! Our own incident files: Markdown with front matter, holding facts and no payloads.
+//! Filing our own incidents: Markdown with front matter, holding facts and no payloads.
+//!
+//! An incident's id follows from its fault, so however many processes meet the fault, one of them files it. That one
+//! also leaves the notice, adds to the learnings and spools the page.
 
 use std::io;
 use std::path::PathBuf;
 
-use serde::Serialize;
-
-use super::{Context, clock, files};
+use super::incident_record::{REMEDIATION, ROOT_CAUSE, Record, TIMELINE};
+use super::{Context, audit, clock, files, learnings, pages};
 use crate::config::ConfigError;
-use crate::domain::detection::{Detection, Severity};
-use crate::domain::id::{Fingerprint, SessionId, TenantId};
+use crate::domain::detection::{Detection, Kind, Severity};
+use crate::domain::id::{self, Fingerprint, SessionId};
+use crate::domain::paging::{Notice, Signal};
 use crate::domain::policy::Response;
 use crate::domain::session::Session;
+use crate::domain::text::count;
 use crate::domain::time::Time;
+use crate::process;
 
-#[derive(Serialize)]
-struct FrontMatter<'a> {
-    id: String,
-    title: String,
-    time: String,
-    severity: Severity,
-    status: &'a str,
-    category: &'a str,
-    session: Option<&'a SessionId>,
-    server: Option<&'a str>,
-    tool: Option<&'a str>,
-    tenant: Option<&'a TenantId>,
+pub const NOT_YET_KNOWN: &str = "Not recorded yet.";
+
+pub fn path_of(context: &Context, id: &str) -> PathBuf {
+    context.incidents_dir().join(format!("{id}.md"))
 }
 
-fn path_of(context: &Context, id: &str) -> PathBuf {
-    context.state.incidents().join(format!("{id}.md"))
-}
-
-fn write(context: &Context, front: &FrontMatter<'_>, body: &str) -> io::Result<()> {
+/// `trigger` is what set it off, and `response` what mcpops did about it. An incident that exists is left as it is.
+pub fn file(context: &Context, notice: &Notice, trigger: &str, response: &str) -> io::Result<()> {
     let mut text = "---\n".to_owned();
     // JSON is valid YAML, and keeps each value on one line whatever it holds.
-    for (key, value) in
-        serde_json::to_value(front)?.as_object().into_iter().flatten().filter(|(_, value)| !value.is_null())
-    {
-        text += &format!("{key}: {value}\n");
+    for (key, value) in serde_json::to_value(notice)?.as_object().into_iter().flatten() {
+        if !value.is_null() && !["symptom", "advice"].contains(&key.as_str()) {
+            text += &format!("{key}: {value}\n");
+        }
     }
-    text += &format!("---\n\n# {}\n\n{body}", front.title);
-    files::create_once(&path_of(context, &front.id), text.as_bytes())
+    let Notice { id, title, time, symptom, advice, .. } = notice;
+    text += &format!("status: \"open\"\n---\n\n# {title}\n");
+    let detected = format!("- {} mcpops: detected", time.rfc3339());
+    let sections = [
+        ("Symptom", symptom.as_str()),
+        ("Trigger", trigger),
+        ("Response", response),
+        ("Next step", advice),
+        (ROOT_CAUSE, NOT_YET_KNOWN),
+        (REMEDIATION, NOT_YET_KNOWN),
+        (TIMELINE, &detected),
+    ];
+    text.extend(sections.map(|(heading, body)| format!("\n## {heading}\n\n{body}\n")));
+
+    let path = path_of(context, id);
+    let filed = files::create_once(&path, text.as_bytes());
+    if matches!(filed, Ok(false)) {
+        return Ok(());
+    }
+    // Each is tried whatever became of the others: a folder that cannot be written must not silence the pager.
+    let paged = pages::spool(context, notice);
+    let notice_text =
+        format!("{title}\n\n{symptom}\n\nRecord: {}\nAcknowledge with: mcpops incidents ack {id}\n", path.display());
+    let noticed = files::replace(&notice_path(context, id), notice_text.as_bytes());
+    let server = notice.server.as_ref().filter(|_| !is_about_tenants(&notice.category));
+    let learned = server.map_or(Ok(()), |server| {
+        learnings::add(context, server, notice.tool.as_deref(), &format!("{}: {symptom}", notice.category))
+    });
+    filed.and(paged).and(noticed).and(learned)
+}
+
+/// These name tenants, and the learnings are quoted to every tenant's agents.
+pub fn is_about_tenants(category: &str) -> bool {
+    [Kind::TenantMismatch, Kind::RetiredTenant].iter().any(|kind| kind.as_str() == category)
+}
+
+fn notice_path(context: &Context, id: &str) -> PathBuf {
+    context.inbox_dir().join(format!("{id}.txt"))
+}
+
+pub fn clear_notice(context: &Context, id: &str) {
+    _ = std::fs::remove_file(notice_path(context, id));
 }
 
 /// Follows from the journal alone, so that anyone can find the file of a detection.
-fn id_of(session: &Session, at: Time, fault: &Detection) -> String {
+pub fn id_of(session: &Session, at: Time, fault: &Detection) -> String {
     let tag = session.opening.run.and(Fingerprint::of(&fault.key)).0 & 0xff_ffff;
     format!("{}-{}-{tag:06x}", at.utc().format("%Y%m%d-%H%M%S"), fault.kind.as_str().replace('_', "-"))
 }
 
 pub fn path_for(context: &Context, session: &Session, at: Time, fault: &Detection) -> PathBuf {
     path_of(context, &id_of(session, at, fault))
+}
+
+/// A notice of a fault that belongs to no session.
+pub fn notice(id: String, title: String, category: &str, symptom: String, advice: String) -> Notice {
+    let (time, severity, category, machine) = (clock::now(), Severity::Critical, category.into(), process::machine());
+    Notice {
+        id,
+        title,
+        time,
+        severity,
+        category,
+        machine,
+        session: None,
+        server: None,
+        tool: None,
+        tenant: None,
+        symptom,
+        advice,
+    }
 }
 
 pub fn file_detection(
@@ -63,60 +116,78 @@ pub fn file_detection(
     if !fault.is_incident() {
         return Ok(());
     }
-    let front = FrontMatter {
-        id: id_of(session, at, fault),
-        title: format!("{id}: {}", fault.headline()),
-        time: at.rfc3339(),
+    let notice = Notice {
+        time: at,
         severity: fault.severity,
-        status: "open",
-        category: fault.kind.as_str(),
-        session: Some(id),
-        server: fault.server.as_deref(),
-        tool: fault.tool.as_deref(),
-        tenant: session.opening.tenant.as_ref(),
+        session: Some(id.as_str().into()),
+        server: fault.server.clone(),
+        tool: fault.tool.clone(),
+        tenant: session.opening.tenant.as_ref().map(|tenant| id::name(tenant.as_str())),
+        ..notice(
+            id_of(session, at, fault),
+            format!("{id}: {}", fault.headline()),
+            fault.kind.as_str(),
+            fault.message.clone(),
+            fault.advice.clone(),
+        )
     };
     let response = match fault.response {
-        Response::Off | Response::Alert => "An alert only: the agent goes on.",
-        Response::Refuse => "Further requests are refused.",
-        Response::Kill if session.ended.is_some() => "None was needed: the agent had exited.",
-        Response::Kill => "The session is killed.",
+        Response::Off | Response::Alert => "An alert only: the agent goes on",
+        Response::Refuse => "Further requests are refused",
+        Response::Kill if session.ended.is_some() => "None was needed: the agent had exited",
+        Response::Kill => "The session is killed",
     };
-    let (profile, Detection { message, advice, .. }) = (&session.policy().profile, fault);
-    let body = format!(
-        "## Symptom\n\n{message}\n\n## Response\n\n{response} (profile `{profile}`)\n\n## Next step\n\n{advice}\n"
-    );
-    write(context, &front, &body)
+    file(context, &notice, &trigger(session, fault), &format!("{response} (profile `{}`).", session.policy().profile))
+}
+
+fn trigger(session: &Session, fault: &Detection) -> String {
+    let agent = session.opening.program.as_ref().map_or("The agent".to_owned(), |program| format!("`{program}`"));
+    let action = match (&fault.server, &fault.tool, &session.progress.latest) {
+        (Some(server), Some(tool), _) => format!("called {server}/{tool}"),
+        (_, _, Some(latest)) => format!("had last called {}", latest.tool),
+        _ => "made a request".to_owned(),
+    };
+    let started = session.opened_at.unwrap_or(session.active_at).rfc3339();
+    format!("{agent} {action}. It had made {} since it started at {started}.", count(session.iterations, "tool call"))
 }
 
 /// One incident for each mistake, however many taps meet it.
 pub fn file_config_error(context: &Context, error: &ConfigError, fallback: &str) -> io::Result<()> {
-    let front = FrontMatter {
-        id: format!("config-{:08x}", Fingerprint::of(error.to_string()).0 >> 32),
-        title: format!("the config does not load: {error}"),
-        time: clock::now().rfc3339(),
-        severity: Severity::Critical,
-        status: "open",
-        category: "config",
-        session: None,
-        server: None,
-        tool: None,
-        tenant: None,
-    };
-    write(
+    let id = format!("config-{:08x}", Fingerprint::of(error.to_string()).0 >> 32);
+    let notice = notice(
+        id,
+        format!("the config does not load: {error}"),
+        "config",
+        error.to_string(),
+        "Mend the config.".to_owned(),
+    );
+    file(
         context,
-        &front,
-        &format!("Taps relay on {fallback}, and `mcpops run` starts nothing, until this is fixed.\n"),
+        &notice,
+        "The config was read.",
+        &format!("Taps relay on {fallback}, and `mcpops run` starts nothing."),
     )
+}
+
+/// Adds what was done to a session to the timeline of each of its incidents that is not resolved.
+pub fn log_action(context: &Context, session: &Session, action: &audit::Entry) {
+    let who = action.guard.as_ref().map_or(action.person().to_string(), |guard| format!("the {guard} guard"));
+    let reason = action.reason.as_ref().map(|reason| format!(" Reason: {reason}")).unwrap_or_default();
+    for id in session.detections.iter().map(|(at, fault)| id_of(session, *at, fault)) {
+        if Record::read(context, &id).is_ok_and(|record| record.status() != Signal::Resolve) {
+            _ = Record::update(context, &id, |record| {
+                record.log(&who, &format!("{}: {}{reason}", action.action, action.detail))
+            });
+        }
+    }
 }
 
 /// Points a session's incidents at its new id, so that none seems to be about the run that took the old one.
 pub fn follow_rename(context: &Context, session: &Session, old: &SessionId, new: &SessionId) {
     for (at, fault) in &session.detections {
-        let path = path_for(context, session, *at, fault);
-        if let Ok(text) = std::fs::read_to_string(&path) {
-            let text = text.replacen(&format!("\nsession: \"{old}\"\n"), &format!("\nsession: \"{new}\"\n"), 1);
-            let text = text.replacen(&format!("\ntitle: \"{old}: "), &format!("\ntitle: \"{new}: "), 1);
-            _ = files::replace(&path, text.as_bytes());
-        }
+        _ = Record::update(context, &id_of(session, *at, fault), |record| {
+            record.set("session", new.as_str());
+            record.set("title", record.field("title").unwrap_or_default().replacen(old.as_str(), new.as_str(), 1));
+        });
     }
 }

@@ -35,10 +35,6 @@ impl StateDir {
         self.0.join("live")
     }
 
-    pub fn incidents(&self) -> PathBuf {
-        self.0.join("incidents")
-    }
-
     pub fn audit_log(&self) -> PathBuf {
         self.0.join("audit.jsonl")
     }

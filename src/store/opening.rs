@@ -1,17 +1,13 @@
 //! Starting or joining a session, when several processes may want the same id at once.
 
-use std::fs::{self, File, TryLockError};
+use std::fs;
 use std::io;
-use std::time::{Duration, Instant};
 
 use super::journal::Journal;
 use super::{Context, SessionDir, clock, files, incidents, is_live};
 use crate::domain::event::{Event, Identity, Record};
 use crate::domain::id::SessionId;
 use crate::domain::session::Session;
-
-/// After this we go on without the lock, so that a stopped process blocks nobody.
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
 /// What to do when the id already has a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -42,7 +38,7 @@ pub fn open(
 ) -> Result<(Journal, Session), OpenError> {
     loop {
         let file = files::open_append(&dir.journal())?;
-        lock(&file);
+        files::lock_briefly(&file);
         if !files::is_at(&file, &dir.journal()) {
             continue;
         }
@@ -73,13 +69,6 @@ pub fn open(
 /// A job outlives the taps that it has used, so that restarting one gives it no new budget.
 fn is_recent_job(session: &Session) -> bool {
     session.opening.identity == Identity::Job && clock::now().since(session.active_at) < session.policy().idle_gap()
-}
-
-fn lock(file: &File) {
-    let start = Instant::now();
-    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LOCK_PATIENCE {
-        std::thread::sleep(Duration::from_millis(1));
-    }
 }
 
 /// Keeps an ended run under a suffixed id.

@@ -231,8 +231,9 @@ impl Recorder {
     fn audit_guard_kill(&self, session: &Session, kind: Kind) {
         let cause =
             session.detections.iter().rfind(|(_, fault)| fault.kind == kind).map(|(_, fault)| fault.message.as_str());
-        _ = audit::Entry::of_guard(kind.as_str(), "kill", &self.dir.id, cause, "a guard fenced the session")
-            .append(&self.context.state);
+        let intent = audit::Entry::of_guard(kind.as_str(), "kill", &self.dir.id, cause, "a guard fenced the session");
+        _ = intent.append(&self.context.state);
+        incidents::log_action(&self.context, session, &audit::Entry { reason: None, ..intent });
     }
 }
 

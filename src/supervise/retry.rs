@@ -41,7 +41,7 @@ impl Job {
                 image_tools: session.image_tools.iter().cloned().collect(),
                 image_tool_patterns: context.config.recovery.image_tools.patterns.clone(),
             }),
-            brief: Some(Brief::new(&instructions, &dir, &session)),
+            brief: Some(Brief::new(context, &instructions, &dir, &session)),
             done_when,
             auto_recover: false,
             task: Some(first.task(request.sender)).filter(|task| task.exists()),
@@ -58,7 +58,7 @@ impl Job {
                 "{earlier} worked for {theirs}, so its brief must not go to another tenant's run; drop --tenant"
             );
         }
-        let brief = Brief::new(&brief::resume_instructions(earlier, &session), &dir, &session);
+        let brief = Brief::new(context, &brief::resume_instructions(earlier, &session), &dir, &session);
         Ok(Job { tenant, brief: Some(brief), ..self })
     }
 }

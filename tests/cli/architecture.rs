@@ -30,7 +30,9 @@ fn imports_point_down_the_list_of_modules() {
     }
     for (index, module) in modules.iter().enumerate() {
         for (path, text) in sources(module) {
-            let upward = modules[..index].iter().find(|above| text.contains(&format!("crate::{above}::")) || text.contains(&format!("crate::{above};")));
+            let upward = modules[..index].iter().find(|above| {
+                text.contains(&format!("crate::{above}::")) || text.contains(&format!("crate::{above};"))
+            });
             assert_eq!(upward, None, "{} imports from above", path.display());
         }
     }
@@ -39,7 +41,8 @@ fn imports_point_down_the_list_of_modules() {
 #[test]
 fn the_core_touches_no_file_clock_or_runtime() {
     for (path, text) in sources("domain").chain(sources("wire")) {
-        let impure = ["std::fs", "std::env", "std::process", "::now()", "tokio::"].into_iter().find(|name| text.contains(name));
+        let impure =
+            ["std::fs", "std::env", "std::process", "::now()", "tokio::"].into_iter().find(|name| text.contains(name));
         assert_eq!(impure, None, "{}", path.display());
     }
 }
@@ -47,7 +50,11 @@ fn the_core_touches_no_file_clock_or_runtime() {
 #[test]
 fn every_config_in_the_manual_loads() {
     let sandbox = Sandbox::new();
-    for page in fs::read_dir(project().join("docs")).unwrap().flatten().filter(|page| page.path().extension().is_some_and(|end| end == "md")) {
+    for page in fs::read_dir(project().join("docs"))
+        .unwrap()
+        .flatten()
+        .filter(|page| page.path().extension().is_some_and(|end| end == "md"))
+    {
         let text = fs::read_to_string(page.path()).unwrap();
         // A block that is not mcpops's config names its own file after the language.
         for example in text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {

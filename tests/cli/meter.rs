@@ -6,8 +6,8 @@ use std::io::Write;
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, detections, output};
-use rig::{ANTHROPIC, GEMINI, Message, OPENAI, Rig};
+use crate::support::{Message, Sandbox, detections, output};
+use rig::{ANTHROPIC, GEMINI, OPENAI, Rig};
 
 const MESSAGES: &str = "POST /v1/messages?beta=true";
 const ASK_OPUS: &str = r#"{"model":"claude-opus-5","messages":[{"role":"user","content":"a private prompt"}]}"#;
@@ -51,7 +51,7 @@ fn a_plain_exchange_passes_unchanged_and_leaves_no_secret_behind() {
 
     assert!(request.head.starts_with("POST /gateway/v1/messages?key=private-key "), "{}", request.head);
     assert!(request.head.contains("X-Api-Key: private-key\r\n") && request.head.contains("anthropic-beta: a,b\r\n"));
-    assert_eq!(request.header("host"), Some(rig.provider.local_addr().unwrap().to_string().as_str()));
+    assert_eq!(request.header("host"), Some(rig.provider.listener.local_addr().unwrap().to_string().as_str()));
     assert_eq!((request.header("mcpops-session"), &request.body[..]), (None, ASK_OPUS.as_bytes()));
     assert_eq!((response.header("request-id"), &response.body[..]), (Some("r1"), reply.as_bytes()));
     assert_eq!((&rig.session()["turns"], &rig.session()["cost_usd"]), (&json!(1), &json!(0.005)));
@@ -76,7 +76,7 @@ fn a_stream_is_not_held_and_its_bill_binds_before_it_ends() {
         assert_eq!((refusal.status(), refusal.header("x-should-retry")), (400, Some("false")));
         assert!(refusal.json()["error"]["message"].as_str().unwrap().contains("ceiling is $0.50"), "{refusal:?}");
     }
-    assert!(rig.provider.accept().is_err());
+    assert!(rig.provider.is_idle());
     let session = rig.session();
     assert_eq!((&session["tokens"], &session["errors_in_window"]), (&tokens(90_000, 2000, 0), &json!(0)));
     assert_eq!(detections(&session), ["cost_ceiling"]);
@@ -232,7 +232,7 @@ fn websockets_and_strangers_never_reach_the_provider() {
     parts[3] = "another-token";
     rig.variables.insert(ANTHROPIC.to_owned(), parts.join("/"));
     assert_eq!(rig.ask(ANTHROPIC, MESSAGES, &[], "{}").receive().status(), 404);
-    assert!(rig.provider.accept().is_err());
+    assert!(rig.provider.is_idle());
 }
 
 #[test]

@@ -1,6 +1,7 @@
 //! Checks this machine's set-up, and changes nothing. A check is one function and one line in `CHECKS`.
 
 mod coverage;
+mod paging;
 mod servers;
 mod settings;
 mod state;
@@ -22,6 +23,8 @@ const CHECKS: &[(&str, Check)] = &[
     ("processes", state::orphans),
     ("prices", settings::prices),
     ("servers", servers::wrapping),
+    ("paging", paging::routes),
+    ("watch", paging::watcher),
     ("coverage", coverage::supervised),
     ("coverage", coverage::hosts),
     ("coverage", coverage::live_sessions),
@@ -64,7 +67,7 @@ pub struct Finding {
 }
 
 impl Finding {
-    fn ok(subject: impl Display, message: impl Display) -> Finding {
+    pub fn ok(subject: impl Display, message: impl Display) -> Finding {
         Finding { check: "", status: Status::Ok, subject: subject.to_string(), message: message.to_string(), fix: None }
     }
 
@@ -72,7 +75,7 @@ impl Finding {
         Finding { status: Status::Warn, fix: Some(fix.to_string()), ..Finding::ok(subject, message) }
     }
 
-    fn fail(subject: impl Display, message: impl Display, fix: impl Display) -> Finding {
+    pub fn fail(subject: impl Display, message: impl Display, fix: impl Display) -> Finding {
         Finding { status: Status::Fail, ..Finding::warn(subject, message, fix) }
     }
 }

@@ -19,7 +19,7 @@ pub fn directory(setup: &Setup) -> Vec<Finding> {
     let path = state.path();
     // It is created on first use, inside whatever exists above it.
     let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
-    let below = [state.sessions(), state.live(), state.incidents()];
+    let below = [state.sessions(), state.live(), setup.context.incidents_dir()];
     let folders = below.iter().map(|folder| folder.as_path()).filter(|folder| folder.exists());
     let unwritable = [existing].into_iter().chain(folders).find_map(unwritable);
     let faults: Vec<Finding> =

@@ -9,6 +9,7 @@ use crate::action::Target;
 use crate::domain::event::Without;
 use crate::domain::plan::{Line, Outcome};
 use crate::host::{Input, Prepared, Restart};
+use crate::store::Context;
 use crate::store::files;
 use crate::store::launch::Attempt;
 use crate::supervise::brief::Brief;
@@ -24,9 +25,9 @@ pub fn preview(target: &Target, without: Without) -> anyhow::Result<Vec<Line>> {
     Ok(lines)
 }
 
-pub fn run(target: &Target, without: Without, instructions: &str) -> anyhow::Result<Outcome> {
+pub fn run(context: &Context, target: &Target, without: Without, instructions: &str) -> anyhow::Result<Outcome> {
     let Target { dir, session, .. } = target;
-    let brief = Brief::new(instructions, dir, session);
+    let brief = Brief::new(context, instructions, dir, session);
     let path = brief.save_to(dir, attempt(target).hand_over_brief()).context("cannot write the brief")?;
     let (command, prepared) = command(target, without)?;
     if let Some((file, text)) = prepared.file {

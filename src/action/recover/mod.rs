@@ -186,7 +186,7 @@ pub fn run(
 ) -> anyhow::Result<Outcome> {
     let target = Target::load(context, id)?;
     if target.summary.coverage != Coverage::Supervised {
-        return by_hand::run(&target, without, instructions.text());
+        return by_hand::run(context, &target, without, instructions.text());
     }
     let recorder = Recorder::attach(context, id)?;
     let edited = matches!(instructions, Instructions::Edited(_)).then(|| instructions.text());

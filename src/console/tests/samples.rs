@@ -153,6 +153,7 @@ fn incidents() -> Vec<Incident> {
         server: Some("stitch".into()),
         tenant: Some("acme".into()),
         path: "/home/ana/.local/state/mcpops/incidents/design-mockups-1.md".into(),
+        recovery_seconds: None,
         ours: true,
         body: "## Symptom\n\nThe model API rejects an image in every request.\n".into(),
     };

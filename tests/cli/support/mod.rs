@@ -3,6 +3,7 @@
 
 mod actors;
 mod child;
+mod http;
 mod mcp;
 mod sandbox;
 mod scripts;
@@ -12,6 +13,7 @@ use std::time::{Duration, Instant};
 
 pub use actors::ModelApi;
 pub use child::{Guard, Output, Process, output};
+pub use http::{Endpoint, Message, Peer};
 pub use mcp::McpClient;
 pub use sandbox::{MCPOPS, Sandbox};
 pub use scripts::{ANSWERING, assert_mentions, call_line};

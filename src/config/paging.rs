@@ -1,0 +1,74 @@
+//! Where incidents are kept, and whom they reach.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use serde::Deserialize;
+
+use super::Secret;
+use crate::domain::detection::Severity;
+
+/// Each defaults to a folder in the state directory.
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct IncidentFolders {
+    pub dir: Option<PathBuf>,
+    pub inbox: Option<PathBuf>,
+    pub learnings: Option<PathBuf>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Paging {
+    pub min_severity: Severity,
+    pub escalate_after_seconds: u64,
+    /// In the order of escalation.
+    pub routes: Vec<Route>,
+}
+
+impl Default for Paging {
+    fn default() -> Paging {
+        Paging { min_severity: Severity::Critical, escalate_after_seconds: 600, routes: Vec::new() }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
+pub enum Route {
+    Slack {
+        url: Secret,
+    },
+    PagerDuty {
+        routing_key: Secret,
+        url: Option<Secret>,
+    },
+    Webhook {
+        url: Secret,
+        #[serde(default)]
+        headers: BTreeMap<String, Secret>,
+    },
+    Command {
+        command: Vec<String>,
+    },
+}
+
+impl Route {
+    pub fn kind(&self) -> &'static str {
+        match self {
+            Route::Slack { .. } => "slack",
+            Route::PagerDuty { .. } => "pagerduty",
+            Route::Webhook { .. } => "webhook",
+            Route::Command { .. } => "command",
+        }
+    }
+
+    pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
+        let secrets: Vec<&mut Secret> = match self {
+            Route::Slack { url } => vec![url],
+            Route::PagerDuty { routing_key, url } => std::iter::once(routing_key).chain(url).collect(),
+            Route::Webhook { url, headers } => std::iter::once(url).chain(headers.values_mut()).collect(),
+            Route::Command { .. } => Vec::new(),
+        };
+        secrets.into_iter().filter_map(Secret::path_mut)
+    }
+}

@@ -1,0 +1,91 @@
+//! Changes to one of our incident files. People edit them too, so every other line is left as it is.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::{Path, PathBuf};
+
+use super::{Context, clock, files};
+use crate::domain::paging::Signal;
+use crate::domain::text::printable;
+use crate::wire::encoding;
+
+pub const ROOT_CAUSE: &str = "Root cause";
+pub const REMEDIATION: &str = "Remediation";
+pub const TIMELINE: &str = "Timeline";
+
+pub struct Record {
+    path: PathBuf,
+    /// The lines between the two `---`, and all after them.
+    front: Vec<String>,
+    body: String,
+}
+
+impl Record {
+    pub fn read(context: &Context, id: &str) -> io::Result<Record> {
+        let path = super::incidents::path_of(context, id);
+        let text = encoding::decode(&fs::read(&path)?);
+        let parts = text.strip_prefix("---\n").and_then(|rest| rest.split_once("\n---\n"));
+        let (front, body) =
+            parts.ok_or_else(|| io::Error::other(format!("{} has lost its front matter", path.display())))?;
+        Ok(Record { front: front.lines().map(str::to_owned).collect(), body: body.to_owned(), path })
+    }
+
+    /// Reads, changes and writes it as one step.
+    pub fn update<T>(context: &Context, id: &str, change: impl FnOnce(&mut Record) -> T) -> io::Result<T> {
+        let folder = File::open(context.incidents_dir())?;
+        files::lock_briefly(&folder);
+        let mut record = Record::read(context, id)?;
+        let result = change(&mut record);
+        let permissions = record.path.metadata()?.permissions();
+        files::replace(&record.path, format!("---\n{}\n---\n{}", record.front.join("\n"), record.body).as_bytes())?;
+        fs::set_permissions(&record.path, permissions)?;
+        Ok(result)
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub fn field(&self, key: &str) -> Option<String> {
+        let value = self.front.iter().find_map(|line| line.strip_prefix(key)?.strip_prefix(':'))?.trim();
+        Some(serde_json::from_str(value).unwrap_or_else(|_| value.trim_matches('\'').to_owned()))
+    }
+
+    pub fn set(&mut self, key: &str, value: impl Into<serde_json::Value>) {
+        let line = format!("{key}: {}", value.into());
+        match self.front.iter_mut().find(|line| line.strip_prefix(key).is_some_and(|rest| rest.starts_with(':'))) {
+            Some(known) => *known = line,
+            None => self.front.push(line),
+        }
+    }
+
+    pub fn status(&self) -> Signal {
+        match self.field("status").unwrap_or_default().to_lowercase().as_str() {
+            "acknowledged" => Signal::Acknowledge,
+            status if crate::domain::incident::is_closed(status) => Signal::Resolve,
+            _ => Signal::Trigger,
+        }
+    }
+
+    /// Adds one line to the timeline.
+    pub fn log(&mut self, who: &str, what: &str) {
+        self.add(TIMELINE, &format!("- {} {who}: {what}", clock::now().rfc3339()));
+    }
+
+    /// Adds one line at the end of a section, in place of its placeholder.
+    pub fn add(&mut self, section: &str, line: &str) {
+        let heading = format!("\n## {section}\n");
+        if !self.body.contains(&heading) {
+            self.body += &heading;
+        }
+        let start = self.body.find(&heading).map_or(0, |at| at + heading.len());
+        let end = self.body[start..].find("\n## ").map_or(self.body.len(), |at| start + at);
+        let kept = self.body[start..end].replace(super::incidents::NOT_YET_KNOWN, "");
+        let separator = if kept.trim().is_empty() { "" } else { "\n" };
+        // Outside text must not be able to start a section of its own.
+        self.body.replace_range(
+            start..end,
+            &format!("\n{}{separator}{}\n", kept.trim(), printable(line).trim_start_matches(['#', ' '])),
+        );
+    }
+}

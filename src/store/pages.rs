@@ -1,0 +1,87 @@
+//! The spool of pages: one file for each incident, holding its notice and then each attempt to send it.
+
+use std::fs::{self, File};
+use std::io;
+use std::path::PathBuf;
+use std::process::{Command, Stdio};
+
+use super::lines::{self, Cursor};
+use super::{Context, StateDir, files};
+use crate::domain::paging::{Attempt, Notice, Page};
+use crate::process;
+
+const MAX_LINE_BYTES: usize = 1 << 20;
+
+fn folder(state: &StateDir) -> PathBuf {
+    state.path().join("pages")
+}
+
+/// Returns at once: a detached process does the sending.
+pub fn spool(context: &Context, notice: &Notice) -> io::Result<()> {
+    let paging = &context.config.paging;
+    if paging.routes.is_empty() || notice.severity < paging.min_severity {
+        return Ok(());
+    }
+    let path = folder(&context.state).join(format!("{}.jsonl", notice.id));
+    files::create_once(&path, format!("{}\n", serde_json::to_string(notice)?).as_bytes())?;
+    start_sender(context)
+}
+
+pub fn is_spooled(state: &StateDir, id: &str) -> bool {
+    folder(state).join(format!("{id}.jsonl")).exists()
+}
+
+pub fn start_sender(context: &Context) -> io::Result<()> {
+    let mut command = Command::new(std::env::current_exe()?);
+    command.arg(process::PAGE_SENDER).arg("--state-dir").arg(context.state.path());
+    command.args(context.config_file().iter().flat_map(|path| ["--config".as_ref(), path.as_os_str()]));
+    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    let mut sender = process::detach(&mut command).spawn()?;
+    std::thread::Builder::new().spawn(move || sender.wait()).map(drop)
+}
+
+pub struct Spooled {
+    pub page: Page,
+    path: PathBuf,
+    file: File,
+}
+
+impl Spooled {
+    pub fn all(state: &StateDir) -> impl Iterator<Item = Spooled> + use<> {
+        let folder = folder(state);
+        let mut names = files::names(&folder).unwrap_or_default();
+        names.sort();
+        names.into_iter().filter(|name| !name.starts_with('.')).filter_map(move |name| {
+            let path = folder.join(name);
+            let file = File::options().read(true).append(true).open(&path).ok()?;
+            Some(Spooled { page: read(&file)?, path, file })
+        })
+    }
+
+    /// `None` while another process is sending it.
+    pub fn claim(self) -> Option<Spooled> {
+        self.file.try_lock().ok().filter(|()| files::is_at(&self.file, &self.path))?;
+        Some(Spooled { page: read(&self.file)?, ..self })
+    }
+
+    /// Counts even if it cannot be written, or a full disk would repeat the page without end.
+    pub fn add(&mut self, attempt: Attempt) -> io::Result<()> {
+        let written = lines::append(&self.file, &attempt, &mut Vec::new());
+        self.page.attempts.push(attempt);
+        written.map(drop)
+    }
+
+    pub fn remove(&self) {
+        _ = fs::remove_file(&self.path);
+    }
+}
+
+fn read(file: &File) -> Option<Page> {
+    let (mut notice, mut attempts) = (None, Vec::new());
+    let visit = |line: Option<&[u8]>| match notice {
+        None => notice = line.and_then(|line| serde_json::from_slice(line).ok()),
+        Some(_) => attempts.extend(line.and_then(|line| serde_json::from_slice::<Attempt>(line).ok())),
+    };
+    Cursor::default().read(file, u64::MAX, MAX_LINE_BYTES, visit).ok()?;
+    Some(Page { notice: notice?, attempts })
+}

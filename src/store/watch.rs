@@ -1,0 +1,35 @@
+//! Whether `mcpops watch` runs for a state directory. It holds a lock, which ends with it however it ends.
+
+use std::fs::File;
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::{Context, StateDir, files};
+
+fn path(state: &StateDir) -> PathBuf {
+    state.path().join("watch.lock")
+}
+
+/// `None` when another holds it.
+pub fn claim(state: &StateDir) -> io::Result<Option<File>> {
+    let lock = files::open_append(&path(state))?;
+    // Someone asking whether it runs holds the lock for an instant.
+    let is_ours =
+        (0..20).any(|_| lock.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).is_ok());
+    Ok(is_ours.then_some(lock))
+}
+
+pub fn is_running(state: &StateDir) -> bool {
+    File::open(path(state)).is_ok_and(|lock| lock.try_lock_shared().is_err())
+}
+
+/// What goes undone, when it is needed and absent.
+pub fn missed(context: &Context) -> Option<&'static str> {
+    let need = match context.config.paging.routes.len() {
+        0 => None,
+        1 => Some("a page that keeps failing is given up after 15 minutes"),
+        _ => Some("a page that nobody acknowledges does not escalate"),
+    };
+    need.filter(|_| !is_running(&context.state))
+}
