@@ -1,6 +1,7 @@
 //! `mcpops demo`, and the hidden subcommands that its processes run.
 
 use std::io::{self, IsTerminal};
+use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
@@ -23,7 +24,13 @@ pub struct Args {
 enum Part {
     /// Serve one of a scenario's MCP servers on stdio
     #[command(hide = true)]
-    Server { scenario: PathBuf, name: String },
+    Server {
+        scenario: PathBuf,
+        name: String,
+        /// Serve over HTTP on this loopback address instead, and print the URL
+        #[arg(long, value_name = "ADDR")]
+        listen: Option<SocketAddr>,
+    },
     /// Serve the scenarios' models on loopback, and print the base URL
     #[command(hide = true)]
     ModelApi {
@@ -58,7 +65,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     };
     match part {
         Part::Stage { root, parent, console_flags } => return demo::stage::run(&root, parent, &console_flags),
-        Part::Server { scenario, name } => demo::server::run(&scenario, &name)?,
+        Part::Server { scenario, name, listen } => demo::server::run(&scenario, &name, listen)?,
         Part::ModelApi { scenarios, log } => demo::model_api::run(&scenarios, log.as_deref())?,
         Part::Agent { scenario } => demo::agent::run(&scenario)?,
     }

@@ -2,10 +2,13 @@
 //!
 //! So removing the directory of a demo or a test ends even the actors that nobody can trace, such as a detached recovery.
 
+use std::io::Write;
+use std::net::SocketAddr;
 use std::path::Path;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail, ensure};
+use tokio::net::{TcpListener, TcpStream};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
@@ -20,6 +23,18 @@ pub fn perform(scenario: &Path, part: impl Future<Output = Result<()>>) -> Resul
     // A read of stdin cannot be cancelled, and dropping the runtime would wait for it.
     runtime.shutdown_background();
     outcome
+}
+
+/// Prints its URL as one line, then hands over each connection.
+pub async fn listen(address: SocketAddr, path: &str, serve: impl Fn(TcpStream)) -> Result<()> {
+    ensure!(address.ip().is_loopback(), "{address} is no loopback address");
+    let listener = TcpListener::bind(address).await.with_context(|| format!("cannot listen on {address}"))?;
+    writeln!(std::io::stdout(), "http://{}{path}", listener.local_addr()?)?;
+    loop {
+        let (stream, _) = listener.accept().await?;
+        stream.set_nodelay(true)?;
+        serve(stream);
+    }
 }
 
 async fn removal(path: &Path) {

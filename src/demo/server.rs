@@ -1,31 +1,57 @@
-//! The scripted MCP server: a scenario's tools, on stdio.
+//! The scripted MCP server: a scenario's tools, on stdio or over HTTP.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::io::Cursor;
+use std::net::SocketAddr;
 use std::path::{Component, Path};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper_util::rt::TokioIo;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig,
 };
 use rmcp::service::RequestContext;
+use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
+use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 
-use super::actor::{pause, perform};
+use super::actor::{listen, pause, perform};
 use super::scenario::{Scenario, Tool, fill};
 
-pub fn run(path: &Path, name: &str) -> Result<()> {
+pub fn run(path: &Path, name: &str, address: Option<SocketAddr>) -> Result<()> {
     let script = Scenario::load(path)?.servers.remove(name);
     let script = script.with_context(|| format!("{} has no [servers.{name}]", path.display()))?;
     let tools = script.tools.into_iter().map(|(name, script)| (name, Counted { script, calls: 0.into() })).collect();
     let server = Scripted { name: name.to_owned(), tools };
     perform(path, async {
+        if let Some(address) = address {
+            return serve_http(Arc::new(server), address).await;
+        }
         server.serve(rmcp::transport::stdio()).await?.waiting().await?;
         Ok(())
     })
+}
+
+/// Streamable HTTP, for both protocol eras.
+async fn serve_http(server: Arc<Scripted>, address: SocketAddr) -> Result<()> {
+    let sessions = Arc::new(LocalSessionManager::default());
+    let mcp = StreamableHttpService::new(move || Ok(server.clone()), sessions, StreamableHttpServerConfig::default());
+    let serve = |stream| {
+        let mcp = mcp.clone();
+        let service = service_fn(move |request| {
+            let mcp = mcp.clone();
+            async move { Ok::<_, Infallible>(mcp.handle(request).await) }
+        });
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    };
+    listen(address, "/mcp", serve).await
 }
 
 struct Scripted {

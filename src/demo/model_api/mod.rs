@@ -23,10 +23,9 @@ use hyper::service::service_fn;
 use hyper::{Request, Response};
 use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
-use tokio::net::TcpListener;
 
 use self::script::{Prompt, Reply};
-use super::actor::{pause, perform};
+use super::actor::{listen, pause, perform};
 use super::scenario::{ModelError, Scenario, Usage};
 
 const PROVIDERS: [Provider; 3] = [anthropic::PROVIDER, openai::RESPONSES, openai::CHAT];
@@ -74,17 +73,12 @@ pub fn run(paths: &[PathBuf], log: Option<&Path>) -> Result<()> {
         log: log.map(open).transpose()?,
         responses: 0.into(),
     });
-    perform(paths.first().context("name at least one scenario")?, async {
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).await.context("cannot listen on loopback")?;
-        writeln!(std::io::stdout(), "http://{}", listener.local_addr()?)?;
-        loop {
-            let (stream, _) = listener.accept().await?;
-            stream.set_nodelay(true)?;
-            let api = Arc::clone(&api);
-            let service = service_fn(move |request| Arc::clone(&api).handle(request));
-            tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
-        }
-    })
+    let serve = |stream| {
+        let api = Arc::clone(&api);
+        let service = service_fn(move |request| Arc::clone(&api).handle(request));
+        tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
+    };
+    perform(paths.first().context("name at least one scenario")?, listen((Ipv4Addr::LOCALHOST, 0).into(), "", serve))
 }
 
 struct ModelApi {

@@ -24,6 +24,12 @@ impl Scenario {
     }
 }
 
+/// A scripted server on Streamable HTTP. Dropping it ends it.
+pub struct HttpServer {
+    pub url: String,
+    _process: Guard,
+}
+
 pub struct ModelApi {
     pub url: String,
     log: PathBuf,
@@ -53,6 +59,13 @@ impl Sandbox {
     pub fn scenario(&self, name: &str, toml: &str) -> Scenario {
         let path = self.write(format!("scenarios/{name}.toml"), toml);
         Scenario { path: path.to_str().unwrap().to_owned() }
+    }
+
+    /// Starts one of the scenario's `[servers.NAME]` on a free loopback port.
+    pub fn http_server(&self, scenario: &Scenario, name: &str) -> HttpServer {
+        let process = Guard::spawn(self.program(&scenario.server(name)).args(["--listen", "127.0.0.1:0"]));
+        let url = wait_for("the server's address", || process.stdout().strip_suffix('\n').map(str::to_owned));
+        HttpServer { url, _process: process }
     }
 
     /// Starts the scenario's model API, and makes it the Anthropic and OpenAI of the commands made from now on.
