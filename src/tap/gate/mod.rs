@@ -12,6 +12,7 @@ mod requests;
 mod retry;
 mod tasks;
 mod tenant;
+mod via;
 mod waiting;
 mod writes;
 
@@ -24,6 +25,7 @@ pub use oversized::Oversized;
 use pending::Pending;
 use retry::RetryRules;
 use tasks::{Origin, Tasks};
+pub use via::{Scope, Via};
 use waiting::WaitingRoom;
 pub use waiting::{Parked, Wire};
 
@@ -114,8 +116,8 @@ impl Gate {
         !self.settings().require_signed.patterns.is_empty()
     }
 
-    pub fn pass(&self, sender: Sender, bytes: &[u8]) -> Passage {
-        self.contained(|| self.inspect(sender, bytes)).unwrap_or_else(|| match sender {
+    pub fn pass(&self, via: &Via, sender: Sender, bytes: &[u8]) -> Passage {
+        self.contained(|| self.inspect(via, sender, bytes)).unwrap_or_else(|| match sender {
             Sender::Client if self.protects_writes() || self.seats.own().read(guard::fails_closed) => {
                 self.refuse_uninspected(bytes)
             }
@@ -132,13 +134,13 @@ impl Gate {
         result
     }
 
-    fn inspect(&self, sender: Sender, bytes: &[u8]) -> Passage {
+    fn inspect(&self, via: &Via, sender: Sender, bytes: &[u8]) -> Passage {
         let json = Json::unchecked(bytes);
         if let Some(message) = Message::parse(json) {
-            return self.inspect_message(sender, &message, bytes);
+            return self.inspect_message(via, sender, &message, bytes);
         }
         if Json::parse(bytes).is_some() && json.elements().any(|member| Message::parse(member).is_some()) {
-            return self.inspect_batch(sender, json, bytes);
+            return self.inspect_batch(via, sender, json, bytes);
         }
         if !json.bytes().is_empty() {
             self.note(NoteKind::NotProtocol, bytes.len(), &excerpt::of_bytes(bytes));
@@ -150,23 +152,25 @@ impl Gate {
         Passage::default()
     }
 
-    fn inspect_message(&self, sender: Sender, message: &Message<'_>, bytes: &[u8]) -> Passage {
+    fn inspect_message(&self, via: &Via, sender: Sender, message: &Message<'_>, bytes: &[u8]) -> Passage {
         match (sender, message) {
-            (Sender::Client, Message::Request(request)) => self.admit(request, bytes),
-            (Sender::Server, Message::Request(request)) => Passage::onward(self.record_server_request(request, bytes)),
-            (_, Message::Response(response)) => Passage::onward(self.settle(sender, response, bytes)),
+            (Sender::Client, Message::Request(request)) => self.admit(via, request, bytes),
+            (Sender::Server, Message::Request(request)) => {
+                Passage::onward(self.record_server_request(via, request, bytes))
+            }
+            (_, Message::Response(response)) => Passage::onward(self.settle(via, sender, response, bytes)),
             (_, Message::Notification { method, params }) => {
-                Passage::onward(self.notify(sender, method, *params, bytes))
+                Passage::onward(self.notify(via, sender, method, *params, bytes))
             }
         }
     }
 
     /// Each member is judged alone. Refused ones leave the batch, and are answered in one of their own.
-    fn inspect_batch(&self, sender: Sender, batch: Json<'_>, bytes: &[u8]) -> Passage {
+    fn inspect_batch(&self, via: &Via, sender: Sender, batch: Json<'_>, bytes: &[u8]) -> Passage {
         let (mut kept, mut answers, mut parked, mut is_changed) = (Vec::new(), Vec::new(), Vec::new(), false);
         for member in batch.elements() {
             let passage = Message::parse(member)
-                .map(|message| self.inspect_message(sender, &message, member.bytes()))
+                .map(|message| self.inspect_message(via, sender, &message, member.bytes()))
                 .unwrap_or_default();
             answers.extend(passage.answer);
             parked.extend(passage.parked.into_iter().map(Parked::in_batch));
@@ -229,7 +233,7 @@ impl Gate {
             state.own_calls.abandon();
             state.pending.drain()
         };
-        let waiting = self.waiting.evict_all();
+        let waiting = self.waiting.evict_where(|_| true);
         calls.into_iter().chain(waiting).filter_map(|call| call.lose(cause)).collect()
     }
 

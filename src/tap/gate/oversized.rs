@@ -2,7 +2,7 @@
 
 use super::pending::InFlight;
 use super::tenant::UNCHECKED;
-use super::{Gate, Sender};
+use super::{Gate, Sender, Via};
 use crate::domain::event::{Event, NoteKind, Outcome, Reply};
 use crate::domain::guard::Refusal;
 use crate::domain::session::Verdict;
@@ -15,6 +15,7 @@ use crate::wire::mcp::{Ask, ReturnAddress};
 const KEPT_HEAD_BYTES: usize = 4096;
 
 pub struct Oversized {
+    via: Via,
     sender: Sender,
     head: Vec<u8>,
     pub size: usize,
@@ -31,7 +32,7 @@ impl Oversized {
 }
 
 impl Gate {
-    pub fn begin_oversized(&self, sender: Sender, head: &[u8]) -> Oversized {
+    pub fn begin_oversized(&self, via: &Via, sender: Sender, head: &[u8]) -> Oversized {
         let judge = || {
             let (method, params) = match Message::outline(head, b"").filter(|_| sender == Sender::Client)? {
                 // Its id may be yet to come.
@@ -40,7 +41,7 @@ impl Gate {
                 _ => return None,
             };
             let ask = Ask::of(&Request { id: Json::unchecked(b"null"), method, params });
-            let flight = self.receive(&Ask { arguments: Json::unchecked(b"{}"), ..ask }, None, head.len());
+            let flight = self.receive(via, &Ask { arguments: Json::unchecked(b"{}"), ..ask }, None, head.len());
             // Its name may be yet to come too, so it could be any tool.
             let bar = self
                 .protects_writes()
@@ -58,6 +59,7 @@ impl Gate {
             })
         };
         Oversized {
+            via: via.clone(),
             sender,
             head: head[..head.len().min(KEPT_HEAD_BYTES)].to_vec(),
             size: 0,
@@ -69,7 +71,7 @@ impl Gate {
     /// Call it before the last bytes go on. Returns what the client gets in place of a message that is kept back.
     pub fn end_oversized(&self, message: Oversized, tail: &[u8]) -> Option<Vec<u8>> {
         self.contained(|| {
-            let Oversized { sender, head, size, judged, is_withheld } = message;
+            let Oversized { via, sender, head, size, judged, is_withheld } = message;
             let limit = INSPECTION_LIMIT >> 20;
             self.note(
                 NoteKind::Uninspected,
@@ -87,7 +89,7 @@ impl Gate {
                     }
                 }
                 (Message::Response(response), _) => {
-                    let flight = self.state().pending.take(sender.peer(), response.id)?;
+                    let flight = self.state().pending.take(&via, sender.peer(), response.id)?;
                     if is_withheld {
                         flight.end(Outcome::Withheld, UNCHECKED);
                         return flight.address.map(|address| address.refusal(UNCHECKED));

@@ -68,7 +68,7 @@ impl Gate {
         if !meta.is_empty() {
             params["_meta"] = meta.into();
         }
-        wire.to_server(
+        wire.ask_server(
             json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}).to_string().as_bytes(),
         );
 

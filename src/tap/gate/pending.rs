@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 use std::time::Instant;
 
-use super::Sender;
 use super::tenant::Asked;
+use super::{Scope, Sender, Via};
 use crate::domain::event::{Call, Event, Outcome, Reply, Role};
 use crate::domain::guard;
 use crate::domain::id::Fingerprint;
@@ -28,6 +28,7 @@ pub struct InFlight {
     pub recorder: Arc<Recorder>,
     pub call: Call,
     pub asked: Asked,
+    pub via: Via,
     /// Set while a stash holds the reply back, to read the item again before the agent goes on.
     pub reply_to: Option<SyncSender<Vec<u8>>>,
     pub since: Instant,
@@ -81,7 +82,7 @@ pub struct Pending {
 impl Pending {
     /// Returns whether the id was already in use. Replies to it are then matched in order.
     pub fn insert(&mut self, sender: Sender, id: Json<'_>, call: InFlight) -> bool {
-        let is_duplicate = self.position(sender, id).is_some();
+        let is_duplicate = self.position(&call.via, sender, id).is_some();
         if self.calls.len() >= MAX_IN_FLIGHT {
             self.calls.pop_front();
         }
@@ -89,13 +90,34 @@ impl Pending {
         is_duplicate
     }
 
-    pub fn take(&mut self, sender: Sender, id: Json<'_>) -> Option<InFlight> {
-        self.calls.remove(self.position(sender, id)?).map(|(_, _, call)| call)
+    pub fn take(&mut self, via: &Via, sender: Sender, id: Json<'_>) -> Option<InFlight> {
+        self.calls.remove(self.position(via, sender, id)?).map(|(_, _, call)| call)
     }
 
-    fn position(&self, sender: Sender, id: Json<'_>) -> Option<usize> {
+    /// Of two with one id, the one that was asked in the same exchange.
+    fn position(&self, via: &Via, sender: Sender, id: Json<'_>) -> Option<usize> {
         let key = jsonrpc::id_key(id);
-        self.calls.iter().position(|(from, id, _)| (*from, *id) == (sender, key))
+        let find = |scope: Scope| {
+            self.calls.iter().position(|(from, id, flight)| (*from, *id) == (sender, key) && scope.has(flight))
+        };
+        find(Scope::Exchange(via.exchange)).or_else(|| find(Scope::Channel(via.channel)))
+    }
+
+    pub fn has(&self, scope: Scope) -> bool {
+        self.calls.iter().any(|(_, _, flight)| scope.has(flight))
+    }
+
+    pub fn asker(&self, via: &Via) -> Option<Arc<Recorder>> {
+        let mut flights = self.calls.iter().map(|(_, _, flight)| flight);
+        flights.find(|flight| flight.via.exchange == via.exchange).map(|flight| flight.recorder.clone())
+    }
+
+    pub fn take_all(&mut self, scope: Scope) -> Vec<InFlight> {
+        let mut taken = Vec::new();
+        while let Some(index) = self.calls.iter().position(|(_, _, flight)| scope.has(flight)) {
+            taken.extend(self.calls.remove(index).map(|(_, _, flight)| flight));
+        }
+        taken
     }
 
     pub fn drain(&mut self) -> Vec<InFlight> {

@@ -4,7 +4,7 @@ use super::images::{Screened, learn_risk};
 use super::pending::InFlight;
 use super::tasks;
 use super::tenant::{Checked, Keep, UNCHECKED};
-use super::{Gate, Onward, Passage, Sender};
+use super::{Gate, Onward, Passage, Sender, Via};
 use crate::domain::event::{Event, Images, NoteKind, Outcome, Reply};
 use crate::domain::id;
 use crate::domain::traffic::Side;
@@ -25,19 +25,20 @@ impl Sender {
 }
 
 impl Gate {
-    pub(super) fn settle(&self, sender: Sender, response: &Response<'_>, bytes: &[u8]) -> Onward {
+    pub(super) fn settle(&self, via: &Via, sender: Sender, response: &Response<'_>, bytes: &[u8]) -> Onward {
         if sender == Sender::Server && self.state().own_calls.claim(response, bytes) {
             return Onward::Nothing;
         }
-        let flight = self.state().pending.take(sender.peer(), response.id);
-        let onward = self.inspect_reply(sender, flight.as_ref(), response, bytes);
+        let flight = self.state().pending.take(via, sender.peer(), response.id);
+        let onward = self.inspect_reply(via, sender, flight.as_ref(), response, bytes);
         let Some(stash) = flight.and_then(|flight| flight.reply_to) else { return onward };
         let reply = if let Onward::Changed(changed) = &onward { changed } else { bytes };
         if stash.send(reply.to_vec()).is_ok() { Onward::Nothing } else { onward }
     }
 
-    fn inspect_reply(
+    pub(super) fn inspect_reply(
         &self,
+        via: &Via,
         sender: Sender,
         flight: Option<&InFlight>,
         response: &Response<'_>,
@@ -47,7 +48,7 @@ impl Gate {
         // Even a reply that nobody awaits any longer may reach the model.
         let origin = match flight {
             Some(flight) => self.origin_of(flight),
-            None => self.stray_origin("late reply"),
+            None => self.stray_origin(via, "late reply"),
         };
         let answer = Answer::of(response.body);
         let checked = match sender {
@@ -57,7 +58,7 @@ impl Gate {
         if let Some(refusal) = &checked.refusal {
             let address =
                 flight.and_then(|flight| flight.address.clone()).unwrap_or_else(|| ReturnAddress::of_tool(response.id));
-            flight.inspect(|flight| self.record_reply(flight, body, answer, &checked, bytes, None));
+            flight.inspect(|flight| self.record_reply(flight, via, body, answer, &checked, bytes, None));
             return edited(bytes, vec![(Json::unchecked(bytes).span_in(bytes), address.refusal(&refusal.sentence))]);
         }
         let Screened { mut edits, images } = self.screen_media(sender, || origin.clone(), body, bytes);
@@ -68,7 +69,7 @@ impl Gate {
                 }
                 self.learn_task(&origin, body);
                 learn_risk(&origin, body);
-                self.record_reply(flight, body, answer, &checked, bytes, images.clone());
+                self.record_reply(flight, via, body, answer, &checked, bytes, images.clone());
                 self.end_task(&origin, body, bytes.len(), images);
             }
             None if response.body.is_err() => self.note(NoteKind::Irregular, bytes.len(), &excerpt::shorten(body)),
@@ -90,9 +91,11 @@ impl Gate {
         )
     }
 
+    #[expect(clippy::too_many_arguments, reason = "each is the finding of a separate inspector")]
     fn record_reply(
         &self,
         flight: &InFlight,
+        via: &Via,
         body: Json<'_>,
         answer: Answer,
         checked: &Checked,
@@ -102,7 +105,7 @@ impl Gate {
         let (micros, call) = (flight.micros(), &flight.call);
         let (outcome, result) = match answer {
             _ if checked.refusal.is_some() => (Outcome::Withheld, id::Fingerprint::default()),
-            Answer::Failed(words) => (Outcome::Error(classify(None, &words)), mask::error_fingerprint(&words)),
+            Answer::Failed(words) => (Outcome::Error(classify(via.status, &words)), mask::error_fingerprint(&words)),
             Answer::Complete => (Outcome::Ok, mask::result(body)),
             Answer::InputRequired => {
                 self.state().pending.expect_input(flight);
@@ -129,10 +132,11 @@ impl Gate {
         }));
     }
 
-    pub(super) fn notify(&self, sender: Sender, method: &str, params: Json<'_>, bytes: &[u8]) -> Onward {
+    pub(super) fn notify(&self, via: &Via, sender: Sender, method: &str, params: Json<'_>, bytes: &[u8]) -> Onward {
         let cancelled = params.get("requestId").filter(|_| method == "notifications/cancelled");
         // The server never saw a request that is still waiting, so it need not hear of its end.
-        if let Some(flight) = cancelled.filter(|_| sender == Sender::Client).and_then(|id| self.waiting.evict(id)) {
+        if let Some(flight) = cancelled.filter(|_| sender == Sender::Client).and_then(|id| self.waiting.evict(via, id))
+        {
             flight.end(Outcome::Cancelled, &excerpt::shorten(params));
             return Onward::Nothing;
         }
@@ -142,7 +146,7 @@ impl Gate {
         if origin.as_ref().is_some_and(|origin| self.check_result(origin, params, true).refusal.is_some()) {
             return Onward::Nothing;
         }
-        match cancelled.and_then(|id| self.state().pending.take(sender, id)) {
+        match cancelled.and_then(|id| self.state().pending.take(via, sender, id)) {
             Some(flight) => flight.end(Outcome::Cancelled, &excerpt::shorten(params)),
             None if matches!(method, "notifications/progress" | "notifications/initialized") => {}
             None => {
@@ -154,7 +158,7 @@ impl Gate {
                 )
             }
         }
-        let owner = || origin.clone().unwrap_or_else(|| self.stray_origin(method));
+        let owner = || origin.clone().unwrap_or_else(|| self.stray_origin(via, method));
         let Screened { edits, images } = self.screen_media(sender, owner, params, bytes);
         if let Some(origin) = &origin {
             learn_risk(origin, params);

@@ -7,7 +7,7 @@ use super::pending::InFlight;
 use super::replies::edited;
 use super::tasks::{self, Origin};
 use super::tenant::Asked;
-use super::{Gate, Onward, Passage, Sender};
+use super::{Gate, Onward, Passage, Sender, Via};
 use crate::domain::event::{Call, Event, NoteKind, Outcome, Role};
 use crate::domain::guard::Refusal;
 use crate::domain::id;
@@ -21,10 +21,10 @@ use crate::wire::mcp::{Ask, ReturnAddress};
 use crate::wire::{excerpt, mask};
 
 impl Gate {
-    pub(super) fn admit(&self, request: &Request<'_>, bytes: &[u8]) -> Passage {
+    pub(super) fn admit(&self, via: &Via, request: &Request<'_>, bytes: &[u8]) -> Passage {
         let ask = Ask::of(request);
         let address = ReturnAddress::of(request, &ask);
-        let flight = self.receive(&ask, Some(address.clone()), bytes.len());
+        let flight = self.receive(via, &ask, Some(address.clone()), bytes.len());
         let origin = || self.origin_of(&flight);
         let screened = ask.has_input.then(|| self.screen_media(Sender::Client, origin, request.params, bytes));
         let onward = edited(bytes, screened.unwrap_or_default().edits);
@@ -42,8 +42,9 @@ impl Gate {
     }
 
     /// Finds the request's session, and stores its arguments.
-    pub(super) fn receive(&self, ask: &Ask<'_>, address: Option<ReturnAddress>, size: usize) -> InFlight {
-        let mut flight = self.describe(self.seats.for_request(ask.job().as_deref(), ask.meta), ask, size);
+    pub(super) fn receive(&self, via: &Via, ask: &Ask<'_>, address: Option<ReturnAddress>, size: usize) -> InFlight {
+        let recorder = self.seats.for_request(ask.job().as_deref().or(via.session.as_deref()), ask.meta);
+        let mut flight = self.describe(via, recorder, ask, size);
         if ask.role == Role::Request && ask.name.starts_with("tasks/") {
             flight.task = tasks::key_in(ask.arguments);
             flight.call.tenant = self.origin_of(&flight).call.tenant;
@@ -74,9 +75,9 @@ impl Gate {
         wrong_tenant.or_else(|| self.retry.refuse(recovery?, &self.server, &flight.call.name))
     }
 
-    pub(super) fn record_server_request(&self, request: &Request<'_>, bytes: &[u8]) -> Onward {
+    pub(super) fn record_server_request(&self, via: &Via, request: &Request<'_>, bytes: &[u8]) -> Onward {
         let ask = Ask { role: Role::FromServer, name: request.method.clone(), ..Ask::of(request) };
-        let flight = self.describe(self.seats.own(), &ask, bytes.len());
+        let flight = self.describe(via, self.recorder_of(via), &ask, bytes.len());
         flight.excerpt(Side::Request, &excerpt::shorten(request.params));
         flight.recorder.record(Event::Call(flight.call.clone()));
         let screened = self.screen_media(Sender::Server, || Origin::of(&flight), request.params, bytes);
@@ -84,7 +85,7 @@ impl Gate {
         edited(bytes, screened.edits)
     }
 
-    fn describe(&self, recorder: Arc<Recorder>, ask: &Ask<'_>, size: usize) -> InFlight {
+    fn describe(&self, via: &Via, recorder: Arc<Recorder>, ask: &Ask<'_>, size: usize) -> InFlight {
         let name = id::name(&ask.name);
         let is_read_only = || {
             self.state().read_only_tools.contains(&name) || self.settings().read_only_tools.matches(&self.server, &name)
@@ -106,7 +107,17 @@ impl Gate {
             name,
             ..Call::default()
         };
-        InFlight { recorder, call, asked, reply_to: None, since: Instant::now(), round: 0, task: None, address: None }
+        InFlight {
+            recorder,
+            call,
+            asked,
+            via: via.clone(),
+            reply_to: None,
+            since: Instant::now(),
+            round: 0,
+            task: None,
+            address: None,
+        }
     }
 
     /// Returns the answer for the client, if the server has already gone.

@@ -3,9 +3,9 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
-use super::Gate;
 use super::pending::InFlight;
 use super::tenant::Asked;
+use super::{Gate, Via};
 use crate::domain::event::{Call, Event, Images, Role};
 use crate::domain::id::{self, Fingerprint, TenantId};
 use crate::domain::images::{ImageEvent, TaskResult};
@@ -75,8 +75,8 @@ impl Gate {
     }
 
     /// For a message that belongs to no known call.
-    pub(super) fn stray_origin(&self, name: &str) -> Origin {
-        let recorder = self.seats.own();
+    pub(super) fn stray_origin(&self, via: &Via, name: &str) -> Origin {
+        let recorder = self.recorder_of(via);
         let (id, server) = (recorder.next_entry(), self.server.clone());
         let call = Call { id, server, name: id::name(name), role: Role::Request, ..Call::default() };
         Origin { recorder, call, asked: Asked::default(), task: None }

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::pending::InFlight;
 use super::writes::Stop;
-use super::{Gate, Onward, Passage, Sender};
+use super::{Gate, Onward, Passage, Sender, Via};
 use crate::domain::event::{Event, Outcome};
 use crate::domain::guard::{self, Refusal};
 use crate::domain::id::{EntryId, Fingerprint};
@@ -30,6 +30,11 @@ pub trait Wire {
     fn to_client(&self, message: &[u8]);
     fn to_server(&self, message: &[u8]);
     fn has_client_left(&self) -> bool;
+
+    /// Sends a call of the tap's own.
+    fn ask_server(&self, message: &[u8]) {
+        self.to_server(message);
+    }
 }
 
 /// A request, whole, that is neither admitted nor refused yet.
@@ -89,18 +94,22 @@ impl WaitingRoom {
     }
 
     /// Takes out the request with this id. One that is leaving is waited for, so that its cancellation follows it.
-    pub fn evict(&self, id: Json<'_>) -> Option<InFlight> {
+    pub fn evict(&self, via: &Via, id: Json<'_>) -> Option<InFlight> {
         let id = jsonrpc::id_key(id);
+        let is_meant = |place: &Place| place.id == id && place.flight.via.channel == via.channel;
         let is_leaving =
-            |places: &mut Vec<Place>| places.iter().any(|place| place.id == id && place.stage == Stage::Leaving);
+            |places: &mut Vec<Place>| places.iter().any(|place| is_meant(place) && place.stage == Stage::Leaving);
         let mut places = self.changed.wait_while(self.lock(), is_leaving).unwrap_or_else(PoisonError::into_inner);
-        let index = places.iter().position(|place| place.id == id && place.stage == Stage::Waiting)?;
+        let index = places.iter().position(|place| is_meant(place) && place.stage == Stage::Waiting)?;
         self.changed.notify_all();
         Some(places.remove(index).flight)
     }
 
-    pub fn evict_all(&self) -> Vec<InFlight> {
-        self.lock().extract_if(.., |place| place.stage == Stage::Waiting).map(|place| place.flight).collect()
+    pub fn evict_where(&self, is_meant: impl Fn(&InFlight) -> bool) -> Vec<InFlight> {
+        self.lock()
+            .extract_if(.., |place| place.stage == Stage::Waiting && is_meant(&place.flight))
+            .map(|place| place.flight)
+            .collect()
     }
 
     /// Whether the request is first in its queue; `None` once it has been evicted.

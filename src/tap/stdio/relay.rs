@@ -9,7 +9,7 @@ use std::thread::Scope;
 use rustix::event::{PollFd, PollFlags};
 
 use crate::process::Inbox;
-use crate::tap::gate::{Gate, Onward, Oversized, Sender, Wire};
+use crate::tap::gate::{Gate, Onward, Oversized, Sender, Via, Wire};
 use crate::wire::framing::{Frame, Framer, INSPECTION_LIMIT};
 
 const READ_BYTES: usize = 64 * 1024;
@@ -146,7 +146,8 @@ impl Relay {
     ) {
         let (bytes, tail) = match frame {
             Frame::Head(head) => {
-                *streaming = Some((self.gate.begin_oversized(sender, head), self.outlet(sender.peer())));
+                *streaming =
+                    Some((self.gate.begin_oversized(&Via::default(), sender, head), self.outlet(sender.peer())));
                 (head, None)
             }
             Frame::Line(part) | Frame::Middle(part) => (part, None),
@@ -169,7 +170,7 @@ impl Relay {
     }
 
     fn relay_line<'a>(&'a self, sender: Sender, line: &[u8], scope: &'a Scope<'a, '_>) {
-        let passage = self.gate.pass(sender, line);
+        let passage = self.gate.pass(&Via::default(), sender, line);
         match passage.onward {
             Onward::Unchanged => self.outlet(sender.peer()).write(line),
             Onward::Changed(changed) => self.outlet(sender.peer()).write(&changed),
