@@ -5,18 +5,31 @@ use std::process::ExitCode;
 use anyhow::Context as _;
 
 use super::{Globals, output};
+use crate::domain::filter::Filter;
 use crate::domain::text::count;
 use crate::store::audit::{self, Entry};
+use crate::store::clock;
 
-pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
+#[derive(Debug, clap::Args)]
+pub struct Args {
+    /// Show only what matches, as in 'action:kill who:dana age<1d'
+    #[arg(long, value_name = "TERMS", allow_hyphen_values = true, value_parser = Filter::parse::<Entry>)]
+    filter: Option<Filter>,
+}
+
+pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let state = globals.locations().state()?;
     let log = state.audit_log();
-    let (entries, unreadable) = audit::read(&state).with_context(|| format!("cannot read {}", log.display()))?;
+    let (mut entries, unreadable) = audit::read(&state).with_context(|| format!("cannot read {}", log.display()))?;
     if unreadable > 0 {
         output::note(format_args!("skipped {} of {} that cannot be read", count(unreadable, "line"), log.display()));
     }
+    let (listed, now) = (entries.len(), clock::now());
+    entries.retain(|entry| args.filter.iter().all(|filter| filter.passes(entry, now)));
     if globals.json {
         output::json(&entries)?;
+    } else if entries.is_empty() && listed > 0 {
+        output::nothing_matches(listed, "record");
     } else if entries.is_empty() {
         output::note(format_args!("no actions in {}", log.display()));
     } else {

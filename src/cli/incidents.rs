@@ -3,9 +3,11 @@
 use std::process::ExitCode;
 
 use super::{Globals, act, output};
+use crate::domain::filter::Filter;
 use crate::domain::incident::Incident;
 use crate::domain::plan::{Handling, Request};
 use crate::feed::incidents::Incidents;
+use crate::store::clock;
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -14,6 +16,9 @@ use crate::feed::incidents::Incidents;
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
+    /// Show only what matches, as in 'severity:critical status:open age<7d'
+    #[arg(long, value_name = "TERMS", allow_hyphen_values = true, value_parser = Filter::parse::<Incident>)]
+    filter: Option<Filter>,
 }
 
 #[derive(Debug, clap::Subcommand)]
@@ -42,7 +47,7 @@ enum Command {
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let (id, how, reason) = match args.command {
-        None => return list(globals),
+        None => return list(&args.filter.unwrap_or_default(), globals),
         Some(Command::Ack { id, reason }) => (id, Handling::Acknowledge, reason),
         Some(Command::Note { id, text }) => (id, Handling::Note(text), act::Reason { reason: None }),
         Some(Command::Resolve { id, root_cause, remediation, reason }) => {
@@ -55,17 +60,21 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     act::carry_out(&operator, &operator.plan(&Request::Incident { id, how })?, None, &reason, &consenting)
 }
 
-fn list(globals: &Globals) -> anyhow::Result<ExitCode> {
+fn list(filter: &Filter, globals: &Globals) -> anyhow::Result<ExitCode> {
     // A broken config is itself an incident, which this command must be able to show.
     let incidents = Incidents::open(&globals.context_or_last_good());
     incidents.problems.iter().for_each(output::note);
+    let now = clock::now();
+    let shown: Vec<&Incident> = incidents.all.iter().filter(|incident| filter.passes(*incident, now)).collect();
     if globals.json {
-        output::json(&incidents.all)?;
+        output::json(&shown)?;
     } else if incidents.all.is_empty() {
         let folders: Vec<_> = incidents.folders.iter().map(|folder| folder.to_string_lossy()).collect();
         output::note(format_args!("no incidents in {}", folders.join(", ")));
+    } else if shown.is_empty() {
+        output::nothing_matches(incidents.all.len(), "incident");
     } else {
-        output::table(["TIME", "SEVERITY", "STATUS", "ID", "TITLE"], incidents.all.iter().map(as_row))?;
+        output::table(["TIME", "SEVERITY", "STATUS", "ID", "TITLE"], shown.into_iter().map(as_row))?;
     }
     Ok(ExitCode::SUCCESS)
 }

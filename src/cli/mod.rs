@@ -124,7 +124,7 @@ enum Command {
     SendPages,
     /// List who did what
     #[command(after_help = "Example:\n  mcpops audit --json")]
-    Audit,
+    Audit(audit::Args),
     /// End a session's processes, and verify that they are gone
     Kill(kill::Args),
     #[command(flatten)]
@@ -167,7 +167,7 @@ impl Cli {
             Command::Export(args) => export::run(&args, globals),
             Command::Watch => watch::run(globals),
             Command::SendPages => Ok(watch::send_pages(globals)),
-            Command::Audit => audit::run(globals),
+            Command::Audit(args) => audit::run(&args, globals),
             Command::Kill(args) => kill::run(args, globals),
             Command::Contain(command) => contain::run(command, globals),
             Command::Recover(args) => recover::run(args, globals),

@@ -6,7 +6,7 @@ use std::io::{self, Write};
 use chrono::Local;
 use unicode_width::UnicodeWidthStr;
 
-use crate::domain::text::printable;
+use crate::domain::text::{count, printable};
 use crate::domain::time::Time;
 
 pub fn note(message: impl Display) {
@@ -50,6 +50,10 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
         writeln!(out, "{}", padded.collect::<String>().trim_end())?;
     }
     out.flush()
+}
+
+pub fn nothing_matches(listed: usize, noun: &str) {
+    note(format_args!("nothing matches the filter, out of {}", count(listed as u64, noun)));
 }
 
 pub fn or_dash(value: Option<impl Display>) -> String {

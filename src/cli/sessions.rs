@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{Globals, output};
 use crate::config::Config;
+use crate::domain::filter::Filter;
 use crate::domain::money::Usd;
 use crate::domain::summary::{Finding, Summary};
 use crate::feed::sessions::Sessions;
@@ -18,6 +19,9 @@ pub struct Args {
     /// Include the sessions that have ended
     #[arg(long)]
     all: bool,
+    /// Show only what matches, as in 'tenant:acme status:error tool:get_* cost>0.2'
+    #[arg(long, value_name = "TERMS", allow_hyphen_values = true, value_parser = Filter::parse::<Summary>)]
+    filter: Option<Filter>,
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
@@ -31,10 +35,14 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     }
     let is_complete = sessions.problems.is_empty();
     sessions.all_problems().for_each(output::note);
-    let shown: Vec<&Summary> =
+    let mut shown: Vec<&Summary> =
         sessions.ranked().iter().map(AsRef::as_ref).filter(|session| args.all || session.is_live).collect();
+    let listed = shown.len();
+    shown.retain(|session| args.filter.iter().all(|filter| filter.passes(*session, now)));
     if globals.json {
         output::json(&shown.into_iter().map(as_json).collect::<Vec<_>>())?;
+    } else if shown.is_empty() && listed > 0 {
+        output::nothing_matches(listed, "session");
     } else if shown.is_empty() {
         let (which, hint) = if args.all {
             ("", "start an agent with `mcpops run`")

@@ -10,6 +10,7 @@ use serde_json::{Value, json};
 
 use super::{Globals, output};
 use crate::domain::event::Outcome;
+use crate::domain::filter::Filter;
 use crate::domain::id::SessionId;
 use crate::domain::summary::Coverage;
 use crate::domain::tenancy::Tenancy;
@@ -35,6 +36,9 @@ pub struct Args {
     /// Print what is there, and exit
     #[arg(long)]
     no_follow: bool,
+    /// Show only what matches, as in 'status:error tool:get_* latency>2s'
+    #[arg(long, value_name = "TERMS", allow_hyphen_values = true, value_parser = Filter::parse::<Entry>)]
+    filter: Option<Filter>,
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
@@ -86,6 +90,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
             tail.traffic.entries = pending;
             ready.extend(Vec::from(settled).into_iter().map(|entry| (id, entry)));
         }
+        ready.retain(|(_, entry)| args.filter.iter().all(|filter| filter.passes(entry, clock::now())));
         ready.sort_by_key(|(_, entry)| entry.at);
         for (id, entry) in &ready {
             if globals.json { output::json_line(&as_json(id, entry))? } else { output::line(as_line(id, entry))? }

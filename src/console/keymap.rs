@@ -73,7 +73,7 @@ const DEFAULTS: &[Binding] = &[
     bind(ANSWER, &["n", "q"], Action::Back, ""),
     bind(BROWSE, &["e"], Action::Evidence, "show the evidence for the session's detection"),
     bind(BROWSE, &["d"], Action::Details, "show the session's details and every detection"),
-    bind(BROWSE, &["/"], Action::Filter, "filter the panel: every word must match, and no !word"),
+    bind(BROWSE, &["/"], Action::Filter, "filter: word !word tenant:acme tool:get_* cost>0.2"),
     bind(BROWSE, &["!"], Action::Problems, "list what could not be read or recorded"),
     bind(BROWSE, &["o"], Action::LastResult, "show the last action's outcome in full"),
     bind(ALL, &["tab"], Action::Next, "next panel, field or button"),

@@ -75,11 +75,11 @@ impl Lists {
     }
 
     pub fn set_filter(&mut self, panel: Panel, text: &str) {
-        *match panel {
-            Panel::Sessions => &mut self.sessions.filter,
-            Panel::Traffic => &mut self.traffic.filter,
-            Panel::Incidents => &mut self.incidents.filter,
-        } = Filter::new(text);
+        match panel {
+            Panel::Sessions => self.sessions.filter.set::<Summary>(text),
+            Panel::Traffic => self.traffic.filter.set::<Entry>(text),
+            Panel::Incidents => self.incidents.filter.set::<Incident>(text),
+        }
         self.rebuild();
     }
 
@@ -103,11 +103,11 @@ impl Lists {
 
     fn rebuild(&mut self) {
         let sessions = self.snapshot.sessions.iter().enumerate();
-        let sessions = sessions.filter(|(_, session)| self.sessions.filter.passes(session.as_ref()));
+        let sessions = sessions.filter(|(_, session)| self.sessions.filter.passes(session.as_ref(), self.snapshot.now));
         self.sessions.replace(sessions.map(|(index, session)| (session.id.clone(), index)).collect());
 
         let incidents = self.snapshot.incidents.iter().enumerate();
-        let incidents = incidents.filter(|(_, incident)| self.incidents.filter.passes(*incident));
+        let incidents = incidents.filter(|(_, incident)| self.incidents.filter.passes(*incident, self.snapshot.now));
         self.incidents.replace(incidents.map(|(index, incident)| (incident_id(incident), index)).collect());
 
         self.list_traffic();
@@ -121,7 +121,8 @@ impl Lists {
         }
         let entries = self.entries().unwrap_or_default();
         let mut rows: Vec<(EntryId, Run)> = Vec::new();
-        for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| self.traffic.filter.passes(*entry)) {
+        let passes = |entry: &Entry| self.traffic.filter.passes(entry, self.snapshot.now);
+        for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| passes(entry)) {
             match rows.last_mut() {
                 Some((_, run)) if is_same_error(&entries[run.latest], entry) => {
                     *run = Run { latest: index, count: run.count + 1 };

@@ -204,6 +204,7 @@ impl Console {
                 self.prompt = None;
                 self.lists.set_filter(self.panel, "");
             }
+            Some(Action::Open | Action::NewLine) if self.lists.filter(self.panel).mistake().is_some() => {}
             Some(Action::Open | Action::NewLine) => self.prompt = None,
             Some(motion) => self.lists.step(self.panel, motion),
         }

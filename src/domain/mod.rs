@@ -4,6 +4,7 @@ pub mod conversation;
 pub mod detection;
 pub mod errors;
 pub mod event;
+pub mod filter;
 pub mod guard;
 pub mod id;
 pub mod images;

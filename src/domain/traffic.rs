@@ -90,6 +90,11 @@ impl Entry {
         }
     }
 
+    /// Its latency, or how long it has been pending.
+    pub fn elapsed(&self, now: Time) -> Option<Duration> {
+        if self.is_pending() { Some(now.since(self.at)) } else { self.latency() }
+    }
+
     /// Of the reply or the note, on the wire.
     pub fn size(&self) -> Option<u64> {
         match &self.item {

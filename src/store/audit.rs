@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use super::lines::{self, Cursor};
 use super::{StateDir, clock, files};
+use crate::domain::filter::Field::{self, Names, Prose, Span};
+use crate::domain::filter::Filterable;
 use crate::domain::id::{self, Name, SessionId};
 use crate::domain::time::{Time, rfc3339};
 use crate::process;
@@ -79,11 +81,32 @@ impl Entry {
         self.sudo_user.as_ref().unwrap_or(&self.user)
     }
 
+    /// A guard runs under someone's account, but its acts are not theirs.
+    fn actors(&self) -> Vec<&str> {
+        match &self.guard {
+            Some(guard) => vec![guard.as_str(), "guard"],
+            None => vec![self.person().as_str(), self.user.as_str()],
+        }
+    }
+
     pub fn append(&self, state: &StateDir) -> io::Result<()> {
         let file = files::open_append(&state.audit_log())?;
         lines::append(&file, self, &mut Vec::new())?;
         file.sync_data()
     }
+}
+
+impl Filterable for Entry {
+    const FIELDS: &'static [(&'static str, Field<Entry>)] = &[
+        ("who", Names(Entry::actors)),
+        ("action", Names(|entry| vec![entry.action.as_str()])),
+        ("target", Names(|entry| vec![entry.target.as_str()])),
+        ("status", Names(|entry| vec![entry.phase.as_str()])),
+        ("machine", Names(|entry| vec![entry.machine.as_str()])),
+        ("detail", Prose(|entry| vec![entry.detail.as_str()])),
+        ("reason", Prose(|entry| entry.reason.as_deref().into_iter().collect())),
+        ("age", Span(|entry, now| Some(now.since(entry.time)))),
+    ];
 }
 
 /// All entries, oldest first, and the number of lines that could not be read.

@@ -18,6 +18,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) -> Rect {
         }
         _ => Vec::new(),
     };
+    if let Some(mistake) = console.prompt.as_ref().and(console.lists.filter(console.panel).mistake()) {
+        notice = figures::marked(Role::Warning, &mistake.to_string()).wrap(usize::from(area.width - 2));
+    }
     notice.truncate(MAX_NOTICE_ROWS);
     let (free, bottom) = split_top(area, area.height - 1 - rows(notice.len()));
     let (notice_area, last) = split_top(bottom.inner(Margin::new(1, 0)), rows(notice.len()));
