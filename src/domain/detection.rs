@@ -140,7 +140,11 @@ impl Detection {
         self.stage.map_or(self.kind.words().status, Stage::as_str)
     }
 
-    pub fn headline(&self) -> &'static str {
+    pub fn headline(&self) -> &str {
+        // Which tenants is what a paged person needs first.
+        if matches!(self.kind, Kind::TenantMismatch | Kind::RetiredTenant) {
+            return self.message.split(';').next().unwrap_or_default();
+        }
         match self.stage {
             Some(Stage::AtRisk) => "a result may poison the conversation",
             Some(Stage::Healed) => "the host got past a rejected conversation",

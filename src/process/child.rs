@@ -1,7 +1,9 @@
 //! Starting children, and learning what became of them.
 
 use std::collections::HashMap;
+use std::ffi::OsStr;
 use std::io;
+use std::path::Path;
 use std::os::unix::process::CommandExt;
 use std::process::Command;
 
@@ -58,6 +60,15 @@ pub fn die_with_parent(command: &mut Command) -> &mut Command {
 pub fn detach(command: &mut Command) -> &mut Command {
     // SAFETY: the hook makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }
+}
+
+/// Whether starting it is sure to fail because there is no such program.
+pub fn is_missing(program: &OsStr) -> bool {
+    match std::env::var_os("PATH") {
+        _ if program.as_encoded_bytes().contains(&b'/') => !Path::new(program).exists(),
+        Some(folders) => !std::env::split_paths(&folders).any(|folder| folder.join(program).exists()),
+        None => false,
+    }
 }
 
 /// A shell's status for a command that cannot start, and one line that says why.

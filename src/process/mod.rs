@@ -15,7 +15,7 @@ mod tree;
 mod platform;
 
 pub use awaited::Awaited;
-pub use child::{Change, detach, die_with_parent, reap, reap_all, spawn_error};
+pub use child::{Change, detach, die_with_parent, is_missing, reap, reap_all, spawn_error};
 pub use filesystem::network_filesystem;
 pub use platform::{all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at};
 pub use role::{PAGE_SENDER, host_among, is_launcher};

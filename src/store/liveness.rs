@@ -3,6 +3,7 @@
 use std::sync::LazyLock;
 
 use super::clock;
+use crate::domain::event::Identity;
 use crate::domain::id::{Name, SessionId};
 use crate::domain::session::Session;
 use crate::domain::summary::{Outside, Summary};
@@ -11,12 +12,28 @@ use crate::process;
 
 /// Whether any process of the session still runs.
 pub fn is_live(session: &Session) -> bool {
+    // Above a tap with `--session` may stand any script or shell, which says nothing of that session.
+    let has_true_host = session.opening.identity != Identity::Explicit || !session.links.is_empty();
+    has_members(session) || has_true_host && has_host(session)
+}
+
+/// Whether a tap that comes now is this session's, and not the first of a new one with the same id.
+pub fn goes_on(session: &Session) -> bool {
+    // A restarted server must bring no new budget.
+    let may_return = session.opening.identity == Identity::Job || has_host(session);
+    is_live(session) || may_return && clock::now().since(session.active_at) < session.policy().idle_gap()
+}
+
+fn has_host(session: &Session) -> bool {
+    session.ended.is_none() && session.hosts.iter().copied().any(process::is_alive)
+}
+
+fn has_members(session: &Session) -> bool {
     if let Some((_, ending)) = &session.ended {
         return ending.survivors.iter().copied().any(process::is_alive);
     }
     let taps = session.taps.iter().map(|tap| tap.process);
-    let mut members =
-        session.opening.supervisor.into_iter().chain(session.agent).chain(taps).chain(session.hosts.iter().copied());
+    let mut members = session.opening.supervisor.into_iter().chain(session.agent).chain(taps);
     members.any(process::is_alive)
 }
 

@@ -4,8 +4,8 @@ use std::fs;
 use std::io;
 
 use super::journal::Journal;
-use super::{Context, SessionDir, clock, files, incidents, is_live};
-use crate::domain::event::{Event, Identity, Record};
+use super::{Context, SessionDir, clock, files, incidents, is_live, liveness};
+use crate::domain::event::{Event, Record};
 use crate::domain::id::SessionId;
 use crate::domain::session::Session;
 
@@ -48,8 +48,7 @@ pub fn open(
         if is_taken && reuse == Reuse::Resuming && !is_live(&session) {
             journal.append(&Record::new(clock::now(), Event::Resumed), &mut session)?;
         } else if is_taken && matches!(reuse, Reuse::Never | Reuse::WhileLive) {
-            let may_go_on = reuse == Reuse::WhileLive && is_recent_job(&session);
-            if !is_live(&session) && !may_go_on {
+            if !(if reuse == Reuse::Never { is_live(&session) } else { liveness::goes_on(&session) }) {
                 set_aside(context, dir, &session)?;
                 continue;
             }
@@ -64,11 +63,6 @@ pub fn open(
         journal.file.unlock()?;
         return Ok((journal, session));
     }
-}
-
-/// A job outlives the taps that it has used, so that restarting one gives it no new budget.
-fn is_recent_job(session: &Session) -> bool {
-    session.opening.identity == Identity::Job && clock::now().since(session.active_at) < session.policy().idle_gap()
 }
 
 /// Keeps an ended run under a suffixed id.

@@ -12,7 +12,9 @@ pub mod retry;
 mod stdin;
 
 use std::ffi::OsString;
+use std::io::ErrorKind;
 use std::path::PathBuf;
+use std::process::Command;
 
 use anyhow::Context as _;
 
@@ -49,6 +51,12 @@ pub struct Job {
 
 /// Returns the exit status. `say` prints one line for the operator.
 pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Result<i32> {
+    // A typo leaves one line, and no session.
+    if job.recovery.is_none() && process::is_missing(&job.command[0]) {
+        let (status, cause) = process::spawn_error(&Command::new(&job.command[0]), &ErrorKind::NotFound.into());
+        say(cause);
+        return Ok(status);
+    }
     let mut inbox = Inbox::catching(&CAUGHT).context("cannot catch signals")?;
     process::become_subreaper();
     let census = census::keep(&context.state);

@@ -113,7 +113,7 @@ impl<'a> Members<'a> {
         let mut values = [None; N];
         for (key, value) in self {
             let escaped = key.escaped().unwrap_or_default();
-            let has_escape = escaped.contains(&b'\\');
+            let has_escape = escaped.iter().fold(false, |any, byte| any | (*byte == b'\\'));
             let is_key = |wanted: &&str| if has_escape { key.is_text(wanted) } else { escaped == wanted.as_bytes() };
             if let Some(index) = keys.iter().position(is_key) {
                 values[index] = Some(value);
@@ -177,13 +177,28 @@ fn split_value(bytes: &[u8]) -> Option<(Json<'_>, &[u8])> {
 fn string_end(bytes: &[u8], open: usize) -> Option<usize> {
     let mut from = open + 1;
     loop {
-        let quote = from + memchr::memchr(b'"', &bytes[from..])?;
+        let quote = from + find_quote(&bytes[from..])?;
         let backslashes = bytes[from..quote].iter().rev().take_while(|byte| **byte == b'\\').count();
         from = quote + 1;
         if backslashes % 2 == 0 {
             return Some(from);
         }
     }
+}
+
+/// Most quotes are a few bytes on, where testing eight bytes at once beats the call to `memchr`.
+#[inline]
+fn find_quote(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    let (words, _) = bytes[..bytes.len().min(48)].as_chunks::<8>();
+    for (index, word) in words.iter().enumerate() {
+        let zero_at_quotes = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'"'));
+        let found = zero_at_quotes.wrapping_sub(ONES) & !zero_at_quotes & (ONES << 7);
+        if found != 0 {
+            return Some(index * 8 + found.trailing_zeros() as usize / 8);
+        }
+    }
+    memchr::memchr(b'"', &bytes[words.len() * 8..]).map(|at| words.len() * 8 + at)
 }
 
 fn container_end(bytes: &[u8]) -> Option<usize> {

@@ -5,6 +5,9 @@
 
 use crate::domain::id::Fingerprint;
 
+/// Room for the two words before a value.
+const LABEL_BYTES: usize = 64;
+
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Text {
     Result,
@@ -67,8 +70,17 @@ impl Label {
 /// Of the text without its volatile words. `key` is what the text stands under.
 pub fn fingerprint(text: &[u8], key: &[u8], sort: Text) -> Fingerprint {
     let (mut all, mut kept_from, mut at) = (Fingerprint::default(), 0, 0);
-    let mut before = [&b""[..], key];
+    let (mut before, mut next_digit) = ([&b""[..], key], 0);
     while let Some(byte) = text.get(at) {
+        // In a result only a word with a digit is masked, so prose is passed over up to the words that label one.
+        if sort == Text::Result && at >= next_digit {
+            let Some(found) = find_digit(&text[at..]) else { break };
+            next_digit = at + found + 1;
+            if let Some(space) = memchr::memrchr(b' ', &text[at..at + found.saturating_sub(LABEL_BYTES)]) {
+                at += space + 1;
+                continue;
+            }
+        }
         if !byte.is_ascii_alphanumeric() {
             at += if *byte == b'\\' { 2 } else { 1 };
             continue;
@@ -91,6 +103,14 @@ pub fn fingerprint(text: &[u8], key: &[u8], sort: Text) -> Fingerprint {
         at += word.len();
     }
     all.and(Fingerprint::of(&text[kept_from..]))
+}
+
+fn find_digit(text: &[u8]) -> Option<usize> {
+    const BLOCK: usize = 32;
+    // With no early exit inside a block, the compiler tests it all at once.
+    let block =
+        text.chunks(BLOCK).position(|block| block.iter().fold(false, |any, byte| any | byte.is_ascii_digit()))?;
+    Some(block * BLOCK + text[block * BLOCK..].iter().position(u8::is_ascii_digit)?)
 }
 
 fn is_volatile(word: &[u8], label: Label, after: &[u8], sort: Text) -> bool {

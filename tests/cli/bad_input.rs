@@ -25,7 +25,8 @@ fn two_calls(sandbox: &Sandbox, session: &str) -> ([bool; 2], String) {
 
 #[test]
 fn a_mistake_on_the_command_line_gets_one_line() {
-    let cases: [(&[&str], i32, &str); 14] = [
+    let cases: [(&[&str], i32, &str); 15] = [
+        (&["run", "--", "no-such-agent"], 127, "`no-such-agent`: command not found"),
         (&["run"], 2, "mcpops run [OPTIONS] -- AGENT"),
         (&["wrap", "--name", "files"], 2, "mcpops wrap [OPTIONS] -- SERVER"),
         (&["wrap", "--session", "s", "--", "no-such-server"], 127, "`no-such-server`: command not found"),
@@ -45,7 +46,6 @@ fn a_mistake_on_the_command_line_gets_one_line() {
     for (args, status, cause) in cases {
         assert_one_line(sandbox.run(args), status, &[cause]);
     }
-    assert_mentions(&sandbox.run(&["run", "--", "no-such-agent"]).exited(127).stderr, &["command not found"]);
 }
 
 #[test]
