@@ -19,6 +19,7 @@ mod review;
 mod rollback;
 mod run;
 mod selection;
+mod servers;
 mod sessions;
 mod tail;
 mod tools;
@@ -111,6 +112,9 @@ enum Command {
     Tail(tail::Args),
     /// List each tool's image risk, calls, errors and largest result
     Tools(tools::Args),
+    /// List each server's version, calls, latency, credentials, rate limit and drift
+    #[command(after_help = "Example:\n  mcpops servers --json")]
+    Servers,
     /// Sum cost, calls and errors by day, tenant, model, server and tool
     Report(report::Args),
     /// List incidents, ours and those in incident_dirs
@@ -162,6 +166,7 @@ impl Cli {
             Command::Sessions(args) => sessions::run(&args, globals),
             Command::Report(args) => report::run(&args, globals),
             Command::Tail(args) => tail::run(&args, globals),
+            Command::Servers => servers::run(globals),
             Command::Tools(args) => tools::run(&args, globals),
             Command::Incidents(args) => incidents::run(args, globals),
             Command::Export(args) => export::run(&args, globals),

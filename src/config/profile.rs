@@ -61,6 +61,10 @@ pub struct Profile {
     review_page_seconds: Option<u64>,
     judge_failures: Option<u64>,
     judge_window: Option<NonZeroU64>,
+    on_schema_drift: Option<Response>,
+    on_blocked_version: Option<Response>,
+    backoff_seconds: Option<OrOff<u64>>,
+    preflight: Option<Vec<Name>>,
 }
 
 impl Profile {
@@ -115,6 +119,10 @@ impl Profile {
             review_page_seconds: self.review_page_seconds.unwrap_or(base.review_page_seconds),
             judge_failures: self.judge_failures.unwrap_or(base.judge_failures),
             judge_window: self.judge_window.map_or(base.judge_window, u64::from),
+            on_schema_drift: self.on_schema_drift.unwrap_or(base.on_schema_drift),
+            on_blocked_version: self.on_blocked_version.unwrap_or(base.on_blocked_version),
+            backoff_seconds: self.backoff_seconds.map_or(base.backoff_seconds, |limit| limit.0.unwrap_or(0)),
+            preflight: self.preflight.clone().unwrap_or(base.preflight),
             profile: base.profile,
         }
     }

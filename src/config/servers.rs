@@ -3,11 +3,14 @@
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
 use std::path::PathBuf;
+use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
 use serde::Deserialize;
 
-use super::{Judge, Secret, Stash};
+use super::{Config, Judge, Secret, Stash};
+use crate::domain::id::Name;
+use crate::wire::package::Package;
 
 /// Runway's tools return video frames.
 const DEFAULT_IMAGE_TOOLS: [&str; 4] = ["get_screen_image", "*screenshot*", "runway*", "*runway*/*"];
@@ -22,6 +25,12 @@ pub struct Server {
     pub headers: BTreeMap<String, Secret>,
     pub timeout_seconds: Option<NonZeroU64>,
     pub max_calls_per_second: Option<NonZeroU32>,
+    /// A tool that needs no arguments and reaches upstream, so that its success proves the credentials.
+    pub auth_probe: Option<Name>,
+    pub blocked_versions: Vec<String>,
+    pub pinned_version: Option<String>,
+    /// Tools whose definitions rightly change, and so never drift.
+    pub dynamic_tools: ToolPatterns,
     /// Tools that change nothing, beside those that the server annotates so.
     pub read_only_tools: ToolPatterns,
     /// Paths at which its arguments and its results name a tenant.
@@ -36,7 +45,23 @@ pub struct Server {
     pub stashes: Vec<Stash>,
 }
 
+impl Config {
+    /// The defaults, for one that the config does not name.
+    pub fn server(&self, name: &str) -> &Server {
+        static UNCONFIGURED: LazyLock<Server> = LazyLock::new(Server::default);
+        self.servers.get(name).unwrap_or(&UNCONFIGURED)
+    }
+}
+
 impl Server {
+    pub fn is_reachable(&self) -> bool {
+        !self.command.is_empty() || self.url.is_some()
+    }
+
+    pub fn package(&self) -> Option<Package> {
+        Package::of(&self.command)
+    }
+
     pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let judges = self.judges.iter_mut().flat_map(|judge| {
             let key = judge.model.as_mut().and_then(|model| model.key.as_mut()?.path_mut());

@@ -22,6 +22,10 @@ pub enum Kind {
     RetiredTenant,
     Review,
     QualityGate,
+    SchemaDrift,
+    BlockedVersion,
+    BadSchema,
+    Unreachable,
 }
 
 struct Words {
@@ -46,6 +50,10 @@ impl Kind {
             Kind::RetiredTenant => ("retired_tenant", "retired", "traffic names a retired tenant"),
             Kind::Review => ("review", "review", "a write waits for a review"),
             Kind::QualityGate => ("quality_gate", "quality", "held by its quality gate"),
+            Kind::SchemaDrift => ("schema_drift", "drift", "a contract has changed"),
+            Kind::BlockedVersion => ("blocked_version", "version", "a server runs a blocked version"),
+            Kind::BadSchema => ("bad_schema", "schema", "model APIs may reject a tool's schema"),
+            Kind::Unreachable => ("unreachable", "down", "a server fails its pre-flight"),
             Kind::BadImage => ("bad_image", "image", "a bad image was kept out"),
             Kind::HistoryCorruption => ("history_corruption", "stuck", "conversation history is broken"),
         };
@@ -117,6 +125,9 @@ pub struct Detection {
     pub tool: Option<Name>,
     /// The traffic entry that shows it.
     pub evidence: Option<EntryId>,
+    /// The fault is a server's, so it has one incident however many sessions meet it.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shared: bool,
 }
 
 impl Detection {
@@ -132,6 +143,7 @@ impl Detection {
             server: None,
             tool: None,
             evidence: None,
+            is_shared: false,
         }
     }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 
+use super::contract::ServerFaults;
 use super::detection::{Detection, Kind};
 use super::id::{EntryId, Fingerprint, Name, ProcessId, SessionId, TenantId, WriterId};
 use super::images::ImageEvent;
@@ -77,6 +78,7 @@ pub enum Event {
     Extended(Limits),
     Checkpoint(Checkpoint),
     TenantFault(Box<TenantFault>),
+    ServerFaults(Box<ServerFaults>),
     /// The first one wins.
     Reviewed(Decision),
     Judged(Judgement),

@@ -1,11 +1,13 @@
 //! The pure core: events and a time go in, verdicts come out. Nothing here touches a file, a clock or a runtime.
 
+pub mod contract;
 pub mod conversation;
 pub mod detection;
 pub mod errors;
 pub mod event;
 pub mod filter;
 pub mod guard;
+pub mod health;
 pub mod id;
 pub mod images;
 pub mod incident;
@@ -16,6 +18,7 @@ pub mod plan;
 pub mod policy;
 pub mod progress;
 pub mod repeats;
+pub mod servers;
 pub mod session;
 pub mod snapshot;
 pub mod sources;

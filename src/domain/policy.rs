@@ -79,6 +79,12 @@ pub struct Policy {
     /// More failures than this among the last `judge_window` hold the session.
     pub judge_failures: u64,
     pub judge_window: u64,
+    pub on_schema_drift: Response,
+    pub on_blocked_version: Response,
+    /// The longest that one call waits for a rate limit to pass.
+    pub backoff_seconds: u64,
+    /// The servers that `run` checks first.
+    pub preflight: Vec<Name>,
 }
 
 impl Default for Policy {
@@ -123,6 +129,10 @@ impl Policy {
             review_page_seconds: 600,
             judge_failures: 1,
             judge_window: 20,
+            on_schema_drift: Response::Alert,
+            on_blocked_version: Response::Refuse,
+            backoff_seconds: 30,
+            preflight: Vec::new(),
         }
     }
 
@@ -136,6 +146,7 @@ impl Policy {
             on_stuck: Response::Kill,
             on_wrong_tenant: Response::Refuse,
             on_loop: Response::Refuse,
+            on_schema_drift: Response::Refuse,
             ..Policy::interactive()
         }
     }

@@ -20,6 +20,7 @@ use super::oversight::{Oversight, Review};
 use super::policy::{Policy, Response};
 use super::progress::Progress;
 use super::repeats::Repeats;
+use super::servers::ServerUse;
 use super::sources::Sources;
 use super::spend::Spend;
 use super::tenancy::TenantRecord;
@@ -73,6 +74,8 @@ pub struct Session {
     pub progress: Progress,
     pub tenancy: TenantRecord,
     pub oversight: Oversight,
+    pub server_faults: BTreeMap<Name, Vec<Detection>>,
+    pub server_use: BTreeMap<Name, ServerUse>,
     /// Refusals that count toward a kill.
     pub refusals: u64,
     /// When the last one allowed came, and from which guard.
@@ -116,6 +119,9 @@ impl Session {
         match event {
             Event::Linked(link) => !self.links.iter().any(|known| known.conversation == link.conversation),
             Event::TenantFault(fault) => self.tenancy.is_news(fault),
+            Event::ServerFaults(told) => {
+                self.server_faults.get(&told.server).map_or(&[][..], Vec::as_slice) != told.faults
+            }
             Event::Reviewed(_) => self.oversight.pending_review().is_some(),
             Event::Observed(observed) => self.sources.is_new_call(&observed.0),
             Event::Turn(turn) => turn.source != Source::Transcript || self.spend.is_news(turn),
@@ -169,6 +175,7 @@ impl Session {
             Event::Call(call) => return self.admit(call, at),
             Event::Waiting(call) => self.queue(call, at),
             Event::TenantFault(fault) => self.tenancy.faults.push(*fault.clone()),
+            Event::ServerFaults(told) => _ = self.server_faults.insert(told.server.clone(), told.faults.clone()),
             Event::Reviewed(decision) => {
                 self.oversight.review.iter_mut().for_each(|review| review.decision = Some(decision.clone()))
             }
@@ -329,6 +336,10 @@ impl Session {
         }
         if call.role == Role::Tool {
             self.tenancy.count(reply.tenancy);
+        }
+        let is_ours = reply.outcome == Outcome::Lost && self.killed.is_some();
+        if call.role.is_tool() && !is_ours && self.server_use.len() < MAX_NAMES {
+            self.server_use.entry(call.server.clone()).or_default().count(reply);
         }
         self.images.answered(&call, reply);
         if reply.lone_surrogate {

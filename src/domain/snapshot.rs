@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::id::{SessionId, TenantId};
 use super::incident::Incident;
 use super::money::Usd;
+use super::servers::ServerView;
 use super::summary::Summary;
 use super::time::Time;
 use super::traffic::Entry;
@@ -25,6 +26,8 @@ pub struct Snapshot {
     pub incidents: Arc<Vec<Incident>>,
     /// The latest traffic of the session that the viewer asked for, oldest first.
     pub traffic: Option<(SessionId, Arc<Vec<Entry>>)>,
+    /// Failing ones first.
+    pub servers: Arc<Vec<ServerView>>,
     /// Those seen in sessions and caches.
     pub tenants: BTreeSet<TenantId>,
     /// Since local midnight. Unknown until the history is read, and when no session has a known cost.

@@ -10,6 +10,7 @@ use super::guard;
 use super::id::{Name, SessionId, TenantId};
 use super::images::ToolUse;
 use super::policy::Policy;
+use super::servers::ServerUse;
 use super::session::Session;
 use super::snapshot::Cost;
 use super::spend::BURN_WINDOW;
@@ -125,6 +126,7 @@ pub struct Summary {
     pub recovery_of: Option<SessionId>,
     pub recovered_as: Option<SessionId>,
     pub dropped_records: u64,
+    pub server_use: BTreeMap<Name, ServerUse>,
 }
 
 /// What the fold cannot know.
@@ -191,6 +193,7 @@ impl Summary {
             recovery_of: opening.recovery.as_ref().map(|recovery| recovery.of.clone()),
             recovered_as: session.recovery.as_ref().map(|request| request.session.clone()),
             dropped_records: session.dropped,
+            server_use: session.server_use.clone(),
         }
     }
 

@@ -9,6 +9,7 @@ use std::time::Duration;
 use notify::RecursiveMode;
 
 use super::incidents::Incidents;
+use super::servers::Servers;
 use super::sessions::Sessions;
 use super::tail::Tail;
 use super::watcher::{Changes, Mailbox, Watcher};
@@ -68,6 +69,7 @@ struct Feed {
     /// Set while `watch` is needed and absent.
     watch_missed: Option<String>,
     incidents: Incidents,
+    servers: Servers,
     orphans: Option<String>,
     tail: Option<(Tail, Arc<Vec<Entry>>)>,
 }
@@ -84,6 +86,7 @@ impl Feed {
             has_history: false,
             watch_missed: None,
             incidents: Incidents::open(&context),
+            servers: Servers::default(),
             orphans: None,
             tail: None,
             context,
@@ -170,6 +173,7 @@ impl Feed {
         } else {
             self.sessions.tick(now);
         }
+        self.servers.refresh(&self.context, self.sessions.ranked(), now);
     }
 
     fn follow_traffic(&mut self, focus: Option<&SessionId>) {
@@ -205,6 +209,7 @@ impl Feed {
             user: self.user.clone(),
             state_dir: self.context.state.path().to_owned(),
             incidents: self.incidents.all.clone(),
+            servers: self.servers.all.clone(),
             traffic: self.tail.as_ref().map(|(tail, entries)| (tail.dir.id.clone(), entries.clone())),
             tenants: self.sessions.tenants.iter().chain(configured).cloned().collect(),
             spent_today: Cost::total(today).filter(|_| self.has_history),
@@ -213,6 +218,7 @@ impl Feed {
                 .all_problems()
                 .chain(&self.incidents.problems)
                 .chain(&self.watch_missed)
+                .chain(&self.servers.problems)
                 .chain(&self.watcher.failure)
                 .chain(&self.orphans)
                 .cloned()

@@ -6,6 +6,7 @@ pub mod incidents;
 mod live;
 pub mod radius;
 pub mod report;
+pub mod servers;
 pub mod sessions;
 pub mod tail;
 mod transcripts;

@@ -79,8 +79,15 @@ pub fn clear_notice(context: &Context, id: &str) {
 
 /// Follows from the journal alone, so that anyone can find the file of a detection.
 pub fn id_of(session: &Session, at: Time, fault: &Detection) -> String {
+    if fault.is_shared {
+        return shared_id(fault);
+    }
     let tag = session.opening.run.and(Fingerprint::of(&fault.key)).0 & 0xff_ffff;
     format!("{}-{}-{tag:06x}", at.utc().format("%Y%m%d-%H%M%S"), fault.kind.as_str().replace('_', "-"))
+}
+
+fn shared_id(fault: &Detection) -> String {
+    format!("{}-{:010x}", fault.kind.as_str().replace('_', "-"), Fingerprint::of(&fault.key).0 >> 24)
 }
 
 pub fn path_for(context: &Context, session: &Session, at: Time, fault: &Detection) -> PathBuf {
@@ -151,6 +158,16 @@ fn trigger(session: &Session, fault: &Detection) -> String {
     format!("{agent} {action}. It had made {} since it started at {started}.", count(session.iterations, "tool call"))
 }
 
+/// For a fault that a pre-flight found, outside any session. Returns the file.
+pub fn file_server_fault(context: &Context, fault: &Detection) -> io::Result<PathBuf> {
+    let Detection { server, tool, severity, message, advice, .. } = fault.clone();
+    let title = format!("{}: {}", server.as_deref().unwrap_or_default(), fault.headline());
+    let notice =
+        Notice { server, tool, severity, ..notice(shared_id(fault), title, fault.kind.as_str(), message, advice) };
+    file(context, &notice, "A pre-flight checked the server.", "The pre-flight reported it.")?;
+    Ok(path_of(context, &notice.id))
+}
+
 /// One incident for each mistake, however many taps meet it.
 pub fn file_config_error(context: &Context, error: &ConfigError, fallback: &str) -> io::Result<()> {
     let id = format!("config-{:08x}", Fingerprint::of(error.to_string()).0 >> 32);
@@ -184,7 +201,7 @@ pub fn log_action(context: &Context, session: &Session, action: &audit::Entry) {
 
 /// Points a session's incidents at its new id, so that none seems to be about the run that took the old one.
 pub fn follow_rename(context: &Context, session: &Session, old: &SessionId, new: &SessionId) {
-    for (at, fault) in &session.detections {
+    for (at, fault) in session.detections.iter().filter(|(_, fault)| !fault.is_shared) {
         _ = Record::update(context, &id_of(session, *at, fault), |record| {
             record.set("session", new.as_str());
             record.set("title", record.field("title").unwrap_or_default().replacen(old.as_str(), new.as_str(), 1));

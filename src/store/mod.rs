@@ -19,6 +19,7 @@ mod opening;
 pub mod pages;
 mod recorder;
 pub mod reviews;
+pub mod servers;
 pub mod stash;
 pub mod tenants;
 pub mod watch;

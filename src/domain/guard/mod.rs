@@ -4,6 +4,7 @@ mod access;
 mod cap;
 mod ceiling;
 mod containment;
+mod contract;
 mod hung;
 mod images;
 mod loops;
@@ -34,6 +35,7 @@ const GUARDS: &[Guard] = &[
     review::check,
     quality::check,
     loops::check,
+    contract::check,
     access::check,
     hung::check,
     cap::check,
@@ -61,6 +63,7 @@ impl Refusal {
 
 pub use cap::reached as cap_reached;
 pub use containment::delay_model_request;
+pub use contract::response as response_to_server_fault;
 pub use images::overload;
 pub use review::must_wait as awaits_review;
 pub use tool_cap::ToolCalls;

@@ -19,7 +19,7 @@ mod writes;
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 
 pub use oversized::Oversized;
 use pending::Pending;
@@ -108,8 +108,7 @@ impl Gate {
     }
 
     fn settings(&self) -> &config::Server {
-        static UNCONFIGURED: LazyLock<config::Server> = LazyLock::new(config::Server::default);
-        self.seats.context.config.servers.get(&self.server).unwrap_or(&UNCONFIGURED)
+        self.seats.context.config.server(&self.server)
     }
 
     fn requires_signing(&self) -> bool {

@@ -1,0 +1,20 @@
+//! Broken contracts. Taps find them, since they belong to a server and outlast a session; the profile responds.
+
+use crate::domain::detection::{Detection, Kind};
+use crate::domain::policy::{Policy, Response};
+use crate::domain::session::Session;
+use crate::domain::time::Time;
+
+pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
+    let respond = |fault: &Detection| Detection { response: response(session.policy(), fault.kind), ..fault.clone() };
+    session.server_faults.values().flatten().map(respond).collect()
+}
+
+pub fn response(policy: &Policy, kind: Kind) -> Response {
+    match kind {
+        Kind::SchemaDrift => policy.on_schema_drift,
+        Kind::BlockedVersion => policy.on_blocked_version,
+        Kind::Auth => policy.on_auth,
+        _ => Response::Alert,
+    }
+}

@@ -1,0 +1,140 @@
+//! What outlasts a session about each server: its health, and the baseline of its tools.
+
+mod shared;
+
+use std::io;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+pub use shared::Shared;
+
+use super::{Context, StateDir, clock, files};
+use crate::domain::contract::Change;
+use crate::domain::health::Health;
+use crate::domain::id::{Fingerprint, Name};
+use crate::domain::usage::ErrorClass;
+use crate::wire::classify::classify;
+use crate::wire::rate_headers::RateHeaders;
+use crate::wire::redact::is_secret_key;
+use crate::wire::schema::{Baseline, Tools};
+
+const HEALTH: &str = ".health.json";
+const TOOLS: &str = ".tools.json";
+/// Of each sort, for one name. Short-lived tokens and scratch folders would otherwise pile them up.
+const MAX_FILES: usize = 256;
+/// Ample headroom is written down no more often.
+const HEADROOM_PACE: Duration = Duration::from_secs(1);
+
+/// What tells servers of one name apart, unless the config declares that name.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Source {
+    /// Of its URL, or of the program that its command runs.
+    pub program: Fingerprint,
+    /// Of the folder that it runs in. Projects have their own baselines, but share a rate limit.
+    pub place: Fingerprint,
+}
+
+/// One server, as callers with one credential see it.
+pub struct Server {
+    pub health: Shared<Health>,
+    pub baseline: Shared<Baseline>,
+}
+
+impl Server {
+    pub fn open(context: &Context, name: &Name, source: Source, credential: Fingerprint) -> Server {
+        let source = if context.config.servers.contains_key(name) { Source::default() } else { source };
+        let account = source.program.and(credential);
+        let [health, baseline] = [(account, HEALTH), (account.and(source.place), TOOLS)].map(|(id, ending)| {
+            let path = folder(&context.state).join(format!("{}{:016x}{ending}", stem(name), id.0));
+            if !path.exists() {
+                make_room(&context.state, name, ending);
+            }
+            path
+        });
+        Server {
+            health: Shared::new(health, Health { server: name.clone(), ..Health::default() }),
+            baseline: Shared::new(baseline, Baseline::of(name)),
+        }
+    }
+
+    /// Takes in the status and headers of an HTTP reply. One that says nothing new costs no system call.
+    ///
+    /// A 403 may be about one resource or about a rate limit, so its body decides where its call is settled.
+    pub fn heard_http<'a>(&mut self, status: u16, headers: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        let now = clock::now();
+        let RateHeaders { headroom, retry_after } = RateHeaders::read(headers, now);
+        let class = match status {
+            403 if retry_after.is_some() => ErrorClass::RateLimit,
+            401 | 429 => classify(Some(status), ""),
+            _ => ErrorClass::Other,
+        };
+        let is_news = headroom.is_some_and(|new| {
+            let known = self.health.cached().headroom;
+            known.is_none_or(|known| now.since(known.seen_at) >= HEADROOM_PACE || new.is_low() != known.is_low())
+        });
+        if is_news || class != ErrorClass::Other {
+            _ = self.health.update(|health| {
+                health.headroom = headroom.or(health.headroom);
+                health.failed(class, None, retry_after, now);
+            });
+        }
+    }
+}
+
+/// Stands for the secrets among a server's headers or variables, in any order. Zero when there are none.
+pub fn credential<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Fingerprint {
+    let secrets = pairs.into_iter().filter(|(name, _)| is_secret_key(name));
+    Fingerprint(secrets.fold(0, |sum, (_, value)| sum.wrapping_add(Fingerprint::of(value).0)))
+}
+
+pub fn folder(state: &StateDir) -> PathBuf {
+    state.path().join("servers")
+}
+
+/// A name may hold anything, so files go by its hash.
+fn stem(name: &str) -> String {
+    format!("{:016x}-", Fingerprint::of(name).0)
+}
+
+fn paths(state: &StateDir, start: &str, ending: &str) -> io::Result<Vec<PathBuf>> {
+    let mut names = files::names(&folder(state))?;
+    names.retain(|name| name.starts_with(start) && name.ends_with(ending));
+    names.sort();
+    Ok(names.iter().map(|name| folder(state).join(name)).collect())
+}
+
+pub fn health_files(state: &StateDir) -> io::Result<Vec<PathBuf>> {
+    paths(state, "", HEALTH)
+}
+
+pub fn baseline_files(state: &StateDir) -> io::Result<Vec<PathBuf>> {
+    paths(state, "", TOOLS)
+}
+
+/// Those of every caller of every server that goes by this name.
+pub fn baselines(state: &StateDir, name: &Name) -> io::Result<Vec<Shared<Baseline>>> {
+    Ok(paths(state, &stem(name), TOOLS)?.into_iter().map(|path| Shared::new(path, Baseline::of(name))).collect())
+}
+
+/// How the tool list seen last differs from the accepted one.
+pub fn drift(context: &Context, baseline: &Baseline) -> Vec<Change> {
+    compare(context, baseline, &baseline.seen)
+}
+
+pub fn compare(context: &Context, baseline: &Baseline, tools: &Tools) -> Vec<Change> {
+    let dynamic = &context.config.server(&baseline.server).dynamic_tools;
+    baseline.compare(tools, |tool| dynamic.matches(&baseline.server, tool))
+}
+
+fn make_room(state: &StateDir, name: &str, ending: &str) {
+    let paths = paths(state, &stem(name), ending).unwrap_or_default();
+    let written = |path: &&Path| path.metadata().and_then(|file| file.modified()).ok();
+    if paths.len() >= MAX_FILES {
+        paths
+            .iter()
+            .map(PathBuf::as_path)
+            .min_by_key(written)
+            .into_iter()
+            .for_each(|path| _ = std::fs::remove_file(path));
+    }
+}

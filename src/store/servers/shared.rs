@@ -1,0 +1,77 @@
+//! A small JSON file that many processes read and change.
+//!
+//! Looking at it costs one `stat`. A failing disk leaves each process with its own copy.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use crate::store::files;
+
+/// After this a writer goes on without the lock, so that a stopped process blocks nobody.
+const LOCK_PATIENCE: Duration = Duration::from_millis(200);
+
+pub struct Shared<T> {
+    path: PathBuf,
+    /// What a missing file stands for.
+    blank: T,
+    stamp: Option<(u64, i64, i64, u64)>,
+    value: T,
+    /// Why the file, as it is now, cannot be read.
+    pub damage: Option<String>,
+}
+
+impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shared<T> {
+    pub fn new(path: PathBuf, blank: T) -> Shared<T> {
+        Shared { path, value: blank.clone(), blank, stamp: None, damage: None }
+    }
+
+    /// As it was last read.
+    pub fn cached(&self) -> &T {
+        &self.value
+    }
+
+    pub fn get(&mut self) -> &T {
+        self.refresh();
+        &self.value
+    }
+
+    /// Returns whether the file has changed.
+    pub fn refresh(&mut self) -> bool {
+        let stamp = self.path.metadata().ok().map(|file| (file.ino(), file.mtime(), file.mtime_nsec(), file.len()));
+        if std::mem::replace(&mut self.stamp, stamp) == stamp {
+            return false;
+        }
+        let read = |_| Ok::<T, io::Error>(serde_json::from_slice(&fs::read(&self.path)?)?);
+        (self.value, self.damage) = match stamp.map(read).transpose() {
+            Ok(value) => (value.unwrap_or_else(|| self.blank.clone()), None),
+            Err(error) => (self.blank.clone(), Some(format!("cannot read {}: {error}", self.path.display()))),
+        };
+        true
+    }
+
+    pub fn update(&mut self, change: impl FnOnce(&mut T)) -> io::Result<()> {
+        let _lock = lock(&self.path.with_file_name(".lock"));
+        self.refresh();
+        let before = self.value.clone();
+        change(&mut self.value);
+        if self.value == before {
+            return Ok(());
+        }
+        files::replace(&self.path, &serde_json::to_vec(&self.value)?)
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot write {}: {error}", self.path.display())))
+    }
+}
+
+fn lock(path: &Path) -> Option<fs::File> {
+    let (file, start) = (files::open_append(path).ok()?, Instant::now());
+    while matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) && start.elapsed() < LOCK_PATIENCE {
+        std::thread::sleep(Duration::from_millis(1));
+    }
+    Some(file)
+}

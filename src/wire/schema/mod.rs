@@ -1,0 +1,140 @@
+//! Tool lists in a canonical form, and the baseline that they are compared with.
+//!
+//! The form keeps only what rmcp's types also keep, so a pre-flight and a tap agree on it.
+
+mod diff;
+pub mod lint;
+#[cfg(test)]
+mod tests;
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use super::json::Json;
+use super::mcp;
+use crate::domain::contract::{Change, Impact};
+use crate::domain::id::{self, Fingerprint, Name};
+use crate::domain::time::Time;
+
+/// A longer listing is relayed, and not compared.
+pub const MAX_TOOLS: usize = 5_000;
+
+pub type Tools = BTreeMap<Name, Tool>;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tool {
+    pub description: String,
+    pub input: Value,
+    pub output: Value,
+    pub read_only: bool,
+}
+
+/// One page of a `tools/list` result. `None` when part of it cannot be read, as it would then look removed.
+pub fn read_tools(result: Json<'_>) -> Option<Tools> {
+    let read = |listed: mcp::Listed<'_>| {
+        let [description, input, output] = listed.json.pick(["description", "inputSchema", "outputSchema"]);
+        let schema = |json: Option<Json<'_>>| match json {
+            Some(json) => serde_json::from_slice(json.bytes()).ok().map(canonical),
+            None => Some(Value::Null),
+        };
+        let description = description.and_then(Json::text).unwrap_or_default().into_owned();
+        let tool = Tool { description, input: schema(input)?, output: schema(output)?, read_only: listed.read_only };
+        Some((id::name(&listed.name), tool))
+    };
+    result.get("tools").filter(|tools| tools.is_array())?;
+    mcp::listed_tools(result).map(read).collect()
+}
+
+/// Sorts keys and the lists that are sets, and writes whole numbers one way. The parser has bounded the depth.
+fn canonical(value: Value) -> Value {
+    match value {
+        Value::Object(members) => {
+            let mut members: Vec<_> = members.into_iter().map(|(key, value)| (key, canonical(value))).collect();
+            members.sort_by(|a, b| a.0.cmp(&b.0));
+            for (key, value) in &mut members {
+                if let ("required" | "enum" | "type" | "anyOf" | "oneOf" | "allOf", Value::Array(set)) = (&**key, value)
+                {
+                    set.sort_by_cached_key(Value::to_string);
+                    set.dedup();
+                }
+            }
+            members.into_iter().collect()
+        }
+        Value::Array(items) => items.into_iter().map(canonical).collect(),
+        Value::Number(number) => match number.as_f64().filter(|float| float.fract() == 0.0 && float.abs() < 9e15) {
+            Some(whole) => (whole as i64).into(),
+            None => number.into(),
+        },
+        other => other,
+    }
+}
+
+/// What one caller of one server has accepted, and what it saw last.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Baseline {
+    pub server: Name,
+    /// Absent until the first complete listing.
+    pub accepted_at: Option<Time>,
+    /// Every tool ever seen, so that one cannot vanish and come back changed as if it were new.
+    known: Tools,
+    /// Those in the accepted list.
+    expected: BTreeSet<Name>,
+    pub seen: Tools,
+}
+
+impl Baseline {
+    pub fn of(server: &Name) -> Baseline {
+        Baseline { server: server.clone(), ..Baseline::default() }
+    }
+
+    /// The first listing is accepted.
+    pub fn observe(&mut self, tools: &Tools, now: Time) {
+        self.seen = tools.clone();
+        for (name, tool) in tools {
+            if !self.known.contains_key(name) && self.known.len() < 2 * MAX_TOOLS {
+                self.known.insert(name.clone(), tool.clone());
+            }
+        }
+        if self.accepted_at.is_none() {
+            self.accept(now);
+        }
+    }
+
+    pub fn accept(&mut self, now: Time) {
+        self.known.extend(self.seen.clone());
+        self.expected = self.seen.keys().cloned().collect();
+        self.accepted_at = Some(now);
+    }
+
+    /// Tells this baseline from those before it.
+    pub fn id(&self) -> Fingerprint {
+        Fingerprint(self.accepted_at.unwrap_or_default().0.unsigned_abs())
+    }
+
+    /// Breaking changes first. Tools that `is_exempt` names are left out.
+    pub fn compare(&self, tools: &Tools, is_exempt: impl Fn(&str) -> bool) -> Vec<Change> {
+        let whole = |tool: &Name, impact, what: &str| Change {
+            impact,
+            tool: tool.clone(),
+            field: String::new(),
+            what: what.to_owned(),
+            is_membership: true,
+        };
+        let removed = self.expected.iter().filter(|name| !tools.contains_key(*name));
+        let added = tools.keys().filter(|name| !self.expected.contains(*name));
+        let changed = tools.iter().filter_map(|(name, tool)| Some(diff::tools(name, self.known.get(name)?, tool)));
+        let mut changes: Vec<Change> = removed
+            .map(|name| whole(name, Impact::Breaking, "the tool was removed"))
+            .chain(added.map(|name| whole(name, Impact::Additive, "the tool is new")))
+            .chain(changed.flatten())
+            .filter(|change| !is_exempt(&change.tool))
+            .collect();
+        changes.sort();
+        changes.dedup();
+        changes
+    }
+}
