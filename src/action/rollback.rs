@@ -3,8 +3,8 @@
 //! Each item is read before and after it is restored. That is what makes a second run safe after any interruption,
 //! and what keeps another person's later change from being overwritten.
 
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, HashSet};
 use std::fs::File;
 use std::time::{Duration, Instant};
 
@@ -15,7 +15,6 @@ use super::Target;
 use crate::domain::event::ToolRef;
 use crate::domain::id::{Fingerprint, Name};
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, Request, items};
-use crate::domain::summary::State;
 use crate::domain::text::{count, duration};
 use crate::net::mcp::{self, Client};
 use crate::store::stash::{self, Before, Fields, Stashed};
@@ -27,13 +26,15 @@ use crate::wire::{backoff, fields};
 
 const MAX_PLANNED: usize = 5;
 const MAX_TRIES: u32 = 8;
-const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const LONGEST_WAIT: Duration = Duration::from_secs(15 * 60);
 /// So many failures in a row mean that the server is down, and the rest are left for the next run.
 const MAX_FAILURES_IN_A_ROW: u32 = 10;
 
 pub fn plan(context: &Context, target: &Target) -> anyhow::Result<Plan> {
     let (dir, id) = (&target.dir, &target.dir.id);
-    ensure!(target.summary.state != State::Running, "{id} is still running and may write again; hold or kill it first");
+    if let Some(obstacle) = target.summary.rollback_obstacle() {
+        bail!(obstacle);
+    }
     let stashed = stash::of_session(dir)?;
     ensure!(
         !stashed.is_empty(),
@@ -85,7 +86,14 @@ pub fn run(context: &Context, target: &Target, progress: &mut dyn FnMut(Progress
     let mut restorer =
         Restorer { context, clients: BTreeMap::new(), last_call: None, progress, done: 0, total: todo.len() as u64 };
     let (mut restored, mut changed, mut failed, mut failures_in_a_row) = (0, Vec::new(), Vec::new(), 0);
+    let mut failed_items = HashSet::new();
     for write in todo.iter().rev() {
+        let Before { server, read, read_arguments, .. } = &write.before;
+        // It still holds our later write, which would pass for someone else's change.
+        if failed_items.contains(&(server, read, read_arguments)) {
+            restorer.done += 1;
+            continue;
+        }
         restorer.report("restoring".to_owned());
         let result = restorer.restore(write);
         failures_in_a_row = if result.is_err() { failures_in_a_row + 1 } else { 0 };
@@ -95,7 +103,10 @@ pub fn run(context: &Context, target: &Target, progress: &mut dyn FnMut(Progress
                 _ = stash::append(&write.file, &stash::Line::Restored(write.before.id));
             }
             Ok(false) => changed.push(Line::Item(item_of(&write.before))),
-            Err(error) => failed.push(Line::Item(format!("{}: {error:#}", item_of(&write.before)))),
+            Err(error) => {
+                failed_items.insert((server, read, read_arguments));
+                failed.push(Line::Item(format!("{}: {error:#}", item_of(&write.before))));
+            }
         }
         restorer.done += 1;
         if failures_in_a_row >= MAX_FAILURES_IN_A_ROW {

@@ -128,11 +128,12 @@ fn add_sessions(tails: &mut BTreeMap<SessionId, Tail>, state: &StateDir, session
 
 fn as_line(session: &SessionId, entry: &Entry) -> String {
     format!(
-        "{}  {session}  {:<12} {:<22} {:<9} {:>7} {:>7}  {}",
+        "{}  {session}  {:<12} {:<22} {:<9} {:<10} {:>7} {:>7}  {}",
         entry.at.utc().with_timezone(&Local).format("%H:%M:%S"),
         entry.server(),
         entry.name(),
         entry.outcome().unwrap_or("-"),
+        entry.tenancy().map_or("-", Tenancy::as_str),
         output::or_dash(entry.latency().map(text::duration)),
         output::or_dash(entry.size().map(text::bytes)),
         text::prefix(&entry.gist(), MAX_GIST_BYTES),

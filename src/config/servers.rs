@@ -37,6 +37,8 @@ pub struct Server {
     pub tenant_arguments: Vec<String>,
     pub tenant_results: Vec<String>,
     pub require_signed: ToolPatterns,
+    /// Tools whose calls must name their tenant, lest the server fall back to a default.
+    pub require_tenant: ToolPatterns,
     /// Tools that rightly give every tenant the same result.
     pub shared_tools: ToolPatterns,
     /// Tools whose first call in a session waits for a person.

@@ -5,6 +5,7 @@ use crossterm::event::Event;
 use crate::domain::id::SessionId;
 use crate::domain::plan::{Outcome, Plan, Progress, Request};
 use crate::domain::snapshot::Snapshot;
+use crate::domain::writes::Radius;
 
 /// Names one plan, from its request to its outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -21,6 +22,8 @@ pub enum Message {
     /// The feed has missed several of its beats.
     FeedSilent,
     Planned(Ticket, Result<Plan, String>),
+    /// The writes of the session or incident with this id.
+    Surveyed(String, Result<Radius, String>),
     Progress(Ticket, Progress),
     Finished(Ticket, Outcome),
 }
@@ -29,6 +32,7 @@ pub enum Message {
 pub enum Effect {
     /// Have snapshots carry this session's traffic.
     Watch(Option<SessionId>),
+    Survey(String),
     Plan(Ticket, Request),
     Execute {
         ticket: Ticket,

@@ -19,6 +19,7 @@ use crate::domain::snapshot::Snapshot;
 use crate::domain::summary::{Coverage, Summary};
 use crate::domain::time::Time;
 use crate::domain::traffic::Entry;
+use crate::domain::writes::Radius;
 
 const NOTICE_LIFETIME: Duration = Duration::from_secs(30);
 
@@ -30,6 +31,12 @@ pub enum Page {
     Outcome(Outcome),
     Entry(Box<Entry>),
     Incident(Box<Incident>),
+    /// `subject` is the id of `session`, or of one of its incidents.
+    Writes {
+        subject: String,
+        session: SessionId,
+        radius: Option<Result<Radius, String>>,
+    },
 }
 
 /// The line above the hints.
@@ -86,6 +93,13 @@ impl Console {
         match message {
             Message::Input { event, seen } => self.input(&event, seen),
             Message::Snapshot(snapshot) => self.show(*snapshot),
+            Message::Surveyed(of, found) => {
+                if let Some((Page::Writes { subject, radius, .. }, _)) = &mut self.page
+                    && *subject == of
+                {
+                    *radius = Some(found);
+                }
+            }
             Message::FeedSilent => self.is_stale = true,
             Message::Planned(ticket, plan) => {
                 if let Some(step) = self.dialog_of(ticket).map(|dialog| dialog.planned(plan)) {
@@ -113,9 +127,14 @@ impl Console {
     pub fn obstacle(&self, action: Action) -> Option<String> {
         let for_session = |obstacle: fn(&Summary) -> Option<String>| self.target().map_or_else(Some, obstacle);
         match action {
-            Action::Kill | Action::Recover | Action::Hold | Action::Purge if self.is_read_only => {
+            Action::Kill | Action::Recover | Action::Hold | Action::Purge | Action::Review | Action::Rollback
+                if self.is_read_only =>
+            {
                 Some("this console is read-only; start it without --read-only to act".to_owned())
             }
+            Action::Review if self.to_review().is_none() => Some("no write waits for a review".to_owned()),
+            Action::Writes => for_session(|_| None),
+            Action::Rollback => for_session(Summary::rollback_obstacle),
             Action::Kill => for_session(Summary::kill_obstacle),
             Action::Hold => for_session(Summary::containment_obstacle),
             Action::Recover => for_session(Summary::recovery_obstacle),
@@ -124,7 +143,15 @@ impl Console {
     }
 
     /// The session that the operator is looking at: an incident's own, else the selected one.
-    fn target(&self) -> Result<&Summary, String> {
+    pub fn target(&self) -> Result<&Summary, String> {
+        if let Some((Page::Writes { session, .. }, _)) = &self.page {
+            return self
+                .lists
+                .snapshot
+                .session(session)
+                .map(|session| &**session)
+                .ok_or_else(|| format!("{session} is no longer listed"));
+        }
         let incident = match &self.page {
             Some((Page::Incident(incident), _)) => Some(&**incident),
             _ => self.lists.incident().filter(|_| self.panel == Panel::Incidents),
@@ -137,6 +164,26 @@ impl Console {
         // An id can be used again, and a later run is not the one that the incident is about.
         let session = session.filter(|session| !incident.ours || session.started_at <= incident.time);
         session.map(|session| &**session).ok_or_else(|| "this incident names no session that is listed here".to_owned())
+    }
+
+    /// The session in view if it waits for a review, else the first that does.
+    fn to_review(&self) -> Option<&Summary> {
+        let all = self.lists.snapshot.sessions.iter().map(|session| &**session);
+        self.target().into_iter().chain(all).find(|session| session.has_pending_review)
+    }
+
+    fn survey(&mut self, session: SessionId) {
+        let subject = match &self.page {
+            Some((Page::Writes { subject, .. }, _)) => subject.clone(),
+            Some((Page::Incident(incident), _)) => incident.id.clone(),
+            _ => self
+                .lists
+                .incident()
+                .filter(|_| self.panel == Panel::Incidents)
+                .map_or(session.to_string(), |incident| incident.id.clone()),
+        };
+        self.effects.push(Effect::Survey(subject.clone()));
+        self.open(Page::Writes { subject, session, radius: None });
     }
 
     fn show(&mut self, snapshot: Snapshot) {
@@ -232,6 +279,15 @@ impl Console {
                 self.follow(Step::Plan(Request::Contain { session, how }));
             }
             (Action::Purge, _) => self.dialog = Some(Dialog::choose_tenant(&self.lists.snapshot)),
+            (Action::Review, _) => {
+                if let Some(session) = self.to_review().map(|session| session.id.clone()) {
+                    self.follow(Step::Plan(Request::Review { session, approve: true }));
+                }
+            }
+            (Action::Writes, Ok(session)) => self.survey(session),
+            (Action::Rollback, Ok(session)) => {
+                self.follow(Step::Plan(Request::Rollback { session }));
+            }
             (Action::Details, Ok(session)) => {
                 if !self.lists.select_session(&session) {
                     self.lists.set_filter(Panel::Sessions, "");

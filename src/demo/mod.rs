@@ -7,6 +7,7 @@ pub mod model_api;
 mod scenario;
 pub mod server;
 mod set;
+mod shelf;
 pub mod stage;
 
 use std::ffi::OsString;

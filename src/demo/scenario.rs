@@ -161,6 +161,16 @@ pub struct Tool {
     pub image: Option<u32>,
     /// The text is also saved as this file, under the working directory.
     pub writes: Option<String>,
+    /// It stores the text as the item of this key, in `SCENARIO.SERVER.items`.
+    pub puts: Option<String>,
+    /// It answers `{"text": ...}` with the item of this key, or with its own text if there is none yet.
+    pub gets: Option<String>,
+    /// It signs its reply as asked for the call's `client_id`, and resolved to this tenant.
+    pub signs: Option<String>,
+    /// The call of this number does its work, and is never answered.
+    pub hangs_at: Option<u64>,
+    /// Every so many calls, one is turned away with a rate limit.
+    pub rate_limit_every: Option<u64>,
 }
 
 /// What only `mcpops demo` reads.
@@ -169,7 +179,7 @@ pub struct Tool {
 pub struct Staging {
     /// Flags for its `mcpops run`.
     pub run: Vec<String>,
-    /// Merged into the demo's config. In its strings, `{root}` is the demo's directory.
+    /// Merged into the demo's config. In its strings, `{root}` is the demo's directory and `{mcpops}` the binary.
     pub config: Map<String, Value>,
     /// Written under the demo's directory before anything starts.
     pub files: BTreeMap<PathBuf, String>,

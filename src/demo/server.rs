@@ -7,6 +7,7 @@ use std::net::SocketAddr;
 use std::path::{Component, Path};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -21,15 +22,18 @@ use rmcp::service::RequestContext;
 use rmcp::transport::streamable_http_server::session::local::LocalSessionManager;
 use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
+use serde_json::json;
 
 use super::actor::{listen, pause, perform};
 use super::scenario::{Scenario, Tool, fill};
+use super::shelf::Shelf;
 
 pub fn run(path: &Path, name: &str, address: Option<SocketAddr>) -> Result<()> {
     let script = Scenario::load(path)?.servers.remove(name);
     let script = script.with_context(|| format!("{} has no [servers.{name}]", path.display()))?;
     let tools = script.tools.into_iter().map(|(name, script)| (name, Counted { script, calls: 0.into() })).collect();
-    let server = Scripted { name: name.to_owned(), tools };
+    let shelf = Mutex::new(Shelf::at(path.with_extension(format!("{name}.items"))));
+    let server = Scripted { shelf, name: name.to_owned(), tools };
     perform(path, async {
         if let Some(address) = address {
             return serve_http(Arc::new(server), address).await;
@@ -55,6 +59,7 @@ async fn serve_http(server: Arc<Scripted>, address: SocketAddr) -> Result<()> {
 }
 
 struct Scripted {
+    shelf: Mutex<Shelf>,
     name: String,
     tools: BTreeMap<String, Counted>,
 }
@@ -92,17 +97,23 @@ impl ServerHandler for Scripted {
         let unknown = || ErrorData::invalid_params(format!("unknown tool {}", request.name), None);
         let tool = self.tools.get(&*request.name).ok_or_else(unknown)?;
         let mut values = request.arguments.unwrap_or_default();
-        values.entry("n").or_insert((tool.calls.fetch_add(1, Ordering::Relaxed) + 1).into());
+        let number = tool.calls.fetch_add(1, Ordering::Relaxed) + 1;
+        values.entry("n").or_insert(number.into());
         pause(tool.script.delay_ms).await;
-        let result = match content(&tool.script, &values) {
+        let result = match content(&tool.script, number, &values, &self.shelf) {
             Ok(content) => CallToolResult::success(content),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
         };
+        if tool.script.hangs_at == Some(number) {
+            std::future::pending::<()>().await;
+        }
         Ok(result.into())
     }
 }
 
-fn content(tool: &Tool, values: &JsonObject) -> Result<Vec<ContentBlock>> {
+fn content(tool: &Tool, number: u64, values: &JsonObject, shelf: &Mutex<Shelf>) -> Result<Vec<ContentBlock>> {
+    let is_limited = tool.rate_limit_every.is_some_and(|every| number.is_multiple_of(every));
+    ensure!(!is_limited, "429 Too Many Requests: rate limit exceeded, retry after 20 ms");
     if let Some(error) = &tool.error {
         anyhow::bail!(fill(error, values));
     }
@@ -110,11 +121,30 @@ fn content(tool: &Tool, values: &JsonObject) -> Result<Vec<ContentBlock>> {
     if let Some(path) = &tool.writes {
         save(Path::new(&fill(path, values)), &text)?;
     }
+    let text = answer(tool, text, values, &mut shelf.lock().unwrap_or_else(PoisonError::into_inner))?;
     let mut content = vec![ContentBlock::text(text)];
     if let Some(side) = tool.image {
         content.push(ContentBlock::image(BASE64_STANDARD.encode(noise_png(side)?), "image/png"));
     }
     Ok(content)
+}
+
+fn answer(tool: &Tool, mut text: String, values: &JsonObject, shelf: &mut Shelf) -> Result<String> {
+    if let Some(key) = &tool.puts {
+        shelf.put(&fill(key, values), &text)?;
+    }
+    if let Some(key) = &tool.gets {
+        text = shelf.get(&fill(key, values))?.unwrap_or(text);
+    }
+    Ok(match &tool.signs {
+        Some(tenant) => {
+            let (requested, resolved) =
+                (json!({"client_id": values.get("client_id")}), json!({"client_id": fill(tenant, values)}));
+            json!({"requested": requested, "resolved": resolved, "text": text}).to_string()
+        }
+        None if tool.gets.is_some() => json!({"text": text}).to_string(),
+        None => text,
+    })
 }
 
 fn save(path: &Path, text: &str) -> Result<()> {

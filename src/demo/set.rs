@@ -21,6 +21,7 @@ const FIXTURES: &[(&str, &str)] = &[
     fixture!("design-mockups"),
     fixture!("intel-scrape"),
     fixture!("weekly-refresh"),
+    fixture!("spring-launch"),
     fixture!("api-refactor"),
     fixture!("final-export"),
 ];
@@ -56,7 +57,11 @@ impl Set {
             fs::create_dir_all(set.work(id))?;
             set.sessions.push(Session { id, scenario, run_flags: staging.run });
         }
-        fill_strings(&mut config, &Map::from_iter([("root".to_owned(), root.to_string_lossy().into())]));
+        let paths = [("root", root), ("mcpops", &set.mcpops)];
+        fill_strings(
+            &mut config,
+            &Map::from_iter(paths.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into()))),
+        );
         write_file(&root.join("config.toml"), &toml::to_string(&config)?)?;
         for directory in ["home", "tmp", "logs"] {
             fs::create_dir(root.join(directory))?;

@@ -258,7 +258,7 @@ impl Session {
 
     fn queue(&mut self, call: &Call, at: Time) {
         self.waiting.insert(call.id, call.clone());
-        if self.oversight.review.is_none() && guard::awaits_review(self, call) {
+        if guard::opens_review(self, call) {
             self.oversight.review = Some(Review { call: call.clone(), since: at, decision: None });
         }
     }

@@ -105,7 +105,7 @@ pub struct Summary {
     /// Where the counts and the rates of its cost came from.
     pub cost_sources: BTreeSet<Source>,
     pub pricings: BTreeSet<Pricing>,
-    /// Some response never got its final counts.
+    /// Some response never got its final counts, or only a judge's were seen.
     pub cost_is_lower_bound: bool,
     /// It has a meter, or a transcript that someone copies into its journal.
     pub has_cost_source: bool,
@@ -177,7 +177,8 @@ impl Summary {
             spent_today: cost(spend.since(outside.midnight)),
             cost_sources: spend.turns().iter().map(|(_, turn)| turn.source).collect(),
             pricings: spend.turns().iter().map(|(_, turn)| turn.pricing).collect(),
-            cost_is_lower_bound: spend.turns().iter().any(|(_, turn)| turn.partial),
+            cost_is_lower_bound: spend.turns().iter().any(|(_, turn)| turn.partial)
+                || has_usage && spend.turns().iter().all(|(_, turn)| turn.source == Source::Judge),
             has_cost_source: opening.metered || session.sources.has_meter || !session.links.is_empty(),
             errors_in_window: session.errors.within(opening.policy.error_window(), outside.now).collect(),
             errors: session.errors.total,
@@ -237,6 +238,12 @@ impl Summary {
             State::Ended => Some(format!("{} is no longer running", self.id)),
             State::Running | State::Held => None,
         }
+    }
+
+    /// Why its writes cannot be rolled back now, if they cannot.
+    pub fn rollback_obstacle(&self) -> Option<String> {
+        (self.state == State::Running)
+            .then(|| format!("{} is still running and may write again; hold or kill it first", self.id))
     }
 
     /// Why it cannot be recovered, if it cannot.

@@ -48,6 +48,8 @@ pub enum Problem {
     },
     /// The server is required to sign.
     Unsigned,
+    /// The call is required to name its tenant.
+    Unnamed,
     SameResult {
         asked: Name,
         other: Name,
@@ -68,6 +70,7 @@ impl Problem {
             Problem::WrongRequest { session, named } => {
                 format!("a call to {tool} names tenant {named}, but the session works for tenant {session}")
             }
+            Problem::Unnamed => format!("a call to {tool} names no tenant, and it is required to"),
             Problem::Unsigned => {
                 format!("{tool} did not say which tenant it answered for, and its server is required to")
             }

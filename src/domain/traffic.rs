@@ -136,7 +136,11 @@ pub struct Traffic {
 impl Traffic {
     pub fn apply(&mut self, record: &Record) {
         let (id, item) = match &record.event {
-            Event::Call(call) if call.has_waited && self.entries.iter().any(|entry| entry.id == call.id) => return,
+            Event::Call(call) | Event::Waiting(call)
+                if call.has_waited && self.entries.iter().rev().any(|entry| entry.id == call.id) =>
+            {
+                return;
+            }
             Event::Call(call) | Event::Waiting(call) => (call.id, Item::Call(call.clone(), None)),
             Event::Observed(observed) => (observed.0.id, Item::Call(observed.0.clone(), Some(observed.1.clone()))),
             Event::Note(note) => (note.id, Item::Note(note.clone())),

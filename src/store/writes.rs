@@ -32,8 +32,11 @@ pub fn of(dir: &SessionDir, after: Option<EntryId>) -> io::Result<Vec<Write>> {
                 }));
             }
             (_, Event::Reply(reply)) if Some(reply.id) == after => {
-                writes.clear();
-                index.clear();
+                // A write whose own reply is the suspect one has landed somewhere too.
+                let own = index.get(&reply.id).and_then(|at| writes[*at].take());
+                writes =
+                    vec![own.map(|write| Write { outcome: Some(reply.outcome), ..write }).filter(Write::was_forwarded)];
+                index = HashMap::from([(reply.id, 0)]);
             }
             (_, Event::Reply(reply)) => {
                 if let Some(slot) = index.get(&reply.id).map(|at| &mut writes[*at]) {

@@ -94,10 +94,9 @@ fn an_operator_kills_recovers_and_purges() {
     demo.wait_for_status("design-mockups", "stuck");
     demo.wait_for_status("intel-scrape", "25/25");
     demo.wait_for_status("intel-scrape", "loop");
-    for healthy in ["weekly-refresh", "api-refactor"] {
-        let session = demo.session_when("a healthy session", |row| row["id"] == healthy && row["cost_usd"].is_number());
-        assert_eq!((session["state"].as_str(), detections(&session)), (Some("running"), vec![]));
-    }
+    let session =
+        demo.session_when("a healthy session", |row| row["id"] == "api-refactor" && row["cost_usd"].is_number());
+    assert_eq!((session["state"].as_str(), detections(&session)), (Some("running"), vec![]));
 
     demo.kill("intel-scrape");
 
@@ -139,6 +138,22 @@ fn a_detached_recovery_stays_inside_the_demo_and_ends_with_it() {
     // The runaway's retry runs away again, so it is still there to be cleaned up.
     demo.session_when("the runaway's retry", |row| row["recovery_of"] == "intel-scrape" && row["iterations"] == 12);
     demo.end_by(|terminal, _| terminal.send("q"));
+}
+
+#[test]
+fn an_operator_approves_a_review_and_undoes_the_wrong_tenant() {
+    let mut demo = Demo::open(&[]);
+    for (session, status) in [("design-mockups", "stuck"), ("intel-scrape", "loop"), ("spring-launch", "review")] {
+        demo.wait_for_status(session, status);
+    }
+    demo.session_when("the wrong tenant", |row| detections(row) == ["tenant_mismatch"]);
+    assert!(demo.act("v", "spring-launch").contains("Lighter layers"));
+    demo.kill("weekly-refresh");
+    demo.terminal.send("u");
+    demo.terminal.wait_for("Restores 12 writes");
+    demo.terminal.send("y");
+    demo.terminal.wait_for("12 writes restored and verified");
+    demo.end_by(|terminal, _| terminal.send("\x03"));
 }
 
 #[test]

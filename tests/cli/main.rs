@@ -26,6 +26,7 @@ mod recover;
 mod report;
 mod run;
 mod support;
+mod tenants;
 mod transcripts;
 mod wrap;
 mod wrap_lifecycle;

@@ -60,6 +60,9 @@ impl Question {
                 (*without, words) = (Without::Mcp, "no MCP")
             }
             Request::Recover { without, .. } => (*without, words) = (Without::ImageTools, "keep MCP"),
+            Request::Review { approve, .. } => {
+                (*approve, words) = (!*approve, if *approve { "reject instead" } else { "approve instead" })
+            }
             _ => return None,
         }
         Some((request, words))

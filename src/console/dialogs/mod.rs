@@ -56,7 +56,7 @@ impl Dialog {
         Dialog {
             ticket: Some(ticket),
             subject: format!("{} {}", request.verb(), request.target()),
-            is_wizard: matches!(request, Request::Purge { .. } | Request::Recover { .. }),
+            is_wizard: matches!(request, Request::Purge { .. } | Request::Recover { .. } | Request::Rollback { .. }),
             stage: Stage::Planning,
             scroll: Scroll::default(),
         }

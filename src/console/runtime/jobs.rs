@@ -10,6 +10,8 @@ use crate::action::Operator;
 use crate::console::message::{Message, Ticket};
 use crate::domain::plan::{Outcome, Plan, Progress, Request};
 use crate::domain::text::printable;
+use crate::feed::radius;
+use crate::store::Context;
 
 pub struct Jobs {
     operator: Operator,
@@ -29,6 +31,14 @@ impl Jobs {
         thread::spawn(move || {
             let plan = operator.plan(&request).map_err(|error| format!("{error:#}"));
             let _ = wake.send(Wake::Message(Message::Planned(ticket, plan)));
+        });
+    }
+
+    pub fn survey(&self, context: Context, subject: String) {
+        let wake = self.wake.clone();
+        thread::spawn(move || {
+            let radius = radius::of(&context, &subject).map_err(|error| format!("{error:#}"));
+            let _ = wake.send(Wake::Message(Message::Surveyed(subject, radius)));
         });
     }
 

@@ -45,6 +45,7 @@ enum Wake {
 }
 
 struct Loop {
+    context: Context,
     console: Console,
     theme: Theme,
     woken: Receiver<Wake>,
@@ -85,9 +86,10 @@ impl Launch {
                 let _ = on_snapshot.send(Wake::Snapshot);
             }
         });
-        let jobs = Jobs::new(Operator::new(context, self.is_read_only), wake);
+        let jobs = Jobs::new(Operator::new(context.clone(), self.is_read_only), wake);
         let (console, fed_at) = (Console::new(self.is_read_only), Instant::now());
-        let mut main = Loop { console, theme: self.theme, woken, newest, on_screen, fed_at, screen, jobs, live };
+        let mut main =
+            Loop { context, console, theme: self.theme, woken, newest, on_screen, fed_at, screen, jobs, live };
         main.run().context("cannot draw on the terminal")
     }
 }
@@ -141,6 +143,7 @@ impl Loop {
         for effect in self.console.update(message) {
             match effect {
                 Effect::Watch(session) => self.live.focus(session),
+                Effect::Survey(subject) => self.jobs.survey(self.context.clone(), subject),
                 Effect::Plan(ticket, request) => self.jobs.plan(ticket, request),
                 Effect::Execute { ticket, plan, reason } => self.jobs.execute(ticket, plan, reason),
                 Effect::Suspend => {

@@ -108,7 +108,7 @@ fn a_small_terminal_gets_one_line() {
 
 proptest! {
     #[test]
-    fn any_keys_draw_at_any_size(keys in "[jkgGxrpdeoy?!/a\n\t\x1b]{0,12}", width in 0..220u16, height in 0..60u16) {
+    fn any_keys_draw_at_any_size(keys in "[vwujkgGxrpdeoy?!/a\n\t\x1b]{0,12}", width in 0..220u16, height in 0..60u16) {
         let mut desk = Desk::busy();
         desk.size = (width, height);
         for key in keys.chars() {

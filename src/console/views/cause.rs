@@ -15,6 +15,8 @@ use crate::domain::summary::{Coverage, Finding, State, Summary};
 use crate::domain::text::{count, duration};
 use crate::domain::time::Time;
 
+const SAMPLED_WRITES: usize = 3;
+
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, with_facts: bool) {
     let Some(session) = console.lists.session() else {
         canvas.panel(area, "No session selected", Text::default(), false);
@@ -30,6 +32,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, with_facts: bool
     let next = shortened(next_step(session, console).as_slice(), inside.width, height / 2, &more);
     let mut lines = shortened(&situation(session, snapshot.now), inside.width, height - next.len(), &more);
     lines.extend(next);
+    let room = height.saturating_sub(lines.len()).min(if with_facts { SAMPLED_WRITES } else { 1 });
+    lines.extend(super::writes::sample(console).take(room));
     if with_facts {
         lines.extend((height > 10).then(Text::default));
         lines.extend(facts(session, snapshot));
@@ -114,8 +118,12 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
     }
     let hint = |action, words: &str| figures::hint(&console.keymap, action, words);
     let can_act = !console.is_read_only;
-    if can_act && session.state == State::Held {
-        return Some(hint(Action::Hold, "releases it. ").then(hint(Action::Kill, "kills it.")));
+    if can_act && session.can_be_released && session.containment_obstacle().is_none() {
+        let steps = hint(Action::Hold, "releases it. ").then(hint(Action::Kill, "kills it. "));
+        return Some(steps.then(hint(Action::Writes, "lists its writes.")));
+    }
+    if can_act && session.has_pending_review {
+        return Some(hint(Action::Review, "shows that write in full, to approve or reject it."));
     }
     let fault = session.trouble()?;
     // A conversation that heals, or still may, is no reason to reach for a key.

@@ -1,6 +1,6 @@
 //! One item of traffic in full: a request beside its reply.
 
-use super::traffic::{elapsed, role};
+use super::traffic::{elapsed, role, tenancy};
 use crate::console::paint::figures::{self, fact};
 use crate::console::paint::{Text, json, wrap_all};
 use crate::console::theme::Role;
@@ -14,7 +14,9 @@ use crate::domain::usage::{Pricing, Source, Turn};
 pub fn lines(entry: &Entry, snapshot: &Snapshot, width: u16) -> Vec<Text> {
     let outcome = entry.outcome().map(|outcome| Text::of(role(entry), outcome));
     let measures = [Some(figures::timestamp(entry.at, snapshot)), elapsed(entry, snapshot)];
-    let mut lines = vec![Text::spaced(outcome.into_iter().chain(measures.into_iter().flatten().map(Text::plain)))];
+    let mut lines = vec![Text::spaced(
+        outcome.into_iter().chain(tenancy(entry)).chain(measures.into_iter().flatten().map(Text::plain)),
+    )];
     lines.extend(entry.images().map(images));
     match &entry.item {
         Item::Call(call, _) => {

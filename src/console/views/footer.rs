@@ -37,11 +37,19 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) -> Rect {
 }
 
 fn hints(console: &Console, width: usize) -> Text {
-    let acting = [(Action::Kill, "kill"), (Action::Recover, "recover"), (Action::Hold, "hold")];
+    let hold = if console.target().is_ok_and(|session| session.can_be_released) { "release" } else { "hold" };
+    let acting = [(Action::Kill, "kill"), (Action::Recover, "recover"), (Action::Hold, hold)];
     let mut hints = Vec::new();
     match &console.page {
         Some((page, _)) => {
             hints.extend([(Action::Back, "back"), (Action::Down, "scroll")]);
+            match page {
+                Page::Writes { .. } => {
+                    hints.extend([(Action::Rollback, "roll back"), (Action::Writes, "refresh"), (Action::Kill, "kill")])
+                }
+                Page::Incident(_) => hints.push((Action::Writes, "writes")),
+                _ => {}
+            }
             if matches!(page, Page::Details | Page::Entry(_) | Page::Incident(_)) {
                 hints.extend(acting);
             }
@@ -60,7 +68,12 @@ fn hints(console: &Console, width: usize) -> Text {
             hints.extend((!console.is_zoomed).then_some((Action::Purge, "purge")));
             hints.push((Action::Filter, "filter"));
             hints.extend((!console.is_zoomed).then_some((Action::Next, "panel")));
-            hints.extend([(Action::Details, "details"), (Action::Evidence, "evidence")]);
+            hints.extend([
+                (Action::Details, "details"),
+                (Action::Evidence, "evidence"),
+                (Action::Writes, "writes"),
+                (Action::Rollback, "roll back"),
+            ]);
         }
     }
     let hint = |(action, words): &(Action, &str)| {

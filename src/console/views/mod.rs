@@ -10,6 +10,7 @@ mod sessions;
 mod tools;
 mod traffic;
 mod welcome;
+mod writes;
 
 use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
@@ -45,6 +46,7 @@ pub fn draw(console: &Console, theme: &Theme, buffer: &mut Buffer) -> Option<Tic
 fn draw_screen(canvas: &mut Canvas, screen: Rect, console: &Console) {
     let (top, rest) = split_top(screen, 1);
     header::draw(canvas, top, console);
+    let rest = writes::review_banner(canvas, rest, console);
     let body = footer::draw(canvas, rest, console);
     match &console.page {
         Some((page, scroll)) => pages::draw(canvas, body, console, page, scroll),

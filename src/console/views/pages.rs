@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{cause, entry, incidents};
+use super::{cause, entry, incidents, writes};
 use crate::console::keymap::Keymap;
 use crate::console::list::Scroll;
 use crate::console::paint::{Canvas, Text, figures, wrap_all};
@@ -25,6 +25,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, page: &Page, scr
     let width = area.width.saturating_sub(4);
     let (title, lines) = match page {
         Page::Help => ("Help".to_owned(), help(&console.keymap)),
+        Page::Writes { subject, radius, .. } => {
+            (format!("Writes: {subject}"), writes::radius(radius.as_ref(), snapshot))
+        }
         Page::Problems => ("Problems".to_owned(), problems(snapshot)),
         Page::Outcome(outcome) => ("Last outcome".to_owned(), figures::outcome(outcome)),
         Page::Details => match console.lists.session() {

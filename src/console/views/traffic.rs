@@ -11,6 +11,7 @@ use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::event::Outcome;
 use crate::domain::snapshot::Snapshot;
+use crate::domain::tenancy::Tenancy;
 use crate::domain::text::{self, bytes, duration};
 use crate::domain::traffic::{Entry, Item};
 
@@ -29,12 +30,19 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     if list.len() == 0 {
         return canvas.line(inside, &empty_list(list, "No traffic has been recorded."));
     }
+    // Where no tenant is in play every call is unverified, and a narrow screen has better things to show.
+    let names_tenant = |entry: &Entry| matches!(&entry.item, Item::Call(call, _) if call.tenant.is_some());
+    let has_tenant = entries.iter().any(names_tenant)
+        || lists.session().is_some_and(|session| {
+            session.tenant.is_some() || session.tenancy.verified + session.tenancy.mismatched > 0
+        });
     let columns = [
         column("", Fit::Word, 8, 0),
         column("", Fit::Name, 6, 1),
         column("", Fit::Name, 12, 0),
         column("", Fit::Rest, 18, 0),
         column("", Fit::Word, 2, 0),
+        column("", Fit::Word, 0, if has_tenant { 0 } else { 4 }),
         column("", Fit::Figure, 6, 2),
         column("", Fit::Figure, 5, 3),
     ];
@@ -63,9 +71,20 @@ fn cells(entry: &Entry, repeats: usize, snapshot: &Snapshot) -> Vec<Text> {
         Text::of(Role::Info, image)
             .and(if role == Role::Critical { role } else { Role::Muted }, text::prefix(&gist, GIST_BYTES)),
         Text::of(role, format!("{}{repeats}", entry.outcome().unwrap_or_default()).trim_start()),
+        tenancy(entry).unwrap_or_default(),
         Text::of(if entry.is_pending() { role } else { plain }, elapsed(entry, snapshot).unwrap_or_default()),
         Text::of(plain, entry.size().map(bytes).unwrap_or_default()),
     ]
+}
+
+pub fn tenancy(entry: &Entry) -> Option<Text> {
+    let tenancy = entry.tenancy()?;
+    let role = match tenancy {
+        Tenancy::Verified => Role::Ok,
+        Tenancy::Mismatched => Role::Critical,
+        Tenancy::Unverified => Role::Muted,
+    };
+    Some(Text::of(role, tenancy.as_str()))
 }
 
 /// Its latency, or how long it has been pending.

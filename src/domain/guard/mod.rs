@@ -65,7 +65,7 @@ pub use cap::reached as cap_reached;
 pub use containment::delay_model_request;
 pub use contract::response as response_to_server_fault;
 pub use images::overload;
-pub use review::must_wait as awaits_review;
+pub use review::{must_wait as awaits_review, opens as opens_review};
 pub use tool_cap::ToolCalls;
 
 pub fn review(session: &Session, now: Time) -> Vec<Detection> {

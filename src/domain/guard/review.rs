@@ -13,6 +13,10 @@ pub fn must_wait(session: &Session, call: &Call) -> bool {
     call.needs_review && session.oversight.decision().is_none() && super::refuse_call(session, call).is_none()
 }
 
+pub fn opens(session: &Session, call: &Call) -> bool {
+    session.oversight.review.is_none() && must_wait(session, call)
+}
+
 /// A rejection halts the whole batch: every write, gated or not.
 pub fn refuse(session: &Session, call: &Call) -> Option<Refusal> {
     let decision =

@@ -45,6 +45,12 @@ fn describe(TenantFault { entry, tool, problem }: &TenantFault, session: &Sessio
             "; the reply was withheld",
             "Have the server sign its replies, or narrow require_signed.",
         ),
+        Problem::Unnamed => (
+            Kind::TenantMismatch,
+            Severity::Warning,
+            "; it was refused",
+            "Have the agent pass its tenant, or narrow require_tenant.",
+        ),
         Problem::SameResult { .. } => (
             Kind::TenantMismatch,
             Severity::Warning,

@@ -133,6 +133,11 @@ impl Gate {
     }
 
     pub(super) fn notify(&self, via: &Via, sender: Sender, method: &str, params: Json<'_>, bytes: &[u8]) -> Onward {
+        // A lenient server might run a call that has no id, and nothing could make that one wait.
+        if sender == Sender::Client && method == "tools/call" && self.protects_writes() {
+            self.note(NoteKind::Irregular, bytes.len(), "dropped a tools/call without an id, as writes are protected");
+            return Onward::Nothing;
+        }
         let cancelled = params.get("requestId").filter(|_| method == "notifications/cancelled");
         // The server never saw a request that is still waiting, so it need not hear of its end.
         if let Some(flight) = cancelled.filter(|_| sender == Sender::Client).and_then(|id| self.waiting.evict(via, id))

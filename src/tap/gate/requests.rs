@@ -92,8 +92,7 @@ impl Gate {
         };
         let (arguments, likeness) = mask::arguments(ask.arguments, &recorder.ignored_arguments);
         let names_data = ask.role.is_tool() || matches!(ask.name.as_ref(), "resources/read" | "prompts/get");
-        let asked =
-            if names_data { self.tenant_asked(recorder.tenant.as_ref(), ask.arguments) } else { Asked::default() };
+        let asked = if names_data { self.tenant_asked(recorder.tenant.as_ref(), ask) } else { Asked::default() };
         let call = Call {
             id: recorder.next_entry(),
             server: self.server.clone(),

@@ -12,7 +12,7 @@ use crate::store::echoes::Echoes;
 use crate::store::tenants::{self, Retired, Retirement};
 use crate::wire::document;
 use crate::wire::json::Json;
-use crate::wire::mcp::Answer;
+use crate::wire::mcp::{Answer, Ask};
 use crate::wire::tenancy::{self, Signature};
 
 /// Shorter results, such as "ok" and "no match", are the same for everyone.
@@ -57,7 +57,9 @@ pub enum Keep {
 }
 
 impl Gate {
-    pub(super) fn tenant_asked(&self, session_tenant: Option<&TenantId>, arguments: Json<'_>) -> Asked {
+    pub(super) fn tenant_asked(&self, session_tenant: Option<&TenantId>, ask: &Ask<'_>) -> Asked {
+        let arguments = ask.arguments;
+        let must_name = ask.role.is_tool() && self.settings().require_tenant.matches(&self.server, &ask.name);
         let configured = tenancy::at_paths(arguments, &self.settings().tenant_arguments);
         let named: Vec<String> =
             configured.iter().cloned().chain(tenancy::named_in(arguments)).map(|id| self.canonical(id)).collect();
@@ -72,6 +74,7 @@ impl Gate {
             (None, Some((_, named)), Some(ours)) => {
                 Some(Problem::WrongRequest { session: id::name(ours), named: id::name(named) })
             }
+            _ if must_name && named.is_empty() => Some(Problem::Unnamed),
             _ => self.mentioned_retired(arguments),
         };
         let owner = if ours.is_none() { named.first() } else { other.map(|(_, id)| id) };

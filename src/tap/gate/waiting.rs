@@ -179,7 +179,8 @@ impl Gate {
         let (mut beats, mut last_beat) = (0, None::<Instant>);
         while let Some(is_first) = self.waiting.is_first(flight, self.is_vetted(&flight.call)) {
             let (delay, is_shown) = flight.recorder.read(|session| {
-                (guard::delay_call(session, &flight.call), session.waiting.contains_key(&flight.call.id))
+                let is_shown = session.waiting.contains_key(&flight.call.id);
+                (guard::delay_call(session, &flight.call), is_shown && !guard::opens_review(session, &flight.call))
             });
             if delay.is_some() && wire.has_client_left() {
                 return flight.end(Outcome::Cancelled, "the client left while the call waited");
@@ -198,6 +199,12 @@ impl Gate {
                     );
                 }
                 if !is_shown {
+                    // A write that a guard stood against when it came may open the review only now.
+                    if let Some(Message::Request(request)) = Message::parse(Json::unchecked(&parked.message))
+                        && let Some(refusal) = self.offer_for_review(flight, Ask::of(&request).arguments)
+                    {
+                        return self.refuse_parked(parked, refusal, wire);
+                    }
                     flight.recorder.record(Event::Waiting(flight.call.clone()));
                 }
                 if last_beat.is_none_or(|beat| beat.elapsed() >= PROGRESS_EVERY) {

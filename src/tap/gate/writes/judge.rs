@@ -52,6 +52,8 @@ impl Gate {
                 Ruling::Pass | Ruling::Fail => call.id,
             };
             recorder.record(Event::Judged(Judgement { entry, tool: call.tool(), ruling }));
+            // A release ends the doubt, and the write after it must still be judged.
+            unjudged().remove(&key);
             match ruling {
                 Ruling::Pass => {}
                 Ruling::Unclear => return Err(Stop::Held),

@@ -63,8 +63,7 @@ impl Gate {
     pub(super) fn offer_for_review(&self, flight: &InFlight, arguments: Json<'_>) -> Option<Refusal> {
         let InFlight { recorder, call, .. } = Some(flight).filter(|flight| flight.call.needs_review)?;
         let path = recorder.read(|session| {
-            let opens = session.oversight.review.is_none() && guard::awaits_review(session, call);
-            opens.then(|| reviews::arguments_path(&recorder.dir, session, call))
+            guard::opens_review(session, call).then(|| reviews::arguments_path(&recorder.dir, session, call))
         })?;
         let error = files::replace(&path, arguments.bytes()).err()?;
         Some(Refusal::because(format_args!("it needs a review, and it cannot be stored for one ({error})")))

@@ -61,11 +61,9 @@ impl Gate {
             .call_server(wire, &settings.read, &read_arguments, ask.meta, timeout)
             .with_context(|| format!("{} failed", settings.read))?;
         let json = Json::unchecked(&result);
-        ensure!(
-            self.check_tenant(origin, json, false).refusal.is_none(),
-            "{} answered for another tenant",
-            settings.read
-        );
+        let mut reading = origin.clone();
+        reading.call.name = settings.read.clone();
+        ensure!(self.check_tenant(&reading, json, true).refusal.is_none(), "{} failed the tenant check", settings.read);
 
         let written: Vec<&String> = arguments
             .keys()
@@ -87,8 +85,9 @@ impl Gate {
             server: self.server.clone(),
             write: settings.write.clone(),
             read: settings.read.clone(),
-            fields: fields::read(json, &paths)
-                .map_err(|missing| anyhow!("{}: {missing}; set `fields` for this stash", settings.read))?,
+            fields: fields::read(json, &paths).map_err(|missing| {
+                anyhow!("{}: {missing}; name it in `key`, `fields` or `passthrough` of this stash", settings.read)
+            })?,
             result: String::from_utf8_lossy(&result).into_owned(),
             arguments,
             read_arguments,

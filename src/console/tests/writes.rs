@@ -1,0 +1,60 @@
+//! Reviews, samples, the blast radius and rollback.
+
+use std::sync::Arc;
+
+use insta::assert_snapshot;
+
+use super::{Desk, Effect, Message, samples};
+use crate::domain::event::{Outcome, ToolRef};
+use crate::domain::plan::{Progress, Request};
+use crate::domain::summary::State;
+use crate::domain::tenancy::Tenancy;
+use crate::domain::traffic::Item;
+use crate::domain::writes::{Radius, Write};
+
+#[test]
+fn a_pending_review_shows_everywhere_and_one_key_opens_it() {
+    let mut snapshot = samples::busy();
+    Arc::make_mut(&mut snapshot.sessions[3]).has_pending_review = true;
+    let first = Arc::make_mut(&mut snapshot.sessions[0]);
+    (first.state, first.can_be_released, first.findings) = (State::Held, true, Vec::new());
+    let entry = &mut Arc::make_mut(&mut snapshot.traffic.as_mut().unwrap().1)[0];
+    entry.request = Some(r#"{"sku":"B-7","text":"Ready, set, splash!"}"#.into());
+    if let Item::Call(call, Some(reply)) = &mut entry.item {
+        (call.name, call.read_only, reply.tenancy) = ("update_text".into(), false, Tenancy::Verified);
+    }
+    let mut desk = Desk::with(snapshot);
+    assert_snapshot!("pending_review", desk.frame());
+    desk.press("?");
+    desk.sees("REVIEW (v): api-refactor waits");
+    let review = |approve| Request::Review { session: "api-refactor".parse().unwrap(), approve };
+    assert_eq!(desk.plan("v").1.request, review(true));
+    desk.sees("m reject instead");
+    assert_eq!(desk.plan("m").1.request, review(false));
+}
+
+#[test]
+fn an_incident_leads_to_its_writes_and_their_rollback() {
+    let mut snapshot = samples::busy();
+    Arc::make_mut(&mut snapshot.sessions[0]).state = State::Held;
+    let (at, session) = (snapshot.now, snapshot.sessions[0].id.clone());
+    let mut desk = Desk::with(snapshot);
+    assert_eq!(desk.press("\t\tw"), [Effect::Survey("design-mockups-1".into())]);
+    let write = |sku| Write {
+        at,
+        tool: ToolRef { server: "catalog".into(), tool: "update_text".into() },
+        tenant: "acme".parse().ok(),
+        target: Some(format!("sku=B-{sku}")),
+        arguments: None,
+        outcome: Some(Outcome::Ok),
+    };
+    let radius = Radius { session, since: Some(at), writes: (1..=3).map(write).collect() };
+    desk.console.update(Message::Surveyed("design-mockups-1".into(), Ok(radius)));
+    desk.console.update(Message::Surveyed("another".into(), Err("too late".into())));
+    assert_snapshot!("blast_radius", desk.frame());
+    let (ticket, _) = desk.plan("u");
+    desk.console.update(Message::Progress(ticket, Progress { step: "restoring".into(), done: 1, total: 3 }));
+    desk.sees("░ 1 of 3");
+    desk.console.update(Message::Finished(ticket, samples::outcome(true, "1 skipped.")));
+    desk.sees("one detail");
+}
