@@ -45,7 +45,7 @@ pub enum Pricing {
     Bundled,
     Config,
     PriceFile,
-    /// The model is unknown, so it was given the dearest known rates.
+    /// No price list has these rates: the model or its tier is unknown, so they are a cautious guess.
     Fallback,
 }
 

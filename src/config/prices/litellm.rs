@@ -45,6 +45,7 @@ fn row(models: &[String], entry: &Value, step: Option<u32>) -> Option<Rates> {
         cache_write: rate("cache_creation_input_token_cost"),
         cache_write_long: rate("cache_creation_input_token_cost_above_1hr")
             .or_else(|| rate("cache_creation_input_token_cost_above_12hr")),
-        legacy: false,
+        outlier: false,
+        estimate: false,
     })
 }

@@ -93,7 +93,7 @@ impl Prices {
         let spellings = names::spellings(model);
         self.tables.iter().find_map(|(pricing, table)| {
             let rates = spellings.iter().find_map(|model| table.rates(model, billable, day))?;
-            Some((rates.dollars(billable), *pricing))
+            Some((rates.dollars(billable), if rates.estimate { Pricing::Fallback } else { *pricing }))
         })
     }
 
@@ -102,12 +102,13 @@ impl Prices {
         let [.., plain] = names::spellings(model);
         // A LiteLLM file lists thousands of resellers and oddities, which say nothing of a family.
         let tables = || self.tables.iter().filter(|(pricing, _)| *pricing != Pricing::PriceFile);
+        let is_premium = plain.starts_with("gpt") && plain.split('-').any(|word| word == "pro");
         let dearest_sharing = |words: usize| {
             let relatives = tables().flat_map(|(_, table)| {
                 let is_relative = |known: &&str| names::family(known).take(words).eq(names::family(&plain).take(words));
                 table.models().filter(is_relative).filter_map(|known| table.rates(known, billable, day))
             });
-            relatives.filter(|rates| !rates.legacy).map(|rates| rates.dollars(billable)).fold(0.0, f64::max)
+            relatives.filter(|rates| !rates.outlier || is_premium).map(|rates| rates.dollars(billable)).fold(0.0, f64::max)
         };
         [2, 1, 0].into_iter().map(dearest_sharing).find(|dollars| *dollars > 0.0).unwrap_or(0.0)
     }

@@ -36,9 +36,12 @@ pub struct Rates {
     pub cache_read: Option<Rate>,
     pub cache_write: Option<Rate>,
     pub cache_write_long: Option<Rate>,
-    /// Too old to say anything about the price of an unknown model.
+    /// Too old or too exclusive to say anything about the price of an unknown model.
     #[serde(default)]
-    pub legacy: bool,
+    pub outlier: bool,
+    /// No price list confirms it.
+    #[serde(default)]
+    pub estimate: bool,
 }
 
 /// A TOML date, quoted or not.

@@ -57,7 +57,7 @@ fn usage(turn: &Turn) -> Vec<Text> {
         Source::Transcript => "estimated from the host's transcript",
     };
     let pricing =
-        if turn.pricing == Pricing::Fallback { "; an unknown model, priced at the dearest rates" } else { "" };
+        if turn.pricing == Pricing::Fallback { "; at estimated rates" } else { "" };
     vec![
         fact("Cost", format!("{}, {source}{pricing}", turn.cost)),
         fact("Input", count(turn.tokens.input, "token")),
