@@ -58,7 +58,8 @@ impl Operator {
             Request::Planned(parts) => {
                 several::plan(self, &parts.iter().map(|part| part.request.clone()).collect::<Vec<_>>())
             }
-            Request::Purge { tenant } => purge::plan(context, tenant),
+            Request::Purge { tenant, scope } => purge::plan(context, tenant, scope),
+            Request::Reinstate { tenant } => purge::reinstate::plan(context, tenant),
         }
     }
 
@@ -74,7 +75,12 @@ impl Operator {
             return Ok(several::run(self, parts, reason));
         }
         ensure!(plan.consent != Consent::Task, "{target} read its task on stdin; give the task again with --task");
-        if self.plan(&plan.request)?.target != plan.target {
+        ensure!(!matches!(plan.consent, Consent::Blocked { .. }), "a check failed, so nothing was done");
+        let current = match &plan.request {
+            Request::Purge { tenant, scope } => purge::recheck(&self.context, tenant, scope)?,
+            request => self.plan(request)?.target,
+        };
+        if current != plan.target {
             bail!("{target} has changed since that plan was made, so nothing was done; look at it again");
         }
         let intent = audit::Entry::intent(verb, target, reason, &plan.title);
@@ -126,7 +132,8 @@ impl Operator {
             Request::Rollback { session } => rollback::run(context, &Target::load(context, session)?, progress),
             Request::Incident { id, how } => incident::run(context, id, how, &by, reason),
             Request::Several(_) | Request::Planned(_) => bail!("each part of this action must be planned first"),
-            Request::Purge { tenant } => purge::run(context, tenant, progress),
+            Request::Purge { tenant, scope } => purge::run(context, tenant, scope, reason, progress),
+            Request::Reinstate { tenant } => purge::reinstate::run(context, tenant),
         }
     }
 }

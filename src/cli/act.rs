@@ -73,6 +73,7 @@ fn obtain_consent(plan: &Plan, typed: Option<&str>, globals: &Globals) -> anyhow
     let expected = match &plan.consent {
         Consent::Typed(expected) => Some(expected.as_str()),
         Consent::Yes => None,
+        Consent::Blocked { .. } => bail!("a check failed, so nothing was done"),
         Consent::Task => {
             bail!("{} read its task on stdin, which was not kept; pass it again with --task", plan.request.target())
         }

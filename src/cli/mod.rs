@@ -14,6 +14,7 @@ mod kill;
 mod output;
 mod purge;
 mod recover;
+mod reinstate;
 mod report;
 mod review;
 mod rollback;
@@ -143,6 +144,8 @@ enum Command {
     Rollback(rollback::Args),
     /// Erase a tenant from the caches and from what mcpops stored
     Purge(purge::Args),
+    /// Take a purged tenant back into service
+    Reinstate(reinstate::Args),
     /// Read an error body on stdin and print its class
     Classify(classify::Args),
     /// Open the console on scripted agents, in a temporary directory
@@ -180,6 +183,7 @@ impl Cli {
             Command::Writes(args) => writes::run(&args, globals),
             Command::Rollback(args) => rollback::run(args, globals),
             Command::Purge(args) => purge::run(args, globals),
+            Command::Reinstate(args) => reinstate::run(args, globals),
             Command::Classify(args) => classify::run(args, globals),
             Command::Demo(args) => demo::run(args),
         }

@@ -4,14 +4,20 @@ use std::process::ExitCode;
 
 use super::{Globals, act};
 use crate::domain::id::TenantId;
-use crate::domain::plan::Request;
+use crate::domain::plan::{Consent, PurgeScope, Request};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops purge client_a --dry-run")]
 pub struct Args {
     /// The tenant's id, or one of its aliases
     tenant: TenantId,
-    /// Show the plan, and change nothing
+    /// Adopt another id of the same tenant, such as one that the plan offers
+    #[arg(long, value_name = "ID")]
+    alias: Vec<TenantId>,
+    /// Only clear a current tenant's caches: no checks, no retirement, and stored content stays
+    #[arg(long)]
+    flush: bool,
+    /// Show the checks and the plan, and change nothing
     #[arg(long)]
     dry_run: bool,
     /// The tenant's name again, in place of typing it
@@ -23,7 +29,12 @@ pub struct Args {
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let operator = act::operator(globals)?;
-    let plan = operator.plan(&Request::Purge { tenant: args.tenant })?;
+    let scope = PurgeScope { is_flush: args.flush, aliases: args.alias, ..PurgeScope::default() };
+    let plan = operator.plan(&Request::Purge { tenant: args.tenant, scope })?;
+    if matches!(plan.consent, Consent::Blocked { .. }) {
+        act::show(&plan, globals)?;
+        anyhow::bail!("a check failed, so nothing was done");
+    }
     if args.dry_run {
         return act::show(&plan, globals);
     }

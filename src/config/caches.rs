@@ -4,14 +4,18 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 
 use serde::Deserialize;
+use serde_json::{Map, Value};
 
-use crate::domain::id::TenantId;
+use super::Secret;
+use crate::domain::id::{Name, TenantId};
 
 pub const TENANT_PLACEHOLDER: &str = "{tenant}";
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tenants {
+    /// Globs of the files that must no longer name a tenant when it is offboarded.
+    pub job_configs: Vec<PathBuf>,
     /// Other ids of the same tenant.
     pub aliases: BTreeMap<TenantId, Vec<TenantId>>,
 }
@@ -36,12 +40,26 @@ impl Tenants {
 #[serde(tag = "kind", rename_all = "snake_case")]
 pub enum Cache {
     Files(FilesCache),
+    Json(JsonCache),
+    Redis(RedisCache),
+    Sqlite(SqliteCache),
+    Mcp(McpCache),
+    Http(HttpCache),
+    Command(CommandCache),
 }
 
 impl Cache {
-    pub(super) fn path_mut(&mut self) -> Option<&mut PathBuf> {
+    pub(super) fn paths_mut(&mut self) -> Vec<&mut PathBuf> {
         match self {
-            Cache::Files(cache) => Some(&mut cache.root),
+            Cache::Files(cache) => vec![&mut cache.root],
+            Cache::Json(JsonCache { file, .. }) | Cache::Sqlite(SqliteCache { file, .. }) => vec![file],
+            Cache::Redis(cache) => cache.url.path_mut().into_iter().chain(&mut cache.ca_file).collect(),
+            Cache::Http(cache) => {
+                let urls =
+                    std::iter::once(&mut cache.url.0).chain(cache.verify.as_mut().map(|verify| &mut verify.url.0));
+                urls.chain(cache.headers.values_mut()).filter_map(Secret::path_mut).collect()
+            }
+            Cache::Mcp(_) | Cache::Command(_) => Vec::new(),
         }
     }
 }
@@ -70,5 +88,97 @@ impl TryFrom<String> for PathPattern {
         } else {
             Ok(PathPattern(pattern))
         }
+    }
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct JsonCache {
+    pub name: String,
+    pub file: PathBuf,
+    /// The keys that lead from the root to the object or array.
+    #[serde(default)]
+    pub container: Vec<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RedisCache {
+    pub name: String,
+    pub url: Secret,
+    pub ca_file: Option<PathBuf>,
+    pub keys: Vec<Templated<String>>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct SqliteCache {
+    pub name: String,
+    pub file: PathBuf,
+    pub table: String,
+    pub column: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct McpCache {
+    pub name: String,
+    pub server: Name,
+    pub tool: String,
+    pub arguments: Templated<Map<String, Value>>,
+    pub verify: Option<McpVerify>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct McpVerify {
+    pub tool: String,
+    pub arguments: Templated<Map<String, Value>>,
+    /// The result's text when nothing is left.
+    pub expect: String,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HttpCache {
+    pub name: String,
+    pub url: Templated<Secret>,
+    pub method: Option<String>,
+    #[serde(default)]
+    pub headers: BTreeMap<String, Secret>,
+    pub verify: Option<HttpVerify>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct HttpVerify {
+    pub url: Templated<Secret>,
+    /// The body when nothing is left. Without it, the status must be 404 or 410.
+    pub expect: Option<String>,
+}
+
+#[derive(Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct CommandCache {
+    pub name: String,
+    pub command: Templated<Vec<String>>,
+    /// Exits with 0 when nothing is left.
+    pub verify: Option<Templated<Vec<String>>>,
+}
+
+/// A setting that must name the tenant somewhere.
+#[derive(Debug)]
+pub struct Templated<T>(pub T);
+
+impl<'de, T: serde::de::DeserializeOwned> Deserialize<'de> for Templated<T> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        use serde::de::Error;
+        let value = Value::deserialize(deserializer)?;
+        // A secret that is kept elsewhere is checked when it is read.
+        let is_elsewhere = serde_json::from_value::<T>(Value::from("")).is_ok() && value.is_object();
+        if !is_elsewhere && !value.to_string().contains(TENANT_PLACEHOLDER) {
+            return Err(D::Error::custom(format!("it has no {TENANT_PLACEHOLDER}, so it would reach every tenant")));
+        }
+        serde_json::from_value(value).map(Templated).map_err(D::Error::custom)
     }
 }

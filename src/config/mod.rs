@@ -14,7 +14,10 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-pub use caches::{Cache, FilesCache, PathPattern, TENANT_PLACEHOLDER};
+pub use caches::{
+    Cache, CommandCache, FilesCache, HttpCache, JsonCache, McpCache, PathPattern, RedisCache, SqliteCache,
+    TENANT_PLACEHOLDER, Templated,
+};
 pub use error::ConfigError;
 pub use paging::Route;
 pub use secret::Secret;
@@ -46,7 +49,8 @@ impl Config {
         let anchor = |relative: &mut PathBuf| *relative = resolve(relative, path);
         config.incident_dirs.iter_mut().for_each(anchor);
         config.prices.litellm_file.iter_mut().for_each(anchor);
-        config.caches.iter_mut().filter_map(Cache::path_mut).for_each(anchor);
+        config.caches.iter_mut().flat_map(Cache::paths_mut).for_each(anchor);
+        config.tenants.job_configs.iter_mut().for_each(anchor);
         config.servers.values_mut().flat_map(Server::paths_mut).for_each(anchor);
         let paging::IncidentFolders { dir, inbox, learnings } = &mut config.incidents;
         [dir, inbox, learnings].into_iter().flatten().for_each(anchor);

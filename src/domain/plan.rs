@@ -51,7 +51,23 @@ pub enum Request {
     Planned(Vec<Plan>),
     Purge {
         tenant: TenantId,
+        scope: PurgeScope,
     },
+    Reinstate {
+        tenant: TenantId,
+    },
+}
+
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct PurgeScope {
+    /// Only clears the caches of a current tenant.
+    pub is_flush: bool,
+    /// Those that the operator adopted.
+    pub aliases: Vec<TenantId>,
+    /// In a plan: what an index suggests as further aliases.
+    pub offered: Vec<TenantId>,
+    /// In a plan: how many entries it found.
+    pub entries: u64,
 }
 
 /// How far a kill goes when mcpops did not start the agent.
@@ -138,7 +154,9 @@ impl Request {
             Request::Incident { how: Handling::Resolve { .. }, .. } => "resolve",
             Request::Several(requests) => requests.first().map_or("act on", Request::verb),
             Request::Planned(parts) => parts.first().map_or("act on", |part| part.request.verb()),
+            Request::Purge { scope, .. } if scope.is_flush => "flush",
             Request::Purge { .. } => "purge",
+            Request::Reinstate { .. } => "reinstate",
         }
     }
 
@@ -165,7 +183,7 @@ impl Request {
             Request::Incident { id, .. } => id,
             Request::Several(_) | Request::Planned(_) => "several sessions",
             Request::Install { .. } | Request::Uninstall { .. } => "host configs",
-            Request::Purge { tenant } => tenant.as_str(),
+            Request::Purge { tenant, .. } | Request::Reinstate { tenant } => tenant.as_str(),
         }
     }
 }
@@ -190,6 +208,10 @@ pub enum Consent {
     Typed(String),
     /// The task's text; the request is then planned again with it.
     Task,
+    /// A check failed, so nothing lets it run. `remedy` is an action that would clear the way.
+    Blocked {
+        remedy: Option<Box<Request>>,
+    },
 }
 
 /// One line of a plan or an outcome. It may hold outside text.

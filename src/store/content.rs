@@ -4,8 +4,10 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::fs::File;
-use std::io;
-use std::path::PathBuf;
+use std::io::{self, BufRead};
+use std::ops::Range;
+use std::os::unix::fs::FileExt;
+use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
@@ -69,6 +71,31 @@ pub struct Excerpt<'a> {
     pub id: EntryId,
     pub side: Side,
     pub text: Cow<'a, str>,
+}
+
+/// Where the folder's excerpts hold a reply whose text passes the test.
+pub fn find_replies(folder: &Path, test: impl Fn(&[u8]) -> bool) -> io::Result<Vec<Range<u64>>> {
+    let file = match File::open(folder.join(EXCERPTS)) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
+        file => file?,
+    };
+    let is_wanted = |excerpt: Excerpt<'_>| excerpt.side == Side::Response && test(excerpt.text.as_bytes());
+    let (mut found, mut start) = (Vec::new(), 0);
+    for line in io::BufReader::new(file).split(b'\n') {
+        let line = line?;
+        let end = start + line.len() as u64;
+        if test(&line) && serde_json::from_slice(&line).is_ok_and(is_wanted) {
+            found.push(start..end);
+        }
+        start = end + 1;
+    }
+    Ok(found)
+}
+
+/// Overwrites an excerpt in place, since a live tap may be appending to the file.
+pub fn blank(folder: &Path, span: Range<u64>) -> io::Result<()> {
+    let file = File::options().write(true).open(folder.join(EXCERPTS))?;
+    file.write_all_at(&vec![b' '; (span.end - span.start) as usize], span.start)
 }
 
 #[derive(Default)]

@@ -21,6 +21,18 @@ impl Echoes {
         options.open(state.path().join("results.table")).ok().map(Echoes)
     }
 
+    pub fn forget(&self, tenants: &[TenantId]) -> std::io::Result<()> {
+        let mut table = vec![0; self.0.metadata()?.len().min(SLOTS * SLOT_BYTES as u64) as usize];
+        self.0.read_exact_at(&mut table, 0)?;
+        for (index, slot) in table.as_chunks::<SLOT_BYTES>().0.iter().enumerate() {
+            let id = slot[8..].split(|byte| *byte == 0).next();
+            if tenants.iter().any(|tenant| id == Some(tenant.as_str().as_bytes())) {
+                self.0.write_all_at(&[0; SLOT_BYTES], (index * SLOT_BYTES) as u64)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Notes that the tenant got this result, and returns who got it before.
     pub fn swap(&self, result: Fingerprint, tenant: &TenantId) -> Option<TenantId> {
         let (offset, key) = (result.0 % SLOTS * SLOT_BYTES as u64, result.0.to_le_bytes());

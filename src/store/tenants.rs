@@ -89,3 +89,11 @@ pub fn retire(state: &StateDir, retirement: &Retirement) -> io::Result<()> {
 pub fn reinstate(state: &StateDir, tenant: &TenantId) -> io::Result<()> {
     fs::remove_file(retired_folder(state).join(folder_name(tenant)))
 }
+
+/// For a purged tenant, of which only the retirement is kept.
+pub fn forget(state: &StateDir, tenant: &TenantId) -> io::Result<()> {
+    match fs::remove_file(known_folder(state).join(folder_name(tenant))) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
+        result => result,
+    }
+}

@@ -107,6 +107,8 @@ fn an_operator_kills_recovers_and_purges() {
     demo.terminal.send("p");
     demo.terminal.wait_for("Which tenant?");
     demo.terminal.send("client_a\r");
+    demo.terminal.wait_for("adopt as aliases");
+    demo.terminal.send("m");
     demo.terminal.wait_for("Type client_a to confirm");
     demo.terminal.send("client_a\r");
     demo.terminal.wait_for("Verified");

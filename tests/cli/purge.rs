@@ -40,7 +40,7 @@ fn it_erases_the_tenant_under_every_name_and_no_look_alike() {
     let sandbox = with_cache();
     assert_mentions(
         &sandbox.run(&["purge", "acme", "--confirm", "acme"]).success().stdout,
-        &["4 files erased, verified"],
+        &["4 items erased, verified"],
     );
     assert_eq!(cached(&sandbox), THEIRS);
     assert!(!sandbox.home().join("cache/acme").exists());
@@ -48,7 +48,7 @@ fn it_erases_the_tenant_under_every_name_and_no_look_alike() {
     assert_eq!([&audit[1]["action"], &audit[1]["target"], &audit[1]["phase"]], ["purge", "acme", "done"]);
     assert_mentions(
         &sandbox.run(&["purge", "acme", "--confirm", "acme"]).success().stdout,
-        &["nothing of acme was found", "0 files erased"],
+        &["nothing of acme was found", "0 items erased"],
     );
 }
 

@@ -25,17 +25,21 @@ impl Place for Files<'_> {
         format!("{} ({})", self.0.name, self.0.root.display())
     }
 
+    fn unit(&self) -> Option<&'static str> {
+        Some("file")
+    }
+
     fn scan(&self, subject: &Subject) -> anyhow::Result<Holdings> {
         self.walk(subject, None)
     }
 
-    fn erase(&self, subject: &Subject, erased: &mut dyn FnMut()) -> anyhow::Result<()> {
+    fn erase(&self, subject: &Subject, erased: &mut dyn FnMut(u64)) -> anyhow::Result<()> {
         self.walk(subject, Some(erased)).map(drop)
     }
 }
 
 impl Files<'_> {
-    fn walk(&self, subject: &Subject, erased: Option<&mut dyn FnMut()>) -> anyhow::Result<Holdings> {
+    fn walk(&self, subject: &Subject, erased: Option<&mut dyn FnMut(u64)>) -> anyhow::Result<Holdings> {
         let FilesCache { root, paths, .. } = self.0;
         let folder =
             rustix::fs::open(root, FOLDER, Mode::empty()).with_context(|| format!("cannot open {}", root.display()))?;
@@ -72,7 +76,7 @@ struct Walk<'a> {
     ours: Matcher,
     theirs: Matcher,
     /// Absent for a scan.
-    erased: Option<&'a mut dyn FnMut()>,
+    erased: Option<&'a mut dyn FnMut(u64)>,
     holdings: Holdings,
     first_error: Option<anyhow::Error>,
 }
@@ -131,7 +135,7 @@ impl Walk<'_> {
             }
         } else if let Some(erased) = self.erased.as_mut().filter(|_| is_ours) {
             rustix::fs::unlinkat(parent, name, AtFlags::empty())?;
-            erased();
+            erased(1);
         } else if is_ours {
             self.holdings.add(|| path().display().to_string(), stat()?.st_size.unsigned_abs());
         }

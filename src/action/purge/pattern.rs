@@ -37,8 +37,7 @@ impl Position {
 
 impl Matcher {
     pub fn new(patterns: &[PathPattern], tenants: &[TenantId]) -> Result<Matcher, regex::Error> {
-        let ids: Vec<String> = tenants.iter().map(|tenant| regex::escape(tenant.as_str())).collect();
-        let any_id = format!("(?:{})", ids.join("|"));
+        let any_id = any_of(tenants);
         let compile = |PathPattern(pattern): &PathPattern| {
             let stem = pattern.trim_end_matches('/').trim_end_matches("/**");
             let parts = stem.split('/').filter(|part| !part.is_empty() && *part != ".");
@@ -47,7 +46,7 @@ impl Matcher {
             });
             Ok(Compiled { segments: segments.collect::<Result<_, _>>()?, wants_folder: stem != pattern })
         };
-        patterns.iter().filter(|_| !ids.is_empty()).map(compile).collect::<Result<_, _>>().map(Matcher)
+        patterns.iter().filter(|_| !tenants.is_empty()).map(compile).collect::<Result<_, _>>().map(Matcher)
     }
 
     pub fn root(&self) -> Position {
@@ -78,7 +77,13 @@ impl Matcher {
     }
 }
 
-fn name_regex(part: &str, any_id: &str) -> Result<Regex, regex::Error> {
+pub fn any_of(tenants: &[TenantId]) -> String {
+    let ids: Vec<String> = tenants.iter().map(|tenant| regex::escape(tenant.as_str())).collect();
+    format!("(?:{})", ids.join("|"))
+}
+
+/// For one name in a path, or a whole key.
+pub fn name_regex(part: &str, any_id: &str) -> Result<Regex, regex::Error> {
     let pieces: Vec<&str> = part.split(TENANT_PLACEHOLDER).collect();
     let translate = |(index, piece): (usize, &&str)| {
         let (follows_id, precedes_id) = (index > 0, index + 1 < pieces.len());

@@ -16,8 +16,17 @@ pub struct Question {
 }
 
 pub enum Form {
-    Buttons { is_on_confirm: bool },
-    Typed { expected: String, name: Field, reason: Field, is_on_reason: bool },
+    Buttons {
+        is_on_confirm: bool,
+    },
+    Typed {
+        expected: String,
+        name: Field,
+        reason: Field,
+        is_on_reason: bool,
+    },
+    /// A failed check, or aliases to adopt or decline, before any confirmation.
+    Offer,
     Task(Field),
     Brief(Field),
 }
@@ -30,25 +39,34 @@ pub enum Answer {
 
 impl Question {
     pub fn new(plan: Plan) -> Question {
-        let form = match plan.consent.clone() {
+        let has_offer = matches!(&plan.request, Request::Purge { scope, .. } if !scope.offered.is_empty());
+        let form = if has_offer { Form::Offer } else { Question::form_of(&plan) };
+        Question { plan, form, complaint: None }
+    }
+
+    fn form_of(plan: &Plan) -> Form {
+        match plan.consent.clone() {
+            Consent::Blocked { .. } => Form::Offer,
             Consent::Yes => Form::Buttons { is_on_confirm: false },
             Consent::Typed(expected) => {
                 Form::Typed { expected, name: Field::line(""), reason: Field::line(""), is_on_reason: false }
             }
             Consent::Task => Form::Task(Field::multiline()),
-        };
-        Question { plan, form, complaint: None }
+        }
     }
 
     pub fn mode(&self) -> Mode {
         match self.form {
-            Form::Buttons { .. } => Mode::Answer,
+            Form::Buttons { .. } | Form::Offer => Mode::Answer,
             Form::Typed { .. } | Form::Task(_) | Form::Brief(_) => Mode::Type,
         }
     }
 
     /// The same action done the other way, if it has one, and the words for its key.
     pub fn other_mode(&self) -> Option<(Request, &'static str)> {
+        if let Consent::Blocked { remedy: Some(kill) } = &self.plan.consent {
+            return Some(((**kill).clone(), "kill its sessions"));
+        }
         let mut request = self.plan.request.clone();
         let words;
         match &mut request {
@@ -63,6 +81,10 @@ impl Question {
             Request::Review { approve, .. } => {
                 (*approve, words) = (!*approve, if *approve { "reject instead" } else { "approve instead" })
             }
+            Request::Purge { scope, .. } if !scope.offered.is_empty() => {
+                scope.aliases.append(&mut scope.offered);
+                words = "adopt as aliases";
+            }
             _ => return None,
         }
         Some((request, words))
@@ -76,7 +98,10 @@ impl Question {
                 return Some(Answer::Yes { reason: None });
             }
             (Form::Buttons { .. }, Some(Action::Open)) => return Some(Answer::No),
-            (Form::Buttons { .. }, Some(Action::OtherMode)) => return Some(Answer::PlanAgain(self.other_mode()?.0)),
+            (Form::Offer, Some(Action::Open)) => self.form = Question::form_of(&self.plan),
+            (Form::Buttons { .. } | Form::Offer, Some(Action::OtherMode)) => {
+                return Some(Answer::PlanAgain(self.other_mode()?.0));
+            }
             (Form::Buttons { .. }, Some(Action::EditBrief)) => {
                 if let Request::Recover { instructions, .. } = &self.plan.request {
                     let mut field = Field::multiline();
@@ -122,7 +147,7 @@ impl Question {
                 field.edit(event)
             }
             (_, Some(motion)) => scroll.step(motion),
-            (Form::Buttons { .. }, None) => {}
+            (Form::Buttons { .. } | Form::Offer, None) => {}
         }
         None
     }

@@ -144,6 +144,14 @@ fn asking<'a>(question: &'a Question, keymap: &Keymap) -> Content<'a> {
             let reason = Input { label, field: reason, rows: 1, has_focus: *is_on_reason };
             (vec![name, reason], vec![(Action::Open, verb), (Action::Next, "other field")])
         }
+        Form::Offer => {
+            let mut hints = Vec::from_iter(question.other_mode().map(|(_, words)| (Action::OtherMode, words)));
+            hints.extend(
+                matches!(plan.consent, crate::domain::plan::Consent::Typed(_))
+                    .then_some((Action::Open, "go on without")),
+            );
+            (Vec::new(), hints)
+        }
         Form::Task(field) => {
             let task = Input { label: "The task for the retry".to_owned(), field, rows: TASK_ROWS, has_focus: true };
             (vec![task], vec![(Action::Open, "see the plan"), (Action::NewLine, "new line")])

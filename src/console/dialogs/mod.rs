@@ -15,7 +15,7 @@ use super::keymap::{Action, Mode};
 use super::list::Scroll;
 use super::message::{Effect, Ticket};
 use super::theme::Role;
-use crate::domain::plan::{Outcome, Plan, Progress, Request};
+use crate::domain::plan::{Outcome, Plan, Progress, PurgeScope, Request};
 use crate::domain::snapshot::Snapshot;
 
 pub struct Dialog {
@@ -107,9 +107,9 @@ impl Dialog {
                 Step::Stay
             }
             (_, Some(Action::Back)) => self.cancel(),
-            (Stage::Choosing(picker), _) => {
-                picker.input(action, event).map_or(Step::Stay, |tenant| Step::Plan(Request::Purge { tenant }))
-            }
+            (Stage::Choosing(picker), _) => picker
+                .input(action, event)
+                .map_or(Step::Stay, |tenant| Step::Plan(Request::Purge { tenant, scope: PurgeScope::default() })),
             // Typed ahead, or pasted: whoever sent it had not seen this plan.
             (Stage::Asking(_), _) if seen != self.ticket => Step::Stay,
             (Stage::Asking(question), _) => match (question.input(action, event, &self.scroll), seen) {

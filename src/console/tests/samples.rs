@@ -187,7 +187,7 @@ pub fn busy() -> Snapshot {
 
 pub fn plan(request: Request) -> Plan {
     let (consent, items) = match &request {
-        Request::Purge { tenant } => (Consent::Typed(tenant.to_string()), 30),
+        Request::Purge { tenant, .. } => (Consent::Typed(tenant.to_string()), 30),
         Request::Recover { task: None, .. } => (Consent::Task, 1),
         _ => (Consent::Yes, 3),
     };

@@ -3,6 +3,7 @@
 //! It looks at borrowed bytes and changes a message only when a guard says so. A panic in here costs the
 //! observation of one message, never the message.
 
+mod errands;
 mod images;
 mod oversized;
 mod own_calls;
@@ -86,6 +87,7 @@ pub struct Gate {
     protections: writes::Protections,
     state: Mutex<State>,
     notes_this_tick: AtomicU64,
+    client_meta: std::sync::OnceLock<Vec<u8>>,
 }
 
 #[derive(Default)]
@@ -103,8 +105,8 @@ impl Gate {
     /// `address` stands for the server's command or URL.
     pub fn new(server: Name, address: Fingerprint, seats: Seats) -> Gate {
         let protections = writes::Protections::new(reviews::enforce(&seats.context, &server, address));
-        let (retry, waiting, tenants, state, notes_this_tick) = Default::default();
-        Gate { server, seats, retry, waiting, tenants, protections, state, notes_this_tick }
+        let (retry, waiting, tenants, state, notes_this_tick, client_meta) = Default::default();
+        Gate { server, seats, retry, waiting, tenants, protections, state, notes_this_tick, client_meta }
     }
 
     fn settings(&self) -> &config::Server {
@@ -153,7 +155,10 @@ impl Gate {
 
     fn inspect_message(&self, via: &Via, sender: Sender, message: &Message<'_>, bytes: &[u8]) -> Passage {
         match (sender, message) {
-            (Sender::Client, Message::Request(request)) => self.admit(via, request, bytes),
+            (Sender::Client, Message::Request(request)) => {
+                self.learn_meta(request);
+                self.admit(via, request, bytes)
+            }
             (Sender::Server, Message::Request(request)) => {
                 Passage::onward(self.record_server_request(via, request, bytes))
             }

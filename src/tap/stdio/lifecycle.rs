@@ -21,7 +21,7 @@ const TERM_PATIENCE: Duration = Duration::from_millis(1500);
 const ORPHAN_PATIENCE: Duration = Duration::from_millis(300);
 
 pub struct Lifecycle<'a> {
-    pub gate: &'a Gate,
+    pub gate: &'a Arc<Gate>,
     pub relay: &'a Arc<Relay>,
     pub stderr: &'a Arc<Stderr>,
     pub inbox: Inbox,
@@ -146,6 +146,7 @@ impl Lifecycle<'_> {
         self.told_to_end =
             self.told_to_end.or(signals.iter().copied().find(|signal| [Signal::TERM, Signal::HUP].contains(signal)));
         self.record_stderr(false);
+        self.gate.run_errands(self.relay);
         self.gate.tick().iter().for_each(|warning| self.stderr.say(warning));
         signals
     }

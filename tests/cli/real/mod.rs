@@ -5,6 +5,7 @@ mod claude;
 mod codex;
 mod hosts;
 mod recovery;
+mod redis;
 
 use std::path::PathBuf;
 

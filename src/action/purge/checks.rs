@@ -1,0 +1,76 @@
+//! What must hold before a tenant is offboarded: no job names it, and no session works for it.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, ensure};
+use globset::GlobBuilder;
+use walkdir::WalkDir;
+
+use super::Subject;
+use crate::domain::plan::{Line, PurgeScope, Reach, Request};
+use crate::domain::text::count;
+use crate::store::{self, Context};
+use crate::wire::{encoding, tenancy};
+
+#[derive(Default)]
+pub struct Checks {
+    pub lines: Vec<Line>,
+    pub failures: Vec<String>,
+    /// Ends the tenant's live sessions.
+    pub kill: Option<Request>,
+}
+
+pub fn run(context: &Context, subject: &Subject, scope: &PurgeScope) -> anyhow::Result<Checks> {
+    let mut checks = Checks::default();
+    if scope.is_flush {
+        return Ok(checks);
+    }
+    let patterns = &context.config.tenants.job_configs;
+    if patterns.is_empty() {
+        checks.lines.push(Line::Warning("[tenants] lists no job_configs, so no job was checked.".to_owned()));
+    }
+    for pattern in patterns {
+        match search(pattern, subject, &mut checks.failures) {
+            Ok(files) => checks.lines.push(Line::Text(format!("Checked {}.", count(files, "job config")))),
+            Err(error) => checks.failures.push(format!("job_configs {}: {error:#}", pattern.display())),
+        }
+    }
+    let mut kills = Vec::new();
+    for id in context.state.maybe_live_ids()? {
+        let Ok(session) = context.state.session(&id).load() else { continue };
+        if store::is_live(&session) && session.opening.tenant.as_ref().is_some_and(|own| subject.names.contains(own)) {
+            checks.failures.push(format!("session {id} is live; end it with `mcpops kill {id}`"));
+            kills.push(Request::Kill { session: id, reach: Reach::Session });
+        }
+    }
+    checks.kill = if kills.len() > 1 { Some(Request::Several(kills)) } else { kills.pop() };
+    Ok(checks)
+}
+
+/// Returns how many files it read.
+fn search(pattern: &Path, subject: &Subject, mentions: &mut Vec<String>) -> anyhow::Result<u64> {
+    let pattern: PathBuf = pattern.components().collect();
+    let is_literal = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(['*', '?', '[', '{']);
+    let base: PathBuf = pattern.iter().take_while(is_literal).collect();
+    let text = pattern.to_string_lossy();
+    let glob = GlobBuilder::new(&text).literal_separator(true).build()?.compile_matcher();
+    let is_deep = base == pattern || text.contains("**");
+    let depth = if is_deep { usize::MAX } else { pattern.iter().count() - base.iter().count() };
+    ensure!(base.exists(), "it matches no file; correct the pattern");
+    let mut files = 0;
+    for entry in WalkDir::new(&base).follow_links(true).max_depth(depth).sort_by_file_name() {
+        let entry = entry?;
+        let path = entry.path();
+        if !entry.file_type().is_file() || base != pattern && !glob.is_match(path) {
+            continue;
+        }
+        files += 1;
+        let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        for (index, line) in encoding::decode(&bytes).lines().enumerate() {
+            let name = subject.names.iter().find(|name| tenancy::mentions(line.as_bytes(), name.as_str()));
+            mentions.extend(name.map(|name| format!("{}:{} still names {name}", path.display(), index + 1)));
+        }
+    }
+    ensure!(files > 0, "it matches no file; correct the pattern");
+    Ok(files)
+}

@@ -1,0 +1,31 @@
+//! Takes a tenant back into service. What was purged stays gone.
+
+use anyhow::Context as _;
+
+use crate::domain::id::{Fingerprint, TenantId};
+use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
+use crate::store::Context;
+use crate::store::tenants::{self, Retired, Retirement};
+
+fn retirement_of(context: &Context, tenant: &TenantId) -> anyhow::Result<Retirement> {
+    let found = Retired::read(&context.state).into_iter().find(|retired| retired.names().any(|name| name == tenant));
+    found.with_context(|| format!("{tenant} is not retired"))
+}
+
+pub fn plan(context: &Context, tenant: &TenantId) -> anyhow::Result<Plan> {
+    let retirement = retirement_of(context, tenant)?;
+    let names: Vec<&str> = retirement.names().map(TenantId::as_str).collect();
+    Ok(Plan {
+        request: Request::Reinstate { tenant: tenant.clone() },
+        target: Fingerprint::of(format!("{retirement:?}")),
+        title: format!("Reinstate {tenant}?"),
+        lines: vec![Line::Text(format!("Calls may name {} again. What was purged stays gone.", names.join(", ")))],
+        consent: Consent::Yes,
+    })
+}
+
+pub fn run(context: &Context, tenant: &TenantId) -> anyhow::Result<Outcome> {
+    tenants::reinstate(&context.state, &retirement_of(context, tenant)?.tenant)?;
+    let verified = retirement_of(context, tenant).is_err();
+    Ok(Outcome { verified, summary: format!("Reinstated {tenant}."), lines: Vec::new(), started: None })
+}

@@ -1,0 +1,22 @@
+//! `mcpops reinstate`.
+
+use std::process::ExitCode;
+
+use super::{Globals, act};
+use crate::domain::id::TenantId;
+use crate::domain::plan::Request;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops reinstate client_a --reason 'contract renewed'")]
+pub struct Args {
+    /// The retired tenant's id, or one of its aliases
+    tenant: TenantId,
+    #[command(flatten)]
+    reason: act::Reason,
+}
+
+pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let operator = act::operator(globals)?;
+    let plan = operator.plan(&Request::Reinstate { tenant: args.tenant })?;
+    act::carry_out(&operator, &plan, None, &args.reason, globals)
+}

@@ -1,0 +1,77 @@
+//! A tool call that an action asks a live tap to make. Both halves are private files, since both name a tenant.
+
+use std::fs;
+use std::io;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::{Map, Value};
+
+use super::{Recorder, StateDir, files};
+use crate::domain::id::ProcessId;
+
+pub const TIMEOUT: Duration = Duration::from_secs(30);
+
+/// The tool's result as JSON, or why there is none.
+pub type Answer = Result<String, String>;
+
+#[derive(Serialize, Deserialize)]
+pub struct Errand {
+    pub tool: String,
+    pub arguments: Map<String, Value>,
+}
+
+fn folder(state: &StateDir, tap: ProcessId) -> PathBuf {
+    state.path().join("errands").join(format!("{}-{}", tap.pid, tap.started))
+}
+
+/// The asker's side. Dropping it withdraws the errand.
+pub struct Posted(PathBuf);
+
+impl Posted {
+    pub fn new(state: &StateDir, tap: ProcessId, errand: &Errand) -> io::Result<Posted> {
+        let path = folder(state, tap).join(format!("{:08x}.ask", Recorder::new_writer().0));
+        files::replace(&path, &serde_json::to_vec(errand)?).map(|()| Posted(path))
+    }
+
+    pub fn answer(&self) -> Option<Answer> {
+        serde_json::from_slice(&fs::read(self.0.with_extension("answer")).ok()?).ok()
+    }
+}
+
+impl Drop for Posted {
+    fn drop(&mut self) {
+        _ = fs::remove_file(&self.0);
+        _ = fs::remove_file(self.0.with_extension("answer"));
+        _ = self.0.parent().map(fs::remove_dir);
+    }
+}
+
+/// The tap's side.
+pub struct Taken {
+    pub errand: Errand,
+    path: PathBuf,
+}
+
+impl Taken {
+    pub fn answer(&self, answer: &Answer) -> io::Result<()> {
+        files::replace(&self.path.with_extension("answer"), &serde_json::to_vec(answer)?)
+    }
+}
+
+/// Each errand is taken once.
+pub fn take(state: &StateDir, tap: ProcessId) -> Vec<Taken> {
+    let folder = folder(state, tap);
+    let take = |name: String| {
+        let path = folder.join(name);
+        let errand = serde_json::from_slice(&fs::read(&path).ok()?).ok()?;
+        fs::remove_file(&path).ok().map(|()| Taken { errand, path })
+    };
+    files::names(&folder)
+        .unwrap_or_default()
+        .into_iter()
+        .filter(|name| name.ends_with(".ask"))
+        .filter_map(take)
+        .collect()
+}
