@@ -34,7 +34,7 @@ impl Scroll {
         self.window(rows, height)
     }
 
-    fn moved(&self, from: usize, action: Action) -> usize {
+    pub fn moved(&self, from: usize, action: Action) -> usize {
         let page = self.height.get().saturating_sub(1).max(1);
         match action {
             Action::Up => from.saturating_sub(1),
@@ -94,6 +94,10 @@ impl<Id: PartialEq, Row> List<Id, Row> {
 
     pub fn len(&self) -> usize {
         self.rows.len()
+    }
+
+    pub fn stop_following(&mut self) {
+        self.is_following = false;
     }
 
     pub fn is_following(&self) -> bool {

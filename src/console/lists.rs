@@ -3,6 +3,7 @@
 use super::filter::Filter;
 use super::keymap::Action;
 use super::list::List;
+use super::pause::Pause;
 use crate::domain::event::Outcome;
 use crate::domain::id::{EntryId, Fingerprint, SessionId};
 use crate::domain::incident::Incident;
@@ -29,6 +30,8 @@ pub struct Lists {
     pub sessions: List<SessionId>,
     pub traffic: List<EntryId, Run>,
     pub incidents: List<Fingerprint>,
+    /// Set whenever the traffic is not being followed.
+    pub pause: Option<Pause>,
     /// Whose traffic is listed.
     watched: Option<SessionId>,
 }
@@ -36,7 +39,14 @@ pub struct Lists {
 impl Lists {
     pub fn new() -> Lists {
         let snapshot = Snapshot::default();
-        Lists { snapshot, sessions: List::new(), traffic: List::log(), incidents: List::new(), watched: None }
+        Lists {
+            snapshot,
+            sessions: List::new(),
+            traffic: List::log(),
+            incidents: List::new(),
+            pause: None,
+            watched: None,
+        }
     }
 
     pub fn show(&mut self, snapshot: Snapshot) {
@@ -49,7 +59,7 @@ impl Lists {
     }
 
     pub fn entry(&self) -> Option<&Entry> {
-        self.entries()?.get(self.traffic.selected()?.latest)
+        self.listed_entries()?.get(self.traffic.selected()?.latest)
     }
 
     pub fn incident(&self) -> Option<&Incident> {
@@ -64,6 +74,20 @@ impl Lists {
     pub fn entries(&self) -> Option<&[Entry]> {
         let (owner, entries) = self.snapshot.traffic.as_ref()?;
         (self.watched() == Some(owner)).then_some(entries.as_slice())
+    }
+
+    /// Those that the traffic's rows point into.
+    pub fn listed_entries(&self) -> Option<&[Entry]> {
+        self.pause.as_ref().map(|pause| pause.entries.as_slice()).or_else(|| self.entries())
+    }
+
+    pub fn toggle_follow(&mut self) {
+        if self.traffic.is_following() {
+            self.traffic.stop_following()
+        } else {
+            self.traffic.step(Action::Last)
+        }
+        self.list_traffic();
     }
 
     pub fn filter(&self, panel: Panel) -> &Filter {
@@ -89,7 +113,10 @@ impl Lists {
                 self.sessions.step(action);
                 self.list_traffic();
             }
-            Panel::Traffic => self.traffic.step(action),
+            Panel::Traffic => {
+                self.traffic.step(action);
+                self.list_traffic();
+            }
             Panel::Incidents => self.incidents.step(action),
         }
     }
@@ -119,7 +146,13 @@ impl Lists {
             self.watched = selected;
             self.traffic = List::log();
         }
-        let entries = self.entries().unwrap_or_default();
+        let (held, live) = (self.pause.take(), self.entries().filter(|_| !self.traffic.is_following()));
+        self.pause = live.map(|live| {
+            let mut pause = held.unwrap_or_else(|| Pause::new(live));
+            pause.watch(live);
+            pause
+        });
+        let entries = self.listed_entries().unwrap_or_default();
         let mut rows: Vec<(EntryId, Run)> = Vec::new();
         let passes = |entry: &Entry| self.traffic.filter.passes(entry, self.snapshot.now);
         for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| passes(entry)) {

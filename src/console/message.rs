@@ -2,6 +2,7 @@
 
 use crossterm::event::Event;
 
+use super::clipboard::Clip;
 use crate::domain::id::SessionId;
 use crate::domain::plan::{Outcome, Plan, Progress, Request};
 use crate::domain::snapshot::Snapshot;
@@ -39,6 +40,7 @@ pub enum Effect {
         plan: Plan,
         reason: Option<String>,
     },
+    Copy(Clip),
     Suspend,
     Quit,
 }

@@ -3,6 +3,7 @@
 //! Messages change the `state`, which answers with effects. `views` and `dialogs` draw that state with `paint`.
 //! Only `runtime` touches the terminal, a clock or a thread, so the rest is tested with plain values.
 
+mod clipboard;
 mod dialogs;
 mod field;
 mod filter;
@@ -11,6 +12,9 @@ mod list;
 mod lists;
 mod message;
 mod paint;
+mod palette;
+mod pause;
+mod reader;
 mod runtime;
 mod state;
 #[cfg(test)]

@@ -4,12 +4,14 @@ use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
+use super::clipboard::Clip;
 use super::dialogs::{Dialog, Step};
 use super::field::Field;
 use super::keymap::{Action, Keymap, Mode};
 use super::list::Scroll;
 use super::lists::{Lists, Panel, incident_id};
 use super::message::{Effect, Message, Ticket};
+use super::reader::Reader;
 use super::theme::Role;
 use crate::domain::event::Without;
 use crate::domain::id::SessionId;
@@ -18,7 +20,7 @@ use crate::domain::plan::{Containment, Instructions, Outcome, Reach, Request};
 use crate::domain::snapshot::Snapshot;
 use crate::domain::summary::{Coverage, Summary};
 use crate::domain::time::Time;
-use crate::domain::traffic::Entry;
+use crate::domain::traffic::{Entry, Side};
 use crate::domain::writes::Radius;
 
 const NOTICE_LIFETIME: Duration = Duration::from_secs(30);
@@ -29,7 +31,7 @@ pub enum Page {
     Problems,
     Details,
     Outcome(Outcome),
-    Entry(Box<Entry>),
+    Entry(Box<Reader>),
     Incident(Box<Incident>),
     /// `subject` is the id of `session`, or of one of its incidents.
     Writes {
@@ -191,12 +193,7 @@ impl Console {
         (self.has_snapshot, self.is_stale) = (true, false);
         self.lists.show(snapshot);
         match &mut self.page {
-            Some((Page::Entry(shown), _)) => {
-                if let Some(entry) = self.lists.entries().unwrap_or_default().iter().find(|entry| entry.id == shown.id)
-                {
-                    entry.clone_into(shown);
-                }
-            }
+            Some((Page::Entry(reader), _)) => reader.refresh(self.lists.entries().unwrap_or_default()),
             Some((Page::Incident(shown), _)) => {
                 let id = incident_id(shown);
                 if let Some(incident) = self.lists.snapshot.incidents.iter().find(|other| incident_id(other) == id) {
@@ -210,7 +207,7 @@ impl Console {
     fn input(&mut self, event: &Event, seen: Option<Ticket>) {
         let mode = match &self.dialog {
             Some(dialog) => dialog.mode(),
-            None if self.prompt.is_some() => Mode::Type,
+            None if self.prompt.is_some() || self.search().is_some() => Mode::Type,
             None => Mode::Browse,
         };
         let action = match event {
@@ -227,6 +224,13 @@ impl Console {
             return self.input(&Event::Key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT)), seen);
         }
         self.awaited = None;
+        if let (Some((Page::Entry(reader), _)), None) = (&mut self.page, &self.dialog)
+            && !matches!(action, Some(Action::Quit | Action::Suspend))
+            && reader.input(action, event)
+        {
+            self.notice = None;
+            return;
+        }
         match (action, &mut self.dialog) {
             (Some(Action::Quit), _) => self.effects.push(Effect::Quit),
             (Some(Action::Suspend), _) => self.effects.push(Effect::Suspend),
@@ -297,7 +301,7 @@ impl Console {
             }
             (Action::Details, Err(obstacle)) => self.say(Role::Warning, obstacle),
             (Action::Evidence, _) => match self.evidence() {
-                Some(entry) => self.open(Page::Entry(Box::new(entry.clone()))),
+                Some(entry) => self.open(Page::Entry(Box::new(Reader::new(entry)))),
                 None => self.say(Role::Warning, "no detection points to the traffic on screen".to_owned()),
             },
             (Action::LastResult, _) => match self.last_outcome.clone() {
@@ -306,6 +310,8 @@ impl Console {
             },
             (Action::Help, _) if matches!(self.page, Some((Page::Help, _))) => self.page = None,
             (Action::Help, _) => self.open(Page::Help),
+            (Action::Follow, _) if self.page.is_none() => self.lists.toggle_follow(),
+            (Action::Copy, _) => self.copy(),
             (Action::Problems, _) => self.open(Page::Problems),
             _ => match &self.page {
                 Some(_) if action == Action::Back => self.page = None,
@@ -320,6 +326,28 @@ impl Console {
         let session = self.target().ok().filter(|session| self.lists.watched() == Some(&session.id))?;
         let id = session.findings.first()?.detection.evidence?;
         self.lists.entries()?.iter().find(|entry| entry.id == id)
+    }
+
+    /// The search of a call's page, while it is being typed.
+    pub fn search(&self) -> Option<&Field> {
+        if let Some((Page::Entry(reader), _)) = &self.page { reader.prompt.as_ref() } else { None }
+    }
+
+    fn copy(&mut self) {
+        let clip = match (&self.page, self.lists.entry()) {
+            (Some((Page::Entry(reader), _)), _) => Clip::of(&reader.entry, reader.side),
+            (None, Some(entry)) if self.panel == Panel::Traffic => {
+                Clip::of(entry, Side::Response).or_else(|_| Clip::of(entry, Side::Request))
+            }
+            _ => Err("select a call in the traffic to copy it".to_owned()),
+        };
+        match clip {
+            Ok((clip, words)) => {
+                self.effects.push(Effect::Copy(clip));
+                self.say(Role::Info, words);
+            }
+            Err(obstacle) => self.say(Role::Warning, obstacle),
+        }
     }
 
     fn navigate(&mut self, action: Action) {
@@ -345,7 +373,7 @@ impl Console {
             }
             (Action::Open, Panel::Traffic) => {
                 if let Some(entry) = self.lists.entry() {
-                    self.open(Page::Entry(Box::new(entry.clone())));
+                    self.open(Page::Entry(Box::new(Reader::new(entry))));
                 }
             }
             (Action::Open, Panel::Incidents) => {

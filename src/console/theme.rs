@@ -7,6 +7,7 @@ use anyhow::{Context, anyhow, bail};
 use ratatui::style::{Color, Modifier, Style};
 use toml::Spanned;
 
+use super::palette::Palette;
 use crate::domain::detection::Severity;
 use crate::domain::text::nearest;
 
@@ -32,12 +33,13 @@ pub enum Role {
     Info,
     Warning,
     Critical,
+    Match,
     JsonKey,
     JsonString,
     JsonLiteral,
 }
 
-const ROLES: [(&str, Role); 14] = [
+const ROLES: [(&str, Role); 15] = [
     ("text", Role::Text),
     ("muted", Role::Muted),
     ("strong", Role::Strong),
@@ -49,6 +51,7 @@ const ROLES: [(&str, Role); 14] = [
     ("info", Role::Info),
     ("warning", Role::Warning),
     ("critical", Role::Critical),
+    ("match", Role::Match),
     ("json_key", Role::JsonKey),
     ("json_string", Role::JsonString),
     ("json_literal", Role::JsonLiteral),
@@ -89,12 +92,12 @@ impl Theme {
         Ok(theme)
     }
 
-    /// Drops what the terminal cannot show. `variable` reads the environment.
+    /// Replaces what the terminal cannot show. `variable` reads the environment.
     pub fn fitted(mut self, variable: impl Fn(&str) -> Option<String>) -> Theme {
         let set = |name: &str| variable(name).filter(|value| !value.is_empty());
-        if set("NO_COLOR").is_some() {
-            self.styles = self.styles.map(|style| Style { fg: None, bg: None, ..style });
-        }
+        let palette = Palette::of_terminal(set);
+        let shown = |colour: Option<Color>| palette.nearest(colour?);
+        self.styles = self.styles.map(|style| Style { fg: shown(style.fg), bg: shown(style.bg), ..style });
         // ssh and sudo often pass on no locale at all, from terminals that show UTF-8 well.
         let locale = ["LC_ALL", "LC_CTYPE", "LANG"].into_iter().find_map(set);
         self.is_ascii = locale.is_some_and(|locale| !locale.to_lowercase().replace('-', "").contains("utf8"));
@@ -158,16 +161,30 @@ mod tests {
         Theme::load(file.path().to_str().unwrap())
     }
 
+    fn environment(variables: &[(&str, &str)]) -> impl Fn(&str) -> Option<String> {
+        |name| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string())
+    }
+
     fn fitted(variables: &[(&str, &str)]) -> Theme {
-        let variable = |name: &str| variables.iter().find(|(key, _)| *key == name).map(|(_, value)| value.to_string());
-        Theme::load("light").unwrap().fitted(variable)
+        Theme::load("light").unwrap().fitted(environment(variables))
     }
 
     #[test]
-    fn built_in_themes_need_only_16_colours() {
+    fn colours_shrink_to_what_the_terminal_has() {
+        let coral = |variables| from_file("ok = '#ff5f5a'").unwrap().fitted(environment(variables)).style(Role::Ok).fg;
+        assert_eq!(coral(&[("COLORTERM", "truecolor")]), Some(Color::Rgb(255, 95, 90)));
+        assert_eq!(coral(&[("TERM", "tmux-256color")]), Some(Color::Indexed(203)));
+        assert_eq!(coral(&[("TERM", "linux")]), Some(Color::LightRed));
+        assert_eq!(coral(&[("TERM", "vt100")]), None);
+    }
+
+    #[test]
+    fn built_in_themes_keep_their_signals_apart_in_16_colours() {
         for (name, _) in BUILT_IN {
-            let colours = Theme::load(name).unwrap().styles.into_iter().flat_map(|style| [style.fg, style.bg]);
-            assert!(!colours.flatten().any(|colour| matches!(colour, Color::Rgb(..) | Color::Indexed(_))), "{name}");
+            let theme = Theme::load(name).unwrap().fitted(environment(&[("TERM", "linux")]));
+            let signals = [Role::Text, Role::Ok, Role::Info, Role::Warning, Role::Critical];
+            let styles: std::collections::HashSet<Style> = signals.map(|role| theme.style(role)).into();
+            assert_eq!(styles.len(), signals.len(), "{name}");
         }
     }
 

@@ -108,7 +108,10 @@ impl Prices {
                 let is_relative = |known: &&str| names::family(known).take(words).eq(names::family(&plain).take(words));
                 table.models().filter(is_relative).filter_map(|known| table.rates(known, billable, day))
             });
-            relatives.filter(|rates| !rates.outlier || is_premium).map(|rates| rates.dollars(billable)).fold(0.0, f64::max)
+            relatives
+                .filter(|rates| !rates.outlier || is_premium)
+                .map(|rates| rates.dollars(billable))
+                .fold(0.0, f64::max)
         };
         [2, 1, 0].into_iter().map(dearest_sharing).find(|dollars| *dollars > 0.0).unwrap_or(0.0)
     }

@@ -46,7 +46,14 @@ fn other_spellings_find_their_model() {
 #[test]
 fn an_unknown_model_costs_as_much_as_its_dearest_relative() {
     let prices = prices("rates = [{ models = ['llama-3'], input = 0, output = 0 }]");
-    for (model, dollars) in [("claude-opus-5-9", 0.5), ("claude-opus-5-6", 0.4), ("claude-new-1", 1.0), ("llama-4", 1.0), ("", 1.0), ("gpt-7-pro", 3.0)] {
+    for (model, dollars) in [
+        ("claude-opus-5-9", 0.5),
+        ("claude-opus-5-6", 0.4),
+        ("claude-new-1", 1.0),
+        ("llama-4", 1.0),
+        ("", 1.0),
+        ("gpt-7-pro", 3.0),
+    ] {
         assert_eq!(input(&prices, model, 100_000), (dollars, Pricing::Fallback), "{model}");
     }
 }

@@ -4,6 +4,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::{Margin, Rect};
 use ratatui::style::Style;
 use ratatui::widgets::{Block, BorderType, Clear, Widget};
+use unicode_width::UnicodeWidthStr;
 
 use super::{Text, rows, split_left};
 use crate::console::field::Field;
@@ -42,9 +43,15 @@ impl<'a> Canvas<'a> {
         if !self.theme.is_ascii {
             return;
         }
-        for cell in self.buffer.content.iter_mut().filter(|cell| !cell.symbol().is_ascii()) {
+        // The second half of a wide character has no style, and would show as a hole.
+        let mut cells = self.buffer.content.iter_mut();
+        while let Some(cell) = cells.find(|cell| !cell.symbol().is_ascii()) {
+            let is_wide = cell.symbol().width() > 1;
             let known = ASCII.iter().find(|(symbols, _)| symbols.contains(cell.symbol()));
             cell.set_char(known.map_or('?', |(_, stand_in)| *stand_in));
+            if is_wide && let Some(half) = cells.next() {
+                half.clone_from(cell);
+            }
         }
     }
 

@@ -7,38 +7,121 @@ use super::Text;
 use crate::console::theme::Role;
 
 const MAX_INDENT: usize = 16;
+/// How many strings deep JSON is still looked for.
+const MAX_NESTING: usize = 4;
 
-pub fn pretty(excerpt: &str) -> Vec<Text> {
-    if !is_json(excerpt) {
-        return excerpt.lines().map(Text::plain).collect();
+pub struct Line {
+    pub text: Text,
+    /// If it opens a block: the index of that block's last line.
+    pub end: Option<usize>,
+    /// If it closes a block with a bracket.
+    pub is_closing: bool,
+}
+
+pub fn outline(excerpt: &str) -> Vec<Line> {
+    let mut layout = Layout::default();
+    if is_json(excerpt) {
+        layout.json(excerpt, 0);
+        layout.break_line();
+    } else {
+        layout.prose(excerpt, Role::Text);
     }
-    let (mut lines, mut line, mut depth) = (Vec::new(), Text::default(), 0usize);
-    let mut break_line = |line: Text, depth: usize| {
-        lines.push(line);
-        Text::plain("  ".repeat(depth.min(MAX_INDENT)))
-    };
-    let mut rest = excerpt.trim();
-    while !rest.is_empty() {
-        let (token, after) = rest.split_at(token_length(rest));
-        rest = after.trim_start();
-        line = match token {
-            "{" | "[" => {
-                depth += 1;
-                break_line(line.and(Role::Text, token), depth)
+    layout.lines
+}
+
+#[derive(Default)]
+struct Layout {
+    lines: Vec<Line>,
+    current: Option<Line>,
+    /// The first line of each block that is still open.
+    open: Vec<usize>,
+}
+
+impl Layout {
+    fn json(&mut self, source: &str, nesting: usize) {
+        // Brackets inside a string must not close the blocks around it.
+        let floor = self.open.len();
+        let mut rest = source.trim();
+        while !rest.is_empty() {
+            let (token, after) = rest.split_at(token_length(rest));
+            rest = after.trim_start();
+            match token {
+                "{" | "[" => self.open_block(Role::Text, token),
+                "}" | "]" if self.open.len() > floor => {
+                    self.break_line();
+                    self.close_block(self.lines.len());
+                    self.add(Role::Text, token).is_closing = true;
+                }
+                "," if self.current.is_some() => {
+                    self.add(Role::Text, token);
+                    self.break_line();
+                }
+                "," => {}
+                ":" => _ = self.add(Role::Text, ": "),
+                _ if !token.starts_with('"') => _ = self.add(Role::JsonLiteral, token.trim_end()),
+                _ if rest.starts_with(':') => _ = self.add(Role::JsonKey, token),
+                _ => self.string(token, nesting),
             }
-            "}" | "]" => {
-                depth = depth.saturating_sub(1);
-                break_line(line, depth).and(Role::Text, token)
-            }
-            "," => break_line(line.and(Role::Text, token), depth),
-            ":" => line.and(Role::Text, ": "),
-            _ if !token.starts_with('"') => line.and(Role::JsonLiteral, token),
-            _ if rest.starts_with(':') => line.and(Role::JsonKey, token),
-            _ => line.and(Role::JsonString, token),
-        };
+        }
+        while self.open.len() > floor {
+            self.break_line();
+            self.close_block(self.lines.len() - 1);
+        }
     }
-    break_line(line, 0);
-    lines
+
+    /// Tools return most of their data as JSON or as many lines, inside one string.
+    fn string(&mut self, token: &str, nesting: usize) {
+        match unquoted(token) {
+            Some(inner) if nesting < MAX_NESTING && inner.trim_start().starts_with(['{', '[']) && is_json(&inner) => {
+                self.add(Role::Muted, "(in a string) ");
+                self.json(&inner, nesting + 1);
+            }
+            Some(inner) if inner.trim().contains('\n') => {
+                self.open_block(Role::Muted, "(a string of lines)");
+                self.prose(&inner, Role::JsonString);
+                self.close_block(self.lines.len() - 1);
+            }
+            _ => _ = self.add(Role::JsonString, token),
+        }
+    }
+
+    fn prose(&mut self, text: &str, role: Role) {
+        for line in text.lines() {
+            self.add(role, line);
+            self.break_line();
+        }
+    }
+
+    fn open_block(&mut self, role: Role, words: &str) {
+        self.add(role, words);
+        self.break_line();
+        self.open.push(self.lines.len() - 1);
+    }
+
+    fn close_block(&mut self, end: usize) {
+        if let Some(start) = self.open.pop() {
+            self.lines[start].end = (end > start).then_some(end);
+        }
+    }
+
+    fn add(&mut self, role: Role, words: &str) -> &mut Line {
+        let indent = || Text::plain("  ".repeat(self.open.len().min(MAX_INDENT)));
+        let line = self.current.get_or_insert_with(|| Line { text: indent(), end: None, is_closing: false });
+        line.text = std::mem::take(&mut line.text).and(role, words);
+        line
+    }
+
+    fn break_line(&mut self) {
+        self.lines.extend(self.current.take());
+    }
+}
+
+/// A string's text, even when it was cut short in the middle of an escape.
+fn unquoted(token: &str) -> Option<String> {
+    const LONGEST_ESCAPE: usize = r"\ud83d\ude00".len();
+    let cuts = token.char_indices().map(|(at, c)| at + c.len_utf8()).rev().take(LONGEST_ESCAPE + 1);
+    let mut mended = cuts.map(|end| format!("{}…\"", token[..end].trim_end_matches('…')));
+    serde_json::from_str(token).ok().or_else(|| mended.find_map(|token| serde_json::from_str(&token).ok()))
 }
 
 /// Whole, or the start of an object or of an array of them.
@@ -66,10 +149,12 @@ fn token_length(text: &str) -> usize {
 
 #[cfg(test)]
 mod tests {
+    use proptest::prelude::*;
+
     use super::*;
 
     fn laid_out(excerpt: &str) -> Vec<String> {
-        pretty(excerpt).iter().map(|line| line.spans().iter().map(|(_, words)| words.as_str()).collect()).collect()
+        outline(excerpt).iter().map(|line| line.text.words()).collect()
     }
 
     #[test]
@@ -81,5 +166,32 @@ mod tests {
     #[test]
     fn other_text_keeps_its_lines() {
         assert_eq!(laid_out("[warn] a, b\nnext"), ["[warn] a, b", "next"]);
+    }
+
+    #[test]
+    fn strings_that_hold_json_or_lines_are_opened() {
+        let lines = laid_out(r#"{"a":"{\"b\":[1","c":"x\ny","d":"[\"e\u00…"#);
+        let expected = [
+            "{",
+            "  \"a\": (in a string) {",
+            "    \"b\": [",
+            "      1",
+            "  \"c\": (a string of lines)",
+            "    x",
+            "    y",
+            "  \"d\": (in a string) [",
+            "    \"e…",
+        ];
+        assert_eq!(lines, expected);
+    }
+
+    proptest! {
+        #[test]
+        fn blocks_end_within_the_text(rest in r#"([\[\]{}:,"é1]|\\"|\\n|\\){0,40}"#) {
+            let lines = outline(&format!("{{\"{rest}"));
+            for (start, line) in lines.iter().enumerate() {
+                prop_assert!(line.end.is_none_or(|end| start < end && end < lines.len()));
+            }
+        }
     }
 }

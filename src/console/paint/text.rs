@@ -1,5 +1,7 @@
 //! One line of words with roles. This is the one place where outside text is made printable for the screen.
 
+use std::ops::Range;
+
 use unicode_segmentation::UnicodeSegmentation;
 use unicode_width::UnicodeWidthStr;
 
@@ -39,6 +41,21 @@ impl Text {
     pub fn in_role(mut self, role: Role) -> Text {
         self.spans.iter_mut().for_each(|span| span.0 = role);
         self
+    }
+
+    /// The same words, with these bytes of them in another role.
+    pub fn with_role(&self, bytes: &Range<usize>, role: Role) -> Text {
+        let (mut text, mut at) = (Text::default(), 0);
+        for (own, grapheme) in self.graphemes() {
+            let overlaps = at < bytes.end && bytes.start < at + grapheme.len();
+            text.push(if overlaps { role } else { own }, grapheme);
+            at += grapheme.len();
+        }
+        text
+    }
+
+    pub fn words(&self) -> String {
+        self.spans.iter().map(|(_, words)| words.as_str()).collect()
     }
 
     pub fn spans(&self) -> &[(Role, String)] {
@@ -117,14 +134,10 @@ mod tests {
 
     use super::*;
 
-    fn words(text: &Text) -> String {
-        text.spans.iter().map(|(_, words)| words.as_str()).collect()
-    }
-
     #[test]
     fn wide_characters_are_never_split() {
-        assert_eq!(words(&Text::plain("日本語です").clipped(6)), "日本…");
-        assert_eq!(words(&Text::plain("日本語").clipped(6)), "日本語");
+        assert_eq!(Text::plain("日本語です").clipped(6).words(), "日本…");
+        assert_eq!(Text::plain("日本語").clipped(6).words(), "日本語");
     }
 
     proptest! {
@@ -132,7 +145,7 @@ mod tests {
         fn wrapping_fits_and_loses_only_spaces(raw in "[a-c 日é👍]{0,80}", width in 4..30usize) {
             let lines = Text::plain(&raw).wrap(width);
             prop_assert!(lines.iter().all(|line| line.width() <= width));
-            prop_assert_eq!(lines.iter().map(words).collect::<String>().replace(' ', ""), raw.replace(' ', ""));
+            prop_assert_eq!(lines.iter().map(Text::words).collect::<String>().replace(' ', ""), raw.replace(' ', ""));
             prop_assert!(Text::plain(&raw).clipped(width).width() <= width);
         }
     }

@@ -1,5 +1,6 @@
 //! The console's one loop, and all that it does to the world: it waits, updates the state, runs effects and draws.
 
+mod colours;
 mod input;
 mod jobs;
 mod terminal;
@@ -146,6 +147,7 @@ impl Loop {
                 Effect::Survey(subject) => self.jobs.survey(self.context.clone(), subject),
                 Effect::Plan(ticket, request) => self.jobs.plan(ticket, request),
                 Effect::Execute { ticket, plan, reason } => self.jobs.execute(ticket, plan, reason),
+                Effect::Copy(clip) => self.screen.copy(&clip)?,
                 Effect::Suspend => {
                     *lock(&self.on_screen) = None;
                     self.screen.suspend()?;

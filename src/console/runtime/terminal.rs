@@ -1,6 +1,6 @@
 //! Takes the terminal over, and gives it back on every way out.
 
-use std::io::{self, BufWriter, Stdout};
+use std::io::{self, Stdout};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -12,15 +12,15 @@ use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
 use rustix::process::{Signal, kill_current_process_group};
 
+use super::colours::BasicColours;
+use crate::console::clipboard::Clip;
+
 /// Global, because the panic hook gives the terminal back from any thread.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
-/// Holds a whole frame, so that it reaches the terminal in one piece.
-const FRAME_BYTES: usize = 64 * 1024;
-
 pub struct Screen {
     /// Ratatui's own drop prints to stderr, which panics once the terminal has closed.
-    terminal: ManuallyDrop<Terminal<CrosstermBackend<BufWriter<Stdout>>>>,
+    terminal: ManuallyDrop<Terminal<CrosstermBackend<BasicColours<Stdout>>>>,
 }
 
 impl Screen {
@@ -32,7 +32,7 @@ impl Screen {
             print(panic);
             on_panic();
         }));
-        let terminal = Terminal::new(CrosstermBackend::new(BufWriter::with_capacity(FRAME_BYTES, io::stdout())))?;
+        let terminal = Terminal::new(CrosstermBackend::new(BasicColours::new(io::stdout())))?;
         let mut screen = Screen { terminal: ManuallyDrop::new(terminal) };
         screen.take_again()?;
         Ok(screen)
@@ -43,6 +43,10 @@ impl Screen {
             self.terminal.draw(|frame| paint(frame.buffer_mut()))?;
         }
         Ok(())
+    }
+
+    pub fn copy(&self, clip: &Clip) -> io::Result<()> {
+        execute!(io::stdout(), style::Print(clip.sequence()))
     }
 
     /// Stops the job as the terminal would have, and returns once it is continued.

@@ -4,6 +4,7 @@ mod actions;
 mod frames;
 mod navigation;
 mod samples;
+mod traffic;
 mod writes;
 
 use crossterm::event::{Event, KeyCode, KeyEvent};

@@ -25,7 +25,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) -> Rect {
     let (free, bottom) = split_top(area, area.height - 1 - rows(notice.len()));
     let (notice_area, last) = split_top(bottom.inner(Margin::new(1, 0)), rows(notice.len()));
     canvas.lines(notice_area, &notice);
-    if let Some(prompt) = &console.prompt {
+    if let Some(prompt) = console.prompt.as_ref().or(console.search()) {
         let hints = figures::hints(&console.keymap, &[(Action::Open, "keep"), (Action::Back, "clear")]);
         let (field, rest) = split_left(last, last.width.saturating_sub(rows(hints.width() + 1)));
         canvas.field(field, "/", prompt, true);
@@ -41,6 +41,7 @@ fn hints(console: &Console, width: usize) -> Text {
     let acting = [(Action::Kill, "kill"), (Action::Recover, "recover"), (Action::Hold, hold)];
     let mut hints = Vec::new();
     match &console.page {
+        Some((Page::Entry(reader), _)) => hints.extend(super::entry::hints(reader).into_iter().chain(acting)),
         Some((page, _)) => {
             hints.extend([(Action::Back, "back"), (Action::Down, "scroll")]);
             match page {
@@ -50,7 +51,7 @@ fn hints(console: &Console, width: usize) -> Text {
                 Page::Incident(_) => hints.push((Action::Writes, "writes")),
                 _ => {}
             }
-            if matches!(page, Page::Details | Page::Entry(_) | Page::Incident(_)) {
+            if matches!(page, Page::Details | Page::Incident(_)) {
                 hints.extend(acting);
             }
         }
@@ -67,6 +68,7 @@ fn hints(console: &Console, width: usize) -> Text {
             hints.extend(acting);
             hints.extend((!console.is_zoomed).then_some((Action::Purge, "purge")));
             hints.push((Action::Filter, "filter"));
+            hints.extend(super::traffic::hints(console));
             hints.extend((!console.is_zoomed).then_some((Action::Next, "panel")));
             hints.extend([
                 (Action::Details, "details"),

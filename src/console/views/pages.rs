@@ -34,7 +34,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, page: &Page, scr
             Some(session) => (format!("{}: {}", session.id, session.status()), cause::details(session, snapshot)),
             None => ("No session selected".to_owned(), Vec::new()),
         },
-        Page::Entry(shown) => (format!("{} {}", shown.server(), shown.name()), entry::lines(shown, snapshot, width)),
+        Page::Entry(reader) => return entry::draw(canvas, area, reader, snapshot),
         Page::Incident(incident) => (format!("Incident {}", incident.id), incidents::details(incident, snapshot)),
     };
     let lines = wrap_all(&lines, width);

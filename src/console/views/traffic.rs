@@ -4,7 +4,7 @@ use ratatui::layout::Rect;
 
 use super::{empty_list, list_note};
 use crate::console::keymap::Action;
-use crate::console::lists::{Panel, Run};
+use crate::console::lists::{Lists, Panel, Run};
 use crate::console::paint::table::{self, Fit, Row, column};
 use crate::console::paint::{Canvas, Text, figures};
 use crate::console::state::Console;
@@ -22,11 +22,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let lists = &console.lists;
     let list = &lists.traffic;
     let has_focus = console.panel == Panel::Traffic;
-    let paused = format!("paused, {} follows", console.keymap.key(Action::Last));
-    let paused = (!list.is_following()).then(|| Text::of(Role::Warning, paused));
-    let note = Text::spaced(paused.into_iter().chain((has_focus || list.filter.is_set()).then(|| list_note(list))));
+    let position = (has_focus || list.filter.is_set()).then(|| list_note(list));
+    let note = Text::spaced([pending(lists), Some(flow(console)), position].into_iter().flatten());
     let inside = canvas.panel(area, "Traffic", note, has_focus);
-    let Some(entries) = lists.entries() else { return };
+    let Some(entries) = lists.listed_entries() else { return };
     if list.len() == 0 {
         return canvas.line(inside, &empty_list(list, "No traffic has been recorded."));
     }
@@ -51,6 +50,29 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         is_selected: is_selected && has_focus,
     };
     table::draw(canvas, inside, &columns, list.visible(inside.height.into()).map(row).collect(), has_focus);
+}
+
+/// The keys that work while it has the focus.
+pub fn hints(console: &Console) -> Vec<(Action, &'static str)> {
+    let follow = (Action::Follow, if console.lists.pause.is_some() { "follow" } else { "pause" });
+    if console.panel == Panel::Traffic { vec![follow, (Action::Copy, "copy")] } else { Vec::new() }
+}
+
+fn flow(console: &Console) -> Text {
+    let Some(pause) = &console.lists.pause else { return Text::of(Role::Muted, "following") };
+    let (more, key) = (if pause.is_lower_bound { "+" } else { "" }, console.keymap.key(Action::Follow));
+    Text::of(Role::Warning, format!("paused, {}{more} new ({key} follows)", pause.missed))
+}
+
+/// A call that hangs scrolls out of sight, so the border keeps its timer.
+fn pending(lists: &Lists) -> Option<Text> {
+    let mut calls = lists.entries()?.iter().filter(|entry| entry.is_pending());
+    let longest = elapsed(calls.next()?, &lists.snapshot)?;
+    let words = match calls.count() {
+        0 => format!("1 pending for {longest}"),
+        others => format!("{} pending, up to {longest}", others + 1),
+    };
+    Some(Text::of(Role::Info, words))
 }
 
 fn cells(entry: &Entry, repeats: usize, snapshot: &Snapshot) -> Vec<Text> {
@@ -89,7 +111,7 @@ pub fn tenancy(entry: &Entry) -> Option<Text> {
 
 /// Its latency, or how long it has been pending.
 pub fn elapsed(entry: &Entry, snapshot: &Snapshot) -> Option<String> {
-    if entry.is_pending() { Some(snapshot.now.since(entry.at)) } else { entry.latency() }.map(duration)
+    entry.elapsed(snapshot.now).map(duration)
 }
 
 pub fn role(entry: &Entry) -> Role {

@@ -1,0 +1,38 @@
+//! Traffic held still for reading. The feed keeps only the latest entries, so a busy session would push it away.
+
+use std::collections::{HashMap, HashSet};
+
+use crate::domain::id::EntryId;
+use crate::domain::traffic::Entry;
+
+pub struct Pause {
+    pub entries: Vec<Entry>,
+    /// How many have come since.
+    pub missed: usize,
+    /// The feed moved by its whole length in one beat, so some came and went uncounted.
+    pub is_lower_bound: bool,
+    counted: HashSet<EntryId>,
+}
+
+impl Pause {
+    pub fn new(live: &[Entry]) -> Pause {
+        let counted = live.iter().map(|entry| entry.id).collect();
+        Pause { entries: live.to_vec(), missed: 0, is_lower_bound: false, counted }
+    }
+
+    /// Held rows still take in their replies: a timer must not run on for a call that has ended.
+    pub fn watch(&mut self, live: &[Entry]) {
+        let fresh = live.iter().filter(|entry| !self.counted.contains(&entry.id)).count();
+        self.missed += fresh;
+        self.is_lower_bound |= fresh > 0 && fresh == live.len() && !self.counted.is_empty();
+        let live: HashMap<EntryId, &Entry> = live.iter().map(|entry| (entry.id, entry)).collect();
+        self.entries.retain_mut(|held| match live.get(&held.id) {
+            Some(entry) => {
+                held.clone_from(entry);
+                true
+            }
+            None => !held.is_pending(),
+        });
+        self.counted = live.into_keys().collect();
+    }
+}
