@@ -38,7 +38,7 @@ fn a_filter_narrows_as_it_is_typed_and_its_letters_do_not_act() {
 fn traffic_follows_the_newest_entry_until_the_cursor_moves() {
     let mut earlier = samples::busy();
     Arc::make_mut(&mut earlier.traffic.as_mut().unwrap().1).truncate(2);
-    for (keys, expected) in [("\t", "list_screens"), ("\tk", "get_screen_c"), ("\tkG", "list_screens")] {
+    for (keys, expected) in [("\t", "list_screens"), ("\tk", "get_screen_code"), ("\tkG", "list_screens")] {
         let mut desk = Desk::with(earlier.clone());
         desk.press(keys);
         desk.show(samples::busy());
