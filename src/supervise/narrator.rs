@@ -55,7 +55,7 @@ impl<'a> Narrator<'a> {
                     format!("incident: {}", incident.display()),
                 ]
             });
-            let is_blind = session.iterations > 0 && session.spend.turns().is_empty();
+            let is_blind = session.iterations > 0 && session.spend.turns().is_empty() && !session.sources.has_meter;
             (lines.collect::<Vec<_>>(), session.policy().max_cost.filter(|_| is_blind), session.opening.metered)
         });
         lines.into_iter().for_each(self.say);
