@@ -132,7 +132,7 @@ impl Operator {
             Request::Rollback { session } => rollback::run(context, &Target::load(context, session)?, progress),
             Request::Incident { id, how } => incident::run(context, id, how, &by, reason),
             Request::Several(_) | Request::Planned(_) => bail!("each part of this action must be planned first"),
-            Request::Purge { tenant, scope } => purge::run(context, tenant, scope, reason, progress),
+            Request::Purge { tenant, scope } => purge::run(context, tenant, scope, &by, reason, progress),
             Request::Reinstate { tenant } => purge::reinstate::run(context, tenant),
         }
     }

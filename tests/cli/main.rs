@@ -20,6 +20,7 @@ mod kill;
 mod meter;
 mod paging;
 mod purge;
+mod purge_faults;
 mod purge_kinds;
 mod reading;
 mod real;

@@ -5,7 +5,7 @@ use std::fs;
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::support::{ANSWERING, McpClient, Sandbox, assert_mentions, detections};
+use crate::support::{ANSWERING, Endpoint, McpClient, Sandbox, assert_mentions, detections};
 
 const PURGE: [&str; 4] = ["purge", "acme", "--confirm", "acme"];
 const INDEX: &str = "[[caches]]\nname = 'index'\nkind = 'json'\nfile = '~/index.json'\n";
@@ -68,17 +68,10 @@ fn a_live_servers_tool_is_called_through_its_tap() {
 
 #[test]
 fn an_endpoint_and_a_command_are_asked_and_no_secret_is_kept() {
-    use std::io::{BufRead, BufReader, Write};
-    let (sandbox, listener) = (Sandbox::new(), std::net::TcpListener::bind("127.0.0.1:0").unwrap());
-    let url = format!("http://{}/{{tenant}}?key=hush", listener.local_addr().unwrap());
+    let (sandbox, endpoint) = (Sandbox::new(), Endpoint::new());
+    let url = format!("{}/{{tenant}}?key=hush", endpoint.url);
     let server = std::thread::spawn(move || {
-        [204, 404].map(|status| {
-            let (mut stream, _) = listener.accept().unwrap();
-            let head: Vec<_> =
-                BufReader::new(&stream).lines().map(Result::unwrap).take_while(|line| !line.is_empty()).collect();
-            write!(stream, "HTTP/1.1 {status} X\r\ncontent-length: 0\r\n\r\n").unwrap();
-            head[0].clone()
-        })
+        [204, 404].map(|status| endpoint.serve(status, &[], "").head.lines().next().unwrap().to_owned())
     });
     let file = sandbox.write("home/acme", "x");
     let path = sandbox.home().join("{tenant}");

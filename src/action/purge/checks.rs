@@ -8,6 +8,7 @@ use walkdir::WalkDir;
 
 use super::Subject;
 use crate::domain::plan::{Line, PurgeScope, Reach, Request};
+use crate::domain::session::Session;
 use crate::domain::text::count;
 use crate::store::{self, Context};
 use crate::wire::{encoding, tenancy};
@@ -38,13 +39,19 @@ pub fn run(context: &Context, subject: &Subject, scope: &PurgeScope) -> anyhow::
     let mut kills = Vec::new();
     for id in context.state.maybe_live_ids()? {
         let Ok(session) = context.state.session(&id).load() else { continue };
-        if store::is_live(&session) && session.opening.tenant.as_ref().is_some_and(|own| subject.names.contains(own)) {
+        if can_still_work(&session) && session.opening.tenant.as_ref().is_some_and(|own| subject.names.contains(own)) {
             checks.failures.push(format!("session {id} is live; end it with `mcpops kill {id}`"));
             kills.push(Request::Kill { session: id, reach: Reach::Session });
         }
     }
     checks.kill = if kills.len() > 1 { Some(Request::Several(kills)) } else { kills.pop() };
     Ok(checks)
+}
+
+/// A tap stays up after a kill, and a host outlives its taps, but neither passes on another call.
+fn can_still_work(session: &Session) -> bool {
+    store::is_live(session)
+        && (session.opening.supervisor.is_some() || session.killed.is_none() && !session.taps.is_empty())
 }
 
 /// Returns how many files it read.

@@ -3,6 +3,7 @@
 use anyhow::Context as _;
 
 use super::{Place, Subject, places};
+use crate::domain::event::Actor;
 use crate::domain::id::TenantId;
 use crate::domain::plan::{Line, Outcome, Progress, PurgeScope};
 use crate::domain::text::count;
@@ -10,6 +11,7 @@ use crate::process;
 use crate::store::receipts::{self, Receipt, Status, Step};
 use crate::store::tenants::{self, Retirement};
 use crate::store::{Context, clock};
+use crate::wire::excerpt;
 
 /// A progress report for every entry would cost more than erasing it.
 const PROGRESS_EVERY: u64 = 200;
@@ -24,12 +26,13 @@ pub fn run(
     context: &Context,
     tenant: &TenantId,
     scope: &PurgeScope,
+    by: &Actor,
     reason: Option<&str>,
     progress: &mut dyn FnMut(Progress),
 ) -> anyhow::Result<Outcome> {
     let subject = Subject::of(context, tenant, &scope.aliases)?;
     let (id, aliases) = subject.names.split_first().context("the tenant has no name")?;
-    let record = Retirement { tenant: id.clone(), aliases: aliases.to_vec(), time: clock::now(), by: process::user() };
+    let record = Retirement { tenant: id.clone(), aliases: aliases.to_vec(), time: clock::now(), by: by.name().into() };
     if !scope.is_flush {
         tenants::retire(&context.state, &record).context("cannot record the retirement, so nothing was erased")?;
     }
@@ -61,6 +64,7 @@ pub fn run(
     let mut lines: Vec<Line> = steps.iter().flat_map(lines_of).collect();
     let mut remains = REMAINS.to_vec();
     remains.extend(scope.is_flush.then_some("This was a flush: all that mcpops stored of the tenant stays."));
+    let reason = reason.map(excerpt::of_text);
     let receipt = Receipt {
         tenant: record.tenant,
         aliases: record.aliases,
@@ -68,7 +72,7 @@ pub fn run(
         by: record.by,
         machine: process::machine(),
         time: record.time,
-        reason,
+        reason: reason.as_deref(),
         job_configs: if scope.is_flush { &[] } else { &context.config.tenants.job_configs },
         summary: &summary,
         steps,
