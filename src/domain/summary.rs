@@ -269,6 +269,10 @@ fn findings(session: &Session, now: Time) -> Vec<Finding> {
     let mut findings: Vec<Finding> = session.detections.iter().map(finding).collect();
     // Retrying always ends as healed or stuck, which then tells the story.
     findings.retain(|finding| finding.active || finding.detection.stage != Some(Stage::Retrying));
+    // A review that was decided in time is no fault, and its words would say that it still waits.
+    findings.retain(|Finding { active, detection, .. }| {
+        *active || detection.kind != Kind::Review || detection.is_incident()
+    });
     // A loop is the cause of the limits that it then runs into.
     findings.sort_by_key(|Finding { at, active, detection }| {
         Reverse((*active, detection.severity, detection.kind == Kind::Loop, *at))

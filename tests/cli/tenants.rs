@@ -148,7 +148,7 @@ fn with_only_the_judge_the_batch_is_held_at_the_second_failure() {
 fn with_only_the_stash_all_is_restored_though_the_rollback_is_killed_half_way() {
     let shop = Shop::new(STASH);
     let mut agent = shop.tap("job");
-    (0..PRODUCTS).for_each(|sku| assert_passed(&agent.call("put", product(sku, "SPLASH"))));
+    (0..PRODUCTS).for_each(|sku| assert_passed(&agent.call("put", product(sku, &format!("SPLASH {sku}")))));
     let session = shop.sandbox.session("job");
     assert_eq!((&session["iterations"], detections(&session)), (&json!(PRODUCTS), vec![]));
     shop.act(&["hold", "job"]);

@@ -17,9 +17,9 @@ fn the_cursor_follows_its_session_through_a_new_order() {
 #[test]
 fn one_sessions_traffic_never_shows_under_another() {
     let mut desk = Desk::busy();
-    desk.sees("get_screen_c");
+    desk.sees("get_screen_code");
     desk.press("j");
-    assert!(!desk.frame().contains("get_screen_c"));
+    assert!(!desk.frame().contains("get_screen_code"));
 }
 
 #[test]

@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use ratatui::layout::Rect;
 
+use super::writes::sample;
 use crate::console::keymap::Action;
 use crate::console::paint::figures::{self, fact};
 use crate::console::paint::{Canvas, Text, wrap_all};
@@ -30,10 +31,12 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, with_facts: bool
     // The next step is kept in sight, however long the cause is.
     let more = Text::plain(" ").then(figures::hint(&console.keymap, Action::Details, "more"));
     let next = shortened(next_step(session, console).as_slice(), inside.width, height / 2, &more);
-    let mut lines = shortened(&situation(session, snapshot.now), inside.width, height - next.len(), &more);
+    // A batch that no guard faults may still write the wrong thing, so its sample is kept in sight too.
+    let kept = usize::from(session.trouble().is_none() && height > next.len() + 1 && sample(console).next().is_some());
+    let mut lines = shortened(&situation(session, snapshot.now), inside.width, height - next.len() - kept, &more);
     lines.extend(next);
     let room = height.saturating_sub(lines.len()).min(if with_facts { SAMPLED_WRITES } else { 1 });
-    lines.extend(super::writes::sample(console).take(room));
+    lines.extend(sample(console).take(room));
     if with_facts {
         lines.extend((height > 10).then(Text::default));
         lines.extend(facts(session, snapshot));

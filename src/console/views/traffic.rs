@@ -38,8 +38,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let columns = [
         column("", Fit::Word, 8, 0),
         column("", Fit::Name, 6, 1),
-        column("", Fit::Name, 12, 0),
-        column("", Fit::Rest, 18, 0),
+        column("", Fit::Name, if has_tenant { 16 } else { 12 }, 0),
+        column("", Fit::Rest, if has_tenant { 15 } else { 18 }, 0),
         column("", Fit::Word, 2, 0),
         column("", Fit::Word, 0, if has_tenant { 0 } else { 4 }),
         column("", Fit::Figure, 6, 2),

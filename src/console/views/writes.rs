@@ -13,7 +13,7 @@ use crate::domain::text::{count, prefix};
 use crate::domain::traffic::{Entry, Item};
 use crate::domain::writes::{Radius, Write};
 use crate::wire::json::Json;
-use crate::wire::tenancy::target_of;
+use crate::wire::tenancy::{named_in, target_of};
 
 /// A page is laid out for every frame, so its length is bounded.
 const MAX_LISTED: usize = 2_000;
@@ -46,8 +46,10 @@ pub fn sample(console: &Console) -> impl Iterator<Item = Text> {
         let request = entry.request.as_deref()?;
         let arguments = Json::unchecked(request.as_bytes());
         // The longest string is what was written; the ids around it would fill a narrow row.
-        let longest = arguments.members().filter_map(|(_, value)| value.text()).max_by_key(|text| text.len());
-        let target = target_of(arguments).unwrap_or_default();
+        let (target, tenants) = (target_of(arguments).unwrap_or_default(), named_in(arguments));
+        let is_id = |text: &str| target.contains(&format!("={text}")) || tenants.iter().any(|tenant| tenant == text);
+        let texts = arguments.members().filter_map(|(_, value)| value.text());
+        let longest = texts.filter(|text| !is_id(text)).max_by_key(|text| text.len());
         let written = Text::plain(prefix(longest.as_deref().unwrap_or(request), SAMPLE_BYTES));
         Some(
             Text::of(Role::Muted, format!("{} {target}", entry.name()).trim_end()).and(Role::Muted, ": ").then(written),

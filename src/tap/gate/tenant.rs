@@ -139,7 +139,7 @@ impl Gate {
         if let Some(tenant) = retired {
             return withhold(Problem::RetiredReply(id::name(tenant.as_str())), Tenancy::Mismatched, Keep::Nowhere);
         }
-        let is_verified = !resolved.is_empty() && !(origin.asked.tenants.is_empty() && requested.is_empty());
+        let is_verified = !(resolved.is_empty() || origin.asked.tenants.is_empty() && requested.is_empty());
         if resolved.is_empty()
             && succeeded
             && origin.call.role.is_tool()
