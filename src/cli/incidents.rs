@@ -81,7 +81,7 @@ fn list(filter: &Filter, globals: &Globals) -> anyhow::Result<ExitCode> {
 
 fn as_row(incident: &Incident) -> [String; 5] {
     [
-        output::local_time(incident.time),
+        output::or_dash(incident.time.map(output::local_time)),
         incident.severity.clone(),
         incident.status.clone(),
         incident.id.clone(),

@@ -60,9 +60,10 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     }
     let (context, now) = (globals.context()?, clock::now());
     let incidents = (args.by.is_empty()).then(|| Incidents::open(&context));
-    let categories = incident::by_category(
-        incidents.iter().flat_map(|incidents| incidents.all.iter()).filter(|incident| period.contains(&incident.time)),
-    );
+    let categories =
+        incident::by_category(incidents.iter().flat_map(|incidents| incidents.all.iter()).filter(|incident| {
+            incident.time.map_or(args.since.is_none() && args.until.is_none(), |time| period.contains(&time))
+        }));
     if args.incidents {
         print_categories(&categories, args.csv, globals.json)?;
         return Ok(ExitCode::SUCCESS);

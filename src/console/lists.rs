@@ -167,9 +167,9 @@ impl Lists {
     }
 }
 
-/// Other systems choose their own ids, so two files may share one.
+/// Other systems choose their own ids, so two incidents may share one.
 pub fn incident_id(incident: &Incident) -> Fingerprint {
-    Fingerprint::of(incident.path.as_os_str().as_encoded_bytes()).and(Fingerprint::of(&incident.id))
+    incident.key.and(Fingerprint::of(&incident.id))
 }
 
 fn is_same_error(earlier: &Entry, later: &Entry) -> bool {

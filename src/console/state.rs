@@ -164,7 +164,7 @@ impl Console {
         let id = incident.session.as_ref().and_then(|id| id.parse().ok());
         let session = id.and_then(|id| self.lists.snapshot.session(&id));
         // An id can be used again, and a later run is not the one that the incident is about.
-        let session = session.filter(|session| !incident.ours || session.started_at <= incident.time);
+        let session = session.filter(|session| !incident.ours || Some(session.started_at) <= incident.time);
         session.map(|session| &**session).ok_or_else(|| "this incident names no session that is listed here".to_owned())
     }
 

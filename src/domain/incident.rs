@@ -2,18 +2,24 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
 use super::detection::Severity;
-use super::time::{Time, rfc3339};
+use super::id::Fingerprint;
+use super::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
+    /// Tells apart incidents that share an id, and lasts through appends, edits and rotation.
+    #[serde(skip)]
+    pub key: Fingerprint,
     pub id: String,
     pub title: String,
-    #[serde(with = "rfc3339")]
-    pub time: Time,
+    /// `None` where its file gives no time that can be trusted.
+    #[serde(with = "optional_time")]
+    pub time: Option<Time>,
     /// Lower case, in its author's words.
     pub severity: String,
     /// Lower case, in its author's words.
@@ -27,7 +33,7 @@ pub struct Incident {
     /// Whether mcpops filed it, and so may change it.
     pub ours: bool,
     /// Raw outside text: make each line printable before showing it.
-    pub body: String,
+    pub body: Arc<str>,
 }
 
 impl Incident {
@@ -37,16 +43,52 @@ impl Incident {
 
     /// Other systems' scales, on ours.
     pub fn level(&self) -> Severity {
-        match self.severity.replace([' ', '-', '_'], "").as_str() {
-            "critical" | "high" | "major" | "fatal" | "emergency" | "p0" | "p1" | "sev0" | "sev1" => Severity::Critical,
-            "info" | "low" | "minor" | "p4" | "p5" | "sev4" | "sev5" => Severity::Info,
-            _ => Severity::Warning,
-        }
+        let named = |word: &str| match word {
+            "critical" | "crit" | "high" | "highest" | "major" | "severe" | "fatal" | "emergency" | "emerg"
+            | "urgent" | "blocker" | "disaster" | "outage" => Some(Severity::Critical),
+            "warning" | "warn" | "medium" | "moderate" | "average" | "error" => Some(Severity::Warning),
+            "info" | "information" | "informational" | "low" | "lowest" | "minor" | "trivial" | "notice" | "debug"
+            | "none" | "planning" | "cosmetic" => Some(Severity::Info),
+            _ => None,
+        };
+        let ranked = |word: &str| match word.trim_start_matches(char::is_alphabetic).parse::<u8>().ok()? {
+            0 | 1 => Some(Severity::Critical),
+            4 | 5 => Some(Severity::Info),
+            _ => Some(Severity::Warning),
+        };
+        let words = || words(&self.severity);
+        words().find_map(named).or_else(|| words().find_map(ranked)).unwrap_or(Severity::Warning)
     }
 }
 
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// Goes by how the status starts, so that "not resolved" is open and "closed (duplicate)" is not.
 pub fn is_closed(status: &str) -> bool {
-    matches!(status, "resolved" | "closed" | "done" | "fixed")
+    let mut words = words(status).skip_while(|word| *word == "auto" || word.parse::<u8>().is_ok());
+    match words.next().unwrap_or_default() {
+        "resolved" | "closed" | "done" | "fixed" | "solved" | "complete" | "completed" | "recovered" | "cleared"
+        | "ok" | "cancelled" | "canceled" | "duplicate" | "dismissed" | "declined" | "rejected" | "archived"
+        | "merged" | "postmortem" | "wontfix" | "wont" | "won" | "autoresolved" => true,
+        "false" => matches!(words.next(), Some("positive" | "alarm")),
+        _ => false,
+    }
+}
+
+mod optional_time {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Time;
+
+    pub fn serialize<S: Serializer>(time: &Option<Time>, serializer: S) -> Result<S::Ok, S::Error> {
+        time.map(Time::rfc3339).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Time>, D::Error> {
+        Ok(Option::<String>::deserialize(deserializer)?.as_deref().and_then(Time::parse_rfc3339))
+    }
 }
 
 /// The incidents of one category.
@@ -84,4 +126,17 @@ pub fn by_category<'a>(incidents: impl Iterator<Item = &'a Incident>) -> Vec<Cat
     let mut categories: Vec<Category> = groups.into_iter().map(describe).collect();
     categories.sort_by_key(|category| std::cmp::Reverse(category.incidents));
     categories
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_systems_statuses_are_understood() {
+        assert!(
+            ["resolved", "closed (duplicate)", "auto-resolved", "7 - closed", "won't fix"].into_iter().all(is_closed)
+        );
+        assert!(!["firing", "not resolved", "unresolved", "mitigated", "reopened", ""].into_iter().any(is_closed));
+    }
 }

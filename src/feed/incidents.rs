@@ -1,89 +1,201 @@
 //! The incident folders, ours and others'. A file that cannot be read never hides the rest.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
-use std::fs;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::fs::{File, Metadata};
+use std::io::{self, Read};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use walkdir::os::unix::MetadataExt;
+use std::time::{Duration, Instant};
 
 use anyhow::ensure;
-use walkdir::{DirEntry, Metadata, WalkDir};
+use chrono::{Local, NaiveDateTime};
+use flate2::read::MultiGzDecoder;
+use rustix::fs::{Mode, OFlags};
+use walkdir::{DirEntry, WalkDir};
 
-use super::incident_file;
+use crate::domain::id::Fingerprint;
 use crate::domain::incident::Incident;
+use crate::domain::time::Time;
 use crate::store::{Context, clock};
-use crate::wire::encoding;
+use crate::wire::incident::{self, Format, Name, Reading, Source};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
+/// A last line that stays unfinished for this long is not going to be finished.
+const SETTLES_AFTER: Duration = Duration::from_secs(60);
+/// Network drives and the targets of links change without notice.
+const SWEEP_EVERY: Duration = Duration::from_secs(5);
 
 /// Changes whenever the file does.
 type Stamp = (u64, u64, i64, i64);
 
+struct Known {
+    /// `None` for what could not be opened, which is tried again at each look.
+    stamp: Option<Stamp>,
+    reading: Reading,
+}
+
 pub struct Incidents {
     /// Ours comes first.
     pub folders: Vec<PathBuf>,
-    files: BTreeMap<PathBuf, (Stamp, Result<Incident, String>)>,
-    /// Open ones first, then the newest.
+    /// Our notices and learnings, which may lie inside a folder that is read.
+    excluded: [PathBuf; 2],
+    files: BTreeMap<PathBuf, Known>,
+    swept_at: Instant,
+    /// Open ones first, then those whose time is unknown, then the newest.
     pub all: Arc<Vec<Incident>>,
     pub problems: Vec<String>,
 }
 
 impl Incidents {
     pub fn open(context: &Context) -> Incidents {
-        let folders =
-            std::iter::once(context.incidents_dir()).chain(context.config.incident_dirs.iter().cloned()).collect();
-        let mut incidents = Incidents { folders, files: BTreeMap::new(), all: Arc::default(), problems: Vec::new() };
+        let theirs = context.config.incident_dirs.iter().cloned();
+        let mut incidents = Incidents {
+            folders: std::iter::once(context.incidents_dir()).chain(theirs).collect(),
+            excluded: [context.inbox_dir(), context.learnings_dir()],
+            files: BTreeMap::new(),
+            swept_at: Instant::now(),
+            all: Arc::default(),
+            problems: Vec::new(),
+        };
         incidents.refresh();
         incidents
     }
 
-    /// Rereads only the files that changed.
+    /// Looks at every file, and rereads those that changed.
     pub fn refresh(&mut self) {
-        let mut known = std::mem::take(&mut self.files);
-        self.problems.clear();
-        for (index, folder) in self.folders.iter().enumerate().filter(|(index, folder)| *index > 0 || folder.exists()) {
-            let is_visible =
-                |entry: &DirEntry| entry.depth() == 0 || !entry.file_name().as_encoded_bytes().starts_with(b".");
-            for entry in WalkDir::new(folder).follow_links(true).into_iter().filter_entry(is_visible) {
-                match entry.and_then(|entry| Ok((entry.metadata()?, entry.into_path()))) {
-                    Ok((metadata, path))
-                        if metadata.is_file() && is_markdown(&path) && !self.files.contains_key(&path) =>
-                    {
-                        let stamp = (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
-                        let unchanged = known.remove(&path).filter(|(known, _)| *known == stamp);
-                        let file = unchanged.unwrap_or_else(|| {
-                            (stamp, read(&path, &metadata, index == 0).map_err(|error| format!("{error:#}")))
-                        });
-                        self.files.insert(path, file);
-                    }
-                    Ok(_) => {}
-                    Err(error) => self.problems.push(format!("cannot read incidents: {error}")),
+        self.refresh_paths(&self.folders.iter().cloned().collect());
+        self.swept_at = Instant::now();
+    }
+
+    pub fn refresh_if_due(&mut self) {
+        if self.swept_at.elapsed() >= SWEEP_EVERY {
+            self.refresh();
+        }
+    }
+
+    /// Looks only at these files and folders, so that one change in a large folder stays cheap.
+    pub fn refresh_paths(&mut self, paths: &BTreeSet<PathBuf>) {
+        let mut has_changed = false;
+        for path in paths {
+            let is_visible = |folder| path.strip_prefix(folder).is_ok_and(|below| !below.iter().any(Name::is_hidden));
+            if self.folders.iter().any(is_visible) {
+                has_changed |= self.scan(path);
+            }
+        }
+        if has_changed {
+            self.gather();
+        }
+    }
+
+    /// Whether anything at or below `root` changed.
+    fn scan(&mut self, root: &Path) -> bool {
+        let below = self.files.range(root.to_owned()..).map(|(path, _)| path).take_while(|path| path.starts_with(root));
+        let mut gone: BTreeSet<PathBuf> = below.cloned().collect();
+        let mut has_changed = false;
+        let is_visible = |entry: &DirEntry| entry.depth() == 0 || !Name::is_hidden(entry.file_name());
+        for entry in WalkDir::new(root).follow_links(true).into_iter().filter_entry(is_visible) {
+            let (path, known) = match entry {
+                Ok(entry) if entry.file_type().is_dir() => continue,
+                Ok(entry) => {
+                    let Some(name) = self.name_of(entry.path()) else { continue };
+                    let known = match entry.path().metadata() {
+                        Ok(metadata) => self.reread(entry.path(), &name, &metadata),
+                        Err(_) => continue,
+                    };
+                    (entry.into_path(), known)
                 }
+                Err(error) => {
+                    let path = error.path().unwrap_or(root).to_owned();
+                    let cause = match error.io_error() {
+                        Some(cause) if cause.kind() != io::ErrorKind::NotFound => cause.to_string(),
+                        None => "it links to a folder above it".to_owned(),
+                        Some(_) if self.folders[1..].contains(&path) => {
+                            "this folder of incident_dirs does not exist yet".to_owned()
+                        }
+                        Some(_) if path.is_symlink() => "it links to nothing".to_owned(),
+                        Some(_) => continue,
+                    };
+                    let reading = Reading::refused(&path, cause);
+                    (path, Some(Known { stamp: None, reading }))
+                }
+            };
+            gone.remove(&path);
+            if let Some(known) = known {
+                let is_same_failure = |old: &Known| {
+                    old.stamp.is_none() && known.stamp.is_none() && old.reading.problems == known.reading.problems
+                };
+                has_changed |= !self.files.get(&path).is_some_and(is_same_failure);
+                self.files.insert(path, known);
             }
         }
-        let mut all = Vec::new();
-        for (path, (_, file)) in &self.files {
-            match file {
-                Ok(incident) => all.push(incident.clone()),
-                Err(cause) => self.problems.push(format!("{}: {cause}", path.display())),
-            }
+        gone.iter().for_each(|path| _ = self.files.remove(path));
+        has_changed || !gone.is_empty()
+    }
+
+    /// `None` for a file that is not read.
+    fn name_of(&self, path: &Path) -> Option<Name> {
+        let name = Name::parse(&path.file_name()?.to_string_lossy())?;
+        let holds_a_folder = |excluded: &PathBuf| self.folders.iter().any(|folder| folder.starts_with(excluded));
+        let is_excluded = self.excluded.iter().any(|excluded| path.starts_with(excluded) && !holds_a_folder(excluded));
+        let is_notice = name.format == Format::Text
+            && path.parent() == Some(&self.excluded[0])
+            && self.folders[0].join(format!("{}.md", name.stem)).exists();
+        (!is_excluded && !is_notice).then_some(name)
+    }
+
+    /// `None` if what is known still holds.
+    fn reread(&self, path: &Path, name: &Name, metadata: &Metadata) -> Option<Known> {
+        let stamp = Some((metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec()));
+        let modified = metadata.modified().map_or(Time(0), clock::time_of);
+        let is_settled = clock::now().since(modified) >= SETTLES_AFTER;
+        if self.files.get(path).is_some_and(|known| known.stamp == stamp && !(known.reading.is_waiting && is_settled)) {
+            return None;
         }
-        all.sort_by_key(|incident| Reverse((incident.is_open(), incident.time)));
+        let ours = name.format == Format::Markdown && path.starts_with(&self.folders[0]);
+        Some(match read(path, name, metadata) {
+            Ok(bytes) => {
+                let source = Source { path, name, modified, is_settled, ours, zone: in_local_zone };
+                Known { stamp, reading: incident::read(&bytes, &source) }
+            }
+            Err(error) => {
+                Known { stamp: stamp.filter(|_| !error.is::<io::Error>()), reading: Reading::refused(path, error) }
+            }
+        })
+    }
+
+    fn gather(&mut self) {
+        let readings = || self.files.values().map(|known| &known.reading);
+        self.problems = readings().flat_map(|reading| reading.problems.iter().cloned()).collect();
+        let mut all: Vec<Incident> = Vec::new();
+        let mut twins: HashMap<Fingerprint, u64> = HashMap::new();
+        // Backwards, so that twins in `x.jsonl.1` keep their keys when a new `x.jsonl` gains another.
+        for incident in readings().rev().flat_map(|reading| &reading.incidents) {
+            let earlier = twins.entry(incident.key).and_modify(|count| *count += 1).or_default();
+            all.push(Incident { key: incident.key.and(Fingerprint(*earlier)), ..incident.clone() });
+        }
+        let rank = |incident: &Incident| Reverse((incident.is_open(), incident.time.is_none(), incident.time));
+        all.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.path.cmp(&b.path)));
         self.all = Arc::new(all);
     }
 }
 
-fn is_markdown(path: &Path) -> bool {
-    path.extension()
-        .is_some_and(|extension| ["md", "markdown"].iter().any(|known| extension.eq_ignore_ascii_case(known)))
+fn in_local_zone(time: NaiveDateTime) -> Option<Time> {
+    time.and_local_timezone(Local).earliest().map(|time| Time(time.timestamp_millis()))
 }
 
-fn read(path: &Path, metadata: &Metadata, ours: bool) -> anyhow::Result<Incident> {
-    ensure!(
-        metadata.len() <= MAX_FILE_BYTES,
-        "it is over the limit of {} MiB for an incident file",
-        MAX_FILE_BYTES >> 20
-    );
-    incident_file::parse(&encoding::decode(&fs::read(path)?), path, clock::time_of(metadata.modified()?), ours)
+fn read(path: &Path, name: &Name, metadata: &Metadata) -> anyhow::Result<Vec<u8>> {
+    let too_large =
+        || format!("it is over the limit of {} MiB for an incident file; rotate or split it", MAX_FILE_BYTES >> 20);
+    ensure!(metadata.is_file(), "it is not a regular file");
+    ensure!(metadata.len() <= MAX_FILE_BYTES, too_large());
+    // It may have become a FIFO, or grown, since it was looked at.
+    let flags = OFlags::RDONLY | OFlags::NONBLOCK | OFlags::CLOEXEC;
+    let file = File::from(rustix::fs::open(path, flags, Mode::empty()).map_err(io::Error::from)?);
+    let content: Box<dyn Read> = if name.is_gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+    let mut bytes = Vec::new();
+    content.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    ensure!(bytes.len() as u64 <= MAX_FILE_BYTES, too_large());
+    Ok(bytes)
 }

@@ -155,9 +155,11 @@ impl Feed {
         }
         changes.paths.iter().for_each(|path| self.sessions.transcripts.history.notice(path));
         let is_incident = |path: &Path| self.incidents.folders.iter().any(|folder| path.starts_with(folder));
-        if changes.is_incomplete || changes.paths.iter().any(|path| is_incident(path)) {
-            self.watch_folders();
+        if changes.is_incomplete {
             self.incidents.refresh();
+        } else if changes.paths.iter().any(|path| is_incident(path)) {
+            self.watch_folders();
+            self.incidents.refresh_paths(&changes.paths);
         }
     }
 
@@ -172,6 +174,7 @@ impl Feed {
             self.incidents.refresh();
         } else {
             self.sessions.tick(now);
+            self.incidents.refresh_if_due();
         }
         self.servers.refresh(&self.context, self.sessions.ranked(), now);
     }

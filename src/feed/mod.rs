@@ -1,7 +1,6 @@
 //! Snapshots of this machine, for the console and the reading commands.
 
 mod followed;
-mod incident_file;
 pub mod incidents;
 mod live;
 pub mod radius;

@@ -8,6 +8,7 @@ pub mod excerpt;
 pub mod fields;
 pub mod framing;
 pub mod image;
+pub mod incident;
 pub mod json;
 pub mod jsonrpc;
 pub mod mask;

@@ -11,6 +11,7 @@ mod console;
 mod containment;
 mod demo;
 mod doctor;
+mod foreign_incidents;
 mod guards;
 mod identity;
 mod images;

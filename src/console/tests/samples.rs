@@ -143,9 +143,10 @@ fn traffic() -> Vec<Entry> {
 
 fn incidents() -> Vec<Incident> {
     let ours = Incident {
+        key: Default::default(),
         id: "design-mockups-1".into(),
         title: "design-mockups: conversation poisoned by an image".into(),
-        time: ago(19),
+        time: Some(ago(19)),
         severity: "critical".into(),
         status: "open".into(),
         category: Some("image_corruption".into()),
@@ -160,7 +161,7 @@ fn incidents() -> Vec<Incident> {
     let theirs = Incident {
         id: "OPS-41".into(),
         title: "Scraper pool is short of workers".into(),
-        time: ago(170),
+        time: Some(ago(170)),
         severity: "sev2".into(),
         session: Some("intel-scrape".into()),
         path: "/srv/ops/incidents/41.md".into(),

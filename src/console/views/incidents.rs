@@ -40,7 +40,7 @@ fn cells(incident: &Incident, snapshot: &Snapshot) -> Vec<Text> {
     let status = (incident.status != "open").then(|| Text::of(Role::Muted, &incident.status).clipped(12));
     let origin = (!incident.ours).then(|| Text::of(Role::Muted, "external"));
     let cells = [
-        Text::of(Role::Muted, figures::clock(incident.time, snapshot)),
+        Text::of(Role::Muted, incident.time.map_or("no time".to_owned(), |time| figures::clock(time, snapshot))),
         Text::of(incident.level().into(), &incident.severity),
         Text::plain(&incident.title),
         Text::spaced(status.into_iter().chain(origin)),
@@ -54,7 +54,7 @@ pub fn details(incident: &Incident, snapshot: &Snapshot) -> Vec<Text> {
         Text::spaced([
             figures::marked(incident.level().into(), &incident.severity),
             Text::plain(&incident.status),
-            Text::plain(figures::timestamp(incident.time, snapshot)),
+            Text::plain(incident.time.map_or("time unknown".to_owned(), |time| figures::timestamp(time, snapshot))),
         ]),
     ];
     let Incident { category, session, server, tenant, .. } = incident;

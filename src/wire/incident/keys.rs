@@ -1,0 +1,137 @@
+//! The names that other systems give to the fields of an incident.
+
+use serde_json::Value;
+
+use super::Fields;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Field {
+    Id,
+    Title,
+    Description,
+    Time,
+    Severity,
+    Status,
+    /// A yes or a no, in place of a status.
+    Resolved,
+    Category,
+    Session,
+    Server,
+    Tenant,
+    RecoverySeconds,
+}
+
+/// As `plain` spells them. Of several in one record, the earliest here wins.
+#[rustfmt::skip]
+const SYNONYMS: [(Field, &[&str]); 12] = [
+    (Field::Id, &["id", "incidentid", "incidentnumber", "incidentno", "number", "issuekey", "key", "ticket", "ticketid",
+        "alertid", "ref", "reference", "uuid", "fingerprint"]),
+    (Field::Title, &["title", "incidenttitle", "summary", "subject", "shortdescription", "headline", "heading", "name",
+        "incidentname", "alertname"]),
+    (Field::Description, &["message", "msg", "description", "symptom", "incident", "details", "text", "body"]),
+    (Field::Time, &["time", "timestamp", "datetime", "date", "ts", "startedat", "startsat", "starttime", "startdate",
+        "started", "start", "occurredat", "occurred", "detectedat", "detected", "openedat", "opened", "createdat",
+        "createdon", "created", "createddate", "createdtime", "reportedat", "reported", "triggeredat", "eventtime",
+        "incidentdate", "incidenttime", "dateopened", "when", "at"]),
+    (Field::Severity, &["severity", "sev", "severitylevel", "priority", "prio", "level", "urgency", "criticality", "impact"]),
+    (Field::Status, &["status", "state", "incidentstatus", "incidentstate", "currentstatus"]),
+    (Field::Resolved, &["resolved", "isresolved", "closed"]),
+    (Field::Category, &["category", "type", "kind", "incidenttype", "class", "classification"]),
+    (Field::Session, &["session", "sessionid", "agentsession", "sessionname", "runid"]),
+    (Field::Server, &["server", "mcpserver", "servername", "service", "servicename", "component"]),
+    (Field::Tenant, &["tenant", "tenantid", "customer", "customerid", "client", "account", "organization", "organisation", "org"]),
+    (Field::RecoverySeconds, &["recoveryseconds"]),
+];
+
+/// Objects that hold more of the same incident's fields.
+const SECTIONS: [&str; 10] =
+    ["incident", "fields", "annotations", "labels", "payload", "data", "attributes", "metadata", "details", "context"];
+const WRAPPERS: [&str; 10] =
+    ["incidents", "items", "data", "results", "result", "records", "alerts", "issues", "events", "entries"];
+
+/// `Created At (UTC)` becomes `createdat`.
+fn plain(key: &str) -> String {
+    key.chars().take_while(|c| *c != '(').filter(|c| c.is_alphanumeric()).flat_map(char::to_lowercase).collect()
+}
+
+pub fn field_of(key: &str) -> Option<Field> {
+    let key = plain(key);
+    SYNONYMS.iter().find(|(_, names)| names.contains(&key.as_str())).map(|(field, _)| *field)
+}
+
+/// Each key that gives the field, with its value, the best first.
+fn candidates(fields: &Fields, field: Field) -> Vec<(&str, String)> {
+    let names = SYNONYMS.iter().find(|(known, _)| *known == field).map_or(&[][..], |(_, names)| names);
+    let is_section = |(key, value): &(&String, &Value)| value.is_object() && SECTIONS.contains(&plain(key).as_str());
+    let nested = fields.iter().filter(is_section).filter_map(|(_, value)| value.as_object()).flatten();
+    let own = fields.iter().filter(|entry| !is_section(entry)).map(|entry| (false, entry));
+    let mut found: Vec<_> = own
+        .chain(nested.map(|entry| (true, entry)))
+        .filter_map(|(is_nested, (key, value))| {
+            let name = plain(key);
+            Some(((is_nested, names.iter().position(|known| *known == name)?), key.as_str(), text_of(value, field)?))
+        })
+        .collect();
+    found.sort_by_key(|(rank, ..)| *rank);
+    found.into_iter().map(|(_, key, text)| (key, text)).collect()
+}
+
+fn text_of(value: &Value, field: Field) -> Option<String> {
+    match value {
+        Value::Null => None,
+        Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
+        Value::Array(items) => text_of(items.first()?, field),
+        Value::Object(inner) => {
+            let id = matches!(field, Field::Session | Field::Tenant).then_some("id");
+            let mut labels = id.into_iter().chain(["name", "summary", "value", "state", "id"]);
+            labels.find_map(|label| text_of(inner.get(label)?, field))
+        }
+        other => Some(other.to_string()),
+    }
+}
+
+pub fn get(fields: &Fields, field: Field) -> Option<String> {
+    candidates(fields, field).into_iter().next().map(|(_, text)| text)
+}
+
+/// Joins a date and a time of day that stand apart, and adds the zone of a key such as `Time (UTC)`.
+pub fn time(fields: &Fields) -> Option<String> {
+    let all = candidates(fields, Field::Time);
+    let is_clock = |text: &str| text.split_once(':').is_some_and(|(hour, _)| hour.len() <= 2) && text.len() <= 18;
+    let dated = all.iter().find(|(_, text)| !is_clock(text));
+    let (key, text) = dated.or(all.first())?;
+    let clock = all.iter().find(|(_, other)| is_clock(other) && !text.contains(':'));
+    let is_utc = |key: &str| key.to_lowercase().contains("(utc)");
+    let mut time = clock.map_or(text.clone(), |(_, clock)| format!("{text} {clock}"));
+    if is_utc(key) || clock.is_some_and(|(key, _)| is_utc(key)) {
+        time += " UTC";
+    }
+    Some(time)
+}
+
+pub fn status(fields: &Fields) -> String {
+    let is_yes = |text: String| ["true", "yes", "y", "1"].contains(&text.to_lowercase().as_str());
+    let implied = || if get(fields, Field::Resolved).is_some_and(is_yes) { "resolved" } else { "open" }.to_owned();
+    get(fields, Field::Status).map_or_else(implied, |status| status.to_lowercase())
+}
+
+pub fn is_incident(fields: &Fields) -> bool {
+    [Field::Id, Field::Title, Field::Description, Field::Time].into_iter().any(|field| get(fields, field).is_some())
+}
+
+/// The key under which an export holds its incidents. An incident's own list of events is not one.
+pub fn wrapper(fields: &Fields) -> Option<String> {
+    let is_named = || [Field::Id, Field::Title].into_iter().any(|field| get(fields, field).is_some());
+    let wraps = |(key, value): &(&String, &Value)| match value {
+        Value::Array(_) | Value::Null | Value::Object(_) if plain(key) == "incidents" => true,
+        Value::Array(items) => match items.first() {
+            Some(first) => first.as_object().is_some_and(is_incident) && !is_named(),
+            None => WRAPPERS.contains(&plain(key).as_str()) && !is_named(),
+        },
+        Value::Object(_) => WRAPPERS.contains(&plain(key).as_str()) && !is_incident(fields),
+        _ => false,
+    };
+    let rank = |key: &str| WRAPPERS.iter().position(|known| *known == plain(key)).unwrap_or(WRAPPERS.len());
+    // The cap keeps an object of very many lists from costing the square of their number.
+    fields.iter().take(64).filter(wraps).map(|(key, _)| key).min_by_key(|key| rank(key)).cloned()
+}
