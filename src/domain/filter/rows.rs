@@ -75,6 +75,6 @@ impl Filterable for Incident {
         ("session", Names(|incident| incident.session.as_deref().into_iter().collect())),
         ("server", Names(|incident| incident.server.as_deref().into_iter().collect())),
         ("tenant", Names(|incident| incident.tenant.as_deref().into_iter().collect())),
-        ("age", Span(|incident, now| Some(now.since(incident.time)))),
+        ("age", Span(|incident, now| incident.time.map(|time| now.since(time)))),
     ];
 }

@@ -35,10 +35,12 @@ pub fn read(text: &str, is_settled: bool, found: &mut Found) {
             let row = raw.trim_start_matches('\n');
             let blank_lines = raw.len() - row.len();
             (at, line) = (at + blank_lines, line + blank_lines);
-            let has_open_quote = row.matches('"').count() % 2 == 1
-                && cells.iter().any(|cell| {
-                    row.contains(&format!("\"{}", prefix(cell, 8))) && (cell.contains('\n') || row.ends_with(cell))
-                });
+            // An odd quote inside a bare cell, as in `5" disk`, opens nothing.
+            let runs_on = |cell: &str| {
+                cell.contains('\n')
+                    || row.strip_suffix(cell).is_some_and(|before| !cell.is_empty() && before.ends_with('"'))
+            };
+            let has_open_quote = row.matches('"').count() % 2 == 1 && cells.iter().any(runs_on);
             if !row.contains('\n') && !is_settled && (has_open_quote || cells.len() < header.names.len()) {
                 found.is_waiting = true;
                 return;
