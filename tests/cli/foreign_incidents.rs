@@ -53,6 +53,19 @@ fn every_format_reads_the_same_in_every_encoding_and_none_is_merged() {
 }
 
 #[test]
+fn slips_of_typing_and_pasting_change_nothing() {
+    let sandbox = sandbox();
+    sandbox.write("home/ops/a.json", r#"{"id": "a", "title": "NaN,]", "rate": NaN, "severity": "High.",}"#);
+    sandbox.write("home/ops/b.yaml", "```yaml\nid:\u{a0}b\ntitle: NaN,]\nseverity: ＨＩＧＨ\n```\n");
+    sandbox.write("home/ops/c.csv", "id,title,severity\nc,\"NaN,]\0\",high\n\0\0\0");
+    let (incidents, problems) = list(&sandbox);
+    assert_eq!([ids(&incidents), problems], ["a b c", ""]);
+    for incident in incidents {
+        assert_eq!([&incident["title"], &incident["severity"]], ["NaN,]", "high"]);
+    }
+}
+
+#[test]
 fn a_broken_record_is_named_and_hides_no_other() {
     let cases = [
         ("a.jsonl", "{\"id\":\"a\"}\n{\"id\":\n{\"id\":\"b\"}\n", 2),

@@ -1,10 +1,15 @@
 //! JSON and JSON Lines, read value by value so that a broken one costs no other.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
 use serde_json::{Deserializer, Value};
 
 use super::{Found, count_lines};
 
 pub fn read(text: &str, is_log: bool, is_settled: bool, found: &mut Found) {
+    let text = &*mend(text);
     found.is_list = is_log;
     let (mut at, mut line, mut counted) = (0, 1, 0);
     // The line on which the array being read opened.
@@ -53,6 +58,17 @@ pub fn read(text: &str, is_log: bool, is_settled: bool, found: &mut Found) {
     if let Some(line) = array.filter(|_| found.faults.is_empty()) {
         found.fault(line, "this JSON array is never closed, so the file may be cut short");
     }
+}
+
+/// Drops the trailing commas that people leave, and makes null of the NaN and Infinity that Python writes.
+fn mend(text: &str) -> Cow<'_, str> {
+    // Strings are matched too, so that nothing inside one is.
+    static SLIP: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r#"("(?:[^"\\\n]|\\.)*"?)|,(\s*[}\]])|NaN|-?Infinity"#).expect("the pattern is valid")
+    });
+    SLIP.replace_all(text, |slip: &Captures| {
+        slip.get(1).or(slip.get(2)).map_or("null", |kept| kept.as_str()).to_owned()
+    })
 }
 
 fn describe(error: &serde_json::Error) -> String {

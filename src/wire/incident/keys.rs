@@ -109,10 +109,19 @@ pub fn time(fields: &Fields) -> Option<String> {
     Some(time)
 }
 
+/// In lower case, without a full stop, and with full-width letters made plain.
+pub fn keyword(text: &str) -> String {
+    let narrow = |c: char| match c {
+        '\u{ff01}'..='\u{ff5e}' => char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c),
+        c => c,
+    };
+    text.trim_end_matches('.').chars().map(narrow).flat_map(char::to_lowercase).collect()
+}
+
 pub fn status(fields: &Fields) -> String {
     let is_yes = |text: String| ["true", "yes", "y", "1"].contains(&text.to_lowercase().as_str());
     let implied = || if get(fields, Field::Resolved).is_some_and(is_yes) { "resolved" } else { "open" }.to_owned();
-    get(fields, Field::Status).map_or_else(implied, |status| status.to_lowercase())
+    get(fields, Field::Status).map_or_else(implied, |status| keyword(&status))
 }
 
 pub fn is_incident(fields: &Fields) -> bool {

@@ -108,9 +108,12 @@ impl Found {
 
 pub fn read(bytes: &[u8], source: &Source) -> Reading {
     let text = encoding::decode(bytes);
-    if text.contains('\0') && source.name.format != Format::Workbook {
+    // A few are padding, as a crash or a fixed-width export leaves.
+    let is_binary = text.trim_matches('\0').split('\0').filter(|run| !run.is_empty()).count() > 1 + text.len() / 40;
+    if is_binary && source.name.format != Format::Workbook {
         return Reading::refused(source.path, "it is not text; save it as UTF-8");
     }
+    let text = tidy(&text, source.name.format);
     let mut found = Found::default();
     match source.name.format {
         _ if text.trim().is_empty() => {}
@@ -127,6 +130,16 @@ pub fn read(bytes: &[u8], source: &Source) -> Reading {
     }
     found.is_list |= found.records.len() > 1;
     interpret(found, &text, source)
+}
+
+/// Undoes what copying from a chat or a web page adds. Every line keeps its number.
+fn tidy(text: &str, format: Format) -> String {
+    let text = text.replace('\0', "").replace('\u{a0}', " ");
+    let fenced = text.trim().strip_prefix("```").and_then(|rest| rest.strip_suffix("```")?.split_once('\n'));
+    match fenced.filter(|_| !matches!(format, Format::Markdown | Format::Text)) {
+        Some((_, inside)) => "\n".repeat(1 + count_lines(&text[..text.len() - text.trim_start().len()])) + inside,
+        None => text,
+    }
 }
 
 fn interpret(found: Found, text: &str, source: &Source) -> Reading {
@@ -185,7 +198,7 @@ fn incident(record: Record, time: Option<Time>, written_time: &str, is_list: boo
         title: title.unwrap_or_else(|| if is_list { id.clone() } else { stem.clone() }),
         id,
         time,
-        severity: field(Field::Severity).map_or("unknown".to_owned(), |severity| severity.to_lowercase()),
+        severity: field(Field::Severity).map_or("unknown".to_owned(), |severity| keys::keyword(&severity)),
         status: keys::status(&record.fields),
         category: field(Field::Category),
         session: field(Field::Session),
