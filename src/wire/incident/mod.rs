@@ -109,7 +109,7 @@ impl Found {
 pub fn read(bytes: &[u8], source: &Source) -> Reading {
     let text = encoding::decode(bytes);
     // A few are padding, as a crash or a fixed-width export leaves.
-    let is_binary = text.trim_matches('\0').split('\0').filter(|run| !run.is_empty()).count() > 1 + text.len() / 40;
+    let is_binary = text.trim_matches('\0').split('\0').filter(|run| !run.is_empty()).count() > 3 + text.len() / 40;
     if is_binary && source.name.format != Format::Workbook {
         return Reading::refused(source.path, "it is not text; save it as UTF-8");
     }
