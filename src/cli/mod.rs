@@ -12,6 +12,7 @@ mod incidents;
 mod install;
 mod kill;
 mod output;
+mod proxy;
 mod purge;
 mod recover;
 mod reinstate;
@@ -98,6 +99,8 @@ enum Command {
     Run(run::Args),
     /// Stand between a host and a stdio MCP server
     Wrap(wrap::Args),
+    /// Stand between clients and a remote MCP server, or before a webhook receiver
+    Proxy(proxy::Args),
     /// Wrap the stdio MCP servers in the hosts' configs
     #[command(after_help = "Example:\n  mcpops install --dry-run")]
     Install(install::Args),
@@ -163,6 +166,7 @@ impl Cli {
         match command {
             Command::Run(args) => run::run(args, globals),
             Command::Wrap(args) => wrap::run(args, globals),
+            Command::Proxy(args) => proxy::run(args, globals),
             Command::Install(args) => install::run(&args, globals),
             Command::Uninstall(args) => uninstall::run(&args, globals),
             Command::Doctor(args) => doctor::run(&args, globals),

@@ -11,7 +11,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use super::journal::Journal;
 use super::opening::{self, OpenError, Reuse};
 use super::{Context, SessionDir, audit, clock, content, files, incidents, is_live, tenants};
-use crate::domain::detection::Kind;
+use crate::domain::detection::{Detection, Kind};
 use crate::domain::event::{Actor, Event, Opening, Record, Recovery, Tap};
 use crate::domain::guard;
 use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId, WriterId};
@@ -132,6 +132,11 @@ impl Recorder {
         verdict
     }
 
+    /// For a fault that no guard can find in the journal.
+    pub fn detect(&self, fault: &Detection) {
+        self.file(&mut self.lock(), clock::now(), fault);
+    }
+
     /// Keeps the journal free of what it already says.
     pub fn record_if_news(&self, event: Event) {
         if self.read(|session| session.is_news(&event)) {
@@ -214,17 +219,21 @@ impl Recorder {
             inner.append(&self.dir, now, Event::Checkpoint(checkpoint));
         }
         for fault in guard::review(&inner.session, now) {
-            if !inner.session.has_detected(&fault)
-                && inner.append(&self.dir, now, Event::Detected(Box::new(fault.clone()))) == Verdict::Accepted
-                && let Err(error) = incidents::file_detection(&self.context, &self.dir.id, &inner.session, now, &fault)
-            {
-                inner.warn(&self.dir, &error);
-            }
+            self.file(inner, now, &fault);
         }
         if let Some(kind) = guard::kill_due(&inner.session, now)
             && inner.append(&self.dir, now, Event::Killed(Actor::Guard(kind))) == Verdict::Accepted
         {
             self.audit_guard_kill(&inner.session, kind);
+        }
+    }
+
+    fn file(&self, inner: &mut Inner, now: Time, fault: &Detection) {
+        if !inner.session.has_detected(fault)
+            && inner.append(&self.dir, now, Event::Detected(Box::new(fault.clone()))) == Verdict::Accepted
+            && let Err(error) = incidents::file_detection(&self.context, &self.dir.id, &inner.session, now, fault)
+        {
+            inner.warn(&self.dir, &error);
         }
     }
 

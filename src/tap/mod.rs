@@ -1,7 +1,9 @@
 //! The taps: where traffic passes through mcpops.
 
 mod gate;
+pub mod http;
 pub mod identity;
 pub mod meter;
+mod plumbing;
 mod seats;
 pub mod stdio;

@@ -34,6 +34,8 @@ pub struct Seats {
     /// For each session that has a transcript, with the time of its last copy.
     scribes: Mutex<HashMap<SessionId, (Scribe, Option<Instant>)>>,
     warned_of_ceiling: AtomicBool,
+    /// Its clients are unrelated, so no conversation may take over its own session.
+    is_proxy: bool,
 }
 
 struct State {
@@ -78,6 +80,20 @@ impl Seats {
         Ok(seats)
     }
 
+    /// Shared from the start, so that no kill ends it.
+    pub fn for_proxy(
+        context: Context,
+        server: Name,
+        id: Option<SessionId>,
+        opening: Opening,
+    ) -> Result<Seats, OpenError> {
+        let id = id.unwrap_or_else(|| SessionId::derived(&server, &format!("-{}", std::process::id())));
+        let own = sit(&context, &id, opening.clone(), tap(&server, None, true))?;
+        let seats = Seats { is_proxy: true, ..Seats::new(own, server, opening, None, None) };
+        seats.state().is_shared = true;
+        Ok(seats)
+    }
+
     /// For the meter of a `run`, whose jobs take the run's limits.
     pub fn for_meter(run: Arc<Recorder>) -> Seats {
         let opening = run.read(|session| Opening { supervisor: None, ..session.opening.clone() });
@@ -102,6 +118,7 @@ impl Seats {
             state,
             scribes: Mutex::default(),
             warned_of_ceiling: false.into(),
+            is_proxy: false,
         }
     }
 
@@ -139,7 +156,7 @@ impl Seats {
             return state.own.clone();
         }
         let is_named = self.opening.identity != Identity::Ancestor;
-        if !is_named && state.link.is_some() && self.known_host.is_none() {
+        if !is_named && (state.link.is_some() || self.is_proxy) && self.known_host.is_none() {
             // The requests of a second conversation are a job like any other.
             drop(state);
             return linked(self.job(&link.conversation, Identity::Host), link);

@@ -3,7 +3,7 @@
 /// A longer message is relayed without being inspected.
 pub const INSPECTION_LIMIT: usize = 32 << 20;
 /// Enough for the members that follow a message's large one.
-const TAIL_BYTES: usize = 512;
+pub const TAIL_BYTES: usize = 512;
 /// A buffer that grew past this is given back after its line.
 const KEPT_CAPACITY: usize = 2 << 20;
 

@@ -237,7 +237,7 @@ impl Gate {
             state.own_calls.abandon();
             state.pending.drain()
         };
-        let waiting = self.waiting.evict_where(|_| true);
+        let waiting = self.waiting.evict_all();
         calls.into_iter().chain(waiting).filter_map(|call| call.lose(cause)).collect()
     }
 

@@ -73,9 +73,9 @@ impl Gate {
         self.take_calls(scope).iter().filter_map(|flight| self.contained(|| flight.lose(cause))?).collect()
     }
 
-    /// The client went away. A call that was still waiting never reaches the server.
+    /// The client went away.
     pub fn cancel(&self, scope: Scope) {
-        for flight in self.waiting.evict_where(|flight| scope.has(flight)).into_iter().chain(self.take_calls(scope)) {
+        for flight in self.take_calls(scope) {
             self.contained(|| flight.end(Outcome::Cancelled, "the client closed its connection"));
         }
     }

@@ -50,6 +50,11 @@ impl Parked {
         Parked { is_in_batch: true, ..self }
     }
 
+    /// It will go on in this exchange, apart from whatever came with it.
+    pub fn move_to(&mut self, exchange: u64) {
+        self.flight.via.exchange = exchange;
+    }
+
     fn framed(&self, message: &[u8]) -> Vec<u8> {
         if self.is_in_batch { json::array([message]) } else { message.to_vec() }
     }
@@ -105,11 +110,8 @@ impl WaitingRoom {
         Some(places.remove(index).flight)
     }
 
-    pub fn evict_where(&self, is_meant: impl Fn(&InFlight) -> bool) -> Vec<InFlight> {
-        self.lock()
-            .extract_if(.., |place| place.stage == Stage::Waiting && is_meant(&place.flight))
-            .map(|place| place.flight)
-            .collect()
+    pub fn evict_all(&self) -> Vec<InFlight> {
+        self.lock().extract_if(.., |place| place.stage == Stage::Waiting).map(|place| place.flight).collect()
     }
 
     /// Whether the request is first in its queue; `None` once it has been evicted.

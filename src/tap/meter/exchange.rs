@@ -8,7 +8,6 @@ use std::time::{Duration, Instant};
 use hyper::header::USER_AGENT;
 use hyper::{HeaderMap, StatusCode};
 
-use super::coding::{Coding, StreamDecoder};
 use crate::config::prices::Prices;
 use crate::domain::conversation::is_same_model;
 use crate::domain::event::Event;
@@ -16,6 +15,7 @@ use crate::domain::id::{EntryId, Name};
 use crate::domain::traffic::Side;
 use crate::domain::usage::{ModelError, Source, Turn};
 use crate::store::{Recorder, clock};
+use crate::tap::plumbing::coding::{Coding, StreamDecoder};
 use crate::wire::classify::{classify, error_words};
 use crate::wire::mask::error_fingerprint;
 use crate::wire::usage::request::Asked;

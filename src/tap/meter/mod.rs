@@ -2,8 +2,6 @@
 //!
 //! Usage and errors are recorded before the client can see them, so its next request already meets the verdict.
 
-mod client;
-mod coding;
 mod exchange;
 mod provider;
 mod relay;
@@ -13,16 +11,15 @@ use std::convert::Infallible;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::thread::JoinHandle;
-use std::time::Duration;
 
 use anyhow::Context;
-use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 use tokio::net::TcpListener;
 use tokio::sync::oneshot;
 
+use super::plumbing;
 use super::seats::Seats;
 use crate::config::Config;
 use crate::config::prices::Prices;
@@ -31,9 +28,6 @@ use exchange::Books;
 use provider::Provider;
 use relay::Relay;
 use upstream::Upstream;
-
-/// How long to wait when a connection cannot be accepted, as for lack of file descriptors.
-const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 
 /// Dropping it records the responses still in flight as partial, and stops it.
 pub struct Meter {
@@ -92,18 +86,12 @@ impl Drop for Meter {
 
 async fn serve(listener: TcpListener, relay: Arc<Relay>) {
     loop {
-        let Ok((stream, _)) = listener.accept().await else {
-            tokio::time::sleep(ACCEPT_RETRY).await;
-            continue;
-        };
-        let _ = stream.set_nodelay(true);
+        let stream = plumbing::accept(&listener).await;
         let relay = Arc::clone(&relay);
         tokio::spawn(async move {
             let service = service_fn(|request| async { Ok::<_, Infallible>(relay.answer(request).await) });
-            let mut server = http1::Builder::new();
-            server.preserve_header_case(true).auto_date_header(false);
             // A failed connection is one that the client or the provider cut, and its exchange has recorded that.
-            let _ = server.serve_connection(TokioIo::new(stream), service).await;
+            let _ = plumbing::server().serve_connection(TokioIo::new(stream), service).await;
         });
     }
 }

@@ -4,15 +4,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::{StreamExt, stream};
-use http_body_util::{BodyExt, BodyStream, Full, StreamBody};
+use futures_util::stream;
+use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Body as _, Frame, Incoming};
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 
-use super::client::Body;
-use super::coding::{Coding, accept_only_readable};
 use super::exchange::{Books, Exchange, inspected};
 use super::provider::Provider;
 use super::upstream::Upstream;
@@ -20,6 +18,9 @@ use crate::domain::event::{Call, Event, Outcome, Reply, Role};
 use crate::domain::guard::{self, Refusal};
 use crate::domain::id::EntryId;
 use crate::store::Recorder;
+use crate::tap::plumbing::body::{Body, Held, Rest, after_flush, whole};
+use crate::tap::plumbing::coding::{Coding, accept_only_readable};
+use crate::tap::plumbing::{SESSION_HEADER, relay_head, remove_hop_headers};
 use crate::tap::seats::Seats;
 use crate::wire::json::Json;
 use crate::wire::usage::Api;
@@ -31,10 +32,6 @@ const MAX_REQUEST_BYTES: usize = 64 * 1024 * 1024;
 const MAX_ERROR_BYTES: usize = 256 * 1024;
 
 const HOLD_POLL: Duration = Duration::from_millis(50);
-
-const SESSION_HEADER: &str = "mcpops-session";
-const HOP_HEADERS: [&str; 7] =
-    ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding", "upgrade"];
 
 pub struct Relay {
     pub token: String,
@@ -143,7 +140,7 @@ struct Answer {
 
 impl Answer {
     async fn to(upstream: &Upstream, head: Parts, body: Body) -> anyhow::Result<Answer> {
-        let (head, body) = upstream.send(Request::from_parts(head, body)).await?.into_parts();
+        let (head, body) = upstream.remote.send(Request::from_parts(head, body)).await?.into_parts();
         let body = Held::read(body, if head.status.is_success() { 0 } else { MAX_ERROR_BYTES }).await;
         Ok(Answer { head, body, has_extra_usage: false })
     }
@@ -173,16 +170,14 @@ fn respond(upstream: &Upstream, answer: anyhow::Result<Answer>, exchange: Option
     let mut answer = match answer {
         Ok(answer) => answer,
         Err(error) => {
-            let message = format!("mcpops got no answer from {}: {error:#}", upstream.host());
+            let message = format!("mcpops got no answer from {}: {error:#}", upstream.remote.host());
             if let Some(exchange) = exchange {
                 exchange.rejected(StatusCode::BAD_GATEWAY, &HeaderMap::new(), &message);
             }
             return own_error(upstream.provider, StatusCode::BAD_GATEWAY, &message);
         }
     };
-    remove_hop_headers(&mut answer.head.headers);
-    // An upstream's HTTP/1.0 would make a cut stream look whole to the client.
-    answer.head.version = hyper::Version::HTTP_11;
+    relay_head(&mut answer.head);
     let Some(mut exchange) = exchange else { return Response::from_parts(answer.head, answer.body.into_body()) };
     if !answer.head.status.is_success() {
         exchange.rejected(answer.head.status, &answer.head.headers, &inspected(|| answer.text()).unwrap_or_default());
@@ -220,65 +215,6 @@ fn metered(body: Body, exchange: Exchange, filter: Option<UsageFilter>) -> Body 
         Some((frame, (body, exchange, filter)))
     });
     StreamBody::new(frames).boxed_unsync()
-}
-
-/// A failing body closes its connection at once, so the bytes before the failure need a turn to be sent.
-async fn after_flush(error: hyper::Error) -> hyper::Error {
-    tokio::task::yield_now().await;
-    error
-}
-
-/// The start of a body, read ahead of relaying it.
-struct Held {
-    start: Vec<u8>,
-    rest: Rest,
-}
-
-enum Rest {
-    Nothing,
-    Unread(Incoming),
-    Cut(hyper::Error),
-}
-
-impl Held {
-    async fn read(mut body: Incoming, max_bytes: usize) -> Held {
-        let mut start = Vec::new();
-        while start.len() < max_bytes {
-            match body.frame().await {
-                Some(Ok(frame)) => start.extend_from_slice(&frame.into_data().unwrap_or_default()),
-                Some(Err(error)) => return Held { start, rest: Rest::Cut(error) },
-                None => return Held { start, rest: Rest::Nothing },
-            }
-        }
-        Held { start, rest: Rest::Unread(body) }
-    }
-
-    /// A client that is still sending would see a reset connection in place of our answer.
-    async fn discard(self) {
-        if let Rest::Unread(mut body) = self.rest {
-            while let Some(Ok(_)) = body.frame().await {}
-        }
-    }
-
-    fn into_body(self) -> Body {
-        let rest = match self.rest {
-            Rest::Nothing => return whole(self.start),
-            Rest::Unread(body) if self.start.is_empty() => return body.boxed_unsync(),
-            Rest::Unread(body) => BodyStream::new(body).left_stream(),
-            Rest::Cut(error) => stream::once(after_flush(error)).map(Err).right_stream(),
-        };
-        StreamBody::new(stream::iter([Ok(Frame::data(self.start.into()))]).chain(rest)).boxed_unsync()
-    }
-}
-
-fn whole(bytes: impl Into<Bytes>) -> Body {
-    Full::new(bytes.into()).map_err(|never| match never {}).boxed_unsync()
-}
-
-fn remove_hop_headers(headers: &mut HeaderMap) {
-    for name in HOP_HEADERS {
-        headers.remove(name);
-    }
 }
 
 fn own_error(provider: Provider, status: StatusCode, message: &str) -> Response<Body> {

@@ -3,8 +3,6 @@
 use std::time::Duration;
 
 use anyhow::{Context, bail};
-use bytes::Bytes;
-use http_body_util::combinators::UnsyncBoxBody;
 use hyper::{Request, Uri};
 use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::proxy::{SocksV5, Tunnel};
@@ -13,13 +11,14 @@ use hyper_util::client::legacy::{Client, ResponseFuture};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
+use super::body::Body;
+
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
 /// A model may think in silence for minutes, and address translators forget quiet connections.
 const KEEPALIVE: Duration = Duration::from_secs(30);
 /// Below the 5 s after which common servers close an idle connection, so that no request races their close.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
-pub type Body = UnsyncBoxBody<Bytes, hyper::Error>;
 pub type Sender = Box<dyn Fn(Request<Body>) -> ResponseFuture + Send + Sync>;
 
 pub fn sender(upstream: &Uri, proxy: Option<&Intercept>) -> anyhow::Result<Sender> {

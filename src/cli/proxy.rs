@@ -1,0 +1,120 @@
+//! `mcpops proxy`.
+
+use std::net::{Ipv4Addr, SocketAddr, ToSocketAddrs};
+use std::process::ExitCode;
+use std::time::Duration;
+
+use anyhow::{Context as _, ensure};
+use clap::value_parser;
+use hyper::header::HeaderName;
+
+use super::{Globals, output};
+use crate::config::{ConfigError, Secret};
+use crate::domain::id::{self, SessionId, TenantId};
+use crate::tap::http::{self, Options, webhook};
+use crate::tap::identity::Wishes;
+
+#[derive(Debug, clap::Args)]
+#[command(
+    after_help = "Example:\n  mcpops proxy --name crm --listen 127.0.0.1:8931 --upstream https://crm.example.com/mcp \\\n    \
+                        --header 'Authorization: Bearer env:CRM_TOKEN'"
+)]
+pub struct Args {
+    /// The server's name, as the host's config has it
+    #[arg(long, value_name = "SERVER")]
+    name: String,
+    /// Where to listen, such as 127.0.0.1:8931; port 0 takes a free one
+    #[arg(long, value_name = "ADDR", value_parser = address, required_unless_present = "accept")]
+    listen: Option<SocketAddr>,
+    /// The server's URL
+    #[arg(long, value_name = "URL", required_unless_present = "accept")]
+    upstream: Option<String>,
+    /// The session of requests that name none [default: the enclosing run's, or the proxy's own]
+    #[arg(long, value_name = "ID")]
+    session: Option<SessionId>,
+    /// The tenant that its sessions work for
+    #[arg(long, value_name = "ID")]
+    tenant: Option<TenantId>,
+    /// The limits of the sessions that it opens [default: interactive]
+    #[arg(long)]
+    profile: Option<String>,
+    /// Add a header, as 'NAME: env:VARIABLE' or 'NAME: file:PATH', with any prefix such as Bearer before the source
+    #[arg(long = "header", value_name = "HEADER")]
+    headers: Vec<String>,
+    /// Require this token of clients, as env:VARIABLE or file:PATH; needed to listen beyond loopback
+    #[arg(long, value_name = "SOURCE", conflicts_with = "webhook")]
+    token: Option<String>,
+    /// Admit web pages from this origin, beside those on loopback
+    #[arg(long = "allow-origin", value_name = "ORIGIN")]
+    origins: Vec<String>,
+    /// How long the server may take to begin a stream or finish a reply [default: 30 for handshakes and lists, else 600]
+    #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
+    timeout: Option<u32>,
+    /// How many connections to serve at once
+    #[arg(long, value_name = "N", default_value_t = 4096, value_parser = value_parser!(u32).range(1..=1_000_000))]
+    max_connections: u32,
+    /// Relay webhooks in place of MCP, and watch for headers and fields that disappear
+    #[arg(long)]
+    webhook: bool,
+    /// Accept the webhook's new form, and exit
+    #[arg(long)]
+    accept: bool,
+}
+
+pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let server = id::name(&args.name);
+    let (Some(listen), Some(upstream), false) = (args.listen, args.upstream, args.accept) else {
+        let is_known = webhook::accept(&globals.context_or_last_good().state, &server)?;
+        ensure!(is_known, "no webhook named {server} has a baseline, so there is nothing to accept");
+        output::line(format_args!("Accepted: the next deliveries of {server} make its new baseline."))?;
+        return Ok(ExitCode::SUCCESS);
+    };
+    // Not parsed by clap, which would print a key that was pasted by mistake.
+    let token =
+        args.token.map(|token| secret(&token).ok_or(ConfigError::new("--token takes env:VARIABLE or file:PATH")));
+    let options = Options {
+        server,
+        listen,
+        upstream,
+        headers: args.headers.iter().map(|text| header(text)).collect::<Result<_, _>>()?,
+        token: token.transpose()?,
+        origins: args.origins,
+        timeout: args.timeout.map(|seconds| Duration::from_secs(seconds.into())),
+        max_connections: args.max_connections as usize,
+        is_webhook: args.webhook,
+    };
+    let wishes =
+        Wishes { locations: globals.locations(), session: args.session, tenant: args.tenant, profile: args.profile };
+    http::proxy(&wishes, &options, output::note)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A port alone is on loopback.
+fn address(text: &str) -> anyhow::Result<SocketAddr> {
+    if let Ok(port) = text.trim_start_matches(':').parse() {
+        return Ok((Ipv4Addr::LOCALHOST, port).into());
+    }
+    let addresses = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
+    addresses.context("expected an address and a port, such as 127.0.0.1:8931")
+}
+
+fn header(text: &str) -> Result<(HeaderName, Secret), ConfigError> {
+    let parsed = text.split_once(':').and_then(|(name, value)| Some((name.trim().parse().ok()?, secret(value)?)));
+    parsed.ok_or_else(|| {
+        ConfigError::new(
+            "--header takes 'NAME: env:VARIABLE' or 'NAME: file:PATH', as in 'Authorization: Bearer env:TOKEN', since \
+             every user can read a command line; a fixed value belongs in the server's headers in the config",
+        )
+    })
+}
+
+/// Reads `[PREFIX ]env:VARIABLE` or `[PREFIX ]file:PATH`.
+fn secret(text: &str) -> Option<Secret> {
+    let (start, source) = text.trim().split_once(':').filter(|(_, source)| !source.is_empty())?;
+    let (prefix, kind) = start.split_at(start.rfind(' ').map_or(0, |space| space + 1));
+    match kind {
+        "env" => Some(Secret::Variable { env: source.to_owned(), prefix: prefix.to_owned() }),
+        "file" => Some(Secret::File { file: source.into(), prefix: prefix.to_owned() }),
+        _ => None,
+    }
+}

@@ -1,0 +1,125 @@
+//! Connections: how many are served, and what every request must pass before it is relayed.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use hyper::body::Incoming;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::Semaphore;
+use tokio::time::timeout;
+
+use super::door::Door;
+use super::fault::Fault;
+use super::relay::Relay;
+use super::webhook::Webhook;
+use crate::tap::plumbing::body::{Body, Held, Rest};
+use crate::tap::plumbing::{self, remove_hop_headers};
+use crate::wire::framing::INSPECTION_LIMIT;
+
+/// For a request's head, counted from the last response, and again for its body.
+const REQUEST_PATIENCE: Duration = Duration::from_secs(120);
+/// For a client that is turned away to finish sending.
+const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
+/// Left for journals, content files and connections that are being turned away.
+const SPARE_FILES: u64 = 768;
+const FEWEST_CONNECTIONS: u64 = 64;
+
+#[derive(Clone)]
+pub enum Service {
+    Mcp(Arc<Relay>),
+    Webhook(Arc<Webhook>),
+}
+
+impl Service {
+    pub fn in_flight(&self) -> usize {
+        match self {
+            Service::Mcp(relay) => relay.gate.owed(),
+            Service::Webhook(webhook) => webhook.in_flight(),
+        }
+    }
+}
+
+/// Raises the limit on open files, and returns how many connections fit in it. Each needs another to the upstream.
+pub fn affordable(wanted: usize, say: fn(String)) -> usize {
+    let (needed, limit) = (2 * wanted as u64 + SPARE_FILES, getrlimit(Resource::Nofile));
+    if limit.current.is_some_and(|current| current < needed) {
+        let current = Some(limit.maximum.map_or(needed, |maximum| maximum.min(needed)));
+        _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+    }
+    let files = getrlimit(Resource::Nofile).current.unwrap_or(needed);
+    let fitting = (files.saturating_sub(SPARE_FILES) / 2).max(FEWEST_CONNECTIONS).min(wanted as u64) as usize;
+    if fitting < wanted {
+        say(format!("serving {fitting} connections at most, as only {files} files may be open; raise `ulimit -n`"));
+    }
+    fitting
+}
+
+pub async fn serve(listener: TcpListener, door: Door, service: Service, max_connections: usize) {
+    let (door, places) = (Arc::new(door), Arc::new(Semaphore::new(max_connections)));
+    loop {
+        let stream = plumbing::accept(&listener).await;
+        let Ok(place) = places.clone().try_acquire_owned() else {
+            tokio::spawn(timeout(REFUSAL_PATIENCE, turn_away(stream, max_connections)));
+            continue;
+        };
+        let (door, service) = (door.clone(), service.clone());
+        tokio::spawn(async move {
+            // Boxed, so that a connection that only streams does not keep the room of a whole request.
+            let answer = service_fn(|request| Box::pin(answer(&door, &service, request)));
+            let mut server = plumbing::server();
+            server.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE);
+            // A connection fails when either side cuts it, and its exchange has recorded that.
+            _ = server.serve_connection(TokioIo::new(stream), answer).await;
+            drop(place);
+        });
+    }
+}
+
+async fn turn_away(stream: TcpStream, limit: usize) {
+    let refuse = service_fn(|request: Request<Incoming>| async move {
+        Held::read(request.into_body(), 0).await.discard().await;
+        let reason = format!("the proxy has {limit} connections open, which is its limit; raise --max-connections");
+        Ok::<_, Infallible>(Fault::new(StatusCode::SERVICE_UNAVAILABLE, reason).answering(b""))
+    });
+    _ = plumbing::server().keep_alive(false).serve_connection(TokioIo::new(stream), refuse).await;
+}
+
+async fn answer(door: &Door, service: &Service, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+    let (mut head, body) = request.into_parts();
+    let body = match door.admit(&mut head.headers) {
+        Ok(()) => read(body).await,
+        Err(fault) => Err(refuse(Held::read(body, 0).await, fault)),
+    };
+    remove_hop_headers(&mut head.headers);
+    Ok(match (body, service) {
+        (Err(fault), _) => fault.answering(b""),
+        (Ok(body), Service::Mcp(relay)) => relay.answer(head, body).await,
+        (Ok(body), Service::Webhook(webhook)) => webhook.answer(head, body).await,
+    })
+}
+
+async fn read(body: Incoming) -> Result<Bytes, Fault> {
+    let is_announced_too_large = hyper::body::Body::size_hint(&body).lower() > INSPECTION_LIMIT as u64;
+    let reading = Held::read(body, if is_announced_too_large { 0 } else { INSPECTION_LIMIT + 1 });
+    let Ok(body) = timeout(REQUEST_PATIENCE, reading).await else {
+        let reason = format!("the request did not arrive within {} s", REQUEST_PATIENCE.as_secs());
+        return Err(Fault::new(StatusCode::REQUEST_TIMEOUT, reason));
+    };
+    match body.rest {
+        Rest::Nothing => Ok(body.start.into()),
+        Rest::Cut(_) => Err(Fault::new(StatusCode::BAD_REQUEST, "the request was cut short")),
+        Rest::Unread(_) => Err(refuse(body, Fault::too_large())),
+    }
+}
+
+/// The answer goes out at once, while the rest of the request is thrown away.
+fn refuse(body: Held, fault: Fault) -> Fault {
+    tokio::spawn(timeout(REFUSAL_PATIENCE, body.discard()));
+    fault
+}

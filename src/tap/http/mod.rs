@@ -1,0 +1,114 @@
+//! `proxy`: the tap between HTTP clients and one remote server.
+//!
+//! It serves whoever connects, so it belongs to no session's processes: a kill refuses calls and leaves it running.
+
+mod door;
+mod events;
+mod exchange;
+mod fault;
+mod listener;
+mod relay;
+mod upstream;
+mod waiting;
+pub mod webhook;
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use anyhow::Context as _;
+use hyper::header::HeaderName;
+use tokio::net::TcpSocket;
+
+use self::door::Door;
+use self::listener::Service;
+use self::relay::Relay;
+use self::upstream::Upstream;
+use self::webhook::Webhook;
+use super::gate::Gate;
+use super::identity::{self, Wishes};
+use crate::config::{ConfigError, Secret};
+use crate::domain::id::{Fingerprint, Name};
+use crate::domain::text::count;
+use crate::process::{Inbox, Signal};
+
+const TICK: Duration = Duration::from_millis(250);
+/// After TERM, how long the calls in flight have to finish.
+const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
+const BACKLOG: u32 = 1024;
+
+/// What the command line asked for.
+pub struct Options {
+    pub server: Name,
+    pub listen: SocketAddr,
+    pub upstream: String,
+    pub headers: Vec<(HeaderName, Secret)>,
+    pub token: Option<Secret>,
+    pub origins: Vec<String>,
+    pub timeout: Option<Duration>,
+    pub max_connections: usize,
+    pub is_webhook: bool,
+}
+
+/// Serves until it is told to end. `say` tells the operator.
+pub fn proxy(wishes: &Wishes, options: &Options, say: fn(String)) -> anyhow::Result<()> {
+    let mut inbox = Inbox::catching(&[Signal::TERM, Signal::INT, Signal::HUP]).context("cannot catch signals")?;
+    let (door, mut upstream) = (Door::new(options)?, Upstream::new(options)?);
+    // Two, so that one that waits for the disk leaves another to serve.
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
+    let _inside = runtime.enter();
+    let socket = bind(options.listen).with_context(|| format!("cannot listen on {}", options.listen))?;
+    let address = socket.local_addr()?;
+    if upstream.is_at(address) {
+        return Err(ConfigError::new("--upstream is this proxy's own address; give the server's").into());
+    }
+
+    let seats = identity::join_shared(wishes, &options.server, &say)?;
+    let gate = Arc::new(Gate::new(options.server.clone(), Fingerprint::of(&options.upstream), seats));
+    let settings = gate.seats.context.config.servers.get(&options.server);
+    if let Err(error) = upstream.add_configured_headers(settings, say) {
+        gate.seats.leave();
+        return Err(error.into());
+    }
+    let greeting = format!("listening on http://{address}{} for {}", upstream.path(), upstream.host());
+    let service = match options.is_webhook {
+        true => Service::Webhook(Arc::new(Webhook::new(gate.clone(), upstream, say))),
+        false => Service::Mcp(Arc::new(Relay::new(gate.clone(), upstream, say))),
+    };
+    let connections = listener::affordable(options.max_connections, say);
+    let accepting = runtime.spawn(listener::serve(socket, door, service.clone(), connections));
+    say(format!("{greeting}, as session {}", gate.seats.own().dir.id));
+
+    while inbox.wait(TICK).is_empty() {
+        // Wakes the idle worker, which takes over the sockets if the other is stuck in the gate.
+        runtime.spawn(async {});
+        gate.tick().into_iter().for_each(say);
+    }
+    accepting.abort();
+    drain(&mut inbox, || service.in_flight(), say);
+    gate.abandon("mcpops: the proxy was stopped before the server answered");
+    // Not waiting for a name lookup that hangs.
+    runtime.shutdown_background();
+    gate.tick().into_iter().for_each(say);
+    gate.seats.leave();
+    Ok(())
+}
+
+fn bind(address: SocketAddr) -> std::io::Result<tokio::net::TcpListener> {
+    let socket = if address.is_ipv4() { TcpSocket::new_v4() } else { TcpSocket::new_v6() }?;
+    socket.set_reuseaddr(true)?;
+    socket.bind(address)?;
+    socket.listen(BACKLOG)
+}
+
+/// A second signal ends it at once.
+fn drain(inbox: &mut Inbox, in_flight: impl Fn() -> usize, say: fn(String)) {
+    let (start, mut left) = (Instant::now(), in_flight());
+    if left > 0 {
+        say(format!("waiting up to {} s for {}", DRAIN_PATIENCE.as_secs(), count(left as u64, "call")));
+    }
+    // A reply is recorded before it is sent, so the last one gets a tick more.
+    while start.elapsed() < DRAIN_PATIENCE && inbox.wait(TICK / 5).is_empty() && left > 0 {
+        left = in_flight();
+    }
+}

@@ -1,0 +1,155 @@
+//! The proxy's one server: its address, the credentials that it is shown, and how long it may take.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use anyhow::Context as _;
+use bytes::Bytes;
+use hyper::body::Incoming;
+use hyper::header::{self, HeaderName, HeaderValue};
+use hyper::http::request::Parts;
+use hyper::{HeaderMap, Request, Response, StatusCode, Uri};
+use hyper_util::client::proxy::matcher::Matcher;
+use reqwest::Url;
+
+use super::Options;
+use super::fault::Fault;
+use crate::config::{self, ConfigError, Secret};
+use crate::domain::id::Fingerprint;
+use crate::domain::text;
+use crate::tap::plumbing::body::whole;
+use crate::tap::plumbing::{Remote, is_loopback, relay_head};
+
+/// For what no server has to think about, such as a handshake or a list.
+pub const SHORT_PATIENCE: Duration = Duration::from_secs(30);
+/// A server that answers in JSON sends nothing until its tool has finished.
+pub const LONG_PATIENCE: Duration = Duration::from_secs(600);
+const CREDENTIAL_HEADERS: [&str; 3] = ["authorization", "x-api-key", "api-key"];
+
+pub struct Upstream {
+    remote: Remote,
+    url: Url,
+    headers: Vec<(HeaderName, Secret)>,
+    timeout: Option<Duration>,
+}
+
+impl Upstream {
+    pub fn new(options: &Options) -> Result<Upstream, ConfigError> {
+        // The value is not shown, as it may hold a key.
+        let invalid = || ConfigError::new("--upstream is no http:// or https:// URL");
+        let url = Url::parse(&options.upstream).map_err(|_| invalid())?;
+        let remote = Remote::new(url.as_str(), &Matcher::from_env()).ok_or_else(invalid)?;
+        if !remote.user_and_host().0.is_empty() {
+            return Err(ConfigError::new("--upstream holds a user or a password; give them with --header"));
+        }
+        Ok(Upstream { remote, url, headers: options.headers.clone(), timeout: options.timeout })
+    }
+
+    /// Adds those that no flag has set, and checks that all can be read.
+    pub fn add_configured_headers(
+        &mut self,
+        server: Option<&config::Server>,
+        say: fn(String),
+    ) -> Result<(), ConfigError> {
+        let is_ours = |url: &String| Url::parse(url).is_ok_and(|url| url.origin() == self.url.origin());
+        match server.filter(|server| !server.headers.is_empty()) {
+            Some(server) if server.url.as_ref().is_none_or(is_ours) => {
+                for (name, secret) in &server.headers {
+                    let name = name.parse().map_err(|_| ConfigError::new(format!("{name:?} is no header name")))?;
+                    if self.headers.iter().all(|(given, _)| *given != name) {
+                        self.headers.push((name, secret.clone()));
+                    }
+                }
+            }
+            Some(_) => {
+                say("the config's headers are not sent, since its url for this server has another origin".into())
+            }
+            None => {}
+        }
+        self.add_headers(&mut HeaderMap::new()).map_err(|error| ConfigError::new(format!("{error:#}")))
+    }
+
+    pub fn host(&self) -> &str {
+        self.remote.host()
+    }
+
+    pub fn path(&self) -> &str {
+        self.url.path()
+    }
+
+    pub fn is_at(&self, address: SocketAddr) -> bool {
+        let is_same_host = |host: &str| {
+            host.trim_matches(['[', ']']).parse().ok().is_none_or(|ip: std::net::IpAddr| ip == address.ip())
+        };
+        is_loopback(&self.remote.base)
+            && self.url.port_or_known_default() == Some(address.port())
+            && (address.ip().is_unspecified() || self.url.host_str().is_some_and(is_same_host))
+    }
+
+    pub fn serves(&self, path: &str) -> bool {
+        path.trim_end_matches('/') == self.path().trim_end_matches('/')
+    }
+
+    /// The path and query that a reference leads to, and whether it stays with this server.
+    pub fn resolve(&self, reference: &str) -> Option<(Uri, bool)> {
+        let url = self.url.join(reference).ok()?;
+        let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
+        Some((format!("{}{query}", url.path()).parse().ok()?, url.origin() == self.url.origin()))
+    }
+
+    /// Adds the parameters of the upstream's own query that the request lacks.
+    pub fn add_query(&self, uri: &mut Uri) {
+        let Some(ours) = self.url.query() else { return };
+        let theirs = || uri.query().into_iter().flat_map(|query| query.split('&'));
+        let lacking = ours.split('&').filter(|pair| theirs().all(|other| other != *pair));
+        let joined = format!("{}?{}", uri.path(), lacking.chain(theirs()).collect::<Vec<_>>().join("&"));
+        joined.parse().into_iter().for_each(|joined| *uri = joined);
+    }
+
+    /// They are read for each request, so that a rotated key is picked up.
+    pub fn add_headers(&self, headers: &mut HeaderMap) -> anyhow::Result<()> {
+        for (name, secret) in &self.headers {
+            let value = secret.reveal().with_context(|| format!("no value for the header {name}"))?;
+            let value = HeaderValue::from_str(&value).ok();
+            headers.insert(name, value.with_context(|| format!("the value for the header {name} is not one line"))?);
+        }
+        Ok(())
+    }
+
+    pub fn credential(&self, headers: &HeaderMap) -> Option<Fingerprint> {
+        let added =
+            self.headers.iter().map(|(name, _)| name.as_str()).filter(|name| !CREDENTIAL_HEADERS.contains(name));
+        let values = CREDENTIAL_HEADERS.into_iter().chain(added).filter_map(|name| headers.get(name));
+        values.map(Fingerprint::of).reduce(Fingerprint::and)
+    }
+
+    /// Gives up on `work` after the time that the operator chose, or else after `usual`.
+    pub async fn within<T>(&self, usual: Duration, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
+        let patience = self.timeout.unwrap_or(usual);
+        tokio::time::timeout(patience, work).await.unwrap_or_else(|_| {
+            let (host, patience) = (self.host(), text::duration(patience));
+            let reason = format!("no answer from {host} in {patience}; --timeout allows longer");
+            Err(Fault::new(StatusCode::GATEWAY_TIMEOUT, reason))
+        })
+    }
+
+    pub async fn send(&self, head: Parts, body: Bytes) -> Result<Response<Incoming>, Fault> {
+        let response = self.remote.send(Request::from_parts(head, whole(body))).await;
+        let unanswered = |error: anyhow::Error| format!("no answer from {}: {}", self.host(), error.root_cause());
+        let (mut head, body) = response.map_err(|error| Fault::of_upstream(unanswered(error)))?.into_parts();
+        relay_head(&mut head);
+        Ok(Response::from_parts(head, body))
+    }
+
+    /// Follows one redirect within the server, as from `/mcp` to `/mcp/`, which would lead a client around us.
+    pub async fn send_following(&self, mut head: Parts, body: Bytes) -> Result<Response<Incoming>, Fault> {
+        let response = self.send(head.clone(), body.clone()).await?;
+        let location =
+            response.headers().get(header::LOCATION).filter(|_| matches!(response.status().as_u16(), 307 | 308));
+        let Some((target, true)) = location.and_then(|location| self.resolve(location.to_str().ok()?)) else {
+            return Ok(response);
+        };
+        head.uri = target;
+        self.send(head, body).await
+    }
+}

@@ -1,0 +1,245 @@
+//! Requests that the gate does not simply pass or refuse: those that wait, and batches that it splits.
+//!
+//! Whatever is meant for the client goes into one outbox, from which its response is made.
+
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::{StreamExt, stream};
+use http_body_util::{BodyExt, StreamBody};
+use hyper::body::Frame;
+use hyper::header::{self, HeaderValue};
+use hyper::http::request;
+use hyper::{Response, StatusCode};
+use tokio::sync::mpsc;
+use tokio::time::timeout;
+
+use super::events::{self, EVENT_STREAM};
+use super::exchange::Exchange;
+use super::fault::{self, Fault, JSON};
+use super::upstream::LONG_PATIENCE;
+use crate::domain::text;
+use crate::tap::gate::{Parked, Sender, Wire};
+use crate::tap::plumbing::body::{Body, whole};
+use crate::wire::json::{self, Json};
+use crate::wire::jsonrpc::Message;
+
+/// A wait shorter than this goes unnoticed: the client still gets the server's own status if it fails.
+const HEAD_PATIENCE: Duration = Duration::from_secs(2);
+const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(15);
+const OUTBOX_ITEMS: usize = 16;
+const QUOTED_BYTES: usize = 1000;
+
+pub type Outbox = mpsc::Sender<Item>;
+
+pub fn outbox() -> (Outbox, mpsc::Receiver<Item>) {
+    mpsc::channel(OUTBOX_ITEMS)
+}
+
+pub enum Item {
+    Message(Vec<u8>),
+    /// Part of the server's own stream.
+    Events(Bytes),
+    /// The server's response, and the errors that stand in for it once our own head has gone out.
+    Failure(Box<Response<Body>>, Option<Vec<u8>>),
+}
+
+impl Item {
+    pub fn into_events(self) -> Vec<u8> {
+        match self {
+            Item::Message(message) | Item::Failure(_, Some(message)) => events::event(&message),
+            Item::Events(events) => events.into(),
+            Item::Failure(_, None) => Vec::new(),
+        }
+    }
+}
+
+/// What the gate made of one request body.
+pub struct Parts {
+    pub onward: Option<Bytes>,
+    pub answer: Option<Vec<u8>>,
+    pub parked: Vec<Parked>,
+}
+
+impl Parts {
+    pub fn start(self, exchange: Exchange, head: request::Parts, outbox: Outbox) {
+        for mut parked in self.parked {
+            let own = exchange.sibling();
+            parked.move_to(own.via.exchange);
+            let waiter = Waiter {
+                pattern: own.sibling(),
+                own: Mutex::new(Some(own)),
+                head: head.clone(),
+                outbox: outbox.clone(),
+            };
+            // A thread of its own, since the runtime's pool is bounded and a hold may last for hours.
+            let runtime = tokio::runtime::Handle::current();
+            std::thread::spawn(move || {
+                let _inside = runtime.enter();
+                waiter.pattern.relay.gate.wait(&parked, &waiter);
+                drop(waiter);
+            });
+        }
+        if let Some(answer) = self.answer {
+            let outbox = outbox.clone();
+            tokio::spawn(async move { _ = outbox.send(Item::Message(answer)).await });
+        }
+        if let Some(body) = self.onward {
+            tokio::spawn(send(exchange, head, body, outbox));
+        }
+    }
+
+    pub async fn respond(self, exchange: Exchange, head: request::Parts, request: &[u8]) -> Response<Body> {
+        let mut accepted = head.headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
+        let takes_events = accepted.any(|kinds| kinds.contains(EVENT_STREAM));
+        let is_batch = Json::unchecked(request).is_array();
+        let (outbox, mut items) = outbox();
+        self.start(exchange, head, outbox);
+        if !takes_events {
+            return gather(items, is_batch).await;
+        }
+        let first = match timeout(HEAD_PATIENCE, items.recv()).await {
+            Ok(Some(Item::Failure(response, _))) if !is_batch => return *response,
+            first => first.ok().flatten().map(Item::into_events),
+        };
+        let later = stream::unfold((items, true), async |(mut items, mut is_between_events)| {
+            let chunk = match timeout(KEEP_ALIVE_EVERY, items.recv()).await {
+                Ok(item) => {
+                    let item = item?;
+                    is_between_events &= !matches!(item, Item::Events(_));
+                    item.into_events()
+                }
+                Err(_) if is_between_events => b": waiting\n\n".to_vec(),
+                Err(_) => Vec::new(),
+            };
+            Some((chunk, (items, is_between_events)))
+        });
+        let frames = stream::iter(first).chain(later).map(|chunk| Ok(Frame::data(Bytes::from(chunk))));
+        let mut response = fault::respond(StatusCode::OK, EVENT_STREAM, StreamBody::new(frames).boxed_unsync());
+        response.headers_mut().insert(header::CACHE_CONTROL, HeaderValue::from_static("no-cache"));
+        response.headers_mut().insert("x-accel-buffering", HeaderValue::from_static("no"));
+        response
+    }
+}
+
+/// For a client that takes only JSON, and so can be told nothing until the end.
+async fn gather(mut items: mpsc::Receiver<Item>, is_batch: bool) -> Response<Body> {
+    let (mut replies, mut events) = (Vec::new(), Vec::new());
+    while let Some(item) = items.recv().await {
+        match item {
+            Item::Failure(response, _) if !is_batch => return *response,
+            Item::Message(message) | Item::Failure(_, Some(message)) => {
+                let json = Json::unchecked(&message);
+                let members = std::iter::once(json).chain(json.elements());
+                let is_reply = |member: &Json<'_>| matches!(Message::parse(*member), Some(Message::Response(_)));
+                replies.extend(members.filter(is_reply).map(|reply| reply.bytes().to_vec()));
+            }
+            other => events.extend(other.into_events()),
+        }
+    }
+    if !events.is_empty() {
+        events.extend(replies.iter().flat_map(|reply| events::event(reply)));
+        return fault::respond(StatusCode::OK, EVENT_STREAM, whole(events));
+    }
+    let body = if is_batch && !replies.is_empty() { Some(json::array(replies)) } else { replies.pop() };
+    body.map_or_else(fault::accepted, |body| fault::respond(StatusCode::OK, JSON, whole(body)))
+}
+
+/// Forwards a request and puts its response in the outbox, for as long as the client is there.
+async fn send(exchange: Exchange, head: request::Parts, request: Bytes, outbox: Outbox) -> Option<()> {
+    let deliver = async {
+        let (head, mut body) = exchange.forward(head, request.clone()).await.into_parts();
+        if head.status.is_success() && events::is_stream(&head.headers) {
+            while let Some(Ok(frame)) = body.frame().await {
+                outbox.send(Item::Events(frame.into_data().unwrap_or_default())).await.ok()?;
+            }
+            return None;
+        }
+        let body = body.collect().await.ok()?.to_bytes();
+        let json = Json::unchecked(&body);
+        let item = if !head.status.is_success() {
+            let errors = match Message::parse(json) {
+                Some(Message::Response(reply))
+                    if Json::unchecked(&request).get("id").is_some_and(|id| id.bytes() == reply.id.bytes()) =>
+                {
+                    Some(body.to_vec())
+                }
+                _ => failure(head.status, &body).errors_for(&request),
+            };
+            Item::Failure(Box::new(Response::from_parts(head, whole(body))), errors)
+        } else if json.is_object() || json.is_array() {
+            Item::Message(body.into())
+        } else {
+            return None;
+        };
+        outbox.send(item).await.ok()
+    };
+    tokio::select! {
+        biased;
+        () = outbox.closed() => None,
+        delivered = deliver => delivered,
+    }
+}
+
+fn failure(status: StatusCode, body: &[u8]) -> Fault {
+    let quote = text::prefix(String::from_utf8_lossy(body).trim(), QUOTED_BYTES).to_owned();
+    Fault::of_upstream(format!("the server answered HTTP {status}: {quote}"))
+}
+
+/// The transport of one waiting request.
+struct Waiter {
+    /// Taken when the request goes on.
+    own: Mutex<Option<Exchange>>,
+    /// The tap's own calls go out in exchanges like this one.
+    pattern: Exchange,
+    head: request::Parts,
+    outbox: Outbox,
+}
+
+impl Wire for Waiter {
+    fn to_client(&self, message: &[u8]) {
+        _ = self.outbox.blocking_send(Item::Message(message.to_vec()));
+    }
+
+    fn to_server(&self, message: &[u8]) {
+        if let Some(exchange) = self.own.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            tokio::spawn(send(exchange, self.head.clone(), Bytes::copy_from_slice(message), self.outbox.clone()));
+        }
+    }
+
+    fn has_client_left(&self) -> bool {
+        self.outbox.is_closed()
+    }
+
+    /// It goes on even when the client has left, since a stash must still learn what was written.
+    fn ask_server(&self, message: &[u8]) {
+        let (exchange, request) = (self.pattern.sibling(), Bytes::copy_from_slice(message));
+        let (relay, via, head) = (exchange.relay.clone(), exchange.via.clone(), head_for(&self.head, message));
+        tokio::spawn(timeout(LONG_PATIENCE, async move {
+            // The gate takes the reply out as it passes.
+            let (head, body) = exchange.forward(head, request.clone()).await.into_parts();
+            let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();
+            if head.status != StatusCode::ACCEPTED
+                && let Some(error) = failure(head.status, &body).errors_for(&request)
+            {
+                relay.pass(&via, Sender::Server, &error);
+            }
+        }));
+    }
+}
+
+/// The client's headers, less those that repeat its own call, which a server checks against the body.
+fn head_for(client: &request::Parts, call: &[u8]) -> request::Parts {
+    let mut head = client.clone();
+    for name in client.headers.keys().filter(|name| name.as_str().starts_with("mcp-param-")) {
+        head.headers.remove(name);
+    }
+    let tool = Json::unchecked(call).get("params").and_then(|params| params.get("name")?.text());
+    if head.headers.remove("mcp-name").is_some()
+        && let Some(Ok(tool)) = tool.map(|tool| HeaderValue::from_str(&tool))
+    {
+        head.headers.insert("mcp-name", tool);
+    }
+    head
+}

@@ -1,0 +1,50 @@
+//! The HTTP that the meter and the proxy have in common.
+
+pub mod body;
+mod client;
+pub mod coding;
+mod remote;
+
+use std::time::Duration;
+
+use hyper::HeaderMap;
+use hyper::server::conn::http1;
+pub use remote::{Remote, is_loopback};
+use tokio::net::{TcpListener, TcpStream};
+
+pub const SESSION_HEADER: &str = "mcpops-session";
+const HOP_HEADERS: [&str; 7] =
+    ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding", "upgrade"];
+
+/// How long to wait when a connection cannot be accepted, as for lack of file descriptors.
+const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+
+pub async fn accept(listener: &TcpListener) -> TcpStream {
+    loop {
+        if let Ok((stream, _)) = listener.accept().await {
+            _ = stream.set_nodelay(true);
+            return stream;
+        }
+        tokio::time::sleep(ACCEPT_RETRY).await;
+    }
+}
+
+/// A server that leaves headers as they came.
+pub fn server() -> http1::Builder {
+    let mut server = http1::Builder::new();
+    server.preserve_header_case(true).auto_date_header(false);
+    server
+}
+
+pub fn remove_hop_headers(headers: &mut HeaderMap) {
+    for name in HOP_HEADERS {
+        headers.remove(name);
+    }
+}
+
+/// Readies an upstream's response head for our own client.
+pub fn relay_head(head: &mut hyper::http::response::Parts) {
+    remove_hop_headers(&mut head.headers);
+    // An upstream's HTTP/1.0 would make a cut stream look whole to the client.
+    head.version = hyper::Version::HTTP_11;
+}
