@@ -11,7 +11,7 @@ use serde_json::{Value, json};
 use super::{Globals, output};
 use crate::domain::event::Outcome;
 use crate::domain::filter::Filter;
-use crate::domain::id::SessionId;
+use crate::domain::id::{SessionId, TenantId};
 use crate::domain::summary::Coverage;
 use crate::domain::tenancy::Tenancy;
 use crate::domain::text;
@@ -88,9 +88,13 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
             tail.traffic.abandon(|_| has_ended);
             let (pending, settled) = tail.traffic.entries.drain(..).partition(|entry| entry.is_pending() && !is_last);
             tail.traffic.entries = pending;
-            ready.extend(Vec::from(settled).into_iter().map(|entry| (id, entry)));
+            let mut settled = Vec::from(settled);
+            if let Some(filter) = args.filter.as_ref().filter(|_| !settled.is_empty()) {
+                let tenant = tenant_of(id, &sessions, &state);
+                settled.retain(|entry| filter.passes_under(tenant.as_ref(), entry, clock::now()));
+            }
+            ready.extend(settled.into_iter().map(|entry| (id, entry)));
         }
-        ready.retain(|(_, entry)| args.filter.iter().all(|filter| filter.passes(entry, clock::now())));
         ready.sort_by_key(|(_, entry)| entry.at);
         for (id, entry) in &ready {
             if globals.json { output::json_line(&as_json(id, entry))? } else { output::line(as_line(id, entry))? }
@@ -101,6 +105,14 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         std::thread::sleep(POLL);
     }
     Ok(ExitCode::SUCCESS)
+}
+
+/// A session's first calls can come before the next scan lists it.
+fn tenant_of(id: &SessionId, sessions: &Sessions, state: &StateDir) -> Option<TenantId> {
+    match sessions.get(id) {
+        Some(session) => session.tenant.clone(),
+        None => state.session(id).load().ok()?.opening.tenant,
+    }
 }
 
 fn recent_ids(state: &StateDir) -> std::io::Result<Vec<SessionId>> {

@@ -154,7 +154,8 @@ impl Lists {
         });
         let entries = self.listed_entries().unwrap_or_default();
         let mut rows: Vec<(EntryId, Run)> = Vec::new();
-        let passes = |entry: &Entry| self.traffic.filter.passes(entry, self.snapshot.now);
+        let tenant = self.session().and_then(|session| session.tenant.as_ref());
+        let passes = |entry: &Entry| self.traffic.filter.passes_under(tenant, entry, self.snapshot.now);
         for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| passes(entry)) {
             match rows.last_mut() {
                 Some((_, run)) if is_same_error(&entries[run.latest], entry) => {

@@ -108,6 +108,14 @@ impl Theme {
         self.styles[role as usize]
     }
 
+    /// For bars and charts. A role that stands out by its background would draw a full bar as an empty one.
+    pub fn ink(&self, role: Role) -> Style {
+        let style = self.style(role);
+        let fg = if role == Role::Text { style.fg } else { style.bg.or(style.fg) };
+        let bg = self.style(Role::Text).bg.unwrap_or(Color::Reset);
+        Style { fg, ..style }.bg(bg).remove_modifier(Modifier::REVERSED)
+    }
+
     fn patch(&mut self, source: &str) -> anyhow::Result<()> {
         let line = |offset: usize| 1 + source.bytes().take(offset).filter(|byte| *byte == b'\n').count();
         let entries: BTreeMap<String, Spanned<String>> = toml::from_str(source).map_err(|error| {
@@ -186,6 +194,16 @@ mod tests {
             let styles: std::collections::HashSet<Style> = signals.map(|role| theme.style(role)).into();
             assert_eq!(styles.len(), signals.len(), "{name}");
         }
+    }
+
+    #[test]
+    fn bars_are_never_drawn_in_reverse() {
+        let critical = |name| Theme::load(name).unwrap().ink(Role::Critical);
+        assert!(!critical("colour-blind").add_modifier.contains(Modifier::REVERSED));
+        assert_eq!(
+            (critical("high-contrast").fg, critical("high-contrast").bg),
+            (Some(Color::Red), Some(Color::Black))
+        );
     }
 
     #[test]

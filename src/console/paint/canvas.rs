@@ -11,7 +11,7 @@ use crate::console::field::Field;
 use crate::console::theme::{Role, Theme};
 
 /// Our own symbols, each group with its stand-in. Any other character outside ASCII becomes `?`.
-const ASCII: [(&str, char); 13] = [
+const ASCII: [(&str, char); 14] = [
     ("╭╮╰╯├┤✔", '+'),
     ("─", '-'),
     ("│", '|'),
@@ -21,11 +21,17 @@ const ASCII: [(&str, char); 13] = [
     ("●", '*'),
     ("○", 'o'),
     ("■█", '#'),
-    ("░…·", '.'),
+    ("░·", '.'),
+    ("…", '~'),
     ("▁", '_'),
     ("▃", ':'),
     ("▅", '='),
 ];
+
+/// Blocks and Braille dots.
+fn is_chart_mark(c: char) -> bool {
+    matches!(c, '\u{2580}'..='\u{259f}' | '\u{2800}'..='\u{28ff}')
+}
 
 pub struct Canvas<'a> {
     buffer: &'a mut Buffer,
@@ -62,7 +68,14 @@ impl<'a> Canvas<'a> {
         let mut x = area.x;
         for (role, words) in text.clipped(area.width.into()).spans() {
             let room = usize::from(area.right() - x);
+            let start = x;
             (x, _) = self.buffer.set_stringn(x, area.y, words, room, self.theme.style(*role));
+            for cell in (start..x).filter(|_| words.contains(is_chart_mark)) {
+                let cell = &mut self.buffer[(cell, area.y)];
+                if cell.symbol().starts_with(is_chart_mark) {
+                    cell.set_style(self.theme.ink(*role));
+                }
+            }
         }
     }
 

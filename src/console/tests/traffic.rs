@@ -8,9 +8,10 @@ use insta::assert_snapshot;
 use proptest::prelude::*;
 
 use super::{Desk, Effect, samples};
+use crate::domain::event::Outcome;
 use crate::domain::id::EntryId;
 use crate::domain::snapshot::Snapshot;
-use crate::domain::traffic::Entry;
+use crate::domain::traffic::{Entry, Item};
 
 const ORDERS: &str = r#"{"content":[{"type":"text","text":"{\"orders\":[{\"id\":41,\"city\":\"東京\",\"late\":true},{\"id\":42,\"city\":\"Home Bay\",\"late\":false}]}"},{"type":"text","text":"2 orders\nnone at home"}],"isError":false}"#;
 
@@ -127,6 +128,23 @@ fn a_mistaken_filter_keeps_the_rows_and_the_prompt() {
     desk.sees("did you mean tenant?");
     desk.sees("api-refactor");
     assert!(!desk.frame().contains("週次-refresh"));
+}
+
+#[test]
+fn traffic_has_its_sessions_tenant() {
+    let mut desk = Desk::busy();
+    desk.press("\n/tenant:acme status:error\n");
+    desk.sees("1 of 1");
+}
+
+#[test]
+fn a_failed_calls_row_shows_the_errors_own_words() {
+    let mut desk = Desk::with(changed(|entries| {
+        let Item::Call(_, Some(reply)) = &mut entries[0].item else { panic!("no reply") };
+        reply.outcome = Outcome::Refused;
+        entries[0].response = Some(r#"{"content":[{"type":"text","text":"Over quota"}],"isError":true}"#.into());
+    }));
+    desk.sees("Over quota");
 }
 
 proptest! {

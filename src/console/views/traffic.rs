@@ -59,9 +59,14 @@ pub fn hints(console: &Console) -> Vec<(Action, &'static str)> {
 }
 
 fn flow(console: &Console) -> Text {
-    let Some(pause) = &console.lists.pause else { return Text::of(Role::Muted, "following") };
-    let (more, key) = (if pause.is_lower_bound { "+" } else { "" }, console.keymap.key(Action::Follow));
-    Text::of(Role::Warning, format!("paused, {}{more} new ({key} follows)", pause.missed))
+    let key = console.keymap.key(Action::Follow);
+    // A filter needs the room.
+    let hint = |verb| if console.lists.traffic.filter.is_set() { String::new() } else { format!(" ({key} {verb})") };
+    let Some(pause) = &console.lists.pause else {
+        return Text::of(Role::Muted, "following".to_owned() + &hint("pauses"));
+    };
+    let more = if pause.is_lower_bound { "+" } else { "" };
+    Text::of(Role::Warning, format!("paused, {}{more} new{}", pause.missed, hint("follows")))
 }
 
 /// A call that hangs scrolls out of sight, so the border keeps its timer.
@@ -81,7 +86,7 @@ fn cells(entry: &Entry, repeats: usize, snapshot: &Snapshot) -> Vec<Text> {
     let plain = if is_background { Role::Muted } else { Role::Text };
     // What a failed call was told says more than what it asked.
     let gist = match (&entry.item, &entry.response) {
-        (Item::Call(..), Some(words)) if matches!(role, Role::Critical | Role::Warning) => words.clone(),
+        (Item::Call(..), Some(words)) if matches!(role, Role::Critical | Role::Warning) => complaint(words),
         _ => entry.gist(),
     };
     let image = if entry.images().is_some() { "[image] " } else { "" };
@@ -107,6 +112,12 @@ pub fn tenancy(entry: &Entry) -> Option<Text> {
         Tenancy::Unverified => Role::Muted,
     };
     Some(Text::of(role, tenancy.as_str()))
+}
+
+/// An error's own words, without the JSON around them.
+fn complaint(excerpt: &str) -> String {
+    let reply: serde_json::Value = serde_json::from_str(excerpt).unwrap_or_default();
+    ["/content/0/text", "/message"].iter().find_map(|path| reply.pointer(path)?.as_str()).unwrap_or(excerpt).to_owned()
 }
 
 /// Its latency, or how long it has been pending.

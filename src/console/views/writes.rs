@@ -29,6 +29,7 @@ pub fn review_banner(canvas: &mut Canvas, area: Rect, console: &Console) -> Rect
     };
     let how = if console.is_read_only { "mcpops review" } else { console.keymap.key(Action::Review) };
     let (banner, rest) = split_top(area, 1);
+    canvas.tint(banner, Role::Warning);
     canvas.line(banner, &Text::of(Role::Warning, format!(" ▲ REVIEW ({how}): {who} for a person to approve a write")));
     canvas.tint(banner, Role::Selected);
     rest

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 use regex::Regex;
 
+use super::id::TenantId;
 use super::money::Usd;
 use super::time::Time;
 pub use parse::Mistake;
@@ -67,6 +68,7 @@ impl<Row> Field<Row> {
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     terms: Vec<Term>,
+    text: String,
 }
 
 #[derive(Clone, Debug)]
@@ -86,7 +88,18 @@ enum Test {
 
 impl Filter {
     pub fn parse<Row: Filterable>(text: &str) -> Result<Filter, Mistake> {
-        parse::terms::<Row>(text).map(|terms| Filter { terms })
+        let (filter, mistake) = Filter::parse_start::<Row>(text);
+        mistake.map_or(Ok(filter), Err)
+    }
+
+    /// For text that is still being typed: the terms before the first mistake.
+    pub fn parse_start<Row: Filterable>(text: &str) -> (Filter, Option<Mistake>) {
+        let (terms, text, mistake) = parse::terms::<Row>(text);
+        (Filter { terms, text: text.to_owned() }, mistake)
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
     }
 
     pub fn is_set(&self) -> bool {
@@ -94,20 +107,26 @@ impl Filter {
     }
 
     pub fn passes<Row: Filterable>(&self, row: &Row, now: Time) -> bool {
-        self.terms.iter().all(|term| term.holds(row, now) == Some(term.is_wanted))
+        self.passes_under(None, row, now)
+    }
+
+    /// A row that names no tenant of its own is its session's.
+    pub fn passes_under<Row: Filterable>(&self, tenant: Option<&TenantId>, row: &Row, now: Time) -> bool {
+        self.terms.iter().all(|term| term.holds(tenant, row, now) == Some(term.is_wanted))
     }
 }
 
 impl Term {
     /// `None` for an unknown amount, which meets neither a comparison nor its negation.
-    fn holds<Row: Filterable>(&self, row: &Row, now: Time) -> Option<bool> {
-        let named = Row::FIELDS.iter().filter(|(name, _)| self.field.is_none_or(|wanted| wanted == *name));
-        let mut fields = named.map(|(_, field)| field);
+    fn holds<Row: Filterable>(&self, tenant: Option<&TenantId>, row: &Row, now: Time) -> Option<bool> {
+        let mut fields = Row::FIELDS.iter().filter(|(name, _)| self.field.is_none_or(|wanted| wanted == *name));
+        let texts = |(name, field): &(&str, Field<Row>)| match field.texts(row) {
+            own if own.is_empty() && *name == "tenant" => tenant.map(TenantId::as_str).into_iter().collect(),
+            own => own,
+        };
         match &self.test {
-            Test::Matches(pattern) => {
-                Some(fields.flat_map(|field| field.texts(row)).any(|text| pattern.is_match(text)))
-            }
-            Test::Compares(orders, limit) => Some(orders.contains(&fields.next()?.amount(row, now)?.cmp(limit))),
+            Test::Matches(pattern) => Some(fields.flat_map(texts).any(|text| pattern.is_match(text))),
+            Test::Compares(orders, limit) => Some(orders.contains(&fields.next()?.1.amount(row, now)?.cmp(limit))),
         }
     }
 }

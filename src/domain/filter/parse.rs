@@ -34,16 +34,21 @@ pub enum Mistake {
     TooLong,
 }
 
-pub(super) fn terms<Row: Filterable>(text: &str) -> Result<Vec<Term>, Mistake> {
-    if text.len() > MAX_BYTES {
-        return Err(Mistake::TooLong);
-    }
+/// The terms before the first mistake, and their text.
+pub(super) fn terms<Row: Filterable>(text: &str) -> (Vec<Term>, &str, Option<Mistake>) {
     let (mut terms, mut rest) = (Vec::new(), text.trim_start());
-    while !rest.is_empty() {
-        terms.extend(term::<Row>(&mut rest)?);
-        rest = rest.trim_start();
+    let mut mistake = (text.len() > MAX_BYTES).then_some(Mistake::TooLong);
+    while mistake.is_none() && !rest.is_empty() {
+        let mut after = rest;
+        match term::<Row>(&mut after) {
+            Ok(term) => {
+                terms.extend(term);
+                rest = after.trim_start();
+            }
+            Err(found) => mistake = Some(found),
+        }
     }
-    Ok(terms)
+    (terms, text[..text.len() - rest.len()].trim(), mistake)
 }
 
 /// Takes one term off the front of `rest`. A lone `!` is none.
