@@ -8,6 +8,7 @@ pub mod doctor;
 mod incident;
 pub mod install;
 mod kill;
+pub mod preflight;
 mod purge;
 mod recover;
 mod review;
@@ -54,6 +55,8 @@ impl Operator {
             Request::LiftGate { server, tool } => review::plan_lift(context, server, tool),
             Request::Rollback { session } => rollback::plan(context, &Target::load(context, session)?),
             Request::Incident { id, how } => incident::plan(context, id, how),
+            Request::Preflight { server } => preflight::plan(context, server.as_ref()),
+            Request::AcceptDrift { server } => preflight::accept::plan(context, server),
             Request::Several(requests) => several::plan(self, requests),
             Request::Planned(parts) => {
                 several::plan(self, &parts.iter().map(|part| part.request.clone()).collect::<Vec<_>>())
@@ -131,6 +134,8 @@ impl Operator {
             Request::LiftGate { server, tool } => review::lift(context, server, tool),
             Request::Rollback { session } => rollback::run(context, &Target::load(context, session)?, progress),
             Request::Incident { id, how } => incident::run(context, id, how, &by, reason),
+            Request::Preflight { server } => preflight::run(context, server.as_ref()),
+            Request::AcceptDrift { server } => preflight::accept::run(context, server),
             Request::Several(_) | Request::Planned(_) => bail!("each part of this action must be planned first"),
             Request::Purge { tenant, scope } => purge::run(context, tenant, scope, &by, reason, progress),
             Request::Reinstate { tenant } => purge::reinstate::run(context, tenant),
@@ -154,6 +159,14 @@ impl Target {
         };
         let summary = store::summarize(id, &session, store::is_live(&session), store::clock::now());
         Ok(Target { dir, session, summary })
+    }
+
+    /// For what loosens a guard of every session.
+    fn ensure_operator_is_outside_all(context: &Context) -> anyhow::Result<()> {
+        let live = context.state.maybe_live_ids()?;
+        live.iter()
+            .filter_map(|id| Target::load(context, id).ok())
+            .try_for_each(|target| target.ensure_operator_is_outside())
     }
 
     /// An agent with a shell could otherwise lift its own limits.

@@ -84,9 +84,7 @@ pub fn plan_lift(context: &Context, server: &Name, tool: &str) -> anyhow::Result
         !is_configured,
         "the config still gates {server}/{tool}; remove it from `review` in [servers.{server}] first"
     );
-    for id in context.state.maybe_live_ids()? {
-        Target::load(context, &id).map_or(Ok(()), |target| target.ensure_operator_is_outside())?;
-    }
+    Target::ensure_operator_is_outside_all(context)?;
     Ok(Plan {
         request: Request::LiftGate { server: server.clone(), tool: tool.to_owned() },
         target: Fingerprint::default(),

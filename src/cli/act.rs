@@ -69,7 +69,7 @@ pub fn carry_out(
     Ok(if outcome.verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
-fn obtain_consent(plan: &Plan, typed: Option<&str>, globals: &Globals) -> anyhow::Result<()> {
+pub fn obtain_consent(plan: &Plan, typed: Option<&str>, globals: &Globals) -> anyhow::Result<()> {
     let expected = match &plan.consent {
         Consent::Typed(expected) => Some(expected.as_str()),
         Consent::Yes => None,

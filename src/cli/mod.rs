@@ -12,6 +12,7 @@ mod incidents;
 mod install;
 mod kill;
 mod output;
+mod preflight;
 mod proxy;
 mod purge;
 mod recover;
@@ -110,6 +111,8 @@ enum Command {
     /// Check what is wrapped and which guards can act, and say how to fix the rest
     #[command(after_help = "Example:\n  mcpops doctor --json")]
     Doctor(doctor::Args),
+    /// Check servers' versions, tools, credentials and rate limits
+    Preflight(preflight::Args),
     /// List sessions, worst first
     Sessions(sessions::Args),
     /// Print a session's traffic as it happens
@@ -173,6 +176,7 @@ impl Cli {
             Command::Sessions(args) => sessions::run(&args, globals),
             Command::Report(args) => report::run(&args, globals),
             Command::Tail(args) => tail::run(&args, globals),
+            Command::Preflight(args) => preflight::run(&args, globals),
             Command::Servers => servers::run(globals),
             Command::Tools(args) => tools::run(&args, globals),
             Command::Incidents(args) => incidents::run(args, globals),

@@ -44,6 +44,12 @@ pub struct Args {
     /// A shell command, tried at each checkpoint and at exit; the run is done when it passes
     #[arg(long, value_name = "CMD")]
     done_when: Option<String>,
+    /// Start without checking the servers that the profile lists; this is audited
+    #[arg(long)]
+    skip_preflight: bool,
+    /// Why the pre-flight is skipped, for the audit log
+    #[arg(long, value_name = "TEXT", requires = "skip_preflight")]
+    reason: Option<String>,
     /// How `recover` starts a retry whose first supervisor has gone
     #[arg(long, hide = true)]
     retry_of: Option<SessionId>,
@@ -64,7 +70,12 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let context = globals.context()?;
     let job = match &args.retry_of {
         Some(original) => Job::retry_of(&context, original, args.command, args.done_when)?,
-        None => new_job(args, &context)?,
+        None => {
+            let (is_skipped, reason) = (args.skip_preflight, args.reason.clone());
+            let job = new_job(args, &context)?;
+            super::preflight::before_run(&context, &job, is_skipped, reason.as_deref())?;
+            job
+        }
     };
     Ok(super::exit_code(supervise::run(&context, job, &output::note)?))
 }

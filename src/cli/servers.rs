@@ -34,10 +34,7 @@ pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
                 "{0} has drifted; `mcpops preflight {0} --accept` takes the new tools:",
                 server.name
             ))?;
-            server
-                .drift
-                .iter()
-                .try_for_each(|change| output::line(format_args!("  {:11}  {change}", change.impact.as_str())))?;
+            server.drift.iter().try_for_each(|change| output::line(format_args!("  {}", change.labelled())))?;
         }
     }
     Ok(if sessions.problems.is_empty() && servers.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -5,9 +5,10 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use super::Globals;
-use crate::domain::id::{self, Name, SessionId, TenantId};
+use crate::domain::id::{self, Fingerprint, Name, SessionId, TenantId};
 use crate::process;
 use crate::tap::{identity::Wishes, stdio};
+use crate::wire::package::Package;
 
 const INTERPRETERS: [&str; 8] = ["node", "python", "python3", "deno", "bun", "run", "exec", "dlx"];
 
@@ -33,10 +34,22 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let program = program_of(&args.command, args.name.is_some());
     let name = args.name.map_or_else(|| name_from(&args.command), |name| id::name(&name));
     let wishes =
         Wishes { locations: globals.locations(), session: args.session, tenant: args.tenant, profile: args.profile };
-    Ok(super::exit_code(stdio::wrap(&wishes, name, &args.command[0], &args.command[1..])?))
+    Ok(super::exit_code(stdio::wrap(&wishes, name, program, &args.command[0], &args.command[1..])?))
+}
+
+/// What a command runs, whatever its version. With a name that we guessed, all its arguments count too.
+fn program_of(command: &[OsString], is_named: bool) -> Fingerprint {
+    let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
+    let package = Package::of(&words).map(|package| package.name);
+    let unversioned = |word: &str| package.clone().filter(|name| word.starts_with(name)).unwrap_or(word.to_owned());
+    Fingerprint::of(match is_named {
+        true => package.clone().unwrap_or_else(|| name_from(command).into()),
+        false => words.iter().map(|word| unversioned(word)).collect::<Vec<_>>().join("\0"),
+    })
 }
 
 /// The first word that names a program of its own, without its folder, version or extension.

@@ -153,6 +153,10 @@ pub struct Tool {
     pub description: String,
     /// As on the wire, such as `{ readOnlyHint = true }`.
     pub annotations: Option<rmcp::model::ToolAnnotations>,
+    /// Its input schema, without the type.
+    pub input: Map<String, Value>,
+    /// The schema in the first process that serves it, as if the server were upgraded after that.
+    pub first_input: Option<Map<String, Value>>,
     pub delay_ms: u64,
     pub text: String,
     /// The call fails with this text.

@@ -30,7 +30,14 @@ use super::shelf::Shelf;
 
 pub fn run(path: &Path, name: &str, address: Option<SocketAddr>) -> Result<()> {
     let script = Scenario::load(path)?.servers.remove(name);
-    let script = script.with_context(|| format!("{} has no [servers.{name}]", path.display()))?;
+    let mut script = script.with_context(|| format!("{} has no [servers.{name}]", path.display()))?;
+    if script.tools.values().any(|tool| tool.first_input.is_some())
+        && std::fs::File::create_new(path.with_extension(format!("{name}.started"))).is_ok()
+    {
+        for tool in script.tools.values_mut() {
+            tool.first_input.take().into_iter().for_each(|first| tool.input = first);
+        }
+    }
     let tools = script.tools.into_iter().map(|(name, script)| (name, Counted { script, calls: 0.into() })).collect();
     let shelf = Mutex::new(Shelf::at(path.with_extension(format!("{name}.items"))));
     let server = Scripted { shelf, name: name.to_owned(), tools };
@@ -81,8 +88,9 @@ impl ServerHandler for Scripted {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let describe = |(name, Counted { script, .. }): (&String, &Counted)| {
-            let any_object = JsonObject::from_iter([("type".to_owned(), "object".into())]);
-            let mut tool = rmcp::model::Tool::new(name.clone(), script.description.clone(), any_object);
+            let mut input = script.input.clone();
+            input.insert("type".to_owned(), "object".into());
+            let mut tool = rmcp::model::Tool::new(name.clone(), script.description.clone(), input);
             tool.annotations = script.annotations.clone();
             tool
         };

@@ -24,6 +24,7 @@ const FIXTURES: &[(&str, &str)] = &[
     fixture!("spring-launch"),
     fixture!("api-refactor"),
     fixture!("final-export"),
+    fixture!("order-sync"),
 ];
 
 /// All that reaches the demo from the operator's environment: no key, proxy or real path among them.

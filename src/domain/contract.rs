@@ -5,6 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::detection::{Detection, Kind, Severity};
+use super::health::AuthFailure;
 use super::id::{Fingerprint, Name};
 use super::policy::Response;
 
@@ -43,6 +44,11 @@ pub struct Change {
 impl Change {
     pub fn is_breaking(&self) -> bool {
         self.impact == Impact::Breaking
+    }
+
+    /// As one line of a diff.
+    pub fn labelled(&self) -> String {
+        format!("{:11}  {self}", self.impact.as_str())
     }
 
     /// A tool that has gone has nothing left to protect, and may only be hidden.
@@ -92,7 +98,7 @@ pub fn drift(server: &Name, baseline: Fingerprint, changes: &[Change]) -> Option
     let accept = format!("`mcpops preflight {server} --accept`");
     let (severity, how, advice) = match is_breaking {
         true => {
-            (Severity::Critical, "breaking", format!("See the diff in `mcpops servers`, adapt the job, then {accept}."))
+            (Severity::Critical, "breaking", format!("Adapt the job to the diff in `mcpops servers`, then {accept}."))
         }
         false => {
             (Severity::Info, "compatible", format!("Restart clients that cached the old tool list, then {accept}."))
@@ -108,6 +114,18 @@ pub fn blocked_version(server: &Name, blocked: &[String], versions: [Option<&str
     let version = versions.into_iter().flatten().find(is_blocked)?;
     let message = format!("{server} is at version {version}, which is in blocked_versions");
     Some(fault(Kind::BlockedVersion, server, version, message, "Pin another version of the server, and restart it."))
+}
+
+pub fn denied(server: &Name, failure: &AuthFailure) -> Detection {
+    let advice = "Check whether its key has expired or was rotated; retrying will not help.";
+    let fault = fault(Kind::Auth, server, failure.since.0, format!("{server} rejects its credentials"), advice);
+    Detection { tool: failure.tool.clone(), ..fault }
+}
+
+pub fn bad_schema(server: &Name, tool: &Name, flaw: &str) -> Detection {
+    let advice = "If model requests fail, mend the schema or hide the tool; a fresh conversation will not help.";
+    let fault = fault(Kind::BadSchema, server, tool, format!("{server}: {flaw}"), advice);
+    Detection { severity: Severity::Info, tool: Some(tool.clone()), ..fault }
 }
 
 /// A leading `v` does not count, and a pattern may end in `*`.

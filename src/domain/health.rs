@@ -88,6 +88,13 @@ impl Health {
         self.reached_at.max(self.auth_ok_at).max(self.auth_failure.as_ref().map(|failure| failure.since))
     }
 
+    /// After a handshake, which is all that clears a failed one where there is no probe.
+    pub fn reached(&mut self, version: Option<Name>, protocol: Option<Name>, has_probe: bool, now: Time) {
+        (self.version, self.protocol) = (version, protocol.or(self.protocol.take()));
+        self.reached_at = self.reached_at.filter(|at| now.since(*at) < Duration::from_secs(1)).or(Some(now));
+        self.auth_failure.take_if(|failure| failure.tool.is_none() && !has_probe);
+    }
+
     /// Errors of other classes say nothing of its health.
     pub fn failed(&mut self, class: ErrorClass, tool: Option<&Name>, retry_after: Option<Duration>, now: Time) {
         match class {
@@ -150,9 +157,10 @@ impl Health {
         }
     }
 
-    /// What is left of the pause. None outlasts its bound, even when the clock has jumped back.
-    pub fn pause_left(&self, now: Time) -> Option<Duration> {
-        Some(self.backoff.as_ref()?.until.since(now)).filter(|left| !left.is_zero() && *left <= LONGEST_PAUSE)
+    /// What is left of the pause, with `extra` on top. None outlasts its bound, even when the clock has jumped back.
+    pub fn pause_left(&self, now: Time, extra: Duration) -> Option<Duration> {
+        let backoff = self.backoff.as_ref().filter(|backoff| backoff.until > backoff.paused_at)?;
+        Some((backoff.until + extra).since(now)).filter(|left| !left.is_zero() && *left <= LONGEST_PAUSE + extra)
     }
 
     pub fn current_headroom(&self, now: Time) -> Option<Headroom> {
@@ -174,7 +182,7 @@ mod tests {
             let now = at(120 * round as u64);
             health.succeeded(&"local".into(), None, now, now);
             health.limited(Some(&"export".into()), stated.map(Duration::from_secs), now);
-            health.pause_left(now).unwrap_or_default().as_secs()
+            health.pause_left(now, Duration::ZERO).unwrap_or_default().as_secs()
         })
     }
 
@@ -191,7 +199,7 @@ mod tests {
         health.limited(Some(&tool), None, at(10));
         health.limited(Some(&tool), None, at(11));
         health.succeeded(&tool, None, at(9), at(12));
-        assert_eq!(health.pause_left(at(12)), Some(Duration::from_secs(3)));
+        assert_eq!(health.pause_left(at(12), Duration::ZERO), Some(Duration::from_secs(3)));
         health.succeeded(&tool, None, at(15), at(16));
         assert_eq!(health.backoff, None);
     }

@@ -45,6 +45,13 @@ pub enum Request {
         id: String,
         how: Handling,
     },
+    /// Of one server, or of all that the config can reach.
+    Preflight {
+        server: Option<Name>,
+    },
+    AcceptDrift {
+        server: Name,
+    },
     /// The same action on each of several sessions.
     Several(Vec<Request>),
     /// What `Several` becomes in a plan: the parts that were shown.
@@ -149,6 +156,8 @@ impl Request {
             Request::Review { approve: false, .. } => "reject",
             Request::LiftGate { .. } => "lift-gate",
             Request::Rollback { .. } => "rollback",
+            Request::Preflight { .. } => "preflight",
+            Request::AcceptDrift { .. } => "accept",
             Request::Incident { how: Handling::Acknowledge, .. } => "acknowledge",
             Request::Incident { how: Handling::Note(_), .. } => "annotate",
             Request::Incident { how: Handling::Resolve { .. }, .. } => "resolve",
@@ -180,6 +189,8 @@ impl Request {
             Request::KillOrphans => "orphans",
             Request::Review { session, .. } | Request::Rollback { session } => session.as_str(),
             Request::LiftGate { tool, .. } => tool,
+            Request::Preflight { server } => server.as_deref().unwrap_or("all servers"),
+            Request::AcceptDrift { server } => server,
             Request::Incident { id, .. } => id,
             Request::Several(_) | Request::Planned(_) => "several sessions",
             Request::Install { .. } | Request::Uninstall { .. } => "host configs",

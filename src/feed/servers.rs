@@ -95,5 +95,5 @@ fn add_health(view: &mut ServerView, health: &Health, now: Time) {
     view.auth_ok_at = view.auth_ok_at.max(health.auth_ok_at);
     view.auth_failing_since = health.auth_failure.as_ref().map(|failure| failure.since);
     view.headroom = view.headroom.into_iter().chain(health.current_headroom(now)).min_by_key(|left| left.remaining);
-    view.backoff_until = view.backoff_until.max(health.pause_left(now).map(|left| now + left));
+    view.backoff_until = view.backoff_until.max(health.pause_left(now, Duration::ZERO).map(|left| now + left));
 }

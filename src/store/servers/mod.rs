@@ -10,10 +10,8 @@ pub use shared::Shared;
 
 use super::{Context, StateDir, clock, files};
 use crate::domain::contract::Change;
-use crate::domain::health::Health;
+use crate::domain::health::{Headroom, Health};
 use crate::domain::id::{Fingerprint, Name};
-use crate::domain::usage::ErrorClass;
-use crate::wire::classify::classify;
 use crate::wire::rate_headers::RateHeaders;
 use crate::wire::redact::is_secret_key;
 use crate::wire::schema::{Baseline, Tools};
@@ -57,26 +55,13 @@ impl Server {
         }
     }
 
-    /// Takes in the status and headers of an HTTP reply. One that says nothing new costs no system call.
-    ///
-    /// A 403 may be about one resource or about a rate limit, so its body decides where its call is settled.
-    pub fn heard_http<'a>(&mut self, status: u16, headers: impl IntoIterator<Item = (&'a str, &'a str)>) {
-        let now = clock::now();
-        let RateHeaders { headroom, retry_after } = RateHeaders::read(headers, now);
-        let class = match status {
-            403 if retry_after.is_some() => ErrorClass::RateLimit,
-            401 | 429 => classify(Some(status), ""),
-            _ => ErrorClass::Other,
-        };
-        let is_news = headroom.is_some_and(|new| {
-            let known = self.health.cached().headroom;
-            known.is_none_or(|known| now.since(known.seen_at) >= HEADROOM_PACE || new.is_low() != known.is_low())
-        });
-        if is_news || class != ErrorClass::Other {
-            _ = self.health.update(|health| {
-                health.headroom = headroom.or(health.headroom);
-                health.failed(class, None, retry_after, now);
-            });
+    /// Takes in the headroom that an HTTP reply states. One that says nothing new costs no system call.
+    pub fn heard_http<'a>(&mut self, headers: impl IntoIterator<Item = (&'a str, &'a str)>) {
+        let Some(new) = RateHeaders::read(headers, clock::now()).headroom else { return };
+        let is_stale =
+            |known: Headroom| new.seen_at.since(known.seen_at) >= HEADROOM_PACE || new.is_low() || known.is_low();
+        if self.health.cached().headroom.is_none_or(is_stale) {
+            _ = self.health.update(|health| health.headroom = Some(new));
         }
     }
 }

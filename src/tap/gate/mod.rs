@@ -3,6 +3,7 @@
 //! It looks at borrowed bytes and changes a message only when a guard says so. A panic in here costs the
 //! observation of one message, never the message.
 
+mod contract;
 mod errands;
 mod images;
 mod oversized;
@@ -84,6 +85,7 @@ pub struct Gate {
     retry: RetryRules,
     waiting: WaitingRoom,
     tenants: tenant::TenantCheck,
+    contracts: contract::Contracts,
     protections: writes::Protections,
     state: Mutex<State>,
     notes_this_tick: AtomicU64,
@@ -106,7 +108,8 @@ impl Gate {
     pub fn new(server: Name, address: Fingerprint, seats: Seats) -> Gate {
         let protections = writes::Protections::new(reviews::enforce(&seats.context, &server, address));
         let (retry, waiting, tenants, state, notes_this_tick, client_meta) = Default::default();
-        Gate { server, seats, retry, waiting, tenants, protections, state, notes_this_tick, client_meta }
+        let contracts = contract::Contracts::at(address);
+        Gate { server, seats, retry, waiting, tenants, contracts, protections, state, notes_this_tick, client_meta }
     }
 
     fn settings(&self) -> &config::Server {
@@ -218,6 +221,7 @@ impl Gate {
             if dropped > 0 {
                 self.seats.own().record(Event::Gap(dropped));
             }
+            self.tick_contracts();
             self.seats.tick()
         };
         self.contained(tick).unwrap_or_default()

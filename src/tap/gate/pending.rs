@@ -36,6 +36,8 @@ pub struct InFlight {
     pub round: u32,
     /// The task that it asks about.
     pub task: Option<Fingerprint>,
+    /// Of the page that it asks for.
+    pub cursor: Option<Fingerprint>,
     /// Absent for the server's own requests, which we never answer.
     pub address: Option<ReturnAddress>,
 }

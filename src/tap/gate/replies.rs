@@ -51,6 +51,9 @@ impl Gate {
             None => self.stray_origin(via, "late reply"),
         };
         let answer = Answer::of(response.body);
+        if let Some(flight) = flight.filter(|_| sender == Sender::Server) {
+            self.contained(|| self.learn_contract(via, flight, body, &answer));
+        }
         let checked = match sender {
             Sender::Server => self.check_result(&origin, body, matches!(answer, Answer::Complete)),
             Sender::Client => Checked::default(),
@@ -144,6 +147,9 @@ impl Gate {
         {
             flight.end(Outcome::Cancelled, &excerpt::shorten(params));
             return Onward::Nothing;
+        }
+        if sender == Sender::Server && method == "notifications/tools/list_changed" {
+            self.expect_other_tools(via);
         }
         let is_task = sender == Sender::Server && method.starts_with("notifications/tasks");
         let origin = is_task.then(|| self.task_origin(tasks::key_in(params)?)).flatten();

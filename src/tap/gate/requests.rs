@@ -29,8 +29,12 @@ impl Gate {
         let screened = ask.has_input.then(|| self.screen_media(Sender::Client, origin, request.params, bytes));
         let onward = edited(bytes, screened.unwrap_or_default().edits);
         let bytes = if let Onward::Changed(changed) = &onward { changed } else { bytes };
-        let bar = self.bar(&flight).or_else(|| self.offer_for_review(&flight, ask.arguments));
-        let must_queue = bar.is_none() && (self.is_vetted(&flight.call) || self.waiting.has_queue_for(&flight));
+        let bar = self
+            .bar(&flight)
+            .or_else(|| self.check_contract(&flight, &ask))
+            .or_else(|| self.offer_for_review(&flight, ask.arguments));
+        let must_queue = bar.is_none()
+            && (self.is_vetted(&flight.call) || self.waiting.has_queue_for(&flight) || self.backoff(&flight).is_some());
         let verdict = if must_queue { Verdict::Waits(String::new()) } else { self.decide(&flight, bar) };
         match verdict {
             Verdict::Waits(_) => self.park(flight, request.id, bytes),
@@ -48,6 +52,10 @@ impl Gate {
         if ask.role == Role::Request && ask.name.starts_with("tasks/") {
             flight.task = tasks::key_in(ask.arguments);
             flight.call.tenant = self.origin_of(&flight).call.tenant;
+        }
+        if ask.role == Role::Request {
+            flight.cursor =
+                ask.arguments.get("cursor").and_then(Json::text).map(|cursor| id::Fingerprint::of(&*cursor));
         }
         let round = ask.has_input.then(|| self.state().pending.take_input_round(&flight.call)).flatten();
         if round.is_some() && flight.call.role == Role::Tool {
@@ -115,6 +123,7 @@ impl Gate {
             since: Instant::now(),
             round: 0,
             task: None,
+            cursor: None,
             address: None,
         }
     }

@@ -184,6 +184,7 @@ impl Gate {
                 let is_shown = session.waiting.contains_key(&flight.call.id);
                 (guard::delay_call(session, &flight.call), is_shown && !guard::opens_review(session, &flight.call))
             });
+            let delay = delay.or_else(|| self.backoff(flight));
             if delay.is_some() && wire.has_client_left() {
                 return flight.end(Outcome::Cancelled, "the client left while the call waited");
             }

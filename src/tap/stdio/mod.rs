@@ -25,11 +25,18 @@ use crate::domain::event::NoteKind;
 use crate::domain::id::{Fingerprint, Name};
 use crate::process::{self, Inbox, Signal};
 use crate::store::census;
+use crate::wire::package::Package;
 
 const FORWARDED: [Signal; 6] = [Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT, Signal::USR1, Signal::USR2];
 
-/// Returns the exit status.
-pub fn wrap(wishes: &Wishes, server: Name, program: &OsString, arguments: &[OsString]) -> anyhow::Result<i32> {
+/// Returns the exit status. `identity` tells the server from others of its name.
+pub fn wrap(
+    wishes: &Wishes,
+    server: Name,
+    identity: Fingerprint,
+    program: &OsString,
+    arguments: &[OsString],
+) -> anyhow::Result<i32> {
     let inbox = Inbox::catching(&FORWARDED).context("cannot catch signals")?;
     let stderr = Arc::new(Stderr::default());
     stderr.take_over_panics();
@@ -37,7 +44,8 @@ pub fn wrap(wishes: &Wishes, server: Name, program: &OsString, arguments: &[OsSt
     let address = arguments.iter().fold(Fingerprint::of(program.as_encoded_bytes()), |all, word| {
         all.and(Fingerprint::of(word.as_encoded_bytes()))
     });
-    let gate = Arc::new(Gate::new(server, address, seats));
+    let words: Vec<_> = std::iter::once(program).chain(arguments).map(|word| word.to_string_lossy()).collect();
+    let gate = Arc::new(Gate::new(server, address, seats).launching(identity, Package::of(&words)));
     let status = serve(&gate, &stderr, inbox, Command::new(program).args(arguments));
     gate.tick().into_iter().for_each(|warning| stderr.say(&warning));
     gate.seats.leave();

@@ -1,9 +1,11 @@
-//! What is amiss in one tool's schema, or in a call's arguments against it.
+//! What is amiss in one tool's schema, in a call's arguments against it, or in a probe's result.
 
 use serde_json::Value;
 
 use super::Tools;
 use crate::domain::id::{self, Name};
+use crate::domain::usage::ErrorClass;
+use crate::wire::classify::classify;
 use crate::wire::json::Json;
 
 /// The tools whose input schema a model API turns down, and with it every request that offers them.
@@ -61,4 +63,23 @@ pub fn is_argument_error(words: &str) -> bool {
     ];
     let words = words.to_lowercase();
     SIGNS.iter().any(|sign| words.contains(sign))
+}
+
+/// The words of a result that turns a credential down without the error flag. Talk of tokens is not enough.
+pub fn unflagged_denial(result: Json<'_>) -> Option<String> {
+    const STARTS: [&str; 9] = [
+        "error",
+        "{\"error\"",
+        "http 40",
+        "401",
+        "invalid",
+        "unauth",
+        "expired",
+        "authentication failed",
+        "bad credentials",
+    ];
+    let words = result.get("content")?.elements().next()?.get("text")?.text_prefix(1024)?;
+    let start = words.trim_start().to_lowercase();
+    let is_error = STARTS.iter().any(|sign| start.starts_with(sign));
+    (is_error && classify(None, &words) == ErrorClass::Auth).then(|| words.into_owned())
 }

@@ -7,6 +7,7 @@ mod http;
 mod mcp;
 mod sandbox;
 mod scripts;
+mod stand_in;
 mod terminal;
 
 use std::time::{Duration, Instant};
@@ -17,6 +18,7 @@ pub use http::{Endpoint, Message, Peer};
 pub use mcp::McpClient;
 pub use sandbox::{MCPOPS, Sandbox};
 pub use scripts::{ANSWERING, assert_mentions, call_line};
+pub use stand_in::{StandIn, text_result, tool};
 pub use terminal::Terminal;
 
 /// Only a failing test waits this long, so it is sized for a loaded machine.

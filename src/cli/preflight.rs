@@ -1,0 +1,152 @@
+//! `mcpops preflight`, and the pre-flight that `run` does first.
+
+use std::io::{self, IsTerminal, Write};
+use std::process::ExitCode;
+use std::time::{Duration, Instant};
+
+use anyhow::{Context as _, ensure};
+use serde_json::{Value, json};
+
+use super::{Globals, act, output};
+use crate::action::Operator;
+use crate::action::preflight::{self, Report, Status};
+use crate::domain::id::Name;
+use crate::domain::plan::Request;
+use crate::domain::text::printable;
+use crate::store::{Context, audit};
+use crate::supervise::Job;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops preflight style-guide --accept --reason \"the job now sends UUIDs\"")]
+pub struct Args {
+    /// Its name in the config [default: all that have a command or a url]
+    server: Option<Name>,
+    /// Take the tools as they are now as the baseline
+    #[arg(long)]
+    accept: bool,
+    #[command(flatten)]
+    reason: act::Reason,
+}
+
+pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let context = globals.context()?;
+    let mut reports = preflight::check(&context, &preflight::chosen(&context, args.server.as_ref())?);
+    for report in reports.iter_mut().filter(|_| args.accept) {
+        accept(&context, report, args, globals)?;
+    }
+    if globals.json {
+        output::json(&reports.iter().map(as_json).collect::<Vec<_>>())?;
+    } else if reports.is_empty() {
+        output::note("no server in the config has a command or a url, so there is nothing to check");
+    } else {
+        print(&reports)?;
+    }
+    if reports.iter().any(|report| report.status() == Status::Failed) {
+        return Ok(ExitCode::FAILURE);
+    }
+    count_down(&reports);
+    Ok(ExitCode::SUCCESS)
+}
+
+/// The flag states the intent, so only a person who can still read the diff is asked.
+fn accept(context: &Context, report: &mut Report, args: &Args, globals: &Globals) -> anyhow::Result<()> {
+    let pending = preflight::accept::pending(context, &report.server)?;
+    if pending.is_empty() {
+        return Ok(());
+    }
+    let operator = Operator::new(context.clone(), false);
+    let plan = operator.plan(&Request::AcceptDrift { server: report.server.clone() })?;
+    if io::stdin().is_terminal() && !globals.yes {
+        act::obtain_consent(&plan, None, globals)?;
+    }
+    let outcome = operator.execute(&plan, args.reason.reason.as_deref(), &mut |_| {})?;
+    ensure!(outcome.verified, outcome.summary);
+    outcome.lines.iter().for_each(output::note);
+    report.drift = pending;
+    report.accepted();
+    Ok(())
+}
+
+/// An error when the agent must not start.
+pub fn before_run(context: &Context, job: &Job, is_skipped: bool, reason: Option<&str>) -> anyhow::Result<()> {
+    let listed = &job.policy.preflight;
+    if is_skipped {
+        let intent = audit::Entry::intent("skip-preflight", job.id.as_str(), reason, "start without the pre-flight");
+        let servers = if listed.is_empty() { "its profile lists no server".to_owned() } else { listed.join(", ") };
+        let audited = intent
+            .append(&context.state)
+            .and_then(|()| intent.outcome(true, &format!("not checked: {servers}")).append(&context.state));
+        return audited.context("cannot skip the pre-flight without an audit record, so nothing was started");
+    }
+    listed.iter().try_for_each(|name| preflight::chosen(context, Some(name)).map(drop))?;
+    let reports = preflight::check(context, listed);
+    let checks = || reports.iter().flat_map(|report| report.checks.iter().map(move |check| (&report.server, check)));
+    for (server, check) in checks().filter(|(_, check)| check.status >= Status::Warning) {
+        let category = check.category.map_or(check.name, |kind| kind.as_str());
+        output::note(format_args!("pre-flight of {server}, {category}: {}", check.message));
+        check.advice.iter().for_each(output::note);
+    }
+    ensure!(
+        !checks().any(|(_, check)| check.stops(&job.policy)),
+        "the pre-flight failed, so nothing was started; --skip-preflight goes past it, and is audited"
+    );
+    count_down(&reports);
+    Ok(())
+}
+
+fn count_down(reports: &[Report]) {
+    let Some(Report { server, wait, .. }) = reports.iter().max_by_key(|report| report.wait) else { return };
+    let (end, is_terminal, mut is_first) = (Instant::now() + *wait, io::stderr().is_terminal(), true);
+    while let Some(left) = end.checked_duration_since(Instant::now()).filter(|left| !left.is_zero()) {
+        let seconds = left.as_secs_f64().ceil() as u64;
+        let line = format!("waiting {seconds} s for the rate limit of {}", printable(server));
+        if is_terminal {
+            _ = write!(io::stderr(), "\r\x1b[Kmcpops: {line}");
+        } else if std::mem::take(&mut is_first) || seconds.is_multiple_of(10) {
+            output::note(line);
+        }
+        std::thread::sleep(left.saturating_sub(Duration::from_secs(seconds - 1)));
+    }
+    if is_terminal && !wait.is_zero() {
+        _ = write!(io::stderr(), "\r\x1b[K");
+    }
+}
+
+fn print(reports: &[Report]) -> io::Result<()> {
+    let rows = reports.iter().flat_map(|report| {
+        report.checks.iter().map(|check| {
+            let category = output::or_dash(check.category.map(|kind| kind.as_str()));
+            [
+                report.server.to_string(),
+                check.name.to_owned(),
+                check.status.as_str().to_owned(),
+                category,
+                check.message.clone(),
+            ]
+        })
+    });
+    output::table(["SERVER", "CHECK", "RESULT", "CATEGORY", "DETAIL"], rows)?;
+    for report in reports {
+        let mut advice: Vec<String> = report.checks.iter().filter_map(|check| check.advice.clone()).collect();
+        advice.dedup();
+        let lines: Vec<String> = report.drift.iter().map(|change| change.labelled()).chain(advice).collect();
+        if !lines.is_empty() {
+            output::line("")?;
+            output::line(format_args!("{}:", report.server))?;
+            lines.iter().try_for_each(|line| output::line(format_args!("  {line}")))?;
+        }
+    }
+    Ok(())
+}
+
+fn as_json(report: &Report) -> Value {
+    json!({
+        "server": report.server,
+        "status": report.status(),
+        "version": report.version,
+        "protocol": report.protocol,
+        "checks": report.checks,
+        "drift": report.drift,
+        "wait_seconds": report.wait.as_secs_f64().ceil() as u64,
+    })
+}

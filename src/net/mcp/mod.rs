@@ -1,0 +1,193 @@
+//! A blocking MCP client for a configured server, over stdio or HTTP, in either protocol era.
+
+mod observed;
+
+use std::fs::File;
+use std::os::unix::fs::FileExt;
+use std::sync::mpsc;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, bail};
+use rmcp::model::{CallToolRequestParams, JsonObject, ProtocolVersion};
+use rmcp::service::{
+    ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService,
+};
+use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
+use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
+use tokio::runtime::Runtime;
+
+pub use self::observed::Heard;
+use self::observed::Observed;
+use super::http;
+use crate::config::{Config, Server};
+use crate::domain::id::{self, Name};
+use crate::process::{self, Signal};
+use crate::wire::json::Json;
+use crate::wire::mcp::Answer;
+use crate::wire::schema::{self, Tools};
+
+const MAX_PAGES: usize = 1_000;
+const LAST_WORDS_BYTES: u64 = 600;
+
+type Service = RunningService<RoleClient, ()>;
+
+pub struct Client {
+    /// Absent only while it is dropped.
+    service: Option<Service>,
+    runtime: Runtime,
+    timeout: Duration,
+    _group: Option<Group>,
+}
+
+/// The processes of a server that we started. A launcher's children end with it.
+struct Group(u32);
+
+impl Drop for Group {
+    fn drop(&mut self) {
+        process::signal_group(self.0, Some(Signal::KILL));
+    }
+}
+
+/// A tool's own report of a failure: its words, and the whole result.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ToolError(String, pub String);
+
+impl Client {
+    pub fn connect(config: &Config, name: &str) -> anyhow::Result<Client> {
+        Client::observed(reachable(config, name)?, mpsc::channel().0)
+            .with_context(|| format!("cannot reach server {name}"))
+    }
+
+    /// The listener hears of each HTTP reply.
+    pub fn observed(server: &Server, listener: mpsc::Sender<Heard>) -> anyhow::Result<Client> {
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let timeout = Duration::from_secs(server.timeout_seconds.map_or(30, u64::from));
+        let (service, group) = runtime.block_on(within(timeout, start(server, listener)))?;
+        // A cached list would hide drift, and an outage.
+        runtime.block_on(service.set_response_cache_config(ClientCacheConfig::disabled()));
+        Ok(Client { service: Some(service), runtime, timeout, _group: group })
+    }
+
+    fn service(&self) -> anyhow::Result<&Service> {
+        self.service.as_ref().context("the connection is closed")
+    }
+
+    /// The version that the server reports, and the protocol that was agreed.
+    pub fn versions(&self) -> (Option<Name>, Option<Name>) {
+        let Some(peer) = self.service.as_ref().and_then(|service| service.peer_info()) else { return (None, None) };
+        (peer.server_info.as_ref().map(|info| id::name(&info.version)), Some(id::name(peer.protocol_version.as_str())))
+    }
+
+    /// Every page, or an error.
+    pub fn tools(&self) -> anyhow::Result<Tools> {
+        let service = self.service()?;
+        let list = async { Ok(service.list_all_tools_with_max_pages(MAX_PAGES).await?) };
+        let listed = match self.runtime.block_on(within(self.timeout, list)) {
+            Err(_) if service.peer_info().is_some_and(|peer| peer.capabilities.tools.is_none()) => {
+                return Ok(Tools::new());
+            }
+            listed => listed?,
+        };
+        let result = serde_json::json!({"tools": listed.items}).to_string();
+        let tools = schema::read_tools(Json::unchecked(result.as_bytes())).context("its tool list cannot be read")?;
+        anyhow::ensure!(
+            tools.len() <= schema::MAX_TOOLS,
+            "it has more than {} tools, which is the limit",
+            schema::MAX_TOOLS
+        );
+        Ok(tools)
+    }
+
+    /// The result as JSON. A result flagged `isError` is a [`ToolError`].
+    pub fn call(&self, tool: &str, arguments: JsonObject) -> anyhow::Result<String> {
+        let service = self.service()?;
+        let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
+        let result = self.runtime.block_on(within(self.timeout, async { Ok(service.call_tool(request).await?) }))?;
+        let result = serde_json::to_string(&result)?;
+        match Answer::of(Ok(Json::unchecked(result.as_bytes()))) {
+            Answer::Failed(words) => bail!(ToolError(words, result)),
+            Answer::Complete | Answer::InputRequired => Ok(result),
+        }
+    }
+}
+
+impl Drop for Client {
+    fn drop(&mut self) {
+        if let Some(service) = self.service.take() {
+            _ = self
+                .runtime
+                .block_on(within(self.timeout.min(Duration::from_secs(5)), async { Ok(service.cancel().await?) }));
+        }
+    }
+}
+
+/// The server's config, if it says how to reach it.
+pub fn reachable<'a>(config: &'a Config, name: &str) -> anyhow::Result<&'a Server> {
+    Some(config.server(name)).filter(|server| server.is_reachable()).with_context(|| {
+        format!("mcpops cannot reach server {name} by itself; give [servers.{name}] a command or a url")
+    })
+}
+
+async fn start(server: &Server, listener: mpsc::Sender<Heard>) -> anyhow::Result<(Service, Option<Group>)> {
+    let either_era = ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::LATEST],
+        legacy_version: Some(ProtocolVersion::LATEST_WITH_INITIALIZE),
+    };
+    if !server.command.is_empty() {
+        // Some older servers exit at a first request that they do not know.
+        return match launch(server, either_era).await {
+            Err(_) => launch(server, ClientLifecycleMode::Initialize).await,
+            started => started,
+        };
+    }
+    let url = http::url(server.url.as_deref().unwrap_or_default())?;
+    let headers = http::headers(&server.headers)?.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
+    let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
+    let transport =
+        StreamableHttpClientTransport::with_client(Observed { client: http::async_client(&url)?, listener }, settings);
+    Ok((().serve_with_lifecycle(transport, either_era).await.map_err(plainly)?, None))
+}
+
+async fn launch(server: &Server, lifecycle: ClientLifecycleMode) -> anyhow::Result<(Service, Option<Group>)> {
+    let (program, arguments) = server.command.split_first().context("its command is empty")?;
+    let mut command = tokio::process::Command::new(program);
+    process::die_with_parent(command.args(arguments).process_group(0).as_std_mut());
+    for (name, value) in &server.env {
+        command.env(name, value.reveal()?);
+    }
+    // Its stderr would land on the console's screen.
+    let stderr = tempfile::tempfile().context("cannot create a temporary file")?;
+    let spawned = TokioChildProcess::builder(command).stderr(stderr.try_clone()?).spawn();
+    let (transport, _) = spawned.with_context(|| format!("cannot start `{program}`"))?;
+    let group = transport.id().map(Group);
+    let service =
+        ().serve_with_lifecycle(transport, lifecycle).await.map_err(|error| match (&error, last_words(&stderr)) {
+            (ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }, words) => {
+                anyhow!("it exited before its handshake{}", if words.is_empty() { words } else { format!(": {words}") })
+            }
+            _ => plainly(error),
+        })?;
+    Ok((service, group))
+}
+
+fn last_words(stderr: &File) -> String {
+    let mut tail = [0; LAST_WORDS_BYTES as usize];
+    let start = stderr.metadata().map_or(0, |file| file.len().saturating_sub(LAST_WORDS_BYTES));
+    let length = stderr.read_at(&mut tail, start).unwrap_or(0);
+    String::from_utf8_lossy(&tail[..length]).trim().to_owned()
+}
+
+/// Without the names of rmcp's types.
+fn plainly(error: ClientInitializeError) -> anyhow::Error {
+    let ClientInitializeError::TransportError { error, .. } = error else { return error.into() };
+    match error.error.downcast::<observed::Failure>().map(|failure| *failure) {
+        Ok(observed::Failure::Client(error)) => anyhow!(anyhow::Error::from(error).root_cause().to_string()),
+        Ok(other) => other.into(),
+        Err(other) => anyhow::Error::from_boxed(other),
+    }
+}
+
+async fn within<T>(timeout: Duration, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
+    tokio::time::timeout(timeout, work).await.unwrap_or_else(|_| bail!("no answer in {} s", timeout.as_secs()))
+}

@@ -1,0 +1,118 @@
+//! Tool lists as they pass a tap, and the calls that do not fit them.
+
+use super::watch::{Watch, note};
+use crate::domain::contract::{self, Change, Impact};
+use crate::domain::detection::{Detection, Kind};
+use crate::domain::id::Fingerprint;
+use crate::store::{clock, servers};
+use crate::tap::gate::pending::InFlight;
+use crate::wire::json::Json;
+use crate::wire::schema::{self, MAX_TOOLS, Tools, lint};
+
+const MAX_WALKS: usize = 16;
+const RESTART: &str = "Restart the client, so that it lists the tools again.";
+
+impl Watch {
+    /// Only a walk from the first page to the last is a listing.
+    pub fn learn_page(&mut self, flight: &InFlight, result: Json<'_>) {
+        let earlier = flight.cursor.map_or(Some(Tools::new()), |cursor| self.walks.remove(&cursor));
+        let Some((mut tools, page)) = earlier.zip(schema::read_tools(result)) else { return };
+        tools.extend(page);
+        if tools.len() > MAX_TOOLS {
+            return;
+        }
+        if let Some(cursor) = result.get("nextCursor").and_then(Json::text) {
+            if self.walks.len() >= MAX_WALKS {
+                self.walks.clear();
+            }
+            self.walks.insert(Fingerprint::of(&*cursor), tools);
+            return;
+        }
+        for (tool, flaw) in lint::rejected_by_model_apis(&tools).take(5) {
+            note(&flight.recorder, contract::bad_schema(&self.name, tool, &flaw));
+        }
+        self.notice_acceptance();
+        let is_announced = std::mem::take(&mut self.is_change_announced) && self.listing.is_some();
+        if self.listing.as_ref() != Some(&tools) {
+            self.compare(&tools, is_announced);
+            self.listing = Some(tools);
+        }
+        self.tell(&flight.recorder);
+        self.drift().into_iter().filter(|drift| !drift.is_incident()).for_each(|drift| note(&flight.recorder, drift));
+    }
+
+    /// Tools and enum values that come and go during a session, with notice, are the server's state and no drift.
+    fn compare(&mut self, tools: &Tools, is_announced: bool) {
+        let compare = |watch: &mut Watch| servers::compare(&watch.context, watch.server.baseline.get(), tools);
+        let is_state =
+            is_announced && compare(self).iter().all(|change| change.is_membership || self.changes.contains(change));
+        if !is_state {
+            _ = self.server.baseline.update(|baseline| baseline.observe(tools, clock::now()));
+        }
+        let mut changes = compare(self);
+        for change in
+            changes.iter_mut().filter(|change| is_announced && change.is_membership && !self.changes.contains(change))
+        {
+            change.impact = Impact::Additive;
+        }
+        self.set_changes(changes);
+    }
+
+    /// A server process that was sound when it was listed stays so, whatever newer ones are accepted.
+    pub fn notice_acceptance(&mut self) {
+        if !self.server.baseline.refresh() {
+            return;
+        }
+        let baseline = self.server.baseline.cached();
+        self.listing.take_if(|listing| !self.is_local && *listing != baseline.seen);
+        let mut changes = servers::compare(&self.context, baseline, self.listing.as_ref().unwrap_or(&baseline.seen));
+        changes.retain(|change| self.listing.is_none() || self.changes.contains(change));
+        self.set_changes(changes);
+    }
+
+    /// Many servers drop an argument that they do not know, and succeed with its default.
+    pub fn check_arguments(&self, flight: &InFlight, arguments: Json<'_>) {
+        let tools = self.listing.as_ref().unwrap_or(&self.server.baseline.cached().seen);
+        let Some(tool) = tools.get(&flight.call.name).filter(|_| !self.is_change_announced) else { return };
+        let unknown = lint::unknown_arguments(&tool.input, arguments).take(5);
+        for argument in unknown.filter(|argument| !flight.recorder.ignored_arguments.contains(argument)) {
+            let message = format!("{} was sent `{argument}`, which its schema does not have", flight.call.tool());
+            let advice =
+                "The server may have ignored it. Correct the job, or restart a client that holds an old schema.";
+            self.note_on_call(flight, &argument, message, advice);
+        }
+    }
+
+    pub fn explain_error(&self, flight: &InFlight, words: &str) {
+        let causes: Vec<&Change> = self.suspects.iter().filter(|change| change.tool == flight.call.name).collect();
+        let cause = match causes.is_empty() {
+            false => format!("its schema changed: {}", contract::in_words(&causes)),
+            true if self.is_change_announced && self.listing.is_some() => {
+                "the server announced other tools, which the client has not listed".to_owned()
+            }
+            true => return,
+        };
+        if lint::is_argument_error(words) {
+            self.note_on_call(
+                flight,
+                "",
+                format!("{} rejected its arguments after {cause}", flight.call.tool()),
+                RESTART,
+            );
+        }
+    }
+
+    fn note_on_call(&self, flight: &InFlight, argument: &str, message: String, advice: &str) {
+        let fault = contract::fault(
+            Kind::SchemaDrift,
+            &self.name,
+            format_args!("{} {argument}", flight.call.name),
+            message,
+            advice,
+        );
+        note(
+            &flight.recorder,
+            Detection { tool: Some(flight.call.name.clone()), evidence: Some(flight.call.id), ..fault },
+        );
+    }
+}

@@ -1,0 +1,193 @@
+//! The pre-flight's checks, made on live traffic: drift, versions, credentials and rate limits.
+//!
+//! A healthy tool call costs one `stat`, to learn whether another session has met a rate limit.
+
+mod listing;
+mod watch;
+
+use std::collections::HashMap;
+use std::sync::{Mutex, PoisonError};
+use std::time::Duration;
+
+use super::pending::InFlight;
+use super::{Gate, Via};
+use crate::domain::contract::{self, Change};
+use crate::domain::detection::Kind;
+use crate::domain::event::Role;
+use crate::domain::guard::{self, Refusal};
+use crate::domain::id::{self, Fingerprint};
+use crate::domain::policy::Response;
+use crate::domain::usage::ErrorClass;
+use crate::store::clock;
+use crate::store::servers::{self, Source};
+use crate::wire::backoff;
+use crate::wire::classify::classify;
+use crate::wire::json::Json;
+use crate::wire::mcp::{Answer, Ask};
+use crate::wire::package::Package;
+use crate::wire::rate_headers::RateHeaders;
+use crate::wire::schema::lint;
+use watch::Watch;
+
+/// Past this many credentials, those that were kept are read from the disk again.
+const MAX_WATCHES: usize = 64;
+/// Sessions come back from a pause spread over this long, or they would trip the limit together.
+const STAGGER_MILLIS: u64 = 250;
+const MAX_ERROR_BYTES: usize = 16 * 1024;
+
+#[derive(Default)]
+pub struct Contracts {
+    source: Source,
+    /// Set when the tap has started the server itself.
+    launch: Option<Launch>,
+    watches: Mutex<HashMap<Fingerprint, Watch>>,
+}
+
+struct Launch {
+    package_version: Option<String>,
+    credential: Fingerprint,
+}
+
+impl Contracts {
+    pub fn at(address: Fingerprint) -> Contracts {
+        Contracts { source: Source { program: address, ..Source::default() }, ..Contracts::default() }
+    }
+}
+
+impl Gate {
+    /// For a server that is our own child. `program` must stay the same from one of its versions to the next.
+    pub fn launching(mut self, program: Fingerprint, package: Option<Package>) -> Gate {
+        let directory = std::env::current_dir().unwrap_or_default();
+        let variables: Vec<_> =
+            self.settings().env.keys().filter_map(|name| Some((name, std::env::var(name).ok()?))).collect();
+        let credential = servers::credential(variables.iter().map(|(name, value)| (name.as_str(), value.as_bytes())));
+        self.contracts.source = Source { program, place: Fingerprint::of(directory.as_os_str().as_encoded_bytes()) };
+        self.contracts.launch =
+            Some(Launch { package_version: package.and_then(|package| package.version), credential });
+        self
+    }
+
+    fn watch<T>(&self, via: &Via, work: impl FnOnce(&mut Watch) -> T) -> T {
+        let Contracts { source, launch, watches } = &self.contracts;
+        let credential = via.credential.or(launch.as_ref().map(|launch| launch.credential)).unwrap_or_default();
+        let mut watches = watches.lock().unwrap_or_else(PoisonError::into_inner);
+        if watches.len() >= MAX_WATCHES && !watches.contains_key(&credential) {
+            watches.clear();
+        }
+        let open = || Watch::open(&self.seats.context, &self.server, *source, credential, launch.as_ref());
+        work(watches.entry(credential).or_insert_with(open))
+    }
+
+    /// Notes what is amiss in a request, and refuses one that a broken contract bars.
+    pub(super) fn check_contract(&self, flight: &InFlight, ask: &Ask<'_>) -> Option<Refusal> {
+        let (call, recorder) = (&flight.call, &flight.recorder);
+        self.watch(&flight.via, |watch| {
+            if ask.is_modern && watch.protocol.is_none() {
+                watch.protocol = ask
+                    .meta
+                    .get("io.modelcontextprotocol/protocolVersion")
+                    .and_then(Json::text)
+                    .map(|text| id::name(&text));
+            }
+            if !watch.faults.is_empty() {
+                watch.notice_acceptance();
+                watch.tell(recorder);
+            }
+            if call.role == Role::Tool {
+                watch.check_arguments(flight, ask.arguments);
+            }
+            let uses_server = call.role.is_tool() || matches!(call.name.as_str(), "resources/read" | "prompts/get");
+            let refuses = |kind| {
+                recorder.read(|session| guard::response_to_server_fault(session.policy(), kind)) >= Response::Refuse
+            };
+            watch.faults.iter().filter(|fault| uses_server && refuses(fault.kind)).find_map(|fault| match fault.kind {
+                Kind::BlockedVersion => Some(Refusal::because(&fault.message)),
+                Kind::SchemaDrift => {
+                    let changes: Vec<&Change> =
+                        watch.changes.iter().filter(|change| change.tool == call.name && change.bars_calls()).collect();
+                    (!changes.is_empty()).then(|| {
+                        Refusal::because(format_args!(
+                            "the tool's schema has changed ({}), and no operator has accepted that yet",
+                            contract::in_words(&changes)
+                        ))
+                    })
+                }
+                _ => None,
+            })
+        })
+    }
+
+    /// Why a tool call must wait, while every session backs off from this server.
+    pub(super) fn backoff(&self, flight: &InFlight) -> Option<String> {
+        if flight.call.role != Role::Tool {
+            return None;
+        }
+        let stagger = Duration::from_millis(u64::from(flight.recorder.writer().0) % STAGGER_MILLIS);
+        let left = self.watch(&flight.via, |watch| watch.server.health.get().pause_left(clock::now(), stagger))?;
+        let may_wait = flight.recorder.read(|session| {
+            flight.since.elapsed().as_secs() < session.policy().backoff_seconds
+                && guard::refuse_call(session, &flight.call).is_none()
+        });
+        may_wait.then(|| format!("{} is rate limited, so all sessions wait {} s more", self.server, left.as_secs() + 1))
+    }
+
+    /// `via` is the way that the reply came.
+    pub(super) fn learn_contract(&self, via: &Via, flight: &InFlight, body: Json<'_>, answer: &Answer) {
+        let (call, now) = (&flight.call, clock::now());
+        let tool = Some(&call.name).filter(|_| call.role.is_tool());
+        let is_handshake = call.role == Role::Routine && matches!(call.name.as_str(), "initialize" | "server/discover");
+        let probe = self.settings().auth_probe.as_ref();
+        let limits = || via.limits.iter().map(|(name, value)| (name.as_str(), value.as_str()));
+        let class = match answer {
+            Answer::Failed(words) => Some(classify(via.status, words)),
+            _ if tool.is_some() && tool == probe && lint::unflagged_denial(body).is_some() => Some(ErrorClass::Auth),
+            _ => None,
+        };
+        self.watch(&flight.via, |watch| {
+            match class {
+                Some(class @ (ErrorClass::Auth | ErrorClass::RateLimit)) => {
+                    let whole = String::from_utf8_lossy(&body.bytes()[..body.bytes().len().min(MAX_ERROR_BYTES)]);
+                    let stated = RateHeaders::read(limits(), now).retry_after.or_else(|| backoff::retry_after(&whole));
+                    _ = watch.server.health.update(|health| health.failed(class, tool, stated, now));
+                    // The session's own guard counts no handshake, and nothing that lacks the error flag.
+                    if class == ErrorClass::Auth && (is_handshake || !matches!(answer, Answer::Failed(_))) {
+                        watch.set_denied(true, &flight.recorder);
+                    }
+                }
+                Some(_) => {
+                    if let (Some(_), Answer::Failed(words)) = (tool, answer) {
+                        watch.explain_error(flight, words);
+                    }
+                }
+                None => {
+                    watch.learn_version(&flight.recorder, body, is_handshake, tool.is_some());
+                    let asked_at = now - flight.since.elapsed();
+                    if let Some(tool) =
+                        tool.filter(|tool| watch.server.health.cached().is_success_news(tool, probe, asked_at))
+                    {
+                        _ = watch.server.health.update(|health| health.succeeded(tool, probe, asked_at, now));
+                    }
+                    if is_handshake || tool.is_some() && tool == probe {
+                        watch.set_denied(false, &flight.recorder);
+                    }
+                    if call.role == Role::Request && call.name == "tools/list" {
+                        watch.learn_page(flight, body);
+                    }
+                }
+            }
+            if !via.limits.is_empty() {
+                watch.server.heard_http(limits());
+            }
+        });
+    }
+
+    pub(super) fn expect_other_tools(&self, via: &Via) {
+        self.watch(via, |watch| watch.is_change_announced = true);
+    }
+
+    /// Picks up what operators have accepted, and what other sessions have seen.
+    pub(super) fn tick_contracts(&self) {
+        let mut watches = self.contracts.watches.lock().unwrap_or_else(PoisonError::into_inner);
+        watches.values_mut().for_each(Watch::notice_acceptance);
+    }
+}

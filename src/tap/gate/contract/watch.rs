@@ -1,0 +1,155 @@
+//! What a tap knows of its server's contract with one credential, and which sessions it has told.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Weak};
+
+use super::Launch;
+use crate::domain::contract::{self, Change, ServerFaults};
+use crate::domain::detection::{Detection, Severity};
+use crate::domain::event::Event;
+use crate::domain::guard;
+use crate::domain::id::{self, Fingerprint, Name};
+use crate::domain::policy::Response;
+use crate::store::servers::{self, Server, Source};
+use crate::store::{Context, Recorder, clock};
+use crate::wire::json::Json;
+use crate::wire::schema::Tools;
+
+/// Keeps an agent that invents arguments from filling its session with notes.
+const MAX_DETECTIONS: usize = 50;
+
+pub struct Watch {
+    pub context: Context,
+    pub name: Name,
+    pub server: Server,
+    /// Our own process may be older than the one that other sessions see.
+    pub is_local: bool,
+    /// The last complete one that passed this tap.
+    pub listing: Option<Tools>,
+    /// Unfinished listings, by the cursor that continues each.
+    pub walks: HashMap<Fingerprint, Tools>,
+    /// The server has said that its tools changed, and nobody has listed them since.
+    pub is_change_announced: bool,
+    /// Not yet accepted.
+    pub changes: Vec<Change>,
+    /// The breaking ones, accepted or not: a client may still hold the old schema.
+    pub suspects: Vec<Change>,
+    pub protocol: Option<Name>,
+    version: Option<Name>,
+    package_version: Option<String>,
+    has_answered: bool,
+    is_denied: bool,
+    pub faults: Vec<Detection>,
+    told: Vec<Weak<Recorder>>,
+}
+
+impl Watch {
+    pub(super) fn open(
+        context: &Context,
+        name: &Name,
+        source: Source,
+        credential: Fingerprint,
+        launch: Option<&Launch>,
+    ) -> Watch {
+        let mut watch = Watch {
+            context: context.clone(),
+            name: name.clone(),
+            server: Server::open(context, name, source, credential),
+            is_local: launch.is_some(),
+            listing: None,
+            walks: HashMap::new(),
+            is_change_announced: false,
+            changes: Vec::new(),
+            suspects: Vec::new(),
+            protocol: None,
+            version: None,
+            package_version: launch.and_then(|launch| launch.package_version.clone()),
+            has_answered: false,
+            is_denied: false,
+            faults: Vec::new(),
+            told: Vec::new(),
+        };
+        let changes = servers::drift(context, watch.server.baseline.get());
+        watch.set_changes(changes);
+        watch
+    }
+
+    /// Each result of a modern server names it, but a tool's is searched again only when a version could be blocked.
+    pub fn learn_version(&mut self, recorder: &Arc<Recorder>, result: Json<'_>, is_handshake: bool, is_tool: bool) {
+        let (settings, now) = (self.context.config.server(&self.name), clock::now());
+        let is_first = !std::mem::replace(&mut self.has_answered, true);
+        if is_tool && !is_first && settings.blocked_versions.is_empty() {
+            return;
+        }
+        let [info, meta, protocol] = result.pick(["serverInfo", "_meta", "protocolVersion"]);
+        let name_of = |json: Option<Json<'_>>| json?.text().map(|text| id::name(&text));
+        let info = info.filter(|_| is_handshake).or_else(|| meta?.get("io.modelcontextprotocol/serverInfo"));
+        let version = name_of(info.and_then(|info| info.get("version"))).or(self.version.clone());
+        self.protocol = name_of(protocol.filter(|_| is_handshake)).or(self.protocol.take());
+        let is_other = version != self.version;
+        if is_first || is_other || is_handshake {
+            let has_probe = settings.auth_probe.is_some();
+            _ = self
+                .server
+                .health
+                .update(|health| health.reached(version.clone(), self.protocol.clone(), has_probe, now));
+        }
+        if is_other {
+            self.version = version;
+            self.review();
+            self.tell(recorder);
+        }
+    }
+
+    pub fn set_denied(&mut self, is_denied: bool, recorder: &Arc<Recorder>) {
+        if std::mem::replace(&mut self.is_denied, is_denied) != is_denied {
+            self.review();
+            self.tell(recorder);
+        }
+    }
+
+    pub fn set_changes(&mut self, changes: Vec<Change>) {
+        let breaking: Vec<Change> = changes.iter().filter(|change| change.is_breaking()).cloned().collect();
+        if !breaking.is_empty() {
+            self.suspects = breaking;
+        }
+        self.changes = changes;
+        self.review();
+    }
+
+    pub fn drift(&self) -> Option<Detection> {
+        contract::drift(&self.name, self.server.baseline.cached().id(), &self.changes)
+    }
+
+    /// Works out the faults anew, for every session that knows the old ones.
+    fn review(&mut self) {
+        let blocked = &self.context.config.server(&self.name).blocked_versions;
+        let version =
+            contract::blocked_version(&self.name, blocked, [self.version.as_deref(), self.package_version.as_deref()]);
+        let denial = self.server.health.cached().auth_failure.as_ref().filter(|_| self.is_denied);
+        let denial = denial.map(|failure| contract::denied(&self.name, failure));
+        self.faults = [version, denial, self.drift().filter(Detection::is_incident)].into_iter().flatten().collect();
+        std::mem::take(&mut self.told).iter().filter_map(Weak::upgrade).for_each(|recorder| self.tell(&recorder));
+    }
+
+    pub fn tell(&mut self, recorder: &Arc<Recorder>) {
+        let faults = ServerFaults { server: self.name.clone(), faults: self.faults.clone() };
+        recorder.record_if_news(Event::ServerFaults(Box::new(faults)));
+        self.told.retain(|told| told.strong_count() > 0 && told.as_ptr() != Arc::as_ptr(recorder));
+        if !self.faults.is_empty() {
+            self.told.push(Arc::downgrade(recorder));
+        }
+    }
+}
+
+/// Shows on the session once, and pages nobody.
+pub fn note(recorder: &Recorder, fault: Detection) {
+    let is_wanted = recorder.read(|session| {
+        session.detections.len() < MAX_DETECTIONS
+            && !session.has_detected(&fault)
+            && guard::response_to_server_fault(session.policy(), fault.kind) != Response::Off
+    });
+    if is_wanted {
+        recorder.record(Event::Detected(Box::new(Detection { severity: Severity::Info, is_shared: false, ..fault })));
+    }
+}
