@@ -26,7 +26,8 @@ pub fn plan(operator: &Operator, requests: &[Request]) -> anyhow::Result<Plan> {
     if parts.is_empty() {
         bail!("{}", lines.iter().map(Line::to_string).collect::<Vec<_>>().join("; "));
     }
-    let title = format!("{}{} {}?", verb[..1].to_uppercase(), &verb[1..], count(parts.len() as u64, "session"));
+    let title =
+        format!("{}{} {}?", verb[..1].to_uppercase(), &verb[1..], count(parts.len() as u64, requests[0].noun()));
     Ok(Plan { request: Request::Planned(parts), target: Fingerprint::default(), title, lines, consent: Consent::Yes })
 }
 
@@ -44,7 +45,7 @@ pub fn run(operator: &Operator, parts: &[Plan], reason: Option<&str>) -> Outcome
         }
         Err(error) => vec![Line::Warning(format!("{}: {error:#}", part.request.target()))],
     });
-    let verb = parts.first().map_or("action", |part| part.request.verb());
-    let summary = format!("The {verb} succeeded for {done} of {}.", count(parts.len() as u64, "session"));
+    let (verb, noun) = parts.first().map_or(("action", "session"), |part| (part.request.verb(), part.request.noun()));
+    let summary = format!("The {verb} succeeded for {done} of {}.", count(parts.len() as u64, noun));
     Outcome { verified: done == parts.len(), summary, lines: lines.collect(), started: None }
 }

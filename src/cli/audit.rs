@@ -42,11 +42,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
 }
 
 fn as_row(entry: Entry) -> [String; 7] {
-    let who = match (&entry.guard, &entry.sudo_user) {
-        (Some(guard), _) => format!("{guard} guard"),
-        (None, Some(person)) => format!("{person} as {}", entry.user),
-        (None, None) => entry.user.to_string(),
-    };
+    let who = entry.who();
     let phase = entry.phase.as_str().to_owned();
     [
         output::local_time(entry.time),

@@ -7,7 +7,7 @@ use crate::console::Launch;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Watch only: refuse kill, recover and purge
+    /// Watch only: refuse every action, and write nothing
     #[arg(long)]
     read_only: bool,
     /// dark (the default), light, high-contrast, colour-blind, or the path of a theme file
@@ -24,7 +24,7 @@ impl Args {
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let context = globals.context()?;
-    match Launch::check(args.theme.as_deref().unwrap_or("dark"), args.read_only) {
+    match Launch::check(&context.config, args.theme.as_deref(), args.read_only) {
         Ok(launch) => launch.run(context),
         Err(mistake) => {
             output::note(format_args!("{mistake:#}"));

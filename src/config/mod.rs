@@ -1,6 +1,7 @@
 //! The config file, checked once and then trusted. None is needed.
 
 mod caches;
+mod console;
 mod error;
 mod paging;
 pub mod prices;
@@ -18,6 +19,7 @@ pub use caches::{
     Cache, CommandCache, FilesCache, HttpCache, JsonCache, McpCache, PathPattern, RedisCache, SqliteCache,
     TENANT_PLACEHOLDER, Templated,
 };
+pub use console::Rebinding;
 pub use error::ConfigError;
 pub use paging::Route;
 pub use secret::Secret;
@@ -40,6 +42,7 @@ pub struct Config {
     pub caches: Vec<Cache>,
     pub recovery: servers::Recovery,
     pub prices: prices::PriceSettings,
+    pub console: console::Console,
 }
 
 impl Config {
@@ -55,6 +58,7 @@ impl Config {
         let paging::IncidentFolders { dir, inbox, learnings } = &mut config.incidents;
         [dir, inbox, learnings].into_iter().flatten().for_each(anchor);
         config.paging.routes.iter_mut().flat_map(Route::paths_mut).for_each(anchor);
+        config.console.locate(text, path);
         Ok(config)
     }
 

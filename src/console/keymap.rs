@@ -1,5 +1,7 @@
 //! Keys name actions. This one table drives dispatch, the hints and the help page.
 
+mod rebind;
+
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,6 +33,23 @@ pub enum Action {
     Review,
     Writes,
     Rollback,
+    Extend,
+    Block,
+    Acknowledge,
+    Annotate,
+    Resolve,
+    Preflight,
+    AcceptDrift,
+    Mark,
+    MarkAll,
+    Sort,
+    Reverse,
+    Sessions,
+    Traffic,
+    Incidents,
+    Servers,
+    Tenants,
+    Audit,
     Confirm,
     OtherMode,
     EditBrief,
@@ -38,6 +57,25 @@ pub enum Action {
     Help,
     Suspend,
     Quit,
+}
+
+impl Action {
+    /// Its name in the config, such as `mark_all`. Renaming an action breaks people's configs.
+    pub fn name(self) -> String {
+        let mut name = String::new();
+        for letter in format!("{self:?}").chars() {
+            name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
+            name.push(letter.to_ascii_lowercase());
+        }
+        name
+    }
+
+    /// Whether it leads to a plan, and so is refused in a read-only console.
+    pub fn changes_things(self) -> bool {
+        use Action::*;
+        matches!(self, Kill | Recover | Hold | Extend | Block | Purge | Review | Rollback)
+            || matches!(self, Acknowledge | Annotate | Resolve | Preflight | AcceptDrift)
+    }
 }
 
 /// What the keyboard is being used for.
@@ -72,15 +110,24 @@ const DEFAULTS: &[Binding] = &[
     bind(BROWSE, &["x"], Action::Kill, "kill the selected session, after showing the plan"),
     bind(BROWSE, &["r"], Action::Recover, "recover it: one fresh attempt on half the limits"),
     bind(BROWSE, &["h"], Action::Hold, "hold its calls, or release them"),
+    bind(BROWSE, &["+"], Action::Extend, "extend its cap and its ceiling"),
+    bind(BROWSE, &["b"], Action::Block, "block one of its tools, or allow it again"),
     bind(BROWSE, &["p"], Action::Purge, "purge a tenant's caches and stored content"),
     bind(BROWSE, &["v"], Action::Review, "review a write that waits, to approve or reject it"),
     bind(BROWSE, &["w"], Action::Writes, "list a session's writes, or an incident's blast radius"),
     bind(BROWSE, &["u"], Action::Rollback, "undo the session's stashed writes"),
+    bind(BROWSE, &["a"], Action::Acknowledge, "acknowledge the incident, or those of the session"),
+    bind(BROWSE, &["t"], Action::Annotate, "add a note to its timeline"),
+    bind(BROWSE, &["R"], Action::Resolve, "resolve it, with a root cause and a remediation"),
+    bind(BROWSE, &["P"], Action::Preflight, "run the selected server's pre-flight"),
+    bind(BROWSE, &["A"], Action::AcceptDrift, "accept its changed tools"),
+    bind(BROWSE, &["space"], Action::Mark, "mark a session or an incident, to act on several"),
+    bind(BROWSE, &["*"], Action::MarkAll, "mark all that are listed, or none"),
     bind(ANSWER, &["y"], Action::Confirm, "confirm the plan on screen"),
     bind(ANSWER, &["m"], Action::OtherMode, "in a plan: kill the host too, go without MCP, or reject"),
     bind(ANSWER, &["b"], Action::EditBrief, "in a recovery's plan: edit the brief"),
-    bind(ALL, &["enter"], Action::Open, "open the selected session, call or incident"),
-    bind(ALL, &["esc"], Action::Back, "go back, cancel a dialog, or clear the filter"),
+    bind(ALL, &["enter"], Action::Open, "open the selected row"),
+    bind(ALL, &["esc"], Action::Back, "go back, cancel a dialog, or clear the marks or the filter"),
     bind(ANSWER, &["n", "q"], Action::Back, ""),
     bind(BROWSE, &["e"], Action::Evidence, "show the evidence for the session's detection"),
     bind(BROWSE, &["d"], Action::Details, "show the session's details and every detection"),
@@ -92,8 +139,16 @@ const DEFAULTS: &[Binding] = &[
     bind(BROWSE, &["N"], Action::PreviousMatch, "in a call: its previous match"),
     bind(BROWSE, &["!"], Action::Problems, "list what could not be read or recorded"),
     bind(BROWSE, &["o"], Action::LastResult, "show the last action's outcome in full"),
-    bind(ALL, &["tab"], Action::Next, "next panel, field or button"),
-    bind(ALL, &["shift-tab"], Action::Previous, "previous panel, field or button"),
+    bind(BROWSE, &["1"], Action::Sessions, "view the sessions"),
+    bind(BROWSE, &["2"], Action::Traffic, "view the selected session's traffic"),
+    bind(BROWSE, &["3"], Action::Incidents, "view the incidents"),
+    bind(BROWSE, &["4"], Action::Servers, "view the servers"),
+    bind(BROWSE, &["5"], Action::Tenants, "view the tenants"),
+    bind(BROWSE, &["6"], Action::Audit, "view the audit log"),
+    bind(BROWSE, &["s"], Action::Sort, "sort the list in its next order"),
+    bind(BROWSE, &["S"], Action::Reverse, "reverse the order"),
+    bind(ALL, &["tab"], Action::Next, "next panel, view, detection, field or button"),
+    bind(ALL, &["shift-tab"], Action::Previous, "the previous one"),
     bind(ANSWER, &["right"], Action::Next, ""),
     bind(ANSWER, &["left"], Action::Previous, ""),
     bind(ALL, &["down"], Action::Down, "move down"),
@@ -111,59 +166,72 @@ const DEFAULTS: &[Binding] = &[
     bind(ALL, &["ctrl-c"], Action::Quit, ""),
 ];
 
+const NAMED_KEYS: [(KeyCode, &str); 13] = [
+    (KeyCode::Char(' '), "space"),
+    (KeyCode::Enter, "enter"),
+    (KeyCode::Esc, "esc"),
+    (KeyCode::Tab, "tab"),
+    (KeyCode::BackTab, "shift-tab"),
+    (KeyCode::Up, "up"),
+    (KeyCode::Down, "down"),
+    (KeyCode::Left, "left"),
+    (KeyCode::Right, "right"),
+    (KeyCode::PageUp, "pgup"),
+    (KeyCode::PageDown, "pgdn"),
+    (KeyCode::Home, "home"),
+    (KeyCode::End, "end"),
+];
+
 pub struct Keymap {
-    bindings: &'static [Binding],
+    bound: Vec<Bound>,
+}
+
+struct Bound {
+    mode: Mode,
+    key: String,
+    action: Action,
 }
 
 impl Default for Keymap {
     fn default() -> Keymap {
-        Keymap { bindings: DEFAULTS }
+        let mut bound = Vec::new();
+        for Binding { modes, keys, action, .. } in DEFAULTS {
+            for key in *keys {
+                bound.extend(modes.iter().map(|mode| Bound { mode: *mode, key: (*key).to_owned(), action: *action }));
+            }
+        }
+        Keymap { bound }
     }
 }
 
 impl Keymap {
     pub fn action(&self, mode: Mode, key: KeyEvent) -> Option<Action> {
         let name = name(key)?;
-        let is_bound = |binding: &&Binding| binding.modes.contains(&mode) && binding.keys.contains(&name.as_str());
-        self.bindings.iter().find(is_bound).map(|binding| binding.action)
+        self.bound.iter().find(|bound| bound.mode == mode && bound.key == name).map(|bound| bound.action)
     }
 
     /// The key that hints show.
     pub fn key(&self, action: Action) -> &str {
-        self.keys(action, ALL).next().unwrap_or_default()
+        self.bound.iter().find(|bound| bound.action == action).map_or("", |bound| &bound.key)
     }
 
-    /// Each action's keys, and what it does.
-    pub fn help(&self) -> impl Iterator<Item = (String, &str)> {
-        // An action's keys differ by mode; those of its first mode stand for it.
-        let explained = self.bindings.iter().filter(|binding| !binding.help.is_empty());
-        explained
-            .map(|binding| (self.keys(binding.action, &binding.modes[..1]).collect::<Vec<_>>().join(" "), binding.help))
-    }
-
-    fn keys(&self, action: Action, modes: &[Mode]) -> impl Iterator<Item = &str> {
-        let applies =
-            move |binding: &&Binding| binding.action == action && binding.modes.iter().any(|mode| modes.contains(mode));
-        self.bindings.iter().filter(applies).flat_map(|binding| binding.keys.iter().copied())
+    /// Each action with its keys, and what it does.
+    pub fn help(&self) -> impl Iterator<Item = (Action, String, &str)> {
+        DEFAULTS.iter().filter(|binding| !binding.help.is_empty()).map(|binding| {
+            // An action's keys differ by mode; those of its first mode stand for it.
+            let own =
+                self.bound.iter().filter(|bound| (bound.action, bound.mode) == (binding.action, binding.modes[0]));
+            (binding.action, own.map(|bound| bound.key.as_str()).collect::<Vec<_>>().join(" "), binding.help)
+        })
     }
 }
 
 /// A key as the table spells it.
 fn name(key: KeyEvent) -> Option<String> {
-    let base = match key.code {
-        KeyCode::Char(c) => &c.to_string(),
-        KeyCode::Enter => "enter",
-        KeyCode::Esc => "esc",
-        KeyCode::Tab => "tab",
-        KeyCode::BackTab => "shift-tab",
-        KeyCode::Up => "up",
-        KeyCode::Down => "down",
-        KeyCode::Left => "left",
-        KeyCode::Right => "right",
-        KeyCode::PageUp => "pgup",
-        KeyCode::PageDown => "pgdn",
-        KeyCode::Home => "home",
-        KeyCode::End => "end",
+    let base = match (NAMED_KEYS.iter().find(|(code, _)| *code == key.code), key.code) {
+        (Some((_, name)), _) => (*name).to_owned(),
+        (None, KeyCode::Char(c)) => c.to_string(),
+        (None, KeyCode::F(number)) => format!("f{number}"),
         _ => return None,
     };
     let held = |modifier, prefix| if key.modifiers.contains(modifier) { prefix } else { "" };

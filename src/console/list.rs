@@ -3,10 +3,14 @@
 //! Only drawing knows how many rows fit, so it leaves that in cells for the next key to use.
 
 use std::cell::Cell;
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use super::filter::Filter;
 use super::keymap::Action;
+use super::sort::{Sort, Sortable};
+use crate::domain::filter::Filterable;
+use crate::domain::time::Time;
 
 /// The window on a longer run of rows.
 #[derive(Debug, Default)]
@@ -51,7 +55,9 @@ impl Scroll {
 /// The rows that pass a filter, each with an id and what finds it in the snapshot.
 pub struct List<Id, Row = usize> {
     pub filter: Filter,
+    pub sort: Sort,
     rows: Vec<(Id, Row)>,
+    marks: BTreeSet<Id>,
     index: usize,
     /// Whether moving to the last row starts following.
     is_log: bool,
@@ -59,10 +65,10 @@ pub struct List<Id, Row = usize> {
     scroll: Scroll,
 }
 
-impl<Id: PartialEq, Row> List<Id, Row> {
+impl<Id: Ord + Clone, Row> List<Id, Row> {
     pub fn new() -> Self {
-        let (filter, scroll) = Default::default();
-        List { filter, rows: Vec::new(), index: 0, is_log: false, is_following: false, scroll }
+        let (filter, sort, marks, scroll) = Default::default();
+        List { filter, sort, rows: Vec::new(), marks, index: 0, is_log: false, is_following: false, scroll }
     }
 
     /// A list whose cursor stays on the newest row until it is moved.
@@ -70,10 +76,24 @@ impl<Id: PartialEq, Row> List<Id, Row> {
         List { is_log: true, is_following: true, ..List::new() }
     }
 
-    /// The cursor keeps its id. If that has gone, it goes to the first row.
+    /// Lists the items that pass the filter, in the chosen order. Each comes with its place in the snapshot.
+    pub fn fill<'a, Item: Filterable + Sortable>(
+        &mut self,
+        items: impl Iterator<Item = (usize, &'a Item)>,
+        now: Time,
+        row: impl Fn(usize, &Item) -> (Id, Row),
+    ) {
+        let mut items: Vec<_> = items.filter(|(_, item)| self.filter.passes(*item, now)).collect();
+        self.sort.apply(&mut items);
+        self.replace(items.into_iter().map(|(place, item)| row(place, item)).collect());
+    }
+
+    /// The cursor keeps its id. If that has gone, it goes to the first row. A row that is not listed loses its
+    /// mark, so that nothing hidden is acted on.
     pub fn replace(&mut self, rows: Vec<(Id, Row)>) {
         let kept = self.rows.get(self.index).and_then(|(selected, _)| rows.iter().position(|(id, _)| id == selected));
         self.index = if self.is_following { rows.len().saturating_sub(1) } else { kept.unwrap_or(0) };
+        self.marks = rows.iter().map(|(id, _)| id).filter(|id| self.marks.contains(*id)).cloned().collect();
         self.rows = rows;
     }
 
@@ -84,8 +104,32 @@ impl<Id: PartialEq, Row> List<Id, Row> {
 
     pub fn step(&mut self, action: Action) {
         let last = self.rows.len().saturating_sub(1);
+        match (action, self.rows.get(self.index)) {
+            (Action::Sort, _) => return self.sort.next(),
+            (Action::Reverse, _) => return self.sort.reverse(),
+            (Action::MarkAll, _) if self.marks.len() < self.rows.len() => {
+                return self.marks.extend(self.rows.iter().map(|(id, _)| id.clone()));
+            }
+            (Action::MarkAll | Action::Back, _) => return self.marks.clear(),
+            (Action::Mark, Some((id, _))) => {
+                if !self.marks.remove(id) {
+                    self.marks.insert(id.clone());
+                }
+                return self.step(Action::Down);
+            }
+            (Action::Up | Action::Down | Action::PageUp | Action::PageDown | Action::First | Action::Last, _) => {}
+            _ => return,
+        }
         self.index = self.scroll.moved(self.index, action).min(last);
         self.is_following = self.is_log && self.index == last;
+    }
+
+    pub fn marks(&self) -> &BTreeSet<Id> {
+        &self.marks
+    }
+
+    pub fn marked(&self) -> impl Iterator<Item = &Row> {
+        self.rows.iter().filter(|(id, _)| self.marks.contains(id)).map(|(_, row)| row)
     }
 
     pub fn selected(&self) -> Option<&Row> {

@@ -1,21 +1,54 @@
-//! The latest snapshot as three filtered lists, each with its cursor.
+//! The latest snapshot as filtered and sorted lists, each with its cursor.
 
 use super::filter::Filter;
 use super::keymap::Action;
 use super::list::List;
 use super::pause::Pause;
+use crate::domain::deed::Deed;
+use crate::domain::dossier::Dossier;
 use crate::domain::event::Outcome;
-use crate::domain::id::{EntryId, Fingerprint, SessionId};
+use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId};
 use crate::domain::incident::Incident;
+use crate::domain::roster::{self, Tenant};
+use crate::domain::servers::ServerView;
 use crate::domain::snapshot::Snapshot;
 use crate::domain::summary::Summary;
 use crate::domain::traffic::{Entry, Item};
 
+/// Each has a view of its own, and the first three also share the first view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Panel {
     Sessions,
     Traffic,
     Incidents,
+    Servers,
+    Tenants,
+    Audit,
+}
+
+impl Panel {
+    pub const VIEWS: [Panel; 6] =
+        [Panel::Sessions, Panel::Traffic, Panel::Incidents, Panel::Servers, Panel::Tenants, Panel::Audit];
+
+    pub fn name(self) -> &'static str {
+        self.tab().0
+    }
+
+    /// The one that opens its view.
+    pub fn action(self) -> Action {
+        self.tab().1
+    }
+
+    fn tab(self) -> (&'static str, Action) {
+        match self {
+            Panel::Sessions => ("Sessions", Action::Sessions),
+            Panel::Traffic => ("Traffic", Action::Traffic),
+            Panel::Incidents => ("Incidents", Action::Incidents),
+            Panel::Servers => ("Servers", Action::Servers),
+            Panel::Tenants => ("Tenants", Action::Tenants),
+            Panel::Audit => ("Audit", Action::Audit),
+        }
+    }
 }
 
 /// Entries that share a row: one, or the same error several times over.
@@ -27,6 +60,11 @@ pub struct Run {
 
 pub struct Lists {
     pub snapshot: Snapshot,
+    pub servers: List<Name>,
+    pub tenants: List<TenantId, Tenant>,
+    pub audit: List<u64>,
+    /// The lists of the other views are not kept up to date while they are out of sight.
+    view: Panel,
     pub sessions: List<SessionId>,
     pub traffic: List<EntryId, Run>,
     pub incidents: List<Fingerprint>,
@@ -41,6 +79,10 @@ impl Lists {
         let snapshot = Snapshot::default();
         Lists {
             snapshot,
+            servers: List::new(),
+            tenants: List::new(),
+            audit: List::new(),
+            view: Panel::Sessions,
             sessions: List::new(),
             traffic: List::log(),
             incidents: List::new(),
@@ -64,6 +106,48 @@ impl Lists {
 
     pub fn incident(&self) -> Option<&Incident> {
         self.incidents.selected().map(|index| &self.snapshot.incidents[*index])
+    }
+
+    pub fn server(&self) -> Option<&ServerView> {
+        self.snapshot.servers.get(*self.servers.selected()?)
+    }
+
+    pub fn deed(&self) -> Option<&Deed> {
+        self.snapshot.audit.get(*self.audit.selected()?)
+    }
+
+    /// `None` until the feed has caught up with the cursor.
+    pub fn dossier(&self) -> Option<&Dossier> {
+        self.snapshot.dossier.as_deref().filter(|dossier| self.watched() == Some(&dossier.session))
+    }
+
+    /// The live ones.
+    pub fn sessions_using(&self, server: &ServerView) -> impl Iterator<Item = &Summary> {
+        let sessions = self.snapshot.sessions.iter().map(|session| &**session);
+        sessions.filter(|session| session.is_live && session.servers.contains(&server.name))
+    }
+
+    pub fn has_marks(&self, panel: Panel) -> bool {
+        panel == Panel::Sessions && !self.sessions.marks().is_empty()
+            || panel == Panel::Incidents && !self.incidents.marks().is_empty()
+    }
+
+    pub fn marked_sessions(&self) -> impl Iterator<Item = &Summary> {
+        self.sessions.marked().map(|index| &*self.snapshot.sessions[*index])
+    }
+
+    pub fn marked_incidents(&self) -> impl Iterator<Item = &Incident> {
+        self.incidents.marked().map(|index| &self.snapshot.incidents[*index])
+    }
+
+    pub fn clear_marks(&mut self) {
+        self.sessions.step(Action::Back);
+        self.incidents.step(Action::Back);
+    }
+
+    pub fn prepare(&mut self, view: Panel) {
+        self.view = view;
+        self.rebuild();
     }
 
     pub fn watched(&self) -> Option<&SessionId> {
@@ -95,6 +179,9 @@ impl Lists {
             Panel::Sessions => &self.sessions.filter,
             Panel::Traffic => &self.traffic.filter,
             Panel::Incidents => &self.incidents.filter,
+            Panel::Servers => &self.servers.filter,
+            Panel::Tenants => &self.tenants.filter,
+            Panel::Audit => &self.audit.filter,
         }
     }
 
@@ -103,6 +190,9 @@ impl Lists {
             Panel::Sessions => self.sessions.filter.set::<Summary>(text),
             Panel::Traffic => self.traffic.filter.set::<Entry>(text),
             Panel::Incidents => self.incidents.filter.set::<Incident>(text),
+            Panel::Servers => self.servers.filter.set::<ServerView>(text),
+            Panel::Tenants => self.tenants.filter.set::<Tenant>(text),
+            Panel::Audit => self.audit.filter.set::<Deed>(text),
         }
         self.rebuild();
     }
@@ -118,6 +208,12 @@ impl Lists {
                 self.list_traffic();
             }
             Panel::Incidents => self.incidents.step(action),
+            Panel::Servers => self.servers.step(action),
+            Panel::Tenants => self.tenants.step(action),
+            Panel::Audit => self.audit.step(action),
+        }
+        if matches!(action, Action::Sort | Action::Reverse) {
+            self.rebuild();
         }
     }
 
@@ -129,14 +225,18 @@ impl Lists {
     }
 
     fn rebuild(&mut self) {
-        let sessions = self.snapshot.sessions.iter().enumerate();
-        let sessions = sessions.filter(|(_, session)| self.sessions.filter.passes(session.as_ref(), self.snapshot.now));
-        self.sessions.replace(sessions.map(|(index, session)| (session.id.clone(), index)).collect());
-
-        let incidents = self.snapshot.incidents.iter().enumerate();
-        let incidents = incidents.filter(|(_, incident)| self.incidents.filter.passes(*incident, self.snapshot.now));
-        self.incidents.replace(incidents.map(|(index, incident)| (incident_id(incident), index)).collect());
-
+        let Snapshot { now, sessions, incidents, servers, audit, .. } = &self.snapshot;
+        self.sessions.fill(sessions.iter().map(|it| &**it).enumerate(), *now, |place, it| (it.id.clone(), place));
+        self.incidents.fill(incidents.iter().enumerate(), *now, |place, it| (incident_id(it), place));
+        match self.view {
+            Panel::Servers => self.servers.fill(servers.iter().enumerate(), *now, |place, it| (it.name.clone(), place)),
+            Panel::Tenants => {
+                let tenants = roster::of(&self.snapshot);
+                self.tenants.fill(tenants.iter().enumerate(), *now, |_, it| (it.id.clone(), it.clone()));
+            }
+            Panel::Audit => self.audit.fill(audit.iter().enumerate().rev(), *now, |place, it| (it.number, place)),
+            Panel::Sessions | Panel::Traffic | Panel::Incidents => {}
+        }
         self.list_traffic();
     }
 

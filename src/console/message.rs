@@ -33,6 +33,9 @@ pub enum Message {
 pub enum Effect {
     /// Have snapshots carry this session's traffic.
     Watch(Option<SessionId>),
+    /// Have snapshots carry its dossier too, or no longer.
+    Study(bool),
+    Bell,
     Survey(String),
     Plan(Ticket, Request),
     Execute {

@@ -3,6 +3,7 @@
 //! Messages change the `state`, which answers with effects. `views` and `dialogs` draw that state with `paint`.
 //! Only `runtime` touches the terminal, a clock or a thread, so the rest is tested with plain values.
 
+mod alarm;
 mod clipboard;
 mod dialogs;
 mod field;
@@ -16,6 +17,7 @@ mod palette;
 mod pause;
 mod reader;
 mod runtime;
+mod sort;
 mod state;
 #[cfg(test)]
 mod tests;

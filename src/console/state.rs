@@ -1,11 +1,15 @@
 //! The console's state: messages go in, effects come out. It touches no terminal, file or clock.
 
+mod acting;
+mod moving;
+
 use std::time::Duration;
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
 
+use super::alarm::Alarm;
 use super::clipboard::Clip;
-use super::dialogs::{Dialog, Step};
+use super::dialogs::{Dialog, Step, Worksheet};
 use super::field::Field;
 use super::keymap::{Action, Keymap, Mode};
 use super::list::Scroll;
@@ -13,14 +17,12 @@ use super::lists::{Lists, Panel, incident_id};
 use super::message::{Effect, Message, Ticket};
 use super::reader::Reader;
 use super::theme::Role;
-use crate::domain::event::Without;
-use crate::domain::id::SessionId;
+use crate::domain::id::{EntryId, SessionId};
 use crate::domain::incident::Incident;
-use crate::domain::plan::{Containment, Instructions, Outcome, Reach, Request};
+use crate::domain::plan::Outcome;
 use crate::domain::snapshot::Snapshot;
-use crate::domain::summary::{Coverage, Summary};
 use crate::domain::time::Time;
-use crate::domain::traffic::{Entry, Side};
+use crate::domain::traffic::Side;
 use crate::domain::writes::Radius;
 
 const NOTICE_LIFETIME: Duration = Duration::from_secs(30);
@@ -30,6 +32,8 @@ pub enum Page {
     Help,
     Problems,
     Details,
+    /// The selected server, tenant or action.
+    Row,
     Outcome(Outcome),
     Entry(Box<Reader>),
     Incident(Box<Incident>),
@@ -54,6 +58,8 @@ pub struct Console {
     pub lists: Lists,
     pub has_snapshot: bool,
     pub is_stale: bool,
+    pub view: Panel,
+    /// The one that has the keys. Only the first view has several.
     pub panel: Panel,
     /// The selected session and its traffic fill the screen.
     pub is_zoomed: bool,
@@ -62,36 +68,50 @@ pub struct Console {
     pub prompt: Option<Field>,
     pub dialog: Option<Dialog>,
     pub notice: Option<Notice>,
+    /// The last worksheet that led to no action, so that a slip of a key loses no typing.
+    draft: Option<Worksheet>,
     last_outcome: Option<Outcome>,
     /// A session that an action started: the cursor goes to it when it appears, unless a key comes first.
     awaited: Option<SessionId>,
+    /// Evidence that is shown as soon as the feed brings it, unless a key comes first.
+    sought: Option<EntryId>,
+    /// Among the details.
+    chosen_finding: usize,
+    is_untouched: bool,
+    alarm: Alarm,
     tickets: u64,
     effects: Vec<Effect>,
 }
 
 impl Console {
-    pub fn new(is_read_only: bool) -> Console {
+    pub fn new(keymap: Keymap, is_read_only: bool) -> Console {
         Console {
-            keymap: Keymap::default(),
+            keymap,
             is_read_only,
             lists: Lists::new(),
             has_snapshot: false,
             is_stale: false,
+            view: Panel::Sessions,
             panel: Panel::Sessions,
             is_zoomed: false,
             page: None,
             prompt: None,
             dialog: None,
             notice: None,
+            draft: None,
             last_outcome: None,
             awaited: None,
+            sought: None,
+            chosen_finding: 0,
+            is_untouched: true,
+            alarm: Alarm::default(),
             tickets: 0,
             effects: Vec::new(),
         }
     }
 
     pub fn update(&mut self, message: Message) -> Vec<Effect> {
-        let watched = self.lists.watched().cloned();
+        let (watched, was_studying) = (self.lists.watched().cloned(), self.is_studying());
         match message {
             Message::Input { event, seen } => self.input(&event, seen),
             Message::Snapshot(snapshot) => self.show(*snapshot),
@@ -119,70 +139,20 @@ impl Console {
             self.lists.step(Panel::Incidents, Action::First);
         }
         self.awaited.take_if(|id| self.lists.select_session(id));
+        self.show_evidence();
+        if self.is_studying() != was_studying {
+            self.effects.push(Effect::Study(!was_studying));
+        }
         if self.lists.watched() != watched.as_ref() {
             self.effects.push(Effect::Watch(self.lists.watched().cloned()));
         }
         std::mem::take(&mut self.effects)
     }
 
-    /// Why an action is not available now, if it is not.
-    pub fn obstacle(&self, action: Action) -> Option<String> {
-        let for_session = |obstacle: fn(&Summary) -> Option<String>| self.target().map_or_else(Some, obstacle);
-        match action {
-            Action::Kill | Action::Recover | Action::Hold | Action::Purge | Action::Review | Action::Rollback
-                if self.is_read_only =>
-            {
-                Some("this console is read-only; start it without --read-only to act".to_owned())
-            }
-            Action::Review if self.to_review().is_none() => Some("no write waits for a review".to_owned()),
-            Action::Writes => for_session(|_| None),
-            Action::Rollback => for_session(Summary::rollback_obstacle),
-            Action::Kill => for_session(Summary::kill_obstacle),
-            Action::Hold => for_session(Summary::containment_obstacle),
-            Action::Recover => for_session(Summary::recovery_obstacle),
-            _ => None,
-        }
-    }
-
-    /// The session that the operator is looking at: an incident's own, else the selected one.
-    pub fn target(&self) -> Result<&Summary, String> {
-        if let Some((Page::Writes { session, .. }, _)) = &self.page {
-            return self
-                .lists
-                .snapshot
-                .session(session)
-                .map(|session| &**session)
-                .ok_or_else(|| format!("{session} is no longer listed"));
-        }
-        let incident = match &self.page {
-            Some((Page::Incident(incident), _)) => Some(&**incident),
-            _ => self.lists.incident().filter(|_| self.panel == Panel::Incidents),
-        };
-        let Some(incident) = incident else {
-            return self.lists.session().ok_or_else(|| "no session is selected".to_owned());
-        };
-        let id = incident.session.as_ref().and_then(|id| id.parse().ok());
-        let session = id.and_then(|id| self.lists.snapshot.session(&id));
-        // An id can be used again, and a later run is not the one that the incident is about.
-        let session = session.filter(|session| !incident.ours || Some(session.started_at) <= incident.time);
-        session.map(|session| &**session).ok_or_else(|| "this incident names no session that is listed here".to_owned())
-    }
-
-    /// The session in view if it waits for a review, else the first that does.
-    fn to_review(&self) -> Option<&Summary> {
-        let all = self.lists.snapshot.sessions.iter().map(|session| &**session);
-        self.target().into_iter().chain(all).find(|session| session.has_pending_review)
-    }
-
     fn survey(&mut self, session: SessionId) {
         let subject = match &self.page {
             Some((Page::Writes { subject, .. }, _)) => subject.clone(),
-            Some((Page::Incident(incident), _)) => incident.id.clone(),
-            _ => self
-                .lists
-                .incident()
-                .filter(|_| self.panel == Panel::Incidents)
-                .map_or(session.to_string(), |incident| incident.id.clone()),
+            _ => self.incident().map_or(session.to_string(), |incident| incident.id.clone()),
         };
         self.effects.push(Effect::Survey(subject.clone()));
         self.open(Page::Writes { subject, session, radius: None });
@@ -191,7 +161,11 @@ impl Console {
     fn show(&mut self, snapshot: Snapshot) {
         self.notice.take_if(|notice| self.has_snapshot && snapshot.now.since(notice.at) > NOTICE_LIFETIME);
         (self.has_snapshot, self.is_stale) = (true, false);
+        if self.alarm.rings_for(&snapshot.incidents) {
+            self.effects.push(Effect::Bell);
+        }
         self.lists.show(snapshot);
+        self.go_to_trouble();
         match &mut self.page {
             Some((Page::Entry(reader), _)) => reader.refresh(self.lists.entries().unwrap_or_default()),
             Some((Page::Incident(shown), _)) => {
@@ -223,7 +197,7 @@ impl Console {
             self.input(&Event::Key(KeyCode::Esc.into()), seen);
             return self.input(&Event::Key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT)), seen);
         }
-        self.awaited = None;
+        (self.awaited, self.sought, self.is_untouched) = (None, None, false);
         if let (Some((Page::Entry(reader), _)), None) = (&mut self.page, &self.dialog)
             && !matches!(action, Some(Action::Quit | Action::Suspend))
             && reader.input(action, event)
@@ -266,44 +240,27 @@ impl Console {
         if let Some(obstacle) = self.obstacle(action) {
             return self.say(Role::Warning, obstacle);
         }
+        if let Some(view) = Panel::VIEWS.into_iter().find(|view| view.action() == action) {
+            return self.switch(view);
+        }
         let target = self.target().map(|session| session.id.clone());
         match (action, target) {
-            (Action::Kill, Ok(session)) => {
-                let is_observed = self.target().is_ok_and(|target| target.coverage == Coverage::Observed);
-                let reach = if is_observed { Reach::Host } else { Reach::Session };
-                self.follow(Step::Plan(Request::Kill { session, reach }));
-            }
-            (Action::Recover, Ok(session)) => {
-                let (without, instructions) = (Without::default(), Instructions::STANDARD);
-                self.follow(Step::Plan(Request::Recover { session, without, task: None, instructions }));
-            }
-            (Action::Hold, Ok(session)) => {
-                let releases = self.target().is_ok_and(|target| target.can_be_released);
-                let how = if releases { Containment::Release } else { Containment::Hold };
-                self.follow(Step::Plan(Request::Contain { session, how }));
-            }
-            (Action::Purge, _) => self.dialog = Some(Dialog::choose_tenant(&self.lists.snapshot)),
-            (Action::Review, _) => {
-                if let Some(session) = self.to_review().map(|session| session.id.clone()) {
-                    self.follow(Step::Plan(Request::Review { session, approve: true }));
-                }
-            }
+            _ if action.changes_things() => self.act(action),
             (Action::Writes, Ok(session)) => self.survey(session),
-            (Action::Rollback, Ok(session)) => {
-                self.follow(Step::Plan(Request::Rollback { session }));
-            }
             (Action::Details, Ok(session)) => {
-                if !self.lists.select_session(&session) {
-                    self.lists.set_filter(Panel::Sessions, "");
-                    self.lists.select_session(&session);
-                }
+                self.reveal(&session);
+                self.chosen_finding = 0;
                 self.open(Page::Details);
             }
+            (Action::Details, Err(_)) if matches!(self.panel, Panel::Servers | Panel::Tenants | Panel::Audit) => {
+                self.open(Page::Row);
+            }
+            (Action::Next | Action::Previous, Ok(_)) if matches!(self.page, Some((Page::Details, _))) => {
+                let findings = self.target().map_or(1, |session| session.findings.len().max(1));
+                self.chosen_finding += if action == Action::Next { 1 } else { findings - 1 };
+            }
             (Action::Details, Err(obstacle)) => self.say(Role::Warning, obstacle),
-            (Action::Evidence, _) => match self.evidence() {
-                Some(entry) => self.open(Page::Entry(Box::new(Reader::new(entry)))),
-                None => self.say(Role::Warning, "no detection points to the traffic on screen".to_owned()),
-            },
+            (Action::Evidence, Ok(session)) => self.seek_evidence(&session),
             (Action::LastResult, _) => match self.last_outcome.clone() {
                 Some(outcome) => self.open(Page::Outcome(outcome)),
                 None => self.say(Role::Warning, "no action has finished in this console yet".to_owned()),
@@ -319,13 +276,6 @@ impl Console {
                 None => self.navigate(action),
             },
         }
-    }
-
-    /// The entry that shows the selected session's worst detection.
-    fn evidence(&self) -> Option<&Entry> {
-        let session = self.target().ok().filter(|session| self.lists.watched() == Some(&session.id))?;
-        let id = session.findings.first()?.detection.evidence?;
-        self.lists.entries()?.iter().find(|entry| entry.id == id)
     }
 
     /// The search of a call's page, while it is being typed.
@@ -353,6 +303,7 @@ impl Console {
     fn navigate(&mut self, action: Action) {
         match (action, self.panel) {
             (Action::Next | Action::Previous, _) if self.is_zoomed => {}
+            (Action::Next | Action::Previous, _) if self.view != Panel::Sessions => self.switch_to_neighbour(action),
             (Action::Next, Panel::Sessions) | (Action::Previous, Panel::Incidents)
                 if self.lists.session().is_some() =>
             {
@@ -363,11 +314,10 @@ impl Console {
             }
             (Action::Next | Action::Previous, _) => self.panel = Panel::Incidents,
             (Action::Filter, panel) => self.prompt = Some(Field::line(self.lists.filter(panel).text())),
+            (Action::Back, panel) if self.lists.has_marks(panel) => self.lists.step(panel, action),
             (Action::Back, panel) if self.lists.filter(panel).is_set() => self.lists.set_filter(panel, ""),
-            (Action::Back, _) => {
-                self.lists.step(Panel::Traffic, Action::Last);
-                (self.panel, self.is_zoomed) = (Panel::Sessions, false);
-            }
+            (Action::Back, _) => self.switch(Panel::Sessions),
+            (Action::Open, Panel::Servers | Panel::Tenants | Panel::Audit) => self.open(Page::Row),
             (Action::Open, Panel::Sessions) if self.lists.session().is_some() => {
                 (self.panel, self.is_zoomed) = (Panel::Traffic, true);
             }
@@ -394,21 +344,23 @@ impl Console {
     }
 
     fn follow(&mut self, step: Step) {
+        if matches!(step, Step::Plan(_) | Step::Close(_)) {
+            self.draft = self.dialog.take().and_then(Dialog::into_worksheet).or(self.draft.take());
+        }
         match step {
-            Step::Stay => {}
+            Step::Stay | Step::Close(None) => {}
             Step::Plan(request) => {
                 self.tickets += 1;
                 let ticket = Ticket(self.tickets);
                 self.dialog = Some(Dialog::planning(ticket, &request));
                 self.effects.push(Effect::Plan(ticket, request));
             }
-            Step::Run(effect) => self.effects.push(effect),
-            Step::Close(notice) => {
-                self.dialog = None;
-                if let Some((role, text)) = notice {
-                    self.say(role, text);
-                }
+            Step::Run(effect) => {
+                self.draft = None;
+                self.lists.clear_marks();
+                self.effects.push(effect);
             }
+            Step::Close(Some((role, text))) => self.say(role, text),
         }
     }
 

@@ -2,7 +2,9 @@
 
 pub mod contract;
 pub mod conversation;
+pub mod deed;
 pub mod detection;
+pub mod dossier;
 pub mod errors;
 pub mod event;
 pub mod filter;
@@ -18,6 +20,7 @@ pub mod plan;
 pub mod policy;
 pub mod progress;
 pub mod repeats;
+pub mod roster;
 pub mod servers;
 pub mod session;
 pub mod snapshot;

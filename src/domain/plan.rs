@@ -135,6 +135,21 @@ impl Containment {
 }
 
 impl Request {
+    /// The one request, or several as one.
+    pub fn each(requests: impl Iterator<Item = Request>) -> Request {
+        <[Request; 1]>::try_from(requests.collect::<Vec<_>>()).map_or_else(Request::Several, |[only]| only)
+    }
+
+    /// What it acts on, when it is one of several.
+    pub fn noun(&self) -> &'static str {
+        match self {
+            Request::Incident { .. } => "incident",
+            Request::Several(requests) => requests.first().map_or("session", Request::noun),
+            Request::Planned(parts) => parts.first().map_or("session", |part| part.request.noun()),
+            _ => "session",
+        }
+    }
+
     /// It stops an agent and deletes nothing, so it goes ahead even when it cannot be audited.
     pub fn is_urgent(&self) -> bool {
         matches!(self, Request::Kill { .. } | Request::KillOrphans)
@@ -192,6 +207,7 @@ impl Request {
             Request::Preflight { server } => server.as_deref().unwrap_or("all servers"),
             Request::AcceptDrift { server } => server,
             Request::Incident { id, .. } => id,
+            Request::Several(_) | Request::Planned(_) if self.noun() == "incident" => "several incidents",
             Request::Several(_) | Request::Planned(_) => "several sessions",
             Request::Install { .. } | Request::Uninstall { .. } => "host configs",
             Request::Purge { tenant, .. } | Request::Reinstate { tenant } => tenant.as_str(),

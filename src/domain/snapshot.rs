@@ -1,12 +1,15 @@
 //! What the screens and reports see: plain values, with no file or clock behind them.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use super::deed::Deed;
+use super::dossier::Dossier;
 use super::id::{SessionId, TenantId};
 use super::incident::Incident;
 use super::money::Usd;
+use super::roster::Standing;
 use super::servers::ServerView;
 use super::summary::Summary;
 use super::time::Time;
@@ -30,6 +33,12 @@ pub struct Snapshot {
     pub servers: Arc<Vec<ServerView>>,
     /// Those seen in sessions and caches.
     pub tenants: BTreeSet<TenantId>,
+    /// Those that have aliases, or are retired.
+    pub standings: BTreeMap<TenantId, Standing>,
+    /// Of the session whose page the viewer has open.
+    pub dossier: Option<Arc<Dossier>>,
+    /// The latest actions, oldest first.
+    pub audit: Arc<Vec<Deed>>,
     /// Since local midnight. Unknown until the history is read, and when no session has a known cost.
     pub spent_today: Option<Cost>,
     /// What could not be read or watched: the picture is incomplete.
@@ -62,6 +71,21 @@ impl std::fmt::Display for Cost {
 impl Snapshot {
     pub fn session(&self, id: &SessionId) -> Option<&Arc<Summary>> {
         self.sessions.iter().find(|session| session.id == *id)
+    }
+
+    /// Whether it is the same picture in the same second. The long lists count as equal only if they are shared.
+    pub fn looks_like(&self, other: &Snapshot) -> bool {
+        let rest = |of: &Snapshot| Snapshot {
+            now: Time(of.now.0 / 1000),
+            sessions: Vec::new(),
+            incidents: Arc::default(),
+            audit: Arc::default(),
+            ..of.clone()
+        };
+        self.sessions.iter().map(Arc::as_ptr).eq(other.sessions.iter().map(Arc::as_ptr))
+            && Arc::ptr_eq(&self.incidents, &other.incidents)
+            && Arc::ptr_eq(&self.audit, &other.audit)
+            && rest(self) == rest(other)
     }
 
     /// What all sessions spent in the last minute.

@@ -94,6 +94,8 @@ pub struct Summary {
     pub active_at: Time,
     pub servers: Vec<Name>,
     pub tools: BTreeMap<ToolRef, ToolUse>,
+    /// The tools that an operator has blocked.
+    pub blocked: BTreeSet<Name>,
     pub iterations: u64,
     /// These five are unknown without a meter or a transcript.
     pub turns: Option<u64>,
@@ -169,6 +171,7 @@ impl Summary {
             active_at: session.active_at,
             servers,
             tools: session.images.tools.clone(),
+            blocked: session.blocked.clone(),
             iterations: session.iterations,
             turns: has_usage.then_some(spend.turns().len() as u64),
             tokens: has_usage.then_some(spend.tokens),

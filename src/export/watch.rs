@@ -8,7 +8,7 @@ use anyhow::Context as _;
 
 use super::paging;
 use crate::domain::snapshot::Snapshot;
-use crate::feed::Live;
+use crate::feed::{Filing, Live};
 use crate::process::{Inbox, Signal};
 use crate::store::{self, Context};
 
@@ -24,8 +24,9 @@ pub fn run(context: &Context, say: fn(String)) -> anyhow::Result<()> {
     let latest: Arc<Mutex<Option<Snapshot>>> = Arc::default();
     let feed = latest.clone();
     // The feed also files the incidents of sessions that only their transcript shows.
-    let _live =
-        Live::start(context, move |snapshot| *feed.lock().unwrap_or_else(PoisonError::into_inner) = Some(snapshot));
+    let _live = Live::start(context, Filing::Incidents, move |snapshot| {
+        *feed.lock().unwrap_or_else(PoisonError::into_inner) = Some(snapshot)
+    });
     let pager = context.clone();
     // A slow pager must not delay the rest.
     std::thread::spawn(move || {

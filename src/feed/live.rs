@@ -1,6 +1,6 @@
 //! The console's feed: a thread that turns file changes into snapshots.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
@@ -8,16 +8,20 @@ use std::time::Duration;
 
 use notify::RecursiveMode;
 
+use super::deeds::Deeds;
+use super::dossier::Study;
 use super::incidents::Incidents;
 use super::servers::Servers;
 use super::sessions::Sessions;
 use super::tail::Tail;
 use super::watcher::{Changes, Mailbox, Watcher};
-use crate::domain::id::SessionId;
+use crate::domain::id::{SessionId, TenantId};
+use crate::domain::roster::Standing;
 use crate::domain::snapshot::{Cost, Snapshot};
 use crate::domain::time::Time;
 use crate::domain::traffic::Entry;
 use crate::process;
+use crate::store::tenants::Retired;
 use crate::store::{Context, census, clock, watch};
 
 /// The shortest time between two snapshots, in which a burst gathers.
@@ -26,8 +30,16 @@ const HISTORY_SLICE: Duration = Duration::from_millis(50);
 const TRAFFIC_BYTES: u64 = 512 * 1024;
 const TRAFFIC_ENTRIES: usize = 1_000;
 
+/// What a feed may write. No tap is there to file the incidents of an observed session.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Filing {
+    Incidents,
+    Nothing,
+}
+
 #[derive(Default)]
 struct Controls {
+    is_studying: AtomicBool,
     focus: Mutex<Option<SessionId>>,
     is_stopped: AtomicBool,
     mailbox: Mailbox,
@@ -38,11 +50,17 @@ pub struct Live(Arc<Controls>);
 
 impl Live {
     /// Calls back when something changed, and once a second for the clock.
-    pub fn start(context: &Context, on_snapshot: impl Fn(Snapshot) + Send + 'static) -> Live {
+    pub fn start(context: &Context, filing: Filing, on_snapshot: impl Fn(Snapshot) + Send + 'static) -> Live {
         let controls = Arc::new(Controls::default());
         let (context, shared) = (context.clone(), controls.clone());
-        std::thread::spawn(move || Feed::open(context, &shared.mailbox).run(&shared, on_snapshot));
+        std::thread::spawn(move || Feed::open(context, filing, &shared.mailbox).run(&shared, on_snapshot));
         Live(controls)
+    }
+
+    /// Chooses whether the snapshots also carry the dossier of the session in focus.
+    pub fn study(&self, is_studying: bool) {
+        self.0.is_studying.store(is_studying, Ordering::Release);
+        self.0.mailbox.wake();
     }
 
     /// Chooses whose traffic the snapshots carry.
@@ -70,14 +88,17 @@ struct Feed {
     watch_missed: Option<String>,
     incidents: Incidents,
     servers: Servers,
+    deeds: Deeds,
+    retired: Retired,
+    study: Option<Study>,
     orphans: Option<String>,
     tail: Option<(Tail, Arc<Vec<Entry>>)>,
 }
 
 impl Feed {
-    fn open(context: Context, mailbox: &Mailbox) -> Feed {
+    fn open(context: Context, filing: Filing, mailbox: &Mailbox) -> Feed {
         let mut sessions = Sessions::open(context.state.clone(), &context.config, clock::now());
-        sessions.files_incidents = Some(context.clone());
+        sessions.files_incidents = (filing == Filing::Incidents).then(|| context.clone());
         Feed {
             user: process::user().into(),
             watcher: Watcher::new(mailbox.clone()),
@@ -87,6 +108,9 @@ impl Feed {
             watch_missed: None,
             incidents: Incidents::open(&context),
             servers: Servers::default(),
+            deeds: Deeds::default(),
+            retired: Retired::default(),
+            study: None,
             orphans: None,
             tail: None,
             context,
@@ -95,8 +119,10 @@ impl Feed {
 
     fn run(mut self, controls: &Controls, on_snapshot: impl Fn(Snapshot)) {
         let mut ticked_at = clock::now();
-        on_snapshot(self.snapshot(ticked_at));
+        let mut sent = self.snapshot(ticked_at);
+        on_snapshot(sent.clone());
         self.watch_folders();
+        self.read_actions();
         while !controls.is_stopped.load(Ordering::Acquire) {
             self.watch_sessions();
             let until_next_second = Duration::from_millis(1000 - clock::now().0.rem_euclid(1000).unsigned_abs());
@@ -109,7 +135,13 @@ impl Feed {
             self.has_history = self.sessions.read_history(HISTORY_SLICE, now);
             let focus = controls.focus.lock().unwrap_or_else(PoisonError::into_inner).clone();
             self.follow_traffic(focus.as_ref());
-            on_snapshot(self.snapshot(now));
+            let (studied, last) = (focus.filter(|_| controls.is_studying.load(Ordering::Acquire)), self.study.take());
+            self.study = studied.and_then(|id| Study::of(&id, &self.sessions, last));
+            let snapshot = self.snapshot(now);
+            if !snapshot.looks_like(&sent) {
+                sent = snapshot;
+                on_snapshot(sent.clone());
+            }
             std::thread::sleep(PACE);
         }
     }
@@ -153,6 +185,9 @@ impl Feed {
             self.watch_folders();
             self.sessions.rescan(now);
         }
+        if changes.paths.contains(&self.context.state.audit_log()) {
+            self.read_actions();
+        }
         changes.paths.iter().for_each(|path| self.sessions.transcripts.history.notice(path));
         let is_incident = |path: &Path| self.incidents.folders.iter().any(|folder| path.starts_with(folder));
         if changes.is_incomplete {
@@ -163,7 +198,29 @@ impl Feed {
         }
     }
 
+    /// A retirement always comes with an audit entry.
+    fn read_actions(&mut self) {
+        self.deeds.refresh(&self.context.state.audit_log());
+        self.retired.refresh(&self.context.state);
+    }
+
+    fn standings(&self) -> BTreeMap<TenantId, Standing> {
+        let mut standings: BTreeMap<TenantId, Standing> = BTreeMap::new();
+        for (tenant, aliases) in &self.context.config.tenants.aliases {
+            standings.entry(tenant.clone()).or_default().aliases.extend(aliases.iter().cloned());
+        }
+        for retirement in &self.retired.all {
+            let standing = standings.entry(retirement.tenant.clone()).or_default();
+            standing.retired = Some((retirement.time, retirement.by.clone()));
+            standing.aliases.extend(retirement.aliases.iter().cloned());
+            standing.aliases.sort();
+            standing.aliases.dedup();
+        }
+        standings
+    }
+
     fn tick(&mut self, now: Time) {
+        self.read_actions();
         self.watch_missed =
             watch::missed(&self.context).map(|missed| format!("mcpops watch is not running, so {missed}"));
         self.orphans = census::orphans_in_words(&self.context.state)
@@ -215,6 +272,9 @@ impl Feed {
             servers: self.servers.all.clone(),
             traffic: self.tail.as_ref().map(|(tail, entries)| (tail.dir.id.clone(), entries.clone())),
             tenants: self.sessions.tenants.iter().chain(configured).cloned().collect(),
+            standings: self.standings(),
+            dossier: self.study.as_ref().map(|study| study.dossier.clone()),
+            audit: self.deeds.all.clone(),
             spent_today: Cost::total(today).filter(|_| self.has_history),
             problems: self
                 .sessions
@@ -223,6 +283,7 @@ impl Feed {
                 .chain(&self.watch_missed)
                 .chain(&self.servers.problems)
                 .chain(&self.watcher.failure)
+                .chain(&self.deeds.problem)
                 .chain(&self.orphans)
                 .cloned()
                 .collect(),

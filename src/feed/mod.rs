@@ -1,5 +1,7 @@
 //! Snapshots of this machine, for the console and the reading commands.
 
+mod deeds;
+mod dossier;
 mod followed;
 pub mod incidents;
 mod live;
@@ -11,4 +13,4 @@ pub mod tail;
 mod transcripts;
 mod watcher;
 
-pub use live::Live;
+pub use live::{Filing, Live};

@@ -14,7 +14,7 @@ use crate::domain::time::{Time, rfc3339};
 use crate::process;
 use crate::wire::excerpt;
 
-const MAX_ENTRY_BYTES: usize = 1 << 20;
+pub const MAX_ENTRY_BYTES: usize = 1 << 20;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -86,6 +86,15 @@ impl Entry {
         match &self.guard {
             Some(guard) => vec![guard.as_str(), "guard"],
             None => vec![self.person().as_str(), self.user.as_str()],
+        }
+    }
+
+    /// Who acted, in words.
+    pub fn who(&self) -> String {
+        match (&self.guard, &self.sudo_user) {
+            (Some(guard), _) => format!("{guard} guard"),
+            (None, Some(person)) => format!("{person} as {}", self.user),
+            (None, None) => self.user.to_string(),
         }
     }
 

@@ -4,7 +4,16 @@ use std::io::Read;
 
 use rustix::process::Signal;
 
-use crate::support::{Guard, MCPOPS, Sandbox, Terminal, wait_for, wait_until};
+use crate::incidents::{record, start_storm, the_incident};
+use crate::support::{Guard, MCPOPS, Sandbox, Terminal, assert_mentions, wait_for, wait_until};
+
+/// Presses the keys, and says yes to the plan that they bring.
+fn confirm(terminal: &mut Terminal, keys: &str, result: &str) {
+    terminal.send(keys);
+    terminal.wait_for("[ Cancel ]");
+    terminal.send("y");
+    terminal.wait_for(result);
+}
 
 const EMPTY: &str = "sudo -u USER -H mcpops";
 
@@ -37,6 +46,22 @@ fn what_keeps_it_from_starting_gets_one_line() {
         assert!(output.stdout.is_empty() && output.stderr.lines().count() == 1, "{output:?}");
         assert!(output.stderr.contains(cause), "{output:?}");
     }
+}
+
+#[test]
+fn the_config_rebinds_keys_and_a_clash_names_its_fix() {
+    let sandbox = Sandbox::new();
+    sandbox.config("[console.keys]\nquit = 'x'");
+    assert_mentions(&sandbox.run(&[]).exited(2).stderr, &["config.toml:2", "rebind `kill` too"]);
+    sandbox.run(&["sessions"]).success();
+    sandbox.config("[console]\ntheme = 'drak'");
+    assert_mentions(&sandbox.run(&[]).exited(2).stderr, &["drak", "dark, light"]);
+
+    sandbox.config("[console]\ntheme = 'light'\nkeys = { quit = 'f10' }");
+    let mut terminal = open(&sandbox, &[]);
+    terminal.wait_for("f10 quit");
+    terminal.send("\x1b[21~");
+    assert_eq!(terminal.wait_exit(), 0);
 }
 
 #[test]
@@ -166,4 +191,105 @@ fn another_systems_incident_appears_as_it_is_filed() {
     terminal.wait_for("Queue is backing up");
     terminal.send("\t\r");
     terminal.wait_for("Since noon.");
+}
+
+#[test]
+fn two_keys_stop_the_session_in_trouble_and_the_audit_view_shows_it() {
+    let sandbox = Sandbox::new();
+    let _healthy = idle_agent(&sandbox, "healthy");
+    sandbox.session("healthy");
+    let _storm = start_storm(&sandbox, "job", "interactive", 3);
+    the_incident(&sandbox);
+    let mut terminal = open(&sandbox, &[]);
+    terminal.wait_for("x kills it");
+    confirm(&mut terminal, "x", "✔ Killed job");
+    assert_eq!(sandbox.session("healthy")["state"], "running");
+    terminal.send("6");
+    terminal.wait_for("Intent    Kill job?");
+    terminal.wait_for("✔ done");
+    assert_eq!(terminal.bells(), 0, "the incident was there at the start");
+}
+
+#[test]
+fn an_incident_rings_once_and_is_handled_to_its_end() {
+    let sandbox = Sandbox::new();
+    let mut terminal = open(&sandbox, &[]);
+    terminal.wait_for(EMPTY);
+    let _storm = start_storm(&sandbox, "job", "interactive", 3);
+    terminal.wait_for("1 open incident");
+    confirm(&mut terminal, "3a", "✔ Acknowledged");
+    confirm(&mut terminal, "tpaged the shop team\r", "✔ Added the note");
+    confirm(&mut terminal, "Ran expired index\rrebuilt it\r", "✔ Resolved");
+    let incident = the_incident(&sandbox);
+    assert_eq!(incident["status"], "resolved");
+    assert_mentions(&record(&incident), &["acknowledged_by", "paged the shop team", "an expired index", "rebuilt it"]);
+    assert_eq!(terminal.bells(), 1);
+}
+
+#[test]
+fn marked_sessions_are_extended_blocked_and_killed_together() {
+    let sandbox = Sandbox::new();
+    let _agents = ["batch-1", "batch-2", "other"].map(|id| idle_agent(&sandbox, id));
+    let mut terminal = open(&sandbox, &[]);
+    terminal.wait_for("3 live");
+    confirm(&mut terminal, "/batch\r*+40\r\r", "extend succeeded for 2 of 2");
+    confirm(&mut terminal, "*bshop/fetch\r", "block succeeded for 2 of 2");
+    confirm(&mut terminal, "*x", "kill succeeded for 2 of 2");
+    for (id, state, cap) in [("batch-1", "killed", 40), ("batch-2", "killed", 40), ("other", "running", 25)] {
+        let session = sandbox.session(id);
+        assert_eq!((&session["state"], &session["max_iterations"]), (&state.into(), &cap.into()));
+    }
+}
+
+#[test]
+fn a_sessions_page_has_its_charts_and_its_processes() {
+    let sandbox = Sandbox::new();
+    let _storm = start_storm(&sandbox, "job", "interactive", 2);
+    sandbox.written("stormed");
+    let mut terminal = Terminal::sized(&sandbox.command(&[]), 200, 50);
+    terminal.wait_for("▶ job");
+    terminal.send("\r");
+    for words in ["Calls 2", "peak 2", "shop/fetch: 2 calls", "╰ pid", "sleep 60"] {
+        terminal.wait_for(words);
+    }
+}
+
+#[test]
+fn the_tenants_view_purges_and_then_shows_the_retirement() {
+    let sandbox = Sandbox::new();
+    let cached = sandbox.write("cache/client_a.json", "{}");
+    let root = sandbox.root().join("cache");
+    sandbox.config(&format!(
+        "tenants.aliases.client_a = ['old-name']\n[[caches]]\nname = 'c'\nkind = 'files'\nroot = {root:?}\npaths = ['{{tenant}}.json']"
+    ));
+    let mut terminal = open(&sandbox, &[]);
+    terminal.wait_for(EMPTY);
+    terminal.send("5");
+    terminal.wait_for("Aliases   old-name");
+    terminal.send("p");
+    terminal.wait_for("Type client_a to confirm");
+    terminal.send("client_a\r");
+    terminal.wait_for("✔ Verified");
+    terminal.send("\r");
+    terminal.wait_for("■ retired");
+    assert!(!cached.exists());
+}
+
+#[test]
+fn the_servers_view_finds_drift_and_accepts_it() {
+    let sandbox = Sandbox::new();
+    let serve =
+        |tool: &str| sandbox.scenario("shop", &format!("[servers.shop.tools.{tool}]\ntext = 'ok'")).server("shop");
+    sandbox.config(&format!("[servers.shop]\ncommand = {:?}", serve("fetch")));
+    sandbox.run(&["preflight"]).success();
+    serve("fetch_page");
+    let mut terminal = open(&sandbox, &[]);
+    terminal.wait_for(EMPTY);
+    terminal.send("4");
+    terminal.wait_for("▶ shop");
+    confirm(&mut terminal, "P", "Not verified");
+    terminal.send("\r");
+    terminal.wait_for("A accepts the new ones");
+    confirm(&mut terminal, "A", "● ok");
+    sandbox.run(&["preflight"]).success();
 }

@@ -278,6 +278,19 @@ fn a_quiet_conversation_is_live_while_its_own_process_runs() {
 }
 
 #[test]
+fn a_read_only_console_files_no_incident() {
+    let sandbox = Sandbox::new();
+    let console = Terminal::spawn(&sandbox.command(&["--read-only"]));
+    claude(
+        &sandbox,
+        "talk",
+        &[turn(now(), "a", 1), notice(now() + 1, "other", "API Error: 400 Could not process image")],
+    );
+    console.wait_for("✖ stuck");
+    assert!(!sandbox.state().join("incidents").exists());
+}
+
+#[test]
 fn the_console_follows_new_grown_and_replaced_files_and_files_an_incident() {
     let sandbox = Sandbox::new();
     let console = Terminal::sized(&sandbox.command(&[]), 160, 40);

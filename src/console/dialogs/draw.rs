@@ -4,7 +4,7 @@ use ratatui::layout::{Constraint, Rect};
 
 use super::consent::{Form, Question};
 use super::tenant::Picker;
-use super::{Dialog, Stage};
+use super::{Dialog, Stage, Worksheet};
 use crate::console::field::Field;
 use crate::console::keymap::{Action, Keymap};
 use crate::console::paint::{Canvas, Text, figures, rows, split_top, wrap_all};
@@ -85,6 +85,7 @@ fn content<'a>(dialog: &'a Dialog, keymap: &Keymap) -> Content<'a> {
     };
     match &dialog.stage {
         Stage::Choosing(picker) => choosing(picker),
+        Stage::Filling(worksheet) => filling(worksheet),
         Stage::Planning => {
             plain(vec![Text::of(Role::Muted, "Working out the plan. Nothing has changed yet.")], "cancel")
         }
@@ -120,6 +121,23 @@ fn choosing(picker: &Picker) -> Content<'_> {
             (Action::Open, "see the plan"),
             (Action::Back, "cancel"),
         ],
+    }
+}
+
+fn filling(worksheet: &Worksheet) -> Content<'_> {
+    let inputs = worksheet.blanks.iter().enumerate().map(|(index, blank)| Input {
+        label: blank.label.to_owned(),
+        field: &blank.field,
+        rows: blank.rows,
+        has_focus: index == worksheet.focus,
+    });
+    Content {
+        title: figures::capitalised(&worksheet.subject),
+        body: worksheet.preface.iter().map(Text::plain).collect(),
+        cursor: None,
+        inputs: inputs.collect(),
+        closing: vec![complaint(worksheet.complaint.as_deref())],
+        hints: worksheet.hints(),
     }
 }
 

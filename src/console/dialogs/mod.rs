@@ -5,12 +5,14 @@
 mod consent;
 mod draw;
 mod tenant;
+mod worksheet;
 
 use crossterm::event::Event;
 
 use self::consent::{Answer, Form, Question};
 pub use self::draw::draw;
 use self::tenant::Picker;
+pub use self::worksheet::Worksheet;
 use super::keymap::{Action, Mode};
 use super::list::Scroll;
 use super::message::{Effect, Ticket};
@@ -31,6 +33,7 @@ pub struct Dialog {
 
 enum Stage {
     Choosing(Picker),
+    Filling(Worksheet),
     Planning,
     Asking(Box<Question>),
     Running(Option<Progress>),
@@ -52,11 +55,23 @@ impl Dialog {
         Dialog { ticket: None, subject: "purge a tenant".to_owned(), is_wizard: true, stage, scroll: Scroll::default() }
     }
 
+    pub fn filling(worksheet: Worksheet) -> Dialog {
+        let (subject, stage) = (worksheet.subject.clone(), Stage::Filling(worksheet));
+        Dialog { ticket: None, subject, is_wizard: false, stage, scroll: Scroll::default() }
+    }
+
+    pub fn into_worksheet(self) -> Option<Worksheet> {
+        if let Stage::Filling(worksheet) = self.stage { Some(worksheet) } else { None }
+    }
+
     pub fn planning(ticket: Ticket, request: &Request) -> Dialog {
         Dialog {
             ticket: Some(ticket),
             subject: format!("{} {}", request.verb(), request.target()),
-            is_wizard: matches!(request, Request::Purge { .. } | Request::Recover { .. } | Request::Rollback { .. }),
+            is_wizard: matches!(
+                request,
+                Request::Purge { .. } | Request::Recover { .. } | Request::Rollback { .. } | Request::Preflight { .. }
+            ),
             stage: Stage::Planning,
             scroll: Scroll::default(),
         }
@@ -64,7 +79,7 @@ impl Dialog {
 
     pub fn mode(&self) -> Mode {
         match &self.stage {
-            Stage::Choosing(_) => Mode::Type,
+            Stage::Choosing(_) | Stage::Filling(_) => Mode::Type,
             Stage::Asking(question) => question.mode(),
             Stage::Planning | Stage::Running(_) | Stage::Done(_) => Mode::Answer,
         }
@@ -110,6 +125,9 @@ impl Dialog {
             (Stage::Choosing(picker), _) => picker
                 .input(action, event)
                 .map_or(Step::Stay, |tenant| Step::Plan(Request::Purge { tenant, scope: PurgeScope::default() })),
+            (Stage::Filling(worksheet), _) if !matches!(action, Some(Action::PageUp | Action::PageDown)) => {
+                worksheet.input(action, event).map_or(Step::Stay, Step::Plan)
+            }
             // Typed ahead, or pasted: whoever sent it had not seen this plan.
             (Stage::Asking(_), _) if seen != self.ticket => Step::Stay,
             (Stage::Asking(question), _) => match (question.input(action, event, &self.scroll), seen) {

@@ -13,7 +13,7 @@ use crate::console::theme::{Role, Theme};
 /// Our own symbols, each group with its stand-in. Any other character outside ASCII becomes `?`.
 const ASCII: [(&str, char); 14] = [
     ("╭╮╰╯├┤✔", '+'),
-    ("─", '-'),
+    ("─╌", '-'),
     ("│", '|'),
     ("▶", '>'),
     ("✖×", 'x'),
@@ -23,9 +23,9 @@ const ASCII: [(&str, char); 14] = [
     ("■█", '#'),
     ("░·", '.'),
     ("…", '~'),
-    ("▁", '_'),
-    ("▃", ':'),
-    ("▅", '='),
+    ("▁▂", '_'),
+    ("▃▄", ':'),
+    ("▅▆▇", '='),
 ];
 
 /// Blocks and Braille dots.
@@ -145,7 +145,7 @@ impl<'a> Canvas<'a> {
     }
 
     /// Text over a border, without the border's colour.
-    fn label(&mut self, area: Rect, text: &Text) {
+    pub fn label(&mut self, area: Rect, text: &Text) {
         Clear.render(area, self.buffer);
         self.tint(area, Role::Text);
         self.line(area, text);

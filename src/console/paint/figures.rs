@@ -1,6 +1,7 @@
 //! Small pieces that several views share. Each pairs its colour with a symbol or a word.
 
 use std::ops::Range;
+use std::time::Duration;
 
 use chrono::{DateTime, FixedOffset};
 
@@ -9,6 +10,7 @@ use crate::console::keymap::{Action, Keymap};
 use crate::console::theme::Role;
 use crate::domain::plan::{Line, Outcome};
 use crate::domain::snapshot::Snapshot;
+use crate::domain::text::duration;
 use crate::domain::time::Time;
 
 /// Words after the symbol that stands for their role.
@@ -30,6 +32,20 @@ pub fn bar(part: u64, whole: u64, width: usize, role: Role) -> Text {
         _ => ((part as f64 / whole as f64 * width as f64).round() as usize).clamp(1, width - 1),
     };
     Text::of(role, "█".repeat(filled)).and(Role::Muted, "░".repeat(width - filled))
+}
+
+/// How near a figure is to its limit.
+pub fn pressure(part: u64, whole: u64) -> Role {
+    match part as f64 / whole as f64 {
+        ..0.8 => Role::Ok,
+        ..1.0 => Role::Warning,
+        _ => Role::Critical,
+    }
+}
+
+/// The time since then, in whole seconds or more.
+pub fn ago(time: Time, now: Time) -> String {
+    duration(Duration::from_secs(now.since(time).as_secs().max(1)))
 }
 
 /// The time of day, or the date for another day.

@@ -1,6 +1,7 @@
 //! What views and dialogs draw with. The canvas takes only [`Text`], which is printable by construction.
 
 mod canvas;
+pub mod chart;
 pub mod figures;
 pub mod json;
 pub mod table;

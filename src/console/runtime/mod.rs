@@ -15,13 +15,15 @@ use anyhow::Context as _;
 
 use self::jobs::Jobs;
 use self::terminal::Screen;
+use super::keymap::Keymap;
 use super::message::{Effect, Message, Ticket};
 use super::state::Console;
 use super::theme::Theme;
 use super::views;
 use crate::action::Operator;
+use crate::config::Config;
 use crate::domain::snapshot::Snapshot;
-use crate::feed::Live;
+use crate::feed::{Filing, Live};
 use crate::store::Context;
 
 /// Changes that come closer together than this share a frame. A key never waits for it.
@@ -32,6 +34,7 @@ const PANIC_STATUS: u8 = 101;
 
 /// A console that is known to be able to start.
 pub struct Launch {
+    keymap: Keymap,
     theme: Theme,
     is_read_only: bool,
 }
@@ -61,12 +64,14 @@ struct Loop {
 
 impl Launch {
     /// Every error here is one of usage.
-    pub fn check(theme: &str, is_read_only: bool) -> anyhow::Result<Launch> {
+    pub fn check(config: &Config, theme: Option<&str>, is_read_only: bool) -> anyhow::Result<Launch> {
+        let keymap = Keymap::rebound(&config.console.rebindings)?;
+        let theme = theme.or(config.console.theme.as_deref()).unwrap_or("dark");
         let theme = Theme::load(theme)?.fitted(|name| std::env::var(name).ok());
         let instead = "use `mcpops sessions` or `mcpops tail` in scripts, and `ssh -t` from afar";
         anyhow::ensure!(io::stdout().is_terminal(), "the console needs a terminal, and stdout is not one; {instead}");
         anyhow::ensure!(io::stdin().is_terminal(), "the console needs a terminal, and stdin is not one; {instead}");
-        Ok(Launch { theme, is_read_only })
+        Ok(Launch { keymap, theme, is_read_only })
     }
 
     /// Returns, with the terminal restored, when the operator quits or a signal says so.
@@ -82,13 +87,14 @@ impl Launch {
         // One slot rather than a queue: snapshots must not pile up behind a slow terminal.
         let newest = Arc::new(Mutex::new(None));
         let (slot, on_snapshot) = (Arc::clone(&newest), wake.clone());
-        let live = Live::start(&context, move |snapshot| {
+        let filing = if self.is_read_only { Filing::Nothing } else { Filing::Incidents };
+        let live = Live::start(&context, filing, move |snapshot| {
             if lock(&slot).replace(snapshot).is_none() {
                 let _ = on_snapshot.send(Wake::Snapshot);
             }
         });
         let jobs = Jobs::new(Operator::new(context.clone(), self.is_read_only), wake);
-        let (console, fed_at) = (Console::new(self.is_read_only), Instant::now());
+        let (console, fed_at) = (Console::new(self.keymap, self.is_read_only), Instant::now());
         let mut main =
             Loop { context, console, theme: self.theme, woken, newest, on_screen, fed_at, screen, jobs, live };
         main.run().context("cannot draw on the terminal")
@@ -144,6 +150,8 @@ impl Loop {
         for effect in self.console.update(message) {
             match effect {
                 Effect::Watch(session) => self.live.focus(session),
+                Effect::Study(is_studying) => self.live.study(is_studying),
+                Effect::Bell => self.screen.ring()?,
                 Effect::Survey(subject) => self.jobs.survey(self.context.clone(), subject),
                 Effect::Plan(ticket, request) => self.jobs.plan(ticket, request),
                 Effect::Execute { ticket, plan, reason } => self.jobs.execute(ticket, plan, reason),

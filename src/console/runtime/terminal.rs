@@ -49,6 +49,10 @@ impl Screen {
         execute!(io::stdout(), style::Print(clip.sequence()))
     }
 
+    pub fn ring(&self) -> io::Result<()> {
+        execute!(io::stdout(), style::Print('\x07'))
+    }
+
     /// Stops the job as the terminal would have, and returns once it is continued.
     pub fn suspend(&mut self) -> io::Result<()> {
         give_back();

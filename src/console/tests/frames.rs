@@ -26,9 +26,17 @@ fn views() {
         ("details", "d"),
         ("incident", "\t\t\n"),
         ("help", "?"),
+        ("traffic_view", "2"),
+        ("incidents_view", "3"),
+        ("servers_view", "4"),
+        ("tenants_view", "5"),
+        ("audit_view", "6"),
+        ("marked", "  "),
+        ("resolve", "3RA bad PNG"),
+        ("extend", "j+"),
     ];
     for (name, keys) in views {
-        let mut desk = Desk::busy();
+        let mut desk = Desk::with(samples::full());
         desk.press(keys);
         at_both_sizes(name, &mut desk);
     }
@@ -65,6 +73,26 @@ fn ascii_terminals_get_only_ascii() {
     let frame = desk.frame();
     assert!(frame.is_ascii());
     assert_snapshot!("ascii", frame);
+}
+
+#[test]
+fn charts_and_trees_have_an_ascii_form() {
+    for keys in ["\n", "dG"] {
+        let mut desk = Desk::with(samples::full());
+        desk.theme.is_ascii = true;
+        desk.press(keys);
+        assert_eq!(desk.frame().replace("? help", "").matches('?').count(), 0, "{}", desk.frame());
+    }
+}
+
+#[test]
+fn the_details_show_the_recovery_chain() {
+    let mut snapshot = samples::full();
+    Arc::make_mut(&mut snapshot.sessions[0]).recovery_of = "nightly-report".parse().ok();
+    let mut desk = Desk::with(snapshot);
+    desk.press("dG");
+    desk.sees("nightly-report  ■ killed  17 calls, $0.52");
+    desk.sees("╰ design-mockups  ✖ stuck  9 calls");
 }
 
 #[test]
@@ -108,8 +136,8 @@ fn a_small_terminal_gets_one_line() {
 
 proptest! {
     #[test]
-    fn any_keys_draw_at_any_size(keys in "[vwujkgGxrpdeoy?!/a\n\t\x1b]{0,12}", width in 0..220u16, height in 0..60u16) {
-        let mut desk = Desk::busy();
+    fn any_keys_draw_at_any_size(keys in "[vwujkgGxrpdeoy?!/a1-6sS *+btRPA\n\t\x1b]{0,12}", width in 0..220u16, height in 0..60u16) {
+        let mut desk = Desk::with(samples::full());
         desk.size = (width, height);
         for key in keys.chars() {
             if let Some(super::Effect::Plan(ticket, request)) = desk.press(&key.to_string()).pop() {

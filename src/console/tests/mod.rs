@@ -2,7 +2,9 @@
 
 mod actions;
 mod frames;
+mod handling;
 mod navigation;
+mod rebinding;
 mod samples;
 mod traffic;
 mod writes;
@@ -12,6 +14,7 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 use unicode_width::UnicodeWidthStr;
 
+use super::keymap::Keymap;
 use super::message::{Effect, Message, Ticket};
 use super::state::Console;
 use super::theme::Theme;
@@ -28,9 +31,13 @@ struct Desk {
 }
 
 impl Desk {
-    fn with(snapshot: Snapshot) -> Desk {
+    fn unfed() -> Desk {
         let theme = Theme::load("dark").unwrap();
-        let mut desk = Desk { console: Console::new(false), theme, size: (80, 24), on_screen: None };
+        Desk { console: Console::new(Keymap::default(), false), theme, size: (80, 24), on_screen: None }
+    }
+
+    fn with(snapshot: Snapshot) -> Desk {
+        let mut desk = Desk::unfed();
         desk.show(snapshot);
         desk
     }

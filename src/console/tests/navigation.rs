@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Desk, Effect, samples};
+use crate::domain::snapshot::Snapshot;
 
 #[test]
 fn the_cursor_follows_its_session_through_a_new_order() {
@@ -73,4 +74,18 @@ fn the_last_of_thousands_of_sessions_can_be_reached() {
     desk.press("G");
     desk.sees("▶ job-15000");
     desk.sees("15000 of 15000");
+}
+
+#[test]
+fn a_snapshot_is_worth_a_frame_only_if_it_differs_or_the_second_has_turned() {
+    let shown = samples::full();
+    let is_news = |change: fn(&mut Snapshot)| {
+        let mut next = shown.clone();
+        change(&mut next);
+        !next.looks_like(&shown)
+    };
+    assert!(!is_news(|next| next.now.0 += 500));
+    assert!(is_news(|next| next.now.0 += 1_000));
+    assert!(is_news(|next| Arc::make_mut(&mut next.sessions[3]).iterations += 1));
+    assert!(is_news(|next| next.problems.push("unreadable".into())));
 }

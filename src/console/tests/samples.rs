@@ -3,13 +3,19 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::domain::contract::{Change, Impact};
+use crate::domain::deed::Deed;
 use crate::domain::detection::{Detection, Kind};
+use crate::domain::dossier::{Dossier, Trend};
 use crate::domain::event::{self, Actor, Call, Images, Reply};
+use crate::domain::health::Headroom;
 use crate::domain::id::{EntryId, Fingerprint};
 use crate::domain::incident::Incident;
 use crate::domain::money::Usd;
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::domain::policy::{Policy, Response};
+use crate::domain::roster::Standing;
+use crate::domain::servers::{ServerUse, ServerView};
 use crate::domain::session::Session;
 use crate::domain::snapshot::{Cost, Snapshot};
 use crate::domain::summary::{Coverage, Finding, Outside, State, Summary};
@@ -33,6 +39,7 @@ pub fn session(id: &str) -> Summary {
         program: Some("claude".into()),
         coverage: Coverage::Supervised,
         policy: Policy::unattended(),
+        has_cost_source: true,
         started_at: ago(300),
         active_at: ago(3),
         ..Summary::new(id.parse().unwrap(), &Session::default(), &outside)
@@ -184,6 +191,85 @@ pub fn busy() -> Snapshot {
         spent_today: cost(14.2, true),
         ..empty()
     }
+}
+
+fn dossier() -> Dossier {
+    let mut trend = Trend::default();
+    for (seconds, step) in [280, 240, 200, 160, 120, 80, 50, 30, 10].into_iter().zip(1..) {
+        trend.calls.note(ago(seconds), step);
+        trend.cost.note(ago(seconds), 310_000_000 * step / 9);
+    }
+    [9, 4, 3, 2].into_iter().zip(1..).for_each(|(seconds, total)| trend.errors.note(ago(seconds), total));
+    let processes =
+        [(0, "pid 410  mcpops run -- claude -p"), (1, "pid 411  claude -p"), (2, "pid 430  node stitch.js")];
+    let processes = processes.map(|(depth, words)| (depth, words.to_owned())).into();
+    Dossier { session: "design-mockups".parse().unwrap(), trend: Arc::new(trend), processes }
+}
+
+fn servers() -> Vec<ServerView> {
+    let mut used = ServerUse::default();
+    (1..=40).for_each(|call| used.count(&Reply::without_result(EntryId(call), event::Outcome::Ok, call * 20_000)));
+    used.count(&Reply::without_result(EntryId(41), event::Outcome::Lost, 0));
+    let change = |impact, field: &str, what: &str| Change {
+        impact,
+        tool: "get_screen_code".into(),
+        field: field.into(),
+        what: what.into(),
+        is_membership: false,
+    };
+    let stitch = ServerView {
+        name: "stitch".into(),
+        can_preflight: true,
+        version: Some("2.4.0".into()),
+        protocol: Some("2025-11-25".into()),
+        used,
+        auth_ok_at: Some(ago(400)),
+        headroom: Some(Headroom {
+            remaining: 7,
+            limit: Some(60),
+            resets_at: Some(NOW + Duration::from_secs(20)),
+            seen_at: ago(2),
+        }),
+        drift: vec![
+            change(Impact::Breaking, "input.screen", "was removed"),
+            change(Impact::Additive, "input.theme", "is new"),
+        ],
+        ..ServerView::default()
+    };
+    vec![stitch, ServerView { name: "site".into(), ..ServerView::default() }]
+}
+
+fn audit() -> Vec<Deed> {
+    let purge = Deed {
+        number: 1,
+        time: ago(900),
+        who: "ana".into(),
+        machine: "worker-1".into(),
+        action: "purge".into(),
+        target: "client_a".into(),
+        reason: Some("contract ended".into()),
+        intent: Some("Purge client_a?".into()),
+        outcome: Some((true, "Purged client_a: 30 entries, verified gone.".into())),
+    };
+    let (action, target, intent) = ("kill".into(), "nightly-report".into(), Some("spent $0.52".into()));
+    let who = "cost_ceiling guard".into();
+    let kill =
+        Deed { number: 3, time: ago(3), who, action, target, intent, reason: None, outcome: None, ..purge.clone() };
+    vec![purge, kill]
+}
+
+/// With something for every view.
+pub fn full() -> Snapshot {
+    let standing = Standing { aliases: vec!["client_ab".parse().unwrap()], retired: Some((ago(900), "ana".into())) };
+    let mut snapshot = Snapshot {
+        servers: Arc::new(servers()),
+        standings: [("client_a".parse().unwrap(), standing)].into(),
+        dossier: Some(Arc::new(dossier())),
+        audit: Arc::new(audit()),
+        ..busy()
+    };
+    Arc::make_mut(&mut snapshot.sessions[0]).blocked.insert("site/publish".into());
+    snapshot
 }
 
 pub fn plan(request: Request) -> Plan {

@@ -1,19 +1,18 @@
 //! The selected session in words: what is wrong, the next key to press, and its facts.
 
-use std::time::Duration;
-
 use ratatui::layout::Rect;
 
 use super::writes::sample;
 use crate::console::keymap::Action;
-use crate::console::paint::figures::{self, fact};
+use crate::console::paint::figures::{self, ago, fact};
 use crate::console::paint::{Canvas, Text, wrap_all};
 use crate::console::state::Console;
 use crate::console::theme::Role;
+use crate::domain::detection::Kind;
 use crate::domain::event::{Identity, Without};
 use crate::domain::snapshot::Snapshot;
 use crate::domain::summary::{Coverage, Finding, State, Summary};
-use crate::domain::text::{count, duration};
+use crate::domain::text::count;
 use crate::domain::time::Time;
 
 const SAMPLED_WRITES: usize = 3;
@@ -39,7 +38,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, with_facts: bool
     lines.extend(sample(console).take(room));
     if with_facts {
         lines.extend((height > 10).then(Text::default));
-        lines.extend(facts(session, snapshot));
+        lines.extend(wrap_all(&[facts(session, snapshot), makeup(session, console)].concat(), inside.width));
     }
     canvas.lines(inside, &lines);
 }
@@ -57,24 +56,38 @@ fn shortened(text: &[Text], width: u16, height: usize, more: &Text) -> Vec<Text>
 }
 
 /// Everything that is known of a session.
-pub fn details(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
-    let mut lines = facts(session, snapshot);
-    for Finding { at, active, detection } in &session.findings {
+pub fn details(session: &Summary, console: &Console) -> Vec<Text> {
+    let snapshot = &console.lists.snapshot;
+    let mut lines: Vec<Text> = unenforced(session).into_iter().collect();
+    for finding @ Finding { at, active, detection } in &session.findings {
+        let is_chosen = console.finding().is_some_and(|chosen| std::ptr::eq(chosen, finding));
         let heading = format!("{}: {}", detection.severity.as_str(), detection.kind.as_str());
-        let when = format!("  {}{}", figures::timestamp(*at, snapshot), if *active { "" } else { ", over now" });
+        let when = format!("{}{}", figures::timestamp(*at, snapshot), if *active { "" } else { ", over now" });
+        let evidence =
+            is_chosen.then(|| Text::plain("▶ ").then(figures::hint(&console.keymap, Action::Evidence, "evidence")));
+        let role = if *active { detection.severity.into() } else { Role::Muted };
+        let heading = [figures::marked(role, &heading), Text::of(Role::Muted, when)];
         lines.extend([
-            Text::default(),
-            figures::marked(detection.severity.into(), &heading).and(Role::Muted, when),
+            Text::spaced(heading.into_iter().chain(evidence)),
             Text::plain(format!("  {}.", detection.message)),
             Text::plain(format!("  {}", detection.advice)),
+            Text::default(),
         ]);
     }
-    lines.extend(super::tools::lines(session));
-    lines
+    [lines, facts(session, snapshot), makeup(session, console)].concat()
 }
 
-fn ago(time: Time, now: Time) -> String {
-    duration(Duration::from_secs(now.since(time).as_secs().max(1)))
+fn makeup(session: &Summary, console: &Console) -> Vec<Text> {
+    [super::tools::lines(session), super::lineage::lines(session, &console.lists)].concat()
+}
+
+fn unenforced(session: &Summary) -> Option<Text> {
+    let ceiling = session.policy.max_cost.filter(|_| session.is_live && !session.is_ceiling_enforced())?;
+    let cause = match session.coverage {
+        Coverage::Observed => "nothing of mcpops is in its path",
+        _ => "no meter or transcript gives its cost",
+    };
+    Some(Text::of(Role::Critical, format!("▲ Its {ceiling} ceiling is NOT enforced: {cause}.")))
 }
 
 fn situation(session: &Summary, now: Time) -> Vec<Text> {
@@ -105,10 +118,11 @@ fn situation(session: &Summary, now: Time) -> Vec<Text> {
         lead.and(Role::Text, format!(" {}.", detection.message))
     });
     let mut lines: Vec<Text> = [state].into_iter().filter(|state| state.width() > 0).chain(cause).collect();
+    lines.extend(unenforced(session));
     lines.extend(session.recovery_of.as_ref().map(|original| Text::plain(format!("It is the retry of {original}."))));
     if session.trouble().is_none() && session.state == State::Running {
         lines.push(Text::plain(format!("Limits: {}.", session.policy.limits_in_words())));
-        if session.cost.is_none() {
+        if session.cost.is_none() && session.is_ceiling_enforced() {
             lines.push(Text::of(Role::Muted, "Cost is unknown: no model usage has been seen."));
         }
     }
@@ -145,7 +159,10 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
         };
         let other = match fault.evidence {
             Some(_) => hint(Action::Evidence, "shows the evidence."),
-            None => hint(Action::Details, "says how to raise the limit."),
+            None if matches!(fault.kind, Kind::IterationCap | Kind::CostCeiling) => {
+                hint(Action::Extend, "extends it. ").then(hint(Action::Evidence, "shows how it got there."))
+            }
+            None => hint(Action::Details, "says what else to do."),
         };
         hint(Action::Kill, kill).then(other)
     } else {
@@ -189,6 +206,7 @@ fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
         ),
         ("Tenant", session.tenant.as_ref().map(ToString::to_string)),
         ("Servers", (!session.servers.is_empty()).then(|| session.servers.join(", "))),
+        ("Blocked", (!session.blocked.is_empty()).then(|| Vec::from_iter(session.blocked.clone()).join(", "))),
         ("Coverage", Some(format!("{}: {coverage}", session.coverage.as_str()))),
         ("Agent", Some(format!("{} on {}", session.program.as_deref().unwrap_or("unknown"), session.machine))),
         ("Folder", session.directory.as_ref().map(|directory| directory.display().to_string())),

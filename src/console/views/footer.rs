@@ -37,8 +37,16 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) -> Rect {
 }
 
 fn hints(console: &Console, width: usize) -> Text {
-    let hold = if console.target().is_ok_and(|session| session.can_be_released) { "release" } else { "hold" };
+    let hold = if console.releases() { "release" } else { "hold" };
     let acting = [(Action::Kill, "kill"), (Action::Recover, "recover"), (Action::Hold, hold)];
+    let own: &[(Action, &str)] = match console.panel {
+        Panel::Incidents => {
+            &[(Action::Acknowledge, "ack"), (Action::Annotate, "note"), (Action::Resolve, "resolve"), acting[0]]
+        }
+        Panel::Servers => &[(Action::Preflight, "pre-flight"), (Action::AcceptDrift, "accept"), acting[2]],
+        Panel::Tenants => &[(Action::Purge, "purge"), acting[2], acting[0]],
+        Panel::Sessions | Panel::Traffic | Panel::Audit => &[],
+    };
     let mut hints = Vec::new();
     match &console.page {
         Some((Page::Entry(reader), _)) => hints.extend(super::entry::hints(reader).into_iter().chain(acting)),
@@ -48,15 +56,30 @@ fn hints(console: &Console, width: usize) -> Text {
                 Page::Writes { .. } => {
                     hints.extend([(Action::Rollback, "roll back"), (Action::Writes, "refresh"), (Action::Kill, "kill")])
                 }
-                Page::Incident(_) => hints.push((Action::Writes, "writes")),
+                Page::Incident(_) => {
+                    hints.extend(own.iter().chain(&[(Action::Writes, "writes"), (Action::Evidence, "evidence")]))
+                }
+                Page::Row => hints.extend(own),
+                Page::Details => hints.extend([(Action::Next, "detection")].iter().chain(&acting)),
                 _ => {}
-            }
-            if matches!(page, Page::Details | Page::Incident(_)) {
-                hints.extend(acting);
             }
         }
         None if console.lists.snapshot.sessions.is_empty() && console.panel == Panel::Sessions => {
             hints.extend([(Action::Purge, "purge"), (Action::Next, "incidents")]);
+        }
+        None if console.lists.has_marks(console.panel) => {
+            hints.extend([(Action::Back, "unmark"), (Action::Mark, "mark")]);
+            let bulk = [acting[0], acting[2], (Action::Extend, "extend"), (Action::Block, "block"), acting[1]];
+            hints.extend(if own.is_empty() { &bulk } else { own });
+        }
+        None if !matches!(console.panel, Panel::Sessions | Panel::Traffic) => {
+            hints.extend(console.lists.filter(console.panel).is_set().then_some((Action::Back, "clear")));
+            hints.push((Action::Open, "open"));
+            hints.extend(own);
+            hints.extend([(Action::Filter, "filter"), (Action::Sort, "sort")]);
+            if console.panel == Panel::Incidents {
+                hints.extend([(Action::Evidence, "evidence"), (Action::Writes, "writes"), (Action::Mark, "mark")]);
+            }
         }
         None => {
             if console.lists.filter(console.panel).is_set() {
@@ -66,16 +89,25 @@ fn hints(console: &Console, width: usize) -> Text {
             }
             hints.push((Action::Open, "open"));
             hints.extend(acting);
-            hints.extend((!console.is_zoomed).then_some((Action::Purge, "purge")));
+            hints.push(if console.panel == Panel::Sessions {
+                (Action::Purge, "purge")
+            } else {
+                (Action::Details, "details")
+            });
             hints.push((Action::Filter, "filter"));
             hints.extend(super::traffic::hints(console));
-            hints.extend((!console.is_zoomed).then_some((Action::Next, "panel")));
+            hints.extend((!console.is_zoomed && console.view == Panel::Sessions).then_some((Action::Next, "panel")));
             hints.extend([
-                (Action::Details, "details"),
                 (Action::Evidence, "evidence"),
+                (Action::Extend, "extend"),
+                (Action::Block, "block"),
+                (Action::Acknowledge, "ack"),
                 (Action::Writes, "writes"),
-                (Action::Rollback, "roll back"),
             ]);
+            if console.panel == Panel::Sessions {
+                hints.extend([(Action::Details, "details"), (Action::Sort, "sort"), (Action::Mark, "mark")]);
+            }
+            hints.push((Action::Rollback, "roll back"));
         }
     }
     let hint = |(action, words): &(Action, &str)| {

@@ -58,7 +58,11 @@ fn counts(snapshot: &Snapshot) -> Vec<Text> {
         let words = format!("{} {}", troubles.len(), if is_one_kind { status } else { "in trouble" });
         counts.push(Text::of(worst.severity.into(), words));
     }
+    let unguarded = live().filter(|session| !session.is_ceiling_enforced()).count() as u64;
     let open = snapshot.incidents.iter().filter(|incident| incident.is_open()).count() as u64;
     counts.extend((open > 0).then(|| Text::of(Role::Warning, count(open, "open incident"))));
+    counts.extend(
+        (unguarded > 0).then(|| Text::of(Role::Critical, format!("{} unenforced", count(unguarded, "ceiling")))),
+    );
     counts
 }

@@ -2,8 +2,8 @@
 
 use ratatui::layout::Rect;
 
-use super::{empty_list, list_note};
-use crate::console::lists::Panel;
+use super::{empty_list, list_note, mark};
+use crate::console::lists::{Panel, incident_id};
 use crate::console::paint::figures::{self, fact};
 use crate::console::paint::table::{self, Fit, Row, column};
 use crate::console::paint::{Canvas, Text};
@@ -26,12 +26,14 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let columns = [
         column("", Fit::Word, 8, 0),
         column("", Fit::Name, 8, 0),
-        column("", Fit::Rest, 52, 0),
+        column("", Fit::Rest, if has_focus { 36 } else { 52 }, 0),
         column("", Fit::Word, 0, 1),
     ];
-    let row = |(index, is_selected): (&usize, bool)| Row {
-        cells: cells(&snapshot.incidents[*index], snapshot),
-        is_selected: is_selected && has_focus,
+    let row = |(index, is_selected): (&usize, bool)| {
+        let incident = &snapshot.incidents[*index];
+        let mut cells = cells(incident, snapshot);
+        cells[0] = mark(list, &incident_id(incident)).then(cells[0].clone());
+        Row { cells, is_selected: is_selected && has_focus }
     };
     table::draw(canvas, inside, &columns, list.visible(inside.height.into()).map(row).collect(), has_focus);
 }
@@ -60,13 +62,15 @@ pub fn details(incident: &Incident, snapshot: &Snapshot) -> Vec<Text> {
     let Incident { category, session, server, tenant, .. } = incident;
     let known = [("Category", category), ("Session", session), ("Server", server), ("Tenant", tenant)];
     lines.extend(known.into_iter().filter_map(|(label, value)| Some(fact(label, value.as_ref()?))));
-    lines.extend([fact("File", incident.path.to_string_lossy()), Text::default()]);
+    lines.push(Text::default());
     let body = prefix(&incident.body, MAX_BODY_BYTES);
+    let repeats_title = |line: &&str| line.is_empty() || line.strip_prefix("# ") == Some(incident.title.as_str());
     let line = |line: &str| Text::of(if line.starts_with('#') { Role::Strong } else { Role::Text }, line);
-    lines.extend(body.trim().lines().map(line));
+    lines.extend(body.trim().lines().skip_while(repeats_title).map(line));
     if body.len() < incident.body.len() {
         let rest = bytes((incident.body.len() - body.len()) as u64);
         lines.push(figures::marked(Role::Warning, &format!("The file holds {rest} more.")));
     }
+    lines.extend([Text::default(), fact("File", incident.path.to_string_lossy())]);
     lines
 }

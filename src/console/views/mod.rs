@@ -1,14 +1,20 @@
 //! The screen's layout. Each panel and page has its own file, and drawing reads no file and no clock.
 
+mod audit;
 mod cause;
 mod entry;
 mod footer;
 mod header;
 mod incidents;
+mod lineage;
 mod pages;
+mod servers;
 mod sessions;
+mod tabs;
+mod tenants;
 mod tools;
 mod traffic;
+mod trends;
 mod welcome;
 mod writes;
 
@@ -16,10 +22,12 @@ use ratatui::buffer::Buffer;
 use ratatui::layout::Rect;
 
 use super::dialogs;
+use super::keymap::Action;
 use super::list::List;
 use super::lists::Panel;
 use super::message::Ticket;
-use super::paint::{Canvas, Text, rows, split_left, split_top};
+use super::paint::table::{self, Column};
+use super::paint::{Canvas, Text, figures, rows, split_left, split_top, wrap_all};
 use super::state::Console;
 use super::theme::{Role, Theme};
 
@@ -50,11 +58,17 @@ fn draw_screen(canvas: &mut Canvas, screen: Rect, console: &Console) {
     let body = footer::draw(canvas, rest, console);
     match &console.page {
         Some((page, scroll)) => pages::draw(canvas, body, console, page, scroll),
+        None if console.view == Panel::Incidents => draw_with_details(canvas, body, console, incidents::draw),
+        None if console.view == Panel::Servers => draw_with_details(canvas, body, console, servers::draw),
+        None if console.view == Panel::Tenants => draw_with_details(canvas, body, console, tenants::draw),
+        None if console.view == Panel::Audit => draw_with_details(canvas, body, console, audit::draw),
         None if console.lists.snapshot.sessions.is_empty() => draw_without_sessions(canvas, body, console),
+        None if console.view == Panel::Traffic => draw_traffic(canvas, body, console),
         None if console.is_zoomed => draw_session(canvas, body, console),
         None if body.width >= WIDE => draw_wide(canvas, body, console),
         None => draw_stacked(canvas, body, console),
     }
+    tabs::draw(canvas, body, console);
     if let Some(dialog) = &console.dialog {
         dialogs::draw(canvas, rest, dialog, &console.keymap);
     }
@@ -96,11 +110,47 @@ fn draw_wide(canvas: &mut Canvas, area: Rect, console: &Console) {
 }
 
 fn draw_session(canvas: &mut Canvas, area: Rect, console: &Console) {
-    let is_wide = area.width >= WIDE;
-    let (cause_area, traffic_area) =
-        if is_wide { split_left(area, area.width / 3) } else { stack(area, area.height / 3) };
-    cause::draw(canvas, cause_area, console, true);
+    if area.width >= WIDE {
+        let (top, bottom) = split_top(area, area.height / 4);
+        let (left, right) = split_left(bottom, bottom.width * 3 / 5);
+        trends::draw(canvas, top, console);
+        traffic::draw(canvas, left, console);
+        return cause::draw(canvas, right, console, true);
+    }
+    let (cause_area, rest) = stack(area, (area.height / 5).clamp(3, 6));
+    let (trends_area, traffic_area) = stack(rest, (area.height / 4).clamp(3, 8));
+    cause::draw(canvas, cause_area, console, false);
+    trends::draw(canvas, trends_area, console);
     traffic::draw(canvas, traffic_area, console);
+}
+
+fn draw_traffic(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let (cause_area, traffic_area) = stack(area, 2);
+    cause::draw(canvas, cause_area, console, false);
+    traffic::draw(canvas, traffic_area, console);
+}
+
+/// A list, and as much of its selected row as there is room for.
+fn draw_with_details(canvas: &mut Canvas, area: Rect, console: &Console, list: fn(&mut Canvas, Rect, &Console)) {
+    let Some((title, mut lines)) = pages::row(console) else { return list(canvas, area, console) };
+    let lists = &console.lists;
+    let wanted = match console.view {
+        Panel::Servers => lists.servers.len() + 1,
+        Panel::Tenants => lists.tenants.len() + 1,
+        Panel::Audit => usize::MAX,
+        _ => lists.incidents.len(),
+    };
+    let most = if console.view == Panel::Audit { area.height.saturating_sub(8) } else { area.height / 2 };
+    let (list_area, details_area) = stack(area, rows(wanted).max(3).min(most));
+    list(canvas, list_area, console);
+    let height = usize::from(details_area.height.saturating_sub(2));
+    if lines.len() > height {
+        lines.retain(|line| line.width() > 0);
+    }
+    let lines = wrap_all(&lines[..lines.len().min(height + 1)], details_area.width.saturating_sub(4));
+    let more = (lines.len() > height).then(|| figures::hint(&console.keymap, Action::Open, "more"));
+    let inside = canvas.panel(details_area, &title, more.unwrap_or_default(), false);
+    canvas.lines(inside, &lines);
 }
 
 fn draw_without_sessions(canvas: &mut Canvas, area: Rect, console: &Console) {
@@ -114,14 +164,42 @@ fn draw_without_sessions(canvas: &mut Canvas, area: Rect, console: &Console) {
     incidents::draw(canvas, bottom, console);
 }
 
-/// For a panel's border: its filter, and where the cursor is.
-fn list_note<Id: PartialEq, Row>(list: &List<Id, Row>) -> Text {
+/// The list of a view that has only one, under its headings.
+fn draw_table<Id: Ord + Clone, Row>(
+    canvas: &mut Canvas,
+    area: Rect,
+    (title, when_empty): (&str, &str),
+    list: &List<Id, Row>,
+    columns: &[Column],
+    cells: impl Fn(&Row) -> Vec<Text>,
+) {
+    let inside = canvas.panel(area, title, list_note(list), true);
+    if list.len() == 0 {
+        return canvas.line(inside, &empty_list(list, when_empty));
+    }
+    let visible = list.visible(inside.height.saturating_sub(1).into());
+    let body = visible.map(|(row, is_selected)| table::Row { cells: cells(row), is_selected });
+    table::draw(canvas, inside, columns, body.collect(), true);
+}
+
+/// For a panel's border: its marks, filter and order, and where the cursor is.
+fn list_note<Id: Ord + Clone, Row>(list: &List<Id, Row>) -> Text {
+    let marks = (!list.marks().is_empty()).then(|| Text::of(Role::Key, format!("{} marked", list.marks().len())));
+    let order = list.sort.in_words().map(|order| Text::of(Role::Warning, order));
     let filter = list.filter.is_set().then(|| Text::of(Role::Warning, format!("/{}", list.filter.text())));
     let position = (list.len() > 0).then(|| Text::of(Role::Muted, format!("{} of {}", list.position(), list.len())));
-    Text::spaced(filter.into_iter().chain(position))
+    Text::spaced([marks, filter, order, position].into_iter().flatten())
+}
+
+/// What goes before a row's first cell while any row is marked.
+fn mark<Id: Ord + Clone, Row>(list: &List<Id, Row>, id: &Id) -> Text {
+    match list.marks() {
+        marks if marks.is_empty() => Text::default(),
+        marks => Text::of(Role::Key, if marks.contains(id) { "✔ " } else { "  " }),
+    }
 }
 
 /// Stands in for a list's rows when it has none.
-fn empty_list<Id: PartialEq, Row>(list: &List<Id, Row>, unfiltered: &str) -> Text {
+fn empty_list<Id: Ord + Clone, Row>(list: &List<Id, Row>, unfiltered: &str) -> Text {
     Text::of(Role::Muted, if list.filter.is_set() { "Nothing matches the filter." } else { unfiltered })
 }

@@ -2,36 +2,40 @@
 
 use ratatui::layout::Rect;
 
-use super::{cause, entry, incidents, writes};
+use super::{audit, cause, entry, incidents, servers, tenants, writes};
 use crate::console::keymap::Keymap;
 use crate::console::list::Scroll;
+use crate::console::lists::Panel;
 use crate::console::paint::{Canvas, Text, figures, wrap_all};
 use crate::console::state::{Console, Page};
 use crate::console::theme::Role;
 use crate::domain::snapshot::Snapshot;
 use crate::domain::text::count;
 
-const LEGEND: [(&str, &str); 6] = [
+const LEGEND: [(&str, &str); 8] = [
     ("CALLS", "tool calls admitted, against the cap"),
-    ("COST", "? is unknown, and ~ marks an estimate"),
+    ("COST", "? is unknown, ~ an estimate, and ▲ a ceiling not enforced"),
     ("$/MIN", "spent in the last minute"),
     ("ERR", "errors in the window, oldest on the left, and their count"),
+    ("VIA obs", "observed: known from its transcript alone"),
     ("VIA run", "supervised: can refuse calls, kill and recover"),
     ("VIA tap", "tapped: can refuse calls and stop servers, not the agent"),
+    ("[console.keys]", "rebinds a key; a wide terminal shows each action's name"),
 ];
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, page: &Page, scroll: &Scroll) {
     let snapshot = &console.lists.snapshot;
     let width = area.width.saturating_sub(4);
     let (title, lines) = match page {
-        Page::Help => ("Help".to_owned(), help(&console.keymap)),
+        Page::Help => ("Help".to_owned(), help(&console.keymap, width)),
+        Page::Row => row(console).unwrap_or_else(|| ("Nothing is selected".to_owned(), Vec::new())),
         Page::Writes { subject, radius, .. } => {
             (format!("Writes: {subject}"), writes::radius(radius.as_ref(), snapshot))
         }
-        Page::Problems => ("Problems".to_owned(), problems(snapshot)),
+        Page::Problems => ("Problems".to_owned(), problems(snapshot, console.is_stale)),
         Page::Outcome(outcome) => ("Last outcome".to_owned(), figures::outcome(outcome)),
         Page::Details => match console.lists.session() {
-            Some(session) => (format!("{}: {}", session.id, session.status()), cause::details(session, snapshot)),
+            Some(session) => (format!("{}: {}", session.id, session.status()), cause::details(session, console)),
             None => ("No session selected".to_owned(), Vec::new()),
         },
         Page::Entry(reader) => return entry::draw(canvas, area, reader, snapshot),
@@ -44,18 +48,36 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, page: &Page, scr
     canvas.lines(inside, &lines[window]);
 }
 
-fn help(keymap: &Keymap) -> Vec<Text> {
+/// The title and the details of the selected row, in a view that has one list.
+pub fn row(console: &Console) -> Option<(String, Vec<Text>)> {
+    let (lists, snapshot) = (&console.lists, &console.lists.snapshot);
+    match console.view {
+        Panel::Incidents => lists.incident().map(|it| (it.id.clone(), incidents::details(it, snapshot))),
+        Panel::Servers => lists.server().map(|it| (it.name.to_string(), servers::details(it, console))),
+        Panel::Tenants => lists.tenants.selected().map(|it| (it.id.to_string(), tenants::details(it, snapshot))),
+        Panel::Audit => lists.deed().map(|it| (format!("{} {}", it.action, it.target), audit::details(it, snapshot))),
+        Panel::Sessions | Panel::Traffic => None,
+    }
+}
+
+fn help(keymap: &Keymap, width: u16) -> Vec<Text> {
     let line = |role, term: &str, meaning: &str| Text::of(role, format!("{term:<18}")).and(Role::Text, meaning);
-    let keys = keymap.help().map(|(keys, meaning)| line(Role::Key, &keys, meaning));
+    let keys = keymap.help().map(|(action, keys, meaning)| match width {
+        ..100 => line(Role::Key, &keys, meaning),
+        _ => line(Role::Key, &keys, &format!("{meaning:<62}")).and(Role::Muted, action.name()),
+    });
     let legend = LEGEND.map(|(term, meaning)| line(Role::Strong, term, meaning));
     keys.chain([Text::default()]).chain(legend).collect()
 }
 
-fn problems(snapshot: &Snapshot) -> Vec<Text> {
+fn problems(snapshot: &Snapshot, is_stale: bool) -> Vec<Text> {
     let gaps = snapshot.sessions.iter().filter(|session| session.dropped_records > 0).map(|session| {
         format!("{} lost {}, so its figures may be too low.", session.id, count(session.dropped_records, "record"))
     });
-    let all = snapshot.problems.iter().cloned().chain(gaps);
+    let since = figures::clock(snapshot.now, snapshot);
+    let stale =
+        is_stale.then(|| format!("No update has come since {since}, so every figure is that old. Is the disk stuck?"));
+    let all = stale.into_iter().chain(snapshot.problems.iter().cloned()).chain(gaps);
     let lines: Vec<Text> = all.map(|problem| figures::marked(Role::Warning, &problem)).collect();
     if lines.is_empty() { vec![Text::plain("Everything could be read, and no record was dropped.")] } else { lines }
 }

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{empty_list, list_note};
+use super::{empty_list, list_note, mark};
 use crate::console::lists::Panel;
 use crate::console::paint::table::{self, Fit, Row, column};
 use crate::console::paint::{Canvas, Text, figures};
@@ -10,7 +10,6 @@ use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::snapshot::Cost;
 use crate::domain::summary::{Coverage, State, Summary};
-use crate::domain::text::duration;
 use crate::domain::time::Time;
 
 /// From this width on, bars are longer and words are spelled out.
@@ -44,21 +43,24 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         column("AGENT", Fit::Name, 8, 8),
         column("DETECTIONS", Fit::Rest, 24, 7),
     ];
-    let row = |(session, is_selected)| Row { cells: cells(session, snapshot.now, is_roomy), is_selected };
+    let row = |(session, is_selected): (&Summary, bool)| {
+        let mut cells = cells(session, snapshot.now, is_roomy);
+        cells[0] = mark(list, &session.id).then(cells[0].clone());
+        Row { cells, is_selected }
+    };
     table::draw(canvas, inside, &columns, visible.into_iter().map(row).collect(), has_focus);
 }
 
 fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
     let Summary { policy, iterations, cost, .. } = session;
     let gauge = |part: u64, whole: u64| {
-        let role = match part as f64 / whole as f64 {
-            ..0.8 => Role::Ok,
-            ..1.0 => Role::Warning,
-            _ => Role::Critical,
-        };
-        figures::bar(part, whole, if is_roomy { 10 } else { 5 }, role)
+        figures::bar(part, whole, if is_roomy { 10 } else { 5 }, figures::pressure(part, whole))
     };
+    let is_unguarded = session.is_live && !session.is_ceiling_enforced();
     let ceiling = policy.max_cost.filter(|_| is_roomy).map(|ceiling| {
+        if is_unguarded {
+            return Text::of(Role::Critical, format!("{ceiling} not enforced"));
+        }
         let gauge = cost.map(|cost| gauge(cost.amount.0, ceiling.0).and(Role::Text, " "));
         gauge.unwrap_or_default().and(Role::Muted, ceiling.to_string())
     });
@@ -68,7 +70,7 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
         status(session),
         Text::plain(policy.max_iterations.map_or(iterations.to_string(), |cap| format!("{iterations}/{cap}"))),
         policy.max_iterations.map(|cap| gauge(*iterations, cap)).unwrap_or_default(),
-        money(*cost),
+        Text::of(Role::Critical, if is_unguarded { "▲ " } else { "" }).then(money(*cost)),
         ceiling.unwrap_or_default(),
         if session.is_live { money(session.burn) } else { Text::plain("-") },
         errors(session, now, if is_roomy { 10 } else { 4 }),
@@ -78,7 +80,7 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
             Coverage::Tapped => "tap",
             Coverage::Observed => "obs",
         }),
-        Text::plain(duration(std::time::Duration::from_secs(now.since(session.started_at).as_secs().max(1)))),
+        Text::plain(figures::ago(session.started_at, now)),
         Text::plain(session.program.as_deref().unwrap_or("-")),
         Text::spaced(session.findings.iter().map(|finding| {
             let role = if finding.active { finding.detection.severity.into() } else { Role::Muted };
@@ -89,7 +91,7 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
     cells.into_iter().map(|cell| if session.is_live { cell } else { cell.in_role(Role::Muted) }).collect()
 }
 
-fn status(session: &Summary) -> Text {
+pub fn status(session: &Summary) -> Text {
     let word = session.status();
     match (session.state, session.trouble()) {
         (State::Running, Some(fault)) => figures::marked(fault.severity.into(), word),
@@ -99,7 +101,7 @@ fn status(session: &Summary) -> Text {
     }
 }
 
-fn money(cost: Option<Cost>) -> Text {
+pub fn money(cost: Option<Cost>) -> Text {
     cost.map_or(Text::of(Role::Muted, "?"), |cost| Text::plain(cost.to_string()))
 }
 

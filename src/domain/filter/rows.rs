@@ -1,8 +1,11 @@
-//! The fields of sessions, traffic and incidents.
+//! The fields of the rows that the lists show.
 
 use super::Field::{self, Bytes, Count, Dollars, Names, Prose, Span};
 use super::Filterable;
+use crate::domain::deed::Deed;
 use crate::domain::incident::Incident;
+use crate::domain::roster::Tenant;
+use crate::domain::servers::ServerView;
 use crate::domain::summary::Summary;
 use crate::domain::tenancy::Tenancy;
 use crate::domain::traffic::{Entry, Item};
@@ -76,5 +79,43 @@ impl Filterable for Incident {
         ("server", Names(|incident| incident.server.as_deref().into_iter().collect())),
         ("tenant", Names(|incident| incident.tenant.as_deref().into_iter().collect())),
         ("age", Span(|incident, now| incident.time.map(|time| now.since(time)))),
+    ];
+}
+
+impl Filterable for ServerView {
+    const FIELDS: &'static [(&'static str, Field<ServerView>)] = &[
+        ("server", Names(|server| vec![server.name.as_str()])),
+        ("status", Names(|server| vec![server.status().0])),
+        ("version", Names(|server| server.version.as_deref().into_iter().collect())),
+        ("protocol", Names(|server| server.protocol.as_deref().into_iter().collect())),
+        ("calls", Count(|server| Some(server.used.calls))),
+        ("errors", Count(|server| Some(server.used.errors))),
+        ("latency", Span(|server, _| server.used.latency(95))),
+    ];
+}
+
+impl Filterable for Tenant {
+    const FIELDS: &'static [(&'static str, Field<Tenant>)] = &[
+        (
+            "tenant",
+            Names(|tenant| [&tenant.id].into_iter().chain(&tenant.standing.aliases).map(|id| id.as_str()).collect()),
+        ),
+        ("status", Names(|tenant| vec![tenant.status()])),
+        ("cost", Dollars(|tenant| tenant.cost.map(|cost| cost.amount))),
+        ("sessions", Count(|tenant| Some(tenant.sessions.len() as u64))),
+        ("idle", Span(|tenant, now| Some(now.since(tenant.active_at?)))),
+    ];
+}
+
+impl Filterable for Deed {
+    const FIELDS: &'static [(&'static str, Field<Deed>)] = &[
+        ("who", Names(|deed| deed.who.split(' ').filter(|word| *word != "as").collect())),
+        ("action", Names(|deed| vec![deed.action.as_str()])),
+        ("target", Names(|deed| vec![deed.target.as_str()])),
+        ("status", Names(|deed| vec![deed.status()])),
+        ("machine", Names(|deed| vec![deed.machine.as_str()])),
+        ("detail", Prose(|deed| vec![deed.detail()])),
+        ("reason", Prose(|deed| deed.reason.as_deref().into_iter().collect())),
+        ("age", Span(|deed, now| Some(now.since(deed.time)))),
     ];
 }

@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 use std::process::Command;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
 use std::thread::JoinHandle;
 
@@ -14,6 +15,7 @@ pub struct Terminal {
     process: Process,
     keyboard: Box<dyn Write + Send>,
     emulator: Arc<Mutex<vt100::Parser>>,
+    bells: Arc<AtomicUsize>,
     reader: JoinHandle<()>,
     _master: Box<dyn MasterPty + Send>,
 }
@@ -37,14 +39,25 @@ impl Terminal {
         let child = pty.slave.spawn_command(builder).unwrap();
         let emulator = Arc::new(Mutex::new(vt100::Parser::new(rows.try_into().unwrap(), cols.try_into().unwrap(), 0)));
         let (mut source, sink) = (pty.master.try_clone_reader().unwrap(), Arc::clone(&emulator));
+        let bells = Arc::new(AtomicUsize::new(0));
+        let heard = Arc::clone(&bells);
         let reader = std::thread::spawn(move || {
             let mut buffer = [0; 8192];
             while let Ok(length @ 1..) = source.read(&mut buffer) {
+                heard.fetch_add(memchr::memchr_iter(b'\x07', &buffer[..length]).count(), Ordering::SeqCst);
                 sink.lock().unwrap().process(&buffer[..length]);
             }
         });
         let process = Process::of(child.process_id().unwrap());
-        Terminal { child, process, keyboard: pty.master.take_writer().unwrap(), emulator, reader, _master: pty.master }
+        Terminal {
+            child,
+            process,
+            keyboard: pty.master.take_writer().unwrap(),
+            emulator,
+            bells,
+            reader,
+            _master: pty.master,
+        }
     }
 
     pub fn process(&self) -> Process {
@@ -60,6 +73,10 @@ impl Terminal {
         let emulator = self.emulator.lock().unwrap();
         let screen = emulator.screen();
         screen.rows(0, screen.size().1.get()).collect::<Vec<_>>().join("\n")
+    }
+
+    pub fn bells(&self) -> usize {
+        self.bells.load(Ordering::SeqCst)
     }
 
     /// Gives the screen once it shows the text.

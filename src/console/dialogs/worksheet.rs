@@ -1,0 +1,178 @@
+//! The step before a plan, for actions that need words or figures from the operator.
+
+use crossterm::event::Event;
+
+use crate::console::field::Field;
+use crate::console::keymap::Action;
+use crate::domain::id::{self, Name, SessionId};
+use crate::domain::incident::Incident;
+use crate::domain::money::Usd;
+use crate::domain::plan::{Containment, Handling, Limit, Request};
+use crate::domain::summary::Summary;
+
+const TEXT_ROWS: u16 = 3;
+
+pub struct Worksheet {
+    /// Such as "extend nightly".
+    pub subject: String,
+    pub preface: Vec<String>,
+    pub blanks: Vec<Blank>,
+    pub focus: usize,
+    pub complaint: Option<String>,
+    topic: Topic,
+}
+
+pub struct Blank {
+    pub label: &'static str,
+    pub field: Field,
+    pub rows: u16,
+}
+
+/// Holds its targets from the start, whatever the lists do meanwhile.
+enum Topic {
+    Extend(Vec<SessionId>),
+    Block { sessions: Vec<SessionId>, tools: Vec<Name>, blocked: Vec<Name> },
+    Note(Vec<String>),
+    Resolve(Vec<String>),
+}
+
+fn line(label: &'static str, text: &str) -> Blank {
+    Blank { label, field: Field::line(text), rows: 1 }
+}
+
+fn text_area(label: &'static str) -> Blank {
+    Blank { label, field: Field::multiline(), rows: TEXT_ROWS }
+}
+
+fn ids(sessions: &[&Summary]) -> Vec<SessionId> {
+    sessions.iter().map(|session| session.id.clone()).collect()
+}
+
+fn named(sessions: &[&Summary]) -> String {
+    match sessions {
+        [session] => session.id.to_string(),
+        _ => format!("{} sessions", sessions.len()),
+    }
+}
+
+impl Worksheet {
+    fn new(subject: String, preface: Vec<String>, blanks: Vec<Blank>, topic: Topic) -> Worksheet {
+        Worksheet { subject, preface, blanks, focus: 0, complaint: None, topic }
+    }
+
+    pub fn extend(sessions: &[&Summary]) -> Worksheet {
+        let limits = |session: &&Summary| format!("{} has {}.", session.id, session.policy.limits_in_words());
+        let mut preface: Vec<String> = sessions.iter().map(limits).collect();
+        preface.push("An empty field keeps its limit. With both empty, both are doubled.".to_owned());
+        let blanks = vec![line("Cap on tool calls, in all, or off", ""), line("Cost ceiling in dollars, or off", "")];
+        Worksheet::new(format!("extend {}", named(sessions)), preface, blanks, Topic::Extend(ids(sessions)))
+    }
+
+    pub fn block(sessions: &[&Summary], suggested: &str) -> Worksheet {
+        let distinct = |names: std::collections::BTreeSet<Name>| Vec::from_iter(names);
+        let used = sessions.iter().flat_map(|session| session.tools.keys());
+        let tools = distinct(used.map(|tool| tool.to_string().into()).collect());
+        let blocked = distinct(sessions.iter().flat_map(|session| &session.blocked).cloned().collect());
+        let lists = [("Called so far", &tools), ("Blocked, and allowed again if named", &blocked)];
+        let lists = lists.into_iter().filter(|(_, names)| !names.is_empty());
+        let preface = lists.map(|(label, names)| format!("{label}: {}", names.join(", "))).collect();
+        let blanks = vec![line("The tool, alone or as SERVER/TOOL", suggested)];
+        let topic = Topic::Block { sessions: ids(sessions), tools, blocked };
+        Worksheet::new(format!("block a tool in {}", named(sessions)), preface, blanks, topic)
+    }
+
+    pub fn note(incidents: &[&Incident]) -> Worksheet {
+        Worksheet::on_incidents("annotate", incidents, vec![text_area("A note for the timeline")], Topic::Note)
+    }
+
+    pub fn resolve(incidents: &[&Incident]) -> Worksheet {
+        let blanks = vec![text_area("Root cause (optional)"), text_area("Remediation (optional)")];
+        Worksheet::on_incidents("resolve", incidents, blanks, Topic::Resolve)
+    }
+
+    fn on_incidents(verb: &str, all: &[&Incident], blanks: Vec<Blank>, topic: fn(Vec<String>) -> Topic) -> Worksheet {
+        let subject = match all {
+            [incident] => format!("{verb} {}", incident.id),
+            _ => format!("{verb} {} incidents", all.len()),
+        };
+        let titles = all.iter().map(|incident| incident.title.clone()).collect();
+        Worksheet::new(subject, titles, blanks, topic(all.iter().map(|incident| incident.id.clone()).collect()))
+    }
+
+    /// Takes over the prose of a worksheet that was left unfinished, if it was for the same thing.
+    pub fn resuming(mut self, draft: Option<Worksheet>) -> Worksheet {
+        let is_prose = matches!(self.topic, Topic::Note(_) | Topic::Resolve(_));
+        if let Some(draft) = draft.filter(|draft| is_prose && draft.subject == self.subject) {
+            self.blanks = draft.blanks;
+        }
+        self
+    }
+
+    pub fn hints(&self) -> Vec<(Action, &'static str)> {
+        let is_last = self.focus + 1 == self.blanks.len();
+        let mut hints = vec![(Action::Open, if is_last { "see the plan" } else { "next field" })];
+        hints.extend(matches!(self.topic, Topic::Block { .. }).then_some((Action::Next, "next tool")));
+        hints.extend((self.focus > 0).then_some((Action::Previous, "back up")));
+        hints.extend((self.blanks[self.focus].rows > 1).then_some((Action::NewLine, "new line")));
+        hints.push((Action::Back, "cancel"));
+        hints
+    }
+
+    /// The request, once the answers make one.
+    pub fn input(&mut self, action: Option<Action>, event: &Event) -> Option<Request> {
+        self.complaint = None;
+        let (blanks, blank) = (self.blanks.len(), &mut self.blanks[self.focus]);
+        match (action, &self.topic) {
+            (Some(Action::Open), _) if self.focus + 1 == blanks => {
+                return self.request().map_err(|complaint| self.complaint = Some(complaint)).ok();
+            }
+            (Some(Action::Next), Topic::Block { tools, .. }) if !tools.is_empty() => {
+                let typed = blank.field.text();
+                let next = tools.iter().position(|tool| *tool == typed).map_or(0, |index| index + 1);
+                blank.field = Field::line(&tools[next % tools.len()]);
+            }
+            (Some(Action::Open | Action::Next), _) => self.focus = (self.focus + 1) % blanks,
+            (Some(Action::Previous), _) => self.focus = (self.focus + blanks - 1) % blanks,
+            (Some(Action::NewLine), _) if blank.rows > 1 => blank.field.edit(&Event::Paste("\n".to_owned())),
+            (None | Some(Action::Up | Action::Down), _) => blank.field.edit(event),
+            (Some(_), _) => {}
+        }
+        None
+    }
+
+    fn request(&self) -> Result<Request, String> {
+        let answer = |index: usize| Some(self.blanks[index].field.text()).filter(|text| !text.is_empty());
+        let contain = |sessions: &[SessionId], how: Containment| {
+            Request::each(
+                sessions.iter().map(|session| Request::Contain { session: session.clone(), how: how.clone() }),
+            )
+        };
+        let handle = |ids: &[String], how: Handling| {
+            Request::each(ids.iter().map(|id| Request::Incident { id: id.clone(), how: how.clone() }))
+        };
+        Ok(match &self.topic {
+            Topic::Extend(sessions) => {
+                let calls = |text: &str| text.parse::<u64>().ok();
+                let dollars = |text: &str| Usd::from_dollars(text.trim_start_matches('$').parse().ok()?);
+                let max_iterations = limit(answer(0), calls, "a whole number of calls")?;
+                let max_cost = limit(answer(1), dollars, "an amount of dollars, such as 0.50")?;
+                contain(sessions, Containment::Extend { max_iterations, max_cost })
+            }
+            Topic::Block { sessions, blocked, .. } => {
+                let tool = id::name(&answer(0).ok_or("Name the tool.")?);
+                let how = if blocked.contains(&tool) { Containment::Unblock(tool) } else { Containment::Block(tool) };
+                contain(sessions, how)
+            }
+            Topic::Note(ids) => handle(ids, Handling::Note(answer(0).ok_or("The note is empty.")?)),
+            Topic::Resolve(ids) => handle(ids, Handling::Resolve { root_cause: answer(0), remediation: answer(1) }),
+        })
+    }
+}
+
+fn limit<T>(answer: Option<String>, parse: impl Fn(&str) -> Option<T>, kind: &str) -> Result<Option<Limit<T>>, String> {
+    let read = |text: String| match parse(&text) {
+        None if text != "off" => Err(format!("{text} is not {kind}, nor off.")),
+        limit => Ok(Limit(limit)),
+    };
+    answer.map(read).transpose()
+}

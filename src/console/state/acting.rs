@@ -1,0 +1,223 @@
+//! From a key to a request: what it would act on, and why it cannot.
+
+use super::{Console, Page};
+use crate::console::dialogs::{Dialog, Step, Worksheet};
+use crate::console::keymap::Action;
+use crate::console::lists::Panel;
+use crate::domain::event::Without;
+use crate::domain::incident::Incident;
+use crate::domain::plan::{Containment, Handling, Instructions, PurgeScope, Reach, Request};
+use crate::domain::servers::ServerView;
+use crate::domain::summary::{Coverage, Summary};
+use crate::domain::traffic::Item;
+
+impl Console {
+    /// Why an action is not available now, if it is not.
+    pub fn obstacle(&self, action: Action) -> Option<String> {
+        let for_session = |obstacle: fn(&Summary) -> Option<String>| self.target().map_or_else(Some, obstacle);
+        // With several, the plan names those that are left out.
+        let for_sessions = |obstacle: fn(&Summary) -> Option<String>| match self.targets() {
+            Ok(all) => all.into_iter().map(obstacle).collect::<Option<Vec<_>>>()?.into_iter().next(),
+            Err(obstacle) => Some(obstacle),
+        };
+        let is_list = self.page.is_none();
+        let refuse = |words: &str| Some(words.to_owned());
+        match action {
+            _ if action.changes_things() && self.is_read_only => {
+                refuse("this console is read-only; start it without --read-only to act")
+            }
+            Action::Review if self.to_review().is_none() => refuse("no write waits for a review"),
+            Action::Writes | Action::Evidence => for_session(|_| None),
+            Action::Rollback => for_session(Summary::rollback_obstacle),
+            Action::Kill => for_sessions(Summary::kill_obstacle),
+            Action::Hold | Action::Extend | Action::Block => for_sessions(Summary::containment_obstacle),
+            Action::Recover => for_sessions(Summary::recovery_obstacle),
+            Action::Acknowledge | Action::Annotate | Action::Resolve => self.incidents_for(action).err(),
+            Action::Preflight | Action::AcceptDrift => self.server_for(action).err(),
+            Action::Sort | Action::Reverse if is_list && self.panel == Panel::Traffic => {
+                refuse("the traffic stays in the order in which it came")
+            }
+            Action::Mark | Action::MarkAll if is_list && !matches!(self.panel, Panel::Sessions | Panel::Incidents) => {
+                refuse("only sessions and incidents can be marked")
+            }
+            _ => None,
+        }
+    }
+
+    /// The session that the operator is looking at: an incident's own, else the selected one.
+    pub fn target(&self) -> Result<&Summary, String> {
+        if let Some((Page::Writes { session, .. }, _)) = &self.page {
+            let listed = self.lists.snapshot.session(session).map(|session| &**session);
+            return listed.ok_or_else(|| format!("{session} is no longer listed"));
+        }
+        match (self.incident(), self.panel) {
+            (Some(incident), _) => self.session_of(incident),
+            (None, Panel::Sessions | Panel::Traffic) => {
+                self.lists.session().ok_or_else(|| "no session is selected".into())
+            }
+            (None, _) => Err(self.choose_in("a session", Panel::Sessions)),
+        }
+    }
+
+    /// The marked sessions, all the live ones of a tenant or a server, or else the one in view. By id.
+    fn targets(&self) -> Result<Vec<&Summary>, String> {
+        let lists = &self.lists;
+        let is_marking = self.page.is_none() && lists.has_marks(self.panel);
+        let mut all: Vec<&Summary> = match self.panel {
+            Panel::Sessions if is_marking => lists.marked_sessions().collect(),
+            Panel::Incidents if is_marking => {
+                lists.marked_incidents().filter_map(|it| self.session_of(it).ok()).collect()
+            }
+            Panel::Servers => lists.server().into_iter().flat_map(|server| lists.sessions_using(server)).collect(),
+            Panel::Tenants => {
+                let places = lists.tenants.selected().into_iter().flat_map(|tenant| &tenant.sessions);
+                places.map(|index| &*lists.snapshot.sessions[*index]).filter(|session| session.is_live).collect()
+            }
+            _ => return Ok(vec![self.target()?]),
+        };
+        all.sort_by_key(|session| &session.id);
+        all.dedup_by_key(|session| &session.id);
+        if all.is_empty() { Err("no live session belongs to what is selected".to_owned()) } else { Ok(all) }
+    }
+
+    pub(super) fn incident(&self) -> Option<&Incident> {
+        match &self.page {
+            Some((Page::Incident(incident), _)) => Some(&**incident),
+            _ => self.lists.incident().filter(|_| self.panel == Panel::Incidents),
+        }
+    }
+
+    fn session_of(&self, incident: &Incident) -> Result<&Summary, String> {
+        let id = incident.session.as_ref().and_then(|id| id.parse().ok());
+        let session = id.and_then(|id| self.lists.snapshot.session(&id));
+        // An id can be used again, and a later run is not the one that the incident is about.
+        let session = session.filter(|session| !incident.ours || Some(session.started_at) <= incident.time);
+        session.map(|session| &**session).ok_or_else(|| "this incident names no session that is listed here".to_owned())
+    }
+
+    /// The marked incidents, the one in view, or else those of the chosen sessions; less those that the action
+    /// cannot change.
+    fn incidents_for(&self, action: Action) -> Result<Vec<&Incident>, String> {
+        let all: Vec<&Incident> = match (self.incident(), self.target()) {
+            (Some(_), _) if self.page.is_none() && self.lists.has_marks(Panel::Incidents) => {
+                self.lists.marked_incidents().collect()
+            }
+            (Some(incident), _) => vec![incident],
+            (None, Ok(_)) => {
+                let sessions = self.targets()?;
+                let is_theirs = |incident: &&Incident| {
+                    let place = sessions.binary_search_by_key(&incident.session.as_deref(), |it| Some(it.id.as_str()));
+                    place.is_ok_and(|place| Some(sessions[place].started_at) <= incident.time)
+                };
+                self.lists.snapshot.incidents.iter().filter(is_theirs).collect()
+            }
+            (None, Err(_)) => Vec::new(),
+        };
+        let obstacle = |incident: &Incident| match action {
+            _ if !incident.ours => Some(format!("another system filed {}, so it is changed there", incident.id)),
+            Action::Resolve if incident.is_open() => None,
+            Action::Acknowledge if incident.status == "open" => None,
+            Action::Annotate => None,
+            _ => Some(format!("{} is already {}", incident.id, incident.status)),
+        };
+        let changeable: Vec<&Incident> = all.iter().copied().filter(|incident| obstacle(incident).is_none()).collect();
+        match all.first() {
+            _ if !changeable.is_empty() => Ok(changeable),
+            Some(first) => Err(obstacle(first).unwrap_or_default()),
+            None => Err(self.choose_in("an incident", Panel::Incidents)),
+        }
+    }
+
+    fn server_for(&self, action: Action) -> Result<&ServerView, String> {
+        let server = self.lists.server().filter(|_| self.panel == Panel::Servers);
+        let server = server.ok_or_else(|| self.choose_in("a server", Panel::Servers))?;
+        let name = &server.name;
+        match action {
+            Action::AcceptDrift if server.drift.is_empty() => Err(format!("{name} has no drift to accept")),
+            Action::Preflight if !server.can_preflight => {
+                Err(format!("mcpops cannot reach {name} by itself; give it a command or a url in [servers.{name}]"))
+            }
+            _ => Ok(server),
+        }
+    }
+
+    fn choose_in(&self, what: &str, view: Panel) -> String {
+        format!("choose {what} first; {} lists them", self.keymap.key(view.action()))
+    }
+
+    /// The session in view if it waits for a review, else the first that does.
+    fn to_review(&self) -> Option<&Summary> {
+        let all = self.lists.snapshot.sessions.iter().map(|session| &**session);
+        self.target().into_iter().chain(all).find(|session| session.has_pending_review)
+    }
+
+    /// Whether the hold key would release.
+    pub fn releases(&self) -> bool {
+        self.targets().is_ok_and(|all| all.iter().all(|session| session.can_be_released))
+    }
+
+    /// Opens the dialog of an action that has no obstacle.
+    pub(super) fn act(&mut self, action: Action) {
+        let (sessions, incidents) =
+            (self.targets().unwrap_or_default(), || self.incidents_for(action).unwrap_or_default());
+        let worksheet = match action {
+            Action::Extend => Worksheet::extend(&sessions),
+            Action::Block => Worksheet::block(&sessions, &self.suspect_tool().unwrap_or_default()),
+            Action::Annotate => Worksheet::note(&incidents()),
+            Action::Resolve => Worksheet::resolve(&incidents()),
+            _ => {
+                match self.request(action, &sessions) {
+                    Some(request) => self.follow(Step::Plan(request)),
+                    None => {
+                        self.dialog = (action == Action::Purge).then(|| Dialog::choose_tenant(&self.lists.snapshot))
+                    }
+                }
+                return;
+            }
+        };
+        self.dialog = Some(Dialog::filling(worksheet.resuming(self.draft.take())));
+    }
+
+    fn request(&self, action: Action, sessions: &[&Summary]) -> Option<Request> {
+        let each =
+            |request: &dyn Fn(&Summary) -> Request| Request::each(sessions.iter().map(|session| request(session)));
+        Some(match action {
+            Action::Kill => each(&|session| {
+                let reach = if session.coverage == Coverage::Observed { Reach::Host } else { Reach::Session };
+                Request::Kill { session: session.id.clone(), reach }
+            }),
+            Action::Recover => each(&|session| {
+                let (without, instructions) = (Without::default(), Instructions::STANDARD);
+                Request::Recover { session: session.id.clone(), without, task: None, instructions }
+            }),
+            Action::Hold => {
+                let how = if self.releases() { Containment::Release } else { Containment::Hold };
+                each(&|session| Request::Contain { session: session.id.clone(), how: how.clone() })
+            }
+            Action::Review => Request::Review { session: self.to_review()?.id.clone(), approve: true },
+            Action::Rollback => Request::Rollback { session: self.target().ok()?.id.clone() },
+            Action::Acknowledge => Request::each(
+                self.incidents_for(action)
+                    .ok()?
+                    .into_iter()
+                    .map(|incident| Request::Incident { id: incident.id.clone(), how: Handling::Acknowledge }),
+            ),
+            Action::Preflight => Request::Preflight { server: Some(self.server_for(action).ok()?.name.clone()) },
+            Action::AcceptDrift => Request::AcceptDrift { server: self.server_for(action).ok()?.name.clone() },
+            Action::Purge if self.panel == Panel::Tenants => {
+                Request::Purge { tenant: self.lists.tenants.selected()?.id.clone(), scope: PurgeScope::default() }
+            }
+            _ => return None,
+        })
+    }
+
+    /// The tool of the call under the cursor, else the one that the session's trouble names.
+    fn suspect_tool(&self) -> Option<String> {
+        let entry = self.lists.entry().filter(|_| self.panel == Panel::Traffic);
+        if let Some(Item::Call(call, _)) = entry.map(|entry| &entry.item) {
+            return Some(call.tool().to_string());
+        }
+        let fault = self.target().ok()?.trouble()?;
+        Some(format!("{}/{}", fault.server.as_ref()?, fault.tool.as_ref()?))
+    }
+}

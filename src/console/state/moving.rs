@@ -1,0 +1,89 @@
+//! Moves between views, and from a detection to its evidence.
+
+use super::{Console, Page};
+use crate::console::keymap::Action;
+use crate::console::lists::Panel;
+use crate::console::reader::Reader;
+use crate::console::theme::Role;
+use crate::domain::id::SessionId;
+use crate::domain::summary::{Finding, Summary};
+
+impl Console {
+    pub(super) fn switch(&mut self, view: Panel) {
+        self.lists.step(Panel::Traffic, Action::Last);
+        self.lists.prepare(view);
+        if view == Panel::Audit {
+            self.lists.step(view, Action::First);
+        }
+        (self.view, self.panel, self.is_zoomed, self.page) = (view, view, false, None);
+    }
+
+    pub(super) fn switch_to_neighbour(&mut self, action: Action) {
+        let (views, step) = (Panel::VIEWS, if action == Action::Next { 1 } else { Panel::VIEWS.len() - 1 });
+        let current = views.iter().position(|view| *view == self.view).unwrap_or(0);
+        self.switch(views[(current + step) % views.len()]);
+    }
+
+    /// Puts the cursor on a session, even one that the filter hides.
+    pub(super) fn reveal(&mut self, session: &SessionId) {
+        if !self.lists.select_session(session) {
+            self.lists.set_filter(Panel::Sessions, "");
+            self.lists.select_session(session);
+        }
+    }
+
+    /// Until the first key, the cursor leaves a healthy session for one in trouble, so that the first key hits.
+    pub(super) fn go_to_trouble(&mut self) {
+        let is_troubled = |session: &Summary| session.is_live && session.trouble().is_some_and(|it| it.is_incident());
+        let worst = self.lists.snapshot.sessions.first().filter(|worst| is_troubled(worst));
+        if self.is_untouched && worst.is_some() && !self.lists.session().is_some_and(is_troubled) {
+            self.lists.step(Panel::Sessions, Action::First);
+        }
+    }
+
+    /// Whether the selected session's dossier is on screen.
+    pub(super) fn is_studying(&self) -> bool {
+        self.is_zoomed || matches!(self.page, Some((Page::Details, _)))
+    }
+
+    /// The detection in view: the one chosen among the details, an incident's own, or else the worst.
+    pub fn finding(&self) -> Option<&Finding> {
+        let findings = &self.target().ok()?.findings;
+        let found = match (&self.page, self.incident()) {
+            (Some((Page::Details, _)), _) => findings.get(self.chosen_finding % findings.len().max(1)),
+            (_, Some(incident)) => {
+                findings.iter().find(|finding| incident.category.as_deref() == Some(finding.detection.kind.as_str()))
+            }
+            _ => None,
+        };
+        found.or(findings.first())
+    }
+
+    /// A limit has no one call to show for it, so its evidence is the session's charts and traffic.
+    pub(super) fn seek_evidence(&mut self, session: &SessionId) {
+        let Some(evidence) = self.finding().map(|finding| finding.detection.evidence) else {
+            return self.say(Role::Warning, format!("no guard has found anything in {session}"));
+        };
+        self.reveal(session);
+        self.sought = evidence;
+        if evidence.is_none() {
+            self.switch(Panel::Sessions);
+            (self.panel, self.is_zoomed) = (Panel::Traffic, true);
+        }
+    }
+
+    /// The evidence of another session can be shown only once the feed has brought its traffic.
+    pub(super) fn show_evidence(&mut self) {
+        let Some((entries, id)) = self.lists.entries().zip(self.sought) else { return };
+        self.sought = None;
+        match entries.iter().find(|entry| entry.id == id).map(Reader::new) {
+            Some(reader) => self.open(Page::Entry(Box::new(reader))),
+            None => {
+                let session = self.lists.watched().map(ToString::to_string).unwrap_or_default();
+                let words =
+                    format!("the evidence is older than the traffic kept here; `mcpops export {session}` has it");
+                self.say(Role::Warning, words);
+            }
+        }
+    }
+}

@@ -1,0 +1,44 @@
+//! The user's own keys.
+
+use std::path::Path;
+
+use super::Desk;
+use crate::config::Config;
+use crate::console::keymap::Keymap;
+
+fn keymap(keys: &str) -> anyhow::Result<Keymap> {
+    let config = Config::parse(&format!("[console.keys]\n{keys}"), Path::new("/c.toml"))?;
+    Keymap::rebound(&config.console.rebindings)
+}
+
+#[test]
+fn a_rebound_key_acts_and_shows_in_hints_and_help() {
+    let mut desk = Desk::busy();
+    desk.console.keymap = keymap("kill = ['K', 'Ctrl+K']\nhold = 'r'\nrecover = 'h'\nback = ['Z', 'esc']").unwrap();
+    assert_eq!(desk.press("x"), []);
+    desk.sees("K kill  h recover  r hold");
+    desk.press("?");
+    desk.sees("K ctrl-k");
+    assert_eq!(desk.plan("ZK").1.request.verb(), "kill");
+    desk.press("Z/Z");
+    assert!(desk.console.prompt.is_some(), "a letter must stay a letter in a text field");
+}
+
+#[test]
+fn a_mistake_names_the_line_and_the_fix() {
+    let cases = [
+        ("\nkil = 'K'", "/c.toml:3: unknown action `kil`; did you mean `kill`?"),
+        ("kill = 'k'", "/c.toml:2: \"k\" would be both `kill` and `up`; choose another key, or rebind `up` too"),
+        ("confirm = 'x'", "would be both `confirm` and `kill`"),
+        ("kill = 'ctrl-c'", "always quits"),
+        ("kill = 'hyper-x'", "is no key; write one character"),
+        ("kill = 'ctrl-m'", "as another key"),
+        ("kill = []", "has no key"),
+        ("kill = 7", "/c.toml:2: `kill`: expected a key in quotes"),
+        ("back = 'Z'", "add a key that types nothing, such as \"esc\""),
+    ];
+    for (keys, expected) in cases {
+        let error = format!("{:#}", keymap(keys).err().unwrap());
+        assert!(error.contains(expected), "{error}");
+    }
+}

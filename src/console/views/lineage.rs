@@ -1,0 +1,44 @@
+//! What a session is made of and where it came from: its processes, and its recovery chain.
+
+use crate::console::lists::Lists;
+use crate::console::paint::Text;
+use crate::console::theme::Role;
+use crate::domain::id::SessionId;
+use crate::domain::summary::{Coverage, Summary};
+use crate::domain::text::count;
+
+pub fn lines(session: &Summary, lists: &Lists) -> Vec<Text> {
+    [chain(session, lists), processes(session, lists)].concat()
+}
+
+fn processes(session: &Summary, lists: &Lists) -> Vec<Text> {
+    let Some(dossier) = lists.dossier() else { return Vec::new() };
+    let mut lines = vec![Text::default(), Text::of(Role::Strong, "Processes")];
+    lines.extend(dossier.processes.iter().map(|(depth, words)| {
+        let branch = depth.checked_sub(1).map(|above| format!("{}╰ ", "  ".repeat(above)));
+        Text::of(Role::Border, branch.unwrap_or_default()).and(Role::Text, words)
+    }));
+    if dossier.processes.is_empty() {
+        let is_observed = session.coverage == Coverage::Observed;
+        lines.push(Text::of(Role::Muted, if is_observed { "A transcript names none." } else { "None is running." }));
+    }
+    lines
+}
+
+/// A recovery is never recovered, so a chain has two links at most.
+fn chain(session: &Summary, lists: &Lists) -> Vec<Text> {
+    let (first, retry) = match (&session.recovery_of, &session.recovered_as) {
+        (Some(first), _) => (first, &session.id),
+        (None, Some(retry)) => (&session.id, retry),
+        (None, None) => return Vec::new(),
+    };
+    let link = |lead: &str, id: &SessionId| {
+        let name =
+            Text::of(Role::Border, lead).and(if *id == session.id { Role::Strong } else { Role::Text }, id.as_str());
+        let Some(link) = lists.snapshot.session(id) else { return name.and(Role::Muted, "  not listed") };
+        let cost = link.cost.map(|cost| format!(", {cost}")).unwrap_or_default();
+        let figures = Text::plain(format!("{}{cost}", count(link.iterations, "call")));
+        Text::spaced([name, super::sessions::status(link), figures])
+    };
+    vec![Text::default(), Text::of(Role::Strong, "Recovery chain"), link("", first), link("╰ ", retry)]
+}

@@ -1,0 +1,129 @@
+//! The servers: the list, and one in full with its drift.
+
+use ratatui::layout::Rect;
+
+use super::draw_table;
+use crate::console::keymap::Action;
+use crate::console::paint::figures::{self, fact};
+use crate::console::paint::table::{Fit, column};
+use crate::console::paint::{Canvas, Text};
+use crate::console::state::Console;
+use crate::console::theme::Role;
+use crate::domain::servers::ServerView;
+use crate::domain::text::{count, duration};
+use crate::domain::time::Time;
+
+const MAX_CHANGES: usize = 300;
+
+pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let (list, snapshot) = (&console.lists.servers, &console.lists.snapshot);
+    let words = ("Servers", "None is seen or configured. `mcpops doctor` shows which are wrapped.");
+    let columns = [
+        column("SERVER", Fit::Name, 11, 0),
+        column("STATUS", Fit::Word, 0, 0),
+        column("VERSION", Fit::Name, 0, 3),
+        column("PROTOCOL", Fit::Name, 10, 6),
+        column("CALLS", Fit::Figure, 0, 0),
+        column("ERRORS", Fit::Figure, 0, 0),
+        column("P50", Fit::Figure, 6, 4),
+        column("P95", Fit::Figure, 6, 0),
+        column("P99", Fit::Figure, 6, 5),
+        column("AUTH OK", Fit::Figure, 0, 2),
+        column("HEADROOM", Fit::Figure, 0, 1),
+        column("DRIFT", Fit::Rest, 20, 7),
+    ];
+    draw_table(canvas, area, words, list, &columns, |index| cells(&snapshot.servers[*index], snapshot.now));
+}
+
+fn cells(server: &ServerView, now: Time) -> Vec<Text> {
+    let or_dash = |role, words: Option<String>| words.map_or(Text::of(Role::Muted, "-"), |words| Text::of(role, words));
+    let warned = |is_bad: bool| if is_bad { Role::Warning } else { Role::Text };
+    let latency = |percentile| or_dash(Role::Text, server.used.latency(percentile).map(duration));
+    let is_low = server.headroom.is_some_and(|headroom| headroom.is_low());
+    vec![
+        Text::plain(&server.name),
+        status(server),
+        or_dash(Role::Text, server.version.as_ref().map(ToString::to_string)),
+        or_dash(Role::Text, server.protocol.as_ref().map(ToString::to_string)),
+        Text::plain(server.used.calls.to_string()),
+        or_dash(warned(server.used.errors > 0), error_rate(server)),
+        latency(50),
+        latency(95),
+        latency(99),
+        or_dash(Role::Text, server.auth_ok_at.map(|at| figures::ago(at, now))),
+        or_dash(warned(is_low), server.headroom.map(|headroom| headroom.to_string())),
+        Text::of(Role::Muted, server.drift.first().map(ToString::to_string).unwrap_or_default()),
+    ]
+}
+
+/// Rounded up, so that an error never reads as none.
+fn error_rate(server: &ServerView) -> Option<String> {
+    let calls = Some(server.used.calls).filter(|calls| *calls > 0)?;
+    Some(format!("{:.1}%", server.used.errors.saturating_mul(1000).div_ceil(calls) as f64 / 10.0))
+}
+
+fn status(server: &ServerView) -> Text {
+    match server.status() {
+        (word, true) => figures::marked(Role::Critical, word),
+        (word, false) if !server.drift.is_empty() => figures::marked(Role::Warning, word),
+        (word @ "ok", false) => Text::of(Role::Ok, format!("● {word}")),
+        (word, false) => Text::of(Role::Muted, format!("○ {word}")),
+    }
+}
+
+/// What is wrong comes first.
+pub fn details(server: &ServerView, console: &Console) -> Vec<Text> {
+    let (snapshot, used) = (&console.lists.snapshot, &server.used);
+    let clock = |at| figures::clock(at, snapshot);
+    let faults = [
+        server.is_version_blocked.then(|| "Its version is blocked. Install another.".to_owned()),
+        server
+            .auth_failing_since
+            .map(|at| format!("Its credentials fail since {}. Renew them, then check it.", clock(at))),
+        server.backoff_until.map(|at| format!("It is rate limited, so calls to it wait until {}.", clock(at))),
+    ];
+    let mut lines: Vec<Text> = faults.iter().flatten().map(|fault| figures::marked(Role::Critical, fault)).collect();
+    lines.extend(drift(server, console));
+    let latencies = [50, 95, 99].map(|rank| Some(format!("p{rank} {}", duration(used.latency(rank)?))));
+    let headroom = server.headroom.map(|headroom| {
+        let reset = headroom.resets_at.map(|at| format!(", until {}", clock(at))).unwrap_or_default();
+        format!("{headroom} requests left{reset}")
+    });
+    let users: Vec<&str> = console.lists.sessions_using(server).map(|session| session.id.as_str()).collect();
+    let facts = [
+        ("Version", server.version.as_ref().map(ToString::to_string)),
+        ("Protocol", server.protocol.as_ref().map(ToString::to_string)),
+        (
+            "Traffic",
+            Some(format!("{}, {}, in the last day's sessions", count(used.calls, "call"), count(used.errors, "error"))),
+        ),
+        ("Latency", latencies.into_iter().collect::<Option<Vec<_>>>().map(|all| all.join(", "))),
+        ("Auth OK", server.auth_ok_at.map(|at| figures::timestamp(at, snapshot))),
+        ("Headroom", headroom),
+        ("In use by", Some(if users.is_empty() { "no live session".to_owned() } else { users.join(", ") })),
+    ];
+    lines.extend(facts.map(|(label, value)| fact(label, value.as_deref().unwrap_or("not seen"))));
+    lines
+}
+
+fn drift(server: &ServerView, console: &Console) -> Vec<Text> {
+    if server.drift.is_empty() {
+        return Vec::new();
+    }
+    let heading = Text::of(
+        Role::Strong,
+        format!("{} since its tools were accepted.", count(server.drift.len() as u64, "change")),
+    );
+    let accept =
+        (!console.is_read_only).then(|| figures::hint(&console.keymap, Action::AcceptDrift, "accepts the new ones."));
+    let mut lines = vec![Text::spaced([heading].into_iter().chain(accept))];
+    lines.extend(server.drift.iter().take(MAX_CHANGES).map(|change| {
+        let role = if change.is_breaking() { Role::Critical } else { Role::Info };
+        figures::marked(role, &format!("{:<12}", change.impact.as_str())).and(Role::Text, change.to_string())
+    }));
+    let rest = server.drift.len().saturating_sub(MAX_CHANGES);
+    lines
+        .extend((rest > 0).then(|| Text::of(Role::Muted, format!("and {rest} more; `mcpops servers` lists them all"))));
+    lines.push(Text::default());
+    lines
+}

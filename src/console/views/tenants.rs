@@ -1,0 +1,90 @@
+//! The tenants: the list, and one in full.
+
+use ratatui::layout::Rect;
+
+use super::{draw_table, sessions};
+use crate::console::paint::figures::{self, fact};
+use crate::console::paint::table::{Fit, column};
+use crate::console::paint::{Canvas, Text};
+use crate::console::state::Console;
+use crate::console::theme::Role;
+use crate::domain::roster::Tenant;
+use crate::domain::snapshot::Snapshot;
+use crate::domain::text::count;
+
+const MAX_SESSIONS: usize = 100;
+
+pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let (list, snapshot) = (&console.lists.tenants, &console.lists.snapshot);
+    let words = ("Tenants", "None. `mcpops run --tenant ID` names a session's tenant.");
+    let columns = [
+        column("TENANT", Fit::Name, 12, 0),
+        column("STATUS", Fit::Word, 9, 0),
+        column("LIVE", Fit::Figure, 0, 0),
+        column("SESSIONS", Fit::Figure, 0, 0),
+        column("COST", Fit::Figure, 7, 0),
+        column("ACTIVE", Fit::Word, 8, 2),
+        column("ALIASES", Fit::Rest, 10, 1),
+    ];
+    draw_table(canvas, area, words, list, &columns, |tenant| {
+        let at_least = if tenant.uncosted > 0 && tenant.cost.is_some() { "+" } else { "" };
+        let cost = if tenant.sessions.is_empty() { Text::of(Role::Muted, "-") } else { sessions::money(tenant.cost) };
+        vec![
+            Text::plain(tenant.id.as_str()),
+            status(tenant),
+            Text::plain(tenant.live_sessions.to_string()),
+            Text::plain(tenant.sessions.len().to_string()),
+            cost.and(Role::Text, at_least),
+            Text::of(Role::Muted, tenant.active_at.map_or("-".to_owned(), |at| figures::clock(at, snapshot))),
+            Text::of(Role::Muted, aliases(tenant)),
+        ]
+    });
+}
+
+fn status(tenant: &Tenant) -> Text {
+    let word = tenant.status();
+    match (tenant.standing.retired.is_some(), tenant.live_sessions > 0) {
+        (true, true) => figures::marked(Role::Critical, word),
+        (true, false) => Text::of(Role::Warning, format!("■ {word}")),
+        (false, true) => Text::of(Role::Ok, format!("● {word}")),
+        (false, false) => Text::plain(format!("○ {word}")),
+    }
+}
+
+fn aliases(tenant: &Tenant) -> String {
+    tenant.standing.aliases.iter().map(|alias| alias.as_str()).collect::<Vec<_>>().join(", ")
+}
+
+pub fn details(tenant: &Tenant, snapshot: &Snapshot) -> Vec<Text> {
+    let mut lines = Vec::new();
+    if let Some((at, by)) = &tenant.standing.retired {
+        let in_use = format!("It is retired, yet in use by {}.", count(tenant.live_sessions, "live session"));
+        lines.extend((tenant.live_sessions > 0).then(|| figures::marked(Role::Critical, &in_use)));
+        lines.push(fact("Retired", format!("{} by {by}", figures::timestamp(*at, snapshot))));
+    }
+    lines.extend((!tenant.standing.aliases.is_empty()).then(|| fact("Aliases", aliases(tenant))));
+    if tenant.sessions.is_empty() {
+        lines.push(Text::of(Role::Muted, "No kept session was started for it."));
+        return lines;
+    }
+    let cost = match (tenant.cost, tenant.uncosted) {
+        (None, _) => "unknown".to_owned(),
+        (Some(cost), 0) => cost.to_string(),
+        (Some(cost), unknown) => format!("{cost}, without {} of unknown cost", count(unknown, "session")),
+    };
+    lines.extend([fact("Cost", cost), Text::default(), Text::of(Role::Strong, "Sessions")]);
+    lines.extend(tenant.sessions.iter().take(MAX_SESSIONS).filter_map(|index| snapshot.sessions.get(*index)).map(
+        |session| {
+            let calls = Text::plain(count(session.iterations, "call"));
+            Text::spaced([
+                sessions::status(session),
+                Text::plain(session.id.as_str()),
+                calls,
+                sessions::money(session.cost),
+            ])
+        },
+    ));
+    let rest = tenant.sessions.len().saturating_sub(MAX_SESSIONS);
+    lines.extend((rest > 0).then(|| Text::of(Role::Muted, format!("and {rest} more"))));
+    lines
+}

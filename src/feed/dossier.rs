@@ -1,0 +1,64 @@
+//! Keeps the dossier of the one session whose page is open.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use super::sessions::Sessions;
+use crate::domain::dossier::{Dossier, Trend};
+use crate::domain::id::{ProcessId, SessionId};
+use crate::domain::session::Session;
+use crate::domain::summary::Summary;
+use crate::process::{Process, Tree};
+
+const LEAST_PAUSE: Duration = Duration::from_millis(500);
+/// A dossier takes the whole journal to make, so a long one is made less often.
+const PAUSE_PER_WORK: u32 = 10;
+const MAX_PROCESSES: usize = 200;
+
+pub struct Study {
+    pub dossier: Arc<Dossier>,
+    summary: Arc<Summary>,
+    due: Instant,
+}
+
+impl Study {
+    /// A journal that cannot be read is among the problems of `sessions` already.
+    pub fn of(id: &SessionId, sessions: &Sessions, last: Option<Study>) -> Option<Study> {
+        let (summary, start) = (sessions.get(id)?.clone(), Instant::now());
+        let is_current = |last: &Study| {
+            let is_still = !summary.is_live && Arc::ptr_eq(&last.summary, &summary);
+            last.dossier.session == *id && (is_still || start < last.due)
+        };
+        last.filter(is_current).or_else(|| {
+            let mut trend = Trend::default();
+            let session = sessions.replay(id, &mut |session, record| trend.note(record.at, session)).ok()??;
+            let processes = if summary.is_live { processes(&session) } else { Vec::new() };
+            let dossier = Arc::new(Dossier { session: id.clone(), trend: Arc::new(trend), processes });
+            Some(Study { dossier, summary, due: Instant::now() + LEAST_PAUSE.max(start.elapsed() * PAUSE_PER_WORK) })
+        })
+    }
+}
+
+fn processes(session: &Session) -> Vec<(usize, String)> {
+    // After the end, a supervisor's children belong to the retry.
+    let roots: BTreeSet<ProcessId> = match &session.ended {
+        Some((_, ending)) => ending.survivors.iter().copied().collect(),
+        None => (session.opening.supervisor.into_iter().chain(session.agent))
+            .chain(session.taps.iter().map(|tap| tap.process))
+            .chain(session.servers.iter().copied())
+            .collect(),
+    };
+    let members = Tree::of(|process| roots.contains(&process.id)).members;
+    let is_top = |process: &&Process| members.iter().all(|other| other.id.pid != process.parent);
+    let mut unvisited: Vec<(usize, &Process)> = members.iter().rev().filter(is_top).map(|top| (0, top)).collect();
+    let mut listed = Vec::new();
+    while let Some((depth, process)) = unvisited.pop_if(|_| listed.len() < MAX_PROCESSES) {
+        listed.push((depth, process.describe()));
+        let children = members.iter().rev().filter(|child| child.parent == process.id.pid);
+        unvisited.extend(children.map(|child| (depth + 1, child)));
+    }
+    let rest = members.len().saturating_sub(listed.len());
+    listed.extend((rest > 0).then(|| (0, format!("and {rest} more"))));
+    listed
+}
