@@ -103,6 +103,8 @@ fn an_operator_kills_recovers_and_purges() {
         demo.session_when("a healthy session", |row| row["id"] == "api-refactor" && row["cost_usd"].is_number());
     assert_eq!((session["state"].as_str(), detections(&session)), (Some("running"), vec![]));
 
+    demo.session_when("the broken contract", |row| row["id"] == "order-sync" && detections(row) == ["schema_drift"]);
+
     demo.kill("intel-scrape");
 
     assert!(demo.act("r", "design-mockups").contains("home.html"));

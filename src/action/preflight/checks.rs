@@ -288,6 +288,7 @@ impl Flight<'_> {
                 });
             }
             Some(headroom) => self.add("rate limit", Status::Ok, format!("requests left upstream: {headroom}")),
+            None if self.report.protocol.is_none() => {}
             None => self.add("rate limit", Status::Skipped, "the server states none"),
         }
     }

@@ -168,7 +168,8 @@ impl Walk<'_> {
         self.compare_enum(field, &old["enum"], &new["enum"]);
         self.compare_properties(field, old, new);
         for (keyword, suffix) in [("items", "[]"), ("additionalProperties", ".*")] {
-            if !(old[keyword].is_null() && new[keyword].is_null()) && !old[keyword].is_array() {
+            let (is_absent, is_tuple) = (old[keyword].is_null() && new[keyword].is_null(), old[keyword].is_array());
+            if !is_absent && !is_tuple {
                 self.compare(&format!("{field}{suffix}"), &old[keyword], &new[keyword]);
             }
         }
