@@ -22,6 +22,7 @@ mod kill;
 mod meter;
 mod paging;
 mod preflight;
+mod proxy;
 mod purge;
 mod purge_faults;
 mod purge_kinds;

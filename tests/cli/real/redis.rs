@@ -44,9 +44,7 @@ fn no_other_tenants_key_changes() {
 #[ignore = "needs redis-server and openssl"]
 fn tls_needs_a_trusted_certificate() {
     let sandbox = Sandbox::new();
-    let certify = "cd; openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test \
-                   -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    assert!(sandbox.script(certify).output().unwrap().status.success());
+    super::certify(&sandbox);
     let (_server, port) =
         serve(&sandbox, "--port 0 --tls-cert-file cert --tls-key-file key --tls-auth-clients no --tls-port");
     for (trust, status) in [("", 1), ("ca_file = '~/cert'", 0)] {

@@ -1,0 +1,44 @@
+//! `mcpops proxy`, and requests to it.
+
+use std::net::TcpStream;
+
+use super::{Guard, Message, Peer, Sandbox, wait_for};
+
+pub struct Proxy {
+    pub url: String,
+    pub process: Guard,
+}
+
+impl Sandbox {
+    /// A proxy named `crm` on a free port. Requests that name no session belong to `job`.
+    pub fn proxy(&self, upstream: &str, flags: &[&str]) -> Proxy {
+        let fixed = ["proxy", "--name", "crm", "--session", "job", "--listen", "0", "--upstream", upstream];
+        let process = Guard::spawn(self.command(&fixed).args(flags));
+        let url = wait_for("the proxy's address", || {
+            Some(process.stderr().split_once("listening on ")?.1.split_once(' ')?.0.to_owned())
+        });
+        Proxy { url, process }
+    }
+}
+
+impl Proxy {
+    /// Sends a request, such as `GET /mcp`, and leaves the response to be read.
+    pub fn open(&self, request: &str, headers: &[&str], body: &str) -> Peer {
+        let mut client = Peer::new(TcpStream::connect(self.url.split('/').nth(2).unwrap()).unwrap());
+        let usual =
+            ["Host: localhost", "Content-Type: application/json", "Accept: application/json, text/event-stream"];
+        let is_given = |line: &str| headers.iter().any(|given| given.split(':').next() == line.split(':').next());
+        let all: Vec<_> = usual.into_iter().filter(|line| !is_given(line)).chain(headers.iter().copied()).collect();
+        client.send_message(&format!("{request} HTTP/1.1"), &all, body.as_bytes());
+        client
+    }
+
+    pub fn post(&self, headers: &[&str], body: &str) -> Peer {
+        self.open("POST /mcp", headers, body)
+    }
+
+    /// For a request that the test need not answer.
+    pub fn ask(&self, headers: &[&str], body: &str) -> Message {
+        self.post(headers, body).receive()
+    }
+}
