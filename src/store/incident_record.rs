@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use super::{Context, clock, files};
 use crate::domain::paging::Signal;
@@ -40,10 +40,6 @@ impl Record {
         files::replace(&record.path, format!("---\n{}\n---\n{}", record.front.join("\n"), record.body).as_bytes())?;
         fs::set_permissions(&record.path, permissions)?;
         Ok(result)
-    }
-
-    pub fn path(&self) -> &Path {
-        &self.path
     }
 
     pub fn field(&self, key: &str) -> Option<String> {

@@ -25,7 +25,7 @@ fn conformance(url: &str, version: &str) -> Vec<[String; 3]> {
     let mut all = Vec::new();
     for folder in std::fs::read_dir(sandbox.work().join("out")).unwrap().flatten() {
         // The folder's name ends with the time of the run.
-        let scenario = folder.file_name().to_str().unwrap().rsplitn(6, '-').last().unwrap().to_owned();
+        let scenario = folder.file_name().to_str().unwrap().rsplitn(7, '-').last().unwrap().to_owned();
         let checks: Vec<Value> =
             serde_json::from_slice(&std::fs::read(folder.path().join("checks.json")).unwrap()).unwrap();
         let field = |check: &Value, name: &str| check[name].as_str().unwrap().to_owned();
@@ -48,7 +48,9 @@ fn changed_by_the_proxy(sandbox: &Sandbox, url: &str, version: &str) -> Vec<[Str
 fn conformance_of_2025_11_25_is_the_same_through_the_proxy() {
     let sandbox = super::sandbox();
     let (_server, url) = everything(&sandbox, "streamableHttp", "/mcp");
-    assert_eq!(changed_by_the_proxy(&sandbox, &url, "2025-11-25"), [[""; 3]; 0]);
+    // This server fails the check of `Host`, which the proxy must make for itself.
+    let gained = ["server-dns-rebinding-protection", "localhost-host-rebinding-rejected", "SUCCESS"];
+    assert_eq!(changed_by_the_proxy(&sandbox, &url, "2025-11-25"), [gained]);
 }
 
 #[test]
