@@ -2,45 +2,27 @@
 
 mod outages;
 
-use std::net::TcpStream;
-
 use serde_json::{Value, json};
 
 use crate::support::{
-    Endpoint, Guard, McpClient, Message, Peer, Sandbox, StandIn, assert_mentions, detections, output, text_result,
-    tool, wait_for, wait_until,
+    Endpoint, McpClient, Message, Peer, Sandbox, StandIn, assert_mentions, detections, output, text_result, tool,
+    wait_for, wait_until,
 };
 
 /// `mcpops proxy` before a server that the test plays.
 struct Proxy {
     upstream: Endpoint,
-    address: String,
-    _process: Guard,
+    tap: crate::support::Proxy,
 }
 
 impl Proxy {
     fn start(sandbox: &Sandbox, flags: &[&str]) -> Proxy {
         let upstream = Endpoint::new();
-        let process = Guard::spawn(
-            sandbox.command(&["proxy", "--listen", "127.0.0.1:0", "--upstream", &upstream.url]).args(flags),
-        );
-        let address = wait_for("the proxy's address", || {
-            let greeting = process.stderr();
-            let mut addresses = greeting
-                .strip_suffix('\n')?
-                .split("http://")
-                .skip(1)
-                .filter_map(|rest| rest.split(['/', ' ', ',']).next());
-            addresses.find(|address| !upstream.url.ends_with(address)).map(str::to_owned)
-        });
-        Proxy { upstream, address, _process: process }
+        Proxy { tap: sandbox.named_proxy(&upstream.url, flags), upstream }
     }
 
     fn post(&self, headers: &[&str], body: &Value) -> Peer {
-        let mut client = Peer::new(TcpStream::connect(&self.address).unwrap());
-        let start = format!("POST / HTTP/1.1\r\nHost: {}\r\nContent-Type: application/json", self.address);
-        client.send_message(&start, headers, body.to_string().as_bytes());
-        client
+        self.tap.open("POST /", &[headers, &["Accept: application/json"]].concat(), &body.to_string())
     }
 
     fn exchange(&self, headers: &[&str], body: &Value, answer: (u16, &[&str], &str)) -> Message {

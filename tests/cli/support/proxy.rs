@@ -12,8 +12,12 @@ pub struct Proxy {
 impl Sandbox {
     /// A proxy named `crm` on a free port. Requests that name no session belong to `job`.
     pub fn proxy(&self, upstream: &str, flags: &[&str]) -> Proxy {
-        let fixed = ["proxy", "--name", "crm", "--session", "job", "--listen", "0", "--upstream", upstream];
-        let process = Guard::spawn(self.command(&fixed).args(flags));
+        self.named_proxy(upstream, &[&["--name", "crm", "--session", "job"], flags].concat())
+    }
+
+    /// A proxy on a free port, with its name among the flags.
+    pub fn named_proxy(&self, upstream: &str, flags: &[&str]) -> Proxy {
+        let process = Guard::spawn(self.command(&["proxy", "--listen", "0", "--upstream", upstream]).args(flags));
         let url = wait_for("the proxy's address", || {
             Some(process.stderr().split_once("listening on ")?.1.split_once(' ')?.0.to_owned())
         });
