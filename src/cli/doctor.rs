@@ -5,6 +5,7 @@ use std::process::ExitCode;
 use super::{Globals, output};
 use crate::action::doctor::{self, Finding, Status};
 use crate::config::Route;
+use crate::console::Launch;
 use crate::domain::paging::{Delivery, Signal};
 use crate::domain::text::count;
 use crate::export::paging;
@@ -19,6 +20,13 @@ pub struct Args {
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let mut findings = doctor::examine(&globals.locations())?;
+    if let Ok(context) = globals.context()
+        && let Err(mistake) = Launch::configure(&context.config, None, false)
+    {
+        let finding =
+            Finding::fail("[console]", format_args!("{mistake:#}"), "correct it, or the console will not open");
+        findings.push(Finding { check: "console", ..finding });
+    }
     if args.test_page {
         findings
             .extend(test_pages(&globals.context()?).into_iter().map(|finding| Finding { check: "paging", ..finding }));

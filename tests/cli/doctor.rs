@@ -58,6 +58,15 @@ fn a_broken_config_stops_no_other_check() {
 }
 
 #[test]
+fn settings_that_would_keep_the_console_shut_fail() {
+    for (settings, message) in [("keys.kil = 'K'", "kill"), ("theme = 'drak'", "drak")] {
+        let sandbox = Sandbox::new();
+        sandbox.config(&format!("[console]\n{settings}"));
+        expect(&sandbox, 1, "fail", message);
+    }
+}
+
+#[test]
 fn an_unfit_state_directory_fails() {
     let sandbox = Sandbox::new();
     fs::create_dir_all(sandbox.state()).unwrap();

@@ -63,15 +63,21 @@ struct Loop {
 }
 
 impl Launch {
-    /// Every error here is one of usage.
-    pub fn check(config: &Config, theme: Option<&str>, is_read_only: bool) -> anyhow::Result<Launch> {
+    /// Reads the keys and the theme. Only the console and `doctor` do, so that a slip in them stops no agent.
+    pub fn configure(config: &Config, theme: Option<&str>, is_read_only: bool) -> anyhow::Result<Launch> {
         let keymap = Keymap::rebound(&config.console.rebindings)?;
         let theme = theme.or(config.console.theme.as_deref()).unwrap_or("dark");
         let theme = Theme::load(theme)?.fitted(|name| std::env::var(name).ok());
+        Ok(Launch { keymap, theme, is_read_only })
+    }
+
+    /// Every error here is one of usage.
+    pub fn check(config: &Config, theme: Option<&str>, is_read_only: bool) -> anyhow::Result<Launch> {
+        let launch = Launch::configure(config, theme, is_read_only)?;
         let instead = "use `mcpops sessions` or `mcpops tail` in scripts, and `ssh -t` from afar";
         anyhow::ensure!(io::stdout().is_terminal(), "the console needs a terminal, and stdout is not one; {instead}");
         anyhow::ensure!(io::stdin().is_terminal(), "the console needs a terminal, and stdin is not one; {instead}");
-        Ok(Launch { keymap, theme, is_read_only })
+        Ok(launch)
     }
 
     /// Returns, with the terminal restored, when the operator quits or a signal says so.

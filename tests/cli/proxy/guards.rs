@@ -52,6 +52,19 @@ fn a_bad_image_and_another_tenants_reply_are_kept_from_the_client() {
 }
 
 #[test]
+fn tenants_that_share_a_credential_are_told_apart() {
+    let remote = Remote::new(&[]);
+    let signed = json!({"requested": {"client_id": "a"}, "resolved": {"client_id": "a"}});
+    let reply = json!({"jsonrpc": "2.0", "id": 1, "result": {"content": [], "structuredContent": signed}}).to_string();
+    let is_relayed = |tenant: &str| {
+        let call = call_line(1, "find").replace("{}", &json!({"client_id": tenant}).to_string());
+        let [_, got] = remote.exchange(&["Authorization: Bearer shared"], &call, (200, &[JSON], &reply));
+        text(&got) == reply
+    };
+    assert_eq!([is_relayed("a"), is_relayed("b")], [true, false]);
+}
+
+#[test]
 fn a_remote_write_is_reviewed_stashed_and_rolled_back() {
     let sandbox = Sandbox::new();
     let server = sandbox.http_server(&sandbox.scenario("shop", SHOP), "shop");

@@ -22,6 +22,19 @@ fn a_judge_that_is_down_or_unclear_holds_and_is_asked_again_after_a_release() {
 }
 
 #[test]
+fn a_write_that_the_judge_could_not_answer_is_never_sampled_away() {
+    let shop = Shop::new("");
+    let script = shop.sandbox.write("judge", "exit 3");
+    shop.configure(&format!("judges = [{{ tools = ['put'], command = ['sh', {script:?}], one_in = 5 }}]"));
+    let mut agent = shop.tap("job");
+    send_put(&mut agent, 1, "SPLASH");
+    shop.wait_for_calls("job", 1);
+    shop.sandbox.write("judge", "echo fail: too loud");
+    shop.act(&["release", "job"]);
+    assert_refused(&agent.receive()["result"], &["too loud"]);
+}
+
+#[test]
 fn one_write_in_n_is_judged_and_paid_for() {
     let answer = r#"cat >>cases; echo >>cases; echo "{\"verdict\": \"pass\", \"cost_usd\": 0.01}""#;
     let shop = Shop::new(&format!("judges = [{{ tools = ['put'], command = ['sh', '-c', '{answer}'], one_in = 3 }}]"));

@@ -22,6 +22,39 @@ fn a_write_whose_previous_value_is_in_doubt_is_refused() {
 }
 
 #[test]
+fn a_read_tool_may_name_the_item_and_its_fields_otherwise() {
+    let names = "read_as = { sku = 'id' }, fields = { body = 'text' }, passthrough = ['comment']";
+    let shop = Shop::new(&format!("stashes = [{{ write = 'put', read = 'get', key = ['sku'], {names} }}]"));
+    let tools = "get = { gets = '{id}', text = 'old {id}' }\nput = { puts = '{sku}', text = '{body}' }";
+    shop.sandbox.scenario("shop", &format!("[servers.shop.tools]\n{tools}"));
+    let mut agent = shop.tap("job");
+    assert_refused(&agent.call("put", json!({"sku": 7, "body": "new", "price": 3})), &["price", "passthrough"]);
+    assert_passed(&agent.call("put", json!({"sku": 7, "body": "new", "comment": "weekly"})));
+    shop.act(&["hold", "job"]);
+    shop.act(&["rollback", "job"]);
+    assert_eq!(shop.written(), [("7".into(), "new".into()), ("7".into(), "old 7".into())]);
+}
+
+#[test]
+fn a_stashes_own_read_must_be_signed_where_signing_is_required() {
+    let shop = Shop::new(&format!("{STASH}\nrequire_signed = ['get']"));
+    assert_refused(&shop.tap("job").call("put", product(1, "Plain")), &["could not be stashed", "tenant check"]);
+    assert_eq!(shop.written(), []);
+}
+
+#[test]
+fn a_flush_keeps_the_stash() {
+    let (shop, _agent) = held_after(&[(1, "one")]);
+    shop.sandbox.write("home/cache/client_b.json", "{}");
+    shop.configure(&format!(
+        "{STASH}\n[[caches]]\nname = 'c'\nkind = 'files'\nroot = '~/cache'\npaths = ['{{tenant}}.json']"
+    ));
+    shop.sandbox.run(&["purge", "client_b", "--flush", "--confirm", "client_b"]).success();
+    shop.act(&["rollback", "job"]);
+    assert_eq!(shop.items(), [original(1)].into());
+}
+
+#[test]
 fn two_writes_unwind_and_another_persons_change_stays() {
     let (shop, _agent) = held_after(&[(1, "one"), (2, "one"), (1, "two")]);
     McpClient::connect(&mut shop.sandbox.program(&shop.server)).call("put", product(2, "by hand"));
