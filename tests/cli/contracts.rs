@@ -6,7 +6,7 @@ use serde_json::{Value, json};
 
 use crate::support::{
     Endpoint, McpClient, Message, Peer, Sandbox, StandIn, assert_mentions, detections, output, text_result, tool,
-    wait_for, wait_until,
+    wait_until,
 };
 
 /// `mcpops proxy` before a server that the test plays.
