@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use super::{Globals, act, output};
+use crate::config::ConfigError;
 use crate::domain::filter::Filter;
 use crate::domain::incident::Incident;
 use crate::domain::plan::{Handling, Request};
@@ -46,6 +47,9 @@ enum Command {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    if args.command.is_some() && args.filter.is_some() {
+        return Err(ConfigError::new("--filter only narrows the list; leave it out, and name the incident").into());
+    }
     let (id, how, reason) = match args.command {
         None => return list(&args.filter.unwrap_or_default(), globals),
         Some(Command::Ack { id, reason }) => (id, Handling::Acknowledge, reason),

@@ -133,3 +133,9 @@ fn an_export_holds_the_evidence_and_no_secret() {
     let other = sandbox.written("evidence.json");
     assert!(other.contains("[redacted]") && !other.contains("hunter2") && !other.contains("error_storm"), "{other}");
 }
+
+#[test]
+fn a_filter_beside_an_action_is_refused() {
+    let refusal = Sandbox::new().run(&["incidents", "--filter", "status:open", "ack", "some-id"]).exited(2);
+    assert!(refusal.stderr.contains("--filter only narrows"), "{}", refusal.stderr);
+}

@@ -137,11 +137,7 @@ fn a_silent_server_times_out_beside_the_others_and_is_ended() {
     let stdout = sandbox.run(&["preflight"]).exited(1).stdout;
     assert_mentions(&stdout, &["no answer in 2 s", "exited before its handshake: no database"]);
     assert_eq!([stdout.matches("whoami succeeded").count(), stdout.matches("2026-07-28").count()], [2, 2], "{stdout}");
-    let child = sandbox.written("child");
-    wait_until("its child to end", || {
-        let state = output(&mut sandbox.program(&["ps", "-o", "stat=", "-p", child.trim()])).stdout;
-        state.is_empty() || state.starts_with('Z')
-    });
+    sandbox.process_in("child").wait_gone();
 }
 
 #[test]
