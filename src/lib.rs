@@ -9,6 +9,8 @@ mod demo;
 
 mod export;
 
+mod fleet;
+
 mod feed;
 
 mod action;

@@ -13,14 +13,14 @@ mod purge;
 mod recover;
 mod review;
 mod rollback;
-mod several;
+pub mod several;
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail, ensure};
 
 use crate::domain::event::Actor;
-use crate::domain::id::SessionId;
+use crate::domain::id::{Name, SessionId};
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, Request};
 use crate::domain::session::Session;
 use crate::domain::summary::Summary;
@@ -29,19 +29,48 @@ use crate::process::{self, Process};
 use crate::store::{self, Context, SessionDir, audit, incidents};
 use crate::tap::identity::SESSION_VARIABLE;
 
+pub use purge::REMAINS;
+
+/// Whatever can plan an action and then run that plan: this machine, or a fleet.
+pub trait Act: Send + Sync {
+    /// Changes nothing.
+    fn plan(&self, request: &Request) -> anyhow::Result<Plan>;
+
+    fn execute(
+        &self,
+        plan: &Plan,
+        reason: Option<&str>,
+        progress: &mut (dyn FnMut(Progress) + Send),
+    ) -> anyhow::Result<Outcome>;
+}
+
+/// Acts on this machine.
 #[derive(Clone, Debug)]
 pub struct Operator {
     context: Context,
     read_only: bool,
+    asker: Option<Asker>,
+}
+
+/// Someone who asks from another machine.
+#[derive(Clone, Debug)]
+pub struct Asker {
+    pub person: Name,
+    pub request: Name,
 }
 
 impl Operator {
     pub fn new(context: Context, read_only: bool) -> Operator {
-        Operator { context, read_only }
+        Operator { context, read_only, asker: None }
     }
 
-    /// Changes nothing.
-    pub fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
+    pub fn on_behalf_of(asker: Asker, context: Context) -> Operator {
+        Operator { context, read_only: false, asker: Some(asker) }
+    }
+}
+
+impl Act for Operator {
+    fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
         let context = &self.context;
         match request {
             Request::Install { .. } | Request::Uninstall { .. } => install::plan(context, request),
@@ -58,19 +87,17 @@ impl Operator {
             Request::Preflight { server } => preflight::plan(context, server.as_ref()),
             Request::AcceptDrift { server } => preflight::accept::plan(context, server),
             Request::Several(requests) => several::plan(self, requests),
-            Request::Planned(parts) => {
-                several::plan(self, &parts.iter().map(|part| part.request.clone()).collect::<Vec<_>>())
-            }
+            Request::Planned(parts) => several::plan_again(self, parts),
             Request::Purge { tenant, scope } => purge::plan(context, tenant, scope),
             Request::Reinstate { tenant } => purge::reinstate::plan(context, tenant),
         }
     }
 
-    pub fn execute(
+    fn execute(
         &self,
         plan: &Plan,
         reason: Option<&str>,
-        progress: &mut dyn FnMut(Progress),
+        progress: &mut (dyn FnMut(Progress) + Send),
     ) -> anyhow::Result<Outcome> {
         let (verb, target) = (plan.request.verb(), plan.request.target());
         ensure!(!self.read_only, "this console is read-only, so it cannot {verb}");
@@ -86,7 +113,10 @@ impl Operator {
         if current != plan.target {
             bail!("{target} has changed since that plan was made, so nothing was done; look at it again");
         }
-        let intent = audit::Entry::intent(verb, target, reason, &plan.title);
+        let mut intent = audit::Entry::intent(verb, target, reason, &plan.title);
+        if let Some(Asker { person, request }) = self.asker.clone() {
+            (intent.user, intent.sudo_user, intent.request) = (person, None, Some(request));
+        }
         let audited = intent
             .append(&self.context.state)
             .with_context(|| format!("cannot write {}", self.context.state.audit_log().display()));
@@ -111,7 +141,9 @@ impl Operator {
         }
         result
     }
+}
 
+impl Operator {
     fn run(
         &self,
         request: &Request,

@@ -2,13 +2,13 @@
 
 use anyhow::{Context as _, bail};
 
-use super::Operator;
+use super::Act;
 use crate::domain::id::Fingerprint;
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::domain::text::count;
 
 /// A part that cannot be planned is named and left out, so that it does not delay the others.
-pub fn plan(operator: &Operator, requests: &[Request]) -> anyhow::Result<Plan> {
+pub fn plan(operator: &dyn Act, requests: &[Request]) -> anyhow::Result<Plan> {
     let verb = requests.first().context("no session is selected")?.verb();
     let (mut parts, mut lines) = (Vec::new(), Vec::new());
     for request in requests {
@@ -31,8 +31,12 @@ pub fn plan(operator: &Operator, requests: &[Request]) -> anyhow::Result<Plan> {
     Ok(Plan { request: Request::Planned(parts), target: Fingerprint::default(), title, lines, consent: Consent::Yes })
 }
 
+pub fn plan_again(operator: &dyn Act, parts: &[Plan]) -> anyhow::Result<Plan> {
+    plan(operator, &parts.iter().map(|part| part.request.clone()).collect::<Vec<_>>())
+}
+
 /// Side by side, since one kill can take seconds.
-pub fn run(operator: &Operator, parts: &[Plan], reason: Option<&str>) -> Outcome {
+pub fn run(operator: &dyn Act, parts: &[Plan], reason: Option<&str>) -> Outcome {
     let results: Vec<anyhow::Result<Outcome>> = std::thread::scope(|scope| {
         let running: Vec<_> =
             parts.iter().map(|part| scope.spawn(move || operator.execute(part, reason, &mut |_| {}))).collect();

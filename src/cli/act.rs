@@ -7,9 +7,11 @@ use anyhow::{bail, ensure};
 use serde_json::json;
 
 use super::{Globals, output};
-use crate::action::Operator;
+use crate::action::{Act, Operator};
 use crate::domain::plan::{Consent, Line, Plan, Progress};
 use crate::domain::text::printable;
+use crate::fleet::{Fleet, Following};
+use crate::store::Context;
 
 #[derive(Debug, clap::Args)]
 pub struct Reason {
@@ -18,13 +20,32 @@ pub struct Reason {
     pub reason: Option<String>,
 }
 
-pub fn operator(globals: &Globals) -> anyhow::Result<Operator> {
-    Ok(Operator::new(globals.context()?, false))
+/// This machine, or with `--fleet` all of them.
+pub enum Scope {
+    Local(Context),
+    Fleet(Fleet),
 }
 
-/// For an action that must not wait for a broken config to be mended.
-pub fn urgent_operator(globals: &Globals) -> Operator {
-    Operator::new(globals.context_or_last_good(), false)
+impl Scope {
+    pub fn open(globals: &Globals) -> anyhow::Result<Scope> {
+        globals
+            .fleet(Following::Everything)?
+            .map_or_else(|| Ok(Scope::Local(globals.context()?)), |it| Ok(Scope::Fleet(it)))
+    }
+
+    /// For an action that must not wait for a broken config to be mended.
+    pub fn urgent(globals: &Globals) -> anyhow::Result<Scope> {
+        Ok(globals
+            .fleet(Following::Everything)?
+            .map_or_else(|| Scope::Local(globals.context_or_last_good()), Scope::Fleet))
+    }
+
+    pub fn operator(self) -> Box<dyn Act> {
+        match self {
+            Scope::Local(context) => Box::new(Operator::new(context, false)),
+            Scope::Fleet(fleet) => Box::new(fleet),
+        }
+    }
 }
 
 /// Prints a plan as the command's result.
@@ -41,7 +62,7 @@ pub fn show(plan: &Plan, globals: &Globals) -> anyhow::Result<ExitCode> {
 
 /// `typed` is the text given in advance for a plan that wants one typed.
 pub fn carry_out(
-    operator: &Operator,
+    operator: &dyn Act,
     plan: &Plan,
     typed: Option<&str>,
     reason: &Reason,

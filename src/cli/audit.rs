@@ -7,6 +7,7 @@ use anyhow::Context as _;
 use super::{Globals, output};
 use crate::domain::filter::Filter;
 use crate::domain::text::count;
+use crate::fleet::Following;
 use crate::store::audit::{self, Entry};
 use crate::store::clock;
 
@@ -18,12 +19,18 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let state = globals.locations().state()?;
-    let log = state.audit_log();
-    let (mut entries, unreadable) = audit::read(&state).with_context(|| format!("cannot read {}", log.display()))?;
-    if unreadable > 0 {
-        output::note(format_args!("skipped {} of {} that cannot be read", count(unreadable, "line"), log.display()));
-    }
+    let (mut entries, place) = match globals.fleet(Following::Beats)? {
+        Some(fleet) => (output::gathered(fleet.audit()).0, "the fleet".to_owned()),
+        None => {
+            let state = globals.locations().state()?;
+            let log = state.audit_log().display().to_string();
+            let (entries, unreadable) = audit::read(&state).with_context(|| format!("cannot read {log}"))?;
+            if unreadable > 0 {
+                output::note(format_args!("skipped {} of {log} that cannot be read", count(unreadable, "line")));
+            }
+            (entries, log)
+        }
+    };
     let (listed, now) = (entries.len(), clock::now());
     entries.retain(|entry| args.filter.iter().all(|filter| filter.passes(entry, now)));
     if globals.json {
@@ -31,24 +38,24 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     } else if entries.is_empty() && listed > 0 {
         output::nothing_matches(listed, "record");
     } else if entries.is_empty() {
-        output::note(format_args!("no actions in {}", log.display()));
+        output::note(format_args!("no actions in {place}"));
     } else {
         output::table(
             ["TIME", "WHO", "ACTION", "TARGET", "PHASE", "DETAIL", "REASON"],
-            entries.into_iter().map(as_row),
+            entries.into_iter().map(|entry| as_row(entry, globals.fleet)),
         )?;
     }
     Ok(ExitCode::SUCCESS)
 }
 
-fn as_row(entry: Entry) -> [String; 7] {
+fn as_row(entry: Entry, is_fleet: bool) -> [String; 7] {
     let who = entry.who();
     let phase = entry.phase.as_str().to_owned();
     [
         output::local_time(entry.time),
         who,
         entry.action.into(),
-        entry.target,
+        if is_fleet { format!("{}/{}", entry.machine, entry.target) } else { entry.target },
         phase,
         entry.detail,
         output::or_dash(entry.reason),

@@ -25,7 +25,7 @@ impl Args {
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let context = globals.context()?;
     match Launch::check(&context.config, args.theme.as_deref(), args.read_only) {
-        Ok(launch) => launch.run(context),
+        Ok(launch) => launch.run(context, globals.fleet),
         Err(mistake) => {
             output::note(format_args!("{mistake:#}"));
             Ok(ExitCode::from(BAD_USAGE))

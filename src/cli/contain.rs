@@ -29,6 +29,7 @@ pub enum Command {
     /// Refuse one tool in a session
     #[command(after_help = "Example:\n  mcpops block intel-scrape scraper/fetch")]
     Block {
+        #[arg(value_parser = SessionId::named)]
         session: SessionId,
         /// The tool, alone or as SERVER/TOOL
         tool: String,
@@ -41,6 +42,7 @@ pub enum Command {
     /// Change a live session's limits; with no flag, double them
     #[command(after_help = "Example:\n  mcpops extend nightly --max-iterations 100 --max-cost 2")]
     Extend {
+        #[arg(value_parser = SessionId::named)]
         session: SessionId,
         /// The new cap, counting the calls so far, or "off"
         #[arg(long, value_name = "N", value_parser = |text: &str| or_off(text, |text| text.parse::<u64>().map_err(|_| "expected a whole number, or \"off\"")))]
@@ -54,8 +56,9 @@ pub enum Command {
 }
 
 pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let scope = act::Scope::urgent(globals)?;
     let each = |selection: Selection, how: Containment| {
-        selection.request(globals, |session| Request::Contain { session, how: how.clone() })
+        selection.request(&scope, |session| Request::Contain { session, how: how.clone() })
     };
     let (request, reason) = match command {
         Command::Hold { selection, reason } => (each(selection, Containment::Hold)?, reason),
@@ -68,8 +71,8 @@ pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
             (Request::Contain { session, how: Containment::Extend { max_iterations, max_cost } }, reason)
         }
     };
-    let operator = act::urgent_operator(globals);
-    act::carry_out(&operator, &operator.plan(&request)?, None, &reason, globals)
+    let operator = scope.operator();
+    act::carry_out(&*operator, &operator.plan(&request)?, None, &reason, globals)
 }
 
 fn or_off<T>(text: &str, parse: impl Fn(&str) -> Result<T, &'static str>) -> Result<Limit<T>, &'static str> {

@@ -9,6 +9,7 @@ use crate::console::Launch;
 use crate::domain::paging::{Delivery, Signal};
 use crate::domain::text::count;
 use crate::export::paging;
+use crate::fleet;
 use crate::store::{Context, clock, incidents};
 
 #[derive(Debug, clap::Args)]
@@ -26,6 +27,17 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         let finding =
             Finding::fail("[console]", format_args!("{mistake:#}"), "correct it, or the console will not open");
         findings.push(Finding { check: "console", ..finding });
+    }
+    if let Ok(context) = globals.context()
+        && let Some(config) = &context.config.fleet
+    {
+        let finding = match fleet::probe(config) {
+            Ok(address) => Finding::ok("NATS", format_args!("{address} takes this login")),
+            Err(error) => {
+                Finding::fail("NATS", format_args!("{error:#}"), "the guards work without it, but the fleet does not")
+            }
+        };
+        findings.push(Finding { check: "fleet", ..finding });
     }
     if args.test_page {
         findings

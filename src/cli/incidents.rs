@@ -1,13 +1,19 @@
 //! `mcpops incidents`.
 
 use std::process::ExitCode;
+use std::sync::Arc;
+
+use serde::Serialize;
 
 use super::{Globals, act, output};
 use crate::config::ConfigError;
 use crate::domain::filter::Filter;
+use crate::domain::id::Name;
 use crate::domain::incident::Incident;
 use crate::domain::plan::{Handling, Request};
 use crate::feed::incidents::Incidents;
+use crate::fleet::Following;
+use crate::process;
 use crate::store::clock;
 
 #[derive(Debug, clap::Args)]
@@ -58,29 +64,47 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
             (id, Handling::Resolve { root_cause, remediation }, reason)
         }
     };
-    let operator = act::urgent_operator(globals);
+    let operator = act::Scope::urgent(globals)?.operator();
     // These only add to a record, so naming the incident is consent enough.
     let consenting = Globals { yes: true, ..globals.clone() };
-    act::carry_out(&operator, &operator.plan(&Request::Incident { id, how })?, None, &reason, &consenting)
+    act::carry_out(&*operator, &operator.plan(&Request::Incident { id, how })?, None, &reason, &consenting)
 }
 
 fn list(filter: &Filter, globals: &Globals) -> anyhow::Result<ExitCode> {
-    // A broken config is itself an incident, which this command must be able to show.
-    let incidents = Incidents::open(&globals.context_or_last_good());
-    incidents.problems.iter().for_each(output::note);
+    let (all, place) = match globals.fleet(Following::Everything)? {
+        Some(fleet) => (Arc::new(output::gathered(fleet.incidents()).0), "the fleet".to_owned()),
+        None => {
+            // A broken config is itself an incident, which this command must be able to show.
+            let incidents = Incidents::open(&globals.context_or_last_good());
+            incidents.problems.iter().for_each(output::note);
+            let folders: Vec<_> = incidents.folders.iter().map(|folder| folder.to_string_lossy()).collect();
+            (incidents.all.clone(), folders.join(", "))
+        }
+    };
     let now = clock::now();
-    let shown: Vec<&Incident> = incidents.all.iter().filter(|incident| filter.passes(*incident, now)).collect();
+    let shown: Vec<&Incident> = all.iter().filter(|incident| filter.passes(*incident, now)).collect();
     if globals.json {
-        output::json(&shown)?;
-    } else if incidents.all.is_empty() {
-        let folders: Vec<_> = incidents.folders.iter().map(|folder| folder.to_string_lossy()).collect();
-        output::note(format_args!("no incidents in {}", folders.join(", ")));
+        output::json(&shown.into_iter().map(as_json).collect::<Vec<_>>())?;
+    } else if all.is_empty() {
+        output::note(format_args!("no incidents in {place}"));
     } else if shown.is_empty() {
-        output::nothing_matches(incidents.all.len(), "incident");
+        output::nothing_matches(all.len(), "incident");
     } else {
         output::table(["TIME", "SEVERITY", "STATUS", "ID", "TITLE"], shown.into_iter().map(as_row))?;
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn as_json(incident: &Incident) -> impl Serialize {
+    #[derive(Serialize)]
+    struct Row<'a> {
+        #[serde(flatten)]
+        incident: &'a Incident,
+        name: String,
+        machine: Name,
+    }
+    let machine = incident.machine.as_ref().map_or_else(process::machine, |machine| machine.as_str().into());
+    Row { incident, name: incident.name(), machine }
 }
 
 fn as_row(incident: &Incident) -> [String; 5] {
@@ -88,7 +112,7 @@ fn as_row(incident: &Incident) -> [String; 5] {
         output::or_dash(incident.time.map(output::local_time)),
         incident.severity.clone(),
         incident.status.clone(),
-        incident.id.clone(),
+        incident.name(),
         incident.title.clone(),
     ]
 }

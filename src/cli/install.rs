@@ -3,7 +3,7 @@
 use std::process::ExitCode;
 
 use super::{Globals, act};
-use crate::action::{Operator, install};
+use crate::action::{Act, install};
 use crate::domain::plan::{Line, Request};
 
 #[derive(Debug, clap::Args)]
@@ -19,15 +19,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    edit_configs(&act::operator(globals)?, &Request::Install { tracked: args.tracked }, args, globals)
+    edit_configs(&*act::Scope::open(globals)?.operator(), &Request::Install { tracked: args.tracked }, args, globals)
 }
 
-pub fn edit_configs(
-    operator: &Operator,
-    request: &Request,
-    args: &Args,
-    globals: &Globals,
-) -> anyhow::Result<ExitCode> {
+pub fn edit_configs(operator: &dyn Act, request: &Request, args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let plan = operator.plan(request)?;
     if !args.dry_run && !install::is_idle(&plan) {
         return act::carry_out(operator, &plan, None, &args.reason, globals);

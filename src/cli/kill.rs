@@ -25,14 +25,16 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let operator = act::urgent_operator(globals);
+    let scope = act::Scope::urgent(globals)?;
     let reach = if args.host { Reach::Host } else { Reach::Session };
-    let plan = operator.plan(&match args.orphans {
+    let request = match args.orphans {
         true => Request::KillOrphans,
-        false => args.selection.request(globals, |session| Request::Kill { session, reach })?,
-    })?;
+        false => args.selection.request(&scope, |session| Request::Kill { session, reach })?,
+    };
+    let operator = scope.operator();
+    let plan = operator.plan(&request)?;
     if args.dry_run {
         return act::show(&plan, globals);
     }
-    act::carry_out(&operator, &plan, None, &args.reason, globals)
+    act::carry_out(&*operator, &plan, None, &args.reason, globals)
 }

@@ -11,6 +11,7 @@ mod export;
 mod incidents;
 mod install;
 mod kill;
+mod machines;
 mod output;
 mod preflight;
 mod proxy;
@@ -40,6 +41,7 @@ use clap::{Parser, Subcommand};
 
 use crate::config::ConfigError;
 use crate::domain::money::Usd;
+use crate::fleet::{Fleet, Following};
 use crate::store::{Context, Locations};
 
 const BAD_USAGE: u8 = 2;
@@ -71,6 +73,9 @@ pub struct Globals {
     /// Act without asking
     #[arg(long, short, global = true)]
     yes: bool,
+    /// Cover every machine of the config's [fleet]; a session is then MACHINE/ID
+    #[arg(long, global = true)]
+    fleet: bool,
 }
 
 impl Globals {
@@ -84,6 +89,21 @@ impl Globals {
 
     fn context(&self) -> Result<Context, ConfigError> {
         Context::load(&self.locations())
+    }
+
+    /// Present with `--fleet`.
+    fn fleet(&self, following: Following) -> anyhow::Result<Option<Fleet>> {
+        self.fleet.then(|| Fleet::connect(&self.context()?, following, false)).transpose()
+    }
+
+    /// Nobody must think that a command reached the fleet when it changed or showed only this machine.
+    fn refuse_fleet(&self, command: &str) -> Result<(), ConfigError> {
+        match self.fleet {
+            true => {
+                Err(ConfigError::new(format_args!("{command} covers only the machine that it runs on; drop --fleet")))
+            }
+            false => Ok(()),
+        }
     }
 
     /// Says what is wrong with a broken config, and goes on.
@@ -128,9 +148,11 @@ enum Command {
     Incidents(incidents::Args),
     /// Print a session's redacted evidence as one JSON document
     Export(export::Args),
-    /// Run the timers of pages, and alert, with no console open
-    #[command(after_help = "Example:\n  mcpops watch")]
-    Watch,
+    /// List the fleet's machines, and when each was last heard
+    #[command(after_help = "Example:\n  mcpops machines --json")]
+    Machines,
+    /// Alert, page, serve metrics and join the fleet, with no console open
+    Watch(watch::Args),
     #[command(name = crate::process::PAGE_SENDER, hide = true)]
     SendPages,
     /// List who did what
@@ -166,6 +188,9 @@ impl Cli {
             output::note("--read-only and --theme belong to the console, and cannot come before a command");
             return Ok(ExitCode::from(BAD_USAGE));
         }
+        if matches!(command, Command::Install(_) | Command::Uninstall(_)) {
+            globals.refuse_fleet("installing")?;
+        }
         match command {
             Command::Run(args) => run::run(args, globals),
             Command::Wrap(args) => wrap::run(args, globals),
@@ -181,7 +206,8 @@ impl Cli {
             Command::Tools(args) => tools::run(&args, globals),
             Command::Incidents(args) => incidents::run(args, globals),
             Command::Export(args) => export::run(&args, globals),
-            Command::Watch => watch::run(globals),
+            Command::Machines => machines::run(globals),
+            Command::Watch(args) => watch::run(&args, globals),
             Command::SendPages => Ok(watch::send_pages(globals)),
             Command::Audit(args) => audit::run(&args, globals),
             Command::Kill(args) => kill::run(args, globals),

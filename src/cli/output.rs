@@ -8,6 +8,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::domain::text::{count, printable};
 use crate::domain::time::Time;
+use crate::fleet::Gathered;
 
 pub fn note(message: impl Display) {
     _ = writeln!(io::stderr(), "mcpops: {}", printable(&message.to_string()));
@@ -50,6 +51,12 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
         writeln!(out, "{}", padded.collect::<String>().trim_end())?;
     }
     out.flush()
+}
+
+/// Says what is missing from a fleet's answer. Returns the answer, and whether it is whole.
+pub fn gathered<T>(gathered: Gathered<T>) -> (T, bool) {
+    gathered.problems.iter().for_each(note);
+    (gathered.all, gathered.problems.is_empty())
 }
 
 pub fn nothing_matches(listed: usize, noun: &str) {

@@ -8,11 +8,13 @@ use anyhow::{Context as _, ensure};
 use serde_json::{Value, json};
 
 use super::{Globals, act, output};
-use crate::action::Operator;
 use crate::action::preflight::{self, Report, Status};
+use crate::action::{Act, Operator};
+use crate::config::ConfigError;
 use crate::domain::id::Name;
 use crate::domain::plan::Request;
 use crate::domain::text::printable;
+use crate::fleet::Following;
 use crate::store::{Context, audit};
 use crate::supervise::Job;
 
@@ -29,6 +31,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    if let Some(fleet) = globals.fleet(Following::Beats)? {
+        let server =
+            args.server.clone().ok_or_else(|| ConfigError::new("with --fleet, name one server, as MACHINE/SERVER"))?;
+        let request =
+            if args.accept { Request::AcceptDrift { server } } else { Request::Preflight { server: Some(server) } };
+        let globals = Globals { yes: globals.yes || !args.accept, ..globals.clone() };
+        return act::carry_out(&fleet, &fleet.plan(&request)?, None, &args.reason, &globals);
+    }
     let context = globals.context()?;
     let mut reports = preflight::check(&context, &preflight::chosen(&context, args.server.as_ref())?);
     for report in reports.iter_mut().filter(|_| args.accept) {

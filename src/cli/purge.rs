@@ -28,7 +28,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let operator = act::operator(globals)?;
+    let operator = act::Scope::open(globals)?.operator();
     let scope = PurgeScope { is_flush: args.flush, aliases: args.alias, ..PurgeScope::default() };
     let plan = operator.plan(&Request::Purge { tenant: args.tenant, scope })?;
     if matches!(plan.consent, Consent::Blocked { .. }) {
@@ -38,5 +38,5 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     if args.dry_run {
         return act::show(&plan, globals);
     }
-    act::carry_out(&operator, &plan, args.confirm.as_deref(), &args.reason, globals)
+    act::carry_out(&*operator, &plan, args.confirm.as_deref(), &args.reason, globals)
 }

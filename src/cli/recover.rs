@@ -19,6 +19,7 @@ const MAX_BRIEF_BYTES: u64 = 20_000;
 #[command(after_help = "Example:\n  mcpops recover design-mockups")]
 pub struct Args {
     /// As `mcpops sessions --all` lists it
+    #[arg(value_parser = SessionId::named)]
     session: SessionId,
     /// What the retry may not use
     #[arg(long, value_parser = ["image-tools", "mcp"], default_value = "image-tools")]
@@ -37,7 +38,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let operator = act::operator(globals)?;
+    let operator = act::Scope::open(globals)?.operator();
     let without = if args.without == "mcp" { Without::Mcp } else { Without::ImageTools };
     let read = |path: &Path| read_instructions(path).with_context(|| format!("cannot use --brief {}", path.display()));
     let instructions = args.brief.as_deref().map_or(Ok(Instructions::STANDARD), read)?;
@@ -58,7 +59,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     if plan.consent == Consent::Task && std::io::stdin().is_terminal() {
         plan = plan_with(Some(act::ask("The first attempt read its task on stdin, which was not kept. Task:")?))?;
     }
-    act::carry_out(&operator, &plan, None, &args.reason, globals)
+    act::carry_out(&*operator, &plan, None, &args.reason, globals)
 }
 
 fn read_instructions(path: &Path) -> anyhow::Result<Instructions> {

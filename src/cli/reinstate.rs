@@ -16,7 +16,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let operator = act::operator(globals)?;
+    let operator = act::Scope::open(globals)?.operator();
     let plan = operator.plan(&Request::Reinstate { tenant: args.tenant })?;
-    act::carry_out(&operator, &plan, None, &args.reason, globals)
+    act::carry_out(&*operator, &plan, None, &args.reason, globals)
 }

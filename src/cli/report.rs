@@ -12,7 +12,7 @@ use crate::domain::text::{duration, printable};
 use crate::domain::time::Time;
 use crate::feed::incidents::Incidents;
 use crate::feed::report::{Dimension, Figures, Report};
-use crate::feed::sessions::Sessions;
+use crate::fleet::Following;
 use crate::store::clock;
 
 const FIGURES: [&str; 10] = [
@@ -58,23 +58,27 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         });
         return Ok(ExitCode::from(BAD_USAGE));
     }
-    let (context, now) = (globals.context()?, clock::now());
-    let incidents = (args.by.is_empty()).then(|| Incidents::open(&context));
-    let categories =
-        incident::by_category(incidents.iter().flat_map(|incidents| incidents.all.iter()).filter(|incident| {
-            incident.time.map_or(args.since.is_none() && args.until.is_none(), |time| period.contains(&time))
-        }));
+    let (context, fleet) = (globals.context()?, globals.fleet(Following::Everything)?);
+    let (incidents, has_all_incidents) = match &fleet {
+        _ if !args.by.is_empty() => (Vec::new(), true),
+        Some(fleet) => output::gathered(fleet.incidents()),
+        None => (Incidents::open(&context).all.to_vec(), true),
+    };
+    let categories = incident::by_category(incidents.iter().filter(|incident| {
+        incident.time.map_or(args.since.is_none() && args.until.is_none(), |time| period.contains(&time))
+    }));
     if args.incidents {
         print_categories(&categories, args.csv, globals.json)?;
-        return Ok(ExitCode::SUCCESS);
+        return Ok(if has_all_incidents { ExitCode::SUCCESS } else { ExitCode::FAILURE });
     }
-    let mut sessions = Sessions::open(context.state.clone(), &context.config, now);
-    sessions.read_history(Duration::MAX, now);
-    sessions.all_problems().for_each(output::note);
-    let mut report = Report::new(period);
-    for summary in sessions.ranked().to_vec() {
-        report.add_session(&sessions, &summary.id)?;
-    }
+    let (report, is_whole) = match &fleet {
+        Some(fleet) => output::gathered(fleet.report(period)),
+        None => {
+            let (report, sessions) = Report::of(&context, period)?;
+            sessions.all_problems().for_each(output::note);
+            (report, sessions.problems.is_empty())
+        }
+    };
 
     let groupings = if args.by.is_empty() { Dimension::ALL.chunks(1).collect() } else { vec![&args.by[..]] };
     let rows = || {
@@ -99,7 +103,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
             print_categories(&categories, false, false)?;
         }
     }
-    Ok(if sessions.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 /// A day stands for the midnight that is `days_on` after its start.

@@ -8,7 +8,9 @@ use super::{Globals, act, output};
 use crate::domain::id::{self, SessionId};
 use crate::domain::plan::Request;
 use crate::domain::text::duration;
-use crate::store::{self, clock, reviews};
+use crate::feed::{self, reviews::Pending};
+use crate::fleet::Following;
+use crate::store::{clock, reviews};
 use crate::wire::json;
 
 #[derive(Debug, clap::Args)]
@@ -40,6 +42,7 @@ enum Command {
 #[derive(Debug, clap::Args)]
 struct Decision {
     /// The review's id, which is its session's
+    #[arg(value_parser = SessionId::named)]
     id: SessionId,
     #[command(flatten)]
     reason: act::Reason,
@@ -56,58 +59,51 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         }
     };
     let operator = if matches!(request, Request::LiftGate { .. }) {
-        act::operator(globals)?
+        act::Scope::open(globals)?.operator()
     } else {
-        act::urgent_operator(globals)
+        act::Scope::urgent(globals)?.operator()
     };
-    act::carry_out(&operator, &operator.plan(&request)?, None, &reason, globals)
+    act::carry_out(&*operator, &operator.plan(&request)?, None, &reason, globals)
 }
 
 fn list_pending(globals: &Globals) -> anyhow::Result<ExitCode> {
-    let state = globals.locations().state()?;
-    let mut pending = Vec::new();
-    for dir in state.maybe_live_ids()?.iter().map(|id| state.session(id)) {
-        let Some(session) = dir.load().ok().filter(|session| session.killed.is_none() && store::is_live(session))
-        else {
-            continue;
-        };
-        if let Some(review) = session.oversight.pending_review() {
-            let arguments = std::fs::read(reviews::arguments_path(&dir, &session, &review.call)).unwrap_or_default();
-            pending.push((
-                dir.id,
-                review.call.tenant.clone().or(session.opening.tenant.clone()),
-                review.clone(),
-                arguments,
-            ));
-        }
-    }
-    pending.sort_by_key(|(_, _, review, _)| review.since);
+    let (mut pending, is_whole) = match globals.fleet(Following::Beats)? {
+        Some(fleet) => output::gathered(fleet.reviews()),
+        None => (feed::reviews::pending(&globals.locations().state()?)?, true),
+    };
+    let status = if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    pending.sort_by_key(|review| review.since);
     if globals.json {
-        let rows = pending.iter().map(|(id, tenant, review, arguments)| {
-            let arguments = serde_json::from_slice(arguments).unwrap_or_else(|_| Value::from(String::from_utf8_lossy(arguments)));
-            json!({"id": id, "session": id, "tenant": tenant, "server": review.call.server, "tool": review.call.name, "since": review.since.rfc3339(), "arguments": arguments})
-        });
-        output::json(&rows.collect::<Vec<_>>())?;
-        return Ok(ExitCode::SUCCESS);
+        output::json(&pending.iter().map(as_json).collect::<Vec<_>>())?;
+        return Ok(status);
     }
-    for (id, tenant, review, arguments) in &pending {
-        let waited = duration(clock::now().since(review.since));
-        output::line(format_args!(
-            "{id}  tenant {}  {}  waiting {waited}",
-            output::or_dash(tenant.as_ref()),
-            review.call.tool()
-        ))?;
-        json::indented(arguments).lines().try_for_each(|line| output::line(format_args!("  {line}")))?;
+    for Pending { session, tenant, tool, since, arguments } in &pending {
+        let (tenant, waited) = (output::or_dash(tenant.as_ref()), duration(clock::now().since(*since)));
+        output::line(format_args!("{session}  tenant {tenant}  {tool}  waiting {waited}"))?;
+        json::indented(arguments.as_bytes()).lines().try_for_each(|line| output::line(format_args!("  {line}")))?;
     }
     output::note(if pending.is_empty() {
         "no write waits for a review"
     } else {
         "decide with `mcpops review approve ID` or `mcpops review reject ID`"
     });
-    Ok(ExitCode::SUCCESS)
+    Ok(status)
+}
+
+fn as_json(Pending { session, tenant, tool, since, arguments }: &Pending) -> Value {
+    json!({
+        "id": session,
+        "session": session.local(),
+        "tenant": tenant,
+        "server": tool.server,
+        "tool": tool.tool,
+        "since": since.rfc3339(),
+        "arguments": serde_json::from_str(arguments).unwrap_or_else(|_| Value::from(arguments.as_str())),
+    })
 }
 
 fn list_gates(globals: &Globals) -> anyhow::Result<ExitCode> {
+    globals.refuse_fleet("`review gates`")?;
     let context = globals.context()?;
     let configured = context.config.servers.iter().flat_map(|(server, settings)| {
         settings.review.patterns.iter().map(|tool| ((server.clone(), tool.clone()), true))

@@ -10,6 +10,7 @@ use crate::domain::plan::Request;
 #[command(after_help = "Example:\n  mcpops rollback weekly-refresh --dry-run")]
 pub struct Args {
     /// Its id, as `mcpops sessions --all` shows it
+    #[arg(value_parser = SessionId::named)]
     session: SessionId,
     /// Show the plan, and change nothing
     #[arg(long)]
@@ -19,7 +20,11 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let operator = act::operator(globals)?;
+    let operator = act::Scope::open(globals)?.operator();
     let plan = operator.plan(&Request::Rollback { session: args.session })?;
-    if args.dry_run { act::show(&plan, globals) } else { act::carry_out(&operator, &plan, None, &args.reason, globals) }
+    if args.dry_run {
+        act::show(&plan, globals)
+    } else {
+        act::carry_out(&*operator, &plan, None, &args.reason, globals)
+    }
 }

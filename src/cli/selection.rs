@@ -2,7 +2,8 @@
 
 use anyhow::ensure;
 
-use super::Globals;
+use super::act::Scope;
+use super::output;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::plan::Request;
 use crate::domain::summary::Summary;
@@ -13,7 +14,7 @@ use crate::store::clock;
 #[group(required = true, multiple = true)]
 pub struct Selection {
     /// Its id, as `mcpops sessions` shows it
-    #[arg(conflicts_with_all = ["tenant", "server"])]
+    #[arg(conflicts_with_all = ["tenant", "server"], value_parser = SessionId::named)]
     session: Option<SessionId>,
     /// All live sessions of this tenant
     #[arg(long, value_name = "ID")]
@@ -24,11 +25,20 @@ pub struct Selection {
 }
 
 impl Selection {
-    pub fn request(self, globals: &Globals, for_one: impl Fn(SessionId) -> Request) -> anyhow::Result<Request> {
+    pub fn request(self, scope: &Scope, for_one: impl Fn(SessionId) -> Request) -> anyhow::Result<Request> {
         if let Some(session) = self.session {
             return Ok(for_one(session));
         }
-        let context = globals.context_or_last_good();
+        let (context, sessions) = match scope {
+            Scope::Local(context) => {
+                (context, Sessions::open(context.state.clone(), &context.config, clock::now()).ranked().to_vec())
+            }
+            Scope::Fleet(fleet) => {
+                let snapshot = fleet.snapshot();
+                snapshot.problems.iter().for_each(output::note);
+                (fleet.context(), snapshot.sessions)
+            }
+        };
         let names = self.tenant.as_ref().map(|tenant| context.config.tenants.names_of(tenant));
         let is_chosen = |session: &Summary| {
             session.is_live
@@ -37,8 +47,7 @@ impl Selection {
                     .is_none_or(|names| session.tenant.as_ref().is_some_and(|tenant| names.contains(tenant)))
                 && self.server.as_ref().is_none_or(|server| session.servers.iter().any(|used| used == server))
         };
-        let mut sessions = Sessions::open(context.state.clone(), &context.config, clock::now());
-        let chosen = sessions.ranked().iter().filter(|session| is_chosen(session));
+        let chosen = sessions.iter().filter(|session| is_chosen(session));
         let requests: Vec<Request> = chosen.map(|session| for_one(session.id.clone())).collect();
         ensure!(!requests.is_empty(), "no live session matches; `mcpops sessions` lists them");
         Ok(Request::Several(requests))

@@ -11,24 +11,30 @@ use crate::domain::text;
 use crate::domain::time::Time;
 use crate::feed::servers::Servers;
 use crate::feed::sessions::Sessions;
+use crate::fleet::Following;
 use crate::store::clock;
 
 pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
-    let (context, now) = (globals.context()?, clock::now());
-    let mut sessions = Sessions::open(context.state.clone(), &context.config, now);
-    sessions.read_history(Duration::MAX, now);
-    let mut servers = Servers::default();
-    servers.refresh(&context, sessions.ranked(), now);
-    sessions.all_problems().chain(&servers.problems).for_each(output::note);
+    let now = clock::now();
+    let (servers, is_whole) = match globals.fleet(Following::Beats)? {
+        Some(fleet) => output::gathered(fleet.servers()),
+        None => {
+            let (context, mut servers) = (globals.context()?, Servers::default());
+            let mut sessions = Sessions::with_history(&context);
+            servers.refresh(&context, sessions.ranked(), now);
+            sessions.all_problems().chain(&servers.problems).for_each(output::note);
+            (servers.all.to_vec(), sessions.problems.is_empty() && servers.problems.is_empty())
+        }
+    };
     if globals.json {
-        output::json(&servers.all.iter().map(as_json).collect::<Vec<_>>())?;
-    } else if servers.all.is_empty() {
+        output::json(&servers.iter().map(as_json).collect::<Vec<_>>())?;
+    } else if servers.is_empty() {
         output::note("no server has been seen or configured; `mcpops doctor` shows which are wrapped");
     } else {
         let header =
             ["SERVER", "STATUS", "VERSION", "PROTOCOL", "CALLS", "ERRORS", "P50", "P95", "P99", "AUTH OK", "HEADROOM"];
-        output::table(header, servers.all.iter().map(|server| as_row(server, now)))?;
-        for server in servers.all.iter().filter(|server| !server.drift.is_empty()) {
+        output::table(header, servers.iter().map(|server| as_row(server, now)))?;
+        for server in servers.iter().filter(|server| !server.drift.is_empty()) {
             output::line("")?;
             output::line(format_args!(
                 "{0} has drifted; `mcpops preflight {0} --accept` takes the new tools:",
@@ -37,7 +43,7 @@ pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
             server.drift.iter().try_for_each(|change| output::line(format_args!("  {}", change.labelled())))?;
         }
     }
-    Ok(if sessions.problems.is_empty() && servers.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn as_row(server: &ServerView, now: Time) -> [String; 11] {

@@ -1,6 +1,7 @@
 //! `mcpops sessions`.
 
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
@@ -8,9 +9,13 @@ use serde_json::{Value, json};
 use super::{Globals, output};
 use crate::config::Config;
 use crate::domain::filter::Filter;
+use crate::domain::id::SessionId;
 use crate::domain::money::Usd;
+use crate::domain::snapshot::Snapshot;
 use crate::domain::summary::{Finding, Summary};
+use crate::domain::time::Time;
 use crate::feed::sessions::Sessions;
+use crate::fleet::Following;
 use crate::store::clock;
 
 #[derive(Debug, clap::Args)]
@@ -25,6 +30,20 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    if let Some(fleet) = globals.fleet(Following::Everything)? {
+        let Snapshot { mut sessions, mut problems, .. } = fleet.snapshot();
+        if args.all {
+            let gathered = fleet.all_sessions();
+            problems.extend(
+                gathered.problems.into_iter().filter(|problem| !problems.contains(problem)).collect::<Vec<_>>(),
+            );
+            sessions = gathered.all;
+        }
+        // A silent machine is no failure of this command: its rows say that they are stale.
+        problems.iter().for_each(output::note);
+        print(&sessions, "the fleet", args, globals)?;
+        return Ok(ExitCode::SUCCESS);
+    }
     let (state, now) = (globals.locations().state()?, clock::now());
     let config = globals.context().map(|context| context.config);
     let mut sessions = Sessions::open(state.clone(), config.as_deref().unwrap_or(&Config::default()), now);
@@ -33,10 +52,17 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     } else {
         sessions.read_recent(0, None, now);
     }
-    let is_complete = sessions.problems.is_empty();
     sessions.all_problems().for_each(output::note);
+    print(sessions.ranked(), &state.path().to_string_lossy(), args, globals)?;
+    // A broken config is reported last, since it must not hide the session that someone has come to kill.
+    config?;
+    Ok(if sessions.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn print(sessions: &[Arc<Summary>], place: &str, args: &Args, globals: &Globals) -> std::io::Result<()> {
+    let now = clock::now();
     let mut shown: Vec<&Summary> =
-        sessions.ranked().iter().map(AsRef::as_ref).filter(|session| args.all || session.is_live).collect();
+        sessions.iter().map(AsRef::as_ref).filter(|session| args.all || session.is_live).collect();
     let listed = shown.len();
     shown.retain(|session| args.filter.iter().all(|filter| filter.passes(*session, now)));
     if globals.json {
@@ -49,7 +75,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         } else {
             ("live ", "--all shows those that have ended")
         };
-        output::note(format_args!("no {which}sessions in {}; {hint}", state.path().display()));
+        output::note(format_args!("no {which}sessions in {place}; {hint}"));
     } else {
         let header = [
             "SESSION",
@@ -66,9 +92,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         ];
         output::table(header, shown.into_iter().map(as_row))?;
     }
-    // A broken config is reported last, since it must not hide the session that someone has come to kill.
-    config?;
-    Ok(if is_complete { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(())
 }
 
 fn as_row(session: &Summary) -> [String; 11] {
@@ -100,7 +124,10 @@ fn names(values: &impl serde::Serialize) -> String {
 
 pub fn as_json(session: &Summary) -> Value {
     json!({
-        "id": session.id,
+        "id": session.id.local(),
+        "name": session.id,
+        "stale": session.silent_since.is_some(),
+        "last_heard": session.silent_since.map(Time::rfc3339),
         "machine": session.machine,
         "tenant": session.tenant,
         "state": session.state.as_str(),
@@ -114,8 +141,8 @@ pub fn as_json(session: &Summary) -> Value {
         "servers": session.servers,
         "started": session.started_at.rfc3339(),
         "last_active": session.active_at.rfc3339(),
-        "recovery_of": session.recovery_of,
-        "recovered_as": session.recovered_as,
+        "recovery_of": session.recovery_of.as_ref().map(SessionId::local),
+        "recovered_as": session.recovered_as.as_ref().map(SessionId::local),
         "iterations": session.iterations,
         "max_iterations": session.policy.max_iterations,
         "turns": session.turns,

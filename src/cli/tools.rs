@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context;
@@ -11,8 +12,10 @@ use super::{Globals, output};
 use crate::domain::event::ToolRef;
 use crate::domain::id::SessionId;
 use crate::domain::images::{ToolUse, by_risk};
+use crate::domain::summary::Summary;
 use crate::domain::text;
 use crate::feed::sessions::Sessions;
+use crate::fleet::Following;
 use crate::store::clock;
 
 #[derive(Debug, clap::Args)]
@@ -23,23 +26,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let (context, now) = (globals.context()?, clock::now());
-    let mut sessions = Sessions::open(context.state.clone(), &context.config, now);
-    let chosen = match &args.session {
-        Some(id) => {
-            sessions.read_recent(0, Some(id), now);
-            sessions.refresh(id, now);
-            if sessions.get(id).is_none() {
-                context.state.existing(id)?;
-            }
-            vec![sessions.get(id).with_context(|| format!("cannot read the journal of {id}"))?.clone()]
-        }
-        None => {
-            sessions.read_history(Duration::MAX, now);
-            sessions.ranked().to_vec()
-        }
+    let (chosen, is_whole) = match (globals.fleet(Following::Everything)?, &args.session) {
+        (Some(fleet), Some(id)) => (vec![Arc::new(fleet.evidence(id)?.session)], true),
+        (Some(fleet), None) => output::gathered(fleet.all_sessions()),
+        (None, named) => read_here(named.as_ref(), globals)?,
     };
-    sessions.all_problems().for_each(output::note);
     let mut tools: BTreeMap<ToolRef, ToolUse> = BTreeMap::new();
     for (tool, used) in chosen.iter().flat_map(|session| &session.tools) {
         tools.entry(tool.clone()).or_default().add(*used);
@@ -53,7 +44,27 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         let header = ["SERVER", "TOOL", "IMAGE RISK", "CALLS", "ERRORS", "IMAGES", "REPLACED", "LARGEST RESULT"];
         output::table(header, ranked.map(as_row))?;
     }
-    Ok(if sessions.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn read_here(named: Option<&SessionId>, globals: &Globals) -> anyhow::Result<(Vec<Arc<Summary>>, bool)> {
+    let (context, now) = (globals.context()?, clock::now());
+    let mut sessions = Sessions::open(context.state.clone(), &context.config, now);
+    let chosen = match named {
+        Some(id) => {
+            sessions.reread(id, now);
+            if sessions.get(id).is_none() {
+                context.state.existing(id)?;
+            }
+            vec![sessions.get(id).with_context(|| format!("cannot read the journal of {id}"))?.clone()]
+        }
+        None => {
+            sessions.read_history(Duration::MAX, now);
+            sessions.ranked().to_vec()
+        }
+    };
+    sessions.all_problems().for_each(output::note);
+    Ok((chosen, sessions.problems.is_empty()))
 }
 
 fn as_row((tool, used): (&ToolRef, &ToolUse)) -> [String; 8] {

@@ -1,15 +1,24 @@
 //! `mcpops watch`, and the detached sender of pages.
 
+use std::net::SocketAddr;
 use std::process::ExitCode;
 
 use super::{Globals, output};
 use crate::export::{paging, watch};
 use crate::store::Context;
 
-pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops watch --metrics 127.0.0.1:9464")]
+pub struct Args {
+    /// Serve Prometheus metrics here [default: listen in the config's [metrics]]
+    #[arg(long, value_name = "ADDR")]
+    metrics: Option<SocketAddr>,
+}
+
+pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let context = globals.context()?;
     context.save_as_last_good();
-    watch::run(&context, output::note)?;
+    watch::run(&context, &globals.locations(), args.metrics.or(context.config.metrics.listen), output::note)?;
     Ok(ExitCode::SUCCESS)
 }
 

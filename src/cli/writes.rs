@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{Globals, output};
 use crate::domain::writes::{Radius, Write};
 use crate::feed::radius;
+use crate::fleet::Following;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops writes weekly-refresh --json")]
@@ -18,7 +19,10 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let radius = radius::of(&globals.context_or_last_good(), &args.subject)?;
+    let radius = match globals.fleet(Following::Everything)? {
+        Some(fleet) => fleet.writes(&args.subject)?,
+        None => radius::of(&globals.context_or_last_good(), &args.subject)?,
+    };
     if globals.json {
         let Radius { session, since, writes } = &radius;
         let by_tool: BTreeMap<String, u64> =

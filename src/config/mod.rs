@@ -3,6 +3,7 @@
 mod caches;
 mod console;
 mod error;
+mod fleet;
 mod paging;
 pub mod prices;
 mod profile;
@@ -11,6 +12,7 @@ mod servers;
 mod writes;
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
@@ -21,6 +23,7 @@ pub use caches::{
 };
 pub use console::Rebinding;
 pub use error::ConfigError;
+pub use fleet::Fleet;
 pub use paging::Route;
 pub use secret::Secret;
 pub use servers::{Server, ToolPatterns};
@@ -43,6 +46,15 @@ pub struct Config {
     pub recovery: servers::Recovery,
     pub prices: prices::PriceSettings,
     pub console: console::Console,
+    pub fleet: Option<Fleet>,
+    pub metrics: Metrics,
+}
+
+#[derive(Debug, Default, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Metrics {
+    /// Where `watch` serves them.
+    pub listen: Option<SocketAddr>,
 }
 
 impl Config {
@@ -58,6 +70,7 @@ impl Config {
         let paging::IncidentFolders { dir, inbox, learnings } = &mut config.incidents;
         [dir, inbox, learnings].into_iter().flatten().for_each(anchor);
         config.paging.routes.iter_mut().flat_map(Route::paths_mut).for_each(anchor);
+        config.fleet.iter_mut().flat_map(Fleet::paths_mut).for_each(anchor);
         config.console.locate(text, path);
         Ok(config)
     }

@@ -124,7 +124,12 @@ impl Lists {
     /// The live ones.
     pub fn sessions_using(&self, server: &ServerView) -> impl Iterator<Item = &Summary> {
         let sessions = self.snapshot.sessions.iter().map(|session| &**session);
-        sessions.filter(|session| session.is_live && session.servers.contains(&server.name))
+        // In a fleet both names start with the machine.
+        let is_same = |session: &Summary, used: &Name| match session.id.machine() {
+            Some(machine) => machine.name_of(used) == server.name,
+            None => *used == server.name,
+        };
+        sessions.filter(move |session| session.is_live && session.servers.iter().any(|used| is_same(session, used)))
     }
 
     pub fn has_marks(&self, panel: Panel) -> bool {
@@ -270,7 +275,7 @@ impl Lists {
 
 /// Other systems choose their own ids, so two incidents may share one.
 pub fn incident_id(incident: &Incident) -> Fingerprint {
-    incident.key.and(Fingerprint::of(&incident.id))
+    incident.key.and(Fingerprint::of(incident.name()))
 }
 
 fn is_same_error(earlier: &Entry, later: &Entry) -> bool {

@@ -3,9 +3,8 @@
 use crossterm::event::Event;
 
 use super::clipboard::Clip;
-use crate::domain::id::SessionId;
 use crate::domain::plan::{Outcome, Plan, Progress, Request};
-use crate::domain::snapshot::Snapshot;
+use crate::domain::snapshot::{Interest, Snapshot};
 use crate::domain::writes::Radius;
 
 /// Names one plan, from its request to its outcome.
@@ -31,10 +30,8 @@ pub enum Message {
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {
-    /// Have snapshots carry this session's traffic.
-    Watch(Option<SessionId>),
-    /// Have snapshots carry its dossier too, or no longer.
-    Study(bool),
+    /// Have snapshots carry this.
+    Want(Interest),
     Bell,
     Survey(String),
     Plan(Ticket, Request),

@@ -20,7 +20,7 @@ use super::theme::Role;
 use crate::domain::id::{EntryId, SessionId};
 use crate::domain::incident::Incident;
 use crate::domain::plan::Outcome;
-use crate::domain::snapshot::Snapshot;
+use crate::domain::snapshot::{Afar, Interest, Snapshot};
 use crate::domain::time::Time;
 use crate::domain::traffic::Side;
 use crate::domain::writes::Radius;
@@ -111,7 +111,7 @@ impl Console {
     }
 
     pub fn update(&mut self, message: Message) -> Vec<Effect> {
-        let (watched, was_studying) = (self.lists.watched().cloned(), self.is_studying());
+        let interest = self.interest();
         match message {
             Message::Input { event, seen } => self.input(&event, seen),
             Message::Snapshot(snapshot) => self.show(*snapshot),
@@ -140,19 +140,28 @@ impl Console {
         }
         self.awaited.take_if(|id| self.lists.select_session(id));
         self.show_evidence();
-        if self.is_studying() != was_studying {
-            self.effects.push(Effect::Study(!was_studying));
-        }
-        if self.lists.watched() != watched.as_ref() {
-            self.effects.push(Effect::Watch(self.lists.watched().cloned()));
+        if self.interest() != interest {
+            self.effects.push(Effect::Want(self.interest()));
         }
         std::mem::take(&mut self.effects)
+    }
+
+    fn interest(&self) -> Interest {
+        let afar = self.lists.snapshot.machines.is_some().then(|| Afar {
+            incident: self.incident().and_then(|incident| Some((incident.machine.clone()?, incident.key))),
+            overview: matches!(self.view, Panel::Servers | Panel::Tenants | Panel::Audit),
+        });
+        Interest {
+            session: self.lists.watched().cloned(),
+            is_studying: self.is_studying(),
+            afar: afar.unwrap_or_default(),
+        }
     }
 
     fn survey(&mut self, session: SessionId) {
         let subject = match &self.page {
             Some((Page::Writes { subject, .. }, _)) => subject.clone(),
-            _ => self.incident().map_or(session.to_string(), |incident| incident.id.clone()),
+            _ => self.incident().map_or(session.to_string(), Incident::name),
         };
         self.effects.push(Effect::Survey(subject.clone()));
         self.open(Page::Writes { subject, session, radius: None });

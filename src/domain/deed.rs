@@ -1,9 +1,11 @@
 //! One action in the audit log, from its intent to its outcome.
 
+use serde::{Deserialize, Serialize};
+
 use super::id::Name;
 use super::time::Time;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Deed {
     /// The place of its first entry in the log.
     pub number: u64,

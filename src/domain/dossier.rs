@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::id::SessionId;
 use super::session::Session;
 use super::spend::BURN_WINDOW;
@@ -12,7 +14,7 @@ use super::time::Time;
 const LEAST_RATE_SPAN: Duration = Duration::from_secs(15);
 const RATE_PARTS: u32 = 3;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Dossier {
     pub session: SessionId,
     pub trend: Arc<Trend>,
@@ -20,7 +22,7 @@ pub struct Dossier {
     pub processes: Vec<(usize, String)>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Trend {
     /// What counts against the ceiling, in the units of `Usd`.
     pub cost: Curve,
@@ -37,7 +39,7 @@ impl Trend {
 }
 
 /// A running total, as the moments at which it changed.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Curve(Vec<(Time, u64)>);
 
 impl Curve {

@@ -83,11 +83,55 @@ checked_id!(
     "use 1 to 128 printable bytes, without / \\ .. or spaces at the ends"
 );
 
+checked_id!(
+    /// A machine's name in the fleet. It is put into NATS subjects and keys.
+    MachineId,
+    "machine name",
+    |text: &str| !text.starts_with(['.', '-']) && text.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c)),
+    "use 1 to 128 ASCII letters, digits and . _ -, without .. or a leading . or -"
+);
+
+impl MachineId {
+    /// What the fleet calls a session, incident or server of this machine.
+    pub fn name_of(&self, local: impl fmt::Display) -> String {
+        format!("{self}/{local}")
+    }
+
+    /// The reverse of `name_of`.
+    pub fn split(name: &str) -> Option<(MachineId, &str)> {
+        let (machine, local) = name.split_once('/')?;
+        Some((machine.parse().ok()?, local))
+    }
+}
+
 fn is_session_char(c: char) -> bool {
     c.is_alphanumeric() || "._-:@+=".contains(c)
 }
 
 impl SessionId {
+    /// `ID`, or `MACHINE/ID`. Only a command line is read this way, so no record or message can hold the second form.
+    pub fn named(text: &str) -> Result<SessionId, InvalidId> {
+        match MachineId::split(text) {
+            Some((machine, local)) => Ok(local.parse::<SessionId>()?.on(&machine)),
+            None => text.parse(),
+        }
+    }
+
+    /// Its name in the fleet.
+    pub fn on(&self, machine: &MachineId) -> SessionId {
+        SessionId(machine.name_of(self).into())
+    }
+
+    /// Absent unless this is a name in the fleet.
+    pub fn machine(&self) -> Option<MachineId> {
+        MachineId::split(&self.0).map(|(machine, _)| machine)
+    }
+
+    /// Its id on its own machine.
+    pub fn local(&self) -> SessionId {
+        SessionId(self.0.rsplit('/').next().unwrap_or_default().into())
+    }
+
     /// A valid id that resembles `stem` and ends with `suffix`, which must itself be valid.
     pub fn derived(stem: &str, suffix: &str) -> SessionId {
         let tame = |c: char| if is_session_char(c) { c } else { '_' };
@@ -156,6 +200,16 @@ mod tests {
         }
         assert!("weekly-refresh.2".parse::<SessionId>().is_ok());
         assert!("Müller & Co [eu]*".parse::<TenantId>().is_ok());
+    }
+
+    #[test]
+    fn a_name_in_the_fleet_has_one_machine_and_one_id() {
+        let name = SessionId::named("eu.worker-1/nightly").unwrap();
+        assert_eq!((name.machine().unwrap().as_str(), name.local().as_str()), ("eu.worker-1", "nightly"));
+        for bad in ["../x", "a/..", "a/b/c", "/a", "a/", "*/a", "a b/c"] {
+            assert!(SessionId::named(bad).is_err(), "{bad:?}");
+        }
+        assert!(serde_json::from_str::<SessionId>(r#""worker-1/nightly""#).is_err());
     }
 
     proptest! {

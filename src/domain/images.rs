@@ -102,7 +102,7 @@ pub struct TaskResult {
 }
 
 /// How a tool has been seen to deliver images, safest first.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Risk {
     #[default]
@@ -121,7 +121,7 @@ impl Risk {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ToolUse {
     pub risk: Risk,
     pub calls: u64,

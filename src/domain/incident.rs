@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::detection::Severity;
-use super::id::Fingerprint;
+use super::id::{Fingerprint, MachineId, SessionId};
 use super::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -34,9 +34,28 @@ pub struct Incident {
     pub ours: bool,
     /// Raw outside text: make each line printable before showing it.
     pub body: Arc<str>,
+    /// Set in a fleet.
+    #[serde(skip)]
+    pub machine: Option<MachineId>,
 }
 
 impl Incident {
+    /// What a command calls it.
+    pub fn name(&self) -> String {
+        self.machine.as_ref().map_or_else(|| self.id.clone(), |machine| machine.name_of(&self.id))
+    }
+
+    /// What a command calls its session.
+    pub fn session_id(&self) -> Option<SessionId> {
+        let id: SessionId = self.session.as_ref()?.parse().ok()?;
+        Some(self.machine.as_ref().map(|machine| id.on(machine)).unwrap_or(id))
+    }
+
+    /// Sorts open ones first, then those whose time is unknown, then the newest.
+    pub fn rank(&self) -> impl Ord + use<> {
+        std::cmp::Reverse((self.is_open(), self.time.is_none(), self.time))
+    }
+
     pub fn is_open(&self) -> bool {
         !is_closed(&self.status)
     }

@@ -1,10 +1,15 @@
 //! A dangerous action as a value: it is requested, planned, shown, confirmed, and only then run.
+//!
+//! These shapes travel between the machines of a fleet. A new field needs a default, and no name may change.
+
+use serde::{Deserialize, Serialize};
 
 use super::event::Without;
-use super::id::{Name, SessionId, TenantId};
+use super::id::{Fingerprint, MachineId, Name, SessionId, TenantId};
 use super::money::Usd;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Request {
     /// `tracked` also edits the host configs that git tracks.
     Install {
@@ -65,7 +70,7 @@ pub enum Request {
     },
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PurgeScope {
     /// Only clears the caches of a current tenant.
     pub is_flush: bool,
@@ -75,10 +80,14 @@ pub struct PurgeScope {
     pub offered: Vec<TenantId>,
     /// In a plan: how many entries it found.
     pub entries: u64,
+    /// In a fleet's plan: what each machine that answered has planned against.
+    #[serde(skip)]
+    pub machines: Vec<(MachineId, Fingerprint)>,
 }
 
 /// How far a kill goes when mcpops did not start the agent.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Reach {
     Session,
     /// What `Session` becomes in a plan when its host could be ended too.
@@ -87,7 +96,8 @@ pub enum Reach {
 }
 
 /// The part of a brief that comes before the facts.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Instructions {
     /// Empty in a request. A plan holds the text, for the operator to edit.
     Standard(String),
@@ -103,7 +113,8 @@ impl Instructions {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Containment {
     Hold,
     Release,
@@ -116,7 +127,8 @@ pub enum Containment {
     },
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Handling {
     Acknowledge,
     Note(String),
@@ -124,7 +136,7 @@ pub enum Handling {
 }
 
 /// `None` switches it off.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limit<T>(pub Option<T>);
 
 impl Containment {
@@ -196,6 +208,29 @@ impl Request {
         }
     }
 
+    pub fn session_mut(&mut self) -> Option<&mut SessionId> {
+        match self {
+            Request::Kill { session, .. }
+            | Request::Recover { session, .. }
+            | Request::Contain { session, .. }
+            | Request::Review { session, .. }
+            | Request::Rollback { session } => Some(session),
+            _ => None,
+        }
+    }
+
+    /// Whether a machine takes it from the fleet. The rest change a machine's set-up, and are done on it.
+    pub fn can_travel(&self) -> bool {
+        self.session().is_some()
+            || matches!(
+                self,
+                Request::Incident { .. }
+                    | Request::Preflight { server: Some(_) }
+                    | Request::AcceptDrift { .. }
+                    | Request::Purge { .. }
+            )
+    }
+
     pub fn target(&self) -> &str {
         match self {
             Request::Kill { session, .. } | Request::Recover { session, .. } | Request::Contain { session, .. } => {
@@ -216,11 +251,11 @@ impl Request {
 }
 
 /// What the operator sees and confirms.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Plan {
     pub request: Request,
     /// Identifies what was planned against, so that the plan cannot run against anything else.
-    pub target: super::id::Fingerprint,
+    pub target: Fingerprint,
     /// A question, such as "Kill design-mockups?".
     pub title: String,
     pub lines: Vec<Line>,
@@ -228,7 +263,8 @@ pub struct Plan {
 }
 
 /// What the operator must give before a plan runs.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Consent {
     Yes,
     /// Exactly this text, typed.
@@ -242,7 +278,8 @@ pub enum Consent {
 }
 
 /// One line of a plan or an outcome. It may hold outside text.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Line {
     Text(String),
     /// A member of the list that the text above introduces.
@@ -268,14 +305,14 @@ pub fn items(all: impl ExactSizeIterator<Item = String>, most: usize) -> Vec<Lin
     all.take(most).chain(more).map(Line::Item).collect()
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     pub step: String,
     pub done: u64,
     pub total: u64,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Outcome {
     /// The action ran, and checking afterwards found that it worked.
     pub verified: bool,

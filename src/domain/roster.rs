@@ -2,16 +2,27 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::id::{Name, TenantId};
 use super::snapshot::{Cost, Snapshot};
 use super::time::Time;
 
 /// What the config and the retirements say of a tenant.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Standing {
     pub aliases: Vec<TenantId>,
     /// When, and by whom.
     pub retired: Option<(Time, Name)>,
+}
+
+impl Standing {
+    pub fn merge(&mut self, other: Standing) {
+        self.retired = other.retired.or(self.retired.take());
+        self.aliases.extend(other.aliases);
+        self.aliases.sort();
+        self.aliases.dedup();
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]

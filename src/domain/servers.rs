@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::contract::Change;
 use super::event::{Outcome, Reply};
 use super::health::Headroom;
-use super::id::Name;
+use super::id::{MachineId, Name};
 use super::time::Time;
 
 /// The middle of a bucket is then within 5% of everything in it.
@@ -79,6 +79,11 @@ pub struct ServerView {
 }
 
 impl ServerView {
+    /// With the name that the fleet uses.
+    pub fn on(self, machine: &MachineId) -> ServerView {
+        ServerView { name: machine.name_of(&self.name).into(), ..self }
+    }
+
     /// One word, and whether it is a failure.
     pub fn status(&self) -> (&'static str, bool) {
         let states = [

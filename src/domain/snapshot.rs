@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
+
 use super::deed::Deed;
 use super::dossier::Dossier;
-use super::id::{SessionId, TenantId};
+use super::id::{Fingerprint, MachineId, SessionId, TenantId};
 use super::incident::Incident;
+use super::machine::Machine;
 use super::money::Usd;
 use super::roster::Standing;
 use super::servers::ServerView;
@@ -43,10 +46,31 @@ pub struct Snapshot {
     pub spent_today: Option<Cost>,
     /// What could not be read or watched: the picture is incomplete.
     pub problems: Vec<String>,
+    /// Present when it shows a fleet.
+    pub machines: Option<Arc<BTreeMap<MachineId, Machine>>>,
+}
+
+/// What the viewer is looking at, beyond what every snapshot carries.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Interest {
+    /// For its traffic.
+    pub session: Option<SessionId>,
+    /// For that session's dossier too.
+    pub is_studying: bool,
+    pub afar: Afar,
+}
+
+/// What a fleet's feed must ask its machines for. One machine's feed always has these.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Afar {
+    /// For its body.
+    pub incident: Option<(MachineId, Fingerprint)>,
+    /// The servers, tenants and audit logs.
+    pub overview: bool,
 }
 
 /// An amount, and whether it is exact.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Cost {
     pub amount: Usd,
     pub is_estimate: bool,
@@ -71,6 +95,11 @@ impl std::fmt::Display for Cost {
 impl Snapshot {
     pub fn session(&self, id: &SessionId) -> Option<&Arc<Summary>> {
         self.sessions.iter().find(|session| session.id == *id)
+    }
+
+    /// Why the machine of a `MACHINE/NAME` cannot act now, if it cannot.
+    pub fn machine_obstacle(&self, name: &str) -> Option<String> {
+        self.machines.as_ref()?.get(&MachineId::split(name)?.0)?.obstacle(self.now)
     }
 
     /// Whether it is the same picture in the same second. The long lists count as equal only if they are shared.

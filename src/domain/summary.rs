@@ -1,13 +1,17 @@
 //! One session as a row: its figures at one moment, and how bad things are.
+//!
+//! It travels between the machines of a fleet. A new field needs a default, and no name may change.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
+use serde::{Deserialize, Serialize};
+
 use super::detection::{Detection, Kind, Severity, Stage};
 use super::event::{Actor, Identity, ToolRef};
 use super::guard;
-use super::id::{Name, SessionId, TenantId};
+use super::id::{MachineId, Name, SessionId, TenantId};
 use super::images::ToolUse;
 use super::policy::Policy;
 use super::servers::ServerUse;
@@ -18,7 +22,8 @@ use super::tenancy::Tally;
 use super::time::Time;
 use super::usage::{Pricing, Source, Tokens};
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum State {
     #[default]
     Running,
@@ -48,7 +53,8 @@ impl State {
 }
 
 /// Which guards can act on a session.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Coverage {
     #[default]
     Supervised,
@@ -68,14 +74,14 @@ impl Coverage {
 }
 
 /// A detection, and whether it still holds.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Finding {
     pub at: Time,
     pub active: bool,
     pub detection: Detection,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub id: SessionId,
     pub machine: Name,
@@ -89,10 +95,12 @@ pub struct Summary {
     /// Nobody saw it end, so only a kill's plan can tell whether something of it still runs.
     pub may_have_leftovers: bool,
     pub coverage: Coverage,
+    #[serde(serialize_with = "limits_only")]
     pub policy: Policy,
     pub started_at: Time,
     pub active_at: Time,
     pub servers: Vec<Name>,
+    #[serde(with = "super::pairs")]
     pub tools: BTreeMap<ToolRef, ToolUse>,
     /// The tools that an operator has blocked.
     pub blocked: BTreeSet<Name>,
@@ -128,7 +136,24 @@ pub struct Summary {
     pub recovery_of: Option<SessionId>,
     pub recovered_as: Option<SessionId>,
     pub dropped_records: u64,
+    #[serde(skip)]
     pub server_use: BTreeMap<Name, ServerUse>,
+    /// Set in a fleet while its machine is silent: every figure is from before then.
+    #[serde(skip)]
+    pub silent_since: Option<Time>,
+}
+
+/// What a row or a page shows of a policy. The rest would be half of each message.
+fn limits_only<S: serde::Serializer>(policy: &Policy, serializer: S) -> Result<S::Ok, S::Error> {
+    let Policy { profile, max_iterations, max_cost, error_window_seconds, storm_errors, .. } = policy;
+    let limits = serde_json::json!({
+        "profile": profile,
+        "max_iterations": max_iterations,
+        "max_cost": max_cost,
+        "error_window_seconds": error_window_seconds,
+        "storm_errors": storm_errors,
+    });
+    limits.serialize(serializer)
 }
 
 /// What the fold cannot know.
@@ -198,7 +223,21 @@ impl Summary {
             recovered_as: session.recovery.as_ref().map(|request| request.session.clone()),
             dropped_records: session.dropped,
             server_use: session.server_use.clone(),
+            silent_since: None,
         }
+    }
+
+    /// With the names that the fleet uses. The machine is the one whose key held it, whatever it says itself.
+    pub fn on(mut self, machine: &MachineId) -> Summary {
+        for id in [&mut self.id].into_iter().chain(&mut self.recovery_of).chain(&mut self.recovered_as) {
+            *id = id.on(machine);
+        }
+        Summary { machine: machine.as_str().into(), ..self }
+    }
+
+    /// Once its machine has gone silent. What it spent in the last minute is then unknown.
+    pub fn silenced(&self, since: Time) -> Summary {
+        Summary { silent_since: Some(since), burn: None, ..self.clone() }
     }
 
     /// False when it has a ceiling that nothing can hold it to.
@@ -211,18 +250,24 @@ impl Summary {
         self.findings.first().filter(|finding| finding.active).map(|finding| &finding.detection)
     }
 
+    /// It was live when its machine was last heard, and nobody knows whether it still is.
+    pub fn is_stale(&self) -> bool {
+        self.is_live && self.silent_since.is_some()
+    }
+
     /// One word: the trouble of a running session, else its state.
     pub fn status(&self) -> &'static str {
         match (self.state, self.trouble()) {
+            _ if self.is_stale() => "stale",
             (State::Running, Some(fault)) => fault.status(),
             (State::Running, None) => "ok",
             (state, _) => state.as_str(),
         }
     }
 
-    /// Sorts worst first: live trouble, then the other live sessions by age, then the past, newest first.
+    /// Sorts worst first: live trouble, then the other live sessions by age, then the stale, then the past, newest first.
     pub fn rank(&self) -> impl Ord + use<> {
-        let is_running = self.is_live && self.state != State::Killed;
+        let is_running = self.is_live && self.state != State::Killed && !self.is_stale();
         let severity: Option<Severity> = self.trouble().filter(|_| is_running).map(|fault| fault.severity);
         let order = if is_running { self.started_at.0 } else { -self.active_at.0 };
         (!is_running, !self.is_live, Reverse(severity), order, self.id.clone())

@@ -11,7 +11,7 @@ use super::tenancy::Tenancy;
 use super::time::Time;
 use super::usage::{ModelError, Turn};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
     pub id: EntryId,
     pub at: Time,
@@ -22,7 +22,8 @@ pub struct Entry {
     pub response: Option<String>,
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Item {
     /// With no reply while it is pending.
     Call(Call, Option<Reply>),

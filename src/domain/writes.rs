@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::event::{Outcome, ToolRef};
 use super::id::{SessionId, TenantId};
 use super::text::count;
 use super::time::Time;
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Write {
     pub at: Time,
     pub tool: ToolRef,
@@ -34,7 +36,7 @@ impl Write {
 }
 
 /// The blast radius: what a session has written since a reply that is in doubt.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Radius {
     pub session: SessionId,
     /// When that reply came. With none to point at, every write is in doubt.

@@ -1,31 +1,50 @@
-//! `watch`: what an open console would see to, and the timers of pages, with nobody there.
+//! `watch`: what an open console would see to, the timers of pages, the metrics and the fleet, with nobody there.
 
 use std::collections::BTreeSet;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
+use tokio::net::TcpListener;
+use tokio::sync::{oneshot, watch};
 
+use super::metrics::{self, Figures};
 use super::paging;
 use crate::domain::snapshot::Snapshot;
-use crate::feed::{Filing, Live};
+use crate::feed::{Audience, Live};
+use crate::fleet::member::Member;
 use crate::process::{Inbox, Signal};
-use crate::store::{self, Context};
+use crate::store::{self, Context, Locations};
 
 const TICK: Duration = Duration::from_millis(250);
 
 /// Runs until it is told to end. `say` prints one line for the log.
-pub fn run(context: &Context, say: fn(String)) -> anyhow::Result<()> {
+pub fn run(
+    context: &Context,
+    locations: &Locations,
+    metrics: Option<SocketAddr>,
+    say: fn(String),
+) -> anyhow::Result<()> {
+    let (feed, snapshots) = watch::channel(Arc::<Snapshot>::default());
+    let member = Member::configure(context, locations, snapshots.clone())?.map(Arc::new);
     let state = context.state.path().display();
     let claim = store::watch::claim(&context.state).with_context(|| format!("cannot write in {state}"))?;
     let _claim = claim.with_context(|| format!("another `mcpops watch` already runs for {state}"))?;
     let mut inbox = Inbox::catching(&[Signal::TERM, Signal::INT, Signal::HUP])?;
+    let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
 
-    let latest: Arc<Mutex<Option<Snapshot>>> = Arc::default();
-    let feed = latest.clone();
-    // The feed also files the incidents of sessions that only their transcript shows.
-    let _live = Live::start(context, Filing::Incidents, move |snapshot| {
-        *feed.lock().unwrap_or_else(PoisonError::into_inner) = Some(snapshot)
+    let figures = metrics.map(|_| Arc::new(Figures::new(member.clone())));
+    if let Some((address, figures)) = metrics.zip(figures.clone()) {
+        let listener = runtime.block_on(TcpListener::bind(address));
+        let listener = listener.with_context(|| format!("cannot serve the metrics on {address}"))?;
+        say(format!("metrics on http://{}/metrics", listener.local_addr()?));
+        runtime.spawn(metrics::serve(listener, figures));
+    }
+    let _live = Live::start(context, Audience::Watch, move |snapshot| {
+        let snapshot = Arc::new(snapshot);
+        figures.iter().for_each(|figures| figures.note(&snapshot));
+        feed.send_replace(snapshot);
     });
     let pager = context.clone();
     // A slow pager must not delay the rest.
@@ -35,18 +54,24 @@ pub fn run(context: &Context, say: fn(String)) -> anyhow::Result<()> {
             std::thread::sleep(TICK);
         }
     });
+    let (stop, stopped) = oneshot::channel::<()>();
+    let membership = member.clone().map(|member| runtime.spawn(member.run(stopped)));
     say(format!("watching {state}"));
 
     let mut told = BTreeSet::new();
     while inbox.wait(TICK).is_empty() {
-        let Some(snapshot) = latest.lock().unwrap_or_else(PoisonError::into_inner).take() else { continue };
+        let snapshot = snapshots.borrow().clone();
         let open = snapshot.incidents.iter().filter(|incident| incident.is_open());
         let news: BTreeSet<String> = open
             .map(|incident| format!("{} incident {}: {}", incident.severity, incident.id, incident.title))
-            .chain(snapshot.problems)
+            .chain(snapshot.problems.iter().cloned())
+            .chain(member.as_ref().and_then(|member| member.standing()))
             .collect();
         news.difference(&told).cloned().for_each(say);
         told = news;
     }
+    drop(stop);
+    membership.map(|membership| runtime.block_on(membership)).transpose()?;
+    runtime.shutdown_background();
     Ok(())
 }

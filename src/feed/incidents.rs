@@ -1,6 +1,5 @@
 //! The incident folders, ours and others'. A file that cannot be read never hides the rest.
 
-use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs::{File, Metadata};
 use std::io::{self, Read};
@@ -175,8 +174,7 @@ impl Incidents {
             let earlier = twins.entry(incident.key).and_modify(|count| *count += 1).or_default();
             all.push(Incident { key: incident.key.and(Fingerprint(*earlier)), ..incident.clone() });
         }
-        let rank = |incident: &Incident| Reverse((incident.is_open(), incident.time.is_none(), incident.time));
-        all.sort_by(|a, b| rank(a).cmp(&rank(b)).then_with(|| a.path.cmp(&b.path)));
+        all.sort_by(|a, b| a.rank().cmp(&b.rank()).then_with(|| a.path.cmp(&b.path)));
         self.all = Arc::new(all);
     }
 }

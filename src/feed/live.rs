@@ -13,13 +13,12 @@ use super::dossier::Study;
 use super::incidents::Incidents;
 use super::servers::Servers;
 use super::sessions::Sessions;
-use super::tail::Tail;
+use super::traffic::Latest;
 use super::watcher::{Changes, Mailbox, Watcher};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::roster::Standing;
-use crate::domain::snapshot::{Cost, Snapshot};
+use crate::domain::snapshot::{Cost, Interest, Snapshot};
 use crate::domain::time::Time;
-use crate::domain::traffic::Entry;
 use crate::process;
 use crate::store::tenants::Retired;
 use crate::store::{Context, census, clock, watch};
@@ -27,20 +26,21 @@ use crate::store::{Context, census, clock, watch};
 /// The shortest time between two snapshots, in which a burst gathers.
 const PACE: Duration = Duration::from_millis(25);
 const HISTORY_SLICE: Duration = Duration::from_millis(50);
-const TRAFFIC_BYTES: u64 = 512 * 1024;
-const TRAFFIC_ENTRIES: usize = 1_000;
 
-/// What a feed may write. No tap is there to file the incidents of an observed session.
+/// Whom a feed is for.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Filing {
-    Incidents,
-    Nothing,
+pub enum Audience {
+    /// It writes nothing.
+    Viewer,
+    /// It also files the incidents of observed sessions, as no tap is there to do it.
+    Operator,
+    /// As for an operator, but its summaries quote no payload, since they may leave the machine.
+    Watch,
 }
 
 #[derive(Default)]
 struct Controls {
-    is_studying: AtomicBool,
-    focus: Mutex<Option<SessionId>>,
+    interest: Mutex<Interest>,
     is_stopped: AtomicBool,
     mailbox: Mailbox,
 }
@@ -50,22 +50,15 @@ pub struct Live(Arc<Controls>);
 
 impl Live {
     /// Calls back when something changed, and once a second for the clock.
-    pub fn start(context: &Context, filing: Filing, on_snapshot: impl Fn(Snapshot) + Send + 'static) -> Live {
+    pub fn start(context: &Context, audience: Audience, on_snapshot: impl Fn(Snapshot) + Send + 'static) -> Live {
         let controls = Arc::new(Controls::default());
         let (context, shared) = (context.clone(), controls.clone());
-        std::thread::spawn(move || Feed::open(context, filing, &shared.mailbox).run(&shared, on_snapshot));
+        std::thread::spawn(move || Feed::open(context, audience, &shared.mailbox).run(&shared, on_snapshot));
         Live(controls)
     }
 
-    /// Chooses whether the snapshots also carry the dossier of the session in focus.
-    pub fn study(&self, is_studying: bool) {
-        self.0.is_studying.store(is_studying, Ordering::Release);
-        self.0.mailbox.wake();
-    }
-
-    /// Chooses whose traffic the snapshots carry.
-    pub fn focus(&self, session: Option<SessionId>) {
-        *self.0.focus.lock().unwrap_or_else(PoisonError::into_inner) = session;
+    pub fn want(&self, interest: Interest) {
+        *self.0.interest.lock().unwrap_or_else(PoisonError::into_inner) = interest;
         self.0.mailbox.wake();
     }
 }
@@ -92,13 +85,15 @@ struct Feed {
     retired: Retired,
     study: Option<Study>,
     orphans: Option<String>,
-    tail: Option<(Tail, Arc<Vec<Entry>>)>,
+    traffic: Option<Latest>,
 }
 
 impl Feed {
-    fn open(context: Context, filing: Filing, mailbox: &Mailbox) -> Feed {
-        let mut sessions = Sessions::open(context.state.clone(), &context.config, clock::now());
-        sessions.files_incidents = (filing == Filing::Incidents).then(|| context.clone());
+    fn open(context: Context, audience: Audience, mailbox: &Mailbox) -> Feed {
+        let mut sessions = Sessions::new(context.state.clone(), &context.config);
+        sessions.files_incidents = (audience != Audience::Viewer).then(|| context.clone());
+        sessions.quotes_payloads = audience != Audience::Watch;
+        sessions.find_live(clock::now());
         Feed {
             user: process::user().into(),
             watcher: Watcher::new(mailbox.clone()),
@@ -112,7 +107,7 @@ impl Feed {
             retired: Retired::default(),
             study: None,
             orphans: None,
-            tail: None,
+            traffic: None,
             context,
         }
     }
@@ -133,10 +128,11 @@ impl Feed {
                 self.tick(now);
             }
             self.has_history = self.sessions.read_history(HISTORY_SLICE, now);
-            let focus = controls.focus.lock().unwrap_or_else(PoisonError::into_inner).clone();
-            self.follow_traffic(focus.as_ref());
-            let (studied, last) = (focus.filter(|_| controls.is_studying.load(Ordering::Acquire)), self.study.take());
-            self.study = studied.and_then(|id| Study::of(&id, &self.sessions, last));
+            let Interest { session, is_studying, .. } =
+                controls.interest.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            let (traffic, study) = (self.traffic.take(), self.study.take());
+            self.traffic = session.as_ref().and_then(|id| Latest::of(id, &self.sessions, traffic).ok());
+            self.study = session.filter(|_| is_studying).and_then(|id| Study::of(&id, &self.sessions, study));
             let snapshot = self.snapshot(now);
             if !snapshot.looks_like(&sent) {
                 sent = snapshot;
@@ -210,11 +206,8 @@ impl Feed {
             standings.entry(tenant.clone()).or_default().aliases.extend(aliases.iter().cloned());
         }
         for retirement in &self.retired.all {
-            let standing = standings.entry(retirement.tenant.clone()).or_default();
-            standing.retired = Some((retirement.time, retirement.by.clone()));
-            standing.aliases.extend(retirement.aliases.iter().cloned());
-            standing.aliases.sort();
-            standing.aliases.dedup();
+            let (aliases, retired) = (retirement.aliases.clone(), Some((retirement.time, retirement.by.clone())));
+            standings.entry(retirement.tenant.clone()).or_default().merge(Standing { aliases, retired });
         }
         standings
     }
@@ -236,27 +229,6 @@ impl Feed {
         self.servers.refresh(&self.context, self.sessions.ranked(), now);
     }
 
-    fn follow_traffic(&mut self, focus: Option<&SessionId>) {
-        // Finding the untapped part of a past session reads its journal, so only a followed one is asked again.
-        let is_current = |tail: &Tail| {
-            let covered = || self.sessions.untapped(&tail.dir.id).map(|source| source.covered);
-            !tail.is_outdated()
-                && (!self.watched_sessions.contains(&tail.dir.id) || tail.covered() == covered().as_deref())
-        };
-        let kept = self.tail.take().filter(|(tail, _)| Some(&tail.dir.id) == focus && is_current(tail));
-        let open = |id| Tail::open(self.context.state.session(id), self.sessions.untapped(id), TRAFFIC_BYTES).ok();
-        self.tail = kept.or_else(|| Some((open(focus?)?, Arc::default())));
-        let Some((tail, entries)) = &mut self.tail else { return };
-        let has_news = tail.read().unwrap_or(false);
-        let has_ended = self.sessions.get(&tail.dir.id).is_some_and(|summary| !summary.is_live);
-        if has_news || has_ended && entries.iter().any(Entry::is_pending) {
-            tail.traffic.abandon(|_| has_ended);
-            let excess = tail.traffic.entries.len().saturating_sub(TRAFFIC_ENTRIES);
-            tail.traffic.entries.drain(..excess);
-            *entries = Arc::new(tail.traffic.entries.iter().cloned().collect());
-        }
-    }
-
     fn snapshot(&mut self, now: Time) -> Snapshot {
         let sessions = self.sessions.ranked().to_vec();
         let midnight = clock::midnight(now);
@@ -270,7 +242,7 @@ impl Feed {
             state_dir: self.context.state.path().to_owned(),
             incidents: self.incidents.all.clone(),
             servers: self.servers.all.clone(),
-            traffic: self.tail.as_ref().map(|(tail, entries)| (tail.dir.id.clone(), entries.clone())),
+            traffic: self.traffic.as_ref().map(|latest| (latest.session().clone(), latest.entries.clone())),
             tenants: self.sessions.tenants.iter().chain(configured).cloned().collect(),
             standings: self.standings(),
             dossier: self.study.as_ref().map(|study| study.dossier.clone()),
@@ -288,6 +260,7 @@ impl Feed {
                 .cloned()
                 .collect(),
             sessions,
+            machines: None,
         }
     }
 }

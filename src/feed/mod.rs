@@ -1,16 +1,19 @@
 //! Snapshots of this machine, for the console and the reading commands.
 
 mod deeds;
-mod dossier;
+pub mod dossier;
+pub mod evidence;
 mod followed;
 pub mod incidents;
 mod live;
 pub mod radius;
 pub mod report;
+pub mod reviews;
 pub mod servers;
 pub mod sessions;
 pub mod tail;
+pub mod traffic;
 mod transcripts;
 mod watcher;
 
-pub use live::{Filing, Live};
+pub use live::{Audience, Live};

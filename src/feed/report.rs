@@ -6,6 +6,8 @@ use std::ops::Range;
 
 use chrono::{Local, NaiveDate};
 
+use serde::{Deserialize, Serialize};
+
 use super::sessions::Sessions;
 use crate::domain::event::{Call, Event, Outcome, Record, Role};
 use crate::domain::id::{EntryId, Name, SessionId, TenantId};
@@ -13,6 +15,7 @@ use crate::domain::session::Session;
 use crate::domain::snapshot::Cost;
 use crate::domain::time::Time;
 use crate::domain::usage::{Pricing, Source, Tokens};
+use crate::store::Context;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Dimension {
@@ -39,7 +42,7 @@ impl Dimension {
 }
 
 /// A turn has no server or tool, and a call has no model.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Key {
     day: NaiveDate,
     tenant: Option<TenantId>,
@@ -59,7 +62,7 @@ impl Key {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
 pub struct Figures {
     pub turns: u64,
     pub tokens: Tokens,
@@ -82,8 +85,10 @@ impl Figures {
     }
 }
 
+#[derive(Serialize, Deserialize)]
 pub struct Report {
     period: Range<Time>,
+    #[serde(with = "crate::domain::pairs")]
     cells: BTreeMap<Key, Figures>,
 }
 
@@ -92,7 +97,21 @@ impl Report {
         Report { period, cells: BTreeMap::new() }
     }
 
-    pub fn add_session(&mut self, sessions: &Sessions, id: &SessionId) -> io::Result<()> {
+    /// Of all that is kept on this machine, and what could not be read.
+    pub fn of(context: &Context, period: Range<Time>) -> io::Result<(Report, Sessions)> {
+        let mut sessions = Sessions::with_history(context);
+        let mut report = Report::new(period);
+        for summary in sessions.ranked().to_vec() {
+            report.add_session(&sessions, &summary.id)?;
+        }
+        Ok((report, sessions))
+    }
+
+    pub fn merge(&mut self, other: Report) {
+        other.cells.into_iter().for_each(|(key, figures)| self.cells.entry(key).or_default().add(&figures));
+    }
+
+    fn add_session(&mut self, sessions: &Sessions, id: &SessionId) -> io::Result<()> {
         let mut tally = Tally::default();
         let Some(session) = sessions.replay(id, &mut |session, record| tally.see(session, record))? else {
             return Ok(());

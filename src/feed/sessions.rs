@@ -24,7 +24,7 @@ const RECENT: Duration = Duration::from_secs(120);
 const BATCH: usize = 8;
 
 pub struct Sessions {
-    state: StateDir,
+    pub state: StateDir,
     pub transcripts: Transcripts,
     /// Those whose figures can still change.
     followed: BTreeMap<SessionId, Followed>,
@@ -38,12 +38,28 @@ pub struct Sessions {
     pub problems: BTreeMap<String, String>,
     /// With this, the trouble of a live observed session is filed as an incident, as no tap is there to do it.
     pub files_incidents: Option<Context>,
+    /// Whether a finding quotes the model API's own words.
+    pub quotes_payloads: bool,
 }
 
 impl Sessions {
     /// Reads the live journals only.
     pub fn open(state: StateDir, config: &Config, now: Time) -> Sessions {
-        let mut sessions = Sessions {
+        let mut sessions = Sessions::new(state, config);
+        sessions.find_live(now);
+        sessions
+    }
+
+    /// Reads every session that is kept.
+    pub fn with_history(context: &Context) -> Sessions {
+        let mut sessions = Sessions::open(context.state.clone(), &context.config, clock::now());
+        sessions.read_history(Duration::MAX, clock::now());
+        sessions
+    }
+
+    /// Reads nothing yet.
+    pub fn new(state: StateDir, config: &Config) -> Sessions {
+        Sessions {
             state,
             transcripts: Transcripts::new(config),
             followed: BTreeMap::new(),
@@ -54,9 +70,8 @@ impl Sessions {
             tenants: BTreeSet::new(),
             problems: BTreeMap::new(),
             files_incidents: None,
-        };
-        sessions.find_live(now);
-        sessions
+            quotes_payloads: true,
+        }
     }
 
     pub fn find_live(&mut self, now: Time) {
@@ -159,6 +174,13 @@ impl Sessions {
         self.find_live(now);
     }
 
+    /// Brings one session up to date, for a reader that watches no files.
+    pub fn reread(&mut self, id: &SessionId, now: Time) {
+        self.has_listed_transcripts = false;
+        self.refresh(id, now);
+        self.read_recent(0, Some(id), now);
+    }
+
     /// Reads what is new in one session's journal.
     pub fn refresh(&mut self, id: &SessionId, now: Time) {
         self.update(id, false, now);
@@ -216,7 +238,7 @@ impl Sessions {
         };
         let is_live = self.is_live(id, followed.is_attended, untapped.as_ref(), now);
         let mut summary = store::summarize(id, &session, is_live, now);
-        for finding in &mut summary.findings {
+        for finding in summary.findings.iter_mut().filter(|_| self.quotes_payloads) {
             finding.detection.message = content::message_with_words(&self.state.session(id), &finding.detection);
         }
         let reviewed = (self.files_incidents.is_some() && summary.trouble().is_some()).then(|| session.into_owned());
@@ -269,6 +291,10 @@ impl Sessions {
 
     pub fn get(&self, id: &SessionId) -> Option<&Arc<Summary>> {
         self.summaries.get(id)
+    }
+
+    pub fn is_followed(&self, id: &SessionId) -> bool {
+        self.followed.contains_key(id)
     }
 
     pub fn followed_ids(&self) -> BTreeSet<SessionId> {

@@ -24,7 +24,9 @@ pub use signals::{Inbox, nudge};
 pub use terminal::{Terminal, die_by, is_in_foreground, stop_self};
 pub use tree::{KILL_GRACE, Tree, descendants, signal_group, terminate};
 
-use crate::domain::id::{self, Name, ProcessId};
+use std::sync::OnceLock;
+
+use crate::domain::id::{self, MachineId, Name, ProcessId};
 use crate::domain::text::prefix;
 use crate::wire::redact::redact_command;
 
@@ -107,8 +109,16 @@ pub fn user() -> Name {
     }
 }
 
+static MACHINE: OnceLock<MachineId> = OnceLock::new();
+
+/// From here on, this process uses this name in place of the host name.
+pub fn name_machine(name: &MachineId) {
+    _ = MACHINE.set(name.clone());
+}
+
 pub fn machine() -> Name {
-    id::name(&rustix::system::uname().nodename().to_string_lossy())
+    let host = || id::name(&rustix::system::uname().nodename().to_string_lossy());
+    MACHINE.get().map_or_else(host, |name| name.as_str().into())
 }
 
 fn pid(raw: u32) -> Option<rustix::process::Pid> {

@@ -30,6 +30,9 @@ pub struct Entry {
     pub machine: Name,
     pub reason: Option<String>,
     pub detail: String,
+    /// The id of the fleet's request, when `user` asked from another machine.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub request: Option<Name>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +67,7 @@ impl Entry {
             machine: process::machine(),
             reason: reason.map(|reason| excerpt::of_text(reason).into_owned()),
             detail: detail.to_owned(),
+            request: None,
         }
     }
 
@@ -94,6 +98,7 @@ impl Entry {
         match (&self.guard, &self.sudo_user) {
             (Some(guard), _) => format!("{guard} guard"),
             (None, Some(person)) => format!("{person} as {}", self.user),
+            (None, None) if self.request.is_some() => format!("{} (fleet)", self.user),
             (None, None) => self.user.to_string(),
         }
     }

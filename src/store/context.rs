@@ -7,9 +7,10 @@ use std::sync::Arc;
 use super::{StateDir, content, files, incidents, tenants};
 use crate::config::{Config, ConfigError};
 use crate::domain::id::{Fingerprint, TenantId};
+use crate::process;
 
 /// Taps never use these, and they may hold credentials, so the saved copy leaves them out.
-const UNSAVED_SECTIONS: [&str; 1] = ["caches"];
+const UNSAVED_SECTIONS: [&str; 2] = ["caches", "fleet"];
 const UNSAVED_SERVER_KEYS: [&str; 4] = ["command", "url", "env", "headers"];
 
 /// What flags and variables chose; the rest defaults from `HOME` alone, since hosts strip `XDG_*`.
@@ -60,11 +61,13 @@ impl Context {
         let defaults = Context::with_defaults(locations.state()?);
         let Some(path) = locations.config_path() else { return Ok(defaults) };
         match Config::read_text(&path)? {
-            Some(text) => Ok(Context {
-                config: Arc::new(Config::parse(&text, &path)?),
-                source: Some(Arc::new((path, text))),
-                ..defaults
-            }),
+            Some(text) => {
+                let config = Arc::new(Config::parse(&text, &path)?);
+                if let Some(name) = config.fleet.as_ref().and_then(|fleet| fleet.machine.as_ref()) {
+                    process::name_machine(name);
+                }
+                Ok(Context { config, source: Some(Arc::new((path, text))), ..defaults })
+            }
             None if locations.config.is_none() => Ok(defaults),
             None => Err(ConfigError::in_file(
                 &path,

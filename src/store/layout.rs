@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use super::files;
 use super::journal::Journal;
+use crate::config::ConfigError;
 use crate::domain::event::Opening;
 use crate::domain::id::SessionId;
 use crate::domain::session::Session;
@@ -73,6 +74,9 @@ impl StateDir {
 
     /// A session that someone named, or an error that helps them name it.
     pub fn existing(&self, id: &SessionId) -> anyhow::Result<SessionDir> {
+        if id.machine().is_some() {
+            return Err(ConfigError::new(format_args!("{id} names a session of a fleet; add --fleet")).into());
+        }
         let dir = self.session(id);
         if dir.exists() {
             return Ok(dir);

@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use super::content::folder_name;
 use super::{StateDir, files};
-use crate::domain::id::{Name, TenantId};
+use crate::domain::id::{MachineId, Name, TenantId};
 use crate::domain::text::{count, prefix, printable};
 use crate::domain::time::{Time, rfc3339};
 
@@ -64,34 +64,103 @@ fn escaped(text: &str) -> String {
     text.chars().flat_map(|c| r"\`*_[]<>&~|".contains(c).then_some('\\').into_iter().chain([c])).collect()
 }
 
-fn markdown(receipt: &Receipt<'_>, time: &str) -> String {
+fn list(items: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    items.into_iter().map(|text| format!("- {}\n", escaped(text.as_ref().trim_end()))).collect()
+}
+
+fn markdown(receipt: &Receipt<'_>) -> String {
     let listed = |items: Vec<String>| if items.is_empty() { "none".to_owned() } else { items.join(", ") };
     let facts = [
         format!("Aliases: {}", listed(receipt.aliases.iter().map(ToString::to_string).collect())),
         format!("Who: {} on {}", receipt.by, receipt.machine),
-        format!("When: {time}"),
+        format!("When: {}", receipt.time.rfc3339()),
         format!("Why: {}", receipt.reason.unwrap_or("no reason was given")),
         format!("Retired: {}", if receipt.retired { "yes" } else { "no" }),
         format!("Jobs checked: {}", listed(receipt.job_configs.iter().map(|at| at.display().to_string()).collect())),
     ];
-    let item = |text: &str| format!("- {}\n", escaped(text));
-    let step = |step: &Step| item(format!("{} {}", step.in_words(), step.remarks.join(" ")).trim_end());
+    let step = |step: &Step| format!("{} {}", step.in_words(), step.remarks.join(" "));
     format!(
         "# Purge receipt: {}\n\n{}\n\n{}\n## Caches\n\n{}\n## What remains\n\n{}",
         escaped(receipt.tenant.as_str()),
         escaped(receipt.summary),
-        facts.iter().map(|fact| item(fact)).collect::<String>(),
-        receipt.steps.iter().map(step).collect::<String>(),
-        receipt.remains.iter().map(|text| item(text)).collect::<String>(),
+        list(facts),
+        list(receipt.steps.iter().map(step)),
+        list(&receipt.remains),
     )
 }
 
 /// Returns the path of the Markdown.
 pub fn write(state: &StateDir, receipt: &Receipt<'_>) -> io::Result<PathBuf> {
-    let json = serde_json::to_value(receipt)?;
-    let stem = format!("{}-{}", prefix(&folder_name(&receipt.tenant), 200), receipt.time.0);
+    save(state, (&receipt.tenant, receipt.time, ""), receipt, &markdown(receipt))
+}
+
+/// One receipt for a purge of every machine. Each machine keeps its own as well.
+#[derive(Serialize)]
+pub struct FleetReceipt<'a> {
+    pub tenant: &'a TenantId,
+    pub aliases: &'a [TenantId],
+    pub retired: bool,
+    pub by: &'a str,
+    #[serde(with = "rfc3339")]
+    pub time: Time,
+    pub reason: Option<&'a str>,
+    pub complete: bool,
+    pub summary: &'a str,
+    pub machines: &'a [MachineReport],
+    pub remains: &'a [&'static str],
+}
+
+#[derive(Serialize)]
+pub struct MachineReport {
+    pub machine: MachineId,
+    pub status: MachineStatus,
+    pub summary: String,
+    pub details: Vec<String>,
+}
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum MachineStatus {
+    Done,
+    /// It tried, and a step failed.
+    Failed,
+    /// It was silent, or refused.
+    NotDone,
+    /// It was asked, and its reply was lost.
+    Unknown,
+}
+
+/// Returns the path of the Markdown.
+pub fn write_for_fleet(state: &StateDir, receipt: &FleetReceipt<'_>) -> io::Result<PathBuf> {
+    let FleetReceipt { tenant, by, time, reason, summary, .. } = *receipt;
+    let facts = [
+        format!("Who: {by}"),
+        format!("When: {}", time.rfc3339()),
+        format!("Why: {}", reason.unwrap_or("no reason was given")),
+    ];
+    let machine = |MachineReport { machine, summary, details, .. }: &MachineReport| {
+        format!("\n## {}\n\n{}\n\n{}", escaped(machine.as_str()), escaped(summary), list(details))
+    };
+    let text = format!(
+        "# Fleet purge receipt: {}\n\n{}\n\n{}{}\n## What remains\n\n{}",
+        escaped(tenant.as_str()),
+        escaped(summary),
+        list(facts),
+        receipt.machines.iter().map(machine).collect::<String>(),
+        list(receipt.remains),
+    );
+    save(state, (tenant, time, "-fleet"), receipt, &text)
+}
+
+fn save(
+    state: &StateDir,
+    (tenant, time, suffix): (&TenantId, Time, &str),
+    receipt: &impl Serialize,
+    markdown: &str,
+) -> io::Result<PathBuf> {
+    let stem = format!("{}-{}{suffix}", prefix(&folder_name(tenant), 200), time.0);
     let path = |extension| state.path().join("receipts").join(format!("{stem}.{extension}"));
-    files::replace(&path("json"), format!("{json:#}\n").as_bytes())?;
-    files::replace(&path("md"), markdown(receipt, json["time"].as_str().unwrap_or_default()).as_bytes())?;
+    files::replace(&path("json"), (serde_json::to_string_pretty(receipt)? + "\n").as_bytes())?;
+    files::replace(&path("md"), markdown.as_bytes())?;
     Ok(path("md"))
 }

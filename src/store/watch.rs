@@ -24,9 +24,15 @@ pub fn is_running(state: &StateDir) -> bool {
     File::open(path(state)).is_ok_and(|lock| lock.try_lock_shared().is_err())
 }
 
+/// An operator's laptop has a `[fleet]` too, but has never been a machine of it.
+fn is_viewer(context: &Context) -> bool {
+    !path(&context.state).exists()
+}
+
 /// What goes undone, when it is needed and absent.
 pub fn missed(context: &Context) -> Option<&'static str> {
     let need = match context.config.paging.routes.len() {
+        0 if context.config.fleet.is_some() && !is_viewer(context) => Some("the fleet does not see this machine"),
         0 => None,
         1 => Some("a page that keeps failing is given up after 15 minutes"),
         _ => Some("a page that nobody acknowledges does not escalate"),

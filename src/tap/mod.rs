@@ -4,6 +4,6 @@ mod gate;
 pub mod http;
 pub mod identity;
 pub mod meter;
-mod plumbing;
+pub mod plumbing;
 mod seats;
 pub mod stdio;

@@ -20,6 +20,7 @@ mod incidents;
 mod install;
 mod kill;
 mod meter;
+mod metrics;
 mod paging;
 mod preflight;
 mod proxy;

@@ -16,7 +16,7 @@ mod subject;
 
 use anyhow::ensure;
 
-pub use self::run::run;
+pub use self::run::{REMAINS, run};
 use self::subject::Subject;
 use crate::config::Cache;
 use crate::domain::id::{Fingerprint, TenantId};

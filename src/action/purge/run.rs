@@ -15,7 +15,7 @@ use crate::wire::excerpt;
 
 /// A progress report for every entry would cost more than erasing it.
 const PROGRESS_EVERY: u64 = 200;
-const REMAINS: [&str; 4] = [
+pub const REMAINS: [&str; 4] = [
     "Journals, incidents, the audit log, the retirement record and receipts still name the tenant's id.",
     "Other tenants' requests and stashes stay, even where they quote this tenant.",
     "Agent hosts' transcripts are outside the reach of mcpops.",

@@ -92,11 +92,11 @@ impl Worksheet {
 
     fn on_incidents(verb: &str, all: &[&Incident], blanks: Vec<Blank>, topic: fn(Vec<String>) -> Topic) -> Worksheet {
         let subject = match all {
-            [incident] => format!("{verb} {}", incident.id),
+            [incident] => format!("{verb} {}", incident.name()),
             _ => format!("{verb} {} incidents", all.len()),
         };
         let titles = all.iter().map(|incident| incident.title.clone()).collect();
-        Worksheet::new(subject, titles, blanks, topic(all.iter().map(|incident| incident.id.clone()).collect()))
+        Worksheet::new(subject, titles, blanks, topic(all.iter().map(|incident| incident.name()).collect()))
     }
 
     /// Takes over the prose of a worksheet that was left unfinished, if it was for the same thing.

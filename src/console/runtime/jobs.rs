@@ -5,45 +5,43 @@ use std::sync::mpsc::Sender;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
+use super::source::Source;
 use super::{FRAME_INTERVAL, Wake};
-use crate::action::Operator;
 use crate::console::message::{Message, Ticket};
 use crate::domain::plan::{Outcome, Plan, Progress, Request};
 use crate::domain::text::printable;
-use crate::feed::radius;
-use crate::store::Context;
 
 pub struct Jobs {
-    operator: Operator,
+    source: Source,
     wake: Sender<Wake>,
     /// Actions whose outcome the operator has not been given. Each thread returns its result line.
     running: Vec<(Ticket, JoinHandle<String>)>,
 }
 
 impl Jobs {
-    pub fn new(operator: Operator, wake: Sender<Wake>) -> Jobs {
-        Jobs { operator, wake, running: Vec::new() }
+    pub fn new(source: Source, wake: Sender<Wake>) -> Jobs {
+        Jobs { source, wake, running: Vec::new() }
     }
 
     /// Planning changes nothing, so nobody waits for it at exit.
     pub fn plan(&self, ticket: Ticket, request: Request) {
-        let (operator, wake) = (self.operator.clone(), self.wake.clone());
+        let (operator, wake) = (self.source.operator(), self.wake.clone());
         thread::spawn(move || {
             let plan = operator.plan(&request).map_err(|error| format!("{error:#}"));
             let _ = wake.send(Wake::Message(Message::Planned(ticket, plan)));
         });
     }
 
-    pub fn survey(&self, context: Context, subject: String) {
-        let wake = self.wake.clone();
+    pub fn survey(&self, subject: String) {
+        let (source, wake) = (self.source.clone(), self.wake.clone());
         thread::spawn(move || {
-            let radius = radius::of(&context, &subject).map_err(|error| format!("{error:#}"));
+            let radius = source.writes(&subject).map_err(|error| format!("{error:#}"));
             let _ = wake.send(Wake::Message(Message::Surveyed(subject, radius)));
         });
     }
 
     pub fn execute(&mut self, ticket: Ticket, plan: Plan, reason: Option<String>) {
-        let (operator, wake) = (self.operator.clone(), self.wake.clone());
+        let (operator, wake) = (self.source.operator(), self.wake.clone());
         let job = thread::spawn(move || {
             let mut reported: Option<(Instant, String)> = None;
             let mut report = |progress: Progress| {

@@ -3,6 +3,7 @@
 mod colours;
 mod input;
 mod jobs;
+mod source;
 mod terminal;
 
 use std::io::{self, IsTerminal};
@@ -14,16 +15,15 @@ use std::time::{Duration, Instant};
 use anyhow::Context as _;
 
 use self::jobs::Jobs;
+use self::source::{Source, Steering};
 use self::terminal::Screen;
 use super::keymap::Keymap;
 use super::message::{Effect, Message, Ticket};
 use super::state::Console;
 use super::theme::Theme;
 use super::views;
-use crate::action::Operator;
 use crate::config::Config;
 use crate::domain::snapshot::Snapshot;
-use crate::feed::{Filing, Live};
 use crate::store::Context;
 
 /// Changes that come closer together than this share a frame. A key never waits for it.
@@ -49,7 +49,6 @@ enum Wake {
 }
 
 struct Loop {
-    context: Context,
     console: Console,
     theme: Theme,
     woken: Receiver<Wake>,
@@ -59,7 +58,7 @@ struct Loop {
     // Dropped in this order: the terminal is given back before running actions are waited for.
     screen: Screen,
     jobs: Jobs,
-    live: Live,
+    steer: Steering,
 }
 
 impl Launch {
@@ -81,7 +80,8 @@ impl Launch {
     }
 
     /// Returns, with the terminal restored, when the operator quits or a signal says so.
-    pub fn run(self, context: Context) -> anyhow::Result<ExitCode> {
+    pub fn run(self, context: Context, is_fleet: bool) -> anyhow::Result<ExitCode> {
+        let source = Source::open(context, is_fleet, self.is_read_only)?;
         let (wake, woken) = mpsc::channel();
         input::watch_signals(wake.clone()).context("cannot watch for signals")?;
         let on_panic = wake.clone();
@@ -93,16 +93,14 @@ impl Launch {
         // One slot rather than a queue: snapshots must not pile up behind a slow terminal.
         let newest = Arc::new(Mutex::new(None));
         let (slot, on_snapshot) = (Arc::clone(&newest), wake.clone());
-        let filing = if self.is_read_only { Filing::Nothing } else { Filing::Incidents };
-        let live = Live::start(&context, filing, move |snapshot| {
+        let steer = source.follow(move |snapshot| {
             if lock(&slot).replace(snapshot).is_none() {
                 let _ = on_snapshot.send(Wake::Snapshot);
             }
         });
-        let jobs = Jobs::new(Operator::new(context.clone(), self.is_read_only), wake);
+        let jobs = Jobs::new(source, wake);
         let (console, fed_at) = (Console::new(self.keymap, self.is_read_only), Instant::now());
-        let mut main =
-            Loop { context, console, theme: self.theme, woken, newest, on_screen, fed_at, screen, jobs, live };
+        let mut main = Loop { console, theme: self.theme, woken, newest, on_screen, fed_at, screen, jobs, steer };
         main.run().context("cannot draw on the terminal")
     }
 }
@@ -155,10 +153,9 @@ impl Loop {
         }
         for effect in self.console.update(message) {
             match effect {
-                Effect::Watch(session) => self.live.focus(session),
-                Effect::Study(is_studying) => self.live.study(is_studying),
+                Effect::Want(interest) => (self.steer)(interest),
                 Effect::Bell => self.screen.ring()?,
-                Effect::Survey(subject) => self.jobs.survey(self.context.clone(), subject),
+                Effect::Survey(subject) => self.jobs.survey(subject),
                 Effect::Plan(ticket, request) => self.jobs.plan(ticket, request),
                 Effect::Execute { ticket, plan, reason } => self.jobs.execute(ticket, plan, reason),
                 Effect::Copy(clip) => self.screen.copy(&clip)?,

@@ -14,10 +14,19 @@ use crate::domain::traffic::Item;
 impl Console {
     /// Why an action is not available now, if it is not.
     pub fn obstacle(&self, action: Action) -> Option<String> {
-        let for_session = |obstacle: fn(&Summary) -> Option<String>| self.target().map_or_else(Some, obstacle);
+        let snapshot = &self.lists.snapshot;
+        let of = |session: &Summary, obstacle: fn(&Summary) -> Option<String>| {
+            snapshot
+                .machine_obstacle(session.id.as_str())
+                .filter(|_| action.changes_things())
+                .or_else(|| obstacle(session))
+        };
+        let for_session = |obstacle| self.target().map_or_else(Some, |session| of(session, obstacle));
         // With several, the plan names those that are left out.
-        let for_sessions = |obstacle: fn(&Summary) -> Option<String>| match self.targets() {
-            Ok(all) => all.into_iter().map(obstacle).collect::<Option<Vec<_>>>()?.into_iter().next(),
+        let for_sessions = |obstacle| match self.targets() {
+            Ok(all) => {
+                all.into_iter().map(|session| of(session, obstacle)).collect::<Option<Vec<_>>>()?.into_iter().next()
+            }
             Err(obstacle) => Some(obstacle),
         };
         let is_list = self.page.is_none();
@@ -26,7 +35,9 @@ impl Console {
             _ if action.changes_things() && self.is_read_only => {
                 refuse("this console is read-only; start it without --read-only to act")
             }
-            Action::Review if self.to_review().is_none() => refuse("no write waits for a review"),
+            Action::Review => {
+                self.to_review().map_or(refuse("no write waits for a review"), |session| of(session, |_| None))
+            }
             Action::Writes | Action::Evidence => for_session(|_| None),
             Action::Rollback => for_session(Summary::rollback_obstacle),
             Action::Kill => for_sessions(Summary::kill_obstacle),
@@ -88,8 +99,7 @@ impl Console {
     }
 
     fn session_of(&self, incident: &Incident) -> Result<&Summary, String> {
-        let id = incident.session.as_ref().and_then(|id| id.parse().ok());
-        let session = id.and_then(|id| self.lists.snapshot.session(&id));
+        let session = incident.session_id().and_then(|id| self.lists.snapshot.session(&id));
         // An id can be used again, and a later run is not the one that the incident is about.
         let session = session.filter(|session| !incident.ours || Some(session.started_at) <= incident.time);
         session.map(|session| &**session).ok_or_else(|| "this incident names no session that is listed here".to_owned())
@@ -106,14 +116,16 @@ impl Console {
             (None, Ok(_)) => {
                 let sessions = self.targets()?;
                 let is_theirs = |incident: &&Incident| {
-                    let place = sessions.binary_search_by_key(&incident.session.as_deref(), |it| Some(it.id.as_str()));
+                    let place = sessions.binary_search_by_key(&incident.session_id().as_ref(), |it| Some(&it.id));
                     place.is_ok_and(|place| Some(sessions[place].started_at) <= incident.time)
                 };
                 self.lists.snapshot.incidents.iter().filter(is_theirs).collect()
             }
             (None, Err(_)) => Vec::new(),
         };
+        let afar = |incident: &Incident| self.lists.snapshot.machine_obstacle(&incident.name());
         let obstacle = |incident: &Incident| match action {
+            _ if afar(incident).is_some() => afar(incident),
             _ if !incident.ours => Some(format!("another system filed {}, so it is changed there", incident.id)),
             Action::Resolve if incident.is_open() => None,
             Action::Acknowledge if incident.status == "open" => None,
@@ -132,6 +144,7 @@ impl Console {
         let server = self.lists.server().filter(|_| self.panel == Panel::Servers);
         let server = server.ok_or_else(|| self.choose_in("a server", Panel::Servers))?;
         let name = &server.name;
+        self.lists.snapshot.machine_obstacle(name).map_or(Ok(()), Err)?;
         match action {
             Action::AcceptDrift if server.drift.is_empty() => Err(format!("{name} has no drift to accept")),
             Action::Preflight if !server.can_preflight => {
@@ -200,7 +213,7 @@ impl Console {
                 self.incidents_for(action)
                     .ok()?
                     .into_iter()
-                    .map(|incident| Request::Incident { id: incident.id.clone(), how: Handling::Acknowledge }),
+                    .map(|incident| Request::Incident { id: incident.name(), how: Handling::Acknowledge }),
             ),
             Action::Preflight => Request::Preflight { server: Some(self.server_for(action).ok()?.name.clone()) },
             Action::AcceptDrift => Request::AcceptDrift { server: self.server_for(action).ok()?.name.clone() },

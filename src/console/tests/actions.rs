@@ -2,7 +2,7 @@
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 
-use super::{Desk, Effect, Message, samples};
+use super::{Desk, Effect, Message, samples, wants};
 use crate::domain::event::Without;
 use crate::domain::plan::{Instructions, Outcome, Reach, Request};
 
@@ -82,7 +82,7 @@ fn a_cancelled_plan_cannot_take_the_place_of_a_later_one() {
 fn an_unavailable_action_says_why() {
     for (keys, reason) in [("Gx", "nothing to kill"), ("/zzz\nx", "no session is")] {
         let mut desk = Desk::busy();
-        assert!(desk.press(keys).iter().all(|effect| matches!(effect, Effect::Watch(_))));
+        assert!(desk.press(keys).iter().all(|effect| matches!(effect, Effect::Want(_))));
         desk.sees(reason);
     }
     for key in ["x", "r", "p"] {
@@ -114,7 +114,7 @@ fn a_recovery_asks_for_a_missing_task_and_then_selects_the_retry() {
     desk.console.update(Message::Finished(ticket, outcome));
     let mut snapshot = samples::busy();
     snapshot.sessions.push(samples::session("retry").into());
-    assert_eq!(desk.show(snapshot), [Effect::Watch("retry".parse().ok())]);
+    assert_eq!(desk.show(snapshot), [wants("retry", false)]);
 }
 
 #[test]

@@ -44,6 +44,13 @@ fn views() {
 }
 
 #[test]
+fn a_fleet_with_a_stale_machine() {
+    let mut desk = Desk::with(samples::fleet());
+    desk.press("Gx");
+    at_both_sizes("fleet", &mut desk);
+}
+
+#[test]
 fn kill_and_recover_dialogs() {
     for (name, key) in [("kill", "x"), ("recover_task", "r")] {
         let mut desk = Desk::busy();

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{Desk, Effect, samples};
+use super::{Desk, Effect, samples, wants};
 use crate::domain::money::Usd;
 use crate::domain::plan::{Containment, Handling, Limit, Request};
 
@@ -106,7 +106,7 @@ fn what_cannot_be_done_says_why() {
     ];
     for (keys, reason) in cases {
         let mut desk = Desk::with(samples::full());
-        assert!(desk.press(keys).iter().all(|effect| matches!(effect, Effect::Watch(_))), "{keys:?}");
+        assert!(desk.press(keys).iter().all(|effect| matches!(effect, Effect::Want(_))), "{keys:?}");
         desk.sees(reason);
     }
 }
@@ -158,7 +158,7 @@ fn an_incidents_evidence_opens_once_the_feed_brings_it() {
     elsewhere.traffic = None;
     desk.press("j3");
     desk.show(elsewhere);
-    assert_eq!(desk.press("e"), [Effect::Watch("design-mockups".parse().ok())]);
+    assert_eq!(desk.press("e"), [wants("design-mockups", false)]);
     desk.show(samples::busy());
     desk.sees("Could not process image");
 }
@@ -166,10 +166,10 @@ fn an_incidents_evidence_opens_once_the_feed_brings_it() {
 #[test]
 fn the_evidence_of_a_limit_is_the_sessions_page() {
     let mut desk = Desk::with(samples::full());
-    assert!(desk.press("je").contains(&Effect::Study(true)));
+    assert!(desk.press("je").contains(&wants("intel-scrape", true)));
     desk.sees("Trends");
     assert!(!desk.frame().contains("Calls 9"), "another session's charts must not show");
-    assert_eq!(desk.press("\x1b"), [Effect::Study(false)]);
+    assert_eq!(desk.press("\x1b"), [wants("intel-scrape", false)]);
 }
 
 #[test]

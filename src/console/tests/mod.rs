@@ -20,7 +20,7 @@ use super::state::Console;
 use super::theme::Theme;
 use super::views;
 use crate::domain::plan::Plan;
-use crate::domain::snapshot::Snapshot;
+use crate::domain::snapshot::{Interest, Snapshot};
 
 /// Stands in for the runtime. As there, a key can only answer the plan of the last frame drawn.
 struct Desk {
@@ -98,4 +98,8 @@ impl Desk {
     fn selected(&self) -> &str {
         self.console.lists.session().unwrap().id.as_str()
     }
+}
+
+fn wants(session: &str, is_studying: bool) -> Effect {
+    Effect::Want(Interest { session: session.parse().ok(), is_studying, ..Interest::default() })
 }

@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Desk, Effect, samples};
+use super::{Desk, Effect, samples, wants};
 use crate::domain::snapshot::Snapshot;
 
 #[test]
 fn the_cursor_follows_its_session_through_a_new_order() {
     let mut desk = Desk::busy();
-    assert_eq!(desk.press("j"), [Effect::Watch("intel-scrape".parse().ok())]);
+    assert_eq!(desk.press("j"), [wants("intel-scrape", false)]);
     let mut snapshot = samples::busy();
     snapshot.sessions.reverse();
     assert_eq!(desk.show(snapshot), []);
@@ -27,7 +27,7 @@ fn one_sessions_traffic_never_shows_under_another() {
 fn a_filter_narrows_as_it_is_typed_and_its_letters_do_not_act() {
     let mut desk = Desk::busy();
     let effects = desk.press("/REFR xq");
-    assert!(effects.iter().all(|effect| matches!(effect, Effect::Watch(_))));
+    assert!(effects.iter().all(|effect| matches!(effect, Effect::Want(_))));
     desk.sees("Nothing matches the filter.");
     desk.press("\x1b/ok !tapped\n");
     assert_eq!((desk.console.lists.sessions.len(), desk.selected()), (1, "api-refactor"));

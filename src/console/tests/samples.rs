@@ -11,6 +11,7 @@ use crate::domain::event::{self, Actor, Call, Images, Reply};
 use crate::domain::health::Headroom;
 use crate::domain::id::{EntryId, Fingerprint};
 use crate::domain::incident::Incident;
+use crate::domain::machine::{Machine, Silence};
 use crate::domain::money::Usd;
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::domain::policy::{Policy, Response};
@@ -150,6 +151,7 @@ fn traffic() -> Vec<Entry> {
 
 fn incidents() -> Vec<Incident> {
     let ours = Incident {
+        machine: None,
         key: Default::default(),
         id: "design-mockups-1".into(),
         title: "design-mockups: conversation poisoned by an image".into(),
@@ -256,6 +258,32 @@ fn audit() -> Vec<Deed> {
     let kill =
         Deed { number: 3, time: ago(3), who, action, target, intent, reason: None, outcome: None, ..purge.clone() };
     vec![purge, kill]
+}
+
+/// The busy machine, and one that has gone silent.
+pub fn fleet() -> Snapshot {
+    let machine = |name: &str, silence| Machine {
+        id: name.parse().unwrap(),
+        heard_at: ago(95),
+        silence,
+        takes_actions: true,
+        has_twin: false,
+        version: None,
+        live_sessions: 0,
+        burn: None,
+    };
+    let (heard, silent, busy) = (machine("worker-1", None), machine("worker-2", Some(Silence::Unexplained)), busy());
+    let lost = session("nightly").on(&silent.id).silenced(silent.heard_at);
+    let live =
+        busy.sessions.iter().filter(|session| session.is_live).map(|session| Summary::clone(session).on(&heard.id));
+    let incidents = busy.incidents.iter().map(|it| Incident { machine: Some(heard.id.clone()), ..it.clone() });
+    Snapshot {
+        sessions: live.chain([lost]).map(Arc::new).collect(),
+        incidents: Arc::new(incidents.collect()),
+        problems: Vec::from_iter(silent.staleness(busy.now)),
+        machines: Some(Arc::new([heard, silent].map(|machine| (machine.id.clone(), machine)).into())),
+        ..busy
+    }
 }
 
 /// With something for every view.

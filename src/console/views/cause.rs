@@ -94,6 +94,10 @@ fn situation(session: &Summary, now: Time) -> Vec<Text> {
     let last_active = format!("Last active {} ago.", ago(session.active_at, now));
     let finding = session.findings.first();
     let state = match (&session.killed_by, session.state) {
+        _ if let Some(since) = session.silent_since.filter(|_| session.is_live) => {
+            let words = format!("Stale: {} has been silent for {}. ", session.machine, ago(since, now));
+            Text::of(Role::Warning, words).and(Role::Text, format!("It was {} then.", session.state.as_str()))
+        }
         (Some(kill), _) => {
             let rest =
                 if session.is_live { "Its calls are refused; some of its processes still run." } else { &last_active };
@@ -134,7 +138,10 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
         return Some(Text::plain(format!("Recovered as {retry}.")));
     }
     let hint = |action, words: &str| figures::hint(&console.keymap, action, words);
-    let can_act = !console.is_read_only;
+    if session.is_stale() {
+        return Some(Text::plain("Its guards go on there. No action can reach it until the machine is heard again."));
+    }
+    let can_act = !console.is_read_only && console.lists.snapshot.machine_obstacle(session.id.as_str()).is_none();
     if can_act && session.can_be_released && session.containment_obstacle().is_none() {
         let steps = hint(Action::Hold, "releases it. ").then(hint(Action::Kill, "kills it. "));
         return Some(steps.then(hint(Action::Writes, "lists its writes.")));

@@ -19,6 +19,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         return canvas.line(area, &Text::spaced(left));
     }
     left.extend(doubts(console));
+    left.extend(machines(snapshot));
     left.extend(counts(snapshot));
     let left = Text::spaced(left);
     canvas.line(area, &left);
@@ -46,8 +47,17 @@ fn doubts(console: &Console) -> Option<Text> {
     (!doubts.is_empty()).then(|| figures::marked(Role::Warning, &format!("{} ({key})", doubts.join(", "))))
 }
 
+fn machines(snapshot: &Snapshot) -> Option<Text> {
+    let all = snapshot.machines.as_ref()?;
+    let total = Text::plain(count(all.len() as u64, "machine"));
+    Some(match all.values().filter(|machine| machine.silence.is_some()).count() {
+        0 => total,
+        stale => total.and(Role::Warning, format!(", {stale} stale")),
+    })
+}
+
 fn counts(snapshot: &Snapshot) -> Vec<Text> {
-    let live = || snapshot.sessions.iter().filter(|session| session.is_live);
+    let live = || snapshot.sessions.iter().filter(|session| session.is_live && !session.is_stale());
     let mut counts = vec![Text::plain(format!("{} live", live().count()))];
     let running = live().filter(|session| session.state == State::Running);
     let troubles: Vec<_> =

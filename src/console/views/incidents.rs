@@ -44,7 +44,8 @@ fn cells(incident: &Incident, snapshot: &Snapshot) -> Vec<Text> {
     let cells = [
         Text::of(Role::Muted, incident.time.map_or("no time".to_owned(), |time| figures::clock(time, snapshot))),
         Text::of(incident.level().into(), &incident.severity),
-        Text::plain(&incident.title),
+        Text::of(Role::Muted, incident.machine.as_ref().map(|it| it.name_of("")).unwrap_or_default())
+            .and(Role::Text, &incident.title),
         Text::spaced(status.into_iter().chain(origin)),
     ];
     cells.into_iter().map(|cell| if incident.is_open() { cell } else { cell.in_role(Role::Muted) }).collect()

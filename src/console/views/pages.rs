@@ -39,7 +39,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, page: &Page, scr
             None => ("No session selected".to_owned(), Vec::new()),
         },
         Page::Entry(reader) => return entry::draw(canvas, area, reader, snapshot),
-        Page::Incident(incident) => (format!("Incident {}", incident.id), incidents::details(incident, snapshot)),
+        Page::Incident(incident) => (format!("Incident {}", incident.name()), incidents::details(incident, snapshot)),
     };
     let lines = wrap_all(&lines, width);
     let window = scroll.window(lines.len(), area.height.saturating_sub(2).into());
@@ -52,7 +52,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, page: &Page, scr
 pub fn row(console: &Console) -> Option<(String, Vec<Text>)> {
     let (lists, snapshot) = (&console.lists, &console.lists.snapshot);
     match console.view {
-        Panel::Incidents => lists.incident().map(|it| (it.id.clone(), incidents::details(it, snapshot))),
+        Panel::Incidents => lists.incident().map(|it| (it.name(), incidents::details(it, snapshot))),
         Panel::Servers => lists.server().map(|it| (it.name.to_string(), servers::details(it, console))),
         Panel::Tenants => lists.tenants.selected().map(|it| (it.id.to_string(), tenants::details(it, snapshot))),
         Panel::Audit => lists.deed().map(|it| (format!("{} {}", it.action, it.target), audit::details(it, snapshot))),

@@ -29,6 +29,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let errors = if is_one_window { format!("ERR/{window}s") } else { "ERRORS".to_owned() };
     let is_roomy = inside.width >= ROOMY;
     let columns = [
+        if snapshot.machines.is_some() { column("MACHINE", Fit::Name, 8, 0) } else { column("", Fit::Word, 0, 0) },
         column("SESSION", Fit::Name, 14, 0),
         column("TENANT", Fit::Name, 8, 2),
         column("STATUS", Fit::Word, 8, 0),
@@ -45,7 +46,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     ];
     let row = |(session, is_selected): (&Summary, bool)| {
         let mut cells = cells(session, snapshot.now, is_roomy);
-        cells[0] = mark(list, &session.id).then(cells[0].clone());
+        cells[1] = mark(list, &session.id).then(cells[1].clone());
         Row { cells, is_selected }
     };
     table::draw(canvas, inside, &columns, visible.into_iter().map(row).collect(), has_focus);
@@ -65,15 +66,19 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
         gauge.unwrap_or_default().and(Role::Muted, ceiling.to_string())
     });
     let cells = [
-        Text::plain(session.id.as_str()),
+        session.id.machine().map(|machine| Text::plain(machine.as_str())).unwrap_or_default(),
+        Text::plain(session.id.local().as_str()),
         session.tenant.as_ref().map_or(Text::of(Role::Muted, "-"), |tenant| Text::plain(tenant.as_str())),
-        status(session),
+        match session.silent_since.filter(|_| session.is_live) {
+            Some(since) => status(session).and(Role::Text, format!(" {}", figures::ago(since, now))),
+            None => status(session),
+        },
         Text::plain(policy.max_iterations.map_or(iterations.to_string(), |cap| format!("{iterations}/{cap}"))),
         policy.max_iterations.map(|cap| gauge(*iterations, cap)).unwrap_or_default(),
         Text::of(Role::Critical, if is_unguarded { "▲ " } else { "" }).then(money(*cost)),
         ceiling.unwrap_or_default(),
         if session.is_live { money(session.burn) } else { Text::plain("-") },
-        errors(session, now, if is_roomy { 10 } else { 4 }),
+        if session.is_stale() { Text::plain("?") } else { errors(session, now, if is_roomy { 10 } else { 4 }) },
         Text::plain(match session.coverage {
             coverage if is_roomy => coverage.as_str(),
             Coverage::Supervised => "run",
@@ -88,12 +93,16 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
                 .and(Role::Muted, if finding.active { "" } else { " (over)" })
         })),
     ];
-    cells.into_iter().map(|cell| if session.is_live { cell } else { cell.in_role(Role::Muted) }).collect()
+    cells
+        .into_iter()
+        .map(|cell| if session.is_live && !session.is_stale() { cell } else { cell.in_role(Role::Muted) })
+        .collect()
 }
 
 pub fn status(session: &Summary) -> Text {
     let word = session.status();
     match (session.state, session.trouble()) {
+        _ if session.is_stale() => Text::of(Role::Warning, format!("? {word}")),
         (State::Running, Some(fault)) => figures::marked(fault.severity.into(), word),
         (State::Running, None) => Text::of(Role::Ok, format!("● {word}")),
         (State::Killed | State::Held, _) => Text::of(Role::Warning, format!("■ {word}")),

@@ -6,6 +6,7 @@ use crate::console::lists::Panel;
 use crate::console::paint::{Canvas, Text, wrap_all};
 use crate::console::state::Console;
 use crate::console::theme::Role;
+use crate::domain::text::count;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let inside = canvas.panel(area, "Sessions", Text::default(), console.panel == Panel::Sessions);
@@ -14,6 +15,14 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     }
     let snapshot = &console.lists.snapshot;
     let command = |words: &str| Text::of(Role::Key, format!("  {words}"));
+    if let Some(machines) = &snapshot.machines {
+        let lines = [
+            Text::of(Role::Strong, format!("No sessions on the fleet's {}.", count(machines.len() as u64, "machine"))),
+            Text::plain("A machine joins with [fleet] in its config, and"),
+            command("mcpops watch"),
+        ];
+        return canvas.lines(inside, &wrap_all(&lines, inside.width));
+    }
     let lines = [
         Text::of(Role::Strong, format!("No sessions for user {} in", snapshot.user)),
         Text::plain(format!("  {}", snapshot.state_dir.display())),

@@ -12,7 +12,7 @@ use crate::domain::traffic::{Entry, Item};
 
 impl Filterable for Summary {
     const FIELDS: &'static [(&'static str, Field<Summary>)] = &[
-        ("session", Names(|session| vec![session.id.as_str()])),
+        ("session", Names(|session| session.id.as_str().rsplit('/').take(1).chain([session.id.as_str()]).collect())),
         ("tenant", Names(|session| session.tenant.iter().map(|tenant| tenant.as_str()).collect())),
         ("status", Names(statuses)),
         ("coverage", Names(|session| vec![session.coverage.as_str()])),
@@ -78,6 +78,7 @@ impl Filterable for Incident {
         ("session", Names(|incident| incident.session.as_deref().into_iter().collect())),
         ("server", Names(|incident| incident.server.as_deref().into_iter().collect())),
         ("tenant", Names(|incident| incident.tenant.as_deref().into_iter().collect())),
+        ("machine", Names(|incident| incident.machine.iter().map(|machine| machine.as_str()).collect())),
         ("age", Span(|incident, now| incident.time.map(|time| now.since(time)))),
     ];
 }

@@ -192,6 +192,7 @@ fn incident(record: Record, time: Option<Time>, written_time: &str, is_list: boo
     });
     let file = source.path.with_file_name(&source.name.unrotated);
     Incident {
+        machine: None,
         key: Fingerprint::of(file.as_os_str().as_encoded_bytes())
             .and(Fingerprint::of(&id))
             .and(Fingerprint::of(written_time)),

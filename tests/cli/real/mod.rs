@@ -3,7 +3,9 @@
 mod ccusage;
 mod claude;
 mod codex;
+mod fleet;
 mod hosts;
+mod prometheus;
 mod protocol;
 mod recovery;
 mod redis;
@@ -25,12 +27,4 @@ fn sandbox() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.set_env("PATH", std::env::join_paths(path).unwrap());
     sandbox
-}
-
-/// Writes a self-signed `cert` for 127.0.0.1, and its `key`, in the home folder.
-fn certify(sandbox: &Sandbox) -> PathBuf {
-    let certify = "cd; openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test \
-                   -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
-    assert!(sandbox.script(certify).output().unwrap().status.success());
-    sandbox.home().join("cert")
 }

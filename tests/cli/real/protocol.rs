@@ -97,7 +97,7 @@ fn the_official_clients_work_through_both_taps() {
 #[ignore = "needs openssl"]
 fn an_https_server_needs_a_trusted_certificate() {
     let sandbox = super::sandbox();
-    let certificate = super::certify(&sandbox);
+    let certificate = sandbox.certify();
     let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
     let _server = Guard::spawn(
         &mut sandbox.script(&format!("cd; exec openssl s_server -www -cert cert -key key -accept {address}")),

@@ -44,7 +44,7 @@ fn no_other_tenants_key_changes() {
 #[ignore = "needs redis-server and openssl"]
 fn tls_needs_a_trusted_certificate() {
     let sandbox = Sandbox::new();
-    super::certify(&sandbox);
+    sandbox.certify();
     let (_server, port) =
         serve(&sandbox, "--port 0 --tls-cert-file cert --tls-key-file key --tls-auth-clients no --tls-port");
     for (trust, status) in [("", 1), ("ca_file = '~/cert'", 0)] {

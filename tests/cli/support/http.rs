@@ -127,3 +127,13 @@ impl Peer {
         bytes
     }
 }
+
+/// The metrics of a `watch`, from the address that it printed.
+pub fn scrape(watch: &super::Guard) -> String {
+    let address =
+        super::wait_for("its address", || Some(watch.stderr().split_once("http://")?.1.split_once('/')?.0.to_owned()));
+    let (mut stream, mut response) = (TcpStream::connect(address).unwrap(), String::new());
+    stream.write_all(b"GET /metrics HTTP/1.1\r\nHost: test\r\n\r\n").unwrap();
+    stream.read_to_string(&mut response).unwrap();
+    response.split_once("\r\n\r\n").unwrap().1.to_owned()
+}

@@ -5,6 +5,7 @@ mod actors;
 mod child;
 mod http;
 mod mcp;
+mod nats;
 mod proxy;
 mod sandbox;
 mod scripts;
@@ -15,8 +16,9 @@ use std::time::{Duration, Instant};
 
 pub use actors::ModelApi;
 pub use child::{Guard, Output, Process, output};
-pub use http::{Endpoint, Message, Peer};
+pub use http::{Endpoint, Message, Peer, scrape};
 pub use mcp::McpClient;
+pub use nats::Nats;
 pub use proxy::Proxy;
 pub use sandbox::{MCPOPS, Sandbox};
 pub use scripts::{ANSWERING, assert_mentions, call_line};

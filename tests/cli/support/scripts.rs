@@ -1,7 +1,7 @@
 //! Shell scripts as agents and servers, and what they and mcpops leave behind.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
@@ -57,6 +57,14 @@ impl Sandbox {
     #[track_caller]
     pub fn traffic_named(&self, id: &str, name: &str) -> Vec<Value> {
         self.traffic(id).into_iter().filter(|entry| entry["name"] == name).collect()
+    }
+
+    /// Writes a self-signed `cert` for 127.0.0.1, and its `key`, in the home folder.
+    pub fn certify(&self) -> PathBuf {
+        let certify = "cd; openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out cert -subj /CN=test \
+                       -addext subjectAltName=IP:127.0.0.1 -addext basicConstraints=critical,CA:FALSE";
+        assert!(self.script(certify).output().unwrap().status.success());
+        self.home().join("cert")
     }
 
     /// The text of every file in the state directory.

@@ -1,5 +1,7 @@
 //! `mcpops tail`.
 
+mod fleet;
+
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::process::ExitCode;
@@ -18,6 +20,7 @@ use crate::domain::text;
 use crate::domain::traffic::{Entry, Item};
 use crate::feed::sessions::Sessions;
 use crate::feed::tail::Tail;
+use crate::fleet::Following;
 use crate::store::{self, StateDir, clock};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -32,6 +35,7 @@ const MAX_GIST_BYTES: usize = 160;
 #[command(after_help = "Example:\n  mcpops tail nightly --json | jq 'select(.outcome == \"error\")'")]
 pub struct Args {
     /// The session, followed until it ends [default: all live and recent ones]
+    #[arg(value_parser = SessionId::named)]
     session: Option<SessionId>,
     /// Print what is there, and exit
     #[arg(long)]
@@ -42,6 +46,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    if let Some(all) = globals.fleet(Following::Everything)? {
+        return fleet::run(&all, args, globals).map(|()| ExitCode::SUCCESS);
+    }
     let state = globals.locations().state()?;
     let config = globals.context().map(|context| context.config).unwrap_or_default();
     let (named, mut sessions) = (args.session.as_ref(), Sessions::open(state.clone(), &config, clock::now()));
@@ -95,16 +102,21 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
             }
             ready.extend(settled.into_iter().map(|entry| (id, entry)));
         }
-        ready.sort_by_key(|(_, entry)| entry.at);
-        for (id, entry) in &ready {
-            if globals.json { output::json_line(&as_json(id, entry))? } else { output::line(as_line(id, entry))? }
-        }
+        print(ready, globals)?;
         if is_last {
             break;
         }
         std::thread::sleep(POLL);
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn print(mut entries: Vec<(&SessionId, Entry)>, globals: &Globals) -> std::io::Result<()> {
+    entries.sort_by_key(|(_, entry)| entry.at);
+    entries.iter().try_for_each(|(id, entry)| match globals.json {
+        true => output::json_line(&as_json(id, entry)),
+        false => output::line(as_line(id, entry)),
+    })
 }
 
 /// A session's first calls can come before the next scan lists it.

@@ -1,0 +1,59 @@
+//! What the console shows and acts on: this machine, or a fleet.
+
+use std::sync::Arc;
+
+use crate::action::{Act, Operator};
+use crate::domain::snapshot::{Interest, Snapshot};
+use crate::domain::writes::Radius;
+use crate::feed::{Audience, Live, radius};
+use crate::fleet::{Fleet, Following};
+use crate::store::Context;
+
+#[derive(Clone)]
+pub enum Source {
+    Local { context: Context, is_read_only: bool },
+    Fleet(Arc<Fleet>),
+}
+
+/// Tells a feed what the viewer looks at. The feed stops when this is dropped.
+pub type Steering = Box<dyn Fn(Interest)>;
+
+impl Source {
+    pub fn open(context: Context, is_fleet: bool, is_read_only: bool) -> anyhow::Result<Source> {
+        Ok(match is_fleet {
+            true => Source::Fleet(Fleet::connect(&context, Following::Everything, is_read_only)?.into()),
+            false => Source::Local { context, is_read_only },
+        })
+    }
+
+    pub fn follow(&self, on_snapshot: impl Fn(Snapshot) + Send + 'static) -> Steering {
+        match self {
+            Source::Local { context, is_read_only } => {
+                let live = Live::start(
+                    context,
+                    if *is_read_only { Audience::Viewer } else { Audience::Operator },
+                    on_snapshot,
+                );
+                Box::new(move |interest| live.want(interest))
+            }
+            Source::Fleet(fleet) => {
+                let live = fleet.follow(on_snapshot);
+                Box::new(move |interest| _ = live.send(interest))
+            }
+        }
+    }
+
+    pub fn operator(&self) -> Arc<dyn Act> {
+        match self {
+            Source::Local { context, is_read_only } => Arc::new(Operator::new(context.clone(), *is_read_only)),
+            Source::Fleet(fleet) => fleet.clone(),
+        }
+    }
+
+    pub fn writes(&self, subject: &str) -> anyhow::Result<Radius> {
+        match self {
+            Source::Local { context, .. } => radius::of(context, subject),
+            Source::Fleet(fleet) => fleet.writes(subject),
+        }
+    }
+}

@@ -1,0 +1,52 @@
+//! Serves `/metrics` for Prometheus.
+
+mod figures;
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::time::Duration;
+
+use http_body_util::Full;
+use hyper::header::CONTENT_TYPE;
+use hyper::server::conn::http1;
+use hyper::service::service_fn;
+use hyper::{Request, Response, StatusCode};
+use hyper_util::rt::{TokioIo, TokioTimer};
+use prometheus_client::encoding::prometheus_text;
+use tokio::net::TcpListener;
+use tokio::sync::Semaphore;
+
+pub use self::figures::Figures;
+use crate::tap::plumbing;
+
+/// Idle connections must not use up the files that the rest of `watch` needs.
+const MAX_CONNECTIONS: usize = 32;
+const PATIENCE: Duration = Duration::from_secs(10);
+
+pub async fn serve(listener: TcpListener, figures: Arc<Figures>) {
+    let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(seat) = seats.clone().acquire_owned().await {
+        let (stream, figures) = (plumbing::accept(&listener).await, figures.clone());
+        tokio::spawn(async move {
+            let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(respond(&request, &figures))));
+            let mut server = http1::Builder::new();
+            server.keep_alive(false).timer(TokioTimer::new());
+            _ = tokio::time::timeout(PATIENCE, server.serve_connection(TokioIo::new(stream), service)).await;
+            drop(seat);
+        });
+    }
+}
+
+fn respond<B>(request: &Request<B>, figures: &Figures) -> Response<Full<bytes::Bytes>> {
+    let mut text = String::new();
+    let status = if request.uri().path() != "/metrics" {
+        text += "The metrics are at /metrics.\n";
+        StatusCode::NOT_FOUND
+    } else if prometheus_text::encode(&mut text, &figures.registry()).is_ok() {
+        StatusCode::OK
+    } else {
+        StatusCode::INTERNAL_SERVER_ERROR
+    };
+    let response = Response::builder().status(status).header(CONTENT_TYPE, prometheus_text::CONTENT_TYPE);
+    response.body(text.into()).unwrap_or_default()
+}

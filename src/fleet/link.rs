@@ -1,0 +1,120 @@
+//! One connection to NATS, which mends itself, and the bucket behind it.
+
+use std::error::Error as _;
+use std::time::Duration;
+
+use anyhow::{Context as _, anyhow, bail, ensure};
+use async_nats::connection::State;
+use async_nats::jetstream::context::{GetStreamError, GetStreamErrorKind};
+use async_nats::jetstream::{self, ErrorCode, kv, stream};
+use async_nats::{Client, Event, ServerError};
+use tokio::sync::broadcast::{self, error::RecvError};
+
+use super::settings::Settings;
+use super::subject::{BUCKET, KEYS};
+use crate::config;
+
+/// Between two tries at anything that failed.
+pub const RETRY: Duration = Duration::from_secs(1);
+/// Three of these without an answer end a connection that has gone dead without closing.
+const PING: Duration = Duration::from_secs(10);
+
+#[derive(Clone)]
+pub struct Link {
+    pub client: Client,
+    pub address: String,
+    events: broadcast::Sender<Event>,
+}
+
+/// What befalls a connection from the moment that this is made.
+pub struct Mishaps(broadcast::Receiver<Event>);
+
+impl Link {
+    pub async fn connect(settings: Settings, inbox: String) -> anyhow::Result<Link> {
+        crate::net::http::use_ring();
+        let (address, events) = (settings.address(), broadcast::Sender::new(256));
+        let forward = events.clone();
+        let options = (settings.options.name("mcpops").custom_inbox_prefix(inbox).ping_interval(PING))
+            .reconnect_delay_callback(|attempt| if attempt <= 1 { Duration::ZERO } else { RETRY })
+            .event_callback(move |event| std::future::ready(_ = forward.send(event)));
+        let client = options.connect(settings.servers).await.map_err(|error| {
+            anyhow!("cannot connect to NATS at {address}: {error}; check [fleet] in the config, and the server")
+        })?;
+        Ok(Link { client, address, events })
+    }
+
+    pub fn mishaps(&self) -> Mishaps {
+        Mishaps(self.events.subscribe())
+    }
+
+    pub fn ensure_connected(&self) -> anyhow::Result<()> {
+        ensure!(self.client.connection_state() == State::Connected, "NATS at {} is unreachable", self.address);
+        Ok(())
+    }
+
+    /// Creates it if it is missing, which the roles allow only an operator.
+    pub async fn bucket(&self, config: &config::Fleet) -> anyhow::Result<kv::Store> {
+        self.ensure_connected()?;
+        let jetstream = jetstream::new(self.client.clone());
+        let error = match self.unless_denied(jetstream.get_key_value(BUCKET)).await? {
+            Ok(bucket) => return Ok(bucket),
+            Err(error) => error,
+        };
+        let cause = error.source().and_then(|cause| cause.downcast_ref::<GetStreamError>()).map(GetStreamError::kind);
+        if !matches!(cause, Some(GetStreamErrorKind::JetStream(it)) if it.error_code() == ErrorCode::STREAM_NOT_FOUND) {
+            bail!(
+                "JetStream at {} does not answer ({error}); it must be enabled, as with `nats-server -js`",
+                self.address
+            );
+        }
+        // The crate's own way first reads the account's limits, in a shape that nats-server 2.9 does not send.
+        let layout = stream::Config {
+            name: format!("KV_{BUCKET}"),
+            subjects: vec![format!("{KEYS}>")],
+            max_messages_per_subject: 1,
+            max_age: config.expiry(),
+            num_replicas: config.replicas(),
+            discard: stream::DiscardPolicy::New,
+            allow_rollup: true,
+            deny_delete: true,
+            ..stream::Config::default()
+        };
+        let created = self.unless_denied(jetstream.create_stream(layout)).await;
+        let created =
+            created.map_err(|_| anyhow!("the fleet has no bucket yet; an operator's `mcpops machines` creates it"))?;
+        created.map_err(|error| anyhow!("cannot create the bucket `{BUCKET}`: {error}"))?;
+        jetstream.get_key_value(BUCKET).await.context("cannot open the bucket")
+    }
+
+    /// NATS does not answer a request that it refuses, so without this a refusal would look like a timeout.
+    pub async fn unless_denied<T>(&self, work: impl Future<Output = T>) -> anyhow::Result<T> {
+        let mut mishaps = self.mishaps();
+        tokio::select! {
+            done = work => Ok(done),
+            denial = mishaps.denial("\"$") => Err(denial),
+        }
+    }
+}
+
+impl Mishaps {
+    /// The next refusal of a subject that holds this text.
+    pub async fn denial(&mut self, subject: &str) -> anyhow::Error {
+        loop {
+            match self.0.recv().await {
+                Ok(Event::ServerError(ServerError::Other(words)))
+                    if words.to_lowercase().contains("permissions violation") && words.contains(subject) =>
+                {
+                    return anyhow!("NATS does not allow this user that ({words})");
+                }
+                Err(RecvError::Closed) => std::future::pending().await,
+                _ => {}
+            }
+        }
+    }
+
+    /// The next break, however short. Whatever the server held may have gone with it.
+    pub async fn interruption(&mut self, link: &Link) -> anyhow::Error {
+        while !matches!(self.0.recv().await, Ok(Event::Disconnected | Event::Closed) | Err(RecvError::Closed)) {}
+        anyhow!("NATS at {} is unreachable", link.address)
+    }
+}

@@ -1,0 +1,130 @@
+//! Answers the fleet's questions from this machine's files, as they are now. So a purge leaves no copy to ask for.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use anyhow::Context as _;
+
+use super::Member;
+use crate::domain::id::{Name, SessionId};
+use crate::domain::snapshot::Snapshot;
+use crate::domain::text::{count, prefix};
+use crate::feed::dossier::Study;
+use crate::feed::report::Report;
+use crate::feed::sessions::Sessions;
+use crate::feed::traffic::Latest;
+use crate::feed::{evidence, radius, reviews};
+use crate::fleet::message::{Details, Listed, Overview, Question, Reply, fresh_id};
+use crate::store::{Context, audit, clock};
+
+/// A viewer asks again twice a second, so what was read for one is kept this long.
+const KEPT_FOR: Duration = Duration::from_secs(10);
+const MAX_DEEDS: usize = 200;
+const MAX_BODY_BYTES: usize = 256 * 1024;
+
+#[derive(Default)]
+pub struct Desk(Mutex<Option<Open>>);
+
+struct Open {
+    sessions: Sessions,
+    viewed: HashMap<SessionId, Viewed>,
+}
+
+struct Viewed {
+    traffic: Latest,
+    stamp: Name,
+    study: Option<Study>,
+    at: Instant,
+}
+
+impl Desk {
+    pub fn answer(&self, member: &Member, question: Question) -> Reply {
+        let (context, snapshot) = (&member.context, member.snapshots.borrow().clone());
+        let problems = |sessions: &Sessions| sessions.all_problems().cloned().collect();
+        match question {
+            Question::Details { session, with_dossier, seen } => {
+                Reply::of(self.details(context, &session, with_dossier, seen))
+            }
+            Question::Incident(key) => {
+                let incident = snapshot.incidents.iter().find(|incident| incident.key == key);
+                Reply::of(incident.map(|it| prefix(&it.body, MAX_BODY_BYTES)).context("that incident is gone"))
+            }
+            Question::Overview => Reply::of(Ok(overview(&snapshot))),
+            Question::Sessions => {
+                let mut sessions = Sessions::with_history(context);
+                Reply::of(Ok(Listed { problems: problems(&sessions), all: sessions.ranked() }))
+            }
+            Question::Incidents => Reply::of(Ok(Listed { all: &snapshot.incidents, problems: Vec::new() })),
+            Question::Audit => Reply::of(audit::read(&context.state).map_err(Into::into).map(|(all, unreadable)| {
+                let problem = || format!("{} of its audit log cannot be read", count(unreadable, "line"));
+                Listed { all, problems: Vec::from_iter((unreadable > 0).then(problem)) }
+            })),
+            Question::Reviews => Reply::of(
+                reviews::pending(&context.state).map_err(Into::into).map(|all| Listed { all, problems: Vec::new() }),
+            ),
+            Question::Report(period) => Reply::of(
+                Report::of(context, period)
+                    .map_err(Into::into)
+                    .map(|(all, sessions)| Listed { all, problems: problems(&sessions) }),
+            ),
+            Question::Writes(subject) => Reply::of(radius::of(context, &subject)),
+            Question::Evidence(session) => Reply::of(evidence::of(context, &session)),
+        }
+    }
+
+    fn details(
+        &self,
+        context: &Context,
+        id: &SessionId,
+        with_dossier: bool,
+        seen: Option<Name>,
+    ) -> anyhow::Result<Details> {
+        let (mut open, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), clock::now());
+        let Open { sessions, viewed } = open.get_or_insert_with(|| Open {
+            sessions: Sessions::new(context.state.clone(), &context.config),
+            viewed: HashMap::new(),
+        });
+        sessions.reread(id, now);
+        if sessions.get(id).is_none() {
+            context.state.existing(id)?;
+        }
+        let (traffic, before, study) = match viewed.remove(id) {
+            Some(Viewed { traffic, stamp, study, .. }) => {
+                let entries = traffic.entries.clone();
+                (Some(traffic), Some((entries, stamp)), study)
+            }
+            None => (None, None, None),
+        };
+        let traffic = Latest::of(id, sessions, traffic)?;
+        let stamp = before.filter(|(entries, _)| Arc::ptr_eq(entries, &traffic.entries));
+        let stamp = stamp.map_or_else(fresh_id, |(_, stamp)| stamp);
+        let study = if with_dossier { Study::of(id, sessions, study) } else { study };
+        let details = Details {
+            traffic: (seen.as_ref() != Some(&stamp)).then(|| traffic.entries.clone()),
+            dossier: study.as_ref().filter(|_| with_dossier).map(|study| study.dossier.clone()),
+            stamp: stamp.clone(),
+        };
+        viewed.insert(id.clone(), Viewed { traffic, stamp, study, at: Instant::now() });
+        Ok(details)
+    }
+
+    /// Forgets what nobody looks at any more.
+    pub fn tidy(&self) {
+        if let Ok(mut open) = self.0.try_lock() {
+            open.take_if(|open| {
+                open.viewed.retain(|_, viewed| viewed.at.elapsed() < KEPT_FOR);
+                open.viewed.is_empty()
+            });
+        }
+    }
+}
+
+fn overview(snapshot: &Snapshot) -> Overview {
+    Overview {
+        servers: snapshot.servers.to_vec(),
+        tenants: snapshot.tenants.clone(),
+        standings: snapshot.standings.clone(),
+        audit: snapshot.audit[snapshot.audit.len().saturating_sub(MAX_DEEDS)..].to_vec(),
+    }
+}

@@ -1,0 +1,117 @@
+//! This machine as a member of the fleet: it publishes summaries, and answers requests.
+
+mod desk;
+mod orders;
+mod publisher;
+mod responder;
+
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::watch;
+
+use self::publisher::Publisher;
+use super::link::{Link, RETRY};
+use super::message::fresh_id;
+use super::settings::Settings;
+use super::subject;
+use crate::config::{self, ConfigError};
+use crate::domain::id::{MachineId, Name};
+use crate::domain::snapshot::Snapshot;
+use crate::domain::time::Time;
+use crate::process;
+use crate::store::{Context, Locations, clock};
+
+const FAREWELL: Duration = Duration::from_secs(2);
+
+pub struct Member {
+    context: Context,
+    locations: Locations,
+    machine: MachineId,
+    instance: Name,
+    started_at: Time,
+    snapshots: watch::Receiver<Arc<Snapshot>>,
+    pub health: Health,
+}
+
+#[derive(Default)]
+pub struct Health {
+    /// The bucket has all that this machine knows.
+    pub is_current: AtomicBool,
+    pub malformed: AtomicU64,
+    pub newer: AtomicU64,
+    /// An older `watch` has this name, so this one neither publishes nor answers.
+    is_yielding: AtomicBool,
+    trouble: Mutex<Option<String>>,
+}
+
+impl Health {
+    fn report(&self, trouble: Option<String>) {
+        self.is_current.store(trouble.is_none(), Ordering::Relaxed);
+        *self.trouble.lock().unwrap_or_else(PoisonError::into_inner) = trouble;
+    }
+}
+
+impl Member {
+    /// `None` when the config names no fleet. It connects to nothing yet.
+    pub fn configure(
+        context: &Context,
+        locations: &Locations,
+        snapshots: watch::Receiver<Arc<Snapshot>>,
+    ) -> Result<Option<Member>, ConfigError> {
+        let Some(config) = &context.config.fleet else { return Ok(None) };
+        Settings::read(config)?;
+        let machine = process::machine().parse();
+        Ok(Some(Member {
+            context: context.clone(),
+            locations: locations.clone(),
+            machine: machine.map_err(|error| ConfigError::new(format_args!("{error}; set machine in [fleet]")))?,
+            instance: fresh_id(),
+            started_at: clock::now(),
+            snapshots,
+            health: Health::default(),
+        }))
+    }
+
+    /// In words, once it has tried to join.
+    pub fn standing(&self) -> Option<String> {
+        match &*self.health.trouble.lock().unwrap_or_else(PoisonError::into_inner) {
+            Some(trouble) => Some(format!("out of the fleet, and the guards go on: {trouble}")),
+            None => self.health.is_current.load(Ordering::Relaxed).then(|| format!("in the fleet as {}", self.machine)),
+        }
+    }
+
+    async fn connect(&self, config: &config::Fleet) -> anyhow::Result<Link> {
+        Link::connect(Settings::read(config)?, subject::inbox_of(&self.machine)).await
+    }
+
+    /// Outlasts any outage. Once `stop` is ready, it lets running actions finish and says goodbye.
+    pub async fn run(self: Arc<Self>, stop: impl Future) {
+        let Some(config) = &self.context.config.fleet else { return };
+        let first_link = async {
+            loop {
+                match self.connect(config).await {
+                    Ok(link) => return link,
+                    Err(error) => self.health.report(Some(format!("{error:#}"))),
+                }
+                tokio::time::sleep(RETRY).await;
+            }
+        };
+        tokio::pin!(stop);
+        let link = tokio::select! {
+            link = first_link => link,
+            _ = &mut stop => return,
+        };
+        let (mut publisher, mut jobs) = (Publisher::new(&self, config, &link), tokio::task::JoinSet::new());
+        tokio::select! {
+            // It must listen before its first beat tells anyone that it does.
+            biased;
+            _ = &mut stop => {}
+            error = responder::serve(&self, &link, &mut jobs) => self.health.report(Some(format!("{error:#}"))),
+            () = publisher.run() => {}
+        }
+        while jobs.join_next().await.is_some() {}
+        _ = tokio::time::timeout(FAREWELL, async { (publisher.say_goodbye().await, link.client.flush().await) }).await;
+    }
+}

@@ -1,0 +1,55 @@
+//! An action that another machine asks for. It takes the same path as one asked for here, and runs at most once.
+
+use std::collections::HashMap;
+use std::time::{Duration, Instant};
+
+use anyhow::ensure;
+use tokio::sync::watch;
+
+use super::Member;
+use crate::action::{Act, Asker, Operator};
+use crate::domain::id::Name;
+use crate::domain::machine::refuses_actions;
+use crate::domain::plan::{Plan, Progress, Request};
+use crate::fleet::message::{Order, Reply};
+use crate::store::Context;
+
+/// Far beyond any deadline that is accepted.
+const MEMORY: Duration = Duration::from_secs(3_600);
+
+/// The requests that were started. It need not outlast this process, since no other takes a request meant for it.
+#[derive(Default)]
+pub struct Ledger(HashMap<Name, (Instant, watch::Receiver<Reply>)>);
+
+impl Ledger {
+    /// A second copy of a request gets the replies of the first.
+    pub fn once(&mut self, id: &Name, start: impl FnOnce() -> watch::Receiver<Reply>) -> watch::Receiver<Reply> {
+        self.0.retain(|_, (started, _)| started.elapsed() < MEMORY);
+        self.0.entry(id.clone()).or_insert_with(|| (Instant::now(), start())).1.clone()
+    }
+}
+
+pub fn carry_out(member: &Member, asker: Asker, order: Order, progress: &mut (dyn FnMut(Progress) + Send)) -> Reply {
+    match order {
+        Order::Plan(request) => Reply::of(plan(member, asker, &request).map(|(_, plan)| plan)),
+        // Of the asker's plan only its target is trusted, and that must be what this machine finds now.
+        Order::Run { request, target, reason } => Reply::of(
+            plan(member, asker, &request)
+                .and_then(|(operator, plan)| operator.execute(&Plan { target, ..plan }, reason.as_deref(), progress)),
+        ),
+    }
+}
+
+fn plan(member: &Member, asker: Asker, request: &Request) -> anyhow::Result<(Operator, Plan)> {
+    // A purge must cover the caches that the config lists today, not those of when `watch` started.
+    let context = match Context::load(&member.locations) {
+        Err(_) if request.is_urgent() => member.context.clone(),
+        loaded => loaded?,
+    };
+    let allows = |context: &Context| context.config.fleet.as_ref().is_some_and(|fleet| fleet.remote_actions);
+    ensure!(allows(&context) && allows(&member.context), refuses_actions(&member.machine));
+    ensure!(request.can_travel(), "that action can be taken only on the machine itself");
+    let operator = Operator::on_behalf_of(asker, context);
+    let plan = operator.plan(request)?;
+    Ok((operator, plan))
+}

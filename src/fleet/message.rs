@@ -1,0 +1,195 @@
+//! What travels, as JSON. A new field needs a default; any other change needs a new `VERSION`.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+
+use crate::domain::deed::Deed;
+use crate::domain::dossier::Dossier;
+use crate::domain::id::{Fingerprint, Name, SessionId, TenantId};
+use crate::domain::plan::{Progress, Request};
+use crate::domain::roster::Standing;
+use crate::domain::servers::ServerView;
+use crate::domain::snapshot::Cost;
+use crate::domain::time::Time;
+use crate::domain::traffic::Entry;
+
+const VERSION: u32 = 1;
+
+/// How long a request may take to reach its machine, and how long that machine may then say nothing.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+#[derive(Serialize, Deserialize)]
+struct Envelope<T> {
+    v: u32,
+    body: T,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, thiserror::Error)]
+pub enum Skipped {
+    #[error("it is malformed")]
+    Malformed,
+    #[error("it is from a newer mcpops")]
+    Newer,
+}
+
+pub fn encode(body: &impl Serialize) -> serde_json::Result<Vec<u8>> {
+    serde_json::to_vec(&Envelope { v: VERSION, body })
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Skipped> {
+    #[derive(Deserialize)]
+    struct Version {
+        v: u64,
+    }
+    match serde_json::from_slice::<Envelope<T>>(bytes) {
+        Ok(Envelope { v: VERSION, body }) => Ok(body),
+        _ if serde_json::from_slice(bytes).is_ok_and(|Version { v }| v > VERSION.into()) => Err(Skipped::Newer),
+        _ => Err(Skipped::Malformed),
+    }
+}
+
+/// Names a `watch`, a round or a request.
+pub fn fresh_id() -> Name {
+    let random = getrandom::u64().unwrap_or_else(|_| crate::store::clock::now().0.cast_unsigned());
+    format!("{random:016x}").into()
+}
+
+/// A value in the bucket.
+#[derive(Serialize, Deserialize)]
+pub struct Stored<T> {
+    /// A machine writes all its keys again in rounds, each ended by a beat. What an earlier round left is void.
+    pub round: Name,
+    pub value: T,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Beat {
+    /// This run of `watch`.
+    pub instance: Name,
+    pub started_at: Time,
+    /// By the machine's clock.
+    pub at: Time,
+    pub every_seconds: u64,
+    pub has_stopped: bool,
+    pub takes_actions: bool,
+    pub version: Name,
+    pub spent_today: Option<Cost>,
+    pub problems: Vec<String>,
+}
+
+impl Beat {
+    /// After this much silence its machine is stale.
+    pub fn lifetime(&self) -> Duration {
+        Duration::from_secs(self.every_seconds.saturating_mul(3))
+    }
+}
+
+/// A request to one machine.
+#[derive(Serialize, Deserialize)]
+pub struct Addressed<T> {
+    pub id: Name,
+    /// Only this run of `watch` takes it, since only that one knows which ids it has seen.
+    pub instance: Name,
+    /// By the machine's own clock, as its last beat showed it, so that no two clocks need agree.
+    pub deadline: Time,
+    pub ask: T,
+}
+
+/// Changes nothing. Each is answered with the type beside it.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Question {
+    /// `Details`.
+    Details { session: SessionId, with_dossier: bool, seen: Option<Name> },
+    /// The body, as a `String`.
+    Incident(Fingerprint),
+    /// `Overview`.
+    Overview,
+    /// `Listed<Vec<Summary>>`.
+    Sessions,
+    /// `Listed<Vec<Incident>>`.
+    Incidents,
+    /// `Listed<Vec<audit::Entry>>`.
+    Audit,
+    /// `Listed<Vec<reviews::Pending>>`.
+    Reviews,
+    /// `Listed<Report>`.
+    Report(Range<Time>),
+    /// The `Radius` of this session or incident.
+    Writes(String),
+    /// `Evidence`.
+    Evidence(SessionId),
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    /// Answered with a `Plan`.
+    Plan(Request),
+    /// Answered with an `Outcome`. `target` is that of the plan that was confirmed.
+    Run { request: Request, target: Fingerprint, reason: Option<String> },
+}
+
+/// Any number of `Working`, then one of the others.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Reply {
+    Working(Option<Progress>),
+    Answer(Box<RawValue>),
+    Failed(String),
+}
+
+impl Reply {
+    pub fn of(result: anyhow::Result<impl Serialize>) -> Reply {
+        result
+            .and_then(|answer| Ok(serde_json::value::to_raw_value(&answer)?))
+            .map_or_else(|error| Reply::Failed(format!("{error:#}")), Reply::Answer)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Details {
+    /// Stands for the traffic as it is now.
+    pub stamp: Name,
+    /// Absent when the asker has seen this stamp.
+    pub traffic: Option<Arc<Vec<Entry>>>,
+    pub dossier: Option<Arc<Dossier>>,
+}
+
+#[derive(Default, Serialize, Deserialize)]
+pub struct Overview {
+    pub servers: Vec<ServerView>,
+    pub tenants: BTreeSet<TenantId>,
+    pub standings: BTreeMap<TenantId, Standing>,
+    pub audit: Vec<Deed>,
+}
+
+/// With what could not be read.
+#[derive(Serialize, Deserialize)]
+pub struct Listed<T> {
+    pub all: T,
+    pub problems: Vec<String>,
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_this_version_is_read() {
+        assert_eq!(decode(&encode(&7).unwrap()), Ok(7));
+        assert_eq!(decode(br#"{"v":1,"body":7,"added_later":true}"#), Ok(7));
+        for newer in [r#"{"v":2,"body":7}"#, r#"{"v":2,"other":[]}"#] {
+            assert_eq!(decode::<u8>(newer.as_bytes()), Err(Skipped::Newer));
+        }
+        for malformed in ["", "7", r#"{"v":1,"body":"seven"}"#, r#"{"v":0,"body":7}"#, r#"{"v":1,"bo"#] {
+            assert_eq!(decode::<u8>(malformed.as_bytes()), Err(Skipped::Malformed));
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! Every subject and key. `deploy/nats-server.conf` grants the roles by these, so none may change.
+
+use crate::domain::id::{Fingerprint, MachineId, Name};
+
+pub const BUCKET: &str = "mcpops";
+pub const KEYS: &str = "$KV.mcpops.";
+
+/// A dot would split a subject's token, so it travels as `=`.
+fn token(name: &str) -> String {
+    name.replace('.', "=")
+}
+
+/// A name that fits in one token.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Person(Name);
+
+impl Person {
+    pub fn new(name: &str) -> Person {
+        let tame = |c: char| if c.is_alphanumeric() || ".-@+".contains(c) { c } else { '_' };
+        Person(name.chars().take(128).map(tame).collect())
+    }
+
+    pub fn name(&self) -> &Name {
+        &self.0
+    }
+
+    /// For the replies of JetStream itself.
+    pub fn inbox(&self) -> String {
+        format!("mcpops.inbox.person.{}", token(&self.0))
+    }
+}
+
+pub fn inbox_of(machine: &MachineId) -> String {
+    format!("mcpops.inbox.machine.{}", token(machine.as_str()))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Key {
+    Beat,
+    /// Written by a second `watch` that has the same name.
+    Twin,
+    Session(Fingerprint),
+    Incident(Fingerprint),
+}
+
+impl Key {
+    pub fn of(self, machine: &MachineId) -> String {
+        let machine = token(machine.as_str());
+        match self {
+            Key::Beat => format!("{machine}.beat.own"),
+            Key::Twin => format!("{machine}.beat.twin"),
+            Key::Session(key) => format!("{machine}.session.{:016x}", key.0),
+            Key::Incident(key) => format!("{machine}.incident.{:016x}", key.0),
+        }
+    }
+
+    pub fn parse(subject: &str) -> Option<(MachineId, Key)> {
+        let tokens: Vec<&str> = subject.strip_prefix(KEYS)?.split('.').collect();
+        let number = |hex| u64::from_str_radix(hex, 16).ok().map(Fingerprint);
+        let key = match tokens[..] {
+            [_, "beat", "own"] => Key::Beat,
+            [_, "beat", "twin"] => Key::Twin,
+            [_, "session", hex] => Key::Session(number(hex)?),
+            [_, "incident", hex] => Key::Incident(number(hex)?),
+            _ => return None,
+        };
+        Some((tokens[0].replace('=', ".").parse().ok()?, key))
+    }
+}
+
+pub fn beats_of(machine: Option<&MachineId>) -> String {
+    format!("{KEYS}{}.beat.*", machine.map_or("*".to_owned(), |machine| token(machine.as_str())))
+}
+
+/// Viewers may ask, and only operators may act.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Channel {
+    Ask,
+    Act,
+}
+
+impl Channel {
+    fn stem(self, machine: &MachineId) -> String {
+        format!("mcpops.{}.{}.", if self == Channel::Ask { "ask" } else { "act" }, token(machine.as_str()))
+    }
+
+    pub fn to(self, machine: &MachineId, from: &Person) -> String {
+        self.stem(machine) + &token(&from.0)
+    }
+
+    pub fn from_anyone(self, machine: &MachineId) -> String {
+        self.stem(machine) + "*"
+    }
+
+    /// JetStream can be made to deliver a stored message to any subscription, but it keeps its own subject, and so
+    /// has no sender here.
+    pub fn sender(self, subject: &str, machine: &MachineId) -> Option<Person> {
+        Some(Person::new(&subject.strip_prefix(&self.stem(machine))?.replace('=', ".")))
+    }
+}
+
+/// What the subjects of one machine's replies to one person start with. No other machine may publish there.
+pub fn replies(to: &Person, from: &MachineId) -> String {
+    format!("mcpops.reply.{}.{}.", token(&to.0), token(from.as_str()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_with_dots_stay_one_token() {
+        let (machine, person) = ("eu.worker-1".parse().unwrap(), Person::new("on.call >"));
+        let key = Key::Session(Fingerprint(7));
+        assert_eq!(Key::parse(&format!("{KEYS}{}", key.of(&machine))), Some((machine.clone(), key)));
+        let subject = Channel::Act.to(&machine, &person);
+        assert_eq!(subject, "mcpops.act.eu=worker-1.on=call__");
+        assert_eq!(Channel::Act.sender(&subject, &machine), Some(person));
+        assert_eq!(Channel::Act.sender("$KV.mcpops.eu=worker-1.beat.own", &machine), None);
+    }
+}

@@ -1,0 +1,116 @@
+//! Sends each action to the machine that it names.
+
+use anyhow::{Context as _, anyhow, bail, ensure};
+
+use super::asking::ReplyLost;
+use super::{Fleet, purge};
+use crate::action::{Act, several};
+use crate::config::ConfigError;
+use crate::domain::id::{MachineId, SessionId};
+use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, Request};
+use crate::fleet::message::Order;
+use crate::fleet::subject::Channel;
+
+impl Act for Fleet {
+    fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
+        match request {
+            Request::Several(requests) => several::plan(self, requests),
+            Request::Planned(parts) => several::plan_again(self, parts),
+            Request::Purge { tenant, scope } => self.runtime.block_on(purge::plan(&self.shared, tenant, scope)),
+            _ => {
+                let (machine, local) = self.route(request)?;
+                let (order, mut ignore) = (Order::Plan(local.clone()), |_| {});
+                let plan: Plan =
+                    self.runtime.block_on(self.shared.request(Channel::Act, &machine, order, &mut ignore))?;
+                // One machine must not be able to put another action before the operator than the one asked for.
+                let is_same = (plan.request.verb(), plan.request.target()) == (local.verb(), local.target());
+                ensure!(is_same, "{machine} answered with the plan of another action");
+                Ok(on(&machine, plan))
+            }
+        }
+    }
+
+    fn execute(
+        &self,
+        plan: &Plan,
+        reason: Option<&str>,
+        progress: &mut (dyn FnMut(Progress) + Send),
+    ) -> anyhow::Result<Outcome> {
+        ensure!(!self.is_read_only, "this console is read-only, so it cannot {}", plan.request.verb());
+        match &plan.request {
+            Request::Planned(parts) => Ok(several::run(self, parts, reason)),
+            Request::Purge { tenant, scope } => {
+                ensure!(matches!(plan.consent, Consent::Typed(_)), "a check failed, so nothing was done");
+                self.runtime.block_on(purge::run(&self.shared, tenant, scope, reason, progress))
+            }
+            _ => {
+                let (machine, request) = self.route(&plan.request)?;
+                let order = Order::Run { request, target: plan.target, reason: reason.map(str::to_owned) };
+                match self.runtime.block_on(self.shared.request::<Outcome>(Channel::Act, &machine, order, progress)) {
+                    Ok(outcome) => Ok(Outcome {
+                        summary: format!("{machine}: {}", outcome.summary),
+                        started: outcome.started.map(|id| id.on(&machine)),
+                        ..outcome
+                    }),
+                    Err(error) if error.is::<ReplyLost>() => Ok(unknown(&plan.request, &error)),
+                    Err(error) => Err(error),
+                }
+            }
+        }
+    }
+}
+
+impl Fleet {
+    /// The machine that a request is for, and the request in that machine's own names.
+    fn route(&self, request: &Request) -> anyhow::Result<(MachineId, Request)> {
+        if !request.can_travel() {
+            bail!(ConfigError::new("that action does not travel; run it on the machine itself, without --fleet"));
+        }
+        let (machine, name) = self.locate(request.target(), matches!(request, Request::Incident { .. }))?;
+        let mut request = request.clone();
+        rename(&mut request, &name)?;
+        Ok((machine, request))
+    }
+
+    /// Splits `MACHINE/NAME`. An incident's id will do alone if one machine has it.
+    pub fn locate(&self, name: &str, may_be_incident: bool) -> anyhow::Result<(MachineId, String)> {
+        if let Some((machine, local)) = MachineId::split(name) {
+            return Ok((machine, local.to_owned()));
+        }
+        let snapshot = self.snapshot();
+        let incidents = snapshot.incidents.iter().filter(|incident| may_be_incident && incident.id == name);
+        let mut holders: Vec<MachineId> = incidents.filter_map(|incident| incident.machine.clone()).collect();
+        if let [machine] = &holders[..] {
+            return Ok((machine.clone(), name.to_owned()));
+        }
+        holders.extend(
+            snapshot.sessions.iter().filter(|it| it.id.local().as_str() == name).filter_map(|it| it.id.machine()),
+        );
+        let example = holders.first().map_or(format!("MACHINE/{name}"), |machine| machine.name_of(name));
+        Err(anyhow!(ConfigError::new(format_args!("with --fleet, name the machine too, as in {example}"))))
+    }
+}
+
+fn rename(request: &mut Request, name: &str) -> anyhow::Result<()> {
+    match request {
+        Request::Incident { id, .. } => name.clone_into(id),
+        Request::Preflight { server: Some(server) } | Request::AcceptDrift { server } => *server = name.into(),
+        request => *request.session_mut().context("it names nothing")? = SessionId::named(name)?,
+    }
+    Ok(())
+}
+
+/// With the fleet's names.
+fn on(machine: &MachineId, mut plan: Plan) -> Plan {
+    let name = machine.name_of(plan.request.target());
+    _ = rename(&mut plan.request, &name);
+    plan.title = format!("{} on {machine}?", plan.title.trim_end_matches('?'));
+    plan
+}
+
+fn unknown(request: &Request, cause: &anyhow::Error) -> Outcome {
+    let summary = format!("The {} of {}: outcome unknown, since {cause}.", request.verb(), request.target());
+    let advice =
+        "It may have run, and it is not sent again. The machine's audit log says which: `mcpops --fleet audit`.";
+    Outcome { verified: false, summary, lines: vec![Line::Warning(advice.to_owned())], started: None }
+}

@@ -1,0 +1,81 @@
+//! One request and its reply. It is sent once, and only now: nothing is repeated or kept for later.
+
+use anyhow::{Context as _, anyhow, bail};
+use async_nats::StatusCode;
+use futures_util::{StreamExt, stream};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+
+use super::{Shared, lock};
+use crate::domain::id::MachineId;
+use crate::domain::plan::Progress;
+use crate::fleet::message::{self, Addressed, PATIENCE, Question, Reply, fresh_id};
+use crate::fleet::parts::Assembly;
+use crate::fleet::subject::{self, Channel};
+
+const MACHINES_AT_ONCE: usize = 64;
+
+/// The request went out, so its machine may have acted on it.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct ReplyLost(String);
+
+impl Shared {
+    pub(super) async fn ask<T: DeserializeOwned>(&self, machine: &MachineId, question: Question) -> anyhow::Result<T> {
+        self.request(Channel::Ask, machine, question, &mut |_| {}).await
+    }
+
+    /// Every error names the machine, or NATS.
+    pub(super) async fn request<T: DeserializeOwned>(
+        &self,
+        channel: Channel,
+        machine: &MachineId,
+        ask: impl Serialize,
+        progress: &mut (dyn FnMut(Progress) + Send),
+    ) -> anyhow::Result<T> {
+        self.link.ensure_connected()?;
+        let (instance, its_time) = lock(&self.mirror).address(machine, self.now())?;
+        let id = fresh_id();
+        let (to, inbox) = (channel.to(machine, &self.person), subject::replies(&self.person, machine) + &id);
+        let request = message::encode(&Addressed { id, instance, deadline: its_time + PATIENCE, ask })?;
+        let (mut mishaps, quoted) = (self.link.mishaps(), format!("\"{to}\""));
+        let mut replies = self.link.client.subscribe(inbox.clone()).await?;
+        self.link.client.publish_with_reply(to, inbox, request.into()).await.context("cannot send the request")?;
+
+        let lost = |how: String| anyhow::Error::new(ReplyLost(how));
+        let unreadable =
+            |cause: &dyn std::fmt::Display| lost(format!("the reply of {machine} was skipped, as {cause}"));
+        let mut assembly = Assembly::default();
+        loop {
+            let part = tokio::select! {
+                denial = mishaps.denial(&quoted) => return Err(denial.context(format!("{} was refused", self.person.name()))),
+                part = tokio::time::timeout(PATIENCE, replies.next()) => part.ok().flatten(),
+            };
+            let part = part.ok_or_else(|| lost(format!("{machine} has not answered for {} s", PATIENCE.as_secs())))?;
+            if part.status == Some(StatusCode::NO_RESPONDERS) {
+                bail!("{machine} is not listening, so nothing reached it");
+            }
+            let Some(whole) = assembly.add(&part).map_err(|cause| unreadable(&cause))? else { continue };
+            match message::decode(&whole).map_err(|cause| unreadable(&cause))? {
+                Reply::Working(step) => step.into_iter().for_each(&mut *progress),
+                Reply::Answer(answer) => return serde_json::from_str(answer.get()).map_err(|cause| unreadable(&cause)),
+                Reply::Failed(words) => return Err(anyhow!("{machine}: {words}")),
+            }
+        }
+    }
+
+    /// With each known machine, side by side. The results are in the order of their names.
+    pub(super) async fn with_each<T, F>(&self, exchange: impl Fn(MachineId) -> F) -> Vec<(MachineId, anyhow::Result<T>)>
+    where
+        F: Future<Output = anyhow::Result<T>>,
+    {
+        let machines = lock(&self.mirror).machines(self.now()).into_keys();
+        let exchanges = stream::iter(machines).map(|machine| {
+            let exchange = exchange(machine.clone());
+            async { (machine, exchange.await) }
+        });
+        let mut results: Vec<_> = exchanges.buffer_unordered(MACHINES_AT_ONCE).collect().await;
+        results.sort_by(|(a, _), (b, _)| a.cmp(b));
+        results
+    }
+}

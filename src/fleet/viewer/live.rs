@@ -1,0 +1,177 @@
+//! The console's feed of a fleet: the mirror, and what the viewer looks at, fetched from its machine.
+//!
+//! What was fetched lives in memory only, and only while its machine goes on confirming it.
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use anyhow::Context as _;
+use tokio::sync::watch;
+
+use super::{Fleet, Shared, lock};
+use crate::domain::deed::Deed;
+use crate::domain::dossier::Dossier;
+use crate::domain::id::{Fingerprint, MachineId, SessionId};
+use crate::domain::snapshot::{Interest, Snapshot};
+use crate::fleet::message::{Details, Overview, Question};
+
+/// The shortest time between two snapshots.
+const PACE: Duration = Duration::from_millis(100);
+/// A cursor that only passes over a row asks its machine nothing.
+const SETTLE: Duration = Duration::from_millis(40);
+const DETAILS_EVERY: Duration = Duration::from_millis(500);
+const BODY_EVERY: Duration = Duration::from_secs(2);
+/// It asks every machine.
+const OVERVIEW_EVERY: Duration = Duration::from_secs(5);
+
+/// Adds what was fetched to a snapshot.
+type Addition = Box<dyn Fn(&mut Snapshot) + Send>;
+type Slot = Arc<Mutex<Option<Addition>>>;
+
+impl Fleet {
+    /// Calls back when something changed, and once a second. It stops when the sender is dropped.
+    pub fn follow(&self, on_snapshot: impl Fn(Snapshot) + Send + 'static) -> watch::Sender<Interest> {
+        let (interest, shared) = (watch::Sender::new(Interest::default()), self.shared.clone());
+        let slots = [
+            self.keep_fetching(&interest, DETAILS_EVERY, |it| Some((it.session.clone()?, it.is_studying)), details),
+            self.keep_fetching(&interest, BODY_EVERY, |it| it.afar.incident.clone(), body),
+            self.keep_fetching(&interest, OVERVIEW_EVERY, |it| it.afar.overview.then_some(()), overview),
+        ];
+        let viewer = interest.subscribe();
+        self.runtime.spawn(async move {
+            while viewer.has_changed().is_ok() {
+                let mut snapshot = shared.snapshot();
+                slots.iter().for_each(|slot| lock(slot).iter().for_each(|add| add(&mut snapshot)));
+                on_snapshot(snapshot);
+                tokio::time::sleep(PACE).await;
+                let until_next_second = Duration::from_millis(1000 - shared.now().0.rem_euclid(1000).unsigned_abs());
+                _ = tokio::time::timeout(until_next_second, shared.changed.notified()).await;
+            }
+        });
+        interest
+    }
+
+    /// Fetches one thing again and again for as long as it is wanted. `Kept` lasts from one fetch to the next.
+    fn keep_fetching<Wanted, Kept, Fetch>(
+        &self,
+        interest: &watch::Sender<Interest>,
+        every: Duration,
+        wanted_by: fn(&Interest) -> Option<Wanted>,
+        fetch: fn(Arc<Shared>, Wanted, Option<Kept>) -> Fetch,
+    ) -> Slot
+    where
+        Wanted: Clone + PartialEq + Send + Sync + 'static,
+        Kept: Send + 'static,
+        Fetch: Future<Output = anyhow::Result<(Addition, Kept)>> + Send + 'static,
+    {
+        let (slot, shared, mut interest) = (Slot::default(), self.shared.clone(), interest.subscribe());
+        let filled = slot.clone();
+        self.runtime.spawn(async move {
+            loop {
+                let wanted = wanted_by(&interest.borrow_and_update());
+                let fetching = async {
+                    let (Some(wanted), mut kept) = (&wanted, None) else {
+                        lock(&filled).take();
+                        return std::future::pending::<()>().await;
+                    };
+                    tokio::time::sleep(SETTLE).await;
+                    loop {
+                        let addition = match fetch(shared.clone(), wanted.clone(), kept.take()).await {
+                            Ok((addition, next)) => {
+                                kept = Some(next);
+                                addition
+                            }
+                            Err(error) => problem(&error),
+                        };
+                        *lock(&filled) = Some(addition);
+                        shared.changed.notify_one();
+                        tokio::time::sleep(every).await;
+                    }
+                };
+                let is_over = async { interest.wait_for(|now| wanted_by(now) != wanted).await.is_err() };
+                tokio::select! {
+                    () = fetching => {}
+                    is_over = is_over => if is_over { return },
+                }
+            }
+        });
+        slot
+    }
+}
+
+fn problem(error: &anyhow::Error) -> Addition {
+    let words = format!("{error:#}");
+    Box::new(move |snapshot| {
+        // A stale machine is listed already.
+        if !snapshot.problems.iter().any(|known| known.split(':').next() == words.split(':').next()) {
+            snapshot.problems.push(format!("cannot fetch what is selected: {words}"));
+        }
+    })
+}
+
+async fn details(
+    fleet: Arc<Shared>,
+    (id, with_dossier): (SessionId, bool),
+    last: Option<Details>,
+) -> anyhow::Result<(Addition, Details)> {
+    let seen = last.as_ref().map(|last| last.stamp.clone());
+    let question = Question::Details { session: id.local(), with_dossier, seen };
+    let mut details: Details = fleet.ask(&id.machine().context("it names no machine")?, question).await?;
+    details.traffic = details.traffic.or(last.and_then(|last| last.traffic));
+    let dossier =
+        details.dossier.take().map(|it| Arc::new(Dossier { session: id.clone(), ..Arc::unwrap_or_clone(it) }));
+    let traffic = details.traffic.clone().map(|entries| (id, entries));
+    let add = move |snapshot: &mut Snapshot| (snapshot.traffic, snapshot.dossier) = (traffic.clone(), dossier.clone());
+    Ok((Box::new(add), details))
+}
+
+async fn body(
+    fleet: Arc<Shared>,
+    (machine, key): (MachineId, Fingerprint),
+    _: Option<()>,
+) -> anyhow::Result<(Addition, ())> {
+    let body: Arc<str> = fleet.ask(&machine, Question::Incident(key)).await?;
+    let add = move |snapshot: &mut Snapshot| {
+        let incidents = Arc::make_mut(&mut snapshot.incidents).iter_mut();
+        incidents
+            .filter(|it| it.key == key && it.machine.as_ref() == Some(&machine))
+            .for_each(|it| it.body = body.clone());
+    };
+    Ok((Box::new(add), ()))
+}
+
+async fn overview(fleet: Arc<Shared>, (): (), _: Option<()>) -> anyhow::Result<(Addition, ())> {
+    let ask = |machine: MachineId| {
+        let fleet = fleet.clone();
+        async move { fleet.ask::<Overview>(&machine, Question::Overview).await }
+    };
+    let (mut all, mut problems) = (Overview::default(), Vec::new());
+    for (machine, answer) in fleet.with_each(ask).await {
+        let Ok(Overview { servers, tenants, standings, audit }) = answer.inspect_err(|it| problems.push(problem(it)))
+        else {
+            continue;
+        };
+        let in_fleet = |deed: Deed| Deed {
+            number: Fingerprint::of(machine.as_str()).and(Fingerprint(deed.number)).0,
+            target: machine.name_of(&deed.target),
+            machine: machine.as_str().into(),
+            ..deed
+        };
+        all.servers.extend(servers.into_iter().map(|server| server.on(&machine)));
+        all.audit.extend(audit.into_iter().map(in_fleet));
+        all.tenants.extend(tenants);
+        for (tenant, standing) in standings {
+            all.standings.entry(tenant).or_default().merge(standing);
+        }
+    }
+    all.servers.sort_by_key(|server| !server.status().1);
+    all.audit.sort_by_key(|deed| deed.time);
+    let (servers, audit) = (Arc::new(all.servers), Arc::new(all.audit));
+    let add = move |snapshot: &mut Snapshot| {
+        (snapshot.servers, snapshot.audit, snapshot.standings) =
+            (servers.clone(), audit.clone(), all.standings.clone());
+        snapshot.tenants.extend(all.tenants.iter().cloned());
+        problems.iter().for_each(|add| add(snapshot));
+    };
+    Ok((Box::new(add), ()))
+}

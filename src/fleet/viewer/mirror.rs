@@ -1,0 +1,265 @@
+//! The bucket as a snapshot. Values and times go in, and it touches no clock or network.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, bail};
+
+use crate::domain::id::{Fingerprint, MachineId, Name};
+use crate::domain::incident::Incident;
+use crate::domain::machine::{Machine, Silence, twin_warning};
+use crate::domain::snapshot::{Cost, Snapshot};
+use crate::domain::summary::Summary;
+use crate::domain::text::{count, duration, nearest};
+use crate::domain::time::Time;
+use crate::fleet::message::{self, Beat, Skipped, Stored};
+use crate::fleet::subject::Key;
+
+/// Beyond this, the ages and windows of a machine's sessions visibly mislead.
+const TOLERABLE_SKEW: Duration = Duration::from_secs(10);
+
+#[derive(Default)]
+pub struct Mirror {
+    machines: BTreeMap<MachineId, Known>,
+    /// Zero for a bucket that keeps its values for ever.
+    expiry: Duration,
+    pub outage: Option<String>,
+    malformed: u64,
+    newer: u64,
+    /// Absent once they are out of date.
+    sessions: Option<Vec<Arc<Summary>>>,
+    incidents: Option<Arc<Vec<Incident>>>,
+}
+
+/// Any machine that has a key, even one that cannot be read: a purge must not overlook it.
+#[derive(Default)]
+struct Known {
+    beat: Option<Beat>,
+    heard_at: Time,
+    is_unreadable: bool,
+    twin_until: Time,
+    sessions: HashMap<Fingerprint, Stored<Arc<Summary>>>,
+    incidents: HashMap<Fingerprint, Stored<Incident>>,
+    was_silent: bool,
+}
+
+impl Known {
+    fn row(&self, id: &MachineId, now: Time) -> Machine {
+        let silence = match &self.beat {
+            _ if self.is_unreadable => Some(Silence::Unreadable),
+            Some(beat) if beat.has_stopped => Some(Silence::Stopped),
+            Some(beat) if now.since(self.heard_at) <= beat.lifetime() => None,
+            _ => Some(Silence::Unexplained),
+        };
+        let sessions = || self.sessions.values().map(|stored| &stored.value);
+        Machine {
+            id: id.clone(),
+            heard_at: self.heard_at,
+            silence,
+            takes_actions: self.beat.as_ref().is_some_and(|beat| beat.takes_actions),
+            has_twin: now < self.twin_until,
+            version: self.beat.as_ref().map(|beat| beat.version.clone()),
+            live_sessions: sessions().filter(|session| session.is_live).count() as u64,
+            burn: Cost::total(sessions().filter_map(|session| session.burn)).filter(|_| silence.is_none()),
+        }
+    }
+
+    fn problems(&self, row: &Machine, now: Time) -> Vec<String> {
+        let (Some(beat), None) = (&self.beat, row.silence) else { return Vec::from_iter(row.staleness(now)) };
+        let skew = beat.at.since(self.heard_at).max(self.heard_at.since(beat.at));
+        let skew =
+            (skew > TOLERABLE_SKEW).then(|| format!("its clock is {} off, and so are its times", duration(skew)));
+        let own = beat.problems.iter().cloned().chain(skew).map(|problem| format!("{}: {problem}", row.id));
+        own.chain(row.has_twin.then(|| twin_warning(&row.id))).collect()
+    }
+}
+
+impl Mirror {
+    /// Before the bucket is read again. What is known stays, since the server may have lost it.
+    pub fn start_over(&mut self, expiry: Duration) {
+        (self.expiry, self.malformed, self.newer) = (expiry, 0, 0);
+    }
+
+    /// `value` is absent for a key that was removed.
+    pub fn apply(&mut self, subject: &str, value: Option<&[u8]>, at: Time) {
+        let applied = match (Key::parse(subject), value) {
+            (Some((machine, key)), Some(value)) => self.put(machine, key, value, at),
+            (Some((machine, key)), None) => return self.remove(&machine, key),
+            (None, Some(value)) => message::decode::<serde::de::IgnoredAny>(value).and(Err(Skipped::Malformed)),
+            (None, None) => Ok(()),
+        };
+        self.malformed += u64::from(applied == Err(Skipped::Malformed));
+        self.newer += u64::from(applied == Err(Skipped::Newer));
+    }
+
+    fn put(&mut self, machine: MachineId, key: Key, bytes: &[u8], at: Time) -> Result<(), Skipped> {
+        let known = self.machines.entry(machine.clone()).or_insert_with(|| Known { heard_at: at, ..Known::default() });
+        match key {
+            Key::Beat => {
+                let decoded = message::decode::<Stored<Beat>>(bytes);
+                (known.heard_at, known.is_unreadable) = (at, decoded.is_err());
+                let Stored { round, value } = decoded?;
+                known.beat = Some(value);
+                if known.sessions.extract_if(|_, stored| stored.round != round).count() > 0 {
+                    self.sessions = None;
+                }
+                if known.incidents.extract_if(|_, stored| stored.round != round).count() > 0 {
+                    self.incidents = None;
+                }
+            }
+            Key::Twin => known.twin_until = at + message::decode::<Stored<Beat>>(bytes)?.value.lifetime(),
+            Key::Session(key) => {
+                let Stored::<Summary> { round, value } = message::decode(bytes)?;
+                known.sessions.insert(key, Stored { round, value: Arc::new(value.on(&machine)) });
+                self.sessions = None;
+            }
+            Key::Incident(key) => {
+                let Stored::<Incident> { round, value } = message::decode(bytes)?;
+                known.incidents.insert(key, Stored { round, value: Incident { key, machine: Some(machine), ..value } });
+                self.incidents = None;
+            }
+        }
+        Ok(())
+    }
+
+    fn remove(&mut self, machine: &MachineId, key: Key) {
+        let Some(known) = self.machines.get_mut(machine) else { return };
+        match key {
+            Key::Beat => _ = self.machines.remove(machine),
+            Key::Twin => known.twin_until = Time(0),
+            Key::Session(key) => _ = known.sessions.remove(&key),
+            Key::Incident(key) => _ = known.incidents.remove(&key),
+        }
+        (self.sessions, self.incidents) = (None, None);
+    }
+
+    pub fn machines(&mut self, now: Time) -> BTreeMap<MachineId, Machine> {
+        // Cut off from NATS, nobody can tell which machines have gone.
+        let expires = !self.expiry.is_zero() && self.outage.is_none();
+        if self.machines.extract_if(.., |_, known| expires && now.since(known.heard_at) > self.expiry).count() > 0 {
+            (self.sessions, self.incidents) = (None, None);
+        }
+        let row = |(id, known): (&MachineId, &mut Known)| {
+            let row = known.row(id, now);
+            if std::mem::replace(&mut known.was_silent, row.silence.is_some()) != row.silence.is_some() {
+                self.sessions = None;
+            }
+            (id.clone(), row)
+        };
+        self.machines.iter_mut().map(row).collect()
+    }
+
+    /// The run of `watch` to address, and the time on its clock.
+    pub fn address(&self, id: &MachineId, now: Time) -> anyhow::Result<(Name, Time)> {
+        let Some(known) = self.machines.get(id) else {
+            let guess = nearest(id.as_str(), self.machines.keys().map(MachineId::as_str));
+            let guess = guess.map(|name| format!("did you mean `{name}`? ")).unwrap_or_default();
+            bail!("the fleet has no machine `{id}`; {guess}`mcpops machines` lists them");
+        };
+        if let Some(staleness) = known.row(id, now).staleness(now) {
+            bail!(staleness);
+        }
+        let beat = known.beat.as_ref().context("it has no heartbeat")?;
+        Ok((beat.instance.clone(), beat.at + now.since(known.heard_at)))
+    }
+
+    pub fn snapshot(&mut self, now: Time, midnight: Time) -> Snapshot {
+        let rows = self.machines(now);
+        let sessions = self.sessions.get_or_insert_with(|| ranked(&self.machines)).clone();
+        let incidents = self.incidents.get_or_insert_with(|| {
+            let stored = self.machines.values().flat_map(|known| known.incidents.values());
+            let mut all: Vec<Incident> = stored.map(|stored| stored.value.clone()).collect();
+            all.sort_by_cached_key(|incident| (incident.rank(), incident.machine.clone(), incident.key));
+            Arc::new(all)
+        });
+        let today = self.machines.values().filter(|known| known.heard_at >= midnight);
+        let skipped = [(self.malformed, "malformed message", ""), (self.newer, "message", " from a newer mcpops")];
+        let skipped = skipped.into_iter().filter(|(total, ..)| *total > 0);
+        let skipped = skipped.map(|(total, noun, rest)| format!("skipped {}{rest}", count(total, noun)));
+        let of_machines = self.machines.values().zip(rows.values()).flat_map(|(known, row)| known.problems(row, now));
+        Snapshot {
+            now,
+            incidents: incidents.clone(),
+            tenants: sessions.iter().filter_map(|session| session.tenant.clone()).collect(),
+            spent_today: Cost::total(today.filter_map(|known| known.beat.as_ref()?.spent_today)),
+            problems: self.outage.iter().cloned().chain(skipped).chain(of_machines).collect(),
+            machines: Some(Arc::new(rows)),
+            sessions,
+            ..Snapshot::default()
+        }
+    }
+}
+
+fn ranked(machines: &BTreeMap<MachineId, Known>) -> Vec<Arc<Summary>> {
+    let mut all: Vec<Arc<Summary>> = Vec::new();
+    for known in machines.values() {
+        all.extend(known.sessions.values().map(|Stored { value, .. }| match known.was_silent {
+            true => Arc::new(value.silenced(known.heard_at)),
+            false => value.clone(),
+        }));
+    }
+    all.sort_by_cached_key(|session| session.rank());
+    all
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::money::Usd;
+
+    const HEARD: Time = Time(1_798_000_000_000);
+
+    /// As a machine of the first version wrote them.
+    fn released() -> Mirror {
+        let mut mirror = Mirror::default();
+        mirror.start_over(Duration::from_secs(3_600));
+        for line in include_str!("../../../fixtures/fleet/bucket-1.txt").lines() {
+            let (subject, value) = line.split_once(' ').unwrap();
+            mirror.apply(subject, Some(value.as_bytes()), HEARD);
+        }
+        mirror
+    }
+
+    fn after(mirror: &mut Mirror, seconds: u64) -> Snapshot {
+        mirror.snapshot(HEARD + Duration::from_secs(seconds), Time(0))
+    }
+
+    #[test]
+    fn a_silent_machine_goes_stale_and_then_expires() {
+        let mut mirror = released();
+        let fresh = after(&mut mirror, 15);
+        assert_eq!((fresh.sessions[0].id.as_str(), fresh.sessions[0].status()), ("worker-1/nightly", "loop"));
+        assert_eq!(fresh.incidents[0].session_id().as_ref(), Some(&fresh.sessions[0].id));
+        assert_eq!((fresh.burn().map(|burn| burn.amount), &fresh.problems[..]), (Some(Usd(90_000_000)), &[][..]));
+
+        let stale = after(&mut mirror, 16);
+        assert_eq!((stale.sessions[0].status(), stale.burn()), ("stale", None));
+        assert_eq!(
+            stale.machine_obstacle("worker-1/nightly").unwrap(),
+            "worker-1 is stale: it has been silent for 16 s"
+        );
+
+        let gone = after(&mut mirror, 3_601);
+        assert!(gone.sessions.is_empty() && gone.incidents.is_empty() && gone.problems.is_empty());
+    }
+
+    #[test]
+    fn a_new_round_voids_what_it_did_not_write_again() {
+        let mut mirror = released();
+        let value = mirror.machines.values().next().unwrap().beat.clone();
+        let beat = message::encode(&Stored { round: "next".into(), value }).unwrap();
+        mirror.apply("$KV.mcpops.worker-1.beat.own", Some(&beat), HEARD);
+        assert!(after(&mut mirror, 0).sessions.is_empty());
+    }
+
+    #[test]
+    fn a_deadline_is_on_the_machines_own_clock() {
+        let mut mirror = released();
+        let known = mirror.machines.values_mut().next().unwrap();
+        known.beat.as_mut().unwrap().at = HEARD - Duration::from_secs(600);
+        let (_, clock) = mirror.address(&"worker-1".parse().unwrap(), HEARD + Duration::from_secs(2)).unwrap();
+        assert_eq!(clock, HEARD - Duration::from_secs(598));
+        assert!(after(&mut mirror, 2).problems[0].starts_with("worker-1: its clock is 10"));
+    }
+}

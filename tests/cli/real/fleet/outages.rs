@@ -1,0 +1,145 @@
+//! What a network does to a fleet: outages, delays, copies and noise.
+
+use futures_util::StreamExt;
+use rustix::process::Signal;
+use serde_json::{Value, json};
+
+use super::{IDLE, call, tap};
+use crate::support::{Guard, McpClient, Nats, Terminal, assert_mentions, scrape, wait_until};
+
+#[test]
+#[ignore = "needs nats-server"]
+fn guards_hold_while_nats_is_slow_or_down_and_summaries_catch_up() {
+    let mut nats = Nats::open();
+    let (machine, person) =
+        (nats.machine("a", "[profiles.unattended]\nmax_iterations = 4"), nats.person("on-call", ""));
+    let mut agent = McpClient::spawn(&mut tap(&machine, &["--session", "job", "--profile", "unattended"]));
+    let mut is_refused = |page: u32| call(&mut agent, &format!("{{\"page\":{page}}}"))["result"]["isError"] == true;
+    let console = Terminal::spawn(&person.command(&["--fleet"]));
+    assert!(!is_refused(1));
+    console.wait_for("1/4");
+
+    nats.signal(Signal::STOP);
+    assert!(!is_refused(2));
+    console.wait_for("1 stale");
+    nats.signal(Signal::CONT);
+    console.wait_until("it to catch up", |screen| screen.contains("2/4") && !screen.contains("stale"));
+
+    for (page, loses_its_store) in [(3, false), (4, true)] {
+        nats.server = None;
+        assert!(!is_refused(page));
+        assert_mentions(
+            &person.run(&["--fleet", "kill", "a/job", "--yes"]).exited(1).stderr,
+            &["cannot connect to NATS"],
+        );
+        console.wait_for("problem");
+        if loses_its_store {
+            assert!(is_refused(5));
+            std::fs::remove_dir_all(nats.home.work().join("store")).unwrap();
+        }
+        nats.start();
+        console.wait_until("it to catch up", |screen| {
+            screen.contains(&format!("{page}/4")) && !screen.contains("problem")
+        });
+    }
+    person.sees("a/job", "capped");
+    assert_eq!(machine.json(&["audit"]), json!([]));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_machine_that_starts_before_nats_joins_later_and_expires_when_it_dies() {
+    let mut nats = Nats::open();
+    nats.server = None;
+    let (machine, person) = (nats.joining("a", "expiry_seconds = 10"), nats.person("on-call", "expiry_seconds = 10"));
+    let _agent = machine.supervise("job", IDLE);
+    machine.wait_to_say("cannot connect to NATS");
+    nats.start();
+    person.sees("a/job", "ok");
+    machine.watch.process().signal(Signal::KILL);
+    assert!(person.sees("a/job", "stale")["last_heard"].is_string());
+    assert_mentions(&person.run(&["--fleet", "kill", "a/job", "--yes"]).exited(1).stderr, &["a is stale"]);
+    wait_until("it to expire", || person.fleet_rows(&["machines"]).is_empty());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_duplicated_request_acts_once() {
+    let nats = Nats::open();
+    let (mut machine, person) = (nats.machine("a", ""), nats.person("on-call", ""));
+    let _agent = machine.supervise("job", IDLE);
+    person.sees("a/job", "ok");
+    let (runtime, wire) = nats.client("", drop);
+    let mut requests = runtime.block_on(wire.subscribe("mcpops.act.>")).unwrap();
+    runtime.block_on(wire.request("$JS.API.INFO", "".into())).unwrap();
+    person.run(&["--fleet", "hold", "a/job", "--yes"]).success();
+    let hold = runtime.block_on(async { requests.next().await.and(requests.next().await) }).unwrap();
+    machine.run(&["release", "job", "--yes"]).success();
+
+    let send = |payload: Vec<u8>| -> Value {
+        let request =
+            async_nats::Request::new().payload(payload.into()).inbox(hold.reply.as_ref().unwrap().to_string());
+        serde_json::from_slice(&runtime.block_on(wire.send_request(hold.subject.clone(), request)).unwrap().payload)
+            .unwrap()
+    };
+    assert_eq!(send(hold.payload.to_vec())["body"]["answer"]["verified"], true);
+    let mut late: Value = serde_json::from_slice(&hold.payload).unwrap();
+    (late["body"]["id"], late["body"]["deadline"]) = (json!("another"), json!(1));
+    assert_mentions(&send(late.to_string().into()).to_string(), &["missed its deadline"]);
+    machine.stop_watch();
+    machine.watch = Guard::spawn(&mut machine.command(&["watch"]));
+    machine.wait_to_say("in the fleet as");
+    assert_mentions(&send(hold.payload.to_vec()).to_string(), &["has restarted"]);
+
+    assert_eq!(machine.session("job")["state"], "running");
+    assert_eq!(machine.json(&["audit", "--filter", "action:hold status:intent"]).as_array().unwrap().len(), 1);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_lost_reply_is_an_unknown_outcome_and_the_late_request_is_refused() {
+    let nats = Nats::open();
+    let (machine, person) = (nats.person("a", "machine = 'a'\nheartbeat_seconds = 60"), nats.person("on-call", ""));
+    let (watch, agent) = (Guard::spawn(&mut machine.command(&["watch"])), machine.supervise("job", IDLE));
+    person.sees("a/job", "ok");
+    let mut terminal = Terminal::sized(&person.command(&["--fleet", "kill", "a/job"]), 200, 24);
+    terminal.wait_for("[y/N]");
+    let (runtime, wire) = nats.client("", drop);
+    let mut replies = runtime.block_on(wire.subscribe("mcpops.reply.>")).unwrap();
+    watch.process().signal(Signal::STOP);
+    terminal.send("y\r");
+    terminal.wait_for("outcome unknown");
+    assert_eq!(terminal.wait_exit(), 1);
+
+    watch.process().signal(Signal::CONT);
+    let reply = runtime.block_on(replies.next()).unwrap();
+    assert_mentions(&String::from_utf8_lossy(&reply.payload), &["missed its deadline"]);
+    assert!(agent.process().is_alive());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn malformed_and_newer_messages_are_skipped_and_counted() {
+    let nats = Nats::open();
+    let (machine, person) = (nats.machine("a", ""), nats.person("on-call", ""));
+    let _agent = machine.supervise("job", IDLE);
+    let (runtime, wire) = nats.client("", drop);
+    for (subject, payload) in [
+        ("$KV.mcpops.a.session.01", "{"),
+        ("$KV.mcpops.stray", "[]"),
+        ("$KV.mcpops.next.beat.own", r#"{"v":2}"#),
+        ("mcpops.act.a.on-call", r#"{"v":1,"body":{"command":"rm -r"}}"#),
+        ("mcpops.act.a.on-call", r#"{"v":2}"#),
+    ] {
+        runtime.block_on(wire.publish(subject, payload.into())).unwrap();
+    }
+    let counted = ["malformed", "newer"].map(|cause| format!("skipped_messages_total{{cause=\"{cause}\"}} 1"));
+    wait_until("both requests to be counted", || counted.iter().all(|line| scrape(&machine.watch).contains(line)));
+    person.sees("a/job", "ok");
+    let said = person.run(&["--fleet", "sessions"]).success().stderr;
+    assert_mentions(&said, &["skipped 2 malformed messages", "skipped 1 message from a newer mcpops", "next is stale"]);
+    assert_mentions(
+        &person.run(&["--fleet", "purge", "acme", "--confirm", "acme"]).exited(1).stdout,
+        &["1 of 2 machines"],
+    );
+}
