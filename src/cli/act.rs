@@ -28,16 +28,12 @@ pub enum Scope {
 
 impl Scope {
     pub fn open(globals: &Globals) -> anyhow::Result<Scope> {
-        globals
-            .fleet(Following::Everything)?
-            .map_or_else(|| Ok(Scope::Local(globals.context()?)), |it| Ok(Scope::Fleet(it)))
+        globals.fleet(Following::Beats)?.map_or_else(|| Ok(Scope::Local(globals.context()?)), |it| Ok(Scope::Fleet(it)))
     }
 
     /// For an action that must not wait for a broken config to be mended.
     pub fn urgent(globals: &Globals) -> anyhow::Result<Scope> {
-        Ok(globals
-            .fleet(Following::Everything)?
-            .map_or_else(|| Scope::Local(globals.context_or_last_good()), Scope::Fleet))
+        Ok(globals.fleet(Following::Beats)?.map_or_else(|| Scope::Local(globals.context_or_last_good()), Scope::Fleet))
     }
 
     pub fn operator(self) -> Box<dyn Act> {

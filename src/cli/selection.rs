@@ -34,7 +34,7 @@ impl Selection {
                 (context, Sessions::open(context.state.clone(), &context.config, clock::now()).ranked().to_vec())
             }
             Scope::Fleet(fleet) => {
-                let snapshot = fleet.snapshot();
+                let snapshot = fleet.whole_snapshot()?;
                 snapshot.problems.iter().for_each(output::note);
                 (fleet.context(), snapshot.sessions)
             }

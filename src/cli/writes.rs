@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let radius = match globals.fleet(Following::Everything)? {
+    let radius = match globals.fleet(Following::Beats)? {
         Some(fleet) => fleet.writes(&args.subject)?,
         None => radius::of(&globals.context_or_last_good(), &args.subject)?,
     };

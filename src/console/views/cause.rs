@@ -124,7 +124,7 @@ fn situation(session: &Summary, now: Time) -> Vec<Text> {
     let mut lines: Vec<Text> = [state].into_iter().filter(|state| state.width() > 0).chain(cause).collect();
     lines.extend(unenforced(session));
     lines.extend(session.recovery_of.as_ref().map(|original| Text::plain(format!("It is the retry of {original}."))));
-    if session.trouble().is_none() && session.state == State::Running {
+    if session.trouble().is_none() && session.state == State::Running && !session.is_stale() {
         lines.push(Text::plain(format!("Limits: {}.", session.policy.limits_in_words())));
         if session.cost.is_none() && session.is_ceiling_enforced() {
             lines.push(Text::of(Role::Muted, "Cost is unknown: no model usage has been seen."));

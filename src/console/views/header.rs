@@ -20,13 +20,17 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     }
     left.extend(doubts(console));
     left.extend(machines(snapshot));
+    let burn = snapshot.burn().map(|burn| Text::plain(format!("{burn}/min")));
+    // A fleet's header is longer, and the open incidents, unlike the burn, are in sight below.
+    let is_fleet = snapshot.machines.is_some();
+    left.extend(burn.clone().filter(|_| is_fleet));
     left.extend(counts(snapshot));
     let left = Text::spaced(left);
     canvas.line(area, &left);
 
     // From the most needed to the least.
     let mut right = Vec::new();
-    right.extend(snapshot.burn().map(|burn| Text::plain(format!("{burn}/min"))));
+    right.extend(burn.filter(|_| !is_fleet));
     right.extend(snapshot.spent_today.map(|cost| Text::plain(format!("{cost} today"))));
     right.push(Text::of(Role::Muted, figures::clock(snapshot.now, snapshot)));
     let room = split_left(Rect { width: area.width - 1, ..area }, rows(left.width() + 2)).1;

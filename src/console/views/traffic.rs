@@ -25,7 +25,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let position = (has_focus || list.filter.is_set()).then(|| list_note(list));
     let note = Text::spaced([pending(lists), Some(flow(console)), position].into_iter().flatten());
     let inside = canvas.panel(area, "Traffic", note, has_focus);
-    let Some(entries) = lists.listed_entries() else { return };
+    let Some(entries) = lists.listed_entries() else {
+        let is_silent = lists.session().is_some_and(|session| session.silent_since.is_some());
+        return canvas.line(inside, &Text::of(Role::Muted, if is_silent { "Only its machine has it." } else { "" }));
+    };
     if list.len() == 0 {
         return canvas.line(inside, &empty_list(list, "No traffic has been recorded."));
     }

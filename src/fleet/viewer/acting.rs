@@ -77,7 +77,7 @@ impl Fleet {
         if let Some((machine, local)) = MachineId::split(name) {
             return Ok((machine, local.to_owned()));
         }
-        let snapshot = self.snapshot();
+        let snapshot = self.whole_snapshot()?;
         let incidents = snapshot.incidents.iter().filter(|incident| may_be_incident && incident.id == name);
         let mut holders: Vec<MachineId> = incidents.filter_map(|incident| incident.machine.clone()).collect();
         if let [machine] = &holders[..] {
@@ -86,7 +86,8 @@ impl Fleet {
         holders.extend(
             snapshot.sessions.iter().filter(|it| it.id.local().as_str() == name).filter_map(|it| it.id.machine()),
         );
-        let example = holders.first().map_or(format!("MACHINE/{name}"), |machine| machine.name_of(name));
+        let names: Vec<String> = holders.iter().take(3).map(|machine| machine.name_of(name)).collect();
+        let example = if names.is_empty() { format!("MACHINE/{name}") } else { names.join(" or ") };
         Err(anyhow!(ConfigError::new(format_args!("with --fleet, name the machine too, as in {example}"))))
     }
 }

@@ -20,6 +20,12 @@ const MACHINES_AT_ONCE: usize = 64;
 #[error("{0}")]
 pub struct ReplyLost(String);
 
+/// A machine suggests commands as they are typed there. Typed here, one could hit a session of the same name.
+pub fn from_afar(words: &str) -> String {
+    let with_flag = |words: String, verb| words.replace(&format!("`mcpops {verb}"), &format!("`mcpops --fleet {verb}"));
+    ["kill", "release", "sessions", "review`", "incidents"].into_iter().fold(words.to_owned(), with_flag)
+}
+
 impl Shared {
     pub(super) async fn ask<T: DeserializeOwned>(&self, machine: &MachineId, question: Question) -> anyhow::Result<T> {
         self.request(Channel::Ask, machine, question, &mut |_| {}).await
@@ -59,7 +65,7 @@ impl Shared {
             match message::decode(&whole).map_err(|cause| unreadable(&cause))? {
                 Reply::Working(step) => step.into_iter().for_each(&mut *progress),
                 Reply::Answer(answer) => return serde_json::from_str(answer.get()).map_err(|cause| unreadable(&cause)),
-                Reply::Failed(words) => return Err(anyhow!("{machine}: {words}")),
+                Reply::Failed(words) => return Err(anyhow!("{machine}: {}", from_afar(&words))),
             }
         }
     }

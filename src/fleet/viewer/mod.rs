@@ -29,7 +29,7 @@ use crate::process;
 use crate::store::{Context, clock};
 
 /// How much of the bucket is mirrored.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Following {
     /// Enough to reach each machine.
     Beats,
@@ -38,6 +38,7 @@ pub enum Following {
 
 pub struct Fleet {
     shared: Arc<Shared>,
+    following: Following,
     is_read_only: bool,
     runtime: Runtime,
 }
@@ -70,7 +71,7 @@ impl Fleet {
         let (loads, mut loaded) = mpsc::channel(1);
         runtime.spawn(shared.clone().keep_mirror(following, loads));
         loaded.blocking_recv().context("cannot read the fleet")??;
-        Ok(Fleet { shared, is_read_only, runtime })
+        Ok(Fleet { shared, following, is_read_only, runtime })
     }
 
     pub fn context(&self) -> &Context {
@@ -79,6 +80,14 @@ impl Fleet {
 
     pub fn snapshot(&self) -> Snapshot {
         self.shared.snapshot()
+    }
+
+    /// With the summaries, even if only the beats are followed: most actions need not wait for them.
+    pub fn whole_snapshot(&self) -> anyhow::Result<Snapshot> {
+        match self.following {
+            Following::Everything => Ok(self.snapshot()),
+            Following::Beats => Ok(Fleet::connect(self.context(), Following::Everything, true)?.snapshot()),
+        }
     }
 }
 
@@ -127,13 +136,14 @@ impl Shared {
         };
         let consumer = self.link.unless_denied(bucket.stream.create_consumer(config)).await??;
         let info = consumer.cached_info();
-        let time_of = |at: std::time::SystemTime| clock::time_of(at);
-        *lock(&self.clock) = (time_of(info.created.into()), Instant::now());
-        let mut unread = info.num_pending;
+        *lock(&self.clock) = (clock::time_of(info.created.into()), Instant::now());
+        // Under load nats-server 2.9 never counts its pending messages down to none, so sequence numbers decide too.
+        let (mut has_all, mut end) = (info.num_pending == 0, bucket.stream.cached_info().state.last_sequence);
+        let mut is_second_pass = false;
         lock(&self.mirror).start_over(bucket.stream.cached_info().config.max_age);
         let (mut messages, mut is_complete) = (consumer.messages().await?, false);
         loop {
-            if unread == 0 && !std::mem::replace(&mut is_complete, true) {
+            if has_all && !std::mem::replace(&mut is_complete, true) {
                 lock(&self.mirror).outage = None;
                 on_complete();
             }
@@ -146,9 +156,12 @@ impl Shared {
             };
             let message = next.context("NATS has ended the subscription")??;
             let info = message.info().map_err(|error| anyhow!(error))?;
-            // A key that is overwritten meanwhile moves to the end, so only an empty queue means that all were seen.
-            unread = info.pending;
-            let at = time_of(info.published.into());
+            if !is_complete && info.stream_sequence >= end && !std::mem::replace(&mut is_second_pass, true) {
+                // A key that was overwritten before it was read has moved past the first end.
+                end = bucket.stream.get_info().await?.state.last_sequence;
+            }
+            has_all = info.pending == 0 || info.stream_sequence >= end;
+            let at = clock::time_of(info.published.into());
             if at > self.now() {
                 *lock(&self.clock) = (at, Instant::now());
             }
