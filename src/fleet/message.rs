@@ -21,7 +21,9 @@ use crate::domain::traffic::Entry;
 
 const VERSION: u32 = 1;
 
-/// How long a request may take to reach its machine, and how long that machine may then say nothing.
+/// How long a request may take to reach its machine. It is under `PATIENCE`, so none starts after its asker gave up.
+pub const DEADLINE: Duration = Duration::from_secs(5);
+/// How long a machine may say nothing in reply.
 pub const PATIENCE: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]

@@ -88,7 +88,7 @@ impl Channel {
         self.stem(machine) + &token(&from.0)
     }
 
-    pub fn from_anyone(self, machine: &MachineId) -> String {
+    pub fn all_for(self, machine: &MachineId) -> String {
         self.stem(machine) + "*"
     }
 

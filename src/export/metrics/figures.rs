@@ -185,12 +185,10 @@ fn sessions(registry: &mut Registry, snapshot: &Snapshot) {
         })
     });
     gauge(registry, "sessions", "Live sessions", kinds);
-    let counts: [(&str, &str, &dyn Fn(&Summary) -> bool); 3] = [
-        ("sessions_without_cost", "Live sessions whose cost is unknown", &|session| session.cost.is_none()),
-        ("ceilings_unenforced", "Live sessions with a ceiling that nothing enforces", &|it| !it.is_ceiling_enforced()),
-        ("reviews_pending", "Writes that wait for a person", &|session| session.has_pending_review),
-    ];
-    counts.into_iter().for_each(|(name, help, condition)| gauge(registry, name, help, only(having(condition))));
+    let mut count = |name, help, condition: fn(&Summary) -> bool| gauge(registry, name, help, only(having(&condition)));
+    count("sessions_without_cost", "Live sessions whose cost is unknown", |session| session.cost.is_none());
+    count("ceilings_unenforced", "Live sessions with a ceiling that nothing enforces", |it| !it.is_ceiling_enforced());
+    count("reviews_pending", "Writes that wait for a person", |session| session.has_pending_review);
     let dollars = |cost: Option<Cost>| cost.map(|cost| (Labels::new(), cost.amount.dollars()));
     gauge(registry, "burn_dollars", "Spent in the last minute; absent while unknown", dollars(snapshot.burn()));
     gauge(

@@ -35,7 +35,7 @@ struct Asked<T> {
 
 /// Returns only if it cannot listen.
 pub async fn serve(member: &Arc<Member>, link: &Link, jobs: &mut JoinSet<()>) -> anyhow::Error {
-    let listen = |channel: Channel| link.client.subscribe(channel.from_anyone(&member.machine));
+    let listen = |channel: Channel| link.client.subscribe(channel.all_for(&member.machine));
     let (mut questions, mut orders) = match tokio::try_join!(listen(Channel::Ask), listen(Channel::Act)) {
         Ok(subscriptions) => subscriptions,
         Err(error) => return error.into(),

@@ -9,7 +9,7 @@ use serde::de::DeserializeOwned;
 use super::{Shared, lock};
 use crate::domain::id::MachineId;
 use crate::domain::plan::Progress;
-use crate::fleet::message::{self, Addressed, PATIENCE, Question, Reply, fresh_id};
+use crate::fleet::message::{self, Addressed, DEADLINE, PATIENCE, Question, Reply, fresh_id};
 use crate::fleet::parts::Assembly;
 use crate::fleet::subject::{self, Channel};
 
@@ -43,7 +43,7 @@ impl Shared {
         let (instance, its_time) = lock(&self.mirror).address(machine, self.now())?;
         let id = fresh_id();
         let (to, inbox) = (channel.to(machine, &self.person), subject::replies(&self.person, machine) + &id);
-        let request = message::encode(&Addressed { id, instance, deadline: its_time + PATIENCE, ask })?;
+        let request = message::encode(&Addressed { id, instance, deadline: its_time + DEADLINE, ask })?;
         let (mut mishaps, quoted) = (self.link.mishaps(), format!("\"{to}\""));
         let mut replies = self.link.client.subscribe(inbox.clone()).await?;
         self.link.client.publish_with_reply(to, inbox, request.into()).await.context("cannot send the request")?;
