@@ -29,6 +29,7 @@ pub enum Command {
     /// Refuse one tool in a session
     #[command(after_help = "Example:\n  mcpops block intel-scrape scraper/fetch")]
     Block {
+        /// Its id, as `mcpops sessions` shows it
         #[arg(value_parser = SessionId::named)]
         session: SessionId,
         /// The tool, alone or as SERVER/TOOL
@@ -42,6 +43,7 @@ pub enum Command {
     /// Change a live session's limits; with no flag, double them
     #[command(after_help = "Example:\n  mcpops extend nightly --max-iterations 100 --max-cost 2")]
     Extend {
+        /// Its id, as `mcpops sessions` shows it
         #[arg(value_parser = SessionId::named)]
         session: SessionId,
         /// The new cap, counting the calls so far, or "off"

@@ -9,6 +9,7 @@ use super::{BAD_USAGE, output};
 use crate::demo;
 
 #[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops demo --theme light")]
 pub struct Args {
     /// Open the console without its actions
     #[arg(long)]

@@ -17,9 +17,7 @@ use crate::process;
 use crate::store::clock;
 
 #[derive(Debug, clap::Args)]
-#[command(
-    after_help = "Example:\n  mcpops incidents\n  mcpops incidents resolve 20261225-031204-loop-4f2a91 --root-cause \"partial page\""
-)]
+#[command(after_help = "Example:\n  mcpops incidents --filter 'severity:critical status:open'")]
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
@@ -31,15 +29,27 @@ pub struct Args {
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     /// Say that someone is on it, which stops its escalation
+    #[command(after_help = "Example:\n  mcpops incidents ack 20261225-031204-loop-4f2a91")]
     Ack {
+        /// As `mcpops incidents` lists it
         id: String,
         #[command(flatten)]
         reason: act::Reason,
     },
     /// Add a line to its timeline
-    Note { id: String, text: String },
+    #[command(after_help = "Example:\n  mcpops incidents note 20261225-031204-loop-4f2a91 \"the key is rotated\"")]
+    Note {
+        /// As `mcpops incidents` lists it
+        id: String,
+        /// What you found or did
+        text: String,
+    },
     /// Close it
+    #[command(
+        after_help = "Example:\n  mcpops incidents resolve 20261225-031204-loop-4f2a91 \\\n    --root-cause \"partial page\" --remediation \"follow the cursor\""
+    )]
     Resolve {
+        /// As `mcpops incidents` lists it
         id: String,
         /// Why it happened; later recovery briefs quote this
         #[arg(long, value_name = "TEXT")]

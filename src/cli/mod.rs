@@ -3,6 +3,8 @@
 mod act;
 mod audit;
 mod classify;
+mod completions;
+mod config;
 mod console;
 mod contain;
 mod demo;
@@ -12,6 +14,7 @@ mod incidents;
 mod install;
 mod kill;
 mod machines;
+mod man;
 mod output;
 mod preflight;
 mod proxy;
@@ -26,6 +29,8 @@ mod selection;
 mod servers;
 mod sessions;
 mod tail;
+#[cfg(test)]
+mod tests;
 mod tools;
 mod uninstall;
 mod watch;
@@ -37,7 +42,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use clap::error::ErrorKind;
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
 
 use crate::config::ConfigError;
 use crate::domain::money::Usd;
@@ -48,7 +53,7 @@ const BAD_USAGE: u8 = 2;
 
 /// A console and guards for AI agents that use MCP servers. With no command, it opens the console.
 #[derive(Debug, Parser)]
-#[command(version, after_help = "Example:\n  mcpops demo")]
+#[command(version, after_help = "Example:\n  mcpops demo\n  mcpops --read-only")]
 struct Cli {
     #[command(flatten)]
     console: console::Args,
@@ -178,6 +183,13 @@ enum Command {
     Classify(classify::Args),
     /// Open the console on scripted agents, in a temporary directory
     Demo(demo::Args),
+    /// Print a commented example config
+    Config(config::Args),
+    /// Print a shell's completions
+    Completions(completions::Args),
+    /// Print the man page
+    #[command(after_help = "Example:\n  mcpops man | man -l -")]
+    Man,
 }
 
 impl Cli {
@@ -220,6 +232,9 @@ impl Cli {
             Command::Reinstate(args) => reinstate::run(args, globals),
             Command::Classify(args) => classify::run(args, globals),
             Command::Demo(args) => demo::run(args),
+            Command::Config(_) => config::run(),
+            Command::Completions(args) => completions::run(&args, &Cli::command()),
+            Command::Man => man::run(&Cli::command()),
         }
     }
 }

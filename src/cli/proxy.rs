@@ -16,7 +16,7 @@ use crate::tap::identity::Wishes;
 
 #[derive(Debug, clap::Args)]
 #[command(
-    after_help = "Example:\n  mcpops proxy --name crm --listen 127.0.0.1:8931 --upstream https://crm.example.com/mcp \\\n    \
+    after_help = "Example:\n  mcpops proxy --name crm --listen 127.0.0.1:8931 \\\n    --upstream https://crm.example.com/mcp \\\n    \
                         --header 'Authorization: Bearer env:CRM_TOKEN'"
 )]
 pub struct Args {

@@ -14,7 +14,7 @@ use crate::store::{clock, reviews};
 use crate::wire::json;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  mcpops review\n  mcpops review approve weekly-refresh")]
+#[command(after_help = "Example:\n  mcpops review\n  mcpops review approve spring-launch")]
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
@@ -23,13 +23,18 @@ pub struct Args {
 #[derive(Debug, clap::Subcommand)]
 enum Command {
     /// Forward the write, and the rest of its session's batch
+    #[command(after_help = "Example:\n  mcpops review approve spring-launch")]
     Approve(Decision),
     /// Refuse the write, and halt its session's batch
+    #[command(after_help = "Example:\n  mcpops review reject spring-launch --reason \"wrong voice\"")]
     Reject(Decision),
     /// List the gated tools, including those that have left the config
+    #[command(after_help = "Example:\n  mcpops review gates")]
     Gates,
     /// Lift the gate from a tool that has left the config
+    #[command(after_help = "Example:\n  mcpops review lift catalog update_product --reason \"now judged\"")]
     Lift {
+        /// The tool's server
         server: String,
         /// As `mcpops review gates` shows it
         tool: String,

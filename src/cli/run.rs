@@ -15,7 +15,9 @@ use crate::supervise::{self, Job};
 
 #[derive(Debug, clap::Args)]
 #[command(override_usage = "mcpops run [OPTIONS] -- AGENT...")]
-#[command(after_help = "Example:\n  mcpops run --session nightly --max-cost 2 -- claude -p \"Refresh the catalogue\"")]
+#[command(
+    after_help = "Example:\n  mcpops run --session nightly --max-cost 2 -- \\\n    claude -p \"Refresh the catalogue\""
+)]
 pub struct Args {
     /// The session's id; a live one is refused [default: from the command]
     #[arg(long, value_name = "ID")]

@@ -14,7 +14,9 @@ const INTERPRETERS: [&str; 8] = ["node", "python", "python3", "deno", "bun", "ru
 
 #[derive(Debug, clap::Args)]
 #[command(override_usage = "mcpops wrap [OPTIONS] -- SERVER...")]
-#[command(after_help = "Example:\n  mcpops wrap --name files -- npx @modelcontextprotocol/server-filesystem /srv/docs")]
+#[command(
+    after_help = "Example:\n  mcpops wrap --name files -- \\\n    npx @modelcontextprotocol/server-filesystem /srv/docs"
+)]
 pub struct Args {
     /// The server's name, as the host's config has it [default: from the command]
     #[arg(long, value_name = "SERVER")]

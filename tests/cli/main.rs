@@ -13,6 +13,7 @@ mod contracts;
 mod demo;
 mod doctor;
 mod foreign_incidents;
+mod generated;
 mod guards;
 mod identity;
 mod images;

@@ -1,0 +1,88 @@
+//! `mcpops man`: one page for every command, made from the same definitions as `--help`.
+
+use std::io::{self, Write};
+use std::process::ExitCode;
+
+use clap::Command;
+use clap_mangen::Man;
+use clap_mangen::roff::{Inline, Roff, bold, roman};
+
+const SUMMARY: &str = "mcpops - a console and guards for AI agents that use MCP servers";
+
+const FILES: [(&str, &str); 2] = [
+    ("~/.config/mcpops/config.toml", "The optional config. `mcpops config --example` prints every key."),
+    ("~/.local/state/mcpops", "Sessions, incidents and the audit log. It must be on a local filesystem."),
+];
+
+const EXIT_STATUSES: [(&str, &str); 5] = [
+    ("0", "Done."),
+    ("1", "A check failed, or an action was refused."),
+    ("2", "Bad usage or config."),
+    ("124", "The agent of `run` was killed, ended stuck, or ran into a limit."),
+    ("other", "`run` and `wrap` pass on the status of their child."),
+];
+
+pub fn run(mcpops: &Command) -> anyhow::Result<ExitCode> {
+    let mut page = Vec::new();
+    let source = format!("mcpops {}", mcpops.get_version().unwrap_or_default());
+    Roff::new()
+        .control("TH", ["MCPOPS", "1", "\"\"", &source])
+        // A flag must not be hyphenated, and a long one cannot be justified.
+        .control("nh", [])
+        .control("ad", ["l"])
+        .control("SH", ["NAME"])
+        .text([roman(SUMMARY)])
+        .control("SH", ["SYNOPSIS"])
+        .text([usage(mcpops.clone())])
+        .to_writer(&mut page)?;
+    let man = Man::new(mcpops.clone());
+    man.render_description_section(&mut page)?;
+    man.render_options_section(&mut page)?;
+    examples(mcpops).control("SH", ["COMMANDS"]).to_writer(&mut page)?;
+    write_commands(mcpops, mcpops.get_name(), &mut page)?;
+    list("FILES", &FILES).to_writer(&mut page)?;
+    list("EXIT STATUS", &EXIT_STATUSES).to_writer(&mut page)?;
+    io::stdout().write_all(&page)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn write_commands(parent: &Command, path: &str, page: &mut Vec<u8>) -> io::Result<()> {
+    for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
+        let path = format!("{path} {}", command.get_name());
+        let alone = command.clone().bin_name(&path).disable_help_flag(true);
+        let about = command.get_about().map(ToString::to_string).unwrap_or_default();
+        let mut heading = Roff::new();
+        heading.control("SS", [path.as_str()]).text([roman(about)]).control("PP", []).text([usage(alone.clone())]);
+        heading.to_writer(page)?;
+        let mut options = Vec::new();
+        Man::new(alone).render_options_section(&mut options)?;
+        // They are no section of their own here.
+        write!(page, "{}", String::from_utf8_lossy(&options).replace(".SH OPTIONS\n", ""))?;
+        examples(command).to_writer(page)?;
+        write_commands(command, &path, page)?;
+    }
+    Ok(())
+}
+
+fn usage(mut command: Command) -> Inline {
+    bold(command.render_usage().to_string().trim_start_matches("Usage: "))
+}
+
+fn examples(command: &Command) -> Roff {
+    let mut roff = Roff::new();
+    roff.control("PP", []).control("nf", []);
+    for line in command.get_after_help().map(ToString::to_string).unwrap_or_default().lines() {
+        roff.text([roman(line)]);
+    }
+    roff.control("fi", []);
+    roff
+}
+
+fn list(title: &str, items: &[(&str, &str)]) -> Roff {
+    let mut roff = Roff::new();
+    roff.control("SH", [title]);
+    for (term, meaning) in items {
+        roff.control("TP", []).text([bold(*term)]).text([roman(*meaning)]);
+    }
+    roff
+}
