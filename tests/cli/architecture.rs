@@ -1,66 +1,96 @@
-//! The source and the manual keep to what the architecture page says.
+//! The source keeps to what the architecture page says.
+
+mod paths;
 
 use std::fs;
 use std::path::{Path, PathBuf};
 
 use walkdir::WalkDir;
 
-use crate::support::Sandbox;
+const PROJECT: &str = env!("CARGO_MANIFEST_DIR");
 
-fn project() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR"))
+/// Each file of a module, with the paths that it names outside its unit tests.
+fn sources(module: &str) -> impl Iterator<Item = (PathBuf, Vec<String>)> + use<> {
+    let root = Path::new(PROJECT).join("src");
+    let files = WalkDir::new(root.join(module)).into_iter().map(|entry| entry.unwrap().into_path());
+    let is_source = |file: &PathBuf| file.extension().is_some_and(|end| end == "rs") && !file.ends_with("scenarios.rs");
+    files.filter(is_source).map(move |file| {
+        let name = file.strip_prefix(&root).unwrap().with_extension("");
+        let module = name.iter().map(|part| part.to_str().unwrap()).filter(|part| *part != "mod");
+        let paths = paths::named_in(&fs::read_to_string(&file).unwrap(), &module.collect::<Vec<_>>());
+        (file, paths)
+    })
 }
 
-/// Each file of a module, without its unit tests.
-fn sources(module: &str) -> impl Iterator<Item = (PathBuf, String)> + use<> {
-    let paths = WalkDir::new(project().join("src").join(module)).into_iter().map(|entry| entry.unwrap().into_path());
-    let is_source = |path: &PathBuf| path.extension().is_some_and(|end| end == "rs") && !path.ends_with("scenarios.rs");
-    paths.filter(is_source).map(|path| {
-        let text = fs::read_to_string(&path).unwrap();
-        (path, text.split("#[cfg(test)]\nmod tests {").next().unwrap().to_owned())
-    })
+/// The crate's root counts as above everything, since a glob or an alias of it reaches every module.
+fn points_up(path: &str, allowed: &[&str]) -> bool {
+    let mut parts = path.split("::");
+    parts.next() == Some("crate") && parts.next().is_none_or(|module| !allowed.contains(&module))
+}
+
+fn is_impure(path: &str) -> bool {
+    let parts: Vec<&str> = path.split("::").collect();
+    matches!(parts[..], ["std"] | ["std", "*" | "fs" | "env" | "process", ..] | ["tokio", ..] | [_, .., "now"])
 }
 
 #[test]
 fn imports_point_down_the_list_of_modules() {
-    let page = fs::read_to_string(project().join("docs/architecture.md")).unwrap();
+    let page = fs::read_to_string(Path::new(PROJECT).join("docs/architecture.md")).unwrap();
     let modules: Vec<&str> = page.lines().filter_map(|line| line.strip_prefix("| `")?.split('`').next()).collect();
-    for folder in fs::read_dir(project().join("src")).unwrap().flatten().filter(|entry| entry.path().is_dir()) {
-        assert!(modules.iter().any(|module| folder.file_name() == *module), "the page lacks {folder:?}");
+    for entry in fs::read_dir(Path::new(PROJECT).join("src")).unwrap() {
+        let name = entry.unwrap().file_name();
+        assert!(modules.iter().chain(&["lib.rs", "main.rs"]).any(|known| name == *known), "the page lacks {name:?}");
     }
     for (index, module) in modules.iter().enumerate() {
-        for (path, text) in sources(module) {
-            let upward = modules[..index].iter().find(|above| {
-                text.contains(&format!("crate::{above}::")) || text.contains(&format!("crate::{above};"))
-            });
-            assert_eq!(upward, None, "{} imports from above", path.display());
+        for (file, paths) in sources(module) {
+            assert_eq!(paths.iter().find(|path| points_up(path, &modules[index..])), None, "{}", file.display());
         }
     }
 }
 
 #[test]
 fn the_core_touches_no_file_clock_or_runtime() {
-    for (path, text) in sources("domain").chain(sources("wire")) {
-        let impure =
-            ["std::fs", "std::env", "std::process", "::now()", "tokio::"].into_iter().find(|name| text.contains(name));
-        assert_eq!(impure, None, "{}", path.display());
+    for (file, paths) in sources("domain").chain(sources("wire")) {
+        assert_eq!(paths.iter().find(|path| is_impure(path)), None, "{}", file.display());
     }
 }
 
 #[test]
-fn every_config_in_the_manual_loads() {
-    let sandbox = Sandbox::new();
-    for page in fs::read_dir(project().join("docs"))
-        .unwrap()
-        .flatten()
-        .filter(|page| page.path().extension().is_some_and(|end| end == "md"))
-    {
-        let text = fs::read_to_string(page.path()).unwrap();
-        // A block that is not mcpops's config names its own file after the language.
-        for example in text.split("```toml\n").skip(1).map(|rest| rest.split("```").next().unwrap()) {
-            sandbox.config(example);
-            let loaded = sandbox.run(&["sessions"]);
-            assert_eq!(loaded.status, 0, "{}: {}", page.path().display(), loaded.stderr);
-        }
-    }
+fn no_form_of_import_escapes_the_check() {
+    let is_caught = |source: &&str| {
+        paths::named_in(source, &["store", "files"]).iter().any(|path| points_up(path, &["store", "domain"]))
+    };
+    let upward = [
+        "use crate::cli::output;",
+        "use crate::cli as top;",
+        "use crate::{domain::id, cli};",
+        "use crate::{domain::{id, time}, {cli::output}};",
+        "use {std::fmt, crate::cli};",
+        "use crate :: /* far */ r#cli;",
+        "use super::super::cli;",
+        "use self::super::super::cli;",
+        "use super::{layout, super::cli};",
+        "mod inner { use super::super::super::cli; }",
+        "use crate::*;",
+        "use crate as root;",
+        "use crate::{self as root};",
+        "use super::super as root;",
+        "extern crate self as root;",
+        "fn f() { println!(\"{}\", crate::main()); }",
+        "macro_rules! m { () => { $crate::cli::main() } }",
+        "struct S { #[serde(default = \"crate::cli::none\")] field: u8 }",
+        "#[path = \"../cli/output.rs\"] mod output;",
+        "include!(\"../cli/output.rs\");",
+        "#[cfg(test)] mod tests {} use crate::cli;",
+    ];
+    assert_eq!(upward.into_iter().find(|source| !is_caught(source)), None);
+    let sound = [
+        "use crate::{domain::id, store::{self, cli}};",
+        "use super::{cli, super::domain};",
+        "mod inner { use super::super::cli; }",
+        "pub(crate) fn f() {} pub(super) fn g() {} // crate::cli",
+        "#[cfg(test)] mod tests { use crate::cli; }",
+    ];
+    assert_eq!(sound.into_iter().find(is_caught), None);
+    assert!(paths::named_in("use std::{fmt, fs::File};", &["wire"]).iter().any(|path| is_impure(path)));
 }

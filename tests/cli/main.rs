@@ -20,6 +20,7 @@ mod images;
 mod incidents;
 mod install;
 mod kill;
+mod manual;
 mod meter;
 mod metrics;
 mod paging;
