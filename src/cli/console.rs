@@ -2,7 +2,8 @@
 
 use std::process::ExitCode;
 
-use super::{BAD_USAGE, Globals, output};
+use super::Globals;
+use crate::config::ConfigError;
 use crate::console::Launch;
 
 #[derive(Debug, clap::Args)]
@@ -24,11 +25,6 @@ impl Args {
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let context = globals.context()?;
-    match Launch::check(&context.config, args.theme.as_deref(), args.read_only) {
-        Ok(launch) => launch.run(context, globals.fleet),
-        Err(mistake) => {
-            output::note(format_args!("{mistake:#}"));
-            Ok(ExitCode::from(BAD_USAGE))
-        }
-    }
+    let launch = Launch::check(&context.config, args.theme.as_deref(), args.read_only);
+    launch.map_err(|mistake| ConfigError::new(format_args!("{mistake:#}")))?.run(context, globals.fleet)
 }

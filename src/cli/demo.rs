@@ -5,7 +5,9 @@ use std::net::SocketAddr;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use super::{BAD_USAGE, output};
+use anyhow::bail;
+
+use crate::config::ConfigError;
 use crate::demo;
 
 #[derive(Debug, clap::Args)]
@@ -57,8 +59,9 @@ enum Part {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Some(part) = args.part else {
         if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
-            output::note("the demo opens the console, which needs a terminal; run it without a pipe or redirect");
-            return Ok(ExitCode::from(BAD_USAGE));
+            bail!(ConfigError::new(
+                "the demo opens the console, which needs a terminal; run it without a pipe or redirect"
+            ));
         }
         let theme = args.theme.map(|name| format!("--theme={name}"));
         let flags: Vec<String> = theme.into_iter().chain(args.read_only.then(|| "--read-only".to_owned())).collect();

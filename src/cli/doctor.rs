@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::{Globals, output};
 use crate::action::doctor::{self, Finding, Status};
-use crate::config::Route;
+use crate::config::{Config, Route};
 use crate::console::Launch;
 use crate::domain::paging::{Delivery, Signal};
 use crate::domain::text::count;
@@ -21,23 +21,8 @@ pub struct Args {
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let mut findings = doctor::examine(&globals.locations())?;
-    if let Ok(context) = globals.context()
-        && let Err(mistake) = Launch::configure(&context.config, None, false)
-    {
-        let finding =
-            Finding::fail("[console]", format_args!("{mistake:#}"), "correct it, or the console will not open");
-        findings.push(Finding { check: "console", ..finding });
-    }
-    if let Ok(context) = globals.context()
-        && let Some(config) = &context.config.fleet
-    {
-        let finding = match fleet::probe(config) {
-            Ok(address) => Finding::ok("NATS", format_args!("{address} takes this login")),
-            Err(error) => {
-                Finding::fail("NATS", format_args!("{error:#}"), "the guards work without it, but the fleet does not")
-            }
-        };
-        findings.push(Finding { check: "fleet", ..finding });
+    if let Ok(context) = globals.context() {
+        findings.extend(check_console(&context.config).into_iter().chain(check_fleet(&context.config)));
     }
     if args.test_page {
         findings
@@ -50,6 +35,22 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     }
     printed?;
     Ok(ExitCode::SUCCESS)
+}
+
+fn check_console(config: &Config) -> Option<Finding> {
+    let mistake = Launch::configure(config, None, false).err()?;
+    let finding = Finding::fail("[console]", format_args!("{mistake:#}"), "correct it, or the console will not open");
+    Some(Finding { check: "console", ..finding })
+}
+
+fn check_fleet(config: &Config) -> Option<Finding> {
+    let finding = match fleet::probe(config.fleet.as_ref()?) {
+        Ok(address) => Finding::ok("NATS", format_args!("{address} takes this login")),
+        Err(error) => {
+            Finding::fail("NATS", format_args!("{error:#}"), "the guards work without it, but the fleet does not")
+        }
+    };
+    Some(Finding { check: "fleet", ..finding })
 }
 
 fn test_pages(context: &Context) -> Vec<Finding> {

@@ -41,6 +41,7 @@ use std::io;
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use anyhow::bail;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
@@ -197,8 +198,7 @@ impl Cli {
         let globals = &self.globals;
         let Some(command) = self.command else { return console::run(self.console, globals) };
         if self.console.are_given() {
-            output::note("--read-only and --theme belong to the console, and cannot come before a command");
-            return Ok(ExitCode::from(BAD_USAGE));
+            bail!(ConfigError::new("--read-only and --theme belong to the console, and cannot come before a command"));
         }
         if matches!(command, Command::Install(_) | Command::Uninstall(_)) {
             globals.refuse_fleet("installing")?;

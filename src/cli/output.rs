@@ -1,9 +1,10 @@
-//! Printing: tables for people, JSON for scripts, and diagnostics on stderr. Outside text stays text in all three.
+//! Printing: tables for people, JSON and CSV for scripts, and diagnostics on stderr. Outside text stays text in all.
 
 use std::fmt::Display;
 use std::io::{self, Write};
 
 use chrono::Local;
+use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
 use crate::domain::text::{count, printable};
@@ -51,6 +52,23 @@ pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [
         writeln!(out, "{}", padded.collect::<String>().trim_end())?;
     }
     out.flush()
+}
+
+pub fn csv_row<'a>(cells: impl Iterator<Item = &'a Value>) -> io::Result<()> {
+    line(cells.map(csv_cell).collect::<Vec<_>>().join(","))
+}
+
+/// A spreadsheet runs a cell that starts like a formula, even a quoted one. An apostrophe keeps it text.
+fn csv_cell(value: &Value) -> String {
+    match value {
+        Value::Null => String::new(),
+        Value::String(text) => {
+            let text = printable(text);
+            let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
+            format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\""))
+        }
+        number => number.as_f64().map_or_else(|| number.to_string(), |number| number.to_string()),
+    }
 }
 
 /// Says what is missing from a fleet's answer. Returns the answer, and whether it is whole.

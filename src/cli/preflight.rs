@@ -1,10 +1,10 @@
-//! `mcpops preflight`, and the pre-flight that `run` does first.
+//! `mcpops preflight`.
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, ensure};
+use anyhow::ensure;
 use serde_json::{Value, json};
 
 use super::{Globals, act, output};
@@ -15,8 +15,7 @@ use crate::domain::id::Name;
 use crate::domain::plan::Request;
 use crate::domain::text::printable;
 use crate::fleet::Following;
-use crate::store::{Context, audit};
-use crate::supervise::Job;
+use crate::store::Context;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops preflight style-guide --accept --reason \"the job now sends UUIDs\"")]
@@ -77,34 +76,7 @@ fn accept(context: &Context, report: &mut Report, args: &Args, globals: &Globals
     Ok(())
 }
 
-/// An error when the agent must not start.
-pub fn before_run(context: &Context, job: &Job, is_skipped: bool, reason: Option<&str>) -> anyhow::Result<()> {
-    let listed = &job.policy.preflight;
-    if is_skipped {
-        let intent = audit::Entry::intent("skip-preflight", job.id.as_str(), reason, "start without the pre-flight");
-        let servers = if listed.is_empty() { "its profile lists no server".to_owned() } else { listed.join(", ") };
-        let audited = intent
-            .append(&context.state)
-            .and_then(|()| intent.outcome(true, &format!("not checked: {servers}")).append(&context.state));
-        return audited.context("cannot skip the pre-flight without an audit record, so nothing was started");
-    }
-    listed.iter().try_for_each(|name| preflight::chosen(context, Some(name)).map(drop))?;
-    let reports = preflight::check(context, listed);
-    let checks = || reports.iter().flat_map(|report| report.checks.iter().map(move |check| (&report.server, check)));
-    for (server, check) in checks().filter(|(_, check)| check.status >= Status::Warning) {
-        let category = check.category.map_or(check.name, |kind| kind.as_str());
-        output::note(format_args!("pre-flight of {server}, {category}: {}", check.message));
-        check.advice.iter().for_each(output::note);
-    }
-    ensure!(
-        !checks().any(|(_, check)| check.stops(&job.policy)),
-        "the pre-flight failed, so nothing was started; --skip-preflight goes past it, and is audited"
-    );
-    count_down(&reports);
-    Ok(())
-}
-
-fn count_down(reports: &[Report]) {
+pub fn count_down(reports: &[Report]) {
     let Some(Report { server, wait, .. }) = reports.iter().max_by_key(|report| report.wait) else { return };
     let (end, is_terminal, mut is_first) = (Instant::now() + *wait, io::stderr().is_terminal(), true);
     while let Some(left) = end.checked_duration_since(Instant::now()).filter(|left| !left.is_zero()) {

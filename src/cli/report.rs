@@ -3,12 +3,14 @@
 use std::process::ExitCode;
 use std::time::Duration;
 
+use anyhow::ensure;
 use chrono::{Days, Local, NaiveDate};
 use serde_json::{Map, Value, json};
 
-use super::{BAD_USAGE, Globals, output};
+use super::{Globals, output};
+use crate::config::ConfigError;
 use crate::domain::incident::{self, Category};
-use crate::domain::text::{duration, printable};
+use crate::domain::text::duration;
 use crate::domain::time::Time;
 use crate::feed::incidents::Incidents;
 use crate::feed::report::{Dimension, Figures, Report};
@@ -50,14 +52,8 @@ pub struct Args {
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let period = args.since.unwrap_or(Time(i64::MIN))..args.until.unwrap_or(Time(i64::MAX));
-    if period.is_empty() || args.csv && globals.json {
-        output::note(if period.is_empty() {
-            "--since must be before --until"
-        } else {
-            "choose --csv or --json, not both"
-        });
-        return Ok(ExitCode::from(BAD_USAGE));
-    }
+    ensure!(!period.is_empty(), ConfigError::new("--since must be before --until"));
+    ensure!(!(args.csv && globals.json), ConfigError::new("choose --csv or --json, not both"));
     let (context, fleet) = (globals.context()?, globals.fleet(Following::Everything)?);
     let (incidents, has_all_incidents) = match &fleet {
         _ if !args.by.is_empty() => (Vec::new(), true),
@@ -95,7 +91,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
                 .collect::<Vec<_>>()
                 .join(","),
         )?;
-        rows().try_for_each(|row| output::line(row.values().map(csv_cell).collect::<Vec<_>>().join(",")))?;
+        rows().try_for_each(|row| output::csv_row(row.values()))?;
     } else {
         print_tables(&report, &groupings)?;
         if !categories.is_empty() {
@@ -158,7 +154,7 @@ fn print_categories(categories: &[Category], csv: bool, json: bool) -> std::io::
     }
     if csv {
         output::line("by,category,incidents,share,open,median_recovery_seconds,longest_recovery_seconds")?;
-        return rows.try_for_each(|row| output::line(row.values().map(csv_cell).collect::<Vec<_>>().join(",")));
+        return rows.try_for_each(|row| output::csv_row(row.values()));
     }
     let time =
         |seconds: Option<u64>| output::or_dash(seconds.map(|seconds| duration(Duration::from_secs(seconds.max(1)))));
@@ -177,19 +173,6 @@ fn print_categories(categories: &[Category], csv: bool, json: bool) -> std::io::
         ["CATEGORY", "INCIDENTS", "SHARE", "OPEN", "MEDIAN RECOVERY", "LONGEST"],
         categories.iter().map(as_row),
     )
-}
-
-/// A spreadsheet runs a cell that starts like a formula, even a quoted one. An apostrophe keeps it text.
-fn csv_cell(value: &Value) -> String {
-    match value {
-        Value::Null => String::new(),
-        Value::String(text) => {
-            let text = printable(text);
-            let is_formula = text.trim_start().starts_with(['=', '+', '-', '@', '＝', '＋', '－', '＠']);
-            format!("\"{}{}\"", if is_formula { "'" } else { "" }, text.replace('"', "\"\""))
-        }
-        number => number.as_f64().map_or_else(|| number.to_string(), |number| number.to_string()),
-    }
 }
 
 fn print_tables(report: &Report, groupings: &[&[Dimension]]) -> std::io::Result<()> {

@@ -4,13 +4,17 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
+use anyhow::{Context as _, ensure};
+
+use super::preflight::count_down;
 use super::{Globals, output};
+use crate::action::preflight::{self, Status};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::money::Usd;
 use crate::domain::policy::{Policy, Response};
 use crate::host;
 use crate::process::Terminal;
-use crate::store::Context;
+use crate::store::{Context, audit};
 use crate::supervise::{self, Job};
 
 #[derive(Debug, clap::Args)]
@@ -75,11 +79,38 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         None => {
             let (is_skipped, reason) = (args.skip_preflight, args.reason.clone());
             let job = new_job(args, &context)?;
-            super::preflight::before_run(&context, &job, is_skipped, reason.as_deref())?;
+            check_servers(&context, &job, is_skipped, reason.as_deref())?;
             job
         }
     };
     Ok(super::exit_code(supervise::run(&context, job, &output::note)?))
+}
+
+/// An error when the agent must not start.
+fn check_servers(context: &Context, job: &Job, is_skipped: bool, reason: Option<&str>) -> anyhow::Result<()> {
+    let listed = &job.policy.preflight;
+    if is_skipped {
+        let intent = audit::Entry::intent("skip-preflight", job.id.as_str(), reason, "start without the pre-flight");
+        let servers = if listed.is_empty() { "its profile lists no server".to_owned() } else { listed.join(", ") };
+        let audited = intent
+            .append(&context.state)
+            .and_then(|()| intent.outcome(true, &format!("not checked: {servers}")).append(&context.state));
+        return audited.context("cannot skip the pre-flight without an audit record, so nothing was started");
+    }
+    listed.iter().try_for_each(|name| preflight::chosen(context, Some(name)).map(drop))?;
+    let reports = preflight::check(context, listed);
+    let checks = || reports.iter().flat_map(|report| report.checks.iter().map(move |check| (&report.server, check)));
+    for (server, check) in checks().filter(|(_, check)| check.status >= Status::Warning) {
+        let category = check.category.map_or(check.name, |kind| kind.as_str());
+        output::note(format_args!("pre-flight of {server}, {category}: {}", check.message));
+        check.advice.iter().for_each(output::note);
+    }
+    ensure!(
+        !checks().any(|(_, check)| check.stops(&job.policy)),
+        "the pre-flight failed, so nothing was started; --skip-preflight goes past it, and is audited"
+    );
+    count_down(&reports);
+    Ok(())
 }
 
 fn new_job(args: Args, context: &Context) -> anyhow::Result<Job> {

@@ -55,7 +55,7 @@ fn as_row(server: &ServerView, now: Time) -> [String; 11] {
         output::or_dash(server.version.as_ref()),
         output::or_dash(server.protocol.as_ref()),
         server.used.calls.to_string(),
-        output::or_dash(server.used.error_rate().map(|rate| format!("{:.1}%", rate * 100.0))),
+        output::or_dash(server.used.error_rate_in_words()),
         latency(50),
         latency(95),
         latency(99),

@@ -20,6 +20,10 @@ impl Pause {
         Pause { entries: live.to_vec(), missed: 0, is_lower_bound: false, counted }
     }
 
+    pub fn forget_excerpts(&mut self) {
+        self.entries.iter_mut().for_each(|entry| (entry.request, entry.response) = (None, None));
+    }
+
     /// Held rows still take in their replies: a timer must not run on for a call that has ended.
     pub fn watch(&mut self, live: &[Entry]) {
         let fresh = live.iter().filter(|entry| !self.counted.contains(&entry.id)).count();

@@ -45,6 +45,11 @@ impl ServerUse {
         (self.calls > 0).then(|| self.errors as f64 / self.calls as f64)
     }
 
+    /// Rounded up, so that an error never reads as none.
+    pub fn error_rate_in_words(&self) -> Option<String> {
+        (self.calls > 0).then(|| format!("{:.1}%", self.errors.saturating_mul(1000).div_ceil(self.calls) as f64 / 10.0))
+    }
+
     /// By nearest rank.
     pub fn latency(&self, percentile: u64) -> Option<Duration> {
         let rank = (self.latencies.values().sum::<u64>() * percentile).div_ceil(100);
@@ -102,6 +107,12 @@ impl ServerView {
 mod tests {
     use super::*;
     use crate::domain::id::EntryId;
+
+    #[test]
+    fn one_error_in_many_calls_still_shows() {
+        let used = ServerUse { calls: 5_000, errors: 1, ..ServerUse::default() };
+        assert_eq!(used.error_rate_in_words().unwrap(), "0.1%");
+    }
 
     #[test]
     fn percentiles_are_within_five_percent() {

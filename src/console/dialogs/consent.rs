@@ -139,7 +139,8 @@ impl Question {
             (Form::Task(field), Some(Action::Open)) => {
                 let mut request = self.plan.request.clone();
                 if let Request::Recover { task, .. } = &mut request {
-                    *task = Some(field.text());
+                    // An agent that reads a line needs its ending.
+                    *task = Some(field.text() + "\n");
                 }
                 return Some(Answer::PlanAgain(request));
             }

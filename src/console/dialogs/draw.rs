@@ -9,7 +9,7 @@ use crate::console::field::Field;
 use crate::console::keymap::{Action, Keymap};
 use crate::console::paint::{Canvas, Text, figures, rows, split_top, wrap_all};
 use crate::console::theme::Role;
-use crate::domain::plan::{Progress, Request};
+use crate::domain::plan::{Consent, Progress, Request};
 use crate::domain::text::count;
 
 const MAX_WIDTH: u16 = 100;
@@ -164,10 +164,7 @@ fn asking<'a>(question: &'a Question, keymap: &Keymap) -> Content<'a> {
         }
         Form::Offer => {
             let mut hints = Vec::from_iter(question.other_mode().map(|(_, words)| (Action::OtherMode, words)));
-            hints.extend(
-                matches!(plan.consent, crate::domain::plan::Consent::Typed(_))
-                    .then_some((Action::Open, "go on without")),
-            );
+            hints.extend(matches!(plan.consent, Consent::Typed(_)).then_some((Action::Open, "go on without")));
             (Vec::new(), hints)
         }
         Form::Task(field) => {

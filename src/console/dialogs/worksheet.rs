@@ -29,6 +29,7 @@ pub struct Blank {
 }
 
 /// Holds its targets from the start, whatever the lists do meanwhile.
+#[derive(PartialEq)]
 enum Topic {
     Extend(Vec<SessionId>),
     Block { sessions: Vec<SessionId>, tools: Vec<Name>, blocked: Vec<Name> },
@@ -102,7 +103,7 @@ impl Worksheet {
     /// Takes over the prose of a worksheet that was left unfinished, if it was for the same thing.
     pub fn resuming(mut self, draft: Option<Worksheet>) -> Worksheet {
         let is_prose = matches!(self.topic, Topic::Note(_) | Topic::Resolve(_));
-        if let Some(draft) = draft.filter(|draft| is_prose && draft.subject == self.subject) {
+        if let Some(draft) = draft.filter(|draft| is_prose && draft.topic == self.topic) {
             self.blanks = draft.blanks;
         }
         self

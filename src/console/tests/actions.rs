@@ -106,7 +106,7 @@ fn a_recovery_asks_for_a_missing_task_and_then_selects_the_retry() {
     assert_eq!(desk.press("\n"), []);
     desk.input(Event::Paste("Draw the\r\nhome screen".into()));
     let (ticket, plan) = desk.plan("\n");
-    assert!(matches!(&plan.request, Request::Recover { task: Some(task), .. } if task == "Draw the\nhome screen"));
+    assert!(matches!(&plan.request, Request::Recover { task: Some(task), .. } if task == "Draw the\nhome screen\n"));
     desk.frame();
     assert_eq!(desk.press("y"), [Effect::Execute { ticket, plan, reason: None }]);
 

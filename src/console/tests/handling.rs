@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Desk, Effect, samples, wants};
+use crate::domain::incident::Incident;
 use crate::domain::money::Usd;
 use crate::domain::plan::{Containment, Handling, Limit, Request};
 
@@ -181,4 +182,17 @@ fn a_ceiling_that_nothing_enforces_is_loud() {
     desk.sees("▲ ?");
     desk.press("jj");
     desk.sees("Its $0.50 ceiling is NOT enforced");
+}
+
+#[test]
+fn a_cancelled_note_returns_only_for_the_incidents_that_it_was_written_for() {
+    let mut snapshot = samples::busy();
+    let first = snapshot.incidents.iter().find(|incident| incident.ours).unwrap().clone();
+    snapshot.incidents = ["a", "b", "c"].map(|id| Incident { id: id.into(), ..first.clone() }).to_vec().into();
+    let mut desk = Desk::with(snapshot);
+    desk.press("3  tabout a and b\x1bt");
+    desk.sees("about a and b");
+    desk.press("\x1b\x1bgj  t");
+    desk.sees("Annotate 2 incidents");
+    assert!(!desk.frame().contains("about a and b"));
 }

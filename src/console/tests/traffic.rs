@@ -7,7 +7,8 @@ use base64::engine::general_purpose::STANDARD;
 use insta::assert_snapshot;
 use proptest::prelude::*;
 
-use super::{Desk, Effect, samples};
+use super::{Desk, Effect, Message, samples};
+use crate::domain::deed::Deed;
 use crate::domain::event::Outcome;
 use crate::domain::id::EntryId;
 use crate::domain::snapshot::Snapshot;
@@ -67,6 +68,56 @@ fn a_pause_holds_its_rows_and_counts_what_it_misses() {
     desk.sees("paused, 11+ new");
     desk.press("f");
     desk.sees("call 24.");
+}
+
+/// As the feed shows it once the log has one more purge.
+fn after_a_purge(mut snapshot: Snapshot) -> Snapshot {
+    let purge = samples::full().audit.iter().find(|deed| deed.action == "purge").unwrap().clone();
+    Arc::make_mut(&mut snapshot.audit).push(Deed { number: 99, ..purge });
+    snapshot
+}
+
+#[test]
+fn a_purge_empties_a_paused_row_and_an_open_call_that_the_feed_has_left_behind() {
+    for keys in ["f", "\ng\n"] {
+        let mut desk = Desk::with(calls(0..2));
+        desk.press(keys);
+        desk.show(calls(5..9));
+        desk.sees("call 0.");
+        desk.show(after_a_purge(calls(5..9)));
+        assert!(!desk.frame().contains("call 0."), "{keys:?}");
+    }
+}
+
+#[test]
+fn a_purge_spares_excerpts_that_are_still_stored_and_is_heeded_once() {
+    let mut desk = Desk::with(calls(0..2));
+    desk.press("f");
+    desk.show(after_a_purge(calls(1..3)));
+    desk.show(after_a_purge(calls(5..9)));
+    desk.sees("call 1.");
+}
+
+#[test]
+fn the_consoles_own_purge_needs_no_audit_log_to_empty_paused_rows() {
+    let mut desk = Desk::with(calls(0..2));
+    desk.press("f");
+    desk.show(calls(5..9));
+    let (ticket, _) = desk.plan("pacme\n");
+    desk.frame();
+    desk.press("acme\n");
+    desk.console.update(Message::Finished(ticket, samples::outcome(true, "Purged.")));
+    desk.press("\x1b");
+    desk.sees("paused");
+    assert!(!desk.frame().contains("call 0."));
+}
+
+#[test]
+fn a_purge_has_the_list_of_writes_read_again() {
+    let mut desk = Desk::busy();
+    let asked = desk.press("w");
+    assert!(matches!(asked[..], [Effect::Survey(_)]));
+    assert_eq!(desk.show(after_a_purge(samples::busy())), asked);
 }
 
 #[test]

@@ -1,18 +1,17 @@
-//! The selected session in words: what is wrong, the next key to press, and its facts.
+//! The selected session in words: what is wrong, and the next key to press.
 
 use ratatui::layout::Rect;
 
+use super::details::{facts, makeup, unenforced};
 use super::writes::sample;
 use crate::console::keymap::Action;
-use crate::console::paint::figures::{self, ago, fact};
+use crate::console::paint::figures::{self, ago};
 use crate::console::paint::{Canvas, Text, wrap_all};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::detection::Kind;
-use crate::domain::event::{Identity, Without};
-use crate::domain::snapshot::Snapshot;
+use crate::domain::event::Without;
 use crate::domain::summary::{Coverage, Finding, State, Summary};
-use crate::domain::text::count;
 use crate::domain::time::Time;
 
 const SAMPLED_WRITES: usize = 3;
@@ -53,41 +52,6 @@ fn shortened(text: &[Text], width: u16, height: usize, more: &Text) -> Vec<Text>
         lines.extend(last);
     }
     lines
-}
-
-/// Everything that is known of a session.
-pub fn details(session: &Summary, console: &Console) -> Vec<Text> {
-    let snapshot = &console.lists.snapshot;
-    let mut lines: Vec<Text> = unenforced(session).into_iter().collect();
-    for finding @ Finding { at, active, detection } in &session.findings {
-        let is_chosen = console.finding().is_some_and(|chosen| std::ptr::eq(chosen, finding));
-        let heading = format!("{}: {}", detection.severity.as_str(), detection.kind.as_str());
-        let when = format!("{}{}", figures::timestamp(*at, snapshot), if *active { "" } else { ", over now" });
-        let evidence =
-            is_chosen.then(|| Text::plain("▶ ").then(figures::hint(&console.keymap, Action::Evidence, "evidence")));
-        let role = if *active { detection.severity.into() } else { Role::Muted };
-        let heading = [figures::marked(role, &heading), Text::of(Role::Muted, when)];
-        lines.extend([
-            Text::spaced(heading.into_iter().chain(evidence)),
-            Text::plain(format!("  {}.", detection.message)),
-            Text::plain(format!("  {}", detection.advice)),
-            Text::default(),
-        ]);
-    }
-    [lines, facts(session, snapshot), makeup(session, console)].concat()
-}
-
-fn makeup(session: &Summary, console: &Console) -> Vec<Text> {
-    [super::tools::lines(session), super::lineage::lines(session, &console.lists)].concat()
-}
-
-fn unenforced(session: &Summary) -> Option<Text> {
-    let ceiling = session.policy.max_cost.filter(|_| session.is_live && !session.is_ceiling_enforced())?;
-    let cause = match session.coverage {
-        Coverage::Observed => "nothing of mcpops is in its path",
-        _ => "no meter or transcript gives its cost",
-    };
-    Some(Text::of(Role::Critical, format!("▲ Its {ceiling} ceiling is NOT enforced: {cause}.")))
 }
 
 fn situation(session: &Summary, now: Time) -> Vec<Text> {
@@ -176,53 +140,4 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
         Text::plain(&fault.advice)
     };
     Some(step)
-}
-
-fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
-    let Summary { policy, .. } = session;
-    let cap = policy.max_iterations.map_or(", no cap".to_owned(), |cap| format!(" of {cap}"));
-    let ceiling = policy.max_cost.map_or("no ceiling".to_owned(), |ceiling| format!("ceiling {ceiling}"));
-    let cost = session.cost.map_or("unknown".to_owned(), |cost| cost.to_string());
-    let burn = session.burn.map(|burn| format!(", {burn} in the last minute")).unwrap_or_default();
-    let turns = session.turns.map(|turns| format!("; {}", count(turns, "model turn"))).unwrap_or_default();
-    let (recent, window) = (session.errors_in_window.len(), policy.error_window_seconds);
-    let coverage = match session.coverage {
-        Coverage::Supervised => "can refuse calls, kill and recover",
-        Coverage::Tapped => "can refuse calls and stop servers, but not the agent",
-        Coverage::Observed => "can show and alert, but not act",
-    };
-    let identity = match session.identity {
-        Identity::Job => "its requests",
-        Identity::Explicit => "an explicit id",
-        Identity::Run => "mcpops run",
-        Identity::Host => "its host",
-        Identity::Ancestor => "a guess from its parent process",
-    };
-    let facts = [
-        ("Calls", Some(format!("{}{cap}{turns}", session.iterations))),
-        ("Cost", Some(format!("{cost} ({ceiling}){burn}"))),
-        ("Errors", Some(format!("{recent} in the last {window} s, {} in all", session.errors))),
-        (
-            "Tokens",
-            session.tokens.map(|used| {
-                format!(
-                    "{} in, {} out; cache {} read, {} written",
-                    used.input, used.output, used.cache_read, used.cache_write
-                )
-            }),
-        ),
-        ("Tenant", session.tenant.as_ref().map(ToString::to_string)),
-        ("Servers", (!session.servers.is_empty()).then(|| session.servers.join(", "))),
-        ("Blocked", (!session.blocked.is_empty()).then(|| Vec::from_iter(session.blocked.clone()).join(", "))),
-        ("Coverage", Some(format!("{}: {coverage}", session.coverage.as_str()))),
-        ("Agent", Some(format!("{} on {}", session.program.as_deref().unwrap_or("unknown"), session.machine))),
-        ("Folder", session.directory.as_ref().map(|directory| directory.display().to_string())),
-        ("Started", Some(figures::timestamp(session.started_at, snapshot))),
-        ("Named by", Some(identity.to_owned())),
-        ("Retry of", session.recovery_of.as_ref().map(ToString::to_string)),
-        ("Retry", session.recovered_as.as_ref().map(ToString::to_string)),
-        ("Killed by", session.killed_by.as_ref().map(|kill| kill.by())),
-        ("Dropped", (session.dropped_records > 0).then(|| count(session.dropped_records, "record"))),
-    ];
-    facts.into_iter().filter_map(|(label, value)| Some(fact(label, value?))).collect()
 }

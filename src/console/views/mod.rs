@@ -2,11 +2,13 @@
 
 mod audit;
 mod cause;
+mod details;
 mod entry;
 mod footer;
 mod header;
 mod incidents;
 mod lineage;
+mod listing;
 mod pages;
 mod servers;
 mod sessions;
@@ -23,13 +25,11 @@ use ratatui::layout::Rect;
 
 use super::dialogs;
 use super::keymap::Action;
-use super::list::List;
 use super::lists::Panel;
 use super::message::Ticket;
-use super::paint::table::{self, Column};
 use super::paint::{Canvas, Text, figures, rows, split_left, split_top, wrap_all};
 use super::state::Console;
-use super::theme::{Role, Theme};
+use super::theme::Theme;
 
 const LEAST_SIZE: (u16, u16) = (60, 16);
 /// From this width on, panels stand side by side.
@@ -162,44 +162,4 @@ fn draw_without_sessions(canvas: &mut Canvas, area: Rect, console: &Console) {
     let (top, bottom) = stack(area, area.height.saturating_sub(3 + incidents.min(share).max(1)));
     welcome::draw(canvas, top, console);
     incidents::draw(canvas, bottom, console);
-}
-
-/// The list of a view that has only one, under its headings.
-fn draw_table<Id: Ord + Clone, Row>(
-    canvas: &mut Canvas,
-    area: Rect,
-    (title, when_empty): (&str, &str),
-    list: &List<Id, Row>,
-    columns: &[Column],
-    cells: impl Fn(&Row) -> Vec<Text>,
-) {
-    let inside = canvas.panel(area, title, list_note(list), true);
-    if list.len() == 0 {
-        return canvas.line(inside, &empty_list(list, when_empty));
-    }
-    let visible = list.visible(inside.height.saturating_sub(1).into());
-    let body = visible.map(|(row, is_selected)| table::Row { cells: cells(row), is_selected });
-    table::draw(canvas, inside, columns, body.collect(), true);
-}
-
-/// For a panel's border: its marks, filter and order, and where the cursor is.
-fn list_note<Id: Ord + Clone, Row>(list: &List<Id, Row>) -> Text {
-    let marks = (!list.marks().is_empty()).then(|| Text::of(Role::Key, format!("{} marked", list.marks().len())));
-    let order = list.sort.in_words().map(|order| Text::of(Role::Warning, order));
-    let filter = list.filter.is_set().then(|| Text::of(Role::Warning, format!("/{}", list.filter.text())));
-    let position = (list.len() > 0).then(|| Text::of(Role::Muted, format!("{} of {}", list.position(), list.len())));
-    Text::spaced([marks, filter, order, position].into_iter().flatten())
-}
-
-/// What goes before a row's first cell while any row is marked.
-fn mark<Id: Ord + Clone, Row>(list: &List<Id, Row>, id: &Id) -> Text {
-    match list.marks() {
-        marks if marks.is_empty() => Text::default(),
-        marks => Text::of(Role::Key, if marks.contains(id) { "✔ " } else { "  " }),
-    }
-}
-
-/// Stands in for a list's rows when it has none.
-fn empty_list<Id: Ord + Clone, Row>(list: &List<Id, Row>, unfiltered: &str) -> Text {
-    Text::of(Role::Muted, if list.filter.is_set() { "Nothing matches the filter." } else { unfiltered })
 }

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{audit, cause, entry, incidents, servers, tenants, writes};
+use super::{audit, details, entry, incidents, servers, tenants, writes};
 use crate::console::keymap::Keymap;
 use crate::console::list::Scroll;
 use crate::console::lists::Panel;
@@ -35,7 +35,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, page: &Page, scr
         Page::Problems => ("Problems".to_owned(), problems(snapshot, console.is_stale)),
         Page::Outcome(outcome) => ("Last outcome".to_owned(), figures::outcome(outcome)),
         Page::Details => match console.lists.session() {
-            Some(session) => (format!("{}: {}", session.id, session.status()), cause::details(session, console)),
+            Some(session) => (format!("{}: {}", session.id, session.status()), details::page(session, console)),
             None => ("No session selected".to_owned(), Vec::new()),
         },
         Page::Entry(reader) => return entry::draw(canvas, area, reader, snapshot),

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::draw_table;
+use super::listing::draw_table;
 use crate::console::keymap::Action;
 use crate::console::paint::figures::{self, fact};
 use crate::console::paint::table::{Fit, column};
@@ -46,7 +46,7 @@ fn cells(server: &ServerView, now: Time) -> Vec<Text> {
         or_dash(Role::Text, server.version.as_ref().map(ToString::to_string)),
         or_dash(Role::Text, server.protocol.as_ref().map(ToString::to_string)),
         Text::plain(server.used.calls.to_string()),
-        or_dash(warned(server.used.errors > 0), error_rate(server)),
+        or_dash(warned(server.used.errors > 0), server.used.error_rate_in_words()),
         latency(50),
         latency(95),
         latency(99),
@@ -54,12 +54,6 @@ fn cells(server: &ServerView, now: Time) -> Vec<Text> {
         or_dash(warned(is_low), server.headroom.map(|headroom| headroom.to_string())),
         Text::of(Role::Muted, server.drift.first().map(ToString::to_string).unwrap_or_default()),
     ]
-}
-
-/// Rounded up, so that an error never reads as none.
-fn error_rate(server: &ServerView) -> Option<String> {
-    let calls = Some(server.used.calls).filter(|calls| *calls > 0)?;
-    Some(format!("{:.1}%", server.used.errors.saturating_mul(1000).div_ceil(calls) as f64 / 10.0))
 }
 
 fn status(server: &ServerView) -> Text {

@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{empty_list, list_note, mark};
+use super::listing::{empty_list, list_note, mark};
 use crate::console::lists::Panel;
 use crate::console::paint::table::{self, Fit, Row, column};
 use crate::console::paint::{Canvas, Text, figures};

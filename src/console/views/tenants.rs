@@ -2,7 +2,8 @@
 
 use ratatui::layout::Rect;
 
-use super::{draw_table, sessions};
+use super::listing::draw_table;
+use super::sessions;
 use crate::console::paint::figures::{self, fact};
 use crate::console::paint::table::{Fit, column};
 use crate::console::paint::{Canvas, Text};

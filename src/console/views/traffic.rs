@@ -2,7 +2,7 @@
 
 use ratatui::layout::Rect;
 
-use super::{empty_list, list_note};
+use super::listing::{empty_list, list_note};
 use crate::console::keymap::Action;
 use crate::console::lists::{Lists, Panel, Run};
 use crate::console::paint::table::{self, Fit, Row, column};

@@ -29,8 +29,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         Text::default(),
         Text::plain("To watch, limit, kill and recover an agent, start it with"),
         command("mcpops run -- AGENT..."),
-        Text::plain("To see its tool calls, start each of its MCP servers with"),
-        command("mcpops wrap --name SERVER -- COMMAND..."),
+        Text::plain("To see its tool calls, put a tap before its MCP servers with"),
+        command("mcpops install")
+            .and(Role::Text, ", or by hand: ")
+            .and(Role::Key, "mcpops wrap --name SERVER -- COMMAND..."),
         Text::default(),
         Text::plain("If the agents run under a service account, look as that user:"),
         command("sudo -u USER -H mcpops"),
