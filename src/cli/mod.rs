@@ -18,6 +18,7 @@ mod man;
 mod output;
 mod preflight;
 mod proxy;
+mod prune;
 mod purge;
 mod recover;
 mod reinstate;
@@ -180,6 +181,8 @@ enum Command {
     Purge(purge::Args),
     /// Take a purged tenant back into service
     Reinstate(reinstate::Args),
+    /// Remove past sessions and resolved incidents that are over the bounds of retention
+    Prune(prune::Args),
     /// Read an error body on stdin and print its class
     Classify(classify::Args),
     /// Open the console on scripted agents, in a temporary directory
@@ -230,6 +233,7 @@ impl Cli {
             Command::Rollback(args) => rollback::run(args, globals),
             Command::Purge(args) => purge::run(args, globals),
             Command::Reinstate(args) => reinstate::run(args, globals),
+            Command::Prune(args) => prune::run(&args, globals),
             Command::Classify(args) => classify::run(args, globals),
             Command::Demo(args) => demo::run(args),
             Command::Config(_) => config::run(),

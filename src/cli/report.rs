@@ -75,6 +75,11 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
             (report, sessions.problems.is_empty())
         }
     };
+    if let Some(time) = report.removed_through.map(output::local_time) {
+        output::note(format_args!(
+            "retention has removed sessions up to {time}, so the figures until then are incomplete"
+        ));
+    }
 
     let groupings = if args.by.is_empty() { Dimension::ALL.chunks(1).collect() } else { vec![&args.by[..]] };
     let rows = || {

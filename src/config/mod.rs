@@ -4,9 +4,11 @@ mod caches;
 mod console;
 mod error;
 mod fleet;
+mod limit;
 mod paging;
 pub mod prices;
 mod profile;
+mod retention;
 mod secret;
 mod servers;
 mod writes;
@@ -48,6 +50,7 @@ pub struct Config {
     pub console: console::Console,
     pub fleet: Option<Fleet>,
     pub metrics: Metrics,
+    pub retention: retention::Retention,
 }
 
 #[derive(Debug, Default, Deserialize)]

@@ -3,8 +3,9 @@
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
 
-use serde::{Deserialize, Deserializer, de::Error};
+use serde::Deserialize;
 
+use super::limit::OrOff;
 use super::{Config, ConfigError};
 use crate::domain::id::Name;
 use crate::domain::images::ImageLimits;
@@ -205,51 +206,6 @@ impl From<Rounds> for u64 {
 
 fn per_tool<T: Copy + Into<u64>>(numbers: &BTreeMap<Name, T>) -> PerTool {
     PerTool(numbers.iter().map(|(tool, number)| (tool.clone(), (*number).into())).collect())
-}
-
-/// A limit, or the word "off".
-#[derive(Clone, Copy, Debug)]
-struct OrOff<T>(Option<T>);
-
-trait Limit: Sized {
-    const EXPECTED: &str;
-    fn read(value: &toml::Value) -> Option<Self>;
-}
-
-impl Limit for u64 {
-    const EXPECTED: &str = "a whole number, such as 25";
-
-    fn read(value: &toml::Value) -> Option<u64> {
-        value.as_integer()?.try_into().ok()
-    }
-}
-
-impl Limit for NonZeroU64 {
-    const EXPECTED: &str = "a whole number above 0";
-
-    fn read(value: &toml::Value) -> Option<NonZeroU64> {
-        NonZeroU64::new(u64::read(value)?)
-    }
-}
-
-impl Limit for Usd {
-    const EXPECTED: &str = "an amount of dollars, such as 0.50";
-
-    fn read(value: &toml::Value) -> Option<Usd> {
-        Usd::from_dollars(value.as_float().or(value.as_integer().map(|dollars| dollars as f64))?)
-    }
-}
-
-impl<'de, T: Limit> Deserialize<'de> for OrOff<T> {
-    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
-        let value = toml::Value::deserialize(deserializer)?;
-        match T::read(&value) {
-            None if value.as_str() != Some("off") => {
-                Err(D::Error::custom(format_args!("expected {}, or \"off\"", T::EXPECTED)))
-            }
-            limit => Ok(OrOff(limit)),
-        }
-    }
 }
 
 #[cfg(test)]

@@ -20,6 +20,7 @@ use crate::domain::roster::Standing;
 use crate::domain::snapshot::{Cost, Interest, Snapshot};
 use crate::domain::time::Time;
 use crate::process;
+use crate::store::retention::{self, Schedule};
 use crate::store::tenants::Retired;
 use crate::store::{Context, census, clock, watch};
 
@@ -83,6 +84,9 @@ struct Feed {
     servers: Servers,
     deeds: Deeds,
     retired: Retired,
+    /// Absent for a viewer.
+    retention: Option<Schedule>,
+    removed_through: Option<Time>,
     study: Option<Study>,
     orphans: Option<String>,
     traffic: Option<Latest>,
@@ -105,6 +109,8 @@ impl Feed {
             servers: Servers::default(),
             deeds: Deeds::default(),
             retired: Retired::default(),
+            retention: (audience != Audience::Viewer).then(Schedule::default),
+            removed_through: None,
             study: None,
             orphans: None,
             traffic: None,
@@ -194,10 +200,11 @@ impl Feed {
         }
     }
 
-    /// A retirement always comes with an audit entry.
+    /// A retirement or a removal always comes with an audit entry.
     fn read_actions(&mut self) {
         self.deeds.refresh(&self.context.state.audit_log());
         self.retired.refresh(&self.context.state);
+        self.removed_through = retention::removed_through(&self.context.state);
     }
 
     fn standings(&self) -> BTreeMap<TenantId, Standing> {
@@ -214,6 +221,7 @@ impl Feed {
 
     fn tick(&mut self, now: Time) {
         self.read_actions();
+        self.retention.iter_mut().for_each(|retention| retention.tick(&self.context));
         self.watch_missed =
             watch::missed(&self.context).map(|missed| format!("mcpops watch is not running, so {missed}"));
         self.orphans = census::orphans_in_words(&self.context.state)
@@ -247,7 +255,7 @@ impl Feed {
             standings: self.standings(),
             dossier: self.study.as_ref().map(|study| study.dossier.clone()),
             audit: self.deeds.all.clone(),
-            spent_today: Cost::total(today).filter(|_| self.has_history),
+            spent_today: Cost::total(today).filter(|_| self.has_history && self.removed_through < Some(midnight)),
             problems: self
                 .sessions
                 .all_problems()

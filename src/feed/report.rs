@@ -15,7 +15,7 @@ use crate::domain::session::Session;
 use crate::domain::snapshot::Cost;
 use crate::domain::time::Time;
 use crate::domain::usage::{Pricing, Source, Tokens};
-use crate::store::Context;
+use crate::store::{Context, retention};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Dimension {
@@ -90,17 +90,21 @@ pub struct Report {
     period: Range<Time>,
     #[serde(with = "crate::domain::pairs")]
     cells: BTreeMap<Key, Figures>,
+    /// Set when retention has removed sessions that may have been active in the period.
+    #[serde(default)]
+    pub removed_through: Option<Time>,
 }
 
 impl Report {
     pub fn new(period: Range<Time>) -> Report {
-        Report { period, cells: BTreeMap::new() }
+        Report { period, cells: BTreeMap::new(), removed_through: None }
     }
 
     /// Of all that is kept on this machine, and what could not be read.
     pub fn of(context: &Context, period: Range<Time>) -> io::Result<(Report, Sessions)> {
         let mut sessions = Sessions::with_history(context);
         let mut report = Report::new(period);
+        report.removed_through = retention::removed_through(&context.state).filter(|at| *at >= report.period.start);
         for summary in sessions.ranked().to_vec() {
             report.add_session(&sessions, &summary.id)?;
         }
@@ -108,6 +112,7 @@ impl Report {
     }
 
     pub fn merge(&mut self, other: Report) {
+        self.removed_through = self.removed_through.max(other.removed_through);
         other.cells.into_iter().for_each(|(key, figures)| self.cells.entry(key).or_default().add(&figures));
     }
 

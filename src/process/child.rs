@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::ffi::OsStr;
 use std::io;
 use std::os::unix::process::CommandExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use rustix::process::{Pid, WaitOptions, WaitStatus};
@@ -60,6 +60,13 @@ pub fn die_with_parent(command: &mut Command) -> &mut Command {
 pub fn detach(command: &mut Command) -> &mut Command {
     // SAFETY: the hook makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(|| Ok(rustix::process::setsid().map(drop)?)) }
+}
+
+/// The file to start another mcpops from. After an upgrade, that is the one that took our file's place.
+pub fn own_program() -> io::Result<PathBuf> {
+    let path = std::env::current_exe()?;
+    let replaced = path.to_str().and_then(|path| path.strip_suffix(" (deleted)")).map(PathBuf::from);
+    Ok(replaced.unwrap_or(path))
 }
 
 /// Whether starting it is sure to fail because there is no such program.

@@ -6,8 +6,9 @@ use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use rustix::process::{PidfdFlags, Signal};
+use rustix::time::{ClockId, clock_gettime};
 
-use super::Process;
+use super::{Process, Uptime};
 use crate::domain::id::{self, Fingerprint, ProcessId};
 use crate::domain::time::Time;
 
@@ -44,13 +45,16 @@ pub fn start_ticks(id: ProcessId) -> Option<u64> {
 }
 
 pub fn started_at(id: ProcessId) -> Time {
-    use rustix::time::{ClockId, clock_gettime};
     let millis = |clock| {
         let now = clock_gettime(clock);
         now.tv_sec * 1_000 + now.tv_nsec / 1_000_000
     };
     let since_boot = start_ticks(id).unwrap_or(0) * 1_000 / rustix::param::clock_ticks_per_second();
     Time(millis(ClockId::Realtime) - millis(ClockId::Boottime)) + std::time::Duration::from_millis(since_boot)
+}
+
+pub fn uptime() -> Option<Uptime> {
+    Some(Uptime { boot: Fingerprint(*BOOT_MARK), seconds: clock_gettime(ClockId::Boottime).tv_sec.try_into().ok()? })
 }
 
 pub fn all() -> Vec<Process> {

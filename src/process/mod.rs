@@ -15,18 +15,21 @@ mod tree;
 mod platform;
 
 pub use awaited::Awaited;
-pub use child::{Change, detach, die_with_parent, is_missing, reap, reap_all, spawn_error};
+pub use child::{Change, detach, die_with_parent, is_missing, own_program, reap, reap_all, spawn_error};
 pub use filesystem::network_filesystem;
-pub use platform::{all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at};
-pub use role::{PAGE_SENDER, host_among, is_launcher};
+pub use platform::{all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at, uptime};
+pub use role::{PAGE_SENDER, PRUNER, host_among, is_launcher};
 pub use rustix::process::Signal;
 pub use signals::{Inbox, nudge};
 pub use terminal::{Terminal, die_by, is_in_foreground, stop_self};
 pub use tree::{KILL_GRACE, Tree, descendants, signal_group, terminate};
 
 use std::sync::OnceLock;
+use std::time::Duration;
 
-use crate::domain::id::{self, MachineId, Name, ProcessId};
+use serde::{Deserialize, Serialize};
+
+use crate::domain::id::{self, Fingerprint, MachineId, Name, ProcessId};
 use crate::domain::text::prefix;
 use crate::wire::redact::redact_command;
 
@@ -60,6 +63,20 @@ impl Process {
 impl std::fmt::Display for Process {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         write!(f, "{} (pid {})", self.name, self.id.pid)
+    }
+}
+
+/// A reading of a clock that nobody can set, and that also runs while the machine sleeps.
+#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+pub struct Uptime {
+    pub boot: Fingerprint,
+    pub seconds: u64,
+}
+
+impl Uptime {
+    /// `None` across a reboot.
+    pub fn since(self, earlier: Uptime) -> Option<Duration> {
+        self.seconds.checked_sub(earlier.seconds).filter(|_| self.boot == earlier.boot).map(Duration::from_secs)
     }
 }
 

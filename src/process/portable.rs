@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use rustix::process::Signal;
 use sysinfo::{Pid, ProcessRefreshKind, ProcessStatus, ProcessesToUpdate, System, UpdateKind};
 
-use super::Process;
+use super::{Process, Uptime};
 use crate::domain::id::{self, ProcessId};
 use crate::domain::time::Time;
 
@@ -43,6 +43,11 @@ pub fn start_ticks(_id: ProcessId) -> Option<u64> {
 
 pub fn started_at(id: ProcessId) -> Time {
     Time(0) + std::time::Duration::from_secs(id.started)
+}
+
+/// Here the time of boot moves with the wall clock, so it is no check on that.
+pub fn uptime() -> Option<Uptime> {
+    None
 }
 
 pub fn all() -> Vec<Process> {

@@ -7,6 +7,8 @@ use crate::domain::id::Name;
 
 /// The hidden subcommand that sends pages.
 pub const PAGE_SENDER: &str = "send-pages";
+/// The arguments of the hourly pass of retention.
+pub const PRUNER: [&str; 2] = ["prune", "--automatic"];
 
 /// They start a program for someone else, so they are never the agent.
 const LAUNCHERS: &[&str] = &[
@@ -72,9 +74,12 @@ impl Process {
         self.name.starts_with("mcpops") || OUR_NAME.as_ref() == Some(&self.name)
     }
 
-    /// It belongs to no session, and must outlive the kill that it reports.
-    pub fn is_page_sender(&self) -> bool {
-        self.is_mcpops() && arguments(self.id.pid).get(1).is_some_and(|command| command == PAGE_SENDER)
+    /// These belong to no session. The sender must outlive the kill that it reports.
+    pub fn is_sender_or_pruner(&self) -> bool {
+        self.is_mcpops() && {
+            let words = arguments(self.id.pid);
+            words.get(1).is_some_and(|command| command == PAGE_SENDER) || words.get(1..3).is_some_and(|it| it == PRUNER)
+        }
     }
 
     /// Why it must never be signalled, even inside a tree that is being killed.

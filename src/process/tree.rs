@@ -27,8 +27,9 @@ impl Tree {
         let mut tree = Tree::default();
         while !level.is_empty() {
             let mut parents = HashSet::new();
-            for process in
-                level.into_iter().filter(|process| process.id.pid != std::process::id() && !process.is_page_sender())
+            for process in level
+                .into_iter()
+                .filter(|process| process.id.pid != std::process::id() && !process.is_sender_or_pruner())
             {
                 if let Some(reason) = process.protection() {
                     // What runs inside an editor or a multiplexer may be anybody's.
@@ -60,7 +61,7 @@ pub fn descendants() -> Vec<ProcessId> {
     };
     let mut found = Vec::new();
     while let Some(process) = unvisited.pop() {
-        if process.protection().is_none() && !process.is_page_sender() {
+        if process.protection().is_none() && !process.is_sender_or_pruner() {
             found.push(process.id);
             unvisited.extend(platform::children(process.id.pid).unwrap_or_default());
         }

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use super::{StateDir, files, is_live};
+use super::{StateDir, files, is_live, layout};
 use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::text::count;
 use crate::process::{self, Process, Tree};
@@ -68,10 +68,7 @@ pub fn in_use(state: &StateDir) -> Vec<(SessionId, ProcessId)> {
 
 /// What still runs below keepers that were killed outright, unless a live session has a part in it.
 pub fn orphans(state: &StateDir) -> Vec<Process> {
-    let keeper_of = |name: &String| {
-        let (pid, started) = name.strip_suffix(".json")?.split_once('-')?;
-        Some(ProcessId { pid: pid.parse().ok()?, started: started.parse().ok()? })
-    };
+    let keeper_of = |name: &String| layout::process_named(name.strip_suffix(".json")?);
     let names = files::names(&state.censuses()).unwrap_or_default();
     let used = LazyCell::new(|| in_use(state).into_iter().map(|(_, process)| process).collect::<BTreeSet<_>>());
     let mut orphans = BTreeMap::new();
@@ -100,16 +97,15 @@ pub fn of(state: &StateDir, keeper: ProcessId) -> Vec<ProcessId> {
 }
 
 fn path(state: &StateDir, keeper: ProcessId) -> PathBuf {
-    state.censuses().join(format!("{}-{}.json", keeper.pid, keeper.started))
+    state.censuses().join(layout::name_of(keeper) + ".json")
 }
 
 fn read(path: &Path) -> Option<Vec<ProcessId>> {
-    serde_json::from_slice(&fs::read(path).ok()?).ok()
+    files::read_json(path).ok()
 }
 
-fn remove_spent(state: &StateDir) {
-    // A staged file starts with a dot.
-    for name in files::names(&state.censuses()).unwrap_or_default().iter().filter(|name| !name.starts_with('.')) {
+pub(super) fn remove_spent(state: &StateDir) {
+    for name in files::finished_names(&state.censuses()).unwrap_or_default() {
         let path = state.censuses().join(name);
         if read(&path).is_some_and(|list| !list.into_iter().any(process::is_alive)) {
             _ = fs::remove_file(path);

@@ -4,14 +4,10 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{StateDir, content, files, incidents, tenants};
+use super::{StateDir, content, incidents, last_good, tenants};
 use crate::config::{Config, ConfigError};
-use crate::domain::id::{Fingerprint, TenantId};
+use crate::domain::id::TenantId;
 use crate::process;
-
-/// Taps never use these, and they may hold credentials, so the saved copy leaves them out.
-const UNSAVED_SECTIONS: [&str; 2] = ["caches", "fleet"];
-const UNSAVED_SERVER_KEYS: [&str; 4] = ["command", "url", "env", "headers"];
 
 /// What flags and variables chose; the rest defaults from `HOME` alone, since hosts strip `XDG_*`.
 #[derive(Clone, Debug, Default)]
@@ -31,12 +27,6 @@ impl Locations {
     pub fn config_path(&self) -> Option<PathBuf> {
         self.config.clone().or_else(|| below_home(".config/mcpops/config.toml")).map(absolute)
     }
-}
-
-/// Whether a secret, or a table of them, is written out instead of named.
-fn holds_text(secret: &toml::Value) -> bool {
-    let is_named = secret.get("env").or(secret.get("file")).is_some();
-    !is_named && secret.as_table().is_none_or(|secrets| secrets.values().any(holds_text))
 }
 
 fn below_home(path: &str) -> Option<PathBuf> {
@@ -85,10 +75,7 @@ impl Context {
         // Nothing can be created below this path, so everything is counted in memory.
         let mut context =
             Context::with_defaults(locations.state().unwrap_or_else(|_| StateDir::new("/dev/null".into())));
-        let last_good = locations.config_path().and_then(|path| {
-            let text = Config::read_text(&context.saved_copy(&path)).ok()??;
-            Config::parse(&text, &path).ok()
-        });
+        let last_good = locations.config_path().and_then(|path| last_good::load(&context.state, &path));
         let fallback = if last_good.is_some() { "the last config that loaded" } else { "the defaults" };
         context.config = Arc::new(last_good.unwrap_or_default());
         context.broken = locations.config_path();
@@ -128,34 +115,10 @@ impl Context {
         stored.chain(self.config.tenants.aliases.keys().cloned()).chain(tenants::known(&self.state)).collect()
     }
 
-    fn saved_copy(&self, config_path: &Path) -> PathBuf {
-        let name = Fingerprint::of(config_path.as_os_str().as_encoded_bytes()).0;
-        self.state.last_good_configs().join(format!("{name:016x}.toml"))
-    }
-
     /// Keeps this config for taps to fall back on.
     pub fn save_as_last_good(&self) {
-        let Some((path, text)) = self.source.as_deref() else { return };
-        let (copy, stamp) = (self.saved_copy(path), format!("# {:016x}\n", Fingerprint::of(text).0));
-        if std::fs::read(&copy).is_ok_and(|saved| saved.starts_with(stamp.as_bytes())) {
-            return;
-        }
-        if let Ok(mut table) = text.parse::<toml::Table>() {
-            table.retain(|section, _| !UNSAVED_SECTIONS.contains(&section));
-            let servers = table
-                .get_mut("servers")
-                .and_then(toml::Value::as_table_mut)
-                .into_iter()
-                .flat_map(|servers| servers.iter_mut());
-            for server in servers.filter_map(|(_, server)| server.as_table_mut()) {
-                server.retain(|key, _| !UNSAVED_SERVER_KEYS.contains(&key));
-            }
-            if let Some(routes) = table.get_mut("paging").and_then(|paging| paging.get_mut("routes")?.as_array_mut()) {
-                routes.retain(|route| {
-                    !["url", "routing_key", "headers"].iter().any(|key| route.get(key).is_some_and(holds_text))
-                });
-            }
-            _ = files::replace(&copy, format!("{stamp}{table}").as_bytes());
+        if let Some((path, text)) = self.source.as_deref() {
+            last_good::save(&self.state, path, text);
         }
     }
 }

@@ -8,8 +8,9 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Recorder, StateDir, files};
+use super::{Recorder, StateDir, files, layout};
 use crate::domain::id::ProcessId;
+use crate::process;
 
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -23,7 +24,15 @@ pub struct Errand {
 }
 
 fn folder(state: &StateDir, tap: ProcessId) -> PathBuf {
-    state.path().join("errands").join(format!("{}-{}", tap.pid, tap.started))
+    state.errands().join(layout::name_of(tap))
+}
+
+/// Removes what was left for taps that have gone.
+pub(super) fn remove_spent(state: &StateDir) {
+    let names = files::names(&state.errands()).unwrap_or_default();
+    for tap in names.iter().filter_map(|name| layout::process_named(name)).filter(|tap| !process::is_alive(*tap)) {
+        _ = fs::remove_dir_all(folder(state, tap));
+    }
 }
 
 /// The asker's side. Dropping it withdraws the errand.
@@ -36,7 +45,7 @@ impl Posted {
     }
 
     pub fn answer(&self) -> Option<Answer> {
-        serde_json::from_slice(&fs::read(self.0.with_extension("answer")).ok()?).ok()
+        files::read_json(&self.0.with_extension("answer")).ok()
     }
 }
 
@@ -65,7 +74,7 @@ pub fn take(state: &StateDir, tap: ProcessId) -> Vec<Taken> {
     let folder = folder(state, tap);
     let take = |name: String| {
         let path = folder.join(name);
-        let errand = serde_json::from_slice(&fs::read(&path).ok()?).ok()?;
+        let errand = files::read_json(&path).ok()?;
         fs::remove_file(&path).ok().map(|()| Taken { errand, path })
     };
     files::names(&folder)

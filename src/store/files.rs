@@ -6,6 +6,7 @@ use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
+use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
@@ -48,8 +49,12 @@ pub fn create_once(path: &Path, bytes: &[u8]) -> io::Result<bool> {
 
 /// Goes on without the lock after a while, so that a stopped process blocks nobody.
 pub fn lock_briefly(file: &File) {
+    lock_within(file, LOCK_PATIENCE);
+}
+
+pub fn lock_within(file: &File, patience: Duration) {
     let start = Instant::now();
-    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < LOCK_PATIENCE {
+    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < patience {
         std::thread::sleep(Duration::from_millis(1));
     }
 }
@@ -73,4 +78,13 @@ pub fn names(folder: &Path) -> io::Result<Vec<String>> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
         Err(error) => Err(io::Error::new(error.kind(), format!("cannot read {}: {error}", folder.display()))),
     }
+}
+
+/// Without the files that are still being staged, whose names start with a dot.
+pub fn finished_names(folder: &Path) -> io::Result<Vec<String>> {
+    Ok(names(folder)?.into_iter().filter(|name| !name.starts_with('.')).collect())
+}
+
+pub fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
+    Ok(serde_json::from_slice(&std::fs::read(path)?)?)
 }

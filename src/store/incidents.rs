@@ -203,8 +203,10 @@ pub fn log_action(context: &Context, session: &Session, action: &audit::Entry) {
 pub fn follow_rename(context: &Context, session: &Session, old: &SessionId, new: &SessionId) {
     for (at, fault) in session.detections.iter().filter(|(_, fault)| !fault.is_shared) {
         _ = Record::update(context, &id_of(session, *at, fault), |record| {
-            record.set("session", new.as_str());
-            record.set("title", record.field("title").unwrap_or_default().replacen(old.as_str(), new.as_str(), 1));
+            if record.field("session").as_deref() == Some(old.as_str()) {
+                record.set("session", new.as_str());
+                record.set("title", record.field("title").unwrap_or_default().replacen(old.as_str(), new.as_str(), 1));
+            }
         });
     }
 }

@@ -82,6 +82,6 @@ impl Attempt {
     }
 
     pub fn load(&self) -> io::Result<Launch> {
-        Ok(serde_json::from_slice(&std::fs::read(self.launch())?)?)
+        files::read_json(&self.launch())
     }
 }

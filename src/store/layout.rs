@@ -8,12 +8,13 @@ use super::files;
 use super::journal::Journal;
 use crate::config::ConfigError;
 use crate::domain::event::Opening;
-use crate::domain::id::SessionId;
+use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::session::Session;
 use crate::domain::text::nearest;
 use crate::process::{self, Process};
 
-const SUPERVISOR_MARK: &str = "supervised";
+pub const JOURNAL: &str = "journal.jsonl";
+pub const SUPERVISOR_MARK: &str = "supervised";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StateDir(PathBuf);
@@ -42,6 +43,10 @@ impl StateDir {
 
     pub fn censuses(&self) -> PathBuf {
         self.0.join("processes")
+    }
+
+    pub fn errands(&self) -> PathBuf {
+        self.0.join("errands")
     }
 
     pub fn last_good_configs(&self) -> PathBuf {
@@ -90,6 +95,22 @@ impl StateDir {
     }
 }
 
+pub fn load(journal: &Path) -> io::Result<Session> {
+    let mut session = Session::default();
+    Journal::new(File::open(journal)?).catch_up(&mut session)?;
+    Ok(session)
+}
+
+/// What a file or folder that belongs to a process is called.
+pub fn name_of(process: ProcessId) -> String {
+    format!("{}-{}", process.pid, process.started)
+}
+
+pub fn process_named(name: &str) -> Option<ProcessId> {
+    let (pid, started) = name.split_once('-')?;
+    Some(ProcessId { pid: pid.parse().ok()?, started: started.parse().ok()? })
+}
+
 fn ids_in(folder: &Path) -> io::Result<Vec<SessionId>> {
     Ok(files::names(folder)?.iter().filter_map(|name| name.parse().ok()).collect())
 }
@@ -106,7 +127,7 @@ impl SessionDir {
     }
 
     pub fn journal(&self) -> PathBuf {
-        self.path().join("journal.jsonl")
+        self.path().join(JOURNAL)
     }
 
     pub fn content(&self) -> PathBuf {
@@ -147,19 +168,25 @@ impl SessionDir {
     }
 
     pub fn load(&self) -> io::Result<Session> {
-        let mut session = Session::default();
-        Journal::new(File::open(self.journal())?).catch_up(&mut session)?;
-        Ok(session)
+        load(&self.journal())
+    }
+
+    fn live_mark(&self) -> PathBuf {
+        self.state.live().join(self.id.as_str())
+    }
+
+    pub fn is_marked_live(&self) -> bool {
+        self.live_mark().exists()
     }
 
     /// Call it after the record that makes the session live.
     pub fn mark_live(&self) -> io::Result<()> {
-        files::open_append(&self.state.live().join(self.id.as_str())).map(drop)
+        files::open_append(&self.live_mark()).map(drop)
     }
 
     /// Asks only after removing the mark, so that a tap that joins meanwhile cannot lose it.
     pub fn unmark_unless(&self, is_live: impl FnOnce() -> bool) {
-        if fs::remove_file(self.state.live().join(self.id.as_str())).is_ok() && is_live() {
+        if fs::remove_file(self.live_mark()).is_ok() && is_live() {
             _ = self.mark_live();
         }
     }

@@ -69,11 +69,18 @@ pub fn open(
 fn set_aside(context: &Context, dir: &SessionDir, session: &Session) -> io::Result<()> {
     let kept = context.state.session(&context.state.unused_id(dir.id.as_str(), "."));
     fs::rename(dir.path(), kept.path())?;
-    incidents::follow_rename(context, session, &dir.id, &kept.id);
+    follow_move(context, dir, session, kept.id)
+}
+
+/// Points the incidents and the retry of the session that was in `dir` at its new id.
+pub fn follow_move(context: &Context, dir: &SessionDir, session: &Session, new: SessionId) -> io::Result<()> {
+    incidents::follow_rename(context, session, &dir.id, &new);
     let retry = session.recovery.as_ref().map(|request| context.state.session(&request.session));
-    if let Some(retry) = retry.filter(SessionDir::exists) {
-        let renamed = Record::new(clock::now(), Event::OriginalRenamed(kept.id));
-        Journal::new(files::open_append(&retry.journal())?).append(&renamed, &mut Session::default())?;
-    }
+    let Some(retry) = retry.filter(SessionDir::exists) else { return Ok(()) };
+    let mut journal = Journal::new(files::open_append(&retry.journal())?);
+    let changed = journal.file.metadata()?.modified()?;
+    journal.append(&Record::new(clock::now(), Event::OriginalRenamed(new)), &mut Session::default())?;
+    // It is no sign of life, and must not make the retry young again for retention.
+    _ = journal.file.set_modified(changed);
     Ok(())
 }

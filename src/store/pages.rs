@@ -3,10 +3,9 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
-use std::process::{Command, Stdio};
 
 use super::lines::{self, Cursor};
-use super::{Context, StateDir, files};
+use super::{Context, StateDir, detached, files};
 use crate::domain::paging::{Attempt, Notice, Page};
 use crate::process;
 
@@ -32,12 +31,7 @@ pub fn is_spooled(state: &StateDir, id: &str) -> bool {
 }
 
 pub fn start_sender(context: &Context) -> io::Result<()> {
-    let mut command = Command::new(std::env::current_exe()?);
-    command.arg(process::PAGE_SENDER).arg("--state-dir").arg(context.state.path());
-    command.args(context.config_file().iter().flat_map(|path| ["--config".as_ref(), path.as_os_str()]));
-    command.current_dir("/").stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
-    let mut sender = process::detach(&mut command).spawn()?;
-    std::thread::Builder::new().spawn(move || sender.wait()).map(drop)
+    detached::start(context, &[process::PAGE_SENDER])
 }
 
 pub struct Spooled {
@@ -49,9 +43,9 @@ pub struct Spooled {
 impl Spooled {
     pub fn all(state: &StateDir) -> impl Iterator<Item = Spooled> + use<> {
         let folder = folder(state);
-        let mut names = files::names(&folder).unwrap_or_default();
+        let mut names = files::finished_names(&folder).unwrap_or_default();
         names.sort();
-        names.into_iter().filter(|name| !name.starts_with('.')).filter_map(move |name| {
+        names.into_iter().filter_map(move |name| {
             let path = folder.join(name);
             let file = File::options().read(true).append(true).open(&path).ok()?;
             Some(Spooled { page: read(&file)?, path, file })

@@ -36,8 +36,7 @@ pub fn gates(state: &StateDir) -> io::Result<Vec<Gate>> {
     if !folder(state).exists() {
         return Ok(Vec::new());
     }
-    let names = files::names(&folder(state))?.into_iter().filter(|name| !name.starts_with('.'));
-    names.map(|name| Ok(serde_json::from_slice(&fs::read(folder(state).join(name))?)?)).collect()
+    files::finished_names(&folder(state))?.iter().map(|name| files::read_json(&folder(state).join(name))).collect()
 }
 
 /// The tool patterns that are gated for a server. It stores the configured ones, and those of other servers.

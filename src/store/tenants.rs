@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
 use super::content::{folder_name, tenant_of_folder};
-use super::{StateDir, files};
+use super::{StateDir, clock, files};
 use crate::domain::id::{Name, TenantId};
 use crate::domain::time::{Time, rfc3339};
 
@@ -56,7 +57,7 @@ impl Retirement {
 pub struct Retired {
     pub all: Vec<Retirement>,
     /// The folder's last change, once that is too old for another to share its timestamp.
-    settled: Option<std::time::SystemTime>,
+    settled: Option<SystemTime>,
 }
 
 impl Retired {
@@ -71,11 +72,21 @@ impl Retired {
         let Ok(changed) = folder.metadata().and_then(|metadata| metadata.modified()) else { return self.all.clear() };
         if self.settled != Some(changed) {
             self.settled = changed.elapsed().is_ok_and(|age| age.as_secs() >= 1).then_some(changed);
-            let names = files::names(&folder).unwrap_or_default().into_iter().filter(|name| !name.starts_with('.'));
-            self.all =
-                names.filter_map(|name| serde_json::from_slice(&fs::read(folder.join(name)).ok()?).ok()).collect();
+            let names = files::finished_names(&folder).unwrap_or_default();
+            let read = |name: &String| files::read_json(&folder.join(name)).ok().or_else(|| damaged(name, changed));
+            self.all = names.iter().filter_map(read).collect();
         }
     }
+}
+
+/// A file that cannot be read must not bring its tenant back. Its name still says who that is.
+fn damaged(name: &str, changed: SystemTime) -> Option<Retirement> {
+    Some(Retirement {
+        tenant: tenant_of_folder(name)?,
+        aliases: Vec::new(),
+        time: clock::time_of(changed),
+        by: "unknown".into(),
+    })
 }
 
 /// On the disk when it returns, since it is the first step of a purge.
@@ -95,5 +106,18 @@ pub fn forget(state: &StateDir, tenant: &TenantId) -> io::Result<()> {
     match fs::remove_file(known_folder(state).join(folder_name(tenant))) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),
         result => result,
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_damaged_retirement_still_holds() {
+        let folder = tempfile::tempdir().unwrap();
+        let state = StateDir::new(folder.path().to_owned());
+        files::replace(&retired_folder(&state).join("tenant-acme"), b"").unwrap();
+        assert_eq!(Retired::read(&state)[0].tenant.as_str(), "acme");
     }
 }

@@ -19,6 +19,7 @@ use crate::domain::id::{self, ProcessId};
 use crate::host::{Input, Prepared, Restart};
 use crate::process::{self, Change, Inbox, KILL_GRACE, Signal, Terminal, Tree};
 use crate::store::launch::{Attempt, Launch, Stdin};
+use crate::store::retention::Schedule;
 use crate::store::{Context, Recorder, Reuse, audit, files};
 use crate::tap::identity::SESSION_VARIABLE;
 use crate::tap::meter::Meter;
@@ -40,6 +41,7 @@ struct Supervisor<'a> {
     inbox: &'a mut Inbox,
     narrator: Narrator<'a>,
     lookout: Lookout,
+    retention: Schedule,
     meter: Option<Meter>,
     goal: Option<Goal>,
     /// Set with a person at the keyboard, whose screen the agent owns until it ends.
@@ -60,6 +62,7 @@ pub fn run(context: &Context, job: &Job, inbox: &mut Inbox, say: &dyn Fn(String)
         inbox,
         narrator: Narrator::announcing(job, say),
         lookout: Lookout::new(),
+        retention: Schedule::default(),
         meter: None,
         goal: job.done_when.as_ref().map(|script| Goal::new(script, &job.id)),
         terminal: Terminal::save(),
@@ -220,6 +223,7 @@ impl Supervisor<'_> {
             self.recorder.record(Event::Gap(1));
         }
         self.recorder.tick().into_iter().chain(self.meter.iter().flat_map(Meter::tick)).for_each(self.narrator.say);
+        self.retention.tick(&self.recorder.context);
         if self.launch.stdin == Stdin::Idle && stdin::has_stirred() {
             self.launch.stdin = Stdin::Data;
             self.save_launch();

@@ -35,7 +35,7 @@ pub fn reply(second: i64, id: &str, model: &str, usage: Value) -> Value {
     json!({"type": "assistant", "timestamp": stamp(second), "message": message})
 }
 
-fn turn(second: i64, id: &str, output: u64) -> Value {
+pub fn turn(second: i64, id: &str, output: u64) -> Value {
     reply(second, id, "claude-sonnet-4-6", json!({"output_tokens": output}))
 }
 
@@ -63,7 +63,7 @@ fn session_of(rows: &[Value]) -> Value {
 }
 
 /// A session's id and output tokens, by id.
-fn outputs(sandbox: &Sandbox) -> Value {
+pub fn outputs(sandbox: &Sandbox) -> Value {
     sandbox
         .sessions()
         .iter()
@@ -78,7 +78,7 @@ pub fn journal(sandbox: &Sandbox, id: &str, events: &[(i64, Value)]) {
     sandbox.write(sandbox.state().join(format!("sessions/{id}/journal.jsonl")), lines(&records));
 }
 
-fn linked(sandbox: &Sandbox, since: i64) -> Value {
+pub fn linked(sandbox: &Sandbox, since: i64) -> Value {
     let home = sandbox.home().join(".claude");
     json!({"linked": {"host": "claude", "conversation": "talk", "home": home, "since": (NOON + since) * 1000}})
 }

@@ -20,6 +20,7 @@ type Check = fn(&Setup) -> Vec<Finding>;
 const CHECKS: &[(&str, Check)] = &[
     ("config", settings::config),
     ("state", state::directory),
+    ("state", state::size),
     ("processes", state::orphans),
     ("prices", settings::prices),
     ("servers", servers::wrapping),

@@ -8,6 +8,7 @@ use rustix::fs::Access;
 use super::{Finding, Setup};
 use crate::domain::text::bytes;
 use crate::process;
+use crate::store::retention;
 
 const LEAST_FREE_BYTES: u64 = 100_000_000;
 const LEAST_FREE_FILES: u64 = 1_000;
@@ -75,6 +76,13 @@ fn nearly_full(folder: &Path) -> Option<Finding> {
         format_args!("its disk is nearly full: {left} left"),
         format_args!("free some space, or {MOVE_IT}"),
     ))
+}
+
+pub fn size(setup: &Setup) -> Vec<Finding> {
+    // With a broken config the bound is unknown.
+    let excess = setup.config_error.is_none().then(|| retention::preview(&setup.context).excess()).flatten();
+    let fix = "end or restart what keeps that session, or raise max_size_mib in the config's [retention]";
+    Vec::from_iter(excess.map(|excess| Finding::warn("retention", excess, fix)))
 }
 
 pub fn orphans(setup: &Setup) -> Vec<Finding> {

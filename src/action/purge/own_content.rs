@@ -9,7 +9,7 @@ use walkdir::WalkDir;
 use super::{Holdings, Place, Subject};
 use crate::store::echoes::Echoes;
 use crate::store::launch::Attempt;
-use crate::store::{StateDir, content, stash, tenants};
+use crate::store::{StateDir, content, retention, stash, tenants};
 use crate::wire::tenancy::{is_distinctive, mentions};
 
 pub struct OwnContent<'a>(pub &'a StateDir);
@@ -46,6 +46,7 @@ impl OwnContent<'_> {
             found.whole.extend(ours);
             found.others.extend(others);
         }
+        found.whole.extend(retention::leftovers(self.0));
         Ok(found)
     }
 

@@ -255,7 +255,7 @@ fn start_detached(context: &Context, target: &Target, retry: &SessionDir) -> any
     let launch = first.load()?;
     detached_preview(target, &launch)?;
     let log = files::open_append(&first.retry_log())?;
-    let mut command = Command::new(std::env::current_exe()?);
+    let mut command = Command::new(process::own_program()?);
     command.arg("--state-dir").arg(context.state.path());
     if let Some(config) = opening.config.as_deref().filter(|config| config.exists()).or(context.config_path()) {
         command.arg("--config").arg(config);

@@ -2,18 +2,17 @@
 //!
 //! Looking at it costs one `stat`. A failing disk leaves each process with its own copy.
 
-use std::fs;
 use std::io;
 use std::os::unix::fs::MetadataExt;
-use std::path::{Path, PathBuf};
-use std::time::{Duration, Instant};
+use std::path::PathBuf;
+use std::time::Duration;
 
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use crate::store::files;
 
-/// After this a writer goes on without the lock, so that a stopped process blocks nobody.
+/// Short, since a call may be waiting behind the writer.
 const LOCK_PATIENCE: Duration = Duration::from_millis(200);
 
 pub struct Shared<T> {
@@ -47,8 +46,7 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shared<T> {
         if std::mem::replace(&mut self.stamp, stamp) == stamp {
             return false;
         }
-        let read = |_| Ok::<T, io::Error>(serde_json::from_slice(&fs::read(&self.path)?)?);
-        (self.value, self.damage) = match stamp.map(read).transpose() {
+        (self.value, self.damage) = match stamp.map(|_| files::read_json(&self.path)).transpose() {
             Ok(value) => (value.unwrap_or_else(|| self.blank.clone()), None),
             Err(error) => (self.blank.clone(), Some(format!("cannot read {}: {error}", self.path.display()))),
         };
@@ -56,7 +54,8 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shared<T> {
     }
 
     pub fn update(&mut self, change: impl FnOnce(&mut T)) -> io::Result<()> {
-        let _lock = lock(&self.path.with_file_name(".lock"));
+        let lock = files::open_append(&self.path.with_file_name(".lock"));
+        lock.iter().for_each(|lock| files::lock_within(lock, LOCK_PATIENCE));
         self.refresh();
         let before = self.value.clone();
         change(&mut self.value);
@@ -66,12 +65,4 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shared<T> {
         files::replace(&self.path, &serde_json::to_vec(&self.value)?)
             .map_err(|error| io::Error::new(error.kind(), format!("cannot write {}: {error}", self.path.display())))
     }
-}
-
-fn lock(path: &Path) -> Option<fs::File> {
-    let (file, start) = (files::open_append(path).ok()?, Instant::now());
-    while matches!(file.try_lock(), Err(fs::TryLockError::WouldBlock)) && start.elapsed() < LOCK_PATIENCE {
-        std::thread::sleep(Duration::from_millis(1));
-    }
-    Some(file)
 }

@@ -31,6 +31,7 @@ use crate::config::{ConfigError, Secret};
 use crate::domain::id::{Fingerprint, Name};
 use crate::domain::text::count;
 use crate::process::{Inbox, Signal};
+use crate::store::retention::Schedule;
 
 const TICK: Duration = Duration::from_millis(250);
 /// After TERM, how long the calls in flight have to finish.
@@ -79,10 +80,12 @@ pub fn proxy(wishes: &Wishes, options: &Options, say: fn(String)) -> anyhow::Res
     let accepting = runtime.spawn(listener::serve(socket, door, service.clone(), connections));
     say(format!("{greeting}, as session {}", gate.seats.own().dir.id));
 
+    let mut retention = Schedule::default();
     while inbox.wait(TICK).is_empty() {
         // Wakes the idle worker, which takes over the sockets if the other is stuck in the gate.
         runtime.spawn(async {});
         gate.tick().into_iter().for_each(say);
+        retention.tick(&gate.seats.context);
     }
     accepting.abort();
     drain(&mut inbox, || service.in_flight(), say);

@@ -9,6 +9,7 @@ use crate::domain::event::NoteKind;
 use crate::domain::id::ProcessId;
 use crate::domain::text::count;
 use crate::process::{self, Change, Inbox, KILL_GRACE, Signal};
+use crate::store::retention::Schedule;
 use crate::tap::gate::{Gate, Sender, Wire};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -29,6 +30,7 @@ pub struct Lifecycle<'a> {
     pub owners: (u32, Option<ProcessId>),
     /// The signal that told us to end.
     pub told_to_end: Option<Signal>,
+    pub retention: Schedule,
 }
 
 impl Lifecycle<'_> {
@@ -148,6 +150,7 @@ impl Lifecycle<'_> {
         self.record_stderr(false);
         self.gate.run_errands(self.relay);
         self.gate.tick().iter().for_each(|warning| self.stderr.say(warning));
+        self.retention.tick(&self.gate.seats.context);
         signals
     }
 

@@ -85,7 +85,8 @@ fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Com
         gate.abandon("mcpops: the server was not started, since its session was killed");
     }
     relay.spawn(Sender::Client, from_client)?;
-    Ok(Lifecycle { gate, relay: &relay, stderr, inbox, owners, told_to_end: None }.watch(server))
+    Ok(Lifecycle { gate, relay: &relay, stderr, inbox, owners, told_to_end: None, retention: Default::default() }
+        .watch(server))
 }
 
 fn file(pipe: Option<impl Into<OwnedFd>>) -> anyhow::Result<File> {

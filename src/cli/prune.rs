@@ -1,0 +1,41 @@
+//! `mcpops prune`.
+
+use std::process::ExitCode;
+
+use super::{Globals, output};
+use crate::domain::text::bytes;
+use crate::store::retention::{self, Cause, Removed};
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops prune --dry-run")]
+pub struct Args {
+    /// List what would be removed, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// How the hourly pass is started
+    #[arg(long, hide = true)]
+    automatic: bool,
+}
+
+pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    globals.refuse_fleet("pruning")?;
+    // Never the defaults in place of a broken config, which may be the one that turns retention off.
+    let context = globals.context()?;
+    let pass = if args.dry_run { retention::preview(&context) } else { retention::prune(&context, args.automatic)? };
+    if globals.json {
+        output::json(&pass)?;
+    } else {
+        let row = |kind: &str, removed: &Removed| {
+            let bound = if removed.cause == Cause::Age { "age" } else { "size" };
+            [kind.into(), removed.id.clone(), output::local_time(removed.changed), bytes(removed.bytes), bound.into()]
+        };
+        let sessions = pass.sessions.iter().map(|session| row("session", session));
+        let rows: Vec<_> = sessions.chain(pass.incidents.iter().map(|incident| row("incident", incident))).collect();
+        if !rows.is_empty() {
+            output::table(["KIND", "ID", "CHANGED", "SIZE", "BOUND"], rows)?;
+        }
+        output::line(pass.in_words())?;
+    }
+    pass.excess().iter().chain(&pass.problems).for_each(output::note);
+    Ok(if pass.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
