@@ -9,6 +9,7 @@ use crate::domain::id::{self, Fingerprint, Name, SessionId, TenantId};
 use crate::process;
 use crate::tap::{identity::Wishes, stdio};
 use crate::wire::package::Package;
+use crate::wire::redact::{MASK, redact_command};
 
 const INTERPRETERS: [&str; 8] = ["node", "python", "python3", "deno", "bun", "run", "exec", "dlx"];
 
@@ -56,8 +57,9 @@ fn program_of(command: &[OsString], is_named: bool) -> Fingerprint {
 
 /// The first word that names a program of its own, without its folder, version or extension.
 fn name_from(command: &[OsString]) -> Name {
-    let stems = command.iter().take_while(|word| *word != "-c").filter_map(|word| {
-        let file = Path::new(word).file_name()?.to_str().filter(|_| !word.to_string_lossy().contains('='))?;
+    let words = redact_command(&Vec::from_iter(command.iter().map(|word| word.to_string_lossy().into_owned())));
+    let stems = words.iter().take_while(|word| *word != "-c").filter_map(|word| {
+        let file = Path::new(word).file_name()?.to_str().filter(|_| !word.contains('=') && !word.contains(MASK))?;
         file.split(['@', '.']).next()
     });
     let stems: Vec<&str> = stems.filter(|stem| !stem.is_empty() && !stem.starts_with('-')).collect();

@@ -58,7 +58,12 @@ fn explain(message: &str, key: Option<&str>) -> String {
     if message.starts_with("unknown field") {
         format!("unknown key `{typed}`{suggestion}")
     } else if message.starts_with("unknown variant") {
-        format!("{key}unknown value `{typed}`{suggestion}")
+        format!("{key}unknown value `{}`{suggestion}", redact(typed))
+    } else if let Some((_, expected)) =
+        message.rsplit_once("\", expected ").filter(|_| message.starts_with("invalid type: string"))
+    {
+        // It may be a secret in the wrong place, and this message becomes an incident and a page.
+        format!("{key}invalid type: text, expected {expected}")
     } else {
         format!("{key}{}", redact(message))
     }

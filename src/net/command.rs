@@ -35,6 +35,10 @@ pub fn run(words: &[String], input: &[u8], timeout: Duration) -> anyhow::Result<
         }
         if start.elapsed() > timeout {
             process::signal_group(child.pid, Some(Signal::KILL));
+            // Or each timeout would leave a zombie in `watch`, a proxy or the console.
+            while child.status().is_none() && start.elapsed() < timeout.saturating_add(process::KILL_GRACE) {
+                std::thread::sleep(Duration::from_millis(1));
+            }
             bail!("`{program}` gave no answer in {} s", timeout.as_secs());
         }
         std::thread::sleep((start.elapsed() / 8).clamp(Duration::from_micros(200), Duration::from_millis(20)));
@@ -47,4 +51,16 @@ fn text_of(mut file: std::fs::File) -> std::io::Result<String> {
     file.rewind()?;
     file.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+#[cfg(all(test, target_os = "linux"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_command_that_takes_too_long_is_killed_and_reaped() {
+        let error = run(&["sleep", "600"].map(String::from), b"", Duration::ZERO).err().unwrap();
+        assert!(error.to_string().contains("gave no answer"), "{error}");
+        assert_eq!(std::fs::read_to_string("/proc/thread-self/children").unwrap_or_default(), "");
+    }
 }

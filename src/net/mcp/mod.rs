@@ -2,6 +2,7 @@
 
 mod observed;
 
+use std::borrow::Cow;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::mpsc;
@@ -24,10 +25,11 @@ use crate::domain::id::{self, Name};
 use crate::process::{self, Signal};
 use crate::wire::json::Json;
 use crate::wire::mcp::Answer;
+use crate::wire::redact::redact;
 use crate::wire::schema::{self, Tools};
 
 const MAX_PAGES: usize = 1_000;
-const LAST_WORDS_BYTES: u64 = 600;
+const LAST_WORDS_BYTES: usize = 600;
 
 type Service = RunningService<RoleClient, ()>;
 
@@ -106,7 +108,7 @@ impl Client {
         let result = self.runtime.block_on(within(self.timeout, async { Ok(service.call_tool(request).await?) }))?;
         let result = serde_json::to_string(&result)?;
         match Answer::of(Ok(Json::unchecked(result.as_bytes()))) {
-            Answer::Failed(words) => bail!(ToolError(words, result)),
+            Answer::Failed(words) => bail!(ToolError(redact(&words).into_owned(), result)),
             Answer::Complete | Answer::InputRequired => Ok(result),
         }
     }
@@ -171,11 +173,13 @@ async fn launch(server: &Server, lifecycle: ClientLifecycleMode) -> anyhow::Resu
     Ok((service, group))
 }
 
+/// Masked before they are cut, since a cut could part a secret from the key that gives it away.
 fn last_words(stderr: &File) -> String {
-    let mut tail = [0; LAST_WORDS_BYTES as usize];
-    let start = stderr.metadata().map_or(0, |file| file.len().saturating_sub(LAST_WORDS_BYTES));
+    let mut tail = vec![0; 64 * 1024];
+    let start = stderr.metadata().map_or(0, |file| file.len().saturating_sub(tail.len() as u64));
     let length = stderr.read_at(&mut tail, start).unwrap_or(0);
-    String::from_utf8_lossy(&tail[..length]).trim().to_owned()
+    let masked = redact(&String::from_utf8_lossy(&tail[..length])).into_owned();
+    masked[masked.ceil_char_boundary(masked.len().saturating_sub(LAST_WORDS_BYTES))..].trim().to_owned()
 }
 
 /// Without the names of rmcp's types.
@@ -188,6 +192,13 @@ fn plainly(error: ClientInitializeError) -> anyhow::Error {
     }
 }
 
+/// A server's errors end up in plans, results and incidents, so one that shows a secret is put in other words.
 async fn within<T>(timeout: Duration, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-    tokio::time::timeout(timeout, work).await.unwrap_or_else(|_| bail!("no answer in {} s", timeout.as_secs()))
+    let result = tokio::time::timeout(timeout, work).await;
+    result.unwrap_or_else(|_| bail!("no answer in {} s", timeout.as_secs())).map_err(|error| {
+        match redact(&format!("{error:#}")) {
+            Cow::Owned(masked) => anyhow!(masked),
+            Cow::Borrowed(_) => error,
+        }
+    })
 }
