@@ -82,6 +82,9 @@ pub struct Beat {
     pub takes_actions: bool,
     pub version: Name,
     pub spent_today: Option<Cost>,
+    /// Retention has removed some of today's sessions, so no total for today is true.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub lacks_some_of_today: bool,
     pub problems: Vec<String>,
 }
 

@@ -1,6 +1,5 @@
 //! The metrics. Every label is from a closed set but `server`, which is capped, and none names a session or a tenant.
 
-use std::collections::{BTreeMap, HashMap};
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 
@@ -9,20 +8,16 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
+use super::tally::Tally;
 use crate::domain::detection::Severity;
-use crate::domain::id::{Name, SessionId};
+use crate::domain::id::Name;
 use crate::domain::snapshot::{Cost, Snapshot};
 use crate::domain::summary::{Coverage, State, Summary};
 use crate::domain::time::Time;
 use crate::fleet::member::Member;
 use crate::store::clock;
 
-const MAX_SERVERS: usize = 50;
-const OTHER_SERVERS: &str = "(other)";
-
 type Labels = Vec<(&'static str, String)>;
-/// A counter's name, and its one label if it has one.
-type Series = (&'static str, Option<(&'static str, Name)>);
 
 const COUNTERS: [(&str, &str); 8] = [
     ("tool_calls", "Tool calls admitted"),
@@ -40,34 +35,9 @@ pub struct Figures {
     member: Option<Arc<Member>>,
 }
 
-struct Tally {
-    since: Time,
-    snapshot: Arc<Snapshot>,
-    /// Each run's highest figures so far. Sums over the sessions would fall when one is removed or repriced.
-    counted: HashMap<(SessionId, Time), Counted>,
-    totals: BTreeMap<Series, f64>,
-    /// The first ones seen, which keep their labels.
-    servers: Vec<Name>,
-}
-
-struct Counted {
-    summary: Arc<Summary>,
-    highest: BTreeMap<Series, f64>,
-}
-
 impl Figures {
     pub fn new(member: Option<Arc<Member>>) -> Figures {
-        let plain = ["tool_calls", "errors", "cost_dollars", "dropped_records"].map(|name| (name, None));
-        let kills = ["guard", "operator"].map(|by| ("kills", Some(("by", by.into()))));
-        let totals = plain.into_iter().chain(kills).map(|series| (series, 0.0)).collect();
-        let tally = Tally {
-            since: clock::now(),
-            snapshot: Arc::default(),
-            counted: HashMap::new(),
-            totals,
-            servers: Vec::new(),
-        };
-        Figures { tally: Mutex::new(tally), member }
+        Figures { tally: Mutex::new(Tally::new(clock::now())), member }
     }
 
     pub fn note(&self, snapshot: &Arc<Snapshot>) {
@@ -109,69 +79,6 @@ impl Figures {
             counter(&mut registry, "fleet_skipped_messages", "Requests that could not be read", skipped);
         }
         registry
-    }
-}
-
-impl Tally {
-    fn note(&mut self, snapshot: &Arc<Snapshot>) {
-        let (mut earlier, since) = (std::mem::take(&mut self.counted), self.since);
-        for summary in snapshot.sessions.iter().filter(|session| session.is_live || session.active_at >= since) {
-            let run = (summary.id.clone(), summary.started_at);
-            let mut highest = match earlier.remove(&run) {
-                Some(same) if Arc::ptr_eq(&same.summary, summary) => {
-                    self.counted.insert(run, same);
-                    continue;
-                }
-                Some(counted) => counted.highest,
-                // What it did before `watch` started is not news, and neither is a past run under a new id.
-                None if summary.started_at < since || self.was_renamed(summary) => self.series_of(summary),
-                None => BTreeMap::new(),
-            };
-            for (series, value) in self.series_of(summary) {
-                let before = highest.entry(series.clone()).or_default();
-                *self.totals.entry(series).or_default() += (value - *before).max(0.0);
-                *before = before.max(value);
-            }
-            self.counted.insert(run, Counted { summary: summary.clone(), highest });
-        }
-        self.snapshot = snapshot.clone();
-    }
-
-    /// `run --session` moves the last run of that id to `ID.N`.
-    fn was_renamed(&self, summary: &Summary) -> bool {
-        let stem = summary.id.as_str().rsplit_once('.').map(|(stem, _)| stem);
-        self.snapshot.sessions.iter().any(|it| it.started_at == summary.started_at && Some(it.id.as_str()) == stem)
-    }
-
-    fn series_of(&mut self, session: &Summary) -> BTreeMap<Series, f64> {
-        let mut all = BTreeMap::from([
-            (("tool_calls", None), session.iterations as f64),
-            (("errors", None), session.errors as f64),
-            (("cost_dollars", None), session.cost.map_or(0.0, |cost| cost.amount.dollars())),
-            (("dropped_records", None), session.dropped_records as f64),
-        ]);
-        let mut add = |name, label, value: u64| *all.entry((name, Some(label))).or_default() += value as f64;
-        if let Some(used) = session.tokens {
-            let kinds = ["input", "output", "cache_read", "cache_write"].into_iter();
-            let amounts = [used.input, used.output, used.cache_read, used.cache_write];
-            kinds.zip(amounts).for_each(|(kind, amount)| add("tokens", ("kind", kind.into()), amount));
-        }
-        if let Some(actor) = &session.killed_by {
-            let by = if matches!(actor, crate::domain::event::Actor::Guard(_)) { "guard" } else { "operator" };
-            add("kills", ("by", by.into()), 1);
-        }
-        for (server, used) in &session.server_use {
-            add("server_calls", ("server", self.label_of(server)), used.calls);
-            add("server_errors", ("server", self.label_of(server)), used.errors);
-        }
-        all
-    }
-
-    fn label_of(&mut self, server: &Name) -> Name {
-        if self.servers.len() < MAX_SERVERS && !self.servers.contains(server) {
-            self.servers.push(server.clone());
-        }
-        if self.servers.contains(server) { server.clone() } else { OTHER_SERVERS.into() }
     }
 }
 

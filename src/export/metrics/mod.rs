@@ -1,6 +1,7 @@
 //! Serves `/metrics` for Prometheus.
 
 mod figures;
+mod tally;
 
 use std::convert::Infallible;
 use std::sync::Arc;

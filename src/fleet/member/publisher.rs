@@ -23,7 +23,7 @@ use crate::domain::time::Time;
 use crate::fleet::link::{Link, RETRY};
 use crate::fleet::message::{self, Beat, Stored, fresh_id};
 use crate::fleet::subject::{self, Key};
-use crate::store::clock;
+use crate::store::{clock, retention};
 
 /// The shortest time between two writes of one key.
 const PACE: Duration = Duration::from_millis(500);
@@ -174,6 +174,8 @@ impl<'a> Publisher<'a> {
             takes_actions: self.config.remote_actions,
             version: env!("CARGO_PKG_VERSION").into(),
             spent_today: snapshot.spent_today,
+            lacks_some_of_today: snapshot.spent_today.is_none()
+                && retention::removed_through(&self.member.context.state) >= Some(clock::midnight(snapshot.now)),
             problems,
         }
     }

@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, bail};
 
+use super::asking::from_afar;
 use crate::domain::id::{Fingerprint, MachineId, Name};
 use crate::domain::incident::Incident;
 use crate::domain::machine::{Machine, Silence, twin_warning};
@@ -70,7 +71,8 @@ impl Known {
         let skew = beat.at.since(self.heard_at).max(self.heard_at.since(beat.at));
         let skew =
             (skew > TOLERABLE_SKEW).then(|| format!("its clock is {} off, and so are its times", duration(skew)));
-        let own = beat.problems.iter().cloned().chain(skew).map(|problem| format!("{}: {problem}", row.id));
+        let own =
+            beat.problems.iter().cloned().chain(skew).map(|problem| format!("{}: {}", row.id, from_afar(&problem)));
         own.chain(row.has_twin.then(|| twin_warning(&row.id))).collect()
     }
 }
@@ -174,6 +176,8 @@ impl Mirror {
             Arc::new(all)
         });
         let today = self.machines.values().filter(|known| known.heard_at >= midnight);
+        let lacks_some_of_today =
+            today.clone().filter_map(|known| known.beat.as_ref()).any(|it| it.lacks_some_of_today);
         let skipped = [(self.malformed, "malformed message", ""), (self.newer, "message", " from a newer mcpops")];
         let skipped = skipped.into_iter().filter(|(total, ..)| *total > 0);
         let skipped = skipped.map(|(total, noun, rest)| format!("skipped {}{rest}", count(total, noun)));
@@ -182,7 +186,8 @@ impl Mirror {
             now,
             incidents: incidents.clone(),
             tenants: sessions.iter().filter_map(|session| session.tenant.clone()).collect(),
-            spent_today: Cost::total(today.filter_map(|known| known.beat.as_ref()?.spent_today)),
+            spent_today: Cost::total(today.filter_map(|known| known.beat.as_ref()?.spent_today))
+                .filter(|_| !lacks_some_of_today),
             problems: self.outage.iter().cloned().chain(skipped).chain(of_machines).collect(),
             machines: Some(Arc::new(rows)),
             sessions,
@@ -251,6 +256,17 @@ mod tests {
         let beat = message::encode(&Stored { round: "next".into(), value }).unwrap();
         mirror.apply("$KV.mcpops.worker-1.beat.own", Some(&beat), HEARD);
         assert!(after(&mut mirror, 0).sessions.is_empty());
+    }
+
+    #[test]
+    fn one_machines_unknown_spending_and_its_advice_are_the_fleets() {
+        let mut mirror = released();
+        let beat = mirror.machines.values_mut().next().unwrap().beat.as_mut().unwrap();
+        beat.spent_today = Some(Cost { amount: Usd(1), is_estimate: false });
+        (beat.lacks_some_of_today, beat.problems) = (true, vec!["use `mcpops kill --orphans`".to_owned()]);
+        let snapshot = after(&mut mirror, 0);
+        assert_eq!(snapshot.spent_today, None);
+        assert_eq!(snapshot.problems, ["worker-1: use `mcpops --fleet kill --orphans`"]);
     }
 
     #[test]

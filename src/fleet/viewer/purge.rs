@@ -93,14 +93,16 @@ pub async fn run(
 ) -> anyhow::Result<Outcome> {
     let planned: BTreeMap<MachineId, Fingerprint> = scope.machines.iter().cloned().collect();
     let (time, finished) = (fleet.now(), Mutex::new((0, progress)));
+    // No machine needs the list of all, which would make the traffic grow with the square of the fleet.
+    let request =
+        Request::Purge { tenant: tenant.clone(), scope: PurgeScope { machines: Vec::new(), ..scope.clone() } };
     let purge = async |machine: MachineId| {
         let Some(&target) = planned.get(&machine) else {
             let obstacle =
                 lock(&fleet.mirror).machines(fleet.now()).get(&machine).and_then(|it| it.obstacle(fleet.now()));
             bail!(obstacle.unwrap_or_else(|| format!("{machine} had no part in the plan that was confirmed")));
         };
-        let request = Request::Purge { tenant: tenant.clone(), scope: scope.clone() };
-        let order = Order::Run { request, target, reason: reason.map(str::to_owned) };
+        let order = Order::Run { request: request.clone(), target, reason: reason.map(str::to_owned) };
         let outcome = fleet.request::<Outcome>(Channel::Act, &machine, order, &mut |_| {}).await;
         let (done, progress) = &mut *lock(&finished);
         *done += 1;

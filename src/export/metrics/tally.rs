@@ -1,0 +1,146 @@
+//! The counters: what the sessions have done since `watch` started, each thing once.
+//!
+//! Sums over the sessions would fall when one is removed or repriced, so each run's highest figures are kept.
+
+use std::collections::{BTreeMap, HashMap};
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::domain::event::Actor;
+use crate::domain::id::{Name, SessionId};
+use crate::domain::snapshot::Snapshot;
+use crate::domain::summary::Summary;
+use crate::domain::time::Time;
+
+const MAX_SERVERS: usize = 50;
+const OTHER_SERVERS: &str = "(other)";
+/// What shows later than this after it happened is the past under a new name, as when retention removes a journal
+/// and its rows fall to their transcript.
+const NEWS_FOR: Duration = Duration::from_mins(10);
+/// These need no activity of the session, so their time is not known.
+const UNDATED: [&str; 2] = ["kills", "dropped_records"];
+
+/// A counter's name, and its one label if it has one.
+pub type Series = (&'static str, Option<(&'static str, Name)>);
+
+pub struct Tally {
+    pub since: Time,
+    pub snapshot: Arc<Snapshot>,
+    pub totals: BTreeMap<Series, f64>,
+    /// By id and start.
+    counted: HashMap<(SessionId, Time), Counted>,
+    /// The first ones seen, which keep their labels.
+    servers: Vec<Name>,
+}
+
+struct Counted {
+    summary: Arc<Summary>,
+    highest: BTreeMap<Series, f64>,
+    seen_at: Time,
+}
+
+impl Tally {
+    pub fn new(since: Time) -> Tally {
+        let plain = ["tool_calls", "errors", "cost_dollars", "dropped_records"].map(|name| (name, None));
+        let kills = ["guard", "operator"].map(|by| ("kills", Some(("by", by.into()))));
+        let totals = plain.into_iter().chain(kills).map(|series| (series, 0.0)).collect();
+        Tally { since, snapshot: Arc::default(), totals, counted: HashMap::new(), servers: Vec::new() }
+    }
+
+    pub fn note(&mut self, snapshot: &Arc<Snapshot>) {
+        let (horizon, seen_at) = (self.since.max(self.snapshot.now - NEWS_FOR), snapshot.now);
+        for summary in &snapshot.sessions {
+            if !summary.is_live && summary.active_at < self.since {
+                continue;
+            }
+            let run = (summary.id.clone(), summary.started_at);
+            let mut highest = match self.counted.get_mut(&run) {
+                Some(same) if Arc::ptr_eq(&same.summary, summary) => {
+                    same.seen_at = seen_at;
+                    continue;
+                }
+                Some(counted) => std::mem::take(&mut counted.highest),
+                None if summary.started_at < horizon => self.series_of(summary),
+                None => self.under_old_id(summary).map(|counted| counted.highest.clone()).unwrap_or_default(),
+            };
+            for (series, value) in self.series_of(summary) {
+                let is_news = summary.active_at >= horizon || UNDATED.contains(&series.0);
+                let before = highest.entry(series.clone()).or_default();
+                *self.totals.entry(series).or_default() += if is_news { (value - *before).max(0.0) } else { 0.0 };
+                *before = before.max(value);
+            }
+            self.counted.insert(run, Counted { summary: summary.clone(), highest, seen_at });
+        }
+        // A session can be missing from a snapshot or two, as while it is moved.
+        self.counted.retain(|_, counted| counted.seen_at >= horizon.min(seen_at));
+        self.snapshot = snapshot.clone();
+    }
+
+    /// `run --session` moves the last run of that id to `ID.N`.
+    fn under_old_id(&self, summary: &Summary) -> Option<&Counted> {
+        self.counted.get(&(summary.id.as_str().rsplit_once('.')?.0.parse().ok()?, summary.started_at))
+    }
+
+    fn series_of(&mut self, session: &Summary) -> BTreeMap<Series, f64> {
+        let mut all = BTreeMap::from([
+            (("tool_calls", None), session.iterations as f64),
+            (("errors", None), session.errors as f64),
+            (("cost_dollars", None), session.cost.map_or(0.0, |cost| cost.amount.dollars())),
+            (("dropped_records", None), session.dropped_records as f64),
+        ]);
+        let mut add = |name, label, value: u64| *all.entry((name, Some(label))).or_default() += value as f64;
+        if let Some(used) = session.tokens {
+            let kinds = ["input", "output", "cache_read", "cache_write"].into_iter();
+            let amounts = [used.input, used.output, used.cache_read, used.cache_write];
+            kinds.zip(amounts).for_each(|(kind, amount)| add("tokens", ("kind", kind.into()), amount));
+        }
+        if let Some(actor) = &session.killed_by {
+            let by = if matches!(actor, Actor::Guard(_)) { "guard" } else { "operator" };
+            add("kills", ("by", by.into()), 1);
+        }
+        for (server, used) in &session.server_use {
+            add("server_calls", ("server", self.label_of(server)), used.calls);
+            add("server_errors", ("server", self.label_of(server)), used.errors);
+        }
+        all
+    }
+
+    pub fn label_of(&mut self, server: &Name) -> Name {
+        if self.servers.len() < MAX_SERVERS && !self.servers.contains(server) {
+            self.servers.push(server.clone());
+        }
+        if self.servers.contains(server) { server.clone() } else { OTHER_SERVERS.into() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::session::Session;
+    use crate::store::summarize;
+
+    /// Sessions as id, first and last minute of activity, and calls.
+    type Row = (&'static str, i64, i64, u64);
+
+    fn calls_after(snapshots: &[(i64, &[Row])]) -> f64 {
+        let (minute, mut tally) = (|minutes: i64| Time(minutes * 60_000), Tally::new(Time(1)));
+        for (now, rows) in snapshots {
+            let summary = |&(id, first, last, iterations): &Row| {
+                let blank = summarize(&id.parse().unwrap(), &Session::default(), false, minute(*now));
+                Arc::new(Summary { started_at: minute(first), active_at: minute(last), iterations, ..blank })
+            };
+            let sessions = rows.iter().map(summary).collect();
+            tally.note(&Arc::new(Snapshot { now: minute(*now), sessions, ..Snapshot::default() }));
+        }
+        tally.totals[&("tool_calls", None)]
+    }
+
+    #[test]
+    fn what_comes_back_under_another_name_is_not_counted_again() {
+        let (job, talk) = (("job", 1, 2, 5), ("talk", 1, 1, 1));
+        assert_eq!(calls_after(&[(2, &[job]), (3, &[]), (3, &[("job.1", 1, 2, 5), ("job", 3, 3, 1)])]), 6.0);
+        assert_eq!(calls_after(&[(2, &[job]), (99, &[job]), (99, &[("talk", 1, 2, 5)])]), 5.0);
+        assert_eq!(calls_after(&[(2, &[job, talk]), (99, &[job, talk]), (99, &[("talk", 1, 2, 6)])]), 6.0);
+        assert_eq!(calls_after(&[(2, &[job]), (99, &[job]), (99, &[("job", 1, 99, 7)])]), 7.0);
+    }
+}
