@@ -20,7 +20,10 @@ pub struct Args {
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let (mut entries, place) = match globals.fleet(Following::Beats)? {
-        Some(fleet) => (output::gathered(fleet.audit()).0, "the fleet".to_owned()),
+        Some(fleet) => {
+            let (entries, is_whole) = output::gathered(fleet.audit());
+            (entries, output::fleet_place(is_whole).to_owned())
+        }
         None => {
             let state = globals.locations().state()?;
             let log = state.audit_log().display().to_string();

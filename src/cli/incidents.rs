@@ -82,7 +82,10 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
 
 fn list(filter: &Filter, globals: &Globals) -> anyhow::Result<ExitCode> {
     let (all, place) = match globals.fleet(Following::Everything)? {
-        Some(fleet) => (Arc::new(output::gathered(fleet.incidents()).0), "the fleet".to_owned()),
+        Some(fleet) => {
+            let (all, is_whole) = output::gathered(fleet.incidents());
+            (Arc::new(all), output::fleet_place(is_whole).to_owned())
+        }
         None => {
             // A broken config is itself an incident, which this command must be able to show.
             let incidents = Incidents::open(&globals.context_or_last_good());

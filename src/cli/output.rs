@@ -77,6 +77,11 @@ pub fn gathered<T>(gathered: Gathered<T>) -> (T, bool) {
     (gathered.all, gathered.problems.is_empty())
 }
 
+/// Where an empty list was looked for. A machine that did not answer may hold what it lacks.
+pub fn fleet_place(is_whole: bool) -> &'static str {
+    if is_whole { "the fleet" } else { "the part of the fleet that answered" }
+}
+
 pub fn nothing_matches(listed: usize, noun: &str) {
     note(format_args!("nothing matches the filter, out of {}", count(listed as u64, noun)));
 }

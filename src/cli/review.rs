@@ -87,11 +87,11 @@ fn list_pending(globals: &Globals) -> anyhow::Result<ExitCode> {
         output::line(format_args!("{session}  tenant {tenant}  {tool}  waiting {waited}"))?;
         json::indented(arguments.as_bytes()).lines().try_for_each(|line| output::line(format_args!("  {line}")))?;
     }
-    output::note(if pending.is_empty() {
-        "no write waits for a review"
-    } else {
-        "decide with `mcpops review approve ID` or `mcpops review reject ID`"
-    });
+    match pending[..] {
+        [] if is_whole => output::note("no write waits for a review"),
+        [] => output::note(format_args!("no write waits for a review in {}", output::fleet_place(is_whole))),
+        _ => output::note("decide with `mcpops review approve ID` or `mcpops review reject ID`"),
+    }
     Ok(status)
 }
 

@@ -41,7 +41,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         }
         // A silent machine is no failure of this command: its rows say that they are stale.
         problems.iter().for_each(output::note);
-        print(&sessions, "the fleet", args, globals)?;
+        print(&sessions, output::fleet_place(problems.is_empty()), args, globals)?;
         return Ok(ExitCode::SUCCESS);
     }
     let (state, now) = (globals.locations().state()?, clock::now());

@@ -86,7 +86,7 @@ pub fn live_sessions(setup: &Setup) -> Vec<Finding> {
             Some(Finding::warn(
                 format_args!("session {}", summary.id),
                 message,
-                "start the agent with `mcpops run --meter on`",
+                "start the agent with `mcpops run --meter on`, and have it take its base URL from the environment",
             ))
         })
         .collect()

@@ -62,7 +62,8 @@ impl Restart<'_> {
                 let home = link.map(|link| link.home.clone()).or_else(|| host.home());
                 (codex::restart(head, arguments, home.as_deref(), self)?, None)
             }
-            _ => gemini::restart(head, arguments, self)?,
+            "gemini" => gemini::restart(head, arguments, self)?,
+            _ => return Ok(Prepared { command: command.to_vec(), file: None }),
         };
         Ok(Prepared { command: line.into_words().into_iter().map(OsString::from).collect(), file })
     }

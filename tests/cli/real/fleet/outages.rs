@@ -138,6 +138,9 @@ fn malformed_and_newer_messages_are_skipped_and_counted() {
     person.sees("a/job", "ok");
     let said = person.run(&["--fleet", "sessions"]).success().stderr;
     assert_mentions(&said, &["skipped 2 malformed messages", "skipped 1 message from a newer mcpops", "next is stale"]);
+    for list in ["audit", "incidents", "review"] {
+        assert_mentions(&person.run(&["--fleet", list]).stderr, &["in the part of the fleet that answered"]);
+    }
     assert_mentions(
         &person.run(&["--fleet", "purge", "acme", "--confirm", "acme"]).exited(1).stdout,
         &["1 of 2 machines"],
