@@ -112,8 +112,10 @@ fn a_lost_reply_is_an_unknown_outcome_and_the_late_request_is_refused() {
     assert_eq!(terminal.wait_exit(), 1);
 
     watch.process().signal(Signal::CONT);
-    let reply = runtime.block_on(replies.next()).unwrap();
-    assert_mentions(&String::from_utf8_lossy(&reply.payload), &["missed its deadline"]);
+    // On a loaded machine, word that it is working on the request can come first.
+    let said = std::iter::from_fn(|| runtime.block_on(replies.next()));
+    let mut said = said.map(|reply| String::from_utf8_lossy(&reply.payload).into_owned());
+    assert_mentions(&said.find(|reply| !reply.contains(r#"{"working":"#)).unwrap(), &["missed its deadline"]);
     assert!(agent.process().is_alive());
 }
 
