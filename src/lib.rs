@@ -34,4 +34,7 @@ mod wire;
 mod domain;
 
 #[doc(hidden)]
-pub use cli::main;
+pub fn main() -> std::process::ExitCode {
+    process::survive_file_size_limit();
+    cli::main()
+}

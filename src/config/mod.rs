@@ -1,5 +1,6 @@
 //! The config file, checked once and then trusted. None is needed.
 
+pub mod bounded;
 mod caches;
 mod console;
 mod error;
@@ -80,7 +81,7 @@ impl Config {
 
     /// `None` when there is no such file.
     pub fn read_text(path: &Path) -> Result<Option<String>, ConfigError> {
-        match std::fs::read(path) {
+        match bounded::read_settings(path) {
             Ok(bytes) => Ok(Some(encoding::decode(&bytes))),
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(ConfigError::in_file(path, format_args!("cannot read it: {error}"))),

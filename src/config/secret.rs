@@ -36,7 +36,8 @@ impl Secret {
                 (prefix, std::env::var(env).ok().with_context(|| format!("the variable {env} is not set"))?)
             }
             Secret::File { file, prefix } => {
-                let bytes = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+                let bytes =
+                    super::bounded::read_settings(file).with_context(|| format!("cannot read {}", file.display()))?;
                 (prefix, crate::wire::encoding::decode(&bytes))
             }
         };

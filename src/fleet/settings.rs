@@ -43,8 +43,10 @@ impl Settings {
             options = options.user_and_password(user.clone().context("a password needs a user")?, password);
         }
         if let Some(path) = &config.credentials_file {
-            let text =
-                encoding::decode(&std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?);
+            let text = encoding::decode(
+                &crate::config::bounded::read_settings(path)
+                    .with_context(|| format!("cannot read {}", path.display()))?,
+            );
             options = match text.trim() {
                 seed if seed.starts_with("SU") => options.nkey(seed.to_owned()),
                 _ => options.credentials(&text).with_context(|| format!("{} is no .creds file", path.display()))?,

@@ -9,6 +9,7 @@ use memchr::memmem::Finder;
 
 use super::rows::{self, Answered, Asked, Failure, Parser, Rows, Usage, is};
 use super::{Host, children, folder_in, is_process_of, link};
+use crate::config::bounded::read_settings;
 use crate::domain::event::Link;
 use crate::domain::id::{Fingerprint, ProcessId, SessionId};
 use crate::domain::time::Time;
@@ -71,7 +72,7 @@ impl Host for Claude {
 
     fn identify(&self, process: &Process, _directory: Option<&Path>) -> Option<Link> {
         let home = self.home()?;
-        let conversation = match std::fs::read(home.join(format!("sessions/{}.json", process.id.pid))) {
+        let conversation = match read_settings(&home.join(format!("sessions/{}.json", process.id.pid))) {
             Ok(note) => conversation_in(&note, process.id)?,
             // The variable goes stale, and it is about the nearest Claude above us, never about one below.
             Err(_) if is_process_of(self, process) => {
@@ -87,7 +88,7 @@ impl Host for Claude {
     fn running(&self, home: &Path) -> BTreeMap<SessionId, ProcessId> {
         let running = |path: PathBuf| {
             let process = process::inspect(path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok()?)?;
-            Some((conversation_in(&std::fs::read(&path).ok()?, process.id)?, process.id))
+            Some((conversation_in(&read_settings(&path).ok()?, process.id)?, process.id))
         };
         children(&home.join("sessions")).filter_map(running).collect()
     }

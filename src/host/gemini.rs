@@ -11,6 +11,7 @@ use serde_json::{Value, json};
 use super::rows::{self, Answered, Parser, Rows, Usage, is};
 use super::transcript::first_row;
 use super::{Host, children, folder_in, is_process_of, link};
+use crate::config::bounded::read_settings;
 use crate::domain::event::Link;
 use crate::domain::id::{Fingerprint, SessionId};
 use crate::domain::text::prefix;
@@ -91,7 +92,7 @@ impl Host for Gemini {
 }
 
 fn project_name(home: &Path, directory: &Path) -> Option<PathBuf> {
-    let Ok(registry) = std::fs::read(home.join("projects.json")) else {
+    let Ok(registry) = read_settings(&home.join("projects.json")) else {
         return directory.file_name().map(PathBuf::from);
     };
     Some(Json::parse(&registry)?.get("projects")?.get(directory.to_str()?)?.text()?.into_owned().into())

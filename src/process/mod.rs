@@ -5,10 +5,12 @@
 mod awaited;
 mod child;
 mod filesystem;
+pub mod placard;
 mod role;
 mod signals;
 mod terminal;
 mod tree;
+pub mod tripwire;
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
@@ -20,7 +22,7 @@ pub use filesystem::network_filesystem;
 pub use platform::{all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at, uptime};
 pub use role::{PAGE_SENDER, PRUNER, host_among, is_launcher};
 pub use rustix::process::Signal;
-pub use signals::{Inbox, nudge};
+pub use signals::{Inbox, nudge, survive_file_size_limit};
 pub use terminal::{Terminal, die_by, is_in_foreground, stop_self};
 pub use tree::{KILL_GRACE, Tree, descendants, signal_group, terminate};
 

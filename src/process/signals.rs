@@ -2,6 +2,8 @@
 
 use std::io;
 use std::os::unix::net::UnixStream;
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use rustix::event::{PollFd, PollFlags, Timespec};
@@ -17,6 +19,13 @@ const NUDGE: Signal = Signal::URG;
 /// Tells a tap or a supervisor to read its journal now.
 pub fn nudge(process: ProcessId) {
     signal(process, NUDGE);
+}
+
+/// A write past `ulimit -f` then fails as on a full disk. Unlike an ignored signal, a caught one is not inherited.
+pub fn survive_file_size_limit() {
+    if !is_ignored(Signal::XFSZ) {
+        _ = signal_hook::flag::register(Signal::XFSZ.as_raw(), Arc::new(AtomicBool::new(false)));
+    }
 }
 
 #[derive(Clone, Copy, Debug)]

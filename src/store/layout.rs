@@ -134,9 +134,14 @@ impl SessionDir {
         self.path().join("content")
     }
 
-    /// A supervisor keeps this open, which tells a tap below it the session with no variable passed on.
-    pub fn supervisor_mark(&self) -> PathBuf {
-        self.path().join(SUPERVISOR_MARK)
+    /// A supervisor keeps these open, which tells a tap below it the session with no variable passed on. The placard
+    /// carries the limits too, for when the disk does not.
+    pub fn mark_supervised(&self, opening: &Opening) -> [Option<File>; 2] {
+        let placard = serde_json::to_vec(&(self.state.path(), &self.id, opening)).ok();
+        [
+            files::open_append(&self.path().join(SUPERVISOR_MARK)).ok(),
+            placard.and_then(|bytes| process::placard::hold_up(&bytes)),
+        ]
     }
 
     /// The session that this process supervises, if it is a `run`.
@@ -151,10 +156,18 @@ impl SessionDir {
                 state.maybe_live_ids().unwrap_or_default().iter().map(|id| state.session(id)).collect::<Vec<_>>()
             })?,
         };
-        candidates.into_iter().find_map(|dir| {
+        let recorded = candidates.into_iter().find_map(|dir| {
             let session = dir.load().ok().filter(|session| session.ended.is_none())?;
             (session.opening.supervisor == Some(process.id)).then_some((dir, session.opening))
-        })
+        });
+        recorded.or_else(|| SessionDir::from_placard(process))
+    }
+
+    fn from_placard(process: &Process) -> Option<(SessionDir, Opening)> {
+        let (state, id, opening) = serde_json::from_slice(&process::placard::read(process.id.pid)?).ok()?;
+        let dir = StateDir(state).session(&id);
+        let has_ended = dir.load().is_ok_and(|session| session.ended.is_some());
+        (!has_ended).then_some((dir, opening))
     }
 
     fn from_supervisor_mark(path: &Path) -> Option<SessionDir> {

@@ -9,6 +9,7 @@ mod detached;
 pub mod echoes;
 pub mod errands;
 pub mod files;
+pub mod foreign;
 pub mod incident_record;
 pub mod incidents;
 pub mod journal;

@@ -56,7 +56,7 @@ struct Supervisor<'a> {
 
 pub fn run(context: &Context, job: &Job, inbox: &mut Inbox, say: &dyn Fn(String)) -> anyhow::Result<Finished> {
     let recorder = Arc::new(Recorder::open(context, &job.id, opening(context, job), Reuse::Never, None)?);
-    let _mark = files::open_append(&recorder.dir.supervisor_mark());
+    let _marks = recorder.read(|session| recorder.dir.mark_supervised(&session.opening));
     let mut supervisor = Supervisor {
         job,
         inbox,

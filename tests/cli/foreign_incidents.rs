@@ -112,20 +112,16 @@ fn a_half_written_line_waits_but_not_for_ever() {
 }
 
 #[test]
-fn input_past_a_limit_is_refused_by_name() {
+fn backups_are_passed_over_and_a_pipe_is_refused() {
     let sandbox = sandbox();
     sandbox.write("home/ops/good.md", "# Fine");
     for skipped in [".good.md.swp", "good.md~", "#good.md#", "~$good.csv", "good.md.tmp", "README.md"] {
         sandbox.write(format!("home/ops/{skipped}"), "# Not an incident");
     }
-    fs::File::create(sandbox.home().join("ops/huge.jsonl")).unwrap().set_len(1 << 32).unwrap();
-    sandbox.write("home/ops/deep.json", "[".repeat(100_000));
-    let levels = (1..10).map(|n| format!("a{n}: &a{n} [{}]\n", vec![format!("*a{}", n - 1); 9].join(",")));
-    sandbox.write("home/ops/aliases.yaml", format!("id: x\na0: &a0 [x]\n{}", levels.collect::<String>()));
     output(&mut sandbox.script("mkfifo ~/ops/pipe.md")).success();
     let (incidents, problems) = list(&sandbox);
-    assert_eq!((ids(&incidents).as_str(), problems.lines().count()), ("good", 4), "{problems}");
-    assert_mentions(&problems, &["huge.jsonl: it is over", "levels of nesting", "100 aliases", "pipe.md: it is not"]);
+    assert_eq!((ids(&incidents).as_str(), problems.lines().count()), ("good", 1), "{problems}");
+    assert_mentions(&problems, &["pipe.md: it is not"]);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::support::{Guard, Sandbox, output};
+use crate::support::{Sandbox, output};
 
 pub const JSON: &str = r#"{"mcpServers": {"files": {"command": "echo", "args": ["served"]}}}"#;
 const VS_CODE: &str = "{\n  // mine\n  \"servers\": {\"files\": {\"command\": \"echo\"},},\n}\n";
@@ -20,7 +20,7 @@ fn server(path: &Path) -> Value {
     read(path).parse::<Value>().unwrap()["mcpServers"]["files"].take()
 }
 
-fn every_config(sandbox: &Sandbox) -> Vec<(PathBuf, &'static str)> {
+pub fn every_config(sandbox: &Sandbox) -> Vec<(PathBuf, &'static str)> {
     let configs = [
         ("home/.claude.json", r#"{"projects": {"/srv/app": {"mcpServers": {"files": {"command": "echo"}}}}}"#),
         ("home/.codex/config.toml", TOML),
@@ -40,7 +40,7 @@ fn every_config(sandbox: &Sandbox) -> Vec<(PathBuf, &'static str)> {
     configs.map(|(path, text)| (sandbox.write(path, text), text)).into()
 }
 
-fn is_wrapped(path: &Path) -> bool {
+pub fn is_wrapped(path: &Path) -> bool {
     read(path).matches(r#""wrap", "--name", "files""#).count() == 1
 }
 
@@ -165,19 +165,4 @@ fn a_file_that_a_rename_would_wrong_is_left_untouched() {
     let shown = sandbox.run(&["install", "--yes"]).exited(1).stdout;
     assert!(shown.contains("read-only") && shown.contains("hard link"), "{shown}");
     assert_eq!([read(&locked), read(&linked)], [JSON, JSON]);
-}
-
-#[test]
-fn a_killed_run_leaves_whole_files_and_the_next_finishes() {
-    let sandbox = Sandbox::new();
-    let configs = every_config(&sandbox);
-    let leftover = sandbox.write("work/.vscode/mcp.json.mcpops-new", "{");
-    let mut install = Guard::spawn(&mut sandbox.command(&["install", "--yes"]));
-    while !is_wrapped(&configs[0].0) && install.try_wait().unwrap().is_none() {
-        std::thread::yield_now();
-    }
-    drop(install);
-    assert!(configs.iter().all(|(path, text)| read(path) == *text || is_wrapped(path)));
-    sandbox.run(&["install", "--yes"]).success();
-    assert!(configs.iter().all(|(path, _)| is_wrapped(path)) && !leftover.exists());
 }

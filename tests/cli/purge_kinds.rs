@@ -5,7 +5,7 @@ use std::fs;
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::support::{ANSWERING, Endpoint, McpClient, Sandbox, assert_mentions, detections};
+use crate::support::{ANSWERING, Endpoint, McpClient, Sandbox, assert_mentions, detections, through_the_binary};
 
 const PURGE: [&str; 4] = ["purge", "acme", "--confirm", "acme"];
 const INDEX: &str = "[[caches]]\nname = 'index'\nkind = 'json'\nfile = '~/index.json'\n";
@@ -86,10 +86,10 @@ fn an_endpoint_and_a_command_are_asked_and_no_secret_is_kept() {
 }
 
 proptest! {
-    #![proptest_config(ProptestConfig { cases: 12, failure_persistence: None, ..ProptestConfig::default() })]
+    #![proptest_config(through_the_binary(24))]
 
     #[test]
-    fn no_other_tenants_entry_changes(ids in prop::collection::btree_set("[a0][ab07_*?%'-]{0,2}", 2..9), pick: usize) {
+    fn no_other_tenants_entry_changes(ids in prop::collection::btree_set("[aA0][aAb07é_*?%'-]{0,2}", 2..9), pick: usize) {
         let (sandbox, mut ids) = (Sandbox::new(), Vec::from_iter(ids));
         sandbox.config(&format!("{INDEX}{FILES}[[caches]]\nname = 'db'\nkind = 'sqlite'\nfile = '~/db'\ntable = 't'\ncolumn = 'c'"));
         let index_of = |ids: &[String]| serde_json::Value::from_iter(ids.iter().map(|id| (id, format!("{id}.json")))).to_string();

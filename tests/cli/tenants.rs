@@ -20,18 +20,18 @@ servers.shop.tools.get = { gets = "{client_id}/{sku}", text = "Plain \"é\"\n{sk
 servers.shop.tools.put = { puts = "{client_id}/{sku}", text = "{text}" }
 "#;
 const REVIEW: &str = "review = ['put']";
-const STASH: &str = "stashes = [{ write = 'put', read = 'get', key = ['client_id', 'sku'] }]";
+pub const STASH: &str = "stashes = [{ write = 'put', read = 'get', key = ['client_id', 'sku'] }]";
 const JUDGE: &str =
     r#"judges = [{ tools = ['put'], command = ['sh', '-c', 'grep -q SPLASH && echo "fail: too loud" || echo pass'] }]"#;
 
-struct Shop {
-    sandbox: Sandbox,
+pub struct Shop {
+    pub sandbox: Sandbox,
     server: Vec<String>,
 }
 
 impl Shop {
     /// `settings` go into the config's `[servers.shop]`.
-    fn new(settings: &str) -> Shop {
+    pub fn new(settings: &str) -> Shop {
         let sandbox = Sandbox::new();
         let shop = Shop { server: sandbox.scenario("shop", SERVERS).server("shop"), sandbox };
         shop.configure(settings);
@@ -54,21 +54,21 @@ impl Shop {
         client
     }
 
-    fn tap(&self, session: &str) -> McpClient {
+    pub fn tap(&self, session: &str) -> McpClient {
         self.tap_with(&["--name", "shop", "--session", session, "--tenant", "client_b", "--profile", "batch"])
     }
 
-    fn act(&self, args: &[&str]) -> String {
+    pub fn act(&self, args: &[&str]) -> String {
         self.sandbox.run(&[args, &["--yes"]].concat()).success().stdout
     }
 
     /// Every write that reached the server, as key and text.
-    fn written(&self) -> Vec<(String, String)> {
+    pub fn written(&self) -> Vec<(String, String)> {
         let log = std::fs::read_to_string(self.sandbox.root().join("scenarios/shop.shop.items")).unwrap_or_default();
         log.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
     }
 
-    fn items(&self) -> BTreeMap<String, String> {
+    pub fn items(&self) -> BTreeMap<String, String> {
         self.written().into_iter().collect()
     }
 
@@ -77,11 +77,11 @@ impl Shop {
     }
 }
 
-fn product(sku: usize, text: &str) -> Value {
+pub fn product(sku: usize, text: &str) -> Value {
     json!({"client_id": "client_b", "sku": sku, "text": text})
 }
 
-fn original(sku: usize) -> (String, String) {
+pub fn original(sku: usize) -> (String, String) {
     (format!("client_b/{sku}"), format!("Plain \"é\"\n{sku}"))
 }
 

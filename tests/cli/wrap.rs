@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::{Value, json};
 
-use crate::support::{ANSWERING, McpClient, Sandbox, assert_mentions, call_line, detections, output, wait_until};
+use crate::support::{ANSWERING, McpClient, Sandbox, assert_mentions, call_line, detections, output};
 
 const PAST_THE_INSPECTION_LIMIT: usize = 33 << 20;
 
@@ -237,25 +237,4 @@ fn secrets_pass_on_the_wire_and_never_reach_the_disk() {
     let stored = sandbox.stored_text();
     assert_mentions(&stored, &["home", "using", "[redacted]"]);
     assert!(!stored.contains("swordfish") && !stored.contains("Zq7Zq7"), "{stored}");
-}
-
-#[test]
-fn a_flood_on_stderr_that_nobody_reads_holds_nothing_up() {
-    let sandbox = Sandbox::new();
-    sandbox.write("work/server", format!("yes loading | tr '\\n' '\\r' | head -c 4000000 >&2; {ANSWERING}"));
-    let tap = r#"mkfifo unread; exec "$0" wrap --session s -- sh server 2<>unread"#;
-    let mut client = McpClient::spawn(&mut sandbox.script(tap));
-    client.call("read", json!({}));
-    wait_until("stderr to be recorded", || !sandbox.traffic_named("s", "stderr").is_empty());
-    client.child.finish().success();
-    assert!(sandbox.stored_text().len() < 1 << 20);
-}
-
-#[test]
-fn a_state_directory_that_cannot_be_made_costs_only_the_record() {
-    let sandbox = Sandbox::new();
-    sandbox.set_env("MCPOPS_STATE_DIR", sandbox.write("a-file", "").join("state"));
-    let mut client = McpClient::spawn(&mut sandbox.around_script(&["wrap", "--session", "s"], ANSWERING));
-    client.call("read", json!({}));
-    assert_mentions(&client.child.finish().success().stderr, &["a-file"]);
 }

@@ -7,11 +7,14 @@ use globset::GlobBuilder;
 use walkdir::WalkDir;
 
 use super::Subject;
+use crate::config::bounded;
 use crate::domain::plan::{Line, PurgeScope, Reach, Request};
 use crate::domain::session::Session;
 use crate::domain::text::count;
 use crate::store::{self, Context};
 use crate::wire::{encoding, tenancy};
+
+const MAX_JOB_CONFIG_MIB: u64 = 64;
 
 #[derive(Default)]
 pub struct Checks {
@@ -72,7 +75,8 @@ fn search(pattern: &Path, subject: &Subject, mentions: &mut Vec<String>) -> anyh
             continue;
         }
         files += 1;
-        let bytes = std::fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let bytes =
+            bounded::read(path, MAX_JOB_CONFIG_MIB).with_context(|| format!("cannot read {}", path.display()))?;
         for (index, line) in encoding::decode(&bytes).lines().enumerate() {
             let name = subject.names.iter().find(|name| tenancy::mentions(line.as_bytes(), name.as_str()));
             mentions.extend(name.map(|name| format!("{}:{} still names {name}", path.display(), index + 1)));

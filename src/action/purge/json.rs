@@ -1,18 +1,20 @@
 //! The `json` cache: the members of one object or array. Every byte of the other members stays as it is.
 
-use std::fs;
-use std::io::{ErrorKind, Write};
+use std::io::ErrorKind;
 use std::ops::Range;
-use std::os::unix::fs::{MetadataExt, fchown};
 
-use anyhow::{Context as _, ensure};
+use anyhow::Context as _;
 use serde::de::{Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::{Holdings, MAX_SAMPLES, Place, Subject};
-use crate::config::JsonCache;
+use crate::config::{JsonCache, bounded};
 use crate::domain::id::TenantId;
+use crate::store::foreign;
 use crate::wire::tenancy::mentions;
+
+/// It is edited in memory, where it takes several times its size.
+const MAX_MIB: u64 = 256;
 
 pub struct Index<'a>(pub &'a JsonCache);
 
@@ -116,15 +118,24 @@ fn edit(text: &str, container: &[String], subject: &Subject) -> anyhow::Result<(
     Ok((holdings, removed, format!("{}{}{}", &text[..=whole.start], kept.join(","), &text[cursor..])))
 }
 
+#[cfg(any(test, fuzzing))]
+pub fn index_without(text: &str, tenant: &str) -> Option<String> {
+    let subject = Subject { names: vec![tenant.parse().ok()?], others: Vec::new() };
+    Some(edit(text, &[], &subject).ok()?.2)
+}
+
 impl Index<'_> {
     /// A cache may not have written its index yet, but a missing folder is a cache that is down.
     fn read(&self) -> anyhow::Result<Option<String>> {
         let file = &self.0.file;
-        match fs::read_to_string(file) {
+        match bounded::read(file, MAX_MIB) {
             Err(error) if error.kind() == ErrorKind::NotFound && file.parent().is_some_and(|up| up.is_dir()) => {
                 Ok(None)
             }
-            text => text.map(Some).with_context(|| format!("cannot read {}", file.display())),
+            bytes => {
+                let bytes = bytes.with_context(|| format!("cannot read {}", file.display()))?;
+                String::from_utf8(bytes).map(Some).context("it is not UTF-8")
+            }
         }
     }
 }
@@ -151,15 +162,7 @@ impl Place for Index<'_> {
         if removed == 0 {
             return Ok(());
         }
-        let path = self.0.file.canonicalize()?;
-        let before = path.metadata()?;
-        let mut staged = tempfile::NamedTempFile::new_in(path.parent().unwrap_or(&path))?;
-        staged.write_all(edited.as_bytes())?;
-        fchown(staged.as_file(), Some(before.uid()), Some(before.gid())).context("cannot keep the file's owner")?;
-        staged.as_file().set_permissions(before.permissions())?;
-        staged.as_file().sync_all()?;
-        ensure!(self.read()? == Some(text), "another program wrote to it meanwhile, so it was left alone");
-        staged.persist(path)?;
+        foreign::replace(&self.0.file.canonicalize()?, text.as_bytes(), edited.as_bytes())?;
         erased(removed);
         Ok(())
     }
@@ -171,7 +174,6 @@ mod tests {
 
     #[test]
     fn what_stays_keeps_its_bytes() {
-        let subject = Subject { names: vec!["a".parse().unwrap()], others: Vec::new() };
         let cases = [
             ("\u{feff}{\r\n \"a\": 1 ,\r\n \"b\": 1.50e3\r\n}\r\n", "\u{feff}{\r\n \"b\": 1.50e3\r\n}\r\n"),
             (r#"{"z":"ab.json","default":"x/a.json","b":{"a":1}}"#, r#"{"z":"ab.json","b":{"a":1}}"#),
@@ -179,7 +181,7 @@ mod tests {
             (r#"{"a":1,"a":2}"#, "{}"),
         ];
         for (before, after) in cases {
-            assert_eq!(edit(before, &[], &subject).unwrap().2, after);
+            assert_eq!(index_without(before, "a").unwrap(), after);
         }
     }
 }

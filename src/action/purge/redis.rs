@@ -7,7 +7,7 @@ use redis::{Client, Connection, TlsCertificates};
 
 use super::pattern::{any_of, name_regex};
 use super::{Holdings, Place, Subject};
-use crate::config::{RedisCache, TENANT_PLACEHOLDER};
+use crate::config::{RedisCache, TENANT_PLACEHOLDER, bounded};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const BATCH: u64 = 2000;
@@ -26,7 +26,7 @@ impl Redis<'_> {
         let url = self.0.url.reveal()?;
         let client = match &self.0.ca_file {
             Some(file) => {
-                let root = std::fs::read(file).with_context(|| format!("cannot read {}", file.display()))?;
+                let root = bounded::read_settings(file).with_context(|| format!("cannot read {}", file.display()))?;
                 Client::build_with_tls(url, TlsCertificates { client_tls: None, root_cert: Some(root) })
             }
             None => Client::open(url),

@@ -1,23 +1,20 @@
-//! A host's config as it was read, and its replacement: whole or not at all, and only if nobody else wrote first.
+//! A host's config as it was read, and whether and how it can be written back.
 
-use std::fs::{self, File};
-use std::io::{self, Read, Write};
-use std::os::unix::fs::{MetadataExt, OpenOptionsExt, fchown};
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, ensure};
 use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
-use rustix::fs::{Access, XattrFlags};
+use rustix::fs::Access;
 
 use super::syntax::{self, Node};
 use super::{Place, Server, server};
-use crate::domain::text;
+use crate::config::bounded;
+use crate::store::foreign;
 use crate::wire::encoding;
 
-const MAX_BYTES: u64 = 100_000_000;
-/// The most that Linux allows for the names of a file's extended attributes, and for each value.
-const MAX_ATTRIBUTE_BYTES: usize = 1 << 16;
+const MAX_MIB: u64 = 100;
 
 #[derive(Debug)]
 pub struct ConfigFile {
@@ -35,15 +32,12 @@ impl ConfigFile {
     pub fn read(place: &Place) -> anyhow::Result<ConfigFile> {
         let real_path = place.path.canonicalize()?;
         // Opening a pipe would wait for ever.
-        let metadata = real_path.metadata()?;
-        ensure!(metadata.is_file(), "it is not a regular file");
-        ensure!(metadata.len() <= MAX_BYTES, "it is over the limit of {}", text::bytes(MAX_BYTES));
-        let mut bytes = Vec::new();
-        File::open(&real_path)?.take(MAX_BYTES).read_to_end(&mut bytes)?;
+        ensure!(real_path.metadata()?.is_file(), "it is not a regular file");
+        let bytes = bounded::read(&real_path, MAX_MIB)?;
         Ok(ConfigFile { real_path, ..ConfigFile::parse(place, bytes)? })
     }
 
-    pub(super) fn parse(place: &Place, bytes: Vec<u8>) -> anyhow::Result<ConfigFile> {
+    pub fn parse(place: &Place, bytes: Vec<u8>) -> anyhow::Result<ConfigFile> {
         let (encoding, mark_length) = Encoding::for_bom(&bytes).unwrap_or((encoding::guess(&bytes), 0));
         let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_length..]);
         let text = text.with_context(|| format!("it is not valid {}; save it as UTF-8", encoding.name()))?.into_owned();
@@ -85,39 +79,11 @@ impl ConfigFile {
     }
 
     pub fn replace(&self, text: &str) -> anyhow::Result<()> {
-        let bytes = self.encode(text)?;
-        // Two runs would share the staged file. Some network filesystems have no locks, and we go on there.
-        let folder = File::open(self.folder())?;
-        _ = folder.lock();
-        // The name is fixed, so that the next run clears away what a killed one left.
-        let staged = self.real_path.with_added_extension("mcpops-new");
-        _ = fs::remove_file(&staged);
-        let result = self.stage(&staged, &bytes).context("cannot write beside it").and_then(|()| {
-            ensure!(fs::read(&self.real_path)? == self.bytes, "another program has just changed it; try again");
-            Ok(fs::rename(&staged, &self.real_path)?)
-        });
-        match result {
-            Ok(()) => _ = folder.sync_all(),
-            Err(_) => _ = fs::remove_file(&staged),
-        }
-        result
-    }
-
-    fn stage(&self, path: &Path, bytes: &[u8]) -> io::Result<()> {
-        let original = File::open(&self.real_path)?;
-        let mut staged = File::options().write(true).create_new(true).mode(0o600).open(path)?;
-        staged.write_all(bytes)?;
-        let (wanted, given) = (original.metadata()?, staged.metadata()?);
-        if (wanted.uid(), wanted.gid()) != (given.uid(), given.gid()) {
-            fchown(&staged, Some(wanted.uid()), Some(wanted.gid()))?;
-        }
-        copy_attributes(&original, &staged);
-        staged.set_permissions(wanted.permissions())?;
-        staged.sync_all()
+        foreign::replace(&self.real_path, &self.bytes, &self.encode(text)?)
     }
 
     /// In the encoding that it was read in, with the same byte-order mark.
-    pub(super) fn encode(&self, text: &str) -> anyhow::Result<Vec<u8>> {
+    pub fn encode(&self, text: &str) -> anyhow::Result<Vec<u8>> {
         let mut bytes = self.bytes[..self.mark_length].to_vec();
         if self.encoding == UTF_16LE {
             bytes.extend(text.encode_utf16().flat_map(u16::to_le_bytes));
@@ -133,16 +99,5 @@ impl ConfigFile {
 
     fn folder(&self) -> &Path {
         self.real_path.parent().unwrap_or(&self.real_path)
-    }
-}
-
-/// These hold access lists and security labels. Not every filesystem has them.
-fn copy_attributes(from: &File, to: &File) {
-    let (mut names, mut value) = (vec![0_u8; MAX_ATTRIBUTE_BYTES], vec![0_u8; MAX_ATTRIBUTE_BYTES]);
-    let length = rustix::fs::flistxattr(from, &mut names[..]).unwrap_or(0);
-    for name in names[..length].split(|byte| *byte == 0).filter(|name| !name.is_empty()) {
-        if let Ok(length) = rustix::fs::fgetxattr(from, name, &mut value[..]) {
-            _ = rustix::fs::fsetxattr(to, name, &value[..length], XattrFlags::empty());
-        }
     }
 }

@@ -4,6 +4,7 @@ use anyhow::Context as _;
 
 use super::line::{Grammar, Line};
 use super::{IMAGE_EXTENSIONS, Restart};
+use crate::config::bounded::read_settings;
 use crate::domain::event::{ToolRef, Without};
 
 const GRAMMAR: Grammar = Grammar {
@@ -38,7 +39,8 @@ pub fn restart(head: &[String], arguments: &[String], restart: &Restart<'_>) -> 
 
     // It takes only one of these two options, once.
     let read = |file: String| {
-        std::fs::read_to_string(restart.directory.join(&file))
+        read_settings(&restart.directory.join(&file))
+            .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())
             .with_context(|| format!("cannot read its instructions, {file}"))
     };
     let from_file = line.take("--append-system-prompt-file").map(read).transpose()?;

@@ -9,6 +9,7 @@ use toml::{Table, Value};
 
 use super::Restart;
 use super::line::{Flag, Grammar, Line, is_among};
+use crate::config::bounded::read_settings;
 use crate::domain::event::Without;
 
 const VALUED: &str = "-c --config --enable --disable --env --remote --remote-auth-token-env -i --image -m --model \
@@ -82,7 +83,7 @@ fn settle_subcommands(line: &mut Line) {
 
 /// Its settings, weakest first: the user's, a profile's, a trusted project's, and the command line's.
 fn layers(line: &Line, home: Option<&Path>, directory: &Path) -> Vec<Table> {
-    let read = |path: &Path| std::fs::read_to_string(path).ok()?.parse::<Table>().ok();
+    let read = |path: &Path| toml::from_slice::<Table>(&read_settings(path).ok()?).ok();
     let user = (!line.has("--ignore-user-config")).then(|| "config.toml".to_owned());
     let profile = line.values("-p --profile").last().map(|name| format!("{name}.config.toml"));
     let mut layers: Vec<Table> = user.into_iter().chain(profile).filter_map(|file| read(&home?.join(file))).collect();

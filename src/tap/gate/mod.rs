@@ -125,8 +125,9 @@ impl Gate {
             Sender::Client if self.protects_writes() || self.seats.own().read(guard::fails_closed) => {
                 self.refuse_uninspected(bytes)
             }
+            Sender::Client => self.contained(|| self.admit_uninspected(via, bytes)).flatten().unwrap_or_default(),
             Sender::Server if self.requires_signing() => self.withhold_uninspected(bytes),
-            _ => Passage::default(),
+            Sender::Server => Passage::default(),
         })
     }
 
@@ -139,6 +140,7 @@ impl Gate {
     }
 
     fn inspect(&self, via: &Via, sender: Sender, bytes: &[u8]) -> Passage {
+        crate::process::tripwire::pass(bytes);
         let json = Json::unchecked(bytes);
         if let Some(message) = Message::parse(json) {
             return self.inspect_message(via, sender, &message, bytes);

@@ -9,7 +9,7 @@ use crate::domain::session::Verdict;
 use crate::domain::text;
 use crate::wire::framing::INSPECTION_LIMIT;
 use crate::wire::json::Json;
-use crate::wire::jsonrpc::{Message, Request};
+use crate::wire::jsonrpc::{self, Message, Request};
 use crate::wire::mcp::{Ask, ReturnAddress};
 
 const KEPT_HEAD_BYTES: usize = 4096;
@@ -21,7 +21,7 @@ pub struct Oversized {
     pub size: usize,
     /// Set for a request of the client.
     judged: Option<Result<InFlight, String>>,
-    /// It comes from a server that must sign.
+    /// It comes from a server that must sign, or answers a call of our own.
     is_withheld: bool,
 }
 
@@ -64,8 +64,16 @@ impl Gate {
             head: head[..head.len().min(KEPT_HEAD_BYTES)].to_vec(),
             size: 0,
             judged: self.contained(judge).flatten(),
-            is_withheld: sender == Sender::Server && self.requires_signing(),
+            is_withheld: sender == Sender::Server
+                && (self.requires_signing() || self.contained(|| self.answers_own_call(head)) == Some(true)),
         }
+    }
+
+    fn answers_own_call(&self, head: &[u8]) -> bool {
+        let start = &head[..head.len().min(KEPT_HEAD_BYTES)];
+        let Some(Message::Response(response)) = Message::outline(start, b"") else { return false };
+        let state = self.state();
+        state.own_calls.would_claim(&response, state.pending.owed() > 0)
     }
 
     /// Call it before the last bytes go on. Returns what the client gets in place of a message that is kept back.
@@ -89,6 +97,11 @@ impl Gate {
                     }
                 }
                 (Message::Response(response), _) => {
+                    let cause = format!("its answer is over the limit of {limit} MiB");
+                    let failure = jsonrpc::error(response.id.bytes(), jsonrpc::REFUSED, &cause);
+                    if sender == Sender::Server && self.state().own_calls.claim(&response, &failure) {
+                        return None;
+                    }
                     let flight = self.state().pending.take(&via, sender.peer(), response.id)?;
                     if is_withheld {
                         flight.end(Outcome::Withheld, UNCHECKED);

@@ -1,5 +1,6 @@
 //! Calls that the tap makes to its server by itself. The client never sees them, and they are no iterations.
 
+use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::mpsc::{self, SyncSender};
 use std::time::Duration;
@@ -23,12 +24,18 @@ pub struct OwnCalls {
 impl OwnCalls {
     /// Returns whether the response was to one of ours, even one that nobody awaits any longer.
     pub fn claim(&mut self, response: &Response<'_>, bytes: &[u8]) -> bool {
-        let Some(id) = self.prefix.as_ref().and_then(|prefix| response.id.text().filter(|id| id.starts_with(prefix)))
-        else {
-            return false;
-        };
+        let Some(id) = self.own_id(response) else { return false };
         self.awaited.remove(id.as_ref()).into_iter().for_each(|caller| _ = caller.send(bytes.to_vec()));
         true
+    }
+
+    fn own_id<'a>(&self, response: &Response<'a>) -> Option<Cow<'a, str>> {
+        self.prefix.as_ref().and_then(|prefix| response.id.text().filter(|id| id.starts_with(prefix)))
+    }
+
+    /// For a response whose id may be yet to come. It is then ours only if the client awaits none.
+    pub fn would_claim(&self, response: &Response<'_>, is_client_owed: bool) -> bool {
+        self.own_id(response).is_some() || response.id.is_null() && self.prefix.is_some() && !is_client_owed
     }
 
     pub fn abandon(&mut self) {

@@ -144,6 +144,23 @@ impl Gate {
         None
     }
 
+    /// After an inspector has failed, a call still counts and meets the cap. Its arguments are left unread.
+    pub(super) fn admit_uninspected(&self, via: &Via, bytes: &[u8]) -> Option<Passage> {
+        let Message::Request(request) = Message::parse(Json::unchecked(bytes))? else { return None };
+        let ask = Ask { arguments: Json::unchecked(b"{}"), ..Ask::of(&request) };
+        let address = ReturnAddress::of(&request, &ask);
+        let mut flight = self.receive(via, &ask, Some(address.clone()), bytes.len());
+        // Or calls that differ would look like a loop.
+        flight.call.arguments = id::Fingerprint::of(request.params.bytes());
+        match self.decide(&flight, self.bar(&flight)) {
+            Verdict::Waits(_) => Some(self.park(flight, request.id, bytes)),
+            Verdict::Refused(refusal) => Some(Passage::answered(address.refusal(&refusal.sentence))),
+            Verdict::Accepted | Verdict::TooLate => {
+                self.await_reply(Sender::Client, request.id, flight).map(Passage::answered)
+            }
+        }
+    }
+
     /// For a session in which nothing may pass unseen, after an inspector has failed.
     pub(super) fn refuse_uninspected(&self, bytes: &[u8]) -> Passage {
         let answer = self.contained(|| match Message::parse(Json::unchecked(bytes))? {

@@ -16,6 +16,8 @@ use crate::domain::text::{prefix, printable};
 const MAX_DEPTH: usize = 32;
 /// References can make a small schema stand for a vast one.
 const MAX_STEPS: usize = 20_000;
+/// So can alternatives, as each gets a copy of the keywords beside it.
+const MAX_COPIED_BYTES: usize = 1 << 20;
 
 const LOWER_BOUNDS: [&str; 5] = ["minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"];
 const UPPER_BOUNDS: [&str; 5] = ["maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"];
@@ -93,8 +95,11 @@ impl Walk<'_> {
         if self.path.len() >= MAX_DEPTH || self.steps > MAX_STEPS {
             return self.give_up(field, old != new);
         }
-        self.path.push(references);
         let (old, new) = (resolve(old, self.old_root), resolve(new, self.new_root));
+        if copied_bytes(&old).max(copied_bytes(&new)) > MAX_COPIED_BYTES {
+            return self.give_up(field, old != new);
+        }
+        self.path.push(references);
         match (alternatives(&old), alternatives(&new)) {
             (None, None) => self.compare_plain(field, &old, &new),
             (before, after) => {
@@ -263,12 +268,18 @@ fn list(value: &Value) -> &[Value] {
     value.as_array().map_or(&[], Vec::as_slice)
 }
 
+fn beside<'a>(schema: &'a Value, keyword: &'a str) -> impl Iterator<Item = (&'a String, &'a Value)> {
+    schema
+        .as_object()
+        .into_iter()
+        .flatten()
+        .filter(move |(key, _)| ![keyword, "$defs", "definitions"].contains(&key.as_str()))
+}
+
 /// `inner`, with the keywords that stand beside `keyword` in `outer`.
 fn merged(outer: &Value, keyword: &str, inner: &Value) -> Value {
-    let beside =
-        outer.as_object().into_iter().flatten().filter(|(key, _)| !matches!(key.as_str(), "$defs" | "definitions"));
     let mut whole = inner.as_object().cloned().unwrap_or_default();
-    for (key, value) in beside.filter(|(key, _)| *key != keyword) {
+    for (key, value) in beside(outer, keyword) {
         match (whole.get_mut(key), value) {
             (Some(Value::Array(own)), Value::Array(more)) if key == "required" => own.extend(more.clone()),
             (Some(Value::Object(own)), Value::Object(more)) if key == "properties" => {
@@ -290,12 +301,26 @@ fn resolve<'a>(schema: &'a Value, root: &Value) -> Cow<'a, Value> {
     schema
 }
 
+/// The keyword that lists alternatives, if one does.
+fn fork(schema: &Value) -> Option<&'static str> {
+    ["anyOf", "oneOf", "type"].into_iter().find(|keyword| schema[keyword].is_array())
+}
+
 fn alternatives(schema: &Value) -> Option<Vec<Value>> {
-    if let Some(keyword) = ["anyOf", "oneOf"].into_iter().find(|keyword| schema[keyword].is_array()) {
-        return Some(list(&schema[keyword]).iter().map(|inner| merged(schema, keyword, inner)).collect());
-    }
-    let kinds = schema["type"].as_array()?;
-    Some(kinds.iter().map(|kind| merged(schema, "type", &serde_json::json!({"type": kind}))).collect())
+    let keyword = fork(schema)?;
+    let alternative = |inner: &Value| match keyword {
+        "type" => merged(schema, keyword, &serde_json::json!({"type": inner})),
+        _ => merged(schema, keyword, inner),
+    };
+    Some(list(&schema[keyword]).iter().map(alternative).collect())
+}
+
+/// What [`alternatives`] would copy.
+fn copied_bytes(schema: &Value) -> usize {
+    fork(schema).map_or(0, |keyword| {
+        let bytes: usize = beside(schema, keyword).map(|(key, value)| key.len() + value.to_string().len()).sum();
+        bytes.saturating_mul(list(&schema[keyword]).len())
+    })
 }
 
 /// Empty when any type will do.

@@ -4,7 +4,7 @@ use std::net::{TcpListener, TcpStream};
 
 use proptest::prelude::*;
 
-use crate::support::{Guard, Sandbox, assert_mentions, wait_until};
+use crate::support::{Guard, Sandbox, assert_mentions, through_the_binary, wait_until};
 
 /// `flags` ends with the option that takes the port.
 fn serve(sandbox: &Sandbox, flags: &str) -> (Guard, u16) {
@@ -26,7 +26,7 @@ fn no_other_tenants_key_changes() {
     let (_server, port) = serve(&sandbox, "--requirepass hush --port");
     let url = format!("redis://:hush@127.0.0.1:{port}");
     configure(&sandbox, &url, "");
-    let config = ProptestConfig { cases: 16, failure_persistence: None, ..ProptestConfig::default() };
+    let config = through_the_binary(16);
     proptest!(config, |(ids in prop::collection::btree_set(r"a[ab*?\[\]_]{0,3}", 2..12), pick: usize)| {
         let mut connection = redis::Client::open(url.as_str()).unwrap().get_connection().unwrap();
         let mut ids = Vec::from_iter(ids);

@@ -54,3 +54,8 @@ pub fn wait_until(what: &str, mut condition: impl FnMut() -> bool) {
 pub fn detections(session: &serde_json::Value) -> Vec<&str> {
     session["detections"].as_array().into_iter().flatten().filter_map(|found| found["kind"].as_str()).collect()
 }
+
+/// For a property whose every case starts processes. `.cargo/config.toml` has the seed.
+pub fn through_the_binary(cases: u32) -> proptest::test_runner::Config {
+    proptest::test_runner::Config { cases, max_shrink_iters: 16, failure_persistence: None, ..Default::default() }
+}

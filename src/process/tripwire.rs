@@ -1,0 +1,13 @@
+//! Lets a test cause a panic where no known input does. A release build has none of it.
+
+/// Panics if the bytes hold the text of `MCPOPS_PANIC_ON`.
+#[cfg(debug_assertions)]
+pub fn pass(bytes: &[u8]) {
+    static TEXT: std::sync::LazyLock<Option<String>> =
+        std::sync::LazyLock::new(|| std::env::var("MCPOPS_PANIC_ON").ok());
+    let is_tripped = TEXT.as_ref().is_some_and(|text| memchr::memmem::find(bytes, text.as_bytes()).is_some());
+    assert!(!is_tripped, "MCPOPS_PANIC_ON was met");
+}
+
+#[cfg(not(debug_assertions))]
+pub fn pass(_: &[u8]) {}
