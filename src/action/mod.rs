@@ -30,6 +30,8 @@ use crate::store::{self, Context, SessionDir, audit, incidents};
 use crate::tap::identity::SESSION_VARIABLE;
 
 pub use purge::REMAINS;
+#[cfg(any(test, fuzzing))]
+pub use purge::{json::index_without, pattern::name_regex};
 
 /// Whatever can plan an action and then run that plan: this machine, or a fleet.
 pub trait Act: Send + Sync {

@@ -6,11 +6,11 @@
 
 mod link;
 pub mod member;
-mod message;
+pub mod message;
 mod parts;
 mod probe;
 mod settings;
-mod subject;
+pub mod subject;
 mod viewer;
 
 pub use probe::probe;

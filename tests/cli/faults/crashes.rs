@@ -90,7 +90,7 @@ proptest! {
 
         sandbox.run(&purge).success();
         prop_assert!(neighbour.exists() && !sandbox.home().join("cache/acme").exists());
-        prop_assert!(fs::read_to_string(&index).unwrap() == kept.to_string());
+        prop_assert!(serde_json::from_slice::<Value>(&fs::read(&index).unwrap()).unwrap() == kept);
         prop_assert_eq!(names_in(index.parent().unwrap()), ["all.json"]);
         let rows: String = database.query_row("SELECT group_concat(c) FROM t", [], |row| row.get(0)).unwrap();
         prop_assert_eq!(rows, "bolt");

@@ -1,7 +1,7 @@
 //! `proxy --webhook`: relays deliveries unchanged, and notices when their sender drops a header or a field.
 
 mod baseline;
-mod shape;
+pub mod shape;
 
 use std::io;
 use std::path::PathBuf;

@@ -1,0 +1,121 @@
+//! Files that people and other programs write.
+
+use std::fs::File;
+use std::io::Write;
+use std::path::Path;
+use std::sync::LazyLock;
+
+use serde_json::{Value, json};
+
+use super::{strict, two_parts};
+use crate::config::Config;
+use crate::domain::event::Link;
+use crate::domain::time::Time;
+use crate::host::config::{self as host, App, ConfigFile, Place, Tap};
+use crate::host::{Pricer, Rows, Transcript};
+use crate::wire::incident::{self, Name, Reading, Source};
+
+fn read_incidents(file: &str, bytes: &[u8], is_settled: bool) -> Option<Reading> {
+    let (name, zone) =
+        (&Name::parse(file)?, |time: chrono::NaiveDateTime| Some(Time(time.and_utc().timestamp_millis())));
+    Some(incident::read(
+        bytes,
+        &Source { path: Path::new(file), name, modified: Time(0), is_settled, ours: false, zone },
+    ))
+}
+
+/// A name, then the file. It reads the same as Windows saves it, and nothing waits once it has settled.
+pub fn incident_file(bytes: &[u8]) {
+    let (name, bytes) = two_parts(bytes);
+    let name = String::from_utf8_lossy(name);
+    read_incidents(&name, bytes, false);
+    let Some(reading) = read_incidents(&name, bytes, true) else { return };
+    assert!(!reading.is_waiting);
+    let windows = format!("\u{feff}{}", crate::wire::encoding::decode(bytes).replace('\n', "\r\n"));
+    assert_eq!(format!("{:?}", read_incidents(&name, windows.as_bytes(), true).unwrap()), format!("{reading:?}"));
+}
+
+/// A time is read or else reported, and one that was read reads the same as we write it.
+pub fn dates(bytes: &[u8]) {
+    let read = |time: &str| {
+        let file = json!([{"id": "a", "time": time}]).to_string();
+        let reading = read_incidents("a.json", file.as_bytes(), true).unwrap();
+        (reading.incidents[0].time, reading.problems.len())
+    };
+    let text = String::from_utf8_lossy(bytes);
+    match read(&text) {
+        (None, problems) => assert_eq!(problems, usize::from(!text.trim().is_empty())),
+        // A zone can move a time out of the years that are read.
+        (Some(time), _) if !(0..7_258_118_400_000).contains(&time.0) => {}
+        (Some(time), _) => assert_eq!(read(&time.rfc3339()), (Some(time), 0)),
+    }
+}
+
+/// Wrapping twice is wrapping once, and unwrapping gives back every byte.
+pub fn host_config(bytes: &[u8]) {
+    let tap = Tap { binary: "/bin/mcpops".into(), options: Vec::new(), needs_codex_home: true };
+    for app in [App::ClaudeCode, App::VsCode, App::Codex] {
+        let parse = |bytes: Vec<u8>| ConfigFile::parse(&Place { app, path: "config".into() }, bytes);
+        let Ok(original) = parse(bytes.to_vec()) else { continue };
+        let (Ok(wrapped), _) = (host::wrap(&original, &tap), host::unwrap(&original)) else { continue };
+        let edited = parse(original.encode(&wrapped.text).unwrap()).unwrap();
+        assert_eq!(host::wrap(&edited, &tap).unwrap().text, wrapped.text);
+        let had_tap = original.servers().iter().any(|server| server.launch().is_ok_and(|launch| launch.is_tapped()));
+        if !had_tap && !original.text().contains("'''CODEX_HOME") {
+            assert_eq!(host::unwrap(&edited).unwrap().text, original.text());
+        }
+    }
+}
+
+/// A mistake is one line, and a config that loads has profiles that can be halved.
+pub fn config(bytes: &[u8]) {
+    match Config::parse(&String::from_utf8_lossy(bytes), Path::new("/etc/mcpops.toml")) {
+        Err(error) => assert!(!error.to_string().contains(char::is_control)),
+        Ok(config) => {
+            for policy in ["unattended", "interactive", "batch"].iter().filter_map(|name| config.policy(name).ok()) {
+                assert!(policy.halved().max_cost <= policy.max_cost);
+                _ = (policy.limits_in_words(), policy.idle_gap(), policy.error_window());
+            }
+        }
+    }
+}
+
+/// A transcript tells the same whether it is read whole, or as it grows.
+pub fn transcript(bytes: &[u8]) {
+    static PRICER: LazyLock<Pricer> = LazyLock::new(|| Pricer::new(&Default::default()));
+    for host in ["claude", "codex", "gemini"] {
+        let read = |size: usize| {
+            let home = tempfile::tempdir().unwrap();
+            let link = Link {
+                host: host.into(),
+                conversation: "c".parse().unwrap(),
+                home: home.path().into(),
+                since: Time(0),
+            };
+            let (mut transcript, mut out) = (Transcript::new(link).unwrap(), Rows::new(&PRICER, true));
+            let mut file = File::create(home.path().join("c.jsonl")).unwrap();
+            transcript.add(home.path().join("c.jsonl"));
+            for chunk in bytes.chunks(size) {
+                file.write_all(chunk).unwrap();
+                assert!(!transcript.read(&mut out));
+            }
+            let rows: Vec<_> = out.rows.into_iter().map(|row| (row.record, row.request, row.response)).collect();
+            (rows, transcript.unreadable_rows())
+        };
+        assert_eq!(read(usize::MAX), read(1 + bytes.len() / 3));
+    }
+}
+
+/// A purge leaves an index valid, without the tenant's key, and with every member that does not mention it.
+pub fn cache_index(bytes: &[u8]) {
+    let Ok(text) = str::from_utf8(bytes) else { return };
+    let (Some(edited), Some(before)) = (crate::action::index_without(text, "acme"), strict(bytes)) else { return };
+    let after = strict(edited.as_bytes()).unwrap();
+    assert!(after.get("acme").is_none());
+    let is_others = |value: &&Value| !value.to_string().contains("acme");
+    for (key, value) in before.as_object().into_iter().flatten() {
+        assert!(key.contains("acme") || !is_others(&value) || after.get(key) == Some(value));
+    }
+    let others = |list: &Value| list.as_array().into_iter().flatten().filter(is_others).cloned().collect::<Vec<_>>();
+    assert_eq!(others(&after), others(&before));
+}
