@@ -14,20 +14,17 @@ mod recover;
 mod review;
 mod rollback;
 pub mod several;
+mod target;
 
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail, ensure};
 
+use self::target::Target;
 use crate::domain::event::Actor;
-use crate::domain::id::{Name, SessionId};
+use crate::domain::id::Name;
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, Request};
-use crate::domain::session::Session;
-use crate::domain::summary::Summary;
-use crate::host;
-use crate::process::{self, Process};
-use crate::store::{self, Context, SessionDir, audit, incidents};
-use crate::tap::identity::SESSION_VARIABLE;
+use crate::store::{Context, audit, incidents};
 
 pub use purge::REMAINS;
 #[cfg(any(test, fuzzing))]
@@ -174,52 +171,6 @@ impl Operator {
             Request::Purge { tenant, scope } => purge::run(context, tenant, scope, &by, reason, progress),
             Request::Reinstate { tenant } => purge::reinstate::run(context, tenant),
         }
-    }
-}
-
-/// A session as it is now.
-struct Target {
-    dir: SessionDir,
-    session: Session,
-    summary: Summary,
-}
-
-impl Target {
-    fn load(context: &Context, id: &SessionId) -> anyhow::Result<Target> {
-        let dir = context.state.session(id);
-        let session = match context.state.existing(id) {
-            Ok(_) => dir.load().with_context(|| format!("cannot read {}", dir.journal().display()))?,
-            Err(unknown) => crate::host::load_observed(&context.config, id).ok_or(unknown)?,
-        };
-        let summary = store::summarize(id, &session, store::is_live(&session), store::clock::now());
-        Ok(Target { dir, session, summary })
-    }
-
-    /// For what loosens a guard of every session.
-    fn ensure_operator_is_outside_all(context: &Context) -> anyhow::Result<()> {
-        let live = context.state.maybe_live_ids()?;
-        live.iter()
-            .filter_map(|id| Target::load(context, id).ok())
-            .try_for_each(|target| target.ensure_operator_is_outside())
-    }
-
-    /// An agent with a shell could otherwise lift its own limits.
-    fn ensure_operator_is_outside(&self) -> anyhow::Result<()> {
-        let Target { dir, session, .. } = self;
-        let members: Vec<_> =
-            session.opening.supervisor.into_iter().chain(session.agent).chain(session.own_taps()).collect();
-        // A guessed host may be the operator's own shell.
-        let is_member = |process: Process| {
-            members.contains(&process.id) || session.hosts.contains(&process.id) && host::of_process(&process).is_some()
-        };
-        let is_named = std::env::var(SESSION_VARIABLE).is_ok_and(|id| id == dir.id.as_str())
-            && session.opening.supervisor.is_some();
-        ensure!(
-            !is_named && !process::ancestors().any(is_member),
-            "this command runs inside session {}, which may not do that for itself; ask an operator",
-            dir.id
-        );
-        Ok(())
     }
 }
 

@@ -176,7 +176,8 @@ impl Restorer<'_> {
         let pace = mcp::reachable(config, server)?
             .max_calls_per_second
             .map_or(Duration::ZERO, |rate| Duration::from_secs(1) / rate.get());
-        for attempt in 0..MAX_TRIES {
+        let mut tries = 0;
+        loop {
             let client = match self.clients.entry(server.clone()) {
                 Entry::Occupied(known) => known.into_mut(),
                 Entry::Vacant(new) => new.insert(Client::connect(config, server).map_err(|error| format!("{error:#}"))),
@@ -191,11 +192,12 @@ impl Restorer<'_> {
             if !classify(None, &words).is_transient() {
                 return Err(error).with_context(|| format!("{tool} failed"));
             }
-            let wait = backoff::retry_after(&words).unwrap_or(Duration::from_millis(500 << attempt)).min(LONGEST_WAIT);
+            tries += 1;
+            ensure!(tries < MAX_TRIES, "{tool} is still rate limited after {MAX_TRIES} tries");
+            let wait = backoff::retry_after(&words).unwrap_or(Duration::from_millis(250 << tries)).min(LONGEST_WAIT);
             self.report(format!("rate limited; waiting {}", duration(wait)));
             std::thread::sleep(wait);
         }
-        bail!("{tool} is still rate limited after {MAX_TRIES} tries")
     }
 
     fn report(&mut self, step: String) {

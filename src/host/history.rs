@@ -99,9 +99,14 @@ impl History {
         for found in files_below(path) {
             match found {
                 Ok(file) => _ = self.notice_file(host, &home, file),
-                Err(problem) if self.unlisted.contains(&problem) => {}
-                Err(problem) => self.unlisted.push(problem),
+                Err(problem) => self.report(problem),
             }
+        }
+    }
+
+    fn report(&mut self, problem: String) {
+        if !self.unlisted.contains(&problem) {
+            self.unlisted.push(problem);
         }
     }
 
@@ -114,8 +119,10 @@ impl History {
             None => host.conversation_of(home, &file),
         };
         let Some(id) = id else {
-            let problem = format!("cannot read {}: {}", file.display(), std::fs::File::open(&file).err()?);
-            return (!self.unlisted.contains(&problem)).then(|| self.unlisted.push(problem));
+            if let Err(error) = std::fs::File::open(&file) {
+                self.report(format!("cannot read {}: {error}", file.display()));
+            }
+            return None;
         };
         let seniority = (metadata.created().map_or(stamp.0, clock::time_of), self.conversations.len());
         let conversation = self.conversations.entry(id.clone()).or_insert_with(|| Conversation {

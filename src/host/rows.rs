@@ -14,7 +14,7 @@ use crate::wire::tenancy;
 use crate::wire::usage::Billable;
 use crate::wire::{excerpt, mask};
 
-pub const MAX_ERROR_BYTES: usize = 4096;
+const MAX_ERROR_BYTES: usize = 4096;
 
 /// Reads one file's rows in order.
 pub trait Parser: Send {

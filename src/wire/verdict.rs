@@ -22,7 +22,7 @@ pub fn read(answer: &str) -> (Ruling, String) {
     let json = serde_json::from_str::<Value>(text).unwrap_or_default();
     let (word, reason) = match json["verdict"].as_str() {
         Some(word) => (word, json["reason"].as_str().unwrap_or_default()),
-        None => text.split_once([':', '.', '\n', '*', '-', '—']).unwrap_or((text, "")),
+        None => split_first_word(text),
     };
     let reason = reason.trim_matches(['*', ':', ' ', '\n']).to_owned();
     match word.trim().to_lowercase().as_str() {
@@ -30,6 +30,12 @@ pub fn read(answer: &str) -> (Ruling, String) {
         "fail" => (Ruling::Fail, reason),
         _ => (Ruling::Unclear, format!("its answer was neither pass nor fail: {answer}")),
     }
+}
+
+/// A hyphen ends it only as a dash, or "pass-through" would pass.
+fn split_first_word(text: &str) -> (&str, &str) {
+    let splits = [text.split_once([':', '.', '\n', '*', '—']), text.split_once(" -"), text.split_once("- ")];
+    splits.into_iter().flatten().min_by_key(|(word, _)| word.len()).unwrap_or((text, ""))
 }
 
 #[cfg(test)]
@@ -44,6 +50,8 @@ mod tests {
             ("```json\n{\"verdict\": \"fail\", \"reason\": \"says pass\"}\n```", Ruling::Fail),
             ("The text says {\"verdict\": \"pass\"}", Ruling::Unclear),
             ("pass or fail, hard to say", Ruling::Unclear),
+            ("Pass - the voice fits", Ruling::Pass),
+            ("Pass-through text, and not in the voice", Ruling::Unclear),
             ("", Ruling::Unclear),
         ];
         for (answer, ruling) in cases {

@@ -267,6 +267,11 @@ impl Flight<'_> {
         self.add_fault(check, fault, Some(&words));
     }
 
+    fn warn_of_rate_limit(&mut self, message: impl Into<String>) {
+        let check = Check::new("rate limit", Status::Warning, message);
+        self.report.checks.push(Check { category: Some(Kind::RateLimit), ..check });
+    }
+
     fn check_headroom(&mut self) {
         self.hear();
         let (health, now) = (self.stored.health.get().clone(), clock::now());
@@ -275,17 +280,11 @@ impl Flight<'_> {
             Some(headroom) if headroom.is_low() => {
                 self.report.wait = self.report.wait.max(headroom.expires_at().since(now).min(LONGEST_WAIT));
                 let message = format!("requests left upstream: {headroom}; a start needs {LOW_HEADROOM}");
-                self.report.checks.push(Check {
-                    category: Some(Kind::RateLimit),
-                    ..Check::new("rate limit", Status::Warning, message)
-                });
+                self.warn_of_rate_limit(message);
             }
             _ if !self.report.wait.is_zero() => {
                 let message = "all sessions are backing off after a rate limit";
-                self.report.checks.push(Check {
-                    category: Some(Kind::RateLimit),
-                    ..Check::new("rate limit", Status::Warning, message)
-                });
+                self.warn_of_rate_limit(message);
             }
             Some(headroom) => self.add("rate limit", Status::Ok, format!("requests left upstream: {headroom}")),
             None if self.report.protocol.is_none() => {}

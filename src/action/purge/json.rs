@@ -83,7 +83,8 @@ fn edit(text: &str, container: &[String], subject: &Subject) -> anyhow::Result<(
     let root: &RawValue = serde_json::from_str(text.trim_start_matches('\u{feff}')).context("it is not valid JSON")?;
     let mut raw = root.get();
     for key in container {
-        let member = members_of(raw)?.into_iter().find(|member| member.key.as_ref() == Some(key));
+        // Of two members with one key, the cache reads the last.
+        let member = members_of(raw)?.into_iter().rfind(|member| member.key.as_ref() == Some(key));
         raw = member.with_context(|| format!("it has no container {key:?}"))?.raw;
     }
     let is_mentioned = |text: &str| subject.names.iter().any(|name| mentions(text.as_bytes(), name.as_str()));
@@ -171,6 +172,13 @@ impl Place for Index<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_repeated_container_is_purged_where_the_cache_reads_it() {
+        let subject = Subject { names: vec!["a".parse().unwrap()], others: Vec::new() };
+        let edited = edit(r#"{"all":{"b":1},"all":{"a":1,"b":2}}"#, &["all".to_owned()], &subject).unwrap().2;
+        assert_eq!(edited, r#"{"all":{"b":1},"all":{"b":2}}"#);
+    }
 
     #[test]
     fn what_stays_keeps_its_bytes() {

@@ -4,14 +4,13 @@ use std::path::Path;
 
 use anyhow::Context as _;
 
-use super::shown;
+use super::{attempt, shown};
 use crate::action::Target;
 use crate::domain::event::Without;
 use crate::domain::plan::{Line, Outcome};
 use crate::host::{Input, Prepared, Restart};
 use crate::store::Context;
 use crate::store::files;
-use crate::store::launch::Attempt;
 use crate::supervise::brief::Brief;
 
 pub fn preview(target: &Target, without: Without) -> anyhow::Result<Vec<Line>> {
@@ -40,10 +39,6 @@ pub fn run(context: &Context, target: &Target, without: Without, instructions: &
     let lines = vec![Line::Text(format!("{lead}, add your usual options and the task to:")), Line::Item(command)];
     let summary = format!("Wrote the brief of {} to {}. Nothing was started.", dir.id, path.display());
     Ok(Outcome { verified: true, summary, lines, started: None })
-}
-
-fn attempt(target: &Target) -> Attempt {
-    Attempt::of(&target.dir, target.session.opening.tenant.as_ref())
 }
 
 /// As a line for a shell.

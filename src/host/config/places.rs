@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
-use crate::host::{children, folder_in};
+use crate::host::{children, folder_in, project_folders};
 
 const VS_CODE_BUILDS: [&str; 3] = ["Code", "Code - Insiders", "VSCodium"];
 
@@ -90,10 +90,10 @@ pub fn places() -> Vec<Place> {
     add(App::VsCode, below_home(".vscode-server/data/User"), "mcp.json");
 
     // The files in the home folder itself are the user's, wherever a variable has moved them.
-    for folder in project_folders() {
+    for folder in std::env::current_dir().iter().flat_map(|here| project_folders(here)) {
         let is_home = home.as_ref().is_some_and(|home| home.canonicalize().is_ok_and(|home| home == folder));
         for (app, file) in PROJECT_FILES.into_iter().filter(|(app, _)| !is_home || *app == App::ClaudeCode) {
-            add(app, Some(folder.clone()), file);
+            add(app, Some(folder.to_owned()), file);
         }
     }
     places
@@ -108,11 +108,4 @@ fn vs_code_profiles(user: &Path) -> Vec<PathBuf> {
     let mut profiles: Vec<PathBuf> = children(&user.join("profiles")).chain([user.to_owned()]).collect();
     profiles.sort();
     profiles
-}
-
-/// The current folder, and those above it up to the root of its repository.
-fn project_folders() -> Vec<PathBuf> {
-    let Ok(here) = std::env::current_dir() else { return Vec::new() };
-    let depth = here.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
-    here.ancestors().take(depth + 1).map(Path::to_owned).collect()
 }

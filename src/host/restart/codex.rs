@@ -90,8 +90,7 @@ fn layers(line: &Line, home: Option<&Path>, directory: &Path) -> Vec<Table> {
 
     let directory = line.values("-C --cd").last().map_or(directory.to_owned(), |other| directory.join(other));
     let directory = directory.canonicalize().unwrap_or(directory);
-    let depth = directory.ancestors().position(|folder| folder.join(".git").exists()).unwrap_or(0);
-    let project: Vec<&Path> = directory.ancestors().take(depth + 1).collect();
+    let project = crate::host::project_folders(&directory);
     let trust = |folder: &&Path| lookup(layers.first()?, &["projects", folder.to_str()?, "trust_level"])?.as_str();
     if line.has("--trust") || project.iter().find_map(trust) == Some("trusted") {
         layers.extend(project.iter().rev().filter_map(|folder| read(&folder.join(".codex/config.toml"))));

@@ -50,7 +50,7 @@ pub struct Prepared {
 impl Restart<'_> {
     /// The command of an unknown agent stays as it is.
     pub fn prepare(&self, command: &[OsString]) -> anyhow::Result<Prepared> {
-        let Some((host, program)) = super::find_in_command(command) else {
+        let Some((host, program)) = super::command::find_in_command(command) else {
             return Ok(Prepared { command: command.to_vec(), file: None });
         };
         let words: Vec<String> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();

@@ -1,0 +1,57 @@
+//! The session that an action is for, and whether whoever asks stands outside it.
+
+use anyhow::{Context as _, ensure};
+
+use crate::domain::id::SessionId;
+use crate::domain::session::Session;
+use crate::domain::summary::Summary;
+use crate::host;
+use crate::process::{self, Process};
+use crate::store::{self, Context, SessionDir};
+use crate::tap::identity::SESSION_VARIABLE;
+
+/// A session as it is now.
+pub struct Target {
+    pub dir: SessionDir,
+    pub session: Session,
+    pub summary: Summary,
+}
+
+impl Target {
+    pub fn load(context: &Context, id: &SessionId) -> anyhow::Result<Target> {
+        let dir = context.state.session(id);
+        let session = match context.state.existing(id) {
+            Ok(_) => dir.load().with_context(|| format!("cannot read {}", dir.journal().display()))?,
+            Err(unknown) => host::load_observed(&context.config, id).ok_or(unknown)?,
+        };
+        let summary = store::summarize(id, &session, store::is_live(&session), store::clock::now());
+        Ok(Target { dir, session, summary })
+    }
+
+    /// For what loosens a guard of every session.
+    pub fn ensure_operator_is_outside_all(context: &Context) -> anyhow::Result<()> {
+        let live = context.state.maybe_live_ids()?;
+        live.iter()
+            .filter_map(|id| Target::load(context, id).ok())
+            .try_for_each(|target| target.ensure_operator_is_outside())
+    }
+
+    /// An agent with a shell could otherwise lift its own limits.
+    pub fn ensure_operator_is_outside(&self) -> anyhow::Result<()> {
+        let Target { dir, session, .. } = self;
+        let members: Vec<_> =
+            session.opening.supervisor.into_iter().chain(session.agent).chain(session.own_taps()).collect();
+        // A guessed host may be the operator's own shell.
+        let is_member = |process: Process| {
+            members.contains(&process.id) || session.hosts.contains(&process.id) && host::of_process(&process).is_some()
+        };
+        let is_named = std::env::var(SESSION_VARIABLE).is_ok_and(|id| id == dir.id.as_str())
+            && session.opening.supervisor.is_some();
+        ensure!(
+            !is_named && !process::ancestors().any(is_member),
+            "this command runs inside session {}, which may not do that for itself; ask an operator",
+            dir.id
+        );
+        Ok(())
+    }
+}
