@@ -12,6 +12,8 @@ use crate::support::{McpClient, Output, Sandbox, assert_mentions, call_line, out
 /// RLIMIT_DATA, in KiB.
 const CAPPED: &str = "ulimit -d 200000";
 const HUGE: u64 = 1 << 30;
+/// Just over the cap, since all of it is read.
+const LONG_LINE: u64 = 210_000_000;
 
 /// Runs a script in which `$0` is mcpops.
 fn capped(sandbox: &Sandbox, script: &str) -> Output {
@@ -23,10 +25,10 @@ fn write_huge(sandbox: &Sandbox, path: &str) {
     File::options().write(true).open(sandbox.write(path, "")).unwrap().set_len(HUGE).unwrap();
 }
 
-/// `start`, a line of a gigabyte, and `end`.
+/// `start`, a long line, and `end`.
 fn write_around_a_huge_line(sandbox: &Sandbox, path: &str, start: &str, end: &str) {
     let mut file = File::options().append(true).open(sandbox.write(path, start)).unwrap();
-    file.set_len(HUGE).unwrap();
+    file.set_len(LONG_LINE).unwrap();
     write!(file, "\n{end}").unwrap();
 }
 
@@ -125,7 +127,7 @@ fn a_line_past_the_limit_of_a_journal_or_a_transcript_costs_only_itself() {
 #[test]
 fn a_message_larger_than_the_taps_memory_streams_through_both_ways() {
     let sandbox = Sandbox::new();
-    let message = "{ head -c 400000000 /dev/zero; echo; }";
+    let message = format!("{{ head -c {LONG_LINE} /dev/zero; echo; }}");
     let said =
         capped(&sandbox, &format!("{message} | $0 wrap --session s -- cat | cksum; {message} | cksum")).success();
     let [relayed, direct] = said.stdout.lines().collect::<Vec<_>>()[..] else { panic!("{said:?}") };

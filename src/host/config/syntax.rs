@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::collections::HashSet;
 use std::ops::Range;
+use std::sync::LazyLock;
 
 use anyhow::{anyhow, ensure};
 use jsonc_parser::common::Ranged;
@@ -80,7 +81,7 @@ pub fn parse(text: &str, app: App) -> anyhow::Result<Node> {
         allow_non_finite_numbers: false,
         allow_extended_string_escapes: false,
     };
-    let text = without_lone_surrogates(text)?;
+    let text = without_lone_surrogates(text);
     let parsed = jsonc_parser::parse_to_ast(&text, &CollectOptions::default(), &options)
         .map_err(|error| anyhow!("line {} is not valid JSON: {}", error.line_display(), error.kind()))?;
     let root = parsed.value.map_or(Node { span: 0..0, value: Value::Table(Vec::new()) }, from_json);
@@ -90,9 +91,12 @@ pub fn parse(text: &str, app: App) -> anyhow::Result<Node> {
 
 /// JavaScript hosts write half a surrogate pair when they cut a string short, and the parser would refuse the file.
 /// The stand-in is as long as the escape, so every span holds for the real text.
-fn without_lone_surrogates(json: &str) -> Result<Cow<'_, str>, regex::Error> {
-    let escapes = Regex::new(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")?;
-    Ok(escapes.replace_all(json, |found: &Captures<'_>| found.get(1).map_or(&found[0], |_| r"\ufffd").to_owned()))
+fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
+    static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
+        Regex::new(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
+            .expect("a valid pattern")
+    });
+    ESCAPES.replace_all(json, |found: &Captures<'_>| found.get(1).map_or(&found[0], |_| r"\ufffd").to_owned())
 }
 
 fn line_at(text: &str, offset: usize) -> usize {
