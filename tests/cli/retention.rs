@@ -168,7 +168,7 @@ fn a_clock_that_jumped_forward_ages_nothing() {
 #[test]
 fn whatever_runs_starts_a_pass_that_is_due_but_a_read_only_console_does_not() {
     let (sandbox, upstream) = (Sandbox::new(), Endpoint::new());
-    let is_free = || File::open(sandbox.state()).unwrap().try_lock().is_ok();
+    let is_free = || File::open(sandbox.state()).is_ok_and(|lock| lock.try_lock().is_ok() && lock.unlock().is_ok());
     let expect_pass = |start: &dyn Fn() -> Box<dyn std::any::Any>| {
         sandbox.past("old", 31);
         sandbox.make_due();

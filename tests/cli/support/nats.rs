@@ -40,6 +40,9 @@ impl Nats {
             include_str!("../../../deploy/nats-server.conf")
                 .replace("/etc/nats/server.crt", cert.to_str().unwrap())
                 .replace("/etc/nats/server.key", cert.with_file_name("key").to_str().unwrap())
+                // The server gives a handshake and a login 2 s each, which a loaded machine can miss.
+                .replace("\ntls {", "\ntls {\n  timeout: 30")
+                .replace("\nauthorization {", "\nauthorization {\n  timeout: 30")
                 .replace("store_dir: \"/var/lib/nats\"", "")
         });
         nats.trust = format!("password = 'dummy'\nca_file = {:?}", nats.home.home().join("cert"));
