@@ -21,6 +21,7 @@ use crate::store::stash::{self, Before, Fields, Stashed};
 use crate::store::{Context, writes};
 use crate::wire::classify::classify;
 use crate::wire::json::Json;
+use crate::wire::redact::redact;
 use crate::wire::tenancy::{self, Signature};
 use crate::wire::{backoff, fields};
 
@@ -206,6 +207,6 @@ impl Restorer<'_> {
 }
 
 fn item_of(before: &Before) -> String {
-    let key = Value::from(before.read_arguments.clone()).to_string();
+    let key = redact(&Value::from(before.read_arguments.clone()).to_string()).into_owned();
     tenancy::target_of(Json::unchecked(key.as_bytes())).unwrap_or(key)
 }

@@ -1,6 +1,6 @@
 //! The meter, through the real `mcpops run`.
 
-mod rig;
+pub mod rig;
 
 use std::io::Write;
 

@@ -12,6 +12,7 @@ use super::Tool;
 use crate::domain::contract::{Change, Impact};
 use crate::domain::id::Name;
 use crate::domain::text::{prefix, printable};
+use crate::wire::redact::redact;
 
 const MAX_DEPTH: usize = 32;
 /// References can make a small schema stand for a vast one.
@@ -348,6 +349,7 @@ fn transition(keyword: &str, old: &Value, new: &Value) -> String {
 
 /// Starts shortly before the first difference, so that a sentence added to a long text shows.
 fn reworded(old: &str, new: &str) -> String {
+    let (old, new) = (&*redact(old), &*redact(new));
     let common = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
     let start = old.floor_char_boundary(if common > 60 { common - 30 } else { 0 });
     let lead = if start > 0 { "..." } else { "" };
@@ -355,6 +357,8 @@ fn reworded(old: &str, new: &str) -> String {
     format!("\"{lead}{old}\" became \"{lead}{new}\"")
 }
 
+/// A change goes into journals, incidents and pages, and a default or an example may be a real key.
 fn shortened(text: &str, max_bytes: usize) -> String {
+    let text = &*redact(text);
     format!("{}{}", printable(prefix(text, max_bytes)), if text.len() > max_bytes { "..." } else { "" })
 }
