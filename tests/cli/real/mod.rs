@@ -3,6 +3,7 @@
 mod ccusage;
 mod claude;
 mod codex;
+mod faults;
 mod fleet;
 mod hosts;
 mod prometheus;
