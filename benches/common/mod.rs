@@ -1,6 +1,8 @@
 //! What the benchmarks share: the tests' harness, and ways to time and to report.
 #![allow(dead_code, reason = "each benchmark uses a part")]
 
+pub mod calls;
+mod server;
 #[path = "../../tests/cli/support/mod.rs"]
 #[allow(unused_imports, reason = "each benchmark uses a part")]
 pub mod support;
@@ -12,6 +14,18 @@ use self::support::{PATIENCE, Process, Terminal};
 /// `cargo test --all-targets` runs a benchmark too, without this flag.
 pub fn is_wanted() -> bool {
     std::env::args().any(|word| word == "--bench")
+}
+
+/// Whether this part is named after `--`, or none is.
+pub fn is_chosen(part: &str) -> bool {
+    let named: Vec<String> = std::env::args().skip(1).filter(|word| !word.starts_with('-')).collect();
+    named.is_empty() || named.iter().any(|word| word == part)
+}
+
+/// For this process, and all that it starts from now on.
+pub fn keep_to_one_core() {
+    let pid = std::process::id().to_string();
+    assert!(std::process::Command::new("taskset").args(["-apc", "0", &pid]).output().unwrap().status.success());
 }
 
 pub fn percentile(samples: &mut [Duration], percent: usize) -> Duration {
