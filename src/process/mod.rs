@@ -5,6 +5,7 @@
 mod awaited;
 mod child;
 mod filesystem;
+mod memory;
 pub mod placard;
 mod role;
 mod signals;
@@ -19,6 +20,7 @@ mod platform;
 pub use awaited::Awaited;
 pub use child::{Change, detach, die_with_parent, is_missing, own_program, reap, reap_all, spawn_error};
 pub use filesystem::network_filesystem;
+pub use memory::unmap_unused_code;
 pub use platform::{all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at, uptime};
 pub use role::{PAGE_SENDER, PRUNER, host_among, is_launcher};
 pub use rustix::process::Signal;

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::json::Json;
+use super::json::{Json, lossy};
 use super::redact::redact;
 use crate::domain::text::{self, prefix};
 
@@ -30,7 +30,7 @@ pub fn of_bytes(raw: &[u8]) -> Cow<'_, str> {
 /// The value itself when it is small, else valid JSON of the same shape with its long parts cut.
 pub fn shorten(json: Json<'_>) -> Cow<'_, str> {
     if json.bytes().len() <= MAX_STRING_BYTES {
-        return String::from_utf8_lossy(json.bytes());
+        return lossy(json.bytes());
     }
     let mut short = String::new();
     write_value(json, MAX_DEPTH, &mut short);
@@ -41,7 +41,7 @@ fn write_value(json: Json<'_>, depth: usize, out: &mut String) {
     let size = json.bytes().len();
     let room = BUDGET.saturating_sub(out.len()).clamp(80, MAX_STRING_BYTES);
     if size <= room {
-        out.push_str(&String::from_utf8_lossy(json.bytes()));
+        out.push_str(&lossy(json.bytes()));
     } else if depth > 0 && json.is_object() {
         out.push('{');
         write_list(json.members(), "\"…\":\"…\"", out, |(key, value), out| {

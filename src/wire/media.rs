@@ -60,14 +60,21 @@ pub fn names_image_file(result: Json<'_>) -> bool {
         if kind.is_some_and(|kind| kind.is_text("resource_link")) {
             return media_type.and_then(Json::text).is_some_and(|media_type| media_type.starts_with("image/"));
         }
-        let Some(text) = text.filter(|text| text.bytes().len() <= MAX_RECEIPT_BYTES).and_then(Json::text) else {
+        let may_be_receipt = |text: &Json<'_>| text.bytes().len() <= MAX_RECEIPT_BYTES && names_image(text.bytes());
+        let Some(text) = text.filter(may_be_receipt).and_then(Json::text) else {
             return false;
         };
         let text = text.trim().to_ascii_lowercase();
         let is_path = || text.starts_with('/') && !text.contains('\n');
-        IMAGE_ENDINGS.iter().any(|ending| text.contains(ending))
-            && (is_path() || SAVING_WORDS.iter().any(|word| text.contains(word)))
+        is_path() || SAVING_WORDS.iter().any(|word| text.contains(word))
     })
+}
+
+fn names_image(text: &[u8]) -> bool {
+    let starts_with = |rest: &[u8], ending: &str| {
+        rest.get(..ending.len()).is_some_and(|start| start.eq_ignore_ascii_case(ending.as_bytes()))
+    };
+    memchr::memchr_iter(b'.', text).any(|dot| IMAGE_ENDINGS.iter().any(|ending| starts_with(&text[dot..], ending)))
 }
 
 fn collect<'a>(json: Json<'a>, depth: usize, found: &mut Vec<Block<'a>>) {

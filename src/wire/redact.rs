@@ -94,7 +94,9 @@ pub fn redact(text: &str) -> Cow<'_, str> {
         }
         let word = at..run_end(bytes, at, is_word_byte);
         at = word.end;
-        if let Some(Secret { span, quote }) = secret_at(text, word) {
+        if may_lead_to_secret(bytes, &word)
+            && let Some(Secret { span, quote }) = secret_at(text, word)
+        {
             masked.extend([&text[kept_from..span.start], quote, MASK, quote]);
             (kept_from, at) = (span.end, span.end);
         }
@@ -119,6 +121,16 @@ struct Secret<'a> {
     span: Range<usize>,
     /// Goes round the mask where it replaces a JSON value that was no string.
     quote: &'a str,
+}
+
+/// Lets plain words pass at a glance. Any other is long, a flag, "bearer", or has a separator or a quote after it.
+fn may_lead_to_secret(bytes: &[u8], word: &Range<usize>) -> bool {
+    let is_plain = match bytes[word.end..] {
+        [b' ', next, ..] => !matches!(next, b' ' | b':' | b'='),
+        [b',', ..] | [b'"', b',' | b'}' | b']', ..] => true,
+        _ => false,
+    };
+    !is_plain || word.len() >= 15 || bytes[word.start] == b'-' || bytes[word.clone()].eq_ignore_ascii_case(b"bearer")
 }
 
 fn secret_at(text: &str, word: Range<usize>) -> Option<Secret<'_>> {
@@ -221,7 +233,9 @@ fn bare_json_end(text: &str, start: usize) -> Option<usize> {
 }
 
 pub fn is_secret_key(key: &str) -> bool {
-    let ends_in = |endings: &[&str]| endings.iter().any(|ending| ends_with_letters(key, ending));
+    let last = key.bytes().rfind(u8::is_ascii_alphabetic).map(|letter| letter.to_ascii_lowercase());
+    let is_ending = |ending: &&str| ending.bytes().next_back() == last && ends_with_letters(key, ending);
+    let ends_in = |endings: &[&str]| endings.iter().any(is_ending);
     ends_in(SECRET_KEY_ENDINGS) && !ends_in(HARMLESS_KEY_ENDINGS) || key.ends_with("_KEY")
 }
 
@@ -236,7 +250,15 @@ fn ends_with_letters(key: &str, ending: &str) -> bool {
 }
 
 fn is_word_byte(byte: u8) -> bool {
-    byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.')
+    const IS_WORD_BYTE: [bool; 256] = {
+        let (mut table, mut byte) = ([false; 256], 0_u8);
+        while byte.is_ascii() {
+            table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | b'.');
+            byte += 1;
+        }
+        table
+    };
+    IS_WORD_BYTE[usize::from(byte)]
 }
 
 fn run_end(bytes: &[u8], start: usize, belongs: impl Fn(u8) -> bool) -> usize {

@@ -1,5 +1,9 @@
 //! Whom a request is for, and whom a reply says that it is for.
 
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
 use super::document::{documents, id_text, select};
 use super::json::Json;
 
@@ -48,7 +52,8 @@ impl Signature {
     /// Reads the standard shape, and the configured `paths`.
     pub fn of(result: Json<'_>, paths: &[String]) -> Signature {
         let mut signature = Signature::default();
-        if paths.is_empty() && memchr::memmem::find(result.bytes(), b"resolved").is_none() {
+        static RESOLVED: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new("resolved"));
+        if paths.is_empty() && RESOLVED.find(result.bytes()).is_none() {
             return signature;
         }
         for document in documents(result) {

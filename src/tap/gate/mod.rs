@@ -9,6 +9,7 @@ mod images;
 mod oversized;
 mod own_calls;
 mod pending;
+mod recency;
 mod replies;
 mod requests;
 mod retry;
@@ -39,7 +40,7 @@ use crate::domain::id::{EntryId, Fingerprint, Name};
 use crate::domain::traffic::Side;
 use crate::store::reviews;
 use crate::wire::excerpt;
-use crate::wire::json::{self, Json};
+use crate::wire::json::{self, Index, Json};
 use crate::wire::jsonrpc::Message;
 
 /// Keeps a server that floods its output from filling the disk. The rest are counted as dropped.
@@ -141,7 +142,8 @@ impl Gate {
 
     fn inspect(&self, via: &Via, sender: Sender, bytes: &[u8]) -> Passage {
         crate::process::tripwire::pass(bytes);
-        let json = Json::unchecked(bytes);
+        let index = Index::of(bytes);
+        let json = Json::indexed(bytes, &index);
         if let Some(message) = Message::parse(json) {
             return self.inspect_message(via, sender, &message, bytes);
         }

@@ -3,6 +3,7 @@
 use std::sync::{Mutex, OnceLock, PoisonError};
 
 use super::Gate;
+use super::recency::Recency;
 use super::tasks::{self, Origin};
 use crate::domain::event::Event;
 use crate::domain::guard::Refusal;
@@ -23,7 +24,7 @@ pub const UNCHECKED: &str =
 
 #[derive(Default)]
 pub struct TenantCheck {
-    retired: Mutex<Retired>,
+    retired: Mutex<(Retired, Recency)>,
     echoes: OnceLock<Option<Echoes>>,
 }
 
@@ -183,13 +184,15 @@ impl Gate {
         let is_mentioned =
             |name: &TenantId| tenancy::is_distinctive(name.as_str()) && tenancy::mentions(json.bytes(), name.as_str());
         let retired = self.tenants.retired.lock().unwrap_or_else(PoisonError::into_inner);
-        let found = retired.all.iter().find(|retirement| retirement.names().any(is_mentioned))?;
+        let found = retired.0.all.iter().find(|retirement| retirement.names().any(is_mentioned))?;
         Some(Problem::RetiredMention(id::name(found.tenant.as_str())))
     }
 
     fn with_retired<T>(&self, look: impl FnOnce(&[Retirement]) -> T) -> T {
-        let mut retired = self.tenants.retired.lock().unwrap_or_else(PoisonError::into_inner);
-        retired.refresh(&self.seats.context.state);
+        let (retired, recency) = &mut *self.tenants.retired.lock().unwrap_or_else(PoisonError::into_inner);
+        if recency.is_due() {
+            retired.refresh(&self.seats.context.state);
+        }
         look(&retired.all)
     }
 

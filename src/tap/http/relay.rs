@@ -2,13 +2,13 @@
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, PoisonError, Weak};
 
 use bytes::Bytes;
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{Response, StatusCode};
-use memchr::memmem;
+use memchr::memmem::Finder;
 
 use super::exchange::Exchange;
 use super::fault::{self, Fault, JSON};
@@ -142,9 +142,9 @@ impl Relay {
 
     /// While the gate works on a large message or an image, this thread's other streams move to another.
     pub fn pass(&self, via: &Via, sender: Sender, message: &[u8]) -> Passage {
-        let has = |key: &str| memmem::find(message, key.as_bytes()).is_some();
+        static MEDIA: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| ["\"image", "\"blob\""].map(Finder::new));
         let pass = || self.gate.pass(via, sender, message);
-        if message.len() > LIGHT_BYTES || has("\"image") || has("\"blob\"") {
+        if message.len() > LIGHT_BYTES || MEDIA.iter().any(|key| key.find(message).is_some()) {
             tokio::task::block_in_place(pass)
         } else {
             pass()

@@ -123,7 +123,12 @@ impl Gate {
             return None;
         }
         let stagger = Duration::from_millis(u64::from(flight.recorder.writer().0) % STAGGER_MILLIS);
-        let left = self.watch(&flight.via, |watch| watch.server.health.get().pause_left(clock::now(), stagger))?;
+        let left = self.watch(&flight.via, |watch| {
+            if watch.health_recency.is_due() {
+                watch.server.health.refresh();
+            }
+            watch.server.health.cached().pause_left(clock::now(), stagger)
+        })?;
         let may_wait = flight.recorder.read(|session| {
             flight.since.elapsed().as_secs() < session.policy().backoff_seconds
                 && guard::refuse_call(session, &flight.call).is_none()

@@ -12,6 +12,7 @@ use crate::domain::id::{self, Fingerprint, Name};
 use crate::domain::policy::Response;
 use crate::store::servers::{self, Server, Source};
 use crate::store::{Context, Recorder, clock};
+use crate::tap::gate::recency::Recency;
 use crate::wire::json::Json;
 use crate::wire::schema::Tools;
 
@@ -22,6 +23,7 @@ pub struct Watch {
     pub context: Context,
     pub name: Name,
     pub server: Server,
+    pub health_recency: Recency,
     /// Our own process may be older than the one that other sessions see.
     pub is_local: bool,
     /// The last complete one that passed this tap.
@@ -55,6 +57,7 @@ impl Watch {
             context: context.clone(),
             name: name.clone(),
             server: Server::open(context, name, source, credential),
+            health_recency: Recency::default(),
             is_local: launch.is_some(),
             listing: None,
             walks: HashMap::new(),

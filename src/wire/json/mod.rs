@@ -1,26 +1,44 @@
 //! A borrowed view of JSON bytes, read only as far as it is asked.
 //!
 //! A strict parser will not do here. Real servers send invalid UTF-8, lone surrogates and 30-digit integers, and
-//! such a reply must still be matched to its call and forwarded as it came. This view checks structure only, uses
-//! no memory, and never recurses.
+//! such a reply must still be matched to its call and forwarded as it came. This view checks structure only, and
+//! never recurses.
+
+mod scan;
 
 use std::borrow::Cow;
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+
+pub use self::scan::Index;
 
 /// The exact bytes of one value.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Json<'a>(&'a [u8]);
+#[derive(Clone, Copy, Debug)]
+pub struct Json<'a>(&'a [u8], &'a Index);
+
+impl PartialEq for Json<'_> {
+    fn eq(&self, other: &Self) -> bool {
+        self.0 == other.0
+    }
+}
 
 impl<'a> Json<'a> {
     /// `None` unless the bytes are one value, apart from white space and a byte-order mark.
     pub fn parse(bytes: &'a [u8]) -> Option<Json<'a>> {
-        let (value, rest) = split_value(without_mark(bytes))?;
+        let (value, rest) = split_value(without_mark(bytes), Index::NONE)?;
         rest.trim_ascii().is_empty().then_some(value)
     }
 
     /// An object or array whose end may be missing: its members are read as far as they are whole.
     pub fn unchecked(bytes: &'a [u8]) -> Json<'a> {
-        Json(without_mark(bytes).trim_ascii())
+        Json::indexed(bytes, Index::NONE)
+    }
+
+    /// As `unchecked`, for bytes that will be walked more than once.
+    pub fn indexed(bytes: &'a [u8], index: &'a Index) -> Json<'a> {
+        Json(without_mark(bytes).trim_ascii(), index)
     }
 
     pub fn bytes(self) -> &'a [u8] {
@@ -75,19 +93,19 @@ impl<'a> Json<'a> {
 
     /// Empty unless this is an object.
     pub fn members(self) -> Members<'a> {
-        Members { rest: self.0.strip_prefix(b"{").unwrap_or_default() }
+        Members { rest: self.0.strip_prefix(b"{").unwrap_or_default(), index: self.1 }
     }
 
     /// The members of an object whose start is missing, from one of its keys on.
     pub fn members_from(rest: &'a [u8]) -> Members<'a> {
-        Members { rest }
+        Members { rest, index: Index::NONE }
     }
 
     /// Empty unless this is an array.
     pub fn elements(self) -> impl Iterator<Item = Json<'a>> {
         let mut rest = self.0.strip_prefix(b"[").unwrap_or_default();
         std::iter::from_fn(move || {
-            let (element, after) = split_value(rest)?;
+            let (element, after) = split_value(rest, self.1)?;
             rest = after_comma(after);
             Some(element)
         })
@@ -106,6 +124,7 @@ impl<'a> Json<'a> {
 
 pub struct Members<'a> {
     rest: &'a [u8],
+    index: &'a Index,
 }
 
 impl<'a> Members<'a> {
@@ -113,10 +132,11 @@ impl<'a> Members<'a> {
         let mut values = [None; N];
         for (key, value) in self {
             let escaped = key.escaped().unwrap_or_default();
-            let has_escape = escaped.iter().fold(false, |any, byte| any | (*byte == b'\\'));
-            let is_key = |wanted: &&str| if has_escape { key.is_text(wanted) } else { escaped == wanted.as_bytes() };
-            if let Some(index) = keys.iter().position(is_key) {
-                values[index] = Some(value);
+            let is_spelled_otherwise = |wanted: &&str| escaped.len() > wanted.len() && key.is_text(wanted);
+            let found = keys.iter().position(|wanted| escaped == wanted.as_bytes());
+            let has_escape = || escaped.iter().fold(false, |any, byte| any | (*byte == b'\\'));
+            if let Some(place) = found.or_else(|| has_escape().then(|| keys.iter().position(is_spelled_otherwise))?) {
+                values[place] = Some(value);
             }
         }
         values
@@ -139,7 +159,7 @@ impl<'a> Iterator for Members<'a> {
 
     fn next(&mut self) -> Option<Self::Item> {
         let (key, rest) = split_key(self.rest)?;
-        let (value, rest) = split_value(rest)?;
+        let (value, rest) = split_value(rest, self.index)?;
         self.rest = after_comma(rest);
         Some((key, value))
     }
@@ -154,74 +174,32 @@ fn after_comma(bytes: &[u8]) -> &[u8] {
     bytes.strip_prefix(b",").unwrap_or(bytes)
 }
 
-fn split_key(bytes: &[u8]) -> Option<(Json<'_>, &[u8])> {
-    let (key, rest) = split_value(bytes).filter(|(key, _)| key.0.starts_with(b"\""))?;
-    Some((key, rest.trim_ascii_start().strip_prefix(b":")?))
-}
-
-fn split_value(bytes: &[u8]) -> Option<(Json<'_>, &[u8])> {
-    let bytes = bytes.trim_ascii_start();
-    let length = match bytes.first()? {
-        b'"' => string_end(bytes, 0)?,
-        b'{' | b'[' => container_end(bytes)?,
-        b'-' | b'0'..=b'9' | b't' | b'f' | b'n' | b'N' | b'I' => {
-            bytes.iter().position(|byte| !byte.is_ascii_alphanumeric() && !b"+-.".contains(byte)).unwrap_or(bytes.len())
-        }
-        _ => return None,
-    };
-    let (value, rest) = bytes.split_at(length);
-    Some((Json(value), rest))
-}
-
-/// The index after the quote that closes the one at `open`.
-fn string_end(bytes: &[u8], open: usize) -> Option<usize> {
-    let mut from = open + 1;
-    loop {
-        let quote = from + find_quote(&bytes[from..])?;
-        let backslashes = bytes[from..quote].iter().rev().take_while(|byte| **byte == b'\\').count();
-        from = quote + 1;
-        if backslashes % 2 == 0 {
-            return Some(from);
-        }
-    }
-}
-
-/// Most quotes are a few bytes on, where testing eight bytes at once beats the call to `memchr`.
 #[inline]
-fn find_quote(bytes: &[u8]) -> Option<usize> {
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    let (words, _) = bytes[..bytes.len().min(48)].as_chunks::<8>();
-    for (index, word) in words.iter().enumerate() {
-        let zero_at_quotes = u64::from_le_bytes(*word) ^ (ONES * u64::from(b'"'));
-        let found = zero_at_quotes.wrapping_sub(ONES) & !zero_at_quotes & (ONES << 7);
-        if found != 0 {
-            return Some(index * 8 + found.trailing_zeros() as usize / 8);
-        }
-    }
-    memchr::memchr(b'"', &bytes[words.len() * 8..]).map(|at| words.len() * 8 + at)
+fn split_key(bytes: &[u8]) -> Option<(Json<'_>, &[u8])> {
+    let bytes = Some(bytes.trim_ascii_start()).filter(|bytes| bytes.first() == Some(&b'"'))?;
+    let (key, rest) = bytes.split_at(scan::string_end(bytes, 0)?);
+    Some((Json(key, Index::NONE), rest.trim_ascii_start().strip_prefix(b":")?))
 }
 
-fn container_end(bytes: &[u8]) -> Option<usize> {
-    let (mut depth, mut at) = (0_usize, 0);
-    loop {
-        match bytes.get(at)? {
-            b'"' => at = string_end(bytes, at)? - 1,
-            b'{' | b'[' => depth += 1,
-            b'}' | b']' if depth == 1 => return Some(at + 1),
-            b'}' | b']' => depth -= 1,
-            _ => {}
-        }
-        at += 1;
-    }
+#[inline]
+fn split_value<'a>(bytes: &'a [u8], index: &'a Index) -> Option<(Json<'a>, &'a [u8])> {
+    let bytes = bytes.trim_ascii_start();
+    let (value, rest) = bytes.split_at(index.value_length(bytes)?);
+    Some((Json(value, index), rest))
+}
+
+/// `from_utf8_lossy` is several times slower than `from_utf8` on text that is valid.
+pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
+    str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
 fn unescape(mut escaped: &[u8]) -> Cow<'_, str> {
     if !escaped.contains(&b'\\') {
-        return String::from_utf8_lossy(escaped);
+        return lossy(escaped);
     }
     let mut text = String::with_capacity(escaped.len());
     while let Some(backslash) = memchr::memchr(b'\\', escaped) {
-        text.push_str(&String::from_utf8_lossy(&escaped[..backslash]));
+        text.push_str(&lossy(&escaped[..backslash]));
         escaped = &escaped[backslash..];
         if code_unit(escaped).is_some() {
             let units = std::iter::from_fn(|| code_unit(escaped).inspect(|_| escaped = &escaped[6..]));
@@ -239,7 +217,7 @@ fn unescape(mut escaped: &[u8]) -> Cow<'_, str> {
         });
         escaped = escaped.get(2..).unwrap_or_default();
     }
-    text.push_str(&String::from_utf8_lossy(escaped));
+    text.push_str(&lossy(escaped));
     Cow::Owned(text)
 }
 
@@ -250,13 +228,12 @@ fn code_unit(escaped: &[u8]) -> Option<u16> {
 
 /// Whether a string holds half of a surrogate pair, which model APIs reject for as long as it is in the history.
 pub fn has_lone_surrogate(bytes: &[u8]) -> bool {
-    if memchr::memmem::find(bytes, b"\\u").is_none() {
-        return false;
-    }
+    static ESCAPE: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(b"\\u"));
     let mut at = 0;
-    while let Some(found) = bytes.get(at..).and_then(|rest| memchr::memchr(b'\\', rest)) {
+    while let Some(found) = bytes.get(at..).and_then(|rest| ESCAPE.find(rest)) {
+        let is_itself_escaped = bytes[at..at + found].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1;
         at += found;
-        at += match code_unit(&bytes[at..]) {
+        at += match code_unit(&bytes[at..]).filter(|_| !is_itself_escaped) {
             Some(0xd800..0xdc00) if matches!(code_unit(&bytes[at + 6..]), Some(0xdc00..0xe000)) => 12,
             Some(0xd800..0xe000) => return true,
             _ => 2,
