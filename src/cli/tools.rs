@@ -35,6 +35,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     for (tool, used) in chosen.iter().flat_map(|session| &session.tools) {
         tools.entry(tool.clone()).or_default().add(*used);
     }
+    let tools = Vec::from_iter(tools);
     let ranked = by_risk(&tools).into_iter();
     if globals.json {
         output::json(&ranked.map(as_json).collect::<Vec<_>>())?;

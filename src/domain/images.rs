@@ -155,8 +155,8 @@ impl ToolUse {
 }
 
 /// Riskiest first, then by name.
-pub fn by_risk(tools: &BTreeMap<ToolRef, ToolUse>) -> Vec<(&ToolRef, &ToolUse)> {
-    let mut ranked: Vec<_> = tools.iter().collect();
+pub fn by_risk(tools: &[(ToolRef, ToolUse)]) -> Vec<(&ToolRef, &ToolUse)> {
+    let mut ranked: Vec<_> = tools.iter().map(|(tool, used)| (tool, used)).collect();
     ranked.sort_by_key(|(_, used)| std::cmp::Reverse(used.risk));
     ranked
 }

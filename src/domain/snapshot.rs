@@ -104,17 +104,17 @@ impl Snapshot {
 
     /// Whether it is the same picture in the same second. The long lists count as equal only if they are shared.
     pub fn looks_like(&self, other: &Snapshot) -> bool {
-        let rest = |of: &Snapshot| Snapshot {
-            now: Time(of.now.0 / 1000),
-            sessions: Vec::new(),
-            incidents: Arc::default(),
-            audit: Arc::default(),
-            ..of.clone()
-        };
-        self.sessions.iter().map(Arc::as_ptr).eq(other.sessions.iter().map(Arc::as_ptr))
-            && Arc::ptr_eq(&self.incidents, &other.incidents)
-            && Arc::ptr_eq(&self.audit, &other.audit)
-            && rest(self) == rest(other)
+        let Snapshot { now, sessions, incidents, audit, traffic, servers, dossier, .. } = self;
+        let Snapshot { utc_offset, user, state_dir, tenants, standings, spent_today, problems, machines, .. } = self;
+        let shared = |traffic: &Option<(SessionId, Arc<Vec<Entry>>)>| traffic.as_ref().map(|(_, all)| Arc::as_ptr(all));
+        now.0 / 1000 == other.now.0 / 1000
+            && sessions.iter().map(Arc::as_ptr).eq(other.sessions.iter().map(Arc::as_ptr))
+            && Arc::ptr_eq(incidents, &other.incidents)
+            && Arc::ptr_eq(audit, &other.audit)
+            && shared(traffic) == shared(&other.traffic)
+            && (servers, dossier, utc_offset, user) == (&other.servers, &other.dossier, &other.utc_offset, &other.user)
+            && (state_dir, tenants, standings) == (&other.state_dir, &other.tenants, &other.standings)
+            && (spent_today, problems, machines) == (&other.spent_today, &other.problems, &other.machines)
     }
 
     /// What all sessions spent in the last minute.

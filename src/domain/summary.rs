@@ -3,7 +3,7 @@
 //! It travels between the machines of a fleet. A new field needs a default, and no name may change.
 
 use std::cmp::Reverse;
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
@@ -100,8 +100,8 @@ pub struct Summary {
     pub started_at: Time,
     pub active_at: Time,
     pub servers: Vec<Name>,
-    #[serde(with = "super::pairs")]
-    pub tools: BTreeMap<ToolRef, ToolUse>,
+    /// By name. A map would triple the size of most summaries, and a console holds thousands.
+    pub tools: Vec<(ToolRef, ToolUse)>,
     /// The tools that an operator has blocked.
     pub blocked: BTreeSet<Name>,
     pub iterations: u64,
@@ -137,7 +137,7 @@ pub struct Summary {
     pub recovered_as: Option<SessionId>,
     pub dropped_records: u64,
     #[serde(skip)]
-    pub server_use: BTreeMap<Name, ServerUse>,
+    pub server_use: Vec<(Name, ServerUse)>,
     /// Set in a fleet while its machine is silent: every figure is from before then.
     #[serde(skip)]
     pub silent_since: Option<Time>,
@@ -195,7 +195,7 @@ impl Summary {
             started_at: session.opened_at.unwrap_or(session.active_at),
             active_at: session.active_at,
             servers,
-            tools: session.images.tools.clone(),
+            tools: Vec::from_iter(session.images.tools.clone()),
             blocked: session.blocked.clone(),
             iterations: session.iterations,
             turns: has_usage.then_some(spend.turns().len() as u64),
@@ -222,7 +222,7 @@ impl Summary {
             recovery_of: opening.recovery.as_ref().map(|recovery| recovery.of.clone()),
             recovered_as: session.recovery.as_ref().map(|request| request.session.clone()),
             dropped_records: session.dropped,
-            server_use: session.server_use.clone(),
+            server_use: Vec::from_iter(session.server_use.clone()),
             silent_since: None,
         }
     }

@@ -81,6 +81,12 @@ impl Followed {
         !has_open_call && now.since(active_at) > window
     }
 
+    /// Whether it has a burn rate or an error window that may still be running out.
+    pub fn has_sliding_figures(&self, now: Time) -> bool {
+        let Session { spend, errors, links, .. } = &self.session;
+        !self.is_settled(now) && (!spend.turns().is_empty() || errors.total > 0 || !links.is_empty())
+    }
+
     /// The journal's session with its share of the transcripts, and the new value for `untapped`.
     pub fn compose(
         &self,

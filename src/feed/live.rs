@@ -202,7 +202,15 @@ impl Feed {
 
     /// A retirement or a removal always comes with an audit entry.
     fn read_actions(&mut self) {
+        let known = self.deeds.all.clone();
         self.deeds.refresh(&self.context.state.audit_log());
+        // A past session's folder is not watched, so this is how its kill or its recovery is noticed.
+        if self.has_history && !Arc::ptr_eq(&known, &self.deeds.all) {
+            let same = known.iter().zip(self.deeds.all.iter()).take_while(|(before, now)| before == now).count();
+            let targets: BTreeSet<SessionId> =
+                self.deeds.all[same..].iter().filter_map(|it| it.target.parse().ok()).collect();
+            targets.iter().for_each(|id| self.sessions.refresh(id, clock::now()));
+        }
         self.retired.refresh(&self.context.state);
         self.removed_through = retention::removed_through(&self.context.state);
     }

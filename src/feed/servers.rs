@@ -9,7 +9,7 @@ use std::time::Duration;
 use crate::domain::contract::{self, Change};
 use crate::domain::health::Health;
 use crate::domain::id::Name;
-use crate::domain::servers::ServerView;
+use crate::domain::servers::{ServerUse, ServerView};
 use crate::domain::summary::Summary;
 use crate::domain::time::Time;
 use crate::store::Context;
@@ -23,12 +23,15 @@ const WINDOW: Duration = Duration::from_secs(24 * 3600);
 pub struct Servers {
     health: BTreeMap<PathBuf, Shared<Health>>,
     baselines: BTreeMap<PathBuf, (Shared<Baseline>, Vec<Change>)>,
+    /// Summing thousands of past sessions takes long, so it is done again only when they or the minute have changed.
+    past: ((usize, i64), BTreeMap<Name, ServerUse>),
     /// Failing ones first.
     pub all: Arc<Vec<ServerView>>,
     pub problems: Vec<String>,
 }
 
 impl Servers {
+    /// `sessions` are ranked, so the live ones come first.
     pub fn refresh(&mut self, context: &Context, sessions: &[Arc<Summary>], now: Time) {
         self.problems = self.read(context).err().iter().map(io::Error::to_string).collect();
         let damage =
@@ -39,8 +42,12 @@ impl Servers {
         for (name, settings) in &context.config.servers {
             view_of(&mut views, name).can_preflight = settings.is_reachable();
         }
-        let recent = sessions.iter().filter(|session| now.since(session.active_at) < WINDOW);
-        for (name, used) in recent.flat_map(|session| &session.server_use) {
+        let (live, past) = sessions.split_at(sessions.partition_point(|session| session.is_live));
+        let stamp = (past.iter().fold(0_usize, |sum, it| sum.wrapping_add(Arc::as_ptr(it).addr())), now.0 / 60_000);
+        if std::mem::replace(&mut self.past.0, stamp) != stamp {
+            self.past.1 = use_by_server(past, now);
+        }
+        for (name, used) in self.past.1.iter().chain(&use_by_server(live, now)) {
             view_of(&mut views, name).used.add(used);
         }
         let mut health: Vec<&Health> = self.health.values().map(Shared::cached).collect();
@@ -82,6 +89,15 @@ impl Servers {
         }
         Ok(())
     }
+}
+
+fn use_by_server(sessions: &[Arc<Summary>], now: Time) -> BTreeMap<Name, ServerUse> {
+    let mut all = BTreeMap::<Name, ServerUse>::new();
+    let recent = sessions.iter().filter(|session| now.since(session.active_at) < WINDOW);
+    recent
+        .flat_map(|session| &session.server_use)
+        .for_each(|(name, used)| all.entry(name.clone()).or_default().add(used));
+    all
 }
 
 fn view_of<'a>(views: &'a mut BTreeMap<Name, ServerView>, name: &Name) -> &'a mut ServerView {

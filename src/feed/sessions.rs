@@ -17,7 +17,7 @@ use crate::domain::time::Time;
 use crate::store::{self, Context, StateDir, clock, content, incidents};
 
 /// Asking after a process costs several system calls, so quiet sessions take turns.
-const LIVENESS_CHECKS_PER_TICK: usize = 100;
+const LIVENESS_CHECKS_PER_TICK: usize = 50;
 /// A conversation whose process is unknown counts as live for this long after its last row.
 const RECENT: Duration = Duration::from_secs(120);
 /// How many conversations are read between two looks at the clock.
@@ -214,7 +214,8 @@ impl Sessions {
         if followed.has_journal() && (inode == 0 || was_live != followed.is_live) {
             self.tenants.extend(content::tenants(&dir).chain(followed.session.opening.tenant.clone()));
         }
-        if followed.is_live || !followed.is_settled(now) {
+        let was_over_already = inode == 0 && followed.has_journal() && !followed.has_sliding_figures(now);
+        if followed.is_live || !(followed.is_settled(now) || was_over_already) {
             self.followed.insert(id.clone(), followed);
         }
         disputed.iter().for_each(|conversation| self.recount(conversation, now));

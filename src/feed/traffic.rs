@@ -31,7 +31,7 @@ impl Latest {
             Some(last) => last,
             None => {
                 let tail = Tail::open(sessions.state.session(id), sessions.untapped(id), MAX_BYTES)?;
-                Latest { tail, entries: Arc::default() }
+                Latest { tail, entries: Arc::new(Vec::new()) }
             }
         };
         let has_news = tail.read().unwrap_or(false);

@@ -293,3 +293,13 @@ fn the_servers_view_finds_drift_and_accepts_it() {
     confirm(&mut terminal, "A", "● ok");
     sandbox.run(&["preflight"]).success();
 }
+
+#[test]
+fn an_action_on_a_session_that_was_long_over_shows() {
+    let sandbox = Sandbox::new();
+    sandbox.supervise("job", "true").finish().success();
+    let console = Terminal::spawn(&sandbox.command(&[]));
+    console.wait_for("Ended");
+    sandbox.run(&["recover", "job", "--yes"]).success();
+    console.wait_for("Recovered as job-retry1");
+}

@@ -146,3 +146,12 @@ fn a_killed_full_screen_agent_leaves_the_terminal_usable() {
     assert!(terminal.is_restored());
     assert_mentions(&terminal.screen(), &["was killed by"]);
 }
+
+#[test]
+fn each_earlier_run_of_an_id_is_kept_under_the_next_number() {
+    let sandbox = Sandbox::new();
+    (0..7).for_each(|_| drop(sandbox.supervise("job", "true").finish().success()));
+    let mut ids: Vec<String> = sandbox.sessions().iter().map(|row| row["id"].as_str().unwrap().to_owned()).collect();
+    ids.sort();
+    assert_eq!(ids, ["job", "job.1", "job.2", "job.3", "job.4", "job.5", "job.6"]);
+}

@@ -71,7 +71,7 @@ impl Worksheet {
 
     pub fn block(sessions: &[&Summary], suggested: &str) -> Worksheet {
         let distinct = |names: std::collections::BTreeSet<Name>| Vec::from_iter(names);
-        let used = sessions.iter().flat_map(|session| session.tools.keys());
+        let used = sessions.iter().flat_map(|session| &session.tools).map(|(tool, _)| tool);
         let tools = distinct(used.map(|tool| tool.to_string().into()).collect());
         let blocked = distinct(sessions.iter().flat_map(|session| &session.blocked).cloned().collect());
         let lists = [("Called so far", &tools), ("Blocked, and allowed again if named", &blocked)];

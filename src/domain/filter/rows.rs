@@ -19,7 +19,7 @@ impl Filterable for Summary {
         ("program", Names(|session| session.program.as_deref().into_iter().collect())),
         ("machine", Names(|session| vec![session.machine.as_str()])),
         ("server", Names(|session| session.servers.iter().map(|server| server.as_str()).collect())),
-        ("tool", Names(|session| session.tools.keys().map(|used| used.tool.as_str()).collect())),
+        ("tool", Names(|session| session.tools.iter().map(|(used, _)| used.tool.as_str()).collect())),
         ("detection", Names(|session| session.findings.iter().map(|found| found.detection.kind.as_str()).collect())),
         ("cost", Dollars(|session| session.cost.map(|cost| cost.amount))),
         ("burn", Dollars(|session| session.burn.map(|burn| burn.amount))),

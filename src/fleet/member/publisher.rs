@@ -218,7 +218,7 @@ fn shortened(text: &str) -> String {
 fn bounded(session: &Summary) -> Summary {
     let mut session = session.clone();
     session.findings.truncate(MAX_FINDINGS);
-    session.tools = session.tools.into_iter().take(MAX_TOOLS).collect();
+    session.tools.truncate(MAX_TOOLS);
     session
 }
 
