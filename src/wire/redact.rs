@@ -85,7 +85,7 @@ const TOKEN_SHAPES: &[(&str, usize)] = &[
 pub fn redact(text: &str) -> Cow<'_, str> {
     let bytes = text.as_bytes();
     let (mut masked, mut kept_from, mut at) = (String::new(), 0, 0);
-    while at < bytes.len() {
+    while at.max(kept_from) < bytes.len() {
         if !is_word_byte(bytes[at]) {
             // Or the `n` of an escaped newline would hide the start of the next word.
             at +=
@@ -97,8 +97,11 @@ pub fn redact(text: &str) -> Cow<'_, str> {
         if may_lead_to_secret(bytes, &word)
             && let Some(Secret { span, quote }) = secret_at(text, word)
         {
-            masked.extend([&text[kept_from..span.start], quote, MASK, quote]);
-            (kept_from, at) = (span.end, span.end);
+            if span.start >= kept_from {
+                masked.extend([&text[kept_from..span.start], quote, MASK, quote]);
+            }
+            // The search goes on inside it: a value that was never closed may have swallowed the next secret's key.
+            kept_from = kept_from.max(span.end);
         }
     }
     if kept_from == 0 { Cow::Borrowed(text) } else { Cow::Owned(masked + &text[kept_from..]) }
