@@ -121,9 +121,7 @@ impl Globals {
     }
 }
 
-// Declaring the flags of every command would be a good part of the time that a tap takes to start.
 #[derive(Debug, Subcommand)]
-#[command(defer = true)]
 enum Command {
     /// Run an agent under the guards
     Run(run::Args),
