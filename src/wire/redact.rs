@@ -110,9 +110,7 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 /// A command line, where a secret may be the word after its flag.
 pub fn redact_command(words: &[String]) -> Vec<String> {
     let follows_secret_flag = |index: usize| {
-        let flag = index.checked_sub(1).and_then(|before| words[before].strip_prefix("--"));
-        flag.is_some_and(|flag| !flag.contains('=') && (is_secret_key(flag) || is_secret_parameter(flag)))
-            && !words[index].starts_with("--")
+        index.checked_sub(1).is_some_and(|before| is_secret_flag(&words[before])) && !words[index].starts_with("--")
     };
     let mask = |(index, word): (usize, &String)| {
         if follows_secret_flag(index) { MASK.to_owned() } else { redact(word).into_owned() }
@@ -176,7 +174,10 @@ fn value_of_secret_key(text: &str, key: Range<usize>) -> Option<Secret<'_>> {
     let key_quote = quote_at(text, key.end);
     let separator = run_end(bytes, key.end + key_quote.len(), |byte| byte == b' ');
     let start = match bytes.get(separator)? {
-        b':' if is_secret_key(name) => separator + 1,
+        b':' if is_secret_key(name) || name == "value" && follows_secret_name(text, key.start, key_quote) => {
+            separator + 1
+        }
+        b',' if !key_quote.is_empty() && is_secret_flag(name) && !is_flag_at(text, separator + 1) => separator + 1,
         b'=' if is_secret_key(name) || is_secret_parameter(name) => separator + 1,
         _ if name.starts_with("--") && key_quote.is_empty() && is_secret_key(name) => separator,
         _ => return None,
@@ -195,6 +196,19 @@ fn value_of_secret_key(text: &str, key: Range<usize>) -> Option<Secret<'_>> {
         (start..run_end(bytes, start, |byte| !ends_value(byte)), "")
     };
     (!span.is_empty()).then_some(Secret { span, quote })
+}
+
+/// As the `value` does in `{"name": "API_KEY", "value": "x"}`, the usual form of a list of variables or headers.
+fn follows_secret_name(text: &str, key: usize, quote: &str) -> bool {
+    let before = text[..key].strip_suffix(quote).and_then(|rest| rest.trim_end().strip_suffix(','));
+    let name = before
+        .and_then(|rest| rest.strip_suffix(quote)?.rsplit(|c: char| !c.is_ascii() || !is_word_byte(c as u8)).next());
+    !quote.is_empty() && name.is_some_and(is_secret_key)
+}
+
+/// Whether the next element of a JSON list is a flag too.
+fn is_flag_at(text: &str, at: usize) -> bool {
+    text[at..].trim_start_matches([' ', '\\', '"', '\'']).starts_with("--")
 }
 
 /// A quote with the backslashes that escape it, or nothing.
@@ -242,6 +256,11 @@ pub fn is_secret_key(key: &str) -> bool {
     ends_in(SECRET_KEY_ENDINGS) && !ends_in(HARMLESS_KEY_ENDINGS) || key.ends_with("_KEY")
 }
 
+fn is_secret_flag(word: &str) -> bool {
+    word.strip_prefix("--")
+        .is_some_and(|flag| !flag.contains('=') && (is_secret_key(flag) || is_secret_parameter(flag)))
+}
+
 fn is_secret_parameter(name: &str) -> bool {
     let last_part = name.rsplit(['_', '-', '.']).next().unwrap_or(name);
     SECRET_PARAMETERS.iter().any(|secret| last_part.eq_ignore_ascii_case(secret))
@@ -286,6 +305,8 @@ mod tests {
             ("Authorization: Basic dXNlcg==\nHost: h", "Authorization: [redacted]\nHost: h"),
             ("sent Bearer abc.123 twice", "sent Bearer [redacted] twice"),
             ("STRIPE_KEY=abc run --token xyz now", "STRIPE_KEY=[redacted] run --token [redacted] now"),
+            (r#"["--token", "x","--auth","--dry"]"#, r#"["--token", "[redacted]","--auth","--dry"]"#),
+            (r#"{"name":"API_KEY", "value":"x"}"#, r#"{"name":"API_KEY", "value":"[redacted]"}"#),
             ("{'secret': 'x'}", "{'secret': '[redacted]'}"),
             (r"a\n-----BEGIN RSA PRIVATE KEY-----\nMII\n-----END", r"a\n[redacted]-----END"),
             ("eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln", "[redacted]"),
@@ -309,6 +330,7 @@ mod tests {
     fn everyday_text_is_left_alone() {
         let cases = [
             r#"{"max_tokens":5,"key":"home","nextPageToken":"p2","auth":null}"#,
+            r#"{"name":"colour","value":"red"}"#,
             "the bearer token expired",
             "task-management-for-everyone",
             "https://h.test/a@b",

@@ -46,6 +46,8 @@ fn object(place: &str) -> Value {
     json!({
         "api_key": secret("key"),
         "headers": {"Authorization": secret("header"), "Cookie": secret("cookie")},
+        "argv": ["deploy", "--token", secret("argv")],
+        "env": [{"name": "API_KEY", "value": secret("pair")}],
         "text": prose(place),
         "long": format!("{} {}", prose(place), "padding ".repeat(400)),
     })
