@@ -83,7 +83,9 @@ fn open<T: DeserializeOwned>(
     // NATS does not check a reply subject, so a viewer could otherwise have us write to our own keys.
     let route = channel.sender(&message.subject, &member.machine).zip(message.reply.clone());
     let route = route.filter(|(by, reply_to)| reply_to.starts_with(&subject::replies(by, &member.machine)));
-    match (route, message::decode(&message.payload)) {
+    match (route, message::decode::<Addressed<T>>(&message.payload)) {
+        // A refusal could overtake the reply of the `watch` that it was meant for, and deny an action that ran.
+        (_, Ok(request)) if request.instance != member.instance => None,
         (Some((by, reply_to)), Ok(request)) => Some(Ok(Asked { by, reply_to, request })),
         (route, decoded) => {
             let cause = decoded.err().unwrap_or(Skipped::Malformed);
@@ -93,9 +95,8 @@ fn open<T: DeserializeOwned>(
     }
 }
 
-fn ensure_is_current<T>(member: &Member, request: &Addressed<T>) -> anyhow::Result<()> {
+fn ensure_is_in_time<T>(request: &Addressed<T>) -> anyhow::Result<()> {
     let now = clock::now();
-    ensure!(request.instance == member.instance, "its `watch` has restarted, and did not take the request; try again");
     ensure!(
         (now..now + FURTHEST_DEADLINE).contains(&request.deadline),
         "the request missed its deadline, so nothing was done; try again"
@@ -104,7 +105,7 @@ fn ensure_is_current<T>(member: &Member, request: &Addressed<T>) -> anyhow::Resu
 }
 
 fn answer(member: &Arc<Member>, desk: &Arc<Desk>, seats: &Arc<Semaphore>, asked: Asked<Question>) -> Replies {
-    let seat = ensure_is_current(member, &asked.request)
+    let seat = ensure_is_in_time(&asked.request)
         .and_then(|()| seats.clone().try_acquire_owned().map_err(|_| anyhow!("it is busy with other questions")));
     let (member, desk) = (member.clone(), desk.clone());
     seat.map_or_else(refusal, |seat| {
@@ -118,7 +119,7 @@ fn answer(member: &Arc<Member>, desk: &Arc<Desk>, seats: &Arc<Semaphore>, asked:
 fn obey(member: &Arc<Member>, ledger: &mut Ledger, Asked { by, request, .. }: Asked<Order>) -> Replies {
     let asker = Asker { person: by.name().clone(), request: request.id.clone() };
     let is_run = matches!(request.ask, Order::Run { .. });
-    let start = || match ensure_is_current(member, &request) {
+    let start = || match ensure_is_in_time(&request) {
         Ok(()) => {
             let (member, asker) = (member.clone(), asker.clone());
             work(move |replies| {

@@ -89,7 +89,10 @@ fn a_duplicated_request_acts_once() {
     machine.stop_watch();
     machine.watch = Guard::spawn(&mut machine.command(&["watch"]));
     machine.wait_to_say("in the fleet as");
-    assert_mentions(&send(hold.payload.to_vec()).to_string(), &["has restarted"]);
+    runtime.block_on(wire.publish_with_reply(hold.subject.clone(), hold.reply.clone().unwrap(), hold.payload)).unwrap();
+    runtime.block_on(wire.request("$JS.API.INFO", "".into())).unwrap();
+    // The machine takes its orders in turn, so it has dealt with the copy once it has done this.
+    person.run(&["--fleet", "extend", "a/job", "--yes"]).success();
 
     assert_eq!(machine.session("job")["state"], "running");
     assert_eq!(machine.json(&["audit", "--filter", "action:hold status:intent"]).as_array().unwrap().len(), 1);
