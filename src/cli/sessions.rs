@@ -52,7 +52,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     } else {
         sessions.read_recent(0, None, now);
     }
-    sessions.all_problems().for_each(output::note);
+    sessions.all_problems().chain(&state.full_disk_warning()).for_each(output::note);
     print(sessions.ranked(), &state.path().to_string_lossy(), args, globals)?;
     // A broken config is reported last, since it must not hide the session that someone has come to kill.
     config?;

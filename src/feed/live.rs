@@ -89,6 +89,7 @@ struct Feed {
     removed_through: Option<Time>,
     study: Option<Study>,
     orphans: Option<String>,
+    full_disk: Option<String>,
     traffic: Option<Latest>,
 }
 
@@ -113,6 +114,7 @@ impl Feed {
             removed_through: None,
             study: None,
             orphans: None,
+            full_disk: None,
             traffic: None,
             context,
         }
@@ -232,6 +234,7 @@ impl Feed {
         self.retention.iter_mut().for_each(|retention| retention.tick(&self.context));
         self.watch_missed =
             watch::missed(&self.context).map(|missed| format!("mcpops watch is not running, so {missed}"));
+        self.full_disk = self.context.state.full_disk_warning();
         self.orphans = census::orphans_in_words(&self.context.state)
             .map(|words| format!("{words}; see and end them with `mcpops kill --orphans`"));
         self.watch_folders();
@@ -273,6 +276,7 @@ impl Feed {
                 .chain(&self.watcher.failure)
                 .chain(&self.deeds.problem)
                 .chain(&self.orphans)
+                .chain(&self.full_disk)
                 .cloned()
                 .collect(),
             sessions,

@@ -28,6 +28,14 @@ impl StateDir {
         &self.0
     }
 
+    /// A tap cannot record its gap until there is room again, so until then only this says that there is one.
+    pub fn full_disk_warning(&self) -> Option<String> {
+        let disk = rustix::fs::statvfs(&self.0).ok()?;
+        // A filesystem with no fixed number of blocks or files reports none.
+        let is_full = disk.f_blocks > 0 && disk.f_bavail == 0 || disk.f_files > 0 && disk.f_favail == 0;
+        is_full.then(|| format!("the disk of {} is full, so the figures may be too low", self.0.display()))
+    }
+
     pub fn sessions(&self) -> PathBuf {
         self.0.join("sessions")
     }

@@ -44,6 +44,7 @@ fn a_tap_goes_on_while_its_disk_is_full_and_then_records_the_gap() {
     caller.send("one too many");
     assert_mentions(&caller.receive(), &["limit is 100"]);
     assert_everything_opens(&sandbox);
+    assert_mentions(&sandbox.run(&["sessions"]).stderr, &["is full"]);
 
     fs::remove_file(disk.root.join("filler")).unwrap();
     assert_mentions(&caller.finish(), &["cannot record in"]);
