@@ -115,17 +115,17 @@ impl Bench {
             (0..calls).for_each(|_| _ = client.call());
             client
         };
-        let (mut old, mut late, mut early, mut young_memory) = (aged(100_000), Vec::new(), Vec::new(), 0.0);
+        // The one whose memory is compared is as old in time, since timers allocate a little when they first run.
+        let (little_used, mut old, mut late, mut early) = (aged(100), aged(100_000), Vec::new(), Vec::new());
         for _ in 0..ROUNDS {
             let mut young = aged(75);
             late.extend((0..50).map(|_| old.call()));
             early.extend((0..50).map(|_| young.call()));
-            young_memory = mebibytes(young.child.process(), "RssAnon");
             young.child.finish();
         }
         self.ensure_all_counted(old.calls);
         let (late, early) = (millis(median(&mut late)), millis(median(&mut early)));
-        let old_memory = mebibytes(old.child.process(), "RssAnon");
+        let [young_memory, old_memory] = [&little_used, &old].map(|it| mebibytes(it.child.process(), "RssAnon"));
         println!(
             "  100th call: {:.1} µs in {young_memory:.2} MiB; 100,000th: {:.1} µs in {old_memory:.2} MiB",
             early * 1e3,
