@@ -176,7 +176,7 @@ impl Load {
             return Verdict::Accepted;
         }
         if let Some(sentence) = guard::overload(self, offer, limits) {
-            return Verdict::Refused(Refusal { sentence, ..Refusal::because("") });
+            return Verdict::Refused(Refusal { sentence, toward_kill: None });
         }
         self.count += 1;
         self.base64_bytes = self.base64_bytes.saturating_add(offer.base64_bytes);

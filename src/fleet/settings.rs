@@ -1,6 +1,5 @@
 //! From `[fleet]` to a way to connect, unless that way is not safe.
 
-use std::net::IpAddr;
 
 use anyhow::{Context as _, bail, ensure};
 use async_nats::{ConnectOptions, ServerAddr};
@@ -76,7 +75,7 @@ impl Settings {
             };
             for host in servers.iter().map(ServerAddr::host) {
                 ensure!(
-                    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback()),
+                    crate::net::is_loopback_host(host),
                     "{host} is beyond loopback, and the config gives no {lack}; use a tls:// url with a password or a \
                      credentials_file, or set allow_insecure = true"
                 );

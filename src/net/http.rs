@@ -19,8 +19,7 @@ pub fn url(text: &str) -> anyhow::Result<Url> {
 }
 
 pub fn is_loopback(url: &Url) -> bool {
-    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
-    host == "localhost" || host.parse::<std::net::IpAddr>().is_ok_and(|address| address.is_loopback())
+    url.host_str().is_some_and(super::is_loopback_host)
 }
 
 pub fn use_ring() {

@@ -117,7 +117,7 @@ impl Gate {
                 problem.in_words(&origin.call.tool())
             );
             report(origin, problem);
-            Checked { tenancy, refusal: Some(Refusal { sentence, ..Refusal::because("") }), keep }
+            Checked { tenancy, refusal: Some(Refusal { sentence, toward_kill: None }), keep }
         };
 
         let is_wrong = |got: &&String| {

@@ -1,6 +1,5 @@
 //! The one origin that a relay's requests go on to.
 
-use std::net::IpAddr;
 use std::sync::OnceLock;
 
 use hyper::body::Incoming;
@@ -53,6 +52,5 @@ impl Remote {
 }
 
 pub fn is_loopback(url: &Uri) -> bool {
-    let host = url.host().unwrap_or_default().trim_matches(['[', ']']);
-    host.eq_ignore_ascii_case("localhost") || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
+    url.host().is_some_and(crate::net::is_loopback_host)
 }
