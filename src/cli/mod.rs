@@ -243,8 +243,27 @@ impl Cli {
     }
 }
 
+/// `wrap` alone. A host waits for every tap to start, and declaring all the other commands takes a millisecond.
+#[derive(Parser)]
+struct TapCli {
+    #[command(flatten)]
+    globals: Globals,
+    #[command(subcommand)]
+    command: TapCommand,
+}
+
+#[derive(Subcommand)]
+enum TapCommand {
+    Wrap(wrap::Args),
+}
+
 pub fn main() -> ExitCode {
-    let error = match Cli::try_parse().map(Cli::run) {
+    // Help and usage errors always come from the whole command line.
+    let outcome = match TapCli::try_parse() {
+        Ok(TapCli { globals, command: TapCommand::Wrap(args) }) => Ok(wrap::run(args, &globals)),
+        Err(_) => Cli::try_parse().map(Cli::run),
+    };
+    let error = match outcome {
         Ok(Ok(status)) => return status,
         Ok(Err(error)) => error,
         Err(usage) => return report_usage(&usage),

@@ -1,6 +1,5 @@
 //! From `[fleet]` to a way to connect, unless that way is not safe.
 
-
 use anyhow::{Context as _, bail, ensure};
 use async_nats::{ConnectOptions, ServerAddr};
 use percent_encoding::percent_decode_str;
