@@ -16,11 +16,16 @@ pub mod tripwire;
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]
 mod platform;
+#[cfg(all(test, target_os = "linux"))]
+#[expect(dead_code, reason = "it is built here only so that a Linux machine compiles and tests it")]
+mod portable;
 
 pub use awaited::Awaited;
 pub use child::{Change, detach, die_with_parent, is_missing, own_program, reap, reap_all, spawn_error};
 pub use filesystem::network_filesystem;
 pub use memory::unmap_unused_code;
+#[cfg(all(target_os = "linux", any(test, fuzzing)))]
+pub use platform::parse_stat;
 pub use platform::{all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at, uptime};
 pub use role::{PAGE_SENDER, PRUNER, host_among, is_launcher};
 pub use rustix::process::Signal;

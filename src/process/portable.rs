@@ -9,10 +9,17 @@ use super::{Process, Uptime};
 use crate::domain::id::{self, ProcessId};
 use crate::domain::time::Time;
 
-fn read(which: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> System {
-    let mut system = System::new();
+fn read(which: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> Option<System> {
+    let mut system = System::new().ok()?;
     system.refresh_processes_specifics(which, true, details);
-    system
+    Some(system)
+}
+
+/// The kernel's own processes are in group 0, which rustix takes to be impossible.
+#[expect(unsafe_code)]
+fn group_of(pid: u32) -> Option<u32> {
+    // SAFETY: the call takes no pointer.
+    unsafe { libc::getpgid(super::pid(pid)?.as_raw_pid()) }.try_into().ok()
 }
 
 fn convert(process: &sysinfo::Process) -> Option<Process> {
@@ -20,11 +27,10 @@ fn convert(process: &sysinfo::Process) -> Option<Process> {
         return None;
     }
     let pid = process.pid().as_u32();
-    let group = rustix::process::getpgid(Some(super::pid(pid)?)).ok()?;
     Some(Process {
         id: ProcessId { pid, started: process.start_time() },
         parent: process.parent().map_or(0, Pid::as_u32),
-        group: group.as_raw_nonzero().get().unsigned_abs(),
+        group: group_of(pid)?,
         name: id::name(&process.name().to_string_lossy()),
         is_stopped: process.status() == ProcessStatus::Stop,
     })
@@ -33,7 +39,7 @@ fn convert(process: &sysinfo::Process) -> Option<Process> {
 /// `None` for a process that has exited, even if nobody has reaped it.
 pub fn inspect(pid: u32) -> Option<Process> {
     let pid = Pid::from_u32(pid);
-    read(ProcessesToUpdate::Some(&[pid]), ProcessRefreshKind::nothing()).process(pid).and_then(convert)
+    read(ProcessesToUpdate::Some(&[pid]), ProcessRefreshKind::nothing())?.process(pid).and_then(convert)
 }
 
 /// Only Linux counts a start in ticks.
@@ -51,7 +57,8 @@ pub fn uptime() -> Option<Uptime> {
 }
 
 pub fn all() -> Vec<Process> {
-    read(ProcessesToUpdate::All, ProcessRefreshKind::nothing()).processes().values().filter_map(convert).collect()
+    let system = read(ProcessesToUpdate::All, ProcessRefreshKind::nothing());
+    system.iter().flat_map(|system| system.processes().values()).filter_map(convert).collect()
 }
 
 /// Not known here without reading every process.
@@ -62,7 +69,7 @@ pub fn children(_pid: u32) -> Option<Vec<Process>> {
 pub fn arguments(pid: u32) -> Vec<String> {
     let pid = Pid::from_u32(pid);
     let system = read(ProcessesToUpdate::Some(&[pid]), ProcessRefreshKind::nothing().with_cmd(UpdateKind::Always));
-    let words = system.process(pid).map(sysinfo::Process::cmd).unwrap_or_default();
+    let words = system.as_ref().and_then(|system| system.process(pid)).map(sysinfo::Process::cmd).unwrap_or_default();
     words.iter().map(|word| word.to_string_lossy().into_owned()).collect()
 }
 
@@ -73,7 +80,8 @@ pub fn open_files(_pid: u32) -> Option<Vec<PathBuf>> {
 
 /// Returns whether the signal was sent.
 pub fn signal(id: ProcessId, signal: Signal) -> bool {
-    super::is_alive(id) && super::pid(id.pid).is_some_and(|pid| rustix::process::kill_process(pid, signal).is_ok())
+    inspect(id.pid).is_some_and(|process| process.id == id)
+        && super::pid(id.pid).is_some_and(|pid| rustix::process::kill_process(pid, signal).is_ok())
 }
 
 /// Without a subreaper, a process that left its parent before a kill is not found.
@@ -82,4 +90,30 @@ pub fn become_subreaper() {}
 /// Without this, a server outlives a killed tap until it reads the end of its input.
 pub fn signal_on_parent_death() -> std::io::Result<()> {
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use std::io::{BufRead, BufReader};
+    use std::os::unix::process::ExitStatusExt;
+    use std::process::{Command, Stdio};
+
+    use super::*;
+
+    #[test]
+    fn a_child_is_found_and_only_its_own_id_can_signal_it() {
+        let mut command = Command::new("/bin/sh");
+        let command = command.args(["-c", "echo; read line"]).stdin(Stdio::piped()).stdout(Stdio::piped());
+        let mut child = command.spawn().unwrap();
+        BufReader::new(child.stdout.as_mut().unwrap()).read_line(&mut String::new()).unwrap();
+        let found = inspect(child.id()).unwrap();
+        assert_eq!((found.parent, found.is_stopped), (std::process::id(), false));
+        assert_eq!(arguments(child.id())[1..], ["-c", "echo; read line"]);
+        assert!(all().iter().any(|process| process.id == found.id));
+
+        assert!(!signal(ProcessId { started: found.id.started - 60, ..found.id }, Signal::TERM));
+        assert!(signal(found.id, Signal::KILL));
+        assert_eq!(child.wait().unwrap().signal(), Some(Signal::KILL.as_raw()));
+        assert_eq!(inspect(child.id()), None);
+    }
 }
