@@ -1,8 +1,11 @@
 //! The help keeps to the parser.
 
+use std::any::TypeId;
+
 use clap::{Command, CommandFactory};
 
 use super::Cli;
+use crate::domain::id::SessionId;
 
 /// Each command that a person can see, with the words that reach it.
 fn visible(command: &Command, path: &[String]) -> Vec<(Vec<String>, Command)> {
@@ -38,4 +41,19 @@ fn every_command_and_argument_is_explained() {
         let bare: Vec<_> = command.get_arguments().filter(|it| it.get_help().is_none()).map(|it| it.get_id()).collect();
         assert!(bare.is_empty(), "{path:?} says nothing of {bare:?}");
     }
+}
+
+#[test]
+fn every_command_that_names_a_session_takes_its_name_in_the_fleet() {
+    let mut checked = 0;
+    for (path, command) in visible(&Cli::command(), &[]) {
+        let names_session = |first: &clap::Arg| first.get_value_parser().type_id() == TypeId::of::<SessionId>();
+        if command.get_positionals().next().is_some_and(names_session) {
+            let operands = ["worker-1/nightly", "tool"].into_iter().take(command.get_positionals().count());
+            let words: Vec<&str> = path.iter().map(String::as_str).chain(operands).collect();
+            assert_eq!(parse(&format!("mcpops --fleet {}", words.join(" "))), path);
+            checked += 1;
+        }
+    }
+    assert!(checked > 10, "{checked}");
 }

@@ -22,6 +22,7 @@ use crate::store::clock;
 #[command(after_help = "Example:\n  mcpops tools design-mockups")]
 pub struct Args {
     /// Its id, as `mcpops sessions` shows it [default: every session, live and past]
+    #[arg(value_parser = SessionId::named)]
     session: Option<SessionId>,
 }
 
