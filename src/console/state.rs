@@ -18,7 +18,7 @@ use super::reader::Reader;
 use super::theme::Role;
 use crate::domain::id::{EntryId, SessionId};
 use crate::domain::incident::Incident;
-use crate::domain::plan::{Outcome, Plan, Request};
+use crate::domain::plan::Outcome;
 use crate::domain::snapshot::{Afar, Interest, Snapshot};
 use crate::domain::time::Time;
 use crate::domain::writes::Radius;
@@ -75,8 +75,6 @@ pub struct Console {
     sought: Option<EntryId>,
     /// Among the details.
     chosen_finding: usize,
-    /// The purge that this console runs. A fleet's snapshots do not always carry the audit log that would tell of it.
-    purging: Option<Ticket>,
     is_untouched: bool,
     alarm: Alarm,
     tickets: u64,
@@ -103,7 +101,6 @@ impl Console {
             awaited: None,
             sought: None,
             chosen_finding: 0,
-            purging: None,
             is_untouched: true,
             alarm: Alarm::default(),
             tickets: 0,
@@ -203,9 +200,6 @@ impl Console {
                 self.effects.push(Effect::Plan(ticket, request));
             }
             Step::Run(effect) => {
-                if let Effect::Execute { ticket, plan: Plan { request: Request::Purge { .. }, .. }, .. } = &effect {
-                    self.purging = Some(*ticket);
-                }
                 self.draft = None;
                 self.lists.clear_marks();
                 self.effects.push(effect);
@@ -215,9 +209,6 @@ impl Console {
     }
 
     fn finish(&mut self, ticket: Ticket, outcome: Outcome) {
-        if self.purging == Some(ticket) {
-            self.forget_excerpts();
-        }
         if let Some(step) = self.dialog_of(ticket).map(|dialog| dialog.finished(&outcome)) {
             self.awaited = outcome.started.clone().filter(|_| self.page.is_none());
             self.follow(step);

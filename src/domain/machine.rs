@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::id::{MachineId, Name};
+use super::id::{Fingerprint, MachineId, Name};
 use super::snapshot::Cost;
 use super::text::duration;
 use super::time::Time;
@@ -19,6 +19,8 @@ pub struct Machine {
     pub version: Option<Name>,
     pub live_sessions: u64,
     pub burn: Option<Cost>,
+    /// Its own `Snapshot::purges`.
+    pub purges: Option<Fingerprint>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]

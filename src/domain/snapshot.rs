@@ -97,6 +97,12 @@ impl Snapshot {
         self.sessions.iter().find(|session| session.id == *id)
     }
 
+    /// Changes whenever a purge begins or ends.
+    pub fn purges(&self) -> Option<Fingerprint> {
+        let purges = self.audit.iter().filter(|deed| deed.action == "purge");
+        purges.map(|deed| Fingerprint(deed.number).and(Fingerprint::of(deed.status()))).reduce(Fingerprint::and)
+    }
+
     /// Why the machine of a `MACHINE/NAME` cannot act now, if it cannot.
     pub fn machine_obstacle(&self, name: &str) -> Option<String> {
         self.machines.as_ref()?.get(&MachineId::split(name)?.0)?.obstacle(self.now)

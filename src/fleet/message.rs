@@ -85,6 +85,9 @@ pub struct Beat {
     /// Retention has removed some of today's sessions, so no total for today is true.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lacks_some_of_today: bool,
+    /// When this changes, consoles drop the excerpts that they hold.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub purges: Option<Fingerprint>,
     pub problems: Vec<String>,
 }
 

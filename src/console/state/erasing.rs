@@ -5,15 +5,17 @@ use std::sync::Arc;
 use super::{Console, Page};
 use crate::console::message::Effect;
 use crate::console::reader::Reader;
-use crate::domain::deed::Deed;
+use crate::domain::machine::Machine;
 use crate::domain::snapshot::Snapshot;
 use crate::domain::traffic::Entry;
 
-/// Whether the audit log shows that a purge has begun or ended between two snapshots, whoever ran it.
+/// Whether a purge has begun or ended between two snapshots, whoever ran it and on whichever machine.
 pub fn has_purge_between(earlier: &Snapshot, later: &Snapshot) -> bool {
-    let is_purge = |deed: &&Deed| deed.action == "purge";
-    !Arc::ptr_eq(&earlier.audit, &later.audit)
-        && earlier.audit.iter().filter(is_purge).ne(later.audit.iter().filter(is_purge))
+    let Some((before, now)) = earlier.machines.as_ref().zip(later.machines.as_ref()) else {
+        return !Arc::ptr_eq(&earlier.audit, &later.audit) && earlier.purges() != later.purges();
+    };
+    let has_purged = |machine: &Machine| machine.purges != before.get(&machine.id).and_then(|known| known.purges);
+    now.values().any(has_purged)
 }
 
 impl Console {

@@ -271,6 +271,7 @@ pub fn fleet() -> Snapshot {
         version: None,
         live_sessions: 0,
         burn: None,
+        purges: None,
     };
     let (heard, silent, busy) = (machine("worker-1", None), machine("worker-2", Some(Silence::Unexplained)), busy());
     let lost = session("nightly").on(&silent.id).silenced(silent.heard_at);
@@ -314,5 +315,5 @@ pub fn plan(request: Request) -> Plan {
 }
 
 pub fn outcome(verified: bool, summary: &str) -> Outcome {
-    Outcome { verified, summary: summary.into(), lines: vec![Line::Item("one detail".into())], started: None }
+    Outcome::new(verified, summary.into(), vec![Line::Item("one detail".into())])
 }

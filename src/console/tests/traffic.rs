@@ -7,10 +7,10 @@ use base64::engine::general_purpose::STANDARD;
 use insta::assert_snapshot;
 use proptest::prelude::*;
 
-use super::{Desk, Effect, Message, samples};
+use super::{Desk, Effect, samples};
 use crate::domain::deed::Deed;
 use crate::domain::event::Outcome;
-use crate::domain::id::EntryId;
+use crate::domain::id::{EntryId, Fingerprint};
 use crate::domain::snapshot::Snapshot;
 use crate::domain::traffic::{Entry, Item};
 
@@ -99,15 +99,17 @@ fn a_purge_spares_excerpts_that_are_still_stored_and_is_heeded_once() {
 }
 
 #[test]
-fn the_consoles_own_purge_needs_no_audit_log_to_empty_paused_rows() {
-    let mut desk = Desk::with(calls(0..2));
+fn a_purge_on_any_machine_of_a_fleet_empties_paused_rows() {
+    let in_fleet = |numbers, purges| {
+        let mut machines = samples::fleet().machines.unwrap();
+        Arc::make_mut(&mut machines).values_mut().next().unwrap().purges = purges;
+        Snapshot { machines: Some(machines), ..calls(numbers) }
+    };
+    let mut desk = Desk::with(in_fleet(0..2, Some(Fingerprint(1))));
     desk.press("f");
-    desk.show(calls(5..9));
-    let (ticket, _) = desk.plan("pacme\n");
-    desk.frame();
-    desk.press("acme\n");
-    desk.console.update(Message::Finished(ticket, samples::outcome(true, "Purged.")));
-    desk.press("\x1b");
+    desk.show(in_fleet(5..9, Some(Fingerprint(1))));
+    desk.sees("call 0.");
+    desk.show(in_fleet(5..9, Some(Fingerprint(2))));
     desk.sees("paused");
     assert!(!desk.frame().contains("call 0."));
 }

@@ -104,8 +104,8 @@ impl<'a> Publisher<'a> {
             }
             let beat = self.beat(&snapshot);
             let is_due = |(at, last): &(Instant, Beat)| {
-                let has_news =
-                    beat.problems != last.problems || beat.spent_today.is_some() != last.spent_today.is_some();
+                let has_news = (&beat.problems, beat.purges) != (&last.problems, last.purges)
+                    || beat.spent_today.is_some() != last.spent_today.is_some();
                 has_news || at.elapsed() + PACE >= self.config.heartbeat()
             };
             if last_beat.as_ref().is_none_or(is_due) {
@@ -176,6 +176,7 @@ impl<'a> Publisher<'a> {
             spent_today: snapshot.spent_today,
             lacks_some_of_today: snapshot.spent_today.is_none()
                 && retention::removed_through(&self.member.context.state) >= Some(clock::midnight(snapshot.now)),
+            purges: snapshot.purges(),
             problems,
         }
     }

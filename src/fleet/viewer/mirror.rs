@@ -61,6 +61,7 @@ impl Known {
             takes_actions: self.beat.as_ref().is_some_and(|beat| beat.takes_actions),
             has_twin: now < self.twin_until,
             version: self.beat.as_ref().map(|beat| beat.version.clone()),
+            purges: self.beat.as_ref().and_then(|beat| beat.purges),
             live_sessions: sessions().filter(|session| session.is_live).count() as u64,
             burn: Cost::total(sessions().filter_map(|session| session.burn)).filter(|_| silence.is_none()),
         }

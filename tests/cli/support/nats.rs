@@ -49,6 +49,16 @@ impl Nats {
         nats
     }
 
+    /// The servers of one cluster. Each is ready, though they may not have met yet.
+    pub fn cluster() -> [Nats; 3] {
+        let routes = [(); 3].map(|()| TcpListener::bind("127.0.0.1:0").unwrap()).map(|it| it.local_addr().unwrap());
+        let all = routes.map(|route| format!("nats://{route}"));
+        routes.map(|own| {
+            let cluster = format!("cluster {{ name: c, listen: \"{own}\", routes: {all:?} }}");
+            Nats::with(|_| format!("jetstream {{}}\nserver_name: n{}\n{cluster}", own.port()))
+        })
+    }
+
     pub fn with(config: impl FnOnce(&Sandbox) -> String) -> Nats {
         let home = Sandbox::new();
         home.set_env("PATH", std::env::var_os("PATH").unwrap());

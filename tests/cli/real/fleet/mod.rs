@@ -1,5 +1,6 @@
 //! A fleet on a real `nats-server`: what a person sees of it, and does to it.
 
+mod logins;
 mod outages;
 mod roles;
 
@@ -81,6 +82,7 @@ fn holds_reviews_and_acknowledgements_travel() {
     assert_eq!(person.json(&["--fleet", "export", "a/job"])["session"]["iterations"], 7);
     assert_eq!(person.fleet_rows(&["report", "--by", "tenant"])[0]["calls"], 7);
     assert_eq!(person.fleet_rows(&["tools"]), gated.json(&["tools"]).as_array().unwrap()[..]);
+    assert_eq!(person.fleet_rows(&["tools", "a/job"]), person.fleet_rows(&["tools"]));
     assert_eq!(person.json(&["--fleet", "writes", "a/job"])["session"], "a/job");
     person.fleet_row(&["servers"], |row| row["name"] == "a/shop" && row["calls"] == 7);
 }
@@ -121,6 +123,24 @@ fn a_purge_has_one_receipt_leaves_no_copy_and_needs_every_machine() {
     let latest = receipts.filter(|path| path.extension().unwrap() == "json").max().unwrap();
     let receipt: serde_json::Value = serde_json::from_slice(&std::fs::read(latest).unwrap()).unwrap();
     assert_eq!((&receipt["complete"], &receipt["machines"][2]["status"]), (&json!(true), &json!("done")));
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn another_operators_purge_reaches_a_row_that_only_a_paused_console_still_holds() {
+    let nats = Nats::open();
+    let (machine, person) = (nats.machine("a", ""), nats.person("on-call", ""));
+    let mut agent = McpClient::spawn(&mut tap(&machine, &["--session", "job", "--tenant", "acme"]));
+    call(&mut agent, r#"{"x":"marzipan"}"#);
+    let mut console = Terminal::spawn(&person.command(&["--fleet"]));
+    console.wait_for("marzipan");
+    console.send("2f");
+    console.wait_for("paused");
+    (0..1_100).for_each(|page| drop(call(&mut agent, &format!(r#"{{"page":{page}}}"#))));
+    agent.child.finish();
+    console.wait_until("the row to leave the feed", |screen| screen.contains("Ended") && screen.contains("marzipan"));
+    machine.run(&["purge", "acme", "--confirm", "acme"]).success();
+    console.wait_until("the excerpt to go", |screen| screen.contains("paused") && !screen.contains("marzipan"));
 }
 
 #[test]

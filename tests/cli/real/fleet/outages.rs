@@ -48,6 +48,26 @@ fn guards_hold_while_nats_is_slow_or_down_and_summaries_catch_up() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn a_cluster_goes_on_without_the_server_that_a_machine_had_joined() {
+    let [first, second, _third] = Nats::cluster();
+    let finds_the_others = "replicas = 3\nallow_insecure = true";
+    let (machine, person) = (first.machine("a", finds_the_others), second.person("on-call", ""));
+    let is_listed = |name: &str| person.run(&["--fleet", "sessions"]).stdout.contains(name);
+    let mut before = machine.supervise("before", IDLE);
+    wait_until("the first session", || is_listed("a/before"));
+
+    first.signal(Signal::KILL);
+    let after = machine.supervise("after", IDLE);
+    wait_until("the second session", || is_listed("a/after"));
+    wait_until("a kill to get through", || {
+        person.run(&["--fleet", "kill", "a/before", "--yes"]).stdout.contains("Killed before")
+    });
+    before.finish().exited(124);
+    assert!(after.process().is_alive());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn a_machine_that_starts_before_nats_joins_later_and_expires_when_it_dies() {
     let mut nats = Nats::open();
     nats.server = None;

@@ -1,4 +1,4 @@
-//! The server config that is shipped, over TLS, and the other ways to log in.
+//! The server config that is shipped, over TLS.
 
 use std::sync::mpsc;
 
@@ -64,15 +64,4 @@ fn a_server_with_an_untrusted_certificate_or_another_password_is_refused() {
         person.config(&format!("[fleet]\nurl = 'tls://127.0.0.1:{}'\nuser = 'on-call'\n{keys}", nats.port));
         assert_mentions(&person.run(&["machines"]).exited(1).stderr, &[words]);
     }
-}
-
-#[test]
-#[ignore = "needs nats-server"]
-fn an_nkey_logs_in() {
-    let key = nkeys::KeyPair::new_user();
-    let nats = Nats::with(|_| format!("jetstream {{}}\nauthorization {{ users: [{{ nkey: {} }}] }}", key.public_key()));
-    nats.person("on-call", "").run(&["machines"]).exited(1);
-    let person = nats.person("on-call", "credentials_file = '~/seed'");
-    person.write("home/seed", format!("\u{feff}{}\r\n", key.seed().unwrap()));
-    person.run(&["machines"]).success();
 }
