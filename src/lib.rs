@@ -1,9 +1,6 @@
 //! The inside of the `mcpops` binary. It has no public API: the command line, its JSON, the config and the state
 //! files are the interface. Modules import only from those listed after them.
 
-// `cargo fuzz` sets `fuzzing`.
-#![allow(unexpected_cfgs)]
-
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 

@@ -78,7 +78,7 @@ pub fn run(context: &Context, target: &Target, how: &Containment, by: Actor) -> 
     recorder.record(event);
     ensure!(recorder.is_written(), "cannot write the journal of {id}, so nothing has changed");
     ensure!(recorder.read(|session| session.killed.is_none()), "{id} was killed meanwhile");
-    Ok(Outcome { verified: true, summary, lines: Vec::new(), started: None })
+    Ok(Outcome::new(true, summary, Vec::new()))
 }
 
 /// With neither limit given, both are doubled.

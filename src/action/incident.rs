@@ -94,5 +94,5 @@ pub fn run(context: &Context, id: &str, how: &Handling, by: &Actor, reason: Opti
             lines.push(Line::Warning(format!("the pager was not told: {error}")));
         }
     }
-    Ok(Outcome { verified: true, summary, lines, started: None })
+    Ok(Outcome::new(true, summary, lines))
 }

@@ -63,7 +63,7 @@ pub fn run(context: &Context, target: &Target, approved: bool, by: Actor) -> any
     } else {
         format!("Rejected: the writes of {id} are refused.")
     };
-    Ok(Outcome { verified: true, summary, lines: Vec::new(), started: None })
+    Ok(Outcome::new(true, summary, Vec::new()))
 }
 
 fn gates_named(context: &Context, server: &Name, tool: &str) -> anyhow::Result<Vec<Gate>> {
@@ -98,5 +98,5 @@ pub fn lift(context: &Context, server: &Name, tool: &str) -> anyhow::Result<Outc
     let gates = gates_named(context, server, tool)?;
     gates.iter().try_for_each(|gate| reviews::lift(&context.state, gate))?;
     let summary = format!("Lifted the review gate on {server}/{tool}.");
-    Ok(Outcome { verified: true, summary, lines: Vec::new(), started: None })
+    Ok(Outcome::new(true, summary, Vec::new()))
 }

@@ -128,7 +128,7 @@ pub fn run(context: &Context, target: &Target, progress: &mut dyn FnMut(Progress
         summary += &format!(", {left} not restored; fix the cause and run it again");
         lines.extend([Line::Warning("failed:".to_owned())].into_iter().chain(failed));
     }
-    Ok(Outcome { verified: left == 0, summary: summary + ".", lines, started: None })
+    Ok(Outcome::new(left == 0, summary + ".", lines))
 }
 
 struct Restorer<'a> {

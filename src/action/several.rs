@@ -51,5 +51,5 @@ pub fn run(operator: &dyn Act, parts: &[Plan], reason: Option<&str>) -> Outcome 
     });
     let (verb, noun) = parts.first().map_or(("action", "session"), |part| (part.request.verb(), part.request.noun()));
     let summary = format!("The {verb} succeeded for {done} of {}.", count(parts.len() as u64, noun));
-    Outcome { verified: done == parts.len(), summary, lines: lines.collect(), started: None }
+    Outcome::new(done == parts.len(), summary, lines.collect())
 }

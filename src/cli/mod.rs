@@ -281,11 +281,7 @@ fn exit_code(status: i32) -> ExitCode {
 }
 
 fn dollars(text: &str) -> Result<Usd, &'static str> {
-    text.trim_start_matches('$')
-        .parse()
-        .ok()
-        .and_then(Usd::from_dollars)
-        .ok_or("expected an amount of dollars, such as 0.50")
+    Usd::parse(text).ok_or("expected an amount of dollars, such as 0.50")
 }
 
 /// Puts clap's cause and its tip on one line.

@@ -1,16 +1,16 @@
 //! `mcpops recover`.
 
-use std::io::{IsTerminal, Read};
+use std::io::IsTerminal;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context as _, ensure};
 
 use super::{Globals, act};
+use crate::config::bounded;
 use crate::domain::event::Without;
 use crate::domain::id::SessionId;
 use crate::domain::plan::{Consent, Instructions, Request};
-use crate::domain::text::bytes;
 use crate::wire::encoding;
 
 const MAX_BRIEF_BYTES: u64 = 20_000;
@@ -63,10 +63,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
 }
 
 fn read_instructions(path: &Path) -> anyhow::Result<Instructions> {
-    let mut content = Vec::new();
-    std::fs::File::open(path)?.take(MAX_BRIEF_BYTES + 1).read_to_end(&mut content)?;
-    ensure!(content.len() as u64 <= MAX_BRIEF_BYTES, "it is over {}; shorten it", bytes(MAX_BRIEF_BYTES));
-    let text = encoding::decode(&content);
+    let text = encoding::decode(&bounded::read(path, MAX_BRIEF_BYTES)?);
     ensure!(!text.trim().is_empty(), "it is empty; write the retry's instructions in it");
     Ok(Instructions::Edited(text))
 }

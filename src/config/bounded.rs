@@ -4,10 +4,13 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::path::Path;
 
-const SETTINGS_MIB: u64 = 4;
+use crate::domain::text;
 
-pub fn read(path: &Path, max_mib: u64) -> io::Result<Vec<u8>> {
-    let (file, limit, mut bytes) = (File::open(path)?, max_mib << 20, Vec::new());
+pub const KIB: u64 = 1 << 10;
+pub const MIB: u64 = 1 << 20;
+
+pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
     let stated = file.metadata()?.len();
     if stated <= limit {
         bytes.try_reserve_exact(stated as usize)?;
@@ -15,11 +18,20 @@ pub fn read(path: &Path, max_mib: u64) -> io::Result<Vec<u8>> {
     }
     match stated.max(bytes.len() as u64) <= limit {
         true => Ok(bytes),
-        false => Err(io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {max_mib} MiB"))),
+        false => Err(too_large(limit)),
     }
 }
 
 /// For a config, a key, a certificate or a host's note.
 pub fn read_settings(path: &Path) -> io::Result<Vec<u8>> {
-    read(path, SETTINGS_MIB)
+    read(path, 4 * MIB)
+}
+
+fn too_large(limit: u64) -> io::Error {
+    let limit = match limit {
+        _ if limit.is_multiple_of(MIB) => format!("{} MiB", limit / MIB),
+        _ if limit.is_multiple_of(KIB) => format!("{} KiB", limit / KIB),
+        _ => text::bytes(limit),
+    };
+    io::Error::new(io::ErrorKind::FileTooLarge, format!("it is over the limit of {limit}"))
 }

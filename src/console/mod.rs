@@ -24,6 +24,6 @@ mod tests;
 mod theme;
 mod views;
 
-#[cfg(any(test, fuzzing))]
-pub use paint::json::outline;
 pub use runtime::Launch;
+#[cfg(any(test, fuzzing))]
+pub use {keymap::Keymap, paint::json::outline, theme::Theme};

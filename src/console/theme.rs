@@ -1,15 +1,17 @@
 //! Styles by role. Views name roles only, and each theme holds just its differences from `dark`.
 
 use std::collections::BTreeMap;
-use std::io::Read;
+use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use ratatui::style::{Color, Modifier, Style};
 use toml::Spanned;
 
 use super::palette::Palette;
+use crate::config::bounded;
 use crate::domain::detection::Severity;
 use crate::domain::text::nearest;
+use crate::wire::encoding;
 
 const BUILT_IN: [(&str, &str); 4] = [
     ("dark", include_str!("../../themes/dark.toml")),
@@ -18,7 +20,7 @@ const BUILT_IN: [(&str, &str); 4] = [
     ("colour-blind", include_str!("../../themes/colour-blind.toml")),
 ];
 
-const MAX_FILE_BYTES: usize = 64 * 1024;
+const MAX_FILE_BYTES: u64 = 64 * bounded::KIB;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -116,7 +118,7 @@ impl Theme {
         Style { fg, ..style }.bg(bg).remove_modifier(Modifier::REVERSED)
     }
 
-    fn patch(&mut self, source: &str) -> anyhow::Result<()> {
+    pub fn patch(&mut self, source: &str) -> anyhow::Result<()> {
         let line = |offset: usize| 1 + source.bytes().take(offset).filter(|byte| *byte == b'\n').count();
         let entries: BTreeMap<String, Spanned<String>> = toml::from_str(source).map_err(|error| {
             let line = line(error.span().map_or(0, |span| span.start));
@@ -135,10 +137,7 @@ impl Theme {
 }
 
 fn read(path: &str) -> anyhow::Result<String> {
-    let mut source = String::new();
-    std::fs::File::open(path)?.take(MAX_FILE_BYTES as u64 + 1).read_to_string(&mut source)?;
-    anyhow::ensure!(source.len() <= MAX_FILE_BYTES, "a theme file holds at most {MAX_FILE_BYTES} bytes");
-    Ok(source)
+    Ok(encoding::decode(&bounded::read(Path::new(path), MAX_FILE_BYTES)?))
 }
 
 fn parse_style(words: &str) -> anyhow::Result<Style> {
@@ -163,7 +162,7 @@ fn parse_style(words: &str) -> anyhow::Result<Style> {
 mod tests {
     use super::*;
 
-    fn from_file(source: &str) -> anyhow::Result<Theme> {
+    fn from_file(source: impl AsRef<[u8]>) -> anyhow::Result<Theme> {
         let file = tempfile::NamedTempFile::new().unwrap();
         std::fs::write(&file, source).unwrap();
         Theme::load(file.path().to_str().unwrap())
@@ -175,6 +174,15 @@ mod tests {
 
     fn fitted(variables: &[(&str, &str)]) -> Theme {
         Theme::load("light").unwrap().fitted(environment(variables))
+    }
+
+    #[test]
+    fn a_theme_reads_the_same_however_it_was_saved() {
+        let text = "\u{feff}# Café\r\nok = 'blue'\r\n";
+        let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+        for saved in [text.as_bytes(), &utf16, b"# Caf\xe9\rok = 'blue'"] {
+            assert_eq!(from_file(saved).unwrap().style(Role::Ok).fg, Some(Color::Blue));
+        }
     }
 
     #[test]

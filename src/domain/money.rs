@@ -21,6 +21,11 @@ impl Usd {
         (0.0..=1e9).contains(&dollars).then(|| Usd((dollars * NANOS_PER_DOLLAR as f64).round() as u64))
     }
 
+    /// As people type it: `0.50` or `$0.50`.
+    pub fn parse(text: &str) -> Option<Usd> {
+        Usd::from_dollars(text.trim_start_matches('$').parse().ok()?)
+    }
+
     pub fn dollars(self) -> f64 {
         self.0 as f64 / NANOS_PER_DOLLAR as f64
     }

@@ -322,3 +322,9 @@ pub struct Outcome {
     /// The session that the action started.
     pub started: Option<SessionId>,
 }
+
+impl Outcome {
+    pub fn new(verified: bool, summary: String, lines: Vec<Line>) -> Outcome {
+        Outcome { verified, summary, lines, started: None }
+    }
+}

@@ -9,11 +9,15 @@ use serde_json::{Value, json};
 
 use super::{strict, two_parts};
 use crate::config::Config;
+use crate::config::prices::parse_litellm;
+use crate::console::{Keymap, Theme};
 use crate::domain::event::Link;
 use crate::domain::time::Time;
+use crate::domain::usage::Tokens;
 use crate::host::config::{self as host, App, ConfigFile, Place, Tap};
 use crate::host::{Pricer, Rows, Transcript};
 use crate::wire::incident::{self, Name, Reading, Source};
+use crate::wire::usage::Billable;
 
 fn read_incidents(file: &str, bytes: &[u8], is_settled: bool) -> Option<Reading> {
     let (name, zone) =
@@ -78,6 +82,51 @@ pub fn config(bytes: &[u8]) {
             }
         }
     }
+}
+
+/// Keys that are accepted leave every action a key, and a way out.
+pub fn key_bindings(bytes: &[u8]) {
+    let text = format!("[console.keys]\n{}", String::from_utf8_lossy(bytes));
+    let Ok(config) = Config::parse(&text, Path::new("/etc/mcpops.toml")) else { return };
+    let Ok(keymap) = Keymap::rebound(&config.console.rebindings) else { return };
+    for (action, keys, _) in keymap.help() {
+        assert!(!keys.is_empty() && !keymap.key(action).is_empty(), "{action:?}");
+        assert_eq!(keys.split(' ').any(|key| key == "ctrl-c"), action.name() == "quit", "{action:?}");
+    }
+}
+
+/// A mistake names its line, and a theme that loads can be fitted to any terminal.
+pub fn theme(bytes: &[u8]) {
+    let mut theme = Theme::load("dark").unwrap();
+    match theme.patch(&String::from_utf8_lossy(bytes)) {
+        Err(error) => assert!(error.to_string().starts_with("line ")),
+        Ok(()) => ["linux", "xterm-256color"]
+            .iter()
+            .for_each(|term| _ = theme.clone().fitted(|name| (name == "TERM").then(|| term.to_string()))),
+    }
+}
+
+/// Whatever rates a price file gives, a response costs an amount of dollars.
+pub fn price_file(bytes: &[u8]) {
+    let tokens = Tokens { input: u64::MAX, output: 1, cache_read: 1, cache_write: 2 };
+    for rates in parse_litellm(bytes).unwrap_or_default() {
+        let dollars = rates.dollars(&Billable { tokens, long_cache_write: 1, ..Billable::default() });
+        assert!(dollars.is_finite() && dollars >= 0.0);
+    }
+}
+
+/// No name that a process gives itself can change whose child it is, or when it started.
+pub fn process_stat(name: &[u8]) {
+    #[cfg(target_os = "linux")]
+    {
+        use crate::process::{parse_stat, start_ticks};
+        parse_stat(7, name);
+        let stat = [b"7 (", name, b") S 3 5 5 0 -1 0 0 0 0 0 0 0 0 0 20 0 1 0 99 0\n"].concat();
+        let process = parse_stat(7, &stat).unwrap();
+        assert_eq!((process.parent, process.group, start_ticks(process.id)), (3, 5, Some(99)));
+    }
+    #[cfg(not(target_os = "linux"))]
+    let _ = name;
 }
 
 /// A transcript tells the same whether it is read whole, or as it grows.

@@ -8,6 +8,7 @@ use flate2::write::GzEncoder;
 use super::{assert_all_equal, chunkings, strict};
 use crate::tap::plumbing::coding::{Coding, StreamDecoder};
 use crate::wire::framing::{Frame, Framer, TAIL_BYTES};
+use crate::wire::sse::splitter::{self, Kind, Part, Splitter};
 use crate::wire::sse::{Parser, Piece};
 use crate::wire::usage::request::Asked;
 use crate::wire::usage::{Api, Reader, chat};
@@ -55,6 +56,21 @@ pub fn sse(bytes: &[u8]) {
         }
         assert_eq!(events, expected);
     }
+}
+
+/// What the proxy relays is the stream, its gate sees the same data under any chunking, and new data reads back.
+pub fn sse_relay(bytes: &[u8]) {
+    let stream = [bytes, b"\n\n\n"].concat();
+    assert_all_equal(chunkings(&stream).map(|chunks| {
+        let mut splitter = Splitter::new(24);
+        let parts: Vec<Part> = chunks.flat_map(|chunk| splitter.feed(chunk)).collect();
+        assert!(parts.iter().flat_map(|part| &part.raw).eq(&stream));
+        let events = parts.split_inclusive(|part| part.kind != Kind::Spilled { is_last: false });
+        let data = events.map(|event| event.iter().flat_map(|part| part.data.clone()).collect::<Vec<u8>>());
+        data.filter(|data| !data.is_empty()).collect::<Vec<_>>()
+    }));
+    let changed = [b":\n", &*splitter::with_data(bytes, b"{\r\n}")].concat();
+    assert!(matches!(&Splitter::new(usize::MAX).feed(&changed)[..], [event] if event.data == b"{\n}"));
 }
 
 /// The bill is the same under any chunking, and asking for usage or hiding it changes nothing else.

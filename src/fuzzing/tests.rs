@@ -17,8 +17,10 @@ macro_rules! by_name {
 type Check = fn(&[u8]);
 
 const CHECKS: &[(&str, Check)] = by_name!(
-    cache_index command_line compression config dates document encodings errors excerpts filter fleet framing host_config
-    image incident_file incident_record journal json jsonrpc masks media outside_text purge_pattern rate_headers redaction schema sse transcript usage verdict webhook
+    cache_index command_line compression config dates document encodings errors excerpts filter fleet framing
+    host_config image incident_file incident_record journal json jsonrpc key_bindings masks media outside_text
+    price_file process_stat purge_pattern rate_headers redaction schema sse sse_relay theme transcript usage verdict
+    webhook
 );
 
 /// The inputs that fuzzing starts from, and those that once failed.

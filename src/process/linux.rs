@@ -20,7 +20,11 @@ static BOOT_MARK: LazyLock<u64> =
 pub fn inspect(pid: u32) -> Option<Process> {
     let mut buffer = [0; 1024];
     let length = File::open(format!("/proc/{pid}/stat")).ok()?.read(&mut buffer).ok()?;
-    let stat = String::from_utf8_lossy(&buffer[..length]);
+    parse_stat(pid, &buffer[..length])
+}
+
+pub fn parse_stat(pid: u32, stat: &[u8]) -> Option<Process> {
+    let stat = String::from_utf8_lossy(stat);
     // The name may itself hold spaces and brackets.
     let (head, rest) = stat.rsplit_once(") ")?;
     let fields: Vec<&str> = rest.split(' ').collect();

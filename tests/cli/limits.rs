@@ -7,7 +7,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use serde_json::{Value, json};
 
-use crate::support::{McpClient, Output, Sandbox, assert_mentions, call_line, output};
+use crate::support::{Endpoint, Guard, McpClient, Output, Sandbox, StandIn, assert_mentions, call_line, output};
 
 /// RLIMIT_DATA, in KiB.
 const CAPPED: &str = "ulimit -d 200000";
@@ -45,8 +45,8 @@ fn a_file_that_is_too_large_or_too_deep_is_refused_by_name() {
         (keyed, purge, 1, "limit of 4 MiB"),
         (index, purge, 1, "limit of 256 MiB"),
         ("tenants.job_configs = ['~/huge']", purge, 1, "limit of 64 MiB"),
-        ("prices.litellm_file = '~/huge'", "run -- true", 2, "at most 64 MB"),
-        ("", "--theme ~/huge.toml", 2, "65536 bytes"),
+        ("prices.litellm_file = '~/huge'", "run -- true", 2, "limit of 64 MiB"),
+        ("", "--theme ~/huge.toml", 2, "limit of 64 KiB"),
         ("", "recover s --brief ~/huge --yes", 1, "20 KB"),
         ("", "sessions --filter $(printf %02000d 0)", 2, "at most 1000 bytes"),
         ("", "kill $(printf %0129d 0) --yes", 2, "1 to 128"),
@@ -136,6 +136,24 @@ fn a_message_larger_than_the_taps_memory_streams_through_both_ways() {
 }
 
 #[test]
+fn a_pre_flight_refuses_a_reply_larger_than_its_memory() {
+    let sandbox = Sandbox::new();
+    let (start, list) = (r#"printf '{"jsonrpc":"2.0","id":%s,"result":{"x":"' $id"#, "read -r line; id=${line#*:*:}");
+    let huge = format!(r#"{list}; id=${{id%%,*}}; {start}; head -c {LONG_LINE} /dev/zero | tr '\0' a; echo '"}}}}'"#);
+    sandbox.config(&format!("[servers.shop]\ncommand = {}", json!(["sh", "-c", huge])));
+    assert_mentions(&capped(&sandbox, "$0 preflight").exited(1).stdout, &["16777216"]);
+
+    let remote = Endpoint::new();
+    sandbox.config(&format!("[servers.shop]\nurl = '{}'", remote.url));
+    let mut preflight = Guard::spawn(&mut sandbox.script(&format!("{CAPPED}; exec $0 preflight")));
+    let mut server = remote.accept();
+    server.receive();
+    server.send(format!("HTTP/1.1 200 OK\r\nContent-Length: {HUGE}\r\n\r\n").as_bytes());
+    server.send(&vec![b' '; (16 << 20) + 1]);
+    assert_mentions(&preflight.finish().exited(1).stdout, &["limit of 16 MiB"]);
+}
+
+#[test]
 fn a_message_of_any_depth_is_relayed_and_counted() {
     let sandbox = Sandbox::new();
     let deep = format!("{}1{}", r#"{"content":["#.repeat(50_000), "]}".repeat(50_000));
@@ -154,7 +172,7 @@ fn a_small_schema_that_stands_for_a_vast_one_is_not_unfolded() {
         let schema = json!({"anyOf": alternatives, "description": version.repeat(100_000)});
         [json!({"name": "t", "inputSchema": {"properties": {"x": schema}}})]
     };
-    let server = crate::support::StandIn::new(&sandbox, "files", &[]);
+    let server = StandIn::new(&sandbox, "files", &[]);
     let tap = format!("{CAPPED}; exec $0 wrap --session s -- {}", server.command().join(" "));
     let mut client = McpClient::connect(&mut sandbox.script(&tap));
     for version in ["a", "b"] {

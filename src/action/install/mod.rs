@@ -164,7 +164,7 @@ pub fn run(context: &Context, request: &Request) -> anyhow::Result<Outcome> {
     if failed > 0 {
         summary += &format!(" {} could not be done; see `mcpops {} --dry-run`.", count(failed, "file"), request.verb());
     }
-    Ok(Outcome { verified: failed == 0, summary, lines, started: None })
+    Ok(Outcome::new(failed == 0, summary, lines))
 }
 
 /// Returns the path of the backup.

@@ -207,5 +207,5 @@ fn outcome(
     };
     let lines =
         before.spared.iter().map(|(process, reason)| Line::Warning(format!("spared {process}, as it is {reason}")));
-    Outcome { verified, summary, lines: lines.collect(), started: None }
+    Outcome::new(verified, summary, lines.collect())
 }

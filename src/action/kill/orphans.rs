@@ -31,5 +31,5 @@ pub fn run(state: &StateDir) -> Outcome {
         0 => format!("Killed {}, verified gone.", count(orphans.len() as u64, "orphaned process")),
         left => format!("{} survived: {}.", count(left as u64, "orphaned process"), process::list(&survivors)),
     };
-    Outcome { verified: survivors.is_empty(), summary, lines: Vec::new(), started: None }
+    Outcome::new(survivors.is_empty(), summary, Vec::new())
 }

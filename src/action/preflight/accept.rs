@@ -51,5 +51,5 @@ pub fn run(context: &Context, server: &Name) -> anyhow::Result<Outcome> {
         true => format!("Accepted for {server}: {}.", crate::domain::contract::in_words(&Vec::from_iter(&changes))),
         false => format!("The tools of {server} changed again meanwhile; look at them once more."),
     };
-    Ok(Outcome { verified, summary, lines: Vec::new(), started: None })
+    Ok(Outcome::new(verified, summary, Vec::new()))
 }

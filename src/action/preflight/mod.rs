@@ -151,5 +151,5 @@ pub(super) fn run(context: &Context, server: Option<&Name>) -> anyhow::Result<Ou
     let failed = reports.iter().filter(|report| report.status() == Status::Failed).count();
     let summary =
         format!("{} of {} passed the pre-flight.", reports.len() - failed, count(reports.len() as u64, "server"));
-    Ok(Outcome { verified: failed == 0, summary, lines, started: None })
+    Ok(Outcome::new(failed == 0, summary, lines))
 }

@@ -14,7 +14,7 @@ use crate::domain::text::count;
 use crate::store::{self, Context};
 use crate::wire::{encoding, tenancy};
 
-const MAX_JOB_CONFIG_MIB: u64 = 64;
+const MAX_JOB_CONFIG_BYTES: u64 = 64 * bounded::MIB;
 
 #[derive(Default)]
 pub struct Checks {
@@ -76,7 +76,7 @@ fn search(pattern: &Path, subject: &Subject, mentions: &mut Vec<String>) -> anyh
         }
         files += 1;
         let bytes =
-            bounded::read(path, MAX_JOB_CONFIG_MIB).with_context(|| format!("cannot read {}", path.display()))?;
+            bounded::read(path, MAX_JOB_CONFIG_BYTES).with_context(|| format!("cannot read {}", path.display()))?;
         for (index, line) in encoding::decode(&bytes).lines().enumerate() {
             let name = subject.names.iter().find(|name| tenancy::mentions(line.as_bytes(), name.as_str()));
             mentions.extend(name.map(|name| format!("{}:{} still names {name}", path.display(), index + 1)));

@@ -14,7 +14,7 @@ use crate::store::foreign;
 use crate::wire::tenancy::mentions;
 
 /// It is edited in memory, where it takes several times its size.
-const MAX_MIB: u64 = 256;
+const MAX_BYTES: u64 = 256 * bounded::MIB;
 
 pub struct Index<'a>(pub &'a JsonCache);
 
@@ -129,7 +129,7 @@ impl Index<'_> {
     /// A cache may not have written its index yet, but a missing folder is a cache that is down.
     fn read(&self) -> anyhow::Result<Option<String>> {
         let file = &self.0.file;
-        match bounded::read(file, MAX_MIB) {
+        match bounded::read(file, MAX_BYTES) {
             Err(error) if error.kind() == ErrorKind::NotFound && file.parent().is_some_and(|up| up.is_dir()) => {
                 Ok(None)
             }

@@ -27,5 +27,5 @@ pub fn plan(context: &Context, tenant: &TenantId) -> anyhow::Result<Plan> {
 pub fn run(context: &Context, tenant: &TenantId) -> anyhow::Result<Outcome> {
     tenants::reinstate(&context.state, &retirement_of(context, tenant)?.tenant)?;
     let verified = retirement_of(context, tenant).is_err();
-    Ok(Outcome { verified, summary: format!("Reinstated {tenant}."), lines: Vec::new(), started: None })
+    Ok(Outcome::new(verified, format!("Reinstated {tenant}."), Vec::new()))
 }

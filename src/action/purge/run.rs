@@ -83,7 +83,7 @@ pub fn run(
         Ok(path) => Line::Text(format!("Receipt: {}, with JSON beside it.", path.display())),
         Err(error) => Line::Warning(format!("cannot write the receipt: {error}")),
     });
-    Ok(Outcome { verified: failed == 0 && written.is_ok(), summary, lines, started: None })
+    Ok(Outcome::new(failed == 0 && written.is_ok(), summary, lines))
 }
 
 fn take_step(place: &dyn Place, subject: &Subject, report: &mut dyn FnMut(u64)) -> Step {

@@ -38,7 +38,7 @@ pub fn run(context: &Context, target: &Target, without: Without, instructions: &
     };
     let lines = vec![Line::Text(format!("{lead}, add your usual options and the task to:")), Line::Item(command)];
     let summary = format!("Wrote the brief of {} to {}. Nothing was started.", dir.id, path.display());
-    Ok(Outcome { verified: true, summary, lines, started: None })
+    Ok(Outcome::new(true, summary, lines))
 }
 
 /// As a line for a shell.

@@ -6,15 +6,19 @@ use anyhow::ensure;
 use serde_json::{Map, Value};
 
 use super::rates::{Rate, Rates};
+use crate::config::bounded;
 use crate::wire::encoding;
 
-const MAX_FILE_BYTES: u64 = 64_000_000;
+const MAX_FILE_BYTES: u64 = 64 * bounded::MIB;
 
 pub fn read(path: &Path) -> anyhow::Result<Vec<Rates>> {
-    let metadata = std::fs::metadata(path)?;
-    ensure!(metadata.is_file() && metadata.len() <= MAX_FILE_BYTES, "it must be a file of at most 64 MB");
-    let text = encoding::decode(&std::fs::read(path)?);
-    let entries: Map<String, Value> = serde_json::from_str(&text)?;
+    // Opening a pipe would wait for ever.
+    ensure!(path.metadata()?.is_file(), "it is not a regular file");
+    parse(&bounded::read(path, MAX_FILE_BYTES)?)
+}
+
+pub fn parse(bytes: &[u8]) -> anyhow::Result<Vec<Rates>> {
+    let entries: Map<String, Value> = serde_json::from_str(&encoding::decode(bytes))?;
     let mut rows = Vec::new();
     for (model, entry) in &entries {
         let entry = entry["alias_of"].as_str().and_then(|target| entries.get(target)).unwrap_or(entry);

@@ -9,6 +9,9 @@ mod rates;
 #[cfg(test)]
 mod tests;
 
+#[cfg(any(test, fuzzing))]
+pub use litellm::parse as parse_litellm;
+
 use std::collections::HashMap;
 use std::path::PathBuf;
 

@@ -154,9 +154,8 @@ impl Worksheet {
         Ok(match &self.topic {
             Topic::Extend(sessions) => {
                 let calls = |text: &str| text.parse::<u64>().ok();
-                let dollars = |text: &str| Usd::from_dollars(text.trim_start_matches('$').parse().ok()?);
                 let max_iterations = limit(answer(0), calls, "a whole number of calls")?;
-                let max_cost = limit(answer(1), dollars, "an amount of dollars, such as 0.50")?;
+                let max_cost = limit(answer(1), Usd::parse, "an amount of dollars, such as 0.50")?;
                 contain(sessions, Containment::Extend { max_iterations, max_cost })
             }
             Topic::Block { sessions, blocked, .. } => {

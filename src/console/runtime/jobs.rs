@@ -50,11 +50,12 @@ impl Jobs {
                     let _ = wake.send(Wake::Message(Message::Progress(ticket, progress)));
                 }
             };
-            let outcome = operator.execute(&plan, reason.as_deref(), &mut report).unwrap_or_else(|error| Outcome {
-                verified: false,
-                summary: format!("Could not {} {}: {error:#}", plan.request.verb(), plan.request.target()),
-                lines: Vec::new(),
-                started: None,
+            let outcome = operator.execute(&plan, reason.as_deref(), &mut report).unwrap_or_else(|error| {
+                Outcome::new(
+                    false,
+                    format!("Could not {} {}: {error:#}", plan.request.verb(), plan.request.target()),
+                    Vec::new(),
+                )
             });
             let summary = outcome.summary.clone();
             let _ = wake.send(Wake::Message(Message::Finished(ticket, outcome)));

@@ -113,5 +113,5 @@ fn unknown(request: &Request, cause: &anyhow::Error) -> Outcome {
     let summary = format!("The {} of {}: outcome unknown, since {cause}.", request.verb(), request.target());
     let advice =
         "It may have run, and it is not sent again. The machine's audit log says which: `mcpops --fleet audit`.";
-    Outcome { verified: false, summary, lines: vec![Line::Warning(advice.to_owned())], started: None }
+    Outcome::new(false, summary, vec![Line::Warning(advice.to_owned())])
 }

@@ -145,7 +145,7 @@ pub async fn run(
         Ok(path) => Line::Text(format!("Receipt: {}, with JSON beside it.", path.display())),
         Err(error) => Line::Warning(format!("cannot write the receipt: {error}")),
     });
-    Ok(Outcome { verified: complete && written.is_ok(), summary, lines, started: None })
+    Ok(Outcome::new(complete && written.is_ok(), summary, lines))
 }
 
 fn report((machine, result): (MachineId, anyhow::Result<Outcome>)) -> MachineReport {

@@ -14,7 +14,7 @@ use crate::config::bounded;
 use crate::store::foreign;
 use crate::wire::encoding;
 
-const MAX_MIB: u64 = 100;
+const MAX_BYTES: u64 = 100 * bounded::MIB;
 
 #[derive(Debug)]
 pub struct ConfigFile {
@@ -33,7 +33,7 @@ impl ConfigFile {
         let real_path = place.path.canonicalize()?;
         // Opening a pipe would wait for ever.
         ensure!(real_path.metadata()?.is_file(), "it is not a regular file");
-        let bytes = bounded::read(&real_path, MAX_MIB)?;
+        let bytes = bounded::read(&real_path, MAX_BYTES)?;
         Ok(ConfigFile { real_path, ..ConfigFile::parse(place, bytes)? })
     }
 

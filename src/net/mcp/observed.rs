@@ -63,15 +63,23 @@ impl StreamableHttpClient for Observed {
         let new_session = header(SESSION);
         _ = self.listener.send(Heard { status: status.as_u16(), headers });
 
-        let mut size = 0;
-        let chunks = response.bytes_stream().map_err(reqwest::Error::without_url).try_take_while(move |chunk| {
-            size += chunk.len();
-            ready(Ok(size <= MAX_BODY_BYTES))
-        });
+        let mut chunks = response.bytes_stream().map_err(reqwest::Error::without_url);
         if status.is_success() && is_stream {
-            return Ok(StreamableHttpPostResponse::Sse(SseStream::from_bytes_stream(chunks).boxed(), new_session));
+            let mut size = 0;
+            let bounded = chunks.try_take_while(move |chunk| {
+                size += chunk.len();
+                ready(Ok(size <= MAX_BODY_BYTES))
+            });
+            return Ok(StreamableHttpPostResponse::Sse(SseStream::from_bytes_stream(bounded).boxed(), new_session));
         }
-        let body = chunks.try_collect::<Vec<_>>().await?.concat();
+        let mut body = Vec::new();
+        while let Some(chunk) = chunks.try_next().await? {
+            body.extend_from_slice(&chunk);
+            if body.len() > MAX_BODY_BYTES {
+                let cause = format!("its reply is over the limit of {} MiB", MAX_BODY_BYTES >> 20);
+                return Err(Failure::UnexpectedServerResponse(cause.into()));
+            }
+        }
         let is_denial = matches!(status.as_u16(), 401 | 403 | 429);
         let is_probe = matches!(request.request, ClientRequest::DiscoverRequest(_));
         let text = String::from_utf8_lossy(&body[..body.len().min(MAX_ERROR_BYTES)]);

@@ -14,10 +14,9 @@ use crate::tap::gate::{Onward, Oversized, Scope, Sender};
 use crate::tap::plumbing::body::{Body, after_flush};
 use crate::wire::framing::{INSPECTION_LIMIT, TAIL_BYTES};
 use crate::wire::json::Json;
-use crate::wire::sse::{Parser, Piece};
+use crate::wire::sse::splitter::{Kind, Part, Splitter, lines, with_data};
 
 pub const EVENT_STREAM: &str = "text/event-stream";
-const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
 pub fn is_stream(headers: &HeaderMap) -> bool {
     let kind = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..EVENT_STREAM.len()));
@@ -26,23 +25,6 @@ pub fn is_stream(headers: &HeaderMap) -> bool {
 
 pub fn event(message: &[u8]) -> Vec<u8> {
     with_data(b"event: message", message)
-}
-
-/// The event with other data, and all its other fields.
-fn with_data(event: &[u8], data: &[u8]) -> Vec<u8> {
-    let mut changed = Vec::with_capacity(data.len() + 64);
-    for field in lines(event).filter(|line| !line.starts_with(b"data:")) {
-        changed.extend([field, b"\n"].concat());
-    }
-    for line in lines(data) {
-        [b"data: ", line, b"\n"].iter().for_each(|part| changed.extend_from_slice(part));
-    }
-    changed.push(b'\n');
-    changed
-}
-
-fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
-    bytes.split(|byte| matches!(byte, b'\r' | b'\n')).filter(|line| !line.is_empty())
 }
 
 /// A message too large to hold, of which the gate sees the two ends.
@@ -79,21 +61,16 @@ struct Stream {
     exchange: Exchange,
     /// Absent once it has ended.
     body: Option<Incoming>,
-    parser: Parser,
-    /// The unfinished event as it came, and its data.
-    held: Vec<u8>,
-    data: Vec<u8>,
+    splitter: Splitter,
     spill: Option<Box<Spill>>,
     may_name_endpoint: bool,
-    has_begun: bool,
     /// For the old transport: its endpoint, and our own answers to what is posted there.
     old: Option<(String, mpsc::Receiver<Item>)>,
 }
 
 pub fn relay(exchange: Exchange, body: Incoming, may_name_endpoint: bool) -> Body {
-    let (parser, held, data, spill, old) = Default::default();
-    let stream =
-        Stream { exchange, body: Some(body), parser, held, data, spill, may_name_endpoint, has_begun: false, old };
+    let splitter = Splitter::new(INSPECTION_LIMIT);
+    let stream = Stream { exchange, body: Some(body), splitter, spill: None, may_name_endpoint, old: None };
     let frames = stream::unfold(Box::new(stream), async |mut stream| {
         let chunk = stream.next().await?;
         Some((chunk.map(|chunk| Frame::data(Bytes::from(chunk))), stream))
@@ -131,63 +108,43 @@ impl Stream {
     }
 
     /// Returns what may go on now.
-    fn feed(&mut self, mut chunk: &[u8]) -> Vec<u8> {
-        let (mut out, mut parser, mut from) = (Vec::new(), std::mem::take(&mut self.parser), 0);
-        if !std::mem::replace(&mut self.has_begun, true)
-            && let Some(rest) = chunk.strip_prefix(BYTE_ORDER_MARK)
-        {
-            (out, chunk) = (BYTE_ORDER_MARK.to_vec(), rest);
-        }
-        parser.feed(chunk, |piece| match (piece, &mut self.spill) {
-            (Piece::Data(data), Some(spill)) => spill.push(data),
-            (Piece::Data(data), None) => self.data.extend_from_slice(data),
-            (Piece::End(at), _) => {
-                self.held.extend_from_slice(&chunk[std::mem::replace(&mut from, at)..at]);
-                out.append(&mut self.end_event());
-            }
-        });
-        self.parser = parser;
-        self.held.extend_from_slice(&chunk[from..]);
-        if self.spill.is_none() && self.held.len() > INSPECTION_LIMIT {
-            self.spill = Some(Box::new(Spill::begin(&self.exchange, &std::mem::take(&mut self.data))));
-        }
-        // A comment keeps a stream alive, and no blank line need follow it.
-        let is_comment = || {
-            self.data.is_empty()
-                && matches!(self.held.last(), Some(b'\n' | b'\r'))
-                && lines(&self.held).all(|line| line[0] == b':')
-        };
-        match &self.spill {
-            Some(spill) if !spill.is_forwarded() => self.held = Vec::new(),
-            None if !is_comment() => {}
-            _ => out.extend(std::mem::take(&mut self.held)),
+    fn feed(&mut self, chunk: &[u8]) -> Vec<u8> {
+        let mut out = Vec::new();
+        for Part { kind, raw, data } in self.splitter.feed(chunk) {
+            out.append(&mut match kind {
+                Kind::Whole => self.pass_whole(raw, &data),
+                Kind::Spilled { is_last } => self.pass_spilled(raw, &data, is_last),
+            });
         }
         out
     }
 
-    fn end_event(&mut self) -> Vec<u8> {
-        let (held, data) = (std::mem::take(&mut self.held), std::mem::take(&mut self.data));
-        if let Some(spill) = self.spill.take() {
-            let rest = if spill.is_forwarded() { held } else { Vec::new() };
-            return spill.end(&self.exchange).map_or(rest, |answer| event(&answer));
-        }
+    fn pass_spilled(&mut self, raw: Vec<u8>, data: &[u8], is_last: bool) -> Vec<u8> {
+        self.spill.iter_mut().for_each(|spill| spill.push(data));
+        let spill = self.spill.get_or_insert_with(|| Box::new(Spill::begin(&self.exchange, data)));
+        let onward = if spill.is_forwarded() { raw } else { Vec::new() };
+        let answer = self.spill.take_if(|_| is_last).and_then(|spill| spill.end(&self.exchange));
+        answer.map_or(onward, |answer| event(&answer))
+    }
+
+    fn pass_whole(&mut self, raw: Vec<u8>, data: &[u8]) -> Vec<u8> {
         if self.exchange.has_mcp_session
             && self.exchange.fate == Fate::Cancelled
-            && lines(&held).any(|line| line.starts_with(b"id:"))
+            && lines(&raw).any(|line| line.starts_with(b"id:"))
         {
             self.exchange.fate = Fate::Resumable;
         }
         let names_endpoint =
             |line: &[u8]| line.strip_prefix(b"event:").is_some_and(|name| name.trim_ascii() == b"endpoint");
-        if self.may_name_endpoint && lines(&held).any(names_endpoint) {
-            return self.open_endpoint(&data).map_or(Vec::new(), |endpoint| with_data(&held, endpoint.as_bytes()));
+        if self.may_name_endpoint && lines(&raw).any(names_endpoint) {
+            return self.open_endpoint(data).map_or(Vec::new(), |endpoint| with_data(&raw, endpoint.as_bytes()));
         }
         if data.is_empty() {
-            return held;
+            return raw;
         }
-        match self.exchange.relay.pass(&self.exchange.via, Sender::Server, &data).onward {
-            Onward::Unchanged => held,
-            Onward::Changed(changed) => with_data(&held, &changed),
+        match self.exchange.relay.pass(&self.exchange.via, Sender::Server, data).onward {
+            Onward::Unchanged => raw,
+            Onward::Changed(changed) => with_data(&raw, &changed),
             Onward::Nothing => Vec::new(),
         }
     }
@@ -217,7 +174,8 @@ impl Stream {
     fn end(&mut self) -> Vec<u8> {
         self.body = None;
         // Some servers leave out the last blank line.
-        let mut out = if Json::parse(&self.data).is_some() { self.feed(b"\n\n") } else { Vec::new() };
+        let mut out =
+            if Json::parse(self.splitter.unfinished_data()).is_some() { self.feed(b"\n\n") } else { Vec::new() };
         let Exchange { relay, via, fate, .. } = &self.exchange;
         let scope = if self.old.is_some() { Scope::Channel(via.channel) } else { self.exchange.scope() };
         if *fate != Fate::Resumable && relay.gate.is_owed(scope) {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use super::Stop;
 use crate::config::prices::Prices;
-use crate::config::{Judge, JudgeApi, JudgeModel, TENANT_PLACEHOLDER};
+use crate::config::{Judge, JudgeApi, JudgeModel, TENANT_PLACEHOLDER, bounded};
 use crate::domain::event::{Event, NoteKind};
 use crate::domain::guard::Refusal;
 use crate::domain::id::EntryId;
@@ -25,7 +25,7 @@ use crate::wire::json::Json;
 use crate::wire::usage::Api;
 use crate::wire::{encoding, redact, verdict};
 
-const MAX_REFERENCE_BYTES: u64 = 1 << 20;
+const MAX_REFERENCE_BYTES: u64 = bounded::MIB;
 const MAX_REASON_BYTES: usize = 300;
 const MAX_ANSWER_TOKENS: u32 = 300;
 
@@ -149,9 +149,8 @@ fn case(judge: &Judge, origin: &Origin, arguments: Json<'_>) -> anyhow::Result<V
                 origin.owner().context("its reference is per tenant, and the write names none")?.as_str(),
             );
         }
-        let size = std::fs::metadata(&path).with_context(|| format!("cannot read the reference {path}"))?.len();
-        ensure!(size <= MAX_REFERENCE_BYTES, "the reference {path} is over the limit of 1 MiB");
-        Ok(encoding::decode(&std::fs::read(&path)?))
+        let bytes = bounded::read(path.as_ref(), MAX_REFERENCE_BYTES);
+        anyhow::Ok(encoding::decode(&bytes.with_context(|| format!("cannot read the reference {path}"))?))
     });
     let arguments: Value =
         serde_json::from_slice(arguments.bytes()).context("the write's arguments are not valid JSON")?;

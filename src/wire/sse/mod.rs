@@ -1,5 +1,7 @@
 //! Server-sent events, read in pieces: an event of any size passes through without being held.
 
+pub mod splitter;
+
 #[derive(Debug, PartialEq)]
 pub enum Piece<'a> {
     /// Part of an event's data. Its lines are joined by newlines.
