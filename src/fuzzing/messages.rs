@@ -146,9 +146,9 @@ pub fn schema(bytes: &[u8]) {
     assert_eq!(listing(new["t"].input.to_string().as_bytes()).as_ref(), Some(&new));
     lint::rejected_by_model_apis(&new).count();
     let mut baseline = Baseline::default();
-    baseline.observe(&old, Time(1));
-    assert_eq!(baseline.compare(&old, |_| false), []);
-    let changes = baseline.compare(&new, |_| false);
+    baseline.observe(&old, &Default::default(), Time(1));
+    assert_eq!(baseline.compare(&old, &Default::default(), |_| false), []);
+    let changes = baseline.compare(&new, &Default::default(), |_| false);
     assert!(!changes.iter().any(|change| change.to_string().contains(char::is_control)));
 }
 

@@ -46,6 +46,15 @@ impl<'a> Ask<'a> {
         }
     }
 
+    /// The client's, where they decide which tools it is offered.
+    pub fn capabilities(&self) -> Option<Json<'a>> {
+        match (self.role, self.name.as_ref()) {
+            (Role::Routine, "initialize") => self.arguments.get("capabilities"),
+            (Role::Request, "tools/list") => self.meta.get("io.modelcontextprotocol/clientCapabilities"),
+            _ => None,
+        }
+    }
+
     /// The job that an orchestrator named.
     pub fn job(&self) -> Option<Cow<'a, str>> {
         self.meta.get("dev.mcpops/session")?.text()

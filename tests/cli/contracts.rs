@@ -137,6 +137,33 @@ fn tools_that_follow_the_servers_state_break_nobody() {
 }
 
 #[test]
+fn a_tool_that_needs_a_capability_is_missed_only_by_a_client_that_has_it() {
+    let sandbox = Sandbox::new();
+    let (all, plain) = (&logs("duration")[..], &logs("duration")[..1]);
+    let server = StandIn::new(&sandbox, "logs", all);
+    sandbox.config(&server.config(""));
+    let list = |tools: &[Value], capabilities: Value| {
+        server.set_tools(tools);
+        let mut client = McpClient::spawn(&mut sandbox.around(&["wrap", "--name", "logs"], &server.command()));
+        client.request("initialize", json!({"protocolVersion": "2025-11-25", "capabilities": capabilities}));
+        client.tool_names();
+        client.child.finish();
+    };
+    list(all, json!({"roots": {"listChanged": true}, "elicitation": {}}));
+    list(plain, json!({"elicitation": {"form": {}}}));
+    assert_mentions(&sandbox.run(&["preflight"]).success().stdout, &["only to clients with elicitation, roots"]);
+    assert_eq!(sandbox.incident_categories(), [""; 0]);
+
+    list(plain, json!({"roots": {}, "elicitation": {}, "sampling": {}}));
+    assert_eq!(sandbox.incident_categories(), ["schema_drift"]);
+
+    // Once a client with no capability has been offered it, everybody misses it.
+    list(all, json!({}));
+    server.set_tools(plain);
+    assert_mentions(&sandbox.run(&["preflight"]).exited(1).stdout, &["other: the tool was removed"]);
+}
+
+#[test]
 fn servers_that_only_share_a_name_keep_their_own_baselines() {
     let sandbox = Sandbox::new();
     let servers = [StandIn::new(&sandbox, "one", &logs("duration")), StandIn::new(&sandbox, "two", &logs("lookback"))];

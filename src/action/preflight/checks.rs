@@ -17,7 +17,7 @@ use crate::store::{Context, clock, incidents};
 use crate::wire::classify::classify;
 use crate::wire::json::Json;
 use crate::wire::rate_headers::RateHeaders;
-use crate::wire::schema::{Tools, lint};
+use crate::wire::schema::{Capabilities, Tools, lint};
 use crate::wire::{backoff, excerpt};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
@@ -149,10 +149,11 @@ impl Flight<'_> {
         if let Some(damage) = self.stored.baseline.damage.clone() {
             self.add("state", Status::Warning, format!("{damage}; drift up to now is unknown"));
         }
-        let saved = self.stored.baseline.update(|baseline| baseline.observe(tools, clock::now()));
+        let ours = &Capabilities::default();
+        let saved = self.stored.baseline.update(|baseline| baseline.observe(tools, ours, clock::now()));
         self.saved(saved);
         let baseline = self.stored.baseline.cached();
-        self.report.drift = servers::compare(self.context, baseline, tools);
+        self.report.drift = servers::compare(self.context, baseline, tools, ours);
         let listed = count(tools.len() as u64, "tool");
         match contract::drift(self.name, baseline.id(), &self.report.drift) {
             Some(fault) => self.add_fault("schema", fault, None),

@@ -14,7 +14,7 @@ use crate::domain::health::{Headroom, Health};
 use crate::domain::id::{Fingerprint, Name};
 use crate::wire::rate_headers::RateHeaders;
 use crate::wire::redact::is_secret_key;
-use crate::wire::schema::{Baseline, Tools};
+use crate::wire::schema::{Baseline, Capabilities, Tools};
 
 const HEALTH: &str = ".health.json";
 const TOOLS: &str = ".tools.json";
@@ -103,12 +103,12 @@ pub fn baselines(state: &StateDir, name: &Name) -> io::Result<Vec<Shared<Baselin
 
 /// How the tool list seen last differs from the accepted one.
 pub fn drift(context: &Context, baseline: &Baseline) -> Vec<Change> {
-    compare(context, baseline, &baseline.seen)
+    compare(context, baseline, &baseline.seen, &baseline.seen_by)
 }
 
-pub fn compare(context: &Context, baseline: &Baseline, tools: &Tools) -> Vec<Change> {
+pub fn compare(context: &Context, baseline: &Baseline, tools: &Tools, client: &Capabilities) -> Vec<Change> {
     let dynamic = &context.config.server(&baseline.server).dynamic_tools;
-    baseline.compare(tools, |tool| dynamic.matches(&baseline.server, tool))
+    baseline.compare(tools, client, |tool| dynamic.matches(&baseline.server, tool))
 }
 
 fn make_room(state: &StateDir, name: &str, ending: &str) {

@@ -72,6 +72,24 @@ fn canonical(value: Value) -> Value {
     }
 }
 
+/// What a client says that it can do, such as `roots` and `elicitation.url`. A server may offer tools by these.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Capabilities(BTreeSet<Name>);
+
+impl Capabilities {
+    pub fn read(declared: Json<'_>) -> Capabilities {
+        const MAX_NAMES: usize = 64;
+        fn objects(json: Json<'_>) -> impl Iterator<Item = (String, Json<'_>)> {
+            let members = json.members().filter(|(_, value)| value.is_object());
+            members.filter_map(|(key, value)| Some((key.text_prefix(64)?.into_owned(), value)))
+        }
+        let names = objects(declared).flat_map(|(outer, value)| {
+            std::iter::once(outer.clone()).chain(objects(value).map(move |(inner, _)| format!("{outer}.{inner}")))
+        });
+        Capabilities(names.take(MAX_NAMES).map(|name| id::name(&name)).collect())
+    }
+}
+
 /// What one caller of one server has accepted, and what it saw last.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -83,7 +101,10 @@ pub struct Baseline {
     known: Tools,
     /// Those in the accepted list.
     expected: BTreeSet<Name>,
+    /// All that a client must declare to be sure of being offered them.
+    expected_by: Capabilities,
     pub seen: Tools,
+    pub seen_by: Capabilities,
 }
 
 impl Baseline {
@@ -92,8 +113,11 @@ impl Baseline {
     }
 
     /// The first listing is accepted.
-    pub fn observe(&mut self, tools: &Tools, now: Time) {
-        self.seen = tools.clone();
+    pub fn observe(&mut self, tools: &Tools, client: &Capabilities, now: Time) {
+        (self.seen, self.seen_by) = (tools.clone(), client.clone());
+        if self.expected.iter().all(|name| tools.contains_key(name)) {
+            self.expected_by.0.retain(|capability| client.0.contains(capability));
+        }
         for (name, tool) in tools {
             if !self.known.contains_key(name) && self.known.len() < 2 * MAX_TOOLS {
                 self.known.insert(name.clone(), tool.clone());
@@ -107,6 +131,7 @@ impl Baseline {
     pub fn accept(&mut self, now: Time) {
         self.known.extend(self.seen.clone());
         self.expected = self.seen.keys().cloned().collect();
+        self.expected_by = self.seen_by.clone();
         self.accepted_at = Some(now);
     }
 
@@ -116,7 +141,7 @@ impl Baseline {
     }
 
     /// Breaking changes first. Tools that `is_exempt` names are left out.
-    pub fn compare(&self, tools: &Tools, is_exempt: impl Fn(&str) -> bool) -> Vec<Change> {
+    pub fn compare(&self, tools: &Tools, client: &Capabilities, is_exempt: impl Fn(&str) -> bool) -> Vec<Change> {
         let whole = |tool: &Name, impact, what: &str| Change {
             impact,
             tool: tool.clone(),
@@ -124,11 +149,16 @@ impl Baseline {
             what: what.to_owned(),
             is_membership: true,
         };
+        let lacked: Vec<&str> = self.expected_by.0.difference(&client.0).map(Name::as_str).collect();
+        let (impact, absence) = match lacked.is_empty() {
+            true => (Impact::Breaking, "the tool was removed".to_owned()),
+            false => (Impact::Additive, format!("it is gone, or offered only to clients with {}", lacked.join(", "))),
+        };
         let removed = self.expected.iter().filter(|name| !tools.contains_key(*name));
         let added = tools.keys().filter(|name| !self.expected.contains(*name));
         let changed = tools.iter().filter_map(|(name, tool)| Some(diff::tools(name, self.known.get(name)?, tool)));
         let mut changes: Vec<Change> = removed
-            .map(|name| whole(name, Impact::Breaking, "the tool was removed"))
+            .map(|name| whole(name, impact, &absence))
             .chain(added.map(|name| whole(name, Impact::Additive, "the tool is new")))
             .chain(changed.flatten())
             .filter(|change| !is_exempt(&change.tool))

@@ -8,8 +8,8 @@ fn listing(tools: Value) -> Tools {
 
 fn between(old: Value, new: Value) -> Vec<String> {
     let mut baseline = Baseline::default();
-    baseline.observe(&listing(old), Time(1));
-    let changes = baseline.compare(&listing(new), |_| false);
+    baseline.observe(&listing(old), &Default::default(), Time(1));
+    let changes = baseline.compare(&listing(new), &Default::default(), |_| false);
     changes.iter().map(|change| format!("{} {change}", change.impact.as_str())).collect()
 }
 
@@ -73,12 +73,15 @@ fn order_is_no_drift() {
 fn a_tool_that_comes_back_changed_is_not_new() {
     let tool = |kind: &str| listing(json!([{"name": "a", "inputSchema": {"properties": {"id": {"type": kind}}}}]));
     let mut baseline = Baseline::default();
-    baseline.observe(&tool("integer"), Time(1));
-    baseline.observe(&Tools::new(), Time(2));
+    baseline.observe(&tool("integer"), &Default::default(), Time(1));
+    baseline.observe(&Tools::new(), &Default::default(), Time(2));
     baseline.accept(Time(3));
-    assert_eq!(baseline.compare(&Tools::new(), |_| false), []);
-    baseline.observe(&tool("string"), Time(4));
-    assert_eq!(baseline.compare(&baseline.seen, |_| false)[0].to_string(), "a input.id: type integer became string");
+    assert_eq!(baseline.compare(&Tools::new(), &Default::default(), |_| false), []);
+    baseline.observe(&tool("string"), &Default::default(), Time(4));
+    assert_eq!(
+        baseline.compare(&baseline.seen, &Default::default(), |_| false)[0].to_string(),
+        "a input.id: type integer became string"
+    );
 }
 
 #[test]

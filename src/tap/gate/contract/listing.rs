@@ -43,11 +43,12 @@ impl Watch {
 
     /// Tools and enum values that come and go during a session, with notice, are the server's state and no drift.
     fn compare(&mut self, tools: &Tools, is_announced: bool) {
-        let compare = |watch: &mut Watch| servers::compare(&watch.context, watch.server.baseline.get(), tools);
+        let compare =
+            |watch: &mut Watch| servers::compare(&watch.context, watch.server.baseline.get(), tools, &watch.client);
         let is_state =
             is_announced && compare(self).iter().all(|change| change.is_membership || self.changes.contains(change));
         if !is_state {
-            _ = self.server.baseline.update(|baseline| baseline.observe(tools, clock::now()));
+            _ = self.server.baseline.update(|baseline| baseline.observe(tools, &self.client, clock::now()));
         }
         let mut changes = compare(self);
         for change in
@@ -65,7 +66,10 @@ impl Watch {
         }
         let baseline = self.server.baseline.cached();
         self.listing.take_if(|listing| !self.is_local && *listing != baseline.seen);
-        let mut changes = servers::compare(&self.context, baseline, self.listing.as_ref().unwrap_or(&baseline.seen));
+        let mut changes = match &self.listing {
+            Some(listing) => servers::compare(&self.context, baseline, listing, &self.client),
+            None => servers::drift(&self.context, baseline),
+        };
         changes.retain(|change| self.listing.is_none() || self.changes.contains(change));
         self.set_changes(changes);
     }

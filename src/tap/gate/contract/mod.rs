@@ -26,7 +26,7 @@ use crate::wire::json::Json;
 use crate::wire::mcp::{Answer, Ask};
 use crate::wire::package::Package;
 use crate::wire::rate_headers::RateHeaders;
-use crate::wire::schema::lint;
+use crate::wire::schema::{Capabilities, lint};
 use watch::Watch;
 
 /// Past this many credentials, those that were kept are read from the disk again.
@@ -88,6 +88,9 @@ impl Gate {
                     .get("io.modelcontextprotocol/protocolVersion")
                     .and_then(Json::text)
                     .map(|text| id::name(&text));
+            }
+            if let Some(declared) = ask.capabilities() {
+                watch.client = Capabilities::read(declared);
             }
             if !watch.faults.is_empty() {
                 watch.notice_acceptance();

@@ -14,7 +14,7 @@ use crate::store::servers::{self, Server, Source};
 use crate::store::{Context, Recorder, clock};
 use crate::tap::gate::recency::Recency;
 use crate::wire::json::Json;
-use crate::wire::schema::Tools;
+use crate::wire::schema::{Capabilities, Tools};
 
 /// Keeps an agent that invents arguments from filling its session with notes.
 const MAX_DETECTIONS: usize = 50;
@@ -26,6 +26,8 @@ pub struct Watch {
     pub health_recency: Recency,
     /// Our own process may be older than the one that other sessions see.
     pub is_local: bool,
+    /// Of the client that spoke last.
+    pub client: Capabilities,
     /// The last complete one that passed this tap.
     pub listing: Option<Tools>,
     /// Unfinished listings, by the cursor that continues each.
@@ -59,6 +61,7 @@ impl Watch {
             server: Server::open(context, name, source, credential),
             health_recency: Recency::default(),
             is_local: launch.is_some(),
+            client: Capabilities::default(),
             listing: None,
             walks: HashMap::new(),
             is_change_announced: false,
