@@ -62,6 +62,15 @@ impl Route {
         }
     }
 
+    pub fn secrets(&self) -> Vec<&Secret> {
+        match self {
+            Route::Slack { url } => vec![url],
+            Route::PagerDuty { routing_key, url } => std::iter::once(routing_key).chain(url).collect(),
+            Route::Webhook { url, headers } => std::iter::once(url).chain(headers.values()).collect(),
+            Route::Command { .. } => Vec::new(),
+        }
+    }
+
     pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
         let secrets: Vec<&mut Secret> = match self {
             Route::Slack { url } => vec![url],

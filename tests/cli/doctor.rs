@@ -67,6 +67,23 @@ fn settings_that_would_keep_the_console_shut_fail() {
 }
 
 #[test]
+fn what_a_route_or_a_judge_lacks_shows_before_it_is_needed() {
+    let sandbox = Sandbox::new();
+    let (route, judge) = ("[[paging.routes]]\nkind =", "[[servers.shop.judges]]\ntools = ['put']");
+    let model = "model = { api = 'openai', url = 'http://127.0.0.1:1', name = 'm', key.file = 'no.key' }";
+    for (config, exit, status, message) in [
+        (format!("{route} 'slack'\nurl.file = 'no.url'"), 1, "fail", "no.url"),
+        (format!("{route} 'pagerduty'\nrouting_key.env = 'NO_KEY'"), 0, "warn", "NO_KEY is not set"),
+        (format!("{route} 'command'\ncommand = ['no-pager']"), 0, "warn", "no program `no-pager`"),
+        (format!("{judge}\n{model}"), 1, "fail", "no.key"),
+        (format!("{judge}\ncommand = ['true']\nreference = 'guides/{{tenant}}.md'"), 1, "fail", "guides, which"),
+    ] {
+        sandbox.config(&config);
+        expect(&sandbox, exit, status, message);
+    }
+}
+
+#[test]
 fn an_unfit_state_directory_fails() {
     let sandbox = Sandbox::new();
     fs::create_dir_all(sandbox.state()).unwrap();

@@ -1,6 +1,7 @@
 //! Checks this machine's set-up, and changes nothing. A check is one function and one line in `CHECKS`.
 
 mod coverage;
+mod needs;
 mod paging;
 mod servers;
 mod settings;
@@ -24,7 +25,9 @@ const CHECKS: &[(&str, Check)] = &[
     ("processes", state::orphans),
     ("prices", settings::prices),
     ("servers", servers::wrapping),
+    ("judges", needs::of_judges),
     ("paging", paging::routes),
+    ("paging", needs::of_routes),
     ("watch", paging::watcher),
     ("coverage", coverage::supervised),
     ("coverage", coverage::hosts),
