@@ -55,7 +55,9 @@ fn explain(message: &str, key: Option<&str>) -> String {
     let mut quoted = message.split('`').skip(1).step_by(2);
     let typed = quoted.next().unwrap_or_default();
     let suggestion = nearest(typed, quoted).map(|valid| format!("; did you mean `{valid}`?")).unwrap_or_default();
-    if message.starts_with("unknown field") {
+    if message.starts_with("unknown field `incident_dirs`") {
+        "`incident_dirs` belongs at the top of the file, before any [section]".to_owned()
+    } else if message.starts_with("unknown field") {
         format!("unknown key `{typed}`{suggestion}")
     } else if message.starts_with("unknown variant") {
         format!("{key}unknown value `{}`{suggestion}", redact(typed))

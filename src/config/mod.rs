@@ -112,6 +112,7 @@ mod tests {
                 "[profiles.unattended]\n\nmax_iteration = 3",
                 ":3: unknown key `max_iteration`; did you mean `max_iterations`?",
             ),
+            ("[paging]\nincident_dirs = []", ":2: `incident_dirs` belongs at the top"),
             ("[profile.unattended]", ":1: unknown key `profile`; did you mean `profiles`?"),
             ("[profiles.x]\nmax_cost_usd = 'none'", ":2: `max_cost_usd`: expected an amount of dollars"),
             ("[profiles.x]\nmax_iterations = -1", ":2: `max_iterations`: expected a whole number"),

@@ -139,7 +139,7 @@ pub fn file_detection(
         )
     };
     let response = match fault.response {
-        Response::Off | Response::Alert => "An alert only: the agent goes on",
+        Response::Off | Response::Alert => "An alert only: traffic goes on",
         Response::Refuse => "Further requests are refused",
         Response::Kill if session.ended.is_some() => "None was needed: the agent had exited",
         Response::Kill => "The session is killed",
@@ -151,6 +151,7 @@ fn trigger(session: &Session, fault: &Detection) -> String {
     let agent = session.opening.program.as_ref().map_or("The agent".to_owned(), |program| format!("`{program}`"));
     let action = match (&fault.server, &fault.tool, &session.progress.latest) {
         (Some(server), Some(tool), _) => format!("called {server}/{tool}"),
+        (Some(server), None, None) => return format!("It showed in the traffic of {server}."),
         (_, _, Some(latest)) => format!("had last called {}", latest.tool),
         _ => "made a request".to_owned(),
     };

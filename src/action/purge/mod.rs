@@ -132,7 +132,8 @@ pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope) -> anyhow:
                 }));
                 scope.entries += holdings.entries;
                 scope.offered.extend(holdings.revealed);
-                let rest = holdings.entries - holdings.samples.len() as u64;
+                let listed = holdings.samples.len() as u64;
+                let rest = if listed == 0 { 0 } else { holdings.entries - listed };
                 lines.extend(
                     holdings.samples.into_iter().chain((rest > 0).then(|| format!("and {rest} more"))).map(Line::Item),
                 );

@@ -33,7 +33,9 @@ impl Redis<'_> {
         };
         // The client's own error might quote the URL.
         let client = client.ok().context("its url must be redis://HOST, or rediss://HOST with any ca_file in PEM")?;
-        let mut connection = client.get_connection_with_timeout(TIMEOUT).context("cannot connect")?;
+        // Its error already quotes its cause.
+        let connection = client.get_connection_with_timeout(TIMEOUT);
+        let mut connection = connection.map_err(|error| anyhow::anyhow!("cannot connect: {error}"))?;
         connection.set_read_timeout(Some(TIMEOUT))?;
         connection.set_write_timeout(Some(TIMEOUT))?;
         let info: String = redis::cmd("INFO").arg("cluster").query(&mut connection)?;

@@ -42,7 +42,7 @@ fn describe(found: &Loop, policy: &Policy) -> Detection {
     let is_latched = policy.on_loop >= Response::Refuse;
     let advice = format!(
         "If the repeats are meant, {}set loop_rounds_per_tool in [profiles.{}].",
-        if is_latched { "run `mcpops release`, or " } else { "" },
+        if is_latched { "run `mcpops release SESSION` if it still runs, or " } else { "" },
         policy.profile
     );
     // A loop that returns after a release is news; one that comes and goes under an alert is not.

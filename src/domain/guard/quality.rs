@@ -12,7 +12,7 @@ pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
     let (message, advice) = match ruling {
         Ruling::Unclear => (
             format!("the judge of {tool} is down or gave no verdict, so the session is held"),
-            "Fix the judge, then `mcpops release`; the write is judged again.",
+            "Fix the judge, whose error is in the traffic, then `mcpops release SESSION`; the write is judged again.",
         ),
         Ruling::Fail | Ruling::Pass => {
             let (failures, judged) = (session.oversight.failures(), count(session.oversight.judged(), "write"));
@@ -21,7 +21,7 @@ pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
                 format!(
                     "the judge failed {failures} of the last {judged} to {tool}, so the session is held; the limit is {limit}"
                 ),
-                "Read the failed writes in its traffic, then `mcpops kill` or `mcpops release`.",
+                "Read the failed writes in its traffic, then `mcpops kill SESSION` or `mcpops release SESSION`.",
             )
         }
     };

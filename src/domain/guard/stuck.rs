@@ -10,7 +10,7 @@ use crate::domain::text;
 use crate::domain::time::Time;
 use crate::domain::usage::ErrorClass;
 
-const RECOVER: &str = "Retry in a fresh conversation with `mcpops recover`; resuming this one fails again.";
+const RECOVER: &str = "Retry in a fresh conversation with `mcpops recover SESSION`; resuming this one fails again.";
 
 pub fn check(session: &Session, now: Time) -> Vec<Detection> {
     let conversation = &session.conversation;

@@ -31,7 +31,7 @@ fn describe(TenantFault { entry, tool, problem }: &TenantFault, session: &Sessio
             Kind::TenantMismatch,
             Severity::Critical,
             "; the reply was withheld",
-            "Fix or flush the server's cache, check `mcpops writes`, then `mcpops release`.",
+            "Fix or flush the server's cache, check `mcpops writes SESSION`, then `mcpops release SESSION`.",
         ),
         Problem::WrongRequest { .. } => (
             Kind::TenantMismatch,
