@@ -24,6 +24,7 @@ use crate::domain::id::{SessionId, TenantId};
 use crate::domain::policy::Policy;
 use crate::process::{self, Inbox, Signal};
 use crate::store::{Context, census};
+use crate::tap::meter::Meter;
 
 /// The agent was killed, ended stuck, or ran into its cap or ceiling. `timeout` uses the same status.
 const STOPPED_BY_GUARD: i32 = 124;
@@ -56,6 +57,9 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
         let (status, cause) = process::spawn_error(&Command::new(&job.command[0]), &ErrorKind::NotFound.into());
         say(cause);
         return Ok(status);
+    }
+    if job.recovery.is_none() && job.metered {
+        Meter::check(&context.config)?;
     }
     let mut inbox = Inbox::catching(&CAUGHT).context("cannot catch signals")?;
     process::become_subreaper();

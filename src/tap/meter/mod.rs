@@ -37,11 +37,14 @@ pub struct Meter {
 }
 
 impl Meter {
+    /// Fails on the settings that `start` would fail on.
+    pub fn check(config: &Config) -> anyhow::Result<()> {
+        settings(config).map(drop)
+    }
+
     pub fn start(recorder: Arc<Recorder>, config: &Config) -> anyhow::Result<Meter> {
-        let proxies = Matcher::from_env();
-        let upstream = |provider: Provider| Upstream::new(provider, variable(provider.variable()), &proxies);
-        let upstreams = Provider::ALL.into_iter().map(upstream).collect::<anyhow::Result<Vec<_>>>()?;
-        let books = Arc::new(Books::new(Prices::load(&config.prices)?));
+        let (upstreams, prices) = settings(config)?;
+        let books = Arc::new(Books::new(prices));
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("the meter cannot listen")?;
@@ -82,6 +85,13 @@ impl Drop for Meter {
         }
         self.seats.leave_jobs();
     }
+}
+
+fn settings(config: &Config) -> anyhow::Result<(Vec<Upstream>, Prices)> {
+    let proxies = Matcher::from_env();
+    let upstream = |provider: Provider| Upstream::new(provider, variable(provider.variable()), &proxies);
+    let upstreams = Provider::ALL.into_iter().map(upstream).collect::<anyhow::Result<_>>()?;
+    Ok((upstreams, Prices::load(&config.prices)?))
 }
 
 async fn serve(listener: TcpListener, relay: Arc<Relay>) {
