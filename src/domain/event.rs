@@ -184,6 +184,9 @@ pub struct Tap {
     /// It serves other sessions too, so a kill refuses its calls and leaves its processes alone.
     #[serde(default)]
     pub is_shared: bool,
+    /// Where a proxy listens; in its own session only.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub port: Option<u16>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

@@ -20,15 +20,15 @@ pub struct Wishes {
 
 /// Joins the session as a tap of `server`. No fault of the config or the disk stops it; each becomes a warning.
 pub fn join(wishes: &Wishes, server: &Name, warn: &dyn Fn(String)) -> Result<Seats, OpenError> {
-    join_as(wishes, server, false, warn)
+    join_as(wishes, server, None, warn)
 }
 
 /// The same for a tap that serves whoever connects. Whatever started it is no host of its sessions.
-pub fn join_shared(wishes: &Wishes, server: &Name, warn: &dyn Fn(String)) -> Result<Seats, OpenError> {
-    join_as(wishes, server, true, warn)
+pub fn join_shared(wishes: &Wishes, server: &Name, port: u16, warn: &dyn Fn(String)) -> Result<Seats, OpenError> {
+    join_as(wishes, server, Some(port), warn)
 }
 
-fn join_as(wishes: &Wishes, server: &Name, is_shared: bool, warn: &dyn Fn(String)) -> Result<Seats, OpenError> {
+fn join_as(wishes: &Wishes, server: &Name, port: Option<u16>, warn: &dyn Fn(String)) -> Result<Seats, OpenError> {
     let ancestors: Vec<Process> = process::ancestors().collect();
     let named = std::env::var(SESSION_VARIABLE).ok().and_then(|id| id.parse::<SessionId>().ok());
     let run = enclosing_run(&wishes.locations, &ancestors, named.as_ref());
@@ -44,7 +44,7 @@ fn join_as(wishes: &Wishes, server: &Name, is_shared: bool, warn: &dyn Fn(String
         .into_iter()
         .for_each(|error| warn(format!("{error} (relaying on the last config that loaded, or the defaults)")));
 
-    let host = process::host_among(ancestors.into_iter()).filter(|_| !is_shared);
+    let host = process::host_among(ancestors.into_iter()).filter(|_| port.is_none());
     let explicit = wishes.session.clone().filter(|id| run.as_ref().is_none_or(|(dir, _)| dir.id != *id));
     let (id, identity) = match (explicit, &run, named) {
         (None, Some((dir, _)), _) => (Some(dir.id.clone()), Identity::Run),
@@ -65,8 +65,8 @@ fn join_as(wishes: &Wishes, server: &Name, is_shared: bool, warn: &dyn Fn(String
         recovery: inherited.and_then(|run| run.recovery),
         ..Opening::default()
     };
-    if is_shared {
-        return Seats::for_proxy(context, server.clone(), id, opening);
+    if let Some(port) = port {
+        return Seats::for_proxy(context, server.clone(), port, id, opening);
     }
     Seats::for_tap(context, server.clone(), host, id, opening)
 }

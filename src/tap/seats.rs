@@ -84,11 +84,12 @@ impl Seats {
     pub fn for_proxy(
         context: Context,
         server: Name,
+        port: u16,
         id: Option<SessionId>,
         opening: Opening,
     ) -> Result<Seats, OpenError> {
         let id = id.unwrap_or_else(|| SessionId::derived(&server, &format!("-{}", std::process::id())));
-        let own = sit(&context, &id, opening.clone(), tap(&server, None, true))?;
+        let own = sit(&context, &id, opening.clone(), Tap { port: Some(port), ..tap(&server, None, true) })?;
         let seats = Seats { is_proxy: true, ..Seats::new(own, server, opening, None, None) };
         seats.state().is_shared = true;
         Ok(seats)
@@ -314,7 +315,14 @@ impl Seats {
 }
 
 fn tap(server: &Name, host: Option<ProcessId>, is_shared: bool) -> Tap {
-    Tap { writer: Recorder::new_writer(), server: server.clone(), process: process::current(), host, is_shared }
+    Tap {
+        writer: Recorder::new_writer(),
+        server: server.clone(),
+        process: process::current(),
+        host,
+        is_shared,
+        port: None,
+    }
 }
 
 /// A run and a conversation are what they are; any other id may have been used before, by something else.

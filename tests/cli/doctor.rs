@@ -34,6 +34,16 @@ fn coverage_goes_from_observed_to_tapped() {
 }
 
 #[test]
+fn a_remote_server_is_covered_while_its_proxy_runs() {
+    let sandbox = Sandbox::new();
+    let proxy = sandbox.proxy("http://127.0.0.1:1/mcp", &[]);
+    sandbox.write("home/.claude.json", json!({"mcpServers": {"crm": {"type": "http", "url": proxy.url}}}).to_string());
+    expect(&sandbox, 0, "ok", "behind a running `mcpops proxy`");
+    drop(proxy);
+    expect(&sandbox, 0, "warn", "it is remote");
+}
+
+#[test]
 fn a_tap_that_cannot_do_its_job_fails() {
     let cases = [
         (tapped("/gone/mcpops", "interactive"), "/gone/mcpops no longer exists"),

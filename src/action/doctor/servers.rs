@@ -7,6 +7,8 @@ use rustix::fs::Access;
 use super::{Finding, Setup};
 use crate::action::install;
 use crate::host::config::{self, ConfigFile, Launch, Verdict};
+use crate::net::http;
+use crate::process;
 use crate::store::Locations;
 
 pub fn wrapping(setup: &Setup) -> Vec<Finding> {
@@ -43,6 +45,9 @@ fn in_file(setup: &Setup, file: &ConfigFile) -> anyhow::Result<Vec<Finding>> {
         let subject = format!("{label} in {}", file.place.path.display());
         match (server.launch().ok().filter(Launch::is_tapped), verdict) {
             (Some(launch), _) => tap(setup, &subject, &launch, verdict, &install),
+            (None, _) if server.url().is_some_and(|url| is_proxy(setup, url)) => {
+                Finding::ok(subject, "behind a running `mcpops proxy`")
+            }
             (None, Verdict::LeftAlone(why)) => {
                 let (cause, fix) = why.split_once("; ").unwrap_or((why, "wrap it by hand"));
                 Finding::warn(subject, format_args!("not wrapped: {cause}"), fix)
@@ -51,6 +56,14 @@ fn in_file(setup: &Setup, file: &ConfigFile) -> anyhow::Result<Vec<Finding>> {
         }
     });
     Ok(findings.collect())
+}
+
+fn is_proxy(setup: &Setup, url: &str) -> bool {
+    let Some(port) = http::url(url).ok().filter(http::is_loopback).and_then(|url| url.port()) else { return false };
+    let state = &setup.context.state;
+    let sessions =
+        state.maybe_live_ids().unwrap_or_default().into_iter().filter_map(|id| state.session(&id).load().ok());
+    sessions.flat_map(|session| session.taps).any(|tap| tap.port == Some(port) && process::is_alive(tap.process))
 }
 
 fn tap(setup: &Setup, subject: &str, launch: &Launch, verdict: &Verdict, install: &str) -> Finding {

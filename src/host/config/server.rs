@@ -39,11 +39,15 @@ impl Server<'_> {
         self.project.map_or(self.name.to_owned(), |project| format!("{} (in {project})", self.name))
     }
 
+    pub fn url(&self) -> Option<&str> {
+        URL_KEYS.iter().find_map(|key| self.text(key).filter(|url| !url.is_empty()))
+    }
+
     /// The error says why it has none, and what to do.
     pub fn launch(&self) -> Result<Launch, &'static str> {
         let is_remote = match self.text("type") {
             Some(kind) => matches!(kind, "http" | "sse" | "ws" | "streamable-http" | "streamableHttp"),
-            None => URL_KEYS.iter().any(|key| self.text(key).is_some_and(|url| !url.is_empty())),
+            None => self.url().is_some(),
         };
         if is_remote {
             return Err(REMOTE);

@@ -64,7 +64,7 @@ pub fn proxy(wishes: &Wishes, options: &Options, say: fn(String)) -> anyhow::Res
         return Err(ConfigError::new("--upstream is this proxy's own address; give the server's").into());
     }
 
-    let seats = identity::join_shared(wishes, &options.server, &say)?;
+    let seats = identity::join_shared(wishes, &options.server, address.port(), &say)?;
     let gate = Arc::new(Gate::new(options.server.clone(), Fingerprint::of(&options.upstream), seats));
     let settings = gate.seats.context.config.servers.get(&options.server);
     if let Err(error) = upstream.add_configured_headers(settings, say) {
