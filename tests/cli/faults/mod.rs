@@ -1,6 +1,7 @@
 //! Whatever breaks around a tap, traffic goes on byte for byte, the cap holds, and the gap is reported.
 
 mod crashes;
+#[cfg(target_os = "linux")]
 mod disk;
 mod neighbours;
 #[cfg(debug_assertions)]
