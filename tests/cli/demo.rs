@@ -36,22 +36,13 @@ impl Demo {
 
     /// Moves the cursor to the session, presses the key, and confirms the plan. Gives the plan's screen.
     fn act(&mut self, key: &str, session: &str) -> String {
-        // Rows move as statuses change, so each step is aimed afresh.
-        let mut has_seen_top = false;
-        wait_until("the cursor to reach the session", || {
-            let screen = self.terminal.screen();
-            let row =
-                |screen: &str, text: &str| screen.lines().position(|row| row.starts_with('│') && row.contains(text));
-            let (cursor, target) = (row(&screen, "│▶"), row(&screen, &format!(" {session} ")));
-            if cursor != target {
-                // The list scrolls, so only its border tells where the cursor is. A row out of sight is sought from the top.
-                let place = |screen: &str| screen.lines().find(|row| row.contains("╭ Sessions")).map(str::to_owned);
-                has_seen_top |= place(&screen).is_some_and(|border| border.contains(" 1 of "));
-                self.terminal.send(if target.map_or(has_seen_top, |target| cursor < Some(target)) { "j" } else { "k" });
-                self.terminal.wait_until("the cursor to move", |now| place(now) != place(&screen));
-            }
-            cursor == target
-        });
+        // Rows move as statuses change, so counting steps would race with them.
+        let filter = format!("session:{session}");
+        self.terminal.send(&format!("/{filter}\r"));
+        self.terminal.wait_for(&filter);
+        self.terminal.wait_for(&format!("│▶ {session} "));
+        self.terminal.send("\x1b");
+        self.terminal.wait_until("the filter to clear", |screen| !screen.contains(&filter));
         self.terminal.send(key);
         let plan = self.terminal.wait_for("[ Cancel ]");
         self.terminal.send("y");
