@@ -27,6 +27,7 @@ struct Rule {
     statuses: Vec<u16>,
     words: Patterns,
     unless: Patterns,
+    unless_statuses: Vec<u16>,
 }
 
 /// Alternatives that are compiled when an error first gets as far as their rule.
@@ -49,13 +50,13 @@ impl Patterns {
 pub fn classify(status: Option<u16>, body: &str) -> ErrorClass {
     let body = ErrorBody::read(body);
     let words = body.all_words();
-    // The provider's own status, which a gateway quotes, says more than the gateway's.
-    let statuses = [status, body.status];
+    // A gateway may answer with a status of its own, and quote the provider's.
+    let has_status = |listed: &[u16]| [status, body.status].iter().flatten().any(|status| listed.contains(status));
     let matches = |rule: &&Rule| {
         let applies = body.codes.iter().any(|code| rule.codes.contains(code))
-            || statuses.iter().flatten().any(|status| rule.statuses.contains(status))
+            || has_status(&rule.statuses)
             || rule.words.found_in(&words);
-        applies && !rule.unless.found_in(&words)
+        applies && !has_status(&rule.unless_statuses) && !rule.unless.found_in(&words)
     };
     RULES.rule.iter().find(matches).map_or(ErrorClass::Other, |rule| rule.class)
 }
@@ -86,6 +87,16 @@ mod tests {
             classify(status.parse().ok(), body).as_str() != class
         };
         assert_eq!(cases.filter(is_wrong).collect::<Vec<_>>(), [""; 0]);
+    }
+
+    #[test]
+    fn no_code_is_corruption_under_a_status_that_rules_it_out() {
+        for code in RULES.rule.iter().filter(|rule| rule.class.is_corruption()).flat_map(|rule| &rule.codes) {
+            let body = format!(r#"{{"error":{{"code":"{code}"}}}}"#);
+            assert!(classify(Some(400), &body).is_corruption(), "{code}");
+            let classes = [401, 402, 407, 429, 529].map(|status| classify(Some(status), &body).as_str());
+            assert_eq!(classes, ["auth", "billing", "auth", "rate_limit", "overloaded"], "{code}");
+        }
     }
 
     #[test]
