@@ -16,6 +16,7 @@ static RULES: LazyLock<Rules> =
 
 #[derive(Deserialize)]
 struct Rules {
+    never_corruption: Vec<u16>,
     rule: Vec<Rule>,
 }
 
@@ -27,7 +28,6 @@ struct Rule {
     statuses: Vec<u16>,
     words: Patterns,
     unless: Patterns,
-    unless_statuses: Vec<u16>,
 }
 
 /// Alternatives that are compiled when an error first gets as far as their rule.
@@ -56,9 +56,10 @@ pub fn classify(status: Option<u16>, body: &str) -> ErrorClass {
         let applies = body.codes.iter().any(|code| rule.codes.contains(code))
             || has_status(&rule.statuses)
             || rule.words.found_in(&words);
-        applies && !has_status(&rule.unless_statuses) && !rule.unless.found_in(&words)
+        applies && !rule.unless.found_in(&words)
     };
-    RULES.rule.iter().find(matches).map_or(ErrorClass::Other, |rule| rule.class)
+    let is_possible = |rule: &&Rule| !(rule.class.is_corruption() && has_status(&RULES.never_corruption));
+    RULES.rule.iter().filter(is_possible).find(matches).map_or(ErrorClass::Other, |rule| rule.class)
 }
 
 /// The innermost message meant for people, or the body itself when it has none.
