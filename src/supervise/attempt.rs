@@ -22,7 +22,7 @@ use crate::store::launch::{Attempt, Launch, Stdin};
 use crate::store::retention::Schedule;
 use crate::store::{Context, Recorder, Reuse, audit, files};
 use crate::tap::identity::SESSION_VARIABLE;
-use crate::tap::meter::Meter;
+use crate::tap::meter::{self, Meter};
 use crate::wire::redact::{redact, redact_command};
 
 /// A kill does not wait for this: its writer wakes us.
@@ -54,7 +54,14 @@ struct Supervisor<'a> {
     has_terminated: bool,
 }
 
-pub fn run(context: &Context, job: &Job, inbox: &mut Inbox, say: &dyn Fn(String)) -> anyhow::Result<Finished> {
+/// An error in `metering` ends the session that this opens, so that a failed retry is on record.
+pub fn run(
+    context: &Context,
+    job: &Job,
+    metering: anyhow::Result<Option<meter::Settings>>,
+    inbox: &mut Inbox,
+    say: &dyn Fn(String),
+) -> anyhow::Result<Finished> {
     let recorder = Arc::new(Recorder::open(context, &job.id, opening(context, job), Reuse::Never, None)?);
     let _marks = recorder.read(|session| recorder.dir.mark_supervised(&session.opening));
     let mut supervisor = Supervisor {
@@ -73,7 +80,7 @@ pub fn run(context: &Context, job: &Job, inbox: &mut Inbox, say: &dyn Fn(String)
         recorder,
     };
     supervisor.save_launch();
-    let change = supervisor.start_and_watch();
+    let change = metering.and_then(|settings| supervisor.start_and_watch(settings));
     let finished = supervisor.finish(*change.as_ref().unwrap_or(&Some(Change::Exited(1))));
     change.map(|_| finished)
 }
@@ -120,9 +127,8 @@ impl Supervisor<'_> {
     }
 
     /// How the agent ended; `None` when even KILL did not end it.
-    fn start_and_watch(&mut self) -> anyhow::Result<Option<Change>> {
-        self.meter =
-            self.job.metered.then(|| Meter::start(self.recorder.clone(), &self.recorder.context.config)).transpose()?;
+    fn start_and_watch(&mut self, metering: Option<meter::Settings>) -> anyhow::Result<Option<Change>> {
+        self.meter = metering.map(|settings| Meter::start(self.recorder.clone(), settings)).transpose()?;
         let mut command = self.command()?;
         let agent = match command.spawn() {
             Ok(child) => process::id_of(child.id()),

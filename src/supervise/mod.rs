@@ -24,7 +24,7 @@ use crate::domain::id::{SessionId, TenantId};
 use crate::domain::policy::Policy;
 use crate::process::{self, Inbox, Signal};
 use crate::store::{Context, census};
-use crate::tap::meter::Meter;
+use crate::tap::meter;
 
 /// The agent was killed, ended stuck, or ran into its cap or ceiling. `timeout` uses the same status.
 const STOPPED_BY_GUARD: i32 = 124;
@@ -58,17 +58,20 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
         say(cause);
         return Ok(status);
     }
-    if job.recovery.is_none() && job.metered {
-        Meter::check(&context.config)?;
-    }
+    let load_metering = |job: &Job| job.metered.then(|| meter::Settings::load(&context.config)).transpose();
+    let mut metering = match load_metering(&job) {
+        Err(error) if job.recovery.is_none() => return Err(error),
+        loaded => loaded,
+    };
     let mut inbox = Inbox::catching(&CAUGHT).context("cannot catch signals")?;
     process::become_subreaper();
     let census = census::keep(&context.state);
     context.save_as_last_good();
     loop {
-        let finished = attempt::run(context, &job, &mut inbox, say)?;
+        let finished = attempt::run(context, &job, metering, &mut inbox, say)?;
         if finished.is_to_be_retried {
             job = Job::retry_of(context, &job.id, job.command, job.done_when)?;
+            metering = load_metering(&job);
             continue;
         }
         if let Some(signal) = finished.died_of_key {

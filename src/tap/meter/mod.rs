@@ -36,14 +36,23 @@ pub struct Meter {
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
-impl Meter {
-    /// Fails on the settings that `start` would fail on.
-    pub fn check(config: &Config) -> anyhow::Result<()> {
-        settings(config).map(drop)
-    }
+/// What a meter needs from the config and the environment. It loads before there is a session to record a fault in.
+pub struct Settings {
+    upstreams: Vec<Upstream>,
+    prices: Prices,
+}
 
-    pub fn start(recorder: Arc<Recorder>, config: &Config) -> anyhow::Result<Meter> {
-        let (upstreams, prices) = settings(config)?;
+impl Settings {
+    pub fn load(config: &Config) -> anyhow::Result<Settings> {
+        let proxies = Matcher::from_env();
+        let upstream = |provider: Provider| Upstream::new(provider, variable(provider.variable()), &proxies);
+        let upstreams = Provider::ALL.into_iter().map(upstream).collect::<anyhow::Result<_>>()?;
+        Ok(Settings { upstreams, prices: Prices::load(&config.prices)? })
+    }
+}
+
+impl Meter {
+    pub fn start(recorder: Arc<Recorder>, Settings { upstreams, prices }: Settings) -> anyhow::Result<Meter> {
         let books = Arc::new(Books::new(prices));
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
@@ -85,13 +94,6 @@ impl Drop for Meter {
         }
         self.seats.leave_jobs();
     }
-}
-
-fn settings(config: &Config) -> anyhow::Result<(Vec<Upstream>, Prices)> {
-    let proxies = Matcher::from_env();
-    let upstream = |provider: Provider| Upstream::new(provider, variable(provider.variable()), &proxies);
-    let upstreams = Provider::ALL.into_iter().map(upstream).collect::<anyhow::Result<_>>()?;
-    Ok((upstreams, Prices::load(&config.prices)?))
 }
 
 async fn serve(listener: TcpListener, relay: Arc<Relay>) {
