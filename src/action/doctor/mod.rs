@@ -7,6 +7,7 @@ mod servers;
 mod settings;
 mod state;
 
+use std::cell::OnceCell;
 use std::fmt::Display;
 
 use serde::Serialize;
@@ -40,6 +41,8 @@ struct Setup {
     context: Context,
     config_error: Option<ConfigError>,
     host_configs: Vec<(Place, anyhow::Result<ConfigFile>)>,
+    /// Read when first needed, since it takes every live journal.
+    proxy_ports: OnceCell<Vec<u16>>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -89,7 +92,8 @@ pub fn examine(locations: &Locations) -> Result<Vec<Finding>, ConfigError> {
         Ok(context) => (context, None),
         Err(error) => (Context::with_defaults(locations.state()?), Some(error)),
     };
-    let setup = Setup { host_configs: install::configs(&context.state), context, config_error };
+    let setup =
+        Setup { host_configs: install::configs(&context.state), context, config_error, proxy_ports: OnceCell::new() };
     let run =
         |&(check, run): &(&'static str, Check)| run(&setup).into_iter().map(move |found| Finding { check, ..found });
     Ok(CHECKS.iter().flat_map(run).collect())

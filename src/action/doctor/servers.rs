@@ -9,7 +9,7 @@ use crate::action::install;
 use crate::host::config::{self, ConfigFile, Launch, Verdict};
 use crate::net::http;
 use crate::process;
-use crate::store::Locations;
+use crate::store::{Locations, StateDir};
 
 pub fn wrapping(setup: &Setup) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -60,10 +60,16 @@ fn in_file(setup: &Setup, file: &ConfigFile) -> anyhow::Result<Vec<Finding>> {
 
 fn is_proxy(setup: &Setup, url: &str) -> bool {
     let Some(port) = http::url(url).ok().filter(http::is_loopback).and_then(|url| url.port()) else { return false };
-    let state = &setup.context.state;
+    setup.proxy_ports.get_or_init(|| proxy_ports(&setup.context.state)).contains(&port)
+}
+
+fn proxy_ports(state: &StateDir) -> Vec<u16> {
     let sessions =
         state.maybe_live_ids().unwrap_or_default().into_iter().filter_map(|id| state.session(&id).load().ok());
-    sessions.flat_map(|session| session.taps).any(|tap| tap.port == Some(port) && process::is_alive(tap.process))
+    sessions
+        .flat_map(|session| session.taps)
+        .filter_map(|tap| tap.port.filter(|_| process::is_alive(tap.process)))
+        .collect()
 }
 
 fn tap(setup: &Setup, subject: &str, launch: &Launch, verdict: &Verdict, install: &str) -> Finding {
