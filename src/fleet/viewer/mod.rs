@@ -8,10 +8,11 @@ mod purge;
 mod reading;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
 
-use anyhow::{Context as _, anyhow};
-use async_nats::jetstream::consumer::DeliverPolicy;
+use anyhow::{Context as _, anyhow, ensure};
 use async_nats::jetstream::consumer::push::OrderedConfig;
+use async_nats::jetstream::consumer::{Consumer, DeliverPolicy};
 use futures_util::StreamExt;
 use tokio::runtime::Runtime;
 use tokio::sync::{Notify, mpsc};
@@ -27,6 +28,9 @@ use crate::domain::snapshot::Snapshot;
 use crate::domain::time::Time;
 use crate::process;
 use crate::store::{Context, clock};
+
+/// After this long without a key, an unfinished reading asks whether any is left.
+const LULL: Duration = Duration::from_millis(250);
 
 /// How much of the bucket is mirrored.
 #[derive(Clone, Copy, PartialEq)]
@@ -141,7 +145,8 @@ impl Shared {
         let (mut has_all, mut end) = (info.num_pending == 0, bucket.stream.cached_info().state.last_sequence);
         let mut is_second_pass = false;
         lock(&self.mirror).start_over(bucket.stream.cached_info().config.max_age);
-        let (mut messages, mut is_complete) = (consumer.messages().await?, false);
+        let (mut messages, mut is_complete) = (consumer.clone().messages().await?, false);
+        let mut received = 0;
         loop {
             if has_all && !std::mem::replace(&mut is_complete, true) {
                 lock(&self.mirror).outage = None;
@@ -150,9 +155,15 @@ impl Shared {
             if is_complete {
                 self.changed.notify_one();
             }
-            let next = match is_complete {
-                true => messages.next().await,
-                false => tokio::time::timeout(PATIENCE, messages.next()).await.context("NATS is too slow")?,
+            let next = tokio::select! {
+                biased;
+                next = messages.next() => next,
+                ended = tokio::time::timeout(PATIENCE, none_left(&consumer, received)), if !is_complete => {
+                    let (address, seconds) = (&self.link.address, PATIENCE.as_secs());
+                    ensure!(ended.is_ok(), "NATS at {address} has sent no summary for {seconds} s; check the server");
+                    has_all = true;
+                    continue;
+                }
             };
             let message = next.context("NATS has ended the subscription")??;
             let info = message.info().map_err(|error| anyhow!(error))?;
@@ -160,13 +171,23 @@ impl Shared {
                 // A key that was overwritten before it was read has moved past the first end.
                 end = bucket.stream.get_info().await?.state.last_sequence;
             }
-            has_all = info.pending == 0 || info.stream_sequence >= end;
+            (has_all, received) = (info.pending == 0 || info.stream_sequence >= end, info.consumer_sequence);
             let at = clock::time_of(info.published.into());
             if at > self.now() {
                 *lock(&self.clock) = (at, Instant::now());
             }
             let is_removal = message.headers.as_ref().is_some_and(|headers| headers.get("KV-Operation").is_some());
             lock(&self.mirror).apply(&message.subject, (!is_removal).then_some(&message.payload), at);
+        }
+    }
+}
+
+/// A key can expire after the server has counted it, and then no message says that the reading is over.
+async fn none_left(consumer: &Consumer<OrderedConfig>, received: u64) {
+    loop {
+        tokio::time::sleep(LULL).await;
+        if consumer.get_info().await.is_ok_and(|it| it.num_pending == 0 && it.delivered.consumer_sequence == received) {
+            return;
         }
     }
 }

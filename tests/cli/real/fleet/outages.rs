@@ -1,5 +1,10 @@
 //! What a network does to a fleet: outages, delays, copies and noise.
 
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::time::Duration;
+
+use async_nats::jetstream;
 use futures_util::StreamExt;
 use rustix::process::Signal;
 use serde_json::{Value, json};
@@ -80,6 +85,53 @@ fn a_machine_that_starts_before_nats_joins_later_and_expires_when_it_dies() {
     assert!(person.sees("a/job", "stale")["last_heard"].is_string());
     assert_mentions(&person.run(&["--fleet", "kill", "a/job", "--yes"]).exited(1).stderr, &["a is stale"]);
     wait_until("it to expire", || person.fleet_rows(&["machines"]).is_empty());
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_reading_ends_though_the_keys_that_it_was_promised_expire_first() {
+    for command in [&["sessions"][..], &["audit"]] {
+        let nats = Nats::open();
+        let (machine, person) = (nats.machine("a", ""), nats.person("on-call", ""));
+        machine.watch.process().signal(Signal::KILL);
+        let relay = TcpListener::bind("127.0.0.1:0").unwrap();
+        person.config(&format!("[fleet]\nurl = 'nats://{}'", relay.local_addr().unwrap()));
+        let mut reader = Guard::spawn(&mut person.command(&[&["--fleet", "--json"], command].concat()));
+        let (mut near, mut far) = (relay.accept().unwrap().0, TcpStream::connect(("127.0.0.1", nats.port)).unwrap());
+        forward(&far, &near);
+
+        // The server counts the keys when the consumer is made, and sends none before the reader subscribes.
+        let (mut sent, mut chunk) = (String::new(), [0; 4096]);
+        let subscription = loop {
+            let length = near.read(&mut chunk).unwrap();
+            assert_ne!(length, 0, "it never subscribed");
+            sent += &String::from_utf8_lossy(&chunk[..length]);
+            if sent.split_once("CONSUMER.CREATE").is_some_and(|(_, since)| since.contains("\nSUB ")) {
+                break &chunk[..length];
+            }
+            far.write_all(&chunk[..length]).unwrap();
+        };
+        expire_every_key(&nats);
+        far.write_all(subscription).unwrap();
+        forward(&near, &far);
+        assert_eq!(reader.finish().success().stdout.trim(), "[]");
+    }
+}
+
+fn forward(from: &TcpStream, to: &TcpStream) {
+    let (mut from, mut to) = (from.try_clone().unwrap(), to.try_clone().unwrap());
+    std::thread::spawn(move || std::io::copy(&mut from, &mut to));
+}
+
+fn expire_every_key(nats: &Nats) {
+    let (runtime, wire) = nats.client("", drop);
+    let _within = runtime.enter();
+    let server = jetstream::new(wire);
+    let info = || runtime.block_on(server.get_stream("KV_mcpops")).unwrap().cached_info().clone();
+    let brief = Duration::from_millis(100);
+    let config = jetstream::stream::Config { max_age: brief, duplicate_window: brief, ..info().config };
+    runtime.block_on(server.update_stream(config)).unwrap();
+    wait_until("the keys to expire", || info().state.messages == 0);
 }
 
 #[test]

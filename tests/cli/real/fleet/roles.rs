@@ -54,6 +54,18 @@ fn nobody_can_speak_for_another() {
 
 #[test]
 #[ignore = "needs nats-server and openssl"]
+fn people_may_ask_how_much_of_the_bucket_is_left_to_read() {
+    let nats = Nats::with_roles();
+    for user in ["viewer", "on-call"] {
+        let (runtime, client) = nats.client(user, drop);
+        let request = async_nats::Request::new().inbox(format!("mcpops.inbox.person.{user}.1"));
+        let reply = runtime.block_on(client.send_request("$JS.API.CONSUMER.INFO.KV_mcpops.mine", request)).unwrap();
+        assert_mentions(&String::from_utf8_lossy(&reply.payload), &["consumer_info_response"]);
+    }
+}
+
+#[test]
+#[ignore = "needs nats-server and openssl"]
 fn a_server_with_an_untrusted_certificate_or_another_password_is_refused() {
     let nats = Nats::with_roles();
     let person = nats.person("on-call", "");
