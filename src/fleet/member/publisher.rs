@@ -1,6 +1,6 @@
 //! Keeps this machine's keys in the bucket. It holds no queue: after any failure it writes what is true by then.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
@@ -53,12 +53,23 @@ pub struct Publisher<'a> {
     written: HashMap<Key, Value>,
     /// Until when an older `watch` with our name counts as alive.
     yields_until: Option<Instant>,
+    /// The rounds in which a younger one has given way.
+    twin_rounds: HashSet<Name>,
 }
 
 impl<'a> Publisher<'a> {
     pub fn new(member: &'a Member, config: &'a config::Fleet, link: &'a Link) -> Publisher<'a> {
         let (written, round) = (HashMap::new(), fresh_id());
-        Publisher { member, config, link, bucket: None, round, written, yields_until: None }
+        Publisher {
+            member,
+            config,
+            link,
+            bucket: None,
+            round,
+            written,
+            yields_until: None,
+            twin_rounds: HashSet::new(),
+        }
     }
 
     /// Never returns.
@@ -124,16 +135,24 @@ impl<'a> Publisher<'a> {
 
     /// Of two that share a name the older stays, and puts back what the younger wrote before it gave way.
     fn is_overwritten_by(&mut self, seen: &async_nats::Message) -> bool {
-        let (Some((_, Key::Beat)), Ok(Stored::<Beat> { value: beat, .. })) =
-            (Key::parse(&seen.subject), message::decode(&seen.payload))
-        else {
-            return false;
+        let has_written = match (Key::parse(&seen.subject), message::decode::<Stored<Beat>>(&seen.payload)) {
+            (Some((_, Key::Beat)), Ok(stored)) => self.settle_rank(&stored.value),
+            // An ephemeral one has left, and removed the keys that it took for its own.
+            (Some((_, Key::Beat)), Err(_)) => seen.payload.is_empty(),
+            // It may have written summaries between its last beat and giving way.
+            (Some((_, Key::Twin)), Ok(stored)) => self.twin_rounds.insert(stored.round),
+            _ => false,
         };
+        has_written && !self.is_yielding()
+    }
+
+    /// Gives way to an older one. Returns whether the beat is a younger one's.
+    fn settle_rank(&mut self, beat: &Beat) -> bool {
         let (theirs, ours) = ((beat.started_at, &beat.instance), (self.member.started_at, &self.member.instance));
         if theirs < ours {
             self.yields_until = Instant::now().checked_add(beat.lifetime()).filter(|_| !beat.has_stopped);
         }
-        theirs > ours && !self.is_yielding()
+        theirs > ours
     }
 
     async fn write_changes(&mut self, bucket: &kv::Store, snapshot: &Snapshot) -> anyhow::Result<()> {

@@ -3,6 +3,7 @@
 mod logins;
 mod outages;
 mod roles;
+mod twins;
 
 use std::process::Command;
 
@@ -187,26 +188,4 @@ fn a_machine_can_turn_actions_off_and_an_ephemeral_one_leaves() {
     assert_eq!(person.fleet_rows(&["machines"])[0]["remote_actions"], false);
     machine.stop_watch();
     assert_eq!((person.fleet_rows(&["machines"]), person.fleet_rows(&["sessions"])), (vec![], vec![]));
-}
-
-#[test]
-#[ignore = "needs nats-server"]
-fn of_two_machines_with_one_name_the_first_stays_and_both_are_reported() {
-    let nats = Nats::open();
-    let (first, person) = (nats.machine("a", ""), nats.person("on-call", ""));
-    let mut elder = first.supervise("job", IDLE);
-    let second = nats.joining("a", "");
-    let (younger, _extra) = (second.supervise("job", IDLE), second.supervise("extra", IDLE));
-    second.wait_to_say("calls itself a");
-    wait_until("the first to be shown alone", || {
-        let listed = person.run(&["--fleet", "sessions"]);
-        listed.stderr.contains("calls itself a") && listed.stdout.contains("a/job") && !listed.stdout.contains("extra")
-    });
-    person.run(&["--fleet", "kill", "a/job", "--yes"]).success();
-    elder.finish().exited(124);
-    assert!(younger.process().is_alive());
-    assert_mentions(
-        &person.run(&["--fleet", "purge", "acme", "--confirm", "acme"]).exited(1).stdout,
-        &["calls itself a"],
-    );
 }
