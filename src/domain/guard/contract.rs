@@ -6,7 +6,11 @@ use crate::domain::session::Session;
 use crate::domain::time::Time;
 
 pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
-    let respond = |fault: &Detection| Detection { response: response(session.policy(), fault.kind), ..fault.clone() };
+    let respond = |fault: &Detection| match fault.is_shared {
+        true => Detection { response: response(session.policy(), fault.kind), ..fault.clone() },
+        // A webhook's is its proxy's own, and no profile makes that refuse a delivery.
+        false => fault.clone(),
+    };
     session.server_faults.values().flatten().map(respond).collect()
 }
 

@@ -43,6 +43,12 @@ impl Service {
             Service::Webhook(webhook) => webhook.in_flight(),
         }
     }
+
+    pub fn tick(&self) {
+        if let Service::Webhook(webhook) = self {
+            webhook.tick();
+        }
+    }
 }
 
 /// Raises the limit on open files, and returns how many connections fit in it. Each needs another to the upstream.

@@ -85,6 +85,7 @@ pub fn proxy(wishes: &Wishes, options: &Options, say: fn(String)) -> anyhow::Res
         // Wakes the idle worker, which takes over the sockets if the other is stuck in the gate.
         runtime.spawn(async {});
         gate.tick().into_iter().for_each(say);
+        service.tick();
         retention.tick(&gate.seats.context);
     }
     accepting.abort();

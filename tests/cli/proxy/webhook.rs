@@ -1,6 +1,7 @@
 //! `proxy --webhook`.
 
 use super::*;
+use crate::support::wait_until;
 
 const PAID: &str = r#"{"type":"paid", "amount":9007199254740993, "customer":{"email":"a@b.example"}}"#;
 
@@ -36,5 +37,22 @@ fn a_renamed_header_or_a_lost_field_is_drift_even_after_a_restart() {
         assert_mentions(&incidents.to_string(), &names);
         remote.sandbox.run(&["proxy", "--name", "crm", "--accept"]).success();
         assert_mentions(&remote.sandbox.run(&["audit"]).success().stdout, &["accept"]);
+    }
+}
+
+#[test]
+fn drift_is_the_sessions_status_until_it_is_accepted_and_can_come_back() {
+    let remote = Remote::new(&["--webhook", "--profile", "unattended"]);
+    let session = || remote.sandbox.session("job");
+    let incidents = || remote.sandbox.json(&["incidents"]).as_array().unwrap().len();
+    let baselines = remote.sandbox.state().join("webhooks");
+    for round in 1..=2 {
+        deliver(&remote, "X-Signature", PAID);
+        wait_until("a baseline", || baselines.read_dir().is_ok_and(|mut files| files.next().is_some()));
+        deliver(&remote, "X-Signature-256", PAID);
+        wait_until("the drift", || session()["status"] == "drift" && incidents() == round);
+        assert_eq!(session()["detections"][0]["response"], "alert");
+        remote.sandbox.run(&["proxy", "--name", "crm", "--accept"]).success();
+        wait_until("the acceptance", || session()["status"] == "ok");
     }
 }

@@ -6,7 +6,7 @@ pub mod shape;
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, Once, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
 use std::time::Duration;
 
 use anyhow::Context as _;
@@ -21,7 +21,9 @@ use self::shape::Shape;
 use super::door::names_loopback;
 use super::fault::Fault;
 use super::upstream::Upstream;
+use crate::domain::contract::ServerFaults;
 use crate::domain::detection::{Detection, Kind};
+use crate::domain::event::Event;
 use crate::domain::id::{Fingerprint, Name};
 use crate::domain::policy;
 use crate::store::{StateDir, audit, files};
@@ -36,9 +38,17 @@ pub struct Webhook {
     upstream: Upstream,
     say: fn(String),
     in_flight: AtomicUsize,
-    /// The baseline, while its file cannot be written.
-    unsaved: Mutex<Option<Baseline>>,
+    standing: Mutex<Standing>,
     warned: Once,
+}
+
+#[derive(Default)]
+struct Standing {
+    /// The baseline, while its file cannot be written.
+    unsaved: Option<Baseline>,
+    has_drifted: bool,
+    /// Tells a drift from the same one before an acceptance.
+    episode: u64,
 }
 
 /// Compared once the receiver has answered, or the sender has given up.
@@ -51,7 +61,7 @@ struct Delivery {
 
 impl Webhook {
     pub fn new(gate: Arc<Gate>, upstream: Upstream, say: fn(String)) -> Webhook {
-        Webhook { gate, upstream, say, in_flight: 0.into(), unsaved: Mutex::default(), warned: Once::new() }
+        Webhook { gate, upstream, say, in_flight: 0.into(), standing: Mutex::default(), warned: Once::new() }
     }
 
     pub fn in_flight(&self) -> usize {
@@ -83,9 +93,34 @@ impl Webhook {
         response.map_or_else(|fault| fault.answering(b""), |response| response.map(BodyExt::boxed_unsync))
     }
 
+    /// Shows an acceptance though no delivery follows it.
+    pub fn tick(&self) {
+        drop(self.standing());
+    }
+
+    /// As of the last acceptance, which another process makes by removing the baseline.
+    fn standing(&self) -> MutexGuard<'_, Standing> {
+        let mut standing = self.standing.lock().unwrap_or_else(PoisonError::into_inner);
+        if standing.has_drifted && standing.unsaved.is_none() && !self.path().exists() {
+            (standing.has_drifted, standing.episode) = (false, standing.episode + 1);
+            self.show(None);
+        }
+        standing
+    }
+
+    fn path(&self) -> PathBuf {
+        baseline_path(&self.gate.seats.context.state, &self.gate.server)
+    }
+
+    /// As the status of the proxy's session.
+    fn show(&self, fault: Option<Detection>) {
+        let faults = ServerFaults { server: self.gate.server.clone(), faults: Vec::from_iter(fault) };
+        self.gate.seats.own().record(Event::ServerFaults(Box::new(faults)));
+    }
+
     fn compare(&self, shape: &Shape, status: Option<StatusCode>) {
-        let path = baseline_path(&self.gate.seats.context.state, &self.gate.server);
-        let mut unsaved = self.unsaved.lock().unwrap_or_else(PoisonError::into_inner);
+        let (path, mut standing) = (self.path(), self.standing());
+        let unsaved = &mut standing.unsaved;
         // Read each time, so that an acceptance needs no restart.
         let stored = || serde_json::from_slice(&std::fs::read(&path).ok()?).ok();
         let before: Baseline = unsaved.clone().or_else(stored).unwrap_or_default();
@@ -101,23 +136,25 @@ impl Webhook {
                 });
             }
         }
-        drifts.iter().for_each(|drift| self.raise(drift, status));
+        standing.has_drifted |= !drifts.is_empty();
+        drifts.iter().for_each(|drift| self.raise(drift, standing.episode, status));
     }
 
-    fn raise(&self, drift: &Drift, status: Option<StatusCode>) {
+    fn raise(&self, drift: &Drift, episode: u64, status: Option<StatusCode>) {
         let (server, recorder) = (&self.gate.server, self.gate.seats.own());
         let refusal = status.filter(|status| !status.is_success());
         let refusal = refusal.map(|status| format!(" The receiver answered {status}.")).unwrap_or_default();
         let message = format!("Webhook {server}: {}{refusal}", drift.sentence());
         let advice = format!("Update the receiver, then run `mcpops proxy --name {server} --accept`.");
         let fault = Detection {
-            key: format!("webhook-{:016x}", Fingerprint::of(server).and(drift.key()).0).into(),
+            key: format!("webhook-{:016x}-{episode}", Fingerprint::of(server).and(drift.key()).0).into(),
             server: Some(server.clone()),
             ..Detection::critical(Kind::SchemaDrift, policy::Response::Alert, message, advice)
         };
         if !recorder.read(|session| session.has_detected(&fault)) {
             (self.say)(format!("{} {}", fault.message, fault.advice));
             recorder.detect(&fault);
+            self.show(Some(fault));
         }
     }
 }
