@@ -138,6 +138,7 @@ pub struct Process {
 
 struct Stat {
     is_zombie: bool,
+    is_stopped: bool,
     parent: u32,
     started: u64,
 }
@@ -145,7 +146,8 @@ struct Stat {
 fn stat(pid: u32) -> Option<Stat> {
     let line = fs::read_to_string(format!("/proc/{pid}/stat")).ok()?;
     let fields: Vec<&str> = line.rsplit_once(") ")?.1.split(' ').collect();
-    Some(Stat { is_zombie: fields[0] == "Z", parent: fields[1].parse().ok()?, started: fields[19].parse().ok()? })
+    let (is_zombie, is_stopped) = (fields[0] == "Z", fields[0] == "T");
+    Some(Stat { is_zombie, is_stopped, parent: fields[1].parse().ok()?, started: fields[19].parse().ok()? })
 }
 
 impl Process {
@@ -176,6 +178,16 @@ impl Process {
         if self.is_alive() {
             let _ = kill_process(Pid::from_raw(self.pid.cast_signed()).unwrap(), signal);
         }
+        // Its other threads go on until one of them is scheduled and takes the signal.
+        if signal == Signal::STOP {
+            wait_until(&format!("process {} to stop", self.pid), || !self.is_alive() || self.is_stopped());
+        }
+    }
+
+    fn is_stopped(self) -> bool {
+        let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
+        let mut threads = threads.filter_map(|entry| stat(entry.file_name().to_str()?.parse().ok()?));
+        threads.all(|thread| thread.is_stopped || thread.is_zombie)
     }
 
     #[track_caller]
