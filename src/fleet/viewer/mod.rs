@@ -13,7 +13,9 @@ use std::time::Duration;
 use anyhow::{Context as _, anyhow, ensure};
 use async_nats::jetstream::consumer::push::OrderedConfig;
 use async_nats::jetstream::consumer::{Consumer, DeliverPolicy};
+use async_nats::jetstream::stream::Stream;
 use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use tokio::runtime::Runtime;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
@@ -125,10 +127,9 @@ impl Shared {
         }
     }
 
-    /// The bucket's own watch cannot say when it has read an empty bucket, nor what the server's time is.
-    async fn follow(&self, following: Following, on_complete: impl Fn()) -> anyhow::Result<std::convert::Infallible> {
-        let bucket = self.link.bucket(settings::section(&self.context.config)?).await?;
-        let config = OrderedConfig {
+    /// A cluster puts each reader on any of its servers, even a dead one, and then nobody answers. Spare ones expire.
+    async fn open_reader(&self, bucket: &Stream, following: Following) -> anyhow::Result<Consumer<OrderedConfig>> {
+        let config = || OrderedConfig {
             deliver_subject: self.link.client.new_inbox(),
             filter_subject: match following {
                 Following::Beats => subject::beats_of(None),
@@ -138,7 +139,21 @@ impl Shared {
             deliver_policy: DeliverPolicy::All,
             ..OrderedConfig::default()
         };
-        let consumer = self.link.unless_denied(bucket.stream.create_consumer(config)).await??;
+        let mut attempts = FuturesUnordered::new();
+        loop {
+            attempts.push(bucket.create_consumer(config()));
+            if let Ok(Some(opened)) = tokio::time::timeout(RETRY / 2, attempts.next()).await {
+                let address = &self.link.address;
+                return opened
+                    .map_err(|error| anyhow!("cannot read the bucket at {address}: {error}; check the server"));
+            }
+        }
+    }
+
+    /// The bucket's own watch cannot say when it has read an empty bucket, nor what the server's time is.
+    async fn follow(&self, following: Following, on_complete: impl Fn()) -> anyhow::Result<std::convert::Infallible> {
+        let bucket = self.link.bucket(settings::section(&self.context.config)?).await?;
+        let consumer = self.link.unless_denied(self.open_reader(&bucket.stream, following)).await??;
         let info = consumer.cached_info();
         *lock(&self.clock) = (clock::time_of(info.created.into()), Instant::now());
         // Under load nats-server 2.9 never counts its pending messages down to none, so sequence numbers decide too.

@@ -69,6 +69,8 @@ fn a_cluster_goes_on_without_the_server_that_a_machine_had_joined() {
     });
     before.finish().exited(124);
     assert!(after.process().is_alive());
+    // The cluster hands one reading in three to the dead server.
+    (0..12).for_each(|_| assert_eq!(person.fleet_rows(&["machines"]).len(), 1));
 }
 
 #[test]
