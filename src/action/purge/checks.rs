@@ -1,5 +1,6 @@
 //! What must hold before a tenant is offboarded: no job names it, and no session works for it.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, ensure};
@@ -8,6 +9,7 @@ use walkdir::WalkDir;
 
 use super::Subject;
 use crate::config::bounded;
+use crate::domain::id::TenantId;
 use crate::domain::plan::{Line, PurgeScope, Reach, Request};
 use crate::domain::session::Session;
 use crate::domain::text::count;
@@ -77,11 +79,26 @@ fn search(pattern: &Path, subject: &Subject, mentions: &mut Vec<String>) -> anyh
         files += 1;
         let bytes =
             bounded::read(path, MAX_JOB_CONFIG_BYTES).with_context(|| format!("cannot read {}", path.display()))?;
-        for (index, line) in encoding::decode(&bytes).lines().enumerate() {
-            let name = subject.names.iter().find(|name| tenancy::mentions(line.as_bytes(), name.as_str()));
-            mentions.extend(name.map(|name| format!("{}:{} still names {name}", path.display(), index + 1)));
+        for (line, name) in lines_naming(&bytes, subject) {
+            let line = line.map(|number| format!(":{number}")).unwrap_or_default();
+            mentions.push(format!("{}{line} still names {name}", path.display()));
         }
     }
     ensure!(files > 0, "it matches no file; correct the pattern");
     Ok(files)
+}
+
+/// The numbers of the lines that name the subject. An id that is continued over a line break has no number.
+fn lines_naming<'a>(file: &[u8], subject: &'a Subject) -> BTreeMap<Option<usize>, &'a TenantId> {
+    let name_in = |text: &str| subject.names.iter().find(|name| tenancy::names(text.as_bytes(), name.as_str()));
+    let mut lines = BTreeMap::new();
+    // One stray byte makes a UTF-8 file look like another encoding, so it is read both ways.
+    for text in [encoding::decode(file).into(), String::from_utf8_lossy(file)] {
+        let Some(name) = name_in(&text) else { continue };
+        lines.extend(text.lines().zip(1..).filter_map(|(line, number)| Some((Some(number), name_in(line)?))));
+        if lines.is_empty() {
+            lines.insert(None, name);
+        }
+    }
+    lines
 }

@@ -1,9 +1,12 @@
 //! Whom a request is for, and whom a reply says that it is for.
 
+mod mention;
+
 use std::sync::LazyLock;
 
 use memchr::memmem::Finder;
 
+pub use self::mention::{mentions, names};
 use super::document::{documents, id_text, select};
 use super::json::Json;
 
@@ -69,17 +72,6 @@ impl Signature {
     }
 }
 
-/// Whether the id stands whole in the text: `client_a` is not in `client_ab` or `old-client_a`.
-pub fn mentions(text: &[u8], id: &str) -> bool {
-    let is_id_byte = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'-' | 0x80..);
-    let is_whole = |at: usize| {
-        let follows_escape = matches!(text[..at], [.., b'\\', b'n' | b't' | b'r']);
-        (follows_escape || !text[..at].last().is_some_and(is_id_byte))
-            && !text.get(at + id.len()).is_some_and(is_id_byte)
-    };
-    memchr::memmem::find_iter(text, id).any(is_whole)
-}
-
 pub fn is_distinctive(id: &str) -> bool {
     id.len() >= MIN_MENTION_BYTES && !id.bytes().all(|byte| byte.is_ascii_digit())
 }
@@ -109,15 +101,5 @@ mod tests {
         for data in [json!({"resolved": {"client_id": "a"}}), json!({"requested": true, "resolved": true})] {
             assert!(resolved(&json!({"structuredContent": data}), &[]).is_empty());
         }
-    }
-
-    #[test]
-    fn only_a_whole_id_is_a_mention() {
-        assert!(
-            ["client_a", r"for\nclient_a.", "/c/client_a.json"]
-                .iter()
-                .all(|text| mentions(text.as_bytes(), "client_a"))
-        );
-        assert!(!["client_ab", "old-client_a", "client_aé"].iter().any(|text| mentions(text.as_bytes(), "client_a")));
     }
 }
