@@ -1,7 +1,7 @@
 //! The one path for dangerous actions, from the console and the command line alike.
 //!
 //! An action is planned, shown and confirmed. Then its intent is audited, it runs, it is verified, and its outcome
-//! is audited.
+//! is audited. The config is read anew for the plan and for the run, since a console or `watch` stays up for weeks.
 
 mod contain;
 pub mod doctor;
@@ -22,7 +22,7 @@ use anyhow::{Context as _, bail, ensure};
 
 use self::target::Target;
 use crate::domain::event::Actor;
-use crate::domain::id::Name;
+use crate::domain::id::{Fingerprint, Name};
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, Request};
 use crate::store::{Context, audit, incidents};
 
@@ -66,10 +66,55 @@ impl Operator {
     pub fn on_behalf_of(asker: Asker, context: Context) -> Operator {
         Operator { context, read_only: false, asker: Some(asker) }
     }
+
+    /// This operator on the config as it is now. A broken config stops only the actions that depend on it.
+    fn current(&self, request: &Request) -> anyhow::Result<Operator> {
+        match self.context.reload() {
+            Ok(context) => Ok(Operator { context, ..self.clone() }),
+            Err(error) if depends_on_config(request) => Err(error.into()),
+            Err(_) => Ok(self.clone()),
+        }
+    }
+
+    /// Ties a plan's target to the config that it was made on, if its action depends on that.
+    fn with_config(&self, request: &Request, target: Fingerprint) -> Fingerprint {
+        if depends_on_config(request) { target.and(self.context.config_fingerprint()) } else { target }
+    }
+}
+
+/// Whether the config decides what the action does. The parts of an action on several sessions answer for themselves.
+fn depends_on_config(request: &Request) -> bool {
+    !matches!(
+        request,
+        Request::Kill { .. }
+            | Request::KillOrphans
+            | Request::Contain { .. }
+            | Request::Review { .. }
+            | Request::Incident { .. }
+            | Request::Several(_)
+            | Request::Planned(_)
+    )
 }
 
 impl Act for Operator {
     fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
+        let current = self.current(request)?;
+        let plan = current.make_plan(request)?;
+        Ok(Plan { target: current.with_config(request, plan.target), ..plan })
+    }
+
+    fn execute(
+        &self,
+        plan: &Plan,
+        reason: Option<&str>,
+        progress: &mut (dyn FnMut(Progress) + Send),
+    ) -> anyhow::Result<Outcome> {
+        self.current(&plan.request)?.run_audited(plan, reason, progress)
+    }
+}
+
+impl Operator {
+    fn make_plan(&self, request: &Request) -> anyhow::Result<Plan> {
         let context = &self.context;
         match request {
             Request::Install { .. } | Request::Uninstall { .. } => install::plan(context, request),
@@ -92,7 +137,8 @@ impl Act for Operator {
         }
     }
 
-    fn execute(
+    /// Runs a plan, unless its target has changed.
+    fn run_audited(
         &self,
         plan: &Plan,
         reason: Option<&str>,
@@ -107,10 +153,11 @@ impl Act for Operator {
         ensure!(!matches!(plan.consent, Consent::Blocked { .. }), "a check failed, so nothing was done");
         let current = match &plan.request {
             Request::Purge { tenant, scope } => purge::recheck(&self.context, tenant, scope)?,
-            request => self.plan(request)?.target,
+            request => self.make_plan(request)?.target,
         };
-        if current != plan.target {
-            bail!("{target} has changed since that plan was made, so nothing was done; look at it again");
+        if self.with_config(&plan.request, current) != plan.target {
+            let or_config = if depends_on_config(&plan.request) { " or the config" } else { "" };
+            bail!("{target}{or_config} has changed since that plan was made, so nothing was done; look at it again");
         }
         let mut intent = audit::Entry::intent(verb, target, reason, &plan.title);
         if let Some(Asker { person, request }) = self.asker.clone() {
@@ -140,9 +187,7 @@ impl Act for Operator {
         }
         result
     }
-}
 
-impl Operator {
     fn run(
         &self,
         request: &Request,

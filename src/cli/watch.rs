@@ -18,7 +18,7 @@ pub struct Args {
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let context = globals.context()?;
     context.save_as_last_good();
-    watch::run(&context, &globals.locations(), args.metrics.or(context.config.metrics.listen), output::note)?;
+    watch::run(&context, args.metrics.or(context.config.metrics.listen), output::note)?;
     Ok(ExitCode::SUCCESS)
 }
 

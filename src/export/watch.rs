@@ -15,19 +15,14 @@ use crate::domain::snapshot::Snapshot;
 use crate::feed::{Audience, Live};
 use crate::fleet::member::Member;
 use crate::process::{Inbox, Signal};
-use crate::store::{self, Context, Locations};
+use crate::store::{self, Context};
 
 const TICK: Duration = Duration::from_millis(250);
 
 /// Runs until it is told to end. `say` prints one line for the log.
-pub fn run(
-    context: &Context,
-    locations: &Locations,
-    metrics: Option<SocketAddr>,
-    say: fn(String),
-) -> anyhow::Result<()> {
+pub fn run(context: &Context, metrics: Option<SocketAddr>, say: fn(String)) -> anyhow::Result<()> {
     let (feed, snapshots) = watch::channel(Arc::<Snapshot>::default());
-    let member = Member::configure(context, locations, snapshots.clone())?.map(Arc::new);
+    let member = Member::configure(context, snapshots.clone())?.map(Arc::new);
     let state = context.state.path().display();
     let claim = store::watch::claim(&context.state).with_context(|| format!("cannot write in {state}"))?;
     let _claim = claim.with_context(|| format!("another `mcpops watch` already runs for {state}"))?;

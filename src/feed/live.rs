@@ -229,7 +229,17 @@ impl Feed {
         standings
     }
 
+    /// Takes up an edited config, which decides what tenants, servers and incidents there are to act on.
+    fn reload_config(&mut self) {
+        let is_edited = |now: &Context| now.config_fingerprint() != self.context.config_fingerprint();
+        let Some(context) = self.context.reload().ok().filter(is_edited) else { return };
+        self.incidents = Incidents::open(&context);
+        self.sessions.files_incidents.iter_mut().for_each(|before| *before = context.clone());
+        self.context = context;
+    }
+
     fn tick(&mut self, now: Time) {
+        self.reload_config();
         self.read_actions();
         self.retention.iter_mut().for_each(|retention| retention.tick(&self.context));
         self.watch_missed =

@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use super::{StateDir, content, incidents, last_good, tenants};
 use crate::config::{Config, ConfigError};
-use crate::domain::id::TenantId;
+use crate::domain::id::{Fingerprint, TenantId};
 use crate::process;
 
 /// What flags and variables chose; the rest defaults from `HOME` alone, since hosts strip `XDG_*`.
@@ -44,13 +44,30 @@ pub struct Context {
     /// The file that was read, and its text.
     source: Option<Arc<(PathBuf, String)>>,
     broken: Option<PathBuf>,
+    /// Where to read the config again. Absent for a context that never looked for one.
+    locations: Option<Arc<Locations>>,
 }
 
 impl Context {
     pub fn load(locations: &Locations) -> Result<Context, ConfigError> {
-        let defaults = Context::with_defaults(locations.state()?);
-        let Some(path) = locations.config_path() else { return Ok(defaults) };
+        Context { locations: Some(locations.clone().into()), ..Context::with_defaults(locations.state()?) }.reload()
+    }
+
+    /// This context with the config as it is now. An unchanged file is not parsed again.
+    pub fn reload(&self) -> Result<Context, ConfigError> {
+        let Some(locations) = &self.locations else { return Ok(self.clone()) };
+        let Some(path) = locations.config_path() else { return Ok(self.clone()) };
+        // A pipe, as in `--config <(...)`, can be read only once.
+        let was_read = self.config_file().is_some();
+        if was_read && path.metadata().is_ok_and(|file| !file.is_file() && !file.is_dir()) {
+            return match self.broken {
+                Some(_) => Err(ConfigError::in_file(&path, "it did not load, and cannot be read again")),
+                None => Ok(self.clone()),
+            };
+        }
+        let defaults = Context { locations: self.locations.clone(), ..Context::with_defaults(self.state.clone()) };
         match Config::read_text(&path)? {
+            Some(text) if self.source.as_ref().is_some_and(|source| source.1 == text) => Ok(self.clone()),
             Some(text) => {
                 let config = Arc::new(Config::parse(&text, &path)?);
                 if let Some(name) = config.fleet.as_ref().and_then(|fleet| fleet.machine.as_ref()) {
@@ -79,12 +96,18 @@ impl Context {
         let fallback = if last_good.is_some() { "the last config that loaded" } else { "the defaults" };
         context.config = Arc::new(last_good.unwrap_or_default());
         context.broken = locations.config_path();
+        context.locations = Some(locations.clone().into());
         _ = incidents::file_config_error(&context, &error, fallback);
         (context, Some(error))
     }
 
     pub fn with_defaults(state: StateDir) -> Context {
-        Context { state, config: Arc::default(), source: None, broken: None }
+        Context { state, config: Arc::default(), source: None, broken: None, locations: None }
+    }
+
+    /// Differs between two contexts whose config files had different text.
+    pub fn config_fingerprint(&self) -> Fingerprint {
+        Fingerprint::of(self.source.as_ref().map_or("", |source| &source.1))
     }
 
     pub fn config_path(&self) -> Option<&Path> {

@@ -303,3 +303,57 @@ fn an_action_on_a_session_that_was_long_over_shows() {
     sandbox.run(&["recover", "job", "--yes"]).success();
     console.wait_for("Recovered as job-retry1");
 }
+
+#[test]
+fn an_open_console_purges_by_the_config_as_it_is_now() {
+    let sandbox = Sandbox::new();
+    let [first, second] = ["first", "second"].map(|cache| sandbox.write(format!("home/{cache}/acme.json"), "{}"));
+    let cache =
+        |name| format!("[[caches]]\nname = '{name}'\nkind = 'files'\nroot = '~/{name}'\npaths = ['{{tenant}}.json']\n");
+    let mut terminal = Terminal::sized(&sandbox.command(&[]), 200, 50);
+    terminal.wait_for(EMPTY);
+
+    sandbox.config(&cache("first"));
+    terminal.send("pacme\r");
+    assert_mentions(&terminal.wait_for("Type acme to confirm"), &["first): 1 file"]);
+    sandbox.config(&(cache("first") + &cache("second")));
+    terminal.send("acme\r");
+    terminal.wait_for("the config has changed");
+    assert!(first.exists() && second.exists());
+
+    terminal.send("\rpacme\r");
+    terminal.wait_for("Type acme to confirm");
+    terminal.send("acme\r");
+    terminal.wait_for("✔ Verified");
+    assert!(!first.exists() && !second.exists());
+}
+
+#[test]
+fn an_open_console_sees_new_aliases_and_job_configs() {
+    let sandbox = Sandbox::new();
+    sandbox.write("home/jobs.yaml", "tenant: old-name");
+    let mut terminal = Terminal::sized(&sandbox.command(&[]), 200, 50);
+    terminal.wait_for(EMPTY);
+    sandbox.config("[tenants]\njob_configs = ['~/jobs.yaml']\naliases.acme = ['old-name']");
+    terminal.send("5");
+    terminal.wait_for("Aliases   old-name");
+    terminal.send("p");
+    terminal.wait_for("acme cannot be purged yet");
+}
+
+#[test]
+fn a_config_that_breaks_under_an_open_console_stops_a_purge_but_no_hold_or_kill() {
+    let sandbox = Sandbox::new();
+    let mut agent = idle_agent(&sandbox, "job");
+    let mut terminal = Terminal::sized(&sandbox.command(&[]), 200, 50);
+    terminal.wait_for("1 live");
+    terminal.send("h");
+    terminal.wait_for("[ Cancel ]");
+    sandbox.config("[[cachez]]");
+    terminal.send("y");
+    terminal.wait_for("Holding job");
+    confirm(&mut terminal, "x", "Killed job");
+    agent.finish().exited(124);
+    terminal.send("pacme\r");
+    terminal.wait_for("config.toml:1");
+}

@@ -52,7 +52,7 @@ impl Source {
 
     pub fn writes(&self, subject: &str) -> anyhow::Result<Radius> {
         match self {
-            Source::Local { context, .. } => radius::of(context, subject),
+            Source::Local { context, .. } => radius::of(&context.reload().unwrap_or_else(|_| context.clone()), subject),
             Source::Fleet(fleet) => fleet.writes(subject),
         }
     }

@@ -40,7 +40,7 @@ struct Viewed {
 
 impl Desk {
     pub fn answer(&self, member: &Member, question: Question) -> Reply {
-        let (context, snapshot) = (&member.context, member.snapshots.borrow().clone());
+        let (context, snapshot) = (&member.current().0, member.snapshots.borrow().clone());
         let problems = |sessions: &Sessions| sessions.all_problems().cloned().collect();
         match question {
             Question::Details { session, with_dossier, seen } => {

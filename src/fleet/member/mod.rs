@@ -21,13 +21,15 @@ use crate::domain::id::{MachineId, Name};
 use crate::domain::snapshot::Snapshot;
 use crate::domain::time::Time;
 use crate::process;
-use crate::store::{Context, Locations, clock};
+use crate::store::{Context, clock};
 
 const FAREWELL: Duration = Duration::from_secs(2);
 
 pub struct Member {
+    /// As it was at the start, which decides how it connects.
     context: Context,
-    locations: Locations,
+    /// With the last config that loaded.
+    latest: Mutex<Context>,
     machine: MachineId,
     instance: Name,
     started_at: Time,
@@ -53,11 +55,14 @@ impl Health {
     }
 }
 
+fn takes_actions(context: &Context) -> bool {
+    context.config.fleet.as_ref().is_some_and(|fleet| fleet.remote_actions)
+}
+
 impl Member {
     /// `None` when the config names no fleet. It connects to nothing yet.
     pub fn configure(
         context: &Context,
-        locations: &Locations,
         snapshots: watch::Receiver<Arc<Snapshot>>,
     ) -> Result<Option<Member>, ConfigError> {
         let Some(config) = &context.config.fleet else { return Ok(None) };
@@ -65,7 +70,7 @@ impl Member {
         let machine = process::machine().parse();
         Ok(Some(Member {
             context: context.clone(),
-            locations: locations.clone(),
+            latest: Mutex::new(context.clone()),
             machine: machine.map_err(|error| ConfigError::new(format_args!("{error}; set machine in [fleet]")))?,
             instance: fresh_id(),
             started_at: clock::now(),
@@ -80,6 +85,13 @@ impl Member {
             Some(trouble) => Some(format!("out of the fleet, and the guards go on: {trouble}")),
             None => self.health.is_current.load(Ordering::Relaxed).then(|| format!("in the fleet as {}", self.machine)),
         }
+    }
+
+    /// The context with the config as it is now. Past a broken one it has the last that loaded, beside the error.
+    fn current(&self) -> (Context, Option<ConfigError>) {
+        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let error = latest.reload().map(|context| *latest = context).err();
+        (latest.clone(), error)
     }
 
     async fn connect(&self, config: &config::Fleet) -> anyhow::Result<Link> {

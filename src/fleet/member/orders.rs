@@ -6,13 +6,12 @@ use std::time::{Duration, Instant};
 use anyhow::ensure;
 use tokio::sync::watch;
 
-use super::Member;
+use super::{Member, takes_actions};
 use crate::action::{Act, Asker, Operator};
 use crate::domain::id::Name;
 use crate::domain::machine::refuses_actions;
 use crate::domain::plan::{Plan, Progress, Request};
 use crate::fleet::message::{Order, Reply};
-use crate::store::Context;
 
 /// Far beyond any deadline that is accepted.
 const MEMORY: Duration = Duration::from_secs(3_600);
@@ -41,13 +40,12 @@ pub fn carry_out(member: &Member, asker: Asker, order: Order, progress: &mut (dy
 }
 
 fn plan(member: &Member, asker: Asker, request: &Request) -> anyhow::Result<(Operator, Plan)> {
-    // A purge must cover the caches that the config lists today, not those of when `watch` started.
-    let context = match Context::load(&member.locations) {
-        Err(_) if request.is_urgent() => member.context.clone(),
-        loaded => loaded?,
-    };
-    let allows = |context: &Context| context.config.fleet.as_ref().is_some_and(|fleet| fleet.remote_actions);
-    ensure!(allows(&context) && allows(&member.context), refuses_actions(&member.machine));
+    let (context, broken) = member.current();
+    // The broken config may be the one that turns remote actions off.
+    if let Some(error) = broken.filter(|_| !request.is_urgent()) {
+        return Err(error.into());
+    }
+    ensure!(takes_actions(&context), refuses_actions(&member.machine));
     ensure!(request.can_travel(), "that action can be taken only on the machine itself");
     let operator = Operator::on_behalf_of(asker, context);
     let plan = operator.plan(request)?;

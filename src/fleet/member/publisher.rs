@@ -116,6 +116,7 @@ impl<'a> Publisher<'a> {
             let beat = self.beat(&snapshot);
             let is_due = |(at, last): &(Instant, Beat)| {
                 let has_news = (&beat.problems, beat.purges) != (&last.problems, last.purges)
+                    || beat.takes_actions != last.takes_actions
                     || beat.spent_today.is_some() != last.spent_today.is_some();
                 has_news || at.elapsed() + PACE >= self.config.heartbeat()
             };
@@ -190,7 +191,7 @@ impl<'a> Publisher<'a> {
             at: clock::now(),
             every_seconds: self.config.heartbeat().as_secs(),
             has_stopped: false,
-            takes_actions: self.config.remote_actions,
+            takes_actions: super::takes_actions(&self.member.current().0),
             version: env!("CARGO_PKG_VERSION").into(),
             spent_today: snapshot.spent_today,
             lacks_some_of_today: snapshot.spent_today.is_none()
