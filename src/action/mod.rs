@@ -28,7 +28,7 @@ use crate::store::{Context, audit, incidents};
 
 pub use purge::REMAINS;
 #[cfg(any(test, fuzzing))]
-pub use purge::{json::index_without, pattern::name_regex};
+pub use purge::{json::index_without, pattern::claims_key};
 
 /// Whatever can plan an action and then run that plan: this machine, or a fleet.
 pub trait Act: Send + Sync {

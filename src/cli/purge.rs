@@ -17,6 +17,12 @@ pub struct Args {
     /// Only clear a current tenant's caches: no checks, no retirement, and stored content stays
     #[arg(long)]
     flush: bool,
+    /// Also erase the entries that the plan lists as uncertain; read them first, with --dry-run
+    #[arg(long)]
+    include_uncertain: bool,
+    /// Also erase the host transcripts that are wholly this tenant's
+    #[arg(long, conflicts_with = "flush")]
+    transcripts: bool,
     /// Show the checks and the plan, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -29,7 +35,13 @@ pub struct Args {
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let operator = act::Scope::open(globals)?.operator();
-    let scope = PurgeScope { is_flush: args.flush, aliases: args.alias, ..PurgeScope::default() };
+    let scope = PurgeScope {
+        is_flush: args.flush,
+        aliases: args.alias,
+        include_uncertain: args.include_uncertain,
+        transcripts: args.transcripts,
+        ..PurgeScope::default()
+    };
     let plan = operator.plan(&Request::Purge { tenant: args.tenant, scope })?;
     if matches!(plan.consent, Consent::Blocked { .. }) {
         act::show(&plan, globals)?;

@@ -80,9 +80,60 @@ pub struct PurgeScope {
     pub offered: Vec<TenantId>,
     /// In a plan: how many entries it found.
     pub entries: u64,
+    /// In a plan: the entries that may be another owner's. Planning again keeps the choice made for each.
+    #[serde(default)]
+    pub uncertain: Vec<Uncertain>,
+    /// Makes the plan include every uncertain entry that it lists.
+    #[serde(default)]
+    pub include_uncertain: bool,
+    /// Also erases the host transcripts that are wholly the tenant's.
+    #[serde(default)]
+    pub transcripts: bool,
+    /// In a plan: how many such transcripts it found.
+    #[serde(default)]
+    pub erasable_transcripts: u64,
+    /// The wizard has asked about the uncertain entries and the transcripts, and must not ask again.
+    #[serde(skip)]
+    pub is_decided: bool,
     /// In a fleet's plan: what each machine that answered has planned against.
     #[serde(skip)]
     pub machines: Vec<(MachineId, Fingerprint)>,
+}
+
+impl PurgeScope {
+    /// The operator's choices, without the findings of an earlier plan.
+    pub fn without_findings(&self) -> PurgeScope {
+        PurgeScope {
+            offered: Vec::new(),
+            entries: 0,
+            uncertain: Vec::new(),
+            erasable_transcripts: 0,
+            machines: Vec::new(),
+            ..self.clone()
+        }
+    }
+}
+
+/// A cache entry that matches the tenant, but may be another owner's. It stays unless it is included.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Uncertain {
+    /// Identifies the entry within its machine.
+    pub key: Fingerprint,
+    #[serde(skip)]
+    pub machine: Option<MachineId>,
+    pub cache: String,
+    pub entry: String,
+    pub reason: String,
+    /// The start of its content, where its name says too little. It never goes into a receipt.
+    pub preview: Option<String>,
+    pub is_included: bool,
+}
+
+impl Uncertain {
+    pub fn in_words(&self) -> String {
+        let preview = self.preview.as_ref().map(|preview| format!(": {preview}")).unwrap_or_default();
+        format!("{}: {}{preview}", self.entry, self.reason)
+    }
 }
 
 /// How far a kill goes when mcpops did not start the agent.

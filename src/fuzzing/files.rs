@@ -159,6 +159,10 @@ pub fn transcript(bytes: &[u8]) {
 pub fn cache_index(bytes: &[u8]) {
     let Ok(text) = str::from_utf8(bytes) else { return };
     let (Some(edited), Some(before)) = (crate::action::index_without(text, "acme"), strict(bytes)) else { return };
+    // A line with a `type` is a record of JSON Lines, which goes or stays whole.
+    if before.get("type").is_some() {
+        return;
+    }
     let after = strict(edited.as_bytes()).unwrap();
     assert!(after.get("acme").is_none());
     let is_others = |value: &&Value| !value.to_string().contains("acme");

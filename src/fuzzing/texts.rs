@@ -140,8 +140,7 @@ pub fn command_line(bytes: &[u8]) {
 pub fn purge_pattern(bytes: &[u8]) {
     let (pattern, name) = two_parts(bytes);
     let pattern = String::from_utf8_lossy(pattern);
-    let Ok(regex) = crate::action::name_regex(&pattern, "acme") else { return };
-    if pattern.contains(crate::config::TENANT_PLACEHOLDER) && regex.is_match(name) {
+    if pattern.contains(crate::config::TENANT_PLACEHOLDER) && crate::action::claims_key(&pattern, "acme", name) {
         assert!(memchr::memmem::find(name, b"acme").is_some());
     }
 }

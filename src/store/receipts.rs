@@ -11,6 +11,9 @@ use crate::domain::id::{MachineId, Name, TenantId};
 use crate::domain::text::{count, prefix, printable};
 use crate::domain::time::{Time, rfc3339};
 
+const VERIFIED: &str =
+    "\"Verified\" means that the place was searched again afterwards, and held nothing of the tenant.";
+
 #[derive(Serialize)]
 pub struct Receipt<'a> {
     pub tenant: TenantId,
@@ -25,7 +28,7 @@ pub struct Receipt<'a> {
     pub job_configs: &'a [PathBuf],
     pub summary: &'a str,
     pub steps: Vec<Step>,
-    pub remains: Vec<&'static str>,
+    pub remains: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -36,6 +39,9 @@ pub struct Step {
     pub unit: Option<&'static str>,
     pub status: Status,
     pub remarks: Vec<String>,
+    /// How many entries stayed because they may be another owner's, and the first of them, each with the reason.
+    pub uncertain: u64,
+    pub kept: Vec<String>,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -43,6 +49,8 @@ pub struct Step {
 pub enum Status {
     Verified,
     NotVerified,
+    /// All that was certainly the tenant's is gone, and uncertain entries stayed.
+    Uncertain,
     Failed,
 }
 
@@ -50,9 +58,12 @@ impl Step {
     pub fn in_words(&self) -> String {
         let erased = self.erased.zip(self.unit).map(|(erased, unit)| format!("erased {}; ", count(erased, unit)));
         let status = match self.status {
-            Status::Verified => "verified",
-            Status::NotVerified => "asked to purge, not verified",
-            Status::Failed => "failed",
+            Status::Verified => "verified".to_owned(),
+            Status::NotVerified => "asked to purge, not verified".to_owned(),
+            Status::Uncertain => {
+                format!("kept {}, which may be another owner's", count(self.uncertain, "uncertain item"))
+            }
+            Status::Failed => "failed".to_owned(),
         };
         format!("{}: {}{status}.", self.cache, erased.unwrap_or_default())
     }
@@ -79,13 +90,22 @@ fn markdown(receipt: &Receipt<'_>) -> String {
         format!("Jobs checked: {}", listed(receipt.job_configs.iter().map(|at| at.display().to_string()).collect())),
     ];
     let step = |step: &Step| format!("{} {}", step.in_words(), step.remarks.join(" "));
+    let left_in = |step: &Step| {
+        let unchecked = match step.status {
+            Status::Failed => Some("its step failed, so the tenant's data may still be there."),
+            Status::NotVerified => Some("it was asked to purge, but nothing checked that it did."),
+            Status::Verified | Status::Uncertain => None,
+        };
+        let kept = step.kept.iter().map(|entry| format!("In {}, uncertain and kept: {entry}.", step.cache));
+        unchecked.map(|words| format!("{}: {words}", step.cache)).into_iter().chain(kept).collect::<Vec<_>>()
+    };
     format!(
-        "# Purge receipt: {}\n\n{}\n\n{}\n## Caches\n\n{}\n## What remains\n\n{}",
+        "# Purge receipt: {}\n\n{}\n\n{}\n## What was erased\n\n{VERIFIED}\n\n{}\n## What remains\n\n{}",
         escaped(receipt.tenant.as_str()),
         escaped(receipt.summary),
         list(facts),
         list(receipt.steps.iter().map(step)),
-        list(&receipt.remains),
+        list(receipt.steps.iter().flat_map(left_in).chain(receipt.remains.iter().cloned())),
     )
 }
 

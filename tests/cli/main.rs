@@ -31,6 +31,7 @@ mod proxy;
 mod purge;
 mod purge_faults;
 mod purge_kinds;
+mod purge_uncertain;
 mod reading;
 mod real;
 mod recover;

@@ -85,11 +85,11 @@ fn a_symlink_goes_and_its_target_stays() {
 }
 
 #[test]
-fn a_pattern_that_also_matches_a_known_tenant_stops_it() {
+fn a_plain_file_is_no_folder_of_the_tenant() {
     let sandbox = with_cache();
-    sandbox.config(&CONFIG.replace("{tenant}.json", "{tenant}*").replace("acme = [", "acme_eu = [], acme = ["));
-    sandbox.run(&["purge", "acme", "--confirm", "acme"]);
-    assert!(cached(&sandbox).contains(&"acme_eu/page".to_owned()));
+    let file = sandbox.write("home/cache/0b9c", "x");
+    sandbox.run(&["purge", "acme", "--confirm", "acme"]).success();
+    assert!(file.exists());
 }
 
 #[test]

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use anyhow::ensure;
 
-use super::{Place, Subject};
+use super::{Holdings, Place, Subject};
 use crate::config::{CommandCache, TENANT_PLACEHOLDER};
 use crate::domain::text::prefix;
 use crate::net;
@@ -38,7 +38,11 @@ impl Place for Command<'_> {
         run_for_each(&self.0.command.0, subject, "purge")
     }
 
-    fn verify(&self, subject: &Subject) -> anyhow::Result<Option<Vec<String>>> {
-        self.0.verify.as_ref().map(|words| run_for_each(&words.0, subject, "verify").map(|()| Vec::new())).transpose()
+    fn verify(&self, subject: &Subject) -> anyhow::Result<Option<Holdings>> {
+        self.0
+            .verify
+            .as_ref()
+            .map(|words| run_for_each(&words.0, subject, "verify").map(|()| Holdings::default()))
+            .transpose()
     }
 }

@@ -11,9 +11,10 @@ use anyhow::Context as _;
 use rustix::fs::{AtFlags, Dir, FileType, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::pattern::{Matcher, Position};
-use super::{Holdings, Place, Subject};
+use super::pattern::{Claim, Matcher, Position};
+use super::{Doubt, Holdings, Place, Subject, doubt_key};
 use crate::config::FilesCache;
+use crate::domain::text::count;
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 const MAX_WARNINGS: usize = 5;
@@ -43,46 +44,45 @@ impl Files<'_> {
         let FilesCache { root, paths, .. } = self.0;
         let folder =
             rustix::fs::open(root, FOLDER, Mode::empty()).with_context(|| format!("cannot open {}", root.display()))?;
-        let (ours, theirs) = (Matcher::new(paths, &subject.names)?, Matcher::new(paths, &subject.others)?);
-        let start = Claims { ours: Claim::Open(ours.root()), theirs: Claim::Open(theirs.root()) };
-        let mut walk = Walk { ours, theirs, erased, holdings: Holdings::default(), first_error: None };
+        let (ours, theirs) = Matcher::for_paths(paths, subject)?;
+        let start = Claims { ours: ours.root(), theirs: theirs.root(), is_included: false };
+        let mut walk = Walk {
+            place: self.name(),
+            subject,
+            ours: &ours,
+            theirs: &theirs,
+            erased,
+            holdings: Holdings::default(),
+            uncertain_files: 0,
+            first_error: None,
+        };
         walk.folder(folder.as_fd(), Path::new(""), &start)?;
         walk.first_error.map_or(Ok(walk.holdings), Err)
     }
 }
 
-enum Claim {
-    /// This path, or a folder above it, matched.
-    Whole,
-    Open(Position),
+/// The claims of the subject and of the other known tenants on one path.
+struct Claims<'a> {
+    ours: Position<'a>,
+    theirs: Position<'a>,
+    /// The path is in an uncertain entry that the operator chose to erase.
+    is_included: bool,
 }
 
-impl Claim {
-    fn step(&self, matcher: &Matcher, name: &CStr, kind: FileType) -> Claim {
-        let Claim::Open(position) = self else { return Claim::Whole };
-        match matcher.step(position, name.to_bytes(), !matches!(kind, FileType::Directory | FileType::Symlink)) {
-            (true, _) => Claim::Whole,
-            (false, next) => Claim::Open(next),
-        }
-    }
-}
-
-struct Claims {
-    ours: Claim,
-    theirs: Claim,
-}
-
-struct Walk<'a> {
-    ours: Matcher,
-    theirs: Matcher,
+struct Walk<'a, 'e> {
+    place: String,
+    subject: &'a Subject,
+    ours: &'a Matcher,
+    theirs: &'a Matcher,
     /// Absent for a scan.
-    erased: Option<&'a mut dyn FnMut(u64)>,
+    erased: Option<&'e mut dyn FnMut(u64)>,
     holdings: Holdings,
+    uncertain_files: u64,
     first_error: Option<anyhow::Error>,
 }
 
-impl Walk<'_> {
-    fn folder(&mut self, folder: BorrowedFd<'_>, path: &Path, claims: &Claims) -> rustix::io::Result<()> {
+impl<'a> Walk<'a, '_> {
+    fn folder(&mut self, folder: BorrowedFd<'_>, path: &Path, claims: &Claims<'a>) -> rustix::io::Result<()> {
         for entry in Dir::read_from(folder)? {
             let entry = entry?;
             let name = entry.file_name();
@@ -109,35 +109,63 @@ impl Walk<'_> {
         name: &CStr,
         kind: FileType,
         path: &dyn Fn() -> PathBuf,
-        above: &Claims,
+        above: &Claims<'a>,
     ) -> rustix::io::Result<()> {
         let stat = || rustix::fs::statat(parent, name, AtFlags::SYMLINK_NOFOLLOW);
         let kind = if kind == FileType::Unknown { FileType::from_raw_mode(stat()?.st_mode) } else { kind };
-        let ours = above.ours.step(&self.ours, name, kind);
-        if matches!(&ours, Claim::Open(position) if !position.leads_on()) {
+        let is_plain_file = !matches!(kind, FileType::Directory | FileType::Symlink);
+        let ours = self.ours.step(&above.ours, name.to_bytes(), is_plain_file);
+        if !ours.leads_on() {
             return Ok(());
         }
-        let claims = Claims { ours, theirs: above.theirs.step(&self.theirs, name, kind) };
-        let is_ours = matches!(claims.ours, Claim::Whole);
+        // An uncertain folder is one entry, with all that is in it.
+        let doubt = match (above.ours.claim, ours.claim) {
+            (Claim::None, Claim::Uncertain(reason)) => {
+                Some((doubt_key(&self.place, path().as_os_str().as_bytes()), reason))
+            }
+            _ => None,
+        };
+        let is_included = above.is_included || doubt.is_some_and(|(key, _)| self.subject.takes(key));
+        let claims =
+            Claims { ours, theirs: self.theirs.step(&above.theirs, name.to_bytes(), is_plain_file), is_included };
+        let is_certain = matches!(claims.ours.claim, Claim::Certain(_));
+        let is_to_erase = self.erased.is_some() && (is_certain || is_included);
         if kind == FileType::Symlink && self.holdings.warnings.len() < MAX_WARNINGS {
             self.holdings
                 .warnings
                 .push(format!("{} is a symlink, and what it points to is left alone.", path().display()));
         }
-        if is_ours && matches!(claims.theirs, Claim::Whole) {
-            self.holdings.contested.get_or_insert_with(|| path().display().to_string());
-            self.holdings.add(|| path().display().to_string(), 0);
-        } else if kind == FileType::Directory {
-            let folder = rustix::fs::openat(parent, name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
-            self.folder(folder.as_fd(), &path(), &claims)?;
-            if is_ours && self.erased.is_some() {
-                rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR)?;
+        let uncertain_before = self.uncertain_files;
+        match (claims.ours.claim, claims.theirs.claim) {
+            (Claim::Certain(_) | Claim::Uncertain(_), Claim::Certain(other)) => {
+                self.holdings.contest(path().display(), other);
             }
-        } else if let Some(erased) = self.erased.as_mut().filter(|_| is_ours) {
-            rustix::fs::unlinkat(parent, name, AtFlags::empty())?;
-            erased(1);
-        } else if is_ours {
-            self.holdings.add(|| path().display().to_string(), stat()?.st_size.unsigned_abs());
+            _ if kind == FileType::Directory => {
+                let folder = rustix::fs::openat(parent, name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?;
+                self.folder(folder.as_fd(), &path(), &claims)?;
+                match is_to_erase.then(|| rustix::fs::unlinkat(parent, name, AtFlags::REMOVEDIR)) {
+                    // The scan that follows reports what is left in it.
+                    None | Some(Err(Errno::NOTEMPTY)) => {}
+                    Some(removal) => removal?,
+                }
+            }
+            _ if is_to_erase => {
+                rustix::fs::unlinkat(parent, name, AtFlags::empty())?;
+                if let Some(erased) = &mut self.erased {
+                    erased(1);
+                }
+            }
+            (Claim::Certain(_), _) => {
+                self.holdings.add(|| path().display().to_string(), stat()?.st_size.unsigned_abs());
+            }
+            (Claim::Uncertain(_), _) => self.uncertain_files += 1,
+            (Claim::None, _) => {}
+        }
+        let files = self.uncertain_files - uncertain_before;
+        if let Some((key, reason)) = doubt.filter(|_| files > 0) {
+            let size =
+                if kind == FileType::Directory { format!("/ ({})", count(files, "file")) } else { String::new() };
+            self.holdings.doubt(Doubt { key, entry: format!("{}{size}", path().display()), reason: reason.into() });
         }
         Ok(())
     }

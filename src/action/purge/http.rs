@@ -8,7 +8,7 @@ use anyhow::{Context as _, ensure};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use reqwest::Method;
 
-use super::{Place, Subject};
+use super::{Holdings, Place, Subject};
 use crate::config::{HttpCache, Secret, TENANT_PLACEHOLDER};
 use crate::domain::id::TenantId;
 use crate::net::http::{self, Answer};
@@ -49,7 +49,7 @@ impl Place for Http<'_> {
         Ok(())
     }
 
-    fn verify(&self, subject: &Subject) -> anyhow::Result<Option<Vec<String>>> {
+    fn verify(&self, subject: &Subject) -> anyhow::Result<Option<Holdings>> {
         let Some(verify) = &self.0.verify else { return Ok(None) };
         for name in &subject.names {
             let Answer { status, body, .. } = self.send(Method::GET, &verify.url.0, name)?;
@@ -59,6 +59,6 @@ impl Place for Http<'_> {
             };
             ensure!(is_gone, "its verify url answered {status} for {name}, and did not show it to be gone");
         }
-        Ok(Some(Vec::new()))
+        Ok(Some(Holdings::default()))
     }
 }

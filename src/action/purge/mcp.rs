@@ -7,7 +7,7 @@ use std::time::Duration;
 use anyhow::{Context as _, ensure};
 use serde_json::{Map, Value};
 
-use super::{Place, Subject};
+use super::{Holdings, Place, Subject};
 use crate::config::{McpCache, TENANT_PLACEHOLDER, Templated};
 use crate::domain::id::ProcessId;
 use crate::net::mcp::{Client, reachable};
@@ -87,13 +87,13 @@ impl Place for Mcp<'_> {
         self.call_all(subject, &self.0.tool, &self.0.arguments).map(drop)
     }
 
-    fn verify(&self, subject: &Subject) -> anyhow::Result<Option<Vec<String>>> {
+    fn verify(&self, subject: &Subject) -> anyhow::Result<Option<Holdings>> {
         let Some(verify) = &self.0.verify else { return Ok(None) };
         for result in self.call_all(subject, &verify.tool, &verify.arguments)? {
             let result: Value = serde_json::from_str(&result)?;
             let text = result["content"][0]["text"].as_str().map(str::trim);
             ensure!(text == Some(&verify.expect), "{} did not answer {:?}", verify.tool, verify.expect);
         }
-        Ok(Some(Vec::new()))
+        Ok(Some(Holdings::default()))
     }
 }

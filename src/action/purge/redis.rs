@@ -1,12 +1,13 @@
 //! The `redis` cache: SCAN and UNLINK by pattern. The server's glob only narrows; our own pattern decides.
 
+use std::collections::HashMap;
 use std::time::Duration;
 
-use anyhow::{Context as _, ensure};
-use redis::{Client, Connection, TlsCertificates};
+use anyhow::{Context as _, bail};
+use redis::{Client, Connection, InfoDict, TlsCertificates, Value};
 
-use super::pattern::{any_of, name_regex};
-use super::{Holdings, Place, Subject};
+use super::pattern::{Claim, Matcher};
+use super::{Doubt, Holdings, Place, Subject, doubt_key};
 use crate::config::{RedisCache, TENANT_PLACEHOLDER, bounded};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
@@ -38,26 +39,25 @@ impl Redis<'_> {
         let mut connection = connection.map_err(|error| anyhow::anyhow!("cannot connect: {error}"))?;
         connection.set_read_timeout(Some(TIMEOUT))?;
         connection.set_write_timeout(Some(TIMEOUT))?;
-        let info: String = redis::cmd("INFO").arg("cluster").query(&mut connection)?;
-        ensure!(
-            !info.contains("cluster_enabled:1"),
-            "it is a Redis cluster, of which a scan sees one node only; purge it with a `command` cache"
-        );
+        check_role(&mut connection)?;
         Ok(connection)
     }
 
-    /// Visits the subject's keys a batch at a time, and returns those that are also another tenant's.
+    /// Visits the keys to erase, a batch at a time, and returns the others that match. With `included`, the keys to
+    /// erase are the certain ones and those that the operator included.
     fn walk(
         &self,
         subject: &Subject,
+        included: bool,
         mut visit: impl FnMut(&mut Connection, &[Vec<u8>]) -> anyhow::Result<()>,
     ) -> anyhow::Result<Holdings> {
         let mut connection = self.connect()?;
-        let others = self.0.keys.iter().filter(|_| !subject.others.is_empty());
-        let theirs = others.map(|key| name_regex(&key.0, &any_of(&subject.others))).collect::<Result<Vec<_>, _>>()?;
-        let (mut contested, mut covered) = (Holdings::default(), Vec::<regex::bytes::Regex>::new());
-        for (pattern, name) in self.0.keys.iter().flat_map(|key| subject.names.iter().map(move |name| (&key.0, name))) {
-            let ours = name_regex(pattern, &regex::escape(name.as_str()))?;
+        let patterns: Vec<&str> = self.0.keys.iter().map(|key| key.0.as_str()).collect();
+        let (ours, theirs) = Matcher::for_keys(&patterns, subject)?;
+        let (place, mut doubtful, mut scanned) = (self.name(), Holdings::default(), Vec::<Matcher>::new());
+        for (pattern, name) in patterns.iter().flat_map(|key| subject.names.iter().map(move |name| (*key, name))) {
+            let alone = Subject { names: vec![name.clone()], ..Subject::default() };
+            let (this_scan, _) = Matcher::for_keys(&[pattern], &alone)?;
             // To Redis `?` is one byte, and to us one character.
             let glob = escaped(pattern, r"\[]").replace('?', "*");
             let glob = glob.replace(TENANT_PLACEHOLDER, &escaped(name.as_str(), r"\[]*?"));
@@ -66,10 +66,24 @@ impl Redis<'_> {
                 let mut scan = redis::cmd("SCAN");
                 scan.arg(cursor).arg("MATCH").arg(&glob).arg("COUNT").arg(BATCH);
                 let (next, mut keys): (u64, Vec<Vec<u8>>) = scan.query(&mut connection)?;
-                keys.retain(|key| ours.is_match(key) && !covered.iter().any(|earlier| earlier.is_match(key)));
-                for key in keys.extract_if(.., |key| theirs.iter().any(|other| other.is_match(key))) {
-                    contested.add(|| String::from_utf8_lossy(&key).into_owned(), 0);
-                }
+                keys.retain(|key| this_scan.matches_key(key) && !scanned.iter().any(|it| it.matches_key(key)));
+                keys.retain(|key| {
+                    let entry = || String::from_utf8_lossy(key).into_owned();
+                    match (ours.claim_on_key(key), theirs.claim_on_key(key)) {
+                        (Claim::None, _) => {}
+                        (_, Claim::Certain(other)) => doubtful.contest(entry(), other),
+                        (Claim::Certain(_), _) => return true,
+                        (Claim::Uncertain(_), _) if included => return subject.takes(doubt_key(&place, key)),
+                        (Claim::Uncertain(reason), _) => {
+                            doubtful.doubt(Doubt {
+                                key: doubt_key(&place, key),
+                                entry: entry(),
+                                reason: reason.into(),
+                            });
+                        }
+                    }
+                    false
+                });
                 if !keys.is_empty() {
                     visit(&mut connection, &keys)?;
                 }
@@ -78,9 +92,37 @@ impl Redis<'_> {
                     break;
                 }
             }
-            covered.push(ours);
+            scanned.push(this_scan);
         }
-        Ok(contested)
+        Ok(doubtful)
+    }
+}
+
+/// Refuses a server whose scan would not show all of the data. HELLO needs no permission, unlike INFO and ROLE, which
+/// count as dangerous. Only servers before Redis 6, and some proxies, lack it.
+fn check_role(connection: &mut Connection) -> anyhow::Result<()> {
+    let (mode, role): (Option<String>, Option<String>) =
+        match redis::cmd("HELLO").arg(2).query::<HashMap<String, Value>>(connection) {
+            Ok(mut facts) => {
+                let mut fact = |name| redis::from_redis_value(facts.remove(name)?).ok();
+                (fact("mode"), fact("role"))
+            }
+            Err(_) => {
+                let info: InfoDict = redis::cmd("INFO")
+                    .query(connection)
+                    .context("it answers neither HELLO nor INFO, so it may be a replica or a cluster")?;
+                (info.get("redis_mode"), info.get("role"))
+            }
+        };
+    match (mode.as_deref(), role.as_deref()) {
+        (Some("cluster"), _) => {
+            bail!("it is a Redis cluster, of which a scan sees one node only; purge it with a `command` cache")
+        }
+        (Some("sentinel"), _) => bail!("it is a sentinel, which holds no keys; give the url of the primary"),
+        (_, Some("replica" | "slave")) => {
+            bail!("it is a replica, whose keys may lag and come back from the primary; give the url of the primary")
+        }
+        _ => Ok(()),
     }
 }
 
@@ -95,7 +137,7 @@ impl Place for Redis<'_> {
 
     fn scan(&self, subject: &Subject) -> anyhow::Result<Holdings> {
         let mut holdings = Holdings::default();
-        let contested = self.walk(subject, |connection, keys| {
+        let doubtful = self.walk(subject, false, |connection, keys| {
             let mut measure = redis::pipe();
             for key in keys {
                 if holdings.entries < MAX_MEASURED {
@@ -114,10 +156,8 @@ impl Place for Redis<'_> {
             }
             Ok(())
         })?;
-        holdings.entries += contested.entries;
-        holdings.contested = contested.samples.first().cloned();
-        holdings.samples.extend(holdings.contested.clone());
-        Ok(holdings)
+        let Holdings { entries, bytes, is_size_partial, samples, .. } = holdings;
+        Ok(Holdings { entries, bytes, is_size_partial, samples, ..doubtful })
     }
 
     fn erase(&self, subject: &Subject, erased: &mut dyn FnMut(u64)) -> anyhow::Result<()> {
@@ -125,6 +165,6 @@ impl Place for Redis<'_> {
             erased(redis::cmd("UNLINK").arg(keys).query(connection)?);
             Ok(())
         };
-        self.walk(subject, unlink).map(drop)
+        self.walk(subject, true, unlink).map(drop)
     }
 }

@@ -1,11 +1,11 @@
 //! A purge's steps, in order. One that fails does not stop the others, and a second run finishes the job.
 
-use anyhow::Context as _;
+use anyhow::{Context as _, ensure};
 
-use super::{Place, Subject, places};
+use super::{Holdings, Place, Subject, places};
 use crate::domain::event::Actor;
 use crate::domain::id::TenantId;
-use crate::domain::plan::{Line, Outcome, Progress, PurgeScope};
+use crate::domain::plan::{Line, Outcome, Progress, PurgeScope, items};
 use crate::domain::text::count;
 use crate::process;
 use crate::store::receipts::{self, Receipt, Status, Step};
@@ -15,11 +15,12 @@ use crate::wire::excerpt;
 
 /// A progress report for every entry would cost more than erasing it.
 const PROGRESS_EVERY: u64 = 200;
-pub const REMAINS: [&str; 4] = [
-    "Journals, incidents, the audit log, the retirement record and receipts still name the tenant's id.",
-    "Other tenants' requests and stashes stay, even where they quote this tenant.",
-    "Agent hosts' transcripts are outside the reach of mcpops.",
-    "So are backups, snapshots, Redis persistence files, and any cache that the config does not list.",
+/// How many kept entries the outcome lists for one place. The receipt has more.
+const MAX_SHOWN: usize = 20;
+pub const REMAINS: [&str; 3] = [
+    "The records of mcpops (journals, incidents, the audit log, the retirement and receipts) still name the tenant's id.",
+    "Other tenants' own requests and saved items stay, even where they quote this tenant.",
+    "Backups, snapshots, Redis persistence files, and any store that is not listed above were not reached.",
 ];
 
 pub fn run(
@@ -30,14 +31,14 @@ pub fn run(
     reason: Option<&str>,
     progress: &mut dyn FnMut(Progress),
 ) -> anyhow::Result<Outcome> {
-    let subject = Subject::of(context, tenant, &scope.aliases)?;
+    let subject = Subject::of(context, tenant, scope)?;
     let (id, aliases) = subject.names.split_first().context("the tenant has no name")?;
     let record = Retirement { tenant: id.clone(), aliases: aliases.to_vec(), time: clock::now(), by: by.name().into() };
     if !scope.is_flush {
         tenants::retire(&context.state, &record).context("cannot record the retirement, so nothing was erased")?;
     }
     let mut done = 0;
-    let mut steps = Vec::new();
+    let (mut steps, mut remains) = (Vec::new(), Vec::new());
     for place in places(context, scope) {
         let mut report = |more| {
             let before = done;
@@ -46,24 +47,30 @@ pub fn run(
                 progress(Progress { step: place.name(), done, total: scope.entries.max(done) });
             }
         };
-        steps.push(take_step(place.as_ref(), &subject, &mut report));
+        steps.push(take_step(place.as_ref(), &subject, &mut report, &mut remains));
     }
 
     let having = |status| steps.iter().filter(|step| step.status == status).count() as u64;
     let (failed, unverified) = (having(Status::Failed), having(Status::NotVerified));
     let erased = count(done, "item");
     let verb = if scope.is_flush { "Flushed" } else { "Purged" };
-    let summary = match (failed, unverified) {
-        (0, 0) => format!("{verb} {tenant}: {erased} erased, verified."),
-        (0, _) => format!("{verb} {tenant}: {erased} erased; {} not verified.", count(unverified, "cache")),
+    let kept: u64 = steps.iter().map(|step| step.uncertain).sum();
+    let uncertain = count(kept, "uncertain item");
+    let summary = match (failed, kept, unverified) {
+        (0, 0, 0) => format!("{verb} {tenant}: {erased} erased, verified."),
+        (0, 0, _) => format!("{verb} {tenant}: {erased} erased; {} not verified.", count(unverified, "cache")),
+        (0, _, _) => format!(
+            "The purge of {tenant} is incomplete: {erased} erased, and {uncertain} kept, which may be another owner's."
+        ),
         _ => format!(
             "The purge of {tenant} is incomplete: {erased} erased, and {} failed. Fix the cause and run it again.",
             count(failed, "step")
         ),
     };
     let mut lines: Vec<Line> = steps.iter().flat_map(lines_of).collect();
-    let mut remains = REMAINS.to_vec();
-    remains.extend(scope.is_flush.then_some("This was a flush: all that mcpops stored of the tenant stays."));
+    lines.extend(remains.iter().cloned().map(Line::Text));
+    remains.extend(REMAINS.map(str::to_owned));
+    remains.extend(scope.is_flush.then(|| "This was a flush: all that mcpops stored of the tenant stays.".to_owned()));
     let reason = reason.map(excerpt::of_text);
     let receipt = Receipt {
         tenant: record.tenant,
@@ -83,25 +90,46 @@ pub fn run(
         Ok(path) => Line::Text(format!("Receipt: {}, with JSON beside it.", path.display())),
         Err(error) => Line::Warning(format!("cannot write the receipt: {error}")),
     });
-    Ok(Outcome::new(failed == 0 && written.is_ok(), summary, lines))
+    Ok(Outcome::new(failed == 0 && kept == 0 && written.is_ok(), summary, lines))
 }
 
-fn take_step(place: &dyn Place, subject: &Subject, report: &mut dyn FnMut(u64)) -> Step {
+/// Adds to `remains` what the place leaves on purpose.
+fn take_step(place: &dyn Place, subject: &Subject, report: &mut dyn FnMut(u64), remains: &mut Vec<String>) -> Step {
     let mut erased = 0;
     report(0);
     let result = place.erase(subject, &mut |more| {
         erased += more;
         report(more);
     });
-    let (status, remarks) = match result.and_then(|()| place.verify(subject)) {
-        Ok(Some(remarks)) => (Status::Verified, remarks),
-        Ok(None) => (Status::NotVerified, Vec::new()),
-        Err(error) => (Status::Failed, vec![format!("{error:#}")]),
+    let (status, left) = match result.and_then(|()| look_again(place, subject)) {
+        Ok(Some(left)) if left.doubtful() > 0 => (Status::Uncertain, left),
+        Ok(Some(left)) => (Status::Verified, left),
+        Ok(None) => (Status::NotVerified, Holdings::default()),
+        Err(error) => (Status::Failed, Holdings { warnings: vec![format!("{error:#}")], ..Holdings::default() }),
     };
-    Step { cache: place.name(), erased: place.unit().map(|_| erased), unit: place.unit(), status, remarks }
+    let uncertain = left.doubtful();
+    let listed = left.uncertain.iter().map(|it| format!("{}: {}", it.entry, it.reason));
+    let mut kept: Vec<String> = left.contested.into_iter().chain(listed).collect();
+    let rest = uncertain - kept.len() as u64;
+    kept.extend((rest > 0).then(|| format!("{rest} more")));
+    remains.extend(left.remains);
+    let (cache, unit) = (place.name(), place.unit());
+    Step { cache, erased: unit.map(|_| erased), unit, status, remarks: left.warnings, uncertain, kept }
+}
+
+/// Fails if anything that should have gone is still there.
+fn look_again(place: &dyn Place, subject: &Subject) -> anyhow::Result<Option<Holdings>> {
+    let Some(left) = place.verify(subject)? else { return Ok(None) };
+    let amount = left.in_words(place.unit().unwrap_or("item"));
+    ensure!(left.entries == 0, "{amount} still there afterwards, such as {}", left.samples.join(", "));
+    if let Some(included) = left.uncertain.iter().find(|entry| subject.takes(entry.key)) {
+        anyhow::bail!("{} is still there afterwards", included.entry);
+    }
+    Ok(Some(left))
 }
 
 fn lines_of(step: &Step) -> Vec<Line> {
     let line = if step.status == Status::Verified { Line::Text } else { Line::Warning };
-    std::iter::once(line(step.in_words())).chain(step.remarks.iter().cloned().map(Line::Item)).collect()
+    let remarks = step.remarks.iter().cloned().map(Line::Item);
+    std::iter::once(line(step.in_words())).chain(items(step.kept.iter().cloned(), MAX_SHOWN)).chain(remarks).collect()
 }

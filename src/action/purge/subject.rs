@@ -1,20 +1,26 @@
 //! Whom a purge is for, and whom it must not touch.
 
+use std::collections::BTreeSet;
+
 use anyhow::ensure;
 
-use crate::domain::id::TenantId;
+use crate::domain::id::{Fingerprint, TenantId};
+use crate::domain::plan::PurgeScope;
 use crate::store::Context;
 use crate::store::tenants::{self, Retired};
 
+#[derive(Default)]
 pub struct Subject {
     /// The tenant's id, then its aliases.
     pub names: Vec<TenantId>,
     pub others: Vec<TenantId>,
+    /// The uncertain entries that the operator chose to erase.
+    pub included: BTreeSet<Fingerprint>,
 }
 
 impl Subject {
     /// An earlier run's aliases count too, since the index that revealed them may be gone.
-    pub fn of(context: &Context, tenant: &TenantId, adopted: &[TenantId]) -> anyhow::Result<Subject> {
+    pub fn of(context: &Context, tenant: &TenantId, scope: &PurgeScope) -> anyhow::Result<Subject> {
         let config = &context.config.tenants;
         let mut names = config.names_of(tenant);
         let (ours, theirs): (Vec<_>, Vec<_>) = Retired::read(&context.state)
@@ -25,18 +31,24 @@ impl Subject {
         let mut certain: Vec<TenantId> = config.aliases.keys().flat_map(|id| config.names_of(id)).collect();
         certain.extend(theirs.iter().flat_map(|retirement| retirement.names().cloned()));
         certain.extend(tenants::known(&context.state));
-        for alias in adopted {
+        for alias in &scope.aliases {
             ensure!(
                 names.contains(alias) || !certain.contains(alias),
                 "{alias} is known as another tenant; if it is really {tenant}, list it under [tenants] aliases"
             );
             names.push(alias.clone());
         }
-        let mut seen = std::collections::BTreeSet::new();
+        let mut seen = BTreeSet::new();
         names.retain(|name| seen.insert(name.clone()));
         let mut others = context.known_tenants();
         others.extend(certain);
-        Ok(Subject { others: others.into_iter().filter(|name| !names.contains(name)).collect(), names })
+        let included = scope.uncertain.iter().filter(|entry| entry.is_included).map(|entry| entry.key).collect();
+        Ok(Subject { others: others.into_iter().filter(|name| !names.contains(name)).collect(), names, included })
+    }
+
+    /// Whether the operator chose to erase this uncertain entry.
+    pub fn takes(&self, key: Fingerprint) -> bool {
+        self.included.contains(&key)
     }
 
     pub fn listed(&self) -> String {

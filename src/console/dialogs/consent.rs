@@ -2,6 +2,7 @@
 
 use crossterm::event::Event;
 
+use super::choices::Choices;
 use crate::console::field::Field;
 use crate::console::keymap::{Action, Mode};
 use crate::console::list::Scroll;
@@ -27,6 +28,8 @@ pub enum Form {
     },
     /// A failed check, or aliases to adopt or decline, before any confirmation.
     Offer,
+    /// What a purge erases only on request.
+    Choices(Choices),
     Task(Field),
     Brief(Field),
 }
@@ -39,7 +42,8 @@ pub enum Answer {
 
 impl Question {
     pub fn new(plan: Plan) -> Question {
-        let has_offer = matches!(&plan.request, Request::Purge { scope, .. } if !scope.offered.is_empty());
+        let has_offer =
+            matches!(&plan.request, Request::Purge { scope, .. } if !scope.offered.is_empty() && !scope.is_decided);
         let form = if has_offer { Form::Offer } else { Question::form_of(&plan) };
         Question { plan, form, complaint: None }
     }
@@ -48,16 +52,17 @@ impl Question {
         match plan.consent.clone() {
             Consent::Blocked { .. } => Form::Offer,
             Consent::Yes => Form::Buttons { is_on_confirm: false },
-            Consent::Typed(expected) => {
-                Form::Typed { expected, name: Field::line(""), reason: Field::line(""), is_on_reason: false }
-            }
+            Consent::Typed(expected) => Choices::of(&plan.request).map_or_else(
+                || Form::Typed { expected, name: Field::line(""), reason: Field::line(""), is_on_reason: false },
+                Form::Choices,
+            ),
             Consent::Task => Form::Task(Field::multiline()),
         }
     }
 
     pub fn mode(&self) -> Mode {
         match self.form {
-            Form::Buttons { .. } | Form::Offer => Mode::Answer,
+            Form::Buttons { .. } | Form::Offer | Form::Choices(_) => Mode::Answer,
             Form::Typed { .. } | Form::Task(_) | Form::Brief(_) => Mode::Type,
         }
     }
@@ -99,6 +104,7 @@ impl Question {
             }
             (Form::Buttons { .. }, Some(Action::Open)) => return Some(Answer::No),
             (Form::Offer, Some(Action::Open)) => self.form = Question::form_of(&self.plan),
+            (Form::Choices(choices), _) => return choices.input(action?).map(Answer::PlanAgain),
             (Form::Buttons { .. } | Form::Offer, Some(Action::OtherMode)) => {
                 return Some(Answer::PlanAgain(self.other_mode()?.0));
             }

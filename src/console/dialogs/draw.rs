@@ -2,6 +2,7 @@
 
 use ratatui::layout::{Constraint, Rect};
 
+use super::choices::Choices;
 use super::consent::{Form, Question};
 use super::tenant::Picker;
 use super::{Dialog, Stage, Worksheet};
@@ -10,11 +11,13 @@ use crate::console::keymap::{Action, Keymap};
 use crate::console::paint::{Canvas, Text, figures, rows, split_top, wrap_all};
 use crate::console::theme::Role;
 use crate::domain::plan::{Consent, Progress, Request};
-use crate::domain::text::count;
+use crate::domain::text::{count, prefix};
 
 const MAX_WIDTH: u16 = 100;
 const TASK_ROWS: u16 = 4;
 const BRIEF_ROWS: u16 = 8;
+/// A choice must fit one row at 80 columns, since the cursor counts rows.
+const MAX_CHOICE_BYTES: usize = 64;
 
 struct Content<'a> {
     title: String,
@@ -167,6 +170,7 @@ fn asking<'a>(question: &'a Question, keymap: &Keymap) -> Content<'a> {
             hints.extend(matches!(plan.consent, Consent::Typed(_)).then_some((Action::Open, "go on without")));
             (Vec::new(), hints)
         }
+        Form::Choices(choices) => return deciding(choices),
         Form::Task(field) => {
             let task = Input { label: "The task for the retry".to_owned(), field, rows: TASK_ROWS, has_focus: true };
             (vec![task], vec![(Action::Open, "see the plan"), (Action::NewLine, "new line")])
@@ -180,6 +184,28 @@ fn asking<'a>(question: &'a Question, keymap: &Keymap) -> Content<'a> {
     hints.push((Action::Back, if matches!(form, Form::Brief(_)) { "discard" } else { "cancel" }));
     let body = plan.lines.iter().map(figures::plan_line).collect();
     Content { title: plan.title.clone(), body, cursor: None, inputs, closing, hints }
+}
+
+fn deciding(choices: &Choices) -> Content<'static> {
+    let rows = choices.rows();
+    let line = |(index, row): (usize, &super::choices::Row)| {
+        let (role, mark) = if index == choices.cursor { (Role::Selected, "▶") } else { (Role::Text, " ") };
+        let fate = if row.is_erased { "[erase]" } else { "[keep] " };
+        Text::of(role, format!("{mark} {fate} {}", prefix(&row.name, MAX_CHOICE_BYTES)))
+    };
+    Content {
+        title: format!("Uncertain: erase these with {}, or keep them?", choices.tenant),
+        body: rows.iter().enumerate().map(line).collect(),
+        cursor: Some(choices.cursor),
+        inputs: Vec::new(),
+        closing: Vec::from_iter(rows.get(choices.cursor).map(|row| Text::of(Role::Muted, &row.details))),
+        hints: vec![
+            (Action::Down, "next"),
+            (Action::OtherMode, "erase or keep"),
+            (Action::Open, "see the plan"),
+            (Action::Back, "cancel"),
+        ],
+    }
 }
 
 fn running(progress: Option<&Progress>) -> Vec<Text> {

@@ -2,6 +2,7 @@
 //!
 //! A dialog holds the plan that it shows, and runs that plan whatever the lists do meanwhile.
 
+mod choices;
 mod consent;
 mod draw;
 mod tenant;

@@ -10,7 +10,7 @@ use super::{Shared, lock};
 use crate::action::REMAINS;
 use crate::domain::id::{Fingerprint, MachineId, TenantId};
 use crate::domain::machine::twin_warning;
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, PurgeScope, Request};
+use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, PurgeScope, Request, Uncertain};
 use crate::domain::text::count;
 use crate::fleet::message::Order;
 use crate::fleet::subject::Channel;
@@ -21,14 +21,14 @@ const UNKNOWN_MACHINES: &str =
     "So is any machine that had left the fleet, or had been silent for longer than its expiry.";
 
 pub async fn plan(fleet: &Shared, tenant: &TenantId, scope: &PurgeScope) -> anyhow::Result<Plan> {
-    let request = Request::Purge { tenant: tenant.clone(), scope: scope.clone() };
-    let ask =
-        async |machine| fleet.request::<Plan>(Channel::Act, &machine, Order::Plan(request.clone()), &mut |_| {}).await;
+    let ask = async |machine| {
+        fleet.request::<Plan>(Channel::Act, &machine, Order::Plan(part_of(&machine, tenant, scope)), &mut |_| {}).await
+    };
     let answers = fleet.with_each(&ask).await;
     ensure!(!answers.is_empty(), "the fleet has no machine, so there is nothing to purge");
 
     let total = answers.len() as u64;
-    let mut scope = PurgeScope { offered: Vec::new(), entries: 0, machines: Vec::new(), ..scope.clone() };
+    let mut scope = scope.without_findings();
     let (mut absent, mut blocked, mut ready, mut kills) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (machine, answer) in answers {
         let part = match answer {
@@ -41,6 +41,9 @@ pub async fn plan(fleet: &Shared, tenant: &TenantId, scope: &PurgeScope) -> anyh
         if let Request::Purge { scope: own, .. } = part.request {
             scope.entries = scope.entries.saturating_add(own.entries);
             scope.offered.extend(own.offered);
+            scope.erasable_transcripts = scope.erasable_transcripts.saturating_add(own.erasable_transcripts);
+            let here = |entry| Uncertain { machine: Some(machine.clone()), ..entry };
+            scope.uncertain.extend(own.uncertain.into_iter().map(here));
         }
         let lines = if matches!(part.consent, Consent::Blocked { .. }) { &mut blocked } else { &mut ready };
         lines.push(Line::Text(format!("{machine}:")));
@@ -75,6 +78,15 @@ pub async fn plan(fleet: &Shared, tenant: &TenantId, scope: &PurgeScope) -> anyh
     })
 }
 
+/// The request for one machine. It holds nothing of the others, which would make the traffic grow with the square of
+/// the fleet.
+fn part_of(machine: &MachineId, tenant: &TenantId, scope: &PurgeScope) -> Request {
+    let included = scope.uncertain.iter().filter(|entry| entry.is_included && entry.machine.as_ref() == Some(machine));
+    let uncertain = included.map(|entry| Uncertain { key: entry.key, is_included: true, ..Uncertain::default() });
+    let scope = PurgeScope { uncertain: uncertain.collect(), entries: scope.entries, ..scope.without_findings() };
+    Request::Purge { tenant: tenant.clone(), scope }
+}
+
 /// Only kills of that machine's own sessions, whatever it suggests.
 fn kills_on(machine: &MachineId, remedy: Request) -> Vec<Request> {
     match remedy {
@@ -93,16 +105,13 @@ pub async fn run(
 ) -> anyhow::Result<Outcome> {
     let planned: BTreeMap<MachineId, Fingerprint> = scope.machines.iter().cloned().collect();
     let (time, finished) = (fleet.now(), Mutex::new((0, progress)));
-    // No machine needs the list of all, which would make the traffic grow with the square of the fleet.
-    let request =
-        Request::Purge { tenant: tenant.clone(), scope: PurgeScope { machines: Vec::new(), ..scope.clone() } };
     let purge = async |machine: MachineId| {
         let Some(&target) = planned.get(&machine) else {
             let obstacle =
                 lock(&fleet.mirror).machines(fleet.now()).get(&machine).and_then(|it| it.obstacle(fleet.now()));
             bail!(obstacle.unwrap_or_else(|| format!("{machine} had no part in the plan that was confirmed")));
         };
-        let order = Order::Run { request: request.clone(), target, reason: reason.map(str::to_owned) };
+        let order = Order::Run { request: part_of(&machine, tenant, scope), target, reason: reason.map(str::to_owned) };
         let outcome = fleet.request::<Outcome>(Channel::Act, &machine, order, &mut |_| {}).await;
         let (done, progress) = &mut *lock(&finished);
         *done += 1;

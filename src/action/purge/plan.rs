@@ -1,0 +1,99 @@
+//! A purge's plan: the checks, and what each place holds.
+
+use super::{Holdings, Subject, checks, fingerprint, places};
+use crate::domain::id::TenantId;
+use crate::domain::plan::{Consent, Line, Plan, PurgeScope, Request, Uncertain};
+use crate::domain::text::count;
+use crate::store::Context;
+
+pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope) -> anyhow::Result<Plan> {
+    let subject = Subject::of(context, tenant, scope)?;
+    let checks::Checks { mut lines, failures, kill } = checks::run(context, &subject, scope)?;
+    if subject.names.len() > 1 {
+        lines.push(Line::Text(format!("Covers all its names: {}.", subject.listed())));
+    }
+    let mut scope = scope.without_findings();
+    let mut is_all_empty = true;
+    for place in places(context, &scope) {
+        let name = place.name();
+        let Some(unit) = place.unit() else {
+            lines.push(Line::Text(format!("{name}: will be asked to purge each name; its entries cannot be listed.")));
+            is_all_empty = false;
+            continue;
+        };
+        match place.scan(&subject) {
+            Ok(mut holdings) => {
+                for entry in &mut holdings.uncertain {
+                    entry.cache.clone_from(&name);
+                    entry.is_included = scope.include_uncertain || subject.takes(entry.key);
+                }
+                lines.push(Line::Text(format!("{name}: {}", holdings.in_words(unit))));
+                lines.extend(lines_of(&holdings));
+                is_all_empty &= holdings.entries + holdings.doubtful() + holdings.erasable_transcripts == 0;
+                scope.entries += holdings.entries;
+                scope.erasable_transcripts += holdings.erasable_transcripts;
+                scope.offered.extend(holdings.revealed);
+                scope.uncertain.extend(holdings.uncertain);
+            }
+            Err(error) => {
+                lines.push(Line::Warning(format!("{name} cannot be read, so its step will fail: {error:#}")));
+                is_all_empty = false;
+            }
+        }
+    }
+    if is_all_empty {
+        lines.push(Line::Warning(format!("nothing of {tenant} was found; check the name, including its case.")));
+    }
+    if context.config.caches.is_empty() {
+        lines.push(Line::Warning("the config lists no [[caches]], so no other system is purged.".to_owned()));
+    }
+    scope.offered.sort();
+    scope.offered.dedup();
+    let offers = scope.offered.iter().map(|alias| {
+        Line::Warning(format!("an index links {alias} to {tenant}. It is no alias unless you adopt it (--alias)."))
+    });
+    let failed = failures.iter().map(|failure| Line::Warning(format!("check failed: {failure}.")));
+    let lines = failed.chain(offers).chain(lines).collect();
+    let verb = if scope.is_flush { "Flush the caches of" } else { "Purge" };
+    let (title, consent) = match failures.is_empty() {
+        true => (format!("{verb} {tenant}? This cannot be undone."), Consent::Typed(tenant.to_string())),
+        false => (format!("{tenant} cannot be purged yet"), Consent::Blocked { remedy: kill.map(Box::new) }),
+    };
+    let request = Request::Purge { tenant: tenant.clone(), scope };
+    Ok(Plan { request, target: fingerprint(context, &subject), title, lines, consent })
+}
+
+/// What follows a place's heading.
+fn lines_of(holdings: &Holdings) -> Vec<Line> {
+    let mut lines = counted(&holdings.samples, holdings.entries);
+    let (included, kept): (Vec<&Uncertain>, Vec<&Uncertain>) = holdings.uncertain.iter().partition(|it| it.is_included);
+    for (entries, fate) in [(included, "will be erased too"), (kept, "will stay, unless you pass --include-uncertain")]
+    {
+        if !entries.is_empty() {
+            let amount = count(entries.len() as u64, "uncertain item");
+            lines.push(Line::Warning(format!("{amount}, which may be another owner's, {fate}:")));
+            lines.extend(entries.iter().map(|entry| Line::Item(entry.in_words())));
+        }
+    }
+    if holdings.unlisted > 0 {
+        lines.push(Line::Warning(format!(
+            "{} more are uncertain, and stay since they are not listed; make the patterns exact, or purge again.",
+            holdings.unlisted
+        )));
+    }
+    if holdings.contested_entries > 0 {
+        let amount = count(holdings.contested_entries, "uncertain item");
+        lines.push(Line::Warning(format!("{amount} will stay until the cache tells the two tenants apart:")));
+        lines.extend(counted(&holdings.contested, holdings.contested_entries));
+    }
+    lines.extend(holdings.notes.iter().chain(&holdings.remains).cloned().map(Line::Item));
+    lines.extend(holdings.warnings.iter().cloned().map(Line::Warning));
+    lines
+}
+
+/// The samples, and how many of the total they leave out.
+fn counted(samples: &[String], total: u64) -> Vec<Line> {
+    let rest = total.saturating_sub(samples.len() as u64);
+    let more = (rest > 0 && !samples.is_empty()).then(|| format!("and {rest} more"));
+    samples.iter().cloned().chain(more).map(Line::Item).collect()
+}
