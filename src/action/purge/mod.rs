@@ -57,7 +57,7 @@ fn places<'a>(context: &'a Context, scope: &PurgeScope) -> Vec<Box<dyn Place + '
             Cache::Redis(cache) => (1, Box::new(redis::Redis(cache))),
             Cache::Files(cache) => (2, Box::new(files::Files(cache))),
             Cache::Json(cache) => (2, Box::new(json::Index(cache, &context.config.caches))),
-            Cache::Sqlite(cache) => (2, Box::new(sqlite::Sqlite(cache))),
+            Cache::Sqlite(cache) => (2, Box::new(sqlite::Sqlite(cache, &context.config.caches))),
         }
     };
     let mut ranked: Vec<_> = context.config.caches.iter().map(place).collect();

@@ -1,0 +1,146 @@
+//! What the plan and the receipt say of a database.
+
+use std::collections::BTreeSet;
+
+use super::full_text::Index;
+use super::ids::is_subject;
+use super::rows::{Rows, Set};
+use super::schema::Table;
+use super::sql::quoted;
+use super::triggers::Event;
+use crate::action::purge::{Doubt, Holdings, doubt_key};
+use crate::domain::id::Fingerprint;
+use crate::domain::text::count;
+
+pub struct Report<'a> {
+    /// The cache's name.
+    pub place: String,
+    pub rows: &'a Rows<'a>,
+}
+
+/// Some rows of one table.
+struct Tally {
+    rows: u64,
+    bytes: u64,
+    /// Of their keys and text, since a key alone may pass to another row between the plan and the run.
+    fingerprint: Fingerprint,
+}
+
+impl Report<'_> {
+    pub fn holdings(&self, indexes: &[Index]) -> anyhow::Result<Holdings> {
+        let mut holdings = Holdings::default();
+        for (index, node) in self.rows.nodes.iter().enumerate() {
+            let name = &node.table.name;
+            let certain = self.tally(node.table, &self.rows.is_in(Set::Certain, index))?;
+            holdings.entries += certain.rows;
+            holdings.bytes += certain.bytes;
+            if certain.rows > 0 && self.rows.nodes.len() > 1 {
+                holdings.notes.push(format!("{} of the table {name} will be erased.", count(certain.rows, "row")));
+            }
+            if let Some(doubt) = self.uncertain_rows(index)? {
+                holdings.doubt(doubt);
+            }
+            let dangling = self.tally(node.table, &self.rows.is_left_dangling(node))?.rows;
+            if dangling > 0 {
+                let rows = count(dangling, "row");
+                holdings.remains.push(format!(
+                    "The table {name} keeps {rows} of other tenants with a reference to an erased or missing row."
+                ));
+            }
+        }
+        holdings.is_size_partial = holdings.entries > 0;
+        for index in indexes {
+            holdings.notes.push(format!("The full-text index {} will be written anew.", index.table.name));
+            if let Some(doubt) = self.uncertain_entries(index)? {
+                holdings.doubt(doubt);
+            }
+        }
+        holdings.notes.extend(self.skipped_triggers(indexes));
+        holdings.notes.push("The file will be vacuumed, which makes other writers wait.".to_owned());
+        holdings.remains.extend(self.unrelated_tables(indexes)?);
+        Ok(holdings)
+    }
+
+    /// A table's uncertain rows, as one entry.
+    pub fn uncertain_rows(&self, index: usize) -> rusqlite::Result<Option<Doubt>> {
+        let node = &self.rows.nodes[index];
+        let (name, tally) = (&node.table.name, self.tally(node.table, &self.rows.is_in(Set::Uncertain, index))?);
+        let reason = match node.untraced_by {
+            Some(trigger) => {
+                format!("the trigger {trigger} keeps this table, and nothing says for certain whose a row is")
+            }
+            None => "each is tied to this tenant or to a row that is gone, but may be another owner's".to_owned(),
+        };
+        Ok((tally.rows > 0).then(|| Doubt {
+            key: doubt_key(&self.place, name).and(tally.fingerprint),
+            entry: format!("{} of the table {name}", count(tally.rows, "row")),
+            reason,
+        }))
+    }
+
+    /// The entries of a contentless index that have no row, as one entry.
+    pub fn uncertain_entries(&self, index: &Index) -> rusqlite::Result<Option<Doubt>> {
+        let (name, orphans) = (&index.table.name, index.orphans(self.rows.connection)?);
+        Ok((!orphans.is_empty()).then(|| Doubt {
+            key: doubt_key(&self.place, format!("{name} {orphans:?}")),
+            entry: format!("the words of {} in the index {name}", count(orphans.len() as u64, "deleted row")),
+            reason: "nothing says whose they were".to_owned(),
+        }))
+    }
+
+    fn skipped_triggers(&self, indexes: &[Index]) -> BTreeSet<String> {
+        let writes = self.rows.schema.writes.iter().filter(|write| {
+            let is_for_index = indexes.iter().any(|index| index.table.name == write.target);
+            write.event == Event::Delete && self.rows.is_node(&write.source) && !is_for_index
+        });
+        writes
+            .map(|write| format!("The trigger {}, which writes to {}, will not run.", write.trigger, write.target))
+            .collect()
+    }
+
+    /// Tables that nothing ties to the configured one, and that hold the tenant's rows or cannot be checked.
+    fn unrelated_tables(&self, indexes: &[Index]) -> rusqlite::Result<Vec<String>> {
+        let Rows { schema, columns, subject, .. } = self.rows;
+        let is_covered = |name: &str| {
+            self.rows.is_node(name)
+                || columns.configured.contains_key(name)
+                || indexes.iter().any(|index| index.table.name == name)
+        };
+        let unreadable = schema.unreadable.keys();
+        let mut remains: Vec<_> = unreadable
+            .map(|name| format!("The table {name} needs an SQLite extension, and was not checked."))
+            .collect();
+        for table in schema.tables.values().filter(|table| !is_covered(&table.name)) {
+            let name = &table.name;
+            // An index that another table fills holds that table's words.
+            let is_filled = table.content().is_some_and(|content| !content.is_empty())
+                || schema.writes.iter().any(|write| write.target == *name && schema.tables.contains_key(&write.source));
+            if let Some(column) = columns.of(table).filter(|_| table.content().is_none()) {
+                let rows = self.tally(table, &is_subject(&quoted(column), subject))?.rows;
+                remains.extend((rows > 0).then(|| {
+                    format!("The table {name}, which no cache lists, keeps {} of this tenant.", count(rows, "row"))
+                }));
+            } else if table.full_text.is_some() && !is_filled {
+                remains.push(format!("Nothing says whose words the full-text table {name} holds; it was not checked."));
+            }
+        }
+        Ok(remains)
+    }
+
+    fn tally(&self, table: &Table, condition: &str) -> rusqlite::Result<Tally> {
+        let (key, name) = (&table.row_key, quoted(&table.name));
+        let mut select =
+            self.rows.connection.prepare(&format!("SELECT CAST({key} AS TEXT), * FROM {name} WHERE {condition}"))?;
+        let (columns, mut rows) = (select.column_count(), select.query([])?);
+        let mut tally = Tally { rows: 0, bytes: 0, fingerprint: Fingerprint::of("") };
+        while let Some(row) = rows.next()? {
+            tally.rows += 1;
+            for column in 0..columns {
+                let bytes = row.get_ref(column)?.as_bytes().unwrap_or_default();
+                tally.bytes += if column == 0 { 0 } else { bytes.len() as u64 };
+                tally.fingerprint = tally.fingerprint.and(Fingerprint::of(bytes));
+            }
+        }
+        Ok(tally)
+    }
+}

@@ -1,0 +1,163 @@
+//! What triggers write. A purge runs none, since one can change any row, and reads them to learn where copies are.
+
+use super::sql::{self, find, split};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Event {
+    Insert,
+    Update,
+    Delete,
+}
+
+/// One statement of a trigger.
+pub struct Write {
+    pub trigger: String,
+    pub event: Event,
+    /// The table that the trigger is on.
+    pub source: String,
+    pub target: String,
+    pub change: Change,
+}
+
+pub enum Change {
+    /// `is_plain` says that the values need nothing but the trigger's own row.
+    Insert {
+        values: Vec<Value>,
+        is_plain: bool,
+    },
+    Delete(Condition),
+    Update,
+}
+
+/// What an `INSERT` puts in one column.
+pub struct Value {
+    pub column: String,
+    pub sql: String,
+    /// The source's column, if the value is just that.
+    pub copies: Option<String>,
+    /// All the source's columns that go into it.
+    pub reads: Vec<String>,
+    /// For a `json_object`: each key whose value is just a column of the source, and that column.
+    pub members: Vec<(String, String)>,
+}
+
+/// The `WHERE` of a `DELETE`.
+#[derive(Default)]
+pub struct Condition {
+    /// Each column of the target that must equal one of the source, and that column.
+    pub pairs: Vec<(String, String)>,
+    /// Terms about the target's row alone.
+    pub filters: Vec<String>,
+    /// There are terms of neither kind.
+    pub is_partial: bool,
+}
+
+impl Write {
+    pub fn values(&self) -> &[Value] {
+        match &self.change {
+            Change::Insert { values, .. } => values,
+            _ => &[],
+        }
+    }
+
+    /// An `INSERT` without a list of columns fills them in the table's order.
+    pub fn name_columns(&mut self, columns: &[String]) {
+        if let Change::Insert { values, .. } = &mut self.change {
+            for (value, column) in values.iter_mut().zip(columns).filter(|(value, _)| value.column.is_empty()) {
+                value.column.clone_from(column);
+            }
+        }
+    }
+}
+
+pub fn writes(trigger: &str, source: &str, definition: &[&str]) -> Vec<Write> {
+    let word_at = |keywords| find(definition, keywords).map(|at| sql::name(definition[at]));
+    let event = match word_at(&["insert", "update", "delete"]).as_deref() {
+        Some("insert") => Event::Insert,
+        Some("update") => Event::Update,
+        _ => Event::Delete,
+    };
+    // In `WHEN new.begin > 0`, the word is a column.
+    let begin = definition.windows(2).position(|pair| pair[0] != "." && pair[1].eq_ignore_ascii_case("begin"));
+    let statements = split(&definition[begin.map_or(0, |at| at + 2)..], ";");
+    let write = |(target, change)| Write { trigger: trigger.into(), event, source: source.into(), target, change };
+    statements.into_iter().filter_map(statement).map(write).collect()
+}
+
+fn statement(tokens: &[&str]) -> Option<(String, Change)> {
+    let verb = sql::name(tokens.first()?);
+    let target = match verb.as_str() {
+        "insert" | "replace" => find(tokens, &["into"])? + 1,
+        "update" => find(tokens, &["set"])? - 1,
+        "delete" => 2,
+        _ => return None,
+    };
+    let (target, rest) = tokens.get(target..)?.split_first()?;
+    let change = match verb.as_str() {
+        "update" => Change::Update,
+        "delete" => Change::Delete(find(rest, &["where"]).map(|at| condition(&rest[at + 1..])).unwrap_or_default()),
+        _ => insert(rest).unwrap_or(Change::Insert { values: Vec::new(), is_plain: true }),
+    };
+    Some((sql::name(target), change))
+}
+
+/// Reads what follows the table's name.
+fn insert(tokens: &[&str]) -> Option<Change> {
+    let (head, body) = tokens.split_at(find(tokens, &["values", "select"])?);
+    let columns = sql::arguments(head).unwrap_or_default();
+    let (expressions, is_plain) = if body[0].eq_ignore_ascii_case("values") {
+        (sql::arguments(body)?, true)
+    } else {
+        let end = find(body, &["from", "where"]).unwrap_or(body.len());
+        (split(&body[1..end], ","), find(body, &["from"]).is_none())
+    };
+    let value = |(index, expression): (usize, &[&str])| Value {
+        column: columns.get(index).map(|column| sql::name(&column.concat())).unwrap_or_default(),
+        sql: expression.join(" "),
+        copies: source_column(expression),
+        reads: expression.windows(3).filter_map(source_column).collect(),
+        members: json_members(expression).unwrap_or_default(),
+    };
+    Some(Change::Insert { values: expressions.into_iter().enumerate().map(value).collect(), is_plain })
+}
+
+fn json_members(expression: &[&str]) -> Option<Vec<(String, String)>> {
+    let arguments = sql::arguments(expression).filter(|_| sql::name(expression[0]) == "json_object")?;
+    let member = |pair: &[&[&str]]| Some((sql::unquoted(&pair[0].concat()), source_column(pair.get(1)?)?));
+    Some(arguments.chunks(2).filter_map(member).collect())
+}
+
+fn condition(tokens: &[&str]) -> Condition {
+    let mut condition = Condition::default();
+    // With these, an AND does not join terms that must all hold.
+    if find(tokens, &["or", "case", "between"]).is_some() {
+        return condition;
+    }
+    for term in split(tokens, "and") {
+        let sides = find(term, &["=", "==", "is"]).map(|at| (&term[..at], &term[at + 1..]));
+        let pair = |ours, theirs| Some((target_column(ours)?, source_column(theirs)?));
+        match sides.and_then(|(left, right)| pair(left, right).or_else(|| pair(right, left))) {
+            Some(pair) => condition.pairs.push(pair),
+            None if term.windows(3).any(|part| source_column(part).is_some()) => condition.is_partial = true,
+            None => condition.filters.push(term.join(" ")),
+        }
+    }
+    condition
+}
+
+/// The column of `old.column` or `new.column`.
+fn source_column(tokens: &[&str]) -> Option<String> {
+    match tokens {
+        [row, ".", column] if matches!(sql::name(row).as_str(), "old" | "new") => Some(sql::name(column)),
+        _ => None,
+    }
+}
+
+fn target_column(tokens: &[&str]) -> Option<String> {
+    match tokens {
+        [column] | [_, ".", column] if source_column(tokens).is_none() && !column.starts_with(['\'', '?']) => {
+            Some(sql::name(column))
+        }
+        _ => None,
+    }
+}
