@@ -70,6 +70,9 @@ pub struct Stash {
     /// Arguments that are no part of the item, such as a comment. A rollback passes them as they were.
     #[serde(default)]
     pub passthrough: Vec<String>,
+    /// The server rewrites values beyond recognition, so what is read right after a successful write counts as its own.
+    #[serde(default)]
+    pub rewrites: bool,
     #[serde(default = "half_a_minute")]
     pub timeout_seconds: u64,
 }

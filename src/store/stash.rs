@@ -9,8 +9,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
 use super::lines::{self, Cursor};
+use super::tenants::Retirement;
 use super::{SessionDir, content, files};
-use crate::domain::id::{EntryId, Name, TenantId};
+use crate::domain::id::{EntryId, Name, ProcessId, TenantId};
 use crate::domain::time::Time;
 
 pub const FILE: &str = "stash.jsonl";
@@ -22,6 +23,8 @@ pub type Fields = Map<String, Value>;
 pub struct Before {
     pub id: EntryId,
     pub at: Time,
+    /// The tap that forwards the write. Absent in the stashes of version 0.1.
+    pub tap: Option<ProcessId>,
     pub server: Name,
     pub write: Name,
     pub read: Name,
@@ -35,25 +38,59 @@ pub struct Before {
     pub result: String,
 }
 
+/// What the tap learned of a write's end.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Ending {
+    Succeeded,
+    /// The server answered with an error. It may have changed the item first.
+    Failed,
+    /// Its task was cancelled.
+    Cancelled,
+    /// No reply came, or the reply reports a timeout.
+    Unknown,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Ended {
+    pub id: EntryId,
+    pub at: Time,
+    pub ending: Ending,
+    /// What a read gave right afterwards, if it succeeded.
+    pub fields: Option<Fields>,
+    /// The write's own result holds those same values.
+    pub is_echoed: bool,
+}
+
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Line {
     Before(Box<Before>),
-    /// What a read gave right after the write.
+    /// The server runs the write as a task.
+    Task(EntryId),
+    Ended(Ended),
+    /// What version 0.1 stored in place of `Ended`.
     After {
         id: EntryId,
         fields: Fields,
         failed: bool,
     },
     Restored(EntryId),
+    /// A rollback wrote the old values back, and then read these.
+    Mismatch {
+        id: EntryId,
+        fields: Fields,
+    },
 }
 
 /// One write that can be undone.
 #[derive(Clone, Debug)]
 pub struct Stashed {
     pub before: Before,
-    /// Absent when the tap died, or could not read, after the write.
-    pub after: Option<Fields>,
+    pub is_task: bool,
+    /// Absent while the write is in flight, and if its tap died meanwhile.
+    pub ended: Option<Ended>,
+    pub mismatch: Option<Fields>,
     pub is_restored: bool,
     pub file: PathBuf,
 }
@@ -62,17 +99,20 @@ pub fn path(dir: &SessionDir, tenant: Option<&TenantId>) -> PathBuf {
     content::folder(dir, tenant).join(FILE)
 }
 
-/// A `Before` is on the disk when this returns. A rollback can do without the other lines.
+/// Whether this stash file of the session is that of a retired tenant.
+pub fn is_retired(dir: &SessionDir, file: &Path, retired: &[Retirement]) -> bool {
+    retired.iter().flat_map(Retirement::names).any(|name| path(dir, Some(name)) == file)
+}
+
+/// A `Before` is on the disk when this returns. No other line creates the file, so a purged stash stays gone.
 pub fn append(path: &Path, line: &Line) -> io::Result<()> {
-    let is_new = !path.exists();
-    if is_new && !matches!(line, Line::Before(_)) {
-        return Err(io::Error::new(io::ErrorKind::NotFound, "the stash was purged"));
+    if !matches!(line, Line::Before(_)) {
+        return lines::append(&File::options().append(true).open(path)?, line, &mut Vec::new()).map(drop);
     }
+    let is_new = !path.exists();
     let file = files::open_append(path)?;
     lines::append(&file, line, &mut Vec::new())?;
-    if matches!(line, Line::Before(_)) {
-        file.sync_data()?;
-    }
+    file.sync_data()?;
     // A new file is durable only once the folders that lead to it are: tenant, content, session, sessions.
     path.ancestors().skip(1).take(if is_new { 4 } else { 0 }).try_for_each(|folder| File::open(folder)?.sync_all())
 }
@@ -80,40 +120,48 @@ pub fn append(path: &Path, line: &Line) -> io::Result<()> {
 /// A session's stashed writes, oldest first, without those that failed and changed nothing.
 pub fn of_session(dir: &SessionDir) -> io::Result<Vec<Stashed>> {
     let mut all = Vec::new();
-    for path in content::folders(dir).iter().map(|folder| folder.join(FILE)).filter(|path| path.exists()) {
-        all.extend(read(&path)?);
+    for folder in content::folders(dir) {
+        match read(&folder.join(FILE)) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {}
+            stashed => all.extend(stashed?),
+        }
     }
     all.sort_by_key(|stashed| stashed.before.at);
     Ok(all)
 }
 
-pub fn read(path: &Path) -> io::Result<Vec<Stashed>> {
-    let (mut stashed, mut index) = (Vec::<Option<Stashed>>::new(), HashMap::new());
+fn read(path: &Path) -> io::Result<Vec<Stashed>> {
+    let (mut stashed, mut index) = (Vec::<Stashed>::new(), HashMap::new());
     // A torn `Before` was never followed by its write, so a line that cannot be read loses nothing.
     Cursor::default().read(&File::open(path)?, u64::MAX, usize::MAX, |line| {
-        match line.and_then(|line| serde_json::from_slice(line).ok()) {
-            Some(Line::Before(before)) => {
+        let Some(line) = line.and_then(|line| serde_json::from_slice(line).ok()) else { return };
+        let id = match line {
+            Line::Before(before) => {
                 index.insert(before.id, stashed.len());
-                stashed.push(Some(Stashed {
-                    before: Before { result: String::new(), ..*before },
-                    after: None,
-                    is_restored: false,
-                    file: path.to_owned(),
-                }));
+                let (before, file) = (Before { result: String::new(), ..*before }, path.to_owned());
+                let write = Stashed { before, is_task: false, ended: None, mismatch: None, is_restored: false, file };
+                return stashed.push(write);
             }
-            Some(Line::After { id, fields, failed }) => {
-                if let Some(slot) = index.get(&id).map(|at| &mut stashed[*at]) {
-                    slot.take_if(|write| failed && write.before.fields == fields);
-                    slot.iter_mut().for_each(|write| write.after = Some(fields.clone()));
-                }
+            Line::Task(id) | Line::Restored(id) | Line::Ended(Ended { id, .. }) => id,
+            Line::After { id, .. } | Line::Mismatch { id, .. } => id,
+        };
+        let Some(write) = index.get(&id).map(|at| &mut stashed[*at]) else { return };
+        match line {
+            Line::Before(_) => {}
+            Line::Task(_) => write.is_task = true,
+            Line::Ended(ended) => write.ended = Some(ended),
+            Line::After { fields, failed, .. } => {
+                let ending = if failed { Ending::Failed } else { Ending::Succeeded };
+                write.ended = Some(Ended { id, at: write.before.at, ending, fields: Some(fields), is_echoed: false });
             }
-            Some(Line::Restored(id)) => index
-                .get(&id)
-                .and_then(|at| stashed[*at].as_mut())
-                .into_iter()
-                .for_each(|write| write.is_restored = true),
-            None => {}
+            Line::Restored(_) => write.is_restored = true,
+            Line::Mismatch { fields, .. } => write.mismatch = Some(fields),
         }
     })?;
-    Ok(stashed.into_iter().flatten().collect())
+    stashed.retain(|Stashed { before, ended, .. }| {
+        ended
+            .as_ref()
+            .is_none_or(|ended| ended.ending != Ending::Failed || ended.fields.as_ref() != Some(&before.fields))
+    });
+    Ok(stashed)
 }

@@ -13,6 +13,7 @@ pub mod json;
 pub mod jsonrpc;
 pub mod mask;
 pub mod mcp;
+pub mod mcp_headers;
 pub mod media;
 pub mod package;
 pub mod rate_headers;

@@ -4,6 +4,7 @@
 mod check;
 mod judge;
 mod review;
+mod rollback;
 mod stash;
 
 use std::collections::BTreeMap;

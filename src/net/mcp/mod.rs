@@ -1,8 +1,10 @@
 //! A blocking MCP client for a configured server, over stdio or HTTP, in either protocol era.
 
 mod observed;
+mod tool_call;
 
 use std::borrow::Cow;
+use std::cell::Cell;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use std::sync::mpsc;
@@ -23,6 +25,7 @@ use super::http;
 use crate::config::{Config, Server};
 use crate::domain::id::{self, Name};
 use crate::process::{self, Signal};
+use crate::wire::classify::classify;
 use crate::wire::json::Json;
 use crate::wire::mcp::Answer;
 use crate::wire::redact::redact;
@@ -38,6 +41,8 @@ pub struct Client {
     service: Option<Service>,
     runtime: Runtime,
     timeout: Duration,
+    /// rmcp learns from a tool list which arguments go into `Mcp-Param-*` headers, and has yet to see one.
+    needs_listing: Cell<bool>,
     _group: Option<Group>,
 }
 
@@ -64,11 +69,14 @@ impl Client {
     /// The listener hears of each HTTP reply.
     pub fn observed(server: &Server, listener: mpsc::Sender<Heard>) -> anyhow::Result<Client> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
-        let timeout = Duration::from_secs(server.timeout_seconds.map_or(30, u64::from));
+        let timeout = timeout(server);
         let (service, group) = runtime.block_on(within(timeout, start(server, listener)))?;
         // A cached list would hide drift, and an outage.
         runtime.block_on(service.set_response_cache_config(ClientCacheConfig::disabled()));
-        Ok(Client { service: Some(service), runtime, timeout, _group: group })
+        let is_modern =
+            service.peer_info().is_some_and(|peer| peer.protocol_version >= ProtocolVersion::STANDARD_HEADERS);
+        let needs_listing = Cell::new(is_modern && server.command.is_empty());
+        Ok(Client { service: Some(service), runtime, timeout, needs_listing, _group: group })
     }
 
     fn service(&self) -> anyhow::Result<&Service> {
@@ -91,6 +99,7 @@ impl Client {
             }
             listed => listed?,
         };
+        self.needs_listing.set(false);
         let result = serde_json::json!({"tools": listed.items}).to_string();
         let tools = schema::read_tools(Json::unchecked(result.as_bytes())).context("its tool list cannot be read")?;
         anyhow::ensure!(
@@ -104,9 +113,15 @@ impl Client {
     /// The result as JSON. A result flagged `isError` is a [`ToolError`].
     pub fn call(&self, tool: &str, arguments: JsonObject) -> anyhow::Result<String> {
         let service = self.service()?;
+        if self.needs_listing.get() {
+            match self.tools() {
+                Err(error) if classify(None, &format!("{error:#}")).is_transient() => return Err(error),
+                // A credential that may not list tools may still call them.
+                _ => self.needs_listing.set(false),
+            }
+        }
         let request = CallToolRequestParams::new(tool.to_owned()).with_arguments(arguments);
-        let result = self.runtime.block_on(within(self.timeout, async { Ok(service.call_tool(request).await?) }))?;
-        let result = serde_json::to_string(&result)?;
+        let result = self.runtime.block_on(within(self.timeout, tool_call::run(service, request)))?;
         match Answer::of(Ok(Json::unchecked(result.as_bytes()))) {
             Answer::Failed(words) => bail!(ToolError(redact(&words).into_owned(), result)),
             Answer::Complete | Answer::InputRequired => Ok(result),
@@ -122,6 +137,11 @@ impl Drop for Client {
                 .block_on(within(self.timeout.min(Duration::from_secs(5)), async { Ok(service.cancel().await?) }));
         }
     }
+}
+
+/// How long the server has for each request.
+pub fn timeout(server: &Server) -> Duration {
+    Duration::from_secs(server.timeout_seconds.map_or(30, u64::from))
 }
 
 /// The server's config, if it says how to reach it.
@@ -147,7 +167,7 @@ async fn start(server: &Server, listener: mpsc::Sender<Heard>) -> anyhow::Result
     let headers = http::headers(&server.headers)?.iter().map(|(name, value)| (name.clone(), value.clone())).collect();
     let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
     let transport =
-        StreamableHttpClientTransport::with_client(Observed { client: http::async_client(&url)?, listener }, settings);
+        StreamableHttpClientTransport::with_client(Observed::new(http::async_client(&url)?, listener), settings);
     Ok((().serve_with_lifecycle(transport, either_era).await.map_err(plainly)?, None))
 }
 

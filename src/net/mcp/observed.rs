@@ -1,12 +1,15 @@
 //! rmcp's HTTP client hides a reply's status and headers, where rate limits show. This one passes them on.
+//!
+//! It follows a redirect only within the server's origin, so that credentials go nowhere else.
 
 use std::collections::HashMap;
 use std::future::ready;
-use std::sync::{Arc, mpsc};
+use std::sync::{Arc, Mutex, PoisonError, mpsc};
 
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
-use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
+use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
+use reqwest::{Response, Url};
 use rmcp::ErrorData;
 use rmcp::model::{ClientJsonRpcMessage, ClientRequest, JsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::streamable_http_client::{
@@ -16,6 +19,7 @@ use sse_stream::{Sse, SseStream};
 
 const SESSION: &str = "mcp-session-id";
 const MAX_BODY_BYTES: usize = 16 << 20;
+const MAX_REDIRECTS: usize = 5;
 const MAX_ERROR_BYTES: usize = 2048;
 
 type Headers = HashMap<HeaderName, HeaderValue>;
@@ -29,8 +33,49 @@ pub struct Heard {
 
 #[derive(Clone)]
 pub struct Observed {
-    pub client: reqwest::Client,
-    pub listener: mpsc::Sender<Heard>,
+    client: reqwest::Client,
+    listener: mpsc::Sender<Heard>,
+    /// Where the last POST arrived. A session's stream and its end go there too.
+    arrived_at: Arc<Mutex<Option<Arc<str>>>>,
+}
+
+impl Observed {
+    pub fn new(client: reqwest::Client, listener: mpsc::Sender<Heard>) -> Observed {
+        Observed { client, listener, arrived_at: Arc::default() }
+    }
+
+    /// Posts the message, and posts it again wherever the server redirects it.
+    async fn post(&self, uri: &str, headers: HeaderMap, message: &ClientJsonRpcMessage) -> Result<Response, Failure> {
+        let refuse = |cause: &'static str| Failure::UnexpectedServerResponse(cause.into());
+        let mut url = Url::parse(uri).map_err(|_| refuse("its url is not valid"))?;
+        for _ in 0..=MAX_REDIRECTS {
+            let post = self.client.post(url.clone()).header(ACCEPT, "application/json, text/event-stream");
+            // A URL can be a secret.
+            let response =
+                post.headers(headers.clone()).json(message).send().await.map_err(reqwest::Error::without_url)?;
+            let location = response
+                .headers()
+                .get(LOCATION)
+                .filter(|_| matches!(response.status().as_u16(), 301 | 302 | 307 | 308));
+            let Some(target) = location.and_then(|location| url.join(location.to_str().ok()?).ok()) else {
+                *self.arrived_at.lock().unwrap_or_else(PoisonError::into_inner) = Some(url.as_str().into());
+                return Ok(response);
+            };
+            if target.origin() != url.origin() {
+                return Err(refuse(
+                    "it redirects to another origin; if you trust that one, put it in the server's url",
+                ));
+            }
+            // The configured URL's user and password stay.
+            url.set_path(target.path());
+            url.set_query(target.query());
+        }
+        Err(refuse("it redirects too many times; check the server's url"))
+    }
+
+    fn redirected(&self, uri: Arc<str>) -> Arc<str> {
+        self.arrived_at.lock().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or(uri)
+    }
 }
 
 impl StreamableHttpClient for Observed {
@@ -44,19 +89,20 @@ impl StreamableHttpClient for Observed {
         _token: Option<String>,
         headers: Headers,
     ) -> Result<StreamableHttpPostResponse, Failure> {
-        let mut post = self.client.post(&*uri).header(ACCEPT, "application/json, text/event-stream");
-        if let Some(session) = &session {
-            post = post.header(SESSION, &**session);
+        let mut headers: HeaderMap = headers.into_iter().collect();
+        if let Some(Ok(session)) = session.as_deref().map(HeaderValue::from_str) {
+            headers.insert(SESSION, session);
         }
-        // A URL can be a secret.
-        let response = post
-            .headers(headers.into_iter().collect())
-            .json(&message)
-            .send()
-            .await
-            .map_err(reqwest::Error::without_url)?;
+        let response = self.post(&uri, headers, &message).await?;
         let (status, headers) = (response.status(), response.headers().clone());
-        let JsonRpcMessage::Request(request) = &message else { return Ok(StreamableHttpPostResponse::Accepted) };
+        let JsonRpcMessage::Request(request) = &message else {
+            // A handshake whose last message is turned away is incomplete.
+            if status == 429 || status == 503 {
+                _ = self.listener.send(Heard { status: status.as_u16(), headers });
+                return Err(Failure::UnexpectedServerResponse(format!("HTTP {status}").into()));
+            }
+            return Ok(StreamableHttpPostResponse::Accepted);
+        };
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).map(str::to_owned);
         let is_stream =
             header(CONTENT_TYPE.as_str()).is_some_and(|kind| kind.to_lowercase().starts_with("text/event-stream"));
@@ -106,7 +152,7 @@ impl StreamableHttpClient for Observed {
         token: Option<String>,
         headers: Headers,
     ) -> Result<(), Failure> {
-        self.client.delete_session(uri, session, token, headers).await
+        self.client.delete_session(self.redirected(uri), session, token, headers).await
     }
 
     async fn get_stream(
@@ -117,6 +163,6 @@ impl StreamableHttpClient for Observed {
         token: Option<String>,
         headers: Headers,
     ) -> Result<BoxStream<'static, Result<Sse, SseError>>, Failure> {
-        self.client.get_stream(uri, session, last_event, token, headers).await
+        self.client.get_stream(self.redirected(uri), session, last_event, token, headers).await
     }
 }

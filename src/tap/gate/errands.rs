@@ -27,7 +27,7 @@ impl Gate {
             _ = std::thread::Builder::new().spawn(move || {
                 let Errand { tool, arguments } = &taken.errand;
                 let meta = Json::unchecked(gate.client_meta.get().map_or(&[], Vec::as_slice));
-                let result = gate.call_server(&*wire, tool, arguments, meta, errands::TIMEOUT);
+                let result = gate.caller(&*wire, meta, errands::TIMEOUT).call(tool, arguments);
                 let text = result.map(|result| String::from_utf8_lossy(&result).into_owned());
                 _ = taken.answer(&text.map_err(|error| format!("{error:#}")));
             });

@@ -3,15 +3,19 @@
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::sync::mpsc::{self, SyncSender};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail};
 use serde_json::{Map, Value, json};
 
+use super::tasks::{TaskEnd, TaskHandle};
 use super::{Gate, Wire};
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::{Message, Response};
-use crate::wire::mcp::Answer;
+use crate::wire::mcp::{Answer, listed_tools};
+use crate::wire::mcp_headers;
+
+const MAX_PAGES: usize = 1_000;
 
 #[derive(Default)]
 pub struct OwnCalls {
@@ -19,6 +23,8 @@ pub struct OwnCalls {
     prefix: Option<String>,
     made: u64,
     awaited: HashMap<String, SyncSender<Vec<u8>>>,
+    /// Of the tools that the tap has called over HTTP, by name.
+    input_schemas: HashMap<String, Value>,
 }
 
 impl OwnCalls {
@@ -43,19 +49,112 @@ impl OwnCalls {
     }
 }
 
+/// A server's JSON-RPC error, with its code.
+#[derive(Debug, thiserror::Error)]
+#[error("{1}")]
+struct Rejected(Option<i32>, String);
+
+/// Makes the tap's own requests, in the protocol version of one request of the client.
+pub struct Caller<'a> {
+    gate: &'a Gate,
+    wire: &'a dyn Wire,
+    /// The protocol's own keys of that request's `_meta`.
+    meta: Map<String, Value>,
+    /// For each request.
+    timeout: Duration,
+}
+
 impl Gate {
-    /// The result's bytes. `meta` is that of a request of the client, from which the protocol's own keys are copied.
-    pub fn call_server(
-        &self,
-        wire: &dyn Wire,
-        tool: &str,
-        arguments: &Map<String, Value>,
-        meta: Json<'_>,
-        timeout: Duration,
-    ) -> anyhow::Result<Vec<u8>> {
+    /// `meta` is that of a request of the client.
+    pub fn caller<'a>(&'a self, wire: &'a dyn Wire, meta: Json<'_>, timeout: Duration) -> Caller<'a> {
+        let mut meta: Map<String, Value> = serde_json::from_slice(meta.bytes()).unwrap_or_default();
+        meta.retain(|key, _| key.starts_with("io.modelcontextprotocol/"));
+        Caller { gate: self, wire, meta, timeout }
+    }
+}
+
+impl Caller<'_> {
+    /// Calls a tool, and returns its result's bytes. If the server runs the call as a task, it waits for that.
+    pub fn call(&self, tool: &str, arguments: &Map<String, Value>) -> anyhow::Result<Vec<u8>> {
+        let send =
+            || self.request("tools/call", json!({"name": tool, "arguments": arguments}), &self.input_schema(tool));
+        let is_mismatch =
+            |error: &anyhow::Error| matches!(error.downcast_ref(), Some(Rejected(Some(mcp_headers::MISMATCH), _)));
+        let mut result = match send() {
+            // The tool's schema has changed since it was listed.
+            Err(error) if is_mismatch(&error) => {
+                self.gate.state().own_calls.input_schemas.remove(tool);
+                send()?
+            }
+            result => result?,
+        };
+        if let Some(task) = TaskHandle::in_result(Json::unchecked(&result)) {
+            result = self.await_task(&task)?;
+        }
+        match Answer::of(Ok(Json::unchecked(&result))) {
+            Answer::Failed(words) => bail!(words),
+            Answer::InputRequired => bail!("it asked for more input"),
+            Answer::Complete => Ok(result),
+        }
+    }
+
+    /// The task's status, as `tasks/get` gives it.
+    pub fn poll(&self, task: &TaskHandle) -> anyhow::Result<Vec<u8>> {
+        self.request("tasks/get", json!({"taskId": task.id}), &Value::Null)
+    }
+
+    fn await_task(&self, task: &TaskHandle) -> anyhow::Result<Vec<u8>> {
+        let start = Instant::now();
+        while let Some(left) = self.timeout.checked_sub(start.elapsed()) {
+            std::thread::sleep(task.poll_interval.min(left));
+            match TaskEnd::of(Json::unchecked(&self.poll(task)?)) {
+                Some(TaskEnd::Completed(Some(result))) => return Ok(result.bytes().to_vec()),
+                Some(_) => bail!("its task ended without a result"),
+                None => {}
+            }
+        }
+        bail!("its task did not end in {} s", self.timeout.as_secs())
+    }
+
+    fn needs_headers(&self) -> bool {
+        self.wire.has_headers() && self.meta.contains_key("io.modelcontextprotocol/protocolVersion")
+    }
+
+    /// The schema that says which arguments go into headers. Null if none do, or if it cannot be learned.
+    ///
+    /// The tap asks for it, since a client that has cached the tool list never sends one past it.
+    fn input_schema(&self, tool: &str) -> Value {
+        if !self.needs_headers() {
+            return Value::Null;
+        }
+        if let Some(known) = self.gate.state().own_calls.input_schemas.get(tool) {
+            return known.clone();
+        }
+        let Ok(schema) = self.find_in_tool_list(tool) else { return Value::Null };
+        self.gate.state().own_calls.input_schemas.insert(tool.to_owned(), schema.clone());
+        schema
+    }
+
+    fn find_in_tool_list(&self, tool: &str) -> anyhow::Result<Value> {
+        let mut params = json!({});
+        for _ in 0..MAX_PAGES {
+            let page = self.request("tools/list", params, &Value::Null)?;
+            let page = Json::unchecked(&page);
+            let listed = listed_tools(page).find(|listed| listed.name == tool);
+            if let Some(schema) = listed.and_then(|listed| listed.json.get("inputSchema")) {
+                return Ok(serde_json::from_slice(schema.bytes())?);
+            }
+            let Some(cursor) = page.get("nextCursor").and_then(Json::text) else { break };
+            params = json!({"cursor": cursor});
+        }
+        Ok(Value::Null)
+    }
+
+    /// Sends one request, and returns its result's bytes.
+    fn request(&self, method: &str, mut params: Value, input_schema: &Value) -> anyhow::Result<Vec<u8>> {
         let (caller, reply) = mpsc::sync_channel(1);
         let id = {
-            let state = &mut *self.state();
+            let state = &mut *self.gate.state();
             if state.closed.is_some() {
                 bail!("the server has gone");
             }
@@ -69,26 +168,25 @@ impl Gate {
             calls.awaited.insert(id.clone(), caller);
             id
         };
-        let mut meta: Map<String, Value> = serde_json::from_slice(meta.bytes()).unwrap_or_default();
-        meta.retain(|key, _| key.starts_with("io.modelcontextprotocol/"));
-        let mut params = json!({"name": tool, "arguments": arguments});
-        if !meta.is_empty() {
-            params["_meta"] = meta.into();
+        if !self.meta.is_empty() {
+            params["_meta"] = self.meta.clone().into();
         }
-        wire.ask_server(
-            json!({"jsonrpc": "2.0", "id": id, "method": "tools/call", "params": params}).to_string().as_bytes(),
-        );
+        let headers =
+            if self.needs_headers() { mcp_headers::for_request(method, &params, input_schema) } else { Vec::new() };
+        let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
+        self.wire.ask_server(request.to_string().as_bytes(), &headers);
 
-        let reply = reply.recv_timeout(timeout);
-        self.state().own_calls.awaited.remove(&id);
-        let reply = reply.ok().with_context(|| format!("no answer in {} s", timeout.as_secs()))?;
+        let reply = reply.recv_timeout(self.timeout);
+        self.gate.state().own_calls.awaited.remove(&id);
+        let reply = reply.ok().with_context(|| format!("no answer in {} s", self.timeout.as_secs()))?;
         let Some(Message::Response(response)) = Message::parse(Json::unchecked(&reply)) else {
             bail!("its answer cannot be read")
         };
-        match (Answer::of(response.body), response.body) {
-            (Answer::Failed(words), _) => bail!(words),
-            (Answer::Complete, Ok(result)) => Ok(result.bytes().to_vec()),
-            _ => bail!("it asked for more input"),
+        match (response.body, Answer::of(response.body)) {
+            (Err(error), Answer::Failed(words)) => {
+                bail!(Rejected(error.get("code").and_then(|code| serde_json::from_slice(code.bytes()).ok()), words))
+            }
+            (Ok(result) | Err(result), _) => Ok(result.bytes().to_vec()),
         }
     }
 }

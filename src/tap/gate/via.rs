@@ -59,6 +59,10 @@ impl Gate {
     /// which is returned for a client that still needs one.
     pub fn reject(&self, via: &Via, words: &str) -> Vec<Vec<u8>> {
         let settle = |flight: InFlight| {
+            // With another status, such as a gateway's 504, the write may have reached the server.
+            if let (Some(stash), Some(400..500)) = (&flight.reply_to, via.status.filter(|status| *status != 408)) {
+                _ = stash.try_send(Vec::new());
+            }
             let answer = flight.address.as_ref()?.failure(words);
             if let Message::Response(response) = Message::parse(Json::unchecked(&answer))? {
                 self.contained(|| self.inspect_reply(via, Sender::Server, Some(&flight), &response, &answer));

@@ -31,8 +31,15 @@ pub trait Wire {
     fn to_server(&self, message: &[u8]);
     fn has_client_left(&self) -> bool;
 
-    /// Sends a call of the tap's own.
-    fn ask_server(&self, message: &[u8]) {
+    /// Says that the client gets nothing more for this request, though the tap goes on asking the server.
+    fn release_client(&self) {}
+
+    fn has_headers(&self) -> bool {
+        false
+    }
+
+    /// Sends a request of the tap's own, with the HTTP headers that repeat its body.
+    fn ask_server(&self, message: &[u8], _headers: &[(String, String)]) {
         self.to_server(message);
     }
 }
@@ -128,7 +135,7 @@ impl WaitingRoom {
         places.iter_mut().find(|place| place.flight.call.id == entry).map(|place| place.stage = stage).is_some()
     }
 
-    fn remove(&self, entry: EntryId) {
+    pub fn remove(&self, entry: EntryId) {
         self.lock().retain(|place| place.flight.call.id != entry);
         self.changed.notify_all();
     }
@@ -269,9 +276,8 @@ impl Gate {
         wire.to_server(&parked.framed(&parked.message));
         self.waiting.set_stage(entry, Stage::Forwarded);
         if let Some(stashing) = stashing {
-            let reply = receive(reply, wire);
-            self.contained(|| self.read_after(&stashing, reply.as_deref(), ask.meta, wire));
-            reply.into_iter().for_each(|reply| wire.to_client(&parked.framed(&reply)));
+            let deliver = |reply: &[u8]| wire.to_client(&parked.framed(reply));
+            self.read_back(stashing, receive(reply, wire), ask.meta, wire, deliver);
         }
         true
     }

@@ -9,7 +9,7 @@ use bytes::Bytes;
 use futures_util::{StreamExt, stream};
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::Frame;
-use hyper::header::{self, HeaderValue};
+use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::request;
 use hyper::{Response, StatusCode};
 use tokio::sync::mpsc;
@@ -24,6 +24,7 @@ use crate::tap::gate::{Parked, Sender, Wire};
 use crate::tap::plumbing::body::{Body, whole};
 use crate::wire::json::{self, Json};
 use crate::wire::jsonrpc::Message;
+use crate::wire::mcp_headers;
 
 /// A wait shorter than this goes unnoticed: the client still gets the server's own status if it fails.
 const HEAD_PATIENCE: Duration = Duration::from_secs(2);
@@ -71,7 +72,7 @@ impl Parts {
                 pattern: own.sibling(),
                 own: Mutex::new(Some(own)),
                 head: head.clone(),
-                outbox: outbox.clone(),
+                outbox: Mutex::new(Some(outbox.clone())),
             };
             // A thread of its own, since the runtime's pool is bounded and a hold may last for hours.
             let runtime = tokio::runtime::Handle::current();
@@ -194,28 +195,47 @@ struct Waiter {
     /// The tap's own calls go out in exchanges like this one.
     pattern: Exchange,
     head: request::Parts,
-    outbox: Outbox,
+    /// The client's response ends when this is taken.
+    outbox: Mutex<Option<Outbox>>,
+}
+
+impl Waiter {
+    fn outbox(&self) -> Option<Outbox> {
+        self.outbox.lock().unwrap_or_else(PoisonError::into_inner).clone()
+    }
 }
 
 impl Wire for Waiter {
     fn to_client(&self, message: &[u8]) {
-        _ = self.outbox.blocking_send(Item::Message(message.to_vec()));
+        if let Some(outbox) = self.outbox() {
+            _ = outbox.blocking_send(Item::Message(message.to_vec()));
+        }
     }
 
     fn to_server(&self, message: &[u8]) {
-        if let Some(exchange) = self.own.lock().unwrap_or_else(PoisonError::into_inner).take() {
-            tokio::spawn(send(exchange, self.head.clone(), Bytes::copy_from_slice(message), self.outbox.clone()));
+        if let Some(exchange) = self.own.lock().unwrap_or_else(PoisonError::into_inner).take()
+            && let Some(outbox) = self.outbox()
+        {
+            tokio::spawn(send(exchange, self.head.clone(), Bytes::copy_from_slice(message), outbox));
         }
     }
 
     fn has_client_left(&self) -> bool {
-        self.outbox.is_closed()
+        self.outbox().is_some_and(|outbox| outbox.is_closed())
+    }
+
+    fn release_client(&self) {
+        self.outbox.lock().unwrap_or_else(PoisonError::into_inner).take();
+    }
+
+    fn has_headers(&self) -> bool {
+        true
     }
 
     /// It goes on even when the client has left, since a stash must still learn what was written.
-    fn ask_server(&self, message: &[u8]) {
+    fn ask_server(&self, message: &[u8], headers: &[(String, String)]) {
         let (exchange, request) = (self.pattern.sibling(), Bytes::copy_from_slice(message));
-        let (relay, via, head) = (exchange.relay.clone(), exchange.via.clone(), head_for(&self.head, message));
+        let (relay, via, head) = (exchange.relay.clone(), exchange.via.clone(), head_for(&self.head, headers));
         tokio::spawn(timeout(LONG_PATIENCE, async move {
             // The gate takes the reply out as it passes.
             let (head, body) = exchange.forward(head, request.clone()).await.into_parts();
@@ -229,17 +249,14 @@ impl Wire for Waiter {
     }
 }
 
-/// The client's headers, less those that repeat its own call, which a server checks against the body.
-fn head_for(client: &request::Parts, call: &[u8]) -> request::Parts {
+/// The client's headers, with ours in place of those that repeat its own call.
+fn head_for(client: &request::Parts, ours: &[(String, String)]) -> request::Parts {
     let mut head = client.clone();
-    for name in client.headers.keys().filter(|name| name.as_str().starts_with("mcp-param-")) {
+    for name in client.headers.keys().filter(|name| mcp_headers::repeats_body(name.as_str())) {
         head.headers.remove(name);
     }
-    let tool = Json::unchecked(call).get("params").and_then(|params| params.get("name")?.text());
-    if head.headers.remove("mcp-name").is_some()
-        && let Some(Ok(tool)) = tool.map(|tool| HeaderValue::from_str(&tool))
-    {
-        head.headers.insert("mcp-name", tool);
-    }
+    let valid =
+        |(name, value): &(String, String)| HeaderName::try_from(name).ok().zip(HeaderValue::try_from(value).ok());
+    head.headers.extend(ours.iter().filter_map(valid));
     head
 }

@@ -10,6 +10,7 @@ mod prometheus;
 mod protocol;
 mod recovery;
 mod redis;
+mod rollback;
 
 use std::path::PathBuf;
 

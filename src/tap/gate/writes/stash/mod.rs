@@ -1,6 +1,10 @@
-//! The stash: read an item before it is written, and again after.
+//! The stash: read an item before it is written, and keep what it held.
 
+mod read_back;
+
+use std::cell::Cell;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, ensure};
@@ -9,13 +13,14 @@ use serde_json::{Map, Value};
 use crate::config::Stash;
 use crate::domain::guard::Refusal;
 use crate::domain::text::{prefix, printable};
-use crate::store::clock;
-use crate::store::stash::{self, Before, Line};
+use crate::process;
+use crate::store::stash::{self, Before, Ended, Ending, Line};
+use crate::store::tenants::Retired;
+use crate::store::{Recorder, clock};
 use crate::tap::gate::tasks::Origin;
 use crate::tap::gate::{Gate, Wire};
 use crate::wire::json::Json;
-use crate::wire::jsonrpc::Message;
-use crate::wire::mcp::{Answer, Ask};
+use crate::wire::mcp::Ask;
 use crate::wire::{document, fields};
 
 const MAX_CAUSE_BYTES: usize = 300;
@@ -24,7 +29,10 @@ const MAX_CAUSE_BYTES: usize = 300;
 pub struct Stashing<'a> {
     settings: &'a Stash,
     before: Before,
+    recorder: Arc<Recorder>,
     file: PathBuf,
+    /// It is saved, and its end is not.
+    is_open: Cell<bool>,
 }
 
 pub fn refusal(error: &anyhow::Error) -> Refusal {
@@ -38,7 +46,46 @@ pub fn refusal(error: &anyhow::Error) -> Refusal {
 impl Stashing<'_> {
     /// Call it once the write is admitted, and before it is forwarded.
     pub fn save(&self) -> Result<(), Refusal> {
-        stash::append(&self.file, &Line::Before(Box::new(self.before.clone()))).map_err(|error| refusal(&error.into()))
+        if self.is_retired() {
+            return Err(Refusal::because("its tenant has been retired"));
+        }
+        stash::append(&self.file, &Line::Before(Box::new(self.before.clone())))
+            .map_err(|error| refusal(&error.into()))?;
+        self.is_open.set(true);
+        Ok(())
+    }
+
+    fn end(&self, ended: Ended) {
+        self.is_open.set(false);
+        self.append(&Line::Ended(ended));
+    }
+
+    /// A line that cannot be written only makes a rollback more careful.
+    fn append(&self, line: &Line) {
+        _ = stash::append(&self.file, line);
+    }
+
+    fn timeout(&self) -> Duration {
+        Duration::from_secs(self.settings.timeout_seconds)
+    }
+
+    /// Whether the tenant's purge has begun since the write was saved. Nothing more is then read for it.
+    fn is_purged(&self) -> bool {
+        self.is_retired() || !self.file.exists()
+    }
+
+    fn is_retired(&self) -> bool {
+        stash::is_retired(&self.recorder.dir, &self.file, &Retired::read(&self.recorder.context.state))
+    }
+}
+
+impl Drop for Stashing<'_> {
+    /// Without an end, a rollback would wait for the write for as long as this tap lives.
+    fn drop(&mut self) {
+        if self.is_open.get() {
+            let (id, at) = (self.before.id, clock::now());
+            self.end(Ended { id, at, ending: Ending::Unknown, fields: None, is_echoed: false });
+        }
     }
 }
 
@@ -58,7 +105,8 @@ impl Gate {
         let read_arguments: Map<String, Value> = key.collect();
         let timeout = Duration::from_secs(settings.timeout_seconds);
         let result = self
-            .call_server(wire, &settings.read, &read_arguments, ask.meta, timeout)
+            .caller(wire, ask.meta, timeout)
+            .call(&settings.read, &read_arguments)
             .with_context(|| format!("{} failed", settings.read))?;
         let json = Json::unchecked(&result);
         let mut reading = origin.clone();
@@ -82,6 +130,7 @@ impl Gate {
         let before = Before {
             id: origin.call.id,
             at: clock::now(),
+            tap: Some(process::current()),
             server: self.server.clone(),
             write: settings.write.clone(),
             read: settings.read.clone(),
@@ -93,30 +142,7 @@ impl Gate {
             read_arguments,
             paths,
         };
-        Ok(Stashing { settings, before, file: stash::path(&origin.recorder.dir, origin.owner()) })
-    }
-
-    /// A failure here only makes a rollback compare with what was written instead.
-    pub(in crate::tap::gate) fn read_after(
-        &self,
-        stashing: &Stashing<'_>,
-        reply: Option<&[u8]>,
-        meta: Json<'_>,
-        wire: &dyn Wire,
-    ) {
-        let Stashing { settings, before, file } = stashing;
-        let response = reply.and_then(|reply| Message::parse(Json::unchecked(reply)));
-        let failed = matches!(response, Some(Message::Response(response)) if matches!(Answer::of(response.body), Answer::Failed(_)));
-        let result = self.call_server(
-            wire,
-            &before.read,
-            &before.read_arguments,
-            meta,
-            Duration::from_secs(settings.timeout_seconds),
-        );
-        if let Some(fields) = result.ok().and_then(|result| fields::read(Json::unchecked(&result), &before.paths).ok())
-        {
-            _ = stash::append(file, &Line::After { id: before.id, fields, failed });
-        }
+        let (recorder, file) = (origin.recorder.clone(), stash::path(&origin.recorder.dir, origin.owner()));
+        Ok(Stashing { settings, before, recorder, file, is_open: Cell::new(false) })
     }
 }
