@@ -15,6 +15,8 @@ pub struct Holdings {
     pub bytes: u64,
     /// Not every entry was measured.
     pub is_size_partial: bool,
+    /// Part of the place could not be searched, so it is not verified. `remains` says which.
+    pub is_partly_unchecked: bool,
     pub samples: Vec<String>,
     /// The first entries that may be another owner's, and how many more there are.
     pub uncertain: Vec<Uncertain>,

@@ -103,6 +103,7 @@ fn take_step(place: &dyn Place, subject: &Subject, report: &mut dyn FnMut(u64), 
     });
     let (status, left) = match result.and_then(|()| look_again(place, subject)) {
         Ok(Some(left)) if left.doubtful() > 0 => (Status::Uncertain, left),
+        Ok(Some(left)) if left.is_partly_unchecked => (Status::NotVerified, left),
         Ok(Some(left)) => (Status::Verified, left),
         Ok(None) => (Status::NotVerified, Holdings::default()),
         Err(error) => (Status::Failed, Holdings { warnings: vec![format!("{error:#}")], ..Holdings::default() }),

@@ -16,7 +16,7 @@ pub fn nodes<'a>(
     root: &'a Table,
     columns: &TenantColumns,
 ) -> anyhow::Result<Vec<Node<'a>>> {
-    let mut finder = Finder { connection, schema, columns, nodes: Vec::new() };
+    let mut finder = Finder { connection, schema, columns, nodes: Vec::new(), indirect_deletes: Vec::new() };
     finder.add(root);
     let mut next = 0;
     while let Some(parent) = finder.nodes.get(next).map(|node| node.table) {
@@ -33,6 +33,7 @@ pub fn nodes<'a>(
         finder.follow_full_text_copies(next)?;
         next += 1;
     }
+    finder.follow_indirect_deletes();
     Ok(finder.nodes)
 }
 
@@ -41,6 +42,8 @@ struct Finder<'a, 'b> {
     schema: &'a Schema,
     columns: &'b TenantColumns,
     nodes: Vec<Node<'a>>,
+    /// Deletes that compare no columns with their trigger's row, each with its target's index and its trigger.
+    indirect_deletes: Vec<(usize, &'a str, &'a Condition)>,
 }
 
 impl<'a> Finder<'a, '_> {
@@ -116,7 +119,7 @@ impl<'a> Finder<'a, '_> {
         Ok(())
     }
 
-    fn follow_delete(&mut self, parent: usize, child: usize, write: &'a Write, condition: &Condition) {
+    fn follow_delete(&mut self, parent: usize, child: usize, write: &'a Write, condition: &'a Condition) {
         let (source, target) = (self.nodes[parent].table, self.nodes[child].table);
         let is_filled =
             self.schema.writes.iter().any(|other| other.target == target.name && !other.values().is_empty());
@@ -125,16 +128,31 @@ impl<'a> Finder<'a, '_> {
         let to: Vec<_> = pairs.iter().map(|(_, to)| to).collect();
         let is_exact = source.is_key(&to) || to.iter().any(|column| self.is_owner(&source.name, column));
         let gives_owner = is_readable && is_exact && !condition.is_partial;
+        if !is_readable {
+            self.indirect_deletes.push((child, &write.trigger, condition));
         // A looser condition than the key's adds nothing where an insert or a foreign key says more.
-        if !gives_owner && (is_filled || !target.foreign_keys.is_empty() && !self.nodes[child].links.is_empty()) {
-            return;
-        }
-        if is_readable {
+        } else if gives_owner || !is_filled && self.nodes[child].links.is_empty() {
             let present = pairs.iter().map(|(from, _)| format!("{} NOT NULL", quoted(from)));
             let filters = present.chain(condition.filters.iter().cloned()).collect();
             self.link(child, Link { parent, pairs: pairs.clone(), filters, gives_owner });
-        } else {
-            self.nodes[child].untraced_by = Some(&write.trigger);
+        }
+    }
+
+    /// Comes last, since a subquery may name a table that is found after its trigger.
+    fn follow_indirect_deletes(&mut self) {
+        for (child, trigger, condition) in std::mem::take(&mut self.indirect_deletes) {
+            let link = condition.through.as_ref().and_then(|[column, key, table]| {
+                let parent =
+                    self.nodes.iter().position(|node| node.table.name == *table && node.table.is_key(&[key]))?;
+                let (pairs, filters) =
+                    (vec![(column.clone(), key.clone())], vec![format!("{} NOT NULL", quoted(column))]);
+                self.nodes[child].table.has(column).then_some(Link { parent, pairs, filters, gives_owner: true })
+            });
+            let node = &mut self.nodes[child];
+            node.links.extend(link);
+            if node.links.is_empty() && node.owners.is_empty() {
+                node.untraced_by = Some(trigger);
+            }
         }
     }
 
@@ -143,7 +161,7 @@ impl<'a> Finder<'a, '_> {
         let values: Vec<&Value> = write.values().iter().filter(|value| target.has(&value.column)).collect();
         values.iter().for_each(|value| self.find_owner_in(child, write, value));
         let copies_data = |value: &&Value| value.reads.iter().any(|column| !source.rowid_names.contains(column));
-        if values.is_empty() || is_plain && !values.iter().any(copies_data) {
+        if is_plain && !values.iter().any(copies_data) {
             return Ok(());
         }
         // In a log that several tables share, a row's number does not say which table it is from.
@@ -208,22 +226,29 @@ impl<'a> Finder<'a, '_> {
         Ok(self.has_row(table, "1")? && !self.has_row(table, &format!("NOT {has_uuid}"))?)
     }
 
-    /// Finds full-text tables that the application fills itself, with the parent's rowids and text.
+    /// Finds full-text tables that the application fills itself: with the tenant's id, or with the parent's text.
     fn follow_full_text_copies(&mut self, parent: usize) -> anyhow::Result<()> {
         let source = self.nodes[parent].table;
-        let Some(rowid) = source.rowid_names.first().filter(|_| source.full_text.is_none()) else { return Ok(()) };
         for table in self.schema.tables.values().filter(|table| table.full_text.is_some() && table.content().is_none())
         {
-            let shared = table.columns.iter().filter(|column| source.columns.contains(column));
-            let is_linked = self.nodes.iter().any(|node| node.table.name == table.name)
-                || self.schema.writes.iter().any(|write| write.target == table.name);
-            if is_linked || shared.clone().next().is_none() {
+            if self.columns.configured.contains_key(&table.name)
+                || self.nodes.iter().any(|node| node.table.name == table.name)
+            {
                 continue;
             }
+            if self.columns.of(table).is_some() {
+                self.add(table);
+                continue;
+            }
+            let is_filled = self.schema.writes.iter().any(|write| write.target == table.name);
+            let is_alike = !is_filled && table.columns.iter().all(|column| source.columns.contains(column));
+            let Some(rowid) = source.rowid_names.first().filter(|_| is_alike) else { continue };
             let mut pairs = vec![("rowid".to_owned(), rowid.clone())];
-            pairs.extend(shared.map(|column| (column.clone(), column.clone())));
+            pairs.extend(table.columns.iter().map(|column| (column.clone(), column.clone())));
             let link = Link { parent, pairs, filters: Vec::new(), gives_owner: true };
-            if self.has_row(table, &link.refers_to(source, "1"))? {
+            // A few rows of another table's copy may agree by chance.
+            let share = format!("SELECT avg({}) FROM {}", link.refers_to(source, "1"), quoted(&table.name));
+            if exists(self.connection, &format!("SELECT 1 WHERE ({share}) > 0.5"))? {
                 let child = self.add(table);
                 self.nodes[child].links.push(link);
             }

@@ -112,6 +112,16 @@ fn delete(report: &Report, indexes: &[Index]) -> anyhow::Result<u64> {
     Ok(deleted)
 }
 
+/// Says what to do about a file that only its own application can change.
+fn with_remedy(error: anyhow::Error) -> anyhow::Error {
+    let causes =
+        ["no such function", "unknown function", "no such collation", "no such tokenizer", "unknown tokenizer"];
+    match causes.iter().any(|cause| format!("{error:#}").contains(cause)) {
+        true => error.context("the file needs code of its application, so purge it with a `command` cache"),
+        false => error,
+    }
+}
+
 impl Place for Sqlite<'_> {
     fn name(&self) -> String {
         format!("{} ({} in {})", self.0.name, self.0.table, self.0.file.display())
@@ -126,8 +136,13 @@ impl Place for Sqlite<'_> {
     }
 
     fn erase(&self, subject: &Subject, erased: &mut dyn FnMut(u64)) -> anyhow::Result<()> {
-        erased(self.with_rows(subject, OpenFlags::SQLITE_OPEN_READ_WRITE, delete)?);
+        erased(self.with_rows(subject, OpenFlags::SQLITE_OPEN_READ_WRITE, delete).map_err(with_remedy)?);
         // Also when no row went, since the application's own deletes leave copies too.
-        compact::compact(&self.open(OpenFlags::SQLITE_OPEN_READ_WRITE)?)
+        compact::compact(&self.open(OpenFlags::SQLITE_OPEN_READ_WRITE)?).map_err(with_remedy)
+    }
+
+    fn verify(&self, subject: &Subject) -> anyhow::Result<Option<Holdings>> {
+        let samples = vec!["rows that were written during the purge".to_owned()];
+        Ok(Some(Holdings { samples, ..self.scan(subject)? }))
     }
 }

@@ -6,8 +6,8 @@ use super::full_text::Index;
 use super::ids::is_subject;
 use super::rows::{Rows, Set};
 use super::schema::Table;
-use super::sql::quoted;
-use super::triggers::Event;
+use super::sql::{exists, quoted};
+use super::triggers::{Change, Event};
 use crate::action::purge::{Doubt, Holdings, doubt_key};
 use crate::domain::id::Fingerprint;
 use crate::domain::text::count;
@@ -57,7 +57,9 @@ impl Report<'_> {
         }
         holdings.notes.extend(self.skipped_triggers(indexes));
         holdings.notes.push("The file will be vacuumed, which makes other writers wait.".to_owned());
-        holdings.remains.extend(self.unrelated_tables(indexes)?);
+        let unchecked = self.unchecked_tables(indexes)?;
+        holdings.is_partly_unchecked = !unchecked.is_empty();
+        holdings.remains.extend(unchecked.into_iter().chain(self.unlisted_tables()?));
         Ok(holdings)
     }
 
@@ -67,7 +69,7 @@ impl Report<'_> {
         let (name, tally) = (&node.table.name, self.tally(node.table, &self.rows.is_in(Set::Uncertain, index))?);
         let reason = match node.untraced_by {
             Some(trigger) => {
-                format!("the trigger {trigger} keeps this table, and nothing says for certain whose a row is")
+                format!("the trigger {trigger} keeps this table for all tenants, and nothing says whose these rows are")
             }
             None => "each is tied to this tenant or to a row that is gone, but may be another owner's".to_owned(),
         };
@@ -98,33 +100,48 @@ impl Report<'_> {
             .collect()
     }
 
-    /// Tables that nothing ties to the configured one, and that hold the tenant's rows or cannot be checked.
-    fn unrelated_tables(&self, indexes: &[Index]) -> rusqlite::Result<Vec<String>> {
+    /// Tables with the tenant's rows that neither depend on the configured one nor have a cache of their own.
+    fn unlisted_tables(&self) -> rusqlite::Result<Vec<String>> {
         let Rows { schema, columns, subject, .. } = self.rows;
-        let is_covered = |name: &str| {
-            self.rows.is_node(name)
-                || columns.configured.contains_key(name)
-                || indexes.iter().any(|index| index.table.name == name)
-        };
-        let unreadable = schema.unreadable.keys();
-        let mut remains: Vec<_> = unreadable
-            .map(|name| format!("The table {name} needs an SQLite extension, and was not checked."))
-            .collect();
-        for table in schema.tables.values().filter(|table| !is_covered(&table.name)) {
-            let name = &table.name;
-            // An index that another table fills holds that table's words.
-            let is_filled = table.content().is_some_and(|content| !content.is_empty())
-                || schema.writes.iter().any(|write| write.target == *name && schema.tables.contains_key(&write.source));
-            if let Some(column) = columns.of(table).filter(|_| table.content().is_none()) {
-                let rows = self.tally(table, &is_subject(&quoted(column), subject))?.rows;
-                remains.extend((rows > 0).then(|| {
-                    format!("The table {name}, which no cache lists, keeps {} of this tenant.", count(rows, "row"))
-                }));
-            } else if table.full_text.is_some() && !is_filled {
-                remains.push(format!("Nothing says whose words the full-text table {name} holds; it was not checked."));
+        let mut remains = Vec::new();
+        for (name, table) in &schema.tables {
+            let is_covered = self.rows.is_node(name) || columns.configured.contains_key(name);
+            let Some(column) = columns.of(table).filter(|_| !is_covered && table.content().is_none()) else { continue };
+            let rows = self.tally(table, &is_subject(&quoted(column), subject))?.rows;
+            if rows > 0 {
+                remains.push(format!(
+                    "The table {name}, which no cache lists, keeps {} of this tenant.",
+                    count(rows, "row")
+                ));
             }
         }
         Ok(remains)
+    }
+
+    /// Tables that may hold copies of the tenant's rows, with no way to tell.
+    fn unchecked_tables(&self, indexes: &[Index]) -> rusqlite::Result<Vec<String>> {
+        let Rows { connection, schema, columns, nodes, .. } = self.rows;
+        let mut unchecked = Vec::from_iter(schema.unreadable.keys().map(|name| (name, "it needs an SQLite extension")));
+        for (name, table) in &schema.tables {
+            let mut writes = schema.writes.iter().filter(|write| write.target == *name);
+            if let Some(node) = nodes.iter().find(|node| node.table.name == *name) {
+                let is_untied = node.owners.is_empty() && node.links.is_empty() && node.untraced_by.is_none();
+                if is_untied && writes.any(|write| matches!(write.change, Change::Update { copies: true })) {
+                    unchecked.push((name, "a trigger copies values into it, and nothing says whose they are"));
+                }
+            } else if table.full_text.is_some() {
+                // An index that is filled from an unrelated table holds only that table's words.
+                let is_known = columns.configured.contains_key(name)
+                    || indexes.iter().any(|index| index.table.name == *name)
+                    || table.content().is_some_and(|content| !content.is_empty())
+                    || writes.any(|write| schema.tables.contains_key(&write.source));
+                let is_contentless = table.content().is_some();
+                if !is_known && (is_contentless || exists(connection, &format!("SELECT 1 FROM {}", quoted(name)))?) {
+                    unchecked.push((name, "nothing says whose words this full-text index holds"));
+                }
+            }
+        }
+        Ok(unchecked.into_iter().map(|(name, why)| format!("The table {name} was not checked: {why}.")).collect())
     }
 
     fn tally(&self, table: &Table, condition: &str) -> rusqlite::Result<Tally> {

@@ -56,23 +56,22 @@ impl Schema {
              WHERE type != 'index' AND name NOT GLOB 'sqlite_*' \
              AND name NOT IN (SELECT name FROM pragma_table_list WHERE type = 'shadow')",
         )?;
-        let mut rows = select.query([])?;
+        let (mut rows, mut triggers) = (select.query([])?, Vec::new());
         while let Some(row) = rows.next()? {
             let (kind, name, table, text): (String, String, String, String) = row.try_into()?;
             let tokens = sql::tokens(&text);
             match kind.as_str() {
                 "view" => schema.views.push(name),
-                "trigger" => schema.writes.extend(triggers::writes(&name, &table, &tokens)),
+                "trigger" => triggers.push((name, table, text)),
                 _ => match Table::read(connection, &name, &tokens) {
                     Ok(table) => _ = schema.tables.insert(name, table),
                     Err(error) => _ = schema.unreadable.insert(name, error.to_string()),
                 },
             }
         }
-        for write in &mut schema.writes {
-            if let Some(target) = schema.tables.get(&write.target) {
-                write.name_columns(&target.columns);
-            }
+        let columns = |table: &str| schema.tables.get(table).map_or(&[][..], |table| &table.columns);
+        for (name, table, text) in triggers {
+            schema.writes.extend(triggers::writes(&name, &table, &sql::tokens(&text), &columns));
         }
         Ok(schema)
     }

@@ -26,7 +26,10 @@ pub enum Change {
         is_plain: bool,
     },
     Delete(Condition),
-    Update,
+    /// `copies` says that it sets a column to one of the source.
+    Update {
+        copies: bool,
+    },
 }
 
 /// What an `INSERT` puts in one column.
@@ -50,6 +53,8 @@ pub struct Condition {
     pub filters: Vec<String>,
     /// There are terms of neither kind.
     pub is_partial: bool,
+    /// For `column IN (SELECT key FROM table ...)`: those three names.
+    pub through: Option<[String; 3]>,
 }
 
 impl Write {
@@ -59,18 +64,12 @@ impl Write {
             _ => &[],
         }
     }
-
-    /// An `INSERT` without a list of columns fills them in the table's order.
-    pub fn name_columns(&mut self, columns: &[String]) {
-        if let Change::Insert { values, .. } = &mut self.change {
-            for (value, column) in values.iter_mut().zip(columns).filter(|(value, _)| value.column.is_empty()) {
-                value.column.clone_from(column);
-            }
-        }
-    }
 }
 
-pub fn writes(trigger: &str, source: &str, definition: &[&str]) -> Vec<Write> {
+/// The columns of a table, in order.
+pub type Columns<'a> = &'a dyn Fn(&str) -> &'a [String];
+
+pub fn writes(trigger: &str, source: &str, definition: &[&str], columns: Columns) -> Vec<Write> {
     let word_at = |keywords| find(definition, keywords).map(|at| sql::name(definition[at]));
     let event = match word_at(&["insert", "update", "delete"]).as_deref() {
         Some("insert") => Event::Insert,
@@ -81,10 +80,10 @@ pub fn writes(trigger: &str, source: &str, definition: &[&str]) -> Vec<Write> {
     let begin = definition.windows(2).position(|pair| pair[0] != "." && pair[1].eq_ignore_ascii_case("begin"));
     let statements = split(&definition[begin.map_or(0, |at| at + 2)..], ";");
     let write = |(target, change)| Write { trigger: trigger.into(), event, source: source.into(), target, change };
-    statements.into_iter().filter_map(statement).map(write).collect()
+    statements.into_iter().filter_map(|tokens| statement(tokens, source, columns)).map(write).collect()
 }
 
-fn statement(tokens: &[&str]) -> Option<(String, Change)> {
+fn statement(tokens: &[&str], source: &str, columns: Columns) -> Option<(String, Change)> {
     let verb = sql::name(tokens.first()?);
     let target = match verb.as_str() {
         "insert" | "replace" => find(tokens, &["into"])? + 1,
@@ -93,32 +92,45 @@ fn statement(tokens: &[&str]) -> Option<(String, Change)> {
         _ => return None,
     };
     let (target, rest) = tokens.get(target..)?.split_first()?;
+    let target = sql::name(target);
     let change = match verb.as_str() {
-        "update" => Change::Update,
+        "update" => {
+            let settings = split(&rest[1..find(rest, &["from", "where"]).unwrap_or(rest.len())], ",");
+            Change::Update { copies: settings.iter().any(|setting| setting.get(2..).and_then(source_column).is_some()) }
+        }
         "delete" => Change::Delete(find(rest, &["where"]).map(|at| condition(&rest[at + 1..])).unwrap_or_default()),
-        _ => insert(rest).unwrap_or(Change::Insert { values: Vec::new(), is_plain: true }),
+        _ => insert(rest, source, &target, columns).unwrap_or(Change::Insert { values: Vec::new(), is_plain: true }),
     };
-    Some((sql::name(target), change))
+    Some((target, change))
 }
 
 /// Reads what follows the table's name.
-fn insert(tokens: &[&str]) -> Option<Change> {
+fn insert(tokens: &[&str], source: &str, target: &str, columns: Columns) -> Option<Change> {
     let (head, body) = tokens.split_at(find(tokens, &["values", "select"])?);
-    let columns = sql::arguments(head).unwrap_or_default();
-    let (expressions, is_plain) = if body[0].eq_ignore_ascii_case("values") {
-        (sql::arguments(body)?, true)
-    } else {
-        let end = find(body, &["from", "where"]).unwrap_or(body.len());
-        (split(&body[1..end], ","), find(body, &["from"]).is_none())
-    };
-    let value = |(index, expression): (usize, &[&str])| Value {
-        column: columns.get(index).map(|column| sql::name(&column.concat())).unwrap_or_default(),
+    let listed = sql::arguments(head).map(|names| names.iter().map(|name| sql::name(&name.concat())).collect());
+    let names: Vec<String> = listed.unwrap_or_else(|| columns(target).to_vec());
+    let end = find(body, &["where"]).unwrap_or(body.len());
+    let (selected, from) = body[..end].split_at(find(&body[..end], &["from"]).unwrap_or(end));
+    let is_values = body[0].eq_ignore_ascii_case("values");
+    let expressions = if is_values { sql::arguments(body)? } else { split(&selected[1..], ",") };
+    // In `SELECT * FROM source` and `SELECT a, b FROM source`, the columns are the source's without `old.` before them.
+    let own = if matches!(from, [_, table] if sql::name(table) == source) { columns(source) } else { &[] };
+    let expanded = expressions.into_iter().flat_map(|expression| match expression {
+        ["*"] => own.iter().map(|column| vec!["old", ".", column]).collect(),
+        [column] if own.contains(&sql::name(column)) => vec![vec!["old", ".", column]],
+        _ => vec![expression.to_vec()],
+    });
+    let value = |(column, expression): (String, Vec<&str>)| Value {
+        column,
         sql: expression.join(" "),
-        copies: source_column(expression),
+        copies: source_column(&expression),
         reads: expression.windows(3).filter_map(source_column).collect(),
-        members: json_members(expression).unwrap_or_default(),
+        members: json_members(&expression).unwrap_or_default(),
     };
-    Some(Change::Insert { values: expressions.into_iter().enumerate().map(value).collect(), is_plain })
+    // The width of another table's `*` is unknown, and so is where the values after it go.
+    let is_aligned = !own.is_empty() || !split(&selected[1..], ",").iter().any(|it| it.last() == Some(&"*"));
+    let values = names.into_iter().zip(expanded).filter(|_| is_aligned).map(value).collect();
+    Some(Change::Insert { values, is_plain: from.is_empty() })
 }
 
 fn json_members(expression: &[&str]) -> Option<Vec<(String, String)>> {
@@ -132,6 +144,12 @@ fn condition(tokens: &[&str]) -> Condition {
     // With these, an AND does not join terms that must all hold.
     if find(tokens, &["or", "case", "between"]).is_some() {
         return condition;
+    }
+    if let ([_, keyword, ..], None, Some([inner])) = (tokens, find(tokens, &["and"]), sql::arguments(tokens).as_deref())
+        && let [select, key, from, table, ..] = inner
+        && [keyword, select, from].map(|word| sql::name(word)) == ["in", "select", "from"]
+    {
+        condition.through = Some([tokens[0], key, table].map(sql::name));
     }
     for term in split(tokens, "and") {
         let sides = find(term, &["=", "==", "is"]).map(|at| (&term[..at], &term[at + 1..]));
