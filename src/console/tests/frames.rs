@@ -8,7 +8,7 @@ use proptest::prelude::*;
 
 use super::{Desk, samples};
 use crate::console::message::Message;
-use crate::domain::plan::Progress;
+use crate::domain::plan::{Progress, PurgeScope, Request, Uncertain};
 
 fn at_both_sizes(name: &str, desk: &mut Desk) {
     for size in [(200, 50), (80, 24)] {
@@ -71,6 +71,24 @@ fn the_purge_wizard() {
     desk.sees("░ 10 of 30");
     desk.console.update(Message::Finished(ticket, samples::outcome(true, "Purged client_a.")));
     assert_snapshot!("purge_done", desk.frame());
+}
+
+#[test]
+fn the_purge_wizard_asks_about_what_is_uncertain() {
+    let mut desk = Desk::busy();
+    let (ticket, _) = desk.plan("pacme\n");
+    let uncertain = ["globex/competitors/acme.json", "acme corp.json"].map(|entry| Uncertain {
+        cache: "style guides".into(),
+        entry: entry.into(),
+        reason: "the id may be the start of a longer one".into(),
+        ..Uncertain::default()
+    });
+    let scope = PurgeScope { uncertain: uncertain.into(), erasable_transcripts: 3, ..PurgeScope::default() };
+    let plan = samples::plan(Request::Purge { tenant: "acme".parse().unwrap(), scope });
+    desk.console.update(Message::Planned(ticket, Ok(plan)));
+    desk.frame();
+    desk.press("jm");
+    assert_snapshot!("purge_uncertain", desk.frame());
 }
 
 #[test]

@@ -6,6 +6,7 @@ mod codex;
 mod faults;
 mod fleet;
 mod hosts;
+mod offboarding;
 mod prometheus;
 mod protocol;
 mod recovery;

@@ -63,7 +63,7 @@ fn a_cluster_is_refused() {
     assert_mentions(&sandbox.run(&["purge", "acme", "--confirm", "acme"]).exited(1).stdout, &["Redis cluster"]);
 }
 
-fn connect(port: u16) -> redis::Connection {
+pub fn connect(port: u16) -> redis::Connection {
     redis::Client::open(format!("redis://127.0.0.1:{port}")).unwrap().get_connection().unwrap()
 }
 
