@@ -4,6 +4,7 @@ mod desk;
 mod orders;
 mod publisher;
 mod responder;
+mod values;
 
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};

@@ -1,24 +1,21 @@
 //! Keeps this machine's keys in the bucket. It holds no queue: after any failure it writes what is true by then.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, bail};
 use async_nats::jetstream::kv;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use serde::Serialize;
 use tokio::time::Instant;
 
 use super::Member;
+use super::values::{self, MAX_INCIDENTS, RECENT, Value, shortened};
 use crate::config;
-use crate::domain::id::{Fingerprint, Name};
-use crate::domain::incident::Incident;
+use crate::domain::id::Name;
 use crate::domain::machine::twin_warning;
 use crate::domain::snapshot::Snapshot;
-use crate::domain::summary::Summary;
-use crate::domain::text::prefix;
+use crate::domain::text::count;
 use crate::domain::time::Time;
 use crate::fleet::link::{Link, RETRY};
 use crate::fleet::message::{self, Beat, Stored, fresh_id};
@@ -28,21 +25,7 @@ use crate::store::{clock, retention};
 /// The shortest time between two writes of one key.
 const PACE: Duration = Duration::from_millis(500);
 const WRITES_IN_FLIGHT: usize = 64;
-/// What is over is published for this long, and only so much of it. `--all` asks the machine for the rest.
-const RECENT: Duration = Duration::from_secs(24 * 3_600);
-const MAX_PAST_SESSIONS: usize = 50;
-const MAX_INCIDENTS: usize = 200;
 const MAX_PROBLEMS: usize = 5;
-const MAX_TEXT_BYTES: usize = 300;
-const MAX_FINDINGS: usize = 50;
-const MAX_TOOLS: usize = 200;
-
-#[derive(Clone, PartialEq, Serialize)]
-#[serde(untagged)]
-enum Value {
-    Session(Arc<Summary>),
-    Incident(Box<Incident>),
-}
 
 pub struct Publisher<'a> {
     member: &'a Member,
@@ -51,6 +34,8 @@ pub struct Publisher<'a> {
     bucket: Option<kv::Store>,
     round: Name,
     written: HashMap<Key, Value>,
+    /// The values that are too large for a message, and whether a part of each is published.
+    oversized: HashMap<Key, bool>,
     /// Until when an older `watch` with our name counts as alive.
     yields_until: Option<Instant>,
     /// The rounds in which a younger one has given way.
@@ -67,6 +52,7 @@ impl<'a> Publisher<'a> {
             bucket: None,
             round,
             written,
+            oversized: HashMap::new(),
             yields_until: None,
             twin_rounds: HashSet::new(),
         }
@@ -121,7 +107,7 @@ impl<'a> Publisher<'a> {
                 has_news || at.elapsed() + PACE >= self.config.heartbeat()
             };
             if last_beat.as_ref().is_none_or(is_due) {
-                self.put(&bucket, if was_yielding { Key::Twin } else { Key::Beat }, &beat).await?;
+                self.put_beat(&bucket, if was_yielding { Key::Twin } else { Key::Beat }, &beat).await?;
                 last_beat = Some((Instant::now(), beat));
             }
             self.member.health.report(was_yielding.then(|| twin_warning(&self.member.machine)));
@@ -157,32 +143,59 @@ impl<'a> Publisher<'a> {
     }
 
     async fn write_changes(&mut self, bucket: &kv::Store, snapshot: &Snapshot) -> anyhow::Result<()> {
-        let wanted = published(snapshot);
-        let changed = wanted.iter().filter(|(key, value)| self.written.get(key) != Some(value));
-        let gone = self.written.keys().filter(|key| !wanted.contains_key(key));
-        let changes = changed.map(|(key, value)| (*key, Some(value.clone()))).chain(gone.map(|key| (*key, None)));
-        self.apply(bucket, changes.collect()).await?;
+        let (wanted, room, mut changes) = (values::published(snapshot), self.room(bucket), Vec::new());
+        for (key, value) in wanted.iter().filter(|(key, value)| self.written.get(key) != Some(value)) {
+            let (bytes, is_whole) = value.encode_within(&self.round, room);
+            if is_whole {
+                self.oversized.remove(key);
+            } else {
+                self.oversized.insert(*key, bytes.is_some());
+            }
+            changes.push((*key, bytes));
+        }
+        changes.extend(self.written.keys().filter(|key| !wanted.contains_key(key)).map(|key| (*key, None)));
+        self.oversized.retain(|key, _| wanted.contains_key(key));
+        self.apply(bucket, changes).await?;
         self.written = wanted;
         Ok(())
     }
 
-    async fn apply(&self, bucket: &kv::Store, changes: Vec<(Key, Option<Value>)>) -> anyhow::Result<()> {
-        let apply = async |(key, value): (Key, Option<Value>)| match value {
-            Some(Value::Session(session)) => self.put(bucket, key, &bounded(&session)).await,
-            Some(value) => self.put(bucket, key, &value).await,
+    /// The size of the largest value that both the server and the bucket take.
+    fn room(&self, bucket: &kv::Store) -> usize {
+        let of_bucket = usize::try_from(bucket.stream.cached_info().config.max_message_size).ok();
+        self.link.client.max_payload().min(of_bucket.filter(|size| *size > 0).unwrap_or(usize::MAX))
+    }
+
+    /// Writes these keys, and removes those that have no value.
+    async fn apply(&self, bucket: &kv::Store, changes: Vec<(Key, Option<Vec<u8>>)>) -> anyhow::Result<()> {
+        let apply = async |(key, bytes): (Key, Option<Vec<u8>>)| match bytes {
+            Some(bytes) => self.put(bucket, key, bytes).await,
             None => Ok(bucket.delete(key.of(&self.member.machine)).await?),
         };
         stream::iter(changes).map(apply).buffer_unordered(WRITES_IN_FLIGHT).try_collect().await
     }
 
-    async fn put(&self, bucket: &kv::Store, key: Key, value: &impl Serialize) -> anyhow::Result<()> {
-        let bytes = message::encode(&Stored { round: self.round.clone(), value })?;
+    async fn put(&self, bucket: &kv::Store, key: Key, bytes: Vec<u8>) -> anyhow::Result<()> {
         let put = bucket.put(key.of(&self.member.machine), bytes.into()).await;
         put.map(drop).map_err(|error| anyhow!("NATS at {} does not take the summaries: {error}", self.link.address))
     }
 
+    async fn put_beat(&self, bucket: &kv::Store, key: Key, beat: &Beat) -> anyhow::Result<()> {
+        let bytes = values::encode_beat(beat, &self.round, self.room(bucket));
+        self.put(bucket, key, bytes.context("a heartbeat is over the max_payload of NATS; raise that")?).await
+    }
+
+    fn size_problems(&self) -> impl Iterator<Item = String> {
+        [(false, "left out"), (true, "cut short")].into_iter().filter_map(|(is_published, fate)| {
+            let total = self.oversized.values().filter(|it| **it == is_published).count() as u64;
+            let advice = "raise it, or ask with `mcpops sessions --all`";
+            (total > 0).then(|| format!("{} {fate} to fit the max_payload of NATS; {advice}", count(total, "row")))
+        })
+    }
+
     fn beat(&self, snapshot: &Snapshot) -> Beat {
-        let mut problems: Vec<String> = snapshot.problems.iter().take(MAX_PROBLEMS).map(|it| shortened(it)).collect();
+        let mut problems: Vec<String> = self.size_problems().collect();
+        problems.extend(snapshot.problems.iter().take(MAX_PROBLEMS).map(|it| shortened(it)));
         let unsent = snapshot.incidents.iter().skip(MAX_INCIDENTS).filter(|incident| incident.is_open()).count();
         problems.extend((unsent > 0).then(|| format!("{unsent} older open incidents show only in `mcpops incidents`")));
         Beat {
@@ -214,50 +227,6 @@ impl<'a> Publisher<'a> {
         }
         let snapshot = self.member.snapshots.borrow().clone();
         self.write_changes(&bucket, &snapshot).await?;
-        self.put(&bucket, Key::Beat, &Beat { has_stopped: true, ..self.beat(&snapshot) }).await
-    }
-}
-
-fn published(snapshot: &Snapshot) -> HashMap<Key, Value> {
-    let is_recent = |at| snapshot.now.since(at) < RECENT;
-    let live = snapshot.sessions.iter().filter(|session| session.is_live);
-    let past = snapshot.sessions.iter().filter(|session| !session.is_live && is_recent(session.active_at));
-    let sessions = live.chain(past.take(MAX_PAST_SESSIONS));
-    let sessions = sessions.map(|it| (Key::Session(Fingerprint::of(it.id.as_str())), Value::Session(it.clone())));
-    let incidents =
-        snapshot.incidents.iter().filter(|incident| incident.is_open() || incident.time.is_some_and(is_recent));
-    let incidents =
-        incidents.take(MAX_INCIDENTS).map(|it| (Key::Incident(it.key), Value::Incident(headline(it).into())));
-    sessions.chain(incidents).collect()
-}
-
-fn shortened(text: &str) -> String {
-    prefix(text, MAX_TEXT_BYTES).to_owned()
-}
-
-/// One session that outgrew a message would stop all of its machine's.
-fn bounded(session: &Summary) -> Summary {
-    let mut session = session.clone();
-    session.findings.truncate(MAX_FINDINGS);
-    session.tools.truncate(MAX_TOOLS);
-    session
-}
-
-/// Another system's fields can be of any length, and its body may hold anything.
-fn headline(incident: &Incident) -> Incident {
-    let short = |text: &Option<String>| text.as_deref().map(shortened);
-    Incident {
-        id: shortened(&incident.id),
-        title: shortened(&incident.title),
-        severity: shortened(&incident.severity),
-        status: shortened(&incident.status),
-        category: short(&incident.category),
-        session: short(&incident.session),
-        server: short(&incident.server),
-        tenant: short(&incident.tenant),
-        path: incident.path.to_string_lossy().into_owned().into(),
-        body: Arc::default(),
-        machine: None,
-        ..*incident
+        self.put_beat(&bucket, Key::Beat, &Beat { has_stopped: true, ..self.beat(&snapshot) }).await
     }
 }

@@ -5,8 +5,8 @@ use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use anyhow::{anyhow, ensure};
-use async_nats::{Client, Message, Subject};
-use futures_util::StreamExt;
+use async_nats::{Client, Message, Subject, Subscriber};
+use futures_util::{Stream, StreamExt};
 use serde::de::DeserializeOwned;
 use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
@@ -17,7 +17,7 @@ use super::orders::{self, Ledger};
 use crate::action::Asker;
 use crate::fleet::link::Link;
 use crate::fleet::message::{self, Addressed, Order, PATIENCE, Question, Reply, Skipped};
-use crate::fleet::parts;
+use crate::fleet::parts::{self, Arrivals};
 use crate::fleet::subject::{self, Channel, Person};
 use crate::store::clock;
 
@@ -36,10 +36,11 @@ struct Asked<T> {
 /// Returns only if it cannot listen.
 pub async fn serve(member: &Arc<Member>, link: &Link, jobs: &mut JoinSet<()>) -> anyhow::Error {
     let listen = |channel: Channel| link.client.subscribe(channel.all_for(&member.machine));
-    let (mut questions, mut orders) = match tokio::try_join!(listen(Channel::Ask), listen(Channel::Act)) {
+    let (questions, orders) = match tokio::try_join!(listen(Channel::Ask), listen(Channel::Act)) {
         Ok(subscriptions) => subscriptions,
         Err(error) => return error.into(),
     };
+    let (mut questions, mut orders) = (assembled(questions), assembled(orders));
     let (desk, seats) = (Arc::new(Desk::default()), Arc::new(Semaphore::new(QUESTIONS_AT_ONCE)));
     let (mut ledger, mut tidying) = (Ledger::default(), tokio::time::interval(PATIENCE));
     loop {
@@ -62,6 +63,11 @@ pub async fn serve(member: &Arc<Member>, link: &Link, jobs: &mut JoinSet<()>) ->
         };
         jobs.spawn(relay(link.client.clone(), reply_to, replies));
     }
+}
+
+fn assembled(parts: Subscriber) -> impl Stream<Item = Message> + Unpin {
+    let mut arrivals = Arrivals::default();
+    parts.filter_map(move |part| std::future::ready(arrivals.add(part)))
 }
 
 type Replies = watch::Receiver<Reply>;

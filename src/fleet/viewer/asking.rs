@@ -10,7 +10,7 @@ use super::{Shared, lock};
 use crate::domain::id::MachineId;
 use crate::domain::plan::Progress;
 use crate::fleet::message::{self, Addressed, DEADLINE, PATIENCE, Question, Reply, fresh_id};
-use crate::fleet::parts::Assembly;
+use crate::fleet::parts::{self, Assembly};
 use crate::fleet::subject::{self, Channel};
 
 const MACHINES_AT_ONCE: usize = 64;
@@ -46,7 +46,8 @@ impl Shared {
         let request = message::encode(&Addressed { id, instance, deadline: its_time + DEADLINE, ask })?;
         let (mut mishaps, quoted) = (self.link.mishaps(), format!("\"{to}\""));
         let mut replies = self.link.client.subscribe(inbox.clone()).await?;
-        self.link.client.publish_with_reply(to, inbox, request.into()).await.context("cannot send the request")?;
+        let sent = parts::send_request(&self.link.client, &to, &inbox, &request).await;
+        sent.with_context(|| format!("cannot send the request to {machine}"))?;
 
         let lost = |how: String| anyhow::Error::new(ReplyLost(how));
         let unreadable =

@@ -3,6 +3,7 @@
 mod logins;
 mod outages;
 mod roles;
+mod sizes;
 mod twins;
 
 use std::process::Command;
