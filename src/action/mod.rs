@@ -11,6 +11,7 @@ mod kill;
 pub mod preflight;
 mod purge;
 mod recover;
+mod retire;
 mod review;
 mod rollback;
 pub mod several;
@@ -134,6 +135,7 @@ impl Operator {
             Request::Planned(parts) => several::plan_again(self, parts),
             Request::Purge { tenant, scope } => purge::plan(context, tenant, scope),
             Request::Reinstate { tenant } => purge::reinstate::plan(context, tenant),
+            Request::RetireMachine { machine, joined_at } => retire::plan(context, machine, *joined_at),
         }
     }
 
@@ -215,6 +217,7 @@ impl Operator {
             Request::Several(_) | Request::Planned(_) => bail!("each part of this action must be planned first"),
             Request::Purge { tenant, scope } => purge::run(context, tenant, scope, &by, reason, progress),
             Request::Reinstate { tenant } => purge::reinstate::run(context, tenant),
+            Request::RetireMachine { machine, joined_at } => retire::run(context, machine, *joined_at),
         }
     }
 }

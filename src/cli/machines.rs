@@ -4,14 +4,46 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
-use super::{Globals, output};
+use super::{Globals, act, output};
+use crate::action::Act;
+use crate::domain::id::MachineId;
 use crate::domain::machine::Machine;
+use crate::domain::plan::Request;
 use crate::domain::text::duration;
 use crate::domain::time::Time;
 use crate::fleet::{Fleet, Following};
 
-pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
-    let snapshot = Fleet::connect(&globals.context()?, Following::Everything, true)?.snapshot();
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops machines --json")]
+pub struct Args {
+    #[command(subcommand)]
+    command: Option<Command>,
+}
+
+#[derive(Debug, clap::Subcommand)]
+enum Command {
+    /// Take a stale or missing machine out of the fleet, so that no purge or kill waits for it
+    #[command(after_help = "Example:\n  mcpops machines retire worker-2 --reason \"disk wiped\"")]
+    Retire {
+        /// Its name, as `mcpops machines` shows it
+        machine: MachineId,
+        /// Show the plan, and change nothing
+        #[arg(long)]
+        dry_run: bool,
+        #[command(flatten)]
+        reason: act::Reason,
+    },
+}
+
+pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let Some(Command::Retire { machine, dry_run, reason }) = args.command else { return list(globals) };
+    let fleet = Fleet::connect(&globals.context()?, Following::Beats, false)?;
+    let plan = fleet.plan(&Request::RetireMachine { machine, joined_at: Time::default() })?;
+    if dry_run { act::show(&plan, globals) } else { act::carry_out(&fleet, &plan, None, &reason, globals) }
+}
+
+fn list(globals: &Globals) -> anyhow::Result<ExitCode> {
+    let snapshot = Fleet::connect(&globals.context()?, Following::Everything, false)?.snapshot();
     snapshot.problems.iter().for_each(output::note);
     let machines: Vec<&Machine> = snapshot.machines.iter().flat_map(|machines| machines.values()).collect();
     if globals.json {
@@ -26,11 +58,12 @@ pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
 }
 
 fn as_row(machine: &Machine, now: Time) -> [String; 7] {
+    let is_known = !machine.is_missing();
     [
         machine.id.to_string(),
         machine.status().to_owned(),
-        format!("{} ago", duration(machine.age(now))),
-        machine.live_sessions.to_string(),
+        output::or_dash(is_known.then(|| format!("{} ago", duration(machine.age(now))))),
+        output::or_dash(is_known.then_some(machine.live_sessions)),
         output::or_dash(machine.burn),
         if machine.obstacle(now).is_none() { "on" } else { "off" }.to_owned(),
         output::or_dash(machine.version.as_ref()),
@@ -41,6 +74,7 @@ fn as_json(machine: &Machine, now: Time) -> Value {
     json!({
         "machine": machine.id,
         "stale": machine.silence.is_some(),
+        "missing": machine.is_missing(),
         "last_heard": machine.heard_at.rfc3339(),
         "age_seconds": now.since(machine.heard_at).as_secs(),
         "live_sessions": machine.live_sessions,

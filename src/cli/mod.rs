@@ -155,9 +155,8 @@ enum Command {
     Incidents(incidents::Args),
     /// Print a session's redacted evidence as one JSON document
     Export(export::Args),
-    /// List the fleet's machines, and when each was last heard
-    #[command(after_help = "Example:\n  mcpops machines --json")]
-    Machines,
+    /// List the fleet's machines and when each was last heard, or retire one
+    Machines(machines::Args),
     /// Alert, page, serve metrics and join the fleet, with no console open
     Watch(watch::Args),
     #[command(name = crate::process::PAGE_SENDER, hide = true)]
@@ -221,7 +220,7 @@ impl Cli {
             Command::Tools(args) => tools::run(&args, globals),
             Command::Incidents(args) => incidents::run(args, globals),
             Command::Export(args) => export::run(&args, globals),
-            Command::Machines => machines::run(globals),
+            Command::Machines(args) => machines::run(args, globals),
             Command::Watch(args) => watch::run(&args, globals),
             Command::SendPages => Ok(watch::send_pages(globals)),
             Command::Audit(args) => audit::run(&args, globals),

@@ -10,6 +10,7 @@ use super::time::Time;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
     pub id: MachineId,
+    /// For a missing machine, when it last joined.
     pub heard_at: Time,
     /// Why it is stale, if it is.
     pub silence: Option<Silence>,
@@ -29,11 +30,35 @@ pub enum Silence {
     Stopped,
     /// Its heartbeat is malformed, or from a newer mcpops.
     Unreadable,
+    /// It joined and was never retired, but NATS has nothing of it.
+    Missing,
 }
 
 impl Machine {
+    pub fn missing(id: MachineId, joined_at: Time) -> Machine {
+        Machine {
+            id,
+            heard_at: joined_at,
+            silence: Some(Silence::Missing),
+            takes_actions: false,
+            has_twin: false,
+            version: None,
+            live_sessions: 0,
+            burn: None,
+            purges: None,
+        }
+    }
+
+    pub fn is_missing(&self) -> bool {
+        self.silence == Some(Silence::Missing)
+    }
+
     pub fn status(&self) -> &'static str {
-        if self.silence.is_some() { "stale" } else { "ok" }
+        match self.silence {
+            None => "ok",
+            Some(Silence::Missing) => "missing",
+            Some(_) => "stale",
+        }
     }
 
     /// In whole seconds.
@@ -48,6 +73,9 @@ impl Machine {
             Silence::Unexplained => format!("{id} is stale: it has been silent for {age}"),
             Silence::Stopped => format!("{id} is stale: its `mcpops watch` stopped {age} ago"),
             Silence::Unreadable => format!("{id} is stale: its heartbeat cannot be read, and may need a newer mcpops"),
+            Silence::Missing => format!(
+                "{id} is missing: start `mcpops watch` there, or if it is gone for good run `mcpops machines retire {id}`"
+            ),
         })
     }
 

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::event::Without;
 use super::id::{Fingerprint, MachineId, Name, SessionId, TenantId};
 use super::money::Usd;
+use super::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -67,6 +68,11 @@ pub enum Request {
     },
     Reinstate {
         tenant: TenantId,
+    },
+    /// Takes a silent machine out of the fleet. A plan holds its latest join, so that a later one brings it back.
+    RetireMachine {
+        machine: MachineId,
+        joined_at: Time,
     },
 }
 
@@ -244,6 +250,7 @@ impl Request {
             Request::Purge { scope, .. } if scope.is_flush => "flush",
             Request::Purge { .. } => "purge",
             Request::Reinstate { .. } => "reinstate",
+            Request::RetireMachine { .. } => "retire",
         }
     }
 
@@ -279,6 +286,7 @@ impl Request {
                     | Request::Preflight { server: Some(_) }
                     | Request::AcceptDrift { .. }
                     | Request::Purge { .. }
+                    | Request::RetireMachine { .. }
             )
     }
 
@@ -288,6 +296,7 @@ impl Request {
                 session.as_str()
             }
             Request::KillOrphans => "orphans",
+            Request::RetireMachine { machine, .. } => machine.as_str(),
             Request::Review { session, .. } | Request::Rollback { session } => session.as_str(),
             Request::LiftGate { tool, .. } => tool,
             Request::Preflight { server } => server.as_deref().unwrap_or("all servers"),

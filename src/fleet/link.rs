@@ -11,7 +11,7 @@ use async_nats::{Client, Event, ServerError};
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::settings::Settings;
-use super::subject::{BUCKET, KEYS};
+use super::subject::{BUCKET, KEYS, STREAM};
 use crate::config;
 
 /// Between two tries at anything that failed.
@@ -69,7 +69,7 @@ impl Link {
         }
         // The crate's own way first reads the account's limits, in a shape that nats-server 2.9 does not send.
         let layout = stream::Config {
-            name: format!("KV_{BUCKET}"),
+            name: STREAM.to_owned(),
             subjects: vec![format!("{KEYS}>")],
             max_messages_per_subject: 1,
             max_age: config.expiry(),

@@ -89,6 +89,15 @@ pub struct Beat {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purges: Option<Fingerprint>,
     pub problems: Vec<String>,
+    /// When it last joined, by its own clock.
+    #[serde(default)]
+    pub joined_at: Option<Time>,
+    /// Nobody is to remember it once its keys have gone.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_ephemeral: bool,
+    /// The digest of the machines that it remembers. A viewer asks only a few of the members that share one.
+    #[serde(default)]
+    pub remembers: Option<Fingerprint>,
 }
 
 impl Beat {
@@ -133,6 +142,8 @@ pub enum Question {
     Writes(String),
     /// `Evidence`.
     Evidence(SessionId),
+    /// The `KnownMachines` that it remembers.
+    Machines,
 }
 
 #[derive(Serialize, Deserialize)]

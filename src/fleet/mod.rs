@@ -6,6 +6,7 @@
 
 mod link;
 pub mod member;
+mod memory;
 pub mod message;
 mod parts;
 mod probe;

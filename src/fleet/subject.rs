@@ -1,8 +1,10 @@
 //! Every subject and key. `deploy/nats-server.conf` grants the roles by these, so none may change.
 
 use crate::domain::id::{Fingerprint, MachineId, Name};
+use crate::domain::time::Time;
 
 pub const BUCKET: &str = "mcpops";
+pub const STREAM: &str = "KV_mcpops";
 pub const KEYS: &str = "$KV.mcpops.";
 
 /// A dot would split a subject's token, so it travels as `=`.
@@ -39,6 +41,8 @@ pub enum Key {
     Beat,
     /// Written by a second `watch` that has the same name.
     Twin,
+    /// Says by its name when the machine joined, since other machines may list keys but not read their values.
+    Joined(Time),
     Session(Fingerprint),
     Incident(Fingerprint),
 }
@@ -49,6 +53,7 @@ impl Key {
         match self {
             Key::Beat => format!("{machine}.beat.own"),
             Key::Twin => format!("{machine}.beat.twin"),
+            Key::Joined(at) => format!("{machine}.beat.joined-{}", at.0),
             Key::Session(key) => format!("{machine}.session.{:016x}", key.0),
             Key::Incident(key) => format!("{machine}.incident.{:016x}", key.0),
         }
@@ -60,6 +65,7 @@ impl Key {
         let key = match tokens[..] {
             [_, "beat", "own"] => Key::Beat,
             [_, "beat", "twin"] => Key::Twin,
+            [_, "beat", other] => Key::Joined(Time(other.strip_prefix("joined-")?.parse().ok()?)),
             [_, "session", hex] => Key::Session(number(hex)?),
             [_, "incident", hex] => Key::Incident(number(hex)?),
             _ => return None,

@@ -19,6 +19,7 @@ mod layout;
 pub mod learnings;
 pub mod lines;
 mod liveness;
+pub mod machines;
 mod opening;
 pub mod pages;
 pub mod receipts;

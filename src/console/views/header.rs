@@ -54,10 +54,12 @@ fn doubts(console: &Console) -> Option<Text> {
 fn machines(snapshot: &Snapshot) -> Option<Text> {
     let all = snapshot.machines.as_ref()?;
     let total = Text::plain(count(all.len() as u64, "machine"));
-    Some(match all.values().filter(|machine| machine.silence.is_some()).count() {
-        0 => total,
-        stale => total.and(Role::Warning, format!(", {stale} stale")),
-    })
+    Some(["stale", "missing"].into_iter().fold(total, |text, status| {
+        match all.values().filter(|machine| machine.status() == status).count() {
+            0 => text,
+            silent => text.and(Role::Warning, format!(", {silent} {status}")),
+        }
+    }))
 }
 
 fn counts(snapshot: &Snapshot) -> Vec<Text> {

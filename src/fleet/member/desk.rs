@@ -70,6 +70,7 @@ impl Desk {
             ),
             Question::Writes(subject) => Reply::of(radius::of(context, &subject)),
             Question::Evidence(session) => Reply::of(evidence::of(context, &session)),
+            Question::Machines => Reply::of(member.known_machines()),
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod desk;
 mod orders;
+mod peers;
 mod publisher;
 mod responder;
 mod values;
@@ -14,6 +15,7 @@ use tokio::sync::watch;
 
 use self::publisher::Publisher;
 use super::link::{Link, RETRY};
+use super::memory::Memory;
 use super::message::fresh_id;
 use super::settings::Settings;
 use super::subject;
@@ -31,6 +33,7 @@ pub struct Member {
     context: Context,
     /// With the last config that loaded.
     latest: Mutex<Context>,
+    memory: Mutex<Memory>,
     machine: MachineId,
     instance: Name,
     started_at: Time,
@@ -69,10 +72,13 @@ impl Member {
         let Some(config) = &context.config.fleet else { return Ok(None) };
         Settings::read(config)?;
         let machine = process::machine().parse();
+        let mut memory = Memory::default();
+        memory.sync(context, false);
         Ok(Some(Member {
             context: context.clone(),
             latest: Mutex::new(context.clone()),
             machine: machine.map_err(|error| ConfigError::new(format_args!("{error}; set machine in [fleet]")))?,
+            memory: Mutex::new(memory),
             instance: fresh_id(),
             started_at: clock::now(),
             snapshots,
@@ -123,6 +129,7 @@ impl Member {
             _ = &mut stop => {}
             error = responder::serve(&self, &link, &mut jobs) => self.health.report(Some(format!("{error:#}"))),
             () = publisher.run() => {}
+            () = self.remember_peers(&link) => {}
         }
         while jobs.join_next().await.is_some() {}
         _ = tokio::time::timeout(FAREWELL, async { (publisher.say_goodbye().await, link.client.flush().await) }).await;

@@ -34,6 +34,8 @@ pub struct Publisher<'a> {
     bucket: Option<kv::Store>,
     round: Name,
     written: HashMap<Key, Value>,
+    /// Absent after an outage or a silence, during which it may have been retired, so that it joins anew.
+    joined_at: Option<Time>,
     /// The values that are too large for a message, and whether a part of each is published.
     oversized: HashMap<Key, bool>,
     /// Until when an older `watch` with our name counts as alive.
@@ -52,6 +54,7 @@ impl<'a> Publisher<'a> {
             bucket: None,
             round,
             written,
+            joined_at: None,
             oversized: HashMap::new(),
             yields_until: None,
             twin_rounds: HashSet::new(),
@@ -67,6 +70,7 @@ impl<'a> Publisher<'a> {
                 interruption = mishaps.interruption(link) => Some(interruption),
             };
             if let Some(error) = failure {
+                self.joined_at = None;
                 self.member.health.report(Some(format!("{error:#}")));
                 tokio::time::sleep(RETRY).await;
             }
@@ -99,10 +103,16 @@ impl<'a> Publisher<'a> {
             if !was_yielding {
                 self.write_changes(&bucket, &snapshot).await?;
             }
+            if last_beat.as_ref().is_some_and(|(_, last)| clock::now().since(last.at) > last.lifetime()) {
+                (self.joined_at, last_beat) = (None, None);
+            }
+            if last_beat.is_none() && !was_yielding {
+                self.announce_join(&bucket).await?;
+            }
             let beat = self.beat(&snapshot);
             let is_due = |(at, last): &(Instant, Beat)| {
                 let has_news = (&beat.problems, beat.purges) != (&last.problems, last.purges)
-                    || beat.takes_actions != last.takes_actions
+                    || (beat.takes_actions, beat.remembers) != (last.takes_actions, last.remembers)
                     || beat.spent_today.is_some() != last.spent_today.is_some();
                 has_news || at.elapsed() + PACE >= self.config.heartbeat()
             };
@@ -114,6 +124,11 @@ impl<'a> Publisher<'a> {
             tokio::time::sleep(PACE).await;
         }
         Ok(())
+    }
+
+    async fn announce_join(&mut self, bucket: &kv::Store) -> anyhow::Result<()> {
+        let joined_at = *self.joined_at.get_or_insert_with(|| self.member.join(self.config.ephemeral));
+        if self.config.ephemeral { Ok(()) } else { self.put(bucket, Key::Joined(joined_at), Vec::new()).await }
     }
 
     fn is_yielding(&self) -> bool {
@@ -198,6 +213,7 @@ impl<'a> Publisher<'a> {
         problems.extend(snapshot.problems.iter().take(MAX_PROBLEMS).map(|it| shortened(it)));
         let unsent = snapshot.incidents.iter().skip(MAX_INCIDENTS).filter(|incident| incident.is_open()).count();
         problems.extend((unsent > 0).then(|| format!("{unsent} older open incidents show only in `mcpops incidents`")));
+        problems.extend(self.member.memory().problem().as_deref().map(shortened));
         Beat {
             instance: self.member.instance.clone(),
             started_at: self.member.started_at,
@@ -211,6 +227,9 @@ impl<'a> Publisher<'a> {
                 && retention::removed_through(&self.member.context.state) >= Some(clock::midnight(snapshot.now)),
             purges: snapshot.purges(),
             problems,
+            joined_at: self.joined_at,
+            is_ephemeral: self.config.ephemeral,
+            remembers: Some(self.member.known_machines_digest()),
         }
     }
 

@@ -3,7 +3,7 @@
 use anyhow::{Context as _, anyhow, bail, ensure};
 
 use super::asking::ReplyLost;
-use super::{Fleet, purge};
+use super::{Fleet, purge, retire};
 use crate::action::{Act, several};
 use crate::config::ConfigError;
 use crate::domain::id::{MachineId, SessionId};
@@ -17,6 +17,7 @@ impl Act for Fleet {
             Request::Several(requests) => several::plan(self, requests),
             Request::Planned(parts) => several::plan_again(self, parts),
             Request::Purge { tenant, scope } => self.runtime.block_on(purge::plan(&self.shared, tenant, scope)),
+            Request::RetireMachine { machine, .. } => self.runtime.block_on(retire::plan(&self.shared, machine)),
             _ => {
                 let (machine, local) = self.route(request)?;
                 let (order, mut ignore) = (Order::Plan(local.clone()), |_| {});
@@ -36,12 +37,15 @@ impl Act for Fleet {
         reason: Option<&str>,
         progress: &mut (dyn FnMut(Progress) + Send),
     ) -> anyhow::Result<Outcome> {
-        ensure!(!self.is_read_only, "this console is read-only, so it cannot {}", plan.request.verb());
+        ensure!(!self.shared.is_read_only, "this console is read-only, so it cannot {}", plan.request.verb());
         match &plan.request {
             Request::Planned(parts) => Ok(several::run(self, parts, reason)),
             Request::Purge { tenant, scope } => {
                 ensure!(matches!(plan.consent, Consent::Typed(_)), "a check failed, so nothing was done");
                 self.runtime.block_on(purge::run(&self.shared, tenant, scope, reason, progress))
+            }
+            Request::RetireMachine { machine, .. } => {
+                self.runtime.block_on(retire::run(&self.shared, machine, plan, reason))
             }
             _ => {
                 let (machine, request) = self.route(&plan.request)?;

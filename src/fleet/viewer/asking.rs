@@ -1,5 +1,7 @@
 //! One request and its reply. It is sent once, and only now: nothing is repeated or kept for later.
 
+use std::time::Duration;
+
 use anyhow::{Context as _, anyhow, bail};
 use async_nats::StatusCode;
 use futures_util::{StreamExt, stream};
@@ -13,7 +15,9 @@ use crate::fleet::message::{self, Addressed, DEADLINE, PATIENCE, Question, Reply
 use crate::fleet::parts::{self, Assembly};
 use crate::fleet::subject::{self, Channel};
 
-const MACHINES_AT_ONCE: usize = 64;
+pub const MACHINES_AT_ONCE: usize = 64;
+/// For a question that is answered at once, and that a kill may be waiting for.
+const BRIEF_PATIENCE: Duration = Duration::from_secs(3);
 
 /// The request went out, so its machine may have acted on it.
 #[derive(Debug, thiserror::Error)]
@@ -29,6 +33,15 @@ pub fn from_afar(words: &str) -> String {
 impl Shared {
     pub(super) async fn ask<T: DeserializeOwned>(&self, machine: &MachineId, question: Question) -> anyhow::Result<T> {
         self.request(Channel::Ask, machine, question, &mut |_| {}).await
+    }
+
+    pub(super) async fn ask_briefly<T: DeserializeOwned>(
+        &self,
+        machine: &MachineId,
+        question: Question,
+    ) -> anyhow::Result<T> {
+        let answer = tokio::time::timeout(BRIEF_PATIENCE, self.ask(machine, question)).await;
+        answer.map_err(|_| anyhow!("{machine} has not answered for {} s", BRIEF_PATIENCE.as_secs()))?
     }
 
     /// Every error names the machine, or NATS.
@@ -71,12 +84,25 @@ impl Shared {
         }
     }
 
-    /// With each known machine, side by side. The results are in the order of their names.
+    /// With each machine of the fleet, even those that only its members remember.
     pub(super) async fn with_each<T, F>(&self, exchange: impl Fn(MachineId) -> F) -> Vec<(MachineId, anyhow::Result<T>)>
     where
         F: Future<Output = anyhow::Result<T>>,
     {
+        self.recall_machines().await;
         let machines = lock(&self.mirror).machines(self.now()).into_keys();
+        self.with_these(machines, exchange).await
+    }
+
+    /// With these machines, side by side. The results are in the order of their names.
+    pub(super) async fn with_these<T, F>(
+        &self,
+        machines: impl Iterator<Item = MachineId>,
+        exchange: impl Fn(MachineId) -> F,
+    ) -> Vec<(MachineId, anyhow::Result<T>)>
+    where
+        F: Future<Output = anyhow::Result<T>>,
+    {
         let exchanges = stream::iter(machines).map(|machine| {
             let exchange = exchange(machine.clone());
             async { (machine, exchange.await) }

@@ -24,6 +24,9 @@ const BODY_EVERY: Duration = Duration::from_secs(2);
 /// It asks every machine.
 const OVERVIEW_EVERY: Duration = Duration::from_secs(5);
 
+/// It asks only when some member remembers something new.
+const RECALL_EVERY: Duration = Duration::from_secs(1);
+
 /// Adds what was fetched to a snapshot.
 type Addition = Box<dyn Fn(&mut Snapshot) + Send>;
 type Slot = Arc<Mutex<Option<Addition>>>;
@@ -37,6 +40,13 @@ impl Fleet {
             self.keep_fetching(&interest, BODY_EVERY, |it| it.afar.incident.clone(), body),
             self.keep_fetching(&interest, OVERVIEW_EVERY, |it| it.afar.overview.then_some(()), overview),
         ];
+        let (viewer, fleet) = (interest.subscribe(), shared.clone());
+        self.runtime.spawn(async move {
+            while viewer.has_changed().is_ok() {
+                tokio::time::sleep(RECALL_EVERY).await;
+                fleet.recall_machines().await;
+            }
+        });
         let viewer = interest.subscribe();
         self.runtime.spawn(async move {
             while viewer.has_changed().is_ok() {

@@ -1,28 +1,28 @@
 //! The bucket as a snapshot. Values and times go in, and it touches no clock or network.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, anyhow, bail};
 
-use super::asking::from_afar;
+use super::known::Known;
 use crate::domain::id::{Fingerprint, MachineId, Name};
 use crate::domain::incident::Incident;
-use crate::domain::machine::{Machine, Silence, twin_warning};
+use crate::domain::machine::{Machine, Silence};
 use crate::domain::snapshot::{Cost, Snapshot};
 use crate::domain::summary::Summary;
-use crate::domain::text::{count, duration, nearest};
+use crate::domain::text::{count, nearest};
 use crate::domain::time::Time;
 use crate::fleet::message::{self, Beat, Skipped, Stored};
 use crate::fleet::subject::Key;
-
-/// Beyond this, the ages and windows of a machine's sessions visibly mislead.
-const TOLERABLE_SKEW: Duration = Duration::from_secs(10);
+use crate::store::machines::KnownMachines;
 
 #[derive(Default)]
 pub struct Mirror {
     machines: BTreeMap<MachineId, Known>,
+    /// Every machine that is known to have joined, whether or not the bucket has it.
+    pub remembered: KnownMachines,
     /// Zero for a bucket that keeps its values for ever.
     expiry: Duration,
     pub outage: Option<String>,
@@ -31,51 +31,6 @@ pub struct Mirror {
     /// Absent once they are out of date.
     sessions: Option<Vec<Arc<Summary>>>,
     incidents: Option<Arc<Vec<Incident>>>,
-}
-
-/// Any machine that has a key, even one that cannot be read: a purge must not overlook it.
-#[derive(Default)]
-struct Known {
-    beat: Option<Beat>,
-    heard_at: Time,
-    is_unreadable: bool,
-    twin_until: Time,
-    sessions: HashMap<Fingerprint, Stored<Arc<Summary>>>,
-    incidents: HashMap<Fingerprint, Stored<Incident>>,
-    was_silent: bool,
-}
-
-impl Known {
-    fn row(&self, id: &MachineId, now: Time) -> Machine {
-        let silence = match &self.beat {
-            _ if self.is_unreadable => Some(Silence::Unreadable),
-            Some(beat) if beat.has_stopped => Some(Silence::Stopped),
-            Some(beat) if now.since(self.heard_at) <= beat.lifetime() => None,
-            _ => Some(Silence::Unexplained),
-        };
-        let sessions = || self.sessions.values().map(|stored| &stored.value);
-        Machine {
-            id: id.clone(),
-            heard_at: self.heard_at,
-            silence,
-            takes_actions: self.beat.as_ref().is_some_and(|beat| beat.takes_actions),
-            has_twin: now < self.twin_until,
-            version: self.beat.as_ref().map(|beat| beat.version.clone()),
-            purges: self.beat.as_ref().and_then(|beat| beat.purges),
-            live_sessions: sessions().filter(|session| session.is_live).count() as u64,
-            burn: Cost::total(sessions().filter_map(|session| session.burn)).filter(|_| silence.is_none()),
-        }
-    }
-
-    fn problems(&self, row: &Machine, now: Time) -> Vec<String> {
-        let (Some(beat), None) = (&self.beat, row.silence) else { return Vec::from_iter(row.staleness(now)) };
-        let skew = beat.at.since(self.heard_at).max(self.heard_at.since(beat.at));
-        let skew =
-            (skew > TOLERABLE_SKEW).then(|| format!("its clock is {} off, and so are its times", duration(skew)));
-        let own =
-            beat.problems.iter().cloned().chain(skew).map(|problem| format!("{}: {}", row.id, from_afar(&problem)));
-        own.chain(row.has_twin.then(|| twin_warning(&row.id))).collect()
-    }
 }
 
 impl Mirror {
@@ -87,6 +42,8 @@ impl Mirror {
     /// `value` is absent for a key that was removed.
     pub fn apply(&mut self, subject: &str, value: Option<&[u8]>, at: Time) {
         let applied = match (Key::parse(subject), value) {
+            // Its heartbeat says the same.
+            (Some((_, Key::Joined(_))), _) => Ok(()),
             (Some((machine, key)), Some(value)) => self.put(machine, key, value, at),
             (Some((machine, key)), None) => return self.remove(&machine, key),
             (None, Some(value)) => message::decode::<serde::de::IgnoredAny>(value).and(Err(Skipped::Malformed)),
@@ -103,6 +60,9 @@ impl Mirror {
                 let decoded = message::decode::<Stored<Beat>>(bytes);
                 (known.heard_at, known.is_unreadable) = (at, decoded.is_err());
                 let Stored { round, value } = decoded?;
+                if let Some(joined_at) = value.joined_at.filter(|_| !value.is_ephemeral) {
+                    self.remembered.join(&machine, joined_at);
+                }
                 known.beat = Some(value);
                 if known.sessions.extract_if(|_, stored| stored.round != round).count() > 0 {
                     self.sessions = None;
@@ -111,6 +71,7 @@ impl Mirror {
                     self.incidents = None;
                 }
             }
+            Key::Joined(_) => {}
             Key::Twin => known.twin_until = at + message::decode::<Stored<Beat>>(bytes)?.value.lifetime(),
             Key::Session(key) => {
                 let Stored::<Summary> { round, value } = message::decode(bytes)?;
@@ -130,6 +91,7 @@ impl Mirror {
         let Some(known) = self.machines.get_mut(machine) else { return };
         match key {
             Key::Beat => _ = self.machines.remove(machine),
+            Key::Joined(_) => {}
             Key::Twin => known.twin_until = Time(0),
             Key::Session(key) => _ = known.sessions.remove(&key),
             Key::Incident(key) => _ = known.incidents.remove(&key),
@@ -137,6 +99,7 @@ impl Mirror {
         (self.sessions, self.incidents) = (None, None);
     }
 
+    /// Those in the bucket and those that are missing from it, without the retired.
     pub fn machines(&mut self, now: Time) -> BTreeMap<MachineId, Machine> {
         // Cut off from NATS, nobody can tell which machines have gone.
         let expires = !self.expiry.is_zero() && self.outage.is_none();
@@ -148,17 +111,54 @@ impl Mirror {
             if std::mem::replace(&mut known.was_silent, row.silence.is_some()) != row.silence.is_some() {
                 self.sessions = None;
             }
-            (id.clone(), row)
+            let is_retired = known.is_retired(&row, self.remembered.get(id));
+            if std::mem::replace(&mut known.was_retired, is_retired) != is_retired {
+                (self.sessions, self.incidents) = (None, None);
+            }
+            (!is_retired).then(|| (id.clone(), row))
         };
-        self.machines.iter_mut().map(row).collect()
+        let mut rows: BTreeMap<_, _> = self.machines.iter_mut().filter_map(row).collect();
+        for (id, joined_at) in self.remembered.members().filter(|(id, _)| !self.machines.contains_key(id)) {
+            rows.insert(id.clone(), Machine::missing(id.clone(), joined_at));
+        }
+        rows
+    }
+
+    /// The machines that can be asked, grouped by the digest of the machines that they remember.
+    pub fn by_memory(&self, now: Time) -> BTreeMap<Fingerprint, Vec<MachineId>> {
+        let mut groups = BTreeMap::<_, Vec<_>>::new();
+        for (id, known) in self.machines.iter().filter(|(id, known)| known.row(id, now).silence.is_none()) {
+            if let Some(digest) = known.beat.as_ref().and_then(|beat| beat.remembers) {
+                groups.entry(digest).or_default().push(id.clone());
+            }
+        }
+        groups
+    }
+
+    /// The latest join of a machine, if it may be retired. One that is retired may be again, to tell more members.
+    pub fn join_to_retire(&self, id: &MachineId, now: Time) -> anyhow::Result<Time> {
+        let known = self.machines.get(id);
+        match known.map(|known| known.row(id, now).silence) {
+            Some(None) => bail!("{id} is still in the fleet; stop its `mcpops watch` first"),
+            Some(Some(Silence::Unreadable)) => bail!("{id} may still be running, with a newer mcpops than this one"),
+            _ => {}
+        }
+        known.map(Known::joined_at).max(self.remembered.get(id).map(|it| it.joined_at)).ok_or_else(|| self.unknown(id))
+    }
+
+    fn unknown(&self, id: &MachineId) -> anyhow::Error {
+        let names = self.machines.keys().chain(self.remembered.members().map(|(id, _)| id));
+        let guess = nearest(id.as_str(), names.map(MachineId::as_str));
+        let guess = guess.map(|name| format!("did you mean `{name}`? ")).unwrap_or_default();
+        anyhow!("the fleet has no machine `{id}`; {guess}`mcpops machines` lists them")
     }
 
     /// The run of `watch` to address, and the time on its clock.
     pub fn address(&self, id: &MachineId, now: Time) -> anyhow::Result<(Name, Time)> {
         let Some(known) = self.machines.get(id) else {
-            let guess = nearest(id.as_str(), self.machines.keys().map(MachineId::as_str));
-            let guess = guess.map(|name| format!("did you mean `{name}`? ")).unwrap_or_default();
-            bail!("the fleet has no machine `{id}`; {guess}`mcpops machines` lists them");
+            let member = self.remembered.get(id).filter(|it| !it.is_retired());
+            let absence = member.and_then(|it| Machine::missing(id.clone(), it.joined_at).staleness(now));
+            return Err(absence.map_or_else(|| self.unknown(id), anyhow::Error::msg));
         };
         if let Some(staleness) = known.row(id, now).staleness(now) {
             bail!(staleness);
@@ -171,7 +171,8 @@ impl Mirror {
         let rows = self.machines(now);
         let sessions = self.sessions.get_or_insert_with(|| ranked(&self.machines)).clone();
         let incidents = self.incidents.get_or_insert_with(|| {
-            let stored = self.machines.values().flat_map(|known| known.incidents.values());
+            let stored =
+                self.machines.values().filter(|known| !known.was_retired).flat_map(|known| known.incidents.values());
             let mut all: Vec<Incident> = stored.map(|stored| stored.value.clone()).collect();
             all.sort_by_cached_key(|incident| (incident.rank(), incident.machine.clone(), incident.key));
             Arc::new(all)
@@ -182,7 +183,10 @@ impl Mirror {
         let skipped = [(self.malformed, "malformed message", ""), (self.newer, "message", " from a newer mcpops")];
         let skipped = skipped.into_iter().filter(|(total, ..)| *total > 0);
         let skipped = skipped.map(|(total, noun, rest)| format!("skipped {}{rest}", count(total, noun)));
-        let of_machines = self.machines.values().zip(rows.values()).flat_map(|(known, row)| known.problems(row, now));
+        let of_machines = rows.values().flat_map(|row| match self.machines.get(&row.id) {
+            Some(known) => known.problems(row, now),
+            None => Vec::from_iter(row.staleness(now)),
+        });
         Snapshot {
             now,
             incidents: incidents.clone(),
@@ -199,7 +203,7 @@ impl Mirror {
 
 fn ranked(machines: &BTreeMap<MachineId, Known>) -> Vec<Arc<Summary>> {
     let mut all: Vec<Arc<Summary>> = Vec::new();
-    for known in machines.values() {
+    for known in machines.values().filter(|known| !known.was_retired) {
         all.extend(known.sessions.values().map(|Stored { value, .. }| match known.was_silent {
             true => Arc::new(value.silenced(known.heard_at)),
             false => value.clone(),

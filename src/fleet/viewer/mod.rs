@@ -3,10 +3,13 @@
 mod acting;
 mod asking;
 mod following;
+mod known;
 mod live;
 mod mirror;
 mod purge;
 mod reading;
+mod recall;
+mod retire;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -17,6 +20,7 @@ use tokio::time::Instant;
 
 use self::mirror::Mirror;
 pub use self::reading::Gathered;
+use self::recall::Recalled;
 use super::link::Link;
 use super::settings::{self, Settings};
 use super::subject::Person;
@@ -36,7 +40,6 @@ pub enum Following {
 pub struct Fleet {
     shared: Arc<Shared>,
     following: Following,
-    is_read_only: bool,
     runtime: Runtime,
 }
 
@@ -44,7 +47,10 @@ struct Shared {
     context: Context,
     person: Person,
     link: Link,
+    is_read_only: bool,
     mirror: Mutex<Mirror>,
+    /// Whoever needs both locks takes this one before the mirror.
+    recalled: Mutex<Recalled>,
     /// A time on the server's clock, and when that was. Ages come from it, so this machine's clock may be wrong.
     clock: Mutex<(Time, Instant)>,
     changed: Notify,
@@ -61,14 +67,19 @@ impl Fleet {
             link: runtime.block_on(Link::connect(settings, person.inbox()))?,
             context: context.clone(),
             person,
+            is_read_only,
             mirror: Mutex::default(),
+            recalled: Mutex::default(),
             clock: Mutex::new((clock::now(), Instant::now())),
             changed: Notify::new(),
         });
         let (loads, mut loaded) = mpsc::channel(1);
         runtime.spawn(shared.clone().keep_mirror(following, loads));
         loaded.blocking_recv().context("cannot read the fleet")??;
-        Ok(Fleet { shared, following, is_read_only, runtime })
+        if following == Following::Everything {
+            runtime.block_on(shared.recall_machines());
+        }
+        Ok(Fleet { shared, following, runtime })
     }
 
     pub fn context(&self) -> &Context {
@@ -96,11 +107,14 @@ impl Shared {
 
     fn snapshot(&self) -> Snapshot {
         let now = self.now();
-        Snapshot {
-            utc_offset: clock::utc_offset(now),
-            user: self.person.name().to_string(),
-            ..lock(&self.mirror).snapshot(now, clock::midnight(now))
-        }
+        let mut snapshot = lock(&self.mirror).snapshot(now, clock::midnight(now));
+        snapshot.problems.extend(lock(&self.recalled).problems());
+        Snapshot { utc_offset: clock::utc_offset(now), user: self.person.name().to_string(), ..snapshot }
+    }
+
+    /// Each reason why the fleet may have machines that are not known here.
+    fn doubts(&self) -> Vec<String> {
+        lock(&self.recalled).doubts()
     }
 }
 

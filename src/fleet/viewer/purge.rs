@@ -18,7 +18,7 @@ use crate::store::receipts::{self, FleetReceipt, MachineReport, MachineStatus};
 use crate::wire::excerpt;
 
 const UNKNOWN_MACHINES: &str =
-    "So is any machine that had left the fleet, or had been silent for longer than its expiry.";
+    "No machine was purged that had been retired from the fleet, or that was ephemeral and had left it.";
 
 pub async fn plan(fleet: &Shared, tenant: &TenantId, scope: &PurgeScope) -> anyhow::Result<Plan> {
     let ask = async |machine| {
@@ -67,7 +67,10 @@ pub async fn plan(fleet: &Shared, tenant: &TenantId, scope: &PurgeScope) -> anyh
         let remedy = (!kills.is_empty()).then(|| Box::new(Request::each(kills.into_iter())));
         (format!("{tenant} cannot be purged yet"), Consent::Blocked { remedy })
     };
-    let absent = absent.into_iter().map(|cause| Line::Warning(format!("the purge will be incomplete: {cause}.")));
+    let absent = absent
+        .into_iter()
+        .chain(fleet.doubts())
+        .map(|cause| Line::Warning(format!("the purge will be incomplete: {cause}.")));
     let lines = absent.chain(blocked).chain(ready).collect();
     Ok(Plan {
         request: Request::Purge { tenant: tenant.clone(), scope },
@@ -128,9 +131,13 @@ pub async fn run(
 
     let machines: Vec<MachineReport> = results.into_iter().map(report).collect();
     let done = machines.iter().filter(|machine| machine.status == MachineStatus::Done).count();
-    let (complete, all) = (done == machines.len(), count(machines.len() as u64, "machine"));
+    let doubts = fleet.doubts();
+    let (complete, all) = (done == machines.len() && doubts.is_empty(), count(machines.len() as u64, "machine"));
     let summary = match complete {
         true => format!("{} {tenant} on {all}.", if scope.is_flush { "Flushed" } else { "Purged" }),
+        false if done == machines.len() => {
+            format!("The purge of {tenant} is incomplete: done on {all}, but {}.", doubts.join("; "))
+        }
         false => {
             format!("The purge of {tenant} is incomplete: done on {done} of {all}. Fix the cause and run it again.")
         }

@@ -49,6 +49,7 @@ impl Fleet {
                 }
             }
         }
+        gathered.problems.extend(self.shared.doubts());
         gathered
     }
 

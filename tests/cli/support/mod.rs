@@ -18,7 +18,7 @@ pub use actors::ModelApi;
 pub use child::{Guard, Output, Process, output};
 pub use http::{Endpoint, Message, Peer, scrape};
 pub use mcp::McpClient;
-pub use nats::Nats;
+pub use nats::{Machine, Nats};
 pub use proxy::Proxy;
 pub use sandbox::{MCPOPS, Sandbox};
 pub use scripts::{ANSWERING, assert_mentions, call_line};

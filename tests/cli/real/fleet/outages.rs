@@ -75,7 +75,7 @@ fn a_cluster_goes_on_without_the_server_that_a_machine_had_joined() {
 
 #[test]
 #[ignore = "needs nats-server"]
-fn a_machine_that_starts_before_nats_joins_later_and_expires_when_it_dies() {
+fn a_machine_that_starts_before_nats_joins_later_and_goes_missing_when_it_dies() {
     let mut nats = Nats::open();
     nats.server = None;
     let (machine, person) = (nats.joining("a", "expiry_seconds = 10"), nats.person("on-call", "expiry_seconds = 10"));
@@ -86,7 +86,8 @@ fn a_machine_that_starts_before_nats_joins_later_and_expires_when_it_dies() {
     machine.watch.process().signal(Signal::KILL);
     assert!(person.sees("a/job", "stale")["last_heard"].is_string());
     assert_mentions(&person.run(&["--fleet", "kill", "a/job", "--yes"]).exited(1).stderr, &["a is stale"]);
-    wait_until("it to expire", || person.fleet_rows(&["machines"]).is_empty());
+    person.fleet_row(&["machines"], |row| row["machine"] == "a" && row["missing"] == true);
+    assert!(person.fleet_rows(&["sessions"]).is_empty());
 }
 
 #[test]
