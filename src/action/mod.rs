@@ -93,7 +93,8 @@ fn depends_on_config(request: &Request) -> bool {
             | Request::Review { .. }
             | Request::Incident { .. }
             | Request::Several(_)
-            | Request::Planned(_)
+            | Request::Planned { .. }
+            | Request::FleetWide(_)
     )
 }
 
@@ -132,7 +133,8 @@ impl Operator {
             Request::Preflight { server } => preflight::plan(context, server.as_ref()),
             Request::AcceptDrift { server } => preflight::accept::plan(context, server),
             Request::Several(requests) => several::plan(self, requests),
-            Request::Planned(parts) => several::plan_again(self, parts),
+            Request::Planned { parts, .. } => several::plan_again(self, parts),
+            Request::FleetWide(request) => self.plan(request),
             Request::Purge { tenant, scope } => purge::plan(context, tenant, scope),
             Request::Reinstate { tenant } => purge::reinstate::plan(context, tenant),
             Request::RetireMachine { machine, joined_at } => retire::plan(context, machine, *joined_at),
@@ -148,8 +150,8 @@ impl Operator {
     ) -> anyhow::Result<Outcome> {
         let (verb, target) = (plan.request.verb(), plan.request.target());
         ensure!(!self.read_only, "this console is read-only, so it cannot {verb}");
-        if let Request::Planned(parts) = &plan.request {
-            return Ok(several::run(self, parts, reason));
+        if let Request::Planned { parts, unreached } = &plan.request {
+            return Ok(several::run(self, parts, unreached, reason));
         }
         ensure!(plan.consent != Consent::Task, "{target} read its task on stdin; give the task again with --task");
         ensure!(!matches!(plan.consent, Consent::Blocked { .. }), "a check failed, so nothing was done");
@@ -214,7 +216,9 @@ impl Operator {
             Request::Incident { id, how } => incident::run(context, id, how, &by, reason),
             Request::Preflight { server } => preflight::run(context, server.as_ref()),
             Request::AcceptDrift { server } => preflight::accept::run(context, server),
-            Request::Several(_) | Request::Planned(_) => bail!("each part of this action must be planned first"),
+            Request::Several(_) | Request::Planned { .. } | Request::FleetWide(_) => {
+                bail!("each part of this action must be planned first")
+            }
             Request::Purge { tenant, scope } => purge::run(context, tenant, scope, &by, reason, progress),
             Request::Reinstate { tenant } => purge::reinstate::run(context, tenant),
             Request::RetireMachine { machine, joined_at } => retire::run(context, machine, *joined_at),

@@ -1,34 +1,102 @@
 //! One action on several sessions at once. Each part is planned, checked and audited as if it stood alone.
 
+use std::collections::BTreeMap;
+
 use anyhow::{Context as _, bail};
 
 use super::Act;
-use crate::domain::id::Fingerprint;
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
+use crate::domain::id::{Fingerprint, MachineId};
+use crate::domain::plan::{Consent, Line, Outcome, Plan, Request, Unreached};
 use crate::domain::text::count;
+
+#[derive(Default)]
+struct Draft {
+    parts: Vec<Plan>,
+    lines: Vec<Line>,
+    unreached: Vec<Unreached>,
+}
+
+impl Draft {
+    fn add(&mut self, request: &Request, planned: anyhow::Result<Plan>) {
+        match planned.map_err(anyhow::Error::downcast::<Unreached>) {
+            Ok(part) if part.consent == Consent::Yes => {
+                self.lines.push(Line::Text(format!("{}:", request.target())));
+                self.lines.extend(part.lines.iter().map(|line| Line::Item(line.to_string())));
+                self.parts.push(part);
+            }
+            Ok(_) => self
+                .lines
+                .push(Line::Warning(format!("{} is left out, as it needs an answer of its own.", request.target()))),
+            Err(Ok(unreached)) => self.unreached.push(unreached),
+            Err(Err(error)) => self.lines.push(Line::Warning(format!("left out: {error:#}"))),
+        }
+    }
+
+    fn into_plan(self) -> anyhow::Result<Plan> {
+        let Draft { parts, lines, unreached } = self;
+        let lines: Vec<Line> = unreached.iter().map(warning).chain(lines).collect();
+        let Some(first) = parts.first().map(|part| &part.request) else {
+            bail!("{}", lines.iter().map(Line::to_string).collect::<Vec<_>>().join("; "));
+        };
+        let (verb, all) = (first.verb(), count(parts.len() as u64, first.noun()));
+        let title = format!("{}{} {all}?", verb[..1].to_uppercase(), &verb[1..]);
+        let request = Request::Planned { parts, unreached };
+        Ok(Plan { request, target: Fingerprint::default(), title, lines, consent: Consent::Yes })
+    }
+}
+
+fn warning(unreached: &Unreached) -> Line {
+    Line::Warning(format!("not covered: {unreached}."))
+}
 
 /// A part that cannot be planned is named and left out, so that it does not delay the others.
 pub fn plan(operator: &dyn Act, requests: &[Request]) -> anyhow::Result<Plan> {
-    let verb = requests.first().context("no session is selected")?.verb();
-    let (mut parts, mut lines) = (Vec::new(), Vec::new());
+    requests.first().context("no session is selected")?;
+    let mut by_machine = BTreeMap::<_, Vec<_>>::new();
     for request in requests {
-        match operator.plan(request) {
-            Ok(part) if part.consent == Consent::Yes => {
-                lines.push(Line::Text(format!("{}:", request.target())));
-                lines.extend(part.lines.iter().map(|line| Line::Item(line.to_string())));
-                parts.push(part);
+        by_machine.entry(MachineId::split(request.target()).map(|(machine, _)| machine)).or_default().push(request);
+    }
+    // Machines plan side by side, and one that does not answer is waited for only once.
+    let draft_of = |requests: Vec<&Request>| {
+        let mut draft = Draft::default();
+        for request in requests {
+            draft.add(request, operator.plan(request));
+            if !draft.unreached.is_empty() {
+                break;
             }
-            Ok(_) => lines
-                .push(Line::Warning(format!("{} is left out, as it needs an answer of its own.", request.target()))),
-            Err(error) => lines.push(Line::Warning(format!("left out: {error:#}"))),
         }
+        draft
+    };
+    let mut all = Draft::default();
+    std::thread::scope(|scope| {
+        let running: Vec<_> = by_machine.into_values().map(|requests| scope.spawn(|| draft_of(requests))).collect();
+        for draft in running {
+            let Draft { parts, lines, unreached } =
+                draft.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            all.parts.extend(parts);
+            all.lines.extend(lines);
+            all.unreached.extend(unreached);
+        }
+    });
+    all.into_plan()
+}
+
+/// The plan of one session or several, changed so that it names these machines too, and ends as incomplete.
+pub fn lacking(plan: Plan, mut unreached: Vec<Unreached>) -> Plan {
+    if unreached.is_empty() {
+        return plan;
     }
-    if parts.is_empty() {
-        bail!("{}", lines.iter().map(Line::to_string).collect::<Vec<_>>().join("; "));
-    }
-    let title =
-        format!("{}{} {}?", verb[..1].to_uppercase(), &verb[1..], count(parts.len() as u64, requests[0].noun()));
-    Ok(Plan { request: Request::Planned(parts), target: Fingerprint::default(), title, lines, consent: Consent::Yes })
+    let lines = unreached.iter().map(warning).chain(plan.lines.iter().cloned()).collect();
+    let parts = match plan.request.clone() {
+        Request::Planned { parts, unreached: known } => {
+            unreached.extend(known);
+            parts
+        }
+        // It cannot run as it is, and is planned again once it has its answer.
+        _ if plan.consent != Consent::Yes => return Plan { lines, ..plan },
+        _ => vec![plan.clone()],
+    };
+    Plan { request: Request::Planned { parts, unreached }, lines, ..plan }
 }
 
 pub fn plan_again(operator: &dyn Act, parts: &[Plan]) -> anyhow::Result<Plan> {
@@ -36,7 +104,7 @@ pub fn plan_again(operator: &dyn Act, parts: &[Plan]) -> anyhow::Result<Plan> {
 }
 
 /// Side by side, since one kill can take seconds.
-pub fn run(operator: &dyn Act, parts: &[Plan], reason: Option<&str>) -> Outcome {
+pub fn run(operator: &dyn Act, parts: &[Plan], unreached: &[Unreached], reason: Option<&str>) -> Outcome {
     let results: Vec<anyhow::Result<Outcome>> = std::thread::scope(|scope| {
         let running: Vec<_> =
             parts.iter().map(|part| scope.spawn(move || operator.execute(part, reason, &mut |_| {}))).collect();
@@ -50,6 +118,15 @@ pub fn run(operator: &dyn Act, parts: &[Plan], reason: Option<&str>) -> Outcome 
         Err(error) => vec![Line::Warning(format!("{}: {error:#}", part.request.target()))],
     });
     let (verb, noun) = parts.first().map_or(("action", "session"), |part| (part.request.verb(), part.request.noun()));
-    let summary = format!("The {verb} succeeded for {done} of {}.", count(parts.len() as u64, noun));
-    Outcome::new(done == parts.len(), summary, lines.collect())
+    let tally = format!("succeeded for {done} of {}", count(parts.len() as u64, noun));
+    let missed: Vec<&str> = unreached.iter().map(|it| it.machine.as_str()).collect();
+    let summary = match missed[..] {
+        [] => format!("The {verb} {tally}."),
+        _ => format!("The {verb} did not reach {}. Elsewhere it {tally}.", missed.join(", ")),
+    };
+    Outcome::new(
+        done == parts.len() && missed.is_empty(),
+        summary,
+        lines.chain(unreached.iter().map(warning)).collect(),
+    )
 }

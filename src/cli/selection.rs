@@ -1,9 +1,8 @@
 //! Which sessions an action is for: one by its id, or all those of a tenant or a server.
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 
 use super::act::Scope;
-use super::output;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::plan::Request;
 use crate::domain::summary::Summary;
@@ -33,11 +32,7 @@ impl Selection {
             Scope::Local(context) => {
                 (context, Sessions::open(context.state.clone(), &context.config, clock::now()).ranked().to_vec())
             }
-            Scope::Fleet(fleet) => {
-                let snapshot = fleet.whole_snapshot()?;
-                snapshot.problems.iter().for_each(output::note);
-                (fleet.context(), snapshot.sessions)
-            }
+            Scope::Fleet(fleet) => (fleet.context(), fleet.live_sessions()?),
         };
         let names = self.tenant.as_ref().map(|tenant| context.config.tenants.names_of(tenant));
         let is_chosen = |session: &Summary| {
@@ -49,7 +44,16 @@ impl Selection {
         };
         let chosen = sessions.iter().filter(|session| is_chosen(session));
         let requests: Vec<Request> = chosen.map(|session| for_one(session.id.clone())).collect();
+        if let (Scope::Fleet(fleet), []) = (scope, &requests[..]) {
+            let causes: Vec<String> = fleet.unreached(&Default::default()).into_iter().map(|it| it.cause).collect();
+            if !causes.is_empty() {
+                bail!("no live session matches in the part of the fleet that answered; {}", causes.join("; "));
+            }
+        }
         ensure!(!requests.is_empty(), "no live session matches; `mcpops sessions` lists them");
-        Ok(Request::Several(requests))
+        Ok(match scope {
+            Scope::Local(_) => Request::Several(requests),
+            Scope::Fleet(_) => Request::FleetWide(Request::Several(requests).into()),
+        })
     }
 }

@@ -197,7 +197,7 @@ impl Console {
                 self.tickets += 1;
                 let ticket = Ticket(self.tickets);
                 self.dialog = Some(Dialog::planning(ticket, &request));
-                self.effects.push(Effect::Plan(ticket, request));
+                self.effects.push(Effect::Plan(ticket, self.with_its_reach(request)));
             }
             Step::Run(effect) => {
                 self.draft = None;

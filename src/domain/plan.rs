@@ -60,8 +60,13 @@ pub enum Request {
     },
     /// The same action on each of several sessions.
     Several(Vec<Request>),
-    /// What `Several` becomes in a plan: the parts that were shown.
-    Planned(Vec<Plan>),
+    /// What `Several` becomes in a plan: the parts that were shown, and the machines that it cannot cover.
+    Planned {
+        parts: Vec<Plan>,
+        unreached: Vec<Unreached>,
+    },
+    /// An action on all the sessions that match something, such as a tenant, on whichever machine they are.
+    FleetWide(Box<Request>),
     Purge {
         tenant: TenantId,
         scope: PurgeScope,
@@ -142,6 +147,15 @@ impl Uncertain {
     }
 }
 
+/// A machine that an action cannot be taken on, so that sessions there may go on.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
+#[error("{cause}")]
+pub struct Unreached {
+    pub machine: String,
+    /// It names the machine.
+    pub cause: String,
+}
+
 /// How far a kill goes when mcpops did not start the agent.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -214,7 +228,7 @@ impl Request {
         match self {
             Request::Incident { .. } => "incident",
             Request::Several(requests) => requests.first().map_or("session", Request::noun),
-            Request::Planned(parts) => parts.first().map_or("session", |part| part.request.noun()),
+            Request::Planned { parts, .. } => parts.first().map_or("session", |part| part.request.noun()),
             _ => "session",
         }
     }
@@ -246,7 +260,8 @@ impl Request {
             Request::Incident { how: Handling::Note(_), .. } => "annotate",
             Request::Incident { how: Handling::Resolve { .. }, .. } => "resolve",
             Request::Several(requests) => requests.first().map_or("act on", Request::verb),
-            Request::Planned(parts) => parts.first().map_or("act on", |part| part.request.verb()),
+            Request::Planned { parts, .. } => parts.first().map_or("act on", |part| part.request.verb()),
+            Request::FleetWide(request) => request.verb(),
             Request::Purge { scope, .. } if scope.is_flush => "flush",
             Request::Purge { .. } => "purge",
             Request::Reinstate { .. } => "reinstate",
@@ -302,8 +317,9 @@ impl Request {
             Request::Preflight { server } => server.as_deref().unwrap_or("all servers"),
             Request::AcceptDrift { server } => server,
             Request::Incident { id, .. } => id,
-            Request::Several(_) | Request::Planned(_) if self.noun() == "incident" => "several incidents",
-            Request::Several(_) | Request::Planned(_) => "several sessions",
+            Request::Several(_) | Request::Planned { .. } if self.noun() == "incident" => "several incidents",
+            Request::Several(_) | Request::Planned { .. } => "several sessions",
+            Request::FleetWide(request) => request.target(),
             Request::Install { .. } | Request::Uninstall { .. } => "host configs",
             Request::Purge { tenant, .. } | Request::Reinstate { tenant } => tenant.as_str(),
         }

@@ -23,6 +23,9 @@ const VERSION: u32 = 1;
 
 /// How long a request may take to reach its machine. It is under `PATIENCE`, so none starts after its asker gave up.
 pub const DEADLINE: Duration = Duration::from_secs(5);
+/// How a machine starts its refusal of an action while its config does not load.
+pub const BROKEN_CONFIG: &str = "its config does not load";
+pub const TOO_LATE: &str = "the request missed its deadline, so nothing was done; try again";
 /// How long a machine may say nothing in reply.
 pub const PATIENCE: Duration = Duration::from_secs(10);
 
@@ -144,6 +147,10 @@ pub enum Question {
     Evidence(SessionId),
     /// The `KnownMachines` that it remembers.
     Machines,
+    /// Its live sessions, whole, as a `Vec<Summary>`.
+    Live,
+    /// `()`, to show that it listens.
+    Ping,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -224,6 +224,23 @@ impl Console {
         })
     }
 
+    /// In a fleet, a tenant's sessions and a list that is marked whole stand for all that match, even those on a machine
+    /// that shows none.
+    pub(super) fn with_its_reach(&self, request: Request) -> Request {
+        let sessions = &self.lists.sessions;
+        let means_all = match self.panel {
+            Panel::Tenants => true,
+            Panel::Sessions => !sessions.marks().is_empty() && sessions.marks().len() == sessions.len(),
+            _ => false,
+        };
+        let is_selection = matches!(
+            request,
+            Request::Kill { .. } | Request::Contain { .. } | Request::Recover { .. } | Request::Several(_)
+        );
+        let is_wide = self.lists.snapshot.machines.is_some() && self.page.is_none() && request.noun() == "session";
+        if means_all && is_selection && is_wide { Request::FleetWide(request.into()) } else { request }
+    }
+
     /// The tool of the call under the cursor, else the one that the session's trouble names.
     fn suspect_tool(&self) -> Option<String> {
         let entry = self.lists.entry().filter(|_| self.panel == Panel::Traffic);

@@ -71,6 +71,8 @@ impl Desk {
             Question::Writes(subject) => Reply::of(radius::of(context, &subject)),
             Question::Evidence(session) => Reply::of(evidence::of(context, &session)),
             Question::Machines => Reply::of(member.known_machines()),
+            Question::Live => Reply::of(Ok(Vec::from_iter(snapshot.sessions.iter().filter(|it| it.is_live)))),
+            Question::Ping => Reply::of(Ok(())),
         }
     }
 

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::time::{Duration, Instant};
 
-use anyhow::ensure;
+use anyhow::{bail, ensure};
 use tokio::sync::watch;
 
 use super::{Member, takes_actions};
@@ -11,7 +11,7 @@ use crate::action::{Act, Asker, Operator};
 use crate::domain::id::Name;
 use crate::domain::machine::refuses_actions;
 use crate::domain::plan::{Plan, Progress, Request};
-use crate::fleet::message::{Order, Reply};
+use crate::fleet::message::{BROKEN_CONFIG, Order, Reply};
 
 /// Far beyond any deadline that is accepted.
 const MEMORY: Duration = Duration::from_secs(3_600);
@@ -43,7 +43,7 @@ fn plan(member: &Member, asker: Asker, request: &Request) -> anyhow::Result<(Ope
     let (context, broken) = member.current();
     // The broken config may be the one that turns remote actions off.
     if let Some(error) = broken.filter(|_| !request.is_urgent()) {
-        return Err(error.into());
+        bail!("{BROKEN_CONFIG}: {error}");
     }
     ensure!(takes_actions(&context), refuses_actions(&member.machine));
     ensure!(request.can_travel(), "that action can be taken only on the machine itself");

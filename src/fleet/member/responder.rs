@@ -16,7 +16,7 @@ use super::desk::Desk;
 use super::orders::{self, Ledger};
 use crate::action::Asker;
 use crate::fleet::link::Link;
-use crate::fleet::message::{self, Addressed, Order, PATIENCE, Question, Reply, Skipped};
+use crate::fleet::message::{self, Addressed, Order, PATIENCE, Question, Reply, Skipped, TOO_LATE};
 use crate::fleet::parts::{self, Arrivals};
 use crate::fleet::subject::{self, Channel, Person};
 use crate::store::clock;
@@ -103,10 +103,7 @@ fn open<T: DeserializeOwned>(
 
 fn ensure_is_in_time<T>(request: &Addressed<T>) -> anyhow::Result<()> {
     let now = clock::now();
-    ensure!(
-        (now..now + FURTHEST_DEADLINE).contains(&request.deadline),
-        "the request missed its deadline, so nothing was done; try again"
-    );
+    ensure!((now..now + FURTHEST_DEADLINE).contains(&request.deadline), TOO_LATE);
     Ok(())
 }
 

@@ -2,12 +2,12 @@
 
 use anyhow::{Context as _, anyhow, bail, ensure};
 
-use super::asking::ReplyLost;
+use super::asking::{Declined, ReplyLost};
 use super::{Fleet, purge, retire};
 use crate::action::{Act, several};
 use crate::config::ConfigError;
 use crate::domain::id::{MachineId, SessionId};
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, Request};
+use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, Request, Unreached};
 use crate::fleet::message::Order;
 use crate::fleet::subject::Channel;
 
@@ -15,14 +15,20 @@ impl Act for Fleet {
     fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
         match request {
             Request::Several(requests) => several::plan(self, requests),
-            Request::Planned(parts) => several::plan_again(self, parts),
+            Request::Planned { parts, unreached } => {
+                Ok(several::lacking(several::plan_again(self, parts)?, unreached.clone()))
+            }
+            Request::FleetWide(request) => self.plan_fleet_wide(request),
             Request::Purge { tenant, scope } => self.runtime.block_on(purge::plan(&self.shared, tenant, scope)),
             Request::RetireMachine { machine, .. } => self.runtime.block_on(retire::plan(&self.shared, machine)),
             _ => {
                 let (machine, local) = self.route(request)?;
                 let (order, mut ignore) = (Order::Plan(local.clone()), |_| {});
-                let plan: Plan =
-                    self.runtime.block_on(self.shared.request(Channel::Act, &machine, order, &mut ignore))?;
+                let answer = self.runtime.block_on(self.shared.request(Channel::Act, &machine, order, &mut ignore));
+                let plan: Plan = answer.map_err(|error| match error.is::<Declined>() {
+                    true => error,
+                    false => Unreached { machine: machine.to_string(), cause: format!("{error:#}") }.into(),
+                })?;
                 // One machine must not be able to put another action before the operator than the one asked for.
                 let is_same = (plan.request.verb(), plan.request.target()) == (local.verb(), local.target());
                 ensure!(is_same, "{machine} answered with the plan of another action");
@@ -39,7 +45,7 @@ impl Act for Fleet {
     ) -> anyhow::Result<Outcome> {
         ensure!(!self.shared.is_read_only, "this console is read-only, so it cannot {}", plan.request.verb());
         match &plan.request {
-            Request::Planned(parts) => Ok(several::run(self, parts, reason)),
+            Request::Planned { parts, unreached } => Ok(several::run(self, parts, unreached, reason)),
             Request::Purge { tenant, scope } => {
                 ensure!(matches!(plan.consent, Consent::Typed(_)), "a check failed, so nothing was done");
                 self.runtime.block_on(purge::run(&self.shared, tenant, scope, reason, progress))

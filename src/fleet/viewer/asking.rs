@@ -10,8 +10,9 @@ use serde::de::DeserializeOwned;
 
 use super::{Shared, lock};
 use crate::domain::id::MachineId;
+use crate::domain::machine::refuses_actions;
 use crate::domain::plan::Progress;
-use crate::fleet::message::{self, Addressed, DEADLINE, PATIENCE, Question, Reply, fresh_id};
+use crate::fleet::message::{self, Addressed, BROKEN_CONFIG, DEADLINE, PATIENCE, Question, Reply, TOO_LATE, fresh_id};
 use crate::fleet::parts::{self, Assembly};
 use crate::fleet::subject::{self, Channel};
 
@@ -24,10 +25,20 @@ const BRIEF_PATIENCE: Duration = Duration::from_secs(3);
 #[error("{0}")]
 pub struct ReplyLost(String);
 
+/// The machine took the request, and says why it fails.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Declined(String);
+
 /// A machine suggests commands as they are typed there. Typed here, one could hit a session of the same name.
 pub fn from_afar(words: &str) -> String {
     let with_flag = |words: String, verb| words.replace(&format!("`mcpops {verb}"), &format!("`mcpops --fleet {verb}"));
     ["kill", "release", "sessions", "review`", "incidents"].into_iter().fold(words.to_owned(), with_flag)
+}
+
+/// Whether the machine refused a request without looking at what it names.
+fn is_turned_away(machine: &MachineId, words: &str) -> bool {
+    words == refuses_actions(machine) || words == TOO_LATE || words.starts_with(BROKEN_CONFIG)
 }
 
 impl Shared {
@@ -79,7 +90,8 @@ impl Shared {
             match message::decode(&whole).map_err(|cause| unreadable(&cause))? {
                 Reply::Working(step) => step.into_iter().for_each(&mut *progress),
                 Reply::Answer(answer) => return serde_json::from_str(answer.get()).map_err(|cause| unreadable(&cause)),
-                Reply::Failed(words) => return Err(anyhow!("{machine}: {}", from_afar(&words))),
+                Reply::Failed(words) if is_turned_away(machine, &words) => bail!("{machine}: {words}"),
+                Reply::Failed(words) => bail!(Declined(format!("{machine}: {}", from_afar(&words)))),
             }
         }
     }

@@ -10,6 +10,7 @@ mod purge;
 mod reading;
 mod recall;
 mod retire;
+mod selection;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 

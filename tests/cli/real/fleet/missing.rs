@@ -41,7 +41,7 @@ fn wait_for_fleet(person: &Sandbox, expected: &[&str]) {
 }
 
 /// A fleet of `a` and `b` in which only `a` remembers `b`.
-fn fleet_that_lost_b() -> (Nats, Machine, Machine) {
+pub fn fleet_that_lost_b() -> (Nats, Machine, Machine) {
     let mut nats = Nats::open();
     let (a, mut b) = (nats.machine("a", ""), nats.machine("b", ""));
     wait_to_remember(&a, "b");

@@ -4,6 +4,7 @@ mod logins;
 mod missing;
 mod outages;
 mod roles;
+mod selections;
 mod sizes;
 mod twins;
 
