@@ -28,7 +28,8 @@ pub async fn plan(fleet: &Shared, tenant: &TenantId, scope: &PurgeScope) -> anyh
     ensure!(!answers.is_empty(), "the fleet has no machine, so there is nothing to purge");
 
     let total = answers.len() as u64;
-    let mut scope = scope.without_findings();
+    // Each machine plans again before it runs, and must then take only the uncertain entries that this plan shows.
+    let mut scope = PurgeScope { include_uncertain: false, ..scope.without_findings() };
     let (mut absent, mut blocked, mut ready, mut kills) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
     for (machine, answer) in answers {
         let part = match answer {

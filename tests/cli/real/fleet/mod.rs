@@ -192,3 +192,17 @@ fn a_machine_can_turn_actions_off_and_an_ephemeral_one_leaves() {
     machine.stop_watch();
     assert_eq!((person.fleet_rows(&["machines"]), person.fleet_rows(&["sessions"])), (vec![], vec![]));
 }
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_purge_includes_only_the_uncertain_entries_that_its_plan_showed() {
+    let nats = Nats::open();
+    let cache = "[[caches]]\nname = 'guides'\nkind = 'files'\nroot = '~/cache'\npaths = ['{tenant}*']";
+    let (machine, person) = (nats.machine("a", cache), nats.person("on-call", ""));
+    let shown = machine.write("home/cache/acme corp.json", "{}");
+    let mut terminal = Terminal::sized(&person.command(&["--fleet", "purge", "acme", "--include-uncertain"]), 200, 50);
+    terminal.wait_for("Type acme");
+    let later = machine.write("home/cache/acme labs.json", "{}");
+    terminal.send("acme\r");
+    assert_eq!((terminal.wait_exit(), shown.exists(), later.exists()), (1, false, true));
+}
