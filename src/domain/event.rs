@@ -81,6 +81,8 @@ pub enum Event {
     ServerFaults(Box<ServerFaults>),
     /// The first one wins.
     Reviewed(Decision),
+    /// The write under review is for a tenant that is now retired. The session's next write opens a new review.
+    ReviewWithdrawn(EntryId),
     Judged(Judgement),
     /// The first one wins, so two operators start one retry.
     RecoveryRequested(RecoveryRequest),

@@ -179,6 +179,9 @@ impl Session {
             Event::Reviewed(decision) => {
                 self.oversight.review.iter_mut().for_each(|review| review.decision = Some(decision.clone()))
             }
+            Event::ReviewWithdrawn(entry) => {
+                _ = self.oversight.review.take_if(|review| review.call.id == *entry && review.decision.is_none())
+            }
             Event::Judged(judgement) => {
                 if self.oversight.add(judgement, &self.opening.policy) {
                     self.held.get_or_insert((at, Actor::Guard(Kind::QualityGate)));

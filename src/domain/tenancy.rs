@@ -56,6 +56,8 @@ pub enum Problem {
     },
     RetiredRequest(Name),
     RetiredReply(Name),
+    /// The call was waiting, in flight or running as a task, so its agent did nothing wrong.
+    RetiredMeanwhile(Name),
     /// In free text, where it may be a coincidence.
     RetiredMention(Name),
 }
@@ -79,6 +81,7 @@ impl Problem {
             }
             Problem::RetiredRequest(tenant) => format!("a call to {tool} is for tenant {tenant}, which is retired"),
             Problem::RetiredReply(tenant) => format!("{tool} answered for tenant {tenant}, which is retired"),
+            Problem::RetiredMeanwhile(tenant) => format!("{tool} was in use for tenant {tenant}, which is retired"),
             Problem::RetiredMention(tenant) => {
                 format!("traffic with {tool} mentions tenant {tenant}, which is retired")
             }

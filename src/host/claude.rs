@@ -66,6 +66,10 @@ impl Host for Claude {
         vec![main.with_extension("").join("subagents")]
     }
 
+    fn own_folders(&self, project: &Path, conversation: &SessionId) -> Vec<PathBuf> {
+        vec![project.join(conversation.as_str())]
+    }
+
     fn parser(&self, _home: &Path) -> Box<dyn Parser> {
         Box::<Reader>::default()
     }

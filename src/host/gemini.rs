@@ -68,6 +68,13 @@ impl Host for Gemini {
         vec![main.with_file_name(conversation.as_str())]
     }
 
+    fn own_folders(&self, project: &Path, conversation: &SessionId) -> Vec<PathBuf> {
+        vec![
+            project.join(format!("chats/{conversation}")),
+            project.join(format!("tool-outputs/session-{conversation}")),
+        ]
+    }
+
     fn parser(&self, _home: &Path) -> Box<dyn Parser> {
         Box::<Reader>::default()
     }

@@ -1,12 +1,13 @@
 //! What mcpops knows of each agent host: its identity, its transcript, its config and its flags.
 //!
-//! A host's transcripts are only ever read. Their formats are undocumented, so unknown rows and fields are ignored.
+//! A host's transcripts are never changed, though a purge may erase one. Their formats are undocumented, so unknown rows and fields are ignored.
 
 mod claude;
 mod codex;
 mod command;
 pub mod config;
 mod daemon;
+mod files;
 mod gemini;
 mod history;
 mod observed;
@@ -21,11 +22,12 @@ use std::path::{Path, PathBuf};
 pub use codex::link_from_meta;
 pub use command::{is_launcher_of, of_command, of_process};
 pub use daemon::Daemon;
+pub use files::{ConversationFiles, Listing};
 pub use history::History;
 pub use observed::{absorb, load_observed, observed_policy};
 pub use restart::{Input, Prepared, Restart};
 pub use rows::{Pricer, Row, Rows, entry_of};
-pub use scribe::Scribe;
+pub use scribe::{Scribe, is_news};
 pub use transcript::Transcript;
 
 use crate::domain::event::Link;
@@ -63,6 +65,12 @@ pub trait Host: Sync {
 
     /// The folders in which its sub-agents' files can appear, at any depth.
     fn subagent_folders(&self, main: &Path, conversation: &SessionId) -> Vec<PathBuf>;
+
+    /// The folders that hold nothing but this conversation's sub-agents and saved tool results. `project` is the
+    /// folder right below [`Host::transcripts`] in which it has a file.
+    fn own_folders(&self, _project: &Path, _conversation: &SessionId) -> Vec<PathBuf> {
+        Vec::new()
+    }
 
     /// For one file, from its first row on.
     fn parser(&self, home: &Path) -> Box<dyn Parser>;

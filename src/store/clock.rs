@@ -1,6 +1,6 @@
 //! The wall clock.
 
-use std::time::{SystemTime, UNIX_EPOCH};
+use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
 
 use chrono::{Local, NaiveTime};
 
@@ -25,4 +25,23 @@ pub fn midnight(at: Time) -> Time {
     // Where summer time skips midnight, the day starts as long ago as the clock shows.
     let start = local.with_time(NaiveTime::MIN).earliest().unwrap_or_else(|| local - (local.time() - NaiveTime::MIN));
     Time(start.timestamp_millis())
+}
+
+/// A change that was this recent would have raced with the message anyway.
+pub const FRESH_FOR: Duration = Duration::from_micros(500);
+
+/// Spares a burst of messages from each asking the disk whether a shared file has changed.
+#[derive(Default)]
+pub struct Recency(Option<Instant>);
+
+impl Recency {
+    /// Whether to look now.
+    pub fn is_due(&mut self) -> bool {
+        let now = Instant::now();
+        let is_due = self.0.is_none_or(|looked| now - looked >= FRESH_FOR);
+        if is_due {
+            self.0 = Some(now);
+        }
+        is_due
+    }
 }

@@ -2,17 +2,30 @@
 
 use std::fs::{DirBuilder, File, TryLockError};
 use std::io::{self, Write};
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt};
+use std::ops::Range;
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
+use super::{content, tenants};
+
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
+/// Fails for a retired tenant's folder of content. Every file is made through this, so none can bring one back.
 pub fn create_dir(path: &Path) -> io::Result<()> {
-    DirBuilder::new().recursive(true).mode(0o700).create(path)
+    let create = || DirBuilder::new().recursive(true).mode(0o700).create(path);
+    match content::state_of(path) {
+        Some(state) => tenants::create_unless_retired(&state, path, create, || _ = std::fs::remove_dir_all(path)),
+        None => create(),
+    }
+}
+
+/// Overwrites a line with spaces, which is safe while others append. The file must not be open for appending.
+pub fn blank(file: &File, span: Range<u64>) -> io::Result<()> {
+    file.write_all_at(&vec![b' '; (span.end - span.start) as usize], span.start)
 }
 
 /// Runs `create`, making the file's folder first if that is what it lacks.

@@ -6,10 +6,11 @@ use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::journal::Journal;
 use super::opening::{self, OpenError, Reuse};
+use super::tenants::{Retirement, Retirements};
 use super::{Context, SessionDir, audit, clock, content, files, incidents, is_live, tenants};
 use crate::domain::detection::{Detection, Kind};
 use crate::domain::event::{Actor, Event, Opening, Record, Recovery, Tap};
@@ -30,6 +31,7 @@ pub struct Recorder {
     pub ignored_arguments: Vec<Name>,
     writer: WriterId,
     sequence: AtomicU32,
+    retirements: Retirements,
     inner: Mutex<Inner>,
 }
 
@@ -88,6 +90,7 @@ impl Recorder {
             ignored_arguments: inner.session.policy().ignored_arguments.clone(),
             writer,
             sequence: AtomicU32::new(0),
+            retirements: Retirements::default(),
             inner: Mutex::new(inner),
         })
     }
@@ -104,6 +107,7 @@ impl Recorder {
             ignored_arguments: Vec::new(),
             writer: Recorder::new_writer(),
             sequence: AtomicU32::new(0),
+            retirements: Retirements::default(),
             inner: Mutex::new(inner),
         })
     }
@@ -149,7 +153,7 @@ impl Recorder {
         let inner = &mut *self.lock();
         let tenant = tenant.or(inner.session.opening.tenant.as_ref());
         if inner.journal.is_some()
-            && let Err(error) = inner.content.write(&self.dir, tenant, entry, side, text)
+            && let Err(error) = inner.content.write(&self.dir, &self.retirements, tenant, (entry, side), text)
         {
             inner.warn(&self.dir, &error);
         }
@@ -159,6 +163,17 @@ impl Recorder {
     pub fn save_original(&self, tenant: Option<&TenantId>, bytes: &[u8], extension: &str) -> io::Result<PathBuf> {
         let tenant = tenant.cloned().or_else(|| self.read(|session| session.opening.tenant.clone()));
         content::save_original(&self.dir, tenant.as_ref(), bytes, extension)
+    }
+
+    pub fn retirements(&self) -> Arc<[Retirement]> {
+        self.retirements.now(&self.dir.state)
+    }
+
+    /// The retired tenant that has one of these ids as its name or an alias.
+    pub fn retired_among<'a>(&self, ids: impl IntoIterator<Item = &'a str>) -> Option<TenantId> {
+        let retirements = self.retirements();
+        let named = |id| retirements.iter().find(|retired| retired.names().any(|name| name.as_str() == id));
+        ids.into_iter().find_map(named).map(|retired| retired.tenant.clone())
     }
 
     /// Looks at the session as the journal has it now.
@@ -172,6 +187,7 @@ impl Recorder {
     pub fn tick(&self) -> Option<String> {
         let mut inner = self.lock();
         inner.catch_up(&self.dir);
+        self.withdraw_retired_review(&mut inner);
         self.run_guards(&mut inner, clock::now());
         inner.content.close_deleted();
         if inner.journal.as_ref().is_some_and(|journal| files::is_deleted(&journal.file)) {
@@ -212,6 +228,15 @@ impl Recorder {
     /// A panic in an inspector must not stop the counting.
     fn lock(&self) -> MutexGuard<'_, Inner> {
         self.inner.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A purge erases the write under review. Approving it unseen would let the session's other writes through.
+    fn withdraw_retired_review(&self, inner: &mut Inner) {
+        let Some(call) = inner.session.oversight.pending_review().map(|review| &review.call) else { return };
+        let owner = call.tenant.as_ref().or(inner.session.opening.tenant.as_ref());
+        if self.retired_among(owner.map(TenantId::as_str)).is_some() {
+            inner.append(&self.dir, clock::now(), Event::ReviewWithdrawn(call.id));
+        }
     }
 
     fn run_guards(&self, inner: &mut Inner, now: Time) {

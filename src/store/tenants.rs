@@ -3,11 +3,13 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 use std::time::SystemTime;
 
 use serde::{Deserialize, Serialize};
 
+use super::clock::{FRESH_FOR, Recency};
 use super::content::{folder_name, tenant_of_folder};
 use super::{StateDir, clock, files};
 use crate::domain::id::{Name, TenantId};
@@ -24,7 +26,8 @@ fn retired_folder(state: &StateDir) -> PathBuf {
 /// Only an operator's `--tenant` and a server's signature make one known: a `client_id` alone may be anything.
 pub fn remember(state: &StateDir, tenant: &TenantId) {
     if !is_known(state, tenant) {
-        _ = files::open_append(&known_folder(state).join(folder_name(tenant)));
+        let path = known_folder(state).join(folder_name(tenant));
+        _ = create_unless_retired(state, &path, || files::open_append(&path).map(drop), || _ = forget(state, tenant));
     }
 }
 
@@ -79,6 +82,53 @@ impl Retired {
     }
 }
 
+/// The retired tenants, for a writer that asks at every message. A burst of messages shares one `stat`.
+#[derive(Default)]
+pub struct Retirements(Mutex<(Retired, Recency, Arc<[Retirement]>)>);
+
+impl Retirements {
+    /// Gives the same `Arc` for as long as the list is unchanged.
+    pub fn now(&self, state: &StateDir) -> Arc<[Retirement]> {
+        let (retired, recency, shared) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if recency.is_due() {
+            retired.refresh(state);
+            if retired.all[..] != shared[..] {
+                *shared = retired.all.as_slice().into();
+            }
+        }
+        shared.clone()
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("tenant {0} is retired")]
+struct Refused(TenantId);
+
+/// Whether the error is that of [`create_unless_retired`], and no fault of the disk.
+pub fn is_refusal(error: &io::Error) -> bool {
+    error.get_ref().is_some_and(|cause| cause.is::<Refused>())
+}
+
+/// Makes the file or folder at `path`, which is named after a tenant, unless that tenant is retired.
+///
+/// It looks again afterwards, and undoes its work if need be. A purge retires before it erases, so either the purge
+/// finds the new entry or the second look finds the retirement. No lock is held, so a stopped writer blocks no purge.
+pub(super) fn create_unless_retired(
+    state: &StateDir,
+    path: &Path,
+    create: impl FnOnce() -> io::Result<()>,
+    undo: impl FnOnce(),
+) -> io::Result<()> {
+    let check = || {
+        let is_owner = |retired: &Retirement| retired.names().any(|name| path.ends_with(folder_name(name)));
+        let owner = Retired::read(state).into_iter().find(is_owner);
+        owner.map_or(Ok(()), |retired| Err(io::Error::other(Refused(retired.tenant))))
+    };
+    check()?;
+    create()?;
+    check().inspect_err(|_| undo())
+}
+
 /// A file that cannot be read must not bring its tenant back. Its name still says who that is.
 fn damaged(name: &str, changed: SystemTime) -> Option<Retirement> {
     Some(Retirement {
@@ -89,12 +139,14 @@ fn damaged(name: &str, changed: SystemTime) -> Option<Retirement> {
     })
 }
 
-/// On the disk when it returns, since it is the first step of a purge.
+/// The first step of a purge. When it returns, the record is on the disk and every [`Retirements`] shows it.
 pub fn retire(state: &StateDir, retirement: &Retirement) -> io::Result<()> {
     let path = retired_folder(state).join(folder_name(&retirement.tenant));
     files::replace(&path, &serde_json::to_vec_pretty(retirement)?)?;
     File::open(&path)?.sync_all()?;
-    File::open(retired_folder(state))?.sync_all()
+    File::open(retired_folder(state))?.sync_all()?;
+    std::thread::sleep(FRESH_FOR);
+    Ok(())
 }
 
 pub fn reinstate(state: &StateDir, tenant: &TenantId) -> io::Result<()> {
@@ -112,6 +164,17 @@ pub fn forget(state: &StateDir, tenant: &TenantId) -> io::Result<()> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_folder_that_is_made_just_after_a_whole_purge_is_taken_back() {
+        let folder = tempfile::tempdir().unwrap();
+        let (state, path) = (StateDir::new(folder.path().to_owned()), folder.path().join("tenant-0b9c"));
+        let (tenant, aliases) = ("acme".parse().unwrap(), vec!["0b9c".parse().unwrap()]);
+        let retirement = Retirement { tenant, aliases, time: clock::now(), by: "ana".into() };
+        let overtaken = || retire(&state, &retirement).and_then(|()| fs::create_dir(&path));
+        let error = create_unless_retired(&state, &path, overtaken, || fs::remove_dir(&path).unwrap()).unwrap_err();
+        assert!(is_refusal(&error) && !path.exists());
+    }
 
     #[test]
     fn a_damaged_retirement_still_holds() {

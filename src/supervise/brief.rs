@@ -49,8 +49,12 @@ impl Brief {
     }
 
     pub fn save_to(&self, dir: &SessionDir, path: PathBuf) -> io::Result<PathBuf> {
-        self.tenants.iter().try_for_each(|quoted| files::create_dir(&content::folder(dir, Some(quoted))))?;
-        files::replace(&path, self.text.as_bytes()).map(|()| path)
+        let mark = || self.tenants.iter().try_for_each(|quoted| files::create_dir(&content::folder(dir, Some(quoted))));
+        mark()?;
+        files::replace(&path, self.text.as_bytes())?;
+        // This fails if a quoted tenant was retired meanwhile, whose purge may have missed the brief.
+        mark().inspect_err(|_| _ = std::fs::remove_file(&path))?;
+        Ok(path)
     }
 }
 

@@ -13,9 +13,11 @@ pub mod pattern;
 mod plan;
 mod redis;
 pub mod reinstate;
+mod remove;
 mod run;
 mod sqlite;
 mod subject;
+mod transcripts;
 
 use anyhow::ensure;
 
@@ -63,7 +65,8 @@ fn places<'a>(context: &'a Context, scope: &PurgeScope) -> Vec<Box<dyn Place + '
     let mut ranked: Vec<_> = context.config.caches.iter().map(place).collect();
     ranked.sort_by_key(|(rank, _)| *rank);
     if !scope.is_flush {
-        ranked.push((3, Box::new(own_content::OwnContent(&context.state))));
+        ranked.push((3, Box::new(own_content::OwnContent(context))));
+        ranked.push((4, Box::new(transcripts::Transcripts::new(context, scope.transcripts))));
     }
     ranked.into_iter().map(|(_, place)| place).collect()
 }

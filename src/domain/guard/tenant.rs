@@ -66,6 +66,12 @@ fn describe(TenantFault { entry, tool, problem }: &TenantFault, session: &Sessio
             "; the reply was withheld",
             "The server still holds its data: add that cache to the config, and purge again.",
         ),
+        Problem::RetiredMeanwhile(_) => (
+            Kind::RetiredTenant,
+            Severity::Warning,
+            "; nothing more of that call was passed on",
+            "If the call had reached its server, purge the tenant again.",
+        ),
         Problem::RetiredMention(_) => {
             (Kind::RetiredTenant, Severity::Warning, "", "Find where it is still stored, and purge it there.")
         }

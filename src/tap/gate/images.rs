@@ -7,6 +7,7 @@ use crate::domain::event::{Event, Images, NoteKind, Role};
 use crate::domain::id::{self, Fingerprint};
 use crate::domain::images::{BadImage, Cause, ImageEvent, ImageLimits, Offer, Risk};
 use crate::domain::session::Verdict;
+use crate::domain::tenancy::Problem;
 use crate::domain::text;
 use crate::wire::image::{Flaw, Inspector, Payload};
 use crate::wire::json::{Edit, Json};
@@ -122,9 +123,10 @@ impl Screen<'_> {
                 (format!("it is {size} of base64, and this session's limit is {limit}"), "")
             }
         };
-        let Origin { recorder, call, .. } = self.origin;
+        let Origin { recorder, call, asked, .. } = self.origin;
         let save = || recorder.save_original(call.tenant.as_ref(), &payload.bytes, payload.extension());
-        let saved = match (!payload.bytes.is_empty()).then(save) {
+        let names_retired = self.origin.owner().is_none() && matches!(asked.problem, Some(Problem::RetiredMention(_)));
+        let saved = match (!payload.bytes.is_empty() && !names_retired).then(save) {
             Some(Ok(path)) => {
                 format!(" The original is saved at {} on the machine that runs mcpops.{caution}", path.display())
             }

@@ -1,6 +1,7 @@
 //! Messages too large to inspect. They stream through, but still count, and still meet the fence and the cap.
 
 use super::pending::InFlight;
+use super::tasks::Origin;
 use super::tenant::UNCHECKED;
 use super::{Gate, Sender, Via};
 use crate::domain::event::{Event, NoteKind, Outcome, Reply};
@@ -11,6 +12,7 @@ use crate::wire::framing::INSPECTION_LIMIT;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::{self, Message, Request};
 use crate::wire::mcp::{Ask, ReturnAddress};
+use crate::wire::tenancy;
 
 const KEPT_HEAD_BYTES: usize = 4096;
 
@@ -21,7 +23,7 @@ pub struct Oversized {
     pub size: usize,
     /// Set for a request of the client.
     judged: Option<Result<InFlight, String>>,
-    /// It comes from a server that must sign, or answers a call of our own.
+    /// It comes from a server that must sign, or answers a call of our own or of a retired tenant.
     is_withheld: bool,
 }
 
@@ -41,7 +43,8 @@ impl Gate {
                 _ => return None,
             };
             let ask = Ask::of(&Request { id: Json::unchecked(b"null"), method, params });
-            let flight = self.receive(via, &Ask { arguments: Json::unchecked(b"{}"), ..ask }, None, head.len());
+            let mut flight = self.receive(via, &Ask { arguments: Json::unchecked(b"{}"), ..ask }, None, head.len());
+            flight.asked.tenants.extend(self.tenants_in_head(params));
             // Its name may be yet to come too, so it could be any tool.
             let bar = self
                 .protects_writes()
@@ -65,8 +68,26 @@ impl Gate {
             size: 0,
             judged: self.contained(judge).flatten(),
             is_withheld: sender == Sender::Server
-                && (self.requires_signing() || self.contained(|| self.answers_own_call(head)) == Some(true)),
+                && (self.requires_signing()
+                    || self.contained(|| self.answers_own_call(head) || self.answers_retired(via, head)) == Some(true)),
         }
+    }
+
+    /// The tenants that a request names before the point at which its head is cut off.
+    fn tenants_in_head(&self, params: Json<'_>) -> Vec<String> {
+        let mut members = params.members();
+        let [whole] = members.pick(["arguments"]);
+        let cut = || members.unfinished().filter(|(key, _)| key.is_text("arguments")).map(|(_, start)| start);
+        let arguments = whole.or_else(cut).unwrap_or(params);
+        [tenancy::at_paths(arguments, &self.settings().tenant_arguments), tenancy::named_in(arguments)].concat()
+    }
+
+    /// A reply whose id is yet to come is withheld only if every call that it may answer is for a retired tenant.
+    fn answers_retired(&self, via: &Via, head: &[u8]) -> bool {
+        let start = &head[..head.len().min(KEPT_HEAD_BYTES)];
+        let Some(Message::Response(response)) = Message::outline(start, b"") else { return false };
+        let flights = self.state().pending.answerable_by(via, response.id);
+        !flights.is_empty() && flights.iter().all(InFlight::is_for_retired)
     }
 
     fn answers_own_call(&self, head: &[u8]) -> bool {
@@ -104,8 +125,10 @@ impl Gate {
                     }
                     let flight = self.state().pending.take(&via, sender.peer(), response.id)?;
                     if is_withheld {
-                        flight.end(Outcome::Withheld, UNCHECKED);
-                        return flight.address.map(|address| address.refusal(UNCHECKED));
+                        let retired = Origin::of(&flight).withhold_retired().and_then(|checked| checked.refusal);
+                        let sentence = retired.as_ref().map_or(UNCHECKED, |refusal| &refusal.sentence);
+                        flight.end(Outcome::Withheld, sentence);
+                        return flight.address.map(|address| address.refusal(sentence));
                     }
                     let reply = Reply::without_result(flight.call.id, Outcome::Uninspected, flight.micros());
                     flight.recorder.record(Event::Reply(Reply { size: size as u64, ..reply }));

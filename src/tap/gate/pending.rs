@@ -65,7 +65,7 @@ impl InFlight {
 
     /// Write it before the record that it belongs to, so that whoever reads the record finds it.
     pub fn excerpt(&self, side: Side, text: &str) {
-        // A retired tenant's folders must stay gone.
+        // It may be filed under another tenant, such as the session's.
         if matches!(self.asked.problem, Some(Problem::RetiredRequest(_))) {
             return;
         }
@@ -107,6 +107,17 @@ impl Pending {
 
     pub fn has(&self, scope: Scope) -> bool {
         self.calls.iter().any(|(_, _, flight)| scope.has(flight))
+    }
+
+    /// The client's calls that a reply may answer: the one with its id, or all on its channel while the id is unknown.
+    pub fn answerable_by(&self, via: &Via, id: Json<'_>) -> Vec<InFlight> {
+        let known = self.position(via, Sender::Client, id);
+        let scope = if via.exchange == 0 { Scope::Channel(via.channel) } else { Scope::Exchange(via.exchange) };
+        let calls = self.calls.iter().enumerate().filter(|(index, (from, _, flight))| match id.is_null() {
+            true => *from == Sender::Client && flight.call.role != Role::Routine && scope.has(flight),
+            false => Some(*index) == known,
+        });
+        calls.map(|(_, (_, _, flight))| flight.clone()).collect()
     }
 
     pub fn asker(&self, via: &Via) -> Option<Arc<Recorder>> {

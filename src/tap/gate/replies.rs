@@ -7,12 +7,13 @@ use super::tenant::{Checked, Keep, UNCHECKED};
 use super::{Gate, Onward, Passage, Sender, Via};
 use crate::domain::event::{Event, Images, NoteKind, Outcome, Reply};
 use crate::domain::id;
+use crate::domain::tenancy::Problem;
 use crate::domain::traffic::Side;
 use crate::store::Recorder;
 use crate::wire::classify::classify;
 use crate::wire::json::{self, Edit, Json};
-use crate::wire::jsonrpc::{Message, Response};
-use crate::wire::mcp::{self, Answer, ReturnAddress};
+use crate::wire::jsonrpc::{Message, Request, Response};
+use crate::wire::mcp::{self, Answer, Ask, ReturnAddress};
 use crate::wire::{excerpt, mask};
 
 impl Sender {
@@ -141,6 +142,10 @@ impl Gate {
             self.note(NoteKind::Irregular, bytes.len(), "dropped a tools/call without an id, as writes are protected");
             return Onward::Nothing;
         }
+        if sender == Sender::Client && method == "tools/call" && self.is_call_for_retired(via, params) {
+            self.note(NoteKind::Irregular, bytes.len(), "dropped a tools/call without an id, as its tenant is retired");
+            return Onward::Nothing;
+        }
         let cancelled = params.get("requestId").filter(|_| method == "notifications/cancelled");
         // The server never saw a request that is still waiting, so it need not hear of its end.
         if let Some(flight) = cancelled.filter(|_| sender == Sender::Client).and_then(|id| self.waiting.evict(via, id))
@@ -176,6 +181,11 @@ impl Gate {
             self.end_task(origin, params, bytes.len(), images);
         }
         edited(bytes, edits)
+    }
+
+    fn is_call_for_retired(&self, via: &Via, params: Json<'_>) -> bool {
+        let ask = Ask::of(&Request { id: Json::unchecked(b"null"), method: "tools/call".into(), params });
+        matches!(self.tenant_asked(&self.recorder_of(via), &ask).problem, Some(Problem::RetiredRequest(_)))
     }
 
     fn learn_tools(&self, recorder: &Recorder, result: Json<'_>, bytes: &[u8]) -> Option<Edit> {

@@ -61,7 +61,9 @@ impl Gate {
         if round.is_some() && flight.call.role == Role::Tool {
             flight.call.role = Role::Continuation;
         }
-        if !matches!(flight.asked.problem, Some(Problem::RetiredMention(_))) {
+        // The store leaves out a request that is for no tenant by itself, and then its reply too.
+        let is_for_tenant = flight.call.tenant.is_some() || flight.recorder.tenant.is_some();
+        if !(is_for_tenant && matches!(flight.asked.problem, Some(Problem::RetiredMention(_)))) {
             flight.excerpt(Side::Request, &excerpt::shorten(ask.arguments));
         }
         InFlight { round: round.unwrap_or(0), address, ..flight }
@@ -69,6 +71,7 @@ impl Gate {
 
     /// Records the request, and lets the journal's order decide. A refusal is recorded too.
     pub(super) fn decide(&self, flight: &InFlight, bar: Option<Refusal>) -> Verdict {
+        let bar = bar.or_else(|| flight.refuse_retired());
         let verdict = flight.recorder.record(Event::Call(Call { barred: bar.is_some(), ..flight.call.clone() }));
         let Verdict::Refused(refusal) = verdict else { return verdict };
         let refusal = bar.unwrap_or(refusal);
@@ -100,7 +103,7 @@ impl Gate {
         };
         let (arguments, likeness) = mask::arguments(ask.arguments, &recorder.ignored_arguments);
         let names_data = ask.role.is_tool() || matches!(ask.name.as_ref(), "resources/read" | "prompts/get");
-        let asked = if names_data { self.tenant_asked(recorder.tenant.as_ref(), ask) } else { Asked::default() };
+        let asked = if names_data { self.tenant_asked(&recorder, ask) } else { Asked::default() };
         let call = Call {
             id: recorder.next_entry(),
             server: self.server.clone(),

@@ -1,16 +1,15 @@
 //! The tenant check: whom a call is for, and whether its reply is for the same.
 
-use std::sync::{Mutex, OnceLock, PoisonError};
+use std::sync::OnceLock;
 
 use super::Gate;
-use super::recency::Recency;
 use super::tasks::{self, Origin};
 use crate::domain::event::Event;
 use crate::domain::guard::Refusal;
 use crate::domain::id::{self, Fingerprint, TenantId};
 use crate::domain::tenancy::{Problem, Tenancy, TenantFault};
 use crate::store::echoes::Echoes;
-use crate::store::tenants::{self, Retired, Retirement};
+use crate::store::{Recorder, tenants};
 use crate::wire::document;
 use crate::wire::json::Json;
 use crate::wire::mcp::{Answer, Ask};
@@ -24,7 +23,6 @@ pub const UNCHECKED: &str =
 
 #[derive(Default)]
 pub struct TenantCheck {
-    retired: Mutex<(Retired, Recency)>,
     echoes: OnceLock<Option<Echoes>>,
 }
 
@@ -58,25 +56,27 @@ pub enum Keep {
 }
 
 impl Gate {
-    pub(super) fn tenant_asked(&self, session_tenant: Option<&TenantId>, ask: &Ask<'_>) -> Asked {
+    pub(super) fn tenant_asked(&self, recorder: &Recorder, ask: &Ask<'_>) -> Asked {
         let arguments = ask.arguments;
         let must_name = ask.role.is_tool() && self.settings().require_tenant.matches(&self.server, &ask.name);
         let configured = tenancy::at_paths(arguments, &self.settings().tenant_arguments);
-        let named: Vec<String> =
-            configured.iter().cloned().chain(tenancy::named_in(arguments)).map(|id| self.canonical(id)).collect();
-        let ours = session_tenant.map(|tenant| self.canonical(tenant.to_string()));
+        // A prompt's arguments lie one level below its request's params.
+        let of_prompt = (!ask.role.is_tool()).then(|| arguments.get("arguments")).flatten();
+        let usual = std::iter::once(arguments).chain(of_prompt).flat_map(tenancy::named_in);
+        let named: Vec<String> = configured.iter().cloned().chain(usual).map(|id| self.canonical(id)).collect();
+        let ours = recorder.tenant.as_ref().map(|tenant| self.canonical(tenant.to_string()));
         // Beside a session's own tenant, an id that nobody knows may be an OAuth client or a CRM record.
         let is_tenant = |(index, id): &(usize, &String)| *index < configured.len() || self.is_known(id);
         let other =
             ours.as_ref().and_then(|ours| named.iter().enumerate().filter(|(_, id)| *id != ours).find(is_tenant));
-        let retired = self.with_retired(|retired| named.iter().chain(&ours).find_map(|id| retired_as(retired, id)));
+        let retired = recorder.retired_among(named.iter().chain(&ours).map(String::as_str));
         let problem = match (retired, other, &ours) {
             (Some(tenant), ..) => Some(Problem::RetiredRequest(id::name(tenant.as_str()))),
             (None, Some((_, named)), Some(ours)) => {
                 Some(Problem::WrongRequest { session: id::name(ours), named: id::name(named) })
             }
             _ if must_name && named.is_empty() => Some(Problem::Unnamed),
-            _ => self.mentioned_retired(arguments),
+            _ => mentioned_retired(recorder, arguments),
         };
         let owner = if ours.is_none() { named.first() } else { other.map(|(_, id)| id) };
         Asked {
@@ -96,6 +96,9 @@ impl Gate {
 
     /// Checks a reply's data, wherever a task has put it. Listings and a task's status hold none.
     pub(super) fn check_result(&self, origin: &Origin, body: Json<'_>, succeeded: bool) -> Checked {
+        if let Some(withheld) = origin.withhold_retired() {
+            return withheld;
+        }
         let [result, content, contents, structured] = body.pick(["result", "content", "contents", "structuredContent"]);
         let has_data = content.or(contents).or(structured).is_some();
         let is_final = origin.call.role.is_tool() && origin.task.is_none() && tasks::key_in(body).is_none();
@@ -123,7 +126,7 @@ impl Gate {
         let is_wrong = |got: &&String| {
             [&origin.asked.tenants, &requested].iter().any(|wanted| !wanted.is_empty() && !wanted.contains(got))
         };
-        let retired = self.with_retired(|retired| resolved.iter().find_map(|id| retired_as(retired, id)));
+        let retired = origin.recorder.retired_among(resolved.iter().map(String::as_str));
         if let Some(tenant) = &retired {
             report(origin, Problem::RetiredReply(id::name(tenant.as_str())));
         }
@@ -154,7 +157,7 @@ impl Gate {
             None if succeeded && !is_verified => self.compare_across_tenants(origin, result),
             None => {}
         }
-        let mention = self.mentioned_retired(result).map(|problem| report(origin, problem));
+        let mention = mentioned_retired(&origin.recorder, result).map(|problem| report(origin, problem));
         let keep = if mention.is_some() { Keep::Nowhere } else { Keep::WithCall };
         Checked { tenancy: if is_verified { Tenancy::Verified } else { Tenancy::Unverified }, refusal: None, keep }
     }
@@ -167,7 +170,13 @@ impl Gate {
         }
         let echoes = self.tenants.echoes.get_or_init(|| Echoes::open(&self.seats.context.state));
         let key = Fingerprint::of(&self.server).and(Fingerprint::of(&origin.call.name)).and(payload);
-        let [asked, other] = match echoes.as_ref().and_then(|echoes| echoes.swap(key, tenant)) {
+        let Some(echoes) = echoes else { return };
+        let before = echoes.swap(key, tenant);
+        // A purge may have cleared the table just before the swap.
+        if origin.is_for_retired() {
+            _ = echoes.forget(std::slice::from_ref(tenant));
+        }
+        let [asked, other] = match before {
             Some(other) => [tenant, &other].map(|id| id::name(&self.canonical(id.to_string()))),
             None => return,
         };
@@ -178,22 +187,6 @@ impl Gate {
         if asked != other && !origin.recorder.read(|session| session.tenancy.faults.iter().any(is_told)) {
             report(origin, Problem::SameResult { asked, other });
         }
-    }
-
-    fn mentioned_retired(&self, json: Json<'_>) -> Option<Problem> {
-        let is_mentioned =
-            |name: &TenantId| tenancy::is_distinctive(name.as_str()) && tenancy::mentions(json.bytes(), name.as_str());
-        let retired = self.tenants.retired.lock().unwrap_or_else(PoisonError::into_inner);
-        let found = retired.0.all.iter().find(|retirement| retirement.names().any(is_mentioned))?;
-        Some(Problem::RetiredMention(id::name(found.tenant.as_str())))
-    }
-
-    fn with_retired<T>(&self, look: impl FnOnce(&[Retirement]) -> T) -> T {
-        let (retired, recency) = &mut *self.tenants.retired.lock().unwrap_or_else(PoisonError::into_inner);
-        if recency.is_due() {
-            retired.refresh(&self.seats.context.state);
-        }
-        look(&retired.all)
     }
 
     fn canonical(&self, id: String) -> String {
@@ -207,14 +200,15 @@ impl Gate {
     }
 }
 
-fn retired_as(retired: &[Retirement], id: &str) -> Option<TenantId> {
-    retired
-        .iter()
-        .find(|retirement| retirement.names().any(|name| name.as_str() == id))
-        .map(|retirement| retirement.tenant.clone())
+fn mentioned_retired(recorder: &Recorder, json: Json<'_>) -> Option<Problem> {
+    let retirements = recorder.retirements();
+    let is_mentioned =
+        |name: &TenantId| tenancy::is_distinctive(name.as_str()) && tenancy::mentions(json.bytes(), name.as_str());
+    let found = retirements.iter().find(|retired| retired.names().any(is_mentioned))?;
+    Some(Problem::RetiredMention(id::name(found.tenant.as_str())))
 }
 
-fn report(origin: &Origin, problem: Problem) {
+pub(super) fn report(origin: &Origin, problem: Problem) {
     origin.recorder.record_if_news(Event::TenantFault(Box::new(TenantFault {
         entry: origin.call.id,
         tool: origin.call.tool(),

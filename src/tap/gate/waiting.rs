@@ -187,6 +187,10 @@ impl Gate {
         let Parked { flight, .. } = parked;
         let (mut beats, mut last_beat) = (0, None::<Instant>);
         while let Some(is_first) = self.waiting.is_first(flight, self.is_vetted(&flight.call)) {
+            // It is refused at once, whatever it waits for.
+            if flight.is_for_retired() && self.try_to_leave(parked, wire) {
+                return;
+            }
             let (delay, is_shown) = flight.recorder.read(|session| {
                 let is_shown = session.waiting.contains_key(&flight.call.id);
                 (guard::delay_call(session, &flight.call), is_shown && !guard::opens_review(session, &flight.call))
@@ -235,12 +239,12 @@ impl Gate {
         let Some(Message::Request(request)) = Message::parse(Json::unchecked(&parked.message)) else { return true };
         let (ask, entry) = (Ask::of(&request), parked.flight.call.id);
         // No judge is paid, and nothing is read, for a write that would be refused anyway.
-        let is_doomed =
-            parked.flight.recorder.read(|session| guard::refuse_call(session, &parked.flight.call).is_some());
+        let is_doomed = parked.flight.is_for_retired()
+            || parked.flight.recorder.read(|session| guard::refuse_call(session, &parked.flight.call).is_some());
         let (stashing, bar) = match (self.is_vetted(&parked.flight.call), is_doomed) {
             (true, false) => match self.vet(&parked.flight, &ask, wire) {
                 Ok(stashing) => (stashing, None),
-                Err(Stop::Refused(refusal)) => (None, Some(refusal)),
+                Err(Stop::Refused(refusal)) => (None, parked.flight.refuse_retired().or(Some(refusal))),
                 Err(Stop::Held) => return false,
             },
             _ => (None, None),
@@ -262,6 +266,8 @@ impl Gate {
                     .then(|| Refusal::because("its session changed while it waited, so make the call again"));
                 unvetted
                     .or_else(|| stashing.as_ref()?.save().err())
+                    // Syncing the stash may have taken a while.
+                    .or_else(|| flight.refuse_retired())
                     .inspect(|refusal| flight.end(Outcome::Refused, &refusal.sentence))
             }
         };

@@ -14,9 +14,10 @@ use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 use super::exchange::{Books, Exchange, inspected};
 use super::provider::Provider;
 use super::upstream::Upstream;
-use crate::domain::event::{Call, Event, Outcome, Reply, Role};
+use crate::domain::event::{Call, Event, Outcome, Reply, Role, ToolRef};
 use crate::domain::guard::{self, Refusal};
-use crate::domain::id::EntryId;
+use crate::domain::id::{self, EntryId};
+use crate::domain::tenancy::{Problem, TenantFault};
 use crate::store::Recorder;
 use crate::tap::plumbing::body::{Body, Held, Rest, after_flush, whole};
 use crate::tap::plumbing::coding::{Coding, accept_only_readable};
@@ -65,7 +66,8 @@ impl Relay {
         let (asked, with_usage) = api.and_then(|api| inspected(|| inspect(api, &head, &body))).unwrap_or_default();
         wait_out_hold(&recorder).await;
         // Asked last, since other responses go on being billed while this request arrives.
-        if let Some(Refusal { sentence, .. }) = inspected(|| recorder.read(guard::refuse_model_request)).flatten() {
+        let refusal = || recorder.read(guard::refuse_model_request).or_else(|| refuse_retired(&recorder));
+        if let Some(Refusal { sentence, .. }) = inspected(refusal).flatten() {
             body.discard().await;
             return own_error(provider, StatusCode::BAD_REQUEST, &sentence);
         }
@@ -94,6 +96,16 @@ impl Relay {
         let upstream = self.upstreams.iter().find(|upstream| upstream.provider.as_str() == provider)?;
         Some((upstream, format!("/{}", rest.strip_prefix('/').unwrap_or(rest)).parse().ok()?))
     }
+}
+
+/// Refuses the request of a session whose tenant is retired, and records that.
+fn refuse_retired(recorder: &Recorder) -> Option<Refusal> {
+    let tenant = recorder.retired_among([recorder.tenant.as_ref()?.as_str()])?;
+    let tool = ToolRef { server: "model".into(), tool: "request".into() };
+    let problem = Problem::RetiredRequest(id::name(tenant.as_str()));
+    let refusal = Refusal::because(problem.in_words(&tool));
+    recorder.record_if_news(Event::TenantFault(Box::new(TenantFault { entry: recorder.next_entry(), tool, problem })));
+    Some(refusal)
 }
 
 /// A client that gives up closes its connection, which drops the request here.

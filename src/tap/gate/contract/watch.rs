@@ -10,9 +10,9 @@ use crate::domain::event::Event;
 use crate::domain::guard;
 use crate::domain::id::{self, Fingerprint, Name};
 use crate::domain::policy::Response;
+use crate::store::clock::Recency;
 use crate::store::servers::{self, Server, Source};
 use crate::store::{Context, Recorder, clock};
-use crate::tap::gate::recency::Recency;
 use crate::wire::json::Json;
 use crate::wire::schema::{Capabilities, Tools};
 

@@ -41,8 +41,9 @@ impl Gate {
             judge.tools.matches(&self.server, &call.name) && (is_in_doubt || position % judge.one_in == 0)
         };
 
-        let mut rulings =
-            self.settings().judges.iter().filter(is_due).map(|judge| self.rule(judge, origin, arguments)).peekable();
+        // A purge may come while a judge is at work. No later judge is asked, and a ruling that comes then is void.
+        let rulings = self.settings().judges.iter().filter(is_due).map(|judge| self.rule(judge, origin, arguments));
+        let mut rulings = rulings.take_while(|_| !origin.is_for_retired()).peekable();
         if rulings.peek().is_some() {
             let (ruling, reason) =
                 rulings.find(|(ruling, _)| *ruling != Ruling::Pass).unwrap_or((Ruling::Pass, String::new()));
@@ -64,7 +65,9 @@ impl Gate {
                 }
             }
         }
-        unjudged().insert(key, position + 1);
+        if !origin.is_for_retired() {
+            unjudged().insert(key, position + 1);
+        }
         Ok(())
     }
 

@@ -78,6 +78,9 @@ impl Gate {
     ) -> Result<Option<Stashing<'a>>, Stop> {
         let origin = Origin::of(flight);
         self.ask_judges(&origin, ask.arguments)?;
+        if let Some(refusal) = flight.refuse_retired() {
+            return Err(Stop::Refused(refusal));
+        }
         let Some(stash) = self.settings().stashes.iter().find(|stash| stash.write == flight.call.name) else {
             return Ok(None);
         };

@@ -1,32 +1,40 @@
 //! A session's payloads, filed by tenant, so that a purge can erase them without rewriting a journal.
 
+pub mod naming;
+mod writer;
+
 use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fmt::Write;
 use std::fs::File;
-use std::io::{self, BufRead};
-use std::ops::Range;
-use std::os::unix::fs::FileExt;
+use std::io;
 use std::path::{Path, PathBuf};
 
 use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
-use super::lines::{self, Cursor};
-use super::{SessionDir, files};
+pub use self::writer::Writer;
+use super::lines::Cursor;
+use super::{SessionDir, StateDir, files};
 use crate::domain::detection::{Detection, Stage};
 use crate::domain::id::{EntryId, Fingerprint, TenantId};
 use crate::domain::text::{prefix, printable};
 use crate::domain::traffic::Side;
 use crate::wire::excerpt;
 
-const EXCERPTS: &str = "excerpts.jsonl";
-const MAX_OPEN_FILES: usize = 16;
+pub const EXCERPTS: &str = "excerpts.jsonl";
 const MAX_LINE_BYTES: usize = 16 * excerpt::MAX_BYTES;
 
 /// The folder of one tenant's content in one session.
 pub fn folder(dir: &SessionDir, tenant: Option<&TenantId>) -> PathBuf {
     dir.content().join(tenant.map_or("no-tenant".to_owned(), folder_name))
+}
+
+/// The state directory above `path`, if that is a folder of content.
+pub(super) fn state_of(path: &Path) -> Option<StateDir> {
+    let content = path.parent().filter(|parent| parent.ends_with("content"))?;
+    let state = StateDir::new(content.ancestors().nth(3)?.to_owned());
+    content.starts_with(state.sessions()).then_some(state)
 }
 
 pub fn folders(dir: &SessionDir) -> Vec<PathBuf> {
@@ -71,63 +79,6 @@ pub struct Excerpt<'a> {
     pub id: EntryId,
     pub side: Side,
     pub text: Cow<'a, str>,
-}
-
-/// Where the folder's excerpts hold a reply whose text passes the test.
-pub fn find_replies(folder: &Path, test: impl Fn(&[u8]) -> bool) -> io::Result<Vec<Range<u64>>> {
-    let file = match File::open(folder.join(EXCERPTS)) {
-        Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(Vec::new()),
-        file => file?,
-    };
-    let is_wanted = |excerpt: Excerpt<'_>| excerpt.side == Side::Response && test(excerpt.text.as_bytes());
-    let (mut found, mut start) = (Vec::new(), 0);
-    for line in io::BufReader::new(file).split(b'\n') {
-        let line = line?;
-        let end = start + line.len() as u64;
-        if test(&line) && serde_json::from_slice(&line).is_ok_and(is_wanted) {
-            found.push(start..end);
-        }
-        start = end + 1;
-    }
-    Ok(found)
-}
-
-/// Overwrites an excerpt in place, since a live tap may be appending to the file.
-pub fn blank(folder: &Path, span: Range<u64>) -> io::Result<()> {
-    let file = File::options().write(true).open(folder.join(EXCERPTS))?;
-    file.write_all_at(&vec![b' '; (span.end - span.start) as usize], span.start)
-}
-
-#[derive(Default)]
-pub struct Writer {
-    open: HashMap<Option<TenantId>, File>,
-    buffer: Vec<u8>,
-}
-
-impl Writer {
-    /// The only way that an excerpt is stored, so the only place that redacts one.
-    pub fn write(
-        &mut self,
-        dir: &SessionDir,
-        tenant: Option<&TenantId>,
-        id: EntryId,
-        side: Side,
-        raw: &str,
-    ) -> io::Result<()> {
-        let key = tenant.cloned();
-        if !self.open.contains_key(&key) {
-            if self.open.len() >= MAX_OPEN_FILES {
-                self.open.clear();
-            }
-            self.open.insert(key.clone(), files::open_append(&folder(dir, tenant).join(EXCERPTS))?);
-        }
-        lines::append(&self.open[&key], &Excerpt { id, side, text: excerpt::of_text(raw) }, &mut self.buffer).map(drop)
-    }
-
-    /// Lets go of purged files, whose bytes would otherwise stay on the disk.
-    pub fn close_deleted(&mut self) {
-        self.open.retain(|_, file| !files::is_deleted(file));
-    }
 }
 
 /// A detection's message, with the model API's own words where they say what is corrupt. Only an excerpt holds them,

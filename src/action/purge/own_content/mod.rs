@@ -1,0 +1,154 @@
+//! What mcpops itself stored of a tenant, in whichever session it lies.
+
+mod lines;
+
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use anyhow::Context as _;
+use walkdir::WalkDir;
+
+use self::lines::Lines;
+use super::{Holdings, Place, Subject, remove};
+use crate::store::content::{self, naming};
+use crate::store::echoes::Echoes;
+use crate::store::launch::Attempt;
+use crate::store::{self, Context, SessionDir, files, retention, reviews, stash, tenants};
+
+pub struct OwnContent<'a>(pub &'a Context);
+
+#[derive(Default)]
+struct Found {
+    /// Folders and files, in the order to erase them.
+    whole: Vec<PathBuf>,
+    /// Files that stay, less some of their lines.
+    partly: Vec<Lines>,
+    warnings: Vec<String>,
+    remains: Vec<String>,
+}
+
+fn names_subject(subject: &Subject, text: &[u8]) -> bool {
+    subject.names.iter().any(|name| naming::in_text(text, name))
+}
+
+impl OwnContent<'_> {
+    fn find(&self, subject: &Subject) -> anyhow::Result<Found> {
+        let (state, mut found) = (&self.0.state, Found::default());
+        for dir in state.session_ids()?.iter().map(|id| state.session(id)) {
+            let named: Vec<_> = subject.names.iter().map(|name| content::folder(&dir, Some(name))).collect();
+            let (ours, others): (Vec<_>, Vec<_>) =
+                content::folders(&dir).into_iter().partition(|folder| named.contains(folder));
+            // A brief quotes the session's calls, whichever tenant each was for. It goes before the folder by which
+            // a second run would find it.
+            let attempts = others.iter().cloned().map(Attempt::in_folder);
+            let briefs = attempts.flat_map(|attempt| [attempt.brief(), attempt.hand_over_brief()]);
+            let quotes = |text: Vec<u8>| !ours.is_empty() || names_subject(subject, &text);
+            found.whole.extend(briefs.filter(|brief| fs::read(brief).is_ok_and(quotes)));
+            for folder in &others {
+                found.partly.extend(lines::of_excerpts(self.0, &dir, folder, subject)?);
+            }
+            let loses_stash = self.find_tenantless(&dir, subject, &mut found)?;
+            if loses_stash || ours.iter().any(|folder| folder.join(stash::FILE).exists()) {
+                found.warnings.push(format!("the tenant's writes in {} can no longer be rolled back.", dir.id));
+            }
+            found.whole.extend(ours);
+        }
+        found.whole.extend(retention::leftovers(state));
+        Ok(found)
+    }
+
+    /// Looks beside the excerpts that are for no tenant: at command lines, tasks, logs, reviews and stashes. Returns
+    /// whether a stashed write goes.
+    fn find_tenantless(&self, dir: &SessionDir, subject: &Subject, found: &mut Found) -> anyhow::Result<bool> {
+        let folder = content::folder(dir, None);
+        for name in files::finished_names(&folder)? {
+            let path = folder.join(&name);
+            if [content::EXCERPTS, stash::FILE].contains(&name.as_str()) || found.whole.contains(&path) {
+                continue;
+            }
+            let Some(bytes) =
+                remove::unless_gone(fs::read(&path)).with_context(|| format!("cannot read {}", path.display()))?
+            else {
+                continue;
+            };
+            let text = String::from_utf8_lossy(&bytes);
+            if !subject.names.iter().any(|name| naming::in_request(&text, name)) {
+                continue;
+            }
+            if awaits_review(dir, &path) {
+                found.remains.push(format!(
+                    "{} names the tenant and stays, since that write waits for a review. Decide it, then purge again.",
+                    self.label(&path)
+                ));
+            } else {
+                found.whole.push(path);
+            }
+        }
+        let (stashed, mentions) = lines::of_stash(&folder, subject)?;
+        if mentions {
+            found.remains.push(format!(
+                "{} mentions the tenant and stays, since it is needed to roll back writes to items that are not \
+                 known to be the tenant's.",
+                self.label(&folder.join(stash::FILE))
+            ));
+        }
+        let loses_stash = stashed.is_some();
+        found.partly.extend(stashed);
+        Ok(loses_stash)
+    }
+
+    fn label(&self, path: &Path) -> String {
+        path.strip_prefix(self.0.state.path()).unwrap_or(path).display().to_string()
+    }
+}
+
+/// Whether the file holds the arguments of the write that a live session's review shows.
+fn awaits_review(dir: &SessionDir, path: &Path) -> bool {
+    dir.load().is_ok_and(|session| {
+        let review =
+            session.oversight.pending_review().filter(|_| session.killed.is_none() && store::is_live(&session));
+        review.is_some_and(|review| reviews::arguments_path(dir, &session, &review.call) == path)
+    })
+}
+
+impl Place for OwnContent<'_> {
+    fn name(&self) -> String {
+        "content stored by mcpops".to_owned()
+    }
+
+    fn unit(&self) -> Option<&'static str> {
+        Some("item")
+    }
+
+    fn scan(&self, subject: &Subject) -> anyhow::Result<Holdings> {
+        let Found { whole, partly, warnings, remains } = self.find(subject)?;
+        let mut holdings = Holdings { warnings, remains, ..Holdings::default() };
+        for entry in whole.into_iter().flat_map(WalkDir::new) {
+            let measured = entry.and_then(|entry| Ok((entry.metadata()?, entry)));
+            // A live tap stages and renames files while we look.
+            if measured.as_ref().is_err_and(|error| error.io_error().is_some_and(remove::is_gone)) {
+                continue;
+            }
+            let (metadata, entry) = measured?;
+            if !metadata.is_dir() {
+                holdings.add(|| self.label(entry.path()), metadata.len());
+            }
+        }
+        for Lines { path, found, .. } in &partly {
+            for (what, span) in found {
+                holdings.add(|| format!("{what} in {}", self.label(path)), span.end - span.start);
+            }
+        }
+        Ok(holdings)
+    }
+
+    fn erase(&self, subject: &Subject, erased: &mut dyn FnMut(u64)) -> anyhow::Result<()> {
+        let (state, found) = (&self.0.state, self.find(subject)?);
+        for lines in &found.partly {
+            lines.blank(erased).with_context(|| format!("cannot erase from {}", lines.path.display()))?;
+        }
+        found.whole.iter().try_for_each(|path| remove::tree(path, erased))?;
+        Echoes::open(state).context("cannot open the table of results")?.forget(&subject.names)?;
+        Ok(subject.names.iter().try_for_each(|name| tenants::forget(state, name))?)
+    }
+}

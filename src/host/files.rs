@@ -1,0 +1,97 @@
+//! All the files that a host keeps of one conversation, for a purge to list and erase.
+
+use std::collections::{BTreeSet, HashMap};
+use std::io;
+use std::path::PathBuf;
+
+use super::rows::{self, Pricer, Rows};
+use super::transcript::{Transcript, each_row, files_below};
+use super::{Host, codex, named};
+use crate::domain::event::{Link, Record};
+use crate::domain::id::{Name, SessionId};
+use crate::domain::time::Time;
+use crate::process;
+use crate::wire::json::Json;
+
+/// Every transcript by its conversation. Each host's folder is listed once, when it is first asked about.
+#[derive(Default)]
+pub struct Listing {
+    homes: HashMap<(Name, PathBuf), HashMap<SessionId, Vec<PathBuf>>>,
+    /// What could not be listed or read.
+    pub problems: Vec<String>,
+}
+
+impl Listing {
+    /// `None` if the conversation has no transcript.
+    pub fn files_of(&mut self, link: &Link) -> Option<ConversationFiles> {
+        let host = named(&link.host)?;
+        let root = host.transcripts(&link.home);
+        let conversations = self.homes.entry((link.host.clone(), link.home.clone())).or_insert_with(|| {
+            let mut conversations = HashMap::<_, Vec<_>>::new();
+            for found in files_below(&root) {
+                let Ok(file) = found.map_err(|problem| self.problems.push(problem)) else { continue };
+                if let Some(conversation) = host.conversation_of(&link.home, &file) {
+                    conversations.entry(conversation).or_default().push(file);
+                } else if let Err(error) = std::fs::File::open(&file) {
+                    self.problems.push(format!("cannot read {}: {error}", file.display()));
+                }
+            }
+            conversations
+        });
+        let mut transcripts = conversations.get(&link.conversation)?.clone();
+        transcripts.sort();
+        let projects =
+            transcripts.iter().filter_map(|file| Some(root.join(file.strip_prefix(&root).ok()?.iter().next()?)));
+        let folders = projects.flat_map(|project| host.own_folders(&project, &link.conversation));
+        let folders = folders.filter(|folder| folder.exists()).collect();
+        Some(ConversationFiles { host, link: link.clone(), transcripts, folders })
+    }
+}
+
+pub struct ConversationFiles {
+    host: &'static dyn Host,
+    link: Link,
+    /// Its own and its sub-agents'.
+    transcripts: Vec<PathBuf>,
+    folders: BTreeSet<PathBuf>,
+}
+
+impl ConversationFiles {
+    /// The folders, then the transcripts outside them. Erased in this order, what a crash leaves is found again.
+    pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
+        let is_outside = |file: &&PathBuf| !self.folders.iter().any(|folder| file.starts_with(folder));
+        self.folders.iter().chain(self.transcripts.iter().rev().filter(is_outside))
+    }
+
+    /// Whether a process of its host is known to be in the conversation.
+    pub fn is_in_use(&self) -> bool {
+        // Only Codex holds its transcripts open, and one process may hold many.
+        let is_held_open = || {
+            let ours: Vec<PathBuf> = self.transcripts.iter().filter_map(|file| file.canonicalize().ok()).collect();
+            let hosts = process::all().into_iter().filter(|process| process.name.starts_with(self.host.name()));
+            hosts.filter_map(|process| process::open_files(process.id.pid)).flatten().any(|file| ours.contains(&file))
+        };
+        self.host.running(&self.link.home).contains_key(&self.link.conversation)
+            || self.host.name() == codex::Codex.name() && is_held_open()
+    }
+
+    /// The time of every row that has one, prompts included.
+    pub fn row_times(&self) -> io::Result<Vec<Time>> {
+        let mut times = Vec::new();
+        for file in &self.transcripts {
+            each_row(file, |row| {
+                let stamps = Json::unchecked(row).pick(["timestamp", "startTime"]);
+                times.extend(stamps.into_iter().filter_map(rows::time));
+            })?;
+        }
+        Ok(times)
+    }
+
+    /// Its turns, MCP calls and model errors.
+    pub fn records(&self, pricer: &Pricer) -> Vec<Record> {
+        let (mut transcript, mut out) = (Transcript::of(self.host, self.link.clone()), Rows::new(pricer, false));
+        self.transcripts.iter().for_each(|file| transcript.add(file.clone()));
+        transcript.read(&mut out);
+        out.rows.into_iter().map(|row| row.record).collect()
+    }
+}

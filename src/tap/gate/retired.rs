@@ -1,0 +1,59 @@
+//! Stops the calls of a tenant that was retired after they came: those that wait, are in flight, or run as tasks.
+
+use super::pending::InFlight;
+use super::tasks::Origin;
+use super::tenant::{Asked, Checked, Keep, report};
+use crate::domain::event::{Call, Role};
+use crate::domain::guard::Refusal;
+use crate::domain::id::{self, TenantId};
+use crate::domain::tenancy::{Problem, Tenancy};
+use crate::store::Recorder;
+
+/// The retired tenant that a call is for. Listings and pings are for nobody, so that a host keeps its connection, and
+/// a task may always be cancelled.
+fn retired_tenant(recorder: &Recorder, call: &Call, asked: &Asked) -> Option<TenantId> {
+    let is_for_nobody = match call.role {
+        Role::Routine | Role::FromServer => true,
+        Role::Request => call.name.ends_with("/list") || call.name == "tasks/cancel",
+        Role::Tool | Role::Continuation => false,
+    };
+    if is_for_nobody {
+        return None;
+    }
+    let owners = call.tenant.iter().chain(&recorder.tenant).map(TenantId::as_str);
+    recorder.retired_among(asked.tenants.iter().map(String::as_str).chain(owners))
+}
+
+/// Records the fault, and returns it in words.
+fn report_retired(origin: &Origin, tenant: &TenantId) -> String {
+    let problem = Problem::RetiredMeanwhile(id::name(tenant.as_str()));
+    let words = problem.in_words(&origin.call.tool());
+    report(origin, problem);
+    words
+}
+
+impl InFlight {
+    pub fn is_for_retired(&self) -> bool {
+        retired_tenant(&self.recorder, &self.call, &self.asked).is_some()
+    }
+
+    /// The refusal of a call that is about to leave, if its tenant is retired by now.
+    pub fn refuse_retired(&self) -> Option<Refusal> {
+        let tenant = retired_tenant(&self.recorder, &self.call, &self.asked)?;
+        Some(Refusal::because(report_retired(&Origin::of(self), &tenant)))
+    }
+}
+
+impl Origin {
+    pub fn is_for_retired(&self) -> bool {
+        retired_tenant(&self.recorder, &self.call, &self.asked).is_some()
+    }
+
+    /// Withholds a reply, whatever it holds, if its call's tenant is retired by now.
+    pub fn withhold_retired(&self) -> Option<Checked> {
+        let words = report_retired(self, &retired_tenant(&self.recorder, &self.call, &self.asked)?);
+        let sentence = format!("mcpops withheld this reply: {words}, so do no more work for that tenant.");
+        let refusal = Some(Refusal { sentence, toward_kill: None });
+        Some(Checked { tenancy: Tenancy::Unverified, refusal, keep: Keep::Nowhere })
+    }
+}
