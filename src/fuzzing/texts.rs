@@ -19,10 +19,18 @@ use crate::wire::{backoff, encoding, excerpt, redact, verdict};
 
 const SECRET: &str = "Zq7Zq7Zq7Zq7Zq7Zq7Zq7Zq7";
 
-/// The text, with a secret under a key and another of a known shape.
+/// The text, with secrets under a key, of a known shape, in a record and among a command's arguments.
 fn planted(text: &str) -> String {
     let text = text.replace("Zq7", "");
-    json!({"before": text, "api_key": format!("{text}{SECRET}"), "note": format!("{text}\n sk-{SECRET}")}).to_string()
+    let secret = format!("{text}{SECRET}");
+    let planted = json!({
+        "before": text,
+        "api_key": secret,
+        "note": format!("{text}\n sk-{SECRET}"),
+        "pair": {"value": secret, "about": text, "name": "DB_PASSWORD"},
+        "argv": ["mysql", format!("-p{SECRET}{text}")],
+    });
+    planted.to_string()
 }
 
 /// No text around a secret keeps it from being masked, in JSON or in JSON inside a string.

@@ -1,9 +1,10 @@
 //! Short, redacted copies of payloads.
 
 use std::borrow::Cow;
+use std::cell::OnceCell;
 
 use super::json::{Json, lossy};
-use super::redact::redact;
+use super::redact::{MASK, field_names_secret, is_value_key, redact_start};
 use crate::domain::text::{self, prefix};
 
 pub const MAX_BYTES: usize = 4096;
@@ -11,12 +12,16 @@ pub const MAX_BYTES: usize = 4096;
 const BUDGET: usize = 3000;
 const MAX_STRING_BYTES: usize = 1200;
 const MAX_DEPTH: usize = 8;
+/// How far past a cut the text is searched, since what marks a secret may follow it: a URL's `@`, or a record's name.
+const LOOKAHEAD_BYTES: usize = 1000;
+const MAX_RECORD_FIELDS: usize = 8;
 
 /// Text that is safe to store.
 pub fn of_text(raw: &str) -> Cow<'_, str> {
-    // A secret that straddles the cut must be seen whole to be recognised.
-    let masked = redact(prefix(raw, 2 * MAX_BYTES));
-    if masked.len() <= MAX_BYTES && raw.len() <= 2 * MAX_BYTES {
+    let is_whole = raw.len() <= 2 * MAX_BYTES;
+    let shown = if is_whole { raw.len() } else { 2 * MAX_BYTES - LOOKAHEAD_BYTES };
+    let masked = redact_start(prefix(raw, 2 * MAX_BYTES), shown);
+    if masked.len() <= MAX_BYTES && is_whole {
         masked
     } else {
         Cow::Owned(format!("{}…", prefix(&masked, MAX_BYTES)))
@@ -44,10 +49,16 @@ fn write_value(json: Json<'_>, depth: usize, out: &mut String) {
         out.push_str(&lossy(json.bytes()));
     } else if depth > 0 && json.is_object() {
         out.push('{');
+        // The member that names a secret may be one of those that are left out.
+        let hides_values = OnceCell::new();
         write_list(json.members(), "\"…\":\"…\"", out, |(key, value), out| {
             write_value(key, 0, out);
             out.push(':');
-            write_value(value, depth - 1, out);
+            if is_value_key(&unquoted(key)) && *hides_values.get_or_init(|| names_secret(json)) {
+                out.extend(["\"", MASK, "\""]);
+            } else {
+                write_value(value, depth - 1, out);
+            }
         });
         out.push('}');
     } else if depth > 0 && json.is_array() {
@@ -55,10 +66,23 @@ fn write_value(json: Json<'_>, depth: usize, out: &mut String) {
         write_list(json.elements(), "\"…\"", out, |element, out| write_value(element, depth - 1, out));
         out.push(']');
     } else {
-        let start = json.text_prefix(room + 200).filter(|start| !is_base64(start)).unwrap_or_default();
-        let cut = format!("{}… ({})", prefix(&redact(&start), room), text::bytes(size as u64));
+        let start = json
+            .text_prefix(room + LOOKAHEAD_BYTES)
+            .filter(|start| !is_base64(prefix(start, room + 200)))
+            .unwrap_or_default();
+        let cut = format!("{}… ({})", prefix(&redact_start(&start, room), room), text::bytes(size as u64));
         out.push_str(&serde_json::Value::from(cut).to_string());
     }
+}
+
+/// Whether one of an object's first members says that its `value` is a secret.
+fn names_secret(object: Json<'_>) -> bool {
+    object.members().take(MAX_RECORD_FIELDS).any(|(key, value)| field_names_secret(&unquoted(key), &unquoted(value)))
+}
+
+/// The start of a string, or nothing for any other value.
+fn unquoted(json: Json<'_>) -> String {
+    json.text_prefix(200).unwrap_or_default().into()
 }
 
 fn write_list<T>(items: impl Iterator<Item = T>, rest: &str, out: &mut String, write: impl Fn(T, &mut String)) {
@@ -96,6 +120,18 @@ mod tests {
         let short: Value = serde_json::from_str(&short).unwrap();
         assert_eq!(short["content"][0]["data"], "… (100 KB)");
         assert!(short["content"][1]["text"].as_str().unwrap().starts_with("€€€"));
+    }
+
+    #[test]
+    fn no_cut_parts_a_secret_from_what_marks_it() {
+        for padding in (0..3 * MAX_BYTES).step_by(7) {
+            // A long secret before it makes room in the excerpt for text from near the cut.
+            let text = format!("token={} db://app:1HIDDEN0123456789@db and more", "x".repeat(padding));
+            assert!(!of_text(&text).contains("HID"), "{padding}");
+            let pair = json!({"value": format!("HIDDEN {}", "y ".repeat(padding % 900)), "name": "API_KEY"});
+            let raw = json!({"text": text, "filler": vec!["z ".repeat(50); padding / 400], "env": [pair]}).to_string();
+            assert!(!of_text(&shorten(Json::unchecked(raw.as_bytes()))).contains("HID"), "{padding}");
+        }
     }
 
     #[test]

@@ -22,7 +22,8 @@ fn prose(place: &str) -> String {
     let secret = |shape| format!("{MARK}_{place}_{shape}");
     format!(
         "at {place}: DB_PASSWORD={} run --token {} with sk-ant-{}_0123456789 ghp_{}_0123456789 postgres://app:{}@db/x \
-         https://h.test/?api_key={}&page=2 {{\"client_secret\": \"{}\"}} Bearer {}",
+         https://h.test/?api_key={}&page=2 {{\"client_secret\": \"{}\"}} Bearer {} \
+         SECRET_KEY_BASE={} <password>{}</password> IDENTIFIED BY '{}' mysql -p{}",
         secret("variable"),
         secret("flag"),
         secret("anthropic"),
@@ -31,6 +32,10 @@ fn prose(place: &str) -> String {
         secret("query"),
         secret("json"),
         secret("bearer"),
+        secret("qualified"),
+        secret("element"),
+        secret("sql"),
+        secret("mysql"),
     )
 }
 
@@ -48,6 +53,9 @@ fn object(place: &str) -> Value {
         "headers": {"Authorization": secret("header"), "Cookie": secret("cookie")},
         "argv": ["deploy", "--token", secret("argv")],
         "env": [{"name": "API_KEY", "value": secret("pair")}],
+        "fill": {"text": secret("form"), "element": "Password field"},
+        "curl": ["curl", "-u", format!("app:{}", secret("login"))],
+        "yaml": format!("env:\n- name: DB_PASSWORD\n  value: |\n    {}\n", secret("yaml")),
         "text": prose(place),
         "long": format!("{} {}", prose(place), "padding ".repeat(400)),
     })
@@ -175,7 +183,8 @@ fn a_retry_that_would_need_a_secret_of_the_command_line_is_refused() {
     let secrets = words("agent");
     let in_command =
         secrets[2..].iter().map(std::slice::from_ref).chain([&secrets[..2]]).map(|words| (words, String::new()));
-    for (arguments, goal) in in_command.chain([(&[][..], prose("goal"))]) {
+    let mysql = ["mysql".to_owned(), format!("-p{MARK}_mysql")];
+    for (arguments, goal) in in_command.chain([(&mysql[..], String::new()), (&[][..], prose("goal"))]) {
         let (sandbox, mut seen) = (Sandbox::new(), Seen::default());
         let goal = format!("false {}", shell_words::quote(&goal));
         output(sandbox.around(&["run", "--session", "job", "--done-when", &goal], &["true"]).args(arguments)).exited(1);
@@ -186,6 +195,17 @@ fn a_retry_that_would_need_a_secret_of_the_command_line_is_refused() {
         assert_eq!(sandbox.sessions().len(), 1);
         assert!(!sandbox.stored_text().contains(MARK) && seen.0.iter().all(|(_, text)| !text.contains(MARK)));
     }
+}
+
+#[test]
+fn a_command_that_only_looks_as_if_it_held_a_secret_is_retried() {
+    let sandbox = Sandbox::new();
+    let goal = "mkdir -p out && sort -u /dev/null && false ssh -p 22 docker run -p 80:80";
+    let agent = ["true", "--max-tokens", "5", "-p", "Fix the password reset page and the mysql login"];
+    output(&mut sandbox.around(&["run", "--session", "job", "--done-when", goal], &agent)).exited(1);
+    let plan = sandbox.run(&["recover", "job", "--dry-run"]).success().stdout;
+    assert_mentions(&plan, &["--max-tokens 5 -p"]);
+    assert!(!plan.contains("held a secret") && !sandbox.stored_text().contains("[redacted]"), "{plan}");
 }
 
 #[test]
