@@ -39,6 +39,7 @@ pub struct Launch {
     is_read_only: bool,
 }
 
+#[allow(clippy::large_enum_variant, reason = "most wakes are messages, and few wait at a time")]
 enum Wake {
     Message(Message),
     /// The slot for the newest snapshot has been filled.
