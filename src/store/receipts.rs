@@ -59,6 +59,7 @@ impl Step {
         let erased = self.erased.zip(self.unit).map(|(erased, unit)| format!("erased {}; ", count(erased, unit)));
         let status = match self.status {
             Status::Verified => "verified".to_owned(),
+            Status::NotVerified if self.erased.is_some() => "not verified".to_owned(),
             Status::NotVerified => "asked to purge, not verified".to_owned(),
             Status::Uncertain => {
                 format!("kept {}, which may be another owner's", count(self.uncertain, "uncertain item"))
@@ -93,7 +94,7 @@ fn markdown(receipt: &Receipt<'_>) -> String {
     let left_in = |step: &Step| {
         let unchecked = match step.status {
             Status::Failed => Some("its step failed, so the tenant's data may still be there."),
-            Status::NotVerified => Some("it was asked to purge, but nothing checked that it did."),
+            Status::NotVerified => Some("the tenant's data could not be checked to be gone."),
             Status::Verified | Status::Uncertain => None,
         };
         let kept = step.kept.iter().map(|entry| format!("In {}, uncertain and kept: {entry}.", step.cache));
