@@ -13,7 +13,7 @@ use crate::domain::id::{SessionId, TenantId};
 use crate::domain::money::Usd;
 use crate::domain::policy::{Policy, Response};
 use crate::host;
-use crate::process::Terminal;
+use crate::process::{self, Terminal};
 use crate::store::{Context, audit};
 use crate::supervise::{self, Job};
 
@@ -73,6 +73,7 @@ enum Meter {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    process::leave_inherited_children().context("cannot start the supervisor's process")?;
     let context = globals.context()?;
     let job = match &args.retry_of {
         Some(original) => Job::retry_of(&context, original, args.command, args.done_when)?,

@@ -22,11 +22,12 @@ use tempfile::TempDir;
 use super::set::Set;
 use crate::domain::id::ProcessId;
 use crate::domain::text::printable;
-use crate::process::{self, Inbox, KILL_GRACE, Signal, Tree};
+use crate::process::{self, Inbox, KILL_GRACE, Signal};
 
 const PARENT_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 pub fn open(console_flags: &[String]) -> Result<ExitCode> {
+    process::leave_inherited_children().context("cannot start the demo's process")?;
     let mut inbox = catch_endings()?;
     let directory = TempDir::with_prefix("mcpops-demo-").context("cannot make a temporary directory; check TMPDIR")?;
     let root = directory.path().canonicalize()?;
@@ -115,12 +116,9 @@ fn watch(mut child: Child, inbox: &mut Inbox, mut is_wanted: impl FnMut() -> boo
 
 /// However the work ends, so does everything that it started, and then the directory goes.
 fn leaving_nothing(root: &Path, work: impl FnOnce() -> Result<ExitCode>) -> Result<ExitCode> {
-    // A shell that replaced itself with us leaves us its children, which are not the demo's.
-    let strangers: Vec<_> = Tree::below_us().members.iter().map(|process| process.id).collect();
     process::become_subreaper();
     let outcome = work();
-    let is_ours = |child: &process::Process| child.parent == std::process::id() && !strangers.contains(&child.id);
-    let survivors = process::terminate(is_ours, KILL_GRACE);
+    let survivors = process::terminate(|child| child.parent == std::process::id(), KILL_GRACE);
     match fs::remove_dir_all(root) {
         Err(error) if error.kind() != ErrorKind::NotFound => bail!("cannot remove {}: {error}", root.display()),
         _ => survivors.first().map_or(outcome, |survivor| bail!("{survivor} outlived the demo")),

@@ -26,6 +26,7 @@ pub enum Kind {
     BlockedVersion,
     BadSchema,
     Unreachable,
+    ServerStopped,
 }
 
 struct Words {
@@ -54,6 +55,7 @@ impl Kind {
             Kind::BlockedVersion => ("blocked_version", "version", "a server runs a blocked version"),
             Kind::BadSchema => ("bad_schema", "schema", "model APIs may reject a tool's schema"),
             Kind::Unreachable => ("unreachable", "down", "a server fails its pre-flight"),
+            Kind::ServerStopped => ("server_stopped", "stopped", "a server's process is stopped"),
             Kind::BadImage => ("bad_image", "image", "a bad image was kept out"),
             Kind::HistoryCorruption => ("history_corruption", "stuck", "conversation history is broken"),
         };

@@ -1,7 +1,6 @@
 //! Runs a configured command with no shell, within a time and an output limit.
 
 use std::io::{Read, Seek, Write};
-use std::os::unix::process::CommandExt;
 use std::process::Command;
 use std::time::{Duration, Instant};
 
@@ -25,8 +24,8 @@ pub fn run(words: &[String], input: &[u8], timeout: Duration) -> anyhow::Result<
     stdin.write_all(input)?;
     stdin.rewind()?;
     let mut command = Command::new(program);
-    command.args(arguments).stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?).process_group(0);
-    let mut child = process::Awaited::spawn(&mut command)
+    command.args(arguments).stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
+    let mut child = process::Awaited::spawn(process::detach(&mut command))
         .map_err(|error| anyhow::anyhow!(process::spawn_error(&command, &error).1))?;
     let start = Instant::now();
     let status = loop {

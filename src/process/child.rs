@@ -55,7 +55,8 @@ pub fn die_with_parent(command: &mut Command) -> &mut Command {
     unsafe { command.pre_exec(platform::signal_on_parent_death) }
 }
 
-/// The child gets a session of its own, so that closing our terminal does not end it.
+/// The child gets a session and a process group of its own, and has no terminal. So closing ours does not end it, and
+/// job control does not stop it, as it would stop `bash -i` in a mere background group.
 #[expect(unsafe_code)]
 pub fn detach(command: &mut Command) -> &mut Command {
     // SAFETY: the hook makes one system call, and neither allocates nor locks.

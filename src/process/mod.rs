@@ -5,6 +5,7 @@
 mod awaited;
 mod child;
 mod filesystem;
+mod forwarder;
 mod memory;
 pub mod placard;
 mod role;
@@ -23,13 +24,14 @@ mod portable;
 pub use awaited::Awaited;
 pub use child::{Change, detach, die_with_parent, is_missing, own_program, reap, reap_all, spawn_error};
 pub use filesystem::network_filesystem;
+pub use forwarder::{leave_inherited_children, parent_id, resume};
 pub use memory::unmap_unused_code;
 #[cfg(all(target_os = "linux", any(test, fuzzing)))]
 pub use platform::parse_stat;
 pub use platform::{all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at, uptime};
 pub use role::{PAGE_SENDER, PRUNER, host_among, is_launcher};
 pub use rustix::process::Signal;
-pub use signals::{Inbox, nudge, survive_file_size_limit};
+pub use signals::{Inbox, PASSED_ON, nudge, survive_file_size_limit};
 pub use terminal::{Terminal, die_by, is_in_foreground, stop_self};
 pub use tree::{KILL_GRACE, Tree, descendants, signal_group, terminate};
 
@@ -110,13 +112,13 @@ pub fn is_alive(id: ProcessId) -> bool {
     find(id).is_some()
 }
 
-/// Ours, nearest first. Each is read only when asked for.
+/// Ours, nearest first, without our forwarder. Each is read only when asked for.
 pub fn ancestors() -> impl Iterator<Item = Process> {
-    lineage(std::os::unix::process::parent_id())
+    lineage(parent_id())
 }
 
 pub fn ancestors_of(process: &Process) -> impl Iterator<Item = Process> + use<> {
-    lineage(process.parent)
+    lineage(forwarder::of(process).map_or(process.parent, |forwarder| forwarder.parent))
 }
 
 fn lineage(mut next: u32) -> impl Iterator<Item = Process> {

@@ -4,17 +4,24 @@ use std::io;
 use std::os::unix::net::UnixStream;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use rustix::event::{PollFd, PollFlags, Timespec};
 use signal_hook::iterator::backend::SignalDelivery;
 use signal_hook::iterator::exfiltrator::WithOrigin;
 
-use super::{Signal, signal};
+use super::{Signal, forwarder, signal};
 use crate::domain::id::ProcessId;
 
 /// Ignored by default, so it harms nothing that does not expect it.
 const NUDGE: Signal = Signal::URG;
+
+/// The signals that are passed on to a child that runs in our place.
+pub const PASSED_ON: [Signal; 7] =
+    [Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT, Signal::TSTP, Signal::USR1, Signal::USR2];
+const SENT_BY_TERMINALS: [Signal; 4] = [Signal::INT, Signal::QUIT, Signal::TSTP, Signal::HUP];
+/// A signal to our whole group comes twice within this time: directly, and then from our forwarder.
+const DUPLICATE_WINDOW: Duration = Duration::from_secs(1);
 
 /// Tells a tap or a supervisor to read its journal now.
 pub fn nudge(process: ProcessId) {
@@ -35,7 +42,11 @@ pub struct Delivery {
     pub from_terminal: bool,
 }
 
-pub struct Inbox(SignalDelivery<UnixStream, WithOrigin>);
+pub struct Inbox {
+    signals: SignalDelivery<UnixStream, WithOrigin>,
+    /// The last signal that another process sent us directly, and when.
+    last_direct: Option<(Signal, Instant)>,
+}
 
 impl Inbox {
     /// Also wakes for a nudge and for a change in a child.
@@ -43,18 +54,28 @@ impl Inbox {
         // Catching an ignored signal would make it deadly again for our children, which undoes `nohup`.
         let wanted = signals.iter().copied().filter(|signal| !is_ignored(*signal)).chain([NUDGE, Signal::CHILD]);
         let (read, write) = UnixStream::pair()?;
-        SignalDelivery::with_pipe(read, write, WithOrigin::default(), wanted.map(Signal::as_raw)).map(Inbox)
+        let signals = SignalDelivery::with_pipe(read, write, WithOrigin::default(), wanted.map(Signal::as_raw))?;
+        Ok(Inbox { signals, last_direct: None })
     }
 
     /// Waits for any wake-up, at most this long, and returns the signals that were asked for.
     pub fn wait(&mut self, timeout: Duration) -> Vec<Delivery> {
         let timeout = Timespec::try_from(timeout).ok();
-        _ = rustix::event::poll(&mut [PollFd::new(self.0.get_read(), PollFlags::IN)], timeout.as_ref());
-        let deliveries = self.0.pending().filter_map(|origin| {
+        _ = rustix::event::poll(&mut [PollFd::new(self.signals.get_read(), PollFlags::IN)], timeout.as_ref());
+        let deliveries = self.signals.pending().filter_map(|origin| {
             let signal =
                 Signal::from_named_raw(origin.signal).filter(|signal| ![NUDGE, Signal::CHILD].contains(signal))?;
-            let has_sender = origin.process.is_some_and(|sender| sender.pid != 0);
-            Some(Delivery { signal, from_terminal: !has_sender && super::is_in_foreground() })
+            // A sender outside our pid namespace has no pid in it.
+            let sender = origin.process.map(|sender| sender.pid.unsigned_abs()).filter(|pid| *pid != 0);
+            if sender.is_some() && sender == forwarder::ours() {
+                let direct = self.last_direct.take_if(|(last, at)| *last == signal && at.elapsed() < DUPLICATE_WINDOW);
+                return direct.is_none().then_some(Delivery { signal, from_terminal: false });
+            }
+            let from_terminal = sender.is_none() && SENT_BY_TERMINALS.contains(&signal) && super::is_in_foreground();
+            if !from_terminal {
+                self.last_direct = Some((signal, Instant::now()));
+            }
+            Some(Delivery { signal, from_terminal })
         });
         deliveries.collect()
     }

@@ -45,7 +45,9 @@ pub fn stop_self() {
     _ = signal_hook::low_level::emulate_default_handler(Signal::TSTP.as_raw());
 }
 
-/// A shell leaves a loop on Ctrl-C only if the command really died of the signal.
+/// A shell leaves a loop on Ctrl-C only if the command really died of the signal. Pid 1 cannot, so there this returns.
 pub fn die_by(signal: Signal) {
-    _ = signal_hook::low_level::emulate_default_handler(signal.as_raw());
+    if std::process::id() != 1 {
+        _ = signal_hook::low_level::emulate_default_handler(signal.as_raw());
+    }
 }

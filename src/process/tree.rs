@@ -48,22 +48,22 @@ impl Tree {
         tree
     }
 
-    /// Everything below this process.
+    /// Everything below this process. It is all our own only after [`super::leave_inherited_children`].
     pub fn below_us() -> Tree {
         Tree::of(|process| process.parent == std::process::id())
     }
 }
 
 /// The members of [`Tree::below_us`], where possible without reading anybody else's processes.
-pub fn descendants() -> Vec<ProcessId> {
+pub fn descendants() -> Vec<Process> {
     let Some(mut unvisited) = platform::children(std::process::id()) else {
-        return Tree::below_us().members.iter().map(|process| process.id).collect();
+        return Tree::below_us().members;
     };
     let mut found = Vec::new();
     while let Some(process) = unvisited.pop() {
         if process.protection().is_none() && !process.is_sender_or_pruner() {
-            found.push(process.id);
             unvisited.extend(platform::children(process.id.pid).unwrap_or_default());
+            found.push(process);
         }
     }
     found

@@ -36,7 +36,7 @@ pub fn keep(state: &StateDir) -> Census {
         loop {
             std::thread::sleep(pause);
             pause = (pause * 3 / 2).min(LONGEST_PAUSE);
-            let below = process::descendants();
+            let below: Vec<ProcessId> = process::descendants().iter().map(|process| process.id).collect();
             // The journal has the first child, so most keepers need no list.
             if below.len() > 1 && below != saved {
                 if saved.is_empty() {

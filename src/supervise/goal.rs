@@ -1,7 +1,6 @@
 //! `--done-when`: a command that passes once the job is done. It runs beside the agent, so it never delays a guard.
 
 use std::collections::HashMap;
-use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
@@ -23,7 +22,7 @@ pub struct Goal {
 impl Goal {
     pub fn new(script: &str, session: &SessionId) -> Goal {
         let mut command = Command::new("/bin/sh");
-        command.args(["-c", script]).env(SESSION_VARIABLE, session.as_str()).process_group(0);
+        process::detach(&mut command).args(["-c", script]).env(SESSION_VARIABLE, session.as_str());
         // Stdin and stdout are the agent's.
         command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
         Goal { command, check: None, checked_iteration: 0, is_met: false }

@@ -22,15 +22,12 @@ use self::brief::Brief;
 use crate::domain::event::Recovery;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::policy::Policy;
-use crate::process::{self, Inbox, Signal};
+use crate::process::{self, Inbox};
 use crate::store::{Context, census};
 use crate::tap::meter;
 
 /// The agent was killed, ended stuck, or ran into its cap or ceiling. `timeout` uses the same status.
 const STOPPED_BY_GUARD: i32 = 124;
-
-const CAUGHT: [Signal; 7] =
-    [Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT, Signal::TSTP, Signal::USR1, Signal::USR2];
 
 /// One attempt, before it starts.
 #[derive(Clone, Debug)]
@@ -51,6 +48,8 @@ pub struct Job {
 }
 
 /// Returns the exit status. `say` prints one line for the operator.
+///
+/// A kill ends every child of this process, so call [`process::leave_inherited_children`] first.
 pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Result<i32> {
     // A typo leaves one line, and no session.
     if job.recovery.is_none() && process::is_missing(&job.command[0]) {
@@ -63,7 +62,7 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
         Err(error) if job.recovery.is_none() => return Err(error),
         loaded => loaded,
     };
-    let mut inbox = Inbox::catching(&CAUGHT).context("cannot catch signals")?;
+    let mut inbox = Inbox::catching(&process::PASSED_ON).context("cannot catch signals")?;
     process::become_subreaper();
     let census = census::keep(&context.state);
     context.save_as_last_good();

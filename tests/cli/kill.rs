@@ -1,6 +1,7 @@
 //! `kill` ends all of one session and nothing else, after a confirmation, and leaves a record.
 
 mod hosts;
+mod inherited;
 
 use std::fs;
 

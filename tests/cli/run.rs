@@ -155,3 +155,10 @@ fn each_earlier_run_of_an_id_is_kept_under_the_next_number() {
     ids.sort();
     assert_eq!(ids, ["job", "job.1", "job.2", "job.3", "job.4", "job.5", "job.6"]);
 }
+
+#[test]
+fn on_a_terminal_a_goal_may_run_an_interactive_shell() {
+    let sandbox = Sandbox::new();
+    let mut terminal = Terminal::spawn(&sandbox.around(&["run", "--done-when", "bash --norc -ic true"], &["true"]));
+    assert_eq!(terminal.wait_exit(), 0);
+}

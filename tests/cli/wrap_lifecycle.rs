@@ -3,7 +3,7 @@
 use rustix::process::Signal;
 use serde_json::json;
 
-use crate::support::{Guard, McpClient, Sandbox, Terminal, assert_mentions, call_line, output};
+use crate::support::{ANSWERING, Guard, McpClient, Sandbox, Terminal, assert_mentions, call_line, output, wait_until};
 
 /// A launcher whose grandchild ignores TERM.
 const STUBBORN: &str = r#"sh -c 'trap "" TERM; echo $$ >child; exec sleep 60' & wait"#;
@@ -120,4 +120,36 @@ fn a_servers_stderr_cannot_draw_on_a_terminal() {
     assert_eq!(terminal.wait_exit(), 0);
     assert_mentions(&terminal.screen(), &["before", "after"]);
     assert!(terminal.is_restored());
+}
+
+#[test]
+fn on_a_terminal_a_start_script_may_run_an_interactive_shell() {
+    for first in ["PATH=$(bash --norc -ic 'echo $PATH')", "sh -ic true </dev/null", "stty sane </dev/tty"] {
+        let sandbox = Sandbox::new();
+        let server = format!("{first}; {ANSWERING}");
+        let mut terminal = Terminal::sized(&sandbox.around_script(&["wrap", "--session", "s"], &server), 200, 24);
+        terminal.send(&call_line(1, "read"));
+        terminal.wait_for(r#""result""#);
+        terminal.send("\x04");
+        assert_eq!(terminal.wait_exit(), 0);
+    }
+}
+
+#[test]
+fn a_stopped_server_is_named_until_it_goes_on() {
+    for launcher in ["exec sh server", "sh server; exit"] {
+        let sandbox = Sandbox::new();
+        sandbox.write("work/server", format!("echo $$ >pid; kill -STOP $$; {ANSWERING}"));
+        let mut client = wrapped(&sandbox, launcher);
+        client.send_bytes(call_line(1, "read").as_bytes());
+        let server = sandbox.process_in("pid");
+        let named = format!("sh (pid {}) of server files is stopped", server.pid);
+        wait_until("the warning", || client.child.stderr().contains(&named));
+        let session = sandbox.session_when("s", "to show it", |session| session["detections"][0]["active"] == true);
+        assert_mentions(&session["detections"][0].to_string(), &["server_stopped", &named]);
+
+        server.signal(Signal::CONT);
+        assert_eq!(client.receive()["id"], 1);
+        sandbox.session_when("s", "to be well", |session| session["detections"][0]["active"] == false);
+    }
 }

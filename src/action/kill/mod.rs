@@ -19,7 +19,7 @@ use crate::domain::plan::{Consent, Line, Outcome, Plan, Reach, Request, items};
 use crate::domain::session::Session;
 use crate::domain::summary::Coverage;
 use crate::domain::text::count;
-use crate::process::{self, KILL_GRACE, Process, Signal, Tree};
+use crate::process::{self, KILL_GRACE, Process, Tree};
 use crate::store::{Context, Recorder, StateDir, census};
 
 const MAX_LISTED: usize = 200;
@@ -153,11 +153,13 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
 
     // No keeper ends a host, so there is nothing to wait for.
     if recorder.is_written() && hosts.is_empty() {
-        for keeper in recorder.read(keepers).iter().filter(|keeper| keeper.is_stopped) {
-            process::signal(keeper.id, Signal::CONT);
-        }
         let are_servers_gone = || !is_supervised && !doomed.iter().copied().any(process::is_alive);
-        wait_until(PATIENCE, || recorder.read(keepers).is_empty() || are_servers_gone());
+        wait_until(PATIENCE, || {
+            let keepers = recorder.read(keepers);
+            // On every round, since a suspended agent that wakes and reads the terminal stops its whole group again.
+            keepers.iter().for_each(process::resume);
+            keepers.is_empty() || are_servers_gone()
+        });
     }
     doomed.extend(recorder.read(tree).members.iter().map(|process| process.id));
     let survivors = process::terminate(|process| doomed.contains(&process.id), KILL_GRACE);

@@ -174,13 +174,14 @@ async fn start(server: &Server, listener: mpsc::Sender<Heard>) -> anyhow::Result
 async fn launch(server: &Server, lifecycle: ClientLifecycleMode) -> anyhow::Result<(Service, Option<Group>)> {
     let (program, arguments) = server.command.split_first().context("its command is empty")?;
     let mut command = tokio::process::Command::new(program);
-    process::die_with_parent(command.args(arguments).process_group(0).as_std_mut());
+    process::die_with_parent(process::detach(command.args(arguments).as_std_mut()));
     for (name, value) in &server.env {
         command.env(name, value.reveal()?);
     }
     // Its stderr would land on the console's screen.
     let stderr = tempfile::tempfile().context("cannot create a temporary file")?;
-    let spawned = TokioChildProcess::builder(command).stderr(stderr.try_clone()?).spawn();
+    // The library's own process group would make `detach` fail. `Group` does that clean-up.
+    let spawned = TokioChildProcess::builder(command).process_tree_cleanup(false).stderr(stderr.try_clone()?).spawn();
     let (transport, _) = spawned.with_context(|| format!("cannot start `{program}`"))?;
     let group = transport.id().map(Group);
     let service =

@@ -5,6 +5,7 @@ use std::time::{Duration, Instant};
 
 use super::relay::Relay;
 use super::stderr::Stderr;
+use super::stopped::StopCheck;
 use crate::domain::event::NoteKind;
 use crate::domain::id::ProcessId;
 use crate::domain::text::count;
@@ -55,6 +56,7 @@ impl Lifecycle<'_> {
     fn await_exit(&mut self, server: ProcessId) -> Option<i32> {
         let (mut waiting_since, mut owed, mut terminated_at) = (Instant::now(), 0, None);
         let mut started_at = Some(Instant::now());
+        let mut stop_check = StopCheck::new(self.gate, self.stderr, server);
         loop {
             if started_at.take_if(|at| at.elapsed() >= START_UP).is_some() {
                 process::unmap_unused_code();
@@ -72,6 +74,7 @@ impl Lifecycle<'_> {
             let is_orphaned = self.is_orphaned();
             let made_progress =
                 std::mem::replace(&mut owed, self.gate.owed()) != owed || self.relay.is_busy(Sender::Server);
+            stop_check.tick(owed > 0 && !made_progress);
             if !is_orphaned && (made_progress || !self.relay.has_ended(Sender::Client)) {
                 waiting_since = Instant::now();
             }
@@ -168,6 +171,6 @@ impl Lifecycle<'_> {
 
     fn is_orphaned(&self) -> bool {
         let (parent, host) = self.owners;
-        std::os::unix::process::parent_id() != parent && host.is_some_and(|host| !process::is_alive(host))
+        process::parent_id() != parent && host.is_some_and(|host| !process::is_alive(host))
     }
 }

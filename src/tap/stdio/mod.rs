@@ -6,11 +6,11 @@
 mod lifecycle;
 mod relay;
 mod stderr;
+mod stopped;
 
 use std::ffi::OsString;
 use std::fs::File;
 use std::os::fd::{AsFd, OwnedFd};
-use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 use std::sync::Arc;
 
@@ -37,6 +37,7 @@ pub fn wrap(
     program: &OsString,
     arguments: &[OsString],
 ) -> anyhow::Result<i32> {
+    process::leave_inherited_children().context("cannot start the tap's process")?;
     let inbox = Inbox::catching(&FORWARDED).context("cannot catch signals")?;
     let stderr = Arc::new(Stderr::default());
     stderr.take_over_panics();
@@ -59,14 +60,14 @@ fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Com
     let to_client = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
     let relay = Arc::new(Relay::new(gate.clone(), to_client));
 
-    let owners = (std::os::unix::process::parent_id(), process::host_among(process::ancestors()).map(|host| host.id));
+    let owners = (process::parent_id(), process::host_among(process::ancestors()).map(|host| host.id));
     let mut server = None;
     let _census = census::keep(&gate.seats.context.state);
     // A host restarts a tap that exits, so a killed session gets a tap with no server.
     if !gate.seats.must_stop_server() {
         process::become_subreaper();
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).process_group(0);
-        let mut child = match process::die_with_parent(command).spawn() {
+        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        let mut child = match process::die_with_parent(process::detach(command)).spawn() {
             Ok(child) => child,
             Err(error) => {
                 let (status, cause) = process::spawn_error(command, &error);

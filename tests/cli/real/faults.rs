@@ -116,3 +116,20 @@ fn a_clock_that_jumps_brings_no_new_budget_and_no_false_alarm() {
         assert_everything_opens(&sandbox);
     }
 }
+
+#[test]
+#[ignore = "needs a pid namespace"]
+fn as_pid_1_a_kill_leaves_the_orphans_of_other_programs() {
+    let sandbox = Sandbox::new();
+    let server = "(setsid sh -c 'echo $$ >daemon; exec sleep 60' &); exec sleep 60";
+    let namespace = ["unshare", "--pid", "--mount-proc", "--kill-child"];
+    let tap = [MCPOPS, "wrap", "--session", "job", "--", "sh", "-c", server];
+    let mut container = Guard::piped(&mut sandbox.program(&[&namespace[..], &tap].concat()));
+    sandbox.written("daemon");
+    let first = container.process().tree()[1].pid.to_string();
+    let visit =
+        r#"(sleep 60 & echo $! >orphan); "$0" kill job --yes && kill -0 $(cat orphan) && [ ! -e /proc/$(cat daemon) ]"#;
+    let enter = ["nsenter", "--target", &first, "--pid", "--mount", "--wd=.", "sh", "-c", visit, MCPOPS];
+    assert_mentions(&Guard::spawn(&mut sandbox.program(&enter)).finish().success().stdout, &["ends 2 processes"]);
+    container.finish().success();
+}
