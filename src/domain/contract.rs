@@ -108,6 +108,19 @@ pub fn drift(server: &Name, baseline: Fingerprint, changes: &[Change]) -> Option
     Some(Detection { severity, tool, ..fault(Kind::SchemaDrift, server, episode, message, &advice) })
 }
 
+/// Changes between one credential's baseline and the first tool list of the next. It never refuses a call, since
+/// credentials may be offered different tools.
+pub fn drift_with_new_credential(server: &Name, changes: &[Change]) -> Option<Detection> {
+    let fault = drift(server, Fingerprint::of("new credential"), changes)?;
+    let advice = "If the key was rotated, adapt the job to these changes. They are the new key's baseline.";
+    Some(Detection {
+        severity: fault.severity.min(Severity::Warning),
+        message: format!("with a new credential, {}", fault.message),
+        advice: advice.to_owned(),
+        ..fault
+    })
+}
+
 /// The fault, if the version that a server reports or that its command line names is blocked.
 pub fn blocked_version(server: &Name, blocked: &[String], versions: [Option<&str>; 2]) -> Option<Detection> {
     let is_blocked = |version: &&str| blocked.iter().any(|pattern| is_version(version, pattern));

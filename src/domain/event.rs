@@ -57,6 +57,10 @@ pub enum Event {
     /// A call that queues behind others that wait.
     Waiting(Call),
     Reply(Reply),
+    /// This call runs as a task. Its `Reply` only announces the task, and no guard takes that for its result.
+    TaskStarted(EntryId),
+    /// The final result of a task, under the id of the call that began it.
+    TaskEnded(Reply),
     /// A finished call that a transcript tells of. It counts only if no tap saw it.
     Observed(Box<(Call, Reply)>),
     Note(Note),
@@ -390,6 +394,8 @@ pub enum NoteKind {
     ServerExit,
     /// Why a judge gave no verdict.
     Judge,
+    /// How the cancellation of a killed session's task went.
+    TaskCancel,
 }
 
 impl NoteKind {
@@ -402,6 +408,7 @@ impl NoteKind {
             NoteKind::Irregular => "irregular",
             NoteKind::Replaced => "replaced",
             NoteKind::Judge => "judge",
+            NoteKind::TaskCancel => "task_cancel",
             NoteKind::ServerExit => "server_exit",
         }
     }

@@ -53,7 +53,7 @@ pub enum ImageEvent {
     Offered(Offer),
     Rejected(BadImage),
     SavedToFile(ToolRef),
-    /// The result of a call that ran as a task, under the call that began it.
+    /// The result of a call that ran as a task, under the call that began it. Found only in older journals.
     TaskEnded(TaskResult),
 }
 

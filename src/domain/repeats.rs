@@ -52,6 +52,8 @@ pub enum Shape {
     /// One call among others, in over half of the window.
     Padded,
     Cursor,
+    /// One task is started again and again, and no result is fetched.
+    Restarted,
 }
 
 #[derive(Clone, Debug)]
@@ -72,6 +74,15 @@ pub struct Echo {
     pub evidence: EntryId,
 }
 
+/// Identical tasks that were started in a row, with no result in between.
+#[derive(Clone, Copy, Debug)]
+struct Starts {
+    call: Fingerprint,
+    rounds: u64,
+    asked_at: Time,
+    announced: i64,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Repeats {
     /// Where the policy refuses loops, they stay until a release. Elsewhere they go when the agent moves on.
@@ -79,6 +90,7 @@ pub struct Repeats {
     pub echo: Option<Echo>,
     steps: VecDeque<Step>,
     last_asked: Time,
+    starts: Option<Starts>,
     /// The cursors of each listing since its first page.
     cursors: BTreeMap<ToolRef, VecDeque<Fingerprint>>,
 }
@@ -117,6 +129,28 @@ impl Repeats {
         }
     }
 
+    /// A task's result is judged like any other, when it comes. This finds the agent that never waits for one.
+    pub fn started_task(
+        &mut self,
+        Pending { call, at, position: asked, .. }: &Pending,
+        position: i64,
+        policy: &Policy,
+    ) {
+        let id = identify(call);
+        let earlier = self.starts.filter(|starts| starts.call == id);
+        // Calls in flight together count once.
+        let rounds = earlier.map_or(1, |earlier| earlier.rounds + u64::from(*asked > earlier.announced));
+        self.starts = Some(Starts { call: id, rounds, asked_at: *at, announced: position });
+        let is_paced = earlier.is_some_and(|earlier| at.since(earlier.asked_at).as_secs() >= policy.poll_seconds);
+        // Twice the rounds, since an agent may start a few alike before it collects them.
+        let usual = (2 * policy.loop_rounds).max(if is_paced || is_patient(call) { policy.poll_rounds } else { 0 });
+        let limit = policy.loop_rounds_per_tool.get(call).unwrap_or(usual);
+        if rounds >= limit && policy.on_loop != Response::Off && self.loop_of(call).is_none() {
+            let calls = vec![(call.tool(), id)];
+            self.latch(Loop { shape: Shape::Restarted, calls, rounds, limit, evidence: call.id });
+        }
+    }
+
     pub fn answered(&mut self, pending: &Pending, reply: &Reply, position: i64, policy: &Policy) {
         let call = &pending.call;
         let is_watched = call.role.is_tool() || matches!(call.name.as_str(), "resources/read" | "prompts/get");
@@ -129,6 +163,7 @@ impl Repeats {
             Outcome::Uninspected => Fingerprint(call.id.0),
             _ => return,
         };
+        self.starts = None;
         let is_success = reply.outcome == Outcome::Ok;
         let usual = if is_success && is_patient(call) { policy.poll_rounds } else { policy.loop_rounds };
         let mut step = Step {

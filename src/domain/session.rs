@@ -67,6 +67,8 @@ pub struct Session {
     pub is_superseded: bool,
     pub iterations: u64,
     pub pending: BTreeMap<EntryId, Pending>,
+    /// Calls that run as tasks, and have no final result yet.
+    pub tasks: BTreeMap<EntryId, Pending>,
     /// Calls that are not admitted yet.
     pub waiting: BTreeMap<EntryId, Call>,
     pub held: Option<(Time, Actor)>,
@@ -188,6 +190,12 @@ impl Session {
                 }
             }
             Event::Reply(reply) => self.settle(reply, at),
+            Event::TaskStarted(call) => self.start_task(*call),
+            Event::TaskEnded(reply) => {
+                if let Some(task) = self.tasks.remove(&reply.id) {
+                    self.finish(task, reply, at);
+                }
+            }
             Event::Note(_) => {}
             Event::Image(event) => return self.apply_image(event, at),
             Event::Turn(turn) => self.add_turn(turn, at),
@@ -308,7 +316,22 @@ impl Session {
 
     fn settle(&mut self, reply: &Reply, at: Time) {
         self.waiting.remove(&reply.id);
-        let Some(pending) = self.pending.remove(&reply.id) else { return };
+        if let Some(pending) = self.pending.remove(&reply.id) {
+            self.finish(pending, reply, at);
+        }
+    }
+
+    fn start_task(&mut self, call: EntryId) {
+        let Some(pending) = self.pending.remove(&call) else { return };
+        self.repeats.started_task(&pending, self.position, &self.opening.policy);
+        if self.tasks.len() >= MAX_PENDING {
+            self.tasks.pop_first();
+        }
+        self.tasks.insert(call, pending);
+    }
+
+    /// Gives a call's result to every guard.
+    fn finish(&mut self, pending: Pending, reply: &Reply, at: Time) {
         self.repeats.answered(&pending, reply, self.position, &self.opening.policy);
         let Pending { call, number, position, .. } = pending;
         if matches!(call.role, Role::Routine | Role::FromServer) {

@@ -176,7 +176,8 @@ impl Tally {
                 self.unanswered.insert(call.id, of_call(call));
                 (of_call(call), call.role == Role::Tool, false)
             }
-            Event::Reply(reply) => {
+            Event::Reply(reply) if session.tasks.contains_key(&reply.id) => return,
+            Event::Reply(reply) | Event::TaskEnded(reply) => {
                 let Some(key) = self.unanswered.remove(&reply.id) else { return };
                 (key, false, has_failed(reply.outcome))
             }

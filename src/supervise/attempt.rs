@@ -143,6 +143,7 @@ impl Supervisor<'_> {
         let change = self.watch(agent);
         self.has_terminated = change.is_none() || self.is_killed();
         if self.has_terminated {
+            crate::tap::await_cancelled_tasks(&self.recorder);
             process::terminate(|process| process.parent == std::process::id(), KILL_GRACE);
         }
         Ok(change.or_else(|| process::reap(agent.pid)))

@@ -7,3 +7,5 @@ pub mod meter;
 pub mod plumbing;
 mod seats;
 pub mod stdio;
+
+pub use gate::await_cancelled_tasks;

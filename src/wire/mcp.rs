@@ -1,12 +1,14 @@
 //! What MCP's methods and results mean, for every protocol version.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 
 use serde_json::json;
 
 use super::json::{self, Json};
 use super::jsonrpc::{self, Request};
 use crate::domain::event::Role;
+use crate::domain::id::Fingerprint;
 
 const MAX_ERROR_BYTES: usize = 4096;
 
@@ -98,16 +100,25 @@ impl ReturnAddress {
         jsonrpc::result(&self.id, &result)
     }
 
-    /// `None` unless the request asked for progress. The value rises, as it must, but stays below the server's first.
+    pub fn progress_token(&self) -> Option<Json<'_>> {
+        self.progress_token.as_deref().map(Json::unchecked)
+    }
+
+    /// `None` unless the request asked for progress.
     pub fn progress(&self, beat: u32, message: &str) -> Option<Vec<u8>> {
         let start = br#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"#;
-        let end = format!(r#","progress":{},"message":{}}}}}"#, f64::from(beat) / 1e6, json!(message));
+        let end = format!(r#","progress":{},"message":{}}}}}"#, waiting_progress(beat), json!(message));
         Some([start, &**self.progress_token.as_ref()?, end.as_bytes()].concat())
     }
 
     pub fn failure(&self, sentence: &str) -> Vec<u8> {
         jsonrpc::error(&self.id, jsonrpc::SERVER_GONE, sentence)
     }
+}
+
+/// The progress that the tap reports for a waiting call. It rises, as it must, but stays below a server's usual steps.
+pub fn waiting_progress(beat: u32) -> f64 {
+    f64::from(beat) / 1e6
 }
 
 /// How a response ended.
@@ -140,6 +151,18 @@ impl Answer {
         } else {
             Answer::Complete
         }
+    }
+}
+
+/// The cursors that one listing has followed.
+#[derive(Default)]
+pub struct Cursors(HashSet<Fingerprint>);
+
+impl Cursors {
+    /// Whether a page's `nextCursor` leads to another page. Clients stop at an empty one, though the specification
+    /// allows it, and one that repeats would never end.
+    pub fn leads_on(&mut self, cursor: &str) -> bool {
+        !cursor.is_empty() && self.0.insert(Fingerprint::of(cursor))
     }
 }
 

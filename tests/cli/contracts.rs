@@ -252,7 +252,8 @@ fn the_proxy_keeps_drift_and_limits_for_each_credential() {
     );
     let row = &sandbox.json(&["servers"])[0];
     assert_eq!((&row["headroom"]["remaining"], row["backoff_until"].is_string()), (&json!(42), true));
-    assert_eq!(sandbox.incident_categories(), ["rate_limit", "schema_drift"]);
+    assert_eq!(sandbox.incident_categories(), ["rate_limit", "schema_drift", "schema_drift"]);
+    assert_mentions(&sandbox.json(&["incidents"]).to_string(), &["with a new credential"]);
 }
 
 #[test]

@@ -1,5 +1,9 @@
 //! The guards hold with no console open.
 
+mod holds;
+mod played;
+mod tasks;
+
 use std::fs;
 
 use serde_json::json;

@@ -285,3 +285,27 @@ fn a_bad_upstream_or_price_file_stops_the_run_before_it_starts() {
         assert_eq!(sandbox.run(&["sessions", "--all", "--json"]).success().stdout.trim(), "[]");
     }
 }
+
+#[test]
+fn no_redirect_takes_a_billed_request_past_the_meter() {
+    let (rig, elsewhere) = (Rig::new(), crate::support::Endpoint::new());
+    let ask = |call| rig.ask(ANTHROPIC, call, &[], r#"{"model":"claude-sonnet-4-5"}"#);
+    let mut client = ask("POST /v1/messages");
+    rig.serve(307, &[&format!("Location: {}/moved", rig.provider.url)], "");
+    assert!(rig.serve(200, &[], "{}").head.starts_with("POST /moved "));
+    assert_eq!(client.receive().status(), 200);
+
+    let redirected = |call, location: &str| {
+        let mut client = ask(call);
+        rig.serve(307, &[&format!("Location: {location}")], "");
+        client.receive()
+    };
+    let refusal = redirected("POST /v1/messages", &format!("{}/v1/messages", elsewhere.url));
+    assert_eq!((refusal.status(), refusal.header("location")), (502, None));
+    crate::support::assert_mentions(&refusal.json().to_string(), &[&elsewhere.url, ANTHROPIC]);
+    let within = redirected("POST /old", &format!("{}/gateway/v1/messages", rig.provider.url));
+    assert!(format!("{}/v1/messages", rig.variables[ANTHROPIC]).ends_with(within.header("location").unwrap()));
+    let download = format!("{}/file", elsewhere.url);
+    assert_eq!(redirected("GET /v1/files/1/content", &download).header("location"), Some(&*download));
+    assert!(elsewhere.is_idle());
+}

@@ -44,17 +44,17 @@ fn a_tap_and_a_preflight_agree_whatever_the_order_and_the_pages() {
     let server = StandIn::new(&sandbox, "shop", &[odd.clone(), plain.clone()]);
     sandbox.config(&server.config(""));
     drop(server.tapped("first", "unattended"));
-    server.answer("tools", &json!({"tools": [plain], "nextCursor": ""}));
+    server.answer("tools", &json!({"tools": [plain], "nextCursor": "2"}));
     server.answer("second-page", &json!({"tools": [odd]}));
     assert_mentions(&sandbox.run(&["preflight"]).success().stdout, &["2 tools, as accepted"]);
     let mut client = server.tapped("second", "unattended");
     assert_eq!(sandbox.json(&["servers"])[0]["drift"], json!([]));
-    client.request("tools/list", json!({"cursor": ""}));
+    client.request("tools/list", json!({"cursor": "2"}));
     assert_eq!(sandbox.session("second")["detections"], json!([]));
 
     server.answer("second-page", &json!({"tools": []}));
     client.request("tools/list", json!({}));
-    client.request("tools/list", json!({"cursor": ""}));
+    client.request("tools/list", json!({"cursor": "2"}));
     assert_eq!(sandbox.json(&["servers"])[0]["drift"][0]["what"], "the tool was removed");
 }
 
@@ -195,4 +195,48 @@ fn each_credential_has_its_own_baseline() {
         serve_preflight(&upstream, tools, "Vary: Authorization");
         preflight.finish().exited(status);
     }
+}
+
+#[test]
+fn a_list_ends_at_an_empty_or_repeated_cursor_for_a_tap_and_a_preflight() {
+    for (cursor, pages) in [("", 1), ("again", 2)] {
+        let sandbox = Sandbox::new();
+        let server = StandIn::new(&sandbox, "shop", &[]);
+        sandbox.config(&server.config(""));
+        let offer = |kind| {
+            let page = json!({"tools": orders(kind), "nextCursor": cursor});
+            ["tools", "second-page"].iter().for_each(|request| server.answer(request, &page));
+        };
+        offer("integer");
+        assert_mentions(&sandbox.run(&["preflight"]).success().stdout, &["1 tool, seen for the first time"]);
+        let received = std::fs::read_to_string(sandbox.root().join("shop/received")).unwrap();
+        assert_eq!(received.matches("tools/list").count(), pages);
+
+        offer("string");
+        let mut client = server.tapped("job", "unattended");
+        (1..pages).for_each(|_| _ = client.request("tools/list", json!({"cursor": cursor})));
+        assert_mentions(&client.call("get_order", json!({})).to_string(), &["refused", "integer became string"]);
+    }
+}
+
+#[test]
+fn drift_that_comes_with_a_rotated_key_is_a_warning() {
+    let sandbox = Sandbox::new();
+    let server = StandIn::new(&sandbox, "shop", &orders("integer"));
+    let check = |key: &str| {
+        sandbox.config(&server.config(&format!("env.API_KEY = '{key}'")));
+        sandbox.json(&["preflight"])[0].take()
+    };
+    assert_eq!([&check("first")["status"], &check("second")["status"]], ["ok", "ok"]);
+    server.set_tools(&orders("string"));
+    let report = check("third");
+    assert_eq!(report["status"], "warning");
+    assert_mentions(&report.to_string(), &["with a new credential", "integer became string"]);
+    assert_eq!(check("third")["status"], "ok");
+
+    server.set_tools(&orders("boolean"));
+    sandbox.set_env("API_KEY", "fourth");
+    assert_eq!(server.tapped("job", "unattended").call("get_order", json!({}))["isError"], false);
+    assert_mentions(&sandbox.session("job").to_string(), &["with a new credential", "string became boolean"]);
+    assert_eq!(sandbox.incident_categories(), ["schema_drift"; 2]);
 }

@@ -3,7 +3,9 @@
 mod access;
 mod faults;
 mod guards;
+mod redirects;
 mod relay;
+mod stalled;
 mod webhook;
 
 use serde_json::{Value, json};

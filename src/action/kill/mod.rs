@@ -161,6 +161,7 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
             keepers.is_empty() || are_servers_gone()
         });
     }
+    crate::tap::await_cancelled_tasks(recorder);
     doomed.extend(recorder.read(tree).members.iter().map(|process| process.id));
     let survivors = process::terminate(|process| doomed.contains(&process.id), KILL_GRACE);
     if is_supervised && recorder.read(|session| session.ended.is_none() && keepers(session).is_empty()) {

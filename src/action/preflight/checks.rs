@@ -150,12 +150,13 @@ impl Flight<'_> {
             self.add("state", Status::Warning, format!("{damage}; drift up to now is unknown"));
         }
         let ours = &Capabilities::default();
-        let saved = self.stored.baseline.update(|baseline| baseline.observe(tools, ours, clock::now()));
+        let with_new_key = self.stored.drift_with_new_credential(self.context, tools, ours);
+        let saved = self.stored.observe(tools, ours);
         self.saved(saved);
         let baseline = self.stored.baseline.cached();
         self.report.drift = servers::compare(self.context, baseline, tools, ours);
         let listed = count(tools.len() as u64, "tool");
-        match contract::drift(self.name, baseline.id(), &self.report.drift) {
+        match contract::drift(self.name, baseline.id(), &self.report.drift).or(with_new_key) {
             Some(fault) => self.add_fault("schema", fault, None),
             None if is_first => {
                 self.add("schema", Status::Ok, format!("{listed}, seen for the first time and accepted"))

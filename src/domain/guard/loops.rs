@@ -33,6 +33,7 @@ fn in_words(Loop { shape, calls, rounds, limit, .. }: &Loop) -> String {
         Shape::Cycle if calls.len() > 1 => format!("{tools} returned the same results for {rounds} rounds"),
         Shape::Cycle => format!("{tools} returned the same result {rounds} times"),
         Shape::Padded => format!("{tools} returned the same result {rounds} times, in over half of the latest calls"),
+        Shape::Restarted => format!("{tools} started the same task {rounds} times, and no result was fetched"),
         Shape::Cursor => format!("{tools} was asked for the same cursor {rounds} times"),
     };
     if rounds < limit { format!("{seen}, up to the iteration cap") } else { format!("{seen}; the limit is {limit}") }

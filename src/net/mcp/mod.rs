@@ -11,7 +11,7 @@ use std::sync::mpsc;
 use std::time::Duration;
 
 use anyhow::{Context as _, anyhow, bail};
-use rmcp::model::{CallToolRequestParams, JsonObject, ProtocolVersion};
+use rmcp::model::{CallToolRequestParams, JsonObject, PaginatedRequestParams, ProtocolVersion};
 use rmcp::service::{
     ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RoleClient, RunningService,
 };
@@ -27,7 +27,7 @@ use crate::domain::id::{self, Name};
 use crate::process::{self, Signal};
 use crate::wire::classify::classify;
 use crate::wire::json::Json;
-use crate::wire::mcp::Answer;
+use crate::wire::mcp::{Answer, Cursors};
 use crate::wire::redact::redact;
 use crate::wire::schema::{self, Tools};
 
@@ -92,15 +92,14 @@ impl Client {
     /// Every page, or an error.
     pub fn tools(&self) -> anyhow::Result<Tools> {
         let service = self.service()?;
-        let list = async { Ok(service.list_all_tools_with_max_pages(MAX_PAGES).await?) };
-        let listed = match self.runtime.block_on(within(self.timeout, list)) {
+        let listed = match self.runtime.block_on(within(self.timeout, list_tools(service))) {
             Err(_) if service.peer_info().is_some_and(|peer| peer.capabilities.tools.is_none()) => {
                 return Ok(Tools::new());
             }
             listed => listed?,
         };
         self.needs_listing.set(false);
-        let result = serde_json::json!({"tools": listed.items}).to_string();
+        let result = serde_json::json!({"tools": listed}).to_string();
         let tools = schema::read_tools(Json::unchecked(result.as_bytes())).context("its tool list cannot be read")?;
         anyhow::ensure!(
             tools.len() <= schema::MAX_TOOLS,
@@ -137,6 +136,19 @@ impl Drop for Client {
                 .block_on(within(self.timeout.min(Duration::from_secs(5)), async { Ok(service.cancel().await?) }));
         }
     }
+}
+
+async fn list_tools(service: &Service) -> anyhow::Result<Vec<rmcp::model::Tool>> {
+    let (mut tools, mut cursors, mut cursor) = (Vec::new(), Cursors::default(), None);
+    for _ in 0..MAX_PAGES {
+        let page = service.list_tools(Some(PaginatedRequestParams::default().with_cursor(cursor))).await?;
+        tools.extend(page.tools);
+        cursor = page.next_cursor.filter(|cursor| cursors.leads_on(cursor));
+        if cursor.is_none() {
+            return Ok(tools);
+        }
+    }
+    bail!("its tool list has more than {MAX_PAGES} pages, which is the limit")
 }
 
 /// How long the server has for each request.

@@ -4,12 +4,13 @@ mod shared;
 
 use std::io;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
+use std::time::{Duration, SystemTime};
 
 pub use shared::Shared;
 
 use super::{Context, StateDir, clock, files};
-use crate::domain::contract::Change;
+use crate::domain::contract::{self, Change};
+use crate::domain::detection::Detection;
 use crate::domain::health::{Headroom, Health};
 use crate::domain::id::{Fingerprint, Name};
 use crate::wire::rate_headers::RateHeaders;
@@ -36,6 +37,7 @@ pub struct Source {
 pub struct Server {
     pub health: Shared<Health>,
     pub baseline: Shared<Baseline>,
+    source: Fingerprint,
 }
 
 impl Server {
@@ -52,7 +54,33 @@ impl Server {
         Server {
             health: Shared::new(health, Health { server: name.clone(), ..Health::default() }),
             baseline: Shared::new(baseline, Baseline::of(name)),
+            source: source.program.and(source.place),
         }
+    }
+
+    /// Takes in a complete tool list. The first one is accepted.
+    pub fn observe(&mut self, tools: &Tools, client: &Capabilities) -> io::Result<()> {
+        self.baseline.update(|baseline| {
+            baseline.source = Some(self.source);
+            baseline.observe(tools, client, clock::now());
+        })
+    }
+
+    /// For a credential with no baseline yet: how its tool list differs from the latest baseline of another, as after
+    /// a key was rotated. Ask before [`Server::observe`].
+    pub fn drift_with_new_credential(
+        &mut self,
+        context: &Context,
+        tools: &Tools,
+        client: &Capabilities,
+    ) -> Option<Detection> {
+        let name = Some(self.baseline.get()).filter(|own| own.accepted_at.is_none())?.server.clone();
+        let is_declared = context.config.servers.contains_key(&name);
+        let mut paths = paths(&context.state, &stem(&name), TOOLS).ok()?;
+        paths.sort_by_cached_key(|path| written(path));
+        let mut others = paths.iter().rev().filter_map(|path| files::read_json::<Baseline>(path).ok());
+        let last = others.find(|other| other.source.map_or(is_declared, |source| source == self.source))?;
+        contract::drift_with_new_credential(&name, &compare(context, &last, tools, client))
     }
 
     /// Takes in the headroom that an HTTP reply states. One that says nothing new costs no system call.
@@ -111,14 +139,17 @@ pub fn compare(context: &Context, baseline: &Baseline, tools: &Tools, client: &C
     baseline.compare(tools, client, |tool| dynamic.matches(&baseline.server, tool))
 }
 
+fn written(path: &Path) -> Option<SystemTime> {
+    path.metadata().and_then(|file| file.modified()).ok()
+}
+
 fn make_room(state: &StateDir, name: &str, ending: &str) {
     let paths = paths(state, &stem(name), ending).unwrap_or_default();
-    let written = |path: &&Path| path.metadata().and_then(|file| file.modified()).ok();
     if paths.len() >= MAX_FILES {
         paths
             .iter()
             .map(PathBuf::as_path)
-            .min_by_key(written)
+            .min_by_key(|path| written(path))
             .into_iter()
             .for_each(|path| _ = std::fs::remove_file(path));
     }

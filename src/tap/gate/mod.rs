@@ -5,10 +5,12 @@
 
 mod contract;
 mod errands;
+mod fairness;
 mod images;
 mod oversized;
 mod own_calls;
 mod pending;
+mod progress;
 mod replies;
 mod requests;
 mod retired;
@@ -27,6 +29,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 pub use oversized::Oversized;
 use pending::Pending;
 use retry::RetryRules;
+pub use tasks::await_cancelled_tasks;
 use tasks::{Origin, Tasks};
 pub use via::{Scope, Via};
 use waiting::WaitingRoom;
@@ -98,6 +101,7 @@ struct State {
     pending: Pending,
     own_calls: own_calls::OwnCalls,
     tasks: Tasks,
+    progress: progress::Reported,
     /// As the server last annotated them.
     read_only_tools: HashSet<Name>,
     /// Why the server will answer nothing more.

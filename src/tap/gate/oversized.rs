@@ -124,6 +124,10 @@ impl Gate {
                         return None;
                     }
                     let flight = self.state().pending.take(&via, sender.peer(), response.id)?;
+                    if flight.task.is_some() {
+                        let outcome = if is_withheld { Outcome::Withheld } else { Outcome::Uninspected };
+                        self.end_task_unread(&self.origin_of(&flight), outcome, size);
+                    }
                     if is_withheld {
                         let retired = Origin::of(&flight).withhold_retired().and_then(|checked| checked.refusal);
                         let sentence = retired.as_ref().map_or(UNCHECKED, |refusal| &refusal.sentence);

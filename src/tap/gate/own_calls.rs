@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail};
@@ -12,7 +12,7 @@ use super::tasks::{TaskEnd, TaskHandle};
 use super::{Gate, Wire};
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::{Message, Response};
-use crate::wire::mcp::{Answer, listed_tools};
+use crate::wire::mcp::{Answer, Cursors, listed_tools};
 use crate::wire::mcp_headers;
 
 const MAX_PAGES: usize = 1_000;
@@ -64,12 +64,25 @@ pub struct Caller<'a> {
     timeout: Duration,
 }
 
+/// One of the tap's own requests, on its way.
+pub struct Sent {
+    id: String,
+    reply: Receiver<Vec<u8>>,
+    at: Instant,
+    timeout: Duration,
+}
+
+/// The protocol's own keys of a request's `_meta`.
+pub fn protocol_meta(meta: Json<'_>) -> Map<String, Value> {
+    let mut meta: Map<String, Value> = serde_json::from_slice(meta.bytes()).unwrap_or_default();
+    meta.retain(|key, _| key.starts_with("io.modelcontextprotocol/"));
+    meta
+}
+
 impl Gate {
     /// `meta` is that of a request of the client.
     pub fn caller<'a>(&'a self, wire: &'a dyn Wire, meta: Json<'_>, timeout: Duration) -> Caller<'a> {
-        let mut meta: Map<String, Value> = serde_json::from_slice(meta.bytes()).unwrap_or_default();
-        meta.retain(|key, _| key.starts_with("io.modelcontextprotocol/"));
-        Caller { gate: self, wire, meta, timeout }
+        Caller { gate: self, wire, meta: protocol_meta(meta), timeout }
     }
 }
 
@@ -101,6 +114,10 @@ impl Caller<'_> {
     /// The task's status, as `tasks/get` gives it.
     pub fn poll(&self, task: &TaskHandle) -> anyhow::Result<Vec<u8>> {
         self.request("tasks/get", json!({"taskId": task.id}), &Value::Null)
+    }
+
+    pub fn cancel_task(&self, id: &str) -> anyhow::Result<Sent> {
+        self.send("tasks/cancel", json!({"taskId": id}), &Value::Null)
     }
 
     fn await_task(&self, task: &TaskHandle) -> anyhow::Result<Vec<u8>> {
@@ -136,7 +153,7 @@ impl Caller<'_> {
     }
 
     fn find_in_tool_list(&self, tool: &str) -> anyhow::Result<Value> {
-        let mut params = json!({});
+        let (mut params, mut cursors) = (json!({}), Cursors::default());
         for _ in 0..MAX_PAGES {
             let page = self.request("tools/list", params, &Value::Null)?;
             let page = Json::unchecked(&page);
@@ -144,14 +161,19 @@ impl Caller<'_> {
             if let Some(schema) = listed.and_then(|listed| listed.json.get("inputSchema")) {
                 return Ok(serde_json::from_slice(schema.bytes())?);
             }
-            let Some(cursor) = page.get("nextCursor").and_then(Json::text) else { break };
+            let next = page.get("nextCursor").and_then(Json::text);
+            let Some(cursor) = next.filter(|cursor| cursors.leads_on(cursor)) else { break };
             params = json!({"cursor": cursor});
         }
         Ok(Value::Null)
     }
 
     /// Sends one request, and returns its result's bytes.
-    fn request(&self, method: &str, mut params: Value, input_schema: &Value) -> anyhow::Result<Vec<u8>> {
+    fn request(&self, method: &str, params: Value, input_schema: &Value) -> anyhow::Result<Vec<u8>> {
+        self.gate.await_answer(self.send(method, params, input_schema)?)
+    }
+
+    fn send(&self, method: &str, mut params: Value, input_schema: &Value) -> anyhow::Result<Sent> {
         let (caller, reply) = mpsc::sync_channel(1);
         let id = {
             let state = &mut *self.gate.state();
@@ -175,10 +197,16 @@ impl Caller<'_> {
             if self.needs_headers() { mcp_headers::for_request(method, &params, input_schema) } else { Vec::new() };
         let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
         self.wire.ask_server(request.to_string().as_bytes(), &headers);
+        Ok(Sent { id, reply, at: Instant::now(), timeout: self.timeout })
+    }
+}
 
-        let reply = reply.recv_timeout(self.timeout);
-        self.gate.state().own_calls.awaited.remove(&id);
-        let reply = reply.ok().with_context(|| format!("no answer in {} s", self.timeout.as_secs()))?;
+impl Gate {
+    /// Returns the bytes of the request's result.
+    pub(super) fn await_answer(&self, Sent { id, reply, at, timeout }: Sent) -> anyhow::Result<Vec<u8>> {
+        let reply = reply.recv_timeout(timeout.saturating_sub(at.elapsed()));
+        self.state().own_calls.awaited.remove(&id);
+        let reply = reply.ok().with_context(|| format!("no answer in {} s", timeout.as_secs()))?;
         let Some(Message::Response(response)) = Message::parse(Json::unchecked(&reply)) else {
             bail!("its answer cannot be read")
         };

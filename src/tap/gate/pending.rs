@@ -1,12 +1,12 @@
 //! Requests that await their reply.
 
-use std::collections::{HashMap, VecDeque};
+use std::collections::VecDeque;
 use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 use std::time::Instant;
 
 use super::tenant::Asked;
-use super::{Scope, Sender, Via};
+use super::{Scope, Sender, Via, fairness};
 use crate::domain::event::{Call, Event, Outcome, Reply, Role};
 use crate::domain::guard;
 use crate::domain::id::Fingerprint;
@@ -17,7 +17,7 @@ use crate::wire::json::Json;
 use crate::wire::jsonrpc;
 use crate::wire::mcp::ReturnAddress;
 
-/// Past this, the oldest is forgotten: its reply is still relayed.
+/// Past this, the oldest of the session with most is forgotten: its reply is still relayed.
 const MAX_IN_FLIGHT: usize = 10_000;
 /// Later rounds of one call count as iterations, so that a server cannot keep an agent going for ever.
 const MAX_INPUT_ROUNDS: u32 = 20;
@@ -40,9 +40,16 @@ pub struct InFlight {
     pub cursor: Option<Fingerprint>,
     /// Absent for the server's own requests, which we never answer.
     pub address: Option<ReturnAddress>,
+    /// The `_meta` of a tool call that names its protocol version there, as the cancellation of its task must.
+    pub meta: Option<Arc<[u8]>>,
 }
 
 impl InFlight {
+    pub fn new(recorder: Arc<Recorder>, call: Call, asked: Asked, via: Via) -> InFlight {
+        let (reply_to, round, task, cursor, address, meta) = Default::default();
+        InFlight { recorder, call, asked, via, reply_to, since: Instant::now(), round, task, cursor, address, meta }
+    }
+
     pub fn micros(&self) -> u64 {
         self.since.elapsed().as_micros().try_into().unwrap_or(u64::MAX)
     }
@@ -78,17 +85,21 @@ pub struct Pending {
     /// Oldest first. Each side numbers its requests by itself.
     calls: VecDeque<(Sender, Fingerprint, InFlight)>,
     /// Calls that were told `input_required`, with the round that each has reached.
-    awaiting_input: HashMap<Fingerprint, u32>,
+    awaiting_input: VecDeque<AwaitingInput>,
+}
+
+struct AwaitingInput {
+    owner: Fingerprint,
+    call: Fingerprint,
+    round: u32,
 }
 
 impl Pending {
     /// Returns whether the id was already in use. Replies to it are then matched in order.
     pub fn insert(&mut self, sender: Sender, id: Json<'_>, call: InFlight) -> bool {
         let is_duplicate = self.position(&call.via, sender, id).is_some();
-        if self.calls.len() >= MAX_IN_FLIGHT {
-            self.calls.pop_front();
-        }
-        self.calls.push_back((sender, jsonrpc::id_key(id), call));
+        let entry = (sender, jsonrpc::id_key(id), call);
+        fairness::push(&mut self.calls, entry, MAX_IN_FLIGHT, |(_, _, flight)| fairness::owner(&flight.recorder));
         is_duplicate
     }
 
@@ -143,17 +154,18 @@ impl Pending {
     }
 
     pub fn expect_input(&mut self, flight: &InFlight) {
-        if self.awaiting_input.len() >= MAX_IN_FLIGHT {
-            self.awaiting_input.clear();
-        }
         if flight.round < MAX_INPUT_ROUNDS {
-            self.awaiting_input.insert(input_key(&flight.call), flight.round + 1);
+            let (owner, call) = (fairness::owner(&flight.recorder), input_key(&flight.call));
+            let entry = AwaitingInput { owner, call, round: flight.round + 1 };
+            fairness::push(&mut self.awaiting_input, entry, MAX_IN_FLIGHT, |entry| entry.owner);
         }
     }
 
-    /// The round that this call continues, if its server did ask for input.
-    pub fn take_input_round(&mut self, call: &Call) -> Option<u32> {
-        self.awaiting_input.remove(&input_key(call))
+    /// The round that this call continues, if its server did ask its session for input.
+    pub fn take_input_round(&mut self, flight: &InFlight) -> Option<u32> {
+        let wanted = (fairness::owner(&flight.recorder), input_key(&flight.call));
+        let index = self.awaiting_input.iter().rposition(|entry| (entry.owner, entry.call) == wanted)?;
+        self.awaiting_input.remove(index).map(|entry| entry.round)
     }
 }
 

@@ -2,7 +2,7 @@
 
 use super::images::{Screened, learn_risk};
 use super::pending::InFlight;
-use super::tasks;
+use super::tasks::{self, TaskMessage};
 use super::tenant::{Checked, Keep, UNCHECKED};
 use super::{Gate, Onward, Passage, Sender, Via};
 use crate::domain::event::{Event, Images, NoteKind, Outcome, Reply};
@@ -48,21 +48,32 @@ impl Gate {
         let (Ok(body) | Err(body)) = response.body;
         // Even a reply that nobody awaits any longer may reach the model.
         let origin = match flight {
-            Some(flight) => self.origin_of(flight),
+            Some(flight) => self.learn_task(flight, body).unwrap_or_else(|| self.origin_of(flight)),
             None => self.stray_origin(via, "late reply"),
         };
         let answer = Answer::of(response.body);
-        if let Some(flight) = flight.filter(|_| sender == Sender::Server) {
+        // With a failing HTTP status, the error is the request's own and not the task's.
+        let is_result = origin.task.is_some()
+            && via.status.is_none()
+            && flight.is_some_and(|flight| flight.call.name == "tasks/result");
+        let about_task = TaskMessage { via, body: response.body, is_result, size: bytes.len() };
+        if let Some(flight) = flight.filter(|_| origin.task.is_none()) {
+            self.forget_progress(flight);
+        }
+        if let Some(flight) = flight.filter(|_| sender == Sender::Server && !is_result) {
             self.contained(|| self.learn_contract(via, flight, body, &answer));
         }
         let checked = match sender {
             Sender::Server => self.check_result(&origin, body, matches!(answer, Answer::Complete)),
             Sender::Client => Checked::default(),
         };
+        // A task's error counts once, for its tool, and not for the request that fetched it.
+        let answer = if is_result { Answer::Complete } else { answer };
         if let Some(refusal) = &checked.refusal {
             let address =
                 flight.and_then(|flight| flight.address.clone()).unwrap_or_else(|| ReturnAddress::of_tool(response.id));
             flight.inspect(|flight| self.record_reply(flight, via, body, answer, &checked, bytes, None));
+            self.learn_task_end(&origin, &about_task, &checked, None);
             return edited(bytes, vec![(Json::unchecked(bytes).span_in(bytes), address.refusal(&refusal.sentence))]);
         }
         let Screened { mut edits, images } = self.screen_media(sender, || origin.clone(), body, bytes);
@@ -71,10 +82,9 @@ impl Gate {
                 if flight.call.name == "tools/list" && edits.is_empty() {
                     edits.extend(self.learn_tools(&flight.recorder, body, bytes));
                 }
-                self.learn_task(&origin, body);
                 learn_risk(&origin, body);
                 self.record_reply(flight, via, body, answer, &checked, bytes, images.clone());
-                self.end_task(&origin, body, bytes.len(), images);
+                self.learn_task_end(&origin, &about_task, &checked, images);
             }
             None if response.body.is_err() => self.note(NoteKind::Irregular, bytes.len(), &excerpt::shorten(body)),
             None => {}
@@ -157,9 +167,12 @@ impl Gate {
             self.expect_other_tools(via);
         }
         let is_task = sender == Sender::Server && method.starts_with("notifications/tasks");
-        let origin = is_task.then(|| self.task_origin(tasks::key_in(params)?)).flatten();
+        let origin = is_task.then(|| self.task_origin(via, tasks::key_in(params)?, None)).flatten();
+        let about_task = TaskMessage { via, body: Ok(params), is_result: false, size: bytes.len() };
+        let checked = origin.as_ref().map(|origin| self.check_result(origin, params, true)).unwrap_or_default();
         // A client that hears nothing asks for the task's result, and is told why it is withheld.
-        if origin.as_ref().is_some_and(|origin| self.check_result(origin, params, true).refusal.is_some()) {
+        if let Some(origin) = origin.as_ref().filter(|_| checked.refusal.is_some()) {
+            self.learn_task_end(origin, &about_task, &checked, None);
             return Onward::Nothing;
         }
         match cancelled.and_then(|id| self.state().pending.take(via, sender, id)) {
@@ -175,10 +188,13 @@ impl Gate {
             }
         }
         let owner = || origin.clone().unwrap_or_else(|| self.stray_origin(via, method));
-        let Screened { edits, images } = self.screen_media(sender, owner, params, bytes);
+        let Screened { mut edits, images } = self.screen_media(sender, owner, params, bytes);
+        if sender == Sender::Server && method == "notifications/progress" && edits.is_empty() {
+            edits.extend(self.raise_progress(via, params, bytes));
+        }
         if let Some(origin) = &origin {
             learn_risk(origin, params);
-            self.end_task(origin, params, bytes.len(), images);
+            self.learn_task_end(origin, &about_task, &checked, images);
         }
         edited(bytes, edits)
     }

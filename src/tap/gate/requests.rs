@@ -1,7 +1,6 @@
 //! Requests: each is recorded, and the client's are admitted, refused or made to wait.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use super::pending::InFlight;
 use super::replies::edited;
@@ -57,7 +56,7 @@ impl Gate {
             flight.cursor =
                 ask.arguments.get("cursor").and_then(Json::text).map(|cursor| id::Fingerprint::of(&*cursor));
         }
-        let round = ask.has_input.then(|| self.state().pending.take_input_round(&flight.call)).flatten();
+        let round = ask.has_input.then(|| self.state().pending.take_input_round(&flight)).flatten();
         if round.is_some() && flight.call.role == Role::Tool {
             flight.call.role = Role::Continuation;
         }
@@ -66,7 +65,8 @@ impl Gate {
         if !(is_for_tenant && matches!(flight.asked.problem, Some(Problem::RetiredMention(_)))) {
             flight.excerpt(Side::Request, &excerpt::shorten(ask.arguments));
         }
-        InFlight { round: round.unwrap_or(0), address, ..flight }
+        let meta = (ask.is_modern && ask.role.is_tool()).then(|| ask.meta.bytes().into());
+        InFlight { round: round.unwrap_or(0), address, meta, ..flight }
     }
 
     /// Records the request, and lets the journal's order decide. A refusal is recorded too.
@@ -117,18 +117,7 @@ impl Gate {
             name,
             ..Call::default()
         };
-        InFlight {
-            recorder,
-            call,
-            asked,
-            via: via.clone(),
-            reply_to: None,
-            since: Instant::now(),
-            round: 0,
-            task: None,
-            cursor: None,
-            address: None,
-        }
+        InFlight::new(recorder, call, asked, via.clone())
     }
 
     /// Returns the answer for the client, if the server has already gone.

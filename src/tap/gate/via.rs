@@ -11,7 +11,7 @@ use crate::wire::json::Json;
 use crate::wire::jsonrpc::Message;
 
 /// The way that a message came. The default is that of stdio, which has one client.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Via {
     /// Request ids mean something only within a channel: an MCP session, or else one exchange.
     pub channel: Fingerprint,
@@ -21,6 +21,8 @@ pub struct Via {
     pub session: Option<String>,
     /// Stands for the credential that the server is shown.
     pub credential: Option<Fingerprint>,
+    /// The head of the HTTP request, as the server gets it. A task's cancellation is sent with the same.
+    pub request: Option<Arc<hyper::http::request::Parts>>,
     /// Of a response that failed.
     pub status: Option<u16>,
     /// The response's `Retry-After` and rate-limit headers, with their names in lower case.

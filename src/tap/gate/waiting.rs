@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::pending::InFlight;
 use super::writes::Stop;
-use super::{Gate, Onward, Passage, Sender, Via};
+use super::{Gate, Onward, Passage, Sender, Via, fairness};
 use crate::domain::event::{Event, Outcome};
 use crate::domain::guard::{self, Refusal};
 use crate::domain::id::{EntryId, Fingerprint};
@@ -17,7 +17,7 @@ use crate::wire::json::{self, Json};
 use crate::wire::jsonrpc::{self, Message};
 use crate::wire::mcp::Ask;
 
-/// Each waits on a thread, with its bytes in memory.
+/// For one session. Each waits on a thread, with its bytes in memory.
 const MAX_WAITING: usize = 512;
 const POLL: Duration = Duration::from_millis(50);
 /// Hosts that restart their timeout on progress need it well within 60 s; a person wants it sooner.
@@ -152,10 +152,13 @@ impl WaitingRoom {
 impl Gate {
     pub(super) fn park(&self, mut flight: InFlight, id: Json<'_>, message: &[u8]) -> Passage {
         let mut places = self.waiting.lock();
-        if places.len() >= MAX_WAITING {
-            let sentence =
-                Refusal::because(format_args!("{MAX_WAITING} requests are waiting already, which is the limit"))
-                    .sentence;
+        let own = places.iter().filter(|place| Arc::ptr_eq(&place.flight.recorder, &flight.recorder)).count();
+        if own >= fairness::share(MAX_WAITING, places.len()) {
+            let (waiting, whose) = if own >= MAX_WAITING { (own, "this session") } else { (places.len(), "this tap") };
+            let sentence = Refusal::because(format_args!(
+                "{waiting} requests of {whose} are waiting already, so no more can wait"
+            ))
+            .sentence;
             flight.end(Outcome::Refused, &sentence);
             return Passage {
                 answer: flight.address.map(|address| address.refusal(&sentence)),
@@ -185,7 +188,7 @@ impl Gate {
 
     fn see_through(&self, parked: &Parked, wire: &dyn Wire) {
         let Parked { flight, .. } = parked;
-        let (mut beats, mut last_beat) = (0, None::<Instant>);
+        let mut last_beat = None::<Instant>;
         while let Some(is_first) = self.waiting.is_first(flight, self.is_vetted(&flight.call)) {
             // It is refused at once, whatever it waits for.
             if flight.is_for_retired() && self.try_to_leave(parked, wire) {
@@ -222,12 +225,8 @@ impl Gate {
                     flight.recorder.record(Event::Waiting(flight.call.clone()));
                 }
                 if last_beat.is_none_or(|beat| beat.elapsed() >= PROGRESS_EVERY) {
-                    (beats, last_beat) = (beats + 1, Some(Instant::now()));
-                    let progress = flight
-                        .address
-                        .as_ref()
-                        .and_then(|address| address.progress(beats, &format!("mcpops: {reason}")));
-                    progress.into_iter().for_each(|progress| wire.to_client(&progress));
+                    last_beat = Some(Instant::now());
+                    self.report_wait(flight, &reason).into_iter().for_each(|progress| wire.to_client(&progress));
                 }
             }
             self.waiting.pause();
@@ -283,7 +282,7 @@ impl Gate {
         self.waiting.set_stage(entry, Stage::Forwarded);
         if let Some(stashing) = stashing {
             let deliver = |reply: &[u8]| wire.to_client(&parked.framed(reply));
-            self.read_back(stashing, receive(reply, wire), ask.meta, wire, deliver);
+            self.read_back(&parked.flight.recorder, stashing, receive(reply, wire), ask.meta, wire, deliver);
         }
         true
     }

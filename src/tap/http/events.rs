@@ -7,11 +7,13 @@ use hyper::body::{Frame, Incoming};
 use hyper::{HeaderMap, header};
 use tokio::sync::mpsc;
 
+use super::buffers::Reservation;
 use super::exchange::{Exchange, Fate};
 use super::relay::OldStream;
 use super::waiting::{self, Item};
 use crate::tap::gate::{Onward, Oversized, Scope, Sender};
 use crate::tap::plumbing::body::{Body, after_flush};
+use crate::tap::plumbing::redirect::local_reference;
 use crate::wire::framing::{INSPECTION_LIMIT, TAIL_BYTES};
 use crate::wire::json::Json;
 use crate::wire::sse::splitter::{Kind, Part, Splitter, lines, with_data};
@@ -62,6 +64,8 @@ struct Stream {
     /// Absent once it has ended.
     body: Option<Incoming>,
     splitter: Splitter,
+    /// The size so far of the event that has not ended, and the memory set aside for it.
+    unfinished: (usize, Reservation),
     spill: Option<Box<Spill>>,
     may_name_endpoint: bool,
     /// For the old transport: its endpoint, and our own answers to what is posted there.
@@ -70,7 +74,15 @@ struct Stream {
 
 pub fn relay(exchange: Exchange, body: Incoming, may_name_endpoint: bool) -> Body {
     let splitter = Splitter::new(INSPECTION_LIMIT);
-    let stream = Stream { exchange, body: Some(body), splitter, spill: None, may_name_endpoint, old: None };
+    let stream = Stream {
+        exchange,
+        body: Some(body),
+        splitter,
+        unfinished: Default::default(),
+        spill: None,
+        may_name_endpoint,
+        old: None,
+    };
     let frames = stream::unfold(Box::new(stream), async |mut stream| {
         let chunk = stream.next().await?;
         Some((chunk.map(|chunk| Frame::data(Bytes::from(chunk))), stream))
@@ -81,10 +93,14 @@ pub fn relay(exchange: Exchange, body: Incoming, may_name_endpoint: bool) -> Bod
 impl Stream {
     async fn next(&mut self) -> Option<Result<Vec<u8>, hyper::Error>> {
         loop {
+            // The splitter holds an event twice: as it came, and its data.
+            let (size, reservation) = &mut self.unfinished;
+            self.exchange.relay.buffers.reserve(reservation, 2 * *size).await;
+            let is_between_events = self.spill.is_none() && reservation.is_empty();
             let ours = async {
                 match &mut self.old {
-                    // Never in the middle of the server's event.
-                    Some((_, outbox)) if self.spill.is_none() => outbox.recv().await,
+                    // Never in the middle of a large event, which a stalled client would then keep in memory.
+                    Some((_, outbox)) if is_between_events => outbox.recv().await,
                     _ => None,
                 }
             };
@@ -109,13 +125,20 @@ impl Stream {
 
     /// Returns what may go on now.
     fn feed(&mut self, chunk: &[u8]) -> Vec<u8> {
-        let mut out = Vec::new();
-        for Part { kind, raw, data } in self.splitter.feed(chunk) {
-            out.append(&mut match kind {
+        let (mut out, parts) = (Vec::new(), self.splitter.feed(chunk));
+        if parts.is_empty() {
+            self.unfinished.0 += chunk.len();
+            return out;
+        }
+        for Part { kind, raw, data } in parts {
+            let onward = match kind {
                 Kind::Whole => self.pass_whole(raw, &data),
                 Kind::Spilled { is_last } => self.pass_spilled(raw, &data, is_last),
-            });
+            };
+            // A large event is not copied.
+            if out.is_empty() { out = onward } else { out.extend(onward) }
         }
+        self.unfinished = Default::default();
         out
     }
 
@@ -153,13 +176,13 @@ impl Stream {
     fn open_endpoint(&mut self, reference: &[u8]) -> Option<String> {
         self.close_endpoint();
         let Exchange { relay, via, .. } = &self.exchange;
-        let endpoint = relay.upstream.resolve(str::from_utf8(reference).ok()?.trim())?.0.to_string();
+        let endpoint = relay.upstream.resolve(str::from_utf8(reference).ok()?.trim())?.to_string();
         let (outbox, ours) = waiting::outbox();
         relay
             .old_streams()
             .insert(endpoint.clone(), OldStream { channel: via.channel, session: via.session.clone(), outbox });
         self.old = Some((endpoint.clone(), ours));
-        Some(endpoint)
+        Some(local_reference(&endpoint))
     }
 
     fn close_endpoint(&self) {

@@ -10,6 +10,7 @@ use hyper::body::{Frame, Incoming};
 use hyper::http::{request, response};
 use hyper::{HeaderMap, Method, Response, StatusCode, header};
 
+use super::buffers::{Reservation, SMALL_BYTES};
 use super::events::{self, EVENT_STREAM, Spill};
 use super::fault::{self, Fault};
 use super::relay::{MCP_SESSION_HEADER, OAUTH, Relay};
@@ -73,7 +74,9 @@ impl Exchange {
         let (relay, method) = (self.relay.clone(), head.method.clone());
         self.has_mcp_session = head.headers.contains_key(MCP_SESSION_HEADER);
         self.resumption = head.headers.contains_key("last-event-id").then(|| relay.mark_resumed(self.via.channel));
-        let (mut head, body) = match relay.upstream.within(patience(&request), fetch(&relay, head, &request)).await {
+        let mut reservation = Reservation::default();
+        let fetching = fetch(&relay, head, &request, &mut reservation);
+        let (mut head, body) = match relay.upstream.within(patience(&request), fetching).await {
             Ok(fetched) => fetched,
             Err(fault) => return self.fail(&fault, &request),
         };
@@ -201,7 +204,12 @@ impl Drop for Exchange {
     }
 }
 
-async fn fetch(relay: &Relay, head: request::Parts, request: &Bytes) -> Result<(response::Parts, Fetched), Fault> {
+async fn fetch(
+    relay: &Relay,
+    head: request::Parts,
+    request: &Bytes,
+    reservation: &mut Reservation,
+) -> Result<(response::Parts, Fetched), Fault> {
     let (mut head, body) = relay.upstream.send_following(head, request.clone()).await?.into_parts();
     let coding = Coding::of(&head.headers);
     let unreadable =
@@ -209,7 +217,13 @@ async fn fetch(relay: &Relay, head: request::Parts, request: &Bytes) -> Result<(
     if head.status.is_success() && events::is_stream(&head.headers) {
         return if coding == Coding::Identity { Ok((head, Fetched::Events(body))) } else { Err(unreadable()) };
     }
-    let Held { start, rest } = Held::read(body, INSPECTION_LIMIT + 1).await;
+    let mut held = Held::read(body, SMALL_BYTES).await;
+    while matches!(held.rest, Rest::Unread(_)) && held.start.len() <= INSPECTION_LIMIT {
+        let size = (held.start.len() + SMALL_BYTES).min(INSPECTION_LIMIT + 1);
+        relay.buffers.reserve(reservation, size).await;
+        held = held.read_on(size).await;
+    }
+    let Held { start, rest } = held;
     let body = match (rest, coding) {
         (Rest::Cut(_), _) => return Err(cut_short(relay)),
         (Rest::Nothing, Coding::Identity) => Fetched::Whole(start),
@@ -217,7 +231,12 @@ async fn fetch(relay: &Relay, head: request::Parts, request: &Bytes) -> Result<(
         (Rest::Unread(rest), Coding::Identity) => Fetched::Oversized(start, rest),
         (Rest::Unread(_), _) | (_, Coding::Unknown) => return Err(unreadable()),
         (Rest::Nothing, coding) => {
-            let decoded = tokio::task::block_in_place(|| coding.decode(&start, INSPECTION_LIMIT + 1).into_owned());
+            let decode = |limit| tokio::task::block_in_place(|| coding.decode(&start, limit + 1).into_owned());
+            let mut decoded = decode(SMALL_BYTES);
+            if decoded.len() > SMALL_BYTES {
+                relay.buffers.reserve(reservation, start.len() + INSPECTION_LIMIT).await;
+                decoded = decode(INSPECTION_LIMIT);
+            }
             head.headers.remove(header::CONTENT_ENCODING);
             head.headers.remove(header::CONTENT_LENGTH);
             if decoded.len() > INSPECTION_LIMIT { return Err(unreadable()) } else { Fetched::Whole(decoded) }

@@ -14,11 +14,12 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use super::buffers::{ClientBody, unbuffered};
 use super::door::Door;
 use super::fault::Fault;
 use super::relay::Relay;
 use super::webhook::Webhook;
-use crate::tap::plumbing::body::{Body, Held, Rest};
+use crate::tap::plumbing::body::{Held, Rest};
 use crate::tap::plumbing::{self, remove_hop_headers};
 use crate::wire::framing::INSPECTION_LIMIT;
 
@@ -45,8 +46,9 @@ impl Service {
     }
 
     pub fn tick(&self) {
-        if let Service::Webhook(webhook) = self {
-            webhook.tick();
+        match self {
+            Service::Mcp(relay) => relay.cancel_killed_tasks(),
+            Service::Webhook(webhook) => webhook.tick(),
         }
     }
 }
@@ -96,7 +98,11 @@ async fn turn_away(stream: TcpStream, limit: usize) {
     _ = plumbing::server().keep_alive(false).serve_connection(TokioIo::new(stream), refuse).await;
 }
 
-async fn answer(door: &Door, service: &Service, request: Request<Incoming>) -> Result<Response<Body>, Infallible> {
+async fn answer(
+    door: &Door,
+    service: &Service,
+    request: Request<Incoming>,
+) -> Result<Response<ClientBody>, Infallible> {
     let (mut head, body) = request.into_parts();
     let body = match door.admit(&mut head.headers) {
         Ok(()) => read(body).await,
@@ -104,9 +110,9 @@ async fn answer(door: &Door, service: &Service, request: Request<Incoming>) -> R
     };
     remove_hop_headers(&mut head.headers);
     Ok(match (body, service) {
-        (Err(fault), _) => fault.answering(b""),
-        (Ok(body), Service::Mcp(relay)) => relay.answer(head, body).await,
-        (Ok(body), Service::Webhook(webhook)) => webhook.answer(head, body).await,
+        (Err(fault), _) => fault.answering(b"").map(unbuffered),
+        (Ok(body), Service::Mcp(relay)) => relay.buffers.deliver(relay.answer(head, body).await),
+        (Ok(body), Service::Webhook(webhook)) => webhook.answer(head, body).await.map(unbuffered),
     })
 }
 

@@ -2,6 +2,7 @@
 //!
 //! It serves whoever connects, so it belongs to no session's processes: a kill refuses calls and leaves it running.
 
+mod buffers;
 mod door;
 mod events;
 mod exchange;

@@ -7,13 +7,14 @@ use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, PoisonError, Weak};
 use bytes::Bytes;
 use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
-use hyper::{Response, StatusCode};
+use hyper::{Request, Response, StatusCode};
 use memchr::memmem::Finder;
 
+use super::buffers::Buffers;
 use super::exchange::Exchange;
 use super::fault::{self, Fault, JSON};
 use super::upstream::Upstream;
-use super::waiting::{self, Outbox};
+use super::waiting::{self, Outbox, Waiter};
 use crate::domain::event::NoteKind;
 use crate::domain::id::Fingerprint;
 use crate::tap::gate::{Gate, Onward, Passage, Sender, Via};
@@ -41,6 +42,7 @@ pub struct OldStream {
 pub struct Relay {
     pub gate: Arc<Gate>,
     pub upstream: Upstream,
+    pub buffers: Arc<Buffers>,
     say: fn(String),
     exchanges: AtomicU64,
     /// By the path and query of their endpoints.
@@ -53,7 +55,8 @@ pub struct Relay {
 impl Relay {
     pub fn new(gate: Arc<Gate>, upstream: Upstream, say: fn(String)) -> Relay {
         let (old_streams, resumed) = Default::default();
-        Relay { gate, upstream, say, exchanges: 1.into(), old_streams, resumed, oauth_explained: Once::new() }
+        let buffers = Arc::new(Buffers::new(gate.seats.context.state.path().to_owned()));
+        Relay { gate, upstream, buffers, say, exchanges: 1.into(), old_streams, resumed, oauth_explained: Once::new() }
     }
 
     pub async fn answer(self: &Arc<Relay>, mut head: Parts, mut body: Bytes) -> Response<Body> {
@@ -120,6 +123,7 @@ impl Relay {
             exchange,
             session: session.or_else(|| old?.session.clone()),
             credential: self.upstream.credential(headers),
+            request: Some(Arc::new(head.clone())),
             ..Via::default()
         })
     }
@@ -134,6 +138,18 @@ impl Relay {
         }
         let reason = format!("this proxy serves only {}, and the endpoints of open streams", self.upstream.path());
         Err(Fault::new(StatusCode::NOT_FOUND, reason))
+    }
+
+    pub fn cancel_killed_tasks(self: &Arc<Relay>) {
+        let (relay, runtime) = (self.clone(), tokio::runtime::Handle::current());
+        self.gate.cancel_killed_tasks(move |via| {
+            let mut head = via.request.as_deref().cloned().unwrap_or_else(|| Request::new(()).into_parts().0);
+            // A key may have been rotated since the call.
+            _ = relay.upstream.add_headers(&mut head.headers);
+            let is_old = relay.old_streams().values().any(|stream| stream.channel == via.channel);
+            let pattern = Exchange::new(relay.clone(), Via { exchange: relay.next_exchange(), ..via.clone() }, is_old);
+            Arc::new(Waiter::without_client(pattern, head, runtime.clone()))
+        });
     }
 
     pub fn next_exchange(&self) -> u64 {

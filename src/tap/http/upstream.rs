@@ -18,6 +18,7 @@ use crate::config::{self, ConfigError, Secret};
 use crate::domain::id::Fingerprint;
 use crate::domain::text;
 use crate::tap::plumbing::body::whole;
+use crate::tap::plumbing::redirect::{Redirect, path_and_query, redirect_to};
 use crate::tap::plumbing::{Remote, is_loopback, relay_head};
 
 /// For what no server has to think about, such as a handshake or a list.
@@ -90,11 +91,9 @@ impl Upstream {
         path.trim_end_matches('/') == self.path().trim_end_matches('/')
     }
 
-    /// The path and query that a reference leads to, and whether it stays with this server.
-    pub fn resolve(&self, reference: &str) -> Option<(Uri, bool)> {
-        let url = self.url.join(reference).ok()?;
-        let query = url.query().map(|query| format!("?{query}")).unwrap_or_default();
-        Some((format!("{}{query}", url.path()).parse().ok()?, url.origin() == self.url.origin()))
+    /// The path and query that a reference leads to, whatever its origin.
+    pub fn resolve(&self, reference: &str) -> Option<Uri> {
+        path_and_query(&self.url.join(reference).ok()?)
     }
 
     /// Adds the parameters of the upstream's own query that the request lacks.
@@ -133,23 +132,43 @@ impl Upstream {
         })
     }
 
-    pub async fn send(&self, head: Parts, body: Bytes) -> Result<Response<Incoming>, Fault> {
-        let response = self.remote.send(Request::from_parts(head, whole(body))).await;
-        let unanswered = |error: anyhow::Error| format!("no answer from {}: {}", self.host(), error.root_cause());
-        let (mut head, body) = response.map_err(|error| Fault::of_upstream(unanswered(error)))?.into_parts();
-        relay_head(&mut head);
-        Ok(Response::from_parts(head, body))
+    /// Sends an MCP request. The response is never a redirect, which would lead the client around the proxy.
+    pub async fn send_following(&self, head: Parts, body: Bytes) -> Result<Response<Incoming>, Fault> {
+        match self.remote.send_following(head, body).await.map_err(|error| self.unanswered(&error))? {
+            (response, None) => Ok(relayed(response)),
+            (_, Some(redirect)) => Err(self.refuse(&redirect)),
+        }
     }
 
-    /// Follows one redirect within the server, as from `/mcp` to `/mcp/`, which would lead a client around us.
-    pub async fn send_following(&self, mut head: Parts, body: Bytes) -> Result<Response<Incoming>, Fault> {
-        let response = self.send(head.clone(), body.clone()).await?;
-        let location =
-            response.headers().get(header::LOCATION).filter(|_| matches!(response.status().as_u16(), 307 | 308));
-        let Some((target, true)) = location.and_then(|location| self.resolve(location.to_str().ok()?)) else {
-            return Ok(response);
-        };
-        head.uri = target;
-        self.send(head, body).await
+    /// Sends a webhook's delivery, once. Its sender may follow a redirect, so that must lead back through the proxy.
+    pub async fn send_once(&self, head: Parts, body: Bytes) -> Result<Response<Incoming>, Fault> {
+        let (asked, public_host) = (head.uri.clone(), head.headers.get(header::HOST).cloned());
+        let response = self.remote.send(Request::from_parts(head, whole(body))).await;
+        let mut response = relayed(response.map_err(|error| self.unanswered(&error))?);
+        match self.remote.redirect(&asked, response.status(), response.headers()) {
+            None => {}
+            Some(Redirect::Within(target)) => redirect_to(&target.to_string(), response.headers_mut()),
+            Some(Redirect::Elsewhere(url)) if public_host.is_some_and(|host| host == url.authority()) => {}
+            Some(redirect) => return Err(self.refuse(&redirect)),
+        }
+        Ok(response)
     }
+
+    fn unanswered(&self, error: &anyhow::Error) -> Fault {
+        Fault::of_upstream(format!("no answer from {}: {}", self.host(), error.root_cause()))
+    }
+
+    fn refuse(&self, redirect: &Redirect) -> Fault {
+        let advice = match redirect {
+            Redirect::Elsewhere(_) => "if you trust that address, give it as --upstream",
+            Redirect::Within(_) | Redirect::Unreadable => "check the URL in --upstream",
+        };
+        Fault::of_upstream(format!("{} redirects {}; {advice}", self.host(), redirect.in_words()))
+    }
+}
+
+fn relayed(response: Response<Incoming>) -> Response<Incoming> {
+    let (mut head, body) = response.into_parts();
+    relay_head(&mut head);
+    Response::from_parts(head, body)
 }

@@ -12,6 +12,7 @@ use hyper::body::Frame;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::request;
 use hyper::{Response, StatusCode};
+use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
@@ -73,10 +74,11 @@ impl Parts {
                 own: Mutex::new(Some(own)),
                 head: head.clone(),
                 outbox: Mutex::new(Some(outbox.clone())),
+                runtime: Handle::current(),
             };
             // A thread of its own, since the runtime's pool is bounded and a hold may last for hours.
-            let runtime = tokio::runtime::Handle::current();
             std::thread::spawn(move || {
+                let runtime = waiter.runtime.clone();
                 let _inside = runtime.enter();
                 waiter.pattern.relay.gate.wait(&parked, &waiter);
                 drop(waiter);
@@ -189,7 +191,7 @@ fn failure(status: StatusCode, body: &[u8]) -> Fault {
 }
 
 /// The transport of one waiting request.
-struct Waiter {
+pub struct Waiter {
     /// Taken when the request goes on.
     own: Mutex<Option<Exchange>>,
     /// The tap's own calls go out in exchanges like this one.
@@ -197,9 +199,15 @@ struct Waiter {
     head: request::Parts,
     /// The client's response ends when this is taken.
     outbox: Mutex<Option<Outbox>>,
+    runtime: Handle,
 }
 
 impl Waiter {
+    /// For requests of the tap's own alone.
+    pub fn without_client(pattern: Exchange, head: request::Parts, runtime: Handle) -> Waiter {
+        Waiter { own: Mutex::default(), pattern, head, outbox: Mutex::default(), runtime }
+    }
+
     fn outbox(&self) -> Option<Outbox> {
         self.outbox.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
@@ -236,6 +244,7 @@ impl Wire for Waiter {
     fn ask_server(&self, message: &[u8], headers: &[(String, String)]) {
         let (exchange, request) = (self.pattern.sibling(), Bytes::copy_from_slice(message));
         let (relay, via, head) = (exchange.relay.clone(), exchange.via.clone(), head_for(&self.head, headers));
+        let _inside = self.runtime.enter();
         tokio::spawn(timeout(LONG_PATIENCE, async move {
             // The gate takes the reply out as it passes.
             let (head, body) = exchange.forward(head, request.clone()).await.into_parts();

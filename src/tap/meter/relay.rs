@@ -21,6 +21,7 @@ use crate::domain::tenancy::{Problem, TenantFault};
 use crate::store::Recorder;
 use crate::tap::plumbing::body::{Body, Held, Rest, after_flush, whole};
 use crate::tap::plumbing::coding::{Coding, accept_only_readable};
+use crate::tap::plumbing::redirect::{Redirect, redirect_to};
 use crate::tap::plumbing::{SESSION_HEADER, relay_head, remove_hop_headers};
 use crate::tap::seats::Seats;
 use crate::wire::json::Json;
@@ -80,7 +81,27 @@ impl Relay {
         if exchange.is_some() {
             accept_only_readable(&mut head.headers);
         }
-        respond(upstream, send(upstream, head, body, with_usage).await, exchange)
+        let answer = send(upstream, head, body, with_usage).await;
+        respond(upstream, answer.and_then(|answer| self.keep_metered(upstream, answer, api.is_some())), exchange)
+    }
+
+    /// Makes a redirect lead back through the meter. One to another origin passes only where nothing is billed, as
+    /// for a download.
+    fn keep_metered(&self, upstream: &Upstream, mut answer: Answer, is_billed: bool) -> anyhow::Result<Answer> {
+        match &answer.redirect {
+            None => {}
+            Some(Redirect::Within(target)) => {
+                let path = format!("/{}/{}{target}", self.token, upstream.provider.as_str());
+                redirect_to(&path, &mut answer.head.headers);
+            }
+            Some(Redirect::Elsewhere(url)) if !is_billed && billed_api(url.path()).is_none() => {}
+            Some(redirect) => anyhow::bail!(
+                "it redirects {}, past the meter; if you trust that address, put its base URL in {}",
+                redirect.in_words(),
+                upstream.provider.variable()
+            ),
+        }
+        Ok(answer)
     }
 
     /// The session that a request is charged to.
@@ -148,13 +169,25 @@ struct Answer {
     body: Held,
     /// It has usage that the client did not ask for.
     has_extra_usage: bool,
+    /// A redirect that was not followed.
+    redirect: Option<Redirect>,
 }
 
 impl Answer {
-    async fn to(upstream: &Upstream, head: Parts, body: Body) -> anyhow::Result<Answer> {
-        let (head, body) = upstream.remote.send(Request::from_parts(head, body)).await?.into_parts();
+    async fn to(upstream: &Upstream, head: Parts, body: Held) -> anyhow::Result<Answer> {
+        let (remote, asked) = (&upstream.remote, head.uri.clone());
+        let (response, redirect) = match body.rest {
+            Rest::Nothing => remote.send_following(head, body.start.into()).await?,
+            // A body that streams through cannot be sent again.
+            Rest::Unread(_) | Rest::Cut(_) => {
+                let response = remote.send(Request::from_parts(head, body.into_body())).await?;
+                let redirect = remote.redirect(&asked, response.status(), response.headers());
+                (response, redirect)
+            }
+        };
+        let (head, body) = response.into_parts();
         let body = Held::read(body, if head.status.is_success() { 0 } else { MAX_ERROR_BYTES }).await;
-        Ok(Answer { head, body, has_extra_usage: false })
+        Ok(Answer { head, body, has_extra_usage: false, redirect })
     }
 
     fn text(&self) -> String {
@@ -168,14 +201,14 @@ async fn send(upstream: &Upstream, head: Parts, body: Held, with_usage: Option<V
         head.headers.remove(header::CONTENT_ENCODING);
         head.headers.insert(header::CONTENT_LENGTH, changed.len().into());
         head.headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        let answer = Answer::to(upstream, head, whole(changed)).await?;
+        let answer = Answer::to(upstream, head, Held { start: changed, rest: Rest::Nothing }).await?;
         // Some compatible servers reject the option, and the agent must not fail for what we added.
         let text = answer.text();
         if !["stream_options", "include_usage"].iter().any(|option| text.contains(option)) {
             return Ok(Answer { has_extra_usage: true, ..answer });
         }
     }
-    Answer::to(upstream, head, body.into_body()).await
+    Answer::to(upstream, head, body).await
 }
 
 fn respond(upstream: &Upstream, answer: anyhow::Result<Answer>, exchange: Option<Exchange>) -> Response<Body> {

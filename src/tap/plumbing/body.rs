@@ -27,8 +27,13 @@ pub enum Rest {
 }
 
 impl Held {
-    pub async fn read(mut body: Incoming, max_bytes: usize) -> Held {
-        let mut start = Vec::new();
+    pub async fn read(body: Incoming, max_bytes: usize) -> Held {
+        Held { start: Vec::new(), rest: Rest::Unread(body) }.read_on(max_bytes).await
+    }
+
+    /// Reads until it holds `max_bytes` in all, or the body ends.
+    pub async fn read_on(self, max_bytes: usize) -> Held {
+        let Held { mut start, rest: Rest::Unread(mut body) } = self else { return self };
         while start.len() < max_bytes {
             match body.frame().await {
                 Some(Ok(frame)) => start.extend_from_slice(&frame.into_data().unwrap_or_default()),

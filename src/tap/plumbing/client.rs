@@ -11,6 +11,7 @@ use hyper_util::client::legacy::{Client, ResponseFuture};
 use hyper_util::client::proxy::matcher::Intercept;
 use hyper_util::rt::{TokioExecutor, TokioTimer};
 
+use super::BUFFER_BYTES;
 use super::body::Body;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -70,6 +71,7 @@ fn pooled(connector: impl Connect + Clone + Send + Sync + 'static) -> Sender {
         .pool_timer(TokioTimer::new())
         .pool_idle_timeout(IDLE_TIMEOUT)
         .http1_preserve_header_case(true)
+        .http1_max_buf_size(BUFFER_BYTES)
         .build(connector);
     Box::new(move |request| client.request(request))
 }

@@ -3,6 +3,7 @@
 pub mod body;
 mod client;
 pub mod coding;
+pub mod redirect;
 mod remote;
 
 use std::time::Duration;
@@ -15,6 +16,9 @@ use tokio::net::{TcpListener, TcpStream};
 pub const SESSION_HEADER: &str = "mcpops-session";
 const HOP_HEADERS: [&str; 7] =
     ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding", "upgrade"];
+
+/// For each direction of a connection, and so also the limit of a head. A stalled connection keeps its buffers full.
+const BUFFER_BYTES: usize = 128 << 10;
 
 /// How long to wait when a connection cannot be accepted, as for lack of file descriptors.
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
@@ -32,7 +36,7 @@ pub async fn accept(listener: &TcpListener) -> TcpStream {
 /// A server that leaves headers as they came.
 pub fn server() -> http1::Builder {
     let mut server = http1::Builder::new();
-    server.preserve_header_case(true).auto_date_header(false);
+    server.preserve_header_case(true).auto_date_header(false).max_buf_size(BUFFER_BYTES);
     server
 }
 

@@ -35,11 +35,16 @@ impl Remote {
         authority.split_at(authority.rfind('@').map_or(0, |at| at + 1))
     }
 
+    /// The target's path and query, in this origin.
+    pub(super) fn uri_of(&self, target: &Uri) -> hyper::http::Result<Uri> {
+        let scheme = self.base.scheme_str().unwrap_or_default();
+        let target = target.path_and_query().map_or("/", |target| target.as_str());
+        Uri::builder().scheme(scheme).authority(self.host()).path_and_query(target).build()
+    }
+
     /// Only the path and the query of the request's URI are used.
     pub async fn send(&self, mut request: Request<Body>) -> anyhow::Result<Response<Incoming>> {
-        let scheme = self.base.scheme_str().unwrap_or_default();
-        let target = request.uri().path_and_query().map_or("/", |target| target.as_str());
-        *request.uri_mut() = Uri::builder().scheme(scheme).authority(self.host()).path_and_query(target).build()?;
+        *request.uri_mut() = self.uri_of(request.uri())?;
         let sender = match self.sender.get() {
             Some(sender) => sender,
             None => {

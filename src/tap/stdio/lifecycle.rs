@@ -11,7 +11,7 @@ use crate::domain::id::ProcessId;
 use crate::domain::text::count;
 use crate::process::{self, Change, Inbox, KILL_GRACE, Signal};
 use crate::store::retention::Schedule;
-use crate::tap::gate::{Gate, Sender, Wire};
+use crate::tap::gate::{Gate, Sender, Wire, await_cancelled_tasks};
 
 const TICK: Duration = Duration::from_millis(250);
 /// By then a host has shaken hands and listed the tools.
@@ -66,6 +66,8 @@ impl Lifecycle<'_> {
                 terminated_at = terminated_at.or(self.told_to_end.map(|_| Instant::now()));
             }
             if self.gate.seats.must_stop_server() {
+                self.relay.cancel_killed_tasks();
+                await_cancelled_tasks(&self.gate.seats.own());
                 return None;
             }
             if let Some(status) = process::reap(server.pid).and_then(Change::status) {
@@ -158,6 +160,7 @@ impl Lifecycle<'_> {
             self.told_to_end.or(signals.iter().copied().find(|signal| [Signal::TERM, Signal::HUP].contains(signal)));
         self.record_stderr(false);
         self.gate.run_errands(self.relay);
+        self.relay.cancel_killed_tasks();
         self.gate.tick().iter().for_each(|warning| self.stderr.say(warning));
         self.retention.tick(&self.gate.seats.context);
         signals

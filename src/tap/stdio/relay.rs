@@ -80,6 +80,11 @@ impl Relay {
         std::thread::Builder::new().spawn(move || relay.copy(sender, input)).map(drop)
     }
 
+    pub fn cancel_killed_tasks(self: &Arc<Relay>) {
+        let relay = self.clone();
+        self.gate.cancel_killed_tasks(move |_| relay.clone());
+    }
+
     /// Whether this side has closed its output, and all of it was passed on.
     pub fn has_ended(&self, sender: Sender) -> bool {
         self.side(sender).has_ended.load(Ordering::Acquire)

@@ -95,6 +95,8 @@ impl Capabilities {
 #[serde(default)]
 pub struct Baseline {
     pub server: Name,
+    /// The same in the baselines that other credentials have of this server. Absent in older files.
+    pub source: Option<Fingerprint>,
     /// Absent until the first complete listing.
     pub accepted_at: Option<Time>,
     /// Every tool ever seen, so that one cannot vanish and come back changed as if it were new.

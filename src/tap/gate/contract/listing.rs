@@ -1,44 +1,71 @@
 //! Tool lists as they pass a tap, and the calls that do not fit them.
 
-use super::watch::{Watch, note};
+use super::watch::{Watch, note, report};
 use crate::domain::contract::{self, Change, Impact};
 use crate::domain::detection::{Detection, Kind};
 use crate::domain::id::Fingerprint;
-use crate::store::{clock, servers};
+use crate::store::servers;
+use crate::tap::gate::fairness;
 use crate::tap::gate::pending::InFlight;
 use crate::wire::json::Json;
+use crate::wire::mcp::Cursors;
 use crate::wire::schema::{self, MAX_TOOLS, Tools, lint};
 
 const MAX_WALKS: usize = 16;
 const RESTART: &str = "Restart the client, so that it lists the tools again.";
 
+/// A listing that has more pages.
+#[derive(Default)]
+pub struct Walk {
+    /// The session that asked for it.
+    owner: Fingerprint,
+    /// The cursor of its next page.
+    next: Fingerprint,
+    cursors: Cursors,
+    tools: Tools,
+}
+
 impl Watch {
     /// Only a walk from the first page to the last is a listing.
     pub fn learn_page(&mut self, flight: &InFlight, result: Json<'_>) {
-        let earlier = flight.cursor.map_or(Some(Tools::new()), |cursor| self.walks.remove(&cursor));
-        let Some((mut tools, page)) = earlier.zip(schema::read_tools(result)) else { return };
-        tools.extend(page);
-        if tools.len() > MAX_TOOLS {
+        let Some(page) = schema::read_tools(result) else { return };
+        let Some(mut walk) = self.take_walk(flight, &page) else { return };
+        walk.tools.extend(page);
+        if walk.tools.len() > MAX_TOOLS {
             return;
         }
-        if let Some(cursor) = result.get("nextCursor").and_then(Json::text) {
-            if self.walks.len() >= MAX_WALKS {
-                self.walks.clear();
-            }
-            self.walks.insert(Fingerprint::of(&*cursor), tools);
-            return;
+        let next = result.get("nextCursor").and_then(Json::text);
+        if let Some(cursor) = next.filter(|cursor| walk.cursors.leads_on(cursor)) {
+            walk.next = Fingerprint::of(&*cursor);
+            return fairness::push(&mut self.walks, walk, MAX_WALKS, |walk| walk.owner);
         }
+        let tools = walk.tools;
         for (tool, flaw) in lint::rejected_by_model_apis(&tools).take(5) {
             note(&flight.recorder, contract::bad_schema(&self.name, tool, &flaw));
         }
         self.notice_acceptance();
         let is_announced = std::mem::take(&mut self.is_change_announced) && self.listing.is_some();
         if self.listing.as_ref() != Some(&tools) {
+            let with_new_key = self.server.drift_with_new_credential(&self.context, &tools, &self.client);
+            with_new_key.iter().for_each(|fault| report(&flight.recorder, fault));
             self.compare(&tools, is_announced);
             self.listing = Some(tools);
         }
         self.tell(&flight.recorder);
         self.drift().into_iter().filter(|drift| !drift.is_incident()).for_each(|drift| note(&flight.recorder, drift));
+    }
+
+    /// The listing that a page belongs to.
+    fn take_walk(&mut self, flight: &InFlight, page: &Tools) -> Option<Walk> {
+        let first = Walk { owner: fairness::owner(&flight.recorder), ..Walk::default() };
+        let Some(cursor) = flight.cursor else { return Some(first) };
+        // Some clients begin with an empty cursor. Others follow one past the end of the list, to tools not yet seen.
+        if cursor == Fingerprint::of("") {
+            let seen = &self.server.baseline.cached().seen;
+            return (seen.is_empty() || page.keys().any(|tool| seen.contains_key(tool))).then_some(first);
+        }
+        let own = self.walks.iter().rposition(|walk| (walk.next, walk.owner) == (cursor, first.owner));
+        self.walks.remove(own.or_else(|| self.walks.iter().rposition(|walk| walk.next == cursor))?)
     }
 
     /// Tools and enum values that come and go during a session, with notice, are the server's state and no drift.
@@ -48,7 +75,7 @@ impl Watch {
         let is_state =
             is_announced && compare(self).iter().all(|change| change.is_membership || self.changes.contains(change));
         if !is_state {
-            _ = self.server.baseline.update(|baseline| baseline.observe(tools, &self.client, clock::now()));
+            _ = self.server.observe(tools, &self.client);
         }
         let mut changes = compare(self);
         for change in

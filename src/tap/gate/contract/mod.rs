@@ -5,12 +5,12 @@
 mod listing;
 mod watch;
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use super::pending::InFlight;
-use super::{Gate, Via};
+use super::{Gate, Via, fairness, tasks};
 use crate::domain::contract::{self, Change};
 use crate::domain::detection::Kind;
 use crate::domain::event::Role;
@@ -18,8 +18,8 @@ use crate::domain::guard::{self, Refusal};
 use crate::domain::id::{self, Fingerprint};
 use crate::domain::policy::Response;
 use crate::domain::usage::ErrorClass;
-use crate::store::clock;
 use crate::store::servers::{self, Source};
+use crate::store::{Recorder, clock};
 use crate::wire::backoff;
 use crate::wire::classify::classify;
 use crate::wire::json::Json;
@@ -29,7 +29,7 @@ use crate::wire::rate_headers::RateHeaders;
 use crate::wire::schema::{Capabilities, lint};
 use watch::Watch;
 
-/// Past this many credentials, those that were kept are read from the disk again.
+/// Past this many credentials, one is forgotten, and read from the disk when it is next used.
 const MAX_WATCHES: usize = 64;
 /// Sessions come back from a pause spread over this long, or they would trip the limit together.
 const STAGGER_MILLIS: u64 = 250;
@@ -40,7 +40,14 @@ pub struct Contracts {
     source: Source,
     /// Set when the tap has started the server itself.
     launch: Option<Launch>,
-    watches: Mutex<HashMap<Fingerprint, Watch>>,
+    watches: Mutex<VecDeque<Watched>>,
+}
+
+struct Watched {
+    credential: Fingerprint,
+    /// The session that used the credential first.
+    owner: Fingerprint,
+    watch: Watch,
 }
 
 struct Launch {
@@ -67,21 +74,23 @@ impl Gate {
         self
     }
 
-    fn watch<T>(&self, via: &Via, work: impl FnOnce(&mut Watch) -> T) -> T {
+    fn watch<T>(&self, via: &Via, recorder: &Recorder, work: impl FnOnce(&mut Watch) -> T) -> T {
         let Contracts { source, launch, watches } = &self.contracts;
         let credential = via.credential.or(launch.as_ref().map(|launch| launch.credential)).unwrap_or_default();
         let mut watches = watches.lock().unwrap_or_else(PoisonError::into_inner);
-        if watches.len() >= MAX_WATCHES && !watches.contains_key(&credential) {
-            watches.clear();
-        }
-        let open = || Watch::open(&self.seats.context, &self.server, *source, credential, launch.as_ref());
-        work(watches.entry(credential).or_insert_with(open))
+        let index = watches.iter().position(|watched| watched.credential == credential).unwrap_or_else(|| {
+            let watch = Watch::open(&self.seats.context, &self.server, *source, credential, launch.as_ref());
+            let watched = Watched { credential, owner: fairness::owner(recorder), watch };
+            fairness::push(&mut watches, watched, MAX_WATCHES, |watched| watched.owner);
+            watches.len() - 1
+        });
+        work(&mut watches[index].watch)
     }
 
     /// Notes what is amiss in a request, and refuses one that a broken contract bars.
     pub(super) fn check_contract(&self, flight: &InFlight, ask: &Ask<'_>) -> Option<Refusal> {
         let (call, recorder) = (&flight.call, &flight.recorder);
-        self.watch(&flight.via, |watch| {
+        self.watch(&flight.via, &flight.recorder, |watch| {
             if ask.is_modern && watch.protocol.is_none() {
                 watch.protocol = ask
                     .meta
@@ -126,7 +135,7 @@ impl Gate {
             return None;
         }
         let stagger = Duration::from_millis(u64::from(flight.recorder.writer().0) % STAGGER_MILLIS);
-        let left = self.watch(&flight.via, |watch| {
+        let left = self.watch(&flight.via, &flight.recorder, |watch| {
             if watch.health_recency.is_due() {
                 watch.server.health.refresh();
             }
@@ -151,7 +160,7 @@ impl Gate {
             _ if tool.is_some() && tool == probe && lint::unflagged_denial(body).is_some() => Some(ErrorClass::Auth),
             _ => None,
         };
-        self.watch(&flight.via, |watch| {
+        self.watch(&flight.via, &flight.recorder, |watch| {
             match class {
                 Some(class @ (ErrorClass::Auth | ErrorClass::RateLimit)) => {
                     let whole = String::from_utf8_lossy(&body.bytes()[..body.bytes().len().min(MAX_ERROR_BYTES)]);
@@ -172,6 +181,7 @@ impl Gate {
                     let asked_at = now - flight.since.elapsed();
                     if let Some(tool) =
                         tool.filter(|tool| watch.server.health.cached().is_success_news(tool, probe, asked_at))
+                        && !tasks::is_announcement(body)
                     {
                         _ = watch.server.health.update(|health| health.succeeded(tool, probe, asked_at, now));
                     }
@@ -190,12 +200,12 @@ impl Gate {
     }
 
     pub(super) fn expect_other_tools(&self, via: &Via) {
-        self.watch(via, |watch| watch.is_change_announced = true);
+        self.watch(via, &self.recorder_of(via), |watch| watch.is_change_announced = true);
     }
 
     /// Picks up what operators have accepted, and what other sessions have seen.
     pub(super) fn tick_contracts(&self) {
         let mut watches = self.contracts.watches.lock().unwrap_or_else(PoisonError::into_inner);
-        watches.values_mut().for_each(Watch::notice_acceptance);
+        watches.iter_mut().for_each(|watched| watched.watch.notice_acceptance());
     }
 }

@@ -1,9 +1,10 @@
 //! What a tap knows of its server's contract with one credential, and which sessions it has told.
 
-use std::collections::HashMap;
+use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
 use super::Launch;
+use super::listing::Walk;
 use crate::domain::contract::{self, Change, ServerFaults};
 use crate::domain::detection::{Detection, Severity};
 use crate::domain::event::Event;
@@ -30,8 +31,8 @@ pub struct Watch {
     pub client: Capabilities,
     /// The last complete one that passed this tap.
     pub listing: Option<Tools>,
-    /// Unfinished listings, by the cursor that continues each.
-    pub walks: HashMap<Fingerprint, Tools>,
+    /// Unfinished listings.
+    pub walks: VecDeque<Walk>,
     /// The server has said that its tools changed, and nobody has listed them since.
     pub is_change_announced: bool,
     /// Not yet accepted.
@@ -63,7 +64,7 @@ impl Watch {
             is_local: launch.is_some(),
             client: Capabilities::default(),
             listing: None,
-            walks: HashMap::new(),
+            walks: VecDeque::new(),
             is_change_announced: false,
             changes: Vec::new(),
             suspects: Vec::new(),
@@ -150,12 +151,16 @@ impl Watch {
 
 /// Shows on the session once, and pages nobody.
 pub fn note(recorder: &Recorder, fault: Detection) {
+    report(recorder, &Detection { severity: Severity::Info, is_shared: false, ..fault });
+}
+
+/// Records a fault that refuses no call, once, unless the session's profile turns its kind off.
+pub fn report(recorder: &Recorder, fault: &Detection) {
     let is_wanted = recorder.read(|session| {
-        session.detections.len() < MAX_DETECTIONS
-            && !session.has_detected(&fault)
+        (fault.is_incident() || session.detections.len() < MAX_DETECTIONS)
             && guard::response_to_server_fault(session.policy(), fault.kind) != Response::Off
     });
     if is_wanted {
-        recorder.record(Event::Detected(Box::new(Detection { severity: Severity::Info, is_shared: false, ..fault })));
+        recorder.detect(fault);
     }
 }

@@ -86,7 +86,7 @@ impl Webhook {
         self.upstream.add_query(&mut head.uri);
         let sending = async {
             self.upstream.add_headers(&mut head.headers).map_err(|error| Fault::of_upstream(format!("{error:#}")))?;
-            self.upstream.send(head, body).await
+            self.upstream.send_once(head, body).await
         };
         let response = self.upstream.within(PATIENCE, sending).await;
         delivery.iter_mut().for_each(|delivery| delivery.status = response.as_ref().ok().map(Response::status));

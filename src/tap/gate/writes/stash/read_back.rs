@@ -4,8 +4,8 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::Stashing;
-use crate::store::clock;
 use crate::store::stash::{Ended, Ending, Line};
+use crate::store::{Recorder, clock};
 use crate::tap::gate::own_calls::Caller;
 use crate::tap::gate::tasks::{TaskEnd, TaskHandle};
 use crate::tap::gate::{Gate, Wire};
@@ -14,7 +14,7 @@ use crate::wire::json::Json;
 use crate::wire::jsonrpc::Message;
 use crate::wire::mcp::Answer;
 
-/// Each task is followed on a thread. Past this many, a session's next write waits for its task to end.
+/// Each task is followed on a thread. Past its share of this many, a session's next write waits for the task.
 const MAX_FOLLOWED_TASKS: usize = 256;
 const MAX_FAILED_POLLS: u32 = 5;
 const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(60);
@@ -27,6 +27,7 @@ impl Gate {
     /// `reply` is `None` if none came, and empty if the server turned the request down with an HTTP status.
     pub(in crate::tap::gate) fn read_back(
         &self,
+        recorder: &Recorder,
         stashing: Stashing<'_>,
         reply: Option<Vec<u8>>,
         meta: Json<'_>,
@@ -49,10 +50,10 @@ impl Gate {
         };
 
         stashing.append(&Line::Task(stashing.before.id));
-        let (statuses, followed) = self.subscribe_to_task(task.key);
+        let (statuses, has_room) = self.subscribe_to_task(recorder, task.key, MAX_FOLLOWED_TASKS);
         deliver(reply);
         wire.release_client();
-        if followed <= MAX_FOLLOWED_TASKS {
+        if has_room {
             self.waiting.remove(stashing.before.id);
         }
         self.contained(|| {

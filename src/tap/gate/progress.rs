@@ -1,0 +1,65 @@
+//! Progress of a call that waited. The tap reports the wait as progress, and every later value must be higher.
+
+use std::collections::VecDeque;
+
+use super::pending::InFlight;
+use super::{Gate, Via, fairness};
+use crate::domain::id::Fingerprint;
+use crate::wire::json::{Edit, Json};
+use crate::wire::jsonrpc;
+use crate::wire::mcp::waiting_progress;
+
+const MAX_TOKENS: usize = 10_000;
+
+/// The tokens for which the tap has reported progress that the server has not yet exceeded.
+#[derive(Default)]
+pub struct Reported(VecDeque<Token>);
+
+struct Token {
+    key: Fingerprint,
+    owner: Fingerprint,
+    reports: u32,
+}
+
+/// A token means something only within its channel.
+fn key(via: &Via, token: Json<'_>) -> Fingerprint {
+    via.channel.and(jsonrpc::id_key(token))
+}
+
+fn key_of(flight: &InFlight) -> Option<Fingerprint> {
+    Some(key(&flight.via, flight.address.as_ref()?.progress_token()?))
+}
+
+impl Gate {
+    /// The next progress notification of a waiting call, if it asked for them.
+    pub(super) fn report_wait(&self, flight: &InFlight, reason: &str) -> Option<Vec<u8>> {
+        let (key, tokens) = (key_of(flight)?, &mut self.state().progress.0);
+        if tokens.iter().all(|token| token.key != key) {
+            let token = Token { key, owner: fairness::owner(&flight.recorder), reports: 0 };
+            fairness::push(tokens, token, MAX_TOKENS, |token| token.owner);
+        }
+        let token = tokens.iter_mut().find(|token| token.key == key)?;
+        token.reports += 1;
+        flight.address.as_ref()?.progress(token.reports, &format!("mcpops: {reason}"))
+    }
+
+    /// The edit that raises the server's progress, such as a first 0, above what the tap has reported.
+    pub(super) fn raise_progress(&self, via: &Via, params: Json<'_>, bytes: &[u8]) -> Option<Edit> {
+        let [token, value] = params.pick(["progressToken", "progress"]);
+        let (key, value, tokens) = (key(via, token?), value?, &mut self.state().progress.0);
+        let index = tokens.iter().position(|token| token.key == key)?;
+        if value.number::<f64>()? > waiting_progress(tokens[index].reports) {
+            tokens.remove(index);
+            return None;
+        }
+        tokens[index].reports += 1;
+        Some((value.span_in(bytes), waiting_progress(tokens[index].reports).to_string().into_bytes()))
+    }
+
+    /// Call it when a call has its result, since the client may then use its token again.
+    pub(super) fn forget_progress(&self, flight: &InFlight) {
+        if let Some(key) = flight.call.has_waited.then(|| key_of(flight)).flatten() {
+            self.state().progress.0.retain(|token| token.key != key);
+        }
+    }
+}

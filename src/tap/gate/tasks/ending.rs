@@ -1,0 +1,116 @@
+//! The end of a task. Its final result is recorded as the reply to the call that began it, for every guard to see.
+
+use super::{Origin, Stage, TaskEnd};
+use crate::domain::event::{Event, Images, Outcome, Reply};
+use crate::domain::id::Fingerprint;
+use crate::tap::gate::pending::InFlight;
+use crate::tap::gate::tenant::Checked;
+use crate::tap::gate::{Gate, Via};
+use crate::wire::classify::classify;
+use crate::wire::json::{self, Json};
+use crate::wire::mask;
+use crate::wire::mcp::Answer;
+
+/// A message about a task.
+pub struct TaskMessage<'a> {
+    pub via: &'a Via,
+    /// The task's status, or else what `tasks/result` answered.
+    pub body: Result<Json<'a>, Json<'a>>,
+    pub is_result: bool,
+    pub size: usize,
+}
+
+impl<'a> TaskMessage<'a> {
+    /// The tool's answer, and the part of the message that holds it. `None` unless the message has one.
+    fn answer(&self) -> Option<(Answer, Json<'a>)> {
+        let (Ok(body) | Err(body)) = self.body;
+        if self.is_result {
+            return Some((Answer::of(self.body), body));
+        }
+        let [status, result, error, words] = self.body.ok()?.pick(["status", "result", "error", "statusMessage"]);
+        match &*status?.text()? {
+            "completed" => result.map(|result| (Answer::of(Ok(result)), result)),
+            "failed" => {
+                let cause = error.or(result).or(words).unwrap_or(Json::unchecked(b""));
+                Some((Answer::of(Err(cause)), cause))
+            }
+            _ => None,
+        }
+    }
+}
+
+/// The fingerprint of a task's result. Its `_meta` names the task, and would make a large result always look new.
+fn fingerprint(result: Json<'_>) -> Fingerprint {
+    let Some(meta) = result.get("_meta") else { return mask::result(result) };
+    mask::result(Json::unchecked(&json::splice(result.bytes(), [(meta.span_in(result.bytes()), b"{}".to_vec())])))
+}
+
+impl Gate {
+    /// Takes in a message about the origin's task, if it has one. The first final result is recorded.
+    pub(in crate::tap::gate) fn learn_task_end(
+        &self,
+        origin: &Origin,
+        message: &TaskMessage<'_>,
+        checked: &Checked,
+        images: Option<Images>,
+    ) {
+        let Some(task) = origin.task else { return };
+        let status = message.body.ok().and_then(|body| Some((TaskEnd::of(body)?, body)));
+        if let Some((_, body)) = status.as_ref().filter(|_| checked.refusal.is_none())
+            && let Some((_, subscriber)) = self.state().tasks.subscribers.get(&task.key)
+        {
+            _ = subscriber.try_send(body.bytes().to_vec());
+        }
+        let Some((answer, body)) = message.answer() else {
+            match status {
+                Some((TaskEnd::Cancelled, _)) => self.end_task_unread(origin, Outcome::Cancelled, 0),
+                Some((TaskEnd::Completed(None), _)) => _ = self.advance_task(origin, Stage::Completed),
+                _ => {}
+            }
+            return;
+        };
+        let Some((call, is_first)) = self.advance_task(origin, Stage::Ended) else { return };
+        // In the older protocol, only `tasks/result` says why a task failed.
+        if is_first || message.is_result {
+            self.contained(|| self.learn_contract(message.via, &call, body, &answer));
+        }
+        if !is_first {
+            return;
+        }
+        let (outcome, result) = match &answer {
+            _ if checked.refusal.is_some() => (Outcome::Withheld, Fingerprint::default()),
+            // Failures that give no cause are the same error only for the same arguments.
+            Answer::Failed(words) if words.is_empty() => (Outcome::Error(classify(None, words)), origin.call.arguments),
+            Answer::Failed(words) => (Outcome::Error(classify(None, words)), mask::error_fingerprint(words)),
+            Answer::Complete | Answer::InputRequired => (Outcome::Ok, fingerprint(body)),
+        };
+        origin.recorder.record(Event::TaskEnded(Reply {
+            size: message.size as u64,
+            result,
+            images,
+            lone_surrogate: json::has_lone_surrogate(body.bytes()),
+            tenancy: checked.tenancy,
+            ..Reply::without_result(origin.call.id, outcome, call.micros())
+        }));
+    }
+
+    /// Ends the origin's task, if it has one, with no result that could be read.
+    pub(in crate::tap::gate) fn end_task_unread(&self, origin: &Origin, outcome: Outcome, size: usize) {
+        if let Some((call, true)) = self.advance_task(origin, Stage::Ended) {
+            let reply = Reply::without_result(origin.call.id, outcome, call.micros());
+            origin.recorder.record(Event::TaskEnded(Reply { size: size as u64, ..reply }));
+        }
+    }
+
+    /// Returns the call that began the task, and whether the task had yet to end.
+    fn advance_task(&self, origin: &Origin, stage: Stage) -> Option<(InFlight, bool)> {
+        let tasks = &mut self.state().tasks.known;
+        let known = tasks.iter_mut().rfind(|known| known.call.id == origin.call.id)?;
+        let is_unfinished = !known.has_ended();
+        if is_unfinished {
+            (known.stage, known.via.request) = (stage, None);
+        }
+        let call = InFlight::new(origin.recorder.clone(), origin.call.clone(), origin.asked.clone(), known.via.clone());
+        Some((InFlight { since: known.since, ..call }, is_unfinished))
+    }
+}
