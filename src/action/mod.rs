@@ -177,7 +177,7 @@ impl Operator {
             }
         };
 
-        let mut result = self.run(&plan.request, Actor::Operator(intent.person().clone()), reason, progress);
+        let mut result = self.run(&plan.request, current, Actor::Operator(intent.person().clone()), reason, progress);
         let entry = match &result {
             Ok(outcome) => intent.outcome(outcome.verified, &outcome.summary),
             Err(error) => intent.outcome(false, &format!("{error:#}")),
@@ -195,6 +195,7 @@ impl Operator {
     fn run(
         &self,
         request: &Request,
+        planned: Fingerprint,
         by: Actor,
         reason: Option<&str>,
         progress: &mut dyn FnMut(Progress),
@@ -205,7 +206,7 @@ impl Operator {
             Request::Kill { session, reach } => kill::run(context, &Target::load(context, session)?, *reach, by),
             Request::KillOrphans => Ok(kill::orphans::run(&context.state)),
             Request::Recover { session, without, task, instructions } => {
-                recover::run(context, session, *without, task.as_deref(), instructions, by)
+                recover::run(context, session, planned, *without, task.as_deref(), instructions, by)
             }
             Request::Contain { session, how } => contain::run(context, &Target::load(context, session)?, how, by),
             Request::Review { session, approve } => {

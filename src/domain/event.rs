@@ -71,6 +71,8 @@ pub enum Event {
     Detected(Box<Detection>),
     /// The fence: from here on every call is refused. The first one wins.
     Killed(Actor),
+    /// An operator's `kill` of a supervised session, which also ends its retry. The kill within a recovery has none.
+    KillRequested(Actor),
     /// Calls and metered requests wait from here on.
     Held(Actor),
     /// Ends a hold, and lifts what the guards have latched.
@@ -88,7 +90,7 @@ pub enum Event {
     /// The write under review is for a tenant that is now retired. The session's next write opens a new review.
     ReviewWithdrawn(EntryId),
     Judged(Judgement),
-    /// The first one wins, so two operators start one retry.
+    /// The first one wins, so two operators start one retry. One that has missed a kill loses.
     RecoveryRequested(RecoveryRequest),
     /// The session that this one retries was moved to a new id.
     OriginalRenamed(SessionId),
@@ -445,6 +447,9 @@ pub struct RecoveryRequest {
     /// Tells the winner's task and instructions from those of anyone who asked at the same time.
     #[serde(default)]
     pub sender: WriterId,
+    /// How many kills had been requested when the recovery was planned. Any further one ends the retry.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kills_seen: usize,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

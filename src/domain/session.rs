@@ -93,6 +93,8 @@ pub struct Session {
     pub image_tools: BTreeSet<ToolRef>,
     pub detections: Vec<(Time, Detection)>,
     pub killed: Option<(Time, Actor)>,
+    /// The operators who have asked for a kill, in order.
+    pub kill_requests: Vec<Actor>,
     pub recovery: Option<RecoveryRequest>,
     pub ended: Option<(Time, Ending)>,
     /// A request that came before the end is the supervisor's to serve; a later one is its sender's.
@@ -110,6 +112,11 @@ impl Session {
     /// The processes of the taps that serve this session alone.
     pub fn own_taps(&self) -> impl Iterator<Item = ProcessId> {
         self.taps.iter().filter(|tap| !tap.is_shared).map(|tap| tap.process)
+    }
+
+    /// The operator whose kill came after the recovery, and so applies to the retry.
+    pub fn retry_killer(&self) -> Option<&Actor> {
+        self.kill_requests.get(self.recovery.as_ref()?.kills_seen)
     }
 
     pub fn has_detected(&self, fault: &Detection) -> bool {
@@ -219,6 +226,10 @@ impl Session {
                 self.forgive_refusals();
             }
             Event::Checkpoint(checkpoint) => self.progress.checkpoint = Some(checkpoint.clone()),
+            Event::KillRequested(by) => self.kill_requests.push(by.clone()),
+            Event::RecoveryRequested(request) if request.kills_seen < self.kill_requests.len() => {
+                return Verdict::TooLate;
+            }
             Event::RecoveryRequested(request) => return first_wins(&mut self.recovery, request.clone()),
             Event::OriginalRenamed(id) => {
                 if let Some(recovery) = &mut self.opening.recovery {

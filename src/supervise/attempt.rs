@@ -126,8 +126,15 @@ impl Supervisor<'_> {
         _ = Attempt::of(&self.recorder.dir, self.job.tenant.as_ref()).save(&self.launch);
     }
 
-    /// How the agent ended; `None` when even KILL did not end it.
+    /// How the agent ended; `None` when it was killed before its start, or when even KILL did not end it.
     fn start_and_watch(&mut self, metering: Option<meter::Settings>) -> anyhow::Result<Option<Change>> {
+        if let Some(killer) = retry::killer_of(&self.recorder) {
+            self.recorder.record(Event::Killed(killer));
+        }
+        if self.is_killed() {
+            _ = self.job.task.as_ref().map(fs::remove_file);
+            return Ok(None);
+        }
         self.meter = metering.map(|settings| Meter::start(self.recorder.clone(), settings)).transpose()?;
         let mut command = self.command()?;
         let agent = match command.spawn() {
@@ -312,7 +319,7 @@ impl Supervisor<'_> {
             (self.narrator.say)(format!("not retrying {id}: {obstacle:#}"));
             return false;
         }
-        let Some(retry) = retry::request(&self.recorder, Without::ImageTools) else { return false };
+        let Some(retry) = retry::request(&self.recorder, Without::ImageTools, 0) else { return false };
         let intent = audit::Entry::of_guard("auto_recover", "recover", id, Some("the session ended stuck"), "");
         _ = intent.outcome(true, &format!("retrying as {retry}")).append(&self.recorder.context.state);
         true

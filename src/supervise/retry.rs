@@ -6,7 +6,7 @@ use anyhow::{Context as _, ensure};
 
 use super::Job;
 use super::brief::{self, Brief};
-use crate::domain::event::{Event, Recovery, RecoveryRequest, Without};
+use crate::domain::event::{Actor, Event, Recovery, RecoveryRequest, Without};
 use crate::domain::id::SessionId;
 use crate::domain::session::Verdict;
 use crate::store::launch::Attempt;
@@ -67,13 +67,22 @@ pub fn next_id(original: &SessionDir) -> SessionId {
     original.state.unused_id(original.id.as_str(), "-retry")
 }
 
-/// Claims the session's one retry, and returns its id. `None` when someone else was first.
-pub fn request(recorder: &Recorder, without: Without) -> Option<SessionId> {
+/// The operator who has killed this retry by killing its first attempt. Ask only once the retry's journal is open:
+/// a kill that comes after that finds the retry itself.
+pub fn killer_of(retry: &Recorder) -> Option<Actor> {
+    let original = retry.read(|session| Some(session.opening.recovery.as_ref()?.of.clone()))?;
+    retry.dir.state.session(&original).load().ok()?.retry_killer().cloned()
+}
+
+/// Claims the session's one retry, and returns its id. `None` when someone else was first, or when operators have
+/// killed the session more often than `kills_seen`.
+pub fn request(recorder: &Recorder, without: Without, kills_seen: usize) -> Option<SessionId> {
     let session = next_id(&recorder.dir);
     let verdict = recorder.record(Event::RecoveryRequested(RecoveryRequest {
         session: session.clone(),
         without,
         sender: recorder.writer(),
+        kills_seen,
     }));
     (verdict == Verdict::Accepted).then_some(session)
 }

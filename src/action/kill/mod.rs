@@ -5,6 +5,7 @@
 
 mod host;
 pub mod orphans;
+mod retry;
 mod turns;
 
 use std::collections::BTreeSet;
@@ -65,8 +66,9 @@ pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<
     // A transcript does not say whether its host still runs.
     let is_observed = summary.coverage == Coverage::Observed;
     let can_end_host = matches!(hosts, Some(Ok(_)));
+    let retry = retry::preview(context, target);
     ensure!(
-        is_needed(target) || is_observed || can_end_host || !turns.is_empty(),
+        is_needed(target) || is_observed || can_end_host || !turns.is_empty() || !retry.is_empty(),
         "{id} is no longer running, so there is nothing to kill"
     );
     let (reach, hosts) = match hosts {
@@ -83,14 +85,15 @@ pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<
         Some(Err(obstacle)) if turns.is_empty() && reach == Reach::Host => return Err(obstacle),
         _ => (Reach::Session, BTreeSet::new()),
     };
-    let mut lines = if is_observed && hosts.is_empty() { Vec::new() } else { preview_processes(target, &hosts) };
+    let has_no_processes = is_observed && hosts.is_empty() || !retry.is_empty() && !is_needed(target);
+    let mut lines = if has_no_processes { Vec::new() } else { preview_processes(target, &hosts) };
     if summary.coverage == Coverage::Tapped && hosts.is_empty() && turns.is_empty() && summary.is_live {
         let offer = if can_end_host { " `kill --host` ends it too." } else { "" };
         lines.push(Line::Warning(format!(
             "the agent itself was not started by `mcpops run`. It keeps running, and model spending can go on.{offer}"
         )));
     }
-    lines.extend(turns);
+    lines.extend(turns.into_iter().chain(retry));
     Ok(Plan {
         request: Request::Kill { session: id.clone(), reach },
         target: session.opening.run.and(Fingerprint::of(format!("{hosts:?}"))),
@@ -133,6 +136,9 @@ fn listing(processes: &[Process]) -> Vec<Line> {
 }
 
 pub fn run(context: &Context, target: &Target, reach: Reach, by: Actor) -> anyhow::Result<Outcome> {
+    if target.summary.coverage == Coverage::Supervised {
+        return retry::kill_both(context, target, by);
+    }
     let hosts = if reach == Reach::Host { host::roots(context, target)? } else { BTreeSet::new() };
     if target.summary.coverage != Coverage::Observed {
         return Ok(carry_out(&Recorder::attach(context, &target.dir.id)?, &hosts, by));
@@ -145,8 +151,14 @@ pub fn run(context: &Context, target: &Target, reach: Reach, by: Actor) -> anyho
 }
 
 pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) -> Outcome {
-    let tree = |session: &Session| tree(&recorder.dir.state, session, hosts);
-    let (before, is_supervised) = recorder.read(|session| (tree(session), session.opening.supervisor.is_some()));
+    let has_ended = || recorder.read(|session| session.ended.is_some());
+    let current_tree = || {
+        let read = || recorder.read(|session| tree(&recorder.dir.state, session, hosts));
+        let (had_ended, found) = (has_ended(), read());
+        // If the session ended while the processes were read, its supervisor's children may be the retry's.
+        if had_ended == has_ended() { found } else { read() }
+    };
+    let (before, is_supervised) = (current_tree(), recorder.read(|session| session.opening.supervisor.is_some()));
     let mut doomed: BTreeSet<ProcessId> = before.members.iter().map(|process| process.id).collect();
     recorder.record(Event::Killed(by));
     let turns = turns::interrupt(&recorder.read(|session| session.links.clone()));
@@ -162,7 +174,7 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
         });
     }
     crate::tap::await_cancelled_tasks(recorder);
-    doomed.extend(recorder.read(tree).members.iter().map(|process| process.id));
+    doomed.extend(current_tree().members.iter().map(|process| process.id));
     let survivors = process::terminate(|process| doomed.contains(&process.id), KILL_GRACE);
     if is_supervised && recorder.read(|session| session.ended.is_none() && keepers(session).is_empty()) {
         recorder.record(Event::Ended(Ending {

@@ -1,10 +1,10 @@
 //! Recovery: end the first attempt, then start one fresh one on half the limits.
 
 mod by_hand;
+mod detached;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
@@ -25,11 +25,14 @@ use crate::wire::redact::redact_command;
 
 const MAX_LISTED: usize = 20;
 const START_PATIENCE: Duration = Duration::from_secs(20);
-/// Shells and terminals set these for each session, so their absence means nothing.
-const INCIDENTAL_VARIABLES: [&str; 6] = ["_", "OLDPWD", "PWD", "SHLVL", "TMUX", "TMUX_PANE"];
 
 fn has_supervisor(session: &Session) -> bool {
     session.ended.is_none() && session.opening.supervisor.is_some_and(process::is_alive)
+}
+
+/// What an operator agrees to: this run, whose environment the retry gets, and the kills that it has had so far.
+fn fingerprint(session: &Session) -> Fingerprint {
+    session.opening.run.and(Fingerprint::of(format!("{} {}", has_supervisor(session), session.kill_requests.len())))
 }
 
 fn attempt(target: &Target) -> Attempt {
@@ -48,6 +51,12 @@ pub fn plan(
     if let Some(obstacle) = summary.recovery_obstacle() {
         bail!(obstacle);
     }
+    if let Some(killer) = session.kill_requests.last().filter(|_| session.ended.is_none() && summary.is_live) {
+        bail!(
+            "{id} is being killed by {}, so nothing was started; if that kill was interrupted, kill it again first",
+            killer.by()
+        );
+    }
     let instructions = match instructions {
         Instructions::Standard(_) => Instructions::Standard(brief::retry_instructions(id, session, without)),
         edited => edited.clone(),
@@ -60,8 +69,7 @@ pub fn plan(
     lines.extend(instructions.text().lines().map(|line| Line::Item(line.to_owned())));
     Ok(Plan {
         request: Request::Recover { session: id.clone(), without, task: task.map(str::to_owned), instructions },
-        // Whose environment the retry gets is part of what was agreed to.
-        target: session.opening.run.and(Fingerprint(has_supervisor(session).into())),
+        target: fingerprint(session),
         title: format!("Recover {id}?"),
         lines,
         consent,
@@ -114,7 +122,7 @@ fn preview(
     if has_supervisor(session) {
         lines.push(Line::Text("Its supervisor relaunches it, with its own environment.".to_owned()));
     } else {
-        lines.extend(detached_preview(target, &launch)?);
+        lines.extend(detached::preview(target, &launch)?);
     }
     if without == Without::ImageTools {
         let seen = session.image_tools.iter().map(ToString::to_string);
@@ -147,38 +155,10 @@ fn preview(
     Ok((lines, if needs_task { Consent::Task } else { Consent::Yes }))
 }
 
-fn detached_preview(target: &Target, launch: &Launch) -> anyhow::Result<Vec<Line>> {
-    let id = &target.dir.id;
-    ensure!(
-        launch.is_exact,
-        "the command of {id} held a secret, which was not kept; start it again yourself: {}",
-        shell_words::join(&launch.command)
-    );
-    let directory = target.session.opening.directory.as_ref().filter(|directory| directory.is_dir());
-    let directory = directory.with_context(|| format!("the working directory of {id} is gone; start a new run"))?;
-    let mut lines = vec![
-        Line::Text(format!(
-            "Its supervisor has gone, so it runs detached in {}, with your environment (through a fleet: that of `watch`).",
-            directory.display()
-        )),
-        Line::Text(format!("Its output goes to {}.", attempt(target).retry_log().display())),
-    ];
-    let is_missing = |name: &&str| {
-        std::env::var_os(name).is_none() && !INCIDENTAL_VARIABLES.contains(name) && !name.starts_with("MCPOPS_")
-    };
-    let missing: Vec<&str> = launch.variables.iter().map(String::as_str).filter(is_missing).collect();
-    if !missing.is_empty() {
-        lines.push(Line::Warning(format!("the first run had these variables, and you do not: {}", missing.join(", "))));
-    }
-    if launch.stdin == Stdin::Terminal {
-        lines.push(Line::Warning("the first run had a terminal, and the retry has none.".to_owned()));
-    }
-    Ok(lines)
-}
-
 pub fn run(
     context: &Context,
     id: &SessionId,
+    planned: Fingerprint,
     without: Without,
     task: Option<&str>,
     instructions: &Instructions,
@@ -188,9 +168,13 @@ pub fn run(
     if target.summary.coverage != Coverage::Supervised {
         return by_hand::run(context, &target, without, instructions.text());
     }
+    ensure!(
+        fingerprint(&target.session) == planned,
+        "{id} has ended or been killed since that plan was made, so nothing was started; look at it again"
+    );
     let recorder = Recorder::attach(context, id)?;
     let edited = matches!(instructions, Instructions::Edited(_)).then(|| instructions.text());
-    let retry = claim(&recorder, &attempt(&target), without, task, edited)?;
+    let retry = claim(&recorder, &target, without, task, edited)?;
     let retry = context.state.session(&retry);
     ensure!(recorder.is_written(), "cannot write the journal of {id}, so nothing was started");
 
@@ -207,19 +191,21 @@ pub fn run(
         }
         _ if retry.exists() => {}
         _ => {
-            start_detached(context, &target, &retry)?;
+            detached::start(context, &target, &retry)?;
             lines.push(Line::Text(format!("Follow its output in {}.", attempt(&target).retry_log().display())));
         }
     }
-    let verified = has_started(&retry);
-    let summary = match verified {
-        true => format!(
+    let (has_started, killer) = (has_started(&retry), recorder.read(|session| session.retry_killer().cloned()));
+    let verified = has_started && killer.is_none();
+    let summary = match killer {
+        Some(killer) => format!("{id} was not recovered, since {} killed it meanwhile, with its retry.", killer.by()),
+        None if has_started => format!(
             "Recovered {id} as {}, {}, with {}.",
             retry.id,
             without.in_words(),
             target.session.policy().halved().limits_in_words()
         ),
-        false => format!("The retry of {id} did not start; the output of its `mcpops run` says why."),
+        None => format!("The retry of {id} did not start; the output of its `mcpops run` says why."),
     };
     Ok(Outcome { verified, summary, lines, started: verified.then_some(retry.id) })
 }
@@ -227,18 +213,23 @@ pub fn run(
 /// A supervisor may start the retry the moment that it is claimed, so what it needs is written first.
 fn claim(
     recorder: &Recorder,
-    first: &Attempt,
+    target: &Target,
     without: Without,
     task: Option<&str>,
     instructions: Option<&str>,
 ) -> anyhow::Result<SessionId> {
+    let (id, first) = (&target.dir.id, attempt(target));
     let parcels = [(first.task(recorder.writer()), task), (first.instructions(recorder.writer()), instructions)];
     let write =
         |(path, text): &(PathBuf, Option<&str>)| text.map_or(Ok(()), |text| files::replace(path, text.as_bytes()));
     let claimed =
         parcels.iter().try_for_each(write).context("cannot hand over the task and the brief").and_then(|()| {
-            retry::request(recorder, without)
-                .with_context(|| format!("someone else has just recovered {}", recorder.dir.id))
+            retry::request(recorder, without, target.session.kill_requests.len()).with_context(|| {
+                recorder.read(|session| match (&session.recovery, session.kill_requests.last()) {
+                    (None, Some(killer)) => format!("{} has just killed {id}, so nothing was started", killer.by()),
+                    _ => format!("someone else has just recovered {id}"),
+                })
+            })
         });
     if claimed.is_err() {
         parcels.iter().for_each(|(path, _)| _ = std::fs::remove_file(path));
@@ -248,24 +239,4 @@ fn claim(
 
 fn has_started(retry: &SessionDir) -> bool {
     retry.load().is_ok_and(|session| session.agent.is_some())
-}
-
-fn start_detached(context: &Context, target: &Target, retry: &SessionDir) -> anyhow::Result<()> {
-    let (first, opening) = (attempt(target), &target.session.opening);
-    let launch = first.load()?;
-    detached_preview(target, &launch)?;
-    let log = files::open_append(&first.retry_log())?;
-    let mut command = Command::new(process::own_program()?);
-    command.arg("--state-dir").arg(context.state.path());
-    if let Some(config) = opening.config.as_deref().filter(|config| config.exists()).or(context.config_path()) {
-        command.arg("--config").arg(config);
-    }
-    command.args(["run", "--retry-of", target.dir.id.as_str()]);
-    command.args(launch.done_when.iter().map(|goal| format!("--done-when={goal}"))).arg("--").args(&launch.command);
-    command.current_dir(opening.directory.as_deref().context("no working directory")?);
-    command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
-    let mut child = process::detach(&mut command).spawn().context("cannot start the retry")?;
-    let reaper = std::thread::spawn(move || child.wait());
-    wait_until(START_PATIENCE, || has_started(retry) || reaper.is_finished());
-    Ok(())
 }
