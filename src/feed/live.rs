@@ -248,7 +248,7 @@ impl Feed {
         self.orphans = census::orphans_in_words(&self.context.state)
             .map(|words| format!("{words}; see and end them with `mcpops kill --orphans`"));
         self.watch_folders();
-        if self.watcher.failure.is_some() {
+        if self.watcher.failure().is_some() {
             self.sessions.rescan(now);
             self.incidents.refresh();
         } else {
@@ -283,7 +283,7 @@ impl Feed {
                 .chain(&self.incidents.problems)
                 .chain(&self.watch_missed)
                 .chain(&self.servers.problems)
-                .chain(&self.watcher.failure)
+                .chain(self.watcher.failure())
                 .chain(&self.deeds.problem)
                 .chain(&self.orphans)
                 .chain(&self.full_disk)

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
 use std::time::Duration;
 
-use notify::{EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use notify::{ErrorKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
 
 #[derive(Debug, Default)]
 pub struct Changes {
@@ -48,14 +48,18 @@ pub struct Watcher {
     mailbox: Mailbox,
     /// With the inode of each, since a watch stays with a folder that is moved or replaced.
     watched: BTreeMap<PathBuf, u64>,
-    /// Set once something could not be watched; its owner must then poll.
-    pub failure: Option<String>,
+    /// The first failure. A folder that appears below a watched one fails on the backend's thread.
+    failure: Arc<OnceLock<String>>,
 }
 
 impl Watcher {
     pub fn new(mailbox: Mailbox) -> Watcher {
-        let inbox = mailbox.clone();
+        let failure = Arc::new(OnceLock::new());
+        let (inbox, late_failure) = (mailbox.clone(), Arc::clone(&failure));
         let handler = move |event: notify::Result<notify::Event>| {
+            if let Err(error) = &event {
+                late_failure.get_or_init(|| describe(error));
+            }
             inbox.post(|changes| match event {
                 Ok(event) if !event.need_rescan() => changes.paths.extend(event.paths),
                 _ => changes.is_incomplete = true,
@@ -63,8 +67,13 @@ impl Watcher {
         };
         // By default opening a file is an event too, and our own reads would wake us for ever.
         let backend = RecommendedWatcher::new(handler, notify::Config::default().with_event_kinds(EventKindMask::CORE));
-        let failure = backend.as_ref().err().map(describe);
-        Watcher { backend: backend.ok(), mailbox, watched: BTreeMap::new(), failure }
+        let backend = backend.inspect_err(|error| _ = failure.set(describe(error))).ok();
+        Watcher { backend, mailbox, watched: BTreeMap::new(), failure }
+    }
+
+    /// Why something is not watched. From then on its owner must poll.
+    pub fn failure(&self) -> Option<&String> {
+        self.failure.get()
     }
 
     /// Does nothing while the folder is missing or already watched. A new watch reports the folder as changed,
@@ -77,7 +86,7 @@ impl Watcher {
             None => {}
         }
         match backend.watch(&folder, mode) {
-            Err(error) if folder.exists() => self.failure = Some(describe(&error)),
+            Err(error) if folder.exists() => _ = self.failure.set(describe(&error)),
             _ => self.mailbox.post(|changes| _ = changes.paths.insert(folder)),
         }
     }
@@ -90,5 +99,12 @@ impl Watcher {
 }
 
 fn describe(error: &notify::Error) -> String {
-    format!("cannot watch files ({error}), so changes show up to a second late")
+    match error.kind {
+        ErrorKind::MaxFilesWatch => {
+            "cannot watch files (the inotify limit is reached), so they are polled and changes \
+                                     show up to a second late; raise fs.inotify.max_user_watches, and restart"
+                .to_owned()
+        }
+        _ => format!("cannot watch files ({error}), so they are polled and changes show up to a second late"),
+    }
 }

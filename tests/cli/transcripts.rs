@@ -26,7 +26,7 @@ fn stamp(second: i64) -> String {
     chrono::DateTime::from_timestamp(NOON + second, 0).unwrap().to_rfc3339()
 }
 
-fn now() -> i64 {
+pub fn now() -> i64 {
     chrono::Utc::now().timestamp() - NOON
 }
 
