@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use super::Globals;
 use crate::domain::id::{self, Fingerprint, Name, SessionId, TenantId};
 use crate::process;
+use crate::store::Locations;
 use crate::tap::{identity::Wishes, stdio};
 use crate::wire::package::Package;
 use crate::wire::redact::{MASK, redact_command};
@@ -31,17 +32,36 @@ pub struct Args {
     /// The limits, if this tap opens the session [default: interactive]
     #[arg(long)]
     profile: Option<String>,
+    /// A variable for the tap alone, such as HOME; the server keeps its own
+    #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
+    tap_env: Vec<(String, String)>,
     /// The server's command
     #[arg(value_name = "SERVER", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let own_variables = process::replace_variables(&args.tap_env);
+    let locations = if args.tap_env.is_empty() { globals.locations() } else { without_defaults(globals.locations()) };
     let program = program_of(&args.command, args.name.is_some());
     let name = args.name.map_or_else(|| name_from(&args.command), |name| id::name(&name));
-    let wishes =
-        Wishes { locations: globals.locations(), session: args.session, tenant: args.tenant, profile: args.profile };
-    Ok(super::exit_code(stdio::wrap(&wishes, name, program, &args.command[0], &args.command[1..])?))
+    let wishes = Wishes { locations, session: args.session, tenant: args.tenant, profile: args.profile };
+    Ok(super::exit_code(stdio::wrap(&wishes, name, program, &args.command[0], &args.command[1..], &own_variables)?))
+}
+
+fn variable(text: &str) -> Result<(String, String), &'static str> {
+    let (name, value) = text.split_once('=').filter(|(name, _)| !name.is_empty()).ok_or("expected NAME=VALUE")?;
+    Ok((name.to_owned(), value.to_owned()))
+}
+
+/// Beside `--tap-env`, `install` names even the default locations. They must go on acting as defaults: the config file
+/// need not exist, and the tap joins an enclosing run in any state directory.
+fn without_defaults(chosen: Locations) -> Locations {
+    let defaults = Locations::default();
+    Locations {
+        state_dir: chosen.state_dir.filter(|path| !defaults.state().is_ok_and(|state| state.path() == path)),
+        config: chosen.config.filter(|path| defaults.config_path().as_ref() != Some(path)),
+    }
 }
 
 /// What a command runs, whatever its version. With a name that we guessed, all its arguments count too.

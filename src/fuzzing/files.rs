@@ -57,7 +57,7 @@ pub fn dates(bytes: &[u8]) {
 
 /// Wrapping twice is wrapping once, and unwrapping gives back every byte.
 pub fn host_config(bytes: &[u8]) {
-    let tap = Tap { binary: "/bin/mcpops".into(), options: Vec::new(), needs_codex_home: true };
+    let tap = Tap { binary: "/bin/mcpops".into(), needs_codex_home: true, ..Tap::default() };
     for app in [App::ClaudeCode, App::VsCode, App::Codex] {
         let parse = |bytes: Vec<u8>| ConfigFile::parse(&Place { app, path: "config".into() }, bytes);
         let Ok(original) = parse(bytes.to_vec()) else { continue };

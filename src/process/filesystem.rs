@@ -1,6 +1,18 @@
-//! Tells a network filesystem from a local one.
+//! Tells a network filesystem from a local one, and a mount point from an ordinary file.
 
 use std::path::Path;
+
+/// Whether something is mounted at exactly this path, which must be free of links. Always false outside Linux.
+pub fn is_mount_point(path: &Path) -> bool {
+    // proc_pid_mountinfo(5): the fifth field, with these four bytes in octal.
+    let escape = |&byte: &u8| match byte {
+        b' ' | b'\t' | b'\n' | b'\\' => format!("\\{byte:03o}").into_bytes(),
+        _ => vec![byte],
+    };
+    let wanted: Vec<u8> = path.as_os_str().as_encoded_bytes().iter().flat_map(escape).collect();
+    let mounts = std::fs::read("/proc/self/mountinfo").unwrap_or_default();
+    mounts.split(|byte| *byte == b'\n').any(|mount| mount.split(|byte| *byte == b' ').nth(4) == Some(&wanted[..]))
+}
 
 /// The kind of network filesystem that holds `path`, if one does.
 #[cfg(target_os = "linux")]

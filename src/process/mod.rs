@@ -4,6 +4,7 @@
 
 mod awaited;
 mod child;
+mod environment;
 mod filesystem;
 mod forwarder;
 mod memory;
@@ -23,7 +24,8 @@ mod portable;
 
 pub use awaited::Awaited;
 pub use child::{Change, detach, die_with_parent, is_missing, own_program, reap, reap_all, spawn_error};
-pub use filesystem::network_filesystem;
+pub use environment::{Replaced, replace_variables};
+pub use filesystem::{is_mount_point, network_filesystem};
 pub use forwarder::{leave_inherited_children, parent_id, resume};
 pub use memory::unmap_unused_code;
 #[cfg(all(target_os = "linux", any(test, fuzzing)))]

@@ -10,7 +10,7 @@ use crate::install::JSON;
 use crate::support::{MCPOPS, Sandbox};
 
 #[track_caller]
-fn expect(sandbox: &Sandbox, exit: i32, status: &str, message: &str) {
+pub fn expect(sandbox: &Sandbox, exit: i32, status: &str, message: &str) {
     let findings: Vec<Value> = serde_json::from_str(&sandbox.run(&["doctor", "--json"]).exited(exit).stdout).unwrap();
     let is_it = |found: &Value| found["status"] == status && found["message"].as_str().unwrap().contains(message);
     assert!(findings.iter().any(is_it), "{findings:#?}");

@@ -1,5 +1,8 @@
 //! `mcpops install` and `uninstall`. The layouts of files are tested beside their reader, in `src/host/config`.
 
+mod environment;
+mod rules;
+
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 use std::path::{Path, PathBuf};

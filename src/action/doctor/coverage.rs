@@ -4,10 +4,11 @@ use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 
+use super::servers::required_config;
 use super::{Finding, Setup};
 use crate::action::Target;
 use crate::domain::text::count;
-use crate::host::config::{App, ConfigFile, Launch};
+use crate::host::config::{App, ConfigFile, Environment, Launch, Server};
 use crate::store::{Context, Locations};
 
 pub fn supervised(setup: &Setup) -> Vec<Finding> {
@@ -28,8 +29,13 @@ fn host(setup: &Setup, app: App) -> Vec<Finding> {
     let files = setup.host_configs.iter().filter_map(|(place, file)| file.as_ref().ok().filter(|_| place.app == app));
     let files: Vec<&ConfigFile> = files.collect();
     let servers: Vec<_> = files.iter().flat_map(|file| file.servers()).collect();
-    let taps: Vec<Launch> =
-        servers.iter().filter_map(|server| server.launch().ok()).filter(Launch::is_tapped).collect();
+    // A tap that its server's environment has moved obeys another config, so it covers nothing here.
+    let environment = Environment::of_this_process(Vec::new());
+    let tap_of = |server: &Server<'_>| {
+        let is_moved = |tap: &Launch| environment.exposure(server, app, tap).is_some_and(|it| it.is_moved);
+        server.launch().ok().filter(|launch| launch.is_tapped() && !is_moved(launch))
+    };
+    let taps: Vec<Launch> = servers.iter().filter_map(tap_of).collect();
     let name = app.name();
     if taps.is_empty() {
         let fix = "wrap its servers with `mcpops install`";
@@ -47,7 +53,7 @@ fn host(setup: &Setup, app: App) -> Vec<Finding> {
     let message =
         format!("tapped on {share}: guards can refuse and hold those calls, but not stop model spending; {cost}");
     let profiles: BTreeSet<_> =
-        taps.iter().map(|tap| (tap.option("--profile").unwrap_or("interactive"), tap.option("--config"))).collect();
+        taps.iter().map(|tap| (tap.option("--profile").unwrap_or("interactive"), required_config(tap))).collect();
     let faults = profiles.into_iter().filter_map(|(profile, config)| ceiling(setup, app, profile, config));
     [Finding::ok(name, message)].into_iter().chain(faults).collect()
 }

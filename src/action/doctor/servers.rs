@@ -4,12 +4,15 @@ use std::path::Path;
 
 use rustix::fs::Access;
 
-use super::{Finding, Setup};
+use super::{Finding, Setup, Status};
 use crate::action::install;
-use crate::host::config::{self, ConfigFile, Launch, Verdict};
+use crate::host::config::{self, ConfigFile, Launch, Server, Tap, Verdict};
 use crate::net::http;
 use crate::process;
+use crate::store::foreign::{self, Method};
 use crate::store::{Locations, StateDir};
+
+const INSTALL: &str = "run `mcpops install`";
 
 pub fn wrapping(setup: &Setup) -> Vec<Finding> {
     let mut findings = Vec::new();
@@ -33,29 +36,93 @@ pub fn wrapping(setup: &Setup) -> Vec<Finding> {
 }
 
 fn in_file(setup: &Setup, file: &ConfigFile) -> anyhow::Result<Vec<Finding>> {
-    let rewrite = config::wrap(file, &install::tap(&setup.context)?)?;
-    let is_tracked = rewrite.changes().next().is_some() && file.is_tracked_by_git();
-    let install = if is_tracked {
-        format!("run `mcpops install --tracked`, but {}", install::TRACKED)
-    } else {
-        "run `mcpops install`".into()
-    };
+    let ours = install::tap(&setup.context)?;
+    let rewrite = config::wrap(file, &ours)?;
+    let install = if rewrite.changes().next().is_some() { how_to_install(file) } else { INSTALL.into() };
     let servers = file.servers();
     let findings = servers.iter().zip(&rewrite.verdicts).map(|(server, (label, verdict))| {
         let subject = format!("{label} in {}", file.place.path.display());
         match (server.launch().ok().filter(Launch::is_tapped), verdict) {
-            (Some(launch), _) => tap(setup, &subject, &launch, verdict, &install),
+            (Some(launch), _) => {
+                // Where `install` would not change this tap, running it is no fix.
+                let fix = match verdict {
+                    Verdict::Changed(_) => Some(install.as_str()),
+                    Verdict::LeftAlone(why) => Some(why.as_str()),
+                    Verdict::Unchanged => None,
+                };
+                let against_rules = bypassed_rule(file, server, &subject, &launch, fix);
+                let exposed = exposure(&ours, file, server, &subject, &launch, fix);
+                let own = tap(setup, &subject, &launch, verdict, fix.unwrap_or(&install));
+                // The first of the worst.
+                [against_rules, exposed].into_iter().flatten().rfold(own, |later, finding| {
+                    if later.status == Status::Fail && finding.status != Status::Fail { later } else { finding }
+                })
+            }
             (None, _) if server.url().is_some_and(|url| is_proxy(setup, url)) => {
                 Finding::ok(subject, "behind a running `mcpops proxy`")
             }
             (None, Verdict::LeftAlone(why)) => {
-                let (cause, fix) = why.split_once("; ").unwrap_or((why, "wrap it by hand"));
+                let (cause, fix) = cause_and_fix(why);
                 Finding::warn(subject, format_args!("not wrapped: {cause}"), fix)
             }
             (None, _) => Finding::warn(subject, "not wrapped", &install),
         }
     });
     Ok(findings.collect())
+}
+
+/// Says of the file what the dry run of `install` says.
+fn how_to_install(file: &ConfigFile) -> String {
+    let command = match file.is_tracked_by_git() {
+        true => format!("run `mcpops install --tracked`, but {}", install::TRACKED),
+        false => INSTALL.into(),
+    };
+    match file.check_replaceable() {
+        Ok(Method::Rename) => command,
+        Ok(Method::InPlace) => format!("{command}; {}, after a backup", foreign::IN_PLACE),
+        Err(error) => format!("`mcpops install` cannot edit the file: {error:#}"),
+    }
+}
+
+fn cause_and_fix(why: &str) -> (&str, &str) {
+    why.rsplit_once("; ").unwrap_or((why, "wrap it by hand"))
+}
+
+fn bypassed_rule(
+    file: &ConfigFile,
+    server: &Server<'_>,
+    subject: &str,
+    launch: &Launch,
+    fix: Option<&str>,
+) -> Option<Finding> {
+    let bypass = file.rules.bypassed_by(server, launch)?;
+    let fix = fix.filter(|_| launch.server_start().is_some()).unwrap_or("unwrap it by hand, or change the rule");
+    let status = if bypass.changes_outcome { Status::Fail } else { Status::Warn };
+    Some(Finding { status, ..Finding::warn(subject, bypass.description, fix) })
+}
+
+fn exposure(
+    ours: &Tap,
+    file: &ConfigFile,
+    server: &Server<'_>,
+    subject: &str,
+    launch: &Launch,
+    fix: Option<&str>,
+) -> Option<Finding> {
+    let exposure = ours.environment.exposure(server, file.place.app, launch)?;
+    let (status, effect) = match exposure.is_moved {
+        true => (Status::Fail, "moves the tap to another state directory or config"),
+        false => (Status::Warn, "also applies to the tap"),
+    };
+    let message = format!("its own {} {effect}: the tap lacks {}", exposure.cause, exposure.missing.join(", "));
+    let fix = fix.filter(|_| launch.server_start().is_some()).unwrap_or("add what it lacks after `wrap`");
+    Some(Finding { status, ..Finding::warn(subject, message, fix) })
+}
+
+/// The file that a tap must be able to read. With `--tap-env`, the default config need not exist.
+pub fn required_config(launch: &Launch) -> Option<&str> {
+    let is_default = |path: &str| Locations::default().config_path().is_some_and(|default| default == Path::new(path));
+    launch.option("--config").filter(|path| launch.option("--tap-env").is_none() || !is_default(path))
 }
 
 fn is_proxy(setup: &Setup, url: &str) -> bool {
@@ -78,7 +145,7 @@ fn tap(setup: &Setup, subject: &str, launch: &Launch, verdict: &Verdict, install
         let fault = if program.exists() { "cannot be run" } else { "no longer exists" };
         return Finding::fail(subject, format_args!("cannot start: {} {fault}", program.display()), install);
     }
-    if let Some(path) = launch.option("--config").filter(|path| path.starts_with('/') && !Path::new(path).exists()) {
+    if let Some(path) = required_config(launch).filter(|path| path.starts_with('/') && !Path::new(path).exists()) {
         return Finding::fail(
             subject,
             format_args!("its config {path} no longer exists"),
@@ -95,6 +162,10 @@ fn tap(setup: &Setup, subject: &str, launch: &Launch, verdict: &Verdict, install
             Finding::warn(subject, "wrapped, but without CODEX_HOME it cannot find the transcript", install)
         }
         Verdict::Changed(_) => Finding::warn(subject, "wrapped, but with another mcpops or another config", install),
-        _ => Finding::ok(subject, "wrapped"),
+        Verdict::LeftAlone(why) => {
+            let (cause, fix) = cause_and_fix(why);
+            Finding::warn(subject, format_args!("wrapped, but `install` cannot update its tap: {cause}"), fix)
+        }
+        Verdict::Unchanged => Finding::ok(subject, "wrapped"),
     }
 }

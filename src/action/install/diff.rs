@@ -16,6 +16,7 @@ pub fn lines(label: &str, change: &Change) -> Vec<Line> {
     if change.changes_codex_home {
         lines.push(format!("{} env_vars: CODEX_HOME", if change.after.is_tapped() { '+' } else { '-' }));
     }
+    lines.extend(change.reason.iter().map(|reason| format!("unwrapped, because {reason}")));
     lines.into_iter().map(Line::Item).collect()
 }
 

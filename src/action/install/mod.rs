@@ -6,7 +6,7 @@
 mod backups;
 mod diff;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 
@@ -15,7 +15,8 @@ use anyhow::Context as _;
 use crate::domain::id::Fingerprint;
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::domain::text::count;
-use crate::host::config::{self, ConfigFile, Place, Rewrite, Tap, Verdict};
+use crate::host::config::{self, Change, ConfigFile, Environment, Place, Rewrite, Rules, Tap, Verdict};
+use crate::store::foreign::{self, Method};
 use crate::store::{Context, Locations, StateDir};
 
 pub const TRACKED: &str = "git tracks the file, and a path on this machine would break it for others";
@@ -31,27 +32,41 @@ pub fn configs(state: &StateDir) -> Vec<(Place, anyhow::Result<ConfigFile>)> {
         let file = ConfigFile::read(&place);
         (place, file)
     };
-    config::places().into_iter().chain(backups::origins(state)).filter(is_new).map(read).collect()
+    let mut configs: Vec<_> =
+        config::places().into_iter().chain(backups::origins(state)).filter(is_new).map(read).collect();
+    let listed = configs.iter().flat_map(|(_, file)| file).flat_map(ConfigFile::claude_projects);
+    let projects = Vec::from_iter(listed.chain(std::env::current_dir()).collect::<BTreeSet<_>>());
+    for file in configs.iter_mut().flat_map(|(_, file)| file) {
+        file.rules = Rules::read(file, &projects);
+    }
+    configs
 }
 
 /// Hosts pass on few variables, so a tap is told of any location that it would not find by itself.
 pub fn tap(context: &Context) -> anyhow::Result<Tap> {
     let defaults = Locations::default();
-    let state = Some(context.state.path()).filter(|_| defaults.state().ok().as_ref() != Some(&context.state));
-    let config = context.config_path().filter(|path| defaults.config_path().as_deref() != Some(path));
-    let mut options = Vec::new();
-    for (flag, path) in [("--state-dir", state), ("--config", config)] {
-        if let Some(path) = path {
-            options
-                .push((flag, path.to_str().with_context(|| format!("the path for {flag} is not UTF-8"))?.to_owned()));
+    let (default_state, default_config) = (defaults.state().ok(), defaults.config_path());
+    let (mut options, mut locations) = (Vec::new(), Vec::new());
+    for (flag, path, default) in [
+        ("--state-dir", Some(context.state.path()), default_state.as_ref().map(StateDir::path)),
+        ("--config", context.config_path().or(default_config.as_deref()), default_config.as_deref()),
+    ] {
+        let Some(path) = path else { continue };
+        let text = path.to_str().with_context(|| format!("the path for {flag} is not UTF-8"));
+        if Some(path) == default {
+            locations.extend(text.map(|text| (flag, text.to_owned())));
+        } else {
+            let option = (flag, text?.to_owned());
+            locations.push(option.clone());
+            options.push(option);
         }
     }
-    Tap::this_binary(options)
+    Tap::this_binary(options, Environment::of_this_process(locations))
 }
 
-/// Whether the plan changes nothing, and so needs no consent.
+/// Whether the plan changes nothing. It then has no question to ask, and needs no consent.
 pub fn is_idle(plan: &Plan) -> bool {
-    plan.target == Fingerprint::default()
+    plan.title.is_empty()
 }
 
 /// What a request would do to the configs as they are now.
@@ -71,8 +86,9 @@ impl Survey {
         for (place, file) in configs(&context.state) {
             let added = file.and_then(|file| {
                 let rewrite = tap.as_ref().map_or_else(|| config::unwrap(&file), |tap| config::wrap(&file, tap))?;
-                // Whoever asked us to wrap a tracked file need not ask again to get it back.
-                let may_be_tracked = is_asked || tap.is_none() && backups::is_origin(&context.state, &file);
+                // Whoever asked us to wrap a tracked file need not ask again to have those taps repaired or removed.
+                let adds_no_tap = rewrite.changes().all(|(_, change)| change.before.is_tapped());
+                let may_be_tracked = is_asked || adds_no_tap && backups::is_origin(&context.state, &file);
                 survey.add(file, rewrite, may_be_tracked)
             });
             survey.failures.extend(added.err().map(|error| untouched(&place.path, &error)));
@@ -105,9 +121,20 @@ fn untouched(path: &Path, error: &anyhow::Error) -> Line {
     Line::Warning(format!("{} is left untouched: {error:#}", path.display()))
 }
 
-fn amount<'a>(edits: impl ExactSizeIterator<Item = &'a (ConfigFile, Rewrite)>) -> String {
-    let files = count(edits.len() as u64, "file");
-    format!("{} in {files}", count(edits.map(|(_, rewrite)| rewrite.changes().count() as u64).sum(), "server"))
+/// As in "Wrap 2 servers in 1 file". `verbs` are the words for wrapping and for unwrapping.
+fn amount(edits: &[&(ConfigFile, Rewrite)], is_install: bool, verbs: [&str; 2]) -> String {
+    let of_kind = |is_wrapped: bool| {
+        let is_counted = |(_, change): &(&str, &Change)| change.after.is_tapped() == is_wrapped;
+        let counts = edits.iter().map(|(_, rewrite)| rewrite.changes().filter(is_counted).count() as u64);
+        let (servers, files) = (counts.clone().sum(), counts.filter(|servers| *servers > 0).count() as u64);
+        (servers, format!("{} in {}", count(servers, "server"), count(files, "file")))
+    };
+    let [wrap, unwrap] = verbs;
+    match (of_kind(true), of_kind(false)) {
+        ((_, wrapped), (0, _)) if is_install => format!("{wrap} {wrapped}"),
+        ((0, _), (_, unwrapped)) => format!("{unwrap} {unwrapped}"),
+        ((_, wrapped), (_, unwrapped)) => format!("{wrap} {wrapped}, and {} {unwrapped}", unwrap.to_lowercase()),
+    }
 }
 
 pub fn plan(context: &Context, request: &Request) -> anyhow::Result<Plan> {
@@ -116,6 +143,9 @@ pub fn plan(context: &Context, request: &Request) -> anyhow::Result<Plan> {
     let (mut lines, mut target) = (Vec::new(), Fingerprint::default());
     for (file, rewrite) in &survey.edits {
         lines.push(Line::Text(format!("{}: {}", file.place.app.name(), file.place.path.display())));
+        if file.check_replaceable().is_ok_and(|method| method == Method::InPlace) {
+            lines.push(Line::Item(format!("{}, after a backup", foreign::IN_PLACE)));
+        }
         for (label, change) in rewrite.changes() {
             lines.extend(diff::lines(label, change));
             // Not the whole file: Claude Code rewrites its own all the time, and that must not void the consent.
@@ -134,7 +164,8 @@ pub fn plan(context: &Context, request: &Request) -> anyhow::Result<Plan> {
         }));
     }
     lines.extend(survey.failures);
-    let title = format!("{} {}?", if is_install { "Wrap" } else { "Unwrap" }, amount(survey.edits.iter()));
+    let edits = Vec::from_iter(&survey.edits);
+    let title = if edits.is_empty() { String::new() } else { amount(&edits, is_install, ["Wrap", "Unwrap"]) + "?" };
     Ok(Plan { request: request.clone(), target, title, lines, consent: Consent::Yes })
 }
 
@@ -147,7 +178,7 @@ pub fn run(context: &Context, request: &Request) -> anyhow::Result<Outcome> {
             Ok(copy) => {
                 lines.push(Line::Text(format!("Backed up {} as {}", file.place.path.display(), copy.display())));
                 done.push(edit);
-                if !is_install {
+                if !is_install && !keeps_a_tap(file, rewrite) {
                     _ = backups::forget_origin(&context.state, file);
                 }
             }
@@ -157,7 +188,7 @@ pub fn run(context: &Context, request: &Request) -> anyhow::Result<Outcome> {
     // A running host may have written its own copy over ours.
     let after = Survey::take(context, request)?;
     let failed = (after.edits.len() + after.failures.len()) as u64;
-    let mut summary = format!("{} {}.", if is_install { "Wrapped" } else { "Unwrapped" }, amount(done.iter().copied()));
+    let mut summary = amount(&done, is_install, ["Wrapped", "Unwrapped"]) + ".";
     if !done.is_empty() {
         summary += " Restart the hosts for it to take effect.";
     }
@@ -165,6 +196,13 @@ pub fn run(context: &Context, request: &Request) -> anyhow::Result<Outcome> {
         summary += &format!(" {} could not be done; see `mcpops {} --dry-run`.", count(failed, "file"), request.verb());
     }
     Ok(Outcome::new(failed == 0, summary, lines))
+}
+
+/// Whether `uninstall` leaves a tap of ours in the file, which a later run must still be able to find.
+fn keeps_a_tap(file: &ConfigFile, rewrite: &Rewrite) -> bool {
+    file.servers().iter().zip(&rewrite.verdicts).any(|(server, (_, verdict))| {
+        matches!(verdict, Verdict::LeftAlone(_)) && server.launch().is_ok_and(|launch| launch.server_start().is_some())
+    })
 }
 
 /// Returns the path of the backup.

@@ -9,9 +9,9 @@ use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use rustix::fs::Access;
 
 use super::syntax::{self, Node};
-use super::{Place, Server, server};
+use super::{App, Place, Rules, Server, server};
 use crate::config::bounded;
-use crate::store::foreign;
+use crate::store::foreign::{self, Method};
 use crate::wire::encoding;
 
 const MAX_BYTES: u64 = 100 * bounded::MIB;
@@ -22,6 +22,8 @@ pub struct ConfigFile {
     /// Where its links lead. This is what gets replaced, so the links stay.
     pub real_path: PathBuf,
     pub bytes: Vec<u8>,
+    /// Empty until they are read, which takes the projects of every config.
+    pub rules: Rules,
     encoding: &'static Encoding,
     mark_length: usize,
     text: String,
@@ -42,7 +44,8 @@ impl ConfigFile {
         let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_length..]);
         let text = text.with_context(|| format!("it is not valid {}; save it as UTF-8", encoding.name()))?.into_owned();
         let root = syntax::parse(&text, place.app)?;
-        Ok(ConfigFile { place: place.clone(), real_path: place.path.clone(), bytes, encoding, mark_length, text, root })
+        let (place, real_path, rules) = (place.clone(), place.path.clone(), Rules::default());
+        Ok(ConfigFile { place, real_path, bytes, rules, encoding, mark_length, text, root })
     }
 
     pub fn text(&self) -> &str {
@@ -51,6 +54,16 @@ impl ConfigFile {
 
     pub fn servers(&self) -> Vec<Server<'_>> {
         server::servers(&self.root, self.place.app)
+    }
+
+    /// The folders that this file shows Claude Code to be used in.
+    pub fn claude_projects(&self) -> Vec<PathBuf> {
+        if self.place.app != App::ClaudeCode {
+            return Vec::new();
+        }
+        let listed = self.root.get("projects").map(Node::members).unwrap_or_default().iter();
+        let own = self.place.path.parent().filter(|_| self.place.path.ends_with(".mcp.json"));
+        listed.map(|project| Path::new(&project.key)).chain(own).map(Path::to_owned).collect()
     }
 
     /// A file inside a repository counts as tracked unless git says otherwise.
@@ -67,15 +80,22 @@ impl ConfigFile {
         !status.is_ok_and(|status| status.code() == Some(1))
     }
 
-    pub fn check_replaceable(&self) -> anyhow::Result<()> {
-        let metadata = self.real_path.metadata()?;
+    /// How it would be written. The error says why it cannot be, and what to do.
+    pub fn check_replaceable(&self) -> anyhow::Result<Method> {
+        let (metadata, method) = (self.real_path.metadata()?, foreign::method(&self.real_path)?);
         let is_writable = |path: &Path| rustix::fs::access(path, Access::WRITE_OK).is_ok();
+        let is_in_place = method == Method::InPlace;
         ensure!(
-            !metadata.permissions().readonly() && is_writable(&self.real_path) && is_writable(self.folder()),
+            !metadata.permissions().readonly()
+                && is_writable(&self.real_path)
+                && (is_in_place || is_writable(self.folder())),
             "it or its folder is read-only; make it writable, or edit whatever generates it"
         );
-        ensure!(metadata.nlink() == 1, "it has a second hard link, which would keep the old text; use a symbolic link");
-        Ok(())
+        ensure!(
+            is_in_place || metadata.nlink() == 1,
+            "it has a second hard link, which would keep the old text; use a symbolic link"
+        );
+        Ok(method)
     }
 
     pub fn replace(&self, text: &str) -> anyhow::Result<()> {

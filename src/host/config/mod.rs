@@ -2,8 +2,11 @@
 //!
 //! A config is never serialised again. Edits are splices into its text, so every other byte stays as it was.
 
+mod edit;
+mod environment;
 mod file;
 mod places;
+mod rules;
 mod server;
 mod splice;
 mod syntax;
@@ -12,7 +15,9 @@ mod wrapping;
 #[cfg(test)]
 mod tests;
 
+pub use environment::Environment;
 pub use file::ConfigFile;
 pub use places::{App, Place, places};
+pub use rules::Rules;
 pub use server::{Launch, Server};
 pub use wrapping::{Change, Rewrite, Tap, Verdict, unwrap, wrap};

@@ -48,6 +48,16 @@ impl App {
         matches!(self, App::ClaudeCode | App::Codex | App::Gemini)
     }
 
+    /// The variable that moves its own folder, and with it the transcript that a tap reads.
+    pub(super) fn home_variable(self) -> Option<&'static str> {
+        match self {
+            App::ClaudeCode => Some("CLAUDE_CONFIG_DIR"),
+            App::Codex => Some("CODEX_HOME"),
+            App::Gemini => Some("GEMINI_CLI_HOME"),
+            App::ClaudeDesktop | App::Cursor | App::VsCode => None,
+        }
+    }
+
     /// The keys that lead to its tables of servers. `*` stands for every project.
     pub(super) fn server_tables(self) -> &'static [&'static [&'static str]] {
         match self {

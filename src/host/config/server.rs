@@ -3,6 +3,7 @@
 use std::path::Path;
 
 use super::App;
+use super::environment::TAP_ENV;
 use super::syntax::{Member, Node, Value};
 
 const URL_KEYS: [&str; 4] = ["url", "httpUrl", "serverUrl", "tcp"];
@@ -109,14 +110,27 @@ impl Launch {
         (is_ours && is_mcpops && start < self.0.len()).then_some(start)
     }
 
-    /// The value of one of the tap's own options.
-    pub fn option(&self, flag: &str) -> Option<&str> {
-        self.find_option(flag).map(|(_, value)| value)
+    /// The server's own command, if a tap stands before it.
+    pub(super) fn without_tap(&self) -> Option<Launch> {
+        let start = self.0.iter().position(|word| word == "--")? + 1;
+        (self.is_tapped() && start < self.0.len()).then(|| Launch(self.0[start..].to_vec()))
     }
 
-    /// Also gives the index of the word that holds the value.
-    pub(super) fn find_option(&self, flag: &str) -> Option<(usize, &str)> {
-        self.0.iter().enumerate().take_while(|(_, word)| *word != "--").find_map(|(index, word)| {
+    /// The value of one of the tap's own options.
+    pub fn option(&self, flag: &str) -> Option<&str> {
+        self.values(flag).next().map(|(_, value)| value)
+    }
+
+    /// The index of the word that sets the same thing as `flag value` would.
+    pub(super) fn find_setting(&self, flag: &str, value: &str) -> Option<usize> {
+        // `--tap-env` is given once for each variable.
+        let is_same = |other: &str| flag != TAP_ENV || other.split('=').next() == value.split('=').next();
+        self.values(flag).find(|(_, other)| is_same(other)).map(|(index, _)| index)
+    }
+
+    /// Each value of an option, with the index of the word that holds it.
+    fn values(&self, flag: &str) -> impl Iterator<Item = (usize, &str)> {
+        self.0.iter().enumerate().take_while(|(_, word)| *word != "--").filter_map(move |(index, word)| {
             match word.strip_prefix(flag)? {
                 "" => Some((index + 1, self.0.get(index + 1)?.as_str())),
                 rest => Some((index, rest.strip_prefix('=')?)),

@@ -7,7 +7,7 @@ fn file(app: App, bytes: impl Into<Vec<u8>>) -> ConfigFile {
 }
 
 fn tap() -> Tap {
-    Tap { binary: "/bin/mcpops".into(), options: Vec::new(), needs_codex_home: true }
+    Tap { binary: "/bin/mcpops".into(), needs_codex_home: true, ..Tap::default() }
 }
 
 /// Also checks that wrapping again changes nothing, and that unwrapping restores every byte.

@@ -3,29 +3,24 @@
 //! The server's own command moves into the arguments spelled as it was, so the config is its own record of how to
 //! undo the edit.
 
-use std::path::Path;
-
 use anyhow::{Context as _, ensure};
 
+use super::edit::Edit;
 use super::places::codex_home_is_moved;
-use super::splice::{self, Splice};
-use super::syntax::{self, Member, Node, Value, quoted};
-use super::{App, ConfigFile, Launch, Server, server};
-
-/// Spelled as nobody would by hand, so that `unwrap` takes away ours and never the user's.
-const CODEX_HOME: &str = "'''CODEX_HOME'''";
+use super::{App, ConfigFile, Environment, Launch, Server, server, splice, syntax};
 
 /// How hosts are to start mcpops.
-#[derive(Debug)]
+#[derive(Debug, Default)]
 pub struct Tap {
     pub binary: String,
     /// Flags and their values.
     pub options: Vec<(&'static str, String)>,
     pub needs_codex_home: bool,
+    pub environment: Environment,
 }
 
 impl Tap {
-    pub fn this_binary(options: Vec<(&'static str, String)>) -> anyhow::Result<Tap> {
+    pub fn this_binary(options: Vec<(&'static str, String)>, environment: Environment) -> anyhow::Result<Tap> {
         let real = std::env::current_exe().and_then(|path| path.canonicalize()).context("cannot find this program")?;
         // A link on the PATH outlives an upgrade, and the versioned file behind it does not.
         let path = std::env::var_os("PATH").unwrap_or_default();
@@ -33,7 +28,7 @@ impl Tap {
         let link = links.find(|link| link.is_absolute() && link.canonicalize().is_ok_and(|target| target == real));
         let binary =
             link.as_ref().unwrap_or(&real).to_str().context("the path of this program is not UTF-8; move it")?;
-        Ok(Tap { binary: binary.to_owned(), options, needs_codex_home: codex_home_is_moved() })
+        Ok(Tap { binary: binary.to_owned(), options, needs_codex_home: codex_home_is_moved(), environment })
     }
 }
 
@@ -43,6 +38,8 @@ pub struct Change {
     pub after: Launch,
     /// Whether `CODEX_HOME` joins the server's `env_vars`, or leaves them.
     pub changes_codex_home: bool,
+    /// Why `install` takes this tap away.
+    pub reason: Option<String>,
 }
 
 #[derive(Debug)]
@@ -51,7 +48,7 @@ pub enum Verdict {
     /// It is already as wanted.
     Unchanged,
     /// Why, and what to do.
-    LeftAlone(&'static str),
+    LeftAlone(String),
 }
 
 #[derive(Debug)]
@@ -72,11 +69,22 @@ impl Rewrite {
 
 pub fn wrap(file: &ConfigFile, tap: &Tap) -> anyhow::Result<Rewrite> {
     rewrite(file, |server, edit| {
-        if edit.words.is_tapped() {
-            edit.mend(tap);
+        let before = edit.words.clone();
+        if let Some((start, bypass)) = before.server_start().zip(file.rules.bypassed_by(server, &before)) {
+            file.rules.check_unwrapping(server, &before)?;
+            edit.unwrap(start);
+            edit.reason = Some(bypass.description);
+            return Ok(());
+        }
+        let needed = tap.environment.options(server, file.place.app);
+        if before.is_tapped() {
+            edit.mend(tap, &needed);
         } else {
-            server.obstacle(&edit.words).map_or(Ok(()), Err)?;
-            edit.wrap(server.name, tap);
+            server.obstacle(&before).map_or(Ok(()), Err)?;
+            edit.wrap(server.name, tap, &needed);
+        }
+        if edit.words != before {
+            file.rules.check_change(server, &before, &edit.words)?;
         }
         if file.place.app == App::Codex && tap.needs_codex_home && edit.words.server_start().is_some() {
             edit.pass_codex_home();
@@ -86,12 +94,13 @@ pub fn wrap(file: &ConfigFile, tap: &Tap) -> anyhow::Result<Rewrite> {
 }
 
 pub fn unwrap(file: &ConfigFile) -> anyhow::Result<Rewrite> {
-    let mut rewrite = rewrite(file, |_, edit| match edit.words.server_start() {
+    let mut rewrite = rewrite(file, |server, edit| match edit.words.server_start() {
         Some(start) => {
+            file.rules.check_unwrapping(server, &edit.words)?;
             edit.unwrap(start);
             Ok(())
         }
-        None if edit.words.is_tapped() => Err("it was wrapped by hand; unwrap it the same way"),
+        None if edit.words.is_tapped() => Err("it was wrapped by hand; unwrap it the same way".into()),
         None => Ok(()),
     })?;
     // A server with no command line has no tap to take away.
@@ -105,18 +114,22 @@ pub fn unwrap(file: &ConfigFile) -> anyhow::Result<Rewrite> {
 
 fn rewrite(
     file: &ConfigFile,
-    change: impl Fn(&Server<'_>, &mut Edit<'_>) -> Result<(), &'static str>,
+    change: impl Fn(&Server<'_>, &mut Edit<'_>) -> Result<(), String>,
 ) -> anyhow::Result<Rewrite> {
     let (mut splices, mut verdicts, mut expected) = (Vec::new(), Vec::new(), Vec::new());
     for server in file.servers() {
-        let edit = Edit::of(file.text(), &server).and_then(|mut edit| change(&server, &mut edit).map(|()| edit));
+        let edit = Edit::of(file.text(), &server)
+            .map_err(String::from)
+            .and_then(|mut edit| change(&server, &mut edit).map(|()| edit));
         expected.push(edit.as_ref().map(|edit| edit.words.clone()).or_else(|_| server.launch()));
         let verdict = match (edit, server.launch()) {
-            (Err(reason), _) | (_, Err(reason)) => Verdict::LeftAlone(reason),
+            (Err(reason), _) => Verdict::LeftAlone(reason),
+            (_, Err(reason)) => Verdict::LeftAlone(reason.into()),
             (Ok(edit), _) if edit.splices.is_empty() => Verdict::Unchanged,
             (Ok(edit), Ok(before)) => {
-                splices.extend(edit.splices);
-                Verdict::Changed(Change { before, after: edit.words, changes_codex_home: edit.changes_codex_home })
+                let Edit { words: after, changes_codex_home, reason, splices: its_own, .. } = edit;
+                splices.extend(its_own);
+                Verdict::Changed(Change { before, after, changes_codex_home, reason })
             }
         };
         verdicts.push((server.label(), verdict));
@@ -129,102 +142,4 @@ fn rewrite(
         ensure!(reads_as_meant, "its layout is one that mcpops cannot edit safely; edit it by hand");
     }
     Ok(Rewrite { text, verdicts })
-}
-
-/// The splices for one server, and the command line that they make.
-struct Edit<'a> {
-    text: &'a str,
-    server: &'a Node,
-    command: &'a Member,
-    words: Launch,
-    changes_codex_home: bool,
-    splices: Vec<Splice>,
-}
-
-impl<'a> Edit<'a> {
-    fn of(text: &'a str, server: &Server<'a>) -> Result<Edit<'a>, &'static str> {
-        let words = server.launch()?;
-        let command = server.node.member("command").ok_or("it has no `command`")?;
-        Ok(Edit { text, server: server.node, command, words, changes_codex_home: false, splices: Vec::new() })
-    }
-
-    /// The node of a word, where the program is word 0.
-    fn word(&self, index: usize) -> &'a Node {
-        let argument = index.checked_sub(1).and_then(|index| self.server.get("args")?.elements().get(index));
-        argument.unwrap_or(&self.command.node)
-    }
-
-    fn spelling(&self, node: &Node) -> String {
-        self.text[node.span.clone()].to_owned()
-    }
-
-    fn set(&mut self, index: usize, word: String) {
-        if self.words.0[index] != word {
-            self.splices.push(Splice::replace(self.word(index), quoted(&word)));
-            self.words.0[index] = word;
-        }
-    }
-
-    fn wrap(&mut self, name: &str, tap: &Tap) {
-        let mut own = vec!["wrap".to_owned()];
-        if name.starts_with('-') {
-            own.push(format!("--name={name}"));
-        } else {
-            own.extend(["--name", name].map(str::to_owned));
-        }
-        own.extend(tap.options.iter().flat_map(|(flag, value)| [flag.to_string(), value.clone()]));
-        own.push("--".to_owned());
-        let literals: Vec<String> = own.iter().map(|word| quoted(word)).chain([self.spelling(self.word(0))]).collect();
-        self.splices.push(Splice::replace(self.word(0), quoted(&tap.binary)));
-        self.splices.push(splice::prepend(self.text, self.server, self.command, "args", &literals));
-        self.words.0.splice(..0, [tap.binary.clone()].into_iter().chain(own));
-    }
-
-    /// Points a tap at this binary and these options, and keeps any others that it has.
-    fn mend(&mut self, tap: &Tap) {
-        let Some(start) = self.words.server_start() else {
-            let program = Path::new(self.words.program());
-            if self.words.starts_mcpops(&tap.binary) && program.is_absolute() && !program.exists() {
-                self.set(0, tap.binary.clone());
-            }
-            return;
-        };
-        self.set(0, tap.binary.clone());
-        let mut added = Vec::new();
-        for (flag, value) in &tap.options {
-            match self.words.find_option(flag) {
-                Some((index, _)) if self.words.0[index].starts_with(flag) => self.set(index, format!("{flag}={value}")),
-                Some((index, _)) => self.set(index, value.clone()),
-                None => added.extend([flag.to_string(), value.clone()]),
-            }
-        }
-        let dashes = self.word(start - 1).span.start;
-        self.splices.extend(added.iter().map(|word| Splice::insert(dashes, quoted(word) + ", ")));
-        self.words.0.splice(start - 1..start - 1, added);
-    }
-
-    fn pass_codex_home(&mut self) {
-        let names_it = |entry: &Node| entry.get("name").unwrap_or(entry).text() == Some("CODEX_HOME");
-        let can_add = match self.server.get("env_vars").map(|list| &list.value) {
-            Some(Value::List(entries)) => !entries.iter().any(names_it),
-            other => other.is_none(),
-        };
-        if can_add && self.server.get("env").and_then(|env| env.get("CODEX_HOME")).is_none() {
-            self.splices.push(splice::prepend(self.text, self.server, self.command, "env_vars", &[CODEX_HOME.into()]));
-            self.changes_codex_home = true;
-        }
-    }
-
-    fn unwrap(&mut self, start: usize) {
-        self.splices.push(Splice::replace(self.word(0), self.spelling(self.word(start))));
-        let is_ours =
-            |list: &&Member| list.node.elements().first().is_some_and(|first| self.spelling(first) == CODEX_HOME);
-        let variables = self.server.member("env_vars").filter(is_ours);
-        self.changes_codex_home = variables.is_some();
-        for (list, count) in [(self.server.member("args"), start), (variables, 1)] {
-            self.splices
-                .extend(list.into_iter().flat_map(|list| splice::drop_first(self.text, self.server, list, count)));
-        }
-        self.words.0.drain(..start);
-    }
 }

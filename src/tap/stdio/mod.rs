@@ -36,6 +36,7 @@ pub fn wrap(
     identity: Fingerprint,
     program: &OsString,
     arguments: &[OsString],
+    own_variables: &process::Replaced,
 ) -> anyhow::Result<i32> {
     process::leave_inherited_children().context("cannot start the tap's process")?;
     let inbox = Inbox::catching(&FORWARDED).context("cannot catch signals")?;
@@ -47,7 +48,9 @@ pub fn wrap(
     });
     let words: Vec<_> = std::iter::once(program).chain(arguments).map(|word| word.to_string_lossy()).collect();
     let gate = Arc::new(Gate::new(server, address, seats).launching(identity, Package::of(&words)));
-    let status = serve(&gate, &stderr, inbox, Command::new(program).args(arguments));
+    let mut command = Command::new(program);
+    own_variables.restore_in(command.args(arguments));
+    let status = serve(&gate, &stderr, inbox, &mut command);
     gate.tick().into_iter().for_each(|warning| stderr.say(&warning));
     gate.seats.leave();
     stderr.flush();

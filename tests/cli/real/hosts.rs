@@ -1,5 +1,7 @@
 //! What must hold for every real host alike, on a loop over two servers whose calls never repeat.
 
+mod rules;
+
 use serde_json::{Value, json};
 
 use super::claude;
@@ -138,7 +140,20 @@ fn a_ceiling_kills_from_the_transcript_alone(kind: Kind) {
 }
 
 fn after_install_it_is_one_row_under_its_own_id(kind: Kind, header: &str) {
-    let host = Host::new(kind, Servers::Bare, 4, 0);
+    one_row_after_install(&Host::new(kind, Servers::Bare, 4, 0), header);
+}
+
+fn a_home_of_its_own_does_not_part_a_server_from_its_session() {
+    let host = Host::new(Kind::Claude, Servers::Bare, 4, 0);
+    let path = host.sandbox.home().join(".claude.json");
+    let mut config: Value = std::fs::read_to_string(&path).unwrap().parse().unwrap();
+    config["mcpServers"]["search"]["env"] = json!({"HOME": host.sandbox.tmp()});
+    config["mcpServers"]["fetch"]["env"] = json!({"CLAUDE_CONFIG_DIR": host.sandbox.tmp()});
+    host.sandbox.write(path, config.to_string());
+    one_row_after_install(&host, "x-claude-code-session-id");
+}
+
+fn one_row_after_install(host: &Host, header: &str) {
     host.sandbox.run(&["install", "--yes"]).success();
     output(&mut host.sandbox.program(&host.command)).success();
 
@@ -164,6 +179,7 @@ real_tests! {
     claude_is_killed_in_an_endless_loop: an_endless_loop_is_killed(Kind::Claude);
     claude_is_killed_at_its_ceiling: a_ceiling_kills_from_the_transcript_alone(Kind::Claude);
     claude_is_one_row: after_install_it_is_one_row_under_its_own_id(Kind::Claude, "x-claude-code-session-id");
+    claude_is_one_row_with_moved_homes: a_home_of_its_own_does_not_part_a_server_from_its_session();
     codex_stops_at_the_cap_by_transcript: stops_at_the_cap_with_exact_totals(Kind::Codex, "auto", "transcript");
     codex_stops_at_the_cap_by_meter: stops_at_the_cap_with_exact_totals(Kind::Codex, "on", "meter");
     codex_is_killed_in_an_endless_loop: an_endless_loop_is_killed(Kind::Codex);

@@ -6,12 +6,14 @@ mod codex;
 mod faults;
 mod fleet;
 mod hosts;
+mod mounted_files;
 mod offboarding;
 mod prometheus;
 mod protocol;
 mod recovery;
 mod redis;
 mod rollback;
+mod watch_limit;
 
 use std::path::PathBuf;
 

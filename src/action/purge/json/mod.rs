@@ -14,7 +14,7 @@ use self::owner::Owners;
 use self::walk::Edit;
 use super::{Holdings, Place, Subject};
 use crate::config::{Cache, JsonCache, bounded};
-use crate::store::foreign;
+use crate::store::foreign::{self, Method};
 
 /// It is edited in memory, where it takes about three times its size.
 const MAX_BYTES: u64 = 256 * bounded::MIB;
@@ -70,7 +70,19 @@ impl Place for Index<'_> {
 
     fn scan(&self, subject: &Subject) -> anyhow::Result<Holdings> {
         match self.read()? {
-            Some(text) => Ok(self.edit(&text, subject, false)?.holdings),
+            Some(text) => {
+                let mut holdings = self.edit(&text, subject, false)?.holdings;
+                if holdings.entries > 0 {
+                    match foreign::method(&self.0.file.canonicalize()?) {
+                        Ok(Method::Rename) => {}
+                        Ok(Method::InPlace) => {
+                            holdings.notes.push(format!("{}: {}.", self.0.file.display(), foreign::IN_PLACE))
+                        }
+                        Err(error) => holdings.warnings.push(format!("{error}.")),
+                    }
+                }
+                Ok(holdings)
+            }
             None => Ok(Holdings { warnings: vec!["there is no such file.".to_owned()], ..Holdings::default() }),
         }
     }
