@@ -45,11 +45,19 @@ impl Client {
         Client { child: Guard::piped(command), calls: 0, buffer: vec![0; 64 * 1024] }
     }
 
-    /// No two calls are alike, so none is a loop.
     pub fn call(&mut self) -> Duration {
+        self.call_with("")
+    }
+
+    pub fn call_for(&mut self, job: &str) -> Duration {
+        self.call_with(&format!(r#","_meta":{{"dev.mcpops/session":"{job}"}}"#))
+    }
+
+    /// `members` go at the end of the params. No two calls are alike, so none is a loop.
+    fn call_with(&mut self, members: &str) -> Duration {
         self.calls += 1;
         let (id, item) = (1_000_000 + self.calls, self.calls * 1_000 + u64::from(self.child.id() % 1_000));
-        let params = format!(r#"{{"name":"get_item","arguments":{{"sku":"item{item}"}}}}"#);
+        let params = format!(r#"{{"name":"get_item","arguments":{{"sku":"item{item}"}}{members}}}"#);
         let request = format!("{{\"jsonrpc\":\"2.0\",\"id\":{id},\"method\":\"tools/call\",\"params\":{params}}}\n");
         let start = Instant::now();
         self.child.stdin.as_mut().unwrap().write_all(request.as_bytes()).unwrap();

@@ -3,6 +3,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod jobs;
 #[allow(dead_code, reason = "it is listed here for the linters")]
 mod relay;
 
@@ -171,6 +172,9 @@ fn main() {
     }
     if common::is_chosen("long") {
         bench.long_session(&small);
+    }
+    if common::is_chosen("jobs") {
+        jobs::in_turn(&bench, &small);
     }
     if common::is_chosen("kill") {
         bench.kill();

@@ -1,6 +1,9 @@
 //! One action on several sessions at once. Each part is planned, checked and audited as if it stood alone.
 
 use std::collections::BTreeMap;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::OnceLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context as _, bail};
 
@@ -8,6 +11,9 @@ use super::Act;
 use crate::domain::id::{Fingerprint, MachineId};
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Request, Unreached};
 use crate::domain::text::count;
+
+/// Each part that runs has a thread and a few open files.
+const PARTS_AT_ONCE: usize = 64;
 
 #[derive(Default)]
 struct Draft {
@@ -103,13 +109,22 @@ pub fn plan_again(operator: &dyn Act, parts: &[Plan]) -> anyhow::Result<Plan> {
     plan(operator, &parts.iter().map(|part| part.request.clone()).collect::<Vec<_>>())
 }
 
-/// Side by side, since one kill can take seconds.
+/// Runs the parts side by side, since one kill can take seconds. The results are in the order of the parts.
+fn execute_all(operator: &dyn Act, parts: &[Plan], reason: Option<&str>) -> Vec<anyhow::Result<Outcome>> {
+    let (next, results) = (AtomicUsize::new(0), Vec::from_iter(parts.iter().map(|_| OnceLock::new())));
+    let work = || {
+        for index in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|it| *it < parts.len())
+        {
+            let result = catch_unwind(AssertUnwindSafe(|| operator.execute(&parts[index], reason, &mut |_| {})));
+            _ = result.map(|result| results[index].set(result));
+        }
+    };
+    std::thread::scope(|scope| (0..parts.len().min(PARTS_AT_ONCE)).for_each(|_| _ = scope.spawn(work)));
+    results.into_iter().map(|result| result.into_inner().unwrap_or_else(|| bail!("it failed unexpectedly"))).collect()
+}
+
 pub fn run(operator: &dyn Act, parts: &[Plan], unreached: &[Unreached], reason: Option<&str>) -> Outcome {
-    let results: Vec<anyhow::Result<Outcome>> = std::thread::scope(|scope| {
-        let running: Vec<_> =
-            parts.iter().map(|part| scope.spawn(move || operator.execute(part, reason, &mut |_| {}))).collect();
-        running.into_iter().map(|part| part.join().unwrap_or_else(|_| bail!("it failed unexpectedly"))).collect()
-    });
+    let results = execute_all(operator, parts, reason);
     let done = results.iter().filter(|result| result.as_ref().is_ok_and(|outcome| outcome.verified)).count();
     let lines = parts.iter().zip(results).flat_map(|(part, result)| match result {
         Ok(Outcome { verified, summary, lines, .. }) => {

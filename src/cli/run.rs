@@ -149,5 +149,5 @@ fn policy(args: &Args, context: &Context) -> anyhow::Result<Policy> {
 fn fresh_id(context: &Context, program: &OsString) -> SessionId {
     let program = Path::new(program).file_name().unwrap_or_default().to_string_lossy();
     let id = SessionId::derived(&program, &format!("-{}", std::process::id()));
-    if context.state.session(&id).exists() { context.state.unused_id(id.as_str(), "-") } else { id }
+    if context.state.session(&id).exists() { context.state.take_unused_id(id.as_str(), "-") } else { id }
 }

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use super::{content, tenants};
+use super::{content, pool, tenants};
 
 const LOCK_PATIENCE: Duration = Duration::from_secs(2);
 
@@ -38,7 +38,8 @@ fn in_folder<T>(path: &Path, create: impl Fn(&Path) -> io::Result<T>) -> io::Res
 }
 
 pub fn open_append(path: &Path) -> io::Result<File> {
-    in_folder(path, |_| File::options().read(true).append(true).create(true).mode(0o600).open(path))
+    let open = || File::options().read(true).append(true).create(true).mode(0o600).open(path);
+    in_folder(path, |_| pool::making_room(open))
 }
 
 fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {

@@ -2,6 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
+use std::sync::Arc;
 
 use super::lines::{self, Cursor};
 use crate::domain::event::{Event, FORMAT_VERSION, Record};
@@ -20,14 +21,23 @@ pub fn read(file: &File, cursor: &mut Cursor, end: u64, mut visit: impl FnMut(&R
 }
 
 pub struct Journal {
-    pub file: File,
+    pub file: Arc<File>,
     cursor: Cursor,
     buffer: Vec<u8>,
 }
 
 impl Journal {
     pub fn new(file: File) -> Journal {
-        Journal { file, cursor: Cursor::default(), buffer: Vec::new() }
+        Journal::at(file.into(), Cursor::default())
+    }
+
+    /// For a session that is already folded up to the cursor.
+    pub fn at(file: Arc<File>, cursor: Cursor) -> Journal {
+        Journal { file, cursor, buffer: Vec::with_capacity(512) }
+    }
+
+    pub fn cursor(&self) -> Cursor {
+        self.cursor
     }
 
     pub fn catch_up(&mut self, session: &mut Session) -> io::Result<()> {

@@ -73,22 +73,6 @@ impl StateDir {
         ids_in(&self.live())
     }
 
-    /// The stem, the separator, and a number that no session has: the next one, unless some were removed.
-    pub fn unused_id(&self, stem: &str, separator: &str) -> SessionId {
-        let id = |number: u64| SessionId::derived(stem, &format!("{separator}{number}"));
-        let is_taken = |number| self.session(&id(number)).path().exists();
-        // A job that runs every minute has thousands, so this doubles and then halves instead of counting.
-        let (mut taken, mut free) = (0, 1);
-        while is_taken(free) {
-            (taken, free) = (free, free * 2);
-        }
-        while free - taken > 1 {
-            let middle = taken.midpoint(free);
-            *(if is_taken(middle) { &mut taken } else { &mut free }) = middle;
-        }
-        id(free)
-    }
-
     /// A session that someone named, or an error that helps them name it.
     pub fn existing(&self, id: &SessionId) -> anyhow::Result<SessionDir> {
         if id.machine().is_some() {

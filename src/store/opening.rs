@@ -5,8 +5,8 @@ use std::io;
 
 use super::journal::Journal;
 use super::{Context, SessionDir, clock, files, incidents, is_live, liveness};
-use crate::domain::event::{Event, Record};
-use crate::domain::id::SessionId;
+use crate::domain::event::{Event, Identity, Record};
+use crate::domain::id::{SessionId, TenantId};
 use crate::domain::session::Session;
 
 /// What to do when the id already has a session.
@@ -25,8 +25,37 @@ pub enum Reuse {
 pub enum OpenError {
     #[error("session `{0}` is still running; choose another --session, or kill that one first")]
     Live(SessionId),
+    #[error(
+        "session `{id}` belongs to {}, and this tap is for {}; give each tenant its own --session",
+        in_words(.theirs),
+        in_words(.ours)
+    )]
+    OtherTenant { id: SessionId, theirs: Option<TenantId>, ours: Option<TenantId> },
     #[error(transparent)]
     Io(#[from] io::Error),
+}
+
+fn in_words(tenant: &Option<TenantId>) -> String {
+    tenant.as_ref().map_or("no tenant".to_owned(), |tenant| format!("tenant {tenant}"))
+}
+
+/// An alias is the same as its tenant.
+fn is_same_tenant(context: &Context, one: Option<&TenantId>, other: Option<&TenantId>) -> bool {
+    let [one, other] = [one, other].map(|tenant| Some(context.config.tenants.canonical(tenant?.as_str())));
+    one == other
+}
+
+/// Fails if a tap that comes with these events must stay out of the session.
+///
+/// A guess is no evidence that two taps do the same work, so it is shared only if both have the same tenant or none.
+pub fn check_tenant(context: &Context, dir: &SessionDir, session: &Session, events: &[Event]) -> Result<(), OpenError> {
+    let (Some(Event::Opened(opening)), Some(_)) = (events.first(), session.opened_at) else { return Ok(()) };
+    let (theirs, ours) = (&session.opening.tenant, &opening.tenant);
+    let must_match = opening.identity == Identity::Ancestor || theirs.is_some() && ours.is_some();
+    if must_match && !is_same_tenant(context, theirs.as_ref(), ours.as_ref()) {
+        return Err(OpenError::OtherTenant { id: dir.id.clone(), theirs: theirs.clone(), ours: ours.clone() });
+    }
+    Ok(())
 }
 
 /// Folds the journal and appends `events`, the first of which opens the session if it is new.
@@ -45,9 +74,7 @@ pub fn open(
         let (mut journal, mut session) = (Journal::new(file), Session::default());
         journal.catch_up(&mut session)?;
         let is_taken = session.opened_at.is_some();
-        if is_taken && reuse == Reuse::Resuming && !is_live(&session) {
-            journal.append(&Record::new(clock::now(), Event::Resumed), &mut session)?;
-        } else if is_taken && matches!(reuse, Reuse::Never | Reuse::WhileLive) {
+        if is_taken && matches!(reuse, Reuse::Never | Reuse::WhileLive) {
             if !(if reuse == Reuse::Never { is_live(&session) } else { liveness::goes_on(&session) }) {
                 set_aside(context, dir, &session)?;
                 continue;
@@ -55,6 +82,10 @@ pub fn open(
             if reuse == Reuse::Never {
                 return Err(OpenError::Live(dir.id.clone()));
             }
+        }
+        check_tenant(context, dir, &session, events)?;
+        if is_taken && reuse == Reuse::Resuming && !is_live(&session) && !liveness::stays_killed(&session) {
+            journal.append(&Record::new(clock::now(), Event::Resumed), &mut session)?;
         }
         for event in &events[usize::from(is_taken)..] {
             journal.append(&Record::new(clock::now(), event.clone()), &mut session)?;
@@ -67,7 +98,7 @@ pub fn open(
 
 /// Keeps an ended run under a suffixed id.
 fn set_aside(context: &Context, dir: &SessionDir, session: &Session) -> io::Result<()> {
-    let kept = context.state.session(&context.state.unused_id(dir.id.as_str(), "."));
+    let kept = context.state.session(&context.state.take_unused_id(dir.id.as_str(), "."));
     fs::rename(dir.path(), kept.path())?;
     follow_move(context, dir, session, kept.id)
 }

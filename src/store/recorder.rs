@@ -10,8 +10,9 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use super::journal::Journal;
 use super::opening::{self, OpenError, Reuse};
+use super::pooled_journal::PooledJournal;
 use super::tenants::{Retirement, Retirements};
-use super::{Context, SessionDir, audit, clock, content, files, incidents, is_live, tenants};
+use super::{Context, SessionDir, audit, clock, content, files, goes_on, incidents, is_live, tenants};
 use crate::domain::detection::{Detection, Kind};
 use crate::domain::event::{Actor, Event, Opening, Record, Recovery, Tap};
 use crate::domain::guard;
@@ -24,6 +25,7 @@ use crate::process;
 pub struct Recorder {
     pub context: Context,
     pub dir: SessionDir,
+    /// The session's tenant, or the tap's own in a session that has none.
     pub tenant: Option<TenantId>,
     /// Set when the session is a retry.
     pub recovery: Option<Recovery>,
@@ -37,7 +39,7 @@ pub struct Recorder {
 
 #[derive(Default)]
 struct Inner {
-    journal: Option<Journal>,
+    journal: Option<PooledJournal>,
     session: Session,
     content: content::Writer,
     /// Records that the journal lacks, and has not been told of.
@@ -57,7 +59,7 @@ enum Warning {
 impl Recorder {
     /// Opens or joins a session. With `tap`, it joins as that tap, under the tap's writer id.
     ///
-    /// The only error is a live session that may not be reused.
+    /// The only error is a session that may not be joined: a live one that may not be reused, or another tenant's.
     pub fn open(
         context: &Context,
         id: &SessionId,
@@ -67,25 +69,28 @@ impl Recorder {
     ) -> Result<Recorder, OpenError> {
         let writer = tap.as_ref().map_or_else(Recorder::new_writer, |tap| tap.writer);
         opening.tenant.iter().for_each(|tenant| tenants::remember(&context.state, tenant));
+        let own_tenant = opening.tenant.clone();
         let opened = Event::Opened(Box::new(Opening { run: Fingerprint(random()), ..opening }));
         let events: Vec<Event> = std::iter::once(opened).chain(tap.map(Event::TapJoined)).collect();
         let dir = context.state.session(id);
         let mut inner = Inner::default();
-        match opening::open(context, &dir, reuse, &events) {
+        let pooled = |(journal, session)| Ok((PooledJournal::new(dir.journal(), journal)?, session));
+        match opening::open(context, &dir, reuse, &events).and_then(pooled) {
             Ok((journal, session)) => (inner.journal, inner.session) = (Some(journal), session),
             Err(OpenError::Io(error)) => {
                 // What can still be read holds: the limits, the calls so far, and above all a kill.
                 inner.session =
-                    dir.load().ok().filter(|session| reuse != Reuse::Never && is_live(session)).unwrap_or_default();
+                    dir.load().ok().filter(|session| reuse != Reuse::Never && goes_on(session)).unwrap_or_default();
+                opening::check_tenant(context, &dir, &inner.session, &events)?;
                 events.into_iter().for_each(|event| _ = inner.session.apply(&Record::new(clock::now(), event)));
                 inner.warn(&dir, &error);
             }
-            Err(live) => return Err(live),
+            Err(refusal) => return Err(refusal),
         }
         Ok(Recorder {
             context: context.clone(),
             dir,
-            tenant: inner.session.opening.tenant.clone(),
+            tenant: inner.session.opening.tenant.clone().or(own_tenant),
             recovery: inner.session.opening.recovery.clone(),
             ignored_arguments: inner.session.policy().ignored_arguments.clone(),
             writer,
@@ -98,7 +103,8 @@ impl Recorder {
     /// For acting on a session that exists.
     pub fn attach(context: &Context, id: &SessionId) -> anyhow::Result<Recorder> {
         let dir = context.state.existing(id)?;
-        let inner = Inner { journal: Some(Journal::new(files::open_append(&dir.journal())?)), ..Inner::default() };
+        let journal = Journal::new(files::open_append(&dir.journal())?);
+        let inner = Inner { journal: Some(PooledJournal::new(dir.journal(), journal)?), ..Inner::default() };
         Ok(Recorder {
             context: context.clone(),
             dir,
@@ -151,7 +157,7 @@ impl Recorder {
     /// Stores the text, redacted and bounded, under the given tenant or else the session's.
     pub fn excerpt(&self, entry: EntryId, side: Side, tenant: Option<&TenantId>, text: &str) {
         let inner = &mut *self.lock();
-        let tenant = tenant.or(inner.session.opening.tenant.as_ref());
+        let tenant = tenant.or(self.tenant.as_ref()).or(inner.session.opening.tenant.as_ref());
         if inner.journal.is_some()
             && let Err(error) = inner.content.write(&self.dir, &self.retirements, tenant, (entry, side), text)
         {
@@ -161,7 +167,8 @@ impl Recorder {
 
     /// Stores a replaced block whole, under the given tenant or else the session's.
     pub fn save_original(&self, tenant: Option<&TenantId>, bytes: &[u8], extension: &str) -> io::Result<PathBuf> {
-        let tenant = tenant.cloned().or_else(|| self.read(|session| session.opening.tenant.clone()));
+        let tenant =
+            tenant.or(self.tenant.as_ref()).cloned().or_else(|| self.read(|session| session.opening.tenant.clone()));
         content::save_original(&self.dir, tenant.as_ref(), bytes, extension)
     }
 
@@ -190,7 +197,7 @@ impl Recorder {
         self.withdraw_retired_review(&mut inner);
         self.run_guards(&mut inner, clock::now());
         inner.content.close_deleted();
-        if inner.journal.as_ref().is_some_and(|journal| files::is_deleted(&journal.file)) {
+        if inner.journal.as_ref().is_some_and(PooledJournal::is_deleted) {
             inner.warn(&self.dir, &io::Error::other("its journal was deleted"));
         }
         let Warning::Due(warning) = &inner.warning else { return None };
@@ -214,7 +221,7 @@ impl Recorder {
 
     /// Whether the session's id now belongs to a newer run.
     pub fn is_replaced(&self) -> bool {
-        self.lock().journal.as_ref().is_some_and(|journal| !files::is_at(&journal.file, &self.dir.journal()))
+        self.lock().journal.as_ref().is_some_and(PooledJournal::is_replaced)
     }
 
     /// Takes the session off the live list, unless others still run in it.
@@ -294,16 +301,18 @@ impl Inner {
     }
 
     fn write(&mut self, record: &Record) -> io::Result<Verdict> {
-        let journal = self.journal.as_mut().ok_or(io::ErrorKind::NotFound)?;
-        if self.unwritten > 0 {
-            journal.append(&Record::new(record.at, Event::Gap(self.unwritten)), &mut self.session)?;
-            self.unwritten = 0;
-        }
-        journal.append(record, &mut self.session)
+        self.journal.as_mut().ok_or(io::ErrorKind::NotFound)?.with(|journal| {
+            if self.unwritten > 0 {
+                journal.append(&Record::new(record.at, Event::Gap(self.unwritten)), &mut self.session)?;
+                self.unwritten = 0;
+            }
+            journal.append(record, &mut self.session)
+        })
     }
 
     fn catch_up(&mut self, dir: &SessionDir) {
-        if let Some(Err(error)) = self.journal.as_mut().map(|journal| journal.catch_up(&mut self.session)) {
+        let Some(journal) = &mut self.journal else { return };
+        if let Err(error) = journal.with(|journal| journal.catch_up(&mut self.session)) {
             self.warn(dir, &error);
         }
     }

@@ -84,5 +84,6 @@ pub fn request(recorder: &Recorder, without: Without, kills_seen: usize) -> Opti
         sender: recorder.writer(),
         kills_seen,
     }));
-    (verdict == Verdict::Accepted).then_some(session)
+    let taken = (verdict == Verdict::Accepted).then_some(session);
+    taken.inspect(|id| recorder.dir.state.mark_used(recorder.dir.id.as_str(), "-retry", id))
 }

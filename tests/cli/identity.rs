@@ -1,6 +1,8 @@
 //! Which session a call or a model response is counted in.
 
 mod host;
+pub mod jobs;
+mod tenants;
 
 use std::collections::BTreeMap;
 

@@ -37,6 +37,10 @@ fn tree(state: &StateDir, session: &Session, hosts: &BTreeSet<ProcessId>) -> Tre
     }
     roots.extend(lost_keepers(session).flat_map(|keeper| census::of(state, keeper)));
     let parents: Vec<u32> = keepers(session).iter().map(|keeper| keeper.id.pid).collect();
+    // A job has no process of its own, and a kill of thousands must not read the process table for each.
+    if roots.is_empty() && parents.is_empty() {
+        return Tree::default();
+    }
     Tree::of(|process| roots.contains(&process.id) || parents.contains(&process.parent))
 }
 
@@ -175,7 +179,8 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
     }
     crate::tap::await_cancelled_tasks(recorder);
     doomed.extend(current_tree().members.iter().map(|process| process.id));
-    let survivors = process::terminate(|process| doomed.contains(&process.id), KILL_GRACE);
+    let terminate = || process::terminate(|process| doomed.contains(&process.id), KILL_GRACE);
+    let survivors = if doomed.is_empty() { Vec::new() } else { terminate() };
     if is_supervised && recorder.read(|session| session.ended.is_none() && keepers(session).is_empty()) {
         recorder.record(Event::Ended(Ending {
             status: None,

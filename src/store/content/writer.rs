@@ -8,6 +8,7 @@ use std::sync::Arc;
 use super::{EXCERPTS, Excerpt, folder, naming};
 use crate::domain::id::{EntryId, TenantId};
 use crate::domain::traffic::Side;
+use crate::store::pool::Pooled;
 use crate::store::tenants::{self, Retirement, Retirements};
 use crate::store::{SessionDir, files, lines};
 use crate::wire::excerpt;
@@ -18,7 +19,7 @@ const MAX_OPEN_REQUESTS: usize = 1_024;
 
 #[derive(Default)]
 pub struct Writer {
-    open: HashMap<Option<TenantId>, File>,
+    open: HashMap<Option<TenantId>, Pooled>,
     /// The unanswered requests that are for no tenant. The reply to one that names a retired tenant is not stored.
     requests: VecDeque<(EntryId, String)>,
     buffer: Vec<u8>,
@@ -51,16 +52,15 @@ impl Writer {
             return Ok(());
         }
         let key = tenant.cloned();
-        if !self.open.contains_key(&key) {
-            if self.open.len() >= MAX_OPEN_FILES {
-                self.open.clear();
-            }
-            match files::open_append(&folder(dir, tenant).join(EXCERPTS)) {
-                Err(error) if tenants::is_refusal(&error) => return Ok(()),
-                file => self.open.insert(key.clone(), file?),
-            };
+        if self.open.len() >= MAX_OPEN_FILES && !self.open.contains_key(&key) {
+            self.open.clear();
         }
-        let mut file = &self.open[&key];
+        let open = || files::open_append(&folder(dir, tenant).join(EXCERPTS));
+        let file = match self.open.entry(key).or_default().get_or_open(open) {
+            Err(error) if tenants::is_refusal(&error) => return Ok(()),
+            file => file?,
+        };
+        let mut file = &*file;
         let length = lines::append(file, &excerpt, &mut self.buffer)?;
 
         // A whole purge may have run since the look above. One that this look misses has yet to read the file.
@@ -90,6 +90,6 @@ impl Writer {
 
     /// Lets go of purged files, whose bytes would otherwise stay on the disk.
     pub fn close_deleted(&mut self) {
-        self.open.retain(|_, file| !files::is_deleted(file));
+        self.open.retain(|_, file| file.if_open().is_some_and(|file| !files::is_deleted(&file)));
     }
 }

@@ -114,7 +114,7 @@ impl Expired {
         fs::rename(dir.path(), &doomed)?;
         // Those who wait for a lock give up after a while, so a pass that was stopped here may have moved a new run.
         if !is_as_seen(&doomed) {
-            let aside = || dir.state.session(&dir.state.unused_id(dir.id.as_str(), ".")).path();
+            let aside = || dir.state.session(&dir.state.take_unused_id(dir.id.as_str(), ".")).path();
             return fs::rename(&doomed, dir.path()).or_else(|_| fs::rename(&doomed, aside())).map(|()| false);
         }
         drop(locks);

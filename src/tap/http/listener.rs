@@ -29,6 +29,8 @@ const REQUEST_PATIENCE: Duration = Duration::from_secs(120);
 const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
 /// Left for journals, content files and connections that are being turned away.
 const SPARE_FILES: u64 = 768;
+/// Further clients wait to be accepted, so that a flood leaves descriptors for the journals.
+const MAX_TURNED_AWAY: usize = 128;
 const FEWEST_CONNECTIONS: u64 = 64;
 
 #[derive(Clone)]
@@ -70,10 +72,15 @@ pub fn affordable(wanted: usize, say: fn(String)) -> usize {
 
 pub async fn serve(listener: TcpListener, door: Door, service: Service, max_connections: usize) {
     let (door, places) = (Arc::new(door), Arc::new(Semaphore::new(max_connections)));
+    let refusals = Arc::new(Semaphore::new(MAX_TURNED_AWAY));
     loop {
         let stream = plumbing::accept(&listener).await;
         let Ok(place) = places.clone().try_acquire_owned() else {
-            tokio::spawn(timeout(REFUSAL_PATIENCE, turn_away(stream, max_connections)));
+            let refusal = refusals.clone().acquire_owned().await;
+            tokio::spawn(async move {
+                _ = timeout(REFUSAL_PATIENCE, turn_away(stream, max_connections)).await;
+                drop(refusal);
+            });
             continue;
         };
         let (door, service) = (door.clone(), service.clone());

@@ -16,18 +16,22 @@ use anyhow::Context;
 use hyper::service::service_fn;
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
+use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpListener;
-use tokio::sync::oneshot;
+use tokio::sync::{Semaphore, oneshot};
 
 use super::plumbing;
 use super::seats::Seats;
 use crate::config::Config;
 use crate::config::prices::Prices;
-use crate::store::Recorder;
+use crate::store::{Recorder, pool};
 use exchange::Books;
 use provider::Provider;
 use relay::Relay;
 use upstream::Upstream;
+
+/// Left for the supervisor's own files, beside those of the pool.
+const SPARE_FILES: usize = 64;
 
 /// Dropping it records the responses still in flight as partial, and stops it.
 pub struct Meter {
@@ -96,14 +100,28 @@ impl Drop for Meter {
     }
 }
 
+/// How many connections fit in the limit on open files. Each needs another to the provider.
+///
+/// The limit is not raised, since the agent would inherit it.
+fn max_connections() -> usize {
+    let files = getrlimit(Resource::Nofile).current.map_or(u32::MAX, |limit| limit.try_into().unwrap_or(u32::MAX));
+    ((files as usize).saturating_sub(pool::capacity() + SPARE_FILES) / 2).max(8)
+}
+
+/// Further connections wait to be accepted. With no descriptor left, a job's journal could not be read for its kill.
 async fn serve(listener: TcpListener, relay: Arc<Relay>) {
-    loop {
+    let limit = max_connections();
+    let places = Arc::new(Semaphore::new(limit));
+    while let Ok(place) = places.clone().acquire_owned().await {
         let stream = plumbing::accept(&listener).await;
+        // Idle connections must not take up every place.
+        let may_stay_open = places.available_permits() >= limit / 2;
         let relay = Arc::clone(&relay);
         tokio::spawn(async move {
             let service = service_fn(|request| async { Ok::<_, Infallible>(relay.answer(request).await) });
             // A failed connection is one that the client or the provider cut, and its exchange has recorded that.
-            let _ = plumbing::server().serve_connection(TokioIo::new(stream), service).await;
+            let _ = plumbing::server().keep_alive(may_stay_open).serve_connection(TokioIo::new(stream), service).await;
+            drop(place);
         });
     }
 }

@@ -6,6 +6,7 @@ mod codex;
 mod faults;
 mod fleet;
 mod hosts;
+mod jobs;
 mod mounted_files;
 mod offboarding;
 mod prometheus;

@@ -14,7 +14,7 @@ use super::own_calls::protocol_meta;
 use super::pending::InFlight;
 use super::tenant::Asked;
 use super::{Gate, Via, fairness};
-use crate::domain::event::{Call, Event, Role};
+use crate::domain::event::{Call, Event, Identity, Role};
 use crate::domain::id::{self, Fingerprint, TenantId};
 use crate::store::{Recorder, SessionDir};
 use crate::wire::json::Json;
@@ -58,8 +58,9 @@ impl Origin {
 
 struct Known {
     task: Task,
-    /// A task must not keep an ended job's files open.
+    /// A task must not keep an ended job's state in memory.
     recorder: Weak<Recorder>,
+    is_of_job: bool,
     dir: SessionDir,
     /// Tells its session from others that have had the same id.
     run: Fingerprint,
@@ -175,12 +176,13 @@ impl Gate {
         let in_channel = tasks.iter().rposition(|known| known.task.key == key && known.via.channel == via.channel);
         let index = in_channel.or_else(|| tasks.iter().rposition(|known| known.task.key == key))?;
         let known = &mut tasks[index];
-        // The tap may have closed the job's files, and opened them again for this request.
+        // The tap may have let go of the job, and joined it again for this request.
         if let Some(reopened) = asker.filter(|asker| known.recorder.strong_count() == 0 && asker.dir.id == known.dir.id)
         {
             known.recorder = Arc::downgrade(reopened);
         }
-        Some(known.origin(known.recorder.upgrade().unwrap_or(own)))
+        let job = || known.is_of_job.then(|| self.seats.for_request(Some(known.dir.id.as_str()), Json::unchecked(b"")));
+        Some(known.origin(known.recorder.upgrade().or_else(job).unwrap_or(own)))
     }
 
     /// Remembers a tool call whose result announces a task, and returns it with that task.
@@ -193,6 +195,7 @@ impl Gate {
         let known = Known {
             task,
             recorder: Arc::downgrade(recorder),
+            is_of_job: recorder.read(|session| session.opening.identity == Identity::Job),
             dir: recorder.dir.clone(),
             run: recorder.read(|session| session.opening.run),
             call: flight.call.clone(),

@@ -1,24 +1,26 @@
 //! The sessions that one tap or meter takes part in: its own, and the jobs that requests name.
 //!
-//! Its own session can change under it, as when a host clears its conversation. A job shares the tap with others,
-//! so it is stopped only by refusing its calls.
+//! Its own session can change under it, as when a host clears its conversation.
+
+mod jobs;
+mod joining;
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
+use self::jobs::Jobs;
+use self::joining::{id_for, join, join_first, tap};
 use crate::domain::event::{Event, Identity, Link, Opening, Tap};
-use crate::domain::id::{Fingerprint, Name, ProcessId, SessionId};
+use crate::domain::id::{Name, ProcessId, SessionId, WriterId};
 use crate::domain::money::Usd;
 use crate::domain::session::Session;
 use crate::host::{self, Scribe};
 use crate::process::{self, Process};
-use crate::store::{Context, OpenError, Recorder, Reuse, clock};
+use crate::store::{Context, OpenError, Recorder};
 use crate::wire::json::Json;
 
-/// Each holds open files. A job that is let go keeps its counts, and is joined again at its next request.
-const MAX_OPEN_JOBS: usize = 200;
 const TRANSCRIPT_PACE: Duration = Duration::from_secs(1);
 
 pub struct Seats {
@@ -31,6 +33,7 @@ pub struct Seats {
     /// Absent when several sessions share it.
     host: Option<ProcessId>,
     state: Mutex<State>,
+    jobs: Mutex<Jobs>,
     /// For each session that has a transcript, with the time of its last copy.
     scribes: Mutex<HashMap<SessionId, (Scribe, Option<Instant>)>>,
     warned_of_ceiling: AtomicBool,
@@ -40,10 +43,11 @@ pub struct Seats {
 
 struct State {
     own: Arc<Recorder>,
+    /// The id that was asked for. That of `own` differs where this one belongs to another tenant.
+    own_id: SessionId,
     link: Option<Link>,
     server_process: Option<ProcessId>,
     is_shared: bool,
-    jobs: HashMap<SessionId, (Arc<Recorder>, Instant)>,
 }
 
 impl Seats {
@@ -74,8 +78,9 @@ impl Seats {
         let host_id = host.as_ref().filter(|_| identity != Identity::Run).map(|host| host.id);
         let first =
             Opening { identity, is_provisional: is_provisional && identity == Identity::Ancestor, ..opening.clone() };
-        let own = sit(&context, &id, first, tap(&server, host_id, false))?;
+        let own = join_first(&context, &id, first, tap(&server, host_id, false))?;
         let seats = Seats::new(own, server, opening, host.filter(|_| kind.is_some()), host_id);
+        seats.state().own_id = id;
         link.into_iter().for_each(|link| _ = seats.follow(link));
         Ok(seats)
     }
@@ -89,7 +94,7 @@ impl Seats {
         opening: Opening,
     ) -> Result<Seats, OpenError> {
         let id = id.unwrap_or_else(|| SessionId::derived(&server, &format!("-{}", std::process::id())));
-        let own = sit(&context, &id, opening.clone(), Tap { port: Some(port), ..tap(&server, None, true) })?;
+        let own = join_first(&context, &id, opening.clone(), Tap { port: Some(port), ..tap(&server, None, true) })?;
         let seats = Seats { is_proxy: true, ..Seats::new(own, server, opening, None, None) };
         seats.state().is_shared = true;
         Ok(seats)
@@ -109,7 +114,8 @@ impl Seats {
         host: Option<ProcessId>,
     ) -> Seats {
         let context = own.context.clone();
-        let state = Mutex::new(State { own, link: None, server_process: None, is_shared: false, jobs: HashMap::new() });
+        let own_id = own.dir.id.clone();
+        let state = Mutex::new(State { own, own_id, link: None, server_process: None, is_shared: false });
         Seats {
             context,
             server,
@@ -117,6 +123,7 @@ impl Seats {
             known_host,
             host,
             state,
+            jobs: Mutex::default(),
             scribes: Mutex::default(),
             warned_of_ceiling: false.into(),
             is_proxy: false,
@@ -131,10 +138,7 @@ impl Seats {
     /// The session of one request, from the job that it names and from its `_meta`.
     pub fn for_request(&self, job: Option<&str>, meta: Json<'_>) -> Arc<Recorder> {
         if let Some(job) = job.filter(|job| !job.is_empty()) {
-            let id = job
-                .parse()
-                .unwrap_or_else(|_| SessionId::derived(job, &format!("-{:08x}", Fingerprint::of(job).0 >> 32)));
-            return self.job(&id, Identity::Job);
+            return self.own_or_job(&id_for(job), Identity::Job);
         }
         let own = match host::link_from_meta(meta).or_else(|| self.current_conversation()) {
             Some(link) => self.follow(link),
@@ -160,15 +164,12 @@ impl Seats {
         if !is_named && (state.link.is_some() || self.is_proxy) && self.known_host.is_none() {
             // The requests of a second conversation are a job like any other.
             drop(state);
-            return linked(self.job(&link.conversation, Identity::Host), link);
+            return linked(self.own_or_job(&link.conversation, Identity::Host), link);
         }
-        if !is_named && state.own.dir.id != link.conversation {
+        if !is_named && state.own_id != link.conversation {
             let opening = Opening { identity: Identity::Host, ..self.opening.clone() };
-            let Ok(next) =
-                sit(&self.context, &link.conversation, opening, tap(&self.server, self.host, state.is_shared))
-            else {
-                return state.own.clone();
-            };
+            let next = join(&self.context, &link.conversation, opening, tap(&self.server, self.host, state.is_shared));
+            state.own_id = link.conversation.clone();
             let previous = std::mem::replace(&mut state.own, next);
             if let Some(server) = state.server_process {
                 previous.record(Event::ServerStopped(server));
@@ -185,9 +186,10 @@ impl Seats {
         linked(state.own.clone(), Link { since, ..link })
     }
 
-    fn job(&self, id: &SessionId, identity: Identity) -> Arc<Recorder> {
+    /// The first job makes the tap a shared one, whose server no kill stops.
+    fn own_or_job(&self, id: &SessionId, identity: Identity) -> Arc<Recorder> {
         let mut state = self.state();
-        if state.own.dir.id == *id {
+        if state.own_id == *id || state.own.dir.id == *id {
             return state.own.clone();
         }
         if !std::mem::replace(&mut state.is_shared, true) && self.opening.identity != Identity::Run {
@@ -198,27 +200,8 @@ impl Seats {
                 .into_iter()
                 .for_each(|server| _ = state.own.record(Event::ServerStopped(server)));
         }
-        let is_over = |job: &Recorder| {
-            job.read(|session| session.ended.is_some().then_some(session.killed.is_none()))
-                .is_some_and(|ended_well| ended_well || job.is_replaced())
-        };
-        let job = match state.jobs.remove(id).filter(|(job, _)| !is_over(job)) {
-            Some((job, _)) => job,
-            None => {
-                let opening = Opening { identity, ..self.opening.clone() };
-                let Ok(job) = sit(&self.context, id, opening, tap(&self.server, None, true)) else {
-                    return state.own.clone();
-                };
-                job
-            }
-        };
-        if state.jobs.len() >= MAX_OPEN_JOBS {
-            let oldest =
-                state.jobs.values().filter(|(job, _)| Arc::strong_count(job) == 1).map(|(_, used)| *used).min();
-            state.jobs.extract_if(|_, (_, used)| Some(*used) == oldest).for_each(|(_, (job, _))| self.let_go(&job));
-        }
-        state.jobs.insert(id.clone(), (job.clone(), Instant::now()));
-        job
+        drop(state);
+        self.job(id, identity)
     }
 
     /// Whether our own session is killed, and no other needs the server.
@@ -243,28 +226,19 @@ impl Seats {
     /// Runs every session's timers, and ends idle jobs. Returns warnings for the operator, each once.
     pub fn tick(&self) -> Vec<String> {
         let own = self.own();
-        let jobs: Vec<Arc<Recorder>> = self.state().jobs.values().map(|(job, _)| job.clone()).collect();
-        let all = || std::iter::once(&own).chain(&jobs);
-        all().for_each(|recorder| self.transcribe(recorder, TRANSCRIPT_PACE));
+        self.transcribe(&own, TRANSCRIPT_PACE);
         self.current_conversation().into_iter().for_each(|link| _ = self.follow(link));
-        let blind = all().find_map(|recorder| recorder.read(blind_ceiling));
-        let blind = blind.filter(|_| !self.warned_of_ceiling.swap(true, Ordering::Relaxed)).map(|ceiling| {
-            format!(
-                "WARNING: the cost ceiling of {ceiling} is not being enforced, since nothing reports this agent's \
-                 cost; start the agent with `mcpops run --meter on`"
-            )
-        });
-        own.tick().into_iter().chain(blind).chain(self.tick_jobs()).collect()
+        let own_warnings = own.tick().into_iter().chain(self.ceiling_warning(&own));
+        own_warnings.chain(self.tick_jobs_with(|job| self.ceiling_warning(job))).collect()
     }
 
-    pub fn tick_jobs(&self) -> Vec<String> {
-        let is_idle = |session: &Session| {
-            let is_quiet = session.pending.is_empty() && session.waiting.is_empty();
-            is_quiet && clock::now().since(session.active_at) >= session.policy().idle_gap()
-        };
-        let mut state = self.state();
-        state.jobs.extract_if(|_, (job, _)| job.read(is_idle)).for_each(|(_, (job, _))| self.let_go(&job));
-        state.jobs.values().filter_map(|(job, _)| job.tick()).collect()
+    /// Given once for the whole tap.
+    fn ceiling_warning(&self, recorder: &Recorder) -> Option<String> {
+        let ceiling = recorder.read(blind_ceiling).filter(|_| !self.warned_of_ceiling.swap(true, Ordering::Relaxed))?;
+        Some(format!(
+            "WARNING: the cost ceiling of {ceiling} is not being enforced, since nothing reports this agent's cost; \
+             start the agent with `mcpops run --meter on`"
+        ))
     }
 
     /// With no supervisor, the session's first tap that still runs copies its transcript.
@@ -287,21 +261,19 @@ impl Seats {
     }
 
     pub fn leave(&self) {
-        self.let_go(&self.own());
+        let own = self.own();
+        self.let_go(&own, own.writer());
         self.leave_jobs();
     }
 
-    pub fn leave_jobs(&self) {
-        self.state().jobs.drain().for_each(|(_, (job, _))| self.let_go(&job));
-    }
-
-    fn let_go(&self, recorder: &Recorder) {
+    /// Takes the tap out of a session that it joined as `writer`.
+    fn let_go(&self, recorder: &Recorder, writer: WriterId) {
         if recorder.read(|session| session.opening.supervisor.is_none()) {
             self.transcribe(recorder, Duration::ZERO);
         }
         self.scribes().remove(&recorder.dir.id);
         recorder.checkpoint();
-        recorder.record(Event::TapLeft(recorder.writer()));
+        recorder.record(Event::TapLeft(writer));
         recorder.leave();
     }
 
@@ -312,27 +284,6 @@ impl Seats {
     fn state(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
-}
-
-fn tap(server: &Name, host: Option<ProcessId>, is_shared: bool) -> Tap {
-    Tap {
-        writer: Recorder::new_writer(),
-        server: server.clone(),
-        process: process::current(),
-        host,
-        is_shared,
-        port: None,
-    }
-}
-
-/// A run and a conversation are what they are; any other id may have been used before, by something else.
-fn sit(context: &Context, id: &SessionId, opening: Opening, tap: Tap) -> Result<Arc<Recorder>, OpenError> {
-    let reuse = match opening.identity {
-        Identity::Run => Reuse::Always,
-        Identity::Host => Reuse::Resuming,
-        Identity::Job | Identity::Explicit | Identity::Ancestor => Reuse::WhileLive,
-    };
-    Recorder::open(context, id, opening, reuse, Some(tap)).map(Arc::new)
 }
 
 /// The ceiling of a session that is at work with no cost source. A supervisor gives its own warning.

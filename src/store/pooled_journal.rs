@@ -1,0 +1,59 @@
+//! A recorder's place in its journal, which it keeps while the pool has the file closed.
+
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::MetadataExt;
+use std::path::PathBuf;
+use std::time::SystemTime;
+
+use super::files;
+use super::journal::Journal;
+use super::lines::Cursor;
+use super::pool::{self, Pooled};
+
+pub struct PooledJournal {
+    path: PathBuf,
+    file: Pooled,
+    identity: Identity,
+    cursor: Cursor,
+}
+
+/// Tells a file from a later one at its path. A closed file's inode can be reused, so its time of creation counts too.
+#[derive(PartialEq)]
+struct Identity(u64, u64, Option<SystemTime>);
+
+impl Identity {
+    fn of(metadata: &Metadata) -> Identity {
+        Identity(metadata.dev(), metadata.ino(), metadata.created().ok())
+    }
+}
+
+impl PooledJournal {
+    pub fn new(path: PathBuf, journal: Journal) -> io::Result<PooledJournal> {
+        let (identity, cursor) = (Identity::of(&journal.file.metadata()?), journal.cursor());
+        Ok(PooledJournal { path, identity, cursor, file: Pooled::new(journal.file) })
+    }
+
+    /// Opens the file again if need be. It never creates one, and never takes up another run's.
+    pub fn with<T>(&mut self, work: impl FnOnce(&mut Journal) -> io::Result<T>) -> io::Result<T> {
+        let reopen = || {
+            let file = pool::making_room(|| File::options().read(true).append(true).open(&self.path))?;
+            let is_same = Identity::of(&file.metadata()?) == self.identity;
+            is_same.then_some(file).ok_or_else(|| io::Error::other("its journal was replaced"))
+        };
+        let mut journal = Journal::at(self.file.get_or_open(reopen)?, self.cursor);
+        let result = work(&mut journal);
+        self.cursor = journal.cursor();
+        result
+    }
+
+    /// Whether its path now leads to another file, or to none.
+    pub fn is_replaced(&self) -> bool {
+        !self.path.metadata().is_ok_and(|named| Identity::of(&named) == self.identity)
+    }
+
+    /// False while the file is closed, as the next use then fails by itself.
+    pub fn is_deleted(&self) -> bool {
+        self.file.if_open().is_some_and(|file| files::is_deleted(&file))
+    }
+}

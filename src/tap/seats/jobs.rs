@@ -1,0 +1,180 @@
+//! The jobs that requests name. A job shares the tap with others, so it is stopped only by refusing its calls.
+//!
+//! The tap stays in a job's journal from its first request until it is idle, which is what makes the job live. That
+//! does not depend on whether the job's files are open, or its state is in memory.
+
+use std::collections::BTreeMap;
+use std::ops::Bound;
+use std::sync::{Arc, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
+
+use super::joining::{join, tap};
+use super::{Seats, TRANSCRIPT_PACE};
+use crate::domain::event::{Event, Identity, Opening};
+use crate::domain::id::{SessionId, WriterId};
+use crate::domain::session::Session;
+use crate::store::{self, Recorder};
+
+/// Past this many jobs, a quiet one's state is dropped from memory, and read from its journal at its next request.
+const MAX_LOADED: usize = 4_096;
+const QUIET_BEFORE_UNLOADING: Duration = Duration::from_secs(1);
+/// More jobs than this take turns to have their timers run, so that a tick's cost has a bound.
+const JOBS_PER_TURN: usize = 250;
+/// Each kill wakes the tap for a tick, and a thousand kills must not make a thousand turns.
+const TURN_PACE: Duration = Duration::from_millis(200);
+
+#[derive(Default)]
+pub struct Jobs {
+    /// By the id that requests give.
+    all: BTreeMap<SessionId, Job>,
+    /// The last job of the last turn, and the time of that turn.
+    last_turn: Option<(SessionId, Instant)>,
+}
+
+struct Job {
+    /// `None` while its state is not in memory.
+    recorder: Option<Arc<Recorder>>,
+    session: SessionId,
+    /// The tap's id in the job's journal.
+    writer: WriterId,
+    requested_at: Instant,
+    idle_gap: Duration,
+}
+
+impl Job {
+    fn of(recorder: Arc<Recorder>) -> Job {
+        Job {
+            session: recorder.dir.id.clone(),
+            writer: recorder.writer(),
+            requested_at: Instant::now(),
+            idle_gap: recorder.read(|session| session.policy().idle_gap()),
+            recorder: Some(recorder),
+        }
+    }
+
+    fn is_in_flight(&self) -> bool {
+        self.recorder.as_ref().is_some_and(|recorder| Arc::strong_count(recorder) > 1)
+    }
+
+    fn may_be_idle(&self) -> bool {
+        self.requested_at.elapsed() >= self.idle_gap
+    }
+}
+
+impl Jobs {
+    /// The jobs whose timers run now.
+    fn next_turn(&mut self) -> Vec<SessionId> {
+        if self.all.len() <= JOBS_PER_TURN {
+            return self.all.keys().cloned().collect();
+        }
+        let start = match &self.last_turn {
+            Some((_, at)) if at.elapsed() < TURN_PACE => return Vec::new(),
+            Some((last, _)) => Bound::Excluded(last.clone()),
+            None => Bound::Unbounded,
+        };
+        let round = self.all.range((start, Bound::Unbounded)).chain(&self.all).take(self.all.len());
+        let due = round.filter(|(_, job)| job.recorder.is_some() || job.may_be_idle());
+        let turn: Vec<SessionId> = due.take(JOBS_PER_TURN).map(|(id, _)| id.clone()).collect();
+        self.last_turn = turn.last().map(|last| (last.clone(), Instant::now()));
+        turn
+    }
+}
+
+impl Seats {
+    /// The job's own session, whatever state the disk is in.
+    pub(super) fn job(&self, id: &SessionId, identity: Identity) -> Arc<Recorder> {
+        let mut jobs = self.jobs();
+        if let Some(Job { recorder: Some(recorder), requested_at, .. }) = jobs.all.get_mut(id)
+            && !is_over(recorder)
+        {
+            *requested_at = Instant::now();
+            return recorder.clone();
+        }
+        let opening = Opening { identity, ..self.opening.clone() };
+        let recorder = join(&self.context, id, opening, tap(&self.server, None, true));
+        let earlier = jobs.all.insert(id.clone(), Job::of(recorder.clone()));
+        // Only after joining again, so that the job is live throughout.
+        if let Some(unloaded) = earlier.filter(|job| job.recorder.is_none()) {
+            recorder.record(Event::TapLeft(unloaded.writer));
+        }
+        recorder
+    }
+
+    /// Runs the jobs' timers, and ends the idle ones. Returns warnings for the operator, each once.
+    pub fn tick_jobs(&self) -> Vec<String> {
+        self.tick_jobs_with(|_| None)
+    }
+
+    /// `check` may add a warning about a job.
+    pub(super) fn tick_jobs_with(&self, check: impl Fn(&Recorder) -> Option<String>) -> Vec<String> {
+        let (turn, mut warnings) = (self.jobs().next_turn(), Vec::new());
+        for id in turn {
+            let loaded = self.jobs().all.get(&id).and_then(|job| job.recorder.clone());
+            if let Some(recorder) = loaded {
+                self.transcribe(&recorder, TRANSCRIPT_PACE);
+                warnings.extend(check(&recorder).into_iter().chain(recorder.tick()));
+            }
+            self.end_or_unload(&id);
+        }
+        warnings
+    }
+
+    /// It holds the lock throughout, so that no request gets the job while it ends.
+    fn end_or_unload(&self, id: &SessionId) {
+        let mut jobs = self.jobs();
+        let is_crowded = jobs.all.len() > MAX_LOADED;
+        let Some(job) = jobs.all.get_mut(id).filter(|job| !job.is_in_flight()) else { return };
+        if job.may_be_idle() && self.end_if_idle(job) {
+            jobs.all.remove(id);
+        } else if is_crowded && job.requested_at.elapsed() >= QUIET_BEFORE_UNLOADING {
+            // What the journal lacks would be lost, and a transcript is copied only from memory.
+            let is_spare =
+                |session: &Session| session.pending.is_empty() && session.tasks.is_empty() && session.links.is_empty();
+            job.recorder.take_if(|recorder| recorder.is_written() && recorder.read(is_spare));
+        }
+    }
+
+    /// Returns whether the tap can forget the job.
+    fn end_if_idle(&self, job: &Job) -> bool {
+        let Some(recorder) = self.recorder_of(job) else { return !self.context.state.session(&job.session).exists() };
+        let (is_idle, is_killed, is_held) =
+            recorder.read(|session| (store::is_idle(session), session.killed.is_some(), session.held.is_some()));
+        match (is_idle, is_killed, is_held) {
+            (false, ..) | (true, false, true) => false,
+            // The tap stays in a killed job's journal, which keeps the job killed for as long as the tap runs.
+            (true, true, _) => {
+                self.scribes().remove(&job.session);
+                recorder.leave();
+                recorder.is_written()
+            }
+            (true, false, false) => {
+                self.let_go(&recorder, job.writer);
+                true
+            }
+        }
+    }
+
+    pub fn leave_jobs(&self) {
+        let all = std::mem::take(&mut self.jobs().all);
+        for job in all.into_values() {
+            self.recorder_of(&job).inspect(|recorder| self.let_go(recorder, job.writer));
+        }
+    }
+
+    /// `None` if the job is not in memory, and its journal cannot be opened.
+    fn recorder_of(&self, job: &Job) -> Option<Arc<Recorder>> {
+        let exists = || self.context.state.session(&job.session).exists();
+        let attach = || exists().then(|| Recorder::attach(&self.context, &job.session).ok())?.map(Arc::new);
+        job.recorder.clone().or_else(attach)
+    }
+
+    fn jobs(&self) -> MutexGuard<'_, Jobs> {
+        self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+/// Whether the job named a run that has ended, so that its id now stands for a new session.
+fn is_over(job: &Recorder) -> bool {
+    job.read(|session| session.ended.is_some().then_some(session.killed.is_none()))
+        .is_some_and(|ended_well| ended_well || job.is_replaced())
+}
