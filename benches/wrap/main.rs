@@ -3,6 +3,7 @@
 
 #[path = "../common/mod.rs"]
 mod common;
+mod fence;
 mod jobs;
 #[allow(dead_code, reason = "it is listed here for the linters")]
 mod relay;
@@ -178,5 +179,8 @@ fn main() {
     }
     if common::is_chosen("kill") {
         bench.kill();
+    }
+    if common::is_chosen("fence") {
+        fence::measure(&bench, &small);
     }
 }

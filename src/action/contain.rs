@@ -4,11 +4,15 @@ use anyhow::{bail, ensure};
 
 use super::Target;
 use crate::domain::event::{Actor, Event, Limits};
-use crate::domain::id::Fingerprint;
+use crate::domain::id::{Fingerprint, SessionId};
 use crate::domain::plan::{Consent, Containment, Limit, Line, Outcome, Plan, Request};
 use crate::domain::policy::Policy;
 use crate::domain::text::count;
 use crate::store::{Context, Recorder};
+
+pub fn target(context: &Context, id: &SessionId, how: &Containment) -> anyhow::Result<Target> {
+    if *how == Containment::Hold { Target::outline(context, id) } else { Target::load(context, id) }
+}
 
 pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
     let Target { dir, session, summary, .. } = target;

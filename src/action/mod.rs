@@ -120,12 +120,12 @@ impl Operator {
         let context = &self.context;
         match request {
             Request::Install { .. } | Request::Uninstall { .. } => install::plan(context, request),
-            Request::Kill { session, reach } => kill::plan(context, &Target::load(context, session)?, *reach),
+            Request::Kill { session, reach } => kill::plan(context, &Target::outline(context, session)?, *reach),
             Request::KillOrphans => kill::orphans::plan(&context.state),
             Request::Recover { session, without, task, instructions } => {
                 recover::plan(context, &Target::load(context, session)?, *without, task.as_deref(), instructions)
             }
-            Request::Contain { session, how } => contain::plan(&Target::load(context, session)?, how),
+            Request::Contain { session, how } => contain::plan(&contain::target(context, session, how)?, how),
             Request::Review { session, approve } => review::plan(&Target::load(context, session)?, *approve),
             Request::LiftGate { server, tool } => review::plan_lift(context, server, tool),
             Request::Rollback { session } => rollback::plan(context, &Target::load(context, session)?),
@@ -182,7 +182,7 @@ impl Operator {
             Ok(outcome) => intent.outcome(outcome.verified, &outcome.summary),
             Err(error) => intent.outcome(false, &format!("{error:#}")),
         };
-        if let Some(session) = plan.request.session().and_then(|id| self.context.state.session(id).load().ok()) {
+        if let Some(session) = plan.request.session().and_then(|id| self.context.state.session(id).outline().ok()) {
             incidents::log_action(&self.context, &session, &entry);
         }
         if let (Ok(outcome), Err(error)) = (&mut result, audited.and_then(|()| Ok(entry.append(&self.context.state)?)))
@@ -203,12 +203,14 @@ impl Operator {
         let context = &self.context;
         match request {
             Request::Install { .. } | Request::Uninstall { .. } => install::run(context, request),
-            Request::Kill { session, reach } => kill::run(context, &Target::load(context, session)?, *reach, by),
+            Request::Kill { session, reach } => kill::run(context, &Target::outline(context, session)?, *reach, by),
             Request::KillOrphans => Ok(kill::orphans::run(&context.state)),
             Request::Recover { session, without, task, instructions } => {
                 recover::run(context, session, planned, *without, task.as_deref(), instructions, by)
             }
-            Request::Contain { session, how } => contain::run(context, &Target::load(context, session)?, how, by),
+            Request::Contain { session, how } => {
+                contain::run(context, &contain::target(context, session, how)?, how, by)
+            }
             Request::Review { session, approve } => {
                 review::run(context, &Target::load(context, session)?, *approve, by)
             }

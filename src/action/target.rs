@@ -1,5 +1,7 @@
 //! The session that an action is for, and whether whoever asks stands outside it.
 
+use std::io;
+
 use anyhow::{Context as _, ensure};
 
 use crate::domain::id::SessionId;
@@ -19,9 +21,18 @@ pub struct Target {
 
 impl Target {
     pub fn load(context: &Context, id: &SessionId) -> anyhow::Result<Target> {
+        Target::read(context, id, SessionDir::load)
+    }
+
+    /// For a kill or a hold, which must not wait for a long journal. Its counts and costs may be missing.
+    pub fn outline(context: &Context, id: &SessionId) -> anyhow::Result<Target> {
+        Target::read(context, id, SessionDir::outline)
+    }
+
+    fn read(context: &Context, id: &SessionId, fold: fn(&SessionDir) -> io::Result<Session>) -> anyhow::Result<Target> {
         let dir = context.state.session(id);
         let session = match context.state.existing(id) {
-            Ok(_) => dir.load().with_context(|| format!("cannot read {}", dir.journal().display()))?,
+            Ok(_) => fold(&dir).with_context(|| format!("cannot read {}", dir.journal().display()))?,
             Err(unknown) => host::load_observed(&context.config, id).ok_or(unknown)?,
         };
         let summary = store::summarize(id, &session, store::is_live(&session), store::clock::now());

@@ -1,13 +1,19 @@
 //! `mcpops export`.
 
-use std::path::PathBuf;
+use std::cell::RefCell;
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::Context as _;
-use serde_json::json;
+use serde::ser::{Error, SerializeSeq};
+use serde::{Serialize, Serializer};
+use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 use super::{Globals, output, sessions, tail};
 use crate::domain::id::SessionId;
+use crate::domain::traffic::Entry;
 use crate::feed::evidence::{self, Evidence};
 use crate::fleet::Following;
 use crate::store::{clock, files};
@@ -24,22 +30,65 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let Evidence { session, incidents, audit, traffic } = match globals.fleet(Following::Beats)? {
-        Some(fleet) => fleet.evidence(&args.session)?,
-        None => evidence::of(&globals.context_or_last_good(), &args.session)?,
-    };
-    let evidence = json!({
-        "exported": clock::now().rfc3339(),
-        "mcpops": env!("CARGO_PKG_VERSION"),
-        "session": sessions::as_json(&session),
-        "incidents": incidents,
-        "audit": audit,
-        "traffic": traffic.iter().map(|entry| tail::as_json(&session.id, entry)).collect::<Vec<_>>(),
-    });
-    match &args.output {
-        Some(path) => files::replace(&std::path::absolute(path)?, format!("{evidence:#}\n").as_bytes())
-            .with_context(|| format!("cannot write {}", path.display()))?,
-        None => output::json(&evidence)?,
+    match globals.fleet(Following::Beats)? {
+        Some(fleet) => {
+            let Evidence { session, incidents, audit, traffic } = fleet.evidence(&args.session)?;
+            export(args, Evidence { session, incidents, audit, traffic: traffic.into_iter().map(Ok) })?;
+        }
+        None => export(args, evidence::of(&globals.context_or_last_good(), &args.session)?)?,
     }
     Ok(ExitCode::SUCCESS)
+}
+
+fn export(args: &Args, evidence: Evidence<impl Iterator<Item = anyhow::Result<Entry>>>) -> anyhow::Result<()> {
+    let Evidence { session, incidents, audit, traffic } = evidence;
+    let mut rows = traffic.map(|entry| Ok(tail::as_json(&session.id, &entry?)));
+    let document = Document {
+        exported: clock::now().rfc3339(),
+        mcpops: env!("CARGO_PKG_VERSION"),
+        session: sessions::as_json(&session),
+        incidents: json!(incidents),
+        audit: json!(audit),
+        traffic: Streamed(RefCell::new(&mut rows)),
+    };
+    match &args.output {
+        Some(path) => save(path, &document).with_context(|| format!("cannot write {}", path.display())),
+        None => Ok(output::json(&document)?),
+    }
+}
+
+/// The file is replaced only once the new one is whole.
+fn save(path: &Path, document: &Document<'_>) -> anyhow::Result<()> {
+    let path = std::path::absolute(path)?;
+    let folder = path.parent().unwrap_or(&path);
+    files::create_dir(folder)?;
+    let mut out = BufWriter::new(NamedTempFile::new_in(folder)?);
+    serde_json::to_writer_pretty(&mut out, document)?;
+    writeln!(out)?;
+    out.into_inner()?.persist(&path)?;
+    Ok(())
+}
+
+#[derive(Serialize)]
+struct Document<'a> {
+    exported: String,
+    mcpops: &'static str,
+    session: Value,
+    incidents: Value,
+    audit: Value,
+    traffic: Streamed<'a>,
+}
+
+/// An array whose items are made as they are written.
+struct Streamed<'a>(RefCell<&'a mut dyn Iterator<Item = anyhow::Result<Value>>>);
+
+impl Serialize for Streamed<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut array = serializer.serialize_seq(None)?;
+        for item in &mut *self.0.borrow_mut() {
+            let unreadable = |error| S::Error::custom(format_args!("cannot read the session's traffic: {error:#}"));
+            array.serialize_element(&item.map_err(unreadable)?)?;
+        }
+        array.end()
+    }
 }

@@ -7,9 +7,14 @@ use chrono::Local;
 use serde_json::Value;
 use unicode_width::UnicodeWidthStr;
 
-use crate::domain::text::{count, printable};
+use crate::domain::text::{count, prefix, printable};
 use crate::domain::time::Time;
 use crate::fleet::Gathered;
+
+/// A longer cell is cut. Any id of ours, and any ordinary path or message, fits.
+const MAX_CELL_BYTES: usize = 1024;
+/// A wider cell pushes the rest of its own row aside, and does not widen the other rows.
+const MAX_COLUMN_WIDTH: usize = 160;
 
 pub fn note(message: impl Display) {
     _ = writeln!(io::stderr(), "mcpops: {}", printable(&message.to_string()));
@@ -20,38 +25,61 @@ pub fn line(text: impl Display) -> io::Result<()> {
 }
 
 pub fn json(value: &impl serde::Serialize) -> io::Result<()> {
-    write_json(&serde_json::to_string_pretty(value)?)
+    write_json(|out| serde_json::to_writer_pretty(out, value))
 }
 
 /// One line, for streams.
 pub fn json_line(value: &impl serde::Serialize) -> io::Result<()> {
-    write_json(&serde_json::to_string(value)?)
+    write_json(|out| serde_json::to_writer(out, value))
 }
 
-/// JSON need not escape DEL and the C1 controls, but a terminal obeys them.
-fn write_json(json: &str) -> io::Result<()> {
-    let mut safe = String::with_capacity(json.len());
-    for c in json.chars() {
-        match c {
-            '\u{7f}'..='\u{9f}' => safe += &format!("\\u{:04x}", u32::from(c)),
-            c => safe.push(c),
+fn write_json(serialize: impl FnOnce(&mut JsonOutput) -> serde_json::Result<()>) -> io::Result<()> {
+    let mut out = JsonOutput(io::BufWriter::new(io::stdout().lock()));
+    serialize(&mut out)?;
+    writeln!(out)?;
+    out.flush()
+}
+
+/// Escapes DEL and the C1 controls. JSON need not escape them, but a terminal obeys them.
+struct JsonOutput(io::BufWriter<io::StdoutLock<'static>>);
+
+impl Write for JsonOutput {
+    /// The serializer never splits a character between two writes.
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let mut rest = str::from_utf8(bytes).map_err(io::Error::other)?;
+        while let Some((at, control)) = rest.char_indices().find(|(_, c)| ('\u{7f}'..='\u{9f}').contains(c)) {
+            write!(self.0, "{}\\u{:04x}", &rest[..at], u32::from(control))?;
+            rest = &rest[at + control.len_utf8()..];
         }
+        self.0.write_all(rest.as_bytes())?;
+        Ok(bytes.len())
     }
-    writeln!(io::stdout(), "{safe}")
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 pub fn table<const N: usize>(header: [&str; N], rows: impl IntoIterator<Item = [String; N]>) -> io::Result<()> {
-    let rows = rows.into_iter().map(|row| row.map(|cell| printable(&cell).into_owned()));
+    let rows = rows.into_iter().map(|row| row.map(|text| cell(&text)));
     let rows: Vec<[String; N]> = std::iter::once(header.map(str::to_owned)).chain(rows).collect();
-    let widths: [usize; N] =
-        std::array::from_fn(|column| rows.iter().map(|row| row[column].width()).max().unwrap_or(0));
+    let widths: [usize; N] = std::array::from_fn(|column| {
+        rows.iter().map(|row| row[column].width()).filter(|width| *width <= MAX_COLUMN_WIDTH).max().unwrap_or(0)
+    });
     let mut out = io::BufWriter::new(io::stdout().lock());
     for row in &rows {
-        let padded =
-            row.iter().zip(widths).map(|(cell, width)| format!("{cell}{}", " ".repeat(width - cell.width() + 2)));
+        let padded = row
+            .iter()
+            .zip(widths)
+            .map(|(cell, width)| format!("{cell}{}", " ".repeat(width.saturating_sub(cell.width()) + 2)));
         writeln!(out, "{}", padded.collect::<String>().trim_end())?;
     }
     out.flush()
+}
+
+fn cell(text: &str) -> String {
+    let text = printable(text);
+    format!("{}{}", prefix(&text, MAX_CELL_BYTES), if text.len() > MAX_CELL_BYTES { "…" } else { "" })
 }
 
 pub fn csv_row<'a>(cells: impl Iterator<Item = &'a Value>) -> io::Result<()> {

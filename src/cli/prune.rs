@@ -30,7 +30,9 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
             [kind.into(), removed.id.clone(), output::local_time(removed.changed), bytes(removed.bytes), bound.into()]
         };
         let sessions = pass.sessions.iter().map(|session| row("session", session));
-        let rows: Vec<_> = sessions.chain(pass.incidents.iter().map(|incident| row("incident", incident))).collect();
+        let incidents = pass.incidents.iter().map(|incident| row("incident", incident));
+        let excerpts = pass.excerpts.iter().map(|session| row("excerpts", session));
+        let rows: Vec<_> = sessions.chain(incidents).chain(excerpts).collect();
         if !rows.is_empty() {
             output::table(["KIND", "ID", "CHANGED", "SIZE", "BOUND"], rows)?;
         }

@@ -6,8 +6,7 @@ use super::act::Scope;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::plan::Request;
 use crate::domain::summary::Summary;
-use crate::feed::sessions::Sessions;
-use crate::store::clock;
+use crate::feed::selection::live_outlines;
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = true)]
@@ -29,9 +28,7 @@ impl Selection {
             return Ok(for_one(session));
         }
         let (context, sessions) = match scope {
-            Scope::Local(context) => {
-                (context, Sessions::open(context.state.clone(), &context.config, clock::now()).ranked().to_vec())
-            }
+            Scope::Local(context) => (context, live_outlines(&context.state)),
             Scope::Fleet(fleet) => (fleet.context(), fleet.live_sessions()?),
         };
         let names = self.tenant.as_ref().map(|tenant| context.config.tenants.names_of(tenant));

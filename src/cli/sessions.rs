@@ -90,7 +90,11 @@ fn print(sessions: &[Arc<Summary>], place: &str, args: &Args, globals: &Globals)
             "STARTED",
             "DETECTIONS",
         ];
-        output::table(header, shown.into_iter().map(as_row))?;
+        output::table(header, shown.iter().copied().map(as_row))?;
+        for (id, through) in shown.iter().filter_map(|it| Some((&it.id, it.excerpts_removed_through?))) {
+            let through = output::local_time(through);
+            output::note(format_args!("retention has removed the excerpts of {id} up to {through}"));
+        }
     }
     Ok(())
 }
@@ -164,6 +168,7 @@ pub fn as_json(session: &Summary) -> Value {
         "killed_by": session.killed_by,
         "exit_status": session.exit_status,
         "dropped_records": session.dropped_records,
+        "excerpts_removed_through": session.excerpts_removed_through.map(Time::rfc3339),
     })
 }
 

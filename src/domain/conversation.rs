@@ -3,13 +3,15 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::event::{Images, ToolRef};
 use super::id::{EntryId, Name};
 use super::time::Time;
 use super::usage::{ErrorClass, ModelError};
 
 /// An image that reached the agent.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Sighting {
     pub entry: EntryId,
     pub tool: ToolRef,
@@ -19,7 +21,7 @@ pub struct Sighting {
 }
 
 /// Requests to one model that were rejected for their content, with no success in between.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Rejections {
     pub first: EntryId,
     pub latest: ModelError,
@@ -39,7 +41,7 @@ impl Rejections {
 }
 
 /// The latest rejections that a success has followed.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Healing {
     pub rejections: Rejections,
     pub at: Time,
@@ -48,7 +50,7 @@ pub struct Healing {
 }
 
 /// Each model has its own record, since hosts send side requests, such as titles, to a small one.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
     /// The first reply that held half a character.
     pub broken_text: Option<(ToolRef, EntryId)>,

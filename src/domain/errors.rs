@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::conversation::is_same_model;
 use super::event::ToolRef;
 use super::id::{EntryId, Fingerprint, Name};
@@ -14,7 +16,7 @@ const MAX_STREAKS: usize = 256;
 /// One bad key fails every tool of its server, and a few alerts say so as well as many.
 const MAX_DENIALS: usize = 8;
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub enum Origin {
     Tool(ToolRef),
     Model(Name),
@@ -40,7 +42,7 @@ impl std::fmt::Display for Origin {
 }
 
 /// One failure, as a streak sees it.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub entry: EntryId,
     pub class: ErrorClass,
@@ -52,7 +54,7 @@ pub struct Failure {
 }
 
 /// Identical errors from one origin, with no success from it in between.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Streak {
     pub latest: Failure,
     /// When each came, within the window.
@@ -60,7 +62,7 @@ pub struct Streak {
 }
 
 /// Rate limit, auth or billing errors from one origin, with no success from it since.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Denial {
     pub origin: Origin,
     pub class: ErrorClass,
@@ -69,10 +71,11 @@ pub struct Denial {
     pub at: Time,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Errors {
     pub total: u64,
     recent: VecDeque<Time>,
+    #[serde(with = "super::pairs")]
     streaks: BTreeMap<Origin, Streak>,
     denials: Vec<Denial>,
 }

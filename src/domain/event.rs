@@ -94,6 +94,8 @@ pub enum Event {
     RecoveryRequested(RecoveryRequest),
     /// The session that this one retries was moved to a new id.
     OriginalRenamed(SessionId),
+    /// Retention has removed the excerpts that were written up to this time.
+    ExcerptsRemoved(Time),
     /// A writer could not record this many records.
     Gap(u64),
     Ended(Ending),

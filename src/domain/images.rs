@@ -162,7 +162,7 @@ pub fn by_risk(tools: &[(ToolRef, ToolUse)]) -> Vec<(&ToolRef, &ToolUse)> {
 }
 
 /// The images that have reached the conversation.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Load {
     pub count: u64,
     pub base64_bytes: u64,
@@ -188,11 +188,12 @@ impl Load {
     }
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ImageLog {
     pub load: Load,
     /// The latest for each tool and cause.
     pub faults: Vec<(Time, BadImage)>,
+    #[serde(with = "super::pairs")]
     pub tools: BTreeMap<ToolRef, ToolUse>,
 }
 

@@ -10,7 +10,7 @@ use super::policy::Policy;
 use super::time::Time;
 
 /// The first write to a gated tool, on which the whole batch is decided.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Review {
     pub call: Call,
     pub since: Time,
@@ -39,7 +39,7 @@ pub struct Judgement {
     pub ruling: Ruling,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Oversight {
     pub review: Option<Review>,
     /// The latest rulings since the last release.

@@ -1,8 +1,10 @@
 //! How far a session has got, and when that is worth a checkpoint.
 
+use serde::{Deserialize, Serialize};
+
 use super::event::{Call, Checkpoint};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
     /// The last one recorded.
     pub checkpoint: Option<Checkpoint>,

@@ -5,6 +5,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::event::{Call, Outcome, Reply, Role, ToolRef};
 use super::id::{EntryId, Fingerprint};
 use super::policy::{Policy, Response};
@@ -21,7 +23,7 @@ const MAX_LOOPS: usize = 16;
 const MAX_TOOLS: usize = 1_000;
 
 /// One finished call.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Step {
     entry: EntryId,
     tool: ToolRef,
@@ -46,7 +48,7 @@ impl Step {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shape {
     Cycle,
     /// One call among others, in over half of the window.
@@ -56,7 +58,7 @@ pub enum Shape {
     Restarted,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Loop {
     pub shape: Shape,
     /// In the order of their last round.
@@ -67,7 +69,7 @@ pub struct Loop {
 }
 
 /// Calls to one tool with like arguments and one result.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Echo {
     pub tool: ToolRef,
     pub calls: u64,
@@ -75,7 +77,7 @@ pub struct Echo {
 }
 
 /// Identical tasks that were started in a row, with no result in between.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 struct Starts {
     call: Fingerprint,
     rounds: u64,
@@ -83,7 +85,7 @@ struct Starts {
     announced: i64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Repeats {
     /// Where the policy refuses loops, they stay until a release. Elsewhere they go when the agent moves on.
     pub loops: Vec<Loop>,
@@ -92,6 +94,7 @@ pub struct Repeats {
     last_asked: Time,
     starts: Option<Starts>,
     /// The cursors of each listing since its first page.
+    #[serde(with = "super::pairs")]
     cursors: BTreeMap<ToolRef, VecDeque<Fingerprint>>,
 }
 

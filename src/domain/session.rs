@@ -6,6 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::conversation::{Conversation, Sighting};
 use super::detection::{Detection, Kind};
 use super::errors::{Errors, Failure, Origin};
@@ -42,7 +44,7 @@ pub enum Verdict {
     TooLate,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Pending {
     pub call: Call,
     pub at: Time,
@@ -52,11 +54,13 @@ pub struct Pending {
     pub position: i64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Session {
     pub opening: Opening,
     pub opened_at: Option<Time>,
     pub active_at: Time,
+    /// The latest time of any record.
+    pub written_at: Time,
     pub agent: Option<ProcessId>,
     pub taps: Vec<Tap>,
     pub hosts: BTreeSet<ProcessId>,
@@ -101,6 +105,7 @@ pub struct Session {
     pub recovery_at_end: Option<RecoveryRequest>,
     /// Records that were never written, or cannot be read.
     pub dropped: u64,
+    pub excerpts_removed_through: Option<Time>,
     position: i64,
 }
 
@@ -140,6 +145,7 @@ impl Session {
     }
 
     pub fn apply(&mut self, record: &Record) -> Verdict {
+        self.written_at = self.written_at.max(record.at);
         if !self.is_news(&record.event) {
             return Verdict::TooLate;
         }
@@ -235,6 +241,9 @@ impl Session {
                 if let Some(recovery) = &mut self.opening.recovery {
                     recovery.of = id.clone();
                 }
+            }
+            Event::ExcerptsRemoved(through) => {
+                self.excerpts_removed_through = self.excerpts_removed_through.max(Some(*through))
             }
             Event::Gap(records) => self.dropped = self.dropped.saturating_add(*records),
             Event::Ended(_) if self.ended.is_some() => return Verdict::TooLate,

@@ -5,13 +5,15 @@
 
 use std::collections::HashSet;
 
+use serde::{Deserialize, Serialize};
+
 use super::event::{Call, Event};
 use super::id::{EntryId, Name};
 use super::usage::{ModelError, Source};
 
 const MAX_NAMES: usize = 1_000;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sources {
     pub has_meter: bool,
     tapped_servers: HashSet<Name>,

@@ -3,6 +3,8 @@
 use std::collections::HashMap;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::id::{EntryId, Fingerprint};
 use super::money::Usd;
 use super::time::Time;
@@ -10,7 +12,7 @@ use super::usage::{Pricing, Source, Tokens, Turn};
 
 pub const BURN_WINDOW: Duration = Duration::from_secs(60);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Spend {
     turns: Vec<(Time, Turn)>,
     by_entry: HashMap<EntryId, usize>,

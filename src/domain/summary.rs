@@ -136,6 +136,9 @@ pub struct Summary {
     pub recovery_of: Option<SessionId>,
     pub recovered_as: Option<SessionId>,
     pub dropped_records: u64,
+    /// Retention has removed the excerpts that were written up to this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub excerpts_removed_through: Option<Time>,
     #[serde(skip)]
     pub server_use: Vec<(Name, ServerUse)>,
     /// Set in a fleet while its machine is silent: every figure is from before then.
@@ -222,6 +225,7 @@ impl Summary {
             recovery_of: opening.recovery.as_ref().map(|recovery| recovery.of.clone()),
             recovered_as: session.recovery.as_ref().map(|request| request.session.clone()),
             dropped_records: session.dropped,
+            excerpts_removed_through: session.excerpts_removed_through,
             server_use: Vec::from_iter(session.server_use.clone()),
             silent_since: None,
         }

@@ -101,7 +101,7 @@ pub struct Tally {
     pub unverified: u64,
 }
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TenantRecord {
     pub tally: Tally,
     /// Since the last release, each once.

@@ -1,11 +1,11 @@
 //! All that is known of one session, for `export`.
 
-use anyhow::Context as _;
+use anyhow::{Context as _, ensure};
 use serde::{Deserialize, Serialize};
 
+use super::entries::Entries;
 use super::incidents::Incidents;
 use super::sessions::Sessions;
-use super::tail::Tail;
 use crate::domain::id::SessionId;
 use crate::domain::incident::Incident;
 use crate::domain::summary::Summary;
@@ -14,14 +14,32 @@ use crate::domain::traffic::Entry;
 use crate::store::{Context, audit, clock};
 
 #[derive(Serialize, Deserialize)]
-pub struct Evidence {
+pub struct Evidence<T = Vec<Entry>> {
     pub session: Summary,
     pub incidents: Vec<Incident>,
     pub audit: Vec<audit::Entry>,
-    pub traffic: Vec<Entry>,
+    pub traffic: T,
 }
 
-pub fn of(context: &Context, id: &SessionId) -> anyhow::Result<Evidence> {
+/// With all of its traffic in memory, to be sent to another machine. It gives up past `max_bytes` of traffic.
+pub fn collected(context: &Context, id: &SessionId, max_bytes: usize) -> anyhow::Result<Evidence> {
+    let Evidence { session, incidents, audit, traffic: entries } = of(context, id)?;
+    let (mut traffic, mut bytes) = (Vec::new(), 0);
+    for entry in entries {
+        let entry = entry?;
+        bytes += serde_json::to_vec(&entry)?.len();
+        let limit = max_bytes >> 20;
+        ensure!(bytes <= max_bytes, "the answer is over the limit of {limit} MiB; run the command on that machine");
+        traffic.push(entry);
+    }
+    Ok(Evidence { session, incidents, audit, traffic })
+}
+
+/// Its traffic is read as it is asked for.
+pub fn of(
+    context: &Context,
+    id: &SessionId,
+) -> anyhow::Result<Evidence<impl Iterator<Item = anyhow::Result<Entry>> + use<>>> {
     let now = clock::now();
     let mut all = Sessions::open(context.state.clone(), &context.config, now);
     all.read_recent(0, Some(id), now);
@@ -30,16 +48,16 @@ pub fn of(context: &Context, id: &SessionId) -> anyhow::Result<Evidence> {
     all.refresh(id, now);
     let session = Summary::clone(all.get(id).with_context(|| format!("session {id} has nothing to export"))?);
 
-    let mut tail = Tail::open(dir, untapped, u64::MAX)?;
-    tail.read()?;
-    let mut traffic = Vec::from(tail.traffic.entries);
-    for entry in traffic.iter_mut().filter(|entry| entry.tenancy() == Some(Tenancy::Mismatched)) {
-        // It is another tenant's, and this file may go to this session's.
-        entry.response = None;
-    }
+    drop(all);
+    let traffic = Entries::open(dir, untapped)?.map(|entry| entry.map(without_foreign_reply));
     let is_its = |incident: &&Incident| incident.ours && incident.session.as_deref() == Some(id.as_str());
     let incidents = Incidents::open(context).all.iter().filter(is_its).cloned().collect();
     let (mut audit, _) = audit::read(&context.state)?;
     audit.retain(|action| action.target == id.as_str() && action.time >= session.started_at);
     Ok(Evidence { session, incidents, audit, traffic })
+}
+
+/// Leaves out a reply that is another tenant's, since the export may go to this session's tenant.
+fn without_foreign_reply(entry: Entry) -> Entry {
+    if entry.tenancy() == Some(Tenancy::Mismatched) { Entry { response: None, ..entry } } else { entry }
 }

@@ -13,8 +13,9 @@ use crate::domain::session::{Session, Verdict};
 use crate::domain::spend::BURN_WINDOW;
 use crate::domain::time::Time;
 use crate::host;
+use crate::store::journal::{self, Fold, Journal};
 use crate::store::lines::Cursor;
-use crate::store::{self, SessionDir, journal};
+use crate::store::{self, SessionDir};
 
 /// Sees each record that counted, with the session as it was just after.
 pub type Visitor<'a> = &'a mut dyn FnMut(&Session, &Record);
@@ -25,7 +26,6 @@ pub struct Followed {
     pub session: Session,
     pub cursor: Cursor,
     pub inode: u64,
-    written_at: Time,
     /// Some process of the journal runs.
     pub is_attended: bool,
     /// The time of the transcript's rows that came after the journal's end.
@@ -51,10 +51,10 @@ impl Followed {
         if metadata.ino() != self.inode || metadata.len() < self.cursor.offset {
             *self = Followed { inode: metadata.ino(), ..Followed::default() };
         }
-        journal::read(&file, &mut self.cursor, metadata.len(), |record| {
-            self.written_at = self.written_at.max(record.at);
-            self.session.apply(record);
-        })?;
+        let mut journal = Journal::cached(file, &dir.path(), Fold::Whole);
+        journal.place.cursor = self.cursor;
+        journal.catch_up(&mut self.session)?;
+        self.cursor = journal.place.cursor;
         self.is_attended = store::is_live(&self.session);
         Ok(())
     }
@@ -68,7 +68,7 @@ impl Followed {
         match &self.session.ended {
             Some((at, _)) => *at,
             None if self.is_attended => OPEN,
-            None => self.written_at,
+            None => self.session.written_at,
         }
     }
 

@@ -2,6 +2,7 @@
 
 mod deeds;
 pub mod dossier;
+mod entries;
 pub mod evidence;
 mod followed;
 pub mod incidents;
@@ -9,6 +10,7 @@ mod live;
 pub mod radius;
 pub mod report;
 pub mod reviews;
+pub mod selection;
 pub mod servers;
 pub mod sessions;
 pub mod tail;

@@ -7,6 +7,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::followed::{Followed, Visitor};
+use super::selection::is_listed;
 use super::tail::Untapped;
 use super::transcripts::{OPEN, Span, Transcripts};
 use crate::config::Config;
@@ -232,9 +233,8 @@ impl Sessions {
             self.set(id, None);
             return Ok(());
         };
-        let is_placeholder = session.opening.is_provisional || session.is_superseded;
-        let is_listed = match followed.has_journal() {
-            true => !is_placeholder || session.iterations > 0 || !session.detections.is_empty(),
+        let has_row = match followed.has_journal() {
+            true => is_listed(&session),
             false => untapped.is_some(),
         };
         let is_live = self.is_live(id, followed.is_attended, untapped.as_ref(), now);
@@ -252,7 +252,7 @@ impl Sessions {
             summary.coverage = Coverage::Observed;
             reviewed.inspect(|session| self.file_incidents(&summary, session));
         }
-        self.set(id, is_listed.then_some(summary));
+        self.set(id, has_row.then_some(summary));
         Ok(())
     }
 

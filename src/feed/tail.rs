@@ -66,7 +66,7 @@ impl Tail {
         self.untapped.as_ref().map(|(source, _)| &source.covered[..])
     }
 
-    fn read_transcript(&mut self) -> bool {
+    pub(super) fn read_transcript(&mut self) -> bool {
         let Some((Untapped { covered, pricer, .. }, transcript)) = &mut self.untapped else { return false };
         let mut out = Rows::new(pricer, true);
         transcript.find_files();

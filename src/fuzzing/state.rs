@@ -1,6 +1,5 @@
 //! What mcpops wrote itself, but a crash, a person or another version may have changed.
 
-use std::fs::File;
 use std::io::Write;
 
 use serde::Serialize;
@@ -13,21 +12,17 @@ use crate::domain::session::Session;
 use crate::domain::summary::{Outside, Summary};
 use crate::fleet::message::{self, Addressed, Beat, Order, Question, Reply, Stored};
 use crate::fleet::subject::{KEYS, Key};
+use crate::store::cache::Cache;
 use crate::store::incident_record::Record;
-use crate::store::journal::Journal;
+use crate::store::journal::{Fold, Journal};
 use crate::store::{Context, StateDir, files, incidents};
-
-/// Every field. The lines are sorted, since the order of a hash map is no part of a session.
-pub(super) fn described(session: &Session) -> Vec<String> {
-    let mut lines: Vec<String> = format!("{session:#?}").lines().map(str::to_owned).collect();
-    lines.sort();
-    lines
-}
 
 /// Reads a journal after each of the writes that make it.
 pub(super) fn folded<'a>(writes: impl IntoIterator<Item = &'a [u8]>) -> Session {
-    let mut file = tempfile::NamedTempFile::new().unwrap();
-    let (mut journal, mut session) = (Journal::new(File::open(&file).unwrap()), Session::default());
+    let folder = tempfile::tempdir().unwrap();
+    let mut file = files::open_append(&folder.path().join("journal")).unwrap();
+    let mut journal = Journal::cached(file.try_clone().unwrap(), folder.path(), Fold::Whole);
+    let mut session = Session::default();
     for bytes in writes {
         file.write_all(bytes).unwrap();
         journal.catch_up(&mut session).unwrap();
@@ -35,10 +30,37 @@ pub(super) fn folded<'a>(writes: impl IntoIterator<Item = &'a [u8]>) -> Session 
     session
 }
 
-/// The fold does not depend on how reads are split, and its session can be guarded, listed and sent.
+/// After each write, a new reader starts from the fold that the last one saved.
+pub(super) fn folded_from_caches<'a>(writes: impl IntoIterator<Item = &'a [u8]>, fold: Fold) -> Session {
+    let folder = tempfile::tempdir().unwrap();
+    let mut file = files::open_append(&folder.path().join("journal")).unwrap();
+    let mut session = Session::default();
+    for bytes in writes {
+        file.write_all(bytes).unwrap();
+        let mut journal = Journal::cached(file.try_clone().unwrap(), folder.path(), fold);
+        session = Session::default();
+        journal.catch_up(&mut session).unwrap();
+        journal.save(&session).unwrap();
+        let saved = Cache::of(folder.path(), fold).unwrap().read(&file, u64::MAX);
+        assert!(saved == Some((session.clone(), journal.place.cursor.offset)));
+    }
+    session
+}
+
+/// Checks that an outline has what a kill or a hold needs, as the whole session has it.
+pub(super) fn assert_is_outline(outline: &Session, whole: &Session) {
+    let state = |it: &Session| (it.opening.clone(), it.killed.clone(), it.held.clone(), it.ended.clone());
+    let members = |it: &Session| (it.agent, it.taps.clone(), it.hosts.clone(), it.servers.clone(), it.links.clone());
+    assert_eq!((state(outline), members(outline)), (state(whole), members(whole)));
+    assert_eq!((&outline.detections, &outline.recovery), (&whole.detections, &whole.recovery));
+}
+
+/// The fold does not depend on how reads are split or on a cache, and its session can be guarded, listed and sent.
 pub fn journal(bytes: &[u8]) {
     let session = folded([bytes]);
-    assert!(described(&session) == described(&folded(bytes.chunks(1 + bytes.len() / 5))));
+    let writes = || bytes.chunks(1 + bytes.len() / 5);
+    assert!(session == folded(writes()) && session == folded_from_caches(writes(), Fold::Whole));
+    assert_is_outline(&folded_from_caches(writes(), Fold::Outline), &session);
     let now = session.active_at + std::time::Duration::from_secs(3_600);
     guard::kill_due(&session, now);
     let summary = Summary::new("s".parse().unwrap(), &session, &Outside { now, is_live: true, ..Outside::default() });

@@ -1,14 +1,13 @@
-use std::fs::File;
-
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
-use super::state::{described, folded};
+use super::state::{assert_is_outline, folded, folded_from_caches};
 use crate::domain::event::{Event, Opening, Record};
 use crate::domain::policy::Policy;
 use crate::domain::session::Session;
 use crate::domain::time::Time;
-use crate::store::journal::Journal;
+use crate::store::files;
+use crate::store::journal::{Fold, Journal};
 
 macro_rules! by_name {
     ($($check:ident)*) => { &[$((stringify!($check), super::$check)),*] };
@@ -73,7 +72,7 @@ proptest! {
     #![proptest_config(ProptestConfig::with_cases(64))]
 
     #[test]
-    fn the_fold_does_not_depend_on_how_reads_are_split(records in records(), torn: Vec<u8>, cuts: [u16; 12]) {
+    fn neither_split_reads_nor_a_cache_change_the_fold(records in records(), torn: Vec<u8>, cuts: [u16; 12]) {
         let lines = records.iter().enumerate().map(|(index, record)| {
             let line = format!("\n{}\n", json!(record)).into_bytes();
             if torn.contains(&(index as u8)) { line[..line.len() / 2].to_vec() } else { line }
@@ -82,14 +81,17 @@ proptest! {
         let mut ends = cuts.map(|cut| usize::from(cut) % bytes.len()).to_vec();
         ends.extend([0, bytes.len()]);
         ends.sort_unstable();
-        let split = folded(ends.windows(2).map(|pair| &bytes[pair[0]..pair[1]]));
-        prop_assert_eq!(described(&split), described(&folded([&bytes[..]])));
+        let (writes, whole) = (|| ends.windows(2).map(|pair| &bytes[pair[0]..pair[1]]), folded([&bytes[..]]));
+        prop_assert_eq!(&folded(writes()), &whole);
+        prop_assert_eq!(&folded_from_caches(writes(), Fold::Whole), &whole);
+        assert_is_outline(&folded_from_caches(writes(), Fold::Outline), &whole);
     }
 
     #[test]
     fn writers_that_take_turns_reach_the_verdicts_of_one_reader(records in records(), turns: [u8; 81]) {
-        let file = tempfile::NamedTempFile::new().unwrap();
-        let open = || Journal::new(File::options().read(true).append(true).open(&file).unwrap());
+        let folder = tempfile::tempdir().unwrap();
+        let file = || files::open_append(&folder.path().join("journal")).unwrap();
+        let open = || Journal::cached(file(), folder.path(), Fold::Whole);
         let (mut writers, mut reader) = ([(); 3].map(|()| (open(), Session::default())), Session::default());
         for (record, turn) in records.iter().zip(turns) {
             let (journal, session) = &mut writers[usize::from(turn) % 3];
@@ -97,7 +99,7 @@ proptest! {
         }
         for (mut journal, mut session) in writers {
             journal.catch_up(&mut session).unwrap();
-            prop_assert_eq!(described(&session), described(&reader));
+            prop_assert_eq!(&session, &reader);
         }
     }
 }

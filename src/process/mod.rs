@@ -7,6 +7,7 @@ mod child;
 mod environment;
 mod filesystem;
 mod forwarder;
+mod holes;
 mod memory;
 pub mod placard;
 mod role;
@@ -27,6 +28,7 @@ pub use child::{Change, detach, die_with_parent, is_missing, own_program, reap, 
 pub use environment::{Replaced, replace_variables};
 pub use filesystem::{is_mount_point, network_filesystem};
 pub use forwarder::{leave_inherited_children, parent_id, resume};
+pub use holes::punch_hole;
 pub use memory::unmap_unused_code;
 #[cfg(all(target_os = "linux", any(test, fuzzing)))]
 pub use platform::parse_stat;

@@ -56,7 +56,7 @@ pub fn keep(state: &StateDir) -> Census {
 pub fn in_use(state: &StateDir) -> Vec<(SessionId, ProcessId)> {
     let mut used = Vec::new();
     for id in state.maybe_live_ids().unwrap_or_default() {
-        let Ok(session) = state.session(&id).load() else { continue };
+        let Ok(session) = state.session(&id).outline() else { continue };
         if is_live(&session) && !session.opening.is_provisional {
             let leaders = session.opening.supervisor.into_iter().chain(session.agent).chain(session.hosts);
             let all = leaders.chain(session.taps.iter().map(|tap| tap.process)).chain(session.servers);

@@ -2,42 +2,76 @@
 
 use std::fs::File;
 use std::io::{self, Seek};
+use std::path::Path;
 use std::sync::Arc;
 
+use super::cache::{self, Cache, SAVE_EVERY_BYTES};
 use super::lines::{self, Cursor};
+use super::outline;
 use crate::domain::event::{Event, FORMAT_VERSION, Record};
 use crate::domain::session::{Session, Verdict};
 use crate::domain::time::Time;
 
-const MAX_RECORD_BYTES: usize = 1 << 20;
+pub(super) const MAX_RECORD_BYTES: usize = 1 << 20;
 
 /// Visits the records from the cursor to `end`. A line that cannot be read becomes a gap of one.
 pub fn read(file: &File, cursor: &mut Cursor, end: u64, mut visit: impl FnMut(&Record)) -> io::Result<()> {
     cursor.read(file, end, MAX_RECORD_BYTES, |line| {
-        let record = line.and_then(|line| serde_json::from_slice::<Record>(line).ok());
-        let readable = record.filter(|record| record.version <= FORMAT_VERSION);
-        visit(&readable.unwrap_or(Record::new(Time::default(), Event::Gap(1))));
+        visit(&parse(line).unwrap_or(Record::new(Time::default(), Event::Gap(1))));
     })
+}
+
+pub(super) fn parse(line: Option<&[u8]>) -> Option<Record> {
+    serde_json::from_slice::<Record>(line?).ok().filter(|record| record.version <= FORMAT_VERSION)
+}
+
+/// Which records go into a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fold {
+    /// All but the traffic; see [`outline`].
+    Outline,
+    Whole,
+}
+
+impl Fold {
+    /// The quicker first.
+    pub const ALL: [Fold; 2] = [Fold::Outline, Fold::Whole];
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Fold::Outline => "outline",
+            Fold::Whole => "whole",
+        }
+    }
+}
+
+/// How far a journal has been folded, and how. It stays valid while the file is closed.
+#[derive(Clone)]
+pub struct Place {
+    pub cursor: Cursor,
+    pub fold: Fold,
+    /// The session's folder.
+    folder: Arc<Path>,
+    /// The offset of the saved fold that this one started from.
+    restored_at: u64,
 }
 
 pub struct Journal {
     pub file: Arc<File>,
-    cursor: Cursor,
+    pub place: Place,
     buffer: Vec<u8>,
 }
 
 impl Journal {
-    pub fn new(file: File) -> Journal {
-        Journal::at(file.into(), Cursor::default())
+    /// Reads nothing yet. Its first read starts from the fold that is saved in the session's folder, if that is usable.
+    pub fn cached(file: impl Into<Arc<File>>, session_folder: &Path, fold: Fold) -> Journal {
+        let place = Place { cursor: Cursor::default(), fold, folder: session_folder.into(), restored_at: 0 };
+        Journal::at(file.into(), place)
     }
 
-    /// For a session that is already folded up to the cursor.
-    pub fn at(file: Arc<File>, cursor: Cursor) -> Journal {
-        Journal { file, cursor, buffer: Vec::with_capacity(512) }
-    }
-
-    pub fn cursor(&self) -> Cursor {
-        self.cursor
+    /// For a session that is already folded up to this place.
+    pub fn at(file: Arc<File>, place: Place) -> Journal {
+        Journal { file, place, buffer: Vec::with_capacity(512) }
     }
 
     pub fn catch_up(&mut self, session: &mut Session) -> io::Result<()> {
@@ -45,20 +79,59 @@ impl Journal {
         self.fold_to(end, session)
     }
 
+    /// Replaces an outline with the whole session.
+    pub fn complete(&mut self, session: &mut Session) -> io::Result<()> {
+        if self.place.fold == Fold::Outline {
+            let mut journal = Journal::cached(self.file.clone(), &self.place.folder, Fold::Whole);
+            let mut whole = Session::default();
+            journal.catch_up(&mut whole)?;
+            (*self, *session) = (journal, whole);
+        }
+        Ok(())
+    }
+
     /// Appends the record, then folds the file up to the end of it.
     pub fn append(&mut self, record: &Record, session: &mut Session) -> io::Result<Verdict> {
         let length = lines::append(&self.file, record, &mut self.buffer)?;
-        let end = self.file.stream_position()?;
+        let end = (&*self.file).stream_position()?;
+        // However many writers there are, exactly one record crosses each multiple.
+        if (end - length) / SAVE_EVERY_BYTES != end / SAVE_EVERY_BYTES {
+            cache::refresh_soon(&self.place.folder);
+        }
         // Our leading newline also ends a torn record before ours.
         let ours = end - length + 1;
-        if self.cursor.offset + 1 < ours {
+        if self.place.cursor.offset + 1 < ours {
             self.fold_to(ours, session)?;
         }
-        self.cursor.offset = end;
+        self.place.cursor.offset = end;
         Ok(session.apply(record))
     }
 
+    /// Whether so much was read beyond the saved fold that a new one is overdue.
+    pub fn is_far_past_cache(&self) -> bool {
+        self.place.cursor.offset - self.place.restored_at >= 2 * SAVE_EVERY_BYTES
+    }
+
+    /// Saves the fold. Nothing but `catch_up` may have changed the session.
+    pub fn save(&self, session: &Session) -> io::Result<()> {
+        self.cache().map_or(Ok(()), |cache| cache.save(&self.file, self.place.cursor.offset, session))
+    }
+
+    fn cache(&self) -> Option<Cache> {
+        Cache::of(&self.place.folder, self.place.fold)
+    }
+
     fn fold_to(&mut self, end: u64, session: &mut Session) -> io::Result<()> {
-        read(&self.file, &mut self.cursor, end, |record| _ = session.apply(record))
+        // A session that is not empty at the start holds records that could not be written, and must keep them.
+        if self.place.cursor.offset == 0
+            && let Some((saved, offset)) = self.cache().and_then(|cache| cache.read(&self.file, end))
+            && *session == Session::default()
+        {
+            (*session, self.place.cursor.offset, self.place.restored_at) = (saved, offset, offset);
+        }
+        match self.place.fold {
+            Fold::Outline => outline::fold(&self.file, &mut self.place.cursor, end, session),
+            Fold::Whole => read(&self.file, &mut self.place.cursor, end, |record| _ = session.apply(record)),
+        }
     }
 }

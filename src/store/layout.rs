@@ -4,10 +4,10 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::files;
-use super::journal::Journal;
+use super::journal::{Fold, Journal};
+use super::{clock, files, is_live, lines};
 use crate::config::ConfigError;
-use crate::domain::event::Opening;
+use crate::domain::event::{Event, Opening, Record};
 use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::session::Session;
 use crate::domain::text::nearest;
@@ -91,9 +91,10 @@ impl StateDir {
     }
 }
 
-pub fn load(journal: &Path) -> io::Result<Session> {
+pub fn load(session_folder: &Path) -> io::Result<Session> {
     let mut session = Session::default();
-    Journal::new(File::open(journal)?).catch_up(&mut session)?;
+    let file = File::open(session_folder.join(JOURNAL))?;
+    Journal::cached(file, session_folder, Fold::Whole).catch_up(&mut session)?;
     Ok(session)
 }
 
@@ -177,7 +178,35 @@ impl SessionDir {
     }
 
     pub fn load(&self) -> io::Result<Session> {
-        load(&self.journal())
+        load(&self.path())
+    }
+
+    /// The session without its traffic, which is quick to read at any length. Its counts and costs may be missing.
+    pub fn outline(&self) -> io::Result<Session> {
+        let mut journal = Journal::cached(File::open(self.journal())?, &self.path(), Fold::Outline);
+        let mut session = Session::default();
+        journal.catch_up(&mut session)?;
+        // An action reads its target several times, and the session's writers may be of another build.
+        if journal.is_far_past_cache() {
+            _ = journal.save(&session);
+        }
+        // An outline may know too early a time of the last activity. Where that decides, only the whole will do.
+        let if_active = || {
+            let mut active = session.clone();
+            active.active_at = clock::now();
+            active
+        };
+        if !is_live(&session) && is_live(&if_active()) {
+            journal.complete(&mut session)?;
+        }
+        Ok(session)
+    }
+
+    /// Appends a record whose verdict nobody needs. Returns the journal's file.
+    pub(super) fn append_unfolded(&self, event: Event) -> io::Result<File> {
+        let file = File::options().append(true).open(self.journal())?;
+        lines::append(&file, &Record::new(clock::now(), event), &mut Vec::new())?;
+        Ok(file)
     }
 
     fn live_mark(&self) -> PathBuf {

@@ -22,6 +22,11 @@ pub fn append(mut file: &File, value: &impl Serialize, buffer: &mut Vec<u8>) -> 
     }
 }
 
+/// The first offset from `offset` on that is not in a hole, such as retention leaves. It moves the file's position.
+pub fn skip_hole(file: &File, offset: u64) -> u64 {
+    rustix::fs::seek(file, rustix::fs::SeekFrom::Data(offset)).unwrap_or(offset)
+}
+
 /// How far a file has been read. A last line with no newline yet waits for the next read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cursor {
@@ -37,6 +42,17 @@ impl Cursor {
         max_line: usize,
         mut visit: impl FnMut(Option<&[u8]>),
     ) -> io::Result<()> {
+        self.read_with_offsets(file, end, max_line, |_, line| visit(line))
+    }
+
+    /// As `read`, with the offset at which each line starts.
+    pub fn read_with_offsets(
+        &mut self,
+        file: &File,
+        end: u64,
+        max_line: usize,
+        mut visit: impl FnMut(u64, Option<&[u8]>),
+    ) -> io::Result<()> {
         let (mut buffer, mut position, mut is_too_long) = (Vec::new(), self.offset, false);
         while position < end {
             let kept = buffer.len();
@@ -50,9 +66,9 @@ impl Cursor {
             for found in memchr::memchr_iter(b'\n', &buffer[kept..]) {
                 let line = &buffer[start..kept + found];
                 if std::mem::take(&mut is_too_long) || line.len() > max_line {
-                    visit(None);
+                    visit(self.offset, None);
                 } else if !line.is_empty() {
-                    visit(Some(line));
+                    visit(self.offset, Some(line));
                 }
                 start = kept + found + 1;
                 self.offset = position + found as u64 + 1;
@@ -60,6 +76,9 @@ impl Cursor {
             position += read as u64;
             is_too_long |= buffer.len() - start > max_line;
             buffer.drain(..if is_too_long { buffer.len() } else { start });
+            if is_too_long {
+                position = skip_hole(file, position);
+            }
         }
         Ok(())
     }

@@ -1,6 +1,7 @@
 //! The state directory: journals, content, incidents and the audit log. Every file is private to its owner.
 
 pub mod audit;
+pub mod cache;
 pub mod census;
 pub mod clock;
 pub mod content;
@@ -8,6 +9,7 @@ mod context;
 mod detached;
 pub mod echoes;
 pub mod errands;
+pub mod excerpt_index;
 pub mod files;
 pub mod foreign;
 pub mod incident_record;
@@ -22,6 +24,7 @@ mod liveness;
 pub mod machines;
 mod numbering;
 mod opening;
+mod outline;
 pub mod pages;
 pub mod pool;
 mod pooled_journal;

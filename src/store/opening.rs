@@ -3,8 +3,8 @@
 use std::fs;
 use std::io;
 
-use super::journal::Journal;
-use super::{Context, SessionDir, clock, files, incidents, is_live, liveness};
+use super::journal::{Fold, Journal};
+use super::{Context, SessionDir, cache, clock, files, incidents, is_live, liveness};
 use crate::domain::event::{Event, Identity, Record};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::session::Session;
@@ -71,7 +71,7 @@ pub fn open(
         if !files::is_at(&file, &dir.journal()) {
             continue;
         }
-        let (mut journal, mut session) = (Journal::new(file), Session::default());
+        let (mut journal, mut session) = (Journal::cached(file, &dir.path(), Fold::Whole), Session::default());
         journal.catch_up(&mut session)?;
         let is_taken = session.opened_at.is_some();
         if is_taken && matches!(reuse, Reuse::Never | Reuse::WhileLive) {
@@ -92,6 +92,9 @@ pub fn open(
         }
         dir.mark_live()?;
         journal.file.unlock()?;
+        if journal.is_far_past_cache() {
+            cache::refresh_soon(&dir.path());
+        }
         return Ok((journal, session));
     }
 }
@@ -108,10 +111,9 @@ pub fn follow_move(context: &Context, dir: &SessionDir, session: &Session, new: 
     incidents::follow_rename(context, session, &dir.id, &new);
     let retry = session.recovery.as_ref().map(|request| context.state.session(&request.session));
     let Some(retry) = retry.filter(SessionDir::exists) else { return Ok(()) };
-    let mut journal = Journal::new(files::open_append(&retry.journal())?);
-    let changed = journal.file.metadata()?.modified()?;
-    journal.append(&Record::new(clock::now(), Event::OriginalRenamed(new)), &mut Session::default())?;
+    let changed = retry.journal().metadata()?.modified()?;
+    let journal = retry.append_unfolded(Event::OriginalRenamed(new))?;
     // It is no sign of life, and must not make the retry young again for retention.
-    _ = journal.file.set_modified(changed);
+    _ = journal.set_modified(changed);
     Ok(())
 }

@@ -7,15 +7,14 @@ use std::path::PathBuf;
 use std::time::SystemTime;
 
 use super::files;
-use super::journal::Journal;
-use super::lines::Cursor;
+use super::journal::{Fold, Journal, Place};
 use super::pool::{self, Pooled};
 
 pub struct PooledJournal {
     path: PathBuf,
     file: Pooled,
     identity: Identity,
-    cursor: Cursor,
+    place: Place,
 }
 
 /// Tells a file from a later one at its path. A closed file's inode can be reused, so its time of creation counts too.
@@ -30,8 +29,8 @@ impl Identity {
 
 impl PooledJournal {
     pub fn new(path: PathBuf, journal: Journal) -> io::Result<PooledJournal> {
-        let (identity, cursor) = (Identity::of(&journal.file.metadata()?), journal.cursor());
-        Ok(PooledJournal { path, identity, cursor, file: Pooled::new(journal.file) })
+        let identity = Identity::of(&journal.file.metadata()?);
+        Ok(PooledJournal { path, identity, place: journal.place, file: Pooled::new(journal.file) })
     }
 
     /// Opens the file again if need be. It never creates one, and never takes up another run's.
@@ -41,10 +40,14 @@ impl PooledJournal {
             let is_same = Identity::of(&file.metadata()?) == self.identity;
             is_same.then_some(file).ok_or_else(|| io::Error::other("its journal was replaced"))
         };
-        let mut journal = Journal::at(self.file.get_or_open(reopen)?, self.cursor);
+        let mut journal = Journal::at(self.file.get_or_open(reopen)?, self.place.clone());
         let result = work(&mut journal);
-        self.cursor = journal.cursor();
+        self.place = journal.place;
         result
+    }
+
+    pub fn is_outline(&self) -> bool {
+        self.place.fold == Fold::Outline
     }
 
     /// Whether its path now leads to another file, or to none.

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::journal::Journal;
+use super::journal::{Fold, Journal};
 use super::opening::{self, OpenError, Reuse};
 use super::pooled_journal::PooledJournal;
 use super::tenants::{Retirement, Retirements};
@@ -102,8 +102,17 @@ impl Recorder {
 
     /// For acting on a session that exists.
     pub fn attach(context: &Context, id: &SessionId) -> anyhow::Result<Recorder> {
+        Recorder::attach_with(context, id, Fold::Whole)
+    }
+
+    /// Sees only the session's outline until it has recorded a kill, so that a long journal cannot delay that.
+    pub fn attach_to_kill(context: &Context, id: &SessionId) -> anyhow::Result<Recorder> {
+        Recorder::attach_with(context, id, Fold::Outline)
+    }
+
+    fn attach_with(context: &Context, id: &SessionId, fold: Fold) -> anyhow::Result<Recorder> {
         let dir = context.state.existing(id)?;
-        let journal = Journal::new(files::open_append(&dir.journal())?);
+        let journal = Journal::cached(files::open_append(&dir.journal())?, &dir.path(), fold);
         let inner = Inner { journal: Some(PooledJournal::new(dir.journal(), journal)?), ..Inner::default() };
         Ok(Recorder {
             context: context.clone(),
@@ -247,6 +256,9 @@ impl Recorder {
     }
 
     fn run_guards(&self, inner: &mut Inner, now: Time) {
+        if inner.journal.as_ref().is_some_and(PooledJournal::is_outline) {
+            return;
+        }
         if let Some(checkpoint) = inner.session.progress.due(inner.session.policy().checkpoint_calls) {
             inner.append(&self.dir, now, Event::Checkpoint(checkpoint));
         }
@@ -293,6 +305,11 @@ impl Inner {
         if matches!(record.event, Event::Killed(_)) {
             let taps = self.session.taps.iter().map(|tap| tap.process);
             self.session.opening.supervisor.into_iter().chain(taps).for_each(process::nudge);
+            if let Some(journal) = self.journal.as_mut().filter(|journal| journal.is_outline()) {
+                _ = journal.with(|journal| journal.complete(&mut self.session));
+                // The journal lacks the kill if the disk is full.
+                self.session.apply(&record);
+            }
         }
         if matches!(record.event, Event::Checkpoint(_)) {
             self.session.opening.supervisor.into_iter().for_each(process::nudge);

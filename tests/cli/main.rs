@@ -22,6 +22,7 @@ mod incidents;
 mod install;
 mod kill;
 mod limits;
+mod long_sessions;
 mod manual;
 mod meter;
 mod metrics;

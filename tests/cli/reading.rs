@@ -80,3 +80,16 @@ fn a_reader_that_has_gone_is_no_failure() {
     assert!(sandbox.command(&["sessions", "--all"]).stdout(writer).status().unwrap().success());
     output(&mut sandbox.script(r#""$0" sessions --all >/dev/full"#)).exited(1);
 }
+
+#[test]
+fn a_huge_cell_is_cut_and_widens_no_other_row() {
+    let sandbox = Sandbox::new();
+    let ids = ["h".repeat(1 << 20), format!("{}x", "folder/".repeat(40)), "short".to_owned()];
+    let records = ids.iter().map(|id| json!({"id": id, "title": "é".repeat(5_000), "status": "open"}));
+    sandbox.write(sandbox.state().join("incidents/all.json"), json!(Vec::from_iter(records)).to_string());
+    let table = sandbox.run(&["incidents"]).success().stdout;
+    assert!(table.len() < 6_000, "{} bytes", table.len());
+    assert_mentions(&table, &["h…", &ids[1], "short  é", "é…"]);
+    let listed = sandbox.json(&["incidents"]);
+    assert!(ids.iter().all(|id| listed.as_array().unwrap().iter().any(|incident| incident["id"] == *id)));
+}

@@ -10,7 +10,9 @@ use serde_json::{Value, json};
 use walkdir::WalkDir;
 
 use crate::incidents::{start_storm, the_incident};
-use crate::support::{ANSWERING, Endpoint, Guard, Sandbox, Terminal, assert_mentions, output, scrape, wait_until};
+use crate::support::{
+    ANSWERING, Endpoint, Guard, McpClient, Sandbox, Terminal, assert_mentions, output, scrape, wait_until,
+};
 use crate::transcripts::{claude, journal, linked, outputs, turn};
 
 const DAY: Duration = Duration::from_hours(24);
@@ -281,4 +283,92 @@ fn todays_spending_is_unknown_once_a_session_of_today_has_gone() {
     sandbox.config("[retention]\nmax_size_mib = 1");
     assert_eq!(ids(&sandbox.json(&["prune"])["sessions"]), ["large"]);
     wait_until("it to be unknown", || !is_known());
+}
+
+#[test]
+fn a_saved_fold_neither_keeps_a_session_nor_makes_it_young() {
+    let sandbox = Sandbox::new();
+    sandbox.past("old", 31);
+    sandbox.write(sandbox.state().join("sessions/old/cache/0123456789abcdef.whole"), "");
+    assert_eq!(ids(&sandbox.json(&["prune"])["sessions"]), ["old"]);
+}
+
+/// Makes calls whose excerpts take about 3 KB each, and which no filesystem can compress much.
+fn call_with_noise(client: &mut McpClient, numbers: std::ops::Range<u64>) {
+    for number in numbers {
+        let word = |index: u64| xxhash_rust::xxh3::xxh3_64(&(number << 16 | index).to_le_bytes()) % 1_000_000;
+        let words = |part: u64| (0..40).map(|index| word(part * 40 + index).to_string()).collect::<Vec<_>>().join(" ");
+        let parts = (0..10).map(|part| (format!("part{part}"), json!(words(part))));
+        client.call("get", Value::Object(parts.chain([("n".to_owned(), json!(format!("call-{number}")))]).collect()));
+    }
+}
+
+#[test]
+fn a_live_session_loses_its_oldest_excerpts_before_any_past_session_goes() {
+    let sandbox = Sandbox::new();
+    sandbox.past("past", 2);
+    sandbox.fill("past", "excerpts.jsonl", 400, 2);
+    let mut client = crate::long_sessions::tap(&sandbox, "long");
+    call_with_noise(&mut client, 0..700);
+    sandbox.fill("long", "stash.jsonl", 100, 0);
+    let follower = Guard::spawn(&mut sandbox.command(&["tail", "long", "--json"]));
+    wait_until("the follower", || follower.stdout().contains("call-699"));
+    sandbox.config("[retention]\nmax_size_mib = 2");
+
+    assert_eq!(ids(&sandbox.json(&["prune", "--dry-run"])["excerpts"]), ["long"]);
+    assert!(sandbox.session("long")["excerpts_removed_through"].is_null());
+    assert_mentions(&sandbox.run(&["prune"]).success().stdout, &["oldest excerpts of 1 live session"]);
+    assert_eq!(sandbox.kept(), ["long", "past"]);
+    assert!(sandbox.json(&["prune", "--dry-run"])["bytes_before"].as_u64().unwrap() < (2 << 20) + 50_000);
+    assert!(sandbox.session("long")["excerpts_removed_through"].is_string());
+    assert_mentions(&sandbox.run(&["sessions"]).success().stderr, &["removed the excerpts of long"]);
+    let stash = sandbox.state().join("sessions/long/content/tenant-acme/stash.jsonl");
+    assert_eq!(fs::read(stash).unwrap().len(), 100 * 1024);
+
+    call_with_noise(&mut client, 700..701);
+    wait_until("the follower to go on", || follower.stdout().contains("call-700"));
+    let traffic = sandbox.traffic_named("long", "get");
+    let removed = traffic.iter().take_while(|entry| entry["request"].is_null() && entry["response"].is_null()).count();
+    assert!((1..600).contains(&removed) && traffic.len() == 701, "{removed} of {}", traffic.len());
+    assert!(traffic[removed..].iter().all(|entry| entry["request"].is_string() && entry["response"].is_string()));
+    assert!(!sandbox.stored_text().contains("call-0"));
+}
+
+#[test]
+fn a_live_session_loses_excerpts_that_are_too_old_whatever_their_tenant() {
+    let sandbox = Sandbox::new();
+    let millis = |days: u32| chrono::Utc::now().timestamp_millis() - (DAY * days).as_millis() as i64;
+    let opened =
+        json!({"v": 1, "at": millis(90), "e": {"opened": {"identity": "job", "policy": {"idle_seconds": 3_600}}}});
+    let call = json!({"v": 1, "at": millis(0), "e": {"call": {"id": 1, "server": "s", "name": "t"}}});
+    sandbox.write(sandbox.state().join("sessions/job/journal.jsonl"), format!("{opened}\n{call}\n"));
+    for (tenant, ages) in [("a", [60, 40]), ("b", [45, 10]), ("c", [20, 5])] {
+        let line = |days: u32| {
+            let text = format!("{days} days {}", "x".repeat(1_000));
+            format!("\n{}\n", json!({"id": 1, "side": "response", "text": text, "at": millis(days)}))
+        };
+        let path = sandbox.state().join(format!("sessions/job/content/tenant-{tenant}/excerpts.jsonl"));
+        sandbox.write(path, ages.map(|days| line(days).repeat(100)).concat());
+    }
+    assert_eq!(sandbox.json(&["prune"])["excerpts"][0]["cause"], "age");
+    let stored = sandbox.stored_text();
+    let left = |days: u32| stored.matches(&format!("\"{days} days")).count();
+    assert_eq!([60, 40, 20, 10, 5].map(left), [0, 0, 100, 100, 100]);
+    assert!(left(45) < 20, "excerpts go in pieces of 16 KiB, so at most one piece stays");
+    assert_eq!(sandbox.json(&["prune"])["excerpts"], json!([]));
+}
+
+#[test]
+fn what_a_live_session_cannot_give_up_pushes_out_no_other() {
+    let sandbox = Sandbox::new();
+    for (id, days) in [("older", 3), ("newer", 2)] {
+        sandbox.past(id, days);
+        sandbox.fill(id, "excerpts.jsonl", 600, days);
+    }
+    let _live = sandbox.supervise("live", "echo > started; exec sleep 600");
+    sandbox.written("started");
+    sandbox.fill("live", "stash.jsonl", 3_000, 0);
+    sandbox.config("[retention]\nmax_size_mib = 2");
+    assert_mentions(&sandbox.run(&["prune"]).success().stderr, &["over the bound of 2 MiB", "session is live"]);
+    assert_eq!(sandbox.kept(), ["live", "newer"]);
 }

@@ -145,7 +145,7 @@ pub fn run(context: &Context, target: &Target, reach: Reach, by: Actor) -> anyho
     }
     let hosts = if reach == Reach::Host { host::roots(context, target)? } else { BTreeSet::new() };
     if target.summary.coverage != Coverage::Observed {
-        return Ok(carry_out(&Recorder::attach(context, &target.dir.id)?, &hosts, by));
+        return Ok(carry_out(&Recorder::attach_to_kill(context, &target.dir.id)?, &hosts, by));
     }
     let before = tree(&context.state, &target.session, &hosts);
     let turns = turns::interrupt(&target.session.links);

@@ -22,7 +22,7 @@ enum Retry {
 
 fn find(context: &Context, original: &SessionId, session: &Session) -> Option<Retry> {
     let id = &session.recovery.as_ref()?.session;
-    let retry = context.state.session(id).exists().then(|| Target::load(context, id).ok()).flatten();
+    let retry = context.state.session(id).exists().then(|| Target::outline(context, id).ok()).flatten();
     match retry.filter(|retry| retry.session.opened_at.is_some()) {
         None => Some(Retry::Pending(id.clone())),
         // Another run may have taken the retry's id since.
@@ -46,7 +46,7 @@ pub fn preview(context: &Context, Target { dir, session, .. }: &Target) -> Vec<L
 /// Kills a supervised session and its retry.
 pub fn kill_both(context: &Context, target: &Target, by: Actor) -> anyhow::Result<Outcome> {
     let id = &target.dir.id;
-    let recorder = Recorder::attach(context, id)?;
+    let recorder = Recorder::attach_to_kill(context, id)?;
     recorder.record(Event::KillRequested(by.clone()));
     let first = match super::is_needed(target) || target.session.recovery.is_none() {
         true => carry_out(&recorder, &BTreeSet::new(), by.clone()),
@@ -71,7 +71,7 @@ fn kill_retry(original: &Recorder, by: Actor) -> anyhow::Result<Option<Outcome>>
         Some(Retry::Pending(id)) if original.is_written() => (true, format!("Its retry, {id}, will not start.")),
         Some(Retry::Pending(id)) => (false, format!("Its retry, {id}, may start, as the journal cannot be written.")),
         Some(Retry::Opened(retry)) if super::is_needed(&retry) => {
-            let recorder = Recorder::attach(&original.context, &retry.dir.id)?;
+            let recorder = Recorder::attach_to_kill(&original.context, &retry.dir.id)?;
             return Ok(Some(carry_out(&recorder, &BTreeSet::new(), by)));
         }
         Some(Retry::Opened(retry)) => (true, format!("Its retry, {}, is not running.", retry.dir.id)),

@@ -89,6 +89,10 @@ pub fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
         ("Retry", session.recovered_as.as_ref().map(ToString::to_string)),
         ("Killed by", session.killed_by.as_ref().map(|kill| kill.by())),
         ("Dropped", (session.dropped_records > 0).then(|| count(session.dropped_records, "record"))),
+        (
+            "Excerpts",
+            session.excerpts_removed_through.map(|at| format!("removed up to {}", figures::timestamp(at, snapshot))),
+        ),
     ];
     facts.into_iter().filter_map(|(label, value)| Some(fact(label, value?))).collect()
 }

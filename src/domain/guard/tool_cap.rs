@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use serde::{Deserialize, Serialize};
+
 use super::Refusal;
 use crate::domain::event::{Call, ToolRef};
 use crate::domain::policy::Policy;
@@ -12,8 +14,8 @@ use crate::domain::text::count;
 const MAX_TOOLS: usize = 1_000;
 
 /// The admitted calls of each tool that has a cap.
-#[derive(Clone, Debug, Default)]
-pub struct ToolCalls(BTreeMap<ToolRef, u64>);
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ToolCalls(#[serde(with = "crate::domain::pairs")] BTreeMap<ToolRef, u64>);
 
 impl ToolCalls {
     pub fn count(&mut self, call: &Call, policy: &Policy) {

@@ -69,7 +69,9 @@ impl Desk {
                     .map(|(all, sessions)| Listed { all, problems: problems(&sessions) }),
             ),
             Question::Writes(subject) => Reply::of(radius::of(context, &subject)),
-            Question::Evidence(session) => Reply::of(evidence::of(context, &session)),
+            Question::Evidence(session) => {
+                Reply::of(evidence::collected(context, &session, crate::fleet::parts::MAX_BYTES))
+            }
             Question::Machines => Reply::of(member.known_machines()),
             Question::Live => Reply::of(Ok(Vec::from_iter(snapshot.sessions.iter().filter(|it| it.is_live)))),
             Question::Ping => Reply::of(Ok(())),

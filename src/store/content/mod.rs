@@ -19,11 +19,12 @@ use super::{SessionDir, StateDir, files};
 use crate::domain::detection::{Detection, Stage};
 use crate::domain::id::{EntryId, Fingerprint, TenantId};
 use crate::domain::text::{prefix, printable};
+use crate::domain::time::Time;
 use crate::domain::traffic::Side;
 use crate::wire::excerpt;
 
 pub const EXCERPTS: &str = "excerpts.jsonl";
-const MAX_LINE_BYTES: usize = 16 * excerpt::MAX_BYTES;
+pub(super) const MAX_LINE_BYTES: usize = 16 * excerpt::MAX_BYTES;
 
 /// The folder of one tenant's content in one session.
 pub fn folder(dir: &SessionDir, tenant: Option<&TenantId>) -> PathBuf {
@@ -39,6 +40,11 @@ pub(super) fn state_of(path: &Path) -> Option<StateDir> {
 
 pub fn folders(dir: &SessionDir) -> Vec<PathBuf> {
     files::names(&dir.content()).unwrap_or_default().iter().map(|name| dir.content().join(name)).collect()
+}
+
+/// The file of excerpts of each tenant that has one.
+pub fn excerpt_files(dir: &SessionDir) -> Vec<PathBuf> {
+    folders(dir).iter().map(|folder| folder.join(EXCERPTS)).filter(|path| path.is_file()).collect()
 }
 
 /// The tenants that have content in this session.
@@ -79,6 +85,8 @@ pub struct Excerpt<'a> {
     pub id: EntryId,
     pub side: Side,
     pub text: Cow<'a, str>,
+    /// When it was written. Older versions did not store this.
+    pub at: Option<Time>,
 }
 
 /// A detection's message, with the model API's own words where they say what is corrupt. Only an excerpt holds them,

@@ -10,7 +10,7 @@ use crate::domain::id::{EntryId, TenantId};
 use crate::domain::traffic::Side;
 use crate::store::pool::Pooled;
 use crate::store::tenants::{self, Retirement, Retirements};
-use crate::store::{SessionDir, files, lines};
+use crate::store::{SessionDir, clock, files, lines};
 use crate::wire::excerpt;
 
 const MAX_OPEN_FILES: usize = 16;
@@ -36,7 +36,7 @@ impl Writer {
         (id, side): (EntryId, Side),
         raw: &str,
     ) -> io::Result<()> {
-        let excerpt = Excerpt { id, side, text: excerpt::of_text(raw) };
+        let excerpt = Excerpt { id, side, text: excerpt::of_text(raw), at: Some(clock::now()) };
         let request = tenant.is_none().then(|| self.pair(&excerpt)).flatten();
         let belongs_to = |name: &TenantId| {
             let is_named = match side {

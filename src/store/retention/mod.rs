@@ -1,8 +1,11 @@
 //! Retention: past sessions and resolved incidents go when they are too old, or the state directory is too large.
+//! A live session loses its oldest excerpts instead.
 //!
 //! It removes only the kinds of file that it names, so whatever else is stored, now or later, is kept.
 
+mod excerpts;
 mod ledger;
+mod live;
 mod schedule;
 mod sessions;
 mod survey;
@@ -58,6 +61,8 @@ pub struct Pass {
     pub bytes_after: u64,
     pub sessions: Vec<Removed>,
     pub incidents: Vec<Removed>,
+    /// The live sessions that lose their oldest excerpts, each with the size of those and the time of the newest.
+    pub excerpts: Vec<Removed>,
     pub spared: Vec<Spared>,
     pub problems: Vec<String>,
 }
@@ -85,7 +90,7 @@ pub fn prune(context: &Context, is_automatic: bool) -> anyhow::Result<Pass> {
     if let Err(error) = ledger.save(state) {
         pass.problems.push(format!("cannot write {}: {error}", Ledger::path(state).display()));
     }
-    if !pass.sessions.is_empty() || !pass.incidents.is_empty() {
+    if !pass.sessions.is_empty() || !pass.incidents.is_empty() || !pass.excerpts.is_empty() {
         let mut entry = audit::Entry::intent("prune", &path.to_string(), None, "");
         entry.guard = is_automatic.then(|| "retention".into());
         if let Err(error) = entry.outcome(pass.problems.is_empty(), &pass.in_words()).append(state) {
@@ -128,19 +133,27 @@ impl Pass {
         let mut pass =
             Pass { dry_run, max_bytes, bytes_before: bytes, bytes_after: bytes, problems, ..Pass::default() };
         pass.remove_incidents(context, ledger);
-        let mut sessions = Vec::from_iter(sessions);
-        sessions.sort_by_key(|(_, seen)| seen.changed);
-        for (id, seen) in sessions {
-            let cause = if is_too_old(context, ledger, seen) {
-                Cause::Age
-            } else if pass.is_over() {
-                Cause::Size
-            } else {
-                break;
-            };
-            if let Err(error) = pass.remove_session(context, ledger, &id, seen, cause) {
+        let mut oldest_first = Vec::from_iter(sessions.clone());
+        oldest_first.sort_by_key(|(_, seen)| seen.changed);
+        let too_old = oldest_first.partition_point(|(_, seen)| is_too_old(context, ledger, seen.changed));
+        let remove = |pass: &mut Pass, ledger: &mut Ledger, (id, seen): &(SessionId, Footprint), cause| {
+            if let Err(error) = pass.remove_session(context, ledger, id, *seen, cause) {
                 pass.problems.push(format!("cannot remove session {id}: {error}"));
             }
+        };
+        oldest_first[..too_old].iter().for_each(|session| remove(&mut pass, ledger, session, Cause::Age));
+        let live_excess = pass.trim_live(context, ledger, &sessions);
+        for session @ (id, seen) in &oldest_first[too_old..] {
+            let is_over = |bound| pass.bytes_after.saturating_sub(live_excess) > bound;
+            if max_bytes.is_some_and(is_over) {
+                remove(&mut pass, ledger, session, Cause::Size);
+            } else if pass.is_over() && live::outline_if_live(&context.state.session(id), ledger, *seen).is_some() {
+                pass.spared.push(Spared { id: id.clone(), bytes: seen.bytes, reason: Reprieve::Live });
+            }
+        }
+        for Removed { id, bytes, .. } in &pass.excerpts {
+            let spared = pass.spared.iter_mut().filter(|spared| spared.id.as_str() == id);
+            spared.for_each(|spared| spared.bytes = spared.bytes.saturating_sub(*bytes));
         }
         pass
     }
@@ -167,7 +180,7 @@ impl Pass {
         match reprieve {
             Some(reason) => self.spared.push(Spared { id: id.clone(), bytes, reason }),
             None => {
-                self.bytes_after -= bytes;
+                self.bytes_after = self.bytes_after.saturating_sub(bytes);
                 self.sessions.push(Removed { id: id.to_string(), bytes, changed, cause });
             }
         }
@@ -182,7 +195,7 @@ impl Pass {
             let path = incidents::path_of(context, id);
             let file = path.symlink_metadata().ok().filter(fs::Metadata::is_file);
             let Some(seen) = file.as_ref().map(Footprint::of) else { continue };
-            if !is_too_old(context, ledger, seen) || !is_finished_with(context, id) {
+            if !is_too_old(context, ledger, seen.changed) || !is_finished_with(context, id) {
                 continue;
             }
             match if self.dry_run { Ok(()) } else { fs::remove_file(&path) } {
@@ -201,8 +214,12 @@ impl Pass {
     }
 
     pub fn in_words(&self) -> String {
+        let excerpts = match self.excerpts.len() as u64 {
+            0 => String::new(),
+            sessions => format!(", and the oldest excerpts of {}", count(sessions, "live session")),
+        };
         format!(
-            "{} {} and {}, which frees {} and leaves {}.",
+            "{} {} and {}{excerpts}, which frees {} and leaves {}.",
             if self.dry_run { "Would remove" } else { "Removed" },
             count(self.sessions.len() as u64, "session"),
             count(self.incidents.len() as u64, "resolved incident"),
@@ -221,16 +238,12 @@ impl Pass {
             }
             _ => "most of that is in files that are always kept, such as the audit log".to_owned(),
         };
-        Some(format!(
-            "{} cannot be removed, which is over the bound of {} MiB; {largest}",
-            bytes(self.bytes_after),
-            bound >> 20
-        ))
+        Some(format!("{} is kept, which is over the bound of {} MiB; {largest}", bytes(self.bytes_after), bound >> 20))
     }
 }
 
-fn is_too_old(context: &Context, ledger: &Ledger, seen: Footprint) -> bool {
-    context.config.retention.max_age().is_some_and(|limit| ledger.age(seen.changed) > limit)
+fn is_too_old(context: &Context, ledger: &Ledger, changed: Time) -> bool {
+    context.config.retention.max_age().is_some_and(|limit| ledger.age(changed) > limit)
 }
 
 /// A page whose record is missing counts as open, and a live session would file its incident again.

@@ -22,7 +22,7 @@ use crate::store::{
 /// Whatever the settings.
 const STASH_LIFE: Duration = Duration::from_hours(30 * 24);
 /// The processes of another container look dead from here, so a session that has not signed off gets this long.
-const SILENCE: Duration = Duration::from_hours(1);
+pub const SILENCE: Duration = Duration::from_hours(1);
 /// No session's id starts with a dot, so readers pass over these.
 const DOOMED: &str = ".pruned-";
 
@@ -133,7 +133,7 @@ pub fn finish(context: &Context, doomed: &Path) -> io::Result<()> {
     let id = doomed.file_name().and_then(|name| name.to_str()?.strip_prefix(DOOMED)?.parse().ok());
     if let Some(dir) = id.map(|id| context.state.session(&id)) {
         dir.unmark_unless(|| dir.exists());
-        if let Ok(session) = layout::load(&doomed.join(layout::JOURNAL)) {
+        if let Ok(session) = layout::load(doomed) {
             // Its id is free again, and nothing must seem to be about the run that takes it.
             _ = opening::follow_move(context, &dir, &session, SessionId::derived(dir.id.as_str(), ".pruned"));
         }

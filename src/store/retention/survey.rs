@@ -10,7 +10,7 @@ use walkdir::{DirEntry, WalkDir};
 
 use crate::domain::id::SessionId;
 use crate::domain::time::Time;
-use crate::store::{SessionDir, StateDir, clock, layout};
+use crate::store::{SessionDir, StateDir, cache, clock, layout};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Footprint {
@@ -65,10 +65,12 @@ impl Footprint {
     }
 }
 
-/// A folder with no file is as old as itself.
+/// A folder with no file is as old as itself. Saving a fold is no change to its session.
 pub fn footprint(folder: &Path) -> io::Result<Footprint> {
     let (mut bytes, mut newest_file, mut newest_folder) = (0, None, None);
+    let cache = folder.join(cache::FOLDER);
     for entry in WalkDir::new(folder) {
+        let is_cache = entry.as_ref().is_ok_and(|entry| entry.path().starts_with(&cache));
         let metadata = match metadata_of(entry) {
             Err(error) if error.kind() == ErrorKind::NotFound && newest_folder.is_some() => continue,
             metadata => metadata?,
@@ -76,7 +78,7 @@ pub fn footprint(folder: &Path) -> io::Result<Footprint> {
         let (found, newest) =
             (Footprint::of(&metadata), if metadata.is_dir() { &mut newest_folder } else { &mut newest_file });
         bytes += found.bytes;
-        *newest = (*newest).max(Some(found.changed));
+        *newest = (*newest).max((!is_cache).then_some(found.changed));
     }
     Ok(Footprint { bytes, changed: newest_file.or(newest_folder).unwrap_or_default() })
 }
@@ -88,7 +90,7 @@ fn session_at(entry: &DirEntry, sessions: &Path) -> Option<SessionId> {
 
 /// A mistyped `--state-dir` may lead to another program's `sessions`, and a person may keep notes in ours.
 fn is_ours(dir: &SessionDir) -> bool {
-    let ours = [dir.journal(), dir.content(), dir.path().join(layout::SUPERVISOR_MARK)];
+    let ours = [dir.journal(), dir.content(), dir.path().join(cache::FOLDER), dir.path().join(layout::SUPERVISOR_MARK)];
     dir.path().read_dir().is_ok_and(|mut all| all.all(|entry| entry.is_ok_and(|entry| ours.contains(&entry.path()))))
 }
 

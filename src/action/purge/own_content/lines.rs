@@ -16,7 +16,7 @@ use crate::domain::event::Event;
 use crate::domain::id::{EntryId, Name};
 use crate::domain::traffic::Side;
 use crate::store::content::{self, Excerpt, naming};
-use crate::store::lines::Cursor;
+use crate::store::lines::{Cursor, skip_hole};
 use crate::store::{Context, SessionDir, files, journal, stash, tenants};
 use crate::wire::json::Json;
 use crate::wire::tenancy;
@@ -33,7 +33,8 @@ impl Lines {
     /// The lines that `pick` gives a name to. `None` if there are none.
     fn find(path: PathBuf, mut pick: impl FnMut(&[u8]) -> Option<&'static str>) -> anyhow::Result<Option<Lines>> {
         let mut read = || {
-            let (file, mut found, mut start) = (File::open(&path)?, Vec::new(), 0);
+            let file = File::open(&path)?;
+            let (mut found, mut start) = (Vec::new(), skip_hole(&file, 0));
             for line in io::BufReader::new(&file).split(b'\n') {
                 let line = line?;
                 let end = start + line.len() as u64;

@@ -15,7 +15,7 @@ use crate::domain::id::{ProcessId, SessionId, TenantId};
 use crate::domain::session::Session;
 use crate::domain::time::Time;
 use crate::host;
-use crate::store::journal::{self, Journal};
+use crate::store::journal::{self, Fold, Journal};
 use crate::store::lines::Cursor;
 use crate::store::{self, SessionDir, StateDir, files};
 
@@ -45,7 +45,8 @@ impl Run {
 
     /// Copies into the journal the figures that only the transcript has. No guard runs, since the session is over.
     pub fn keep_figures(&self, records: &[Record]) -> io::Result<()> {
-        let (mut journal, mut session) = (Journal::new(files::open_append(&self.dir.journal())?), Session::default());
+        let mut journal = Journal::cached(files::open_append(&self.dir.journal())?, &self.dir.path(), Fold::Whole);
+        let mut session = Session::default();
         let changed = journal.file.metadata()?.modified()?;
         journal.catch_up(&mut session)?;
         for record in records.iter().filter(|record| self.span.contains(&record.at)) {

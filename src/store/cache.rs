@@ -1,0 +1,158 @@
+//! Saved folds of a journal, so that nobody has to read a long one from its start. Any of them may be deleted.
+//!
+//! A fold is only ever made from the journal's bytes, never from a writer's memory, which may hold records that a full
+//! disk refused. It therefore holds no payloads either.
+
+use std::collections::BTreeSet;
+use std::fs::{self, DirBuilder, File};
+use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
+use std::path::{Path, PathBuf};
+use std::sync::{LazyLock, Mutex, PoisonError};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::journal::{Fold, Journal};
+use super::{files, layout};
+use crate::domain::id::Fingerprint;
+use crate::domain::session::Session;
+
+pub const FOLDER: &str = "cache";
+/// Folds are saved each time that a journal has grown by this much.
+pub const SAVE_EVERY_BYTES: u64 = 256 * 1024;
+/// How much of a journal's start, and of what precedes a fold's offset, must be as the fold saw it.
+const CHECKED_BYTES: u64 = 4096;
+const MAX_HEADER_BYTES: u64 = 256;
+/// A file of another build that has not been saved for this long is removed.
+const OTHER_BUILDS_LIFE: Duration = Duration::from_hours(24);
+
+/// Identifies this program's file, since another build may fold the same records differently. It is read when the
+/// first journal is opened, before an upgrade can replace the file.
+static BUILD: LazyLock<Option<Fingerprint>> = LazyLock::new(|| {
+    let file = std::env::current_exe().ok()?.metadata().ok()?;
+    let facts = (env!("CARGO_PKG_VERSION"), file.ino(), file.len(), file.mtime(), file.mtime_nsec());
+    Some(Fingerprint::of(format!("{facts:?}")))
+});
+
+/// The first line of a saved fold. The session follows it.
+#[derive(Serialize, Deserialize)]
+struct Header {
+    offset: u64,
+    /// Of the build, the journal, the offset and the session.
+    checksum: Fingerprint,
+}
+
+/// Where this build keeps one kind of fold of one session.
+pub struct Cache {
+    path: PathBuf,
+    key: Fingerprint,
+}
+
+impl Cache {
+    pub fn of(session_folder: &Path, fold: Fold) -> Option<Cache> {
+        let name = format!("{:016x}.{}", (*BUILD)?.0, fold.as_str());
+        Some(Cache { key: Fingerprint::of(&name), path: session_folder.join(FOLDER).join(name) })
+    }
+
+    /// The session and its offset, if the saved fold is undamaged, is of this journal, and does not go past `end`.
+    pub fn read(&self, journal: &File, end: u64) -> Option<(Session, u64)> {
+        let (Header { offset, checksum }, mut rest) = self.open().filter(|(header, _)| header.offset <= end)?;
+        let mut body = Vec::new();
+        rest.read_to_end(&mut body).ok()?;
+        if self.checksum(journal, offset, &body).ok()? != checksum {
+            return None;
+        }
+        Some((serde_json::from_slice(&body).ok()?, offset))
+    }
+
+    /// Saves a session that was folded from the journal alone, up to `offset`.
+    pub fn save(&self, journal: &File, offset: u64, session: &Session) -> io::Result<()> {
+        // What a command under `sudo` saved could be neither replaced nor pruned by the session's owner.
+        if journal.metadata()?.uid() != rustix::process::geteuid().as_raw() {
+            return Err(io::ErrorKind::PermissionDenied.into());
+        }
+        let body = serde_json::to_vec(session)?;
+        let header = serde_json::to_vec(&Header { offset, checksum: self.checksum(journal, offset, &body)? })?;
+        let folder = self.path.parent().ok_or(io::ErrorKind::NotFound)?;
+        // Not recursive: the session may have been moved or pruned, and must not come back.
+        _ = DirBuilder::new().mode(0o700).create(folder);
+        let lock = File::open(folder)?;
+        lock.try_lock()?;
+        self.remove_other_builds(folder);
+        // The name is fixed, so that processes that exit in the middle of a save leave one file between them.
+        let staged = folder.join("staged");
+        let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&staged)?;
+        let written = [&header[..], b"\n", &body].into_iter().try_for_each(|part| file.write_all(part));
+        written.and_then(|()| fs::rename(&staged, &self.path)).inspect_err(|_| _ = fs::remove_file(&staged))
+    }
+
+    /// Whether a new save is worth its cost. A fold grows with a session's model turns, so a large one waits longer.
+    fn is_due(&self, journal_bytes: u64) -> bool {
+        let size = self.path.metadata().map_or(0, |file| file.len());
+        self.open().and_then(|(header, _)| journal_bytes.checked_sub(header.offset)).is_none_or(|grown| grown >= size)
+    }
+
+    fn open(&self) -> Option<(Header, BufReader<File>)> {
+        let (mut file, mut line) = (BufReader::new(File::open(&self.path).ok()?), Vec::new());
+        file.by_ref().take(MAX_HEADER_BYTES).read_until(b'\n', &mut line).ok()?;
+        Some((serde_json::from_slice(&line).ok()?, file))
+    }
+
+    /// A journal's start holds the random id of its run.
+    fn checksum(&self, journal: &File, offset: u64, body: &[u8]) -> io::Result<Fingerprint> {
+        let mut sample = vec![0; offset.min(CHECKED_BYTES) as usize];
+        let mut checksum = self.key.and(Fingerprint(offset)).and(Fingerprint::of(body));
+        for start in [0, offset.saturating_sub(CHECKED_BYTES)] {
+            journal.read_exact_at(&mut sample, start)?;
+            checksum = checksum.and(Fingerprint::of(&sample));
+        }
+        Ok(checksum)
+    }
+
+    fn remove_other_builds(&self, folder: &Path) {
+        for path in files::names(folder).unwrap_or_default().iter().map(|name| folder.join(name)) {
+            let age = path.symlink_metadata().ok().and_then(|file| file.modified().ok()?.elapsed().ok());
+            let is_fold = Fold::ALL.iter().any(|fold| path.extension().is_some_and(|end| end == fold.as_str()));
+            if is_fold && path.file_stem() != self.path.file_stem() && age > Some(OTHER_BUILDS_LIFE) {
+                _ = fs::remove_file(path);
+            }
+        }
+    }
+}
+
+/// The folders of the sessions whose folds wait to be saved; `None` while no thread is saving.
+static QUEUE: Mutex<Option<BTreeSet<PathBuf>>> = Mutex::new(None);
+
+/// Brings a session's saved folds up to date on another thread, which shares no lock with a call.
+pub fn refresh_soon(session_folder: &Path) {
+    let lock = || QUEUE.lock().unwrap_or_else(PoisonError::into_inner);
+    let next = move || {
+        let mut queue = lock();
+        let folder = queue.as_mut()?.pop_first();
+        queue.take_if(|_| folder.is_none());
+        folder
+    };
+    let work = move || {
+        for folder in std::iter::from_fn(next) {
+            for fold in Fold::ALL {
+                _ = std::panic::catch_unwind(|| refresh(&folder, fold));
+            }
+        }
+    };
+    let mut queue = lock();
+    if queue.is_some() || std::thread::Builder::new().spawn(work).is_ok() {
+        queue.get_or_insert_default().insert(session_folder.to_owned());
+    }
+}
+
+fn refresh(session_folder: &Path, fold: Fold) -> io::Result<()> {
+    let file = File::open(session_folder.join(layout::JOURNAL))?;
+    let length = file.metadata()?.len();
+    if Cache::of(session_folder, fold).is_some_and(|cache| cache.is_due(length)) {
+        let (mut journal, mut session) = (Journal::cached(file, session_folder, fold), Session::default());
+        journal.catch_up(&mut session)?;
+        journal.save(&session)?;
+    }
+    Ok(())
+}
