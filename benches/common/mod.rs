@@ -9,7 +9,7 @@ pub mod support;
 
 use std::time::{Duration, Instant};
 
-use self::support::{PATIENCE, Process, Terminal};
+use self::support::{Process, TIMEOUT, Terminal};
 
 /// `cargo test --all-targets` runs a benchmark too, without this flag.
 pub fn is_wanted() -> bool {
@@ -40,7 +40,7 @@ pub fn median(samples: &mut [Duration]) -> Duration {
 /// From `start` until the screen meets the condition.
 pub fn time_until(terminal: &Terminal, start: Instant, condition: impl Fn(&str) -> bool) -> Duration {
     while !condition(&terminal.screen()) {
-        assert!(start.elapsed() < PATIENCE, "gave up on this screen:\n{}", terminal.screen());
+        assert!(start.elapsed() < TIMEOUT, "gave up on this screen:\n{}", terminal.screen());
         std::thread::sleep(Duration::from_micros(500));
     }
     start.elapsed()

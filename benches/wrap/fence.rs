@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::Bench;
 use crate::common::calls::Client;
-use crate::common::support::{Guard, PATIENCE};
+use crate::common::support::{Guard, TIMEOUT};
 use crate::common::{millis, report};
 
 const LENGTH: u64 = 500_000;
@@ -56,7 +56,7 @@ impl Long<'_> {
             if String::from_utf8_lossy(&new[..read]).contains(&format!("{{\"{record}\"")) {
                 break;
             }
-            assert!(start.elapsed() < PATIENCE, "{}", command.stderr());
+            assert!(start.elapsed() < TIMEOUT, "{}", command.stderr());
             std::thread::sleep(Duration::from_micros(500));
         }
         let delay = millis(start.elapsed());

@@ -230,10 +230,10 @@ impl Operator {
 }
 
 /// Returns whether the condition came to hold in time.
-fn wait_until(patience: Duration, mut condition: impl FnMut() -> bool) -> bool {
+fn wait_until(max_wait: Duration, mut condition: impl FnMut() -> bool) -> bool {
     let start = Instant::now();
     while !condition() {
-        if start.elapsed() > patience {
+        if start.elapsed() > max_wait {
             return false;
         }
         std::thread::sleep(Duration::from_millis(10));

@@ -5,15 +5,15 @@ use anyhow::{Context as _, ensure};
 use super::Target;
 use crate::domain::event::{Actor, Event};
 use crate::domain::id::{Fingerprint, Name};
-use crate::domain::oversight::{Decision, Review};
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
+use crate::domain::reviews::{Decision, Review};
 use crate::domain::session::Verdict;
 use crate::store::reviews::{self, Gate};
 use crate::store::{Context, Recorder};
 use crate::wire::json;
 
 fn pending(target: &Target) -> anyhow::Result<&Review> {
-    let review = target.session.oversight.pending_review().filter(|_| target.summary.containment_obstacle().is_none());
+    let review = target.session.reviews.pending_review().filter(|_| target.summary.containment_obstacle().is_none());
     review.with_context(|| {
         format!("no write of {} waits for a review; `mcpops review` lists those that do", target.dir.id)
     })

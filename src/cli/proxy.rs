@@ -12,7 +12,7 @@ use super::{Globals, output};
 use crate::config::{ConfigError, Secret};
 use crate::domain::id::{self, SessionId, TenantId};
 use crate::tap::http::{self, Options, webhook};
-use crate::tap::identity::Wishes;
+use crate::tap::identity::TapOptions;
 
 #[derive(Debug, clap::Args)]
 #[command(
@@ -83,9 +83,13 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         max_connections: args.max_connections as usize,
         is_webhook: args.webhook,
     };
-    let wishes =
-        Wishes { locations: globals.locations(), session: args.session, tenant: args.tenant, profile: args.profile };
-    http::proxy(&wishes, &options, output::note)?;
+    let tap_options = TapOptions {
+        locations: globals.locations(),
+        session: args.session,
+        tenant: args.tenant,
+        profile: args.profile,
+    };
+    http::proxy(&tap_options, &options, output::note)?;
     Ok(ExitCode::SUCCESS)
 }
 

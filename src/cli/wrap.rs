@@ -8,7 +8,7 @@ use super::Globals;
 use crate::domain::id::{self, Fingerprint, Name, SessionId, TenantId};
 use crate::process;
 use crate::store::Locations;
-use crate::tap::{identity::Wishes, stdio};
+use crate::tap::{identity::TapOptions, stdio};
 use crate::wire::package::Package;
 use crate::wire::redact::{MASK, redact_command};
 
@@ -45,8 +45,15 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let locations = if args.tap_env.is_empty() { globals.locations() } else { without_defaults(globals.locations()) };
     let program = program_of(&args.command, args.name.is_some());
     let name = args.name.map_or_else(|| name_from(&args.command), |name| id::name(&name));
-    let wishes = Wishes { locations, session: args.session, tenant: args.tenant, profile: args.profile };
-    Ok(super::exit_code(stdio::wrap(&wishes, name, program, &args.command[0], &args.command[1..], &own_variables)?))
+    let tap_options = TapOptions { locations, session: args.session, tenant: args.tenant, profile: args.profile };
+    Ok(super::exit_code(stdio::wrap(
+        &tap_options,
+        name,
+        program,
+        &args.command[0],
+        &args.command[1..],
+        &own_variables,
+    )?))
 }
 
 fn variable(text: &str) -> Result<(String, String), &'static str> {

@@ -4,8 +4,8 @@ use super::filter::Filter;
 use super::keymap::Action;
 use super::list::List;
 use super::pause::Pause;
-use crate::domain::deed::Deed;
-use crate::domain::dossier::Dossier;
+use crate::domain::audited::AuditedAction;
+use crate::domain::detail::SessionDetail;
 use crate::domain::event::Outcome;
 use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId};
 use crate::domain::incident::Incident;
@@ -112,13 +112,13 @@ impl Lists {
         self.snapshot.servers.get(*self.servers.selected()?)
     }
 
-    pub fn deed(&self) -> Option<&Deed> {
+    pub fn audited(&self) -> Option<&AuditedAction> {
         self.snapshot.audit.get(*self.audit.selected()?)
     }
 
     /// `None` until the feed has caught up with the cursor.
-    pub fn dossier(&self) -> Option<&Dossier> {
-        self.snapshot.dossier.as_deref().filter(|dossier| self.watched() == Some(&dossier.session))
+    pub fn detail(&self) -> Option<&SessionDetail> {
+        self.snapshot.detail.as_deref().filter(|detail| self.watched() == Some(&detail.session))
     }
 
     /// The live ones.
@@ -197,7 +197,7 @@ impl Lists {
             Panel::Incidents => self.incidents.filter.set::<Incident>(text),
             Panel::Servers => self.servers.filter.set::<ServerView>(text),
             Panel::Tenants => self.tenants.filter.set::<Tenant>(text),
-            Panel::Audit => self.audit.filter.set::<Deed>(text),
+            Panel::Audit => self.audit.filter.set::<AuditedAction>(text),
         }
         self.rebuild();
     }

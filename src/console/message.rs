@@ -4,7 +4,7 @@ use crossterm::event::Event;
 
 use super::clipboard::Clip;
 use crate::domain::plan::{Outcome, Plan, Progress, Request};
-use crate::domain::snapshot::{Interest, Snapshot};
+use crate::domain::snapshot::{Snapshot, ViewRequest};
 use crate::domain::writes::Radius;
 
 /// Names one plan, from its request to its outcome.
@@ -31,7 +31,7 @@ pub enum Message {
 #[derive(Debug, PartialEq)]
 pub enum Effect {
     /// Have snapshots carry this.
-    Want(Interest),
+    Want(ViewRequest),
     Bell,
     Survey(String),
     Plan(Ticket, Request),

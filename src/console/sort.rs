@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering::{self, Equal};
 
-use crate::domain::deed::Deed;
+use crate::domain::audited::AuditedAction;
 use crate::domain::incident::Incident;
 use crate::domain::money::Usd;
 use crate::domain::roster::Tenant;
@@ -93,8 +93,8 @@ impl Sortable for Tenant {
     ];
 }
 
-impl Sortable for Deed {
-    const ORDERS: &'static [Order<Deed>] = &[
+impl Sortable for AuditedAction {
+    const ORDERS: &'static [Order<AuditedAction>] = &[
         ("time", |_, _| Equal),
         ("who", |a, b| a.who.cmp(&b.who)),
         ("action", |a, b| a.action.cmp(&b.action)),

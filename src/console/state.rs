@@ -8,7 +8,7 @@ mod moving;
 use std::time::Duration;
 
 use super::alarm::Alarm;
-use super::dialogs::{Dialog, Step, Worksheet};
+use super::dialogs::{Dialog, InputForm, Step};
 use super::field::Field;
 use super::keymap::{Action, Keymap};
 use super::list::Scroll;
@@ -19,7 +19,7 @@ use super::theme::Role;
 use crate::domain::id::{EntryId, SessionId};
 use crate::domain::incident::Incident;
 use crate::domain::plan::Outcome;
-use crate::domain::snapshot::{Afar, Interest, Snapshot};
+use crate::domain::snapshot::{RemoteViewRequest, Snapshot, ViewRequest};
 use crate::domain::time::Time;
 use crate::domain::writes::Radius;
 
@@ -67,7 +67,7 @@ pub struct Console {
     pub dialog: Option<Dialog>,
     pub notice: Option<Notice>,
     /// The last worksheet that led to no action, so that a slip of a key loses no typing.
-    draft: Option<Worksheet>,
+    draft: Option<InputForm>,
     last_outcome: Option<Outcome>,
     /// A session that an action started: the cursor goes to it when it appears, unless a key comes first.
     awaited: Option<SessionId>,
@@ -109,7 +109,7 @@ impl Console {
     }
 
     pub fn update(&mut self, message: Message) -> Vec<Effect> {
-        let interest = self.interest();
+        let view_request = self.view_request();
         match message {
             Message::Input { event, seen } => self.input(&event, seen),
             Message::Snapshot(snapshot) => self.show(*snapshot),
@@ -138,21 +138,21 @@ impl Console {
         }
         self.awaited.take_if(|id| self.lists.select_session(id));
         self.show_evidence();
-        if self.interest() != interest {
-            self.effects.push(Effect::Want(self.interest()));
+        if self.view_request() != view_request {
+            self.effects.push(Effect::Want(self.view_request()));
         }
         std::mem::take(&mut self.effects)
     }
 
-    fn interest(&self) -> Interest {
-        let afar = self.lists.snapshot.machines.is_some().then(|| Afar {
+    fn view_request(&self) -> ViewRequest {
+        let remote = self.lists.snapshot.machines.is_some().then(|| RemoteViewRequest {
             incident: self.incident().and_then(|incident| Some((incident.machine.clone()?, incident.key))),
             overview: matches!(self.view, Panel::Servers | Panel::Tenants | Panel::Audit),
         });
-        Interest {
+        ViewRequest {
             session: self.lists.watched().cloned(),
-            is_studying: self.is_studying(),
-            afar: afar.unwrap_or_default(),
+            wants_detail: self.wants_detail(),
+            remote: remote.unwrap_or_default(),
         }
     }
 
@@ -189,7 +189,7 @@ impl Console {
 
     fn follow(&mut self, step: Step) {
         if matches!(step, Step::Plan(_) | Step::Close(_)) {
-            self.draft = self.dialog.take().and_then(Dialog::into_worksheet).or(self.draft.take());
+            self.draft = self.dialog.take().and_then(Dialog::into_input_form).or(self.draft.take());
         }
         match step {
             Step::Stay | Step::Close(None) => {}

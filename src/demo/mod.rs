@@ -3,11 +3,11 @@
 
 mod actor;
 pub mod agent;
+mod item_store;
 pub mod model_api;
 mod scenario;
 pub mod server;
 mod set;
-mod shelf;
 pub mod stage;
 
 use std::ffi::OsString;

@@ -25,8 +25,8 @@ use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::json;
 
 use super::actor::{listen, pause, perform};
+use super::item_store::ItemStore;
 use super::scenario::{Scenario, Tool, fill};
-use super::shelf::Shelf;
 
 pub fn run(path: &Path, name: &str, address: Option<SocketAddr>) -> Result<()> {
     let script = Scenario::load(path)?.servers.remove(name);
@@ -39,8 +39,8 @@ pub fn run(path: &Path, name: &str, address: Option<SocketAddr>) -> Result<()> {
         }
     }
     let tools = script.tools.into_iter().map(|(name, script)| (name, Counted { script, calls: 0.into() })).collect();
-    let shelf = Mutex::new(Shelf::at(path.with_extension(format!("{name}.items"))));
-    let server = Scripted { shelf, name: name.to_owned(), tools };
+    let item_store = Mutex::new(ItemStore::at(path.with_extension(format!("{name}.items"))));
+    let server = Scripted { item_store, name: name.to_owned(), tools };
     perform(path, async {
         if let Some(address) = address {
             return serve_http(Arc::new(server), address).await;
@@ -66,7 +66,7 @@ async fn serve_http(server: Arc<Scripted>, address: SocketAddr) -> Result<()> {
 }
 
 struct Scripted {
-    shelf: Mutex<Shelf>,
+    item_store: Mutex<ItemStore>,
     name: String,
     tools: BTreeMap<String, Counted>,
 }
@@ -108,7 +108,7 @@ impl ServerHandler for Scripted {
         let number = tool.calls.fetch_add(1, Ordering::Relaxed) + 1;
         values.entry("n").or_insert(number.into());
         pause(tool.script.delay_ms).await;
-        let result = match content(&tool.script, number, &values, &self.shelf) {
+        let result = match content(&tool.script, number, &values, &self.item_store) {
             Ok(content) => CallToolResult::success(content),
             Err(error) => CallToolResult::error(vec![ContentBlock::text(format!("{error:#}"))]),
         };
@@ -119,7 +119,7 @@ impl ServerHandler for Scripted {
     }
 }
 
-fn content(tool: &Tool, number: u64, values: &JsonObject, shelf: &Mutex<Shelf>) -> Result<Vec<ContentBlock>> {
+fn content(tool: &Tool, number: u64, values: &JsonObject, item_store: &Mutex<ItemStore>) -> Result<Vec<ContentBlock>> {
     let is_limited = tool.rate_limit_every.is_some_and(|every| number.is_multiple_of(every));
     ensure!(!is_limited, "429 Too Many Requests: rate limit exceeded, retry after 20 ms");
     if let Some(error) = &tool.error {
@@ -129,7 +129,7 @@ fn content(tool: &Tool, number: u64, values: &JsonObject, shelf: &Mutex<Shelf>) 
     if let Some(path) = &tool.writes {
         save(Path::new(&fill(path, values)), &text)?;
     }
-    let text = answer(tool, text, values, &mut shelf.lock().unwrap_or_else(PoisonError::into_inner))?;
+    let text = answer(tool, text, values, &mut item_store.lock().unwrap_or_else(PoisonError::into_inner))?;
     let mut content = vec![ContentBlock::text(text)];
     if let Some(side) = tool.image {
         content.push(ContentBlock::image(BASE64_STANDARD.encode(noise_png(side)?), "image/png"));
@@ -137,12 +137,12 @@ fn content(tool: &Tool, number: u64, values: &JsonObject, shelf: &Mutex<Shelf>) 
     Ok(content)
 }
 
-fn answer(tool: &Tool, mut text: String, values: &JsonObject, shelf: &mut Shelf) -> Result<String> {
+fn answer(tool: &Tool, mut text: String, values: &JsonObject, item_store: &mut ItemStore) -> Result<String> {
     if let Some(key) = &tool.puts {
-        shelf.put(&fill(key, values), &text)?;
+        item_store.put(&fill(key, values), &text)?;
     }
     if let Some(key) = &tool.gets {
-        text = shelf.get(&fill(key, values))?.unwrap_or(text);
+        text = item_store.get(&fill(key, values))?.unwrap_or(text);
     }
     Ok(match &tool.signs {
         Some(tenant) => {

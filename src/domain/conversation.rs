@@ -12,7 +12,7 @@ use super::usage::{ErrorClass, ModelError};
 
 /// An image that reached the agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Sighting {
+pub struct SeenImage {
     pub entry: EntryId,
     pub tool: ToolRef,
     pub call_number: u64,
@@ -29,7 +29,7 @@ pub struct Rejections {
     pub count: u64,
     /// `Other` while only the timing points at an image.
     pub class: ErrorClass,
-    pub image: Option<Sighting>,
+    pub image: Option<SeenImage>,
     pub gave_up: bool,
 }
 
@@ -57,14 +57,14 @@ pub struct Conversation {
     pub healing: Option<Healing>,
     /// What still stood when the host resumed the conversation.
     pub resumed_with: Option<Rejections>,
-    last_image: Option<Sighting>,
+    last_image: Option<SeenImage>,
     last_success: BTreeMap<Name, Time>,
     rejections: BTreeMap<Name, Rejections>,
 }
 
 impl Conversation {
-    pub fn saw_image(&mut self, sighting: Sighting) {
-        self.last_image = Some(sighting);
+    pub fn saw_image(&mut self, seen_image: SeenImage) {
+        self.last_image = Some(seen_image);
     }
 
     pub fn succeeded(&mut self, model: &Name, asked: Time, at: Time) {

@@ -11,8 +11,8 @@ use super::detection::{Detection, Kind};
 use super::id::{EntryId, Fingerprint, Name, ProcessId, SessionId, TenantId, WriterId};
 use super::images::ImageEvent;
 use super::money::Usd;
-use super::oversight::{Decision, Judgement};
 use super::policy::Policy;
+use super::reviews::{Decision, Judgement};
 use super::tenancy::{Tenancy, TenantFault};
 use super::time::Time;
 use super::usage::{ErrorClass, ModelError, Turn};
@@ -227,8 +227,8 @@ pub struct Call {
     /// Of the canonical arguments.
     #[serde(default)]
     pub arguments: Fingerprint,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub likeness: Likeness,
+    #[serde(rename = "likeness", default, skip_serializing_if = "is_default")]
+    pub signature: ArgumentSignature,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tenant: Option<TenantId>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -246,7 +246,7 @@ pub struct Call {
 /// What the loop guard knows of a call's arguments.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
-pub struct Likeness {
+pub struct ArgumentSignature {
     /// Without the ignored ones, if it has any.
     #[serde(skip_serializing_if = "is_default")]
     pub arguments: Option<Fingerprint>,

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::conversation::Sighting;
+use super::conversation::SeenImage;
 use super::event::{Call, Images, Outcome, Reply, ToolRef};
 use super::guard::{self, Refusal};
 use super::id::{EntryId, Fingerprint, Name};
@@ -235,7 +235,7 @@ impl Session {
                 }
                 if let Some(images) = images.clone().filter(|images| images.count > images.replaced) {
                     let (entry, call_number) = (*entry, *call_number);
-                    self.conversation.saw_image(Sighting { entry, tool: tool.clone(), call_number, images, at });
+                    self.conversation.saw_image(SeenImage { entry, tool: tool.clone(), call_number, images, at });
                 }
             }
         }

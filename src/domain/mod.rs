@@ -1,10 +1,10 @@
 //! The pure core: events and a time go in, verdicts come out. Nothing here touches a file, a clock or a runtime.
 
+pub mod audited;
 pub mod contract;
 pub mod conversation;
-pub mod deed;
+pub mod detail;
 pub mod detection;
-pub mod dossier;
 pub mod errors;
 pub mod event;
 pub mod filter;
@@ -15,13 +15,13 @@ pub mod images;
 pub mod incident;
 pub mod machine;
 pub mod money;
-pub mod oversight;
 pub mod paging;
 pub mod pairs;
 pub mod plan;
 pub mod policy;
 pub mod progress;
 pub mod repeats;
+pub mod reviews;
 pub mod roster;
 pub mod servers;
 pub mod session;

@@ -99,13 +99,13 @@ pub struct Repeats {
 }
 
 fn identify(call: &Call) -> Fingerprint {
-    let arguments = call.likeness.arguments.unwrap_or(call.arguments);
+    let arguments = call.signature.arguments.unwrap_or(call.arguments);
     Fingerprint::of(&call.server).and(Fingerprint::of(&call.name)).and(arguments)
 }
 
 fn is_patient(call: &Call) -> bool {
     let waits = |word: &str| ["wait", "sleep", "poll"].iter().any(|verb| word.eq_ignore_ascii_case(verb));
-    call.likeness.is_idle || call.role == Role::Request || call.name.split(['_', '-', '.']).any(waits)
+    call.signature.is_idle || call.role == Role::Request || call.name.split(['_', '-', '.']).any(waits)
 }
 
 impl Repeats {
@@ -119,7 +119,7 @@ impl Repeats {
         if call.role != Role::Request || !call.name.ends_with("/list") || policy.on_loop == Response::Off {
             return;
         }
-        if !call.likeness.has_cursor || self.cursors.len() >= MAX_TOOLS {
+        if !call.signature.has_cursor || self.cursors.len() >= MAX_TOOLS {
             self.cursors.remove(&call.tool());
             return;
         }
@@ -174,7 +174,7 @@ impl Repeats {
             tool: call.tool(),
             call: identify(call),
             result,
-            words: call.likeness.words,
+            words: call.signature.words,
             allowance: policy.loop_rounds_per_tool.get(call).unwrap_or(usual),
             is_paced: false,
             answered: position,

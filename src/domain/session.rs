@@ -8,7 +8,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::conversation::{Conversation, Sighting};
+use super::conversation::{Conversation, SeenImage};
 use super::detection::{Detection, Kind};
 use super::errors::{Errors, Failure, Origin};
 use super::event::{
@@ -18,10 +18,10 @@ use super::guard::{self, Refusal, ToolCalls};
 use super::id::{EntryId, Name, ProcessId};
 use super::images::ImageLog;
 use super::money::Usd;
-use super::oversight::{Oversight, Review};
 use super::policy::{Policy, Response};
 use super::progress::Progress;
 use super::repeats::Repeats;
+use super::reviews::{Review, ReviewState};
 use super::servers::ServerUse;
 use super::sources::Sources;
 use super::spend::Spend;
@@ -79,7 +79,7 @@ pub struct Session {
     pub blocked: BTreeSet<Name>,
     pub progress: Progress,
     pub tenancy: TenantRecord,
-    pub oversight: Oversight,
+    pub reviews: ReviewState,
     pub server_faults: BTreeMap<Name, Vec<Detection>>,
     pub server_use: BTreeMap<Name, ServerUse>,
     /// Refusals that count toward a kill.
@@ -136,7 +136,7 @@ impl Session {
             Event::ServerFaults(told) => {
                 self.server_faults.get(&told.server).map_or(&[][..], Vec::as_slice) != told.faults
             }
-            Event::Reviewed(_) => self.oversight.pending_review().is_some(),
+            Event::Reviewed(_) => self.reviews.pending_review().is_some(),
             Event::Observed(observed) => self.sources.is_new_call(&observed.0),
             Event::Turn(turn) => turn.source != Source::Transcript || self.spend.is_news(turn),
             Event::ModelError(error) => self.sources.is_new_error(error),
@@ -192,13 +192,13 @@ impl Session {
             Event::TenantFault(fault) => self.tenancy.faults.push(*fault.clone()),
             Event::ServerFaults(told) => _ = self.server_faults.insert(told.server.clone(), told.faults.clone()),
             Event::Reviewed(decision) => {
-                self.oversight.review.iter_mut().for_each(|review| review.decision = Some(decision.clone()))
+                self.reviews.review.iter_mut().for_each(|review| review.decision = Some(decision.clone()))
             }
             Event::ReviewWithdrawn(entry) => {
-                _ = self.oversight.review.take_if(|review| review.call.id == *entry && review.decision.is_none())
+                _ = self.reviews.review.take_if(|review| review.call.id == *entry && review.decision.is_none())
             }
             Event::Judged(judgement) => {
-                if self.oversight.add(judgement, &self.opening.policy) {
+                if self.reviews.add(judgement, &self.opening.policy) {
                     self.held.get_or_insert((at, Actor::Guard(Kind::QualityGate)));
                 }
             }
@@ -220,7 +220,7 @@ impl Session {
             Event::Released(_) => {
                 self.held = None;
                 self.tenancy.release();
-                self.oversight.release();
+                self.reviews.release();
                 self.repeats = Repeats::default();
                 self.forgive_refusals();
             }
@@ -290,7 +290,7 @@ impl Session {
     fn queue(&mut self, call: &Call, at: Time) {
         self.waiting.insert(call.id, call.clone());
         if guard::opens_review(self, call) {
-            self.oversight.review = Some(Review { call: call.clone(), since: at, decision: None });
+            self.reviews.review = Some(Review { call: call.clone(), since: at, decision: None });
         }
     }
 
@@ -396,9 +396,9 @@ impl Session {
                 self.image_tools.insert(call.tool());
             }
             if images.count > images.replaced {
-                let sighting =
-                    Sighting { entry: call.id, tool: call.tool(), call_number: number, images: images.clone(), at };
-                self.conversation.saw_image(sighting);
+                let seen_image =
+                    SeenImage { entry: call.id, tool: call.tool(), call_number: number, images: images.clone(), at };
+                self.conversation.saw_image(seen_image);
             }
         }
     }

@@ -6,8 +6,8 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
-use super::deed::Deed;
-use super::dossier::Dossier;
+use super::audited::AuditedAction;
+use super::detail::SessionDetail;
 use super::id::{Fingerprint, MachineId, SessionId, TenantId};
 use super::incident::Incident;
 use super::machine::Machine;
@@ -39,9 +39,9 @@ pub struct Snapshot {
     /// Those that have aliases, or are retired.
     pub standings: BTreeMap<TenantId, Standing>,
     /// Of the session whose page the viewer has open.
-    pub dossier: Option<Arc<Dossier>>,
+    pub detail: Option<Arc<SessionDetail>>,
     /// The latest actions, oldest first.
-    pub audit: Arc<Vec<Deed>>,
+    pub audit: Arc<Vec<AuditedAction>>,
     /// Since local midnight. Unknown until the history is read, and when no session has a known cost.
     pub spent_today: Option<Cost>,
     /// What could not be read or watched: the picture is incomplete.
@@ -52,17 +52,17 @@ pub struct Snapshot {
 
 /// What the viewer is looking at, beyond what every snapshot carries.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Interest {
+pub struct ViewRequest {
     /// For its traffic.
     pub session: Option<SessionId>,
     /// For that session's dossier too.
-    pub is_studying: bool,
-    pub afar: Afar,
+    pub wants_detail: bool,
+    pub remote: RemoteViewRequest,
 }
 
 /// What a fleet's feed must ask its machines for. One machine's feed always has these.
 #[derive(Clone, Debug, Default, PartialEq)]
-pub struct Afar {
+pub struct RemoteViewRequest {
     /// For its body.
     pub incident: Option<(MachineId, Fingerprint)>,
     /// The servers, tenants and audit logs.
@@ -99,8 +99,10 @@ impl Snapshot {
 
     /// Changes whenever a purge begins or ends.
     pub fn purges(&self) -> Option<Fingerprint> {
-        let purges = self.audit.iter().filter(|deed| deed.action == "purge");
-        purges.map(|deed| Fingerprint(deed.number).and(Fingerprint::of(deed.status()))).reduce(Fingerprint::and)
+        let purges = self.audit.iter().filter(|audited| audited.action == "purge");
+        purges
+            .map(|audited| Fingerprint(audited.number).and(Fingerprint::of(audited.status())))
+            .reduce(Fingerprint::and)
     }
 
     /// Why the machine of a `MACHINE/NAME` cannot act now, if it cannot.
@@ -110,7 +112,7 @@ impl Snapshot {
 
     /// Whether it is the same picture in the same second. The long lists count as equal only if they are shared.
     pub fn looks_like(&self, other: &Snapshot) -> bool {
-        let Snapshot { now, sessions, incidents, audit, traffic, servers, dossier, .. } = self;
+        let Snapshot { now, sessions, incidents, audit, traffic, servers, detail, .. } = self;
         let Snapshot { utc_offset, user, state_dir, tenants, standings, spent_today, problems, machines, .. } = self;
         let shared = |traffic: &Option<(SessionId, Arc<Vec<Entry>>)>| traffic.as_ref().map(|(_, all)| Arc::as_ptr(all));
         now.0 / 1000 == other.now.0 / 1000
@@ -118,7 +120,7 @@ impl Snapshot {
             && Arc::ptr_eq(incidents, &other.incidents)
             && Arc::ptr_eq(audit, &other.audit)
             && shared(traffic) == shared(&other.traffic)
-            && (servers, dossier, utc_offset, user) == (&other.servers, &other.dossier, &other.utc_offset, &other.user)
+            && (servers, detail, utc_offset, user) == (&other.servers, &other.detail, &other.utc_offset, &other.user)
             && (state_dir, tenants, standings) == (&other.state_dir, &other.tenants, &other.standings)
             && (spent_today, problems, machines) == (&other.spent_today, &other.problems, &other.machines)
     }

@@ -219,7 +219,7 @@ impl Summary {
             waiting: session.waiting.len() as u64,
             has_pending_review: outside.is_live
                 && session.killed.is_none()
-                && session.oversight.pending_review().is_some(),
+                && session.reviews.pending_review().is_some(),
             killed_by: session.killed.as_ref().map(|(_, kill)| kill.clone()),
             exit_status: session.ended.as_ref().and_then(|(_, ending)| ending.status),
             recovery_of: opening.recovery.as_ref().map(|recovery| recovery.of.clone()),

@@ -8,8 +8,8 @@ use std::time::Duration;
 
 use notify::RecursiveMode;
 
-use super::deeds::Deeds;
-use super::dossier::Study;
+use super::audited_actions::AuditedActions;
+use super::detail::DetailCache;
 use super::incidents::Incidents;
 use super::servers::Servers;
 use super::sessions::Sessions;
@@ -17,12 +17,12 @@ use super::traffic::Latest;
 use super::watcher::{Changes, Mailbox, Watcher};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::roster::Standing;
-use crate::domain::snapshot::{Cost, Interest, Snapshot};
+use crate::domain::snapshot::{Cost, Snapshot, ViewRequest};
 use crate::domain::time::Time;
 use crate::process;
 use crate::store::retention::{self, Schedule};
 use crate::store::tenants::Retired;
-use crate::store::{Context, census, clock, watch};
+use crate::store::{Context, clock, descendants, watch};
 
 /// The shortest time between two snapshots, in which a burst gathers.
 const PACE: Duration = Duration::from_millis(25);
@@ -41,7 +41,7 @@ pub enum Audience {
 
 #[derive(Default)]
 struct Controls {
-    interest: Mutex<Interest>,
+    view_request: Mutex<ViewRequest>,
     is_stopped: AtomicBool,
     mailbox: Mailbox,
 }
@@ -58,8 +58,8 @@ impl Live {
         Live(controls)
     }
 
-    pub fn want(&self, interest: Interest) {
-        *self.0.interest.lock().unwrap_or_else(PoisonError::into_inner) = interest;
+    pub fn want(&self, view_request: ViewRequest) {
+        *self.0.view_request.lock().unwrap_or_else(PoisonError::into_inner) = view_request;
         self.0.mailbox.wake();
     }
 }
@@ -82,12 +82,12 @@ struct Feed {
     watch_missed: Option<String>,
     incidents: Incidents,
     servers: Servers,
-    deeds: Deeds,
+    audited_actions: AuditedActions,
     retired: Retired,
     /// Absent for a viewer.
     retention: Option<Schedule>,
     removed_through: Option<Time>,
-    study: Option<Study>,
+    detail_cache: Option<DetailCache>,
     orphans: Option<String>,
     full_disk: Option<String>,
     traffic: Option<Latest>,
@@ -108,11 +108,11 @@ impl Feed {
             watch_missed: None,
             incidents: Incidents::open(&context),
             servers: Servers::default(),
-            deeds: Deeds::default(),
+            audited_actions: AuditedActions::default(),
             retired: Retired::default(),
             retention: (audience != Audience::Viewer).then(Schedule::default),
             removed_through: None,
-            study: None,
+            detail_cache: None,
             orphans: None,
             full_disk: None,
             traffic: None,
@@ -136,11 +136,12 @@ impl Feed {
                 self.tick(now);
             }
             self.has_history = self.sessions.read_history(HISTORY_SLICE, now);
-            let Interest { session, is_studying, .. } =
-                controls.interest.lock().unwrap_or_else(PoisonError::into_inner).clone();
-            let (traffic, study) = (self.traffic.take(), self.study.take());
+            let ViewRequest { session, wants_detail, .. } =
+                controls.view_request.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            let (traffic, detail_cache) = (self.traffic.take(), self.detail_cache.take());
             self.traffic = session.as_ref().and_then(|id| Latest::of(id, &self.sessions, traffic).ok());
-            self.study = session.filter(|_| is_studying).and_then(|id| Study::of(&id, &self.sessions, study));
+            self.detail_cache =
+                session.filter(|_| wants_detail).and_then(|id| DetailCache::of(&id, &self.sessions, detail_cache));
             let snapshot = self.snapshot(now);
             if !snapshot.looks_like(&sent) {
                 sent = snapshot;
@@ -204,13 +205,14 @@ impl Feed {
 
     /// A retirement or a removal always comes with an audit entry.
     fn read_actions(&mut self) {
-        let known = self.deeds.all.clone();
-        self.deeds.refresh(&self.context.state.audit_log());
+        let known = self.audited_actions.all.clone();
+        self.audited_actions.refresh(&self.context.state.audit_log());
         // A past session's folder is not watched, so this is how its kill or its recovery is noticed.
-        if self.has_history && !Arc::ptr_eq(&known, &self.deeds.all) {
-            let same = known.iter().zip(self.deeds.all.iter()).take_while(|(before, now)| before == now).count();
+        if self.has_history && !Arc::ptr_eq(&known, &self.audited_actions.all) {
+            let same =
+                known.iter().zip(self.audited_actions.all.iter()).take_while(|(before, now)| before == now).count();
             let targets: BTreeSet<SessionId> =
-                self.deeds.all[same..].iter().filter_map(|it| it.target.parse().ok()).collect();
+                self.audited_actions.all[same..].iter().filter_map(|it| it.target.parse().ok()).collect();
             targets.iter().for_each(|id| self.sessions.refresh(id, clock::now()));
         }
         self.retired.refresh(&self.context.state);
@@ -245,7 +247,7 @@ impl Feed {
         self.watch_missed =
             watch::missed(&self.context).map(|missed| format!("mcpops watch is not running, so {missed}"));
         self.full_disk = self.context.state.full_disk_warning();
-        self.orphans = census::orphans_in_words(&self.context.state)
+        self.orphans = descendants::orphans_in_words(&self.context.state)
             .map(|words| format!("{words}; see and end them with `mcpops kill --orphans`"));
         self.watch_folders();
         if self.watcher.failure().is_some() {
@@ -274,8 +276,8 @@ impl Feed {
             traffic: self.traffic.as_ref().map(|latest| (latest.session().clone(), latest.entries.clone())),
             tenants: self.sessions.tenants.iter().chain(configured).cloned().collect(),
             standings: self.standings(),
-            dossier: self.study.as_ref().map(|study| study.dossier.clone()),
-            audit: self.deeds.all.clone(),
+            detail: self.detail_cache.as_ref().map(|detail_cache| detail_cache.detail.clone()),
+            audit: self.audited_actions.all.clone(),
             spent_today: Cost::total(today).filter(|_| self.has_history && self.removed_through < Some(midnight)),
             problems: self
                 .sessions
@@ -284,7 +286,7 @@ impl Feed {
                 .chain(&self.watch_missed)
                 .chain(&self.servers.problems)
                 .chain(self.watcher.failure())
-                .chain(&self.deeds.problem)
+                .chain(&self.audited_actions.problem)
                 .chain(&self.orphans)
                 .chain(&self.full_disk)
                 .cloned()

@@ -1,7 +1,7 @@
 //! Snapshots of this machine, for the console and the reading commands.
 
-mod deeds;
-pub mod dossier;
+mod audited_actions;
+pub mod detail;
 mod entries;
 pub mod evidence;
 mod followed;

@@ -23,7 +23,7 @@ pub fn pending(state: &StateDir) -> io::Result<Vec<Pending>> {
     let of_session = |id: SessionId| {
         let dir = state.session(&id);
         let session = dir.load().ok().filter(|session| session.killed.is_none() && store::is_live(session))?;
-        let review = session.oversight.pending_review()?;
+        let review = session.reviews.pending_review()?;
         let arguments = std::fs::read(reviews::arguments_path(&dir, &session, &review.call)).unwrap_or_default();
         Some(Pending {
             session: id,

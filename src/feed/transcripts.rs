@@ -13,7 +13,7 @@ use crate::domain::policy::Policy;
 use crate::domain::session::Session;
 use crate::domain::sources::Sources;
 use crate::domain::time::Time;
-use crate::host::{self, History};
+use crate::host::{self, TranscriptIndex};
 
 pub type Span = RangeInclusive<Time>;
 
@@ -21,7 +21,7 @@ pub type Span = RangeInclusive<Time>;
 pub const OPEN: Time = Time(i64::MAX);
 
 pub struct Transcripts {
-    pub history: History,
+    pub history: TranscriptIndex,
     policy: Policy,
     /// For each conversation, the other sessions that link it.
     claims: BTreeMap<SessionId, BTreeMap<SessionId, Span>>,
@@ -32,7 +32,7 @@ pub struct Transcripts {
 impl Transcripts {
     pub fn new(config: &Config) -> Transcripts {
         Transcripts {
-            history: History::new(&config.prices),
+            history: TranscriptIndex::new(&config.prices),
             policy: host::observed_policy(config),
             claims: BTreeMap::new(),
             linked: BTreeMap::new(),

@@ -27,7 +27,7 @@ pub struct Link {
 }
 
 /// What befalls a connection from the moment that this is made.
-pub struct Mishaps(broadcast::Receiver<Event>);
+pub struct ConnectionEvents(broadcast::Receiver<Event>);
 
 impl Link {
     pub async fn connect(settings: Settings, inbox: String) -> anyhow::Result<Link> {
@@ -43,8 +43,8 @@ impl Link {
         Ok(Link { client, address, events })
     }
 
-    pub fn mishaps(&self) -> Mishaps {
-        Mishaps(self.events.subscribe())
+    pub fn connection_events(&self) -> ConnectionEvents {
+        ConnectionEvents(self.events.subscribe())
     }
 
     pub fn ensure_connected(&self) -> anyhow::Result<()> {
@@ -88,15 +88,15 @@ impl Link {
 
     /// NATS does not answer a request that it refuses, so without this a refusal would look like a timeout.
     pub async fn unless_denied<T>(&self, work: impl Future<Output = T>) -> anyhow::Result<T> {
-        let mut mishaps = self.mishaps();
+        let mut connection_events = self.connection_events();
         tokio::select! {
             done = work => Ok(done),
-            denial = mishaps.denial("\"$") => Err(denial),
+            denial = connection_events.denial("\"$") => Err(denial),
         }
     }
 }
 
-impl Mishaps {
+impl ConnectionEvents {
     /// The next refusal of a subject that holds this text.
     pub async fn denial(&mut self, subject: &str) -> anyhow::Error {
         loop {

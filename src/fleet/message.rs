@@ -9,8 +9,8 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::domain::deed::Deed;
-use crate::domain::dossier::Dossier;
+use crate::domain::audited::AuditedAction;
+use crate::domain::detail::SessionDetail;
 use crate::domain::id::{Fingerprint, Name, SessionId, TenantId};
 use crate::domain::plan::{Progress, Request};
 use crate::domain::roster::Standing;
@@ -21,13 +21,13 @@ use crate::domain::traffic::Entry;
 
 const VERSION: u32 = 1;
 
-/// How long a request may take to reach its machine. It is under `PATIENCE`, so none starts after its asker gave up.
+/// How long a request may take to reach its machine. It is under `TIMEOUT`, so none starts after its asker gave up.
 pub const DEADLINE: Duration = Duration::from_secs(5);
 /// How a machine starts its refusal of an action while its config does not load.
 pub const BROKEN_CONFIG: &str = "its config does not load";
 pub const TOO_LATE: &str = "the request missed its deadline, so nothing was done; try again";
 /// How long a machine may say nothing in reply.
-pub const PATIENCE: Duration = Duration::from_secs(10);
+pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
 struct Envelope<T> {
@@ -126,7 +126,12 @@ pub struct Addressed<T> {
 #[serde(rename_all = "snake_case")]
 pub enum Question {
     /// `Details`.
-    Details { session: SessionId, with_dossier: bool, seen: Option<Name> },
+    Details {
+        session: SessionId,
+        #[serde(rename = "with_dossier")]
+        with_detail: bool,
+        seen: Option<Name>,
+    },
     /// The body, as a `String`.
     Incident(Fingerprint),
     /// `Overview`.
@@ -185,7 +190,8 @@ pub struct Details {
     pub stamp: Name,
     /// Absent when the asker has seen this stamp.
     pub traffic: Option<Arc<Vec<Entry>>>,
-    pub dossier: Option<Arc<Dossier>>,
+    #[serde(rename = "dossier")]
+    pub detail: Option<Arc<SessionDetail>>,
 }
 
 #[derive(Default, Serialize, Deserialize)]
@@ -193,7 +199,7 @@ pub struct Overview {
     pub servers: Vec<ServerView>,
     pub tenants: BTreeSet<TenantId>,
     pub standings: BTreeMap<TenantId, Standing>,
-    pub audit: Vec<Deed>,
+    pub audit: Vec<AuditedAction>,
 }
 
 /// With what could not be read.

@@ -70,7 +70,7 @@ pub fn errors(bytes: &[u8]) {
 /// A judge that never says so passes nothing.
 pub fn verdict(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let has_passed = verdict::read(&text).0 == crate::domain::oversight::Ruling::Pass;
+    let has_passed = verdict::read(&text).0 == crate::domain::reviews::Ruling::Pass;
     assert!(!has_passed || text.to_lowercase().contains("pass") || text.contains("\\u"));
 }
 

@@ -13,7 +13,7 @@ use tungstenite::{Message, WebSocket};
 use crate::domain::event::Link;
 
 const SOCKET: &str = "app-server-control/app-server-control.sock";
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// The daemon, as it concerns one conversation.
 pub struct Daemon {
@@ -40,8 +40,8 @@ impl Daemon {
             }
             stream => stream?,
         };
-        stream.set_read_timeout(Some(PATIENCE))?;
-        stream.set_write_timeout(Some(PATIENCE))?;
+        stream.set_read_timeout(Some(TIMEOUT))?;
+        stream.set_write_timeout(Some(TIMEOUT))?;
         let (socket, _) = tungstenite::client("ws://localhost/", stream).map_err(|error| anyhow!("{error}"))?;
         let mut daemon = Daemon { socket, conversation: link.conversation.to_string(), requests: 0 };
         daemon.ask("initialize", json!({"clientInfo": {"name": "mcpops", "version": env!("CARGO_PKG_VERSION")}}))?;
@@ -78,7 +78,7 @@ impl Daemon {
         self.socket
             .send(Message::text(json!({"id": self.requests, "method": method, "params": params}).to_string()))?;
         let start = Instant::now();
-        while start.elapsed() < PATIENCE {
+        while start.elapsed() < TIMEOUT {
             let Message::Text(text) = self.socket.read().with_context(|| format!("no answer to {method}"))? else {
                 continue;
             };

@@ -52,7 +52,7 @@ impl Conversation {
     }
 }
 
-pub struct History {
+pub struct TranscriptIndex {
     homes: Vec<(&'static dyn Host, PathBuf)>,
     pub pricer: Arc<Pricer>,
     pub conversations: BTreeMap<SessionId, Conversation>,
@@ -65,12 +65,12 @@ pub struct History {
     faults: BTreeMap<SessionId, Vec<String>>,
 }
 
-impl History {
+impl TranscriptIndex {
     /// Touches no file.
-    pub fn new(prices: &PriceSettings) -> History {
+    pub fn new(prices: &PriceSettings) -> TranscriptIndex {
         let homes = HOSTS.into_iter().filter_map(|host| Some((host, host.home()?))).collect();
         let (conversations, files, authors, running, unlisted, faults) = Default::default();
-        History {
+        TranscriptIndex {
             homes,
             pricer: Arc::new(Pricer::new(prices)),
             conversations,

@@ -10,10 +10,10 @@ mod daemon;
 mod files;
 mod gemini;
 mod history;
+mod importer;
 mod observed;
 mod restart;
 mod rows;
-mod scribe;
 mod transcript;
 
 use std::collections::BTreeMap;
@@ -23,11 +23,11 @@ pub use codex::link_from_meta;
 pub use command::{is_launcher_of, of_command, of_process};
 pub use daemon::Daemon;
 pub use files::{ConversationFiles, Listing};
-pub use history::History;
+pub use history::TranscriptIndex;
+pub use importer::{TranscriptImporter, is_news};
 pub use observed::{absorb, load_observed, observed_policy};
 pub use restart::{Input, Prepared, Restart};
 pub use rows::{Pricer, Row, Rows, entry_of};
-pub use scribe::{Scribe, is_news};
 pub use transcript::Transcript;
 
 use crate::domain::event::Link;

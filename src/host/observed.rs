@@ -1,7 +1,7 @@
 //! Sessions that no journal holds: a transcript's events folded in memory, where guards can only alert.
 
-use super::History;
-use super::scribe::is_news;
+use super::TranscriptIndex;
+use super::importer::is_news;
 use crate::config::Config;
 use crate::domain::detection::Detection;
 use crate::domain::event::{Event, Identity, Opening, Record};
@@ -12,7 +12,7 @@ use crate::domain::session::Session;
 
 /// One conversation as a session, with its link, and with its host process if that is known to run.
 pub fn load_observed(config: &Config, id: &SessionId) -> Option<Session> {
-    let mut history = History::new(&config.prices);
+    let mut history = TranscriptIndex::new(&config.prices);
     history.list();
     history.find_running();
     history.read(&[id.clone()].into());
@@ -25,7 +25,7 @@ pub fn observed_policy(config: &Config) -> Policy {
     config.policy("interactive").unwrap_or_default()
 }
 
-impl History {
+impl TranscriptIndex {
     /// It is never opened, which is what marks it as observed.
     pub fn empty_session(&self, id: &SessionId, policy: &Policy) -> Option<Session> {
         let conversation = self.conversations.get(id)?;

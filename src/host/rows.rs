@@ -158,7 +158,7 @@ impl<'a> Rows<'a> {
 
     pub fn ask(&self, key: Fingerprint, server: &str, tool: &str, arguments: Option<Json<'_>>) -> Asked {
         let arguments = arguments.filter(|arguments| !arguments.is_null()).unwrap_or(Json::unchecked(b"{}"));
-        let (canonical, likeness) = mask::arguments(arguments, &crate::domain::policy::IGNORED_ARGUMENTS);
+        let (canonical, signature) = mask::arguments(arguments, &crate::domain::policy::IGNORED_ARGUMENTS);
         let call = Call {
             id: EntryId(key.0),
             server: id::name(server),
@@ -166,7 +166,7 @@ impl<'a> Rows<'a> {
             role: Role::Tool,
             size: arguments.bytes().len() as u64,
             arguments: canonical,
-            likeness,
+            signature,
             tenant: tenancy::named_in(arguments).first().and_then(|tenant| tenant.parse().ok()),
             ..Call::default()
         };

@@ -5,16 +5,16 @@
 mod awaited;
 mod child;
 mod environment;
+pub mod fault_injection;
 mod filesystem;
 mod forwarder;
 mod holes;
+pub mod memfd;
 mod memory;
-pub mod placard;
 mod role;
 mod signals;
 mod terminal;
 mod tree;
-pub mod tripwire;
 
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "portable.rs")]

@@ -12,7 +12,7 @@ use tempfile::NamedTempFile;
 
 use super::{content, pool, tenants};
 
-const LOCK_PATIENCE: Duration = Duration::from_secs(2);
+const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Fails for a retired tenant's folder of content. Every file is made through this, so none can bring one back.
 pub fn create_dir(path: &Path) -> io::Result<()> {
@@ -63,12 +63,12 @@ pub fn create_once(path: &Path, bytes: &[u8]) -> io::Result<bool> {
 
 /// Goes on without the lock after a while, so that a stopped process blocks nobody.
 pub fn lock_briefly(file: &File) {
-    lock_within(file, LOCK_PATIENCE);
+    lock_within(file, LOCK_TIMEOUT);
 }
 
-pub fn lock_within(file: &File, patience: Duration) {
+pub fn lock_within(file: &File, max_wait: Duration) {
     let start = Instant::now();
-    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < patience {
+    while matches!(file.try_lock(), Err(TryLockError::WouldBlock)) && start.elapsed() < max_wait {
         std::thread::sleep(Duration::from_millis(1));
     }
 }

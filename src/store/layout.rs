@@ -49,11 +49,11 @@ impl StateDir {
         self.0.join("audit.jsonl")
     }
 
-    pub fn censuses(&self) -> PathBuf {
+    pub fn descendant_lists(&self) -> PathBuf {
         self.0.join("processes")
     }
 
-    pub fn errands(&self) -> PathBuf {
+    pub fn delegated_calls(&self) -> PathBuf {
         self.0.join("errands")
     }
 
@@ -134,10 +134,10 @@ impl SessionDir {
     /// A supervisor keeps these open, which tells a tap below it the session with no variable passed on. The placard
     /// carries the limits too, for when the disk does not.
     pub fn mark_supervised(&self, opening: &Opening) -> [Option<File>; 2] {
-        let placard = serde_json::to_vec(&(self.state.path(), &self.id, opening)).ok();
+        let memfd = serde_json::to_vec(&(self.state.path(), &self.id, opening)).ok();
         [
             files::open_append(&self.path().join(SUPERVISOR_MARK)).ok(),
-            placard.and_then(|bytes| process::placard::hold_up(&bytes)),
+            memfd.and_then(|bytes| process::memfd::hold_up(&bytes)),
         ]
     }
 
@@ -157,11 +157,11 @@ impl SessionDir {
             let session = dir.load().ok().filter(|session| session.ended.is_none())?;
             (session.opening.supervisor == Some(process.id)).then_some((dir, session.opening))
         });
-        recorded.or_else(|| SessionDir::from_placard(process))
+        recorded.or_else(|| SessionDir::from_memfd(process))
     }
 
-    fn from_placard(process: &Process) -> Option<(SessionDir, Opening)> {
-        let (state, id, opening) = serde_json::from_slice(&process::placard::read(process.id.pid)?).ok()?;
+    fn from_memfd(process: &Process) -> Option<(SessionDir, Opening)> {
+        let (state, id, opening) = serde_json::from_slice(&process::memfd::read(process.id.pid)?).ok()?;
         let dir = StateDir(state).session(&id);
         let has_ended = dir.load().is_ok_and(|session| session.ended.is_some());
         (!has_ended).then_some((dir, opening))

@@ -2,13 +2,12 @@
 
 pub mod audit;
 pub mod cache;
-pub mod census;
 pub mod clock;
 pub mod content;
 mod context;
+pub mod delegated_calls;
+pub mod descendants;
 mod detached;
-pub mod echoes;
-pub mod errands;
 pub mod excerpt_index;
 pub mod files;
 pub mod foreign;
@@ -30,6 +29,7 @@ pub mod pool;
 mod pooled_journal;
 pub mod receipts;
 mod recorder;
+pub mod result_owners;
 pub mod retention;
 pub mod reviews;
 pub mod servers;

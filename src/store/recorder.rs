@@ -248,7 +248,7 @@ impl Recorder {
 
     /// A purge erases the write under review. Approving it unseen would let the session's other writes through.
     fn withdraw_retired_review(&self, inner: &mut Inner) {
-        let Some(call) = inner.session.oversight.pending_review().map(|review| &review.call) else { return };
+        let Some(call) = inner.session.reviews.pending_review().map(|review| &review.call) else { return };
         let owner = call.tenant.as_ref().or(inner.session.opening.tenant.as_ref());
         if self.retired_among(owner.map(TenantId::as_str)).is_some() {
             inner.append(&self.dir, clock::now(), Event::ReviewWithdrawn(call.id));

@@ -10,8 +10,8 @@ use anyhow::Context as _;
 
 use super::brief::Brief;
 use super::goal::Goal;
-use super::lookout::Lookout;
-use super::narrator::Narrator;
+use super::host_scanner::HostScanner;
+use super::reporter::StatusReporter;
 use super::{Job, STOPPED_BY_GUARD, retry, stdin};
 use crate::domain::event::{Actor, Ending, Event, Identity, Opening, Without};
 use crate::domain::guard;
@@ -39,8 +39,8 @@ struct Supervisor<'a> {
     job: &'a Job,
     recorder: Arc<Recorder>,
     inbox: &'a mut Inbox,
-    narrator: Narrator<'a>,
-    lookout: Lookout,
+    reporter: StatusReporter<'a>,
+    host_scanner: HostScanner,
     retention: Schedule,
     meter: Option<Meter>,
     goal: Option<Goal>,
@@ -67,8 +67,8 @@ pub fn run(
     let mut supervisor = Supervisor {
         job,
         inbox,
-        narrator: Narrator::announcing(job, say),
-        lookout: Lookout::new(),
+        reporter: StatusReporter::announcing(job, say),
+        host_scanner: HostScanner::new(),
         retention: Schedule::default(),
         meter: None,
         goal: job.done_when.as_ref().map(|script| Goal::new(script, &job.id)),
@@ -141,7 +141,7 @@ impl Supervisor<'_> {
             Ok(child) => process::id_of(child.id()),
             Err(error) => {
                 let (status, cause) = process::spawn_error(&command, &error);
-                (self.narrator.say)(cause);
+                (self.reporter.say)(cause);
                 self.goal = None;
                 return Ok(Some(Change::Exited(status)));
             }
@@ -233,17 +233,17 @@ impl Supervisor<'_> {
 
     fn tick(&mut self) {
         // A fault in a transcript's reader must not take the guards down with it.
-        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.lookout.tick(&self.recorder))).is_err() {
+        if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.host_scanner.tick(&self.recorder))).is_err() {
             self.recorder.record(Event::Gap(1));
         }
-        self.recorder.tick().into_iter().chain(self.meter.iter().flat_map(Meter::tick)).for_each(self.narrator.say);
+        self.recorder.tick().into_iter().chain(self.meter.iter().flat_map(Meter::tick)).for_each(self.reporter.say);
         self.retention.tick(&self.recorder.context);
         if self.launch.stdin == Stdin::Idle && stdin::has_stirred() {
             self.launch.stdin = Stdin::Data;
             self.save_launch();
         }
         if self.terminal.is_none() {
-            self.narrator.tell_news(&self.recorder, false);
+            self.reporter.tell_news(&self.recorder, false);
         }
     }
 
@@ -288,17 +288,17 @@ impl Supervisor<'_> {
 
     fn report(&mut self, killer: Option<&Actor>, left: &Tree, goal_met: Option<bool>) {
         let id = &self.job.id;
-        self.narrator.tell_news(&self.recorder, true);
+        self.reporter.tell_news(&self.recorder, true);
         if let Some(killer) = killer {
-            let result = self.narrator.tell_kill(id, killer, left);
+            let result = self.reporter.tell_kill(id, killer, left);
             if let Actor::Guard(kind) = killer {
                 let intent = audit::Entry::of_guard(kind.as_str(), "kill", id, None, "");
                 _ = intent.outcome(left.members.is_empty(), &result).append(&self.recorder.context.state);
             }
         }
         match goal_met {
-            Some(true) => (self.narrator.say)(format!("session {id} is done: --done-when passed")),
-            Some(false) => (self.narrator.say)(format!("session {id} ended without meeting --done-when")),
+            Some(true) => (self.reporter.say)(format!("session {id} is done: --done-when passed")),
+            Some(false) => (self.reporter.say)(format!("session {id} ended without meeting --done-when")),
             None => {}
         }
     }
@@ -310,13 +310,13 @@ impl Supervisor<'_> {
         }
         let id = &self.job.id;
         if self.launch.stdin == Stdin::Data {
-            (self.narrator.say)(format!(
+            (self.reporter.say)(format!(
                 "not retrying, since the task may have come on stdin; use `mcpops recover {id} --task TEXT`"
             ));
             return false;
         }
         if let Err(obstacle) = self.prepare("", Path::new(""), Some(Without::ImageTools)) {
-            (self.narrator.say)(format!("not retrying {id}: {obstacle:#}"));
+            (self.reporter.say)(format!("not retrying {id}: {obstacle:#}"));
             return false;
         }
         let Some(retry) = retry::request(&self.recorder, Without::ImageTools, 0) else { return false };

@@ -9,7 +9,7 @@ use crate::process::{self, Change, Inbox, Signal};
 use crate::tap::identity::SESSION_VARIABLE;
 
 /// A check that takes longer has failed.
-const PATIENCE: Duration = Duration::from_secs(120);
+const TIMEOUT: Duration = Duration::from_secs(120);
 
 pub struct Goal {
     command: Command,
@@ -33,7 +33,7 @@ impl Goal {
         if let Some((pid, start)) = self.check {
             if let Some(status) = ended.get(&pid).and_then(|change| change.status()) {
                 (self.is_met, self.check) = (status == 0, None);
-            } else if start.elapsed() > PATIENCE {
+            } else if start.elapsed() > TIMEOUT {
                 process::signal_group(pid, Some(Signal::KILL));
             }
         }

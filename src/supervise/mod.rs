@@ -5,9 +5,9 @@
 mod attempt;
 pub mod brief;
 mod goal;
-mod lookout;
-mod narrator;
+mod host_scanner;
 pub mod prior_work;
+mod reporter;
 pub mod retry;
 mod stdin;
 
@@ -23,7 +23,7 @@ use crate::domain::event::Recovery;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::policy::Policy;
 use crate::process::{self, Inbox};
-use crate::store::{Context, census};
+use crate::store::{Context, descendants};
 use crate::tap::meter;
 
 /// The agent was killed, ended stuck, or ran into its cap or ceiling. `timeout` uses the same status.
@@ -64,7 +64,7 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
     };
     let mut inbox = Inbox::catching(&process::PASSED_ON).context("cannot catch signals")?;
     process::become_subreaper();
-    let census = census::keep(&context.state);
+    let descendants = descendants::keep(&context.state);
     context.save_as_last_good();
     loop {
         let finished = attempt::run(context, &job, metering, &mut inbox, say)?;
@@ -74,7 +74,7 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
             continue;
         }
         if let Some(signal) = finished.died_of_key {
-            drop(census);
+            drop(descendants);
             process::die_by(signal);
         }
         return Ok(finished.status);

@@ -1,6 +1,6 @@
 //! Which session a tap starts in, strongest rule first: an explicit id, an enclosing `run`, the host's own id, a guess.
 
-use super::seats::Seats;
+use super::router::SessionRouter;
 use crate::domain::event::{Identity, Opening};
 use crate::domain::id::{Name, SessionId, TenantId};
 use crate::domain::policy::Policy;
@@ -11,7 +11,7 @@ pub const SESSION_VARIABLE: &str = "MCPOPS_SESSION";
 
 /// What a tap's command line asked for.
 #[derive(Clone, Debug, Default)]
-pub struct Wishes {
+pub struct TapOptions {
     pub locations: Locations,
     pub session: Option<SessionId>,
     pub tenant: Option<TenantId>,
@@ -19,24 +19,34 @@ pub struct Wishes {
 }
 
 /// Joins the session as a tap of `server`. No fault of the config or the disk stops it; each becomes a warning.
-pub fn join(wishes: &Wishes, server: &Name, warn: &dyn Fn(String)) -> Result<Seats, OpenError> {
-    join_as(wishes, server, None, warn)
+pub fn join(tap_options: &TapOptions, server: &Name, warn: &dyn Fn(String)) -> Result<SessionRouter, OpenError> {
+    join_as(tap_options, server, None, warn)
 }
 
 /// The same for a tap that serves whoever connects. Whatever started it is no host of its sessions.
-pub fn join_shared(wishes: &Wishes, server: &Name, port: u16, warn: &dyn Fn(String)) -> Result<Seats, OpenError> {
-    join_as(wishes, server, Some(port), warn)
+pub fn join_shared(
+    tap_options: &TapOptions,
+    server: &Name,
+    port: u16,
+    warn: &dyn Fn(String),
+) -> Result<SessionRouter, OpenError> {
+    join_as(tap_options, server, Some(port), warn)
 }
 
-fn join_as(wishes: &Wishes, server: &Name, port: Option<u16>, warn: &dyn Fn(String)) -> Result<Seats, OpenError> {
+fn join_as(
+    tap_options: &TapOptions,
+    server: &Name,
+    port: Option<u16>,
+    warn: &dyn Fn(String),
+) -> Result<SessionRouter, OpenError> {
     let ancestors: Vec<Process> = process::ancestors().collect();
     let named = std::env::var(SESSION_VARIABLE).ok().and_then(|id| id.parse::<SessionId>().ok());
-    let run = enclosing_run(&wishes.locations, &ancestors, named.as_ref());
+    let run = enclosing_run(&tap_options.locations, &ancestors, named.as_ref());
     let locations = match &run {
         Some((dir, opening)) => {
             Locations { state_dir: Some(dir.state.path().to_owned()), config: opening.config.clone() }
         }
-        None => wishes.locations.clone(),
+        None => tap_options.locations.clone(),
     };
     let (context, broken) = Context::load_or_last_good(&locations);
     context.save_as_last_good();
@@ -45,7 +55,7 @@ fn join_as(wishes: &Wishes, server: &Name, port: Option<u16>, warn: &dyn Fn(Stri
         .for_each(|error| warn(format!("{error} (relaying on the last config that loaded, or the defaults)")));
 
     let host = process::host_among(ancestors.into_iter()).filter(|_| port.is_none());
-    let explicit = wishes.session.clone().filter(|id| run.as_ref().is_none_or(|(dir, _)| dir.id != *id));
+    let explicit = tap_options.session.clone().filter(|id| run.as_ref().is_none_or(|(dir, _)| dir.id != *id));
     let (id, identity) = match (explicit, &run, named) {
         (None, Some((dir, _)), _) => (Some(dir.id.clone()), Identity::Run),
         (Some(id), _, _) | (None, None, Some(id)) => (Some(id), Identity::Explicit),
@@ -56,8 +66,8 @@ fn join_as(wishes: &Wishes, server: &Name, port: Option<u16>, warn: &dyn Fn(Stri
         identity,
         program: host.as_ref().map(|host| host.name.clone()),
         directory: std::env::current_dir().ok().filter(|directory| directory.to_str().is_some()),
-        tenant: wishes.tenant.clone().or_else(|| inherited.as_ref()?.tenant.clone()),
-        policy: match (&inherited, &wishes.profile) {
+        tenant: tap_options.tenant.clone().or_else(|| inherited.as_ref()?.tenant.clone()),
+        policy: match (&inherited, &tap_options.profile) {
             (Some(run), None) => run.policy.clone(),
             (_, profile) => policy(&context, profile.as_deref().unwrap_or("interactive"), warn),
         },
@@ -66,9 +76,9 @@ fn join_as(wishes: &Wishes, server: &Name, port: Option<u16>, warn: &dyn Fn(Stri
         ..Opening::default()
     };
     if let Some(port) = port {
-        return Seats::for_proxy(context, server.clone(), port, id, opening);
+        return SessionRouter::for_proxy(context, server.clone(), port, id, opening);
     }
-    Seats::for_tap(context, server.clone(), host, id, opening)
+    SessionRouter::for_tap(context, server.clone(), host, id, opening)
 }
 
 /// A tap that was pointed at another state directory has asked to stand apart from the run above it.

@@ -5,7 +5,7 @@ pub mod http;
 pub mod identity;
 pub mod meter;
 pub mod plumbing;
-mod seats;
+mod router;
 pub mod stdio;
 
 pub use gate::await_cancelled_tasks;

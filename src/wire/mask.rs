@@ -2,7 +2,7 @@
 
 use super::json::Json;
 use super::volatile::{self, Text};
-use crate::domain::event::Likeness;
+use crate::domain::event::ArgumentSignature;
 use crate::domain::id::Fingerprint;
 use crate::domain::text::prefix;
 
@@ -36,11 +36,11 @@ fn canonical_within(json: Json<'_>, depth: usize) -> Fingerprint {
 }
 
 /// The canonical fingerprint of a call's arguments, and what the loop guard compares beside it.
-pub fn arguments(json: Json<'_>, ignored: &[impl AsRef<str>]) -> (Fingerprint, Likeness) {
+pub fn arguments(json: Json<'_>, ignored: &[impl AsRef<str>]) -> (Fingerprint, ArgumentSignature) {
     if !json.is_object() {
-        return (canonical(json), Likeness::default());
+        return (canonical(json), ArgumentSignature::default());
     }
-    let (mut all, mut kept, mut likeness) = (1_u64, 1_u64, Likeness::default());
+    let (mut all, mut kept, mut signature) = (1_u64, 1_u64, ArgumentSignature::default());
     let (mut words_left, mut has_blank, mut has_text) = (MAX_WORDS, false, false);
     for (key, value) in json.members() {
         let member = Fingerprint::of(key.bytes()).and(canonical_within(value, MAX_DEPTH - 1)).0;
@@ -50,19 +50,19 @@ pub fn arguments(json: Json<'_>, ignored: &[impl AsRef<str>]) -> (Fingerprint, L
             continue;
         }
         kept = kept.wrapping_add(member);
-        likeness.has_cursor |= key == b"cursor" && !value.is_null();
+        signature.has_cursor |= key == b"cursor" && !value.is_null();
         let is_input = matches!(key, b"command" | b"cmd" | b"input" | b"chars");
         has_blank |= is_input && value.escaped().is_some_and(|text| text.is_empty() || text.starts_with(b"sleep "));
         has_text |= is_input && value.escaped().is_some_and(|text| !text.is_empty() && !text.starts_with(b"sleep "));
         let start = &value.bytes()[..value.bytes().len().min(MAX_WORD_BYTES)];
         for word in start.split(|byte| !byte.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).take(words_left) {
-            likeness.words |= 1 << (Fingerprint::of(word).0 % 64);
+            signature.words |= 1 << (Fingerprint::of(word).0 % 64);
             words_left -= 1;
         }
     }
-    likeness.is_idle = has_blank && !has_text;
-    likeness.arguments = (kept != all).then_some(Fingerprint(kept));
-    (Fingerprint(all), likeness)
+    signature.is_idle = has_blank && !has_text;
+    signature.arguments = (kept != all).then_some(Fingerprint(kept));
+    (Fingerprint(all), signature)
 }
 
 /// The same for results that differ only in times, durations and fresh ids.

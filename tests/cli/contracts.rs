@@ -46,12 +46,12 @@ fn changed_tools_are_refused_until_a_live_tap_sees_them_accepted() {
     let server = StandIn::new(&sandbox, "logs", &logs("duration"));
     let mut older = server.tapped("older", "unattended");
     server.set_tools(&logs("lookback"));
-    let (mut job, mut desk) = (server.tapped("job", "unattended"), server.tapped("desk", "interactive"));
+    let (mut job, mut query_handler) = (server.tapped("job", "unattended"), server.tapped("desk", "interactive"));
     assert_mentions(
         &job.call("query", json!({})).to_string(),
         &["refused", "input.duration: was removed, perhaps renamed to lookback"],
     );
-    for (client, tool) in [(&mut job, "other"), (&mut desk, "query"), (&mut older, "query")] {
+    for (client, tool) in [(&mut job, "other"), (&mut query_handler, "query"), (&mut older, "query")] {
         assert_eq!(client.call(tool, json!({}))["isError"], false);
     }
     assert_eq!((server.calls("query"), detections(&sandbox.session("desk"))), (2, vec!["schema_drift"]));

@@ -60,11 +60,11 @@ fn what_a_supervisor_or_a_tap_leaves_when_it_is_killed_outright_is_still_found()
     for command in ["run", "wrap"] {
         let sandbox = Sandbox::new();
         let script = "(setsid sh -c 'echo $$ >daemon; exec sleep 60' &); echo $$ >first; exec sleep 60";
-        let mut keeper = Guard::piped(&mut sandbox.around_script(&[command, "--session", "job"], script));
+        let mut controller = Guard::piped(&mut sandbox.around_script(&[command, "--session", "job"], script));
         let [daemon, first] = ["daemon", "first"].map(|name| sandbox.process_in(name));
         wait_until("its record", || sandbox.stored_text().contains(&format!(r#""pid":{},"#, daemon.pid)));
-        keeper.process().signal(Signal::KILL);
-        keeper.finish();
+        controller.process().signal(Signal::KILL);
+        controller.finish();
         first.signal(Signal::KILL);
         first.wait_gone();
         assert!(daemon.is_alive());

@@ -82,7 +82,7 @@ fn with_no_handshake_a_call_counts_once_however_often_it_is_continued_or_polled(
 }
 
 #[test]
-fn a_banner_is_relayed_and_laid_at_its_servers_door() {
+fn a_banner_is_relayed_and_attributed_to_its_server() {
     let sandbox = relayed(call_line(1, "read"), "[loader] read 2 settings\n".to_owned() + &reply_line(1, "a"));
     let notes: Vec<Value> = sandbox.traffic("s").into_iter().filter(|entry| entry["type"] == "note").collect();
     assert!(notes.iter().any(|note| note["server"] == "files" && note["response"].to_string().contains("[loader]")));

@@ -86,7 +86,7 @@ pub fn size(setup: &Setup) -> Vec<Finding> {
 }
 
 pub fn orphans(setup: &Setup) -> Vec<Finding> {
-    let found = crate::store::census::orphans_in_words(&setup.context.state);
+    let found = crate::store::descendants::orphans_in_words(&setup.context.state);
     found
         .map(|words| Finding::warn("orphans", words, "see and end them with `mcpops kill --orphans`"))
         .into_iter()

@@ -7,9 +7,9 @@ use anyhow::{bail, ensure};
 use crate::action::Target;
 use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::session::Session;
-use crate::host::{self, History};
+use crate::host::{self, TranscriptIndex};
 use crate::process::{self, Process, Tree};
-use crate::store::{Context, census};
+use crate::store::{Context, descendants};
 
 /// The hosts and their launchers, or why they must be left alone.
 pub fn roots(context: &Context, Target { dir, session, .. }: &Target) -> anyhow::Result<BTreeSet<ProcessId>> {
@@ -56,9 +56,9 @@ fn candidates(session: &Session) -> Vec<Process> {
 
 /// The processes of every other live session, whether it has a journal or only a transcript.
 fn others(context: &Context, id: &SessionId, session: &Session) -> Vec<(SessionId, ProcessId)> {
-    let mut history = History::new(&context.config.prices);
+    let mut history = TranscriptIndex::new(&context.config.prices);
     history.find_running();
     let is_ours = |other: &SessionId| other == id || session.links.iter().any(|link| link.conversation == *other);
     let observed = history.running.into_iter().filter(|(other, _)| !is_ours(other));
-    census::in_use(&context.state).into_iter().filter(|(other, _)| other != id).chain(observed).collect()
+    descendants::in_use(&context.state).into_iter().filter(|(other, _)| other != id).chain(observed).collect()
 }

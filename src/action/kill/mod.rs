@@ -21,11 +21,11 @@ use crate::domain::session::Session;
 use crate::domain::summary::Coverage;
 use crate::domain::text::count;
 use crate::process::{self, KILL_GRACE, Process, Tree};
-use crate::store::{Context, Recorder, StateDir, census};
+use crate::store::{Context, Recorder, StateDir, descendants};
 
 const MAX_LISTED: usize = 200;
 /// Long enough for a supervisor to go through TERM and KILL.
-const PATIENCE: Duration = Duration::from_secs(6);
+const TIMEOUT: Duration = Duration::from_secs(6);
 
 /// The processes that a kill ends: a supervised session's whole tree, or a tapped one's servers, and any hosts.
 fn tree(state: &StateDir, session: &Session, hosts: &BTreeSet<ProcessId>) -> Tree {
@@ -35,8 +35,8 @@ fn tree(state: &StateDir, session: &Session, hosts: &BTreeSet<ProcessId>) -> Tre
         roots.extend(session.agent.into_iter().chain(taps));
         roots.extend(session.ended.iter().flat_map(|(_, ending)| &ending.survivors));
     }
-    roots.extend(lost_keepers(session).flat_map(|keeper| census::of(state, keeper)));
-    let parents: Vec<u32> = keepers(session).iter().map(|keeper| keeper.id.pid).collect();
+    roots.extend(dead_controllers(session).flat_map(|controller| descendants::of(state, controller)));
+    let parents: Vec<u32> = controllers(session).iter().map(|controller| controller.id.pid).collect();
     // A job has no process of its own, and a kill of thousands must not read the process table for each.
     if roots.is_empty() && parents.is_empty() {
         return Tree::default();
@@ -45,7 +45,7 @@ fn tree(state: &StateDir, session: &Session, hosts: &BTreeSet<ProcessId>) -> Tre
 }
 
 /// Those that act on the fence. After the end, a supervisor's children belong to the retry.
-fn keepers(session: &Session) -> Vec<Process> {
+fn controllers(session: &Session) -> Vec<Process> {
     match session.opening.supervisor {
         Some(supervisor) => process::find(supervisor).filter(|_| session.ended.is_none()).into_iter().collect(),
         None => session.own_taps().filter_map(process::find).collect(),
@@ -53,14 +53,17 @@ fn keepers(session: &Session) -> Vec<Process> {
 }
 
 /// Those that died without a word, and so left their orphans to nobody.
-fn lost_keepers(session: &Session) -> impl Iterator<Item = ProcessId> {
+fn dead_controllers(session: &Session) -> impl Iterator<Item = ProcessId> {
     let all = session.opening.supervisor.into_iter().chain(session.taps.iter().map(|tap| tap.process));
-    all.filter(|keeper| session.ended.is_none() && !process::is_alive(*keeper))
+    all.filter(|controller| session.ended.is_none() && !process::is_alive(*controller))
 }
 
 /// A session that is over may still have left something running.
 pub fn is_needed(Target { dir, session, summary }: &Target) -> bool {
-    summary.is_live || lost_keepers(session).flat_map(|keeper| census::of(&dir.state, keeper)).any(process::is_alive)
+    summary.is_live
+        || dead_controllers(session)
+            .flat_map(|controller| descendants::of(&dir.state, controller))
+            .any(process::is_alive)
 }
 
 pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<Plan> {
@@ -124,7 +127,7 @@ fn preview_processes(Target { dir, session, summary }: &Target, hosts: &BTreeSet
     };
     let mut lines = [vec![Line::Text(effect)], listing(&members)].concat();
     lines.extend(spared.iter().map(|(process, reason)| Line::Text(format!("Spares {process}, as it is {reason}."))));
-    if session.opening.supervisor.is_some_and(|supervisor| lost_keepers(session).any(|lost| lost == supervisor)) {
+    if session.opening.supervisor.is_some_and(|supervisor| dead_controllers(session).any(|lost| lost == supervisor)) {
         let warning = "its supervisor has died, so a process that has since left its parent cannot be found.";
         lines.push(Line::Warning(warning.to_owned()));
     }
@@ -170,18 +173,18 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
     // No keeper ends a host, so there is nothing to wait for.
     if recorder.is_written() && hosts.is_empty() {
         let are_servers_gone = || !is_supervised && !doomed.iter().copied().any(process::is_alive);
-        wait_until(PATIENCE, || {
-            let keepers = recorder.read(keepers);
+        wait_until(TIMEOUT, || {
+            let controllers = recorder.read(controllers);
             // On every round, since a suspended agent that wakes and reads the terminal stops its whole group again.
-            keepers.iter().for_each(process::resume);
-            keepers.is_empty() || are_servers_gone()
+            controllers.iter().for_each(process::resume);
+            controllers.is_empty() || are_servers_gone()
         });
     }
     crate::tap::await_cancelled_tasks(recorder);
     doomed.extend(current_tree().members.iter().map(|process| process.id));
     let terminate = || process::terminate(|process| doomed.contains(&process.id), KILL_GRACE);
     let survivors = if doomed.is_empty() { Vec::new() } else { terminate() };
-    if is_supervised && recorder.read(|session| session.ended.is_none() && keepers(session).is_empty()) {
+    if is_supervised && recorder.read(|session| session.ended.is_none() && controllers(session).is_empty()) {
         recorder.record(Event::Ended(Ending {
             status: None,
             survivors: survivors.iter().map(|process| process.id).collect(),

@@ -7,10 +7,10 @@ use crate::domain::id::Fingerprint;
 use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::domain::text::count;
 use crate::process::{self, KILL_GRACE};
-use crate::store::{StateDir, census};
+use crate::store::{StateDir, descendants};
 
 pub fn plan(state: &StateDir) -> anyhow::Result<Plan> {
-    let orphans = census::orphans(state);
+    let orphans = descendants::orphans(state);
     ensure!(!orphans.is_empty(), "no orphaned process is known, so there is nothing to kill");
     let lead = Line::Text(format!("Ends {}, left by sessions that have died:", terms(orphans.len())));
     // An orphan's short-lived children come and go, and must not outdate the plan.
@@ -25,7 +25,7 @@ pub fn plan(state: &StateDir) -> anyhow::Result<Plan> {
 }
 
 pub fn run(state: &StateDir) -> Outcome {
-    let orphans = census::orphans(state);
+    let orphans = descendants::orphans(state);
     let survivors = process::terminate(|process| orphans.iter().any(|orphan| orphan.id == process.id), KILL_GRACE);
     let summary = match survivors.len() {
         0 => format!("Killed {}, verified gone.", count(orphans.len() as u64, "orphaned process")),

@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{PATIENCE, carry_out, preview as preview_session};
+use super::{TIMEOUT, carry_out, preview as preview_session};
 use crate::action::{Target, wait_until};
 use crate::domain::event::{Actor, Event};
 use crate::domain::id::SessionId;
@@ -65,7 +65,7 @@ fn kill_retry(original: &Recorder, by: Actor) -> anyhow::Result<Option<Outcome>>
     let find = || original.read(|session| find(&original.context, &original.dir.id, session));
     // A supervisor that goes on to the retry opens it in a moment, and its end can then be checked.
     let supervisor = original.read(|session| session.recovery_at_end.as_ref().and(session.opening.supervisor));
-    wait_until(PATIENCE, || !supervisor.is_some_and(process::is_alive) || !matches!(find(), Some(Retry::Pending(_))));
+    wait_until(TIMEOUT, || !supervisor.is_some_and(process::is_alive) || !matches!(find(), Some(Retry::Pending(_))));
     let (verified, summary) = match find() {
         None => return Ok(None),
         Some(Retry::Pending(id)) if original.is_written() => (true, format!("Its retry, {id}, will not start.")),

@@ -10,7 +10,7 @@ use crate::domain::plan::Line;
 use crate::domain::session::Session;
 use crate::host::Daemon;
 
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Empty when the daemon has nothing to do with it.
 pub fn preview(session: &Session) -> Vec<Line> {
@@ -34,7 +34,7 @@ pub fn interrupt(links: &[Link]) -> anyhow::Result<u64> {
         // A turn that has just ended by itself gives an error too, so only what is left counts.
         let refusal = turns.iter().filter_map(|turn| daemon.interrupt(turn).err()).last();
         ensure!(
-            turns.is_empty() || wait_until(PATIENCE, || daemon.turns().is_ok_and(|left| left.is_empty())),
+            turns.is_empty() || wait_until(TIMEOUT, || daemon.turns().is_ok_and(|left| left.is_empty())),
             refusal.map_or("it is still in progress".to_owned(), |error| format!("{error:#}"))
         );
     }

@@ -13,9 +13,9 @@ use crate::domain::id::ProcessId;
 use crate::net::mcp::{Client, reachable};
 use crate::process;
 use crate::store::Context;
-use crate::store::errands::{self, Errand, Posted};
+use crate::store::delegated_calls::{self, DelegatedCall, Posted};
 
-const PATIENCE: Duration = errands::TIMEOUT.saturating_add(Duration::from_secs(5));
+const TIMEOUT: Duration = delegated_calls::TIMEOUT.saturating_add(Duration::from_secs(5));
 
 pub struct Mcp<'a>(pub &'a McpCache, pub &'a Context);
 
@@ -38,10 +38,10 @@ impl Mcp<'_> {
         Ok(taps)
     }
 
-    fn call_through(&self, tap: ProcessId, errand: &Errand) -> anyhow::Result<String> {
-        let posted = Posted::new(&self.1.state, tap, errand)?;
+    fn call_through(&self, tap: ProcessId, delegated: &DelegatedCall) -> anyhow::Result<String> {
+        let posted = Posted::new(&self.1.state, tap, delegated)?;
         process::nudge(tap);
-        crate::action::wait_until(PATIENCE, || posted.answer().is_some() || !process::is_alive(tap));
+        crate::action::wait_until(TIMEOUT, || posted.answer().is_some() || !process::is_alive(tap));
         posted.answer().context("it did not answer")?.map_err(anyhow::Error::msg)
     }
 
@@ -53,22 +53,22 @@ impl Mcp<'_> {
         arguments: &Templated<Map<String, Value>>,
     ) -> anyhow::Result<Vec<String>> {
         let (config, server) = (&self.1.config, self.0.server.as_str());
-        let errands = subject.names.iter().map(|name| Errand {
+        let delegated_calls = subject.names.iter().map(|name| DelegatedCall {
             tool: tool.to_owned(),
             arguments: arguments.0.iter().map(|(key, value)| (key.clone(), filled(value, name.as_str()))).collect(),
         });
-        let errands: Vec<Errand> = errands.collect();
+        let delegated_calls: Vec<DelegatedCall> = delegated_calls.collect();
         let is_remote = reachable(config, server).is_ok_and(|server| server.command.is_empty());
         let taps = if is_remote { BTreeSet::new() } else { self.live_taps()? };
         let mut results = Vec::new();
         for tap in &taps {
-            let answers = errands.iter().map(|errand| self.call_through(*tap, errand));
+            let answers = delegated_calls.iter().map(|delegated| self.call_through(*tap, delegated));
             let answers: anyhow::Result<Vec<String>> = answers.collect();
             results.push(answers.with_context(|| format!("the tap with pid {}", tap.pid)));
         }
         if taps.is_empty() {
             let client = Client::connect(config, server)?;
-            results.push(errands.into_iter().map(|errand| client.call(tool, errand.arguments)).collect());
+            results.push(delegated_calls.into_iter().map(|delegated| client.call(tool, delegated.arguments)).collect());
         }
         Ok(results.into_iter().collect::<anyhow::Result<Vec<_>>>()?.concat())
     }

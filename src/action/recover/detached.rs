@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, ensure};
 
-use super::{START_PATIENCE, attempt, has_started};
+use super::{START_TIMEOUT, attempt, has_started};
 use crate::action::{Target, wait_until};
 use crate::domain::plan::Line;
 use crate::process;
@@ -59,6 +59,6 @@ pub fn start(context: &Context, target: &Target, retry: &SessionDir) -> anyhow::
     command.stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
     let mut child = process::detach(&mut command).spawn().context("cannot start the retry")?;
     let reaper = std::thread::spawn(move || child.wait());
-    wait_until(START_PATIENCE, || has_started(retry) || reaper.is_finished());
+    wait_until(START_TIMEOUT, || has_started(retry) || reaper.is_finished());
     Ok(())
 }

@@ -24,7 +24,7 @@ use crate::supervise::{brief, retry};
 use crate::wire::redact::redact_command;
 
 const MAX_LISTED: usize = 20;
-const START_PATIENCE: Duration = Duration::from_secs(20);
+const START_TIMEOUT: Duration = Duration::from_secs(20);
 
 fn has_supervisor(session: &Session) -> bool {
     session.ended.is_none() && session.opening.supervisor.is_some_and(process::is_alive)
@@ -187,7 +187,7 @@ pub fn run(
     let supervisor = recorder.read(|session| session.opening.supervisor.filter(|_| session.recovery_at_end.is_some()));
     match supervisor {
         Some(supervisor) if process::is_alive(supervisor) => {
-            _ = wait_until(START_PATIENCE, || has_started(&retry) || !process::is_alive(supervisor))
+            _ = wait_until(START_TIMEOUT, || has_started(&retry) || !process::is_alive(supervisor))
         }
         _ if retry.exists() => {}
         _ => {

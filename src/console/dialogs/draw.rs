@@ -5,7 +5,7 @@ use ratatui::layout::{Constraint, Rect};
 use super::choices::Choices;
 use super::consent::{Form, Question};
 use super::tenant::Picker;
-use super::{Dialog, Stage, Worksheet};
+use super::{Dialog, InputForm, Stage};
 use crate::console::field::Field;
 use crate::console::keymap::{Action, Keymap};
 use crate::console::paint::{Canvas, Text, figures, rows, split_top, wrap_all};
@@ -88,7 +88,7 @@ fn content<'a>(dialog: &'a Dialog, keymap: &Keymap) -> Content<'a> {
     };
     match &dialog.stage {
         Stage::Choosing(picker) => choosing(picker),
-        Stage::Filling(worksheet) => filling(worksheet),
+        Stage::Filling(input_form) => filling(input_form),
         Stage::Planning => {
             plain(vec![Text::of(Role::Muted, "Working out the plan. Nothing has changed yet.")], "cancel")
         }
@@ -127,20 +127,20 @@ fn choosing(picker: &Picker) -> Content<'_> {
     }
 }
 
-fn filling(worksheet: &Worksheet) -> Content<'_> {
-    let inputs = worksheet.blanks.iter().enumerate().map(|(index, blank)| Input {
+fn filling(input_form: &InputForm) -> Content<'_> {
+    let inputs = input_form.blanks.iter().enumerate().map(|(index, blank)| Input {
         label: blank.label.to_owned(),
         field: &blank.field,
         rows: blank.rows,
-        has_focus: index == worksheet.focus,
+        has_focus: index == input_form.focus,
     });
     Content {
-        title: figures::capitalised(&worksheet.subject),
-        body: worksheet.preface.iter().map(Text::plain).collect(),
+        title: figures::capitalised(&input_form.subject),
+        body: input_form.preface.iter().map(Text::plain).collect(),
         cursor: None,
         inputs: inputs.collect(),
-        closing: vec![complaint(worksheet.complaint.as_deref())],
-        hints: worksheet.hints(),
+        closing: vec![complaint(input_form.complaint.as_deref())],
+        hints: input_form.hints(),
     }
 }
 

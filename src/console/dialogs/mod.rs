@@ -5,15 +5,15 @@
 mod choices;
 mod consent;
 mod draw;
+mod input_form;
 mod tenant;
-mod worksheet;
 
 use crossterm::event::Event;
 
 use self::consent::{Answer, Form, Question};
 pub use self::draw::draw;
+pub use self::input_form::InputForm;
 use self::tenant::Picker;
-pub use self::worksheet::Worksheet;
 use super::keymap::{Action, Mode};
 use super::list::Scroll;
 use super::message::{Effect, Ticket};
@@ -34,7 +34,7 @@ pub struct Dialog {
 
 enum Stage {
     Choosing(Picker),
-    Filling(Worksheet),
+    Filling(InputForm),
     Planning,
     Asking(Box<Question>),
     Running(Option<Progress>),
@@ -56,13 +56,13 @@ impl Dialog {
         Dialog { ticket: None, subject: "purge a tenant".to_owned(), is_wizard: true, stage, scroll: Scroll::default() }
     }
 
-    pub fn filling(worksheet: Worksheet) -> Dialog {
-        let (subject, stage) = (worksheet.subject.clone(), Stage::Filling(worksheet));
+    pub fn filling(input_form: InputForm) -> Dialog {
+        let (subject, stage) = (input_form.subject.clone(), Stage::Filling(input_form));
         Dialog { ticket: None, subject, is_wizard: false, stage, scroll: Scroll::default() }
     }
 
-    pub fn into_worksheet(self) -> Option<Worksheet> {
-        if let Stage::Filling(worksheet) = self.stage { Some(worksheet) } else { None }
+    pub fn into_input_form(self) -> Option<InputForm> {
+        if let Stage::Filling(input_form) = self.stage { Some(input_form) } else { None }
     }
 
     pub fn planning(ticket: Ticket, request: &Request) -> Dialog {
@@ -126,8 +126,8 @@ impl Dialog {
             (Stage::Choosing(picker), _) => picker
                 .input(action, event)
                 .map_or(Step::Stay, |tenant| Step::Plan(Request::Purge { tenant, scope: PurgeScope::default() })),
-            (Stage::Filling(worksheet), _) if !matches!(action, Some(Action::PageUp | Action::PageDown)) => {
-                worksheet.input(action, event).map_or(Step::Stay, Step::Plan)
+            (Stage::Filling(input_form), _) if !matches!(action, Some(Action::PageUp | Action::PageDown)) => {
+                input_form.input(action, event).map_or(Step::Stay, Step::Plan)
             }
             // Typed ahead, or pasted: whoever sent it had not seen this plan.
             (Stage::Asking(_), _) if seen != self.ticket => Step::Stay,

@@ -113,8 +113,8 @@ impl Loop {
         let mut drawn_at = Instant::now() - FRAME_INTERVAL;
         loop {
             let deadline = due.or((!self.console.is_stale).then(|| self.fed_at + STALE_AFTER));
-            let patience = deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
-            let first = match self.woken.recv_timeout(patience) {
+            let max_wait = deadline.map_or(Duration::MAX, |at| at.saturating_duration_since(Instant::now()));
+            let first = match self.woken.recv_timeout(max_wait) {
                 Ok(wake) => Some(wake),
                 Err(_) => due.is_none().then_some(Wake::Message(Message::FeedSilent)),
             };
@@ -154,7 +154,7 @@ impl Loop {
         }
         for effect in self.console.update(message) {
             match effect {
-                Effect::Want(interest) => (self.steer)(interest),
+                Effect::Want(view_request) => (self.steer)(view_request),
                 Effect::Bell => self.screen.ring()?,
                 Effect::Survey(subject) => self.jobs.survey(subject),
                 Effect::Plan(ticket, request) => self.jobs.plan(ticket, request),

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::action::{Act, Operator};
-use crate::domain::snapshot::{Interest, Snapshot};
+use crate::domain::snapshot::{Snapshot, ViewRequest};
 use crate::domain::writes::Radius;
 use crate::feed::{Audience, Live, radius};
 use crate::fleet::{Fleet, Following};
@@ -16,7 +16,7 @@ pub enum Source {
 }
 
 /// Tells a feed what the viewer looks at. The feed stops when this is dropped.
-pub type Steering = Box<dyn Fn(Interest)>;
+pub type Steering = Box<dyn Fn(ViewRequest)>;
 
 impl Source {
     pub fn open(context: Context, is_fleet: bool, is_read_only: bool) -> anyhow::Result<Source> {
@@ -34,11 +34,11 @@ impl Source {
                     if *is_read_only { Audience::Viewer } else { Audience::Operator },
                     on_snapshot,
                 );
-                Box::new(move |interest| live.want(interest))
+                Box::new(move |view_request| live.want(view_request))
             }
             Source::Fleet(fleet) => {
                 let live = fleet.follow(on_snapshot);
-                Box::new(move |interest| _ = live.send(interest))
+                Box::new(move |view_request| _ = live.send(view_request))
             }
         }
     }

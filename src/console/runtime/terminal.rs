@@ -41,7 +41,7 @@ impl Screen {
     pub fn draw(&mut self, paint: impl FnOnce(&mut Buffer)) -> io::Result<()> {
         if IS_TAKEN.load(Ordering::SeqCst) {
             self.terminal.draw(|frame| paint(frame.buffer_mut()))?;
-            crate::process::tripwire::pass(b"a frame of the console");
+            crate::process::fault_injection::pass(b"a frame of the console");
         }
         Ok(())
     }

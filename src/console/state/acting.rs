@@ -1,7 +1,7 @@
 //! From a key to a request: what it would act on, and why it cannot.
 
 use super::{Console, Page};
-use crate::console::dialogs::{Dialog, Step, Worksheet};
+use crate::console::dialogs::{Dialog, InputForm, Step};
 use crate::console::keymap::Action;
 use crate::console::lists::Panel;
 use crate::domain::event::Without;
@@ -123,9 +123,9 @@ impl Console {
             }
             (None, Err(_)) => Vec::new(),
         };
-        let afar = |incident: &Incident| self.lists.snapshot.machine_obstacle(&incident.name());
+        let remote = |incident: &Incident| self.lists.snapshot.machine_obstacle(&incident.name());
         let obstacle = |incident: &Incident| match action {
-            _ if afar(incident).is_some() => afar(incident),
+            _ if remote(incident).is_some() => remote(incident),
             _ if !incident.ours => Some(format!("another system filed {}, so it is changed there", incident.id)),
             Action::Resolve if incident.is_open() => None,
             Action::Acknowledge if incident.status == "open" => None,
@@ -173,11 +173,11 @@ impl Console {
     pub(super) fn act(&mut self, action: Action) {
         let (sessions, incidents) =
             (self.targets().unwrap_or_default(), || self.incidents_for(action).unwrap_or_default());
-        let worksheet = match action {
-            Action::Extend => Worksheet::extend(&sessions),
-            Action::Block => Worksheet::block(&sessions, &self.suspect_tool().unwrap_or_default()),
-            Action::Annotate => Worksheet::note(&incidents()),
-            Action::Resolve => Worksheet::resolve(&incidents()),
+        let input_form = match action {
+            Action::Extend => InputForm::extend(&sessions),
+            Action::Block => InputForm::block(&sessions, &self.suspect_tool().unwrap_or_default()),
+            Action::Annotate => InputForm::note(&incidents()),
+            Action::Resolve => InputForm::resolve(&incidents()),
             _ => {
                 match self.request(action, &sessions) {
                     Some(request) => self.follow(Step::Plan(request)),
@@ -188,7 +188,7 @@ impl Console {
                 return;
             }
         };
-        self.dialog = Some(Dialog::filling(worksheet.resuming(self.draft.take())));
+        self.dialog = Some(Dialog::filling(input_form.resuming(self.draft.take())));
     }
 
     fn request(&self, action: Action, sessions: &[&Summary]) -> Option<Request> {

@@ -42,7 +42,7 @@ impl Console {
     }
 
     /// Whether the selected session's dossier is on screen.
-    pub(super) fn is_studying(&self) -> bool {
+    pub(super) fn wants_detail(&self) -> bool {
         self.is_zoomed || matches!(self.page, Some((Page::Details, _)))
     }
 

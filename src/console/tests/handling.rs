@@ -2,13 +2,13 @@
 
 use std::sync::Arc;
 
-use super::{Desk, Effect, samples, wants};
+use super::{Effect, TestConsole, samples, wants};
 use crate::domain::incident::Incident;
 use crate::domain::money::Usd;
 use crate::domain::plan::{Containment, Handling, Limit, Request};
 
 fn request(keys: &str) -> Request {
-    Desk::with(samples::full()).plan(keys).1.request
+    TestConsole::with(samples::full()).plan(keys).1.request
 }
 
 /// Such as "kill a, kill b".
@@ -48,19 +48,19 @@ fn a_row_that_the_filter_hides_loses_its_mark() {
 
 #[test]
 fn a_new_order_moves_neither_the_cursor_nor_the_marks() {
-    let mut desk = Desk::busy();
-    desk.press(" s");
-    desk.sees("1 marked  by cost  3 of 5");
-    assert_eq!(desk.selected(), "intel-scrape");
-    desk.press("g");
-    assert_eq!(desk.selected(), "api-refactor");
-    desk.press("Sg");
-    assert_eq!(desk.selected(), "週次-refresh");
-    assert_eq!(in_words(&desk.plan("x").1.request), "kill design-mockups");
+    let mut ui = TestConsole::busy();
+    ui.press(" s");
+    ui.sees("1 marked  by cost  3 of 5");
+    assert_eq!(ui.selected(), "intel-scrape");
+    ui.press("g");
+    assert_eq!(ui.selected(), "api-refactor");
+    ui.press("Sg");
+    assert_eq!(ui.selected(), "週次-refresh");
+    assert_eq!(in_words(&ui.plan("x").1.request), "kill design-mockups");
 }
 
 #[test]
-fn a_worksheet_becomes_its_request() {
+fn a_form_becomes_its_request() {
     let contain = |session: &str, how| Request::Contain { session: session.parse().unwrap(), how };
     let handle = |how| Request::Incident { id: "design-mockups-1".into(), how };
     let extend = |max_iterations, max_cost| contain("intel-scrape", Containment::Extend { max_iterations, max_cost });
@@ -79,13 +79,13 @@ fn a_worksheet_becomes_its_request() {
 
 #[test]
 fn one_enter_too_many_loses_no_typing() {
-    let mut desk = Desk::busy();
-    desk.plan("3RA bad PNG\n\n");
-    desk.frame();
-    desk.press("\n");
-    desk.sees("Cancelled");
-    desk.press("R");
-    desk.sees("> A bad PNG");
+    let mut ui = TestConsole::busy();
+    ui.plan("3RA bad PNG\n\n");
+    ui.frame();
+    ui.press("\n");
+    ui.sees("Cancelled");
+    ui.press("R");
+    ui.sees("> A bad PNG");
 }
 
 #[test]
@@ -106,9 +106,9 @@ fn what_cannot_be_done_says_why() {
         ("G+", "was killed"),
     ];
     for (keys, reason) in cases {
-        let mut desk = Desk::with(samples::full());
-        assert!(desk.press(keys).iter().all(|effect| matches!(effect, Effect::Want(_))), "{keys:?}");
-        desk.sees(reason);
+        let mut ui = TestConsole::with(samples::full());
+        assert!(ui.press(keys).iter().all(|effect| matches!(effect, Effect::Want(_))), "{keys:?}");
+        ui.sees(reason);
     }
 }
 
@@ -116,18 +116,18 @@ fn what_cannot_be_done_says_why() {
 fn a_read_only_console_opens_no_dialog_in_any_view() {
     for view in '1'..='6' {
         for key in "xrh+bpvuatRPA".chars() {
-            let mut desk = Desk::with(samples::full());
-            desk.console.is_read_only = true;
-            assert_eq!(desk.press(&format!("{view}{key}")), []);
-            desk.sees("this console is read-only");
+            let mut ui = TestConsole::with(samples::full());
+            ui.console.is_read_only = true;
+            assert_eq!(ui.press(&format!("{view}{key}")), []);
+            ui.sees("this console is read-only");
         }
     }
 }
 
 #[test]
 fn the_bell_rings_once_and_only_for_a_new_critical_incident() {
-    let (mut desk, mut snapshot) = (Desk::with(samples::full()), samples::full());
-    assert_eq!(Desk::unfed().show(samples::full()).iter().filter(|effect| **effect == Effect::Bell).count(), 0);
+    let (mut ui, mut snapshot) = (TestConsole::with(samples::full()), samples::full());
+    assert_eq!(TestConsole::unfed().show(samples::full()).iter().filter(|effect| **effect == Effect::Bell).count(), 0);
     for (id, severity, status, rings) in [
         ("a", "warning", "open", false),
         ("b", "critical", "resolved", false),
@@ -137,7 +137,7 @@ fn the_bell_rings_once_and_only_for_a_new_critical_incident() {
     ] {
         let incident = &mut Arc::make_mut(&mut snapshot.incidents)[1];
         (incident.id, incident.severity, incident.status) = (id.into(), severity.into(), status.into());
-        assert_eq!(desk.show(snapshot.clone()).contains(&Effect::Bell), rings, "{id} {severity}");
+        assert_eq!(ui.show(snapshot.clone()).contains(&Effect::Bell), rings, "{id} {severity}");
     }
 }
 
@@ -146,42 +146,42 @@ fn until_the_first_key_the_cursor_goes_to_the_trouble() {
     let mut calm = samples::busy();
     calm.sessions.drain(..2);
     for (keys, expected) in [("", "design-mockups"), ("k", "週次-refresh")] {
-        let mut desk = Desk::with(calm.clone());
-        desk.press(keys);
-        desk.show(samples::busy());
-        assert_eq!(desk.selected(), expected);
+        let mut ui = TestConsole::with(calm.clone());
+        ui.press(keys);
+        ui.show(samples::busy());
+        assert_eq!(ui.selected(), expected);
     }
 }
 
 #[test]
 fn an_incidents_evidence_opens_once_the_feed_brings_it() {
-    let (mut desk, mut elsewhere) = (Desk::busy(), samples::busy());
+    let (mut ui, mut elsewhere) = (TestConsole::busy(), samples::busy());
     elsewhere.traffic = None;
-    desk.press("j3");
-    desk.show(elsewhere);
-    assert_eq!(desk.press("e"), [wants("design-mockups", false)]);
-    desk.show(samples::busy());
-    desk.sees("Could not process image");
+    ui.press("j3");
+    ui.show(elsewhere);
+    assert_eq!(ui.press("e"), [wants("design-mockups", false)]);
+    ui.show(samples::busy());
+    ui.sees("Could not process image");
 }
 
 #[test]
 fn the_evidence_of_a_limit_is_the_sessions_page() {
-    let mut desk = Desk::with(samples::full());
-    assert!(desk.press("je").contains(&wants("intel-scrape", true)));
-    desk.sees("Trends");
-    assert!(!desk.frame().contains("Calls 9"), "another session's charts must not show");
-    assert_eq!(desk.press("\x1b"), [wants("intel-scrape", false)]);
+    let mut ui = TestConsole::with(samples::full());
+    assert!(ui.press("je").contains(&wants("intel-scrape", true)));
+    ui.sees("Trends");
+    assert!(!ui.frame().contains("Calls 9"), "another session's charts must not show");
+    assert_eq!(ui.press("\x1b"), [wants("intel-scrape", false)]);
 }
 
 #[test]
 fn a_ceiling_that_nothing_enforces_is_loud() {
     let mut snapshot = samples::busy();
     Arc::make_mut(&mut snapshot.sessions[2]).has_cost_source = false;
-    let mut desk = Desk::with(snapshot);
-    desk.sees("1 ceiling unenforced");
-    desk.sees("▲ ?");
-    desk.press("jj");
-    desk.sees("Its $0.50 ceiling is NOT enforced");
+    let mut ui = TestConsole::with(snapshot);
+    ui.sees("1 ceiling unenforced");
+    ui.sees("▲ ?");
+    ui.press("jj");
+    ui.sees("Its $0.50 ceiling is NOT enforced");
 }
 
 #[test]
@@ -189,10 +189,10 @@ fn a_cancelled_note_returns_only_for_the_incidents_that_it_was_written_for() {
     let mut snapshot = samples::busy();
     let first = snapshot.incidents.iter().find(|incident| incident.ours).unwrap().clone();
     snapshot.incidents = ["a", "b", "c"].map(|id| Incident { id: id.into(), ..first.clone() }).to_vec().into();
-    let mut desk = Desk::with(snapshot);
-    desk.press("3  tabout a and b\x1bt");
-    desk.sees("about a and b");
-    desk.press("\x1b\x1bgj  t");
-    desk.sees("Annotate 2 incidents");
-    assert!(!desk.frame().contains("about a and b"));
+    let mut ui = TestConsole::with(snapshot);
+    ui.press("3  tabout a and b\x1bt");
+    ui.sees("about a and b");
+    ui.press("\x1b\x1bgj  t");
+    ui.sees("Annotate 2 incidents");
+    assert!(!ui.frame().contains("about a and b"));
 }

@@ -20,30 +20,30 @@ use super::state::Console;
 use super::theme::Theme;
 use super::views;
 use crate::domain::plan::Plan;
-use crate::domain::snapshot::{Interest, Snapshot};
+use crate::domain::snapshot::{Snapshot, ViewRequest};
 
 /// Stands in for the runtime. As there, a key can only answer the plan of the last frame drawn.
-struct Desk {
+struct TestConsole {
     console: Console,
     theme: Theme,
     size: (u16, u16),
     on_screen: Option<Ticket>,
 }
 
-impl Desk {
-    fn unfed() -> Desk {
+impl TestConsole {
+    fn unfed() -> TestConsole {
         let theme = Theme::load("dark").unwrap();
-        Desk { console: Console::new(Keymap::default(), false), theme, size: (80, 24), on_screen: None }
+        TestConsole { console: Console::new(Keymap::default(), false), theme, size: (80, 24), on_screen: None }
     }
 
-    fn with(snapshot: Snapshot) -> Desk {
-        let mut desk = Desk::unfed();
-        desk.show(snapshot);
-        desk
+    fn with(snapshot: Snapshot) -> TestConsole {
+        let mut ui = TestConsole::unfed();
+        ui.show(snapshot);
+        ui
     }
 
-    fn busy() -> Desk {
-        Desk::with(samples::busy())
+    fn busy() -> TestConsole {
+        TestConsole::with(samples::busy())
     }
 
     fn show(&mut self, snapshot: Snapshot) -> Vec<Effect> {
@@ -100,6 +100,6 @@ impl Desk {
     }
 }
 
-fn wants(session: &str, is_studying: bool) -> Effect {
-    Effect::Want(Interest { session: session.parse().ok(), is_studying, ..Interest::default() })
+fn wants(session: &str, wants_detail: bool) -> Effect {
+    Effect::Want(ViewRequest { session: session.parse().ok(), wants_detail, ..ViewRequest::default() })
 }

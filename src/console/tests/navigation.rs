@@ -2,37 +2,37 @@
 
 use std::sync::Arc;
 
-use super::{Desk, Effect, samples, wants};
+use super::{Effect, TestConsole, samples, wants};
 use crate::domain::snapshot::Snapshot;
 
 #[test]
 fn the_cursor_follows_its_session_through_a_new_order() {
-    let mut desk = Desk::busy();
-    assert_eq!(desk.press("j"), [wants("intel-scrape", false)]);
+    let mut ui = TestConsole::busy();
+    assert_eq!(ui.press("j"), [wants("intel-scrape", false)]);
     let mut snapshot = samples::busy();
     snapshot.sessions.reverse();
-    assert_eq!(desk.show(snapshot), []);
-    assert_eq!(desk.selected(), "intel-scrape");
+    assert_eq!(ui.show(snapshot), []);
+    assert_eq!(ui.selected(), "intel-scrape");
 }
 
 #[test]
 fn one_sessions_traffic_never_shows_under_another() {
-    let mut desk = Desk::busy();
-    desk.sees("get_screen_code");
-    desk.press("j");
-    assert!(!desk.frame().contains("get_screen_code"));
+    let mut ui = TestConsole::busy();
+    ui.sees("get_screen_code");
+    ui.press("j");
+    assert!(!ui.frame().contains("get_screen_code"));
 }
 
 #[test]
 fn a_filter_narrows_as_it_is_typed_and_its_letters_do_not_act() {
-    let mut desk = Desk::busy();
-    let effects = desk.press("/REFR xq");
+    let mut ui = TestConsole::busy();
+    let effects = ui.press("/REFR xq");
     assert!(effects.iter().all(|effect| matches!(effect, Effect::Want(_))));
-    desk.sees("Nothing matches the filter.");
-    desk.press("\x1b/ok !tapped\n");
-    assert_eq!((desk.console.lists.sessions.len(), desk.selected()), (1, "api-refactor"));
-    desk.press("\x1b");
-    assert_eq!((desk.console.lists.sessions.len(), desk.selected()), (5, "api-refactor"));
+    ui.sees("Nothing matches the filter.");
+    ui.press("\x1b/ok !tapped\n");
+    assert_eq!((ui.console.lists.sessions.len(), ui.selected()), (1, "api-refactor"));
+    ui.press("\x1b");
+    assert_eq!((ui.console.lists.sessions.len(), ui.selected()), (5, "api-refactor"));
 }
 
 #[test]
@@ -40,40 +40,40 @@ fn traffic_follows_the_newest_entry_until_the_cursor_moves() {
     let mut earlier = samples::busy();
     Arc::make_mut(&mut earlier.traffic.as_mut().unwrap().1).truncate(2);
     for (keys, expected) in [("\t", "list_screens"), ("\tk", "get_screen_code"), ("\tkG", "list_screens")] {
-        let mut desk = Desk::with(earlier.clone());
-        desk.press(keys);
-        desk.show(samples::busy());
-        assert_eq!(desk.console.lists.entry().unwrap().name(), expected);
+        let mut ui = TestConsole::with(earlier.clone());
+        ui.press(keys);
+        ui.show(samples::busy());
+        assert_eq!(ui.console.lists.entry().unwrap().name(), expected);
     }
 }
 
 #[test]
 fn new_incidents_come_into_sight() {
-    let (mut desk, mut snapshot) = (Desk::busy(), samples::busy());
-    desk.frame();
+    let (mut ui, mut snapshot) = (TestConsole::busy(), samples::busy());
+    ui.frame();
     let incidents = Arc::make_mut(&mut snapshot.incidents);
     incidents.insert(0, incidents[0].clone());
     (incidents[0].id, incidents[0].title) = ("new".into(), "Just filed".into());
-    desk.show(snapshot);
-    desk.sees("Just filed");
+    ui.show(snapshot);
+    ui.sees("Just filed");
 }
 
 #[test]
 fn the_evidence_is_one_key_away_and_outlasts_the_feed() {
-    let mut desk = Desk::busy();
-    desk.press("e");
-    desk.show(samples::empty());
-    desk.sees("Could not process image");
+    let mut ui = TestConsole::busy();
+    ui.press("e");
+    ui.show(samples::empty());
+    ui.sees("Could not process image");
 }
 
 #[test]
 fn the_last_of_thousands_of_sessions_can_be_reached() {
     let mut snapshot = samples::empty();
     snapshot.sessions = (1..=15_000).map(|number| Arc::new(samples::session(&format!("job-{number}")))).collect();
-    let mut desk = Desk::with(snapshot);
-    desk.press("G");
-    desk.sees("▶ job-15000");
-    desk.sees("15000 of 15000");
+    let mut ui = TestConsole::with(snapshot);
+    ui.press("G");
+    ui.sees("▶ job-15000");
+    ui.sees("15000 of 15000");
 }
 
 #[test]

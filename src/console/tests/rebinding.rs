@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use super::Desk;
+use super::TestConsole;
 use crate::config::Config;
 use crate::console::keymap::Keymap;
 
@@ -13,15 +13,15 @@ fn keymap(keys: &str) -> anyhow::Result<Keymap> {
 
 #[test]
 fn a_rebound_key_acts_and_shows_in_hints_and_help() {
-    let mut desk = Desk::busy();
-    desk.console.keymap = keymap("kill = ['K', 'Ctrl+K']\nhold = 'r'\nrecover = 'h'\nback = ['Z', 'esc']").unwrap();
-    assert_eq!(desk.press("x"), []);
-    desk.sees("K kill  h recover  r hold");
-    desk.press("?");
-    desk.sees("K ctrl-k");
-    assert_eq!(desk.plan("ZK").1.request.verb(), "kill");
-    desk.press("Z/Z");
-    assert!(desk.console.prompt.is_some(), "a letter must stay a letter in a text field");
+    let mut ui = TestConsole::busy();
+    ui.console.keymap = keymap("kill = ['K', 'Ctrl+K']\nhold = 'r'\nrecover = 'h'\nback = ['Z', 'esc']").unwrap();
+    assert_eq!(ui.press("x"), []);
+    ui.sees("K kill  h recover  r hold");
+    ui.press("?");
+    ui.sees("K ctrl-k");
+    assert_eq!(ui.plan("ZK").1.request.verb(), "kill");
+    ui.press("Z/Z");
+    assert!(ui.console.prompt.is_some(), "a letter must stay a letter in a text field");
 }
 
 #[test]

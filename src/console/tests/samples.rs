@@ -3,10 +3,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::domain::audited::AuditedAction;
 use crate::domain::contract::{Change, Impact};
-use crate::domain::deed::Deed;
+use crate::domain::detail::{SessionDetail, Trend};
 use crate::domain::detection::{Detection, Kind};
-use crate::domain::dossier::{Dossier, Trend};
 use crate::domain::event::{self, Actor, Call, Images, Reply};
 use crate::domain::health::Headroom;
 use crate::domain::id::{EntryId, Fingerprint};
@@ -195,7 +195,7 @@ pub fn busy() -> Snapshot {
     }
 }
 
-fn dossier() -> Dossier {
+fn detail() -> SessionDetail {
     let mut trend = Trend::default();
     for (seconds, step) in [280, 240, 200, 160, 120, 80, 50, 30, 10].into_iter().zip(1..) {
         trend.calls.note(ago(seconds), step);
@@ -205,7 +205,7 @@ fn dossier() -> Dossier {
     let processes =
         [(0, "pid 410  mcpops run -- claude -p"), (1, "pid 411  claude -p"), (2, "pid 430  node stitch.js")];
     let processes = processes.map(|(depth, words)| (depth, words.to_owned())).into();
-    Dossier { session: "design-mockups".parse().unwrap(), trend: Arc::new(trend), processes }
+    SessionDetail { session: "design-mockups".parse().unwrap(), trend: Arc::new(trend), processes }
 }
 
 fn servers() -> Vec<ServerView> {
@@ -241,8 +241,8 @@ fn servers() -> Vec<ServerView> {
     vec![stitch, ServerView { name: "site".into(), ..ServerView::default() }]
 }
 
-fn audit() -> Vec<Deed> {
-    let purge = Deed {
+fn audit() -> Vec<AuditedAction> {
+    let purge = AuditedAction {
         number: 1,
         time: ago(900),
         who: "ana".into(),
@@ -255,8 +255,17 @@ fn audit() -> Vec<Deed> {
     };
     let (action, target, intent) = ("kill".into(), "nightly-report".into(), Some("spent $0.52".into()));
     let who = "cost_ceiling guard".into();
-    let kill =
-        Deed { number: 3, time: ago(3), who, action, target, intent, reason: None, outcome: None, ..purge.clone() };
+    let kill = AuditedAction {
+        number: 3,
+        time: ago(3),
+        who,
+        action,
+        target,
+        intent,
+        reason: None,
+        outcome: None,
+        ..purge.clone()
+    };
     vec![purge, kill]
 }
 
@@ -293,7 +302,7 @@ pub fn full() -> Snapshot {
     let mut snapshot = Snapshot {
         servers: Arc::new(servers()),
         standings: [("client_a".parse().unwrap(), standing)].into(),
-        dossier: Some(Arc::new(dossier())),
+        detail: Some(Arc::new(detail())),
         audit: Arc::new(audit()),
         ..busy()
     };

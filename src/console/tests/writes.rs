@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use insta::assert_snapshot;
 
-use super::{Desk, Effect, Message, samples};
+use super::{Effect, Message, TestConsole, samples};
 use crate::domain::event::{Outcome, ToolRef};
 use crate::domain::plan::{Progress, Request};
 use crate::domain::summary::State;
@@ -23,14 +23,14 @@ fn a_pending_review_shows_everywhere_and_one_key_opens_it() {
     if let Item::Call(call, Some(reply)) = &mut entry.item {
         (call.name, call.read_only, reply.tenancy) = ("update_text".into(), false, Tenancy::Verified);
     }
-    let mut desk = Desk::with(snapshot);
-    assert_snapshot!("pending_review", desk.frame());
-    desk.press("?");
-    desk.sees("REVIEW (v): api-refactor waits");
+    let mut ui = TestConsole::with(snapshot);
+    assert_snapshot!("pending_review", ui.frame());
+    ui.press("?");
+    ui.sees("REVIEW (v): api-refactor waits");
     let review = |approve| Request::Review { session: "api-refactor".parse().unwrap(), approve };
-    assert_eq!(desk.plan("v").1.request, review(true));
-    desk.sees("m reject instead");
-    assert_eq!(desk.plan("m").1.request, review(false));
+    assert_eq!(ui.plan("v").1.request, review(true));
+    ui.sees("m reject instead");
+    assert_eq!(ui.plan("m").1.request, review(false));
 }
 
 #[test]
@@ -38,8 +38,8 @@ fn an_incident_leads_to_its_writes_and_their_rollback() {
     let mut snapshot = samples::busy();
     Arc::make_mut(&mut snapshot.sessions[0]).state = State::Held;
     let (at, session) = (snapshot.now, snapshot.sessions[0].id.clone());
-    let mut desk = Desk::with(snapshot);
-    assert_eq!(desk.press("\t\tw"), [Effect::Survey("design-mockups-1".into())]);
+    let mut ui = TestConsole::with(snapshot);
+    assert_eq!(ui.press("\t\tw"), [Effect::Survey("design-mockups-1".into())]);
     let write = |sku| Write {
         at,
         tool: ToolRef { server: "catalog".into(), tool: "update_text".into() },
@@ -49,12 +49,12 @@ fn an_incident_leads_to_its_writes_and_their_rollback() {
         outcome: Some(Outcome::Ok),
     };
     let radius = Radius { session, since: Some(at), writes: (1..=3).map(write).collect() };
-    desk.console.update(Message::Surveyed("design-mockups-1".into(), Ok(radius)));
-    desk.console.update(Message::Surveyed("another".into(), Err("too late".into())));
-    assert_snapshot!("blast_radius", desk.frame());
-    let (ticket, _) = desk.plan("u");
-    desk.console.update(Message::Progress(ticket, Progress { step: "restoring".into(), done: 1, total: 3 }));
-    desk.sees("░ 1 of 3");
-    desk.console.update(Message::Finished(ticket, samples::outcome(true, "1 skipped.")));
-    desk.sees("one detail");
+    ui.console.update(Message::Surveyed("design-mockups-1".into(), Ok(radius)));
+    ui.console.update(Message::Surveyed("another".into(), Err("too late".into())));
+    assert_snapshot!("blast_radius", ui.frame());
+    let (ticket, _) = ui.plan("u");
+    ui.console.update(Message::Progress(ticket, Progress { step: "restoring".into(), done: 1, total: 3 }));
+    ui.sees("░ 1 of 3");
+    ui.console.update(Message::Finished(ticket, samples::outcome(true, "1 skipped.")));
+    ui.sees("one detail");
 }

@@ -8,7 +8,7 @@ use crate::console::paint::table::{Fit, column};
 use crate::console::paint::{Canvas, Text};
 use crate::console::state::Console;
 use crate::console::theme::Role;
-use crate::domain::deed::Deed;
+use crate::domain::audited::AuditedAction;
 use crate::domain::snapshot::Snapshot;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
@@ -23,35 +23,35 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         column("DETAIL", Fit::Rest, 12, 1),
     ];
     draw_table(canvas, area, words, list, &columns, |index| {
-        let deed = &snapshot.audit[*index];
+        let audited = &snapshot.audit[*index];
         vec![
-            Text::of(Role::Muted, figures::clock(deed.time, snapshot)),
-            Text::plain(&deed.who),
-            Text::plain(&deed.action),
-            Text::plain(&deed.target),
-            status(deed),
-            Text::of(Role::Muted, deed.detail()),
+            Text::of(Role::Muted, figures::clock(audited.time, snapshot)),
+            Text::plain(&audited.who),
+            Text::plain(&audited.action),
+            Text::plain(&audited.target),
+            status(audited),
+            Text::of(Role::Muted, audited.detail()),
         ]
     });
 }
 
-fn status(deed: &Deed) -> Text {
-    let role = match deed.outcome {
+fn status(audited: &AuditedAction) -> Text {
+    let role = match audited.outcome {
         Some((true, _)) => Role::Ok,
         Some((false, _)) => Role::Critical,
         None => Role::Warning,
     };
-    figures::marked(role, deed.status())
+    figures::marked(role, audited.status())
 }
 
-pub fn details(deed: &Deed, snapshot: &Snapshot) -> Vec<Text> {
-    let outcome = deed.outcome.as_ref().map_or("none yet: it still runs, or its process died", |(_, words)| words);
+pub fn details(audited: &AuditedAction, snapshot: &Snapshot) -> Vec<Text> {
+    let outcome = audited.outcome.as_ref().map_or("none yet: it still runs, or its process died", |(_, words)| words);
     let mut lines = vec![
-        Text::spaced([status(deed), Text::plain(figures::timestamp(deed.time, snapshot))]),
-        fact("By", format!("{} on {}", deed.who, deed.machine)),
+        Text::spaced([status(audited), Text::plain(figures::timestamp(audited.time, snapshot))]),
+        fact("By", format!("{} on {}", audited.who, audited.machine)),
     ];
-    lines.extend(deed.reason.as_ref().map(|reason| fact("Reason", reason)));
-    lines.extend(deed.intent.as_ref().map(|intent| fact("Intent", intent)));
+    lines.extend(audited.reason.as_ref().map(|reason| fact("Reason", reason)));
+    lines.extend(audited.intent.as_ref().map(|intent| fact("Intent", intent)));
     lines.push(fact("Outcome", outcome));
     lines
 }

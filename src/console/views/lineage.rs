@@ -12,13 +12,13 @@ pub fn lines(session: &Summary, lists: &Lists) -> Vec<Text> {
 }
 
 fn processes(session: &Summary, lists: &Lists) -> Vec<Text> {
-    let Some(dossier) = lists.dossier() else { return Vec::new() };
+    let Some(detail) = lists.detail() else { return Vec::new() };
     let mut lines = vec![Text::default(), Text::of(Role::Strong, "Processes")];
-    lines.extend(dossier.processes.iter().map(|(depth, words)| {
+    lines.extend(detail.processes.iter().map(|(depth, words)| {
         let branch = depth.checked_sub(1).map(|above| format!("{}╰ ", "  ".repeat(above)));
         Text::of(Role::Border, branch.unwrap_or_default()).and(Role::Text, words)
     }));
-    if dossier.processes.is_empty() {
+    if detail.processes.is_empty() {
         let is_observed = session.coverage == Coverage::Observed;
         lines.push(Text::of(Role::Muted, if is_observed { "A transcript names none." } else { "None is running." }));
     }

@@ -55,7 +55,9 @@ pub fn row(console: &Console) -> Option<(String, Vec<Text>)> {
         Panel::Incidents => lists.incident().map(|it| (it.name(), incidents::details(it, snapshot))),
         Panel::Servers => lists.server().map(|it| (it.name.to_string(), servers::details(it, console))),
         Panel::Tenants => lists.tenants.selected().map(|it| (it.id.to_string(), tenants::details(it, snapshot))),
-        Panel::Audit => lists.deed().map(|it| (format!("{} {}", it.action, it.target), audit::details(it, snapshot))),
+        Panel::Audit => {
+            lists.audited().map(|it| (format!("{} {}", it.action, it.target), audit::details(it, snapshot)))
+        }
         Panel::Sessions | Panel::Traffic => None,
     }
 }

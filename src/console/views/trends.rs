@@ -7,18 +7,18 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use crate::console::paint::{Canvas, Text, chart, figures, split_top};
 use crate::console::state::Console;
 use crate::console::theme::Role;
-use crate::domain::dossier::{Curve, Trend};
+use crate::domain::detail::{Curve, Trend};
 use crate::domain::summary::{State, Summary};
 use crate::domain::text::duration;
 use crate::domain::time::Time;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let (lists, snapshot) = (&console.lists, &console.lists.snapshot);
-    let (Some(session), Some(dossier)) = (lists.session(), lists.dossier()) else {
+    let (Some(session), Some(detail)) = (lists.session(), lists.detail()) else {
         canvas.panel(area, "Trends", Text::default(), false);
         return;
     };
-    let (trend, policy) = (&dossier.trend, &session.policy);
+    let (trend, policy) = (&detail.trend, &session.policy);
     let (start, end) = (session.started_at, if session.is_live { snapshot.now } else { session.active_at });
     let span = format!("{} to {}", figures::clock(start, snapshot), figures::clock(end, snapshot));
     let inside = canvas.panel(area, "Trends", Text::of(Role::Muted, span), false);

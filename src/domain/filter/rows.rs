@@ -2,7 +2,7 @@
 
 use super::Field::{self, Bytes, Count, Dollars, Names, Prose, Span};
 use super::Filterable;
-use crate::domain::deed::Deed;
+use crate::domain::audited::AuditedAction;
 use crate::domain::incident::Incident;
 use crate::domain::roster::Tenant;
 use crate::domain::servers::ServerView;
@@ -108,15 +108,15 @@ impl Filterable for Tenant {
     ];
 }
 
-impl Filterable for Deed {
-    const FIELDS: &'static [(&'static str, Field<Deed>)] = &[
-        ("who", Names(|deed| deed.who.split(' ').filter(|word| *word != "as").collect())),
-        ("action", Names(|deed| vec![deed.action.as_str()])),
-        ("target", Names(|deed| vec![deed.target.as_str()])),
-        ("status", Names(|deed| vec![deed.status()])),
-        ("machine", Names(|deed| vec![deed.machine.as_str()])),
-        ("detail", Prose(|deed| vec![deed.detail()])),
-        ("reason", Prose(|deed| deed.reason.as_deref().into_iter().collect())),
-        ("age", Span(|deed, now| Some(now.since(deed.time)))),
+impl Filterable for AuditedAction {
+    const FIELDS: &'static [(&'static str, Field<AuditedAction>)] = &[
+        ("who", Names(|audited| audited.who.split(' ').filter(|word| *word != "as").collect())),
+        ("action", Names(|audited| vec![audited.action.as_str()])),
+        ("target", Names(|audited| vec![audited.target.as_str()])),
+        ("status", Names(|audited| vec![audited.status()])),
+        ("machine", Names(|audited| vec![audited.machine.as_str()])),
+        ("detail", Prose(|audited| vec![audited.detail()])),
+        ("reason", Prose(|audited| audited.reason.as_deref().into_iter().collect())),
+        ("age", Span(|audited, now| Some(now.since(audited.time)))),
     ];
 }

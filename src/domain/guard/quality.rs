@@ -1,21 +1,21 @@
 //! The quality gate: too many writes failed their judge, or the judge could not say. The fold has held the session.
 
 use crate::domain::detection::{Detection, Kind};
-use crate::domain::oversight::{Judgement, Ruling};
 use crate::domain::policy::Response;
+use crate::domain::reviews::{Judgement, Ruling};
 use crate::domain::session::Session;
 use crate::domain::text::count;
 use crate::domain::time::Time;
 
 pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
-    let Some(Judgement { entry, tool, ruling }) = &session.oversight.halt else { return Vec::new() };
+    let Some(Judgement { entry, tool, ruling }) = &session.reviews.halt else { return Vec::new() };
     let (message, advice) = match ruling {
         Ruling::Unclear => (
             format!("the judge of {tool} is down or gave no verdict, so the session is held"),
             "Fix the judge, whose error is in the traffic, then `mcpops release SESSION`; the write is judged again.",
         ),
         Ruling::Fail | Ruling::Pass => {
-            let (failures, judged) = (session.oversight.failures(), count(session.oversight.judged(), "write"));
+            let (failures, judged) = (session.reviews.failures(), count(session.reviews.judged(), "write"));
             let limit = session.policy().judge_failures;
             (
                 format!(

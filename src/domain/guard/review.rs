@@ -10,17 +10,17 @@ use crate::domain::session::Session;
 use crate::domain::time::Time;
 
 pub fn must_wait(session: &Session, call: &Call) -> bool {
-    call.needs_review && session.oversight.decision().is_none() && super::refuse_call(session, call).is_none()
+    call.needs_review && session.reviews.decision().is_none() && super::refuse_call(session, call).is_none()
 }
 
 pub fn opens(session: &Session, call: &Call) -> bool {
-    session.oversight.review.is_none() && must_wait(session, call)
+    session.reviews.review.is_none() && must_wait(session, call)
 }
 
 /// A rejection halts the whole batch: every write, gated or not.
 pub fn refuse(session: &Session, call: &Call) -> Option<Refusal> {
     let decision =
-        session.oversight.decision().filter(|decision| !decision.approved && (call.needs_review || !call.read_only))?;
+        session.reviews.decision().filter(|decision| !decision.approved && (call.needs_review || !call.read_only))?;
     Some(Refusal::because(format_args!(
         "{} reviewed this session's first write and rejected it, so stop writing and report",
         decision.by.by()
@@ -28,8 +28,7 @@ pub fn refuse(session: &Session, call: &Call) -> Option<Refusal> {
 }
 
 pub fn check(session: &Session, now: Time) -> Vec<Detection> {
-    let Some(review) =
-        session.oversight.pending_review().filter(|_| session.killed.is_none() && session.ended.is_none())
+    let Some(review) = session.reviews.pending_review().filter(|_| session.killed.is_none() && session.ended.is_none())
     else {
         return Vec::new();
     };

@@ -124,14 +124,14 @@ impl Player {
             return Err("the arguments are not JSON".to_owned());
         };
         let ask = Ask::of(&request);
-        let (arguments, likeness) = mask::arguments(ask.arguments, &self.session.policy().ignored_arguments);
+        let (arguments, signature) = mask::arguments(ask.arguments, &self.session.policy().ignored_arguments);
         let call = Call {
             id,
             server: server.into(),
             name: name.into(),
             role: ask.role,
             arguments,
-            likeness,
+            signature,
             ..Call::default()
         };
         match (verb, self.record(Event::Call(call))) {

@@ -2,7 +2,7 @@
 //!
 //! One rejection proves nothing, since some hosts drop the image and go on. Only a stuck conversation is killed.
 
-use crate::domain::conversation::{Healing, Rejections, Sighting};
+use crate::domain::conversation::{Healing, Rejections, SeenImage};
 use crate::domain::detection::{Detection, Kind, Severity, Stage};
 use crate::domain::policy::Response;
 use crate::domain::session::Session;
@@ -94,7 +94,7 @@ fn describe(rejections: &Rejections, session: &Session, cause: &str, advice: &st
     }
 }
 
-fn culprit(image: &Sighting) -> String {
-    let Sighting { tool, call_number, images, .. } = image;
+fn culprit(image: &SeenImage) -> String {
+    let SeenImage { tool, call_number, images, .. } = image;
     format!("; the image came from {tool}, call {call_number} ({}, {})", images.media_type, text::bytes(images.bytes))
 }

@@ -22,17 +22,17 @@ use crate::tap::plumbing;
 
 /// Idle connections must not use up the files that the rest of `watch` needs.
 const MAX_CONNECTIONS: usize = 32;
-const PATIENCE: Duration = Duration::from_secs(10);
+const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn serve(listener: TcpListener, figures: Arc<Figures>) {
-    let seats = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(seat) = seats.clone().acquire_owned().await {
+    let router = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(seat) = router.clone().acquire_owned().await {
         let (stream, figures) = (plumbing::accept(&listener).await, figures.clone());
         tokio::spawn(async move {
             let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(respond(&request, &figures))));
             let mut server = http1::Builder::new();
             server.keep_alive(false).timer(TokioTimer::new());
-            _ = tokio::time::timeout(PATIENCE, server.serve_connection(TokioIo::new(stream), service)).await;
+            _ = tokio::time::timeout(TIMEOUT, server.serve_connection(TokioIo::new(stream), service)).await;
             drop(seat);
         });
     }

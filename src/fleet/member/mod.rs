@@ -1,9 +1,9 @@
 //! This machine as a member of the fleet: it publishes summaries, and answers requests.
 
-mod desk;
 mod orders;
 mod peers;
 mod publisher;
+mod query_handler;
 mod responder;
 mod values;
 

@@ -64,10 +64,10 @@ impl<'a> Publisher<'a> {
     /// Never returns.
     pub async fn run(&mut self) {
         loop {
-            let (link, mut mishaps) = (self.link, self.link.mishaps());
+            let (link, mut connection_events) = (self.link, self.link.connection_events());
             let failure = tokio::select! {
                 ended = link.unless_denied(self.one_round()) => ended.flatten().err(),
-                interruption = mishaps.interruption(link) => Some(interruption),
+                interruption = connection_events.interruption(link) => Some(interruption),
             };
             if let Some(error) = failure {
                 self.joined_at = None;

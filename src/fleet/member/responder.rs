@@ -12,11 +12,11 @@ use tokio::sync::{Semaphore, watch};
 use tokio::task::JoinSet;
 
 use super::Member;
-use super::desk::Desk;
 use super::orders::{self, Ledger};
+use super::query_handler::QueryHandler;
 use crate::action::Asker;
 use crate::fleet::link::Link;
-use crate::fleet::message::{self, Addressed, Order, PATIENCE, Question, Reply, Skipped, TOO_LATE};
+use crate::fleet::message::{self, Addressed, Order, Question, Reply, Skipped, TIMEOUT, TOO_LATE};
 use crate::fleet::parts::{self, Arrivals};
 use crate::fleet::subject::{self, Channel, Person};
 use crate::store::clock;
@@ -41,8 +41,8 @@ pub async fn serve(member: &Arc<Member>, link: &Link, jobs: &mut JoinSet<()>) ->
         Err(error) => return error.into(),
     };
     let (mut questions, mut orders) = (assembled(questions), assembled(orders));
-    let (desk, seats) = (Arc::new(Desk::default()), Arc::new(Semaphore::new(QUESTIONS_AT_ONCE)));
-    let (mut ledger, mut tidying) = (Ledger::default(), tokio::time::interval(PATIENCE));
+    let (query_handler, router) = (Arc::new(QueryHandler::default()), Arc::new(Semaphore::new(QUESTIONS_AT_ONCE)));
+    let (mut ledger, mut tidying) = (Ledger::default(), tokio::time::interval(TIMEOUT));
     loop {
         let (reply_to, replies) = tokio::select! {
             Some(message) = orders.next() => match open::<Order>(member, Channel::Act, &message) {
@@ -51,12 +51,12 @@ pub async fn serve(member: &Arc<Member>, link: &Link, jobs: &mut JoinSet<()>) ->
                 None => continue,
             },
             Some(message) = questions.next() => match open::<Question>(member, Channel::Ask, &message) {
-                Some(Ok(asked)) => (asked.reply_to.clone(), answer(member, &desk, &seats, asked)),
+                Some(Ok(asked)) => (asked.reply_to.clone(), answer(member, &query_handler, &router, asked)),
                 Some(Err(refusal)) => refusal,
                 None => continue,
             },
             _ = tidying.tick() => {
-                desk.tidy();
+                query_handler.tidy();
                 while jobs.try_join_next().is_some() {}
                 continue;
             }
@@ -107,14 +107,19 @@ fn ensure_is_in_time<T>(request: &Addressed<T>) -> anyhow::Result<()> {
     Ok(())
 }
 
-fn answer(member: &Arc<Member>, desk: &Arc<Desk>, seats: &Arc<Semaphore>, asked: Asked<Question>) -> Replies {
+fn answer(
+    member: &Arc<Member>,
+    query_handler: &Arc<QueryHandler>,
+    router: &Arc<Semaphore>,
+    asked: Asked<Question>,
+) -> Replies {
     let seat = ensure_is_in_time(&asked.request)
-        .and_then(|()| seats.clone().try_acquire_owned().map_err(|_| anyhow!("it is busy with other questions")));
-    let (member, desk) = (member.clone(), desk.clone());
+        .and_then(|()| router.clone().try_acquire_owned().map_err(|_| anyhow!("it is busy with other questions")));
+    let (member, query_handler) = (member.clone(), query_handler.clone());
     seat.map_or_else(refusal, |seat| {
         work(move |_| {
             let _seat = seat;
-            desk.answer(&member, asked.request.ask)
+            query_handler.answer(&member, asked.request.ask)
         })
     })
 }
@@ -154,7 +159,7 @@ async fn relay(client: Client, to: Subject, mut replies: Replies) {
         if has_progress {
             tokio::time::sleep(PROGRESS_PACE).await;
         }
-        if is_working && matches!(tokio::time::timeout(PATIENCE / 5, replies.changed()).await, Ok(Err(_))) {
+        if is_working && matches!(tokio::time::timeout(TIMEOUT / 5, replies.changed()).await, Ok(Err(_))) {
             return;
         }
     }

@@ -12,13 +12,13 @@ use super::{Shared, lock};
 use crate::domain::id::MachineId;
 use crate::domain::machine::refuses_actions;
 use crate::domain::plan::Progress;
-use crate::fleet::message::{self, Addressed, BROKEN_CONFIG, DEADLINE, PATIENCE, Question, Reply, TOO_LATE, fresh_id};
+use crate::fleet::message::{self, Addressed, BROKEN_CONFIG, DEADLINE, Question, Reply, TIMEOUT, TOO_LATE, fresh_id};
 use crate::fleet::parts::{self, Assembly};
 use crate::fleet::subject::{self, Channel};
 
 pub const MACHINES_AT_ONCE: usize = 64;
 /// For a question that is answered at once, and that a kill may be waiting for.
-const BRIEF_PATIENCE: Duration = Duration::from_secs(3);
+const BRIEF_TIMEOUT: Duration = Duration::from_secs(3);
 
 /// The request went out, so its machine may have acted on it.
 #[derive(Debug, thiserror::Error)]
@@ -31,7 +31,7 @@ pub struct ReplyLost(String);
 pub struct Declined(String);
 
 /// A machine suggests commands as they are typed there. Typed here, one could hit a session of the same name.
-pub fn from_afar(words: &str) -> String {
+pub fn with_fleet_flag(words: &str) -> String {
     let with_flag = |words: String, verb| words.replace(&format!("`mcpops {verb}"), &format!("`mcpops --fleet {verb}"));
     ["kill", "release", "sessions", "review`", "incidents"].into_iter().fold(words.to_owned(), with_flag)
 }
@@ -51,8 +51,8 @@ impl Shared {
         machine: &MachineId,
         question: Question,
     ) -> anyhow::Result<T> {
-        let answer = tokio::time::timeout(BRIEF_PATIENCE, self.ask(machine, question)).await;
-        answer.map_err(|_| anyhow!("{machine} has not answered for {} s", BRIEF_PATIENCE.as_secs()))?
+        let answer = tokio::time::timeout(BRIEF_TIMEOUT, self.ask(machine, question)).await;
+        answer.map_err(|_| anyhow!("{machine} has not answered for {} s", BRIEF_TIMEOUT.as_secs()))?
     }
 
     /// Every error names the machine, or NATS.
@@ -68,7 +68,7 @@ impl Shared {
         let id = fresh_id();
         let (to, inbox) = (channel.to(machine, &self.person), subject::replies(&self.person, machine) + &id);
         let request = message::encode(&Addressed { id, instance, deadline: its_time + DEADLINE, ask })?;
-        let (mut mishaps, quoted) = (self.link.mishaps(), format!("\"{to}\""));
+        let (mut connection_events, quoted) = (self.link.connection_events(), format!("\"{to}\""));
         let mut replies = self.link.client.subscribe(inbox.clone()).await?;
         let sent = parts::send_request(&self.link.client, &to, &inbox, &request).await;
         sent.with_context(|| format!("cannot send the request to {machine}"))?;
@@ -79,10 +79,10 @@ impl Shared {
         let mut assembly = Assembly::default();
         loop {
             let part = tokio::select! {
-                denial = mishaps.denial(&quoted) => return Err(denial.context(format!("{} was refused", self.person.name()))),
-                part = tokio::time::timeout(PATIENCE, replies.next()) => part.ok().flatten(),
+                denial = connection_events.denial(&quoted) => return Err(denial.context(format!("{} was refused", self.person.name()))),
+                part = tokio::time::timeout(TIMEOUT, replies.next()) => part.ok().flatten(),
             };
-            let part = part.ok_or_else(|| lost(format!("{machine} has not answered for {} s", PATIENCE.as_secs())))?;
+            let part = part.ok_or_else(|| lost(format!("{machine} has not answered for {} s", TIMEOUT.as_secs())))?;
             if part.status == Some(StatusCode::NO_RESPONDERS) {
                 bail!("{machine} is not listening, so nothing reached it");
             }
@@ -91,7 +91,7 @@ impl Shared {
                 Reply::Working(step) => step.into_iter().for_each(&mut *progress),
                 Reply::Answer(answer) => return serde_json::from_str(answer.get()).map_err(|cause| unreadable(&cause)),
                 Reply::Failed(words) if is_turned_away(machine, &words) => bail!("{machine}: {words}"),
-                Reply::Failed(words) => bail!(Declined(format!("{machine}: {}", from_afar(&words)))),
+                Reply::Failed(words) => bail!(Declined(format!("{machine}: {}", with_fleet_flag(&words)))),
             }
         }
     }

@@ -14,7 +14,7 @@ use tokio::time::Instant;
 
 use super::{Following, Shared, lock};
 use crate::fleet::link::RETRY;
-use crate::fleet::message::PATIENCE;
+use crate::fleet::message::TIMEOUT;
 use crate::fleet::{settings, subject};
 use crate::store::clock;
 
@@ -25,10 +25,10 @@ impl Shared {
     /// Tells `loads` how each reading of the whole bucket went.
     pub(super) async fn keep_mirror(self: Arc<Self>, following: Following, loads: mpsc::Sender<anyhow::Result<()>>) {
         loop {
-            let mut mishaps = self.link.mishaps();
+            let mut connection_events = self.link.connection_events();
             let failure = tokio::select! {
                 Err(failure) = self.follow(following, || _ = loads.try_send(Ok(()))) => failure,
-                interruption = mishaps.interruption(&self.link) => interruption,
+                interruption = connection_events.interruption(&self.link) => interruption,
             };
             lock(&self.mirror).outage = Some(format!("{failure:#}, so nothing new arrives"));
             self.changed.notify_one();
@@ -83,8 +83,8 @@ impl Shared {
             let next = tokio::select! {
                 biased;
                 next = messages.next() => next,
-                ended = tokio::time::timeout(PATIENCE, none_left(&consumer, received)), if !is_complete => {
-                    let (address, seconds) = (&self.link.address, PATIENCE.as_secs());
+                ended = tokio::time::timeout(TIMEOUT, none_left(&consumer, received)), if !is_complete => {
+                    let (address, seconds) = (&self.link.address, TIMEOUT.as_secs());
                     ensure!(ended.is_ok(), "NATS at {address} has sent no summary for {seconds} s; check the server");
                     has_all = true;
                     continue;

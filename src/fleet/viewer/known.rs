@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::asking::from_afar;
+use super::asking::with_fleet_flag;
 use crate::domain::id::{Fingerprint, MachineId};
 use crate::domain::incident::Incident;
 use crate::domain::machine::{Machine, Silence, twin_warning};
@@ -70,8 +70,12 @@ impl Known {
         let skew = beat.at.since(self.heard_at).max(self.heard_at.since(beat.at));
         let skew =
             (skew > TOLERABLE_SKEW).then(|| format!("its clock is {} off, and so are its times", duration(skew)));
-        let own =
-            beat.problems.iter().cloned().chain(skew).map(|problem| format!("{}: {}", row.id, from_afar(&problem)));
+        let own = beat
+            .problems
+            .iter()
+            .cloned()
+            .chain(skew)
+            .map(|problem| format!("{}: {}", row.id, with_fleet_flag(&problem)));
         own.chain(row.has_twin.then(|| twin_warning(&row.id))).collect()
     }
 }

@@ -9,10 +9,10 @@ use anyhow::Context as _;
 use tokio::sync::watch;
 
 use super::{Fleet, Shared, lock};
-use crate::domain::deed::Deed;
-use crate::domain::dossier::Dossier;
+use crate::domain::audited::AuditedAction;
+use crate::domain::detail::SessionDetail;
 use crate::domain::id::{Fingerprint, MachineId, SessionId};
-use crate::domain::snapshot::{Interest, Snapshot};
+use crate::domain::snapshot::{Snapshot, ViewRequest};
 use crate::fleet::message::{Details, Overview, Question};
 
 /// The shortest time between two snapshots.
@@ -33,21 +33,26 @@ type Slot = Arc<Mutex<Option<Addition>>>;
 
 impl Fleet {
     /// Calls back when something changed, and once a second. It stops when the sender is dropped.
-    pub fn follow(&self, on_snapshot: impl Fn(Snapshot) + Send + 'static) -> watch::Sender<Interest> {
-        let (interest, shared) = (watch::Sender::new(Interest::default()), self.shared.clone());
+    pub fn follow(&self, on_snapshot: impl Fn(Snapshot) + Send + 'static) -> watch::Sender<ViewRequest> {
+        let (view_request, shared) = (watch::Sender::new(ViewRequest::default()), self.shared.clone());
         let slots = [
-            self.keep_fetching(&interest, DETAILS_EVERY, |it| Some((it.session.clone()?, it.is_studying)), details),
-            self.keep_fetching(&interest, BODY_EVERY, |it| it.afar.incident.clone(), body),
-            self.keep_fetching(&interest, OVERVIEW_EVERY, |it| it.afar.overview.then_some(()), overview),
+            self.keep_fetching(
+                &view_request,
+                DETAILS_EVERY,
+                |it| Some((it.session.clone()?, it.wants_detail)),
+                details,
+            ),
+            self.keep_fetching(&view_request, BODY_EVERY, |it| it.remote.incident.clone(), body),
+            self.keep_fetching(&view_request, OVERVIEW_EVERY, |it| it.remote.overview.then_some(()), overview),
         ];
-        let (viewer, fleet) = (interest.subscribe(), shared.clone());
+        let (viewer, fleet) = (view_request.subscribe(), shared.clone());
         self.runtime.spawn(async move {
             while viewer.has_changed().is_ok() {
                 tokio::time::sleep(RECALL_EVERY).await;
                 fleet.recall_machines().await;
             }
         });
-        let viewer = interest.subscribe();
+        let viewer = view_request.subscribe();
         self.runtime.spawn(async move {
             while viewer.has_changed().is_ok() {
                 let mut snapshot = shared.snapshot();
@@ -58,15 +63,15 @@ impl Fleet {
                 _ = tokio::time::timeout(until_next_second, shared.changed.notified()).await;
             }
         });
-        interest
+        view_request
     }
 
     /// Fetches one thing again and again for as long as it is wanted. `Kept` lasts from one fetch to the next.
     fn keep_fetching<Wanted, Kept, Fetch>(
         &self,
-        interest: &watch::Sender<Interest>,
+        view_request: &watch::Sender<ViewRequest>,
         every: Duration,
-        wanted_by: fn(&Interest) -> Option<Wanted>,
+        wanted_by: fn(&ViewRequest) -> Option<Wanted>,
         fetch: fn(Arc<Shared>, Wanted, Option<Kept>) -> Fetch,
     ) -> Slot
     where
@@ -74,11 +79,11 @@ impl Fleet {
         Kept: Send + 'static,
         Fetch: Future<Output = anyhow::Result<(Addition, Kept)>> + Send + 'static,
     {
-        let (slot, shared, mut interest) = (Slot::default(), self.shared.clone(), interest.subscribe());
+        let (slot, shared, mut view_request) = (Slot::default(), self.shared.clone(), view_request.subscribe());
         let filled = slot.clone();
         self.runtime.spawn(async move {
             loop {
-                let wanted = wanted_by(&interest.borrow_and_update());
+                let wanted = wanted_by(&view_request.borrow_and_update());
                 let fetching = async {
                     let (Some(wanted), mut kept) = (&wanted, None) else {
                         lock(&filled).take();
@@ -98,7 +103,7 @@ impl Fleet {
                         tokio::time::sleep(every).await;
                     }
                 };
-                let is_over = async { interest.wait_for(|now| wanted_by(now) != wanted).await.is_err() };
+                let is_over = async { view_request.wait_for(|now| wanted_by(now) != wanted).await.is_err() };
                 tokio::select! {
                     () = fetching => {}
                     is_over = is_over => if is_over { return },
@@ -121,17 +126,17 @@ fn problem(error: &anyhow::Error) -> Addition {
 
 async fn details(
     fleet: Arc<Shared>,
-    (id, with_dossier): (SessionId, bool),
+    (id, with_detail): (SessionId, bool),
     last: Option<Details>,
 ) -> anyhow::Result<(Addition, Details)> {
     let seen = last.as_ref().map(|last| last.stamp.clone());
-    let question = Question::Details { session: id.local(), with_dossier, seen };
+    let question = Question::Details { session: id.local(), with_detail, seen };
     let mut details: Details = fleet.ask(&id.machine().context("it names no machine")?, question).await?;
     details.traffic = details.traffic.or(last.and_then(|last| last.traffic));
-    let dossier =
-        details.dossier.take().map(|it| Arc::new(Dossier { session: id.clone(), ..Arc::unwrap_or_clone(it) }));
+    let detail =
+        details.detail.take().map(|it| Arc::new(SessionDetail { session: id.clone(), ..Arc::unwrap_or_clone(it) }));
     let traffic = details.traffic.clone().map(|entries| (id, entries));
-    let add = move |snapshot: &mut Snapshot| (snapshot.traffic, snapshot.dossier) = (traffic.clone(), dossier.clone());
+    let add = move |snapshot: &mut Snapshot| (snapshot.traffic, snapshot.detail) = (traffic.clone(), detail.clone());
     Ok((Box::new(add), details))
 }
 
@@ -161,11 +166,11 @@ async fn overview(fleet: Arc<Shared>, (): (), _: Option<()>) -> anyhow::Result<(
         else {
             continue;
         };
-        let in_fleet = |deed: Deed| Deed {
-            number: Fingerprint::of(machine.as_str()).and(Fingerprint(deed.number)).0,
-            target: machine.name_of(&deed.target),
+        let in_fleet = |audited: AuditedAction| AuditedAction {
+            number: Fingerprint::of(machine.as_str()).and(Fingerprint(audited.number)).0,
+            target: machine.name_of(&audited.target),
             machine: machine.as_str().into(),
-            ..deed
+            ..audited
         };
         all.servers.extend(servers.into_iter().map(|server| server.on(&machine)));
         all.audit.extend(audit.into_iter().map(in_fleet));
@@ -175,7 +180,7 @@ async fn overview(fleet: Arc<Shared>, (): (), _: Option<()>) -> anyhow::Result<(
         }
     }
     all.servers.sort_by_key(|server| !server.status().1);
-    all.audit.sort_by_key(|deed| deed.time);
+    all.audit.sort_by_key(|audited| audited.time);
     let (servers, audit) = (Arc::new(all.servers), Arc::new(all.audit));
     let add = move |snapshot: &mut Snapshot| {
         (snapshot.servers, snapshot.audit, snapshot.standings) =

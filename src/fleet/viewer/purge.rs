@@ -5,7 +5,7 @@ use std::sync::Mutex;
 
 use anyhow::{anyhow, bail, ensure};
 
-use super::asking::{ReplyLost, from_afar};
+use super::asking::{ReplyLost, with_fleet_flag};
 use super::{Shared, lock};
 use crate::action::REMAINS;
 use crate::domain::id::{Fingerprint, MachineId, TenantId};
@@ -48,7 +48,7 @@ pub async fn plan(fleet: &Shared, tenant: &TenantId, scope: &PurgeScope) -> anyh
         }
         let lines = if matches!(part.consent, Consent::Blocked { .. }) { &mut blocked } else { &mut ready };
         lines.push(Line::Text(format!("{machine}:")));
-        lines.extend(part.lines.iter().map(|line| Line::Item(from_afar(&line.to_string()))));
+        lines.extend(part.lines.iter().map(|line| Line::Item(with_fleet_flag(&line.to_string()))));
         if let Consent::Blocked { remedy: Some(remedy) } = part.consent {
             kills.extend(kills_on(&machine, *remedy));
         }

@@ -126,7 +126,7 @@ impl Fleet {
     /// Its latest traffic, unless that is what `seen` stands for. Updates `seen`.
     pub fn traffic(&self, session: &SessionId, seen: &mut Option<Name>) -> anyhow::Result<Option<Arc<Vec<Entry>>>> {
         let (machine, _) = self.locate(session.as_str(), false)?;
-        let question = Question::Details { session: session.local(), with_dossier: false, seen: seen.clone() };
+        let question = Question::Details { session: session.local(), with_detail: false, seen: seen.clone() };
         let Details { stamp, traffic, .. } = self.runtime.block_on(self.shared.ask(&machine, question))?;
         *seen = Some(stamp);
         Ok(traffic)

@@ -18,11 +18,11 @@ use serde::Serialize;
 
 use self::ledger::Ledger;
 pub use self::schedule::Schedule;
-use self::sessions::Reprieve;
+use self::sessions::KeepReason;
 pub use self::sessions::leftovers;
 use self::survey::{Footprint, Survey};
 use super::incident_record::Record;
-use super::{Context, StateDir, audit, census, errands, files, incidents, is_live, pages};
+use super::{Context, StateDir, audit, delegated_calls, descendants, files, incidents, is_live, pages};
 use crate::domain::id::SessionId;
 use crate::domain::paging::Signal;
 use crate::domain::session::Session;
@@ -49,7 +49,7 @@ pub struct Removed {
 pub struct Spared {
     pub id: SessionId,
     pub bytes: u64,
-    pub reason: Reprieve,
+    pub reason: KeepReason,
 }
 
 /// What one pass did, or would do.
@@ -108,11 +108,11 @@ pub fn removed_through(state: &StateDir) -> Option<Time> {
 /// What processes left behind when they were killed. Returns what could not be removed.
 fn remove_litter(context: &Context) -> Vec<String> {
     let state = &context.state;
-    if is_inside(state, &state.censuses()) {
-        census::remove_spent(state);
+    if is_inside(state, &state.descendant_lists()) {
+        descendants::remove_spent(state);
     }
-    if is_inside(state, &state.errands()) {
-        errands::remove_spent(state);
+    if is_inside(state, &state.delegated_calls()) {
+        delegated_calls::remove_spent(state);
     }
     let failure = |folder: &Path| {
         Some(format!("cannot remove {}: {}", folder.display(), sessions::finish(context, folder).err()?))
@@ -148,7 +148,7 @@ impl Pass {
             if max_bytes.is_some_and(is_over) {
                 remove(&mut pass, ledger, session, Cause::Size);
             } else if pass.is_over() && live::outline_if_live(&context.state.session(id), ledger, *seen).is_some() {
-                pass.spared.push(Spared { id: id.clone(), bytes: seen.bytes, reason: Reprieve::Live });
+                pass.spared.push(Spared { id: id.clone(), bytes: seen.bytes, reason: KeepReason::Live });
             }
         }
         for Removed { id, bytes, .. } in &pass.excerpts {
@@ -166,18 +166,18 @@ impl Pass {
         seen: Footprint,
         cause: Cause,
     ) -> std::io::Result<()> {
-        let reprieve = match sessions::examine(context, ledger, id, (seen, cause), !self.dry_run)? {
+        let keep_reason = match sessions::examine(context, ledger, id, (seen, cause), !self.dry_run)? {
             Ok(_) if self.dry_run => None,
             Ok(expired) => {
                 // Before the removal, in case we are killed. A full disk must not stop it.
                 ledger.removed_through = ledger.removed_through.max(Some(seen.changed));
                 _ = ledger.save(&context.state);
-                (!expired.remove(context)?).then_some(Reprieve::Live)
+                (!expired.remove(context)?).then_some(KeepReason::Live)
             }
-            Err(reprieve) => Some(reprieve),
+            Err(keep_reason) => Some(keep_reason),
         };
         let Footprint { bytes, changed } = seen;
-        match reprieve {
+        match keep_reason {
             Some(reason) => self.spared.push(Spared { id: id.clone(), bytes, reason }),
             None => {
                 self.bytes_after = self.bytes_after.saturating_sub(bytes);

@@ -29,18 +29,18 @@ const DOOMED: &str = ".pruned-";
 /// Why a session stays although a bound would remove it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Reprieve {
+pub enum KeepReason {
     Live,
     Stash,
     OpenIncident,
 }
 
-impl Reprieve {
+impl KeepReason {
     pub fn in_words(self) -> &'static str {
         match self {
-            Reprieve::Live => "it is live, or may go on",
-            Reprieve::Stash => "it has a stash under 30 days old",
-            Reprieve::OpenIncident => "it has an open incident",
+            KeepReason::Live => "it is live, or may go on",
+            KeepReason::Stash => "it has a stash under 30 days old",
+            KeepReason::OpenIncident => "it has an open incident",
         }
     }
 }
@@ -59,11 +59,11 @@ pub fn examine(
     id: &SessionId,
     (seen, cause): (Footprint, Cause),
     must_lock: bool,
-) -> io::Result<Result<Expired, Reprieve>> {
+) -> io::Result<Result<Expired, KeepReason>> {
     let dir = context.state.session(id);
     let locks = [dir.journal(), dir.content()].map(|path| must_lock.then(|| File::open(path).ok()).flatten());
     if locks.iter().flatten().any(|file| file.try_lock().is_err()) {
-        return Ok(Err(Reprieve::Live));
+        return Ok(Err(KeepReason::Live));
     }
     let (session, has_journal) = match dir.load() {
         Err(error) if error.kind() == ErrorKind::NotFound => (Session::default(), false),
@@ -71,11 +71,11 @@ pub fn examine(
     };
     let is_silent = (dir.is_marked_live() || !has_journal) && ledger.age(seen.changed) < SILENCE;
     if is_silent || is_in_use(&dir, &session) {
-        return Ok(Err(Reprieve::Live));
+        return Ok(Err(KeepReason::Live));
     }
     for folder in content::folders(&dir) {
         match folder.join(stash::FILE).metadata() {
-            Ok(stash) if ledger.age(Footprint::of(&stash).changed) < STASH_LIFE => return Ok(Err(Reprieve::Stash)),
+            Ok(stash) if ledger.age(Footprint::of(&stash).changed) < STASH_LIFE => return Ok(Err(KeepReason::Stash)),
             Err(error) if ![ErrorKind::NotFound, ErrorKind::NotADirectory].contains(&error.kind()) => {
                 return Err(error);
             }
@@ -84,7 +84,7 @@ pub fn examine(
     }
     // One huge live session must not cost the person on call the evidence of this night's page.
     if cause == Cause::Size && has_open_incident(context, &session) {
-        return Ok(Err(Reprieve::OpenIncident));
+        return Ok(Err(KeepReason::OpenIncident));
     }
     Ok(Ok(Expired { dir, seen, _locks: locks }))
 }

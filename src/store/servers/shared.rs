@@ -13,7 +13,7 @@ use serde::de::DeserializeOwned;
 use crate::store::files;
 
 /// Short, since a call may be waiting behind the writer.
-const LOCK_PATIENCE: Duration = Duration::from_millis(200);
+const LOCK_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub struct Shared<T> {
     path: PathBuf,
@@ -55,7 +55,7 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shared<T> {
 
     pub fn update(&mut self, change: impl FnOnce(&mut T)) -> io::Result<()> {
         let lock = files::open_append(&self.path.with_file_name(".lock"));
-        lock.iter().for_each(|lock| files::lock_within(lock, LOCK_PATIENCE));
+        lock.iter().for_each(|lock| files::lock_within(lock, LOCK_TIMEOUT));
         self.refresh();
         let before = self.value.clone();
         change(&mut self.value);

@@ -4,7 +4,7 @@
 //! observation of one message, never the message.
 
 mod contract;
-mod errands;
+mod delegated_calls;
 mod fairness;
 mod images;
 mod oversized;
@@ -33,9 +33,9 @@ pub use tasks::await_cancelled_tasks;
 use tasks::{Origin, Tasks};
 pub use via::{Scope, Via};
 use waiting::WaitingRoom;
-pub use waiting::{Parked, Wire};
+pub use waiting::{Parked, Transport};
 
-use super::seats::Seats;
+use super::router::SessionRouter;
 use crate::config;
 use crate::domain::event::{Event, Note, NoteKind};
 use crate::domain::guard;
@@ -57,7 +57,7 @@ pub enum Sender {
 
 /// What becomes of one line or body.
 #[derive(Default)]
-pub struct Passage {
+pub struct GateDecision {
     pub onward: Onward,
     /// Goes back to the sender.
     pub answer: Option<Vec<u8>>,
@@ -65,13 +65,13 @@ pub struct Passage {
     pub parked: Vec<Parked>,
 }
 
-impl Passage {
-    fn onward(onward: Onward) -> Passage {
-        Passage { onward, ..Passage::default() }
+impl GateDecision {
+    fn onward(onward: Onward) -> GateDecision {
+        GateDecision { onward, ..GateDecision::default() }
     }
 
-    fn answered(answer: Vec<u8>) -> Passage {
-        Passage { answer: Some(answer), ..Passage::onward(Onward::Nothing) }
+    fn answered(answer: Vec<u8>) -> GateDecision {
+        GateDecision { answer: Some(answer), ..GateDecision::onward(Onward::Nothing) }
     }
 }
 
@@ -85,7 +85,7 @@ pub enum Onward {
 
 pub struct Gate {
     pub server: Name,
-    pub seats: Seats,
+    pub router: SessionRouter,
     retry: RetryRules,
     waiting: WaitingRoom,
     tenants: tenant::TenantCheck,
@@ -110,42 +110,42 @@ struct State {
 
 impl Gate {
     /// `address` stands for the server's command or URL.
-    pub fn new(server: Name, address: Fingerprint, seats: Seats) -> Gate {
-        let protections = writes::Protections::new(reviews::enforce(&seats.context, &server, address));
+    pub fn new(server: Name, address: Fingerprint, router: SessionRouter) -> Gate {
+        let protections = writes::Protections::new(reviews::enforce(&router.context, &server, address));
         let (retry, waiting, tenants, state, notes_this_tick, client_meta) = Default::default();
         let contracts = contract::Contracts::at(address);
-        Gate { server, seats, retry, waiting, tenants, contracts, protections, state, notes_this_tick, client_meta }
+        Gate { server, router, retry, waiting, tenants, contracts, protections, state, notes_this_tick, client_meta }
     }
 
     fn settings(&self) -> &config::Server {
-        self.seats.context.config.server(&self.server)
+        self.router.context.config.server(&self.server)
     }
 
     fn requires_signing(&self) -> bool {
         !self.settings().require_signed.patterns.is_empty()
     }
 
-    pub fn pass(&self, via: &Via, sender: Sender, bytes: &[u8]) -> Passage {
+    pub fn pass(&self, via: &Via, sender: Sender, bytes: &[u8]) -> GateDecision {
         self.contained(|| self.inspect(via, sender, bytes)).unwrap_or_else(|| match sender {
-            Sender::Client if self.protects_writes() || self.seats.own().read(guard::fails_closed) => {
+            Sender::Client if self.protects_writes() || self.router.own().read(guard::fails_closed) => {
                 self.refuse_uninspected(bytes)
             }
             Sender::Client => self.contained(|| self.admit_uninspected(via, bytes)).flatten().unwrap_or_default(),
             Sender::Server if self.requires_signing() => self.withhold_uninspected(bytes),
-            Sender::Server => Passage::default(),
+            Sender::Server => GateDecision::default(),
         })
     }
 
     fn contained<T>(&self, inspector: impl FnOnce() -> T) -> Option<T> {
         let result = catch_unwind(AssertUnwindSafe(inspector)).ok();
         if result.is_none() {
-            _ = catch_unwind(AssertUnwindSafe(|| self.seats.own().record(Event::Gap(1))));
+            _ = catch_unwind(AssertUnwindSafe(|| self.router.own().record(Event::Gap(1))));
         }
         result
     }
 
-    fn inspect(&self, via: &Via, sender: Sender, bytes: &[u8]) -> Passage {
-        crate::process::tripwire::pass(bytes);
+    fn inspect(&self, via: &Via, sender: Sender, bytes: &[u8]) -> GateDecision {
+        crate::process::fault_injection::pass(bytes);
         let index = Index::of(bytes);
         let json = Json::indexed(bytes, &index);
         if let Some(message) = Message::parse(json) {
@@ -158,39 +158,39 @@ impl Gate {
             self.note(NoteKind::NotProtocol, bytes.len(), &excerpt::of_bytes(bytes));
             // A lenient server might find a write in it, such as one spread over several lines.
             if sender == Sender::Client && self.protects_writes() {
-                return Passage::onward(Onward::Nothing);
+                return GateDecision::onward(Onward::Nothing);
             }
         }
-        Passage::default()
+        GateDecision::default()
     }
 
-    fn inspect_message(&self, via: &Via, sender: Sender, message: &Message<'_>, bytes: &[u8]) -> Passage {
+    fn inspect_message(&self, via: &Via, sender: Sender, message: &Message<'_>, bytes: &[u8]) -> GateDecision {
         match (sender, message) {
             (Sender::Client, Message::Request(request)) => {
                 self.learn_meta(request);
                 self.admit(via, request, bytes)
             }
             (Sender::Server, Message::Request(request)) => {
-                Passage::onward(self.record_server_request(via, request, bytes))
+                GateDecision::onward(self.record_server_request(via, request, bytes))
             }
-            (_, Message::Response(response)) => Passage::onward(self.settle(via, sender, response, bytes)),
+            (_, Message::Response(response)) => GateDecision::onward(self.settle(via, sender, response, bytes)),
             (_, Message::Notification { method, params }) => {
-                Passage::onward(self.notify(via, sender, method, *params, bytes))
+                GateDecision::onward(self.notify(via, sender, method, *params, bytes))
             }
         }
     }
 
     /// Each member is judged alone. Refused ones leave the batch, and are answered in one of their own.
-    fn inspect_batch(&self, via: &Via, sender: Sender, batch: Json<'_>, bytes: &[u8]) -> Passage {
+    fn inspect_batch(&self, via: &Via, sender: Sender, batch: Json<'_>, bytes: &[u8]) -> GateDecision {
         let (mut kept, mut answers, mut parked, mut is_changed) = (Vec::new(), Vec::new(), Vec::new(), false);
         for member in batch.elements() {
-            let passage = Message::parse(member)
+            let decision = Message::parse(member)
                 .map(|message| self.inspect_message(via, sender, &message, member.bytes()))
                 .unwrap_or_default();
-            answers.extend(passage.answer);
-            parked.extend(passage.parked.into_iter().map(Parked::in_batch));
-            is_changed |= passage.onward != Onward::Unchanged;
-            match passage.onward {
+            answers.extend(decision.answer);
+            parked.extend(decision.parked.into_iter().map(Parked::in_batch));
+            is_changed |= decision.onward != Onward::Unchanged;
+            match decision.onward {
                 Onward::Unchanged => kept.push(std::borrow::Cow::Borrowed(member.bytes())),
                 Onward::Changed(changed) => kept.push(changed.into()),
                 Onward::Nothing => {}
@@ -201,7 +201,7 @@ impl Gate {
             (true, true) => Onward::Nothing,
             (true, false) => Onward::Changed(json::splice(bytes, [(batch.span_in(bytes), json::array(kept))])),
         };
-        Passage { onward, answer: (!answers.is_empty()).then(|| json::array(answers)), parked }
+        GateDecision { onward, answer: (!answers.is_empty()).then(|| json::array(answers)), parked }
     }
 
     pub fn note(&self, kind: NoteKind, size: usize, text: &str) {
@@ -215,7 +215,7 @@ impl Gate {
         if is_chatter && self.notes_this_tick.fetch_add(1, Ordering::Relaxed) >= MAX_NOTES_PER_TICK {
             return None;
         }
-        let recorder = origin.map_or_else(|| self.seats.own(), |origin| origin.recorder.clone());
+        let recorder = origin.map_or_else(|| self.router.own(), |origin| origin.recorder.clone());
         let id = recorder.next_entry();
         recorder.excerpt(id, Side::Response, origin.and_then(|origin| origin.call.tenant.as_ref()), text);
         recorder.record(Event::Note(Note { id, server: self.server.clone(), kind, size: size as u64 }));
@@ -227,10 +227,10 @@ impl Gate {
         let tick = || {
             let dropped = self.notes_this_tick.swap(0, Ordering::Relaxed).saturating_sub(MAX_NOTES_PER_TICK);
             if dropped > 0 {
-                self.seats.own().record(Event::Gap(dropped));
+                self.router.own().record(Event::Gap(dropped));
             }
             self.tick_contracts();
-            self.seats.tick()
+            self.router.tick()
         };
         self.contained(tick).unwrap_or_default()
     }

@@ -9,7 +9,7 @@ use anyhow::{Context as _, bail};
 use serde_json::{Map, Value, json};
 
 use super::tasks::{TaskEnd, TaskHandle};
-use super::{Gate, Wire};
+use super::{Gate, Transport};
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::{Message, Response};
 use crate::wire::mcp::{Answer, Cursors, listed_tools};
@@ -57,7 +57,7 @@ struct Rejected(Option<i32>, String);
 /// Makes the tap's own requests, in the protocol version of one request of the client.
 pub struct Caller<'a> {
     gate: &'a Gate,
-    wire: &'a dyn Wire,
+    transport: &'a dyn Transport,
     /// The protocol's own keys of that request's `_meta`.
     meta: Map<String, Value>,
     /// For each request.
@@ -81,8 +81,8 @@ pub fn protocol_meta(meta: Json<'_>) -> Map<String, Value> {
 
 impl Gate {
     /// `meta` is that of a request of the client.
-    pub fn caller<'a>(&'a self, wire: &'a dyn Wire, meta: Json<'_>, timeout: Duration) -> Caller<'a> {
-        Caller { gate: self, wire, meta: protocol_meta(meta), timeout }
+    pub fn caller<'a>(&'a self, transport: &'a dyn Transport, meta: Json<'_>, timeout: Duration) -> Caller<'a> {
+        Caller { gate: self, transport, meta: protocol_meta(meta), timeout }
     }
 }
 
@@ -134,7 +134,7 @@ impl Caller<'_> {
     }
 
     fn needs_headers(&self) -> bool {
-        self.wire.has_headers() && self.meta.contains_key("io.modelcontextprotocol/protocolVersion")
+        self.transport.has_headers() && self.meta.contains_key("io.modelcontextprotocol/protocolVersion")
     }
 
     /// The schema that says which arguments go into headers. Null if none do, or if it cannot be learned.
@@ -196,7 +196,7 @@ impl Caller<'_> {
         let headers =
             if self.needs_headers() { mcp_headers::for_request(method, &params, input_schema) } else { Vec::new() };
         let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
-        self.wire.ask_server(request.to_string().as_bytes(), &headers);
+        self.transport.ask_server(request.to_string().as_bytes(), &headers);
         Ok(Sent { id, reply, at: Instant::now(), timeout: self.timeout })
     }
 }

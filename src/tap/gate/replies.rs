@@ -4,7 +4,7 @@ use super::images::{Screened, learn_risk};
 use super::pending::InFlight;
 use super::tasks::{self, TaskMessage};
 use super::tenant::{Checked, Keep, UNCHECKED};
-use super::{Gate, Onward, Passage, Sender, Via};
+use super::{Gate, GateDecision, Onward, Sender, Via};
 use crate::domain::event::{Event, Images, NoteKind, Outcome, Reply};
 use crate::domain::id;
 use crate::domain::tenancy::Problem;
@@ -93,12 +93,12 @@ impl Gate {
     }
 
     /// For a server that must sign, after an inspector has failed.
-    pub(super) fn withhold_uninspected(&self, bytes: &[u8]) -> Passage {
+    pub(super) fn withhold_uninspected(&self, bytes: &[u8]) -> GateDecision {
         let answer = self.contained(|| match Message::parse(Json::unchecked(bytes))? {
             Message::Response(response) => Some(ReturnAddress::of_tool(response.id).refusal(UNCHECKED)),
             _ => None,
         });
-        Passage::onward(
+        GateDecision::onward(
             answer
                 .flatten()
                 .map_or(Onward::Nothing, |answer| edited(bytes, vec![(Json::unchecked(bytes).span_in(bytes), answer)])),

@@ -6,7 +6,7 @@ use super::pending::InFlight;
 use super::replies::edited;
 use super::tasks::{self, Origin};
 use super::tenant::Asked;
-use super::{Gate, Onward, Passage, Sender, Via};
+use super::{Gate, GateDecision, Onward, Sender, Via};
 use crate::domain::event::{Call, Event, NoteKind, Outcome, Role};
 use crate::domain::guard::Refusal;
 use crate::domain::id;
@@ -20,7 +20,7 @@ use crate::wire::mcp::{Ask, ReturnAddress};
 use crate::wire::{excerpt, mask};
 
 impl Gate {
-    pub(super) fn admit(&self, via: &Via, request: &Request<'_>, bytes: &[u8]) -> Passage {
+    pub(super) fn admit(&self, via: &Via, request: &Request<'_>, bytes: &[u8]) -> GateDecision {
         let ask = Ask::of(request);
         let address = ReturnAddress::of(request, &ask);
         let flight = self.receive(via, &ask, Some(address.clone()), bytes.len());
@@ -37,16 +37,16 @@ impl Gate {
         let verdict = if must_queue { Verdict::Waits(String::new()) } else { self.decide(&flight, bar) };
         match verdict {
             Verdict::Waits(_) => self.park(flight, request.id, bytes),
-            Verdict::Refused(refusal) => Passage::answered(address.refusal(&refusal.sentence)),
-            Verdict::Accepted | Verdict::TooLate => {
-                self.await_reply(Sender::Client, request.id, flight).map_or(Passage::onward(onward), Passage::answered)
-            }
+            Verdict::Refused(refusal) => GateDecision::answered(address.refusal(&refusal.sentence)),
+            Verdict::Accepted | Verdict::TooLate => self
+                .await_reply(Sender::Client, request.id, flight)
+                .map_or(GateDecision::onward(onward), GateDecision::answered),
         }
     }
 
     /// Finds the request's session, and stores its arguments.
     pub(super) fn receive(&self, via: &Via, ask: &Ask<'_>, address: Option<ReturnAddress>, size: usize) -> InFlight {
-        let recorder = self.seats.for_request(ask.job().as_deref().or(via.session.as_deref()), ask.meta);
+        let recorder = self.router.for_request(ask.job().as_deref().or(via.session.as_deref()), ask.meta);
         let mut flight = self.describe(via, recorder, ask, size);
         if ask.role == Role::Request && ask.name.starts_with("tasks/") {
             flight.task = tasks::key_in(ask.arguments);
@@ -101,7 +101,7 @@ impl Gate {
         let is_read_only = || {
             self.state().read_only_tools.contains(&name) || self.settings().read_only_tools.matches(&self.server, &name)
         };
-        let (arguments, likeness) = mask::arguments(ask.arguments, &recorder.ignored_arguments);
+        let (arguments, signature) = mask::arguments(ask.arguments, &recorder.ignored_arguments);
         let names_data = ask.role.is_tool() || matches!(ask.name.as_ref(), "resources/read" | "prompts/get");
         let asked = if names_data { self.tenant_asked(&recorder, ask) } else { Asked::default() };
         let call = Call {
@@ -110,7 +110,7 @@ impl Gate {
             role: ask.role,
             size: size as u64,
             arguments,
-            likeness,
+            signature,
             tenant: asked.owner.clone(),
             needs_review: ask.role.is_tool() && self.needs_review(&name),
             read_only: ask.role.is_tool() && is_read_only(),
@@ -137,7 +137,7 @@ impl Gate {
     }
 
     /// After an inspector has failed, a call still counts and meets the cap. Its arguments are left unread.
-    pub(super) fn admit_uninspected(&self, via: &Via, bytes: &[u8]) -> Option<Passage> {
+    pub(super) fn admit_uninspected(&self, via: &Via, bytes: &[u8]) -> Option<GateDecision> {
         let Message::Request(request) = Message::parse(Json::unchecked(bytes))? else { return None };
         let ask = Ask { arguments: Json::unchecked(b"{}"), ..Ask::of(&request) };
         let address = ReturnAddress::of(&request, &ask);
@@ -146,15 +146,15 @@ impl Gate {
         flight.call.arguments = id::Fingerprint::of(request.params.bytes());
         match self.decide(&flight, self.bar(&flight)) {
             Verdict::Waits(_) => Some(self.park(flight, request.id, bytes)),
-            Verdict::Refused(refusal) => Some(Passage::answered(address.refusal(&refusal.sentence))),
+            Verdict::Refused(refusal) => Some(GateDecision::answered(address.refusal(&refusal.sentence))),
             Verdict::Accepted | Verdict::TooLate => {
-                self.await_reply(Sender::Client, request.id, flight).map(Passage::answered)
+                self.await_reply(Sender::Client, request.id, flight).map(GateDecision::answered)
             }
         }
     }
 
     /// For a session in which nothing may pass unseen, after an inspector has failed.
-    pub(super) fn refuse_uninspected(&self, bytes: &[u8]) -> Passage {
+    pub(super) fn refuse_uninspected(&self, bytes: &[u8]) -> GateDecision {
         let answer = self.contained(|| match Message::parse(Json::unchecked(bytes))? {
             Message::Request(request) => {
                 let refusal = Refusal::because("it could not be inspected, and this session lets nothing pass unseen");
@@ -162,6 +162,6 @@ impl Gate {
             }
             _ => None,
         });
-        Passage { answer: answer.flatten(), ..Passage::onward(Onward::Nothing) }
+        GateDecision { answer: answer.flatten(), ..GateDecision::onward(Onward::Nothing) }
     }
 }

@@ -8,7 +8,7 @@ use crate::domain::event::Event;
 use crate::domain::guard::Refusal;
 use crate::domain::id::{self, Fingerprint, TenantId};
 use crate::domain::tenancy::{Problem, Tenancy, TenantFault};
-use crate::store::echoes::Echoes;
+use crate::store::result_owners::ResultOwners;
 use crate::store::{Recorder, tenants};
 use crate::wire::document;
 use crate::wire::json::Json;
@@ -23,7 +23,7 @@ pub const UNCHECKED: &str =
 
 #[derive(Default)]
 pub struct TenantCheck {
-    echoes: OnceLock<Option<Echoes>>,
+    result_owners: OnceLock<Option<ResultOwners>>,
 }
 
 /// What the check makes of a request.
@@ -153,7 +153,7 @@ impl Gate {
         }
 
         match origin.call.tenant.as_ref().filter(|_| is_verified) {
-            Some(tenant) => tenants::remember(&self.seats.context.state, tenant),
+            Some(tenant) => tenants::remember(&self.router.context.state, tenant),
             None if succeeded && !is_verified => self.compare_across_tenants(origin, result),
             None => {}
         }
@@ -168,13 +168,13 @@ impl Gate {
         if size < MIN_TELLING_BYTES || self.settings().shared_tools.matches(&self.server, &origin.call.name) {
             return;
         }
-        let echoes = self.tenants.echoes.get_or_init(|| Echoes::open(&self.seats.context.state));
+        let result_owners = self.tenants.result_owners.get_or_init(|| ResultOwners::open(&self.router.context.state));
         let key = Fingerprint::of(&self.server).and(Fingerprint::of(&origin.call.name)).and(payload);
-        let Some(echoes) = echoes else { return };
-        let before = echoes.swap(key, tenant);
+        let Some(result_owners) = result_owners else { return };
+        let before = result_owners.swap(key, tenant);
         // A purge may have cleared the table just before the swap.
         if origin.is_for_retired() {
-            _ = echoes.forget(std::slice::from_ref(tenant));
+            _ = result_owners.forget(std::slice::from_ref(tenant));
         }
         let [asked, other] = match before {
             Some(other) => [tenant, &other].map(|id| id::name(&self.canonical(id.to_string()))),
@@ -190,11 +190,11 @@ impl Gate {
     }
 
     fn canonical(&self, id: String) -> String {
-        self.seats.context.config.tenants.canonical(&id).to_owned()
+        self.router.context.config.tenants.canonical(&id).to_owned()
     }
 
     fn is_known(&self, id: &str) -> bool {
-        let context = &self.seats.context;
+        let context = &self.router.context;
         id.parse()
             .is_ok_and(|id| context.config.tenants.aliases.contains_key(&id) || tenants::is_known(&context.state, &id))
     }

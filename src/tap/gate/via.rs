@@ -49,8 +49,8 @@ impl Gate {
     /// The session of a message that the server began: that of the call in whose exchange it came, if there is one.
     pub(super) fn recorder_of(&self, via: &Via) -> Arc<Recorder> {
         let asker = (via.exchange != 0).then(|| self.state().pending.asker(via)).flatten();
-        let named = || Some(self.seats.for_request(Some(via.session.as_deref()?), Json::unchecked(b"")));
-        asker.or_else(named).unwrap_or_else(|| self.seats.own())
+        let named = || Some(self.router.for_request(Some(via.session.as_deref()?), Json::unchecked(b"")));
+        asker.or_else(named).unwrap_or_else(|| self.router.own())
     }
 
     pub fn is_owed(&self, scope: Scope) -> bool {

@@ -8,7 +8,7 @@ use std::time::{Duration, Instant};
 
 use super::pending::InFlight;
 use super::writes::Stop;
-use super::{Gate, Onward, Passage, Sender, Via, fairness};
+use super::{Gate, GateDecision, Onward, Sender, Via, fairness};
 use crate::domain::event::{Event, Outcome};
 use crate::domain::guard::{self, Refusal};
 use crate::domain::id::{EntryId, Fingerprint};
@@ -23,10 +23,10 @@ const POLL: Duration = Duration::from_millis(50);
 /// Hosts that restart their timeout on progress need it well within 60 s; a person wants it sooner.
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
-const REPLY_PATIENCE: Duration = Duration::from_secs(15);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(15);
 
 /// A transport, as a waiting request needs it.
-pub trait Wire {
+pub trait Transport {
     fn to_client(&self, message: &[u8]);
     fn to_server(&self, message: &[u8]);
     fn has_client_left(&self) -> bool;
@@ -150,7 +150,7 @@ impl WaitingRoom {
 }
 
 impl Gate {
-    pub(super) fn park(&self, mut flight: InFlight, id: Json<'_>, message: &[u8]) -> Passage {
+    pub(super) fn park(&self, mut flight: InFlight, id: Json<'_>, message: &[u8]) -> GateDecision {
         let mut places = self.waiting.lock();
         let own = places.iter().filter(|place| Arc::ptr_eq(&place.flight.recorder, &flight.recorder)).count();
         if own >= fairness::share(MAX_WAITING, places.len()) {
@@ -160,9 +160,9 @@ impl Gate {
             ))
             .sentence;
             flight.end(Outcome::Refused, &sentence);
-            return Passage {
+            return GateDecision {
                 answer: flight.address.map(|address| address.refusal(&sentence)),
-                ..Passage::onward(Onward::Nothing)
+                ..GateDecision::onward(Onward::Nothing)
             };
         }
         flight.call.has_waited = true;
@@ -173,25 +173,25 @@ impl Gate {
             is_vetted: self.is_vetted(&flight.call),
         });
         let parked = Parked { flight, message: message.to_vec(), is_in_batch: false };
-        Passage { parked: vec![parked], ..Passage::onward(Onward::Nothing) }
+        GateDecision { parked: vec![parked], ..GateDecision::onward(Onward::Nothing) }
     }
 
     /// Blocks until the request has been forwarded, answered or given up.
-    pub fn wait(&self, parked: &Parked, wire: &dyn Wire) {
-        if self.contained(|| self.see_through(parked, wire)).is_none() {
+    pub fn wait(&self, parked: &Parked, transport: &dyn Transport) {
+        if self.contained(|| self.see_through(parked, transport)).is_none() {
             self.contained(|| {
-                self.refuse_parked(parked, Refusal::because("it could not be inspected while it waited"), wire)
+                self.refuse_parked(parked, Refusal::because("it could not be inspected while it waited"), transport)
             });
         }
         self.waiting.remove(parked.flight.call.id);
     }
 
-    fn see_through(&self, parked: &Parked, wire: &dyn Wire) {
+    fn see_through(&self, parked: &Parked, transport: &dyn Transport) {
         let Parked { flight, .. } = parked;
         let mut last_beat = None::<Instant>;
         while let Some(is_first) = self.waiting.is_first(flight, self.is_vetted(&flight.call)) {
             // It is refused at once, whatever it waits for.
-            if flight.is_for_retired() && self.try_to_leave(parked, wire) {
+            if flight.is_for_retired() && self.try_to_leave(parked, transport) {
                 return;
             }
             let (delay, is_shown) = flight.recorder.read(|session| {
@@ -199,10 +199,10 @@ impl Gate {
                 (guard::delay_call(session, &flight.call), is_shown && !guard::opens_review(session, &flight.call))
             });
             let delay = delay.or_else(|| self.backoff(flight));
-            if delay.is_some() && wire.has_client_left() {
+            if delay.is_some() && transport.has_client_left() {
                 return flight.end(Outcome::Cancelled, "the client left while the call waited");
             }
-            if is_first && delay.is_none() && self.try_to_leave(parked, wire) {
+            if is_first && delay.is_none() && self.try_to_leave(parked, transport) {
                 return;
             }
             if let Some(reason) = delay {
@@ -212,7 +212,7 @@ impl Gate {
                         Refusal::because(
                             "it needs a review, and nobody can be asked while the journal cannot be written",
                         ),
-                        wire,
+                        transport,
                     );
                 }
                 if !is_shown {
@@ -220,13 +220,13 @@ impl Gate {
                     if let Some(Message::Request(request)) = Message::parse(Json::unchecked(&parked.message))
                         && let Some(refusal) = self.offer_for_review(flight, Ask::of(&request).arguments)
                     {
-                        return self.refuse_parked(parked, refusal, wire);
+                        return self.refuse_parked(parked, refusal, transport);
                     }
                     flight.recorder.record(Event::Waiting(flight.call.clone()));
                 }
                 if last_beat.is_none_or(|beat| beat.elapsed() >= PROGRESS_EVERY) {
                     last_beat = Some(Instant::now());
-                    self.report_wait(flight, &reason).into_iter().for_each(|progress| wire.to_client(&progress));
+                    self.report_wait(flight, &reason).into_iter().for_each(|progress| transport.to_client(&progress));
                 }
             }
             self.waiting.pause();
@@ -234,14 +234,14 @@ impl Gate {
     }
 
     /// Returns false when it must wait again.
-    fn try_to_leave(&self, parked: &Parked, wire: &dyn Wire) -> bool {
+    fn try_to_leave(&self, parked: &Parked, transport: &dyn Transport) -> bool {
         let Some(Message::Request(request)) = Message::parse(Json::unchecked(&parked.message)) else { return true };
         let (ask, entry) = (Ask::of(&request), parked.flight.call.id);
         // No judge is paid, and nothing is read, for a write that would be refused anyway.
         let is_doomed = parked.flight.is_for_retired()
             || parked.flight.recorder.read(|session| guard::refuse_call(session, &parked.flight.call).is_some());
         let (stashing, bar) = match (self.is_vetted(&parked.flight.call), is_doomed) {
-            (true, false) => match self.vet(&parked.flight, &ask, wire) {
+            (true, false) => match self.vet(&parked.flight, &ask, transport) {
                 Ok(stashing) => (stashing, None),
                 Err(Stop::Refused(refusal)) => (None, parked.flight.refuse_retired().or(Some(refusal))),
                 Err(Stop::Held) => return false,
@@ -275,35 +275,35 @@ impl Gate {
             None => self.await_reply(Sender::Client, request.id, flight),
         };
         if let Some(answer) = answer {
-            wire.to_client(&parked.framed(&answer));
+            transport.to_client(&parked.framed(&answer));
             return true;
         }
-        wire.to_server(&parked.framed(&parked.message));
+        transport.to_server(&parked.framed(&parked.message));
         self.waiting.set_stage(entry, Stage::Forwarded);
         if let Some(stashing) = stashing {
-            let deliver = |reply: &[u8]| wire.to_client(&parked.framed(reply));
-            self.read_back(&parked.flight.recorder, stashing, receive(reply, wire), ask.meta, wire, deliver);
+            let deliver = |reply: &[u8]| transport.to_client(&parked.framed(reply));
+            self.read_back(&parked.flight.recorder, stashing, receive(reply, transport), ask.meta, transport, deliver);
         }
         true
     }
 
-    fn refuse_parked(&self, parked: &Parked, refusal: Refusal, wire: &dyn Wire) {
+    fn refuse_parked(&self, parked: &Parked, refusal: Refusal, transport: &dyn Transport) {
         if self.waiting.set_stage(parked.flight.call.id, Stage::Leaving) {
             parked.flight.end(Outcome::Refused, &refusal.sentence);
             parked
                 .flight
                 .address
                 .iter()
-                .for_each(|address| wire.to_client(&parked.framed(&address.refusal(&refusal.sentence))));
+                .for_each(|address| transport.to_client(&parked.framed(&address.refusal(&refusal.sentence))));
         }
     }
 }
 
 /// `None` when the call was cancelled or lost, or its client left long ago.
-fn receive(reply: Receiver<Vec<u8>>, wire: &dyn Wire) -> Option<Vec<u8>> {
+fn receive(reply: Receiver<Vec<u8>>, transport: &dyn Transport) -> Option<Vec<u8>> {
     loop {
-        let had_left = wire.has_client_left();
-        match reply.recv_timeout(REPLY_PATIENCE) {
+        let had_left = transport.has_client_left();
+        match reply.recv_timeout(REPLY_TIMEOUT) {
             Err(RecvTimeoutError::Timeout) if !had_left => {}
             result => return result.ok(),
         }

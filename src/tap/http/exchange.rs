@@ -14,7 +14,7 @@ use super::buffers::{Reservation, SMALL_BYTES};
 use super::events::{self, EVENT_STREAM, Spill};
 use super::fault::{self, Fault};
 use super::relay::{MCP_SESSION_HEADER, OAUTH, Relay};
-use super::upstream::{LONG_PATIENCE, SHORT_PATIENCE};
+use super::upstream::{LONG_TIMEOUT, SHORT_TIMEOUT};
 use crate::domain::text;
 use crate::tap::gate::{Onward, Scope, Sender, Via};
 use crate::tap::plumbing::body::{Body, Held, Rest, whole};
@@ -24,7 +24,7 @@ use crate::wire::json::{self, Json};
 use crate::wire::jsonrpc::Message;
 
 /// How long a client has to reopen a stream, before the calls that it carried count as cancelled.
-const RESUME_PATIENCE: Duration = Duration::from_secs(30);
+const RESUME_TIMEOUT: Duration = Duration::from_secs(30);
 const QUOTED_BYTES: usize = 3000;
 const LOST_SESSION: &str = "the server no longer knows this MCP session, so the client must reconnect";
 
@@ -76,7 +76,7 @@ impl Exchange {
         self.resumption = head.headers.contains_key("last-event-id").then(|| relay.mark_resumed(self.via.channel));
         let mut reservation = Reservation::default();
         let fetching = fetch(&relay, head, &request, &mut reservation);
-        let (mut head, body) = match relay.upstream.within(patience(&request), fetching).await {
+        let (mut head, body) = match relay.upstream.within(max_wait(&request), fetching).await {
             Ok(fetched) => fetched,
             Err(fault) => return self.fail(&fault, &request),
         };
@@ -192,9 +192,9 @@ impl Drop for Exchange {
             Fate::Resumable if self.relay.gate.is_owed(scope) => {
                 let relay = self.relay.clone();
                 tokio::spawn(async move {
-                    tokio::time::sleep(RESUME_PATIENCE).await;
+                    tokio::time::sleep(RESUME_TIMEOUT).await;
                     while relay.is_resumed(channel) && relay.gate.is_owed(scope) {
-                        tokio::time::sleep(RESUME_PATIENCE).await;
+                        tokio::time::sleep(RESUME_TIMEOUT).await;
                     }
                     relay.gate.cancel(scope);
                 });
@@ -250,12 +250,12 @@ fn cut_short(relay: &Relay) -> Fault {
 }
 
 /// A stream is never timed once its head has come.
-fn patience(request: &[u8]) -> Duration {
+fn max_wait(request: &[u8]) -> Duration {
     let method = Json::unchecked(request).get("method").and_then(Json::text).unwrap_or_default();
     let is_quick = matches!(&*method, "initialize" | "server/discover" | "ping")
         || method.ends_with("/list")
         || method.starts_with("notifications/");
-    if is_quick { SHORT_PATIENCE } else { LONG_PATIENCE }
+    if is_quick { SHORT_TIMEOUT } else { LONG_TIMEOUT }
 }
 
 fn limits(headers: &HeaderMap) -> Vec<(String, String)> {

@@ -14,8 +14,8 @@ use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
 
+use super::access::AccessControl;
 use super::buffers::{ClientBody, unbuffered};
-use super::door::Door;
 use super::fault::Fault;
 use super::relay::Relay;
 use super::webhook::Webhook;
@@ -24,9 +24,9 @@ use crate::tap::plumbing::{self, remove_hop_headers};
 use crate::wire::framing::INSPECTION_LIMIT;
 
 /// For a request's head, counted from the last response, and again for its body.
-const REQUEST_PATIENCE: Duration = Duration::from_secs(120);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
 /// For a client that is turned away to finish sending.
-const REFUSAL_PATIENCE: Duration = Duration::from_secs(2);
+const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
 /// Left for journals, content files and connections that are being turned away.
 const SPARE_FILES: u64 = 768;
 /// Further clients wait to be accepted, so that a flood leaves descriptors for the journals.
@@ -70,25 +70,25 @@ pub fn affordable(wanted: usize, say: fn(String)) -> usize {
     fitting
 }
 
-pub async fn serve(listener: TcpListener, door: Door, service: Service, max_connections: usize) {
-    let (door, places) = (Arc::new(door), Arc::new(Semaphore::new(max_connections)));
+pub async fn serve(listener: TcpListener, access: AccessControl, service: Service, max_connections: usize) {
+    let (access, places) = (Arc::new(access), Arc::new(Semaphore::new(max_connections)));
     let refusals = Arc::new(Semaphore::new(MAX_TURNED_AWAY));
     loop {
         let stream = plumbing::accept(&listener).await;
         let Ok(place) = places.clone().try_acquire_owned() else {
             let refusal = refusals.clone().acquire_owned().await;
             tokio::spawn(async move {
-                _ = timeout(REFUSAL_PATIENCE, turn_away(stream, max_connections)).await;
+                _ = timeout(REFUSAL_TIMEOUT, turn_away(stream, max_connections)).await;
                 drop(refusal);
             });
             continue;
         };
-        let (door, service) = (door.clone(), service.clone());
+        let (access, service) = (access.clone(), service.clone());
         tokio::spawn(async move {
             // Boxed, so that a connection that only streams does not keep the room of a whole request.
-            let answer = service_fn(|request| Box::pin(answer(&door, &service, request)));
+            let answer = service_fn(|request| Box::pin(answer(&access, &service, request)));
             let mut server = plumbing::server();
-            server.timer(TokioTimer::new()).header_read_timeout(REQUEST_PATIENCE);
+            server.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT);
             // A connection fails when either side cuts it, and its exchange has recorded that.
             _ = server.serve_connection(TokioIo::new(stream), answer).await;
             drop(place);
@@ -106,12 +106,12 @@ async fn turn_away(stream: TcpStream, limit: usize) {
 }
 
 async fn answer(
-    door: &Door,
+    access: &AccessControl,
     service: &Service,
     request: Request<Incoming>,
 ) -> Result<Response<ClientBody>, Infallible> {
     let (mut head, body) = request.into_parts();
-    let body = match door.admit(&mut head.headers) {
+    let body = match access.admit(&mut head.headers) {
         Ok(()) => read(body).await,
         Err(fault) => Err(refuse(Held::read(body, 0).await, fault)),
     };
@@ -126,8 +126,8 @@ async fn answer(
 async fn read(body: Incoming) -> Result<Bytes, Fault> {
     let is_announced_too_large = hyper::body::Body::size_hint(&body).lower() > INSPECTION_LIMIT as u64;
     let reading = Held::read(body, if is_announced_too_large { 0 } else { INSPECTION_LIMIT + 1 });
-    let Ok(body) = timeout(REQUEST_PATIENCE, reading).await else {
-        let reason = format!("the request did not arrive within {} s", REQUEST_PATIENCE.as_secs());
+    let Ok(body) = timeout(REQUEST_TIMEOUT, reading).await else {
+        let reason = format!("the request did not arrive within {} s", REQUEST_TIMEOUT.as_secs());
         return Err(Fault::new(StatusCode::REQUEST_TIMEOUT, reason));
     };
     match body.rest {
@@ -139,6 +139,6 @@ async fn read(body: Incoming) -> Result<Bytes, Fault> {
 
 /// The answer goes out at once, while the rest of the request is thrown away.
 fn refuse(body: Held, fault: Fault) -> Fault {
-    tokio::spawn(timeout(REFUSAL_PATIENCE, body.discard()));
+    tokio::spawn(timeout(REFUSAL_TIMEOUT, body.discard()));
     fault
 }

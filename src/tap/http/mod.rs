@@ -2,8 +2,8 @@
 //!
 //! It serves whoever connects, so it belongs to no session's processes: a kill refuses calls and leaves it running.
 
+mod access;
 mod buffers;
-mod door;
 mod events;
 mod exchange;
 mod fault;
@@ -21,13 +21,13 @@ use anyhow::Context as _;
 use hyper::header::HeaderName;
 use tokio::net::TcpSocket;
 
-use self::door::Door;
+use self::access::AccessControl;
 use self::listener::Service;
 use self::relay::Relay;
 use self::upstream::Upstream;
 use self::webhook::Webhook;
 use super::gate::Gate;
-use super::identity::{self, Wishes};
+use super::identity::{self, TapOptions};
 use crate::config::{ConfigError, Secret};
 use crate::domain::id::{Fingerprint, Name};
 use crate::domain::text::count;
@@ -36,7 +36,7 @@ use crate::store::retention::Schedule;
 
 const TICK: Duration = Duration::from_millis(250);
 /// After TERM, how long the calls in flight have to finish.
-const DRAIN_PATIENCE: Duration = Duration::from_secs(5);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const BACKLOG: u32 = 1024;
 
 /// What the command line asked for.
@@ -53,9 +53,9 @@ pub struct Options {
 }
 
 /// Serves until it is told to end. `say` tells the operator.
-pub fn proxy(wishes: &Wishes, options: &Options, say: fn(String)) -> anyhow::Result<()> {
+pub fn proxy(tap_options: &TapOptions, options: &Options, say: fn(String)) -> anyhow::Result<()> {
     let mut inbox = Inbox::catching(&[Signal::TERM, Signal::INT, Signal::HUP]).context("cannot catch signals")?;
-    let (door, mut upstream) = (Door::new(options)?, Upstream::new(options)?);
+    let (access, mut upstream) = (AccessControl::new(options)?, Upstream::new(options)?);
     // Two, so that one that waits for the disk leaves another to serve.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let _inside = runtime.enter();
@@ -65,11 +65,11 @@ pub fn proxy(wishes: &Wishes, options: &Options, say: fn(String)) -> anyhow::Res
         return Err(ConfigError::new("--upstream is this proxy's own address; give the server's").into());
     }
 
-    let seats = identity::join_shared(wishes, &options.server, address.port(), &say)?;
-    let gate = Arc::new(Gate::new(options.server.clone(), Fingerprint::of(&options.upstream), seats));
-    let settings = gate.seats.context.config.servers.get(&options.server);
+    let router = identity::join_shared(tap_options, &options.server, address.port(), &say)?;
+    let gate = Arc::new(Gate::new(options.server.clone(), Fingerprint::of(&options.upstream), router));
+    let settings = gate.router.context.config.servers.get(&options.server);
     if let Err(error) = upstream.add_configured_headers(settings, say) {
-        gate.seats.leave();
+        gate.router.leave();
         return Err(error.into());
     }
     let greeting = format!("listening on http://{address}{} for {}", upstream.path(), upstream.host());
@@ -78,8 +78,8 @@ pub fn proxy(wishes: &Wishes, options: &Options, say: fn(String)) -> anyhow::Res
         false => Service::Mcp(Arc::new(Relay::new(gate.clone(), upstream, say))),
     };
     let connections = listener::affordable(options.max_connections, say);
-    let accepting = runtime.spawn(listener::serve(socket, door, service.clone(), connections));
-    say(format!("{greeting}, as session {}", gate.seats.own().dir.id));
+    let accepting = runtime.spawn(listener::serve(socket, access, service.clone(), connections));
+    say(format!("{greeting}, as session {}", gate.router.own().dir.id));
 
     let mut retention = Schedule::default();
     while inbox.wait(TICK).is_empty() {
@@ -87,7 +87,7 @@ pub fn proxy(wishes: &Wishes, options: &Options, say: fn(String)) -> anyhow::Res
         runtime.spawn(async {});
         gate.tick().into_iter().for_each(say);
         service.tick();
-        retention.tick(&gate.seats.context);
+        retention.tick(&gate.router.context);
     }
     accepting.abort();
     drain(&mut inbox, || service.in_flight(), say);
@@ -95,7 +95,7 @@ pub fn proxy(wishes: &Wishes, options: &Options, say: fn(String)) -> anyhow::Res
     // Not waiting for a name lookup that hangs.
     runtime.shutdown_background();
     gate.tick().into_iter().for_each(say);
-    gate.seats.leave();
+    gate.router.leave();
     Ok(())
 }
 
@@ -110,10 +110,10 @@ fn bind(address: SocketAddr) -> std::io::Result<tokio::net::TcpListener> {
 fn drain(inbox: &mut Inbox, in_flight: impl Fn() -> usize, say: fn(String)) {
     let (start, mut left) = (Instant::now(), in_flight());
     if left > 0 {
-        say(format!("waiting up to {} s for {}", DRAIN_PATIENCE.as_secs(), count(left as u64, "call")));
+        say(format!("waiting up to {} s for {}", DRAIN_TIMEOUT.as_secs(), count(left as u64, "call")));
     }
     // A reply is recorded before it is sent, so the last one gets a tick more.
-    while start.elapsed() < DRAIN_PATIENCE && inbox.wait(TICK / 5).is_empty() && left > 0 {
+    while start.elapsed() < DRAIN_TIMEOUT && inbox.wait(TICK / 5).is_empty() && left > 0 {
         left = in_flight();
     }
 }

@@ -17,7 +17,7 @@ use super::upstream::Upstream;
 use super::waiting::{self, Outbox, Waiter};
 use crate::domain::event::NoteKind;
 use crate::domain::id::Fingerprint;
-use crate::tap::gate::{Gate, Onward, Passage, Sender, Via};
+use crate::tap::gate::{Gate, GateDecision, Onward, Sender, Via};
 use crate::tap::plumbing::SESSION_HEADER;
 use crate::tap::plumbing::body::{Body, whole};
 use crate::tap::plumbing::coding::Coding;
@@ -55,7 +55,7 @@ pub struct Relay {
 impl Relay {
     pub fn new(gate: Arc<Gate>, upstream: Upstream, say: fn(String)) -> Relay {
         let (old_streams, resumed) = Default::default();
-        let buffers = Arc::new(Buffers::new(gate.seats.context.state.path().to_owned()));
+        let buffers = Arc::new(Buffers::new(gate.router.context.state.path().to_owned()));
         Relay { gate, upstream, buffers, say, exchanges: 1.into(), old_streams, resumed, oauth_explained: Once::new() }
     }
 
@@ -65,7 +65,7 @@ impl Relay {
             Ok(via) => via,
             Err(fault) => return fault.answering(&body),
         };
-        let Passage { onward, answer, parked } = self.pass(&via, Sender::Client, &body);
+        let GateDecision { onward, answer, parked } = self.pass(&via, Sender::Client, &body);
         let exchange = Exchange::new(self.clone(), via, old.is_some());
         let onward = match onward {
             Onward::Unchanged => Some(body.clone()),
@@ -157,7 +157,7 @@ impl Relay {
     }
 
     /// While the gate works on a large message or an image, this thread's other streams move to another.
-    pub fn pass(&self, via: &Via, sender: Sender, message: &[u8]) -> Passage {
+    pub fn pass(&self, via: &Via, sender: Sender, message: &[u8]) -> GateDecision {
         static MEDIA: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| ["\"image", "\"blob\""].map(Finder::new));
         let pass = || self.gate.pass(via, sender, message);
         if message.len() > LIGHT_BYTES || MEDIA.iter().any(|key| key.find(message).is_some()) {

@@ -22,9 +22,9 @@ use crate::tap::plumbing::redirect::{Redirect, path_and_query, redirect_to};
 use crate::tap::plumbing::{Remote, is_loopback, relay_head};
 
 /// For what no server has to think about, such as a handshake or a list.
-pub const SHORT_PATIENCE: Duration = Duration::from_secs(30);
+pub const SHORT_TIMEOUT: Duration = Duration::from_secs(30);
 /// A server that answers in JSON sends nothing until its tool has finished.
-pub const LONG_PATIENCE: Duration = Duration::from_secs(600);
+pub const LONG_TIMEOUT: Duration = Duration::from_secs(600);
 const CREDENTIAL_HEADERS: [&str; 3] = ["authorization", "x-api-key", "api-key"];
 
 pub struct Upstream {
@@ -124,10 +124,10 @@ impl Upstream {
 
     /// Gives up on `work` after the time that the operator chose, or else after `usual`.
     pub async fn within<T>(&self, usual: Duration, work: impl Future<Output = Result<T, Fault>>) -> Result<T, Fault> {
-        let patience = self.timeout.unwrap_or(usual);
-        tokio::time::timeout(patience, work).await.unwrap_or_else(|_| {
-            let (host, patience) = (self.host(), text::duration(patience));
-            let reason = format!("no answer from {host} in {patience}; --timeout allows longer");
+        let max_wait = self.timeout.unwrap_or(usual);
+        tokio::time::timeout(max_wait, work).await.unwrap_or_else(|_| {
+            let (host, max_wait) = (self.host(), text::duration(max_wait));
+            let reason = format!("no answer from {host} in {max_wait}; --timeout allows longer");
             Err(Fault::new(StatusCode::GATEWAY_TIMEOUT, reason))
         })
     }

@@ -19,16 +19,16 @@ use tokio::time::timeout;
 use super::events::{self, EVENT_STREAM};
 use super::exchange::Exchange;
 use super::fault::{self, Fault, JSON};
-use super::upstream::LONG_PATIENCE;
+use super::upstream::LONG_TIMEOUT;
 use crate::domain::text;
-use crate::tap::gate::{Parked, Sender, Wire};
+use crate::tap::gate::{Parked, Sender, Transport};
 use crate::tap::plumbing::body::{Body, whole};
 use crate::wire::json::{self, Json};
 use crate::wire::jsonrpc::Message;
 use crate::wire::mcp_headers;
 
 /// A wait shorter than this goes unnoticed: the client still gets the server's own status if it fails.
-const HEAD_PATIENCE: Duration = Duration::from_secs(2);
+const HEAD_TIMEOUT: Duration = Duration::from_secs(2);
 const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(15);
 const OUTBOX_ITEMS: usize = 16;
 const QUOTED_BYTES: usize = 1000;
@@ -102,7 +102,7 @@ impl Parts {
         if !takes_events {
             return gather(items, is_batch).await;
         }
-        let first = match timeout(HEAD_PATIENCE, items.recv()).await {
+        let first = match timeout(HEAD_TIMEOUT, items.recv()).await {
             Ok(Some(Item::Failure(response, _))) if !is_batch => return *response,
             first => first.ok().flatten().map(Item::into_events),
         };
@@ -213,7 +213,7 @@ impl Waiter {
     }
 }
 
-impl Wire for Waiter {
+impl Transport for Waiter {
     fn to_client(&self, message: &[u8]) {
         if let Some(outbox) = self.outbox() {
             _ = outbox.blocking_send(Item::Message(message.to_vec()));
@@ -245,7 +245,7 @@ impl Wire for Waiter {
         let (exchange, request) = (self.pattern.sibling(), Bytes::copy_from_slice(message));
         let (relay, via, head) = (exchange.relay.clone(), exchange.via.clone(), head_for(&self.head, headers));
         let _inside = self.runtime.enter();
-        tokio::spawn(timeout(LONG_PATIENCE, async move {
+        tokio::spawn(timeout(LONG_TIMEOUT, async move {
             // The gate takes the reply out as it passes.
             let (head, body) = exchange.forward(head, request.clone()).await.into_parts();
             let body = body.collect().await.map(|body| body.to_bytes()).unwrap_or_default();

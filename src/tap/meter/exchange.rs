@@ -28,15 +28,15 @@ const MAX_FAILING_MODELS: usize = 100;
 const RETRYING_HOSTS: [&str; 4] = ["claude-cli", "claude-code", "codex", "GeminiCLI"];
 
 /// What all exchanges share.
-pub struct Books {
+pub struct MeterState {
     prices: Prices,
     /// Models whose last request failed in a way that hosts retry.
     failing: Mutex<HashSet<Name>>,
 }
 
-impl Books {
-    pub fn new(prices: Prices) -> Books {
-        Books { prices, failing: Mutex::default() }
+impl MeterState {
+    pub fn new(prices: Prices) -> MeterState {
+        MeterState { prices, failing: Mutex::default() }
     }
 
     fn failing(&self) -> MutexGuard<'_, HashSet<Name>> {
@@ -70,7 +70,7 @@ enum Stage {
 
 /// Dropping it records whatever the response had cost by then.
 pub struct Exchange {
-    books: Arc<Books>,
+    meter_state: Arc<MeterState>,
     recorder: Arc<Recorder>,
     entry: EntryId,
     asked: Asked,
@@ -88,7 +88,7 @@ pub struct Exchange {
 impl Exchange {
     /// `asked` is `None` for the fetch of a stored response.
     pub fn open(
-        books: Arc<Books>,
+        meter_state: Arc<MeterState>,
         recorder: Arc<Recorder>,
         api: Api,
         asked: Option<Asked>,
@@ -98,8 +98,8 @@ impl Exchange {
         let asked = asked.unwrap_or_default();
         Exchange {
             entry: recorder.next_entry(),
-            is_retry: is_fetch || books.is_retry(headers, &asked.model),
-            books,
+            is_retry: is_fetch || meter_state.is_retry(headers, &asked.model),
+            meter_state,
             recorder,
             asked,
             is_fetch,
@@ -161,7 +161,7 @@ impl Exchange {
                 self.stage = Stage::Closed;
                 self.record_error(None, &body, true);
             }
-            None => self.books.note_outcome(&self.asked.model, false),
+            None => self.meter_state.note_outcome(&self.asked.model, false),
         }
     }
 
@@ -174,7 +174,7 @@ impl Exchange {
         let (billable, is_complete) = self.recorded.insert(state);
         let asked = &self.asked.model;
         let answered = reading.model.as_ref().unwrap_or(asked);
-        let price = self.books.prices.price(&[answered, asked], billable, clock::now());
+        let price = self.meter_state.prices.price(&[answered, asked], billable, clock::now());
         let turn = Turn {
             id: reading.response.filter(|_| reading.background).map_or(self.entry, |response| EntryId(response.0)),
             response: reading.response,
@@ -191,7 +191,7 @@ impl Exchange {
     }
 
     fn record_error(&self, status: Option<u16>, body: &str, invites_retry: bool) {
-        self.books.note_outcome(&self.asked.model, invites_retry);
+        self.meter_state.note_outcome(&self.asked.model, invites_retry);
         let (id, words) = (self.recorder.next_entry(), error_words(body));
         self.recorder.excerpt(id, Side::Response, None, &words);
         self.recorder.record(Event::ModelError(ModelError {

@@ -21,11 +21,11 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, oneshot};
 
 use super::plumbing;
-use super::seats::Seats;
+use super::router::SessionRouter;
 use crate::config::Config;
 use crate::config::prices::Prices;
 use crate::store::{Recorder, pool};
-use exchange::Books;
+use exchange::MeterState;
 use provider::Provider;
 use relay::Relay;
 use upstream::Upstream;
@@ -36,7 +36,7 @@ const SPARE_FILES: usize = 64;
 /// Dropping it records the responses still in flight as partial, and stops it.
 pub struct Meter {
     variables: Vec<(String, String)>,
-    seats: Arc<Seats>,
+    router: Arc<SessionRouter>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -57,7 +57,7 @@ impl Settings {
 
 impl Meter {
     pub fn start(recorder: Arc<Recorder>, Settings { upstreams, prices }: Settings) -> anyhow::Result<Meter> {
-        let books = Arc::new(Books::new(prices));
+        let meter_state = Arc::new(MeterState::new(prices));
 
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("the meter cannot listen")?;
@@ -66,9 +66,9 @@ impl Meter {
             let _inside = runtime.enter();
             TcpListener::from_std(listener)?
         };
-        let (token, seats) = (token()?, Arc::new(Seats::for_meter(recorder)));
+        let (token, router) = (token()?, Arc::new(SessionRouter::for_meter(recorder)));
         let variables = agent_variables(&upstreams, listener.local_addr()?, &token);
-        runtime.spawn(serve(listener, Arc::new(Relay { token, upstreams, books, seats: seats.clone() })));
+        runtime.spawn(serve(listener, Arc::new(Relay { token, upstreams, meter_state, router: router.clone() })));
 
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("meter".to_owned()).spawn(move || {
@@ -76,12 +76,12 @@ impl Meter {
             // Drops every exchange, without waiting for a name lookup that hangs.
             runtime.shutdown_background();
         })?;
-        Ok(Meter { variables, seats, running: Some((stop, thread)) })
+        Ok(Meter { variables, router, running: Some((stop, thread)) })
     }
 
     /// Runs the timers of the jobs that requests have named. Returns warnings for the operator, each once.
     pub fn tick(&self) -> Vec<String> {
-        self.seats.tick_jobs()
+        self.router.tick_jobs()
     }
 
     /// What the agent's environment needs in order to use this meter.
@@ -96,7 +96,7 @@ impl Drop for Meter {
             drop(stop);
             let _ = thread.join();
         }
-        self.seats.leave_jobs();
+        self.router.leave_jobs();
     }
 }
 

@@ -11,7 +11,7 @@ use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 
-use super::exchange::{Books, Exchange, inspected};
+use super::exchange::{Exchange, MeterState, inspected};
 use super::provider::Provider;
 use super::upstream::Upstream;
 use crate::domain::event::{Call, Event, Outcome, Reply, Role, ToolRef};
@@ -23,7 +23,7 @@ use crate::tap::plumbing::body::{Body, Held, Rest, after_flush, whole};
 use crate::tap::plumbing::coding::{Coding, accept_only_readable};
 use crate::tap::plumbing::redirect::{Redirect, redirect_to};
 use crate::tap::plumbing::{SESSION_HEADER, relay_head, remove_hop_headers};
-use crate::tap::seats::Seats;
+use crate::tap::router::SessionRouter;
 use crate::wire::json::Json;
 use crate::wire::usage::Api;
 use crate::wire::usage::chat::{UsageFilter, asking_for_usage};
@@ -38,8 +38,8 @@ const HOLD_POLL: Duration = Duration::from_millis(50);
 pub struct Relay {
     pub token: String,
     pub upstreams: Vec<Upstream>,
-    pub books: Arc<Books>,
-    pub seats: Arc<Seats>,
+    pub meter_state: Arc<MeterState>,
+    pub router: Arc<SessionRouter>,
 }
 
 impl Relay {
@@ -73,7 +73,7 @@ impl Relay {
             return own_error(provider, StatusCode::BAD_REQUEST, &sentence);
         }
 
-        let open = |api, asked| Exchange::open(Arc::clone(&self.books), recorder, api, asked, &head.headers);
+        let open = |api, asked| Exchange::open(Arc::clone(&self.meter_state), recorder, api, asked, &head.headers);
         let exchange = match api {
             Some(api) => Some(open(api, Some(asked))),
             None => names_stored_response(head.uri.path()).then(|| open(Api::Responses, None)),
@@ -107,7 +107,7 @@ impl Relay {
     /// The session that a request is charged to.
     fn recorder_for(&self, request: &Parts) -> Arc<Recorder> {
         let job = request.headers.get(SESSION_HEADER).map(|job| String::from_utf8_lossy(job.as_bytes()));
-        inspected(|| self.seats.for_request(job.as_deref(), Json::unchecked(b""))).unwrap_or_else(|| self.seats.own())
+        inspected(|| self.router.for_request(job.as_deref(), Json::unchecked(b""))).unwrap_or_else(|| self.router.own())
     }
 
     /// Reads `/TOKEN/PROVIDER/REST`.

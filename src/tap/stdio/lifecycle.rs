@@ -11,18 +11,18 @@ use crate::domain::id::ProcessId;
 use crate::domain::text::count;
 use crate::process::{self, Change, Inbox, KILL_GRACE, Signal};
 use crate::store::retention::Schedule;
-use crate::tap::gate::{Gate, Sender, Wire, await_cancelled_tasks};
+use crate::tap::gate::{Gate, Sender, Transport, await_cancelled_tasks};
 
 const TICK: Duration = Duration::from_millis(250);
 /// By then a host has shaken hands and listed the tools.
 const START_UP: Duration = Duration::from_secs(2);
 /// After the client's end, how long a server may take to exit, and how long to send the replies that it owes.
-const EXIT_PATIENCE: Duration = Duration::from_secs(2);
-const REPLY_PATIENCE: Duration = Duration::from_secs(30);
+const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
+const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 /// The TypeScript client sends KILL to us 2 s after TERM, and the server must be gone by then.
-const TERM_PATIENCE: Duration = Duration::from_millis(1500);
+const TERM_TIMEOUT: Duration = Duration::from_millis(1500);
 /// How long a process that outlived the server may keep its output open and silent.
-const ORPHAN_PATIENCE: Duration = Duration::from_millis(300);
+const ORPHAN_TIMEOUT: Duration = Duration::from_millis(300);
 
 pub struct Lifecycle<'a> {
     pub gate: &'a Arc<Gate>,
@@ -43,7 +43,7 @@ impl Lifecycle<'_> {
             let status = self.await_exit(server);
             let is_killed = status.is_none();
             self.clean_up(server, is_killed);
-            self.gate.seats.server_stopped();
+            self.gate.router.server_stopped();
             self.report_exit(status);
             if let Some(status) = status {
                 return status;
@@ -65,9 +65,9 @@ impl Lifecycle<'_> {
                 process::signal_group(server.pid, Some(signal));
                 terminated_at = terminated_at.or(self.told_to_end.map(|_| Instant::now()));
             }
-            if self.gate.seats.must_stop_server() {
+            if self.gate.router.must_stop_server() {
                 self.relay.cancel_killed_tasks();
-                await_cancelled_tasks(&self.gate.seats.own());
+                await_cancelled_tasks(&self.gate.router.own());
                 return None;
             }
             if let Some(status) = process::reap(server.pid).and_then(Change::status) {
@@ -80,10 +80,10 @@ impl Lifecycle<'_> {
             if !is_orphaned && (made_progress || !self.relay.has_ended(Sender::Client)) {
                 waiting_since = Instant::now();
             }
-            let patience = if owed > 0 && !is_orphaned { REPLY_PATIENCE } else { EXIT_PATIENCE };
+            let max_wait = if owed > 0 && !is_orphaned { REPLY_TIMEOUT } else { EXIT_TIMEOUT };
             match terminated_at {
-                Some(at) if at.elapsed() >= TERM_PATIENCE => _ = process::signal_group(server.pid, Some(Signal::KILL)),
-                None if waiting_since.elapsed() >= patience => {
+                Some(at) if at.elapsed() >= TERM_TIMEOUT => _ = process::signal_group(server.pid, Some(Signal::KILL)),
+                None if waiting_since.elapsed() >= max_wait => {
                     process::signal_group(server.pid, Some(Signal::TERM));
                     terminated_at = Some(Instant::now());
                 }
@@ -97,13 +97,13 @@ impl Lifecycle<'_> {
         if is_killed {
             process::terminate(|process| process.parent == std::process::id(), KILL_GRACE);
         } else if process::signal_group(server.pid, None) {
-            let grace = if self.told_to_end.is_some() { ORPHAN_PATIENCE } else { TERM_PATIENCE };
+            let grace = if self.told_to_end.is_some() { ORPHAN_TIMEOUT } else { TERM_TIMEOUT };
             process::terminate(|process| process.group == server.pid, grace);
         }
         process::reap(server.pid);
         let mut quiet_since = Instant::now();
-        while !self.relay.has_ended(Sender::Server) && quiet_since.elapsed() < ORPHAN_PATIENCE {
-            self.tick(ORPHAN_PATIENCE / 10);
+        while !self.relay.has_ended(Sender::Server) && quiet_since.elapsed() < ORPHAN_TIMEOUT {
+            self.tick(ORPHAN_TIMEOUT / 10);
             if self.relay.is_busy(Sender::Server) && self.told_to_end.is_none() && !self.is_orphaned() {
                 quiet_since = Instant::now();
             }
@@ -134,7 +134,7 @@ impl Lifecycle<'_> {
         let relay = self.relay.clone();
         let answering = std::thread::spawn(move || answers.iter().for_each(|answer| relay.to_client(answer)));
         let start = Instant::now();
-        while !answering.is_finished() && start.elapsed() < EXIT_PATIENCE {
+        while !answering.is_finished() && start.elapsed() < EXIT_TIMEOUT {
             self.tick(Duration::from_millis(2));
         }
     }
@@ -143,7 +143,7 @@ impl Lifecycle<'_> {
     fn stay_fenced(&mut self) -> i32 {
         while !self.relay.has_ended(Sender::Client)
             && !self.is_orphaned()
-            && self.gate.seats.own().read(|session| session.killed.is_some())
+            && self.gate.router.own().read(|session| session.killed.is_some())
         {
             if let Some(signal) = self.told_to_end {
                 return 128 + signal.as_raw();
@@ -159,10 +159,10 @@ impl Lifecycle<'_> {
         self.told_to_end =
             self.told_to_end.or(signals.iter().copied().find(|signal| [Signal::TERM, Signal::HUP].contains(signal)));
         self.record_stderr(false);
-        self.gate.run_errands(self.relay);
+        self.gate.run_delegated_calls(self.relay);
         self.relay.cancel_killed_tasks();
         self.gate.tick().iter().for_each(|warning| self.stderr.say(warning));
-        self.retention.tick(&self.gate.seats.context);
+        self.retention.tick(&self.gate.router.context);
         signals
     }
 

@@ -20,18 +20,18 @@ use self::lifecycle::Lifecycle;
 use self::relay::Relay;
 use self::stderr::Stderr;
 use super::gate::{Gate, Sender};
-use super::identity::{self, Wishes};
+use super::identity::{self, TapOptions};
 use crate::domain::event::NoteKind;
 use crate::domain::id::{Fingerprint, Name};
 use crate::process::{self, Inbox, Signal};
-use crate::store::census;
+use crate::store::descendants;
 use crate::wire::package::Package;
 
 const FORWARDED: [Signal; 6] = [Signal::TERM, Signal::HUP, Signal::INT, Signal::QUIT, Signal::USR1, Signal::USR2];
 
 /// Returns the exit status. `identity` tells the server from others of its name.
 pub fn wrap(
-    wishes: &Wishes,
+    tap_options: &TapOptions,
     server: Name,
     identity: Fingerprint,
     program: &OsString,
@@ -42,17 +42,17 @@ pub fn wrap(
     let inbox = Inbox::catching(&FORWARDED).context("cannot catch signals")?;
     let stderr = Arc::new(Stderr::default());
     stderr.take_over_panics();
-    let seats = identity::join(wishes, &server, &|warning| stderr.say(&warning))?;
+    let router = identity::join(tap_options, &server, &|warning| stderr.say(&warning))?;
     let address = arguments.iter().fold(Fingerprint::of(program.as_encoded_bytes()), |all, word| {
         all.and(Fingerprint::of(word.as_encoded_bytes()))
     });
     let words: Vec<_> = std::iter::once(program).chain(arguments).map(|word| word.to_string_lossy()).collect();
-    let gate = Arc::new(Gate::new(server, address, seats).launching(identity, Package::of(&words)));
+    let gate = Arc::new(Gate::new(server, address, router).launching(identity, Package::of(&words)));
     let mut command = Command::new(program);
     own_variables.restore_in(command.args(arguments));
     let status = serve(&gate, &stderr, inbox, &mut command);
     gate.tick().into_iter().for_each(|warning| stderr.say(&warning));
-    gate.seats.leave();
+    gate.router.leave();
     stderr.flush();
     status
 }
@@ -65,9 +65,9 @@ fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Com
 
     let owners = (process::parent_id(), process::host_among(process::ancestors()).map(|host| host.id));
     let mut server = None;
-    let _census = census::keep(&gate.seats.context.state);
+    let _descendants = descendants::keep(&gate.router.context.state);
     // A host restarts a tap that exits, so a killed session gets a tap with no server.
-    if !gate.seats.must_stop_server() {
+    if !gate.router.must_stop_server() {
         process::become_subreaper();
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = match process::die_with_parent(process::detach(command)).spawn() {
@@ -80,7 +80,7 @@ fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Com
             }
         };
         let id = process::id_of(child.id());
-        gate.seats.server_started(id);
+        gate.router.server_started(id);
         relay.connect(file(child.stdin.take())?);
         relay.spawn(Sender::Server, file(child.stdout.take())?)?;
         stderr.drain(file(child.stderr.take())?)?;

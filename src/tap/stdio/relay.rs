@@ -9,7 +9,7 @@ use std::thread::Scope;
 use rustix::event::{PollFd, PollFlags};
 
 use crate::process::Inbox;
-use crate::tap::gate::{Gate, Onward, Oversized, Sender, Via, Wire};
+use crate::tap::gate::{Gate, Onward, Oversized, Sender, Transport, Via};
 use crate::wire::framing::{Frame, Framer, INSPECTION_LIMIT};
 
 const READ_BYTES: usize = 64 * 1024;
@@ -175,22 +175,22 @@ impl Relay {
     }
 
     fn relay_line<'a>(&'a self, sender: Sender, line: &[u8], scope: &'a Scope<'a, '_>) {
-        let passage = self.gate.pass(&Via::default(), sender, line);
-        match passage.onward {
+        let decision = self.gate.pass(&Via::default(), sender, line);
+        match decision.onward {
             Onward::Unchanged => self.outlet(sender.peer()).write(line),
             Onward::Changed(changed) => self.outlet(sender.peer()).write(&changed),
             Onward::Nothing => {}
         }
-        if let Some(answer) = passage.answer {
+        if let Some(answer) = decision.answer {
             self.outlet(sender).send(&answer);
         }
-        for parked in passage.parked {
+        for parked in decision.parked {
             scope.spawn(move || self.gate.wait(&parked, self));
         }
     }
 }
 
-impl Wire for Relay {
+impl Transport for Relay {
     fn to_client(&self, message: &[u8]) {
         self.outlet(Sender::Client).send(message);
     }

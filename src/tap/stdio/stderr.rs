@@ -11,7 +11,7 @@ use crate::wire::excerpt;
 /// What waits for a slow host. Past this, output is dropped, since waiting would freeze the server.
 const MAX_QUEUED_BYTES: usize = 1 << 20;
 /// How long a host may read nothing before it is taken not to read at all.
-const PATIENCE: Duration = Duration::from_millis(200);
+const TIMEOUT: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 struct State {
@@ -135,7 +135,7 @@ impl Stderr {
     }
 
     fn wait_while(&self, condition: impl FnMut(&mut State) -> bool) -> MutexGuard<'_, State> {
-        self.changed.wait_timeout_while(self.lock(), PATIENCE, condition).unwrap_or_else(PoisonError::into_inner).0
+        self.changed.wait_timeout_while(self.lock(), TIMEOUT, condition).unwrap_or_else(PoisonError::into_inner).0
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {

@@ -86,7 +86,7 @@ impl<'a> StopCheck<'a> {
     fn record(&self, faults: Vec<Detection>) {
         // Each record replaces the last one of its name, and the server's own name holds the faults of its contract.
         let server = format!("{} (pid {})", self.gate.server, self.server.pid).into();
-        self.gate.seats.own().record(Event::ServerFaults(Box::new(ServerFaults { server, faults })));
+        self.gate.router.own().record(Event::ServerFaults(Box::new(ServerFaults { server, faults })));
     }
 }
 

@@ -13,7 +13,7 @@ use crate::tenants::{STASH, Shop, original, product};
 
 /// Kills it with all that it started, the moment that the condition holds.
 fn kill_when(mut victim: Guard, mut condition: impl FnMut() -> bool) {
-    let deadline = std::time::Instant::now() + crate::support::PATIENCE;
+    let deadline = std::time::Instant::now() + crate::support::TIMEOUT;
     while !condition() && victim.try_wait().unwrap().is_none() {
         assert!(std::time::Instant::now() < deadline, "the moment never came: {}", victim.stderr());
         std::thread::yield_now();

@@ -45,10 +45,11 @@ impl Drop for Sidecar {
 fn a_kill_ends_the_agents_daemon_and_nothing_of_the_sidecar() {
     for (command, status) in [("run", 124), ("wrap", 0)] {
         let sandbox = Sandbox::new();
-        let mut keeper = Guard::piped(&mut beside_sidecar(&sandbox, &format!("{command} --session job"), DAEMONISING));
+        let mut controller =
+            Guard::piped(&mut beside_sidecar(&sandbox, &format!("{command} --session job"), DAEMONISING));
         let (sidecar, ours) = (Sidecar::of(&sandbox), ["agent", "daemon"].map(|name| sandbox.process_in(name)));
         assert_mentions(&sandbox.run(&["kill", "job", "--yes"]).success().stdout, &["ends 2 processes"]);
-        keeper.finish().exited(status);
+        controller.finish().exited(status);
         assert_eq!(ours.map(Process::is_alive), [false; 2]);
         assert_eq!(sandbox.session("job")["live"], false);
         sidecar.assert_alive();
@@ -65,12 +66,12 @@ fn a_goal_a_retry_and_an_exit_leave_the_sidecar() {
         ("run --session retried", r#"[ "$MCPOPS_BRIEF" ] && exit 6; echo >agent; exec sleep 60"#, 6),
     ] {
         let sandbox = Sandbox::new();
-        let mut keeper = Guard::piped(&mut beside_sidecar(&sandbox, args, script));
+        let mut controller = Guard::piped(&mut beside_sidecar(&sandbox, args, script));
         let sidecar = Sidecar::of(&sandbox);
         if args.ends_with("retried") {
             sandbox.run(&["recover", "retried", "--yes"]).success();
         }
-        keeper.finish().exited(status);
+        controller.finish().exited(status);
         sidecar.assert_alive();
     }
 }
@@ -92,21 +93,21 @@ fn a_goal_that_ends_the_agent_leaves_the_sidecar() {
 }
 
 #[test]
-fn the_sidecar_is_no_orphan_of_a_keeper_that_was_killed_outright() {
+fn the_sidecar_is_no_orphan_of_a_controller_that_was_killed_outright() {
     for command in ["run", "wrap"] {
         let sandbox = Sandbox::new();
-        let mut keeper = Guard::piped(&mut beside_sidecar(&sandbox, command, DAEMONISING));
+        let mut controller = Guard::piped(&mut beside_sidecar(&sandbox, command, DAEMONISING));
         let (sidecar, [agent, daemon]) =
             (Sidecar::of(&sandbox), ["agent", "daemon"].map(|name| sandbox.process_in(name)));
         wait_until("its record", || sandbox.stored_text().contains(&format!(r#""pid":{},"#, daemon.pid)));
-        let forked = *keeper
+        let forked = *controller
             .process()
             .tree()
             .iter()
             .rfind(|process| process.tree().contains(&daemon) && **process != daemon)
             .unwrap();
-        keeper.process().signal(Signal::KILL);
-        keeper.finish();
+        controller.process().signal(Signal::KILL);
+        controller.finish();
         forked.wait_gone();
         agent.signal(Signal::KILL);
         agent.wait_gone();

@@ -5,7 +5,7 @@ use std::net::{TcpListener, TcpStream};
 
 use serde_json::Value;
 
-use super::{PATIENCE, wait_for};
+use super::{TIMEOUT, wait_for};
 
 /// A server whose every answer the test gives.
 pub struct Endpoint {
@@ -67,7 +67,7 @@ pub struct Peer(BufReader<TcpStream>);
 impl Peer {
     pub fn new(stream: TcpStream) -> Peer {
         stream.set_nonblocking(false).unwrap();
-        stream.set_read_timeout(Some(PATIENCE)).unwrap();
+        stream.set_read_timeout(Some(TIMEOUT)).unwrap();
         Peer(BufReader::new(stream))
     }
 

@@ -6,7 +6,7 @@ use std::sync::mpsc::{self, Receiver};
 
 use serde_json::{Value, json};
 
-use super::{Guard, PATIENCE};
+use super::{Guard, TIMEOUT};
 
 pub struct McpClient {
     pub child: Guard,
@@ -50,7 +50,7 @@ impl McpClient {
     /// The next line, with its line ending.
     #[track_caller]
     pub fn receive_bytes(&mut self) -> Vec<u8> {
-        self.lines.recv_timeout(PATIENCE).expect("no line came from the server")
+        self.lines.recv_timeout(TIMEOUT).expect("no line came from the server")
     }
 
     #[track_caller]

@@ -26,11 +26,11 @@ pub use stand_in::{StandIn, text_result, tool};
 pub use terminal::Terminal;
 
 /// Only a failing test waits this long, so it is sized for a loaded machine.
-pub const PATIENCE: Duration = Duration::from_secs(60);
+pub const TIMEOUT: Duration = Duration::from_secs(60);
 
 /// Polls until the probe gives a value, or patience runs out.
 fn poll<T>(mut probe: impl FnMut() -> Option<T>) -> Option<T> {
-    let deadline = Instant::now() + PATIENCE;
+    let deadline = Instant::now() + TIMEOUT;
     loop {
         match probe() {
             None if Instant::now() < deadline => std::thread::sleep(Duration::from_millis(20)),

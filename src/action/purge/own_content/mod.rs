@@ -11,8 +11,8 @@ use walkdir::WalkDir;
 use self::lines::Lines;
 use super::{Holdings, Place, Subject, remove};
 use crate::store::content::{self, naming};
-use crate::store::echoes::Echoes;
 use crate::store::launch::Attempt;
+use crate::store::result_owners::ResultOwners;
 use crate::store::{self, Context, SessionDir, files, retention, reviews, stash, tenants};
 
 pub struct OwnContent<'a>(pub &'a Context);
@@ -105,8 +105,7 @@ impl OwnContent<'_> {
 /// Whether the file holds the arguments of the write that a live session's review shows.
 fn awaits_review(dir: &SessionDir, path: &Path) -> bool {
     dir.load().is_ok_and(|session| {
-        let review =
-            session.oversight.pending_review().filter(|_| session.killed.is_none() && store::is_live(&session));
+        let review = session.reviews.pending_review().filter(|_| session.killed.is_none() && store::is_live(&session));
         review.is_some_and(|review| reviews::arguments_path(dir, &session, &review.call) == path)
     })
 }
@@ -148,7 +147,7 @@ impl Place for OwnContent<'_> {
             lines.blank(erased).with_context(|| format!("cannot erase from {}", lines.path.display()))?;
         }
         found.whole.iter().try_for_each(|path| remove::tree(path, erased))?;
-        Echoes::open(state).context("cannot open the table of results")?.forget(&subject.names)?;
+        ResultOwners::open(state).context("cannot open the table of results")?.forget(&subject.names)?;
         Ok(subject.names.iter().try_for_each(|name| tenants::forget(state, name))?)
     }
 }

@@ -79,7 +79,7 @@ impl Gate {
         let credential = via.credential.or(launch.as_ref().map(|launch| launch.credential)).unwrap_or_default();
         let mut watches = watches.lock().unwrap_or_else(PoisonError::into_inner);
         let index = watches.iter().position(|watched| watched.credential == credential).unwrap_or_else(|| {
-            let watch = Watch::open(&self.seats.context, &self.server, *source, credential, launch.as_ref());
+            let watch = Watch::open(&self.router.context, &self.server, *source, credential, launch.as_ref());
             let watched = Watched { credential, owner: fairness::owner(recorder), watch };
             fairness::push(&mut watches, watched, MAX_WATCHES, |watched| watched.owner);
             watches.len() - 1

@@ -9,7 +9,7 @@ use crate::domain::event::{Event, NoteKind, Outcome, Reply};
 use crate::domain::id::Fingerprint;
 use crate::domain::session::Session;
 use crate::store::{Recorder, SessionDir};
-use crate::tap::gate::{Gate, Via, Wire};
+use crate::tap::gate::{Gate, Transport, Via};
 use crate::wire::json::Json;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -52,12 +52,15 @@ pub fn await_cancelled_tasks(recorder: &Recorder) {
 impl Gate {
     /// Sends `tasks/cancel` for each running task of a killed session, once, from a thread of its own.
     ///
-    /// `wire_for` gives the way to the server that the task's call took.
-    pub fn cancel_killed_tasks<W: Wire>(self: &Arc<Gate>, wire_for: impl Fn(&Via) -> Arc<W> + Send + 'static) {
+    /// `transport_for` gives the way to the server that the task's call took.
+    pub fn cancel_killed_tasks<W: Transport>(
+        self: &Arc<Gate>,
+        transport_for: impl Fn(&Via) -> Arc<W> + Send + 'static,
+    ) {
         let due = self.contained(|| self.take_killed_tasks()).unwrap_or_default();
         if !due.is_empty() {
             let gate = self.clone();
-            let cancel = move || due.chunks(MAX_AT_ONCE).for_each(|tasks| gate.cancel_tasks(tasks, &wire_for));
+            let cancel = move || due.chunks(MAX_AT_ONCE).for_each(|tasks| gate.cancel_tasks(tasks, &transport_for));
             _ = std::thread::Builder::new().spawn(cancel);
         }
     }
@@ -95,7 +98,7 @@ impl Gate {
         let mut reopen = |run, dir: &SessionDir| {
             let size = is_due.then(|| dir.journal().metadata().ok()).flatten()?.len();
             let has_grown = closed.journal_sizes.insert(run, size) != Some(size);
-            has_grown.then(|| Recorder::attach(&self.seats.context, &dir.id).ok()).flatten().map(Arc::new)
+            has_grown.then(|| Recorder::attach(&self.router.context, &dir.id).ok()).flatten().map(Arc::new)
         };
         let killed = sessions.into_iter().filter_map(|(run, (recorder, dir))| {
             let recorder = recorder.upgrade().or_else(|| reopen(run, &dir))?;
@@ -107,10 +110,10 @@ impl Gate {
     }
 
     /// Sends every request before it waits for any answer, so that one slow answer delays no other request.
-    fn cancel_tasks<W: Wire>(&self, tasks: &[Cancellation], wire_for: impl Fn(&Via) -> Arc<W>) {
+    fn cancel_tasks<W: Transport>(&self, tasks: &[Cancellation], transport_for: impl Fn(&Via) -> Arc<W>) {
         let send = |task: &Cancellation| {
-            let ((id, meta), wire) = (task.request.as_ref()?, wire_for(&task.via));
-            Some(self.caller(&*wire, Json::unchecked(meta), ANSWER_TIMEOUT).cancel_task(id))
+            let ((id, meta), transport) = (task.request.as_ref()?, transport_for(&task.via));
+            Some(self.caller(&*transport, Json::unchecked(meta), ANSWER_TIMEOUT).cancel_task(id))
         };
         let requests: Vec<_> = tasks.iter().map(send).collect();
         for (Cancellation { origin, since, .. }, request) in tasks.iter().zip(requests) {

@@ -170,7 +170,7 @@ impl Gate {
 
     /// The call that began a task, with its tool, tenant and session. `asker` is the session that asks about it.
     pub(super) fn task_origin(&self, via: &Via, key: Fingerprint, asker: Option<&Arc<Recorder>>) -> Option<Origin> {
-        let own = self.seats.own();
+        let own = self.router.own();
         let tasks = &mut self.state().tasks.known;
         // Two MCP sessions may number their tasks alike.
         let in_channel = tasks.iter().rposition(|known| known.task.key == key && known.via.channel == via.channel);
@@ -181,7 +181,8 @@ impl Gate {
         {
             known.recorder = Arc::downgrade(reopened);
         }
-        let job = || known.is_of_job.then(|| self.seats.for_request(Some(known.dir.id.as_str()), Json::unchecked(b"")));
+        let job =
+            || known.is_of_job.then(|| self.router.for_request(Some(known.dir.id.as_str()), Json::unchecked(b"")));
         Some(known.origin(known.recorder.upgrade().or_else(job).unwrap_or(own)))
     }
 

@@ -13,7 +13,7 @@ use crate::domain::event::{Event, NoteKind};
 use crate::domain::guard::Refusal;
 use crate::domain::id::EntryId;
 use crate::domain::money::Usd;
-use crate::domain::oversight::{Judgement, Ruling};
+use crate::domain::reviews::{Judgement, Ruling};
 use crate::domain::text::{prefix, printable};
 use crate::domain::usage::{Pricing, Source, Tokens, Turn};
 use crate::net::{command, http};
@@ -36,7 +36,7 @@ impl Gate {
         let unjudged = || self.protections.unjudged.lock().unwrap_or_else(PoisonError::into_inner);
         let position = unjudged().get(&key).copied().unwrap_or(0);
         // After a failure every write is judged, or the agent's retry could be one that the sample skips.
-        let is_in_doubt = recorder.read(|session| session.oversight.failures() > 0);
+        let is_in_doubt = recorder.read(|session| session.reviews.failures() > 0);
         let is_due = |judge: &&Judge| {
             judge.tools.matches(&self.server, &call.name) && (is_in_doubt || position % judge.one_in == 0)
         };
@@ -107,7 +107,7 @@ impl Gate {
         ensure!(response.status == 200, "it answered {} {}", response.status, error_words(&response.body));
         let body: Value = serde_json::from_str(&response.body).context("its answer is not JSON")?;
 
-        let prices = self.protections.prices.get_or_init(|| Prices::load(&self.seats.context.config.prices).ok());
+        let prices = self.protections.prices.get_or_init(|| Prices::load(&self.router.context.config.prices).ok());
         let billable = api.billable(&body["usage"]);
         let price =
             prices.as_ref().context("the prices cannot be loaded")?.price(&[&model.name], &billable, clock::now());

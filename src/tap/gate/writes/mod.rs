@@ -10,7 +10,7 @@ pub use stash::Stashing;
 
 use super::pending::InFlight;
 use super::tasks::Origin;
-use super::{Gate, Wire};
+use super::{Gate, Transport};
 use crate::config::ToolPatterns;
 use crate::config::prices::Prices;
 use crate::domain::event::Call;
@@ -74,7 +74,7 @@ impl Gate {
         &'a self,
         flight: &InFlight,
         ask: &Ask<'_>,
-        wire: &dyn Wire,
+        transport: &dyn Transport,
     ) -> Result<Option<Stashing<'a>>, Stop> {
         let origin = Origin::of(flight);
         self.ask_judges(&origin, ask.arguments)?;
@@ -84,6 +84,8 @@ impl Gate {
         let Some(stash) = self.settings().stashes.iter().find(|stash| stash.write == flight.call.name) else {
             return Ok(None);
         };
-        self.read_before(stash, &origin, ask, wire).map(Some).map_err(|error| Stop::Refused(stash::refusal(&error)))
+        self.read_before(stash, &origin, ask, transport)
+            .map(Some)
+            .map_err(|error| Stop::Refused(stash::refusal(&error)))
     }
 }

@@ -18,7 +18,7 @@ use hyper::{HeaderMap, Method, Response, StatusCode};
 
 use self::baseline::{Baseline, Drift};
 use self::shape::Shape;
-use super::door::names_loopback;
+use super::access::names_loopback;
 use super::fault::Fault;
 use super::upstream::Upstream;
 use crate::domain::contract::ServerFaults;
@@ -31,7 +31,7 @@ use crate::tap::gate::Gate;
 use crate::tap::plumbing::body::Body;
 
 /// Longer than any sender waits.
-const PATIENCE: Duration = Duration::from_secs(60);
+const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Webhook {
     gate: Arc<Gate>,
@@ -88,7 +88,7 @@ impl Webhook {
             self.upstream.add_headers(&mut head.headers).map_err(|error| Fault::of_upstream(format!("{error:#}")))?;
             self.upstream.send_once(head, body).await
         };
-        let response = self.upstream.within(PATIENCE, sending).await;
+        let response = self.upstream.within(TIMEOUT, sending).await;
         delivery.iter_mut().for_each(|delivery| delivery.status = response.as_ref().ok().map(Response::status));
         response.map_or_else(|fault| fault.answering(b""), |response| response.map(BodyExt::boxed_unsync))
     }
@@ -109,13 +109,13 @@ impl Webhook {
     }
 
     fn path(&self) -> PathBuf {
-        baseline_path(&self.gate.seats.context.state, &self.gate.server)
+        baseline_path(&self.gate.router.context.state, &self.gate.server)
     }
 
     /// As the status of the proxy's session.
     fn show(&self, fault: Option<Detection>) {
         let faults = ServerFaults { server: self.gate.server.clone(), faults: Vec::from_iter(fault) };
-        self.gate.seats.own().record(Event::ServerFaults(Box::new(faults)));
+        self.gate.router.own().record(Event::ServerFaults(Box::new(faults)));
     }
 
     fn compare(&self, shape: &Shape, status: Option<StatusCode>) {
@@ -141,7 +141,7 @@ impl Webhook {
     }
 
     fn raise(&self, drift: &Drift, episode: u64, status: Option<StatusCode>) {
-        let (server, recorder) = (&self.gate.server, self.gate.seats.own());
+        let (server, recorder) = (&self.gate.server, self.gate.router.own());
         let refusal = status.filter(|status| !status.is_success());
         let refusal = refusal.map(|status| format!(" The receiver answered {status}.")).unwrap_or_default();
         let message = format!("Webhook {server}: {}{refusal}", drift.sentence());

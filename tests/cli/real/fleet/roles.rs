@@ -3,7 +3,7 @@
 use std::sync::mpsc;
 
 use super::IDLE;
-use crate::support::{Nats, PATIENCE, assert_mentions};
+use crate::support::{Nats, TIMEOUT, assert_mentions};
 
 #[test]
 #[ignore = "needs nats-server and openssl"]
@@ -39,7 +39,7 @@ fn nobody_can_speak_for_another() {
         let (sender, events) = mpsc::channel();
         let (runtime, client) = nats.client(user, move |event| _ = sender.send(event));
         let is_refused =
-            |subject| std::iter::from_fn(|| events.recv_timeout(PATIENCE).ok()).any(|it| it.contains(subject));
+            |subject| std::iter::from_fn(|| events.recv_timeout(TIMEOUT).ok()).any(|it| it.contains(subject));
         for subject in subjects {
             runtime.block_on(client.publish(subject, "{}".into())).unwrap();
             assert!(is_refused(subject), "{user} may publish to {subject}");

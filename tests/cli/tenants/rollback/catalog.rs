@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use serde_json::{Value, json};
 
-use crate::support::{Message, Output, PATIENCE, Peer, Proxy, Sandbox, text_result, wait_until};
+use crate::support::{Message, Output, Peer, Proxy, Sandbox, TIMEOUT, text_result, wait_until};
 
 #[derive(Default)]
 struct State {
@@ -138,7 +138,7 @@ impl Catalog {
     }
 
     pub fn intercepted(&self) -> Request {
-        self.requests.recv_timeout(PATIENCE).unwrap()
+        self.requests.recv_timeout(TIMEOUT).unwrap()
     }
 
     pub fn end_task(&self, id: &str, status: &str) {

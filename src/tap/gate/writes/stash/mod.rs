@@ -18,7 +18,7 @@ use crate::store::stash::{self, Before, Ended, Ending, Line};
 use crate::store::tenants::Retired;
 use crate::store::{Recorder, clock};
 use crate::tap::gate::tasks::Origin;
-use crate::tap::gate::{Gate, Wire};
+use crate::tap::gate::{Gate, Transport};
 use crate::wire::json::Json;
 use crate::wire::mcp::Ask;
 use crate::wire::{document, fields};
@@ -95,7 +95,7 @@ impl Gate {
         settings: &'a Stash,
         origin: &Origin,
         ask: &Ask<'_>,
-        wire: &dyn Wire,
+        transport: &dyn Transport,
     ) -> anyhow::Result<Stashing<'a>> {
         let arguments: Map<String, Value> =
             serde_json::from_slice(ask.arguments.bytes()).context("the arguments are no JSON object")?;
@@ -105,7 +105,7 @@ impl Gate {
         let read_arguments: Map<String, Value> = key.collect();
         let timeout = Duration::from_secs(settings.timeout_seconds);
         let result = self
-            .caller(wire, ask.meta, timeout)
+            .caller(transport, ask.meta, timeout)
             .call(&settings.read, &read_arguments)
             .with_context(|| format!("{} failed", settings.read))?;
         let json = Json::unchecked(&result);

@@ -8,7 +8,7 @@ use crate::store::stash::{Ended, Ending, Line};
 use crate::store::{Recorder, clock};
 use crate::tap::gate::own_calls::Caller;
 use crate::tap::gate::tasks::{TaskEnd, TaskHandle};
-use crate::tap::gate::{Gate, Wire};
+use crate::tap::gate::{Gate, Transport};
 use crate::wire::fields;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::Message;
@@ -31,10 +31,10 @@ impl Gate {
         stashing: Stashing<'_>,
         reply: Option<Vec<u8>>,
         meta: Json<'_>,
-        wire: &dyn Wire,
+        transport: &dyn Transport,
         deliver: impl Fn(&[u8]),
     ) {
-        let caller = self.caller(wire, meta, stashing.timeout());
+        let caller = self.caller(transport, meta, stashing.timeout());
         let Some(Message::Response(response)) =
             reply.as_deref().and_then(|reply| Message::parse(Json::unchecked(reply)))
         else {
@@ -52,12 +52,12 @@ impl Gate {
         stashing.append(&Line::Task(stashing.before.id));
         let (statuses, has_room) = self.subscribe_to_task(recorder, task.key, MAX_FOLLOWED_TASKS);
         deliver(reply);
-        wire.release_client();
+        transport.release_client();
         if has_room {
             self.waiting.remove(stashing.before.id);
         }
         self.contained(|| {
-            let status = self.follow(&stashing, &task, &statuses, &caller, wire).unwrap_or_default();
+            let status = self.follow(&stashing, &task, &statuses, &caller, transport).unwrap_or_default();
             let (ending, result) = match TaskEnd::of(Json::unchecked(&status)) {
                 Some(TaskEnd::Completed(Some(result))) => (ending_of(Ok(result)), Some(result)),
                 Some(TaskEnd::Completed(None)) => (Ending::Succeeded, None),
@@ -77,7 +77,7 @@ impl Gate {
         task: &TaskHandle,
         statuses: &Receiver<Vec<u8>>,
         caller: &Caller<'_>,
-        wire: &dyn Wire,
+        transport: &dyn Transport,
     ) -> Option<Vec<u8>> {
         let (start, mut polled_at, mut failures) = (Instant::now(), Instant::now(), 0);
         while failures < MAX_FAILED_POLLS {
@@ -86,7 +86,7 @@ impl Gate {
                 Err(RecvTimeoutError::Timeout) => {}
                 status => return status.ok(),
             }
-            let is_last = wire.has_client_left();
+            let is_last = transport.has_client_left();
             if !is_last && polled_at.elapsed() < interval {
                 continue;
             }

@@ -11,15 +11,15 @@ use crate::tap::plumbing::is_loopback;
 /// For a client that needs `Authorization` for the server itself.
 const TOKEN_HEADER: &str = "mcpops-token";
 
-pub struct Door {
+pub struct AccessControl {
     token: Option<Secret>,
     origins: Vec<String>,
     /// An ingress passes its public name on, and a token keeps out a page that has rebound its own name to us.
     takes_any_host: bool,
 }
 
-impl Door {
-    pub fn new(options: &Options) -> Result<Door, ConfigError> {
+impl AccessControl {
+    pub fn new(options: &Options) -> Result<AccessControl, ConfigError> {
         let (address, token) = (options.listen, options.token.clone());
         if !address.ip().is_loopback() && token.is_none() {
             let way_out = if options.is_webhook { "behind your own ingress" } else { "or give a --token to require" };
@@ -32,7 +32,11 @@ impl Door {
             Some(Ok(token)) if token.is_empty() => return Err(ConfigError::new("--token: it is empty")),
             _ => {}
         }
-        Ok(Door { takes_any_host: options.is_webhook || token.is_some(), token, origins: options.origins.clone() })
+        Ok(AccessControl {
+            takes_any_host: options.is_webhook || token.is_some(),
+            token,
+            origins: options.origins.clone(),
+        })
     }
 
     /// Takes our token out of the headers.

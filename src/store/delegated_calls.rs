@@ -18,18 +18,18 @@ pub const TIMEOUT: Duration = Duration::from_secs(30);
 pub type Answer = Result<String, String>;
 
 #[derive(Serialize, Deserialize)]
-pub struct Errand {
+pub struct DelegatedCall {
     pub tool: String,
     pub arguments: Map<String, Value>,
 }
 
 fn folder(state: &StateDir, tap: ProcessId) -> PathBuf {
-    state.errands().join(layout::name_of(tap))
+    state.delegated_calls().join(layout::name_of(tap))
 }
 
 /// Removes what was left for taps that have gone.
 pub(super) fn remove_spent(state: &StateDir) {
-    let names = files::names(&state.errands()).unwrap_or_default();
+    let names = files::names(&state.delegated_calls()).unwrap_or_default();
     for tap in names.iter().filter_map(|name| layout::process_named(name)).filter(|tap| !process::is_alive(*tap)) {
         _ = fs::remove_dir_all(folder(state, tap));
     }
@@ -39,9 +39,9 @@ pub(super) fn remove_spent(state: &StateDir) {
 pub struct Posted(PathBuf);
 
 impl Posted {
-    pub fn new(state: &StateDir, tap: ProcessId, errand: &Errand) -> io::Result<Posted> {
+    pub fn new(state: &StateDir, tap: ProcessId, delegated: &DelegatedCall) -> io::Result<Posted> {
         let path = folder(state, tap).join(format!("{:08x}.ask", Recorder::new_writer().0));
-        files::replace(&path, &serde_json::to_vec(errand)?).map(|()| Posted(path))
+        files::replace(&path, &serde_json::to_vec(delegated)?).map(|()| Posted(path))
     }
 
     pub fn answer(&self) -> Option<Answer> {
@@ -59,7 +59,7 @@ impl Drop for Posted {
 
 /// The tap's side.
 pub struct Taken {
-    pub errand: Errand,
+    pub delegated: DelegatedCall,
     path: PathBuf,
 }
 
@@ -74,8 +74,8 @@ pub fn take(state: &StateDir, tap: ProcessId) -> Vec<Taken> {
     let folder = folder(state, tap);
     let take = |name: String| {
         let path = folder.join(name);
-        let errand = files::read_json(&path).ok()?;
-        fs::remove_file(&path).ok().map(|()| Taken { errand, path })
+        let delegated = files::read_json(&path).ok()?;
+        fs::remove_file(&path).ok().map(|()| Taken { delegated, path })
     };
     files::names(&folder)
         .unwrap_or_default()

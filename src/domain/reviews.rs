@@ -40,7 +40,7 @@ pub struct Judgement {
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
-pub struct Oversight {
+pub struct ReviewState {
     pub review: Option<Review>,
     /// The latest rulings since the last release.
     rulings: VecDeque<Ruling>,
@@ -48,7 +48,7 @@ pub struct Oversight {
     pub halt: Option<Judgement>,
 }
 
-impl Oversight {
+impl ReviewState {
     pub fn pending_review(&self) -> Option<&Review> {
         self.review.as_ref().filter(|review| review.decision.is_none())
     }

@@ -16,14 +16,14 @@ use crate::domain::event::{Event, Identity, Link, Opening, Tap};
 use crate::domain::id::{Name, ProcessId, SessionId, WriterId};
 use crate::domain::money::Usd;
 use crate::domain::session::Session;
-use crate::host::{self, Scribe};
+use crate::host::{self, TranscriptImporter};
 use crate::process::{self, Process};
 use crate::store::{Context, OpenError, Recorder};
 use crate::wire::json::Json;
 
 const TRANSCRIPT_PACE: Duration = Duration::from_secs(1);
 
-pub struct Seats {
+pub struct SessionRouter {
     pub context: Context,
     server: Name,
     /// What a session starts with when we are the one to open it.
@@ -35,7 +35,7 @@ pub struct Seats {
     state: Mutex<State>,
     jobs: Mutex<Jobs>,
     /// For each session that has a transcript, with the time of its last copy.
-    scribes: Mutex<HashMap<SessionId, (Scribe, Option<Instant>)>>,
+    importers: Mutex<HashMap<SessionId, (TranscriptImporter, Option<Instant>)>>,
     warned_of_ceiling: AtomicBool,
     /// Its clients are unrelated, so no conversation may take over its own session.
     is_proxy: bool,
@@ -50,7 +50,7 @@ struct State {
     is_shared: bool,
 }
 
-impl Seats {
+impl SessionRouter {
     /// With no `id`, the host's own id is used, or else a guess.
     pub fn for_tap(
         context: Context,
@@ -58,7 +58,7 @@ impl Seats {
         host: Option<Process>,
         id: Option<SessionId>,
         opening: Opening,
-    ) -> Result<Seats, OpenError> {
+    ) -> Result<SessionRouter, OpenError> {
         let kind = host.as_ref().and_then(host::of_process);
         // Such a host may be a daemon that serves several terminals, so it never keeps a session alive.
         let is_provisional = kind.is_some_and(|kind| kind.names_session_in_requests());
@@ -79,10 +79,10 @@ impl Seats {
         let first =
             Opening { identity, is_provisional: is_provisional && identity == Identity::Ancestor, ..opening.clone() };
         let own = join_first(&context, &id, first, tap(&server, host_id, false))?;
-        let seats = Seats::new(own, server, opening, host.filter(|_| kind.is_some()), host_id);
-        seats.state().own_id = id;
-        link.into_iter().for_each(|link| _ = seats.follow(link));
-        Ok(seats)
+        let router = SessionRouter::new(own, server, opening, host.filter(|_| kind.is_some()), host_id);
+        router.state().own_id = id;
+        link.into_iter().for_each(|link| _ = router.follow(link));
+        Ok(router)
     }
 
     /// Shared from the start, so that no kill ends it.
@@ -92,18 +92,18 @@ impl Seats {
         port: u16,
         id: Option<SessionId>,
         opening: Opening,
-    ) -> Result<Seats, OpenError> {
+    ) -> Result<SessionRouter, OpenError> {
         let id = id.unwrap_or_else(|| SessionId::derived(&server, &format!("-{}", std::process::id())));
         let own = join_first(&context, &id, opening.clone(), Tap { port: Some(port), ..tap(&server, None, true) })?;
-        let seats = Seats { is_proxy: true, ..Seats::new(own, server, opening, None, None) };
-        seats.state().is_shared = true;
-        Ok(seats)
+        let router = SessionRouter { is_proxy: true, ..SessionRouter::new(own, server, opening, None, None) };
+        router.state().is_shared = true;
+        Ok(router)
     }
 
     /// For the meter of a `run`, whose jobs take the run's limits.
-    pub fn for_meter(run: Arc<Recorder>) -> Seats {
+    pub fn for_meter(run: Arc<Recorder>) -> SessionRouter {
         let opening = run.read(|session| Opening { supervisor: None, ..session.opening.clone() });
-        Seats::new(run, Name::const_new("model"), opening, None, None)
+        SessionRouter::new(run, Name::const_new("model"), opening, None, None)
     }
 
     fn new(
@@ -112,11 +112,11 @@ impl Seats {
         opening: Opening,
         known_host: Option<Process>,
         host: Option<ProcessId>,
-    ) -> Seats {
+    ) -> SessionRouter {
         let context = own.context.clone();
         let own_id = own.dir.id.clone();
         let state = Mutex::new(State { own, own_id, link: None, server_process: None, is_shared: false });
-        Seats {
+        SessionRouter {
             context,
             server,
             opening,
@@ -124,7 +124,7 @@ impl Seats {
             host,
             state,
             jobs: Mutex::default(),
-            scribes: Mutex::default(),
+            importers: Mutex::default(),
             warned_of_ceiling: false.into(),
             is_proxy: false,
         }
@@ -178,7 +178,7 @@ impl Seats {
             self.transcribe(&previous, Duration::ZERO);
             previous.record(Event::TapMoved(previous.writer()));
             previous.leave();
-            self.scribes().remove(&previous.dir.id);
+            self.importers().remove(&previous.dir.id);
         }
         // A named session takes only what was said since it began, as its conversation may be an old one.
         let since = state.own.read(|session| session.opened_at).filter(|_| is_named).unwrap_or(link.since);
@@ -246,8 +246,8 @@ impl Seats {
         if own.read(|session| session.links.is_empty()) {
             return;
         }
-        let mut scribes = self.scribes();
-        let (scribe, copied_at) = scribes.entry(own.dir.id.clone()).or_default();
+        let mut importers = self.importers();
+        let (importer, copied_at) = importers.entry(own.dir.id.clone()).or_default();
         let is_our_job = |session: &Session| {
             let mut earlier = session.taps.iter().take_while(|tap| tap.writer != own.writer());
             pace.is_zero() || session.opening.supervisor.is_none() && !earlier.any(|tap| process::is_alive(tap.process))
@@ -255,7 +255,7 @@ impl Seats {
         if copied_at.is_none_or(|at| at.elapsed() >= pace) {
             *copied_at = Some(Instant::now());
             if own.read(is_our_job) {
-                scribe.copy(own);
+                importer.copy(own);
             }
         }
     }
@@ -271,14 +271,14 @@ impl Seats {
         if recorder.read(|session| session.opening.supervisor.is_none()) {
             self.transcribe(recorder, Duration::ZERO);
         }
-        self.scribes().remove(&recorder.dir.id);
+        self.importers().remove(&recorder.dir.id);
         recorder.checkpoint();
         recorder.record(Event::TapLeft(writer));
         recorder.leave();
     }
 
-    fn scribes(&self) -> MutexGuard<'_, HashMap<SessionId, (Scribe, Option<Instant>)>> {
-        self.scribes.lock().unwrap_or_else(PoisonError::into_inner)
+    fn importers(&self) -> MutexGuard<'_, HashMap<SessionId, (TranscriptImporter, Option<Instant>)>> {
+        self.importers.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -3,23 +3,28 @@
 use std::time::{Duration, Instant};
 
 use crate::domain::event::{Event, Link};
-use crate::host::{self, Scribe};
+use crate::host::{self, TranscriptImporter};
 use crate::process::{Process, Tree};
 use crate::store::{Recorder, SessionDir};
 
 /// Reading every process is costly, so it slows down to this once the agent has settled.
 const SLOWEST_PACE: Duration = Duration::from_secs(2);
 
-pub struct Lookout {
+pub struct HostScanner {
     started: Instant,
     scanned: Option<Instant>,
     hosts: Vec<Process>,
-    scribe: Scribe,
+    importer: TranscriptImporter,
 }
 
-impl Lookout {
-    pub fn new() -> Lookout {
-        Lookout { started: Instant::now(), scanned: None, hosts: Vec::new(), scribe: Scribe::default() }
+impl HostScanner {
+    pub fn new() -> HostScanner {
+        HostScanner {
+            started: Instant::now(),
+            scanned: None,
+            hosts: Vec::new(),
+            importer: TranscriptImporter::default(),
+        }
     }
 
     pub fn tick(&mut self, recorder: &Recorder) {
@@ -31,7 +36,7 @@ impl Lookout {
         for link in self.hosts.iter().filter_map(|host| host::identify(host, directory.as_deref())) {
             recorder.record_if_news(Event::Linked(Link { since: opened_at.unwrap_or(link.since), ..link }));
         }
-        self.scribe.copy(recorder);
+        self.importer.copy(recorder);
     }
 
     fn scan(&mut self, recorder: &Recorder) {

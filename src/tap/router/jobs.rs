@@ -9,7 +9,7 @@ use std::sync::{Arc, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use super::joining::{join, tap};
-use super::{Seats, TRANSCRIPT_PACE};
+use super::{SessionRouter, TRANSCRIPT_PACE};
 use crate::domain::event::{Event, Identity, Opening};
 use crate::domain::id::{SessionId, WriterId};
 use crate::domain::session::Session;
@@ -80,7 +80,7 @@ impl Jobs {
     }
 }
 
-impl Seats {
+impl SessionRouter {
     /// The job's own session, whatever state the disk is in.
     pub(super) fn job(&self, id: &SessionId, identity: Identity) -> Arc<Recorder> {
         let mut jobs = self.jobs();
@@ -143,7 +143,7 @@ impl Seats {
             (false, ..) | (true, false, true) => false,
             // The tap stays in a killed job's journal, which keeps the job killed for as long as the tap runs.
             (true, true, _) => {
-                self.scribes().remove(&job.session);
+                self.importers().remove(&job.session);
                 recorder.leave();
                 recorder.is_written()
             }

@@ -9,13 +9,13 @@ use crate::store::Recorder;
 
 /// Several may follow one session: an event's id comes from its row, so the fold counts it once.
 #[derive(Default)]
-pub struct Scribe {
+pub struct TranscriptImporter {
     /// One for each link so far, since links are only ever added.
     transcripts: Vec<Option<Transcript>>,
     pricer: Option<Pricer>,
 }
 
-impl Scribe {
+impl TranscriptImporter {
     pub fn copy(&mut self, recorder: &Recorder) {
         let links = recorder.read(|session| session.links.get(self.transcripts.len()..).unwrap_or_default().to_vec());
         self.transcripts.extend(links.into_iter().map(Transcript::new));

@@ -15,7 +15,7 @@ const LEAST_RATE_SPAN: Duration = Duration::from_secs(15);
 const RATE_PARTS: u32 = 3;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Dossier {
+pub struct SessionDetail {
     pub session: SessionId,
     pub trend: Arc<Trend>,
     /// Each with its depth in the tree, parents first.

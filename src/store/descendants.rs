@@ -19,18 +19,18 @@ const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
 /// Holds the list's path until the keeper ends in good order. What it leaves then, it leaves on purpose.
-pub struct Census(Arc<Mutex<Option<PathBuf>>>);
+pub struct DescendantList(Arc<Mutex<Option<PathBuf>>>);
 
-impl Drop for Census {
+impl Drop for DescendantList {
     fn drop(&mut self) {
         _ = self.0.lock().unwrap_or_else(PoisonError::into_inner).take().map(fs::remove_file);
     }
 }
 
 /// Keeps this process's list up to date.
-pub fn keep(state: &StateDir) -> Census {
+pub fn keep(state: &StateDir) -> DescendantList {
     let file = Arc::new(Mutex::new(Some(path(state, process::current()))));
-    let (state, census) = (state.clone(), Census(file.clone()));
+    let (state, descendants) = (state.clone(), DescendantList(file.clone()));
     let recount = move || {
         let (mut saved, mut pause) = (Vec::new(), FIRST_PAUSE);
         loop {
@@ -49,7 +49,7 @@ pub fn keep(state: &StateDir) -> Census {
         }
     };
     _ = std::thread::Builder::new().spawn(recount);
-    census
+    descendants
 }
 
 /// The recorded processes of every live session. A tap that waits to learn its session is nobody's yet.
@@ -68,13 +68,13 @@ pub fn in_use(state: &StateDir) -> Vec<(SessionId, ProcessId)> {
 
 /// What still runs below keepers that were killed outright, unless a live session has a part in it.
 pub fn orphans(state: &StateDir) -> Vec<Process> {
-    let keeper_of = |name: &String| layout::process_named(name.strip_suffix(".json")?);
-    let names = files::names(&state.censuses()).unwrap_or_default();
+    let controller_of = |name: &String| layout::process_named(name.strip_suffix(".json")?);
+    let names = files::names(&state.descendant_lists()).unwrap_or_default();
     let used = LazyCell::new(|| in_use(state).into_iter().map(|(_, process)| process).collect::<BTreeSet<_>>());
     let mut orphans = BTreeMap::new();
-    for keeper in names.iter().filter_map(keeper_of).filter(|keeper| !process::is_alive(*keeper)) {
-        let left = of(state, keeper);
-        if left.iter().copied().any(process::is_alive) && !used.contains(&keeper) {
+    for controller in names.iter().filter_map(controller_of).filter(|controller| !process::is_alive(*controller)) {
+        let left = of(state, controller);
+        if left.iter().copied().any(process::is_alive) && !used.contains(&controller) {
             let members = Tree::of(|process| left.contains(&process.id)).members;
             if !members.iter().any(|member| used.contains(&member.id)) {
                 orphans.extend(members.into_iter().map(|member| (member.id, member)));
@@ -92,12 +92,12 @@ pub fn orphans_in_words(state: &StateDir) -> Option<String> {
 }
 
 /// What was below a keeper at its last count.
-pub fn of(state: &StateDir, keeper: ProcessId) -> Vec<ProcessId> {
-    read(&path(state, keeper)).unwrap_or_default()
+pub fn of(state: &StateDir, controller: ProcessId) -> Vec<ProcessId> {
+    read(&path(state, controller)).unwrap_or_default()
 }
 
-fn path(state: &StateDir, keeper: ProcessId) -> PathBuf {
-    state.censuses().join(layout::name_of(keeper) + ".json")
+fn path(state: &StateDir, controller: ProcessId) -> PathBuf {
+    state.descendant_lists().join(layout::name_of(controller) + ".json")
 }
 
 fn read(path: &Path) -> Option<Vec<ProcessId>> {
@@ -105,8 +105,8 @@ fn read(path: &Path) -> Option<Vec<ProcessId>> {
 }
 
 pub(super) fn remove_spent(state: &StateDir) {
-    for name in files::finished_names(&state.censuses()).unwrap_or_default() {
-        let path = state.censuses().join(name);
+    for name in files::finished_names(&state.descendant_lists()).unwrap_or_default() {
+        let path = state.descendant_lists().join(name);
         if read(&path).is_some_and(|list| !list.into_iter().any(process::is_alive)) {
             _ = fs::remove_file(path);
         }

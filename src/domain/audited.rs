@@ -6,7 +6,7 @@ use super::id::Name;
 use super::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Deed {
+pub struct AuditedAction {
     /// The place of its first entry in the log.
     pub number: u64,
     pub time: Time,
@@ -21,7 +21,7 @@ pub struct Deed {
     pub outcome: Option<(bool, String)>,
 }
 
-impl Deed {
+impl AuditedAction {
     pub fn status(&self) -> &'static str {
         match self.outcome {
             Some((true, _)) => "done",

@@ -6,17 +6,17 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::domain::deed::Deed;
+use crate::domain::audited::AuditedAction;
 use crate::domain::text::count;
 use crate::store::audit::{Entry, MAX_ENTRY_BYTES, Phase};
 use crate::store::lines::Cursor;
 
-const MAX_DEEDS: usize = 5_000;
+const MAX_AUDITED_ACTIONS: usize = 5_000;
 
 #[derive(Default)]
-pub struct Deeds {
+pub struct AuditedActions {
     /// The latest, oldest first.
-    pub all: Arc<Vec<Deed>>,
+    pub all: Arc<Vec<AuditedAction>>,
     pub problem: Option<String>,
     inode: u64,
     cursor: Cursor,
@@ -24,11 +24,11 @@ pub struct Deeds {
     unreadable: u64,
 }
 
-impl Deeds {
+impl AuditedActions {
     pub fn refresh(&mut self, log: &Path) {
         self.problem = match self.read(log) {
             Err(error) if error.kind() == io::ErrorKind::NotFound => {
-                *self = Deeds::default();
+                *self = AuditedActions::default();
                 None
             }
             Err(error) => Some(format!("cannot read {}: {error}", log.display())),
@@ -42,7 +42,7 @@ impl Deeds {
         let metadata = file.metadata()?;
         // It has been rotated.
         if metadata.ino() != self.inode || metadata.len() < self.cursor.offset {
-            *self = Deeds { inode: metadata.ino(), ..Deeds::default() };
+            *self = AuditedActions { inode: metadata.ino(), ..AuditedActions::default() };
         }
         self.cursor.read(&file, metadata.len(), MAX_ENTRY_BYTES, |line| {
             self.entries += 1;
@@ -54,21 +54,23 @@ impl Deeds {
     }
 }
 
-fn add(deeds: &mut Vec<Deed>, entry: Entry, number: u64) {
+fn add(audited_actions: &mut Vec<AuditedAction>, entry: Entry, number: u64) {
     let who = entry.who();
     let Entry { time, action, target, phase, machine, reason, detail, .. } = entry;
     let (intent, outcome) = match phase {
         Phase::Intent => (Some(detail), None),
         Phase::Done | Phase::Failed => (None, Some((phase == Phase::Done, detail))),
     };
-    let is_its_intent = |deed: &&mut Deed| {
-        deed.outcome.is_none() && (&deed.who, &deed.action, &deed.target) == (&who, &action, &target)
+    let is_its_intent = |audited: &&mut AuditedAction| {
+        audited.outcome.is_none() && (&audited.who, &audited.action, &audited.target) == (&who, &action, &target)
     };
-    match outcome.as_ref().and_then(|_| deeds.iter_mut().rev().find(is_its_intent)) {
+    match outcome.as_ref().and_then(|_| audited_actions.iter_mut().rev().find(is_its_intent)) {
         Some(begun) => begun.outcome = outcome,
-        None => deeds.push(Deed { number, time, who, machine, action, target, reason, intent, outcome }),
+        None => {
+            audited_actions.push(AuditedAction { number, time, who, machine, action, target, reason, intent, outcome })
+        }
     }
-    if deeds.len() >= 2 * MAX_DEEDS {
-        deeds.drain(..MAX_DEEDS);
+    if audited_actions.len() >= 2 * MAX_AUDITED_ACTIONS {
+        audited_actions.drain(..MAX_AUDITED_ACTIONS);
     }
 }

@@ -7,16 +7,16 @@ use std::path::PathBuf;
 
 use anyhow::Result;
 
-pub struct Shelf {
+pub struct ItemStore {
     path: PathBuf,
     unread: Option<BufReader<File>>,
     line: String,
     items: HashMap<String, String>,
 }
 
-impl Shelf {
-    pub fn at(path: PathBuf) -> Shelf {
-        Shelf { path, unread: None, line: String::new(), items: HashMap::new() }
+impl ItemStore {
+    pub fn at(path: PathBuf) -> ItemStore {
+        ItemStore { path, unread: None, line: String::new(), items: HashMap::new() }
     }
 
     pub fn get(&mut self, key: &str) -> Result<Option<String>> {

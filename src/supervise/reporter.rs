@@ -12,17 +12,17 @@ use crate::process::{self, Tree};
 use crate::store::{Recorder, content, incidents};
 
 /// Every tool call follows a model response, so one with no usage this long after shows that nothing reports it.
-const USAGE_PATIENCE: Duration = Duration::from_secs(5);
+const USAGE_TIMEOUT: Duration = Duration::from_secs(5);
 
-pub struct Narrator<'a> {
+pub struct StatusReporter<'a> {
     pub say: &'a dyn Fn(String),
     detections_told: usize,
     first_call_seen: Option<Instant>,
     has_warned_of_ceiling: bool,
 }
 
-impl<'a> Narrator<'a> {
-    pub fn announcing(job: &Job, say: &'a dyn Fn(String)) -> Narrator<'a> {
+impl<'a> StatusReporter<'a> {
+    pub fn announcing(job: &Job, say: &'a dyn Fn(String)) -> StatusReporter<'a> {
         let Job { id, policy, .. } = job;
         let retry =
             job.recovery.as_ref().map(|retry| format!(", the retry of {} {}", retry.of, retry.without.in_words()));
@@ -32,11 +32,12 @@ impl<'a> Narrator<'a> {
             policy.profile,
             policy.limits_in_words()
         ));
-        let mut narrator = Narrator { say, detections_told: 0, first_call_seen: None, has_warned_of_ceiling: false };
+        let mut reporter =
+            StatusReporter { say, detections_told: 0, first_call_seen: None, has_warned_of_ceiling: false };
         if let Some(ceiling) = policy.max_cost.filter(|_| !job.metered && host::of_command(&job.command).is_none()) {
-            narrator.warn_of_ceiling(ceiling, false);
+            reporter.warn_of_ceiling(ceiling, false);
         }
-        narrator
+        reporter
     }
 
     pub fn tell_news(&mut self, recorder: &Recorder, is_last: bool) {
@@ -60,7 +61,7 @@ impl<'a> Narrator<'a> {
         });
         lines.into_iter().for_each(self.say);
         if let Some(ceiling) = blind_ceiling
-            && (is_last || self.first_call_seen.get_or_insert_with(Instant::now).elapsed() >= USAGE_PATIENCE)
+            && (is_last || self.first_call_seen.get_or_insert_with(Instant::now).elapsed() >= USAGE_TIMEOUT)
         {
             self.warn_of_ceiling(ceiling, metered);
         }

@@ -12,7 +12,7 @@ use crate::domain::summary::Summary;
 
 const TEXT_ROWS: u16 = 3;
 
-pub struct Worksheet {
+pub struct InputForm {
     /// Such as "extend nightly".
     pub subject: String,
     pub preface: Vec<String>,
@@ -56,20 +56,20 @@ fn named(sessions: &[&Summary]) -> String {
     }
 }
 
-impl Worksheet {
-    fn new(subject: String, preface: Vec<String>, blanks: Vec<Blank>, topic: Topic) -> Worksheet {
-        Worksheet { subject, preface, blanks, focus: 0, complaint: None, topic }
+impl InputForm {
+    fn new(subject: String, preface: Vec<String>, blanks: Vec<Blank>, topic: Topic) -> InputForm {
+        InputForm { subject, preface, blanks, focus: 0, complaint: None, topic }
     }
 
-    pub fn extend(sessions: &[&Summary]) -> Worksheet {
+    pub fn extend(sessions: &[&Summary]) -> InputForm {
         let limits = |session: &&Summary| format!("{} has {}.", session.id, session.policy.limits_in_words());
         let mut preface: Vec<String> = sessions.iter().map(limits).collect();
         preface.push("An empty field keeps its limit. With both empty, both are doubled.".to_owned());
         let blanks = vec![line("Cap on tool calls, in all, or off", ""), line("Cost ceiling in dollars, or off", "")];
-        Worksheet::new(format!("extend {}", named(sessions)), preface, blanks, Topic::Extend(ids(sessions)))
+        InputForm::new(format!("extend {}", named(sessions)), preface, blanks, Topic::Extend(ids(sessions)))
     }
 
-    pub fn block(sessions: &[&Summary], suggested: &str) -> Worksheet {
+    pub fn block(sessions: &[&Summary], suggested: &str) -> InputForm {
         let distinct = |names: std::collections::BTreeSet<Name>| Vec::from_iter(names);
         let used = sessions.iter().flat_map(|session| &session.tools).map(|(tool, _)| tool);
         let tools = distinct(used.map(|tool| tool.to_string().into()).collect());
@@ -79,29 +79,29 @@ impl Worksheet {
         let preface = lists.map(|(label, names)| format!("{label}: {}", names.join(", "))).collect();
         let blanks = vec![line("The tool, alone or as SERVER/TOOL", suggested)];
         let topic = Topic::Block { sessions: ids(sessions), tools, blocked };
-        Worksheet::new(format!("block a tool in {}", named(sessions)), preface, blanks, topic)
+        InputForm::new(format!("block a tool in {}", named(sessions)), preface, blanks, topic)
     }
 
-    pub fn note(incidents: &[&Incident]) -> Worksheet {
-        Worksheet::on_incidents("annotate", incidents, vec![text_area("A note for the timeline")], Topic::Note)
+    pub fn note(incidents: &[&Incident]) -> InputForm {
+        InputForm::on_incidents("annotate", incidents, vec![text_area("A note for the timeline")], Topic::Note)
     }
 
-    pub fn resolve(incidents: &[&Incident]) -> Worksheet {
+    pub fn resolve(incidents: &[&Incident]) -> InputForm {
         let blanks = vec![text_area("Root cause (optional)"), text_area("Remediation (optional)")];
-        Worksheet::on_incidents("resolve", incidents, blanks, Topic::Resolve)
+        InputForm::on_incidents("resolve", incidents, blanks, Topic::Resolve)
     }
 
-    fn on_incidents(verb: &str, all: &[&Incident], blanks: Vec<Blank>, topic: fn(Vec<String>) -> Topic) -> Worksheet {
+    fn on_incidents(verb: &str, all: &[&Incident], blanks: Vec<Blank>, topic: fn(Vec<String>) -> Topic) -> InputForm {
         let subject = match all {
             [incident] => format!("{verb} {}", incident.name()),
             _ => format!("{verb} {} incidents", all.len()),
         };
         let titles = all.iter().map(|incident| incident.title.clone()).collect();
-        Worksheet::new(subject, titles, blanks, topic(all.iter().map(|incident| incident.name()).collect()))
+        InputForm::new(subject, titles, blanks, topic(all.iter().map(|incident| incident.name()).collect()))
     }
 
     /// Takes over the prose of a worksheet that was left unfinished, if it was for the same thing.
-    pub fn resuming(mut self, draft: Option<Worksheet>) -> Worksheet {
+    pub fn resuming(mut self, draft: Option<InputForm>) -> InputForm {
         let is_prose = matches!(self.topic, Topic::Note(_) | Topic::Resolve(_));
         if let Some(draft) = draft.filter(|draft| is_prose && draft.topic == self.topic) {
             self.blanks = draft.blanks;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::sessions::Sessions;
-use crate::domain::dossier::{Dossier, Trend};
+use crate::domain::detail::{SessionDetail, Trend};
 use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::session::Session;
 use crate::domain::summary::Summary;
@@ -16,26 +16,30 @@ const LEAST_PAUSE: Duration = Duration::from_millis(500);
 const PAUSE_PER_WORK: u32 = 10;
 const MAX_PROCESSES: usize = 200;
 
-pub struct Study {
-    pub dossier: Arc<Dossier>,
+pub struct DetailCache {
+    pub detail: Arc<SessionDetail>,
     summary: Arc<Summary>,
     due: Instant,
 }
 
-impl Study {
+impl DetailCache {
     /// A journal that cannot be read is among the problems of `sessions` already.
-    pub fn of(id: &SessionId, sessions: &Sessions, last: Option<Study>) -> Option<Study> {
+    pub fn of(id: &SessionId, sessions: &Sessions, last: Option<DetailCache>) -> Option<DetailCache> {
         let (summary, start) = (sessions.get(id)?.clone(), Instant::now());
-        let is_current = |last: &Study| {
+        let is_current = |last: &DetailCache| {
             let is_still = !summary.is_live && Arc::ptr_eq(&last.summary, &summary);
-            last.dossier.session == *id && (is_still || start < last.due)
+            last.detail.session == *id && (is_still || start < last.due)
         };
         last.filter(is_current).or_else(|| {
             let mut trend = Trend::default();
             let session = sessions.replay(id, &mut |session, record| trend.note(record.at, session)).ok()??;
             let processes = if summary.is_live { processes(&session) } else { Vec::new() };
-            let dossier = Arc::new(Dossier { session: id.clone(), trend: Arc::new(trend), processes });
-            Some(Study { dossier, summary, due: Instant::now() + LEAST_PAUSE.max(start.elapsed() * PAUSE_PER_WORK) })
+            let detail = Arc::new(SessionDetail { session: id.clone(), trend: Arc::new(trend), processes });
+            Some(DetailCache {
+                detail,
+                summary,
+                due: Instant::now() + LEAST_PAUSE.max(start.elapsed() * PAUSE_PER_WORK),
+            })
         })
     }
 }

@@ -10,7 +10,7 @@ use super::Member;
 use crate::domain::id::{Name, SessionId};
 use crate::domain::snapshot::Snapshot;
 use crate::domain::text::{count, prefix};
-use crate::feed::dossier::Study;
+use crate::feed::detail::DetailCache;
 use crate::feed::report::Report;
 use crate::feed::sessions::Sessions;
 use crate::feed::traffic::Latest;
@@ -20,11 +20,11 @@ use crate::store::{Context, audit, clock};
 
 /// A viewer asks again twice a second, so what was read for one is kept this long.
 const KEPT_FOR: Duration = Duration::from_secs(10);
-const MAX_DEEDS: usize = 200;
+const MAX_AUDITED_ACTIONS: usize = 200;
 const MAX_BODY_BYTES: usize = 256 * 1024;
 
 #[derive(Default)]
-pub struct Desk(Mutex<Option<Open>>);
+pub struct QueryHandler(Mutex<Option<Open>>);
 
 struct Open {
     sessions: Sessions,
@@ -34,17 +34,17 @@ struct Open {
 struct Viewed {
     traffic: Latest,
     stamp: Name,
-    study: Option<Study>,
+    detail_cache: Option<DetailCache>,
     at: Instant,
 }
 
-impl Desk {
+impl QueryHandler {
     pub fn answer(&self, member: &Member, question: Question) -> Reply {
         let (context, snapshot) = (&member.current().0, member.snapshots.borrow().clone());
         let problems = |sessions: &Sessions| sessions.all_problems().cloned().collect();
         match question {
-            Question::Details { session, with_dossier, seen } => {
-                Reply::of(self.details(context, &session, with_dossier, seen))
+            Question::Details { session, with_detail, seen } => {
+                Reply::of(self.details(context, &session, with_detail, seen))
             }
             Question::Incident(key) => {
                 let incident = snapshot.incidents.iter().find(|incident| incident.key == key);
@@ -82,7 +82,7 @@ impl Desk {
         &self,
         context: &Context,
         id: &SessionId,
-        with_dossier: bool,
+        with_detail: bool,
         seen: Option<Name>,
     ) -> anyhow::Result<Details> {
         let (mut open, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), clock::now());
@@ -94,23 +94,23 @@ impl Desk {
         if sessions.get(id).is_none() {
             context.state.existing(id)?;
         }
-        let (traffic, before, study) = match viewed.remove(id) {
-            Some(Viewed { traffic, stamp, study, .. }) => {
+        let (traffic, before, detail_cache) = match viewed.remove(id) {
+            Some(Viewed { traffic, stamp, detail_cache, .. }) => {
                 let entries = traffic.entries.clone();
-                (Some(traffic), Some((entries, stamp)), study)
+                (Some(traffic), Some((entries, stamp)), detail_cache)
             }
             None => (None, None, None),
         };
         let traffic = Latest::of(id, sessions, traffic)?;
         let stamp = before.filter(|(entries, _)| Arc::ptr_eq(entries, &traffic.entries));
         let stamp = stamp.map_or_else(fresh_id, |(_, stamp)| stamp);
-        let study = if with_dossier { Study::of(id, sessions, study) } else { study };
+        let detail_cache = if with_detail { DetailCache::of(id, sessions, detail_cache) } else { detail_cache };
         let details = Details {
             traffic: (seen.as_ref() != Some(&stamp)).then(|| traffic.entries.clone()),
-            dossier: study.as_ref().filter(|_| with_dossier).map(|study| study.dossier.clone()),
+            detail: detail_cache.as_ref().filter(|_| with_detail).map(|detail_cache| detail_cache.detail.clone()),
             stamp: stamp.clone(),
         };
-        viewed.insert(id.clone(), Viewed { traffic, stamp, study, at: Instant::now() });
+        viewed.insert(id.clone(), Viewed { traffic, stamp, detail_cache, at: Instant::now() });
         Ok(details)
     }
 
@@ -130,6 +130,6 @@ fn overview(snapshot: &Snapshot) -> Overview {
         servers: snapshot.servers.to_vec(),
         tenants: snapshot.tenants.clone(),
         standings: snapshot.standings.clone(),
-        audit: snapshot.audit[snapshot.audit.len().saturating_sub(MAX_DEEDS)..].to_vec(),
+        audit: snapshot.audit[snapshot.audit.len().saturating_sub(MAX_AUDITED_ACTIONS)..].to_vec(),
     }
 }

@@ -2,10 +2,10 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::{Gate, Wire};
+use super::{Gate, Transport};
 use crate::domain::id::ProcessId;
 use crate::process;
-use crate::store::errands::{self, Errand};
+use crate::store::delegated_calls::{self, DelegatedCall};
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::Request;
 
@@ -21,13 +21,13 @@ impl Gate {
     }
 
     /// Each runs on a thread of its own, so that a slow server holds up no tick.
-    pub fn run_errands(self: &Arc<Self>, wire: &Arc<impl Wire + Send + Sync + 'static>) {
-        for taken in errands::take(&self.seats.context.state, *THIS_TAP) {
-            let (gate, wire) = (self.clone(), wire.clone());
+    pub fn run_delegated_calls(self: &Arc<Self>, transport: &Arc<impl Transport + Send + Sync + 'static>) {
+        for taken in delegated_calls::take(&self.router.context.state, *THIS_TAP) {
+            let (gate, transport) = (self.clone(), transport.clone());
             _ = std::thread::Builder::new().spawn(move || {
-                let Errand { tool, arguments } = &taken.errand;
+                let DelegatedCall { tool, arguments } = &taken.delegated;
                 let meta = Json::unchecked(gate.client_meta.get().map_or(&[], Vec::as_slice));
-                let result = gate.caller(&*wire, meta, errands::TIMEOUT).call(tool, arguments);
+                let result = gate.caller(&*transport, meta, delegated_calls::TIMEOUT).call(tool, arguments);
                 let text = result.map(|result| String::from_utf8_lossy(&result).into_owned());
                 _ = taken.answer(&text.map_err(|error| format!("{error:#}")));
             });

@@ -12,13 +12,13 @@ const SLOTS: u64 = 1 << 15;
 /// A fingerprint, and the longest tenant id.
 const SLOT_BYTES: usize = 8 + 128;
 
-pub struct Echoes(File);
+pub struct ResultOwners(File);
 
-impl Echoes {
-    pub fn open(state: &StateDir) -> Option<Echoes> {
+impl ResultOwners {
+    pub fn open(state: &StateDir) -> Option<ResultOwners> {
         let mut options = File::options();
         options.read(true).write(true).create(true).truncate(false).mode(0o600);
-        options.open(state.path().join("results.table")).ok().map(Echoes)
+        options.open(state.path().join("results.table")).ok().map(ResultOwners)
     }
 
     pub fn forget(&self, tenants: &[TenantId]) -> std::io::Result<()> {
