@@ -3,11 +3,11 @@
 use anyhow::{bail, ensure};
 
 use super::Target;
+use crate::domain::event::policy::Policy;
 use crate::domain::event::{Actor, Event, Limits};
 use crate::domain::id::{Fingerprint, SessionId};
-use crate::domain::plan::{Consent, Containment, Limit, Line, Outcome, Plan, Request};
-use crate::domain::policy::Policy;
 use crate::domain::text::count;
+use crate::domain::view::plan::{Consent, Containment, Limit, Line, Outcome, Plan, Request};
 use crate::store::{Context, Recorder};
 
 pub fn target(context: &Context, id: &SessionId, how: &Containment) -> anyhow::Result<Target> {

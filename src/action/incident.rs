@@ -4,10 +4,10 @@ use anyhow::{Context as _, bail, ensure};
 
 use crate::domain::event::Actor;
 use crate::domain::id::{Fingerprint, SessionId};
-use crate::domain::paging::Signal;
-use crate::domain::plan::{Consent, Handling, Line, Outcome, Plan, Request};
 use crate::domain::text::duration;
 use crate::domain::time::Time;
+use crate::domain::view::paging::Signal;
+use crate::domain::view::plan::{Consent, Handling, Line, Outcome, Plan, Request};
 use crate::store::incident_record::{REMEDIATION, ROOT_CAUSE, Record};
 use crate::store::{Context, clock, incidents, learnings, pages};
 use crate::wire::excerpt;

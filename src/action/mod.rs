@@ -21,15 +21,15 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail, ensure};
 
+pub use self::purge::REMAINS;
 use self::target::Target;
 use crate::domain::event::Actor;
 use crate::domain::id::{Fingerprint, Name};
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, Request};
+use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Progress, Request};
 use crate::store::{Context, audit, incidents};
 
-pub use purge::REMAINS;
 #[cfg(any(test, fuzzing))]
-pub use purge::{json::index_without, pattern::claims_key};
+pub use self::purge::{json::index_without, pattern::claims_key};
 
 /// Whatever can plan an action and then run that plan: this machine, or a fleet.
 pub trait Act: Send + Sync {

@@ -3,8 +3,8 @@
 use anyhow::Context as _;
 
 use crate::domain::id::{Fingerprint, MachineId};
-use crate::domain::plan::{Consent, Outcome, Plan, Request};
 use crate::domain::time::Time;
+use crate::domain::view::plan::{Consent, Outcome, Plan, Request};
 use crate::store::Context;
 use crate::store::machines::{self, KnownMachines};
 

@@ -3,11 +3,12 @@
 use anyhow::{Context as _, ensure};
 
 use super::Target;
+use crate::domain::event::reviews::Decision;
 use crate::domain::event::{Actor, Event};
 use crate::domain::id::{Fingerprint, Name};
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
-use crate::domain::reviews::{Decision, Review};
-use crate::domain::session::Verdict;
+use crate::domain::state::reviews::Review;
+use crate::domain::verdict::Verdict;
+use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::store::reviews::{self, Gate};
 use crate::store::{Context, Recorder};
 use crate::wire::json;

@@ -9,8 +9,8 @@ use anyhow::{Context as _, bail};
 
 use super::Act;
 use crate::domain::id::{Fingerprint, MachineId};
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Request, Unreached};
 use crate::domain::text::count;
+use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request, Unreached};
 
 /// Each part that runs has a thread and a few open files.
 const PARTS_AT_ONCE: usize = 64;

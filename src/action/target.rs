@@ -5,8 +5,8 @@ use std::io;
 use anyhow::{Context as _, ensure};
 
 use crate::domain::id::SessionId;
-use crate::domain::session::Session;
-use crate::domain::summary::Summary;
+use crate::domain::state::session::Session;
+use crate::domain::view::summary::Summary;
 use crate::host;
 use crate::process::{self, Process};
 use crate::store::{self, Context, SessionDir};

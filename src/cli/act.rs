@@ -8,8 +8,8 @@ use serde_json::json;
 
 use super::{Globals, output};
 use crate::action::{Act, Operator};
-use crate::domain::plan::{Consent, Line, Plan, Progress};
 use crate::domain::text::printable;
+use crate::domain::view::plan::{Consent, Line, Plan, Progress};
 use crate::fleet::{Fleet, Following};
 use crate::store::Context;
 

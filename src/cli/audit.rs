@@ -5,8 +5,8 @@ use std::process::ExitCode;
 use anyhow::Context as _;
 
 use super::{Globals, output};
-use crate::domain::filter::Filter;
 use crate::domain::text::count;
+use crate::domain::view::filter::Filter;
 use crate::fleet::Following;
 use crate::store::audit::{self, Entry};
 use crate::store::clock;

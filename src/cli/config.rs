@@ -26,7 +26,7 @@ mod tests {
     use super::EXAMPLE;
     use crate::config::Config;
     use crate::console::Launch;
-    use crate::domain::policy::Policy;
+    use crate::domain::event::policy::Policy;
 
     fn settings() -> Vec<&'static str> {
         let is_setting = |rest: &&str| !rest.is_empty() && !rest.starts_with(' ');

@@ -6,7 +6,7 @@ use super::selection::Selection;
 use super::{Globals, act};
 use crate::domain::id::{self, SessionId};
 use crate::domain::money::Usd;
-use crate::domain::plan::{Containment, Limit, Request};
+use crate::domain::view::plan::{Containment, Limit, Request};
 
 #[derive(Debug, clap::Subcommand)]
 pub enum Command {

@@ -13,7 +13,7 @@ use tempfile::NamedTempFile;
 
 use super::{Globals, output, sessions, tail};
 use crate::domain::id::SessionId;
-use crate::domain::traffic::Entry;
+use crate::domain::view::traffic::Entry;
 use crate::feed::evidence::{self, Evidence};
 use crate::fleet::Following;
 use crate::store::{clock, files};

@@ -7,10 +7,10 @@ use serde::Serialize;
 
 use super::{Globals, act, output};
 use crate::config::ConfigError;
-use crate::domain::filter::Filter;
 use crate::domain::id::Name;
-use crate::domain::incident::Incident;
-use crate::domain::plan::{Handling, Request};
+use crate::domain::view::filter::Filter;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::plan::{Handling, Request};
 use crate::feed::incidents::Incidents;
 use crate::fleet::Following;
 use crate::process;

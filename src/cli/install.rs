@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::{Globals, act};
 use crate::action::{Act, install};
-use crate::domain::plan::{Line, Request};
+use crate::domain::view::plan::{Line, Request};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {

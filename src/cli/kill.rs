@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::selection::Selection;
 use super::{Globals, act};
-use crate::domain::plan::{Reach, Request};
+use crate::domain::view::plan::{Reach, Request};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops kill intel-scrape --reason \"looping on one page\"")]

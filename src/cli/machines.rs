@@ -7,10 +7,10 @@ use serde_json::{Value, json};
 use super::{Globals, act, output};
 use crate::action::Act;
 use crate::domain::id::MachineId;
-use crate::domain::machine::Machine;
-use crate::domain::plan::Request;
 use crate::domain::text::duration;
 use crate::domain::time::Time;
+use crate::domain::view::machine::Machine;
+use crate::domain::view::plan::Request;
 use crate::fleet::{Fleet, Following};
 
 #[derive(Debug, clap::Args)]

@@ -12,8 +12,8 @@ use crate::action::preflight::{self, Report, Status};
 use crate::action::{Act, Operator};
 use crate::config::ConfigError;
 use crate::domain::id::Name;
-use crate::domain::plan::Request;
 use crate::domain::text::printable;
+use crate::domain::view::plan::Request;
 use crate::fleet::Following;
 use crate::store::Context;
 

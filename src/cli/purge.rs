@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::{Globals, act};
 use crate::domain::id::TenantId;
-use crate::domain::plan::{Consent, PurgeScope, Request};
+use crate::domain::view::plan::{Consent, PurgeScope, Request};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops purge client_a --dry-run")]

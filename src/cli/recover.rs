@@ -10,7 +10,7 @@ use super::{Globals, act};
 use crate::config::bounded;
 use crate::domain::event::Without;
 use crate::domain::id::SessionId;
-use crate::domain::plan::{Consent, Instructions, Request};
+use crate::domain::view::plan::{Consent, Instructions, Request};
 use crate::wire::encoding;
 
 const MAX_BRIEF_BYTES: u64 = 20_000;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::{Globals, act};
 use crate::domain::id::TenantId;
-use crate::domain::plan::Request;
+use crate::domain::view::plan::Request;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops reinstate client_a --reason 'contract renewed'")]

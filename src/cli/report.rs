@@ -9,9 +9,9 @@ use serde_json::{Map, Value, json};
 
 use super::{Globals, output};
 use crate::config::ConfigError;
-use crate::domain::incident::{self, Category};
 use crate::domain::text::duration;
 use crate::domain::time::Time;
+use crate::domain::view::incident::{self, Category};
 use crate::feed::incidents::Incidents;
 use crate::feed::report::{Dimension, Figures, Report};
 use crate::fleet::Following;

@@ -6,9 +6,10 @@ use serde_json::{Value, json};
 
 use super::{Globals, act, output};
 use crate::domain::id::{self, SessionId};
-use crate::domain::plan::Request;
 use crate::domain::text::duration;
-use crate::feed::{self, reviews::Pending};
+use crate::domain::view::plan::Request;
+use crate::feed;
+use crate::feed::reviews::Pending;
 use crate::fleet::Following;
 use crate::store::{clock, reviews};
 use crate::wire::json;

@@ -4,8 +4,8 @@ use anyhow::{bail, ensure};
 
 use super::act::Scope;
 use crate::domain::id::{SessionId, TenantId};
-use crate::domain::plan::Request;
-use crate::domain::summary::Summary;
+use crate::domain::view::plan::Request;
+use crate::domain::view::summary::Summary;
 use crate::feed::selection::live_outlines;
 
 #[derive(Debug, clap::Args)]

@@ -6,9 +6,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use super::{Globals, output};
-use crate::domain::servers::ServerView;
 use crate::domain::text;
 use crate::domain::time::Time;
+use crate::domain::view::servers::ServerView;
 use crate::feed::servers::Servers;
 use crate::feed::sessions::Sessions;
 use crate::fleet::Following;

@@ -8,12 +8,12 @@ use serde_json::{Value, json};
 
 use super::{Globals, output};
 use crate::config::Config;
-use crate::domain::filter::Filter;
 use crate::domain::id::SessionId;
 use crate::domain::money::Usd;
-use crate::domain::snapshot::Snapshot;
-use crate::domain::summary::{Finding, Summary};
 use crate::domain::time::Time;
+use crate::domain::view::filter::Filter;
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::summary::{Finding, Summary};
 use crate::feed::sessions::Sessions;
 use crate::fleet::Following;
 use crate::store::clock;

@@ -4,7 +4,7 @@ use std::process::ExitCode;
 
 use super::{Globals, install};
 use crate::action::Operator;
-use crate::domain::plan::Request;
+use crate::domain::view::plan::Request;
 use crate::store::Context;
 
 pub fn run(args: &install::Args, globals: &Globals) -> anyhow::Result<ExitCode> {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use serde_json::{Value, json};
 
 use super::{Globals, output};
-use crate::domain::writes::{Radius, Write};
+use crate::domain::view::writes::{Radius, Write};
 use crate::feed::radius;
 use crate::fleet::Following;
 

@@ -20,17 +20,17 @@ use std::path::{Path, PathBuf};
 
 use serde::Deserialize;
 
-pub use caches::{
+pub use self::caches::{
     Cache, CommandCache, FilesCache, HttpCache, JsonCache, McpCache, PathPattern, RedisCache, SqliteCache,
     TENANT_PLACEHOLDER, Templated,
 };
-pub use console::Rebinding;
-pub use error::ConfigError;
-pub use fleet::Fleet;
-pub use paging::Route;
-pub use secret::Secret;
-pub use servers::{Server, ToolPatterns};
-pub use writes::{Judge, JudgeApi, JudgeModel, Stash};
+pub use self::console::Rebinding;
+pub use self::error::ConfigError;
+pub use self::fleet::Fleet;
+pub use self::paging::Route;
+pub use self::secret::Secret;
+pub use self::servers::{Server, ToolPatterns};
+pub use self::writes::{Judge, JudgeApi, JudgeModel, Stash};
 
 use crate::domain::id::Name;
 use crate::wire::encoding;

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use serde::Deserialize;
 
 use super::Secret;
-use crate::domain::detection::Severity;
+use crate::domain::event::detection::Severity;
 
 /// Each defaults to a folder in the state directory.
 #[derive(Debug, Default, Deserialize)]

@@ -7,10 +7,10 @@ use serde::Deserialize;
 
 use super::limit::OrOff;
 use super::{Config, ConfigError};
+use crate::domain::event::images::ImageLimits;
+use crate::domain::event::policy::{PerTool, Policy, Response};
 use crate::domain::id::Name;
-use crate::domain::images::ImageLimits;
 use crate::domain::money::Usd;
-use crate::domain::policy::{PerTool, Policy, Response};
 use crate::domain::text::nearest;
 
 #[derive(Clone, Copy, Debug, Deserialize)]

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use super::lists::incident_id;
-use crate::domain::detection::Severity;
+use crate::domain::event::detection::Severity;
 use crate::domain::id::Fingerprint;
-use crate::domain::incident::Incident;
+use crate::domain::view::incident::Incident;
 
 #[derive(Default)]
 pub struct Alarm {

@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
 use crate::domain::text::{bytes, prefix, printable};
-use crate::domain::traffic::{Entry, Side};
+use crate::domain::view::traffic::{Entry, Side};
 
 /// Well under the sizes at which terminals drop the whole sequence.
 const MAX_BYTES: usize = 32_000;

@@ -1,8 +1,8 @@
 //! A list's filter while people type it: half a term must not empty the list.
 
-use crate::domain::filter::{self, Filterable, Mistake};
 use crate::domain::id::TenantId;
 use crate::domain::time::Time;
+use crate::domain::view::filter::{self, Filterable, Mistake};
 
 #[derive(Clone, Debug, Default)]
 pub struct Filter {

@@ -9,8 +9,8 @@ use std::ops::Range;
 use super::filter::Filter;
 use super::keymap::Action;
 use super::sort::{Sort, Sortable};
-use crate::domain::filter::Filterable;
 use crate::domain::time::Time;
+use crate::domain::view::filter::Filterable;
 
 /// The window on a longer run of rows.
 #[derive(Debug, Default)]

@@ -4,16 +4,16 @@ use super::filter::Filter;
 use super::keymap::Action;
 use super::list::List;
 use super::pause::Pause;
-use crate::domain::audited::AuditedAction;
-use crate::domain::detail::SessionDetail;
 use crate::domain::event::Outcome;
 use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId};
-use crate::domain::incident::Incident;
-use crate::domain::roster::{self, Tenant};
-use crate::domain::servers::ServerView;
-use crate::domain::snapshot::Snapshot;
-use crate::domain::summary::Summary;
-use crate::domain::traffic::{Entry, Item};
+use crate::domain::view::audit::AuditedAction;
+use crate::domain::view::detail::SessionDetail;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::roster::{self, Tenant};
+use crate::domain::view::servers::ServerView;
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::summary::Summary;
+use crate::domain::view::traffic::{Entry, Item};
 
 /// Each has a view of its own, and the first three also share the first view.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

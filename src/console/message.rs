@@ -3,9 +3,9 @@
 use crossterm::event::Event;
 
 use super::clipboard::Clip;
-use crate::domain::plan::{Outcome, Plan, Progress, Request};
-use crate::domain::snapshot::{Snapshot, ViewRequest};
-use crate::domain::writes::Radius;
+use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
+use crate::domain::view::snapshot::{Snapshot, ViewRequest};
+use crate::domain::view::writes::Radius;
 
 /// Names one plan, from its request to its outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -24,6 +24,6 @@ mod tests;
 mod theme;
 mod views;
 
-pub use runtime::Launch;
+pub use self::runtime::Launch;
 #[cfg(any(test, fuzzing))]
 pub use {keymap::Keymap, paint::json::outline, theme::Theme};

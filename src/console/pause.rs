@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use crate::domain::id::EntryId;
-use crate::domain::traffic::Entry;
+use crate::domain::view::traffic::Entry;
 
 pub struct Pause {
     pub entries: Vec<Entry>,

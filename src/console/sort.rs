@@ -2,13 +2,13 @@
 
 use std::cmp::Ordering::{self, Equal};
 
-use crate::domain::audited::AuditedAction;
-use crate::domain::incident::Incident;
 use crate::domain::money::Usd;
-use crate::domain::roster::Tenant;
-use crate::domain::servers::ServerView;
-use crate::domain::snapshot::Cost;
-use crate::domain::summary::Summary;
+use crate::domain::view::audit::AuditedAction;
+use crate::domain::view::cost::Cost;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::roster::Tenant;
+use crate::domain::view::servers::ServerView;
+use crate::domain::view::summary::Summary;
 
 type Order<Row> = (&'static str, fn(&Row, &Row) -> Ordering);
 

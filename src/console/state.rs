@@ -17,11 +17,11 @@ use super::message::{Effect, Message, Ticket};
 use super::reader::Reader;
 use super::theme::Role;
 use crate::domain::id::{EntryId, SessionId};
-use crate::domain::incident::Incident;
-use crate::domain::plan::Outcome;
-use crate::domain::snapshot::{RemoteViewRequest, Snapshot, ViewRequest};
 use crate::domain::time::Time;
-use crate::domain::writes::Radius;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::plan::Outcome;
+use crate::domain::view::snapshot::{RemoteViewRequest, Snapshot, ViewRequest};
+use crate::domain::view::writes::Radius;
 
 const NOTICE_LIFETIME: Duration = Duration::from_secs(30);
 

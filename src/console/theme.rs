@@ -9,7 +9,7 @@ use toml::Spanned;
 
 use super::palette::Palette;
 use crate::config::bounded;
-use crate::domain::detection::Severity;
+use crate::domain::event::detection::Severity;
 use crate::domain::text::nearest;
 use crate::wire::encoding;
 

@@ -11,7 +11,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::metrics::{self, Figures};
 use super::paging;
-use crate::domain::snapshot::Snapshot;
+use crate::domain::view::snapshot::Snapshot;
 use crate::feed::{Audience, Live};
 use crate::fleet::member::Member;
 use crate::process::{Inbox, Signal};

@@ -6,8 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
-use crate::domain::audited::AuditedAction;
 use crate::domain::text::count;
+use crate::domain::view::audit::AuditedAction;
 use crate::store::audit::{Entry, MAX_ENTRY_BYTES, Phase};
 use crate::store::lines::Cursor;
 

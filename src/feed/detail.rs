@@ -5,10 +5,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::sessions::Sessions;
-use crate::domain::detail::{SessionDetail, Trend};
 use crate::domain::id::{ProcessId, SessionId};
-use crate::domain::session::Session;
-use crate::domain::summary::Summary;
+use crate::domain::state::session::Session;
+use crate::domain::view::detail::{SessionDetail, Trend};
+use crate::domain::view::summary::Summary;
 use crate::process::{Process, Tree};
 
 const LEAST_PAUSE: Duration = Duration::from_millis(500);

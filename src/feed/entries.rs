@@ -10,7 +10,7 @@ use std::io;
 use super::tail::{Tail, Untapped};
 use crate::domain::event::{Event, Outcome, Record, Reply};
 use crate::domain::id::EntryId;
-use crate::domain::traffic::{Entry, Item, Side, Traffic};
+use crate::domain::view::traffic::{Entry, Item, Side, Traffic};
 use crate::store::excerpt_index::ExcerptIndex;
 use crate::store::lines::Cursor;
 use crate::store::{SessionDir, journal};

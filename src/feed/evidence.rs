@@ -6,11 +6,11 @@ use serde::{Deserialize, Serialize};
 use super::entries::Entries;
 use super::incidents::Incidents;
 use super::sessions::Sessions;
+use crate::domain::event::tenancy::Tenancy;
 use crate::domain::id::SessionId;
-use crate::domain::incident::Incident;
-use crate::domain::summary::Summary;
-use crate::domain::tenancy::Tenancy;
-use crate::domain::traffic::Entry;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::summary::Summary;
+use crate::domain::view::traffic::Entry;
 use crate::store::{Context, audit, clock};
 
 #[derive(Serialize, Deserialize)]

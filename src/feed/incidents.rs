@@ -15,8 +15,8 @@ use rustix::fs::{Mode, OFlags};
 use walkdir::{DirEntry, WalkDir};
 
 use crate::domain::id::Fingerprint;
-use crate::domain::incident::Incident;
 use crate::domain::time::Time;
+use crate::domain::view::incident::Incident;
 use crate::store::{Context, clock};
 use crate::wire::incident::{self, Format, Name, Reading, Source};
 

@@ -18,4 +18,4 @@ pub mod traffic;
 mod transcripts;
 mod watcher;
 
-pub use live::{Audience, Live};
+pub use self::live::{Audience, Live};

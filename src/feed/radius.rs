@@ -3,9 +3,9 @@
 use anyhow::Context as _;
 
 use super::incidents::Incidents;
-use crate::domain::detection::Kind;
+use crate::domain::event::detection::Kind;
 use crate::domain::id::SessionId;
-use crate::domain::writes::Radius;
+use crate::domain::view::writes::Radius;
 use crate::store::{Context, incidents, writes};
 
 /// `subject` is the id of a session or of an incident.

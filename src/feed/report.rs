@@ -9,12 +9,12 @@ use chrono::{Local, NaiveDate};
 use serde::{Deserialize, Serialize};
 
 use super::sessions::Sessions;
+use crate::domain::event::usage::{Pricing, Source, Tokens};
 use crate::domain::event::{Call, Event, Outcome, Record, Role};
 use crate::domain::id::{EntryId, Name, SessionId, TenantId};
-use crate::domain::session::Session;
-use crate::domain::snapshot::Cost;
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
-use crate::domain::usage::{Pricing, Source, Tokens};
+use crate::domain::view::cost::Cost;
 use crate::store::{Context, retention};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]

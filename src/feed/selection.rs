@@ -3,8 +3,8 @@
 use std::sync::Arc;
 
 use crate::domain::id::SessionId;
-use crate::domain::session::Session;
-use crate::domain::summary::Summary;
+use crate::domain::state::session::Session;
+use crate::domain::view::summary::Summary;
 use crate::store::{self, StateDir, clock};
 
 /// Their counts and costs may be missing. One that cannot be read is left out.

@@ -6,12 +6,13 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::domain::contract::{self, Change};
-use crate::domain::health::Health;
+use crate::domain::event::contract::{self, Change};
+use crate::domain::event::health::Health;
 use crate::domain::id::Name;
-use crate::domain::servers::{ServerUse, ServerView};
-use crate::domain::summary::Summary;
+use crate::domain::state::servers::ServerUse;
 use crate::domain::time::Time;
+use crate::domain::view::servers::ServerView;
+use crate::domain::view::summary::Summary;
 use crate::store::Context;
 use crate::store::servers::{self, Shared};
 use crate::wire::schema::Baseline;

@@ -12,9 +12,9 @@ use super::tail::Untapped;
 use super::transcripts::{OPEN, Span, Transcripts};
 use crate::config::Config;
 use crate::domain::id::{SessionId, TenantId};
-use crate::domain::session::Session;
-use crate::domain::summary::{Coverage, Summary};
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
+use crate::domain::view::summary::{Coverage, Summary};
 use crate::store::{self, Context, StateDir, clock, content, incidents};
 
 /// Asking after a process costs several system calls, so quiet sessions take turns.

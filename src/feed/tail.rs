@@ -8,7 +8,7 @@ use std::sync::Arc;
 use super::transcripts::Span;
 use crate::domain::event::Link;
 use crate::domain::id::EntryId;
-use crate::domain::traffic::{Entry, Side, Traffic};
+use crate::domain::view::traffic::{Entry, Side, Traffic};
 use crate::host::{self, Pricer, Row, Rows, Transcript};
 use crate::store::lines::Cursor;
 use crate::store::{SessionDir, content, files, journal};

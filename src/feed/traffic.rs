@@ -6,7 +6,7 @@ use std::sync::Arc;
 use super::sessions::Sessions;
 use super::tail::Tail;
 use crate::domain::id::SessionId;
-use crate::domain::traffic::Entry;
+use crate::domain::view::traffic::Entry;
 
 const MAX_BYTES: u64 = 512 * 1024;
 const MAX_ENTRIES: usize = 1_000;

@@ -7,11 +7,11 @@ use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::RangeInclusive;
 
 use crate::config::Config;
+use crate::domain::event::policy::Policy;
 use crate::domain::event::{Link, Record};
 use crate::domain::id::{EntryId, SessionId};
-use crate::domain::policy::Policy;
-use crate::domain::session::Session;
-use crate::domain::sources::Sources;
+use crate::domain::state::session::Session;
+use crate::domain::state::sources::Sources;
 use crate::domain::time::Time;
 use crate::host::{self, TranscriptIndex};
 

@@ -9,15 +9,15 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::domain::audited::AuditedAction;
-use crate::domain::detail::SessionDetail;
 use crate::domain::id::{Fingerprint, Name, SessionId, TenantId};
-use crate::domain::plan::{Progress, Request};
-use crate::domain::roster::Standing;
-use crate::domain::servers::ServerView;
-use crate::domain::snapshot::Cost;
 use crate::domain::time::Time;
-use crate::domain::traffic::Entry;
+use crate::domain::view::audit::AuditedAction;
+use crate::domain::view::cost::Cost;
+use crate::domain::view::detail::SessionDetail;
+use crate::domain::view::plan::{Progress, Request};
+use crate::domain::view::servers::ServerView;
+use crate::domain::view::standing::Standing;
+use crate::domain::view::traffic::Entry;
 
 const VERSION: u32 = 1;
 

@@ -14,5 +14,5 @@ mod settings;
 pub mod subject;
 mod viewer;
 
-pub use probe::probe;
-pub use viewer::{Fleet, Following, Gathered};
+pub use self::probe::probe;
+pub use self::viewer::{Fleet, Following, Gathered};

@@ -5,7 +5,7 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::{strict, two_parts};
-use crate::domain::images::ImageLimits;
+use crate::domain::event::images::ImageLimits;
 use crate::domain::time::Time;
 use crate::wire::image::{Inspector, Payload};
 use crate::wire::json::{self as view, Json};

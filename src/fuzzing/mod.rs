@@ -11,11 +11,11 @@ mod streams;
 mod tests;
 mod texts;
 
-pub use files::*;
-pub use messages::*;
-pub use state::*;
-pub use streams::*;
-pub use texts::*;
+pub use self::files::*;
+pub use self::messages::*;
+pub use self::state::*;
+pub use self::streams::*;
+pub use self::texts::*;
 
 use serde_json::Value;
 

@@ -7,9 +7,9 @@ use serde::de::DeserializeOwned;
 
 use super::two_parts;
 use crate::domain::guard;
-use crate::domain::incident::Incident;
-use crate::domain::session::Session;
-use crate::domain::summary::{Outside, Summary};
+use crate::domain::state::session::Session;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::summary::{Outside, Summary};
 use crate::fleet::message::{self, Addressed, Beat, Order, Question, Reply, Stored};
 use crate::fleet::subject::{KEYS, Key};
 use crate::store::cache::Cache;

@@ -2,9 +2,9 @@ use proptest::prelude::*;
 use serde_json::{Value, json};
 
 use super::state::{assert_is_outline, folded, folded_from_caches};
+use crate::domain::event::policy::Policy;
 use crate::domain::event::{Event, Opening, Record};
-use crate::domain::policy::Policy;
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::store::files;
 use crate::store::journal::{Fold, Journal};

@@ -4,12 +4,12 @@ use serde_json::json;
 
 use super::{strict, two_parts};
 use crate::domain::event::{Link, Without};
-use crate::domain::filter::Filter;
 use crate::domain::id::{SessionId, TenantId};
-use crate::domain::session::Session;
-use crate::domain::summary::{Outside, Summary};
+use crate::domain::state::session::Session;
 use crate::domain::text::printable;
 use crate::domain::time::Time;
+use crate::domain::view::filter::Filter;
+use crate::domain::view::summary::{Outside, Summary};
 use crate::host::{Input, Restart};
 use crate::wire::classify::{classify, error_words};
 use crate::wire::json::Json;
@@ -70,7 +70,7 @@ pub fn errors(bytes: &[u8]) {
 /// A judge that never says so passes nothing.
 pub fn verdict(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    let has_passed = verdict::read(&text).0 == crate::domain::reviews::Ruling::Pass;
+    let has_passed = verdict::read(&text).0 == crate::domain::event::reviews::Ruling::Pass;
     assert!(!has_passed || text.to_lowercase().contains("pass") || text.contains("\\u"));
 }
 

@@ -3,8 +3,8 @@
 use super::rows::{Pricer, Row, Rows, entry_of};
 use super::transcript::Transcript;
 use crate::domain::event::Event;
-use crate::domain::session::Session;
-use crate::domain::traffic::Side;
+use crate::domain::state::session::Session;
+use crate::domain::view::traffic::Side;
 use crate::store::Recorder;
 
 /// Several may follow one session: an event's id comes from its row, so the fold counts it once.

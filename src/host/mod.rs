@@ -19,22 +19,22 @@ mod transcript;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-pub use codex::link_from_meta;
-pub use command::{is_launcher_of, of_command, of_process};
-pub use daemon::Daemon;
-pub use files::{ConversationFiles, Listing};
-pub use history::TranscriptIndex;
-pub use importer::{TranscriptImporter, is_news};
-pub use observed::{absorb, load_observed, observed_policy};
-pub use restart::{Input, Prepared, Restart};
-pub use rows::{Pricer, Row, Rows, entry_of};
-pub use transcript::Transcript;
+pub use self::codex::link_from_meta;
+pub use self::command::{is_launcher_of, of_command, of_process};
+pub use self::daemon::Daemon;
+pub use self::files::{ConversationFiles, Listing};
+pub use self::history::TranscriptIndex;
+pub use self::importer::{TranscriptImporter, is_news};
+pub use self::observed::{absorb, load_observed, observed_policy};
+pub use self::restart::{Input, Prepared, Restart};
+pub use self::rows::{Pricer, Row, Rows, entry_of};
+pub use self::transcript::Transcript;
 
+use self::rows::Parser;
 use crate::domain::event::Link;
 use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::time::Time;
 use crate::process::{self, Process};
-use rows::Parser;
 
 const HOSTS: [&dyn Host; 3] = [&claude::Claude, &codex::Codex, &gemini::Gemini];
 

@@ -3,12 +3,12 @@
 use super::TranscriptIndex;
 use super::importer::is_news;
 use crate::config::Config;
-use crate::domain::detection::Detection;
+use crate::domain::event::detection::Detection;
+use crate::domain::event::policy::{Policy, Response};
 use crate::domain::event::{Event, Identity, Opening, Record};
 use crate::domain::guard;
 use crate::domain::id::{Fingerprint, SessionId};
-use crate::domain::policy::{Policy, Response};
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 
 /// One conversation as a session, with its link, and with its host process if that is known to run.
 pub fn load_observed(config: &Config, id: &SessionId) -> Option<Session> {

@@ -4,15 +4,14 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use crate::config::prices::{PriceSettings, Prices};
+use crate::domain::event::usage::{ErrorClass, ModelError, Source, Turn};
 use crate::domain::event::{Call, Event, Images, Outcome, Record, Reply, Role};
 use crate::domain::id::{self, EntryId, Fingerprint, Name};
 use crate::domain::time::Time;
-use crate::domain::usage::{ErrorClass, ModelError, Source, Turn};
 use crate::wire::classify::{classify, error_words};
 use crate::wire::json::{self, Json};
-use crate::wire::tenancy;
 use crate::wire::usage::Billable;
-use crate::wire::{excerpt, mask};
+use crate::wire::{excerpt, mask, tenancy};
 
 const MAX_ERROR_BYTES: usize = 4096;
 
@@ -158,7 +157,7 @@ impl<'a> Rows<'a> {
 
     pub fn ask(&self, key: Fingerprint, server: &str, tool: &str, arguments: Option<Json<'_>>) -> Asked {
         let arguments = arguments.filter(|arguments| !arguments.is_null()).unwrap_or(Json::unchecked(b"{}"));
-        let (canonical, signature) = mask::arguments(arguments, &crate::domain::policy::IGNORED_ARGUMENTS);
+        let (canonical, signature) = mask::arguments(arguments, &crate::domain::event::policy::IGNORED_ARGUMENTS);
         let call = Call {
             id: EntryId(key.0),
             server: id::name(server),

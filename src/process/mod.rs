@@ -23,21 +23,23 @@ mod platform;
 #[expect(dead_code, reason = "it is built here only so that a Linux machine compiles and tests it")]
 mod portable;
 
-pub use awaited::Awaited;
-pub use child::{Change, detach, die_with_parent, is_missing, own_program, reap, reap_all, spawn_error};
-pub use environment::{Replaced, replace_variables};
-pub use filesystem::{is_mount_point, network_filesystem};
-pub use forwarder::{leave_inherited_children, parent_id, resume};
-pub use holes::punch_hole;
-pub use memory::unmap_unused_code;
+pub use self::awaited::Awaited;
+pub use self::child::{Change, detach, die_with_parent, is_missing, own_program, reap, reap_all, spawn_error};
+pub use self::environment::{Replaced, replace_variables};
+pub use self::filesystem::{is_mount_point, network_filesystem};
+pub use self::forwarder::{leave_inherited_children, parent_id, resume};
+pub use self::holes::punch_hole;
+pub use self::memory::unmap_unused_code;
 #[cfg(all(target_os = "linux", any(test, fuzzing)))]
-pub use platform::parse_stat;
-pub use platform::{all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at, uptime};
-pub use role::{PAGE_SENDER, PRUNER, host_among, is_launcher};
+pub use self::platform::parse_stat;
+pub use self::platform::{
+    all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at, uptime,
+};
+pub use self::role::{PAGE_SENDER, PRUNER, host_among, is_launcher};
+pub use self::signals::{Inbox, PASSED_ON, nudge, survive_file_size_limit};
+pub use self::terminal::{Terminal, die_by, is_in_foreground, stop_self};
+pub use self::tree::{KILL_GRACE, Tree, descendants, signal_group, terminate};
 pub use rustix::process::Signal;
-pub use signals::{Inbox, PASSED_ON, nudge, survive_file_size_limit};
-pub use terminal::{Terminal, die_by, is_in_foreground, stop_self};
-pub use tree::{KILL_GRACE, Tree, descendants, signal_group, terminate};
 
 use std::sync::OnceLock;
 use std::time::Duration;

@@ -7,10 +7,10 @@ use serde::{Deserialize, Serialize};
 
 use super::lines::{self, Cursor};
 use super::{StateDir, clock, files};
-use crate::domain::filter::Field::{self, Names, Prose, Span};
-use crate::domain::filter::Filterable;
 use crate::domain::id::{self, Name, SessionId};
 use crate::domain::time::{Time, rfc3339};
+use crate::domain::view::filter::Field::{self, Names, Prose, Span};
+use crate::domain::view::filter::Filterable;
 use crate::process;
 use crate::wire::excerpt;
 

@@ -16,7 +16,7 @@ use serde::{Deserialize, Serialize};
 use super::journal::{Fold, Journal};
 use super::{files, layout};
 use crate::domain::id::Fingerprint;
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 
 pub const FOLDER: &str = "cache";
 /// Folds are saved each time that a journal has grown by this much.

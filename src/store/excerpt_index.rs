@@ -13,7 +13,7 @@ use super::SessionDir;
 use super::content::{self, Excerpt, MAX_LINE_BYTES};
 use super::lines::Cursor;
 use crate::domain::id::EntryId;
-use crate::domain::traffic::Side;
+use crate::domain::view::traffic::Side;
 
 const MAX_OPEN_FILES: usize = 64;
 /// Past 32 MiB the table spills into a temporary file. It holds offsets only, never an excerpt's text.

@@ -5,8 +5,8 @@ use std::io;
 use std::path::PathBuf;
 
 use super::{Context, clock, files};
-use crate::domain::paging::Signal;
 use crate::domain::text::printable;
+use crate::domain::view::paging::Signal;
 use crate::wire::encoding;
 
 pub const ROOT_CAUSE: &str = "Root cause";
@@ -58,7 +58,7 @@ impl Record {
     pub fn status(&self) -> Signal {
         match self.field("status").unwrap_or_default().to_lowercase().as_str() {
             "acknowledged" => Signal::Acknowledge,
-            status if crate::domain::incident::is_closed(status) => Signal::Resolve,
+            status if crate::domain::view::incident::is_closed(status) => Signal::Resolve,
             _ => Signal::Trigger,
         }
     }

@@ -9,13 +9,13 @@ use std::path::PathBuf;
 use super::incident_record::{REMEDIATION, ROOT_CAUSE, Record, TIMELINE};
 use super::{Context, audit, clock, files, learnings, pages};
 use crate::config::ConfigError;
-use crate::domain::detection::{Detection, Kind, Severity};
+use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::event::policy::Response;
 use crate::domain::id::{self, Fingerprint, SessionId};
-use crate::domain::paging::{Notice, Signal};
-use crate::domain::policy::Response;
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::domain::text::count;
 use crate::domain::time::Time;
+use crate::domain::view::paging::{Notice, Signal};
 use crate::process;
 
 pub const NOT_YET_KNOWN: &str = "Not recorded yet.";

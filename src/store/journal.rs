@@ -9,8 +9,9 @@ use super::cache::{self, Cache, SAVE_EVERY_BYTES};
 use super::lines::{self, Cursor};
 use super::outline;
 use crate::domain::event::{Event, FORMAT_VERSION, Record};
-use crate::domain::session::{Session, Verdict};
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
+use crate::domain::verdict::Verdict;
 
 pub(super) const MAX_RECORD_BYTES: usize = 1 << 20;
 

@@ -9,7 +9,7 @@ use super::{clock, files, is_live, lines};
 use crate::config::ConfigError;
 use crate::domain::event::{Event, Opening, Record};
 use crate::domain::id::{ProcessId, SessionId};
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::domain::text::nearest;
 use crate::process::{self, Process};
 

@@ -5,9 +5,9 @@ use std::sync::LazyLock;
 use super::clock;
 use crate::domain::event::Identity;
 use crate::domain::id::{Name, SessionId};
-use crate::domain::session::Session;
-use crate::domain::summary::{Outside, Summary};
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
+use crate::domain::view::summary::{Outside, Summary};
 use crate::process;
 
 /// Whether any process of the session still runs. A killed job's taps count only until it is idle.

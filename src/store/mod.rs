@@ -38,8 +38,8 @@ pub mod tenants;
 pub mod watch;
 pub mod writes;
 
-pub use context::{Context, Locations};
-pub use layout::{SessionDir, StateDir};
-pub use liveness::{goes_on, is_idle, is_live, summarize};
-pub use opening::{OpenError, Reuse};
-pub use recorder::Recorder;
+pub use self::context::{Context, Locations};
+pub use self::layout::{SessionDir, StateDir};
+pub use self::liveness::{goes_on, is_idle, is_live, summarize};
+pub use self::opening::{OpenError, Reuse};
+pub use self::recorder::Recorder;

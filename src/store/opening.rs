@@ -7,7 +7,7 @@ use super::journal::{Fold, Journal};
 use super::{Context, SessionDir, cache, clock, files, incidents, is_live, liveness};
 use crate::domain::event::{Event, Identity, Record};
 use crate::domain::id::{SessionId, TenantId};
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 
 /// What to do when the id already has a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -9,7 +9,7 @@ use std::io;
 use super::journal;
 use super::lines::Cursor;
 use crate::domain::event::{Event, Role};
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 
 /// Applies the records from the cursor to `end`, other than traffic.
 pub fn fold(file: &File, cursor: &mut Cursor, end: u64, session: &mut Session) -> io::Result<()> {

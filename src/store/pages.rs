@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::lines::{self, Cursor};
 use super::{Context, StateDir, detached, files};
-use crate::domain::paging::{Attempt, Notice, Page};
+use crate::domain::view::paging::{Attempt, Notice, Page};
 use crate::process;
 
 const MAX_LINE_BYTES: usize = 1 << 20;

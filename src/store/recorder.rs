@@ -11,15 +11,16 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use super::journal::{Fold, Journal};
 use super::opening::{self, OpenError, Reuse};
 use super::pooled_journal::PooledJournal;
-use super::tenants::{Retirement, Retirements};
-use super::{Context, SessionDir, audit, clock, content, files, goes_on, incidents, is_live, tenants};
-use crate::domain::detection::{Detection, Kind};
+use super::tenants::{self, Retirement, Retirements};
+use super::{Context, SessionDir, audit, clock, content, files, goes_on, incidents, is_live};
+use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::{Actor, Event, Opening, Record, Recovery, Tap};
 use crate::domain::guard;
 use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId, WriterId};
-use crate::domain::session::{Session, Verdict};
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
-use crate::domain::traffic::Side;
+use crate::domain::verdict::Verdict;
+use crate::domain::view::traffic::Side;
 use crate::process;
 
 pub struct Recorder {

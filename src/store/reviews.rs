@@ -12,7 +12,7 @@ use serde::{Deserialize, Serialize};
 use super::{Context, SessionDir, StateDir, content, files};
 use crate::domain::event::Call;
 use crate::domain::id::{Fingerprint, Name};
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gate {

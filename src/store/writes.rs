@@ -8,9 +8,10 @@ use super::lines::Cursor;
 use super::{SessionDir, content, journal};
 use crate::domain::event::{Event, Role};
 use crate::domain::id::EntryId;
-use crate::domain::session::{Session, Verdict};
-use crate::domain::traffic::Side;
-use crate::domain::writes::Write;
+use crate::domain::state::session::Session;
+use crate::domain::verdict::Verdict;
+use crate::domain::view::traffic::Side;
+use crate::domain::view::writes::Write;
 use crate::wire::json::Json;
 use crate::wire::tenancy;
 

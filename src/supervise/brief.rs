@@ -6,10 +6,10 @@ use std::path::PathBuf;
 use super::prior_work::PriorWork;
 use crate::domain::event::{Checkpoint, Without};
 use crate::domain::id::{SessionId, TenantId};
-use crate::domain::plan::items;
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::domain::text::{prefix, printable};
-use crate::domain::traffic::Side;
+use crate::domain::view::plan::items;
+use crate::domain::view::traffic::Side;
 use crate::store::launch::Attempt;
 use crate::store::{Context, SessionDir, content, files, learnings};
 

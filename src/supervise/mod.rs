@@ -20,8 +20,8 @@ use anyhow::Context as _;
 
 use self::brief::Brief;
 use crate::domain::event::Recovery;
+use crate::domain::event::policy::Policy;
 use crate::domain::id::{SessionId, TenantId};
-use crate::domain::policy::Policy;
 use crate::process::{self, Inbox};
 use crate::store::{Context, descendants};
 use crate::tap::meter;

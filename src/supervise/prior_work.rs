@@ -6,9 +6,9 @@ use walkdir::os::unix::MetadataExt;
 
 use walkdir::WalkDir;
 
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::domain::text::{prefix, printable};
-use crate::domain::writes::Write;
+use crate::domain::view::writes::Write;
 use crate::store::launch::Attempt;
 use crate::store::{SessionDir, clock, writes};
 

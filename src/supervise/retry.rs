@@ -8,7 +8,7 @@ use super::Job;
 use super::brief::{self, Brief};
 use crate::domain::event::{Actor, Event, Recovery, RecoveryRequest, Without};
 use crate::domain::id::SessionId;
-use crate::domain::session::Verdict;
+use crate::domain::verdict::Verdict;
 use crate::store::launch::Attempt;
 use crate::store::{self, Context, Recorder, SessionDir};
 

@@ -8,4 +8,4 @@ pub mod plumbing;
 mod router;
 pub mod stdio;
 
-pub use gate::await_cancelled_tasks;
+pub use self::gate::await_cancelled_tasks;

@@ -10,9 +10,8 @@ use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Li
 use memchr::memmem;
 
 use super::json::Json;
-use crate::domain::id;
-use crate::domain::images::{Cause, ImageLimits};
-use crate::domain::text;
+use crate::domain::event::images::{Cause, ImageLimits};
+use crate::domain::{id, text};
 
 /// Of decoded pixels. A few kilobytes can unpack to either.
 const MAX_BYTES_PER_IMAGE: u64 = 128 << 20;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::domain::health::Headroom;
+use crate::domain::event::health::Headroom;
 use crate::domain::time::Time;
 
 #[derive(Debug, Default, PartialEq)]

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use crate::domain::reviews::Ruling;
+use crate::domain::event::reviews::Ruling;
 
 pub const DEFAULT_CRITERIA: &str = "The write must be consistent with the reference, in voice, facts and rules.";
 

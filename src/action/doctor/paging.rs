@@ -2,8 +2,8 @@
 
 use super::{Finding, Setup};
 use crate::config::Route;
-use crate::domain::paging::{Delivery, Signal};
 use crate::domain::text::count;
+use crate::domain::view::paging::{Delivery, Signal};
 use crate::store::pages::Spooled;
 use crate::store::watch;
 

@@ -2,7 +2,7 @@
 //!
 //! No line of the file is quoted, so environments, headers and comments cannot reach the screen at all.
 
-use crate::domain::plan::Line;
+use crate::domain::view::plan::Line;
 use crate::host::config::{Change, Launch};
 use crate::wire::redact::{MASK, is_secret_key, redact_command};
 

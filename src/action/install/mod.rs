@@ -13,8 +13,8 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 
 use crate::domain::id::Fingerprint;
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::domain::text::count;
+use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::host::config::{self, Change, ConfigFile, Environment, Place, Rewrite, Rules, Tap, Verdict};
 use crate::store::foreign::{self, Method};
 use crate::store::{Context, Locations, StateDir};

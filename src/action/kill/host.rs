@@ -6,7 +6,7 @@ use anyhow::{bail, ensure};
 
 use crate::action::Target;
 use crate::domain::id::{ProcessId, SessionId};
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::host::{self, TranscriptIndex};
 use crate::process::{self, Process, Tree};
 use crate::store::{Context, descendants};

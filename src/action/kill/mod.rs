@@ -16,10 +16,10 @@ use anyhow::{bail, ensure};
 use super::{Target, wait_until};
 use crate::domain::event::{Actor, Ending, Event};
 use crate::domain::id::{Fingerprint, ProcessId, SessionId};
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Reach, Request, items};
-use crate::domain::session::Session;
-use crate::domain::summary::Coverage;
+use crate::domain::state::session::Session;
 use crate::domain::text::count;
+use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Reach, Request, items};
+use crate::domain::view::summary::Coverage;
 use crate::process::{self, KILL_GRACE, Process, Tree};
 use crate::store::{Context, Recorder, StateDir, descendants};
 

@@ -4,8 +4,8 @@ use anyhow::ensure;
 
 use super::{listing, terms};
 use crate::domain::id::Fingerprint;
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::domain::text::count;
+use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::process::{self, KILL_GRACE};
 use crate::store::{StateDir, descendants};
 

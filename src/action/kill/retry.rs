@@ -9,8 +9,8 @@ use super::{TIMEOUT, carry_out, preview as preview_session};
 use crate::action::{Target, wait_until};
 use crate::domain::event::{Actor, Event};
 use crate::domain::id::SessionId;
-use crate::domain::plan::{Line, Outcome};
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
+use crate::domain::view::plan::{Line, Outcome};
 use crate::process;
 use crate::store::{Context, Recorder};
 

@@ -6,8 +6,8 @@ use anyhow::ensure;
 
 use crate::action::wait_until;
 use crate::domain::event::Link;
-use crate::domain::plan::Line;
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
+use crate::domain::view::plan::Line;
 use crate::host::Daemon;
 
 const TIMEOUT: Duration = Duration::from_secs(5);

@@ -3,10 +3,10 @@
 use anyhow::ensure;
 
 use crate::action::Target;
-use crate::domain::contract::Change;
+use crate::domain::event::contract::Change;
 use crate::domain::id::{Fingerprint, Name};
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::domain::text::count;
+use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::store::{Context, clock, servers};
 
 /// What every caller of the server has seen, and nobody has accepted.
@@ -48,7 +48,9 @@ pub fn run(context: &Context, server: &Name) -> anyhow::Result<Outcome> {
     }
     let verified = pending(context, server)?.is_empty();
     let summary = match verified {
-        true => format!("Accepted for {server}: {}.", crate::domain::contract::in_words(&Vec::from_iter(&changes))),
+        true => {
+            format!("Accepted for {server}: {}.", crate::domain::event::contract::in_words(&Vec::from_iter(&changes)))
+        }
         false => format!("The tools of {server} changed again meanwhile; look at them once more."),
     };
     Ok(Outcome::new(verified, summary, Vec::new()))

@@ -5,12 +5,12 @@ use std::time::Duration;
 
 use super::{Check, Report, Status, accept};
 use crate::config;
-use crate::domain::contract;
-use crate::domain::detection::{Detection, Kind, Severity};
-use crate::domain::health::LOW_HEADROOM;
+use crate::domain::event::contract;
+use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::event::health::LOW_HEADROOM;
+use crate::domain::event::usage::ErrorClass;
 use crate::domain::id::Name;
 use crate::domain::text::{count, duration, prefix};
-use crate::domain::usage::ErrorClass;
 use crate::net::mcp::{Client, Heard, ToolError};
 use crate::store::servers::{self, Server, Source};
 use crate::store::{Context, clock, incidents};

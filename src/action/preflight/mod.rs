@@ -9,13 +9,13 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::config::ConfigError;
-use crate::domain::contract::Change;
-use crate::domain::detection::Kind;
+use crate::domain::event::contract::Change;
+use crate::domain::event::detection::Kind;
+use crate::domain::event::policy::{Policy, Response};
 use crate::domain::guard;
 use crate::domain::id::{Fingerprint, Name};
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
-use crate::domain::policy::{Policy, Response};
 use crate::domain::text::{count, nearest};
+use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::store::{Context, servers};
 
 #[derive(Debug)]

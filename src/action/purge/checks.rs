@@ -10,9 +10,9 @@ use walkdir::WalkDir;
 use super::Subject;
 use crate::config::bounded;
 use crate::domain::id::TenantId;
-use crate::domain::plan::{Line, PurgeScope, Reach, Request};
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::domain::text::count;
+use crate::domain::view::plan::{Line, PurgeScope, Reach, Request};
 use crate::store::{self, Context};
 use crate::wire::{encoding, tenancy};
 

@@ -1,8 +1,8 @@
 //! What a scan finds of a tenant in one place.
 
 use crate::domain::id::{Fingerprint, TenantId};
-use crate::domain::plan::Uncertain;
 use crate::domain::text::{bytes, count};
+use crate::domain::view::plan::Uncertain;
 
 const MAX_SAMPLES: usize = 5;
 /// The most uncertain entries that a plan lists for one place. Only listed entries can be included.

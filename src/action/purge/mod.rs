@@ -27,7 +27,7 @@ pub use self::run::{REMAINS, run};
 use self::subject::Subject;
 use crate::config::Cache;
 use crate::domain::id::{Fingerprint, TenantId};
-use crate::domain::plan::PurgeScope;
+use crate::domain::view::plan::PurgeScope;
 use crate::store::Context;
 
 /// Somewhere that a tenant's data lies.

@@ -2,8 +2,8 @@
 
 use super::{Holdings, Subject, checks, fingerprint, places};
 use crate::domain::id::TenantId;
-use crate::domain::plan::{Consent, Line, Plan, PurgeScope, Request, Uncertain};
 use crate::domain::text::count;
+use crate::domain::view::plan::{Consent, Line, Plan, PurgeScope, Request, Uncertain};
 use crate::store::Context;
 
 pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope) -> anyhow::Result<Plan> {

@@ -3,7 +3,7 @@
 use anyhow::Context as _;
 
 use crate::domain::id::{Fingerprint, TenantId};
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
+use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::store::Context;
 use crate::store::tenants::{self, Retired, Retirement};
 

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use anyhow::ensure;
 
 use crate::domain::id::{Fingerprint, TenantId};
-use crate::domain::plan::PurgeScope;
+use crate::domain::view::plan::PurgeScope;
 use crate::store::Context;
 use crate::store::tenants::{self, Retired};
 

@@ -7,10 +7,9 @@ use anyhow::Context as _;
 use super::{attempt, shown};
 use crate::action::Target;
 use crate::domain::event::Without;
-use crate::domain::plan::{Line, Outcome};
+use crate::domain::view::plan::{Line, Outcome};
 use crate::host::{Input, Prepared, Restart};
-use crate::store::Context;
-use crate::store::files;
+use crate::store::{Context, files};
 use crate::supervise::brief::Brief;
 
 pub fn preview(target: &Target, without: Without) -> anyhow::Result<Vec<Line>> {

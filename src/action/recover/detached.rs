@@ -6,7 +6,7 @@ use anyhow::{Context as _, ensure};
 
 use super::{START_TIMEOUT, attempt, has_started};
 use crate::action::{Target, wait_until};
-use crate::domain::plan::Line;
+use crate::domain::view::plan::Line;
 use crate::process;
 use crate::store::launch::{Launch, Stdin};
 use crate::store::{Context, SessionDir, files};

@@ -5,8 +5,8 @@ use std::time::{Duration, Instant};
 
 use super::authorship;
 use crate::config::Config;
-use crate::domain::plan::Progress;
 use crate::domain::time::Time;
+use crate::domain::view::plan::Progress;
 use crate::process;
 use crate::store::SessionDir;
 use crate::store::stash::{self, Ending, Stashed};

@@ -7,8 +7,8 @@ use std::time::Duration;
 use super::{Args, RECENT_SESSIONS, print};
 use crate::cli::{Globals, output};
 use crate::domain::id::{EntryId, Name, SessionId};
-use crate::domain::summary::Summary;
-use crate::domain::traffic::Entry;
+use crate::domain::view::summary::Summary;
+use crate::domain::view::traffic::Entry;
 use crate::fleet::Fleet;
 
 const POLL: Duration = Duration::from_millis(500);

@@ -12,12 +12,12 @@ use serde_json::{Value, json};
 
 use super::{Globals, output};
 use crate::domain::event::Outcome;
-use crate::domain::filter::Filter;
+use crate::domain::event::tenancy::Tenancy;
 use crate::domain::id::{SessionId, TenantId};
-use crate::domain::summary::Coverage;
-use crate::domain::tenancy::Tenancy;
 use crate::domain::text;
-use crate::domain::traffic::{Entry, Item};
+use crate::domain::view::filter::Filter;
+use crate::domain::view::summary::Coverage;
+use crate::domain::view::traffic::{Entry, Item};
 use crate::feed::sessions::Sessions;
 use crate::feed::tail::Tail;
 use crate::fleet::Following;

@@ -10,7 +10,7 @@ mod rates;
 mod tests;
 
 #[cfg(any(test, fuzzing))]
-pub use litellm::parse as parse_litellm;
+pub use self::litellm::parse as parse_litellm;
 
 use std::collections::HashMap;
 use std::path::PathBuf;
@@ -18,12 +18,12 @@ use std::path::PathBuf;
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
+use self::rates::{Rates, Table};
 use super::ConfigError;
+use crate::domain::event::usage::Pricing;
 use crate::domain::money::Usd;
 use crate::domain::time::Time;
-use crate::domain::usage::Pricing;
 use crate::wire::usage::Billable;
-use rates::{Rates, Table};
 
 /// The config's `[prices]`.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]

@@ -2,8 +2,8 @@
 
 use crate::console::keymap::Action;
 use crate::domain::id::TenantId;
-use crate::domain::plan::{PurgeScope, Request, Uncertain};
 use crate::domain::text::count;
+use crate::domain::view::plan::{PurgeScope, Request, Uncertain};
 
 const PAGE_ROWS: usize = 10;
 

@@ -7,7 +7,7 @@ use crate::console::field::Field;
 use crate::console::keymap::{Action, Mode};
 use crate::console::list::Scroll;
 use crate::domain::event::Without;
-use crate::domain::plan::{Consent, Instructions, Plan, Reach, Request};
+use crate::domain::view::plan::{Consent, Instructions, Plan, Reach, Request};
 
 pub struct Question {
     pub plan: Plan,

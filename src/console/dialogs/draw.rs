@@ -10,8 +10,8 @@ use crate::console::field::Field;
 use crate::console::keymap::{Action, Keymap};
 use crate::console::paint::{Canvas, Text, figures, rows, split_top, wrap_all};
 use crate::console::theme::Role;
-use crate::domain::plan::{Consent, Progress, Request};
 use crate::domain::text::{count, prefix};
+use crate::domain::view::plan::{Consent, Progress, Request};
 
 const MAX_WIDTH: u16 = 100;
 const TASK_ROWS: u16 = 4;

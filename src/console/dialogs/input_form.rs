@@ -5,10 +5,10 @@ use crossterm::event::Event;
 use crate::console::field::Field;
 use crate::console::keymap::Action;
 use crate::domain::id::{self, Name, SessionId};
-use crate::domain::incident::Incident;
 use crate::domain::money::Usd;
-use crate::domain::plan::{Containment, Handling, Limit, Request};
-use crate::domain::summary::Summary;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::plan::{Containment, Handling, Limit, Request};
+use crate::domain::view::summary::Summary;
 
 const TEXT_ROWS: u16 = 3;
 

@@ -18,8 +18,8 @@ use super::keymap::{Action, Mode};
 use super::list::Scroll;
 use super::message::{Effect, Ticket};
 use super::theme::Role;
-use crate::domain::plan::{Outcome, Plan, Progress, PurgeScope, Request};
-use crate::domain::snapshot::Snapshot;
+use crate::domain::view::plan::{Outcome, Plan, Progress, PurgeScope, Request};
+use crate::domain::view::snapshot::Snapshot;
 
 pub struct Dialog {
     /// Absent until a plan has been asked for.

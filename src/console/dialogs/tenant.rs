@@ -5,7 +5,7 @@ use crossterm::event::Event;
 use crate::console::field::Field;
 use crate::console::keymap::Action;
 use crate::domain::id::TenantId;
-use crate::domain::snapshot::Snapshot;
+use crate::domain::view::snapshot::Snapshot;
 
 pub struct Picker {
     pub field: Field,

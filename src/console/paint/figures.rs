@@ -8,10 +8,10 @@ use chrono::{DateTime, FixedOffset};
 use super::Text;
 use crate::console::keymap::{Action, Keymap};
 use crate::console::theme::Role;
-use crate::domain::plan::{Line, Outcome};
-use crate::domain::snapshot::Snapshot;
 use crate::domain::text::duration;
 use crate::domain::time::Time;
+use crate::domain::view::plan::{Line, Outcome};
+use crate::domain::view::snapshot::Snapshot;
 
 /// Words after the symbol that stands for their role.
 pub fn marked(role: Role, words: &str) -> Text {

@@ -8,7 +8,7 @@ use regex::RegexBuilder;
 pub use self::pane::Pane;
 use super::field::Field;
 use super::keymap::Action;
-use crate::domain::traffic::{Entry, Item, Side};
+use crate::domain::view::traffic::{Entry, Item, Side};
 
 pub struct Reader {
     pub entry: Entry,

@@ -8,8 +8,8 @@ use std::time::Instant;
 use super::source::Source;
 use super::{FRAME_INTERVAL, Wake};
 use crate::console::message::{Message, Ticket};
-use crate::domain::plan::{Outcome, Plan, Progress, Request};
 use crate::domain::text::printable;
+use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
 
 pub struct Jobs {
     source: Source,

@@ -23,7 +23,7 @@ use super::state::Console;
 use super::theme::Theme;
 use super::views;
 use crate::config::Config;
-use crate::domain::snapshot::Snapshot;
+use crate::domain::view::snapshot::Snapshot;
 use crate::store::Context;
 
 /// Changes that come closer together than this share a frame. A key never waits for it.

@@ -5,11 +5,11 @@ use crate::console::dialogs::{Dialog, InputForm, Step};
 use crate::console::keymap::Action;
 use crate::console::lists::Panel;
 use crate::domain::event::Without;
-use crate::domain::incident::Incident;
-use crate::domain::plan::{Containment, Handling, Instructions, PurgeScope, Reach, Request};
-use crate::domain::servers::ServerView;
-use crate::domain::summary::{Coverage, Summary};
-use crate::domain::traffic::Item;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::plan::{Containment, Handling, Instructions, PurgeScope, Reach, Request};
+use crate::domain::view::servers::ServerView;
+use crate::domain::view::summary::{Coverage, Summary};
+use crate::domain::view::traffic::Item;
 
 impl Console {
     /// Why an action is not available now, if it is not.

@@ -5,9 +5,9 @@ use std::sync::Arc;
 use super::{Console, Page};
 use crate::console::message::Effect;
 use crate::console::reader::Reader;
-use crate::domain::machine::Machine;
-use crate::domain::snapshot::Snapshot;
-use crate::domain::traffic::Entry;
+use crate::domain::view::machine::Machine;
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::traffic::Entry;
 
 /// Whether a purge has begun or ended between two snapshots, whoever ran it and on whichever machine.
 pub fn has_purge_between(earlier: &Snapshot, later: &Snapshot) -> bool {

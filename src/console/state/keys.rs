@@ -11,8 +11,8 @@ use crate::console::message::{Effect, Ticket};
 use crate::console::reader::Reader;
 use crate::console::theme::Role;
 use crate::domain::id::SessionId;
-use crate::domain::incident::Incident;
-use crate::domain::traffic::Side;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::traffic::Side;
 
 impl Console {
     pub(super) fn input(&mut self, event: &Event, seen: Option<Ticket>) {

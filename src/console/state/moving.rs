@@ -6,7 +6,7 @@ use crate::console::lists::Panel;
 use crate::console::reader::Reader;
 use crate::console::theme::Role;
 use crate::domain::id::SessionId;
-use crate::domain::summary::{Finding, Summary};
+use crate::domain::view::summary::{Finding, Summary};
 
 impl Console {
     pub(super) fn switch(&mut self, view: Panel) {

@@ -4,7 +4,7 @@ use crossterm::event::{Event, KeyCode, KeyEvent, KeyModifiers};
 
 use super::{Effect, Message, TestConsole, samples, wants};
 use crate::domain::event::Without;
-use crate::domain::plan::{Instructions, Outcome, Reach, Request};
+use crate::domain::view::plan::{Instructions, Outcome, Reach, Request};
 
 #[test]
 fn a_dialog_runs_the_plan_that_it_showed() {

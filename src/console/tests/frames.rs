@@ -8,7 +8,7 @@ use proptest::prelude::*;
 
 use super::{TestConsole, samples};
 use crate::console::message::Message;
-use crate::domain::plan::{Progress, PurgeScope, Request, Uncertain};
+use crate::domain::view::plan::{Progress, PurgeScope, Request, Uncertain};
 
 fn at_both_sizes(name: &str, ui: &mut TestConsole) {
     for size in [(200, 50), (80, 24)] {

@@ -3,9 +3,9 @@
 use std::sync::Arc;
 
 use super::{Effect, TestConsole, samples, wants};
-use crate::domain::incident::Incident;
 use crate::domain::money::Usd;
-use crate::domain::plan::{Containment, Handling, Limit, Request};
+use crate::domain::view::incident::Incident;
+use crate::domain::view::plan::{Containment, Handling, Limit, Request};
 
 fn request(keys: &str) -> Request {
     TestConsole::with(samples::full()).plan(keys).1.request

@@ -19,8 +19,8 @@ use super::message::{Effect, Message, Ticket};
 use super::state::Console;
 use super::theme::Theme;
 use super::views;
-use crate::domain::plan::Plan;
-use crate::domain::snapshot::{Snapshot, ViewRequest};
+use crate::domain::view::plan::Plan;
+use crate::domain::view::snapshot::{Snapshot, ViewRequest};
 
 /// Stands in for the runtime. As there, a key can only answer the plan of the last frame drawn.
 struct TestConsole {

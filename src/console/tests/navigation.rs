@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{Effect, TestConsole, samples, wants};
-use crate::domain::snapshot::Snapshot;
+use crate::domain::view::snapshot::Snapshot;
 
 #[test]
 fn the_cursor_follows_its_session_through_a_new_order() {

@@ -3,26 +3,28 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::domain::audited::AuditedAction;
-use crate::domain::contract::{Change, Impact};
-use crate::domain::detail::{SessionDetail, Trend};
-use crate::domain::detection::{Detection, Kind};
+use crate::domain::event::contract::{Change, Impact};
+use crate::domain::event::detection::{Detection, Kind};
+use crate::domain::event::health::Headroom;
+use crate::domain::event::policy::{Policy, Response};
+use crate::domain::event::usage::{ErrorClass, ModelError, Source};
 use crate::domain::event::{self, Actor, Call, Images, Reply};
-use crate::domain::health::Headroom;
 use crate::domain::id::{EntryId, Fingerprint};
-use crate::domain::incident::Incident;
-use crate::domain::machine::{Machine, Silence};
 use crate::domain::money::Usd;
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
-use crate::domain::policy::{Policy, Response};
-use crate::domain::roster::Standing;
-use crate::domain::servers::{ServerUse, ServerView};
-use crate::domain::session::Session;
-use crate::domain::snapshot::{Cost, Snapshot};
-use crate::domain::summary::{Coverage, Finding, Outside, State, Summary};
+use crate::domain::state::servers::ServerUse;
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
-use crate::domain::traffic::{Entry, Item};
-use crate::domain::usage::{ErrorClass, ModelError, Source};
+use crate::domain::view::audit::AuditedAction;
+use crate::domain::view::cost::Cost;
+use crate::domain::view::detail::{SessionDetail, Trend};
+use crate::domain::view::incident::Incident;
+use crate::domain::view::machine::{Machine, Silence};
+use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
+use crate::domain::view::servers::ServerView;
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::standing::Standing;
+use crate::domain::view::summary::{Coverage, Finding, Outside, State, Summary};
+use crate::domain::view::traffic::{Entry, Item};
 
 const NOW: Time = Time(1_780_315_471_000);
 

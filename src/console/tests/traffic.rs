@@ -8,11 +8,11 @@ use insta::assert_snapshot;
 use proptest::prelude::*;
 
 use super::{Effect, TestConsole, samples};
-use crate::domain::audited::AuditedAction;
 use crate::domain::event::Outcome;
 use crate::domain::id::{EntryId, Fingerprint};
-use crate::domain::snapshot::Snapshot;
-use crate::domain::traffic::{Entry, Item};
+use crate::domain::view::audit::AuditedAction;
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::traffic::{Entry, Item};
 
 const ORDERS: &str = r#"{"content":[{"type":"text","text":"{\"orders\":[{\"id\":41,\"city\":\"東京\",\"late\":true},{\"id\":42,\"city\":\"Home Bay\",\"late\":false}]}"},{"type":"text","text":"2 orders\nnone at home"}],"isError":false}"#;
 

@@ -5,12 +5,12 @@ use std::sync::Arc;
 use insta::assert_snapshot;
 
 use super::{Effect, Message, TestConsole, samples};
+use crate::domain::event::tenancy::Tenancy;
 use crate::domain::event::{Outcome, ToolRef};
-use crate::domain::plan::{Progress, Request};
-use crate::domain::summary::State;
-use crate::domain::tenancy::Tenancy;
-use crate::domain::traffic::Item;
-use crate::domain::writes::{Radius, Write};
+use crate::domain::view::plan::{Progress, Request};
+use crate::domain::view::summary::State;
+use crate::domain::view::traffic::Item;
+use crate::domain::view::writes::{Radius, Write};
 
 #[test]
 fn a_pending_review_shows_everywhere_and_one_key_opens_it() {

@@ -8,8 +8,8 @@ use crate::console::paint::table::{Fit, column};
 use crate::console::paint::{Canvas, Text};
 use crate::console::state::Console;
 use crate::console::theme::Role;
-use crate::domain::audited::AuditedAction;
-use crate::domain::snapshot::Snapshot;
+use crate::domain::view::audit::AuditedAction;
+use crate::domain::view::snapshot::Snapshot;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let (list, snapshot) = (&console.lists.audit, &console.lists.snapshot);

@@ -9,10 +9,10 @@ use crate::console::paint::figures::{self, ago};
 use crate::console::paint::{Canvas, Text, wrap_all};
 use crate::console::state::Console;
 use crate::console::theme::Role;
-use crate::domain::detection::Kind;
 use crate::domain::event::Without;
-use crate::domain::summary::{Coverage, Finding, State, Summary};
+use crate::domain::event::detection::Kind;
 use crate::domain::time::Time;
+use crate::domain::view::summary::{Coverage, Finding, State, Summary};
 
 const SAMPLED_WRITES: usize = 3;
 

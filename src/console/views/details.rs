@@ -6,9 +6,9 @@ use crate::console::paint::figures::{self, fact};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::event::Identity;
-use crate::domain::snapshot::Snapshot;
-use crate::domain::summary::{Coverage, Finding, Summary};
 use crate::domain::text::count;
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::summary::{Coverage, Finding, Summary};
 
 pub fn page(session: &Summary, console: &Console) -> Vec<Text> {
     let snapshot = &console.lists.snapshot;

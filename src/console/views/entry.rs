@@ -9,10 +9,10 @@ use crate::console::paint::{Canvas, Text, rows, split_left, split_top, wrap_all}
 use crate::console::reader::Reader;
 use crate::console::theme::Role;
 use crate::domain::event::Images;
-use crate::domain::snapshot::Snapshot;
+use crate::domain::event::usage::{Pricing, Source, Turn};
 use crate::domain::text::{bytes, count};
-use crate::domain::traffic::{Entry, Item, Side};
-use crate::domain::usage::{Pricing, Source, Turn};
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::traffic::{Entry, Item, Side};
 
 /// Room for a side's heading.
 const LEAST_WIDTH: u16 = 20;

@@ -6,9 +6,9 @@ use crate::console::keymap::Action;
 use crate::console::paint::{Canvas, Text, figures, rows, split_left};
 use crate::console::state::Console;
 use crate::console::theme::Role;
-use crate::domain::snapshot::Snapshot;
-use crate::domain::summary::State;
 use crate::domain::text::count;
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::summary::State;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let snapshot = &console.lists.snapshot;

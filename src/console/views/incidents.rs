@@ -9,9 +9,9 @@ use crate::console::paint::table::{self, Fit, Row, column};
 use crate::console::paint::{Canvas, Text};
 use crate::console::state::Console;
 use crate::console::theme::Role;
-use crate::domain::incident::Incident;
-use crate::domain::snapshot::Snapshot;
 use crate::domain::text::{bytes, prefix};
+use crate::domain::view::incident::Incident;
+use crate::domain::view::snapshot::Snapshot;
 
 /// A page is laid out for every frame, so its length is bounded.
 const MAX_BODY_BYTES: usize = 64_000;

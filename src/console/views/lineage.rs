@@ -4,8 +4,8 @@ use crate::console::lists::Lists;
 use crate::console::paint::Text;
 use crate::console::theme::Role;
 use crate::domain::id::SessionId;
-use crate::domain::summary::{Coverage, Summary};
 use crate::domain::text::count;
+use crate::domain::view::summary::{Coverage, Summary};
 
 pub fn lines(session: &Summary, lists: &Lists) -> Vec<Text> {
     [chain(session, lists), processes(session, lists)].concat()

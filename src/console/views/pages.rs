@@ -9,8 +9,8 @@ use crate::console::lists::Panel;
 use crate::console::paint::{Canvas, Text, figures, wrap_all};
 use crate::console::state::{Console, Page};
 use crate::console::theme::Role;
-use crate::domain::snapshot::Snapshot;
 use crate::domain::text::count;
+use crate::domain::view::snapshot::Snapshot;
 
 const LEGEND: [(&str, &str); 8] = [
     ("CALLS", "tool calls admitted, against the cap"),

@@ -9,9 +9,9 @@ use crate::console::paint::table::{Fit, column};
 use crate::console::paint::{Canvas, Text};
 use crate::console::state::Console;
 use crate::console::theme::Role;
-use crate::domain::servers::ServerView;
 use crate::domain::text::{count, duration};
 use crate::domain::time::Time;
+use crate::domain::view::servers::ServerView;
 
 const MAX_CHANGES: usize = 300;
 

@@ -8,9 +8,9 @@ use crate::console::paint::table::{self, Fit, Row, column};
 use crate::console::paint::{Canvas, Text, figures};
 use crate::console::state::Console;
 use crate::console::theme::Role;
-use crate::domain::snapshot::Cost;
-use crate::domain::summary::{Coverage, State, Summary};
 use crate::domain::time::Time;
+use crate::domain::view::cost::Cost;
+use crate::domain::view::summary::{Coverage, State, Summary};
 
 /// From this width on, bars are longer and words are spelled out.
 const ROOMY: u16 = 130;

@@ -9,9 +9,9 @@ use crate::console::paint::table::{Fit, column};
 use crate::console::paint::{Canvas, Text};
 use crate::console::state::Console;
 use crate::console::theme::Role;
-use crate::domain::roster::Tenant;
-use crate::domain::snapshot::Snapshot;
 use crate::domain::text::count;
+use crate::domain::view::roster::Tenant;
+use crate::domain::view::snapshot::Snapshot;
 
 const MAX_SESSIONS: usize = 100;
 

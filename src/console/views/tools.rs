@@ -3,9 +3,9 @@
 use crate::console::paint::Text;
 use crate::console::paint::figures::fact;
 use crate::console::theme::Role;
-use crate::domain::images::by_risk;
-use crate::domain::summary::Summary;
+use crate::domain::state::images::by_risk;
 use crate::domain::text::{bytes, count};
+use crate::domain::view::summary::Summary;
 
 pub fn lines(session: &Summary) -> Vec<Text> {
     if session.tools.is_empty() {

@@ -10,10 +10,10 @@ use crate::console::paint::{Canvas, Text, figures};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::event::Outcome;
-use crate::domain::snapshot::Snapshot;
-use crate::domain::tenancy::Tenancy;
+use crate::domain::event::tenancy::Tenancy;
 use crate::domain::text::{self, bytes, duration};
-use crate::domain::traffic::{Entry, Item};
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::traffic::{Entry, Item};
 
 /// More than the widest row can show.
 const GIST_BYTES: usize = 1024;

@@ -7,10 +7,10 @@ use ratatui::layout::{Constraint, Layout, Rect};
 use crate::console::paint::{Canvas, Text, chart, figures, split_top};
 use crate::console::state::Console;
 use crate::console::theme::Role;
-use crate::domain::detail::{Curve, Trend};
-use crate::domain::summary::{State, Summary};
 use crate::domain::text::duration;
 use crate::domain::time::Time;
+use crate::domain::view::detail::{Curve, Trend};
+use crate::domain::view::summary::{State, Summary};
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let (lists, snapshot) = (&console.lists, &console.lists.snapshot);

@@ -7,11 +7,11 @@ use crate::console::paint::{Canvas, Text, figures, split_top};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::event::{Outcome, Role as CallRole};
-use crate::domain::snapshot::Snapshot;
-use crate::domain::summary::Coverage;
 use crate::domain::text::{count, prefix};
-use crate::domain::traffic::{Entry, Item};
-use crate::domain::writes::{Radius, Write};
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::summary::Coverage;
+use crate::domain::view::traffic::{Entry, Item};
+use crate::domain::view::writes::{Radius, Write};
 use crate::wire::json::Json;
 use crate::wire::tenancy::{named_in, target_of};
 

@@ -1,12 +1,12 @@
 //! Rate limits, and credentials or credit that a provider turns down. Each has its own alert, and its own cure.
 
-use crate::domain::detection::{Detection, Kind, Severity};
-use crate::domain::errors::{Denial, Origin};
-use crate::domain::policy::Policy;
-use crate::domain::session::Session;
+use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::event::policy::Policy;
+use crate::domain::event::usage::ErrorClass;
+use crate::domain::state::errors::{Denial, Origin};
+use crate::domain::state::session::Session;
 use crate::domain::text::count;
 use crate::domain::time::Time;
-use crate::domain::usage::ErrorClass;
 
 pub fn check(session: &Session, now: Time) -> Vec<Detection> {
     let policy = session.policy();

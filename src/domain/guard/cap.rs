@@ -1,11 +1,11 @@
 //! The iteration cap. It trips at the first call too many: a job that needs exactly its cap is healthy.
 
-use super::Refusal;
-use crate::domain::detection::{Detection, Kind};
-use crate::domain::policy::Response;
-use crate::domain::session::Session;
+use crate::domain::event::detection::{Detection, Kind};
+use crate::domain::event::policy::Response;
+use crate::domain::state::session::Session;
 use crate::domain::text::count;
 use crate::domain::time::Time;
+use crate::domain::verdict::Refusal;
 
 pub fn reached(session: &Session) -> Option<u64> {
     session.policy().max_iterations.filter(|cap| session.iterations >= *cap)

@@ -1,11 +1,11 @@
 //! The cost ceiling. A response's cost is known only afterwards, so requests in flight can overshoot it.
 
-use super::Refusal;
-use crate::domain::detection::{Detection, Kind};
+use crate::domain::event::detection::{Detection, Kind};
+use crate::domain::event::policy::Response;
 use crate::domain::money::Usd;
-use crate::domain::policy::Response;
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
+use crate::domain::verdict::Refusal;
 
 fn reached(session: &Session) -> Option<Usd> {
     session.policy().max_cost.filter(|ceiling| session.budget_spent() >= *ceiling)

@@ -1,8 +1,8 @@
 //! What an operator has put in a session's way, short of a kill.
 
-use super::Refusal;
 use crate::domain::event::Call;
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
+use crate::domain::verdict::Refusal;
 
 /// What a tool call must wait for. Listings and pings go on, so that the host keeps its connection.
 pub fn delay_call(session: &Session, call: &Call) -> Option<String> {

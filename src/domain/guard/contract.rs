@@ -1,8 +1,8 @@
 //! Broken contracts. Taps find them, since they belong to a server and outlast a session; the profile responds.
 
-use crate::domain::detection::{Detection, Kind};
-use crate::domain::policy::{Policy, Response};
-use crate::domain::session::Session;
+use crate::domain::event::detection::{Detection, Kind};
+use crate::domain::event::policy::{Policy, Response};
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 
 pub fn check(session: &Session, _now: Time) -> Vec<Detection> {

@@ -2,9 +2,10 @@
 
 use std::time::Duration;
 
-use crate::domain::detection::{Detection, Kind, Severity};
 use crate::domain::event::Role;
-use crate::domain::session::{Pending, Session};
+use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::state::pending::Pending;
+use crate::domain::state::session::Session;
 use crate::domain::text::duration;
 use crate::domain::time::Time;
 

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use crate::domain::detection::{Detection, Kind, Severity};
-use crate::domain::images::{BadImage, Cause, ImageLimits, Load, Offer};
-use crate::domain::policy::Response;
-use crate::domain::session::Session;
+use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::event::images::{BadImage, Cause, ImageLimits, Offer};
+use crate::domain::event::policy::Response;
+use crate::domain::state::images::Load;
+use crate::domain::state::session::Session;
 use crate::domain::text::bytes;
 use crate::domain::time::Time;
 

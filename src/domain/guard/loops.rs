@@ -1,12 +1,12 @@
 //! The loop: the same calls bring the same results, round after round.
 
-use super::Refusal;
-use crate::domain::detection::{Detection, Kind, Severity};
 use crate::domain::event::Call;
-use crate::domain::policy::{Policy, Response};
-use crate::domain::repeats::{Echo, Loop, Shape};
-use crate::domain::session::Session;
+use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::event::policy::{Policy, Response};
+use crate::domain::state::repeats::{Echo, Loop, Shape};
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
+use crate::domain::verdict::Refusal;
 
 pub fn is_latched(session: &Session) -> bool {
     session.policy().on_loop >= Response::Refuse && !session.repeats.loops.is_empty()

@@ -21,11 +21,18 @@ mod scenarios;
 
 use std::time::Duration;
 
-use super::detection::{Detection, Kind, Stage};
+pub use self::cap::reached as cap_reached;
+pub use self::containment::delay_model_request;
+pub use self::contract::response as response_to_server_fault;
+pub use self::images::overload;
+pub use self::review::{must_wait as awaits_review, opens as opens_review};
+use super::event::detection::{Detection, Kind, Stage};
+use super::event::policy::Response;
 use super::event::{Actor, Call, Role};
-use super::policy::Response;
-use super::session::Session;
+use super::state::session::Session;
+pub use super::state::tool_calls::ToolCalls;
 use super::time::Time;
+use super::verdict::Refusal;
 
 /// A guard reports the faults that hold now.
 type Guard = fn(&Session, Time) -> Vec<Detection>;
@@ -45,28 +52,6 @@ const GUARDS: &[Guard] = &[
     storm::check,
     stuck::check,
 ];
-
-/// Why a request is not forwarded.
-#[derive(Clone, Debug, PartialEq)]
-pub struct Refusal {
-    /// One plain sentence for the agent, with the value seen and the limit.
-    pub sentence: String,
-    /// The guard that kills the session if this goes on.
-    pub toward_kill: Option<Kind>,
-}
-
-impl Refusal {
-    pub fn because(reason: impl std::fmt::Display) -> Refusal {
-        Refusal { sentence: format!("mcpops refused this request: {reason}."), toward_kill: None }
-    }
-}
-
-pub use cap::reached as cap_reached;
-pub use containment::delay_model_request;
-pub use contract::response as response_to_server_fault;
-pub use images::overload;
-pub use review::{must_wait as awaits_review, opens as opens_review};
-pub use tool_cap::ToolCalls;
 
 pub fn review(session: &Session, now: Time) -> Vec<Detection> {
     let mut faults: Vec<Detection> = GUARDS.iter().flat_map(|guard| guard(session, now)).collect();

@@ -1,8 +1,8 @@
 //! A result that model APIs are known to reject, flagged before any request has failed.
 
-use crate::domain::detection::{Detection, Kind, Severity, Stage};
-use crate::domain::policy::Response;
-use crate::domain::session::Session;
+use crate::domain::event::detection::{Detection, Kind, Severity, Stage};
+use crate::domain::event::policy::Response;
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 
 pub fn check(session: &Session, _now: Time) -> Vec<Detection> {

@@ -1,9 +1,9 @@
 //! The quality gate: too many writes failed their judge, or the judge could not say. The fold has held the session.
 
-use crate::domain::detection::{Detection, Kind};
-use crate::domain::policy::Response;
-use crate::domain::reviews::{Judgement, Ruling};
-use crate::domain::session::Session;
+use crate::domain::event::detection::{Detection, Kind};
+use crate::domain::event::policy::Response;
+use crate::domain::event::reviews::{Judgement, Ruling};
+use crate::domain::state::session::Session;
 use crate::domain::text::count;
 use crate::domain::time::Time;
 

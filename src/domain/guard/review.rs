@@ -2,12 +2,12 @@
 
 use std::time::Duration;
 
-use super::Refusal;
-use crate::domain::detection::{Detection, Kind, Severity};
 use crate::domain::event::Call;
-use crate::domain::policy::Response;
-use crate::domain::session::Session;
+use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::event::policy::Response;
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
+use crate::domain::verdict::Refusal;
 
 pub fn must_wait(session: &Session, call: &Call) -> bool {
     call.needs_review && session.reviews.decision().is_none() && super::refuse_call(session, call).is_none()

@@ -22,14 +22,15 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::config::Config;
+use crate::domain::event::usage::{ModelError, Pricing, Source, Tokens, Turn};
 use crate::domain::event::{Actor, Call, Event, Images, Opening, Outcome, Record, Reply, Role};
 use crate::domain::guard;
 use crate::domain::id::{EntryId, Fingerprint};
 use crate::domain::money::Usd;
-use crate::domain::session::{Session, Verdict};
-use crate::domain::summary::{Outside, Summary};
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
-use crate::domain::usage::{ModelError, Pricing, Source, Tokens, Turn};
+use crate::domain::verdict::Verdict;
+use crate::domain::view::summary::{Outside, Summary};
 use crate::wire::classify::classify;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::Message;

@@ -1,9 +1,9 @@
 //! The error storm: one tool or model gives the same error again and again within the error window.
 
-use crate::domain::detection::{Detection, Kind};
-use crate::domain::errors::{Origin, Streak};
-use crate::domain::policy::Policy;
-use crate::domain::session::Session;
+use crate::domain::event::detection::{Detection, Kind};
+use crate::domain::event::policy::Policy;
+use crate::domain::state::errors::{Origin, Streak};
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 
 pub fn check(session: &Session, now: Time) -> Vec<Detection> {

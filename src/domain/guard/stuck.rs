@@ -2,13 +2,13 @@
 //!
 //! One rejection proves nothing, since some hosts drop the image and go on. Only a stuck conversation is killed.
 
-use crate::domain::conversation::{Healing, Rejections, SeenImage};
-use crate::domain::detection::{Detection, Kind, Severity, Stage};
-use crate::domain::policy::Response;
-use crate::domain::session::Session;
+use crate::domain::event::detection::{Detection, Kind, Severity, Stage};
+use crate::domain::event::policy::Response;
+use crate::domain::event::usage::ErrorClass;
+use crate::domain::state::conversation::{Healing, Rejections, SeenImage};
+use crate::domain::state::session::Session;
 use crate::domain::text;
 use crate::domain::time::Time;
-use crate::domain::usage::ErrorClass;
 
 const RECOVER: &str = "Retry in a fresh conversation with `mcpops recover SESSION`; resuming this one fails again.";
 

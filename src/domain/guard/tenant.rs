@@ -1,12 +1,12 @@
 //! The wrong or retired tenant. The tap has already withheld the reply; this alerts, and stops the writes after it.
 
-use super::Refusal;
-use crate::domain::detection::{Detection, Kind, Severity};
 use crate::domain::event::Call;
-use crate::domain::policy::Response;
-use crate::domain::session::Session;
-use crate::domain::tenancy::{Problem, TenantFault};
+use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::event::policy::Response;
+use crate::domain::event::tenancy::{Problem, TenantFault};
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
+use crate::domain::verdict::Refusal;
 
 /// The fault for which writes are refused until a release.
 pub fn latch(session: &Session) -> Option<&TenantFault> {

@@ -9,11 +9,12 @@ use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
 use super::tally::Tally;
-use crate::domain::detection::Severity;
+use crate::domain::event::detection::Severity;
 use crate::domain::id::Name;
-use crate::domain::snapshot::{Cost, Snapshot};
-use crate::domain::summary::{Coverage, State, Summary};
 use crate::domain::time::Time;
+use crate::domain::view::cost::Cost;
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::summary::{Coverage, State, Summary};
 use crate::fleet::member::Member;
 use crate::store::clock;
 

@@ -8,9 +8,9 @@ use std::time::Duration;
 
 use crate::domain::event::Actor;
 use crate::domain::id::{Name, SessionId};
-use crate::domain::snapshot::Snapshot;
-use crate::domain::summary::Summary;
 use crate::domain::time::Time;
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::summary::Summary;
 
 const MAX_SERVERS: usize = 50;
 const OTHER_SERVERS: &str = "(other)";
@@ -116,7 +116,7 @@ impl Tally {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::domain::session::Session;
+    use crate::domain::state::session::Session;
     use crate::store::summarize;
 
     /// Sessions as id, first and last minute of activity, and calls.

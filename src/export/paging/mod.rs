@@ -4,10 +4,9 @@ mod routes;
 
 use std::time::{Duration, Instant};
 
-pub use routes::deliver;
-
+pub use self::routes::deliver;
 use crate::config::Route;
-use crate::domain::paging::{Attempt, Delivery, Due, Signal};
+use crate::domain::view::paging::{Attempt, Delivery, Due, Signal};
 use crate::store::incident_record::Record;
 use crate::store::pages::Spooled;
 use crate::store::{Context, clock};

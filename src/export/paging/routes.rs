@@ -6,8 +6,8 @@ use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::{Value, json};
 
 use crate::config::{Route, Secret};
-use crate::domain::paging::{Delivery, Notice, Signal};
 use crate::domain::text::{prefix, printable};
+use crate::domain::view::paging::{Delivery, Notice, Signal};
 use crate::net::{command, http};
 use crate::wire::redact::redact;
 

@@ -21,8 +21,8 @@ use super::settings::Settings;
 use super::subject;
 use crate::config::{self, ConfigError};
 use crate::domain::id::{MachineId, Name};
-use crate::domain::snapshot::Snapshot;
 use crate::domain::time::Time;
+use crate::domain::view::snapshot::Snapshot;
 use crate::process;
 use crate::store::{Context, clock};
 

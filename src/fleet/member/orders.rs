@@ -9,8 +9,8 @@ use tokio::sync::watch;
 use super::{Member, takes_actions};
 use crate::action::{Act, Asker, Operator};
 use crate::domain::id::Name;
-use crate::domain::machine::refuses_actions;
-use crate::domain::plan::{Plan, Progress, Request};
+use crate::domain::view::machine::refuses_actions;
+use crate::domain::view::plan::{Plan, Progress, Request};
 use crate::fleet::message::{BROKEN_CONFIG, Order, Reply};
 
 /// Far beyond any deadline that is accepted.

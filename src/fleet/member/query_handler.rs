@@ -8,8 +8,8 @@ use anyhow::Context as _;
 
 use super::Member;
 use crate::domain::id::{Name, SessionId};
-use crate::domain::snapshot::Snapshot;
 use crate::domain::text::{count, prefix};
+use crate::domain::view::snapshot::Snapshot;
 use crate::feed::detail::DetailCache;
 use crate::feed::report::Report;
 use crate::feed::sessions::Sessions;

@@ -7,10 +7,10 @@ use std::time::Duration;
 use serde::Serialize;
 
 use crate::domain::id::{Fingerprint, Name};
-use crate::domain::incident::Incident;
-use crate::domain::snapshot::Snapshot;
-use crate::domain::summary::Summary;
 use crate::domain::text::prefix;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::summary::Summary;
 use crate::fleet::message::{self, Beat, Stored};
 use crate::fleet::subject::Key;
 

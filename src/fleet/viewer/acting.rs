@@ -7,7 +7,7 @@ use super::{Fleet, purge, retire};
 use crate::action::{Act, several};
 use crate::config::ConfigError;
 use crate::domain::id::{MachineId, SessionId};
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Progress, Request, Unreached};
+use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Progress, Request, Unreached};
 use crate::fleet::message::Order;
 use crate::fleet::subject::Channel;
 

@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 
 use super::{Shared, lock};
 use crate::domain::id::MachineId;
-use crate::domain::machine::refuses_actions;
-use crate::domain::plan::Progress;
+use crate::domain::view::machine::refuses_actions;
+use crate::domain::view::plan::Progress;
 use crate::fleet::message::{self, Addressed, BROKEN_CONFIG, DEADLINE, Question, Reply, TIMEOUT, TOO_LATE, fresh_id};
 use crate::fleet::parts::{self, Assembly};
 use crate::fleet::subject::{self, Channel};

@@ -6,12 +6,12 @@ use std::time::Duration;
 
 use super::asking::with_fleet_flag;
 use crate::domain::id::{Fingerprint, MachineId};
-use crate::domain::incident::Incident;
-use crate::domain::machine::{Machine, Silence, twin_warning};
-use crate::domain::snapshot::Cost;
-use crate::domain::summary::Summary;
 use crate::domain::text::duration;
 use crate::domain::time::Time;
+use crate::domain::view::cost::Cost;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::machine::{Machine, Silence, twin_warning};
+use crate::domain::view::summary::Summary;
 use crate::fleet::message::{Beat, Stored};
 use crate::store::machines::Membership;
 

@@ -9,10 +9,10 @@ use anyhow::Context as _;
 use tokio::sync::watch;
 
 use super::{Fleet, Shared, lock};
-use crate::domain::audited::AuditedAction;
-use crate::domain::detail::SessionDetail;
 use crate::domain::id::{Fingerprint, MachineId, SessionId};
-use crate::domain::snapshot::{Snapshot, ViewRequest};
+use crate::domain::view::audit::AuditedAction;
+use crate::domain::view::detail::SessionDetail;
+use crate::domain::view::snapshot::{Snapshot, ViewRequest};
 use crate::fleet::message::{Details, Overview, Question};
 
 /// The shortest time between two snapshots.

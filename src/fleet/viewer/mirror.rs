@@ -8,12 +8,13 @@ use anyhow::{Context as _, anyhow, bail};
 
 use super::known::Known;
 use crate::domain::id::{Fingerprint, MachineId, Name};
-use crate::domain::incident::Incident;
-use crate::domain::machine::{Machine, Silence};
-use crate::domain::snapshot::{Cost, Snapshot};
-use crate::domain::summary::Summary;
 use crate::domain::text::{count, nearest};
 use crate::domain::time::Time;
+use crate::domain::view::cost::Cost;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::machine::{Machine, Silence};
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::summary::Summary;
 use crate::fleet::message::{self, Beat, Skipped, Stored};
 use crate::fleet::subject::Key;
 use crate::store::machines::KnownMachines;

@@ -25,8 +25,8 @@ use self::recall::Recalled;
 use super::link::Link;
 use super::settings::{self, Settings};
 use super::subject::Person;
-use crate::domain::snapshot::Snapshot;
 use crate::domain::time::Time;
+use crate::domain::view::snapshot::Snapshot;
 use crate::process;
 use crate::store::{Context, clock};
 

@@ -8,12 +8,12 @@ use serde::de::DeserializeOwned;
 
 use super::Fleet;
 use crate::domain::id::{MachineId, Name, SessionId};
-use crate::domain::incident::Incident;
-use crate::domain::servers::ServerView;
-use crate::domain::summary::Summary;
 use crate::domain::time::Time;
-use crate::domain::traffic::Entry;
-use crate::domain::writes::Radius;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::servers::ServerView;
+use crate::domain::view::summary::Summary;
+use crate::domain::view::traffic::Entry;
+use crate::domain::view::writes::Radius;
 use crate::feed::evidence::Evidence;
 use crate::feed::report::Report;
 use crate::feed::reviews::Pending;

@@ -7,8 +7,8 @@ use anyhow::{bail, ensure};
 use super::{Shared, lock};
 use crate::action::{Act, Operator};
 use crate::domain::id::{Fingerprint, MachineId};
-use crate::domain::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::domain::text::count;
+use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::fleet::message::Order;
 use crate::fleet::subject::Channel;
 

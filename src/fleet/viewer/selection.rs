@@ -9,9 +9,9 @@ use super::asking::Declined;
 use super::{Fleet, lock};
 use crate::action::{Act, several};
 use crate::domain::id::MachineId;
-use crate::domain::machine::twin_warning;
-use crate::domain::plan::{Plan, Request, Unreached};
-use crate::domain::summary::Summary;
+use crate::domain::view::machine::twin_warning;
+use crate::domain::view::plan::{Plan, Request, Unreached};
+use crate::domain::view::summary::Summary;
 use crate::fleet::message::Question;
 
 impl Fleet {

@@ -15,9 +15,9 @@ mod wrapping;
 #[cfg(test)]
 mod tests;
 
-pub use environment::Environment;
-pub use file::ConfigFile;
-pub use places::{App, Place, places};
-pub use rules::Rules;
-pub use server::{Launch, Server};
-pub use wrapping::{Change, Rewrite, Tap, Verdict, unwrap, wrap};
+pub use self::environment::Environment;
+pub use self::file::ConfigFile;
+pub use self::places::{App, Place, places};
+pub use self::rules::Rules;
+pub use self::server::{Launch, Server};
+pub use self::wrapping::{Change, Rewrite, Tap, Verdict, unwrap, wrap};

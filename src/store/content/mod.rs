@@ -16,11 +16,11 @@ use serde::{Deserialize, Serialize};
 pub use self::writer::Writer;
 use super::lines::Cursor;
 use super::{SessionDir, StateDir, files};
-use crate::domain::detection::{Detection, Stage};
+use crate::domain::event::detection::{Detection, Stage};
 use crate::domain::id::{EntryId, Fingerprint, TenantId};
 use crate::domain::text::{prefix, printable};
 use crate::domain::time::Time;
-use crate::domain::traffic::Side;
+use crate::domain::view::traffic::Side;
 use crate::wire::excerpt;
 
 pub const EXCERPTS: &str = "excerpts.jsonl";

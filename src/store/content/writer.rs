@@ -7,7 +7,7 @@ use std::sync::Arc;
 
 use super::{EXCERPTS, Excerpt, folder, naming};
 use crate::domain::id::{EntryId, TenantId};
-use crate::domain::traffic::Side;
+use crate::domain::view::traffic::Side;
 use crate::store::pool::Pooled;
 use crate::store::tenants::{self, Retirement, Retirements};
 use crate::store::{SessionDir, clock, files, lines};

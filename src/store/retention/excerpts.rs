@@ -11,7 +11,7 @@ use std::path::{Path, PathBuf};
 use super::survey::Footprint;
 use crate::domain::event::Event;
 use crate::domain::time::Time;
-use crate::domain::traffic::Side;
+use crate::domain::view::traffic::Side;
 use crate::process;
 use crate::store::content::{self, Excerpt, MAX_LINE_BYTES};
 use crate::store::lines::{self, Cursor};

@@ -10,7 +10,7 @@ use super::sessions::SILENCE;
 use super::survey::Footprint;
 use super::{Cause, Pass, Removed, is_too_old};
 use crate::domain::id::SessionId;
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::store::{Context, SessionDir, liveness};
 
 /// Whatever its size, a session keeps its newest excerpts up to the bound divided by this.

@@ -24,10 +24,10 @@ use self::survey::{Footprint, Survey};
 use super::incident_record::Record;
 use super::{Context, StateDir, audit, delegated_calls, descendants, files, incidents, is_live, pages};
 use crate::domain::id::SessionId;
-use crate::domain::paging::Signal;
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::domain::text::{bytes, count};
 use crate::domain::time::{Time, rfc3339};
+use crate::domain::view::paging::Signal;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]

@@ -11,8 +11,8 @@ use super::Cause;
 use super::ledger::Ledger;
 use super::survey::{Footprint, footprint};
 use crate::domain::id::SessionId;
-use crate::domain::paging::Signal;
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
+use crate::domain::view::paging::Signal;
 use crate::process;
 use crate::store::incident_record::Record;
 use crate::store::{

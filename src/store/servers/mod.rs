@@ -6,12 +6,11 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
-pub use shared::Shared;
-
+pub use self::shared::Shared;
 use super::{Context, StateDir, clock, files};
-use crate::domain::contract::{self, Change};
-use crate::domain::detection::Detection;
-use crate::domain::health::{Headroom, Health};
+use crate::domain::event::contract::{self, Change};
+use crate::domain::event::detection::Detection;
+use crate::domain::event::health::{Headroom, Health};
 use crate::domain::id::{Fingerprint, Name};
 use crate::wire::rate_headers::RateHeaders;
 use crate::wire::redact::is_secret_key;

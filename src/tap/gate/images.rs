@@ -3,12 +3,13 @@
 use super::retry::IMAGE_REMOVED;
 use super::tasks::Origin;
 use super::{Gate, Sender};
+use crate::domain::event::images::{BadImage, Cause, ImageEvent, ImageLimits, Offer};
+use crate::domain::event::tenancy::Problem;
 use crate::domain::event::{Event, Images, NoteKind, Role};
 use crate::domain::id::{self, Fingerprint};
-use crate::domain::images::{BadImage, Cause, ImageEvent, ImageLimits, Offer, Risk};
-use crate::domain::session::Verdict;
-use crate::domain::tenancy::Problem;
+use crate::domain::state::images::Risk;
 use crate::domain::text;
+use crate::domain::verdict::Verdict;
 use crate::wire::image::{Flaw, Inspector, Payload};
 use crate::wire::json::{Edit, Json};
 use crate::wire::media::{self, Block};

@@ -7,11 +7,11 @@ use std::time::Instant;
 
 use super::tenant::Asked;
 use super::{Scope, Sender, Via, fairness};
+use crate::domain::event::tenancy::Problem;
 use crate::domain::event::{Call, Event, Outcome, Reply, Role};
 use crate::domain::guard;
 use crate::domain::id::Fingerprint;
-use crate::domain::tenancy::Problem;
-use crate::domain::traffic::Side;
+use crate::domain::view::traffic::Side;
 use crate::store::Recorder;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc;

@@ -3,10 +3,10 @@
 use super::pending::InFlight;
 use super::tasks::Origin;
 use super::tenant::{Asked, Checked, Keep, report};
+use crate::domain::event::tenancy::{Problem, Tenancy};
 use crate::domain::event::{Call, Role};
-use crate::domain::guard::Refusal;
 use crate::domain::id::{self, TenantId};
-use crate::domain::tenancy::{Problem, Tenancy};
+use crate::domain::verdict::Refusal;
 use crate::store::Recorder;
 
 /// The retired tenant that a call is for. Listings and pings are for nobody, so that a host keeps its connection, and

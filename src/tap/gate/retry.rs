@@ -4,8 +4,8 @@ use std::sync::{Mutex, PoisonError};
 
 use crate::config::ToolPatterns;
 use crate::domain::event::{Recovery, Without};
-use crate::domain::guard::Refusal;
 use crate::domain::id::Name;
+use crate::domain::verdict::Refusal;
 
 pub const IMAGE_REMOVED: &str = "[mcpops removed an image here, because this session is a retry without images. Have the tool save it to a file instead.]";
 

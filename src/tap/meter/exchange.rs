@@ -9,11 +9,11 @@ use hyper::header::USER_AGENT;
 use hyper::{HeaderMap, StatusCode};
 
 use crate::config::prices::Prices;
-use crate::domain::conversation::is_same_model;
 use crate::domain::event::Event;
+use crate::domain::event::usage::{ModelError, Source, Turn};
 use crate::domain::id::{EntryId, Name};
-use crate::domain::traffic::Side;
-use crate::domain::usage::{ModelError, Source, Turn};
+use crate::domain::state::conversation::is_same_model;
+use crate::domain::view::traffic::Side;
 use crate::store::{Recorder, clock};
 use crate::tap::plumbing::coding::{Coding, StreamDecoder};
 use crate::wire::classify::{classify, error_words};

@@ -20,15 +20,15 @@ use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, oneshot};
 
+use self::exchange::MeterState;
+use self::provider::Provider;
+use self::relay::Relay;
+use self::upstream::Upstream;
 use super::plumbing;
 use super::router::SessionRouter;
 use crate::config::Config;
 use crate::config::prices::Prices;
 use crate::store::{Recorder, pool};
-use exchange::MeterState;
-use provider::Provider;
-use relay::Relay;
-use upstream::Upstream;
 
 /// Left for the supervisor's own files, beside those of the pool.
 const SPARE_FILES: usize = 64;

@@ -8,9 +8,9 @@ mod remote;
 
 use std::time::Duration;
 
+pub use self::remote::{Remote, is_loopback};
 use hyper::HeaderMap;
 use hyper::server::conn::http1;
-pub use remote::{Remote, is_loopback};
 use tokio::net::{TcpListener, TcpStream};
 
 pub const SESSION_HEADER: &str = "mcpops-session";

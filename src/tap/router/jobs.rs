@@ -12,7 +12,7 @@ use super::joining::{join, tap};
 use super::{SessionRouter, TRANSCRIPT_PACE};
 use crate::domain::event::{Event, Identity, Opening};
 use crate::domain::id::{SessionId, WriterId};
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::store::{self, Recorder};
 
 /// Past this many jobs, a quiet one's state is dropped from memory, and read from its journal at its next request.

@@ -15,7 +15,7 @@ use self::joining::{id_for, join, join_first, tap};
 use crate::domain::event::{Event, Identity, Link, Opening, Tap};
 use crate::domain::id::{Name, ProcessId, SessionId, WriterId};
 use crate::domain::money::Usd;
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::host::{self, TranscriptImporter};
 use crate::process::{self, Process};
 use crate::store::{Context, OpenError, Recorder};

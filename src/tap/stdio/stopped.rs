@@ -4,11 +4,11 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::stderr::Stderr;
-use crate::domain::contract::ServerFaults;
-use crate::domain::detection::{Detection, Kind, Severity};
 use crate::domain::event::Event;
+use crate::domain::event::contract::ServerFaults;
+use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::event::policy::Response;
 use crate::domain::id::ProcessId;
-use crate::domain::policy::Response;
 use crate::process::{self, Process};
 use crate::tap::gate::Gate;
 

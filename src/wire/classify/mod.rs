@@ -7,8 +7,8 @@ use std::sync::{LazyLock, OnceLock};
 use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 
-use crate::domain::usage::ErrorClass;
-use body::ErrorBody;
+use self::body::ErrorBody;
+use crate::domain::event::usage::ErrorClass;
 
 /// Parsed at the first error, so a tap that sees none pays nothing.
 static RULES: LazyLock<Rules> =

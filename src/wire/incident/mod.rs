@@ -17,9 +17,9 @@ use self::keys::Field;
 pub use self::name::{Format, Name};
 use super::encoding;
 use crate::domain::id::Fingerprint;
-use crate::domain::incident::Incident;
 use crate::domain::text::prefix;
 use crate::domain::time::Time;
+use crate::domain::view::incident::Incident;
 
 const MAX_RECORDS: usize = 20_000;
 const MAX_SHOWN_FAULTS: usize = 20;

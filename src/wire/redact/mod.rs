@@ -23,11 +23,11 @@ mod words;
 use std::borrow::Cow;
 use std::ops::Range;
 
-use label::Label;
-pub use label::is_secret_key;
-pub use record::{field_names_secret, is_value_key};
-use strings::{Decoded, Pieces};
-use value::{is_word_byte, run_end, run_start};
+use self::label::Label;
+pub use self::label::is_secret_key;
+pub use self::record::{field_names_secret, is_value_key};
+use self::strings::{Decoded, Pieces};
+use self::value::{is_word_byte, run_end, run_start};
 
 pub const MASK: &str = "[redacted]";
 /// How many strings may lie one inside another. A deeper one that may hold a secret is masked whole.

@@ -9,7 +9,7 @@ use std::collections::BTreeSet;
 use serde_json::Value;
 
 use super::Tool;
-use crate::domain::contract::{Change, Impact};
+use crate::domain::event::contract::{Change, Impact};
 use crate::domain::id::Name;
 use crate::domain::text::{prefix, printable};
 use crate::wire::redact::redact;

@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::Tools;
+use crate::domain::event::usage::ErrorClass;
 use crate::domain::id::{self, Name};
-use crate::domain::usage::ErrorClass;
 use crate::wire::classify::classify;
 use crate::wire::json::Json;
 

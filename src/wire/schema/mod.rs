@@ -14,7 +14,7 @@ use serde_json::Value;
 
 use super::json::Json;
 use super::mcp;
-use crate::domain::contract::{Change, Impact};
+use crate::domain::event::contract::{Change, Impact};
 use crate::domain::id::{self, Fingerprint, Name};
 use crate::domain::time::Time;
 

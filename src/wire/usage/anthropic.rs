@@ -3,8 +3,8 @@
 use serde_json::Value;
 
 use super::{Billable, Reading, count, text};
+use crate::domain::event::usage::Tokens;
 use crate::domain::id::name;
-use crate::domain::usage::Tokens;
 
 pub fn read(event: &Value, reading: &mut Reading) {
     let message = if event["type"] == "message_start" { &event["message"] } else { event };

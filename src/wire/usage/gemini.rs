@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{Billable, Reading, any_has, count, text};
-use crate::domain::usage::Tokens;
+use crate::domain::event::usage::Tokens;
 
 pub fn read(chunk: &Value, reading: &mut Reading) {
     reading.note(&chunk["responseId"], &chunk["modelVersion"], &chunk["usageMetadata"]);

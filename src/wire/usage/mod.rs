@@ -14,10 +14,10 @@ mod tests;
 
 use serde_json::Value;
 
+use self::skim::{Outline, Skimmer};
 use super::sse::{self, Piece};
+use crate::domain::event::usage::Tokens;
 use crate::domain::id::{Fingerprint, Name, name};
-use crate::domain::usage::Tokens;
-use skim::{Outline, Skimmer};
 
 /// For counts that never came. Prose runs near four and code lower, so this errs low.
 const BYTES_PER_TOKEN: u64 = 5;

@@ -14,7 +14,7 @@ use super::names_subject;
 use crate::action::purge::{Subject, remove};
 use crate::domain::event::Event;
 use crate::domain::id::{EntryId, Name};
-use crate::domain::traffic::Side;
+use crate::domain::view::traffic::Side;
 use crate::store::content::{self, Excerpt, naming};
 use crate::store::lines::{Cursor, skip_hole};
 use crate::store::{Context, SessionDir, files, journal, stash, tenants};

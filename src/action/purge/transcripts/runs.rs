@@ -12,7 +12,7 @@ use memchr::memmem;
 use crate::action::purge::{Subject, remove};
 use crate::domain::event::{Event, Link, Record};
 use crate::domain::id::{ProcessId, SessionId, TenantId};
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::host;
 use crate::store::journal::{self, Fold, Journal};

@@ -1,8 +1,8 @@
 //! Tool lists as they pass a tap, and the calls that do not fit them.
 
 use super::watch::{Watch, note, report};
-use crate::domain::contract::{self, Change, Impact};
-use crate::domain::detection::{Detection, Kind};
+use crate::domain::event::contract::{self, Change, Impact};
+use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::id::Fingerprint;
 use crate::store::servers;
 use crate::tap::gate::fairness;

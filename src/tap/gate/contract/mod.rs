@@ -9,15 +9,17 @@ use std::collections::VecDeque;
 use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
+use self::watch::Watch;
 use super::pending::InFlight;
 use super::{Gate, Via, fairness, tasks};
-use crate::domain::contract::{self, Change};
-use crate::domain::detection::Kind;
 use crate::domain::event::Role;
-use crate::domain::guard::{self, Refusal};
+use crate::domain::event::contract::{self, Change};
+use crate::domain::event::detection::Kind;
+use crate::domain::event::policy::Response;
+use crate::domain::event::usage::ErrorClass;
+use crate::domain::guard;
 use crate::domain::id::{self, Fingerprint};
-use crate::domain::policy::Response;
-use crate::domain::usage::ErrorClass;
+use crate::domain::verdict::Refusal;
 use crate::store::servers::{self, Source};
 use crate::store::{Recorder, clock};
 use crate::wire::backoff;
@@ -27,7 +29,6 @@ use crate::wire::mcp::{Answer, Ask};
 use crate::wire::package::Package;
 use crate::wire::rate_headers::RateHeaders;
 use crate::wire::schema::{Capabilities, lint};
-use watch::Watch;
 
 /// Past this many credentials, one is forgotten, and read from the disk when it is next used.
 const MAX_WATCHES: usize = 64;

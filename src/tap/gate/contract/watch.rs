@@ -5,15 +5,15 @@ use std::sync::{Arc, Weak};
 
 use super::Launch;
 use super::listing::Walk;
-use crate::domain::contract::{self, Change, ServerFaults};
-use crate::domain::detection::{Detection, Severity};
 use crate::domain::event::Event;
+use crate::domain::event::contract::{self, Change, ServerFaults};
+use crate::domain::event::detection::{Detection, Severity};
+use crate::domain::event::policy::Response;
 use crate::domain::guard;
 use crate::domain::id::{self, Fingerprint, Name};
-use crate::domain::policy::Response;
-use crate::store::clock::Recency;
+use crate::store::clock::{self, Recency};
 use crate::store::servers::{self, Server, Source};
-use crate::store::{Context, Recorder, clock};
+use crate::store::{Context, Recorder};
 use crate::wire::json::Json;
 use crate::wire::schema::{Capabilities, Tools};
 

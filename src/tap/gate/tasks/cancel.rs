@@ -7,7 +7,7 @@ use std::time::{Duration, Instant};
 use super::{Known, Origin, Stage};
 use crate::domain::event::{Event, NoteKind, Outcome, Reply};
 use crate::domain::id::Fingerprint;
-use crate::domain::session::Session;
+use crate::domain::state::session::Session;
 use crate::store::{Recorder, SessionDir};
 use crate::tap::gate::{Gate, Transport, Via};
 use crate::wire::json::Json;

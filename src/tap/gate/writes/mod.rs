@@ -6,16 +6,16 @@ mod stash;
 use std::collections::HashMap;
 use std::sync::Mutex;
 
-pub use stash::Stashing;
-
+pub use self::stash::Stashing;
 use super::pending::InFlight;
 use super::tasks::Origin;
 use super::{Gate, Transport};
 use crate::config::ToolPatterns;
 use crate::config::prices::Prices;
 use crate::domain::event::Call;
-use crate::domain::guard::{self, Refusal};
+use crate::domain::guard;
 use crate::domain::id::{Name, SessionId};
+use crate::domain::verdict::Refusal;
 use crate::store::{files, reviews};
 use crate::wire::json::Json;
 use crate::wire::mcp::Ask;

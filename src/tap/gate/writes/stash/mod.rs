@@ -11,8 +11,8 @@ use anyhow::{Context as _, anyhow, ensure};
 use serde_json::{Map, Value};
 
 use crate::config::Stash;
-use crate::domain::guard::Refusal;
 use crate::domain::text::{prefix, printable};
+use crate::domain::verdict::Refusal;
 use crate::process;
 use crate::store::stash::{self, Before, Ended, Ending, Line};
 use crate::store::tenants::Retired;

@@ -1,0 +1,217 @@
+//! The records of MCP traffic: requests, replies and other messages.
+
+use serde::{Deserialize, Serialize};
+
+use super::tenancy::Tenancy;
+use super::tool::ToolRef;
+use super::usage::ErrorClass;
+use crate::domain::id::{EntryId, Fingerprint, Name, TenantId};
+
+/// A request, in either direction.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Call {
+    pub id: EntryId,
+    pub server: Name,
+    /// The tool, or for any other role the method.
+    pub name: Name,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub role: Role,
+    #[serde(default)]
+    pub size: u64,
+    /// Of the canonical arguments.
+    #[serde(default)]
+    pub arguments: Fingerprint,
+    #[serde(rename = "likeness", default, skip_serializing_if = "is_default")]
+    pub signature: ArgumentSignature,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tenant: Option<TenantId>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub read_only: bool,
+    /// Its tap has a reason of its own to refuse it, so it is no iteration.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub barred: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_waited: bool,
+    /// Its tool is behind the review gate.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub needs_review: bool,
+}
+
+/// What the loop guard knows of a call's arguments.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ArgumentSignature {
+    /// Without the ignored ones, if it has any.
+    #[serde(skip_serializing_if = "is_default")]
+    pub arguments: Option<Fingerprint>,
+    /// One bit for each of the first words in their values.
+    pub words: u64,
+    /// It sends a shell nothing, or a sleep: the agent is waiting.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_idle: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub has_cursor: bool,
+}
+
+impl Call {
+    /// Whether this is its `tool` or its `server/tool`.
+    pub fn is_named(&self, tool: &str) -> bool {
+        tool == self.name || tool.split_once('/') == Some((&self.server, &self.name))
+    }
+
+    pub fn tool(&self) -> ToolRef {
+        ToolRef { server: self.server.clone(), tool: self.name.clone() }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// A new tool call: the only role that counts as an iteration.
+    #[default]
+    Tool,
+    /// A tool call that answers the server's request for input.
+    Continuation,
+    /// Any other request of the client.
+    Request,
+    /// A handshake, ping or subscription, which may fail or stay open in a healthy session.
+    Routine,
+    FromServer,
+}
+
+impl Role {
+    pub fn is_tool(self) -> bool {
+        matches!(self, Role::Tool | Role::Continuation)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Reply {
+    pub id: EntryId,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outcome: Outcome,
+    #[serde(default)]
+    pub micros: u64,
+    #[serde(default)]
+    pub size: u64,
+    /// Of the result or the error, with volatile fields masked. Zero when the server asked for input.
+    #[serde(default)]
+    pub result: Fingerprint,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub images: Option<Images>,
+    /// Its text was cut inside a character, which model APIs reject.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lone_surrogate: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tenancy: Tenancy,
+}
+
+impl Reply {
+    /// A call that ended with no reply from its server.
+    pub fn without_result(id: EntryId, outcome: Outcome, micros: u64) -> Reply {
+        Reply {
+            id,
+            outcome,
+            micros,
+            size: 0,
+            result: Fingerprint::default(),
+            images: None,
+            lone_surrogate: false,
+            tenancy: Tenancy::Unverified,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Outcome {
+    #[default]
+    Ok,
+    /// A JSON-RPC error, or a result flagged `isError`.
+    Error(ErrorClass),
+    /// We answered in the server's place.
+    Refused,
+    /// The server answered, and we kept its answer from the agent.
+    Withheld,
+    Cancelled,
+    /// The server went away first.
+    Lost,
+    /// Relayed, but too large to inspect.
+    Uninspected,
+}
+
+impl Outcome {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Outcome::Ok => "ok",
+            Outcome::Error(_) => "error",
+            Outcome::Refused => "refused",
+            Outcome::Withheld => "withheld",
+            Outcome::Cancelled => "cancelled",
+            Outcome::Lost => "lost",
+            Outcome::Uninspected => "uninspected",
+        }
+    }
+}
+
+/// The images in one reply.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Images {
+    pub count: u64,
+    /// How many of them were replaced by text.
+    pub replaced: u64,
+    /// The declared type of the largest.
+    pub media_type: Name,
+    /// The decoded size of the largest.
+    pub bytes: u64,
+}
+
+/// Traffic that is no request or reply. Its text is an excerpt under the same id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Note {
+    pub id: EntryId,
+    pub server: Name,
+    pub kind: NoteKind,
+    pub size: u64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NoteKind {
+    Stderr,
+    Notification,
+    /// A line that is not JSON-RPC.
+    NotProtocol,
+    /// A message past the inspection limit.
+    Uninspected,
+    /// Something that breaks the protocol's rules, such as an id that is already in use.
+    Irregular,
+    /// A binary block that the tap replaced with text.
+    Replaced,
+    ServerExit,
+    /// Why a judge gave no verdict.
+    Judge,
+    /// How the cancellation of a killed session's task went.
+    TaskCancel,
+}
+
+impl NoteKind {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            NoteKind::Stderr => "stderr",
+            NoteKind::Notification => "notification",
+            NoteKind::NotProtocol => "not_protocol",
+            NoteKind::Uninspected => "uninspected",
+            NoteKind::Irregular => "irregular",
+            NoteKind::Replaced => "replaced",
+            NoteKind::Judge => "judge",
+            NoteKind::TaskCancel => "task_cancel",
+            NoteKind::ServerExit => "server_exit",
+        }
+    }
+}
+
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

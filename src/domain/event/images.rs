@@ -1,0 +1,93 @@
+//! The records about images, and the limits that apply to them.
+
+use serde::{Deserialize, Serialize};
+
+use super::call::Images;
+use super::tool::ToolRef;
+use crate::domain::id::{EntryId, Fingerprint, Name};
+
+/// Sizes are of base64, as the model APIs count them.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ImageLimits {
+    /// For any binary block, however valid.
+    pub max_inline_bytes: Option<u64>,
+    pub max_image_bytes: Option<u64>,
+    pub max_image_side: Option<u64>,
+    pub max_images: Option<u64>,
+    pub max_total_image_bytes: Option<u64>,
+    /// Past this many images, none may have a side over `many_images_side`.
+    pub many_images: Option<u64>,
+    pub many_images_side: u64,
+}
+
+impl Default for ImageLimits {
+    fn default() -> ImageLimits {
+        ImageLimits {
+            max_inline_bytes: None,
+            max_image_bytes: Some(10 << 20),
+            max_image_side: Some(8_000),
+            max_images: Some(100),
+            // A request may hold 32 MB, text included.
+            max_total_image_bytes: Some(30_000_000),
+            many_images: Some(20),
+            many_images_side: 2_000,
+        }
+    }
+}
+
+/// A journal record about images.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ImageEvent {
+    /// The journal's order decides whether it fits, so that two taps cannot both take the last place.
+    Offered(Offer),
+    Rejected(BadImage),
+    SavedToFile(ToolRef),
+    /// The result of a call that ran as a task, under the call that began it. Found only in older journals.
+    TaskEnded(TaskResult),
+}
+
+/// A valid image on its way into the conversation.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Offer {
+    pub base64_bytes: u64,
+    pub longest_side: u64,
+    /// Set for a task's image, which may be delivered many times and counts once.
+    pub key: Option<Fingerprint>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    Empty,
+    Base64,
+    Format,
+    WrongType,
+    Bytes,
+    Dimensions,
+    Corrupt,
+    Budget,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct BadImage {
+    pub tool: ToolRef,
+    pub entry: EntryId,
+    /// Absent unless a tool call brought it.
+    pub call_number: Option<u64>,
+    pub media_type: Name,
+    pub bytes: u64,
+    pub cause: Cause,
+    pub why: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct TaskResult {
+    pub tool: ToolRef,
+    pub entry: EntryId,
+    pub call_number: u64,
+    pub size: u64,
+    pub is_error: bool,
+    pub images: Option<Images>,
+}

@@ -1,0 +1,117 @@
+//! The records of a session's journal. They hold facts only: ids, sizes, codes and fingerprints, never payloads.
+//!
+//! These shapes are a stored format. A new field needs a default, and no name may change.
+
+mod actor;
+mod call;
+pub mod contract;
+pub mod detection;
+pub mod health;
+pub mod images;
+mod lifecycle;
+pub mod policy;
+pub mod reviews;
+pub mod tenancy;
+mod tool;
+pub mod usage;
+
+use serde::{Deserialize, Serialize};
+
+pub use self::actor::Actor;
+pub use self::call::{ArgumentSignature, Call, Images, Note, NoteKind, Outcome, Reply, Role};
+use self::contract::ServerFaults;
+use self::detection::Detection;
+use self::images::ImageEvent;
+pub use self::lifecycle::{
+    Checkpoint, Ending, Identity, Limits, Link, Opening, Recovery, RecoveryRequest, Tap, Without,
+};
+use self::reviews::{Decision, Judgement};
+use self::tenancy::TenantFault;
+pub use self::tool::ToolRef;
+use self::usage::{ModelError, Turn};
+use super::id::{EntryId, Name, ProcessId, SessionId, WriterId};
+use super::time::Time;
+
+pub const FORMAT_VERSION: u32 = 1;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Record {
+    #[serde(rename = "v")]
+    pub version: u32,
+    pub at: Time,
+    #[serde(rename = "e")]
+    pub event: Event,
+}
+
+impl Record {
+    pub fn new(at: Time, event: Event) -> Record {
+        Record { version: FORMAT_VERSION, at, event }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Event {
+    /// The first one wins.
+    Opened(Box<Opening>),
+    AgentStarted(ProcessId),
+    TapJoined(Tap),
+    /// Kept so that the server can be found if its tap dies first.
+    ServerStarted(ProcessId),
+    ServerStopped(ProcessId),
+    TapLeft(WriterId),
+    /// The tap went on to another session, and took its host with it.
+    TapMoved(WriterId),
+    /// The tap has begun to serve other sessions too.
+    TapShared(WriterId),
+    Linked(Link),
+    /// A host has resumed the conversation after every process of it had gone. Its counts and limits go on.
+    Resumed,
+    /// A call that was told to wait is recorded again when it tries again.
+    Call(Call),
+    /// A call that queues behind others that wait.
+    Waiting(Call),
+    Reply(Reply),
+    /// This call runs as a task. Its `Reply` only announces the task, and no guard takes that for its result.
+    TaskStarted(EntryId),
+    /// The final result of a task, under the id of the call that began it.
+    TaskEnded(Reply),
+    /// A finished call that a transcript tells of. It counts only if no tap saw it.
+    Observed(Box<(Call, Reply)>),
+    Note(Note),
+    Image(Box<ImageEvent>),
+    Turn(Turn),
+    ModelError(ModelError),
+    /// The first one for each fault wins, and its writer files the incident.
+    Detected(Box<Detection>),
+    /// The fence: from here on every call is refused. The first one wins.
+    Killed(Actor),
+    /// An operator's `kill` of a supervised session, which also ends its retry. The kill within a recovery has none.
+    KillRequested(Actor),
+    /// Calls and metered requests wait from here on.
+    Held(Actor),
+    /// Ends a hold, and lifts what the guards have latched.
+    Released(Actor),
+    /// A tool, as `tool` or `server/tool`.
+    Blocked(Name),
+    Unblocked(Name),
+    /// The only way that limits change.
+    Extended(Limits),
+    Checkpoint(Checkpoint),
+    TenantFault(Box<TenantFault>),
+    ServerFaults(Box<ServerFaults>),
+    /// The first one wins.
+    Reviewed(Decision),
+    /// The write under review is for a tenant that is now retired. The session's next write opens a new review.
+    ReviewWithdrawn(EntryId),
+    Judged(Judgement),
+    /// The first one wins, so two operators start one retry. One that has missed a kill loses.
+    RecoveryRequested(RecoveryRequest),
+    /// The session that this one retries was moved to a new id.
+    OriginalRenamed(SessionId),
+    /// Retention has removed the excerpts that were written up to this time.
+    ExcerptsRemoved(Time),
+    /// A writer could not record this many records.
+    Gap(u64),
+    Ended(Ending),
+}

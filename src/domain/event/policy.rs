@@ -1,0 +1,179 @@
+//! A session's limits and responses. They are a journal record, so every process enforces the same ones.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use super::call::Call;
+use super::images::ImageLimits;
+use crate::domain::id::Name;
+use crate::domain::money::Usd;
+
+/// Arguments that hosts and models vary without asking for anything new.
+pub const IGNORED_ARGUMENTS: [&str; 5] = ["task_progress", "explanation", "timeout", "timeout_ms", "request_id"];
+
+/// A number for some tools, each named as `server/tool`, `tool` or `*`.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct PerTool(pub BTreeMap<Name, u64>);
+
+impl PerTool {
+    /// The most specific name wins.
+    pub fn get(&self, call: &Call) -> Option<u64> {
+        let named = self.0.iter().filter(|(tool, _)| call.is_named(tool)).max_by_key(|(tool, _)| tool.len());
+        named.map(|(_, number)| number).or_else(|| self.0.get("*")).copied()
+    }
+
+    pub fn largest(&self) -> u64 {
+        self.0.values().copied().max().unwrap_or(0)
+    }
+}
+
+/// What a guard does when it trips, mildest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Response {
+    Off,
+    Alert,
+    Refuse,
+    Kill,
+}
+
+/// Fields that a stored policy lacks take the `interactive` value, which never stops an agent.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Policy {
+    pub profile: Name,
+    pub max_iterations: Option<u64>,
+    pub max_cost: Option<Usd>,
+    pub on_cost_ceiling: Response,
+    pub refusals_before_kill: Option<u64>,
+    pub finish_calls_seconds: u64,
+    pub error_window_seconds: u64,
+    pub storm_errors: u64,
+    pub on_error_storm: Response,
+    pub stuck_errors: u64,
+    pub on_stuck: Response,
+    pub on_loop: Response,
+    pub loop_rounds: u64,
+    pub loop_window: u64,
+    pub poll_seconds: u64,
+    pub poll_rounds: u64,
+    pub loop_rounds_per_tool: PerTool,
+    pub max_calls_per_tool: PerTool,
+    pub ignored_arguments: Vec<Name>,
+    pub on_near_duplicates: Response,
+    pub rate_limit_errors: u64,
+    pub on_rate_limit: Response,
+    pub on_auth: Response,
+    pub hung_call_seconds: u64,
+    pub on_hung_call: Response,
+    pub healed_turns: u64,
+    /// After this a named job ends, and a guessed session's budget starts afresh.
+    pub idle_seconds: u64,
+    pub images: ImageLimits,
+    pub checkpoint_calls: u64,
+    /// A wrong tenant's reply is always withheld; this says what follows.
+    pub on_wrong_tenant: Response,
+    pub review_page_seconds: u64,
+    /// More failures than this among the last `judge_window` hold the session.
+    pub judge_failures: u64,
+    pub judge_window: u64,
+    pub on_schema_drift: Response,
+    pub on_blocked_version: Response,
+    /// The longest that one call waits for a rate limit to pass.
+    pub backoff_seconds: u64,
+    /// The servers that `run` checks first.
+    pub preflight: Vec<Name>,
+}
+
+impl Default for Policy {
+    fn default() -> Policy {
+        Policy::interactive()
+    }
+}
+
+impl Policy {
+    pub fn interactive() -> Policy {
+        Policy {
+            profile: Name::const_new("interactive"),
+            max_iterations: None,
+            max_cost: None,
+            on_cost_ceiling: Response::Kill,
+            refusals_before_kill: Some(3),
+            finish_calls_seconds: 10,
+            error_window_seconds: 30,
+            storm_errors: 3,
+            on_error_storm: Response::Alert,
+            stuck_errors: 3,
+            on_stuck: Response::Alert,
+            on_loop: Response::Alert,
+            loop_rounds: 5,
+            loop_window: 20,
+            poll_seconds: 15,
+            poll_rounds: 20,
+            loop_rounds_per_tool: PerTool::default(),
+            max_calls_per_tool: PerTool::default(),
+            ignored_arguments: IGNORED_ARGUMENTS.map(Name::const_new).into(),
+            on_near_duplicates: Response::Alert,
+            rate_limit_errors: 1,
+            on_rate_limit: Response::Alert,
+            on_auth: Response::Alert,
+            hung_call_seconds: 120,
+            on_hung_call: Response::Alert,
+            healed_turns: 3,
+            idle_seconds: 1800,
+            images: ImageLimits::default(),
+            checkpoint_calls: 10,
+            on_wrong_tenant: Response::Alert,
+            review_page_seconds: 600,
+            judge_failures: 1,
+            judge_window: 20,
+            on_schema_drift: Response::Alert,
+            on_blocked_version: Response::Refuse,
+            backoff_seconds: 30,
+            preflight: Vec::new(),
+        }
+    }
+
+    pub fn unattended() -> Policy {
+        Policy {
+            profile: Name::const_new("unattended"),
+            max_iterations: Some(25),
+            images: ImageLimits { max_inline_bytes: Some(100_000), ..ImageLimits::default() },
+            max_cost: Some(Usd(500_000_000)),
+            on_error_storm: Response::Kill,
+            on_stuck: Response::Kill,
+            on_wrong_tenant: Response::Refuse,
+            on_loop: Response::Refuse,
+            on_schema_drift: Response::Refuse,
+            ..Policy::interactive()
+        }
+    }
+
+    /// The limits of a recovery: half, rounded down.
+    pub fn halved(&self) -> Policy {
+        Policy {
+            max_iterations: self.max_iterations.map(|calls| calls / 2),
+            max_cost: self.max_cost.map(|cost| Usd(cost.0 / 2)),
+            ..self.clone()
+        }
+    }
+
+    pub fn idle_gap(&self) -> Duration {
+        Duration::from_secs(self.idle_seconds)
+    }
+
+    pub fn error_window(&self) -> Duration {
+        Duration::from_secs(self.error_window_seconds)
+    }
+
+    /// For example "25 tool calls and $0.50".
+    pub fn limits_in_words(&self) -> String {
+        let calls = self
+            .max_iterations
+            .map_or("no cap on tool calls".to_owned(), |cap| crate::domain::text::count(cap, "tool call"));
+        let cost = self.max_cost.map_or("no cost ceiling".to_owned(), |ceiling| ceiling.to_string());
+        format!("{calls} and {cost}")
+    }
+}

@@ -1,0 +1,123 @@
+//! What the model API reports: tokens, their price, and errors.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::id::{EntryId, Fingerprint, Name};
+use crate::domain::money::Usd;
+
+/// The same meaning for every provider: `input` excludes cached tokens, and `output` includes reasoning.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Tokens {
+    pub input: u64,
+    pub output: u64,
+    pub cache_read: u64,
+    pub cache_write: u64,
+}
+
+impl Tokens {
+    /// Combines two counts field by field.
+    pub fn zip(self, other: Tokens, combine: fn(u64, u64) -> u64) -> Tokens {
+        Tokens {
+            input: combine(self.input, other.input),
+            output: combine(self.output, other.output),
+            cache_read: combine(self.cache_read, other.cache_read),
+            cache_write: combine(self.cache_write, other.cache_write),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Source {
+    #[default]
+    Meter,
+    /// The quality gate's own request.
+    Judge,
+    Transcript,
+}
+
+/// Where a turn's rates came from.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Pricing {
+    #[default]
+    Bundled,
+    Config,
+    PriceFile,
+    /// No price list has these rates: the model or its tier is unknown, so they are a cautious guess.
+    Fallback,
+}
+
+/// One model response.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Turn {
+    /// A later record with the same id updates this one.
+    pub id: EntryId,
+    /// Of the provider's response id, which the meter and a transcript both see.
+    pub response: Option<Fingerprint>,
+    pub model: Name,
+    pub tokens: Tokens,
+    pub cost: Usd,
+    pub source: Source,
+    pub pricing: Pricing,
+    /// The final usage never came, so the counts are a lower bound.
+    pub partial: bool,
+    pub latency_ms: Option<u64>,
+}
+
+/// One failed model request. Its words are an excerpt under the same id.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ModelError {
+    pub id: EntryId,
+    /// As the request named it; empty when unknown.
+    pub model: Name,
+    pub status: Option<u16>,
+    pub class: ErrorClass,
+    /// Of the error's words, with request ids, times and offsets masked.
+    pub fingerprint: Fingerprint,
+    pub source: Source,
+    pub latency_ms: Option<u64>,
+    /// The SDK or host repeated an earlier request by itself.
+    pub retry: bool,
+    /// The host reported this error to its user and stopped trying.
+    pub gave_up: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ErrorClass {
+    ImageCorruption,
+    HistoryCorruption,
+    ContextOverflow,
+    RateLimit,
+    Overloaded,
+    Auth,
+    Billing,
+    #[default]
+    Other,
+}
+
+impl ErrorClass {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            ErrorClass::ImageCorruption => "image_corruption",
+            ErrorClass::HistoryCorruption => "history_corruption",
+            ErrorClass::ContextOverflow => "context_overflow",
+            ErrorClass::RateLimit => "rate_limit",
+            ErrorClass::Overloaded => "overloaded",
+            ErrorClass::Auth => "auth",
+            ErrorClass::Billing => "billing",
+            ErrorClass::Other => "other",
+        }
+    }
+
+    pub fn is_corruption(self) -> bool {
+        matches!(self, ErrorClass::ImageCorruption | ErrorClass::HistoryCorruption)
+    }
+
+    /// Waiting cures it, so it never counts toward a kill.
+    pub fn is_transient(self) -> bool {
+        matches!(self, ErrorClass::RateLimit | ErrorClass::Overloaded)
+    }
+}

@@ -1,0 +1,15 @@
+//! What is known of a session after its records have been applied. The engine changes it, and the guards read it.
+
+pub mod conversation;
+pub mod errors;
+pub mod images;
+pub mod pending;
+pub mod progress;
+pub mod repeats;
+pub mod reviews;
+pub mod servers;
+pub mod session;
+pub mod sources;
+pub mod spend;
+pub mod tenancy;
+pub mod tool_calls;

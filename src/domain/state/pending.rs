@@ -1,0 +1,16 @@
+//! A call that has no reply yet.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::event::Call;
+use crate::domain::time::Time;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Pending {
+    pub call: Call,
+    pub at: Time,
+    /// The iteration that it was.
+    pub number: u64,
+    /// Its place in the journal.
+    pub position: i64,
+}

@@ -1,0 +1,96 @@
+//! A session's turns and what they cost, counted once however many sources report them.
+
+use std::collections::HashMap;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::event::usage::{Pricing, Source, Tokens, Turn};
+use crate::domain::id::{EntryId, Fingerprint};
+use crate::domain::money::Usd;
+use crate::domain::time::Time;
+
+pub const BURN_WINDOW: Duration = Duration::from_secs(60);
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Spend {
+    turns: Vec<(Time, Turn)>,
+    by_entry: HashMap<EntryId, usize>,
+    by_response: HashMap<Fingerprint, usize>,
+    pub tokens: Tokens,
+    pub cost: Usd,
+}
+
+impl Spend {
+    /// Returns whether it is a response that was not known yet, or not known to be complete.
+    pub fn add(&mut self, at: Time, turn: &Turn) -> bool {
+        let before = self.turns.len();
+        let index = self.position(turn).unwrap_or_else(|| {
+            let nothing_yet = Turn { tokens: Tokens::default(), cost: Usd::ZERO, partial: true, ..turn.clone() };
+            self.turns.push((at, nothing_yet));
+            self.turns.len() - 1
+        });
+        self.by_entry.insert(turn.id, index);
+        self.by_response.extend(turn.response.map(|response| (response, index)));
+
+        let known = &mut self.turns[index].1;
+        let merged = merge(known, turn);
+        self.tokens = self.tokens.zip(known.tokens, u64::saturating_sub).zip(merged.tokens, u64::saturating_add);
+        self.cost = self.cost - known.cost + merged.cost;
+        let completes = known.partial && is_exact(turn);
+        *known = merged;
+        self.turns.len() > before || completes
+    }
+
+    fn position(&self, turn: &Turn) -> Option<usize> {
+        self.by_entry.get(&turn.id).copied().or_else(|| {
+            let index = *self.by_response.get(&turn.response?)?;
+            // Two exchanges on the meter are two bills, even from a gateway that repeats its ids.
+            let both_metered = turn.source == Source::Meter && self.turns[index].1.source == Source::Meter;
+            (!both_metered).then_some(index)
+        })
+    }
+
+    /// Whether adding the turn would change anything.
+    pub fn is_news(&self, turn: &Turn) -> bool {
+        self.position(turn).map(|index| &self.turns[index].1).is_none_or(|known| {
+            let merged = merge(known, turn);
+            (merged.tokens, merged.cost, merged.partial) != (known.tokens, known.cost, known.partial)
+        })
+    }
+
+    pub fn turns(&self) -> &[(Time, Turn)] {
+        &self.turns
+    }
+
+    pub fn since(&self, start: Time) -> Usd {
+        self.turns.iter().filter(|(at, _)| *at >= start).map(|(_, turn)| turn.cost).sum()
+    }
+
+    /// Whether any part of the cost is not both metered in full and priced from a table.
+    pub fn is_estimate(&self) -> bool {
+        let lacks_agent = self.turns.iter().all(|(_, turn)| turn.source == Source::Judge);
+        lacks_agent || self.turns.iter().any(|(_, turn)| !is_exact(turn) || turn.pricing == Pricing::Fallback)
+    }
+}
+
+fn is_exact(turn: &Turn) -> bool {
+    turn.source != Source::Transcript && !turn.partial
+}
+
+fn merge(known: &Turn, new: &Turn) -> Turn {
+    if is_exact(new) {
+        return new.clone();
+    }
+    if is_exact(known) {
+        return known.clone();
+    }
+    // Counts only grow while a response streams, so the largest of each is the latest.
+    Turn {
+        tokens: known.tokens.zip(new.tokens, u64::max),
+        cost: known.cost.max(new.cost),
+        partial: known.partial && new.partial,
+        source: if known.cost > new.cost { known.source } else { new.source },
+        ..new.clone()
+    }
+}

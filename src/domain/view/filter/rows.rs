@@ -1,0 +1,122 @@
+//! The fields of the rows that the lists show.
+
+use super::Field::{self, Bytes, Count, Dollars, Names, Prose, Span};
+use super::Filterable;
+use crate::domain::event::tenancy::Tenancy;
+use crate::domain::view::audit::AuditedAction;
+use crate::domain::view::incident::Incident;
+use crate::domain::view::roster::Tenant;
+use crate::domain::view::servers::ServerView;
+use crate::domain::view::summary::Summary;
+use crate::domain::view::traffic::{Entry, Item};
+
+impl Filterable for Summary {
+    const FIELDS: &'static [(&'static str, Field<Summary>)] = &[
+        ("session", Names(|session| session.id.as_str().rsplit('/').take(1).chain([session.id.as_str()]).collect())),
+        ("tenant", Names(|session| session.tenant.iter().map(|tenant| tenant.as_str()).collect())),
+        ("status", Names(statuses)),
+        ("coverage", Names(|session| vec![session.coverage.as_str()])),
+        ("program", Names(|session| session.program.as_deref().into_iter().collect())),
+        ("machine", Names(|session| vec![session.machine.as_str()])),
+        ("server", Names(|session| session.servers.iter().map(|server| server.as_str()).collect())),
+        ("tool", Names(|session| session.tools.iter().map(|(used, _)| used.tool.as_str()).collect())),
+        ("detection", Names(|session| session.findings.iter().map(|found| found.detection.kind.as_str()).collect())),
+        ("cost", Dollars(|session| session.cost.map(|cost| cost.amount))),
+        ("burn", Dollars(|session| session.burn.map(|burn| burn.amount))),
+        ("calls", Count(|session| Some(session.iterations))),
+        ("errors", Count(|session| Some(session.errors_in_window.len() as u64))),
+        ("age", Span(|session, now| Some(now.since(session.started_at)))),
+        ("idle", Span(|session, now| Some(now.since(session.active_at)))),
+    ];
+}
+
+fn statuses(session: &Summary) -> Vec<&str> {
+    let error = (!session.errors_in_window.is_empty()).then_some("error");
+    [session.status(), session.state.as_str()].into_iter().chain(error).collect()
+}
+
+impl Filterable for Entry {
+    const FIELDS: &'static [(&'static str, Field<Entry>)] = &[
+        ("server", Names(|entry| vec![entry.server()])),
+        ("tool", Names(|entry| vec![entry.name()])),
+        ("status", Names(|entry| entry.outcome().into_iter().collect())),
+        ("type", Names(|entry| vec![type_of(entry)])),
+        ("tenant", Names(tenant_of)),
+        ("check", Names(|entry| entry.tenancy().map(Tenancy::as_str).into_iter().collect())),
+        ("request", Prose(|entry| entry.request.as_deref().into_iter().collect())),
+        ("reply", Prose(|entry| entry.response.as_deref().into_iter().collect())),
+        ("cost", Dollars(|entry| if let Item::Turn(turn) = &entry.item { Some(turn.cost) } else { None })),
+        ("latency", Span(Entry::elapsed)),
+        ("size", Bytes(Entry::size)),
+        ("age", Span(|entry, now| Some(now.since(entry.at)))),
+    ];
+}
+
+fn type_of(entry: &Entry) -> &'static str {
+    match entry.item {
+        Item::Call(..) => "call",
+        Item::Note(_) => "note",
+        Item::Turn(_) => "turn",
+        Item::ModelError(_) => "model_error",
+    }
+}
+
+fn tenant_of(entry: &Entry) -> Vec<&str> {
+    match &entry.item {
+        Item::Call(call, _) => call.tenant.iter().map(|tenant| tenant.as_str()).collect(),
+        _ => Vec::new(),
+    }
+}
+
+impl Filterable for Incident {
+    const FIELDS: &'static [(&'static str, Field<Incident>)] = &[
+        ("id", Names(|incident| vec![incident.id.as_str()])),
+        ("title", Prose(|incident| vec![incident.title.as_str()])),
+        ("severity", Names(|incident| vec![incident.severity.as_str(), incident.level().as_str()])),
+        ("status", Names(|incident| vec![incident.status.as_str()])),
+        ("category", Names(|incident| incident.category.as_deref().into_iter().collect())),
+        ("session", Names(|incident| incident.session.as_deref().into_iter().collect())),
+        ("server", Names(|incident| incident.server.as_deref().into_iter().collect())),
+        ("tenant", Names(|incident| incident.tenant.as_deref().into_iter().collect())),
+        ("machine", Names(|incident| incident.machine.iter().map(|machine| machine.as_str()).collect())),
+        ("age", Span(|incident, now| incident.time.map(|time| now.since(time)))),
+    ];
+}
+
+impl Filterable for ServerView {
+    const FIELDS: &'static [(&'static str, Field<ServerView>)] = &[
+        ("server", Names(|server| vec![server.name.as_str()])),
+        ("status", Names(|server| vec![server.status().0])),
+        ("version", Names(|server| server.version.as_deref().into_iter().collect())),
+        ("protocol", Names(|server| server.protocol.as_deref().into_iter().collect())),
+        ("calls", Count(|server| Some(server.used.calls))),
+        ("errors", Count(|server| Some(server.used.errors))),
+        ("latency", Span(|server, _| server.used.latency(95))),
+    ];
+}
+
+impl Filterable for Tenant {
+    const FIELDS: &'static [(&'static str, Field<Tenant>)] = &[
+        (
+            "tenant",
+            Names(|tenant| [&tenant.id].into_iter().chain(&tenant.standing.aliases).map(|id| id.as_str()).collect()),
+        ),
+        ("status", Names(|tenant| vec![tenant.status()])),
+        ("cost", Dollars(|tenant| tenant.cost.map(|cost| cost.amount))),
+        ("sessions", Count(|tenant| Some(tenant.sessions.len() as u64))),
+        ("idle", Span(|tenant, now| Some(now.since(tenant.active_at?)))),
+    ];
+}
+
+impl Filterable for AuditedAction {
+    const FIELDS: &'static [(&'static str, Field<AuditedAction>)] = &[
+        ("who", Names(|audited| audited.who.split(' ').filter(|word| *word != "as").collect())),
+        ("action", Names(|audited| vec![audited.action.as_str()])),
+        ("target", Names(|audited| vec![audited.target.as_str()])),
+        ("status", Names(|audited| vec![audited.status()])),
+        ("machine", Names(|audited| vec![audited.machine.as_str()])),
+        ("detail", Prose(|audited| vec![audited.detail()])),
+        ("reason", Prose(|audited| audited.reason.as_deref().into_iter().collect())),
+        ("age", Span(|audited, now| Some(now.since(audited.time)))),
+    ];
+}

@@ -1,0 +1,161 @@
+//! An incident, whether we filed it or another system did.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::event::detection::Severity;
+use crate::domain::id::{Fingerprint, MachineId, SessionId};
+use crate::domain::time::Time;
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Incident {
+    /// Tells apart incidents that share an id, and lasts through appends, edits and rotation.
+    #[serde(skip)]
+    pub key: Fingerprint,
+    pub id: String,
+    pub title: String,
+    /// `None` where its file gives no time that can be trusted.
+    #[serde(with = "optional_time")]
+    pub time: Option<Time>,
+    /// Lower case, in its author's words.
+    pub severity: String,
+    /// Lower case, in its author's words.
+    pub status: String,
+    pub category: Option<String>,
+    pub session: Option<String>,
+    pub server: Option<String>,
+    pub tenant: Option<String>,
+    pub recovery_seconds: Option<u64>,
+    pub path: PathBuf,
+    /// Whether mcpops filed it, and so may change it.
+    pub ours: bool,
+    /// Raw outside text: make each line printable before showing it.
+    pub body: Arc<str>,
+    /// Set in a fleet.
+    #[serde(skip)]
+    pub machine: Option<MachineId>,
+}
+
+impl Incident {
+    /// What a command calls it.
+    pub fn name(&self) -> String {
+        self.machine.as_ref().map_or_else(|| self.id.clone(), |machine| machine.name_of(&self.id))
+    }
+
+    /// What a command calls its session.
+    pub fn session_id(&self) -> Option<SessionId> {
+        let id: SessionId = self.session.as_ref()?.parse().ok()?;
+        Some(self.machine.as_ref().map(|machine| id.on(machine)).unwrap_or(id))
+    }
+
+    /// Sorts open ones first, then those whose time is unknown, then the newest.
+    pub fn rank(&self) -> impl Ord + use<> {
+        std::cmp::Reverse((self.is_open(), self.time.is_none(), self.time))
+    }
+
+    pub fn is_open(&self) -> bool {
+        !is_closed(&self.status)
+    }
+
+    /// Other systems' scales, on ours.
+    pub fn level(&self) -> Severity {
+        let named = |word: &str| match word {
+            "critical" | "crit" | "high" | "highest" | "major" | "severe" | "fatal" | "emergency" | "emerg"
+            | "urgent" | "blocker" | "disaster" | "outage" => Some(Severity::Critical),
+            "warning" | "warn" | "medium" | "moderate" | "average" | "error" => Some(Severity::Warning),
+            "info" | "information" | "informational" | "low" | "lowest" | "minor" | "trivial" | "notice" | "debug"
+            | "none" | "planning" | "cosmetic" => Some(Severity::Info),
+            _ => None,
+        };
+        let ranked = |word: &str| match word.trim_start_matches(char::is_alphabetic).parse::<u8>().ok()? {
+            0 | 1 => Some(Severity::Critical),
+            4 | 5 => Some(Severity::Info),
+            _ => Some(Severity::Warning),
+        };
+        let words = || words(&self.severity);
+        words().find_map(named).or_else(|| words().find_map(ranked)).unwrap_or(Severity::Warning)
+    }
+}
+
+fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
+}
+
+/// Goes by how the status starts, so that "not resolved" is open and "closed (duplicate)" is not.
+pub fn is_closed(status: &str) -> bool {
+    let mut words = words(status).skip_while(|word| *word == "auto" || word.parse::<u8>().is_ok());
+    match words.next().unwrap_or_default() {
+        "resolved" | "closed" | "done" | "fixed" | "solved" | "complete" | "completed" | "recovered" | "cleared"
+        | "ok" | "cancelled" | "canceled" | "duplicate" | "dismissed" | "declined" | "rejected" | "archived"
+        | "merged" | "postmortem" | "wontfix" | "wont" | "won" | "autoresolved" => true,
+        "false" => matches!(words.next(), Some("positive" | "alarm")),
+        _ => false,
+    }
+}
+
+mod optional_time {
+    use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+    use super::Time;
+
+    pub fn serialize<S: Serializer>(time: &Option<Time>, serializer: S) -> Result<S::Ok, S::Error> {
+        time.map(Time::rfc3339).serialize(serializer)
+    }
+
+    pub fn deserialize<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<Time>, D::Error> {
+        Ok(Option::<String>::deserialize(deserializer)?.as_deref().and_then(Time::parse_rfc3339))
+    }
+}
+
+/// The incidents of one category.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+pub struct Category {
+    pub category: Option<String>,
+    pub incidents: u64,
+    /// Of all the incidents counted, from 0 to 1.
+    pub share: f64,
+    pub open: u64,
+    /// Over those whose recovery time is known.
+    pub median_recovery_seconds: Option<u64>,
+    pub longest_recovery_seconds: Option<u64>,
+}
+
+/// The most frequent first.
+pub fn by_category<'a>(incidents: impl Iterator<Item = &'a Incident>) -> Vec<Category> {
+    let mut groups: BTreeMap<_, Vec<&Incident>> = BTreeMap::new();
+    incidents.for_each(|incident| groups.entry(incident.category.clone()).or_default().push(incident));
+    let total: usize = groups.values().map(Vec::len).sum();
+    let describe = |(category, group): (Option<String>, Vec<&Incident>)| {
+        let mut times: Vec<u64> = group.iter().filter_map(|incident| incident.recovery_seconds).collect();
+        times.sort_unstable();
+        Category {
+            category,
+            incidents: group.len() as u64,
+            share: group.len() as f64 / total as f64,
+            open: group.iter().filter(|incident| incident.is_open()).count() as u64,
+            median_recovery_seconds: times
+                .get(times.len() / 2)
+                .map(|upper| upper.midpoint(times[(times.len() - 1) / 2])),
+            longest_recovery_seconds: times.last().copied(),
+        }
+    };
+    let mut categories: Vec<Category> = groups.into_iter().map(describe).collect();
+    categories.sort_by_key(|category| std::cmp::Reverse(category.incidents));
+    categories
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn other_systems_statuses_are_understood() {
+        assert!(
+            ["resolved", "closed (duplicate)", "auto-resolved", "7 - closed", "won't fix"].into_iter().all(is_closed)
+        );
+        assert!(!["firing", "not resolved", "unresolved", "mitigated", "reopened", ""].into_iter().any(is_closed));
+    }
+}

@@ -1,0 +1,17 @@
+//! What the console, the commands and the fleet show, built from sessions' states.
+
+pub mod audit;
+pub mod cost;
+pub mod detail;
+pub mod filter;
+pub mod incident;
+pub mod machine;
+pub mod paging;
+pub mod plan;
+pub mod roster;
+pub mod servers;
+pub mod snapshot;
+pub mod standing;
+pub mod summary;
+pub mod traffic;
+pub mod writes;

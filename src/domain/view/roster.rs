@@ -1,0 +1,60 @@
+//! The tenants as rows: each with its other names, and the sessions that were started for it.
+
+use std::collections::BTreeMap;
+
+use super::cost::Cost;
+use super::snapshot::Snapshot;
+use super::standing::Standing;
+use crate::domain::id::TenantId;
+use crate::domain::time::Time;
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Tenant {
+    pub id: TenantId,
+    pub standing: Standing,
+    /// Places in the snapshot's sessions.
+    pub sessions: Vec<usize>,
+    pub live_sessions: u64,
+    pub cost: Option<Cost>,
+    /// Sessions that the cost leaves out, since theirs is unknown.
+    pub uncosted: u64,
+    pub active_at: Option<Time>,
+}
+
+impl Tenant {
+    pub fn status(&self) -> &'static str {
+        match (&self.standing.retired, self.live_sessions) {
+            (Some(_), _) => "retired",
+            (None, 0) => "idle",
+            (None, _) => "active",
+        }
+    }
+}
+
+/// By name. An alias counts toward its tenant, and has no row of its own.
+pub fn of(snapshot: &Snapshot) -> Vec<Tenant> {
+    let owners: BTreeMap<&TenantId, &TenantId> = (snapshot.standings.iter())
+        .flat_map(|(id, standing)| standing.aliases.iter().map(move |alias| (alias, id)))
+        .filter(|(alias, _)| !snapshot.standings.contains_key(*alias))
+        .collect();
+    let named = snapshot.tenants.iter().chain(snapshot.standings.keys()).map(|name| (name, None));
+    let sessions = snapshot.sessions.iter().enumerate();
+    let used = sessions.filter_map(|(index, session)| Some((session.tenant.as_ref()?, Some(index))));
+    let mut groups: BTreeMap<&TenantId, Vec<usize>> = BTreeMap::new();
+    for (name, session) in named.chain(used) {
+        groups.entry(owners.get(name).copied().unwrap_or(name)).or_default().extend(session);
+    }
+    let describe = |(id, places): (&TenantId, Vec<usize>)| {
+        let sessions = || places.iter().map(|index| &snapshot.sessions[*index]);
+        Tenant {
+            id: id.clone(),
+            standing: snapshot.standings.get(id).cloned().unwrap_or_default(),
+            live_sessions: sessions().filter(|session| session.is_live).count() as u64,
+            cost: Cost::total(sessions().filter_map(|session| session.cost)),
+            uncosted: sessions().filter(|session| session.cost.is_none()).count() as u64,
+            active_at: sessions().map(|session| session.active_at).max(),
+            sessions: places,
+        }
+    };
+    groups.into_iter().map(describe).collect()
+}

@@ -1,0 +1,333 @@
+//! One session as a row: its figures at one moment, and how bad things are.
+//!
+//! It travels between the machines of a fleet. A new field needs a default, and no name may change.
+
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
+
+use serde::{Deserialize, Serialize};
+
+use super::cost::Cost;
+use crate::domain::event::detection::{Detection, Kind, Severity, Stage};
+use crate::domain::event::policy::Policy;
+use crate::domain::event::usage::{Pricing, Source, Tokens};
+use crate::domain::event::{Actor, Identity, ToolRef};
+use crate::domain::guard;
+use crate::domain::id::{MachineId, Name, SessionId, TenantId};
+use crate::domain::state::images::ToolUse;
+use crate::domain::state::servers::ServerUse;
+use crate::domain::state::session::Session;
+use crate::domain::state::spend::BURN_WINDOW;
+use crate::domain::state::tenancy::Tally;
+use crate::domain::time::Time;
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum State {
+    #[default]
+    Running,
+    Held,
+    Killed,
+    Ended,
+}
+
+impl State {
+    fn of(session: &Session, is_live: bool) -> State {
+        match (&session.killed, is_live) {
+            (Some(_), _) => State::Killed,
+            (None, true) if session.held.is_some() => State::Held,
+            (None, true) => State::Running,
+            (None, false) => State::Ended,
+        }
+    }
+
+    pub fn as_str(self) -> &'static str {
+        match self {
+            State::Running => "running",
+            State::Held => "held",
+            State::Killed => "killed",
+            State::Ended => "ended",
+        }
+    }
+}
+
+/// Which guards can act on a session.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Coverage {
+    #[default]
+    Supervised,
+    Tapped,
+    /// Known from its transcript alone.
+    Observed,
+}
+
+impl Coverage {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Coverage::Supervised => "supervised",
+            Coverage::Tapped => "tapped",
+            Coverage::Observed => "observed",
+        }
+    }
+}
+
+/// A detection, and whether it still holds.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Finding {
+    pub at: Time,
+    pub active: bool,
+    pub detection: Detection,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Summary {
+    pub id: SessionId,
+    pub machine: Name,
+    pub program: Option<Name>,
+    pub directory: Option<PathBuf>,
+    pub tenant: Option<TenantId>,
+    pub identity: Identity,
+    pub state: State,
+    /// Some process of it still runs. A killed session stays live until they have all gone.
+    pub is_live: bool,
+    /// Nobody saw it end, so only a kill's plan can tell whether something of it still runs.
+    pub may_have_leftovers: bool,
+    pub coverage: Coverage,
+    #[serde(serialize_with = "limits_only")]
+    pub policy: Policy,
+    pub started_at: Time,
+    pub active_at: Time,
+    pub servers: Vec<Name>,
+    /// By name. A map would triple the size of most summaries, and a console holds thousands.
+    pub tools: Vec<(ToolRef, ToolUse)>,
+    /// The tools that an operator has blocked.
+    pub blocked: BTreeSet<Name>,
+    pub iterations: u64,
+    /// These five are unknown without a meter or a transcript.
+    pub turns: Option<u64>,
+    pub tokens: Option<Tokens>,
+    pub cost: Option<Cost>,
+    /// Spent in the last minute.
+    pub burn: Option<Cost>,
+    pub spent_today: Option<Cost>,
+    /// Where the counts and the rates of its cost came from.
+    pub cost_sources: BTreeSet<Source>,
+    pub pricings: BTreeSet<Pricing>,
+    /// Some response never got its final counts, or only a judge's were seen.
+    pub cost_is_lower_bound: bool,
+    /// It has a meter, or a transcript that someone copies into its journal.
+    pub has_cost_source: bool,
+    /// When each error in the policy's window came.
+    pub errors_in_window: Vec<Time>,
+    pub errors: u64,
+    /// Active ones first, worst first.
+    pub findings: Vec<Finding>,
+    /// It is held, or a guard refuses its calls until an operator says otherwise.
+    pub can_be_released: bool,
+    /// How many tool replies were verified to be for the right tenant, and how many were not.
+    pub tenancy: Tally,
+    /// Calls and model requests that are neither admitted nor refused yet.
+    pub waiting: u64,
+    pub has_pending_review: bool,
+    pub killed_by: Option<Actor>,
+    pub exit_status: Option<i32>,
+    pub recovery_of: Option<SessionId>,
+    pub recovered_as: Option<SessionId>,
+    pub dropped_records: u64,
+    /// Retention has removed the excerpts that were written up to this time.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub excerpts_removed_through: Option<Time>,
+    #[serde(skip)]
+    pub server_use: Vec<(Name, ServerUse)>,
+    /// Set in a fleet while its machine is silent: every figure is from before then.
+    #[serde(skip)]
+    pub silent_since: Option<Time>,
+}
+
+/// What a row or a page shows of a policy. The rest would be half of each message.
+fn limits_only<S: serde::Serializer>(policy: &Policy, serializer: S) -> Result<S::Ok, S::Error> {
+    let Policy { profile, max_iterations, max_cost, error_window_seconds, storm_errors, .. } = policy;
+    let limits = serde_json::json!({
+        "profile": profile,
+        "max_iterations": max_iterations,
+        "max_cost": max_cost,
+        "error_window_seconds": error_window_seconds,
+        "storm_errors": storm_errors,
+    });
+    limits.serialize(serializer)
+}
+
+/// What the fold cannot know.
+#[derive(Clone, Debug, Default)]
+pub struct Outside {
+    pub machine: Name,
+    pub is_live: bool,
+    pub now: Time,
+    pub midnight: Time,
+}
+
+impl Summary {
+    pub fn new(id: SessionId, session: &Session, outside: &Outside) -> Summary {
+        let Session { opening, spend, .. } = session;
+        // A meter that has seen no response proves nothing: the agent may be going round it.
+        let has_usage = !spend.turns().is_empty();
+        let is_estimate = spend.is_estimate();
+        let cost = |amount| has_usage.then_some(Cost { amount, is_estimate });
+        let mut servers: Vec<Name> = session.taps.iter().map(|tap| tap.server.clone()).collect();
+        servers.sort();
+        servers.dedup();
+        Summary {
+            id,
+            machine: outside.machine.clone(),
+            program: opening.program.clone(),
+            directory: opening.directory.clone(),
+            tenant: opening.tenant.clone(),
+            identity: opening.identity,
+            state: State::of(session, outside.is_live),
+            is_live: outside.is_live,
+            may_have_leftovers: session.ended.is_none()
+                && (opening.supervisor.is_some() || !session.taps.is_empty() || !session.links.is_empty()),
+            coverage: match (opening.supervisor, session.opened_at) {
+                (Some(_), _) => Coverage::Supervised,
+                (None, None) if !session.links.is_empty() => Coverage::Observed,
+                (None, _) => Coverage::Tapped,
+            },
+            policy: opening.policy.clone(),
+            started_at: session.opened_at.unwrap_or(session.active_at),
+            active_at: session.active_at,
+            servers,
+            tools: Vec::from_iter(session.images.tools.clone()),
+            blocked: session.blocked.clone(),
+            iterations: session.iterations,
+            turns: has_usage.then_some(spend.turns().len() as u64),
+            tokens: has_usage.then_some(spend.tokens),
+            cost: cost(spend.cost),
+            burn: cost(spend.since(outside.now - BURN_WINDOW)),
+            spent_today: cost(spend.since(outside.midnight)),
+            cost_sources: spend.turns().iter().map(|(_, turn)| turn.source).collect(),
+            pricings: spend.turns().iter().map(|(_, turn)| turn.pricing).collect(),
+            cost_is_lower_bound: spend.turns().iter().any(|(_, turn)| turn.partial)
+                || has_usage && spend.turns().iter().all(|(_, turn)| turn.source == Source::Judge),
+            has_cost_source: opening.metered || session.sources.has_meter || !session.links.is_empty(),
+            errors_in_window: session.errors.within(opening.policy.error_window(), outside.now).collect(),
+            errors: session.errors.total,
+            findings: findings(session, outside.now),
+            can_be_released: guard::awaits_release(session),
+            tenancy: session.tenancy.tally,
+            waiting: session.waiting.len() as u64,
+            has_pending_review: outside.is_live
+                && session.killed.is_none()
+                && session.reviews.pending_review().is_some(),
+            killed_by: session.killed.as_ref().map(|(_, kill)| kill.clone()),
+            exit_status: session.ended.as_ref().and_then(|(_, ending)| ending.status),
+            recovery_of: opening.recovery.as_ref().map(|recovery| recovery.of.clone()),
+            recovered_as: session.recovery.as_ref().map(|request| request.session.clone()),
+            dropped_records: session.dropped,
+            excerpts_removed_through: session.excerpts_removed_through,
+            server_use: Vec::from_iter(session.server_use.clone()),
+            silent_since: None,
+        }
+    }
+
+    /// With the names that the fleet uses. The machine is the one whose key held it, whatever it says itself.
+    pub fn on(mut self, machine: &MachineId) -> Summary {
+        for id in [&mut self.id].into_iter().chain(&mut self.recovery_of).chain(&mut self.recovered_as) {
+            *id = id.on(machine);
+        }
+        Summary { machine: machine.as_str().into(), ..self }
+    }
+
+    /// Once its machine has gone silent. What it spent in the last minute is then unknown.
+    pub fn silenced(&self, since: Time) -> Summary {
+        Summary { silent_since: Some(since), burn: None, ..self.clone() }
+    }
+
+    /// False when it has a ceiling that nothing can hold it to.
+    pub fn is_ceiling_enforced(&self) -> bool {
+        self.policy.max_cost.is_none() || self.has_cost_source && self.coverage != Coverage::Observed
+    }
+
+    /// The worst fault that still holds.
+    pub fn trouble(&self) -> Option<&Detection> {
+        self.findings.first().filter(|finding| finding.active).map(|finding| &finding.detection)
+    }
+
+    /// It was live when its machine was last heard, and nobody knows whether it still is.
+    pub fn is_stale(&self) -> bool {
+        self.is_live && self.silent_since.is_some()
+    }
+
+    /// One word: the trouble of a running session, else its state.
+    pub fn status(&self) -> &'static str {
+        match (self.state, self.trouble()) {
+            _ if self.is_stale() => "stale",
+            (State::Running, Some(fault)) => fault.status(),
+            (State::Running, None) => "ok",
+            (state, _) => state.as_str(),
+        }
+    }
+
+    /// Sorts worst first: live trouble, then the other live sessions by age, then the stale, then the past, newest first.
+    pub fn rank(&self) -> impl Ord + use<> {
+        let is_running = self.is_live && self.state != State::Killed && !self.is_stale();
+        let severity: Option<Severity> = self.trouble().filter(|_| is_running).map(|fault| fault.severity);
+        let order = if is_running { self.started_at.0 } else { -self.active_at.0 };
+        (!is_running, !self.is_live, Reverse(severity), order, self.id.clone())
+    }
+
+    /// Why it cannot be killed, if it cannot.
+    pub fn kill_obstacle(&self) -> Option<String> {
+        let is_over = !self.is_live && !self.may_have_leftovers;
+        is_over.then(|| format!("{} is no longer running, so there is nothing to kill", self.id))
+    }
+
+    /// Why it cannot be held, released, blocked or extended, if it cannot.
+    pub fn containment_obstacle(&self) -> Option<String> {
+        match self.state {
+            State::Killed => Some(format!("{} was killed; recover it, or start a new run", self.id)),
+            State::Ended => Some(format!("{} is no longer running", self.id)),
+            State::Running | State::Held => None,
+        }
+    }
+
+    /// Why its writes cannot be rolled back now, if they cannot.
+    pub fn rollback_obstacle(&self) -> Option<String> {
+        (self.state == State::Running)
+            .then(|| format!("{} is still running and may write again; hold or kill it first", self.id))
+    }
+
+    /// Why it cannot be recovered, if it cannot.
+    pub fn recovery_obstacle(&self) -> Option<String> {
+        let id = &self.id;
+        if let Some(original) = &self.recovery_of {
+            Some(format!(
+                "{id} is already the retry of {original}, and a recovery is never recovered; fix the cause and start a new run"
+            ))
+        } else {
+            self.recovered_as.as_ref().map(|retry| format!("{id} was already recovered as {retry}"))
+        }
+    }
+}
+
+/// The recorded detections, in today's words where they still hold.
+fn findings(session: &Session, now: Time) -> Vec<Finding> {
+    let holding = guard::review(session, now);
+    let finding = |(at, recorded): &(Time, Detection)| {
+        let current = holding.iter().find(|fault| fault.is_same_fault(recorded));
+        Finding { at: *at, active: current.is_some(), detection: current.unwrap_or(recorded).clone() }
+    };
+    let mut findings: Vec<Finding> = session.detections.iter().map(finding).collect();
+    // Retrying always ends as healed or stuck, which then tells the story.
+    findings.retain(|finding| finding.active || finding.detection.stage != Some(Stage::Retrying));
+    // A review that was decided in time is no fault, and its words would say that it still waits.
+    findings.retain(|Finding { active, detection, .. }| {
+        *active || detection.kind != Kind::Review || detection.is_incident()
+    });
+    // A loop is the cause of the limits that it then runs into.
+    findings.sort_by_key(|Finding { at, active, detection }| {
+        Reverse((*active, detection.severity, detection.kind == Kind::Loop, *at))
+    });
+    findings
+}
