@@ -6,6 +6,8 @@ pub mod fuzzing;
 
 mod cli;
 
+mod doctor;
+
 mod console;
 
 mod demo;
@@ -14,13 +16,17 @@ mod export;
 
 mod fleet;
 
-mod feed;
+mod history;
 
 mod action;
 
 mod supervise;
 
 mod tap;
+
+mod meter;
+
+mod recorder;
 
 mod host;
 

@@ -8,7 +8,8 @@ use crate::domain::event::{Actor, Event, Limits};
 use crate::domain::id::{Fingerprint, SessionId};
 use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Containment, Limit, Line, Outcome, Plan, Request};
-use crate::store::{Context, Recorder};
+use crate::recorder::Recorder;
+use crate::store::Context;
 
 pub fn target(context: &Context, id: &SessionId, how: &Containment) -> anyhow::Result<Target> {
     if *how == Containment::Hold { Target::outline(context, id) } else { Target::load(context, id) }

@@ -4,7 +4,6 @@
 //! is audited. The config is read anew for the plan and for the run, since a console or `watch` stays up for weeks.
 
 mod contain;
-pub mod doctor;
 mod incident;
 pub mod install;
 mod kill;
@@ -22,7 +21,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, bail, ensure};
 
 pub use self::purge::REMAINS;
-use self::target::Target;
+pub use self::target::Target;
 use crate::domain::event::Actor;
 use crate::domain::id::{Fingerprint, Name};
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Progress, Request};

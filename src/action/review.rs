@@ -9,8 +9,9 @@ use crate::domain::id::{Fingerprint, Name};
 use crate::domain::state::reviews::Review;
 use crate::domain::verdict::Verdict;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
+use crate::recorder::Recorder;
+use crate::store::Context;
 use crate::store::reviews::{self, Gate};
-use crate::store::{Context, Recorder};
 use crate::wire::json;
 
 fn pending(target: &Target) -> anyhow::Result<&Review> {

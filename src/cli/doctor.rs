@@ -3,9 +3,9 @@
 use std::process::ExitCode;
 
 use super::{Globals, output};
-use crate::action::doctor::{self, Finding, Status};
 use crate::config::{Config, Route};
 use crate::console::Launch;
+use crate::doctor::{self, Finding, Status};
 use crate::domain::text::count;
 use crate::domain::view::paging::{Delivery, Signal};
 use crate::export::paging;

@@ -14,8 +14,8 @@ use tempfile::NamedTempFile;
 use super::{Globals, output, sessions, tail};
 use crate::domain::id::SessionId;
 use crate::domain::view::traffic::Entry;
-use crate::feed::evidence::{self, Evidence};
 use crate::fleet::Following;
+use crate::history::evidence::{self, Evidence};
 use crate::store::{clock, files};
 
 #[derive(Debug, clap::Args)]

@@ -11,8 +11,8 @@ use crate::domain::id::Name;
 use crate::domain::view::filter::Filter;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::plan::{Handling, Request};
-use crate::feed::incidents::Incidents;
 use crate::fleet::Following;
+use crate::history::incidents::Incidents;
 use crate::process;
 use crate::store::clock;
 

@@ -12,9 +12,9 @@ use crate::config::ConfigError;
 use crate::domain::text::duration;
 use crate::domain::time::Time;
 use crate::domain::view::incident::{self, Category};
-use crate::feed::incidents::Incidents;
-use crate::feed::report::{Dimension, Figures, Report};
 use crate::fleet::Following;
+use crate::history::incidents::Incidents;
+use crate::history::report::{Dimension, Figures, Report};
 use crate::store::clock;
 
 const FIGURES: [&str; 10] = [

@@ -8,9 +8,9 @@ use super::{Globals, act, output};
 use crate::domain::id::{self, SessionId};
 use crate::domain::text::duration;
 use crate::domain::view::plan::Request;
-use crate::feed;
-use crate::feed::reviews::Pending;
 use crate::fleet::Following;
+use crate::history;
+use crate::history::reviews::Pending;
 use crate::store::{clock, reviews};
 use crate::wire::json;
 
@@ -75,7 +75,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
 fn list_pending(globals: &Globals) -> anyhow::Result<ExitCode> {
     let (mut pending, is_whole) = match globals.fleet(Following::Beats)? {
         Some(fleet) => output::gathered(fleet.reviews()),
-        None => (feed::reviews::pending(&globals.locations().state()?)?, true),
+        None => (history::reviews::pending(&globals.locations().state()?)?, true),
     };
     let status = if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE };
     pending.sort_by_key(|review| review.since);

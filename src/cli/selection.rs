@@ -6,7 +6,7 @@ use super::act::Scope;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::view::plan::Request;
 use crate::domain::view::summary::Summary;
-use crate::feed::selection::live_outlines;
+use crate::history::selection::live_outlines;
 
 #[derive(Debug, clap::Args)]
 #[group(required = true, multiple = true)]

@@ -9,9 +9,9 @@ use super::{Globals, output};
 use crate::domain::text;
 use crate::domain::time::Time;
 use crate::domain::view::servers::ServerView;
-use crate::feed::servers::Servers;
-use crate::feed::sessions::Sessions;
 use crate::fleet::Following;
+use crate::history::servers::Servers;
+use crate::history::sessions::Sessions;
 use crate::store::clock;
 
 pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {

@@ -14,8 +14,8 @@ use crate::domain::time::Time;
 use crate::domain::view::filter::Filter;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::{Finding, Summary};
-use crate::feed::sessions::Sessions;
 use crate::fleet::Following;
+use crate::history::sessions::Sessions;
 use crate::store::clock;
 
 #[derive(Debug, clap::Args)]

@@ -14,8 +14,8 @@ use crate::domain::id::SessionId;
 use crate::domain::state::images::{ToolUse, by_risk};
 use crate::domain::text;
 use crate::domain::view::summary::Summary;
-use crate::feed::sessions::Sessions;
 use crate::fleet::Following;
+use crate::history::sessions::Sessions;
 use crate::store::clock;
 
 #[derive(Debug, clap::Args)]

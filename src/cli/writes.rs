@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Globals, output};
 use crate::domain::view::writes::{Radius, Write};
-use crate::feed::radius;
 use crate::fleet::Following;
+use crate::history::radius;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops writes weekly-refresh --json")]

@@ -12,8 +12,8 @@ use tokio::sync::{oneshot, watch};
 use super::metrics::{self, Figures};
 use super::paging;
 use crate::domain::view::snapshot::Snapshot;
-use crate::feed::{Audience, Live};
 use crate::fleet::member::Member;
+use crate::history::{Audience, Live};
 use crate::process::{Inbox, Signal};
 use crate::store::{self, Context};
 

@@ -6,7 +6,7 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 
 use super::{assert_all_equal, chunkings, strict};
-use crate::tap::plumbing::coding::{Coding, StreamDecoder};
+use crate::net::forward::coding::{Coding, StreamDecoder};
 use crate::wire::framing::{Frame, Framer, TAIL_BYTES};
 use crate::wire::sse::splitter::{self, Kind, Part, Splitter};
 use crate::wire::sse::{Parser, Piece};

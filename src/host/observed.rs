@@ -1,7 +1,7 @@
 //! Sessions that no journal holds: a transcript's events folded in memory, where guards can only alert.
 
 use super::TranscriptIndex;
-use super::importer::is_news;
+use super::rows::is_news;
 use crate::config::Config;
 use crate::domain::event::detection::Detection;
 use crate::domain::event::policy::{Policy, Response};

@@ -7,6 +7,7 @@ use crate::config::prices::{PriceSettings, Prices};
 use crate::domain::event::usage::{ErrorClass, ModelError, Source, Turn};
 use crate::domain::event::{Call, Event, Images, Outcome, Record, Reply, Role};
 use crate::domain::id::{self, EntryId, Fingerprint, Name};
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::wire::classify::{classify, error_words};
 use crate::wire::json::{self, Json};
@@ -223,4 +224,10 @@ pub fn words(content: Json<'_>) -> String {
     let texts = content.elements().filter_map(|block| block.get("text")).chain([content]);
     let words = texts.filter_map(|text| text.text_prefix(MAX_ERROR_BYTES)).take(4).collect::<Vec<_>>().join("\n");
     if words.is_empty() { excerpt::of_bytes(content.bytes()).into_owned() } else { words }
+}
+
+/// A turn with no response id cannot be matched to the meter's, so beside a meter it would count twice.
+pub fn is_news(session: &Session, event: &Event) -> bool {
+    let is_unmatched = matches!(event, Event::Turn(turn) if turn.response.is_none());
+    !(is_unmatched && session.sources.has_meter) && session.is_news(event)
 }

@@ -8,9 +8,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use super::{Recorder, StateDir, files, layout};
+use super::{StateDir, files, layout};
 use crate::domain::id::ProcessId;
 use crate::process;
+use crate::recorder::Recorder;
 
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 

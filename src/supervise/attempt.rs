@@ -17,12 +17,13 @@ use crate::domain::event::{Actor, Ending, Event, Identity, Opening, Without};
 use crate::domain::guard;
 use crate::domain::id::{self, ProcessId};
 use crate::host::{Input, Prepared, Restart};
+use crate::meter::{self, Meter};
 use crate::process::{self, Change, Inbox, KILL_GRACE, Signal, Terminal, Tree};
+use crate::recorder::Recorder;
 use crate::store::launch::{Attempt, Launch, Stdin};
 use crate::store::retention::Schedule;
-use crate::store::{Context, Recorder, Reuse, audit, files};
+use crate::store::{Context, Reuse, audit, files};
 use crate::tap::identity::SESSION_VARIABLE;
-use crate::tap::meter::{self, Meter};
 use crate::wire::redact::{redact, redact_command};
 
 /// A kill does not wait for this: its writer wakes us.

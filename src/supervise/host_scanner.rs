@@ -3,9 +3,10 @@
 use std::time::{Duration, Instant};
 
 use crate::domain::event::{Event, Link};
-use crate::host::{self, TranscriptImporter};
+use crate::host;
 use crate::process::{Process, Tree};
-use crate::store::{Recorder, SessionDir};
+use crate::recorder::{Recorder, TranscriptImporter};
+use crate::store::SessionDir;
 
 /// Reading every process is costly, so it slows down to this once the agent has settled.
 const SLOWEST_PACE: Duration = Duration::from_secs(2);

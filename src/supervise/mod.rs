@@ -22,9 +22,9 @@ use self::brief::Brief;
 use crate::domain::event::Recovery;
 use crate::domain::event::policy::Policy;
 use crate::domain::id::{SessionId, TenantId};
+use crate::meter;
 use crate::process::{self, Inbox};
 use crate::store::{Context, descendants};
-use crate::tap::meter;
 
 /// The agent was killed, ended stuck, or ran into its cap or ceiling. `timeout` uses the same status.
 const STOPPED_BY_GUARD: i32 = 124;

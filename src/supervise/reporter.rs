@@ -9,7 +9,8 @@ use crate::domain::money::Usd;
 use crate::domain::text::count;
 use crate::host;
 use crate::process::{self, Tree};
-use crate::store::{Recorder, content, incidents};
+use crate::recorder::Recorder;
+use crate::store::{content, incidents};
 
 /// Every tool call follows a model response, so one with no usage this long after shows that nothing reports it.
 const USAGE_TIMEOUT: Duration = Duration::from_secs(5);

@@ -9,8 +9,9 @@ use super::brief::{self, Brief};
 use crate::domain::event::{Actor, Event, Recovery, RecoveryRequest, Without};
 use crate::domain::id::SessionId;
 use crate::domain::verdict::Verdict;
+use crate::recorder::Recorder;
 use crate::store::launch::Attempt;
-use crate::store::{self, Context, Recorder, SessionDir};
+use crate::store::{self, Context, SessionDir};
 
 impl Job {
     /// One fresh attempt on half the limits, briefed with what the first had done by its end.

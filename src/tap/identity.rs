@@ -1,10 +1,10 @@
 //! Which session a tap starts in, strongest rule first: an explicit id, an enclosing `run`, the host's own id, a guess.
 
-use super::router::SessionRouter;
 use crate::domain::event::policy::Policy;
 use crate::domain::event::{Identity, Opening};
 use crate::domain::id::{Name, SessionId, TenantId};
 use crate::process::{self, Process};
+use crate::recorder::SessionRouter;
 use crate::store::{Context, Locations, OpenError, SessionDir, incidents};
 
 pub const SESSION_VARIABLE: &str = "MCPOPS_SESSION";

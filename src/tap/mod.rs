@@ -3,9 +3,6 @@
 mod gate;
 pub mod http;
 pub mod identity;
-pub mod meter;
-pub mod plumbing;
-mod router;
 pub mod stdio;
 
 pub use self::gate::await_cancelled_tasks;

@@ -21,7 +21,8 @@ use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Reach, Request, items};
 use crate::domain::view::summary::Coverage;
 use crate::process::{self, KILL_GRACE, Process, Tree};
-use crate::store::{Context, Recorder, StateDir, descendants};
+use crate::recorder::Recorder;
+use crate::store::{Context, StateDir, descendants};
 
 const MAX_LISTED: usize = 200;
 /// Long enough for a supervisor to go through TERM and KILL.

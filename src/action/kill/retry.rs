@@ -12,7 +12,8 @@ use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::domain::view::plan::{Line, Outcome};
 use crate::process;
-use crate::store::{Context, Recorder};
+use crate::recorder::Recorder;
+use crate::store::Context;
 
 enum Retry {
     /// It was asked for, and no supervisor has opened it yet.

@@ -17,8 +17,9 @@ use crate::domain::view::plan::{Consent, Instructions, Line, Outcome, Plan, Requ
 use crate::domain::view::summary::Coverage;
 use crate::host::{Input, Prepared, Restart};
 use crate::process;
+use crate::recorder::Recorder;
 use crate::store::launch::{Attempt, Launch, Stdin};
-use crate::store::{Context, Recorder, SessionDir, files};
+use crate::store::{Context, SessionDir, files};
 use crate::supervise::prior_work::PriorWork;
 use crate::supervise::{brief, retry};
 use crate::wire::redact::redact_command;

@@ -18,9 +18,9 @@ use crate::domain::text;
 use crate::domain::view::filter::Filter;
 use crate::domain::view::summary::Coverage;
 use crate::domain::view::traffic::{Entry, Item};
-use crate::feed::sessions::Sessions;
-use crate::feed::tail::Tail;
 use crate::fleet::Following;
+use crate::history::sessions::Sessions;
+use crate::history::tail::Tail;
 use crate::store::{self, StateDir, clock};
 
 const POLL: Duration = Duration::from_millis(100);

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::action::{Act, Operator};
 use crate::domain::view::snapshot::{Snapshot, ViewRequest};
 use crate::domain::view::writes::Radius;
-use crate::feed::{Audience, Live, radius};
 use crate::fleet::{Fleet, Following};
+use crate::history::{Audience, Live, radius};
 use crate::store::Context;
 
 #[derive(Clone)]

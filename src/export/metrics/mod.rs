@@ -18,7 +18,7 @@ use tokio::net::TcpListener;
 use tokio::sync::Semaphore;
 
 pub use self::figures::Figures;
-use crate::tap::plumbing;
+use crate::net::forward;
 
 /// Idle connections must not use up the files that the rest of `watch` needs.
 const MAX_CONNECTIONS: usize = 32;
@@ -27,7 +27,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub async fn serve(listener: TcpListener, figures: Arc<Figures>) {
     let router = Arc::new(Semaphore::new(MAX_CONNECTIONS));
     while let Ok(seat) = router.clone().acquire_owned().await {
-        let (stream, figures) = (plumbing::accept(&listener).await, figures.clone());
+        let (stream, figures) = (forward::accept(&listener).await, figures.clone());
         tokio::spawn(async move {
             let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(respond(&request, &figures))));
             let mut server = http1::Builder::new();

@@ -10,12 +10,12 @@ use super::Member;
 use crate::domain::id::{Name, SessionId};
 use crate::domain::text::{count, prefix};
 use crate::domain::view::snapshot::Snapshot;
-use crate::feed::detail::DetailCache;
-use crate::feed::report::Report;
-use crate::feed::sessions::Sessions;
-use crate::feed::traffic::Latest;
-use crate::feed::{evidence, radius, reviews};
 use crate::fleet::message::{Details, Listed, Overview, Question, Reply, fresh_id};
+use crate::history::detail::DetailCache;
+use crate::history::report::Report;
+use crate::history::sessions::Sessions;
+use crate::history::traffic::Latest;
+use crate::history::{evidence, radius, reviews};
 use crate::store::{Context, audit, clock};
 
 /// A viewer asks again twice a second, so what was read for one is kept this long.

@@ -14,10 +14,10 @@ use crate::domain::view::servers::ServerView;
 use crate::domain::view::summary::Summary;
 use crate::domain::view::traffic::Entry;
 use crate::domain::view::writes::Radius;
-use crate::feed::evidence::Evidence;
-use crate::feed::report::Report;
-use crate::feed::reviews::Pending;
 use crate::fleet::message::{Details, Listed, Overview, Question};
+use crate::history::evidence::Evidence;
+use crate::history::report::Report;
+use crate::history::reviews::Pending;
 use crate::store::audit;
 
 /// From every machine that answered.

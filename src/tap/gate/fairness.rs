@@ -3,7 +3,7 @@
 use std::collections::{HashMap, VecDeque};
 
 use crate::domain::id::Fingerprint;
-use crate::store::Recorder;
+use crate::recorder::Recorder;
 
 /// Stands for a session in a table.
 pub fn owner(recorder: &Recorder) -> Fingerprint {

@@ -184,7 +184,9 @@ impl Caller<'_> {
             calls.made += 1;
             let id = format!(
                 "{}{}",
-                calls.prefix.get_or_insert_with(|| format!("mcpops-{:08x}-", crate::store::Recorder::new_writer().0)),
+                calls
+                    .prefix
+                    .get_or_insert_with(|| format!("mcpops-{:08x}-", crate::recorder::Recorder::new_writer().0)),
                 calls.made
             );
             calls.awaited.insert(id.clone(), caller);

@@ -12,7 +12,7 @@ use crate::domain::event::{Call, Event, Outcome, Reply, Role};
 use crate::domain::guard;
 use crate::domain::id::Fingerprint;
 use crate::domain::view::traffic::Side;
-use crate::store::Recorder;
+use crate::recorder::Recorder;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc;
 use crate::wire::mcp::ReturnAddress;

@@ -9,7 +9,7 @@ use crate::domain::event::tenancy::Problem;
 use crate::domain::event::{Event, Images, NoteKind, Outcome, Reply};
 use crate::domain::id;
 use crate::domain::view::traffic::Side;
-use crate::store::Recorder;
+use crate::recorder::Recorder;
 use crate::wire::classify::classify;
 use crate::wire::json::{self, Edit, Json};
 use crate::wire::jsonrpc::{Message, Request, Response};

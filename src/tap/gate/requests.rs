@@ -12,7 +12,7 @@ use crate::domain::event::{Call, Event, NoteKind, Outcome, Role};
 use crate::domain::id;
 use crate::domain::verdict::{Refusal, Verdict};
 use crate::domain::view::traffic::Side;
-use crate::store::Recorder;
+use crate::recorder::Recorder;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::{Message, Request};
 use crate::wire::mcp::{Ask, ReturnAddress};

@@ -7,7 +7,7 @@ use crate::domain::event::tenancy::{Problem, Tenancy};
 use crate::domain::event::{Call, Role};
 use crate::domain::id::{self, TenantId};
 use crate::domain::verdict::Refusal;
-use crate::store::Recorder;
+use crate::recorder::Recorder;
 
 /// The retired tenant that a call is for. Listings and pings are for nobody, so that a host keeps its connection, and
 /// a task may always be cancelled.

@@ -6,7 +6,7 @@ use super::pending::InFlight;
 use super::{Gate, Sender};
 use crate::domain::event::Outcome;
 use crate::domain::id::Fingerprint;
-use crate::store::Recorder;
+use crate::recorder::Recorder;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::Message;
 

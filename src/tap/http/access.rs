@@ -6,7 +6,7 @@ use hyper::{HeaderMap, StatusCode, Uri};
 use super::Options;
 use super::fault::Fault;
 use crate::config::{ConfigError, Secret};
-use crate::tap::plumbing::is_loopback;
+use crate::net::forward::is_loopback;
 
 /// For a client that needs `Authorization` for the server itself.
 const TOKEN_HEADER: &str = "mcpops-token";

@@ -21,7 +21,7 @@ use hyper::body::{Body as _, Frame};
 use hyper::header::CONTENT_LENGTH;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
-use crate::tap::plumbing::body::Body;
+use crate::net::forward::body::Body;
 
 /// A reply of up to this size is not counted, and never waits.
 pub const SMALL_BYTES: usize = 256 << 10;

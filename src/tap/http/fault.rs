@@ -6,7 +6,7 @@ use bytes::Bytes;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
 
-use crate::tap::plumbing::body::{Body, whole};
+use crate::net::forward::body::{Body, whole};
 use crate::wire::framing::INSPECTION_LIMIT;
 use crate::wire::json::{self, Json};
 use crate::wire::jsonrpc::{self, Message};

@@ -19,8 +19,8 @@ use super::buffers::{ClientBody, unbuffered};
 use super::fault::Fault;
 use super::relay::Relay;
 use super::webhook::Webhook;
-use crate::tap::plumbing::body::{Held, Rest};
-use crate::tap::plumbing::{self, remove_hop_headers};
+use crate::net::forward::body::{Held, Rest};
+use crate::net::forward::{self, remove_hop_headers};
 use crate::wire::framing::INSPECTION_LIMIT;
 
 /// For a request's head, counted from the last response, and again for its body.
@@ -74,7 +74,7 @@ pub async fn serve(listener: TcpListener, access: AccessControl, service: Servic
     let (access, places) = (Arc::new(access), Arc::new(Semaphore::new(max_connections)));
     let refusals = Arc::new(Semaphore::new(MAX_TURNED_AWAY));
     loop {
-        let stream = plumbing::accept(&listener).await;
+        let stream = forward::accept(&listener).await;
         let Ok(place) = places.clone().try_acquire_owned() else {
             let refusal = refusals.clone().acquire_owned().await;
             tokio::spawn(async move {
@@ -87,7 +87,7 @@ pub async fn serve(listener: TcpListener, access: AccessControl, service: Servic
         tokio::spawn(async move {
             // Boxed, so that a connection that only streams does not keep the room of a whole request.
             let answer = service_fn(|request| Box::pin(answer(&access, &service, request)));
-            let mut server = plumbing::server();
+            let mut server = forward::server();
             server.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT);
             // A connection fails when either side cuts it, and its exchange has recorded that.
             _ = server.serve_connection(TokioIo::new(stream), answer).await;
@@ -102,7 +102,7 @@ async fn turn_away(stream: TcpStream, limit: usize) {
         let reason = format!("the proxy has {limit} connections open, which is its limit; raise --max-connections");
         Ok::<_, Infallible>(Fault::new(StatusCode::SERVICE_UNAVAILABLE, reason).answering(b""))
     });
-    _ = plumbing::server().keep_alive(false).serve_connection(TokioIo::new(stream), refuse).await;
+    _ = forward::server().keep_alive(false).serve_connection(TokioIo::new(stream), refuse).await;
 }
 
 async fn answer(

@@ -17,9 +17,9 @@ use super::fault::Fault;
 use crate::config::{self, ConfigError, Secret};
 use crate::domain::id::Fingerprint;
 use crate::domain::text;
-use crate::tap::plumbing::body::whole;
-use crate::tap::plumbing::redirect::{Redirect, path_and_query, redirect_to};
-use crate::tap::plumbing::{Remote, is_loopback, relay_head};
+use crate::net::forward::body::whole;
+use crate::net::forward::redirect::{Redirect, path_and_query, redirect_to};
+use crate::net::forward::{Remote, is_loopback, relay_head};
 
 /// For what no server has to think about, such as a handshake or a list.
 pub const SHORT_TIMEOUT: Duration = Duration::from_secs(30);

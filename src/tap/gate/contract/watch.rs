@@ -11,9 +11,10 @@ use crate::domain::event::detection::{Detection, Severity};
 use crate::domain::event::policy::Response;
 use crate::domain::guard;
 use crate::domain::id::{self, Fingerprint, Name};
+use crate::recorder::Recorder;
+use crate::store::Context;
 use crate::store::clock::{self, Recency};
 use crate::store::servers::{self, Server, Source};
-use crate::store::{Context, Recorder};
 use crate::wire::json::Json;
 use crate::wire::schema::{Capabilities, Tools};
 

@@ -8,7 +8,8 @@ use super::{Known, Origin, Stage};
 use crate::domain::event::{Event, NoteKind, Outcome, Reply};
 use crate::domain::id::Fingerprint;
 use crate::domain::state::session::Session;
-use crate::store::{Recorder, SessionDir};
+use crate::recorder::Recorder;
+use crate::store::SessionDir;
 use crate::tap::gate::{Gate, Transport, Via};
 use crate::wire::json::Json;
 

@@ -16,7 +16,8 @@ use super::tenant::Asked;
 use super::{Gate, Via, fairness};
 use crate::domain::event::{Call, Event, Identity, Role};
 use crate::domain::id::{self, Fingerprint, TenantId};
-use crate::store::{Recorder, SessionDir};
+use crate::recorder::Recorder;
+use crate::store::SessionDir;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc;
 

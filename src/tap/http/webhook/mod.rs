@@ -25,9 +25,9 @@ use crate::domain::event::contract::ServerFaults;
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::{Event, policy};
 use crate::domain::id::{Fingerprint, Name};
+use crate::net::forward::body::Body;
 use crate::store::{StateDir, audit, files};
 use crate::tap::gate::Gate;
-use crate::tap::plumbing::body::Body;
 
 /// Longer than any sender waits.
 const TIMEOUT: Duration = Duration::from_secs(60);

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use hyper::HeaderMap;
 use hyper::header::CONTENT_TYPE;
 
-use crate::tap::plumbing::coding::Coding;
+use crate::net::forward::coding::Coding;
 use crate::wire::framing::INSPECTION_LIMIT;
 use crate::wire::json::Json;
 

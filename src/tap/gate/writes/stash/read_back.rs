@@ -4,8 +4,9 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::Stashing;
+use crate::recorder::Recorder;
+use crate::store::clock;
 use crate::store::stash::{Ended, Ending, Line};
-use crate::store::{Recorder, clock};
 use crate::tap::gate::own_calls::Caller;
 use crate::tap::gate::tasks::{TaskEnd, TaskHandle};
 use crate::tap::gate::{Gate, Transport};

@@ -12,7 +12,7 @@ use std::fmt::Display;
 
 use serde::Serialize;
 
-use super::install;
+use crate::action::install;
 use crate::config::ConfigError;
 use crate::host::config::{ConfigFile, Place};
 use crate::store::{Context, Locations};

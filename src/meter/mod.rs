@@ -24,11 +24,12 @@ use self::exchange::MeterState;
 use self::provider::Provider;
 use self::relay::Relay;
 use self::upstream::Upstream;
-use super::plumbing;
-use super::router::SessionRouter;
 use crate::config::Config;
 use crate::config::prices::Prices;
-use crate::store::{Recorder, pool};
+use crate::net::forward;
+use crate::recorder::Recorder;
+use crate::recorder::SessionRouter;
+use crate::store::pool;
 
 /// Left for the supervisor's own files, beside those of the pool.
 const SPARE_FILES: usize = 64;
@@ -113,14 +114,14 @@ async fn serve(listener: TcpListener, relay: Arc<Relay>) {
     let limit = max_connections();
     let places = Arc::new(Semaphore::new(limit));
     while let Ok(place) = places.clone().acquire_owned().await {
-        let stream = plumbing::accept(&listener).await;
+        let stream = forward::accept(&listener).await;
         // Idle connections must not take up every place.
         let may_stay_open = places.available_permits() >= limit / 2;
         let relay = Arc::clone(&relay);
         tokio::spawn(async move {
             let service = service_fn(|request| async { Ok::<_, Infallible>(relay.answer(request).await) });
             // A failed connection is one that the client or the provider cut, and its exchange has recorded that.
-            let _ = plumbing::server().keep_alive(may_stay_open).serve_connection(TokioIo::new(stream), service).await;
+            let _ = forward::server().keep_alive(may_stay_open).serve_connection(TokioIo::new(stream), service).await;
             drop(place);
         });
     }

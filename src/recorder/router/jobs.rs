@@ -13,7 +13,8 @@ use super::{SessionRouter, TRANSCRIPT_PACE};
 use crate::domain::event::{Event, Identity, Opening};
 use crate::domain::id::{SessionId, WriterId};
 use crate::domain::state::session::Session;
-use crate::store::{self, Recorder};
+use crate::recorder::Recorder;
+use crate::store;
 
 /// Past this many jobs, a quiet one's state is dropped from memory, and read from its journal at its next request.
 const MAX_LOADED: usize = 4_096;

@@ -8,11 +8,6 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
-use super::journal::{Fold, Journal};
-use super::opening::{self, OpenError, Reuse};
-use super::pooled_journal::PooledJournal;
-use super::tenants::{self, Retirement, Retirements};
-use super::{Context, SessionDir, audit, clock, content, files, goes_on, incidents, is_live};
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::{Actor, Event, Opening, Record, Recovery, Tap};
 use crate::domain::guard;
@@ -22,6 +17,11 @@ use crate::domain::time::Time;
 use crate::domain::verdict::Verdict;
 use crate::domain::view::traffic::Side;
 use crate::process;
+use crate::store::journal::{Fold, Journal};
+use crate::store::opening::{self, OpenError, Reuse};
+use crate::store::pooled_journal::PooledJournal;
+use crate::store::tenants::{self, Retirement, Retirements};
+use crate::store::{Context, SessionDir, audit, clock, content, files, goes_on, incidents, is_live};
 
 pub struct Recorder {
     pub context: Context,

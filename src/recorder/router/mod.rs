@@ -12,13 +12,14 @@ use std::time::{Duration, Instant};
 
 use self::jobs::Jobs;
 use self::joining::{id_for, join, join_first, tap};
+use super::{Recorder, TranscriptImporter};
 use crate::domain::event::{Event, Identity, Link, Opening, Tap};
 use crate::domain::id::{Name, ProcessId, SessionId, WriterId};
 use crate::domain::money::Usd;
 use crate::domain::state::session::Session;
-use crate::host::{self, TranscriptImporter};
+use crate::host;
 use crate::process::{self, Process};
-use crate::store::{Context, OpenError, Recorder};
+use crate::store::{Context, OpenError};
 use crate::wire::json::Json;
 
 const TRANSCRIPT_PACE: Duration = Duration::from_secs(1);

@@ -5,7 +5,8 @@ use std::sync::Arc;
 use crate::domain::event::{Identity, Opening, Tap};
 use crate::domain::id::{Fingerprint, Name, ProcessId, SessionId, TenantId};
 use crate::process;
-use crate::store::{self, Context, OpenError, Recorder, Reuse};
+use crate::recorder::Recorder;
+use crate::store::{self, Context, OpenError, Reuse};
 
 pub fn tap(server: &Name, host: Option<ProcessId>, is_shared: bool) -> Tap {
     Tap {

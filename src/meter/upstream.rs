@@ -7,7 +7,7 @@ use hyper_util::client::proxy::matcher::Matcher;
 
 use super::provider::Provider;
 use crate::config::ConfigError;
-use crate::tap::plumbing::Remote;
+use crate::net::forward::Remote;
 
 pub struct Upstream {
     pub provider: Provider,

@@ -1,11 +1,10 @@
 //! Copies what a session's transcripts tell into its journal, where the guards see it.
 
-use super::rows::{Pricer, Row, Rows, entry_of};
-use super::transcript::Transcript;
+use super::Recorder;
 use crate::domain::event::Event;
-use crate::domain::state::session::Session;
 use crate::domain::view::traffic::Side;
-use crate::store::Recorder;
+use crate::host::Transcript;
+use crate::host::{Pricer, Row, Rows, entry_of, is_news};
 
 /// Several may follow one session: an event's id comes from its row, so the fold counts it once.
 #[derive(Default)]
@@ -42,10 +41,4 @@ fn record(recorder: &Recorder, Row { record, request, response }: Row) {
         text.inspect(|text| recorder.excerpt(entry, side, tenant, text));
     }
     recorder.record_at(record.at, record.event);
-}
-
-/// A turn with no response id cannot be matched to the meter's, so beside a meter it would count twice.
-pub fn is_news(session: &Session, event: &Event) -> bool {
-    let is_unmatched = matches!(event, Event::Turn(turn) if turn.response.is_none());
-    !(is_unmatched && session.sources.has_meter) && session.is_news(event)
 }

@@ -1,0 +1,9 @@
+//! Writes sessions: chooses the session of a request, appends its events, and runs the guards after each.
+
+mod importer;
+mod router;
+mod session;
+
+pub use self::importer::TranscriptImporter;
+pub use self::router::SessionRouter;
+pub use self::session::Recorder;
