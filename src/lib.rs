@@ -38,6 +38,8 @@ mod process;
 
 mod config;
 
+mod log;
+
 mod wire;
 
 mod domain;
@@ -45,5 +47,6 @@ mod domain;
 #[doc(hidden)]
 pub fn main() -> std::process::ExitCode {
     process::survive_file_size_limit();
+    log::start();
     cli::main()
 }

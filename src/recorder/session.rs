@@ -16,6 +16,7 @@ use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::verdict::Verdict;
 use crate::domain::view::traffic::Side;
+use crate::log::OrLog;
 use crate::process;
 use crate::store::journal::{Fold, Journal};
 use crate::store::opening::{self, OpenError, Reuse};
@@ -286,7 +287,7 @@ impl Recorder {
         let cause =
             session.detections.iter().rfind(|(_, fault)| fault.kind == kind).map(|(_, fault)| fault.message.as_str());
         let intent = audit::Entry::of_guard(kind.as_str(), "kill", &self.dir.id, cause, "a guard fenced the session");
-        _ = intent.append(&self.context.state);
+        intent.append(&self.context.state).or_log("audit a guard's kill");
         incidents::log_action(&self.context, session, &audit::Entry { reason: None, ..intent });
     }
 }

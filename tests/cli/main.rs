@@ -13,6 +13,7 @@ mod contracts;
 mod demo;
 mod doctor;
 mod faults;
+mod filters;
 mod foreign_incidents;
 mod generated;
 mod guards;

@@ -41,7 +41,7 @@ pub fn wrap(
     process::leave_inherited_children().context("cannot start the tap's process")?;
     let inbox = Inbox::catching(&FORWARDED).context("cannot catch signals")?;
     let stderr = Arc::new(Stderr::default());
-    stderr.take_over_panics();
+    stderr.take_over_diagnostics();
     let router = identity::join(tap_options, &server, &|warning| stderr.say(&warning))?;
     let address = arguments.iter().fold(Fingerprint::of(program.as_encoded_bytes()), |all, word| {
         all.and(Fingerprint::of(word.as_encoded_bytes()))

@@ -37,8 +37,11 @@ impl Stderr {
         self.pass_on(format!("mcpops: {}\n", printable(message)).as_bytes());
     }
 
-    /// The default hook writes directly, which would block a relay for as long as the host does not read.
-    pub fn take_over_panics(self: &Arc<Self>) {
+    /// Sends the log and panic messages through the queue. A direct write would block a relay for as long as the host
+    /// does not read.
+    pub fn take_over_diagnostics(self: &Arc<Self>) {
+        let stderr = self.clone();
+        crate::log::redirect(move |line| stderr.pass_on(line));
         let stderr = self.clone();
         std::panic::set_hook(Box::new(move |panic| {
             stderr.say(&format!("an inspector failed, and traffic goes on: {panic}"))
