@@ -78,7 +78,14 @@ pub fn jobs_in_flight_at_once(jobs: usize) {
     assert!(!console.wait_for("job-").contains("cannot"));
     drop(console);
 
-    output(&mut mcpops(&sandbox, &["kill", "--tenant", "acme", "--yes"])).success();
+    let mut kill = Guard::spawn(&mut mcpops(&sandbox, &["kill", "--tenant", "acme", "--yes"]));
+    // A debug build on a busy machine needs longer for all of them than one wait allows.
+    let audited = || sandbox.state().join("audit.jsonl").metadata().map_or(0, |log| log.len());
+    while kill.try_wait().unwrap().is_none() {
+        let before = audited();
+        wait_until("the kill to go on", || audited() > before || kill.try_wait().unwrap().is_some());
+    }
+    kill.finish().success();
     (1..=jobs).for_each(|job| assert_mentions(&call(&mut tap, job), &["killed"]));
     assert_eq!((live_jobs(&sandbox, "killed").len(), tap.child.stderr()), (jobs, String::new()));
 }
