@@ -4,6 +4,7 @@ mod audited_actions;
 pub mod detail;
 mod entries;
 pub mod evidence;
+pub mod follow;
 mod followed;
 pub mod incidents;
 mod live;
