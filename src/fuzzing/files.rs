@@ -62,7 +62,7 @@ pub fn host_config(bytes: &[u8]) {
         let parse = |bytes: Vec<u8>| ConfigFile::parse(&Place { app, path: "config".into() }, bytes);
         let Ok(original) = parse(bytes.to_vec()) else { continue };
         let (Ok(wrapped), _) = (host::wrap(&original, &tap), host::unwrap(&original)) else { continue };
-        let edited = parse(original.encode(&wrapped.text).unwrap()).unwrap();
+        let edited = parse(original.with_mark(&wrapped.text)).unwrap();
         assert_eq!(host::wrap(&edited, &tap).unwrap().text, wrapped.text);
         let had_tap = original.servers().iter().any(|server| server.launch().is_ok_and(|launch| launch.is_tapped()));
         if !had_tap && !original.text().contains("'''CODEX_HOME") {

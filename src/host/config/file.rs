@@ -5,16 +5,15 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, ensure};
-use encoding_rs::{Encoding, UTF_16BE, UTF_16LE};
 use rustix::fs::Access;
 
 use super::syntax::{self, Node};
 use super::{App, Place, Rules, Server, server};
 use crate::config::bounded;
 use crate::store::foreign::{self, Method};
-use crate::wire::encoding;
 
 const MAX_BYTES: u64 = 100 * bounded::MIB;
+const BYTE_ORDER_MARK: char = '\u{feff}';
 
 #[derive(Debug)]
 pub struct ConfigFile {
@@ -24,8 +23,9 @@ pub struct ConfigFile {
     pub bytes: Vec<u8>,
     /// Empty until they are read, which takes the projects of every config.
     pub rules: Rules,
-    encoding: &'static Encoding,
+    /// The length of the byte-order mark, or 0.
     mark_length: usize,
+    /// The text after the byte-order mark.
     text: String,
     root: Node,
 }
@@ -40,12 +40,13 @@ impl ConfigFile {
     }
 
     pub fn parse(place: &Place, bytes: Vec<u8>) -> anyhow::Result<ConfigFile> {
-        let (encoding, mark_length) = Encoding::for_bom(&bytes).unwrap_or((encoding::guess(&bytes), 0));
-        let text = encoding.decode_without_bom_handling_and_without_replacement(&bytes[mark_length..]);
-        let text = text.with_context(|| format!("it is not valid {}; save it as UTF-8", encoding.name()))?.into_owned();
+        let mut text = String::from_utf8(bytes.clone())
+            .ok()
+            .context("it is not valid UTF-8; save it as UTF-8, and run this again")?;
+        let mark_length = if text.starts_with(BYTE_ORDER_MARK) { text.remove(0).len_utf8() } else { 0 };
         let root = syntax::parse(&text, place.app)?;
         let (place, real_path, rules) = (place.clone(), place.path.clone(), Rules::default());
-        Ok(ConfigFile { place, real_path, bytes, rules, encoding, mark_length, text, root })
+        Ok(ConfigFile { place, real_path, bytes, rules, mark_length, text, root })
     }
 
     pub fn text(&self) -> &str {
@@ -99,22 +100,12 @@ impl ConfigFile {
     }
 
     pub fn replace(&self, text: &str) -> anyhow::Result<()> {
-        foreign::replace(&self.real_path, &self.bytes, &self.encode(text)?)
+        foreign::replace(&self.real_path, &self.bytes, &self.with_mark(text))
     }
 
-    /// In the encoding that it was read in, with the same byte-order mark.
-    pub fn encode(&self, text: &str) -> anyhow::Result<Vec<u8>> {
-        let mut bytes = self.bytes[..self.mark_length].to_vec();
-        if self.encoding == UTF_16LE {
-            bytes.extend(text.encode_utf16().flat_map(u16::to_le_bytes));
-        } else if self.encoding == UTF_16BE {
-            bytes.extend(text.encode_utf16().flat_map(u16::to_be_bytes));
-        } else {
-            let (encoded, _, is_lossy) = self.encoding.encode(text);
-            ensure!(!is_lossy, "{} cannot hold the new text; save the file as UTF-8", self.encoding.name());
-            bytes.extend_from_slice(&encoded);
-        }
-        Ok(bytes)
+    /// The bytes of a new text, after this file's byte-order mark if it has one.
+    pub fn with_mark(&self, text: &str) -> Vec<u8> {
+        [&self.bytes[..self.mark_length], text.as_bytes()].concat()
     }
 
     fn folder(&self) -> &Path {

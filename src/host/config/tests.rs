@@ -15,12 +15,12 @@ fn tap() -> Tap {
 fn wrapped(app: App, bytes: &[u8]) -> String {
     let original = file(app, bytes);
     let text = wrap(&original, &tap()).unwrap().text;
-    let edited = file(app, original.encode(&text).unwrap());
+    let edited = file(app, original.with_mark(&text));
     assert!(edited.servers().iter().all(|server| server.launch().unwrap().is_tapped()), "{text}");
     assert_eq!(wrap(&edited, &tap()).unwrap().text, text);
     let restored = unwrap(&edited).unwrap().text;
     assert_eq!(restored, original.text());
-    assert_eq!(edited.encode(&restored).unwrap(), bytes);
+    assert_eq!(edited.with_mark(&restored), bytes);
     text
 }
 
@@ -48,18 +48,35 @@ fn every_toml_layout_comes_back_byte_for_byte() {
 }
 
 #[test]
-fn every_encoding_is_kept() {
+fn a_byte_order_mark_and_crlf_are_kept() {
+    let json = "\u{feff}{\"mcpServers\": {\r\n\"café\": {\"command\": \"x\"}}}\r\n";
+    let toml = "\u{feff}[mcp_servers.'café']\r\ncommand = 'x'\r\n";
+    for (app, text) in [(App::Cursor, json), (App::Codex, toml)] {
+        assert!(wrapped(app, text.as_bytes()).contains("\"--name\", \"café\""));
+    }
+}
+
+#[test]
+fn a_file_that_is_not_utf8_is_refused_with_the_fix() {
     let text = "{\"mcpServers\": {\"café\": {\"command\": \"x\"}}}";
     let marked = format!("\u{feff}{text}");
-    let files = [
-        marked.clone().into_bytes(),
+    let files: [Vec<u8>; 3] = [
         marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
         marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
         text.chars().map(|c| c as u8).collect(),
     ];
     for bytes in files {
-        assert!(wrapped(App::Cursor, &bytes).contains("\"--name\", \"café\""));
+        let error = ConfigFile::parse(&Place { app: App::Cursor, path: "config".into() }, bytes).unwrap_err();
+        assert!(error.to_string().contains("save it as UTF-8"), "{error}");
     }
+}
+
+#[test]
+fn a_file_that_the_first_release_wrapped_is_restored() {
+    let config = |server: &str| format!("\u{feff}{{\"mcpServers\": {{\r\n\"café\": {{{server}}}}}}}\r\n");
+    let released = config(r#""command": "/bin/mcpops", "args": ["wrap", "--name", "café", "--", "x"]"#);
+    let released = file(App::Cursor, released);
+    assert_eq!(released.with_mark(&unwrap(&released).unwrap().text), config(r#""command": "x""#).as_bytes());
 }
 
 #[test]
