@@ -10,7 +10,6 @@ mod filesystem;
 mod forwarder;
 mod holes;
 pub mod memfd;
-mod memory;
 mod role;
 mod signals;
 mod terminal;
@@ -29,7 +28,6 @@ pub use self::environment::{Replaced, replace_variables};
 pub use self::filesystem::{is_mount_point, network_filesystem};
 pub use self::forwarder::{leave_inherited_children, parent_id, resume};
 pub use self::holes::punch_hole;
-pub use self::memory::unmap_unused_code;
 #[cfg(all(target_os = "linux", any(test, fuzzing)))]
 pub use self::platform::parse_stat;
 pub use self::platform::{

@@ -14,8 +14,6 @@ use crate::store::retention::Schedule;
 use crate::tap::gate::{Gate, Sender, Transport, await_cancelled_tasks};
 
 const TICK: Duration = Duration::from_millis(250);
-/// By then a host has shaken hands and listed the tools.
-const START_UP: Duration = Duration::from_secs(2);
 /// After the client's end, how long a server may take to exit, and how long to send the replies that it owes.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
@@ -55,12 +53,8 @@ impl Lifecycle<'_> {
     /// `None` when the session is killed first.
     fn await_exit(&mut self, server: ProcessId) -> Option<i32> {
         let (mut waiting_since, mut owed, mut terminated_at) = (Instant::now(), 0, None);
-        let mut started_at = Some(Instant::now());
         let mut stop_check = StopCheck::new(self.gate, self.stderr, server);
         loop {
-            if started_at.take_if(|at| at.elapsed() >= START_UP).is_some() {
-                process::unmap_unused_code();
-            }
             for signal in self.tick(TICK) {
                 process::signal_group(server.pid, Some(signal));
                 terminated_at = terminated_at.or(self.told_to_end.map(|_| Instant::now()));
