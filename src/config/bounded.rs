@@ -22,7 +22,7 @@ pub fn read(path: &Path, limit: u64) -> io::Result<Vec<u8>> {
     }
 }
 
-/// For a config, a key, a certificate or a host's note.
+/// Reads a small file: a config, a key, a certificate or a host's session file.
 pub fn read_settings(path: &Path) -> io::Result<Vec<u8>> {
     read(path, 4 * MIB)
 }

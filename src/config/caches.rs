@@ -162,7 +162,7 @@ pub struct HttpVerify {
 pub struct CommandCache {
     pub name: String,
     pub command: Templated<Vec<String>>,
-    /// Exits with 0 when nothing is left.
+    /// A command that exits with 0 when nothing is left.
     pub verify: Option<Templated<Vec<String>>>,
 }
 
@@ -174,7 +174,7 @@ impl<'de, T: serde::de::DeserializeOwned> Deserialize<'de> for Templated<T> {
     fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         use serde::de::Error;
         let value = Value::deserialize(deserializer)?;
-        // A secret that is kept elsewhere is checked when it is read.
+        // A secret that is kept in a variable or a file is checked when it is read.
         let is_elsewhere = serde_json::from_value::<T>(Value::from("")).is_ok() && value.is_object();
         if !is_elsewhere && !value.to_string().contains(TENANT_PLACEHOLDER) {
             return Err(D::Error::custom(format!("it has no {TENANT_PLACEHOLDER}, so it would reach every tenant")));

@@ -1,4 +1,4 @@
-//! The console's theme and keys. The console checks their meaning when it starts, so a slip here stops no agent.
+//! The console's theme and keys. The console checks their meaning when it starts, so a mistake here stops no agent.
 
 use std::collections::BTreeMap;
 use std::path::Path;
@@ -32,7 +32,7 @@ pub struct Rebinding {
 }
 
 impl Console {
-    /// Ties what was read to the file that it came from.
+    /// Resolves the theme's path, and gives each rebinding its file and line.
     pub(super) fn locate(&mut self, text: &str, path: &Path) {
         if let Some(theme) = self.theme.as_mut().filter(|theme| theme.contains('/') || theme.ends_with(".toml")) {
             *theme = super::resolve(Path::new(theme), path).to_string_lossy().into_owned();

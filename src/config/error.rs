@@ -64,7 +64,7 @@ fn explain(message: &str, key: Option<&str>) -> String {
     } else if let Some((_, expected)) =
         message.rsplit_once("\", expected ").filter(|_| message.starts_with("invalid type: string"))
     {
-        // It may be a secret in the wrong place, and this message becomes an incident and a page.
+        // The value is left out: it may be a misplaced secret, and this message becomes an incident and a page.
         format!("{key}invalid type: text, expected {expected}")
     } else {
         format!("{key}{}", redact(message))

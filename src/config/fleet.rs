@@ -31,7 +31,7 @@ pub struct Fleet {
     #[serde(default)]
     pub ephemeral: bool,
     heartbeat_seconds: Option<NonZeroU16>,
-    /// These two count only for whoever creates the bucket.
+    /// This and `replicas` take effect only on the machine that creates the bucket.
     expiry_seconds: Option<NonZeroU32>,
     replicas: Option<NonZeroU8>,
 }

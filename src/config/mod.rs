@@ -1,4 +1,4 @@
-//! The config file, checked once and then trusted. None is needed.
+//! The config file, checked once and then trusted. mcpops also runs without one.
 
 pub mod bounded;
 mod caches;
@@ -38,7 +38,7 @@ use crate::wire::encoding;
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
-    /// Tailed beside our own.
+    /// Folders of other systems' incident files, which are read beside those that mcpops writes.
     pub incident_dirs: Vec<PathBuf>,
     pub incidents: paging::IncidentFolders,
     pub paging: paging::Paging,
@@ -57,12 +57,12 @@ pub struct Config {
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Metrics {
-    /// Where `watch` serves them.
+    /// The address at which `watch` serves metrics.
     pub listen: Option<SocketAddr>,
 }
 
 impl Config {
-    /// `path` is where the text came from: errors name it, and relative paths start in its folder.
+    /// Parses the text of the file at `path`. Errors name it, and relative paths start in its folder.
     pub fn parse(text: &str, path: &Path) -> Result<Config, ConfigError> {
         let mut config: Config = toml::from_str(text).map_err(|error| ConfigError::from_toml(&error, text, path))?;
         let anchor = |relative: &mut PathBuf| *relative = resolve(relative, path);
@@ -79,7 +79,7 @@ impl Config {
         Ok(config)
     }
 
-    /// `None` when there is no such file.
+    /// Reads a config file's text. `None` when there is no such file.
     pub fn read_text(path: &Path) -> Result<Option<String>, ConfigError> {
         match bounded::read_settings(path) {
             Ok(bytes) => Ok(Some(encoding::decode(&bytes))),

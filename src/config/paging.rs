@@ -1,4 +1,4 @@
-//! Where incidents are kept, and whom they reach.
+//! Where incidents are kept, and who is paged.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -8,7 +8,7 @@ use serde::Deserialize;
 use super::Secret;
 use crate::domain::event::detection::Severity;
 
-/// Each defaults to a folder in the state directory.
+/// The config's `[incidents]`. Each path defaults to a folder in the state directory.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct IncidentFolders {
@@ -22,7 +22,7 @@ pub struct IncidentFolders {
 pub struct Paging {
     pub min_severity: Severity,
     pub escalate_after_seconds: u64,
-    /// In the order of escalation.
+    /// Where pages go, in the order of escalation.
     pub routes: Vec<Route>,
 }
 

@@ -149,7 +149,7 @@ impl Config {
     }
 }
 
-/// For guards that have no single call to refuse.
+/// The responses of a guard that has no single call to refuse.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum AlertOrKill {
@@ -168,7 +168,7 @@ impl From<AlertOrKill> for Response {
     }
 }
 
-/// For what must never stop a session.
+/// The responses of a guard that must never stop a session.
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum AlertOrOff {

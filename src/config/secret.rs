@@ -28,7 +28,7 @@ pub enum Secret {
 }
 
 impl Secret {
-    /// Read anew each time, so that a rotated key is picked up.
+    /// The secret's value. It is read anew each time, so that a rotated key is picked up.
     pub fn reveal(&self) -> anyhow::Result<String> {
         let (prefix, value) = match self {
             Secret::Text(text) => return Ok(text.clone()),

@@ -12,13 +12,13 @@ use super::{Config, Judge, Secret, Stash};
 use crate::domain::id::Name;
 use crate::wire::package::Package;
 
-/// Runway's tools return video frames.
+/// The tools that a retry hides by default. Runway's return video frames.
 const DEFAULT_IMAGE_TOOLS: [&str; 4] = ["get_screen_image", "*screenshot*", "runway*", "*runway*/*"];
 
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
-    /// How mcpops reaches it by itself: a command with `env`, or a `url` with `headers`.
+    /// How mcpops itself connects to the server: a command with `env`, or a `url` with `headers`.
     pub command: Vec<String>,
     pub env: BTreeMap<String, Secret>,
     pub url: Option<String>,
@@ -37,7 +37,7 @@ pub struct Server {
     pub tenant_arguments: Vec<String>,
     pub tenant_results: Vec<String>,
     pub require_signed: ToolPatterns,
-    /// Tools whose calls must name their tenant, lest the server fall back to a default.
+    /// Tools whose calls must name their tenant, so that the server cannot fall back to a default.
     pub require_tenant: ToolPatterns,
     /// Tools that rightly give every tenant the same result.
     pub shared_tools: ToolPatterns,
@@ -48,7 +48,7 @@ pub struct Server {
 }
 
 impl Config {
-    /// The defaults, for one that the config does not name.
+    /// A server's settings, or the defaults if the config does not name it.
     pub fn server(&self, name: &str) -> &Server {
         static UNCONFIGURED: LazyLock<Server> = LazyLock::new(Server::default);
         self.servers.get(name).unwrap_or(&UNCONFIGURED)
@@ -76,7 +76,7 @@ impl Server {
 #[derive(Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Recovery {
-    /// Hidden from a retry, beside those that were seen to return an image.
+    /// Tools that are hidden from a retry, beside those that were seen to return an image.
     pub image_tools: ToolPatterns,
 }
 

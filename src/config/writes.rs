@@ -1,4 +1,4 @@
-//! What stands before a server's writes: judges, and stashes to undo them from.
+//! The protections of a server's writes: judges that check them, and stashes from which to undo them.
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
@@ -17,7 +17,7 @@ pub struct Judge {
     #[serde(default)]
     pub command: Vec<String>,
     pub model: Option<JudgeModel>,
-    /// A file, whose path may hold `{tenant}`.
+    /// The file that writes are judged against. Its path may hold `{tenant}`.
     pub reference: Option<PathBuf>,
     /// What a write must do to pass.
     pub criteria: Option<String>,
@@ -70,7 +70,7 @@ pub struct Stash {
     /// Arguments that are no part of the item, such as a comment. A rollback passes them as they were.
     #[serde(default)]
     pub passthrough: Vec<String>,
-    /// The server rewrites values beyond recognition, so what is read right after a successful write counts as its own.
+    /// Whether the server alters the values that it stores. If so, what is read right after a write counts as written.
     #[serde(default)]
     pub rewrites: bool,
     #[serde(default = "half_a_minute")]

@@ -1,6 +1,7 @@
-//! What every scripted process shares: it lives only as long as its scenario file.
+//! The runtime of a scripted process, which exits when its scenario file is removed.
 //!
-//! So removing the directory of a demo or a test ends even the actors that nobody can trace, such as a detached recovery.
+//! So removing the directory of a demo or a test ends even processes that cannot be traced, such as a detached
+//! recovery.
 
 use std::io::Write;
 use std::net::SocketAddr;

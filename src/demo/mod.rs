@@ -1,4 +1,4 @@
-//! `mcpops demo` and its cast: scripted agents, MCP servers and a model API, which the tests reuse. They are real
+//! `mcpops demo` and its scripted agents, MCP servers and model API, which the tests reuse. They are real
 //! processes, and reach the rest of mcpops only through its command line.
 
 mod actor;
@@ -16,12 +16,12 @@ use std::path::Path;
 
 use anyhow::{Context, Result};
 
-/// Those of the variables that this process has.
+/// The named variables that are set in this process, with their values.
 fn inherited(names: &[&'static str]) -> impl Iterator<Item = (&'static str, OsString)> {
     names.iter().filter_map(|name| Some((*name, std::env::var_os(name)?)))
 }
 
-/// Makes the file's directory too.
+/// Writes a file, creating its directory if needed.
 fn write_file(path: &Path, text: &str) -> Result<()> {
     let directory = path.parent().map_or(Ok(()), fs::create_dir_all);
     directory.and_then(|()| fs::write(path, text)).with_context(|| format!("cannot write {}", path.display()))

@@ -58,9 +58,9 @@ impl Repeats {
 pub struct Agent {
     pub model: String,
     pub stream: bool,
-    /// It exits 1 when this many model requests in a row have failed.
+    /// The agent exits with 1 when this many model requests in a row have failed.
     pub attempts: Repeats,
-    /// Its pause after a failed model request or tool call.
+    /// The agent's pause after a failed model request or tool call.
     pub retry_ms: u64,
 }
 
@@ -73,11 +73,11 @@ impl Default for Agent {
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Model {
-    /// The tool calls that it asks for, in order. It skips a tool that the request does not offer.
+    /// The tool calls that the model asks for, in order. It skips a tool that the request does not offer.
     pub steps: Vec<Step>,
-    /// How often it goes through the steps.
+    /// How often the model goes through the steps.
     pub rounds: Repeats,
-    /// What it says when no step is left.
+    /// What the model says when no step is left.
     pub closing: String,
     pub delay_ms: u64,
     /// What each response reports.
@@ -97,11 +97,11 @@ impl Default for Model {
 pub struct Step {
     /// `server/tool`.
     pub tool: String,
-    /// In their strings, `{n}` counts the script's responses from 1.
+    /// The call's arguments. In their strings, `{n}` counts the script's responses from 1.
     pub arguments: Map<String, Value>,
-    /// How many responses in a row ask for it.
+    /// How many responses in a row ask for this call.
     pub times: usize,
-    /// How many calls each of them asks for.
+    /// How many calls each of those responses asks for.
     pub parallel: usize,
     /// Skipped when the system prompt holds this text, as a recovery's brief may.
     pub unless_told: Option<String>,
@@ -146,7 +146,7 @@ pub struct Server {
     pub command: Vec<String>,
 }
 
-/// In `text`, `error` and `writes`, `{n}` counts the tool's calls from 1 and `{NAME}` is that argument.
+/// A scripted tool. In `text`, `error` and `writes`, `{n}` counts its calls from 1 and `{NAME}` is that argument.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Tool {
@@ -165,23 +165,23 @@ pub struct Tool {
     pub image: Option<u32>,
     /// The text is also saved as this file, under the working directory.
     pub writes: Option<String>,
-    /// It stores the text as the item of this key, in `SCENARIO.SERVER.items`.
+    /// The tool stores its text as the item of this key, in `SCENARIO.SERVER.items`.
     pub puts: Option<String>,
-    /// It answers `{"text": ...}` with the item of this key, or with its own text if there is none yet.
+    /// The tool answers `{"text": ...}` with the item of this key, or with its own text if there is none yet.
     pub gets: Option<String>,
-    /// It signs its reply as asked for the call's `client_id`, and resolved to this tenant.
+    /// The tool signs its reply as requested for the call's `client_id`, and resolved to this tenant.
     pub signs: Option<String>,
     /// The call of this number does its work, and is never answered.
     pub hangs_at: Option<u64>,
-    /// Every so many calls, one is turned away with a rate limit.
+    /// One call in this many fails with a rate limit.
     pub rate_limit_every: Option<u64>,
 }
 
-/// What only `mcpops demo` reads.
+/// The settings that only `mcpops demo` reads.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Staging {
-    /// Flags for its `mcpops run`.
+    /// Flags for the scenario's `mcpops run`.
     pub run: Vec<String>,
     /// Merged into the demo's config. In its strings, `{root}` is the demo's directory and `{mcpops}` the binary.
     pub config: Map<String, Value>,

@@ -50,7 +50,7 @@ pub fn run(path: &Path, name: &str, address: Option<SocketAddr>) -> Result<()> {
     })
 }
 
-/// Streamable HTTP, for both protocol eras.
+/// Serves streamable HTTP, with or without protocol sessions.
 async fn serve_http(server: Arc<Scripted>, address: SocketAddr) -> Result<()> {
     let sessions = Arc::new(LocalSessionManager::default());
     let mcp = StreamableHttpService::new(move || Ok(server.clone()), sessions, StreamableHttpServerConfig::default());
@@ -161,7 +161,7 @@ fn save(path: &Path, text: &str) -> Result<()> {
     super::write_file(path, text)
 }
 
-/// Noise does not compress, so the side sets the file's size.
+/// A square PNG of noise. Noise does not compress, so `side` sets the file's size.
 fn noise_png(side: u32) -> Result<Vec<u8>> {
     let pixel = |x: u32, y: u32| {
         let [red, green, blue, ..] = xxhash_rust::xxh3::xxh3_64_with_seed(&x.to_le_bytes(), y.into()).to_le_bytes();

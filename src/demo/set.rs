@@ -16,7 +16,7 @@ macro_rules! fixture {
     };
 }
 
-/// Each is one session, named as its file.
+/// The scenarios. Each is one session, named as its file.
 const FIXTURES: &[(&str, &str)] = &[
     fixture!("design-mockups"),
     fixture!("intel-scrape"),
@@ -27,7 +27,7 @@ const FIXTURES: &[(&str, &str)] = &[
     fixture!("order-sync"),
 ];
 
-/// All that reaches the demo from the operator's environment: no key, proxy or real path among them.
+/// The only variables that the demo inherits. None holds a key, a proxy or a path to real state.
 const KEPT_VARIABLES: [&str; 11] =
     ["PATH", "TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "SUDO_USER"];
 
@@ -98,7 +98,7 @@ impl Set {
     }
 }
 
-/// Tables are joined key by key, and lists end to end.
+/// Merges config values: tables key by key, and lists end to end.
 fn merge(into: &mut Value, addition: Value) {
     match (into, addition) {
         (Value::Object(table), Value::Object(members)) => {

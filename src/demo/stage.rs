@@ -1,4 +1,4 @@
-//! The life of `mcpops demo`: it starts every process, and leaves no process or file behind.
+//! Runs `mcpops demo`: starts every process, and leaves no process or file behind.
 //!
 //! ```text
 //! mcpops demo ── stage ─┬─ the console
@@ -6,8 +6,9 @@
 //!                       └─ each `mcpops run`, and each recovery that the console detaches
 //! ```
 //!
-//! The first two each clean up when the other ends, so even SIGKILL of either leaks nothing. The stage has a process
-//! group of its own, to outlive a signal to the shell's job; the console rejoins that job, to own the terminal.
+//! `mcpops demo` and its `demo stage` child each clean up when the other ends, so SIGKILL of either leaks nothing. The
+//! child has its own process group, to outlive a signal to the shell's job. The console rejoins that job, to own the
+//! terminal.
 
 use std::fs;
 use std::io::{BufRead, BufReader, ErrorKind};
@@ -67,7 +68,7 @@ fn catch_endings() -> Result<Inbox> {
     Ok(Inbox::catching(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT])?)
 }
 
-/// The shell sees only its own child, so that must stop whenever the console suspends itself.
+/// Returns a check that stops `front` when the console suspends itself, since the shell sees only its own child.
 fn suspension_sharer(console: ProcessId, front: ProcessId) -> impl FnMut() {
     let mut was_stopped = false;
     move || {
@@ -79,7 +80,7 @@ fn suspension_sharer(console: ProcessId, front: ProcessId) -> impl FnMut() {
     }
 }
 
-/// Gives its base URL.
+/// Starts the model API, and returns its base URL.
 fn start_model_api(set: &Set) -> Result<String> {
     let mut command = set.mcpops();
     command.args(["demo", "model-api"]).args(set.sessions.iter().map(|session| &session.scenario));
@@ -88,7 +89,7 @@ fn start_model_api(set: &Set) -> Result<String> {
     url.context("the demo's model API did not start")
 }
 
-/// A run that could not start has no row in the console, so its log is the only trace of why.
+/// Fails if a run could not start. Such a run has no row in the console, so only its log gives the cause.
 fn check_started(set: &Set, session: &str, run: &mut Child) -> Result<()> {
     if let Some(1 | 2 | 126 | 127) = run.try_wait()?.and_then(|status| status.code()) {
         let log = fs::read_to_string(set.log(session))?;
@@ -97,7 +98,7 @@ fn check_started(set: &Set, session: &str, run: &mut Child) -> Result<()> {
     Ok(())
 }
 
-/// Gives the child's status, or that of a signal that came first.
+/// Waits for the child. Returns its status, or that of a signal that came first.
 fn watch(mut child: Child, inbox: &mut Inbox, mut is_wanted: impl FnMut() -> bool) -> Result<ExitCode> {
     let by_signal = |number: i32| 128 + number;
     let status = loop {
@@ -114,7 +115,7 @@ fn watch(mut child: Child, inbox: &mut Inbox, mut is_wanted: impl FnMut() -> boo
     Ok(status.and_then(|status| u8::try_from(status).ok()).map_or(ExitCode::FAILURE, ExitCode::from))
 }
 
-/// However the work ends, so does everything that it started, and then the directory goes.
+/// Does the work and, however it ends, stops every process that it started and removes the directory.
 fn leaving_nothing(root: &Path, work: impl FnOnce() -> Result<ExitCode>) -> Result<ExitCode> {
     process::become_subreaper();
     let outcome = work();

@@ -129,7 +129,7 @@ pub fn process_stat(name: &[u8]) {
     let _ = name;
 }
 
-/// A transcript tells the same whether it is read whole, or as it grows.
+/// A transcript gives the same rows whether it is read whole, or as it grows.
 pub fn transcript(bytes: &[u8]) {
     static PRICER: LazyLock<Pricer> = LazyLock::new(|| Pricer::new(&Default::default()));
     for host in ["claude", "codex", "gemini"] {

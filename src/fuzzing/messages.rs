@@ -50,7 +50,7 @@ pub fn json(bytes: &[u8]) {
     assert_eq!(strict(&view::splice(bytes, spans().map(|span| (span, b"null".to_vec())))).unwrap(), emptied);
 }
 
-/// A request is one to a strict parser too, and our answers to it are valid and carry its id.
+/// A strict parser agrees on what is a request, and our answers to it are valid and carry its id.
 pub fn jsonrpc(bytes: &[u8]) {
     let (head, tail) = bytes.split_at(bytes.len() / 2);
     Message::outline(head, tail);

@@ -59,7 +59,7 @@ pub fn excerpts(bytes: &[u8]) {
     assert!(!excerpt::of_text(&short).contains(SECRET), "{short}");
 }
 
-/// Whatever its body, a throttled request is no corruption, which would get a healthy session killed.
+/// Whatever its body, a throttled request is never classed as corruption, which would get a healthy session killed.
 pub fn errors(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     assert!(!classify(Some(429), &text).is_corruption());
@@ -67,7 +67,7 @@ pub fn errors(bytes: &[u8]) {
     backoff::retry_after(&text);
 }
 
-/// A judge that never says so passes nothing.
+/// An answer without the word "pass" is never read as a pass.
 pub fn verdict(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
     let has_passed = verdict::read(&text).0 == crate::domain::event::reviews::Ruling::Pass;
@@ -84,7 +84,7 @@ pub fn rate_headers(bytes: &[u8]) {
     read.headroom.inspect(|headroom| _ = (headroom.is_low(), headroom.expires_at(), headroom.to_string()));
 }
 
-/// Text reads the same in every encoding that has a mark.
+/// Text reads the same in every encoding that has a byte-order mark.
 pub fn encodings(bytes: &[u8]) {
     let text = encoding::decode(bytes);
     assert!(!text.contains('\r'));

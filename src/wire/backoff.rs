@@ -1,11 +1,12 @@
-//! How long a server asks to be left alone.
+//! Reads from an error how long a server asks its client to wait.
 
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use regex::Regex;
 
-/// From an error's text or JSON, as in `retry_after_seconds: 30`, `"retryDelay": "7s"` or "try again in 2 minutes".
+/// The delay in an error's text or JSON, as in `retry_after_seconds: 30`, `"retryDelay": "7s"` or "try again in 2
+/// minutes".
 pub fn retry_after(error: &str) -> Option<Duration> {
     static DELAY: LazyLock<Option<Regex>> = LazyLock::new(|| {
         Regex::new(r#"(?i-u)(?:retry[ _-]?(?:after|delay|in)|try again (?:in|after))([a-z_]*)[\\"':= ]*([0-9]+(?:\.[0-9]+)?) ?([a-z]*)"#).ok()

@@ -40,7 +40,7 @@ pub fn select<'a>(json: Json<'a>, path: &str) -> Vec<Json<'a>> {
     })
 }
 
-/// A string, or a whole number as text: ids come as either.
+/// An id as text. Servers write one as a string or as a whole number.
 pub fn id_text(value: Json<'_>) -> Option<Cow<'_, str>> {
     let number = || str::from_utf8(value.bytes()).ok().filter(|text| text.bytes().all(|byte| byte.is_ascii_digit()));
     value.text_prefix(1024).or_else(|| number().map(Cow::Borrowed)).filter(|id| !id.is_empty())

@@ -8,7 +8,7 @@ use super::redact::{MASK, field_names_secret, is_value_key, redact_start};
 use crate::domain::text::{self, prefix};
 
 pub const MAX_BYTES: usize = 4096;
-/// What a shortened value aims for, leaving room for closing brackets and masks.
+/// The target size of a shortened value, in bytes. It leaves room for closing brackets and masks.
 const BUDGET: usize = 3000;
 const MAX_STRING_BYTES: usize = 1200;
 const MAX_DEPTH: usize = 8;
@@ -16,7 +16,7 @@ const MAX_DEPTH: usize = 8;
 const LOOKAHEAD_BYTES: usize = 1000;
 const MAX_RECORD_FIELDS: usize = 8;
 
-/// Text that is safe to store.
+/// A redacted and shortened copy of a text, which is safe to store.
 pub fn of_text(raw: &str) -> Cow<'_, str> {
     let is_whole = raw.len() <= 2 * MAX_BYTES;
     let shown = if is_whole { raw.len() } else { 2 * MAX_BYTES - LOOKAHEAD_BYTES };

@@ -27,7 +27,7 @@ pub fn read(result: Json<'_>, paths: &[(String, String)]) -> Result<Map<String, 
     paths.iter().map(field).collect()
 }
 
-/// `None` for a value that could not be written back as it is.
+/// Parses a value. `None` if it could not be written back unchanged.
 fn exactly(value: Json<'_>) -> Option<Value> {
     let parsed: Value = serde_json::from_slice(value.bytes()).ok()?;
     let lost_digits = parsed.is_f64() && value.bytes().iter().all(|byte| byte.is_ascii_digit() || *byte == b'-');

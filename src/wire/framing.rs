@@ -1,21 +1,21 @@
 //! Splits a byte stream into lines, holding at most one line of bounded size.
 
-/// A longer message is relayed without being inspected.
+/// The size of the longest message that is inspected. A longer one is only relayed.
 pub const INSPECTION_LIMIT: usize = 32 << 20;
-/// Enough for the members that follow a message's large one.
+/// How much of an oversized line's end is kept: enough for the members that follow its large one.
 pub const TAIL_BYTES: usize = 512;
-/// A buffer that grew past this is given back after its line.
+/// A buffer that grew past this size is freed after its line.
 const KEPT_CAPACITY: usize = 2 << 20;
 
-/// The frames of a stream, joined, are exactly its bytes.
+/// A piece of a stream. All the frames, joined, are exactly the stream's bytes.
 #[derive(Debug, PartialEq)]
 pub enum Frame<'a> {
-    /// With its line ending, if it has one.
+    /// A whole line, with its line ending if it has one.
     Line(&'a [u8]),
     /// The first part of a line that is too long to hold.
     Head(&'a [u8]),
     Middle(&'a [u8]),
-    /// Its last part, and its last few bytes however they were split.
+    /// The last part of an oversized line, and that line's last few bytes however they were split.
     End {
         rest: &'a [u8],
         tail: &'a [u8],
@@ -43,7 +43,7 @@ impl Framer {
         }
     }
 
-    /// Call it at the end of the stream, for a last line with no newline.
+    /// Emits a last line that has no newline. Call it at the end of the stream.
     pub fn finish(&mut self, mut visit: impl FnMut(Frame<'_>)) {
         if !self.held.is_empty() {
             self.take(b"", true, &mut visit);

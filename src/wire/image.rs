@@ -1,4 +1,5 @@
-//! Whether a model API would accept an image. Only proof counts against one: what we cannot decode in bounds passes.
+//! Whether a model API would accept an image. Only a proven flaw fails one: an image that is too costly to decode
+//! passes.
 
 use std::io::Cursor;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -13,7 +14,7 @@ use super::json::Json;
 use crate::domain::event::images::{Cause, ImageLimits};
 use crate::domain::{id, text};
 
-/// Of decoded pixels. A few kilobytes can unpack to either.
+/// Limits on the bytes of decoded pixels, since a file of a few kilobytes can unpack to far more.
 const MAX_BYTES_PER_IMAGE: u64 = 128 << 20;
 const MAX_BYTES_PER_MESSAGE: u64 = 512 << 20;
 const ACCEPTED: [ImageFormat; 4] = [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::Gif, ImageFormat::WebP];
@@ -26,7 +27,7 @@ const LENIENT: GeneralPurpose = GeneralPurpose::new(
 
 pub struct Flaw {
     pub cause: Cause,
-    /// Completes "because".
+    /// The reason, worded to follow "because".
     pub why: String,
 }
 
@@ -37,7 +38,7 @@ fn flaw<T>(cause: Cause, why: impl Into<String>) -> Result<T, Flaw> {
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Spelling {
     Strict,
-    /// With line breaks, or without its padding.
+    /// Base64 that has line breaks or lacks its padding.
     Loose,
     DataUrl,
     NotBase64,
@@ -81,7 +82,7 @@ impl Payload {
         (self.spelling == Spelling::Loose).then(|| format!("\"{}\"", LENIENT.encode(&self.bytes)).into_bytes())
     }
 
-    /// By its content, since the declared type is outside text and may be wrong.
+    /// The file extension, chosen by content, since the declared type is outside text and may be wrong.
     pub fn extension(&self) -> &'static str {
         match image::guess_format(&self.bytes) {
             _ if self.spelling == Spelling::NotBase64 => "txt",
@@ -131,7 +132,7 @@ impl Inspector {
             DynamicImage::from_decoder(decoder).map(drop).or_else(|error| blame(&error))?;
         }
         let is_cut = match format {
-            // Its decoder paints what is missing grey, and reports nothing.
+            // The JPEG decoder paints missing data grey, and reports no error.
             ImageFormat::Jpeg => jpeg_is_cut(bytes),
             ImageFormat::Png => !is_decoded && memmem::rfind(bytes, b"IEND").is_none(),
             _ => false,
@@ -166,13 +167,13 @@ fn format_of(payload: &Payload, declared: &str) -> Result<ImageFormat, Flaw> {
     }
 }
 
-/// A PNG's decoder reads on to the pixels before it tells the size, and may give up first.
+/// The size that the header states. The PNG decoder reads up to the pixels before it reports one, and may fail first.
 fn claimed_size(bytes: &[u8], format: ImageFormat) -> Option<(u32, u32)> {
     let header = bytes.get(12..24).filter(|_| format == ImageFormat::Png)?.strip_prefix(b"IHDR")?;
     Some((u32::from_be_bytes(*header.first_chunk()?), u32::from_be_bytes(*header.last_chunk()?)))
 }
 
-/// A limit or a missing feature of our decoder says nothing about the image.
+/// Turns a decoding error into a flaw, unless it comes from a limit or a missing feature of our decoder.
 fn blame(error: &ImageError) -> Result<(), Flaw> {
     match error {
         ImageError::Decoding(_) | ImageError::IoError(_) => flaw(Cause::Corrupt, "its data is corrupt or truncated"),

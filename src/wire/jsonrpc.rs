@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use super::json::Json;
 use crate::domain::id::Fingerprint;
 
-/// Outside the range that JSON-RPC and MCP reserve.
+/// The error code of a refusal. It is outside the range that JSON-RPC and MCP reserve.
 pub const REFUSED: i32 = -31001;
 pub const SERVER_GONE: i32 = -31002;
 
@@ -39,7 +39,7 @@ impl<'a> Message<'a> {
         members.is_closed().then(|| Message::from_envelope(envelope))?
     }
 
-    /// As much as the start and the end of a message tell. Some SDKs write the id last.
+    /// Reads what it can from the start and the end of an oversized message. Some SDKs write the id last.
     pub fn outline(head: &'a [u8], tail: &'a [u8]) -> Option<Message<'a>> {
         let mut members = Json::unchecked(head).members();
         let mut envelope = members.pick(ENVELOPE);
@@ -76,7 +76,7 @@ fn trailing_id(tail: &[u8]) -> Option<Json<'_>> {
     })
 }
 
-/// Equal for equal ids: `1` and `"1"` differ, and a string is the same however it is escaped.
+/// A fingerprint of an id: `1` and `"1"` differ, and a string is the same however it is escaped.
 pub fn id_key(id: Json<'_>) -> Fingerprint {
     match id.text() {
         Some(text) => Fingerprint::of(text.as_bytes()).and(Fingerprint(0)),
@@ -84,7 +84,7 @@ pub fn id_key(id: Json<'_>) -> Fingerprint {
     }
 }
 
-/// `id` is echoed byte for byte.
+/// A response with this result. `id` is echoed byte for byte.
 pub fn result(id: &[u8], result: &serde_json::Value) -> Vec<u8> {
     response(id, "result", result)
 }

@@ -16,7 +16,7 @@ const EDGE_SEPARATORS: usize = 128;
 const MAX_WORDS: usize = 16;
 const MAX_WORD_BYTES: usize = 256;
 
-/// The same for any order of keys and any white space.
+/// A fingerprint that ignores the order of keys and white space.
 pub fn canonical(json: Json<'_>) -> Fingerprint {
     canonical_within(json, MAX_DEPTH)
 }
@@ -65,7 +65,7 @@ pub fn arguments(json: Json<'_>, ignored: &[impl AsRef<str>]) -> (Fingerprint, A
     (Fingerprint(all), signature)
 }
 
-/// The same for results that differ only in times, durations and fresh ids.
+/// A result's fingerprint, which ignores times, durations and fresh ids.
 pub fn result(json: Json<'_>) -> Fingerprint {
     let bytes = json.bytes();
     if bytes.len() <= MAX_MASKED_BYTES {
@@ -96,7 +96,7 @@ fn masked_within(json: Json<'_>, key: &[u8], depth: usize) -> Fingerprint {
     }
 }
 
-/// The same for errors that differ only in request ids, times and offsets. Errors about different items differ.
+/// An error's fingerprint, which ignores request ids, times and offsets, but not the item that the error is about.
 pub fn error_fingerprint(text: &str) -> Fingerprint {
     let text = prefix(text, MAX_ERROR_BYTES);
     let is_absence = ["not found", "Not Found", "not exist", "o such"].iter().any(|words| text.contains(words));

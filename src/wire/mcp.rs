@@ -19,11 +19,11 @@ pub struct Ask<'a> {
     pub name: Cow<'a, str>,
     /// A tool's arguments, or else all the params.
     pub arguments: Json<'a>,
-    /// It carries an answer to an `input_required` result.
+    /// Whether the request carries an answer to an `input_required` result.
     pub has_input: bool,
-    /// It follows 2026-07-28 or later, where each request names its version.
+    /// Whether the request follows MCP 2026-07-28 or later, where each request names its version.
     pub is_modern: bool,
-    /// Empty when there is none.
+    /// The request's `_meta`. Empty when there is none.
     pub meta: Json<'a>,
 }
 
@@ -48,7 +48,7 @@ impl<'a> Ask<'a> {
         }
     }
 
-    /// The client's, where they decide which tools it is offered.
+    /// The client's capabilities, where they decide which tools it is offered.
     pub fn capabilities(&self) -> Option<Json<'a>> {
         match (self.role, self.name.as_ref()) {
             (Role::Routine, "initialize") => self.arguments.get("capabilities"),
@@ -82,13 +82,13 @@ impl ReturnAddress {
         }
     }
 
-    /// For a request of which only the id is known.
+    /// The address of a tool call of which only the id is known.
     pub fn of_tool(id: Json<'_>) -> ReturnAddress {
         ReturnAddress { id: id.bytes().into(), is_tool: true, is_modern: true, progress_token: None }
     }
 
-    /// For a tool, a result that the model can read. It has no `structuredContent`, which a client would check
-    /// against the tool's output schema and so hide the reason.
+    /// The response that refuses the request: for a tool, a result that the model can read. It has no
+    /// `structuredContent`, which a client would check against the tool's output schema and so hide the reason.
     pub fn refusal(&self, sentence: &str) -> Vec<u8> {
         if !self.is_tool {
             return jsonrpc::error(&self.id, jsonrpc::REFUSED, sentence);
@@ -104,7 +104,7 @@ impl ReturnAddress {
         self.progress_token.as_deref().map(Json::unchecked)
     }
 
-    /// `None` unless the request asked for progress.
+    /// A progress notification. `None` unless the request asked for progress.
     pub fn progress(&self, beat: u32, message: &str) -> Option<Vec<u8>> {
         let start = br#"{"jsonrpc":"2.0","method":"notifications/progress","params":{"progressToken":"#;
         let end = format!(r#","progress":{},"message":{}}}}}"#, waiting_progress(beat), json!(message));
@@ -125,7 +125,7 @@ pub fn waiting_progress(beat: u32) -> f64 {
 pub enum Answer {
     Complete,
     InputRequired,
-    /// With the error's words.
+    /// A failure, with the error's message.
     Failed(String),
 }
 

@@ -14,7 +14,7 @@ const KEYED_CARRIERS: [&str; 2] = ["inputRequests", "inputResponses"];
 const MAX_DEPTH: usize = 12;
 const IMAGE_ENDINGS: [&str; 6] = [".png", ".jpg", ".jpeg", ".gif", ".webp", ".svg"];
 const SAVING_WORDS: [&str; 5] = ["saved", "wrote", "written", "exported", "downloaded"];
-/// A longer text is a document that may mention anything, and no receipt for a file.
+/// The longest text that may report a saved file. A longer one is a document, which may mention anything.
 const MAX_RECEIPT_BYTES: usize = 1024;
 
 pub struct Block<'a> {
@@ -24,7 +24,7 @@ pub struct Block<'a> {
     /// Base64 in a JSON string. Empty when it is missing.
     pub data: Json<'a>,
     pub is_image: bool,
-    /// It is part of a request for input, or of the answer to one.
+    /// Whether the block is part of a request for input, or of the answer to one.
     pub is_sampled: bool,
     /// Set for a member of `contents`, whose replacement must keep it.
     uri: Option<Json<'a>>,
@@ -45,7 +45,7 @@ impl Block<'_> {
     }
 }
 
-/// In the order of their bytes. `body` is a result or params.
+/// The binary blocks of a result or of params, in the order in which they appear.
 pub fn blocks(body: Json<'_>) -> Vec<Block<'_>> {
     let mut found = Vec::new();
     collect(body, MAX_DEPTH, &mut found);

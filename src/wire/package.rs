@@ -2,10 +2,10 @@
 
 #[derive(Debug, PartialEq)]
 pub struct Package {
-    /// Such as `npx`.
+    /// The program that fetches it, such as `npx`.
     pub runner: String,
     pub name: String,
-    /// Absent for a tag or a range, which may mean other code tomorrow.
+    /// The exact version. Absent for a tag or a range, which may later stand for other code.
     pub version: Option<String>,
 }
 
@@ -41,7 +41,7 @@ const OPTIONS_WITH_VALUE: [&str; 15] = [
 impl Package {
     pub fn of(command: &[impl AsRef<str>]) -> Option<Package> {
         let mut words: Vec<&str> = command.iter().map(AsRef::as_ref).collect();
-        // A shell's script, if it is a plain command.
+        // The script of `sh -c` is read too, if it is a plain command.
         if let [_, "-c" | "-lc", script] = words[..] {
             words = script.split_whitespace().map(|word| word.trim_matches(['\'', '"'])).collect();
         }

@@ -6,7 +6,7 @@ use crate::domain::event::reviews::Ruling;
 
 pub const DEFAULT_CRITERIA: &str = "The write must be consistent with the reference, in voice, facts and rules.";
 
-/// The case goes in a message of its own, as JSON, so that nothing in it can pose as part of this.
+/// The judge's system prompt. The write goes in a separate message, as JSON, so that it cannot pose as instructions.
 pub fn instructions(criteria: &str) -> String {
     format!(
         "You check one write that an AI agent wants to make. The next message is a JSON object with the write's tool and \
@@ -16,7 +16,8 @@ pub fn instructions(criteria: &str) -> String {
     )
 }
 
-/// Only the start of the answer counts, so that a verdict quoted from the text under judgement does not.
+/// Reads the ruling and its reason. Only the answer's start counts, so a verdict quoted from the judged text is
+/// ignored.
 pub fn read(answer: &str) -> (Ruling, String) {
     let text = answer.trim().trim_start_matches("```json").trim_matches(['`', '*']).trim();
     let json = serde_json::from_str::<Value>(text).unwrap_or_default();
@@ -32,7 +33,7 @@ pub fn read(answer: &str) -> (Ruling, String) {
     }
 }
 
-/// A hyphen ends it only as a dash, or "pass-through" would pass.
+/// Splits off the first word. A hyphen inside a word does not end it, or "pass-through" would read as a pass.
 fn split_first_word(text: &str) -> (&str, &str) {
     let splits = [text.split_once([':', '.', '\n', '*', '—']), text.split_once(" -"), text.split_once("- ")];
     splits.into_iter().flatten().min_by_key(|(word, _)| word.len()).unwrap_or((text, ""))

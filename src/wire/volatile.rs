@@ -1,6 +1,6 @@
 //! Finds the parts of a text that change on every call and say nothing: times, durations and fresh ids.
 //!
-//! It reads words, not syntax, so plain text and JSON escaped inside a string are alike to it. When in doubt a word
+//! It reads words, not syntax, so it treats plain text and JSON inside a string alike. When in doubt a word
 //! is kept: a missed loop still meets the cap, but masked progress stops a healthy agent.
 
 use crate::domain::id::Fingerprint;
@@ -11,7 +11,7 @@ const LABEL_BYTES: usize = 64;
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Text {
     Result,
-    /// Offsets, attempts and opaque ids go too.
+    /// An error, in which offsets, attempt numbers and opaque ids are masked too.
     Error,
     /// An error about something that is missing, where an id most likely names the thing.
     Absence,
@@ -25,7 +25,7 @@ enum Label {
     Cursor,
     Instant,
     Incidental,
-    /// Makes the `id` after it incidental.
+    /// A word such as `request`, which makes the `id` after it volatile.
     Exchange,
     Id,
     Offset,
@@ -67,7 +67,7 @@ impl Label {
     }
 }
 
-/// Of the text without its volatile words. `key` is what the text stands under.
+/// The fingerprint of a text without its volatile words. `key` is the JSON key of the text.
 pub fn fingerprint(text: &[u8], key: &[u8], sort: Text) -> Fingerprint {
     let (mut all, mut kept_from, mut at) = (Fingerprint::default(), 0, 0);
     let (mut before, mut next_digit) = ([&b""[..], key], 0);
@@ -144,7 +144,7 @@ fn word_length(text: &[u8]) -> usize {
     (0..text.len()).find(|at| !is_inside(*at)).unwrap_or(text.len())
 }
 
-/// A time of day, with its date if that comes first. A date alone is data.
+/// The length of a time of day, with its date if that comes first. A date alone is not volatile.
 fn instant_length(text: &[u8]) -> Option<usize> {
     let fits = |shape: &[u8]| {
         let is_like = |(wanted, byte): (&u8, &u8)| match wanted {

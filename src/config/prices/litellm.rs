@@ -33,7 +33,7 @@ pub fn parse(bytes: &[u8]) -> anyhow::Result<Vec<Rates>> {
     Ok(rows)
 }
 
-/// The rates above so many thousand tokens. One that the step leaves out stays as it is below.
+/// The rates for prompts above `step` thousand tokens. A rate that the step omits keeps its base value.
 fn row(models: &[String], entry: &Value, step: Option<u32>) -> Option<Rates> {
     let rate = |key: &str| {
         let stepped = step.and_then(|thousands| entry[format!("{key}_above_{thousands}k_tokens")].as_f64());

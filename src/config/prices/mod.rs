@@ -51,7 +51,7 @@ pub struct Price {
 pub struct Prices {
     /// The day on which the bundled table was read from its sources.
     pub read_on: NaiveDate,
-    /// The first that knows a model wins.
+    /// The price tables. The first that knows a model wins.
     tables: [(Pricing, Table); 3],
     tiers: HashMap<String, f64>,
     usd_per_web_search: f64,
@@ -78,7 +78,7 @@ impl Prices {
         })
     }
 
-    /// `names` are the model's, best first: as the response gave it, then as the request did.
+    /// Prices a response. `names` are the model's, best first: as the response gave it, then as the request did.
     pub fn price(&self, names: &[&str], billable: &Billable, at: Time) -> Price {
         let day = at.utc().date_naive();
         let listed = names.iter().find_map(|model| self.listed(model, billable, day));
@@ -103,7 +103,7 @@ impl Prices {
     /// The most that this usage costs on a model of the same line, else of the same maker, else on any.
     fn dearest(&self, model: &str, billable: &Billable, day: NaiveDate) -> f64 {
         let [.., plain] = names::spellings(model);
-        // A LiteLLM file lists thousands of resellers and oddities, which say nothing of a family.
+        // A LiteLLM file lists thousands of resold and unusual models, whose prices say nothing of a family.
         let tables = || self.tables.iter().filter(|(pricing, _)| *pricing != Pricing::PriceFile);
         let is_premium = plain.starts_with("gpt") && plain.split('-').any(|word| word == "pro");
         let dearest_sharing = |words: usize| {

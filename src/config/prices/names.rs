@@ -1,4 +1,4 @@
-//! The spellings of one model. Only decoration is taken off: `gpt-5-mini` is never read as `gpt-5`.
+//! The spellings of one model's name. Only routes, tags and dates are removed: `gpt-5-mini` is never read as `gpt-5`.
 
 /// The form in which tables hold a name.
 pub fn key(model: &str) -> String {

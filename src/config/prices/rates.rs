@@ -36,15 +36,15 @@ pub struct Rates {
     pub cache_read: Option<Rate>,
     pub cache_write: Option<Rate>,
     pub cache_write_long: Option<Rate>,
-    /// Too old or too exclusive to say anything about the price of an unknown model.
+    /// Whether the model is too old or too unusual to guide the price of an unknown one.
     #[serde(default)]
     pub outlier: bool,
-    /// No price list confirms it.
+    /// Whether the rates are an estimate that no price list confirms.
     #[serde(default)]
     pub estimate: bool,
 }
 
-/// A TOML date, quoted or not.
+/// Reads a TOML date, quoted or not.
 fn day<'de, D: Deserializer<'de>>(deserializer: D) -> Result<Option<NaiveDate>, D::Error> {
     let text = match toml::Value::deserialize(deserializer)? {
         toml::Value::String(text) => text,
@@ -86,7 +86,7 @@ impl Table {
         self.0.keys().map(String::as_str)
     }
 
-    /// Of the rows that hold, the newest, and of those the one for the longest prompts.
+    /// The row that applies: the newest that holds, and among those the one for the longest prompts.
     pub fn rates(&self, model: &str, billable: &Billable, day: NaiveDate) -> Option<&Rates> {
         let holds = |row: &&Rates| row.from <= Some(day) && row.above < Some(billable.prompt_tokens());
         self.0.get(model)?.iter().filter(holds).max_by_key(|row| (row.from, row.above))

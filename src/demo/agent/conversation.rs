@@ -13,7 +13,7 @@ use serde_json::{Value, json};
 
 use crate::demo::scenario::Scenario;
 
-/// Older exchanges are forgotten, so that an agent can run all day.
+/// How many exchanges are kept. Older ones are dropped, so that an agent can run all day.
 const MAX_EXCHANGES: usize = 50;
 
 pub struct Conversation {
@@ -22,7 +22,7 @@ pub struct Conversation {
     /// A request without its messages.
     settings: Value,
     task: Value,
-    /// Each is the model's calls and their results.
+    /// Each exchange is the model's calls and their results.
     exchanges: Vec<[Value; 2]>,
 }
 

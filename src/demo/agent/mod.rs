@@ -28,7 +28,7 @@ pub fn run(path: &Path) -> Result<()> {
     })
 }
 
-/// Gives the model's closing words.
+/// Runs the conversation, and returns the model's last message.
 async fn work(agent: &Agent, mut conversation: Conversation, toolbox: &Toolbox) -> Result<String> {
     let mut failures = 0;
     loop {

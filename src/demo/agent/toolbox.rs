@@ -11,7 +11,7 @@ use rmcp::transport::TokioChildProcess;
 
 use crate::demo::scenario::Server;
 
-/// All that the strictest real hosts pass on to a server.
+/// The only variables that the strictest real hosts pass on to a server.
 const KEPT_VARIABLES: [&str; 3] = ["HOME", "PATH", "TERM"];
 
 pub struct Toolbox {
@@ -20,7 +20,7 @@ pub struct Toolbox {
 
 struct Connection {
     client: RunningService<RoleClient, ()>,
-    /// By the name that the model sees.
+    /// The tools, by the name that the model sees.
     tools: BTreeMap<String, Tool>,
 }
 
@@ -36,7 +36,7 @@ impl Toolbox {
         self.connections.iter().flat_map(|connection| &connection.tools)
     }
 
-    /// Every failure becomes a result for the model to read.
+    /// Calls a tool. Every failure becomes a result for the model to read.
     pub async fn call(&self, name: &str, arguments: JsonObject) -> CallToolResult {
         let failure = |text: String| CallToolResult::error(vec![ContentBlock::text(text)]);
         let owner = self.connections.iter().find_map(|owner| Some((&owner.client, owner.tools.get(name)?)));

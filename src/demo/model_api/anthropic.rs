@@ -1,4 +1,4 @@
-//! The stand-in's dialect of Anthropic Messages.
+//! The scripted model API's version of Anthropic Messages.
 
 use serde_json::{Value, json};
 

@@ -1,4 +1,4 @@
-//! A loopback stand-in for the model APIs, good enough to drive real agent hosts. Each provider has one file.
+//! A scripted model API on loopback, complete enough to drive real agent hosts. Each provider has one file.
 
 mod anthropic;
 mod openai;
@@ -53,7 +53,7 @@ fn items(list: &Value) -> impl DoubleEndedIterator<Item = &Value> {
     list.as_array().into_iter().flatten()
 }
 
-/// Content is a string or a list of blocks.
+/// The texts of a message's content, which is a string or a list of blocks.
 fn texts(content: &Value) -> impl Iterator<Item = &str> {
     content.as_str().into_iter().chain(items(content).filter_map(|block| block["text"].as_str()))
 }
@@ -94,7 +94,7 @@ impl ModelApi {
         let headers = head.headers.iter().map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default()));
         let mut record = json!({"path": head.uri.path(), "headers": Value::from_iter(headers)});
         let (status, reply) = self.respond(head.uri.path(), &body, &mut record).await;
-        // Logged before it is sent, so that whoever has seen a reply finds its request.
+        // The request is logged before the reply is sent, so that a test that has seen the reply finds the request.
         if let Some(mut log) = self.log.as_ref() {
             (record["status"], record["body"]) = (status.into(), body);
             log.write_all(format!("{record}\n").as_bytes())?;

@@ -1,4 +1,4 @@
-//! The stand-in's dialects of OpenAI: Responses and Chat Completions.
+//! The scripted model API's versions of OpenAI Responses and Chat Completions.
 
 use serde_json::{Value, json};
 
@@ -55,7 +55,7 @@ fn read_chat(request: &Value) -> Prompt {
     }
 }
 
-/// The two dialects differ only in their words. In both, the input includes the cached tokens.
+/// The usage object. The two APIs differ only in its keys, and in both the input includes the cached tokens.
 fn usage(usage: Usage, input: &str, output: &str) -> Value {
     let whole_input = usage.input + usage.cache_read + usage.cache_write;
     json!({

@@ -23,9 +23,9 @@ pub enum Reply<'a> {
 }
 
 pub struct Call {
-    /// Unique, and made of letters, digits and underscores.
+    /// A unique id, made of letters, digits and underscores.
     pub id: String,
-    /// As the request offered it.
+    /// The tool's name, as the request offered it.
     pub tool: String,
     pub arguments: Value,
 }
@@ -50,7 +50,7 @@ fn next_step<'a>(model: &'a Model, prompt: &'a Prompt) -> Option<(usize, &'a Ste
     let round: Vec<&Step> = model.steps.iter().flat_map(|step| std::iter::repeat_n(step, step.times)).collect();
     let last_place = prompt.last_call_id.as_ref().and_then(|id| id.rsplit('_').next()?.parse::<usize>().ok());
     let first = last_place.map_or(0, |place| place.saturating_add(1));
-    // If one whole round has nothing to offer, no later one has.
+    // If a whole round has no step whose tool is offered, no later round has one.
     let places = first..first.saturating_add(round.len());
     places.take_while(|place| !model.rounds.are_spent(place / round.len())).find_map(|place| {
         let step = round[place % round.len()];
@@ -60,7 +60,8 @@ fn next_step<'a>(model: &'a Model, prompt: &'a Prompt) -> Option<(usize, &'a Ste
     })
 }
 
-/// Hosts join `mcp`, the server and the tool with different marks, so only letters and digits are compared.
+/// Whether two names mean one tool. Hosts join `mcp`, the server and the tool differently, so only letters and digits
+/// count.
 fn names(offered: &str, scripted: &str) -> bool {
     let letters = |name: &str| name.replace(|c: char| !c.is_alphanumeric(), "");
     letters(offered.strip_prefix("mcp").unwrap_or(offered)) == letters(scripted)

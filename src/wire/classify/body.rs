@@ -7,7 +7,7 @@ use serde_json::Value;
 
 use crate::domain::text::prefix;
 
-/// An error states its cause early; what follows is an echo of the request or a stack trace.
+/// How much of a body is read. An error states its cause early, before any echo of the request or stack trace.
 const MAX_BODY_BYTES: usize = 64 * 1024;
 const MAX_MESSAGE_BYTES: usize = 4 * 1024;
 const MAX_DEPTH: usize = 16;
@@ -29,7 +29,7 @@ const MESSAGE_KEYS: [&str; 12] = [
     "title",
     "status_message",
 ];
-/// Validators echo the request under these keys, and it may say anything.
+/// Keys under which validators echo the request. They are skipped, since a request may hold any words.
 const ECHO_KEYS: [&str; 3] = ["input", "request", "messages"];
 
 /// A code or a status in text that is not quite JSON: a Python dict, a cut body or a sentence.
@@ -43,11 +43,11 @@ static QUOTED_STATUS: LazyLock<Regex> = LazyLock::new(|| {
 
 #[derive(Default)]
 pub struct ErrorBody {
-    /// In lower case.
+    /// The error codes, in lower case.
     pub codes: Vec<String>,
     /// The innermost HTTP status that the body quotes.
     pub status: Option<u16>,
-    /// Each with its depth of nesting.
+    /// The messages, each with its depth of nesting.
     messages: Vec<(usize, String)>,
     /// Prose around embedded JSON, and the parameter at fault.
     context: Vec<String>,
@@ -61,7 +61,7 @@ impl ErrorBody {
     }
 
     pub fn innermost(&self) -> &str {
-        // A bare code is the message only when there is no sentence. Of equals, the first is taken.
+        // A sentence is preferred to a bare code. Among equally good messages, the first is taken.
         let best = self.messages.iter().rev().max_by_key(|(depth, message)| (message.contains(' '), *depth));
         best.map_or("", |(_, message)| message)
     }

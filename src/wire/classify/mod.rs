@@ -10,7 +10,7 @@ use serde::Deserialize;
 use self::body::ErrorBody;
 use crate::domain::event::usage::ErrorClass;
 
-/// Parsed at the first error, so a tap that sees none pays nothing.
+/// The rules, parsed at the first error so that they cost a healthy tap nothing.
 static RULES: LazyLock<Rules> =
     LazyLock::new(|| toml::from_str(include_str!("../../../data/error_classes.toml")).expect("the rules are tested"));
 
@@ -30,7 +30,7 @@ struct Rule {
     unless: Patterns,
 }
 
-/// Alternatives that are compiled when an error first gets as far as their rule.
+/// A rule's regular expressions, compiled when an error is first tested against that rule.
 #[derive(Default, Deserialize)]
 #[serde(transparent)]
 struct Patterns {

@@ -7,13 +7,13 @@ use regex::Regex;
 
 use crate::domain::time::Time;
 
-/// Places a time that names no zone.
+/// Converts a time that names no zone, taking it as local.
 pub type LocalZone = fn(NaiveDateTime) -> Option<Time>;
 
 const UNREADABLE: &str = "cannot be read";
 const AMBIGUOUS: &str = "is ambiguous, as the day or the month may come first";
 
-/// In minutes east of UTC. CST, IST and BST each name several zones, so they are left out.
+/// Zone names, in minutes east of UTC. CST, IST and BST each name several zones, so they are left out.
 #[rustfmt::skip]
 const ZONES: [(&str, i64); 18] = [
     ("z", 0), ("utc", 0), ("gmt", 0), ("ut", 0), ("wet", 0), ("cet", 60), ("cest", 120), ("eet", 120), ("eest", 180),
@@ -41,7 +41,7 @@ pub enum Order {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Stated {
     Plain(Time),
-    /// Such as 25/12/2026, which shows how its file writes dates.
+    /// A date such as 25/12/2026, which shows whether its file puts the day or the month first.
     Ordered(Time, Order),
     Either {
         day_first: Time,
@@ -50,7 +50,7 @@ pub enum Stated {
 }
 
 impl Order {
-    /// `None` unless some date shows the order and none shows the other.
+    /// The order that a file's dates show. `None` if none shows one, or if they disagree.
     pub fn settled_by<'a>(dates: impl Iterator<Item = &'a Stated>) -> Option<Order> {
         let mut shown = dates.filter_map(|date| if let Stated::Ordered(_, order) = date { Some(*order) } else { None });
         let first = shown.next()?;
@@ -83,7 +83,7 @@ fn in_utc(time: NaiveDateTime) -> Option<Time> {
     Some(Time(time.and_utc().timestamp_millis()))
 }
 
-/// A spreadsheet's count of days, or an epoch in any unit. Their ranges do not meet.
+/// Reads a spreadsheet's count of days, or a Unix time in any unit. Their ranges do not overlap.
 fn from_number(text: &str, local: LocalZone) -> Option<Time> {
     let (digits, zone) = text.strip_suffix(" utc").map_or((text, local), |digits| (digits, in_utc));
     // A spreadsheet's 1.77E+09 has lost its last digits.
@@ -146,7 +146,7 @@ fn from_words(text: &str, local: LocalZone) -> Option<Stated> {
         // In 26-03-02 even the year could be at either end.
         (None, &[_, _, (_, false)]) if date.contains('-') => None,
         (None, &[(first, _), (second, _), (year, _)]) => match (on(year, second, first), on(year, first, second)) {
-            // Those who write dots put the day first.
+            // Locales that write dates with dots put the day first.
             (Some(time), Some(other)) if time == other || date.contains('.') => Some(Stated::Plain(time)),
             (Some(day_first), Some(month_first)) => Some(Stated::Either { day_first, month_first }),
             (Some(time), None) => Some(Stated::Ordered(time, Order::DayFirst)),

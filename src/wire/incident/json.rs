@@ -1,4 +1,4 @@
-//! JSON and JSON Lines, read value by value so that a broken one costs no other.
+//! JSON and JSON Lines, read value by value so that a broken value hides no other.
 
 use std::borrow::Cow;
 use std::sync::LazyLock;

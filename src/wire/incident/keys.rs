@@ -21,7 +21,7 @@ pub enum Field {
     RecoverySeconds,
 }
 
-/// As `plain` spells them. Of several in one record, the earliest here wins.
+/// Each field's keys, as `plain` spells them. If a record has several, the earliest in this list wins.
 #[rustfmt::skip]
 const SYNONYMS: [(Field, &[&str]); 12] = [
     (Field::Id, &["id", "incidentid", "incidentnumber", "incidentno", "number", "issuekey", "key", "ticket", "ticketid",
@@ -43,7 +43,7 @@ const SYNONYMS: [(Field, &[&str]); 12] = [
     (Field::RecoverySeconds, &["recoveryseconds"]),
 ];
 
-/// Objects that hold more of the same incident's fields.
+/// Keys of nested objects that hold more of the same incident's fields.
 const SECTIONS: [&str; 10] =
     ["incident", "fields", "annotations", "labels", "payload", "data", "attributes", "metadata", "details", "context"];
 const WRAPPERS: [&str; 10] =
@@ -109,7 +109,7 @@ pub fn time(fields: &Fields) -> Option<String> {
     Some(time)
 }
 
-/// In lower case, without a full stop, and with full-width letters made plain.
+/// A severity or status in lower case, without a full stop, and with full-width letters made plain.
 pub fn keyword(text: &str) -> String {
     let narrow = |c: char| match c {
         '\u{ff01}'..='\u{ff5e}' => char::from_u32(u32::from(c) - 0xfee0).unwrap_or(c),

@@ -6,7 +6,7 @@ use super::keys::{self, Field};
 use super::{Fields, Format, Found, MAX_TITLE_BYTES, Record, Source, yaml};
 use crate::domain::text::prefix;
 
-/// Further down, `Status: 500` is more likely a quotation than a header.
+/// How many lines are searched for headers. Further down, `Status: 500` is more likely a quotation.
 const HEADER_LINES: usize = 40;
 
 pub fn read(text: &str, source: &Source, found: &mut Found) {
@@ -15,7 +15,7 @@ pub fn read(text: &str, source: &Source, found: &mut Found) {
         Err((line, cause)) => return found.fault(line, cause),
     };
     let mut heading = prose(body).find(|line| line.starts_with('#')).map(|line| line.trim_matches('#').trim());
-    // Our bodies quote outside text, which must not be able to set a field.
+    // The body of an incident that mcpops wrote quotes outside text, which must not be able to set a field.
     if !source.ours {
         let mut headers = Fields::new();
         for (key, value) in prose(body).take(HEADER_LINES).filter_map(header) {

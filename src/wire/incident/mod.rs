@@ -40,7 +40,7 @@ pub struct Source<'a> {
 #[derive(Debug, Default)]
 pub struct Reading {
     pub incidents: Vec<Incident>,
-    /// Each names the file, and the line where there is one.
+    /// What could not be read. Each problem names the file, and the line where there is one.
     pub problems: Vec<String>,
     /// A half-written last line was left out, so the file must be read again once it has settled.
     pub is_waiting: bool,
@@ -53,7 +53,7 @@ impl Reading {
 }
 
 struct Record {
-    /// Where it starts, or where the list that holds it does.
+    /// The line on which the record starts, or else the list that holds it.
     line: usize,
     fields: Fields,
     /// Prose, where the format has it.
@@ -108,7 +108,7 @@ impl Found {
 
 pub fn read(bytes: &[u8], source: &Source) -> Reading {
     let text = encoding::decode(bytes);
-    // A few are padding, as a crash or a fixed-width export leaves.
+    // A few runs of NUL bytes are only padding, left by a crash or a fixed-width export.
     let is_binary = text.trim_matches('\0').split('\0').filter(|run| !run.is_empty()).count() > 3 + text.len() / 40;
     if is_binary && source.name.format != Format::Workbook {
         return Reading::refused(source.path, "it is not text; save it as UTF-8");
@@ -185,7 +185,7 @@ fn incident(record: Record, time: Option<Time>, written_time: &str, is_list: boo
     });
     let stem = &source.name.stem;
     let id = field(Field::Id).unwrap_or_else(|| {
-        // Not its place in the list, which changes when a row is put above it.
+        // The tag does not depend on the record's position, which changes when a row is added above it.
         let tag = Fingerprint::of(title.as_deref().unwrap_or_default())
             .and(Fingerprint(time.unwrap_or_default().0.unsigned_abs()));
         if is_list { format!("{stem}-{:06x}", tag.0 >> 40) } else { stem.clone() }
@@ -212,7 +212,7 @@ fn incident(record: Record, time: Option<Time>, written_time: &str, is_list: boo
     }
 }
 
-/// Every field, so that the page of an incident hides nothing that its file says.
+/// Lists every field as `key: value`, so that an incident's page hides nothing that its file says.
 fn listing(fields: &Fields) -> String {
     let line = |(key, value): (&String, &Value)| match value {
         Value::Null => None,

@@ -8,7 +8,7 @@ pub enum Format {
     JsonLines,
     Yaml,
     Table,
-    /// Known only so that it can be refused aloud.
+    /// A spreadsheet workbook. It is recognised only so that it can be refused with advice.
     Workbook,
 }
 
@@ -16,7 +16,7 @@ pub enum Format {
 pub struct Name {
     pub format: Format,
     pub stem: String,
-    /// `x.jsonl`, for `x.jsonl.1` and `x.jsonl-20260302.gz` too.
+    /// The name before rotation: `x.jsonl` for both `x.jsonl.1` and `x.jsonl-20260302.gz`.
     pub unrotated: String,
     pub is_gzipped: bool,
 }

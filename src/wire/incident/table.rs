@@ -12,7 +12,7 @@ use crate::domain::text::prefix;
 const HEADER_ROWS: usize = 30;
 const HEADER_BYTES: usize = 64 * 1024;
 const MAX_COLUMNS: usize = 1_000;
-/// Each makes the rest of the file be read again.
+/// A limit on unclosed quotes, since the rest of the file is read again after each.
 const MAX_UNCLOSED_QUOTES: usize = 20;
 
 struct Header {
@@ -92,7 +92,8 @@ fn find_header(text: &str) -> Option<Header> {
     candidates.into_iter().min_by_key(|(fields, _)| Reverse(*fields)).map(|(_, header)| header)
 }
 
-/// Without padding, the quotes that padding hid from the reader, or the `="007"` that keeps leading zeros.
+/// A cell without its padding, the quotes that padding hid from the CSV reader, or the `="007"` that keeps leading
+/// zeros.
 fn clean(cell: &str) -> String {
     let is_padded = cell.starts_with([' ', '=']);
     let cell = cell.trim_matches(|c: char| c.is_whitespace() || c == '\u{feff}');

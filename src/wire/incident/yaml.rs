@@ -31,7 +31,7 @@ pub fn read(text: &str, found: &mut Found) {
     }
 }
 
-/// Whether the document is a list, bare or under one key.
+/// Reads a broken document item by item. Returns whether it is a list, bare or under one key.
 fn salvage(document: &str, first_line: usize, found: &mut Found) -> bool {
     let is_preamble =
         |line: &str| line.is_empty() || line.starts_with(['#', '%']) || line == "---" || line.ends_with(':');
@@ -51,7 +51,7 @@ fn salvage(document: &str, first_line: usize, found: &mut Found) -> bool {
     true
 }
 
-/// Each piece, with the number of its first line.
+/// Splits a text before each line that `starts_piece`. Returns each piece with the number of its first line.
 fn split_before(text: &str, mut number: usize, starts_piece: impl Fn(&str) -> bool) -> Vec<(usize, &str)> {
     let (mut pieces, mut start, mut at) = (Vec::new(), 0, 0);
     for line in text.split_inclusive('\n') {
@@ -70,7 +70,7 @@ pub fn parse(document: &str, first_line: usize) -> Result<Value, Fault> {
     if document.lines().all(|line| line.trim().is_empty() || line.starts_with(['#', '%']) || line.trim() == "---") {
         return Ok(Value::Null);
     }
-    // In proportion to the text, so that many small documents cannot add up to a large expansion.
+    // The limit is in proportion to the text, so that many small documents cannot add up to a large expansion.
     let expansion = 4 * document.len() + 256;
     let mut budget = Budget::default();
     (budget.max_aliases, budget.max_depth) = (MAX_ALIASES, MAX_DEPTH);

@@ -91,7 +91,7 @@ impl<'a> Json<'a> {
         str::from_utf8(self.0).ok()?.parse().ok()
     }
 
-    /// Empty unless this is an object.
+    /// An object's members. Empty for any other value.
     pub fn members(self) -> Members<'a> {
         Members { rest: self.0.strip_prefix(b"{").unwrap_or_default(), index: self.1 }
     }
@@ -101,7 +101,7 @@ impl<'a> Json<'a> {
         Members { rest, index: Index::NONE }
     }
 
-    /// Empty unless this is an array.
+    /// An array's elements. Empty for any other value.
     pub fn elements(self) -> impl Iterator<Item = Json<'a>> {
         let mut rest = self.0.strip_prefix(b"[").unwrap_or_default();
         std::iter::from_fn(move || {
@@ -116,7 +116,7 @@ impl<'a> Json<'a> {
         value
     }
 
-    /// Several members in one pass. Of a repeated key the last counts, as it does for the peers.
+    /// Several members in one pass. If a key is repeated the last one counts, as it does for clients and servers.
     pub fn pick<const N: usize>(self, keys: [&str; N]) -> [Option<Json<'a>>; N] {
         self.members().pick(keys)
     }
@@ -188,7 +188,7 @@ fn split_value<'a>(bytes: &'a [u8], index: &'a Index) -> Option<(Json<'a>, &'a [
     Some((Json(value, index), rest))
 }
 
-/// `from_utf8_lossy` is several times slower than `from_utf8` on text that is valid.
+/// Decodes UTF-8 lossily. `from_utf8` goes first, since it is several times faster on valid text.
 pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
@@ -257,7 +257,7 @@ pub fn splice(whole: &[u8], edits: impl IntoIterator<Item = Edit>) -> Vec<u8> {
     edited
 }
 
-/// Laid out for a person, with every number, repeated key and escape as it stands.
+/// Indents JSON for a person to read, and keeps every number, repeated key and escape as written.
 pub fn indented(bytes: &[u8]) -> String {
     fn write(json: Json<'_>, depth: usize, out: &mut String) {
         const MAX_DEPTH: usize = 32;

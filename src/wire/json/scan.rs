@@ -1,8 +1,8 @@
-//! Finds where values end. This is where the time of a large message goes.
+//! Finds where JSON values end. Most of the time spent on a large message is spent here.
 
-/// Deeper containers are scanned whenever they are asked for.
+/// The deepest level that is indexed. Deeper containers are scanned whenever they are asked for.
 const MAX_DEPTH: usize = 32;
-/// Shorter values are scanned about as fast as they are looked up.
+/// The size of the shortest value that is indexed. Shorter ones are scanned about as fast as they are looked up.
 const LEAST_LONG_BYTES: usize = 64;
 /// With `MAX_DEPTH`, this bounds an index whatever the size of its message.
 const LONG_VALUES_PER_LEVEL: usize = 256;
@@ -46,7 +46,7 @@ impl Index {
         Index(long)
     }
 
-    /// Of the value that these bytes start with.
+    /// The length of the value that these bytes start with.
     #[inline]
     pub(super) fn value_length(&self, bytes: &[u8]) -> Option<usize> {
         let known = || {
@@ -85,7 +85,7 @@ pub(super) fn string_end(bytes: &[u8], open: usize) -> Option<usize> {
     long_string_end(bytes, open)
 }
 
-/// Text that quotes a lot, such as JSON inside a string, must cost no more than text that does not.
+/// As `string_end`, for a long string. It is as fast on text with many escaped quotes, such as JSON inside a string.
 fn long_string_end(bytes: &[u8], open: usize) -> Option<usize> {
     const BLOCK: usize = 64;
     let closes = |at: &usize| {

@@ -55,7 +55,7 @@ pub const RULES: &[Rule] = &[
 const LOGIN_PROGRAMS: &[&str] =
     &["docker", "podman", "nerdctl", "buildah", "skopeo", "oras", "registry", "az", "oc", "cf"];
 
-/// After one of these, a program's name is that of a host, a container, a folder or a user.
+/// Words after which a program's name means a host, a container, a folder or a user instead.
 const BEFORE_NAMES: &[&str] = &["ssh", "find", "--name", "-name", "-user", "-group", "-u", "-h", "--host"];
 
 fn rule_of(word: &str, previous: &str) -> Option<&'static Rule> {
@@ -197,7 +197,7 @@ fn read_words<'a>(
     for _ in 0..limit {
         let Some(raw) = words.next_word() else { break };
         let word = unquoted(text, raw.clone());
-        // The search comes to the next program by itself.
+        // Stop at the next known program: the main search will reach it.
         if arguments.expected.is_none() && rule_of(&text[word.clone()], arguments.previous).is_some() {
             break;
         }

@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use super::value::run_start;
 
-/// A longer text is no label.
+/// The length of the longest label.
 pub const MAX_BYTES: usize = 160;
 
 /// A label ends in one of these or of `SECRETS`, ignoring case, digits and separators.
@@ -26,7 +26,7 @@ pub const SHORT_SECRETS: &[&str] = &["pass", "pin", "otp", "totp", "psk", "cvv",
 /// These count only as a whole part, and only in a query parameter, a variable or a flag.
 pub const PARAMETERS: &[&str] = &["key", "sig"];
 
-/// These page through results or tag progress, and an operator needs to see them.
+/// Names of tokens that page through results or tag progress. They are not masked, since an operator needs them.
 const HARMLESS: &[&str] = &["pagetoken", "nexttoken", "progresstoken", "continuationtoken"];
 
 /// After a secret's name, these still mean the secret itself: `password_confirmation`, `SECRET_KEY_BASE`.
@@ -128,7 +128,7 @@ pub fn is_one_of(word: impl AsRef<[u8]>, words: &[&str]) -> bool {
     words.iter().any(|known| word.as_ref().eq_ignore_ascii_case(known.as_bytes()))
 }
 
-/// `name` ends in a letter.
+/// Whether a name has one of the endings. Its last byte must be a letter.
 fn ends_in(name: &[u8], endings: &[&str]) -> bool {
     let last = name.last().map(u8::to_ascii_lowercase);
     endings.iter().filter(|ending| ending.bytes().next_back() == last).any(|ending| {

@@ -44,7 +44,7 @@ pub fn redact_start(text: &str, length: usize) -> Cow<'_, str> {
     masked(&text[..text.floor_char_boundary(length)], &secrets_in(text, 0))
 }
 
-/// A command line, where the program or an earlier word may say that a word is secret.
+/// Masks the secrets of a command line, where the program or an earlier word may say that a word is secret.
 pub fn redact_command(words: &[String]) -> Vec<String> {
     let mut arguments = command::Arguments::default();
     let words = words.iter().map(|word| {
@@ -57,7 +57,7 @@ pub fn redact_command(words: &[String]) -> Vec<String> {
 
 struct Secret {
     span: Range<usize>,
-    /// Goes round the mask where it replaces a JSON value that was no string.
+    /// The quote to put around the mask, where it replaces a JSON value that was not a string.
     quote: Cow<'static, str>,
 }
 
@@ -76,7 +76,7 @@ fn masked<'a>(text: &'a str, secrets: &[Secret]) -> Cow<'a, str> {
     if kept_from == 0 { Cow::Borrowed(text) } else { Cow::Owned(masked + &text[kept_from..]) }
 }
 
-/// In order, with none empty and none overlapping.
+/// Sorts the secrets, drops empty ones and joins those that overlap.
 fn merged(mut secrets: Vec<Secret>) -> Vec<Secret> {
     secrets.retain(|secret| !secret.span.is_empty());
     secrets.sort_by_key(|secret| secret.span.start);
@@ -130,7 +130,7 @@ struct Search<'a> {
 
 impl Search<'_> {
     fn read_inside(&mut self, span: Range<usize>) {
-        // Most of these are keys. A short word by itself holds no secret.
+        // Most strings are keys, and a short word by itself holds no secret.
         if span.len() < shape::SHORTEST_TOKEN && self.text[span.clone()].bytes().all(is_word_byte) {
             return;
         }

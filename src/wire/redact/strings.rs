@@ -63,7 +63,7 @@ pub fn is_escaped(bytes: &[u8], at: usize) -> bool {
     bytes[..at].iter().rev().take_while(|byte| **byte == b'\\').count() % 2 == 1
 }
 
-/// Whether it has an escaped quote, line break or tab.
+/// Whether the text has an escaped quote, line break or tab.
 pub fn has_escapes(text: &str) -> bool {
     memchr::memchr_iter(b'\\', text.as_bytes()).any(|at| text[at + 1..].starts_with(['"', 'n', 't']))
 }

@@ -11,7 +11,7 @@ enum Kind {
     /// The end of a word, or a part of one in `camelCase`.
     Ending,
     Program,
-    /// Counts whatever follows it.
+    /// The start of a word, whatever follows it.
     Start,
 }
 
@@ -108,7 +108,7 @@ pub fn find(text: &str, mut from: usize) -> Option<usize> {
     bytes.len().checked_sub(3).filter(|last| *last >= from && starts_at(text, *last))
 }
 
-/// At least three bytes are left at `at`.
+/// Whether a known word starts at `at`, where at least three bytes must be left.
 fn starts_at(text: &str, at: usize) -> bool {
     let (before, rest) = text.as_bytes().split_at(at);
     let mut number = TABLE.first[slot([rest[0], rest[1], rest[2], 0])];

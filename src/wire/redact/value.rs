@@ -29,7 +29,7 @@ pub fn after_key(text: &str, key: Key, after: usize) -> Option<Secret> {
     if let Some(content) = quoted(text, start) {
         return Some(content.into());
     }
-    // These hide nothing.
+    // These values cannot be secrets.
     let first_word = start..run_end(text, start, is_word_byte);
     if matches!(&text[first_word.clone()], "true" | "false" | "null" | "None") {
         return None;

@@ -16,7 +16,7 @@ pub fn unquoted(text: &str, word: Range<usize>) -> Range<usize> {
 pub struct Words<'a> {
     pub text: &'a str,
     pub at: usize,
-    /// Whether commas part the words.
+    /// Whether commas separate the words.
     pub is_list: bool,
 }
 
@@ -29,7 +29,7 @@ impl Words<'_> {
                 b' ' | b'\t' | b'\r' | b'\n' | b';' | b'|' | b'`' => break,
                 b',' | b']' | b'}' | b':' if self.is_list && (*byte != b':' || bytes[self.at - 1] == b'"') => break,
                 b'&' if !bytes.get(self.at + 1).is_some_and(u8::is_ascii_alphanumeric) => break,
-                // At the end of a word, it closes a quotation around the whole command.
+                // A quote at the end of a word closes a quotation around the whole command.
                 b'"' | b'\''
                     if self.at > start && bytes.get(self.at + 1).is_none_or(|it| b" \r\n,)]}".contains(it)) =>
                 {

@@ -15,14 +15,14 @@ use crate::domain::text::{prefix, printable};
 use crate::wire::redact::redact;
 
 const MAX_DEPTH: usize = 32;
-/// References can make a small schema stand for a vast one.
+/// A limit on the steps of one comparison, since references can make a small schema stand for a vast one.
 const MAX_STEPS: usize = 20_000;
-/// So can alternatives, as each gets a copy of the keywords beside it.
+/// A limit on the bytes copied, since each alternative gets a copy of the keywords beside it.
 const MAX_COPIED_BYTES: usize = 1 << 20;
 
 const LOWER_BOUNDS: [&str; 5] = ["minimum", "exclusiveMinimum", "minLength", "minItems", "minProperties"];
 const UPPER_BOUNDS: [&str; 5] = ["maximum", "exclusiveMaximum", "maxLength", "maxItems", "maxProperties"];
-/// Two values of one of these cannot be ranked, so any change counts as breaking.
+/// Keywords whose values cannot be ranked, so that any change counts as breaking.
 const CONSTRAINTS: [&str; 16] = [
     "format",
     "pattern",
@@ -71,7 +71,7 @@ struct Walk<'a> {
     old_root: &'a Value,
     new_root: &'a Value,
     steps: usize,
-    /// The references followed at each level above, which tell when a schema has come round to itself.
+    /// The references followed at each level above, kept to detect a recursive schema.
     path: Vec<[Value; 2]>,
     changes: Vec<Change>,
 }
@@ -82,7 +82,7 @@ impl Walk<'_> {
         self.changes.push(Change { impact, tool: self.tool.clone(), field, what, is_membership: false });
     }
 
-    /// Of a schema that now allows fewer values, or else more.
+    /// The impact of a schema that now allows fewer values (`is_narrower`), or else more.
     fn impact(&self, is_narrower: bool) -> Impact {
         breaking_if(is_narrower == self.is_input)
     }
@@ -316,7 +316,7 @@ fn alternatives(schema: &Value) -> Option<Vec<Value>> {
     Some(list(&schema[keyword]).iter().map(alternative).collect())
 }
 
-/// What [`alternatives`] would copy.
+/// How many bytes [`alternatives`] would copy.
 fn copied_bytes(schema: &Value) -> usize {
     fork(schema).map_or(0, |keyword| {
         let bytes: usize = beside(schema, keyword).map(|(key, value)| key.len() + value.to_string().len()).sum();
@@ -324,7 +324,7 @@ fn copied_bytes(schema: &Value) -> usize {
     })
 }
 
-/// Empty when any type will do.
+/// The types that a schema allows. Empty when it allows any.
 fn types(schema: &Value) -> Vec<String> {
     let kinds = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
     kinds.iter().filter_map(Value::as_str).map(|kind| shortened(kind, 20)).collect()
@@ -347,7 +347,7 @@ fn transition(keyword: &str, old: &Value, new: &Value) -> String {
     }
 }
 
-/// Starts shortly before the first difference, so that a sentence added to a long text shows.
+/// Describes a changed text from shortly before the first difference, so that a sentence added to a long text shows.
 fn reworded(old: &str, new: &str) -> String {
     let (old, new) = (&*redact(old), &*redact(new));
     let common = old.bytes().zip(new.bytes()).take_while(|(a, b)| a == b).count();
@@ -357,7 +357,8 @@ fn reworded(old: &str, new: &str) -> String {
     format!("\"{lead}{old}\" became \"{lead}{new}\"")
 }
 
-/// A change goes into journals, incidents and pages, and a default or an example may be a real key.
+/// Redacts and shortens text. A change goes into journals, incidents and pages, and a default or an example may be a
+/// real key.
 fn shortened(text: &str, max_bytes: usize) -> String {
     let text = &*redact(text);
     format!("{}{}", printable(prefix(text, max_bytes)), if text.len() > max_bytes { "..." } else { "" })

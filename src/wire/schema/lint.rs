@@ -1,4 +1,4 @@
-//! What is amiss in one tool's schema, in a call's arguments against it, or in a probe's result.
+//! Finds faults in one tool's schema, in a call's arguments against it, or in a probe's result.
 
 use serde_json::Value;
 
@@ -8,7 +8,7 @@ use crate::domain::id::{self, Name};
 use crate::wire::classify::classify;
 use crate::wire::json::Json;
 
-/// The tools whose input schema a model API turns down, and with it every request that offers them.
+/// The tools whose input schema a model API rejects. It then rejects every request that offers them.
 pub fn rejected_by_model_apis(tools: &Tools) -> impl Iterator<Item = (&Name, String)> {
     tools.iter().filter_map(|(name, tool)| {
         let combinator = ["oneOf", "anyOf", "allOf"].into_iter().find(|keyword| tool.input[keyword].is_array());
@@ -65,7 +65,8 @@ pub fn is_argument_error(words: &str) -> bool {
     SIGNS.iter().any(|sign| words.contains(sign))
 }
 
-/// The words of a result that turns a credential down without the error flag. Talk of tokens is not enough.
+/// The text of a result that rejects a credential without setting the error flag. A mere mention of tokens does not
+/// count.
 pub fn unflagged_denial(result: Json<'_>) -> Option<String> {
     const STARTS: [&str; 9] = [
         "error",

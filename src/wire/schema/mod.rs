@@ -18,7 +18,7 @@ use crate::domain::event::contract::{Change, Impact};
 use crate::domain::id::{self, Fingerprint, Name};
 use crate::domain::time::Time;
 
-/// A longer listing is relayed, and not compared.
+/// The most tools that are compared. A longer listing is only relayed.
 pub const MAX_TOOLS: usize = 5_000;
 
 pub type Tools = BTreeMap<Name, Tool>;
@@ -95,15 +95,15 @@ impl Capabilities {
 #[serde(default)]
 pub struct Baseline {
     pub server: Name,
-    /// The same in the baselines that other credentials have of this server. Absent in older files.
+    /// Identifies the server, and is shared by the baselines that other credentials have of it. Absent in older files.
     pub source: Option<Fingerprint>,
     /// Absent until the first complete listing.
     pub accepted_at: Option<Time>,
     /// Every tool ever seen, so that one cannot vanish and come back changed as if it were new.
     known: Tools,
-    /// Those in the accepted list.
+    /// The names of the tools in the accepted list.
     expected: BTreeSet<Name>,
-    /// All that a client must declare to be sure of being offered them.
+    /// The capabilities that a client must declare to be sure of being offered the expected tools.
     expected_by: Capabilities,
     pub seen: Tools,
     pub seen_by: Capabilities,
@@ -114,7 +114,7 @@ impl Baseline {
         Baseline { server: server.clone(), ..Baseline::default() }
     }
 
-    /// The first listing is accepted.
+    /// Records a listing. The first one is accepted.
     pub fn observe(&mut self, tools: &Tools, client: &Capabilities, now: Time) {
         (self.seen, self.seen_by) = (tools.clone(), client.clone());
         if self.expected.iter().all(|name| tools.contains_key(name)) {
@@ -137,12 +137,12 @@ impl Baseline {
         self.accepted_at = Some(now);
     }
 
-    /// Tells this baseline from those before it.
+    /// An id that differs from that of each earlier baseline.
     pub fn id(&self) -> Fingerprint {
         Fingerprint(self.accepted_at.unwrap_or_default().0.unsigned_abs())
     }
 
-    /// Breaking changes first. Tools that `is_exempt` names are left out.
+    /// The differences from the accepted tools, breaking ones first. Tools that `is_exempt` names are left out.
     pub fn compare(&self, tools: &Tools, client: &Capabilities, is_exempt: impl Fn(&str) -> bool) -> Vec<Change> {
         let whole = |tool: &Name, impact, what: &str| Change {
             impact,

@@ -14,7 +14,7 @@ pub enum Piece<'a> {
 enum Place {
     #[default]
     LineStart,
-    /// This much of `data:` has matched.
+    /// How many bytes of `data:` have matched.
     Field(usize),
     ValueStart,
     Value,

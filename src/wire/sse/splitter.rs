@@ -4,7 +4,7 @@ use super::{Parser, Piece};
 
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
 
-/// The `raw` bytes of a stream's parts, joined, are exactly that stream up to its unfinished event.
+/// A piece of a stream. The `raw` bytes of all parts, joined, are exactly the stream up to its unfinished event.
 #[derive(Debug, PartialEq)]
 pub struct Part {
     pub kind: Kind,
@@ -16,7 +16,7 @@ pub struct Part {
 pub enum Kind {
     /// A whole event, or else a byte-order mark or comments, which have no data.
     Whole,
-    /// Of an event that is too long to hold.
+    /// Part of an event that is too long to hold.
     Spilled { is_last: bool },
 }
 
@@ -40,7 +40,7 @@ impl Splitter {
         if self.has_begun {
             return self.split(chunk);
         }
-        // The mark may itself come in pieces, and would then hide the first event's data.
+        // A byte-order mark may itself come in pieces, and would then hide the first event's data.
         self.raw.extend_from_slice(chunk);
         if BYTE_ORDER_MARK.starts_with(&self.raw) {
             return Vec::new();
@@ -52,7 +52,7 @@ impl Splitter {
         std::iter::once(mark).chain(self.split(rest)).collect()
     }
 
-    /// Of the event that has not ended.
+    /// The data so far of the event that has not ended.
     pub fn unfinished_data(&self) -> &[u8] {
         &self.data
     }
@@ -88,7 +88,7 @@ impl Splitter {
     }
 }
 
-/// Those that are not empty.
+/// The lines that are not empty.
 pub fn lines(bytes: &[u8]) -> impl Iterator<Item = &[u8]> {
     bytes.split(|byte| matches!(byte, b'\r' | b'\n')).filter(|line| !line.is_empty())
 }

@@ -8,7 +8,7 @@ use unicode_segmentation::UnicodeSegmentation as _;
 
 /// How often text may have been escaped, as in a URL in JSON in JSON.
 const MAX_ESCAPE_DEPTH: usize = 4;
-/// Enough for one character, however it is escaped.
+/// The most bytes that one character takes, however it is escaped.
 const MAX_ESCAPED_CHAR_BYTES: usize = 48;
 
 /// Whether the id stands whole in the text: `client_a` is not in `client_ab` or `old-client_a`.

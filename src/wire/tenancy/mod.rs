@@ -1,4 +1,4 @@
-//! Whom a request is for, and whom a reply says that it is for.
+//! Finds the tenant that a request is for, and the tenant that a reply says it is for.
 
 mod mention;
 
@@ -12,10 +12,10 @@ use super::json::Json;
 
 const TENANT_KEYS: [&str; 3] = ["client_id", "tenant_id", "tenant"];
 const ITEM_KEYS: [&str; 10] = ["id", "key", "sku", "slug", "path", "file", "uri", "url", "name", "item"];
-/// A shorter id, or a number, turns up in unrelated text.
+/// The shortest id that is searched for in text. A shorter one, or a number, turns up by chance.
 const MIN_MENTION_BYTES: usize = 4;
 
-/// Under any of the usual keys.
+/// The tenants that an object names under any of the usual keys.
 pub fn named_in(object: Json<'_>) -> Vec<String> {
     ids(object.pick(TENANT_KEYS).into_iter().flatten())
 }
@@ -45,9 +45,9 @@ fn ids<'a>(values: impl Iterator<Item = Json<'a>>) -> Vec<String> {
 
 #[derive(Debug, Default, PartialEq)]
 pub struct Signature {
-    /// Whom the server understood the request to be for.
+    /// The tenants that the server understood the request to be for.
     pub requested: Vec<String>,
-    /// Whom it answered for. Empty when the reply is unsigned.
+    /// The tenants that the server answered for. Empty when the reply is unsigned.
     pub resolved: Vec<String>,
 }
 
