@@ -5,8 +5,17 @@ cache=${MCPOPS_CI_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/mcpops-ci}
 mkdir -p "$cache"
 PATH=$PATH:/usr/sbin:/sbin
 
+# step NAME: ends the step before, and starts this one.
 step() {
+  end_step
+  step_name=$1 step_start=$SECONDS
   printf '\n== %s\n' "$1"
+}
+
+# end_step: prints how long the current step took, if there is one.
+end_step() {
+  [[ -z ${step_name:-} ]] || printf '== %s took %d s\n' "$step_name" $((SECONDS - step_start))
+  step_name=
 }
 
 fail() {
