@@ -1,4 +1,4 @@
-//! What must hold of each parser, whatever its input. Each public function is one target in `fuzz/`.
+//! What must hold of each parser, whatever its input. `fuzz/run` fuzzes each of `CHECKS`.
 
 // A panic is how a check fails.
 #![allow(clippy::unwrap_used)]
@@ -11,13 +11,27 @@ mod streams;
 mod tests;
 mod texts;
 
-pub use self::files::*;
-pub use self::messages::*;
-pub use self::state::*;
-pub use self::streams::*;
-pub use self::texts::*;
+use self::files::*;
+use self::messages::*;
+use self::state::*;
+use self::streams::*;
+use self::texts::*;
 
 use serde_json::Value;
+
+macro_rules! by_name {
+    ($($check:ident)*) => { &[$((stringify!($check), $check)),*] };
+}
+
+pub type Check = fn(&[u8]);
+
+/// Every check, with its name.
+pub const CHECKS: &[(&str, Check)] = by_name!(
+    cache_index command_line compression config dates document encodings errors excerpts filter fleet framing
+    host_config image incident_file incident_record journal json jsonrpc key_bindings masks media outside_text
+    price_file process_stat purge_pattern rate_headers redaction schema sse sse_relay theme transcript usage verdict
+    webhook
+);
 
 fn strict(bytes: &[u8]) -> Option<Value> {
     serde_json::from_slice(bytes).ok()
@@ -35,5 +49,7 @@ fn chunkings(bytes: &[u8]) -> [std::slice::Chunks<'_, u8>; 3] {
 
 #[track_caller]
 fn assert_all_equal<T: PartialEq + std::fmt::Debug>([first, others @ ..]: [T; 3]) {
-    others.iter().for_each(|other| assert_eq!(*other, first));
+    for other in others {
+        assert_eq!(other, first);
+    }
 }

@@ -1,6 +1,7 @@
 use proptest::prelude::*;
 use serde_json::{Value, json};
 
+use super::CHECKS;
 use super::state::{assert_is_outline, folded, folded_from_caches};
 use crate::domain::event::policy::Policy;
 use crate::domain::event::{Event, Opening, Record};
@@ -8,19 +9,6 @@ use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::store::files;
 use crate::store::journal::{Fold, Journal};
-
-macro_rules! by_name {
-    ($($check:ident)*) => { &[$((stringify!($check), super::$check)),*] };
-}
-
-type Check = fn(&[u8]);
-
-const CHECKS: &[(&str, Check)] = by_name!(
-    cache_index command_line compression config dates document encodings errors excerpts filter fleet framing
-    host_config image incident_file incident_record journal json jsonrpc key_bindings masks media outside_text
-    price_file process_stat purge_pattern rate_headers redaction schema sse sse_relay theme transcript usage verdict
-    webhook
-);
 
 /// The inputs that fuzzing starts from, and those that once failed.
 fn seeds() -> impl Iterator<Item = (&'static str, Vec<u8>)> {
@@ -32,7 +20,7 @@ fn seeds() -> impl Iterator<Item = (&'static str, Vec<u8>)> {
 fn every_check_has_seeds_and_holds_for_them() {
     assert!(seeds().all(|(name, _)| CHECKS.iter().any(|(known, _)| *known == name)));
     for (name, check) in CHECKS {
-        let own = seeds().filter(|(target, _)| target == name);
+        let own = seeds().filter(|(owner, _)| owner == name);
         assert!(own.inspect(|(_, seed)| check(seed)).count() > 0, "{name} has no seed");
     }
 }
