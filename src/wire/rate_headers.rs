@@ -5,6 +5,9 @@ use std::time::Duration;
 use crate::domain::event::health::Headroom;
 use crate::domain::time::Time;
 
+/// The length of the longest span that Go writes. `humantime` panics on a longer one that adds up to 2^64 seconds.
+const MAX_SPAN_BYTES: usize = 24;
+
 #[derive(Debug, Default, PartialEq)]
 pub struct RateHeaders {
     pub headroom: Option<Headroom>,
@@ -54,19 +57,11 @@ fn moment(value: &str, now: Time) -> Option<Time> {
         Ok(seconds) => after(now, seconds),
         Err(_) => Time::parse_rfc3339(value)
             .or_else(|| chrono::DateTime::parse_from_rfc2822(value).ok().map(|date| Time(date.timestamp_millis())))
-            .or_else(|| after(now, span_in_seconds(value)?)),
-    }
-}
-
-fn span_in_seconds(span: &str) -> Option<f64> {
-    let part = |part: &str| {
-        let units = [("h", 3600.0), ("m", 60.0), ("s", 1.0)];
-        units.iter().find_map(|(unit, seconds)| Some(part.strip_suffix(unit)?.parse::<f64>().ok()? * seconds))
-    };
-    match span.strip_suffix("ms") {
-        Some(millis) => millis.parse::<f64>().ok().map(|millis| millis / 1e3),
-        None if span.is_empty() => None,
-        None => span.split_inclusive(char::is_alphabetic).map(part).sum(),
+            .or_else(|| {
+                humantime::parse_duration(Some(value).filter(|span| span.len() <= MAX_SPAN_BYTES)?)
+                    .ok()
+                    .map(|span| now + span)
+            }),
     }
 }
 
@@ -97,5 +92,12 @@ mod tests {
         let delay = |value| RateHeaders::read([("Retry-After", value)], NOW).retry_after.map(|span| span.as_secs());
         let values = ["30", "Fri, 15 Jan 2027 08:00:30 GMT", "-1", "NaN", "soon", ""];
         assert_eq!(values.map(delay), [Some(30), Some(30), None, None, None, None]);
+    }
+
+    #[test]
+    fn a_span_may_have_several_units_and_fractions() {
+        let delay = |value| RateHeaders::read([("Retry-After", value)], NOW).retry_after.map(|span| span.as_millis());
+        let values = ["6m0s", "20ms", "7.66s", "1h2m3.5s", "0s", "-1s", "18446744073709551615s1000ms"];
+        assert_eq!(values.map(delay), [Some(360_000), Some(20), Some(7_660), Some(3_723_500), Some(0), None, None]);
     }
 }
