@@ -32,8 +32,9 @@ impl Default for Paging {
     }
 }
 
-#[derive(Debug, Deserialize)]
+#[derive(Debug, Deserialize, strum::IntoStaticStr)]
 #[serde(tag = "kind", rename_all = "lowercase", deny_unknown_fields)]
+#[strum(serialize_all = "lowercase")]
 pub enum Route {
     Slack {
         url: Secret,
@@ -54,12 +55,7 @@ pub enum Route {
 
 impl Route {
     pub fn kind(&self) -> &'static str {
-        match self {
-            Route::Slack { .. } => "slack",
-            Route::PagerDuty { .. } => "pagerduty",
-            Route::Webhook { .. } => "webhook",
-            Route::Command { .. } => "command",
-        }
+        self.into()
     }
 
     pub fn secrets(&self) -> Vec<&Secret> {

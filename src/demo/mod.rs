@@ -1,13 +1,13 @@
 //! `mcpops demo` and its scripted agents, MCP servers and model API, which the tests reuse. They are real
 //! processes, and reach the rest of mcpops only through its command line.
 
-mod actor;
 pub mod agent;
+mod directory;
 mod item_store;
 pub mod model_api;
+mod runtime;
 mod scenario;
 pub mod server;
-mod set;
 pub mod stage;
 
 use std::ffi::OsString;

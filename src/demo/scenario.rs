@@ -28,7 +28,7 @@ pub struct Scenario {
     pub agent: Agent,
     pub model: Model,
     pub servers: BTreeMap<String, Server>,
-    pub demo: Staging,
+    pub demo: DemoSettings,
 }
 
 impl Scenario {
@@ -180,7 +180,7 @@ pub struct Tool {
 /// The settings that only `mcpops demo` reads.
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
-pub struct Staging {
+pub struct DemoSettings {
     /// Flags for the scenario's `mcpops run`.
     pub run: Vec<String>,
     /// Merged into the demo's config. In its strings, `{root}` is the demo's directory and `{mcpops}` the binary.
@@ -200,8 +200,16 @@ pub fn fill(template: &str, values: &Map<String, Value>) -> String {
 pub fn fill_strings(template: &mut Value, values: &Map<String, Value>) {
     match template {
         Value::String(text) => *text = fill(text, values),
-        Value::Array(items) => items.iter_mut().for_each(|item| fill_strings(item, values)),
-        Value::Object(members) => members.values_mut().for_each(|member| fill_strings(member, values)),
+        Value::Array(items) => {
+            for item in items {
+                fill_strings(item, values);
+            }
+        }
+        Value::Object(members) => {
+            for member in members.values_mut() {
+                fill_strings(member, values);
+            }
+        }
         _ => {}
     }
 }

@@ -7,13 +7,13 @@ use std::net::SocketAddr;
 use std::path::{Component, Path};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hyper::server::conn::http1;
 use hyper::service::service_fn;
 use hyper_util::rt::TokioIo;
+use parking_lot::Mutex;
 use rmcp::model::{
     CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock, Implementation, JsonObject, ListToolsResult,
     PaginatedRequestParams, ServerCapabilities, ServerConfig,
@@ -24,8 +24,8 @@ use rmcp::transport::{StreamableHttpServerConfig, StreamableHttpService};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
 use serde_json::json;
 
-use super::actor::{listen, pause, perform};
 use super::item_store::ItemStore;
+use super::runtime::{listen, pause, run_until_removed};
 use super::scenario::{Scenario, Tool, fill};
 
 pub fn run(path: &Path, name: &str, address: Option<SocketAddr>) -> Result<()> {
@@ -35,13 +35,15 @@ pub fn run(path: &Path, name: &str, address: Option<SocketAddr>) -> Result<()> {
         && std::fs::File::create_new(path.with_extension(format!("{name}.started"))).is_ok()
     {
         for tool in script.tools.values_mut() {
-            tool.first_input.take().into_iter().for_each(|first| tool.input = first);
+            if let Some(first) = tool.first_input.take() {
+                tool.input = first;
+            }
         }
     }
     let tools = script.tools.into_iter().map(|(name, script)| (name, Counted { script, calls: 0.into() })).collect();
     let item_store = Mutex::new(ItemStore::at(path.with_extension(format!("{name}.items"))));
     let server = Scripted { item_store, name: name.to_owned(), tools };
-    perform(path, async {
+    run_until_removed(path, async {
         if let Some(address) = address {
             return serve_http(Arc::new(server), address).await;
         }
@@ -129,7 +131,7 @@ fn content(tool: &Tool, number: u64, values: &JsonObject, item_store: &Mutex<Ite
     if let Some(path) = &tool.writes {
         save(Path::new(&fill(path, values)), &text)?;
     }
-    let text = answer(tool, text, values, &mut item_store.lock().unwrap_or_else(PoisonError::into_inner))?;
+    let text = answer(tool, text, values, &mut item_store.lock())?;
     let mut content = vec![ContentBlock::text(text)];
     if let Some(side) = tool.image {
         content.push(ContentBlock::image(BASE64_STANDARD.encode(noise_png(side)?), "image/png"));

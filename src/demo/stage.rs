@@ -20,7 +20,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use tempfile::TempDir;
 
-use super::set::Set;
+use super::directory::Directory;
 use crate::domain::id::ProcessId;
 use crate::domain::text::printable;
 use crate::process::{self, Inbox, KILL_GRACE, Signal};
@@ -29,7 +29,7 @@ const PARENT_CHECK_INTERVAL: Duration = Duration::from_millis(200);
 
 pub fn open(console_flags: &[String]) -> Result<ExitCode> {
     process::leave_inherited_children().context("cannot start the demo's process")?;
-    let mut inbox = catch_endings()?;
+    let mut inbox = catch_signals()?;
     let directory = TempDir::with_prefix("mcpops-demo-").context("cannot make a temporary directory; check TMPDIR")?;
     let root = directory.path().canonicalize()?;
     leaving_nothing(&root, || {
@@ -40,31 +40,31 @@ pub fn open(console_flags: &[String]) -> Result<ExitCode> {
 }
 
 pub fn run(root: &Path, parent: u32, console_flags: &[String]) -> Result<ExitCode> {
-    let mut inbox = catch_endings()?;
+    let mut inbox = catch_signals()?;
     let is_empty = fs::read_dir(root).is_ok_and(|mut entries| entries.next().is_none());
     ensure!(is_empty, "{} is not an empty directory, and the demo would remove it", root.display());
     leaving_nothing(root, || {
         let front = process::inspect(parent).context("the demo has already ended")?;
-        let set = Set::build(root)?;
-        let provider = [("ANTHROPIC_BASE_URL", start_model_api(&set)?)];
+        let directory = Directory::build(root)?;
+        let provider = [("ANTHROPIC_BASE_URL", start_model_api(&directory)?)];
         let mut runs = Vec::new();
-        for session in &set.sessions {
-            runs.push((session.id, set.run(session)?.envs(provider.clone()).spawn()?));
+        for session in &directory.sessions {
+            runs.push((session.id, directory.run(session)?.envs(provider.clone()).spawn()?));
         }
         // A recovery whose supervisor has gone inherits the console's environment.
         let console =
-            set.mcpops().args(console_flags).envs(provider).process_group(front.group.cast_signed()).spawn()?;
+            directory.mcpops().args(console_flags).envs(provider).process_group(front.group.cast_signed()).spawn()?;
         let mut share_suspension = suspension_sharer(process::id_of(console.id()), front.id);
         let status = watch(console, &mut inbox, || {
             share_suspension();
             parent_id() == parent
         })?;
-        runs.iter_mut().try_for_each(|(id, run)| check_started(&set, id, run))?;
+        runs.iter_mut().try_for_each(|(id, run)| check_started(&directory, id, run))?;
         Ok(status)
     })
 }
 
-fn catch_endings() -> Result<Inbox> {
+fn catch_signals() -> Result<Inbox> {
     Ok(Inbox::catching(&[Signal::INT, Signal::TERM, Signal::HUP, Signal::QUIT])?)
 }
 
@@ -81,18 +81,18 @@ fn suspension_sharer(console: ProcessId, front: ProcessId) -> impl FnMut() {
 }
 
 /// Starts the model API, and returns its base URL.
-fn start_model_api(set: &Set) -> Result<String> {
-    let mut command = set.mcpops();
-    command.args(["demo", "model-api"]).args(set.sessions.iter().map(|session| &session.scenario));
+fn start_model_api(directory: &Directory) -> Result<String> {
+    let mut command = directory.mcpops();
+    command.args(["demo", "model-api"]).args(directory.sessions.iter().map(|session| &session.scenario));
     let stdout = command.stdin(Stdio::null()).stdout(Stdio::piped()).spawn()?.stdout;
     let url = stdout.and_then(|stdout| BufReader::new(stdout).lines().next()?.ok());
     url.context("the demo's model API did not start")
 }
 
 /// Fails if a run could not start. Such a run has no row in the console, so only its log gives the cause.
-fn check_started(set: &Set, session: &str, run: &mut Child) -> Result<()> {
+fn check_started(directory: &Directory, session: &str, run: &mut Child) -> Result<()> {
     if let Some(1 | 2 | 126 | 127) = run.try_wait()?.and_then(|status| status.code()) {
-        let log = fs::read_to_string(set.log(session))?;
+        let log = fs::read_to_string(directory.log(session))?;
         bail!("the demo's session {session} failed: {}", printable(log.lines().last().unwrap_or_default()));
     }
     Ok(())

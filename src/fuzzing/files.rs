@@ -100,9 +100,11 @@ pub fn theme(bytes: &[u8]) {
     let mut theme = Theme::load("dark").unwrap();
     match theme.patch(&String::from_utf8_lossy(bytes)) {
         Err(error) => assert!(error.to_string().starts_with("line ")),
-        Ok(()) => ["linux", "xterm-256color"]
-            .iter()
-            .for_each(|term| _ = theme.clone().fitted(|name| (name == "TERM").then(|| term.to_string()))),
+        Ok(()) => {
+            for term in ["linux", "xterm-256color"] {
+                _ = theme.clone().fitted(|name| (name == "TERM").then(|| term.to_owned()));
+            }
+        }
     }
 }
 

@@ -31,7 +31,9 @@ fn rebuilt(json: Json<'_>) -> Value {
 pub fn json(bytes: &[u8]) {
     let spans = || parts(Json::unchecked(bytes)).map(|part| part.span_in(bytes));
     assert_eq!(view::splice(bytes, spans().map(|span| (span.clone(), bytes[span].to_vec()))), bytes);
-    parts(Json::unchecked(bytes)).for_each(|part| _ = (part.text(), part.text_prefix(5)));
+    for part in parts(Json::unchecked(bytes)) {
+        _ = (part.text(), part.text_prefix(5));
+    }
     let (indented, has_lone_surrogate) = (view::indented(bytes), view::has_lone_surrogate(bytes));
 
     let Some(value) = strict(bytes) else { return };
@@ -65,7 +67,9 @@ pub fn jsonrpc(bytes: &[u8]) {
             let answers = [address.refusal("no"), address.failure("gone")];
             let progress = address.progress(1, "waiting");
             let Some(value) = value else { return };
-            answers.iter().for_each(|answer| assert_eq!(strict(answer).unwrap()["id"], value["id"]));
+            for answer in &answers {
+                assert_eq!(strict(answer).unwrap()["id"], value["id"]);
+            }
             assert!(progress.is_none_or(|progress| strict(&progress).is_some()));
         }
         Some(Message::Response(response)) => {
@@ -103,7 +107,9 @@ pub fn media(bytes: &[u8]) {
     let body = Json::unchecked(bytes);
     media::names_image_file(body);
     let blocks = media::blocks(body);
-    blocks.iter().for_each(|block| _ = Payload::read(block.data).extension());
+    for block in &blocks {
+        _ = Payload::read(block.data).extension();
+    }
     let edited = view::splice(bytes, blocks.iter().map(|block| (block.json.span_in(bytes), block.replaced_by("gone"))));
     assert!(strict(bytes).is_none() || strict(&edited).is_some());
 }

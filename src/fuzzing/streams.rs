@@ -31,7 +31,9 @@ pub fn framing(bytes: &[u8]) {
                 assert!(line.ends_with(tail) && tail.len() == line.len().min(TAIL_BYTES));
             }
         };
-        chunks.for_each(|chunk| framer.push(chunk, &mut visit));
+        for chunk in chunks {
+            framer.push(chunk, &mut visit);
+        }
         framer.finish(&mut visit);
         assert!(lines.iter().eq(bytes.split_inclusive(|byte| *byte == b'\n')));
     }
@@ -78,7 +80,9 @@ pub fn usage(bytes: &[u8]) {
     for api in [Api::Anthropic, Api::Chat, Api::Responses, Api::Gemini] {
         assert_all_equal(chunkings(bytes).map(|chunks| {
             let mut reader = Reader::new(api);
-            chunks.for_each(|chunk| reader.feed(chunk));
+            for chunk in chunks {
+                reader.feed(chunk);
+            }
             (reader.billable(100), reader.reading.model, reader.reading.error)
         }));
     }

@@ -88,7 +88,9 @@ mod tests {
                 }
                 Frame::Middle(bytes) | Frame::End { rest: bytes, .. } => lines.last_mut().unwrap().extend(bytes),
             };
-            chunks.iter().for_each(|chunk| framer.push(chunk.as_bytes(), &mut visit));
+            for chunk in &chunks {
+                framer.push(chunk.as_bytes(), &mut visit);
+            }
             framer.finish(&mut visit);
             let stream = chunks.concat();
             prop_assert_eq!(lines, stream.split_inclusive('\n').map(str::as_bytes).collect::<Vec<_>>());

@@ -79,7 +79,9 @@ fn names_image(text: &[u8]) -> bool {
 
 fn collect<'a>(json: Json<'a>, depth: usize, found: &mut Vec<Block<'a>>) {
     let Some(depth) = depth.checked_sub(1) else { return };
-    json.elements().for_each(|element| collect(element, depth, found));
+    for element in json.elements() {
+        collect(element, depth, found);
+    }
     let has_action = LazyCell::new(|| json.get("action").is_some());
     let mut may_be_binary = false;
     for (key, value) in json.members() {
@@ -92,8 +94,12 @@ fn collect<'a>(json: Json<'a>, depth: usize, found: &mut Vec<Block<'a>>) {
             collect(value, depth, found);
         } else if KEYED_CARRIERS.contains(&key.as_ref()) {
             let first = found.len();
-            value.members().for_each(|(_, carrier)| collect(carrier, depth, found));
-            found[first..].iter_mut().for_each(|block| block.is_sampled = true);
+            for (_, carrier) in value.members() {
+                collect(carrier, depth, found);
+            }
+            for block in &mut found[first..] {
+                block.is_sampled = true;
+            }
         } else {
             may_be_binary |= key == "blob" || key == "type" && !value.is_text("text");
         }

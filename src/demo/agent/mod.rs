@@ -12,14 +12,14 @@ use anyhow::{Context, Result};
 
 use self::conversation::{Conversation, Turn};
 use self::toolbox::Toolbox;
-use super::actor::{pause, perform};
+use super::runtime::{pause, run_until_removed};
 use super::scenario::{Agent, Scenario};
 
 pub fn run(path: &Path) -> Result<()> {
     let scenario = Scenario::load(path)?;
     let brief = std::env::var_os("MCPOPS_BRIEF").map(std::fs::read_to_string).transpose();
     let brief = brief.context("cannot read the file named by MCPOPS_BRIEF")?;
-    perform(path, async {
+    run_until_removed(path, async {
         let toolbox = Toolbox::open(path, &scenario.servers).await?;
         let conversation = Conversation::new(&scenario, brief, toolbox.tools());
         let outcome = async { work(&scenario.agent, conversation?, &toolbox).await }.await;

@@ -25,7 +25,7 @@ use hyper_util::rt::TokioIo;
 use serde_json::{Value, json};
 
 use self::script::{Prompt, Reply};
-use super::actor::{listen, pause, perform};
+use super::runtime::{listen, pause, run_until_removed};
 use super::scenario::{ModelError, Scenario, Usage};
 
 const PROVIDERS: [Provider; 3] = [anthropic::PROVIDER, openai::RESPONSES, openai::CHAT];
@@ -78,7 +78,10 @@ pub fn run(paths: &[PathBuf], log: Option<&Path>) -> Result<()> {
         let service = service_fn(move |request| Arc::clone(&api).handle(request));
         tokio::spawn(http1::Builder::new().serve_connection(TokioIo::new(stream), service));
     };
-    perform(paths.first().context("name at least one scenario")?, listen((Ipv4Addr::LOCALHOST, 0).into(), "", serve))
+    run_until_removed(
+        paths.first().context("name at least one scenario")?,
+        listen((Ipv4Addr::LOCALHOST, 0).into(), "", serve),
+    )
 }
 
 struct ModelApi {

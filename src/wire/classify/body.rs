@@ -101,7 +101,11 @@ impl ErrorBody {
                     self.read_value(key, value, depth + 1);
                 }
             }
-            Value::Array(items) => items.iter().for_each(|item| self.read_value(key, item, depth)),
+            Value::Array(items) => {
+                for item in items {
+                    self.read_value(key, item, depth);
+                }
+            }
             Value::Number(number) if STATUS_KEYS.contains(&key) => {
                 let status = number.as_u64().and_then(|status| u16::try_from(status).ok());
                 self.status = status.filter(|status| (400..600).contains(status)).or(self.status);

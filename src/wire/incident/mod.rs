@@ -86,7 +86,9 @@ impl Found {
             Value::Null => {}
             Value::Array(items) => {
                 self.is_list = true;
-                items.into_iter().for_each(|item| self.unpack(line, item));
+                for item in items {
+                    self.unpack(line, item);
+                }
             }
             Value::Object(mut fields) => match keys::wrapper(&fields).and_then(|key| fields.remove(&key)) {
                 Some(inner) => self.unpack(line, inner),

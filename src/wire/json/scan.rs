@@ -31,12 +31,16 @@ impl Index {
                     at = end - 1;
                 }
                 b'{' | b'[' => {
-                    opened.get_mut(depth).into_iter().for_each(|start| *start = at);
+                    if let Some(start) = opened.get_mut(depth) {
+                        *start = at;
+                    }
                     depth += 1;
                 }
                 b'}' | b']' if depth > 0 => {
                     depth -= 1;
-                    opened.get(depth).into_iter().for_each(|start| note(*start, at + 1));
+                    if let Some(start) = opened.get(depth) {
+                        note(*start, at + 1);
+                    }
                 }
                 _ => {}
             }

@@ -184,7 +184,11 @@ impl Walk<'_> {
         {
             let (before, after) = (list(&old[keyword]), list(&new[keyword]));
             match before.len() == after.len() {
-                true => before.iter().zip(after).for_each(|(before, after)| self.compare(field, before, after)),
+                true => {
+                    for (before, after) in before.iter().zip(after) {
+                        self.compare(field, before, after);
+                    }
+                }
                 false => self.report(Impact::Breaking, field, transition(keyword, &old[keyword], &new[keyword])),
             }
         }
@@ -222,7 +226,9 @@ impl Walk<'_> {
             if !values.is_empty() {
                 let impact = breaking_if(verb == "lost" && self.is_input);
                 self.report(impact, field, format!("enum {verb} {}", shortened(&values.join(", "), 120)));
-                self.changes.last_mut().into_iter().for_each(|change| change.is_membership = true);
+                if let Some(change) = self.changes.last_mut() {
+                    change.is_membership = true;
+                }
             }
         }
     }
@@ -284,7 +290,9 @@ fn merged(outer: &Value, keyword: &str, inner: &Value) -> Value {
         match (whole.get_mut(key), value) {
             (Some(Value::Array(own)), Value::Array(more)) if key == "required" => own.extend(more.clone()),
             (Some(Value::Object(own)), Value::Object(more)) if key == "properties" => {
-                more.iter().for_each(|(name, schema)| _ = own.entry(name).or_insert_with(|| schema.clone()));
+                for (name, schema) in more {
+                    own.entry(name).or_insert_with(|| schema.clone());
+                }
             }
             _ => _ = whole.insert(key.clone(), value.clone()),
         }

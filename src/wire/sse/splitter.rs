@@ -100,7 +100,9 @@ pub fn with_data(event: &[u8], data: &[u8]) -> Vec<u8> {
         changed.extend([field, b"\n"].concat());
     }
     for line in lines(data) {
-        [b"data: ", line, b"\n"].iter().for_each(|part| changed.extend_from_slice(part));
+        for part in [b"data: ", line, b"\n"] {
+            changed.extend_from_slice(part);
+        }
     }
     changed.push(b'\n');
     changed

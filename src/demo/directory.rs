@@ -31,7 +31,7 @@ const FIXTURES: &[(&str, &str)] = &[
 const KEPT_VARIABLES: [&str; 11] =
     ["PATH", "TERM", "COLORTERM", "NO_COLOR", "LANG", "LC_ALL", "LC_CTYPE", "TZ", "USER", "LOGNAME", "SUDO_USER"];
 
-pub struct Set {
+pub struct Directory {
     root: PathBuf,
     mcpops: PathBuf,
     pub sessions: Vec<Session>,
@@ -43,31 +43,31 @@ pub struct Session {
     run_flags: Vec<String>,
 }
 
-impl Set {
-    pub fn build(root: &Path) -> Result<Set> {
-        let mut set = Set { root: root.to_owned(), mcpops: std::env::current_exe()?, sessions: Vec::new() };
+impl Directory {
+    pub fn build(root: &Path) -> Result<Directory> {
+        let mut directory = Directory { root: root.to_owned(), mcpops: std::env::current_exe()?, sessions: Vec::new() };
         let mut config = Value::Object(Map::new());
         for (id, text) in FIXTURES {
             let scenario = root.join(format!("scenarios/{id}.toml"));
             write_file(&scenario, text)?;
-            let staging = Scenario::load(&scenario)?.demo;
-            for (path, text) in &staging.files {
+            let settings = Scenario::load(&scenario)?.demo;
+            for (path, text) in &settings.files {
                 write_file(&root.join(path), text)?;
             }
-            merge(&mut config, staging.config.into());
-            fs::create_dir_all(set.work(id))?;
-            set.sessions.push(Session { id, scenario, run_flags: staging.run });
+            merge(&mut config, settings.config.into());
+            fs::create_dir_all(directory.work(id))?;
+            directory.sessions.push(Session { id, scenario, run_flags: settings.run });
         }
-        let paths = [("root", root), ("mcpops", &set.mcpops)];
+        let paths = [("root", root), ("mcpops", &directory.mcpops)];
         fill_strings(
             &mut config,
             &Map::from_iter(paths.map(|(name, path)| (name.to_owned(), path.to_string_lossy().into()))),
         );
         write_file(&root.join("config.toml"), &toml::to_string(&config)?)?;
-        for directory in ["home", "tmp", "logs"] {
-            fs::create_dir(root.join(directory))?;
+        for name in ["home", "tmp", "logs"] {
+            fs::create_dir(root.join(name))?;
         }
-        Ok(set)
+        Ok(directory)
     }
 
     /// `mcpops`, confined to this directory.
@@ -102,7 +102,9 @@ impl Set {
 fn merge(into: &mut Value, addition: Value) {
     match (into, addition) {
         (Value::Object(table), Value::Object(members)) => {
-            members.into_iter().for_each(|(key, value)| merge(table.entry(key).or_insert(Value::Null), value));
+            for (key, value) in members {
+                merge(table.entry(key).or_insert(Value::Null), value);
+            }
         }
         (Value::Array(list), Value::Array(items)) => list.extend(items),
         (into, addition) => *into = addition,

@@ -13,11 +13,11 @@ use tokio::net::{TcpListener, TcpStream};
 
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 
-pub fn perform(scenario: &Path, part: impl Future<Output = Result<()>>) -> Result<()> {
+pub fn run_until_removed(scenario: &Path, work: impl Future<Output = Result<()>>) -> Result<()> {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
     let outcome = runtime.block_on(async {
         tokio::select! {
-            outcome = part => outcome,
+            outcome = work => outcome,
             () = removal(scenario) => bail!("{} has been removed", scenario.display()),
         }
     });
