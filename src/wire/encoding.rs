@@ -1,4 +1,4 @@
-//! Text files as people save them.
+//! Decodes the text files that people save.
 
 use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
 
@@ -8,7 +8,7 @@ pub fn decode(bytes: &[u8]) -> String {
     text.replace("\r\n", "\n").replace('\r', "\n")
 }
 
-/// A byte-order mark overrides this.
+/// The encoding of a file with no byte-order mark. A statistical detector misreads short files, such as `£5` as `Ł5`.
 pub fn guess(bytes: &[u8]) -> &'static Encoding {
     match bytes {
         [first, 0, ..] if *first != 0 => UTF_16LE,

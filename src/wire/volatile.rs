@@ -25,7 +25,7 @@ enum Label {
     Cursor,
     Instant,
     Incidental,
-    /// A word such as `request`, which makes the `id` after it volatile.
+    /// A word such as `request`, which marks the `id` after it as incidental.
     Exchange,
     Id,
     Offset,

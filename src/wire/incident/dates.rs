@@ -1,4 +1,6 @@
 //! Times as people and programs write them. The order of day and month is never guessed.
+//!
+//! General date parsers do not fit: they guess that order, and silently drop zones that they do not know.
 
 use std::sync::LazyLock;
 

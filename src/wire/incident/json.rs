@@ -9,7 +9,7 @@ use serde_json::{Deserializer, Value};
 use super::{Found, count_lines};
 
 pub fn read(text: &str, is_log: bool, is_settled: bool, found: &mut Found) {
-    let text = &*mend(text);
+    let text = &*to_strict(text);
     found.is_list = is_log;
     let (mut at, mut line, mut counted) = (0, 1, 0);
     // The line on which the array being read opened.
@@ -61,13 +61,14 @@ pub fn read(text: &str, is_log: bool, is_settled: bool, found: &mut Found) {
 }
 
 /// Drops the trailing commas that people leave, and makes null of the NaN and Infinity that Python writes.
-fn mend(text: &str) -> Cow<'_, str> {
+/// The lenient parsers cannot read one value at a time, which the recovery from a broken value needs.
+fn to_strict(text: &str) -> Cow<'_, str> {
     // Strings are matched too, so that nothing inside one is.
-    static SLIP: LazyLock<Regex> = LazyLock::new(|| {
+    static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r#"("(?:[^"\\\n]|\\.)*"?)|,(\s*[}\]])|NaN|-?Infinity"#).expect("the pattern is valid")
     });
-    SLIP.replace_all(text, |slip: &Captures| {
-        slip.get(1).or(slip.get(2)).map_or("null", |kept| kept.as_str()).to_owned()
+    PATTERN.replace_all(text, |found: &Captures| {
+        found.get(1).or(found.get(2)).map_or("null", |kept| kept.as_str()).to_owned()
     })
 }
 
