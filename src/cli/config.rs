@@ -24,7 +24,7 @@ mod tests {
     use std::path::Path;
 
     use super::EXAMPLE;
-    use crate::config::Config;
+    use crate::config::{Config, ConfigPath};
     use crate::console::Launch;
     use crate::domain::event::policy::Policy;
 
@@ -54,7 +54,8 @@ mod tests {
         let mut missing = Vec::new();
         for start in std::iter::once(0).chain(table_starts) {
             let text = [&lines[..start], &["unheard_of = 'f5'"], &lines[start..]].concat().join("\n");
-            let Err(error) = toml::from_str::<Config>(&text) else {
+            let Err(error) = ConfigPath::resolving(Path::new("/etc/mcpops.toml"), || toml::from_str::<Config>(&text))
+            else {
                 assert_eq!(lines[start - 1], "[console.keys]", "this table takes any key");
                 continue;
             };

@@ -1,12 +1,11 @@
 //! Tenants, and the caches that a purge clears.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use serde::Deserialize;
 use serde_json::{Map, Value};
 
-use super::Secret;
+use super::{ConfigPath, Secret};
 use crate::domain::id::{Name, TenantId};
 
 pub const TENANT_PLACEHOLDER: &str = "{tenant}";
@@ -15,7 +14,7 @@ pub const TENANT_PLACEHOLDER: &str = "{tenant}";
 #[serde(default, deny_unknown_fields)]
 pub struct Tenants {
     /// Globs of the files that must no longer name a tenant when it is offboarded.
-    pub job_configs: Vec<PathBuf>,
+    pub job_configs: Vec<ConfigPath>,
     /// Other ids of the same tenant.
     pub aliases: BTreeMap<TenantId, Vec<TenantId>>,
 }
@@ -48,27 +47,11 @@ pub enum Cache {
     Command(CommandCache),
 }
 
-impl Cache {
-    pub(super) fn paths_mut(&mut self) -> Vec<&mut PathBuf> {
-        match self {
-            Cache::Files(cache) => vec![&mut cache.root],
-            Cache::Json(JsonCache { file, .. }) | Cache::Sqlite(SqliteCache { file, .. }) => vec![file],
-            Cache::Redis(cache) => cache.url.path_mut().into_iter().chain(&mut cache.ca_file).collect(),
-            Cache::Http(cache) => {
-                let urls =
-                    std::iter::once(&mut cache.url.0).chain(cache.verify.as_mut().map(|verify| &mut verify.url.0));
-                urls.chain(cache.headers.values_mut()).filter_map(Secret::path_mut).collect()
-            }
-            Cache::Mcp(_) | Cache::Command(_) => Vec::new(),
-        }
-    }
-}
-
 #[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct FilesCache {
     pub name: String,
-    pub root: PathBuf,
+    pub root: ConfigPath,
     pub paths: Vec<PathPattern>,
 }
 
@@ -95,7 +78,7 @@ impl TryFrom<String> for PathPattern {
 #[serde(deny_unknown_fields)]
 pub struct JsonCache {
     pub name: String,
-    pub file: PathBuf,
+    pub file: ConfigPath,
     /// The keys that lead from the root to the object or array.
     #[serde(default)]
     pub container: Vec<String>,
@@ -106,7 +89,7 @@ pub struct JsonCache {
 pub struct RedisCache {
     pub name: String,
     pub url: Secret,
-    pub ca_file: Option<PathBuf>,
+    pub ca_file: Option<ConfigPath>,
     pub keys: Vec<Templated<String>>,
 }
 
@@ -114,7 +97,7 @@ pub struct RedisCache {
 #[serde(deny_unknown_fields)]
 pub struct SqliteCache {
     pub name: String,
-    pub file: PathBuf,
+    pub file: ConfigPath,
     pub table: String,
     pub column: String,
 }

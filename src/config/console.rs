@@ -35,7 +35,7 @@ impl Console {
     /// Resolves the theme's path, and gives each rebinding its file and line.
     pub(super) fn locate(&mut self, text: &str, path: &Path) {
         if let Some(theme) = self.theme.as_mut().filter(|theme| theme.contains('/') || theme.ends_with(".toml")) {
-            *theme = super::resolve(Path::new(theme), path).to_string_lossy().into_owned();
+            *theme = super::ConfigPath::resolve(Path::new(theme), path).to_string_lossy().into_owned();
         }
         for (action, keys) in std::mem::take(&mut self.keys) {
             let line = 1 + text.bytes().take(keys.span().start).filter(|byte| *byte == b'\n').count();

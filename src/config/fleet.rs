@@ -1,12 +1,11 @@
 //! How this machine, or this person, reaches the fleet's NATS.
 
 use std::num::{NonZeroU8, NonZeroU16, NonZeroU32};
-use std::path::PathBuf;
 use std::time::Duration;
 
 use serde::Deserialize;
 
-use super::Secret;
+use super::{ConfigPath, Secret};
 use crate::domain::id::MachineId;
 
 #[derive(Debug, Deserialize)]
@@ -19,10 +18,10 @@ pub struct Fleet {
     pub user: Option<String>,
     pub password: Option<Secret>,
     /// A `.creds` file, or one that holds an NKey seed.
-    pub credentials_file: Option<PathBuf>,
-    pub ca_file: Option<PathBuf>,
-    pub cert_file: Option<PathBuf>,
-    pub key_file: Option<PathBuf>,
+    pub credentials_file: Option<ConfigPath>,
+    pub ca_file: Option<ConfigPath>,
+    pub cert_file: Option<ConfigPath>,
+    pub key_file: Option<ConfigPath>,
     #[serde(default)]
     pub allow_insecure: bool,
     #[serde(default = "yes")]
@@ -51,11 +50,5 @@ impl Fleet {
 
     pub fn replicas(&self) -> usize {
         self.replicas.map_or(1, NonZeroU8::get).into()
-    }
-
-    pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let secrets = [&mut self.url].into_iter().chain(&mut self.password).filter_map(Secret::path_mut);
-        let files = [&mut self.credentials_file, &mut self.ca_file, &mut self.cert_file, &mut self.key_file];
-        files.into_iter().flatten().chain(secrets)
     }
 }

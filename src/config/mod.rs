@@ -7,6 +7,7 @@ mod error;
 mod fleet;
 mod limit;
 mod paging;
+mod path;
 pub mod prices;
 mod profile;
 mod retention;
@@ -16,7 +17,7 @@ mod writes;
 
 use std::collections::BTreeMap;
 use std::net::SocketAddr;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use serde::Deserialize;
 
@@ -28,6 +29,7 @@ pub use self::console::Rebinding;
 pub use self::error::ConfigError;
 pub use self::fleet::Fleet;
 pub use self::paging::Route;
+pub use self::path::ConfigPath;
 pub use self::secret::Secret;
 pub use self::servers::{Server, ToolPatterns};
 pub use self::writes::{Judge, JudgeApi, JudgeModel, Stash};
@@ -39,7 +41,7 @@ use crate::wire::encoding;
 #[serde(default, deny_unknown_fields)]
 pub struct Config {
     /// Folders of other systems' incident files, which are read beside those that mcpops writes.
-    pub incident_dirs: Vec<PathBuf>,
+    pub incident_dirs: Vec<ConfigPath>,
     pub incidents: paging::IncidentFolders,
     pub paging: paging::Paging,
     profiles: BTreeMap<Name, profile::Profile>,
@@ -64,17 +66,8 @@ pub struct Metrics {
 impl Config {
     /// Parses the text of the file at `path`. Errors name it, and relative paths start in its folder.
     pub fn parse(text: &str, path: &Path) -> Result<Config, ConfigError> {
-        let mut config: Config = toml::from_str(text).map_err(|error| ConfigError::from_toml(&error, text, path))?;
-        let anchor = |relative: &mut PathBuf| *relative = resolve(relative, path);
-        config.incident_dirs.iter_mut().for_each(anchor);
-        config.prices.litellm_file.iter_mut().for_each(anchor);
-        config.caches.iter_mut().flat_map(Cache::paths_mut).for_each(anchor);
-        config.tenants.job_configs.iter_mut().for_each(anchor);
-        config.servers.values_mut().flat_map(Server::paths_mut).for_each(anchor);
-        let paging::IncidentFolders { dir, inbox, learnings } = &mut config.incidents;
-        [dir, inbox, learnings].into_iter().flatten().for_each(anchor);
-        config.paging.routes.iter_mut().flat_map(Route::paths_mut).for_each(anchor);
-        config.fleet.iter_mut().flat_map(Fleet::paths_mut).for_each(anchor);
+        let parsed = ConfigPath::resolving(path, || toml::from_str(text));
+        let mut config: Config = parsed.map_err(|error| ConfigError::from_toml(&error, text, path))?;
         config.console.locate(text, path);
         Ok(config)
     }
@@ -86,13 +79,6 @@ impl Config {
             Err(error) if error.kind() == std::io::ErrorKind::NotFound => Ok(None),
             Err(error) => Err(ConfigError::in_file(path, format_args!("cannot read it: {error}"))),
         }
-    }
-}
-
-fn resolve(path: &Path, config_file: &Path) -> PathBuf {
-    match (path.strip_prefix("~"), std::env::var_os("HOME")) {
-        (Ok(below_home), Some(home)) => Path::new(&home).join(below_home),
-        _ => config_file.parent().unwrap_or(config_file).join(path),
     }
 }
 
@@ -125,11 +111,5 @@ mod tests {
             let error = error_of(text);
             assert!(error.starts_with(&format!("/etc/mcpops.toml{expected}")), "{error}");
         }
-    }
-
-    #[test]
-    fn relative_paths_start_beside_the_file() {
-        let config = Config::parse("incident_dirs = ['inbox', '/srv/x']", Path::new("/etc/ops/mcpops.toml")).unwrap();
-        assert_eq!(config.incident_dirs, [Path::new("/etc/ops/inbox"), Path::new("/srv/x")]);
     }
 }

@@ -1,20 +1,19 @@
 //! Where incidents are kept, and who is paged.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 
 use serde::Deserialize;
 
-use super::Secret;
+use super::{ConfigPath, Secret};
 use crate::domain::event::detection::Severity;
 
 /// The config's `[incidents]`. Each path defaults to a folder in the state directory.
 #[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct IncidentFolders {
-    pub dir: Option<PathBuf>,
-    pub inbox: Option<PathBuf>,
-    pub learnings: Option<PathBuf>,
+    pub dir: Option<ConfigPath>,
+    pub inbox: Option<ConfigPath>,
+    pub learnings: Option<ConfigPath>,
 }
 
 #[derive(Debug, Deserialize)]
@@ -65,15 +64,5 @@ impl Route {
             Route::Webhook { url, headers } => std::iter::once(url).chain(headers.values()).collect(),
             Route::Command { .. } => Vec::new(),
         }
-    }
-
-    pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let secrets: Vec<&mut Secret> = match self {
-            Route::Slack { url } => vec![url],
-            Route::PagerDuty { routing_key, url } => std::iter::once(routing_key).chain(url).collect(),
-            Route::Webhook { url, headers } => std::iter::once(url).chain(headers.values_mut()).collect(),
-            Route::Command { .. } => Vec::new(),
-        };
-        secrets.into_iter().filter_map(Secret::path_mut)
     }
 }

@@ -1,10 +1,11 @@
 //! Values that the config names instead of holding.
 
 use std::fmt;
-use std::path::PathBuf;
 
 use anyhow::Context as _;
 use serde::Deserialize;
+
+use super::ConfigPath;
 
 /// Text, or where to read it when it is needed.
 #[derive(Clone, Deserialize)]
@@ -21,7 +22,7 @@ pub enum Secret {
         prefix: String,
     },
     File {
-        file: PathBuf,
+        file: ConfigPath,
         #[serde(default)]
         prefix: String,
     },
@@ -42,13 +43,6 @@ impl Secret {
             }
         };
         Ok(format!("{prefix}{}", value.trim()))
-    }
-
-    pub(super) fn path_mut(&mut self) -> Option<&mut PathBuf> {
-        match self {
-            Secret::File { file, .. } => Some(file),
-            Secret::Text(_) | Secret::Variable { .. } => None,
-        }
     }
 }
 

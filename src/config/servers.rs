@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 use std::num::{NonZeroU32, NonZeroU64};
-use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use globset::{GlobBuilder, GlobSet, GlobSetBuilder};
@@ -62,14 +61,6 @@ impl Server {
 
     pub fn package(&self) -> Option<Package> {
         Package::of(&self.command)
-    }
-
-    pub(super) fn paths_mut(&mut self) -> impl Iterator<Item = &mut PathBuf> {
-        let judges = self.judges.iter_mut().flat_map(|judge| {
-            let key = judge.model.as_mut().and_then(|model| model.key.as_mut()?.path_mut());
-            judge.reference.as_mut().into_iter().chain(key)
-        });
-        self.env.values_mut().chain(self.headers.values_mut()).filter_map(Secret::path_mut).chain(judges)
     }
 }
 

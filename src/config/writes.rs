@@ -2,11 +2,10 @@
 
 use std::collections::BTreeMap;
 use std::num::NonZeroU64;
-use std::path::PathBuf;
 
 use serde::{Deserialize, Deserializer, de::Error};
 
-use super::{Secret, ToolPatterns};
+use super::{ConfigPath, Secret, ToolPatterns};
 use crate::domain::id::Name;
 
 #[derive(Debug, Deserialize)]
@@ -18,7 +17,7 @@ pub struct Judge {
     pub command: Vec<String>,
     pub model: Option<JudgeModel>,
     /// The file that writes are judged against. Its path may hold `{tenant}`.
-    pub reference: Option<PathBuf>,
+    pub reference: Option<ConfigPath>,
     /// What a write must do to pass.
     pub criteria: Option<String>,
     #[serde(default = "every_write")]

@@ -54,10 +54,10 @@ impl Settings {
             std::fs::File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
         }
         if let Some(authority) = &config.ca_file {
-            options = options.add_root_certificates(authority.clone());
+            options = options.add_root_certificates(authority.to_path_buf());
         }
         match (&config.cert_file, &config.key_file) {
-            (Some(cert), Some(key)) => options = options.add_client_certificate(cert.clone(), key.clone()),
+            (Some(cert), Some(key)) => options = options.add_client_certificate(cert.to_path_buf(), key.to_path_buf()),
             (None, None) => {}
             _ => bail!("cert_file and key_file go together; give both"),
         }

@@ -49,7 +49,7 @@ pub struct Incidents {
 
 impl Incidents {
     pub fn open(context: &Context) -> Incidents {
-        let theirs = context.config.incident_dirs.iter().cloned();
+        let theirs = context.config.incident_dirs.iter().map(|folder| folder.to_path_buf());
         let mut incidents = Incidents {
             folders: std::iter::once(context.incidents_dir()).chain(theirs).collect(),
             excluded: [context.inbox_dir(), context.learnings_dir()],

@@ -120,15 +120,15 @@ impl Context {
     }
 
     pub fn incidents_dir(&self) -> PathBuf {
-        self.config.incidents.dir.clone().unwrap_or_else(|| self.state.path().join("incidents"))
+        self.config.incidents.dir.as_deref().map_or_else(|| self.state.path().join("incidents"), Path::to_owned)
     }
 
     pub fn inbox_dir(&self) -> PathBuf {
-        self.config.incidents.inbox.clone().unwrap_or_else(|| self.state.path().join("inbox"))
+        self.config.incidents.inbox.as_deref().map_or_else(|| self.state.path().join("inbox"), Path::to_owned)
     }
 
     pub fn learnings_dir(&self) -> PathBuf {
-        self.config.incidents.learnings.clone().unwrap_or_else(|| self.state.path().join("learnings"))
+        self.config.incidents.learnings.as_deref().map_or_else(|| self.state.path().join("learnings"), Path::to_owned)
     }
 
     /// Those in the config and those with stored content.

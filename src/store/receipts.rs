@@ -7,6 +7,7 @@ use serde::Serialize;
 
 use super::content::folder_name;
 use super::{StateDir, files};
+use crate::config::ConfigPath;
 use crate::domain::id::{MachineId, Name, TenantId};
 use crate::domain::text::{count, prefix, printable};
 use crate::domain::time::{Time, rfc3339};
@@ -25,7 +26,7 @@ pub struct Receipt<'a> {
     pub time: Time,
     pub reason: Option<&'a str>,
     /// The patterns that were checked.
-    pub job_configs: &'a [PathBuf],
+    pub job_configs: &'a [ConfigPath],
     pub summary: &'a str,
     pub steps: Vec<Step>,
     pub remains: Vec<String>,

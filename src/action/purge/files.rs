@@ -42,8 +42,8 @@ impl Place for Files<'_> {
 impl Files<'_> {
     fn walk(&self, subject: &Subject, erased: Option<&mut dyn FnMut(u64)>) -> anyhow::Result<Holdings> {
         let FilesCache { root, paths, .. } = self.0;
-        let folder =
-            rustix::fs::open(root, FOLDER, Mode::empty()).with_context(|| format!("cannot open {}", root.display()))?;
+        let folder = rustix::fs::open(root.as_path(), FOLDER, Mode::empty())
+            .with_context(|| format!("cannot open {}", root.display()))?;
         let (ours, theirs) = Matcher::for_paths(paths, subject)?;
         let start = Claims { ours: ours.root(), theirs: theirs.root(), is_included: false };
         let mut walk = Walk {

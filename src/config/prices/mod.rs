@@ -13,13 +13,12 @@ mod tests;
 pub use self::litellm::parse as parse_litellm;
 
 use std::collections::HashMap;
-use std::path::PathBuf;
 
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
 use self::rates::{Rates, Table};
-use super::ConfigError;
+use super::{ConfigError, ConfigPath};
 use crate::domain::event::usage::Pricing;
 use crate::domain::money::Usd;
 use crate::domain::time::Time;
@@ -29,7 +28,7 @@ use crate::wire::usage::Billable;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct PriceSettings {
-    pub litellm_file: Option<PathBuf>,
+    pub litellm_file: Option<ConfigPath>,
     rates: Vec<Rates>,
 }
 
