@@ -3,10 +3,9 @@
 use super::TranscriptIndex;
 use super::rows::is_news;
 use crate::config::Config;
-use crate::domain::event::detection::Detection;
-use crate::domain::event::policy::{Policy, Response};
-use crate::domain::event::{Event, Identity, Opening, Record};
-use crate::domain::guard;
+use crate::domain::engine::{self, Mode};
+use crate::domain::event::policy::Policy;
+use crate::domain::event::{Identity, Opening, Record};
 use crate::domain::id::{Fingerprint, SessionId};
 use crate::domain::state::session::Session;
 
@@ -51,9 +50,6 @@ pub fn absorb(session: &mut Session, record: &Record) -> bool {
         return false;
     }
     session.apply(record);
-    for fault in guard::review(session, record.at) {
-        let alert = Detection { response: Response::Alert, ..fault };
-        session.apply(&Record::new(record.at, Event::Detected(Box::new(alert))));
-    }
+    engine::run_guards(session, record.at, Mode::AlertOnly);
     true
 }

@@ -8,9 +8,9 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
+use crate::domain::engine::{self, Mode};
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::{Actor, Event, Opening, Record, Recovery, Tap};
-use crate::domain::guard;
 use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId, WriterId};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
@@ -155,7 +155,10 @@ impl Recorder {
 
     /// For a fault that no guard can find in the journal.
     pub fn detect(&self, fault: &Detection) {
-        self.file(&mut self.lock(), clock::now(), fault);
+        let mut inner = self.lock();
+        if !inner.session.has_detected(fault) {
+            self.record_guard_event(&mut inner, clock::now(), &Event::Detected(Box::new(fault.clone())));
+        }
     }
 
     /// Keeps the journal free of what it already says.
@@ -261,25 +264,29 @@ impl Recorder {
         if inner.journal.as_ref().is_some_and(PooledJournal::is_outline) {
             return;
         }
-        if let Some(checkpoint) = inner.session.progress.due(inner.session.policy().checkpoint_calls) {
-            inner.append(&self.dir, now, Event::Checkpoint(checkpoint));
-        }
-        for fault in guard::review(&inner.session, now) {
-            self.file(inner, now, &fault);
-        }
-        if let Some(kind) = guard::kill_due(&inner.session, now)
-            && inner.append(&self.dir, now, Event::Killed(Actor::Guard(kind))) == Verdict::Accepted
-        {
-            self.audit_guard_kill(&inner.session, kind);
+        while let Some(event) = engine::next_event(&inner.session, now, Mode::Enforce) {
+            self.record_guard_event(inner, now, &event);
         }
     }
 
-    fn file(&self, inner: &mut Inner, now: Time, fault: &Detection) {
-        if !inner.session.has_detected(fault)
-            && inner.append(&self.dir, now, Event::Detected(Box::new(fault.clone()))) == Verdict::Accepted
-            && let Err(error) = incidents::file_detection(&self.context, &self.dir.id, &inner.session, now, fault)
-        {
-            inner.warn(&self.dir, &error);
+    /// Of all writers, only the first to record a detection files its incident, and only the first kill is audited.
+    fn record_guard_event(&self, inner: &mut Inner, now: Time, event: &Event) {
+        if inner.append(&self.dir, now, event.clone()) != Verdict::Accepted {
+            return;
+        }
+        let session = &self.dir.id;
+        match event {
+            Event::Detected(fault) => {
+                tracing::debug!(%session, kind = fault.kind.as_str(), response = ?fault.response, "a guard found a fault");
+                if let Err(error) = incidents::file_detection(&self.context, session, &inner.session, now, fault) {
+                    inner.warn(&self.dir, &error);
+                }
+            }
+            Event::Killed(Actor::Guard(kind)) => {
+                tracing::debug!(%session, kind = kind.as_str(), "a guard killed the session");
+                self.audit_guard_kill(&inner.session, *kind);
+            }
+            _ => {}
         }
     }
 

@@ -25,12 +25,10 @@ pub use self::cap::reached as cap_reached;
 pub use self::containment::delay_model_request;
 pub use self::contract::response as response_to_server_fault;
 pub use self::images::overload;
-pub use self::review::{must_wait as awaits_review, opens as opens_review};
 use super::event::detection::{Detection, Kind, Stage};
 use super::event::policy::Response;
 use super::event::{Actor, Call, Role};
 use super::state::session::Session;
-pub use super::state::tool_calls::ToolCalls;
 use super::time::Time;
 use super::verdict::Refusal;
 
@@ -85,6 +83,15 @@ pub fn delay_call(session: &Session, call: &Call) -> Option<String> {
     containment::delay_call(session, call).or_else(|| {
         awaits_review(session, call).then(|| "waiting for a person to review this session's first write".to_owned())
     })
+}
+
+fn awaits_review(session: &Session, call: &Call) -> bool {
+    call.needs_review && session.reviews.decision().is_none() && refuse_call(session, call).is_none()
+}
+
+/// Whether this call is the write that a person must review.
+pub fn opens_review(session: &Session, call: &Call) -> bool {
+    session.reviews.review.is_none() && awaits_review(session, call)
 }
 
 pub fn refuse_model_request(session: &Session) -> Option<Refusal> {

@@ -9,14 +9,6 @@ use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::verdict::Refusal;
 
-pub fn must_wait(session: &Session, call: &Call) -> bool {
-    call.needs_review && session.reviews.decision().is_none() && super::refuse_call(session, call).is_none()
-}
-
-pub fn opens(session: &Session, call: &Call) -> bool {
-    session.reviews.review.is_none() && must_wait(session, call)
-}
-
 /// A rejection halts the whole batch: every write, gated or not.
 pub fn refuse(session: &Session, call: &Call) -> Option<Refusal> {
     let decision =

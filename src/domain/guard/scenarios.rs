@@ -22,9 +22,9 @@ use std::time::Duration;
 use serde_json::{Value, json};
 
 use crate::config::Config;
+use crate::domain::engine::{self, Mode};
 use crate::domain::event::usage::{ModelError, Pricing, Source, Tokens, Turn};
 use crate::domain::event::{Actor, Call, Event, Images, Opening, Outcome, Record, Reply, Role};
-use crate::domain::guard;
 use crate::domain::id::{EntryId, Fingerprint};
 use crate::domain::money::Usd;
 use crate::domain::state::session::Session;
@@ -54,17 +54,8 @@ fn expect(holds: bool, seen: impl std::fmt::Debug) -> Checked {
 impl Player {
     fn record(&mut self, event: Event) -> Verdict {
         let verdict = self.session.apply(&Record::new(self.now, event));
-        self.run_guards();
+        engine::run_guards(&mut self.session, self.now, Mode::Enforce);
         verdict
-    }
-
-    fn run_guards(&mut self) {
-        for fault in guard::review(&self.session, self.now) {
-            self.session.apply(&Record::new(self.now, Event::Detected(Box::new(fault))));
-        }
-        if let Some(kind) = guard::kill_due(&self.session, self.now) {
-            self.session.apply(&Record::new(self.now, Event::Killed(Actor::Guard(kind))));
-        }
     }
 
     fn step(&mut self, step: &str) -> Checked {
@@ -82,7 +73,7 @@ impl Player {
             "resume" => Event::Resumed,
             "wait" => {
                 self.now = self.now + Duration::from_secs(rest.parse().unwrap());
-                self.run_guards();
+                engine::run_guards(&mut self.session, self.now, Mode::Enforce);
                 return Ok(());
             }
             _ => return self.check(verb, rest),

@@ -4,18 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
-use super::conversation::SeenImage;
-use super::session::Session;
-use crate::domain::event::images::{BadImage, ImageEvent, ImageLimits, Offer, TaskResult};
+use crate::domain::event::images::{BadImage, Offer};
 use crate::domain::event::{Call, Images, Outcome, Reply, ToolRef};
-use crate::domain::guard;
 use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
-use crate::domain::verdict::{Refusal, Verdict};
 
-/// Past these, a new tool, fault or task image is no longer tracked.
-const MAX_TRACKED: usize = 1_000;
-const MAX_FAULTS: usize = 100;
+/// Past this many, a new tool or task image is no longer tracked.
+pub const MAX_TRACKED: usize = 1_000;
 
 /// How a tool has been seen to deliver images, safest first.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -58,7 +53,7 @@ impl ToolUse {
         self.largest_result = self.largest_result.max(other.largest_result);
     }
 
-    fn of_result(size: u64, is_error: bool, images: Option<&Images>) -> ToolUse {
+    pub fn of_result(size: u64, is_error: bool, images: Option<&Images>) -> ToolUse {
         ToolUse {
             risk: images.map_or(Risk::None, |_| Risk::Inline),
             calls: 0,
@@ -87,20 +82,18 @@ pub struct Load {
 }
 
 impl Load {
-    fn admit(&mut self, offer: &Offer, limits: &ImageLimits) -> Verdict {
-        if offer.key.is_some_and(|key| self.keys.contains(&key)) {
-            return Verdict::Accepted;
-        }
-        if let Some(sentence) = guard::overload(self, offer, limits) {
-            return Verdict::Refused(Refusal { sentence, toward_kill: None });
-        }
+    /// Whether this same image was counted before, as when a task's result is fetched twice.
+    pub fn contains(&self, offer: &Offer) -> bool {
+        offer.key.is_some_and(|key| self.keys.contains(&key))
+    }
+
+    pub fn add(&mut self, offer: &Offer) {
         self.count += 1;
         self.base64_bytes = self.base64_bytes.saturating_add(offer.base64_bytes);
         self.longest_side = self.longest_side.max(offer.longest_side);
         if self.keys.len() < MAX_TRACKED {
             self.keys.extend(offer.key);
         }
-        Verdict::Accepted
     }
 }
 
@@ -125,36 +118,9 @@ impl ImageLog {
         }
     }
 
-    fn note(&mut self, tool: ToolRef, used: ToolUse) {
+    pub fn note(&mut self, tool: ToolRef, used: ToolUse) {
         if self.tools.len() < MAX_TRACKED || self.tools.contains_key(&tool) {
             self.tools.entry(tool).or_default().add(used);
         }
-    }
-}
-
-impl Session {
-    pub(super) fn apply_image(&mut self, event: &ImageEvent, at: Time) -> Verdict {
-        let log = &mut self.images;
-        match event {
-            ImageEvent::Offered(offer) => return log.load.admit(offer, &self.opening.policy.images),
-            ImageEvent::Rejected(bad) => {
-                log.faults.retain(|(_, known)| (&known.tool, known.cause) != (&bad.tool, bad.cause));
-                if log.faults.len() < MAX_FAULTS {
-                    log.faults.push((at, bad.clone()));
-                }
-            }
-            ImageEvent::SavedToFile(tool) => log.note(tool.clone(), ToolUse { risk: Risk::File, ..ToolUse::default() }),
-            ImageEvent::TaskEnded(TaskResult { tool, entry, call_number, size, is_error, images }) => {
-                log.note(tool.clone(), ToolUse::of_result(*size, *is_error, images.as_ref()));
-                if images.is_some() && self.image_tools.len() < MAX_TRACKED {
-                    self.image_tools.insert(tool.clone());
-                }
-                if let Some(images) = images.clone().filter(|images| images.count > images.replaced) {
-                    let (entry, call_number) = (*entry, *call_number);
-                    self.conversation.saw_image(SeenImage { entry, tool: tool.clone(), call_number, images, at });
-                }
-            }
-        }
-        Verdict::Accepted
     }
 }

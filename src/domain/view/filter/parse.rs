@@ -4,7 +4,7 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use regex::{Regex, RegexBuilder};
 
-use super::{Field, Filterable, Term, Test};
+use super::term::{Field, Filterable, Term, Test};
 use crate::domain::text::nearest;
 
 const MAX_BYTES: usize = 1_000;

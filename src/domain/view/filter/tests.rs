@@ -4,6 +4,7 @@ use proptest::prelude::*;
 
 use super::Field::{Bytes, Count, Dollars, Names, Prose, Span};
 use super::*;
+use crate::domain::money::Usd;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::summary::Summary;
 use crate::domain::view::traffic::Entry;

@@ -1,0 +1,71 @@
+//! Applies the record of a call: the guards make it wait, refuse it or admit it.
+
+use crate::domain::event::detection::Kind;
+use crate::domain::event::{Call, Identity, Reply, Role};
+use crate::domain::guard;
+use crate::domain::state::reviews::Review;
+use crate::domain::state::session::Session;
+use crate::domain::time::Time;
+use crate::domain::verdict::{Refusal, Verdict};
+
+impl Session {
+    pub(super) fn admit(&mut self, call: &Call, at: Time) -> Verdict {
+        if call.role != Role::Routine {
+            self.renew_if_idle(at);
+            self.active_at = at;
+        }
+        self.waiting.remove(&call.id);
+        if let Some(reason) = guard::delay_call(self, call) {
+            self.queue(call, at);
+            return Verdict::Waits(reason);
+        }
+        if let Some(refusal) = self.refuse(call, at) {
+            return Verdict::Refused(refusal);
+        }
+        self.begin(call, at);
+        Verdict::Accepted
+    }
+
+    /// A guess may cover many tasks of one long-lived program, so an idle gap gives it a new budget.
+    pub(super) fn renew_if_idle(&mut self, at: Time) {
+        if self.opening.identity == Identity::Ancestor && at.since(self.active_at) >= self.policy().idle_gap() {
+            (self.iterations, self.spent_before_idle) = (0, self.spend.cost);
+            (self.repeats, self.tool_calls) = Default::default();
+            self.images.load = Default::default();
+            self.forgive_refusals();
+        }
+    }
+
+    pub(super) fn queue(&mut self, call: &Call, at: Time) {
+        self.waiting.insert(call.id, call.clone());
+        if guard::opens_review(self, call) {
+            self.reviews.review = Some(Review { call: call.clone(), since: at, decision: None });
+        }
+    }
+
+    pub(super) fn forgive_refusals(&mut self) {
+        (self.refusals, self.refusals_spent, self.is_over_cap) = (0, None, false);
+    }
+
+    /// Nothing could refuse it, so it counts even past the cap, and there also toward a kill.
+    pub(super) fn observe(&mut self, call: &Call, reply: &Reply, at: Time) {
+        self.refuse(call, at);
+        self.begin(call, at);
+        self.settle(reply, at);
+    }
+
+    fn refuse(&mut self, call: &Call, at: Time) -> Option<Refusal> {
+        if call.role == Role::Tool && guard::cap_reached(self).is_some() {
+            self.repeats.met_cap(call, &self.opening.policy);
+        }
+        let refusal = guard::refuse_call(self, call)?;
+        if let Some(guard) = refusal.toward_kill {
+            self.is_over_cap |= guard == Kind::IterationCap;
+            self.refusals += 1;
+            if self.policy().refusals_before_kill == Some(self.refusals) {
+                self.refusals_spent = Some((at, guard));
+            }
+        }
+        Some(refusal)
+    }
+}

@@ -1,0 +1,133 @@
+//! The fold: a session's state is its records applied in journal order.
+//!
+//! Every process folds the same file, so all agree on which call was the last one admitted. The work and the
+//! memory for one call do not grow with the calls before it.
+
+use crate::domain::event::detection::{Detection, Kind};
+use crate::domain::event::policy::Response;
+use crate::domain::event::{Actor, Event, Identity, Opening, Record};
+use crate::domain::state::repeats::Repeats;
+use crate::domain::state::session::Session;
+use crate::domain::verdict::Verdict;
+
+impl Session {
+    /// Applies the next record of the journal, and returns what its place in the journal decides about it.
+    pub fn apply(&mut self, record: &Record) -> Verdict {
+        self.written_at = self.written_at.max(record.at);
+        if !self.is_news(&record.event) {
+            return Verdict::TooLate;
+        }
+        let at = record.at;
+        self.sources.note(&record.event);
+        self.position += 1;
+        match &record.event {
+            Event::Opened(_) if self.opened_at.is_some() => return Verdict::TooLate,
+            Event::Opened(opening) => {
+                self.opening = Opening::clone(opening);
+                self.opened_at = Some(at);
+                self.active_at = at;
+            }
+            Event::AgentStarted(agent) => self.agent = Some(*agent),
+            Event::TapJoined(tap) => {
+                self.hosts.extend(tap.host);
+                self.taps.push(tap.clone());
+            }
+            Event::ServerStarted(server) => _ = self.servers.insert(*server),
+            Event::ServerStopped(server) => _ = self.servers.remove(server),
+            Event::TapLeft(writer) => {
+                self.taps.retain(|tap| tap.writer != *writer);
+                self.pending.retain(|id, _| id.writer() != *writer);
+                self.waiting.retain(|id, _| id.writer() != *writer);
+            }
+            Event::TapMoved(writer) => {
+                for tap in self.taps.extract_if(.., |tap| tap.writer == *writer) {
+                    self.hosts.retain(|host| Some(*host) != tap.host);
+                }
+                self.is_superseded = self.opening.identity == Identity::Ancestor;
+            }
+            Event::TapShared(writer) => self.taps.iter_mut().for_each(|tap| tap.is_shared |= tap.writer == *writer),
+            Event::Resumed => {
+                (self.killed, self.ended, self.held, self.opening.supervisor) = (None, None, None, None);
+                self.detections.iter_mut().for_each(|(_, fault)| fault.response = fault.response.min(Response::Refuse));
+                self.conversation.resumed();
+                self.repeats = Repeats::default();
+                self.forgive_refusals();
+            }
+            Event::Linked(link) => self.links.push(link.clone()),
+            Event::Observed(observed) => self.observe(&observed.0, &observed.1, at),
+            Event::Call(call) => return self.admit(call, at),
+            Event::Waiting(call) => self.queue(call, at),
+            Event::TenantFault(fault) => self.tenancy.faults.push(*fault.clone()),
+            Event::ServerFaults(told) => _ = self.server_faults.insert(told.server.clone(), told.faults.clone()),
+            Event::Reviewed(decision) => {
+                self.reviews.review.iter_mut().for_each(|review| review.decision = Some(decision.clone()))
+            }
+            Event::ReviewWithdrawn(entry) => {
+                _ = self.reviews.review.take_if(|review| review.call.id == *entry && review.decision.is_none())
+            }
+            Event::Judged(judgement) => {
+                if self.reviews.add(judgement, &self.opening.policy) {
+                    self.held.get_or_insert((at, Actor::Guard(Kind::QualityGate)));
+                }
+            }
+            Event::Reply(reply) => self.settle(reply, at),
+            Event::TaskStarted(call) => self.start_task(*call),
+            Event::TaskEnded(reply) => {
+                if let Some(task) = self.tasks.remove(&reply.id) {
+                    self.finish(task, reply, at);
+                }
+            }
+            Event::Note(_) => {}
+            Event::Image(event) => return self.apply_image(event, at),
+            Event::Turn(turn) => self.add_turn(turn, at),
+            Event::ModelError(error) => self.add_model_error(error, at),
+            Event::Detected(fault) if self.has_detected(fault) => return Verdict::TooLate,
+            Event::Detected(fault) => self.detections.push((at, Detection::clone(fault))),
+            Event::Killed(kill) => return first_wins(&mut self.killed, (at, kill.clone())),
+            Event::Held(by) => return first_wins(&mut self.held, (at, by.clone())),
+            Event::Released(_) => {
+                self.held = None;
+                self.tenancy.release();
+                self.reviews.release();
+                self.repeats = Repeats::default();
+                self.forgive_refusals();
+            }
+            Event::Blocked(tool) => _ = self.blocked.insert(tool.clone()),
+            Event::Unblocked(tool) => _ = self.blocked.remove(tool),
+            Event::Extended(limits) => {
+                self.opening.policy.max_iterations = limits.max_iterations;
+                self.opening.policy.max_cost = limits.max_cost;
+                self.forgive_refusals();
+            }
+            Event::Checkpoint(checkpoint) => self.progress.checkpoint = Some(checkpoint.clone()),
+            Event::KillRequested(by) => self.kill_requests.push(by.clone()),
+            Event::RecoveryRequested(request) if request.kills_seen < self.kill_requests.len() => {
+                return Verdict::TooLate;
+            }
+            Event::RecoveryRequested(request) => return first_wins(&mut self.recovery, request.clone()),
+            Event::OriginalRenamed(id) => {
+                if let Some(recovery) = &mut self.opening.recovery {
+                    recovery.of = id.clone();
+                }
+            }
+            Event::ExcerptsRemoved(through) => {
+                self.excerpts_removed_through = self.excerpts_removed_through.max(Some(*through))
+            }
+            Event::Gap(records) => self.dropped = self.dropped.saturating_add(*records),
+            Event::Ended(_) if self.ended.is_some() => return Verdict::TooLate,
+            Event::Ended(ending) => {
+                self.ended = Some((at, ending.clone()));
+                self.recovery_at_end = self.recovery.clone();
+            }
+        }
+        Verdict::Accepted
+    }
+}
+
+fn first_wins<T>(slot: &mut Option<T>, value: T) -> Verdict {
+    if slot.is_some() {
+        return Verdict::TooLate;
+    }
+    *slot = Some(value);
+    Verdict::Accepted
+}

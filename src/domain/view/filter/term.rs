@@ -1,0 +1,88 @@
+//! The fields of a row, and one term of a filter that tests them.
+
+use std::cmp::Ordering;
+use std::time::Duration;
+
+use regex::Regex;
+
+use super::unit::Unit;
+use crate::domain::id::TenantId;
+use crate::domain::money::Usd;
+use crate::domain::time::Time;
+
+/// A row of some list.
+pub trait Filterable: Sized + 'static {
+    const FIELDS: &'static [(&'static str, Field<Self>)];
+}
+
+/// How to read one field of a row. Bare words search every `Names` and `Prose`.
+pub enum Field<Row> {
+    /// Matched whole, so that `tenant:acme` leaves out `acme-eu`.
+    Names(fn(&Row) -> Vec<&str>),
+    /// Matched anywhere inside.
+    Prose(fn(&Row) -> Vec<&str>),
+    Count(fn(&Row) -> Option<u64>),
+    Dollars(fn(&Row) -> Option<Usd>),
+    Bytes(fn(&Row) -> Option<u64>),
+    /// Given the row and the present.
+    Span(fn(&Row, Time) -> Option<Duration>),
+}
+
+impl<Row> Field<Row> {
+    fn texts<'a>(&self, row: &'a Row) -> Vec<&'a str> {
+        match self {
+            Field::Names(read) | Field::Prose(read) => read(row),
+            _ => Vec::new(),
+        }
+    }
+
+    pub(super) fn unit(&self) -> Option<Unit> {
+        match self {
+            Field::Names(_) | Field::Prose(_) => None,
+            Field::Count(_) => Some(Unit::Count),
+            Field::Dollars(_) => Some(Unit::Nanodollars),
+            Field::Bytes(_) => Some(Unit::Bytes),
+            Field::Span(_) => Some(Unit::Microseconds),
+        }
+    }
+
+    /// In its `unit`.
+    fn amount(&self, row: &Row, now: Time) -> Option<u64> {
+        match self {
+            Field::Names(_) | Field::Prose(_) => None,
+            Field::Count(read) | Field::Bytes(read) => read(row),
+            Field::Dollars(read) => read(row).map(|amount| amount.0),
+            Field::Span(read) => read(row, now).map(|span| span.as_micros().try_into().unwrap_or(u64::MAX)),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Term {
+    /// `None` for a bare word.
+    pub field: Option<&'static str>,
+    pub test: Test,
+    pub is_wanted: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Test {
+    Matches(Regex),
+    /// The row's amount stands to this one in any of these orders.
+    Compares(&'static [Ordering], u64),
+}
+
+impl Term {
+    /// `None` for an unknown amount, which meets neither a comparison nor its negation.
+    pub fn holds<Row: Filterable>(&self, tenant: Option<&TenantId>, row: &Row, now: Time) -> Option<bool> {
+        let mut fields = Row::FIELDS.iter().filter(|(name, _)| self.field.is_none_or(|wanted| wanted == *name));
+        let texts = |(name, field): &(&str, Field<Row>)| match field.texts(row) {
+            own if own.is_empty() && *name == "tenant" => tenant.map(TenantId::as_str).into_iter().collect(),
+            own => own,
+        };
+        match &self.test {
+            Test::Matches(pattern) => Some(fields.flat_map(texts).any(|text| pattern.is_match(text))),
+            Test::Compares(orders, limit) => Some(orders.contains(&fields.next()?.1.amount(row, now)?.cmp(limit))),
+        }
+    }
+}
