@@ -82,12 +82,3 @@ fn every_config_loads() {
         }
     }
 }
-
-#[test]
-fn the_runbook_has_a_row_for_every_detection() {
-    let read = |name: &str| fs::read_to_string(Path::new(PROJECT).join(name)).unwrap();
-    let (runbook, kinds) =
-        (read("docs/runbook.md"), captures(r#"Kind::\w+ => \(\s*"(\w+)""#, &read("src/domain/event/detection.rs")));
-    let missing: Vec<_> = kinds.iter().filter(|kind| !runbook.contains(&format!("`{kind}`"))).collect();
-    assert!(missing.is_empty() && !kinds.is_empty(), "{missing:?}");
-}

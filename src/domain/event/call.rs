@@ -1,6 +1,7 @@
 //! The records of MCP traffic: requests, replies and other messages.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::tenancy::Tenancy;
 use super::tool::ToolRef;
@@ -122,8 +123,9 @@ impl Reply {
     }
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Outcome {
     #[default]
     Ok,
@@ -142,15 +144,7 @@ pub enum Outcome {
 
 impl Outcome {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Outcome::Ok => "ok",
-            Outcome::Error(_) => "error",
-            Outcome::Refused => "refused",
-            Outcome::Withheld => "withheld",
-            Outcome::Cancelled => "cancelled",
-            Outcome::Lost => "lost",
-            Outcome::Uninspected => "uninspected",
-        }
+        self.into()
     }
 }
 
@@ -176,8 +170,9 @@ pub struct Note {
     pub size: u64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum NoteKind {
     Stderr,
     Notification,
@@ -198,17 +193,7 @@ pub enum NoteKind {
 
 impl NoteKind {
     pub fn as_str(self) -> &'static str {
-        match self {
-            NoteKind::Stderr => "stderr",
-            NoteKind::Notification => "notification",
-            NoteKind::NotProtocol => "not_protocol",
-            NoteKind::Uninspected => "uninspected",
-            NoteKind::Irregular => "irregular",
-            NoteKind::Replaced => "replaced",
-            NoteKind::Judge => "judge",
-            NoteKind::TaskCancel => "task_cancel",
-            NoteKind::ServerExit => "server_exit",
-        }
+        self.into()
     }
 }
 

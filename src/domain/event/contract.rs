@@ -3,6 +3,7 @@
 use std::fmt;
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::detection::{Detection, Kind, Severity};
 use super::health::AuthFailure;
@@ -10,8 +11,9 @@ use super::policy::Response;
 use crate::domain::id::{Fingerprint, Name};
 
 /// Worst first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Impact {
     Breaking,
     Additive,
@@ -20,11 +22,7 @@ pub enum Impact {
 
 impl Impact {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Impact::Breaking => "breaking",
-            Impact::Additive => "additive",
-            Impact::Description => "description",
-        }
+        self.into()
     }
 }
 

@@ -1,12 +1,15 @@
 //! What a guard found, in a form that needs no payload to be understood.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::policy::Response;
 use crate::domain::id::{EntryId, Name};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+#[cfg_attr(test, derive(strum::EnumIter))]
 pub enum Kind {
     IterationCap,
     CostCeiling,
@@ -30,7 +33,6 @@ pub enum Kind {
 }
 
 struct Words {
-    id: &'static str,
     /// Fits a status column.
     status: &'static str,
     headline: &'static str,
@@ -38,32 +40,32 @@ struct Words {
 
 impl Kind {
     fn words(self) -> Words {
-        let (id, status, headline) = match self {
-            Kind::IterationCap => ("iteration_cap", "capped", "ran into its iteration cap"),
-            Kind::CostCeiling => ("cost_ceiling", "ceiling", "crossed its cost ceiling"),
-            Kind::Loop => ("loop", "loop", "repeats its calls and gets nothing new"),
-            Kind::RateLimit => ("rate_limit", "limited", "ran into a rate limit"),
-            Kind::Auth => ("auth", "denied", "credentials or billing were refused"),
-            Kind::HungCall => ("hung_call", "hung", "a call gets no answer"),
-            Kind::ErrorStorm => ("error_storm", "storm", "the same error keeps coming"),
-            Kind::ImageCorruption => ("image_corruption", "stuck", "conversation poisoned by an image"),
-            Kind::TenantMismatch => ("tenant_mismatch", "tenant", "a call or its reply may be for the wrong tenant"),
-            Kind::RetiredTenant => ("retired_tenant", "retired", "traffic names a retired tenant"),
-            Kind::Review => ("review", "review", "a write waits for a review"),
-            Kind::QualityGate => ("quality_gate", "quality", "held by its quality gate"),
-            Kind::SchemaDrift => ("schema_drift", "drift", "a contract has changed"),
-            Kind::BlockedVersion => ("blocked_version", "version", "a server runs a blocked version"),
-            Kind::BadSchema => ("bad_schema", "schema", "model APIs may reject a tool's schema"),
-            Kind::Unreachable => ("unreachable", "down", "a server fails its pre-flight"),
-            Kind::ServerStopped => ("server_stopped", "stopped", "a server's process is stopped"),
-            Kind::BadImage => ("bad_image", "image", "a bad image was kept out"),
-            Kind::HistoryCorruption => ("history_corruption", "stuck", "conversation history is broken"),
+        let (status, headline) = match self {
+            Kind::IterationCap => ("capped", "ran into its iteration cap"),
+            Kind::CostCeiling => ("ceiling", "crossed its cost ceiling"),
+            Kind::Loop => ("loop", "repeats its calls and gets nothing new"),
+            Kind::RateLimit => ("limited", "ran into a rate limit"),
+            Kind::Auth => ("denied", "credentials or billing were refused"),
+            Kind::HungCall => ("hung", "a call gets no answer"),
+            Kind::ErrorStorm => ("storm", "the same error keeps coming"),
+            Kind::ImageCorruption => ("stuck", "conversation poisoned by an image"),
+            Kind::TenantMismatch => ("tenant", "a call or its reply may be for the wrong tenant"),
+            Kind::RetiredTenant => ("retired", "traffic names a retired tenant"),
+            Kind::Review => ("review", "a write waits for a review"),
+            Kind::QualityGate => ("quality", "held by its quality gate"),
+            Kind::SchemaDrift => ("drift", "a contract has changed"),
+            Kind::BlockedVersion => ("version", "a server runs a blocked version"),
+            Kind::BadSchema => ("schema", "model APIs may reject a tool's schema"),
+            Kind::Unreachable => ("down", "a server fails its pre-flight"),
+            Kind::ServerStopped => ("stopped", "a server's process is stopped"),
+            Kind::BadImage => ("image", "a bad image was kept out"),
+            Kind::HistoryCorruption => ("stuck", "conversation history is broken"),
         };
-        Words { id, status, headline }
+        Words { status, headline }
     }
 
     pub fn as_str(self) -> &'static str {
-        self.words().id
+        self.into()
     }
 
     pub fn is_corruption(self) -> bool {
@@ -72,8 +74,9 @@ impl Kind {
 }
 
 /// Mildest first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Severity {
     Info,
     Warning,
@@ -82,18 +85,16 @@ pub enum Severity {
 
 impl Severity {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Severity::Info => "info",
-            Severity::Warning => "warning",
-            Severity::Critical => "critical",
-        }
+        self.into()
     }
 }
 
 /// How far a corrupted conversation has got.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Stage {
+    #[strum(serialize = "at risk")]
     AtRisk,
     Healed,
     Retrying,
@@ -102,12 +103,7 @@ pub enum Stage {
 
 impl Stage {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Stage::AtRisk => "at risk",
-            Stage::Healed => "healed",
-            Stage::Retrying => "retrying",
-            Stage::Stuck => "stuck",
-        }
+        self.into()
     }
 }
 
@@ -174,5 +170,22 @@ impl Detection {
 
     pub fn is_same_fault(&self, other: &Detection) -> bool {
         self.kind == other.kind && self.key == other.key
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use strum::IntoEnumIterator;
+
+    use super::Kind;
+
+    #[test]
+    fn the_runbook_has_a_row_for_every_kind() {
+        let runbook = include_str!("../../../docs/runbook.md");
+        let has_row = |kind: &Kind| {
+            let cells = format!("| `{}` | ", kind.words().status);
+            runbook.lines().any(|row| row.starts_with(&cells) && row.contains(&format!("`{}`", kind.as_str())))
+        };
+        assert_eq!(Kind::iter().find(|kind| !has_row(kind)), None);
     }
 }

@@ -1,13 +1,15 @@
 //! What the tenant check has found in a session.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::tool::ToolRef;
 use crate::domain::id::{EntryId, Name};
 
 /// Whether a reply is known to be for the tenant that was asked for.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Tenancy {
     /// Nothing in it says whom it is for. This is no pass.
     #[default]
@@ -18,11 +20,7 @@ pub enum Tenancy {
 
 impl Tenancy {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Tenancy::Unverified => "unverified",
-            Tenancy::Verified => "verified",
-            Tenancy::Mismatched => "mismatched",
-        }
+        self.into()
     }
 }
 

@@ -1,6 +1,7 @@
 //! What the model API reports: tokens, their price, and errors.
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use crate::domain::id::{EntryId, Fingerprint, Name};
 use crate::domain::money::Usd;
@@ -84,8 +85,9 @@ pub struct ModelError {
     pub gave_up: bool,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum ErrorClass {
     ImageCorruption,
     HistoryCorruption,
@@ -100,16 +102,7 @@ pub enum ErrorClass {
 
 impl ErrorClass {
     pub fn as_str(self) -> &'static str {
-        match self {
-            ErrorClass::ImageCorruption => "image_corruption",
-            ErrorClass::HistoryCorruption => "history_corruption",
-            ErrorClass::ContextOverflow => "context_overflow",
-            ErrorClass::RateLimit => "rate_limit",
-            ErrorClass::Overloaded => "overloaded",
-            ErrorClass::Auth => "auth",
-            ErrorClass::Billing => "billing",
-            ErrorClass::Other => "other",
-        }
+        self.into()
     }
 
     pub fn is_corruption(self) -> bool {

@@ -7,6 +7,7 @@ use std::collections::BTreeSet;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::cost::Cost;
 use crate::domain::event::detection::{Detection, Kind, Severity, Stage};
@@ -22,8 +23,9 @@ use crate::domain::state::spend::BURN_WINDOW;
 use crate::domain::state::tenancy::Tally;
 use crate::domain::time::Time;
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum State {
     #[default]
     Running,
@@ -43,18 +45,14 @@ impl State {
     }
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            State::Running => "running",
-            State::Held => "held",
-            State::Killed => "killed",
-            State::Ended => "ended",
-        }
+        self.into()
     }
 }
 
 /// Which guards can act on a session.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Coverage {
     #[default]
     Supervised,
@@ -65,11 +63,7 @@ pub enum Coverage {
 
 impl Coverage {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Coverage::Supervised => "supervised",
-            Coverage::Tapped => "tapped",
-            Coverage::Observed => "observed",
-        }
+        self.into()
     }
 }
 
