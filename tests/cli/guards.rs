@@ -3,6 +3,7 @@
 mod holds;
 mod played;
 mod tasks;
+mod unknown;
 
 use std::fs;
 

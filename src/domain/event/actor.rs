@@ -23,6 +23,7 @@ impl Actor {
     /// Completes "killed by" and "held by".
     pub fn by(&self) -> String {
         match self {
+            Actor::Guard(Kind::Unknown) => "a guard of a newer mcpops".to_owned(),
             Actor::Guard(kind) => format!("the {} guard", kind.as_str()),
             Actor::Operator(user) => format!("operator {user}"),
         }

@@ -30,6 +30,9 @@ pub enum Kind {
     BadSchema,
     Unreachable,
     ServerStopped,
+    /// A guard of a newer mcpops. Without this variant its records could not be read, and its kill would be lost.
+    #[serde(other)]
+    Unknown,
 }
 
 struct Words {
@@ -60,6 +63,7 @@ impl Kind {
             Kind::ServerStopped => ("stopped", "a server's process is stopped"),
             Kind::BadImage => ("image", "a bad image was kept out"),
             Kind::HistoryCorruption => ("stuck", "conversation history is broken"),
+            Kind::Unknown => ("fault", "a guard of a newer mcpops found a fault"),
         };
         Words { status, headline }
     }
@@ -169,7 +173,10 @@ impl Detection {
     }
 
     pub fn is_same_fault(&self, other: &Detection) -> bool {
-        self.kind == other.kind && self.key == other.key
+        // Two unknown guards may use the same key, and only their messages tell them apart.
+        self.kind == other.kind
+            && self.key == other.key
+            && (self.kind != Kind::Unknown || self.message == other.message)
     }
 }
 
@@ -186,6 +193,6 @@ mod tests {
             let cells = format!("| `{}` | ", kind.words().status);
             runbook.lines().any(|row| row.starts_with(&cells) && row.contains(&format!("`{}`", kind.as_str())))
         };
-        assert_eq!(Kind::iter().find(|kind| !has_row(kind)), None);
+        assert_eq!(Kind::iter().find(|kind| *kind != Kind::Unknown && !has_row(kind)), None);
     }
 }

@@ -325,3 +325,24 @@ fn findings(session: &Session, now: Time) -> Vec<Finding> {
     });
     findings
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::domain::event::policy::Response;
+    use crate::fleet::message::{self, Stored};
+
+    #[test]
+    fn a_fleet_reads_the_summary_of_a_session_that_an_unknown_guard_killed() {
+        let mut session = Session::default();
+        let fault = Detection::critical(Kind::HungCall, Response::Kill, "over budget".to_owned(), "");
+        session.detections.push((Time(1), fault));
+        session.killed = Some((Time(1), Actor::Guard(Kind::HungCall)));
+        let value = Summary::new("job".parse().unwrap(), &session, &Outside::default());
+        let sent = message::encode(&Stored { round: Default::default(), value }).unwrap();
+        let newer = String::from_utf8(sent).unwrap().replace("hung_call", "budget");
+        let Stored::<Summary> { value: read, .. } = message::decode(newer.as_bytes()).unwrap();
+        assert_eq!((read.state, read.killed_by), (State::Killed, Some(Actor::Guard(Kind::Unknown))));
+        assert_eq!(read.findings[0].detection.message, "over budget");
+    }
+}
