@@ -134,8 +134,8 @@ impl SessionId {
 
     /// A valid id that resembles `stem` and ends with `suffix`, which must itself be valid.
     pub fn derived(stem: &str, suffix: &str) -> SessionId {
-        let tame = |c: char| if is_session_char(c) { c } else { '_' };
-        let stem: String = stem.chars().map(tame).collect();
+        let sanitize = |c: char| if is_session_char(c) { c } else { '_' };
+        let stem: String = stem.chars().map(sanitize).collect();
         let stem = stem.replace("..", "_");
         let stem = prefix(&stem, MAX_ID_BYTES - suffix.len()).trim_matches(['.', '-']);
         let stem = if stem.is_empty() { "agent" } else { stem };

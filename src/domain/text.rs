@@ -79,8 +79,8 @@ pub fn duration(span: Duration) -> String {
 
 /// The candidate that a typo most likely meant.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let signature = |candidate: &str| strsim::jaro_winkler(typed, candidate);
-    candidates.into_iter().max_by(|a, b| signature(a).total_cmp(&signature(b)))
+    let similarity = |candidate: &str| strsim::jaro_winkler(typed, candidate);
+    candidates.into_iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)))
 }
 
 #[cfg(test)]

@@ -11,12 +11,14 @@ use crate::domain::state::session::Session;
 
 /// One conversation as a session, with its link, and with its host process if that is known to run.
 pub fn load_observed(config: &Config, id: &SessionId) -> Option<Session> {
-    let mut history = TranscriptIndex::new(&config.prices);
-    history.list();
-    history.find_running();
-    history.read(&[id.clone()].into());
-    let mut session = history.empty_session(id, &observed_policy(config))?;
-    history.records(id).for_each(|record| _ = absorb(&mut session, record));
+    let mut index = TranscriptIndex::new(&config.prices);
+    index.list();
+    index.find_running();
+    index.read(&[id.clone()].into());
+    let mut session = index.empty_session(id, &observed_policy(config))?;
+    for record in index.records(id) {
+        absorb(&mut session, record);
+    }
     Some(session)
 }
 

@@ -3,8 +3,7 @@
 use super::Recorder;
 use crate::domain::event::Event;
 use crate::domain::view::traffic::Side;
-use crate::host::Transcript;
-use crate::host::{Pricer, Row, Rows, entry_of, is_news};
+use crate::host::{Pricer, Row, Rows, Transcript, entry_of, is_news};
 
 /// Several may follow one session: an event's id comes from its row, so the fold counts it once.
 #[derive(Default)]
@@ -23,10 +22,9 @@ impl TranscriptImporter {
             let mut out = Rows::new(pricer, true);
             transcript.find_files();
             transcript.read(&mut out);
-            out.rows
-                .into_iter()
-                .filter(|row| row.record.at >= transcript.link.since)
-                .for_each(|row| record(recorder, row));
+            for row in out.rows.into_iter().filter(|row| row.record.at >= transcript.link.since) {
+                record(recorder, row);
+            }
         }
     }
 }
@@ -38,7 +36,9 @@ fn record(recorder: &Recorder, Row { record, request, response }: Row) {
     }
     let tenant = if let Event::Observed(observed) = &record.event { observed.0.tenant.as_ref() } else { None };
     for (side, text) in [(Side::Request, request), (Side::Response, response)] {
-        text.inspect(|text| recorder.excerpt(entry, side, tenant, text));
+        if let Some(text) = text {
+            recorder.excerpt(entry, side, tenant, &text);
+        }
     }
     recorder.record_at(record.at, record.event);
 }

@@ -5,8 +5,10 @@
 use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use parking_lot::Mutex;
 
 use crate::domain::engine::{self, Mode};
 use crate::domain::event::detection::{Detection, Kind};
@@ -70,7 +72,9 @@ impl Recorder {
         tap: Option<Tap>,
     ) -> Result<Recorder, OpenError> {
         let writer = tap.as_ref().map_or_else(Recorder::new_writer, |tap| tap.writer);
-        opening.tenant.iter().for_each(|tenant| tenants::remember(&context.state, tenant));
+        if let Some(tenant) = &opening.tenant {
+            tenants::remember(&context.state, tenant);
+        }
         let own_tenant = opening.tenant.clone();
         let opened = Event::Opened(Box::new(Opening { run: Fingerprint(random()), ..opening }));
         let events: Vec<Event> = std::iter::once(opened).chain(tap.map(Event::TapJoined)).collect();
@@ -84,11 +88,14 @@ impl Recorder {
                 inner.session =
                     dir.load().ok().filter(|session| reuse != Reuse::Never && goes_on(session)).unwrap_or_default();
                 opening::check_tenant(context, &dir, &inner.session, &events)?;
-                events.into_iter().for_each(|event| _ = inner.session.apply(&Record::new(clock::now(), event)));
+                for event in events {
+                    inner.session.apply(&Record::new(clock::now(), event));
+                }
                 inner.warn(&dir, &error);
             }
             Err(refusal) => return Err(refusal),
         }
+        tracing::debug!(session = %id, writer = writer.0, has_journal = inner.journal.is_some(), "joined a session");
         Ok(Recorder {
             context: context.clone(),
             dir,
@@ -147,7 +154,7 @@ impl Recorder {
 
     /// For an event that happened earlier, as a transcript's did.
     pub fn record_at(&self, at: Time, event: Event) -> Verdict {
-        let mut inner = self.lock();
+        let mut inner = self.inner.lock();
         let verdict = inner.append(&self.dir, at, event);
         self.run_guards(&mut inner, at);
         verdict
@@ -155,7 +162,7 @@ impl Recorder {
 
     /// For a fault that no guard can find in the journal.
     pub fn detect(&self, fault: &Detection) {
-        let mut inner = self.lock();
+        let mut inner = self.inner.lock();
         if !inner.session.has_detected(fault) {
             self.record_guard_event(&mut inner, clock::now(), &Event::Detected(Box::new(fault.clone())));
         }
@@ -170,7 +177,7 @@ impl Recorder {
 
     /// Stores the text, redacted and bounded, under the given tenant or else the session's.
     pub fn excerpt(&self, entry: EntryId, side: Side, tenant: Option<&TenantId>, text: &str) {
-        let inner = &mut *self.lock();
+        let inner = &mut *self.inner.lock();
         let tenant = tenant.or(self.tenant.as_ref()).or(inner.session.opening.tenant.as_ref());
         if inner.journal.is_some()
             && let Err(error) = inner.content.write(&self.dir, &self.retirements, tenant, (entry, side), text)
@@ -199,14 +206,14 @@ impl Recorder {
 
     /// Looks at the session as the journal has it now.
     pub fn read<T>(&self, look: impl FnOnce(&Session) -> T) -> T {
-        let mut inner = self.lock();
+        let mut inner = self.inner.lock();
         inner.catch_up(&self.dir);
         look(&inner.session)
     }
 
     /// Runs the guards' timers. Returns a failure to record, once, for the caller to show.
     pub fn tick(&self) -> Option<String> {
-        let mut inner = self.lock();
+        let mut inner = self.inner.lock();
         inner.catch_up(&self.dir);
         self.withdraw_retired_review(&mut inner);
         self.run_guards(&mut inner, clock::now());
@@ -222,7 +229,7 @@ impl Recorder {
 
     /// Whether everything recorded so far reached the journal.
     pub fn is_written(&self) -> bool {
-        let inner = self.lock();
+        let inner = self.inner.lock();
         inner.journal.is_some() && inner.unwritten == 0
     }
 
@@ -235,7 +242,7 @@ impl Recorder {
 
     /// Whether the session's id now belongs to a newer run.
     pub fn is_replaced(&self) -> bool {
-        self.lock().journal.as_ref().is_some_and(PooledJournal::is_replaced)
+        self.inner.lock().journal.as_ref().is_some_and(PooledJournal::is_replaced)
     }
 
     /// Takes the session off the live list, unless others still run in it.
@@ -244,11 +251,6 @@ impl Recorder {
             self.checkpoint();
             self.dir.unmark_unless(|| self.dir.load().is_ok_and(|session| is_live(&session)));
         }
-    }
-
-    /// A panic in an inspector must not stop the counting.
-    fn lock(&self) -> MutexGuard<'_, Inner> {
-        self.inner.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// A purge erases the write under review. Approving it unseen would let the session's other writes through.
@@ -313,15 +315,19 @@ impl Inner {
         };
         if matches!(record.event, Event::Killed(_)) {
             let taps = self.session.taps.iter().map(|tap| tap.process);
-            self.session.opening.supervisor.into_iter().chain(taps).for_each(process::nudge);
+            for controller in self.session.opening.supervisor.into_iter().chain(taps) {
+                process::nudge(controller);
+            }
             if let Some(journal) = self.journal.as_mut().filter(|journal| journal.is_outline()) {
-                _ = journal.with(|journal| journal.complete(&mut self.session));
+                journal.with(|journal| journal.complete(&mut self.session)).or_log("read the killed session in full");
                 // The journal lacks the kill if the disk is full.
                 self.session.apply(&record);
             }
         }
-        if matches!(record.event, Event::Checkpoint(_)) {
-            self.session.opening.supervisor.into_iter().for_each(process::nudge);
+        if matches!(record.event, Event::Checkpoint(_))
+            && let Some(supervisor) = self.session.opening.supervisor
+        {
+            process::nudge(supervisor);
         }
         verdict
     }

@@ -32,7 +32,7 @@ impl Session {
             (self.iterations, self.spent_before_idle) = (0, self.spend.cost);
             (self.repeats, self.tool_calls) = Default::default();
             self.images.load = Default::default();
-            self.forgive_refusals();
+            self.reset_refusals();
         }
     }
 
@@ -43,7 +43,7 @@ impl Session {
         }
     }
 
-    pub(super) fn forgive_refusals(&mut self) {
+    pub(super) fn reset_refusals(&mut self) {
         (self.refusals, self.refusals_spent, self.is_over_cap) = (0, None, false);
     }
 

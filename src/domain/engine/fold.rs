@@ -45,13 +45,19 @@ impl Session {
                 }
                 self.is_superseded = self.opening.identity == Identity::Ancestor;
             }
-            Event::TapShared(writer) => self.taps.iter_mut().for_each(|tap| tap.is_shared |= tap.writer == *writer),
+            Event::TapShared(writer) => {
+                for tap in &mut self.taps {
+                    tap.is_shared |= tap.writer == *writer;
+                }
+            }
             Event::Resumed => {
                 (self.killed, self.ended, self.held, self.opening.supervisor) = (None, None, None, None);
-                self.detections.iter_mut().for_each(|(_, fault)| fault.response = fault.response.min(Response::Refuse));
+                for (_, fault) in &mut self.detections {
+                    fault.response = fault.response.min(Response::Refuse);
+                }
                 self.conversation.resumed();
                 self.repeats = Repeats::default();
-                self.forgive_refusals();
+                self.reset_refusals();
             }
             Event::Linked(link) => self.links.push(link.clone()),
             Event::Observed(observed) => self.observe(&observed.0, &observed.1, at),
@@ -60,7 +66,9 @@ impl Session {
             Event::TenantFault(fault) => self.tenancy.faults.push(*fault.clone()),
             Event::ServerFaults(told) => _ = self.server_faults.insert(told.server.clone(), told.faults.clone()),
             Event::Reviewed(decision) => {
-                self.reviews.review.iter_mut().for_each(|review| review.decision = Some(decision.clone()))
+                if let Some(review) = &mut self.reviews.review {
+                    review.decision = Some(decision.clone());
+                }
             }
             Event::ReviewWithdrawn(entry) => {
                 _ = self.reviews.review.take_if(|review| review.call.id == *entry && review.decision.is_none())
@@ -90,14 +98,14 @@ impl Session {
                 self.tenancy.release();
                 self.reviews.release();
                 self.repeats = Repeats::default();
-                self.forgive_refusals();
+                self.reset_refusals();
             }
             Event::Blocked(tool) => _ = self.blocked.insert(tool.clone()),
             Event::Unblocked(tool) => _ = self.blocked.remove(tool),
             Event::Extended(limits) => {
                 self.opening.policy.max_iterations = limits.max_iterations;
                 self.opening.policy.max_cost = limits.max_cost;
-                self.forgive_refusals();
+                self.reset_refusals();
             }
             Event::Checkpoint(checkpoint) => self.progress.checkpoint = Some(checkpoint.clone()),
             Event::KillRequested(by) => self.kill_requests.push(by.clone()),

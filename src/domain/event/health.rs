@@ -20,7 +20,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 /// A limit that outlasts this much waiting is a quota, which waiting does not cure.
 const PAUSES_PER_EPISODE: Duration = Duration::from_secs(60);
 /// A success is written down no more often, so that healthy calls write nothing.
-const SUCCESS_PACE: Duration = Duration::from_secs(60);
+const SUCCESS_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -112,7 +112,7 @@ impl Health {
     /// Whether [`Health::succeeded`] would change anything worth writing.
     pub fn is_success_news(&self, tool: &Name, probe: Option<&Name>, asked_at: Time) -> bool {
         let is_stale =
-            self.auth_failure.is_some() || self.auth_ok_at.is_none_or(|at| asked_at.since(at) > SUCCESS_PACE);
+            self.auth_failure.is_some() || self.auth_ok_at.is_none_or(|at| asked_at.since(at) > SUCCESS_INTERVAL);
         self.ends_backoff(tool, asked_at) || is_stale && self.proves_credentials(tool, probe, asked_at)
     }
 
@@ -128,8 +128,9 @@ impl Health {
     /// Many tools work without reaching upstream, so only the probe counts, or else the tool that was turned down.
     fn proves_credentials(&self, tool: &Name, probe: Option<&Name>, asked_at: Time) -> bool {
         let failure = self.auth_failure.as_ref();
-        let witness = probe.or_else(|| failure?.tool.as_ref());
-        witness.is_none_or(|witness| witness == tool) && failure.is_none_or(|failure| asked_at >= failure.since)
+        let proving_tool = probe.or_else(|| failure?.tool.as_ref());
+        proving_tool.is_none_or(|proving_tool| proving_tool == tool)
+            && failure.is_none_or(|failure| asked_at >= failure.since)
     }
 
     /// A call that was already under way says nothing of the limit.

@@ -63,8 +63,8 @@ pub struct Conversation {
 }
 
 impl Conversation {
-    pub fn saw_image(&mut self, seen_image: SeenImage) {
-        self.last_image = Some(seen_image);
+    pub fn saw_image(&mut self, image: SeenImage) {
+        self.last_image = Some(image);
     }
 
     pub fn succeeded(&mut self, model: &Name, asked: Time, at: Time) {
@@ -77,8 +77,9 @@ impl Conversation {
                 self.healing = Some(Healing { rejections, at, turns });
             }
             None => {
-                let healing = self.healing.iter_mut().filter(|healing| is_answered(&healing.rejections));
-                healing.for_each(|healing| healing.turns = 0);
+                if let Some(healing) = self.healing.as_mut().filter(|healing| is_answered(&healing.rejections)) {
+                    healing.turns = 0;
+                }
             }
         }
         self.last_success.insert(model.clone(), asked);
@@ -121,7 +122,9 @@ impl Conversation {
     }
 
     pub fn host_gave_up(&mut self) {
-        self.rejections.values_mut().for_each(|rejections| rejections.gave_up = true);
+        for rejections in self.rejections.values_mut() {
+            rejections.gave_up = true;
+        }
     }
 
     fn image_is_untried(&self, model: &str) -> bool {

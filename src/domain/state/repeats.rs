@@ -103,7 +103,7 @@ fn identify(call: &Call) -> Fingerprint {
     Fingerprint::of(&call.server).and(Fingerprint::of(&call.name)).and(arguments)
 }
 
-fn is_patient(call: &Call) -> bool {
+fn is_poll(call: &Call) -> bool {
     let waits = |word: &str| ["wait", "sleep", "poll"].iter().any(|verb| word.eq_ignore_ascii_case(verb));
     call.signature.is_idle || call.role == Role::Request || call.name.split(['_', '-', '.']).any(waits)
 }
@@ -146,7 +146,7 @@ impl Repeats {
         self.starts = Some(Starts { call: id, rounds, asked_at: *at, announced: position });
         let is_paced = earlier.is_some_and(|earlier| at.since(earlier.asked_at).as_secs() >= policy.poll_seconds);
         // Twice the rounds, since an agent may start a few alike before it collects them.
-        let usual = (2 * policy.loop_rounds).max(if is_paced || is_patient(call) { policy.poll_rounds } else { 0 });
+        let usual = (2 * policy.loop_rounds).max(if is_paced || is_poll(call) { policy.poll_rounds } else { 0 });
         let limit = policy.loop_rounds_per_tool.get(call).unwrap_or(usual);
         if rounds >= limit && policy.on_loop != Response::Off && self.loop_of(call).is_none() {
             let calls = vec![(call.tool(), id)];
@@ -168,7 +168,7 @@ impl Repeats {
         };
         self.starts = None;
         let is_success = reply.outcome == Outcome::Ok;
-        let usual = if is_success && is_patient(call) { policy.poll_rounds } else { policy.loop_rounds };
+        let usual = if is_success && is_poll(call) { policy.poll_rounds } else { policy.loop_rounds };
         let mut step = Step {
             entry: call.id,
             tool: call.tool(),
@@ -192,9 +192,11 @@ impl Repeats {
         if policy.on_loop < Response::Refuse {
             self.drop_abandoned_loops(call, is_repeat);
         }
-        if is_repeat && self.loop_of(call).is_none() {
-            let found = self.cycle(policy, None).or_else(|| self.padded(policy));
-            found.into_iter().for_each(|found| self.latch(found));
+        if is_repeat
+            && self.loop_of(call).is_none()
+            && let Some(found) = self.cycle(policy, None).or_else(|| self.padded(policy))
+        {
+            self.latch(found);
         }
         self.echo = self.echo(policy);
     }
@@ -204,7 +206,9 @@ impl Repeats {
         if policy.on_loop >= Response::Refuse && self.loop_of(call).is_none() {
             let goes_on = |found: &Loop| found.calls.iter().any(|(_, member)| *member == identify(call));
             let found = self.cycle(policy, Some(ROUNDS_AT_CAP)).filter(goes_on);
-            found.filter(|found| found.calls.len() > MAX_POLL_PERIOD).into_iter().for_each(|found| self.latch(found));
+            if let Some(found) = found.filter(|found| found.calls.len() > MAX_POLL_PERIOD) {
+                self.latch(found);
+            }
         }
     }
 

@@ -33,7 +33,9 @@ impl ServerUse {
     pub fn add(&mut self, other: &ServerUse) {
         self.calls += other.calls;
         self.errors += other.errors;
-        other.latencies.iter().for_each(|(bucket, calls)| *self.latencies.entry(*bucket).or_default() += calls);
+        for (bucket, calls) in &other.latencies {
+            *self.latencies.entry(*bucket).or_default() += calls;
+        }
     }
 
     /// From 0 to 1.

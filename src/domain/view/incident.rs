@@ -126,7 +126,9 @@ pub struct Category {
 /// The most frequent first.
 pub fn by_category<'a>(incidents: impl Iterator<Item = &'a Incident>) -> Vec<Category> {
     let mut groups: BTreeMap<_, Vec<&Incident>> = BTreeMap::new();
-    incidents.for_each(|incident| groups.entry(incident.category.clone()).or_default().push(incident));
+    for incident in incidents {
+        groups.entry(incident.category.clone()).or_default().push(incident);
+    }
     let total: usize = groups.values().map(Vec::len).sum();
     let describe = |(category, group): (Option<String>, Vec<&Incident>)| {
         let mut times: Vec<u64> = group.iter().filter_map(|incident| incident.recovery_seconds).collect();

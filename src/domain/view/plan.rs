@@ -307,12 +307,13 @@ impl Request {
 
     pub fn target(&self) -> &str {
         match self {
-            Request::Kill { session, .. } | Request::Recover { session, .. } | Request::Contain { session, .. } => {
-                session.as_str()
-            }
+            Request::Kill { session, .. }
+            | Request::Recover { session, .. }
+            | Request::Contain { session, .. }
+            | Request::Review { session, .. }
+            | Request::Rollback { session } => session.as_str(),
             Request::KillOrphans => "orphans",
             Request::RetireMachine { machine, .. } => machine.as_str(),
-            Request::Review { session, .. } | Request::Rollback { session } => session.as_str(),
             Request::LiftGate { tool, .. } => tool,
             Request::Preflight { server } => server.as_deref().unwrap_or("all servers"),
             Request::AcceptDrift { server } => server,

@@ -47,7 +47,9 @@ pub struct Radius {
 impl Radius {
     pub fn by_tool(&self) -> BTreeMap<&ToolRef, u64> {
         let mut totals = BTreeMap::new();
-        self.writes.iter().for_each(|write| *totals.entry(&write.tool).or_default() += 1);
+        for write in &self.writes {
+            *totals.entry(&write.tool).or_default() += 1;
+        }
         totals
     }
 

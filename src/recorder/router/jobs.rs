@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 use std::ops::Bound;
-use std::sync::{Arc, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::joining::{join, tap};
-use super::{SessionRouter, TRANSCRIPT_PACE};
+use super::{IMPORT_INTERVAL, SessionRouter};
 use crate::domain::event::{Event, Identity, Opening};
 use crate::domain::id::{SessionId, WriterId};
 use crate::domain::state::session::Session;
@@ -22,7 +22,7 @@ const QUIET_BEFORE_UNLOADING: Duration = Duration::from_secs(1);
 /// More jobs than this take turns to have their timers run, so that a tick's cost has a bound.
 const JOBS_PER_TURN: usize = 250;
 /// Each kill wakes the tap for a tick, and a thousand kills must not make a thousand turns.
-const TURN_PACE: Duration = Duration::from_millis(200);
+const TURN_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct Jobs {
@@ -69,7 +69,7 @@ impl Jobs {
             return self.all.keys().cloned().collect();
         }
         let start = match &self.last_turn {
-            Some((_, at)) if at.elapsed() < TURN_PACE => return Vec::new(),
+            Some((_, at)) if at.elapsed() < TURN_INTERVAL => return Vec::new(),
             Some((last, _)) => Bound::Excluded(last.clone()),
             None => Bound::Unbounded,
         };
@@ -84,7 +84,7 @@ impl Jobs {
 impl SessionRouter {
     /// The job's own session, whatever state the disk is in.
     pub(super) fn job(&self, id: &SessionId, identity: Identity) -> Arc<Recorder> {
-        let mut jobs = self.jobs();
+        let mut jobs = self.jobs.lock();
         if let Some(Job { recorder: Some(recorder), requested_at, .. }) = jobs.all.get_mut(id)
             && !is_over(recorder)
         {
@@ -108,11 +108,11 @@ impl SessionRouter {
 
     /// `check` may add a warning about a job.
     pub(super) fn tick_jobs_with(&self, check: impl Fn(&Recorder) -> Option<String>) -> Vec<String> {
-        let (turn, mut warnings) = (self.jobs().next_turn(), Vec::new());
+        let (turn, mut warnings) = (self.jobs.lock().next_turn(), Vec::new());
         for id in turn {
-            let loaded = self.jobs().all.get(&id).and_then(|job| job.recorder.clone());
+            let loaded = self.jobs.lock().all.get(&id).and_then(|job| job.recorder.clone());
             if let Some(recorder) = loaded {
-                self.transcribe(&recorder, TRANSCRIPT_PACE);
+                self.import_transcript(&recorder, IMPORT_INTERVAL);
                 warnings.extend(check(&recorder).into_iter().chain(recorder.tick()));
             }
             self.end_or_unload(&id);
@@ -122,10 +122,11 @@ impl SessionRouter {
 
     /// It holds the lock throughout, so that no request gets the job while it ends.
     fn end_or_unload(&self, id: &SessionId) {
-        let mut jobs = self.jobs();
+        let mut jobs = self.jobs.lock();
         let is_crowded = jobs.all.len() > MAX_LOADED;
         let Some(job) = jobs.all.get_mut(id).filter(|job| !job.is_in_flight()) else { return };
         if job.may_be_idle() && self.end_if_idle(job) {
+            tracing::debug!(job = %id, "dropped an idle job");
             jobs.all.remove(id);
         } else if is_crowded && job.requested_at.elapsed() >= QUIET_BEFORE_UNLOADING {
             // What the journal lacks would be lost, and a transcript is copied only from memory.
@@ -144,21 +145,23 @@ impl SessionRouter {
             (false, ..) | (true, false, true) => false,
             // The tap stays in a killed job's journal, which keeps the job killed for as long as the tap runs.
             (true, true, _) => {
-                self.importers().remove(&job.session);
+                self.importers.lock().remove(&job.session);
                 recorder.leave();
                 recorder.is_written()
             }
             (true, false, false) => {
-                self.let_go(&recorder, job.writer);
+                self.leave_session(&recorder, job.writer);
                 true
             }
         }
     }
 
     pub fn leave_jobs(&self) {
-        let all = std::mem::take(&mut self.jobs().all);
+        let all = std::mem::take(&mut self.jobs.lock().all);
         for job in all.into_values() {
-            self.recorder_of(&job).inspect(|recorder| self.let_go(recorder, job.writer));
+            if let Some(recorder) = self.recorder_of(&job) {
+                self.leave_session(&recorder, job.writer);
+            }
         }
     }
 
@@ -167,10 +170,6 @@ impl SessionRouter {
         let exists = || self.context.state.session(&job.session).exists();
         let attach = || exists().then(|| Recorder::attach(&self.context, &job.session).ok())?.map(Arc::new);
         job.recorder.clone().or_else(attach)
-    }
-
-    fn jobs(&self) -> MutexGuard<'_, Jobs> {
-        self.jobs.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

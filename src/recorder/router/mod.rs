@@ -6,9 +6,11 @@ mod jobs;
 mod joining;
 
 use std::collections::HashMap;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use self::jobs::Jobs;
 use self::joining::{id_for, join, join_first, tap};
@@ -22,7 +24,7 @@ use crate::process::{self, Process};
 use crate::store::{Context, OpenError};
 use crate::wire::json::Json;
 
-const TRANSCRIPT_PACE: Duration = Duration::from_secs(1);
+const IMPORT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct SessionRouter {
     pub context: Context,
@@ -79,10 +81,13 @@ impl SessionRouter {
         let host_id = host.as_ref().filter(|_| identity != Identity::Run).map(|host| host.id);
         let first =
             Opening { identity, is_provisional: is_provisional && identity == Identity::Ancestor, ..opening.clone() };
+        tracing::debug!(session = %id, ?identity, "chose the tap's own session");
         let own = join_first(&context, &id, first, tap(&server, host_id, false))?;
         let router = SessionRouter::new(own, server, opening, host.filter(|_| kind.is_some()), host_id);
-        router.state().own_id = id;
-        link.into_iter().for_each(|link| _ = router.follow(link));
+        router.state.lock().own_id = id;
+        if let Some(link) = link {
+            router.follow(link);
+        }
         Ok(router)
     }
 
@@ -97,7 +102,7 @@ impl SessionRouter {
         let id = id.unwrap_or_else(|| SessionId::derived(&server, &format!("-{}", std::process::id())));
         let own = join_first(&context, &id, opening.clone(), Tap { port: Some(port), ..tap(&server, None, true) })?;
         let router = SessionRouter { is_proxy: true, ..SessionRouter::new(own, server, opening, None, None) };
-        router.state().is_shared = true;
+        router.state.lock().is_shared = true;
         Ok(router)
     }
 
@@ -133,7 +138,7 @@ impl SessionRouter {
 
     /// The session that the server's process belongs to.
     pub fn own(&self) -> Arc<Recorder> {
-        self.state().own.clone()
+        self.state.lock().own.clone()
     }
 
     /// The session of one request, from the job that it names and from its `_meta`.
@@ -145,8 +150,8 @@ impl SessionRouter {
             Some(link) => self.follow(link),
             None => self.own(),
         };
-        if self.state().link.is_some() && own.read(|session| session.policy().max_cost.is_some()) {
-            self.transcribe(&own, Duration::ZERO);
+        if self.state.lock().link.is_some() && own.read(|session| session.policy().max_cost.is_some()) {
+            self.import_transcript(&own, Duration::ZERO);
         }
         own
     }
@@ -157,7 +162,7 @@ impl SessionRouter {
 
     /// Ties a conversation to the session that was named for it, or else moves to the conversation's own session.
     fn follow(&self, link: Link) -> Arc<Recorder> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if state.link.as_ref().is_some_and(|known| known.conversation == link.conversation) {
             return state.own.clone();
         }
@@ -171,15 +176,16 @@ impl SessionRouter {
             let opening = Opening { identity: Identity::Host, ..self.opening.clone() };
             let next = join(&self.context, &link.conversation, opening, tap(&self.server, self.host, state.is_shared));
             state.own_id = link.conversation.clone();
+            tracing::debug!(from = %state.own.dir.id, to = %next.dir.id, "the host named another conversation");
             let previous = std::mem::replace(&mut state.own, next);
             if let Some(server) = state.server_process {
                 previous.record(Event::ServerStopped(server));
                 state.own.record(Event::ServerStarted(server));
             }
-            self.transcribe(&previous, Duration::ZERO);
+            self.import_transcript(&previous, Duration::ZERO);
             previous.record(Event::TapMoved(previous.writer()));
             previous.leave();
-            self.importers().remove(&previous.dir.id);
+            self.importers.lock().remove(&previous.dir.id);
         }
         // A named session takes only what was said since it began, as its conversation may be an old one.
         let since = state.own.read(|session| session.opened_at).filter(|_| is_named).unwrap_or(link.since);
@@ -189,17 +195,15 @@ impl SessionRouter {
 
     /// The first job makes the tap a shared one, whose server no kill stops.
     fn own_or_job(&self, id: &SessionId, identity: Identity) -> Arc<Recorder> {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if state.own_id == *id || state.own.dir.id == *id {
             return state.own.clone();
         }
         if !std::mem::replace(&mut state.is_shared, true) && self.opening.identity != Identity::Run {
             state.own.record(Event::TapShared(state.own.writer()));
-            state
-                .server_process
-                .take()
-                .into_iter()
-                .for_each(|server| _ = state.own.record(Event::ServerStopped(server)));
+            if let Some(server) = state.server_process.take() {
+                state.own.record(Event::ServerStopped(server));
+            }
         }
         drop(state);
         self.job(id, identity)
@@ -207,18 +211,18 @@ impl SessionRouter {
 
     /// Whether our own session is killed, and no other needs the server.
     pub fn must_stop_server(&self) -> bool {
-        let state = self.state();
+        let state = self.state.lock();
         !state.is_shared && state.own.read(|session| session.killed.is_some())
     }
 
     pub fn server_started(&self, server: ProcessId) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         state.server_process = Some(server);
         state.own.record(Event::ServerStarted(server));
     }
 
     pub fn server_stopped(&self) {
-        let mut state = self.state();
+        let mut state = self.state.lock();
         if let Some(server) = state.server_process.take() {
             state.own.record(Event::ServerStopped(server));
         }
@@ -227,15 +231,18 @@ impl SessionRouter {
     /// Runs every session's timers, and ends idle jobs. Returns warnings for the operator, each once.
     pub fn tick(&self) -> Vec<String> {
         let own = self.own();
-        self.transcribe(&own, TRANSCRIPT_PACE);
-        self.current_conversation().into_iter().for_each(|link| _ = self.follow(link));
+        self.import_transcript(&own, IMPORT_INTERVAL);
+        if let Some(link) = self.current_conversation() {
+            self.follow(link);
+        }
         let own_warnings = own.tick().into_iter().chain(self.ceiling_warning(&own));
         own_warnings.chain(self.tick_jobs_with(|job| self.ceiling_warning(job))).collect()
     }
 
     /// Given once for the whole tap.
     fn ceiling_warning(&self, recorder: &Recorder) -> Option<String> {
-        let ceiling = recorder.read(blind_ceiling).filter(|_| !self.warned_of_ceiling.swap(true, Ordering::Relaxed))?;
+        let ceiling =
+            recorder.read(unenforced_ceiling).filter(|_| !self.warned_of_ceiling.swap(true, Ordering::Relaxed))?;
         Some(format!(
             "WARNING: the cost ceiling of {ceiling} is not being enforced, since nothing reports this agent's cost; \
              start the agent with `mcpops run --meter on`"
@@ -243,19 +250,20 @@ impl SessionRouter {
     }
 
     /// With no supervisor, the session's first tap that still runs copies its transcript.
-    fn transcribe(&self, own: &Recorder, pace: Duration) {
+    fn import_transcript(&self, own: &Recorder, interval: Duration) {
         if own.read(|session| session.links.is_empty()) {
             return;
         }
-        let mut importers = self.importers();
+        let mut importers = self.importers.lock();
         let (importer, copied_at) = importers.entry(own.dir.id.clone()).or_default();
-        let is_our_job = |session: &Session| {
+        let is_importer = |session: &Session| {
             let mut earlier = session.taps.iter().take_while(|tap| tap.writer != own.writer());
-            pace.is_zero() || session.opening.supervisor.is_none() && !earlier.any(|tap| process::is_alive(tap.process))
+            interval.is_zero()
+                || session.opening.supervisor.is_none() && !earlier.any(|tap| process::is_alive(tap.process))
         };
-        if copied_at.is_none_or(|at| at.elapsed() >= pace) {
+        if copied_at.is_none_or(|at| at.elapsed() >= interval) {
             *copied_at = Some(Instant::now());
-            if own.read(is_our_job) {
+            if own.read(is_importer) {
                 importer.copy(own);
             }
         }
@@ -263,32 +271,24 @@ impl SessionRouter {
 
     pub fn leave(&self) {
         let own = self.own();
-        self.let_go(&own, own.writer());
+        self.leave_session(&own, own.writer());
         self.leave_jobs();
     }
 
     /// Takes the tap out of a session that it joined as `writer`.
-    fn let_go(&self, recorder: &Recorder, writer: WriterId) {
+    fn leave_session(&self, recorder: &Recorder, writer: WriterId) {
         if recorder.read(|session| session.opening.supervisor.is_none()) {
-            self.transcribe(recorder, Duration::ZERO);
+            self.import_transcript(recorder, Duration::ZERO);
         }
-        self.importers().remove(&recorder.dir.id);
+        self.importers.lock().remove(&recorder.dir.id);
         recorder.checkpoint();
         recorder.record(Event::TapLeft(writer));
         recorder.leave();
     }
-
-    fn importers(&self) -> MutexGuard<'_, HashMap<SessionId, (TranscriptImporter, Option<Instant>)>> {
-        self.importers.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
-    }
 }
 
 /// The ceiling of a session that is at work with no cost source. A supervisor gives its own warning.
-fn blind_ceiling(session: &Session) -> Option<Usd> {
+fn unenforced_ceiling(session: &Session) -> Option<Usd> {
     let has_source = session.opening.metered || session.sources.has_meter || !session.links.is_empty();
     session.policy().max_cost.filter(|_| session.iterations > 0 && !has_source && session.opening.supervisor.is_none())
 }
