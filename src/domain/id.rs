@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::text::{prefix, printable};
 
-/// A server, tool, method or model. Short ones need no allocation.
+/// The name of a server, tool, method or model. A short name needs no allocation.
 pub type Name = CompactString;
 
 const MAX_ID_BYTES: usize = 128;
@@ -68,7 +68,7 @@ macro_rules! checked_id {
 }
 
 checked_id!(
-    /// One agent run. It names a folder in the state directory.
+    /// The id of one agent run. It names a folder in the state directory.
     SessionId,
     "session id",
     |text: &str| !text.starts_with(['.', '-']) && text.chars().all(is_session_char),
@@ -76,7 +76,7 @@ checked_id!(
 );
 
 checked_id!(
-    /// A customer whose data must stay apart from the others'. It is put into cache paths.
+    /// The id of a customer whose data must stay apart from other customers'. It is put into cache paths.
     TenantId,
     "tenant id",
     |text: &str| text != "." && text.trim() == text && !text.contains(['/', '\\']) && printable(text) == text,
@@ -92,7 +92,7 @@ checked_id!(
 );
 
 impl MachineId {
-    /// What the fleet calls a session, incident or server of this machine.
+    /// The fleet's name for a session, incident or server of this machine: `MACHINE/NAME`.
     pub fn name_of(&self, local: impl fmt::Display) -> String {
         format!("{self}/{local}")
     }
@@ -109,7 +109,8 @@ fn is_session_char(c: char) -> bool {
 }
 
 impl SessionId {
-    /// `ID`, or `MACHINE/ID`. Only a command line is read this way, so no record or message can hold the second form.
+    /// Parses `ID` or `MACHINE/ID`. Only a command line is parsed this way, so no record or message can hold the second
+    /// form.
     pub fn named(text: &str) -> Result<SessionId, InvalidId> {
         match MachineId::split(text) {
             Some((machine, local)) => Ok(local.parse::<SessionId>()?.on(&machine)),
@@ -117,17 +118,17 @@ impl SessionId {
         }
     }
 
-    /// Its name in the fleet.
+    /// The session's name in the fleet: `MACHINE/ID`.
     pub fn on(&self, machine: &MachineId) -> SessionId {
         SessionId(machine.name_of(self).into())
     }
 
-    /// Absent unless this is a name in the fleet.
+    /// The machine, if this id has the form `MACHINE/ID`.
     pub fn machine(&self) -> Option<MachineId> {
         MachineId::split(&self.0).map(|(machine, _)| machine)
     }
 
-    /// Its id on its own machine.
+    /// The id without its `MACHINE/` part.
     pub fn local(&self) -> SessionId {
         SessionId(self.0.rsplit('/').next().unwrap_or_default().into())
     }
@@ -143,7 +144,7 @@ impl SessionId {
     }
 }
 
-/// A process. The start time tells it from a later one that got the same pid.
+/// The identity of a process. The start time tells it from a later process that got the same pid.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct ProcessId {
     pub pid: u32,
@@ -180,7 +181,7 @@ impl Fingerprint {
         Fingerprint(xxhash_rust::xxh3::xxh3_64(bytes.as_ref()))
     }
 
-    /// Depends on the order of the two.
+    /// Combines two fingerprints. The result depends on their order.
     pub fn and(self, next: Fingerprint) -> Fingerprint {
         Fingerprint(xxhash_rust::xxh3::xxh3_64_with_seed(&next.0.to_le_bytes(), self.0))
     }

@@ -16,12 +16,12 @@ pub struct Usd(pub u64);
 impl Usd {
     pub const ZERO: Usd = Usd(0);
 
-    /// `None` for a negative, infinite or absurd amount.
+    /// Converts dollars. Returns `None` for an amount that is negative, not a number, or over a billion.
     pub fn from_dollars(dollars: f64) -> Option<Usd> {
         (0.0..=1e9).contains(&dollars).then(|| Usd((dollars * NANOS_PER_DOLLAR as f64).round() as u64))
     }
 
-    /// As people type it: `0.50` or `$0.50`.
+    /// Parses an amount as people type it: `0.50` or `$0.50`.
     pub fn parse(text: &str) -> Option<Usd> {
         Usd::from_dollars(text.trim_start_matches('$').parse().ok()?)
     }
@@ -59,7 +59,7 @@ impl Sum for Usd {
     }
 }
 
-/// Cents, with more digits below one cent: something spent never reads as `$0.00`.
+/// Shows cents, and more digits below one cent, so that something spent never reads as `$0.00`.
 impl fmt::Display for Usd {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let text = match self.0 {

@@ -1,9 +1,9 @@
-//! Words for people: outside text made harmless, and figures in short units.
+//! Formats text for people: outside text made safe for a terminal, and figures in short units.
 
 use std::borrow::Cow;
 use std::time::Duration;
 
-/// One line that cannot move the cursor, change colours or reorder what stands around it.
+/// The text as one line that cannot move the cursor, change colours or reorder the text around it.
 pub fn printable(text: &str) -> Cow<'_, str> {
     if !text.chars().any(is_hazard) {
         return Cow::Borrowed(text);
@@ -54,7 +54,7 @@ pub fn count(amount: u64, noun: &str) -> String {
     format!("{amount} {noun}{ending}")
 }
 
-/// Decimal units, as the model APIs state their limits.
+/// A size in decimal units, in which the model APIs state their limits.
 pub fn bytes(size: u64) -> String {
     match size {
         0..1_000 => format!("{size} B"),

@@ -12,7 +12,8 @@ use serde::{Deserialize, Serialize};
 pub struct Time(pub i64);
 
 impl Time {
-    /// Zero when `earlier` is later: clocks jump, and processes stamp their records before they append.
+    /// The time elapsed, or zero if `earlier` is later: clocks jump, and processes stamp their records before they
+    /// append.
     pub fn since(self, earlier: Time) -> Duration {
         Duration::from_millis(u64::try_from(self.0.saturating_sub(earlier.0)).unwrap_or(0))
     }

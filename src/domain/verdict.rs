@@ -7,9 +7,9 @@ use super::event::detection::Kind;
 pub enum Verdict {
     Accepted,
     Refused(Refusal),
-    /// The call is neither admitted nor refused yet; this says what it waits for.
+    /// The call is neither admitted nor refused yet. The text says what it waits for.
     Waits(String),
-    /// An earlier record of the same sort had already won.
+    /// An earlier record had already said or decided the same, so this one changes nothing.
     TooLate,
 }
 
@@ -18,7 +18,7 @@ pub enum Verdict {
 pub struct Refusal {
     /// One plain sentence for the agent, with the value seen and the limit.
     pub sentence: String,
-    /// The guard that kills the session if this goes on.
+    /// The guard that kills the session after too many such refusals.
     pub toward_kill: Option<Kind>,
 }
 

@@ -1,4 +1,4 @@
-//! Sessions that no journal holds: a transcript's events folded in memory, where guards can only alert.
+//! Observed sessions, which have no journal: a transcript's events are folded in memory, and guards can only alert.
 
 use super::TranscriptIndex;
 use super::rows::is_news;
@@ -27,7 +27,7 @@ pub fn observed_policy(config: &Config) -> Policy {
 }
 
 impl TranscriptIndex {
-    /// It is never opened, which is what marks it as observed.
+    /// The conversation's session before any record. It gets no `Opened` record, which marks it as observed.
     pub fn empty_session(&self, id: &SessionId, policy: &Policy) -> Option<Session> {
         let conversation = self.conversations.get(id)?;
         let mut session = Session::default();
@@ -46,7 +46,8 @@ impl TranscriptIndex {
     }
 }
 
-/// Applies a transcript's record if it is news, and then the guards' alerts. Returns whether it was.
+/// Applies a transcript's record and the guards' alerts, unless the record is counted already. Returns whether it was
+/// applied.
 pub fn absorb(session: &mut Session, record: &Record) -> bool {
     if !is_news(session, &record.event) {
         return false;

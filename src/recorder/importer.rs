@@ -1,14 +1,15 @@
-//! Copies what a session's transcripts tell into its journal, where the guards see it.
+//! Copies the events of a session's transcripts into its journal, where the guards see them.
 
 use super::Recorder;
 use crate::domain::event::Event;
 use crate::domain::view::traffic::Side;
 use crate::host::{Pricer, Row, Rows, Transcript, entry_of, is_news};
 
-/// Several may follow one session: an event's id comes from its row, so the fold counts it once.
+/// Follows a session's transcripts. Several importers may follow one session: an event's id comes from its row, so the
+/// fold counts it once.
 #[derive(Default)]
 pub struct TranscriptImporter {
-    /// One for each link so far, since links are only ever added.
+    /// One transcript for each of the session's links, in order. Links are only ever added.
     transcripts: Vec<Option<Transcript>>,
     pricer: Option<Pricer>,
 }

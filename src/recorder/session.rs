@@ -1,6 +1,6 @@
-//! One writer's hold on a session: it appends events, keeps the fold, and runs the guards after each.
+//! One writer's access to a session: it appends events, keeps the fold, and runs the guards after each event.
 //!
-//! A failing disk costs observation, never traffic. The recorder then counts in memory, and reports the gap.
+//! If the disk fails, calls still pass but are not recorded. The recorder then counts in memory, and reports the gap.
 
 use std::hash::{BuildHasher, RandomState};
 use std::io;
@@ -33,7 +33,7 @@ pub struct Recorder {
     pub tenant: Option<TenantId>,
     /// Set when the session is a retry.
     pub recovery: Option<Recovery>,
-    /// As its policy has them; they never change.
+    /// The policy's ignored arguments, copied here since they never change.
     pub ignored_arguments: Vec<Name>,
     writer: WriterId,
     sequence: AtomicU32,
@@ -46,12 +46,12 @@ struct Inner {
     journal: Option<PooledJournal>,
     session: Session,
     content: content::Writer,
-    /// Records that the journal lacks, and has not been told of.
+    /// How many records could not be written since the last `Gap` record.
     unwritten: u64,
     warning: Warning,
 }
 
-/// Only the first failure is worth a line on stderr.
+/// The warning about a failure to record. Only the first failure gets a line on stderr.
 #[derive(Default)]
 enum Warning {
     #[default]
@@ -84,7 +84,7 @@ impl Recorder {
         match opening::open(context, &dir, reuse, &events).and_then(pooled) {
             Ok((journal, session)) => (inner.journal, inner.session) = (Some(journal), session),
             Err(OpenError::Io(error)) => {
-                // What can still be read holds: the limits, the calls so far, and above all a kill.
+                // Whatever can still be read stays in force: the limits, the calls so far, and above all a kill.
                 inner.session =
                     dir.load().ok().filter(|session| reuse != Reuse::Never && goes_on(session)).unwrap_or_default();
                 opening::check_tenant(context, &dir, &inner.session, &events)?;
@@ -109,12 +109,13 @@ impl Recorder {
         })
     }
 
-    /// For acting on a session that exists.
+    /// Attaches to an existing session, to act on it.
     pub fn attach(context: &Context, id: &SessionId) -> anyhow::Result<Recorder> {
         Recorder::attach_with(context, id, Fold::Whole)
     }
 
-    /// Sees only the session's outline until it has recorded a kill, so that a long journal cannot delay that.
+    /// As `attach`, but reads only the session's outline until it has recorded a kill, so that a long journal cannot
+    /// delay the kill.
     pub fn attach_to_kill(context: &Context, id: &SessionId) -> anyhow::Result<Recorder> {
         Recorder::attach_with(context, id, Fold::Outline)
     }
@@ -152,7 +153,7 @@ impl Recorder {
         self.record_at(clock::now(), event)
     }
 
-    /// For an event that happened earlier, as a transcript's did.
+    /// Records an event that happened earlier, such as one from a transcript.
     pub fn record_at(&self, at: Time, event: Event) -> Verdict {
         let mut inner = self.inner.lock();
         let verdict = inner.append(&self.dir, at, event);
@@ -160,7 +161,7 @@ impl Recorder {
         verdict
     }
 
-    /// For a fault that no guard can find in the journal.
+    /// Records a fault that no guard can find in the journal, and files its incident.
     pub fn detect(&self, fault: &Detection) {
         let mut inner = self.inner.lock();
         if !inner.session.has_detected(fault) {
@@ -168,7 +169,7 @@ impl Recorder {
         }
     }
 
-    /// Keeps the journal free of what it already says.
+    /// Records the event, unless the journal already says the same.
     pub fn record_if_news(&self, event: Event) {
         if self.read(|session| session.is_news(&event)) {
             self.record(event);
@@ -204,7 +205,7 @@ impl Recorder {
         ids.into_iter().find_map(named).map(|retired| retired.tenant.clone())
     }
 
-    /// Looks at the session as the journal has it now.
+    /// Reads the session, after catching up with the journal.
     pub fn read<T>(&self, look: impl FnOnce(&Session) -> T) -> T {
         let mut inner = self.inner.lock();
         inner.catch_up(&self.dir);
@@ -233,7 +234,7 @@ impl Recorder {
         inner.journal.is_some() && inner.unwritten == 0
     }
 
-    /// Records how far the session has got, unless the last checkpoint says so.
+    /// Records a checkpoint, unless the last one is up to date.
     pub fn checkpoint(&self) {
         if let Some(checkpoint) = self.read(|session| session.progress.due(1)) {
             self.record(Event::Checkpoint(checkpoint));
@@ -253,7 +254,8 @@ impl Recorder {
         }
     }
 
-    /// A purge erases the write under review. Approving it unseen would let the session's other writes through.
+    /// Withdraws the review of a retired tenant's write. A purge erases that write, and approving it unseen would let
+    /// the session's other writes through.
     fn withdraw_retired_review(&self, inner: &mut Inner) {
         let Some(call) = inner.session.reviews.pending_review().map(|review| &review.call) else { return };
         let owner = call.tenant.as_ref().or(inner.session.opening.tenant.as_ref());

@@ -26,7 +26,8 @@ impl Session {
         Verdict::Accepted
     }
 
-    /// A guess may cover many tasks of one long-lived program, so an idle gap gives it a new budget.
+    /// Gives a new budget after an idle gap to a session whose id was guessed, since it may cover many tasks of one
+    /// long-lived program.
     pub(super) fn renew_if_idle(&mut self, at: Time) {
         if self.opening.identity == Identity::Ancestor && at.since(self.active_at) >= self.policy().idle_gap() {
             (self.iterations, self.spent_before_idle) = (0, self.spend.cost);
@@ -47,7 +48,8 @@ impl Session {
         (self.refusals, self.refusals_spent, self.is_over_cap) = (0, None, false);
     }
 
-    /// Nothing could refuse it, so it counts even past the cap, and there also toward a kill.
+    /// Applies a finished call from a transcript. Nothing could refuse it, so it counts even past the cap, and then
+    /// also toward a kill.
     pub(super) fn observe(&mut self, call: &Call, reply: &Reply, at: Time) {
         self.refuse(call, at);
         self.begin(call, at);

@@ -46,7 +46,7 @@ impl Session {
         self.tasks.insert(call, pending);
     }
 
-    /// Gives a call's result to every guard.
+    /// Updates everything that the guards read with a call's result.
     pub(super) fn finish(&mut self, pending: Pending, reply: &Reply, at: Time) {
         self.repeats.answered(&pending, reply, self.position, &self.opening.policy);
         let Pending { call, number, position, .. } = pending;
@@ -102,8 +102,8 @@ impl Session {
     pub(super) fn add_turn(&mut self, turn: &Turn, at: Time) {
         self.renew_if_idle(at);
         self.active_at = self.active_at.max(at);
-        // A late second report of an old response says nothing about the errors since.
-        // Nor does a stream that was cut, which may yet end in one.
+        // A late second report of an old response says nothing about the errors since. Nor does a stream that was cut,
+        // which may yet end in an error.
         if !self.spend.add(at, turn) || turn.partial && turn.source == Source::Meter || turn.source == Source::Judge {
             return;
         }

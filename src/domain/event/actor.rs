@@ -20,7 +20,7 @@ impl Actor {
         }
     }
 
-    /// Completes "killed by" and "held by".
+    /// The words that follow "killed by" or "held by".
     pub fn by(&self) -> String {
         match self {
             Actor::Guard(Kind::Unknown) => "a guard of a newer mcpops".to_owned(),

@@ -19,7 +19,7 @@ pub struct Call {
     pub role: Role,
     #[serde(default)]
     pub size: u64,
-    /// Of the canonical arguments.
+    /// The fingerprint of the canonical arguments.
     #[serde(default)]
     pub arguments: Fingerprint,
     #[serde(rename = "likeness", default, skip_serializing_if = "is_default")]
@@ -28,12 +28,12 @@ pub struct Call {
     pub tenant: Option<TenantId>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub read_only: bool,
-    /// Its tap has a reason of its own to refuse it, so it is no iteration.
+    /// The tap refuses the call for a reason that the journal does not hold, so it counts as no iteration.
     #[serde(default, skip_serializing_if = "is_default")]
     pub barred: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub has_waited: bool,
-    /// Its tool is behind the review gate.
+    /// The call's tool is behind the review gate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs_review: bool,
 }
@@ -42,12 +42,12 @@ pub struct Call {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ArgumentSignature {
-    /// Without the ignored ones, if it has any.
+    /// The fingerprint without the ignored arguments. Absent if the call has none of those.
     #[serde(skip_serializing_if = "is_default")]
     pub arguments: Option<Fingerprint>,
-    /// One bit for each of the first words in their values.
+    /// One bit for each of the first words in the arguments' values, to find similar calls.
     pub words: u64,
-    /// It sends a shell nothing, or a sleep: the agent is waiting.
+    /// The call sends a shell no input, or a sleep, so the agent is waiting.
     #[serde(skip_serializing_if = "is_default")]
     pub is_idle: bool,
     #[serde(skip_serializing_if = "is_default")]
@@ -55,7 +55,7 @@ pub struct ArgumentSignature {
 }
 
 impl Call {
-    /// Whether this is its `tool` or its `server/tool`.
+    /// Whether `tool` names this call's tool, as `tool` or `server/tool`.
     pub fn is_named(&self, tool: &str) -> bool {
         tool == self.name || tool.split_once('/') == Some((&self.server, &self.name))
     }
@@ -95,12 +95,12 @@ pub struct Reply {
     pub micros: u64,
     #[serde(default)]
     pub size: u64,
-    /// Of the result or the error, with volatile fields masked. Zero when the server asked for input.
+    /// The fingerprint of the result or error, with volatile fields masked. Zero when the server asked for input.
     #[serde(default)]
     pub result: Fingerprint,
     #[serde(default, skip_serializing_if = "is_default")]
     pub images: Option<Images>,
-    /// Its text was cut inside a character, which model APIs reject.
+    /// The reply's text was cut inside a character, which model APIs reject.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lone_surrogate: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -131,12 +131,12 @@ pub enum Outcome {
     Ok,
     /// A JSON-RPC error, or a result flagged `isError`.
     Error(ErrorClass),
-    /// We answered in the server's place.
+    /// The tap answered in the server's place.
     Refused,
-    /// The server answered, and we kept its answer from the agent.
+    /// The server answered, and the tap kept the answer from the agent.
     Withheld,
     Cancelled,
-    /// The server went away first.
+    /// The server went away before it answered.
     Lost,
     /// Relayed, but too large to inspect.
     Uninspected,
@@ -155,13 +155,13 @@ pub struct Images {
     pub count: u64,
     /// How many of them were replaced by text.
     pub replaced: u64,
-    /// The declared type of the largest.
+    /// The declared type of the largest image.
     pub media_type: Name,
-    /// The decoded size of the largest.
+    /// The decoded size of the largest image.
     pub bytes: u64,
 }
 
-/// Traffic that is no request or reply. Its text is an excerpt under the same id.
+/// Traffic that is neither a request nor a reply. Its text is an excerpt under the same id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Note {
     pub id: EntryId,

@@ -1,4 +1,4 @@
-//! What a server promises its callers, and how that has changed.
+//! Changes to a server's tool list, and the other faults that belong to a server.
 
 use std::fmt;
 
@@ -10,7 +10,7 @@ use super::health::AuthFailure;
 use super::policy::Response;
 use crate::domain::id::{Fingerprint, Name};
 
-/// Worst first.
+/// What a change means for a tool's callers, worst first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -31,7 +31,7 @@ impl Impact {
 pub struct Change {
     pub impact: Impact,
     pub tool: Name,
-    /// As in `input.filter.ids[]`. Empty for the tool as a whole.
+    /// The field's path, as in `input.filter.ids[]`. Empty for the tool as a whole.
     pub field: String,
     pub what: String,
     /// A tool or an enum value came or went, as they do when a server's state changes.
@@ -44,12 +44,12 @@ impl Change {
         self.impact == Impact::Breaking
     }
 
-    /// As one line of a diff.
+    /// The change with its impact, as one line of a diff.
     pub fn labelled(&self) -> String {
         format!("{:11}  {self}", self.impact.as_str())
     }
 
-    /// A tool that has gone has nothing left to protect, and may only be hidden.
+    /// Whether calls to the tool must be refused. A removed tool's are not, since the server may only have hidden it.
     pub fn bars_calls(&self) -> bool {
         self.is_breaking() && !self.field.is_empty()
     }
@@ -62,7 +62,7 @@ impl fmt::Display for Change {
     }
 }
 
-/// The first few in one sentence.
+/// The first few changes, in one sentence.
 pub fn in_words(changes: &[&Change]) -> String {
     const SHOWN: usize = 3;
     let shown =
@@ -71,7 +71,7 @@ pub fn in_words(changes: &[&Change]) -> String {
     shown.chain(more).collect::<Vec<_>>().join("; ")
 }
 
-/// The faults of one server that hold now, as a tap tells a session. It replaces what was told before.
+/// One server's current faults, as a tap reports them to a session. They replace those reported before.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ServerFaults {
     pub server: Name,
@@ -88,7 +88,8 @@ pub fn fault(kind: Kind, server: &Name, episode: impl fmt::Display, message: Str
     }
 }
 
-/// Breaking changes as one fault, else the milder ones as a note. `baseline` names what they were compared with.
+/// One critical fault for the breaking changes, or else a note for the milder ones. `baseline` identifies the tool list
+/// that they were compared with.
 pub fn drift(server: &Name, baseline: Fingerprint, changes: &[Change]) -> Option<Detection> {
     let is_breaking = changes.iter().any(Change::is_breaking);
     let changes: Vec<&Change> = changes.iter().filter(|change| change.is_breaking() == is_breaking).collect();
@@ -140,7 +141,7 @@ pub fn bad_schema(server: &Name, tool: &Name, flaw: &str) -> Detection {
     Detection { severity: Severity::Info, tool: Some(tool.clone()), ..fault }
 }
 
-/// A leading `v` does not count, and a pattern may end in `*`.
+/// Whether a version matches a pattern. A leading `v` is ignored, and the pattern may end in `*`.
 pub fn is_version(version: &str, pattern: &str) -> bool {
     let [version, pattern] = [version, pattern].map(|text| text.trim().trim_start_matches('v'));
     pattern.strip_suffix('*').map_or(version == pattern, |start| version.starts_with(start))

@@ -36,7 +36,7 @@ pub enum Kind {
 }
 
 struct Words {
-    /// Fits a status column.
+    /// One word for a status column.
     status: &'static str,
     headline: &'static str,
 }
@@ -77,7 +77,7 @@ impl Kind {
     }
 }
 
-/// Mildest first.
+/// How serious a fault is, mildest first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -114,7 +114,7 @@ impl Stage {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Detection {
     pub kind: Kind,
-    /// With `kind`, names the fault: however often it repeats, it is recorded once.
+    /// Identifies the fault, together with `kind`. However often a fault repeats, it is recorded once.
     pub key: Name,
     pub severity: Severity,
     pub stage: Option<Stage>,
@@ -125,7 +125,7 @@ pub struct Detection {
     pub advice: String,
     pub server: Option<Name>,
     pub tool: Option<Name>,
-    /// The traffic entry that shows it.
+    /// The traffic entry that shows the fault.
     pub evidence: Option<EntryId>,
     /// The fault is a server's, so it has one incident however many sessions meet it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
@@ -149,13 +149,13 @@ impl Detection {
         }
     }
 
-    /// Fits a status column.
+    /// A word or two for a status column.
     pub fn status(&self) -> &'static str {
         self.stage.map_or(self.kind.words().status, Stage::as_str)
     }
 
     pub fn headline(&self) -> &str {
-        // Which tenants is what a paged person needs first.
+        // The message names the tenants, which a paged person needs first.
         if matches!(self.kind, Kind::TenantMismatch | Kind::RetiredTenant) {
             return self.message.split(';').next().unwrap_or_default();
         }
@@ -167,7 +167,7 @@ impl Detection {
         }
     }
 
-    /// Anything milder is a note on its session, and pages nobody.
+    /// Whether the fault gets an incident. An `Info` is only a note on its session, and pages nobody.
     pub fn is_incident(&self) -> bool {
         self.severity > Severity::Info
     }

@@ -15,11 +15,11 @@ pub const LOW_HEADROOM: u64 = 10;
 const DEFAULT_WINDOW: Duration = Duration::from_secs(60);
 
 const FIRST_PAUSE: Duration = Duration::from_secs(5);
-/// Well within the 60 s after which most hosts give up on a call.
+/// The longest single pause, well within the 60 s after which most hosts give up on a call.
 const LONGEST_PAUSE: Duration = Duration::from_secs(30);
-/// A limit that outlasts this much waiting is a quota, which waiting does not cure.
+/// The total pause for one rate limit. A limit that lasts longer is a quota, which waiting does not cure.
 const PAUSES_PER_EPISODE: Duration = Duration::from_secs(60);
-/// A success is written down no more often, so that healthy calls write nothing.
+/// A success is saved at most this often, so that most healthy calls write nothing.
 const SUCCESS_INTERVAL: Duration = Duration::from_secs(60);
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -28,7 +28,7 @@ pub struct Health {
     pub server: Name,
     pub version: Option<Name>,
     pub protocol: Option<Name>,
-    /// Of its last handshake.
+    /// The time of the server's last handshake.
     pub reached_at: Option<Time>,
     pub auth_ok_at: Option<Time>,
     pub auth_failure: Option<AuthFailure>,
@@ -39,7 +39,7 @@ pub struct Health {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AuthFailure {
     pub since: Time,
-    /// Absent when no one tool was turned down, as in a handshake.
+    /// The tool that was denied. Absent when the failure was not a tool's, as in a handshake.
     pub tool: Option<Name>,
 }
 
@@ -67,7 +67,7 @@ impl std::fmt::Display for Headroom {
     }
 }
 
-/// One episode: from a rate limit until the tool that met it succeeds.
+/// The pauses for one rate limit, from its first error until the limited tool succeeds.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Backoff {
     pub since: Time,
@@ -88,14 +88,15 @@ impl Health {
         self.reached_at.max(self.auth_ok_at).max(self.auth_failure.as_ref().map(|failure| failure.since))
     }
 
-    /// After a handshake, which is all that clears a failed one where there is no probe.
+    /// Notes a successful handshake. That clears a failed handshake, unless the server has a probe, which must then
+    /// succeed.
     pub fn reached(&mut self, version: Option<Name>, protocol: Option<Name>, has_probe: bool, now: Time) {
         (self.version, self.protocol) = (version, protocol.or(self.protocol.take()));
         self.reached_at = self.reached_at.filter(|at| now.since(*at) < Duration::from_secs(1)).or(Some(now));
         self.auth_failure.take_if(|failure| failure.tool.is_none() && !has_probe);
     }
 
-    /// Errors of other classes say nothing of its health.
+    /// Notes an auth or rate limit error. Other errors say nothing about the server's health.
     pub fn failed(&mut self, class: ErrorClass, tool: Option<&Name>, retry_after: Option<Duration>, now: Time) {
         match class {
             ErrorClass::Auth => self.denied(tool, now),
@@ -125,7 +126,8 @@ impl Health {
         }
     }
 
-    /// Many tools work without reaching upstream, so only the probe counts, or else the tool that was turned down.
+    /// Whether a success shows that the credentials work. Many tools never reach upstream, so only the probe counts, or
+    /// else the tool that was denied.
     fn proves_credentials(&self, tool: &Name, probe: Option<&Name>, asked_at: Time) -> bool {
         let failure = self.auth_failure.as_ref();
         let proving_tool = probe.or_else(|| failure?.tool.as_ref());
@@ -133,13 +135,13 @@ impl Health {
             && failure.is_none_or(|failure| asked_at >= failure.since)
     }
 
-    /// A call that was already under way says nothing of the limit.
+    /// Whether a success ends the backoff. A call that began before the pause ended says nothing about the limit.
     fn ends_backoff(&self, tool: &Name, asked_at: Time) -> bool {
         let is_limited = |backoff: &Backoff| backoff.tool.as_ref().is_none_or(|limited| limited == tool);
         self.backoff.as_ref().is_some_and(|backoff| is_limited(backoff) && asked_at >= backoff.until)
     }
 
-    /// `stated` is how long the server asked to be left alone.
+    /// Starts or extends a pause. `stated` is how long the server asked callers to wait.
     fn limited(&mut self, tool: Option<&Name>, stated: Option<Duration>, now: Time) {
         let fresh = Backoff { since: now, until: now, paused_at: now, spent: Duration::ZERO, tool: None };
         self.backoff.take_if(|backoff| now.since(backoff.until) > DAY || backoff.paused_at.since(now) > LONGEST_PAUSE);
@@ -158,7 +160,8 @@ impl Health {
         }
     }
 
-    /// What is left of the pause, with `extra` on top. None outlasts its bound, even when the clock has jumped back.
+    /// What is left of the pause, plus `extra`. A pause longer than the maximum means that the clock jumped back, and
+    /// is ignored.
     pub fn pause_left(&self, now: Time, extra: Duration) -> Option<Duration> {
         let backoff = self.backoff.as_ref().filter(|backoff| backoff.until > backoff.paused_at)?;
         Some((backoff.until + extra).since(now)).filter(|left| !left.is_zero() && *left <= LONGEST_PAUSE + extra)

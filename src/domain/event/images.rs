@@ -6,11 +6,11 @@ use super::call::Images;
 use super::tool::ToolRef;
 use crate::domain::id::{EntryId, Fingerprint, Name};
 
-/// Sizes are of base64, as the model APIs count them.
+/// The limits on a session's images. Sizes are of base64, as the model APIs count them.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ImageLimits {
-    /// For any binary block, however valid.
+    /// The limit for any binary block, even a valid one.
     pub max_inline_bytes: Option<u64>,
     pub max_image_bytes: Option<u64>,
     pub max_image_side: Option<u64>,
@@ -40,7 +40,7 @@ impl Default for ImageLimits {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum ImageEvent {
-    /// The journal's order decides whether it fits, so that two taps cannot both take the last place.
+    /// An image asks for room. The journal's order decides, so that two taps cannot both take the last place.
     Offered(Offer),
     Rejected(BadImage),
     SavedToFile(ToolRef),
@@ -74,7 +74,7 @@ pub enum Cause {
 pub struct BadImage {
     pub tool: ToolRef,
     pub entry: EntryId,
-    /// Absent unless a tool call brought it.
+    /// The iteration of the tool call that returned the image. Absent for any other request.
     pub call_number: Option<u64>,
     pub media_type: Name,
     pub bytes: u64,

@@ -27,7 +27,7 @@ pub struct Opening {
     pub supervisor: Option<ProcessId>,
     pub metered: bool,
     pub recovery: Option<Recovery>,
-    /// A tap waits here until its host names the real session.
+    /// The session is temporary: a tap records in it until its host names the real session.
     pub is_provisional: bool,
 }
 
@@ -38,7 +38,7 @@ pub struct Link {
     pub conversation: SessionId,
     /// The host's folder, such as `~/.claude`.
     pub home: PathBuf,
-    /// Earlier rows are from before this session, as when a `run` resumes a conversation.
+    /// Transcript rows before this time are not this session's, as when a `run` resumes a conversation.
     pub since: Time,
 }
 
@@ -46,7 +46,7 @@ pub struct Link {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Identity {
-    /// A request named it: one job of several that share their servers.
+    /// A request named the session: it is one job of several that share their servers.
     Job,
     #[default]
     Explicit,
@@ -55,7 +55,7 @@ pub enum Identity {
     Ancestor,
 }
 
-/// What makes a session a retry.
+/// The settings of a session that retries another.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recovery {
     pub of: SessionId,
@@ -89,10 +89,10 @@ pub struct Tap {
     pub server: Name,
     pub process: ProcessId,
     pub host: Option<ProcessId>,
-    /// It serves other sessions too, so a kill refuses its calls and leaves its processes alone.
+    /// The tap serves other sessions too, so a kill refuses this session's calls and leaves the tap's processes alone.
     #[serde(default)]
     pub is_shared: bool,
-    /// Where a proxy listens; in its own session only.
+    /// The port on which a proxy listens. It is set only in the proxy's own session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub port: Option<u16>,
 }
@@ -115,7 +115,7 @@ pub struct Checkpoint {
 pub struct RecoveryRequest {
     pub session: SessionId,
     pub without: Without,
-    /// Tells the winner's task and instructions from those of anyone who asked at the same time.
+    /// Who asked. It tells this request's task and instructions from those of a request made at the same time.
     #[serde(default)]
     pub sender: WriterId,
     /// How many kills had been requested when the recovery was planned. Any further one ends the retry.
@@ -126,9 +126,9 @@ pub struct RecoveryRequest {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Ending {
-    /// As a shell reports it: 128 plus the number for a signal.
+    /// The exit status as a shell reports it: for a signal, 128 plus its number.
     pub status: Option<i32>,
     pub survivors: Vec<ProcessId>,
-    /// Set when the run had a `--done-when`.
+    /// Whether `--done-when` held. Absent for a run without that flag.
     pub goal_met: Option<bool>,
 }

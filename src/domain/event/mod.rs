@@ -52,60 +52,61 @@ impl Record {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Event {
-    /// The first one wins.
+    /// Opens the session. Only the first such record counts.
     Opened(Box<Opening>),
     AgentStarted(ProcessId),
     TapJoined(Tap),
-    /// Kept so that the server can be found if its tap dies first.
+    /// A server's process, recorded so that a kill can find it if its tap dies first.
     ServerStarted(ProcessId),
     ServerStopped(ProcessId),
     TapLeft(WriterId),
-    /// The tap went on to another session, and took its host with it.
+    /// The tap moved to another session, and its host process now belongs to that one.
     TapMoved(WriterId),
     /// The tap has begun to serve other sessions too.
     TapShared(WriterId),
     Linked(Link),
     /// A host has resumed the conversation after every process of it had gone. Its counts and limits go on.
     Resumed,
-    /// A call that was told to wait is recorded again when it tries again.
+    /// A request. One that had to wait is recorded again each time it tries to go ahead.
     Call(Call),
-    /// A call that queues behind others that wait.
+    /// A call that is queued behind other waiting calls.
     Waiting(Call),
     Reply(Reply),
     /// This call runs as a task. Its `Reply` only announces the task, and no guard takes that for its result.
     TaskStarted(EntryId),
     /// The final result of a task, under the id of the call that began it.
     TaskEnded(Reply),
-    /// A finished call that a transcript tells of. It counts only if no tap saw it.
+    /// A finished call that was read from a transcript. It counts only if no tap saw it.
     Observed(Box<(Call, Reply)>),
     Note(Note),
     Image(Box<ImageEvent>),
     Turn(Turn),
     ModelError(ModelError),
-    /// The first one for each fault wins, and its writer files the incident.
+    /// A guard found a fault. The first record of each fault wins, and its writer files the incident.
     Detected(Box<Detection>),
     /// The fence: from here on every call is refused. The first one wins.
     Killed(Actor),
     /// An operator's `kill` of a supervised session, which also ends its retry. The kill within a recovery has none.
     KillRequested(Actor),
-    /// Calls and metered requests wait from here on.
+    /// Calls and metered requests wait from here on, until a release.
     Held(Actor),
-    /// Ends a hold, and lifts what the guards have latched.
+    /// Ends a hold, and the refusals that the loop and tenant guards keep up until a release.
     Released(Actor),
-    /// A tool, as `tool` or `server/tool`.
+    /// An operator blocked a tool, named as `tool` or `server/tool`.
     Blocked(Name),
     Unblocked(Name),
-    /// The only way that limits change.
+    /// New limits. No other record changes them.
     Extended(Limits),
     Checkpoint(Checkpoint),
     TenantFault(Box<TenantFault>),
     ServerFaults(Box<ServerFaults>),
-    /// The first one wins.
+    /// A person's decision on the write under review. Only the first decision counts.
     Reviewed(Decision),
     /// The write under review is for a tenant that is now retired. The session's next write opens a new review.
     ReviewWithdrawn(EntryId),
     Judged(Judgement),
-    /// The first one wins, so two operators start one retry. One that has missed a kill loses.
+    /// A request for a retry. The first one wins, so two operators start one retry. A request that was planned before
+    /// the latest kill loses.
     RecoveryRequested(RecoveryRequest),
     /// The session that this one retries was moved to a new id.
     OriginalRenamed(SessionId),

@@ -18,7 +18,7 @@ pub const IGNORED_ARGUMENTS: [&str; 5] = ["task_progress", "explanation", "timeo
 pub struct PerTool(pub BTreeMap<Name, u64>);
 
 impl PerTool {
-    /// The most specific name wins.
+    /// The number for this call's tool. The most specific name wins.
     pub fn get(&self, call: &Call) -> Option<u64> {
         let named = self.0.iter().filter(|(tool, _)| call.is_named(tool)).max_by_key(|(tool, _)| tool.len());
         named.map(|(_, number)| number).or_else(|| self.0.get("*")).copied()
@@ -39,7 +39,8 @@ pub enum Response {
     Kill,
 }
 
-/// Fields that a stored policy lacks take the `interactive` value, which never stops an agent.
+/// A session's limits and responses. A field that a stored policy lacks takes its `interactive` value, which never
+/// stops an agent.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Policy {
@@ -69,11 +70,11 @@ pub struct Policy {
     pub hung_call_seconds: u64,
     pub on_hung_call: Response,
     pub healed_turns: u64,
-    /// After this a named job ends, and a guessed session's budget starts afresh.
+    /// After this long without traffic, a named job ends, and a session with a guessed id gets a new budget.
     pub idle_seconds: u64,
     pub images: ImageLimits,
     pub checkpoint_calls: u64,
-    /// A wrong tenant's reply is always withheld; this says what follows.
+    /// What follows a wrong tenant's reply. The reply itself is always withheld.
     pub on_wrong_tenant: Response,
     pub review_page_seconds: u64,
     /// More failures than this among the last `judge_window` hold the session.
@@ -168,7 +169,7 @@ impl Policy {
         Duration::from_secs(self.error_window_seconds)
     }
 
-    /// For example "25 tool calls and $0.50".
+    /// The limits for a message, such as "25 tool calls and $0.50".
     pub fn limits_in_words(&self) -> String {
         let calls = self
             .max_iterations

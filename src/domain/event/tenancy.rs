@@ -11,7 +11,7 @@ use crate::domain::id::{EntryId, Name};
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Tenancy {
-    /// Nothing in it says whom it is for. This is no pass.
+    /// The reply does not say which tenant it is for, so its tenant stays unchecked.
     #[default]
     Unverified,
     Verified,
@@ -42,9 +42,9 @@ pub enum Problem {
         session: Name,
         named: Name,
     },
-    /// The server is required to sign.
+    /// The server is required to name the tenant in its replies, and did not.
     Unsigned,
-    /// The call is required to name its tenant.
+    /// The call is required to name its tenant, and did not.
     Unnamed,
     SameResult {
         asked: Name,
@@ -52,9 +52,10 @@ pub enum Problem {
     },
     RetiredRequest(Name),
     RetiredReply(Name),
-    /// The call was waiting, in flight or running as a task, so its agent did nothing wrong.
+    /// The tenant was retired while the call was waiting, in flight or running as a task, so the agent did nothing
+    /// wrong.
     RetiredMeanwhile(Name),
-    /// In free text, where it may be a coincidence.
+    /// Free text names a retired tenant, which may be a coincidence.
     RetiredMention(Name),
 }
 
@@ -84,7 +85,7 @@ impl Problem {
         }
     }
 
-    /// Whether the agent or its server has gone astray, so that what it writes next is in doubt.
+    /// Whether the agent or its server has used the wrong tenant, so that the session's next writes are in doubt.
     pub fn taints_writes(&self) -> bool {
         matches!(self, Problem::WrongReply { .. } | Problem::RetiredRequest(_) | Problem::RetiredReply(_))
     }

@@ -6,7 +6,8 @@ use strum::IntoStaticStr;
 use crate::domain::id::{EntryId, Fingerprint, Name};
 use crate::domain::money::Usd;
 
-/// The same meaning for every provider: `input` excludes cached tokens, and `output` includes reasoning.
+/// Token counts, with the same meaning for every provider: `input` excludes cached tokens, and `output` includes
+/// reasoning.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Tokens {
@@ -55,7 +56,7 @@ pub enum Pricing {
 pub struct Turn {
     /// A later record with the same id updates this one.
     pub id: EntryId,
-    /// Of the provider's response id, which the meter and a transcript both see.
+    /// The fingerprint of the provider's response id, which the meter and a transcript both see.
     pub response: Option<Fingerprint>,
     pub model: Name,
     pub tokens: Tokens,
@@ -67,15 +68,15 @@ pub struct Turn {
     pub latency_ms: Option<u64>,
 }
 
-/// One failed model request. Its words are an excerpt under the same id.
+/// One failed model request. Its error text is an excerpt under the same id.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ModelError {
     pub id: EntryId,
-    /// As the request named it; empty when unknown.
+    /// The model that the request named. Empty when unknown.
     pub model: Name,
     pub status: Option<u16>,
     pub class: ErrorClass,
-    /// Of the error's words, with request ids, times and offsets masked.
+    /// The fingerprint of the error text, with request ids, times and offsets masked.
     pub fingerprint: Fingerprint,
     pub source: Source,
     pub latency_ms: Option<u64>,
@@ -109,7 +110,7 @@ impl ErrorClass {
         matches!(self, ErrorClass::ImageCorruption | ErrorClass::HistoryCorruption)
     }
 
-    /// Waiting cures it, so it never counts toward a kill.
+    /// Whether waiting cures the error. Such an error never counts toward a kill.
     pub fn is_transient(self) -> bool {
         matches!(self, ErrorClass::RateLimit | ErrorClass::Overloaded)
     }

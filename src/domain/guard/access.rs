@@ -1,4 +1,4 @@
-//! Rate limits, and credentials or credit that a provider turns down. Each has its own alert, and its own cure.
+//! Rate limits, rejected credentials and billing errors. Each gets its own alert and advice.
 
 use crate::domain::event::detection::{Detection, Kind, Severity};
 use crate::domain::event::policy::Policy;

@@ -1,10 +1,10 @@
-//! What an operator has put in a session's way, short of a kill.
+//! Holds and blocked tools: the ways to stop a session's calls without a kill.
 
 use crate::domain::event::Call;
 use crate::domain::state::session::Session;
 use crate::domain::verdict::Refusal;
 
-/// What a tool call must wait for. Listings and pings go on, so that the host keeps its connection.
+/// The hold that a tool call must wait for. Listings and pings go on, so that the host keeps its connection.
 pub fn delay_call(session: &Session, call: &Call) -> Option<String> {
     (call.role.is_tool() && !call.barred).then(|| delay_model_request(session))?
 }

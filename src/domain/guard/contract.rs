@@ -1,4 +1,5 @@
-//! Broken contracts. Taps find them, since they belong to a server and outlast a session; the profile responds.
+//! Faults of a server, such as schema drift. Taps find them, since they outlast a session; this guard applies the
+//! profile's response.
 
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::{Policy, Response};
@@ -8,7 +9,7 @@ use crate::domain::time::Time;
 pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
     let respond = |fault: &Detection| match fault.is_shared {
         true => Detection { response: response(session.policy(), fault.kind), ..fault.clone() },
-        // A webhook's is its proxy's own, and no profile makes that refuse a delivery.
+        // A webhook's fault belongs to its proxy alone, and no profile may make it refuse a delivery.
         false => fault.clone(),
     };
     session.server_faults.values().flatten().map(respond).collect()

@@ -9,7 +9,7 @@ use crate::domain::state::session::Session;
 use crate::domain::text::duration;
 use crate::domain::time::Time;
 
-/// Keeps a flood of open calls cheap. The oldest of a tap come first.
+/// Bounds the work when many calls are open. Each tap's oldest calls are examined first.
 const MAX_EXAMINED: usize = 256;
 
 pub fn check(session: &Session, now: Time) -> Vec<Detection> {
@@ -18,7 +18,8 @@ pub fn check(session: &Session, now: Time) -> Vec<Detection> {
     }
     let limit = Duration::from_secs(session.policy().hung_call_seconds);
     let open = || session.pending.values().take(MAX_EXAMINED);
-    // `tasks/result` blocks by design, and a server that has asked the client something is not the one that is late.
+    // `tasks/result` blocks by design. A server that waits for the client's answer to its own request is not hung
+    // either.
     let is_due = |pending: &&Pending| {
         let call = &pending.call;
         now.since(pending.at) >= limit

@@ -10,7 +10,7 @@ use crate::domain::state::session::Session;
 use crate::domain::text::bytes;
 use crate::domain::time::Time;
 
-/// The session came to no harm, so it does not stay marked.
+/// How long the warning stays active. The image was replaced, so the session is not harmed.
 const SHOWN_FOR: Duration = Duration::from_secs(300);
 
 /// Why the conversation has no room for this image. Every request resends all the earlier ones.

@@ -46,7 +46,8 @@ fn describe(found: &Loop, policy: &Policy) -> Detection {
         if is_latched { "run `mcpops release SESSION` if it still runs, or " } else { "" },
         policy.profile
     );
-    // A loop that returns after a release is news; one that comes and goes under an alert is not.
+    // A refused loop that returns after a release gets a new key, and so a new incident. A loop that only alerts keeps
+    // its key.
     let members = found.calls.iter().fold(0, |all, (_, call)| all ^ call.0);
     let tool = found.calls.first().map(|(tool, _)| tool);
     Detection {

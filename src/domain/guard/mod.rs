@@ -57,7 +57,8 @@ pub fn review(session: &Session, now: Time) -> Vec<Detection> {
     faults
 }
 
-/// Reads only what the journal holds before the call, so that every process reaches the same verdict.
+/// The reason to refuse a call, if any. It reads only what the journal holds before the call, so that every process
+/// reaches the same verdict.
 pub fn refuse_call(session: &Session, call: &Call) -> Option<Refusal> {
     match call.role {
         Role::FromServer => None,

@@ -9,7 +9,7 @@ use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::verdict::Refusal;
 
-/// A rejection halts the whole batch: every write, gated or not.
+/// Refuses every write, gated or not, once the reviewed write is rejected.
 pub fn refuse(session: &Session, call: &Call) -> Option<Refusal> {
     let decision =
         session.reviews.decision().filter(|decision| !decision.approved && (call.needs_review || !call.read_only))?;

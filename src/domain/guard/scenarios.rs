@@ -44,7 +44,7 @@ struct Player {
     entries: u64,
 }
 
-/// As a failed step's message.
+/// The error is the message of a failed step.
 type Checked = Result<(), String>;
 
 fn expect(holds: bool, seen: impl std::fmt::Debug) -> Checked {

@@ -77,7 +77,7 @@ fn subject(rejections: &Rejections) -> &'static str {
     }
 }
 
-/// The mildest form: a note on the session, which pages nobody.
+/// Builds the detection in its mildest form: a note on the session, which pages nobody.
 fn describe(rejections: &Rejections, session: &Session, cause: &str, advice: &str) -> Detection {
     let is_history = rejections.class == ErrorClass::HistoryCorruption;
     let kind = if is_history { Kind::HistoryCorruption } else { Kind::ImageCorruption };

@@ -27,14 +27,14 @@ pub struct Rejections {
     pub latest: ModelError,
     pub latest_at: Time,
     pub count: u64,
-    /// `Other` while only the timing points at an image.
+    /// The kind of error. It is `Other` while only the timing suggests an image.
     pub class: ErrorClass,
     pub image: Option<SeenImage>,
     pub gave_up: bool,
 }
 
 impl Rejections {
-    /// One opaque error after an image is too little to name it.
+    /// Whether there is enough evidence to report corruption. One unexplained error after an image is not enough.
     pub fn is_credible(&self) -> bool {
         self.class.is_corruption() || self.count > 1 || self.gave_up
     }
@@ -45,17 +45,18 @@ impl Rejections {
 pub struct Healing {
     pub rejections: Rejections,
     pub at: Time,
-    /// How many turns in a row have needed it.
+    /// How many turns in a row were rejected before they succeeded.
     pub turns: u64,
 }
 
-/// Each model has its own record, since hosts send side requests, such as titles, to a small one.
+/// The conversation's rejections and successes. They are kept for each model, since hosts send side requests, such as
+/// titles, to a small one.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Conversation {
     /// The first reply that held half a character.
     pub broken_text: Option<(ToolRef, EntryId)>,
     pub healing: Option<Healing>,
-    /// What still stood when the host resumed the conversation.
+    /// The rejections that no success had followed when the host resumed the conversation.
     pub resumed_with: Option<Rejections>,
     last_image: Option<SeenImage>,
     last_success: BTreeMap<Name, Time>,
@@ -85,7 +86,7 @@ impl Conversation {
         self.last_success.insert(model.clone(), asked);
     }
 
-    /// Returns whether the error is corruption, known or suspected.
+    /// Notes a failed request, and returns whether its error is corruption, known or suspected.
     pub fn failed(&mut self, error: &ModelError, at: Time) -> bool {
         let ongoing = self.rejections.contains_key(&error.model) || self.resumed_with.is_some();
         let opaque = error.class == ErrorClass::Other && matches!(error.status, Some(400 | 422));
@@ -115,7 +116,7 @@ impl Conversation {
         true
     }
 
-    /// The count starts again, so that the host gets its chance to heal, and is stopped if it does not.
+    /// Restarts the count of rejections, so that the host gets a chance to heal, and is stopped if it does not.
     pub fn resumed(&mut self) {
         let standing = std::mem::take(&mut self.rejections).into_values().find(Rejections::is_credible);
         self.resumed_with = standing.or(self.resumed_with.take());
@@ -138,7 +139,8 @@ impl Conversation {
     }
 }
 
-/// A request may name an alias of the dated model that answers, and a transcript's errors name none.
+/// Whether two names mean one model. A request may name an alias of the dated model that answers, and a transcript's
+/// errors name no model.
 pub fn is_same_model(asked: &str, answered: &str) -> bool {
     let asked = asked.trim_end_matches("-latest");
     answered.starts_with(asked) || asked.ends_with(answered)

@@ -13,7 +13,7 @@ use crate::domain::time::Time;
 
 /// Bounds memory when an agent invents tool names.
 const MAX_STREAKS: usize = 256;
-/// One bad key fails every tool of its server, and a few alerts say so as well as many.
+/// Bounds the alerts, since one bad key fails every tool of its server.
 const MAX_DENIALS: usize = 8;
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -41,14 +41,14 @@ impl std::fmt::Display for Origin {
     }
 }
 
-/// One failure, as a streak sees it.
+/// One failed call or model request.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Failure {
     pub entry: EntryId,
     pub class: ErrorClass,
     pub fingerprint: Fingerprint,
     pub at: Time,
-    /// When it was asked and answered, on any scale that only grows for its origin.
+    /// When the request was sent and answered: journal positions for a tool, and times for a model.
     pub asked: i64,
     pub answered: i64,
 }
@@ -57,7 +57,7 @@ pub struct Failure {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Streak {
     pub latest: Failure,
-    /// When each came, within the window.
+    /// When each error in the window came.
     pub times: VecDeque<Time>,
 }
 
@@ -92,7 +92,7 @@ impl Errors {
         }
         let earlier = self.denials.extract_if(.., |denial| denial.origin == origin && denial.class == class).next();
         if self.denials.len() >= MAX_DENIALS {
-            // A rate limit passes by itself, so it makes room first.
+            // A rate limit ends by itself, so it is the first to be dropped.
             let passing = self.denials.iter().position(|denial| denial.class.is_transient());
             self.denials.remove(passing.unwrap_or(0));
         }
@@ -106,7 +106,7 @@ impl Errors {
     pub fn extend_streak(&mut self, origin: Origin, failure: Failure, window: Duration) {
         match self.streaks.get_mut(&origin) {
             Some(streak) if streak.latest.fingerprint == failure.fingerprint => {
-                // Asked before the last error was seen, so it is no retry: calls in flight together count once.
+                // A call made before the last error arrived is no retry, so calls in flight together count once.
                 if failure.asked >= streak.latest.answered {
                     push_within(&mut streak.times, failure.at, window);
                     streak.latest = failure;

@@ -39,7 +39,7 @@ pub struct ToolUse {
     pub errors: u64,
     pub images: u64,
     pub replaced: u64,
-    /// On the wire, whatever it held.
+    /// The size of the largest result on the wire, with or without images.
     pub largest_result: u64,
 }
 
@@ -65,7 +65,7 @@ impl ToolUse {
     }
 }
 
-/// Riskiest first, then by name.
+/// Sorts the tools, riskiest first, then by name.
 pub fn by_risk(tools: &[(ToolRef, ToolUse)]) -> Vec<(&ToolRef, &ToolUse)> {
     let mut ranked: Vec<_> = tools.iter().map(|(tool, used)| (tool, used)).collect();
     ranked.sort_by_key(|(_, used)| std::cmp::Reverse(used.risk));
@@ -100,7 +100,7 @@ impl Load {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ImageLog {
     pub load: Load,
-    /// The latest for each tool and cause.
+    /// The latest bad image for each tool and cause.
     pub faults: Vec<(Time, BadImage)>,
     #[serde(with = "crate::domain::pairs")]
     pub tools: BTreeMap<ToolRef, ToolUse>,

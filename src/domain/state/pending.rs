@@ -9,8 +9,8 @@ use crate::domain::time::Time;
 pub struct Pending {
     pub call: Call,
     pub at: Time,
-    /// The iteration that it was.
+    /// The call's iteration number.
     pub number: u64,
-    /// Its place in the journal.
+    /// The call's position in the journal.
     pub position: i64,
 }

@@ -6,9 +6,9 @@ use crate::domain::event::{Call, Checkpoint};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Progress {
-    /// The last one recorded.
+    /// The last checkpoint in the journal.
     pub checkpoint: Option<Checkpoint>,
-    /// What one would say now.
+    /// The checkpoint that would be recorded now.
     pub latest: Option<Checkpoint>,
 }
 

@@ -1,4 +1,4 @@
-//! What a session keeps asking: its latest calls with their results, and the loops that they have closed.
+//! A session's latest calls with their results, and the loops found among them.
 //!
 //! The search runs once for each reply, over a bounded history, and ends at once for a result that is new.
 
@@ -14,9 +14,11 @@ use crate::domain::id::{EntryId, Fingerprint};
 use crate::domain::time::Time;
 
 const MAX_PERIOD: usize = 6;
-/// A poll is one call, or one and a sleep. A longer chain is no more patient for being slow.
+/// The longest cycle that counts as polling: one call, or a call and a sleep. A longer one gets no extra rounds for
+/// pausing.
 const MAX_POLL_PERIOD: usize = 2;
-/// A long cycle meets the cap before its last round, and should still be told what it is.
+/// The rounds that make a loop at the iteration cap. A long cycle reaches the cap early, and should still be reported
+/// as a loop.
 const ROUNDS_AT_CAP: u64 = 3;
 const MAX_STEPS: usize = 6_000;
 const MAX_LOOPS: usize = 16;
@@ -30,9 +32,9 @@ struct Step {
     call: Fingerprint,
     result: Fingerprint,
     words: u64,
-    /// The rounds that it is allowed without a pause.
+    /// How many rounds the call may repeat without a pause.
     allowance: u64,
-    /// It repeats a success, after a pause.
+    /// The call repeats a successful one, after a pause.
     is_paced: bool,
     answered: i64,
 }
@@ -51,7 +53,7 @@ impl Step {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Shape {
     Cycle,
-    /// One call among others, in over half of the window.
+    /// One call repeats among others, and fills over half of the window.
     Padded,
     Cursor,
     /// One task is started again and again, and no result is fetched.
@@ -61,14 +63,14 @@ pub enum Shape {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Loop {
     pub shape: Shape,
-    /// In the order of their last round.
+    /// The loop's calls, in the order of its last round.
     pub calls: Vec<(ToolRef, Fingerprint)>,
     pub rounds: u64,
     pub limit: u64,
     pub evidence: EntryId,
 }
 
-/// Calls to one tool with like arguments and one result.
+/// Calls to one tool that have similar arguments and the same result.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Echo {
     pub tool: ToolRef,
@@ -87,7 +89,8 @@ struct Starts {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Repeats {
-    /// Where the policy refuses loops, they stay until a release. Elsewhere they go when the agent moves on.
+    /// The loops found. If the policy refuses loops, they stay until a release; otherwise they go when the agent moves
+    /// on.
     pub loops: Vec<Loop>,
     pub echo: Option<Echo>,
     steps: VecDeque<Step>,
@@ -114,7 +117,8 @@ impl Repeats {
         self.loops.iter().find(|found| found.calls.iter().any(|(_, member)| *member == wanted))
     }
 
-    /// Follows listings by their cursors alone, since a page may differ and still lead nowhere.
+    /// Looks for a listing that repeats a cursor. Results are ignored, since pages may differ while the listing never
+    /// ends.
     pub fn asked(&mut self, call: &Call, policy: &Policy) {
         if call.role != Role::Request || !call.name.ends_with("/list") || policy.on_loop == Response::Off {
             return;
@@ -132,7 +136,8 @@ impl Repeats {
         }
     }
 
-    /// A task's result is judged like any other, when it comes. This finds the agent that never waits for one.
+    /// Looks for an agent that starts the same task repeatedly and never fetches a result. A fetched result goes to
+    /// `answered`.
     pub fn started_task(
         &mut self,
         Pending { call, at, position: asked, .. }: &Pending,
@@ -145,7 +150,7 @@ impl Repeats {
         let rounds = earlier.map_or(1, |earlier| earlier.rounds + u64::from(*asked > earlier.announced));
         self.starts = Some(Starts { call: id, rounds, asked_at: *at, announced: position });
         let is_paced = earlier.is_some_and(|earlier| at.since(earlier.asked_at).as_secs() >= policy.poll_seconds);
-        // Twice the rounds, since an agent may start a few alike before it collects them.
+        // The limit is doubled, since an agent may start a few identical tasks before it collects their results.
         let usual = (2 * policy.loop_rounds).max(if is_paced || is_poll(call) { policy.poll_rounds } else { 0 });
         let limit = policy.loop_rounds_per_tool.get(call).unwrap_or(usual);
         if rounds >= limit && policy.on_loop != Response::Off && self.loop_of(call).is_none() {
@@ -182,7 +187,7 @@ impl Repeats {
         let pause = pending.at.since(std::mem::replace(&mut self.last_asked, pending.at));
         let reach = (policy.loop_window as usize).max(2 * MAX_PERIOD);
         let previous = self.steps.iter().rev().take(reach).find(|earlier| earlier.repeats(&step));
-        // Asked before that result was seen, so it is no retry: calls in flight together count once.
+        // A call made before that result arrived is no retry, so calls in flight together count once.
         if previous.is_some_and(|earlier| earlier.answered > pending.position) {
             return;
         }
@@ -201,7 +206,7 @@ impl Repeats {
         self.echo = self.echo(policy);
     }
 
-    /// Call it for a call that the cap is about to refuse.
+    /// Looks for a long cycle that this call continues, just before the iteration cap refuses the call.
     pub fn met_cap(&mut self, call: &Call, policy: &Policy) {
         if policy.on_loop >= Response::Refuse && self.loop_of(call).is_none() {
             let goes_on = |found: &Loop| found.calls.iter().any(|(_, member)| *member == identify(call));
@@ -227,8 +232,8 @@ impl Repeats {
         });
     }
 
-    /// The latest stretch in which a few calls, and nothing else, have each had their rounds. Their order is free,
-    /// since parallel calls finish in any.
+    /// Finds the latest stretch in which a few calls, and no others, have each reached their limit of rounds. Their
+    /// order is ignored, since parallel calls finish in any order.
     fn cycle(&self, policy: &Policy, limit: Option<u64>) -> Option<Loop> {
         let latest = self.steps.back()?;
         let (mut members, mut period) = ([(latest, 0_u64); MAX_PERIOD], 0);
@@ -274,7 +279,7 @@ impl Repeats {
             let is_echo = others >= policy.loop_window / 2 && others > 0;
             is_echo.then(|| Echo { tool: latest.tool.clone(), calls: others + 1, evidence: latest.entry })
         };
-        // The one before the last counts too, so that a single call in between does not end it.
+        // The last two calls are tried, so that a single different call does not end the finding.
         window().take(2).find_map(echoed)
     }
 }

@@ -9,7 +9,7 @@ use crate::domain::event::policy::Policy;
 use crate::domain::event::reviews::{Decision, Judgement, Ruling};
 use crate::domain::time::Time;
 
-/// The first write to a gated tool, on which the whole batch is decided.
+/// The session's first write to a gated tool. The decision on it applies to all of the session's writes.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Review {
     pub call: Call,
@@ -35,7 +35,7 @@ impl ReviewState {
         self.review.as_ref()?.decision.as_ref()
     }
 
-    /// Returns whether the session must now be held.
+    /// Adds a judgement, and returns whether the session must now be held.
     pub fn add(&mut self, judgement: &Judgement, policy: &Policy) -> bool {
         self.rulings.push_back(judgement.ruling);
         if self.rulings.len() as u64 > policy.judge_window {
@@ -56,7 +56,7 @@ impl ReviewState {
         self.rulings.len() as u64
     }
 
-    /// An operator has looked, and counting starts afresh.
+    /// Lifts the judge's hold. An operator has seen the failures, so counting starts again.
     pub fn release(&mut self) {
         if self.halt.take().is_some() {
             self.rulings.clear();

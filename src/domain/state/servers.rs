@@ -1,4 +1,4 @@
-//! The servers view: each server's traffic, health and drift as plain values.
+//! The call counts, errors and latencies of one server.
 
 use std::collections::BTreeMap;
 use std::time::Duration;
@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::domain::event::{Outcome, Reply};
 
-/// The middle of a bucket is then within 5% of everything in it.
+/// Latency buckets per doubling. With eight, a bucket's middle is within 5% of every latency in it.
 const BUCKETS_PER_DOUBLING: f64 = 8.0;
 
 /// The tool calls that a server answered, or died on.
@@ -38,17 +38,17 @@ impl ServerUse {
         }
     }
 
-    /// From 0 to 1.
+    /// The share of calls that failed, from 0 to 1.
     pub fn error_rate(&self) -> Option<f64> {
         (self.calls > 0).then(|| self.errors as f64 / self.calls as f64)
     }
 
-    /// Rounded up, so that an error never reads as none.
+    /// The error rate as a percentage. It is rounded up, so that an error never reads as 0%.
     pub fn error_rate_in_words(&self) -> Option<String> {
         (self.calls > 0).then(|| format!("{:.1}%", self.errors.saturating_mul(1000).div_ceil(self.calls) as f64 / 10.0))
     }
 
-    /// By nearest rank.
+    /// The latency at this percentile, by nearest rank.
     pub fn latency(&self, percentile: u64) -> Option<Duration> {
         let rank = (self.latencies.values().sum::<u64>() * percentile).div_ceil(100);
         let mut below = 0;

@@ -37,7 +37,7 @@ pub struct Session {
     pub servers: BTreeSet<ProcessId>,
     pub links: Vec<Link>,
     pub sources: Sources,
-    /// Its taps have left for the session that their host named.
+    /// The session's id was a guess, and its taps have moved to the session that their host named.
     pub is_superseded: bool,
     pub iterations: u64,
     pub pending: BTreeMap<EntryId, Pending>,
@@ -54,7 +54,7 @@ pub struct Session {
     pub server_use: BTreeMap<Name, ServerUse>,
     /// Refusals that count toward a kill.
     pub refusals: u64,
-    /// When the last one allowed came, and from which guard.
+    /// When the last refusal allowed before a kill came, and from which guard.
     pub refusals_spent: Option<(Time, Kind)>,
     pub is_over_cap: bool,
     pub repeats: Repeats,
@@ -71,7 +71,8 @@ pub struct Session {
     pub kill_requests: Vec<Actor>,
     pub recovery: Option<RecoveryRequest>,
     pub ended: Option<(Time, Ending)>,
-    /// A request that came before the end is the supervisor's to serve; a later one is its sender's.
+    /// The recovery that had been requested when the session ended. The supervisor starts that one; a later request is
+    /// started by its sender.
     pub recovery_at_end: Option<RecoveryRequest>,
     /// Records that were never written, or cannot be read.
     pub dropped: u64,
@@ -99,7 +100,7 @@ impl Session {
         self.detections.iter().any(|(_, known)| known.is_same_fault(fault))
     }
 
-    /// False for what may be reported again and again, when it is known already or another source knows it better.
+    /// Whether applying the event would add anything. Some events are reported repeatedly, or by more than one source.
     pub fn is_news(&self, event: &Event) -> bool {
         match event {
             Event::Linked(link) => !self.links.iter().any(|known| known.conversation == link.conversation),
@@ -115,7 +116,7 @@ impl Session {
         }
     }
 
-    /// What counts against the ceiling.
+    /// The cost that counts against the ceiling.
     pub fn budget_spent(&self) -> Usd {
         self.spend.cost - self.spent_before_idle
     }

@@ -1,7 +1,7 @@
 //! Which source has reported what, so that a session seen by a tap, the meter and a transcript counts once.
 //!
-//! Turns are matched by their response id in `spend`. Calls and errors share no id across sources, so the source
-//! that sees them first-hand wins.
+//! Turns are matched by their response id in `spend`. Calls and errors share no id across sources, so a tap or the
+//! meter wins over a transcript.
 
 use std::collections::HashSet;
 
@@ -37,8 +37,8 @@ impl Sources {
         }
     }
 
-    /// A transcript tells of a call after its result, so a tap that saw it has said so by then. The tool is compared
-    /// as well, since a tap's name need not be the host's key for it.
+    /// Whether a transcript's call is not counted yet. A transcript reports a call after its result, so a tap that saw
+    /// it has recorded it by then. The tool is compared too, since a tap and its host may name the server differently.
     pub fn is_new_call(&self, call: &Call) -> bool {
         !self.transcribed.contains(&call.id)
             && !self.tapped_servers.contains(&plain(&call.server))
@@ -50,13 +50,14 @@ impl Sources {
             || !self.transcribed.contains(&error.id) && (error.gave_up || !self.is_echo(error))
     }
 
-    /// The meter has counted it. Only the host can add that it gave up.
+    /// Whether this is a transcript's copy of an error that the meter has counted. It can add only that the host gave
+    /// up.
     pub fn is_echo(&self, error: &ModelError) -> bool {
         error.source == Source::Transcript && self.has_meter
     }
 }
 
-/// Hosts rewrite the punctuation in names, each in its own way.
+/// The name without its punctuation, which each host rewrites in its own way.
 fn plain(name: &str) -> Name {
     name.chars().filter(|c| c.is_alphanumeric()).collect()
 }

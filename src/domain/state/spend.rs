@@ -22,7 +22,7 @@ pub struct Spend {
 }
 
 impl Spend {
-    /// Returns whether it is a response that was not known yet, or not known to be complete.
+    /// Adds or updates a turn. Returns whether the response is new, or has just become complete.
     pub fn add(&mut self, at: Time, turn: &Turn) -> bool {
         let before = self.turns.len();
         let index = self.position(turn).unwrap_or_else(|| {
@@ -45,7 +45,7 @@ impl Spend {
     fn position(&self, turn: &Turn) -> Option<usize> {
         self.by_entry.get(&turn.id).copied().or_else(|| {
             let index = *self.by_response.get(&turn.response?)?;
-            // Two exchanges on the meter are two bills, even from a gateway that repeats its ids.
+            // Two metered requests are both billed, even when a gateway gives them the same id.
             let both_metered = turn.source == Source::Meter && self.turns[index].1.source == Source::Meter;
             (!both_metered).then_some(index)
         })
@@ -67,7 +67,7 @@ impl Spend {
         self.turns.iter().filter(|(at, _)| *at >= start).map(|(_, turn)| turn.cost).sum()
     }
 
-    /// Whether any part of the cost is not both metered in full and priced from a table.
+    /// Whether any part of the cost was not metered in full, or was priced by a guess.
     pub fn is_estimate(&self) -> bool {
         let lacks_agent = self.turns.iter().all(|(_, turn)| turn.source == Source::Judge);
         lacks_agent || self.turns.iter().any(|(_, turn)| !is_exact(turn) || turn.pricing == Pricing::Fallback)

@@ -16,9 +16,9 @@ pub struct Tally {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct TenantRecord {
     pub tally: Tally,
-    /// Since the last release, each once.
+    /// The faults found, each once. A release clears those that put writes in doubt.
     pub faults: Vec<TenantFault>,
-    /// A fault that comes back after a release is a new one.
+    /// How many releases have cleared a fault. It makes a fault that returns after a release a new detection.
     pub releases: u64,
 }
 

@@ -7,7 +7,7 @@ use crate::domain::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct AuditedAction {
-    /// The place of its first entry in the log.
+    /// The position of the action's first entry in the log.
     pub number: u64,
     pub time: Time,
     pub who: String,
@@ -17,7 +17,7 @@ pub struct AuditedAction {
     pub reason: Option<String>,
     /// The question that was confirmed.
     pub intent: Option<String>,
-    /// Whether it worked, and in what words. It has none while it runs, or if its process died.
+    /// Whether the action worked, and its summary. Absent while it runs, or if its process died.
     pub outcome: Option<(bool, String)>,
 }
 

@@ -12,7 +12,7 @@ pub struct Cost {
 }
 
 impl Cost {
-    /// `None` when no part is known.
+    /// The sum of the parts, or `None` if there are none.
     pub fn total(parts: impl Iterator<Item = Cost>) -> Option<Cost> {
         parts.reduce(|sum, part| Cost {
             amount: sum.amount + part.amount,

@@ -10,7 +10,7 @@ use crate::domain::state::session::Session;
 use crate::domain::state::spend::BURN_WINDOW;
 use crate::domain::time::Time;
 
-/// A rate needs this much time behind it, and growth in each of its parts.
+/// A rate is given only after this much time, and only if the total grew in each of `RATE_PARTS` parts of it.
 const LEAST_RATE_SPAN: Duration = Duration::from_secs(15);
 const RATE_PARTS: u32 = 3;
 
@@ -18,7 +18,7 @@ const RATE_PARTS: u32 = 3;
 pub struct SessionDetail {
     pub session: SessionId,
     pub trend: Arc<Trend>,
-    /// Each with its depth in the tree, parents first.
+    /// The session's processes, each with its depth in the tree, parents first.
     pub processes: Vec<(usize, String)>,
 }
 
@@ -59,13 +59,13 @@ impl Curve {
         self.at(until).saturating_sub(self.at(until - span))
     }
 
-    /// The most that it grew in any window that ends between the two times.
+    /// The most that the total grew in any window that ends between the two times.
     pub fn peak_growth(&self, window: Duration, from: Time, to: Time) -> u64 {
         let changes = self.0.get(self.changes_until(from)..self.changes_until(to)).unwrap_or_default();
         changes.iter().map(|(at, _)| *at).chain([from]).map(|at| self.growth(window, at)).max().unwrap_or(0)
     }
 
-    /// How long it takes to reach the limit at the last minute's rate. A burst, or a stall, gives no figure.
+    /// How long the total takes to reach the limit at the last minute's rate. A burst or a stall gives no figure.
     pub fn time_to(&self, limit: u64, started_at: Time, now: Time) -> Option<Duration> {
         let span = now.since(started_at).min(BURN_WINDOW);
         let part = span / RATE_PARTS;

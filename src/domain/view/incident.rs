@@ -12,7 +12,7 @@ use crate::domain::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Incident {
-    /// Tells apart incidents that share an id, and lasts through appends, edits and rotation.
+    /// Tells apart incidents that share an id. It stays the same through appends, edits and rotation of the file.
     #[serde(skip)]
     pub key: Fingerprint,
     pub id: String,
@@ -20,9 +20,9 @@ pub struct Incident {
     /// `None` where its file gives no time that can be trusted.
     #[serde(with = "optional_time")]
     pub time: Option<Time>,
-    /// Lower case, in its author's words.
+    /// The severity in its author's words, in lower case.
     pub severity: String,
-    /// Lower case, in its author's words.
+    /// The status in its author's words, in lower case.
     pub status: String,
     pub category: Option<String>,
     pub session: Option<String>,
@@ -34,18 +34,18 @@ pub struct Incident {
     pub ours: bool,
     /// Raw outside text: make each line printable before showing it.
     pub body: Arc<str>,
-    /// Set in a fleet.
+    /// The incident's machine, in a fleet.
     #[serde(skip)]
     pub machine: Option<MachineId>,
 }
 
 impl Incident {
-    /// What a command calls it.
+    /// The name that commands take for the incident.
     pub fn name(&self) -> String {
         self.machine.as_ref().map_or_else(|| self.id.clone(), |machine| machine.name_of(&self.id))
     }
 
-    /// What a command calls its session.
+    /// The name that commands take for the incident's session.
     pub fn session_id(&self) -> Option<SessionId> {
         let id: SessionId = self.session.as_ref()?.parse().ok()?;
         Some(self.machine.as_ref().map(|machine| id.on(machine)).unwrap_or(id))
@@ -60,7 +60,7 @@ impl Incident {
         !is_closed(&self.status)
     }
 
-    /// Other systems' scales, on ours.
+    /// The severity on our scale, converted from other systems' words and numbers.
     pub fn level(&self) -> Severity {
         let named = |word: &str| match word {
             "critical" | "crit" | "high" | "highest" | "major" | "severe" | "fatal" | "emergency" | "emerg"
@@ -84,7 +84,8 @@ fn words(text: &str) -> impl Iterator<Item = &str> {
     text.split(|c: char| !c.is_alphanumeric()).filter(|word| !word.is_empty())
 }
 
-/// Goes by how the status starts, so that "not resolved" is open and "closed (duplicate)" is not.
+/// Whether a status means closed. Its first word decides, so that "not resolved" is open and "closed (duplicate)" is
+/// closed.
 pub fn is_closed(status: &str) -> bool {
     let mut words = words(status).skip_while(|word| *word == "auto" || word.parse::<u8>().is_ok());
     match words.next().unwrap_or_default() {
@@ -115,15 +116,15 @@ mod optional_time {
 pub struct Category {
     pub category: Option<String>,
     pub incidents: u64,
-    /// Of all the incidents counted, from 0 to 1.
+    /// The category's share of all the incidents counted, from 0 to 1.
     pub share: f64,
     pub open: u64,
-    /// Over those whose recovery time is known.
+    /// The median over the incidents whose recovery time is known.
     pub median_recovery_seconds: Option<u64>,
     pub longest_recovery_seconds: Option<u64>,
 }
 
-/// The most frequent first.
+/// Groups the incidents by category, the most frequent first.
 pub fn by_category<'a>(incidents: impl Iterator<Item = &'a Incident>) -> Vec<Category> {
     let mut groups: BTreeMap<_, Vec<&Incident>> = BTreeMap::new();
     for incident in incidents {

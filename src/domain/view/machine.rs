@@ -10,7 +10,7 @@ use crate::domain::time::Time;
 #[derive(Clone, Debug, PartialEq)]
 pub struct Machine {
     pub id: MachineId,
-    /// For a missing machine, when it last joined.
+    /// When the machine was last heard, or for a missing one, when it last joined.
     pub heard_at: Time,
     /// Why it is stale, if it is.
     pub silence: Option<Silence>,
@@ -20,7 +20,7 @@ pub struct Machine {
     pub version: Option<Name>,
     pub live_sessions: u64,
     pub burn: Option<Cost>,
-    /// Its own `Snapshot::purges`.
+    /// The machine's own `Snapshot::purges`, which changes when a purge there begins or ends.
     pub purges: Option<Fingerprint>,
 }
 
@@ -61,7 +61,7 @@ impl Machine {
         }
     }
 
-    /// In whole seconds.
+    /// The time since the machine was heard, in whole seconds and at least one.
     pub fn age(&self, now: Time) -> Duration {
         Duration::from_secs(now.since(self.heard_at).as_secs().max(1))
     }

@@ -11,10 +11,10 @@ use crate::domain::time::{Time, rfc3339};
 /// After this many failures the next route is paged too, while this one is still tried.
 const FAILURES_BEFORE_NEXT: usize = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-/// A page older than this would only confuse whoever got it.
+/// No page is sent after this long, since it would only confuse its reader.
 const LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
-/// All that a page says. It holds no payload.
+/// The content of a page. It holds no payload.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Notice {
     pub id: String,
@@ -32,7 +32,7 @@ pub struct Notice {
     pub advice: String,
 }
 
-/// Both an incident's status and the news of it, in order.
+/// An incident's status, and the message that tells a route of it. The variants are in the order in which they happen.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Signal {
@@ -53,7 +53,7 @@ pub struct Attempt {
 #[serde(rename_all = "snake_case")]
 pub enum Delivery {
     Sent,
-    /// Trying again would not help.
+    /// The route refused the page, and trying again would not help.
     Rejected(String),
     Failed {
         cause: String,
@@ -72,12 +72,13 @@ pub struct Due {
     pub at: Time,
     pub route: usize,
     pub signal: Signal,
-    /// It waits only for nobody to acknowledge.
+    /// The page is sent only if nobody has acknowledged the incident by then.
     pub is_escalation: bool,
 }
 
 impl Page {
-    /// What is still to be sent, and when. `keeps_state` says of each route whether it wants to hear of the end.
+    /// What is still to be sent, and when. `keeps_state` says of each route whether it is told of acknowledgements and
+    /// resolutions.
     pub fn schedule(&self, status: Signal, keeps_state: &[bool], escalate_after: Duration, now: Time) -> Vec<Due> {
         let mut due = Vec::new();
         let mut turn = Some((self.notice.time.min(now), false));
@@ -121,7 +122,7 @@ impl Page {
     }
 }
 
-/// `None` before the first attempt, and `Some(None)` once there is nothing more to try.
+/// The time of the next retry: `None` before the first attempt, and `Some(None)` once there is nothing more to try.
 fn next_try(attempts: &[&Attempt]) -> Option<Option<Time>> {
     let last = attempts.last()?;
     let Delivery::Failed { retry_after_ms, .. } = last.result else { return Some(None) };

@@ -23,9 +23,9 @@ pub enum Request {
         session: SessionId,
         reach: Reach,
     },
-    /// What sessions that died have left running.
+    /// Kills the processes that dead sessions have left running.
     KillOrphans,
-    /// `task` stands in for what the first attempt read on stdin.
+    /// Retries a session. `task` replaces what the first attempt read on stdin.
     Recover {
         session: SessionId,
         without: Without,
@@ -51,7 +51,7 @@ pub enum Request {
         id: String,
         how: Handling,
     },
-    /// Of one server, or of all that the config can reach.
+    /// Checks one server, or all that the config can reach.
     Preflight {
         server: Option<Name>,
     },
@@ -83,9 +83,9 @@ pub enum Request {
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct PurgeScope {
-    /// Only clears the caches of a current tenant.
+    /// The tenant is not retired: only its caches are cleared.
     pub is_flush: bool,
-    /// Those that the operator adopted.
+    /// The further names of the tenant that the operator accepted.
     pub aliases: Vec<TenantId>,
     /// In a plan: what an index suggests as further aliases.
     pub offered: Vec<TenantId>,
@@ -135,7 +135,7 @@ pub struct Uncertain {
     pub cache: String,
     pub entry: String,
     pub reason: String,
-    /// The start of its content, where its name says too little. It never goes into a receipt.
+    /// The start of the entry's content, where its name says too little. It never goes into a receipt.
     pub preview: Option<String>,
     pub is_included: bool,
 }
@@ -147,12 +147,12 @@ impl Uncertain {
     }
 }
 
-/// A machine that an action cannot be taken on, so that sessions there may go on.
+/// A machine on which an action cannot be taken, so its sessions may keep running.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{cause}")]
 pub struct Unreached {
     pub machine: String,
-    /// It names the machine.
+    /// The reason, as a sentence that names the machine.
     pub cause: String,
 }
 
@@ -191,7 +191,7 @@ pub enum Containment {
     Release,
     Block(Name),
     Unblock(Name),
-    /// An absent limit stays as it is.
+    /// Changes the session's limits. An absent limit stays as it is.
     Extend {
         max_iterations: Option<Limit<u64>>,
         max_cost: Option<Limit<Usd>>,
@@ -206,7 +206,7 @@ pub enum Handling {
     Resolve { root_cause: Option<String>, remediation: Option<String> },
 }
 
-/// `None` switches it off.
+/// A new value for a limit. `None` switches the limit off.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Limit<T>(pub Option<T>);
 
@@ -223,7 +223,7 @@ impl Request {
         <[Request; 1]>::try_from(requests.collect::<Vec<_>>()).map_or_else(Request::Several, |[only]| only)
     }
 
-    /// What it acts on, when it is one of several.
+    /// The noun for the request's target, for messages about several requests.
     pub fn noun(&self) -> &'static str {
         match self {
             Request::Incident { .. } => "incident",
@@ -233,7 +233,7 @@ impl Request {
         }
     }
 
-    /// It stops an agent and deletes nothing, so it goes ahead even when it cannot be audited.
+    /// Whether the action only stops an agent. Such an action goes ahead even when it cannot be audited.
     pub fn is_urgent(&self) -> bool {
         matches!(self, Request::Kill { .. } | Request::KillOrphans)
             || matches!(self, Request::Contain { how, .. } if !how.loosens())
@@ -292,7 +292,8 @@ impl Request {
         }
     }
 
-    /// Whether a machine takes it from the fleet. The rest change a machine's set-up, and are done on it.
+    /// Whether a machine accepts the request from the fleet. Other requests change a machine's set-up, and must be run
+    /// on it.
     pub fn can_travel(&self) -> bool {
         self.session().is_some()
             || matches!(
@@ -344,11 +345,11 @@ pub struct Plan {
 #[serde(rename_all = "snake_case")]
 pub enum Consent {
     Yes,
-    /// Exactly this text, typed.
+    /// The operator must type exactly this text.
     Typed(String),
-    /// The task's text; the request is then planned again with it.
+    /// The operator must give the task's text, and the request is then planned again with it.
     Task,
-    /// A check failed, so nothing lets it run. `remedy` is an action that would clear the way.
+    /// A check failed, so the plan cannot run. `remedy` is an action that would make the check pass.
     Blocked {
         remedy: Option<Box<Request>>,
     },

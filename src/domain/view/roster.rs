@@ -12,7 +12,7 @@ use crate::domain::time::Time;
 pub struct Tenant {
     pub id: TenantId,
     pub standing: Standing,
-    /// Places in the snapshot's sessions.
+    /// Indexes into the snapshot's sessions.
     pub sessions: Vec<usize>,
     pub live_sessions: u64,
     pub cost: Option<Cost>,
@@ -31,7 +31,7 @@ impl Tenant {
     }
 }
 
-/// By name. An alias counts toward its tenant, and has no row of its own.
+/// The snapshot's tenants, sorted by name. An alias counts toward its tenant, and has no row of its own.
 pub fn of(snapshot: &Snapshot) -> Vec<Tenant> {
     let owners: BTreeMap<&TenantId, &TenantId> = (snapshot.standings.iter())
         .flat_map(|(id, standing)| standing.aliases.iter().map(move |alias| (alias, id)))

@@ -8,34 +8,34 @@ use crate::domain::id::{MachineId, Name};
 use crate::domain::state::servers::ServerUse;
 use crate::domain::time::Time;
 
-/// Everything that goes by one name.
+/// What is known of all the servers that share one name.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct ServerView {
     pub name: Name,
-    /// The config says how to reach it, so a pre-flight can.
+    /// The config says how to reach the server, so a pre-flight can check it.
     pub can_preflight: bool,
     pub version: Option<Name>,
     pub is_version_blocked: bool,
     pub protocol: Option<Name>,
-    /// In the sessions that were active in the last 24 hours.
+    /// The server's calls in the sessions that were active in the last 24 hours.
     pub used: ServerUse,
     pub auth_ok_at: Option<Time>,
     pub auth_failing_since: Option<Time>,
-    /// Absent once its window has passed.
+    /// What is left of the rate limit. Absent once its window has passed.
     pub headroom: Option<Headroom>,
-    /// Set while calls to it wait.
+    /// The end of the pause, while calls wait for a rate limit.
     pub backoff_until: Option<Time>,
-    /// Not yet accepted. Breaking ones first.
+    /// The tool list's changes that are not accepted yet, breaking ones first.
     pub drift: Vec<Change>,
 }
 
 impl ServerView {
-    /// With the name that the fleet uses.
+    /// The same server, named `MACHINE/NAME`.
     pub fn on(self, machine: &MachineId) -> ServerView {
         ServerView { name: machine.name_of(&self.name).into(), ..self }
     }
 
-    /// One word, and whether it is a failure.
+    /// The status in one word, and whether that is a failure.
     pub fn status(&self) -> (&'static str, bool) {
         let states = [
             (self.is_version_blocked, ("blocked", true)),

@@ -24,46 +24,46 @@ pub struct Snapshot {
     /// Whose state this is, and where it was read.
     pub user: String,
     pub state_dir: PathBuf,
-    /// Worst first.
+    /// The sessions, worst first.
     pub sessions: Vec<Arc<Summary>>,
-    /// Open ones first, then the newest.
+    /// The incidents: open ones first, then the newest.
     pub incidents: Arc<Vec<Incident>>,
     /// The latest traffic of the session that the viewer asked for, oldest first.
     pub traffic: Option<(SessionId, Arc<Vec<Entry>>)>,
-    /// Failing ones first.
+    /// The servers, failing ones first.
     pub servers: Arc<Vec<ServerView>>,
-    /// Those seen in sessions and caches.
+    /// The tenants seen in sessions and caches.
     pub tenants: BTreeSet<TenantId>,
-    /// Those that have aliases, or are retired.
+    /// The tenants that have aliases, or are retired.
     pub standings: BTreeMap<TenantId, Standing>,
-    /// Of the session whose page the viewer has open.
+    /// The details of the session whose page the viewer has open.
     pub detail: Option<Arc<SessionDetail>>,
     /// The latest actions, oldest first.
     pub audit: Arc<Vec<AuditedAction>>,
-    /// Since local midnight. Unknown until the history is read, and when no session has a known cost.
+    /// The cost since local midnight. Unknown until the history is read, and when no session has a known cost.
     pub spent_today: Option<Cost>,
-    /// What could not be read or watched: the picture is incomplete.
+    /// What could not be read or watched, and so is missing from the snapshot.
     pub problems: Vec<String>,
-    /// Present when it shows a fleet.
+    /// The machines, if the snapshot is of a fleet.
     pub machines: Option<Arc<BTreeMap<MachineId, Machine>>>,
 }
 
 /// What the viewer is looking at, beyond what every snapshot carries.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct ViewRequest {
-    /// For its traffic.
+    /// The session whose traffic is wanted.
     pub session: Option<SessionId>,
-    /// For that session's dossier too.
+    /// Whether that session's details are wanted too.
     pub wants_detail: bool,
     pub remote: RemoteViewRequest,
 }
 
-/// What a fleet's feed must ask its machines for. One machine's feed always has these.
+/// What a viewer of a fleet must ask the machines for. A local snapshot always has these.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct RemoteViewRequest {
-    /// For its body.
+    /// The incident whose body is wanted.
     pub incident: Option<(MachineId, Fingerprint)>,
-    /// The servers, tenants and audit logs.
+    /// Whether the servers, tenants and audit logs are wanted.
     pub overview: bool,
 }
 
@@ -72,7 +72,7 @@ impl Snapshot {
         self.sessions.iter().find(|session| session.id == *id)
     }
 
-    /// Changes whenever a purge begins or ends.
+    /// A fingerprint that changes whenever a purge begins or ends.
     pub fn purges(&self) -> Option<Fingerprint> {
         let purges = self.audit.iter().filter(|audited| audited.action == "purge");
         purges
@@ -85,7 +85,8 @@ impl Snapshot {
         self.machines.as_ref()?.get(&MachineId::split(name)?.0)?.obstacle(self.now)
     }
 
-    /// Whether it is the same picture in the same second. The long lists count as equal only if they are shared.
+    /// Whether both snapshots show the same things in the same second. For speed, the long lists are compared by
+    /// pointer.
     pub fn looks_like(&self, other: &Snapshot) -> bool {
         let Snapshot { now, sessions, incidents, audit, traffic, servers, detail, .. } = self;
         let Snapshot { utc_offset, user, state_dir, tenants, standings, spent_today, problems, machines, .. } = self;

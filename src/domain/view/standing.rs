@@ -9,7 +9,7 @@ use crate::domain::time::Time;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Standing {
     pub aliases: Vec<TenantId>,
-    /// When, and by whom.
+    /// When the tenant was retired, and by whom.
     pub retired: Option<(Time, Name)>,
 }
 

@@ -84,9 +84,9 @@ pub struct Summary {
     pub tenant: Option<TenantId>,
     pub identity: Identity,
     pub state: State,
-    /// Some process of it still runs. A killed session stays live until they have all gone.
+    /// Some process of the session still runs. A killed session stays live until they have all gone.
     pub is_live: bool,
-    /// Nobody saw it end, so only a kill's plan can tell whether something of it still runs.
+    /// The session's end was not recorded, so only a kill's plan can tell whether any of its processes still run.
     pub may_have_leftovers: bool,
     pub coverage: Coverage,
     #[serde(serialize_with = "limits_only")]
@@ -94,12 +94,12 @@ pub struct Summary {
     pub started_at: Time,
     pub active_at: Time,
     pub servers: Vec<Name>,
-    /// By name. A map would triple the size of most summaries, and a console holds thousands.
+    /// Each tool's use, sorted by name. A map would triple the size of most summaries, and a console holds thousands.
     pub tools: Vec<(ToolRef, ToolUse)>,
     /// The tools that an operator has blocked.
     pub blocked: BTreeSet<Name>,
     pub iterations: u64,
-    /// These five are unknown without a meter or a transcript.
+    /// This field and the next four are unknown without a meter or a transcript.
     pub turns: Option<u64>,
     pub tokens: Option<Tokens>,
     pub cost: Option<Cost>,
@@ -109,16 +109,16 @@ pub struct Summary {
     /// Where the counts and the rates of its cost came from.
     pub cost_sources: BTreeSet<Source>,
     pub pricings: BTreeSet<Pricing>,
-    /// Some response never got its final counts, or only a judge's were seen.
+    /// The true cost may be higher: some response never got its final counts, or only a judge's responses were seen.
     pub cost_is_lower_bound: bool,
-    /// It has a meter, or a transcript that someone copies into its journal.
+    /// The session has a meter, or a transcript that is copied into its journal.
     pub has_cost_source: bool,
     /// When each error in the policy's window came.
     pub errors_in_window: Vec<Time>,
     pub errors: u64,
-    /// Active ones first, worst first.
+    /// The detections: active ones first, then the worst first.
     pub findings: Vec<Finding>,
-    /// It is held, or a guard refuses its calls until an operator says otherwise.
+    /// The session is held, or a guard refuses its calls until a release.
     pub can_be_released: bool,
     /// How many tool replies were verified to be for the right tenant, and how many were not.
     pub tenancy: Tally,
@@ -140,7 +140,7 @@ pub struct Summary {
     pub silent_since: Option<Time>,
 }
 
-/// What a row or a page shows of a policy. The rest would be half of each message.
+/// Serializes only the fields of a policy that are shown. The rest would be half of each fleet message.
 fn limits_only<S: serde::Serializer>(policy: &Policy, serializer: S) -> Result<S::Ok, S::Error> {
     let Policy { profile, max_iterations, max_cost, error_window_seconds, storm_errors, .. } = policy;
     let limits = serde_json::json!({
@@ -153,7 +153,7 @@ fn limits_only<S: serde::Serializer>(policy: &Policy, serializer: S) -> Result<S
     limits.serialize(serializer)
 }
 
-/// What the fold cannot know.
+/// The facts for a summary that the journal does not hold.
 #[derive(Clone, Debug, Default)]
 pub struct Outside {
     pub machine: Name,
@@ -165,7 +165,7 @@ pub struct Outside {
 impl Summary {
     pub fn new(id: SessionId, session: &Session, outside: &Outside) -> Summary {
         let Session { opening, spend, .. } = session;
-        // A meter that has seen no response proves nothing: the agent may be going round it.
+        // Without any response the cost is unknown, not zero: the agent may be bypassing the meter.
         let has_usage = !spend.turns().is_empty();
         let is_estimate = spend.is_estimate();
         let cost = |amount| has_usage.then_some(Cost { amount, is_estimate });
@@ -225,7 +225,8 @@ impl Summary {
         }
     }
 
-    /// With the names that the fleet uses. The machine is the one whose key held it, whatever it says itself.
+    /// The same summary with `MACHINE/ID` names. `machine` comes from the message's key, and overrides what the summary
+    /// says.
     pub fn on(mut self, machine: &MachineId) -> Summary {
         for id in [&mut self.id].into_iter().chain(&mut self.recovery_of).chain(&mut self.recovered_as) {
             *id = id.on(machine);
@@ -233,12 +234,12 @@ impl Summary {
         Summary { machine: machine.as_str().into(), ..self }
     }
 
-    /// Once its machine has gone silent. What it spent in the last minute is then unknown.
+    /// The summary to show once its machine has gone silent. The last minute's spending is then unknown.
     pub fn silenced(&self, since: Time) -> Summary {
         Summary { silent_since: Some(since), burn: None, ..self.clone() }
     }
 
-    /// False when it has a ceiling that nothing can hold it to.
+    /// False if the session has a cost ceiling that nothing can enforce.
     pub fn is_ceiling_enforced(&self) -> bool {
         self.policy.max_cost.is_none() || self.has_cost_source && self.coverage != Coverage::Observed
     }
@@ -248,7 +249,7 @@ impl Summary {
         self.findings.first().filter(|finding| finding.active).map(|finding| &finding.detection)
     }
 
-    /// It was live when its machine was last heard, and nobody knows whether it still is.
+    /// Whether the session was live when its machine was last heard, and may or may not be now.
     pub fn is_stale(&self) -> bool {
         self.is_live && self.silent_since.is_some()
     }
@@ -305,7 +306,7 @@ impl Summary {
     }
 }
 
-/// The recorded detections, in today's words where they still hold.
+/// The recorded detections. One that still holds gets its guard's current message.
 fn findings(session: &Session, now: Time) -> Vec<Finding> {
     let holding = guard::review(session, now);
     let finding = |(at, recorded): &(Time, Detection)| {
@@ -313,9 +314,9 @@ fn findings(session: &Session, now: Time) -> Vec<Finding> {
         Finding { at: *at, active: current.is_some(), detection: current.unwrap_or(recorded).clone() }
     };
     let mut findings: Vec<Finding> = session.detections.iter().map(finding).collect();
-    // Retrying always ends as healed or stuck, which then tells the story.
+    // A past `Retrying` is dropped, since a healed or stuck finding always follows it.
     findings.retain(|finding| finding.active || finding.detection.stage != Some(Stage::Retrying));
-    // A review that was decided in time is no fault, and its words would say that it still waits.
+    // A review that was decided in time is no fault, and its message would say that it still waits.
     findings.retain(|Finding { active, detection, .. }| {
         *active || detection.kind != Kind::Review || detection.is_incident()
     });

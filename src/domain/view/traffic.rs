@@ -16,7 +16,7 @@ pub struct Entry {
     pub id: EntryId,
     pub at: Time,
     pub item: Item,
-    /// Redacted and bounded, but raw outside text. Absent once purged.
+    /// The request's excerpt. It is redacted and bounded, but not yet safe to print. Absent once purged.
     pub request: Option<String>,
     /// The result, the error's words, or a note's text.
     pub response: Option<String>,
@@ -25,7 +25,7 @@ pub struct Entry {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Item {
-    /// With no reply while it is pending.
+    /// A call, and its reply once that has come.
     Call(Call, Option<Reply>),
     Note(Note),
     Turn(Turn),
@@ -57,7 +57,7 @@ impl Entry {
         }
     }
 
-    /// Absent for a note.
+    /// The outcome in one word. Absent for a note.
     pub fn outcome(&self) -> Option<&'static str> {
         match &self.item {
             Item::Call(_, reply) => Some(reply.as_ref().map_or("pending", |reply| reply.outcome.as_str())),
@@ -67,7 +67,7 @@ impl Entry {
         }
     }
 
-    /// Absent unless it is a tool call that was answered.
+    /// The tenant check's result. Absent unless the entry is an answered tool call.
     pub fn tenancy(&self) -> Option<Tenancy> {
         match &self.item {
             Item::Call(call, Some(reply)) if call.role.is_tool() => Some(reply.tenancy),
@@ -96,7 +96,7 @@ impl Entry {
         if self.is_pending() { Some(now.since(self.at)) } else { self.latency() }
     }
 
-    /// Of the reply or the note, on the wire.
+    /// The size of the reply or note on the wire.
     pub fn size(&self) -> Option<u64> {
         match &self.item {
             Item::Call(_, reply) => reply.as_ref().map(|reply| reply.size).filter(|size| *size > 0),
@@ -112,7 +112,7 @@ impl Entry {
         }
     }
 
-    /// The one line that says most about it. Raw outside text.
+    /// A one-line summary of the entry. It is outside text, and not yet safe to print.
     pub fn gist(&self) -> String {
         let words = self.response.as_deref().unwrap_or_default();
         match &self.item {
@@ -155,7 +155,7 @@ impl Traffic {
     }
 
     fn add_turn(&mut self, turn: &Turn, at: Time) {
-        /// A second report of a response follows the first closely.
+        /// How many entries to search. A second report of a response follows the first closely.
         const LOOK_BACK: usize = 200;
         let is_same = |entry: &&mut Entry| match &entry.item {
             Item::Turn(known) => {

@@ -1,4 +1,4 @@
-//! What a session has written, for judging the reach of an incident.
+//! A session's writes, which show how far an incident reached.
 
 use std::collections::BTreeMap;
 
@@ -17,7 +17,7 @@ pub struct Write {
     /// The arguments that name the item. This and `arguments` are outside text, and absent once purged.
     pub target: Option<String>,
     pub arguments: Option<String>,
-    /// Absent while it is pending.
+    /// How the write ended. Absent while it is pending.
     pub outcome: Option<Outcome>,
 }
 
@@ -39,7 +39,7 @@ impl Write {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Radius {
     pub session: SessionId,
-    /// When that reply came. With none to point at, every write is in doubt.
+    /// When the suspect reply came. If there is no such reply, every write is in doubt.
     pub since: Option<Time>,
     pub writes: Vec<Write>,
 }

@@ -19,14 +19,15 @@ use crate::store;
 /// Past this many jobs, a quiet one's state is dropped from memory, and read from its journal at its next request.
 const MAX_LOADED: usize = 4_096;
 const QUIET_BEFORE_UNLOADING: Duration = Duration::from_secs(1);
-/// More jobs than this take turns to have their timers run, so that a tick's cost has a bound.
+/// The most jobs whose timers run in one tick. Larger numbers of jobs take turns, so that a tick's cost is bounded.
 const JOBS_PER_TURN: usize = 250;
-/// Each kill wakes the tap for a tick, and a thousand kills must not make a thousand turns.
+/// The least time between turns. Each kill wakes the tap for a tick, and a thousand kills must not cause a thousand
+/// turns.
 const TURN_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct Jobs {
-    /// By the id that requests give.
+    /// The jobs, by the id that requests give.
     all: BTreeMap<SessionId, Job>,
     /// The last job of the last turn, and the time of that turn.
     last_turn: Option<(SessionId, Instant)>,
@@ -82,7 +83,7 @@ impl Jobs {
 }
 
 impl SessionRouter {
-    /// The job's own session, whatever state the disk is in.
+    /// The recorder of a job's session, which is joined if need be. A failing disk does not make this fail.
     pub(super) fn job(&self, id: &SessionId, identity: Identity) -> Arc<Recorder> {
         let mut jobs = self.jobs.lock();
         if let Some(Job { recorder: Some(recorder), requested_at, .. }) = jobs.all.get_mut(id)
@@ -94,7 +95,7 @@ impl SessionRouter {
         let opening = Opening { identity, ..self.opening.clone() };
         let recorder = join(&self.context, id, opening, tap(&self.server, None, true));
         let earlier = jobs.all.insert(id.clone(), Job::of(recorder.clone()));
-        // Only after joining again, so that the job is live throughout.
+        // The old writer leaves only after the new one has joined, so that the job stays live throughout.
         if let Some(unloaded) = earlier.filter(|job| job.recorder.is_none()) {
             recorder.record(Event::TapLeft(unloaded.writer));
         }
@@ -106,7 +107,7 @@ impl SessionRouter {
         self.tick_jobs_with(|_| None)
     }
 
-    /// `check` may add a warning about a job.
+    /// As `tick_jobs`, and `check` may add a warning about each job.
     pub(super) fn tick_jobs_with(&self, check: impl Fn(&Recorder) -> Option<String>) -> Vec<String> {
         let (turn, mut warnings) = (self.jobs.lock().next_turn(), Vec::new());
         for id in turn {
@@ -120,7 +121,8 @@ impl SessionRouter {
         warnings
     }
 
-    /// It holds the lock throughout, so that no request gets the job while it ends.
+    /// Ends an idle job, or unloads a quiet one if there are too many. The lock is held throughout, so that no request
+    /// gets a job while it ends.
     fn end_or_unload(&self, id: &SessionId) {
         let mut jobs = self.jobs.lock();
         let is_crowded = jobs.all.len() > MAX_LOADED;
@@ -129,14 +131,15 @@ impl SessionRouter {
             tracing::debug!(job = %id, "dropped an idle job");
             jobs.all.remove(id);
         } else if is_crowded && job.requested_at.elapsed() >= QUIET_BEFORE_UNLOADING {
-            // What the journal lacks would be lost, and a transcript is copied only from memory.
+            // A job stays loaded while it has unwritten records or open calls, or a transcript, which only a loaded job
+            // imports.
             let is_spare =
                 |session: &Session| session.pending.is_empty() && session.tasks.is_empty() && session.links.is_empty();
             job.recorder.take_if(|recorder| recorder.is_written() && recorder.read(is_spare));
         }
     }
 
-    /// Returns whether the tap can forget the job.
+    /// Ends the job if it is idle, and returns whether the tap can forget it.
     fn end_if_idle(&self, job: &Job) -> bool {
         let Some(recorder) = self.recorder_of(job) else { return !self.context.state.session(&job.session).exists() };
         let (is_idle, is_killed, is_held) =
@@ -165,7 +168,7 @@ impl SessionRouter {
         }
     }
 
-    /// `None` if the job is not in memory, and its journal cannot be opened.
+    /// The job's recorder. It is `None` if the job is unloaded and its journal cannot be opened.
     fn recorder_of(&self, job: &Job) -> Option<Arc<Recorder>> {
         let exists = || self.context.state.session(&job.session).exists();
         let attach = || exists().then(|| Recorder::attach(&self.context, &job.session).ok())?.map(Arc::new);

@@ -32,7 +32,7 @@ pub fn join(context: &Context, id: &SessionId, opening: Opening, tap: Tap) -> Ar
     let mut id = id.clone();
     loop {
         let separate = separate_id(context, &id, opening.tenant.as_ref());
-        // The tenant stays there even when `id` is free again, or it would shed its counts and its kill.
+        // A tenant keeps its separate session even when `id` is free again, or it would lose its counts and its kill.
         let is_separate = context.state.session(&separate).load().is_ok_and(|session| store::goes_on(&session));
         if !is_separate && let Ok(recorder) = open(context, &id, &opening, &tap) {
             return recorder;
@@ -52,7 +52,7 @@ pub fn id_for(name: &str) -> SessionId {
 }
 
 fn open(context: &Context, id: &SessionId, opening: &Opening, tap: &Tap) -> Result<Arc<Recorder>, OpenError> {
-    // The id of a run or a conversation always means that one. Any other may have been used before, by something else.
+    // A run's or conversation's id is unique. Any other id may have been used before, by an unrelated session.
     let reuse = match opening.identity {
         Identity::Run => Reuse::Always,
         Identity::Host => Reuse::Resuming,

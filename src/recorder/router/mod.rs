@@ -1,6 +1,6 @@
 //! The sessions that one tap or meter takes part in: its own, and the jobs that requests name.
 //!
-//! Its own session can change under it, as when a host clears its conversation.
+//! A tap's own session can change while it runs, as when a host clears its conversation.
 
 mod jobs;
 mod joining;
@@ -29,18 +29,18 @@ const IMPORT_INTERVAL: Duration = Duration::from_secs(1);
 pub struct SessionRouter {
     pub context: Context,
     server: Name,
-    /// What a session starts with when we are the one to open it.
+    /// The settings for each session that this router opens.
     opening: Opening,
-    /// Set for a known host that says, outside its requests, which conversation it is in.
+    /// The host's process, if it is a known host whose current conversation can be looked up without a request.
     known_host: Option<Process>,
-    /// Absent when several sessions share it.
+    /// The host process to record in the tap's own session. Absent when several sessions share that process.
     host: Option<ProcessId>,
     state: Mutex<State>,
     jobs: Mutex<Jobs>,
-    /// For each session that has a transcript, with the time of its last copy.
+    /// The importer of each session that has a transcript, with the time of its last import.
     importers: Mutex<HashMap<SessionId, (TranscriptImporter, Option<Instant>)>>,
     warned_of_ceiling: AtomicBool,
-    /// Its clients are unrelated, so no conversation may take over its own session.
+    /// A proxy's clients are unrelated, so no conversation may take over the proxy's own session.
     is_proxy: bool,
 }
 
@@ -54,7 +54,8 @@ struct State {
 }
 
 impl SessionRouter {
-    /// With no `id`, the host's own id is used, or else a guess.
+    /// The router of a wrapped server. With no `id`, the session takes the host's conversation id, or else a guessed
+    /// one.
     pub fn for_tap(
         context: Context,
         server: Name,
@@ -63,7 +64,8 @@ impl SessionRouter {
         opening: Opening,
     ) -> Result<SessionRouter, OpenError> {
         let kind = host.as_ref().and_then(host::of_process);
-        // Such a host may be a daemon that serves several terminals, so it never keeps a session alive.
+        // A host that names its session in requests may be a daemon that serves several terminals, so its process never
+        // keeps a session live.
         let is_provisional = kind.is_some_and(|kind| kind.names_session_in_requests());
         let serves_one =
             |host: &&Process| !process::arguments(host.id.pid).iter().any(|word| word.ends_with("-server"));
@@ -91,7 +93,7 @@ impl SessionRouter {
         Ok(router)
     }
 
-    /// Shared from the start, so that no kill ends it.
+    /// The router of a proxy. A proxy is shared from the start, so that no kill ends it.
     pub fn for_proxy(
         context: Context,
         server: Name,
@@ -106,7 +108,7 @@ impl SessionRouter {
         Ok(router)
     }
 
-    /// For the meter of a `run`, whose jobs take the run's limits.
+    /// The router of a `run`'s meter. Its jobs take the run's limits.
     pub fn for_meter(run: Arc<Recorder>) -> SessionRouter {
         let opening = run.read(|session| Opening { supervisor: None, ..session.opening.clone() });
         SessionRouter::new(run, Name::const_new("model"), opening, None, None)
@@ -160,7 +162,8 @@ impl SessionRouter {
         host::identify(self.known_host.as_ref()?, self.opening.directory.as_deref())
     }
 
-    /// Ties a conversation to the session that was named for it, or else moves to the conversation's own session.
+    /// Links a conversation to the session that the operator named, or else moves the tap to the conversation's own
+    /// session.
     fn follow(&self, link: Link) -> Arc<Recorder> {
         let mut state = self.state.lock();
         if state.link.as_ref().is_some_and(|known| known.conversation == link.conversation) {
@@ -187,13 +190,14 @@ impl SessionRouter {
             previous.leave();
             self.importers.lock().remove(&previous.dir.id);
         }
-        // A named session takes only what was said since it began, as its conversation may be an old one.
+        // A named session imports only the rows since it began, as its conversation may be an old one.
         let since = state.own.read(|session| session.opened_at).filter(|_| is_named).unwrap_or(link.since);
         state.link = Some(link.clone());
         linked(state.own.clone(), Link { since, ..link })
     }
 
-    /// The first job makes the tap a shared one, whose server no kill stops.
+    /// The tap's own session if `id` names it, or else that job's. The first job makes the tap shared, and no kill
+    /// stops a shared tap's server.
     fn own_or_job(&self, id: &SessionId, identity: Identity) -> Arc<Recorder> {
         let mut state = self.state.lock();
         if state.own_id == *id || state.own.dir.id == *id {
@@ -209,7 +213,7 @@ impl SessionRouter {
         self.job(id, identity)
     }
 
-    /// Whether our own session is killed, and no other needs the server.
+    /// Whether the tap's own session is killed, and no other session needs the server.
     pub fn must_stop_server(&self) -> bool {
         let state = self.state.lock();
         !state.is_shared && state.own.read(|session| session.killed.is_some())
@@ -239,7 +243,7 @@ impl SessionRouter {
         own_warnings.chain(self.tick_jobs_with(|job| self.ceiling_warning(job))).collect()
     }
 
-    /// Given once for the whole tap.
+    /// The warning that a cost ceiling is not enforced. It is given once for the whole tap.
     fn ceiling_warning(&self, recorder: &Recorder) -> Option<String> {
         let ceiling =
             recorder.read(unenforced_ceiling).filter(|_| !self.warned_of_ceiling.swap(true, Ordering::Relaxed))?;
@@ -249,7 +253,8 @@ impl SessionRouter {
         ))
     }
 
-    /// With no supervisor, the session's first tap that still runs copies its transcript.
+    /// Imports a session's transcripts, at most once in `interval`. Only the first live tap of an unsupervised session
+    /// does so, unless `interval` is zero.
     fn import_transcript(&self, own: &Recorder, interval: Duration) {
         if own.read(|session| session.links.is_empty()) {
             return;
@@ -287,7 +292,7 @@ impl SessionRouter {
     }
 }
 
-/// The ceiling of a session that is at work with no cost source. A supervisor gives its own warning.
+/// The cost ceiling of a session that makes calls but has no cost source. A supervisor gives its own warning.
 fn unenforced_ceiling(session: &Session) -> Option<Usd> {
     let has_source = session.opening.metered || session.sources.has_meter || !session.links.is_empty();
     session.policy().max_cost.filter(|_| session.iterations > 0 && !has_source && session.opening.supervisor.is_none())

@@ -13,7 +13,7 @@ pub use self::term::{Field, Filterable};
 use crate::domain::id::TenantId;
 use crate::domain::time::Time;
 
-/// The default passes every row.
+/// A parsed filter. The default one passes every row.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
     terms: Vec<Term>,
@@ -26,7 +26,7 @@ impl Filter {
         mistake.map_or(Ok(filter), Err)
     }
 
-    /// For text that is still being typed: the terms before the first mistake.
+    /// Parses text that is still being typed, and keeps the terms before the first mistake.
     pub fn parse_start<Row: Filterable>(text: &str) -> (Filter, Option<Mistake>) {
         let (terms, text, mistake) = parse::terms::<Row>(text);
         (Filter { terms, text: text.to_owned() }, mistake)
@@ -44,7 +44,7 @@ impl Filter {
         self.passes_under(None, row, now)
     }
 
-    /// A row that names no tenant of its own is its session's.
+    /// As `passes`, but a row that names no tenant counts as `tenant`'s, which is its session's.
     pub fn passes_under<Row: Filterable>(&self, tenant: Option<&TenantId>, row: &Row, now: Time) -> bool {
         self.terms.iter().all(|term| term.holds(tenant, row, now) == Some(term.is_wanted))
     }

@@ -1,4 +1,4 @@
-//! From typed text to terms that are checked against a row's fields.
+//! Parses a filter's text into terms, and checks them against a row's fields.
 
 use std::cmp::Ordering::{self, Equal, Greater, Less};
 
@@ -9,7 +9,7 @@ use crate::domain::text::nearest;
 
 const MAX_BYTES: usize = 1_000;
 
-/// Longest first. The flag says whether the operator negates.
+/// The operators, longest first, each with the orderings that it accepts and whether it negates.
 const OPERATORS: [(&str, &[Ordering], bool); 7] = [
     (">=", &[Greater, Equal], false),
     ("<=", &[Less, Equal], false),
@@ -51,7 +51,7 @@ pub(super) fn terms<Row: Filterable>(text: &str) -> (Vec<Term>, &str, Option<Mis
     (terms, text[..text.len() - rest.len()].trim(), mistake)
 }
 
-/// Takes one term off the front of `rest`. A lone `!` is none.
+/// Takes one term off the front of `rest`. A lone `!` gives no term.
 fn term<Row: Filterable>(rest: &mut &str) -> Result<Option<Term>, Mistake> {
     let negated = rest.strip_prefix(['!', '-']);
     *rest = negated.unwrap_or(*rest);
@@ -94,7 +94,7 @@ struct Value<'a> {
     is_quoted: bool,
 }
 
-/// Takes alternatives, which commas part, off the front of `rest`.
+/// Takes comma-separated alternatives off the front of `rest`.
 fn values<'a>(rest: &mut &'a str) -> Result<Vec<Value<'a>>, Mistake> {
     let mut values = Vec::new();
     loop {

@@ -10,7 +10,7 @@ use crate::domain::id::TenantId;
 use crate::domain::money::Usd;
 use crate::domain::time::Time;
 
-/// A row of some list.
+/// A row that can be filtered, with the fields that terms may name.
 pub trait Filterable: Sized + 'static {
     const FIELDS: &'static [(&'static str, Field<Self>)];
 }
@@ -24,7 +24,7 @@ pub enum Field<Row> {
     Count(fn(&Row) -> Option<u64>),
     Dollars(fn(&Row) -> Option<Usd>),
     Bytes(fn(&Row) -> Option<u64>),
-    /// Given the row and the present.
+    /// A duration, computed from the row and the current time.
     Span(fn(&Row, Time) -> Option<Duration>),
 }
 
@@ -46,7 +46,7 @@ impl<Row> Field<Row> {
         }
     }
 
-    /// In its `unit`.
+    /// The field's amount, in its `unit`.
     fn amount(&self, row: &Row, now: Time) -> Option<u64> {
         match self {
             Field::Names(_) | Field::Prose(_) => None,
@@ -59,7 +59,7 @@ impl<Row> Field<Row> {
 
 #[derive(Clone, Debug)]
 pub(super) struct Term {
-    /// `None` for a bare word.
+    /// The field to test, or `None` for a bare word.
     pub field: Option<&'static str>,
     pub test: Test,
     pub is_wanted: bool,
@@ -68,12 +68,13 @@ pub(super) struct Term {
 #[derive(Clone, Debug)]
 pub(super) enum Test {
     Matches(Regex),
-    /// The row's amount stands to this one in any of these orders.
+    /// The row's amount, compared with this one, must give one of these orderings.
     Compares(&'static [Ordering], u64),
 }
 
 impl Term {
-    /// `None` for an unknown amount, which meets neither a comparison nor its negation.
+    /// Whether the row meets the test. It is `None` for an unknown amount, which meets neither a comparison nor its
+    /// negation.
     pub fn holds<Row: Filterable>(&self, tenant: Option<&TenantId>, row: &Row, now: Time) -> Option<bool> {
         let mut fields = Row::FIELDS.iter().filter(|(name, _)| self.field.is_none_or(|wanted| wanted == *name));
         let texts = |(name, field): &(&str, Field<Row>)| match field.texts(row) {

@@ -17,7 +17,7 @@ impl Unit {
             text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
         let (_, scale) = self.suffixes().iter().find(|(known, _)| *known == suffix.trim())?;
         let amount = number.parse::<f64>().ok()? * scale;
-        // Rounded, 1.5 calls would compare as 2.
+        // A fractional count is refused, since 1.5 calls would be rounded and compare as 2.
         let is_part = matches!(self, Unit::Count) && (amount - amount.round()).abs() > 1e-6;
         (!is_part).then_some(amount.round() as u64)
     }
