@@ -12,11 +12,11 @@ use parking_lot::Mutex;
 
 use crate::domain::engine::{self, Mode};
 use crate::domain::event::detection::{Detection, Kind};
-use crate::domain::event::{Actor, Event, Opening, Record, Recovery, Tap};
+use crate::domain::event::{Actor, Call, Event, Opening, Record, Recovery, Tap};
 use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId, WriterId};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
-use crate::domain::verdict::Verdict;
+use crate::domain::verdict::{Refusal, Verdict};
 use crate::domain::view::traffic::Side;
 use crate::log::OrLog;
 use crate::process;
@@ -159,6 +159,15 @@ impl Recorder {
         let verdict = inner.append(&self.dir, at, event);
         self.run_guards(&mut inner, at);
         verdict
+    }
+
+    /// Records a call, and lets the journal's order decide on it. `bar` is a reason to refuse that the journal cannot
+    /// know.
+    pub fn admit(&self, call: &Call, bar: Option<Refusal>) -> Verdict {
+        match self.record(Event::Call(Call { barred: bar.is_some(), ..call.clone() })) {
+            Verdict::Refused(refusal) => Verdict::Refused(bar.unwrap_or(refusal)),
+            verdict => verdict,
+        }
     }
 
     /// Records a fault that no guard can find in the journal, and files its incident.
