@@ -50,9 +50,9 @@ fn join_as(
     };
     let (context, broken) = Context::load_or_last_good(&locations);
     context.save_as_last_good();
-    broken
-        .into_iter()
-        .for_each(|error| warn(format!("{error} (relaying on the last config that loaded, or the defaults)")));
+    if let Some(error) = broken {
+        warn(format!("{error} (relaying on the last config that loaded, or the defaults)"));
+    }
 
     let host = process::host_among(ancestors.into_iter()).filter(|_| port.is_none());
     let explicit = tap_options.session.clone().filter(|id| run.as_ref().is_none_or(|(dir, _)| dir.id != *id));

@@ -2,16 +2,18 @@
 
 use std::sync::{Arc, LazyLock};
 
-use super::{Gate, Transport};
+use super::own_calls::OwnCalls;
+use super::transport::Transport;
 use crate::domain::id::ProcessId;
 use crate::process;
+use crate::store::StateDir;
 use crate::store::delegated_calls::{self, DelegatedCall};
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::Request;
 
 static THIS_TAP: LazyLock<ProcessId> = LazyLock::new(process::current);
 
-impl Gate {
+impl OwnCalls {
     /// With no handshake, every call must say what the client's own calls say of the protocol.
     pub(super) fn learn_meta(&self, request: &Request<'_>) {
         if self.client_meta.get().is_none() && !matches!(&*request.method, "initialize" | "server/discover" | "ping") {
@@ -21,13 +23,13 @@ impl Gate {
     }
 
     /// Each runs on a thread of its own, so that a slow server holds up no tick.
-    pub fn run_delegated_calls(self: &Arc<Self>, transport: &Arc<impl Transport + Send + Sync + 'static>) {
-        for taken in delegated_calls::take(&self.router.context.state, *THIS_TAP) {
-            let (gate, transport) = (self.clone(), transport.clone());
+    pub fn run_delegated(self: &Arc<Self>, state: &StateDir, transport: &Arc<impl Transport + Send + Sync + 'static>) {
+        for taken in delegated_calls::take(state, *THIS_TAP) {
+            let (calls, transport) = (self.clone(), transport.clone());
             _ = std::thread::Builder::new().spawn(move || {
                 let DelegatedCall { tool, arguments } = &taken.delegated;
-                let meta = Json::unchecked(gate.client_meta.get().map_or(&[], Vec::as_slice));
-                let result = gate.caller(&*transport, meta, delegated_calls::TIMEOUT).call(tool, arguments);
+                let meta = Json::unchecked(calls.client_meta.get().map_or(&[], Vec::as_slice));
+                let result = calls.caller(&*transport, meta, delegated_calls::TIMEOUT).call(tool, arguments);
                 let text = result.map(|result| String::from_utf8_lossy(&result).into_owned());
                 _ = taken.answer(&text.map_err(|error| format!("{error:#}")));
             });

@@ -14,7 +14,9 @@ pub fn owner(recorder: &Recorder) -> Fingerprint {
 pub fn push<T>(table: &mut VecDeque<T>, entry: T, limit: usize, owner_of: impl Fn(&T) -> Fingerprint) {
     if table.len() >= limit {
         let mut counts: HashMap<Fingerprint, usize> = HashMap::new();
-        table.iter().for_each(|entry| *counts.entry(owner_of(entry)).or_default() += 1);
+        for entry in table.iter() {
+            *counts.entry(owner_of(entry)).or_default() += 1;
+        }
         let most = counts.values().max();
         let oldest = table.iter().position(|entry| counts.get(&owner_of(entry)) == most);
         table.remove(oldest.unwrap_or(0));

@@ -1,8 +1,9 @@
 //! Keeps images that would poison a conversation out of it. Only the bad block changes, and its original is saved.
 
+use super::context::TapContext;
+use super::flight::Origin;
 use super::retry::IMAGE_REMOVED;
-use super::tasks::Origin;
-use super::{Gate, Sender};
+use super::via::Sender;
 use crate::domain::event::images::{BadImage, Cause, ImageEvent, ImageLimits, Offer};
 use crate::domain::event::tenancy::Problem;
 use crate::domain::event::{Event, Images, NoteKind, Role};
@@ -30,6 +31,7 @@ enum Objection {
 
 /// The checks of one message.
 struct Screen<'a> {
+    tap: &'a TapContext,
     origin: &'a Origin,
     limits: ImageLimits,
     inspector: Inspector,
@@ -38,65 +40,63 @@ struct Screen<'a> {
     reported: Vec<Cause>,
 }
 
-impl Gate {
-    /// `body` is the result or the params within `bytes`. `origin` is asked only when there are blocks to check.
-    pub(super) fn screen_media(
-        &self,
-        sender: Sender,
-        origin: impl FnOnce() -> Origin,
-        body: Json<'_>,
-        bytes: &[u8],
-    ) -> Screened {
-        let blocks = media::blocks(body);
-        if blocks.is_empty() {
-            return Screened::default();
-        }
-        let origin = &origin();
-        let limits = origin.recorder.read(|session| session.policy().images);
-        let is_sampling = sender == Sender::Client || origin.call.role == Role::FromServer;
-        let mut screen =
-            Screen { origin, limits, inspector: Inspector::new(limits), is_sampling, reported: Vec::new() };
-        let (mut edits, mut replaced) = (Vec::new(), 0);
-        for (index, block) in blocks.iter().enumerate() {
-            // A failure here must not undo the replacement of the block beside it.
-            let Some(edit) = self.contained(|| self.screen_block(&mut screen, block, index, bytes)).flatten() else {
-                continue;
-            };
-            replaced += u64::from(block.is_image && edit.0 == block.json.span_in(bytes));
-            edits.push(edit);
-        }
-        let images = || blocks.iter().filter(|block| block.is_image);
-        let images = images().max_by_key(|image| image.base64_bytes()).map(|largest| Images {
-            count: images().count() as u64,
-            replaced,
-            media_type: id::name(&largest.media_type),
-            bytes: largest.base64_bytes() * 3 / 4,
-        });
-        Screened { edits, images }
+/// `body` is the result or the params within `bytes`. `origin` is asked only when there are blocks to check.
+pub fn screen_media(
+    tap: &TapContext,
+    sender: Sender,
+    origin: impl FnOnce() -> Origin,
+    body: Json<'_>,
+    bytes: &[u8],
+) -> Screened {
+    let blocks = media::blocks(body);
+    if blocks.is_empty() {
+        return Screened::default();
     }
-
-    fn screen_block(&self, screen: &mut Screen<'_>, block: &Block<'_>, index: usize, bytes: &[u8]) -> Option<Edit> {
-        let replacement = |text: &str| Some((block.json.span_in(bytes), block.replaced_by(text)));
-        if block.is_image && screen.origin.recorder.recovery.is_some() {
-            return replacement(IMAGE_REMOVED);
-        }
-        if !block.is_image && screen.limits.max_inline_bytes.is_none_or(|limit| block.base64_bytes() <= limit) {
-            return None;
-        }
-        let payload = Payload::read(block.data);
-        let Err(objection) = screen.judge(block, &payload, index) else {
-            return payload.respelled().filter(|_| block.is_image).map(|data| (block.data.span_in(bytes), data));
+    let origin = &origin();
+    let limits = origin.recorder.read(|session| session.policy().images);
+    let is_sampling = sender == Sender::Client || origin.call.role == Role::FromServer;
+    let mut screen =
+        Screen { tap, origin, limits, inspector: Inspector::new(limits), is_sampling, reported: Vec::new() };
+    let (mut edits, mut replaced) = (Vec::new(), 0);
+    for (index, block) in blocks.iter().enumerate() {
+        // A failure here must not undo the replacement of the block beside it.
+        let Some(edit) = tap.contained(|| screen.check_block(block, index, bytes)).flatten() else {
+            continue;
         };
-        let text = screen.explain(block, &payload, &objection);
-        self.note_for(Some(screen.origin), NoteKind::Replaced, payload.bytes.len(), &text);
-        if let Objection::Invalid(flaw) = objection {
-            screen.report(block, &payload, flaw);
-        }
-        replacement(&text)
+        replaced += u64::from(block.is_image && edit.0 == block.json.span_in(bytes));
+        edits.push(edit);
     }
+    let images = || blocks.iter().filter(|block| block.is_image);
+    let images = images().max_by_key(|image| image.base64_bytes()).map(|largest| Images {
+        count: images().count() as u64,
+        replaced,
+        media_type: id::name(&largest.media_type),
+        bytes: largest.base64_bytes() * 3 / 4,
+    });
+    Screened { edits, images }
 }
 
 impl Screen<'_> {
+    fn check_block(&mut self, block: &Block<'_>, index: usize, bytes: &[u8]) -> Option<Edit> {
+        let replacement = |text: &str| Some((block.json.span_in(bytes), block.replaced_by(text)));
+        if block.is_image && self.origin.recorder.recovery.is_some() {
+            return replacement(IMAGE_REMOVED);
+        }
+        if !block.is_image && self.limits.max_inline_bytes.is_none_or(|limit| block.base64_bytes() <= limit) {
+            return None;
+        }
+        let payload = Payload::read(block.data);
+        let Err(objection) = self.judge(block, &payload, index) else {
+            return payload.respelled().filter(|_| block.is_image).map(|data| (block.data.span_in(bytes), data));
+        };
+        let text = self.explain(block, &payload, &objection);
+        self.tap.note_for(Some(self.origin), NoteKind::Replaced, payload.bytes.len(), &text);
+        if let Objection::Invalid(flaw) = objection {
+            self.report(block, &payload, flaw);
+        }
+        replacement(&text)
+    }
+
     fn judge(&mut self, block: &Block<'_>, payload: &Payload, index: usize) -> Result<(), Objection> {
         let checked = block.is_image.then(|| self.inspector.check(payload, &block.media_type));
         let side = checked.transpose().map_err(Objection::Invalid)?;

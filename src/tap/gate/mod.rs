@@ -3,9 +3,13 @@
 //! It looks at borrowed bytes and changes a message only when a guard says so. A panic in here costs the
 //! observation of one message, never the message.
 
+mod admission;
+mod context;
 mod contract;
+mod decision;
 mod delegated_calls;
 mod fairness;
+mod flight;
 mod images;
 mod oversized;
 mod own_calls;
@@ -15,132 +19,89 @@ mod replies;
 mod requests;
 mod retired;
 mod retry;
+mod task_format;
 mod tasks;
 mod tenant;
+mod transport;
 mod via;
 mod waiting;
+mod waiting_room;
 mod writes;
 
 use std::collections::HashSet;
-use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
+
+pub use self::context::TapContext;
+use self::contract::Contracts;
+pub use self::decision::{GateDecision, Onward};
+use self::flight::InFlight;
 pub use self::oversized::Oversized;
+use self::own_calls::OwnCalls;
 use self::pending::Pending;
+use self::progress::Progress;
 use self::retry::RetryRules;
+use self::tasks::Tasks;
 pub use self::tasks::await_cancelled_tasks;
-use self::tasks::{Origin, Tasks};
-pub use self::via::{Scope, Via};
-use self::waiting::WaitingRoom;
-pub use self::waiting::{Parked, Transport};
-use crate::config;
-use crate::domain::event::{Event, Note, NoteKind};
+use self::tenant::TenantCheck;
+pub use self::transport::Transport;
+pub use self::via::{Scope, Sender, Via};
+pub use self::waiting_room::Parked;
+use self::waiting_room::WaitingRoom;
+use self::writes::Protections;
+use crate::domain::event::{NoteKind, Outcome};
 use crate::domain::guard;
-use crate::domain::id::{EntryId, Fingerprint, Name};
-use crate::domain::view::traffic::Side;
-use crate::recorder::SessionRouter;
-use crate::store::reviews;
+use crate::domain::id::{Fingerprint, Name};
+use crate::recorder::{Recorder, SessionRouter};
 use crate::wire::excerpt;
 use crate::wire::json::{self, Index, Json};
 use crate::wire::jsonrpc::Message;
 
-/// Keeps a server that floods its output from filling the disk. The rest are counted as dropped.
-const MAX_NOTES_PER_TICK: u64 = 100;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Sender {
-    Client,
-    Server,
-}
-
-/// What becomes of one line or body.
-#[derive(Default)]
-pub struct GateDecision {
-    pub onward: Onward,
-    /// Goes back to the sender.
-    pub answer: Option<Vec<u8>>,
-    /// Requests that must wait. Each is the transport's to see through with [`Gate::wait`], off its reading path.
-    pub parked: Vec<Parked>,
-}
-
-impl GateDecision {
-    fn onward(onward: Onward) -> GateDecision {
-        GateDecision { onward, ..GateDecision::default() }
-    }
-
-    fn answered(answer: Vec<u8>) -> GateDecision {
-        GateDecision { answer: Some(answer), ..GateDecision::onward(Onward::Nothing) }
-    }
-}
-
-#[derive(Debug, Default, PartialEq)]
-pub enum Onward {
-    #[default]
-    Unchanged,
-    Changed(Vec<u8>),
-    Nothing,
-}
-
 pub struct Gate {
-    pub server: Name,
-    pub router: SessionRouter,
+    pub tap: Arc<TapContext>,
+    pub own_calls: Arc<OwnCalls>,
+    pub tasks: Arc<Tasks>,
+    pub contracts: Contracts,
+    tenants: TenantCheck,
     retry: RetryRules,
+    protections: Protections,
     waiting: WaitingRoom,
-    tenants: tenant::TenantCheck,
-    contracts: contract::Contracts,
-    protections: writes::Protections,
-    state: Mutex<State>,
-    notes_this_tick: AtomicU64,
-    client_meta: std::sync::OnceLock<Vec<u8>>,
-}
-
-#[derive(Default)]
-struct State {
-    pending: Pending,
-    own_calls: own_calls::OwnCalls,
-    tasks: Tasks,
-    progress: progress::Reported,
-    /// As the server last annotated them.
-    read_only_tools: HashSet<Name>,
-    /// Why the server will answer nothing more.
-    closed: Option<String>,
+    pending: Mutex<Pending>,
+    progress: Progress,
+    /// The tools that the server's last listing marked as read-only.
+    read_only_tools: Mutex<HashSet<Name>>,
 }
 
 impl Gate {
-    /// `address` stands for the server's command or URL.
+    /// `address` is the fingerprint of the server's command or URL.
     pub fn new(server: Name, address: Fingerprint, router: SessionRouter) -> Gate {
-        let protections = writes::Protections::new(reviews::enforce(&router.context, &server, address));
-        let (retry, waiting, tenants, state, notes_this_tick, client_meta) = Default::default();
-        let contracts = contract::Contracts::at(address);
-        Gate { server, router, retry, waiting, tenants, contracts, protections, state, notes_this_tick, client_meta }
+        let (tap, own_calls) = (TapContext::new(server, router), Arc::<OwnCalls>::default());
+        Gate {
+            tasks: Tasks::new(&tap, &own_calls),
+            contracts: Contracts::new(&tap, address),
+            tenants: TenantCheck::new(&tap),
+            retry: RetryRules::default(),
+            protections: Protections::new(&tap, address),
+            waiting: WaitingRoom::default(),
+            pending: Mutex::default(),
+            progress: Progress::default(),
+            read_only_tools: Mutex::default(),
+            tap,
+            own_calls,
+        }
     }
 
-    fn settings(&self) -> &config::Server {
-        self.router.context.config.server(&self.server)
-    }
-
-    fn requires_signing(&self) -> bool {
-        !self.settings().require_signed.patterns.is_empty()
-    }
-
+    /// Inspects one line or body, and decides what the transport does with it.
     pub fn pass(&self, via: &Via, sender: Sender, bytes: &[u8]) -> GateDecision {
-        self.contained(|| self.inspect(via, sender, bytes)).unwrap_or_else(|| match sender {
-            Sender::Client if self.protects_writes() || self.router.own().read(guard::fails_closed) => {
+        self.tap.contained(|| self.inspect(via, sender, bytes)).unwrap_or_else(|| match sender {
+            Sender::Client if self.protections.is_any_set() || self.tap.router.own().read(guard::fails_closed) => {
                 self.refuse_uninspected(bytes)
             }
-            Sender::Client => self.contained(|| self.admit_uninspected(via, bytes)).flatten().unwrap_or_default(),
-            Sender::Server if self.requires_signing() => self.withhold_uninspected(bytes),
+            Sender::Client => self.tap.contained(|| self.pass_uninspected(via, bytes)).flatten().unwrap_or_default(),
+            Sender::Server if self.tenants.requires_signing() => self.withhold_uninspected(bytes),
             Sender::Server => GateDecision::default(),
         })
-    }
-
-    fn contained<T>(&self, inspector: impl FnOnce() -> T) -> Option<T> {
-        let result = catch_unwind(AssertUnwindSafe(inspector)).ok();
-        if result.is_none() {
-            _ = catch_unwind(AssertUnwindSafe(|| self.router.own().record(Event::Gap(1))));
-        }
-        result
     }
 
     fn inspect(&self, via: &Via, sender: Sender, bytes: &[u8]) -> GateDecision {
@@ -154,9 +115,9 @@ impl Gate {
             return self.inspect_batch(via, sender, json, bytes);
         }
         if !json.bytes().is_empty() {
-            self.note(NoteKind::NotProtocol, bytes.len(), &excerpt::of_bytes(bytes));
+            self.tap.note(NoteKind::NotProtocol, bytes.len(), &excerpt::of_bytes(bytes));
             // A lenient server might find a write in it, such as one spread over several lines.
-            if sender == Sender::Client && self.protects_writes() {
+            if sender == Sender::Client && self.protections.is_any_set() {
                 return GateDecision::onward(Onward::Nothing);
             }
         }
@@ -166,8 +127,8 @@ impl Gate {
     fn inspect_message(&self, via: &Via, sender: Sender, message: &Message<'_>, bytes: &[u8]) -> GateDecision {
         match (sender, message) {
             (Sender::Client, Message::Request(request)) => {
-                self.learn_meta(request);
-                self.admit(via, request, bytes)
+                self.own_calls.learn_meta(request);
+                self.pass_request(via, request, bytes)
             }
             (Sender::Server, Message::Request(request)) => {
                 GateDecision::onward(self.record_server_request(via, request, bytes))
@@ -203,56 +164,71 @@ impl Gate {
         GateDecision { onward, answer: (!answers.is_empty()).then(|| json::array(answers)), parked }
     }
 
-    pub fn note(&self, kind: NoteKind, size: usize, text: &str) {
-        self.note_for(None, kind, size, text);
-    }
-
-    /// Files the note under the session and the tenant of the call that it belongs to.
-    fn note_for(&self, origin: Option<&Origin>, kind: NoteKind, size: usize, text: &str) -> Option<EntryId> {
-        let is_chatter =
-            matches!(kind, NoteKind::Notification | NoteKind::NotProtocol | NoteKind::Irregular | NoteKind::Replaced);
-        if is_chatter && self.notes_this_tick.fetch_add(1, Ordering::Relaxed) >= MAX_NOTES_PER_TICK {
-            return None;
-        }
-        let recorder = origin.map_or_else(|| self.router.own(), |origin| origin.recorder.clone());
-        let id = recorder.next_entry();
-        recorder.excerpt(id, Side::Response, origin.and_then(|origin| origin.call.tenant.as_ref()), text);
-        recorder.record(Event::Note(Note { id, server: self.server.clone(), kind, size: size as u64 }));
-        Some(id)
-    }
-
     /// Call it a few times a second. Returns warnings for the operator, each once.
     pub fn tick(&self) -> Vec<String> {
         let tick = || {
-            let dropped = self.notes_this_tick.swap(0, Ordering::Relaxed).saturating_sub(MAX_NOTES_PER_TICK);
-            if dropped > 0 {
-                self.router.own().record(Event::Gap(dropped));
-            }
-            self.tick_contracts();
-            self.router.tick()
+            self.tap.record_dropped_notes();
+            self.contracts.tick();
+            self.tap.router.tick()
         };
-        self.contained(tick).unwrap_or_default()
+        self.tap.contained(tick).unwrap_or_default()
     }
 
     /// How many replies the client is still owed, subscriptions aside.
     pub fn owed(&self) -> usize {
-        self.state().pending.owed()
+        self.pending.lock().owed()
     }
 
     /// Settles every call that the server will now never answer, and returns the answers for the client. Later
     /// requests fail with the same cause.
     pub fn abandon(&self, cause: &str) -> Vec<Vec<u8>> {
-        let calls = {
-            let mut state = self.state();
-            state.closed = Some(cause.to_owned());
-            state.own_calls.abandon();
-            state.pending.drain()
-        };
+        self.own_calls.abandon();
+        let calls = self.pending.lock().close(cause);
         let waiting = self.waiting.evict_all();
         calls.into_iter().chain(waiting).filter_map(|call| call.lose(cause)).collect()
     }
 
-    fn state(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    /// The session of a message that the server began: that of the call in whose exchange it came, if there is one.
+    fn recorder_of(&self, via: &Via) -> Arc<Recorder> {
+        let asker = (via.exchange != 0).then(|| self.pending.lock().asker(via)).flatten();
+        let named = || Some(self.tap.router.for_request(Some(via.session.as_deref()?), Json::unchecked(b"")));
+        asker.or_else(named).unwrap_or_else(|| self.tap.router.own())
+    }
+
+    pub fn is_owed(&self, scope: Scope) -> bool {
+        self.pending.lock().has(scope)
+    }
+
+    /// The server turned down the whole exchange. Each call is settled as if the server had sent it this error,
+    /// which is returned for a client that still needs one.
+    pub fn reject(&self, via: &Via, words: &str) -> Vec<Vec<u8>> {
+        let settle = |flight: InFlight| {
+            // With another status, such as a gateway's 504, the write may have reached the server.
+            if let (Some(stash), Some(400..500)) = (&flight.reply_to, via.status.filter(|status| *status != 408)) {
+                _ = stash.try_send(Vec::new());
+            }
+            let answer = flight.address.as_ref()?.failure(words);
+            if let Message::Response(response) = Message::parse(Json::unchecked(&answer))? {
+                self.tap.contained(|| self.inspect_reply(via, Sender::Server, Some(&flight), &response, &answer));
+            }
+            Some(answer)
+        };
+        self.take_calls(Scope::Exchange(via.exchange)).into_iter().filter_map(settle).collect()
+    }
+
+    /// The server went away before it answered. Returns the answers for the client.
+    pub fn lose(&self, scope: Scope, cause: &str) -> Vec<Vec<u8>> {
+        self.take_calls(scope).iter().filter_map(|flight| self.tap.contained(|| flight.lose(cause))?).collect()
+    }
+
+    /// The client went away.
+    pub fn cancel(&self, scope: Scope) {
+        for flight in self.take_calls(scope) {
+            self.tap.contained(|| flight.end(Outcome::Cancelled, "the client closed its connection"));
+        }
+    }
+
+    fn take_calls(&self, scope: Scope) -> Vec<InFlight> {
+        self.pending.lock().take_all(scope)
     }
 }

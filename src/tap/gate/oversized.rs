@@ -1,9 +1,10 @@
 //! Messages too large to inspect. They stream through, but still count, and still meet the fence and the cap.
 
-use super::pending::InFlight;
-use super::tasks::Origin;
+use super::Gate;
+use super::admission::Arrival;
+use super::flight::{InFlight, Origin};
 use super::tenant::UNCHECKED;
-use super::{Gate, Sender, Via};
+use super::via::{Sender, Via};
 use crate::domain::event::{Event, NoteKind, Outcome, Reply};
 use crate::domain::text;
 use crate::domain::verdict::{Refusal, Verdict};
@@ -44,11 +45,7 @@ impl Gate {
             let ask = Ask::of(&Request { id: Json::unchecked(b"null"), method, params });
             let mut flight = self.receive(via, &Ask { arguments: Json::unchecked(b"{}"), ..ask }, None, head.len());
             flight.asked.tenants.extend(self.tenants_in_head(params));
-            // Its name may be yet to come too, so it could be any tool.
-            let bar = self
-                .protects_writes()
-                .then(|| Refusal::because("it is too large for the checks that this server's writes must pass"));
-            Some(match self.decide(&flight, bar.or_else(|| self.bar(&flight))) {
+            Some(match self.admit(&flight, Arrival::Oversized) {
                 Verdict::Waits(reason) => {
                     let sentence =
                         Refusal::because(format_args!("it is too large to keep while the session is {reason}"))
@@ -65,10 +62,11 @@ impl Gate {
             sender,
             head: head[..head.len().min(KEPT_HEAD_BYTES)].to_vec(),
             size: 0,
-            judged: self.contained(judge).flatten(),
+            judged: self.tap.contained(judge).flatten(),
             is_withheld: sender == Sender::Server
-                && (self.requires_signing()
-                    || self.contained(|| self.answers_own_call(head) || self.answers_retired(via, head)) == Some(true)),
+                && (self.tenants.requires_signing()
+                    || self.tap.contained(|| self.answers_own_call(head) || self.answers_retired(via, head))
+                        == Some(true)),
         }
     }
 
@@ -78,30 +76,29 @@ impl Gate {
         let [whole] = members.pick(["arguments"]);
         let cut = || members.unfinished().filter(|(key, _)| key.is_text("arguments")).map(|(_, start)| start);
         let arguments = whole.or_else(cut).unwrap_or(params);
-        [tenancy::at_paths(arguments, &self.settings().tenant_arguments), tenancy::named_in(arguments)].concat()
+        [tenancy::at_paths(arguments, &self.tap.settings().tenant_arguments), tenancy::named_in(arguments)].concat()
     }
 
     /// A reply whose id is yet to come is withheld only if every call that it may answer is for a retired tenant.
     fn answers_retired(&self, via: &Via, head: &[u8]) -> bool {
         let start = &head[..head.len().min(KEPT_HEAD_BYTES)];
         let Some(Message::Response(response)) = Message::outline(start, b"") else { return false };
-        let flights = self.state().pending.answerable_by(via, response.id);
+        let flights = self.pending.lock().answerable_by(via, response.id);
         !flights.is_empty() && flights.iter().all(InFlight::is_for_retired)
     }
 
     fn answers_own_call(&self, head: &[u8]) -> bool {
         let start = &head[..head.len().min(KEPT_HEAD_BYTES)];
         let Some(Message::Response(response)) = Message::outline(start, b"") else { return false };
-        let state = self.state();
-        state.own_calls.would_claim(&response, state.pending.owed() > 0)
+        self.own_calls.would_claim(&response, self.owed() > 0)
     }
 
     /// Call it before the last bytes go on. Returns what the client gets in place of a message that is kept back.
     pub fn end_oversized(&self, message: Oversized, tail: &[u8]) -> Option<Vec<u8>> {
-        self.contained(|| {
+        self.tap.contained(|| {
             let Oversized { via, sender, head, size, judged, is_withheld } = message;
             let limit = INSPECTION_LIMIT >> 20;
-            self.note(
+            self.tap.note(
                 NoteKind::Uninspected,
                 size,
                 &format!("a message of {} was not inspected; the limit is {limit} MiB", text::bytes(size as u64)),
@@ -119,16 +116,16 @@ impl Gate {
                 (Message::Response(response), _) => {
                     let cause = format!("its answer is over the limit of {limit} MiB");
                     let failure = jsonrpc::error(response.id.bytes(), jsonrpc::REFUSED, &cause);
-                    if sender == Sender::Server && self.state().own_calls.claim(&response, &failure) {
+                    if sender == Sender::Server && self.own_calls.claim(&response, &failure) {
                         return None;
                     }
-                    let flight = self.state().pending.take(&via, sender.peer(), response.id)?;
+                    let flight = self.pending.lock().take(&via, sender.peer(), response.id)?;
                     if flight.task.is_some() {
                         let outcome = if is_withheld { Outcome::Withheld } else { Outcome::Uninspected };
-                        self.end_task_unread(&self.origin_of(&flight), outcome, size);
+                        self.tasks.end_unread(&self.tasks.origin_of(&flight), outcome, size);
                     }
                     if is_withheld {
-                        let retired = Origin::of(&flight).withhold_retired().and_then(|checked| checked.refusal);
+                        let retired = Origin::of(&flight).withhold_retired();
                         let sentence = retired.as_ref().map_or(UNCHECKED, |refusal| &refusal.sentence);
                         flight.end(Outcome::Withheld, sentence);
                         return flight.address.map(|address| address.refusal(sentence));

@@ -2,14 +2,17 @@
 
 use std::borrow::Cow;
 use std::collections::HashMap;
+use std::sync::OnceLock;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, bail, ensure};
+use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
 
-use super::tasks::{TaskEnd, TaskHandle};
-use super::{Gate, Transport};
+use super::task_format::{TaskEnd, TaskHandle};
+use super::transport::Transport;
+use crate::recorder::Recorder;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::{Message, Response};
 use crate::wire::mcp::{Answer, Cursors, listed_tools};
@@ -19,33 +22,71 @@ const MAX_PAGES: usize = 1_000;
 
 #[derive(Default)]
 pub struct OwnCalls {
-    /// Drawn at the first call, so that no client's id can match ours.
+    state: Mutex<State>,
+    /// The `_meta` of the client's first request after its handshake.
+    pub(super) client_meta: OnceLock<Vec<u8>>,
+}
+
+#[derive(Default)]
+struct State {
+    /// The start of the tap's request ids. It is random, so that no client's id can match one.
     prefix: Option<String>,
     made: u64,
     awaited: HashMap<String, SyncSender<Vec<u8>>>,
-    /// Of the tools that the tap has called over HTTP, by name.
+    /// The input schemas of the tools that the tap has called over HTTP, by name.
     input_schemas: HashMap<String, Value>,
+    is_closed: bool,
 }
 
-impl OwnCalls {
-    /// Returns whether the response was to one of ours, even one that nobody awaits any longer.
-    pub fn claim(&mut self, response: &Response<'_>, bytes: &[u8]) -> bool {
-        let Some(id) = self.own_id(response) else { return false };
-        self.awaited.remove(id.as_ref()).into_iter().for_each(|caller| _ = caller.send(bytes.to_vec()));
-        true
-    }
-
+impl State {
     fn own_id<'a>(&self, response: &Response<'a>) -> Option<Cow<'a, str>> {
         self.prefix.as_ref().and_then(|prefix| response.id.text().filter(|id| id.starts_with(prefix)))
     }
+}
 
-    /// For a response whose id may be yet to come. It is then ours only if the client awaits none.
-    pub fn would_claim(&self, response: &Response<'_>, is_client_owed: bool) -> bool {
-        self.own_id(response).is_some() || response.id.is_null() && self.prefix.is_some() && !is_client_owed
+impl OwnCalls {
+    /// Hands a response to its caller. Returns whether it answers a call of the tap's, even one that has timed out.
+    pub fn claim(&self, response: &Response<'_>, bytes: &[u8]) -> bool {
+        let mut state = self.state.lock();
+        let Some(id) = state.own_id(response) else { return false };
+        if let Some(caller) = state.awaited.remove(id.as_ref()) {
+            _ = caller.send(bytes.to_vec());
+        }
+        true
     }
 
-    pub fn abandon(&mut self) {
-        self.awaited.clear();
+    /// Whether an oversized response is the tap's. While its id is unread, it is only if the client awaits none.
+    pub fn would_claim(&self, response: &Response<'_>, is_client_owed: bool) -> bool {
+        let state = self.state.lock();
+        state.own_id(response).is_some() || response.id.is_null() && state.prefix.is_some() && !is_client_owed
+    }
+
+    /// Fails the calls that await an answer, and all later ones.
+    pub fn abandon(&self) {
+        let mut state = self.state.lock();
+        state.is_closed = true;
+        state.awaited.clear();
+    }
+
+    /// `meta` is that of a request of the client.
+    pub fn caller<'a>(&'a self, transport: &'a dyn Transport, meta: Json<'_>, timeout: Duration) -> Caller<'a> {
+        Caller { calls: self, transport, meta: protocol_meta(meta), timeout }
+    }
+
+    /// Returns the bytes of the request's result.
+    pub fn await_answer(&self, Sent { id, reply, at, timeout }: Sent) -> anyhow::Result<Vec<u8>> {
+        let reply = reply.recv_timeout(timeout.saturating_sub(at.elapsed()));
+        self.state.lock().awaited.remove(&id);
+        let reply = reply.ok().with_context(|| format!("no answer in {} s", timeout.as_secs()))?;
+        let Some(Message::Response(response)) = Message::parse(Json::unchecked(&reply)) else {
+            bail!("its answer cannot be read")
+        };
+        match (response.body, Answer::of(response.body)) {
+            (Err(error), Answer::Failed(words)) => {
+                bail!(Rejected(error.get("code").and_then(|code| serde_json::from_slice(code.bytes()).ok()), words))
+            }
+            (Ok(result) | Err(result), _) => Ok(result.bytes().to_vec()),
+        }
     }
 }
 
@@ -56,7 +97,7 @@ struct Rejected(Option<i32>, String);
 
 /// Makes the tap's own requests, in the protocol version of one request of the client.
 pub struct Caller<'a> {
-    gate: &'a Gate,
+    calls: &'a OwnCalls,
     transport: &'a dyn Transport,
     /// The protocol's own keys of that request's `_meta`.
     meta: Map<String, Value>,
@@ -79,13 +120,6 @@ pub fn protocol_meta(meta: Json<'_>) -> Map<String, Value> {
     meta
 }
 
-impl Gate {
-    /// `meta` is that of a request of the client.
-    pub fn caller<'a>(&'a self, transport: &'a dyn Transport, meta: Json<'_>, timeout: Duration) -> Caller<'a> {
-        Caller { gate: self, transport, meta: protocol_meta(meta), timeout }
-    }
-}
-
 impl Caller<'_> {
     /// Calls a tool, and returns its result's bytes. If the server runs the call as a task, it waits for that.
     pub fn call(&self, tool: &str, arguments: &Map<String, Value>) -> anyhow::Result<Vec<u8>> {
@@ -96,7 +130,7 @@ impl Caller<'_> {
         let mut result = match send() {
             // The tool's schema has changed since it was listed.
             Err(error) if is_mismatch(&error) => {
-                self.gate.state().own_calls.input_schemas.remove(tool);
+                self.calls.state.lock().input_schemas.remove(tool);
                 send()?
             }
             result => result?,
@@ -144,11 +178,11 @@ impl Caller<'_> {
         if !self.needs_headers() {
             return Value::Null;
         }
-        if let Some(known) = self.gate.state().own_calls.input_schemas.get(tool) {
+        if let Some(known) = self.calls.state.lock().input_schemas.get(tool) {
             return known.clone();
         }
         let Ok(schema) = self.find_in_tool_list(tool) else { return Value::Null };
-        self.gate.state().own_calls.input_schemas.insert(tool.to_owned(), schema.clone());
+        self.calls.state.lock().input_schemas.insert(tool.to_owned(), schema.clone());
         schema
     }
 
@@ -170,25 +204,17 @@ impl Caller<'_> {
 
     /// Sends one request, and returns its result's bytes.
     fn request(&self, method: &str, params: Value, input_schema: &Value) -> anyhow::Result<Vec<u8>> {
-        self.gate.await_answer(self.send(method, params, input_schema)?)
+        self.calls.await_answer(self.send(method, params, input_schema)?)
     }
 
     fn send(&self, method: &str, mut params: Value, input_schema: &Value) -> anyhow::Result<Sent> {
         let (caller, reply) = mpsc::sync_channel(1);
         let id = {
-            let state = &mut *self.gate.state();
-            if state.closed.is_some() {
-                bail!("the server has gone");
-            }
-            let calls = &mut state.own_calls;
+            let calls = &mut *self.calls.state.lock();
+            ensure!(!calls.is_closed, "the server has gone");
             calls.made += 1;
-            let id = format!(
-                "{}{}",
-                calls
-                    .prefix
-                    .get_or_insert_with(|| format!("mcpops-{:08x}-", crate::recorder::Recorder::new_writer().0)),
-                calls.made
-            );
+            let prefix = calls.prefix.get_or_insert_with(|| format!("mcpops-{:08x}-", Recorder::new_writer().0));
+            let id = format!("{prefix}{}", calls.made);
             calls.awaited.insert(id.clone(), caller);
             id
         };
@@ -200,23 +226,5 @@ impl Caller<'_> {
         let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
         self.transport.ask_server(request.to_string().as_bytes(), &headers);
         Ok(Sent { id, reply, at: Instant::now(), timeout: self.timeout })
-    }
-}
-
-impl Gate {
-    /// Returns the bytes of the request's result.
-    pub(super) fn await_answer(&self, Sent { id, reply, at, timeout }: Sent) -> anyhow::Result<Vec<u8>> {
-        let reply = reply.recv_timeout(timeout.saturating_sub(at.elapsed()));
-        self.state().own_calls.awaited.remove(&id);
-        let reply = reply.ok().with_context(|| format!("no answer in {} s", timeout.as_secs()))?;
-        let Some(Message::Response(response)) = Message::parse(Json::unchecked(&reply)) else {
-            bail!("its answer cannot be read")
-        };
-        match (response.body, Answer::of(response.body)) {
-            (Err(error), Answer::Failed(words)) => {
-                bail!(Rejected(error.get("code").and_then(|code| serde_json::from_slice(code.bytes()).ok()), words))
-            }
-            (Ok(result) | Err(result), _) => Ok(result.bytes().to_vec()),
-        }
     }
 }

@@ -2,8 +2,11 @@
 
 use std::collections::VecDeque;
 
-use super::pending::InFlight;
-use super::{Gate, Via, fairness};
+use parking_lot::Mutex;
+
+use super::fairness;
+use super::flight::InFlight;
+use super::via::Via;
 use crate::domain::id::Fingerprint;
 use crate::wire::json::{Edit, Json};
 use crate::wire::jsonrpc;
@@ -13,7 +16,7 @@ const MAX_TOKENS: usize = 10_000;
 
 /// The tokens for which the tap has reported progress that the server has not yet exceeded.
 #[derive(Default)]
-pub struct Reported(VecDeque<Token>);
+pub struct Progress(Mutex<VecDeque<Token>>);
 
 struct Token {
     key: Fingerprint,
@@ -30,10 +33,10 @@ fn key_of(flight: &InFlight) -> Option<Fingerprint> {
     Some(key(&flight.via, flight.address.as_ref()?.progress_token()?))
 }
 
-impl Gate {
+impl Progress {
     /// The next progress notification of a waiting call, if it asked for them.
-    pub(super) fn report_wait(&self, flight: &InFlight, reason: &str) -> Option<Vec<u8>> {
-        let (key, tokens) = (key_of(flight)?, &mut self.state().progress.0);
+    pub fn report_wait(&self, flight: &InFlight, reason: &str) -> Option<Vec<u8>> {
+        let (key, tokens) = (key_of(flight)?, &mut *self.0.lock());
         if tokens.iter().all(|token| token.key != key) {
             let token = Token { key, owner: fairness::owner(&flight.recorder), reports: 0 };
             fairness::push(tokens, token, MAX_TOKENS, |token| token.owner);
@@ -44,9 +47,9 @@ impl Gate {
     }
 
     /// The edit that raises the server's progress, such as a first 0, above what the tap has reported.
-    pub(super) fn raise_progress(&self, via: &Via, params: Json<'_>, bytes: &[u8]) -> Option<Edit> {
+    pub fn raise(&self, via: &Via, params: Json<'_>, bytes: &[u8]) -> Option<Edit> {
         let [token, value] = params.pick(["progressToken", "progress"]);
-        let (key, value, tokens) = (key(via, token?), value?, &mut self.state().progress.0);
+        let (key, value, tokens) = (key(via, token?), value?, &mut *self.0.lock());
         let index = tokens.iter().position(|token| token.key == key)?;
         if value.number::<f64>()? > waiting_progress(tokens[index].reports) {
             tokens.remove(index);
@@ -57,9 +60,9 @@ impl Gate {
     }
 
     /// Call it when a call has its result, since the client may then use its token again.
-    pub(super) fn forget_progress(&self, flight: &InFlight) {
+    pub fn forget(&self, flight: &InFlight) {
         if let Some(key) = flight.call.has_waited.then(|| key_of(flight)).flatten() {
-            self.state().progress.0.retain(|token| token.key != key);
+            self.0.lock().retain(|token| token.key != key);
         }
     }
 }

@@ -1,12 +1,14 @@
 //! Replies and notifications: each is paired with its request, recorded, and screened.
 
-use super::images::{Screened, learn_risk};
-use super::pending::InFlight;
-use super::tasks::{self, TaskMessage};
+use super::decision::{GateDecision, Onward, edited};
+use super::flight::{Asked, InFlight, Origin};
+use super::images::{Screened, learn_risk, screen_media};
+use super::tasks::TaskMessage;
 use super::tenant::{Checked, Keep, UNCHECKED};
-use super::{Gate, GateDecision, Onward, Sender, Via};
+use super::via::{Sender, Via};
+use super::{Gate, task_format};
 use crate::domain::event::tenancy::Problem;
-use crate::domain::event::{Event, Images, NoteKind, Outcome, Reply};
+use crate::domain::event::{Call, Event, Images, NoteKind, Outcome, Reply, Role};
 use crate::domain::id;
 use crate::domain::view::traffic::Side;
 use crate::recorder::Recorder;
@@ -16,21 +18,12 @@ use crate::wire::jsonrpc::{Message, Request, Response};
 use crate::wire::mcp::{self, Answer, Ask, ReturnAddress};
 use crate::wire::{excerpt, mask};
 
-impl Sender {
-    pub fn peer(self) -> Sender {
-        match self {
-            Sender::Client => Sender::Server,
-            Sender::Server => Sender::Client,
-        }
-    }
-}
-
 impl Gate {
     pub(super) fn settle(&self, via: &Via, sender: Sender, response: &Response<'_>, bytes: &[u8]) -> Onward {
-        if sender == Sender::Server && self.state().own_calls.claim(response, bytes) {
+        if sender == Sender::Server && self.own_calls.claim(response, bytes) {
             return Onward::Nothing;
         }
-        let flight = self.state().pending.take(via, sender.peer(), response.id);
+        let flight = self.pending.lock().take(via, sender.peer(), response.id);
         let onward = self.inspect_reply(via, sender, flight.as_ref(), response, bytes);
         let Some(stash) = flight.and_then(|flight| flight.reply_to) else { return onward };
         let reply = if let Onward::Changed(changed) = &onward { changed } else { bytes };
@@ -48,7 +41,7 @@ impl Gate {
         let (Ok(body) | Err(body)) = response.body;
         // Even a reply that nobody awaits any longer may reach the model.
         let origin = match flight {
-            Some(flight) => self.learn_task(flight, body).unwrap_or_else(|| self.origin_of(flight)),
+            Some(flight) => self.tasks.learn_start(flight, body).unwrap_or_else(|| self.tasks.origin_of(flight)),
             None => self.stray_origin(via, "late reply"),
         };
         let answer = Answer::of(response.body);
@@ -58,13 +51,13 @@ impl Gate {
             && flight.is_some_and(|flight| flight.call.name == "tasks/result");
         let about_task = TaskMessage { via, body: response.body, is_result, size: bytes.len() };
         if let Some(flight) = flight.filter(|_| origin.task.is_none()) {
-            self.forget_progress(flight);
+            self.progress.forget(flight);
         }
         if let Some(flight) = flight.filter(|_| sender == Sender::Server && !is_result) {
-            self.contained(|| self.learn_contract(via, flight, body, &answer));
+            self.tap.contained(|| self.contracts.learn_reply(via, flight, body, &answer));
         }
         let checked = match sender {
-            Sender::Server => self.check_result(&origin, body, matches!(answer, Answer::Complete)),
+            Sender::Server => self.tenants.check_result(&origin, body, matches!(answer, Answer::Complete)),
             Sender::Client => Checked::default(),
         };
         // A task's error counts once, for its tool, and not for the request that fetched it.
@@ -72,11 +65,13 @@ impl Gate {
         if let Some(refusal) = &checked.refusal {
             let address =
                 flight.and_then(|flight| flight.address.clone()).unwrap_or_else(|| ReturnAddress::of_tool(response.id));
-            flight.inspect(|flight| self.record_reply(flight, via, body, answer, &checked, bytes, None));
-            self.learn_task_end(&origin, &about_task, &checked, None);
+            if let Some(flight) = flight {
+                self.record_reply(flight, via, body, answer, &checked, bytes, None);
+            }
+            self.tasks.learn_end(&self.contracts, &origin, &about_task, &checked, None);
             return edited(bytes, vec![(Json::unchecked(bytes).span_in(bytes), address.refusal(&refusal.sentence))]);
         }
-        let Screened { mut edits, images } = self.screen_media(sender, || origin.clone(), body, bytes);
+        let Screened { mut edits, images } = screen_media(&self.tap, sender, || origin.clone(), body, bytes);
         match flight {
             Some(flight) => {
                 if flight.call.name == "tools/list" && edits.is_empty() {
@@ -84,9 +79,9 @@ impl Gate {
                 }
                 learn_risk(&origin, body);
                 self.record_reply(flight, via, body, answer, &checked, bytes, images.clone());
-                self.learn_task_end(&origin, &about_task, &checked, images);
+                self.tasks.learn_end(&self.contracts, &origin, &about_task, &checked, images);
             }
-            None if response.body.is_err() => self.note(NoteKind::Irregular, bytes.len(), &excerpt::shorten(body)),
+            None if response.body.is_err() => self.tap.note(NoteKind::Irregular, bytes.len(), &excerpt::shorten(body)),
             None => {}
         }
         edited(bytes, edits)
@@ -94,7 +89,7 @@ impl Gate {
 
     /// For a server that must sign, after an inspector has failed.
     pub(super) fn withhold_uninspected(&self, bytes: &[u8]) -> GateDecision {
-        let answer = self.contained(|| match Message::parse(Json::unchecked(bytes))? {
+        let answer = self.tap.contained(|| match Message::parse(Json::unchecked(bytes))? {
             Message::Response(response) => Some(ReturnAddress::of_tool(response.id).refusal(UNCHECKED)),
             _ => None,
         });
@@ -122,7 +117,7 @@ impl Gate {
             Answer::Failed(words) => (Outcome::Error(classify(via.status, &words)), mask::error_fingerprint(&words)),
             Answer::Complete => (Outcome::Ok, mask::result(body)),
             Answer::InputRequired => {
-                self.state().pending.expect_input(flight);
+                self.pending.lock().expect_input(flight);
                 (Outcome::Ok, id::Fingerprint::default())
             }
         };
@@ -148,12 +143,20 @@ impl Gate {
 
     pub(super) fn notify(&self, via: &Via, sender: Sender, method: &str, params: Json<'_>, bytes: &[u8]) -> Onward {
         // A lenient server might run a call that has no id, and nothing could make that one wait.
-        if sender == Sender::Client && method == "tools/call" && self.protects_writes() {
-            self.note(NoteKind::Irregular, bytes.len(), "dropped a tools/call without an id, as writes are protected");
+        if sender == Sender::Client && method == "tools/call" && self.protections.is_any_set() {
+            self.tap.note(
+                NoteKind::Irregular,
+                bytes.len(),
+                "dropped a tools/call without an id, as writes are protected",
+            );
             return Onward::Nothing;
         }
         if sender == Sender::Client && method == "tools/call" && self.is_call_for_retired(via, params) {
-            self.note(NoteKind::Irregular, bytes.len(), "dropped a tools/call without an id, as its tenant is retired");
+            self.tap.note(
+                NoteKind::Irregular,
+                bytes.len(),
+                "dropped a tools/call without an id, as its tenant is retired",
+            );
             return Onward::Nothing;
         }
         let cancelled = params.get("requestId").filter(|_| method == "notifications/cancelled");
@@ -164,22 +167,22 @@ impl Gate {
             return Onward::Nothing;
         }
         if sender == Sender::Server && method == "notifications/tools/list_changed" {
-            self.expect_other_tools(via);
+            self.contracts.expect_other_tools(via, &self.recorder_of(via));
         }
         let is_task = sender == Sender::Server && method.starts_with("notifications/tasks");
-        let origin = is_task.then(|| self.task_origin(via, tasks::key_in(params)?, None)).flatten();
+        let origin = is_task.then(|| self.tasks.origin(via, task_format::key_in(params)?, None)).flatten();
         let about_task = TaskMessage { via, body: Ok(params), is_result: false, size: bytes.len() };
-        let checked = origin.as_ref().map(|origin| self.check_result(origin, params, true)).unwrap_or_default();
+        let checked = origin.as_ref().map(|origin| self.tenants.check_result(origin, params, true)).unwrap_or_default();
         // A client that hears nothing asks for the task's result, and is told why it is withheld.
         if let Some(origin) = origin.as_ref().filter(|_| checked.refusal.is_some()) {
-            self.learn_task_end(origin, &about_task, &checked, None);
+            self.tasks.learn_end(&self.contracts, origin, &about_task, &checked, None);
             return Onward::Nothing;
         }
-        match cancelled.and_then(|id| self.state().pending.take(via, sender, id)) {
+        match cancelled.and_then(|id| self.pending.lock().take(via, sender, id)) {
             Some(flight) => flight.end(Outcome::Cancelled, &excerpt::shorten(params)),
             None if matches!(method, "notifications/progress" | "notifications/initialized") => {}
             None => {
-                _ = self.note_for(
+                _ = self.tap.note_for(
                     origin.as_ref(),
                     NoteKind::Notification,
                     bytes.len(),
@@ -188,36 +191,40 @@ impl Gate {
             }
         }
         let owner = || origin.clone().unwrap_or_else(|| self.stray_origin(via, method));
-        let Screened { mut edits, images } = self.screen_media(sender, owner, params, bytes);
+        let Screened { mut edits, images } = screen_media(&self.tap, sender, owner, params, bytes);
         if sender == Sender::Server && method == "notifications/progress" && edits.is_empty() {
-            edits.extend(self.raise_progress(via, params, bytes));
+            edits.extend(self.progress.raise(via, params, bytes));
         }
         if let Some(origin) = &origin {
             learn_risk(origin, params);
-            self.learn_task_end(origin, &about_task, &checked, images);
+            self.tasks.learn_end(&self.contracts, origin, &about_task, &checked, images);
         }
         edited(bytes, edits)
     }
 
+    /// For a message that belongs to no known call.
+    fn stray_origin(&self, via: &Via, name: &str) -> Origin {
+        let recorder = self.recorder_of(via);
+        let (id, server) = (recorder.next_entry(), self.tap.server.clone());
+        let call = Call { id, server, name: id::name(name), role: Role::Request, ..Call::default() };
+        Origin { recorder, call, asked: Asked::default(), task: None }
+    }
+
     fn is_call_for_retired(&self, via: &Via, params: Json<'_>) -> bool {
         let ask = Ask::of(&Request { id: Json::unchecked(b"null"), method: "tools/call".into(), params });
-        matches!(self.tenant_asked(&self.recorder_of(via), &ask).problem, Some(Problem::RetiredRequest(_)))
+        matches!(self.tenants.check_request(&self.recorder_of(via), &ask).problem, Some(Problem::RetiredRequest(_)))
     }
 
     fn learn_tools(&self, recorder: &Recorder, result: Json<'_>, bytes: &[u8]) -> Option<Edit> {
-        let mut state = self.state();
+        let mut read_only = self.read_only_tools.lock();
         for tool in mcp::listed_tools(result) {
             match tool.read_only {
-                true => state.read_only_tools.insert(id::name(&tool.name)),
-                false => state.read_only_tools.remove(&id::name(&tool.name)),
+                true => read_only.insert(id::name(&tool.name)),
+                false => read_only.remove(&id::name(&tool.name)),
             };
         }
-        drop(state);
+        drop(read_only);
         let recovery = recorder.recovery.as_ref()?;
-        mcp::hide_tools(bytes, result, |tool| self.retry.refuse(recovery, &self.server, &id::name(tool)).is_some())
+        mcp::hide_tools(bytes, result, |tool| self.retry.refuse(recovery, &self.tap.server, &id::name(tool)).is_some())
     }
-}
-
-pub fn edited(bytes: &[u8], edits: Vec<Edit>) -> Onward {
-    if edits.is_empty() { Onward::Unchanged } else { Onward::Changed(json::splice(bytes, edits)) }
 }

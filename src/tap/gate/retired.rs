@@ -1,9 +1,7 @@
 //! Stops the calls of a tenant that was retired after they came: those that wait, are in flight, or run as tasks.
 
-use super::pending::InFlight;
-use super::tasks::Origin;
-use super::tenant::{Asked, Checked, Keep, report};
-use crate::domain::event::tenancy::{Problem, Tenancy};
+use super::flight::{Asked, InFlight, Origin};
+use crate::domain::event::tenancy::Problem;
 use crate::domain::event::{Call, Role};
 use crate::domain::id::{self, TenantId};
 use crate::domain::verdict::Refusal;
@@ -28,7 +26,7 @@ fn retired_tenant(recorder: &Recorder, call: &Call, asked: &Asked) -> Option<Ten
 fn report_retired(origin: &Origin, tenant: &TenantId) -> String {
     let problem = Problem::RetiredMeanwhile(id::name(tenant.as_str()));
     let words = problem.in_words(&origin.call.tool());
-    report(origin, problem);
+    origin.report(problem);
     words
 }
 
@@ -50,10 +48,9 @@ impl Origin {
     }
 
     /// Withholds a reply, whatever it holds, if its call's tenant is retired by now.
-    pub fn withhold_retired(&self) -> Option<Checked> {
+    pub fn withhold_retired(&self) -> Option<Refusal> {
         let words = report_retired(self, &retired_tenant(&self.recorder, &self.call, &self.asked)?);
         let sentence = format!("mcpops withheld this reply: {words}, so do no more work for that tenant.");
-        let refusal = Some(Refusal { sentence, toward_kill: None });
-        Some(Checked { tenancy: Tenancy::Unverified, refusal, keep: Keep::Nowhere })
+        Some(Refusal { sentence, toward_kill: None })
     }
 }

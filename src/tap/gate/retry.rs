@@ -1,6 +1,6 @@
 //! What a recovered session may not use.
 
-use std::sync::{Mutex, PoisonError};
+use parking_lot::Mutex;
 
 use crate::config::ToolPatterns;
 use crate::domain::event::{Recovery, Without};
@@ -15,7 +15,7 @@ pub struct RetryRules(Mutex<ToolPatterns>);
 
 impl RetryRules {
     pub fn refuse(&self, recovery: &Recovery, server: &Name, tool: &Name) -> Option<Refusal> {
-        let mut patterns = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut patterns = self.0.lock();
         if patterns.patterns != recovery.image_tool_patterns {
             *patterns = ToolPatterns::new(recovery.image_tool_patterns.clone());
         }

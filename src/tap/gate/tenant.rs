@@ -1,10 +1,10 @@
 //! The tenant check: whom a call is for, and whether its reply is for the same.
 
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
-use super::Gate;
-use super::tasks::{self, Origin};
-use crate::domain::event::Event;
+use super::context::TapContext;
+use super::flight::{Asked, InFlight, Origin};
+use super::task_format;
 use crate::domain::event::tenancy::{Problem, Tenancy, TenantFault};
 use crate::domain::id::{self, Fingerprint, TenantId};
 use crate::domain::verdict::Refusal;
@@ -22,19 +22,9 @@ const MIN_TELLING_BYTES: usize = 64;
 pub const UNCHECKED: &str =
     "mcpops withheld this reply: it could not be inspected, and its server must sign its replies.";
 
-#[derive(Default)]
 pub struct TenantCheck {
+    tap: Arc<TapContext>,
     result_owners: OnceLock<Option<ResultOwners>>,
-}
-
-/// What the check makes of a request.
-#[derive(Clone, Default)]
-pub struct Asked {
-    /// The ids that its reply may be for. Empty when it is for no tenant.
-    pub tenants: Vec<String>,
-    /// Whose its content is, if not the session's.
-    pub owner: Option<TenantId>,
-    pub problem: Option<Problem>,
 }
 
 /// What the check makes of a reply.
@@ -56,11 +46,19 @@ pub enum Keep {
     Nowhere,
 }
 
-impl Gate {
-    pub(super) fn tenant_asked(&self, recorder: &Recorder, ask: &Ask<'_>) -> Asked {
+impl TenantCheck {
+    pub fn new(tap: &Arc<TapContext>) -> TenantCheck {
+        TenantCheck { tap: tap.clone(), result_owners: OnceLock::new() }
+    }
+
+    pub fn requires_signing(&self) -> bool {
+        !self.tap.settings().require_signed.patterns.is_empty()
+    }
+
+    pub fn check_request(&self, recorder: &Recorder, ask: &Ask<'_>) -> Asked {
         let arguments = ask.arguments;
-        let must_name = ask.role.is_tool() && self.settings().require_tenant.matches(&self.server, &ask.name);
-        let configured = tenancy::at_paths(arguments, &self.settings().tenant_arguments);
+        let must_name = ask.role.is_tool() && self.tap.settings().require_tenant.matches(&self.tap.server, &ask.name);
+        let configured = tenancy::at_paths(arguments, &self.tap.settings().tenant_arguments);
         // A prompt's arguments lie one level below its request's params.
         let of_prompt = (!ask.role.is_tool()).then(|| arguments.get("arguments")).flatten();
         let usual = std::iter::once(arguments).chain(of_prompt).flat_map(tenancy::named_in);
@@ -87,31 +85,37 @@ impl Gate {
         }
     }
 
-    /// Records the request's problem, and returns the refusal if it is one.
-    pub(super) fn refuse_tenant(&self, origin: &Origin) -> Option<Refusal> {
-        let problem = origin.asked.problem.as_ref()?;
-        report(origin, problem.clone());
-        (!matches!(problem, Problem::RetiredMention(_)))
-            .then(|| Refusal::because(problem.in_words(&origin.call.tool())))
+    /// Records that a request mentions a retired tenant. A mention alone refuses nothing.
+    pub fn note_request(&self, flight: &InFlight) {
+        if let Some(mention @ Problem::RetiredMention(_)) = &flight.asked.problem {
+            Origin::of(flight).report(mention.clone());
+        }
+    }
+
+    /// Refuses a request that names the wrong tenant or none, and records that fault.
+    pub fn refuse(&self, flight: &InFlight) -> Option<Refusal> {
+        let problem = flight.asked.fault()?;
+        Origin::of(flight).report(problem.clone());
+        Some(Refusal::because(problem.in_words(&flight.call.tool())))
     }
 
     /// Checks a reply's data, wherever a task has put it. Listings and a task's status hold none.
-    pub(super) fn check_result(&self, origin: &Origin, body: Json<'_>, succeeded: bool) -> Checked {
-        if let Some(withheld) = origin.withhold_retired() {
-            return withheld;
+    pub fn check_result(&self, origin: &Origin, body: Json<'_>, succeeded: bool) -> Checked {
+        if let refusal @ Some(_) = origin.withhold_retired() {
+            return Checked { tenancy: Tenancy::Unverified, refusal, keep: Keep::Nowhere };
         }
         let [result, content, contents, structured] = body.pick(["result", "content", "contents", "structuredContent"]);
         let has_data = content.or(contents).or(structured).is_some();
-        let is_final = origin.call.role.is_tool() && origin.task.is_none() && tasks::key_in(body).is_none();
+        let is_final = origin.call.role.is_tool() && origin.task.is_none() && task_format::key_in(body).is_none();
         match result.filter(|_| origin.task.is_some()) {
-            Some(result) => self.check_tenant(origin, result, matches!(Answer::of(Ok(result)), Answer::Complete)),
-            None if has_data || is_final => self.check_tenant(origin, body, succeeded),
+            Some(result) => self.check_data(origin, result, matches!(Answer::of(Ok(result)), Answer::Complete)),
+            None if has_data || is_final => self.check_data(origin, body, succeeded),
             None => Checked::default(),
         }
     }
 
-    pub(super) fn check_tenant(&self, origin: &Origin, result: Json<'_>, succeeded: bool) -> Checked {
-        let settings = self.settings();
+    pub fn check_data(&self, origin: &Origin, result: Json<'_>, succeeded: bool) -> Checked {
+        let settings = self.tap.settings();
         let Signature { requested, resolved } = Signature::of(result, &settings.tenant_results);
         let [requested, resolved]: [Vec<String>; 2] =
             [requested, resolved].map(|ids| ids.into_iter().map(|id| self.canonical(id)).collect());
@@ -120,7 +124,7 @@ impl Gate {
                 "mcpops withheld this reply: {}, so do not go on with this task.",
                 problem.in_words(&origin.call.tool())
             );
-            report(origin, problem);
+            origin.report(problem);
             Checked { tenancy, refusal: Some(Refusal { sentence, toward_kill: None }), keep }
         };
 
@@ -129,7 +133,7 @@ impl Gate {
         };
         let retired = origin.recorder.retired_among(resolved.iter().map(String::as_str));
         if let Some(tenant) = &retired {
-            report(origin, Problem::RetiredReply(id::name(tenant.as_str())));
+            origin.report(Problem::RetiredReply(id::name(tenant.as_str())));
         }
         if let Some(got) = resolved.iter().find(is_wrong) {
             let asked =
@@ -148,17 +152,17 @@ impl Gate {
         if resolved.is_empty()
             && succeeded
             && origin.call.role.is_tool()
-            && settings.require_signed.matches(&self.server, &origin.call.name)
+            && settings.require_signed.matches(&self.tap.server, &origin.call.name)
         {
             return withhold(Problem::Unsigned, Tenancy::Unverified, Keep::WithCall);
         }
 
         match origin.call.tenant.as_ref().filter(|_| is_verified) {
-            Some(tenant) => tenants::remember(&self.router.context.state, tenant),
+            Some(tenant) => tenants::remember(&self.tap.router.context.state, tenant),
             None if succeeded && !is_verified => self.compare_across_tenants(origin, result),
             None => {}
         }
-        let mention = mentioned_retired(&origin.recorder, result).map(|problem| report(origin, problem));
+        let mention = mentioned_retired(&origin.recorder, result).map(|problem| origin.report(problem));
         let keep = if mention.is_some() { Keep::Nowhere } else { Keep::WithCall };
         Checked { tenancy: if is_verified { Tenancy::Verified } else { Tenancy::Unverified }, refusal: None, keep }
     }
@@ -166,11 +170,11 @@ impl Gate {
     fn compare_across_tenants(&self, origin: &Origin, result: Json<'_>) {
         let Some(tenant) = origin.owner().filter(|_| origin.call.role.is_tool()) else { return };
         let (payload, size) = document::payload(result);
-        if size < MIN_TELLING_BYTES || self.settings().shared_tools.matches(&self.server, &origin.call.name) {
+        if size < MIN_TELLING_BYTES || self.tap.settings().shared_tools.matches(&self.tap.server, &origin.call.name) {
             return;
         }
-        let result_owners = self.tenants.result_owners.get_or_init(|| ResultOwners::open(&self.router.context.state));
-        let key = Fingerprint::of(&self.server).and(Fingerprint::of(&origin.call.name)).and(payload);
+        let result_owners = self.result_owners.get_or_init(|| ResultOwners::open(&self.tap.router.context.state));
+        let key = Fingerprint::of(&self.tap.server).and(Fingerprint::of(&origin.call.name)).and(payload);
         let Some(result_owners) = result_owners else { return };
         let before = result_owners.swap(key, tenant);
         // A purge may have cleared the table just before the swap.
@@ -186,16 +190,16 @@ impl Gate {
             matches!(fault.problem, Problem::SameResult { .. }) && fault.tool == origin.call.tool()
         };
         if asked != other && !origin.recorder.read(|session| session.tenancy.faults.iter().any(is_told)) {
-            report(origin, Problem::SameResult { asked, other });
+            origin.report(Problem::SameResult { asked, other });
         }
     }
 
     fn canonical(&self, id: String) -> String {
-        self.router.context.config.tenants.canonical(&id).to_owned()
+        self.tap.router.context.config.tenants.canonical(&id).to_owned()
     }
 
     fn is_known(&self, id: &str) -> bool {
-        let context = &self.router.context;
+        let context = &self.tap.router.context;
         id.parse()
             .is_ok_and(|id| context.config.tenants.aliases.contains_key(&id) || tenants::is_known(&context.state, &id))
     }
@@ -207,12 +211,4 @@ fn mentioned_retired(recorder: &Recorder, json: Json<'_>) -> Option<Problem> {
         |name: &TenantId| tenancy::is_distinctive(name.as_str()) && tenancy::mentions(json.bytes(), name.as_str());
     let found = retirements.iter().find(|retired| retired.names().any(is_mentioned))?;
     Some(Problem::RetiredMention(id::name(found.tenant.as_str())))
-}
-
-pub(super) fn report(origin: &Origin, problem: Problem) {
-    origin.recorder.record_if_news(Event::TenantFault(Box::new(TenantFault {
-        entry: origin.call.id,
-        tool: origin.call.tool(),
-        problem,
-    })));
 }

@@ -2,13 +2,7 @@
 
 use std::sync::Arc;
 
-use super::pending::InFlight;
-use super::{Gate, Sender};
-use crate::domain::event::Outcome;
 use crate::domain::id::Fingerprint;
-use crate::recorder::Recorder;
-use crate::wire::json::Json;
-use crate::wire::jsonrpc::Message;
 
 /// The way that a message came. The default is that of stdio, which has one client.
 #[derive(Clone, Default)]
@@ -37,56 +31,25 @@ pub enum Scope {
 }
 
 impl Scope {
-    pub(super) fn has(self, flight: &InFlight) -> bool {
+    pub(super) fn has(self, via: &Via) -> bool {
         match self {
-            Scope::Exchange(exchange) => flight.via.exchange == exchange,
-            Scope::Channel(channel) => flight.via.channel == channel,
+            Scope::Exchange(exchange) => via.exchange == exchange,
+            Scope::Channel(channel) => via.channel == channel,
         }
     }
 }
 
-impl Gate {
-    /// The session of a message that the server began: that of the call in whose exchange it came, if there is one.
-    pub(super) fn recorder_of(&self, via: &Via) -> Arc<Recorder> {
-        let asker = (via.exchange != 0).then(|| self.state().pending.asker(via)).flatten();
-        let named = || Some(self.router.for_request(Some(via.session.as_deref()?), Json::unchecked(b"")));
-        asker.or_else(named).unwrap_or_else(|| self.router.own())
-    }
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Sender {
+    Client,
+    Server,
+}
 
-    pub fn is_owed(&self, scope: Scope) -> bool {
-        self.state().pending.has(scope)
-    }
-
-    /// The server turned down the whole exchange. Each call is settled as if the server had sent it this error,
-    /// which is returned for a client that still needs one.
-    pub fn reject(&self, via: &Via, words: &str) -> Vec<Vec<u8>> {
-        let settle = |flight: InFlight| {
-            // With another status, such as a gateway's 504, the write may have reached the server.
-            if let (Some(stash), Some(400..500)) = (&flight.reply_to, via.status.filter(|status| *status != 408)) {
-                _ = stash.try_send(Vec::new());
-            }
-            let answer = flight.address.as_ref()?.failure(words);
-            if let Message::Response(response) = Message::parse(Json::unchecked(&answer))? {
-                self.contained(|| self.inspect_reply(via, Sender::Server, Some(&flight), &response, &answer));
-            }
-            Some(answer)
-        };
-        self.take_calls(Scope::Exchange(via.exchange)).into_iter().filter_map(settle).collect()
-    }
-
-    /// The server went away before it answered. Returns the answers for the client.
-    pub fn lose(&self, scope: Scope, cause: &str) -> Vec<Vec<u8>> {
-        self.take_calls(scope).iter().filter_map(|flight| self.contained(|| flight.lose(cause))?).collect()
-    }
-
-    /// The client went away.
-    pub fn cancel(&self, scope: Scope) {
-        for flight in self.take_calls(scope) {
-            self.contained(|| flight.end(Outcome::Cancelled, "the client closed its connection"));
+impl Sender {
+    pub fn peer(self) -> Sender {
+        match self {
+            Sender::Client => Sender::Server,
+            Sender::Server => Sender::Client,
         }
-    }
-
-    fn take_calls(&self, scope: Scope) -> Vec<InFlight> {
-        self.state().pending.take_all(scope)
     }
 }

@@ -3,8 +3,8 @@
 use hyper::header::{AUTHORIZATION, HOST, HeaderValue, ORIGIN};
 use hyper::{HeaderMap, StatusCode, Uri};
 
-use super::Options;
 use super::fault::Fault;
+use super::options::Options;
 use crate::config::{ConfigError, Secret};
 use crate::net::forward::is_loopback;
 

@@ -9,7 +9,7 @@ use std::io::{self, Write};
 use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
@@ -19,6 +19,7 @@ use http_body_util::{BodyExt, BodyStream, StreamBody};
 use hyper::Response;
 use hyper::body::{Body as _, Frame};
 use hyper::header::CONTENT_LENGTH;
+use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use crate::net::forward::body::Body;
@@ -157,12 +158,12 @@ impl Buffers {
     }
 
     fn least_recently_read(&self, is_wanted: fn(&Place) -> bool) -> Option<Arc<Mutex<Unsent>>> {
-        let all: Vec<_> = lock(&self.unsent).iter().filter_map(Weak::upgrade).collect();
-        all.into_iter().filter(|reply| is_wanted(&lock(reply).place)).min_by_key(|reply| lock(reply).read_at)
+        let all: Vec<_> = self.unsent.lock().iter().filter_map(Weak::upgrade).collect();
+        all.into_iter().filter(|reply| is_wanted(&reply.lock().place)).min_by_key(|reply| reply.lock().read_at)
     }
 
     fn move_to_disk(&self, reply: &Mutex<Unsent>) -> io::Result<()> {
-        let bytes = match &lock(reply).place {
+        let bytes = match &reply.lock().place {
             Place::Memory(bytes) => bytes.clone(),
             Place::Disk(_) | Place::Dropped => return Ok(()),
         };
@@ -172,7 +173,7 @@ impl Buffers {
         }
         let mut file = tempfile::tempfile_in(&self.folder)?;
         file.write_all(&bytes)?;
-        let mut reply = lock(reply);
+        let mut reply = reply.lock();
         (reply.place, reply.counted) = (Place::Disk(file), counted);
         Ok(())
     }
@@ -180,7 +181,7 @@ impl Buffers {
     /// Drops the reply whose client has been stalled the longest. Returns whether there was one.
     fn drop_stalled(&self) -> bool {
         let Some(reply) = self.least_recently_read(|place| !matches!(place, Place::Dropped)) else { return false };
-        let mut reply = lock(&reply);
+        let mut reply = reply.lock();
         let is_stalled = reply.read_at.elapsed() >= STALLED_AFTER;
         if is_stalled {
             (reply.place, reply.counted) = (Place::Dropped, Counted::new(&self.disk_used, 0));
@@ -219,17 +220,13 @@ impl Buffers {
         let (size, read_at) = (bytes.len(), Instant::now());
         let counted = Counted::new(&self.memory_used, size);
         let reply = Arc::new(Mutex::new(Unsent { place: Place::Memory(bytes), counted, size, sent: 0, read_at }));
-        let mut unsent = lock(&self.unsent);
+        let mut unsent = self.unsent.lock();
         unsent.retain(|reply| reply.strong_count() > 0);
         unsent.push(Arc::downgrade(&reply));
-        Box::new(std::iter::from_fn(move || Some(lock(&reply).next_chunk()?.map_err(BodyError::from))))
+        Box::new(std::iter::from_fn(move || Some(reply.lock().next_chunk()?.map_err(BodyError::from))))
     }
 }
 
 pub fn unbuffered(body: Body) -> ClientBody {
     body.map_err(BodyError::from).boxed_unsync()
-}
-
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

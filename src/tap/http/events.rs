@@ -4,30 +4,18 @@ use bytes::Bytes;
 use futures_util::stream;
 use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Frame, Incoming};
-use hyper::{HeaderMap, header};
 use tokio::sync::mpsc;
 
 use super::buffers::Reservation;
 use super::exchange::{Exchange, Fate};
+use super::outbox::{self, Item, event};
 use super::relay::OldStream;
-use super::waiting::{self, Item};
 use crate::net::forward::body::{Body, after_flush};
 use crate::net::forward::redirect::local_reference;
 use crate::tap::gate::{Onward, Oversized, Scope, Sender};
 use crate::wire::framing::{INSPECTION_LIMIT, TAIL_BYTES};
 use crate::wire::json::Json;
 use crate::wire::sse::splitter::{Kind, Part, Splitter, lines, with_data};
-
-pub const EVENT_STREAM: &str = "text/event-stream";
-
-pub fn is_stream(headers: &HeaderMap) -> bool {
-    let kind = headers.get(header::CONTENT_TYPE).and_then(|kind| kind.as_bytes().get(..EVENT_STREAM.len()));
-    kind.is_some_and(|kind| kind.eq_ignore_ascii_case(EVENT_STREAM.as_bytes()))
-}
-
-pub fn event(message: &[u8]) -> Vec<u8> {
-    with_data(b"event: message", message)
-}
 
 /// A message too large to hold, of which the gate sees the two ends.
 pub struct Spill {
@@ -143,7 +131,9 @@ impl Stream {
     }
 
     fn pass_spilled(&mut self, raw: Vec<u8>, data: &[u8], is_last: bool) -> Vec<u8> {
-        self.spill.iter_mut().for_each(|spill| spill.push(data));
+        if let Some(spill) = &mut self.spill {
+            spill.push(data);
+        }
         let spill = self.spill.get_or_insert_with(|| Box::new(Spill::begin(&self.exchange, data)));
         let onward = if spill.is_forwarded() { raw } else { Vec::new() };
         let answer = self.spill.take_if(|_| is_last).and_then(|spill| spill.end(&self.exchange));
@@ -177,7 +167,7 @@ impl Stream {
         self.close_endpoint();
         let Exchange { relay, via, .. } = &self.exchange;
         let endpoint = relay.upstream.resolve(str::from_utf8(reference).ok()?.trim())?.to_string();
-        let (outbox, ours) = waiting::outbox();
+        let (outbox, ours) = outbox::channel();
         relay
             .old_streams()
             .insert(endpoint.clone(), OldStream { channel: via.channel, session: via.session.clone(), outbox });
@@ -204,7 +194,7 @@ impl Stream {
         if *fate != Fate::Resumable && relay.gate.is_owed(scope) {
             out.extend(self.spill.as_ref().map_or(&[][..], |_| b"\n\n"));
             out.extend(
-                relay.gate.lose(scope, &self.exchange.cut_short().sentence).iter().flat_map(|answer| event(answer)),
+                relay.gate.lose(scope, &relay.upstream.cut_short().sentence).iter().flat_map(|answer| event(answer)),
             );
         }
         out

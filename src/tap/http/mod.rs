@@ -7,8 +7,12 @@ mod buffers;
 mod events;
 mod exchange;
 mod fault;
+mod forward;
 mod listener;
+mod options;
+mod outbox;
 mod relay;
+mod requests;
 mod upstream;
 mod waiting;
 pub mod webhook;
@@ -18,18 +22,18 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
-use hyper::header::HeaderName;
 use tokio::net::TcpSocket;
 
 use self::access::AccessControl;
 use self::listener::Service;
+pub use self::options::Options;
 use self::relay::Relay;
 use self::upstream::Upstream;
 use self::webhook::Webhook;
 use super::gate::Gate;
 use super::identity::{self, TapOptions};
-use crate::config::{ConfigError, Secret};
-use crate::domain::id::{Fingerprint, Name};
+use crate::config::ConfigError;
+use crate::domain::id::Fingerprint;
 use crate::domain::text::count;
 use crate::process::{Inbox, Signal};
 use crate::store::retention::Schedule;
@@ -38,19 +42,6 @@ const TICK: Duration = Duration::from_millis(250);
 /// After TERM, how long the calls in flight have to finish.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const BACKLOG: u32 = 1024;
-
-/// What the command line asked for.
-pub struct Options {
-    pub server: Name,
-    pub listen: SocketAddr,
-    pub upstream: String,
-    pub headers: Vec<(HeaderName, Secret)>,
-    pub token: Option<Secret>,
-    pub origins: Vec<String>,
-    pub timeout: Option<Duration>,
-    pub max_connections: usize,
-    pub is_webhook: bool,
-}
 
 /// Serves until it is told to end. `say` tells the operator.
 pub fn proxy(tap_options: &TapOptions, options: &Options, say: fn(String)) -> anyhow::Result<()> {
@@ -67,19 +58,19 @@ pub fn proxy(tap_options: &TapOptions, options: &Options, say: fn(String)) -> an
 
     let router = identity::join_shared(tap_options, &options.server, address.port(), &say)?;
     let gate = Arc::new(Gate::new(options.server.clone(), Fingerprint::of(&options.upstream), router));
-    let settings = gate.router.context.config.servers.get(&options.server);
+    let settings = gate.tap.router.context.config.servers.get(&options.server);
     if let Err(error) = upstream.add_configured_headers(settings, say) {
-        gate.router.leave();
+        gate.tap.router.leave();
         return Err(error.into());
     }
     let greeting = format!("listening on http://{address}{} for {}", upstream.path(), upstream.host());
     let service = match options.is_webhook {
-        true => Service::Webhook(Arc::new(Webhook::new(gate.clone(), upstream, say))),
+        true => Service::Webhook(Arc::new(Webhook::new(gate.tap.clone(), upstream, say))),
         false => Service::Mcp(Arc::new(Relay::new(gate.clone(), upstream, say))),
     };
     let connections = listener::affordable(options.max_connections, say);
     let accepting = runtime.spawn(listener::serve(socket, access, service.clone(), connections));
-    say(format!("{greeting}, as session {}", gate.router.own().dir.id));
+    say(format!("{greeting}, as session {}", gate.tap.router.own().dir.id));
 
     let mut retention = Schedule::default();
     while inbox.wait(TICK).is_empty() {
@@ -87,7 +78,7 @@ pub fn proxy(tap_options: &TapOptions, options: &Options, say: fn(String)) -> an
         runtime.spawn(async {});
         gate.tick().into_iter().for_each(say);
         service.tick();
-        retention.tick(&gate.router.context);
+        retention.tick(&gate.tap.router.context);
     }
     accepting.abort();
     drain(&mut inbox, || service.in_flight(), say);
@@ -95,7 +86,7 @@ pub fn proxy(tap_options: &TapOptions, options: &Options, say: fn(String)) -> an
     // Not waiting for a name lookup that hangs.
     runtime.shutdown_background();
     gate.tick().into_iter().for_each(say);
-    gate.router.leave();
+    gate.tap.router.leave();
     Ok(())
 }
 

@@ -1,29 +1,18 @@
-//! The way in: whose request this is, and what the gate makes of it.
+//! The state that all of the proxy's MCP exchanges share.
 
 use std::collections::HashMap;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, Once, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Once, Weak};
 
-use bytes::Bytes;
-use hyper::header::{self, HeaderValue};
-use hyper::http::request::Parts;
-use hyper::{Request, Response, StatusCode};
 use memchr::memmem::Finder;
+use parking_lot::{Mutex, MutexGuard};
 
 use super::buffers::Buffers;
-use super::exchange::Exchange;
-use super::fault::{self, Fault, JSON};
+use super::outbox::Outbox;
 use super::upstream::Upstream;
-use super::waiting::{self, Outbox, Waiter};
 use crate::domain::event::NoteKind;
 use crate::domain::id::Fingerprint;
-use crate::net::forward::SESSION_HEADER;
-use crate::net::forward::body::{Body, whole};
-use crate::net::forward::coding::Coding;
-use crate::tap::gate::{Gate, GateDecision, Onward, Sender, Via};
-use crate::wire::framing::INSPECTION_LIMIT;
-use crate::wire::json::Json;
-use crate::wire::jsonrpc::Message;
+use crate::tap::gate::{Gate, GateDecision, Sender, Via};
 
 pub const MCP_SESSION_HEADER: &str = "mcp-session-id";
 /// The gate is through with a message of this size, and with no image, sooner than another thread could take it.
@@ -55,101 +44,8 @@ pub struct Relay {
 impl Relay {
     pub fn new(gate: Arc<Gate>, upstream: Upstream, say: fn(String)) -> Relay {
         let (old_streams, resumed) = Default::default();
-        let buffers = Arc::new(Buffers::new(gate.router.context.state.path().to_owned()));
+        let buffers = Arc::new(Buffers::new(gate.tap.router.context.state.path().to_owned()));
         Relay { gate, upstream, buffers, say, exchanges: 1.into(), old_streams, resumed, oauth_explained: Once::new() }
-    }
-
-    pub async fn answer(self: &Arc<Relay>, mut head: Parts, mut body: Bytes) -> Response<Body> {
-        let old = head.uri.path_and_query().and_then(|target| self.old_streams().get(target.as_str()).cloned());
-        let via = match self.prepare(&mut head, &mut body, old.as_ref()) {
-            Ok(via) => via,
-            Err(fault) => return fault.answering(&body),
-        };
-        let GateDecision { onward, answer, parked } = self.pass(&via, Sender::Client, &body);
-        let exchange = Exchange::new(self.clone(), via, old.is_some());
-        let onward = match onward {
-            Onward::Unchanged => Some(body.clone()),
-            Onward::Changed(changed) => Some(changed.into()),
-            Onward::Nothing => None,
-        };
-        match (onward, answer, old) {
-            (Some(body), None, _) if parked.is_empty() => exchange.forward(head, body).await,
-            (None, Some(answer), None) if parked.is_empty() => fault::respond(StatusCode::OK, JSON, whole(answer)),
-            (None, None, _) if parked.is_empty() => kept_back(&body),
-            (onward, answer, old) => {
-                let parts = waiting::Parts { onward, answer, parked };
-                match old {
-                    Some(old) => {
-                        parts.start(exchange, head, old.outbox);
-                        fault::accepted()
-                    }
-                    None => parts.respond(exchange, head, &body).await,
-                }
-            }
-        }
-    }
-
-    /// Turns the client's request into the one that the server is to get.
-    fn prepare(&self, head: &mut Parts, body: &mut Bytes, old: Option<&OldStream>) -> Result<Via, Fault> {
-        if old.is_none() {
-            self.check_path(head.uri.path())?;
-            self.upstream.add_query(&mut head.uri);
-        }
-        let headers = &mut head.headers;
-        match Coding::of(headers) {
-            Coding::Identity => {}
-            Coding::Unknown => {
-                let reason = "the request's Content-Encoding cannot be read; use gzip, deflate, zstd or none";
-                return Err(Fault::new(StatusCode::UNSUPPORTED_MEDIA_TYPE, reason));
-            }
-            coding => {
-                *body = tokio::task::block_in_place(|| coding.decode(body, INSPECTION_LIMIT + 1).into_owned()).into()
-            }
-        }
-        if body.len() > INSPECTION_LIMIT {
-            return Err(Fault::too_large());
-        }
-        for name in [header::HOST, header::CONTENT_LENGTH, header::CONTENT_ENCODING, header::EXPECT] {
-            headers.remove(name);
-        }
-        headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-        self.upstream.add_headers(headers).map_err(|error| Fault::of_upstream(format!("{error:#}")))?;
-
-        let exchange = self.next_exchange();
-        let session = headers.remove(SESSION_HEADER).map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned());
-        let channel = old.map(|old| old.channel).or_else(|| headers.get(MCP_SESSION_HEADER).map(Fingerprint::of));
-        Ok(Via {
-            channel: channel.unwrap_or(Fingerprint(exchange)),
-            exchange,
-            session: session.or_else(|| old?.session.clone()),
-            credential: self.upstream.credential(headers),
-            request: Some(Arc::new(head.clone())),
-            ..Via::default()
-        })
-    }
-
-    /// The credentials that we add are for one endpoint, not for all else on its host.
-    fn check_path(&self, path: &str) -> Result<(), Fault> {
-        if self.upstream.serves(path) {
-            return Ok(());
-        }
-        if path.contains("/.well-known/oauth-") || path.contains("/.well-known/openid-") {
-            return Err(Fault::new(StatusCode::NOT_FOUND, "OAuth discovery does not pass through this proxy"));
-        }
-        let reason = format!("this proxy serves only {}, and the endpoints of open streams", self.upstream.path());
-        Err(Fault::new(StatusCode::NOT_FOUND, reason))
-    }
-
-    pub fn cancel_killed_tasks(self: &Arc<Relay>) {
-        let (relay, runtime) = (self.clone(), tokio::runtime::Handle::current());
-        self.gate.cancel_killed_tasks(move |via| {
-            let mut head = via.request.as_deref().cloned().unwrap_or_else(|| Request::new(()).into_parts().0);
-            // A key may have been rotated since the call.
-            _ = relay.upstream.add_headers(&mut head.headers);
-            let is_old = relay.old_streams().values().any(|stream| stream.channel == via.channel);
-            let pattern = Exchange::new(relay.clone(), Via { exchange: relay.next_exchange(), ..via.clone() }, is_old);
-            Arc::new(Waiter::without_client(pattern, head, runtime.clone()))
-        });
     }
 
     pub fn next_exchange(&self) -> u64 {
@@ -170,17 +66,17 @@ impl Relay {
     pub fn explain_oauth(&self) {
         self.oauth_explained.call_once(|| {
             (self.say)(OAUTH.to_owned());
-            self.gate.note(NoteKind::Irregular, 0, OAUTH);
+            self.gate.tap.note(NoteKind::Irregular, 0, OAUTH);
         });
     }
 
     pub fn old_streams(&self) -> MutexGuard<'_, HashMap<String, OldStream>> {
-        self.old_streams.lock().unwrap_or_else(PoisonError::into_inner)
+        self.old_streams.lock()
     }
 
     /// The channel counts as resumed until the mark is dropped.
     pub fn mark_resumed(&self, channel: Fingerprint) -> Arc<()> {
-        let mut resumed = self.resumed.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut resumed = self.resumed.lock();
         resumed.retain(|_, mark| mark.strong_count() > 0);
         let mark = resumed.get(&channel).and_then(Weak::upgrade).unwrap_or_default();
         resumed.insert(channel, Arc::downgrade(&mark));
@@ -188,17 +84,7 @@ impl Relay {
     }
 
     pub fn is_resumed(&self, channel: Fingerprint) -> bool {
-        let resumed = self.resumed.lock().unwrap_or_else(PoisonError::into_inner);
+        let resumed = self.resumed.lock();
         resumed.get(&channel).is_some_and(|mark| mark.strong_count() > 0)
     }
-}
-
-/// For a body that neither goes on nor has an answer, such as the cancellation of a call that was still waiting.
-fn kept_back(body: &[u8]) -> Response<Body> {
-    let json = Json::unchecked(body);
-    if std::iter::once(json).chain(json.elements()).any(|member| Message::parse(member).is_some()) {
-        return fault::accepted();
-    }
-    let reason = "the request is not JSON-RPC, and this server's writes must be checked";
-    Fault::new(StatusCode::BAD_REQUEST, reason).answering(b"")
 }

@@ -12,8 +12,8 @@ use hyper::{HeaderMap, Request, Response, StatusCode, Uri};
 use hyper_util::client::proxy::matcher::Matcher;
 use reqwest::Url;
 
-use super::Options;
 use super::fault::Fault;
+use super::options::Options;
 use crate::config::{self, ConfigError, Secret};
 use crate::domain::id::Fingerprint;
 use crate::domain::text;
@@ -102,7 +102,9 @@ impl Upstream {
         let theirs = || uri.query().into_iter().flat_map(|query| query.split('&'));
         let lacking = ours.split('&').filter(|pair| theirs().all(|other| other != *pair));
         let joined = format!("{}?{}", uri.path(), lacking.chain(theirs()).collect::<Vec<_>>().join("&"));
-        joined.parse().into_iter().for_each(|joined| *uri = joined);
+        if let Ok(joined) = joined.parse() {
+            *uri = joined;
+        }
     }
 
     /// They are read for each request, so that a rotated key is picked up.
@@ -152,6 +154,10 @@ impl Upstream {
             Some(redirect) => return Err(self.refuse(&redirect)),
         }
         Ok(response)
+    }
+
+    pub fn cut_short(&self) -> Fault {
+        Fault::of_upstream(format!("{} closed the connection before it had answered", self.host()))
     }
 
     fn unanswered(&self, error: &anyhow::Error) -> Fault {

@@ -2,7 +2,6 @@
 //!
 //! Whatever is meant for the client goes into one outbox, from which its response is made.
 
-use std::sync::{Mutex, PoisonError};
 use std::time::Duration;
 
 use bytes::Bytes;
@@ -12,13 +11,14 @@ use hyper::body::Frame;
 use hyper::header::{self, HeaderName, HeaderValue};
 use hyper::http::request;
 use hyper::{Response, StatusCode};
+use parking_lot::Mutex;
 use tokio::runtime::Handle;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
 
-use super::events::{self, EVENT_STREAM};
 use super::exchange::Exchange;
 use super::fault::{self, Fault, JSON};
+use super::outbox::{self, EVENT_STREAM, Item, Outbox};
 use super::upstream::LONG_TIMEOUT;
 use crate::domain::text;
 use crate::net::forward::body::{Body, whole};
@@ -30,32 +30,7 @@ use crate::wire::mcp_headers;
 /// A wait shorter than this goes unnoticed: the client still gets the server's own status if it fails.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(2);
 const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(15);
-const OUTBOX_ITEMS: usize = 16;
 const QUOTED_BYTES: usize = 1000;
-
-pub type Outbox = mpsc::Sender<Item>;
-
-pub fn outbox() -> (Outbox, mpsc::Receiver<Item>) {
-    mpsc::channel(OUTBOX_ITEMS)
-}
-
-pub enum Item {
-    Message(Vec<u8>),
-    /// Part of the server's own stream.
-    Events(Bytes),
-    /// The server's response, and the errors that stand in for it once our own head has gone out.
-    Failure(Box<Response<Body>>, Option<Vec<u8>>),
-}
-
-impl Item {
-    pub fn into_events(self) -> Vec<u8> {
-        match self {
-            Item::Message(message) | Item::Failure(_, Some(message)) => events::event(&message),
-            Item::Events(events) => events.into(),
-            Item::Failure(_, None) => Vec::new(),
-        }
-    }
-}
 
 /// What the gate made of one request body.
 pub struct Parts {
@@ -97,7 +72,7 @@ impl Parts {
         let mut accepted = head.headers.get_all(header::ACCEPT).iter().filter_map(|value| value.to_str().ok());
         let takes_events = accepted.any(|kinds| kinds.contains(EVENT_STREAM));
         let is_batch = Json::unchecked(request).is_array();
-        let (outbox, mut items) = outbox();
+        let (outbox, mut items) = outbox::channel();
         self.start(exchange, head, outbox);
         if !takes_events {
             return gather(items, is_batch).await;
@@ -142,7 +117,7 @@ async fn gather(mut items: mpsc::Receiver<Item>, is_batch: bool) -> Response<Bod
         }
     }
     if !events.is_empty() {
-        events.extend(replies.iter().flat_map(|reply| events::event(reply)));
+        events.extend(replies.iter().flat_map(|reply| outbox::event(reply)));
         return fault::respond(StatusCode::OK, EVENT_STREAM, whole(events));
     }
     let body = if is_batch && !replies.is_empty() { Some(json::array(replies)) } else { replies.pop() };
@@ -153,7 +128,7 @@ async fn gather(mut items: mpsc::Receiver<Item>, is_batch: bool) -> Response<Bod
 async fn send(exchange: Exchange, head: request::Parts, request: Bytes, outbox: Outbox) -> Option<()> {
     let deliver = async {
         let (head, mut body) = exchange.forward(head, request.clone()).await.into_parts();
-        if head.status.is_success() && events::is_stream(&head.headers) {
+        if head.status.is_success() && outbox::is_stream(&head.headers) {
             while let Some(Ok(frame)) = body.frame().await {
                 outbox.send(Item::Events(frame.into_data().unwrap_or_default())).await.ok()?;
             }
@@ -209,7 +184,7 @@ impl Waiter {
     }
 
     fn outbox(&self) -> Option<Outbox> {
-        self.outbox.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        self.outbox.lock().clone()
     }
 }
 
@@ -221,7 +196,7 @@ impl Transport for Waiter {
     }
 
     fn to_server(&self, message: &[u8]) {
-        if let Some(exchange) = self.own.lock().unwrap_or_else(PoisonError::into_inner).take()
+        if let Some(exchange) = self.own.lock().take()
             && let Some(outbox) = self.outbox()
         {
             tokio::spawn(send(exchange, self.head.clone(), Bytes::copy_from_slice(message), outbox));
@@ -233,7 +208,7 @@ impl Transport for Waiter {
     }
 
     fn release_client(&self) {
-        self.outbox.lock().unwrap_or_else(PoisonError::into_inner).take();
+        self.outbox.lock().take();
     }
 
     fn has_headers(&self) -> bool {

@@ -41,7 +41,7 @@ impl Lifecycle<'_> {
             let status = self.await_exit(server);
             let is_killed = status.is_none();
             self.clean_up(server, is_killed);
-            self.gate.router.server_stopped();
+            self.gate.tap.router.server_stopped();
             self.report_exit(status);
             if let Some(status) = status {
                 return status;
@@ -53,15 +53,15 @@ impl Lifecycle<'_> {
     /// `None` when the session is killed first.
     fn await_exit(&mut self, server: ProcessId) -> Option<i32> {
         let (mut waiting_since, mut owed, mut terminated_at) = (Instant::now(), 0, None);
-        let mut stop_check = StopCheck::new(self.gate, self.stderr, server);
+        let mut stop_check = StopCheck::new(&self.gate.tap, self.stderr, server);
         loop {
             for signal in self.tick(TICK) {
                 process::signal_group(server.pid, Some(signal));
                 terminated_at = terminated_at.or(self.told_to_end.map(|_| Instant::now()));
             }
-            if self.gate.router.must_stop_server() {
+            if self.gate.tap.router.must_stop_server() {
                 self.relay.cancel_killed_tasks();
-                await_cancelled_tasks(&self.gate.router.own());
+                await_cancelled_tasks(&self.gate.tap.router.own());
                 return None;
             }
             if let Some(status) = process::reap(server.pid).and_then(Change::status) {
@@ -107,7 +107,7 @@ impl Lifecycle<'_> {
     }
 
     fn report_exit(&mut self, status: Option<i32>) {
-        let (server, owed) = (&self.gate.server, self.gate.owed());
+        let (server, owed) = (&self.gate.tap.server, self.gate.owed());
         let cause = match status {
             Some(status) => format!("server {server} exited with status {status}"),
             None => format!("server {server} was stopped, since its session was killed"),
@@ -116,9 +116,9 @@ impl Lifecycle<'_> {
         if owed > 0 {
             let report = format!("{cause}, with {} pending", count(owed as u64, "call"));
             self.stderr.say(&report);
-            self.gate.note(NoteKind::ServerExit, 0, &report);
+            self.gate.tap.note(NoteKind::ServerExit, 0, &report);
         } else if !client_is_done && self.told_to_end.is_none() {
-            self.gate.note(NoteKind::ServerExit, 0, &cause);
+            self.gate.tap.note(NoteKind::ServerExit, 0, &cause);
         }
         let answers = self.gate.abandon(&format!("mcpops: {cause} before it answered"));
         // A clean exit after the client's end is an orderly shutdown, whose output stays exactly the server's.
@@ -137,7 +137,7 @@ impl Lifecycle<'_> {
     fn stay_fenced(&mut self) -> i32 {
         while !self.relay.has_ended(Sender::Client)
             && !self.is_orphaned()
-            && self.gate.router.own().read(|session| session.killed.is_some())
+            && self.gate.tap.router.own().read(|session| session.killed.is_some())
         {
             if let Some(signal) = self.told_to_end {
                 return 128 + signal.as_raw();
@@ -153,16 +153,16 @@ impl Lifecycle<'_> {
         self.told_to_end =
             self.told_to_end.or(signals.iter().copied().find(|signal| [Signal::TERM, Signal::HUP].contains(signal)));
         self.record_stderr(false);
-        self.gate.run_delegated_calls(self.relay);
+        self.gate.own_calls.run_delegated(&self.gate.tap.router.context.state, self.relay);
         self.relay.cancel_killed_tasks();
         self.gate.tick().iter().for_each(|warning| self.stderr.say(warning));
-        self.retention.tick(&self.gate.router.context);
+        self.retention.tick(&self.gate.tap.router.context);
         signals
     }
 
     fn record_stderr(&self, is_last: bool) {
         if let Some((text, size)) = self.stderr.unrecorded(is_last) {
-            self.gate.note(NoteKind::Stderr, size, &text);
+            self.gate.tap.note(NoteKind::Stderr, size, &text);
         }
     }
 

@@ -47,12 +47,14 @@ pub fn wrap(
         all.and(Fingerprint::of(word.as_encoded_bytes()))
     });
     let words: Vec<_> = std::iter::once(program).chain(arguments).map(|word| word.to_string_lossy()).collect();
-    let gate = Arc::new(Gate::new(server, address, router).launching(identity, Package::of(&words)));
+    let mut gate = Gate::new(server, address, router);
+    gate.contracts.set_launch(identity, Package::of(&words));
+    let gate = Arc::new(gate);
     let mut command = Command::new(program);
     own_variables.restore_in(command.args(arguments));
     let status = serve(&gate, &stderr, inbox, &mut command);
     gate.tick().into_iter().for_each(|warning| stderr.say(&warning));
-    gate.router.leave();
+    gate.tap.router.leave();
     stderr.flush();
     status
 }
@@ -65,9 +67,9 @@ fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Com
 
     let owners = (process::parent_id(), process::host_among(process::ancestors()).map(|host| host.id));
     let mut server = None;
-    let _descendants = descendants::keep(&gate.router.context.state);
+    let _descendants = descendants::keep(&gate.tap.router.context.state);
     // A host restarts a tap that exits, so a killed session gets a tap with no server.
-    if !gate.router.must_stop_server() {
+    if !gate.tap.router.must_stop_server() {
         process::become_subreaper();
         command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
         let mut child = match process::die_with_parent(process::detach(command)).spawn() {
@@ -75,12 +77,12 @@ fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Com
             Err(error) => {
                 let (status, cause) = process::spawn_error(command, &error);
                 stderr.say(&cause);
-                gate.note(NoteKind::ServerExit, 0, &cause);
+                gate.tap.note(NoteKind::ServerExit, 0, &cause);
                 return Ok(status);
             }
         };
         let id = process::id_of(child.id());
-        gate.router.server_started(id);
+        gate.tap.router.server_started(id);
         relay.connect(file(child.stdin.take())?);
         relay.spawn(Sender::Server, file(child.stdout.take())?)?;
         stderr.drain(file(child.stderr.take())?)?;

@@ -2,10 +2,11 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::thread::Scope;
 
+use parking_lot::{Mutex, MutexGuard};
 use rustix::event::{PollFd, PollFlags};
 
 use crate::process::Inbox;
@@ -82,7 +83,7 @@ impl Relay {
 
     pub fn cancel_killed_tasks(self: &Arc<Relay>) {
         let relay = self.clone();
-        self.gate.cancel_killed_tasks(move |_| relay.clone());
+        self.gate.tasks.cancel_killed(move |_| relay.clone());
     }
 
     /// Whether this side has closed its output, and all of it was passed on.
@@ -103,7 +104,7 @@ impl Relay {
     }
 
     fn outlet(&self, to: Sender) -> MutexGuard<'_, Outlet> {
-        self.side(to).outlet.lock().unwrap_or_else(PoisonError::into_inner)
+        self.side(to).outlet.lock()
     }
 
     fn copy(&self, sender: Sender, input: File) {

@@ -2,8 +2,10 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::{Condvar, Mutex, MutexGuard};
 
 use crate::domain::text::printable;
 use crate::wire::excerpt;
@@ -50,7 +52,7 @@ impl Stderr {
 
     pub fn drain(self: &Arc<Self>, mut pipe: File) -> io::Result<()> {
         let stderr = self.clone();
-        self.lock().is_draining = true;
+        self.state.lock().is_draining = true;
         let drain = move || {
             let mut buffer = vec![0; 16 * 1024];
             loop {
@@ -60,14 +62,14 @@ impl Stderr {
                     Ok(read) => stderr.take(&buffer[..read]),
                 }
             }
-            stderr.lock().is_draining = false;
+            stderr.state.lock().is_draining = false;
             stderr.changed.notify_all();
         };
         std::thread::Builder::new().spawn(drain).map(drop)
     }
 
     fn take(self: &Arc<Self>, chunk: &[u8]) {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let room = (2 * excerpt::MAX_BYTES + 1).saturating_sub(state.unrecorded.len());
         state.unrecorded.extend_from_slice(&chunk[..chunk.len().min(room)]);
         state.unrecorded_size += chunk.len();
@@ -78,7 +80,7 @@ impl Stderr {
     /// What came since the last call, and its full size. Unless `is_last`, half a line waits for its end, so that
     /// no secret is split before it is masked.
     pub fn unrecorded(&self, is_last: bool) -> Option<(String, usize)> {
-        let mut state = self.lock();
+        let mut state = self.state.lock();
         let is_whole = is_last || state.unrecorded_size > state.unrecorded.len();
         let end =
             if is_whole { state.unrecorded.len() } else { memchr::memrchr2(b'\n', b'\r', &state.unrecorded)? + 1 };
@@ -105,10 +107,8 @@ impl Stderr {
     fn write_queued(&self) {
         let is_terminal = io::stderr().is_terminal();
         loop {
-            let mut state = self
-                .changed
-                .wait_while(self.lock(), |state| state.queued.is_empty())
-                .unwrap_or_else(PoisonError::into_inner);
+            let mut state = self.state.lock();
+            self.changed.wait_while(&mut state, |state| state.queued.is_empty());
             let mut bytes = std::mem::take(&mut state.queued);
             state.is_writing = true;
             drop(state);
@@ -122,7 +122,7 @@ impl Stderr {
                     .into_bytes();
             }
             _ = io::stderr().write_all(&bytes);
-            self.lock().is_writing = false;
+            self.state.lock().is_writing = false;
             self.changed.notify_all();
         }
     }
@@ -138,10 +138,8 @@ impl Stderr {
     }
 
     fn wait_while(&self, condition: impl FnMut(&mut State) -> bool) -> MutexGuard<'_, State> {
-        self.changed.wait_timeout_while(self.lock(), TIMEOUT, condition).unwrap_or_else(PoisonError::into_inner).0
-    }
-
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut state = self.state.lock();
+        self.changed.wait_while_for(&mut state, condition, TIMEOUT);
+        state
     }
 }

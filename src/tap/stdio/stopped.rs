@@ -10,7 +10,7 @@ use crate::domain::event::detection::{Detection, Kind, Severity};
 use crate::domain::event::policy::Response;
 use crate::domain::id::ProcessId;
 use crate::process::{self, Process};
-use crate::tap::gate::Gate;
+use crate::tap::gate::TapContext;
 
 /// A process is reported once two checks in a row find it stopped, since a tracer stops it for moments.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
@@ -18,7 +18,7 @@ const CHECK_INTERVAL: Duration = Duration::from_millis(500);
 const SCAN_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct StopCheck<'a> {
-    gate: &'a Gate,
+    tap: &'a TapContext,
     stderr: &'a Arc<Stderr>,
     server: ProcessId,
     checked_at: Instant,
@@ -28,10 +28,10 @@ pub struct StopCheck<'a> {
 }
 
 impl<'a> StopCheck<'a> {
-    pub fn new(gate: &'a Gate, stderr: &'a Arc<Stderr>, server: ProcessId) -> StopCheck<'a> {
+    pub fn new(tap: &'a TapContext, stderr: &'a Arc<Stderr>, server: ProcessId) -> StopCheck<'a> {
         let now = Instant::now();
         let scan_at = now + SCAN_INTERVAL;
-        StopCheck { gate, stderr, server, checked_at: now, scan_at, stopped: None, is_reported: false }
+        StopCheck { tap, stderr, server, checked_at: now, scan_at, stopped: None, is_reported: false }
     }
 
     /// `is_silent` says that the server owes replies, and has sent none since the last tick.
@@ -64,7 +64,7 @@ impl<'a> StopCheck<'a> {
     }
 
     fn report(&mut self, stopped: &Process) {
-        let server = &self.gate.server;
+        let server = &self.tap.server;
         let message = format!("process {stopped} of server {server} is stopped by a signal");
         let advice = format!("Continue it with `kill -CONT {}`, or restart the server.", stopped.id.pid);
         self.stderr.say(&format!("{message}. {advice}"));
@@ -85,8 +85,8 @@ impl<'a> StopCheck<'a> {
 
     fn record(&self, faults: Vec<Detection>) {
         // Each record replaces the last one of its name, and the server's own name holds the faults of its contract.
-        let server = format!("{} (pid {})", self.gate.server, self.server.pid).into();
-        self.gate.router.own().record(Event::ServerFaults(Box::new(ServerFaults { server, faults })));
+        let server = format!("{} (pid {})", self.tap.server, self.server.pid).into();
+        self.tap.router.own().record(Event::ServerFaults(Box::new(ServerFaults { server, faults })));
     }
 }
 

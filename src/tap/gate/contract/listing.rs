@@ -1,29 +1,20 @@
 //! Tool lists as they pass a tap, and the calls that do not fit them.
 
-use super::watch::{Watch, note, report};
+use std::sync::Arc;
+
+use super::watch::{Walk, Watch, note, report};
 use crate::domain::event::contract::{self, Change, Impact};
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::id::Fingerprint;
+use crate::recorder::Recorder;
 use crate::store::servers;
 use crate::tap::gate::fairness;
-use crate::tap::gate::pending::InFlight;
+use crate::tap::gate::flight::InFlight;
 use crate::wire::json::Json;
-use crate::wire::mcp::Cursors;
 use crate::wire::schema::{self, MAX_TOOLS, Tools, lint};
 
 const MAX_WALKS: usize = 16;
 const RESTART: &str = "Restart the client, so that it lists the tools again.";
-
-/// A listing that has more pages.
-#[derive(Default)]
-pub struct Walk {
-    /// The session that asked for it.
-    owner: Fingerprint,
-    /// The cursor of its next page.
-    next: Fingerprint,
-    cursors: Cursors,
-    tools: Tools,
-}
 
 impl Watch {
     /// Only a walk from the first page to the last is a listing.
@@ -47,12 +38,16 @@ impl Watch {
         let is_announced = std::mem::take(&mut self.is_change_announced) && self.listing.is_some();
         if self.listing.as_ref() != Some(&tools) {
             let with_new_key = self.server.drift_with_new_credential(&self.context, &tools, &self.client);
-            with_new_key.iter().for_each(|fault| report(&flight.recorder, fault));
+            if let Some(fault) = &with_new_key {
+                report(&flight.recorder, fault);
+            }
             self.compare(&tools, is_announced);
             self.listing = Some(tools);
         }
         self.tell(&flight.recorder);
-        self.drift().into_iter().filter(|drift| !drift.is_incident()).for_each(|drift| note(&flight.recorder, drift));
+        if let Some(drift) = self.drift().filter(|drift| !drift.is_incident()) {
+            note(&flight.recorder, drift);
+        }
     }
 
     /// The listing that a page belongs to.
@@ -99,6 +94,14 @@ impl Watch {
         };
         changes.retain(|change| self.listing.is_none() || self.changes.contains(change));
         self.set_changes(changes);
+    }
+
+    /// Drops the faults that an operator has accepted meanwhile, and tells the session of the rest.
+    pub fn refresh_faults(&mut self, recorder: &Arc<Recorder>) {
+        if !self.faults.is_empty() {
+            self.notice_acceptance();
+            self.tell(recorder);
+        }
     }
 
     /// Many servers drop an argument that they do not know, and succeed with its default.

@@ -6,12 +6,17 @@ mod listing;
 mod watch;
 
 use std::collections::VecDeque;
-use std::sync::{Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
 
-use self::watch::Watch;
-use super::pending::InFlight;
-use super::{Gate, Via, fairness, tasks};
+use parking_lot::Mutex;
+
+use self::watch::{Launch, Watch};
+use super::context::TapContext;
+use super::fairness;
+use super::flight::InFlight;
+use super::task_format::is_announcement;
+use super::via::Via;
 use crate::domain::event::Role;
 use crate::domain::event::contract::{self, Change};
 use crate::domain::event::detection::Kind;
@@ -37,8 +42,8 @@ const MAX_WATCHES: usize = 64;
 const STAGGER_MILLIS: u64 = 250;
 const MAX_ERROR_BYTES: usize = 16 * 1024;
 
-#[derive(Default)]
 pub struct Contracts {
+    tap: Arc<TapContext>,
     source: Source,
     /// Set when the tap has started the server itself.
     launch: Option<Launch>,
@@ -52,36 +57,28 @@ struct Watched {
     watch: Watch,
 }
 
-struct Launch {
-    package_version: Option<String>,
-    credential: Fingerprint,
-}
-
 impl Contracts {
-    pub fn at(address: Fingerprint) -> Contracts {
-        Contracts { source: Source { program: address, ..Source::default() }, ..Contracts::default() }
+    pub fn new(tap: &Arc<TapContext>, address: Fingerprint) -> Contracts {
+        let source = Source { program: address, ..Source::default() };
+        Contracts { tap: tap.clone(), source, launch: None, watches: Mutex::default() }
     }
-}
 
-impl Gate {
     /// For a server that is our own child. `program` must stay the same from one of its versions to the next.
-    pub fn launching(mut self, program: Fingerprint, package: Option<Package>) -> Gate {
+    pub fn set_launch(&mut self, program: Fingerprint, package: Option<Package>) {
         let directory = std::env::current_dir().unwrap_or_default();
         let variables: Vec<_> =
-            self.settings().env.keys().filter_map(|name| Some((name, std::env::var(name).ok()?))).collect();
+            self.tap.settings().env.keys().filter_map(|name| Some((name, std::env::var(name).ok()?))).collect();
         let credential = servers::credential(variables.iter().map(|(name, value)| (name.as_str(), value.as_bytes())));
-        self.contracts.source = Source { program, place: Fingerprint::of(directory.as_os_str().as_encoded_bytes()) };
-        self.contracts.launch =
-            Some(Launch { package_version: package.and_then(|package| package.version), credential });
-        self
+        self.source = Source { program, place: Fingerprint::of(directory.as_os_str().as_encoded_bytes()) };
+        self.launch = Some(Launch { package_version: package.and_then(|package| package.version), credential });
     }
 
     fn watch<T>(&self, via: &Via, recorder: &Recorder, work: impl FnOnce(&mut Watch) -> T) -> T {
-        let Contracts { source, launch, watches } = &self.contracts;
+        let Contracts { source, launch, watches, .. } = self;
         let credential = via.credential.or(launch.as_ref().map(|launch| launch.credential)).unwrap_or_default();
-        let mut watches = watches.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut watches = watches.lock();
         let index = watches.iter().position(|watched| watched.credential == credential).unwrap_or_else(|| {
-            let watch = Watch::open(&self.router.context, &self.server, *source, credential, launch.as_ref());
+            let watch = Watch::open(&self.tap.router.context, &self.tap.server, *source, credential, launch.as_ref());
             let watched = Watched { credential, owner: fairness::owner(recorder), watch };
             fairness::push(&mut watches, watched, MAX_WATCHES, |watched| watched.owner);
             watches.len() - 1
@@ -89,9 +86,8 @@ impl Gate {
         work(&mut watches[index].watch)
     }
 
-    /// Notes what is amiss in a request, and refuses one that a broken contract bars.
-    pub(super) fn check_contract(&self, flight: &InFlight, ask: &Ask<'_>) -> Option<Refusal> {
-        let (call, recorder) = (&flight.call, &flight.recorder);
+    /// Learns the client's protocol and capabilities from a request, and notes arguments that its tool does not have.
+    pub fn note_request(&self, flight: &InFlight, ask: &Ask<'_>) {
         self.watch(&flight.via, &flight.recorder, |watch| {
             if ask.is_modern && watch.protocol.is_none() {
                 watch.protocol = ask
@@ -103,13 +99,18 @@ impl Gate {
             if let Some(declared) = ask.capabilities() {
                 watch.client = Capabilities::read(declared);
             }
-            if !watch.faults.is_empty() {
-                watch.notice_acceptance();
-                watch.tell(recorder);
-            }
-            if call.role == Role::Tool {
+            watch.refresh_faults(&flight.recorder);
+            if flight.call.role == Role::Tool {
                 watch.check_arguments(flight, ask.arguments);
             }
+        });
+    }
+
+    /// Refuses a call to a blocked version, or to a tool whose schema has a breaking change that nobody accepted.
+    pub fn refuse(&self, flight: &InFlight) -> Option<Refusal> {
+        let (call, recorder) = (&flight.call, &flight.recorder);
+        self.watch(&flight.via, recorder, |watch| {
+            watch.refresh_faults(recorder);
             let uses_server = call.role.is_tool() || matches!(call.name.as_str(), "resources/read" | "prompts/get");
             let refuses = |kind| {
                 recorder.read(|session| guard::response_to_server_fault(session.policy(), kind)) >= Response::Refuse
@@ -132,7 +133,7 @@ impl Gate {
     }
 
     /// Why a tool call must wait, while every session backs off from this server.
-    pub(super) fn backoff(&self, flight: &InFlight) -> Option<String> {
+    pub fn backoff(&self, flight: &InFlight) -> Option<String> {
         if flight.call.role != Role::Tool {
             return None;
         }
@@ -147,15 +148,16 @@ impl Gate {
             flight.since.elapsed().as_secs() < session.policy().backoff_seconds
                 && guard::refuse_call(session, &flight.call).is_none()
         });
-        may_wait.then(|| format!("{} is rate limited, so all sessions wait {} s more", self.server, left.as_secs() + 1))
+        may_wait
+            .then(|| format!("{} is rate limited, so all sessions wait {} s more", self.tap.server, left.as_secs() + 1))
     }
 
     /// `via` is the way that the reply came.
-    pub(super) fn learn_contract(&self, via: &Via, flight: &InFlight, body: Json<'_>, answer: &Answer) {
+    pub fn learn_reply(&self, via: &Via, flight: &InFlight, body: Json<'_>, answer: &Answer) {
         let (call, now) = (&flight.call, clock::now());
         let tool = Some(&call.name).filter(|_| call.role.is_tool());
         let is_handshake = call.role == Role::Routine && matches!(call.name.as_str(), "initialize" | "server/discover");
-        let probe = self.settings().auth_probe.as_ref();
+        let probe = self.tap.settings().auth_probe.as_ref();
         let limits = || via.limits.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let class = match answer {
             Answer::Failed(words) => Some(classify(via.status, words)),
@@ -183,7 +185,7 @@ impl Gate {
                     let asked_at = now - flight.since.elapsed();
                     if let Some(tool) =
                         tool.filter(|tool| watch.server.health.cached().is_success_news(tool, probe, asked_at))
-                        && !tasks::is_announcement(body)
+                        && !is_announcement(body)
                     {
                         _ = watch.server.health.update(|health| health.succeeded(tool, probe, asked_at, now));
                     }
@@ -201,13 +203,14 @@ impl Gate {
         });
     }
 
-    pub(super) fn expect_other_tools(&self, via: &Via) {
-        self.watch(via, &self.recorder_of(via), |watch| watch.is_change_announced = true);
+    pub fn expect_other_tools(&self, via: &Via, recorder: &Recorder) {
+        self.watch(via, recorder, |watch| watch.is_change_announced = true);
     }
 
     /// Picks up what operators have accepted, and what other sessions have seen.
-    pub(super) fn tick_contracts(&self) {
-        let mut watches = self.contracts.watches.lock().unwrap_or_else(PoisonError::into_inner);
-        watches.iter_mut().for_each(|watched| watched.watch.notice_acceptance());
+    pub fn tick(&self) {
+        for watched in self.watches.lock().iter_mut() {
+            watched.watch.notice_acceptance();
+        }
     }
 }

@@ -3,8 +3,6 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Weak};
 
-use super::Launch;
-use super::listing::Walk;
 use crate::domain::event::Event;
 use crate::domain::event::contract::{self, Change, ServerFaults};
 use crate::domain::event::detection::{Detection, Severity};
@@ -16,10 +14,28 @@ use crate::store::Context;
 use crate::store::clock::{self, Recency};
 use crate::store::servers::{self, Server, Source};
 use crate::wire::json::Json;
+use crate::wire::mcp::Cursors;
 use crate::wire::schema::{Capabilities, Tools};
 
 /// Keeps an agent that invents arguments from filling its session with notes.
 const MAX_DETECTIONS: usize = 50;
+
+/// A listing that has more pages.
+#[derive(Default)]
+pub struct Walk {
+    /// The session that asked for it.
+    pub owner: Fingerprint,
+    /// The cursor of its next page.
+    pub next: Fingerprint,
+    pub cursors: Cursors,
+    pub tools: Tools,
+}
+
+/// What a tap knows of a server that it started itself.
+pub struct Launch {
+    pub package_version: Option<String>,
+    pub credential: Fingerprint,
+}
 
 pub struct Watch {
     pub context: Context,
@@ -137,7 +153,9 @@ impl Watch {
         let denial = self.server.health.cached().auth_failure.as_ref().filter(|_| self.is_denied);
         let denial = denial.map(|failure| contract::denied(&self.name, failure));
         self.faults = [version, denial, self.drift().filter(Detection::is_incident)].into_iter().flatten().collect();
-        std::mem::take(&mut self.told).iter().filter_map(Weak::upgrade).for_each(|recorder| self.tell(&recorder));
+        for recorder in std::mem::take(&mut self.told).iter().filter_map(Weak::upgrade) {
+            self.tell(&recorder);
+        }
     }
 
     pub fn tell(&mut self, recorder: &Arc<Recorder>) {

@@ -4,13 +4,15 @@ use std::collections::HashMap;
 use std::sync::{Arc, Weak};
 use std::time::{Duration, Instant};
 
-use super::{Known, Origin, Stage};
+use super::{Known, Stage, Tasks};
 use crate::domain::event::{Event, NoteKind, Outcome, Reply};
 use crate::domain::id::Fingerprint;
 use crate::domain::state::session::Session;
 use crate::recorder::Recorder;
 use crate::store::SessionDir;
-use crate::tap::gate::{Gate, Transport, Via};
+use crate::tap::gate::flight::Origin;
+use crate::tap::gate::transport::Transport;
+use crate::tap::gate::via::Via;
 use crate::wire::json::Json;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
@@ -21,14 +23,6 @@ const POLL: Duration = Duration::from_millis(5);
 const MAX_AT_ONCE: usize = 128;
 /// How often the journals of sessions that the tap no longer has open are looked at.
 const CLOSED_CHECK_EVERY: Duration = Duration::from_secs(1);
-
-/// The sessions that have unfinished tasks, and that the tap no longer has open.
-#[derive(Default)]
-pub struct ClosedSessions {
-    checked_at: Option<Instant>,
-    /// By run. A journal is read again only when it has grown.
-    journal_sizes: HashMap<Fingerprint, u64>,
-}
 
 struct Cancellation {
     origin: Origin,
@@ -50,18 +44,19 @@ pub fn await_cancelled_tasks(recorder: &Recorder) {
     }
 }
 
-impl Gate {
+impl Tasks {
     /// Sends `tasks/cancel` for each running task of a killed session, once, from a thread of its own.
     ///
     /// `transport_for` gives the way to the server that the task's call took.
-    pub fn cancel_killed_tasks<W: Transport>(
-        self: &Arc<Gate>,
-        transport_for: impl Fn(&Via) -> Arc<W> + Send + 'static,
-    ) {
-        let due = self.contained(|| self.take_killed_tasks()).unwrap_or_default();
+    pub fn cancel_killed<W: Transport>(self: &Arc<Tasks>, transport_for: impl Fn(&Via) -> Arc<W> + Send + 'static) {
+        let due = self.tap.contained(|| self.take_killed_tasks()).unwrap_or_default();
         if !due.is_empty() {
-            let gate = self.clone();
-            let cancel = move || due.chunks(MAX_AT_ONCE).for_each(|tasks| gate.cancel_tasks(tasks, &transport_for));
+            let tasks = self.clone();
+            let cancel = move || {
+                for chunk in due.chunks(MAX_AT_ONCE) {
+                    tasks.cancel(chunk, &transport_for);
+                }
+            };
             _ = std::thread::Builder::new().spawn(cancel);
         }
     }
@@ -78,14 +73,14 @@ impl Gate {
             known.via.request = None;
             Some(Cancellation { origin: known.origin(recorder.clone()), via, since: known.since, request })
         };
-        if killed.is_empty() { Vec::new() } else { self.state().tasks.known.iter_mut().filter_map(take).collect() }
+        if killed.is_empty() { Vec::new() } else { self.state.lock().known.iter_mut().filter_map(take).collect() }
     }
 
     /// The killed sessions that have unfinished tasks, by run.
     fn killed_sessions(&self) -> HashMap<Fingerprint, Arc<Recorder>> {
         let mut sessions: HashMap<Fingerprint, (Weak<Recorder>, SessionDir)> = HashMap::new();
         let mut closed = {
-            let tasks = &mut self.state().tasks;
+            let tasks = &mut *self.state.lock();
             for known in tasks.known.iter().rev().filter(|known| !known.has_ended()) {
                 sessions.entry(known.run).or_insert_with(|| (known.recorder.clone(), known.dir.clone()));
             }
@@ -99,32 +94,32 @@ impl Gate {
         let mut reopen = |run, dir: &SessionDir| {
             let size = is_due.then(|| dir.journal().metadata().ok()).flatten()?.len();
             let has_grown = closed.journal_sizes.insert(run, size) != Some(size);
-            has_grown.then(|| Recorder::attach(&self.router.context, &dir.id).ok()).flatten().map(Arc::new)
+            has_grown.then(|| Recorder::attach(&self.tap.router.context, &dir.id).ok()).flatten().map(Arc::new)
         };
         let killed = sessions.into_iter().filter_map(|(run, (recorder, dir))| {
             let recorder = recorder.upgrade().or_else(|| reopen(run, &dir))?;
             recorder.read(|session| session.killed.is_some() && session.opening.run == run).then_some((run, recorder))
         });
         let killed = killed.collect();
-        self.state().tasks.closed = closed;
+        self.state.lock().closed = closed;
         killed
     }
 
     /// Sends every request before it waits for any answer, so that one slow answer delays no other request.
-    fn cancel_tasks<W: Transport>(&self, tasks: &[Cancellation], transport_for: impl Fn(&Via) -> Arc<W>) {
+    fn cancel<W: Transport>(&self, tasks: &[Cancellation], transport_for: impl Fn(&Via) -> Arc<W>) {
         let send = |task: &Cancellation| {
             let ((id, meta), transport) = (task.request.as_ref()?, transport_for(&task.via));
-            Some(self.caller(&*transport, Json::unchecked(meta), ANSWER_TIMEOUT).cancel_task(id))
+            Some(self.own_calls.caller(&*transport, Json::unchecked(meta), ANSWER_TIMEOUT).cancel_task(id))
         };
         let requests: Vec<_> = tasks.iter().map(send).collect();
         for (Cancellation { origin, since, .. }, request) in tasks.iter().zip(requests) {
             if let Some(request) = request {
-                let outcome = match request.and_then(|request| self.await_answer(request)) {
+                let outcome = match request.and_then(|request| self.own_calls.await_answer(request)) {
                     Ok(_) => "the server accepted it".to_owned(),
                     Err(error) => format!("it failed, so the task may still run: {error:#}"),
                 };
                 let text = format!("mcpops sent tasks/cancel for a task of {}; {outcome}", origin.call.tool());
-                self.note_for(Some(origin), NoteKind::TaskCancel, 0, &text);
+                self.tap.note_for(Some(origin), NoteKind::TaskCancel, 0, &text);
             }
             let micros = since.elapsed().as_micros().try_into().unwrap_or(u64::MAX);
             origin.recorder.record(Event::TaskEnded(Reply::without_result(origin.call.id, Outcome::Cancelled, micros)));

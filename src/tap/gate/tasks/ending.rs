@@ -1,11 +1,13 @@
 //! The end of a task. Its final result is recorded as the reply to the call that began it, for every guard to see.
 
-use super::{Origin, Stage, TaskEnd};
+use super::{Stage, Tasks};
 use crate::domain::event::{Event, Images, Outcome, Reply};
 use crate::domain::id::Fingerprint;
-use crate::tap::gate::pending::InFlight;
+use crate::tap::gate::contract::Contracts;
+use crate::tap::gate::flight::{InFlight, Origin};
+use crate::tap::gate::task_format::TaskEnd;
 use crate::tap::gate::tenant::Checked;
-use crate::tap::gate::{Gate, Via};
+use crate::tap::gate::via::Via;
 use crate::wire::classify::classify;
 use crate::wire::json::{self, Json};
 use crate::wire::mask;
@@ -45,10 +47,11 @@ fn fingerprint(result: Json<'_>) -> Fingerprint {
     mask::result(Json::unchecked(&json::splice(result.bytes(), [(meta.span_in(result.bytes()), b"{}".to_vec())])))
 }
 
-impl Gate {
+impl Tasks {
     /// Takes in a message about the origin's task, if it has one. The first final result is recorded.
-    pub(in crate::tap::gate) fn learn_task_end(
+    pub fn learn_end(
         &self,
+        contracts: &Contracts,
         origin: &Origin,
         message: &TaskMessage<'_>,
         checked: &Checked,
@@ -57,22 +60,22 @@ impl Gate {
         let Some(task) = origin.task else { return };
         let status = message.body.ok().and_then(|body| Some((TaskEnd::of(body)?, body)));
         if let Some((_, body)) = status.as_ref().filter(|_| checked.refusal.is_none())
-            && let Some((_, subscriber)) = self.state().tasks.subscribers.get(&task.key)
+            && let Some((_, subscriber)) = self.state.lock().subscribers.get(&task.key)
         {
             _ = subscriber.try_send(body.bytes().to_vec());
         }
         let Some((answer, body)) = message.answer() else {
             match status {
-                Some((TaskEnd::Cancelled, _)) => self.end_task_unread(origin, Outcome::Cancelled, 0),
-                Some((TaskEnd::Completed(None), _)) => _ = self.advance_task(origin, Stage::Completed),
+                Some((TaskEnd::Cancelled, _)) => self.end_unread(origin, Outcome::Cancelled, 0),
+                Some((TaskEnd::Completed(None), _)) => _ = self.advance(origin, Stage::Completed),
                 _ => {}
             }
             return;
         };
-        let Some((call, is_first)) = self.advance_task(origin, Stage::Ended) else { return };
+        let Some((call, is_first)) = self.advance(origin, Stage::Ended) else { return };
         // In the older protocol, only `tasks/result` says why a task failed.
         if is_first || message.is_result {
-            self.contained(|| self.learn_contract(message.via, &call, body, &answer));
+            self.tap.contained(|| contracts.learn_reply(message.via, &call, body, &answer));
         }
         if !is_first {
             return;
@@ -95,16 +98,16 @@ impl Gate {
     }
 
     /// Ends the origin's task, if it has one, with no result that could be read.
-    pub(in crate::tap::gate) fn end_task_unread(&self, origin: &Origin, outcome: Outcome, size: usize) {
-        if let Some((call, true)) = self.advance_task(origin, Stage::Ended) {
+    pub fn end_unread(&self, origin: &Origin, outcome: Outcome, size: usize) {
+        if let Some((call, true)) = self.advance(origin, Stage::Ended) {
             let reply = Reply::without_result(origin.call.id, outcome, call.micros());
             origin.recorder.record(Event::TaskEnded(Reply { size: size as u64, ..reply }));
         }
     }
 
     /// Returns the call that began the task, and whether the task had yet to end.
-    fn advance_task(&self, origin: &Origin, stage: Stage) -> Option<(InFlight, bool)> {
-        let tasks = &mut self.state().tasks.known;
+    fn advance(&self, origin: &Origin, stage: Stage) -> Option<(InFlight, bool)> {
+        let tasks = &mut self.state.lock().known;
         let known = tasks.iter_mut().rfind(|known| known.call.id == origin.call.id)?;
         let is_unfinished = !known.has_ended();
         if is_unfinished {

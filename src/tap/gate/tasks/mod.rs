@@ -6,56 +6,26 @@ mod ending;
 use std::collections::{HashMap, VecDeque};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::sync::{Arc, Weak};
-use std::time::{Duration, Instant};
+use std::time::Instant;
+
+use parking_lot::Mutex;
 
 pub use self::cancel::await_cancelled_tasks;
 pub use self::ending::TaskMessage;
-use super::own_calls::protocol_meta;
-use super::pending::InFlight;
-use super::tenant::Asked;
-use super::{Gate, Via, fairness};
-use crate::domain::event::{Call, Event, Identity, Role};
-use crate::domain::id::{self, Fingerprint, TenantId};
+use super::context::TapContext;
+use super::fairness;
+use super::flight::{Asked, InFlight, Origin, Task};
+use super::own_calls::{OwnCalls, protocol_meta};
+use super::task_format::{TaskHandle, is_announcement};
+use super::via::Via;
+use crate::domain::event::{Call, Event, Identity};
+use crate::domain::id::Fingerprint;
 use crate::recorder::Recorder;
 use crate::store::SessionDir;
 use crate::wire::json::Json;
-use crate::wire::jsonrpc;
 
 /// Past this, one is forgotten: its result is still checked, under the method that fetched it.
 const MAX_TASKS: usize = 10_000;
-
-/// The call that a message's content belongs to.
-#[derive(Clone)]
-pub struct Origin {
-    pub recorder: Arc<Recorder>,
-    pub call: Call,
-    pub asked: Asked,
-    pub task: Option<Task>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Task {
-    pub key: Fingerprint,
-    /// The iteration that began it.
-    pub call_number: u64,
-}
-
-impl Origin {
-    pub fn of(flight: &InFlight) -> Origin {
-        Origin { recorder: flight.recorder.clone(), call: flight.call.clone(), asked: flight.asked.clone(), task: None }
-    }
-
-    /// The tenant that the call is for.
-    pub fn owner(&self) -> Option<&TenantId> {
-        self.call.tenant.as_ref().or(self.recorder.tenant.as_ref())
-    }
-
-    /// Ask before the reply is recorded.
-    pub fn call_number(&self) -> Option<u64> {
-        let pending = || self.recorder.read(|session| session.pending.get(&self.call.id).map(|call| call.number));
-        self.task.map(|task| task.call_number).or_else(pending).filter(|_| self.call.role.is_tool())
-    }
-}
 
 struct Known {
     task: Task,
@@ -93,86 +63,44 @@ impl Known {
     }
 }
 
-#[derive(Default)]
 pub struct Tasks {
+    tap: Arc<TapContext>,
+    own_calls: Arc<OwnCalls>,
+    state: Mutex<State>,
+}
+
+/// The sessions that have unfinished tasks, and that the tap no longer has open.
+#[derive(Default)]
+struct ClosedSessions {
+    checked_at: Option<Instant>,
+    /// By run. A journal is read again only when it has grown.
+    journal_sizes: HashMap<Fingerprint, u64>,
+}
+
+#[derive(Default)]
+struct State {
     /// Oldest first.
     known: VecDeque<Known>,
     /// Stashes that wait for a task's final status, each with its session.
     subscribers: HashMap<Fingerprint, (Fingerprint, SyncSender<Vec<u8>>)>,
-    closed: cancel::ClosedSessions,
+    closed: ClosedSessions,
 }
 
-/// What is needed to poll a task.
-pub struct TaskHandle {
-    pub id: String,
-    pub key: Fingerprint,
-    pub poll_interval: Duration,
-}
-
-impl TaskHandle {
-    /// The task that a tool call's result announces, in either protocol era.
-    pub fn in_result(result: Json<'_>) -> Option<TaskHandle> {
-        let task = result.get("task").unwrap_or(result);
-        let [id, modern, legacy] = task.pick(["taskId", "pollIntervalMs", "pollInterval"]);
-        let millis = modern.or(legacy).and_then(|millis| serde_json::from_slice::<u32>(millis.bytes()).ok());
-        let poll_interval = Duration::from_millis(millis.unwrap_or(1000).max(50).into());
-        Some(TaskHandle { id: id?.text()?.into_owned(), key: jsonrpc::id_key(id?), poll_interval })
+impl Tasks {
+    pub fn new(tap: &Arc<TapContext>, own_calls: &Arc<OwnCalls>) -> Arc<Tasks> {
+        Arc::new(Tasks { tap: tap.clone(), own_calls: own_calls.clone(), state: Mutex::default() })
     }
-}
 
-/// How a task ended.
-pub enum TaskEnd<'a> {
-    /// With the tool's result. A status of the older era does not hold it.
-    Completed(Option<Json<'a>>),
-    Failed,
-    Cancelled,
-}
-
-impl TaskEnd<'_> {
-    /// From a task's status, or from its result alone. `None` while it runs.
-    pub fn of(body: Json<'_>) -> Option<TaskEnd<'_>> {
-        let [status, result, content] = body.pick(["status", "result", "content"]);
-        match status.and_then(Json::text).as_deref() {
-            Some("completed") => Some(TaskEnd::Completed(result)),
-            Some("failed") => Some(TaskEnd::Failed),
-            Some("cancelled") => Some(TaskEnd::Cancelled),
-            _ => content.map(|_| TaskEnd::Completed(Some(body))),
-        }
-    }
-}
-
-/// The task that these params or this result name.
-pub fn key_in(body: Json<'_>) -> Option<Fingerprint> {
-    let [id, task] = body.pick(["taskId", "task"]);
-    id.or_else(|| task?.get("taskId")).map(jsonrpc::id_key)
-}
-
-/// Whether a tool call's result announces a task. One that has content may only happen to have a `taskId`.
-pub fn is_announcement(result: Json<'_>) -> bool {
-    let [id, task, kind, content] = result.pick(["taskId", "task", "resultType", "content"]);
-    task.is_some_and(|task| task.get("taskId").is_some())
-        || id.is_some() && (content.is_none() || kind.is_some_and(|kind| kind.is_text("task")))
-}
-
-impl Gate {
     /// The call that a reply belongs to: for a request about a task, the one that began it.
-    pub(super) fn origin_of(&self, flight: &InFlight) -> Origin {
-        let of_task = flight.task.and_then(|key| self.task_origin(&flight.via, key, Some(&flight.recorder)));
+    pub fn origin_of(&self, flight: &InFlight) -> Origin {
+        let of_task = flight.task.and_then(|key| self.origin(&flight.via, key, Some(&flight.recorder)));
         of_task.unwrap_or_else(|| Origin::of(flight))
     }
 
-    /// For a message that belongs to no known call.
-    pub(super) fn stray_origin(&self, via: &Via, name: &str) -> Origin {
-        let recorder = self.recorder_of(via);
-        let (id, server) = (recorder.next_entry(), self.server.clone());
-        let call = Call { id, server, name: id::name(name), role: Role::Request, ..Call::default() };
-        Origin { recorder, call, asked: Asked::default(), task: None }
-    }
-
     /// The call that began a task, with its tool, tenant and session. `asker` is the session that asks about it.
-    pub(super) fn task_origin(&self, via: &Via, key: Fingerprint, asker: Option<&Arc<Recorder>>) -> Option<Origin> {
-        let own = self.router.own();
-        let tasks = &mut self.state().tasks.known;
+    pub fn origin(&self, via: &Via, key: Fingerprint, asker: Option<&Arc<Recorder>>) -> Option<Origin> {
+        let own = self.tap.router.own();
+        let tasks = &mut self.state.lock().known;
         // Two MCP sessions may number their tasks alike.
         let in_channel = tasks.iter().rposition(|known| known.task.key == key && known.via.channel == via.channel);
         let index = in_channel.or_else(|| tasks.iter().rposition(|known| known.task.key == key))?;
@@ -183,12 +111,12 @@ impl Gate {
             known.recorder = Arc::downgrade(reopened);
         }
         let job =
-            || known.is_of_job.then(|| self.router.for_request(Some(known.dir.id.as_str()), Json::unchecked(b"")));
+            || known.is_of_job.then(|| self.tap.router.for_request(Some(known.dir.id.as_str()), Json::unchecked(b"")));
         Some(known.origin(known.recorder.upgrade().or_else(job).unwrap_or(own)))
     }
 
     /// Remembers a tool call whose result announces a task, and returns it with that task.
-    pub(super) fn learn_task(&self, flight: &InFlight, result: Json<'_>) -> Option<Origin> {
+    pub fn learn_start(&self, flight: &InFlight, result: Json<'_>) -> Option<Origin> {
         let is_task = flight.call.role.is_tool() && is_announcement(result);
         let TaskHandle { id, key, .. } = is_task.then(|| TaskHandle::in_result(result)).flatten()?;
         let (origin, recorder) = (Origin::of(flight), &flight.recorder);
@@ -209,27 +137,22 @@ impl Gate {
         recorder.record(Event::TaskStarted(flight.call.id));
         // Ended tasks are counted apart, so that a session's many short tasks do not displace its long one.
         let group = |known: &Known| known.run.and(Fingerprint(known.has_ended().into()));
-        fairness::push(&mut self.state().tasks.known, known, MAX_TASKS, group);
+        fairness::push(&mut self.state.lock().known, known, MAX_TASKS, group);
         Some(Origin { task: Some(task), ..origin })
     }
 
     /// Returns where the task's final status goes if it passes the tap, and whether the session's subscriptions are
     /// within its share of `limit`.
-    pub(super) fn subscribe_to_task(
-        &self,
-        recorder: &Recorder,
-        key: Fingerprint,
-        limit: usize,
-    ) -> (Receiver<Vec<u8>>, bool) {
+    pub fn subscribe(&self, recorder: &Recorder, key: Fingerprint, limit: usize) -> (Receiver<Vec<u8>>, bool) {
         let (owner, (subscriber, statuses)) = (fairness::owner(recorder), mpsc::sync_channel(1));
-        let subscribers = &mut self.state().tasks.subscribers;
+        let subscribers = &mut self.state.lock().subscribers;
         let own = subscribers.values().filter(|(other, _)| *other == owner).count();
         let has_room = own < fairness::share(limit, subscribers.len());
         subscribers.insert(key, (owner, subscriber));
         (statuses, has_room)
     }
 
-    pub(super) fn unsubscribe_from_task(&self, key: Fingerprint) {
-        self.state().tasks.subscribers.remove(&key);
+    pub fn unsubscribe(&self, key: Fingerprint) {
+        self.state.lock().subscribers.remove(&key);
     }
 }

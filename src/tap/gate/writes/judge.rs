@@ -1,25 +1,26 @@
 //! The quality gate's judges: a command, or a model.
 
-use std::sync::PoisonError;
+use std::collections::HashMap;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, bail, ensure};
+use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::Stop;
 use crate::config::prices::Prices;
 use crate::config::{Judge, JudgeApi, JudgeModel, TENANT_PLACEHOLDER, bounded};
 use crate::domain::event::reviews::{Judgement, Ruling};
 use crate::domain::event::usage::{Pricing, Source, Tokens, Turn};
 use crate::domain::event::{Event, NoteKind};
-use crate::domain::id::EntryId;
+use crate::domain::id::{EntryId, Name, SessionId};
 use crate::domain::money::Usd;
 use crate::domain::text::{prefix, printable};
 use crate::domain::verdict::Refusal;
 use crate::net::{command, http};
 use crate::store::clock;
-use crate::tap::gate::Gate;
-use crate::tap::gate::tasks::Origin;
+use crate::tap::gate::context::TapContext;
+use crate::tap::gate::flight::Origin;
 use crate::wire::classify::error_words;
 use crate::wire::json::Json;
 use crate::wire::usage::Api;
@@ -29,32 +30,50 @@ const MAX_REFERENCE_BYTES: u64 = bounded::MIB;
 const MAX_REASON_BYTES: usize = 300;
 const MAX_ANSWER_TOKENS: u32 = 300;
 
-impl Gate {
-    pub(super) fn ask_judges(&self, origin: &Origin, arguments: Json<'_>) -> Result<(), Stop> {
+/// Why a write does not go on now.
+pub enum Stop {
+    Refused(Refusal),
+    /// The session has been held, and the write is looked at again after its release.
+    Held,
+}
+
+pub struct Judges {
+    tap: Arc<TapContext>,
+    /// How many writes have passed since the last one that was judged, by session and tool.
+    unjudged: Mutex<HashMap<(SessionId, Name), u64>>,
+    prices: OnceLock<Option<Prices>>,
+}
+
+impl Judges {
+    pub fn new(tap: &Arc<TapContext>) -> Judges {
+        Judges { tap: tap.clone(), unjudged: Mutex::default(), prices: OnceLock::new() }
+    }
+
+    /// Asks each judge whose turn it is, until one does not pass the write.
+    pub fn ask(&self, origin: &Origin, arguments: Json<'_>) -> Result<(), Stop> {
         let Origin { recorder, call, .. } = origin;
         let key = (recorder.dir.id.clone(), call.name.clone());
-        let unjudged = || self.protections.unjudged.lock().unwrap_or_else(PoisonError::into_inner);
-        let position = unjudged().get(&key).copied().unwrap_or(0);
+        let position = self.unjudged.lock().get(&key).copied().unwrap_or(0);
         // After a failure every write is judged, or the agent's retry could be one that the sample skips.
         let is_in_doubt = recorder.read(|session| session.reviews.failures() > 0);
         let is_due = |judge: &&Judge| {
-            judge.tools.matches(&self.server, &call.name) && (is_in_doubt || position % judge.one_in == 0)
+            judge.tools.matches(&self.tap.server, &call.name) && (is_in_doubt || position % judge.one_in == 0)
         };
 
         // A purge may come while a judge is at work. No later judge is asked, and a ruling that comes then is void.
-        let rulings = self.settings().judges.iter().filter(is_due).map(|judge| self.rule(judge, origin, arguments));
+        let rulings = self.tap.settings().judges.iter().filter(is_due).map(|judge| self.rule(judge, origin, arguments));
         let mut rulings = rulings.take_while(|_| !origin.is_for_retired()).peekable();
         if rulings.peek().is_some() {
             let (ruling, reason) =
                 rulings.find(|(ruling, _)| *ruling != Ruling::Pass).unwrap_or((Ruling::Pass, String::new()));
             let reason = printable(prefix(&redact::redact(&reason), MAX_REASON_BYTES)).trim_end_matches('.').to_owned();
             let entry = match ruling {
-                Ruling::Unclear => self.note_for(Some(origin), NoteKind::Judge, 0, &reason).unwrap_or(call.id),
+                Ruling::Unclear => self.tap.note_for(Some(origin), NoteKind::Judge, 0, &reason).unwrap_or(call.id),
                 Ruling::Pass | Ruling::Fail => call.id,
             };
             recorder.record(Event::Judged(Judgement { entry, tool: call.tool(), ruling }));
             // A release ends the doubt, and the write after it must still be judged.
-            unjudged().remove(&key);
+            self.unjudged.lock().remove(&key);
             match ruling {
                 Ruling::Pass => {}
                 Ruling::Unclear => return Err(Stop::Held),
@@ -66,7 +85,7 @@ impl Gate {
             }
         }
         if !origin.is_for_retired() {
-            unjudged().insert(key, position + 1);
+            self.unjudged.lock().insert(key, position + 1);
         }
         Ok(())
     }
@@ -107,7 +126,7 @@ impl Gate {
         ensure!(response.status == 200, "it answered {} {}", response.status, error_words(&response.body));
         let body: Value = serde_json::from_str(&response.body).context("its answer is not JSON")?;
 
-        let prices = self.protections.prices.get_or_init(|| Prices::load(&self.router.context.config.prices).ok());
+        let prices = self.prices.get_or_init(|| Prices::load(&self.tap.router.context.config.prices).ok());
         let billable = api.billable(&body["usage"]);
         let price =
             prices.as_ref().context("the prices cannot be loaded")?.price(&[&model.name], &billable, clock::now());
@@ -130,8 +149,9 @@ fn ask_command(judge: &Judge, case: &Value, origin: &Origin) -> anyhow::Result<S
     let cost = serde_json::from_str::<Value>(&output.stdout)
         .ok()
         .and_then(|answer| Usd::from_dollars(answer["cost_usd"].as_f64()?));
-    cost.into_iter()
-        .for_each(|cost| _ = origin.recorder.record(Event::Turn(bill(origin.recorder.next_entry(), cost, start))));
+    if let Some(cost) = cost {
+        origin.recorder.record(Event::Turn(bill(origin.recorder.next_entry(), cost, start)));
+    }
     // A script may well say "fail" and exit 1, but one that crashed has not passed anything.
     if output.status != 0 && verdict::read(&output.stdout).0 != Ruling::Fail {
         bail!("it exited with status {}: {}", output.status, output.stderr.trim());

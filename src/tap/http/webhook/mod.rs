@@ -6,7 +6,7 @@ pub mod shape;
 use std::io;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{Arc, Mutex, MutexGuard, Once, PoisonError};
+use std::sync::{Arc, Once};
 use std::time::Duration;
 
 use anyhow::Context as _;
@@ -15,6 +15,7 @@ use http_body_util::BodyExt;
 use hyper::header::{EXPECT, HOST};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, Response, StatusCode};
+use parking_lot::{Mutex, MutexGuard};
 
 use self::baseline::{Baseline, Drift};
 use self::shape::Shape;
@@ -27,13 +28,13 @@ use crate::domain::event::{Event, policy};
 use crate::domain::id::{Fingerprint, Name};
 use crate::net::forward::body::Body;
 use crate::store::{StateDir, audit, files};
-use crate::tap::gate::Gate;
+use crate::tap::gate::TapContext;
 
 /// Longer than any sender waits.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Webhook {
-    gate: Arc<Gate>,
+    tap: Arc<TapContext>,
     upstream: Upstream,
     say: fn(String),
     in_flight: AtomicUsize,
@@ -59,8 +60,8 @@ struct Delivery {
 }
 
 impl Webhook {
-    pub fn new(gate: Arc<Gate>, upstream: Upstream, say: fn(String)) -> Webhook {
-        Webhook { gate, upstream, say, in_flight: 0.into(), standing: Mutex::default(), warned: Once::new() }
+    pub fn new(tap: Arc<TapContext>, upstream: Upstream, say: fn(String)) -> Webhook {
+        Webhook { tap, upstream, say, in_flight: 0.into(), standing: Mutex::default(), warned: Once::new() }
     }
 
     pub fn in_flight(&self) -> usize {
@@ -88,7 +89,9 @@ impl Webhook {
             self.upstream.send_once(head, body).await
         };
         let response = self.upstream.within(TIMEOUT, sending).await;
-        delivery.iter_mut().for_each(|delivery| delivery.status = response.as_ref().ok().map(Response::status));
+        if let Some(delivery) = &mut delivery {
+            delivery.status = response.as_ref().ok().map(Response::status);
+        }
         response.map_or_else(|fault| fault.answering(b""), |response| response.map(BodyExt::boxed_unsync))
     }
 
@@ -99,7 +102,7 @@ impl Webhook {
 
     /// As of the last acceptance, which another process makes by removing the baseline.
     fn standing(&self) -> MutexGuard<'_, Standing> {
-        let mut standing = self.standing.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut standing = self.standing.lock();
         if standing.has_drifted && standing.unsaved.is_none() && !self.path().exists() {
             (standing.has_drifted, standing.episode) = (false, standing.episode + 1);
             self.show(None);
@@ -108,13 +111,13 @@ impl Webhook {
     }
 
     fn path(&self) -> PathBuf {
-        baseline_path(&self.gate.router.context.state, &self.gate.server)
+        baseline_path(&self.tap.router.context.state, &self.tap.server)
     }
 
     /// As the status of the proxy's session.
     fn show(&self, fault: Option<Detection>) {
-        let faults = ServerFaults { server: self.gate.server.clone(), faults: Vec::from_iter(fault) };
-        self.gate.router.own().record(Event::ServerFaults(Box::new(faults)));
+        let faults = ServerFaults { server: self.tap.server.clone(), faults: Vec::from_iter(fault) };
+        self.tap.router.own().record(Event::ServerFaults(Box::new(faults)));
     }
 
     fn compare(&self, shape: &Shape, status: Option<StatusCode>) {
@@ -136,11 +139,13 @@ impl Webhook {
             }
         }
         standing.has_drifted |= !drifts.is_empty();
-        drifts.iter().for_each(|drift| self.raise(drift, standing.episode, status));
+        for drift in &drifts {
+            self.raise(drift, standing.episode, status);
+        }
     }
 
     fn raise(&self, drift: &Drift, episode: u64, status: Option<StatusCode>) {
-        let (server, recorder) = (&self.gate.server, self.gate.router.own());
+        let (server, recorder) = (&self.tap.server, self.tap.router.own());
         let refusal = status.filter(|status| !status.is_success());
         let refusal = refusal.map(|status| format!(" The receiver answered {status}.")).unwrap_or_default();
         let message = format!("Webhook {server}: {}{refusal}", drift.sentence());

@@ -18,8 +18,10 @@ use crate::recorder::Recorder;
 use crate::store::clock;
 use crate::store::stash::{self, Before, Ended, Ending, Line};
 use crate::store::tenants::Retired;
-use crate::tap::gate::tasks::Origin;
-use crate::tap::gate::{Gate, Transport};
+use crate::tap::gate::context::TapContext;
+use crate::tap::gate::flight::Origin;
+use crate::tap::gate::own_calls::Caller;
+use crate::tap::gate::tenant::TenantCheck;
 use crate::wire::json::Json;
 use crate::wire::mcp::Ask;
 use crate::wire::{document, fields};
@@ -28,6 +30,7 @@ const MAX_CAUSE_BYTES: usize = 300;
 
 /// A write whose previous value is in hand.
 pub struct Stashing<'a> {
+    tap: &'a TapContext,
     settings: &'a Stash,
     before: Before,
     recorder: Arc<Recorder>,
@@ -66,7 +69,7 @@ impl Stashing<'_> {
         _ = stash::append(&self.file, line);
     }
 
-    fn timeout(&self) -> Duration {
+    pub fn timeout(&self) -> Duration {
         Duration::from_secs(self.settings.timeout_seconds)
     }
 
@@ -90,13 +93,15 @@ impl Drop for Stashing<'_> {
     }
 }
 
-impl Gate {
-    pub(super) fn read_before<'a>(
-        &self,
+impl<'a> Stashing<'a> {
+    /// Reads the item that a write is about to change.
+    pub fn read_before(
+        tap: &'a TapContext,
         settings: &'a Stash,
         origin: &Origin,
         ask: &Ask<'_>,
-        transport: &dyn Transport,
+        caller: &Caller<'_>,
+        tenants: &TenantCheck,
     ) -> anyhow::Result<Stashing<'a>> {
         let arguments: Map<String, Value> =
             serde_json::from_slice(ask.arguments.bytes()).context("the arguments are no JSON object")?;
@@ -104,15 +109,16 @@ impl Gate {
             Some((settings.read_as.get(name).unwrap_or(name).clone(), arguments.get(name)?.clone()))
         });
         let read_arguments: Map<String, Value> = key.collect();
-        let timeout = Duration::from_secs(settings.timeout_seconds);
-        let result = self
-            .caller(transport, ask.meta, timeout)
-            .call(&settings.read, &read_arguments)
-            .with_context(|| format!("{} failed", settings.read))?;
+        let result =
+            caller.call(&settings.read, &read_arguments).with_context(|| format!("{} failed", settings.read))?;
         let json = Json::unchecked(&result);
         let mut reading = origin.clone();
         reading.call.name = settings.read.clone();
-        ensure!(self.check_tenant(&reading, json, true).refusal.is_none(), "{} failed the tenant check", settings.read);
+        ensure!(
+            tenants.check_data(&reading, json, true).refusal.is_none(),
+            "{} failed the tenant check",
+            settings.read
+        );
 
         let written: Vec<&String> = arguments
             .keys()
@@ -132,7 +138,7 @@ impl Gate {
             id: origin.call.id,
             at: clock::now(),
             tap: Some(process::current()),
-            server: self.server.clone(),
+            server: tap.server.clone(),
             write: settings.write.clone(),
             read: settings.read.clone(),
             fields: fields::read(json, &paths).map_err(|missing| {
@@ -144,6 +150,6 @@ impl Gate {
             paths,
         };
         let (recorder, file) = (origin.recorder.clone(), stash::path(&origin.recorder.dir, origin.owner()));
-        Ok(Stashing { settings, before, recorder, file, is_open: Cell::new(false) })
+        Ok(Stashing { tap, settings, before, recorder, file, is_open: Cell::new(false) })
     }
 }

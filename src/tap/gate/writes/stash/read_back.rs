@@ -4,12 +4,12 @@ use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
 use super::Stashing;
-use crate::recorder::Recorder;
 use crate::store::clock;
 use crate::store::stash::{Ended, Ending, Line};
 use crate::tap::gate::own_calls::Caller;
-use crate::tap::gate::tasks::{TaskEnd, TaskHandle};
-use crate::tap::gate::{Gate, Transport};
+use crate::tap::gate::task_format::{TaskEnd, TaskHandle};
+use crate::tap::gate::tasks::Tasks;
+use crate::tap::gate::transport::Transport;
 use crate::wire::fields;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::Message;
@@ -22,43 +22,42 @@ const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(60);
 /// How soon the tap notices that its client has left.
 const TICK: Duration = Duration::from_millis(200);
 
-impl Gate {
+impl Stashing<'_> {
     /// Records the end of a forwarded write, and gives its reply to `deliver`.
     ///
     /// `reply` is `None` if none came, and empty if the server turned the request down with an HTTP status.
-    pub(in crate::tap::gate) fn read_back(
-        &self,
-        recorder: &Recorder,
-        stashing: Stashing<'_>,
+    pub fn read_back(
+        self,
         reply: Option<Vec<u8>>,
-        meta: Json<'_>,
+        caller: &Caller<'_>,
+        tasks: &Tasks,
         transport: &dyn Transport,
         deliver: impl Fn(&[u8]),
+        leave_queue: impl Fn(),
     ) {
-        let caller = self.caller(transport, meta, stashing.timeout());
         let Some(Message::Response(response)) =
             reply.as_deref().and_then(|reply| Message::parse(Json::unchecked(reply)))
         else {
             let ending = if reply.is_some() { Ending::Failed } else { Ending::Unknown };
-            self.contained(|| self.record_end(&stashing, &caller, ending, None));
+            self.tap.contained(|| self.record_end(caller, ending, None));
             return;
         };
         let reply = reply.as_deref().unwrap_or_default();
         let Some(task) = response.body.ok().and_then(TaskHandle::in_result) else {
             // The reply waits, so that the agent's next call cannot change the item before it is read.
-            self.contained(|| self.record_end(&stashing, &caller, ending_of(response.body), response.body.ok()));
+            self.tap.contained(|| self.record_end(caller, ending_of(response.body), response.body.ok()));
             return deliver(reply);
         };
 
-        stashing.append(&Line::Task(stashing.before.id));
-        let (statuses, has_room) = self.subscribe_to_task(recorder, task.key, MAX_FOLLOWED_TASKS);
+        self.append(&Line::Task(self.before.id));
+        let (statuses, has_room) = tasks.subscribe(&self.recorder, task.key, MAX_FOLLOWED_TASKS);
         deliver(reply);
         transport.release_client();
         if has_room {
-            self.waiting.remove(stashing.before.id);
+            leave_queue();
         }
-        self.contained(|| {
-            let status = self.follow(&stashing, &task, &statuses, &caller, transport).unwrap_or_default();
+        self.tap.contained(|| {
+            let status = self.follow(&task, &statuses, caller, transport).unwrap_or_default();
             let (ending, result) = match TaskEnd::of(Json::unchecked(&status)) {
                 Some(TaskEnd::Completed(Some(result))) => (ending_of(Ok(result)), Some(result)),
                 Some(TaskEnd::Completed(None)) => (Ending::Succeeded, None),
@@ -66,15 +65,14 @@ impl Gate {
                 Some(TaskEnd::Cancelled) => (Ending::Cancelled, None),
                 None => (Ending::Unknown, None),
             };
-            self.record_end(&stashing, &caller, ending, result);
+            self.record_end(caller, ending, result);
         });
-        self.unsubscribe_from_task(task.key);
+        tasks.unsubscribe(task.key);
     }
 
     /// The task's final status, from the client's traffic or from polls of our own, since a client may never ask.
     fn follow(
         &self,
-        stashing: &Stashing<'_>,
         task: &TaskHandle,
         statuses: &Receiver<Vec<u8>>,
         caller: &Caller<'_>,
@@ -91,7 +89,7 @@ impl Gate {
             if !is_last && polled_at.elapsed() < interval {
                 continue;
             }
-            if stashing.is_purged() {
+            if self.is_purged() {
                 break;
             }
             match caller.poll(task) {
@@ -106,16 +104,16 @@ impl Gate {
     }
 
     /// If the read fails, a rollback recognises the write only by the exact values that it sent.
-    fn record_end(&self, stashing: &Stashing<'_>, caller: &Caller<'_>, ending: Ending, result: Option<Json<'_>>) {
-        if stashing.is_purged() {
+    fn record_end(&self, caller: &Caller<'_>, ending: Ending, result: Option<Json<'_>>) {
+        if self.is_purged() {
             return;
         }
-        let before = &stashing.before;
+        let before = &self.before;
         let fields_in = |result: Json<'_>| fields::read(result, &before.paths).ok();
         let read = caller.call(&before.read, &before.read_arguments);
         let fields = read.ok().and_then(|read| fields_in(Json::unchecked(&read)));
         let is_echoed = ending == Ending::Succeeded && fields.is_some() && fields == result.and_then(fields_in);
-        stashing.end(Ended { id: before.id, at: clock::now(), ending, fields, is_echoed });
+        self.end(Ended { id: before.id, at: clock::now(), ending, fields, is_echoed });
     }
 }
 

@@ -1,0 +1,36 @@
+//! What the gate tells a transport to do with a message.
+
+use super::waiting_room::Parked;
+use crate::wire::json::{self, Edit};
+
+/// What becomes of one line or body.
+#[derive(Default)]
+pub struct GateDecision {
+    pub onward: Onward,
+    /// Goes back to the sender.
+    pub answer: Option<Vec<u8>>,
+    /// Requests that must wait. Each is the transport's to see through with `Gate::wait`, off its reading path.
+    pub parked: Vec<Parked>,
+}
+
+impl GateDecision {
+    pub(super) fn onward(onward: Onward) -> GateDecision {
+        GateDecision { onward, ..GateDecision::default() }
+    }
+
+    pub(super) fn answered(answer: Option<Vec<u8>>) -> GateDecision {
+        GateDecision { answer, ..GateDecision::onward(Onward::Nothing) }
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub enum Onward {
+    #[default]
+    Unchanged,
+    Changed(Vec<u8>),
+    Nothing,
+}
+
+pub fn edited(bytes: &[u8], edits: Vec<Edit>) -> Onward {
+    if edits.is_empty() { Onward::Unchanged } else { Onward::Changed(json::splice(bytes, edits)) }
+}

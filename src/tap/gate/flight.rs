@@ -1,0 +1,134 @@
+//! A request that the gate has received, with its session and its tenant.
+
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+use std::time::Instant;
+
+use super::via::Via;
+use crate::domain::event::tenancy::{Problem, TenantFault};
+use crate::domain::event::{Call, Event, Outcome, Reply};
+use crate::domain::guard;
+use crate::domain::id::{Fingerprint, TenantId};
+use crate::domain::verdict::Refusal;
+use crate::domain::view::traffic::Side;
+use crate::recorder::Recorder;
+use crate::wire::mcp::ReturnAddress;
+
+#[derive(Clone)]
+pub struct InFlight {
+    /// Of the session that it belongs to.
+    pub recorder: Arc<Recorder>,
+    pub call: Call,
+    pub asked: Asked,
+    pub via: Via,
+    /// Set while a stash holds the reply back, to read the item again before the agent goes on.
+    pub reply_to: Option<SyncSender<Vec<u8>>>,
+    pub since: Instant,
+    /// How many requests for input came before it.
+    pub round: u32,
+    /// The task that it asks about.
+    pub task: Option<Fingerprint>,
+    /// Of the page that it asks for.
+    pub cursor: Option<Fingerprint>,
+    /// Absent for the server's own requests, which we never answer.
+    pub address: Option<ReturnAddress>,
+    /// The `_meta` of a tool call that names its protocol version there, as the cancellation of its task must.
+    pub meta: Option<Arc<[u8]>>,
+}
+
+impl InFlight {
+    pub fn new(recorder: Arc<Recorder>, call: Call, asked: Asked, via: Via) -> InFlight {
+        let (reply_to, round, task, cursor, address, meta) = Default::default();
+        InFlight { recorder, call, asked, via, reply_to, since: Instant::now(), round, task, cursor, address, meta }
+    }
+
+    pub fn micros(&self) -> u64 {
+        self.since.elapsed().as_micros().try_into().unwrap_or(u64::MAX)
+    }
+
+    /// Records that it ended with no reply from its peer.
+    pub fn end(&self, outcome: Outcome, reason: &str) {
+        self.excerpt(Side::Response, reason);
+        self.recorder.record(Event::Reply(Reply::without_result(self.call.id, outcome, self.micros())));
+    }
+
+    /// The answer that tells the client of a refusal.
+    pub fn answer(&self, refusal: &Refusal) -> Option<Vec<u8>> {
+        self.address.as_ref().map(|address| address.refusal(&refusal.sentence))
+    }
+
+    /// Records that its server has gone, and returns the answer for the client.
+    pub fn lose(&self, cause: &str) -> Option<Vec<u8>> {
+        let fence = self.recorder.read(guard::refuse_killed);
+        let sentence = fence.as_ref().map_or(cause, |refusal| &refusal.sentence);
+        self.end(Outcome::Lost, sentence);
+        self.address
+            .as_ref()
+            .map(|address| if fence.is_some() { address.refusal(sentence) } else { address.failure(sentence) })
+    }
+
+    /// Write it before the record that it belongs to, so that whoever reads the record finds it.
+    pub fn excerpt(&self, side: Side, text: &str) {
+        // It may be filed under another tenant, such as the session's.
+        if matches!(self.asked.problem, Some(Problem::RetiredRequest(_))) {
+            return;
+        }
+        self.recorder.excerpt(self.call.id, side, self.call.tenant.as_ref(), text);
+    }
+}
+
+/// The call that a message's content belongs to.
+#[derive(Clone)]
+pub struct Origin {
+    pub recorder: Arc<Recorder>,
+    pub call: Call,
+    pub asked: Asked,
+    pub task: Option<Task>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Task {
+    pub key: Fingerprint,
+    /// The iteration that began it.
+    pub call_number: u64,
+}
+
+impl Origin {
+    pub fn of(flight: &InFlight) -> Origin {
+        Origin { recorder: flight.recorder.clone(), call: flight.call.clone(), asked: flight.asked.clone(), task: None }
+    }
+
+    /// The tenant that the call is for.
+    pub fn owner(&self) -> Option<&TenantId> {
+        self.call.tenant.as_ref().or(self.recorder.tenant.as_ref())
+    }
+
+    /// Records a fault of the tenant check, unless the session has it already.
+    pub fn report(&self, problem: Problem) {
+        let fault = TenantFault { entry: self.call.id, tool: self.call.tool(), problem };
+        self.recorder.record_if_news(Event::TenantFault(Box::new(fault)));
+    }
+
+    /// Ask before the reply is recorded.
+    pub fn call_number(&self) -> Option<u64> {
+        let pending = || self.recorder.read(|session| session.pending.get(&self.call.id).map(|call| call.number));
+        self.task.map(|task| task.call_number).or_else(pending).filter(|_| self.call.role.is_tool())
+    }
+}
+
+/// What the check makes of a request.
+#[derive(Clone, Default)]
+pub struct Asked {
+    /// The ids that its reply may be for. Empty when it is for no tenant.
+    pub tenants: Vec<String>,
+    /// Whose its content is, if not the session's.
+    pub owner: Option<TenantId>,
+    pub problem: Option<Problem>,
+}
+
+impl Asked {
+    /// The problem, if it is one that refuses the request.
+    pub fn fault(&self) -> Option<&Problem> {
+        self.problem.as_ref().filter(|problem| !matches!(problem, Problem::RetiredMention(_)))
+    }
+}

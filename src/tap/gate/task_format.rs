@@ -1,0 +1,59 @@
+//! Reads what MCP messages say about tasks, in both versions of the protocol.
+
+use std::time::Duration;
+
+use crate::domain::id::Fingerprint;
+use crate::wire::json::Json;
+use crate::wire::jsonrpc;
+
+/// What is needed to poll a task.
+pub struct TaskHandle {
+    pub id: String,
+    pub key: Fingerprint,
+    pub poll_interval: Duration,
+}
+
+impl TaskHandle {
+    /// The task that a tool call's result announces, in either protocol era.
+    pub fn in_result(result: Json<'_>) -> Option<TaskHandle> {
+        let task = result.get("task").unwrap_or(result);
+        let [id, modern, legacy] = task.pick(["taskId", "pollIntervalMs", "pollInterval"]);
+        let millis = modern.or(legacy).and_then(|millis| serde_json::from_slice::<u32>(millis.bytes()).ok());
+        let poll_interval = Duration::from_millis(millis.unwrap_or(1000).max(50).into());
+        Some(TaskHandle { id: id?.text()?.into_owned(), key: jsonrpc::id_key(id?), poll_interval })
+    }
+}
+
+/// How a task ended.
+pub enum TaskEnd<'a> {
+    /// With the tool's result. A status of the older era does not hold it.
+    Completed(Option<Json<'a>>),
+    Failed,
+    Cancelled,
+}
+
+impl TaskEnd<'_> {
+    /// From a task's status, or from its result alone. `None` while it runs.
+    pub fn of(body: Json<'_>) -> Option<TaskEnd<'_>> {
+        let [status, result, content] = body.pick(["status", "result", "content"]);
+        match status.and_then(Json::text).as_deref() {
+            Some("completed") => Some(TaskEnd::Completed(result)),
+            Some("failed") => Some(TaskEnd::Failed),
+            Some("cancelled") => Some(TaskEnd::Cancelled),
+            _ => content.map(|_| TaskEnd::Completed(Some(body))),
+        }
+    }
+}
+
+/// The task that these params or this result name.
+pub fn key_in(body: Json<'_>) -> Option<Fingerprint> {
+    let [id, task] = body.pick(["taskId", "task"]);
+    id.or_else(|| task?.get("taskId")).map(jsonrpc::id_key)
+}
+
+/// Whether a tool call's result announces a task. One that has content may only happen to have a `taskId`.
+pub fn is_announcement(result: Json<'_>) -> bool {
+    let [id, task, kind, content] = result.pick(["taskId", "task", "resultType", "content"]);
+    task.is_some_and(|task| task.get("taskId").is_some())
+        || id.is_some() && (content.is_none() || kind.is_some_and(|kind| kind.is_text("task")))
+}
