@@ -1,5 +1,6 @@
 //! Broken contracts in live traffic.
 
+mod admission;
 mod outages;
 
 use serde_json::{Value, json};

@@ -54,12 +54,13 @@ impl Gate {
         if matches!(arrival, Arrival::Oversized) && self.protections.is_any_set() {
             return Some(Refusal::because("it is too large for the checks that this server's writes must pass"));
         }
+        crate::process::fault_injection::pass(b"the checks before admission");
         let recovery = flight.recorder.recovery.as_ref().filter(|_| flight.call.role.is_tool());
         self.tenants
             .refuse(flight)
             .or_else(|| self.retry.refuse(recovery?, &self.tap.server, &flight.call.name))
             .or_else(|| flight.refuse_retired())
-            .or_else(|| matches!(arrival, Arrival::Fresh(_)).then(|| self.contracts.refuse(flight))?)
+            .or_else(|| self.contracts.refuse(flight))
     }
 
     /// Why a fresh request must wait before the journal is asked.

@@ -99,9 +99,9 @@ impl Gate {
         let Some(Message::Request(request)) = Message::parse(Json::unchecked(&parked.message)) else { return true };
         let (ask, entry) = (Ask::of(&request), parked.flight.call.id);
         // No judge is paid, and nothing is read, for a write that would be refused anyway.
-        let is_doomed = parked.flight.is_for_retired()
-            || parked.flight.recorder.read(|session| guard::refuse_call(session, &parked.flight.call).is_some());
-        let (stashing, failed_vetting) = match (self.protections.is_vetted(&parked.flight.call), is_doomed) {
+        let is_vetted = self.protections.is_vetted(&parked.flight.call);
+        let is_doomed = is_vetted && self.would_refuse(&parked.flight);
+        let (stashing, failed_vetting) = match (is_vetted, is_doomed) {
             (true, false) => {
                 match self.protections.vet(&parked.flight, &ask, &self.own_calls, &self.tenants, transport) {
                     Ok(stashing) => (stashing, None),
@@ -124,8 +124,8 @@ impl Gate {
             Verdict::Waits(_) => return !self.waiting.set_stage(entry, Stage::Waiting),
             Verdict::Refused(refusal) => Some(refusal),
             Verdict::Accepted | Verdict::TooLate => {
-                let unvetted = (is_doomed && self.protections.is_vetted(&flight.call))
-                    .then(|| Refusal::because("its session changed while it waited, so make the call again"));
+                let unvetted =
+                    is_doomed.then(|| Refusal::because("its session changed while it waited, so make the call again"));
                 unvetted
                     .or_else(|| stashing.as_ref()?.save().err())
                     // Syncing the stash may have taken a while.
@@ -150,6 +150,13 @@ impl Gate {
             stashing.read_back(reply, &caller, &self.tasks, transport, deliver, || self.waiting.remove(entry));
         }
         true
+    }
+
+    /// Whether something that can change during a wait refuses the call now.
+    fn would_refuse(&self, flight: &InFlight) -> bool {
+        flight.is_for_retired()
+            || self.contracts.refuse(flight).is_some()
+            || flight.recorder.read(|session| guard::refuse_call(session, &flight.call).is_some())
     }
 
     fn refuse_parked(&self, parked: &Parked, refusal: Refusal, transport: &dyn Transport) {
