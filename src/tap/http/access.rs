@@ -2,6 +2,7 @@
 
 use hyper::header::{AUTHORIZATION, HOST, HeaderValue, ORIGIN};
 use hyper::{HeaderMap, StatusCode, Uri};
+use subtle::ConstantTimeEq;
 
 use super::fault::Fault;
 use super::options::Options;
@@ -58,7 +59,7 @@ impl AccessControl {
         let shown =
             shown.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or(shown, |it| it.1);
         match token.reveal() {
-            Ok(token) if !token.is_empty() && is_same(&token, shown.trim()) => Ok(()),
+            Ok(token) if !token.is_empty() && token.as_bytes().ct_eq(shown.trim().as_bytes()).into() => Ok(()),
             _ => forbidden("this proxy needs its token, as `Authorization: Bearer TOKEN` or `Mcpops-Token: TOKEN`"),
         }
     }
@@ -66,10 +67,4 @@ impl AccessControl {
 
 pub fn names_loopback(value: &HeaderValue) -> bool {
     Uri::try_from(value.as_bytes()).is_ok_and(|uri| is_loopback(&uri))
-}
-
-/// Takes as long wherever they differ.
-fn is_same(token: &str, shown: &str) -> bool {
-    let difference = token.bytes().zip(shown.bytes()).fold(0, |all, (a, b)| std::hint::black_box(all | (a ^ b)));
-    token.len() == shown.len() && difference == 0
 }
