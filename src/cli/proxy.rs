@@ -89,7 +89,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         tenant: args.tenant,
         profile: args.profile,
     };
-    http::proxy(&tap_options, &options, output::note)?;
+    http::proxy(&tap_options, &options)?;
     Ok(ExitCode::SUCCESS)
 }
 

@@ -1,5 +1,6 @@
 //! Which session a tap starts in, strongest rule first: an explicit id, an enclosing `run`, the host's own id, a guess.
 
+use super::stderr::STDERR;
 use crate::domain::event::policy::Policy;
 use crate::domain::event::{Identity, Opening};
 use crate::domain::id::{Name, SessionId, TenantId};
@@ -19,26 +20,9 @@ pub struct TapOptions {
 }
 
 /// Joins the session as a tap of `server`. No fault of the config or the disk stops it; each becomes a warning.
-pub fn join(tap_options: &TapOptions, server: &Name, warn: &dyn Fn(String)) -> Result<SessionRouter, OpenError> {
-    join_as(tap_options, server, None, warn)
-}
-
-/// The same for a tap that serves whoever connects. Whatever started it is no host of its sessions.
-pub fn join_shared(
-    tap_options: &TapOptions,
-    server: &Name,
-    port: u16,
-    warn: &dyn Fn(String),
-) -> Result<SessionRouter, OpenError> {
-    join_as(tap_options, server, Some(port), warn)
-}
-
-fn join_as(
-    tap_options: &TapOptions,
-    server: &Name,
-    port: Option<u16>,
-    warn: &dyn Fn(String),
-) -> Result<SessionRouter, OpenError> {
+///
+/// `port` is given by a proxy. It serves whoever connects, so the program that started it is no host of its sessions.
+pub fn join(tap_options: &TapOptions, server: &Name, port: Option<u16>) -> Result<SessionRouter, OpenError> {
     let ancestors: Vec<Process> = process::ancestors().collect();
     let named = std::env::var(SESSION_VARIABLE).ok().and_then(|id| id.parse::<SessionId>().ok());
     let run = enclosing_run(&tap_options.locations, &ancestors, named.as_ref());
@@ -51,7 +35,7 @@ fn join_as(
     let (context, broken) = Context::load_or_last_good(&locations);
     context.save_as_last_good();
     if let Some(error) = broken {
-        warn(format!("{error} (relaying on the last config that loaded, or the defaults)"));
+        STDERR.say(format!("{error} (relaying on the last config that loaded, or the defaults)"));
     }
 
     let host = process::host_among(ancestors.into_iter()).filter(|_| port.is_none());
@@ -69,7 +53,7 @@ fn join_as(
         tenant: tap_options.tenant.clone().or_else(|| inherited.as_ref()?.tenant.clone()),
         policy: match (&inherited, &tap_options.profile) {
             (Some(run), None) => run.policy.clone(),
-            (_, profile) => policy(&context, profile.as_deref().unwrap_or("interactive"), warn),
+            (_, profile) => policy(&context, profile.as_deref().unwrap_or("interactive")),
         },
         metered: inherited.as_ref().is_some_and(|run| run.metered),
         recovery: inherited.and_then(|run| run.recovery),
@@ -102,10 +86,10 @@ fn enclosing_run(
     supervised.filter(|(dir, _)| is_allowed(dir)).or_else(by_variable)
 }
 
-fn policy(context: &Context, profile: &str, warn: &dyn Fn(String)) -> Policy {
+fn policy(context: &Context, profile: &str) -> Policy {
     context.config.policy(profile).unwrap_or_else(|error| {
         _ = incidents::file_config_error(context, &error, "the interactive profile");
-        warn(format!("{error} (relaying on the interactive profile)"));
+        STDERR.say(format!("{error} (relaying on the interactive profile)"));
         Policy::interactive()
     })
 }

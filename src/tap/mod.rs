@@ -3,6 +3,7 @@
 mod gate;
 pub mod http;
 pub mod identity;
+mod stderr;
 pub mod stdio;
 
 pub use self::gate::await_cancelled_tasks;

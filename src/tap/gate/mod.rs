@@ -50,6 +50,7 @@ pub use self::via::{Scope, Sender, Via};
 pub use self::waiting_room::Parked;
 use self::waiting_room::WaitingRoom;
 use self::writes::Protections;
+use super::stderr::STDERR;
 use crate::domain::event::{NoteKind, Outcome};
 use crate::domain::guard;
 use crate::domain::id::{Fingerprint, Name};
@@ -164,14 +165,16 @@ impl Gate {
         GateDecision { onward, answer: (!answers.is_empty()).then(|| json::array(answers)), parked }
     }
 
-    /// Call it a few times a second. Returns warnings for the operator, each once.
-    pub fn tick(&self) -> Vec<String> {
+    /// Does the routine work, and prints its warnings. Call it a few times a second.
+    pub fn tick(&self) {
         let tick = || {
             self.tap.record_dropped_notes();
             self.contracts.tick();
             self.tap.router.tick()
         };
-        self.tap.contained(tick).unwrap_or_default()
+        for warning in self.tap.contained(tick).unwrap_or_default() {
+            STDERR.say(warning);
+        }
     }
 
     /// How many replies the client is still owed, subscriptions aside.

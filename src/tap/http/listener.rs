@@ -21,6 +21,7 @@ use super::relay::Relay;
 use super::webhook::Webhook;
 use crate::net::forward::body::{Held, Rest};
 use crate::net::forward::{self, remove_hop_headers};
+use crate::tap::stderr::STDERR;
 use crate::wire::framing::INSPECTION_LIMIT;
 
 /// For a request's head, counted from the last response, and again for its body.
@@ -56,7 +57,7 @@ impl Service {
 }
 
 /// Raises the limit on open files, and returns how many connections fit in it. Each needs another to the upstream.
-pub fn affordable(wanted: usize, say: fn(String)) -> usize {
+pub fn affordable(wanted: usize) -> usize {
     let (needed, limit) = (2 * wanted as u64 + SPARE_FILES, getrlimit(Resource::Nofile));
     if limit.current.is_some_and(|current| current < needed) {
         let current = Some(limit.maximum.map_or(needed, |maximum| maximum.min(needed)));
@@ -65,7 +66,9 @@ pub fn affordable(wanted: usize, say: fn(String)) -> usize {
     let files = getrlimit(Resource::Nofile).current.unwrap_or(needed);
     let fitting = (files.saturating_sub(SPARE_FILES) / 2).max(FEWEST_CONNECTIONS).min(wanted as u64) as usize;
     if fitting < wanted {
-        say(format!("serving {fitting} connections at most, as only {files} files may be open; raise `ulimit -n`"));
+        STDERR.say(format!(
+            "serving {fitting} connections at most, as only {files} files may be open; raise `ulimit -n`"
+        ));
     }
     fitting
 }

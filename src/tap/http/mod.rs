@@ -32,6 +32,7 @@ use self::upstream::Upstream;
 use self::webhook::Webhook;
 use super::gate::Gate;
 use super::identity::{self, TapOptions};
+use super::stderr::STDERR;
 use crate::config::ConfigError;
 use crate::domain::id::Fingerprint;
 use crate::domain::text::count;
@@ -43,8 +44,15 @@ const TICK: Duration = Duration::from_millis(250);
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const BACKLOG: u32 = 1024;
 
-/// Serves until it is told to end. `say` tells the operator.
-pub fn proxy(tap_options: &TapOptions, options: &Options, say: fn(String)) -> anyhow::Result<()> {
+/// Serves until it is told to end.
+pub fn proxy(tap_options: &TapOptions, options: &Options) -> anyhow::Result<()> {
+    STDERR.take_over_diagnostics();
+    let result = serve(tap_options, options);
+    STDERR.flush();
+    result
+}
+
+fn serve(tap_options: &TapOptions, options: &Options) -> anyhow::Result<()> {
     let mut inbox = Inbox::catching(&[Signal::TERM, Signal::INT, Signal::HUP]).context("cannot catch signals")?;
     let (access, mut upstream) = (AccessControl::new(options)?, Upstream::new(options)?);
     // Two, so that one that waits for the disk leaves another to serve.
@@ -56,36 +64,36 @@ pub fn proxy(tap_options: &TapOptions, options: &Options, say: fn(String)) -> an
         return Err(ConfigError::new("--upstream is this proxy's own address; give the server's").into());
     }
 
-    let router = identity::join_shared(tap_options, &options.server, address.port(), &say)?;
+    let router = identity::join(tap_options, &options.server, Some(address.port()))?;
     let gate = Arc::new(Gate::new(options.server.clone(), Fingerprint::of(&options.upstream), router));
     let settings = gate.tap.router.context.config.servers.get(&options.server);
-    if let Err(error) = upstream.add_configured_headers(settings, say) {
+    if let Err(error) = upstream.add_configured_headers(settings) {
         gate.tap.router.leave();
         return Err(error.into());
     }
     let greeting = format!("listening on http://{address}{} for {}", upstream.path(), upstream.host());
     let service = match options.is_webhook {
-        true => Service::Webhook(Arc::new(Webhook::new(gate.tap.clone(), upstream, say))),
-        false => Service::Mcp(Arc::new(Relay::new(gate.clone(), upstream, say))),
+        true => Service::Webhook(Arc::new(Webhook::new(gate.tap.clone(), upstream))),
+        false => Service::Mcp(Arc::new(Relay::new(gate.clone(), upstream))),
     };
-    let connections = listener::affordable(options.max_connections, say);
+    let connections = listener::affordable(options.max_connections);
     let accepting = runtime.spawn(listener::serve(socket, access, service.clone(), connections));
-    say(format!("{greeting}, as session {}", gate.tap.router.own().dir.id));
+    STDERR.say(format!("{greeting}, as session {}", gate.tap.router.own().dir.id));
 
     let mut retention = Schedule::default();
     while inbox.wait(TICK).is_empty() {
         // Wakes the idle worker, which takes over the sockets if the other is stuck in the gate.
         runtime.spawn(async {});
-        gate.tick().into_iter().for_each(say);
+        gate.tick();
         service.tick();
         retention.tick(&gate.tap.router.context);
     }
     accepting.abort();
-    drain(&mut inbox, || service.in_flight(), say);
+    drain(&mut inbox, || service.in_flight());
     gate.abandon("mcpops: the proxy was stopped before the server answered");
     // Not waiting for a name lookup that hangs.
     runtime.shutdown_background();
-    gate.tick().into_iter().for_each(say);
+    gate.tick();
     gate.tap.router.leave();
     Ok(())
 }
@@ -98,10 +106,10 @@ fn bind(address: SocketAddr) -> std::io::Result<tokio::net::TcpListener> {
 }
 
 /// A second signal ends it at once.
-fn drain(inbox: &mut Inbox, in_flight: impl Fn() -> usize, say: fn(String)) {
+fn drain(inbox: &mut Inbox, in_flight: impl Fn() -> usize) {
     let (start, mut left) = (Instant::now(), in_flight());
     if left > 0 {
-        say(format!("waiting up to {} s for {}", DRAIN_TIMEOUT.as_secs(), count(left as u64, "call")));
+        STDERR.say(format!("waiting up to {} s for {}", DRAIN_TIMEOUT.as_secs(), count(left as u64, "call")));
     }
     // A reply is recorded before it is sent, so the last one gets a tick more.
     while start.elapsed() < DRAIN_TIMEOUT && inbox.wait(TICK / 5).is_empty() && left > 0 {

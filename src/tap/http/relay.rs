@@ -13,6 +13,7 @@ use super::upstream::Upstream;
 use crate::domain::event::NoteKind;
 use crate::domain::id::Fingerprint;
 use crate::tap::gate::{Gate, GateDecision, Sender, Via};
+use crate::tap::stderr::STDERR;
 
 pub const MCP_SESSION_HEADER: &str = "mcp-session-id";
 /// The gate is through with a message of this size, and with no image, sooner than another thread could take it.
@@ -32,7 +33,6 @@ pub struct Relay {
     pub gate: Arc<Gate>,
     pub upstream: Upstream,
     pub buffers: Arc<Buffers>,
-    say: fn(String),
     exchanges: AtomicU64,
     /// By the path and query of their endpoints.
     old_streams: Mutex<HashMap<String, OldStream>>,
@@ -42,10 +42,10 @@ pub struct Relay {
 }
 
 impl Relay {
-    pub fn new(gate: Arc<Gate>, upstream: Upstream, say: fn(String)) -> Relay {
+    pub fn new(gate: Arc<Gate>, upstream: Upstream) -> Relay {
         let (old_streams, resumed) = Default::default();
         let buffers = Arc::new(Buffers::new(gate.tap.router.context.state.path().to_owned()));
-        Relay { gate, upstream, buffers, say, exchanges: 1.into(), old_streams, resumed, oauth_explained: Once::new() }
+        Relay { gate, upstream, buffers, exchanges: 1.into(), old_streams, resumed, oauth_explained: Once::new() }
     }
 
     pub fn next_exchange(&self) -> u64 {
@@ -65,7 +65,7 @@ impl Relay {
 
     pub fn explain_oauth(&self) {
         self.oauth_explained.call_once(|| {
-            (self.say)(OAUTH.to_owned());
+            STDERR.say(OAUTH);
             self.gate.tap.note(NoteKind::Irregular, 0, OAUTH);
         });
     }

@@ -20,6 +20,7 @@ use crate::domain::text;
 use crate::net::forward::body::whole;
 use crate::net::forward::redirect::{Redirect, path_and_query, redirect_to};
 use crate::net::forward::{Remote, is_loopback, relay_head};
+use crate::tap::stderr::STDERR;
 
 /// For what no server has to think about, such as a handshake or a list.
 pub const SHORT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -47,11 +48,7 @@ impl Upstream {
     }
 
     /// Adds those that no flag has set, and checks that all can be read.
-    pub fn add_configured_headers(
-        &mut self,
-        server: Option<&config::Server>,
-        say: fn(String),
-    ) -> Result<(), ConfigError> {
+    pub fn add_configured_headers(&mut self, server: Option<&config::Server>) -> Result<(), ConfigError> {
         let is_ours = |url: &String| Url::parse(url).is_ok_and(|url| url.origin() == self.url.origin());
         match server.filter(|server| !server.headers.is_empty()) {
             Some(server) if server.url.as_ref().is_none_or(is_ours) => {
@@ -63,7 +60,7 @@ impl Upstream {
                 }
             }
             Some(_) => {
-                say("the config's headers are not sent, since its url for this server has another origin".into())
+                STDERR.say("the config's headers are not sent, since its url for this server has another origin")
             }
             None => {}
         }

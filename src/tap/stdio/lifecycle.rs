@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::relay::Relay;
-use super::stderr::Stderr;
 use super::stopped::StopCheck;
 use crate::domain::event::NoteKind;
 use crate::domain::id::ProcessId;
@@ -12,6 +11,7 @@ use crate::domain::text::count;
 use crate::process::{self, Change, Inbox, KILL_GRACE, Signal};
 use crate::store::retention::Schedule;
 use crate::tap::gate::{Gate, Sender, Transport, await_cancelled_tasks};
+use crate::tap::stderr::STDERR;
 
 const TICK: Duration = Duration::from_millis(250);
 /// After the client's end, how long a server may take to exit, and how long to send the replies that it owes.
@@ -25,7 +25,6 @@ const ORPHAN_TIMEOUT: Duration = Duration::from_millis(300);
 pub struct Lifecycle<'a> {
     pub gate: &'a Arc<Gate>,
     pub relay: &'a Arc<Relay>,
-    pub stderr: &'a Arc<Stderr>,
     pub inbox: Inbox,
     /// Our parent and our host at the start. When both have gone, so has the client.
     pub owners: (u32, Option<ProcessId>),
@@ -53,7 +52,7 @@ impl Lifecycle<'_> {
     /// `None` when the session is killed first.
     fn await_exit(&mut self, server: ProcessId) -> Option<i32> {
         let (mut waiting_since, mut owed, mut terminated_at) = (Instant::now(), 0, None);
-        let mut stop_check = StopCheck::new(&self.gate.tap, self.stderr, server);
+        let mut stop_check = StopCheck::new(&self.gate.tap, server);
         loop {
             for signal in self.tick(TICK) {
                 process::signal_group(server.pid, Some(signal));
@@ -102,7 +101,7 @@ impl Lifecycle<'_> {
                 quiet_since = Instant::now();
             }
         }
-        self.stderr.wait_for_end();
+        STDERR.wait_for_end();
         self.record_stderr(true);
     }
 
@@ -115,7 +114,7 @@ impl Lifecycle<'_> {
         let client_is_done = self.relay.has_ended(Sender::Client);
         if owed > 0 {
             let report = format!("{cause}, with {} pending", count(owed as u64, "call"));
-            self.stderr.say(&report);
+            STDERR.say(&report);
             self.gate.tap.note(NoteKind::ServerExit, 0, &report);
         } else if !client_is_done && self.told_to_end.is_none() {
             self.gate.tap.note(NoteKind::ServerExit, 0, &cause);
@@ -155,13 +154,13 @@ impl Lifecycle<'_> {
         self.record_stderr(false);
         self.gate.own_calls.run_delegated(&self.gate.tap.router.context.state, self.relay);
         self.relay.cancel_killed_tasks();
-        self.gate.tick().iter().for_each(|warning| self.stderr.say(warning));
+        self.gate.tick();
         self.retention.tick(&self.gate.tap.router.context);
         signals
     }
 
     fn record_stderr(&self, is_last: bool) {
-        if let Some((text, size)) = self.stderr.unrecorded(is_last) {
+        if let Some((text, size)) = STDERR.unrecorded(is_last) {
             self.gate.tap.note(NoteKind::Stderr, size, &text);
         }
     }

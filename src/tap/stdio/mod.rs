@@ -5,7 +5,6 @@
 
 mod lifecycle;
 mod relay;
-mod stderr;
 mod stopped;
 
 use std::ffi::OsString;
@@ -18,9 +17,9 @@ use anyhow::Context as _;
 
 use self::lifecycle::Lifecycle;
 use self::relay::Relay;
-use self::stderr::Stderr;
 use super::gate::{Gate, Sender};
 use super::identity::{self, TapOptions};
+use super::stderr::STDERR;
 use crate::domain::event::NoteKind;
 use crate::domain::id::{Fingerprint, Name};
 use crate::process::{self, Inbox, Signal};
@@ -40,9 +39,8 @@ pub fn wrap(
 ) -> anyhow::Result<i32> {
     process::leave_inherited_children().context("cannot start the tap's process")?;
     let inbox = Inbox::catching(&FORWARDED).context("cannot catch signals")?;
-    let stderr = Arc::new(Stderr::default());
-    stderr.take_over_diagnostics();
-    let router = identity::join(tap_options, &server, &|warning| stderr.say(&warning))?;
+    STDERR.take_over_diagnostics();
+    let router = identity::join(tap_options, &server, None)?;
     let address = arguments.iter().fold(Fingerprint::of(program.as_encoded_bytes()), |all, word| {
         all.and(Fingerprint::of(word.as_encoded_bytes()))
     });
@@ -52,14 +50,14 @@ pub fn wrap(
     let gate = Arc::new(gate);
     let mut command = Command::new(program);
     own_variables.restore_in(command.args(arguments));
-    let status = serve(&gate, &stderr, inbox, &mut command);
-    gate.tick().into_iter().for_each(|warning| stderr.say(&warning));
+    let status = serve(&gate, inbox, &mut command);
+    gate.tick();
     gate.tap.router.leave();
-    stderr.flush();
+    STDERR.flush();
     status
 }
 
-fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Command) -> anyhow::Result<i32> {
+fn serve(gate: &Arc<Gate>, inbox: Inbox, command: &mut Command) -> anyhow::Result<i32> {
     // The standard handles buffer, and a relay must not.
     let from_client = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let to_client = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
@@ -76,7 +74,7 @@ fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Com
             Ok(child) => child,
             Err(error) => {
                 let (status, cause) = process::spawn_error(command, &error);
-                stderr.say(&cause);
+                STDERR.say(&cause);
                 gate.tap.note(NoteKind::ServerExit, 0, &cause);
                 return Ok(status);
             }
@@ -85,14 +83,13 @@ fn serve(gate: &Arc<Gate>, stderr: &Arc<Stderr>, inbox: Inbox, command: &mut Com
         gate.tap.router.server_started(id);
         relay.connect(file(child.stdin.take())?);
         relay.spawn(Sender::Server, file(child.stdout.take())?)?;
-        stderr.drain(file(child.stderr.take())?)?;
+        STDERR.drain(file(child.stderr.take())?)?;
         server = Some(id);
     } else {
         gate.abandon("mcpops: the server was not started, since its session was killed");
     }
     relay.spawn(Sender::Client, from_client)?;
-    Ok(Lifecycle { gate, relay: &relay, stderr, inbox, owners, told_to_end: None, retention: Default::default() }
-        .watch(server))
+    Ok(Lifecycle { gate, relay: &relay, inbox, owners, told_to_end: None, retention: Default::default() }.watch(server))
 }
 
 fn file(pipe: Option<impl Into<OwnedFd>>) -> anyhow::Result<File> {

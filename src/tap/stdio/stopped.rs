@@ -1,9 +1,7 @@
 //! Notices that a server's process is stopped, as by `SIGSTOP`. It then neither answers nor exits.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::stderr::Stderr;
 use crate::domain::event::Event;
 use crate::domain::event::contract::ServerFaults;
 use crate::domain::event::detection::{Detection, Kind, Severity};
@@ -11,6 +9,7 @@ use crate::domain::event::policy::Response;
 use crate::domain::id::ProcessId;
 use crate::process::{self, Process};
 use crate::tap::gate::TapContext;
+use crate::tap::stderr::STDERR;
 
 /// A process is reported once two checks in a row find it stopped, since a tracer stops it for moments.
 const CHECK_INTERVAL: Duration = Duration::from_millis(500);
@@ -19,7 +18,6 @@ const SCAN_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct StopCheck<'a> {
     tap: &'a TapContext,
-    stderr: &'a Arc<Stderr>,
     server: ProcessId,
     checked_at: Instant,
     scan_at: Instant,
@@ -28,10 +26,10 @@ pub struct StopCheck<'a> {
 }
 
 impl<'a> StopCheck<'a> {
-    pub fn new(tap: &'a TapContext, stderr: &'a Arc<Stderr>, server: ProcessId) -> StopCheck<'a> {
+    pub fn new(tap: &'a TapContext, server: ProcessId) -> StopCheck<'a> {
         let now = Instant::now();
         let scan_at = now + SCAN_INTERVAL;
-        StopCheck { tap, stderr, server, checked_at: now, scan_at, stopped: None, is_reported: false }
+        StopCheck { tap, server, checked_at: now, scan_at, stopped: None, is_reported: false }
     }
 
     /// `is_silent` says that the server owes replies, and has sent none since the last tick.
@@ -67,7 +65,7 @@ impl<'a> StopCheck<'a> {
         let server = &self.tap.server;
         let message = format!("process {stopped} of server {server} is stopped by a signal");
         let advice = format!("Continue it with `kill -CONT {}`, or restart the server.", stopped.id.pid);
-        self.stderr.say(&format!("{message}. {advice}"));
+        STDERR.say(format!("{message}. {advice}"));
         self.record(vec![Detection {
             key: format!("{server} {}", stopped.id.pid).into(),
             severity: Severity::Warning,

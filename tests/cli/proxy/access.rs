@@ -46,5 +46,6 @@ fn a_demand_for_oauth_passes_and_is_explained() {
     let challenge = "WWW-Authenticate: Bearer resource_metadata=\"https://crm.example/meta\"";
     let [_, got] = remote.exchange(&[], &call_line(1, "find"), (401, &[challenge], ""));
     assert_eq!(got.status(), 401);
+    crate::support::wait_until("the explanation", || remote.proxy.process.stderr().contains("OAuth"));
     assert_mentions(&remote.proxy.process.stderr(), &["OAuth", "stdio bridge"]);
 }

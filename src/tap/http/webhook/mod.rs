@@ -29,6 +29,7 @@ use crate::domain::id::{Fingerprint, Name};
 use crate::net::forward::body::Body;
 use crate::store::{StateDir, audit, files};
 use crate::tap::gate::TapContext;
+use crate::tap::stderr::STDERR;
 
 /// Longer than any sender waits.
 const TIMEOUT: Duration = Duration::from_secs(60);
@@ -36,7 +37,6 @@ const TIMEOUT: Duration = Duration::from_secs(60);
 pub struct Webhook {
     tap: Arc<TapContext>,
     upstream: Upstream,
-    say: fn(String),
     in_flight: AtomicUsize,
     standing: Mutex<Standing>,
     warned: Once,
@@ -60,8 +60,8 @@ struct Delivery {
 }
 
 impl Webhook {
-    pub fn new(tap: Arc<TapContext>, upstream: Upstream, say: fn(String)) -> Webhook {
-        Webhook { tap, upstream, say, in_flight: 0.into(), standing: Mutex::default(), warned: Once::new() }
+    pub fn new(tap: Arc<TapContext>, upstream: Upstream) -> Webhook {
+        Webhook { tap, upstream, in_flight: 0.into(), standing: Mutex::default(), warned: Once::new() }
     }
 
     pub fn in_flight(&self) -> usize {
@@ -134,7 +134,7 @@ impl Webhook {
             *unsaved = saved.is_err().then_some(baseline);
             if let Err(error) = saved {
                 self.warned.call_once(|| {
-                    (self.say)(format!("cannot write {}: {error}; a restart will lose it", path.display()))
+                    STDERR.say(format!("cannot write {}: {error}; a restart will lose it", path.display()))
                 });
             }
         }
@@ -156,7 +156,7 @@ impl Webhook {
             ..Detection::critical(Kind::SchemaDrift, policy::Response::Alert, message, advice)
         };
         if !recorder.read(|session| session.has_detected(&fault)) {
-            (self.say)(format!("{} {}", fault.message, fault.advice));
+            STDERR.say(format!("{} {}", fault.message, fault.advice));
             recorder.detect(&fault);
             self.show(Some(fault));
         }

@@ -2,7 +2,7 @@
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
-use std::sync::Arc;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex, MutexGuard};
@@ -14,6 +14,8 @@ use crate::wire::excerpt;
 const MAX_QUEUED_BYTES: usize = 1 << 20;
 /// How long a host may read nothing before it is taken not to read at all.
 const TIMEOUT: Duration = Duration::from_millis(200);
+
+pub static STDERR: LazyLock<Stderr> = LazyLock::new(Stderr::default);
 
 #[derive(Default)]
 struct State {
@@ -35,23 +37,20 @@ pub struct Stderr {
 
 impl Stderr {
     /// A line of our own.
-    pub fn say(self: &Arc<Self>, message: &str) {
-        self.pass_on(format!("mcpops: {}\n", printable(message)).as_bytes());
+    pub fn say(&'static self, message: impl AsRef<str>) {
+        self.pass_on(format!("mcpops: {}\n", printable(message.as_ref())).as_bytes());
     }
 
     /// Sends the log and panic messages through the queue. A direct write would block a relay for as long as the host
     /// does not read.
-    pub fn take_over_diagnostics(self: &Arc<Self>) {
-        let stderr = self.clone();
-        crate::log::redirect(move |line| stderr.pass_on(line));
-        let stderr = self.clone();
+    pub fn take_over_diagnostics(&'static self) {
+        crate::log::redirect(move |line| self.log(line));
         std::panic::set_hook(Box::new(move |panic| {
-            stderr.say(&format!("an inspector failed, and traffic goes on: {panic}"))
+            self.say(format!("an inspector failed, and traffic goes on: {panic}"))
         }));
     }
 
-    pub fn drain(self: &Arc<Self>, mut pipe: File) -> io::Result<()> {
-        let stderr = self.clone();
+    pub fn drain(&'static self, mut pipe: File) -> io::Result<()> {
         self.state.lock().is_draining = true;
         let drain = move || {
             let mut buffer = vec![0; 16 * 1024];
@@ -59,16 +58,16 @@ impl Stderr {
                 match pipe.read(&mut buffer) {
                     Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
                     Ok(0) | Err(_) => break,
-                    Ok(read) => stderr.take(&buffer[..read]),
+                    Ok(read) => self.take(&buffer[..read]),
                 }
             }
-            stderr.state.lock().is_draining = false;
-            stderr.changed.notify_all();
+            self.state.lock().is_draining = false;
+            self.changed.notify_all();
         };
         std::thread::Builder::new().spawn(drain).map(drop)
     }
 
-    fn take(self: &Arc<Self>, chunk: &[u8]) {
+    fn take(&'static self, chunk: &[u8]) {
         let mut state = self.state.lock();
         let room = (2 * excerpt::MAX_BYTES + 1).saturating_sub(state.unrecorded.len());
         state.unrecorded.extend_from_slice(&chunk[..chunk.len().min(room)]);
@@ -90,16 +89,27 @@ impl Stderr {
         (size > 0).then_some((text, size))
     }
 
-    fn pass_on(self: &Arc<Self>, bytes: &[u8]) {
+    fn pass_on(&'static self, bytes: &[u8]) {
         let is_full = |state: &mut State| state.queued.len() >= MAX_QUEUED_BYTES;
         let mut state = self.wait_while(|state| is_full(state) && !state.is_ignored);
         state.is_ignored = is_full(&mut state);
         if !state.is_ignored {
-            state.queued.extend_from_slice(bytes);
+            self.enqueue(&mut state, bytes);
         }
+    }
+
+    /// Queues a line of the log, or drops it. The log never waits, and leaves half of the queue to other output.
+    fn log(&'static self, line: &[u8]) {
+        let mut state = self.state.lock();
+        if state.queued.len() < MAX_QUEUED_BYTES / 2 {
+            self.enqueue(&mut state, line);
+        }
+    }
+
+    fn enqueue(&'static self, state: &mut State, bytes: &[u8]) {
+        state.queued.extend_from_slice(bytes);
         if !state.has_writer {
-            let stderr = self.clone();
-            state.has_writer = std::thread::Builder::new().spawn(move || stderr.write_queued()).is_ok();
+            state.has_writer = std::thread::Builder::new().spawn(move || self.write_queued()).is_ok();
         }
         self.changed.notify_all();
     }
