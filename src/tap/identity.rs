@@ -1,9 +1,12 @@
 //! Which session a tap starts in, strongest rule first: an explicit id, an enclosing `run`, the host's own id, a guess.
 
+use tracing::debug;
+
 use super::stderr::STDERR;
 use crate::domain::event::policy::Policy;
 use crate::domain::event::{Identity, Opening};
 use crate::domain::id::{Name, SessionId, TenantId};
+use crate::log::OrLog;
 use crate::process::{self, Process};
 use crate::recorder::SessionRouter;
 use crate::store::{Context, Locations, OpenError, SessionDir, incidents};
@@ -59,6 +62,7 @@ pub fn join(tap_options: &TapOptions, server: &Name, port: Option<u16>) -> Resul
         recovery: inherited.and_then(|run| run.recovery),
         ..Opening::default()
     };
+    debug!(%server, session = id.as_ref().map(SessionId::as_str), identity = ?opening.identity, "joining a session");
     if let Some(port) = port {
         return SessionRouter::for_proxy(context, server.clone(), port, id, opening);
     }
@@ -88,7 +92,8 @@ fn enclosing_run(
 
 fn policy(context: &Context, profile: &str) -> Policy {
     context.config.policy(profile).unwrap_or_else(|error| {
-        _ = incidents::file_config_error(context, &error, "the interactive profile");
+        incidents::file_config_error(context, &error, "the interactive profile")
+            .or_log("file the config error as an incident");
         STDERR.say(format!("{error} (relaying on the interactive profile)"));
         Policy::interactive()
     })

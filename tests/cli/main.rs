@@ -23,6 +23,7 @@ mod incidents;
 mod install;
 mod kill;
 mod limits;
+mod log;
 mod long_sessions;
 mod manual;
 mod meter;

@@ -18,6 +18,13 @@ pub enum Arrival<'a> {
     Uninspected,
 }
 
+/// A refusal by one of the tap's own checks, with the words that name the check in the log.
+type Bar = (&'static str, Refusal);
+
+fn named(check: &'static str, refusal: Option<Refusal>) -> Option<Bar> {
+    Some((check, refusal?))
+}
+
 impl Gate {
     /// Runs the tap's own checks, records the request, and lets the journal's order decide. A refusal is recorded too.
     pub(super) fn admit(&self, flight: &InFlight, arrival: Arrival<'_>) -> Verdict {
@@ -29,19 +36,27 @@ impl Gate {
         };
         match arrival {
             Arrival::Fresh(ask) if bar.is_none() => {
-                bar = self.protections.offer_for_review(flight, ask.arguments);
+                bar = named("it cannot be stored for review", self.protections.offer_for_review(flight, ask.arguments));
                 if bar.is_none()
                     && let Some(reason) = self.reason_to_queue(flight)
                 {
+                    flight.log("waits", Some(&reason));
                     return Verdict::Waits(reason);
                 }
             }
-            Arrival::Waited { failed_vetting } => bar = bar.or(failed_vetting),
+            Arrival::Waited { failed_vetting } => bar = bar.or(named("a judge or a stash", failed_vetting)),
             _ => {}
         }
+        let (check, bar) = bar.unzip();
         let verdict = flight.recorder.admit(&flight.call, bar);
-        if let Verdict::Refused(refusal) = &verdict {
-            flight.end(Outcome::Refused, &refusal.sentence);
+        match &verdict {
+            Verdict::Accepted | Verdict::TooLate => flight.log("admitted", None),
+            Verdict::Waits(reason) => flight.log("waits", Some(reason)),
+            Verdict::Refused(refusal) => {
+                // A guard's sentence comes from the journal, which holds no payloads. A check's may quote one.
+                flight.log("refused", check.or(Some(&refusal.sentence)));
+                flight.end(Outcome::Refused, &refusal.sentence);
+            }
         }
         verdict
     }
@@ -49,18 +64,18 @@ impl Gate {
     /// A reason to refuse that the journal cannot know.
     ///
     /// It runs again for a request that has waited, so notes about a request belong in `receive` or `pass_request`.
-    fn bar(&self, flight: &InFlight, arrival: &Arrival<'_>) -> Option<Refusal> {
+    fn bar(&self, flight: &InFlight, arrival: &Arrival<'_>) -> Option<Bar> {
         // The tool's name may lie beyond the part that was read, so the request could be any write.
         if matches!(arrival, Arrival::Oversized) && self.protections.is_any_set() {
-            return Some(Refusal::because("it is too large for the checks that this server's writes must pass"));
+            let reason = "it is too large for the checks that this server's writes must pass";
+            return Some((reason, Refusal::because(reason)));
         }
         crate::process::fault_injection::pass(b"the checks before admission");
         let recovery = flight.recorder.recovery.as_ref().filter(|_| flight.call.role.is_tool());
-        self.tenants
-            .refuse(flight)
-            .or_else(|| self.retry.refuse(recovery?, &self.tap.server, &flight.call.name))
-            .or_else(|| flight.refuse_retired())
-            .or_else(|| self.contracts.refuse(flight))
+        named("the tenant check", self.tenants.refuse(flight))
+            .or_else(|| named("the retry's rules", self.retry.refuse(recovery?, &self.tap.server, &flight.call.name)))
+            .or_else(|| named("its tenant is retired", flight.refuse_retired()))
+            .or_else(|| named("the contract check", self.contracts.refuse(flight)))
     }
 
     /// Why a fresh request must wait before the journal is asked.

@@ -4,6 +4,8 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 
+use tracing::debug;
+
 use super::flight::Origin;
 use crate::config;
 use crate::domain::event::{Event, Note, NoteKind};
@@ -51,6 +53,7 @@ impl TapContext {
         }
         let recorder = origin.map_or_else(|| self.router.own(), |origin| origin.recorder.clone());
         let id = recorder.next_entry();
+        debug!(session = %recorder.dir.id, kind = kind.as_str(), size, entry = id.0, "noted");
         recorder.excerpt(id, Side::Response, origin.and_then(|origin| origin.call.tenant.as_ref()), text);
         recorder.record(Event::Note(Note { id, server: self.server.clone(), kind, size: size as u64 }));
         Some(id)

@@ -14,6 +14,16 @@ pub struct GateDecision {
 }
 
 impl GateDecision {
+    pub(super) fn in_words(&self) -> &'static str {
+        match self.onward {
+            Onward::Unchanged => "forwarded unchanged",
+            Onward::Changed(_) => "forwarded with changes",
+            Onward::Nothing if self.answer.is_some() => "answered by the tap",
+            Onward::Nothing if self.parked.is_empty() => "not forwarded",
+            Onward::Nothing => "queued",
+        }
+    }
+
     pub(super) fn onward(onward: Onward) -> GateDecision {
         GateDecision { onward, ..GateDecision::default() }
     }

@@ -5,6 +5,7 @@ use std::sync::{Arc, LazyLock};
 use super::own_calls::OwnCalls;
 use super::transport::Transport;
 use crate::domain::id::ProcessId;
+use crate::log::OrLog;
 use crate::process;
 use crate::store::StateDir;
 use crate::store::delegated_calls::{self, DelegatedCall};
@@ -26,13 +27,14 @@ impl OwnCalls {
     pub fn run_delegated(self: &Arc<Self>, state: &StateDir, transport: &Arc<impl Transport + Send + Sync + 'static>) {
         for taken in delegated_calls::take(state, *THIS_TAP) {
             let (calls, transport) = (self.clone(), transport.clone());
-            _ = std::thread::Builder::new().spawn(move || {
+            let run = move || {
                 let DelegatedCall { tool, arguments } = &taken.delegated;
                 let meta = Json::unchecked(calls.client_meta.get().map_or(&[], Vec::as_slice));
                 let result = calls.caller(&*transport, meta, delegated_calls::TIMEOUT).call(tool, arguments);
                 let text = result.map(|result| String::from_utf8_lossy(&result).into_owned());
-                _ = taken.answer(&text.map_err(|error| format!("{error:#}")));
-            });
+                taken.answer(&text.map_err(|error| format!("{error:#}"))).or_log("answer a delegated call");
+            };
+            std::thread::Builder::new().spawn(run).or_log("start the thread of a delegated call");
         }
     }
 }

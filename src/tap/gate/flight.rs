@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::sync::mpsc::SyncSender;
 use std::time::Instant;
 
+use tracing::debug;
+
 use super::via::Via;
 use crate::domain::event::tenancy::{Problem, TenantFault};
 use crate::domain::event::{Call, Event, Outcome, Reply};
@@ -46,8 +48,16 @@ impl InFlight {
         self.since.elapsed().as_micros().try_into().unwrap_or(u64::MAX)
     }
 
+    /// Logs what became of the request. `why` must hold nothing from a message, as a refusal's sentence may.
+    pub fn log(&self, decision: &str, why: Option<&str>) {
+        let Call { id, server, name, role, .. } = &self.call;
+        let (tool, method) = if role.is_tool() { (Some(name.as_str()), None) } else { (None, Some(name.as_str())) };
+        debug!(session = %self.recorder.dir.id, %server, tool, method, entry = id.0, why, "{decision}");
+    }
+
     /// Records that it ended with no reply from its peer.
     pub fn end(&self, outcome: Outcome, reason: &str) {
+        self.log("ended without a reply", Some(outcome.as_str()));
         self.excerpt(Side::Response, reason);
         self.recorder.record(Event::Reply(Reply::without_result(self.call.id, outcome, self.micros())));
     }
@@ -105,6 +115,7 @@ impl Origin {
 
     /// Records a fault of the tenant check, unless the session has it already.
     pub fn report(&self, problem: Problem) {
+        debug!(session = %self.recorder.dir.id, entry = self.call.id.0, "the tenant check found a fault");
         let fault = TenantFault { entry: self.call.id, tool: self.call.tool(), problem };
         self.recorder.record_if_news(Event::TenantFault(Box::new(fault)));
     }

@@ -32,6 +32,7 @@ use std::collections::HashSet;
 use std::sync::Arc;
 
 use parking_lot::Mutex;
+use tracing::{Span, debug, debug_span, field};
 
 pub use self::context::TapContext;
 use self::contract::Contracts;
@@ -53,7 +54,7 @@ use self::writes::Protections;
 use super::stderr::STDERR;
 use crate::domain::event::{NoteKind, Outcome};
 use crate::domain::guard;
-use crate::domain::id::{Fingerprint, Name};
+use crate::domain::id::{self, Fingerprint, Name};
 use crate::recorder::{Recorder, SessionRouter};
 use crate::wire::excerpt;
 use crate::wire::json::{self, Index, Json};
@@ -95,14 +96,19 @@ impl Gate {
 
     /// Inspects one line or body, and decides what the transport does with it.
     pub fn pass(&self, via: &Via, sender: Sender, bytes: &[u8]) -> GateDecision {
-        self.tap.contained(|| self.inspect(via, sender, bytes)).unwrap_or_else(|| match sender {
+        if let Some(decision) = self.tap.contained(|| self.inspect(via, sender, bytes)) {
+            return decision;
+        }
+        let decision = match sender {
             Sender::Client if self.protections.is_any_set() || self.tap.router.own().read(guard::fails_closed) => {
                 self.refuse_uninspected(bytes)
             }
             Sender::Client => self.tap.contained(|| self.pass_uninspected(via, bytes)).flatten().unwrap_or_default(),
             Sender::Server if self.tenants.requires_signing() => self.withhold_uninspected(bytes),
             Sender::Server => GateDecision::default(),
-        })
+        };
+        debug!(from = ?sender, size = bytes.len(), "{}, after its inspection panicked", decision.in_words());
+        decision
     }
 
     fn inspect(&self, via: &Via, sender: Sender, bytes: &[u8]) -> GateDecision {
@@ -119,14 +125,17 @@ impl Gate {
             self.tap.note(NoteKind::NotProtocol, bytes.len(), &excerpt::of_bytes(bytes));
             // A lenient server might find a write in it, such as one spread over several lines.
             if sender == Sender::Client && self.protections.is_any_set() {
+                debug!(from = ?sender, size = bytes.len(), "dropped: it is not JSON-RPC, and writes are protected");
                 return GateDecision::onward(Onward::Nothing);
             }
+            debug!(from = ?sender, size = bytes.len(), "forwarded unchanged, though it is not JSON-RPC");
         }
         GateDecision::default()
     }
 
     fn inspect_message(&self, via: &Via, sender: Sender, message: &Message<'_>, bytes: &[u8]) -> GateDecision {
-        match (sender, message) {
+        let _span = message_span(sender, message, bytes.len()).entered();
+        let decision = match (sender, message) {
             (Sender::Client, Message::Request(request)) => {
                 self.own_calls.learn_meta(request);
                 self.pass_request(via, request, bytes)
@@ -138,7 +147,9 @@ impl Gate {
             (_, Message::Notification { method, params }) => {
                 GateDecision::onward(self.notify(via, sender, method, *params, bytes))
             }
-        }
+        };
+        debug!("{}", decision.in_words());
+        decision
     }
 
     /// Each member is judged alone. Refused ones leave the batch, and are answered in one of their own.
@@ -234,4 +245,20 @@ impl Gate {
     fn take_calls(&self, scope: Scope) -> Vec<InFlight> {
         self.pending.lock().take_all(scope)
     }
+}
+
+/// Names a message in each line that is logged about it.
+fn message_span(sender: Sender, message: &Message<'_>, size: usize) -> Span {
+    let (method, id) = match message {
+        Message::Request(request) => (Some(&request.method), Some(request.id)),
+        Message::Response(response) => (None, Some(response.id)),
+        Message::Notification { method, .. } => (Some(method), None),
+    };
+    debug_span!(
+        "message",
+        from = ?sender,
+        method = method.map(|method| field::display(id::name(method))),
+        id = id.map(|id| field::display(id::name(&String::from_utf8_lossy(id.bytes())))),
+        size
+    )
 }

@@ -1,5 +1,7 @@
 //! Messages too large to inspect. They stream through, but still count, and still meet the fence and the cap.
 
+use tracing::debug;
+
 use super::Gate;
 use super::admission::Arrival;
 use super::flight::{InFlight, Origin};
@@ -95,6 +97,7 @@ impl Gate {
 
     /// Call it before the last bytes go on. Returns what the client gets in place of a message that is kept back.
     pub fn end_oversized(&self, message: Oversized, tail: &[u8]) -> Option<Vec<u8>> {
+        debug!(from = ?message.sender, size = message.size, forwarded = message.is_forwarded(), "too large to inspect");
         self.tap.contained(|| {
             let Oversized { via, sender, head, size, judged, is_withheld } = message;
             let limit = INSPECTION_LIMIT >> 20;

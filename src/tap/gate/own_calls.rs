@@ -9,6 +9,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, bail, ensure};
 use parking_lot::Mutex;
 use serde_json::{Map, Value, json};
+use tracing::debug;
 
 use super::task_format::{TaskEnd, TaskHandle};
 use super::transport::Transport;
@@ -223,6 +224,7 @@ impl Caller<'_> {
         }
         let headers =
             if self.needs_headers() { mcp_headers::for_request(method, &params, input_schema) } else { Vec::new() };
+        debug!(method, id, "sending a request of the tap's own");
         let request = json!({"jsonrpc": "2.0", "id": id, "method": method, "params": params});
         self.transport.ask_server(request.to_string().as_bytes(), &headers);
         Ok(Sent { id, reply, at: Instant::now(), timeout: self.timeout })

@@ -1,5 +1,7 @@
 //! Replies and notifications: each is paired with its request, recorded, and screened.
 
+use tracing::debug;
+
 use super::decision::{GateDecision, Onward, edited};
 use super::flight::{Asked, InFlight, Origin};
 use super::images::{Screened, learn_risk, screen_media};
@@ -21,6 +23,7 @@ use crate::wire::{excerpt, mask};
 impl Gate {
     pub(super) fn settle(&self, via: &Via, sender: Sender, response: &Response<'_>, bytes: &[u8]) -> Onward {
         if sender == Sender::Server && self.own_calls.claim(response, bytes) {
+            debug!("it answers a request of the tap's own");
             return Onward::Nothing;
         }
         let flight = self.pending.lock().take(via, sender.peer(), response.id);
@@ -42,7 +45,10 @@ impl Gate {
         // Even a reply that nobody awaits any longer may reach the model.
         let origin = match flight {
             Some(flight) => self.tasks.learn_start(flight, body).unwrap_or_else(|| self.tasks.origin_of(flight)),
-            None => self.stray_origin(via, "late reply"),
+            None => {
+                debug!("no request awaits this reply");
+                self.stray_origin(via, "late reply")
+            }
         };
         let answer = Answer::of(response.body);
         // With a failing HTTP status, the error is the request's own and not the task's.
@@ -121,6 +127,7 @@ impl Gate {
                 (Outcome::Ok, id::Fingerprint::default())
             }
         };
+        flight.log("replied", Some(outcome.as_str()));
         let lone_surrogate = json::has_lone_surrogate(body.bytes());
         match &checked.keep {
             Keep::WithCall => flight.excerpt(Side::Response, &excerpt::shorten(body)),
@@ -142,21 +149,12 @@ impl Gate {
     }
 
     pub(super) fn notify(&self, via: &Via, sender: Sender, method: &str, params: Json<'_>, bytes: &[u8]) -> Onward {
-        // A lenient server might run a call that has no id, and nothing could make that one wait.
-        if sender == Sender::Client && method == "tools/call" && self.protections.is_any_set() {
-            self.tap.note(
-                NoteKind::Irregular,
-                bytes.len(),
-                "dropped a tools/call without an id, as writes are protected",
-            );
-            return Onward::Nothing;
-        }
-        if sender == Sender::Client && method == "tools/call" && self.is_call_for_retired(via, params) {
-            self.tap.note(
-                NoteKind::Irregular,
-                bytes.len(),
-                "dropped a tools/call without an id, as its tenant is retired",
-            );
+        if sender == Sender::Client
+            && method == "tools/call"
+            && let Some(why) = self.reason_to_drop_call(via, params)
+        {
+            debug!(why, "it is a call without an id");
+            self.tap.note(NoteKind::Irregular, bytes.len(), &format!("dropped a tools/call without an id, as {why}"));
             return Onward::Nothing;
         }
         let cancelled = params.get("requestId").filter(|_| method == "notifications/cancelled");
@@ -210,9 +208,14 @@ impl Gate {
         Origin { recorder, call, asked: Asked::default(), task: None }
     }
 
-    fn is_call_for_retired(&self, via: &Via, params: Json<'_>) -> bool {
+    /// Why a `tools/call` without an id must not reach the server. A lenient one might run it, and it cannot wait.
+    fn reason_to_drop_call(&self, via: &Via, params: Json<'_>) -> Option<&'static str> {
+        if self.protections.is_any_set() {
+            return Some("writes are protected");
+        }
         let ask = Ask::of(&Request { id: Json::unchecked(b"null"), method: "tools/call".into(), params });
         matches!(self.tenants.check_request(&self.recorder_of(via), &ask).problem, Some(Problem::RetiredRequest(_)))
+            .then_some("its tenant is retired")
     }
 
     fn learn_tools(&self, recorder: &Recorder, result: Json<'_>, bytes: &[u8]) -> Option<Edit> {

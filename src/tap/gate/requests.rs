@@ -74,6 +74,7 @@ impl Gate {
         let ask = Ask { role: Role::FromServer, name: request.method.clone(), ..Ask::of(request) };
         let flight = self.describe(via, self.recorder_of(via), &ask, bytes.len());
         flight.excerpt(Side::Request, &excerpt::shorten(request.params));
+        flight.log("recorded as a request of the server", None);
         flight.recorder.record(Event::Call(flight.call.clone()));
         let screened = screen_media(&self.tap, Sender::Server, || Origin::of(&flight), request.params, bytes);
         self.await_reply(Sender::Server, request.id, flight);

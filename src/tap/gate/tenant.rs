@@ -8,6 +8,7 @@ use super::task_format;
 use crate::domain::event::tenancy::{Problem, Tenancy, TenantFault};
 use crate::domain::id::{self, Fingerprint, TenantId};
 use crate::domain::verdict::Refusal;
+use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::result_owners::ResultOwners;
 use crate::store::tenants;
@@ -179,7 +180,7 @@ impl TenantCheck {
         let before = result_owners.swap(key, tenant);
         // A purge may have cleared the table just before the swap.
         if origin.is_for_retired() {
-            _ = result_owners.forget(std::slice::from_ref(tenant));
+            result_owners.forget(std::slice::from_ref(tenant)).or_log("forget a retired tenant's results");
         }
         let [asked, other] = match before {
             Some(other) => [tenant, &other].map(|id| id::name(&self.canonical(id.to_string()))),

@@ -5,6 +5,8 @@
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
 
+use tracing::debug;
+
 use super::Gate;
 use super::admission::Arrival;
 use super::decision::{GateDecision, Onward};
@@ -29,6 +31,7 @@ impl Gate {
     pub(super) fn park(&self, mut flight: InFlight, id: Json<'_>, message: &[u8]) -> GateDecision {
         flight.call.has_waited = true;
         if let Err(refusal) = self.waiting.enter(&flight, id, self.protections.is_vetted(&flight.call)) {
+            flight.log("refused", Some("too many requests are waiting"));
             flight.end(Outcome::Refused, &refusal.sentence);
             return GateDecision::answered(flight.answer(&refusal));
         }
@@ -37,6 +40,7 @@ impl Gate {
 
     /// Blocks until the request has been forwarded, answered or given up.
     pub fn wait(&self, parked: &Parked, transport: &dyn Transport) {
+        let _span = parked.span.enter();
         if self.tap.contained(|| self.wait_for_turn(parked, transport)).is_none() {
             self.tap.contained(|| {
                 self.refuse_parked(parked, Refusal::because("it could not be inspected while it waited"), transport)
@@ -81,6 +85,7 @@ impl Gate {
                     {
                         return self.refuse_parked(parked, refusal, transport);
                     }
+                    flight.log("still waits", Some(&reason));
                     flight.recorder.record(Event::Waiting(flight.call.clone()));
                 }
                 if last_beat.is_none_or(|beat| beat.elapsed() >= PROGRESS_EVERY) {
@@ -130,7 +135,10 @@ impl Gate {
                     .or_else(|| stashing.as_ref()?.save().err())
                     // Syncing the stash may have taken a while.
                     .or_else(|| flight.refuse_retired())
-                    .inspect(|refusal| flight.end(Outcome::Refused, &refusal.sentence))
+                    .inspect(|refusal| {
+                        flight.log("refused", Some("its session, its stash or its tenant changed after its admission"));
+                        flight.end(Outcome::Refused, &refusal.sentence);
+                    })
             }
         };
         let answer = match refusal {
@@ -141,6 +149,7 @@ impl Gate {
             transport.to_client(&parked.framed(&answer));
             return true;
         }
+        debug!("forwarded after its wait");
         transport.to_server(&parked.framed(&parked.message));
         self.waiting.set_stage(entry, Stage::Forwarded);
         if let Some(stashing) = stashing {
@@ -161,6 +170,7 @@ impl Gate {
 
     fn refuse_parked(&self, parked: &Parked, refusal: Refusal, transport: &dyn Transport) {
         if self.waiting.set_stage(parked.flight.call.id, Stage::Leaving) {
+            parked.flight.log("refused", Some("it could not be inspected or offered for review"));
             parked.flight.end(Outcome::Refused, &refusal.sentence);
             if let Some(answer) = parked.flight.answer(&refusal) {
                 transport.to_client(&parked.framed(&answer));

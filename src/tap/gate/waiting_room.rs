@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
+use tracing::Span;
 
 use super::fairness;
 use super::flight::InFlight;
@@ -22,11 +23,13 @@ pub struct Parked {
     pub(super) flight: InFlight,
     pub(super) message: Vec<u8>,
     is_in_batch: bool,
+    /// Names the message in the log, on the thread where it waits.
+    pub(super) span: Span,
 }
 
 impl Parked {
     pub(super) fn new(flight: InFlight, message: &[u8]) -> Parked {
-        Parked { flight, message: message.to_vec(), is_in_batch: false }
+        Parked { flight, message: message.to_vec(), is_in_batch: false, span: Span::current() }
     }
 
     /// It goes on, or is answered, in a batch of its own.

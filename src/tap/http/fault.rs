@@ -5,6 +5,7 @@ use std::fmt::Display;
 use bytes::Bytes;
 use hyper::header::{CONTENT_TYPE, HeaderValue};
 use hyper::{Response, StatusCode};
+use tracing::debug;
 
 use crate::net::forward::body::{Body, whole};
 use crate::wire::framing::INSPECTION_LIMIT;
@@ -34,6 +35,7 @@ impl Fault {
     }
 
     pub fn answering(&self, request: &[u8]) -> Response<Body> {
+        debug!(status = self.status.as_u16(), "the proxy answered with an error of its own");
         let body = self.errors_for(request).unwrap_or_else(|| self.error(b"null"));
         respond(self.status, JSON, whole(body))
     }

@@ -8,6 +8,7 @@ use http_body_util::{BodyExt, StreamBody};
 use hyper::body::{Frame, Incoming};
 use hyper::http::{request, response};
 use hyper::{HeaderMap, Method, Response, StatusCode, header};
+use tracing::debug;
 
 use super::buffers::{Reservation, SMALL_BYTES};
 use super::events::{self, Spill};
@@ -46,6 +47,7 @@ impl Exchange {
             Ok(fetched) => fetched,
             Err(fault) => return self.fail(&fault, &request),
         };
+        debug!(exchange = self.via.exchange, status = head.status.as_u16(), "the server responded");
         self.via.status = (!head.status.is_success()).then(|| head.status.as_u16());
         self.via.limits = limits(&head.headers);
         if method == Method::DELETE && head.status.is_success() {

@@ -19,6 +19,7 @@ use super::buffers::{ClientBody, unbuffered};
 use super::fault::Fault;
 use super::relay::Relay;
 use super::webhook::Webhook;
+use crate::log::OrLog;
 use crate::net::forward::body::{Held, Rest};
 use crate::net::forward::{self, remove_hop_headers};
 use crate::tap::stderr::STDERR;
@@ -61,7 +62,7 @@ pub fn affordable(wanted: usize) -> usize {
     let (needed, limit) = (2 * wanted as u64 + SPARE_FILES, getrlimit(Resource::Nofile));
     if limit.current.is_some_and(|current| current < needed) {
         let current = Some(limit.maximum.map_or(needed, |maximum| maximum.min(needed)));
-        _ = setrlimit(Resource::Nofile, Rlimit { current, ..limit });
+        setrlimit(Resource::Nofile, Rlimit { current, ..limit }).or_log("raise the limit on open files");
     }
     let files = getrlimit(Resource::Nofile).current.unwrap_or(needed);
     let fitting = (files.saturating_sub(SPARE_FILES) / 2).max(FEWEST_CONNECTIONS).min(wanted as u64) as usize;

@@ -12,6 +12,7 @@ use super::fault::{self, Fault, JSON};
 use super::relay::{MCP_SESSION_HEADER, OldStream, Relay};
 use super::waiting::{self, Waiter};
 use crate::domain::id::Fingerprint;
+use crate::log::OrLog;
 use crate::net::forward::SESSION_HEADER;
 use crate::net::forward::body::{Body, whole};
 use crate::net::forward::coding::Coding;
@@ -107,7 +108,7 @@ impl Relay {
         self.gate.tasks.cancel_killed(move |via| {
             let mut head = via.request.as_deref().cloned().unwrap_or_else(|| Request::new(()).into_parts().0);
             // A key may have been rotated since the call.
-            _ = relay.upstream.add_headers(&mut head.headers);
+            relay.upstream.add_headers(&mut head.headers).or_log("read the upstream's headers again");
             let is_old = relay.old_streams().values().any(|stream| stream.channel == via.channel);
             let pattern = Exchange::new(relay.clone(), Via { exchange: relay.next_exchange(), ..via.clone() }, is_old);
             Arc::new(Waiter::without_client(pattern, head, runtime.clone()))

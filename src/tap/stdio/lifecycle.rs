@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use tracing::debug;
+
 use super::relay::Relay;
 use super::stopped::StopCheck;
 use crate::domain::event::NoteKind;
@@ -39,6 +41,7 @@ impl Lifecycle<'_> {
         if let Some(server) = server {
             let status = self.await_exit(server);
             let is_killed = status.is_none();
+            debug!(pid = server.pid, status, is_killed, "the server is ending");
             self.clean_up(server, is_killed);
             self.gate.tap.router.server_stopped();
             self.report_exit(status);
@@ -77,6 +80,7 @@ impl Lifecycle<'_> {
             match terminated_at {
                 Some(at) if at.elapsed() >= TERM_TIMEOUT => _ = process::signal_group(server.pid, Some(Signal::KILL)),
                 None if waiting_since.elapsed() >= max_wait => {
+                    debug!(owed, is_orphaned, "sending TERM to the server, since its client has gone");
                     process::signal_group(server.pid, Some(Signal::TERM));
                     terminated_at = Some(Instant::now());
                 }

@@ -14,6 +14,7 @@ use std::process::{Command, Stdio};
 use std::sync::Arc;
 
 use anyhow::Context as _;
+use tracing::debug;
 
 use self::lifecycle::Lifecycle;
 use self::relay::Relay;
@@ -80,6 +81,7 @@ fn serve(gate: &Arc<Gate>, inbox: Inbox, command: &mut Command) -> anyhow::Resul
             }
         };
         let id = process::id_of(child.id());
+        debug!(pid = id.pid, "started the server");
         gate.tap.router.server_started(id);
         relay.connect(file(child.stdin.take())?);
         relay.spawn(Sender::Server, file(child.stdout.take())?)?;

@@ -6,6 +6,7 @@ use super::watch::{Walk, Watch, note, report};
 use crate::domain::event::contract::{self, Change, Impact};
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::id::Fingerprint;
+use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::servers;
 use crate::tap::gate::fairness;
@@ -70,7 +71,7 @@ impl Watch {
         let is_state =
             is_announced && compare(self).iter().all(|change| change.is_membership || self.changes.contains(change));
         if !is_state {
-            _ = self.server.observe(tools, &self.client);
+            self.server.observe(tools, &self.client).or_log("save the server's tools");
         }
         let mut changes = compare(self);
         for change in

@@ -25,6 +25,7 @@ use crate::domain::event::usage::ErrorClass;
 use crate::domain::guard;
 use crate::domain::id::{self, Fingerprint};
 use crate::domain::verdict::Refusal;
+use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::clock;
 use crate::store::servers::{self, Source};
@@ -169,7 +170,11 @@ impl Contracts {
                 Some(class @ (ErrorClass::Auth | ErrorClass::RateLimit)) => {
                     let whole = String::from_utf8_lossy(&body.bytes()[..body.bytes().len().min(MAX_ERROR_BYTES)]);
                     let stated = RateHeaders::read(limits(), now).retry_after.or_else(|| backoff::retry_after(&whole));
-                    _ = watch.server.health.update(|health| health.failed(class, tool, stated, now));
+                    watch
+                        .server
+                        .health
+                        .update(|health| health.failed(class, tool, stated, now))
+                        .or_log("save the server's health");
                     // The session's own guard counts no handshake, and nothing that lacks the error flag.
                     if class == ErrorClass::Auth && (is_handshake || !matches!(answer, Answer::Failed(_))) {
                         watch.set_denied(true, &flight.recorder);
@@ -187,7 +192,11 @@ impl Contracts {
                         tool.filter(|tool| watch.server.health.cached().is_success_news(tool, probe, asked_at))
                         && !is_announcement(body)
                     {
-                        _ = watch.server.health.update(|health| health.succeeded(tool, probe, asked_at, now));
+                        watch
+                            .server
+                            .health
+                            .update(|health| health.succeeded(tool, probe, asked_at, now))
+                            .or_log("save the server's health");
                     }
                     if is_handshake || tool.is_some() && tool == probe {
                         watch.set_denied(false, &flight.recorder);

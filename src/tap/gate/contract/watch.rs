@@ -9,6 +9,7 @@ use crate::domain::event::detection::{Detection, Severity};
 use crate::domain::event::policy::Response;
 use crate::domain::guard;
 use crate::domain::id::{self, Fingerprint, Name};
+use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::Context;
 use crate::store::clock::{self, Recency};
@@ -113,10 +114,10 @@ impl Watch {
         let is_other = version != self.version;
         if is_first || is_other || is_handshake {
             let has_probe = settings.auth_probe.is_some();
-            _ = self
-                .server
+            self.server
                 .health
-                .update(|health| health.reached(version.clone(), self.protocol.clone(), has_probe, now));
+                .update(|health| health.reached(version.clone(), self.protocol.clone(), has_probe, now))
+                .or_log("save the server's health");
         }
         if is_other {
             self.version = version;

@@ -8,6 +8,7 @@ use super::{Known, Stage, Tasks};
 use crate::domain::event::{Event, NoteKind, Outcome, Reply};
 use crate::domain::id::Fingerprint;
 use crate::domain::state::session::Session;
+use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::SessionDir;
 use crate::tap::gate::flight::Origin;
@@ -57,7 +58,7 @@ impl Tasks {
                     tasks.cancel(chunk, &transport_for);
                 }
             };
-            _ = std::thread::Builder::new().spawn(cancel);
+            std::thread::Builder::new().spawn(cancel).or_log("start the thread that cancels tasks");
         }
     }
 

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context as _, bail, ensure};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
+use tracing::debug;
 
 use crate::config::prices::Prices;
 use crate::config::{Judge, JudgeApi, JudgeModel, TENANT_PLACEHOLDER, bounded};
@@ -71,6 +72,7 @@ impl Judges {
                 Ruling::Unclear => self.tap.note_for(Some(origin), NoteKind::Judge, 0, &reason).unwrap_or(call.id),
                 Ruling::Pass | Ruling::Fail => call.id,
             };
+            debug!(?ruling, "judged");
             recorder.record(Event::Judged(Judgement { entry, tool: call.tool(), ruling }));
             // A release ends the doubt, and the write after it must still be judged.
             self.unjudged.lock().remove(&key);

@@ -13,6 +13,7 @@ use serde_json::{Map, Value};
 use crate::config::Stash;
 use crate::domain::text::{prefix, printable};
 use crate::domain::verdict::Refusal;
+use crate::log::OrLog;
 use crate::process;
 use crate::recorder::Recorder;
 use crate::store::clock;
@@ -66,7 +67,7 @@ impl Stashing<'_> {
 
     /// A line that cannot be written only makes a rollback more careful.
     fn append(&self, line: &Line) {
-        _ = stash::append(&self.file, line);
+        stash::append(&self.file, line).or_log("append to the stash");
     }
 
     pub fn timeout(&self) -> Duration {
