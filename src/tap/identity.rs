@@ -69,7 +69,7 @@ pub fn join(tap_options: &TapOptions, server: &Name, port: Option<u16>) -> Resul
     SessionRouter::for_tap(context, server.clone(), host, id, opening)
 }
 
-/// A tap that was pointed at another state directory has asked to stand apart from the run above it.
+/// The `run` that this tap is inside. A tap that was given another state directory does not join it.
 fn enclosing_run(
     locations: &Locations,
     ancestors: &[Process],

@@ -1,4 +1,5 @@
-//! The server's stderr, and ours. It is always drained, whether or not the host reads what we pass on.
+//! A tap's stderr: its own messages, its log, and a wrapped server's output. All go through a queue, so that traffic
+//! flows even if nobody reads them.
 
 use std::fs::File;
 use std::io::{self, IsTerminal, Read, Write};
@@ -10,9 +11,9 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use crate::domain::text::printable;
 use crate::wire::excerpt;
 
-/// What waits for a slow host. Past this, output is dropped, since waiting would freeze the server.
+/// The most that is queued for a slow reader. Further output is dropped, since waiting would freeze the server.
 const MAX_QUEUED_BYTES: usize = 1 << 20;
-/// How long a host may read nothing before it is taken not to read at all.
+/// How long the queue may stay full before stderr counts as unread.
 const TIMEOUT: Duration = Duration::from_millis(200);
 
 pub static STDERR: LazyLock<Stderr> = LazyLock::new(Stderr::default);
@@ -24,7 +25,7 @@ struct State {
     has_writer: bool,
     is_ignored: bool,
     is_draining: bool,
-    /// The start of what came since the last note, and the size of it all.
+    /// The start of the server's output since the last note, and its full size.
     unrecorded: Vec<u8>,
     unrecorded_size: usize,
 }
@@ -36,13 +37,12 @@ pub struct Stderr {
 }
 
 impl Stderr {
-    /// A line of our own.
+    /// Prints a message of the tap's own.
     pub fn say(&'static self, message: impl AsRef<str>) {
         self.pass_on(format!("mcpops: {}\n", printable(message.as_ref())).as_bytes());
     }
 
-    /// Sends the log and panic messages through the queue. A direct write would block a relay for as long as the host
-    /// does not read.
+    /// Sends the log and panic messages through the queue. A direct write would block traffic while stderr is unread.
     pub fn take_over_diagnostics(&'static self) {
         crate::log::redirect(move |line| self.log(line));
         std::panic::set_hook(Box::new(move |panic| {
@@ -76,8 +76,8 @@ impl Stderr {
         self.pass_on(chunk);
     }
 
-    /// What came since the last call, and its full size. Unless `is_last`, half a line waits for its end, so that
-    /// no secret is split before it is masked.
+    /// The server's output since the last call, and its full size. Unless `is_last`, half a line waits for its end, so
+    /// that no secret is split before it is masked.
     pub fn unrecorded(&self, is_last: bool) -> Option<(String, usize)> {
         let mut state = self.state.lock();
         let is_whole = is_last || state.unrecorded_size > state.unrecorded.len();
@@ -137,12 +137,12 @@ impl Stderr {
         }
     }
 
-    /// Gives the server's last words a moment to arrive.
+    /// Waits briefly for the end of the server's output.
     pub fn wait_for_end(&self) {
         drop(self.wait_while(|state| state.is_draining));
     }
 
-    /// Gives the host a moment to take what is queued.
+    /// Waits briefly for the queue to be written.
     pub fn flush(&self) {
         drop(self.wait_while(|state| state.is_writing || !state.queued.is_empty()));
     }

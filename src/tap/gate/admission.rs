@@ -63,7 +63,8 @@ impl Gate {
 
     /// A reason to refuse that the journal cannot know.
     ///
-    /// It runs again for a request that has waited, so notes about a request belong in `receive` or `pass_request`.
+    /// It runs again for a request that has waited, so notes about a request belong in `receive` or `pass_request`. The
+    /// tenant checks record a fault only when they refuse, which ends the request.
     fn bar(&self, flight: &InFlight, arrival: &Arrival<'_>) -> Option<Bar> {
         // The tool's name may lie beyond the part that was read, so the request could be any write.
         if matches!(arrival, Arrival::Oversized) && self.protections.is_any_set() {

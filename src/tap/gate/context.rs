@@ -13,7 +13,7 @@ use crate::domain::id::{EntryId, Name};
 use crate::domain::view::traffic::Side;
 use crate::recorder::SessionRouter;
 
-/// Keeps a server that floods its output from filling the disk. The rest are counted as dropped.
+/// Keeps a server that floods its output from filling the disk. Further notes are only counted.
 const MAX_NOTES_PER_TICK: u64 = 100;
 
 pub struct TapContext {
@@ -44,11 +44,11 @@ impl TapContext {
         self.note_for(None, kind, size, text);
     }
 
-    /// Files the note under the session and the tenant of the call that it belongs to.
+    /// Records a note under the session and tenant of `origin`. Returns its id, or `None` if it was dropped.
     pub(super) fn note_for(&self, origin: Option<&Origin>, kind: NoteKind, size: usize, text: &str) -> Option<EntryId> {
-        let is_chatter =
+        let is_limited =
             matches!(kind, NoteKind::Notification | NoteKind::NotProtocol | NoteKind::Irregular | NoteKind::Replaced);
-        if is_chatter && self.notes_this_tick.fetch_add(1, Ordering::Relaxed) >= MAX_NOTES_PER_TICK {
+        if is_limited && self.notes_this_tick.fetch_add(1, Ordering::Relaxed) >= MAX_NOTES_PER_TICK {
             return None;
         }
         let recorder = origin.map_or_else(|| self.router.own(), |origin| origin.recorder.clone());

@@ -3,13 +3,13 @@
 use super::waiting_room::Parked;
 use crate::wire::json::{self, Edit};
 
-/// What becomes of one line or body.
+/// What a transport must do with one line or body.
 #[derive(Default)]
 pub struct GateDecision {
     pub onward: Onward,
-    /// Goes back to the sender.
+    /// The tap's own answer to the sender.
     pub answer: Option<Vec<u8>>,
-    /// Requests that must wait. Each is the transport's to see through with `Gate::wait`, off its reading path.
+    /// Requests that must wait. The transport calls `Gate::wait` for each, on a thread that reads no traffic.
     pub parked: Vec<Parked>,
 }
 

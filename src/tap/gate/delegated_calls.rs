@@ -15,7 +15,7 @@ use crate::wire::jsonrpc::Request;
 static THIS_TAP: LazyLock<ProcessId> = LazyLock::new(process::current);
 
 impl OwnCalls {
-    /// With no handshake, every call must say what the client's own calls say of the protocol.
+    /// Keeps the client's `_meta`. In the protocol without a handshake, the tap's own calls must repeat its version.
     pub(super) fn learn_meta(&self, request: &Request<'_>) {
         if self.client_meta.get().is_none() && !matches!(&*request.method, "initialize" | "server/discover" | "ping") {
             let [meta] = request.params.pick(["_meta"]);
@@ -23,7 +23,7 @@ impl OwnCalls {
         }
     }
 
-    /// Each runs on a thread of its own, so that a slow server holds up no tick.
+    /// Makes the calls that were delegated to this tap, each on its own thread, so that a slow server delays no tick.
     pub fn run_delegated(self: &Arc<Self>, state: &StateDir, transport: &Arc<impl Transport + Send + Sync + 'static>) {
         for taken in delegated_calls::take(state, *THIS_TAP) {
             let (calls, transport) = (self.clone(), transport.clone());

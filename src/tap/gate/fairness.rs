@@ -5,7 +5,7 @@ use std::collections::{HashMap, VecDeque};
 use crate::domain::id::Fingerprint;
 use crate::recorder::Recorder;
 
-/// Stands for a session in a table.
+/// The key of a session in a table.
 pub fn owner(recorder: &Recorder) -> Fingerprint {
     Fingerprint::of(recorder.dir.id.as_str())
 }

@@ -18,23 +18,23 @@ use crate::wire::mcp::ReturnAddress;
 
 #[derive(Clone)]
 pub struct InFlight {
-    /// Of the session that it belongs to.
+    /// The recorder of the request's session.
     pub recorder: Arc<Recorder>,
     pub call: Call,
     pub asked: Asked,
     pub via: Via,
-    /// Set while a stash holds the reply back, to read the item again before the agent goes on.
+    /// For a stashed write: where its reply goes, so that the item is read again before the agent continues.
     pub reply_to: Option<SyncSender<Vec<u8>>>,
     pub since: Instant,
-    /// How many requests for input came before it.
+    /// How many times the server has asked this call for input.
     pub round: u32,
     /// The task that it asks about.
     pub task: Option<Fingerprint>,
-    /// Of the page that it asks for.
+    /// The cursor of the page that it asks for.
     pub cursor: Option<Fingerprint>,
-    /// Absent for the server's own requests, which we never answer.
+    /// How to answer it. `None` for a request of the server, which the tap never answers.
     pub address: Option<ReturnAddress>,
-    /// The `_meta` of a tool call that names its protocol version there, as the cancellation of its task must.
+    /// The `_meta` of a tool call that names its protocol version there. Cancelling its task must repeat that version.
     pub meta: Option<Arc<[u8]>>,
 }
 
@@ -48,14 +48,14 @@ impl InFlight {
         self.since.elapsed().as_micros().try_into().unwrap_or(u64::MAX)
     }
 
-    /// Logs what became of the request. `why` must hold nothing from a message, as a refusal's sentence may.
+    /// Logs what became of the request. `why` must not quote a payload, which a refusal's sentence may do.
     pub fn log(&self, decision: &str, why: Option<&str>) {
         let Call { id, server, name, role, .. } = &self.call;
         let (tool, method) = if role.is_tool() { (Some(name.as_str()), None) } else { (None, Some(name.as_str())) };
         debug!(session = %self.recorder.dir.id, %server, tool, method, entry = id.0, why, "{decision}");
     }
 
-    /// Records that it ended with no reply from its peer.
+    /// Records that the request ended without a reply.
     pub fn end(&self, outcome: Outcome, reason: &str) {
         self.log("ended without a reply", Some(outcome.as_str()));
         self.excerpt(Side::Response, reason);
@@ -77,9 +77,10 @@ impl InFlight {
             .map(|address| if fence.is_some() { address.refusal(sentence) } else { address.failure(sentence) })
     }
 
-    /// Write it before the record that it belongs to, so that whoever reads the record finds it.
+    /// Stores the text of the request or reply. Call it before recording, so that a reader of the record finds the
+    /// text.
     pub fn excerpt(&self, side: Side, text: &str) {
-        // It may be filed under another tenant, such as the session's.
+        // A retired tenant's text is never stored: it could land under another tenant, such as the session's.
         if matches!(self.asked.problem, Some(Problem::RetiredRequest(_))) {
             return;
         }
@@ -99,7 +100,7 @@ pub struct Origin {
 #[derive(Clone, Copy)]
 pub struct Task {
     pub key: Fingerprint,
-    /// The iteration that began it.
+    /// The number of the iteration that began the task.
     pub call_number: u64,
 }
 
@@ -120,19 +121,19 @@ impl Origin {
         self.recorder.record_if_news(Event::TenantFault(Box::new(fault)));
     }
 
-    /// Ask before the reply is recorded.
+    /// The number of the call's iteration. It is known only until the reply is recorded.
     pub fn call_number(&self) -> Option<u64> {
         let pending = || self.recorder.read(|session| session.pending.get(&self.call.id).map(|call| call.number));
         self.task.map(|task| task.call_number).or_else(pending).filter(|_| self.call.role.is_tool())
     }
 }
 
-/// What the check makes of a request.
+/// What the tenant check found in a request.
 #[derive(Clone, Default)]
 pub struct Asked {
     /// The ids that its reply may be for. Empty when it is for no tenant.
     pub tenants: Vec<String>,
-    /// Whose its content is, if not the session's.
+    /// The tenant that its content is stored under, if that is not the session's.
     pub owner: Option<TenantId>,
     pub problem: Option<Problem>,
 }

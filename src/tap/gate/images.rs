@@ -1,4 +1,4 @@
-//! Keeps images that would poison a conversation out of it. Only the bad block changes, and its original is saved.
+//! Replaces images that would make a model API reject the conversation. The original of each is saved.
 
 use super::context::TapContext;
 use super::flight::Origin;
@@ -25,7 +25,7 @@ pub struct Screened {
 
 enum Objection {
     Invalid(Flaw),
-    /// Valid, but over this limit.
+    /// The block is valid, but over this limit.
     Large(u64),
 }
 
@@ -35,12 +35,12 @@ struct Screen<'a> {
     origin: &'a Origin,
     limits: ImageLimits,
     inspector: Inspector,
-    /// Sampling is a conversation of its own, so its images are no load on the agent's.
+    /// Whether the message belongs to sampling, whose images do not count toward the agent's conversation.
     is_sampling: bool,
     reported: Vec<Cause>,
 }
 
-/// `body` is the result or the params within `bytes`. `origin` is asked only when there are blocks to check.
+/// Checks the images and binary blocks of `body`, which lies within `bytes`. `origin` is called only if it has any.
 pub fn screen_media(
     tap: &TapContext,
     sender: Sender,
@@ -59,7 +59,7 @@ pub fn screen_media(
         Screen { tap, origin, limits, inspector: Inspector::new(limits), is_sampling, reported: Vec::new() };
     let (mut edits, mut replaced) = (Vec::new(), 0);
     for (index, block) in blocks.iter().enumerate() {
-        // A failure here must not undo the replacement of the block beside it.
+        // A panic on one block must not undo the replacement of another.
         let Some(edit) = tap.contained(|| screen.check_block(block, index, bytes)).flatten() else {
             continue;
         };

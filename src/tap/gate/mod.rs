@@ -1,7 +1,7 @@
-//! The gate that every MCP message passes, whatever its transport: it records, and asks the guards.
+//! The gate that every MCP message passes, over stdio or HTTP. It records the message and applies the guards.
 //!
-//! It looks at borrowed bytes and changes a message only when a guard says so. A panic in here costs the
-//! observation of one message, never the message.
+//! It changes a message only when a check or a guard says so. If an inspection panics, the message still passes, unless
+//! its session or server forbids uninspected traffic.
 
 mod admission;
 mod context;
@@ -152,7 +152,7 @@ impl Gate {
         decision
     }
 
-    /// Each member is judged alone. Refused ones leave the batch, and are answered in one of their own.
+    /// Decides on each member of a batch alone. Refused members are taken out, and answered in a batch of their own.
     fn inspect_batch(&self, via: &Via, sender: Sender, batch: Json<'_>, bytes: &[u8]) -> GateDecision {
         let (mut kept, mut answers, mut parked, mut is_changed) = (Vec::new(), Vec::new(), Vec::new(), false);
         for member in batch.elements() {
@@ -188,12 +188,12 @@ impl Gate {
         }
     }
 
-    /// How many replies the client is still owed, subscriptions aside.
+    /// How many replies the client still awaits, not counting subscriptions.
     pub fn owed(&self) -> usize {
         self.pending.lock().owed()
     }
 
-    /// Settles every call that the server will now never answer, and returns the answers for the client. Later
+    /// Ends every open or waiting call, because the server has gone, and returns the answers for the client. Later
     /// requests fail with the same cause.
     pub fn abandon(&self, cause: &str) -> Vec<Vec<u8>> {
         self.own_calls.abandon();
@@ -202,7 +202,7 @@ impl Gate {
         calls.into_iter().chain(waiting).filter_map(|call| call.lose(cause)).collect()
     }
 
-    /// The session of a message that the server began: that of the call in whose exchange it came, if there is one.
+    /// The session of a server's request or notification: that of the call in whose HTTP exchange it came, if any.
     fn recorder_of(&self, via: &Via) -> Arc<Recorder> {
         let asker = (via.exchange != 0).then(|| self.pending.lock().asker(via)).flatten();
         let named = || Some(self.tap.router.for_request(Some(via.session.as_deref()?), Json::unchecked(b"")));
@@ -213,11 +213,10 @@ impl Gate {
         self.pending.lock().has(scope)
     }
 
-    /// The server turned down the whole exchange. Each call is settled as if the server had sent it this error,
-    /// which is returned for a client that still needs one.
+    /// Records an HTTP failure as the error of each call in the exchange. Returns those errors for the client.
     pub fn reject(&self, via: &Via, words: &str) -> Vec<Vec<u8>> {
         let settle = |flight: InFlight| {
-            // With another status, such as a gateway's 504, the write may have reached the server.
+            // Only a 4xx shows that the write failed. After a gateway's 504, it may have reached the server.
             if let (Some(stash), Some(400..500)) = (&flight.reply_to, via.status.filter(|status| *status != 408)) {
                 _ = stash.try_send(Vec::new());
             }
@@ -230,12 +229,12 @@ impl Gate {
         self.take_calls(Scope::Exchange(via.exchange)).into_iter().filter_map(settle).collect()
     }
 
-    /// The server went away before it answered. Returns the answers for the client.
+    /// Records these calls as lost with their server. Returns the answers for the client.
     pub fn lose(&self, scope: Scope, cause: &str) -> Vec<Vec<u8>> {
         self.take_calls(scope).iter().filter_map(|flight| self.tap.contained(|| flight.lose(cause))?).collect()
     }
 
-    /// The client went away.
+    /// Records these calls as cancelled, because their client disconnected.
     pub fn cancel(&self, scope: Scope) {
         for flight in self.take_calls(scope) {
             self.tap.contained(|| flight.end(Outcome::Cancelled, "the client closed its connection"));

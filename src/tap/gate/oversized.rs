@@ -1,4 +1,4 @@
-//! Messages too large to inspect. They stream through, but still count, and still meet the fence and the cap.
+//! Messages too large to inspect. They stream through, but a call among them still counts and can be refused.
 
 use tracing::debug;
 
@@ -23,9 +23,10 @@ pub struct Oversized {
     sender: Sender,
     head: Vec<u8>,
     pub size: usize,
-    /// Set for a request of the client.
+    /// For a client's request: the admitted call, or the sentence that refuses it.
     judged: Option<Result<InFlight, String>>,
-    /// It comes from a server that must sign, or answers a call of our own or of a retired tenant.
+    /// Whether it is kept from the client: its server must sign, or it answers the tap's own call or a retired
+    /// tenant's.
     is_withheld: bool,
 }
 
@@ -39,7 +40,7 @@ impl Gate {
     pub fn begin_oversized(&self, via: &Via, sender: Sender, head: &[u8]) -> Oversized {
         let judge = || {
             let (method, params) = match Message::outline(head, b"").filter(|_| sender == Sender::Client)? {
-                // Its id may be yet to come.
+                // A request whose id comes after the head looks like a notification.
                 Message::Request(Request { method, params, .. }) => (method, params),
                 Message::Notification { method, params } if !method.starts_with("notifications/") => (method, params),
                 _ => return None,
@@ -81,7 +82,8 @@ impl Gate {
         [tenancy::at_paths(arguments, &self.tap.settings().tenant_arguments), tenancy::named_in(arguments)].concat()
     }
 
-    /// A reply whose id is yet to come is withheld only if every call that it may answer is for a retired tenant.
+    /// Whether a reply is for a retired tenant. While its id is unread, every call that it could answer must be for
+    /// one.
     fn answers_retired(&self, via: &Via, head: &[u8]) -> bool {
         let start = &head[..head.len().min(KEPT_HEAD_BYTES)];
         let Some(Message::Response(response)) = Message::outline(start, b"") else { return false };
@@ -95,7 +97,8 @@ impl Gate {
         self.own_calls.would_claim(&response, self.owed() > 0)
     }
 
-    /// Call it before the last bytes go on. Returns what the client gets in place of a message that is kept back.
+    /// Records the message, and must be called before its last bytes are sent. Returns the answer for the client, if
+    /// the message was refused or withheld.
     pub fn end_oversized(&self, message: Oversized, tail: &[u8]) -> Option<Vec<u8>> {
         debug!(from = ?message.sender, size = message.size, forwarded = message.is_forwarded(), "too large to inspect");
         self.tap.contained(|| {

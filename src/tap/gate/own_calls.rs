@@ -1,4 +1,4 @@
-//! Calls that the tap makes to its server by itself. The client never sees them, and they are no iterations.
+//! Calls that the tap itself makes to its server. The client never sees them, and they do not count as iterations.
 
 use std::borrow::Cow;
 use std::collections::HashMap;
@@ -56,7 +56,8 @@ impl OwnCalls {
         true
     }
 
-    /// Whether an oversized response is the tap's. While its id is unread, it is only if the client awaits none.
+    /// Whether an oversized response answers the tap. While its id is unread, that is assumed only if the client awaits
+    /// no reply.
     pub fn would_claim(&self, response: &Response<'_>, is_client_owed: bool) -> bool {
         let state = self.state.lock();
         state.own_id(response).is_some() || response.id.is_null() && state.prefix.is_some() && !is_client_owed
@@ -69,7 +70,7 @@ impl OwnCalls {
         state.awaited.clear();
     }
 
-    /// `meta` is that of a request of the client.
+    /// `meta` is the `_meta` of a client's request, whose protocol version the caller repeats.
     pub fn caller<'a>(&'a self, transport: &'a dyn Transport, meta: Json<'_>, timeout: Duration) -> Caller<'a> {
         Caller { calls: self, transport, meta: protocol_meta(meta), timeout }
     }
@@ -102,11 +103,11 @@ pub struct Caller<'a> {
     transport: &'a dyn Transport,
     /// The protocol's own keys of that request's `_meta`.
     meta: Map<String, Value>,
-    /// For each request.
+    /// The timeout of each request.
     timeout: Duration,
 }
 
-/// One of the tap's own requests, on its way.
+/// A request of the tap's own that awaits its answer.
 pub struct Sent {
     id: String,
     reply: Receiver<Vec<u8>>,
@@ -174,7 +175,7 @@ impl Caller<'_> {
 
     /// The schema that says which arguments go into headers. Null if none do, or if it cannot be learned.
     ///
-    /// The tap asks for it, since a client that has cached the tool list never sends one past it.
+    /// The tap lists the tools itself, since a client that has cached them sends no listing through it.
     fn input_schema(&self, tool: &str) -> Value {
         if !self.needs_headers() {
             return Value::Null;

@@ -12,14 +12,14 @@ use crate::recorder::Recorder;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc;
 
-/// Past this, the oldest of the session with most is forgotten: its reply is still relayed.
+/// Past this, the oldest call of the busiest session is forgotten. Its reply is still relayed.
 const MAX_IN_FLIGHT: usize = 10_000;
-/// Later rounds of one call count as iterations, so that a server cannot keep an agent going for ever.
+/// Rounds of input past this count as iterations, so that a server cannot keep an agent going for ever.
 const MAX_INPUT_ROUNDS: u32 = 20;
 
 #[derive(Default)]
 pub struct Pending {
-    /// Oldest first. Each side numbers its requests by itself.
+    /// Oldest first. The sender is part of the key, because each side chooses its own request ids.
     calls: VecDeque<(Sender, Fingerprint, InFlight)>,
     /// Calls that were told `input_required`, with the round that each has reached.
     awaiting_input: VecDeque<AwaitingInput>,
@@ -34,7 +34,7 @@ struct AwaitingInput {
 }
 
 impl Pending {
-    /// Returns whether the id was already in use. Replies to it are then matched in order.
+    /// Returns whether the id was already in use. Replies to such an id are matched in order.
     pub fn insert(&mut self, sender: Sender, id: Json<'_>, call: InFlight) -> bool {
         let is_duplicate = self.position(&call.via, sender, id).is_some();
         let entry = (sender, jsonrpc::id_key(id), call);
@@ -46,7 +46,7 @@ impl Pending {
         self.calls.remove(self.position(via, sender, id)?).map(|(_, _, call)| call)
     }
 
-    /// Of two with one id, the one that was asked in the same exchange.
+    /// Finds the request with this id, and prefers one from the same HTTP exchange.
     fn position(&self, via: &Via, sender: Sender, id: Json<'_>) -> Option<usize> {
         let key = jsonrpc::id_key(id);
         let find = |scope: Scope| {

@@ -24,7 +24,7 @@ struct Token {
     reports: u32,
 }
 
-/// A token means something only within its channel.
+/// The key of a progress token, which is unique only within its channel.
 fn key(via: &Via, token: Json<'_>) -> Fingerprint {
     via.channel.and(jsonrpc::id_key(token))
 }
@@ -59,7 +59,7 @@ impl Progress {
         Some((value.span_in(bytes), waiting_progress(tokens[index].reports).to_string().into_bytes()))
     }
 
-    /// Call it when a call has its result, since the client may then use its token again.
+    /// Forgets a finished call's token, since the client may use it again.
     pub fn forget(&self, flight: &InFlight) {
         if let Some(key) = flight.call.has_waited.then(|| key_of(flight)).flatten() {
             self.0.lock().retain(|token| token.key != key);

@@ -93,7 +93,7 @@ impl Gate {
         edited(bytes, edits)
     }
 
-    /// For a server that must sign, after an inspector has failed.
+    /// Withholds a message whose inspection panicked, from a server that must sign its replies.
     pub(super) fn withhold_uninspected(&self, bytes: &[u8]) -> GateDecision {
         let answer = self.tap.contained(|| match Message::parse(Json::unchecked(bytes))? {
             Message::Response(response) => Some(ReturnAddress::of_tool(response.id).refusal(UNCHECKED)),
@@ -158,7 +158,7 @@ impl Gate {
             return Onward::Nothing;
         }
         let cancelled = params.get("requestId").filter(|_| method == "notifications/cancelled");
-        // The server never saw a request that is still waiting, so it need not hear of its end.
+        // The server never saw a request that still waits, so its cancellation is not forwarded.
         if let Some(flight) = cancelled.filter(|_| sender == Sender::Client).and_then(|id| self.waiting.evict(via, id))
         {
             flight.end(Outcome::Cancelled, &excerpt::shorten(params));
@@ -171,7 +171,7 @@ impl Gate {
         let origin = is_task.then(|| self.tasks.origin(via, task_format::key_in(params)?, None)).flatten();
         let about_task = TaskMessage { via, body: Ok(params), is_result: false, size: bytes.len() };
         let checked = origin.as_ref().map(|origin| self.tenants.check_result(origin, params, true)).unwrap_or_default();
-        // A client that hears nothing asks for the task's result, and is told why it is withheld.
+        // The notification is dropped. The client then asks for the task's result, and is told why it is withheld.
         if let Some(origin) = origin.as_ref().filter(|_| checked.refusal.is_some()) {
             self.tasks.learn_end(&self.contracts, origin, &about_task, &checked, None);
             return Onward::Nothing;
@@ -200,7 +200,7 @@ impl Gate {
         edited(bytes, edits)
     }
 
-    /// For a message that belongs to no known call.
+    /// A stand-in call for a message that belongs to no known one.
     fn stray_origin(&self, via: &Via, name: &str) -> Origin {
         let recorder = self.recorder_of(via);
         let (id, server) = (recorder.next_entry(), self.tap.server.clone());

@@ -60,7 +60,8 @@ impl Gate {
         if round.is_some() && flight.call.role == Role::Tool {
             flight.call.role = Role::Continuation;
         }
-        // The store leaves out a request that is for no tenant by itself, and then its reply too.
+        // A request that mentions a retired tenant is not stored. If it is for no tenant, the store itself leaves it
+        // out, along with its reply.
         let is_for_tenant = flight.call.tenant.is_some() || flight.recorder.tenant.is_some();
         if !(is_for_tenant && matches!(flight.asked.problem, Some(Problem::RetiredMention(_)))) {
             flight.excerpt(Side::Request, &excerpt::shorten(ask.arguments));
@@ -106,7 +107,7 @@ impl Gate {
         InFlight::new(recorder, call, asked, via.clone())
     }
 
-    /// Returns the answer for the client, if the server has already gone.
+    /// Registers a request as awaiting its reply. If the server has gone, returns the answer for the client instead.
     pub(super) fn await_reply(&self, sender: Sender, id: Json<'_>, flight: InFlight) -> Option<Vec<u8>> {
         let mut pending = self.pending.lock();
         if let Some(cause) = &pending.closed {
@@ -122,17 +123,17 @@ impl Gate {
         None
     }
 
-    /// After an inspector has failed, a call still counts and meets the cap. Its arguments are left unread.
+    /// Admits a request whose inspection panicked, so that it still counts toward the cap. Its arguments stay unread.
     pub(super) fn pass_uninspected(&self, via: &Via, bytes: &[u8]) -> Option<GateDecision> {
         let Message::Request(request) = Message::parse(Json::unchecked(bytes))? else { return None };
         let ask = Ask { arguments: Json::unchecked(b"{}"), ..Ask::of(&request) };
         let mut flight = self.receive(via, &ask, Some(ReturnAddress::of(&request, &ask)), bytes.len());
-        // Or calls that differ would look like a loop.
+        // Without a fingerprint of their own, different calls would look like a loop.
         flight.call.arguments = id::Fingerprint::of(request.params.bytes());
         self.intercept(flight, Arrival::Uninspected, request.id, bytes)
     }
 
-    /// For a session in which nothing may pass unseen, after an inspector has failed.
+    /// Refuses a request whose inspection panicked, where nothing may pass uninspected.
     pub(super) fn refuse_uninspected(&self, bytes: &[u8]) -> GateDecision {
         let answer = self.tap.contained(|| match Message::parse(Json::unchecked(bytes))? {
             Message::Request(request) => {

@@ -1,4 +1,4 @@
-//! Stops the calls of a tenant that was retired after they came: those that wait, are in flight, or run as tasks.
+//! Stops calls whose tenant was retired after they arrived, whether they wait, are in flight or run as tasks.
 
 use super::flight::{Asked, InFlight, Origin};
 use crate::domain::event::tenancy::Problem;
@@ -7,8 +7,8 @@ use crate::domain::id::{self, TenantId};
 use crate::domain::verdict::Refusal;
 use crate::recorder::Recorder;
 
-/// The retired tenant that a call is for. Listings and pings are for nobody, so that a host keeps its connection, and
-/// a task may always be cancelled.
+/// The retired tenant that a call is for. Listings and pings are exempt, so that a host keeps its connection, and so is
+/// the cancellation of a task.
 fn retired_tenant(recorder: &Recorder, call: &Call, asked: &Asked) -> Option<TenantId> {
     let is_for_nobody = match call.role {
         Role::Routine | Role::FromServer => true,
@@ -35,7 +35,7 @@ impl InFlight {
         retired_tenant(&self.recorder, &self.call, &self.asked).is_some()
     }
 
-    /// The refusal of a call that is about to leave, if its tenant is retired by now.
+    /// Refuses a call if its tenant is retired by now, and records that fault.
     pub fn refuse_retired(&self) -> Option<Refusal> {
         let tenant = retired_tenant(&self.recorder, &self.call, &self.asked)?;
         Some(Refusal::because(report_retired(&Origin::of(self), &tenant)))

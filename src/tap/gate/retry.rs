@@ -1,4 +1,4 @@
-//! What a recovered session may not use.
+//! The tools that a retried session may not use.
 
 use parking_lot::Mutex;
 
@@ -9,7 +9,7 @@ use crate::domain::verdict::Refusal;
 
 pub const IMAGE_REMOVED: &str = "[mcpops removed an image here, because this session is a retry without images. Have the tool save it to a file instead.]";
 
-/// Keeps the last session's patterns compiled.
+/// Caches the compiled tool patterns of the last session that was checked.
 #[derive(Default)]
 pub struct RetryRules(Mutex<ToolPatterns>);
 

@@ -14,7 +14,7 @@ pub struct TaskHandle {
 }
 
 impl TaskHandle {
-    /// The task that a tool call's result announces, in either protocol era.
+    /// The task that a tool call's result announces, in either version of the protocol.
     pub fn in_result(result: Json<'_>) -> Option<TaskHandle> {
         let task = result.get("task").unwrap_or(result);
         let [id, modern, legacy] = task.pick(["taskId", "pollIntervalMs", "pollInterval"]);
@@ -26,14 +26,14 @@ impl TaskHandle {
 
 /// How a task ended.
 pub enum TaskEnd<'a> {
-    /// With the tool's result. A status of the older era does not hold it.
+    /// Holds the tool's result. A status in the older protocol has none.
     Completed(Option<Json<'a>>),
     Failed,
     Cancelled,
 }
 
 impl TaskEnd<'_> {
-    /// From a task's status, or from its result alone. `None` while it runs.
+    /// Reads a task's status, or its result alone. `None` while the task runs.
     pub fn of(body: Json<'_>) -> Option<TaskEnd<'_>> {
         let [status, result, content] = body.pick(["status", "result", "content"]);
         match status.and_then(Json::text).as_deref() {
@@ -51,7 +51,7 @@ pub fn key_in(body: Json<'_>) -> Option<Fingerprint> {
     id.or_else(|| task?.get("taskId")).map(jsonrpc::id_key)
 }
 
-/// Whether a tool call's result announces a task. One that has content may only happen to have a `taskId`.
+/// Whether a tool call's result announces a task. A result with content may have a `taskId` of its own meaning.
 pub fn is_announcement(result: Json<'_>) -> bool {
     let [id, task, kind, content] = result.pick(["taskId", "task", "resultType", "content"]);
     task.is_some_and(|task| task.get("taskId").is_some())

@@ -17,8 +17,8 @@ use crate::wire::json::Json;
 use crate::wire::mcp::{Answer, Ask};
 use crate::wire::tenancy::{self, Signature};
 
-/// Shorter results, such as "ok" and "no match", are the same for everyone.
-const MIN_TELLING_BYTES: usize = 64;
+/// Shorter results, such as "ok" and "no match", are rightly the same for all tenants, and are not compared.
+const MIN_COMPARED_BYTES: usize = 64;
 
 pub const UNCHECKED: &str =
     "mcpops withheld this reply: it could not be inspected, and its server must sign its replies.";
@@ -28,11 +28,11 @@ pub struct TenantCheck {
     result_owners: OnceLock<Option<ResultOwners>>,
 }
 
-/// What the check makes of a reply.
+/// What the tenant check found in a reply.
 #[derive(Default)]
 pub struct Checked {
     pub tenancy: Tenancy,
-    /// Set when the reply is withheld.
+    /// What the client gets instead, if the reply is withheld.
     pub refusal: Option<Refusal>,
     pub keep: Keep,
 }
@@ -42,7 +42,7 @@ pub struct Checked {
 pub enum Keep {
     #[default]
     WithCall,
-    /// It leaked from this tenant, whose purge must find it.
+    /// The reply leaked from this tenant, whose purge must find it.
     Under(TenantId),
     Nowhere,
 }
@@ -65,7 +65,7 @@ impl TenantCheck {
         let usual = std::iter::once(arguments).chain(of_prompt).flat_map(tenancy::named_in);
         let named: Vec<String> = configured.iter().cloned().chain(usual).map(|id| self.canonical(id)).collect();
         let ours = recorder.tenant.as_ref().map(|tenant| self.canonical(tenant.to_string()));
-        // Beside a session's own tenant, an id that nobody knows may be an OAuth client or a CRM record.
+        // In a session that has a tenant, an unknown id may be an OAuth client or a CRM record, and is ignored.
         let is_tenant = |(index, id): &(usize, &String)| *index < configured.len() || self.is_known(id);
         let other =
             ours.as_ref().and_then(|ours| named.iter().enumerate().filter(|(_, id)| *id != ours).find(is_tenant));
@@ -100,7 +100,7 @@ impl TenantCheck {
         Some(Refusal::because(problem.in_words(&flight.call.tool())))
     }
 
-    /// Checks a reply's data, wherever a task has put it. Listings and a task's status hold none.
+    /// Checks the data in a reply or in a task's result. Listings and a running task's status hold none.
     pub fn check_result(&self, origin: &Origin, body: Json<'_>, succeeded: bool) -> Checked {
         if let refusal @ Some(_) = origin.withhold_retired() {
             return Checked { tenancy: Tenancy::Unverified, refusal, keep: Keep::Nowhere };
@@ -171,7 +171,7 @@ impl TenantCheck {
     fn compare_across_tenants(&self, origin: &Origin, result: Json<'_>) {
         let Some(tenant) = origin.owner().filter(|_| origin.call.role.is_tool()) else { return };
         let (payload, size) = document::payload(result);
-        if size < MIN_TELLING_BYTES || self.tap.settings().shared_tools.matches(&self.tap.server, &origin.call.name) {
+        if size < MIN_COMPARED_BYTES || self.tap.settings().shared_tools.matches(&self.tap.server, &origin.call.name) {
             return;
         }
         let result_owners = self.result_owners.get_or_init(|| ResultOwners::open(&self.tap.router.context.state));

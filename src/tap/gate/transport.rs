@@ -1,12 +1,11 @@
 //! What the gate needs of stdio or HTTP, to send a message by itself.
 
-/// A transport, as a waiting request needs it.
 pub trait Transport {
     fn to_client(&self, message: &[u8]);
     fn to_server(&self, message: &[u8]);
     fn has_client_left(&self) -> bool;
 
-    /// Says that the client gets nothing more for this request, though the tap goes on asking the server.
+    /// Ends the client's response, though the tap may still send the server requests of its own.
     fn release_client(&self) {}
 
     fn has_headers(&self) -> bool {

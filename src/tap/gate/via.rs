@@ -1,29 +1,29 @@
-//! What a transport with many clients knows about a message, and how it ends the calls that got no reply.
+//! Where a message came from.
 
 use std::sync::Arc;
 
 use crate::domain::id::Fingerprint;
 
-/// The way that a message came. The default is that of stdio, which has one client.
+/// The connection that a message came on. The default is that of stdio, which has one client.
 #[derive(Clone, Default)]
 pub struct Via {
-    /// Request ids mean something only within a channel: an MCP session, or else one exchange.
+    /// The scope of request ids: an MCP session, or else one exchange.
     pub channel: Fingerprint,
     /// One HTTP request with its response.
     pub exchange: u64,
     /// From the `Mcpops-Session` header.
     pub session: Option<String>,
-    /// Stands for the credential that the server is shown.
+    /// The fingerprint of the credential that the server gets.
     pub credential: Option<Fingerprint>,
     /// The head of the HTTP request, as the server gets it. A task's cancellation is sent with the same.
     pub request: Option<Arc<hyper::http::request::Parts>>,
-    /// Of a response that failed.
+    /// The HTTP status of a response that failed.
     pub status: Option<u16>,
     /// The response's `Retry-After` and rate-limit headers, with their names in lower case.
     pub limits: Vec<(String, String)>,
 }
 
-/// Whose calls have come to an end.
+/// A set of calls that end together.
 #[derive(Clone, Copy)]
 pub enum Scope {
     Exchange(u64),

@@ -1,6 +1,6 @@
-//! Requests that wait, as during a hold. Other traffic goes on past them.
+//! Takes a request through its wait, as during a hold. Other traffic passes meanwhile.
 //!
-//! The calls of one session leave in the order that they came. One that its client has given up on never leaves.
+//! A request that its client has given up on is never forwarded.
 
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
 use std::time::{Duration, Instant};
@@ -22,7 +22,7 @@ use crate::wire::json::Json;
 use crate::wire::jsonrpc::Message;
 use crate::wire::mcp::Ask;
 
-/// Hosts that restart their timeout on progress need it well within 60 s; a person wants it sooner.
+/// How often a waiting call reports progress. Hosts that restart their timeout on progress need it within 60 s.
 const PROGRESS_EVERY: Duration = Duration::from_secs(2);
 
 const REPLY_TIMEOUT: Duration = Duration::from_secs(15);
@@ -51,9 +51,9 @@ impl Gate {
 
     fn wait_for_turn(&self, parked: &Parked, transport: &dyn Transport) {
         let Parked { flight, .. } = parked;
-        let mut last_beat = None::<Instant>;
+        let mut last_report = None::<Instant>;
         while let Some(is_first) = self.waiting.is_first(flight, self.protections.is_vetted(&flight.call)) {
-            // It is refused at once, whatever it waits for.
+            // A retired tenant's call is refused at once, whatever it waits for.
             if flight.is_for_retired() && self.try_to_leave(parked, transport) {
                 return;
             }
@@ -79,7 +79,7 @@ impl Gate {
                     );
                 }
                 if !is_shown {
-                    // A write that a guard stood against when it came may open the review only now.
+                    // If a guard would have refused this write when it came, it may open its review only now.
                     if let Some(Message::Request(request)) = Message::parse(Json::unchecked(&parked.message))
                         && let Some(refusal) = self.protections.offer_for_review(flight, Ask::of(&request).arguments)
                     {
@@ -88,8 +88,8 @@ impl Gate {
                     flight.log("still waits", Some(&reason));
                     flight.recorder.record(Event::Waiting(flight.call.clone()));
                 }
-                if last_beat.is_none_or(|beat| beat.elapsed() >= PROGRESS_EVERY) {
-                    last_beat = Some(Instant::now());
+                if last_report.is_none_or(|at| at.elapsed() >= PROGRESS_EVERY) {
+                    last_report = Some(Instant::now());
                     if let Some(progress) = self.progress.report_wait(flight, &reason) {
                         transport.to_client(&progress);
                     }
@@ -99,14 +99,14 @@ impl Gate {
         }
     }
 
-    /// Returns false when it must wait again.
+    /// Admits or refuses a request whose turn has come. Returns false if it must wait again.
     fn try_to_leave(&self, parked: &Parked, transport: &dyn Transport) -> bool {
         let Some(Message::Request(request)) = Message::parse(Json::unchecked(&parked.message)) else { return true };
         let (ask, entry) = (Ask::of(&request), parked.flight.call.id);
         // No judge is paid, and nothing is read, for a write that would be refused anyway.
         let is_vetted = self.protections.is_vetted(&parked.flight.call);
-        let is_doomed = is_vetted && self.would_refuse(&parked.flight);
-        let (stashing, failed_vetting) = match (is_vetted, is_doomed) {
+        let will_be_refused = is_vetted && self.would_refuse(&parked.flight);
+        let (stashing, failed_vetting) = match (is_vetted, will_be_refused) {
             (true, false) => {
                 match self.protections.vet(&parked.flight, &ask, &self.own_calls, &self.tenants, transport) {
                     Ok(stashing) => (stashing, None),
@@ -129,11 +129,11 @@ impl Gate {
             Verdict::Waits(_) => return !self.waiting.set_stage(entry, Stage::Waiting),
             Verdict::Refused(refusal) => Some(refusal),
             Verdict::Accepted | Verdict::TooLate => {
-                let unvetted =
-                    is_doomed.then(|| Refusal::because("its session changed while it waited, so make the call again"));
+                let unvetted = will_be_refused
+                    .then(|| Refusal::because("its session changed while it waited, so make the call again"));
                 unvetted
                     .or_else(|| stashing.as_ref()?.save().err())
-                    // Syncing the stash may have taken a while.
+                    // The tenant may have been retired while the stash was synced to disk.
                     .or_else(|| flight.refuse_retired())
                     .inspect(|refusal| {
                         flight.log("refused", Some("its session, its stash or its tenant changed after its admission"));
@@ -179,7 +179,7 @@ impl Gate {
     }
 }
 
-/// `None` when the call was cancelled or lost, or its client left long ago.
+/// Waits for a stashed write's reply. `None` if the call was cancelled or lost, or its client left long ago.
 fn receive(reply: Receiver<Vec<u8>>, transport: &dyn Transport) -> Option<Vec<u8>> {
     loop {
         let had_left = transport.has_client_left();

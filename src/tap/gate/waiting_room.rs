@@ -14,11 +14,11 @@ use crate::domain::verdict::Refusal;
 use crate::wire::json::{self, Json};
 use crate::wire::jsonrpc;
 
-/// For one session. Each waits on a thread, with its bytes in memory.
+/// How many requests of one session may wait. Each takes a thread, and keeps its bytes in memory.
 const MAX_WAITING: usize = 512;
 const POLL: Duration = Duration::from_millis(50);
 
-/// A request, whole, that is neither admitted nor refused yet.
+/// A waiting request, with its bytes.
 pub struct Parked {
     pub(super) flight: InFlight,
     pub(super) message: Vec<u8>,
@@ -32,12 +32,12 @@ impl Parked {
         Parked { flight, message: message.to_vec(), is_in_batch: false, span: Span::current() }
     }
 
-    /// It goes on, or is answered, in a batch of its own.
+    /// Marks a member of a batch. It is later forwarded or answered as a batch of one.
     pub(super) fn in_batch(self) -> Parked {
         Parked { is_in_batch: true, ..self }
     }
 
-    /// It will go on in this exchange, apart from whatever came with it.
+    /// Gives the request an HTTP exchange of its own, apart from the rest of its batch.
     pub fn move_to(&mut self, exchange: u64) {
         self.flight.via.exchange = exchange;
     }
@@ -57,14 +57,14 @@ struct Place {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
     Waiting,
-    /// Too late to evict, but not yet with the server.
+    /// It is being admitted, so it can no longer be evicted.
     Leaving,
-    /// It keeps its place until its stash is complete.
+    /// It has been sent, and blocks its queue until its stash is complete.
     Forwarded,
 }
 
 impl Place {
-    /// Protected writes have a queue of their own, so that reads go on while one waits for a person.
+    /// Whether this and the call share a queue. Protected writes have their own, so that reads go on during a review.
     fn is_in_queue_of(&self, flight: &InFlight, is_vetted: bool) -> bool {
         let is_protected = |flight: &InFlight, is_vetted: bool| is_vetted || flight.call.needs_review;
         Arc::ptr_eq(&self.flight.recorder, &flight.recorder)
@@ -93,12 +93,13 @@ impl WaitingRoom {
         Ok(())
     }
 
-    /// A call must not overtake those that have waited.
+    /// Whether earlier calls wait in this call's queue. It must not overtake them.
     pub fn has_queue_for(&self, flight: &InFlight) -> bool {
         flight.call.role.is_tool() && self.places.lock().iter().any(|place| place.is_in_queue_of(flight, false))
     }
 
-    /// Takes out the request with this id. One that is leaving is waited for, so that its cancellation follows it.
+    /// Removes the waiting request with this id. If it is being admitted, this waits until it is sent, so that its
+    /// cancellation reaches the server after it.
     pub fn evict(&self, via: &Via, id: Json<'_>) -> Option<InFlight> {
         let id = jsonrpc::id_key(id);
         let is_meant = |place: &Place| place.id == id && place.flight.via.channel == via.channel;
@@ -122,7 +123,7 @@ impl WaitingRoom {
         queue.position(|place| place.flight.call.id == flight.call.id).map(|position| position == 0)
     }
 
-    /// Returns whether it is still here.
+    /// Returns false if the request has been evicted.
     pub fn set_stage(&self, entry: EntryId, stage: Stage) -> bool {
         let mut places = self.places.lock();
         self.changed.notify_all();

@@ -1,4 +1,4 @@
-//! Who may use the proxy. It adds credentials, so a web page or a neighbour must not get through it.
+//! Who may use the proxy. It adds credentials, so it must keep out web pages and other machines.
 
 use hyper::header::{AUTHORIZATION, HOST, HeaderValue, ORIGIN};
 use hyper::{HeaderMap, StatusCode, Uri};
@@ -9,13 +9,14 @@ use super::options::Options;
 use crate::config::{ConfigError, Secret};
 use crate::net::forward::is_loopback;
 
-/// For a client that needs `Authorization` for the server itself.
+/// The header for the proxy's token, when a client needs `Authorization` for the server itself.
 const TOKEN_HEADER: &str = "mcpops-token";
 
 pub struct AccessControl {
     token: Option<Secret>,
     origins: Vec<String>,
-    /// An ingress passes its public name on, and a token keeps out a page that has rebound its own name to us.
+    /// Whether any `Host` header is accepted. A webhook's ingress sends its public name, and a token already stops DNS
+    /// rebinding.
     takes_any_host: bool,
 }
 
@@ -40,7 +41,7 @@ impl AccessControl {
         })
     }
 
-    /// Takes our token out of the headers.
+    /// Checks the host, the origin and the token, and removes the token from the headers.
     pub fn admit(&self, headers: &mut HeaderMap) -> Result<(), Fault> {
         let forbidden = |reason| Err(Fault::new(StatusCode::FORBIDDEN, reason));
         if !self.takes_any_host && !headers.get(HOST).is_some_and(names_loopback) {

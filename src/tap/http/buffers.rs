@@ -107,7 +107,7 @@ enum Place {
 }
 
 impl Unsent {
-    /// A copy, since a slice would keep the whole reply in memory.
+    /// The next chunk, as a copy: a slice would keep the whole reply in memory.
     fn next_chunk(&mut self) -> Option<io::Result<Bytes>> {
         let range = self.sent..self.size.min(self.sent + CHUNK_BYTES);
         (self.sent, self.read_at) = (range.end, Instant::now());

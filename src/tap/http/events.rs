@@ -7,7 +7,7 @@ use hyper::body::{Frame, Incoming};
 use tokio::sync::mpsc;
 
 use super::buffers::Reservation;
-use super::exchange::{Exchange, Fate};
+use super::exchange::{Exchange, OnDrop};
 use super::outbox::{self, Item, event};
 use super::relay::OldStream;
 use crate::net::forward::body::{Body, after_flush};
@@ -17,7 +17,7 @@ use crate::wire::framing::{INSPECTION_LIMIT, TAIL_BYTES};
 use crate::wire::json::Json;
 use crate::wire::sse::splitter::{Kind, Part, Splitter, lines, with_data};
 
-/// A message too large to hold, of which the gate sees the two ends.
+/// A message too large to hold in memory. The gate sees only its start and its end.
 pub struct Spill {
     message: Oversized,
     tail: Vec<u8>,
@@ -49,7 +49,7 @@ impl Spill {
 
 struct Stream {
     exchange: Exchange,
-    /// Absent once it has ended.
+    /// The server's stream, until it ends.
     body: Option<Incoming>,
     splitter: Splitter,
     /// The size so far of the event that has not ended, and the memory set aside for it.
@@ -87,7 +87,7 @@ impl Stream {
             let is_between_events = self.spill.is_none() && reservation.is_empty();
             let ours = async {
                 match &mut self.old {
-                    // Never in the middle of a large event, which a stalled client would then keep in memory.
+                    // The tap's own answers never interrupt a large event, which a stalled client would keep in memory.
                     Some((_, outbox)) if is_between_events => outbox.recv().await,
                     _ => None,
                 }
@@ -111,7 +111,7 @@ impl Stream {
         }
     }
 
-    /// Returns what may go on now.
+    /// Takes a chunk from the server, and returns the bytes that may go to the client now.
     fn feed(&mut self, chunk: &[u8]) -> Vec<u8> {
         let (mut out, parts) = (Vec::new(), self.splitter.feed(chunk));
         if parts.is_empty() {
@@ -142,10 +142,10 @@ impl Stream {
 
     fn pass_whole(&mut self, raw: Vec<u8>, data: &[u8]) -> Vec<u8> {
         if self.exchange.has_mcp_session
-            && self.exchange.fate == Fate::Cancelled
+            && self.exchange.on_drop == OnDrop::Cancelled
             && lines(&raw).any(|line| line.starts_with(b"id:"))
         {
-            self.exchange.fate = Fate::Resumable;
+            self.exchange.on_drop = OnDrop::Resumable;
         }
         let names_endpoint =
             |line: &[u8]| line.strip_prefix(b"event:").is_some_and(|name| name.trim_ascii() == b"endpoint");
@@ -162,7 +162,7 @@ impl Stream {
         }
     }
 
-    /// Returns it without its origin, so that it leads back to us.
+    /// Registers the endpoint of an HTTP+SSE stream. Returns it without its origin, so that it leads to the proxy.
     fn open_endpoint(&mut self, reference: &[u8]) -> Option<String> {
         self.close_endpoint();
         let Exchange { relay, via, .. } = &self.exchange;
@@ -189,9 +189,9 @@ impl Stream {
         // Some servers leave out the last blank line.
         let mut out =
             if Json::parse(self.splitter.unfinished_data()).is_some() { self.feed(b"\n\n") } else { Vec::new() };
-        let Exchange { relay, via, fate, .. } = &self.exchange;
+        let Exchange { relay, via, on_drop, .. } = &self.exchange;
         let scope = if self.old.is_some() { Scope::Channel(via.channel) } else { self.exchange.scope() };
-        if *fate != Fate::Resumable && relay.gate.is_owed(scope) {
+        if *on_drop != OnDrop::Resumable && relay.gate.is_owed(scope) {
             out.extend(self.spill.as_ref().map_or(&[][..], |_| b"\n\n"));
             out.extend(
                 relay.gate.lose(scope, &relay.upstream.cut_short().sentence).iter().flat_map(|answer| event(answer)),

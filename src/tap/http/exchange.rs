@@ -1,4 +1,4 @@
-//! One request to the server, and its response. However it ends, none of its calls is left unsettled.
+//! One request to the server, with its response. However it ends, each of its calls gets a recorded outcome.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -11,19 +11,19 @@ const RESUME_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// What becomes of the calls that are still open when an exchange is dropped.
 #[derive(Clone, Copy, PartialEq)]
-pub enum Fate {
+pub enum OnDrop {
     Cancelled,
     /// In an MCP session, a closed stream cancels nothing, and the reply may come on another.
     Resumable,
-    /// They belong to a stream of the old transport.
+    /// The calls are answered on a stream of the old HTTP+SSE transport.
     HandedOver,
 }
 
 pub struct Exchange {
     pub relay: Arc<Relay>,
     pub via: Via,
-    pub fate: Fate,
-    /// It was posted to the endpoint of an old HTTP+SSE stream.
+    pub on_drop: OnDrop,
+    /// Whether the request was posted to the endpoint of an old HTTP+SSE stream.
     pub is_old: bool,
     pub has_mcp_session: bool,
     /// Marks the channel as resumed, while this exchange reopens one of its streams.
@@ -32,10 +32,10 @@ pub struct Exchange {
 
 impl Exchange {
     pub fn new(relay: Arc<Relay>, via: Via, is_old: bool) -> Exchange {
-        Exchange { relay, via, fate: Fate::Cancelled, is_old, has_mcp_session: false, resumption: None }
+        Exchange { relay, via, on_drop: OnDrop::Cancelled, is_old, has_mcp_session: false, resumption: None }
     }
 
-    /// Another in the same channel.
+    /// A new exchange in the same channel.
     pub fn sibling(&self) -> Exchange {
         Exchange::new(self.relay.clone(), Via { exchange: self.relay.next_exchange(), ..self.via.clone() }, self.is_old)
     }
@@ -48,9 +48,9 @@ impl Exchange {
 impl Drop for Exchange {
     fn drop(&mut self) {
         let (scope, channel) = (self.scope(), self.via.channel);
-        match self.fate {
-            Fate::Cancelled => self.relay.gate.cancel(scope),
-            Fate::Resumable if self.relay.gate.is_owed(scope) => {
+        match self.on_drop {
+            OnDrop::Cancelled => self.relay.gate.cancel(scope),
+            OnDrop::Resumable if self.relay.gate.is_owed(scope) => {
                 let relay = self.relay.clone();
                 tokio::spawn(async move {
                     tokio::time::sleep(RESUME_TIMEOUT).await;
@@ -60,7 +60,7 @@ impl Drop for Exchange {
                     relay.gate.cancel(scope);
                 });
             }
-            Fate::Resumable | Fate::HandedOver => {}
+            OnDrop::Resumable | OnDrop::HandedOver => {}
         }
     }
 }

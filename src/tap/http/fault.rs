@@ -1,4 +1,4 @@
-//! The proxy's own errors. None is a 401, which would send a client off to log in.
+//! The proxy's own errors. None is a 401, which would make a client start a login.
 
 use std::fmt::Display;
 
@@ -24,7 +24,7 @@ impl Fault {
         Fault { status, sentence: format!("mcpops: {reason}") }
     }
 
-    /// A 400, 404 or 405 would make a client fall back to an older protocol.
+    /// A 502. A 400, 404 or 405 would make a client fall back to an older protocol.
     pub fn of_upstream(reason: impl Display) -> Fault {
         Fault::new(StatusCode::BAD_GATEWAY, reason)
     }

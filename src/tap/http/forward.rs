@@ -12,7 +12,7 @@ use tracing::debug;
 
 use super::buffers::{Reservation, SMALL_BYTES};
 use super::events::{self, Spill};
-use super::exchange::{Exchange, Fate};
+use super::exchange::{Exchange, OnDrop};
 use super::fault::{self, Fault};
 use super::outbox::{self, EVENT_STREAM};
 use super::relay::{MCP_SESSION_HEADER, OAUTH, Relay};
@@ -36,7 +36,7 @@ enum Fetched {
 }
 
 impl Exchange {
-    /// Dropping the future or the response closes the request to the server, which is how HTTP cancels.
+    /// Sends the request and returns the response. Dropping either closes the connection, which is how HTTP cancels.
     pub async fn forward(mut self, head: request::Parts, request: Bytes) -> Response<Body> {
         let (relay, method) = (self.relay.clone(), head.method.clone());
         self.has_mcp_session = head.headers.contains_key(MCP_SESSION_HEADER);
@@ -72,7 +72,7 @@ impl Exchange {
         if !is_reopening || answers.is_empty() {
             return fault.answering(request);
         }
-        // The client came back for these replies, and would wait for ever.
+        // The client reconnected to get these replies, and would otherwise wait for ever.
         let events: Vec<u8> = answers.iter().flat_map(|answer| outbox::event(answer)).collect();
         fault::respond(StatusCode::OK, EVENT_STREAM, whole(events))
     }
@@ -87,9 +87,9 @@ impl Exchange {
             self.relay.explain_oauth();
         }
         if self.is_old && head.status.is_success() {
-            self.fate = Fate::HandedOver;
+            self.on_drop = OnDrop::HandedOver;
         } else if self.has_mcp_session && head.status == StatusCode::ACCEPTED {
-            self.fate = Fate::Resumable;
+            self.on_drop = OnDrop::Resumable;
         } else if self.relay.gate.is_owed(self.scope()) {
             let is_error = json.get("error").is_some();
             let quote = match onward {
@@ -103,7 +103,8 @@ impl Exchange {
             let advice = is_oauth.then_some(OAUTH).or(is_lost.then_some(LOST_SESSION));
             let advice = advice.map(|advice| format!(" ({advice})")).unwrap_or_default();
             let mut answers = self.relay.gate.reject(&self.via, &format!("HTTP {}{advice}: {quote}", head.status));
-            // With a failing status a client knows what went wrong. Without one it would wait for its id.
+            // A failing status tells the client that its call is over. After a success it would wait for a reply with
+            // its id.
             if head.status.is_success() {
                 let is_batch = Json::unchecked(request).is_array();
                 let answer = if is_batch { json::array(answers) } else { answers.pop().unwrap_or_default() };
@@ -189,7 +190,7 @@ async fn fetch(
     Ok((head, body))
 }
 
-/// A stream is never timed once its head has come.
+/// How long the server may take to respond. A stream has no timeout once its head has come.
 fn max_wait(request: &[u8]) -> Duration {
     let method = Json::unchecked(request).get("method").and_then(Json::text).unwrap_or_default();
     let is_quick = matches!(&*method, "initialize" | "server/discover" | "ping")
@@ -211,7 +212,7 @@ fn asks_for_oauth(head: &response::Parts) -> bool {
         && challenges.any(|it| it.contains("resource_metadata") || it.contains("OAuth"))
 }
 
-/// The specification says 404, and many servers say 400.
+/// Whether the server has forgotten the MCP session. The specification says 404, and many servers say 400.
 fn says_session_is_lost(status: StatusCode, body: &str) -> bool {
     let body = body.to_lowercase();
     let is_about_session =

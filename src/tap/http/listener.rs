@@ -25,13 +25,13 @@ use crate::net::forward::{self, remove_hop_headers};
 use crate::tap::stderr::STDERR;
 use crate::wire::framing::INSPECTION_LIMIT;
 
-/// For a request's head, counted from the last response, and again for its body.
+/// How long a client may take to send a request's head, counted from the last response, and again for its body.
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(120);
-/// For a client that is turned away to finish sending.
+/// How long a refused client may take to finish sending.
 const REFUSAL_TIMEOUT: Duration = Duration::from_secs(2);
-/// Left for journals, content files and connections that are being turned away.
+/// File descriptors kept for journals, content files and connections that are being refused.
 const SPARE_FILES: u64 = 768;
-/// Further clients wait to be accepted, so that a flood leaves descriptors for the journals.
+/// How many connections are refused at once. Further ones wait, so that a flood leaves descriptors for the journals.
 const MAX_TURNED_AWAY: usize = 128;
 const FEWEST_CONNECTIONS: u64 = 64;
 
@@ -58,7 +58,7 @@ impl Service {
 }
 
 /// Raises the limit on open files, and returns how many connections fit in it. Each needs another to the upstream.
-pub fn affordable(wanted: usize) -> usize {
+pub fn connection_limit(wanted: usize) -> usize {
     let (needed, limit) = (2 * wanted as u64 + SPARE_FILES, getrlimit(Resource::Nofile));
     if limit.current.is_some_and(|current| current < needed) {
         let current = Some(limit.maximum.map_or(needed, |maximum| maximum.min(needed)));
@@ -89,7 +89,7 @@ pub async fn serve(listener: TcpListener, access: AccessControl, service: Servic
         };
         let (access, service) = (access.clone(), service.clone());
         tokio::spawn(async move {
-            // Boxed, so that a connection that only streams does not keep the room of a whole request.
+            // Boxed, so that a connection that only streams does not keep the memory of a whole request's future.
             let answer = service_fn(|request| Box::pin(answer(&access, &service, request)));
             let mut server = forward::server();
             server.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT);
@@ -141,7 +141,7 @@ async fn read(body: Incoming) -> Result<Bytes, Fault> {
     }
 }
 
-/// The answer goes out at once, while the rest of the request is thrown away.
+/// Discards the rest of the request in the background, so that the refusal goes out at once.
 fn refuse(body: Held, fault: Fault) -> Fault {
     tokio::spawn(timeout(REFUSAL_TIMEOUT, body.discard()));
     fault

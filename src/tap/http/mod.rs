@@ -55,7 +55,7 @@ pub fn proxy(tap_options: &TapOptions, options: &Options) -> anyhow::Result<()> 
 fn serve(tap_options: &TapOptions, options: &Options) -> anyhow::Result<()> {
     let mut inbox = Inbox::catching(&[Signal::TERM, Signal::INT, Signal::HUP]).context("cannot catch signals")?;
     let (access, mut upstream) = (AccessControl::new(options)?, Upstream::new(options)?);
-    // Two, so that one that waits for the disk leaves another to serve.
+    // Two workers, so that one can serve while the other waits for the disk.
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build()?;
     let _inside = runtime.enter();
     let socket = bind(options.listen).with_context(|| format!("cannot listen on {}", options.listen))?;
@@ -76,7 +76,7 @@ fn serve(tap_options: &TapOptions, options: &Options) -> anyhow::Result<()> {
         true => Service::Webhook(Arc::new(Webhook::new(gate.tap.clone(), upstream))),
         false => Service::Mcp(Arc::new(Relay::new(gate.clone(), upstream))),
     };
-    let connections = listener::affordable(options.max_connections);
+    let connections = listener::connection_limit(options.max_connections);
     let accepting = runtime.spawn(listener::serve(socket, access, service.clone(), connections));
     STDERR.say(format!("{greeting}, as session {}", gate.tap.router.own().dir.id));
 
@@ -91,7 +91,7 @@ fn serve(tap_options: &TapOptions, options: &Options) -> anyhow::Result<()> {
     accepting.abort();
     drain(&mut inbox, || service.in_flight());
     gate.abandon("mcpops: the proxy was stopped before the server answered");
-    // Not waiting for a name lookup that hangs.
+    // A plain drop would wait for a DNS lookup that hangs.
     runtime.shutdown_background();
     gate.tick();
     gate.tap.router.leave();
@@ -105,13 +105,13 @@ fn bind(address: SocketAddr) -> std::io::Result<tokio::net::TcpListener> {
     socket.listen(BACKLOG)
 }
 
-/// A second signal ends it at once.
+/// Waits for the calls in flight to finish. A second signal ends the wait at once.
 fn drain(inbox: &mut Inbox, in_flight: impl Fn() -> usize) {
     let (start, mut left) = (Instant::now(), in_flight());
     if left > 0 {
         STDERR.say(format!("waiting up to {} s for {}", DRAIN_TIMEOUT.as_secs(), count(left as u64, "call")));
     }
-    // A reply is recorded before it is sent, so the last one gets a tick more.
+    // A reply is recorded before it is sent, so the loop waits once more after the last one.
     while start.elapsed() < DRAIN_TIMEOUT && inbox.wait(TICK / 5).is_empty() && left > 0 {
         left = in_flight();
     }

@@ -8,7 +8,6 @@ use hyper::header::HeaderName;
 use crate::config::Secret;
 use crate::domain::id::Name;
 
-/// What the command line asked for.
 pub struct Options {
     pub server: Name,
     pub listen: SocketAddr,

@@ -29,7 +29,7 @@ pub enum Item {
     Message(Vec<u8>),
     /// Part of the server's own stream.
     Events(Bytes),
-    /// The server's response, and the errors that stand in for it once our own head has gone out.
+    /// The server's failing response, and the JSON-RPC errors to send instead if the proxy's own head has gone out.
     Failure(Box<Response<Body>>, Option<Vec<u8>>),
 }
 

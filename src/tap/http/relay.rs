@@ -16,7 +16,7 @@ use crate::tap::gate::{Gate, GateDecision, Sender, Via};
 use crate::tap::stderr::STDERR;
 
 pub const MCP_SESSION_HEADER: &str = "mcp-session-id";
-/// The gate is through with a message of this size, and with no image, sooner than another thread could take it.
+/// Up to this size, inspecting a message with no image is quicker than handing work to another thread.
 const LIGHT_BYTES: usize = 16 * 1024;
 pub const OAUTH: &str = "the server asks for OAuth, which does not pass through a proxy; give the proxy a token with \
                          --header, or run a stdio bridge such as mcp-remote behind `mcpops wrap`";
@@ -34,7 +34,7 @@ pub struct Relay {
     pub upstream: Upstream,
     pub buffers: Arc<Buffers>,
     exchanges: AtomicU64,
-    /// By the path and query of their endpoints.
+    /// The open HTTP+SSE streams, by the path and query of their endpoints.
     old_streams: Mutex<HashMap<String, OldStream>>,
     /// The channels in which a client has reopened a stream, for as long as one is open.
     resumed: Mutex<HashMap<Fingerprint, Weak<()>>>,
@@ -52,7 +52,7 @@ impl Relay {
         self.exchanges.fetch_add(1, Ordering::Relaxed)
     }
 
-    /// While the gate works on a large message or an image, this thread's other streams move to another.
+    /// Passes a message through the gate. For a large one or an image, this thread's other tasks move to another first.
     pub fn pass(&self, via: &Via, sender: Sender, message: &[u8]) -> GateDecision {
         static MEDIA: LazyLock<[Finder<'_>; 2]> = LazyLock::new(|| ["\"image", "\"blob\""].map(Finder::new));
         let pass = || self.gate.pass(via, sender, message);

@@ -91,7 +91,7 @@ impl Relay {
         })
     }
 
-    /// The credentials that we add are for one endpoint, not for all else on its host.
+    /// Refuses other paths, since the added credentials are meant for one endpoint and not for its whole host.
     fn check_path(&self, path: &str) -> Result<(), Fault> {
         if self.upstream.serves(path) {
             return Ok(());
@@ -116,7 +116,7 @@ impl Relay {
     }
 }
 
-/// For a body that neither goes on nor has an answer, such as the cancellation of a call that was still waiting.
+/// The response to a body that is neither forwarded nor answered, such as the cancellation of a waiting call.
 fn kept_back(body: &[u8]) -> Response<Body> {
     let json = Json::unchecked(body);
     if std::iter::once(json).chain(json.elements()).any(|member| Message::parse(member).is_some()) {

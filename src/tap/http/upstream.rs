@@ -22,9 +22,9 @@ use crate::net::forward::redirect::{Redirect, path_and_query, redirect_to};
 use crate::net::forward::{Remote, is_loopback, relay_head};
 use crate::tap::stderr::STDERR;
 
-/// For what no server has to think about, such as a handshake or a list.
+/// The timeout for quick requests, such as a handshake or a listing.
 pub const SHORT_TIMEOUT: Duration = Duration::from_secs(30);
-/// A server that answers in JSON sends nothing until its tool has finished.
+/// The timeout for other requests. A server that answers in JSON sends nothing until its tool has finished.
 pub const LONG_TIMEOUT: Duration = Duration::from_secs(600);
 const CREDENTIAL_HEADERS: [&str; 3] = ["authorization", "x-api-key", "api-key"];
 
@@ -47,7 +47,7 @@ impl Upstream {
         Ok(Upstream { remote, url, headers: options.headers.clone(), timeout: options.timeout })
     }
 
-    /// Adds those that no flag has set, and checks that all can be read.
+    /// Adds the config's headers that no flag has set, and checks that every header's value can be read.
     pub fn add_configured_headers(&mut self, server: Option<&config::Server>) -> Result<(), ConfigError> {
         let is_ours = |url: &String| Url::parse(url).is_ok_and(|url| url.origin() == self.url.origin());
         match server.filter(|server| !server.headers.is_empty()) {
@@ -104,7 +104,7 @@ impl Upstream {
         }
     }
 
-    /// They are read for each request, so that a rotated key is picked up.
+    /// Adds the configured headers. Their values are read each time, so that a rotated key is picked up.
     pub fn add_headers(&self, headers: &mut HeaderMap) -> anyhow::Result<()> {
         for (name, secret) in &self.headers {
             let value = secret.reveal().with_context(|| format!("no value for the header {name}"))?;

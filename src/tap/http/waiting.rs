@@ -27,12 +27,12 @@ use crate::wire::json::{self, Json};
 use crate::wire::jsonrpc::Message;
 use crate::wire::mcp_headers;
 
-/// A wait shorter than this goes unnoticed: the client still gets the server's own status if it fails.
+/// How long the response's head is held back. After a shorter wait, the client gets the server's own failing status.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(2);
 const KEEP_ALIVE_EVERY: Duration = Duration::from_secs(15);
 const QUOTED_BYTES: usize = 1000;
 
-/// What the gate made of one request body.
+/// The gate's decision on one request body.
 pub struct Parts {
     pub onward: Option<Bytes>,
     pub answer: Option<Vec<u8>>,
@@ -101,7 +101,7 @@ impl Parts {
     }
 }
 
-/// For a client that takes only JSON, and so can be told nothing until the end.
+/// Collects the outbox into one response, for a client that accepts only JSON.
 async fn gather(mut items: mpsc::Receiver<Item>, is_batch: bool) -> Response<Body> {
     let (mut replies, mut events) = (Vec::new(), Vec::new());
     while let Some(item) = items.recv().await {
@@ -167,18 +167,18 @@ fn failure(status: StatusCode, body: &[u8]) -> Fault {
 
 /// The transport of one waiting request.
 pub struct Waiter {
-    /// Taken when the request goes on.
+    /// The request's own exchange, which is taken when it is forwarded.
     own: Mutex<Option<Exchange>>,
-    /// The tap's own calls go out in exchanges like this one.
+    /// The model for the exchanges of the tap's own calls.
     pattern: Exchange,
     head: request::Parts,
-    /// The client's response ends when this is taken.
+    /// The client's outbox. Its response ends when this is taken.
     outbox: Mutex<Option<Outbox>>,
     runtime: Handle,
 }
 
 impl Waiter {
-    /// For requests of the tap's own alone.
+    /// A transport for the tap's own requests only.
     pub fn without_client(pattern: Exchange, head: request::Parts, runtime: Handle) -> Waiter {
         Waiter { own: Mutex::default(), pattern, head, outbox: Mutex::default(), runtime }
     }
@@ -215,7 +215,7 @@ impl Transport for Waiter {
         true
     }
 
-    /// It goes on even when the client has left, since a stash must still learn what was written.
+    /// The request is sent even if the client has left, since a stash must still learn what was written.
     fn ask_server(&self, message: &[u8], headers: &[(String, String)]) {
         let (exchange, request) = (self.pattern.sibling(), Bytes::copy_from_slice(message));
         let (relay, via, head) = (exchange.relay.clone(), exchange.via.clone(), head_for(&self.head, headers));
@@ -233,7 +233,7 @@ impl Transport for Waiter {
     }
 }
 
-/// The client's headers, with ours in place of those that repeat its own call.
+/// The client's request head, with the tap's headers in place of those that repeat the client's body.
 fn head_for(client: &request::Parts, ours: &[(String, String)]) -> request::Parts {
     let mut head = client.clone();
     for name in client.headers.keys().filter(|name| mcp_headers::repeats_body(name.as_str())) {

@@ -16,7 +16,7 @@ use crate::tap::gate::{Gate, Sender, Transport, await_cancelled_tasks};
 use crate::tap::stderr::STDERR;
 
 const TICK: Duration = Duration::from_millis(250);
-/// After the client's end, how long a server may take to exit, and how long to send the replies that it owes.
+/// After the client has closed its output: how long a server may take to exit, and to send outstanding replies.
 const EXIT_TIMEOUT: Duration = Duration::from_secs(2);
 const REPLY_TIMEOUT: Duration = Duration::from_secs(30);
 /// The TypeScript client sends KILL to us 2 s after TERM, and the server must be gone by then.
@@ -28,9 +28,9 @@ pub struct Lifecycle<'a> {
     pub gate: &'a Arc<Gate>,
     pub relay: &'a Arc<Relay>,
     pub inbox: Inbox,
-    /// Our parent and our host at the start. When both have gone, so has the client.
+    /// The tap's parent and host when it started. When both have gone, so has the client.
     pub owners: (u32, Option<ProcessId>),
-    /// The signal that told us to end.
+    /// The signal that told the tap to end.
     pub told_to_end: Option<Signal>,
     pub retention: Schedule,
 }
@@ -52,7 +52,7 @@ impl Lifecycle<'_> {
         self.stay_fenced()
     }
 
-    /// `None` when the session is killed first.
+    /// Waits for the server's exit status. `None` if the session is killed first.
     fn await_exit(&mut self, server: ProcessId) -> Option<i32> {
         let (mut waiting_since, mut owed, mut terminated_at) = (Instant::now(), 0, None);
         let mut stop_check = StopCheck::new(&self.gate.tap, server);
@@ -89,7 +89,7 @@ impl Lifecycle<'_> {
         }
     }
 
-    /// Ends what the server left in its group. A daemon that it started on purpose goes only with a kill.
+    /// Ends the processes left in the server's group. A daemon that it started is ended only by a kill.
     fn clean_up(&mut self, server: ProcessId, is_killed: bool) {
         if is_killed {
             process::terminate(|process| process.parent == std::process::id(), KILL_GRACE);
@@ -136,7 +136,7 @@ impl Lifecycle<'_> {
         }
     }
 
-    /// Hosts restart a tap that exits. So it stays and refuses, until its host moves on to a new conversation.
+    /// Keeps refusing calls until the host starts a new conversation. A host would restart a tap that exited.
     fn stay_fenced(&mut self) -> i32 {
         while !self.relay.has_ended(Sender::Client)
             && !self.is_orphaned()

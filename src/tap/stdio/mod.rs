@@ -1,7 +1,7 @@
 //! `wrap`: the tap between a host and a stdio server.
 //!
-//! One blocking thread relays each direction, so a message costs no scheduler hop. The main thread only watches
-//! over the server's life.
+//! One blocking thread relays each direction, so a message never waits for a switch of threads. The main thread only
+//! watches the server's process.
 
 mod lifecycle;
 mod relay;
@@ -59,7 +59,7 @@ pub fn wrap(
 }
 
 fn serve(gate: &Arc<Gate>, inbox: Inbox, command: &mut Command) -> anyhow::Result<i32> {
-    // The standard handles buffer, and a relay must not.
+    // Rust's `Stdin` and `Stdout` buffer, which a relay must not do.
     let from_client = File::from(std::io::stdin().as_fd().try_clone_to_owned()?);
     let to_client = File::from(std::io::stdout().as_fd().try_clone_to_owned()?);
     let relay = Arc::new(Relay::new(gate.clone(), to_client));

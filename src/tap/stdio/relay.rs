@@ -34,7 +34,7 @@ impl Outlet {
         }
     }
 
-    /// A message on a line of its own.
+    /// Writes a message on a line of its own.
     fn send(&mut self, message: &[u8]) {
         let start: &[u8] = if self.is_mid_line { b"\n" } else { b"" };
         let end: &[u8] = if message.ends_with(b"\n") { b"" } else { b"\n" };
@@ -42,7 +42,7 @@ impl Outlet {
     }
 }
 
-/// Some hosts hand over descriptors that do not block.
+/// Whether to try a read or write again. Some hosts pass non-blocking descriptors, so this waits for readiness.
 fn is_worth_retrying(error: &io::Error, file: &File, readiness: PollFlags) -> bool {
     if error.kind() == io::ErrorKind::WouldBlock {
         _ = rustix::event::poll(&mut [PollFd::new(file, readiness)], None);
@@ -55,7 +55,7 @@ struct Side {
     outlet: Mutex<Outlet>,
     has_ended: AtomicBool,
     is_being_relayed: AtomicBool,
-    /// Its output has closed, though some of it may still be waiting.
+    /// Whether this side has closed its output. Some of its requests may still be waiting.
     has_left: AtomicBool,
 }
 
@@ -91,7 +91,7 @@ impl Relay {
         self.side(sender).has_ended.load(Ordering::Acquire)
     }
 
-    /// Whether bytes from this side are in hand, as while the other side is slow to read.
+    /// Whether bytes from this side are still being relayed, as when the other side is slow to read.
     pub fn is_busy(&self, sender: Sender) -> bool {
         self.side(sender).is_being_relayed.load(Ordering::Acquire)
     }
@@ -108,14 +108,14 @@ impl Relay {
     }
 
     fn copy(&self, sender: Sender, input: File) {
-        // The scope ends when the last waiting request has been seen through.
+        // The scope ends when no request waits any longer.
         std::thread::scope(|scope| {
             self.read_to_end(sender, input, scope);
             self.side(sender).has_left.store(true, Ordering::Release);
         });
         self.side(sender).has_ended.store(true, Ordering::Release);
         if sender == Sender::Client {
-            // Only the server's input closes: replies that it still owes go on.
+            // Only the server's input closes, so that its outstanding replies still reach the client.
             self.outlet(Sender::Server).file = None;
         }
         Inbox::wake();
@@ -143,7 +143,7 @@ impl Relay {
         framer.finish(relay);
     }
 
-    /// An oversized message keeps its outlet, so that no answer of ours lands in the middle of it.
+    /// Relays one part of an oversized message. The outlet stays locked, so that no answer lands in the middle of it.
     fn relay_part<'a>(
         &'a self,
         sender: Sender,

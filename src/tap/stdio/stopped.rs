@@ -82,7 +82,7 @@ impl<'a> StopCheck<'a> {
     }
 
     fn record(&self, faults: Vec<Detection>) {
-        // Each record replaces the last one of its name, and the server's own name holds the faults of its contract.
+        // A record replaces the last one of its name. The server's plain name is taken by the faults of its contract.
         let server = format!("{} (pid {})", self.tap.server, self.server.pid).into();
         self.tap.router.own().record(Event::ServerFaults(Box::new(ServerFaults { server, faults })));
     }

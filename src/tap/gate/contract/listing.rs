@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::watch::{Walk, Watch, note, report};
+use super::watch::{PartialListing, Watch, note, report};
 use crate::domain::event::contract::{self, Change, Impact};
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::id::Fingerprint;
@@ -14,24 +14,24 @@ use crate::tap::gate::flight::InFlight;
 use crate::wire::json::Json;
 use crate::wire::schema::{self, MAX_TOOLS, Tools, lint};
 
-const MAX_WALKS: usize = 16;
+const MAX_PARTIAL_LISTINGS: usize = 16;
 const RESTART: &str = "Restart the client, so that it lists the tools again.";
 
 impl Watch {
-    /// Only a walk from the first page to the last is a listing.
+    /// Takes in one page of `tools/list`. The tools are compared only once every page has passed.
     pub fn learn_page(&mut self, flight: &InFlight, result: Json<'_>) {
         let Some(page) = schema::read_tools(result) else { return };
-        let Some(mut walk) = self.take_walk(flight, &page) else { return };
-        walk.tools.extend(page);
-        if walk.tools.len() > MAX_TOOLS {
+        let Some(mut partial) = self.take_partial(flight, &page) else { return };
+        partial.tools.extend(page);
+        if partial.tools.len() > MAX_TOOLS {
             return;
         }
         let next = result.get("nextCursor").and_then(Json::text);
-        if let Some(cursor) = next.filter(|cursor| walk.cursors.leads_on(cursor)) {
-            walk.next = Fingerprint::of(&*cursor);
-            return fairness::push(&mut self.walks, walk, MAX_WALKS, |walk| walk.owner);
+        if let Some(cursor) = next.filter(|cursor| partial.cursors.leads_on(cursor)) {
+            partial.next = Fingerprint::of(&*cursor);
+            return fairness::push(&mut self.partials, partial, MAX_PARTIAL_LISTINGS, |partial| partial.owner);
         }
-        let tools = walk.tools;
+        let tools = partial.tools;
         for (tool, flaw) in lint::rejected_by_model_apis(&tools).take(5) {
             note(&flight.recorder, contract::bad_schema(&self.name, tool, &flaw));
         }
@@ -52,19 +52,20 @@ impl Watch {
     }
 
     /// The listing that a page belongs to.
-    fn take_walk(&mut self, flight: &InFlight, page: &Tools) -> Option<Walk> {
-        let first = Walk { owner: fairness::owner(&flight.recorder), ..Walk::default() };
+    fn take_partial(&mut self, flight: &InFlight, page: &Tools) -> Option<PartialListing> {
+        let first = PartialListing { owner: fairness::owner(&flight.recorder), ..PartialListing::default() };
         let Some(cursor) = flight.cursor else { return Some(first) };
         // Some clients begin with an empty cursor. Others follow one past the end of the list, to tools not yet seen.
         if cursor == Fingerprint::of("") {
             let seen = &self.server.baseline.cached().seen;
             return (seen.is_empty() || page.keys().any(|tool| seen.contains_key(tool))).then_some(first);
         }
-        let own = self.walks.iter().rposition(|walk| (walk.next, walk.owner) == (cursor, first.owner));
-        self.walks.remove(own.or_else(|| self.walks.iter().rposition(|walk| walk.next == cursor))?)
+        let own = self.partials.iter().rposition(|partial| (partial.next, partial.owner) == (cursor, first.owner));
+        self.partials.remove(own.or_else(|| self.partials.iter().rposition(|partial| partial.next == cursor))?)
     }
 
-    /// Tools and enum values that come and go during a session, with notice, are the server's state and no drift.
+    /// Compares a listing with the baseline. Tools and enum values that come or go after the server announced a change
+    /// reflect its state, and are not drift.
     fn compare(&mut self, tools: &Tools, is_announced: bool) {
         let compare =
             |watch: &mut Watch| servers::compare(&watch.context, watch.server.baseline.get(), tools, &watch.client);
@@ -82,7 +83,8 @@ impl Watch {
         self.set_changes(changes);
     }
 
-    /// A server process that was sound when it was listed stays so, whatever newer ones are accepted.
+    /// Updates the drift when the baseline's file has changed. A server process that matched the baseline when it was
+    /// listed does not drift because a newer version is accepted.
     pub fn notice_acceptance(&mut self) {
         if !self.server.baseline.refresh() {
             return;
@@ -105,7 +107,7 @@ impl Watch {
         }
     }
 
-    /// Many servers drop an argument that they do not know, and succeed with its default.
+    /// Notes arguments that the tool's schema lacks. Many servers ignore those, and succeed with a default.
     pub fn check_arguments(&self, flight: &InFlight, arguments: Json<'_>) {
         let tools = self.listing.as_ref().unwrap_or(&self.server.baseline.cached().seen);
         let Some(tool) = tools.get(&flight.call.name).filter(|_| !self.is_change_announced) else { return };
@@ -119,7 +121,8 @@ impl Watch {
     }
 
     pub fn explain_error(&self, flight: &InFlight, words: &str) {
-        let causes: Vec<&Change> = self.suspects.iter().filter(|change| change.tool == flight.call.name).collect();
+        let causes: Vec<&Change> =
+            self.breaking_changes.iter().filter(|change| change.tool == flight.call.name).collect();
         let cause = match causes.is_empty() {
             false => format!("its schema changed: {}", contract::in_words(&causes)),
             true if self.is_change_announced && self.listing.is_some() => {

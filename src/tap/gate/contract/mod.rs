@@ -1,4 +1,4 @@
-//! The pre-flight's checks, made on live traffic: drift, versions, credentials and rate limits.
+//! The checks of `preflight`, applied to live traffic: drift, versions, credentials and rate limits.
 //!
 //! A healthy tool call costs one `stat`, to learn whether another session has met a rate limit.
 
@@ -37,16 +37,16 @@ use crate::wire::package::Package;
 use crate::wire::rate_headers::RateHeaders;
 use crate::wire::schema::{Capabilities, lint};
 
-/// Past this many credentials, one is forgotten, and read from the disk when it is next used.
+/// Past this many credentials, the state of one is dropped, and read from disk when it is next used.
 const MAX_WATCHES: usize = 64;
-/// Sessions come back from a pause spread over this long, or they would trip the limit together.
+/// Sessions resume after a rate limit spread over this long. Together they would hit the limit again.
 const STAGGER_MILLIS: u64 = 250;
 const MAX_ERROR_BYTES: usize = 16 * 1024;
 
 pub struct Contracts {
     tap: Arc<TapContext>,
     source: Source,
-    /// Set when the tap has started the server itself.
+    /// How the tap started the server, if it did.
     launch: Option<Launch>,
     watches: Mutex<VecDeque<Watched>>,
 }
@@ -64,7 +64,7 @@ impl Contracts {
         Contracts { tap: tap.clone(), source, launch: None, watches: Mutex::default() }
     }
 
-    /// For a server that is our own child. `program` must stay the same from one of its versions to the next.
+    /// Says that the tap starts the server itself. `program` must stay the same across the server's versions.
     pub fn set_launch(&mut self, program: Fingerprint, package: Option<Package>) {
         let directory = std::env::current_dir().unwrap_or_default();
         let variables: Vec<_> =
@@ -153,7 +153,7 @@ impl Contracts {
             .then(|| format!("{} is rate limited, so all sessions wait {} s more", self.tap.server, left.as_secs() + 1))
     }
 
-    /// `via` is the way that the reply came.
+    /// Learns the server's health, version and tools from a reply. `via` is the reply's own.
     pub fn learn_reply(&self, via: &Via, flight: &InFlight, body: Json<'_>, answer: &Answer) {
         let (call, now) = (&flight.call, clock::now());
         let tool = Some(&call.name).filter(|_| call.role.is_tool());
@@ -175,7 +175,8 @@ impl Contracts {
                         .health
                         .update(|health| health.failed(class, tool, stated, now))
                         .or_log("save the server's health");
-                    // The session's own guard counts no handshake, and nothing that lacks the error flag.
+                    // The access guard ignores handshakes and results without the error flag, so those are reported
+                    // here.
                     if class == ErrorClass::Auth && (is_handshake || !matches!(answer, Answer::Failed(_))) {
                         watch.set_denied(true, &flight.recorder);
                     }

@@ -18,15 +18,15 @@ use crate::wire::json::Json;
 use crate::wire::mcp::Cursors;
 use crate::wire::schema::{Capabilities, Tools};
 
-/// Keeps an agent that invents arguments from filling its session with notes.
+/// Keeps an agent that invents arguments from filling its session with detections.
 const MAX_DETECTIONS: usize = 50;
 
 /// A listing that has more pages.
 #[derive(Default)]
-pub struct Walk {
-    /// The session that asked for it.
+pub struct PartialListing {
+    /// The session that asked for the listing.
     pub owner: Fingerprint,
-    /// The cursor of its next page.
+    /// The cursor of the listing's next page.
     pub next: Fingerprint,
     pub cursors: Cursors,
     pub tools: Tools,
@@ -43,20 +43,20 @@ pub struct Watch {
     pub name: Name,
     pub server: Server,
     pub health_recency: Recency,
-    /// Our own process may be older than the one that other sessions see.
+    /// Whether the tap started the server. That process may be older than the one that other sessions see.
     pub is_local: bool,
-    /// Of the client that spoke last.
+    /// The capabilities of the client that declared them last.
     pub client: Capabilities,
-    /// The last complete one that passed this tap.
+    /// The last complete listing that passed this tap.
     pub listing: Option<Tools>,
     /// Unfinished listings.
-    pub walks: VecDeque<Walk>,
+    pub partials: VecDeque<PartialListing>,
     /// The server has said that its tools changed, and nobody has listed them since.
     pub is_change_announced: bool,
-    /// Not yet accepted.
+    /// The changes that no operator has accepted yet.
     pub changes: Vec<Change>,
-    /// The breaking ones, accepted or not: a client may still hold the old schema.
-    pub suspects: Vec<Change>,
+    /// The last breaking changes, accepted or not: a client may still hold the old schema.
+    pub breaking_changes: Vec<Change>,
     pub protocol: Option<Name>,
     version: Option<Name>,
     package_version: Option<String>,
@@ -82,10 +82,10 @@ impl Watch {
             is_local: launch.is_some(),
             client: Capabilities::default(),
             listing: None,
-            walks: VecDeque::new(),
+            partials: VecDeque::new(),
             is_change_announced: false,
             changes: Vec::new(),
-            suspects: Vec::new(),
+            breaking_changes: Vec::new(),
             protocol: None,
             version: None,
             package_version: launch.and_then(|launch| launch.package_version.clone()),
@@ -99,7 +99,8 @@ impl Watch {
         watch
     }
 
-    /// Each result of a modern server names it, but a tool's is searched again only when a version could be blocked.
+    /// Learns the server's version from a result. Since 2026-07-28 every result names it, but later tool results are
+    /// searched only if some version is blocked.
     pub fn learn_version(&mut self, recorder: &Arc<Recorder>, result: Json<'_>, is_handshake: bool, is_tool: bool) {
         let (settings, now) = (self.context.config.server(&self.name), clock::now());
         let is_first = !std::mem::replace(&mut self.has_answered, true);
@@ -136,7 +137,7 @@ impl Watch {
     pub fn set_changes(&mut self, changes: Vec<Change>) {
         let breaking: Vec<Change> = changes.iter().filter(|change| change.is_breaking()).cloned().collect();
         if !breaking.is_empty() {
-            self.suspects = breaking;
+            self.breaking_changes = breaking;
         }
         self.changes = changes;
         self.review();
@@ -146,7 +147,7 @@ impl Watch {
         contract::drift(&self.name, self.server.baseline.cached().id(), &self.changes)
     }
 
-    /// Works out the faults anew, for every session that knows the old ones.
+    /// Recomputes the faults, and tells every session that was told the old ones.
     fn review(&mut self) {
         let blocked = &self.context.config.server(&self.name).blocked_versions;
         let version =
@@ -169,7 +170,7 @@ impl Watch {
     }
 }
 
-/// Shows on the session once, and pages nobody.
+/// Records a fault as information: it shows on the session once, and pages nobody.
 pub fn note(recorder: &Recorder, fault: Detection) {
     report(recorder, &Detection { severity: Severity::Info, is_shared: false, ..fault });
 }

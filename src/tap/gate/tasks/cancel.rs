@@ -17,10 +17,10 @@ use crate::tap::gate::via::Via;
 use crate::wire::json::Json;
 
 const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
-/// How long a kill leaves a server running, for it to answer the cancellations.
+/// How long a kill leaves a server running, so that it can answer the cancellations.
 const KILL_DELAY: Duration = Duration::from_millis(1500);
 const POLL: Duration = Duration::from_millis(5);
-/// Over HTTP, each takes a connection.
+/// How many cancellations are sent at once. Over HTTP, each takes a connection.
 const MAX_AT_ONCE: usize = 128;
 /// How often the journals of sessions that the tap no longer has open are looked at.
 const CLOSED_CHECK_EVERY: Duration = Duration::from_secs(1);
@@ -29,7 +29,7 @@ struct Cancellation {
     origin: Origin,
     via: Via,
     since: Instant,
-    /// The task's id and its call's `_meta`. Absent if it has completed, and only its result was never fetched.
+    /// The task's id and its call's `_meta`. `None` for a completed task whose result was never fetched.
     request: Option<(String, Vec<u8>)>,
 }
 
@@ -48,7 +48,7 @@ pub fn await_cancelled_tasks(recorder: &Recorder) {
 impl Tasks {
     /// Sends `tasks/cancel` for each running task of a killed session, once, from a thread of its own.
     ///
-    /// `transport_for` gives the way to the server that the task's call took.
+    /// `transport_for` gives a transport like the one that carried the task's call.
     pub fn cancel_killed<W: Transport>(self: &Arc<Tasks>, transport_for: impl Fn(&Via) -> Arc<W> + Send + 'static) {
         let due = self.tap.contained(|| self.take_killed_tasks()).unwrap_or_default();
         if !due.is_empty() {

@@ -48,7 +48,7 @@ fn fingerprint(result: Json<'_>) -> Fingerprint {
 }
 
 impl Tasks {
-    /// Takes in a message about the origin's task, if it has one. The first final result is recorded.
+    /// Handles a message about the origin's task, if it has one. Only the first final result is recorded.
     pub fn learn_end(
         &self,
         contracts: &Contracts,
@@ -105,7 +105,7 @@ impl Tasks {
         }
     }
 
-    /// Returns the call that began the task, and whether the task had yet to end.
+    /// Moves an unfinished task to `stage`. Returns the call that began it, and whether it was unfinished.
     fn advance(&self, origin: &Origin, stage: Stage) -> Option<(InFlight, bool)> {
         let tasks = &mut self.state.lock().known;
         let known = tasks.iter_mut().rfind(|known| known.call.id == origin.call.id)?;

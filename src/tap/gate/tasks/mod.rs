@@ -24,16 +24,16 @@ use crate::recorder::Recorder;
 use crate::store::SessionDir;
 use crate::wire::json::Json;
 
-/// Past this, one is forgotten: its result is still checked, under the method that fetched it.
+/// Past this, a task is forgotten. Its result is still checked, under the method that fetched it.
 const MAX_TASKS: usize = 10_000;
 
 struct Known {
     task: Task,
-    /// A task must not keep an ended job's state in memory.
+    /// Weak, so that a task does not keep an ended job's state in memory.
     recorder: Weak<Recorder>,
     is_of_job: bool,
     dir: SessionDir,
-    /// Tells its session from others that have had the same id.
+    /// The session's run, which tells it from other sessions that have had the same id.
     run: Fingerprint,
     call: Call,
     asked: Asked,
@@ -43,12 +43,12 @@ struct Known {
 }
 
 enum Stage {
-    /// With what its cancellation needs: its id, and the protocol's keys of its call's `_meta`.
+    /// Holds what a cancellation needs: the task's id, and the protocol's keys of its call's `_meta`.
     Running {
         id: String,
         meta: Vec<u8>,
     },
-    /// In the older protocol, its result is still to be fetched.
+    /// The task is done, and in the older protocol its result is still to be fetched.
     Completed,
     Ended,
 }
@@ -73,7 +73,7 @@ pub struct Tasks {
 #[derive(Default)]
 struct ClosedSessions {
     checked_at: Option<Instant>,
-    /// By run. A journal is read again only when it has grown.
+    /// The size of each journal, by run. A journal is read again only when it has grown.
     journal_sizes: HashMap<Fingerprint, u64>,
 }
 
@@ -105,7 +105,7 @@ impl Tasks {
         let in_channel = tasks.iter().rposition(|known| known.task.key == key && known.via.channel == via.channel);
         let index = in_channel.or_else(|| tasks.iter().rposition(|known| known.task.key == key))?;
         let known = &mut tasks[index];
-        // The tap may have let go of the job, and joined it again for this request.
+        // The tap may have closed the job's session, and opened it again for this request.
         if let Some(reopened) = asker.filter(|asker| known.recorder.strong_count() == 0 && asker.dir.id == known.dir.id)
         {
             known.recorder = Arc::downgrade(reopened);
@@ -141,8 +141,7 @@ impl Tasks {
         Some(Origin { task: Some(task), ..origin })
     }
 
-    /// Returns where the task's final status goes if it passes the tap, and whether the session's subscriptions are
-    /// within its share of `limit`.
+    /// Subscribes to a task's final status. Also returns whether the session is within its share of `limit`.
     pub fn subscribe(&self, recorder: &Recorder, key: Fingerprint, limit: usize) -> (Receiver<Vec<u8>>, bool) {
         let (owner, (subscriber, statuses)) = (fairness::owner(recorder), mpsc::sync_channel(1));
         let subscribers = &mut self.state.lock().subscribers;

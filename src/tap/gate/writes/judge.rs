@@ -61,7 +61,7 @@ impl Judges {
             judge.tools.matches(&self.tap.server, &call.name) && (is_in_doubt || position % judge.one_in == 0)
         };
 
-        // A purge may come while a judge is at work. No later judge is asked, and a ruling that comes then is void.
+        // If the tenant is purged while a judge runs, its ruling is ignored and no further judge is asked.
         let rulings = self.tap.settings().judges.iter().filter(is_due).map(|judge| self.rule(judge, origin, arguments));
         let mut rulings = rulings.take_while(|_| !origin.is_for_retired()).peekable();
         if rulings.peek().is_some() {
@@ -74,7 +74,7 @@ impl Judges {
             };
             debug!(?ruling, "judged");
             recorder.record(Event::Judged(Judgement { entry, tool: call.tool(), ruling }));
-            // A release ends the doubt, and the write after it must still be judged.
+            // The sample starts again. A release clears the failures, and the write after it must still be judged.
             self.unjudged.lock().remove(&key);
             match ruling {
                 Ruling::Pass => {}
@@ -154,7 +154,7 @@ fn ask_command(judge: &Judge, case: &Value, origin: &Origin) -> anyhow::Result<S
     if let Some(cost) = cost {
         origin.recorder.record(Event::Turn(bill(origin.recorder.next_entry(), cost, start)));
     }
-    // A script may well say "fail" and exit 1, but one that crashed has not passed anything.
+    // A script may say "fail" and exit with 1. Any other failing exit is a crash, and never a pass.
     if output.status != 0 && verdict::read(&output.stdout).0 != Ruling::Fail {
         bail!("it exited with status {}: {}", output.status, output.stderr.trim());
     }

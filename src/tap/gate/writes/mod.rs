@@ -1,4 +1,4 @@
-//! What a protected write goes through before it is forwarded: a person, a judge, and a stash. All fail closed.
+//! The checks before a protected write is forwarded: a review, judges and a stash. If one breaks, the write stops.
 
 mod judge;
 mod stash;
@@ -48,13 +48,13 @@ impl Protections {
                 || settings.stashes.iter().any(|stash| stash.write == tool))
     }
 
-    /// Whether any request might need what an uninspected one cannot get.
+    /// Whether the server has a review gate, a judge or a stash. None of them can work on an uninspected request.
     pub fn is_any_set(&self) -> bool {
         let settings = self.tap.settings();
         !(self.gated.patterns.is_empty() && settings.judges.is_empty() && settings.stashes.is_empty())
     }
 
-    /// Keeps the whole arguments of a write that is about to open a review.
+    /// Saves the whole arguments of a write that is about to open a review. Refuses the write if that fails.
     pub fn offer_for_review(&self, flight: &InFlight, arguments: Json<'_>) -> Option<Refusal> {
         let InFlight { recorder, call, .. } = Some(flight).filter(|flight| flight.call.needs_review)?;
         let path = recorder.read(|session| {

@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 use super::shape::{Shape, parent};
 use crate::domain::id::Fingerprint;
 
-/// Until this many accepted deliveries have had it, a name that goes missing is taken for optional.
-const PROOF: u32 = 3;
+/// How many accepted deliveries must have had a name before it counts as required.
+const REQUIRED_AFTER: u32 = 3;
 const MAX_EVENT_TYPES: usize = 256;
 const MAX_SEEN: usize = 4000;
 const MAX_NAMED: usize = 8;
@@ -16,9 +16,9 @@ const MAX_NAMED: usize = 8;
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Baseline {
-    /// Of every event type, so that a renamed signature is one fault and not one for each.
+    /// The headers of all event types together, so that a renamed signature is one fault and not one for each type.
     headers: Names,
-    /// By the fingerprint of the event type.
+    /// The names of each event type, by the type's fingerprint.
     events: BTreeMap<u64, Event>,
 }
 
@@ -32,25 +32,25 @@ struct Event {
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 struct Names {
-    /// Counted up to the proof, so that a steady webhook writes nothing.
+    /// Counted only up to `REQUIRED_AFTER`, so that a steady webhook stops rewriting its file.
     deliveries: u32,
     always: BTreeSet<String>,
-    /// Fingerprints of all that ever came, by which a new name is known.
+    /// The fingerprints of every name ever seen, to tell which names are new.
     seen: BTreeSet<u64>,
 }
 
 pub struct Drift {
     noun: &'static str,
-    /// Empty for all deliveries.
+    /// The event type, or empty if the drift concerns all of them.
     event: String,
     missing: Vec<String>,
     new: Vec<String>,
 }
 
 impl Baseline {
-    /// Only what the receiver accepted is learned, since anyone can post to an ingress.
+    /// Compares a delivery with the baseline. Only accepted ones are learned from, since anyone can post to an ingress.
     pub fn observe(&mut self, shape: &Shape, was_accepted: bool) -> Vec<Drift> {
-        if !was_accepted && self.is_stranger(shape) {
+        if !was_accepted && self.is_unrelated(shape) {
             return Vec::new();
         }
         let lacks_header = |name: &str| !shape.headers.contains(name);
@@ -68,8 +68,8 @@ impl Baseline {
         drifts
     }
 
-    /// Whether it has nothing that marks the sender's deliveries, as a scanner's request has not.
-    fn is_stranger(&self, shape: &Shape) -> bool {
+    /// Whether a request has none of the sender's usual fields and headers, like a scanner's.
+    fn is_unrelated(&self, shape: &Shape) -> bool {
         let mut fields = self.events.values().flat_map(|event| &event.fields.always).peekable();
         let mut headers = self.headers.always.iter().filter(|name| is_signature(name) || name.contains("event"));
         fields.peek().is_some()
@@ -79,7 +79,8 @@ impl Baseline {
 }
 
 impl Names {
-    /// A drifted delivery teaches nothing, so the fault stands until it is accepted.
+    /// Reports missing names, or else learns. Nothing is learned from a drifted delivery, so its fault stays until
+    /// accepted.
     fn observe(
         &mut self,
         noun: &'static str,
@@ -87,7 +88,8 @@ impl Names {
         lacks: impl Fn(&str) -> bool,
         learns: bool,
     ) -> Option<Drift> {
-        let is_proven = |name: &str| self.deliveries >= PROOF || !learns || noun == "header" && is_signature(name);
+        let is_proven =
+            |name: &str| self.deliveries >= REQUIRED_AFTER || !learns || noun == "header" && is_signature(name);
         let missing: Vec<String> = self.always.iter().filter(|name| lacks(name) && is_proven(name)).cloned().collect();
         if !missing.is_empty() {
             let is_new = |name: &str| !self.seen.contains(&Fingerprint::of(name).0);
@@ -99,10 +101,10 @@ impl Names {
         if learns {
             if self.deliveries == 0 {
                 self.always.clone_from(names);
-            } else if self.deliveries < PROOF {
+            } else if self.deliveries < REQUIRED_AFTER {
                 self.always.retain(|name| names.contains(name));
             }
-            self.deliveries = (self.deliveries + 1).min(PROOF);
+            self.deliveries = (self.deliveries + 1).min(REQUIRED_AFTER);
             let room = MAX_SEEN.saturating_sub(self.seen.len());
             self.seen.extend(names.iter().map(|name| Fingerprint::of(name).0).take(room));
         }
@@ -110,7 +112,7 @@ impl Names {
     }
 }
 
-/// No sender signs only some of its deliveries.
+/// Whether a header is a signature. A sender signs every delivery, so one sighting makes it required.
 fn is_signature(header: &str) -> bool {
     header.contains("signature") || header.contains("hmac")
 }

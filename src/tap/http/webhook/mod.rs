@@ -31,27 +31,28 @@ use crate::store::{StateDir, audit, files};
 use crate::tap::gate::TapContext;
 use crate::tap::stderr::STDERR;
 
-/// Longer than any sender waits.
+/// How long the receiver may take. It is longer than any sender waits.
 const TIMEOUT: Duration = Duration::from_secs(60);
 
 pub struct Webhook {
     tap: Arc<TapContext>,
     upstream: Upstream,
     in_flight: AtomicUsize,
-    standing: Mutex<Standing>,
+    drift_state: Mutex<DriftState>,
     warned: Once,
 }
 
 #[derive(Default)]
-struct Standing {
+struct DriftState {
     /// The baseline, while its file cannot be written.
     unsaved: Option<Baseline>,
     has_drifted: bool,
-    /// Tells a drift from the same one before an acceptance.
+    /// Counts acceptances, so that a drift that returns after one is reported again.
     episode: u64,
 }
 
-/// Compared once the receiver has answered, or the sender has given up.
+/// A delivery in flight. It is compared with the baseline when dropped, once the receiver has answered or the sender
+/// has given up.
 struct Delivery {
     webhook: Arc<Webhook>,
     headers: HeaderMap,
@@ -61,7 +62,7 @@ struct Delivery {
 
 impl Webhook {
     pub fn new(tap: Arc<TapContext>, upstream: Upstream) -> Webhook {
-        Webhook { tap, upstream, in_flight: 0.into(), standing: Mutex::default(), warned: Once::new() }
+        Webhook { tap, upstream, in_flight: 0.into(), drift_state: Mutex::default(), warned: Once::new() }
     }
 
     pub fn in_flight(&self) -> usize {
@@ -73,12 +74,12 @@ impl Webhook {
             let reason = format!("this proxy serves only {} and the paths below it", self.upstream.path());
             return Fault::new(StatusCode::NOT_FOUND, reason).answering(b"");
         }
-        // Anything else is a health check or a sender's verification.
+        // Other methods are health checks or a sender's verification, and are not compared.
         let mut delivery = [Method::POST, Method::PUT].contains(&head.method).then(|| {
             self.in_flight.fetch_add(1, Ordering::Relaxed);
             Delivery { webhook: self.clone(), headers: head.headers.clone(), body: body.clone(), status: None }
         });
-        // A public name stays, since some signatures cover it.
+        // A public `Host` is kept, since some signatures cover it.
         if head.headers.get(HOST).is_some_and(names_loopback) {
             head.headers.remove(HOST);
         }
@@ -95,34 +96,34 @@ impl Webhook {
         response.map_or_else(|fault| fault.answering(b""), |response| response.map(BodyExt::boxed_unsync))
     }
 
-    /// Shows an acceptance though no delivery follows it.
+    /// Clears an accepted drift, even if no delivery follows.
     pub fn tick(&self) {
-        drop(self.standing());
+        drop(self.drift_state());
     }
 
-    /// As of the last acceptance, which another process makes by removing the baseline.
-    fn standing(&self) -> MutexGuard<'_, Standing> {
-        let mut standing = self.standing.lock();
-        if standing.has_drifted && standing.unsaved.is_none() && !self.path().exists() {
-            (standing.has_drifted, standing.episode) = (false, standing.episode + 1);
+    /// Locks the drift's state, and clears it if another process has accepted it by removing the baseline.
+    fn drift_state(&self) -> MutexGuard<'_, DriftState> {
+        let mut drift_state = self.drift_state.lock();
+        if drift_state.has_drifted && drift_state.unsaved.is_none() && !self.path().exists() {
+            (drift_state.has_drifted, drift_state.episode) = (false, drift_state.episode + 1);
             self.show(None);
         }
-        standing
+        drift_state
     }
 
     fn path(&self) -> PathBuf {
         baseline_path(&self.tap.router.context.state, &self.tap.server)
     }
 
-    /// As the status of the proxy's session.
+    /// Shows the fault, or none, as the status of the proxy's session.
     fn show(&self, fault: Option<Detection>) {
         let faults = ServerFaults { server: self.tap.server.clone(), faults: Vec::from_iter(fault) };
         self.tap.router.own().record(Event::ServerFaults(Box::new(faults)));
     }
 
     fn compare(&self, shape: &Shape, status: Option<StatusCode>) {
-        let (path, mut standing) = (self.path(), self.standing());
-        let unsaved = &mut standing.unsaved;
+        let (path, mut drift_state) = (self.path(), self.drift_state());
+        let unsaved = &mut drift_state.unsaved;
         // Read each time, so that an acceptance needs no restart.
         let stored = || serde_json::from_slice(&std::fs::read(&path).ok()?).ok();
         let before: Baseline = unsaved.clone().or_else(stored).unwrap_or_default();
@@ -138,9 +139,9 @@ impl Webhook {
                 });
             }
         }
-        standing.has_drifted |= !drifts.is_empty();
+        drift_state.has_drifted |= !drifts.is_empty();
         for drift in &drifts {
-            self.raise(drift, standing.episode, status);
+            self.raise(drift, drift_state.episode, status);
         }
     }
 
@@ -185,7 +186,7 @@ fn baseline_path(state: &StateDir, server: &Name) -> PathBuf {
     state.path().join(format!("webhooks/{:016x}.json", Fingerprint::of(server).0))
 }
 
-/// Takes the webhook's present form as right, by learning it afresh. Audited. Returns whether it had a baseline.
+/// Accepts the webhook's present form by removing its baseline, and audits that. Returns whether it had one.
 pub fn accept(state: &StateDir, server: &Name) -> anyhow::Result<bool> {
     let path = baseline_path(state, server);
     if !path.exists() {

@@ -13,7 +13,7 @@ const MAX_FIELDS: usize = 2000;
 const MAX_DEPTH: usize = 8;
 const MAX_ELEMENTS: usize = 100;
 const MAX_NAME_BYTES: usize = 80;
-/// Set on the way, or by the sender's HTTP library, and so no part of its contract.
+/// Prefixes of headers that proxies or HTTP libraries set. They are no part of the sender's contract.
 const INCIDENTAL_HEADERS: [&str; 16] = [
     "accept",
     "baggage",
@@ -37,7 +37,7 @@ const EVENT_FIELDS: [&str; 6] = ["type", "event", "event_type", "eventType", "ev
 
 #[derive(Default)]
 pub struct Shape {
-    /// Empty when the delivery names none.
+    /// The event type, or empty if the delivery names none.
     pub event: String,
     pub headers: BTreeSet<String>,
     /// Paths such as `order.items[].sku`.
@@ -108,7 +108,7 @@ pub fn parent(field: &str) -> &str {
     field.rsplit_once('.').map_or("", |(parent, _)| parent)
 }
 
-/// A key may itself be a value, as in a map from ids or addresses.
+/// Whether a key looks like a field's name. In a map from ids or addresses, keys are data.
 fn is_name(key: &str) -> bool {
     (1..=MAX_NAME_BYTES).contains(&key.len())
         && key.chars().all(|c| c.is_alphanumeric() || "_-$".contains(c))

@@ -29,14 +29,14 @@ use crate::wire::{document, fields};
 
 const MAX_CAUSE_BYTES: usize = 300;
 
-/// A write whose previous value is in hand.
+/// A write whose item has been read, so that its previous value can be saved.
 pub struct Stashing<'a> {
     tap: &'a TapContext,
     settings: &'a Stash,
     before: Before,
     recorder: Arc<Recorder>,
     file: PathBuf,
-    /// It is saved, and its end is not.
+    /// Whether the previous value is saved and the write's end is not.
     is_open: Cell<bool>,
 }
 
@@ -49,7 +49,7 @@ pub fn refusal(error: &anyhow::Error) -> Refusal {
 }
 
 impl Stashing<'_> {
-    /// Call it once the write is admitted, and before it is forwarded.
+    /// Saves the previous value. Call it after the write is admitted, and before it is forwarded.
     pub fn save(&self) -> Result<(), Refusal> {
         if self.is_retired() {
             return Err(Refusal::because("its tenant has been retired"));
@@ -65,7 +65,7 @@ impl Stashing<'_> {
         self.append(&Line::Ended(ended));
     }
 
-    /// A line that cannot be written only makes a rollback more careful.
+    /// Appends to the stash. A failure is tolerated, since a missing line only makes a rollback more cautious.
     fn append(&self, line: &Line) {
         stash::append(&self.file, line).or_log("append to the stash");
     }
@@ -85,7 +85,7 @@ impl Stashing<'_> {
 }
 
 impl Drop for Stashing<'_> {
-    /// Without an end, a rollback would wait for the write for as long as this tap lives.
+    /// Records an unknown end. Without one, a rollback would wait for the write for as long as this tap lives.
     fn drop(&mut self) {
         if self.is_open.get() {
             let (id, at) = (self.before.id, clock::now());

@@ -15,7 +15,7 @@ use crate::wire::json::Json;
 use crate::wire::jsonrpc::Message;
 use crate::wire::mcp::Answer;
 
-/// Each task is followed on a thread. Past its share of this many, a session's next write waits for the task.
+/// How many tasks are followed at once, each on a thread. Past its share, a session's next write waits for the task.
 const MAX_FOLLOWED_TASKS: usize = 256;
 const MAX_FAILED_POLLS: u32 = 5;
 const LONGEST_POLL_INTERVAL: Duration = Duration::from_secs(60);
@@ -70,7 +70,7 @@ impl Stashing<'_> {
         tasks.unsubscribe(task.key);
     }
 
-    /// The task's final status, from the client's traffic or from polls of our own, since a client may never ask.
+    /// Waits for a task's final status. The tap also polls for it, since the client may never ask.
     fn follow(
         &self,
         task: &TaskHandle,
@@ -103,7 +103,8 @@ impl Stashing<'_> {
         None
     }
 
-    /// If the read fails, a rollback recognises the write only by the exact values that it sent.
+    /// Reads the item again and records the write's end. If the read fails, a rollback recognises the write only by the
+    /// exact values that it sent.
     fn record_end(&self, caller: &Caller<'_>, ending: Ending, result: Option<Json<'_>>) {
         if self.is_purged() {
             return;
@@ -127,7 +128,7 @@ fn ending_of(body: Result<Json<'_>, Json<'_>>) -> Ending {
     }
 }
 
-/// A server that has given up waiting for its own backend cannot know that the write will not land.
+/// Whether an error is a timeout. The server's backend may then still apply the write.
 fn is_timeout(error: &str) -> bool {
     let error = error.to_lowercase();
     ["timeout", "timed out", "deadline"].iter().any(|words| error.contains(words))
