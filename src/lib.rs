@@ -14,7 +14,11 @@ mod demo;
 
 mod export;
 
+mod backend;
+
 mod fleet;
+
+mod query;
 
 mod history;
 

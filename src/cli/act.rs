@@ -6,12 +6,12 @@ use std::process::ExitCode;
 use anyhow::{bail, ensure};
 use serde_json::json;
 
+use super::globals::ConfigUse;
 use super::{Globals, output};
-use crate::action::{Act, Operator};
+use crate::action::Act;
+use crate::backend::{Backend, Following};
 use crate::domain::text::printable;
 use crate::domain::view::plan::{Consent, Line, Plan, Progress};
-use crate::fleet::{Fleet, Following};
-use crate::store::Context;
 
 #[derive(Debug, clap::Args)]
 pub struct Reason {
@@ -20,28 +20,13 @@ pub struct Reason {
     pub reason: Option<String>,
 }
 
-/// This machine, or with `--fleet` all of them.
-pub enum Scope {
-    Local(Context),
-    Fleet(Fleet),
+pub fn backend(globals: &Globals) -> anyhow::Result<Backend> {
+    globals.backend(ConfigUse::Required, Following::Beats)
 }
 
-impl Scope {
-    pub fn open(globals: &Globals) -> anyhow::Result<Scope> {
-        globals.fleet(Following::Beats)?.map_or_else(|| Ok(Scope::Local(globals.context()?)), |it| Ok(Scope::Fleet(it)))
-    }
-
-    /// For an action that must not wait for a broken config to be mended.
-    pub fn urgent(globals: &Globals) -> anyhow::Result<Scope> {
-        Ok(globals.fleet(Following::Beats)?.map_or_else(|| Scope::Local(globals.context_or_last_good()), Scope::Fleet))
-    }
-
-    pub fn operator(self) -> Box<dyn Act> {
-        match self {
-            Scope::Local(context) => Box::new(Operator::new(context, false)),
-            Scope::Fleet(fleet) => Box::new(fleet),
-        }
-    }
+/// The backend for an action that must not wait for a broken config to be fixed.
+pub fn urgent_backend(globals: &Globals) -> anyhow::Result<Backend> {
+    globals.backend(ConfigUse::LastGood, Following::Beats)
 }
 
 /// Prints a plan as the command's result.
@@ -83,7 +68,7 @@ pub fn carry_out(
     } else {
         outcome.lines.iter().try_for_each(output::line).and_then(|()| output::line(&outcome.summary))
     };
-    Ok(if outcome.verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(output::status(!outcome.verified))
 }
 
 pub fn obtain_consent(plan: &Plan, typed: Option<&str>, globals: &Globals) -> anyhow::Result<()> {

@@ -2,13 +2,13 @@
 
 use std::process::ExitCode;
 
-use anyhow::Context as _;
-
+use super::globals::ConfigUse;
 use super::{Globals, output};
-use crate::domain::text::count;
+use crate::backend::Following;
 use crate::domain::view::filter::Filter;
-use crate::fleet::Following;
-use crate::store::audit::{self, Entry};
+use crate::query::Listed;
+use crate::query::audit::AuditLog;
+use crate::store::audit::Entry;
 use crate::store::clock;
 
 #[derive(Debug, clap::Args)]
@@ -19,21 +19,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let (mut entries, place) = match globals.fleet(Following::Beats)? {
-        Some(fleet) => {
-            let (entries, is_whole) = output::gathered(fleet.audit());
-            (entries, output::fleet_place(is_whole).to_owned())
-        }
-        None => {
-            let state = globals.locations().state()?;
-            let log = state.audit_log().display().to_string();
-            let (entries, unreadable) = audit::read(&state).with_context(|| format!("cannot read {log}"))?;
-            if unreadable > 0 {
-                output::note(format_args!("skipped {} of {log} that cannot be read", count(unreadable, "line")));
-            }
-            (entries, log)
-        }
-    };
+    let backend = globals.backend(ConfigUse::Unused, Following::Beats)?;
+    let Listed { all: mut entries, place, .. } = output::noted(backend.ask(&AuditLog)?);
     let (listed, now) = (entries.len(), clock::now());
     entries.retain(|entry| args.filter.iter().all(|filter| filter.passes(entry, now)));
     if globals.json {

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::selection::Selection;
 use super::{Globals, act};
+use crate::action::Act;
 use crate::domain::id::{self, SessionId};
 use crate::domain::money::Usd;
 use crate::domain::view::plan::{Containment, Limit, Request};
@@ -50,7 +51,7 @@ pub enum Command {
         #[arg(long, value_name = "N", value_parser = |text: &str| or_off(text, |text| text.parse::<u64>().map_err(|_| "expected a whole number, or \"off\"")))]
         max_iterations: Option<Limit<u64>>,
         /// The new ceiling, counting the cost so far, or "off"
-        #[arg(long, value_name = "USD", value_parser = |text: &str| or_off(text, super::dollars))]
+        #[arg(long, value_name = "USD", value_parser = |text: &str| or_off(text, dollars))]
         max_cost: Option<Limit<Usd>>,
         #[command(flatten)]
         reason: act::Reason,
@@ -58,9 +59,9 @@ pub enum Command {
 }
 
 pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let scope = act::Scope::urgent(globals)?;
+    let backend = act::urgent_backend(globals)?;
     let each = |selection: Selection, how: Containment| {
-        selection.request(&scope, |session| Request::Contain { session, how: how.clone() })
+        selection.request(&backend, |session| Request::Contain { session, how: how.clone() })
     };
     let (request, reason) = match command {
         Command::Hold { selection, reason } => (each(selection, Containment::Hold)?, reason),
@@ -73,8 +74,11 @@ pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
             (Request::Contain { session, how: Containment::Extend { max_iterations, max_cost } }, reason)
         }
     };
-    let operator = scope.operator();
-    act::carry_out(&*operator, &operator.plan(&request)?, None, &reason, globals)
+    act::carry_out(&backend, &backend.plan(&request)?, None, &reason, globals)
+}
+
+pub fn dollars(text: &str) -> Result<Usd, &'static str> {
+    Usd::parse(text).ok_or("expected an amount of dollars, such as 0.50")
 }
 
 fn or_off<T>(text: &str, parse: impl Fn(&str) -> Result<T, &'static str>) -> Result<Limit<T>, &'static str> {

@@ -11,11 +11,11 @@ use serde::{Serialize, Serializer};
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use super::globals::ConfigUse;
 use super::{Globals, output, sessions, tail};
+use crate::backend::Following;
 use crate::domain::id::SessionId;
-use crate::domain::view::traffic::Entry;
-use crate::fleet::Following;
-use crate::history::evidence::{self, Evidence};
+use crate::history::evidence::Evidence;
 use crate::store::{clock, files};
 
 #[derive(Debug, clap::Args)]
@@ -30,18 +30,8 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    match globals.fleet(Following::Beats)? {
-        Some(fleet) => {
-            let Evidence { session, incidents, audit, traffic } = fleet.evidence(&args.session)?;
-            export(args, Evidence { session, incidents, audit, traffic: traffic.into_iter().map(Ok) })?;
-        }
-        None => export(args, evidence::of(&globals.context_or_last_good(), &args.session)?)?,
-    }
-    Ok(ExitCode::SUCCESS)
-}
-
-fn export(args: &Args, evidence: Evidence<impl Iterator<Item = anyhow::Result<Entry>>>) -> anyhow::Result<()> {
-    let Evidence { session, incidents, audit, traffic } = evidence;
+    let backend = globals.backend(ConfigUse::LastGood, Following::Beats)?;
+    let Evidence { session, incidents, audit, traffic } = backend.evidence(&args.session)?;
     let mut rows = traffic.map(|entry| Ok(tail::as_json(&session.id, &entry?)));
     let document = Document {
         exported: clock::now().rfc3339(),
@@ -52,9 +42,10 @@ fn export(args: &Args, evidence: Evidence<impl Iterator<Item = anyhow::Result<En
         traffic: Streamed(RefCell::new(&mut rows)),
     };
     match &args.output {
-        Some(path) => save(path, &document).with_context(|| format!("cannot write {}", path.display())),
-        None => Ok(output::json(&document)?),
+        Some(path) => save(path, &document).with_context(|| format!("cannot write {}", path.display()))?,
+        None => output::json(&document)?,
     }
+    Ok(ExitCode::SUCCESS)
 }
 
 /// The file is replaced only once the new one is whole.

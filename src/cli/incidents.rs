@@ -1,19 +1,21 @@
 //! `mcpops incidents`.
 
 use std::process::ExitCode;
-use std::sync::Arc;
 
 use serde::Serialize;
 
+use super::globals::ConfigUse;
 use super::{Globals, act, output};
+use crate::action::Act;
+use crate::backend::Following;
 use crate::config::ConfigError;
 use crate::domain::id::Name;
 use crate::domain::view::filter::Filter;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::plan::{Handling, Request};
-use crate::fleet::Following;
-use crate::history::incidents::Incidents;
 use crate::process;
+use crate::query::Listed;
+use crate::query::incidents::AllIncidents;
 use crate::store::clock;
 
 #[derive(Debug, clap::Args)]
@@ -74,26 +76,16 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
             (id, Handling::Resolve { root_cause, remediation }, reason)
         }
     };
-    let operator = act::Scope::urgent(globals)?.operator();
+    let backend = act::urgent_backend(globals)?;
     // These only add to a record, so naming the incident is consent enough.
-    let consenting = Globals { yes: true, ..globals.clone() };
-    act::carry_out(&*operator, &operator.plan(&Request::Incident { id, how })?, None, &reason, &consenting)
+    let consenting = globals.with_yes(true);
+    act::carry_out(&backend, &backend.plan(&Request::Incident { id, how })?, None, &reason, &consenting)
 }
 
 fn list(filter: &Filter, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let (all, place) = match globals.fleet(Following::Everything)? {
-        Some(fleet) => {
-            let (all, is_whole) = output::gathered(fleet.incidents());
-            (Arc::new(all), output::fleet_place(is_whole).to_owned())
-        }
-        None => {
-            // A broken config is itself an incident, which this command must be able to show.
-            let incidents = Incidents::open(&globals.context_or_last_good());
-            incidents.problems.iter().for_each(output::note);
-            let folders: Vec<_> = incidents.folders.iter().map(|folder| folder.to_string_lossy()).collect();
-            (incidents.all.clone(), folders.join(", "))
-        }
-    };
+    // A broken config is itself an incident, which this command must be able to show.
+    let backend = globals.backend(ConfigUse::LastGood, Following::Everything)?;
+    let Listed { all, place, .. } = output::noted(backend.ask(&AllIncidents)?);
     let now = clock::now();
     let shown: Vec<&Incident> = all.iter().filter(|incident| filter.passes(*incident, now)).collect();
     if globals.json {

@@ -19,7 +19,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    edit_configs(&*act::Scope::open(globals)?.operator(), &Request::Install { tracked: args.tracked }, args, globals)
+    edit_configs(&act::backend(globals)?, &Request::Install { tracked: args.tracked }, args, globals)
 }
 
 pub fn edit_configs(operator: &dyn Act, request: &Request, args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {

@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::selection::Selection;
 use super::{Globals, act};
+use crate::action::Act;
 use crate::domain::view::plan::{Reach, Request};
 
 #[derive(Debug, clap::Args)]
@@ -25,16 +26,15 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let scope = act::Scope::urgent(globals)?;
+    let backend = act::urgent_backend(globals)?;
     let reach = if args.host { Reach::Host } else { Reach::Session };
     let request = match args.orphans {
         true => Request::KillOrphans,
-        false => args.selection.request(&scope, |session| Request::Kill { session, reach })?,
+        false => args.selection.request(&backend, |session| Request::Kill { session, reach })?,
     };
-    let operator = scope.operator();
-    let plan = operator.plan(&request)?;
+    let plan = backend.plan(&request)?;
     if args.dry_run {
         return act::show(&plan, globals);
     }
-    act::carry_out(&*operator, &plan, None, &args.reason, globals)
+    act::carry_out(&backend, &plan, None, &args.reason, globals)
 }

@@ -10,6 +10,7 @@ mod contain;
 mod demo;
 mod doctor;
 mod export;
+mod globals;
 mod incidents;
 mod install;
 mod kill;
@@ -39,17 +40,14 @@ mod wrap;
 mod writes;
 
 use std::io;
-use std::path::PathBuf;
 use std::process::ExitCode;
 
 use anyhow::bail;
 use clap::error::ErrorKind;
 use clap::{CommandFactory, Parser, Subcommand};
 
+use self::globals::Globals;
 use crate::config::ConfigError;
-use crate::domain::money::Usd;
-use crate::fleet::{Fleet, Following};
-use crate::store::{Context, Locations};
 
 const BAD_USAGE: u8 = 2;
 
@@ -63,62 +61,6 @@ struct Cli {
     globals: Globals,
     #[command(subcommand)]
     command: Option<Command>,
-}
-
-#[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Everywhere")]
-pub struct Globals {
-    /// Where sessions are kept [default: $MCPOPS_STATE_DIR, or ~/.local/state/mcpops]
-    #[arg(long, global = true, value_name = "DIR")]
-    state_dir: Option<PathBuf>,
-    /// The config file [default: $MCPOPS_CONFIG, or ~/.config/mcpops/config.toml]
-    #[arg(long, global = true, value_name = "FILE")]
-    config: Option<PathBuf>,
-    /// Print JSON for scripts
-    #[arg(long, global = true)]
-    json: bool,
-    /// Act without asking
-    #[arg(long, short, global = true)]
-    yes: bool,
-    /// Cover every machine of the config's [fleet]; a session is then MACHINE/ID
-    #[arg(long, global = true)]
-    fleet: bool,
-}
-
-impl Globals {
-    fn locations(&self) -> Locations {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        Locations {
-            state_dir: self.state_dir.clone().or_else(|| variable("MCPOPS_STATE_DIR")),
-            config: self.config.clone().or_else(|| variable("MCPOPS_CONFIG")),
-        }
-    }
-
-    fn context(&self) -> Result<Context, ConfigError> {
-        Context::load(&self.locations())
-    }
-
-    /// Present with `--fleet`.
-    fn fleet(&self, following: Following) -> anyhow::Result<Option<Fleet>> {
-        self.fleet.then(|| Fleet::connect(&self.context()?, following, false)).transpose()
-    }
-
-    /// Nobody must think that a command reached the fleet when it changed or showed only this machine.
-    fn refuse_fleet(&self, command: &str) -> Result<(), ConfigError> {
-        match self.fleet {
-            true => {
-                Err(ConfigError::new(format_args!("{command} covers only the machine that it runs on; drop --fleet")))
-            }
-            false => Ok(()),
-        }
-    }
-
-    /// Says what is wrong with a broken config, and goes on.
-    fn context_or_last_good(&self) -> Context {
-        let (context, broken) = Context::load_or_last_good(&self.locations());
-        broken.into_iter().for_each(output::note);
-        context
-    }
 }
 
 #[derive(Debug, Subcommand)]
@@ -273,14 +215,6 @@ pub fn main() -> ExitCode {
     }
     output::note(format_args!("{error:#}"));
     if error.is::<ConfigError>() { ExitCode::from(BAD_USAGE) } else { ExitCode::FAILURE }
-}
-
-fn exit_code(status: i32) -> ExitCode {
-    u8::try_from(status).map_or(ExitCode::FAILURE, ExitCode::from)
-}
-
-fn dollars(text: &str) -> Result<Usd, &'static str> {
-    Usd::parse(text).ok_or("expected an amount of dollars, such as 0.50")
 }
 
 /// Puts clap's cause and its tip on one line.

@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 use std::io::{self, Write};
+use std::process::ExitCode;
 
 use chrono::Local;
 use serde_json::Value;
@@ -9,7 +10,7 @@ use unicode_width::UnicodeWidthStr;
 
 use crate::domain::text::{count, prefix, printable};
 use crate::domain::time::Time;
-use crate::fleet::Gathered;
+use crate::query::Listed;
 
 /// A longer cell is cut. Any id of ours, and any ordinary path or message, fits.
 const MAX_CELL_BYTES: usize = 1024;
@@ -99,15 +100,21 @@ fn csv_cell(value: &Value) -> String {
     }
 }
 
-/// Says what is missing from a fleet's answer. Returns the answer, and whether it is whole.
-pub fn gathered<T>(gathered: Gathered<T>) -> (T, bool) {
-    gathered.problems.iter().for_each(note);
-    (gathered.all, gathered.problems.is_empty())
+/// Prints the problems and warnings that came with an answer.
+pub fn noted<T>(listed: Listed<T>) -> Listed<T> {
+    for problem in listed.problems.iter().chain(&listed.warnings) {
+        note(problem);
+    }
+    listed
 }
 
-/// Where an empty list was looked for. A machine that did not answer may hold what it lacks.
-pub fn fleet_place(is_whole: bool) -> &'static str {
-    if is_whole { "the fleet" } else { "the part of the fleet that answered" }
+pub fn status(has_failed: bool) -> ExitCode {
+    if has_failed { ExitCode::FAILURE } else { ExitCode::SUCCESS }
+}
+
+/// Passes on the exit status of a child.
+pub fn exit_code(status: i32) -> ExitCode {
+    u8::try_from(status).map_or(ExitCode::FAILURE, ExitCode::from)
 }
 
 pub fn nothing_matches(listed: usize, noun: &str) {

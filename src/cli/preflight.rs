@@ -14,7 +14,6 @@ use crate::config::ConfigError;
 use crate::domain::id::Name;
 use crate::domain::text::printable;
 use crate::domain::view::plan::Request;
-use crate::fleet::Following;
 use crate::store::Context;
 
 #[derive(Debug, clap::Args)]
@@ -30,12 +29,13 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    if let Some(fleet) = globals.fleet(Following::Beats)? {
+    if globals.fleet {
+        let fleet = act::backend(globals)?;
         let server =
             args.server.clone().ok_or_else(|| ConfigError::new("with --fleet, name one server, as MACHINE/SERVER"))?;
         let request =
             if args.accept { Request::AcceptDrift { server } } else { Request::Preflight { server: Some(server) } };
-        let globals = Globals { yes: globals.yes || !args.accept, ..globals.clone() };
+        let globals = globals.with_yes(globals.yes || !args.accept);
         return act::carry_out(&fleet, &fleet.plan(&request)?, None, &args.reason, &globals);
     }
     let context = globals.context()?;

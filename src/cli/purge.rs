@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use super::{Globals, act};
+use crate::action::Act;
 use crate::domain::id::TenantId;
 use crate::domain::view::plan::{Consent, PurgeScope, Request};
 
@@ -34,7 +35,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let operator = act::Scope::open(globals)?.operator();
+    let backend = act::backend(globals)?;
     let scope = PurgeScope {
         is_flush: args.flush,
         aliases: args.alias,
@@ -42,7 +43,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         transcripts: args.transcripts,
         ..PurgeScope::default()
     };
-    let plan = operator.plan(&Request::Purge { tenant: args.tenant, scope })?;
+    let plan = backend.plan(&Request::Purge { tenant: args.tenant, scope })?;
     if matches!(plan.consent, Consent::Blocked { .. }) {
         act::show(&plan, globals)?;
         anyhow::bail!("a check failed, so nothing was done");
@@ -50,5 +51,5 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     if args.dry_run {
         return act::show(&plan, globals);
     }
-    act::carry_out(&*operator, &plan, args.confirm.as_deref(), &args.reason, globals)
+    act::carry_out(&backend, &plan, args.confirm.as_deref(), &args.reason, globals)
 }

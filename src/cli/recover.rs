@@ -7,6 +7,7 @@ use std::process::ExitCode;
 use anyhow::{Context as _, ensure};
 
 use super::{Globals, act};
+use crate::action::Act;
 use crate::config::bounded;
 use crate::domain::event::Without;
 use crate::domain::id::SessionId;
@@ -38,14 +39,14 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let operator = act::Scope::open(globals)?.operator();
+    let backend = act::backend(globals)?;
     let without = if args.without == "mcp" { Without::Mcp } else { Without::ImageTools };
     let read = |path: &Path| read_instructions(path).with_context(|| format!("cannot use --brief {}", path.display()));
     let instructions = args.brief.as_deref().map_or(Ok(Instructions::STANDARD), read)?;
     let plan_with = |task: Option<String>| {
         // An agent that reads a line needs its ending.
         let task = task.map(|text| if text.ends_with('\n') { text } else { text + "\n" });
-        operator.plan(&Request::Recover {
+        backend.plan(&Request::Recover {
             session: args.session.clone(),
             without,
             task,
@@ -59,7 +60,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     if plan.consent == Consent::Task && std::io::stdin().is_terminal() {
         plan = plan_with(Some(act::ask("The first attempt read its task on stdin, which was not kept. Task:")?))?;
     }
-    act::carry_out(&*operator, &plan, None, &args.reason, globals)
+    act::carry_out(&backend, &plan, None, &args.reason, globals)
 }
 
 fn read_instructions(path: &Path) -> anyhow::Result<Instructions> {

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use super::{Globals, act};
+use crate::action::Act;
 use crate::domain::id::TenantId;
 use crate::domain::view::plan::Request;
 
@@ -16,7 +17,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let operator = act::Scope::open(globals)?.operator();
-    let plan = operator.plan(&Request::Reinstate { tenant: args.tenant })?;
-    act::carry_out(&*operator, &plan, None, &args.reason, globals)
+    let backend = act::backend(globals)?;
+    let plan = backend.plan(&Request::Reinstate { tenant: args.tenant })?;
+    act::carry_out(&backend, &plan, None, &args.reason, globals)
 }

@@ -7,14 +7,17 @@ use anyhow::ensure;
 use chrono::{Days, Local, NaiveDate};
 use serde_json::{Map, Value, json};
 
+use super::globals::ConfigUse;
 use super::{Globals, output};
+use crate::backend::Following;
 use crate::config::ConfigError;
 use crate::domain::text::duration;
 use crate::domain::time::Time;
 use crate::domain::view::incident::{self, Category};
-use crate::fleet::Following;
-use crate::history::incidents::Incidents;
 use crate::history::report::{Dimension, Figures, Report};
+use crate::query::Listed;
+use crate::query::incidents::AllIncidents;
+use crate::query::report::ReportOf;
 use crate::store::clock;
 
 const FIGURES: [&str; 10] = [
@@ -54,27 +57,18 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let period = args.since.unwrap_or(Time(i64::MIN))..args.until.unwrap_or(Time(i64::MAX));
     ensure!(!period.is_empty(), ConfigError::new("--since must be before --until"));
     ensure!(!(args.csv && globals.json), ConfigError::new("choose --csv or --json, not both"));
-    let (context, fleet) = (globals.context()?, globals.fleet(Following::Everything)?);
-    let (incidents, has_all_incidents) = match &fleet {
-        _ if !args.by.is_empty() => (Vec::new(), true),
-        Some(fleet) => output::gathered(fleet.incidents()),
-        None => (Incidents::open(&context).all.to_vec(), true),
-    };
-    let categories = incident::by_category(incidents.iter().filter(|incident| {
+    let backend = globals.backend(ConfigUse::Required, Following::Everything)?;
+    let incidents = if args.by.is_empty() { backend.ask(&AllIncidents)? } else { Listed::whole(Vec::new()) };
+    // The warnings about single incident files belong to `mcpops incidents`.
+    let incidents = output::noted(Listed { warnings: Vec::new(), ..incidents });
+    let categories = incident::by_category(incidents.all.iter().filter(|incident| {
         incident.time.map_or(args.since.is_none() && args.until.is_none(), |time| period.contains(&time))
     }));
     if args.incidents {
         print_categories(&categories, args.csv, globals.json)?;
-        return Ok(if has_all_incidents { ExitCode::SUCCESS } else { ExitCode::FAILURE });
+        return Ok(output::status(incidents.is_incomplete));
     }
-    let (report, is_whole) = match &fleet {
-        Some(fleet) => output::gathered(fleet.report(period)),
-        None => {
-            let (report, sessions) = Report::of(&context, period)?;
-            sessions.all_problems().for_each(output::note);
-            (report, sessions.problems.is_empty())
-        }
-    };
+    let Listed { all: report, is_incomplete, .. } = output::noted(backend.ask(&ReportOf(period))?);
     if let Some(time) = report.removed_through.map(output::local_time) {
         output::note(format_args!(
             "retention has removed sessions up to {time}, so the figures until then are incomplete"
@@ -104,7 +98,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
             print_categories(&categories, false, false)?;
         }
     }
-    Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(output::status(is_incomplete))
 }
 
 /// A day stands for the midnight that is `days_on` after its start.

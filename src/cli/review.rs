@@ -4,13 +4,16 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
+use super::globals::ConfigUse;
 use super::{Globals, act, output};
+use crate::action::Act;
+use crate::backend::Following;
 use crate::domain::id::{self, SessionId};
 use crate::domain::text::duration;
 use crate::domain::view::plan::Request;
-use crate::fleet::Following;
-use crate::history;
 use crate::history::reviews::Pending;
+use crate::query::Listed;
+use crate::query::reviews::PendingReviews;
 use crate::store::{clock, reviews};
 use crate::wire::json;
 
@@ -64,20 +67,18 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
             (Request::LiftGate { server: id::name(&server), tool }, act::Reason { reason: Some(reason) })
         }
     };
-    let operator = if matches!(request, Request::LiftGate { .. }) {
-        act::Scope::open(globals)?.operator()
+    let backend = if matches!(request, Request::LiftGate { .. }) {
+        act::backend(globals)?
     } else {
-        act::Scope::urgent(globals)?.operator()
+        act::urgent_backend(globals)?
     };
-    act::carry_out(&*operator, &operator.plan(&request)?, None, &reason, globals)
+    act::carry_out(&backend, &backend.plan(&request)?, None, &reason, globals)
 }
 
 fn list_pending(globals: &Globals) -> anyhow::Result<ExitCode> {
-    let (mut pending, is_whole) = match globals.fleet(Following::Beats)? {
-        Some(fleet) => output::gathered(fleet.reviews()),
-        None => (history::reviews::pending(&globals.locations().state()?)?, true),
-    };
-    let status = if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE };
+    let backend = globals.backend(ConfigUse::Unused, Following::Beats)?;
+    let Listed { all: mut pending, is_incomplete, place, .. } = output::noted(backend.ask(&PendingReviews)?);
+    let status = output::status(is_incomplete);
     pending.sort_by_key(|review| review.since);
     if globals.json {
         output::json(&pending.iter().map(as_json).collect::<Vec<_>>())?;
@@ -89,8 +90,8 @@ fn list_pending(globals: &Globals) -> anyhow::Result<ExitCode> {
         json::indented(arguments.as_bytes()).lines().try_for_each(|line| output::line(format_args!("  {line}")))?;
     }
     match pending[..] {
-        [] if is_whole => output::note("no write waits for a review"),
-        [] => output::note(format_args!("no write waits for a review in {}", output::fleet_place(is_whole))),
+        [] if !is_incomplete => output::note("no write waits for a review"),
+        [] => output::note(format_args!("no write waits for a review in {place}")),
         _ => output::note("decide with `mcpops review approve ID` or `mcpops review reject ID`"),
     }
     Ok(status)

@@ -3,6 +3,7 @@
 use std::process::ExitCode;
 
 use super::{Globals, act};
+use crate::action::Act;
 use crate::domain::id::SessionId;
 use crate::domain::view::plan::Request;
 
@@ -20,11 +21,7 @@ pub struct Args {
 }
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let operator = act::Scope::open(globals)?.operator();
-    let plan = operator.plan(&Request::Rollback { session: args.session })?;
-    if args.dry_run {
-        act::show(&plan, globals)
-    } else {
-        act::carry_out(&*operator, &plan, None, &args.reason, globals)
-    }
+    let backend = act::backend(globals)?;
+    let plan = backend.plan(&Request::Rollback { session: args.session })?;
+    if args.dry_run { act::show(&plan, globals) } else { act::carry_out(&backend, &plan, None, &args.reason, globals) }
 }

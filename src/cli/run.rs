@@ -6,6 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, ensure};
 
+use super::contain::dollars;
 use super::preflight::count_down;
 use super::{Globals, output};
 use crate::action::preflight::{self, Status};
@@ -36,7 +37,7 @@ pub struct Args {
     #[arg(long, value_name = "N")]
     max_iterations: Option<u64>,
     /// Kill the agent once it has spent this much
-    #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = super::dollars)]
+    #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
     max_cost: Option<Usd>,
     /// Relay the model API through a loopback meter, to count tokens and errors
     #[arg(long, value_enum, default_value_t = Meter::Auto)]
@@ -84,7 +85,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
             job
         }
     };
-    Ok(super::exit_code(supervise::run(&context, job, &output::note)?))
+    Ok(output::exit_code(supervise::run(&context, job, &output::note)?))
 }
 
 /// An error when the agent must not start.

@@ -5,27 +5,20 @@ use std::time::Duration;
 
 use serde_json::{Value, json};
 
+use super::globals::ConfigUse;
 use super::{Globals, output};
+use crate::backend::Following;
 use crate::domain::text;
 use crate::domain::time::Time;
 use crate::domain::view::servers::ServerView;
-use crate::fleet::Following;
-use crate::history::servers::Servers;
-use crate::history::sessions::Sessions;
+use crate::query::Listed;
+use crate::query::servers::AllServers;
 use crate::store::clock;
 
 pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
     let now = clock::now();
-    let (servers, is_whole) = match globals.fleet(Following::Beats)? {
-        Some(fleet) => output::gathered(fleet.servers()),
-        None => {
-            let (context, mut servers) = (globals.context()?, Servers::default());
-            let mut sessions = Sessions::with_history(&context);
-            servers.refresh(&context, sessions.ranked(), now);
-            sessions.all_problems().chain(&servers.problems).for_each(output::note);
-            (servers.all.to_vec(), sessions.problems.is_empty() && servers.problems.is_empty())
-        }
-    };
+    let backend = globals.backend(ConfigUse::Required, Following::Beats)?;
+    let Listed { all: servers, is_incomplete, .. } = output::noted(backend.ask(&AllServers)?);
     if globals.json {
         output::json(&servers.iter().map(as_json).collect::<Vec<_>>())?;
     } else if servers.is_empty() {
@@ -43,7 +36,7 @@ pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
             server.drift.iter().try_for_each(|change| output::line(format_args!("  {}", change.labelled())))?;
         }
     }
-    Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    Ok(output::status(is_incomplete))
 }
 
 fn as_row(server: &ServerView, now: Time) -> [String; 11] {

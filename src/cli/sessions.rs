@@ -2,20 +2,16 @@
 
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 
 use super::{Globals, output};
-use crate::config::Config;
+use crate::backend::Following;
 use crate::domain::id::SessionId;
 use crate::domain::money::Usd;
 use crate::domain::time::Time;
 use crate::domain::view::filter::Filter;
-use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::{Finding, Summary};
-use crate::fleet::Following;
-use crate::history::sessions::Sessions;
 use crate::store::clock;
 
 #[derive(Debug, clap::Args)]
@@ -30,33 +26,11 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    if let Some(fleet) = globals.fleet(Following::Everything)? {
-        let Snapshot { mut sessions, mut problems, .. } = fleet.snapshot();
-        if args.all {
-            let gathered = fleet.all_sessions();
-            problems.extend(
-                gathered.problems.into_iter().filter(|problem| !problems.contains(problem)).collect::<Vec<_>>(),
-            );
-            sessions = gathered.all;
-        }
-        // A silent machine is no failure of this command: its rows say that they are stale.
-        problems.iter().for_each(output::note);
-        print(&sessions, output::fleet_place(problems.is_empty()), args, globals)?;
-        return Ok(ExitCode::SUCCESS);
-    }
-    let (state, now) = (globals.locations().state()?, clock::now());
-    let config = globals.context().map(|context| context.config);
-    let mut sessions = Sessions::open(state.clone(), config.as_deref().unwrap_or(&Config::default()), now);
-    if args.all {
-        sessions.read_history(Duration::MAX, now);
-    } else {
-        sessions.read_recent(0, None, now);
-    }
-    sessions.all_problems().chain(&state.full_disk_warning()).for_each(output::note);
-    print(sessions.ranked(), &state.path().to_string_lossy(), args, globals)?;
+    let (backend, broken_config) = globals.backend_or_defaults(Following::Everything)?;
+    let sessions = output::noted(backend.sessions(args.all)?);
+    print(&sessions.all, &sessions.place, args, globals)?;
     // A broken config is reported last, since it must not hide the session that someone has come to kill.
-    config?;
-    Ok(if sessions.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    broken_config.map_or(Ok(output::status(sessions.is_incomplete)), |error| Err(error.into()))
 }
 
 fn print(sessions: &[Arc<Summary>], place: &str, args: &Args, globals: &Globals) -> std::io::Result<()> {

@@ -3,20 +3,19 @@
 use std::collections::BTreeMap;
 use std::process::ExitCode;
 use std::sync::Arc;
-use std::time::Duration;
 
-use anyhow::Context;
 use serde_json::{Value, json};
 
+use super::globals::ConfigUse;
 use super::{Globals, output};
+use crate::backend::Following;
 use crate::domain::event::ToolRef;
 use crate::domain::id::SessionId;
 use crate::domain::state::images::{ToolUse, by_risk};
 use crate::domain::text;
-use crate::domain::view::summary::Summary;
-use crate::fleet::Following;
-use crate::history::sessions::Sessions;
-use crate::store::clock;
+use crate::query::Listed;
+use crate::query::sessions::AllSessions;
+use crate::query::summary::{Found, SummaryOf};
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops tools design-mockups")]
@@ -27,13 +26,17 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let (chosen, is_whole) = match (globals.fleet(Following::Everything)?, &args.session) {
-        (Some(fleet), Some(id)) => (vec![Arc::new(fleet.evidence(id)?.session)], true),
-        (Some(fleet), None) => output::gathered(fleet.all_sessions()),
-        (None, named) => read_here(named.as_ref(), globals)?,
-    };
+    let backend = globals.backend(ConfigUse::Required, Following::Everything)?;
+    let chosen = output::noted(match &args.session {
+        Some(id) => {
+            let Found { session, problems, is_incomplete } = backend.look_up(&SummaryOf(id.clone()))?;
+            Listed { problems, is_incomplete, ..Listed::whole(vec![Arc::new(session)]) }
+        }
+        // The warning of a full disk belongs to `mcpops sessions`.
+        None => Listed { warnings: Vec::new(), ..backend.ask(&AllSessions)? },
+    });
     let mut tools: BTreeMap<ToolRef, ToolUse> = BTreeMap::new();
-    for (tool, used) in chosen.iter().flat_map(|session| &session.tools) {
+    for (tool, used) in chosen.all.iter().flat_map(|session| &session.tools) {
         tools.entry(tool.clone()).or_default().add(*used);
     }
     let tools = Vec::from_iter(tools);
@@ -46,27 +49,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         let header = ["SERVER", "TOOL", "IMAGE RISK", "CALLS", "ERRORS", "IMAGES", "REPLACED", "LARGEST RESULT"];
         output::table(header, ranked.map(as_row))?;
     }
-    Ok(if is_whole { ExitCode::SUCCESS } else { ExitCode::FAILURE })
-}
-
-fn read_here(named: Option<&SessionId>, globals: &Globals) -> anyhow::Result<(Vec<Arc<Summary>>, bool)> {
-    let (context, now) = (globals.context()?, clock::now());
-    let mut sessions = Sessions::open(context.state.clone(), &context.config, now);
-    let chosen = match named {
-        Some(id) => {
-            sessions.reread(id, now);
-            if sessions.get(id).is_none() {
-                context.state.existing(id)?;
-            }
-            vec![sessions.get(id).with_context(|| format!("cannot read the journal of {id}"))?.clone()]
-        }
-        None => {
-            sessions.read_history(Duration::MAX, now);
-            sessions.ranked().to_vec()
-        }
-    };
-    sessions.all_problems().for_each(output::note);
-    Ok((chosen, sessions.problems.is_empty()))
+    Ok(output::status(chosen.is_incomplete))
 }
 
 fn as_row((tool, used): (&ToolRef, &ToolUse)) -> [String; 8] {

@@ -4,7 +4,7 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use super::Globals;
+use super::{Globals, output};
 use crate::domain::id::{self, Fingerprint, Name, SessionId, TenantId};
 use crate::process;
 use crate::store::Locations;
@@ -46,7 +46,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let program = program_of(&args.command, args.name.is_some());
     let name = args.name.map_or_else(|| name_from(&args.command), |name| id::name(&name));
     let tap_options = TapOptions { locations, session: args.session, tenant: args.tenant, profile: args.profile };
-    Ok(super::exit_code(stdio::wrap(
+    Ok(output::exit_code(stdio::wrap(
         &tap_options,
         name,
         program,

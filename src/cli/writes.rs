@@ -5,10 +5,11 @@ use std::process::ExitCode;
 
 use serde_json::{Value, json};
 
+use super::globals::ConfigUse;
 use super::{Globals, output};
+use crate::backend::Following;
 use crate::domain::view::writes::{Radius, Write};
-use crate::fleet::Following;
-use crate::history::radius;
+use crate::query::writes::WritesOf;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops writes weekly-refresh --json")]
@@ -19,10 +20,7 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let radius = match globals.fleet(Following::Beats)? {
-        Some(fleet) => fleet.writes(&args.subject)?,
-        None => radius::of(&globals.context_or_last_good(), &args.subject)?,
-    };
+    let radius = globals.backend(ConfigUse::LastGood, Following::Beats)?.look_up(&WritesOf(args.subject.clone()))?;
     if globals.json {
         let Radius { session, since, writes } = &radius;
         let by_tool: BTreeMap<String, u64> =

@@ -1,7 +1,5 @@
 //! What travels, as JSON. A new field needs a default; any other change needs a new `VERSION`.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -9,15 +7,13 @@ use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 
-use crate::domain::id::{Fingerprint, Name, SessionId, TenantId};
+use crate::domain::id::{Fingerprint, Name, SessionId};
 use crate::domain::time::Time;
-use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::cost::Cost;
 use crate::domain::view::detail::SessionDetail;
 use crate::domain::view::plan::{Progress, Request};
-use crate::domain::view::servers::ServerView;
-use crate::domain::view::standing::Standing;
 use crate::domain::view::traffic::Entry;
+use crate::query::AnyQuery;
 
 const VERSION: u32 = 1;
 
@@ -134,28 +130,15 @@ pub enum Question {
     },
     /// The body, as a `String`.
     Incident(Fingerprint),
-    /// `Overview`.
-    Overview,
-    /// `Listed<Vec<Summary>>`.
-    Sessions,
-    /// `Listed<Vec<Incident>>`.
-    Incidents,
-    /// `Listed<Vec<audit::Entry>>`.
-    Audit,
-    /// `Listed<Vec<reviews::Pending>>`.
-    Reviews,
-    /// `Listed<Report>`.
-    Report(Range<Time>),
-    /// The `Radius` of this session or incident.
-    Writes(String),
-    /// `Evidence`.
-    Evidence(SessionId),
     /// The `KnownMachines` that it remembers.
     Machines,
     /// Its live sessions, whole, as a `Vec<Summary>`.
     Live,
     /// `()`, to show that it listens.
     Ping,
+    /// The query of a read command, which names its own answer.
+    #[serde(untagged)]
+    Query(AnyQuery),
 }
 
 #[derive(Serialize, Deserialize)]
@@ -194,24 +177,29 @@ pub struct Details {
     pub detail: Option<Arc<SessionDetail>>,
 }
 
-#[derive(Default, Serialize, Deserialize)]
-pub struct Overview {
-    pub servers: Vec<ServerView>,
-    pub tenants: BTreeSet<TenantId>,
-    pub standings: BTreeMap<TenantId, Standing>,
-    pub audit: Vec<AuditedAction>,
-}
-
-/// With what could not be read.
-#[derive(Serialize, Deserialize)]
-pub struct Listed<T> {
-    pub all: T,
-    pub problems: Vec<String>,
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn released_questions_keep_their_form() {
+        for text in [
+            r#""ping""#,
+            r#""overview""#,
+            r#""sessions""#,
+            r#""incidents""#,
+            r#""audit""#,
+            r#""reviews""#,
+            r#"{"incident":18446744073709551615}"#,
+            r#"{"writes":"nightly"}"#,
+            r#"{"evidence":"nightly"}"#,
+            r#"{"report":{"start":-9223372036854775808,"end":9223372036854775807}}"#,
+            r#"{"details":{"session":"nightly","with_dossier":true,"seen":null}}"#,
+        ] {
+            let question: Question = serde_json::from_str(text).unwrap_or_else(|error| panic!("{text}: {error}"));
+            assert_eq!(serde_json::to_string(&question).unwrap(), text);
+        }
+    }
 
     #[test]
     fn only_this_version_is_read() {

@@ -15,4 +15,4 @@ pub mod subject;
 mod viewer;
 
 pub use self::probe::probe;
-pub use self::viewer::{Fleet, Following, Gathered};
+pub use self::viewer::{Fleet, Following};

@@ -11,8 +11,7 @@ use super::message::{self, DEADLINE, Reply};
 
 const HEADER: &str = "Mcpops-Part";
 const HEADER_ROOM: usize = 256;
-/// Half of what a server queues for one client before it drops that client.
-pub const MAX_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = crate::query::MAX_ANSWER_BYTES;
 
 pub async fn send(client: &Client, to: &Subject, reply: &Reply) -> anyhow::Result<()> {
     let mut bytes = message::encode(reply)?;

@@ -93,3 +93,16 @@ fn a_huge_cell_is_cut_and_widens_no_other_row() {
     let listed = sandbox.json(&["incidents"]);
     assert!(ids.iter().all(|id| listed.as_array().unwrap().iter().any(|incident| incident["id"] == *id)));
 }
+
+#[test]
+fn a_command_logs_its_state_directory_config_and_backend() {
+    let sandbox = Sandbox::new();
+    let config = sandbox.config("");
+    sandbox.set_env("MCPOPS_LOG", "debug");
+    for command in ["sessions", "audit", "servers"] {
+        let log = sandbox.run(&[command]).success().stderr;
+        for part in [sandbox.state().to_str().unwrap(), config.to_str().unwrap(), "using the local backend"] {
+            assert!(log.lines().any(|line| line.contains("DEBUG") && line.contains(part)), "no {part} in {log}");
+        }
+    }
+}

@@ -5,43 +5,45 @@ use std::sync::mpsc::Sender;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
-use super::source::Source;
 use super::{FRAME_INTERVAL, Wake};
+use crate::action::Act;
+use crate::backend::Backend;
 use crate::console::message::{Message, Ticket};
 use crate::domain::text::printable;
 use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
+use crate::query::writes::WritesOf;
 
 pub struct Jobs {
-    source: Source,
+    backend: Backend,
     wake: Sender<Wake>,
     /// Actions whose outcome the operator has not been given. Each thread returns its result line.
     running: Vec<(Ticket, JoinHandle<String>)>,
 }
 
 impl Jobs {
-    pub fn new(source: Source, wake: Sender<Wake>) -> Jobs {
-        Jobs { source, wake, running: Vec::new() }
+    pub fn new(backend: Backend, wake: Sender<Wake>) -> Jobs {
+        Jobs { backend, wake, running: Vec::new() }
     }
 
     /// Planning changes nothing, so nobody waits for it at exit.
     pub fn plan(&self, ticket: Ticket, request: Request) {
-        let (operator, wake) = (self.source.operator(), self.wake.clone());
+        let (backend, wake) = (self.backend.clone(), self.wake.clone());
         thread::spawn(move || {
-            let plan = operator.plan(&request).map_err(|error| format!("{error:#}"));
+            let plan = backend.plan(&request).map_err(|error| format!("{error:#}"));
             let _ = wake.send(Wake::Message(Message::Planned(ticket, plan)));
         });
     }
 
     pub fn survey(&self, subject: String) {
-        let (source, wake) = (self.source.clone(), self.wake.clone());
+        let (backend, wake) = (self.backend.clone(), self.wake.clone());
         thread::spawn(move || {
-            let radius = source.writes(&subject).map_err(|error| format!("{error:#}"));
+            let radius = backend.reloaded().look_up(&WritesOf(subject.clone())).map_err(|error| format!("{error:#}"));
             let _ = wake.send(Wake::Message(Message::Surveyed(subject, radius)));
         });
     }
 
     pub fn execute(&mut self, ticket: Ticket, plan: Plan, reason: Option<String>) {
-        let (operator, wake) = (self.source.operator(), self.wake.clone());
+        let (backend, wake) = (self.backend.clone(), self.wake.clone());
         let job = thread::spawn(move || {
             let mut reported: Option<(Instant, String)> = None;
             let mut report = |progress: Progress| {
@@ -50,7 +52,7 @@ impl Jobs {
                     let _ = wake.send(Wake::Message(Message::Progress(ticket, progress)));
                 }
             };
-            let outcome = operator.execute(&plan, reason.as_deref(), &mut report).unwrap_or_else(|error| {
+            let outcome = backend.execute(&plan, reason.as_deref(), &mut report).unwrap_or_else(|error| {
                 Outcome::new(
                     false,
                     format!("Could not {} {}: {error:#}", plan.request.verb(), plan.request.target()),

@@ -3,7 +3,6 @@
 mod colours;
 mod input;
 mod jobs;
-mod source;
 mod terminal;
 
 use std::io::{self, IsTerminal};
@@ -15,13 +14,13 @@ use std::time::{Duration, Instant};
 use anyhow::Context as _;
 
 use self::jobs::Jobs;
-use self::source::{Source, Steering};
 use self::terminal::Screen;
 use super::keymap::Keymap;
 use super::message::{Effect, Message, Ticket};
 use super::state::Console;
 use super::theme::Theme;
 use super::views;
+use crate::backend::{Backend, Following, ViewSender};
 use crate::config::Config;
 use crate::domain::view::snapshot::Snapshot;
 use crate::store::Context;
@@ -59,7 +58,7 @@ struct Loop {
     // Dropped in this order: the terminal is given back before running actions are waited for.
     screen: Screen,
     jobs: Jobs,
-    steer: Steering,
+    send_view: ViewSender,
 }
 
 impl Launch {
@@ -82,7 +81,10 @@ impl Launch {
 
     /// Returns, with the terminal restored, when the operator quits or a signal says so.
     pub fn run(self, context: Context, is_fleet: bool) -> anyhow::Result<ExitCode> {
-        let source = Source::open(context, is_fleet, self.is_read_only)?;
+        let backend = match is_fleet {
+            true => Backend::fleet(&context, Following::Everything, self.is_read_only)?,
+            false => Backend::local(context, self.is_read_only),
+        };
         let (wake, woken) = mpsc::channel();
         input::watch_signals(wake.clone()).context("cannot watch for signals")?;
         let on_panic = wake.clone();
@@ -94,14 +96,14 @@ impl Launch {
         // One slot rather than a queue: snapshots must not pile up behind a slow terminal.
         let newest = Arc::new(Mutex::new(None));
         let (slot, on_snapshot) = (Arc::clone(&newest), wake.clone());
-        let steer = source.follow(move |snapshot| {
+        let send_view = backend.follow(move |snapshot| {
             if lock(&slot).replace(snapshot).is_none() {
                 let _ = on_snapshot.send(Wake::Snapshot);
             }
         });
-        let jobs = Jobs::new(source, wake);
+        let jobs = Jobs::new(backend, wake);
         let (console, fed_at) = (Console::new(self.keymap, self.is_read_only), Instant::now());
-        let mut main = Loop { console, theme: self.theme, woken, newest, on_screen, fed_at, screen, jobs, steer };
+        let mut main = Loop { console, theme: self.theme, woken, newest, on_screen, fed_at, screen, jobs, send_view };
         main.run().context("cannot draw on the terminal")
     }
 }
@@ -154,7 +156,7 @@ impl Loop {
         }
         for effect in self.console.update(message) {
             match effect {
-                Effect::Want(view_request) => (self.steer)(view_request),
+                Effect::Want(view_request) => (self.send_view)(view_request),
                 Effect::Bell => self.screen.ring()?,
                 Effect::Survey(subject) => self.jobs.survey(subject),
                 Effect::Plan(ticket, request) => self.jobs.plan(ticket, request),

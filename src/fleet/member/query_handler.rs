@@ -8,19 +8,15 @@ use anyhow::Context as _;
 
 use super::Member;
 use crate::domain::id::{Name, SessionId};
-use crate::domain::text::{count, prefix};
-use crate::domain::view::snapshot::Snapshot;
-use crate::fleet::message::{Details, Listed, Overview, Question, Reply, fresh_id};
+use crate::domain::text::prefix;
+use crate::fleet::message::{Details, Question, Reply, fresh_id};
 use crate::history::detail::DetailCache;
-use crate::history::report::Report;
 use crate::history::sessions::Sessions;
 use crate::history::traffic::Latest;
-use crate::history::{evidence, radius, reviews};
-use crate::store::{Context, audit, clock};
+use crate::store::{Context, clock};
 
 /// A viewer asks again twice a second, so what was read for one is kept this long.
 const KEPT_FOR: Duration = Duration::from_secs(10);
-const MAX_AUDITED_ACTIONS: usize = 200;
 const MAX_BODY_BYTES: usize = 256 * 1024;
 
 #[derive(Default)]
@@ -41,7 +37,6 @@ struct Viewed {
 impl QueryHandler {
     pub fn answer(&self, member: &Member, question: Question) -> Reply {
         let (context, snapshot) = (&member.current().0, member.snapshots.borrow().clone());
-        let problems = |sessions: &Sessions| sessions.all_problems().cloned().collect();
         match question {
             Question::Details { session, with_detail, seen } => {
                 Reply::of(self.details(context, &session, with_detail, seen))
@@ -50,31 +45,10 @@ impl QueryHandler {
                 let incident = snapshot.incidents.iter().find(|incident| incident.key == key);
                 Reply::of(incident.map(|it| prefix(&it.body, MAX_BODY_BYTES)).context("that incident is gone"))
             }
-            Question::Overview => Reply::of(Ok(overview(&snapshot))),
-            Question::Sessions => {
-                let mut sessions = Sessions::with_history(context);
-                Reply::of(Ok(Listed { problems: problems(&sessions), all: sessions.ranked() }))
-            }
-            Question::Incidents => Reply::of(Ok(Listed { all: &snapshot.incidents, problems: Vec::new() })),
-            Question::Audit => Reply::of(audit::read(&context.state).map_err(Into::into).map(|(all, unreadable)| {
-                let problem = || format!("{} of its audit log cannot be read", count(unreadable, "line"));
-                Listed { all, problems: Vec::from_iter((unreadable > 0).then(problem)) }
-            })),
-            Question::Reviews => Reply::of(
-                reviews::pending(&context.state).map_err(Into::into).map(|all| Listed { all, problems: Vec::new() }),
-            ),
-            Question::Report(period) => Reply::of(
-                Report::of(context, period)
-                    .map_err(Into::into)
-                    .map(|(all, sessions)| Listed { all, problems: problems(&sessions) }),
-            ),
-            Question::Writes(subject) => Reply::of(radius::of(context, &subject)),
-            Question::Evidence(session) => {
-                Reply::of(evidence::collected(context, &session, crate::fleet::parts::MAX_BYTES))
-            }
             Question::Machines => Reply::of(member.known_machines()),
             Question::Live => Reply::of(Ok(Vec::from_iter(snapshot.sessions.iter().filter(|it| it.is_live)))),
             Question::Ping => Reply::of(Ok(())),
+            Question::Query(query) => Reply::of(query.answer(context, &snapshot)),
         }
     }
 
@@ -122,14 +96,5 @@ impl QueryHandler {
                 open.viewed.is_empty()
             });
         }
-    }
-}
-
-fn overview(snapshot: &Snapshot) -> Overview {
-    Overview {
-        servers: snapshot.servers.to_vec(),
-        tenants: snapshot.tenants.clone(),
-        standings: snapshot.standings.clone(),
-        audit: snapshot.audit[snapshot.audit.len().saturating_sub(MAX_AUDITED_ACTIONS)..].to_vec(),
     }
 }

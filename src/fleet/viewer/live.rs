@@ -13,7 +13,9 @@ use crate::domain::id::{Fingerprint, MachineId, SessionId};
 use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::detail::SessionDetail;
 use crate::domain::view::snapshot::{Snapshot, ViewRequest};
-use crate::fleet::message::{Details, Overview, Question};
+use crate::fleet::message::{Details, Question};
+use crate::query::AnyQuery;
+use crate::query::servers::Overview;
 
 /// The shortest time between two snapshots.
 const PACE: Duration = Duration::from_millis(100);
@@ -158,7 +160,7 @@ async fn body(
 async fn overview(fleet: Arc<Shared>, (): (), _: Option<()>) -> anyhow::Result<(Addition, ())> {
     let ask = |machine: MachineId| {
         let fleet = fleet.clone();
-        async move { fleet.ask::<Overview>(&machine, Question::Overview).await }
+        async move { fleet.ask::<Overview>(&machine, Question::Query(AnyQuery::Overview)).await }
     };
     let (mut all, mut problems) = (Overview::default(), Vec::new());
     for (machine, answer) in fleet.with_each(ask).await {

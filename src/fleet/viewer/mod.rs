@@ -11,6 +11,7 @@ mod reading;
 mod recall;
 mod retire;
 mod selection;
+mod tail;
 
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
@@ -20,7 +21,6 @@ use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
 
 use self::mirror::Mirror;
-pub use self::reading::Gathered;
 use self::recall::Recalled;
 use super::link::Link;
 use super::settings::{self, Settings};
@@ -60,6 +60,7 @@ struct Shared {
 impl Fleet {
     /// Returns once the mirror is complete, and keeps it so from then on.
     pub fn connect(context: &Context, following: Following, is_read_only: bool) -> anyhow::Result<Fleet> {
+        tracing::debug!(is_read_only, "using the fleet backend");
         let settings = Settings::read(settings::section(&context.config)?)?;
         let own_name = || std::env::var("SUDO_USER").unwrap_or_else(|_| process::user().into());
         let person = Person::new(&settings.user.clone().unwrap_or_else(own_name));

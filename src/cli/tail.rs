@@ -1,21 +1,18 @@
 //! `mcpops tail`.
 
-mod fleet;
-
 use std::process::ExitCode;
 
 use chrono::Local;
 use serde_json::{Value, json};
 
 use super::{Globals, output};
+use crate::backend::Following;
 use crate::domain::event::Outcome;
 use crate::domain::event::tenancy::Tenancy;
 use crate::domain::id::SessionId;
 use crate::domain::text;
 use crate::domain::view::filter::Filter;
 use crate::domain::view::traffic::{Entry, Item};
-use crate::fleet::Following;
-use crate::history::follow::{Follower, RECENT_SESSIONS};
 
 const MAX_GIST_BYTES: usize = 160;
 
@@ -34,20 +31,15 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    if let Some(all) = globals.fleet(Following::Everything)? {
-        return fleet::run(&all, args, globals).map(|()| ExitCode::SUCCESS);
-    }
-    let state = globals.locations().state()?;
-    let config = globals.context().map(|context| context.config).unwrap_or_default();
-    let mut follower = Follower::new(state.clone(), &config, args.session.clone());
-    for problem in follower.sessions.all_problems() {
-        output::note(problem);
-    }
-    if !follower.open_tails()? {
-        let next = if args.no_follow { "" } else { "; waiting for one" };
-        output::note(format_args!("no sessions in {}{next}", state.path().display()));
-    }
-    follower.run(args.filter.as_ref(), args.no_follow, |entries| print(entries, globals))?;
+    let (backend, _) = globals.backend_or_defaults(Following::Everything)?;
+    let (session, filter) = (args.session.as_ref(), args.filter.as_ref());
+    backend.tail(
+        session,
+        filter,
+        args.no_follow,
+        |problem| output::note(problem),
+        |entries| print(entries, globals),
+    )?;
     Ok(ExitCode::SUCCESS)
 }
 

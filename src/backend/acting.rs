@@ -1,0 +1,55 @@
+//! Plans and runs actions, and finds the sessions that an action on many is for.
+
+use anyhow::{bail, ensure};
+
+use super::Backend;
+use crate::action::{Act, Operator};
+use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
+use crate::domain::view::summary::Summary;
+use crate::history::selection::live_outlines;
+
+impl Act for Backend {
+    fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
+        match self {
+            Backend::Local { context, is_read_only } => Operator::new(context.clone(), *is_read_only).plan(request),
+            Backend::Fleet(fleet) => fleet.plan(request),
+        }
+    }
+
+    fn execute(
+        &self,
+        plan: &Plan,
+        reason: Option<&str>,
+        progress: &mut (dyn FnMut(Progress) + Send),
+    ) -> anyhow::Result<Outcome> {
+        match self {
+            Backend::Local { context, is_read_only } => {
+                Operator::new(context.clone(), *is_read_only).execute(plan, reason, progress)
+            }
+            Backend::Fleet(fleet) => fleet.execute(plan, reason, progress),
+        }
+    }
+}
+
+impl Backend {
+    /// One request that holds what `for_one` returns for each live session. It is an error if that is nothing.
+    pub fn request_for_live(&self, for_one: impl Fn(&Summary) -> Option<Request>) -> anyhow::Result<Request> {
+        let sessions = match self {
+            Backend::Local { context, .. } => live_outlines(&context.state),
+            Backend::Fleet(fleet) => fleet.live_sessions()?,
+        };
+        let requests: Vec<Request> = sessions.iter().filter(|it| it.is_live).filter_map(|it| for_one(it)).collect();
+        tracing::debug!(live = sessions.len(), chosen = requests.len(), "selected sessions");
+        if let (Backend::Fleet(fleet), []) = (self, &requests[..]) {
+            let causes: Vec<String> = fleet.unreached(&Default::default()).into_iter().map(|it| it.cause).collect();
+            if !causes.is_empty() {
+                bail!("no live session matches in the part of the fleet that answered; {}", causes.join("; "));
+            }
+        }
+        ensure!(!requests.is_empty(), "no live session matches; `mcpops sessions` lists them");
+        Ok(match self {
+            Backend::Local { .. } => Request::Several(requests),
+            Backend::Fleet(_) => Request::FleetWide(Request::Several(requests).into()),
+        })
+    }
+}

@@ -1,0 +1,42 @@
+//! The queries as they travel to a machine, and that machine's answers.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::{RawValue, to_raw_value};
+
+use super::{Lookup, Query, audit, evidence, incidents, report, reviews, servers, sessions, writes};
+use crate::domain::id::SessionId;
+use crate::domain::time::Time;
+use crate::domain::view::snapshot::Snapshot;
+use crate::store::Context;
+
+/// The serde names are part of the fleet's protocol.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum AnyQuery {
+    Audit,
+    Evidence(SessionId),
+    Incidents,
+    Overview,
+    Report(Range<Time>),
+    Reviews,
+    Sessions,
+    Writes(String),
+}
+
+impl AnyQuery {
+    /// Runs the query for the fleet. `snapshot` is this machine's latest.
+    pub fn answer(self, context: &Context, snapshot: &Snapshot) -> anyhow::Result<Box<RawValue>> {
+        Ok(match self {
+            AnyQuery::Audit => to_raw_value(&audit::AuditLog.run(context)?),
+            AnyQuery::Evidence(session) => to_raw_value(&evidence::EvidenceOf(session).run(context)?),
+            AnyQuery::Incidents => to_raw_value(&incidents::AllIncidents.run(context)?),
+            AnyQuery::Overview => to_raw_value(&servers::Overview::of(snapshot)),
+            AnyQuery::Report(period) => to_raw_value(&report::ReportOf(period).run(context)?),
+            AnyQuery::Reviews => to_raw_value(&reviews::PendingReviews.run(context)?),
+            AnyQuery::Sessions => to_raw_value(&sessions::AllSessions.run(context)?),
+            AnyQuery::Writes(subject) => to_raw_value(&writes::WritesOf(subject).run(context)?),
+        }?)
+    }
+}
