@@ -10,6 +10,7 @@ use crate::domain::money::Usd;
 use crate::domain::view::plan::{Containment, Limit, Request};
 
 #[derive(Debug, clap::Subcommand)]
+#[command(defer = true)]
 pub enum Command {
     /// Make a session's calls wait, without restarting anything
     #[command(after_help = "Example:\n  mcpops hold --tenant client_b --reason \"wrong style guide\"")]

@@ -47,19 +47,21 @@ pub fn run(mcpops: &Command) -> anyhow::Result<ExitCode> {
 }
 
 fn write_commands(parent: &Command, path: &str, page: &mut Vec<u8>) -> io::Result<()> {
-    for command in parent.get_subcommands().filter(|command| !command.is_hide_set()) {
+    for command in parent.get_subcommands().filter(|command| !command.is_hide_set() && command.get_name() != "help") {
         let path = format!("{path} {}", command.get_name());
-        let alone = command.clone().bin_name(&path).disable_help_flag(true);
+        // Building it apart from its parent declares its own deferred arguments, but not the global ones.
+        let mut alone = command.clone().bin_name(&path).disable_help_flag(true);
+        alone.build();
         let about = command.get_about().map(ToString::to_string).unwrap_or_default();
         let mut heading = Roff::new();
         heading.control("SS", [path.as_str()]).text([roman(about)]).control("PP", []).text([usage(alone.clone())]);
         heading.to_writer(page)?;
         let mut options = Vec::new();
-        Man::new(alone).render_options_section(&mut options)?;
+        Man::new(alone.clone()).render_options_section(&mut options)?;
         // They are no section of their own here.
         write!(page, "{}", String::from_utf8_lossy(&options).replace(".SH OPTIONS\n", ""))?;
-        examples(command).to_writer(page)?;
-        write_commands(command, &path, page)?;
+        examples(&alone).to_writer(page)?;
+        write_commands(&alone, &path, page)?;
     }
     Ok(())
 }

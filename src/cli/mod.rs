@@ -63,7 +63,9 @@ struct Cli {
     command: Option<Command>,
 }
 
+// A host waits for every tap to start, so only the chosen command has its arguments declared.
 #[derive(Debug, Subcommand)]
+#[command(defer = true)]
 enum Command {
     /// Run an agent under the guards
     Run(run::Args),
@@ -178,33 +180,21 @@ impl Cli {
             Command::Classify(args) => classify::run(args, globals),
             Command::Demo(args) => demo::run(args),
             Command::Config(_) => config::run(),
-            Command::Completions(args) => completions::run(&args, &Cli::command()),
+            Command::Completions(args) => completions::run(&args, &declared_command()),
             Command::Man => man::run(&Cli::command()),
         }
     }
 }
 
-/// `wrap` alone. A host waits for every tap to start, and declaring all the other commands takes a millisecond.
-#[derive(Parser)]
-struct TapCli {
-    #[command(flatten)]
-    globals: Globals,
-    #[command(subcommand)]
-    command: TapCommand,
-}
-
-#[derive(Subcommand)]
-enum TapCommand {
-    Wrap(wrap::Args),
+/// The command line with its deferred arguments declared, and without the help and version that clap would add.
+fn declared_command() -> clap::Command {
+    let mut command = Cli::command().disable_help_flag(true).disable_help_subcommand(true).disable_version_flag(true);
+    command.build();
+    command
 }
 
 pub fn main() -> ExitCode {
-    // Help and usage errors always come from the whole command line.
-    let outcome = match TapCli::try_parse() {
-        Ok(TapCli { globals, command: TapCommand::Wrap(args) }) => Ok(wrap::run(args, &globals)),
-        Err(_) => Cli::try_parse().map(Cli::run),
-    };
-    let error = match outcome {
+    let error = match Cli::try_parse().map(Cli::run) {
         Ok(Ok(status)) => return status,
         Ok(Err(error)) => error,
         Err(usage) => return report_usage(&usage),

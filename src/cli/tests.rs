@@ -4,7 +4,7 @@ use std::any::TypeId;
 
 use clap::{Command, CommandFactory};
 
-use super::Cli;
+use super::{Cli, declared_command};
 use crate::domain::id::SessionId;
 
 /// Each command that a person can see, with the words that reach it.
@@ -25,7 +25,7 @@ fn parse(example: &str) -> Vec<String> {
 
 #[test]
 fn every_help_has_an_example_of_its_own_command_that_parses() {
-    for (path, _) in visible(&Cli::command(), &[]) {
+    for (path, _) in visible(&declared_command(), &[]) {
         let words = ["mcpops"].into_iter().chain(path.iter().map(String::as_str)).chain(["--help"]);
         let help = Cli::command().term_width(0).try_get_matches_from(words).unwrap_err().to_string();
         let (_, examples) = help.split_once("\nExample:\n").unwrap_or_else(|| panic!("{path:?} has no example"));
@@ -36,7 +36,7 @@ fn every_help_has_an_example_of_its_own_command_that_parses() {
 
 #[test]
 fn every_command_and_argument_is_explained() {
-    for (path, command) in visible(&Cli::command(), &[]) {
+    for (path, command) in visible(&declared_command(), &[]) {
         assert!(command.get_about().is_some(), "{path:?}");
         let bare: Vec<_> = command.get_arguments().filter(|it| it.get_help().is_none()).map(|it| it.get_id()).collect();
         assert!(bare.is_empty(), "{path:?} says nothing of {bare:?}");
@@ -46,7 +46,7 @@ fn every_command_and_argument_is_explained() {
 #[test]
 fn every_command_that_names_a_session_takes_its_name_in_the_fleet() {
     let mut checked = 0;
-    for (path, command) in visible(&Cli::command(), &[]) {
+    for (path, command) in visible(&declared_command(), &[]) {
         let names_session = |first: &clap::Arg| first.get_value_parser().type_id() == TypeId::of::<SessionId>();
         if command.get_positionals().next().is_some_and(names_session) {
             let operands = ["worker-1/nightly", "tool"].into_iter().take(command.get_positionals().count());

@@ -15,10 +15,10 @@ impl Lookup for EvidenceOf {
     }
 
     fn run(&self, context: &Context) -> anyhow::Result<Self::Answer> {
-evidence::collected(context, &self.0, MAX_ANSWER_BYTES)
+        evidence::collected(context, &self.0, MAX_ANSWER_BYTES)
     }
 
-fn wire_form(&self, _: &str) -> AnyQuery {
-AnyQuery::Evidence(self.0.local())
-}
+    fn wire_form(&self, _: &str) -> AnyQuery {
+        AnyQuery::Evidence(self.0.local())
+    }
 }

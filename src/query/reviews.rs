@@ -1,8 +1,8 @@
 //! The writes that wait for a person's decision.
 
 use super::{AnyQuery, Listed, Query, rows};
-use crate::history::reviews::{self, Pending};
 use crate::domain::id::MachineId;
+use crate::history::reviews::{self, Pending};
 use crate::store::Context;
 
 pub struct PendingReviews;
@@ -11,7 +11,7 @@ impl Query for PendingReviews {
     type Answer = Vec<Pending>;
 
     fn run(&self, context: &Context) -> anyhow::Result<Listed<Self::Answer>> {
-Ok(Listed::whole(reviews::pending(&context.state)?))
+        Ok(Listed::whole(reviews::pending(&context.state)?))
     }
 
     fn wire_form(&self) -> AnyQuery {
@@ -19,6 +19,6 @@ Ok(Listed::whole(reviews::pending(&context.state)?))
     }
 
     fn merge(&self, parts: Vec<(MachineId, Self::Answer)>) -> Self::Answer {
-rows(parts, |review, machine| Pending { session: review.session.on(machine), ..review })
+        rows(parts, |review, machine| Pending { session: review.session.on(machine), ..review })
     }
 }

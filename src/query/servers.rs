@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::{AnyQuery, Listed, Query, rows};
+use crate::domain::id::{MachineId, TenantId};
 use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::servers::ServerView;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::standing::Standing;
 use crate::history::servers::Servers;
 use crate::history::sessions::Sessions;
-use crate::domain::id::{MachineId, TenantId};
 use crate::store::{Context, clock};
 
 const MAX_AUDITED_ACTIONS: usize = 200;
@@ -22,13 +22,12 @@ impl Query for AllServers {
     type Answer = Vec<ServerView>;
 
     fn run(&self, context: &Context) -> anyhow::Result<Listed<Self::Answer>> {
-
-let (mut sessions, mut servers) = (Sessions::with_history(context), Servers::default());
-servers.refresh(context, sessions.ranked(), clock::now());
-let mut listed = Listed::from_sessions(servers.all.to_vec(), &sessions);
-listed.is_incomplete |= !servers.problems.is_empty();
-listed.problems.extend(servers.problems);
-Ok(listed)
+        let (mut sessions, mut servers) = (Sessions::with_history(context), Servers::default());
+        servers.refresh(context, sessions.ranked(), clock::now());
+        let mut listed = Listed::from_sessions(servers.all.to_vec(), &sessions);
+        listed.is_incomplete |= !servers.problems.is_empty();
+        listed.problems.extend(servers.problems);
+        Ok(listed)
     }
 
     fn wire_form(&self) -> AnyQuery {
@@ -36,12 +35,12 @@ Ok(listed)
     }
 
     fn merge(&self, parts: Vec<(MachineId, Self::Answer)>) -> Self::Answer {
-rows(parts, ServerView::on)
+        rows(parts, ServerView::on)
     }
 
-fn decode(reply: &str) -> serde_json::Result<Listed<Self::Answer>> {
-serde_json::from_str(reply).map(|overview: Overview| Listed::whole(overview.servers))
-}
+    fn decode(reply: &str) -> serde_json::Result<Listed<Self::Answer>> {
+        serde_json::from_str(reply).map(|overview: Overview| Listed::whole(overview.servers))
+    }
 }
 
 /// A machine's servers, tenants and latest actions. Consoles ask for it every few seconds, so it is copied from the
@@ -55,12 +54,12 @@ pub struct Overview {
 }
 
 impl Overview {
-pub fn of(snapshot: &Snapshot) -> Overview {
-    Overview {
-        servers: snapshot.servers.to_vec(),
-        tenants: snapshot.tenants.clone(),
-        standings: snapshot.standings.clone(),
-        audit: snapshot.audit[snapshot.audit.len().saturating_sub(MAX_AUDITED_ACTIONS)..].to_vec(),
+    pub fn of(snapshot: &Snapshot) -> Overview {
+        Overview {
+            servers: snapshot.servers.to_vec(),
+            tenants: snapshot.tenants.clone(),
+            standings: snapshot.standings.clone(),
+            audit: snapshot.audit[snapshot.audit.len().saturating_sub(MAX_AUDITED_ACTIONS)..].to_vec(),
+        }
     }
-}
 }

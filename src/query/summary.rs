@@ -29,17 +29,18 @@ impl Lookup for SummaryOf {
     }
 
     fn run(&self, context: &Context) -> anyhow::Result<Self::Answer> {
-
-let (id, now) = (&self.0, clock::now());
-let mut sessions = Sessions::open(context.state.clone(), &context.config, now);
-sessions.reread(id, now);
-if sessions.get(id).is_none() { context.state.existing(id)?; }
-let session = Summary::clone(sessions.get(id).with_context(|| format!("cannot read the journal of {id}"))?);
-let Listed { all: session, problems, is_incomplete, .. } = Listed::from_sessions(session, &sessions);
-Ok(Found { session, problems, is_incomplete })
+        let (id, now) = (&self.0, clock::now());
+        let mut sessions = Sessions::open(context.state.clone(), &context.config, now);
+        sessions.reread(id, now);
+        if sessions.get(id).is_none() {
+            context.state.existing(id)?;
+        }
+        let session = Summary::clone(sessions.get(id).with_context(|| format!("cannot read the journal of {id}"))?);
+        let Listed { all: session, problems, is_incomplete, .. } = Listed::from_sessions(session, &sessions);
+        Ok(Found { session, problems, is_incomplete })
     }
 
-fn wire_form(&self, _: &str) -> AnyQuery {
-AnyQuery::Evidence(self.0.local())
-}
+    fn wire_form(&self, _: &str) -> AnyQuery {
+        AnyQuery::Evidence(self.0.local())
+    }
 }

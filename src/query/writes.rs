@@ -11,21 +11,21 @@ pub struct WritesOf(pub String);
 
 impl Lookup for WritesOf {
     type Answer = Radius;
-const MAY_NAME_INCIDENT: bool = true;
+    const MAY_NAME_INCIDENT: bool = true;
 
     fn subject(&self) -> &str {
         &self.0
     }
 
     fn run(&self, context: &Context) -> anyhow::Result<Self::Answer> {
-radius::of(context, &self.0)
+        radius::of(context, &self.0)
     }
 
-fn wire_form(&self, local_name: &str) -> AnyQuery {
-AnyQuery::Writes(local_name.to_owned())
-}
+    fn wire_form(&self, local_name: &str) -> AnyQuery {
+        AnyQuery::Writes(local_name.to_owned())
+    }
 
-fn on(radius: Radius, machine: &MachineId) -> Radius {
-Radius { session: radius.session.on(machine), ..radius }
-}
+    fn on(radius: Radius, machine: &MachineId) -> Radius {
+        Radius { session: radius.session.on(machine), ..radius }
+    }
 }
