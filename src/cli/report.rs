@@ -107,12 +107,10 @@ fn moment(text: &str, days_on: u64) -> Result<Time, &'static str> {
         let noon = text.parse::<NaiveDate>().ok()?.checked_add_days(Days::new(days_on))?.and_hms_opt(12, 0, 0)?;
         Some(clock::midnight(Time(noon.and_local_timezone(Local).earliest()?.timestamp_millis())))
     };
-    let age = |(unit, seconds): (char, u64)| {
-        Some(clock::now() - Duration::from_secs(text.strip_suffix(unit)?.parse::<u64>().ok()?.checked_mul(seconds)?))
-    };
+    let age = || Some(clock::now() - humantime::parse_duration(text.strip_prefix('+').unwrap_or(text)).ok()?);
     Time::parse_rfc3339(text)
         .or_else(day)
-        .or_else(|| [('m', 60), ('h', 3_600), ('d', 86_400)].into_iter().find_map(age))
+        .or_else(age)
         .ok_or("expected a day such as 2026-12-25, an RFC 3339 time, or an age such as 12h or 7d")
 }
 
@@ -205,4 +203,21 @@ fn as_row(label: String, figures: &Figures) -> [String; 6] {
         figures.calls.to_string(),
         figures.errors.to_string(),
     ]
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_age_counts_back_from_now() {
+        for (text, minutes) in [("90m", 90), ("12h", 720), ("7d", 10_080), ("0m", 0), ("+07h", 420), ("1h30m", 90)] {
+            let age = Duration::from_secs(minutes * 60);
+            let (earliest, parsed) = (clock::now() - age, moment(text, 0).unwrap());
+            assert!((earliest..=clock::now() - age).contains(&parsed), "{text}");
+        }
+        for text in ["", "7", "-7d", "2026-02-30", "99999999999999999d"] {
+            assert!(moment(text, 0).is_err(), "{text}");
+        }
+    }
 }
