@@ -8,6 +8,7 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::advice::with_fleet_flag;
 use super::{Shared, lock};
 use crate::domain::id::MachineId;
 use crate::domain::view::machine::refuses_actions;
@@ -29,12 +30,6 @@ pub struct ReplyLost(String);
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Declined(String);
-
-/// A machine suggests commands as they are typed there. Typed here, one could hit a session of the same name.
-pub fn with_fleet_flag(words: &str) -> String {
-    let with_flag = |words: String, verb| words.replace(&format!("`mcpops {verb}"), &format!("`mcpops --fleet {verb}"));
-    ["kill", "release", "sessions", "review`", "incidents"].into_iter().fold(words.to_owned(), with_flag)
-}
 
 /// Whether the machine refused a request without looking at what it names.
 fn is_turned_away(machine: &MachineId, words: &str) -> bool {

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::asking::with_fleet_flag;
+use super::advice::with_fleet_flag;
 use crate::domain::id::{Fingerprint, MachineId};
 use crate::domain::text::duration;
 use crate::domain::time::Time;

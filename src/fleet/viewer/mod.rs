@@ -1,6 +1,7 @@
 //! A person's side of the fleet: the mirror of the bucket, and requests to machines.
 
 mod acting;
+mod advice;
 mod asking;
 mod following;
 mod known;

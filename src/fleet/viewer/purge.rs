@@ -5,7 +5,8 @@ use std::sync::Mutex;
 
 use anyhow::{anyhow, bail, ensure};
 
-use super::asking::{ReplyLost, with_fleet_flag};
+use super::advice::with_fleet_flag;
+use super::asking::ReplyLost;
 use super::{Shared, lock};
 use crate::action::REMAINS;
 use crate::domain::id::{Fingerprint, MachineId, TenantId};
