@@ -44,7 +44,9 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
 
 fn list(globals: &Globals) -> anyhow::Result<ExitCode> {
     let snapshot = Fleet::connect(&globals.context()?, Following::Everything, false)?.snapshot();
-    snapshot.problems.iter().for_each(output::note);
+    for problem in &snapshot.problems {
+        output::note(problem);
+    }
     let machines: Vec<&Machine> = snapshot.machines.iter().flat_map(|machines| machines.values()).collect();
     if globals.json {
         output::json(&machines.iter().map(|machine| as_json(machine, snapshot.now)).collect::<Vec<_>>())?;

@@ -70,7 +70,9 @@ fn accept(context: &Context, report: &mut Report, args: &Args, globals: &Globals
     }
     let outcome = operator.execute(&plan, args.reason.reason.as_deref(), &mut |_| {})?;
     ensure!(outcome.verified, outcome.summary);
-    outcome.lines.iter().for_each(output::note);
+    for line in &outcome.lines {
+        output::note(line);
+    }
     report.drift = pending;
     report.accepted();
     Ok(())

@@ -38,6 +38,8 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         }
         output::line(pass.in_words())?;
     }
-    pass.excess().iter().chain(&pass.problems).for_each(output::note);
-    Ok(if pass.problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+    for problem in pass.excess().iter().chain(&pass.problems) {
+        output::note(problem);
+    }
+    Ok(output::status(!pass.problems.is_empty()))
 }

@@ -105,7 +105,9 @@ fn check_servers(context: &Context, job: &Job, is_skipped: bool, reason: Option<
     for (server, check) in checks().filter(|(_, check)| check.status >= Status::Warning) {
         let category = check.category.map_or(check.name, |kind| kind.as_str());
         output::note(format_args!("pre-flight of {server}, {category}: {}", check.message));
-        check.advice.iter().for_each(output::note);
+        if let Some(advice) = &check.advice {
+            output::note(advice);
+        }
     }
     ensure!(
         !checks().any(|(_, check)| check.stops(&job.policy)),

@@ -15,7 +15,9 @@ impl Memory {
     /// Adds what the file holds. If `may_write`, it also adds to the file what that lacks.
     pub fn sync(&mut self, context: &Context, may_write: bool) {
         let stored = machines::load(context);
-        stored.iter().for_each(|stored| self.known.merge(stored));
+        if let Ok(stored) = &stored {
+            self.known.merge(stored);
+        }
         let is_behind = may_write && stored.as_ref().is_ok_and(|stored| *stored != self.known);
         let saved = if is_behind { machines::save(context, &self.known) } else { Ok(()) };
         self.read_failure = stored.err().map(|error| format!("{error:#}"));

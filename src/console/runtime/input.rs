@@ -1,17 +1,18 @@
 //! The threads that wait for keys, for signals and for the terminal to close. They end with the process.
 
 use std::io;
+use std::sync::Arc;
 use std::sync::mpsc::Sender;
-use std::sync::{Arc, Mutex};
 use std::thread;
 use std::time::Duration;
 
 use crossterm::event::{self, Event};
+use parking_lot::Mutex;
 use rustix::event::{PollFd, PollFlags, poll};
 use signal_hook::consts::{SIGCONT, SIGHUP, SIGINT, SIGQUIT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-use super::{Wake, lock};
+use super::Wake;
 use crate::console::message::{Message, Ticket};
 
 /// More keys than a person types between two reads.
@@ -45,7 +46,7 @@ pub fn watch_keys(wake: Sender<Wake>, on_screen: Arc<Mutex<Option<Ticket>>>) {
         let (mut seen, mut has_backlog) = (None, false);
         while let Ok(first) = event::read() {
             if !has_backlog {
-                seen = *lock(&on_screen);
+                seen = *on_screen.lock();
             }
             // A burst is read to its end before any of it is acted on, so its tail cannot answer what its head asked.
             let burst: Vec<Event> = std::iter::once(first).chain(std::iter::from_fn(waiting_event)).collect();

@@ -7,11 +7,12 @@ mod terminal;
 
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
+use std::sync::Arc;
 use std::sync::mpsc::{self, Receiver};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
+use parking_lot::Mutex;
 
 use self::jobs::Jobs;
 use self::terminal::Screen;
@@ -97,7 +98,7 @@ impl Launch {
         let newest = Arc::new(Mutex::new(None));
         let (slot, on_snapshot) = (Arc::clone(&newest), wake.clone());
         let send_view = backend.follow(move |snapshot| {
-            if lock(&slot).replace(snapshot).is_none() {
+            if slot.lock().replace(snapshot).is_none() {
                 let _ = on_snapshot.send(Wake::Snapshot);
             }
         });
@@ -131,7 +132,7 @@ impl Loop {
             if due.take_if(|due| *due <= Instant::now()).is_some() {
                 self.screen.draw(|buffer| {
                     let question = views::draw(&self.console, &self.theme, buffer);
-                    *lock(&self.on_screen) = question;
+                    *self.on_screen.lock() = question;
                 })?;
                 drawn_at = Instant::now();
             }
@@ -143,7 +144,7 @@ impl Loop {
         let message = match wake {
             Wake::Message(message) => message,
             Wake::Snapshot => {
-                let Some(snapshot) = lock(&self.newest).take() else { return Ok(None) };
+                let Some(snapshot) = self.newest.lock().take() else { return Ok(None) };
                 self.fed_at = Instant::now();
                 Message::Snapshot(Box::new(snapshot))
             }
@@ -163,7 +164,7 @@ impl Loop {
                 Effect::Execute { ticket, plan, reason } => self.jobs.execute(ticket, plan, reason),
                 Effect::Copy(clip) => self.screen.copy(&clip)?,
                 Effect::Suspend => {
-                    *lock(&self.on_screen) = None;
+                    *self.on_screen.lock() = None;
                     self.screen.suspend()?;
                 }
                 Effect::Quit => return Ok(Some(ExitCode::SUCCESS)),
@@ -171,9 +172,4 @@ impl Loop {
         }
         Ok(None)
     }
-}
-
-/// These locks guard single values, which a panic cannot leave half written.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -7,10 +7,11 @@ mod query_handler;
 mod responder;
 mod values;
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
 use self::publisher::Publisher;
@@ -23,10 +24,11 @@ use crate::config::{self, ConfigError};
 use crate::domain::id::{MachineId, Name};
 use crate::domain::time::Time;
 use crate::domain::view::snapshot::Snapshot;
+use crate::log::OrLog;
 use crate::process;
 use crate::store::{Context, clock};
 
-const FAREWELL: Duration = Duration::from_secs(2);
+const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Member {
     /// As it was at the start, which decides how it connects.
@@ -55,7 +57,7 @@ pub struct Health {
 impl Health {
     fn report(&self, trouble: Option<String>) {
         self.is_current.store(trouble.is_none(), Ordering::Relaxed);
-        *self.trouble.lock().unwrap_or_else(PoisonError::into_inner) = trouble;
+        *self.trouble.lock() = trouble;
     }
 }
 
@@ -88,7 +90,7 @@ impl Member {
 
     /// In words, once it has tried to join.
     pub fn standing(&self) -> Option<String> {
-        match &*self.health.trouble.lock().unwrap_or_else(PoisonError::into_inner) {
+        match &*self.health.trouble.lock() {
             Some(trouble) => Some(format!("out of the fleet, and the guards go on: {trouble}")),
             None => self.health.is_current.load(Ordering::Relaxed).then(|| format!("in the fleet as {}", self.machine)),
         }
@@ -96,7 +98,7 @@ impl Member {
 
     /// The context with the config as it is now. Past a broken one it has the last that loaded, beside the error.
     fn current(&self) -> (Context, Option<ConfigError>) {
-        let mut latest = self.latest.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut latest = self.latest.lock();
         let error = latest.reload().map(|context| *latest = context).err();
         (latest.clone(), error)
     }
@@ -132,6 +134,10 @@ impl Member {
             () = self.remember_peers(&link) => {}
         }
         while jobs.join_next().await.is_some() {}
-        _ = tokio::time::timeout(FAREWELL, async { (publisher.say_goodbye().await, link.client.flush().await) }).await;
+        let leave = async {
+            publisher.announce_stop().await.or_log("tell the fleet that this machine stops");
+            link.client.flush().await.or_log("send the last messages to NATS");
+        };
+        tokio::time::timeout(LEAVE_TIMEOUT, leave).await.or_log("leave the fleet in time");
     }
 }

@@ -3,12 +3,12 @@
 //! It lists the names of the bucket's heartbeat keys. The pause between two listings grows with the fleet, so all
 //! members together ask at a fixed rate, and the traffic grows only in proportion to the fleet.
 
-use std::sync::{MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::anyhow;
 use async_nats::jetstream;
 use futures_util::TryStreamExt;
+use parking_lot::MutexGuard;
 
 use super::Member;
 use crate::domain::id::{Fingerprint, MachineId};
@@ -23,7 +23,7 @@ const PAUSE_PER_MACHINE: Duration = Duration::from_millis(250);
 
 impl Member {
     pub(super) fn memory(&self) -> MutexGuard<'_, Memory> {
-        self.memory.lock().unwrap_or_else(PoisonError::into_inner)
+        self.memory.lock()
     }
 
     /// Never returns. A listing that fails is left to the next one, as the publisher reports any outage.

@@ -234,7 +234,7 @@ impl<'a> Publisher<'a> {
     }
 
     /// A machine that stays known still counts in a purge, since its disk still holds what it held.
-    pub async fn say_goodbye(&mut self) -> anyhow::Result<()> {
+    pub async fn announce_stop(&mut self) -> anyhow::Result<()> {
         self.link.ensure_connected()?;
         let bucket = self.bucket.take().context("it never joined")?;
         if self.is_yielding() {

@@ -1,10 +1,11 @@
 //! Answers the fleet's questions from this machine's files, as they are now. So a purge leaves no copy to ask for.
 
 use std::collections::HashMap;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use anyhow::Context as _;
+use parking_lot::Mutex;
 
 use super::Member;
 use crate::domain::id::{Name, SessionId};
@@ -59,7 +60,7 @@ impl QueryHandler {
         with_detail: bool,
         seen: Option<Name>,
     ) -> anyhow::Result<Details> {
-        let (mut open, now) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), clock::now());
+        let (mut open, now) = (self.0.lock(), clock::now());
         let Open { sessions, viewed } = open.get_or_insert_with(|| Open {
             sessions: Sessions::new(context.state.clone(), &context.config),
             viewed: HashMap::new(),
@@ -90,7 +91,7 @@ impl QueryHandler {
 
     /// Forgets what nobody looks at any more.
     pub fn tidy(&self) {
-        if let Ok(mut open) = self.0.try_lock() {
+        if let Some(mut open) = self.0.try_lock() {
             open.take_if(|open| {
                 open.viewed.retain(|_, viewed| viewed.at.elapsed() < KEPT_FOR);
                 open.viewed.is_empty()

@@ -41,7 +41,8 @@ pub async fn serve(member: &Arc<Member>, link: &Link, jobs: &mut JoinSet<()>) ->
         Err(error) => return error.into(),
     };
     let (mut questions, mut orders) = (assembled(questions), assembled(orders));
-    let (query_handler, router) = (Arc::new(QueryHandler::default()), Arc::new(Semaphore::new(QUESTIONS_AT_ONCE)));
+    let (query_handler, question_slots) =
+        (Arc::new(QueryHandler::default()), Arc::new(Semaphore::new(QUESTIONS_AT_ONCE)));
     let (mut ledger, mut tidying) = (Ledger::default(), tokio::time::interval(TIMEOUT));
     loop {
         let (reply_to, replies) = tokio::select! {
@@ -51,7 +52,7 @@ pub async fn serve(member: &Arc<Member>, link: &Link, jobs: &mut JoinSet<()>) ->
                 None => continue,
             },
             Some(message) = questions.next() => match open::<Question>(member, Channel::Ask, &message) {
-                Some(Ok(asked)) => (asked.reply_to.clone(), answer(member, &query_handler, &router, asked)),
+                Some(Ok(asked)) => (asked.reply_to.clone(), answer(member, &query_handler, &question_slots, asked)),
                 Some(Err(refusal)) => refusal,
                 None => continue,
             },
@@ -95,6 +96,7 @@ fn open<T: DeserializeOwned>(
         (Some((by, reply_to)), Ok(request)) => Some(Ok(Asked { by, reply_to, request })),
         (route, decoded) => {
             let cause = decoded.err().unwrap_or(Skipped::Malformed);
+            tracing::debug!(?channel, %cause, "skipped a request");
             if cause == Skipped::Newer { &health.newer } else { &health.malformed }.fetch_add(1, Ordering::Relaxed);
             Some(Err((route?.1, refusal(anyhow!("it skipped the request, as {cause}")))))
         }
@@ -110,15 +112,16 @@ fn ensure_is_in_time<T>(request: &Addressed<T>) -> anyhow::Result<()> {
 fn answer(
     member: &Arc<Member>,
     query_handler: &Arc<QueryHandler>,
-    router: &Arc<Semaphore>,
+    question_slots: &Arc<Semaphore>,
     asked: Asked<Question>,
 ) -> Replies {
-    let seat = ensure_is_in_time(&asked.request)
-        .and_then(|()| router.clone().try_acquire_owned().map_err(|_| anyhow!("it is busy with other questions")));
+    let permit = ensure_is_in_time(&asked.request).and_then(|()| {
+        question_slots.clone().try_acquire_owned().map_err(|_| anyhow!("it is busy with other questions"))
+    });
     let (member, query_handler) = (member.clone(), query_handler.clone());
-    seat.map_or_else(refusal, |seat| {
+    permit.map_or_else(refusal, |permit| {
         work(move |_| {
-            let _seat = seat;
+            let _permit = permit;
             query_handler.answer(&member, asked.request.ask)
         })
     })
@@ -127,6 +130,7 @@ fn answer(
 fn obey(member: &Arc<Member>, ledger: &mut Ledger, Asked { by, request, .. }: Asked<Order>) -> Replies {
     let asker = Asker { person: by.name().clone(), request: request.id.clone() };
     let is_run = matches!(request.ask, Order::Run { .. });
+    tracing::debug!(request = %request.id, is_run, "received an order");
     let start = || match ensure_is_in_time(&request) {
         Ok(()) => {
             let (member, asker) = (member.clone(), asker.clone());

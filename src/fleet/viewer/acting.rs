@@ -10,6 +10,7 @@ use crate::domain::id::{MachineId, SessionId};
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Progress, Request, Unreached};
 use crate::fleet::message::Order;
 use crate::fleet::subject::Channel;
+use crate::log::OrLog;
 
 impl Act for Fleet {
     fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
@@ -114,7 +115,7 @@ fn rename(request: &mut Request, name: &str) -> anyhow::Result<()> {
 /// With the fleet's names.
 fn on(machine: &MachineId, mut plan: Plan) -> Plan {
     let name = machine.name_of(plan.request.target());
-    _ = rename(&mut plan.request, &name);
+    rename(&mut plan.request, &name).or_log("add the machine to the plan's target");
     plan.title = format!("{} on {machine}?", plan.title.trim_end_matches('?'));
     plan
 }

@@ -8,8 +8,8 @@ use futures_util::{StreamExt, stream};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use super::Shared;
 use super::advice::with_fleet_flag;
-use super::{Shared, lock};
 use crate::domain::id::MachineId;
 use crate::domain::view::machine::refuses_actions;
 use crate::domain::view::plan::Progress;
@@ -59,11 +59,12 @@ impl Shared {
         progress: &mut (dyn FnMut(Progress) + Send),
     ) -> anyhow::Result<T> {
         self.link.ensure_connected()?;
-        let (instance, its_time) = lock(&self.mirror).address(machine, self.now())?;
+        let (instance, its_time) = self.mirror.lock().address(machine, self.now())?;
         let id = fresh_id();
         let (to, inbox) = (channel.to(machine, &self.person), subject::replies(&self.person, machine) + &id);
         let request = message::encode(&Addressed { id, instance, deadline: its_time + DEADLINE, ask })?;
         let (mut connection_events, quoted) = (self.link.connection_events(), format!("\"{to}\""));
+        tracing::debug!(%machine, ?channel, bytes = request.len(), "sending a request");
         let mut replies = self.link.client.subscribe(inbox.clone()).await?;
         let sent = parts::send_request(&self.link.client, &to, &inbox, &request).await;
         sent.with_context(|| format!("cannot send the request to {machine}"))?;
@@ -83,7 +84,8 @@ impl Shared {
             }
             let Some(whole) = assembly.add(&part).map_err(|cause| unreadable(&cause))? else { continue };
             match message::decode(&whole).map_err(|cause| unreadable(&cause))? {
-                Reply::Working(step) => step.into_iter().for_each(&mut *progress),
+                Reply::Working(Some(step)) => progress(step),
+                Reply::Working(None) => {}
                 Reply::Answer(answer) => return serde_json::from_str(answer.get()).map_err(|cause| unreadable(&cause)),
                 Reply::Failed(words) if is_turned_away(machine, &words) => bail!("{machine}: {words}"),
                 Reply::Failed(words) => bail!(Declined(format!("{machine}: {}", with_fleet_flag(&words)))),
@@ -97,7 +99,7 @@ impl Shared {
         F: Future<Output = anyhow::Result<T>>,
     {
         self.recall_machines().await;
-        let machines = lock(&self.mirror).machines(self.now()).into_keys();
+        let machines = self.mirror.lock().machines(self.now()).into_keys();
         self.with_these(machines, exchange).await
     }
 

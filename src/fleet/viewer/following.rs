@@ -12,7 +12,7 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::mpsc;
 use tokio::time::Instant;
 
-use super::{Following, Shared, lock};
+use super::{Following, Shared};
 use crate::fleet::link::RETRY;
 use crate::fleet::message::TIMEOUT;
 use crate::fleet::{settings, subject};
@@ -30,7 +30,7 @@ impl Shared {
                 Err(failure) = self.follow(following, || _ = loads.try_send(Ok(()))) => failure,
                 interruption = connection_events.interruption(&self.link) => interruption,
             };
-            lock(&self.mirror).outage = Some(format!("{failure:#}, so nothing new arrives"));
+            self.mirror.lock().outage = Some(format!("{failure:#}, so nothing new arrives"));
             self.changed.notify_one();
             _ = loads.try_send(Err(failure));
             tokio::time::sleep(RETRY).await;
@@ -65,16 +65,16 @@ impl Shared {
         let bucket = self.link.bucket(settings::section(&self.context.config)?).await?;
         let consumer = self.link.unless_denied(self.open_reader(&bucket.stream, following)).await??;
         let info = consumer.cached_info();
-        *lock(&self.clock) = (clock::time_of(info.created.into()), Instant::now());
+        *self.clock.lock() = (clock::time_of(info.created.into()), Instant::now());
         // Under load nats-server 2.9 never counts its pending messages down to none, so sequence numbers decide too.
         let (mut has_all, mut end) = (info.num_pending == 0, bucket.stream.cached_info().state.last_sequence);
         let mut is_second_pass = false;
-        lock(&self.mirror).start_over(bucket.stream.cached_info().config.max_age);
+        self.mirror.lock().start_over(bucket.stream.cached_info().config.max_age);
         let (mut messages, mut is_complete) = (consumer.clone().messages().await?, false);
         let mut received = 0;
         loop {
             if has_all && !std::mem::replace(&mut is_complete, true) {
-                lock(&self.mirror).outage = None;
+                self.mirror.lock().outage = None;
                 on_complete();
             }
             if is_complete {
@@ -99,10 +99,10 @@ impl Shared {
             (has_all, received) = (info.pending == 0 || info.stream_sequence >= end, info.consumer_sequence);
             let at = clock::time_of(info.published.into());
             if at > self.now() {
-                *lock(&self.clock) = (at, Instant::now());
+                *self.clock.lock() = (at, Instant::now());
             }
             let is_removal = message.headers.as_ref().is_some_and(|headers| headers.get("KV-Operation").is_some());
-            lock(&self.mirror).apply(&message.subject, (!is_removal).then_some(&message.payload), at);
+            self.mirror.lock().apply(&message.subject, (!is_removal).then_some(&message.payload), at);
         }
     }
 }

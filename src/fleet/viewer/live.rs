@@ -2,13 +2,14 @@
 //!
 //! What was fetched lives in memory only, and only while its machine goes on confirming it.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::Context as _;
+use parking_lot::Mutex;
 use tokio::sync::watch;
 
-use super::{Fleet, Shared, lock};
+use super::{Fleet, Shared};
 use crate::domain::id::{Fingerprint, MachineId, SessionId};
 use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::detail::SessionDetail;
@@ -58,7 +59,11 @@ impl Fleet {
         self.runtime.spawn(async move {
             while viewer.has_changed().is_ok() {
                 let mut snapshot = shared.snapshot();
-                slots.iter().for_each(|slot| lock(slot).iter().for_each(|add| add(&mut snapshot)));
+                for slot in &slots {
+                    if let Some(add) = &*slot.lock() {
+                        add(&mut snapshot);
+                    }
+                }
                 on_snapshot(snapshot);
                 tokio::time::sleep(PACE).await;
                 let until_next_second = Duration::from_millis(1000 - shared.now().0.rem_euclid(1000).unsigned_abs());
@@ -88,7 +93,7 @@ impl Fleet {
                 let wanted = wanted_by(&view_request.borrow_and_update());
                 let fetching = async {
                     let (Some(wanted), mut kept) = (&wanted, None) else {
-                        lock(&filled).take();
+                        filled.lock().take();
                         return std::future::pending::<()>().await;
                     };
                     tokio::time::sleep(SETTLE).await;
@@ -100,7 +105,7 @@ impl Fleet {
                             }
                             Err(error) => problem(&error),
                         };
-                        *lock(&filled) = Some(addition);
+                        *filled.lock() = Some(addition);
                         shared.changed.notify_one();
                         tokio::time::sleep(every).await;
                     }
@@ -150,9 +155,9 @@ async fn body(
     let body: Arc<str> = fleet.ask(&machine, Question::Incident(key)).await?;
     let add = move |snapshot: &mut Snapshot| {
         let incidents = Arc::make_mut(&mut snapshot.incidents).iter_mut();
-        incidents
-            .filter(|it| it.key == key && it.machine.as_ref() == Some(&machine))
-            .for_each(|it| it.body = body.clone());
+        for incident in incidents.filter(|it| it.key == key && it.machine.as_ref() == Some(&machine)) {
+            incident.body = body.clone();
+        }
     };
     Ok((Box::new(add), ()))
 }
@@ -188,7 +193,9 @@ async fn overview(fleet: Arc<Shared>, (): (), _: Option<()>) -> anyhow::Result<(
         (snapshot.servers, snapshot.audit, snapshot.standings) =
             (servers.clone(), audit.clone(), all.standings.clone());
         snapshot.tenants.extend(all.tenants.iter().cloned());
-        problems.iter().for_each(|add| add(snapshot));
+        for add in &problems {
+            add(snapshot);
+        }
     };
     Ok((Box::new(add), ()))
 }

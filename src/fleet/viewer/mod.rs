@@ -14,9 +14,10 @@ mod retire;
 mod selection;
 mod tail;
 
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 
 use anyhow::Context as _;
+use parking_lot::Mutex;
 use tokio::runtime::Runtime;
 use tokio::sync::{Notify, mpsc};
 use tokio::time::Instant;
@@ -104,24 +105,19 @@ impl Fleet {
 
 impl Shared {
     fn now(&self) -> Time {
-        let (then, at) = *lock(&self.clock);
+        let (then, at) = *self.clock.lock();
         then + at.elapsed()
     }
 
     fn snapshot(&self) -> Snapshot {
         let now = self.now();
-        let mut snapshot = lock(&self.mirror).snapshot(now, clock::midnight(now));
-        snapshot.problems.extend(lock(&self.recalled).problems());
+        let mut snapshot = self.mirror.lock().snapshot(now, clock::midnight(now));
+        snapshot.problems.extend(self.recalled.lock().problems());
         Snapshot { utc_offset: clock::utc_offset(now), user: self.person.name().to_string(), ..snapshot }
     }
 
     /// Each reason why the fleet may have machines that are not known here.
     fn doubts(&self) -> Vec<String> {
-        lock(&self.recalled).doubts()
+        self.recalled.lock().doubts()
     }
-}
-
-/// A panic under one of these locks ends the process before anything reads on.
-fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,13 +1,13 @@
 //! A purge of every known machine, with one receipt. It is complete only if each of them says that its part is.
 
 use std::collections::BTreeMap;
-use std::sync::Mutex;
 
 use anyhow::{anyhow, bail, ensure};
+use parking_lot::Mutex;
 
+use super::Shared;
 use super::advice::with_fleet_flag;
 use super::asking::ReplyLost;
-use super::{Shared, lock};
 use crate::action::REMAINS;
 use crate::domain::id::{Fingerprint, MachineId, TenantId};
 use crate::domain::text::count;
@@ -113,12 +113,12 @@ pub async fn run(
     let purge = async |machine: MachineId| {
         let Some(&target) = planned.get(&machine) else {
             let obstacle =
-                lock(&fleet.mirror).machines(fleet.now()).get(&machine).and_then(|it| it.obstacle(fleet.now()));
+                fleet.mirror.lock().machines(fleet.now()).get(&machine).and_then(|it| it.obstacle(fleet.now()));
             bail!(obstacle.unwrap_or_else(|| format!("{machine} had no part in the plan that was confirmed")));
         };
         let order = Order::Run { request: part_of(&machine, tenant, scope), target, reason: reason.map(str::to_owned) };
         let outcome = fleet.request::<Outcome>(Channel::Act, &machine, order, &mut |_| {}).await;
-        let (done, progress) = &mut *lock(&finished);
+        let (done, progress) = &mut *finished.lock();
         *done += 1;
         progress(Progress { step: "machines".to_owned(), done: *done, total: planned.len() as u64 });
         outcome
@@ -128,7 +128,7 @@ pub async fn run(
     let left: Vec<MachineId> = planned.keys().filter(is_missing).cloned().collect();
     results
         .extend(left.into_iter().map(|machine| (machine, Err(anyhow!("it left the fleet after the plan was made")))));
-    let twins = lock(&fleet.mirror).machines(fleet.now()).into_values().filter(|machine| machine.has_twin);
+    let twins = fleet.mirror.lock().machines(fleet.now()).into_values().filter(|machine| machine.has_twin);
     results.extend(twins.map(|machine| (machine.id.clone(), Err(anyhow!(twin_warning(&machine.id))))));
 
     let machines: Vec<MachineReport> = results.into_iter().map(report).collect();

@@ -8,8 +8,8 @@ use std::collections::BTreeSet;
 use futures_util::future::join_all;
 use futures_util::{StreamExt, stream};
 
+use super::Shared;
 use super::asking::MACHINES_AT_ONCE;
-use super::{Shared, lock};
 use crate::domain::id::{Fingerprint, MachineId};
 use crate::fleet::memory::Memory;
 use crate::fleet::message::Question;
@@ -41,12 +41,12 @@ impl Recalled {
 
 impl Shared {
     pub(super) async fn recall_machines(&self) {
-        let mut groups = lock(&self.mirror).by_memory(self.now());
-        lock(&self.recalled).merged.retain(|digest| groups.remove(digest).is_some());
+        let mut groups = self.mirror.lock().by_memory(self.now());
+        self.recalled.lock().merged.retain(|digest| groups.remove(digest).is_some());
         let asked = stream::iter(groups).map(|(digest, members)| async move { (digest, self.ask_some(members).await) });
         let answers: Vec<_> = asked.buffer_unordered(MACHINES_AT_ONCE).collect().await;
 
-        let recalled = &mut *lock(&self.recalled);
+        let recalled = &mut *self.recalled.lock();
         recalled.unanswered.clear();
         for (digest, answer) in answers {
             match answer {
@@ -57,9 +57,9 @@ impl Shared {
                 Err(error) => recalled.unanswered.push(format!("{error:#}")),
             }
         }
-        recalled.memory.known.merge(&lock(&self.mirror).remembered);
+        recalled.memory.known.merge(&self.mirror.lock().remembered);
         recalled.memory.sync(&self.context, !self.is_read_only);
-        lock(&self.mirror).remembered.merge(&recalled.memory.known);
+        self.mirror.lock().remembered.merge(&recalled.memory.known);
     }
 
     /// What the first few of these members remember. It fails only if none of them answers.
@@ -67,7 +67,9 @@ impl Shared {
         let asked = members.iter().take(ASKED_FOR_EACH_DIGEST);
         let answers = join_all(asked.map(|it| self.ask_briefly::<KnownMachines>(it, Question::Machines))).await;
         let mut all = KnownMachines::default();
-        answers.iter().flatten().for_each(|known| all.merge(known));
+        for known in answers.iter().flatten() {
+            all.merge(known);
+        }
         answers.into_iter().reduce(Result::or).transpose()?;
         Ok(all)
     }

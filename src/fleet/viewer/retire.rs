@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use anyhow::{bail, ensure};
 
-use super::{Shared, lock};
+use super::Shared;
 use crate::action::{Act, Operator};
 use crate::domain::id::{Fingerprint, MachineId};
 use crate::domain::text::count;
@@ -24,11 +24,11 @@ struct Survey {
 
 async fn survey(fleet: &Shared, machine: &MachineId) -> anyhow::Result<Survey> {
     fleet.recall_machines().await;
-    let mut joined_at = lock(&fleet.mirror).join_to_retire(machine, fleet.now())?;
+    let mut joined_at = fleet.mirror.lock().join_to_retire(machine, fleet.now())?;
     let request = Request::RetireMachine { machine: machine.clone(), joined_at };
     let ask =
         async |member| fleet.request::<Plan>(Channel::Act, &member, Order::Plan(request.clone()), &mut |_| {}).await;
-    let mut members = lock(&fleet.mirror).machines(fleet.now());
+    let mut members = fleet.mirror.lock().machines(fleet.now());
     members.retain(|_, member| member.obstacle(fleet.now()).is_none());
     let (mut planned, mut failures) = (BTreeMap::new(), Vec::new());
     for (member, answer) in fleet.with_these(members.into_keys(), &ask).await {

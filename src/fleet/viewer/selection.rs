@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use anyhow::anyhow;
 
+use super::Fleet;
 use super::asking::Declined;
-use super::{Fleet, lock};
 use crate::action::{Act, several};
 use crate::domain::id::MachineId;
 use crate::domain::view::machine::twin_warning;
@@ -17,7 +17,7 @@ use crate::fleet::message::Question;
 impl Fleet {
     /// Asks the machines, since a published summary may be cut short. One that is slow gives what it published.
     pub fn live_sessions(&self) -> anyhow::Result<Vec<Arc<Summary>>> {
-        let mut machines = lock(&self.shared.mirror).machines(self.shared.now());
+        let mut machines = self.shared.mirror.lock().machines(self.shared.now());
         machines.retain(|_, machine| machine.silence.is_none());
         let ask = async |machine| self.shared.ask_briefly::<Vec<Summary>>(&machine, Question::Live).await;
         let (mut all, mut silent) = (Vec::new(), BTreeSet::new());
@@ -46,7 +46,7 @@ impl Fleet {
             let error = answer.err().filter(|error| !error.is::<Declined>())?;
             Some(Unreached { machine: machine.to_string(), cause: format!("{error:#}") })
         });
-        let twins = lock(&fleet.mirror).machines(fleet.now()).into_values().filter(|machine| machine.has_twin);
+        let twins = fleet.mirror.lock().machines(fleet.now()).into_values().filter(|machine| machine.has_twin);
         let twins = twins.map(|it| Unreached { machine: format!("the second {}", it.id), cause: twin_warning(&it.id) });
         let mut unreached: Vec<Unreached> = silent.chain(twins).collect();
         // A member that could not be asked what it remembers is usually named already.
