@@ -41,7 +41,7 @@ pub fn show(plan: &Plan, globals: &Globals) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// `typed` is the text given in advance for a plan that wants one typed.
+/// Gets consent, runs the plan and prints its outcome. `typed` is the value of `--confirm`, if one was given.
 pub fn carry_out(
     operator: &dyn Act,
     plan: &Plan,

@@ -7,7 +7,7 @@ use super::{Globals, output};
 use crate::wire::classify::{classify, error_words};
 use crate::wire::encoding;
 
-/// More than the classifier reads, even in UTF-16. It lets an endless input end.
+/// The bound on stdin, which may be endless. It is more than the classifier reads, even in UTF-16.
 const MAX_INPUT_BYTES: u64 = 16 * 1024 * 1024;
 
 #[derive(Debug, clap::Args)]

@@ -14,14 +14,14 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, mcpops: &Command) -> anyhow::Result<ExitCode> {
-    // The generator panics when a write fails, so it gets no pipe.
+    // The generator panics when a write fails, so it writes to memory and not to stdout.
     let mut script = Vec::new();
     clap_complete::generate(args.shell, &mut without_hidden(mcpops), mcpops.get_name(), &mut script);
     io::stdout().write_all(&script)?;
     Ok(ExitCode::SUCCESS)
 }
 
-/// The generator would also offer the commands and flags that only our own processes use.
+/// A copy of the command without its hidden subcommands and flags, which the generator would otherwise offer.
 fn without_hidden(command: &Command) -> Command {
     let name: &str = command.get_name().to_owned().leak();
     Command::new(name)

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 use std::process::ExitCode;
 
-/// A comment starts with `# `, and a setting that is switched off with `#` alone.
+/// The example config. A comment in it starts with `# `, and a disabled setting with `#` alone.
 const EXAMPLE: &str = include_str!("../../data/example-config.toml");
 
 #[derive(Debug, clap::Args)]

@@ -17,7 +17,7 @@ pub struct Args {
 }
 
 impl Args {
-    /// A command would ignore them, and nobody must think that `--read-only kill` is safe.
+    /// Whether a console flag is set. A command would ignore it, and `--read-only kill` must not look safe.
     pub fn are_given(&self) -> bool {
         self.read_only || self.theme.is_some()
     }

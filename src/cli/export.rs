@@ -48,7 +48,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The file is replaced only once the new one is whole.
+/// Writes the document to a private file. An existing file is replaced only once the new one is complete.
 fn save(path: &Path, document: &Document<'_>) -> anyhow::Result<()> {
     let path = std::path::absolute(path)?;
     let folder = path.parent().unwrap_or(&path);
@@ -70,7 +70,7 @@ struct Document<'a> {
     traffic: Streamed<'a>,
 }
 
-/// An array whose items are made as they are written.
+/// A JSON array whose items are produced while it is written, so that they are never all in memory.
 struct Streamed<'a>(RefCell<&'a mut dyn Iterator<Item = anyhow::Result<Value>>>);
 
 impl Serialize for Streamed<'_> {

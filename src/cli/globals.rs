@@ -86,7 +86,7 @@ impl Globals {
         })
     }
 
-    /// Nobody must think that a command reached the fleet when it changed or showed only this machine.
+    /// Refuses `--fleet` for a local command, so that nobody thinks that it reached the fleet.
     pub fn refuse_fleet(&self, command: &str) -> Result<(), ConfigError> {
         match self.fleet {
             true => {
@@ -96,7 +96,7 @@ impl Globals {
         }
     }
 
-    /// Says what is wrong with a broken config, and goes on.
+    /// The context. If the config is broken, this prints why and uses the last one that loaded.
     pub fn context_or_last_good(&self) -> Context {
         let (context, broken) = Context::load_or_last_good(&self.locations());
         if let Some(error) = broken {

@@ -58,7 +58,7 @@ fn write_commands(parent: &Command, path: &str, page: &mut Vec<u8>) -> io::Resul
         heading.to_writer(page)?;
         let mut options = Vec::new();
         Man::new(alone.clone()).render_options_section(&mut options)?;
-        // They are no section of their own here.
+        // The options belong to the command's subsection, so their own heading is removed.
         write!(page, "{}", String::from_utf8_lossy(&options).replace(".SH OPTIONS\n", ""))?;
         examples(&alone).to_writer(page)?;
         write_commands(&alone, &path, page)?;

@@ -199,7 +199,7 @@ pub fn main() -> ExitCode {
         Ok(Err(error)) => error,
         Err(usage) => return report_usage(&usage),
     };
-    // A reader that has seen enough, such as `head`, is no failure.
+    // A reader that has seen enough, such as `head`, is not a failure.
     if error.downcast_ref::<io::Error>().is_some_and(|error| error.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }

@@ -12,9 +12,9 @@ use crate::domain::text::{count, prefix, printable};
 use crate::domain::time::Time;
 use crate::query::Listed;
 
-/// A longer cell is cut. Any id of ours, and any ordinary path or message, fits.
+/// The size at which a table cell is cut. Any id of ours, and any ordinary path or message, fits.
 const MAX_CELL_BYTES: usize = 1024;
-/// A wider cell pushes the rest of its own row aside, and does not widen the other rows.
+/// The widest that a column is padded to. A wider cell shifts only the rest of its own row.
 const MAX_COLUMN_WIDTH: usize = 160;
 
 pub fn note(message: impl Display) {
@@ -29,7 +29,7 @@ pub fn json(value: &impl serde::Serialize) -> io::Result<()> {
     write_json(|out| serde_json::to_writer_pretty(out, value))
 }
 
-/// One line, for streams.
+/// Prints JSON on one line, for streams.
 pub fn json_line(value: &impl serde::Serialize) -> io::Result<()> {
     write_json(|out| serde_json::to_writer(out, value))
 }

@@ -57,7 +57,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// The flag states the intent, so only a person who can still read the diff is asked.
+/// Accepts a server's drift. `--accept` is consent enough in a script; on a terminal, the diff is confirmed first.
 fn accept(context: &Context, report: &mut Report, args: &Args, globals: &Globals) -> anyhow::Result<()> {
     let pending = preflight::accept::pending(context, &report.server)?;
     if pending.is_empty() {

@@ -93,7 +93,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-/// A port alone is on loopback.
+/// Parses `--listen`. A port alone means loopback.
 fn address(text: &str) -> anyhow::Result<SocketAddr> {
     if let Ok(port) = text.trim_start_matches(':').parse() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());

@@ -19,7 +19,7 @@ pub struct Args {
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     globals.refuse_fleet("pruning")?;
-    // Never the defaults in place of a broken config, which may be the one that turns retention off.
+    // A broken config is an error here, since it may be the one that turns retention off.
     let context = globals.context()?;
     let pass = if args.dry_run { retention::preview(&context) } else { retention::prune(&context, args.automatic)? };
     if globals.json {

@@ -101,7 +101,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     Ok(output::status(is_incomplete))
 }
 
-/// A day stands for the midnight that is `days_on` after its start.
+/// Parses a time, an age or a day. A day means its first midnight, moved on by `days_on` days.
 fn moment(text: &str, days_on: u64) -> Result<Time, &'static str> {
     let day = || {
         let noon = text.parse::<NaiveDate>().ok()?.checked_add_days(Days::new(days_on))?.and_hms_opt(12, 0, 0)?;
@@ -114,7 +114,7 @@ fn moment(text: &str, days_on: u64) -> Result<Time, &'static str> {
         .ok_or("expected a day such as 2026-12-25, an RFC 3339 time, or an age such as 12h or 7d")
 }
 
-/// Every row has every column, so that groupings can share a file.
+/// One row of the report. Every row has every column, so that groupings can share a file.
 fn as_json(by: &[Dimension], key: Vec<Option<String>>, figures: &Figures) -> Map<String, Value> {
     let names: Vec<&str> = by.iter().map(|dimension| dimension.as_str()).collect();
     let mut row = Map::from_iter([("by".to_owned(), json!(names.join("+")))]);

@@ -88,7 +88,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     Ok(output::exit_code(supervise::run(&context, job, &output::note)?))
 }
 
-/// An error when the agent must not start.
+/// Runs the pre-flight, or audits that it was skipped. An error means that the agent must not start.
 fn check_servers(context: &Context, job: &Job, is_skipped: bool, reason: Option<&str>) -> anyhow::Result<()> {
     let listed = &job.policy.preflight;
     if is_skipped {
@@ -142,7 +142,7 @@ fn policy(args: &Args, context: &Context) -> anyhow::Result<Policy> {
     let mut policy = context.config.policy(args.profile.as_deref().unwrap_or(default))?;
     policy.max_iterations = args.max_iterations.or(policy.max_iterations);
     policy.max_cost = args.max_cost.or(policy.max_cost);
-    // A limit given as a flag always binds.
+    // A ceiling given as a flag is enforced, even if the profile would only alert.
     if args.max_cost.is_some() && policy.on_cost_ceiling < Response::Refuse {
         policy.on_cost_ceiling = Response::Kill;
     }

@@ -95,7 +95,7 @@ fn as_row(session: &Summary) -> [String; 11] {
     ]
 }
 
-/// In the words of the JSON.
+/// The JSON names of these values, joined by `+`.
 fn names(values: &impl serde::Serialize) -> String {
     json!(values).as_array().into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>().join("+")
 }

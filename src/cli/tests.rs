@@ -1,4 +1,4 @@
-//! The help keeps to the parser.
+//! Checks that the help agrees with the parser.
 
 use std::any::TypeId;
 

@@ -71,7 +71,7 @@ fn without_defaults(chosen: Locations) -> Locations {
     }
 }
 
-/// What a command runs, whatever its version. With a name that we guessed, all its arguments count too.
+/// Identifies the program that a command runs, whatever its version. Without `--name`, its arguments count too.
 fn program_of(command: &[OsString], is_named: bool) -> Fingerprint {
     let words: Vec<_> = command.iter().map(|word| word.to_string_lossy()).collect();
     let package = Package::of(&words).map(|package| package.name);

@@ -1,4 +1,4 @@
-//! One connection to NATS, which mends itself, and the bucket behind it.
+//! One connection to NATS, which reconnects by itself, and the fleet's bucket.
 
 use std::error::Error as _;
 use std::time::Duration;
@@ -14,9 +14,9 @@ use super::settings::Settings;
 use super::subject::{BUCKET, KEYS, STREAM};
 use crate::config;
 
-/// Between two tries at anything that failed.
+/// The pause before anything that failed is tried again.
 pub const RETRY: Duration = Duration::from_secs(1);
-/// Three of these without an answer end a connection that has gone dead without closing.
+/// The time between pings. Three unanswered pings end a connection that has died without closing.
 const PING: Duration = Duration::from_secs(10);
 
 #[derive(Clone)]
@@ -26,7 +26,7 @@ pub struct Link {
     events: broadcast::Sender<Event>,
 }
 
-/// What befalls a connection from the moment that this is made.
+/// Receives later NATS connection events.
 pub struct ConnectionEvents(broadcast::Receiver<Event>);
 
 impl Link {
@@ -52,7 +52,7 @@ impl Link {
         Ok(())
     }
 
-    /// Creates it if it is missing, which the roles allow only an operator.
+    /// Opens the bucket, and creates it if it is missing. The NATS roles allow only an operator to create it.
     pub async fn bucket(&self, config: &config::Fleet) -> anyhow::Result<kv::Store> {
         self.ensure_connected()?;
         let jetstream = jetstream::new(self.client.clone());
@@ -67,7 +67,7 @@ impl Link {
                 self.address
             );
         }
-        // The crate's own way first reads the account's limits, in a shape that nats-server 2.9 does not send.
+        // `create_key_value` first reads the account's limits, in a shape that nats-server 2.9 does not send.
         let layout = stream::Config {
             name: STREAM.to_owned(),
             subjects: vec![format!("{KEYS}>")],
@@ -86,7 +86,8 @@ impl Link {
         jetstream.get_key_value(BUCKET).await.context("cannot open the bucket")
     }
 
-    /// NATS does not answer a request that it refuses, so without this a refusal would look like a timeout.
+    /// Runs `work`, and fails if NATS denies it. NATS does not reply to a denied request, which would look like a
+    /// timeout.
     pub async fn unless_denied<T>(&self, work: impl Future<Output = T>) -> anyhow::Result<T> {
         let mut connection_events = self.connection_events();
         tokio::select! {
@@ -97,7 +98,7 @@ impl Link {
 }
 
 impl ConnectionEvents {
-    /// The next refusal of a subject that holds this text.
+    /// Waits until NATS denies a subject that contains this text.
     pub async fn denial(&mut self, subject: &str) -> anyhow::Error {
         loop {
             match self.0.recv().await {
@@ -112,7 +113,7 @@ impl ConnectionEvents {
         }
     }
 
-    /// The next break, however short. Whatever the server held may have gone with it.
+    /// Waits for the next disconnection, however short. The server may have lost the bucket during it.
     pub async fn interruption(&mut self, link: &Link) -> anyhow::Error {
         while !matches!(self.0.recv().await, Ok(Event::Disconnected | Event::Closed) | Err(RecvError::Closed)) {}
         anyhow!("NATS at {} is unreachable", link.address)

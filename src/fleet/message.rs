@@ -1,4 +1,4 @@
-//! What travels, as JSON. A new field needs a default; any other change needs a new `VERSION`.
+//! The fleet's messages, as JSON. A new field needs a default; any other change needs a new `VERSION`.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,12 +17,12 @@ use crate::query::AnyQuery;
 
 const VERSION: u32 = 1;
 
-/// How long a request may take to reach its machine. It is under `TIMEOUT`, so none starts after its asker gave up.
+/// How long a request may take to reach its machine. It is under `TIMEOUT`, so none starts after its sender gave up.
 pub const DEADLINE: Duration = Duration::from_secs(5);
-/// How a machine starts its refusal of an action while its config does not load.
+/// The start of the message with which a machine refuses an action while its config is broken.
 pub const BROKEN_CONFIG: &str = "its config does not load";
 pub const TOO_LATE: &str = "the request missed its deadline, so nothing was done; try again";
-/// How long a machine may say nothing in reply.
+/// The longest wait for the next message of a reply.
 pub const TIMEOUT: Duration = Duration::from_secs(10);
 
 #[derive(Serialize, Deserialize)]
@@ -55,7 +55,7 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, Skipped> {
     }
 }
 
-/// Names a `watch`, a round or a request.
+/// A random id for a run of `watch`, a round or a request.
 pub fn fresh_id() -> Name {
     let random = getrandom::u64().unwrap_or_else(|_| crate::store::clock::now().0.cast_unsigned());
     format!("{random:016x}").into()
@@ -64,17 +64,18 @@ pub fn fresh_id() -> Name {
 /// A value in the bucket.
 #[derive(Serialize, Deserialize)]
 pub struct Stored<T> {
-    /// A machine writes all its keys again in rounds, each ended by a beat. What an earlier round left is void.
+    /// The round that wrote the value. A machine rewrites all its keys in each round and then sends a heartbeat, after
+    /// which the values of earlier rounds are ignored.
     pub round: Name,
     pub value: T,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Beat {
-    /// This run of `watch`.
+    /// The id of this run of `watch`.
     pub instance: Name,
     pub started_at: Time,
-    /// By the machine's clock.
+    /// When it was sent, by the machine's clock.
     pub at: Time,
     pub every_seconds: u64,
     pub has_stopped: bool,
@@ -84,14 +85,14 @@ pub struct Beat {
     /// Retention has removed some of today's sessions, so no total for today is true.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lacks_some_of_today: bool,
-    /// When this changes, consoles drop the excerpts that they hold.
+    /// A digest of the machine's purges. When it changes, consoles drop the excerpts that they hold.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purges: Option<Fingerprint>,
     pub problems: Vec<String>,
-    /// When it last joined, by its own clock.
+    /// When the machine last joined, by its own clock.
     #[serde(default)]
     pub joined_at: Option<Time>,
-    /// Nobody is to remember it once its keys have gone.
+    /// The machine is forgotten once its keys have gone.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_ephemeral: bool,
     /// The digest of the machines that it remembers. A viewer asks only a few of the members that share one.
@@ -100,7 +101,7 @@ pub struct Beat {
 }
 
 impl Beat {
-    /// After this much silence its machine is stale.
+    /// How long after this heartbeat its machine becomes stale.
     pub fn lifetime(&self) -> Duration {
         Duration::from_secs(self.every_seconds.saturating_mul(3))
     }
@@ -110,14 +111,14 @@ impl Beat {
 #[derive(Serialize, Deserialize)]
 pub struct Addressed<T> {
     pub id: Name,
-    /// Only this run of `watch` takes it, since only that one knows which ids it has seen.
+    /// The run of `watch` that may take the request. Another run would not know which ids were already handled.
     pub instance: Name,
-    /// By the machine's own clock, as its last beat showed it, so that no two clocks need agree.
+    /// The deadline on the machine's own clock, as its last heartbeat showed it, so that clocks need not agree.
     pub deadline: Time,
     pub ask: T,
 }
 
-/// Changes nothing. Each is answered with the type beside it.
+/// A request that changes nothing. Each variant names the type of its answer.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Question {
@@ -128,13 +129,13 @@ pub enum Question {
         with_detail: bool,
         seen: Option<Name>,
     },
-    /// The body, as a `String`.
+    /// The incident's body, as a `String`.
     Incident(Fingerprint),
-    /// The `KnownMachines` that it remembers.
+    /// The `KnownMachines` that the machine remembers.
     Machines,
-    /// Its live sessions, whole, as a `Vec<Summary>`.
+    /// The machine's live sessions, not cut short, as a `Vec<Summary>`.
     Live,
-    /// `()`, to show that it listens.
+    /// `()`, to show that the machine listens.
     Ping,
     /// The query of a read command, which names its own answer.
     #[serde(untagged)]
@@ -150,7 +151,7 @@ pub enum Order {
     Run { request: Request, target: Fingerprint, reason: Option<String> },
 }
 
-/// Any number of `Working`, then one of the others.
+/// One message of a reply. Any number of `Working` come first, then one `Answer` or `Failed`.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Reply {
@@ -169,9 +170,9 @@ impl Reply {
 
 #[derive(Serialize, Deserialize)]
 pub struct Details {
-    /// Stands for the traffic as it is now.
+    /// Changes whenever the traffic does.
     pub stamp: Name,
-    /// Absent when the asker has seen this stamp.
+    /// Absent when the question's `seen` is this stamp.
     pub traffic: Option<Arc<Vec<Entry>>>,
     #[serde(rename = "dossier")]
     pub detail: Option<Arc<SessionDetail>>,

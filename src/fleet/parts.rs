@@ -48,7 +48,7 @@ fn split<'a>(client: &Client, bytes: &'a [u8]) -> impl Iterator<Item = (HeaderMa
     })
 }
 
-/// The requests of which only some parts have come, by their subject and their reply subject.
+/// Partly received requests, by their subject and their reply subject.
 #[derive(Default)]
 pub struct Arrivals(BTreeMap<(Subject, Option<Subject>), (Instant, Assembly)>);
 

@@ -1,4 +1,4 @@
-//! Whether this config reaches the fleet, for `doctor`.
+//! Checks that the config can connect to the fleet, for `doctor`.
 
 use super::link::Link;
 use super::settings::Settings;

@@ -1,4 +1,4 @@
-//! From `[fleet]` to a way to connect, unless that way is not safe.
+//! Turns `[fleet]` into connection options, and refuses an insecure connection beyond loopback.
 
 use anyhow::{Context as _, bail, ensure};
 use async_nats::{ConnectOptions, ServerAddr};
@@ -10,7 +10,7 @@ use crate::wire::encoding;
 pub struct Settings {
     pub servers: Vec<ServerAddr>,
     pub options: ConnectOptions,
-    /// From the config or the URL.
+    /// The NATS user, from the config or the URL.
     pub user: Option<String>,
 }
 
@@ -85,7 +85,7 @@ impl Settings {
         Ok(Settings { servers, options: options.require_tls(has_tls), user })
     }
 
-    /// Without any password.
+    /// The servers' hosts and ports, without any password.
     pub fn address(&self) -> String {
         self.servers.iter().map(|server| format!("{}:{}", server.host(), server.port())).collect::<Vec<_>>().join(", ")
     }

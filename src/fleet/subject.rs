@@ -7,12 +7,12 @@ pub const BUCKET: &str = "mcpops";
 pub const STREAM: &str = "KV_mcpops";
 pub const KEYS: &str = "$KV.mcpops.";
 
-/// A dot would split a subject's token, so it travels as `=`.
+/// A name as one token of a subject. A dot would split the token, so it is written as `=`.
 fn token(name: &str) -> String {
     name.replace('.', "=")
 }
 
-/// A name that fits in one token.
+/// The name of a viewer or operator, limited to what fits in one token of a subject.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Person(Name);
 
@@ -26,7 +26,7 @@ impl Person {
         &self.0
     }
 
-    /// For the replies of JetStream itself.
+    /// The inbox for JetStream's own replies to this person.
     pub fn inbox(&self) -> String {
         format!("mcpops.inbox.person.{}", token(&self.0))
     }
@@ -41,7 +41,8 @@ pub enum Key {
     Beat,
     /// Written by a second `watch` that has the same name.
     Twin,
-    /// Says by its name when the machine joined, since other machines may list keys but not read their values.
+    /// Holds the time of the machine's join in the key's name, since other machines may list keys but not read their
+    /// values.
     Joined(Time),
     Session(Fingerprint),
     Incident(Fingerprint),
@@ -78,7 +79,7 @@ pub fn beats_of(machine: Option<&MachineId>) -> String {
     format!("{KEYS}{}.beat.*", machine.map_or("*".to_owned(), |machine| token(machine.as_str())))
 }
 
-/// Viewers may ask, and only operators may act.
+/// The kind of a request. Viewers may ask, and only operators may act.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Channel {
     Ask,
@@ -98,14 +99,14 @@ impl Channel {
         self.stem(machine) + "*"
     }
 
-    /// JetStream can be made to deliver a stored message to any subscription, but it keeps its own subject, and so
-    /// has no sender here.
+    /// The person that a request's subject names. JetStream can be made to deliver a stored message to any
+    /// subscription, but that message keeps its own subject, and so has no sender.
     pub fn sender(self, subject: &str, machine: &MachineId) -> Option<Person> {
         Some(Person::new(&subject.strip_prefix(&self.stem(machine))?.replace('=', ".")))
     }
 }
 
-/// What the subjects of one machine's replies to one person start with. No other machine may publish there.
+/// The subject prefix of one machine's replies to one person. No other machine may publish there.
 pub fn replies(to: &Person, from: &MachineId) -> String {
     format!("mcpops.reply.{}.{}.", token(&to.0), token(from.as_str()))
 }

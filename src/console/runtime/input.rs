@@ -28,7 +28,8 @@ pub fn watch_signals(wake: Sender<Wake>) -> io::Result<()> {
     Ok(())
 }
 
-/// Only a terminal's session leader is sure to get HUP, and crossterm reads a closed terminal for ever.
+/// Reports a closed terminal as HUP. Only the session leader is sure to get that signal, and crossterm would read the
+/// closed terminal for ever.
 pub fn watch_hangup(wake: Sender<Wake>) {
     thread::spawn(move || {
         let stdout = io::stdout();
@@ -48,7 +49,8 @@ pub fn watch_keys(wake: Sender<Wake>, on_screen: Arc<Mutex<Option<Ticket>>>) {
             if !has_backlog {
                 seen = *on_screen.lock();
             }
-            // A burst is read to its end before any of it is acted on, so its tail cannot answer what its head asked.
+            // A burst is read to its end before any of it is acted on, so that its later keys cannot confirm a dialog
+            // that its earlier keys opened.
             let burst: Vec<Event> = std::iter::once(first).chain(std::iter::from_fn(waiting_event)).collect();
             // Crossterm leaves the rest of a very long burst unread until the next key comes.
             has_backlog =

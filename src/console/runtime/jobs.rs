@@ -71,7 +71,7 @@ impl Jobs {
     }
 }
 
-/// An action is never left half done, however the console ends.
+/// Waits for the running actions, so that none is left half done, however the console ends.
 impl Drop for Jobs {
     fn drop(&mut self) {
         // Not `eprintln`, which panics on a closed terminal.

@@ -1,4 +1,4 @@
-//! The console's one loop, and all that it does to the world: it waits, updates the state, runs effects and draws.
+//! The console's main loop, and all of its I/O: it waits, updates the state, runs effects and draws.
 
 mod colours;
 mod input;
@@ -26,13 +26,13 @@ use crate::config::Config;
 use crate::domain::view::snapshot::Snapshot;
 use crate::store::Context;
 
-/// Changes that come closer together than this share a frame. A key never waits for it.
+/// The shortest time between two frames that show new data. A key press is drawn at once.
 const FRAME_INTERVAL: Duration = Duration::from_millis(33);
-/// The feed reports every second, so this much silence means that the screen is out of date.
+/// A snapshot comes every second, so after this long without one the screen is out of date.
 const STALE_AFTER: Duration = Duration::from_secs(5);
 const PANIC_STATUS: u8 = 101;
 
-/// A console that is known to be able to start.
+/// The console's validated settings.
 pub struct Launch {
     keymap: Keymap,
     theme: Theme,
@@ -63,7 +63,7 @@ struct Loop {
 }
 
 impl Launch {
-    /// Reads the keys and the theme. Only the console and `doctor` do, so that a slip in them stops no agent.
+    /// Reads the keys and the theme. Only the console and `doctor` do, so that a mistake in them stops no agent.
     pub fn configure(config: &Config, theme: Option<&str>, is_read_only: bool) -> anyhow::Result<Launch> {
         let keymap = Keymap::rebound(&config.console.rebindings)?;
         let theme = theme.or(config.console.theme.as_deref()).unwrap_or("dark");
@@ -71,10 +71,10 @@ impl Launch {
         Ok(Launch { keymap, theme, is_read_only })
     }
 
-    /// Every error here is one of usage.
+    /// Like `configure`, and also checks for a terminal. Every error is a usage error.
     pub fn check(config: &Config, theme: Option<&str>, is_read_only: bool) -> anyhow::Result<Launch> {
         let launch = Launch::configure(config, theme, is_read_only)?;
-        let instead = "use `mcpops sessions` or `mcpops tail` in scripts, and `ssh -t` from afar";
+        let instead = "use `mcpops sessions` or `mcpops tail` in scripts, and `ssh -t` from another machine";
         anyhow::ensure!(io::stdout().is_terminal(), "the console needs a terminal, and stdout is not one; {instead}");
         anyhow::ensure!(io::stdin().is_terminal(), "the console needs a terminal, and stdin is not one; {instead}");
         Ok(launch)

@@ -15,7 +15,7 @@ use rustix::process::{Signal, kill_current_process_group};
 use super::colours::BasicColours;
 use crate::console::clipboard::Clip;
 
-/// Global, because the panic hook gives the terminal back from any thread.
+/// Whether the terminal is in raw mode. It is global, because the panic hook restores the terminal from any thread.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
 pub struct Screen {
@@ -62,7 +62,8 @@ impl Screen {
         self.take_again()
     }
 
-    /// After a stop, the shell has changed both the terminal's modes and its content.
+    /// Sets the terminal up and clears it. This is needed after a stop too, since the shell changes its modes and
+    /// content.
     pub fn take_again(&mut self) -> io::Result<()> {
         give_back();
         IS_TAKEN.store(true, Ordering::SeqCst);
@@ -80,7 +81,7 @@ impl Drop for Screen {
     }
 }
 
-/// Errors are ignored: they mean that the terminal has gone.
+/// Restores the terminal. Errors are ignored, since they mean that it has closed.
 fn give_back() {
     if IS_TAKEN.swap(false, Ordering::SeqCst) {
         let _ = execute!(io::stdout(), style::ResetColor, DisableBracketedPaste, LeaveAlternateScreen, cursor::Show);

@@ -31,9 +31,9 @@ use crate::store::{Context, clock};
 const LEAVE_TIMEOUT: Duration = Duration::from_secs(2);
 
 pub struct Member {
-    /// As it was at the start, which decides how it connects.
+    /// The context at the start, which decides how the member connects.
     context: Context,
-    /// With the last config that loaded.
+    /// The context with the last config that loaded.
     latest: Mutex<Context>,
     memory: Mutex<Memory>,
     machine: MachineId,
@@ -88,7 +88,7 @@ impl Member {
         }))
     }
 
-    /// In words, once it has tried to join.
+    /// Whether this machine is in the fleet, as a message. `None` until it has tried to join.
     pub fn standing(&self) -> Option<String> {
         match &*self.health.trouble.lock() {
             Some(trouble) => Some(format!("out of the fleet, and the guards go on: {trouble}")),
@@ -96,7 +96,7 @@ impl Member {
         }
     }
 
-    /// The context with the config as it is now. Past a broken one it has the last that loaded, beside the error.
+    /// The context with the config as it is now. If that is broken: the last good one, and the error.
     fn current(&self) -> (Context, Option<ConfigError>) {
         let mut latest = self.latest.lock();
         let error = latest.reload().map(|context| *latest = context).err();
@@ -107,7 +107,8 @@ impl Member {
         Link::connect(Settings::read(config)?, subject::inbox_of(&self.machine)).await
     }
 
-    /// Outlasts any outage. Once `stop` is ready, it lets running actions finish and says goodbye.
+    /// Publishes and answers, through any outage. Once `stop` is ready, it lets running actions finish, and tells the
+    /// fleet that it has stopped.
     pub async fn run(self: Arc<Self>, stop: impl Future) {
         let Some(config) = &self.context.config.fleet else { return };
         let first_link = async {
@@ -126,7 +127,7 @@ impl Member {
         };
         let (mut publisher, mut jobs) = (Publisher::new(&self, config, &link), tokio::task::JoinSet::new());
         tokio::select! {
-            // It must listen before its first beat tells anyone that it does.
+            // The responder must subscribe before the first heartbeat invites requests.
             biased;
             _ = &mut stop => {}
             error = responder::serve(&self, &link, &mut jobs) => self.health.report(Some(format!("{error:#}"))),

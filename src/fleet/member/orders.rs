@@ -13,15 +13,15 @@ use crate::domain::view::machine::refuses_actions;
 use crate::domain::view::plan::{Plan, Progress, Request};
 use crate::fleet::message::{BROKEN_CONFIG, Order, Reply};
 
-/// Far beyond any deadline that is accepted.
+/// How long a request's id is remembered, which is far beyond any deadline that is accepted.
 const MEMORY: Duration = Duration::from_secs(3_600);
 
-/// The requests that were started. It need not outlast this process, since no other takes a request meant for it.
+/// The requests that were started. They are kept only in memory, since each is addressed to one run of `watch`.
 #[derive(Default)]
 pub struct Ledger(HashMap<Name, (Instant, watch::Receiver<Reply>)>);
 
 impl Ledger {
-    /// A second copy of a request gets the replies of the first.
+    /// Starts a request only once. A second copy of it gets the replies of the first.
     pub fn once(&mut self, id: &Name, start: impl FnOnce() -> watch::Receiver<Reply>) -> watch::Receiver<Reply> {
         self.0.retain(|_, (started, _)| started.elapsed() < MEMORY);
         self.0.entry(id.clone()).or_insert_with(|| (Instant::now(), start())).1.clone()
@@ -31,7 +31,7 @@ impl Ledger {
 pub fn carry_out(member: &Member, asker: Asker, order: Order, progress: &mut (dyn FnMut(Progress) + Send)) -> Reply {
     match order {
         Order::Plan(request) => Reply::of(plan(member, asker, &request).map(|(_, plan)| plan)),
-        // Of the asker's plan only its target is trusted, and that must be what this machine finds now.
+        // The plan is made again here, and runs only if its target is the one that the sender confirmed.
         Order::Run { request, target, reason } => Reply::of(
             plan(member, asker, &request)
                 .and_then(|(operator, plan)| operator.execute(&Plan { target, ..plan }, reason.as_deref(), progress)),

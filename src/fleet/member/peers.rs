@@ -1,4 +1,4 @@
-//! A member remembers the other machines, so that one is still missed after NATS has lost all trace of it.
+//! A member remembers the other machines, so that one still counts as missing after NATS has lost its keys.
 //!
 //! It lists the names of the bucket's heartbeat keys. The pause between two listings grows with the fleet, so all
 //! members together ask at a fixed rate, and the traffic grows only in proportion to the fleet.
@@ -26,7 +26,7 @@ impl Member {
         self.memory.lock()
     }
 
-    /// Never returns. A listing that fails is left to the next one, as the publisher reports any outage.
+    /// Lists the other machines for ever. A failed listing is ignored, since the publisher reports any outage.
     pub(super) async fn remember_peers(&self, link: &Link) {
         let mut fleet_size = self.memory().known.members().count();
         loop {
@@ -48,7 +48,8 @@ impl Member {
         }
     }
 
-    /// Records a new join of this machine, and returns its time. That is later than any before, whatever the clock says.
+    /// Records a new join of this machine, and returns its time. That is later than any earlier join, even if the clock
+    /// was set back.
     pub(super) fn join(&self, is_ephemeral: bool) -> Time {
         let mut memory = self.memory();
         let after_last = memory.known.get(&self.machine).map(|known| known.joined_at + Duration::from_millis(1));
@@ -66,14 +67,15 @@ impl Member {
         memory.read_failure.clone().map_or_else(|| Ok(memory.known.clone()), |failure| Err(anyhow!(failure)))
     }
 
-    /// A member whose file cannot be read has a digest of its own, so that viewers ask it and learn of that.
+    /// The digest of the machines that this member remembers. It is unique if their file cannot be read, so that
+    /// viewers ask this member and get the error.
     pub(super) fn known_machines_digest(&self) -> Fingerprint {
         let memory = self.memory();
         if memory.read_failure.is_some() { Fingerprint::of(self.instance.as_str()) } else { memory.known.digest() }
     }
 }
 
-/// It is drawn at random, so that members that started together do not ask together.
+/// The pause between two listings. It is random, so that members that started together do not ask together.
 fn pause(fleet_size: usize) -> Duration {
     let share = 0.5 + f64::from(getrandom::u32().unwrap_or(0)) / f64::from(u32::MAX) / 2.0;
     PAUSE_PER_MACHINE.mul_f64(fleet_size.max(2) as f64 * share)

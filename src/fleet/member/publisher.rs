@@ -34,13 +34,14 @@ pub struct Publisher<'a> {
     bucket: Option<kv::Store>,
     round: Name,
     written: HashMap<Key, Value>,
-    /// Absent after an outage or a silence, during which it may have been retired, so that it joins anew.
+    /// When this machine joined. It is cleared by an outage or a long pause, so that a machine that was retired
+    /// meanwhile joins again.
     joined_at: Option<Time>,
     /// The values that are too large for a message, and whether a part of each is published.
     oversized: HashMap<Key, bool>,
     /// Until when an older `watch` with our name counts as alive.
     yields_until: Option<Instant>,
-    /// The rounds in which a younger one has given way.
+    /// The rounds in which a younger `watch` with our name has stopped publishing.
     twin_rounds: HashSet<Name>,
 }
 
@@ -61,7 +62,7 @@ impl<'a> Publisher<'a> {
         }
     }
 
-    /// Never returns.
+    /// Publishes for ever, and starts a new round after each failure.
     pub async fn run(&mut self) {
         loop {
             let (link, mut connection_events) = (self.link, self.link.connection_events());
@@ -90,7 +91,7 @@ impl<'a> Publisher<'a> {
         let (mut last_beat, was_yielding) = (None::<(Instant, Beat)>, self.is_yielding());
         (self.round, self.written) = (fresh_id(), HashMap::new());
         while Instant::now() < renew_at && self.is_yielding() == was_yielding {
-            // Only a snapshot leads to a beat, so a machine whose disk hangs goes stale instead of looking well.
+            // A heartbeat needs a new snapshot, so a machine whose disk hangs goes stale and does not look healthy.
             tokio::select! {
                 changed = snapshots.changed() => changed?,
                 Some(seen) = beats.next() => match self.is_overwritten_by(&seen) {
@@ -135,20 +136,20 @@ impl<'a> Publisher<'a> {
         self.yields_until.is_some_and(|until| Instant::now() < until)
     }
 
-    /// Of two that share a name the older stays, and puts back what the younger wrote before it gave way.
+    /// Whether a younger `watch` with our name has changed our keys. The older of the two stays, and rewrites them.
     fn is_overwritten_by(&mut self, seen: &async_nats::Message) -> bool {
         let has_written = match (Key::parse(&seen.subject), message::decode::<Stored<Beat>>(&seen.payload)) {
             (Some((_, Key::Beat)), Ok(stored)) => self.settle_rank(&stored.value),
-            // An ephemeral one has left, and removed the keys that it took for its own.
+            // An ephemeral `watch` with our name has left, and removed our keys as its own.
             (Some((_, Key::Beat)), Err(_)) => seen.payload.is_empty(),
-            // It may have written summaries between its last beat and giving way.
+            // The younger `watch` may have written summaries between its last heartbeat and yielding.
             (Some((_, Key::Twin)), Ok(stored)) => self.twin_rounds.insert(stored.round),
             _ => false,
         };
         has_written && !self.is_yielding()
     }
 
-    /// Gives way to an older one. Returns whether the beat is a younger one's.
+    /// Yields if the heartbeat is from an older `watch` with our name. Returns whether it is from a younger one.
     fn settle_rank(&mut self, beat: &Beat) -> bool {
         let (theirs, ours) = ((beat.started_at, &beat.instance), (self.member.started_at, &self.member.instance));
         if theirs < ours {
@@ -233,12 +234,13 @@ impl<'a> Publisher<'a> {
         }
     }
 
-    /// A machine that stays known still counts in a purge, since its disk still holds what it held.
+    /// Marks this machine as stopped. It stays in the fleet, since a purge must still reach its disk. An ephemeral
+    /// machine removes its keys instead.
     pub async fn announce_stop(&mut self) -> anyhow::Result<()> {
         self.link.ensure_connected()?;
         let bucket = self.bucket.take().context("it never joined")?;
         if self.is_yielding() {
-            bail!("the keys are another's");
+            bail!("an older `watch` with this name owns the keys");
         }
         if self.config.ephemeral {
             self.apply(&bucket, self.written.keys().map(|key| (*key, None)).collect()).await?;

@@ -16,7 +16,7 @@ use crate::history::sessions::Sessions;
 use crate::history::traffic::Latest;
 use crate::store::{Context, clock};
 
-/// A viewer asks again twice a second, so what was read for one is kept this long.
+/// How long a session's traffic stays cached. A viewer asks for it twice a second.
 const KEPT_FOR: Duration = Duration::from_secs(10);
 const MAX_BODY_BYTES: usize = 256 * 1024;
 
@@ -89,7 +89,7 @@ impl QueryHandler {
         Ok(details)
     }
 
-    /// Forgets what nobody looks at any more.
+    /// Drops the cached sessions that no viewer has asked for lately.
     pub fn tidy(&self) {
         if let Some(mut open) = self.0.try_lock() {
             open.take_if(|open| {

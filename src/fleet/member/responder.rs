@@ -1,4 +1,4 @@
-//! Takes requests off the wire, works on each on a thread of its own, and keeps the asker told.
+//! Receives requests, handles each on a thread of its own, and sends its progress and its result.
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
@@ -21,10 +21,11 @@ use crate::fleet::parts::{self, Arrivals};
 use crate::fleet::subject::{self, Channel, Person};
 use crate::store::clock;
 
-/// Questions only, so that no number of viewers can delay a kill.
+/// The limit on concurrent questions. Orders do not count, so that no number of viewers can delay a kill.
 const QUESTIONS_AT_ONCE: usize = 32;
 const PROGRESS_PACE: Duration = Duration::from_millis(100);
-/// With the ledger's memory, this keeps a clock that was set back from reviving a request.
+/// The latest deadline that is accepted. With the `Ledger`, it keeps a request from running again after the clock was
+/// set back.
 const FURTHEST_DEADLINE: Duration = Duration::from_secs(300);
 
 struct Asked<T> {
@@ -33,7 +34,7 @@ struct Asked<T> {
     request: Addressed<T>,
 }
 
-/// Returns only if it cannot listen.
+/// Serves requests. Returns only if it cannot subscribe.
 pub async fn serve(member: &Arc<Member>, link: &Link, jobs: &mut JoinSet<()>) -> anyhow::Error {
     let listen = |channel: Channel| link.client.subscribe(channel.all_for(&member.machine));
     let (questions, orders) = match tokio::try_join!(listen(Channel::Ask), listen(Channel::Act)) {
@@ -77,7 +78,7 @@ fn refusal(error: anyhow::Error) -> Replies {
     watch::channel(Reply::Failed(format!("{error:#}"))).1
 }
 
-/// `None` for a message that gets no reply at all.
+/// Decodes a request, or makes its refusal. `None` for a message that gets no reply at all.
 fn open<T: DeserializeOwned>(
     member: &Member,
     channel: Channel,
@@ -150,7 +151,7 @@ fn work(job: impl FnOnce(&watch::Sender<Reply>) -> Reply + Send + 'static) -> Re
     replies
 }
 
-/// If the work panics this goes quiet, and the asker rightly learns that the outcome is unknown.
+/// Sends a job's replies. If the job panics, nothing more is sent, and the requester reports an unknown outcome.
 async fn relay(client: Client, to: Subject, mut replies: Replies) {
     let (mut is_working, mut is_first) = (true, true);
     while is_working {

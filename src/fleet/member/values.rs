@@ -14,7 +14,7 @@ use crate::domain::view::summary::Summary;
 use crate::fleet::message::{self, Beat, Stored};
 use crate::fleet::subject::Key;
 
-/// What is over is published for this long, and only so much of it. `--all` asks the machine for the rest.
+/// How long ended sessions and closed incidents stay published. `--all` asks the machine for older ones.
 pub const RECENT: Duration = Duration::from_secs(24 * 3_600);
 const MAX_PAST_SESSIONS: usize = 50;
 pub const MAX_INCIDENTS: usize = 200;
@@ -29,7 +29,7 @@ pub enum Value {
 }
 
 impl Value {
-    /// Its encoding in at most `room` bytes, if any form of it is that small, and whether nothing was cut for that.
+    /// Encodes the value in at most `room` bytes, if it can be cut that short. Also returns whether it is uncut.
     pub fn encode_within(&self, round: &Name, room: usize) -> (Option<Vec<u8>>, bool) {
         match self {
             Value::Session(session) => {
@@ -43,7 +43,7 @@ impl Value {
     }
 }
 
-/// A heartbeat gives up its problems to fit, the last first.
+/// Encodes a heartbeat in at most `room` bytes, dropping its last problems if it must.
 pub fn encode_beat(beat: &Beat, round: &Name, room: usize) -> Option<Vec<u8>> {
     fit(beat.clone(), |beat| beat.problems.pop().is_some(), round, room).0
 }
@@ -60,7 +60,7 @@ fn fit<T: Serialize>(mut value: T, shrink: fn(&mut T) -> bool, round: &Name, roo
     }
 }
 
-/// What matters least to a row goes first. Its id, tenant, state, figures and worst finding always stay.
+/// Cuts the least important part of a summary. Its id, tenant, state, figures and worst finding always stay.
 fn shrink_session(session: &mut Summary) -> bool {
     halve(&mut session.tools, 0)
         || halve(&mut session.findings, 1)
@@ -115,7 +115,8 @@ pub fn shortened(text: &str) -> String {
     prefix(text, MAX_TEXT_BYTES).to_owned()
 }
 
-/// Another system's fields can be of any length, and its body may hold anything.
+/// An incident with short fields and no body. Another system's fields can be of any length, and its body may hold
+/// anything.
 fn headline(incident: &Incident) -> Incident {
     let short = |text: &Option<String>| text.as_deref().map(shortened);
     Incident {

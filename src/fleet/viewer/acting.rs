@@ -30,7 +30,7 @@ impl Act for Fleet {
                     true => error,
                     false => Unreached { machine: machine.to_string(), cause: format!("{error:#}") }.into(),
                 })?;
-                // One machine must not be able to put another action before the operator than the one asked for.
+                // A machine must not be able to make the operator confirm a different action from the one asked for.
                 let is_same = (plan.request.verb(), plan.request.target()) == (local.verb(), local.target());
                 ensure!(is_same, "{machine} answered with the plan of another action");
                 Ok(on(&machine, plan))
@@ -112,7 +112,7 @@ fn rename(request: &mut Request, name: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// With the fleet's names.
+/// Puts the machine's name into the target and title of its plan.
 fn on(machine: &MachineId, mut plan: Plan) -> Plan {
     let name = machine.name_of(plan.request.target());
     rename(&mut plan.request, &name).or_log("add the machine to the plan's target");

@@ -18,15 +18,15 @@ use crate::fleet::parts::{self, Assembly};
 use crate::fleet::subject::{self, Channel};
 
 pub const MACHINES_AT_ONCE: usize = 64;
-/// For a question that is answered at once, and that a kill may be waiting for.
+/// The timeout of a question that is answered from memory, and that a kill may be waiting for.
 const BRIEF_TIMEOUT: Duration = Duration::from_secs(3);
 
-/// The request went out, so its machine may have acted on it.
+/// A request was sent but no usable reply came, so its machine may have acted on it.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ReplyLost(String);
 
-/// The machine took the request, and says why it fails.
+/// The machine received the request, and replied with an error.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct Declined(String);
@@ -50,7 +50,7 @@ impl Shared {
         answer.map_err(|_| anyhow!("{machine} has not answered for {} s", BRIEF_TIMEOUT.as_secs()))?
     }
 
-    /// Every error names the machine, or NATS.
+    /// Sends a request and waits for its answer. Every error names the machine, or NATS.
     pub(super) async fn request<T: DeserializeOwned>(
         &self,
         channel: Channel,
@@ -93,7 +93,7 @@ impl Shared {
         }
     }
 
-    /// With each machine of the fleet, even those that only its members remember.
+    /// Runs `exchange` with each machine of the fleet, even those that only its members remember.
     pub(super) async fn with_each<T, F>(&self, exchange: impl Fn(MachineId) -> F) -> Vec<(MachineId, anyhow::Result<T>)>
     where
         F: Future<Output = anyhow::Result<T>>,
@@ -103,7 +103,7 @@ impl Shared {
         self.with_these(machines, exchange).await
     }
 
-    /// With these machines, side by side. The results are in the order of their names.
+    /// Runs `exchange` with these machines concurrently. The results are in the order of their names.
     pub(super) async fn with_these<T, F>(
         &self,
         machines: impl Iterator<Item = MachineId>,

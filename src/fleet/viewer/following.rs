@@ -18,11 +18,11 @@ use crate::fleet::message::TIMEOUT;
 use crate::fleet::{settings, subject};
 use crate::store::clock;
 
-/// After this long without a key, an unfinished reading asks whether any is left.
+/// How long an unfinished read of the bucket waits for a key before it asks whether any is left.
 const LULL: Duration = Duration::from_millis(250);
 
 impl Shared {
-    /// Tells `loads` how each reading of the whole bucket went.
+    /// Keeps the mirror current for ever. The result of each full read of the bucket goes to `loads`.
     pub(super) async fn keep_mirror(self: Arc<Self>, following: Following, loads: mpsc::Sender<anyhow::Result<()>>) {
         loop {
             let mut connection_events = self.link.connection_events();
@@ -37,7 +37,8 @@ impl Shared {
         }
     }
 
-    /// A cluster puts each reader on any of its servers, even a dead one, and then nobody answers. Spare ones expire.
+    /// Creates a consumer, and tries again every half second. A cluster may place it on a dead server, which never
+    /// answers. Unused consumers expire.
     async fn open_reader(&self, bucket: &Stream, following: Following) -> anyhow::Result<Consumer<OrderedConfig>> {
         let config = || OrderedConfig {
             deliver_subject: self.link.client.new_inbox(),
@@ -60,7 +61,8 @@ impl Shared {
         }
     }
 
-    /// The bucket's own watch cannot say when it has read an empty bucket, nor what the server's time is.
+    /// Reads the bucket into the mirror until an error. The crate's `watch` is not used, since it reports neither the
+    /// end of an empty bucket nor the server's time.
     async fn follow(&self, following: Following, on_complete: impl Fn()) -> anyhow::Result<std::convert::Infallible> {
         let bucket = self.link.bucket(settings::section(&self.context.config)?).await?;
         let consumer = self.link.unless_denied(self.open_reader(&bucket.stream, following)).await??;
@@ -107,7 +109,8 @@ impl Shared {
     }
 }
 
-/// A key can expire after the server has counted it, and then no message says that the reading is over.
+/// Returns once the server has nothing more to deliver. A key can expire after the server has counted it, and then no
+/// message marks the end of the read.
 async fn none_left(consumer: &Consumer<OrderedConfig>, received: u64) {
     loop {
         tokio::time::sleep(LULL).await;

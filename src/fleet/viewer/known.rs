@@ -15,10 +15,10 @@ use crate::domain::view::summary::Summary;
 use crate::fleet::message::{Beat, Stored};
 use crate::store::machines::Membership;
 
-/// Beyond this, the ages and windows of a machine's sessions visibly mislead.
+/// The clock difference above which a machine is reported, since the ages of its sessions then mislead.
 const TOLERABLE_SKEW: Duration = Duration::from_secs(10);
 
-/// Any machine that has a key, even one that cannot be read: a purge must not overlook it.
+/// A machine that has a key in the bucket. An unreadable key counts too, so that a purge does not overlook it.
 #[derive(Default)]
 pub struct Known {
     pub beat: Option<Beat>,
@@ -28,17 +28,17 @@ pub struct Known {
     pub sessions: HashMap<Fingerprint, Stored<Arc<Summary>>>,
     pub incidents: HashMap<Fingerprint, Stored<Incident>>,
     pub was_silent: bool,
-    /// Its keys have yet to expire, but it is not shown.
+    /// The machine is retired, so it is hidden although its keys have not expired.
     pub was_retired: bool,
 }
 
 impl Known {
-    /// The latest join that its heartbeat tells of.
+    /// When the machine last joined, according to its heartbeat.
     pub fn joined_at(&self) -> Time {
         self.beat.as_ref().map_or(Time::default(), |beat| beat.joined_at.unwrap_or(beat.started_at))
     }
 
-    /// No retirement hides a machine that beats, or that may be beating in a way that cannot be read.
+    /// Whether the machine is hidden as retired. One with a fresh or an unreadable heartbeat never is.
     pub fn is_retired(&self, row: &Machine, membership: Option<Membership>) -> bool {
         matches!(row.silence, Some(Silence::Stopped | Silence::Unexplained))
             && membership.is_some_and(|it| it.is_retired() && it.joined_at >= self.joined_at())

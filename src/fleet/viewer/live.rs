@@ -1,4 +1,4 @@
-//! The console's feed of a fleet: the mirror, and what the viewer looks at, fetched from its machine.
+//! The console's snapshots of a fleet: the mirror, plus what is selected, which is fetched from its machine.
 //!
 //! What was fetched lives in memory only, and only while its machine goes on confirming it.
 
@@ -20,14 +20,14 @@ use crate::query::servers::Overview;
 
 /// The shortest time between two snapshots.
 const PACE: Duration = Duration::from_millis(100);
-/// A cursor that only passes over a row asks its machine nothing.
+/// The wait before a first fetch, so that moving the cursor past a row sends no request.
 const SETTLE: Duration = Duration::from_millis(40);
 const DETAILS_EVERY: Duration = Duration::from_millis(500);
 const BODY_EVERY: Duration = Duration::from_secs(2);
-/// It asks every machine.
+/// The overview is fetched rarely, since it asks every machine.
 const OVERVIEW_EVERY: Duration = Duration::from_secs(5);
 
-/// It asks only when some member remembers something new.
+/// How often the members' digests are compared. A request is sent only for a new digest.
 const RECALL_EVERY: Duration = Duration::from_secs(1);
 
 /// Adds what was fetched to a snapshot.

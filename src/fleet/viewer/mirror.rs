@@ -1,4 +1,4 @@
-//! The bucket as a snapshot. Values and times go in, and it touches no clock or network.
+//! The bucket as a snapshot. It is given values and times, and uses no clock or network.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -24,26 +24,26 @@ pub struct Mirror {
     machines: BTreeMap<MachineId, Known>,
     /// Every machine that is known to have joined, whether or not the bucket has it.
     pub remembered: KnownMachines,
-    /// Zero for a bucket that keeps its values for ever.
+    /// How long the bucket keeps a value. Zero means for ever.
     expiry: Duration,
     pub outage: Option<String>,
     malformed: u64,
     newer: u64,
-    /// Absent once they are out of date.
+    /// The sorted sessions, and below them the incidents. Each is `None` when it must be rebuilt.
     sessions: Option<Vec<Arc<Summary>>>,
     incidents: Option<Arc<Vec<Incident>>>,
 }
 
 impl Mirror {
-    /// Before the bucket is read again. What is known stays, since the server may have lost it.
+    /// Prepares for a new read of the bucket. The machines are kept, since the server may have lost them.
     pub fn start_over(&mut self, expiry: Duration) {
         (self.expiry, self.malformed, self.newer) = (expiry, 0, 0);
     }
 
-    /// `value` is absent for a key that was removed.
+    /// Applies a change to a key. `value` is absent if the key was removed.
     pub fn apply(&mut self, subject: &str, value: Option<&[u8]>, at: Time) {
         let applied = match (Key::parse(subject), value) {
-            // Its heartbeat says the same.
+            // The machine's heartbeat has the same time.
             (Some((_, Key::Joined(_))), _) => Ok(()),
             (Some((machine, key)), Some(value)) => self.put(machine, key, value, at),
             (Some((machine, key)), None) => return self.remove(&machine, key),
@@ -100,9 +100,9 @@ impl Mirror {
         (self.sessions, self.incidents) = (None, None);
     }
 
-    /// Those in the bucket and those that are missing from it, without the retired.
+    /// The machines in the bucket and those that are missing from it, except the retired ones.
     pub fn machines(&mut self, now: Time) -> BTreeMap<MachineId, Machine> {
-        // Cut off from NATS, nobody can tell which machines have gone.
+        // Nothing expires during an outage, since heartbeats cannot arrive.
         let expires = !self.expiry.is_zero() && self.outage.is_none();
         if self.machines.extract_if(.., |_, known| expires && now.since(known.heard_at) > self.expiry).count() > 0 {
             (self.sessions, self.incidents) = (None, None);
@@ -136,7 +136,7 @@ impl Mirror {
         groups
     }
 
-    /// The latest join of a machine, if it may be retired. One that is retired may be again, to tell more members.
+    /// The latest join of a machine, if it may be retired. It may be retired twice, to tell more members.
     pub fn join_to_retire(&self, id: &MachineId, now: Time) -> anyhow::Result<Time> {
         let known = self.machines.get(id);
         match known.map(|known| known.row(id, now).silence) {
@@ -221,7 +221,7 @@ mod tests {
 
     const HEARD: Time = Time(1_798_000_000_000);
 
-    /// As a machine of the first version wrote them.
+    /// A mirror of the keys that the first release wrote.
     fn released() -> Mirror {
         let mut mirror = Mirror::default();
         mirror.start_over(Duration::from_secs(3_600));

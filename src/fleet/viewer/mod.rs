@@ -35,7 +35,7 @@ use crate::store::{Context, clock};
 /// How much of the bucket is mirrored.
 #[derive(Clone, Copy, PartialEq)]
 pub enum Following {
-    /// Enough to reach each machine.
+    /// Only the heartbeats, which are enough to reach each machine.
     Beats,
     Everything,
 }
@@ -94,7 +94,7 @@ impl Fleet {
         self.shared.snapshot()
     }
 
-    /// With the summaries, even if only the beats are followed: most actions need not wait for them.
+    /// A snapshot with the summaries. If only heartbeats are followed, it connects again to read them.
     pub fn whole_snapshot(&self) -> anyhow::Result<Snapshot> {
         match self.following {
             Following::Everything => Ok(self.snapshot()),

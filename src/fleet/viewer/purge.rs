@@ -92,7 +92,7 @@ fn part_of(machine: &MachineId, tenant: &TenantId, scope: &PurgeScope) -> Reques
     Request::Purge { tenant: tenant.clone(), scope }
 }
 
-/// Only kills of that machine's own sessions, whatever it suggests.
+/// The kills in a machine's suggested remedy, limited to its own sessions. Any other action is dropped.
 fn kills_on(machine: &MachineId, remedy: Request) -> Vec<Request> {
     match remedy {
         Request::Several(parts) => parts.into_iter().flat_map(|part| kills_on(machine, part)).collect(),

@@ -15,7 +15,8 @@ use crate::domain::view::summary::Summary;
 use crate::fleet::message::Question;
 
 impl Fleet {
-    /// Asks the machines, since a published summary may be cut short. One that is slow gives what it published.
+    /// The live sessions. The machines are asked, since a published summary may be cut short. For a slow machine the
+    /// published ones are used.
     pub fn live_sessions(&self) -> anyhow::Result<Vec<Arc<Summary>>> {
         let mut machines = self.shared.mirror.lock().machines(self.shared.now());
         machines.retain(|_, machine| machine.silence.is_none());
@@ -57,7 +58,7 @@ impl Fleet {
         unreached
     }
 
-    /// The machines that hold a chosen session show by their plans that they answer. The others are asked meanwhile.
+    /// Plans the request, and lists the machines that do not answer. Those with no part in the plan are pinged.
     pub(super) fn plan_fleet_wide(&self, request: &Request) -> anyhow::Result<Plan> {
         let parts = match request {
             Request::Several(parts) => parts,
