@@ -162,9 +162,7 @@ impl Console {
         if self.alarm.rings_for(&snapshot.incidents) {
             self.effects.push(Effect::Bell);
         }
-        if erasing::has_purge_between(&self.lists.snapshot, &snapshot) {
-            self.forget_excerpts();
-        }
+        self.forget_excerpts_after_purge(&snapshot);
         self.lists.show(snapshot);
         self.go_to_trouble();
         match &mut self.page {

@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 
-use super::{listing, terms};
+use super::session::{listing, terms};
 use crate::domain::id::Fingerprint;
 use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};

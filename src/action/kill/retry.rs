@@ -5,7 +5,7 @@
 
 use std::collections::BTreeSet;
 
-use super::{TIMEOUT, carry_out, preview as preview_session};
+use super::session::{TIMEOUT, carry_out, is_needed, preview as preview_session};
 use crate::action::{Target, wait_until};
 use crate::domain::event::{Actor, Event};
 use crate::domain::id::SessionId;
@@ -37,7 +37,7 @@ pub fn preview(context: &Context, Target { dir, session, .. }: &Target) -> Vec<L
         Some(Retry::Pending(id)) if session.retry_killer().is_none() => {
             vec![Line::Text(format!("Keeps its retry, {id}, from starting."))]
         }
-        Some(Retry::Opened(retry)) if super::is_needed(&retry) => {
+        Some(Retry::Opened(retry)) if is_needed(&retry) => {
             [vec![Line::Text(format!("Kills its retry, {}.", retry.dir.id))], preview_session(&retry)].concat()
         }
         _ => Vec::new(),
@@ -49,7 +49,7 @@ pub fn kill_both(context: &Context, target: &Target, by: Actor) -> anyhow::Resul
     let id = &target.dir.id;
     let recorder = Recorder::attach_to_kill(context, id)?;
     recorder.record(Event::KillRequested(by.clone()));
-    let first = match super::is_needed(target) || target.session.recovery.is_none() {
+    let first = match is_needed(target) || target.session.recovery.is_none() {
         true => carry_out(&recorder, &BTreeSet::new(), by.clone()),
         false => Outcome::new(true, format!("{id} had already ended."), Vec::new()),
     };
@@ -71,7 +71,7 @@ fn kill_retry(original: &Recorder, by: Actor) -> anyhow::Result<Option<Outcome>>
         None => return Ok(None),
         Some(Retry::Pending(id)) if original.is_written() => (true, format!("Its retry, {id}, will not start.")),
         Some(Retry::Pending(id)) => (false, format!("Its retry, {id}, may start, as the journal cannot be written.")),
-        Some(Retry::Opened(retry)) if super::is_needed(&retry) => {
+        Some(Retry::Opened(retry)) if is_needed(&retry) => {
             let recorder = Recorder::attach_to_kill(&original.context, &retry.dir.id)?;
             return Ok(Some(carry_out(&recorder, &BTreeSet::new(), by)));
         }

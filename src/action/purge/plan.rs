@@ -1,7 +1,10 @@
 //! A purge's plan: the checks, and what each place holds.
 
-use super::{Holdings, Subject, checks, fingerprint, places};
-use crate::domain::id::TenantId;
+use anyhow::ensure;
+
+use super::places::{fingerprint, places};
+use super::{Holdings, Subject, checks};
+use crate::domain::id::{Fingerprint, TenantId};
 use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Line, Plan, PurgeScope, Request, Uncertain};
 use crate::store::Context;
@@ -61,6 +64,14 @@ pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope) -> anyhow:
     };
     let request = Request::Purge { tenant: tenant.clone(), scope };
     Ok(Plan { request, target: fingerprint(context, &subject), title, lines, consent })
+}
+
+/// The checks again, just before the run. No scan is needed, since each place spares uncertain entries as it erases.
+pub fn recheck(context: &Context, tenant: &TenantId, scope: &PurgeScope) -> anyhow::Result<Fingerprint> {
+    let subject = Subject::of(context, tenant, scope)?;
+    let failures = checks::run(context, &subject, scope)?.failures;
+    ensure!(failures.is_empty(), "nothing was done: {}", failures.join("; "));
+    Ok(fingerprint(context, &subject))
 }
 
 /// What follows a place's heading.

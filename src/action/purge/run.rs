@@ -2,7 +2,8 @@
 
 use anyhow::{Context as _, ensure};
 
-use super::{Holdings, Place, Subject, places};
+use super::places::places;
+use super::{Holdings, Place, Subject};
 use crate::domain::event::Actor;
 use crate::domain::id::TenantId;
 use crate::domain::text::count;

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use anyhow::Context as _;
 
-use super::{attempt, shown};
+use super::launch::{attempt, shown};
 use crate::action::Target;
 use crate::domain::event::Without;
 use crate::domain::view::plan::{Line, Outcome};

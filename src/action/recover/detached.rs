@@ -4,7 +4,7 @@ use std::process::{Command, Stdio};
 
 use anyhow::{Context as _, ensure};
 
-use super::{START_TIMEOUT, attempt, has_started};
+use super::launch::{START_TIMEOUT, attempt, has_started};
 use crate::action::{Target, wait_until};
 use crate::domain::view::plan::Line;
 use crate::process;

@@ -2,13 +2,14 @@
 
 mod by_hand;
 mod detached;
+mod launch;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use anyhow::{Context as _, bail, ensure};
 
+use self::launch::{START_TIMEOUT, attempt, has_started, shown};
 use super::{Target, kill, wait_until};
 use crate::domain::event::{Actor, Without};
 use crate::domain::id::{Fingerprint, SessionId};
@@ -19,13 +20,11 @@ use crate::host::{Input, Prepared, Restart};
 use crate::process;
 use crate::recorder::Recorder;
 use crate::store::launch::{Attempt, Launch, Stdin};
-use crate::store::{Context, SessionDir, files};
+use crate::store::{Context, files};
 use crate::supervise::prior_work::PriorWork;
 use crate::supervise::{brief, retry};
-use crate::wire::redact::redact_command;
 
 const MAX_LISTED: usize = 20;
-const START_TIMEOUT: Duration = Duration::from_secs(20);
 
 fn has_supervisor(session: &Session) -> bool {
     session.ended.is_none() && session.opening.supervisor.is_some_and(process::is_alive)
@@ -34,10 +33,6 @@ fn has_supervisor(session: &Session) -> bool {
 /// What an operator agrees to: this run, whose environment the retry gets, and the kills that it has had so far.
 fn fingerprint(session: &Session) -> Fingerprint {
     session.opening.run.and(Fingerprint::of(format!("{} {}", has_supervisor(session), session.kill_requests.len())))
-}
-
-fn attempt(target: &Target) -> Attempt {
-    Attempt::of(&target.dir, target.session.opening.tenant.as_ref())
 }
 
 pub fn plan(
@@ -95,11 +90,6 @@ fn command(target: &Target, launch: &Launch, without: Without, has_task: bool) -
         link: session.links.last(),
     };
     restart.prepare(&launch.command.iter().map(Into::into).collect::<Vec<_>>())
-}
-
-fn shown(prepared: &Prepared) -> String {
-    let words: Vec<String> = prepared.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-    shell_words::join(redact_command(&words))
 }
 
 fn preview(
@@ -236,8 +226,4 @@ fn claim(
         parcels.iter().for_each(|(path, _)| _ = std::fs::remove_file(path));
     }
     claimed
-}
-
-fn has_started(retry: &SessionDir) -> bool {
-    retry.load().is_ok_and(|session| session.agent.is_some())
 }

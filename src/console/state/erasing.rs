@@ -10,7 +10,7 @@ use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::traffic::Entry;
 
 /// Whether a purge has begun or ended between two snapshots, whoever ran it and on whichever machine.
-pub fn has_purge_between(earlier: &Snapshot, later: &Snapshot) -> bool {
+fn has_purge_between(earlier: &Snapshot, later: &Snapshot) -> bool {
     let Some((before, now)) = earlier.machines.as_ref().zip(later.machines.as_ref()) else {
         return !Arc::ptr_eq(&earlier.audit, &later.audit) && earlier.purges() != later.purges();
     };
@@ -19,9 +19,14 @@ pub fn has_purge_between(earlier: &Snapshot, later: &Snapshot) -> bool {
 }
 
 impl Console {
-    /// Any reply may quote the tenant, so every excerpt goes. The feed brings back those that are still stored.
-    pub(super) fn forget_excerpts(&mut self) {
-        self.lists.pause.iter_mut().for_each(|pause| pause.forget_excerpts());
+    /// Drops every excerpt, since any reply may quote the tenant. The feed brings back those that are still stored.
+    pub(super) fn forget_excerpts_after_purge(&mut self, next: &Snapshot) {
+        if !has_purge_between(&self.lists.snapshot, next) {
+            return;
+        }
+        if let Some(pause) = &mut self.lists.pause {
+            pause.forget_excerpts();
+        }
         match &mut self.page {
             Some((Page::Entry(reader), _)) => {
                 **reader = Reader::new(&Entry { request: None, response: None, ..reader.entry.clone() });

@@ -10,7 +10,6 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 
-use super::names_subject;
 use crate::action::purge::{Subject, remove};
 use crate::domain::event::Event;
 use crate::domain::id::{EntryId, Name};
@@ -132,4 +131,8 @@ pub fn of_stash(folder: &Path, subject: &Subject) -> anyhow::Result<(Option<Line
         writes.contains(&id).then_some("a stashed value")
     })?;
     Ok((lines, mentions))
+}
+
+pub fn names_subject(subject: &Subject, text: &[u8]) -> bool {
+    subject.names.iter().any(|name| naming::in_text(text, name))
 }

@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 use walkdir::WalkDir;
 
-use self::lines::Lines;
+use self::lines::{Lines, names_subject};
 use super::{Holdings, Place, Subject, remove};
 use crate::store::content::{self, naming};
 use crate::store::launch::Attempt;
@@ -25,10 +25,6 @@ struct Found {
     partly: Vec<Lines>,
     warnings: Vec<String>,
     remains: Vec<String>,
-}
-
-fn names_subject(subject: &Subject, text: &[u8]) -> bool {
-    subject.names.iter().any(|name| naming::in_text(text, name))
 }
 
 impl OwnContent<'_> {

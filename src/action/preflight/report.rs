@@ -1,0 +1,87 @@
+//! The results of one server's pre-flight.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use serde::Serialize;
+
+use crate::domain::event::contract::Change;
+use crate::domain::event::detection::Kind;
+use crate::domain::event::policy::{Policy, Response};
+use crate::domain::guard;
+use crate::domain::id::Name;
+use crate::domain::text::count;
+
+#[derive(Debug)]
+pub struct Report {
+    pub server: Name,
+    pub version: Option<Name>,
+    pub protocol: Option<Name>,
+    pub checks: Vec<Check>,
+    pub drift: Vec<Change>,
+    /// How long a run should hold back, for the rate limit's sake.
+    pub wait: Duration,
+}
+
+#[derive(Debug, Serialize)]
+pub struct Check {
+    pub name: &'static str,
+    pub status: Status,
+    pub category: Option<Kind>,
+    /// May quote the server.
+    pub message: String,
+    pub advice: Option<String>,
+    pub incident: Option<PathBuf>,
+}
+
+/// Mildest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Status {
+    Skipped,
+    Ok,
+    Warning,
+    Failed,
+}
+
+impl Status {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Status::Skipped => "skipped",
+            Status::Ok => "ok",
+            Status::Warning => "warning",
+            Status::Failed => "failed",
+        }
+    }
+}
+
+impl Serialize for Status {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_str(self.as_str())
+    }
+}
+
+impl Check {
+    pub(super) fn new(name: &'static str, status: Status, message: impl Into<String>) -> Check {
+        Check { name, status, category: None, message: message.into(), advice: None, incident: None }
+    }
+
+    /// A dead credential stops every run. Drift and a blocked version stop those whose taps would refuse calls.
+    pub fn stops(&self, policy: &Policy) -> bool {
+        let stops = |kind| kind == Kind::Auth || guard::response_to_server_fault(policy, kind) >= Response::Refuse;
+        self.status == Status::Failed && self.category.is_some_and(stops)
+    }
+}
+
+impl Report {
+    pub fn status(&self) -> Status {
+        self.checks.iter().map(|check| check.status).max().unwrap_or(Status::Skipped)
+    }
+
+    /// After its drift was accepted.
+    pub fn accepted(&mut self) {
+        for check in self.checks.iter_mut().filter(|check| check.category == Some(Kind::SchemaDrift)) {
+            *check =
+                Check::new(check.name, Status::Ok, format!("accepted {}", count(self.drift.len() as u64, "change")));
+        }
+    }
+}
