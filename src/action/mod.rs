@@ -12,6 +12,7 @@ mod operator;
 pub mod preflight;
 mod purge;
 mod recover;
+mod resolve;
 mod retire;
 mod review;
 mod rollback;

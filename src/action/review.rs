@@ -68,7 +68,7 @@ pub fn run(context: &Context, target: &Target, approved: bool, by: Actor) -> any
     Ok(Outcome::new(true, summary, Vec::new()))
 }
 
-fn gates_named(context: &Context, server: &Name, tool: &str) -> anyhow::Result<Vec<Gate>> {
+pub fn gates_named(context: &Context, server: &Name, tool: &str) -> anyhow::Result<Vec<Gate>> {
     let mut gates = reviews::gates(&context.state)?;
     gates.retain(|gate| gate.server == *server && gate.tool == tool);
     ensure!(!gates.is_empty(), "there is no gate on {server}/{tool}; `mcpops review gates` lists them");
@@ -76,7 +76,6 @@ fn gates_named(context: &Context, server: &Name, tool: &str) -> anyhow::Result<V
 }
 
 pub fn plan_lift(context: &Context, server: &Name, tool: &str) -> anyhow::Result<Plan> {
-    gates_named(context, server, tool)?;
     let is_configured = context
         .config
         .servers
@@ -96,8 +95,7 @@ pub fn plan_lift(context: &Context, server: &Name, tool: &str) -> anyhow::Result
     })
 }
 
-pub fn lift(context: &Context, server: &Name, tool: &str) -> anyhow::Result<Outcome> {
-    let gates = gates_named(context, server, tool)?;
+pub fn lift(context: &Context, server: &Name, tool: &str, gates: &[Gate]) -> anyhow::Result<Outcome> {
     gates.iter().try_for_each(|gate| reviews::lift(&context.state, gate))?;
     let summary = format!("Lifted the review gate on {server}/{tool}.");
     Ok(Outcome::new(true, summary, Vec::new()))

@@ -65,6 +65,17 @@ fn the_config_rebinds_keys_and_a_clash_names_its_fix() {
 }
 
 #[test]
+fn an_action_logs_its_steps_but_not_its_reason() {
+    let sandbox = Sandbox::new();
+    let _agent = idle_agent(&sandbox, "nightly");
+    sandbox.session_when("nightly", "it runs", |session| session["state"] == "running");
+    sandbox.set_env("MCPOPS_LOG", "debug");
+    let log = sandbox.run(&["hold", "nightly", "--yes", "--reason", "HIDDEN"]).success().stderr;
+    assert_mentions(&log, &["planned", "checked the target", "audited the intent", "verified=true", "the outcome"]);
+    assert!(!log.contains("HIDDEN"), "{log}");
+}
+
+#[test]
 fn a_small_terminal_is_told_the_size_needed() {
     let sandbox = Sandbox::new();
     let mut terminal = Terminal::sized(&sandbox.command(&[]), 50, 10);

@@ -71,7 +71,7 @@ pub fn is_idle(plan: &Plan) -> bool {
 
 /// What a request would do to the configs as they are now.
 #[derive(Default)]
-struct Survey {
+pub struct Survey {
     edits: Vec<(ConfigFile, Rewrite)>,
     unchanged: u64,
     left_alone: Vec<String>,
@@ -79,7 +79,7 @@ struct Survey {
 }
 
 impl Survey {
-    fn take(context: &Context, request: &Request) -> anyhow::Result<Survey> {
+    pub fn take(context: &Context, request: &Request) -> anyhow::Result<Survey> {
         let tap = matches!(request, Request::Install { .. }).then(|| tap(context)).transpose()?;
         let is_asked = matches!(request, Request::Install { tracked: true } | Request::Uninstall { tracked: true });
         let mut survey = Survey::default();
@@ -137,8 +137,7 @@ fn amount(edits: &[&(ConfigFile, Rewrite)], is_install: bool, verbs: [&str; 2]) 
     }
 }
 
-pub fn plan(context: &Context, request: &Request) -> anyhow::Result<Plan> {
-    let survey = Survey::take(context, request)?;
+pub fn plan(request: &Request, survey: &Survey) -> Plan {
     let is_install = matches!(request, Request::Install { .. });
     let (mut lines, mut target) = (Vec::new(), Fingerprint::default());
     for (file, rewrite) in &survey.edits {
@@ -154,7 +153,7 @@ pub fn plan(context: &Context, request: &Request) -> anyhow::Result<Plan> {
     }
     if !survey.left_alone.is_empty() {
         lines.push(Line::Text("Left alone:".into()));
-        lines.extend(survey.left_alone.into_iter().map(Line::Item));
+        lines.extend(survey.left_alone.iter().cloned().map(Line::Item));
     }
     if survey.edits.is_empty() && survey.failures.is_empty() {
         lines.push(Line::Text(match (is_install, survey.unchanged) {
@@ -163,14 +162,13 @@ pub fn plan(context: &Context, request: &Request) -> anyhow::Result<Plan> {
             (true, wrapped) => format!("Nothing to change: {} already wrapped.", count(wrapped, "server")),
         }));
     }
-    lines.extend(survey.failures);
+    lines.extend_from_slice(&survey.failures);
     let edits = Vec::from_iter(&survey.edits);
     let title = if edits.is_empty() { String::new() } else { amount(&edits, is_install, ["Wrap", "Unwrap"]) + "?" };
-    Ok(Plan { request: request.clone(), target, title, lines, consent: Consent::Yes })
+    Plan { request: request.clone(), target, title, lines, consent: Consent::Yes }
 }
 
-pub fn run(context: &Context, request: &Request) -> anyhow::Result<Outcome> {
-    let survey = Survey::take(context, request)?;
+pub fn run(context: &Context, request: &Request, survey: &Survey) -> anyhow::Result<Outcome> {
     let is_install = matches!(request, Request::Install { .. });
     let (mut lines, mut done) = (Vec::new(), Vec::new());
     for edit @ (file, rewrite) in &survey.edits {

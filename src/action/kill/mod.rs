@@ -17,7 +17,7 @@ pub use self::session::{carry_out, is_needed, preview};
 use self::session::{outcome, preview_processes, tree};
 use super::Target;
 use crate::domain::event::Actor;
-use crate::domain::id::Fingerprint;
+use crate::domain::id::{Fingerprint, ProcessId};
 use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Reach, Request};
 use crate::domain::view::summary::Coverage;
@@ -25,7 +25,8 @@ use crate::process::{self, KILL_GRACE};
 use crate::recorder::Recorder;
 use crate::store::Context;
 
-pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<Plan> {
+/// Returns the plan, and the host processes that it ends.
+pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<(Plan, BTreeSet<ProcessId>)> {
     let Target { dir, session, summary } = target;
     let (id, turns) = (&dir.id, turns::preview(session));
     let hosts = (summary.coverage != Coverage::Supervised).then(|| host::roots(context, target));
@@ -60,24 +61,24 @@ pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<
         )));
     }
     lines.extend(turns.into_iter().chain(retry));
-    Ok(Plan {
+    let plan = Plan {
         request: Request::Kill { session: id.clone(), reach },
         target: session.opening.run.and(Fingerprint::of(format!("{hosts:?}"))),
         title: format!("Kill {id}{}?", if hosts.is_empty() { "" } else { " and its host" }),
         lines,
         consent: Consent::Yes,
-    })
+    };
+    Ok((plan, hosts))
 }
 
-pub fn run(context: &Context, target: &Target, reach: Reach, by: Actor) -> anyhow::Result<Outcome> {
+pub fn run(context: &Context, target: &Target, hosts: &BTreeSet<ProcessId>, by: Actor) -> anyhow::Result<Outcome> {
     if target.summary.coverage == Coverage::Supervised {
         return retry::kill_both(context, target, by);
     }
-    let hosts = if reach == Reach::Host { host::roots(context, target)? } else { BTreeSet::new() };
     if target.summary.coverage != Coverage::Observed {
-        return Ok(carry_out(&Recorder::attach_to_kill(context, &target.dir.id)?, &hosts, by));
+        return Ok(carry_out(&Recorder::attach_to_kill(context, &target.dir.id)?, hosts, by));
     }
-    let before = tree(&context.state, &target.session, &hosts);
+    let before = tree(&context.state, &target.session, hosts);
     let turns = turns::interrupt(&target.session.links);
     let survivors = process::terminate(|process| before.members.iter().any(|it| it.id == process.id), KILL_GRACE);
     let ended = (!hosts.is_empty()).then(|| format!("{} ended", count(before.members.len() as u64, "process")));

@@ -6,11 +6,9 @@ use super::session::{listing, terms};
 use crate::domain::id::Fingerprint;
 use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
-use crate::process::{self, KILL_GRACE};
-use crate::store::{StateDir, descendants};
+use crate::process::{self, KILL_GRACE, Process};
 
-pub fn plan(state: &StateDir) -> anyhow::Result<Plan> {
-    let orphans = descendants::orphans(state);
+pub fn plan(orphans: &[Process]) -> anyhow::Result<Plan> {
     ensure!(!orphans.is_empty(), "no orphaned process is known, so there is nothing to kill");
     let lead = Line::Text(format!("Ends {}, left by sessions that have died:", terms(orphans.len())));
     // An orphan's short-lived children come and go, and must not outdate the plan.
@@ -19,13 +17,12 @@ pub fn plan(state: &StateDir) -> anyhow::Result<Plan> {
         request: Request::KillOrphans,
         target: Fingerprint::of(format!("{:?}", heads.map(|head| head.id).collect::<Vec<_>>())),
         title: format!("Kill {}?", count(orphans.len() as u64, "orphaned process")),
-        lines: [vec![lead], listing(&orphans)].concat(),
+        lines: [vec![lead], listing(orphans)].concat(),
         consent: Consent::Yes,
     })
 }
 
-pub fn run(state: &StateDir) -> Outcome {
-    let orphans = descendants::orphans(state);
+pub fn run(orphans: &[Process]) -> Outcome {
     let survivors = process::terminate(|process| orphans.iter().any(|orphan| orphan.id == process.id), KILL_GRACE);
     let summary = match survivors.len() {
         0 => format!("Killed {}, verified gone.", count(orphans.len() as u64, "orphaned process")),

@@ -18,15 +18,14 @@ pub fn pending(context: &Context, server: &Name) -> std::io::Result<Vec<Change>>
     Ok(changes)
 }
 
-pub fn plan(context: &Context, server: &Name) -> anyhow::Result<Plan> {
-    let changes = pending(context, server)?;
+pub fn plan(context: &Context, server: &Name, changes: &[Change]) -> anyhow::Result<Plan> {
     ensure!(!changes.is_empty(), "{server} has no drift to accept");
     Target::ensure_operator_is_outside_all(context)?;
     let breaking = changes.iter().filter(|change| change.is_breaking()).count();
     let effect = Line::Text("These become the baseline, and running taps stop refusing the tools:".to_owned());
     Ok(Plan {
         request: Request::AcceptDrift { server: server.clone() },
-        target: Fingerprint::of(serde_json::to_vec(&changes)?),
+        target: Fingerprint::of(serde_json::to_vec(changes)?),
         title: format!(
             "Accept {} to the tools of {server} ({breaking} breaking)?",
             count(changes.len() as u64, "change")
@@ -36,8 +35,7 @@ pub fn plan(context: &Context, server: &Name) -> anyhow::Result<Plan> {
     })
 }
 
-pub fn run(context: &Context, server: &Name) -> anyhow::Result<Outcome> {
-    let changes = pending(context, server)?;
+pub fn run(context: &Context, server: &Name, changes: &[Change]) -> anyhow::Result<Outcome> {
     for mut file in servers::baselines(&context.state, server)? {
         file.update(|baseline| {
             let drift = servers::drift(context, baseline);
@@ -49,7 +47,7 @@ pub fn run(context: &Context, server: &Name) -> anyhow::Result<Outcome> {
     let verified = pending(context, server)?.is_empty();
     let summary = match verified {
         true => {
-            format!("Accepted for {server}: {}.", crate::domain::event::contract::in_words(&Vec::from_iter(&changes)))
+            format!("Accepted for {server}: {}.", crate::domain::event::contract::in_words(&Vec::from_iter(changes)))
         }
         false => format!("The tools of {server} changed again meanwhile; look at them once more."),
     };

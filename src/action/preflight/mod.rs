@@ -38,8 +38,7 @@ pub fn check(context: &Context, servers: &[Name]) -> Vec<Report> {
     })
 }
 
-pub(super) fn plan(context: &Context, server: Option<&Name>) -> anyhow::Result<Plan> {
-    let servers = chosen(context, server)?;
+pub(super) fn plan(server: Option<&Name>, servers: &[Name]) -> anyhow::Result<Plan> {
     anyhow::ensure!(
         !servers.is_empty(),
         "no server in the config has a command or a url, so there is nothing to check"
@@ -55,8 +54,8 @@ pub(super) fn plan(context: &Context, server: Option<&Name>) -> anyhow::Result<P
     })
 }
 
-pub(super) fn run(context: &Context, server: Option<&Name>) -> anyhow::Result<Outcome> {
-    let reports = check(context, &chosen(context, server)?);
+pub(super) fn run(context: &Context, servers: &[Name]) -> Outcome {
+    let reports = check(context, servers);
     let mut lines = Vec::new();
     for report in &reports {
         lines.push(Line::Text(format!("{}: {}", report.server, report.status().as_str())));
@@ -70,5 +69,5 @@ pub(super) fn run(context: &Context, server: Option<&Name>) -> anyhow::Result<Ou
     let failed = reports.iter().filter(|report| report.status() == Status::Failed).count();
     let summary =
         format!("{} of {} passed the pre-flight.", reports.len() - failed, count(reports.len() as u64, "server"));
-    Ok(Outcome::new(failed == 0, summary, lines))
+    Outcome::new(failed == 0, summary, lines)
 }

@@ -25,4 +25,4 @@ use self::holdings::{Doubt, Holdings, doubt_key};
 use self::place::Place;
 pub use self::plan::{plan, recheck};
 pub use self::run::{REMAINS, run};
-use self::subject::Subject;
+pub use self::subject::Subject;

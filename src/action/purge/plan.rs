@@ -9,9 +9,8 @@ use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Line, Plan, PurgeScope, Request, Uncertain};
 use crate::store::Context;
 
-pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope) -> anyhow::Result<Plan> {
-    let subject = Subject::of(context, tenant, scope)?;
-    let checks::Checks { mut lines, failures, kill } = checks::run(context, &subject, scope)?;
+pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope, subject: &Subject) -> anyhow::Result<Plan> {
+    let checks::Checks { mut lines, failures, kill } = checks::run(context, subject, scope)?;
     if subject.names.len() > 1 {
         lines.push(Line::Text(format!("Covers all its names: {}.", subject.listed())));
     }
@@ -24,7 +23,7 @@ pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope) -> anyhow:
             is_all_empty = false;
             continue;
         };
-        match place.scan(&subject) {
+        match place.scan(subject) {
             Ok(mut holdings) => {
                 for entry in &mut holdings.uncertain {
                     entry.cache.clone_from(&name);
@@ -63,15 +62,14 @@ pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope) -> anyhow:
         false => (format!("{tenant} cannot be purged yet"), Consent::Blocked { remedy: kill.map(Box::new) }),
     };
     let request = Request::Purge { tenant: tenant.clone(), scope };
-    Ok(Plan { request, target: fingerprint(context, &subject), title, lines, consent })
+    Ok(Plan { request, target: fingerprint(context, subject), title, lines, consent })
 }
 
 /// The checks again, just before the run. No scan is needed, since each place spares uncertain entries as it erases.
-pub fn recheck(context: &Context, tenant: &TenantId, scope: &PurgeScope) -> anyhow::Result<Fingerprint> {
-    let subject = Subject::of(context, tenant, scope)?;
-    let failures = checks::run(context, &subject, scope)?.failures;
+pub fn recheck(context: &Context, scope: &PurgeScope, subject: &Subject) -> anyhow::Result<Fingerprint> {
+    let failures = checks::run(context, subject, scope)?.failures;
     ensure!(failures.is_empty(), "nothing was done: {}", failures.join("; "));
-    Ok(fingerprint(context, &subject))
+    Ok(fingerprint(context, subject))
 }
 
 /// What follows a place's heading.

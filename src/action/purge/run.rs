@@ -28,11 +28,11 @@ pub fn run(
     context: &Context,
     tenant: &TenantId,
     scope: &PurgeScope,
+    subject: &Subject,
     by: &Actor,
     reason: Option<&str>,
     progress: &mut dyn FnMut(Progress),
 ) -> anyhow::Result<Outcome> {
-    let subject = Subject::of(context, tenant, scope)?;
     let (id, aliases) = subject.names.split_first().context("the tenant has no name")?;
     let record = Retirement { tenant: id.clone(), aliases: aliases.to_vec(), time: clock::now(), by: by.name().into() };
     if !scope.is_flush {
@@ -48,7 +48,7 @@ pub fn run(
                 progress(Progress { step: place.name(), done, total: scope.entries.max(done) });
             }
         };
-        steps.push(take_step(place.as_ref(), &subject, &mut report, &mut remains));
+        steps.push(take_step(place.as_ref(), subject, &mut report, &mut remains));
     }
 
     let having = |status| steps.iter().filter(|step| step.status == status).count() as u64;

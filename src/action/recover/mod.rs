@@ -148,29 +148,29 @@ fn preview(
 
 pub fn run(
     context: &Context,
-    id: &SessionId,
+    target: &Target,
     planned: Fingerprint,
     without: Without,
     task: Option<&str>,
     instructions: &Instructions,
     by: Actor,
 ) -> anyhow::Result<Outcome> {
-    let target = Target::load(context, id)?;
+    let id = &target.dir.id;
     if target.summary.coverage != Coverage::Supervised {
-        return by_hand::run(context, &target, without, instructions.text());
+        return by_hand::run(context, target, without, instructions.text());
     }
+    let recorder = Recorder::attach(context, id)?;
     ensure!(
-        fingerprint(&target.session) == planned,
+        recorder.read(fingerprint) == planned,
         "{id} has ended or been killed since that plan was made, so nothing was started; look at it again"
     );
-    let recorder = Recorder::attach(context, id)?;
     let edited = matches!(instructions, Instructions::Edited(_)).then(|| instructions.text());
-    let retry = claim(&recorder, &target, without, task, edited)?;
+    let retry = claim(&recorder, target, without, task, edited)?;
     let retry = context.state.session(&retry);
     ensure!(recorder.is_written(), "cannot write the journal of {id}, so nothing was started");
 
     let mut lines = Vec::new();
-    if kill::is_needed(&target) {
+    if kill::is_needed(target) {
         let killed = kill::carry_out(&recorder, &BTreeSet::new(), by);
         ensure!(killed.verified, "{} No retry was started beside them.", killed.summary);
         lines.extend(killed.lines);
@@ -182,8 +182,8 @@ pub fn run(
         }
         _ if retry.exists() => {}
         _ => {
-            detached::start(context, &target, &retry)?;
-            lines.push(Line::Text(format!("Follow its output in {}.", attempt(&target).retry_log().display())));
+            detached::start(context, target, &retry)?;
+            lines.push(Line::Text(format!("Follow its output in {}.", attempt(target).retry_log().display())));
         }
     }
     let (has_started, killer) = (has_started(&retry), recorder.read(|session| session.retry_killer().cloned()));

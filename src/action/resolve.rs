@@ -1,0 +1,98 @@
+//! Resolves a request to its target, once. The plan describes that target, and the run acts on the same value.
+
+use anyhow::bail;
+
+use super::{Target, contain, incident, install, kill, preflight, purge, recover, retire, review, rollback};
+use crate::domain::event::Actor;
+use crate::domain::id::Fingerprint;
+use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
+use crate::store::{Context, descendants};
+
+/// What a run needs besides its target.
+pub struct Execution<'a> {
+    pub by: Actor,
+    pub reason: Option<&'a str>,
+    pub progress: &'a mut dyn FnMut(Progress),
+}
+
+/// Acts on the target that it holds.
+pub type Run<'a> = Box<dyn FnOnce(Execution<'_>) -> anyhow::Result<Outcome> + 'a>;
+
+/// Changes nothing until the run is called.
+pub fn plan<'a>(context: &'a Context, request: &'a Request) -> anyhow::Result<(Plan, Run<'a>)> {
+    Ok(match request {
+        Request::Install { .. } | Request::Uninstall { .. } => {
+            let survey = install::Survey::take(context, request)?;
+            (install::plan(request, &survey), Box::new(move |_| install::run(context, request, &survey)))
+        }
+        Request::Kill { session, reach } => {
+            let target = Target::outline(context, session)?;
+            let (plan, hosts) = kill::plan(context, &target, *reach)?;
+            (plan, Box::new(move |it| kill::run(context, &target, &hosts, it.by)))
+        }
+        Request::KillOrphans => {
+            let orphans = descendants::orphans(&context.state);
+            (kill::orphans::plan(&orphans)?, Box::new(move |_| Ok(kill::orphans::run(&orphans))))
+        }
+        Request::Recover { session, without, task, instructions } => {
+            let (target, task) = (Target::load(context, session)?, task.as_deref());
+            let plan = recover::plan(context, &target, *without, task, instructions)?;
+            let planned = plan.target;
+            (plan, Box::new(move |it| recover::run(context, &target, planned, *without, task, instructions, it.by)))
+        }
+        Request::Contain { session, how } => {
+            let target = contain::target(context, session, how)?;
+            (contain::plan(&target, how)?, Box::new(move |it| contain::run(context, &target, how, it.by)))
+        }
+        Request::Review { session, approve } => {
+            let target = Target::load(context, session)?;
+            (review::plan(&target, *approve)?, Box::new(move |it| review::run(context, &target, *approve, it.by)))
+        }
+        Request::LiftGate { server, tool } => {
+            let gates = review::gates_named(context, server, tool)?;
+            (review::plan_lift(context, server, tool)?, Box::new(move |_| review::lift(context, server, tool, &gates)))
+        }
+        Request::Rollback { session } => {
+            let target = Target::load(context, session)?;
+            (rollback::plan(context, &target)?, Box::new(move |it| rollback::run(context, &target, it.progress)))
+        }
+        Request::Incident { id, how } => {
+            (incident::plan(context, id, how)?, Box::new(move |it| incident::run(context, id, how, &it.by, it.reason)))
+        }
+        Request::Preflight { server } => {
+            let servers = preflight::chosen(context, server.as_ref())?;
+            (preflight::plan(server.as_ref(), &servers)?, Box::new(move |_| Ok(preflight::run(context, &servers))))
+        }
+        Request::AcceptDrift { server } => {
+            let changes = preflight::accept::pending(context, server)?;
+            let plan = preflight::accept::plan(context, server, &changes)?;
+            (plan, Box::new(move |_| preflight::accept::run(context, server, &changes)))
+        }
+        Request::Purge { tenant, scope } => {
+            let subject = purge::Subject::of(context, tenant, scope)?;
+            let plan = purge::plan(context, tenant, scope, &subject)?;
+            (plan, Box::new(move |it| purge::run(context, tenant, scope, &subject, &it.by, it.reason, it.progress)))
+        }
+        Request::Reinstate { tenant } => {
+            let retirement = purge::reinstate::retirement_of(context, tenant)?;
+            let plan = purge::reinstate::plan(tenant, &retirement);
+            (plan, Box::new(move |_| purge::reinstate::run(context, tenant, &retirement)))
+        }
+        Request::RetireMachine { machine, joined_at } => {
+            (retire::plan(context, machine, *joined_at)?, Box::new(move |_| retire::run(context, machine, *joined_at)))
+        }
+        Request::Several(_) | Request::Planned { .. } | Request::FleetWide(_) => {
+            bail!("each part of this action must be planned first")
+        }
+    })
+}
+
+/// The target's fingerprint just before a run, and that run. A purge skips the scan of its plan, which can take minutes.
+pub fn recheck<'a>(context: &'a Context, request: &'a Request) -> anyhow::Result<(Fingerprint, Run<'a>)> {
+    let Request::Purge { tenant, scope } = request else {
+        return plan(context, request).map(|(plan, run)| (plan.target, run));
+    };
+    let subject = purge::Subject::of(context, tenant, scope)?;
+    let current = purge::recheck(context, scope, &subject)?;
+    Ok((current, Box::new(move |it| purge::run(context, tenant, scope, &subject, &it.by, it.reason, it.progress))))
+}
