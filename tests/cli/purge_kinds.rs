@@ -5,7 +5,9 @@ use std::fs;
 use proptest::prelude::*;
 use serde_json::json;
 
-use crate::support::{ANSWERING, Endpoint, McpClient, Sandbox, assert_mentions, detections, through_the_binary};
+use crate::support::{
+    ANSWERING, Endpoint, McpClient, Sandbox, Terminal, assert_mentions, detections, through_the_binary,
+};
 
 const PURGE: [&str; 4] = ["purge", "acme", "--confirm", "acme"];
 const INDEX: &str = "[[caches]]\nname = 'index'\nkind = 'json'\nfile = '~/index.json'\n";
@@ -110,5 +112,30 @@ proptest! {
         let mut files: Vec<_> = files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()).collect();
         files.sort();
         prop_assert_eq!(files, ids);
+    }
+}
+
+#[test]
+fn a_secret_url_that_changes_after_the_plan_stops_the_purge() {
+    let (sandbox, endpoint) = (Sandbox::new(), Endpoint::new());
+    let file = sandbox.write("url", "");
+    let secret = format!("{{ file = {file:?} }}");
+    let http = format!("{}/{{tenant}}/", endpoint.url);
+    let redis = format!("redis+unix://{}/", sandbox.tmp().display());
+    let cases = [
+        (format!("kind = 'http'\nurl = {secret}"), &http),
+        (format!("kind = 'http'\nurl = '{http}'\nverify.url = {secret}"), &http),
+        (format!("kind = 'redis'\nkeys = ['{{tenant}}:*']\nurl = {secret}"), &redis),
+    ];
+    for (cache, url) in cases {
+        sandbox.config(&format!("[[caches]]\nname = 'search'\n{cache}"));
+        sandbox.write("url", format!("{url}staging"));
+        let mut terminal = Terminal::sized(&sandbox.command(&["purge", "acme"]), 200, 50);
+        terminal.wait_for("Type acme");
+        sandbox.write("url", format!("{url}production"));
+        terminal.send("acme\r");
+        terminal.wait_for("has changed since that plan was made");
+        assert_eq!(terminal.wait_exit(), 1);
+        assert!(endpoint.is_idle());
     }
 }

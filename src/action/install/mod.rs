@@ -148,7 +148,7 @@ pub fn plan(request: &Request, survey: &Survey) -> Plan {
         for (label, change) in rewrite.changes() {
             lines.extend(diff::lines(label, change));
             // Not the whole file: Claude Code rewrites its own all the time, and that must not void the consent.
-            target = target.and(Fingerprint::of(format!("{:?} {label} {change:?}", file.real_path)));
+            target = target.and(fingerprint(file, label, change));
         }
     }
     if !survey.left_alone.is_empty() {
@@ -166,6 +166,13 @@ pub fn plan(request: &Request, survey: &Survey) -> Plan {
     let edits = Vec::from_iter(&survey.edits);
     let title = if edits.is_empty() { String::new() } else { amount(&edits, is_install, ["Wrap", "Unwrap"]) + "?" };
     Plan { request: request.clone(), target, title, lines, consent: Consent::Yes }
+}
+
+fn fingerprint(file: &ConfigFile, label: &str, change: &Change) -> Fingerprint {
+    let Change { before, after, changes_codex_home, reason } = change;
+    let path = Fingerprint::of(file.real_path.as_os_str().as_encoded_bytes());
+    let texts = [label, &before.0.join("\0"), &after.0.join("\0"), reason.as_deref().unwrap_or_default()];
+    texts.into_iter().map(Fingerprint::of).fold(path, Fingerprint::and).and(Fingerprint((*changes_codex_home).into()))
 }
 
 pub fn run(context: &Context, request: &Request, survey: &Survey) -> anyhow::Result<Outcome> {

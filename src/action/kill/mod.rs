@@ -14,10 +14,10 @@ use std::collections::BTreeSet;
 use anyhow::{bail, ensure};
 
 pub use self::session::{carry_out, is_needed, preview};
-use self::session::{outcome, preview_processes, tree};
+use self::session::{fingerprint, outcome, preview_processes, tree};
 use super::Target;
 use crate::domain::event::Actor;
-use crate::domain::id::{Fingerprint, ProcessId};
+use crate::domain::id::ProcessId;
 use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Reach, Request};
 use crate::domain::view::summary::Coverage;
@@ -63,7 +63,7 @@ pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<
     lines.extend(turns.into_iter().chain(retry));
     let plan = Plan {
         request: Request::Kill { session: id.clone(), reach },
-        target: session.opening.run.and(Fingerprint::of(format!("{hosts:?}"))),
+        target: session.opening.run.and(fingerprint(hosts.iter().copied())),
         title: format!("Kill {id}{}?", if hosts.is_empty() { "" } else { " and its host" }),
         lines,
         consent: Consent::Yes,

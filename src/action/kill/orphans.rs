@@ -2,8 +2,7 @@
 
 use anyhow::ensure;
 
-use super::session::{listing, terms};
-use crate::domain::id::Fingerprint;
+use super::session::{fingerprint, listing, terms};
 use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::process::{self, KILL_GRACE, Process};
@@ -15,7 +14,7 @@ pub fn plan(orphans: &[Process]) -> anyhow::Result<Plan> {
     let heads = orphans.iter().filter(|orphan| orphans.iter().all(|other| other.id.pid != orphan.parent));
     Ok(Plan {
         request: Request::KillOrphans,
-        target: Fingerprint::of(format!("{:?}", heads.map(|head| head.id).collect::<Vec<_>>())),
+        target: fingerprint(heads.map(|head| head.id)),
         title: format!("Kill {}?", count(orphans.len() as u64, "orphaned process")),
         lines: [vec![lead], listing(orphans)].concat(),
         consent: Consent::Yes,

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::turns;
 use crate::action::{Target, wait_until};
 use crate::domain::event::{Actor, Ending, Event};
-use crate::domain::id::{ProcessId, SessionId};
+use crate::domain::id::{Fingerprint, ProcessId, SessionId};
 use crate::domain::state::session::Session;
 use crate::domain::text::count;
 use crate::domain::view::plan::{Line, Outcome, items};
@@ -80,6 +80,11 @@ pub fn preview_processes(Target { dir, session, summary }: &Target, hosts: &BTre
         lines.push(Line::Warning(warning.to_owned()));
     }
     lines
+}
+
+pub fn fingerprint(processes: impl IntoIterator<Item = ProcessId>) -> Fingerprint {
+    let add = |all: Fingerprint, id: ProcessId| all.and(Fingerprint(id.pid.into())).and(Fingerprint(id.started));
+    processes.into_iter().fold(Fingerprint::default(), add)
 }
 
 pub fn terms(processes: usize) -> String {

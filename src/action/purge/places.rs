@@ -28,6 +28,15 @@ pub fn places<'a>(context: &'a Context, scope: &PurgeScope) -> Vec<Box<dyn Place
     ranked.into_iter().map(|(_, place)| place).collect()
 }
 
+/// Identifies the tenant's names, and the caches' URLs as they read now. The operator adds the config's text, which
+/// holds every other setting, but may only name the file that holds a URL.
 pub fn fingerprint(context: &Context, subject: &Subject) -> Fingerprint {
-    Fingerprint::of(format!("{:?}{:?}", subject.names, context.config.caches))
+    let urls = context.config.caches.iter().flat_map(|cache| match cache {
+        Cache::Redis(cache) => vec![&cache.url],
+        Cache::Http(cache) => [&cache.url.0].into_iter().chain(cache.verify.iter().map(|it| &it.url.0)).collect(),
+        Cache::Mcp(_) | Cache::Command(_) | Cache::Files(_) | Cache::Json(_) | Cache::Sqlite(_) => Vec::new(),
+    });
+    let urls = urls.map(|url| Fingerprint::of(url.reveal().unwrap_or_default()));
+    let names = subject.names.iter().map(|name| Fingerprint::of(name.as_str()));
+    names.chain(urls).fold(Fingerprint::default(), Fingerprint::and)
 }

@@ -16,7 +16,7 @@ pub fn plan(tenant: &TenantId, retirement: &Retirement) -> Plan {
     let names: Vec<&str> = retirement.names().map(TenantId::as_str).collect();
     Plan {
         request: Request::Reinstate { tenant: tenant.clone() },
-        target: Fingerprint::of(format!("{retirement:?}")),
+        target: Fingerprint::of(names.join("\n")).and(Fingerprint::of(retirement.time.0.to_le_bytes())),
         title: format!("Reinstate {tenant}?"),
         lines: vec![Line::Text(format!("Calls may name {} again. What was purged stays gone.", names.join(", ")))],
         consent: Consent::Yes,
