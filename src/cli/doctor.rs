@@ -3,14 +3,8 @@
 use std::process::ExitCode;
 
 use super::{Globals, output};
-use crate::config::{Config, Route};
-use crate::console::Launch;
 use crate::doctor::{self, Finding, Status};
 use crate::domain::text::count;
-use crate::domain::view::paging::{Delivery, Signal};
-use crate::export::paging;
-use crate::fleet;
-use crate::store::{Context, clock, incidents};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
@@ -21,12 +15,8 @@ pub struct Args {
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let mut findings = doctor::examine(&globals.locations())?;
-    if let Ok(context) = globals.context() {
-        findings.extend(check_console(&context.config).into_iter().chain(check_fleet(&context.config)));
-    }
     if args.test_page {
-        findings
-            .extend(test_pages(&globals.context()?).into_iter().map(|finding| Finding { check: "paging", ..finding }));
+        findings.extend(doctor::test_pages(&globals.context()?));
     }
     let printed = if globals.json { output::json(&findings) } else { print(&findings) };
     // A failed check stands even if nobody reads the rest.
@@ -37,52 +27,10 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn check_console(config: &Config) -> Option<Finding> {
-    let mistake = Launch::configure(config, None, false).err()?;
-    let finding = Finding::fail("[console]", format_args!("{mistake:#}"), "correct it, or the console will not open");
-    Some(Finding { check: "console", ..finding })
-}
-
-fn check_fleet(config: &Config) -> Option<Finding> {
-    let finding = match fleet::probe(config.fleet.as_ref()?) {
-        Ok(address) => Finding::ok("NATS", format_args!("{address} takes this login")),
-        Err(error) => {
-            Finding::fail("NATS", format_args!("{error:#}"), "the guards work without it, but the fleet does not")
-        }
-    };
-    Some(Finding { check: "fleet", ..finding })
-}
-
-fn test_pages(context: &Context) -> Vec<Finding> {
-    let (symptom, advice) = ("Someone ran `mcpops doctor --test-page`.".to_owned(), "Nothing is wrong.".to_owned());
-    let notice = incidents::notice(
-        format!("test-{}", clock::now().0),
-        "a test page from mcpops".to_owned(),
-        "test",
-        symptom,
-        advice,
-    );
-    let try_route = |(index, route): (usize, &Route)| {
-        let name = format!("route {} ({})", index + 1, route.kind());
-        match paging::deliver(route, &notice, Signal::Trigger, false) {
-            Delivery::Sent => Finding::ok(name, "it took the test page"),
-            Delivery::Rejected(cause) | Delivery::Failed { cause, .. } => {
-                Finding::fail(name, cause, "check its address and its key")
-            }
-        }
-    };
-    match &context.config.paging.routes[..] {
-        [] => {
-            vec![Finding::fail("test page", "there is no route to send it on", "add [[paging.routes]] to the config")]
-        }
-        routes => routes.iter().enumerate().map(try_route).collect(),
-    }
-}
-
 fn print(findings: &[Finding]) -> std::io::Result<()> {
     let rows = findings.iter().flat_map(|finding| {
         let row =
-            [finding.status.as_str().into(), finding.check.into(), format!("{}: {}", finding.subject, finding.message)];
+            [finding.status.to_string(), finding.check.into(), format!("{}: {}", finding.subject, finding.message)];
         let fix = finding.fix.as_ref().map(|fix| [String::new(), String::new(), format!("  fix: {fix}")]);
         [row].into_iter().chain(fix)
     });

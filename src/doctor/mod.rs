@@ -1,6 +1,7 @@
 //! Checks this machine's set-up, and changes nothing. A check is one function and one line in `CHECKS`.
 
 mod coverage;
+mod finding;
 mod needs;
 mod paging;
 mod servers;
@@ -8,13 +9,12 @@ mod settings;
 mod state;
 
 use std::cell::OnceCell;
-use std::fmt::Display;
 
-use serde::Serialize;
-
+use self::finding::Setup;
+pub use self::finding::{Finding, Status};
+pub use self::paging::test_pages;
 use crate::action::install;
 use crate::config::ConfigError;
-use crate::host::config::{ConfigFile, Place};
 use crate::store::{Context, Locations};
 
 type Check = fn(&Setup) -> Vec<Finding>;
@@ -33,59 +33,9 @@ const CHECKS: &[(&str, Check)] = &[
     ("coverage", coverage::supervised),
     ("coverage", coverage::hosts),
     ("coverage", coverage::live_sessions),
+    ("console", settings::console),
+    ("fleet", settings::fleet),
 ];
-
-/// What the checks look at.
-struct Setup {
-    /// Has the defaults where the config is broken.
-    context: Context,
-    config_error: Option<ConfigError>,
-    host_configs: Vec<(Place, anyhow::Result<ConfigFile>)>,
-    /// Read when first needed, since it takes every live journal.
-    proxy_ports: OnceCell<Vec<u16>>,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Status {
-    Ok,
-    /// It works, but sees or guards less than it could.
-    Warn,
-    Fail,
-}
-
-impl Status {
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Status::Ok => "ok",
-            Status::Warn => "warn",
-            Status::Fail => "FAIL",
-        }
-    }
-}
-
-#[derive(Debug, Serialize)]
-pub struct Finding {
-    pub check: &'static str,
-    pub status: Status,
-    pub subject: String,
-    pub message: String,
-    pub fix: Option<String>,
-}
-
-impl Finding {
-    pub fn ok(subject: impl Display, message: impl Display) -> Finding {
-        Finding { check: "", status: Status::Ok, subject: subject.to_string(), message: message.to_string(), fix: None }
-    }
-
-    fn warn(subject: impl Display, message: impl Display, fix: impl Display) -> Finding {
-        Finding { status: Status::Warn, fix: Some(fix.to_string()), ..Finding::ok(subject, message) }
-    }
-
-    pub fn fail(subject: impl Display, message: impl Display, fix: impl Display) -> Finding {
-        Finding { status: Status::Fail, ..Finding::warn(subject, message, fix) }
-    }
-}
 
 pub fn examine(locations: &Locations) -> Result<Vec<Finding>, ConfigError> {
     let (context, config_error) = match Context::load(locations) {

@@ -4,8 +4,9 @@ use super::{Finding, Setup};
 use crate::config::Route;
 use crate::domain::text::count;
 use crate::domain::view::paging::{Delivery, Signal};
+use crate::export::paging;
 use crate::store::pages::Spooled;
-use crate::store::watch;
+use crate::store::{Context, clock, incidents, watch};
 
 pub fn routes(setup: &Setup) -> Vec<Finding> {
     let (context, routes) = (&setup.context, &setup.context.config.paging.routes);
@@ -40,4 +41,32 @@ pub fn watcher(setup: &Setup) -> Vec<Finding> {
         None if watch::is_running(&setup.context.state) => vec![Finding::ok("mcpops watch", "it is running")],
         None => Vec::new(),
     }
+}
+
+/// Sends a test page on every route.
+pub fn test_pages(context: &Context) -> Vec<Finding> {
+    let (symptom, advice) = ("Someone ran `mcpops doctor --test-page`.".to_owned(), "Nothing is wrong.".to_owned());
+    let notice = incidents::notice(
+        format!("test-{}", clock::now().0),
+        "a test page from mcpops".to_owned(),
+        "test",
+        symptom,
+        advice,
+    );
+    let try_route = |(index, route): (usize, &Route)| {
+        let name = format!("route {} ({})", index + 1, route.kind());
+        match paging::deliver(route, &notice, Signal::Trigger, false) {
+            Delivery::Sent => Finding::ok(name, "it took the test page"),
+            Delivery::Rejected(cause) | Delivery::Failed { cause, .. } => {
+                Finding::fail(name, cause, "check its address and its key")
+            }
+        }
+    };
+    let findings = match &context.config.paging.routes[..] {
+        [] => {
+            vec![Finding::fail("test page", "there is no route to send it on", "add [[paging.routes]] to the config")]
+        }
+        routes => routes.iter().enumerate().map(try_route).collect(),
+    };
+    findings.into_iter().map(|finding| Finding { check: "paging", ..finding }).collect()
 }

@@ -1,9 +1,10 @@
-//! Our own config, and the age of the prices.
+//! The config, with its console keys, its fleet login and the age of its prices.
 
 use chrono::NaiveDate;
 
 use super::{Finding, Setup};
 use crate::config::prices::Prices;
+use crate::console::Launch;
 use crate::store::clock;
 
 const STALE_AFTER_DAYS: i64 = 90;
@@ -18,6 +19,20 @@ pub fn config(setup: &Setup) -> Vec<Finding> {
         (None, Some(path)) => Finding::ok(path.display(), "valid"),
         (None, None) => Finding::ok("no config file", "the defaults apply"),
     }]
+}
+
+pub fn console(setup: &Setup) -> Vec<Finding> {
+    let Err(mistake) = Launch::configure(&setup.context.config, None, false) else { return Vec::new() };
+    vec![Finding::fail("[console]", format_args!("{mistake:#}"), "correct it, or the console will not open")]
+}
+
+pub fn fleet(setup: &Setup) -> Vec<Finding> {
+    Vec::from_iter(setup.context.config.fleet.as_ref().map(|fleet| match crate::fleet::probe(fleet) {
+        Ok(address) => Finding::ok("NATS", format_args!("{address} takes this login")),
+        Err(error) => {
+            Finding::fail("NATS", format_args!("{error:#}"), "the guards work without it, but the fleet does not")
+        }
+    }))
 }
 
 pub fn prices(setup: &Setup) -> Vec<Finding> {
