@@ -4,7 +4,8 @@ mod rebind;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Action {
     Up,
     Down,
@@ -61,13 +62,8 @@ pub enum Action {
 
 impl Action {
     /// Its name in the config, such as `mark_all`. Renaming an action breaks people's configs.
-    pub fn name(self) -> String {
-        let mut name = String::new();
-        for letter in format!("{self:?}").chars() {
-            name.extend((letter.is_uppercase() && !name.is_empty()).then_some('_'));
-            name.push(letter.to_ascii_lowercase());
-        }
-        name
+    pub fn name(self) -> &'static str {
+        self.into()
     }
 
     /// Whether it leads to a plan, and so is refused in a read-only console.

@@ -1,26 +1,32 @@
 //! How many colours a terminal has, and the nearest of them to any other.
 
+use anstyle::{Ansi256Color, AnsiColor, RgbColor};
+use anstyle_lossy::palette::VGA;
+use anstyle_lossy::{rgb_to_ansi, rgb_to_xterm, xterm_to_ansi};
 use ratatui::style::Color;
 
-/// With their VGA values: the real ones are the terminal's secret.
-const BASIC: [(Color, [u8; 3]); 16] = [
-    (Color::Black, [0, 0, 0]),
-    (Color::Red, [170, 0, 0]),
-    (Color::Green, [0, 170, 0]),
-    (Color::Yellow, [170, 85, 0]),
-    (Color::Blue, [0, 0, 170]),
-    (Color::Magenta, [170, 0, 170]),
-    (Color::Cyan, [0, 170, 170]),
-    (Color::Gray, [170, 170, 170]),
-    (Color::DarkGray, [85, 85, 85]),
-    (Color::LightRed, [255, 85, 85]),
-    (Color::LightGreen, [85, 255, 85]),
-    (Color::LightYellow, [255, 255, 85]),
-    (Color::LightBlue, [85, 85, 255]),
-    (Color::LightMagenta, [255, 85, 255]),
-    (Color::LightCyan, [85, 255, 255]),
-    (Color::White, [255, 255, 255]),
-];
+/// The basic colours, by ANSI number. They are matched by their VGA values, since a terminal's own are unknown.
+const BASIC: [Color; 16] = {
+    use Color::*;
+    [
+        Black,
+        Red,
+        Green,
+        Yellow,
+        Blue,
+        Magenta,
+        Cyan,
+        Gray,
+        DarkGray,
+        LightRed,
+        LightGreen,
+        LightYellow,
+        LightBlue,
+        LightMagenta,
+        LightCyan,
+        White,
+    ]
+};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Palette {
@@ -48,28 +54,13 @@ impl Palette {
     }
 
     pub fn nearest(self, colour: Color) -> Option<Color> {
-        match (self, colour) {
-            (Palette::None, _) => None,
-            (Palette::Basic, Color::Indexed(index)) => closest(rgb(index), BASIC),
-            (Palette::Basic, Color::Rgb(red, green, blue)) => closest([red, green, blue], BASIC),
-            (Palette::Indexed, Color::Rgb(red, green, blue)) => {
-                closest([red, green, blue], (16..=255).map(|index| (Color::Indexed(index), rgb(index))))
-            }
-            _ => Some(colour),
-        }
-    }
-}
-
-fn closest(wanted: [u8; 3], known: impl IntoIterator<Item = (Color, [u8; 3])>) -> Option<Color> {
-    let distance = |other: [u8; 3]| wanted.iter().zip(other).map(|(a, b)| u32::from(a.abs_diff(b)).pow(2)).sum::<u32>();
-    known.into_iter().min_by_key(|(_, other)| distance(*other)).map(|(colour, _)| colour)
-}
-
-/// After the basic colours, xterm's palette has a cube of 6 levels and a ramp of greys.
-fn rgb(index: u8) -> [u8; 3] {
-    match index {
-        0..16 => BASIC[usize::from(index)].1,
-        16..232 => [36, 6, 1].map(|step| [0, 95, 135, 175, 215, 255][usize::from((index - 16) / step % 6)]),
-        232.. => [8 + (index - 232) * 10; 3],
+        let basic = |colour: AnsiColor| BASIC[usize::from(Ansi256Color::from_ansi(colour).0)];
+        Some(match (self, colour) {
+            (Palette::None, _) => return None,
+            (Palette::Basic, Color::Indexed(index)) => basic(xterm_to_ansi(Ansi256Color(index), VGA)),
+            (Palette::Basic, Color::Rgb(r, g, b)) => basic(rgb_to_ansi(RgbColor(r, g, b), VGA)),
+            (Palette::Indexed, Color::Rgb(r, g, b)) => Color::Indexed(rgb_to_xterm(RgbColor(r, g, b)).0),
+            _ => colour,
+        })
     }
 }

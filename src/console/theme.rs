@@ -5,6 +5,7 @@ use std::path::Path;
 
 use anyhow::{Context, anyhow, bail};
 use ratatui::style::{Color, Modifier, Style};
+use strum::VariantNames;
 use toml::Spanned;
 
 use super::palette::Palette;
@@ -22,7 +23,8 @@ const BUILT_IN: [(&str, &str); 4] = [
 
 const MAX_FILE_BYTES: u64 = 64 * bounded::KIB;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::EnumString, strum::VariantNames)]
+#[strum(serialize_all = "snake_case")]
 pub enum Role {
     Text,
     Muted,
@@ -41,24 +43,6 @@ pub enum Role {
     JsonLiteral,
 }
 
-const ROLES: [(&str, Role); 15] = [
-    ("text", Role::Text),
-    ("muted", Role::Muted),
-    ("strong", Role::Strong),
-    ("border", Role::Border),
-    ("focus", Role::Focus),
-    ("selected", Role::Selected),
-    ("key", Role::Key),
-    ("ok", Role::Ok),
-    ("info", Role::Info),
-    ("warning", Role::Warning),
-    ("critical", Role::Critical),
-    ("match", Role::Match),
-    ("json_key", Role::JsonKey),
-    ("json_string", Role::JsonString),
-    ("json_literal", Role::JsonLiteral),
-];
-
 impl From<Severity> for Role {
     fn from(severity: Severity) -> Role {
         match severity {
@@ -71,7 +55,7 @@ impl From<Severity> for Role {
 
 #[derive(Clone, Debug)]
 pub struct Theme {
-    styles: [Style; ROLES.len()],
+    styles: [Style; Role::VARIANTS.len()],
     pub is_ascii: bool,
 }
 
@@ -126,11 +110,11 @@ impl Theme {
         })?;
         for (name, words) in entries {
             let line = line(words.span().start);
-            let Some((_, role)) = ROLES.iter().find(|(known, _)| *known == name) else {
-                let meant = nearest(&name, ROLES.map(|(name, _)| name)).unwrap_or_default();
+            let Ok(role) = name.parse::<Role>() else {
+                let meant = nearest(&name, Role::VARIANTS.iter().copied()).unwrap_or_default();
                 bail!("line {line}: there is no role {name:?}; did you mean {meant}?");
             };
-            self.styles[*role as usize] = parse_style(words.get_ref()).with_context(|| format!("line {line}"))?;
+            self.styles[role as usize] = parse_style(words.get_ref()).with_context(|| format!("line {line}"))?;
         }
         Ok(())
     }

@@ -65,10 +65,8 @@ impl Keymap {
 }
 
 fn action_named(name: &str) -> anyhow::Result<Action> {
-    let actions = DEFAULTS.iter().map(|binding| binding.action);
-    actions.clone().find(|action| action.name() == name).with_context(|| {
-        let names: Vec<String> = actions.map(Action::name).collect();
-        let meant = nearest(name, names.iter().map(String::as_str)).unwrap_or_default();
+    name.parse().ok().with_context(|| {
+        let meant = nearest(name, DEFAULTS.iter().map(|binding| binding.action.name())).unwrap_or_default();
         format!("unknown action `{name}`; did you mean `{meant}`?")
     })
 }
