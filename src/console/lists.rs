@@ -4,6 +4,7 @@ use super::filter::Filter;
 use super::keymap::Action;
 use super::list::List;
 use super::pause::Pause;
+use super::screen::Panel;
 use crate::domain::event::Outcome;
 use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId};
 use crate::domain::view::audit::AuditedAction;
@@ -14,42 +15,6 @@ use crate::domain::view::servers::ServerView;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::Summary;
 use crate::domain::view::traffic::{Entry, Item};
-
-/// Each has a view of its own, and the first three also share the first view.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Panel {
-    Sessions,
-    Traffic,
-    Incidents,
-    Servers,
-    Tenants,
-    Audit,
-}
-
-impl Panel {
-    pub const VIEWS: [Panel; 6] =
-        [Panel::Sessions, Panel::Traffic, Panel::Incidents, Panel::Servers, Panel::Tenants, Panel::Audit];
-
-    pub fn name(self) -> &'static str {
-        self.tab().0
-    }
-
-    /// The one that opens its view.
-    pub fn action(self) -> Action {
-        self.tab().1
-    }
-
-    fn tab(self) -> (&'static str, Action) {
-        match self {
-            Panel::Sessions => ("Sessions", Action::Sessions),
-            Panel::Traffic => ("Traffic", Action::Traffic),
-            Panel::Incidents => ("Incidents", Action::Incidents),
-            Panel::Servers => ("Servers", Action::Servers),
-            Panel::Tenants => ("Tenants", Action::Tenants),
-            Panel::Audit => ("Audit", Action::Audit),
-        }
-    }
-}
 
 /// Entries that share a row: one, or the same error several times over.
 #[derive(Clone, Copy, Debug)]

@@ -17,6 +17,7 @@ mod palette;
 mod pause;
 mod reader;
 mod runtime;
+mod screen;
 mod sort;
 mod state;
 #[cfg(test)]

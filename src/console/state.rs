@@ -11,37 +11,16 @@ use super::alarm::Alarm;
 use super::dialogs::{Dialog, InputForm, Step};
 use super::field::Field;
 use super::keymap::{Action, Keymap};
-use super::list::Scroll;
-use super::lists::{Lists, Panel, incident_id};
+use super::lists::{Lists, incident_id};
 use super::message::{Effect, Message, Ticket};
-use super::reader::Reader;
+use super::screen::{Page, Panel, Screen};
 use super::theme::Role;
 use crate::domain::id::{EntryId, SessionId};
 use crate::domain::time::Time;
-use crate::domain::view::incident::Incident;
 use crate::domain::view::plan::Outcome;
 use crate::domain::view::snapshot::{RemoteViewRequest, Snapshot, ViewRequest};
-use crate::domain::view::writes::Radius;
 
 const NOTICE_LIFETIME: Duration = Duration::from_secs(30);
-
-/// A text that fills the screen. An entry or incident is kept, so that it stays readable once the feed drops it.
-pub enum Page {
-    Help,
-    Problems,
-    Details,
-    /// The selected server, tenant or action.
-    Row,
-    Outcome(Outcome),
-    Entry(Box<Reader>),
-    Incident(Box<Incident>),
-    /// `subject` is the id of `session`, or of one of its incidents.
-    Writes {
-        subject: String,
-        session: SessionId,
-        radius: Option<Result<Radius, String>>,
-    },
-}
 
 /// The line above the hints.
 pub struct Notice {
@@ -56,12 +35,7 @@ pub struct Console {
     pub lists: Lists,
     pub has_snapshot: bool,
     pub is_stale: bool,
-    pub view: Panel,
-    /// The one that has the keys. Only the first view has several.
-    pub panel: Panel,
-    /// The selected session and its traffic fill the screen.
-    pub is_zoomed: bool,
-    pub page: Option<(Page, Scroll)>,
+    pub screen: Screen,
     /// The filter, while it is being typed.
     pub prompt: Option<Field>,
     pub dialog: Option<Dialog>,
@@ -89,10 +63,7 @@ impl Console {
             lists: Lists::new(),
             has_snapshot: false,
             is_stale: false,
-            view: Panel::Sessions,
-            panel: Panel::Sessions,
-            is_zoomed: false,
-            page: None,
+            screen: Screen::Overview(Panel::Sessions),
             prompt: None,
             dialog: None,
             notice: None,
@@ -114,7 +85,7 @@ impl Console {
             Message::Input { event, seen } => self.input(&event, seen),
             Message::Snapshot(snapshot) => self.show(*snapshot),
             Message::Surveyed(of, found) => {
-                if let Some((Page::Writes { subject, radius, .. }, _)) = &mut self.page
+                if let Some(Page::Writes { subject, radius, .. }) = self.screen.page_mut()
                     && *subject == of
                 {
                     *radius = Some(found);
@@ -133,7 +104,7 @@ impl Console {
             Message::Finished(ticket, outcome) => self.finish(ticket, outcome),
         }
         // Left where it was, the cursor would hold new incidents out of sight above it.
-        if self.panel != Panel::Incidents {
+        if self.screen.panel() != Panel::Incidents {
             self.lists.step(Panel::Incidents, Action::First);
         }
         self.awaited.take_if(|id| self.lists.select_session(id));
@@ -147,7 +118,7 @@ impl Console {
     fn view_request(&self) -> ViewRequest {
         let remote = self.lists.snapshot.machines.is_some().then(|| RemoteViewRequest {
             incident: self.incident().and_then(|incident| Some((incident.machine.clone()?, incident.key))),
-            overview: matches!(self.view, Panel::Servers | Panel::Tenants | Panel::Audit),
+            overview: matches!(self.screen.tab(), Panel::Servers | Panel::Tenants | Panel::Audit),
         });
         ViewRequest {
             session: self.lists.watched().cloned(),
@@ -165,9 +136,9 @@ impl Console {
         self.forget_excerpts_after_purge(&snapshot);
         self.lists.show(snapshot);
         self.go_to_trouble();
-        match &mut self.page {
-            Some((Page::Entry(reader), _)) => reader.refresh(self.lists.entries().unwrap_or_default()),
-            Some((Page::Incident(shown), _)) => {
+        match self.screen.page_mut() {
+            Some(Page::Entry(reader)) => reader.refresh(self.lists.entries().unwrap_or_default()),
+            Some(Page::Incident(shown)) => {
                 let id = incident_id(shown);
                 if let Some(incident) = self.lists.snapshot.incidents.iter().find(|other| incident_id(other) == id) {
                     incident.clone_into(shown);
@@ -175,10 +146,6 @@ impl Console {
             }
             _ => {}
         }
-    }
-
-    fn open(&mut self, page: Page) {
-        self.page = Some((page, Scroll::default()));
     }
 
     fn dialog_of(&mut self, ticket: Ticket) -> Option<&mut Dialog> {
@@ -208,7 +175,7 @@ impl Console {
 
     fn finish(&mut self, ticket: Ticket, outcome: Outcome) {
         if let Some(step) = self.dialog_of(ticket).map(|dialog| dialog.finished(&outcome)) {
-            self.awaited = outcome.started.clone().filter(|_| self.page.is_none());
+            self.awaited = outcome.started.clone().filter(|_| self.screen.page().is_none());
             self.follow(step);
         }
         self.say(if outcome.verified { Role::Ok } else { Role::Critical }, outcome.summary.clone());

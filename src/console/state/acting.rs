@@ -1,9 +1,9 @@
 //! From a key to a request: what it would act on, and why it cannot.
 
-use super::{Console, Page};
+use super::Console;
 use crate::console::dialogs::{Dialog, InputForm, Step};
 use crate::console::keymap::Action;
-use crate::console::lists::Panel;
+use crate::console::screen::{Page, Panel};
 use crate::domain::event::Without;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::plan::{Containment, Handling, Instructions, PurgeScope, Reach, Request};
@@ -29,7 +29,7 @@ impl Console {
             }
             Err(obstacle) => Some(obstacle),
         };
-        let is_list = self.page.is_none();
+        let is_list = self.screen.page().is_none();
         let refuse = |words: &str| Some(words.to_owned());
         match action {
             _ if action.changes_things() && self.is_read_only => {
@@ -45,10 +45,12 @@ impl Console {
             Action::Recover => for_sessions(Summary::recovery_obstacle),
             Action::Acknowledge | Action::Annotate | Action::Resolve => self.incidents_for(action).err(),
             Action::Preflight | Action::AcceptDrift => self.server_for(action).err(),
-            Action::Sort | Action::Reverse if is_list && self.panel == Panel::Traffic => {
+            Action::Sort | Action::Reverse if is_list && self.screen.panel() == Panel::Traffic => {
                 refuse("the traffic stays in the order in which it came")
             }
-            Action::Mark | Action::MarkAll if is_list && !matches!(self.panel, Panel::Sessions | Panel::Incidents) => {
+            Action::Mark | Action::MarkAll
+                if is_list && !matches!(self.screen.panel(), Panel::Sessions | Panel::Incidents) =>
+            {
                 refuse("only sessions and incidents can be marked")
             }
             _ => None,
@@ -57,11 +59,11 @@ impl Console {
 
     /// The session that the operator is looking at: an incident's own, else the selected one.
     pub fn target(&self) -> Result<&Summary, String> {
-        if let Some((Page::Writes { session, .. }, _)) = &self.page {
+        if let Some(Page::Writes { session, .. }) = self.screen.page() {
             let listed = self.lists.snapshot.session(session).map(|session| &**session);
             return listed.ok_or_else(|| format!("{session} is no longer listed"));
         }
-        match (self.incident(), self.panel) {
+        match (self.incident(), self.screen.panel()) {
             (Some(incident), _) => self.session_of(incident),
             (None, Panel::Sessions | Panel::Traffic) => {
                 self.lists.session().ok_or_else(|| "no session is selected".into())
@@ -73,8 +75,8 @@ impl Console {
     /// The marked sessions, all the live ones of a tenant or a server, or else the one in view. By id.
     fn targets(&self) -> Result<Vec<&Summary>, String> {
         let lists = &self.lists;
-        let is_marking = self.page.is_none() && lists.has_marks(self.panel);
-        let mut all: Vec<&Summary> = match self.panel {
+        let is_marking = self.screen.page().is_none() && lists.has_marks(self.screen.panel());
+        let mut all: Vec<&Summary> = match self.screen.panel() {
             Panel::Sessions if is_marking => lists.marked_sessions().collect(),
             Panel::Incidents if is_marking => {
                 lists.marked_incidents().filter_map(|it| self.session_of(it).ok()).collect()
@@ -92,9 +94,9 @@ impl Console {
     }
 
     pub(super) fn incident(&self) -> Option<&Incident> {
-        match &self.page {
-            Some((Page::Incident(incident), _)) => Some(&**incident),
-            _ => self.lists.incident().filter(|_| self.panel == Panel::Incidents),
+        match self.screen.page() {
+            Some(Page::Incident(incident)) => Some(&**incident),
+            _ => self.lists.incident().filter(|_| self.screen.panel() == Panel::Incidents),
         }
     }
 
@@ -109,7 +111,7 @@ impl Console {
     /// cannot change.
     fn incidents_for(&self, action: Action) -> Result<Vec<&Incident>, String> {
         let all: Vec<&Incident> = match (self.incident(), self.target()) {
-            (Some(_), _) if self.page.is_none() && self.lists.has_marks(Panel::Incidents) => {
+            (Some(_), _) if self.screen.page().is_none() && self.lists.has_marks(Panel::Incidents) => {
                 self.lists.marked_incidents().collect()
             }
             (Some(incident), _) => vec![incident],
@@ -141,7 +143,7 @@ impl Console {
     }
 
     fn server_for(&self, action: Action) -> Result<&ServerView, String> {
-        let server = self.lists.server().filter(|_| self.panel == Panel::Servers);
+        let server = self.lists.server().filter(|_| self.screen.panel() == Panel::Servers);
         let server = server.ok_or_else(|| self.choose_in("a server", Panel::Servers))?;
         let name = &server.name;
         self.lists.snapshot.machine_obstacle(name).map_or(Ok(()), Err)?;
@@ -217,7 +219,7 @@ impl Console {
             ),
             Action::Preflight => Request::Preflight { server: Some(self.server_for(action).ok()?.name.clone()) },
             Action::AcceptDrift => Request::AcceptDrift { server: self.server_for(action).ok()?.name.clone() },
-            Action::Purge if self.panel == Panel::Tenants => {
+            Action::Purge if self.screen.panel() == Panel::Tenants => {
                 Request::Purge { tenant: self.lists.tenants.selected()?.id.clone(), scope: PurgeScope::default() }
             }
             _ => return None,
@@ -228,7 +230,7 @@ impl Console {
     /// that shows none.
     pub(super) fn with_its_reach(&self, request: Request) -> Request {
         let sessions = &self.lists.sessions;
-        let means_all = match self.panel {
+        let means_all = match self.screen.panel() {
             Panel::Tenants => true,
             Panel::Sessions => !sessions.marks().is_empty() && sessions.marks().len() == sessions.len(),
             _ => false,
@@ -237,13 +239,14 @@ impl Console {
             request,
             Request::Kill { .. } | Request::Contain { .. } | Request::Recover { .. } | Request::Several(_)
         );
-        let is_wide = self.lists.snapshot.machines.is_some() && self.page.is_none() && request.noun() == "session";
+        let is_wide =
+            self.lists.snapshot.machines.is_some() && self.screen.page().is_none() && request.noun() == "session";
         if means_all && is_selection && is_wide { Request::FleetWide(request.into()) } else { request }
     }
 
     /// The tool of the call under the cursor, else the one that the session's trouble names.
     fn suspect_tool(&self) -> Option<String> {
-        let entry = self.lists.entry().filter(|_| self.panel == Panel::Traffic);
+        let entry = self.lists.entry().filter(|_| self.screen.panel() == Panel::Traffic);
         if let Some(Item::Call(call, _)) = entry.map(|entry| &entry.item) {
             return Some(call.tool().to_string());
         }

@@ -2,9 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Console, Page};
+use super::Console;
 use crate::console::message::Effect;
 use crate::console::reader::Reader;
+use crate::console::screen::Page;
 use crate::domain::view::machine::Machine;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::traffic::Entry;
@@ -27,11 +28,11 @@ impl Console {
         if let Some(pause) = &mut self.lists.pause {
             pause.forget_excerpts();
         }
-        match &mut self.page {
-            Some((Page::Entry(reader), _)) => {
+        match self.screen.page_mut() {
+            Some(Page::Entry(reader)) => {
                 **reader = Reader::new(&Entry { request: None, response: None, ..reader.entry.clone() });
             }
-            Some((Page::Writes { subject, radius, .. }, _)) => {
+            Some(Page::Writes { subject, radius, .. }) => {
                 *radius = None;
                 self.effects.push(Effect::Survey(subject.clone()));
             }

@@ -1,14 +1,15 @@
 //! What a key does: it goes to a dialog, a text field, a page or a list.
 
 use crossterm::event::{Event, KeyCode, KeyEvent, KeyEventKind, KeyModifiers};
+use strum::VariantArray;
 
-use super::{Console, Page};
+use super::Console;
 use crate::console::clipboard::Clip;
 use crate::console::field::Field;
 use crate::console::keymap::{Action, Mode};
-use crate::console::lists::Panel;
 use crate::console::message::{Effect, Ticket};
 use crate::console::reader::Reader;
+use crate::console::screen::{Page, Panel, Screen};
 use crate::console::theme::Role;
 use crate::domain::id::SessionId;
 use crate::domain::view::incident::Incident;
@@ -35,7 +36,7 @@ impl Console {
             return self.input(&Event::Key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT)), seen);
         }
         (self.awaited, self.sought, self.is_untouched) = (None, None, false);
-        if let (Some((Page::Entry(reader), _)), None) = (&mut self.page, &self.dialog)
+        if let (Some(Page::Entry(reader)), None) = (self.screen.page_mut(), &self.dialog)
             && !matches!(action, Some(Action::Quit | Action::Suspend))
             && reader.input(action, event)
         {
@@ -60,15 +61,15 @@ impl Console {
         match action {
             None => {
                 prompt.edit(event);
-                self.lists.set_filter(self.panel, &prompt.text());
+                self.lists.set_filter(self.screen.panel(), &prompt.text());
             }
             Some(Action::Back) => {
                 self.prompt = None;
-                self.lists.set_filter(self.panel, "");
+                self.lists.set_filter(self.screen.panel(), "");
             }
-            Some(Action::Open | Action::NewLine) if self.lists.filter(self.panel).mistake().is_some() => {}
+            Some(Action::Open | Action::NewLine) if self.lists.filter(self.screen.panel()).mistake().is_some() => {}
             Some(Action::Open | Action::NewLine) => self.prompt = None,
-            Some(motion) => self.lists.step(self.panel, motion),
+            Some(motion) => self.lists.step(self.screen.panel(), motion),
         }
     }
 
@@ -77,7 +78,7 @@ impl Console {
         if let Some(obstacle) = self.obstacle(action) {
             return self.say(Role::Warning, obstacle);
         }
-        if let Some(view) = Panel::VIEWS.into_iter().find(|view| view.action() == action) {
+        if let Some(view) = Panel::VARIANTS.iter().copied().find(|view| view.action() == action) {
             return self.switch(view);
         }
         let target = self.target().map(|session| session.id.clone());
@@ -87,43 +88,45 @@ impl Console {
             (Action::Details, Ok(session)) => {
                 self.reveal(&session);
                 self.chosen_finding = 0;
-                self.open(Page::Details);
+                self.screen.open(Page::Details);
             }
-            (Action::Details, Err(_)) if matches!(self.panel, Panel::Servers | Panel::Tenants | Panel::Audit) => {
-                self.open(Page::Row);
+            (Action::Details, Err(_))
+                if matches!(self.screen.panel(), Panel::Servers | Panel::Tenants | Panel::Audit) =>
+            {
+                self.screen.open(Page::Row);
             }
-            (Action::Next | Action::Previous, Ok(_)) if matches!(self.page, Some((Page::Details, _))) => {
+            (Action::Next | Action::Previous, Ok(_)) if matches!(self.screen.page(), Some(Page::Details)) => {
                 let findings = self.target().map_or(1, |session| session.findings.len().max(1));
                 self.chosen_finding += if action == Action::Next { 1 } else { findings - 1 };
             }
             (Action::Details, Err(obstacle)) => self.say(Role::Warning, obstacle),
             (Action::Evidence, Ok(session)) => self.seek_evidence(&session),
             (Action::LastResult, _) => match self.last_outcome.clone() {
-                Some(outcome) => self.open(Page::Outcome(outcome)),
+                Some(outcome) => self.screen.open(Page::Outcome(outcome)),
                 None => self.say(Role::Warning, "no action has finished in this console yet".to_owned()),
             },
-            (Action::Help, _) if matches!(self.page, Some((Page::Help, _))) => self.page = None,
-            (Action::Help, _) => self.open(Page::Help),
-            (Action::Follow, _) if self.page.is_none() => self.lists.toggle_follow(),
+            (Action::Help, _) if matches!(self.screen.page(), Some(Page::Help)) => self.screen.close_page(),
+            (Action::Help, _) => self.screen.open(Page::Help),
+            (Action::Follow, _) if self.screen.page().is_none() => self.lists.toggle_follow(),
             (Action::Copy, _) => self.copy(),
-            (Action::Problems, _) => self.open(Page::Problems),
-            _ => match &self.page {
-                Some(_) if action == Action::Back => self.page = None,
-                Some((_, scroll)) => scroll.step(action),
-                None => self.navigate(action),
+            (Action::Problems, _) => self.screen.open(Page::Problems),
+            _ => match &self.screen {
+                Screen::Page { .. } if action == Action::Back => self.screen.close_page(),
+                Screen::Page { scroll, .. } => scroll.step(action),
+                _ => self.navigate(action),
             },
         }
     }
 
     /// The search of a call's page, while it is being typed.
     pub fn search(&self) -> Option<&Field> {
-        if let Some((Page::Entry(reader), _)) = &self.page { reader.prompt.as_ref() } else { None }
+        if let Some(Page::Entry(reader)) = self.screen.page() { reader.prompt.as_ref() } else { None }
     }
 
     fn copy(&mut self) {
-        let clip = match (&self.page, self.lists.entry()) {
-            (Some((Page::Entry(reader), _)), _) => Clip::of(&reader.entry, reader.side),
-            (None, Some(entry)) if self.panel == Panel::Traffic => {
+        let clip = match (self.screen.page(), self.lists.entry()) {
+            (Some(Page::Entry(reader)), _) => Clip::of(&reader.entry, reader.side),
+            (None, Some(entry)) if self.screen.panel() == Panel::Traffic => {
                 Clip::of(entry, Side::Response).or_else(|_| Clip::of(entry, Side::Request))
             }
             _ => Err("select a call in the traffic to copy it".to_owned()),
@@ -138,34 +141,36 @@ impl Console {
     }
 
     fn navigate(&mut self, action: Action) {
-        match (action, self.panel) {
-            (Action::Next | Action::Previous, _) if self.is_zoomed => {}
-            (Action::Next | Action::Previous, _) if self.view != Panel::Sessions => self.switch_to_neighbour(action),
+        match (action, self.screen.panel()) {
+            (Action::Next | Action::Previous, _) if matches!(self.screen, Screen::Session) => {}
+            (Action::Next | Action::Previous, _) if matches!(self.screen, Screen::List(_)) => {
+                self.switch_to_neighbour(action)
+            }
             (Action::Next, Panel::Sessions) | (Action::Previous, Panel::Incidents)
                 if self.lists.session().is_some() =>
             {
-                self.panel = Panel::Traffic;
+                self.screen = Screen::Overview(Panel::Traffic);
             }
             (Action::Next, Panel::Incidents) | (Action::Previous, Panel::Traffic | Panel::Incidents) => {
-                self.panel = Panel::Sessions;
+                self.screen = Screen::Overview(Panel::Sessions);
             }
-            (Action::Next | Action::Previous, _) => self.panel = Panel::Incidents,
+            (Action::Next | Action::Previous, _) => self.screen = Screen::Overview(Panel::Incidents),
             (Action::Filter, panel) => self.prompt = Some(Field::line(self.lists.filter(panel).text())),
             (Action::Back, panel) if self.lists.has_marks(panel) => self.lists.step(panel, action),
             (Action::Back, panel) if self.lists.filter(panel).is_set() => self.lists.set_filter(panel, ""),
             (Action::Back, _) => self.switch(Panel::Sessions),
-            (Action::Open, Panel::Servers | Panel::Tenants | Panel::Audit) => self.open(Page::Row),
+            (Action::Open, Panel::Servers | Panel::Tenants | Panel::Audit) => self.screen.open(Page::Row),
             (Action::Open, Panel::Sessions) if self.lists.session().is_some() => {
-                (self.panel, self.is_zoomed) = (Panel::Traffic, true);
+                self.screen = Screen::Session;
             }
             (Action::Open, Panel::Traffic) => {
                 if let Some(entry) = self.lists.entry() {
-                    self.open(Page::Entry(Box::new(Reader::new(entry))));
+                    self.screen.open(Page::Entry(Box::new(Reader::new(entry))));
                 }
             }
             (Action::Open, Panel::Incidents) => {
                 if let Some(incident) = self.lists.incident() {
-                    self.open(Page::Incident(Box::new(incident.clone())));
+                    self.screen.open(Page::Incident(Box::new(incident.clone())));
                 }
             }
             (motion, panel) => self.lists.step(panel, motion),
@@ -173,11 +178,11 @@ impl Console {
     }
 
     fn survey(&mut self, session: SessionId) {
-        let subject = match &self.page {
-            Some((Page::Writes { subject, .. }, _)) => subject.clone(),
+        let subject = match self.screen.page() {
+            Some(Page::Writes { subject, .. }) => subject.clone(),
             _ => self.incident().map_or(session.to_string(), Incident::name),
         };
         self.effects.push(Effect::Survey(subject.clone()));
-        self.open(Page::Writes { subject, session, radius: None });
+        self.screen.open(Page::Writes { subject, session, radius: None });
     }
 }

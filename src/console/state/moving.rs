@@ -1,9 +1,11 @@
 //! Moves between views, and from a detection to its evidence.
 
-use super::{Console, Page};
+use strum::VariantArray;
+
+use super::Console;
 use crate::console::keymap::Action;
-use crate::console::lists::Panel;
 use crate::console::reader::Reader;
+use crate::console::screen::{Page, Panel, Screen};
 use crate::console::theme::Role;
 use crate::domain::id::SessionId;
 use crate::domain::view::summary::{Finding, Summary};
@@ -15,12 +17,12 @@ impl Console {
         if view == Panel::Audit {
             self.lists.step(view, Action::First);
         }
-        (self.view, self.panel, self.is_zoomed, self.page) = (view, view, false, None);
+        self.screen = Screen::of_tab(view);
     }
 
     pub(super) fn switch_to_neighbour(&mut self, action: Action) {
-        let (views, step) = (Panel::VIEWS, if action == Action::Next { 1 } else { Panel::VIEWS.len() - 1 });
-        let current = views.iter().position(|view| *view == self.view).unwrap_or(0);
+        let (views, step) = (Panel::VARIANTS, if action == Action::Next { 1 } else { Panel::VARIANTS.len() - 1 });
+        let current = views.iter().position(|view| *view == self.screen.tab()).unwrap_or(0);
         self.switch(views[(current + step) % views.len()]);
     }
 
@@ -43,14 +45,14 @@ impl Console {
 
     /// Whether the selected session's dossier is on screen.
     pub(super) fn wants_detail(&self) -> bool {
-        self.is_zoomed || matches!(self.page, Some((Page::Details, _)))
+        matches!(self.screen.base(), Screen::Session) || matches!(self.screen.page(), Some(Page::Details))
     }
 
     /// The detection in view: the one chosen among the details, an incident's own, or else the worst.
     pub fn finding(&self) -> Option<&Finding> {
         let findings = &self.target().ok()?.findings;
-        let found = match (&self.page, self.incident()) {
-            (Some((Page::Details, _)), _) => findings.get(self.chosen_finding % findings.len().max(1)),
+        let found = match (self.screen.page(), self.incident()) {
+            (Some(Page::Details), _) => findings.get(self.chosen_finding % findings.len().max(1)),
             (_, Some(incident)) => {
                 findings.iter().find(|finding| incident.category.as_deref() == Some(finding.detection.kind.as_str()))
             }
@@ -68,7 +70,7 @@ impl Console {
         self.sought = evidence;
         if evidence.is_none() {
             self.switch(Panel::Sessions);
-            (self.panel, self.is_zoomed) = (Panel::Traffic, true);
+            self.screen = Screen::Session;
         }
     }
 
@@ -77,7 +79,7 @@ impl Console {
         let Some((entries, id)) = self.lists.entries().zip(self.sought) else { return };
         self.sought = None;
         match entries.iter().find(|entry| entry.id == id).map(Reader::new) {
-            Some(reader) => self.open(Page::Entry(Box::new(reader))),
+            Some(reader) => self.screen.open(Page::Entry(Box::new(reader))),
             None => {
                 let session = self.lists.watched().map(ToString::to_string).unwrap_or_default();
                 let words =

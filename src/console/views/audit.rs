@@ -1,15 +1,27 @@
 //! The audit log, one action a row, and one in full.
 
+use std::cmp::Ordering::Equal;
+
 use ratatui::layout::Rect;
 
 use super::listing::draw_table;
 use crate::console::paint::figures::{self, fact};
 use crate::console::paint::table::{Fit, column};
 use crate::console::paint::{Canvas, Text};
+use crate::console::sort::{Order, Sortable};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::snapshot::Snapshot;
+
+impl Sortable for AuditedAction {
+    const ORDERS: &'static [Order<AuditedAction>] = &[
+        ("time", |_, _| Equal),
+        ("who", |a, b| a.who.cmp(&b.who)),
+        ("action", |a, b| a.action.cmp(&b.action)),
+        ("target", |a, b| a.target.cmp(&b.target)),
+    ];
+}
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let (list, snapshot) = (&console.lists.audit, &console.lists.snapshot);

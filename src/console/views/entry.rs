@@ -2,6 +2,7 @@
 
 use ratatui::layout::Rect;
 
+use super::hints::Hint;
 use super::traffic::{elapsed, role, tenancy};
 use crate::console::keymap::Action;
 use crate::console::paint::figures::{self, fact};
@@ -43,7 +44,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, reader: &Reader, snapshot: &Snapsho
     }
 }
 
-pub fn hints(reader: &Reader) -> Vec<(Action, &'static str)> {
+pub fn hints(reader: &Reader) -> Vec<Hint> {
     let mut hints = match reader.entry.item {
         Item::Turn(_) => return vec![(Action::Back, "back")],
         _ if reader.query.is_empty() => vec![(Action::Back, "back"), (Action::Filter, "search")],

@@ -2,10 +2,11 @@
 
 use ratatui::layout::{Margin, Rect};
 
+use super::{hints, incidents, pages, servers, sessions, tenants, traffic};
 use crate::console::keymap::Action;
-use crate::console::lists::Panel;
 use crate::console::paint::{Canvas, Text, figures, rows, split_left, split_top};
-use crate::console::state::{Console, Page};
+use crate::console::screen::Panel;
+use crate::console::state::Console;
 use crate::console::theme::Role;
 
 const MAX_NOTICE_ROWS: usize = 4;
@@ -18,7 +19,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) -> Rect {
         }
         _ => Vec::new(),
     };
-    if let Some(mistake) = console.prompt.as_ref().and(console.lists.filter(console.panel).mistake()) {
+    if let Some(mistake) = console.prompt.as_ref().and(console.lists.filter(console.screen.panel()).mistake()) {
         notice = figures::marked(Role::Warning, &mistake.to_string()).wrap(usize::from(area.width - 2));
     }
     notice.truncate(MAX_NOTICE_ROWS);
@@ -37,79 +38,15 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) -> Rect {
 }
 
 fn hints(console: &Console, width: usize) -> Text {
-    let hold = if console.releases() { "release" } else { "hold" };
-    let acting = [(Action::Kill, "kill"), (Action::Recover, "recover"), (Action::Hold, hold)];
-    let own: &[(Action, &str)] = match console.panel {
-        Panel::Incidents => {
-            &[(Action::Acknowledge, "ack"), (Action::Annotate, "note"), (Action::Resolve, "resolve"), acting[0]]
-        }
-        Panel::Servers => &[(Action::Preflight, "pre-flight"), (Action::AcceptDrift, "accept"), acting[2]],
-        Panel::Tenants => &[(Action::Purge, "purge"), acting[2], acting[0]],
-        Panel::Sessions | Panel::Traffic | Panel::Audit => &[],
+    let mut hints = match (console.screen.page(), console.screen.panel()) {
+        (Some(page), _) => pages::hints(console, page),
+        (None, Panel::Sessions) => sessions::hints(console),
+        (None, Panel::Traffic) => traffic::hints(console),
+        (None, Panel::Incidents) => incidents::hints(console),
+        (None, Panel::Servers) => hints::of_table(console, &servers::actions(console)),
+        (None, Panel::Tenants) => hints::of_table(console, &tenants::actions(console)),
+        (None, Panel::Audit) => hints::of_table(console, &[]),
     };
-    let mut hints = Vec::new();
-    match &console.page {
-        Some((Page::Entry(reader), _)) => hints.extend(super::entry::hints(reader).into_iter().chain(acting)),
-        Some((page, _)) => {
-            hints.extend([(Action::Back, "back"), (Action::Down, "scroll")]);
-            match page {
-                Page::Writes { .. } => {
-                    hints.extend([(Action::Rollback, "roll back"), (Action::Writes, "refresh"), (Action::Kill, "kill")])
-                }
-                Page::Incident(_) => {
-                    hints.extend(own.iter().chain(&[(Action::Writes, "writes"), (Action::Evidence, "evidence")]))
-                }
-                Page::Row => hints.extend(own),
-                Page::Details => hints.extend([(Action::Next, "detection")].iter().chain(&acting)),
-                _ => {}
-            }
-        }
-        None if console.lists.snapshot.sessions.is_empty() && console.panel == Panel::Sessions => {
-            hints.extend([(Action::Purge, "purge"), (Action::Next, "incidents")]);
-        }
-        None if console.lists.has_marks(console.panel) => {
-            hints.extend([(Action::Back, "unmark"), (Action::Mark, "mark")]);
-            let bulk = [acting[0], acting[2], (Action::Extend, "extend"), (Action::Block, "block"), acting[1]];
-            hints.extend(if own.is_empty() { &bulk } else { own });
-        }
-        None if !matches!(console.panel, Panel::Sessions | Panel::Traffic) => {
-            hints.extend(console.lists.filter(console.panel).is_set().then_some((Action::Back, "clear")));
-            hints.push((Action::Open, "open"));
-            hints.extend(own);
-            hints.extend([(Action::Filter, "filter"), (Action::Sort, "sort")]);
-            if console.panel == Panel::Incidents {
-                hints.extend([(Action::Evidence, "evidence"), (Action::Writes, "writes"), (Action::Mark, "mark")]);
-            }
-        }
-        None => {
-            if console.lists.filter(console.panel).is_set() {
-                hints.push((Action::Back, "clear"));
-            } else if console.panel != Panel::Sessions {
-                hints.push((Action::Back, "back"));
-            }
-            hints.push((Action::Open, "open"));
-            hints.extend(acting);
-            hints.push(if console.panel == Panel::Sessions {
-                (Action::Purge, "purge")
-            } else {
-                (Action::Details, "details")
-            });
-            hints.push((Action::Filter, "filter"));
-            hints.extend(super::traffic::hints(console));
-            hints.extend((!console.is_zoomed && console.view == Panel::Sessions).then_some((Action::Next, "panel")));
-            hints.extend([
-                (Action::Evidence, "evidence"),
-                (Action::Extend, "extend"),
-                (Action::Block, "block"),
-                (Action::Acknowledge, "ack"),
-                (Action::Writes, "writes"),
-            ]);
-            if console.panel == Panel::Sessions {
-                hints.extend([(Action::Details, "details"), (Action::Sort, "sort"), (Action::Mark, "mark")]);
-            }
-            hints.push((Action::Rollback, "roll back"));
-        }
-    }
     let hint = |(action, words): &(Action, &str)| {
         let hint = figures::hint(&console.keymap, *action, words);
         if console.obstacle(*action).is_some() { hint.in_role(Role::Muted) } else { hint }

@@ -1,12 +1,18 @@
 //! Incidents, ours and other systems': the list, and one in full.
 
+use std::cmp::Ordering::Equal;
+
 use ratatui::layout::Rect;
 
+use super::hints::{self, Hint, KILL, MARKING};
 use super::listing::{empty_list, list_note, mark};
-use crate::console::lists::{Panel, incident_id};
+use crate::console::keymap::Action;
+use crate::console::lists::incident_id;
 use crate::console::paint::figures::{self, fact};
 use crate::console::paint::table::{self, Fit, Row, column};
 use crate::console::paint::{Canvas, Text};
+use crate::console::screen::Panel;
+use crate::console::sort::{Order, Sortable};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::text::{bytes, prefix};
@@ -16,9 +22,29 @@ use crate::domain::view::snapshot::Snapshot;
 /// A page is laid out for every frame, so its length is bounded.
 const MAX_BODY_BYTES: usize = 64_000;
 
+impl Sortable for Incident {
+    const ORDERS: &'static [Order<Incident>] = &[
+        ("status", |_, _| Equal),
+        ("severity", |a, b| b.level().cmp(&a.level())),
+        ("time", |a, b| b.time.cmp(&a.time)),
+        ("title", |a, b| a.title.cmp(&b.title)),
+    ];
+}
+
+pub const ACTIONS: [Hint; 4] =
+    [(Action::Acknowledge, "ack"), (Action::Annotate, "note"), (Action::Resolve, "resolve"), KILL];
+
+pub fn hints(console: &Console) -> Vec<Hint> {
+    if console.lists.has_marks(Panel::Incidents) {
+        return [&MARKING[..], &ACTIONS].concat();
+    }
+    let more = vec![(Action::Evidence, "evidence"), (Action::Writes, "writes"), (Action::Mark, "mark")];
+    [hints::of_table(console, &ACTIONS), more].concat()
+}
+
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let (list, snapshot) = (&console.lists.incidents, &console.lists.snapshot);
-    let has_focus = console.panel == Panel::Incidents;
+    let has_focus = console.screen.panel() == Panel::Incidents;
     let inside = canvas.panel(area, "Incidents", list_note(list), has_focus);
     if list.len() == 0 {
         return canvas.line(inside, &empty_list(list, "None."));

@@ -6,6 +6,7 @@ mod details;
 mod entry;
 mod footer;
 mod header;
+mod hints;
 mod incidents;
 mod lineage;
 mod listing;
@@ -25,9 +26,9 @@ use ratatui::layout::Rect;
 
 use super::dialogs;
 use super::keymap::Action;
-use super::lists::Panel;
 use super::message::Ticket;
 use super::paint::{Canvas, Text, figures, rows, split_left, split_top, wrap_all};
+use super::screen::{Panel, Screen};
 use super::state::Console;
 use super::theme::Theme;
 
@@ -56,17 +57,17 @@ fn draw_screen(canvas: &mut Canvas, screen: Rect, console: &Console) {
     header::draw(canvas, top, console);
     let rest = writes::review_banner(canvas, rest, console);
     let body = footer::draw(canvas, rest, console);
-    match &console.page {
-        Some((page, scroll)) => pages::draw(canvas, body, console, page, scroll),
-        None if console.view == Panel::Incidents => draw_with_details(canvas, body, console, incidents::draw),
-        None if console.view == Panel::Servers => draw_with_details(canvas, body, console, servers::draw),
-        None if console.view == Panel::Tenants => draw_with_details(canvas, body, console, tenants::draw),
-        None if console.view == Panel::Audit => draw_with_details(canvas, body, console, audit::draw),
-        None if console.lists.snapshot.sessions.is_empty() => draw_without_sessions(canvas, body, console),
-        None if console.view == Panel::Traffic => draw_traffic(canvas, body, console),
-        None if console.is_zoomed => draw_session(canvas, body, console),
-        None if body.width >= WIDE => draw_wide(canvas, body, console),
-        None => draw_stacked(canvas, body, console),
+    match &console.screen {
+        Screen::Page { page, scroll, .. } => pages::draw(canvas, body, console, page, scroll),
+        Screen::List(Panel::Incidents) => draw_with_details(canvas, body, console, incidents::draw),
+        Screen::List(Panel::Servers) => draw_with_details(canvas, body, console, servers::draw),
+        Screen::List(Panel::Tenants) => draw_with_details(canvas, body, console, tenants::draw),
+        Screen::List(Panel::Audit) => draw_with_details(canvas, body, console, audit::draw),
+        _ if console.lists.snapshot.sessions.is_empty() => draw_without_sessions(canvas, body, console),
+        Screen::List(Panel::Sessions | Panel::Traffic) => draw_traffic(canvas, body, console),
+        Screen::Session => draw_session(canvas, body, console),
+        Screen::Overview(_) if body.width >= WIDE => draw_wide(canvas, body, console),
+        Screen::Overview(_) => draw_stacked(canvas, body, console),
     }
     tabs::draw(canvas, body, console);
     if let Some(dialog) = &console.dialog {
@@ -83,10 +84,10 @@ fn draw_stacked(canvas: &mut Canvas, area: Rect, console: &Console) {
     let lists = &console.lists;
     let room = area.height.saturating_sub(5);
     let cause = (room / 4).clamp(2, 5);
-    let most_incidents = if console.panel == Panel::Incidents { room / 3 } else { room / 7 };
+    let most_incidents = if console.screen.panel() == Panel::Incidents { room / 3 } else { room / 7 };
     let incidents = rows(lists.incidents.len()).min(most_incidents).max(1);
     let shared = room.saturating_sub(cause + incidents);
-    let most_sessions = if console.panel == Panel::Sessions { shared * 2 / 3 } else { shared / 3 };
+    let most_sessions = if console.screen.panel() == Panel::Sessions { shared * 2 / 3 } else { shared / 3 };
     let sessions = rows(lists.sessions.len() + 1).min(most_sessions).max(2);
 
     let (sessions_area, rest) = stack(area, sessions);
@@ -134,13 +135,13 @@ fn draw_traffic(canvas: &mut Canvas, area: Rect, console: &Console) {
 fn draw_with_details(canvas: &mut Canvas, area: Rect, console: &Console, list: fn(&mut Canvas, Rect, &Console)) {
     let Some((title, mut lines)) = pages::row(console) else { return list(canvas, area, console) };
     let lists = &console.lists;
-    let wanted = match console.view {
+    let wanted = match console.screen.tab() {
         Panel::Servers => lists.servers.len() + 1,
         Panel::Tenants => lists.tenants.len() + 1,
         Panel::Audit => usize::MAX,
         _ => lists.incidents.len(),
     };
-    let most = if console.view == Panel::Audit { area.height.saturating_sub(8) } else { area.height / 2 };
+    let most = if console.screen.tab() == Panel::Audit { area.height.saturating_sub(8) } else { area.height / 2 };
     let (list_area, details_area) = stack(area, rows(wanted).max(3).min(most));
     list(canvas, list_area, console);
     let height = usize::from(details_area.height.saturating_sub(2));
@@ -155,10 +156,10 @@ fn draw_with_details(canvas: &mut Canvas, area: Rect, console: &Console, list: f
 
 fn draw_without_sessions(canvas: &mut Canvas, area: Rect, console: &Console) {
     let incidents = rows(console.lists.snapshot.incidents.len());
-    if incidents == 0 && console.panel != Panel::Incidents {
+    if incidents == 0 && console.screen.panel() != Panel::Incidents {
         return welcome::draw(canvas, area, console);
     }
-    let share = if console.panel == Panel::Incidents { area.height / 2 } else { area.height / 5 };
+    let share = if console.screen.panel() == Panel::Incidents { area.height / 2 } else { area.height / 5 };
     let (top, bottom) = stack(area, area.height.saturating_sub(3 + incidents.min(share).max(1)));
     welcome::draw(canvas, top, console);
     incidents::draw(canvas, bottom, console);

@@ -2,12 +2,13 @@
 
 use ratatui::layout::Rect;
 
+use super::hints::{self, Hint, KILL};
 use super::{audit, details, entry, incidents, servers, tenants, writes};
-use crate::console::keymap::Keymap;
+use crate::console::keymap::{Action, Keymap};
 use crate::console::list::Scroll;
-use crate::console::lists::Panel;
 use crate::console::paint::{Canvas, Text, figures, wrap_all};
-use crate::console::state::{Console, Page};
+use crate::console::screen::{Page, Panel};
+use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::text::count;
 use crate::domain::view::snapshot::Snapshot;
@@ -48,10 +49,25 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, page: &Page, scr
     canvas.lines(inside, &lines[window]);
 }
 
+pub fn hints(console: &Console, page: &Page) -> Vec<Hint> {
+    let own = match (page, console.screen.panel()) {
+        (Page::Entry(reader), _) => return [&entry::hints(reader)[..], &hints::on_session(console)].concat(),
+        (Page::Writes { .. }, _) => vec![(Action::Rollback, "roll back"), (Action::Writes, "refresh"), KILL],
+        (Page::Incident(_), _) => {
+            [&incidents::ACTIONS[..], &[(Action::Writes, "writes"), (Action::Evidence, "evidence")]].concat()
+        }
+        (Page::Row, Panel::Servers) => servers::actions(console).into(),
+        (Page::Row, Panel::Tenants) => tenants::actions(console).into(),
+        (Page::Details, _) => [&[(Action::Next, "detection")][..], &hints::on_session(console)].concat(),
+        _ => Vec::new(),
+    };
+    [vec![(Action::Back, "back"), (Action::Down, "scroll")], own].concat()
+}
+
 /// The title and the details of the selected row, in a view that has one list.
 pub fn row(console: &Console) -> Option<(String, Vec<Text>)> {
     let (lists, snapshot) = (&console.lists, &console.lists.snapshot);
-    match console.view {
+    match console.screen.tab() {
         Panel::Incidents => lists.incident().map(|it| (it.name(), incidents::details(it, snapshot))),
         Panel::Servers => lists.server().map(|it| (it.name.to_string(), servers::details(it, console))),
         Panel::Tenants => lists.tenants.selected().map(|it| (it.id.to_string(), tenants::details(it, snapshot))),

@@ -1,12 +1,16 @@
 //! The servers: the list, and one in full with its drift.
 
+use std::cmp::Ordering::Equal;
+
 use ratatui::layout::Rect;
 
+use super::hints::{Hint, hold};
 use super::listing::draw_table;
 use crate::console::keymap::Action;
 use crate::console::paint::figures::{self, fact};
 use crate::console::paint::table::{Fit, column};
 use crate::console::paint::{Canvas, Text};
+use crate::console::sort::{Order, Sortable};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::text::{count, duration};
@@ -14,6 +18,20 @@ use crate::domain::time::Time;
 use crate::domain::view::servers::ServerView;
 
 const MAX_CHANGES: usize = 300;
+
+impl Sortable for ServerView {
+    const ORDERS: &'static [Order<ServerView>] = &[
+        ("trouble", |_, _| Equal),
+        ("calls", |a, b| b.used.calls.cmp(&a.used.calls)),
+        ("error rate", |a, b| b.used.error_rate().unwrap_or(-1.0).total_cmp(&a.used.error_rate().unwrap_or(-1.0))),
+        ("p95", |a, b| b.used.latency(95).cmp(&a.used.latency(95))),
+        ("name", |a, b| a.name.cmp(&b.name)),
+    ];
+}
+
+pub fn actions(console: &Console) -> [Hint; 3] {
+    [(Action::Preflight, "pre-flight"), (Action::AcceptDrift, "accept"), hold(console)]
+}
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let (list, snapshot) = (&console.lists.servers, &console.lists.snapshot);

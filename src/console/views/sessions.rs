@@ -1,11 +1,16 @@
 //! The sessions, worst first. Only the rows in sight are built.
 
+use std::cmp::Ordering::Equal;
+
 use ratatui::layout::Rect;
 
+use super::hints::{self, Hint, KILL, MARKING, MORE_ON_SESSION, RECOVER};
 use super::listing::{empty_list, list_note, mark};
-use crate::console::lists::Panel;
+use crate::console::keymap::Action;
 use crate::console::paint::table::{self, Fit, Row, column};
 use crate::console::paint::{Canvas, Text, figures};
+use crate::console::screen::Panel;
+use crate::console::sort::{Order, Sortable};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::time::Time;
@@ -15,9 +20,37 @@ use crate::domain::view::summary::{Coverage, State, Summary};
 /// From this width on, bars are longer and words are spelled out.
 const ROOMY: u16 = 130;
 
+impl Sortable for Summary {
+    const ORDERS: &'static [Order<Summary>] = &[
+        ("trouble", |_, _| Equal),
+        ("cost", |a, b| b.cost.map(|it| it.amount).cmp(&a.cost.map(|it| it.amount))),
+        ("$/min", |a, b| b.burn.map(|it| it.amount).cmp(&a.burn.map(|it| it.amount))),
+        ("calls", |a, b| b.iterations.cmp(&a.iterations)),
+        ("errors", |a, b| b.errors_in_window.len().cmp(&a.errors_in_window.len())),
+        ("start", |a, b| b.started_at.cmp(&a.started_at)),
+        ("name", |a, b| a.id.cmp(&b.id)),
+    ];
+}
+
+pub fn hints(console: &Console) -> Vec<Hint> {
+    let (hold, purge) = (hints::hold(console), (Action::Purge, "purge"));
+    if console.lists.snapshot.sessions.is_empty() {
+        return vec![purge, (Action::Next, "incidents")];
+    }
+    if console.lists.has_marks(Panel::Sessions) {
+        return [&MARKING[..], &[KILL, hold, (Action::Extend, "extend"), (Action::Block, "block"), RECOVER]].concat();
+    }
+    let mut hints = hints::of_list(console, &[KILL, RECOVER, hold, purge]);
+    hints.push((Action::Next, "panel"));
+    hints.extend(MORE_ON_SESSION);
+    hints.extend([(Action::Details, "details"), (Action::Sort, "sort"), (Action::Mark, "mark")]);
+    hints.push((Action::Rollback, "roll back"));
+    hints
+}
+
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let (list, snapshot) = (&console.lists.sessions, &console.lists.snapshot);
-    let has_focus = console.panel == Panel::Sessions;
+    let has_focus = console.screen.panel() == Panel::Sessions;
     let inside = canvas.panel(area, "Sessions", list_note(list), has_focus);
     let visible = list.visible(inside.height.saturating_sub(1).into());
     let visible: Vec<_> = visible.map(|(index, is_selected)| (&*snapshot.sessions[*index], is_selected)).collect();

@@ -1,9 +1,10 @@
 //! The views and their keys. They stand on the bottom border, so that they cost the first screen no row.
 
 use ratatui::layout::Rect;
+use strum::VariantArray;
 
-use crate::console::lists::Panel;
 use crate::console::paint::{Canvas, Text, rows};
+use crate::console::screen::Panel;
 use crate::console::state::Console;
 use crate::console::theme::Role;
 
@@ -12,14 +13,14 @@ const SHORT_NAME: usize = 3;
 pub fn draw(canvas: &mut Canvas, body: Rect, console: &Console) {
     let tabs = |is_short: bool| {
         let tab = |line: Text, view: Panel| {
-            let (key, name) = (console.keymap.key(view.action()), view.name());
-            if view == console.view {
+            let (key, name) = (console.keymap.key(view.action()), <&str>::from(view));
+            if view == console.screen.tab() {
                 return line.and(Role::Focus, format!("[{key} {name}]"));
             }
             let name = if is_short { &name[..SHORT_NAME] } else { name };
             line.and(Role::Key, format!(" {key}")).and(Role::Muted, format!(" {name} "))
         };
-        Panel::VIEWS.into_iter().fold(Text::default(), tab)
+        Panel::VARIANTS.iter().copied().fold(Text::default(), tab)
     };
     let room = body.width.saturating_sub(2);
     let line = Some(tabs(false)).filter(|line| rows(line.width()) <= room).unwrap_or_else(|| tabs(true));

@@ -1,12 +1,17 @@
 //! The tenants: the list, and one in full.
 
+use std::cmp::Ordering::Equal;
+
 use ratatui::layout::Rect;
 
+use super::hints::{Hint, KILL, hold};
 use super::listing::draw_table;
 use super::sessions;
+use crate::console::keymap::Action;
 use crate::console::paint::figures::{self, fact};
 use crate::console::paint::table::{Fit, column};
 use crate::console::paint::{Canvas, Text};
+use crate::console::sort::{Order, Sortable};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::text::count;
@@ -14,6 +19,19 @@ use crate::domain::view::roster::Tenant;
 use crate::domain::view::snapshot::Snapshot;
 
 const MAX_SESSIONS: usize = 100;
+
+impl Sortable for Tenant {
+    const ORDERS: &'static [Order<Tenant>] = &[
+        ("name", |_, _| Equal),
+        ("cost", |a, b| b.cost.map(|it| it.amount).cmp(&a.cost.map(|it| it.amount))),
+        ("sessions", |a, b| b.sessions.len().cmp(&a.sessions.len())),
+        ("activity", |a, b| b.active_at.cmp(&a.active_at)),
+    ];
+}
+
+pub fn actions(console: &Console) -> [Hint; 3] {
+    [(Action::Purge, "purge"), hold(console), KILL]
+}
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let (list, snapshot) = (&console.lists.tenants, &console.lists.snapshot);

@@ -2,11 +2,13 @@
 
 use ratatui::layout::Rect;
 
+use super::hints::{self, Hint, KILL, MORE_ON_SESSION, RECOVER};
 use super::listing::{empty_list, list_note};
 use crate::console::keymap::Action;
-use crate::console::lists::{Lists, Panel, Run};
+use crate::console::lists::{Lists, Run};
 use crate::console::paint::table::{self, Fit, Row, column};
 use crate::console::paint::{Canvas, Text, figures};
+use crate::console::screen::{Panel, Screen};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::event::Outcome;
@@ -21,7 +23,7 @@ const GIST_BYTES: usize = 1024;
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let lists = &console.lists;
     let list = &lists.traffic;
-    let has_focus = console.panel == Panel::Traffic;
+    let has_focus = console.screen.panel() == Panel::Traffic;
     let position = (has_focus || list.filter.is_set()).then(|| list_note(list));
     let note = Text::spaced([pending(lists), Some(flow(console)), position].into_iter().flatten());
     let inside = canvas.panel(area, "Traffic", note, has_focus);
@@ -55,10 +57,15 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     table::draw(canvas, inside, &columns, list.visible(inside.height.into()).map(row).collect(), has_focus);
 }
 
-/// The keys that work while it has the focus.
-pub fn hints(console: &Console) -> Vec<(Action, &'static str)> {
-    let follow = (Action::Follow, if console.lists.pause.is_some() { "follow" } else { "pause" });
-    if console.panel == Panel::Traffic { vec![follow, (Action::Copy, "copy")] } else { Vec::new() }
+pub fn hints(console: &Console) -> Vec<Hint> {
+    let mut hints = Vec::from_iter((!console.lists.traffic.filter.is_set()).then_some((Action::Back, "back")));
+    hints.extend(hints::of_list(console, &[KILL, RECOVER, hints::hold(console), (Action::Details, "details")]));
+    hints.push((Action::Follow, if console.lists.pause.is_some() { "follow" } else { "pause" }));
+    hints.push((Action::Copy, "copy"));
+    hints.extend(matches!(console.screen, Screen::Overview(_)).then_some((Action::Next, "panel")));
+    hints.extend(MORE_ON_SESSION);
+    hints.push((Action::Rollback, "roll back"));
+    hints
 }
 
 fn flow(console: &Console) -> Text {

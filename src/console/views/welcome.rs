@@ -2,14 +2,14 @@
 
 use ratatui::layout::Rect;
 
-use crate::console::lists::Panel;
 use crate::console::paint::{Canvas, Text, wrap_all};
+use crate::console::screen::Panel;
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::text::count;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
-    let inside = canvas.panel(area, "Sessions", Text::default(), console.panel == Panel::Sessions);
+    let inside = canvas.panel(area, "Sessions", Text::default(), console.screen.panel() == Panel::Sessions);
     if !console.has_snapshot {
         return canvas.line(inside, &Text::of(Role::Muted, "Reading the state directory…"));
     }
