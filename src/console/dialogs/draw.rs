@@ -4,8 +4,9 @@ use ratatui::layout::{Constraint, Rect};
 
 use super::choices::Choices;
 use super::consent::{Form, Question};
+use super::dialog::{Dialog, Stage};
+use super::input_form::InputForm;
 use super::tenant::Picker;
-use super::{Dialog, InputForm, Stage};
 use crate::console::field::Field;
 use crate::console::keymap::{Action, Keymap};
 use crate::console::paint::{Canvas, Text, figures, rows, split_top, wrap_all};
