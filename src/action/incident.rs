@@ -8,6 +8,7 @@ use crate::domain::text::duration;
 use crate::domain::time::Time;
 use crate::domain::view::paging::Signal;
 use crate::domain::view::plan::{Consent, Handling, Line, Outcome, Plan, Request};
+use crate::log::OrLog;
 use crate::store::incident_record::{REMEDIATION, ROOT_CAUSE, Record};
 use crate::store::{Context, clock, incidents, learnings, pages};
 use crate::wire::excerpt;
@@ -74,12 +75,8 @@ pub fn run(context: &Context, id: &str, how: &Handling, by: &Actor, reason: Opti
                     .field("server")
                     .filter(|_| !incidents::is_about_tenants(&record.field("category").unwrap_or_default()))
                 {
-                    _ = learnings::add(
-                        context,
-                        &server,
-                        record.field("tool").as_deref(),
-                        &format!("{section}: {text}"),
-                    );
+                    let (tool, lesson) = (record.field("tool"), format!("{section}: {text}"));
+                    learnings::add(context, &server, tool.as_deref(), &lesson).or_log("save the learning");
                 }
             }
             record.log(&who, &with_reason("resolved"));

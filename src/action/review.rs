@@ -9,6 +9,7 @@ use crate::domain::id::{Fingerprint, Name};
 use crate::domain::state::reviews::Review;
 use crate::domain::verdict::Verdict;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
+use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::Context;
 use crate::store::reviews::{self, Gate};
@@ -59,7 +60,8 @@ pub fn run(context: &Context, target: &Target, approved: bool, by: Actor) -> any
         "someone else has just decided on {id}"
     );
     ensure!(recorder.is_written(), "cannot write the journal of {id}, so its write still waits");
-    _ = std::fs::remove_file(reviews::arguments_path(&target.dir, &target.session, &review.call));
+    let arguments = reviews::arguments_path(&target.dir, &target.session, &review.call);
+    std::fs::remove_file(arguments).or_log("remove the arguments of the review");
     let summary = if approved {
         format!("Approved: {id} goes on writing.")
     } else {

@@ -119,7 +119,11 @@ fn execute_all(operator: &dyn Act, parts: &[Plan], reason: Option<&str>) -> Vec<
             _ = result.map(|result| results[index].set(result));
         }
     };
-    std::thread::scope(|scope| (0..parts.len().min(PARTS_AT_ONCE)).for_each(|_| _ = scope.spawn(work)));
+    std::thread::scope(|scope| {
+        for _ in 0..parts.len().min(PARTS_AT_ONCE) {
+            scope.spawn(work);
+        }
+    });
     results.into_iter().map(|result| result.into_inner().unwrap_or_else(|| bail!("it failed unexpectedly"))).collect()
 }
 

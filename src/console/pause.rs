@@ -21,7 +21,9 @@ impl Pause {
     }
 
     pub fn forget_excerpts(&mut self) {
-        self.entries.iter_mut().for_each(|entry| (entry.request, entry.response) = (None, None));
+        for entry in &mut self.entries {
+            (entry.request, entry.response) = (None, None);
+        }
     }
 
     /// Held rows still take in their replies: a timer must not run on for a call that has ended.

@@ -95,7 +95,7 @@ impl Theme {
     }
 
     /// For bars and charts. A role that stands out by its background would draw a full bar as an empty one.
-    pub fn ink(&self, role: Role) -> Style {
+    pub fn chart_style(&self, role: Role) -> Style {
         let style = self.style(role);
         let fg = if role == Role::Text { style.fg } else { style.bg.or(style.fg) };
         let bg = self.style(Role::Text).bg.unwrap_or(Color::Reset);
@@ -190,7 +190,7 @@ mod tests {
 
     #[test]
     fn bars_are_never_drawn_in_reverse() {
-        let critical = |name| Theme::load(name).unwrap().ink(Role::Critical);
+        let critical = |name| Theme::load(name).unwrap().chart_style(Role::Critical);
         assert!(!critical("colour-blind").add_modifier.contains(Modifier::REVERSED));
         assert_eq!(
             (critical("high-contrast").fg, critical("high-contrast").bg),

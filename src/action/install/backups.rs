@@ -7,6 +7,7 @@ use std::path::PathBuf;
 
 use crate::domain::id::Fingerprint;
 use crate::host::config::{ConfigFile, Place};
+use crate::log::OrLog;
 use crate::store::{StateDir, clock, files};
 
 const ORIGIN: &str = "origin.json";
@@ -34,7 +35,7 @@ pub fn save(state: &StateDir, file: &ConfigFile) -> anyhow::Result<PathBuf> {
     copies.sort();
     // The first is the file as it was before mcpops ever touched it.
     for old in copies.iter().skip(1).rev().skip(COPIES_KEPT - 1) {
-        _ = fs::remove_file(folder.join(old));
+        fs::remove_file(folder.join(old)).or_log("remove an old backup");
     }
     Ok(copy)
 }

@@ -16,6 +16,7 @@ use crate::domain::id::Fingerprint;
 use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::host::config::{self, Change, ConfigFile, Environment, Place, Rewrite, Rules, Tap, Verdict};
+use crate::log::OrLog;
 use crate::store::foreign::{self, Method};
 use crate::store::{Context, Locations, StateDir};
 
@@ -184,7 +185,7 @@ pub fn run(context: &Context, request: &Request, survey: &Survey) -> anyhow::Res
                 lines.push(Line::Text(format!("Backed up {} as {}", file.place.path.display(), copy.display())));
                 done.push(edit);
                 if !is_install && !keeps_a_tap(file, rewrite) {
-                    _ = backups::forget_origin(&context.state, file);
+                    backups::forget_origin(&context.state, file).or_log("forget an unwrapped config");
                 }
             }
             Err(error) => lines.push(untouched(&file.place.path, &error)),

@@ -56,9 +56,9 @@ fn candidates(session: &Session) -> Vec<Process> {
 
 /// The processes of every other live session, whether it has a journal or only a transcript.
 fn others(context: &Context, id: &SessionId, session: &Session) -> Vec<(SessionId, ProcessId)> {
-    let mut history = TranscriptIndex::new(&context.config.prices);
-    history.find_running();
+    let mut transcripts = TranscriptIndex::new(&context.config.prices);
+    transcripts.find_running();
     let is_ours = |other: &SessionId| other == id || session.links.iter().any(|link| link.conversation == *other);
-    let observed = history.running.into_iter().filter(|(other, _)| !is_ours(other));
+    let observed = transcripts.running.into_iter().filter(|(other, _)| !is_ours(other));
     descendants::in_use(&context.state).into_iter().filter(|(other, _)| other != id).chain(observed).collect()
 }

@@ -75,7 +75,7 @@ pub fn preview_processes(Target { dir, session, summary }: &Target, hosts: &BTre
     };
     let mut lines = [vec![Line::Text(effect)], listing(&members)].concat();
     lines.extend(spared.iter().map(|(process, reason)| Line::Text(format!("Spares {process}, as it is {reason}."))));
-    if session.opening.supervisor.is_some_and(|supervisor| dead_controllers(session).any(|lost| lost == supervisor)) {
+    if session.opening.supervisor.is_some_and(|supervisor| dead_controllers(session).any(|dead| dead == supervisor)) {
         let warning = "its supervisor has died, so a process that has since left its parent cannot be found.";
         lines.push(Line::Warning(warning.to_owned()));
     }
@@ -104,24 +104,27 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
         if had_ended == has_ended() { found } else { read() }
     };
     let (before, is_supervised) = (current_tree(), recorder.read(|session| session.opening.supervisor.is_some()));
-    let mut doomed: BTreeSet<ProcessId> = before.members.iter().map(|process| process.id).collect();
+    let mut to_end: BTreeSet<ProcessId> = before.members.iter().map(|process| process.id).collect();
     recorder.record(Event::Killed(by));
     let turns = turns::interrupt(&recorder.read(|session| session.links.clone()));
 
     // No keeper ends a host, so there is nothing to wait for.
     if recorder.is_written() && hosts.is_empty() {
-        let are_servers_gone = || !is_supervised && !doomed.iter().copied().any(process::is_alive);
+        let are_servers_gone = || !is_supervised && !to_end.iter().copied().any(process::is_alive);
         wait_until(TIMEOUT, || {
             let controllers = recorder.read(controllers);
             // On every round, since a suspended agent that wakes and reads the terminal stops its whole group again.
-            controllers.iter().for_each(process::resume);
+            for controller in &controllers {
+                process::resume(controller);
+            }
             controllers.is_empty() || are_servers_gone()
         });
     }
     crate::tap::await_cancelled_tasks(recorder);
-    doomed.extend(current_tree().members.iter().map(|process| process.id));
-    let terminate = || process::terminate(|process| doomed.contains(&process.id), KILL_GRACE);
-    let survivors = if doomed.is_empty() { Vec::new() } else { terminate() };
+    to_end.extend(current_tree().members.iter().map(|process| process.id));
+    let terminate = || process::terminate(|process| to_end.contains(&process.id), KILL_GRACE);
+    let survivors = if to_end.is_empty() { Vec::new() } else { terminate() };
+    tracing::debug!(session = %recorder.dir.id, processes = to_end.len(), survivors = survivors.len(), "killed");
     if is_supervised && recorder.read(|session| session.ended.is_none() && controllers(session).is_empty()) {
         recorder.record(Event::Ended(Ending {
             status: None,
@@ -131,7 +134,7 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
     }
     recorder.leave();
 
-    let processes = count(doomed.len() as u64, "process");
+    let processes = count(to_end.len() as u64, "process");
     let ended = match is_supervised || !hosts.is_empty() {
         true => format!("{processes} ended"),
         false => format!("calls are refused, and {processes} of its servers ended"),

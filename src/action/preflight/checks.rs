@@ -22,7 +22,7 @@ use crate::wire::{backoff, excerpt};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
 
-struct Flight<'a> {
+struct Checker<'a> {
     context: &'a Context,
     name: &'a Name,
     settings: &'a config::Server,
@@ -46,25 +46,25 @@ pub fn run(context: &Context, name: &Name) -> Report {
         wait: Duration::ZERO,
     };
     let stored = Server::open(context, name, Source::default(), credential);
-    let mut flight = Flight { context, name, settings, stored, replies, report };
+    let mut checker = Checker { context, name, settings, stored, replies, report };
     if !settings.is_reachable() {
-        flight.recall_drift();
-        return flight.report;
+        checker.recall_drift();
+        return checker.report;
     }
     // Code that is known to be bad is not run, even to ask it.
-    if flight.blocked_version().is_some() {
-        flight.check_version();
-        return flight.report;
+    if checker.blocked_version().is_some() {
+        checker.check_version();
+        return checker.report;
     }
     match Client::observed(settings, listener) {
-        Ok(client) => flight.check_connected(&client),
-        Err(error) => flight.fail("connection", None, &error),
+        Ok(client) => checker.check_connected(&client),
+        Err(error) => checker.fail("connection", None, &error),
     }
-    flight.check_headroom();
-    flight.report
+    checker.check_headroom();
+    checker.report
 }
 
-impl Flight<'_> {
+impl Checker<'_> {
     fn add(&mut self, name: &'static str, status: Status, message: impl Into<String>) {
         self.report.checks.push(Check::new(name, status, message));
     }
@@ -221,7 +221,7 @@ impl Flight<'_> {
     }
 
     /// Takes in the HTTP replies so far. Returns the last one's status, if it failed, and the delay that it asks for.
-    fn hear(&mut self) -> (Option<u16>, Option<Duration>) {
+    fn read_replies(&mut self) -> (Option<u16>, Option<Duration>) {
         let mut last = (None, None);
         for Heard { status, headers } in self.replies.try_iter() {
             let pairs = || headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
@@ -233,7 +233,7 @@ impl Flight<'_> {
 
     /// Only what the server says decides the category: an expired key can look like any failure.
     fn fail(&mut self, check: &'static str, tool: Option<&Name>, error: &anyhow::Error) {
-        let ((status, stated), words) = (self.hear(), format!("{error:#}"));
+        let ((status, stated), words) = (self.read_replies(), format!("{error:#}"));
         let whole = error.downcast_ref::<ToolError>().map_or(&words, |error| &error.1);
         // Of a file or a program on this machine, "permission denied" is no verdict on a credential.
         let class =
@@ -275,7 +275,7 @@ impl Flight<'_> {
     }
 
     fn check_headroom(&mut self) {
-        self.hear();
+        self.read_replies();
         let (health, now) = (self.stored.health.get().clone(), clock::now());
         self.report.wait = health.pause_left(now, Duration::ZERO).unwrap_or_default();
         match health.current_headroom(now) {

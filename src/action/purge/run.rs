@@ -115,6 +115,7 @@ fn take_step(place: &dyn Place, subject: &Subject, report: &mut dyn FnMut(u64), 
     let rest = uncertain - kept.len() as u64;
     kept.extend((rest > 0).then(|| format!("{rest} more")));
     remains.extend(left.remains);
+    tracing::debug!(erased, uncertain, verified = status == Status::Verified, "purged a place");
     let (cache, unit) = (place.name(), place.unit());
     Step { cache, erased: unit.map(|_| erased), unit, status, remarks: left.warnings, uncertain, kept }
 }

@@ -17,6 +17,7 @@ use crate::domain::state::session::Session;
 use crate::domain::view::plan::{Consent, Instructions, Line, Outcome, Plan, Request, items};
 use crate::domain::view::summary::Coverage;
 use crate::host::{Input, Prepared, Restart};
+use crate::log::OrLog;
 use crate::process;
 use crate::recorder::Recorder;
 use crate::store::launch::{Attempt, Launch, Stdin};
@@ -210,20 +211,21 @@ fn claim(
     instructions: Option<&str>,
 ) -> anyhow::Result<SessionId> {
     let (id, first) = (&target.dir.id, attempt(target));
-    let parcels = [(first.task(recorder.writer()), task), (first.instructions(recorder.writer()), instructions)];
+    let inputs = [(first.task(recorder.writer()), task), (first.instructions(recorder.writer()), instructions)];
     let write =
         |(path, text): &(PathBuf, Option<&str>)| text.map_or(Ok(()), |text| files::replace(path, text.as_bytes()));
-    let claimed =
-        parcels.iter().try_for_each(write).context("cannot hand over the task and the brief").and_then(|()| {
-            retry::request(recorder, without, target.session.kill_requests.len()).with_context(|| {
-                recorder.read(|session| match (&session.recovery, session.kill_requests.last()) {
-                    (None, Some(killer)) => format!("{} has just killed {id}, so nothing was started", killer.by()),
-                    _ => format!("someone else has just recovered {id}"),
-                })
+    let claimed = inputs.iter().try_for_each(write).context("cannot hand over the task and the brief").and_then(|()| {
+        retry::request(recorder, without, target.session.kill_requests.len()).with_context(|| {
+            recorder.read(|session| match (&session.recovery, session.kill_requests.last()) {
+                (None, Some(killer)) => format!("{} has just killed {id}, so nothing was started", killer.by()),
+                _ => format!("someone else has just recovered {id}"),
             })
-        });
+        })
+    });
     if claimed.is_err() {
-        parcels.iter().for_each(|(path, _)| _ = std::fs::remove_file(path));
+        for (path, _) in inputs.iter().filter(|(_, text)| text.is_some()) {
+            std::fs::remove_file(path).or_log("remove an input of the retry");
+        }
     }
     claimed
 }

@@ -22,6 +22,7 @@ use crate::domain::event::ToolRef;
 use crate::domain::id::{Fingerprint, Name, SessionId};
 use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Progress, Request, items};
+use crate::log::OrLog;
 use crate::net::mcp;
 use crate::store::stash::{self, Before, Stashed};
 use crate::store::{Context, writes};
@@ -70,7 +71,9 @@ pub fn plan(context: &Context, target: &Target) -> anyhow::Result<Plan> {
         stashed.iter().any(|write| (&write.before.server, &write.before.write) == (&tool.server, &tool.tool))
     };
     let mut unstashed: BTreeMap<_, u64> = BTreeMap::new();
-    writes::of(dir, None)?.into_iter().for_each(|write| *unstashed.entry(write.tool).or_default() += 1);
+    for write in writes::of(dir, None)? {
+        *unstashed.entry(write.tool).or_default() += 1;
+    }
     unstashed.retain(|tool, _| !is_stashed(tool));
     lines.extend(unstashed.iter().map(|(tool, calls)| {
         Line::Warning(format!("{tool} has no stash, so whatever its {} wrote stays.", count(*calls, "call")))
@@ -93,7 +96,9 @@ pub fn run(context: &Context, target: &Target, progress: &mut dyn FnMut(Progress
     let deadline = Instant::now() + timeouts.max().unwrap_or(Duration::ZERO);
     let (todo, unstashed) = unsettled::wait(&context.config, dir, deadline, progress)?;
     let mut items: HashMap<Item<'_>, Vec<usize>> = HashMap::new();
-    todo.iter().enumerate().for_each(|(index, write)| items.entry(item_key(write)).or_default().push(index));
+    for (index, write) in todo.iter().enumerate() {
+        items.entry(item_key(write)).or_default().push(index);
+    }
 
     let mut restorer = Restorer::new(context, dir, deadline, progress);
     restorer.progress.total = todo.len() as u64;
@@ -124,8 +129,9 @@ pub fn run(context: &Context, target: &Target, progress: &mut dyn FnMut(Progress
             })
         };
         if statuses[index] == Status::Restored {
-            _ = stash::append(&write.file, &stash::Line::Restored(write.before.id));
+            stash::append(&write.file, &stash::Line::Restored(write.before.id)).or_log("mark a write as restored");
         }
+        tracing::debug!(call = write.before.id.0, status = ?statuses[index], "rolled back a write");
         restorer.progress.done += 1;
     }
     Ok(outcome(id, &todo, &statuses, unstashed, failures))

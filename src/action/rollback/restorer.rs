@@ -12,6 +12,7 @@ use super::unsettled;
 use crate::domain::id::Name;
 use crate::domain::text::duration;
 use crate::domain::view::plan::Progress;
+use crate::log::OrLog;
 use crate::net::mcp;
 use crate::store::stash::{self, Before, Fields, Line, Stashed};
 use crate::store::tenants::Retired;
@@ -95,7 +96,7 @@ impl<'a> Restorer<'a> {
         }
         let fields = self.read(write)?;
         if fields != before.fields {
-            _ = stash::append(&write.file, &Line::Mismatch { id: before.id, fields });
+            stash::append(&write.file, &Line::Mismatch { id: before.id, fields }).or_log("record a mismatch");
             bail!(READS_DIFFERENTLY);
         }
         Ok(Status::Restored)

@@ -57,7 +57,7 @@ impl<'a> Connection<'a> {
     /// Call [`Connection::prepare`] first.
     pub fn call(&mut self, tool: &str, arguments: &Map<String, Value>) -> Result<String, Failure> {
         self.last_call = Some(Instant::now());
-        self.replies.1.try_iter().for_each(drop);
+        while self.replies.1.try_recv().is_ok() {}
         let client = self.client.as_ref().context("the connection is closed");
         let result = client.and_then(|client| client.call(tool, arguments.clone()));
         result.with_context(|| format!("{tool} failed")).map_err(|error| self.failure(error))

@@ -7,7 +7,7 @@ use crate::config::Rebinding;
 use crate::domain::text::nearest;
 
 /// Whatever is rebound, there is a way out.
-const WAY_OUT: &str = "ctrl-c";
+const ALWAYS_QUITS: &str = "ctrl-c";
 
 impl Keymap {
     pub fn rebound(rebindings: &[Rebinding]) -> anyhow::Result<Keymap> {
@@ -27,7 +27,7 @@ impl Keymap {
         let (action, name) = (action_named(&rebinding.action)?, &rebinding.action);
         let keys: Vec<String> = rebinding.keys.iter().map(|key| spelling(key)).collect::<Result<_, _>>()?;
         ensure!(!keys.is_empty(), "`{name}` has no key; give it one, or remove the line");
-        let old = self.bound.extract_if(.., |bound| bound.action == action && bound.key != WAY_OUT);
+        let old = self.bound.extract_if(.., |bound| bound.action == action && bound.key != ALWAYS_QUITS);
         let mut modes: Vec<Mode> = Vec::new();
         for Bound { mode, .. } in old {
             modes.extend((!modes.contains(&mode)).then_some(mode));
@@ -56,7 +56,7 @@ impl Keymap {
             let clash = self.bound.iter().find(|other| other.action != action && other.key == ours.key && meets(other));
             if let Some(other) = clash {
                 let (key, name, other) = (&ours.key, action.name(), other.action.name());
-                ensure!(key != WAY_OUT, "{key:?} always quits; choose another key for `{name}`");
+                ensure!(key != ALWAYS_QUITS, "{key:?} always quits; choose another key for `{name}`");
                 bail!("{key:?} would be both `{name}` and `{other}`; choose another key, or rebind `{other}` too");
             }
         }

@@ -73,7 +73,7 @@ impl<'a> Canvas<'a> {
             for cell in (start..x).filter(|_| words.contains(is_chart_mark)) {
                 let cell = &mut self.buffer[(cell, area.y)];
                 if cell.symbol().starts_with(is_chart_mark) {
-                    cell.set_style(self.theme.ink(*role));
+                    cell.set_style(self.theme.chart_style(*role));
                 }
             }
         }

@@ -39,7 +39,9 @@ impl Text {
     }
 
     pub fn in_role(mut self, role: Role) -> Text {
-        self.spans.iter_mut().for_each(|span| span.0 = role);
+        for span in &mut self.spans {
+            span.0 = role;
+        }
         self
     }
 
@@ -112,7 +114,9 @@ impl Text {
 
     fn from_graphemes(indent: usize, graphemes: &[(Role, &str)]) -> Text {
         let mut text = Text::plain(" ".repeat(indent));
-        graphemes.iter().for_each(|(role, grapheme)| text.push(*role, grapheme));
+        for (role, grapheme) in graphemes {
+            text.push(*role, grapheme);
+        }
         text
     }
 

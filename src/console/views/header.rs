@@ -18,7 +18,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     if !console.has_snapshot {
         return canvas.line(area, &Text::spaced(left));
     }
-    left.extend(doubts(console));
+    left.extend(warnings(console));
     left.extend(machines(snapshot));
     let burn = snapshot.burn().map(|burn| Text::plain(format!("{burn}/min")));
     // A fleet's header is longer, and the open incidents, unlike the burn, are in sight below.
@@ -40,15 +40,15 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     canvas.right(room, &Text::spaced(right));
 }
 
-fn doubts(console: &Console) -> Option<Text> {
+fn warnings(console: &Console) -> Option<Text> {
     let snapshot = &console.lists.snapshot;
     let problems = snapshot.problems.len() as u64;
     let dropped = snapshot.sessions.iter().map(|session| session.dropped_records).fold(0, u64::saturating_add);
-    let mut doubts = Vec::new();
-    doubts.extend((problems > 0).then(|| count(problems, "problem")));
-    doubts.extend((dropped > 0).then(|| format!("{dropped} dropped")));
+    let mut warnings = Vec::new();
+    warnings.extend((problems > 0).then(|| count(problems, "problem")));
+    warnings.extend((dropped > 0).then(|| format!("{dropped} dropped")));
     let key = console.keymap.key(Action::Problems);
-    (!doubts.is_empty()).then(|| figures::marked(Role::Warning, &format!("{} ({key})", doubts.join(", "))))
+    (!warnings.is_empty()).then(|| figures::marked(Role::Warning, &format!("{} ({key})", warnings.join(", "))))
 }
 
 fn machines(snapshot: &Snapshot) -> Option<Text> {

@@ -25,7 +25,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let list = &lists.traffic;
     let has_focus = console.screen.panel() == Panel::Traffic;
     let position = (has_focus || list.filter.is_set()).then(|| list_note(list));
-    let note = Text::spaced([pending(lists), Some(flow(console)), position].into_iter().flatten());
+    let note = Text::spaced([pending(lists), Some(follow_note(console)), position].into_iter().flatten());
     let inside = canvas.panel(area, "Traffic", note, has_focus);
     let Some(entries) = lists.listed_entries() else {
         let is_silent = lists.session().is_some_and(|session| session.silent_since.is_some());
@@ -68,7 +68,7 @@ pub fn hints(console: &Console) -> Vec<Hint> {
     hints
 }
 
-fn flow(console: &Console) -> Text {
+fn follow_note(console: &Console) -> Text {
     let key = console.keymap.key(Action::Follow);
     // A filter needs the room.
     let hint = |verb| if console.lists.traffic.filter.is_set() { String::new() } else { format!(" ({key} {verb})") };
@@ -96,7 +96,7 @@ fn cells(entry: &Entry, repeats: usize, snapshot: &Snapshot) -> Vec<Text> {
     let plain = if is_background { Role::Muted } else { Role::Text };
     // What a failed call was told says more than what it asked.
     let gist = match (&entry.item, &entry.response) {
-        (Item::Call(..), Some(words)) if matches!(role, Role::Critical | Role::Warning) => complaint(words),
+        (Item::Call(..), Some(words)) if matches!(role, Role::Critical | Role::Warning) => error_text(words),
         _ => entry.gist(),
     };
     let image = if entry.images().is_some() { "[image] " } else { "" };
@@ -125,7 +125,7 @@ pub fn tenancy(entry: &Entry) -> Option<Text> {
 }
 
 /// An error's own words, without the JSON around them.
-fn complaint(excerpt: &str) -> String {
+fn error_text(excerpt: &str) -> String {
     let reply: serde_json::Value = serde_json::from_str(excerpt).unwrap_or_default();
     ["/content/0/text", "/message"].iter().find_map(|path| reply.pointer(path)?.as_str()).unwrap_or(excerpt).to_owned()
 }

@@ -14,6 +14,7 @@ use crate::action::purge::{Subject, remove};
 use crate::domain::event::Event;
 use crate::domain::id::{EntryId, Name};
 use crate::domain::view::traffic::Side;
+use crate::log::OrLog;
 use crate::store::content::{self, Excerpt, naming};
 use crate::store::lines::{Cursor, skip_hole};
 use crate::store::{Context, SessionDir, files, journal, stash, tenants};
@@ -107,11 +108,12 @@ pub fn of_excerpts(
 fn servers_of_calls(dir: &SessionDir) -> HashMap<EntryId, Name> {
     let mut servers = HashMap::new();
     let Ok(file) = File::open(dir.journal()) else { return servers };
-    _ = journal::read(&file, &mut Cursor::default(), u64::MAX, |record| match &record.event {
+    journal::read(&file, &mut Cursor::default(), u64::MAX, |record| match &record.event {
         Event::Call(call) | Event::Waiting(call) => _ = servers.insert(call.id, call.server.clone()),
         Event::Observed(observed) => _ = servers.insert(observed.0.id, observed.0.server.clone()),
         _ => {}
-    });
+    })
+    .or_log("read the servers of a journal's calls");
     servers
 }
 

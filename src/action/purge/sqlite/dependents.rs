@@ -159,7 +159,9 @@ impl<'a> Finder<'a, '_> {
     fn follow_insert(&mut self, parent: usize, child: usize, write: &'a Write, is_plain: bool) -> anyhow::Result<()> {
         let (source, target) = (self.nodes[parent].table, self.nodes[child].table);
         let values: Vec<&Value> = write.values().iter().filter(|value| target.has(&value.column)).collect();
-        values.iter().for_each(|value| self.find_owner_in(child, write, value));
+        for value in &values {
+            self.find_owner_in(child, write, value);
+        }
         let copies_data = |value: &&Value| value.reads.iter().any(|column| !source.rowid_names.contains(column));
         if is_plain && !values.iter().any(copies_data) {
             return Ok(());

@@ -13,7 +13,9 @@ pub fn is_subject(value: &str, subject: &Subject) -> String {
         let others = list(others.map(|other| literal(other.as_str())));
         // Microsoft's GUIDs store the first three fields with their bytes reversed.
         let mut guid = id.to_be_bytes();
-        [0..4, 4..6, 6..8].into_iter().for_each(|field| guid[field].reverse());
+        for field in [0..4, 4..6, 6..8] {
+            guid[field].reverse();
+        }
         let guid = u128::from_be_bytes(guid);
         format!(
             "{value} IN (x'{id:032x}', x'{guid:032x}') OR {} = '{id:032x}' AND {} NOT IN ({others})",

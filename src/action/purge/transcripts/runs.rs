@@ -15,6 +15,7 @@ use crate::domain::id::{ProcessId, SessionId, TenantId};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::host;
+use crate::log::OrLog;
 use crate::store::journal::{self, Fold, Journal};
 use crate::store::lines::Cursor;
 use crate::store::{self, SessionDir, StateDir, files};
@@ -55,7 +56,7 @@ impl Run {
             }
         }
         // It is no sign of life, and must not make the session young again for retention.
-        _ = journal.file.set_modified(changed);
+        journal.file.set_modified(changed).or_log("restore the time of a journal");
         journal.file.sync_data()
     }
 }
