@@ -2,9 +2,9 @@
 
 use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
 
-/// Whatever can plan an action and then run that plan: this machine, or a fleet.
+/// Plans an action and then runs that plan, on this machine or in a fleet.
 pub trait Act: Send + Sync {
-    /// Changes nothing.
+    /// Describes what the request would do, and changes nothing.
     fn plan(&self, request: &Request) -> anyhow::Result<Plan>;
 
     fn execute(

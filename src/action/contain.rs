@@ -86,7 +86,7 @@ pub fn run(context: &Context, target: &Target, how: &Containment, by: Actor) -> 
     Ok(Outcome::new(true, summary, Vec::new()))
 }
 
-/// With neither limit given, both are doubled.
+/// The session's policy with the new limits. With neither limit given, both are doubled.
 fn extended(target: &Target, how: &Containment) -> anyhow::Result<Policy> {
     let mut policy = target.session.policy().clone();
     match how {

@@ -14,7 +14,7 @@ use crate::store::{Context, clock, incidents, learnings, pages};
 use crate::wire::excerpt;
 
 pub fn plan(context: &Context, id: &str, how: &Handling) -> anyhow::Result<Plan> {
-    // It names a file, so it must be as tame as a session's id.
+    // The id becomes a file name, so it must pass the same check as a session's id.
     let is_ours = id.parse::<SessionId>().is_ok() && incidents::path_of(context, id).exists();
     ensure!(
         is_ours,

@@ -18,7 +18,7 @@ pub struct Operator {
     asker: Option<Asker>,
 }
 
-/// Someone who asks from another machine.
+/// The person who sent a request from another machine, and that request's id.
 #[derive(Clone, Debug)]
 pub struct Asker {
     pub person: Name,
@@ -49,7 +49,7 @@ impl Operator {
     }
 }
 
-/// Whether the config decides what the action does. The parts of an action on several sessions answer for themselves.
+/// Whether the config decides what the action does. An action on several sessions is checked part by part.
 fn depends_on_config(request: &Request) -> bool {
     !matches!(
         request,

@@ -18,7 +18,7 @@ pub struct Execution<'a> {
 /// Acts on the target that it holds.
 pub type Run<'a> = Box<dyn FnOnce(Execution<'_>) -> anyhow::Result<Outcome> + 'a>;
 
-/// Changes nothing until the run is called.
+/// The request's plan, and the run that carries it out. Nothing changes until the run is called.
 pub fn plan<'a>(context: &'a Context, request: &'a Request) -> anyhow::Result<(Plan, Run<'a>)> {
     Ok(match request {
         Request::Install { .. } | Request::Uninstall { .. } => {

@@ -1,4 +1,4 @@
-//! Records on this machine that another has left the fleet for good.
+//! Records on this machine that another machine has left the fleet for good.
 
 use anyhow::Context as _;
 

@@ -12,7 +12,7 @@ use crate::domain::id::{Fingerprint, MachineId};
 use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request, Unreached};
 
-/// Each part that runs has a thread and a few open files.
+/// The most parts that run together, since each takes a thread and a few open files.
 const PARTS_AT_ONCE: usize = 64;
 
 #[derive(Default)]
@@ -55,7 +55,7 @@ fn warning(unreached: &Unreached) -> Line {
     Line::Warning(format!("not covered: {unreached}."))
 }
 
-/// A part that cannot be planned is named and left out, so that it does not delay the others.
+/// Plans each request. One that cannot be planned is named and left out, so that it does not block the others.
 pub fn plan(operator: &dyn Act, requests: &[Request]) -> anyhow::Result<Plan> {
     requests.first().context("no session is selected")?;
     let mut by_machine = BTreeMap::<_, Vec<_>>::new();
@@ -87,7 +87,7 @@ pub fn plan(operator: &dyn Act, requests: &[Request]) -> anyhow::Result<Plan> {
     all.into_plan()
 }
 
-/// The plan of one session or several, changed so that it names these machines too, and ends as incomplete.
+/// Adds unreached machines to a plan, so that the plan names them and its outcome is incomplete.
 pub fn lacking(plan: Plan, mut unreached: Vec<Unreached>) -> Plan {
     if unreached.is_empty() {
         return plan;
@@ -98,7 +98,7 @@ pub fn lacking(plan: Plan, mut unreached: Vec<Unreached>) -> Plan {
             unreached.extend(known);
             parts
         }
-        // It cannot run as it is, and is planned again once it has its answer.
+        // A plan that needs more than a yes cannot be a part. It is planned again once the operator has answered.
         _ if plan.consent != Consent::Yes => return Plan { lines, ..plan },
         _ => vec![plan.clone()],
     };

@@ -1,4 +1,4 @@
-//! The session that an action is for, and whether whoever asks stands outside it.
+//! The session that an action is for, and the check that the command does not run inside that session.
 
 use std::io;
 
@@ -24,7 +24,8 @@ impl Target {
         Target::read(context, id, SessionDir::load)
     }
 
-    /// For a kill or a hold, which must not wait for a long journal. Its counts and costs may be missing.
+    /// Reads only the outline, since a kill or a hold must not wait for a long journal. Counts and costs may be
+    /// missing.
     pub fn outline(context: &Context, id: &SessionId) -> anyhow::Result<Target> {
         Target::read(context, id, SessionDir::outline)
     }
@@ -39,7 +40,7 @@ impl Target {
         Ok(Target { dir, session, summary })
     }
 
-    /// For what loosens a guard of every session.
+    /// Fails if this command runs inside any live session. Actions that loosen a guard of every session need this.
     pub fn ensure_operator_is_outside_all(context: &Context) -> anyhow::Result<()> {
         let live = context.state.maybe_live_ids()?;
         live.iter()
@@ -47,7 +48,7 @@ impl Target {
             .try_for_each(|target| target.ensure_operator_is_outside())
     }
 
-    /// An agent with a shell could otherwise lift its own limits.
+    /// Fails if this command runs inside the session, since an agent with a shell could lift its own limits.
     pub fn ensure_operator_is_outside(&self) -> anyhow::Result<()> {
         let Target { dir, session, .. } = self;
         let members: Vec<_> =

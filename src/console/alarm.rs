@@ -1,4 +1,4 @@
-//! Tells a new critical incident from those that were there already.
+//! Decides when a new critical incident rings the bell.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,12 +11,13 @@ use crate::domain::view::incident::Incident;
 #[derive(Default)]
 pub struct Alarm {
     last: Option<Arc<Vec<Incident>>>,
-    /// Never emptied: a file that is being rewritten goes missing for a moment, and is not new when it returns.
+    /// Every critical incident seen so far. None is forgotten, since a file that is being rewritten is missing for a
+    /// moment.
     known: BTreeSet<Fingerprint>,
 }
 
 impl Alarm {
-    /// However many are new, they share one ring.
+    /// Whether any open critical incident is new since the last snapshot.
     pub fn rings_for(&mut self, incidents: &Arc<Vec<Incident>>) -> bool {
         let last = self.last.replace(Arc::clone(incidents));
         if last.as_ref().is_some_and(|last| Arc::ptr_eq(last, incidents)) {

@@ -6,7 +6,7 @@ use base64::engine::general_purpose::STANDARD;
 use crate::domain::text::{bytes, prefix, printable};
 use crate::domain::view::traffic::{Entry, Side};
 
-/// Well under the sizes at which terminals drop the whole sequence.
+/// The most that is copied, well under the size at which terminals drop the whole sequence.
 const MAX_BYTES: usize = 32_000;
 
 /// Text that is bounded, and harmless when it is pasted into a terminal's editor.

@@ -33,7 +33,7 @@ impl Field {
             Event::Key(key) => match (key.code, key.modifiers - KeyModifiers::SHIFT) {
                 (KeyCode::Char(c), KeyModifiers::NONE) => self.insert(&c.to_string()),
                 (KeyCode::Enter, _) | (KeyCode::Char('j' | 'm'), KeyModifiers::CONTROL) => self.insert("\n"),
-                // As in a shell; the text area would undo instead.
+                // Delete to the line's start, as a shell does. The text area would undo instead.
                 (KeyCode::Char('u'), KeyModifiers::CONTROL) => _ = self.area.delete_line_by_head(),
                 _ => _ = self.area.input(*key),
             },
@@ -41,7 +41,7 @@ impl Field {
         }
     }
 
-    /// The text area draws its own text, so what goes into it must be printable already.
+    /// Inserts text after making it printable, since the text area draws it without going through `Text`.
     fn insert(&mut self, text: &str) {
         let text = text.replace("\r\n", "\n");
         let lines: Vec<_> = text.split(['\n', '\r']).map(printable).collect();

@@ -1,4 +1,4 @@
-//! A list's filter while people type it: half a term must not empty the list.
+//! A list's filter. A half-typed term is ignored, so that it does not empty the list.
 
 use crate::domain::id::TenantId;
 use crate::domain::time::Time;
@@ -19,7 +19,7 @@ impl Filter {
         self.terms.text()
     }
 
-    /// Only the terms before it are in force.
+    /// The first invalid term. Only the terms before it apply.
     pub fn mistake(&self) -> Option<&Mistake> {
         self.mistake.as_ref()
     }

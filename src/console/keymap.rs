@@ -101,7 +101,8 @@ const fn bind(modes: &'static [Mode], keys: &'static [&'static str], action: Act
     Binding { modes, keys, action, help }
 }
 
-/// In the order of the help page. A binding without help adds keys to an action that has some.
+/// The default keys, in the order of the help page. A binding without help adds keys to an action that is listed
+/// already.
 const DEFAULTS: &[Binding] = &[
     bind(BROWSE, &["x"], Action::Kill, "kill the selected session, after showing the plan"),
     bind(BROWSE, &["r"], Action::Recover, "recover it: one fresh attempt on half the limits"),
@@ -214,7 +215,7 @@ impl Keymap {
     /// Each action with its keys, and what it does.
     pub fn help(&self) -> impl Iterator<Item = (Action, String, &str)> {
         DEFAULTS.iter().filter(|binding| !binding.help.is_empty()).map(|binding| {
-            // An action's keys differ by mode; those of its first mode stand for it.
+            // An action's keys differ by mode, so the help shows those of its first mode.
             let own =
                 self.bound.iter().filter(|bound| (bound.action, bound.mode) == (binding.action, binding.modes[0]));
             (binding.action, own.map(|bound| bound.key.as_str()).collect::<Vec<_>>().join(" "), binding.help)

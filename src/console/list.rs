@@ -1,6 +1,6 @@
 //! Positions on screen: a list whose cursor follows an id, and a scrolled text.
 //!
-//! Only drawing knows how many rows fit, so it leaves that in cells for the next key to use.
+//! Only drawing knows how many rows fit, so it stores that number in a `Cell` for the next key to use.
 
 use std::cell::Cell;
 use std::collections::BTreeSet;
@@ -12,7 +12,7 @@ use super::sort::{Sort, Sortable};
 use crate::domain::time::Time;
 use crate::domain::view::filter::Filterable;
 
-/// The window on a longer run of rows.
+/// The visible part of a longer list of rows.
 #[derive(Debug, Default)]
 pub struct Scroll {
     top: Cell<usize>,
@@ -52,7 +52,7 @@ impl Scroll {
     }
 }
 
-/// The rows that pass a filter, each with an id and what finds it in the snapshot.
+/// The rows that pass a filter. Each has an id, and a value that locates it in the snapshot.
 pub struct List<Id, Row = usize> {
     pub filter: Filter,
     pub sort: Sort,
@@ -88,8 +88,8 @@ impl<Id: Ord + Clone, Row> List<Id, Row> {
         self.replace(items.into_iter().map(|(place, item)| row(place, item)).collect());
     }
 
-    /// The cursor keeps its id. If that has gone, it goes to the first row. A row that is not listed loses its
-    /// mark, so that nothing hidden is acted on.
+    /// Replaces the rows. The cursor stays on its id, or moves to the first row if that is gone. A row that is no
+    /// longer listed loses its mark, so that no action hits a hidden row.
     pub fn replace(&mut self, rows: Vec<(Id, Row)>) {
         let kept = self.rows.get(self.index).and_then(|(selected, _)| rows.iter().position(|(id, _)| id == selected));
         self.index = if self.is_following { rows.len().saturating_sub(1) } else { kept.unwrap_or(0) };
@@ -97,7 +97,7 @@ impl<Id: Ord + Clone, Row> List<Id, Row> {
         self.rows = rows;
     }
 
-    /// Whether there is such a row.
+    /// Moves the cursor to the row with this id, and returns whether there is one.
     pub fn select(&mut self, wanted: &Id) -> bool {
         self.rows.iter().position(|(id, _)| id == wanted).map(|index| self.index = index).is_some()
     }
@@ -148,7 +148,7 @@ impl<Id: Ord + Clone, Row> List<Id, Row> {
         self.is_following
     }
 
-    /// Counted from 1.
+    /// The cursor's position, counted from 1.
     pub fn position(&self) -> usize {
         self.rows.len().min(self.index + 1)
     }

@@ -28,14 +28,14 @@ pub struct Lists {
     pub servers: List<Name>,
     pub tenants: List<TenantId, Tenant>,
     pub audit: List<u64>,
-    /// The lists of the other views are not kept up to date while they are out of sight.
+    /// The open tab. The server, tenant and audit lists are rebuilt only while their tab is open.
     view: Panel,
     pub sessions: List<SessionId>,
     pub traffic: List<EntryId, Run>,
     pub incidents: List<Fingerprint>,
     /// Set whenever the traffic is not being followed.
     pub pause: Option<Pause>,
-    /// Whose traffic is listed.
+    /// The session whose traffic is listed.
     watched: Option<SessionId>,
 }
 
@@ -81,12 +81,12 @@ impl Lists {
         self.snapshot.audit.get(*self.audit.selected()?)
     }
 
-    /// `None` until the feed has caught up with the cursor.
+    /// The selected session's detail. `None` until a snapshot brings it.
     pub fn detail(&self) -> Option<&SessionDetail> {
         self.snapshot.detail.as_deref().filter(|detail| self.watched() == Some(&detail.session))
     }
 
-    /// The live ones.
+    /// The live sessions that use the server.
     pub fn sessions_using(&self, server: &ServerView) -> impl Iterator<Item = &Summary> {
         let sessions = self.snapshot.sessions.iter().map(|session| &**session);
         // In a fleet both names start with the machine.
@@ -124,13 +124,14 @@ impl Lists {
         self.watched.as_ref()
     }
 
-    /// `None` until the feed has caught up with the cursor: one session's traffic never shows under another's name.
+    /// The selected session's traffic. `None` until a snapshot brings it, so that no other session's traffic shows in
+    /// its place.
     pub fn entries(&self) -> Option<&[Entry]> {
         let (owner, entries) = self.snapshot.traffic.as_ref()?;
         (self.watched() == Some(owner)).then_some(entries.as_slice())
     }
 
-    /// Those that the traffic's rows point into.
+    /// The entries that the traffic's rows index: the paused ones, or else the live ones.
     pub fn listed_entries(&self) -> Option<&[Entry]> {
         self.pause.as_ref().map(|pause| pause.entries.as_slice()).or_else(|| self.entries())
     }
@@ -187,7 +188,7 @@ impl Lists {
         }
     }
 
-    /// Whether the session is listed.
+    /// Moves the cursor to the session, and returns whether it is listed.
     pub fn select_session(&mut self, id: &SessionId) -> bool {
         let is_listed = self.sessions.select(id);
         self.list_traffic();
@@ -238,7 +239,7 @@ impl Lists {
     }
 }
 
-/// Other systems choose their own ids, so two incidents may share one.
+/// Identifies an incident in the list. Its name is not enough, since other systems choose their own ids.
 pub fn incident_id(incident: &Incident) -> Fingerprint {
     incident.key.and(Fingerprint::of(incident.name()))
 }

@@ -1,4 +1,4 @@
-//! What goes into the console's state, and what it asks of the world.
+//! The messages that change the console's state, and the effects that it asks the runtime to perform.
 
 use crossterm::event::Event;
 
@@ -7,7 +7,7 @@ use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
 use crate::domain::view::snapshot::{Snapshot, ViewRequest};
 use crate::domain::view::writes::Radius;
 
-/// Names one plan, from its request to its outcome.
+/// Identifies one plan, from its request to its outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket(pub u64);
 
@@ -19,7 +19,7 @@ pub enum Message {
         seen: Option<Ticket>,
     },
     Snapshot(Box<Snapshot>),
-    /// The feed has missed several of its beats.
+    /// No snapshot has arrived for several seconds.
     FeedSilent,
     Planned(Ticket, Result<Plan, String>),
     /// The writes of the session or incident with this id.
@@ -30,7 +30,7 @@ pub enum Message {
 
 #[derive(Debug, PartialEq)]
 pub enum Effect {
-    /// Have snapshots carry this.
+    /// Asks that snapshots include these details from now on.
     Want(ViewRequest),
     Bell,
     Survey(String),

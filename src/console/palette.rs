@@ -37,7 +37,7 @@ pub enum Palette {
 }
 
 impl Palette {
-    /// `set` reads a variable that is not empty.
+    /// Detects the terminal's palette. `set` gives the value of a variable that is set and not empty.
     pub fn of_terminal(set: impl Fn(&str) -> Option<String>) -> Palette {
         let term = set("TERM").unwrap_or_default();
         let is_rich =

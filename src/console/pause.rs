@@ -1,4 +1,5 @@
-//! Traffic held still for reading. The feed keeps only the latest entries, so a busy session would push it away.
+//! A copy of the traffic, paused for reading. Snapshots keep only the latest entries, so a busy session would scroll it
+//! away.
 
 use std::collections::{HashMap, HashSet};
 
@@ -7,9 +8,9 @@ use crate::domain::view::traffic::Entry;
 
 pub struct Pause {
     pub entries: Vec<Entry>,
-    /// How many have come since.
+    /// How many entries have arrived since the pause began.
     pub missed: usize,
-    /// The feed moved by its whole length in one beat, so some came and went uncounted.
+    /// Every entry changed between two snapshots, so `missed` may be too low.
     pub is_lower_bound: bool,
     counted: HashSet<EntryId>,
 }
@@ -26,7 +27,7 @@ impl Pause {
         }
     }
 
-    /// Held rows still take in their replies: a timer must not run on for a call that has ended.
+    /// Counts new entries, and updates the paused ones with their replies, so that the timer of an ended call stops.
     pub fn watch(&mut self, live: &[Entry]) {
         let fresh = live.iter().filter(|entry| !self.counted.contains(&entry.id)).count();
         self.missed += fresh;

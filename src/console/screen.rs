@@ -33,7 +33,8 @@ impl Panel {
     }
 }
 
-/// A text that fills the screen. An entry or incident is kept, so that it stays readable once the feed drops it.
+/// A text that fills the screen. It holds a copy of its entry or incident, which stays readable after snapshots drop
+/// it.
 pub enum Page {
     Help,
     Problems,

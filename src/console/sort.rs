@@ -35,7 +35,7 @@ impl Sort {
         }
     }
 
-    /// Nothing for the usual order.
+    /// The order in words, or `None` for the default order.
     pub fn in_words(&self) -> Option<String> {
         let turned = if self.is_reversed { ", reversed" } else { "" };
         (self.index > 0 || self.is_reversed).then(|| format!("by {}{turned}", self.name))

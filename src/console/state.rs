@@ -40,14 +40,14 @@ pub struct Console {
     pub prompt: Option<Field>,
     pub dialog: Option<Dialog>,
     pub notice: Option<Notice>,
-    /// The last worksheet that led to no action, so that a slip of a key loses no typing.
+    /// The last form that led to no action. It is kept so that a wrong key loses no typing.
     draft: Option<InputForm>,
     last_outcome: Option<Outcome>,
     /// A session that an action started: the cursor goes to it when it appears, unless a key comes first.
     awaited: Option<SessionId>,
     /// Evidence that is shown as soon as the feed brings it, unless a key comes first.
     sought: Option<EntryId>,
-    /// Among the details.
+    /// The index of the chosen detection on the details page.
     chosen_finding: usize,
     is_untouched: bool,
     alarm: Alarm,
@@ -103,7 +103,8 @@ impl Console {
             },
             Message::Finished(ticket, outcome) => self.finish(ticket, outcome),
         }
-        // Left where it was, the cursor would hold new incidents out of sight above it.
+        // Without the focus, the incident list shows its top. Otherwise new incidents could stay out of sight above the
+        // cursor.
         if self.screen.panel() != Panel::Incidents {
             self.lists.step(Panel::Incidents, Action::First);
         }

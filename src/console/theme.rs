@@ -94,7 +94,8 @@ impl Theme {
         self.styles[role as usize]
     }
 
-    /// For bars and charts. A role that stands out by its background would draw a full bar as an empty one.
+    /// The style for bars and charts. A role's background becomes its foreground, since a full bar would look empty
+    /// otherwise.
     pub fn chart_style(&self, role: Role) -> Style {
         let style = self.style(role);
         let fg = if role == Role::Text { style.fg } else { style.bg.or(style.fg) };

@@ -1,4 +1,4 @@
-//! Which guards can act where, so that nobody trusts one that cannot.
+//! Reports which guards can act on each host and session.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -29,7 +29,7 @@ fn host(setup: &Setup, app: App) -> Vec<Finding> {
     let files = setup.host_configs.iter().filter_map(|(place, file)| file.as_ref().ok().filter(|_| place.app == app));
     let files: Vec<&ConfigFile> = files.collect();
     let servers: Vec<_> = files.iter().flat_map(|file| file.servers()).collect();
-    // A tap that its server's environment has moved obeys another config, so it covers nothing here.
+    // A tap that gets another config through its server's environment does not count as coverage.
     let environment = Environment::of_this_process(Vec::new());
     let tap_of = |server: &Server<'_>| {
         let is_moved = |tap: &Launch| environment.exposure(server, app, tap).is_some_and(|it| it.is_moved);
@@ -58,7 +58,8 @@ fn host(setup: &Setup, app: App) -> Vec<Finding> {
     [Finding::ok(name, message)].into_iter().chain(faults).collect()
 }
 
-/// `config` is the file that the tap is told to read, which need not be ours.
+/// Reports a profile that is missing, or whose cost ceiling cannot be enforced. `config` is the tap's own config file,
+/// if it names one.
 fn ceiling(setup: &Setup, app: App, profile: &str, config: Option<&str>) -> Option<Finding> {
     let config = match config {
         Some(path) => Context::load(&Locations { config: Some(Path::new(path).into()), state_dir: None }).ok()?.config,

@@ -9,13 +9,13 @@ use crate::config::ConfigError;
 use crate::host::config::{ConfigFile, Place};
 use crate::store::Context;
 
-/// What the checks look at.
+/// The input of every check.
 pub struct Setup {
-    /// Has the defaults where the config is broken.
+    /// Holds the default config when the real one is broken.
     pub context: Context,
     pub config_error: Option<ConfigError>,
     pub host_configs: Vec<(Place, anyhow::Result<ConfigFile>)>,
-    /// Read when first needed, since it takes every live journal.
+    /// The ports of running proxies. They are read on first use, since that loads every live journal.
     pub proxy_ports: OnceCell<Vec<u16>>,
 }
 

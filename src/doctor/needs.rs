@@ -1,4 +1,4 @@
-//! The secrets, programs and files that pages and judges need. Otherwise the first page or write shows one missing.
+//! Checks that the secrets, programs and files of routes and judges exist, before a page or a write needs them.
 
 use std::path::Path;
 
@@ -27,7 +27,8 @@ pub fn of_judges(setup: &Setup) -> Vec<Finding> {
     servers.flat_map(|(name, server)| server.judges.iter().flat_map(move |judge| check(name, judge))).collect()
 }
 
-/// A variable, like the PATH, may be set only where the agents run.
+/// Reports a secret that cannot be read. A missing variable is only a warning, since it may be set where the agents
+/// run.
 fn secret(subject: &str, secret: &Secret) -> Option<Finding> {
     let cause = format!("{:#}", secret.reveal().err()?);
     Some(match secret {
@@ -45,7 +46,7 @@ fn program(subject: &str, command: &[String]) -> Option<Finding> {
     ))
 }
 
-/// Of one that is per tenant, only the folder above the tenants can be checked.
+/// Reports a judge's missing reference file. If its path names the tenant, only the folder above that part is checked.
 fn reference(subject: &str, path: &Path) -> Option<Finding> {
     let fixed = path.ancestors().find(|part| !part.to_string_lossy().contains(TENANT_PLACEHOLDER))?;
     let message = format!("its reference needs {}, which does not exist", fixed.display());

@@ -53,7 +53,7 @@ fn in_file(setup: &Setup, file: &ConfigFile) -> anyhow::Result<Vec<Finding>> {
                 let against_rules = bypassed_rule(file, server, &subject, &launch, fix);
                 let exposed = exposure(&ours, file, server, &subject, &launch, fix);
                 let own = tap(setup, &subject, &launch, verdict, fix.unwrap_or(&install));
-                // The first of the worst.
+                // Keep the first failure, or else the first finding.
                 [against_rules, exposed].into_iter().flatten().rfold(own, |later, finding| {
                     if later.status == Status::Fail && finding.status != Status::Fail { later } else { finding }
                 })
@@ -71,7 +71,7 @@ fn in_file(setup: &Setup, file: &ConfigFile) -> anyhow::Result<Vec<Finding>> {
     Ok(findings.collect())
 }
 
-/// Says of the file what the dry run of `install` says.
+/// The fix for a file with unwrapped servers, with the same caveats as the plan of `install`.
 fn how_to_install(file: &ConfigFile) -> String {
     let command = match file.is_tracked_by_git() {
         true => format!("run `mcpops install --tracked`, but {}", install::TRACKED),

@@ -18,7 +18,7 @@ const MOVE_IT: &str =
 pub fn directory(setup: &Setup) -> Vec<Finding> {
     let state = &setup.context.state;
     let path = state.path();
-    // It is created on first use, inside whatever exists above it.
+    // The state directory is created on first use, so check the nearest folder that exists.
     let existing = path.ancestors().find(|folder| folder.exists()).unwrap_or(path);
     let below = [state.sessions(), state.live(), setup.context.incidents_dir()];
     let folders = below.iter().map(|folder| folder.as_path()).filter(|folder| folder.exists());
@@ -63,7 +63,7 @@ fn remote(folder: &Path) -> Option<Finding> {
 fn nearly_full(folder: &Path) -> Option<Finding> {
     let disk = rustix::fs::statvfs(folder).ok()?;
     let free = disk.f_bavail.saturating_mul(disk.f_frsize);
-    // A filesystem with no fixed number of blocks or files reports none.
+    // A filesystem with no fixed number of blocks or files reports a total of zero.
     let left = if disk.f_blocks > 0 && free < LEAST_FREE_BYTES {
         bytes(free)
     } else if disk.f_files > 0 && disk.f_favail < LEAST_FREE_FILES {

@@ -1,4 +1,4 @@
-//! Private copies of the configs that we replace, and a note of where each came from, by which `uninstall` and
+//! Private backups of the host configs that `install` replaces. Each records its origin, by which `uninstall` and
 //! `doctor` find the configs of other projects.
 
 use std::fs::{self, File};
@@ -12,7 +12,7 @@ use crate::store::{StateDir, clock, files};
 
 const ORIGIN: &str = "origin.json";
 const SUFFIX: &str = ".bak";
-/// They hold secrets, so they must not pile up.
+/// How many backups of a file are kept. They hold secrets, so they must not pile up.
 const COPIES_KEPT: usize = 5;
 
 pub fn root(state: &StateDir) -> PathBuf {
@@ -33,7 +33,7 @@ pub fn save(state: &StateDir, file: &ConfigFile) -> anyhow::Result<PathBuf> {
     let mut copies = files::names(&folder)?;
     copies.retain(|name| name.ends_with(SUFFIX));
     copies.sort();
-    // The first is the file as it was before mcpops ever touched it.
+    // The oldest backup always stays, since it is the file from before any install.
     for old in copies.iter().skip(1).rev().skip(COPIES_KEPT - 1) {
         fs::remove_file(folder.join(old)).or_log("remove an old backup");
     }
@@ -52,7 +52,7 @@ pub fn is_origin(state: &StateDir, file: &ConfigFile) -> bool {
     folder(state, file).join(ORIGIN).exists()
 }
 
-/// The copies stay.
+/// Removes the record of the file's origin, and keeps its backups.
 pub fn forget_origin(state: &StateDir, file: &ConfigFile) -> io::Result<()> {
     fs::remove_file(folder(state, file).join(ORIGIN))
 }

@@ -29,7 +29,7 @@ fn shown(launch: &Launch) -> String {
     words.map(quote).collect::<Vec<_>>().join(" ")
 }
 
-/// Stricter than what is stored of traffic: nothing here needs to be read, beyond telling which server it is.
+/// Masks more than is masked in stored traffic, since the reader only needs to recognise the server.
 fn masked(words: &[String]) -> Vec<String> {
     let mut masked = redact_command(words);
     for (index, word) in masked.iter_mut().enumerate() {
@@ -42,7 +42,7 @@ fn masked(words: &[String]) -> Vec<String> {
 }
 
 fn masked_word(word: &str) -> String {
-    // A variable, a header, a flag's value, a script or JSON: all but its start may be secret.
+    // In a variable, a header, a flag's value, a script or JSON, all but the start may be secret.
     let value = word.find(['=', ':', '{', ' ']);
     match value.map(|at| word.split_at(at)) {
         Some((scheme, rest)) if rest.starts_with("://") => {
@@ -58,7 +58,7 @@ fn masked_word(word: &str) -> String {
     }
 }
 
-/// A run of letters and digits that no person chose, outside a path or a package's name.
+/// Whether the word looks like a generated token: long, with digits, and neither a path nor a package's name.
 fn is_opaque(word: &str) -> bool {
     let is_path = word.starts_with(['/', '.', '~', '@', '$']);
     let is_mixed = word.contains(|c: char| c.is_ascii_digit()) && !word.contains('@');

@@ -43,7 +43,8 @@ pub fn configs(state: &StateDir) -> Vec<(Place, anyhow::Result<ConfigFile>)> {
     configs
 }
 
-/// Hosts pass on few variables, so a tap is told of any location that it would not find by itself.
+/// The tap to write into host configs. Hosts pass on few variables, so it gets a flag for each location that is not the
+/// default.
 pub fn tap(context: &Context) -> anyhow::Result<Tap> {
     let defaults = Locations::default();
     let (default_state, default_config) = (defaults.state().ok(), defaults.config_path());
@@ -87,7 +88,8 @@ impl Survey {
         for (place, file) in configs(&context.state) {
             let added = file.and_then(|file| {
                 let rewrite = tap.as_ref().map_or_else(|| config::unwrap(&file), |tap| config::wrap(&file, tap))?;
-                // Whoever asked us to wrap a tracked file need not ask again to have those taps repaired or removed.
+                // A tracked file that was wrapped with `--tracked` needs no flag to have those taps repaired or
+                // removed.
                 let adds_no_tap = rewrite.changes().all(|(_, change)| change.before.is_tapped());
                 let may_be_tracked = is_asked || adds_no_tap && backups::is_origin(&context.state, &file);
                 survey.add(file, rewrite, may_be_tracked)
@@ -122,7 +124,7 @@ fn untouched(path: &Path, error: &anyhow::Error) -> Line {
     Line::Warning(format!("{} is left untouched: {error:#}", path.display()))
 }
 
-/// As in "Wrap 2 servers in 1 file". `verbs` are the words for wrapping and for unwrapping.
+/// Counts the edits in words, as in "Wrap 2 servers in 1 file". `verbs` are the words for wrapping and unwrapping.
 fn amount(edits: &[&(ConfigFile, Rewrite)], is_install: bool, verbs: [&str; 2]) -> String {
     let of_kind = |is_wrapped: bool| {
         let is_counted = |(_, change): &(&str, &Change)| change.after.is_tapped() == is_wrapped;
@@ -148,7 +150,7 @@ pub fn plan(request: &Request, survey: &Survey) -> Plan {
         }
         for (label, change) in rewrite.changes() {
             lines.extend(diff::lines(label, change));
-            // Not the whole file: Claude Code rewrites its own all the time, and that must not void the consent.
+            // Only the change is hashed: Claude Code rewrites its config all the time, which must not outdate the plan.
             target = target.and(fingerprint(file, label, change));
         }
     }
@@ -211,7 +213,7 @@ fn keeps_a_tap(file: &ConfigFile, rewrite: &Rewrite) -> bool {
     })
 }
 
-/// Returns the path of the backup.
+/// Backs the file up and replaces it. Returns the backup's path.
 fn replace(state: &StateDir, file: &ConfigFile, rewrite: &Rewrite) -> anyhow::Result<PathBuf> {
     let copy = backups::save(state, file)
         .with_context(|| format!("cannot back it up in {}", backups::root(state).display()))?;

@@ -1,4 +1,5 @@
-//! The process of a host that mcpops did not start. Only an operator may end it, and only if it is this session's alone.
+//! Finds the process of a host that mcpops did not start. Only an operator may end it, and only if no other session
+//! uses it.
 
 use std::collections::BTreeSet;
 
@@ -11,7 +12,7 @@ use crate::host::{self, TranscriptIndex};
 use crate::process::{self, Process, Tree};
 use crate::store::{Context, descendants};
 
-/// The hosts and their launchers, or why they must be left alone.
+/// The session's host processes and their launchers. The error says why they must not be ended.
 pub fn roots(context: &Context, Target { dir, session, .. }: &Target) -> anyhow::Result<BTreeSet<ProcessId>> {
     let id = &dir.id;
     ensure!(

@@ -1,7 +1,7 @@
-//! Kill is fence, signal, verify.
+//! A kill records the fence, which refuses further calls, then signals the processes and verifies that they are gone.
 //!
-//! The fence makes the supervisor and the taps end what they started, as they can see orphans that we cannot.
-//! Whatever they leave, we end ourselves.
+//! On seeing the fence, the supervisor and the taps end what they started, including orphans that only they can find.
+//! This process ends whatever is left.
 
 mod host;
 pub mod orphans;

@@ -1,4 +1,4 @@
-//! Cleaning up what dead hosts and supervisors left running.
+//! Ends the processes that dead hosts and supervisors left running.
 
 use anyhow::ensure;
 

@@ -31,7 +31,7 @@ fn find(context: &Context, original: &SessionId, session: &Session) -> Option<Re
     }
 }
 
-/// Empty when there is no retry left to end.
+/// The plan's lines about the retry. Empty when no retry is left to end.
 pub fn preview(context: &Context, Target { dir, session, .. }: &Target) -> Vec<Line> {
     match find(context, &dir.id, session) {
         Some(Retry::Pending(id)) if session.retry_killer().is_none() => {
@@ -53,7 +53,7 @@ pub fn kill_both(context: &Context, target: &Target, by: Actor) -> anyhow::Resul
         true => carry_out(&recorder, &BTreeSet::new(), by.clone()),
         false => Outcome::new(true, format!("{id} had already ended."), Vec::new()),
     };
-    // A recovery that was asked for while this kill ran loses to it too.
+    // Recording the kill again also cancels a recovery that was requested while this kill ran.
     if recorder.read(|session| session.recovery.is_some() && session.retry_killer().is_none()) {
         recorder.record(Event::KillRequested(by.clone()));
     }
@@ -64,7 +64,8 @@ pub fn kill_both(context: &Context, target: &Target, by: Actor) -> anyhow::Resul
 
 fn kill_retry(original: &Recorder, by: Actor) -> anyhow::Result<Option<Outcome>> {
     let find = || original.read(|session| find(&original.context, &original.dir.id, session));
-    // A supervisor that goes on to the retry opens it in a moment, and its end can then be checked.
+    // A supervisor that was about to start the retry opens it shortly. Wait for that, so that the retry's end can be
+    // verified.
     let supervisor = original.read(|session| session.recovery_at_end.as_ref().and(session.opening.supervisor));
     wait_until(TIMEOUT, || !supervisor.is_some_and(process::is_alive) || !matches!(find(), Some(Retry::Pending(_))));
     let (verified, summary) = match find() {

@@ -16,7 +16,7 @@ use crate::recorder::Recorder;
 use crate::store::{StateDir, descendants};
 
 const MAX_LISTED: usize = 200;
-/// Long enough for a supervisor to go through TERM and KILL.
+/// How long to wait for a supervisor, which needs time to send TERM and then KILL.
 pub const TIMEOUT: Duration = Duration::from_secs(6);
 
 /// The processes that a kill ends: a supervised session's whole tree, or a tapped one's servers, and any hosts.
@@ -36,7 +36,8 @@ pub fn tree(state: &StateDir, session: &Session, hosts: &BTreeSet<ProcessId>) ->
     Tree::of(|process| roots.contains(&process.id) || parents.contains(&process.parent))
 }
 
-/// Those that act on the fence. After the end, a supervisor's children belong to the retry.
+/// The live supervisor, or else the taps, which end their children on a kill. An ended session has no supervisor here,
+/// since that one's children belong to the retry.
 fn controllers(session: &Session) -> Vec<Process> {
     match session.opening.supervisor {
         Some(supervisor) => process::find(supervisor).filter(|_| session.ended.is_none()).into_iter().collect(),
@@ -44,13 +45,13 @@ fn controllers(session: &Session) -> Vec<Process> {
     }
 }
 
-/// Those that died without a word, and so left their orphans to nobody.
+/// Dead supervisors and taps of a session with no recorded end.
 fn dead_controllers(session: &Session) -> impl Iterator<Item = ProcessId> {
     let all = session.opening.supervisor.into_iter().chain(session.taps.iter().map(|tap| tap.process));
     all.filter(|controller| session.ended.is_none() && !process::is_alive(*controller))
 }
 
-/// A session that is over may still have left something running.
+/// Whether the session is live, or a dead supervisor or tap of it left a process running.
 pub fn is_needed(Target { dir, session, summary }: &Target) -> bool {
     summary.is_live
         || dead_controllers(session)
@@ -58,7 +59,7 @@ pub fn is_needed(Target { dir, session, summary }: &Target) -> bool {
             .any(process::is_alive)
 }
 
-/// What [`carry_out`] does with no host to end.
+/// The plan's lines for a [`carry_out`] that ends no host.
 pub fn preview(target: &Target) -> Vec<Line> {
     [preview_processes(target, &BTreeSet::new()), turns::preview(&target.session)].concat()
 }
@@ -108,12 +109,13 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
     recorder.record(Event::Killed(by));
     let turns = turns::interrupt(&recorder.read(|session| session.links.clone()));
 
-    // No keeper ends a host, so there is nothing to wait for.
+    // Supervisors and taps never end a host, so a kill that includes one does not wait for them.
     if recorder.is_written() && hosts.is_empty() {
         let are_servers_gone = || !is_supervised && !to_end.iter().copied().any(process::is_alive);
         wait_until(TIMEOUT, || {
             let controllers = recorder.read(controllers);
-            // On every round, since a suspended agent that wakes and reads the terminal stops its whole group again.
+            // Resume them on every round: a suspended agent that wakes and reads the terminal stops its whole group
+            // again.
             for controller in &controllers {
                 process::resume(controller);
             }

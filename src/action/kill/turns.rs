@@ -1,4 +1,4 @@
-//! A session's turns on the shared Codex daemon, which no signal can stop without stopping everybody's.
+//! Interrupts a session's turns on the shared Codex daemon. A signal would stop the turns of every session.
 
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use crate::host::Daemon;
 
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Empty when the daemon has nothing to do with it.
+/// The plan's lines about turns. Empty when the daemon runs no turn of the session.
 pub fn preview(session: &Session) -> Vec<Line> {
     let describe = |link| match Daemon::of(link).and_then(|daemon| daemon.map(|mut it| it.turns()).transpose()) {
         Ok(turns) => {
@@ -24,14 +24,14 @@ pub fn preview(session: &Session) -> Vec<Line> {
     session.links.iter().flat_map(describe).collect()
 }
 
-/// Returns how many were interrupted, once none is in progress.
+/// Interrupts the turns and waits until none is in progress. Returns how many there were.
 pub fn interrupt(links: &[Link]) -> anyhow::Result<u64> {
     let mut total = 0;
     for link in links {
         let Some(mut daemon) = Daemon::of(link)? else { continue };
         let turns = daemon.turns()?;
         total += turns.len() as u64;
-        // A turn that has just ended by itself gives an error too, so only what is left counts.
+        // Interrupting a turn that has just ended fails too, so an error matters only if a turn remains.
         let refusal = turns.iter().filter_map(|turn| daemon.interrupt(turn).err()).last();
         ensure!(
             turns.is_empty() || wait_until(TIMEOUT, || daemon.turns().is_ok_and(|left| left.is_empty())),

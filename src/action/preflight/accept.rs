@@ -9,7 +9,7 @@ use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::store::{Context, clock, servers};
 
-/// What every caller of the server has seen, and nobody has accepted.
+/// The changes to the server's tools that any caller has seen and that are not yet accepted.
 pub fn pending(context: &Context, server: &Name) -> std::io::Result<Vec<Change>> {
     let mut baselines = servers::baselines(&context.state, server)?;
     let mut changes: Vec<Change> = baselines.iter_mut().flat_map(|file| servers::drift(context, file.get())).collect();

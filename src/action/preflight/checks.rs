@@ -51,7 +51,7 @@ pub fn run(context: &Context, name: &Name) -> Report {
         checker.recall_drift();
         return checker.report;
     }
-    // Code that is known to be bad is not run, even to ask it.
+    // A blocked version is never started, even to ask for its version.
     if checker.blocked_version().is_some() {
         checker.check_version();
         return checker.report;
@@ -69,7 +69,7 @@ impl Checker<'_> {
         self.report.checks.push(Check::new(name, status, message));
     }
 
-    /// The server's own `words` are shown, and stay out of the incident.
+    /// Reports a fault and files its incident. The server's own `words` go into the report only.
     fn add_fault(&mut self, name: &'static str, fault: Detection, words: Option<&str>) {
         let status = if fault.severity == Severity::Critical { Status::Failed } else { Status::Warning };
         let filed = fault.is_incident().then(|| incidents::file_server_fault(self.context, &fault)).transpose();
@@ -168,7 +168,7 @@ impl Checker<'_> {
         }
     }
 
-    /// For a server that only taps can reach. They have filed its incidents.
+    /// Reports the stored drift of a server that only taps can reach. The taps have already filed its incidents.
     fn recall_drift(&mut self) {
         self.add("connection", Status::Skipped, "the config gives it no command or url, so this is what taps last saw");
         match accept::pending(self.context, self.name) {
@@ -220,7 +220,7 @@ impl Checker<'_> {
         }
     }
 
-    /// Takes in the HTTP replies so far. Returns the last one's status, if it failed, and the delay that it asks for.
+    /// Records the HTTP replies so far. Returns the last one's status, if it failed, and the delay that it asks for.
     fn read_replies(&mut self) -> (Option<u16>, Option<Duration>) {
         let mut last = (None, None);
         for Heard { status, headers } in self.replies.try_iter() {
@@ -231,11 +231,12 @@ impl Checker<'_> {
         last
     }
 
-    /// Only what the server says decides the category: an expired key can look like any failure.
+    /// Reports a failed check. Only the server's answer decides the category, since an expired key can look like any
+    /// failure.
     fn fail(&mut self, check: &'static str, tool: Option<&Name>, error: &anyhow::Error) {
         let ((status, stated), words) = (self.read_replies(), format!("{error:#}"));
         let whole = error.downcast_ref::<ToolError>().map_or(&words, |error| &error.1);
-        // Of a file or a program on this machine, "permission denied" is no verdict on a credential.
+        // "Permission denied" for a local file or program does not mean that a credential was rejected.
         let class =
             if error.root_cause().is::<std::io::Error>() { ErrorClass::Other } else { classify(status, &words) };
         let stated = stated.or_else(|| backoff::retry_after(whole));

@@ -11,7 +11,7 @@ use crate::domain::text::{count, nearest};
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::store::{Context, servers};
 
-/// The one that is named, or else all that the config says how to reach.
+/// The servers to check: the named one, or else all that have a command or a URL in the config.
 pub fn chosen(context: &Context, server: Option<&Name>) -> Result<Vec<Name>, ConfigError> {
     let reachable = || context.config.servers.iter().filter(|(_, server)| server.is_reachable()).map(|(name, _)| name);
     let Some(name) = server else { return Ok(reachable().cloned().collect()) };
@@ -27,7 +27,7 @@ pub fn chosen(context: &Context, server: Option<&Name>) -> Result<Vec<Name>, Con
     Err(ConfigError::new(format_args!("mcpops does not know how to reach a server `{name}`; {hint}")))
 }
 
-/// All at once. Each failure files its incident.
+/// Checks the servers in parallel. Each failure files an incident.
 pub fn check(context: &Context, servers: &[Name]) -> Vec<Report> {
     std::thread::scope(|scope| {
         let threads: Vec<_> = servers.iter().map(|name| scope.spawn(move || checks::run(context, name))).collect();

@@ -19,7 +19,7 @@ pub struct Report {
     pub protocol: Option<Name>,
     pub checks: Vec<Check>,
     pub drift: Vec<Change>,
-    /// How long a run should hold back, for the rate limit's sake.
+    /// How long a run should wait before it starts, because of the rate limit.
     pub wait: Duration,
 }
 
@@ -28,13 +28,13 @@ pub struct Check {
     pub name: &'static str,
     pub status: Status,
     pub category: Option<Kind>,
-    /// May quote the server.
+    /// The result in words, which may quote the server.
     pub message: String,
     pub advice: Option<String>,
     pub incident: Option<PathBuf>,
 }
 
-/// Mildest first.
+/// A check's result, ordered from the mildest to the worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
@@ -56,7 +56,8 @@ impl Check {
         Check { name, status, category: None, message: message.into(), advice: None, incident: None }
     }
 
-    /// A dead credential stops every run. Drift and a blocked version stop those whose taps would refuse calls.
+    /// Whether this check keeps a run from starting. A rejected credential always does. Drift and a blocked version do
+    /// if the run's taps would refuse calls.
     pub fn stops(&self, policy: &Policy) -> bool {
         let stops = |kind| kind == Kind::Auth || guard::response_to_server_fault(policy, kind) >= Response::Refuse;
         self.status == Status::Failed && self.category.is_some_and(stops)
@@ -68,7 +69,7 @@ impl Report {
         self.checks.iter().map(|check| check.status).max().unwrap_or(Status::Skipped)
     }
 
-    /// After its drift was accepted.
+    /// Marks the drift checks as passed, once the drift has been accepted.
     pub fn accepted(&mut self) {
         for check in self.checks.iter_mut().filter(|check| check.category == Some(Kind::SchemaDrift)) {
             *check =

@@ -22,7 +22,7 @@ const MAX_JOB_CONFIG_BYTES: u64 = 64 * bounded::MIB;
 pub struct Checks {
     pub lines: Vec<Line>,
     pub failures: Vec<String>,
-    /// Ends the tenant's live sessions.
+    /// The request that would end the tenant's live sessions.
     pub kill: Option<Request>,
 }
 
@@ -53,13 +53,13 @@ pub fn run(context: &Context, subject: &Subject, scope: &PurgeScope) -> anyhow::
     Ok(checks)
 }
 
-/// A tap stays up after a kill, and a host outlives its taps, but neither passes on another call.
+/// Whether the session can still make calls. A killed session's tap and a host without taps are live, but forward none.
 fn can_still_work(session: &Session) -> bool {
     store::is_live(session)
         && (session.opening.supervisor.is_some() || session.killed.is_none() && !session.taps.is_empty())
 }
 
-/// Returns how many files it read.
+/// Adds to `mentions` each line of the matching files that names the subject. Returns how many files it read.
 fn search(pattern: &Path, subject: &Subject, mentions: &mut Vec<String>) -> anyhow::Result<u64> {
     let pattern: PathBuf = pattern.components().collect();
     let is_literal = |part: &&std::ffi::OsStr| !part.to_string_lossy().contains(['*', '?', '[', '{']);

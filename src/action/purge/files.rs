@@ -91,7 +91,7 @@ impl<'a> Walk<'a, '_> {
             }
             let path = || path.join(OsStr::from_bytes(name.to_bytes()));
             match self.entry(folder, name, entry.file_type(), &path, claims) {
-                // A live cache may evict an entry under our hands.
+                // A live cache may evict an entry during the walk.
                 Ok(()) | Err(Errno::NOENT) => {}
                 Err(error) => {
                     _ = self

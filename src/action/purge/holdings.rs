@@ -24,7 +24,7 @@ pub struct Holdings {
     /// The first entries that are also a known other tenant's, each with the reason, and how many there are in all.
     pub contested: Vec<String>,
     pub contested_entries: u64,
-    /// What may be further aliases.
+    /// Ids that an index links to the tenant, which may be further aliases.
     pub revealed: Vec<TenantId>,
     /// Host transcripts that are wholly the tenant's, and go only on request.
     pub erasable_transcripts: u64,
@@ -39,7 +39,7 @@ pub struct Holdings {
 pub struct Doubt {
     /// From `doubt_key`.
     pub key: Fingerprint,
-    /// It goes into the receipt, so it holds no payload.
+    /// The entry's name for the receipt, which must hold no payload.
     pub entry: String,
     pub reason: String,
 }
@@ -58,7 +58,7 @@ impl Holdings {
         }
     }
 
-    /// Returns the entry, unless the list is full.
+    /// Lists an uncertain entry and returns it. When the list is full, the entry is only counted.
     pub fn doubt(&mut self, Doubt { key, entry, reason }: Doubt) -> Option<&mut Uncertain> {
         if self.uncertain.len() >= MAX_UNCERTAIN {
             self.unlisted += 1;

@@ -1,6 +1,7 @@
 //! What tenant ids look like, for telling one apart from the text around it.
 
-/// Separate the fields of a key or a path. An id that holds one is believed only of a known tenant.
+/// Characters that separate the fields of a key or path. An id is taken to contain one only if a known tenant has that
+/// id.
 pub const SEPARATORS: [char; 5] = [':', '/', '\\', '|', '#'];
 
 /// Endings that make `acme.json` a file of acme, where `acme.com` may be another tenant.
@@ -17,7 +18,7 @@ pub fn is_extensions(text: &str) -> bool {
     text.strip_prefix('.').is_some_and(|endings| endings.split('.').all(is_known))
 }
 
-/// Whether the text is a UUID or a hash, which a program made up and no word equals by chance.
+/// Whether the text is a UUID or a hash, which no word equals by chance.
 pub fn is_opaque(text: &str) -> bool {
     text.len() >= 8
         && text.bytes().all(|byte| byte.is_ascii_hexdigit() || byte == b'-')

@@ -2,18 +2,18 @@
 
 use super::{Holdings, Subject};
 
-/// Somewhere that a tenant's data lies.
+/// A cache or store that may hold a tenant's data.
 pub trait Place {
-    /// It goes into plans and receipts, so it holds no URL.
+    /// The name for plans and receipts. It must hold no URL, since one may be secret.
     fn name(&self) -> String;
     /// What its entries are called. `None` for a place that is only asked to purge itself.
     fn unit(&self) -> Option<&'static str>;
-    /// Changes nothing.
+    /// Lists the subject's entries, and changes nothing.
     fn scan(&self, _subject: &Subject) -> anyhow::Result<Holdings> {
         Ok(Holdings::default())
     }
-    /// Erases what is certainly the subject's, and the uncertain entries that it `takes`. Tells `erased` of entries as
-    /// they go.
+    /// Erases the entries that are certainly the subject's, and the uncertain ones that the operator included. Reports
+    /// counts to `erased` as it goes.
     fn erase(&self, subject: &Subject, erased: &mut dyn FnMut(u64)) -> anyhow::Result<()>;
     /// What is left after the erasure, or `None` when the place has no way to look.
     fn verify(&self, subject: &Subject) -> anyhow::Result<Option<Holdings>> {

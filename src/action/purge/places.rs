@@ -6,7 +6,7 @@ use crate::domain::id::Fingerprint;
 use crate::domain::view::plan::PurgeScope;
 use crate::store::Context;
 
-/// Memory comes first, since a server may flush it to disk.
+/// The places in the order to purge them. Servers come before files, since a server may flush its memory to disk.
 pub fn places<'a>(context: &'a Context, scope: &PurgeScope) -> Vec<Box<dyn Place + 'a>> {
     let place = |cache: &'a Cache| -> (u8, Box<dyn Place + 'a>) {
         match cache {

@@ -65,14 +65,15 @@ pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope, subject: &
     Ok(Plan { request, target: fingerprint(context, subject), title, lines, consent })
 }
 
-/// The checks again, just before the run. No scan is needed, since each place spares uncertain entries as it erases.
+/// Repeats the checks just before the run, and returns the fingerprint. It needs no scan, since each place spares
+/// uncertain entries as it erases.
 pub fn recheck(context: &Context, scope: &PurgeScope, subject: &Subject) -> anyhow::Result<Fingerprint> {
     let failures = checks::run(context, subject, scope)?.failures;
     ensure!(failures.is_empty(), "nothing was done: {}", failures.join("; "));
     Ok(fingerprint(context, subject))
 }
 
-/// What follows a place's heading.
+/// The plan's lines under a place's heading.
 fn lines_of(holdings: &Holdings) -> Vec<Line> {
     let mut lines = counted(&holdings.samples, holdings.entries);
     let (included, kept): (Vec<&Uncertain>, Vec<&Uncertain>) = holdings.uncertain.iter().partition(|it| it.is_included);

@@ -1,4 +1,4 @@
-//! The `redis` cache: SCAN and UNLINK by pattern. The server's glob only narrows; our own pattern decides.
+//! The `redis` cache: SCAN and UNLINK by pattern. The server's glob only narrows the scan, and our own matcher decides.
 
 use std::collections::HashMap;
 use std::time::Duration;
@@ -12,7 +12,7 @@ use crate::config::{RedisCache, TENANT_PLACEHOLDER, bounded};
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const BATCH: u64 = 2000;
-/// Measuring a key costs more than deleting it.
+/// The most keys whose size is measured, since measuring a key costs more than deleting it.
 const MAX_MEASURED: u64 = 1000;
 
 pub struct Redis<'a>(pub &'a RedisCache);
@@ -34,7 +34,7 @@ impl Redis<'_> {
         };
         // The client's own error might quote the URL.
         let client = client.ok().context("its url must be redis://HOST, or rediss://HOST with any ca_file in PEM")?;
-        // Its error already quotes its cause.
+        // The error's text includes its cause, so a chain would repeat it.
         let connection = client.get_connection_with_timeout(TIMEOUT);
         let mut connection = connection.map_err(|error| anyhow::anyhow!("cannot connect: {error}"))?;
         connection.set_read_timeout(Some(TIMEOUT))?;
@@ -58,7 +58,7 @@ impl Redis<'_> {
         for (pattern, name) in patterns.iter().flat_map(|key| subject.names.iter().map(move |name| (*key, name))) {
             let alone = Subject { names: vec![name.clone()], ..Subject::default() };
             let (this_scan, _) = Matcher::for_keys(&[pattern], &alone)?;
-            // To Redis `?` is one byte, and to us one character.
+            // `?` matches one byte in Redis, and one character in our patterns.
             let glob = escaped(pattern, r"\[]").replace('?', "*");
             let glob = glob.replace(TENANT_PLACEHOLDER, &escaped(name.as_str(), r"\[]*?"));
             let mut cursor = 0;

@@ -1,4 +1,4 @@
-//! Removes files and folders in which a live process may still be at work.
+//! Removes files and folders that a live process may still write to.
 
 use std::fs;
 use std::io::{self, ErrorKind};
@@ -7,7 +7,7 @@ use std::path::Path;
 use anyhow::Context as _;
 use walkdir::WalkDir;
 
-/// How often a folder is emptied, when a writer adds a file to it before it is gone.
+/// How many times to empty a folder, since a writer may add a file before the folder is removed.
 const ATTEMPTS: u32 = 5;
 
 pub fn is_gone(error: &io::Error) -> bool {

@@ -14,7 +14,7 @@ use crate::store::tenants::{self, Retirement};
 use crate::store::{Context, clock};
 use crate::wire::excerpt;
 
-/// A progress report for every entry would cost more than erasing it.
+/// How many entries go between progress reports, since a report costs more than erasing one entry.
 const PROGRESS_EVERY: u64 = 200;
 /// How many kept entries the outcome lists for one place. The receipt has more.
 const MAX_SHOWN: usize = 20;
@@ -94,7 +94,7 @@ pub fn run(
     Ok(Outcome::new(failed == 0 && kept == 0 && written.is_ok(), summary, lines))
 }
 
-/// Adds to `remains` what the place leaves on purpose.
+/// Erases and verifies one place. Adds to `remains` what the place leaves on purpose.
 fn take_step(place: &dyn Place, subject: &Subject, report: &mut dyn FnMut(u64), remains: &mut Vec<String>) -> Step {
     let mut erased = 0;
     report(0);
@@ -120,7 +120,7 @@ fn take_step(place: &dyn Place, subject: &Subject, report: &mut dyn FnMut(u64), 
     Step { cache, erased: unit.map(|_| erased), unit, status, remarks: left.warnings, uncertain, kept }
 }
 
-/// Fails if anything that should have gone is still there.
+/// Verifies a place, and fails if an entry that should have been erased is still there.
 fn look_again(place: &dyn Place, subject: &Subject) -> anyhow::Result<Option<Holdings>> {
     let Some(left) = place.verify(subject)? else { return Ok(None) };
     let amount = left.in_words(place.unit().unwrap_or("item"));

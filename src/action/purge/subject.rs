@@ -1,4 +1,4 @@
-//! Whom a purge is for, and whom it must not touch.
+//! The tenant that a purge is for, and the other tenants, whose data it must not touch.
 
 use std::collections::BTreeSet;
 
@@ -19,7 +19,8 @@ pub struct Subject {
 }
 
 impl Subject {
-    /// An earlier run's aliases count too, since the index that revealed them may be gone.
+    /// Collects the tenant's names. An earlier purge's aliases count too, since the index that revealed them may be
+    /// gone.
     pub fn of(context: &Context, tenant: &TenantId, scope: &PurgeScope) -> anyhow::Result<Subject> {
         let config = &context.config.tenants;
         let mut names = config.names_of(tenant);

@@ -40,7 +40,7 @@ pub fn run(context: &Context, target: &Target, without: Without, instructions: &
     Ok(Outcome::new(true, summary, lines))
 }
 
-/// As a line for a shell.
+/// The command that restarts the agent, as a shell line and in its parts.
 fn command(target: &Target, without: Without) -> anyhow::Result<(String, Prepared)> {
     let (session, file) = (&target.session, attempt(target).hand_over_brief());
     let (link, directory) = (session.links.last(), session.opening.directory.as_deref());

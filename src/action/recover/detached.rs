@@ -11,7 +11,7 @@ use crate::process;
 use crate::store::launch::{Launch, Stdin};
 use crate::store::{Context, SessionDir, files};
 
-/// Shells and terminals set these for each session, so their absence means nothing.
+/// Variables that differ in every shell, so the plan does not warn when they are missing.
 const INCIDENTAL_VARIABLES: [&str; 6] = ["_", "OLDPWD", "PWD", "SHLVL", "TMUX", "TMUX_PANE"];
 
 pub fn preview(target: &Target, launch: &Launch) -> anyhow::Result<Vec<Line>> {

@@ -31,7 +31,8 @@ fn has_supervisor(session: &Session) -> bool {
     session.ended.is_none() && session.opening.supervisor.is_some_and(process::is_alive)
 }
 
-/// What an operator agrees to: this run, whose environment the retry gets, and the kills that it has had so far.
+/// Identifies the run, whether its supervisor lives, and how many kills it has had. Without the supervisor, the retry
+/// gets the operator's environment.
 fn fingerprint(session: &Session) -> Fingerprint {
     session.opening.run.and(Fingerprint::of(format!("{} {}", has_supervisor(session), session.kill_requests.len())))
 }
@@ -202,7 +203,8 @@ pub fn run(
     Ok(Outcome { verified, summary, lines, started: verified.then_some(retry.id) })
 }
 
-/// A supervisor may start the retry the moment that it is claimed, so what it needs is written first.
+/// Records the request for a retry, and returns the retry's id. The task and the instructions are written first, since
+/// a supervisor may start the retry at once.
 fn claim(
     recorder: &Recorder,
     target: &Target,

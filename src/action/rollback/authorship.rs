@@ -1,4 +1,4 @@
-//! Whether what an item holds is a stashed write's doing. Only then may a rollback replace it.
+//! Decides whether an item's current value came from a stashed write. Only then may a rollback replace it.
 //!
 //! The read that follows a write is no proof by itself, since another person's edit may land just before it.
 
@@ -31,7 +31,7 @@ pub fn of(write: &Stashed, current: &Fields, rewrites: bool) -> Author {
     }
     let is_explained = |(name, now): (&String, &Value)| {
         let (Some(sent), Some(old)) = (arguments.get(name), old.get(name)) else { return false };
-        // A likeness that the old value has too says nothing about who wrote the new one.
+        // Resembling the sent value proves nothing if the old value resembled it too.
         let resembles = |is_alike: fn(&Value, &Value) -> bool| is_alike(sent, now) && !is_alike(sent, old);
         now == sent || now == old || resembles(is_equivalent) || ended.is_echoed && resembles(is_wrapped_or_cut)
     };

@@ -1,7 +1,7 @@
 //! Rollback: put back what a session's stashed writes replaced, newest first.
 //!
-//! Each item is read before and after it is restored. That is what makes a second run safe after any interruption,
-//! and what keeps another person's later change from being overwritten.
+//! Each item is read before and after it is restored. So a second run is safe after an interruption, and another
+//! person's later change is not overwritten.
 
 mod authorship;
 mod restorer;
@@ -31,7 +31,7 @@ use crate::wire::redact::redact;
 use crate::wire::tenancy;
 
 const MAX_PLANNED: usize = 5;
-/// So many failures in a row mean that the server is down, and the rest are left for the next run.
+/// After this many failures in a row the server counts as down, and the other writes are left for the next run.
 const MAX_FAILURES_IN_A_ROW: u32 = 10;
 
 pub fn plan(context: &Context, target: &Target) -> anyhow::Result<Plan> {
@@ -168,7 +168,7 @@ fn outcome(id: &SessionId, writes: &[Stashed], statuses: &[Status], unstashed: u
     Outcome::new(unstashed == 0 && statuses.iter().all(is_done), summary + ".", lines)
 }
 
-/// The stash file, which stands for the tenant, and the read that names an item.
+/// Identifies an item by its stash file, which is per tenant, and by the server, tool and arguments that read it.
 type Item<'a> = (&'a Path, &'a Name, &'a Name, &'a stash::Fields);
 
 fn item_key(Stashed { before, file, .. }: &Stashed) -> Item<'_> {

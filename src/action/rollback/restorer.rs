@@ -28,7 +28,7 @@ const LANDING_POLL: Duration = Duration::from_millis(500);
 const RETIREMENT_POLL: Duration = Duration::from_millis(100);
 const READS_DIFFERENTLY: &str = "it was written back, but reads differently";
 
-/// What a rollback made of one write.
+/// The result of rolling back one write.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Status {
     /// The item reads as it did before the write.
@@ -69,7 +69,7 @@ impl<'a> Restorer<'a> {
         Restorer { context, dir, connections: BTreeMap::new(), retired: Retired::default(), deadline, report, progress }
     }
 
-    /// `concurrent` are the earlier writes to the item that may have landed after this one.
+    /// Restores one write. `concurrent` holds the earlier writes to the item that may have landed after this one.
     pub fn restore(&mut self, write: &'a Stashed, concurrent: &[&Stashed]) -> anyhow::Result<Status> {
         self.report("restoring".to_owned());
         match self.try_to_restore(write, concurrent) {
@@ -152,7 +152,7 @@ impl<'a> Restorer<'a> {
         fields::read(result, paths).map_err(|missing| anyhow!("{read}: {missing}"))
     }
 
-    /// One try. The inner error means that the server is busy, and holds the delay that it asks for.
+    /// Calls a tool once. The inner error means that the server is busy, and holds the delay that it asks for.
     fn call(
         &mut self,
         write: &'a Stashed,
@@ -183,7 +183,7 @@ impl<'a> Restorer<'a> {
                 true => format!("{} is rate limited, and asks for a wait of {}", write.before.server, duration(wait)),
                 false => format!("{tool} is still rate limited after {MAX_TRIES} tries"),
             };
-            // The call for the next item would come sooner than the server asked.
+            // Give up on the whole server, since the call for the next item would come sooner than it asked.
             self.connection(write)?.given_up = Some(cause.clone());
             bail!(cause);
         }
@@ -197,7 +197,7 @@ impl<'a> Restorer<'a> {
         Ok(self.connections.entry(name).or_insert_with(|| Connection::new(name, settings)))
     }
 
-    /// Ends early if the write's tenant is retired.
+    /// Sleeps, and fails early if the write's tenant is retired meanwhile.
     fn sleep(&mut self, write: &Stashed, span: Duration) -> anyhow::Result<()> {
         let start = Instant::now();
         while let Some(left) = span.checked_sub(start.elapsed()) {
@@ -212,7 +212,8 @@ impl<'a> Restorer<'a> {
         Ok(())
     }
 
-    /// A stash that has gone was purged, even if its tenant has been reinstated since.
+    /// Whether the write's tenant is retired. A missing stash counts too: it was purged, even if the tenant was
+    /// reinstated since.
     pub fn is_retired(&mut self, write: &Stashed) -> bool {
         self.retired.refresh(&self.context.state);
         stash::is_retired(self.dir, &write.file, &self.retired.all) || !write.file.exists()

@@ -1,4 +1,4 @@
-//! A rollback's connection to one server. It keeps to the server's pace, and learns how long a rate limit lasts.
+//! A rollback's connection to one server. It obeys `max_calls_per_second`, and reads how long a rate limit lasts.
 
 use std::sync::mpsc::{self, Receiver, Sender};
 use std::time::{Duration, Instant};
@@ -54,7 +54,7 @@ impl<'a> Connection<'a> {
         Ok(())
     }
 
-    /// Call [`Connection::prepare`] first.
+    /// Calls a tool. [`Connection::prepare`] must come first.
     pub fn call(&mut self, tool: &str, arguments: &Map<String, Value>) -> Result<String, Failure> {
         self.last_call = Some(Instant::now());
         while self.replies.1.try_recv().is_ok() {}

@@ -11,8 +11,8 @@ use crate::process;
 use crate::store::SessionDir;
 use crate::store::stash::{self, Ending, Stashed};
 
-/// How long a write that nobody saw land may still do so: after its local server has ended, as a task of which the
-/// tap lost track, and otherwise.
+/// How long an unconfirmed write may still take effect, in three cases: its local server has exited, it is a task that
+/// the tap lost track of, or it is any other request.
 const AFTER_LOCAL_EXIT: Duration = Duration::from_secs(10);
 const AS_LOST_TASK: Duration = Duration::from_hours(24);
 const AS_REQUEST: Duration = Duration::from_mins(10);

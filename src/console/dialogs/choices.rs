@@ -1,4 +1,4 @@
-//! The purge wizard's step for what goes only on request: each uncertain entry, and the hosts' transcripts.
+//! The purge wizard's step for what is erased only on request: each uncertain entry, and the hosts' transcripts.
 
 use crate::console::keymap::Action;
 use crate::domain::id::TenantId;

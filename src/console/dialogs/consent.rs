@@ -12,7 +12,7 @@ use crate::domain::view::plan::{Consent, Instructions, Plan, Reach, Request};
 pub struct Question {
     pub plan: Plan,
     pub form: Form,
-    /// Why the last attempt to go on was not taken.
+    /// Why the operator's last answer was not accepted.
     pub complaint: Option<String>,
 }
 

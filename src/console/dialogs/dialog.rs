@@ -17,7 +17,7 @@ pub struct Dialog {
     pub ticket: Option<Ticket>,
     /// Such as "kill design-mockups".
     pub(super) subject: String,
-    /// A wizard's last step is its outcome. Other dialogs close on success, as does any that starts a session.
+    /// Whether it stays open to show a verified outcome. Any dialog closes once it has started a session.
     is_wizard: bool,
     pub(super) stage: Stage,
     pub(super) scroll: Scroll,
@@ -37,7 +37,7 @@ pub enum Step {
     Stay,
     Plan(Request),
     Run(Effect),
-    /// With a result line, unless one has been given.
+    /// Closes the dialog, with a result line unless one was shown already.
     Close(Option<(Role, String)>),
 }
 
@@ -77,7 +77,7 @@ impl Dialog {
         }
     }
 
-    /// The plan that drawing this dialog puts before the operator.
+    /// The ticket of the plan that this dialog asks the operator to confirm.
     pub fn question(&self) -> Option<Ticket> {
         self.ticket.filter(|_| matches!(self.stage, Stage::Asking(_)))
     }
@@ -120,7 +120,7 @@ impl Dialog {
             (Stage::Filling(input_form), _) if !matches!(action, Some(Action::PageUp | Action::PageDown)) => {
                 input_form.input(action, event).map_or(Step::Stay, Step::Plan)
             }
-            // Typed ahead, or pasted: whoever sent it had not seen this plan.
+            // Ignore keys that were typed or pasted before this plan was on screen.
             (Stage::Asking(_), _) if seen != self.ticket => Step::Stay,
             (Stage::Asking(question), _) => match (question.input(action, event, &self.scroll), seen) {
                 (Some(Answer::No), _) => self.cancel(),

@@ -28,7 +28,7 @@ pub struct Blank {
     pub rows: u16,
 }
 
-/// Holds its targets from the start, whatever the lists do meanwhile.
+/// The form's action and its targets. They are fixed when the form opens, since the lists may change meanwhile.
 #[derive(PartialEq)]
 enum Topic {
     Extend(Vec<SessionId>),
@@ -100,7 +100,7 @@ impl InputForm {
         InputForm::new(subject, titles, blanks, topic(all.iter().map(|incident| incident.name()).collect()))
     }
 
-    /// Takes over the prose of a worksheet that was left unfinished, if it was for the same thing.
+    /// Restores the text of an unfinished note or resolution for the same incidents.
     pub fn resuming(mut self, draft: Option<InputForm>) -> InputForm {
         let is_prose = matches!(self.topic, Topic::Note(_) | Topic::Resolve(_));
         if let Some(draft) = draft.filter(|draft| is_prose && draft.topic == self.topic) {
@@ -119,7 +119,7 @@ impl InputForm {
         hints
     }
 
-    /// The request, once the answers make one.
+    /// Handles an input, and returns the request once the answers are complete and valid.
     pub fn input(&mut self, action: Option<Action>, event: &Event) -> Option<Request> {
         self.complaint = None;
         let (blanks, blank) = (self.blanks.len(), &mut self.blanks[self.focus]);

@@ -1,4 +1,4 @@
-//! The purge wizard's first step. It starts empty with nothing chosen, so no slip of a key picks a tenant.
+//! The purge wizard's first step. It starts with nothing chosen, so that a stray key cannot pick a tenant.
 
 use crossterm::event::Event;
 
@@ -9,9 +9,9 @@ use crate::domain::view::snapshot::Snapshot;
 
 pub struct Picker {
     pub field: Field,
-    /// As they were when the wizard opened, so that no row moves under the cursor.
+    /// The tenants as they were when the wizard opened, so that no row moves under the cursor.
     known: Vec<Candidate>,
-    /// Among the matches.
+    /// The index of the chosen tenant among the matches.
     pub chosen: Option<usize>,
     pub complaint: Option<String>,
 }

@@ -6,7 +6,7 @@ use super::{Action, Bound, DEFAULTS, Keymap, Mode, NAMED_KEYS};
 use crate::config::Rebinding;
 use crate::domain::text::nearest;
 
-/// Whatever is rebound, there is a way out.
+/// The key that quits whatever is rebound.
 const ALWAYS_QUITS: &str = "ctrl-c";
 
 impl Keymap {
@@ -16,7 +16,7 @@ impl Keymap {
         for rebinding in rebindings {
             keymap.rebind(rebinding).with_context(|| place(rebinding))?;
         }
-        // Only now, so that two actions can swap their keys.
+        // Clashes are checked after all rebindings, so that two actions can swap their keys.
         for rebinding in rebindings {
             keymap.check_clashes(action_named(&rebinding.action)?).with_context(|| place(rebinding))?;
         }

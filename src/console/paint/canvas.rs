@@ -10,7 +10,7 @@ use super::{Text, rows, split_left};
 use crate::console::field::Field;
 use crate::console::theme::{Role, Theme};
 
-/// Our own symbols, each group with its stand-in. Any other character outside ASCII becomes `?`.
+/// The console's symbols in groups, each with its ASCII replacement. Any other character outside ASCII becomes `?`.
 const ASCII: [(&str, char); 14] = [
     ("╭╮╰╯├┤✔", '+'),
     ("─╌", '-'),
@@ -28,7 +28,7 @@ const ASCII: [(&str, char); 14] = [
     ("▅▆▇", '='),
 ];
 
-/// Blocks and Braille dots.
+/// Whether the character is a block or Braille dots.
 fn is_chart_mark(c: char) -> bool {
     matches!(c, '\u{2580}'..='\u{259f}' | '\u{2800}'..='\u{28ff}')
 }
@@ -79,7 +79,7 @@ impl<'a> Canvas<'a> {
         }
     }
 
-    /// Aligned to the right.
+    /// Draws a line aligned to the right.
     pub fn right(&mut self, area: Rect, text: &Text) {
         self.line(split_left(area, area.width.saturating_sub(rows(text.width()))).1, text);
     }
@@ -102,14 +102,14 @@ impl<'a> Canvas<'a> {
         self.tint(area, Role::Text);
     }
 
-    /// Makes what is there recede behind a dialog.
+    /// Dims the area behind a dialog.
     pub fn fade(&mut self, area: Rect) {
         self.buffer.set_style(area, Style::reset());
         self.tint(area, Role::Text);
         self.tint(area, Role::Muted);
     }
 
-    /// Draws a frame and returns the room inside. Laid over the last row of another, it joins that one.
+    /// Draws a border and returns the area inside. A panel that starts on another's last row shares that border.
     pub fn panel(&mut self, area: Rect, title: &str, note: Text, has_focus: bool) -> Rect {
         if area.height < 2 || area.width < 4 {
             return Rect { height: 0, ..area };

@@ -1,11 +1,12 @@
-//! A small area chart. Anything above nothing shows, and a limit is a dotted line.
+//! A small area chart. Every value above zero is visible, and a limit is a dotted line.
 
 use super::Text;
 use crate::console::theme::Role;
 
 const EIGHTHS: [&str; 9] = [" ", "▁", "▂", "▃", "▄", "▅", "▆", "▇", "█"];
 
-/// One column for each value, top row first. The top is the most of the values, the limit and `least_top`.
+/// Draws one column for each value, top row first. The scale ends at the largest of the values, the limit and
+/// `least_top`.
 pub fn area(
     values: &[u64],
     limit: Option<u64>,

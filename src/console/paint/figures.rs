@@ -24,7 +24,7 @@ pub fn marked(role: Role, words: &str) -> Text {
     Text::of(role, format!("{symbol} {words}"))
 }
 
-/// Empty only at nothing, and full only at the whole.
+/// A progress bar. It is empty only at zero, and full only when `part` reaches `whole`.
 pub fn bar(part: u64, whole: u64, width: usize, role: Role) -> Text {
     let filled = match part {
         _ if part >= whole => width,
@@ -34,7 +34,7 @@ pub fn bar(part: u64, whole: u64, width: usize, role: Role) -> Text {
     Text::of(role, "█".repeat(filled)).and(Role::Muted, "░".repeat(width - filled))
 }
 
-/// How near a figure is to its limit.
+/// The role that shows how near a figure is to its limit.
 pub fn pressure(part: u64, whole: u64) -> Role {
     match part as f64 / whole as f64 {
         ..0.8 => Role::Ok,
@@ -43,7 +43,7 @@ pub fn pressure(part: u64, whole: u64) -> Role {
     }
 }
 
-/// The time since then, in whole seconds or more.
+/// The time elapsed since `time`, in whole seconds and at least one.
 pub fn ago(time: Time, now: Time) -> String {
     duration(Duration::from_secs(now.since(time).as_secs().max(1)))
 }

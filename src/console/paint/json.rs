@@ -1,5 +1,5 @@
-//! Excerpts laid out for reading. They are bounded, so JSON that was cut short must still come out well:
-//! it is indented token by token and never parsed, which also keeps every number as it was written.
+//! Lays out excerpts for reading. An excerpt may be cut short, so JSON is indented token by token and never parsed.
+//! That also keeps every number as it was written.
 
 use serde::de::IgnoredAny;
 
@@ -7,7 +7,7 @@ use super::Text;
 use crate::console::theme::Role;
 
 const MAX_INDENT: usize = 16;
-/// How many strings deep JSON is still looked for.
+/// How many levels of JSON inside strings are laid out.
 const MAX_NESTING: usize = 4;
 
 pub struct Line {
@@ -69,7 +69,7 @@ impl Layout {
         }
     }
 
-    /// Tools return most of their data as JSON or as many lines, inside one string.
+    /// Lays out a string. Tools often return JSON or many lines inside one, so those are expanded.
     fn string(&mut self, token: &str, nesting: usize) {
         match unquoted(token) {
             Some(inner) if nesting < MAX_NESTING && inner.trim_start().starts_with(['{', '[']) && is_json(&inner) => {
@@ -124,7 +124,7 @@ fn unquoted(token: &str) -> Option<String> {
     serde_json::from_str(token).ok().or_else(|| mended.find_map(|token| serde_json::from_str(&token).ok()))
 }
 
-/// Whole, or the start of an object or of an array of them.
+/// Whether the text is valid JSON, or starts as an object or an array of objects or strings does.
 fn is_json(excerpt: &str) -> bool {
     let start: String = excerpt.chars().filter(|c| !c.is_whitespace()).take(2).collect();
     matches!(start.as_str(), "{\"" | "[{" | "[\"") || serde_json::from_str::<IgnoredAny>(excerpt).is_ok()

@@ -1,4 +1,4 @@
-//! Rows in straight columns. Where room is short, the least needed columns go, and figures are never cut.
+//! Draws tables. When room is short, the least needed columns are dropped, and figures are never cut.
 
 use ratatui::layout::Rect;
 
@@ -21,7 +21,7 @@ pub struct Column {
     title: String,
     fit: Fit,
     least: usize,
-    /// The highest goes first, and 0 never.
+    /// When room is short, the column with the highest number is dropped first. One with 0 is never dropped.
     spare: u8,
 }
 
@@ -34,7 +34,7 @@ pub fn column(title: &str, fit: Fit, least: usize, spare: u8) -> Column {
     Column { title: title.to_owned(), fit, least: least.max(title.len()), spare }
 }
 
-/// Columns without titles get no heading. The cursor's mark goes in the margin to the left of `area`.
+/// Draws a table, with a heading if any column has a title. The cursor's mark goes in the margin to the left of `area`.
 pub fn draw(canvas: &mut Canvas, area: Rect, columns: &[Column], body: Vec<Row>, has_focus: bool) {
     let gap = if area.width >= 110 { 2 } else { 1 };
     let widths = widths(columns, &body, usize::from(area.width.saturating_sub(1)), gap);
@@ -68,7 +68,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, columns: &[Column], body: Vec<Row>,
     }
 }
 
-/// Zero for a column that is left out.
+/// The width of each column, which is zero for a dropped one.
 fn widths(columns: &[Column], body: &[Row], room: usize, gap: usize) -> Vec<usize> {
     let widest = |index: usize| body.iter().map(|row| row.cells[index].width()).max().unwrap_or(0);
     let needed = |(index, column): (usize, &Column)| match column.fit {

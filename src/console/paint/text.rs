@@ -32,7 +32,7 @@ impl Text {
         self
     }
 
-    /// Those that are not empty, two spaces apart.
+    /// Joins the parts that are not empty, two spaces apart.
     pub fn spaced(parts: impl IntoIterator<Item = Text>) -> Text {
         let parts = parts.into_iter().filter(|part| part.width() > 0);
         parts.reduce(|line, part| line.and(Role::Text, "  ").then(part)).unwrap_or_default()

@@ -16,7 +16,7 @@ pub struct Reader {
     /// The search, while it is being typed.
     pub prompt: Option<Field>,
     pub query: String,
-    /// Counted through the request, then the reply.
+    /// The index of the current match, counted through the request and then the reply.
     hit: usize,
     request: Pane,
     reply: Pane,
@@ -36,7 +36,7 @@ impl Reader {
         }
     }
 
-    /// Takes in a reply that has come, or a purge. A side that is unchanged keeps its folds and cursor.
+    /// Updates the entry after a reply or a purge. A side that is unchanged keeps its folds and cursor.
     pub fn refresh(&mut self, entries: &[Entry]) {
         let Some(entry) = entries.iter().find(|entry| entry.id == self.entry.id && **entry != self.entry) else {
             return;
@@ -61,7 +61,7 @@ impl Reader {
         (total.min(self.hit + 1), total)
     }
 
-    /// Whether the input meant something here.
+    /// Handles an input, and returns whether this page used it.
     pub fn input(&mut self, action: Option<Action>, event: &Event) -> bool {
         let pane = if self.side == Side::Request { &mut self.request } else { &mut self.reply };
         match (action, &mut self.prompt) {
@@ -105,7 +105,7 @@ impl Reader {
         self.request.search(pattern.as_ref());
         self.reply.search(pattern.as_ref());
         self.query = query;
-        // From the side in use, as an editor searches from its cursor.
+        // Start at the side that has the keys.
         self.go_to_hit(if self.side == Side::Request { 0 } else { self.request.hits() });
     }
 

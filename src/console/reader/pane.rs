@@ -36,7 +36,7 @@ pub struct Pane {
     current_hit: Option<usize>,
     cursor: Place,
     scroll: Scroll,
-    /// As last drawn.
+    /// The width at which it was last drawn.
     width: Cell<usize>,
 }
 
@@ -84,7 +84,7 @@ impl Pane {
         self.cursor = (start, 0);
     }
 
-    /// Leaves only the top level in sight, or everything if anything is folded.
+    /// Folds all below the top level, or unfolds everything if anything is folded.
     pub fn fold_all(&mut self) {
         if !self.folded.is_empty() {
             return self.folded.clear();
@@ -94,7 +94,7 @@ impl Pane {
         self.cursor = outermost.map_or(self.cursor, |start| (start, 0));
     }
 
-    /// Folded lines are searched too.
+    /// Finds the pattern's matches, in folded lines too.
     pub fn search(&mut self, pattern: Option<&Regex>) {
         (self.hits, self.current_hit) = (Vec::new(), None);
         let Some(pattern) = pattern else { return };
@@ -118,7 +118,7 @@ impl Pane {
         self.cursor = self.rows().into_iter().find(is_lit).map_or((line, 0), |row| row.place);
     }
 
-    /// Their first lines, outermost first.
+    /// The first line of each block that contains the line, outermost first.
     fn blocks_around(&self, line: usize) -> impl DoubleEndedIterator<Item = usize> {
         let starts = 0..self.lines.len().min(line + 1);
         starts.filter(move |start| self.lines[*start].end.is_some_and(|end| line <= end))

@@ -1,4 +1,4 @@
-//! From a key to a request: what it would act on, and why it cannot.
+//! Turns a key into a request: finds what it would act on, or why it cannot.
 
 use super::Console;
 use crate::console::dialogs::{Dialog, InputForm, Step};
@@ -22,7 +22,7 @@ impl Console {
                 .or_else(|| obstacle(session))
         };
         let for_session = |obstacle| self.target().map_or_else(Some, |session| of(session, obstacle));
-        // With several, the plan names those that are left out.
+        // An action on several sessions is refused only if all refuse it. The plan names those that are left out.
         let for_sessions = |obstacle| match self.targets() {
             Ok(all) => {
                 all.into_iter().map(|session| of(session, obstacle)).collect::<Option<Vec<_>>>()?.into_iter().next()
@@ -72,7 +72,7 @@ impl Console {
         }
     }
 
-    /// The marked sessions, all the live ones of a tenant or a server, or else the one in view. By id.
+    /// The marked sessions, all the live ones of a tenant or a server, or else the one in view, sorted by id.
     fn targets(&self) -> Result<Vec<&Summary>, String> {
         let lists = &self.lists;
         let is_marking = self.screen.page().is_none() && lists.has_marks(self.screen.panel());
@@ -226,8 +226,8 @@ impl Console {
         })
     }
 
-    /// In a fleet, a tenant's sessions and a list that is marked whole stand for all that match, even those on a machine
-    /// that shows none.
+    /// Makes a request fleet-wide when it is for a tenant's sessions or a fully marked list. It then also covers
+    /// machines that show no session here.
     pub(super) fn with_its_reach(&self, request: Request) -> Request {
         let sessions = &self.lists.sessions;
         let means_all = match self.screen.panel() {

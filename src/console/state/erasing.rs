@@ -1,4 +1,4 @@
-//! A purge reaches the copies that the console holds: paused rows, an open call and a list of writes.
+//! After a purge, drops the console's own copies of content: paused rows, an open call and a list of writes.
 
 use std::sync::Arc;
 
@@ -20,7 +20,8 @@ fn has_purge_between(earlier: &Snapshot, later: &Snapshot) -> bool {
 }
 
 impl Console {
-    /// Drops every excerpt, since any reply may quote the tenant. The feed brings back those that are still stored.
+    /// Drops every excerpt, since any reply may quote the tenant. Later snapshots bring back those that are still
+    /// stored.
     pub(super) fn forget_excerpts_after_purge(&mut self, next: &Snapshot) {
         if !has_purge_between(&self.lists.snapshot, next) {
             return;

@@ -34,7 +34,7 @@ impl Console {
         }
     }
 
-    /// Until the first key, the cursor leaves a healthy session for one in trouble, so that the first key hits.
+    /// Until a key is pressed, moves the cursor from a healthy session to the one in the worst trouble.
     pub(super) fn go_to_trouble(&mut self) {
         let is_troubled = |session: &Summary| session.is_live && session.trouble().is_some_and(|it| it.is_incident());
         let worst = self.lists.snapshot.sessions.first().filter(|worst| is_troubled(worst));
@@ -43,7 +43,7 @@ impl Console {
         }
     }
 
-    /// Whether the selected session's dossier is on screen.
+    /// Whether the screen shows the selected session's detail.
     pub(super) fn wants_detail(&self) -> bool {
         matches!(self.screen.base(), Screen::Session) || matches!(self.screen.page(), Some(Page::Details))
     }
@@ -61,7 +61,8 @@ impl Console {
         found.or(findings.first())
     }
 
-    /// A limit has no one call to show for it, so its evidence is the session's charts and traffic.
+    /// Shows the evidence of the detection in view. A limit has no single call as evidence, so it opens the session's
+    /// charts and traffic.
     pub(super) fn seek_evidence(&mut self, session: &SessionId) {
         let Some(evidence) = self.finding().map(|finding| finding.detection.evidence) else {
             return self.say(Role::Warning, format!("no guard has found anything in {session}"));
@@ -74,7 +75,7 @@ impl Console {
         }
     }
 
-    /// The evidence of another session can be shown only once the feed has brought its traffic.
+    /// Opens the requested evidence, once a snapshot has brought its session's traffic.
     pub(super) fn show_evidence(&mut self) {
         let Some((entries, id)) = self.lists.entries().zip(self.sought) else { return };
         self.sought = None;

@@ -298,7 +298,7 @@ pub fn fleet() -> Snapshot {
     }
 }
 
-/// With something for every view.
+/// A snapshot with content for every view.
 pub fn full() -> Snapshot {
     let standing = Standing { aliases: vec!["client_ab".parse().unwrap()], retired: Some((ago(900), "ana".into())) };
     let mut snapshot = Snapshot {

@@ -29,7 +29,7 @@ fn reading(reply: &str) -> TestConsole {
     ui
 }
 
-/// A feed that holds these calls only.
+/// A snapshot that holds these calls only.
 fn calls(ids: std::ops::Range<u64>) -> Snapshot {
     let call = |first: &Entry, id| Entry { id: EntryId(id), request: Some(format!("call {id}.")), ..first.clone() };
     changed(|entries| *entries = ids.map(|id| call(&entries[0], id)).collect())
@@ -70,7 +70,7 @@ fn a_pause_holds_its_rows_and_counts_what_it_misses() {
     ui.sees("call 24.");
 }
 
-/// As the feed shows it once the log has one more purge.
+/// The snapshot with one more purge in its audit log.
 fn after_a_purge(mut snapshot: Snapshot) -> Snapshot {
     let purge = samples::full().audit.iter().find(|audited| audited.action == "purge").unwrap().clone();
     Arc::make_mut(&mut snapshot.audit).push(AuditedAction { number: 99, ..purge });

@@ -29,7 +29,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, with_facts: bool
     // The next step is kept in sight, however long the cause is.
     let more = Text::plain(" ").then(figures::hint(&console.keymap, Action::Details, "more"));
     let next = shortened(next_step(session, console).as_slice(), inside.width, height / 2, &more);
-    // A batch that no guard faults may still write the wrong thing, so its sample is kept in sight too.
+    // A session with no detection may still write the wrong thing, so one of its writes is kept in sight too.
     let kept = usize::from(session.trouble().is_none() && height > next.len() + 1 && sample(console).next().is_some());
     let mut lines = shortened(&situation(session, snapshot.now), inside.width, height - next.len() - kept, &more);
     lines.extend(next);
@@ -114,7 +114,7 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
         return Some(hint(Action::Review, "shows that write in full, to approve or reject it."));
     }
     let fault = session.trouble()?;
-    // A conversation that heals, or still may, is no reason to reach for a key.
+    // Suggest no action for a fault that has cleared or still may.
     let can_act = can_act && fault.is_incident();
     let step = if can_act && fault.kind.is_corruption() && session.recovery_obstacle().is_none() {
         let limits = session.policy.halved().limits_in_words();

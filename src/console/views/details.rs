@@ -1,4 +1,4 @@
-//! All that is known of a session: its detections, its facts and its makeup.
+//! A session's details page: its detections, facts, tools and processes.
 
 use crate::console::keymap::Action;
 use crate::console::paint::Text;

@@ -15,9 +15,9 @@ use crate::domain::text::{bytes, count};
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::traffic::{Entry, Item, Side};
 
-/// Room for a side's heading.
+/// The narrowest that a side gets, which leaves room for its heading.
 const LEAST_WIDTH: u16 = 20;
-/// Between the sides: the rule, and the margin of the reply's cursor.
+/// The width between the sides: the dividing line, and the margin for the reply's cursor.
 const GAP: u16 = 3;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, reader: &Reader, snapshot: &Snapshot) {
@@ -66,7 +66,7 @@ fn search_note(reader: &Reader) -> Text {
     Text::spaced([Text::of(Role::Warning, format!("/{}", reader.query)).clipped(24), Text::plain(place)])
 }
 
-/// The cursor's mark goes in the margin to the left of `area`.
+/// Draws the request or the reply. The cursor's mark goes in the margin to the left of `area`.
 fn draw_side(canvas: &mut Canvas, area: Rect, reader: &Reader, side: Side, heading: &str, size: Option<u64>) {
     let (top, body) = split_top(area, 1);
     let has_focus = reader.side == side;

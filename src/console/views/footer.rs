@@ -11,7 +11,7 @@ use crate::console::theme::Role;
 
 const MAX_NOTICE_ROWS: usize = 4;
 
-/// Returns the part of `area` that it left free.
+/// Draws the footer, and returns the part of `area` above it.
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) -> Rect {
     let mut notice = match &console.notice {
         Some(notice) if console.dialog.is_none() => {

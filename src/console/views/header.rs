@@ -1,4 +1,4 @@
-//! The top line: the totals, and every reason not to trust them.
+//! The top line: the totals, and warnings when they may be stale or incomplete.
 
 use ratatui::layout::Rect;
 
@@ -21,7 +21,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     left.extend(warnings(console));
     left.extend(machines(snapshot));
     let burn = snapshot.burn().map(|burn| Text::plain(format!("{burn}/min")));
-    // A fleet's header is longer, and the open incidents, unlike the burn, are in sight below.
+    // A fleet's header is longer, so the spending rate goes before the counts, which the lists below also show.
     let is_fleet = snapshot.machines.is_some();
     left.extend(burn.clone().filter(|_| is_fleet));
     left.extend(counts(snapshot));

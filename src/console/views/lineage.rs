@@ -1,4 +1,4 @@
-//! What a session is made of and where it came from: its processes, and its recovery chain.
+//! A session's processes and its recovery chain.
 
 use crate::console::lists::Lists;
 use crate::console::paint::Text;
@@ -25,7 +25,7 @@ fn processes(session: &Summary, lists: &Lists) -> Vec<Text> {
     lines
 }
 
-/// A recovery is never recovered, so a chain has two links at most.
+/// The first attempt and its retry. A retry is never recovered, so the chain is no longer than that.
 fn chain(session: &Summary, lists: &Lists) -> Vec<Text> {
     let (first, retry) = match (&session.recovery_of, &session.recovered_as) {
         (Some(first), _) => (first, &session.id),

@@ -42,7 +42,7 @@ pub fn mark<Id: Ord + Clone, Row>(list: &List<Id, Row>, id: &Id) -> Text {
     }
 }
 
-/// Stands in for a list's rows when it has none.
+/// The line that a list shows when it has no rows.
 pub fn empty_list<Id: Ord + Clone, Row>(list: &List<Id, Row>, unfiltered: &str) -> Text {
     Text::of(Role::Muted, if list.filter.is_set() { "Nothing matches the filter." } else { unfiltered })
 }

@@ -83,7 +83,7 @@ fn status(server: &ServerView) -> Text {
     }
 }
 
-/// What is wrong comes first.
+/// A server in full, with its faults first.
 pub fn details(server: &ServerView, console: &Console) -> Vec<Text> {
     let (snapshot, used) = (&console.lists.snapshot, &server.used);
     let clock = |at| figures::clock(at, snapshot);

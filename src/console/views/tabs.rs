@@ -1,4 +1,4 @@
-//! The views and their keys. They stand on the bottom border, so that they cost the first screen no row.
+//! The tabs and their keys. They are drawn on the bottom border, so that they take no row.
 
 use ratatui::layout::Rect;
 use strum::VariantArray;

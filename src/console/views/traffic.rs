@@ -17,7 +17,7 @@ use crate::domain::text::{self, bytes, duration};
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::traffic::{Entry, Item};
 
-/// More than the widest row can show.
+/// How much of an entry's text goes into its row, which is more than the widest row can show.
 const GIST_BYTES: usize = 1024;
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
@@ -34,7 +34,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     if list.len() == 0 {
         return canvas.line(inside, &empty_list(list, "No traffic has been recorded."));
     }
-    // Where no tenant is in play every call is unverified, and a narrow screen has better things to show.
+    // Without tenants every call is unverified, so a narrow screen drops that column first.
     let names_tenant = |entry: &Entry| matches!(&entry.item, Item::Call(call, _) if call.tenant.is_some());
     let has_tenant = entries.iter().any(names_tenant)
         || lists.session().is_some_and(|session| {
@@ -70,7 +70,7 @@ pub fn hints(console: &Console) -> Vec<Hint> {
 
 fn follow_note(console: &Console) -> Text {
     let key = console.keymap.key(Action::Follow);
-    // A filter needs the room.
+    // The key's hint is left out while a filter is shown, to make room.
     let hint = |verb| if console.lists.traffic.filter.is_set() { String::new() } else { format!(" ({key} {verb})") };
     let Some(pause) = &console.lists.pause else {
         return Text::of(Role::Muted, "following".to_owned() + &hint("pauses"));
@@ -79,7 +79,7 @@ fn follow_note(console: &Console) -> Text {
     Text::of(Role::Warning, format!("paused, {}{more} new{}", pause.missed, hint("follows")))
 }
 
-/// A call that hangs scrolls out of sight, so the border keeps its timer.
+/// The count and timer of pending calls. They go on the border, since a call that hangs scrolls out of sight.
 fn pending(lists: &Lists) -> Option<Text> {
     let mut calls = lists.entries()?.iter().filter(|entry| entry.is_pending());
     let longest = elapsed(calls.next()?, &lists.snapshot)?;
@@ -94,7 +94,7 @@ fn cells(entry: &Entry, repeats: usize, snapshot: &Snapshot) -> Vec<Text> {
     let role = role(entry);
     let is_background = matches!(entry.item, Item::Note(_) | Item::Turn(_));
     let plain = if is_background { Role::Muted } else { Role::Text };
-    // What a failed call was told says more than what it asked.
+    // For a failed call, the error says more than the arguments.
     let gist = match (&entry.item, &entry.response) {
         (Item::Call(..), Some(words)) if matches!(role, Role::Critical | Role::Warning) => error_text(words),
         _ => entry.gist(),

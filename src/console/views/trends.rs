@@ -1,4 +1,4 @@
-//! A session's charts, and where its figures are heading.
+//! A session's charts, and a forecast of when it reaches a limit.
 
 use std::time::Duration;
 

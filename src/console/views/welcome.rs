@@ -1,4 +1,4 @@
-//! The screen with no sessions. An empty list must not look like health, so it says where it looked.
+//! The screen with no sessions. It says where it looked, since an empty list could be taken for a healthy machine.
 
 use ratatui::layout::Rect;
 

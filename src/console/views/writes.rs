@@ -1,4 +1,4 @@
-//! What sessions write: the review that one waits for, a live sample, and the blast radius.
+//! A session's writes: the banner for a pending review, a sample of the latest, and the full list.
 
 use ratatui::layout::Rect;
 

@@ -16,15 +16,16 @@ use super::{Holdings, Place, Subject};
 use crate::config::{Cache, JsonCache, bounded};
 use crate::store::foreign::{self, Method};
 
-/// It is edited in memory, where it takes about three times its size.
+/// The largest file that is purged. It is edited in memory, where it takes about three times its size.
 const MAX_BYTES: u64 = 256 * bounded::MIB;
 
-/// The cache, and all of the config's: the others say where the tenant's files lie, and which other parts of this file
-/// are purged.
+/// A JSON cache, and all the config's caches. The others say where the tenant's files are, and which other parts of
+/// this file are purged.
 pub struct Index<'a>(pub &'a JsonCache, pub &'a [Cache]);
 
 impl Index<'_> {
-    /// A cache may not have written its index yet, but a missing folder is a cache that is down.
+    /// The file's text, or `None` if the cache has not written it yet. A missing folder is an error, since the cache is
+    /// then down.
     fn read(&self) -> anyhow::Result<Option<String>> {
         let file = &self.0.file;
         match bounded::read(file, MAX_BYTES) {

@@ -1,4 +1,4 @@
-//! Whose a member of a JSON cache is.
+//! Decides which tenant owns a member of a JSON cache.
 
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Component, Path, PathBuf};
@@ -12,8 +12,8 @@ use crate::wire::document::id_text;
 use crate::wire::json::Json;
 use crate::wire::tenancy::{is_distinctive, names};
 
-/// Fields, other than the tenant's, that may name a record's owner. Only `client` is one of our tenant keys; the rest
-/// only raise doubt, since `customer_id: 12` is as likely a tenant's customer.
+/// Fields besides `tenant` that may name a record's owner. Only `client` makes a match certain, since `customer_id: 12`
+/// may as well be a tenant's customer.
 const OWNER_FIELDS: [&str; 9] =
     ["client", "account", "company", "customer", "org", "organisation", "organization", "owner", "workspace"];
 
@@ -149,7 +149,8 @@ fn field_name(key: &str) -> String {
     name.strip_suffix("id").map_or_else(|| name.clone(), str::to_owned)
 }
 
-/// The id, its file, or a composite key such as `acme:style`. `12:30` is no key of the tenant `12`.
+/// Whether the label is the id, its file, or a composite key such as `acme:style`. `12:30` is not a key of the tenant
+/// `12`.
 fn starts_with_id(label: &str, id: &str) -> bool {
     label.strip_prefix(id).is_some_and(|rest| {
         rest.is_empty() || is_extensions(rest) || is_distinctive(id) && rest.starts_with(SEPARATORS)

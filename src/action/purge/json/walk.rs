@@ -1,4 +1,4 @@
-//! One pass over a JSON cache, which sorts its members and copies the text without those that go.
+//! One pass over a JSON cache, which classifies its members and copies the text without the erased ones.
 //!
 //! No list of members is kept, so memory does not grow with their number.
 
@@ -17,11 +17,12 @@ use crate::domain::text::{count, prefix};
 use crate::wire::excerpt;
 use crate::wire::json::Json;
 
-/// Each level reads its text again. Below this, a member that mentions the tenant is uncertain as a whole.
+/// The deepest level that is searched, since each level reads its text again. Below it, a member that mentions the
+/// tenant is uncertain as a whole.
 const MAX_DEPTH: usize = 16;
 const MAX_PREVIEW_BYTES: usize = 120;
 const MAX_LABEL_BYTES: usize = 200;
-/// An index may link a great many opaque keys, such as those of documents, to one tenant.
+/// The most possible aliases that are offered. An index may link many opaque keys, such as document ids, to one tenant.
 const MAX_REVEALED: usize = 20;
 const MENTION: &str = "it names the tenant, but not as its owner";
 const NESTED: &str = "it is nested in an entry that may be another owner's";
@@ -31,7 +32,7 @@ pub struct Task<'a> {
     pub subject: &'a Subject,
     pub owners: Owners<'a>,
     pub container: &'a [String],
-    /// Those that other caches purge in the same file.
+    /// The containers that other caches purge in the same file.
     pub other_containers: Vec<&'a [String]>,
     /// The file's name says that it is JSON Lines.
     pub has_lines_name: bool,
@@ -46,7 +47,7 @@ pub struct Edit {
     pub text: String,
 }
 
-/// One step of the way from the root to a member.
+/// One part of the path from the root to a member.
 enum Step {
     Key(String),
     Element(usize),
@@ -127,7 +128,7 @@ impl Walk<'_> {
         let keyed = outer.members().map(|(key, value)| (Some(key), value));
         let (mut start, mut has_kept) = (outer.span_in(text.as_bytes()).start + 1, false);
         for (index, (key, value)) in keyed.chain(outer.elements().map(|value| (None, value))).enumerate() {
-            // A member's span takes in the comma before it, which the first that stays must lose.
+            // A member's span includes the comma before it. The first member that is kept must lose that comma.
             let span = start..value.span_in(text.as_bytes()).end;
             start = span.end;
             let comma = text[span.clone()].trim_start().strip_prefix(',').filter(|_| !has_kept);
@@ -144,7 +145,7 @@ impl Walk<'_> {
         }
     }
 
-    /// Returns whether the member goes as a whole.
+    /// Returns whether the whole member is erased.
     fn visit(&mut self, step: Step, value: Json<'_>, files_folder: &dyn Fn() -> Option<PathBuf>) -> bool {
         let key = if let Step::Key(key) = &step { Some(key.clone()) } else { None };
         let is_entry = self.is_at(self.task.container);
@@ -155,7 +156,7 @@ impl Walk<'_> {
         goes
     }
 
-    /// `is_entry` says that the member lies directly in the container.
+    /// Classifies a member, and returns whether it is erased. `is_entry` says that it lies directly in the container.
     fn sort(&mut self, member: Member<'_>, is_entry: bool, files_folder: &dyn Fn() -> Option<PathBuf>) -> bool {
         let Task { owners, container, other_containers, .. } = self.task;
         let depth = self.path.len();
@@ -218,9 +219,9 @@ impl Walk<'_> {
             || inner.any(|(key, value)| self.is_mentioned_below(Member { key: key.as_deref(), value }, depth + 1))
     }
 
-    /// Returns whether the operator chose to erase the member.
+    /// Lists a member as uncertain. When erasing, returns whether the operator included it.
     fn doubt(&mut self, member: Member<'_>, reason: &str) -> bool {
-        // Positions are left out, since they shift as other members go.
+        // The key leaves out positions, since they shift as other members are erased.
         let keys = self.path.iter().filter_map(|step| if let Step::Key(key) = step { Some(key) } else { None });
         let place = format!("{}{:?}", self.task.place, keys.collect::<Vec<_>>());
         let key = doubt_key(&place, member.value.bytes());
@@ -235,7 +236,7 @@ impl Walk<'_> {
         false
     }
 
-    /// Notes a key or value that may be a further id of the subject: such as a UUID, and unlike `default`.
+    /// Notes a key or value that may be another id of the subject. A UUID may be, and a word such as `default` is not.
     fn reveal(&mut self, member: Member<'_>) {
         let may_be_id = |text: &Cow<'_, str>| {
             text.len() >= 8 && text.contains(|c: char| c.is_ascii_digit()) && !text.contains(['.', ' '])

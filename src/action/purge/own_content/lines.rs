@@ -1,4 +1,4 @@
-//! The tenant's lines in files of excerpts and stashes that are not filed under it.
+//! Finds the tenant's lines in excerpt and stash files outside its own folder.
 
 use std::cell::LazyCell;
 use std::collections::{HashMap, HashSet};
@@ -23,9 +23,9 @@ use crate::wire::tenancy;
 
 pub struct Lines {
     pub path: PathBuf,
-    /// Of the file that was read.
+    /// The metadata of the file when it was read.
     metadata: Metadata,
-    /// What each line is, and where. In the order of the file.
+    /// A description and the byte range of each line, in the file's order.
     pub found: Vec<(&'static str, Range<u64>)>,
 }
 
@@ -47,7 +47,8 @@ impl Lines {
         Ok(read.filter(|(_, found)| !found.is_empty()).map(|(metadata, found)| Lines { path, metadata, found }))
     }
 
-    /// Last first, so that after a crash a request is still there to lead a second run to its reply.
+    /// Blanks the lines from the last to the first. After a crash, a second run can then still find a reply through its
+    /// request.
     pub fn blank(&self, erased: &mut dyn FnMut(u64)) -> anyhow::Result<()> {
         let file = File::options().write(true).open(&self.path)?;
         // A new run may have taken over the session's id, and with it this path.
@@ -60,7 +61,8 @@ impl Lines {
     }
 }
 
-/// The replies that name the subject, and with their replies the requests that name it and are no other tenant's.
+/// Finds the replies that name the subject. Also finds the requests that name it and belong to no other tenant, with
+/// their replies.
 pub fn of_excerpts(
     context: &Context,
     dir: &SessionDir,
@@ -121,7 +123,7 @@ fn servers_of_calls(dir: &SessionDir) -> HashMap<EntryId, Name> {
 pub fn of_stash(folder: &Path, subject: &Subject) -> anyhow::Result<(Option<Lines>, bool)> {
     let (mut writes, mut mentions) = (HashSet::new(), false);
     let lines = Lines::find(folder.join(stash::FILE), |line| {
-        // Every sort of line is one member, whose value is the write's id or holds it.
+        // Each kind of line is an object with one member, whose value is the write's id or holds it.
         let (_, value) = Json::unchecked(line).members().next()?;
         let [id, key] = value.pick(["id", "read_arguments"]);
         let id = id.unwrap_or(value).number::<u64>()?;

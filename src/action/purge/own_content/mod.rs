@@ -21,7 +21,7 @@ pub struct OwnContent<'a>(pub &'a Context);
 struct Found {
     /// Folders and files, in the order to erase them.
     whole: Vec<PathBuf>,
-    /// Files that stay, less some of their lines.
+    /// Files in which only some lines are erased.
     partly: Vec<Lines>,
     warnings: Vec<String>,
     remains: Vec<String>,
@@ -34,8 +34,8 @@ impl OwnContent<'_> {
             let named: Vec<_> = subject.names.iter().map(|name| content::folder(&dir, Some(name))).collect();
             let (ours, others): (Vec<_>, Vec<_>) =
                 content::folders(&dir).into_iter().partition(|folder| named.contains(folder));
-            // A brief quotes the session's calls, whichever tenant each was for. It goes before the folder by which
-            // a second run would find it.
+            // A brief quotes the session's calls for every tenant. It is erased before the tenant's folder, which a
+            // second run would need in order to find it.
             let attempts = others.iter().cloned().map(Attempt::in_folder);
             let briefs = attempts.flat_map(|attempt| [attempt.brief(), attempt.hand_over_brief()]);
             let quotes = |text: Vec<u8>| !ours.is_empty() || names_subject(subject, &text);
@@ -53,8 +53,8 @@ impl OwnContent<'_> {
         Ok(found)
     }
 
-    /// Looks beside the excerpts that are for no tenant: at command lines, tasks, logs, reviews and stashes. Returns
-    /// whether a stashed write goes.
+    /// Searches the command lines, tasks, logs, reviews and stashes that are filed under no tenant. Returns whether a
+    /// stashed write will be erased.
     fn find_tenantless(&self, dir: &SessionDir, subject: &Subject, found: &mut Found) -> anyhow::Result<bool> {
         let folder = content::folder(dir, None);
         for name in files::finished_names(&folder)? {
@@ -120,7 +120,7 @@ impl Place for OwnContent<'_> {
         let mut holdings = Holdings { warnings, remains, ..Holdings::default() };
         for entry in whole.into_iter().flat_map(WalkDir::new) {
             let measured = entry.and_then(|entry| Ok((entry.metadata()?, entry)));
-            // A live tap stages and renames files while we look.
+            // A live tap may rename a temporary file during the scan.
             if measured.as_ref().is_err_and(|error| error.io_error().is_some_and(remove::is_gone)) {
                 continue;
             }

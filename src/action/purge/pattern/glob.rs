@@ -31,7 +31,7 @@ pub fn whole(expression: &str) -> Result<Regex, regex::Error> {
     Regex::new(&format!("^(?:{expression})$"))
 }
 
-/// A run of wildcards whose character next to the id is a boundary.
+/// Translates a run of wildcards beside the id. The character that touches the id must not be one that ids contain.
 fn beside_id(run: &str, star: &str, with_boundary: impl Fn(&str) -> String) -> String {
     match run {
         "" => String::new(),

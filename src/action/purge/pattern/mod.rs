@@ -23,7 +23,7 @@ const NO_OWNER: &str = "(?:caches?|tenants?|prod|production|staging|v[0-9]+)?";
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Claim<'a> {
     None,
-    /// With the reason.
+    /// Holds the reason why the match is uncertain.
     Uncertain(&'static str),
     Certain(&'a TenantId),
 }
@@ -60,7 +60,7 @@ struct Owner {
 
 struct Compiled {
     segments: Vec<Segment>,
-    /// It ended in `/**`.
+    /// The pattern ended in `/**`, so it matches only folders.
     wants_folder: bool,
 }
 
@@ -78,7 +78,7 @@ struct Progress<'a> {
     claim: Claim<'a>,
 }
 
-/// What is known of a path.
+/// The state of matching after some names of a path.
 pub struct Position<'a> {
     /// The strongest claim on this path or on a folder above it.
     pub claim: Claim<'a>,
@@ -110,7 +110,7 @@ impl Matcher {
     fn pair(patterns: &[(Vec<&str>, bool)], subject: &Subject) -> Result<(Matcher, Matcher), regex::Error> {
         let matcher = |tenants: &[TenantId]| {
             let mut tenants = tenants.to_vec();
-            // Where one id starts another, the longer is the one that was meant.
+            // When one id is a prefix of another, the longer one must match first.
             tenants.sort_by_key(|id| std::cmp::Reverse(id.as_str().len()));
             let ids = tenants.iter().map(|id| regex::escape(id.as_str())).collect::<Vec<_>>().join("|");
             let compile = |(names, wants_folder): &(Vec<&str>, bool)| {
@@ -188,7 +188,7 @@ impl Matcher {
         })
     }
 
-    /// For a name that `owner.any` matches.
+    /// The claim on a name that `owner.any` matches.
     fn claim_on_name(&self, owner: &Owner, name: &[u8]) -> Claim<'_> {
         let id = owner.plain.captures(name).and_then(|groups| groups.get(1));
         let found =
@@ -210,7 +210,7 @@ impl Matcher {
     }
 }
 
-/// `ids` is an alternation of the tenants' ids.
+/// Compiles a pattern's names. `ids` is a regex alternation of the tenants' ids.
 fn segments(names: &[&str], ids: &str) -> Result<Vec<Segment>, regex::Error> {
     let owner_at = names.iter().position(|name| name.contains(TENANT_PLACEHOLDER)).unwrap_or(names.len());
     let any_id = format!("(?:{ids})");

@@ -16,7 +16,7 @@ pub fn compact(connection: &Connection) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// `ANALYZE` may have stored whole index entries as samples.
+/// Runs `ANALYZE` again, since its stored samples may hold whole index entries.
 fn resample(connection: &Connection) -> rusqlite::Result<()> {
     if exists(connection, "SELECT 1 FROM sqlite_schema WHERE name = 'sqlite_stat4'")? {
         let sampled = "SELECT name FROM sqlite_schema WHERE type = 'table' AND name IN (SELECT tbl FROM sqlite_stat4)";
@@ -27,7 +27,8 @@ fn resample(connection: &Connection) -> rusqlite::Result<()> {
     Ok(())
 }
 
-/// `VACUUM` renumbers the rows of a table that has neither an integer primary key nor an index. An empty index stops it.
+/// Adds an empty index to each table that has no index and no integer primary key. `VACUUM` would renumber its rows
+/// otherwise.
 fn add_indexes(connection: &Connection) -> rusqlite::Result<()> {
     let mut select = connection.prepare(
         "SELECT t.name, (SELECT name FROM pragma_table_xinfo(t.name)) FROM sqlite_schema t \
@@ -43,7 +44,7 @@ fn add_indexes(connection: &Connection) -> rusqlite::Result<()> {
     Ok(())
 }
 
-/// Also drops those that an interrupted purge left.
+/// Drops the added indexes, including any that an interrupted purge left.
 fn drop_indexes(connection: &Connection) -> rusqlite::Result<()> {
     let added = "SELECT name FROM sqlite_schema WHERE type = 'index' AND name GLOB ?1 || '*'";
     for index in values::<String>(connection, added, [INDEX_PREFIX])? {

@@ -61,7 +61,8 @@ impl<'a> Finder<'a, '_> {
             || self.schema.tables.get(table).is_some_and(|table| self.columns.of(table) == Some(column))
     }
 
-    /// A table's own tenant column outranks any other that holds an id, such as whom the row is shared with.
+    /// Notes an expression that gives a row's tenant, unless the table has a tenant column. Another column may only say
+    /// with whom the row is shared.
     fn add_owner(&mut self, child: usize, expression: String) {
         let node = &mut self.nodes[child];
         if self.columns.of(node.table).is_none() && !node.owners.contains(&expression) {
@@ -88,7 +89,7 @@ impl<'a> Finder<'a, '_> {
             for key in table.foreign_keys.iter().filter(|key| key.parent == parent_table.name) {
                 let Some(to) = key.parent_columns(parent_table) else { continue };
                 let filters: Vec<_> = key.from.iter().map(|column| format!("{} NOT NULL", quoted(column))).collect();
-                // Rows that outlive their parent, or that can do without one, may be anyone's.
+                // A row that outlives its parent, or that needs none, may belong to any tenant.
                 let gives_owner = match key.on_delete.as_str() {
                     "CASCADE" => true,
                     "SET NULL" | "SET DEFAULT" => false,
@@ -130,7 +131,7 @@ impl<'a> Finder<'a, '_> {
         let gives_owner = is_readable && is_exact && !condition.is_partial;
         if !is_readable {
             self.indirect_deletes.push((child, &write.trigger, condition));
-        // A looser condition than the key's adds nothing where an insert or a foreign key says more.
+        // A condition looser than a key is used only where no insert or foreign key gives a better link.
         } else if gives_owner || !is_filled && self.nodes[child].links.is_empty() {
             let present = pairs.iter().map(|(from, _)| format!("{} NOT NULL", quoted(from)));
             let filters = present.chain(condition.filters.iter().cloned()).collect();
@@ -138,7 +139,8 @@ impl<'a> Finder<'a, '_> {
         }
     }
 
-    /// Comes last, since a subquery may name a table that is found after its trigger.
+    /// Links the tables whose deletes use a subquery. This runs last, since a subquery may name a table that is found
+    /// after its trigger.
     fn follow_indirect_deletes(&mut self) {
         for (child, trigger, condition) in std::mem::take(&mut self.indirect_deletes) {
             let link = condition.through.as_ref().and_then(|[column, key, table]| {
@@ -180,7 +182,7 @@ impl<'a> Finder<'a, '_> {
             _ if source.is_key(&to) && self.is_never_reused(source, &to)? => Some(link(key, true)),
             // The key of a deleted row may be another tenant's by now.
             Event::Delete => None,
-            // So may the key in an old copy, unless there can be only one copy.
+            // The key in an old copy may have been reused too, unless there can be only one copy.
             event if source.is_key(&to) => {
                 let is_only_copy = event == Event::Insert && target.is_key(&from);
                 Some(link(key, is_only_copy))

@@ -1,4 +1,4 @@
-//! Takes words out of full-text indexes. A delete only marks them as deleted, so each index is written anew.
+//! Removes words from full-text indexes. A delete only marks them as deleted, so each index is rebuilt.
 
 use anyhow::ensure;
 use rusqlite::Connection;
@@ -16,7 +16,7 @@ pub struct Index<'a> {
     sources: Vec<Source<'a>>,
 }
 
-/// Where an index that stores no text gets it. The expressions call the row `new`, as a trigger does.
+/// The table from which an index that stores no text is filled. The expressions call the row `new`, as a trigger does.
 struct Source<'a> {
     table: &'a str,
     rowid: String,
@@ -57,7 +57,8 @@ pub fn indexes<'a>(rows: &Rows<'a>) -> anyhow::Result<Vec<Index<'a>>> {
 }
 
 impl<'a> Source<'a> {
-    /// A trigger may index other text than the table holds, as when it strips markup.
+    /// The source as a trigger fills it. The trigger may index other text than the table holds, as when it strips
+    /// markup.
     fn of_trigger(index: &Table, write: &'a Write) -> Option<Source<'a>> {
         let Change::Insert { values, is_plain: true } = &write.change else { return None };
         let is_rowid = |value: &&Value| index.rowid_names.contains(&value.column);

@@ -5,12 +5,12 @@ use std::collections::BTreeMap;
 use super::schema::Table;
 use super::sql::{any, list, quoted};
 
-/// A column with one of these names is about its own table, so its namesakes elsewhere name no tenant.
+/// Column names that describe their own table. A column of the same name in another table does not hold a tenant's id.
 const GENERIC_COLUMNS: [&str; 8] = ["id", "rowid", "uuid", "guid", "key", "name", "slug", "code"];
 
 /// Which column of a table is known to hold the tenant's id.
 pub struct TenantColumns {
-    /// By table, from every cache on this file.
+    /// The configured column of each table, from every cache on this file.
     pub configured: BTreeMap<String, String>,
     /// This cache's column.
     pub usual: String,

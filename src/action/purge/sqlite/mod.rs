@@ -1,7 +1,7 @@
 //! The `sqlite` cache: the rows of a table whose column holds the tenant's id, the rows that depend on them, and every
 //! copy of their words in the file.
 //!
-//! The plan and the erasure sort the rows in the same way, and only those rows change: no trigger or cascade runs.
+//! The plan and the erasure classify the rows in the same way, and only those rows change: no trigger or cascade runs.
 
 mod compact;
 mod dependents;
@@ -29,7 +29,7 @@ use self::sql::quoted;
 use super::{Holdings, Place, Subject};
 use crate::config::{Cache, SqliteCache};
 
-/// A cache, and all those of the config, since others may be in the same file.
+/// An SQLite cache, and all the config's caches, since others may use the same file.
 pub struct Sqlite<'a>(pub &'a SqliteCache, pub &'a [Cache]);
 
 impl Sqlite<'_> {
@@ -42,7 +42,7 @@ impl Sqlite<'_> {
         Ok(connection)
     }
 
-    /// Sorts the rows and passes them to `then`, all in one transaction.
+    /// Classifies the rows and passes them to `then`, all in one transaction.
     fn with_rows<T>(
         &self,
         subject: &Subject,
@@ -137,7 +137,7 @@ impl Place for Sqlite<'_> {
 
     fn erase(&self, subject: &Subject, erased: &mut dyn FnMut(u64)) -> anyhow::Result<()> {
         erased(self.with_rows(subject, OpenFlags::SQLITE_OPEN_READ_WRITE, delete).map_err(with_remedy)?);
-        // Also when no row went, since the application's own deletes leave copies too.
+        // Compact even if no row was deleted, since the application's own deletes leave copies too.
         compact::compact(&self.open(OpenFlags::SQLITE_OPEN_READ_WRITE)?).map_err(with_remedy)
     }
 

@@ -18,11 +18,11 @@ pub struct Report<'a> {
     pub rows: &'a Rows<'a>,
 }
 
-/// Some rows of one table.
+/// The count and size of some rows of one table.
 struct Tally {
     rows: u64,
     bytes: u64,
-    /// Of their keys and text, since a key alone may pass to another row between the plan and the run.
+    /// A hash of their keys and text, since a key alone may pass to another row between the plan and the run.
     fingerprint: Fingerprint,
 }
 

@@ -1,4 +1,4 @@
-//! Sorts the rows of each table into the tenant's, the uncertain and the rest. The keys go into temporary tables.
+//! Classifies each table's rows as the tenant's, uncertain, or neither. Their keys are kept in temporary tables.
 
 use rusqlite::Connection;
 
@@ -44,7 +44,8 @@ impl Rows<'_> {
             }
             self.add(Set::Certain, index, &format!("{} AND NOT {}", self.names_subject(node), self.names_other(node)))?;
         }
-        // A row may refer to several that are found later, so all are taken first, and the doubtful put back after.
+        // A row may refer to rows that are found later. So all linked rows are added first, and the doubtful ones are
+        // removed afterwards.
         self.until_stable(|index, node| {
             let links = node.links.iter().filter(|link| link.gives_owner);
             let follows = any(links.map(|link| self.refers_to(link, &self.is_in(Set::Certain, link.parent))));
@@ -78,7 +79,7 @@ impl Rows<'_> {
         })
     }
 
-    /// A condition for other tenants' rows that refer to a row that goes, or is gone.
+    /// A condition for other tenants' rows that refer to an erased or missing row.
     pub fn is_left_dangling(&self, node: &Node) -> String {
         format!("{} AND NOT {} AND {}", self.names_other(node), self.names_subject(node), self.lacks_parent(node))
     }

@@ -6,7 +6,7 @@ use regex::Regex;
 use rusqlite::types::FromSql;
 use rusqlite::{Connection, Params};
 
-/// In double quotes, SQLite would read a misspelt column as a string.
+/// Quotes a name in backticks. In double quotes, SQLite would read a misspelt column as a string.
 pub fn quoted(name: &str) -> String {
     format!("`{}`", name.replace('`', "``"))
 }

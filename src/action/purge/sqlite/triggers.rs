@@ -1,4 +1,5 @@
-//! What triggers write. A purge runs none, since one can change any row, and reads them to learn where copies are.
+//! Parses what triggers write. A purge runs no trigger, since one can change any row, but reads them to learn where
+//! copies are.
 
 use super::sql::{self, find, split};
 
@@ -51,7 +52,7 @@ pub struct Condition {
     pub pairs: Vec<(String, String)>,
     /// Terms about the target's row alone.
     pub filters: Vec<String>,
-    /// There are terms of neither kind.
+    /// Some terms are neither pairs nor filters.
     pub is_partial: bool,
     /// For `column IN (SELECT key FROM table ...)`: those three names.
     pub through: Option<[String; 3]>,

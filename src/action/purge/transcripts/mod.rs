@@ -17,7 +17,7 @@ use crate::store::Context;
 pub struct Transcripts<'a> {
     context: &'a Context,
     may_erase: bool,
-    /// The paths that have gone, for the receipt.
+    /// A sentence for the receipt about each erased transcript.
     erased: RefCell<Vec<String>>,
 }
 
@@ -35,7 +35,7 @@ impl Conversation {
         self.files.paths().flat_map(|path| WalkDir::new(path).follow_root_links(false))
     }
 
-    /// Its records if it is wholly the subject's, or else why it stays.
+    /// The transcript's records if it is wholly the subject's. The error says why it is kept.
     fn examine(&self, subject: &Subject, pricer: &Pricer) -> Result<Vec<Record>, String> {
         self.check_sessions(subject)?;
         let unreadable = |error: &dyn std::fmt::Display| format!("it cannot be read ({error})");
@@ -68,7 +68,8 @@ impl Conversation {
         Ok(records)
     }
 
-    /// The reasons never name another tenant, since a receipt may go to the client.
+    /// Fails if a session of the conversation keeps it from being erased. The reason names no other tenant, since a
+    /// receipt may go to the client.
     fn check_sessions(&self, subject: &Subject) -> Result<(), String> {
         let is_others = |run: &Run| run.tenant.as_ref().is_some_and(|tenant| !subject.names.contains(tenant));
         let reason = if self.runs.iter().any(is_others) {

@@ -28,10 +28,10 @@ pub struct Run {
     pub dir: SessionDir,
     pub link: Link,
     pub tenant: Option<TenantId>,
-    /// It was started for the subject, or made a call for it.
+    /// The session was started for the subject, or made a call for it.
     pub involves_subject: bool,
     pub is_live: bool,
-    /// A host took it up again later. The journal does not say for which tenant.
+    /// A host resumed the conversation later. The journal does not say for which tenant.
     pub was_resumed: bool,
     is_supervised: bool,
     pub span: RangeInclusive<Time>,
@@ -55,7 +55,7 @@ impl Run {
                 journal.append(record, &mut session)?;
             }
         }
-        // It is no sign of life, and must not make the session young again for retention.
+        // Retention reads the file's time as the session's age, which this write must not reset.
         journal.file.set_modified(changed).or_log("restore the time of a journal");
         journal.file.sync_data()
     }
