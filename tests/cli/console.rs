@@ -76,6 +76,24 @@ fn an_action_logs_its_steps_but_not_its_reason() {
 }
 
 #[test]
+fn the_log_stays_off_the_screen_but_reaches_a_file() {
+    let sandbox = Sandbox::new();
+    let _agent = idle_agent(&sandbox, "nightly");
+    sandbox.set_env("MCPOPS_LOG", "debug");
+    let mut terminal = open(&sandbox, &[]);
+    terminal.wait_for("nightly");
+    confirm(&mut terminal, "h", "Holding nightly");
+    assert!(!terminal.screen().contains("DEBUG"), "{}", terminal.screen());
+
+    let log = sandbox.write("log", "");
+    let mut terminal =
+        Terminal::spawn(&sandbox.program(&["sh", "-c", "exec \"$0\" 2>\"$1\"", MCPOPS, log.to_str().unwrap()]));
+    terminal.wait_for("h release");
+    confirm(&mut terminal, "h", "Released nightly");
+    assert_mentions(&std::fs::read_to_string(log).unwrap(), &["audited the outcome"]);
+}
+
+#[test]
 fn a_small_terminal_is_told_the_size_needed() {
     let sandbox = Sandbox::new();
     let mut terminal = Terminal::sized(&sandbox.command(&[]), 50, 10);

@@ -1,6 +1,6 @@
 //! Takes the terminal over, and gives it back on every way out.
 
-use std::io::{self, Stdout};
+use std::io::{self, IsTerminal, Stdout};
 use std::mem::ManuallyDrop;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -26,6 +26,10 @@ pub struct Screen {
 impl Screen {
     /// `on_panic` is called after a panic in any thread has been printed on a restored terminal.
     pub fn take(on_panic: impl Fn() + Send + Sync + 'static) -> io::Result<Screen> {
+        // Log lines would garble the screen. With `2>FILE` they are kept.
+        if io::stderr().is_terminal() {
+            crate::log::redirect(|_| {});
+        }
         let print = std::panic::take_hook();
         std::panic::set_hook(Box::new(move |panic| {
             give_back();
