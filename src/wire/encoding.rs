@@ -9,7 +9,7 @@ pub fn decode(bytes: &[u8]) -> String {
 }
 
 /// The encoding of a file with no byte-order mark. A statistical detector misreads short files, such as `£5` as `Ł5`.
-pub fn guess(bytes: &[u8]) -> &'static Encoding {
+fn guess(bytes: &[u8]) -> &'static Encoding {
     match bytes {
         [first, 0, ..] if *first != 0 => UTF_16LE,
         [0, second, ..] if *second != 0 => UTF_16BE,
