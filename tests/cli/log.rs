@@ -7,7 +7,7 @@ use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use crate::support::{
-    ANSWERING, Endpoint, Guard, McpClient, Proxy, Sandbox, StandIn, call_line, text_result, wait_until,
+    ANSWERING, Endpoint, Guard, McpClient, Proxy, Sandbox, StandIn, assert_mentions, call_line, text_result, wait_until,
 };
 
 const JSON: &str = "Content-Type: application/json";
@@ -129,4 +129,15 @@ fn the_proxy_relays_and_exits_while_nobody_reads_its_log() {
     assert_eq!(client.receive().body, REPLY.as_bytes());
     proxy.process.process().signal(Signal::TERM);
     proxy.process.finish().success();
+}
+
+#[test]
+fn a_command_logs_what_it_did_apart_from_its_output() {
+    let sandbox = logging();
+    let _agent = sandbox.supervise("job", "exec sleep 600");
+    sandbox.session("job");
+    let output = sandbox.run(&["kill", "job", "--yes"]).success();
+    assert_line(&output.stderr, &["DEBUG", "finished", "kill", "job", "verified=true"]);
+    assert_mentions(&output.stdout, &["job"]);
+    assert!(!output.stdout.contains("DEBUG"), "{}", output.stdout);
 }
