@@ -8,7 +8,8 @@ use super::servers::required_config;
 use super::{Finding, Setup};
 use crate::action::Target;
 use crate::domain::text::count;
-use crate::host::config::{App, ConfigFile, Environment, Launch, Server};
+use crate::host::config::{ConfigFile, Environment, Launch, Server};
+use crate::host::{HOSTS, Host};
 use crate::store::{Context, Locations};
 
 pub fn supervised(setup: &Setup) -> Vec<Finding> {
@@ -22,24 +23,27 @@ pub fn supervised(setup: &Setup) -> Vec<Finding> {
 }
 
 pub fn hosts(setup: &Setup) -> Vec<Finding> {
-    App::ALL.into_iter().flat_map(|app| host(setup, app)).collect()
+    HOSTS.iter().flat_map(|host| of_host(setup, *host)).collect()
 }
 
-fn host(setup: &Setup, app: App) -> Vec<Finding> {
-    let files = setup.host_configs.iter().filter_map(|(place, file)| file.as_ref().ok().filter(|_| place.app == app));
+fn of_host(setup: &Setup, host: &dyn Host) -> Vec<Finding> {
+    let files = setup
+        .host_configs
+        .iter()
+        .filter_map(|(place, file)| file.as_ref().ok().filter(|_| place.host.name() == host.name()));
     let files: Vec<&ConfigFile> = files.collect();
     let servers: Vec<_> = files.iter().flat_map(|file| file.servers()).collect();
     // A tap that gets another config through its server's environment does not count as coverage.
     let environment = Environment::of_this_process(Vec::new());
     let tap_of = |server: &Server<'_>| {
-        let is_moved = |tap: &Launch| environment.exposure(server, app, tap).is_some_and(|it| it.is_moved);
+        let is_moved = |tap: &Launch| environment.exposure(server, host, tap).is_some_and(|it| it.is_moved);
         server.launch().ok().filter(|launch| launch.is_tapped() && !is_moved(launch))
     };
     let taps: Vec<Launch> = servers.iter().filter_map(tap_of).collect();
-    let name = app.name();
+    let name = host.title();
     if taps.is_empty() {
         let fix = "wrap its servers with `mcpops install`";
-        return match (app.has_transcript(), servers.is_empty()) {
+        return match (host.transcripts().is_some(), servers.is_empty()) {
             (true, _) if !files.is_empty() => {
                 let message = "observed: its transcript shows cost and errors, but guards can only alert";
                 vec![Finding::warn(name, message, format_args!("{fix}, or start it with `mcpops run`"))]
@@ -48,19 +52,19 @@ fn host(setup: &Setup, app: App) -> Vec<Finding> {
             _ => Vec::new(),
         };
     }
-    let cost = if app.has_transcript() { "cost comes from its transcript" } else { "cost is unknown" };
+    let cost = if host.transcripts().is_some() { "cost comes from its transcript" } else { "cost is unknown" };
     let share = format!("{} of {}", taps.len(), count(servers.len() as u64, "server"));
     let message =
         format!("tapped on {share}: guards can refuse and hold those calls, but not stop model spending; {cost}");
     let profiles: BTreeSet<_> =
         taps.iter().map(|tap| (tap.option("--profile").unwrap_or("interactive"), required_config(tap))).collect();
-    let faults = profiles.into_iter().filter_map(|(profile, config)| ceiling(setup, app, profile, config));
+    let faults = profiles.into_iter().filter_map(|(profile, config)| ceiling(setup, host, profile, config));
     [Finding::ok(name, message)].into_iter().chain(faults).collect()
 }
 
 /// Reports a profile that is missing, or whose cost ceiling cannot be enforced. `config` is the tap's own config file,
 /// if it names one.
-fn ceiling(setup: &Setup, app: App, profile: &str, config: Option<&str>) -> Option<Finding> {
+fn ceiling(setup: &Setup, host: &dyn Host, profile: &str, config: Option<&str>) -> Option<Finding> {
     let config = match config {
         Some(path) => Context::load(&Locations { config: Some(Path::new(path).into()), state_dir: None }).ok()?.config,
         None if setup.config_error.is_some() => return None,
@@ -68,13 +72,13 @@ fn ceiling(setup: &Setup, app: App, profile: &str, config: Option<&str>) -> Opti
     };
     match config.policy(profile) {
         Err(error) => {
-            Some(Finding::fail(app.name(), error, "add the profile to the config, or correct the tap's --profile"))
+            Some(Finding::fail(host.title(), error, "add the profile to the config, or correct the tap's --profile"))
         }
-        Ok(policy) => policy.max_cost.filter(|_| !app.has_transcript()).map(|ceiling| {
+        Ok(policy) => policy.max_cost.filter(|_| host.transcripts().is_none()).map(|ceiling| {
             let message =
                 format!("the {ceiling} ceiling of profile `{profile}` is not enforced: this host has no cost source");
             Finding::fail(
-                app.name(),
+                host.title(),
                 message,
                 "give its taps a --profile with max_cost_usd = \"off\" and a max_iterations",
             )

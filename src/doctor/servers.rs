@@ -6,7 +6,7 @@ use rustix::fs::Access;
 
 use super::{Finding, Setup, Status};
 use crate::action::install;
-use crate::host::config::{self, ConfigFile, Launch, Server, Tap, Verdict};
+use crate::host::config::{self, Change, ConfigFile, Launch, Server, Tap, Verdict};
 use crate::net::http;
 use crate::process;
 use crate::store::foreign::{self, Method};
@@ -109,7 +109,7 @@ fn exposure(
     launch: &Launch,
     fix: Option<&str>,
 ) -> Option<Finding> {
-    let exposure = ours.environment.exposure(server, file.place.app, launch)?;
+    let exposure = ours.environment.exposure(server, file.place.host, launch)?;
     let (status, effect) = match exposure.is_moved {
         true => (Status::Fail, "moves the tap to another state directory or config"),
         false => (Status::Warn, "also applies to the tap"),
@@ -158,8 +158,13 @@ fn tap(setup: &Setup, subject: &str, launch: &Launch, verdict: &Verdict, install
         return Finding::warn(subject, message, "use that --state-dir, or uninstall and install again");
     }
     match verdict {
-        Verdict::Changed(change) if change.changes_codex_home => {
-            Finding::warn(subject, "wrapped, but without CODEX_HOME it cannot find the transcript", install)
+        Verdict::Changed(Change { forwarding: Some(forwarding), .. }) => {
+            let variable = forwarding.variable;
+            Finding::warn(
+                subject,
+                format_args!("wrapped, but without {variable} it cannot find the transcript"),
+                install,
+            )
         }
         Verdict::Changed(_) => Finding::warn(subject, "wrapped, but with another mcpops or another config", install),
         Verdict::LeftAlone(why) => {

@@ -14,7 +14,7 @@ use crate::console::{Keymap, Theme};
 use crate::domain::event::Link;
 use crate::domain::event::usage::Tokens;
 use crate::domain::time::Time;
-use crate::host::config::{self as host, App, ConfigFile, Place, Tap};
+use crate::host::config::{self as host, ConfigFile, Place, Tap};
 use crate::host::{Pricer, Rows, Transcript};
 use crate::wire::incident::{self, Name, Reading, Source};
 use crate::wire::usage::Billable;
@@ -57,9 +57,10 @@ pub fn dates(bytes: &[u8]) {
 
 /// Wrapping twice is wrapping once, and unwrapping gives back every byte.
 pub fn host_config(bytes: &[u8]) {
-    let tap = Tap { binary: "/bin/mcpops".into(), needs_codex_home: true, ..Tap::default() };
-    for app in [App::ClaudeCode, App::VsCode, App::Codex] {
-        let parse = |bytes: Vec<u8>| ConfigFile::parse(&Place { app, path: "config".into() }, bytes);
+    let tap = Tap { binary: "/bin/mcpops".into(), forwarded: vec!["CODEX_HOME"], ..Tap::default() };
+    for name in ["claude", "vs_code", "codex"] {
+        let place = Place { host: crate::host::named(name).unwrap(), path: "config".into() };
+        let parse = |bytes: Vec<u8>| ConfigFile::parse(&place, bytes);
         let Ok(original) = parse(bytes.to_vec()) else { continue };
         let (Ok(wrapped), _) = (host::wrap(&original, &tap), host::unwrap(&original)) else { continue };
         let edited = parse(original.with_mark(&wrapped.text)).unwrap();

@@ -4,9 +4,10 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::PathBuf;
 
+use super::interface::Transcripts;
+use super::jsonl::{each_row, files_below};
 use super::rows::{self, Pricer, Rows};
-use super::transcript::{Transcript, each_row, files_below};
-use super::{Host, codex, named};
+use super::transcript::Transcript;
 use crate::domain::event::{Link, Record};
 use crate::domain::id::{Name, SessionId};
 use crate::domain::time::Time;
@@ -24,8 +25,8 @@ pub struct Listing {
 impl Listing {
     /// `None` if the conversation has no transcript.
     pub fn files_of(&mut self, link: &Link) -> Option<ConversationFiles> {
-        let host = named(&link.host)?;
-        let root = host.transcripts(&link.home);
+        let host = super::transcripts_of(link)?;
+        let root = host.root(&link.home);
         let conversations = self.homes.entry((link.host.clone(), link.home.clone())).or_insert_with(|| {
             let mut conversations = HashMap::<_, Vec<_>>::new();
             for found in files_below(&root) {
@@ -49,7 +50,7 @@ impl Listing {
 }
 
 pub struct ConversationFiles {
-    host: &'static dyn Host,
+    host: &'static dyn Transcripts,
     link: Link,
     /// Its own and its sub-agents'.
     transcripts: Vec<PathBuf>,
@@ -65,14 +66,13 @@ impl ConversationFiles {
 
     /// Whether a process of its host is known to be in the conversation.
     pub fn is_in_use(&self) -> bool {
-        // Only Codex holds its transcripts open, and one process may hold many.
+        // One process may hold the transcripts of many conversations open.
         let is_held_open = || {
             let ours: Vec<PathBuf> = self.transcripts.iter().filter_map(|file| file.canonicalize().ok()).collect();
-            let hosts = process::all().into_iter().filter(|process| process.name.starts_with(self.host.name()));
+            let hosts = self.host.possible_writers().into_iter();
             hosts.filter_map(|process| process::open_files(process.id.pid)).flatten().any(|file| ours.contains(&file))
         };
-        self.host.running(&self.link.home).contains_key(&self.link.conversation)
-            || self.host.name() == codex::Codex.name() && is_held_open()
+        self.host.running(&self.link.home).contains_key(&self.link.conversation) || is_held_open()
     }
 
     /// The time of every row that has one, prompts included.
@@ -90,7 +90,9 @@ impl ConversationFiles {
     /// Its turns, MCP calls and model errors.
     pub fn records(&self, pricer: &Pricer) -> Vec<Record> {
         let (mut transcript, mut out) = (Transcript::of(self.host, self.link.clone()), Rows::new(pricer, false));
-        self.transcripts.iter().for_each(|file| transcript.add(file.clone()));
+        for file in &self.transcripts {
+            transcript.add(file.clone());
+        }
         transcript.read(&mut out);
         out.rows.into_iter().map(|row| row.record).collect()
     }

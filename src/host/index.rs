@@ -2,11 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 
+use parking_lot::Mutex;
+
+use super::interface::Transcripts;
+use super::jsonl::files_below;
 use super::rows::{Pricer, Rows, entry_of};
-use super::transcript::{Transcript, files_below};
-use super::{HOSTS, Host, link};
+use super::transcript::Transcript;
 use crate::config::prices::PriceSettings;
 use crate::domain::event::{Link, Record};
 use crate::domain::id::{Fingerprint, ProcessId, SessionId};
@@ -53,7 +56,7 @@ impl Conversation {
 }
 
 pub struct TranscriptIndex {
-    homes: Vec<(&'static dyn Host, PathBuf)>,
+    homes: Vec<(&'static dyn Transcripts, PathBuf)>,
     pub pricer: Arc<Pricer>,
     pub conversations: BTreeMap<SessionId, Conversation>,
     /// With the time of change and the length of each.
@@ -68,7 +71,7 @@ pub struct TranscriptIndex {
 impl TranscriptIndex {
     /// Touches no file.
     pub fn new(prices: &PriceSettings) -> TranscriptIndex {
-        let homes = HOSTS.into_iter().filter_map(|host| Some((host, host.home()?))).collect();
+        let homes = super::with_transcripts().filter_map(|host| Some((host, host.home()?))).collect();
         let (conversations, files, authors, running, unlisted, faults) = Default::default();
         TranscriptIndex {
             homes,
@@ -84,17 +87,19 @@ impl TranscriptIndex {
 
     /// Those that hold transcripts. They need not exist.
     pub fn folders(&self) -> Vec<PathBuf> {
-        self.homes.iter().map(|(host, home)| host.transcripts(home)).collect()
+        self.homes.iter().map(|(host, home)| host.root(home)).collect()
     }
 
     pub fn list(&mut self) {
         self.unlisted.clear();
-        self.folders().iter().for_each(|folder| self.notice(folder));
+        for folder in self.folders() {
+            self.notice(&folder);
+        }
     }
 
     /// Takes note of a file or folder that is new or has changed.
     pub fn notice(&mut self, path: &Path) {
-        let holder = self.homes.iter().find(|(host, home)| path.starts_with(host.transcripts(home)));
+        let holder = self.homes.iter().find(|(host, home)| path.starts_with(host.root(home)));
         let Some((host, home)) = holder.cloned() else { return };
         for found in files_below(path) {
             match found {
@@ -110,7 +115,7 @@ impl TranscriptIndex {
         }
     }
 
-    fn notice_file(&mut self, host: &'static dyn Host, home: &Path, file: PathBuf) -> Option<()> {
+    fn notice_file(&mut self, host: &'static dyn Transcripts, home: &Path, file: PathBuf) -> Option<()> {
         let metadata = file.metadata().ok()?;
         let stamp = (clock::time_of(metadata.modified().ok()?), metadata.len());
         let id = match self.files.get(&file) {
@@ -126,7 +131,7 @@ impl TranscriptIndex {
         };
         let seniority = (metadata.created().map_or(stamp.0, clock::time_of), self.conversations.len());
         let conversation = self.conversations.entry(id.clone()).or_insert_with(|| Conversation {
-            transcript: Transcript::of(host, link(host, home.to_owned(), id.clone())),
+            transcript: Transcript::of(host, host.link(home.to_owned(), id.clone())),
             directory: None,
             modified: stamp.0,
             is_stale: true,
@@ -153,7 +158,7 @@ impl TranscriptIndex {
             self.conversations.iter_mut().filter(|(id, conversation)| conversation.is_stale && wanted.contains(id));
         let (queue, pricer) = (Mutex::new(due), &self.pricer);
         let work = || {
-            let next = || queue.lock().unwrap_or_else(PoisonError::into_inner).next();
+            let next = || queue.lock().next();
             std::iter::from_fn(next)
                 .map(|(id, conversation)| (id.clone(), conversation.read(pricer)))
                 .collect::<Vec<_>>()

@@ -1,124 +1,156 @@
-//! What mcpops knows of each agent host: its identity, its transcript, its config and its flags.
+//! The agent hosts: their configs, command lines and transcripts.
 //!
-//! A host's transcripts are never changed, though a purge may erase one. Their formats are undocumented, so unknown rows and fields are ignored.
+//! Each host has a folder that implements [`Host`], and an entry in [`HOSTS`]. The other files work for any host.
 
 mod claude;
+mod claude_desktop;
 mod codex;
 mod command;
 pub mod config;
-mod daemon;
+mod cursor;
 mod files;
+mod folders;
 mod gemini;
 mod index;
+mod interface;
+mod jsonl;
 mod observed;
 mod restart;
 mod rows;
 mod transcript;
+mod vs_code;
 
-use std::collections::BTreeMap;
-use std::path::{Path, PathBuf};
+use std::ffi::OsString;
+use std::path::Path;
 
-pub use self::codex::link_from_meta;
-pub use self::command::{is_launcher_of, of_command, of_process};
-pub use self::daemon::Daemon;
 pub use self::files::{ConversationFiles, Listing};
 pub use self::index::TranscriptIndex;
+pub use self::interface::Host;
+use self::interface::Transcripts;
 pub use self::observed::{absorb, load_observed, observed_policy};
 pub use self::restart::{Input, Prepared, Restart};
-use self::rows::Parser;
 pub use self::rows::{Pricer, Row, Rows, entry_of, is_news};
 pub use self::transcript::Transcript;
 use crate::domain::event::Link;
-use crate::domain::id::{ProcessId, SessionId};
-use crate::domain::time::Time;
-use crate::process::{self, Process};
+use crate::process::Process;
+use crate::wire::json::Json;
 
-const HOSTS: [&dyn Host; 3] = [&claude::Claude, &codex::Codex, &gemini::Gemini];
+/// Every host that mcpops knows. Configs and findings are listed in this order.
+pub const HOSTS: &[&dyn Host] = &[
+    &claude::Claude,
+    &codex::Codex,
+    &gemini::Gemini,
+    &cursor::Cursor,
+    &claude_desktop::ClaudeDesktop,
+    &vs_code::VsCode,
+];
 
-pub trait Host: Sync {
-    /// Also the name of its program.
-    fn name(&self) -> &'static str;
-
-    /// On npm.
-    fn package(&self) -> &'static str;
-
-    fn transcript_has_errors(&self) -> bool;
-
-    fn names_session_in_requests(&self) -> bool {
-        false
-    }
-
-    /// Its own folder, as our environment gives it.
-    fn home(&self) -> Option<PathBuf>;
-
-    /// The folder that holds all its transcripts.
-    fn transcripts(&self, home: &Path) -> PathBuf;
-
-    /// The conversation that a file in that folder is part of. A sub-agent's file gives its parent's.
-    fn conversation_of(&self, home: &Path, file: &Path) -> Option<SessionId>;
-
-    /// The main file of a conversation.
-    fn locate(&self, home: &Path, conversation: &SessionId) -> Option<PathBuf>;
-
-    /// The folders in which its sub-agents' files can appear, at any depth.
-    fn subagent_folders(&self, main: &Path, conversation: &SessionId) -> Vec<PathBuf>;
-
-    /// The folders that hold nothing but this conversation's sub-agents and saved tool results. `project` is the
-    /// folder right below [`Host::transcripts`] in which it has a file.
-    fn own_folders(&self, _project: &Path, _conversation: &SessionId) -> Vec<PathBuf> {
-        Vec::new()
-    }
-
-    /// For one file, from its first row on.
-    fn parser(&self, home: &Path) -> Box<dyn Parser>;
-
-    /// The conversation that the process is in now, if it is surely this host's.
-    fn identify(&self, process: &Process, directory: Option<&Path>) -> Option<Link>;
-
-    /// The conversations whose process is known to run.
-    fn running(&self, _home: &Path) -> BTreeMap<SessionId, ProcessId> {
-        BTreeMap::new()
-    }
+/// The host with this [`Host::name`].
+pub fn named(name: &str) -> Option<&'static dyn Host> {
+    HOSTS.iter().copied().find(|host| host.name() == name)
 }
 
-/// The conversation that this host process is in now. `directory` is where it works.
-pub fn identify(process: &Process, directory: Option<&Path>) -> Option<Link> {
-    HOSTS.iter().find_map(|host| host.identify(process, directory))
+/// The host that a process runs.
+pub fn of_process(process: &Process) -> Option<&'static dyn Host> {
+    of_program(&command::program_of(process)?)
 }
 
-/// The Codex processes that have this conversation's transcript open, and no other.
-pub fn writers_of(link: &Link) -> Vec<Process> {
-    let host = &codex::Codex;
-    let is_writer = |process: &Process| {
-        process.name.starts_with(host.name())
-            && host.identify(process, None).is_some_and(|found| found.conversation == link.conversation)
+/// The host that a command line starts, behind any launchers.
+pub fn of_command(command: &[OsString]) -> Option<&'static dyn Host> {
+    find_in_command(command).map(|(host, _)| host)
+}
+
+/// Whether the parent is a script that only started this host, and passed its own arguments on.
+pub fn is_launcher_of(parent: &Process, child: &Process) -> bool {
+    let invocation = |process: &Process| {
+        let mut words = command::words_of(process);
+        let (host, place) = find_in_command(&words)?;
+        Some((host.name(), words.split_off(place + 1)))
     };
-    if link.host == host.name() { process::all().into_iter().filter(is_writer).collect() } else { Vec::new() }
+    command::is_runtime(&parent.name) && invocation(child).is_some_and(|own| invocation(parent) == Some(own))
 }
 
-fn named(name: &str) -> Option<&'static dyn Host> {
-    HOSTS.into_iter().find(|host| host.name() == name)
+/// The conversation that a host's process is in now. `directory` is its working directory.
+pub fn identify(process: &Process, directory: Option<&Path>) -> Option<Link> {
+    with_transcripts().find_map(|host| host.identify(process, directory))
 }
 
-fn is_process_of(host: &dyn Host, process: &Process) -> bool {
-    of_process(process).is_some_and(|found| found.name() == host.name())
+/// The conversation that an MCP request's `_meta` names.
+pub fn link_from_meta(meta: Json<'_>) -> Option<Link> {
+    HOSTS.iter().find_map(|host| host.link_from_meta(meta))
 }
 
-fn link(host: &dyn Host, home: PathBuf, conversation: SessionId) -> Link {
-    Link { host: host.name().into(), conversation, home, since: Time(0) }
+/// The processes that hold this conversation's transcript open, and no other conversation's.
+pub fn writers_of(link: &Link) -> Vec<Process> {
+    let Some(host) = transcripts_of(link) else { return Vec::new() };
+    let is_writer =
+        |process: &Process| host.identify(process, None).is_some_and(|found| found.conversation == link.conversation);
+    host.possible_writers().into_iter().filter(is_writer).collect()
 }
 
-fn folder_in(variable: &str) -> Option<PathBuf> {
-    std::path::absolute(std::env::var_os(variable)?).ok()
+/// Whether a model request's `User-Agent` is that of a host that retries by itself.
+pub fn retries_by_itself(user_agent: &str) -> bool {
+    HOSTS.iter().flat_map(|host| host.retrying_user_agents()).any(|start| user_agent.starts_with(start))
 }
 
-/// Empty when the folder cannot be read.
-fn children(folder: &Path) -> impl Iterator<Item = PathBuf> + use<> {
-    std::fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path())
+impl Restart<'_> {
+    /// Rewrites the command of a known host. Any other command stays as it is.
+    pub fn prepare(&self, command: &[OsString]) -> anyhow::Result<Prepared> {
+        let words: Vec<String> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
+        let prepared = find_in_command(command).and_then(|(host, program)| {
+            let (head, arguments) = words.split_at(program + 1);
+            host.restart(head, arguments, self)
+        });
+        prepared.unwrap_or_else(|| Ok(Prepared { command: command.to_vec(), file: None }))
+    }
 }
 
-/// The folder, and those above it up to the root of its repository.
-fn project_folders(folder: &Path) -> Vec<&Path> {
-    let depth = folder.ancestors().position(|above| above.join(".git").exists()).unwrap_or(0);
-    folder.ancestors().take(depth + 1).collect()
+/// The host that a command line starts, and the index of the word that names it.
+fn find_in_command(command: &[OsString]) -> Option<(&'static dyn Host, usize)> {
+    let place = command::find_program(command)?;
+    Some((of_program(&command[place].to_string_lossy())?, place))
+}
+
+fn of_program(word: &str) -> Option<&'static dyn Host> {
+    HOSTS.iter().copied().find(|host| host.is_program(word))
+}
+
+fn with_transcripts() -> impl Iterator<Item = &'static dyn Transcripts> {
+    HOSTS.iter().filter_map(|host| host.transcripts())
+}
+
+fn transcripts_of(link: &Link) -> Option<&'static dyn Transcripts> {
+    named(&link.host)?.transcripts()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_host_is_found_behind_its_launchers_and_never_among_arguments() {
+        let cases = [
+            ("/usr/bin/claude -p task", Some("claude")),
+            ("env -u KEY A=b timeout 60 npx -y @openai/codex@0.1.0 exec", Some("codex")),
+            ("node --max-old-space-size=9 /lib/node_modules/@google/gemini-cli/dist/index.js", Some("gemini")),
+            ("pnpm dlx @anthropic-ai/claude-code", Some("claude")),
+            ("codex-x86_64-unknown-linux-musl", Some("codex")),
+            ("python3 agent.py claude", None),
+            ("node claude-notes.js", None),
+            ("npx @openai/codex-sdk", None),
+        ];
+        for (command, host) in cases {
+            let words: Vec<OsString> = command.split(' ').map(OsString::from).collect();
+            assert_eq!(of_command(&words).map(Host::name), host, "{command}");
+        }
+    }
+
+    #[test]
+    fn a_stored_place_names_the_same_host() {
+        for name in ["claude_code", "claude_desktop", "codex", "gemini", "cursor", "vs_code"] {
+            let stored = serde_json::json!({"app": name, "path": "/config"});
+            let place: config::Place = serde_json::from_value(stored.clone()).unwrap();
+            assert_eq!(serde_json::to_value(place).unwrap(), stored);
+        }
+    }
 }

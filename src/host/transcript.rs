@@ -7,9 +7,8 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
-use walkdir::WalkDir;
-
-use super::Host;
+use super::interface::Transcripts;
+use super::jsonl::{MAX_ROW_BYTES, files_below};
 use super::rows::{Parser, Rows};
 use crate::domain::event::Link;
 use crate::domain::id::Fingerprint;
@@ -17,9 +16,6 @@ use crate::domain::text;
 use crate::store::lines::Cursor;
 use crate::wire::json::Json;
 
-/// Images are inline, so rows of 10 MB are real.
-const MAX_ROW_BYTES: usize = 64 << 20;
-const MAX_FIRST_ROW_BYTES: u64 = 1 << 20;
 /// A search that found nothing waits this many times as long as it took, unless it was over within a millisecond.
 const SEARCH_REST: u32 = 100;
 
@@ -35,7 +31,7 @@ struct Part {
 }
 
 impl Part {
-    fn new(host: &dyn Host, home: &Path) -> Part {
+    fn new(host: &dyn Transcripts, home: &Path) -> Part {
         let (cursor, stamp, seam) = Default::default();
         Part { parser: host.parser(home), cursor, stamp, seam, unreadable_rows: 0, failure: None }
     }
@@ -74,7 +70,7 @@ fn seam(file: &File, cursor: Cursor) -> Fingerprint {
 
 pub struct Transcript {
     pub link: Link,
-    host: &'static dyn Host,
+    host: &'static dyn Transcripts,
     parts: BTreeMap<PathBuf, Part>,
     main: Option<PathBuf>,
     next_search: Option<Instant>,
@@ -85,15 +81,17 @@ pub struct Transcript {
 impl Transcript {
     /// `None` for a host that this version does not know.
     pub fn new(link: Link) -> Option<Transcript> {
-        Some(Transcript::of(super::named(&link.host)?, link))
+        Some(Transcript::of(super::transcripts_of(&link)?, link))
     }
 
-    pub(super) fn of(host: &'static dyn Host, link: Link) -> Transcript {
+    pub(super) fn of(host: &'static dyn Transcripts, link: Link) -> Transcript {
         Transcript { host, link, parts: BTreeMap::new(), main: None, next_search: None, strangers: HashSet::new() }
     }
 
     pub fn rewind(&mut self) {
-        self.parts.values_mut().for_each(|part| *part = Part::new(self.host, &self.link.home));
+        for part in self.parts.values_mut() {
+            *part = Part::new(self.host, &self.link.home);
+        }
     }
 
     pub fn add(&mut self, path: PathBuf) {
@@ -149,29 +147,4 @@ impl Transcript {
             (None, rows) => Some(format!("skipped {} in {}", text::count(rows, "unreadable row"), path.display())),
         })
     }
-}
-
-/// The files of JSON lines at any depth, and what could not be listed. A missing folder is empty.
-pub fn files_below(folder: &Path) -> impl Iterator<Item = Result<PathBuf, String>> + use<> {
-    WalkDir::new(folder).follow_links(true).into_iter().filter_map(|entry| match entry {
-        Ok(entry) => {
-            let is_wanted = entry.file_type().is_file() && entry.path().extension().is_some_and(|end| end == "jsonl");
-            is_wanted.then(|| Ok(entry.into_path()))
-        }
-        Err(error) if error.io_error().is_some_and(|error| error.kind() == io::ErrorKind::NotFound) => None,
-        Err(error) => Some(Err(format!("cannot read transcripts: {error}"))),
-    })
-}
-
-/// `None` until it is whole.
-pub fn first_row(path: &Path) -> Option<Vec<u8>> {
-    use io::{BufRead, Read};
-    let mut row = Vec::new();
-    io::BufReader::new(File::open(path).ok()?.take(MAX_FIRST_ROW_BYTES)).read_until(b'\n', &mut row).ok()?;
-    row.ends_with(b"\n").then_some(row)
-}
-
-/// Visits every whole row of a file.
-pub fn each_row(path: &Path, mut visit: impl FnMut(&[u8])) -> io::Result<()> {
-    Cursor::default().read(&File::open(path)?, u64::MAX, MAX_ROW_BYTES, |row| row.into_iter().for_each(&mut visit))
 }

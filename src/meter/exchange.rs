@@ -14,6 +14,7 @@ use crate::domain::event::usage::{ModelError, Source, Turn};
 use crate::domain::id::{EntryId, Name};
 use crate::domain::state::conversation::is_same_model;
 use crate::domain::view::traffic::Side;
+use crate::host;
 use crate::net::forward::coding::{Coding, StreamDecoder};
 use crate::recorder::Recorder;
 use crate::store::clock;
@@ -25,8 +26,6 @@ use crate::wire::usage::{Api, Billable, Reader};
 /// Rejections come sooner than this, so a request given up later was being worked on, and is billed.
 const ACCEPTED_AFTER: Duration = Duration::from_secs(5);
 const MAX_FAILING_MODELS: usize = 100;
-/// How the `User-Agent` starts in hosts that retry by themselves, with their SDK's count left at 0.
-const RETRYING_HOSTS: [&str; 4] = ["claude-cli", "claude-code", "codex", "GeminiCLI"];
 
 /// What all exchanges share.
 pub struct MeterState {
@@ -46,7 +45,7 @@ impl MeterState {
 
     fn is_retry(&self, headers: &HeaderMap, model: &Name) -> bool {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let is_known_host = RETRYING_HOSTS.iter().any(|host| header(USER_AGENT.as_str()).starts_with(host));
+        let is_known_host = host::retries_by_itself(header(USER_AGENT.as_str()));
         let attempts = header("x-stainless-retry-count").parse::<u32>().unwrap_or(0);
         attempts > 0 || is_known_host && self.failing().contains(model)
     }

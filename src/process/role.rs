@@ -38,6 +38,9 @@ const EDITORS: &[&str] = &[
 
 const DESKTOP_APPS: &[&str] = &["Claude", "claude-desktop", "Codex", "ChatGPT", "electron", "Electron"];
 
+/// Programs that can run as a server, with a subcommand such as `app-server`, which sessions then share.
+const SHARED_SERVERS: &[&str] = &["codex"];
+
 /// They serve many unrelated programs, so having one as an ancestor says nothing about a session.
 const SERVICES: &[&str] = &[
     "init",
@@ -89,7 +92,7 @@ impl Process {
             Some("a terminal multiplexer")
         } else if EDITORS.contains(&program) {
             Some("an editor")
-        } else if program.starts_with("codex") && self.is_codex_daemon() {
+        } else if self.may_be_server() && self.is_daemon() {
             Some("a daemon that other sessions share")
         } else {
             None
@@ -107,15 +110,19 @@ impl Process {
             Some("a service or a terminal")
         } else if DESKTOP_APPS.contains(&program) || is_helper {
             Some("an editor or a desktop application")
-        } else if program.starts_with("codex") && words.iter().any(|word| word.ends_with("-server")) {
+        } else if self.may_be_server() && words.iter().any(|word| word.ends_with("-server")) {
             Some("a daemon that other sessions share")
         } else {
             self.protection()
         }
     }
 
+    fn may_be_server(&self) -> bool {
+        SHARED_SERVERS.iter().any(|name| self.program().starts_with(name))
+    }
+
     /// An `app-server` with no address talks to its parent alone.
-    fn is_codex_daemon(&self) -> bool {
+    fn is_daemon(&self) -> bool {
         let words = arguments(self.id.pid);
         let has = |wanted: &str| words.iter().any(|word| word.starts_with(wanted));
         has("app-server") && (has("unix:") || has("--listen=unix:") || has("daemon"))

@@ -13,8 +13,9 @@ const SHORTEST_OPAQUE: usize = 16;
 pub fn lines(label: &str, change: &Change) -> Vec<Line> {
     let mut lines =
         vec![format!("@@ {label}"), format!("- {}", shown(&change.before)), format!("+ {}", shown(&change.after))];
-    if change.changes_codex_home {
-        lines.push(format!("{} env_vars: CODEX_HOME", if change.after.is_tapped() { '+' } else { '-' }));
+    if let Some(forwarding) = change.forwarding {
+        let sign = if change.after.is_tapped() { '+' } else { '-' };
+        lines.push(format!("{sign} {}: {}", forwarding.list, forwarding.variable));
     }
     lines.extend(change.reason.iter().map(|reason| format!("unwrapped, because {reason}")));
     lines.into_iter().map(Line::Item).collect()

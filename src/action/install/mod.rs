@@ -35,10 +35,10 @@ pub fn configs(state: &StateDir) -> Vec<(Place, anyhow::Result<ConfigFile>)> {
     };
     let mut configs: Vec<_> =
         config::places().into_iter().chain(backups::origins(state)).filter(is_new).map(read).collect();
-    let listed = configs.iter().flat_map(|(_, file)| file).flat_map(ConfigFile::claude_projects);
+    let listed = configs.iter().flat_map(|(_, file)| file).flat_map(ConfigFile::projects);
     let projects = Vec::from_iter(listed.chain(std::env::current_dir()).collect::<BTreeSet<_>>());
     for file in configs.iter_mut().flat_map(|(_, file)| file) {
-        file.rules = Rules::read(file, &projects);
+        file.rules = Rules::read(&file.place, &projects);
     }
     configs
 }
@@ -144,7 +144,7 @@ pub fn plan(request: &Request, survey: &Survey) -> Plan {
     let is_install = matches!(request, Request::Install { .. });
     let (mut lines, mut target) = (Vec::new(), Fingerprint::default());
     for (file, rewrite) in &survey.edits {
-        lines.push(Line::Text(format!("{}: {}", file.place.app.name(), file.place.path.display())));
+        lines.push(Line::Text(format!("{}: {}", file.place.host.title(), file.place.path.display())));
         if file.check_replaceable().is_ok_and(|method| method == Method::InPlace) {
             lines.push(Line::Item(format!("{}, after a backup", foreign::IN_PLACE)));
         }
@@ -172,10 +172,10 @@ pub fn plan(request: &Request, survey: &Survey) -> Plan {
 }
 
 fn fingerprint(file: &ConfigFile, label: &str, change: &Change) -> Fingerprint {
-    let Change { before, after, changes_codex_home, reason } = change;
+    let Change { before, after, forwarding, reason } = change;
     let path = Fingerprint::of(file.real_path.as_os_str().as_encoded_bytes());
     let texts = [label, &before.0.join("\0"), &after.0.join("\0"), reason.as_deref().unwrap_or_default()];
-    texts.into_iter().map(Fingerprint::of).fold(path, Fingerprint::and).and(Fingerprint((*changes_codex_home).into()))
+    texts.into_iter().map(Fingerprint::of).fold(path, Fingerprint::and).and(Fingerprint(forwarding.is_some().into()))
 }
 
 pub fn run(context: &Context, request: &Request, survey: &Survey) -> anyhow::Result<Outcome> {

@@ -165,7 +165,7 @@ pub fn outcome(
                 process::list(survivors)
             )
         }
-        Err(error) => format!("The turn of {id} may go on in the Codex daemon: {error:#}. Press Esc in its terminal."),
+        Err(error) => format!("The turn of {id} may go on in {error:#}. Press Esc in its terminal."),
         Ok(turns) => {
             let turns = (turns > 0 || ended.is_none()).then(|| format!("{} interrupted", count(turns, "turn")));
             format!("Killed {id}: {}, verified gone.", turns.into_iter().chain(ended).collect::<Vec<_>>().join(", "))

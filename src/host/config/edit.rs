@@ -2,13 +2,11 @@
 
 use std::path::Path;
 
-use super::environment::TAP_ENV;
+use super::server::TAP_ENV;
 use super::splice::{self, Splice};
 use super::syntax::{Member, Node, Value, quoted};
 use super::{Launch, Server, Tap};
-
-/// Spelled as nobody would by hand, so that `unwrap` takes away ours and never the user's.
-const CODEX_HOME: &str = "'''CODEX_HOME'''";
+use crate::host::interface::Forwarding;
 
 /// Flags and their values.
 type Options = [(&'static str, String)];
@@ -19,7 +17,7 @@ pub struct Edit<'a> {
     server: &'a Node,
     command: &'a Member,
     pub words: Launch,
-    pub changes_codex_home: bool,
+    pub forwarding: Option<Forwarding>,
     /// Why `install` takes this tap away.
     pub reason: Option<String>,
     pub splices: Vec<Splice>,
@@ -29,15 +27,7 @@ impl<'a> Edit<'a> {
     pub fn of(text: &'a str, server: &Server<'a>) -> Result<Edit<'a>, &'static str> {
         let words = server.launch()?;
         let command = server.node.member("command").ok_or("it has no `command`")?;
-        Ok(Edit {
-            text,
-            server: server.node,
-            command,
-            words,
-            changes_codex_home: false,
-            reason: None,
-            splices: Vec::new(),
-        })
+        Ok(Edit { text, server: server.node, command, words, forwarding: None, reason: None, splices: Vec::new() })
     }
 
     /// The node of a word, where the program is word 0.
@@ -74,7 +64,7 @@ impl<'a> Edit<'a> {
     }
 
     /// Points a tap at this binary and these options, and keeps any others that it has.
-    pub fn mend(&mut self, tap: &Tap, needed: &Options) {
+    pub fn update(&mut self, tap: &Tap, needed: &Options) {
         let Some(start) = self.words.server_start() else {
             let program = Path::new(self.words.program());
             if self.words.starts_mcpops(&tap.binary) && program.is_absolute() && !program.exists() {
@@ -98,24 +88,28 @@ impl<'a> Edit<'a> {
         self.words.0.splice(start - 1..start - 1, added);
     }
 
-    pub fn pass_codex_home(&mut self) {
-        let names_it = |entry: &Node| entry.get("name").unwrap_or(entry).text() == Some("CODEX_HOME");
-        let can_add = match self.server.get("env_vars").map(|list| &list.value) {
+    /// Has the host pass a variable to the tap, unless the entry already lists or sets that variable.
+    pub fn forward(&mut self, forwarding: Forwarding) {
+        let Forwarding { list, variable, literal, .. } = forwarding;
+        let names_it = |entry: &Node| entry.get("name").unwrap_or(entry).text() == Some(variable);
+        let can_add = match self.server.get(list).map(|list| &list.value) {
             Some(Value::List(entries)) => !entries.iter().any(names_it),
             other => other.is_none(),
         };
-        if can_add && self.server.get("env").and_then(|env| env.get("CODEX_HOME")).is_none() {
-            self.splices.push(splice::prepend(self.text, self.server, self.command, "env_vars", &[CODEX_HOME.into()]));
-            self.changes_codex_home = true;
+        if can_add && self.server.get("env").and_then(|env| env.get(variable)).is_none() {
+            self.splices.push(splice::prepend(self.text, self.server, self.command, list, &[literal.into()]));
+            self.forwarding = Some(forwarding);
         }
     }
 
-    pub fn unwrap(&mut self, start: usize) {
+    /// Removes the tap, whose words end before `start`, and the entry that [`Edit::forward`] added.
+    pub fn unwrap(&mut self, start: usize, forwarding: Option<Forwarding>) {
         self.splices.push(Splice::replace(self.word(0), self.spelling(self.word(start))));
-        let is_ours =
-            |list: &&Member| list.node.elements().first().is_some_and(|first| self.spelling(first) == CODEX_HOME);
-        let variables = self.server.member("env_vars").filter(is_ours);
-        self.changes_codex_home = variables.is_some();
+        let variables = forwarding.and_then(|Forwarding { list, literal, .. }| {
+            let list = self.server.member(list)?;
+            (self.spelling(list.node.elements().first()?) == literal).then_some(list)
+        });
+        self.forwarding = variables.and(forwarding);
         for (list, count) in [(self.server.member("args"), start), (variables, 1)] {
             self.splices
                 .extend(list.into_iter().flat_map(|list| splice::drop_first(self.text, self.server, list, count)));

@@ -5,9 +5,9 @@
 
 use std::collections::BTreeMap;
 
-use super::{App, Launch, Server};
+use super::server::{Launch, Server, TAP_ENV};
+use crate::host::{HOSTS, Host};
 
-pub(super) const TAP_ENV: &str = "--tap-env";
 const STATE_DIR: &str = "--state-dir";
 const CONFIG: &str = "--config";
 const COMMON_VARIABLES: [&str; 3] = ["HOME", "MCPOPS_STATE_DIR", "MCPOPS_CONFIG"];
@@ -31,22 +31,22 @@ pub struct Exposure {
 
 impl Environment {
     pub fn of_this_process(locations: Vec<(&'static str, String)>) -> Environment {
-        let names = COMMON_VARIABLES.into_iter().chain(App::ALL.into_iter().filter_map(App::home_variable));
+        let names = COMMON_VARIABLES.into_iter().chain(HOSTS.iter().filter_map(|host| host.home_variable()));
         Environment { locations, variables: names.filter_map(|name| Some((name, std::env::var(name).ok()?))).collect() }
     }
 
     /// The flags and values that keep this server's tap in place. Most servers need none.
-    pub(super) fn options(&self, server: &Server<'_>, app: App) -> Vec<(&'static str, String)> {
-        let causes = self.causes(server, app);
+    pub(super) fn options(&self, server: &Server<'_>, host: &dyn Host) -> Vec<(&'static str, String)> {
+        let causes = self.causes(server, host);
         if causes.is_empty() {
             return Vec::new();
         }
-        let names = ["HOME"].into_iter().chain(app.home_variable().filter(|name| causes.contains(name)));
+        let names = ["HOME"].into_iter().chain(host.home_variable().filter(|name| causes.contains(name)));
         let variables = names.map(|name| (TAP_ENV, format!("{name}={}", self.value(name))));
         self.locations.iter().cloned().chain(variables).collect()
     }
 
-    pub fn exposure(&self, server: &Server<'_>, app: App, tapped: &Launch) -> Option<Exposure> {
+    pub fn exposure(&self, server: &Server<'_>, host: &dyn Host, tapped: &Launch) -> Option<Exposure> {
         let exposure = |cause| {
             let (flags, variable): (&[&str], _) = match cause {
                 "HOME" | "envFile" => (&[STATE_DIR, CONFIG], Some("HOME")),
@@ -62,19 +62,18 @@ impl Environment {
             missing.extend(setting.map(|setting| format!("{TAP_ENV} {setting}")));
             (!missing.is_empty()).then_some(Exposure { cause, missing, is_moved })
         };
-        self.causes(server, app).into_iter().filter_map(exposure).min_by_key(|exposure| !exposure.is_moved)
+        self.causes(server, host).into_iter().filter_map(exposure).min_by_key(|exposure| !exposure.is_moved)
     }
 
     /// The variables to which the entry gives another value than ours. An `envFile` may set any, now or later.
-    fn causes(&self, server: &Server<'_>, app: App) -> Vec<&'static str> {
+    fn causes(&self, server: &Server<'_>, host: &dyn Host) -> Vec<&'static str> {
         let is_changed = |name: &&str| {
             let Some(value) = server.node.get("env").and_then(|env| env.get(name)) else { return false };
-            // Codex expands nothing in a value.
             let references = [format!("${{{name}}}"), format!("${{env:{name}}}")];
-            let is_reference = |text: &str| app != App::Codex && references.iter().any(|it| it == text);
+            let is_reference = |text: &str| host.expands_variables() && references.iter().any(|it| it == text);
             !value.text().is_some_and(|text| text == self.value(name) || is_reference(text))
         };
-        let variables = COMMON_VARIABLES.into_iter().chain(app.home_variable()).filter(is_changed);
+        let variables = COMMON_VARIABLES.into_iter().chain(host.home_variable()).filter(is_changed);
         variables.chain(server.node.get("envFile").map(|_| "envFile")).collect()
     }
 

@@ -8,7 +8,7 @@ use anyhow::{Context as _, ensure};
 use rustix::fs::Access;
 
 use super::syntax::{self, Node};
-use super::{App, Place, Rules, Server, server};
+use super::{Place, Rules, Server, server};
 use crate::config::bounded;
 use crate::store::foreign::{self, Method};
 
@@ -44,7 +44,7 @@ impl ConfigFile {
             .ok()
             .context("it is not valid UTF-8; save it as UTF-8, and run this again")?;
         let mark_length = if text.starts_with(BYTE_ORDER_MARK) { text.remove(0).len_utf8() } else { 0 };
-        let root = syntax::parse(&text, place.app)?;
+        let root = syntax::parse(&text, place.host.syntax())?;
         let (place, real_path, rules) = (place.clone(), place.path.clone(), Rules::default());
         Ok(ConfigFile { place, real_path, bytes, rules, mark_length, text, root })
     }
@@ -54,17 +54,12 @@ impl ConfigFile {
     }
 
     pub fn servers(&self) -> Vec<Server<'_>> {
-        server::servers(&self.root, self.place.app)
+        server::servers(&self.root, self.place.host.server_tables())
     }
 
-    /// The folders that this file shows Claude Code to be used in.
-    pub fn claude_projects(&self) -> Vec<PathBuf> {
-        if self.place.app != App::ClaudeCode {
-            return Vec::new();
-        }
-        let listed = self.root.get("projects").map(Node::members).unwrap_or_default().iter();
-        let own = self.place.path.parent().filter(|_| self.place.path.ends_with(".mcp.json"));
-        listed.map(|project| Path::new(&project.key)).chain(own).map(Path::to_owned).collect()
+    /// The project folders that this file shows its host to be used in.
+    pub fn projects(&self) -> Vec<PathBuf> {
+        self.place.host.projects(&self.place.path, &self.root)
     }
 
     /// A file inside a repository counts as tracked unless git says otherwise.

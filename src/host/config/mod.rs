@@ -6,10 +6,11 @@ mod edit;
 mod environment;
 mod file;
 mod places;
+pub(super) mod policy;
 mod rules;
 mod server;
 mod splice;
-mod syntax;
+pub(super) mod syntax;
 mod wrapping;
 
 #[cfg(test)]
@@ -17,7 +18,7 @@ mod tests;
 
 pub use self::environment::Environment;
 pub use self::file::ConfigFile;
-pub use self::places::{App, Place, places};
+pub use self::places::{Place, places};
 pub use self::rules::Rules;
 pub use self::server::{Launch, Server};
 pub use self::wrapping::{Change, Rewrite, Tap, Verdict, unwrap, wrap};

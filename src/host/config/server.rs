@@ -2,10 +2,9 @@
 
 use std::path::Path;
 
-use super::App;
-use super::environment::TAP_ENV;
 use super::syntax::{Member, Node, Value};
 
+pub(super) const TAP_ENV: &str = "--tap-env";
 const URL_KEYS: [&str; 4] = ["url", "httpUrl", "serverUrl", "tcp"];
 const REMOTE: &str =
     "it is remote; put `mcpops proxy` before it, or, if it uses OAuth, wrap a stdio bridge such as mcp-remote";
@@ -22,8 +21,8 @@ pub struct Server<'a> {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Launch(pub Vec<String>);
 
-pub(super) fn servers(root: &Node, app: App) -> Vec<Server<'_>> {
-    app.server_tables().iter().flat_map(|keys| servers_below(root, keys, None)).collect()
+pub(super) fn servers<'a>(root: &'a Node, tables: &[&[&str]]) -> Vec<Server<'a>> {
+    tables.iter().flat_map(|keys| servers_below(root, keys, None)).collect()
 }
 
 fn servers_below<'a>(node: &'a Node, keys: &[&str], project: Option<&'a str>) -> Vec<Server<'a>> {

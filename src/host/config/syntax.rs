@@ -11,7 +11,13 @@ use jsonc_parser::{CollectOptions, ParseOptions, ast};
 use regex::{Captures, Regex};
 use toml::de::{DeTable, DeValue};
 
-use super::App;
+/// The language of a config. Both kinds of JSON may have comments.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syntax {
+    Json,
+    JsonWithTrailingCommas,
+    Toml,
+}
 
 #[derive(Debug)]
 pub struct Node {
@@ -58,8 +64,8 @@ impl Node {
 }
 
 /// An error gives the line and the cause, but never the text there, which may be a secret.
-pub fn parse(text: &str, app: App) -> anyhow::Result<Node> {
-    if app == App::Codex {
+pub fn parse(text: &str, syntax: Syntax) -> anyhow::Result<Node> {
+    if syntax == Syntax::Toml {
         let table = DeTable::parse(text).map_err(|error| {
             anyhow!(
                 "line {} is not valid TOML: {}",
@@ -71,7 +77,7 @@ pub fn parse(text: &str, app: App) -> anyhow::Result<Node> {
     }
     let options = ParseOptions {
         allow_comments: true,
-        allow_trailing_commas: matches!(app, App::VsCode | App::Cursor),
+        allow_trailing_commas: syntax == Syntax::JsonWithTrailingCommas,
         allow_loose_object_property_names: false,
         allow_missing_commas: false,
         allow_single_quoted_strings: false,

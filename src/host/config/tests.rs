@@ -1,21 +1,27 @@
 use proptest::prelude::*;
 
 use super::*;
+use crate::host::Host;
+use crate::host::claude::Claude;
+use crate::host::codex::Codex;
+use crate::host::cursor::Cursor;
+use crate::host::gemini::Gemini;
+use crate::host::vs_code::VsCode;
 
-fn file(app: App, bytes: impl Into<Vec<u8>>) -> ConfigFile {
-    ConfigFile::parse(&Place { app, path: "config".into() }, bytes.into()).unwrap()
+fn file(host: &'static dyn Host, bytes: impl Into<Vec<u8>>) -> ConfigFile {
+    ConfigFile::parse(&Place { host, path: "config".into() }, bytes.into()).unwrap()
 }
 
 fn tap() -> Tap {
-    Tap { binary: "/bin/mcpops".into(), needs_codex_home: true, ..Tap::default() }
+    Tap { binary: "/bin/mcpops".into(), forwarded: vec!["CODEX_HOME"], ..Tap::default() }
 }
 
 /// Also checks that wrapping again changes nothing, and that unwrapping restores every byte.
 #[track_caller]
-fn wrapped(app: App, bytes: &[u8]) -> String {
-    let original = file(app, bytes);
+fn wrapped(host: &'static dyn Host, bytes: &[u8]) -> String {
+    let original = file(host, bytes);
     let text = wrap(&original, &tap()).unwrap().text;
-    let edited = file(app, original.with_mark(&text));
+    let edited = file(host, original.with_mark(&text));
     assert!(edited.servers().iter().all(|server| server.launch().unwrap().is_tapped()), "{text}");
     assert_eq!(wrap(&edited, &tap()).unwrap().text, text);
     let restored = unwrap(&edited).unwrap().text;
@@ -28,7 +34,7 @@ fn wrapped(app: App, bytes: &[u8]) -> String {
 fn new_words_follow_the_layout_around_them() {
     let before = "{\"servers\": {\r\n\t\"a\": {\r\n\t\t\"command\": \"x\"\r\n\t}}}";
     let after = "\"command\": \"/bin/mcpops\",\r\n\t\t\"args\": [\"wrap\", \"--name\", \"a\", \"--\", \"x\"]\r\n\t}";
-    assert!(wrapped(App::VsCode, before.as_bytes()).contains(after));
+    assert!(wrapped(&VsCode, before.as_bytes()).contains(after));
 }
 
 #[test]
@@ -43,7 +49,7 @@ fn every_toml_layout_comes_back_byte_for_byte() {
         "[mcp_servers]\n-a = { command = 'x' }\nb = {command='x',args=['--']}",
     ];
     for layout in layouts {
-        assert!(wrapped(App::Codex, layout.as_bytes()).contains("CODEX_HOME"));
+        assert!(wrapped(&Codex, layout.as_bytes()).contains("CODEX_HOME"));
     }
 }
 
@@ -51,8 +57,8 @@ fn every_toml_layout_comes_back_byte_for_byte() {
 fn a_byte_order_mark_and_crlf_are_kept() {
     let json = "\u{feff}{\"mcpServers\": {\r\n\"café\": {\"command\": \"x\"}}}\r\n";
     let toml = "\u{feff}[mcp_servers.'café']\r\ncommand = 'x'\r\n";
-    for (app, text) in [(App::Cursor, json), (App::Codex, toml)] {
-        assert!(wrapped(app, text.as_bytes()).contains("\"--name\", \"café\""));
+    for (host, text) in [(&Cursor as &dyn Host, json), (&Codex, toml)] {
+        assert!(wrapped(host, text.as_bytes()).contains("\"--name\", \"café\""));
     }
 }
 
@@ -66,7 +72,7 @@ fn a_file_that_is_not_utf8_is_refused_with_the_fix() {
         text.chars().map(|c| c as u8).collect(),
     ];
     for bytes in files {
-        let error = ConfigFile::parse(&Place { app: App::Cursor, path: "config".into() }, bytes).unwrap_err();
+        let error = ConfigFile::parse(&Place { host: &Cursor, path: "config".into() }, bytes).unwrap_err();
         assert!(error.to_string().contains("save it as UTF-8"), "{error}");
     }
 }
@@ -75,16 +81,15 @@ fn a_file_that_is_not_utf8_is_refused_with_the_fix() {
 fn a_file_that_the_first_release_wrapped_is_restored() {
     let config = |server: &str| format!("\u{feff}{{\"mcpServers\": {{\r\n\"café\": {{{server}}}}}}}\r\n");
     let released = config(r#""command": "/bin/mcpops", "args": ["wrap", "--name", "café", "--", "x"]"#);
-    let released = file(App::Cursor, released);
+    let released = file(&Cursor, released);
     assert_eq!(released.with_mark(&unwrap(&released).unwrap().text), config(r#""command": "x""#).as_bytes());
 }
 
 #[test]
 fn a_file_that_its_host_reformatted_is_still_unwrapped() {
-    let text =
-        wrapped(App::ClaudeCode, br#"{"mcpServers":{"a":{"command":"x","args":[]},"b":{"command":"x","args":["y"]}}}"#);
+    let text = wrapped(&Claude, br#"{"mcpServers":{"a":{"command":"x","args":[]},"b":{"command":"x","args":["y"]}}}"#);
     let pretty = |text: &str| format!("{:#}", text.parse::<serde_json::Value>().unwrap());
-    let restored = unwrap(&file(App::ClaudeCode, pretty(&text))).unwrap().text;
+    let restored = unwrap(&file(&Claude, pretty(&text))).unwrap().text;
     assert_eq!(restored, pretty(r#"{"mcpServers":{"a":{"command":"x","args":[]},"b":{"command":"x","args":["y"]}}}"#));
 }
 
@@ -101,7 +106,7 @@ fn servers_that_a_tap_would_break_are_left_alone() {
         "null",
     ];
     for server in servers {
-        let rewrite = wrap(&file(App::VsCode, format!(r#"{{"servers": {{"a": {server}}}}}"#)), &tap()).unwrap();
+        let rewrite = wrap(&file(&VsCode, format!(r#"{{"servers": {{"a": {server}}}}}"#)), &tap()).unwrap();
         assert!(matches!(rewrite.verdicts[..], [(_, Verdict::LeftAlone(_))]), "{server}");
     }
 }
@@ -109,20 +114,20 @@ fn servers_that_a_tap_would_break_are_left_alone() {
 #[test]
 fn a_tap_written_by_hand_is_neither_doubled_nor_removed() {
     let text = r#"{"mcpServers": {"a": {"command": "mcpops", "args": ["wrap", "--tenant", "t", "--", "x"]}}}"#;
-    let by_hand = file(App::Gemini, text);
+    let by_hand = file(&Gemini, text);
     assert_eq!([wrap(&by_hand, &tap()).unwrap().text, unwrap(&by_hand).unwrap().text], [text, text]);
 }
 
 #[test]
 fn a_string_that_javascript_cut_short_does_not_spoil_the_file() {
     let text = br#"{"history": "\ud83d", "mcpServers": {"\ud83d\ude00\\ud83d": {"command": "x"}}}"#;
-    assert!(wrapped(App::ClaudeCode, text).contains("\"--name\", \"\u{1f600}\\\\ud83d\""));
+    assert!(wrapped(&Claude, text).contains("\"--name\", \"\u{1f600}\\\\ud83d\""));
 }
 
 #[test]
 fn a_write_since_the_read_is_never_overwritten() {
     let folder = tempfile::tempdir().unwrap();
-    let place = Place { app: App::Cursor, path: folder.path().join("mcp.json") };
+    let place = Place { host: &Cursor, path: folder.path().join("mcp.json") };
     std::fs::write(&place.path, "{}").unwrap();
     let read = ConfigFile::read(&place).unwrap();
     std::fs::write(&place.path, "{ }").unwrap();
@@ -144,6 +149,6 @@ proptest! {
         if arguments_come_first {
             members.reverse();
         }
-        wrapped(App::VsCode, format!(r#"{{"servers":{{"a":{{{}}}}}}}"#, members.join(",")).as_bytes());
+        wrapped(&VsCode, format!(r#"{{"servers":{{"a":{{{}}}}}}}"#, members.join(",")).as_bytes());
     }
 }

@@ -6,8 +6,9 @@
 use anyhow::{Context as _, ensure};
 
 use super::edit::Edit;
-use super::places::codex_home_is_moved;
-use super::{App, ConfigFile, Environment, Launch, Server, server, splice, syntax};
+use super::{ConfigFile, Environment, Launch, Server, server, splice, syntax};
+use crate::host::HOSTS;
+use crate::host::interface::Forwarding;
 
 /// How hosts are to start mcpops.
 #[derive(Debug, Default)]
@@ -15,7 +16,8 @@ pub struct Tap {
     pub binary: String,
     /// Flags and their values.
     pub options: Vec<(&'static str, String)>,
-    pub needs_codex_home: bool,
+    /// The variables that a tap needs, of those that its host passes on only when asked.
+    pub forwarded: Vec<&'static str>,
     pub environment: Environment,
 }
 
@@ -28,7 +30,9 @@ impl Tap {
         let link = links.find(|link| link.is_absolute() && link.canonicalize().is_ok_and(|target| target == real));
         let binary =
             link.as_ref().unwrap_or(&real).to_str().context("the path of this program is not UTF-8; move it")?;
-        Ok(Tap { binary: binary.to_owned(), options, needs_codex_home: codex_home_is_moved(), environment })
+        let needed = HOSTS.iter().filter_map(|host| host.forwarding()).filter(|forwarding| (forwarding.is_needed)());
+        let forwarded = needed.map(|forwarding| forwarding.variable).collect();
+        Ok(Tap { binary: binary.to_owned(), options, forwarded, environment })
     }
 }
 
@@ -36,8 +40,8 @@ impl Tap {
 pub struct Change {
     pub before: Launch,
     pub after: Launch,
-    /// Whether `CODEX_HOME` joins the server's `env_vars`, or leaves them.
-    pub changes_codex_home: bool,
+    /// The variable that is added to the server's list of forwarded variables, or removed from it.
+    pub forwarding: Option<Forwarding>,
     /// Why `install` takes this tap away.
     pub reason: Option<String>,
 }
@@ -72,13 +76,13 @@ pub fn wrap(file: &ConfigFile, tap: &Tap) -> anyhow::Result<Rewrite> {
         let before = edit.words.clone();
         if let Some((start, bypass)) = before.server_start().zip(file.rules.bypassed_by(server, &before)) {
             file.rules.check_unwrapping(server, &before)?;
-            edit.unwrap(start);
+            edit.unwrap(start, file.place.host.forwarding());
             edit.reason = Some(bypass.description);
             return Ok(());
         }
-        let needed = tap.environment.options(server, file.place.app);
+        let needed = tap.environment.options(server, file.place.host);
         if before.is_tapped() {
-            edit.mend(tap, &needed);
+            edit.update(tap, &needed);
         } else {
             server.obstacle(&before).map_or(Ok(()), Err)?;
             edit.wrap(server.name, tap, &needed);
@@ -86,8 +90,9 @@ pub fn wrap(file: &ConfigFile, tap: &Tap) -> anyhow::Result<Rewrite> {
         if edit.words != before {
             file.rules.check_change(server, &before, &edit.words)?;
         }
-        if file.place.app == App::Codex && tap.needs_codex_home && edit.words.server_start().is_some() {
-            edit.pass_codex_home();
+        let forwarding = file.place.host.forwarding().filter(|it| tap.forwarded.contains(&it.variable));
+        if let Some(forwarding) = forwarding.filter(|_| edit.words.server_start().is_some()) {
+            edit.forward(forwarding);
         }
         Ok(())
     })
@@ -97,7 +102,7 @@ pub fn unwrap(file: &ConfigFile) -> anyhow::Result<Rewrite> {
     let mut rewrite = rewrite(file, |server, edit| match edit.words.server_start() {
         Some(start) => {
             file.rules.check_unwrapping(server, &edit.words)?;
-            edit.unwrap(start);
+            edit.unwrap(start, file.place.host.forwarding());
             Ok(())
         }
         None if edit.words.is_tapped() => Err("it was wrapped by hand; unwrap it the same way".into()),
@@ -127,18 +132,18 @@ fn rewrite(
             (_, Err(reason)) => Verdict::LeftAlone(reason.into()),
             (Ok(edit), _) if edit.splices.is_empty() => Verdict::Unchanged,
             (Ok(edit), Ok(before)) => {
-                let Edit { words: after, changes_codex_home, reason, splices: its_own, .. } = edit;
+                let Edit { words: after, forwarding, reason, splices: its_own, .. } = edit;
                 splices.extend(its_own);
-                Verdict::Changed(Change { before, after, changes_codex_home, reason })
+                Verdict::Changed(Change { before, after, forwarding, reason })
             }
         };
         verdicts.push((server.label(), verdict));
     }
     let text = splice::apply(file.text(), splices);
     if text != file.text() {
-        let app = file.place.app;
-        let reads_as_meant = syntax::parse(&text, app)
-            .is_ok_and(|root| server::servers(&root, app).iter().map(Server::launch).eq(expected));
+        let host = file.place.host;
+        let reads_as_meant = syntax::parse(&text, host.syntax())
+            .is_ok_and(|root| server::servers(&root, host.server_tables()).iter().map(Server::launch).eq(expected));
         ensure!(reads_as_meant, "its layout is one that mcpops cannot edit safely; edit it by hand");
     }
     Ok(Rewrite { text, verdicts })

@@ -1,9 +1,6 @@
 //! The command that starts a host again: with a brief, and for a retry in a fresh conversation and with fewer tools.
 
-mod claude;
-mod codex;
-mod gemini;
-mod line;
+pub mod line;
 #[cfg(test)]
 mod tests;
 
@@ -12,12 +9,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::ensure;
 
+use self::line::Line;
 use crate::domain::event::{Link, ToolRef, Without};
 use crate::domain::text::prefix;
 
 /// Linux allows 128 KiB in one argument, which must also hold the command's own instructions and any escapes.
 const MAX_INLINE_BRIEF: usize = 32_000;
-const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
+pub const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 pub struct Restart<'a> {
     /// For a host that takes its instructions as an argument.
@@ -47,29 +45,15 @@ pub struct Prepared {
     pub file: Option<(PathBuf, String)>,
 }
 
-impl Restart<'_> {
-    /// The command of an unknown agent stays as it is.
-    pub fn prepare(&self, command: &[OsString]) -> anyhow::Result<Prepared> {
-        let Some((host, program)) = super::command::find_in_command(command) else {
-            return Ok(Prepared { command: command.to_vec(), file: None });
-        };
-        let words: Vec<String> = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
-        let (head, arguments) = words.split_at(program + 1);
-        let (line, file) = match host.name() {
-            "claude" => (claude::restart(head, arguments, self)?, None),
-            "codex" => {
-                let link = self.link.filter(|link| link.host == host.name());
-                let home = link.map(|link| link.home.clone()).or_else(|| host.home());
-                (codex::restart(head, arguments, home.as_deref(), self)?, None)
-            }
-            "gemini" => gemini::restart(head, arguments, self)?,
-            _ => return Ok(Prepared { command: command.to_vec(), file: None }),
-        };
-        Ok(Prepared { command: line.into_words().into_iter().map(OsString::from).collect(), file })
+impl From<Line> for Prepared {
+    fn from(line: Line) -> Prepared {
+        Prepared { command: line.into_words().into_iter().map(OsString::from).collect(), file: None }
     }
+}
 
+impl Restart<'_> {
     /// The command's own instructions, then as much of the brief as an argument can carry.
-    fn after(&self, own: Option<&str>) -> String {
+    pub(super) fn after(&self, own: Option<&str>) -> String {
         let brief = prefix(self.brief, MAX_INLINE_BRIEF).replace('\0', "");
         let rest =
             (self.brief.len() > MAX_INLINE_BRIEF).then(|| format!("The rest is in {}.", self.brief_file.display()));
@@ -77,7 +61,7 @@ impl Restart<'_> {
     }
 
     /// For a command whose task may have been in the conversation that it resumed.
-    fn ensure_task(&self, has_prompt: bool, is_interactive: bool) -> anyhow::Result<()> {
+    pub(super) fn ensure_task(&self, has_prompt: bool, is_interactive: bool) -> anyhow::Result<()> {
         ensure!(
             has_prompt || self.input == Input::Task || self.input == Input::Person && is_interactive,
             "its command only resumes a conversation, and a retry never does, so no task is left; \

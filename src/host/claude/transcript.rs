@@ -1,25 +1,20 @@
-//! Claude Code: `projects/<folder>/<conversation>.jsonl`, with its sub-agents below `<conversation>/`.
+//! Parses the rows of Claude Code's transcripts.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::{Path, PathBuf};
+use std::collections::HashMap;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use memchr::memmem::Finder;
 
-use super::rows::{self, Answered, Asked, Failure, Parser, Rows, Usage, is};
-use super::{Host, children, folder_in, is_process_of, link};
-use crate::config::bounded::read_settings;
-use crate::domain::event::Link;
 use crate::domain::event::usage::{ErrorClass, Tokens};
-use crate::domain::id::{Fingerprint, ProcessId, SessionId};
+use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
-use crate::process::{self, Process};
+use crate::host::rows::{self, Answered, Asked, Failure, Parser, Rows, Usage, is};
 use crate::wire::json::Json;
 use crate::wire::usage::{Api, Billable};
 
 /// Start times are known to about a second, and rows are written a little out of order.
-const CLOCK_SLACK: Duration = Duration::from_secs(2);
+pub const CLOCK_SLACK: Duration = Duration::from_secs(2);
 const MAX_OPEN_CALLS: usize = 1_000;
 
 /// Quotes in a string are escaped, so these match only structure. Most bytes are in rows that have none of them.
@@ -27,90 +22,8 @@ static MARKS: LazyLock<[Finder<'static>; 3]> =
     LazyLock::new(|| ["\"assistant\"", "\"api_error\"", "\"tool_result\""].map(Finder::new));
 static MCP_TOOL: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"mcp__"));
 
-pub struct Claude;
-
-impl Host for Claude {
-    fn name(&self) -> &'static str {
-        "claude"
-    }
-
-    fn package(&self) -> &'static str {
-        "@anthropic-ai/claude-code"
-    }
-
-    fn transcript_has_errors(&self) -> bool {
-        true
-    }
-
-    fn home(&self) -> Option<PathBuf> {
-        folder_in("CLAUDE_CONFIG_DIR").or_else(|| Some(folder_in("HOME")?.join(".claude")))
-    }
-
-    fn transcripts(&self, home: &Path) -> PathBuf {
-        home.join("projects")
-    }
-
-    fn conversation_of(&self, home: &Path, file: &Path) -> Option<SessionId> {
-        let name = file.strip_prefix(self.transcripts(home)).ok()?.iter().nth(1)?.to_str()?;
-        name.trim_end_matches(".jsonl").parse().ok()
-    }
-
-    fn locate(&self, home: &Path, conversation: &SessionId) -> Option<PathBuf> {
-        let projects: Vec<PathBuf> = children(&self.transcripts(home)).collect();
-        let file = format!("{conversation}.jsonl");
-        let holding = |name: &str| projects.iter().find(|project| project.join(name).exists());
-        Some(holding(&file).or_else(|| holding(&format!("{conversation}/subagents")))?.join(&file))
-    }
-
-    fn subagent_folders(&self, main: &Path, _conversation: &SessionId) -> Vec<PathBuf> {
-        vec![main.with_extension("").join("subagents")]
-    }
-
-    fn own_folders(&self, project: &Path, conversation: &SessionId) -> Vec<PathBuf> {
-        vec![project.join(conversation.as_str())]
-    }
-
-    fn parser(&self, _home: &Path) -> Box<dyn Parser> {
-        Box::<Reader>::default()
-    }
-
-    fn identify(&self, process: &Process, _directory: Option<&Path>) -> Option<Link> {
-        let home = self.home()?;
-        let conversation = match read_settings(&home.join(format!("sessions/{}.json", process.id.pid))) {
-            Ok(note) => conversation_in(&note, process.id)?,
-            // The variable goes stale, and it is about the nearest Claude above us, never about one below.
-            Err(_) if is_process_of(self, process) => {
-                let conversation = std::env::var("CLAUDE_CODE_SESSION_ID").ok()?.parse().ok()?;
-                let nearest = process::ancestors().find(|ancestor| is_process_of(self, ancestor))?;
-                (nearest.id == process.id).then_some(conversation)?
-            }
-            Err(_) => return None,
-        };
-        Some(link(self, home, conversation))
-    }
-
-    fn running(&self, home: &Path) -> BTreeMap<SessionId, ProcessId> {
-        let running = |path: PathBuf| {
-            let process = process::inspect(path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok()?)?;
-            Some((conversation_in(&read_settings(&path).ok()?, process.id)?, process.id))
-        };
-        children(&home.join("sessions")).filter_map(running).collect()
-    }
-}
-
-/// A killed Claude leaves its note behind, for whichever process gets the pid next.
-fn conversation_in(note: &[u8], process: ProcessId) -> Option<SessionId> {
-    let [conversation, ticks, written] = Json::parse(note)?.pick(["sessionId", "procStart", "startedAt"]);
-    let ticks = ticks.and_then(|ticks| ticks.number().or_else(|| ticks.text()?.parse::<u64>().ok()));
-    let is_its_own = match ticks.zip(process::start_ticks(process)) {
-        Some((noted, actual)) => noted == actual,
-        None => Time(written?.number()?) + CLOCK_SLACK >= process::started_at(process),
-    };
-    conversation.filter(|_| is_its_own)?.text()?.parse().ok()
-}
-
 #[derive(Default)]
-struct Reader {
+pub struct Reader {
     has_begun: bool,
     /// A fork notes its prompt first, and then copies its parent's rows with their old times.
     replays_before: Option<Time>,
@@ -164,7 +77,9 @@ impl Parser for Reader {
                 }
             }
             let calls = content.filter(|content| MCP_TOOL.find(content.bytes()).is_some());
-            calls.into_iter().flat_map(Json::elements).for_each(|block| _ = self.open_call(block, at, out));
+            for block in calls.into_iter().flat_map(Json::elements) {
+                self.open_call(block, at, out);
+            }
             Some(())
         }
     }

@@ -7,10 +7,11 @@ use std::path::Path;
 
 use toml::{Table, Value};
 
-use super::Restart;
-use super::line::{Flag, Grammar, Line, is_among};
 use crate::config::bounded::read_settings;
 use crate::domain::event::Without;
+use crate::host::folders::project_folders;
+use crate::host::restart::line::{Flag, Grammar, Line, is_among};
+use crate::host::restart::{Prepared, Restart};
 
 const VALUED: &str = "-c --config --enable --disable --env --remote --remote-auth-token-env -i --image -m --model \
                       --local-provider -p --profile -s --sandbox -C --cd --add-dir -a --ask-for-approval --color \
@@ -19,12 +20,12 @@ const VALUED: &str = "-c --config --enable --disable --env --remote --remote-aut
 const SETTINGS: &str = "-c --config --enable --disable";
 const RESUMING: &str = "resume fork";
 
-pub fn restart(
+pub fn prepare(
     head: &[String],
     arguments: &[String],
     home: Option<&Path>,
     restart: &Restart<'_>,
-) -> anyhow::Result<Line> {
+) -> anyhow::Result<Prepared> {
     let may_resume = arguments.iter().any(|word| is_among(word, RESUMING));
     let grammar = Grammar { valued: VALUED, variadic: if may_resume { "" } else { "-i --image" } };
     let mut line = Line::parse(head, arguments, &grammar);
@@ -67,7 +68,7 @@ pub fn restart(
     }
     let own = setting(&["developer_instructions"]).and_then(Value::as_str);
     set("developer_instructions", restart.after(own).into());
-    Ok(line)
+    Ok(line.into())
 }
 
 /// Each subcommand keeps the options that stood before it. Settings go last, as those of two levels are not merged.
@@ -90,7 +91,7 @@ fn layers(line: &Line, home: Option<&Path>, directory: &Path) -> Vec<Table> {
 
     let directory = line.values("-C --cd").last().map_or(directory.to_owned(), |other| directory.join(other));
     let directory = directory.canonicalize().unwrap_or(directory);
-    let project = crate::host::project_folders(&directory);
+    let project = project_folders(&directory);
     let trust = |folder: &&Path| lookup(layers.first()?, &["projects", folder.to_str()?, "trust_level"])?.as_str();
     if line.has("--trust") || project.iter().find_map(trust) == Some("trusted") {
         layers.extend(project.iter().rev().filter_map(|folder| read(&folder.join(".codex/config.toml"))));

@@ -1,18 +1,16 @@
-//! Codex: `sessions/YYYY/MM/DD/rollout-<time>-<thread>.jsonl`. A sub-agent has a file of its own that names its parent.
+//! Parses the rows of Codex's transcripts.
 
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
 use std::time::Duration;
 
-use super::rows::{self, Answered, Failure, Parser, Rows, Usage, is};
-use super::transcript::{each_row, files_below, first_row};
-use super::{Host, children, folder_in, is_process_of, link};
-use crate::domain::event::Link;
+use super::Codex;
 use crate::domain::event::usage::Tokens;
-use crate::domain::id::{self, Fingerprint, Name, SessionId};
+use crate::domain::id::{self, Fingerprint, Name};
 use crate::domain::time::Time;
-use crate::process::{self, Process};
+use crate::host::interface::Transcripts;
+use crate::host::jsonl::each_row;
+use crate::host::rows::{self, Answered, Failure, Parser, Rows, Usage, is};
 use crate::wire::json::Json;
 use crate::wire::mcp::Answer;
 use crate::wire::media;
@@ -20,118 +18,9 @@ use crate::wire::usage::{Api, Billable};
 
 /// A fork writes its parent's rows at once, sooner than any model answers.
 const REPLAY_TIME: Duration = Duration::from_secs(1);
-const MAX_SUBAGENT_DEPTH: usize = 8;
-
-pub struct Codex;
-
-impl Host for Codex {
-    fn name(&self) -> &'static str {
-        "codex"
-    }
-
-    fn package(&self) -> &'static str {
-        "@openai/codex"
-    }
-
-    fn transcript_has_errors(&self) -> bool {
-        true
-    }
-
-    fn names_session_in_requests(&self) -> bool {
-        true
-    }
-
-    fn home(&self) -> Option<PathBuf> {
-        folder_in("CODEX_HOME").or_else(|| Some(folder_in("HOME")?.join(".codex")))
-    }
-
-    fn transcripts(&self, home: &Path) -> PathBuf {
-        home.join("sessions")
-    }
-
-    fn conversation_of(&self, home: &Path, file: &Path) -> Option<SessionId> {
-        let mut header = first_row(file)?;
-        // Older versions name only a sub-agent's parent, which may be a sub-agent itself.
-        for _ in 0..MAX_SUBAGENT_DEPTH {
-            let payload = Json::unchecked(&header).get("payload")?;
-            let [session, thread, parent, source] = payload.pick(["session_id", "id", "parent_thread_id", "source"]);
-            let id = |value: Option<Json<'_>>| value?.text()?.parse::<SessionId>().ok();
-            let spawner = || source?.get("subagent")?.get("thread_spawn")?.get("parent_thread_id");
-            let parent = id(parent).or_else(|| id(spawner()));
-            let Some(parent) = parent.filter(|_| session.is_none() || session == thread) else {
-                return id(session).or(id(thread));
-            };
-            match self.locate(home, &parent).and_then(|file| first_row(&file)) {
-                Some(next) => header = next,
-                None => return Some(parent),
-            }
-        }
-        None
-    }
-
-    fn locate(&self, home: &Path, conversation: &SessionId) -> Option<PathBuf> {
-        let ending = format!("-{conversation}.jsonl");
-        let is_it = |file: &PathBuf| file.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes());
-        let mut days: Vec<PathBuf> = days_from(&self.transcripts(home), Path::new("")).collect();
-        days.sort();
-        days.iter().rev().flat_map(|day| files_below(day).flatten()).find(is_it)
-    }
-
-    fn subagent_folders(&self, main: &Path, _conversation: &SessionId) -> Vec<PathBuf> {
-        let days = main.parent().zip(main.ancestors().nth(4));
-        days.into_iter().flat_map(|(first, root)| days_from(root, first)).collect()
-    }
-
-    fn parser(&self, home: &Path) -> Box<dyn Parser> {
-        Box::new(Reader { home: home.to_owned(), ..Reader::default() })
-    }
-
-    fn identify(&self, process: &Process, _directory: Option<&Path>) -> Option<Link> {
-        let serves_many = || process::arguments(process.id.pid).iter().any(|word| word.ends_with("-server"));
-        if !is_process_of(self, process) || serves_many() {
-            return None;
-        }
-        let mut links = open_rollouts(process)
-            .map(|(home, file)| self.conversation_of(&home, &file).map(|conversation| link(self, home, conversation)));
-        let first = links.next()??;
-        links.all(|other| other.is_none_or(|other| other == first)).then_some(first)
-    }
-}
-
-/// The folders of days, from `first` on.
-fn days_from(root: &Path, first: &Path) -> impl Iterator<Item = PathBuf> {
-    let is_due = move |folder: &PathBuf| folder.as_path() >= first || first.starts_with(folder);
-    let below = move |folder: PathBuf| children(&folder).filter(is_due);
-    below(root.to_owned()).flat_map(below).flat_map(below)
-}
-
-/// Each with the home that it lies in.
-fn open_rollouts(process: &Process) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
-    process::open_files(process.id.pid).into_iter().flatten().filter_map(|file| {
-        let name = file.file_name()?.to_str()?;
-        let home = file.ancestors().nth(5).filter(|_| name.starts_with("rollout-") && name.ends_with(".jsonl"))?;
-        Some((home.to_owned(), file.clone()))
-    })
-}
-
-/// The conversation that a request's `_meta` names.
-pub fn link_from_meta(meta: Json<'_>) -> Option<Link> {
-    /// Codex keeps `CODEX_HOME` from its servers, but the files that it has open give it away.
-    static HOME: OnceLock<Option<PathBuf>> = OnceLock::new();
-    let [session, thread, turn] = meta.pick(["sessionId", "threadId", "x-codex-turn-metadata"]);
-    // Any client may send a `sessionId`, and mean something else by it.
-    thread.or(turn)?;
-    let conversation = session.or_else(|| turn?.get("session_id"))?.text()?.parse().ok()?;
-    let of_parent = || {
-        let host = process::host_among(process::ancestors()).filter(|host| is_process_of(&Codex, host))?;
-        Some(open_rollouts(&host).next()?.0)
-    };
-    let home = HOME.get_or_init(|| of_parent().or_else(|| Codex.home()));
-    Some(link(&Codex, home.clone()?, conversation))
-}
 
 #[derive(Default)]
-struct Reader {
+pub struct Reader {
     home: PathBuf,
     thread: Option<Fingerprint>,
     model: Name,
@@ -189,6 +78,10 @@ fn mark(payload: Json<'_>) -> Option<Fingerprint> {
 }
 
 impl Reader {
+    pub fn new(home: &Path) -> Reader {
+        Reader { home: home.to_owned(), ..Reader::default() }
+    }
+
     fn begin(&mut self, header: Json<'_>, at: Time, out: &mut Rows<'_>) {
         let [thread, directory, parent] = header.pick(["id", "cwd", "forked_from_id"]);
         self.thread = Some(rows::fingerprint(thread).unwrap_or_default());

@@ -5,15 +5,14 @@ use std::path::Path;
 
 use regex::Regex;
 
-use super::{Pattern, Policy, Rule};
-use crate::host::config::App;
-use crate::host::config::syntax::{Member, Node};
+use crate::host::config::policy::{Pattern, Policy, Rule};
+use crate::host::config::syntax::{Member, Node, Syntax};
 
 const REQUIREMENTS: &str = "/etc/codex/requirements.toml";
 
 pub fn policy() -> Policy {
     let mut policy = Policy::default();
-    let requirements = policy.open(Path::new(REQUIREMENTS), App::Codex, "mcp_servers");
+    let requirements = policy.open(Path::new(REQUIREMENTS), Syntax::Toml, "mcp_servers");
     let Some(servers) = requirements.as_ref().and_then(|root| root.get("mcp_servers")) else { return policy };
     let mut allowed = Vec::new();
     for Member { key, node, .. } in servers.members() {

@@ -2,10 +2,10 @@
 
 use anyhow::Context as _;
 
-use super::line::{Grammar, Line};
-use super::{IMAGE_EXTENSIONS, Restart};
 use crate::config::bounded::read_settings;
 use crate::domain::event::{ToolRef, Without};
+use crate::host::restart::line::{Grammar, Line};
+use crate::host::restart::{IMAGE_EXTENSIONS, Prepared, Restart};
 
 const GRAMMAR: Grammar = Grammar {
     valued: "--agent --agents --append-system-prompt --append-system-prompt-file --autocompact --cloud -d --debug \
@@ -20,7 +20,7 @@ const GRAMMAR: Grammar = Grammar {
 };
 const RESUMING: &str = "-c --continue -r --resume --resume-session-at --fork-session --from-pr --teleport";
 
-pub fn restart(head: &[String], arguments: &[String], restart: &Restart<'_>) -> anyhow::Result<Line> {
+pub fn prepare(head: &[String], arguments: &[String], restart: &Restart<'_>) -> anyhow::Result<Prepared> {
     let mut line = Line::parse(head, arguments, &GRAMMAR);
     if restart.without.is_some() {
         if line.has(RESUMING) {
@@ -48,7 +48,7 @@ pub fn restart(head: &[String], arguments: &[String], restart: &Restart<'_>) -> 
         Some(own) => line.add("--append-system-prompt", [restart.after(Some(&own))]),
         None => line.add("--append-system-prompt-file", [restart.brief_file.display().to_string()]),
     }
-    Ok(line)
+    Ok(line.into())
 }
 
 fn tool_name(ToolRef { server, tool }: &ToolRef) -> String {

@@ -11,46 +11,37 @@ use serde_json::{Value, json};
 use tungstenite::{Message, WebSocket};
 
 use crate::domain::event::Link;
+use crate::host::interface::{Daemon, Turn};
 
 const SOCKET: &str = "app-server-control/app-server-control.sock";
 const TIMEOUT: Duration = Duration::from_secs(5);
 
-/// The daemon, as it concerns one conversation.
-pub struct Daemon {
+struct Connection {
     socket: WebSocket<UnixStream>,
     conversation: String,
     requests: u64,
 }
 
-pub struct Turn {
-    thread: String,
-    pub id: String,
-}
-
-impl Daemon {
-    /// `None` when the conversation is not Codex's, or no daemon listens in its home.
-    pub fn of(link: &Link) -> anyhow::Result<Option<Daemon>> {
-        if link.host != "codex" {
+/// Connects to the daemon in the conversation's Codex home. `None` if no daemon listens there.
+pub fn connect(link: &Link) -> anyhow::Result<Option<Box<dyn Daemon>>> {
+    // A socket's address is short, so under a long home this is a link to it.
+    let stream = match link.home.join(SOCKET).canonicalize().and_then(UnixStream::connect) {
+        Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
             return Ok(None);
         }
-        // A socket's address is short, so under a long home this is a link to it.
-        let stream = match link.home.join(SOCKET).canonicalize().and_then(UnixStream::connect) {
-            Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
-                return Ok(None);
-            }
-            stream => stream?,
-        };
-        stream.set_read_timeout(Some(TIMEOUT))?;
-        stream.set_write_timeout(Some(TIMEOUT))?;
-        let (socket, _) = tungstenite::client("ws://localhost/", stream).map_err(|error| anyhow!("{error}"))?;
-        let mut daemon = Daemon { socket, conversation: link.conversation.to_string(), requests: 0 };
-        daemon.ask("initialize", json!({"clientInfo": {"name": "mcpops", "version": env!("CARGO_PKG_VERSION")}}))?;
-        daemon.socket.send(Message::text(json!({"method": "initialized"}).to_string()))?;
-        Ok(Some(daemon))
-    }
+        stream => stream?,
+    };
+    stream.set_read_timeout(Some(TIMEOUT))?;
+    stream.set_write_timeout(Some(TIMEOUT))?;
+    let (socket, _) = tungstenite::client("ws://localhost/", stream).map_err(|error| anyhow!("{error}"))?;
+    let mut daemon = Connection { socket, conversation: link.conversation.to_string(), requests: 0 };
+    daemon.ask("initialize", json!({"clientInfo": {"name": "mcpops", "version": env!("CARGO_PKG_VERSION")}}))?;
+    daemon.socket.send(Message::text(json!({"method": "initialized"}).to_string()))?;
+    Ok(Some(Box::new(daemon)))
+}
 
-    /// Those in progress: the conversation's own, and its sub-agents'.
-    pub fn turns(&mut self) -> anyhow::Result<Vec<Turn>> {
+impl Daemon for Connection {
+    fn turns(&mut self) -> anyhow::Result<Vec<Turn>> {
         let loaded = self.ask("thread/loaded/list", json!({}))?;
         let mut turns = Vec::new();
         for thread in loaded["data"].as_array().context("it lists no threads")?.iter().filter_map(Value::as_str) {
@@ -69,10 +60,12 @@ impl Daemon {
         Ok(turns)
     }
 
-    pub fn interrupt(&mut self, turn: &Turn) -> anyhow::Result<()> {
+    fn interrupt(&mut self, turn: &Turn) -> anyhow::Result<()> {
         self.ask("turn/interrupt", json!({"threadId": turn.thread, "turnId": turn.id})).map(drop)
     }
+}
 
+impl Connection {
     fn ask(&mut self, method: &str, params: Value) -> anyhow::Result<Value> {
         self.requests += 1;
         self.socket

@@ -1,10 +1,8 @@
 //! Gemini CLI's flags for a restart. It has no option that adds instructions, so the brief follows the prompt.
 
-use std::path::PathBuf;
-
-use super::line::{Grammar, Line};
-use super::{IMAGE_EXTENSIONS, Input, Restart};
 use crate::domain::event::Without;
+use crate::host::restart::line::{Grammar, Line};
+use crate::host::restart::{IMAGE_EXTENSIONS, Input, Prepared, Restart};
 
 const GRAMMAR: Grammar = Grammar {
     valued: "-m --model -p --prompt -i --prompt-interactive -r --resume --session-id --session-file -o \
@@ -14,12 +12,7 @@ const GRAMMAR: Grammar = Grammar {
 };
 const RESUMING: &str = "-r --resume --session-file";
 
-/// Also returns the policy file that the command names.
-pub fn restart(
-    head: &[String],
-    arguments: &[String],
-    restart: &Restart<'_>,
-) -> anyhow::Result<(Line, Option<(PathBuf, String)>)> {
+pub fn prepare(head: &[String], arguments: &[String], restart: &Restart<'_>) -> anyhow::Result<Prepared> {
     let mut line = Line::parse(head, arguments, &GRAMMAR);
     let is_interactive = restart.input == Input::Person && !line.has("-p --prompt");
     let query = Some(std::mem::take(&mut line.operands).join(" ")).filter(|query| !query.is_empty());
@@ -40,7 +33,7 @@ pub fn restart(
         line.add("--allowed-mcp-server-names", ["none".to_owned()]);
     }
     line.add(if is_interactive { "--prompt-interactive" } else { "--prompt" }, [restart.after(prompt.as_deref())]);
-    Ok((line, policy))
+    Ok(Prepared { file: policy, ..line.into() })
 }
 
 fn denials(restart: &Restart<'_>) -> String {

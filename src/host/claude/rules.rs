@@ -5,10 +5,9 @@ use std::sync::LazyLock;
 
 use regex::Regex;
 
-use super::{Pattern, Policy, Rule};
-use crate::host::config::App;
-use crate::host::config::syntax::{Node, Value};
-use crate::host::{children, folder_in, project_folders};
+use crate::host::config::policy::{Pattern, Policy, Rule};
+use crate::host::config::syntax::{Node, Syntax, Value};
+use crate::host::folders::{children, folder_in, project_folders};
 
 const MANAGED_FOLDERS: [&str; 2] = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
 const PROJECT_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
@@ -62,7 +61,7 @@ fn managed_files() -> impl Iterator<Item = PathBuf> {
 
 /// Adds the lists of one settings file to the policy, and returns the settings.
 fn merge(policy: &mut Policy, path: &Path, may_allow: bool) -> Option<Node> {
-    let settings = policy.open(path, App::ClaudeCode, "serverCommand")?;
+    let settings = policy.open(path, Syntax::Json, "serverCommand")?;
     let list = |key: &str| {
         let entries = settings.get(key)?.elements().iter().enumerate();
         Some(Vec::from_iter(
@@ -82,7 +81,7 @@ fn rule(source: String, entry: &Node) -> Option<Rule> {
     Some(match entry.get("serverCommand") {
         Some(words) => {
             let words = words.elements().iter().map(text).collect::<Option<_>>()?;
-            Rule { source, name: None, command: Some(Pattern::Expanded(words)) }
+            Rule { source, name: None, command: Some(Pattern::Words(words, may_be_equal)) }
         }
         None => Rule { source, name: Some(text(entry.get("serverName")?)?), command: None },
     })
@@ -90,7 +89,7 @@ fn rule(source: String, entry: &Node) -> Option<Rule> {
 
 /// Whether two words can be equal once their variables are expanded. A variable that is not set here may be set where
 /// the host starts, so it stands for any text.
-pub fn may_be_equal(one: &str, other: &str) -> bool {
+fn may_be_equal(one: &str, other: &str) -> bool {
     match (&known_parts(one)[..], &known_parts(other)[..]) {
         ([one], [other]) => one == other,
         ([whole], [start, .., end]) | ([start, .., end], [whole]) => {

@@ -1,0 +1,160 @@
+//! Claude Code. A transcript is `projects/<folder>/<conversation>.jsonl`, with its sub-agents below `<conversation>/`.
+
+mod restart;
+mod rules;
+mod transcript;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use self::transcript::{CLOCK_SLACK, Reader};
+use super::config::policy::Policy;
+use super::config::syntax::Node;
+use super::folders::{below_home, children, folder_in};
+use super::interface::{Host, Transcripts};
+use super::restart::{Prepared, Restart};
+use super::rows::Parser;
+use crate::config::bounded::read_settings;
+use crate::domain::event::Link;
+use crate::domain::id::{ProcessId, SessionId};
+use crate::domain::time::Time;
+use crate::process::{self, Process};
+use crate::wire::json::Json;
+
+const HOME_VARIABLE: &str = "CLAUDE_CONFIG_DIR";
+
+pub struct Claude;
+
+impl Host for Claude {
+    fn name(&self) -> &'static str {
+        "claude"
+    }
+
+    fn title(&self) -> &'static str {
+        "Claude Code"
+    }
+
+    fn package(&self) -> Option<&'static str> {
+        Some("@anthropic-ai/claude-code")
+    }
+
+    fn backup_name(&self) -> &'static str {
+        "claude_code"
+    }
+
+    fn user_configs(&self) -> Vec<PathBuf> {
+        let folder = folder_in(HOME_VARIABLE).or_else(|| folder_in("HOME"));
+        folder.iter().map(|folder| folder.join(".claude.json")).collect()
+    }
+
+    fn project_configs(&self, _is_home: bool) -> &'static [&'static str] {
+        &[".mcp.json"]
+    }
+
+    fn server_tables(&self) -> &'static [&'static [&'static str]] {
+        &[&["mcpServers"], &["projects", "*", "mcpServers"]]
+    }
+
+    fn projects(&self, config: &Path, root: &Node) -> Vec<PathBuf> {
+        let listed = root.get("projects").map(Node::members).unwrap_or_default().iter();
+        let own = config.parent().filter(|_| config.ends_with(".mcp.json"));
+        listed.map(|project| Path::new(&project.key)).chain(own).map(Path::to_owned).collect()
+    }
+
+    fn policies(&self, config: &Path, projects: &[PathBuf]) -> Vec<Policy> {
+        rules::policies(config, projects)
+    }
+
+    fn home_variable(&self) -> Option<&'static str> {
+        Some(HOME_VARIABLE)
+    }
+
+    fn restart(
+        &self,
+        head: &[String],
+        arguments: &[String],
+        restart: &Restart<'_>,
+    ) -> Option<anyhow::Result<Prepared>> {
+        Some(restart::prepare(head, arguments, restart))
+    }
+
+    fn retrying_user_agents(&self) -> &'static [&'static str] {
+        &["claude-cli", "claude-code"]
+    }
+
+    fn transcript_has_errors(&self) -> bool {
+        true
+    }
+
+    fn transcripts(&self) -> Option<&'static dyn Transcripts> {
+        Some(&Claude)
+    }
+}
+
+impl Transcripts for Claude {
+    fn home(&self) -> Option<PathBuf> {
+        folder_in(HOME_VARIABLE).or_else(|| below_home(".claude"))
+    }
+
+    fn root(&self, home: &Path) -> PathBuf {
+        home.join("projects")
+    }
+
+    fn conversation_of(&self, home: &Path, file: &Path) -> Option<SessionId> {
+        let name = file.strip_prefix(self.root(home)).ok()?.iter().nth(1)?.to_str()?;
+        name.trim_end_matches(".jsonl").parse().ok()
+    }
+
+    fn locate(&self, home: &Path, conversation: &SessionId) -> Option<PathBuf> {
+        let projects: Vec<PathBuf> = children(&self.root(home)).collect();
+        let file = format!("{conversation}.jsonl");
+        let holding = |name: &str| projects.iter().find(|project| project.join(name).exists());
+        Some(holding(&file).or_else(|| holding(&format!("{conversation}/subagents")))?.join(&file))
+    }
+
+    fn subagent_folders(&self, main: &Path, _conversation: &SessionId) -> Vec<PathBuf> {
+        vec![main.with_extension("").join("subagents")]
+    }
+
+    fn own_folders(&self, project: &Path, conversation: &SessionId) -> Vec<PathBuf> {
+        vec![project.join(conversation.as_str())]
+    }
+
+    fn parser(&self, _home: &Path) -> Box<dyn Parser> {
+        Box::<Reader>::default()
+    }
+
+    fn identify(&self, process: &Process, _directory: Option<&Path>) -> Option<Link> {
+        let home = self.home()?;
+        let conversation = match read_settings(&home.join(format!("sessions/{}.json", process.id.pid))) {
+            Ok(note) => conversation_in(&note, process.id)?,
+            // The variable goes stale, and it is about the nearest Claude above us, never about one below.
+            Err(_) if self.is_process(process) => {
+                let conversation = std::env::var("CLAUDE_CODE_SESSION_ID").ok()?.parse().ok()?;
+                let nearest = process::ancestors().find(|ancestor| self.is_process(ancestor))?;
+                (nearest.id == process.id).then_some(conversation)?
+            }
+            Err(_) => return None,
+        };
+        Some(self.link(home, conversation))
+    }
+
+    fn running(&self, home: &Path) -> BTreeMap<SessionId, ProcessId> {
+        let running = |path: PathBuf| {
+            let process = process::inspect(path.file_name()?.to_str()?.strip_suffix(".json")?.parse().ok()?)?;
+            Some((conversation_in(&read_settings(&path).ok()?, process.id)?, process.id))
+        };
+        children(&home.join("sessions")).filter_map(running).collect()
+    }
+}
+
+/// A killed Claude leaves its note behind, for whichever process gets the pid next.
+fn conversation_in(note: &[u8], process: ProcessId) -> Option<SessionId> {
+    let [conversation, ticks, written] = Json::parse(note)?.pick(["sessionId", "procStart", "startedAt"]);
+    let ticks = ticks.and_then(|ticks| ticks.number().or_else(|| ticks.text()?.parse::<u64>().ok()));
+    let is_its_own = match ticks.zip(process::start_ticks(process)) {
+        Some((noted, actual)) => noted == actual,
+        None => Time(written?.number()?) + CLOCK_SLACK >= process::started_at(process),
+    };
+    conversation.filter(|_| is_its_own)?.text()?.parse().ok()
+}

@@ -1,0 +1,79 @@
+//! Parses the rows of Gemini CLI's transcripts.
+//!
+//! A message is written again whenever it changes. No row has a response id, or tells of a model error.
+
+use std::collections::HashSet;
+
+use serde_json::{Value, json};
+
+use crate::domain::id::Fingerprint;
+use crate::domain::time::Time;
+use crate::host::rows::{self, Answered, Parser, Rows, Usage, is};
+use crate::wire::json::Json;
+use crate::wire::usage::Api;
+
+#[derive(Default)]
+pub struct Reader {
+    /// The counts and the calls already told of.
+    told: HashSet<Fingerprint>,
+}
+
+impl Parser for Reader {
+    fn read(&mut self, row: &[u8], out: &mut Rows<'_>) -> Option<()> {
+        let mut members = Json::unchecked(row).members();
+        let [kind, id, stamp, tokens, model, calls] =
+            members.pick(["type", "id", "timestamp", "tokens", "model", "toolCalls"]);
+        members.is_closed().then_some(())?;
+        if !is(kind, "gemini") {
+            return Some(());
+        }
+        let (key, at) = (rows::fingerprint(id)?, rows::time(stamp)?);
+        if let Some(tokens) = tokens.filter(|tokens| tokens.is_object())
+            && self.told.insert(key.and(Fingerprint::of(tokens.bytes())))
+        {
+            let tokens: Value = serde_json::from_slice(tokens.bytes()).ok()?;
+            let billable = Api::Gemini.billable(&json!({
+                "promptTokenCount": tokens["input"],
+                "cachedContentTokenCount": tokens["cached"],
+                "toolUsePromptTokenCount": tokens["tool"],
+                "candidatesTokenCount": tokens["output"],
+                "thoughtsTokenCount": tokens["thoughts"],
+            }));
+            out.turn(at, Usage { key, response: None, model: &rows::name(model), billable, partial: false });
+        }
+        for call in calls.into_iter().flat_map(Json::elements) {
+            self.read_call(call, key, at, out);
+        }
+        Some(())
+    }
+}
+
+impl Reader {
+    fn read_call(&mut self, call: Json<'_>, message: Fingerprint, since: Time, out: &mut Rows<'_>) -> Option<()> {
+        let [id, title, arguments, status, stamp, parts] =
+            call.pick(["id", "displayName", "args", "status", "timestamp", "result"]);
+        // Its `name` joins the server and the tool with a character that both may hold.
+        let title = title?.text()?;
+        let (tool, server) = title.strip_suffix(" MCP Server)")?.split_once(" (")?;
+        let key = message.and(rows::fingerprint(id)?);
+        if !(is(status, "success") || is(status, "error")) || !self.told.insert(key) {
+            return None;
+        }
+        let parts = || parts.into_iter().flat_map(Json::elements);
+        let result =
+            parts().find_map(|part| part.get("functionResponse")?.get("response")).unwrap_or(Json::unchecked(b"{}"));
+        let images = parts().filter_map(|part| {
+            let [media_type, data] = part.get("inlineData")?.pick(["mimeType", "data"]);
+            Some((rows::name(media_type), data?)).filter(|(media_type, _)| media_type.starts_with("image/"))
+        });
+        let at = rows::time(stamp).unwrap_or(since);
+        let answered = Answered {
+            result,
+            failure: is(status, "error").then(|| rows::words(result.get("error").unwrap_or(result))),
+            micros: at.since(since).as_micros() as u64,
+            images: images.collect(),
+        };
+        out.answer(at, out.ask(key, server, tool, arguments), answered);
+        Some(())
+    }
+}
