@@ -11,7 +11,7 @@ use crate::wire::framing::{Frame, Framer, TAIL_BYTES};
 use crate::wire::sse::splitter::{self, Kind, Part, Splitter};
 use crate::wire::sse::{Parser, Piece};
 use crate::wire::usage::request::Asked;
-use crate::wire::usage::{Api, Reader, chat};
+use crate::wire::usage::{APIS, Chat, Reader, chat};
 
 /// The frames are the stream's lines, and only one that is over the limit comes in parts.
 pub fn framing(bytes: &[u8]) {
@@ -77,7 +77,7 @@ pub fn sse_relay(bytes: &[u8]) {
 
 /// The bill is the same under any chunking, and asking for usage or hiding it changes nothing else.
 pub fn usage(bytes: &[u8]) {
-    for api in [Api::Anthropic, Api::Chat, Api::Responses, Api::Gemini] {
+    for &api in APIS {
         assert_all_equal(chunkings(bytes).map(|chunks| {
             let mut reader = Reader::new(api);
             for chunk in chunks {
@@ -93,7 +93,7 @@ pub fn usage(bytes: &[u8]) {
             assert_eq!([passed, filter.finish()].concat(), bytes);
         }
     }
-    Asked::read(Api::Chat, "/v1/chat/completions", bytes);
+    Asked::read(&Chat, "/v1/chat/completions", bytes);
     if let (Some(mut request), Some(changed)) = (strict(bytes), chat::asking_for_usage(bytes)) {
         request["stream_options"]["include_usage"] = true.into();
         assert_eq!(strict(&changed).unwrap(), request);

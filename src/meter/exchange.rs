@@ -90,7 +90,7 @@ impl Exchange {
     pub fn open(
         meter_state: Arc<MeterState>,
         recorder: Arc<Recorder>,
-        api: Api,
+        api: &'static dyn Api,
         asked: Option<Asked>,
         headers: &HeaderMap,
     ) -> Self {

@@ -28,7 +28,7 @@ use crate::recorder::SessionRouter;
 use crate::wire::json::Json;
 use crate::wire::usage::Api;
 use crate::wire::usage::chat::{UsageFilter, asking_for_usage};
-use crate::wire::usage::request::{Asked, billed_api, names_stored_response};
+use crate::wire::usage::request::{Asked, billed_api, stored_response_api};
 
 /// Past these a body is still relayed, but not read.
 const MAX_REQUEST_BYTES: usize = 64 * 1024 * 1024;
@@ -77,7 +77,7 @@ impl Relay {
         let open = |api, asked| Exchange::open(Arc::clone(&self.meter_state), recorder, api, asked, &head.headers);
         let exchange = match api {
             Some(api) => Some(open(api, Some(asked))),
-            None => names_stored_response(head.uri.path()).then(|| open(Api::Responses, None)),
+            None => stored_response_api(head.uri.path()).map(|api| open(api, None)),
         };
         if exchange.is_some() {
             accept_only_readable(&mut head.headers);
@@ -157,7 +157,7 @@ async fn wait_out_hold(recorder: &Recorder) {
 }
 
 /// What the request asks, and a body to send in its place if its own would bring no usage.
-fn inspect(api: Api, head: &Parts, body: &Held) -> (Asked, Option<Vec<u8>>) {
+fn inspect(api: &dyn Api, head: &Parts, body: &Held) -> (Asked, Option<Vec<u8>>) {
     let decoded = Coding::of(&head.headers).decode(&body.start, MAX_REQUEST_BYTES);
     let asked = Asked::read(api, head.uri.path(), &decoded);
     let with_usage = asked.omits_usage.then(|| asking_for_usage(&decoded)).flatten();

@@ -1,7 +1,7 @@
 use serde_json::json;
 
 use super::*;
-use crate::wire::usage::Api;
+use crate::wire::usage::{Anthropic, Api};
 
 const TODAY: &str = "2026-12-25T00:00:00Z";
 
@@ -10,7 +10,7 @@ fn prices(settings: &str) -> Prices {
 }
 
 fn price(prices: &Prices, model: &str, usage: serde_json::Value, at: &str) -> (f64, Pricing) {
-    let price = prices.price(&[model], &Api::Anthropic.billable(&usage), Time::parse_rfc3339(at).unwrap());
+    let price = prices.price(&[model], &Anthropic.billable(&usage), Time::parse_rfc3339(at).unwrap());
     (price.cost.dollars(), price.pricing)
 }
 

@@ -11,7 +11,7 @@ use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
 use crate::host::rows::{self, Answered, Asked, Failure, Parser, Rows, Usage, is};
 use crate::wire::json::Json;
-use crate::wire::usage::{Api, Billable};
+use crate::wire::usage::{Anthropic, Api, Billable};
 
 /// Start times are known to about a second, and rows are written a little out of order.
 pub const CLOCK_SLACK: Duration = Duration::from_secs(2);
@@ -135,7 +135,7 @@ fn billable(usage: Json<'_>) -> Option<Billable> {
         "iterations",
     ]);
     if steps.is_some_and(|steps| steps.elements().any(|step| !is(step.get("type"), "message"))) {
-        return Some(Api::Anthropic.billable(&serde_json::from_slice(usage.bytes()).ok()?));
+        return Some(Anthropic.billable(&serde_json::from_slice(usage.bytes()).ok()?));
     }
     let count = |value: Option<Json<'_>>| value.and_then(Json::number::<f64>).unwrap_or(0.0) as u64;
     let [short, long] = writes
@@ -193,7 +193,7 @@ mod tests {
             r#"{"input_tokens":1,"iterations":[{"type":"compaction","input_tokens":900}]}"#,
         ];
         for usage in cases {
-            let metered = Api::Anthropic.billable(&serde_json::from_str(usage).unwrap());
+            let metered = Anthropic.billable(&serde_json::from_str(usage).unwrap());
             assert_eq!(billable(Json::unchecked(usage.as_bytes())), Some(metered), "{usage}");
         }
     }

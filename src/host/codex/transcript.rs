@@ -14,7 +14,7 @@ use crate::host::rows::{self, Answered, Failure, Parser, Rows, Usage, is};
 use crate::wire::json::Json;
 use crate::wire::mcp::Answer;
 use crate::wire::media;
-use crate::wire::usage::{Api, Billable};
+use crate::wire::usage::{Api, Billable, Responses};
 
 /// A fork writes its parent's rows at once, sooner than any model answers.
 const REPLAY_TIME: Duration = Duration::from_secs(1);
@@ -150,7 +150,7 @@ fn tokens(usage: Json<'_>) -> Option<Tokens> {
             "cache_write_tokens": usage.get("cache_write_input_tokens"),
         },
     });
-    Some(Api::Responses.billable(&as_on_the_wire).tokens)
+    Some(Responses.billable(&as_on_the_wire).tokens)
 }
 
 /// Older versions keep the request under `invocation`, and the result under `Ok` or `Err`.

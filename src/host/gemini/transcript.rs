@@ -10,7 +10,7 @@ use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
 use crate::host::rows::{self, Answered, Parser, Rows, Usage, is};
 use crate::wire::json::Json;
-use crate::wire::usage::Api;
+use crate::wire::usage::{Api, Gemini};
 
 #[derive(Default)]
 pub struct Reader {
@@ -32,7 +32,7 @@ impl Parser for Reader {
             && self.told.insert(key.and(Fingerprint::of(tokens.bytes())))
         {
             let tokens: Value = serde_json::from_slice(tokens.bytes()).ok()?;
-            let billable = Api::Gemini.billable(&json!({
+            let billable = Gemini.billable(&json!({
                 "promptTokenCount": tokens["input"],
                 "cachedContentTokenCount": tokens["cached"],
                 "toolUsePromptTokenCount": tokens["tool"],

@@ -2,32 +2,48 @@
 
 use serde_json::Value;
 
-use super::{Billable, Reading, count, text};
+use super::{Api, Billable, Keep, Reading, count, text};
 use crate::domain::event::usage::Tokens;
 use crate::domain::id::name;
 
-pub fn read(event: &Value, reading: &mut Reading) {
-    let message = if event["type"] == "message_start" { &event["message"] } else { event };
-    reading.note(&message["id"], &message["model"], &message["usage"]);
-    // A client may act on the delta, which has the final counts, without waiting for the stop.
-    reading.finished |= event["type"] == "message_delta" && event["usage"].is_object();
-    reading.closed |= event["type"] == "message_stop";
-}
+pub struct Anthropic;
 
-pub fn billable(usage: &Value) -> Billable {
-    let mut billable = Billable {
-        web_searches: count(&usage["server_tool_use"]["web_search_requests"]),
-        tier: text(&usage["speed"]).map(name),
-        ..step(usage)
-    };
-    // Compactions are billed, but left out of the top-level counts.
-    let steps = usage["iterations"].as_array().into_iter().flatten();
-    for compaction in steps.filter(|step| step["type"] == "compaction").map(step) {
-        billable.tokens = billable.tokens.zip(compaction.tokens, u64::saturating_add);
-        billable.long_cache_write = billable.long_cache_write.saturating_add(compaction.long_cache_write);
-        billable.side_prompt = billable.side_prompt.saturating_add(compaction.prompt_tokens());
+impl Api for Anthropic {
+    fn bills(&self, path: &str) -> bool {
+        // OpenAI's `/threads/ID/messages` only stores a message.
+        path.ends_with("/messages") && !path.contains("/threads/")
     }
-    billable
+
+    fn keep(&self, key: &[u8]) -> Keep {
+        match key {
+            b"usage" => Keep::Whole,
+            _ => Keep::Nothing,
+        }
+    }
+
+    fn read(&self, event: &Value, reading: &mut Reading) {
+        let message = if event["type"] == "message_start" { &event["message"] } else { event };
+        reading.note(&message["id"], &message["model"], &message["usage"]);
+        // A client may act on the delta, which has the final counts, without waiting for the stop.
+        reading.finished |= event["type"] == "message_delta" && event["usage"].is_object();
+        reading.closed |= event["type"] == "message_stop";
+    }
+
+    fn billable(&self, usage: &Value) -> Billable {
+        let mut billable = Billable {
+            web_searches: count(&usage["server_tool_use"]["web_search_requests"]),
+            tier: text(&usage["speed"]).map(name),
+            ..step(usage)
+        };
+        // Compactions are billed, but left out of the top-level counts.
+        let steps = usage["iterations"].as_array().into_iter().flatten();
+        for compaction in steps.filter(|step| step["type"] == "compaction").map(step) {
+            billable.tokens = billable.tokens.zip(compaction.tokens, u64::saturating_add);
+            billable.long_cache_write = billable.long_cache_write.saturating_add(compaction.long_cache_write);
+            billable.side_prompt = billable.side_prompt.saturating_add(compaction.prompt_tokens());
+        }
+        billable
+    }
 }
 
 fn step(usage: &Value) -> Billable {

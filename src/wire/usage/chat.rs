@@ -6,21 +6,45 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Billable, Reading, any_has, cache_within_input, text};
+use super::{Api, Billable, Keep, Reading, any_has, cache_within_input, text};
 use crate::domain::id::name;
 use crate::wire::sse::{self, Piece};
 
 /// An event longer than this is no usage chunk, and is passed on as it comes.
 const MAX_HELD_BYTES: usize = 16 * 1024;
 
-pub(super) fn read(chunk: &Value, reading: &mut Reading) {
-    reading.note(&chunk["id"], &chunk["model"], &chunk["usage"]);
-    reading.tier = text(&chunk["service_tier"]).map(name).or(reading.tier.take());
-    reading.finished |= any_has(&chunk["choices"], "finish_reason") || is_usage_chunk(chunk);
-}
+pub struct Chat;
 
-pub(super) fn billable(usage: &Value) -> Billable {
-    cache_within_input(&usage["prompt_tokens"], &usage["prompt_tokens_details"], &usage["completion_tokens"])
+impl Api for Chat {
+    fn bills(&self, path: &str) -> bool {
+        path.ends_with("/completions") || path.ends_with("/embeddings")
+    }
+
+    fn keep(&self, key: &[u8]) -> Keep {
+        match key {
+            b"usage" | b"stream_options" => Keep::Whole,
+            b"stream" | b"service_tier" | b"choices" | b"finish_reason" => Keep::Outline,
+            _ => Keep::Nothing,
+        }
+    }
+
+    fn read(&self, chunk: &Value, reading: &mut Reading) {
+        reading.note(&chunk["id"], &chunk["model"], &chunk["usage"]);
+        reading.tier = text(&chunk["service_tier"]).map(name).or(reading.tier.take());
+        reading.finished |= any_has(&chunk["choices"], "finish_reason") || is_usage_chunk(chunk);
+    }
+
+    fn billable(&self, usage: &Value) -> Billable {
+        cache_within_input(&usage["prompt_tokens"], &usage["prompt_tokens_details"], &usage["completion_tokens"])
+    }
+
+    fn sends_usage_late(&self) -> bool {
+        true
+    }
+
+    fn omits_usage(&self, request: &Value) -> bool {
+        request["stream"] == true && request["stream_options"]["include_usage"] != true
+    }
 }
 
 fn is_usage_chunk(chunk: &Value) -> bool {

@@ -14,7 +14,11 @@ mod tests;
 
 use serde_json::Value;
 
-use self::skim::{Outline, Skimmer};
+pub use self::anthropic::Anthropic;
+pub use self::chat::Chat;
+pub use self::gemini::Gemini;
+pub use self::responses::Responses;
+use self::skim::{Keep, Outline, Skimmer};
 use super::sse::{self, Piece};
 use crate::domain::event::usage::Tokens;
 use crate::domain::id::{Fingerprint, Name, name};
@@ -22,12 +26,43 @@ use crate::domain::id::{Fingerprint, Name, name};
 /// For counts that never came. Prose runs near four and code lower, so this errs low.
 const BYTES_PER_TOKEN: u64 = 5;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Api {
-    Anthropic,
-    Chat,
-    Responses,
-    Gemini,
+/// Every format that the meter reads. A path belongs to the first one that bills it.
+pub const APIS: &[&dyn Api] = &[&Anthropic, &Chat, &Responses, &Gemini];
+
+/// The format of a model API's requests and responses. Any provider's address may serve any format.
+pub trait Api: Sync {
+    /// Whether a POST to this path is billed. The path has no trailing slash.
+    fn bills(&self, path: &str) -> bool;
+
+    /// Whether the path names a response that an earlier request made, which is then fetched or cancelled.
+    fn names_stored_response(&self, _path: &str) -> bool {
+        false
+    }
+
+    /// How much of a member [`Api::read`] and [`Api::omits_usage`] need. Members that all formats have, such as `id`,
+    /// `model` and `error`, are kept without asking.
+    fn keep(&self, key: &[u8]) -> Keep;
+
+    /// Reads a whole response, or one event of a stream.
+    fn read(&self, object: &Value, reading: &mut Reading);
+
+    /// Converts this format's usage object.
+    fn billable(&self, usage: &Value) -> Billable;
+
+    /// Whether an event only repeats text that earlier events of the stream carried.
+    fn repeats_text(&self, _event: &Value) -> bool {
+        false
+    }
+
+    /// Whether a stream sends its usage after the event in which the model stops.
+    fn sends_usage_late(&self) -> bool {
+        false
+    }
+
+    /// Whether the response to this request will have no usage.
+    fn omits_usage(&self, _request: &Value) -> bool {
+        false
+    }
 }
 
 /// All that the price of a response depends on, besides its model and its date.
@@ -47,18 +82,6 @@ impl Billable {
     pub fn prompt_tokens(&self) -> u64 {
         let Tokens { input, cache_read, cache_write, .. } = self.tokens;
         input.saturating_add(cache_read).saturating_add(cache_write).saturating_sub(self.side_prompt)
-    }
-}
-
-impl Api {
-    /// Reads this API's usage object.
-    pub fn billable(self, usage: &Value) -> Billable {
-        match self {
-            Api::Anthropic => anthropic::billable(usage),
-            Api::Chat => chat::billable(usage),
-            Api::Responses => responses::billable(usage),
-            Api::Gemini => gemini::billable(usage),
-        }
     }
 }
 
@@ -116,7 +139,7 @@ enum Framing {
 }
 
 pub struct Reader {
-    api: Api,
+    api: &'static dyn Api,
     framing: Framing,
     skimmer: Skimmer,
     /// The body is one object, which is the whole response.
@@ -125,7 +148,7 @@ pub struct Reader {
 }
 
 impl Reader {
-    pub fn new(api: Api) -> Reader {
+    pub fn new(api: &'static dyn Api) -> Reader {
         let (skimmer, reading) = Default::default();
         Reader { api, framing: Framing::Unknown, skimmer, is_plain: false, reading }
     }
@@ -151,15 +174,14 @@ impl Reader {
                 Piece::Data(data) => {
                     // The only data that is no object is `[DONE]`.
                     is_done |= !std::mem::replace(in_event, true) && data.starts_with(b"[");
-                    skimmer.feed(data, &mut read);
+                    skimmer.feed(data, *api, &mut read);
                 }
                 // A broken event must not swallow the next.
                 Piece::End(_) => (*skimmer, *in_event) = (Skimmer::default(), false),
             }),
-            Framing::Json | Framing::Unknown => skimmer.feed(chunk, read),
+            Framing::Json | Framing::Unknown => skimmer.feed(chunk, *api, read),
         }
-        // Only a Chat stream sends its usage after the model has stopped.
-        reading.closed |= is_done || reading.finished && (*is_plain || *api != Api::Chat);
+        reading.closed |= is_done || reading.finished && (*is_plain || !api.sends_usage_late());
     }
 
     /// The counts so far. Those that have not come are estimated from the text of the request and the response.
@@ -176,20 +198,15 @@ impl Reader {
     }
 }
 
-fn read_object(api: Api, outline: &Outline, is_plain: bool, reading: &mut Reading) {
+fn read_object(api: &dyn Api, outline: &Outline, is_plain: bool, reading: &mut Reading) {
     let object = &outline.value;
     if object["type"] == "error" || object["error"].is_object() || text(&object["error"]).is_some() {
         reading.error.get_or_insert_with(|| object.to_string());
-    } else if !responses::repeats_text(object) {
+    } else if !api.repeats_text(object) {
         reading.text_bytes += outline.text_bytes;
     }
     reading.finished |= is_plain;
-    match api {
-        Api::Anthropic => anthropic::read(object, reading),
-        Api::Chat => chat::read(object, reading),
-        Api::Responses => responses::read(object, reading),
-        Api::Gemini => gemini::read(object, reading),
-    }
+    api.read(object, reading);
 }
 
 fn text(value: &Value) -> Option<&str> {

@@ -1,7 +1,7 @@
 //! The few facts that the meter takes from a model request. Its content is never kept.
 
 use super::skim::Skimmer;
-use super::{Api, text};
+use super::{APIS, Api, text};
 use crate::domain::id::{Name, name};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -14,15 +14,14 @@ pub struct Asked {
 }
 
 impl Asked {
-    pub fn read(api: Api, path: &str, body: &[u8]) -> Asked {
+    pub fn read(api: &dyn Api, path: &str, body: &[u8]) -> Asked {
         let mut asked = Asked::default();
-        Skimmer::default().feed(body, |outline| {
+        Skimmer::default().feed(body, api, |outline| {
             let request = &outline.value;
-            let has_usage = request["stream"] != true || request["stream_options"]["include_usage"] == true;
             asked = Asked {
                 model: text(&request["model"]).map(name).unwrap_or_default(),
                 text_bytes: outline.text_bytes,
-                omits_usage: api == Api::Chat && !has_usage,
+                omits_usage: api.omits_usage(request),
             };
         });
         if let Some((_, call)) = path.rsplit_once("/models/") {
@@ -33,21 +32,11 @@ impl Asked {
 }
 
 /// The API that a POST to this path bills by, whichever provider's address it has.
-pub fn billed_api(path: &str) -> Option<Api> {
-    let ends_with = |endings: &[&str]| endings.iter().any(|ending| path.trim_end_matches('/').ends_with(ending));
-    // A thread's messages are only stored.
-    if ends_with(&["/messages"]) && !path.contains("/threads/") {
-        Some(Api::Anthropic)
-    } else if ends_with(&["/completions", "/embeddings"]) {
-        Some(Api::Chat)
-    } else if ends_with(&["/responses", "/responses/compact"]) {
-        Some(Api::Responses)
-    } else {
-        ends_with(&[":generateContent", ":streamGenerateContent"]).then_some(Api::Gemini)
-    }
+pub fn billed_api(path: &str) -> Option<&'static dyn Api> {
+    APIS.iter().copied().find(|api| api.bills(path.trim_end_matches('/')))
 }
 
-/// Whether the path names one stored response, as a client does to fetch or cancel a background one.
-pub fn names_stored_response(path: &str) -> bool {
-    path.trim_end_matches("/cancel").rsplit('/').nth(1) == Some("responses") && !path.ends_with("/input_tokens")
+/// The API of the stored response that this path names, as a client does to fetch or cancel a background response.
+pub fn stored_response_api(path: &str) -> Option<&'static dyn Api> {
+    APIS.iter().copied().find(|api| api.names_stored_response(path))
 }

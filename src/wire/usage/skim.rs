@@ -4,23 +4,24 @@
 
 use serde_json::Value;
 
+use super::Api;
+
 const MAX_STRING_BYTES: usize = 8 * 1024;
 const MAX_OUTLINE_BYTES: usize = 256 * 1024;
 
-enum Keep {
+/// How much of an object's member goes into the outline.
+pub enum Keep {
     Whole,
-    /// Its own members are sifted in turn.
+    /// The member stays, and the same choice is made for each member inside it.
     Outline,
     Nothing,
 }
 
-fn keep(key: &[u8]) -> Keep {
+fn keep(key: &[u8], api: &dyn Api) -> Keep {
     match key {
-        b"usage" | b"usageMetadata" | b"error" | b"stream_options" => Keep::Whole,
-        b"id" | b"responseId" | b"model" | b"modelVersion" | b"type" | b"status" | b"code" | b"message" | b"param"
-        | b"response" | b"background" | b"service_tier" | b"stream" | b"choices" | b"finish_reason" | b"candidates"
-        | b"finishReason" | b"promptFeedback" | b"blockReason" => Keep::Outline,
-        _ => Keep::Nothing,
+        b"error" => Keep::Whole,
+        b"id" | b"model" | b"type" | b"status" | b"code" | b"message" | b"param" => Keep::Outline,
+        _ => api.keep(key),
     }
 }
 
@@ -64,7 +65,7 @@ pub struct Skimmer {
 
 impl Skimmer {
     /// Bytes between objects are ignored, so an array of objects reads as a stream of them.
-    pub fn feed(&mut self, mut bytes: &[u8], mut emit: impl FnMut(Outline)) {
+    pub fn feed(&mut self, mut bytes: &[u8], api: &dyn Api, mut emit: impl FnMut(Outline)) {
         while let Some((&byte, rest)) = bytes.split_first() {
             if self.in_string {
                 bytes = &bytes[self.read_string(bytes)..];
@@ -72,7 +73,7 @@ impl Skimmer {
             }
             bytes = rest;
             if (self.depth > 0 || byte == b'{') && !byte.is_ascii_whitespace() {
-                self.read_structure(byte);
+                self.read_structure(byte, api);
                 if self.depth == 0 {
                     let Skimmer { outline, text_bytes, .. } = std::mem::take(self);
                     if let Ok(value) = serde_json::from_slice(&outline) {
@@ -83,7 +84,7 @@ impl Skimmer {
         }
     }
 
-    fn read_structure(&mut self, byte: u8) {
+    fn read_structure(&mut self, byte: u8, api: &dyn Api) {
         if byte == b'"' {
             self.in_string = true;
             self.string.clear();
@@ -99,7 +100,7 @@ impl Skimmer {
         match byte {
             b'{' | b'[' => self.depth += 1,
             b'}' | b']' => self.depth -= 1,
-            b':' if self.dropping.or(self.keeping).is_none() => match keep(&self.string) {
+            b':' if self.dropping.or(self.keeping).is_none() => match keep(&self.string, api) {
                 Keep::Whole => self.keeping = Some(self.depth),
                 Keep::Outline => {}
                 Keep::Nothing => {

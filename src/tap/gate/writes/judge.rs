@@ -24,7 +24,7 @@ use crate::tap::gate::context::TapContext;
 use crate::tap::gate::flight::Origin;
 use crate::wire::classify::error_words;
 use crate::wire::json::Json;
-use crate::wire::usage::Api;
+use crate::wire::usage::{Anthropic, Api, Chat};
 use crate::wire::{encoding, redact, verdict};
 
 const MAX_REFERENCE_BYTES: u64 = bounded::MIB;
@@ -104,8 +104,8 @@ impl Judges {
         let (instructions, case) = (verdict::instructions(criteria(judge)), case.to_string());
         let key = model.key.as_ref().map(|key| key.reveal()).transpose()?.unwrap_or_default();
         let (api, path, answer_at) = match model.api {
-            JudgeApi::OpenAi => (Api::Chat, "chat/completions", "/choices/0/message/content"),
-            JudgeApi::Anthropic => (Api::Anthropic, "v1/messages", "/content/0/text"),
+            JudgeApi::OpenAi => (&Chat as &dyn Api, "chat/completions", "/choices/0/message/content"),
+            JudgeApi::Anthropic => (&Anthropic as &dyn Api, "v1/messages", "/content/0/text"),
         };
         let url = http::url(&format!("{}/{path}", model.url.trim_end_matches('/')))?;
         let request = http::client(&url, Duration::from_secs(judge.timeout_seconds))?.post(url);
