@@ -21,7 +21,7 @@ use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, oneshot};
 
 use self::exchange::MeterState;
-use self::provider::Provider;
+use self::provider::{PROVIDERS, Provider};
 use self::relay::Relay;
 use self::upstream::Upstream;
 use crate::config::Config;
@@ -50,8 +50,8 @@ pub struct Settings {
 impl Settings {
     pub fn load(config: &Config) -> anyhow::Result<Settings> {
         let proxies = Matcher::from_env();
-        let upstream = |provider: Provider| Upstream::new(provider, variable(provider.variable()), &proxies);
-        let upstreams = Provider::ALL.into_iter().map(upstream).collect::<anyhow::Result<_>>()?;
+        let upstream = |provider: &'static Provider| Upstream::new(provider, variable(provider.variable), &proxies);
+        let upstreams = PROVIDERS.iter().map(upstream).collect::<anyhow::Result<_>>()?;
         Ok(Settings { upstreams, prices: Prices::load(&config.prices)? })
     }
 }
@@ -139,14 +139,12 @@ fn variable(name: &str) -> Option<String> {
 }
 
 fn agent_variables(upstreams: &[Upstream], address: SocketAddr, token: &str) -> Vec<(String, String)> {
-    let base_url = |upstream: &Upstream| (upstream.provider.variable().to_owned(), upstream.through(address, token));
+    let base_url = |upstream: &Upstream| (upstream.provider.variable.to_owned(), upstream.through(address, token));
     let mut variables: Vec<_> = upstreams.iter().map(base_url).collect();
 
-    // Claude Code turns tool search off for any address but Anthropic's, which would raise the bill.
-    let hides_anthropic =
-        upstreams.iter().any(|upstream| upstream.provider == Provider::Anthropic && upstream.is_own());
-    if hides_anthropic && std::env::var_os("ENABLE_TOOL_SEARCH").is_none() {
-        variables.push(("ENABLE_TOOL_SEARCH".to_owned(), "true".to_owned()));
+    let defaults = upstreams.iter().filter(|it| it.is_default()).flat_map(|it| it.provider.default_variables);
+    for &(name, value) in defaults.filter(|(name, _)| std::env::var_os(name).is_none()) {
+        variables.push((name.to_owned(), value.to_owned()));
     }
 
     // The agent's proxy cannot reach our loopback. The meter goes through it instead.

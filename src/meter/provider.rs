@@ -1,54 +1,60 @@
-//! The providers whose addresses the meter stands in for, and the shape in which each one's clients expect an error.
+//! The providers whose requests the meter relays.
 
 use hyper::StatusCode;
 use serde_json::{Value, json};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Provider {
-    Anthropic,
-    OpenAi,
-    Gemini,
+pub struct Provider {
+    /// Its segment in the meter's paths.
+    pub name: &'static str,
+    /// The variable from which its clients take their base URL.
+    pub variable: &'static str,
+    /// The base URL that its clients use when the variable is not set.
+    pub default_url: &'static str,
+    /// Variables that the agent also gets, unless the user has set them or has chosen another host for the base URL.
+    /// They undo what clients do differently at a custom base URL.
+    pub default_variables: &'static [(&'static str, &'static str)],
+    /// Builds an error body in the shape that its clients expect.
+    pub error: fn(StatusCode, &str) -> Value,
 }
 
-impl Provider {
-    pub const ALL: [Provider; 3] = [Provider::Anthropic, Provider::OpenAi, Provider::Gemini];
+pub const PROVIDERS: &[Provider] = &[
+    Provider {
+        name: "anthropic",
+        variable: "ANTHROPIC_BASE_URL",
+        default_url: "https://api.anthropic.com",
+        // Claude Code turns tool search off at any other address, which would raise the bill.
+        default_variables: &[("ENABLE_TOOL_SEARCH", "true")],
+        error: anthropic_error,
+    },
+    Provider {
+        name: "openai",
+        variable: "OPENAI_BASE_URL",
+        default_url: "https://api.openai.com/v1",
+        default_variables: &[],
+        error: openai_error,
+    },
+    Provider {
+        name: "gemini",
+        variable: "GOOGLE_GEMINI_BASE_URL",
+        default_url: "https://generativelanguage.googleapis.com",
+        default_variables: &[],
+        error: google_error,
+    },
+];
 
-    /// Its segment in the meter's paths.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Provider::Anthropic => "anthropic",
-            Provider::OpenAi => "openai",
-            Provider::Gemini => "gemini",
-        }
-    }
+fn anthropic_error(status: StatusCode, message: &str) -> Value {
+    json!({"type": "error", "error": {"type": error_type(status), "message": message}})
+}
 
-    pub fn variable(self) -> &'static str {
-        match self {
-            Provider::Anthropic => "ANTHROPIC_BASE_URL",
-            Provider::OpenAi => "OPENAI_BASE_URL",
-            Provider::Gemini => "GOOGLE_GEMINI_BASE_URL",
-        }
-    }
+fn openai_error(status: StatusCode, message: &str) -> Value {
+    json!({"error": {"message": message, "type": error_type(status), "param": null, "code": null}})
+}
 
-    pub fn own_url(self) -> &'static str {
-        match self {
-            Provider::Anthropic => "https://api.anthropic.com",
-            Provider::OpenAi => "https://api.openai.com/v1",
-            Provider::Gemini => "https://generativelanguage.googleapis.com",
-        }
-    }
+fn google_error(status: StatusCode, message: &str) -> Value {
+    let name = if status.is_server_error() { "INTERNAL" } else { "FAILED_PRECONDITION" };
+    json!({"error": {"code": status.as_u16(), "message": message, "status": name}})
+}
 
-    pub fn error(self, status: StatusCode, message: &str) -> Value {
-        let (kind, google_status) = match status.is_server_error() {
-            true => ("api_error", "INTERNAL"),
-            false => ("invalid_request_error", "FAILED_PRECONDITION"),
-        };
-        match self {
-            Provider::Anthropic => json!({"type": "error", "error": {"type": kind, "message": message}}),
-            Provider::OpenAi => json!({"error": {"message": message, "type": kind, "param": null, "code": null}}),
-            Provider::Gemini => {
-                json!({"error": {"code": status.as_u16(), "message": message, "status": google_status}})
-            }
-        }
-    }
+fn error_type(status: StatusCode) -> &'static str {
+    if status.is_server_error() { "api_error" } else { "invalid_request_error" }
 }

@@ -12,7 +12,7 @@ use hyper::http::request::Parts;
 use hyper::{HeaderMap, Method, Request, Response, StatusCode, Uri};
 
 use super::exchange::{Exchange, MeterState, inspected};
-use super::provider::Provider;
+use super::provider::{PROVIDERS, Provider};
 use super::upstream::Upstream;
 use crate::domain::event::tenancy::{Problem, TenantFault};
 use crate::domain::event::{Call, Event, Outcome, Reply, Role, ToolRef};
@@ -47,7 +47,7 @@ impl Relay {
     pub async fn answer(&self, request: Request<Incoming>) -> Response<Body> {
         let (mut head, body) = request.into_parts();
         let Some((upstream, target)) = self.route(&head.uri) else {
-            return own_error(Provider::Anthropic, StatusCode::NOT_FOUND, "This meter serves only its own run.");
+            return own_error(&PROVIDERS[0], StatusCode::NOT_FOUND, "This meter serves only its own run.");
         };
         let provider = upstream.provider;
         if head.headers.get(header::UPGRADE).is_some_and(|to| to.as_bytes().eq_ignore_ascii_case(b"websocket")) {
@@ -92,14 +92,14 @@ impl Relay {
         match &answer.redirect {
             None => {}
             Some(Redirect::Within(target)) => {
-                let path = format!("/{}/{}{target}", self.token, upstream.provider.as_str());
+                let path = format!("/{}/{}{target}", self.token, upstream.provider.name);
                 redirect_to(&path, &mut answer.head.headers);
             }
             Some(Redirect::Elsewhere(url)) if !is_billed && billed_api(url.path()).is_none() => {}
             Some(redirect) => anyhow::bail!(
                 "it redirects {}, past the meter; if you trust that address, put its base URL in {}",
                 redirect.in_words(),
-                upstream.provider.variable()
+                upstream.provider.variable
             ),
         }
         Ok(answer)
@@ -115,7 +115,7 @@ impl Relay {
     fn route(&self, uri: &Uri) -> Option<(&Upstream, Uri)> {
         let path = uri.path_and_query()?.as_str().strip_prefix('/')?.strip_prefix(&self.token)?.strip_prefix('/')?;
         let (provider, rest) = path.split_at(path.find(['/', '?']).unwrap_or(path.len()));
-        let upstream = self.upstreams.iter().find(|upstream| upstream.provider.as_str() == provider)?;
+        let upstream = self.upstreams.iter().find(|upstream| upstream.provider.name == provider)?;
         Some((upstream, format!("/{}", rest.strip_prefix('/').unwrap_or(rest)).parse().ok()?))
     }
 }
@@ -263,8 +263,8 @@ fn metered(body: Body, exchange: Exchange, filter: Option<UsageFilter>) -> Body 
     StreamBody::new(frames).boxed_unsync()
 }
 
-fn own_error(provider: Provider, status: StatusCode, message: &str) -> Response<Body> {
-    let mut response = Response::new(whole(provider.error(status, message).to_string()));
+fn own_error(provider: &Provider, status: StatusCode, message: &str) -> Response<Body> {
+    let mut response = Response::new(whole((provider.error)(status, message).to_string()));
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));
     if status.is_client_error() {

@@ -10,22 +10,23 @@ use crate::config::ConfigError;
 use crate::net::forward::Remote;
 
 pub struct Upstream {
-    pub provider: Provider,
+    pub provider: &'static Provider,
     pub remote: Remote,
 }
 
 impl Upstream {
-    pub fn new(provider: Provider, url: Option<String>, proxies: &Matcher) -> anyhow::Result<Upstream> {
+    pub fn new(provider: &'static Provider, url: Option<String>, proxies: &Matcher) -> anyhow::Result<Upstream> {
         // The value is not shown, as it may hold a key.
-        let remote = Remote::new(url.as_deref().unwrap_or(provider.own_url()), proxies).ok_or_else(|| {
-            let variable = provider.variable();
+        let remote = Remote::new(url.as_deref().unwrap_or(provider.default_url), proxies).ok_or_else(|| {
+            let variable = provider.variable;
             ConfigError::new(format_args!("{variable} is no http:// or https:// URL; correct it, or pass --meter off"))
         })?;
         Ok(Upstream { provider, remote })
     }
 
-    pub fn is_own(&self) -> bool {
-        self.provider.own_url().parse::<Uri>().is_ok_and(|own| own.host() == self.remote.base.host())
+    /// Whether requests go to the provider itself, and not to a gateway.
+    pub fn is_default(&self) -> bool {
+        self.provider.default_url.parse::<Uri>().is_ok_and(|own| own.host() == self.remote.base.host())
     }
 
     /// The base URL that leads here through the meter. All but the scheme and the host stays for the agent to use.
@@ -33,6 +34,6 @@ impl Upstream {
         let (user, _) = self.remote.user_and_host();
         let path = self.remote.base.path().trim_end_matches('/');
         let query = self.remote.base.query().map(|query| format!("?{query}")).unwrap_or_default();
-        format!("http://{user}{meter}/{token}/{}{path}{query}", self.provider.as_str())
+        format!("http://{user}{meter}/{token}/{}{path}{query}", self.provider.name)
     }
 }
