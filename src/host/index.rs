@@ -17,7 +17,7 @@ use crate::domain::time::Time;
 use crate::store::clock;
 
 /// Conversations in the order that they began: when the first file was made, then when it was listed.
-type Seniority = (Time, usize);
+type StartOrder = (Time, usize);
 
 pub struct Conversation {
     transcript: Transcript,
@@ -25,7 +25,7 @@ pub struct Conversation {
     pub modified: Time,
     /// Its files hold rows that have not been read.
     pub is_stale: bool,
-    seniority: Seniority,
+    start_order: StartOrder,
     records: Vec<Record>,
 }
 
@@ -62,7 +62,7 @@ pub struct TranscriptIndex {
     /// With the time of change and the length of each.
     files: HashMap<PathBuf, (SessionId, (Time, u64))>,
     /// A fork copies its parent's rows, ids and times included. Each belongs to the oldest conversation that has it.
-    authors: HashMap<Fingerprint, Seniority>,
+    authors: HashMap<Fingerprint, StartOrder>,
     pub running: BTreeMap<SessionId, ProcessId>,
     unlisted: Vec<String>,
     faults: BTreeMap<SessionId, Vec<String>>,
@@ -129,13 +129,13 @@ impl TranscriptIndex {
             }
             return None;
         };
-        let seniority = (metadata.created().map_or(stamp.0, clock::time_of), self.conversations.len());
+        let start_order = (metadata.created().map_or(stamp.0, clock::time_of), self.conversations.len());
         let conversation = self.conversations.entry(id.clone()).or_insert_with(|| Conversation {
             transcript: Transcript::of(host, host.link(home.to_owned(), id.clone())),
             directory: None,
             modified: stamp.0,
             is_stale: true,
-            seniority,
+            start_order,
             records: Vec::new(),
         });
         conversation.transcript.add(file.clone());
@@ -173,11 +173,11 @@ impl TranscriptIndex {
 
         let mut forks = BTreeSet::new();
         for (id, known) in &read {
-            let Conversation { records, seniority, transcript, .. } = &self.conversations[id];
+            let Conversation { records, start_order, transcript, .. } = &self.conversations[id];
             for record in &records[*known..] {
-                let author = self.authors.entry(mark(record)).or_insert(*seniority);
-                if *seniority < *author {
-                    forks.insert(std::mem::replace(author, *seniority));
+                let author = self.authors.entry(record_key(record)).or_insert(*start_order);
+                if *start_order < *author {
+                    forks.insert(std::mem::replace(author, *start_order));
                 }
             }
             match transcript.problems().collect::<Vec<_>>() {
@@ -185,7 +185,7 @@ impl TranscriptIndex {
                 problems => self.faults.insert(id.clone(), problems),
             };
         }
-        let forks = self.conversations.iter().filter(|(_, conversation)| forks.contains(&conversation.seniority));
+        let forks = self.conversations.iter().filter(|(_, conversation)| forks.contains(&conversation.start_order));
         read.into_iter().map(|(id, _)| id).chain(forks.map(|(id, _)| id.clone())).collect()
     }
 
@@ -195,7 +195,7 @@ impl TranscriptIndex {
             conversation
                 .records
                 .iter()
-                .filter(|record| self.authors.get(&mark(record)) == Some(&conversation.seniority))
+                .filter(|record| self.authors.get(&record_key(record)) == Some(&conversation.start_order))
         })
     }
 
@@ -205,6 +205,6 @@ impl TranscriptIndex {
 }
 
 /// The time is part of it, since some gateways give every response the same id.
-fn mark(record: &Record) -> Fingerprint {
+fn record_key(record: &Record) -> Fingerprint {
     Fingerprint(entry_of(&record.event).map_or(0, |entry| entry.0)).and(Fingerprint(record.at.0 as u64))
 }

@@ -17,7 +17,7 @@ use crate::store::lines::Cursor;
 use crate::wire::json::Json;
 
 /// A search that found nothing waits this many times as long as it took, unless it was over within a millisecond.
-const SEARCH_REST: u32 = 100;
+const SEARCH_BACKOFF: u32 = 100;
 
 struct Part {
     parser: Box<dyn Parser>,
@@ -25,15 +25,15 @@ struct Part {
     /// The inode, length and time of change at the last read.
     stamp: (u64, u64, i64, i64),
     /// Of the bytes before the cursor, which tell a file that grew from one that was written anew.
-    seam: Fingerprint,
+    tail_hash: Fingerprint,
     unreadable_rows: u64,
     failure: Option<io::Error>,
 }
 
 impl Part {
     fn new(host: &dyn Transcripts, home: &Path) -> Part {
-        let (cursor, stamp, seam) = Default::default();
-        Part { parser: host.parser(home), cursor, stamp, seam, unreadable_rows: 0, failure: None }
+        let (cursor, stamp, tail_hash) = Default::default();
+        Part { parser: host.parser(home), cursor, stamp, tail_hash, unreadable_rows: 0, failure: None }
     }
 
     /// Returns whether it had to start again.
@@ -45,7 +45,8 @@ impl Part {
             return Ok(false);
         }
         let file = File::open(path)?;
-        let is_replaced = self.cursor.offset > 0 && (stamp.0 != self.stamp.0 || seam(&file, self.cursor) != self.seam);
+        let is_replaced =
+            self.cursor.offset > 0 && (stamp.0 != self.stamp.0 || tail_hash(&file, self.cursor) != self.tail_hash);
         if is_replaced {
             *self = fresh();
         }
@@ -56,12 +57,12 @@ impl Part {
             });
             self.unreadable_rows += u64::from(!is_read);
         })?;
-        (self.stamp, self.seam) = (stamp, seam(&file, self.cursor));
+        (self.stamp, self.tail_hash) = (stamp, tail_hash(&file, self.cursor));
         Ok(is_replaced)
     }
 }
 
-fn seam(file: &File, cursor: Cursor) -> Fingerprint {
+fn tail_hash(file: &File, cursor: Cursor) -> Fingerprint {
     let mut bytes = [0; 512];
     let length = cursor.offset.min(bytes.len() as u64);
     let read = file.read_exact_at(&mut bytes[..length as usize], cursor.offset - length);
@@ -75,7 +76,7 @@ pub struct Transcript {
     main: Option<PathBuf>,
     next_search: Option<Instant>,
     /// Files in the sub-agents' folders that belong to other conversations.
-    strangers: HashSet<PathBuf>,
+    unrelated: HashSet<PathBuf>,
 }
 
 impl Transcript {
@@ -85,7 +86,7 @@ impl Transcript {
     }
 
     pub(super) fn of(host: &'static dyn Transcripts, link: Link) -> Transcript {
-        Transcript { host, link, parts: BTreeMap::new(), main: None, next_search: None, strangers: HashSet::new() }
+        Transcript { host, link, parts: BTreeMap::new(), main: None, next_search: None, unrelated: HashSet::new() }
     }
 
     pub fn rewind(&mut self) {
@@ -105,16 +106,16 @@ impl Transcript {
         if self.main.is_none() && self.next_search.is_none_or(|due| start >= due) {
             self.main = self.host.locate(&home, &conversation);
             let took = start.elapsed();
-            self.next_search = (took.as_millis() > 0).then(|| start + took * SEARCH_REST);
+            self.next_search = (took.as_millis() > 0).then(|| start + took * SEARCH_BACKOFF);
         }
         let Some(main) = self.main.clone() else { return };
         for path in
             self.host.subagent_folders(&main, &conversation).iter().flat_map(|folder| files_below(folder).flatten())
         {
-            if !self.parts.contains_key(&path) && !self.strangers.contains(&path) {
+            if !self.parts.contains_key(&path) && !self.unrelated.contains(&path) {
                 match self.host.conversation_of(&home, &path) {
                     Some(found) if found == conversation => self.add(path),
-                    Some(_) => _ = self.strangers.insert(path),
+                    Some(_) => _ = self.unrelated.insert(path),
                     None => {}
                 }
             }

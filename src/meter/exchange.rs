@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use hyper::header::USER_AGENT;
 use hyper::{HeaderMap, StatusCode};
+use parking_lot::Mutex;
 
 use crate::config::prices::Prices;
 use crate::domain::event::Event;
@@ -39,19 +40,15 @@ impl MeterState {
         MeterState { prices, failing: Mutex::default() }
     }
 
-    fn failing(&self) -> MutexGuard<'_, HashSet<Name>> {
-        self.failing.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
     fn is_retry(&self, headers: &HeaderMap, model: &Name) -> bool {
         let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default();
         let is_known_host = host::retries_by_itself(header(USER_AGENT.as_str()));
         let attempts = header("x-stainless-retry-count").parse::<u32>().unwrap_or(0);
-        attempts > 0 || is_known_host && self.failing().contains(model)
+        attempts > 0 || is_known_host && self.failing.lock().contains(model)
     }
 
     fn note_outcome(&self, model: &Name, invites_retry: bool) {
-        let mut failing = self.failing();
+        let mut failing = self.failing.lock();
         if !invites_retry {
             failing.remove(model);
         } else if failing.len() < MAX_FAILING_MODELS {
@@ -187,11 +184,13 @@ impl Exchange {
             partial: !*is_complete,
             latency_ms: self.latency_ms(),
         };
+        tracing::debug!(tokens = ?turn.tokens, partial = turn.partial, "metered a model response");
         self.recorder.record(Event::Turn(turn));
     }
 
     fn record_error(&self, status: Option<u16>, body: &str, invites_retry: bool) {
         self.meter_state.note_outcome(&self.asked.model, invites_retry);
+        tracing::debug!(status, invites_retry, "a model request failed");
         let (id, words) = (self.recorder.next_entry(), error_words(body));
         self.recorder.excerpt(id, Side::Response, None, &words);
         self.recorder.record(Event::ModelError(ModelError {

@@ -112,17 +112,17 @@ fn max_connections() -> usize {
 /// Further connections wait to be accepted. With no descriptor left, a job's journal could not be read for its kill.
 async fn serve(listener: TcpListener, relay: Arc<Relay>) {
     let limit = max_connections();
-    let places = Arc::new(Semaphore::new(limit));
-    while let Ok(place) = places.clone().acquire_owned().await {
+    let permits = Arc::new(Semaphore::new(limit));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let stream = forward::accept(&listener).await;
         // Idle connections must not take up every place.
-        let may_stay_open = places.available_permits() >= limit / 2;
+        let may_stay_open = permits.available_permits() >= limit / 2;
         let relay = Arc::clone(&relay);
         tokio::spawn(async move {
             let service = service_fn(|request| async { Ok::<_, Infallible>(relay.answer(request).await) });
             // A failed connection is one that the client or the provider cut, and its exchange has recorded that.
             let _ = forward::server().keep_alive(may_stay_open).serve_connection(TokioIo::new(stream), service).await;
-            drop(place);
+            drop(permit);
         });
     }
 }

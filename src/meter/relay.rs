@@ -66,7 +66,7 @@ impl Relay {
             return own_error(provider, StatusCode::BAD_REQUEST, "The request was cut short.");
         }
         let (asked, with_usage) = api.and_then(|api| inspected(|| inspect(api, &head, &body))).unwrap_or_default();
-        wait_out_hold(&recorder).await;
+        wait_while_held(&recorder).await;
         // Asked last, since other responses go on being billed while this request arrives.
         let refusal = || recorder.read(guard::refuse_model_request).or_else(|| refuse_retired(&recorder));
         if let Some(Refusal { sentence, .. }) = inspected(refusal).flatten() {
@@ -131,16 +131,21 @@ fn refuse_retired(recorder: &Recorder) -> Option<Refusal> {
 }
 
 /// A client that gives up closes its connection, which drops the request here.
-async fn wait_out_hold(recorder: &Recorder) {
-    struct Shown<'a>(&'a Recorder, EntryId, Outcome);
-    impl Drop for Shown<'_> {
+async fn wait_while_held(recorder: &Recorder) {
+    /// The journal's entry for a held request. Dropping it records how the wait ended.
+    struct HeldEntry<'a> {
+        recorder: &'a Recorder,
+        id: EntryId,
+        outcome: Outcome,
+    }
+    impl Drop for HeldEntry<'_> {
         fn drop(&mut self) {
-            self.0.record(Event::Reply(Reply::without_result(self.1, self.2, 0)));
+            self.recorder.record(Event::Reply(Reply::without_result(self.id, self.outcome, 0)));
         }
     }
-    let mut shown = None;
+    let mut entry = None;
     while inspected(|| recorder.read(guard::delay_model_request)).flatten().is_some() {
-        shown.get_or_insert_with(|| {
+        entry.get_or_insert_with(|| {
             let id = recorder.next_entry();
             recorder.record(Event::Waiting(Call {
                 id,
@@ -149,11 +154,13 @@ async fn wait_out_hold(recorder: &Recorder) {
                 role: Role::Routine,
                 ..Call::default()
             }));
-            Shown(recorder, id, Outcome::Cancelled)
+            HeldEntry { recorder, id, outcome: Outcome::Cancelled }
         });
         tokio::time::sleep(HOLD_POLL).await;
     }
-    shown.iter_mut().for_each(|shown| shown.2 = Outcome::Ok);
+    if let Some(entry) = &mut entry {
+        entry.outcome = Outcome::Ok;
+    }
 }
 
 /// What the request asks, and a body to send in its place if its own would bring no usage.
@@ -243,7 +250,9 @@ fn metered(body: Body, exchange: Exchange, filter: Option<UsageFilter>) -> Body 
     let frames = stream::unfold((body, Some(exchange), filter), |(mut body, mut exchange, mut filter)| async {
         let frame = match body.frame().await {
             Some(Ok(frame)) => Ok(frame.map_data(|chunk| {
-                exchange.iter_mut().for_each(|exchange| exchange.read(&chunk));
+                if let Some(exchange) = &mut exchange {
+                    exchange.read(&chunk);
+                }
                 let filtered = filter.as_mut().and_then(|filter| inspected(|| filter.feed(&chunk)));
                 filtered.map_or(chunk, Bytes::from)
             })),
@@ -264,6 +273,7 @@ fn metered(body: Body, exchange: Exchange, filter: Option<UsageFilter>) -> Body 
 }
 
 fn own_error(provider: &Provider, status: StatusCode, message: &str) -> Response<Body> {
+    tracing::debug!(provider = provider.name, status = status.as_u16(), "the meter answered a request itself");
     let mut response = Response::new(whole((provider.error)(status, message).to_string()));
     *response.status_mut() = status;
     response.headers_mut().insert(header::CONTENT_TYPE, HeaderValue::from_static("application/json"));

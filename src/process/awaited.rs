@@ -4,17 +4,13 @@ use std::collections::BTreeMap;
 use std::io;
 use std::os::unix::process::ExitStatusExt;
 use std::process::{Child, Command};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+
+use parking_lot::Mutex;
 
 use super::Change;
 
 /// The status of each awaited child, once somebody else has reaped it.
-static AWAITED: Mutex<BTreeMap<u32, Option<Change>>> = Mutex::new(BTreeMap::new());
-
-/// Hold it while reaping.
-pub(super) fn registry() -> MutexGuard<'static, BTreeMap<u32, Option<Change>>> {
-    AWAITED.lock().unwrap_or_else(PoisonError::into_inner)
-}
+pub(super) static AWAITED: Mutex<BTreeMap<u32, Option<Change>>> = Mutex::new(BTreeMap::new());
 
 pub struct Awaited {
     pub pid: u32,
@@ -23,7 +19,7 @@ pub struct Awaited {
 
 impl Awaited {
     pub fn spawn(command: &mut Command) -> io::Result<Awaited> {
-        let mut registry = registry();
+        let mut registry = AWAITED.lock();
         let child = command.spawn()?;
         registry.insert(child.id(), None);
         Ok(Awaited { pid: child.id(), child })
@@ -31,7 +27,7 @@ impl Awaited {
 
     /// As a shell reports it; `None` while it runs.
     pub fn status(&mut self) -> Option<i32> {
-        let registry = registry();
+        let registry = AWAITED.lock();
         registry.get(&self.pid).copied().flatten().and_then(Change::status).or_else(|| {
             let status = self.child.try_wait().ok()??;
             status.code().or(status.signal().map(|signal| 128 + signal))
@@ -41,6 +37,6 @@ impl Awaited {
 
 impl Drop for Awaited {
     fn drop(&mut self) {
-        registry().remove(&self.pid);
+        AWAITED.lock().remove(&self.pid);
     }
 }

@@ -37,11 +37,12 @@ pub fn reap_all() -> HashMap<u32, Change> {
         let ended = status.exit_status().map(Change::Exited).or(status.terminating_signal().map(Change::Signalled));
         (pid.as_raw_nonzero().get().unsigned_abs(), ended.unwrap_or(Change::Stopped))
     };
-    let mut awaited = super::awaited::registry();
+    let mut awaited = super::awaited::AWAITED.lock();
+    let changes: HashMap<u32, Change> = changes.map(describe).collect();
+    for (pid, slot) in awaited.iter_mut() {
+        *slot = changes.get(pid).copied().or(*slot);
+    }
     changes
-        .map(describe)
-        .inspect(|(pid, change)| awaited.get_mut(pid).into_iter().for_each(|slot| *slot = Some(*change)))
-        .collect()
 }
 
 pub fn reap(watched: u32) -> Option<Change> {

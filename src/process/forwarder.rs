@@ -50,7 +50,9 @@ fn forward_to(child: ProcessId) -> io::Result<i32> {
         match super::reap(child.pid) {
             Some(Change::Exited(code)) => return Ok(code),
             Some(Change::Signalled(number)) => {
-                Signal::from_named_raw(number).into_iter().for_each(super::die_by);
+                if let Some(signal) = Signal::from_named_raw(number) {
+                    super::die_by(signal);
+                }
                 return Ok(128 + number);
             }
             Some(Change::Stopped) | None => {}

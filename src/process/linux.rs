@@ -11,6 +11,7 @@ use rustix::time::{ClockId, clock_gettime};
 use super::{Process, Uptime};
 use crate::domain::id::{self, Fingerprint, ProcessId};
 use crate::domain::time::Time;
+use crate::log::OrLog;
 
 /// Start times count from boot, so a mark of this boot goes into their top bits.
 static BOOT_MARK: LazyLock<u64> =
@@ -99,7 +100,7 @@ pub fn signal(id: ProcessId, signal: Signal) -> bool {
 
 /// Orphans below us become our children, so that leaving their parent does not hide them.
 pub fn become_subreaper() {
-    _ = rustix::process::set_child_subreaper(Some(rustix::process::getpid()));
+    rustix::process::set_child_subreaper(Some(rustix::process::getpid())).or_log("become a subreaper");
 }
 
 /// Runs between fork and exec, so it may make system calls only.

@@ -12,6 +12,7 @@ use signal_hook::iterator::exfiltrator::WithOrigin;
 
 use super::{Signal, forwarder, signal};
 use crate::domain::id::ProcessId;
+use crate::log::OrLog;
 
 /// Ignored by default, so it harms nothing that does not expect it.
 const NUDGE: Signal = Signal::URG;
@@ -31,7 +32,7 @@ pub fn nudge(process: ProcessId) {
 /// A write past `ulimit -f` then fails as on a full disk. Unlike an ignored signal, a caught one is not inherited.
 pub fn survive_file_size_limit() {
     if !is_ignored(Signal::XFSZ) {
-        _ = signal_hook::flag::register(Signal::XFSZ.as_raw(), Arc::new(AtomicBool::new(false)));
+        signal_hook::flag::register(Signal::XFSZ.as_raw(), Arc::new(AtomicBool::new(false))).or_log("catch SIGXFSZ");
     }
 }
 

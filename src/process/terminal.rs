@@ -6,6 +6,7 @@ use std::io::{IsTerminal, Write};
 use rustix::termios::{self, OptionalActions, Termios};
 
 use super::Signal;
+use crate::log::OrLog;
 
 /// Plain colours, a visible cursor, and no mouse, focus, paste or extended key reports.
 const RESET_MODES: &[u8] = b"\x1b[0m\x1b[?25h\x1b[?1000l\x1b[?1002l\x1b[?1003l\x1b[?1006l\x1b[?1004l\x1b[?2004l\x1b[<u";
@@ -34,8 +35,8 @@ impl Terminal {
 
     pub fn restore(&self) {
         if let Some(mut terminal) = foreground_terminal() {
-            _ = termios::tcsetattr(&terminal, OptionalActions::Now, &self.0);
-            _ = terminal.write_all(&[RESET_MODES, TO_MAIN_SCREEN].concat());
+            termios::tcsetattr(&terminal, OptionalActions::Now, &self.0).or_log("restore the terminal's settings");
+            terminal.write_all(&[RESET_MODES, TO_MAIN_SCREEN].concat()).or_log("reset the screen");
         }
     }
 }

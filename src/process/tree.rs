@@ -93,7 +93,8 @@ pub fn terminate(is_root: impl Fn(&Process) -> bool, grace: Duration) -> Vec<Pro
         let due = if start.elapsed() < grace { Signal::TERM } else { Signal::KILL };
         for process in &members {
             if signalled.insert(process.id, due) != Some(due) {
-                signal(process.id, due);
+                let was_sent = signal(process.id, due);
+                tracing::debug!(pid = process.id.pid, signal = due.as_raw(), was_sent, "ending a process");
                 if process.is_stopped {
                     signal(process.id, Signal::CONT);
                 }

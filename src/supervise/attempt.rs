@@ -17,6 +17,7 @@ use crate::domain::event::{Actor, Ending, Event, Identity, Opening, Without};
 use crate::domain::guard;
 use crate::domain::id::{self, ProcessId};
 use crate::host::{Input, Prepared, Restart};
+use crate::log::OrLog;
 use crate::meter::{self, Meter};
 use crate::process::{self, Change, Inbox, KILL_GRACE, Signal, Terminal, Tree};
 use crate::recorder::Recorder;
@@ -124,7 +125,7 @@ fn launch(job: &Job, recorder: &Recorder) -> Launch {
 impl Supervisor<'_> {
     /// A failure shows when the journal's does, and a recovery says what it lacks.
     fn save_launch(&self) {
-        _ = Attempt::of(&self.recorder.dir, self.job.tenant.as_ref()).save(&self.launch);
+        Attempt::of(&self.recorder.dir, self.job.tenant.as_ref()).save(&self.launch).or_log("save the launch");
     }
 
     /// How the agent ended; `None` when it was killed before its start, or when even KILL did not end it.
@@ -133,7 +134,7 @@ impl Supervisor<'_> {
             self.recorder.record(Event::Killed(killer));
         }
         if self.is_killed() {
-            _ = self.job.task.as_ref().map(fs::remove_file);
+            self.job.task.iter().try_for_each(fs::remove_file).or_log("remove the task file");
             return Ok(None);
         }
         self.meter = metering.map(|settings| Meter::start(self.recorder.clone(), settings)).transpose()?;
@@ -148,6 +149,7 @@ impl Supervisor<'_> {
             }
         };
         self.recorder.record(Event::AgentStarted(agent));
+        tracing::debug!(session = %self.job.id, pid = agent.pid, metered = self.meter.is_some(), "started the agent");
         let change = self.watch(agent);
         self.has_terminated = change.is_none() || self.is_killed();
         if self.has_terminated {
@@ -176,7 +178,7 @@ impl Supervisor<'_> {
         command.env_remove("MCPOPS_BRIEF").envs(brief_file.map(|file| ("MCPOPS_BRIEF", file)));
         if let Some(task) = &job.task {
             command.stdin(File::open(task).context("cannot read the task")?);
-            _ = fs::remove_file(task);
+            fs::remove_file(task).or_log("remove the task file");
         }
         Ok(command)
     }
@@ -239,12 +241,12 @@ impl Supervisor<'_> {
         }
         self.recorder.tick().into_iter().chain(self.meter.iter().flat_map(Meter::tick)).for_each(self.reporter.say);
         self.retention.tick(&self.recorder.context);
-        if self.launch.stdin == Stdin::Idle && stdin::has_stirred() {
+        if self.launch.stdin == Stdin::Idle && stdin::is_readable() {
             self.launch.stdin = Stdin::Data;
             self.save_launch();
         }
         if self.terminal.is_none() {
-            self.reporter.tell_news(&self.recorder, false);
+            self.reporter.report_news(&self.recorder, false);
         }
     }
 
@@ -261,6 +263,7 @@ impl Supervisor<'_> {
         let may_be_done = !matches!(killer, Some(Actor::Operator(_))) && was_interrupted.is_none();
         let goal_met = self.goal.as_mut().filter(|_| may_be_done).map(|goal| goal.settle(self.inbox));
         let status = change.and_then(Change::status);
+        tracing::debug!(status, goal_met, survivors = left.members.len(), "the agent ended");
         self.recorder.checkpoint();
         self.recorder.record(Event::Ended(Ending {
             status,
@@ -289,12 +292,13 @@ impl Supervisor<'_> {
 
     fn report(&mut self, killer: Option<&Actor>, left: &Tree, goal_met: Option<bool>) {
         let id = &self.job.id;
-        self.reporter.tell_news(&self.recorder, true);
+        self.reporter.report_news(&self.recorder, true);
         if let Some(killer) = killer {
-            let result = self.reporter.tell_kill(id, killer, left);
+            let result = self.reporter.report_kill(id, killer, left);
             if let Actor::Guard(kind) = killer {
                 let intent = audit::Entry::of_guard(kind.as_str(), "kill", id, None, "");
-                _ = intent.outcome(left.members.is_empty(), &result).append(&self.recorder.context.state);
+                let entry = intent.outcome(left.members.is_empty(), &result);
+                entry.append(&self.recorder.context.state).or_log("audit the kill");
             }
         }
         match goal_met {
@@ -322,7 +326,8 @@ impl Supervisor<'_> {
         }
         let Some(retry) = retry::request(&self.recorder, Without::ImageTools, 0) else { return false };
         let intent = audit::Entry::of_guard("auto_recover", "recover", id, Some("the session ended stuck"), "");
-        _ = intent.outcome(true, &format!("retrying as {retry}")).append(&self.recorder.context.state);
+        let entry = intent.outcome(true, &format!("retrying as {retry}"));
+        entry.append(&self.recorder.context.state).or_log("audit the retry");
         true
     }
 }

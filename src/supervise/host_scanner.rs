@@ -9,7 +9,7 @@ use crate::recorder::{Recorder, TranscriptImporter};
 use crate::store::SessionDir;
 
 /// Reading every process is costly, so it slows down to this once the agent has settled.
-const SLOWEST_PACE: Duration = Duration::from_secs(2);
+const MAX_SCAN_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct HostScanner {
     started: Instant,
@@ -29,7 +29,7 @@ impl HostScanner {
     }
 
     pub fn tick(&mut self, recorder: &Recorder) {
-        if self.scanned.is_none_or(|at| at.elapsed() >= (self.started.elapsed() / 4).min(SLOWEST_PACE)) {
+        if self.scanned.is_none_or(|at| at.elapsed() >= (self.started.elapsed() / 4).min(MAX_SCAN_INTERVAL)) {
             self.scanned = Some(Instant::now());
             self.scan(recorder);
         }

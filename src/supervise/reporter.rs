@@ -41,7 +41,7 @@ impl<'a> StatusReporter<'a> {
         reporter
     }
 
-    pub fn tell_news(&mut self, recorder: &Recorder, is_last: bool) {
+    pub fn report_news(&mut self, recorder: &Recorder, is_last: bool) {
         let (lines, blind_ceiling, metered) = recorder.read(|session| {
             let new =
                 session.detections.iter().skip(std::mem::replace(&mut self.detections_told, session.detections.len()));
@@ -81,7 +81,7 @@ impl<'a> StatusReporter<'a> {
     }
 
     /// Returns what became of the processes.
-    pub fn tell_kill(&self, id: &SessionId, by: &Actor, left: &Tree) -> String {
+    pub fn report_kill(&self, id: &SessionId, by: &Actor, left: &Tree) -> String {
         let result = match left.members.len() {
             0 => "no process of it is left".to_owned(),
             survivors => format!("{} survived: {}", count(survivors as u64, "process"), process::list(&left.members)),

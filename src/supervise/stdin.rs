@@ -15,7 +15,7 @@ pub fn at_start() -> Stdin {
         _ if stdin.is_terminal() => Stdin::Terminal,
         FileType::RegularFile if stat.st_size > 0 => Stdin::Data,
         // In this order, bytes that come just before the end are not missed.
-        FileType::Fifo | FileType::Socket => match (has_stirred(), rustix::io::ioctl_fionread(&stdin)) {
+        FileType::Fifo | FileType::Socket => match (is_readable(), rustix::io::ioctl_fionread(&stdin)) {
             (_, Ok(1..)) => Stdin::Data,
             (true, _) => Stdin::Empty,
             (false, _) => Stdin::Idle,
@@ -25,7 +25,7 @@ pub fn at_start() -> Stdin {
 }
 
 /// Whether a pipe has bytes waiting or has been closed. After an idle start, either suggests that it was fed.
-pub fn has_stirred() -> bool {
+pub fn is_readable() -> bool {
     let stdin = std::io::stdin();
     rustix::event::poll(&mut [PollFd::new(&stdin, PollFlags::IN)], Some(&Timespec::default()))
         .is_ok_and(|ready| ready > 0)

@@ -45,7 +45,7 @@ pub fn prepare(head: &[String], arguments: &[String], restart: &Restart<'_>) -> 
     };
     let from_file = line.take("--append-system-prompt-file").map(read).transpose()?;
     match line.take("--append-system-prompt").or(from_file) {
-        Some(own) => line.add("--append-system-prompt", [restart.after(Some(&own))]),
+        Some(own) => line.add("--append-system-prompt", [restart.with_brief(Some(&own))]),
         None => line.add("--append-system-prompt-file", [restart.brief_file.display().to_string()]),
     }
     Ok(line.into())

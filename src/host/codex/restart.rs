@@ -67,7 +67,7 @@ pub fn prepare(
         set("features.image_generation", false.into());
     }
     let own = setting(&["developer_instructions"]).and_then(Value::as_str);
-    set("developer_instructions", restart.after(own).into());
+    set("developer_instructions", restart.with_brief(own).into());
     Ok(line.into())
 }
 

@@ -32,7 +32,7 @@ pub fn prepare(head: &[String], arguments: &[String], restart: &Restart<'_>) -> 
         line.take("--allowed-mcp-server-names");
         line.add("--allowed-mcp-server-names", ["none".to_owned()]);
     }
-    line.add(if is_interactive { "--prompt-interactive" } else { "--prompt" }, [restart.after(prompt.as_deref())]);
+    line.add(if is_interactive { "--prompt-interactive" } else { "--prompt" }, [restart.with_brief(prompt.as_deref())]);
     Ok(Prepared { file: policy, ..line.into() })
 }
 

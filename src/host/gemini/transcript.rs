@@ -15,7 +15,7 @@ use crate::wire::usage::{Api, Gemini};
 #[derive(Default)]
 pub struct Reader {
     /// The counts and the calls already told of.
-    told: HashSet<Fingerprint>,
+    seen: HashSet<Fingerprint>,
 }
 
 impl Parser for Reader {
@@ -29,7 +29,7 @@ impl Parser for Reader {
         }
         let (key, at) = (rows::fingerprint(id)?, rows::time(stamp)?);
         if let Some(tokens) = tokens.filter(|tokens| tokens.is_object())
-            && self.told.insert(key.and(Fingerprint::of(tokens.bytes())))
+            && self.seen.insert(key.and(Fingerprint::of(tokens.bytes())))
         {
             let tokens: Value = serde_json::from_slice(tokens.bytes()).ok()?;
             let billable = Gemini.billable(&json!({
@@ -56,7 +56,7 @@ impl Reader {
         let title = title?.text()?;
         let (tool, server) = title.strip_suffix(" MCP Server)")?.split_once(" (")?;
         let key = message.and(rows::fingerprint(id)?);
-        if !(is(status, "success") || is(status, "error")) || !self.told.insert(key) {
+        if !(is(status, "success") || is(status, "error")) || !self.seen.insert(key) {
             return None;
         }
         let parts = || parts.into_iter().flat_map(Json::elements);

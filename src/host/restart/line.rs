@@ -105,8 +105,8 @@ impl Line {
 
     /// Operands go last, after `--`, where no variadic option can swallow them.
     pub fn into_words(self) -> Vec<String> {
-        let fence = (!self.operands.is_empty()).then(|| "--".to_owned());
+        let separator = (!self.operands.is_empty()).then(|| "--".to_owned());
         let flags = self.flags.into_iter().flat_map(|flag| flag.words);
-        self.head.into_iter().chain(flags).chain(fence).chain(self.operands).collect()
+        self.head.into_iter().chain(flags).chain(separator).chain(self.operands).collect()
     }
 }

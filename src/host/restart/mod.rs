@@ -53,7 +53,7 @@ impl From<Line> for Prepared {
 
 impl Restart<'_> {
     /// The command's own instructions, then as much of the brief as an argument can carry.
-    pub(super) fn after(&self, own: Option<&str>) -> String {
+    pub(super) fn with_brief(&self, own: Option<&str>) -> String {
         let brief = prefix(self.brief, MAX_INLINE_BRIEF).replace('\0', "");
         let rest =
             (self.brief.len() > MAX_INLINE_BRIEF).then(|| format!("The rest is in {}.", self.brief_file.display()));

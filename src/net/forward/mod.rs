@@ -13,6 +13,8 @@ use hyper::HeaderMap;
 use hyper::server::conn::http1;
 use tokio::net::{TcpListener, TcpStream};
 
+use crate::log::OrLog;
+
 pub const SESSION_HEADER: &str = "mcpops-session";
 const HOP_HEADERS: [&str; 7] =
     ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding", "upgrade"];
@@ -26,7 +28,7 @@ const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 pub async fn accept(listener: &TcpListener) -> TcpStream {
     loop {
         if let Ok((stream, _)) = listener.accept().await {
-            _ = stream.set_nodelay(true);
+            stream.set_nodelay(true).or_log("set TCP_NODELAY");
             return stream;
         }
         tokio::time::sleep(ACCEPT_RETRY).await;

@@ -180,7 +180,7 @@ async fn start(server: &Server, listener: mpsc::Sender<Heard>) -> anyhow::Result
     let settings = StreamableHttpClientTransportConfig::with_uri(url.as_str()).custom_headers(headers);
     let transport =
         StreamableHttpClientTransport::with_client(Observed::new(http::async_client(&url)?, listener), settings);
-    Ok((().serve_with_lifecycle(transport, either_era).await.map_err(plainly)?, None))
+    Ok((().serve_with_lifecycle(transport, either_era).await.map_err(plain_error)?, None))
 }
 
 async fn launch(server: &Server, lifecycle: ClientLifecycleMode) -> anyhow::Result<(Service, Option<Group>)> {
@@ -197,17 +197,22 @@ async fn launch(server: &Server, lifecycle: ClientLifecycleMode) -> anyhow::Resu
     let (transport, _) = spawned.with_context(|| format!("cannot start `{program}`"))?;
     let group = transport.id().map(Group);
     let service =
-        ().serve_with_lifecycle(transport, lifecycle).await.map_err(|error| match (&error, last_words(&stderr)) {
-            (ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }, words) => {
-                anyhow!("it exited before its handshake{}", if words.is_empty() { words } else { format!(": {words}") })
+        ().serve_with_lifecycle(transport, lifecycle).await.map_err(|error| {
+            match (&error, end_of_stderr(&stderr)) {
+                (ClientInitializeError::ConnectionClosed(_) | ClientInitializeError::TransportError { .. }, words) => {
+                    anyhow!(
+                        "it exited before its handshake{}",
+                        if words.is_empty() { words } else { format!(": {words}") }
+                    )
+                }
+                _ => plain_error(error),
             }
-            _ => plainly(error),
         })?;
     Ok((service, group))
 }
 
 /// Masked before they are cut, since a cut could part a secret from the key that gives it away.
-fn last_words(stderr: &File) -> String {
+fn end_of_stderr(stderr: &File) -> String {
     let mut tail = vec![0; 64 * 1024];
     let start = stderr.metadata().map_or(0, |file| file.len().saturating_sub(tail.len() as u64));
     let length = stderr.read_at(&mut tail, start).unwrap_or(0);
@@ -216,7 +221,7 @@ fn last_words(stderr: &File) -> String {
 }
 
 /// Without the names of rmcp's types.
-fn plainly(error: ClientInitializeError) -> anyhow::Error {
+fn plain_error(error: ClientInitializeError) -> anyhow::Error {
     let ClientInitializeError::TransportError { error, .. } = error else { return error.into() };
     match error.error.downcast::<observed::Failure>().map(|failure| *failure) {
         Ok(observed::Failure::Client(error)) => anyhow!(anyhow::Error::from(error).root_cause().to_string()),

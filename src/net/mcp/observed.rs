@@ -4,10 +4,11 @@
 
 use std::collections::HashMap;
 use std::future::ready;
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 
 use futures_util::stream::BoxStream;
 use futures_util::{StreamExt, TryStreamExt};
+use parking_lot::Mutex;
 use reqwest::header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue, LOCATION};
 use reqwest::{Response, Url};
 use rmcp::ErrorData;
@@ -58,7 +59,7 @@ impl Observed {
                 .get(LOCATION)
                 .filter(|_| matches!(response.status().as_u16(), 301 | 302 | 307 | 308));
             let Some(target) = location.and_then(|location| url.join(location.to_str().ok()?).ok()) else {
-                *self.arrived_at.lock().unwrap_or_else(PoisonError::into_inner) = Some(url.as_str().into());
+                *self.arrived_at.lock() = Some(url.as_str().into());
                 return Ok(response);
             };
             if target.origin() != url.origin() {
@@ -74,7 +75,7 @@ impl Observed {
     }
 
     fn redirected(&self, uri: Arc<str>) -> Arc<str> {
-        self.arrived_at.lock().unwrap_or_else(PoisonError::into_inner).clone().unwrap_or(uri)
+        self.arrived_at.lock().clone().unwrap_or(uri)
     }
 }
 
