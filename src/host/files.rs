@@ -23,7 +23,7 @@ pub struct Listing {
 }
 
 impl Listing {
-    /// `None` if the conversation has no transcript.
+    /// A conversation's files. `None` if it has no transcript.
     pub fn files_of(&mut self, link: &Link) -> Option<ConversationFiles> {
         let host = super::transcripts_of(link)?;
         let root = host.root(&link.home);
@@ -52,13 +52,14 @@ impl Listing {
 pub struct ConversationFiles {
     host: &'static dyn Transcripts,
     link: Link,
-    /// Its own and its sub-agents'.
+    /// The transcripts of the conversation and of its sub-agents.
     transcripts: Vec<PathBuf>,
     folders: BTreeSet<PathBuf>,
 }
 
 impl ConversationFiles {
-    /// The folders, then the transcripts outside them. Erased in this order, what a crash leaves is found again.
+    /// The folders, then the transcripts outside them. If they are erased in this order, a later purge still finds
+    /// whatever a crash leaves.
     pub fn paths(&self) -> impl Iterator<Item = &PathBuf> {
         let is_outside = |file: &&PathBuf| !self.folders.iter().any(|folder| file.starts_with(folder));
         self.folders.iter().chain(self.transcripts.iter().rev().filter(is_outside))
@@ -87,7 +88,7 @@ impl ConversationFiles {
         Ok(times)
     }
 
-    /// Its turns, MCP calls and model errors.
+    /// The conversation's turns, MCP calls and model errors.
     pub fn records(&self, pricer: &Pricer) -> Vec<Record> {
         let (mut transcript, mut out) = (Transcript::of(self.host, self.link.clone()), Rows::new(pricer, false));
         for file in &self.transcripts {

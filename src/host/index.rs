@@ -16,14 +16,14 @@ use crate::domain::id::{Fingerprint, ProcessId, SessionId};
 use crate::domain::time::Time;
 use crate::store::clock;
 
-/// Conversations in the order that they began: when the first file was made, then when it was listed.
+/// Orders conversations by their start: when the first file was created, then when it was listed.
 type StartOrder = (Time, usize);
 
 pub struct Conversation {
     transcript: Transcript,
     pub directory: Option<PathBuf>,
     pub modified: Time,
-    /// Its files hold rows that have not been read.
+    /// Whether its files hold rows that have not been read.
     pub is_stale: bool,
     start_order: StartOrder,
     records: Vec<Record>,
@@ -38,7 +38,7 @@ impl Conversation {
         self.transcript.unreadable_rows()
     }
 
-    /// Returns how many records were known before.
+    /// Reads the new rows. Returns how many records it had before them.
     fn read(&mut self, pricer: &Pricer) -> usize {
         let mut out = Rows::new(pricer, false);
         if self.transcript.read(&mut out) {
@@ -59,9 +59,10 @@ pub struct TranscriptIndex {
     homes: Vec<(&'static dyn Transcripts, PathBuf)>,
     pub pricer: Arc<Pricer>,
     pub conversations: BTreeMap<SessionId, Conversation>,
-    /// With the time of change and the length of each.
+    /// Each file's conversation, with the file's modification time and length.
     files: HashMap<PathBuf, (SessionId, (Time, u64))>,
-    /// A fork copies its parent's rows, ids and times included. Each belongs to the oldest conversation that has it.
+    /// The conversation that owns each record. A fork copies its parent's rows with their ids and times, so the oldest
+    /// conversation that has a record owns it.
     authors: HashMap<Fingerprint, StartOrder>,
     pub running: BTreeMap<SessionId, ProcessId>,
     unlisted: Vec<String>,
@@ -69,7 +70,7 @@ pub struct TranscriptIndex {
 }
 
 impl TranscriptIndex {
-    /// Touches no file.
+    /// An empty index. No file is read until [`TranscriptIndex::list`].
     pub fn new(prices: &PriceSettings) -> TranscriptIndex {
         let homes = super::with_transcripts().filter_map(|host| Some((host, host.home()?))).collect();
         let (conversations, files, authors, running, unlisted, faults) = Default::default();
@@ -85,7 +86,7 @@ impl TranscriptIndex {
         }
     }
 
-    /// Those that hold transcripts. They need not exist.
+    /// The folders that hold transcripts. They need not exist.
     pub fn folders(&self) -> Vec<PathBuf> {
         self.homes.iter().map(|(host, home)| host.root(home)).collect()
     }
@@ -144,7 +145,7 @@ impl TranscriptIndex {
         Some(())
     }
 
-    /// Returns the conversations whose process has come or gone.
+    /// Updates `running`. Returns the conversations whose process has started or ended.
     pub fn find_running(&mut self) -> Vec<SessionId> {
         let running = self.homes.iter().flat_map(|(host, home)| host.running(home)).collect();
         let before = std::mem::replace(&mut self.running, running);
@@ -152,7 +153,7 @@ impl TranscriptIndex {
         before.keys().chain(self.running.keys()).filter(differs).cloned().collect()
     }
 
-    /// Reads on every core. Returns the conversations whose records may have changed.
+    /// Reads the wanted conversations in parallel. Returns the conversations whose records may have changed.
     pub fn read(&mut self, wanted: &BTreeSet<SessionId>) -> BTreeSet<SessionId> {
         let due =
             self.conversations.iter_mut().filter(|(id, conversation)| conversation.is_stale && wanted.contains(id));
@@ -204,7 +205,8 @@ impl TranscriptIndex {
     }
 }
 
-/// The time is part of it, since some gateways give every response the same id.
+/// Identifies a record across conversations. The key includes the time, since some gateways give every response the
+/// same id.
 fn record_key(record: &Record) -> Fingerprint {
     Fingerprint(entry_of(&record.event).map_or(0, |entry| entry.0)).and(Fingerprint(record.at.0 as u64))
 }

@@ -8,7 +8,7 @@ use walkdir::WalkDir;
 
 use crate::store::lines::Cursor;
 
-/// Images are inline, so rows of 10 MB are real.
+/// The limit of one row. Images are inline, so rows of 10 MB do occur.
 pub const MAX_ROW_BYTES: usize = 64 << 20;
 const MAX_FIRST_ROW_BYTES: u64 = 1 << 20;
 

@@ -1,4 +1,4 @@
-//! Turns what a host's row tells into the events that taps and the meter record.
+//! Converts the rows of a transcript into the events that taps and the meter record.
 
 use std::path::PathBuf;
 use std::sync::OnceLock;
@@ -18,7 +18,7 @@ const MAX_ERROR_BYTES: usize = 4096;
 
 /// Reads one file's rows in order.
 pub trait Parser: Send {
-    /// `None` for a row of a known sort that cannot be read.
+    /// Adds a row's events to `out`. Returns `None` for a row of a known type that cannot be read.
     fn read(&mut self, row: &[u8], out: &mut Rows<'_>) -> Option<()>;
 }
 
@@ -29,7 +29,7 @@ pub struct Row {
     pub response: Option<String>,
 }
 
-/// The id of an event that a transcript can tell of.
+/// The entry id of an event, if it is one that comes from a transcript.
 pub fn entry_of(event: &Event) -> Option<EntryId> {
     match event {
         Event::Observed(observed) => Some(observed.0.id),
@@ -50,7 +50,7 @@ impl Pricer {
         Pricer { settings: settings.clone(), loaded: OnceLock::new() }
     }
 
-    /// A broken price file must not disarm a ceiling, so the other rates stand in for it.
+    /// The prices. If the user's price file is broken, the other rates are used, so that a ceiling still works.
     fn prices(&self) -> &Prices {
         let load = || match Prices::load(&self.settings) {
             Ok(prices) => (prices, None),
@@ -70,7 +70,7 @@ impl Pricer {
 
 /// A model response.
 pub struct Usage<'a> {
-    /// The same whenever the row is read.
+    /// Identifies the response. It must be the same each time that the row is read.
     pub key: Fingerprint,
     pub response: Option<Fingerprint>,
     pub model: &'a str,
@@ -83,7 +83,7 @@ pub struct Failure<'a> {
     pub key: Fingerprint,
     pub status: Option<u16>,
     pub body: &'a str,
-    /// Where the host knows better than the body says.
+    /// The class, if the host reports one. Otherwise it is worked out from the status and the body.
     pub class: Option<ErrorClass>,
     pub retry: bool,
     pub gave_up: bool,
@@ -97,19 +97,19 @@ pub struct Asked {
 
 pub struct Answered<'a> {
     pub result: Json<'a>,
-    /// The error's words.
+    /// The error message, if the call failed.
     pub failure: Option<String>,
     pub micros: u64,
-    /// The declared type and the base64 of each.
+    /// The declared media type and the base64 data of each image.
     pub images: Vec<(Name, Json<'a>)>,
 }
 
-/// Where parsers put what they find.
+/// Collects the events that parsers find.
 pub struct Rows<'a> {
     pricer: &'a Pricer,
     with_excerpts: bool,
     pub rows: Vec<Row>,
-    /// Where the host works.
+    /// The host's working directory.
     pub directory: Option<PathBuf>,
 }
 
@@ -214,19 +214,20 @@ pub fn name(value: Option<Json<'_>>) -> Name {
     id::name(&value.and_then(Json::text).unwrap_or_default())
 }
 
-/// Of a string's text, as the meter takes it of a response id.
+/// The fingerprint of a non-empty string, computed as the meter does for a response id.
 pub fn fingerprint(value: Option<Json<'_>>) -> Option<Fingerprint> {
     value?.text().filter(|text| !text.is_empty()).map(|text| Fingerprint::of(&*text))
 }
 
-/// The start of a string, or of the texts of a list of blocks, or else of the value as it stands.
+/// The start of an error's text: of a string, of the texts in a list of blocks, or else of the raw JSON.
 pub fn words(content: Json<'_>) -> String {
     let texts = content.elements().filter_map(|block| block.get("text")).chain([content]);
     let words = texts.filter_map(|text| text.text_prefix(MAX_ERROR_BYTES)).take(4).collect::<Vec<_>>().join("\n");
     if words.is_empty() { excerpt::of_bytes(content.bytes()).into_owned() } else { words }
 }
 
-/// A turn with no response id cannot be matched to the meter's, so beside a meter it would count twice.
+/// Whether the session has yet to count this event. A turn with no response id cannot be matched to the meter's, so a
+/// metered session skips it, or it would count twice.
 pub fn is_news(session: &Session, event: &Event) -> bool {
     let is_unmatched = matches!(event, Event::Turn(turn) if turn.response.is_none());
     !(is_unmatched && session.sources.has_meter) && session.is_news(event)

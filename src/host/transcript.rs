@@ -16,7 +16,7 @@ use crate::domain::text;
 use crate::store::lines::Cursor;
 use crate::wire::json::Json;
 
-/// A search that found nothing waits this many times as long as it took, unless it was over within a millisecond.
+/// After a search for the main file that took a millisecond or more, the next one waits this many times as long.
 const SEARCH_BACKOFF: u32 = 100;
 
 struct Part {
@@ -24,7 +24,7 @@ struct Part {
     cursor: Cursor,
     /// The inode, length and time of change at the last read.
     stamp: (u64, u64, i64, i64),
-    /// Of the bytes before the cursor, which tell a file that grew from one that was written anew.
+    /// A hash of the last bytes before the cursor. It tells a file that grew from one that was rewritten.
     tail_hash: Fingerprint,
     unreadable_rows: u64,
     failure: Option<io::Error>,
@@ -36,7 +36,7 @@ impl Part {
         Part { parser: host.parser(home), cursor, stamp, tail_hash, unreadable_rows: 0, failure: None }
     }
 
-    /// Returns whether it had to start again.
+    /// Reads the new rows. Returns whether the file was replaced, and so read from its start.
     fn read(&mut self, path: &Path, fresh: impl Fn() -> Part, out: &mut Rows<'_>) -> io::Result<bool> {
         let metadata = fs::metadata(path)?;
         let stamp = (metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec());
@@ -80,7 +80,7 @@ pub struct Transcript {
 }
 
 impl Transcript {
-    /// `None` for a host that this version does not know.
+    /// `None` if the host is unknown or keeps no transcripts.
     pub fn new(link: Link) -> Option<Transcript> {
         Some(Transcript::of(super::transcripts_of(&link)?, link))
     }

@@ -1,4 +1,4 @@
-//! One billed request and its response, as the journal hears of them.
+//! Records the usage or the error of one billed request.
 
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
@@ -24,7 +24,7 @@ use crate::wire::mask::error_fingerprint;
 use crate::wire::usage::request::Asked;
 use crate::wire::usage::{Api, Billable, Reader};
 
-/// Rejections come sooner than this, so a request given up later was being worked on, and is billed.
+/// A request that the client abandons after this time counts as billed, since a rejection comes sooner.
 const ACCEPTED_AFTER: Duration = Duration::from_secs(5);
 const MAX_FAILING_MODELS: usize = 100;
 
@@ -61,17 +61,17 @@ impl MeterState {
 enum Stage {
     Waiting,
     Reading,
-    /// It failed, or an inspector did.
+    /// The request failed, or reading it panicked.
     Closed,
 }
 
-/// Dropping it records whatever the response had cost by then.
+/// One request and its response. Dropping it records what the response has cost so far.
 pub struct Exchange {
     meter_state: Arc<MeterState>,
     recorder: Arc<Recorder>,
     entry: EntryId,
     asked: Asked,
-    /// It fetches a response that an earlier request made.
+    /// Whether it fetches a response that an earlier request made.
     is_fetch: bool,
     is_retry: bool,
     started: Instant,
@@ -113,7 +113,7 @@ impl Exchange {
         self.decoder = StreamDecoder::new(coding);
     }
 
-    /// The provider answered with no response, and so with no bill.
+    /// Records an answer that is not a success, and so is not billed.
     pub fn rejected(mut self, status: StatusCode, headers: &HeaderMap, body: &str) {
         self.stage = Stage::Closed;
         if !self.is_fetch && !status.is_redirection() {
@@ -123,7 +123,7 @@ impl Exchange {
         }
     }
 
-    /// Call it before the client gets the chunk.
+    /// Reads a chunk of the response. Call it before the client gets the chunk.
     pub fn read(&mut self, chunk: &[u8]) {
         if self.stage == Stage::Reading {
             self.guarded(|exchange| {
@@ -135,7 +135,7 @@ impl Exchange {
         }
     }
 
-    /// A bug in an inspector ends the observation of this exchange, and leaves a gap that people are told of.
+    /// Runs code that reads the response. A panic ends the recording of this exchange, and is recorded as a gap.
     fn guarded(&mut self, inspect: impl FnOnce(&mut Exchange)) {
         if catch_unwind(AssertUnwindSafe(|| inspect(self))).is_err() {
             self.stage = Stage::Closed;
@@ -146,7 +146,7 @@ impl Exchange {
     fn settle(&mut self) {
         let reading = &self.reader.reading;
         let is_billed = match reading.background {
-            // Until it is over, a later fetch has the bill.
+            // A background response that is still running is billed when a later fetch finds it finished.
             true => reading.has_usage() && reading.is_over(),
             false => !self.is_fetch && (reading.has_usage() || reading.error.is_none()),
         };
@@ -175,7 +175,8 @@ impl Exchange {
         let turn = Turn {
             id: reading.response.filter(|_| reading.background).map_or(self.entry, |response| EntryId(response.0)),
             response: reading.response,
-            // Errors go by the request's name, so under a gateway's alias a success must too, or it would clear none.
+            // Errors are recorded under the requested model. Behind a gateway's alias a success must use that name too,
+            // or it would not clear them.
             model: if is_same_model(asked, answered) { answered.clone() } else { asked.clone() },
             tokens: billable.tokens,
             cost: price.cost,
@@ -219,7 +220,7 @@ impl Drop for Exchange {
     }
 }
 
-/// `None` if the inspector panicked, which must not cost the request.
+/// Runs code that inspects a request. `None` if it panicked, which must not fail the request.
 pub fn inspected<T>(inspect: impl FnOnce() -> T) -> Option<T> {
     catch_unwind(AssertUnwindSafe(inspect)).ok()
 }

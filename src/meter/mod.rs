@@ -1,6 +1,6 @@
 //! The meter: a loopback relay for the model APIs, which prices each response and refuses once the ceiling is reached.
 //!
-//! Usage and errors are recorded before the client can see them, so its next request already meets the verdict.
+//! Usage and errors are recorded before the client can see them, so the guards know of them at its next request.
 
 mod exchange;
 mod provider;
@@ -31,17 +31,17 @@ use crate::recorder::Recorder;
 use crate::recorder::SessionRouter;
 use crate::store::pool;
 
-/// Left for the supervisor's own files, beside those of the pool.
+/// File descriptors that are reserved for the supervisor, in addition to those of the pool.
 const SPARE_FILES: usize = 64;
 
-/// Dropping it records the responses still in flight as partial, and stops it.
+/// A running meter. Dropping it stops it, and records the responses still in flight as partial.
 pub struct Meter {
     variables: Vec<(String, String)>,
     router: Arc<SessionRouter>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
-/// What a meter needs from the config and the environment. It loads before there is a session to record a fault in.
+/// What a meter needs from the config and the environment. It is loaded first, so that a mistake opens no session.
 pub struct Settings {
     upstreams: Vec<Upstream>,
     prices: Prices,
@@ -109,13 +109,14 @@ fn max_connections() -> usize {
     ((files as usize).saturating_sub(pool::capacity() + SPARE_FILES) / 2).max(8)
 }
 
-/// Further connections wait to be accepted. With no descriptor left, a job's journal could not be read for its kill.
+/// Serves at most [`max_connections`] at once, and the rest wait. With no descriptor left, a job's journal could not be
+/// read to find its kill.
 async fn serve(listener: TcpListener, relay: Arc<Relay>) {
     let limit = max_connections();
     let permits = Arc::new(Semaphore::new(limit));
     while let Ok(permit) = permits.clone().acquire_owned().await {
         let stream = forward::accept(&listener).await;
-        // Idle connections must not take up every place.
+        // Idle connections must not use up the limit.
         let may_stay_open = permits.available_permits() >= limit / 2;
         let relay = Arc::clone(&relay);
         tokio::spawn(async move {
@@ -127,7 +128,8 @@ async fn serve(listener: TcpListener, relay: Arc<Relay>) {
     }
 }
 
-/// Any user of the machine can reach the port, but only the agent knows the path.
+/// The secret first segment of the meter's paths. Any user of the machine can reach the port, but only the agent knows
+/// the path.
 fn token() -> anyhow::Result<String> {
     let mut random = [0; 16];
     getrandom::fill(&mut random).map_err(|error| anyhow::anyhow!("the meter cannot draw its token: {error}"))?;

@@ -1,4 +1,4 @@
-//! The path of one request: refuse it or pass it on, and let its exchange read the response on the way back.
+//! Handles one request: refuses it, or relays it and lets an [`Exchange`] read the response.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -30,7 +30,7 @@ use crate::wire::usage::Api;
 use crate::wire::usage::chat::{UsageFilter, asking_for_usage};
 use crate::wire::usage::request::{Asked, billed_api, stored_response_api};
 
-/// Past these a body is still relayed, but not read.
+/// A body beyond these limits is still relayed, but not read.
 const MAX_REQUEST_BYTES: usize = 64 * 1024 * 1024;
 const MAX_ERROR_BYTES: usize = 256 * 1024;
 
@@ -67,7 +67,7 @@ impl Relay {
         }
         let (asked, with_usage) = api.and_then(|api| inspected(|| inspect(api, &head, &body))).unwrap_or_default();
         wait_while_held(&recorder).await;
-        // Asked last, since other responses go on being billed while this request arrives.
+        // This check comes last, since other responses go on being billed while this request arrives.
         let refusal = || recorder.read(guard::refuse_model_request).or_else(|| refuse_retired(&recorder));
         if let Some(Refusal { sentence, .. }) = inspected(refusal).flatten() {
             body.discard().await;
@@ -130,7 +130,8 @@ fn refuse_retired(recorder: &Recorder) -> Option<Refusal> {
     Some(refusal)
 }
 
-/// A client that gives up closes its connection, which drops the request here.
+/// Waits while a guard holds the session's model requests. A client that gives up closes its connection, which drops
+/// this future.
 async fn wait_while_held(recorder: &Recorder) {
     /// The journal's entry for a held request. Dropping it records how the wait ended.
     struct HeldEntry<'a> {
@@ -163,7 +164,7 @@ async fn wait_while_held(recorder: &Recorder) {
     }
 }
 
-/// What the request asks, and a body to send in its place if its own would bring no usage.
+/// Reads a request. Also returns a body to send in its place, if the response would otherwise have no usage.
 fn inspect(api: &dyn Api, head: &Parts, body: &Held) -> (Asked, Option<Vec<u8>>) {
     let decoded = Coding::of(&head.headers).decode(&body.start, MAX_REQUEST_BYTES);
     let asked = Asked::read(api, head.uri.path(), &decoded);
@@ -171,11 +172,11 @@ fn inspect(api: &dyn Api, head: &Parts, body: &Held) -> (Asked, Option<Vec<u8>>)
     (asked, with_usage)
 }
 
-/// A response of which an error's body has been read, and nothing of a success's.
+/// An upstream's response. The body of an error has been read, and that of a success has not.
 struct Answer {
     head: hyper::http::response::Parts,
     body: Held,
-    /// It has usage that the client did not ask for.
+    /// Whether it has usage that the client did not ask for.
     has_extra_usage: bool,
     /// A redirect that was not followed.
     redirect: Option<Redirect>,

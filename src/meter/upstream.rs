@@ -1,4 +1,4 @@
-//! Where one provider's requests go on to.
+//! The address to which the meter relays one provider's requests.
 
 use std::net::SocketAddr;
 
@@ -29,7 +29,7 @@ impl Upstream {
         self.provider.default_url.parse::<Uri>().is_ok_and(|own| own.host() == self.remote.base.host())
     }
 
-    /// The base URL that leads here through the meter. All but the scheme and the host stays for the agent to use.
+    /// The base URL that the agent gets: the meter's address, with the upstream's user, path and query.
     pub fn through(&self, meter: SocketAddr, token: &str) -> String {
         let (user, _) = self.remote.user_and_host();
         let path = self.remote.base.path().trim_end_matches('/');

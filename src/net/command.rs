@@ -11,7 +11,7 @@ use crate::process::{self, Signal};
 const MAX_OUTPUT_BYTES: u64 = 1 << 20;
 
 pub struct Output {
-    /// As a shell reports it.
+    /// The exit status as a shell reports it.
     pub status: i32,
     pub stdout: String,
     pub stderr: String,
@@ -34,7 +34,7 @@ pub fn run(words: &[String], input: &[u8], timeout: Duration) -> anyhow::Result<
         }
         if start.elapsed() > timeout {
             process::signal_group(child.pid, Some(Signal::KILL));
-            // Or each timeout would leave a zombie in `watch`, a proxy or the console.
+            // Reap the child, or each timeout would leave a zombie in `watch`, a proxy or the console.
             while child.status().is_none() && start.elapsed() < timeout.saturating_add(process::KILL_GRACE) {
                 std::thread::sleep(Duration::from_millis(1));
             }

@@ -65,11 +65,11 @@ pub fn headers(configured: &BTreeMap<String, Secret>) -> anyhow::Result<HeaderMa
 pub struct Answer {
     pub status: u16,
     pub headers: HeaderMap,
-    /// At most its first MiB.
+    /// At most the first MiB of the body.
     pub body: String,
 }
 
-/// The error leaves the URL out, since a URL can be a secret.
+/// Sends a request. The error leaves the URL out, since a URL can be a secret.
 pub fn send(request: reqwest::blocking::RequestBuilder) -> anyhow::Result<Answer> {
     let mut response = request.send().map_err(reqwest::Error::without_url)?;
     let mut body = Vec::new();

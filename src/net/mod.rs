@@ -1,4 +1,4 @@
-//! Where mcpops is itself a client: of an HTTP endpoint, an MCP server, or a command.
+//! Clients for HTTP endpoints, MCP servers and commands, and the forwarding that the meter and the proxy share.
 
 pub mod command;
 pub mod forward;

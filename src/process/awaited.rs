@@ -9,7 +9,7 @@ use parking_lot::Mutex;
 
 use super::Change;
 
-/// The status of each awaited child, once somebody else has reaped it.
+/// The status of each awaited child, once the main thread has reaped it. Hold the lock while reaping.
 pub(super) static AWAITED: Mutex<BTreeMap<u32, Option<Change>>> = Mutex::new(BTreeMap::new());
 
 pub struct Awaited {
@@ -25,7 +25,7 @@ impl Awaited {
         Ok(Awaited { pid: child.id(), child })
     }
 
-    /// As a shell reports it; `None` while it runs.
+    /// The exit status as a shell reports it, or `None` while the child runs.
     pub fn status(&mut self) -> Option<i32> {
         let registry = AWAITED.lock();
         registry.get(&self.pid).copied().flatten().and_then(Change::status).or_else(|| {

@@ -49,15 +49,15 @@ pub fn reap(watched: u32) -> Option<Change> {
     reap_all().remove(&watched)
 }
 
-/// The child is killed when the thread that spawns it ends.
+/// Makes the kernel kill the child when the thread that spawned it ends.
 #[expect(unsafe_code)]
 pub fn die_with_parent(command: &mut Command) -> &mut Command {
     // SAFETY: the hook makes one system call, and neither allocates nor locks.
     unsafe { command.pre_exec(platform::signal_on_parent_death) }
 }
 
-/// The child gets a session and a process group of its own, and has no terminal. So closing ours does not end it, and
-/// job control does not stop it, as it would stop `bash -i` in a mere background group.
+/// Gives the child its own session and process group, and no terminal. Closing our terminal then does not end it, and
+/// job control does not stop it, as it would stop `bash -i` in a background group.
 #[expect(unsafe_code)]
 pub fn detach(command: &mut Command) -> &mut Command {
     // SAFETY: the hook makes one system call, and neither allocates nor locks.

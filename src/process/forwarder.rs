@@ -1,8 +1,8 @@
 //! Keeps the children that this process inherited apart from those that it starts.
 //!
-//! A shell that does `exec mcpops` leaves us its children, and pid 1 is given every orphan of its namespace. Nothing
-//! tells their orphans from an agent's. So such a process forks: the parent, called the forwarder, keeps them and only
-//! passes on signals and the exit status. The child does the work, and everything below it is its own.
+//! A shell that does `exec mcpops` leaves us its children, and pid 1 is given every orphan of its namespace. Their
+//! orphans cannot be told from an agent's, so such a process forks. The parent, called the forwarder, keeps them and
+//! only passes on signals and the exit status. The child does the work, and everything below it is its own.
 
 use std::io;
 use std::sync::OnceLock;
@@ -16,7 +16,8 @@ use crate::domain::id::ProcessId;
 /// The pid of our forwarder, if we have one.
 static FORWARDER: OnceLock<u32> = OnceLock::new();
 
-/// Returns in a process that has no children and is not pid 1. Call it before any thread is started.
+/// Forks if needed, so that the caller goes on in a process that has no children and is not pid 1. Call it before any
+/// thread is started.
 #[expect(unsafe_code)]
 pub fn leave_inherited_children() -> io::Result<()> {
     let us = std::process::id();

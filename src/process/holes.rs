@@ -1,4 +1,4 @@
-//! Gives the start of a file back to the filesystem, while every later byte keeps its offset.
+//! Frees the disk space at the start of a file, while every later byte keeps its offset.
 
 use std::fs::File;
 use std::io;

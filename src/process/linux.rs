@@ -13,7 +13,7 @@ use crate::domain::id::{self, Fingerprint, ProcessId};
 use crate::domain::time::Time;
 use crate::log::OrLog;
 
-/// Start times count from boot, so a mark of this boot goes into their top bits.
+/// Identifies this boot. Start times count from boot, so this goes into their top bits.
 static BOOT_MARK: LazyLock<u64> =
     LazyLock::new(|| Fingerprint::of(fs::read("/proc/sys/kernel/random/boot_id").unwrap_or_default()).0 << 40);
 
@@ -44,7 +44,7 @@ pub fn parse_stat(pid: u32, stat: &[u8]) -> Option<Process> {
     })
 }
 
-/// Since boot, as `/proc` and the programs that read it give them.
+/// A process's start in clock ticks since boot, as `/proc` gives it.
 pub fn start_ticks(id: ProcessId) -> Option<u64> {
     Some(id.started & ((1 << 40) - 1))
 }
@@ -67,7 +67,7 @@ pub fn all() -> Vec<Process> {
     entries.filter_map(|entry| inspect(entry.file_name().to_str()?.parse().ok()?)).collect()
 }
 
-/// `None` on a kernel that does not list them.
+/// A process's children. `None` on a kernel that does not list them.
 pub fn children(pid: u32) -> Option<Vec<Process>> {
     let threads = fs::read_dir(format!("/proc/{pid}/task")).ok()?.flatten();
     let lists: Vec<String> =
@@ -98,12 +98,12 @@ pub fn signal(id: ProcessId, signal: Signal) -> bool {
         }
 }
 
-/// Orphans below us become our children, so that leaving their parent does not hide them.
+/// Makes orphaned descendants our children, so that a kill still finds them.
 pub fn become_subreaper() {
     rustix::process::set_child_subreaper(Some(rustix::process::getpid())).or_log("become a subreaper");
 }
 
-/// Runs between fork and exec, so it may make system calls only.
+/// Asks for a signal when the parent dies. It runs between fork and exec, so it may only make system calls.
 pub fn signal_on_parent_death() -> std::io::Result<()> {
     Ok(rustix::process::set_parent_process_death_signal(Some(Signal::KILL))?)
 }

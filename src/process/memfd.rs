@@ -1,11 +1,11 @@
-//! A few bytes that a process holds up for its user's other processes to read. They need no disk, and go with it.
+//! Shares a few bytes with the same user's other processes, in a memory file that ends with this process.
 
 use std::fs::File;
 
 #[cfg(target_os = "linux")]
 const NAME: &str = "mcpops-placard";
 
-/// They show for as long as the file is open.
+/// Publishes the bytes for as long as the returned file is open.
 #[cfg(target_os = "linux")]
 pub fn hold_up(bytes: &[u8]) -> Option<File> {
     let mut file = File::from(rustix::fs::memfd_create(NAME, rustix::fs::MemfdFlags::CLOEXEC).ok()?);

@@ -1,4 +1,4 @@
-//! Processes: who they are, whose children they are, and how to end them. The only platform code.
+//! Identifying, starting and ending processes. All code that differs between platforms is here.
 //!
 //! A process is a pid plus its start time, and that pair is checked before every signal.
 
@@ -48,7 +48,7 @@ use crate::domain::id::{self, Fingerprint, MachineId, Name, ProcessId};
 use crate::domain::text::prefix;
 use crate::wire::redact::redact_command;
 
-/// Leaves room for the pid on a line of 80 columns.
+/// The limit of a description, which leaves room for the pid on a line of 80 columns.
 const MAX_DESCRIPTION_BYTES: usize = 58;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -89,7 +89,7 @@ pub struct Uptime {
 }
 
 impl Uptime {
-    /// `None` across a reboot.
+    /// The time since an earlier reading. `None` across a reboot.
     pub fn since(self, earlier: Uptime) -> Option<Duration> {
         self.seconds.checked_sub(earlier.seconds).filter(|_| self.boot == earlier.boot).map(Duration::from_secs)
     }
@@ -116,7 +116,7 @@ pub fn is_alive(id: ProcessId) -> bool {
     find(id).is_some()
 }
 
-/// Ours, nearest first, without our forwarder. Each is read only when asked for.
+/// This process's ancestors, nearest first, without our forwarder. Each is read only when asked for.
 pub fn ancestors() -> impl Iterator<Item = Process> {
     lineage(parent_id())
 }
@@ -143,7 +143,7 @@ pub fn user() -> Name {
 
 static MACHINE: OnceLock<MachineId> = OnceLock::new();
 
-/// From here on, this process uses this name in place of the host name.
+/// Makes this process use the given name in place of the host name.
 pub fn name_machine(name: &MachineId) {
     _ = MACHINE.set(name.clone());
 }

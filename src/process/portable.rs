@@ -15,7 +15,8 @@ fn read(which: ProcessesToUpdate<'_>, details: ProcessRefreshKind) -> Option<Sys
     Some(system)
 }
 
-/// The kernel's own processes are in group 0, which rustix takes to be impossible.
+/// The process group of a pid. This calls libc, since the kernel's own processes are in group 0, which rustix cannot
+/// represent.
 #[expect(unsafe_code)]
 fn group_of(pid: u32) -> Option<u32> {
     // SAFETY: the call takes no pointer.
@@ -51,7 +52,7 @@ pub fn started_at(id: ProcessId) -> Time {
     Time(0) + std::time::Duration::from_secs(id.started)
 }
 
-/// Here the time of boot moves with the wall clock, so it is no check on that.
+/// Always `None`: the boot time moves with the wall clock here, so it cannot be used to check that clock.
 pub fn uptime() -> Option<Uptime> {
     None
 }
@@ -61,7 +62,7 @@ pub fn all() -> Vec<Process> {
     system.iter().flat_map(|system| system.processes().values()).filter_map(convert).collect()
 }
 
-/// Not known here without reading every process.
+/// Always `None`: children cannot be listed here without reading every process.
 pub fn children(_pid: u32) -> Option<Vec<Process>> {
     None
 }
@@ -73,7 +74,7 @@ pub fn arguments(pid: u32) -> Vec<String> {
     words.iter().map(|word| word.to_string_lossy().into_owned()).collect()
 }
 
-/// Not known here, so a tap finds a `run` only in its own state directory.
+/// Always `None`, so a tap finds a `run` only in its own state directory.
 pub fn open_files(_pid: u32) -> Option<Vec<PathBuf>> {
     None
 }
@@ -84,10 +85,10 @@ pub fn signal(id: ProcessId, signal: Signal) -> bool {
         && super::pid(id.pid).is_some_and(|pid| rustix::process::kill_process(pid, signal).is_ok())
 }
 
-/// Without a subreaper, a process that left its parent before a kill is not found.
+/// Does nothing here, so a process that left its parent before a kill is not found.
 pub fn become_subreaper() {}
 
-/// Without this, a server outlives a killed tap until it reads the end of its input.
+/// Does nothing here, so a server outlives a killed tap until it reads the end of its input.
 pub fn signal_on_parent_death() -> std::io::Result<()> {
     Ok(())
 }

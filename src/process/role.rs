@@ -10,7 +10,7 @@ pub const PAGE_SENDER: &str = "send-pages";
 /// The arguments of the hourly pass of retention.
 pub const PRUNER: [&str; 2] = ["prune", "--automatic"];
 
-/// They start a program for someone else, so they are never the agent.
+/// Shells and launchers. They start another program, so they are never the agent.
 const LAUNCHERS: &[&str] = &[
     "sh", "bash", "dash", "zsh", "fish", "ash", "ksh", "csh", "tcsh", "nu", "env", "sudo", "doas", "su", "nice",
     "nohup", "setsid", "stdbuf", "timeout", "time", "xargs", "flock", "npm", "npx", "pnpm", "yarn", "bunx", "uv",
@@ -41,7 +41,8 @@ const DESKTOP_APPS: &[&str] = &["Claude", "claude-desktop", "Codex", "ChatGPT", 
 /// Programs that can run as a server, with a subcommand such as `app-server`, which sessions then share.
 const SHARED_SERVERS: &[&str] = &["codex"];
 
-/// They serve many unrelated programs, so having one as an ancestor says nothing about a session.
+/// Services and terminals. They serve many unrelated programs, so having one as an ancestor says nothing about a
+/// session.
 const SERVICES: &[&str] = &[
     "init",
     "systemd",
@@ -65,19 +66,20 @@ const SERVICES: &[&str] = &[
 ];
 
 impl Process {
-    /// Without the title that some programs add, as in `npm exec server` and `tmux: server`.
+    /// The process's name, without the title that some programs add, as in `npm exec server` and `tmux: server`.
     fn program(&self) -> &str {
         self.name.trim_start_matches('-').split([' ', ':']).next().unwrap_or_default()
     }
 
-    /// By its usual name, or by the name that this copy was given.
+    /// Whether it is mcpops, under the usual name or the name of this copy.
     pub fn is_mcpops(&self) -> bool {
         static OUR_NAME: LazyLock<Option<Name>> =
             LazyLock::new(|| super::inspect(std::process::id()).map(|us| us.name));
         self.name.starts_with("mcpops") || OUR_NAME.as_ref() == Some(&self.name)
     }
 
-    /// These belong to no session. The sender must outlive the kill that it reports.
+    /// Whether it is the page sender or the pruner, which belong to no session. The sender must outlive the kill that
+    /// it reports.
     pub fn is_sender_or_pruner(&self) -> bool {
         self.is_mcpops() && {
             let words = arguments(self.id.pid);
@@ -99,7 +101,7 @@ impl Process {
         }
     }
 
-    /// Why it must not be ended as the host of a session, which asks more than being part of one.
+    /// Why it must not be ended as the host of a session. This protects more processes than [`Process::protection`].
     pub fn protection_as_host(&self) -> Option<&'static str> {
         let (program, words) = (self.program(), arguments(self.id.pid));
         // Editors run their extensions in helpers that go by the name of their runtime.
@@ -121,7 +123,7 @@ impl Process {
         SHARED_SERVERS.iter().any(|name| self.program().starts_with(name))
     }
 
-    /// An `app-server` with no address talks to its parent alone.
+    /// Whether it is an `app-server` that listens on a socket. One with no address serves only its parent.
     fn is_daemon(&self) -> bool {
         let words = arguments(self.id.pid);
         let has = |wanted: &str| words.iter().any(|word| word.starts_with(wanted));

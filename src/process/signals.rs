@@ -14,7 +14,7 @@ use super::{Signal, forwarder, signal};
 use crate::domain::id::ProcessId;
 use crate::log::OrLog;
 
-/// Ignored by default, so it harms nothing that does not expect it.
+/// The signal that wakes another mcpops. It is ignored by default, so it cannot harm a process that does not expect it.
 const NUDGE: Signal = Signal::URG;
 
 /// The signals that are passed on to a child that runs in our place.
@@ -29,7 +29,8 @@ pub fn nudge(process: ProcessId) {
     signal(process, NUDGE);
 }
 
-/// A write past `ulimit -f` then fails as on a full disk. Unlike an ignored signal, a caught one is not inherited.
+/// Catches SIGXFSZ, so that a write past `ulimit -f` fails as on a full disk. Unlike an ignored signal, a caught one is
+/// not inherited.
 pub fn survive_file_size_limit() {
     if !is_ignored(Signal::XFSZ) {
         signal_hook::flag::register(Signal::XFSZ.as_raw(), Arc::new(AtomicBool::new(false))).or_log("catch SIGXFSZ");
@@ -39,7 +40,7 @@ pub fn survive_file_size_limit() {
 #[derive(Clone, Copy, Debug)]
 pub struct Delivery {
     pub signal: Signal,
-    /// A terminal signals its whole foreground group, so our child has this one already.
+    /// Whether the terminal sent it. A terminal signals its whole foreground group, so our child has it already.
     pub from_terminal: bool,
 }
 
@@ -50,7 +51,7 @@ pub struct Inbox {
 }
 
 impl Inbox {
-    /// Also wakes for a nudge and for a change in a child.
+    /// Catches these signals. `wait` also returns at a nudge, and when a child stops or ends.
     pub fn catching(signals: &[Signal]) -> io::Result<Inbox> {
         // Catching an ignored signal would make it deadly again for our children, which undoes `nohup`.
         let wanted = signals.iter().copied().filter(|signal| !is_ignored(*signal)).chain([NUDGE, Signal::CHILD]);

@@ -27,7 +27,7 @@ pub fn is_in_foreground() -> bool {
 pub struct Terminal(Termios);
 
 impl Terminal {
-    /// `None` unless a person is at the keyboard.
+    /// Reads the settings. `None` unless a person is at the keyboard.
     pub fn save() -> Option<Terminal> {
         let is_attended = std::io::stdin().is_terminal() && std::io::stdout().is_terminal();
         is_attended.then(|| termios::tcgetattr(std::io::stdin()).ok().map(Terminal))?
@@ -41,12 +41,13 @@ impl Terminal {
     }
 }
 
-/// Returns once this process is continued.
+/// Stops this process as Ctrl-Z does, and returns once it is continued.
 pub fn stop_self() {
     _ = signal_hook::low_level::emulate_default_handler(Signal::TSTP.as_raw());
 }
 
-/// A shell leaves a loop on Ctrl-C only if the command really died of the signal. Pid 1 cannot, so there this returns.
+/// Ends this process by a signal, since a shell leaves a loop on Ctrl-C only if the command died of it. Pid 1 cannot
+/// die that way, so there this returns.
 pub fn die_by(signal: Signal) {
     if std::process::id() != 1 {
         _ = signal_hook::low_level::emulate_default_handler(signal.as_raw());

@@ -6,9 +6,9 @@ use std::time::{Duration, Instant};
 use super::{Process, Signal, ancestors, platform, signal};
 use crate::domain::id::ProcessId;
 
-/// Between TERM and KILL.
+/// The time between TERM and KILL.
 pub const KILL_GRACE: Duration = Duration::from_secs(3);
-/// A process in uninterruptible I/O outlives KILL; after this it is reported instead.
+/// How long to wait after KILL before reporting survivors. A process in uninterruptible I/O outlives KILL.
 const VERIFY_FOR: Duration = Duration::from_secs(2);
 const POLL: Duration = Duration::from_millis(10);
 
@@ -16,7 +16,7 @@ const POLL: Duration = Duration::from_millis(10);
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
     pub members: Vec<Process>,
-    /// Never signalled, each with the reason.
+    /// The protected processes, which are never signalled, each with the reason.
     pub spared: Vec<(Process, &'static str)>,
 }
 
@@ -32,7 +32,7 @@ impl Tree {
                 .filter(|process| process.id.pid != std::process::id() && !process.is_sender_or_pruner())
             {
                 if let Some(reason) = process.protection() {
-                    // What runs inside an editor or a multiplexer may be anybody's.
+                    // The children of an editor or a multiplexer may belong to any session.
                     tree.spared.push((process, reason));
                     continue;
                 }
@@ -69,8 +69,8 @@ pub fn descendants() -> Vec<Process> {
     found
 }
 
-/// Returns whether the group has members. Only for the group of our own child, whose id cannot be reused while
-/// it has any.
+/// Signals a group, and returns whether it has members. Use it only for the group of our own child, whose id cannot be
+/// reused while it has members.
 pub fn signal_group(group: u32, signal: Option<Signal>) -> bool {
     super::pid(group).is_some_and(|group| match signal {
         Some(signal) => rustix::process::kill_process_group(group, signal).is_ok(),

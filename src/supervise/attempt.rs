@@ -27,13 +27,13 @@ use crate::store::{Context, Reuse, audit, files};
 use crate::tap::identity::SESSION_VARIABLE;
 use crate::wire::redact::{redact, redact_command};
 
-/// A kill does not wait for this: its writer wakes us.
+/// How often the timers run. A kill does not wait for this, since the process that records it wakes us.
 const TICK: Duration = Duration::from_millis(100);
 
 pub struct Finished {
     pub status: i32,
     pub is_to_be_retried: bool,
-    /// A key such as Ctrl-C ended the agent.
+    /// The signal of the key, such as Ctrl-C, that ended the agent.
     pub died_of_key: Option<Signal>,
 }
 
@@ -46,7 +46,7 @@ struct Supervisor<'a> {
     retention: Schedule,
     meter: Option<Meter>,
     goal: Option<Goal>,
-    /// Set with a person at the keyboard, whose screen the agent owns until it ends.
+    /// The terminal's saved settings, if a person is at the keyboard. The agent then owns the screen until it ends.
     terminal: Option<Terminal>,
     launch: Launch,
     last_key: Option<Signal>,
@@ -56,7 +56,8 @@ struct Supervisor<'a> {
     has_terminated: bool,
 }
 
-/// An error in `metering` ends the session that this opens, so that a failed retry is on record.
+/// Runs one attempt. An error in `metering` is returned only after the session has opened and ended, so that a failed
+/// retry is on record.
 pub fn run(
     context: &Context,
     job: &Job,
@@ -123,7 +124,8 @@ fn launch(job: &Job, recorder: &Recorder) -> Launch {
 }
 
 impl Supervisor<'_> {
-    /// A failure shows when the journal's does, and a recovery says what it lacks.
+    /// Saves how the agent was started. A failure is only logged: the journal reports a full disk, and a recovery says
+    /// what it lacks.
     fn save_launch(&self) {
         Attempt::of(&self.recorder.dir, self.job.tenant.as_ref()).save(&self.launch).or_log("save the launch");
     }
@@ -235,7 +237,7 @@ impl Supervisor<'_> {
     }
 
     fn tick(&mut self) {
-        // A fault in a transcript's reader must not take the guards down with it.
+        // A panic in a transcript's parser must not stop the guards.
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.host_scanner.tick(&self.recorder))).is_err() {
             self.recorder.record(Event::Gap(1));
         }
@@ -256,7 +258,8 @@ impl Supervisor<'_> {
         if let Some(terminal) = self.terminal.take().filter(|_| self.has_terminated) {
             terminal.restore();
         }
-        // The meter outlives the tree, or a dying agent would blame its provider. The transcript is read to its end.
+        // The meter stops only after the agent's processes, or they would report a provider error. The last tick reads
+        // the transcript to its end.
         self.meter = None;
         self.tick();
         let was_interrupted = self.last_key.filter(|key| change == Some(Change::Signalled(key.as_raw())));
@@ -308,7 +311,7 @@ impl Supervisor<'_> {
         }
     }
 
-    /// Returns whether it has claimed the retry.
+    /// Requests the retry of a stuck session under `--auto-recover`. Returns whether the request was accepted.
     fn auto_recover(&self) -> bool {
         if !self.job.auto_recover || self.was_told_to_end || !self.recorder.read(guard::is_stuck) {
             return false;

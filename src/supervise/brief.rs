@@ -13,7 +13,7 @@ use crate::domain::view::traffic::Side;
 use crate::store::launch::Attempt;
 use crate::store::{Context, SessionDir, content, files, learnings};
 
-/// The brief goes into a prompt, where every line costs on every turn.
+/// The most entries in one list. The brief goes into a prompt, where every line costs money on every turn.
 const MAX_LISTED: usize = 200;
 const MAX_LESSONS: usize = 15;
 const MAX_RESULT_BYTES: usize = 1_000;
@@ -21,7 +21,7 @@ const MAX_RESULT_BYTES: usize = 1_000;
 #[derive(Clone, Debug)]
 pub struct Brief {
     pub text: String,
-    /// Those whose calls it may quote.
+    /// The tenants whose calls the brief may quote.
     tenants: Vec<TenantId>,
 }
 
@@ -43,7 +43,7 @@ impl Brief {
         Brief { text: lines.join("\n") + "\n", tenants: content::tenants(dir).collect() }
     }
 
-    /// Also makes a folder for each tenant that it quotes, by which a purge of that tenant finds it.
+    /// Writes the brief. Also makes a folder for each tenant that it quotes, by which a purge of that tenant finds it.
     pub fn save(&self, dir: &SessionDir, tenant: Option<&TenantId>) -> io::Result<PathBuf> {
         self.save_to(dir, Attempt::of(dir, tenant).brief())
     }

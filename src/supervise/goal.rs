@@ -45,7 +45,8 @@ impl Goal {
         }
     }
 
-    /// The check at exit. One that is still running began too early to judge the end.
+    /// Runs the check at exit, and returns whether the goal is met. A check that is still running began too early to
+    /// judge the final state.
     pub fn settle(&mut self, inbox: &mut Inbox) -> bool {
         if let Some((pid, _)) = self.check.take() {
             process::signal_group(pid, Some(Signal::KILL));

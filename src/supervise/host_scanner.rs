@@ -1,4 +1,4 @@
-//! Keeps an eye on the agent's tree: the transcripts of the hosts that run in it are the session's.
+//! Finds the hosts among the agent's processes, and imports their transcripts into the session.
 
 use std::time::{Duration, Instant};
 
@@ -8,7 +8,7 @@ use crate::process::{Process, Tree};
 use crate::recorder::{Recorder, TranscriptImporter};
 use crate::store::SessionDir;
 
-/// Reading every process is costly, so it slows down to this once the agent has settled.
+/// Reading every process is costly, so the interval between scans grows to this as the run gets older.
 const MAX_SCAN_INTERVAL: Duration = Duration::from_secs(2);
 
 pub struct HostScanner {
@@ -50,7 +50,7 @@ impl HostScanner {
             nested.extend(is_nested.then_some(member.id.pid));
             !is_nested
         });
-        // One that has just exited stays, since its last conversation may not be linked yet.
+        // A host that has just exited is kept, since its last conversation may not be linked yet.
         members.retain(|member| host::of_process(member).is_some());
         if !members.is_empty() {
             self.hosts = members;

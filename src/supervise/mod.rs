@@ -1,4 +1,4 @@
-//! `run`: starts an agent, holds its guards with nobody watching, and starts its retry.
+//! `mcpops run`: starts an agent, enforces its guards with nobody watching, and starts its retry.
 //!
 //! The agent shares our process group and our terminal, so keys and job control reach it as they would without us.
 
@@ -36,22 +36,22 @@ pub struct Job {
     pub tenant: Option<TenantId>,
     pub policy: Policy,
     pub metered: bool,
-    /// Never empty.
+    /// The agent's command line, which is never empty.
     pub command: Vec<OsString>,
     pub recovery: Option<Recovery>,
     pub brief: Option<Brief>,
     /// A shell command that passes once the job is done.
     pub done_when: Option<String>,
     pub auto_recover: bool,
-    /// Given to the agent on stdin, in place of ours.
+    /// A file that the agent gets on stdin, in place of ours.
     pub task: Option<PathBuf>,
 }
 
-/// Returns the exit status. `say` prints one line for the operator.
+/// Runs the job and any retry, and returns the exit status. `say` prints one line for the operator.
 ///
 /// A kill ends every child of this process, so call [`process::leave_inherited_children`] first.
 pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Result<i32> {
-    // A typo leaves one line, and no session.
+    // A mistyped program gets one line of error, and opens no session.
     if job.recovery.is_none() && process::is_missing(&job.command[0]) {
         let (status, cause) = process::spawn_error(&Command::new(&job.command[0]), &ErrorKind::NotFound.into());
         say(cause);

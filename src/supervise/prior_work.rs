@@ -1,4 +1,4 @@
-//! What an attempt left behind, so that its retry does nothing twice.
+//! The files and tool calls of an earlier attempt, which its retry must not repeat.
 
 use std::path::Path;
 use std::time::{Duration, Instant, SystemTime, UNIX_EPOCH};
@@ -12,15 +12,16 @@ use crate::domain::view::writes::Write;
 use crate::store::launch::Attempt;
 use crate::store::{SessionDir, clock, writes};
 
-/// Tools fill these by the thousand, and no retry is misled by them.
+/// Folders that are not listed. Tools write thousands of files there, and a retry does not need to know of them.
 const SKIPPED_FOLDERS: [&str; 6] = [".git", "node_modules", "__pycache__", ".venv", ".cache", ".npm"];
 const MAX_SCAN: Duration = Duration::from_secs(3);
 const MAX_ARGUMENT_BYTES: usize = 200;
 
-/// Each entry is one printable line.
+/// What an attempt changed. Each entry is one printable line.
 #[derive(Debug, Default)]
 pub struct PriorWork {
-    /// Relative to the working directory. Told by their times, so another program's changes are listed too.
+    /// The changed files, relative to the working directory. They are found by their times, so another program's
+    /// changes are listed too.
     pub files: Vec<String>,
     is_scan_complete: bool,
     /// Tool calls that were forwarded and are not known to be read-only, in order.

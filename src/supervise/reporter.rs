@@ -12,7 +12,8 @@ use crate::process::{self, Tree};
 use crate::recorder::Recorder;
 use crate::store::{content, incidents};
 
-/// Every tool call follows a model response, so one with no usage this long after shows that nothing reports it.
+/// How long after a tool call to wait for usage. Every call follows a model response, so if none has come by then,
+/// nothing reports usage.
 const USAGE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct StatusReporter<'a> {
@@ -80,7 +81,7 @@ impl<'a> StatusReporter<'a> {
         }
     }
 
-    /// Returns what became of the processes.
+    /// Reports a kill. Returns the text that says what became of the processes.
     pub fn report_kill(&self, id: &SessionId, by: &Actor, left: &Tree) -> String {
         let result = match left.members.len() {
             0 => "no process of it is left".to_owned(),

@@ -68,8 +68,8 @@ pub fn next_id(original: &SessionDir) -> SessionId {
     original.state.unused_id(original.id.as_str(), "-retry")
 }
 
-/// The operator who has killed this retry by killing its first attempt. Ask only once the retry's journal is open:
-/// a kill that comes after that finds the retry itself.
+/// The operator who has killed this retry by killing its first attempt. Call it only once the retry's journal is open,
+/// since a later kill finds the retry itself.
 pub fn killer_of(retry: &Recorder) -> Option<Actor> {
     let original = retry.read(|session| Some(session.opening.recovery.as_ref()?.of.clone()))?;
     retry.dir.state.session(&original).load().ok()?.retry_killer().cloned()

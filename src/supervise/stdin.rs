@@ -1,4 +1,4 @@
-//! Whether the agent's task may have come on stdin, told without reading any of it.
+//! Tells whether the agent's task may have come on stdin, without reading any of it.
 
 use std::io::IsTerminal;
 
@@ -7,7 +7,7 @@ use rustix::fs::FileType;
 
 use crate::store::launch::Stdin;
 
-/// Call it before the agent can read.
+/// The state of stdin. Call it before the agent can read.
 pub fn at_start() -> Stdin {
     let stdin = std::io::stdin();
     let Ok(stat) = rustix::fs::fstat(&stdin) else { return Stdin::Empty };

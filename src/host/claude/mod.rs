@@ -128,7 +128,8 @@ impl Transcripts for Claude {
         let home = self.home()?;
         let conversation = match read_settings(&home.join(format!("sessions/{}.json", process.id.pid))) {
             Ok(note) => conversation_in(&note, process.id)?,
-            // The variable goes stale, and it is about the nearest Claude above us, never about one below.
+            // The variable is only a fallback, since it goes stale. It describes our nearest Claude ancestor, never a
+            // descendant.
             Err(_) if self.is_process(process) => {
                 let conversation = std::env::var("CLAUDE_CODE_SESSION_ID").ok()?.parse().ok()?;
                 let nearest = process::ancestors().find(|ancestor| self.is_process(ancestor))?;
@@ -148,7 +149,8 @@ impl Transcripts for Claude {
     }
 }
 
-/// A killed Claude leaves its note behind, for whichever process gets the pid next.
+/// The conversation in a `sessions/PID.json` note, if this process wrote the note. A killed Claude leaves its note
+/// behind, and another process may get its pid.
 fn conversation_in(note: &[u8], process: ProcessId) -> Option<SessionId> {
     let [conversation, ticks, written] = Json::parse(note)?.pick(["sessionId", "procStart", "startedAt"]);
     let ticks = ticks.and_then(|ticks| ticks.number().or_else(|| ticks.text()?.parse::<u64>().ok()));

@@ -37,7 +37,7 @@ pub fn prepare(head: &[String], arguments: &[String], restart: &Restart<'_>) -> 
         line.add("--strict-mcp-config", []);
     }
 
-    // It takes only one of these two options, once.
+    // Claude Code accepts only one of these two options, and only once.
     let read = |file: String| {
         read_settings(&restart.directory.join(&file))
             .map(|bytes| String::from_utf8_lossy(&bytes).into_owned())

@@ -13,11 +13,13 @@ use crate::host::rows::{self, Answered, Asked, Failure, Parser, Rows, Usage, is}
 use crate::wire::json::Json;
 use crate::wire::usage::{Anthropic, Api, Billable};
 
-/// Start times are known to about a second, and rows are written a little out of order.
+/// The tolerance in comparing times. Start times are known to about a second, and rows are written a little out of
+/// order.
 pub const CLOCK_SLACK: Duration = Duration::from_secs(2);
 const MAX_OPEN_CALLS: usize = 1_000;
 
-/// Quotes in a string are escaped, so these match only structure. Most bytes are in rows that have none of them.
+/// Strings of which every useful row has one, so that most rows are skipped unparsed. They cannot match inside a JSON
+/// string, where quotes are escaped.
 static MARKS: LazyLock<[Finder<'static>; 3]> =
     LazyLock::new(|| ["\"assistant\"", "\"api_error\"", "\"tool_result\""].map(Finder::new));
 static MCP_TOOL: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"mcp__"));
@@ -25,9 +27,10 @@ static MCP_TOOL: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"mcp
 #[derive(Default)]
 pub struct Reader {
     has_begun: bool,
-    /// A fork notes its prompt first, and then copies its parent's rows with their old times.
+    /// Rows older than this are copies. A fork writes its prompt first, and then its parent's rows with their old
+    /// times.
     replays_before: Option<Time>,
-    /// A response has a row for each of its blocks, mostly with the same counts.
+    /// The last usage seen. A response has a row for each of its blocks, mostly with the same counts.
     last_usage: Fingerprint,
     open_calls: HashMap<Fingerprint, (Time, Asked)>,
 }
@@ -122,7 +125,8 @@ impl Reader {
     }
 }
 
-/// Building a tree for each row would be much of the time of a first read, so only a usage with steps gets one.
+/// Reads a usage object as the meter does. Parsing each one into a `Value` would take much of a first read, so only one
+/// with extra steps is parsed that way.
 fn billable(usage: Json<'_>) -> Option<Billable> {
     let [input, output, read, write, writes, tools, speed, steps] = usage.pick([
         "input_tokens",

@@ -24,7 +24,7 @@ struct Connection {
 
 /// Connects to the daemon in the conversation's Codex home. `None` if no daemon listens there.
 pub fn connect(link: &Link) -> anyhow::Result<Option<Box<dyn Daemon>>> {
-    // A socket's address is short, so under a long home this is a link to it.
+    // A socket's address has a short limit, so under a long home this path is a link to the socket.
     let stream = match link.home.join(SOCKET).canonicalize().and_then(UnixStream::connect) {
         Err(error) if matches!(error.kind(), ErrorKind::NotFound | ErrorKind::ConnectionRefused) => {
             return Ok(None);
@@ -47,7 +47,7 @@ impl Daemon for Connection {
         for thread in loaded["data"].as_array().context("it lists no threads")?.iter().filter_map(Value::as_str) {
             let is_main = thread == self.conversation;
             let about = match self.ask("thread/read", json!({"threadId": thread})) {
-                // Somebody else's thread may close at any moment.
+                // Another session's thread may close at any moment.
                 Err(_) if !is_main => continue,
                 about => about?["thread"].take(),
             };

@@ -97,10 +97,10 @@ impl Host for Codex {
     }
 
     fn link_from_meta(&self, meta: Json<'_>) -> Option<Link> {
-        /// Codex keeps `CODEX_HOME` from its servers, but the files that it has open give it away.
+        /// Codex does not pass `CODEX_HOME` to its servers, so the home is worked out from the files that it has open.
         static HOME: OnceLock<Option<PathBuf>> = OnceLock::new();
         let [session, thread, turn] = meta.pick(["sessionId", "threadId", "x-codex-turn-metadata"]);
-        // Any client may send a `sessionId`, and mean something else by it.
+        // Only Codex sends these keys. Another client may send a `sessionId` that means something else.
         thread.or(turn)?;
         let conversation = session.or_else(|| turn?.get("session_id"))?.text()?.parse().ok()?;
         let of_parent = || {
@@ -182,14 +182,14 @@ impl Transcripts for Codex {
     }
 }
 
-/// The folders of days, from `first` on.
+/// The `YYYY/MM/DD` folders below `root`, from `first` on.
 fn days_from(root: &Path, first: &Path) -> impl Iterator<Item = PathBuf> {
     let is_due = move |folder: &PathBuf| folder.as_path() >= first || first.starts_with(folder);
     let below = move |folder: PathBuf| children(&folder).filter(is_due);
     below(root.to_owned()).flat_map(below).flat_map(below)
 }
 
-/// Each with the home that it lies in.
+/// The transcripts that a process has open, each with its Codex home.
 fn open_rollouts(process: &Process) -> impl Iterator<Item = (PathBuf, PathBuf)> + use<> {
     process::open_files(process.id.pid).into_iter().flatten().filter_map(|file| {
         let name = file.file_name()?.to_str()?;

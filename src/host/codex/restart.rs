@@ -1,6 +1,7 @@
 //! Codex's flags for a restart.
 //!
-//! An override replaces a setting, and one for a server that it does not know stops it. So its config is read first.
+//! Codex's config is read first, because a `-c` override replaces the whole setting, and one for an unknown server
+//! stops Codex from starting.
 
 use std::collections::BTreeSet;
 use std::path::Path;
@@ -71,7 +72,8 @@ pub fn prepare(
     Ok(line.into())
 }
 
-/// Each subcommand keeps the options that stood before it. Settings go last, as those of two levels are not merged.
+/// Moves the subcommands into the head, each after the options that stood before it. Settings stay behind and go last,
+/// since Codex does not merge those of two levels.
 fn settle_subcommands(line: &mut Line) {
     let is_subcommand = |word: &&String| is_among(word, "exec e review app-server") || is_among(word, RESUMING);
     let depth = line.operands.iter().take(2).take_while(is_subcommand).count();
@@ -82,7 +84,7 @@ fn settle_subcommands(line: &mut Line) {
     }
 }
 
-/// Its settings, weakest first: the user's, a profile's, a trusted project's, and the command line's.
+/// Codex's settings, lowest priority first: the user's, a profile's, a trusted project's, and the command line's.
 fn layers(line: &Line, home: Option<&Path>, directory: &Path) -> Vec<Table> {
     let read = |path: &Path| toml::from_slice::<Table>(&read_settings(path).ok()?).ok();
     let user = (!line.has("--ignore-user-config")).then(|| "config.toml".to_owned());
@@ -111,7 +113,7 @@ fn lookup<'a>(table: &'a Table, path: &[&str]) -> Option<&'a Value> {
     rest.iter().try_fold(table.get(*first)?, |value, key| value.get(*key))
 }
 
-/// So that a plan can show it as it is. JSON's escapes are also TOML's.
+/// A TOML value on one line, so that a plan can show it. JSON's escapes are also TOML's.
 fn one_line(value: &Value) -> String {
     serde_json::to_string(value).unwrap_or_default().replace('\x7f', "")
 }

@@ -16,7 +16,7 @@ use crate::wire::mcp::Answer;
 use crate::wire::media;
 use crate::wire::usage::{Api, Billable, Responses};
 
-/// A fork writes its parent's rows at once, sooner than any model answers.
+/// A fork writes its parent's rows within this time, which is sooner than any model answers.
 const REPLAY_TIME: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
@@ -24,10 +24,11 @@ pub struct Reader {
     home: PathBuf,
     thread: Option<Fingerprint>,
     model: Name,
-    /// From then on `token_count` rows only repeat them.
+    /// Whether a `token_usage_record` row was seen. After one, `token_count` rows only repeat those counts.
     has_usage_records: bool,
     total: Option<Tokens>,
-    /// What a fork copies from its parent: known by its marks or, once the parent is gone, by its time.
+    /// The marks of the rows that a fork copied from its parent. If the parent is gone, `replays_before` tells them by
+    /// their time.
     inherited: HashSet<Fingerprint>,
     replays_before: Time,
 }
@@ -56,7 +57,8 @@ impl Parser for Reader {
     }
 }
 
-/// What tells an event from all others of its thread, and stays the same in a fork's copy. `None` if it is of no use.
+/// Identifies an event within its thread, and is the same in a fork's copy. `None` for an event that mcpops does not
+/// use.
 fn mark(payload: Json<'_>) -> Option<Fingerprint> {
     let [kind, response, usage, info, item, call, turn] =
         payload.pick(["type", "response_id", "usage", "info", "item", "call_id", "turn_id"]);
@@ -129,7 +131,8 @@ impl Reader {
         Some(())
     }
 
-    /// The counter is cumulative and is repeated unchanged. It can also start from a parent's, or start again.
+    /// The tokens used since the last row. Codex's counter is cumulative and may be repeated unchanged. It can also
+    /// start from a parent's count, or start again.
     fn growth(&mut self, info: Json<'_>) -> Option<Tokens> {
         let [total, last] = info.pick(["total_token_usage", "last_token_usage"]);
         let total = tokens(total?)?;
@@ -153,7 +156,7 @@ fn tokens(usage: Json<'_>) -> Option<Tokens> {
     Some(Responses.billable(&as_on_the_wire).tokens)
 }
 
-/// Older versions keep the request under `invocation`, and the result under `Ok` or `Err`.
+/// Reads an MCP call. Older versions keep the request under `invocation`, and the result under `Ok` or `Err`.
 fn read_call(item: Json<'_>, key: Fingerprint, at: Time, out: &mut Rows<'_>) -> Option<()> {
     let [invocation, status, result, error, duration] =
         item.pick(["invocation", "status", "result", "error", "duration"]);

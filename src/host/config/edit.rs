@@ -1,4 +1,4 @@
-//! The edit of one server's entry: its tap is added, brought up to date or taken away.
+//! The edit of one server's entry, which adds, updates or removes its tap.
 
 use std::path::Path;
 
@@ -18,7 +18,7 @@ pub struct Edit<'a> {
     command: &'a Member,
     pub words: Launch,
     pub forwarding: Option<Forwarding>,
-    /// Why `install` takes this tap away.
+    /// Why `install` removes this tap.
     pub reason: Option<String>,
     pub splices: Vec<Splice>,
 }
@@ -47,7 +47,7 @@ impl<'a> Edit<'a> {
         }
     }
 
-    /// `needed` are the options that the server's environment calls for.
+    /// Puts a tap before the server. `needed` are the options that the server's environment calls for.
     pub fn wrap(&mut self, name: &str, tap: &Tap, needed: &Options) {
         let mut own = vec!["wrap".to_owned()];
         if name.starts_with('-') {

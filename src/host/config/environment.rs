@@ -12,7 +12,7 @@ const STATE_DIR: &str = "--state-dir";
 const CONFIG: &str = "--config";
 const COMMON_VARIABLES: [&str; 3] = ["HOME", "MCPOPS_STATE_DIR", "MCPOPS_CONFIG"];
 
-/// The surroundings of this process, which a tap must have too.
+/// The locations and variables of this process, which a tap must have too.
 #[derive(Debug, Default)]
 pub struct Environment {
     /// `--state-dir` and `--config` with their paths, default or not.
@@ -65,7 +65,8 @@ impl Environment {
         self.causes(server, host).into_iter().filter_map(exposure).min_by_key(|exposure| !exposure.is_moved)
     }
 
-    /// The variables to which the entry gives another value than ours. An `envFile` may set any, now or later.
+    /// The variables to which the server's entry gives another value than ours, and `envFile`, which may set any of
+    /// them.
     fn causes(&self, server: &Server<'_>, host: &dyn Host) -> Vec<&'static str> {
         let is_changed = |name: &&str| {
             let Some(value) = server.node.get("env").and_then(|env| env.get(name)) else { return false };

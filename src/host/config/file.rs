@@ -18,10 +18,10 @@ const BYTE_ORDER_MARK: char = '\u{feff}';
 #[derive(Debug)]
 pub struct ConfigFile {
     pub place: Place,
-    /// Where its links lead. This is what gets replaced, so the links stay.
+    /// The path with its symbolic links resolved. This file is replaced, so the links stay.
     pub real_path: PathBuf,
     pub bytes: Vec<u8>,
-    /// Empty until they are read, which takes the projects of every config.
+    /// The host's allow and deny rules. The caller fills them in, since that needs the projects of every config.
     pub rules: Rules,
     /// The length of the byte-order mark, or 0.
     mark_length: usize,
@@ -62,7 +62,7 @@ impl ConfigFile {
         self.place.host.projects(&self.place.path, &self.root)
     }
 
-    /// A file inside a repository counts as tracked unless git says otherwise.
+    /// Whether git tracks the file. One inside a repository counts as tracked unless git says otherwise.
     pub fn is_tracked_by_git(&self) -> bool {
         if !self.folder().ancestors().any(|folder| folder.join(".git").exists()) {
             return false;
@@ -76,7 +76,7 @@ impl ConfigFile {
         !status.is_ok_and(|status| status.code() == Some(1))
     }
 
-    /// How it would be written. The error says why it cannot be, and what to do.
+    /// How the file would be written. The error says why it cannot be, and what to do.
     pub fn check_replaceable(&self) -> anyhow::Result<Method> {
         let (metadata, method) = (self.real_path.metadata()?, foreign::method(&self.real_path)?);
         let is_writable = |path: &Path| rustix::fs::access(path, Access::WRITE_OK).is_ok();

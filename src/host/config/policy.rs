@@ -16,7 +16,7 @@ pub struct Policy {
     /// The folder, and those above it in its repository. Empty for any folder with no settings of its own.
     pub folders: Vec<PathBuf>,
     pub denied: Vec<Rule>,
-    /// `None` allows every server.
+    /// The rules that allow servers. `None` allows every server.
     pub allowed: Option<Vec<Rule>>,
     /// Why a file that may hold more rules could not be read.
     pub unreadable: Option<String>,
@@ -25,7 +25,7 @@ pub struct Policy {
 /// Matches a server that has its name and its command. A part that is absent matches anything.
 #[derive(Clone, Debug)]
 pub struct Rule {
-    /// Its key and its file. Its text is never shown, since a command may hold a secret.
+    /// The rule's key and file. Its text is never shown, since a command may hold a secret.
     pub source: String,
     pub name: Option<String>,
     pub command: Option<Pattern>,

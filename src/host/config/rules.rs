@@ -11,7 +11,7 @@ const EDIT_BOTH: &str = "to change it, edit the command and the rule by hand";
 /// The rules that apply to the servers of one config.
 #[derive(Debug, Default)]
 pub struct Rules {
-    /// The host decides anew in each folder that it starts in, and a change must be safe in all of them.
+    /// One policy for each folder that the host starts in. A change must be safe under all of them.
     policies: Vec<Policy>,
 }
 
@@ -28,7 +28,7 @@ impl Rules {
         Rules { policies: place.host.policies(&place.path, projects) }
     }
 
-    /// Fails with the rule, and what to do, if the host would decide otherwise about the new command.
+    /// Fails if the host would decide differently about the new command. The error names the rule, and what to do.
     pub(super) fn check_change(&self, server: &Server<'_>, before: &Launch, after: &Launch) -> Result<(), String> {
         for policy in self.policies_of(server) {
             if let Some(cause) = &policy.unreadable {

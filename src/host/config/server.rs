@@ -12,7 +12,7 @@ const REMOTE: &str =
 #[derive(Debug)]
 pub struct Server<'a> {
     pub name: &'a str,
-    /// The folder that it is listed for, in a file that serves many.
+    /// The project that it is listed for, in a file that lists many projects.
     pub project: Option<&'a str>,
     pub(super) node: &'a Node,
 }
@@ -43,7 +43,7 @@ impl Server<'_> {
         URL_KEYS.iter().find_map(|key| self.text(key).filter(|url| !url.is_empty()))
     }
 
-    /// The error says why it has none, and what to do.
+    /// The server's command line. The error says why it has none, and what to do.
     pub fn launch(&self) -> Result<Launch, &'static str> {
         let is_remote = match self.text("type") {
             Some(kind) => matches!(kind, "http" | "sse" | "ws" | "streamable-http" | "streamableHttp"),

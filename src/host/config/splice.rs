@@ -1,7 +1,7 @@
-//! Adds strings to the front of a server's lists and takes them away again, in the style of the text around them.
+//! Adds strings to the front of a server's lists and removes them again, in the style of the text around them.
 //!
-//! Taking away restores every byte, and needs no record of what was there. For that, a list that we create ends
-//! right after its last string, while one that was there but empty gets a space after it.
+//! Removing them restores every byte, with no record of what was there. To allow that, a list that we create ends right
+//! after its last string, while one that was there but empty gets a space after it.
 
 use std::ops::Range;
 
@@ -27,7 +27,7 @@ impl Splice {
     }
 }
 
-/// The splices must not overlap. Those at one place keep their order.
+/// Applies splices, which must not overlap. Those at one offset keep their order.
 pub fn apply(text: &str, mut splices: Vec<Splice>) -> String {
     splices.sort_by_key(|splice| splice.span.start);
     let (mut edited, mut kept_from) = (String::with_capacity(text.len()), 0);

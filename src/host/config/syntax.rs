@@ -63,7 +63,7 @@ impl Node {
     }
 }
 
-/// An error gives the line and the cause, but never the text there, which may be a secret.
+/// Parses a config. An error gives the line and the cause, but never the text there, which may be a secret.
 pub fn parse(text: &str, syntax: Syntax) -> anyhow::Result<Node> {
     if syntax == Syntax::Toml {
         let table = DeTable::parse(text).map_err(|error| {
@@ -95,8 +95,8 @@ pub fn parse(text: &str, syntax: Syntax) -> anyhow::Result<Node> {
     Ok(root)
 }
 
-/// JavaScript hosts write half a surrogate pair when they cut a string short, and the parser would refuse the file.
-/// The stand-in is as long as the escape, so every span holds for the real text.
+/// Replaces each unpaired surrogate escape, which JavaScript hosts write when they cut a string short and the parser
+/// would refuse. The replacement has the same length, so every span holds for the real text.
 fn without_lone_surrogates(json: &str) -> Cow<'_, str> {
     static ESCAPES: LazyLock<Regex> = LazyLock::new(|| {
         Regex::new(r"(?i)\\\\|\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|(\\ud[89a-f][0-9a-f]{2})")
@@ -109,7 +109,7 @@ fn line_at(text: &str, offset: usize) -> usize {
     1 + memchr::memchr_iter(b'\n', &text.as_bytes()[..offset.min(text.len())]).count()
 }
 
-/// A string as both JSON and TOML read it.
+/// A string literal that is valid in both JSON and TOML.
 pub fn quoted(text: &str) -> String {
     serde_json::Value::from(text).to_string().replace('\x7f', "\\u007f")
 }

@@ -42,7 +42,7 @@ pub struct Change {
     pub after: Launch,
     /// The variable that is added to the server's list of forwarded variables, or removed from it.
     pub forwarding: Option<Forwarding>,
-    /// Why `install` takes this tap away.
+    /// Why `install` removes this tap.
     pub reason: Option<String>,
 }
 
@@ -51,7 +51,7 @@ pub enum Verdict {
     Changed(Change),
     /// It is already as wanted.
     Unchanged,
-    /// Why, and what to do.
+    /// It cannot be changed. The text says why, and what to do.
     LeftAlone(String),
 }
 

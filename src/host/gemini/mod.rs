@@ -111,7 +111,8 @@ impl Transcripts for Gemini {
         Box::<Reader>::default()
     }
 
-    /// It holds no file open, so its chat is the only one of the project that has changed since it started.
+    /// Gemini CLI holds no file open. Its chat is known only if it is the project's only one that has changed since the
+    /// process started.
     fn identify(&self, process: &Process, directory: Option<&Path>) -> Option<Link> {
         let directory = directory.filter(|_| self.is_process(process))?;
         let (home, started) = (self.home()?, process::started_at(process.id) - CLOCK_SLACK);

@@ -1,6 +1,6 @@
 //! Parses the rows of Gemini CLI's transcripts.
 //!
-//! A message is written again whenever it changes. No row has a response id, or tells of a model error.
+//! A message is written again whenever it changes. No row has a response id, or records a model error.
 
 use std::collections::HashSet;
 
@@ -14,7 +14,7 @@ use crate::wire::usage::{Api, Gemini};
 
 #[derive(Default)]
 pub struct Reader {
-    /// The counts and the calls already told of.
+    /// The token counts and the calls that have been read already.
     seen: HashSet<Fingerprint>,
 }
 
@@ -52,7 +52,7 @@ impl Reader {
     fn read_call(&mut self, call: Json<'_>, message: Fingerprint, since: Time, out: &mut Rows<'_>) -> Option<()> {
         let [id, title, arguments, status, stamp, parts] =
             call.pick(["id", "displayName", "args", "status", "timestamp", "result"]);
-        // Its `name` joins the server and the tool with a character that both may hold.
+        // The `name` field is ambiguous: it joins the server and the tool with a character that both may contain.
         let title = title?.text()?;
         let (tool, server) = title.strip_suffix(" MCP Server)")?.split_once(" (")?;
         let key = message.and(rows::fingerprint(id)?);

@@ -1,10 +1,11 @@
-//! A host's command line as options and operands, so that options can come and go without changing what the rest means.
+//! A host's command line as options and operands, so that options can be added and removed without changing what the
+//! rest means.
 
 /// Which options take values. Any other is taken for a switch.
 pub struct Grammar {
-    /// One value, which may be absent.
+    /// Options that take one value, which may be absent.
     pub valued: &'static str,
-    /// Every word up to the next option.
+    /// Options that take every word up to the next option.
     pub variadic: &'static str,
 }
 
@@ -13,7 +14,7 @@ pub struct Flag {
     pub values: Vec<String>,
     /// How many operands came before it, which tells whose option it is where there are subcommands.
     pub position: usize,
-    /// As it was written.
+    /// The option and its values, as they were written.
     pub words: Vec<String>,
 }
 
@@ -25,7 +26,7 @@ pub struct Line {
     pub operands: Vec<String>,
 }
 
-/// Whether the name is one of these, which spaces separate.
+/// Whether `name` is in the space-separated list `names`.
 pub fn is_among(name: &str, names: &str) -> bool {
     names.split_whitespace().any(|known| known == name)
 }
@@ -103,7 +104,7 @@ impl Line {
         self.flags.push(Flag { name: name.to_owned(), values, position: usize::MAX, words });
     }
 
-    /// Operands go last, after `--`, where no variadic option can swallow them.
+    /// The command line. Operands go last, after `--`, so that no variadic option takes them for its values.
     pub fn into_words(self) -> Vec<String> {
         let separator = (!self.operands.is_empty()).then(|| "--".to_owned());
         let flags = self.flags.into_iter().flat_map(|flag| flag.words);

@@ -1,4 +1,4 @@
-//! The command that starts a host again: with a brief, and for a retry in a fresh conversation and with fewer tools.
+//! The command that starts a host again with a brief. A retry also gets a fresh conversation and fewer tools.
 
 pub mod line;
 #[cfg(test)]
@@ -13,15 +13,16 @@ use self::line::Line;
 use crate::domain::event::{Link, ToolRef, Without};
 use crate::domain::text::prefix;
 
-/// Linux allows 128 KiB in one argument, which must also hold the command's own instructions and any escapes.
+/// The most of a brief that goes into an argument. Linux allows 128 KiB, which must also hold the command's own
+/// instructions and any escapes.
 const MAX_INLINE_BRIEF: usize = 32_000;
 pub const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 pub struct Restart<'a> {
-    /// For a host that takes its instructions as an argument.
+    /// The brief's text, for a host that takes its instructions as an argument.
     pub brief: &'a str,
     pub brief_file: &'a Path,
-    /// Set for a retry. Without it, the command gains the brief and loses nothing.
+    /// The tools that a retry goes without. `None` for a resumed run, whose command only gains the brief.
     pub without: Option<Without>,
     pub image_tools: &'a [ToolRef],
     pub input: Input,
@@ -60,7 +61,7 @@ impl Restart<'_> {
         own.map(str::to_owned).into_iter().chain([brief]).chain(rest).collect::<Vec<_>>().join("\n\n")
     }
 
-    /// For a command whose task may have been in the conversation that it resumed.
+    /// Fails if a command that resumed a conversation has no task left once it starts a fresh one.
     pub(super) fn ensure_task(&self, has_prompt: bool, is_interactive: bool) -> anyhow::Result<()> {
         ensure!(
             has_prompt || self.input == Input::Task || self.input == Input::Person && is_interactive,

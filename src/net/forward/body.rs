@@ -8,7 +8,8 @@ use hyper::body::{Frame, Incoming};
 
 pub type Body = UnsyncBoxBody<Bytes, hyper::Error>;
 
-/// A failing body closes its connection at once, so the bytes before the failure need a turn to be sent.
+/// Returns the error after a yield. A failing body closes its connection at once, so the earlier bytes must be sent
+/// first.
 pub async fn after_flush(error: hyper::Error) -> hyper::Error {
     tokio::task::yield_now().await;
     error
@@ -44,7 +45,8 @@ impl Held {
         Held { start, rest: Rest::Unread(body) }
     }
 
-    /// A client that is still sending would see a reset connection in place of our answer.
+    /// Reads and drops the rest of the body. A client that is still sending would otherwise see a reset connection in
+    /// place of our answer.
     pub async fn discard(self) {
         if let Rest::Unread(mut body) = self.rest {
             while let Some(Ok(_)) = body.frame().await {}

@@ -15,9 +15,9 @@ use super::BUFFER_BYTES;
 use super::body::Body;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// A model may think in silence for minutes, and address translators forget quiet connections.
+/// The TCP keepalive interval. A model may send nothing for minutes, and NAT gateways drop idle connections.
 const KEEPALIVE: Duration = Duration::from_secs(30);
-/// Below the 5 s after which common servers close an idle connection, so that no request races their close.
+/// How long an idle connection is kept. Common servers close one after 5 s, and no request must race that close.
 const IDLE_TIMEOUT: Duration = Duration::from_secs(4);
 
 pub type Sender = Box<dyn Fn(Request<Body>) -> ResponseFuture + Send + Sync>;

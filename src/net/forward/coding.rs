@@ -35,7 +35,7 @@ impl Coding {
         }
     }
 
-    /// As much as can be decoded, up to the limit.
+    /// Decodes as much of the body as it can, up to `max_bytes`.
     pub fn decode(self, body: &[u8], max_bytes: usize) -> Cow<'_, [u8]> {
         let decoder: Box<dyn Read> = match self {
             Coding::Identity => return Cow::Borrowed(body),

@@ -19,7 +19,8 @@ pub const SESSION_HEADER: &str = "mcpops-session";
 const HOP_HEADERS: [&str; 7] =
     ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding", "upgrade"];
 
-/// For each direction of a connection, and so also the limit of a head. A stalled connection keeps its buffers full.
+/// The buffer size for each direction of a connection, which also limits a head. A stalled connection keeps its buffers
+/// full.
 const BUFFER_BYTES: usize = 128 << 10;
 
 /// How long to wait when a connection cannot be accepted, as for lack of file descriptors.

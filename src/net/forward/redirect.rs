@@ -1,4 +1,4 @@
-//! Redirects from an upstream. A client that followed one by itself would leave the relay, and pass by every guard.
+//! Redirects from an upstream. A client that followed one by itself would leave the relay, and bypass every guard.
 
 use bytes::Bytes;
 use hyper::body::Incoming;
@@ -76,7 +76,8 @@ pub fn path_and_query(url: &Url) -> Option<Uri> {
     format!("{}{query}", url.path()).parse().ok()
 }
 
-/// A path as a reference that stays with whoever sends it. A client would read a leading `//` as the start of a host.
+/// A path as a `Location` that keeps the client on the same host. A client would read a leading `//` as the start of a
+/// host.
 pub fn local_reference(path: &str) -> String {
     if path.starts_with("//") { format!("/.{path}") } else { path.to_owned() }
 }

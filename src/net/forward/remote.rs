@@ -12,7 +12,7 @@ use super::client::{self, Sender};
 pub struct Remote {
     pub base: Uri,
     proxy: Option<Intercept>,
-    /// Made at the first request, since reading the system's certificates takes time.
+    /// The client, which is made at the first request, since reading the system's certificates takes time.
     sender: OnceLock<Sender>,
 }
 
@@ -20,7 +20,7 @@ impl Remote {
     /// `None` unless the URL is `http://` or `https://`.
     pub fn new(url: &str, proxies: &Matcher) -> Option<Remote> {
         let base = url.parse::<Uri>().ok().filter(|base| matches!(base.scheme_str(), Some("http" | "https")))?;
-        // A proxy's loopback is not ours.
+        // A loopback address is reached directly, since through a proxy it would mean the proxy's machine.
         let proxy = proxies.intercept(&base).filter(|_| !is_loopback(&base));
         Some(Remote { base, proxy, sender: OnceLock::new() })
     }
@@ -42,7 +42,7 @@ impl Remote {
         Uri::builder().scheme(scheme).authority(self.host()).path_and_query(target).build()
     }
 
-    /// Only the path and the query of the request's URI are used.
+    /// Sends a request to this origin. Only the path and the query of its URI are used.
     pub async fn send(&self, mut request: Request<Body>) -> anyhow::Result<Response<Incoming>> {
         *request.uri_mut() = self.uri_of(request.uri())?;
         let sender = match self.sender.get() {

@@ -37,11 +37,12 @@ const LAST_WORDS_BYTES: usize = 600;
 type Service = RunningService<RoleClient, ()>;
 
 pub struct Client {
-    /// Absent only while it is dropped.
+    /// The connection, which is `None` only during `drop`.
     service: Option<Service>,
     runtime: Runtime,
     timeout: Duration,
-    /// rmcp learns from a tool list which arguments go into `Mcp-Param-*` headers, and has yet to see one.
+    /// Whether the tools must be listed before a call. rmcp learns from the list which arguments go into `Mcp-Param-*`
+    /// headers.
     needs_listing: Cell<bool>,
     _group: Option<Group>,
 }
@@ -55,7 +56,7 @@ impl Drop for Group {
     }
 }
 
-/// A tool's own report of a failure: its words, and the whole result.
+/// A failure that a tool reports: its message, and the whole result.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 pub struct ToolError(String, pub String);
@@ -66,7 +67,7 @@ impl Client {
             .with_context(|| format!("cannot reach server {name}"))
     }
 
-    /// The listener hears of each HTTP reply.
+    /// Connects, and sends the status and headers of each HTTP reply to `listener`.
     pub fn observed(server: &Server, listener: mpsc::Sender<Heard>) -> anyhow::Result<Client> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
         let timeout = timeout(server);
@@ -89,7 +90,7 @@ impl Client {
         (peer.server_info.as_ref().map(|info| id::name(&info.version)), Some(id::name(peer.protocol_version.as_str())))
     }
 
-    /// Every page, or an error.
+    /// Lists the tools. It fails unless every page is read.
     pub fn tools(&self) -> anyhow::Result<Tools> {
         let service = self.service()?;
         let listed = match self.runtime.block_on(within(self.timeout, list_tools(service))) {
@@ -109,7 +110,7 @@ impl Client {
         Ok(tools)
     }
 
-    /// The result as JSON. A result flagged `isError` is a [`ToolError`].
+    /// Calls a tool, and returns its result as JSON. A result flagged `isError` is a [`ToolError`].
     pub fn call(&self, tool: &str, arguments: JsonObject) -> anyhow::Result<String> {
         let service = self.service()?;
         if self.needs_listing.get() {
@@ -190,7 +191,7 @@ async fn launch(server: &Server, lifecycle: ClientLifecycleMode) -> anyhow::Resu
     for (name, value) in &server.env {
         command.env(name, value.reveal()?);
     }
-    // Its stderr would land on the console's screen.
+    // The server's stderr goes to a file, or it would be written over the console's screen.
     let stderr = tempfile::tempfile().context("cannot create a temporary file")?;
     // The library's own process group would make `detach` fail. `Group` does that clean-up.
     let spawned = TokioChildProcess::builder(command).process_tree_cleanup(false).stderr(stderr.try_clone()?).spawn();
@@ -211,7 +212,8 @@ async fn launch(server: &Server, lifecycle: ClientLifecycleMode) -> anyhow::Resu
     Ok((service, group))
 }
 
-/// Masked before they are cut, since a cut could part a secret from the key that gives it away.
+/// The end of a server's stderr. Secrets are masked before it is cut, since a cut could separate a secret from the key
+/// that identifies it.
 fn end_of_stderr(stderr: &File) -> String {
     let mut tail = vec![0; 64 * 1024];
     let start = stderr.metadata().map_or(0, |file| file.len().saturating_sub(tail.len() as u64));
@@ -220,7 +222,7 @@ fn end_of_stderr(stderr: &File) -> String {
     masked[masked.ceil_char_boundary(masked.len().saturating_sub(LAST_WORDS_BYTES))..].trim().to_owned()
 }
 
-/// Without the names of rmcp's types.
+/// A connection error without the names of rmcp's types.
 fn plain_error(error: ClientInitializeError) -> anyhow::Error {
     let ClientInitializeError::TransportError { error, .. } = error else { return error.into() };
     match error.error.downcast::<observed::Failure>().map(|failure| *failure) {
@@ -230,7 +232,7 @@ fn plain_error(error: ClientInitializeError) -> anyhow::Error {
     }
 }
 
-/// A server's errors end up in plans, results and incidents, so one that shows a secret is put in other words.
+/// Runs a request with a timeout. Secrets in its error are masked, since errors go into plans, results and incidents.
 async fn within<T>(timeout: Duration, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
     let result = tokio::time::timeout(timeout, work).await;
     result.unwrap_or_else(|_| bail!("no answer in {} s", timeout.as_secs())).map_err(|error| {

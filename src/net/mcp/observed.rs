@@ -1,4 +1,4 @@
-//! rmcp's HTTP client hides a reply's status and headers, where rate limits show. This one passes them on.
+//! An HTTP client for rmcp that reports each reply's status and headers, where rate limits show. rmcp's own hides them.
 //!
 //! It follows a redirect only within the server's origin, so that credentials go nowhere else.
 
@@ -26,7 +26,7 @@ const MAX_ERROR_BYTES: usize = 2048;
 type Headers = HashMap<HeaderName, HeaderValue>;
 pub type Failure = StreamableHttpError<reqwest::Error>;
 
-/// The reply to one request.
+/// The status and headers of one reply.
 pub struct Heard {
     pub status: u16,
     pub headers: HeaderMap,
@@ -36,7 +36,7 @@ pub struct Heard {
 pub struct Observed {
     client: reqwest::Client,
     listener: mpsc::Sender<Heard>,
-    /// Where the last POST arrived. A session's stream and its end go there too.
+    /// The URL of the last POST, after redirects. A session's GET stream and its DELETE go there too.
     arrived_at: Arc<Mutex<Option<Arc<str>>>>,
 }
 
@@ -97,7 +97,7 @@ impl StreamableHttpClient for Observed {
         let response = self.post(&uri, headers, &message).await?;
         let (status, headers) = (response.status(), response.headers().clone());
         let JsonRpcMessage::Request(request) = &message else {
-            // A handshake whose last message is turned away is incomplete.
+            // If the server refuses the handshake's last message, the handshake is incomplete.
             if status == 429 || status == 503 {
                 _ = self.listener.send(Heard { status: status.as_u16(), headers });
                 return Err(Failure::UnexpectedServerResponse(format!("HTTP {status}").into()));
@@ -132,7 +132,7 @@ impl StreamableHttpClient for Observed {
         let text = String::from_utf8_lossy(&body[..body.len().min(MAX_ERROR_BYTES)]);
         match serde_json::from_slice::<ServerJsonRpcMessage>(&body) {
             Ok(reply) if status.is_success() => Ok(StreamableHttpPostResponse::Json(reply, new_session)),
-            // This is how a server of the older era turns the newer one down.
+            // A server of the older protocol era refuses the newer one's probe with a client error.
             reply if is_probe && status.is_client_error() && !is_denial => {
                 let error = match reply {
                     Ok(JsonRpcMessage::Error(reply)) => reply.error,

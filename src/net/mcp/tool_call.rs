@@ -15,12 +15,12 @@ use super::Service;
 /// The JSON-RPC error for a capability that the client did not declare.
 const MISSING_CAPABILITY: i32 = -32021;
 
-/// The result as JSON.
+/// Calls a tool, and returns its result as JSON.
 pub async fn run(service: &Service, params: CallToolRequestParams) -> anyhow::Result<String> {
     let result = match service.call_tool_once(params.clone()).await {
         Ok(CallToolResponse::Complete(result)) => result,
         Ok(CallToolResponse::Task(created)) => return await_task(service, &created.task).await,
-        // It asked for input, so the tool has not run. rmcp takes the call through its rounds from the start.
+        // The server asked for input, so the tool has not run. rmcp repeats the call and handles those requests.
         Ok(_) => service.call_tool(params).await?,
         Err(ServiceError::McpError(error)) if error.code.0 == MISSING_CAPABILITY => {
             match send_with_tasks(service, ClientRequest::CallToolRequest(CallToolRequest::new(params))).await? {

@@ -89,7 +89,7 @@ impl UsageFilter {
         passed
     }
 
-    /// What a stream that ended inside an event left behind.
+    /// The bytes still held when a stream ends inside an event.
     pub fn finish(self) -> Vec<u8> {
         self.held
     }

@@ -23,7 +23,8 @@ use super::sse::{self, Piece};
 use crate::domain::event::usage::Tokens;
 use crate::domain::id::{Fingerprint, Name, name};
 
-/// For counts that never came. Prose runs near four and code lower, so this errs low.
+/// Used to estimate token counts that never came. Prose has about four bytes in a token and code fewer, so the estimate
+/// errs low.
 const BYTES_PER_TOKEN: u64 = 5;
 
 /// Every format that the meter reads. A path belongs to the first one that bills it.
@@ -88,7 +89,7 @@ impl Billable {
 /// What a response has said so far.
 #[derive(Debug, Default)]
 pub struct Reading {
-    /// Of the response's id.
+    /// The fingerprint of the response's id.
     pub response: Option<Fingerprint>,
     pub model: Option<Name>,
     /// An error body that came inside a 200.
@@ -97,7 +98,7 @@ pub struct Reading {
     finished: bool,
     /// The client has seen the end, so no usage can be expected any more.
     closed: bool,
-    /// The provider runs it apart from this request, and it can be fetched any number of times.
+    /// A background response, which the provider runs apart from this request. It can be fetched any number of times.
     pub background: bool,
     tier: Option<Name>,
     usage: Value,
@@ -129,7 +130,7 @@ impl Reading {
 }
 
 enum Framing {
-    /// Told by the first byte, since gateways mislabel their streams.
+    /// No byte has come yet. The first byte decides, since gateways give streams the wrong content type.
     Unknown,
     Json,
     Events {

@@ -6,10 +6,10 @@ use crate::domain::id::{Name, name};
 
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct Asked {
-    /// Empty when unknown.
+    /// The model's name, or empty when it is unknown.
     pub model: Name,
     pub text_bytes: u64,
-    /// A Chat stream that will end without usage.
+    /// Whether the response will be a stream that ends without usage.
     pub omits_usage: bool,
 }
 
@@ -31,7 +31,7 @@ impl Asked {
     }
 }
 
-/// The API that a POST to this path bills by, whichever provider's address it has.
+/// The API that bills a POST to this path, at any provider's address.
 pub fn billed_api(path: &str) -> Option<&'static dyn Api> {
     APIS.iter().copied().find(|api| api.bills(path.trim_end_matches('/')))
 }

@@ -49,7 +49,7 @@ impl Api for Responses {
         Billable { long_cache_write, ..billable }
     }
 
-    /// New text comes only in deltas; the other events say it again.
+    /// New text comes only in deltas, and the other events repeat it.
     fn repeats_text(&self, event: &Value) -> bool {
         text(&event["type"]).is_some_and(|kind| kind.starts_with("response.") && !kind.ends_with(".delta"))
     }

@@ -112,7 +112,7 @@ impl Skimmer {
         }
     }
 
-    /// Returns how many bytes it took.
+    /// Reads on inside a string. Returns how many bytes it consumed.
     fn read_string(&mut self, bytes: &[u8]) -> usize {
         let length = match bytes[0] {
             _ if std::mem::take(&mut self.escaped) => 1,
