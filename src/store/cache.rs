@@ -3,18 +3,16 @@
 //! A fold is only ever made from the journal's bytes, never from a writer's memory, which may hold records that a full
 //! disk refused. It therefore holds no payloads either.
 
-use std::collections::BTreeSet;
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::{Path, PathBuf};
-use std::sync::{LazyLock, Mutex, PoisonError};
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::journal::{Fold, Journal};
-use super::{files, layout};
+use super::files;
 use crate::domain::id::Fingerprint;
 use crate::domain::state::session::Session;
 
@@ -35,6 +33,15 @@ static BUILD: LazyLock<Option<Fingerprint>> = LazyLock::new(|| {
     Some(Fingerprint::of(format!("{facts:?}")))
 });
 
+/// Which records go into a session. The quicker fold is listed first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::AsRefStr, strum::EnumString, strum::VariantArray)]
+#[strum(serialize_all = "lowercase")]
+pub enum Fold {
+    /// All but the traffic; see `outline.rs`.
+    Outline,
+    Whole,
+}
+
 /// The first line of a saved fold. The session follows it.
 #[derive(Serialize, Deserialize)]
 struct Header {
@@ -51,7 +58,7 @@ pub struct Cache {
 
 impl Cache {
     pub fn of(session_folder: &Path, fold: Fold) -> Option<Cache> {
-        let name = format!("{:016x}.{}", (*BUILD)?.0, fold.as_str());
+        let name = format!("{:016x}.{}", (*BUILD)?.0, fold.as_ref());
         Some(Cache { key: Fingerprint::of(&name), path: session_folder.join(FOLDER).join(name) })
     }
 
@@ -88,7 +95,7 @@ impl Cache {
     }
 
     /// Whether a new save is worth its cost. A fold grows with a session's model turns, so a large one waits longer.
-    fn is_due(&self, journal_bytes: u64) -> bool {
+    pub fn is_due(&self, journal_bytes: u64) -> bool {
         let size = self.path.metadata().map_or(0, |file| file.len());
         self.open().and_then(|(header, _)| journal_bytes.checked_sub(header.offset)).is_none_or(|grown| grown >= size)
     }
@@ -113,46 +120,10 @@ impl Cache {
     fn remove_other_builds(&self, folder: &Path) {
         for path in files::names(folder).unwrap_or_default().iter().map(|name| folder.join(name)) {
             let age = path.symlink_metadata().ok().and_then(|file| file.modified().ok()?.elapsed().ok());
-            let is_fold = Fold::ALL.iter().any(|fold| path.extension().is_some_and(|end| end == fold.as_str()));
+            let is_fold = path.extension().and_then(|end| end.to_str()?.parse::<Fold>().ok()).is_some();
             if is_fold && path.file_stem() != self.path.file_stem() && age > Some(OTHER_BUILDS_LIFE) {
                 _ = fs::remove_file(path);
             }
         }
     }
-}
-
-/// The folders of the sessions whose folds wait to be saved; `None` while no thread is saving.
-static QUEUE: Mutex<Option<BTreeSet<PathBuf>>> = Mutex::new(None);
-
-/// Brings a session's saved folds up to date on another thread, which shares no lock with a call.
-pub fn refresh_soon(session_folder: &Path) {
-    let lock = || QUEUE.lock().unwrap_or_else(PoisonError::into_inner);
-    let next = move || {
-        let mut queue = lock();
-        let folder = queue.as_mut()?.pop_first();
-        queue.take_if(|_| folder.is_none());
-        folder
-    };
-    let work = move || {
-        for folder in std::iter::from_fn(next) {
-            for fold in Fold::ALL {
-                _ = std::panic::catch_unwind(|| refresh(&folder, fold));
-            }
-        }
-    };
-    let mut queue = lock();
-    if queue.is_some() || std::thread::Builder::new().spawn(work).is_ok() {
-        queue.get_or_insert_default().insert(session_folder.to_owned());
-    }
-}
-
-fn refresh(session_folder: &Path, fold: Fold) -> io::Result<()> {
-    let file = File::open(session_folder.join(layout::JOURNAL))?;
-    let length = file.metadata()?.len();
-    if Cache::of(session_folder, fold).is_some_and(|cache| cache.is_due(length)) {
-        let (mut journal, mut session) = (Journal::cached(file, session_folder, fold), Session::default());
-        journal.catch_up(&mut session)?;
-        journal.save(&session)?;
-    }
-    Ok(())
 }

@@ -7,20 +7,26 @@ use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use serde::de::DeserializeOwned;
 use tempfile::NamedTempFile;
 
-use super::{content, pool, tenants};
+pub use super::listing::{finished_names, names, read_json};
+use super::{pool, retired};
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// Fails for a retired tenant's folder of content. Every file is made through this, so none can bring one back.
 pub fn create_dir(path: &Path) -> io::Result<()> {
     let create = || DirBuilder::new().recursive(true).mode(0o700).create(path);
-    match content::state_of(path) {
-        Some(state) => tenants::create_unless_retired(&state, path, create, || _ = std::fs::remove_dir_all(path)),
+    match state_above_content(path) {
+        Some(state) => retired::create_unless_retired(state, path, create, || _ = std::fs::remove_dir_all(path)),
         None => create(),
     }
+}
+
+/// The state directory, if `path` is a tenant's folder of content: `STATE/sessions/ID/content/TENANT`.
+fn state_above_content(path: &Path) -> Option<&Path> {
+    let content = path.parent().filter(|parent| parent.ends_with("content"))?;
+    content.ancestors().nth(2).filter(|sessions| sessions.ends_with("sessions"))?.parent()
 }
 
 /// Overwrites a line with spaces, which is safe while others append. The file must not be open for appending.
@@ -83,22 +89,4 @@ pub fn is_at(file: &File, path: &Path) -> bool {
 
 pub fn is_deleted(file: &File) -> bool {
     file.metadata().is_ok_and(|metadata| metadata.nlink() == 0)
-}
-
-/// The names in a folder; none when it is missing.
-pub fn names(folder: &Path) -> io::Result<Vec<String>> {
-    match folder.read_dir() {
-        Ok(entries) => Ok(entries.flatten().filter_map(|entry| entry.file_name().into_string().ok()).collect()),
-        Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(Vec::new()),
-        Err(error) => Err(io::Error::new(error.kind(), format!("cannot read {}: {error}", folder.display()))),
-    }
-}
-
-/// Without the files that are still being staged, whose names start with a dot.
-pub fn finished_names(folder: &Path) -> io::Result<Vec<String>> {
-    Ok(names(folder)?.into_iter().filter(|name| !name.starts_with('.')).collect())
-}
-
-pub fn read_json<T: DeserializeOwned>(path: &Path) -> io::Result<T> {
-    Ok(serde_json::from_slice(&std::fs::read(path)?)?)
 }

@@ -1,50 +1,25 @@
 //! One session's journal. It is never locked for writing and never synced: its order alone decides.
 
+use std::collections::BTreeSet;
 use std::fs::File;
 use std::io::{self, Seek};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::cache::{self, Cache, SAVE_EVERY_BYTES};
+use parking_lot::Mutex;
+use strum::VariantArray;
+
+pub use super::cache::Fold;
+use super::cache::{Cache, SAVE_EVERY_BYTES};
 use super::lines::{self, Cursor};
 use super::outline;
-use crate::domain::event::{Event, FORMAT_VERSION, Record};
+pub use super::records::read;
+use crate::domain::event::Record;
 use crate::domain::state::session::Session;
-use crate::domain::time::Time;
 use crate::domain::verdict::Verdict;
+use crate::log::OrLog;
 
-pub(super) const MAX_RECORD_BYTES: usize = 1 << 20;
-
-/// Visits the records from the cursor to `end`. A line that cannot be read becomes a gap of one.
-pub fn read(file: &File, cursor: &mut Cursor, end: u64, mut visit: impl FnMut(&Record)) -> io::Result<()> {
-    cursor.read(file, end, MAX_RECORD_BYTES, |line| {
-        visit(&parse(line).unwrap_or(Record::new(Time::default(), Event::Gap(1))));
-    })
-}
-
-pub(super) fn parse(line: Option<&[u8]>) -> Option<Record> {
-    serde_json::from_slice::<Record>(line?).ok().filter(|record| record.version <= FORMAT_VERSION)
-}
-
-/// Which records go into a session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fold {
-    /// All but the traffic; see [`outline`].
-    Outline,
-    Whole,
-}
-
-impl Fold {
-    /// The quicker first.
-    pub const ALL: [Fold; 2] = [Fold::Outline, Fold::Whole];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Fold::Outline => "outline",
-            Fold::Whole => "whole",
-        }
-    }
-}
+pub const JOURNAL: &str = "journal.jsonl";
 
 /// How far a journal has been folded, and how. It stays valid while the file is closed.
 #[derive(Clone)]
@@ -97,7 +72,7 @@ impl Journal {
         let end = (&*self.file).stream_position()?;
         // However many writers there are, exactly one record crosses each multiple.
         if (end - length) / SAVE_EVERY_BYTES != end / SAVE_EVERY_BYTES {
-            cache::refresh_soon(&self.place.folder);
+            refresh_soon(&self.place.folder);
         }
         // Our leading newline also ends a torn record before ours.
         let ours = end - length + 1;
@@ -135,4 +110,39 @@ impl Journal {
             Fold::Whole => read(&self.file, &mut self.place.cursor, end, |record| _ = session.apply(record)),
         }
     }
+}
+
+/// The folders of the sessions whose folds wait to be saved; `None` while no thread is saving.
+static QUEUE: Mutex<Option<BTreeSet<PathBuf>>> = Mutex::new(None);
+
+/// Brings a session's saved folds up to date on another thread, which shares no lock with a call.
+pub fn refresh_soon(session_folder: &Path) {
+    let next = move || {
+        let mut queue = QUEUE.lock();
+        let folder = queue.as_mut()?.pop_first();
+        queue.take_if(|_| folder.is_none());
+        folder
+    };
+    let work = move || {
+        for folder in std::iter::from_fn(next) {
+            for fold in Fold::VARIANTS {
+                _ = std::panic::catch_unwind(|| refresh(&folder, *fold).or_log("save a fold"));
+            }
+        }
+    };
+    let mut queue = QUEUE.lock();
+    if queue.is_some() || std::thread::Builder::new().spawn(work).is_ok() {
+        queue.get_or_insert_default().insert(session_folder.to_owned());
+    }
+}
+
+fn refresh(session_folder: &Path, fold: Fold) -> io::Result<()> {
+    let file = File::open(session_folder.join(JOURNAL))?;
+    let length = file.metadata()?.len();
+    if Cache::of(session_folder, fold).is_some_and(|cache| cache.is_due(length)) {
+        let (mut journal, mut session) = (Journal::cached(file, session_folder, fold), Session::default());
+        journal.catch_up(&mut session)?;
+        journal.save(&session)?;
+    }
+    Ok(())
 }

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io;
 use std::path::{Path, PathBuf};
 
-use super::journal::{Fold, Journal};
+use super::journal::{Fold, JOURNAL, Journal};
 use super::{clock, files, is_live, lines};
 use crate::config::ConfigError;
 use crate::domain::event::{Event, Opening, Record};
@@ -13,11 +13,16 @@ use crate::domain::state::session::Session;
 use crate::domain::text::nearest;
 use crate::process::{self, Process};
 
-pub const JOURNAL: &str = "journal.jsonl";
 pub const SUPERVISOR_MARK: &str = "supervised";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StateDir(PathBuf);
+
+impl AsRef<Path> for StateDir {
+    fn as_ref(&self) -> &Path {
+        &self.0
+    }
+}
 
 impl StateDir {
     pub fn new(path: PathBuf) -> StateDir {

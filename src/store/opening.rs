@@ -3,8 +3,8 @@
 use std::fs;
 use std::io;
 
-use super::journal::{Fold, Journal};
-use super::{Context, SessionDir, cache, clock, files, incidents, is_live, liveness};
+use super::journal::{self, Fold, Journal};
+use super::{Context, SessionDir, clock, files, incidents, is_live, liveness};
 use crate::domain::event::{Event, Identity, Record};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::state::session::Session;
@@ -93,7 +93,7 @@ pub fn open(
         dir.mark_live()?;
         journal.file.unlock()?;
         if journal.is_far_past_cache() {
-            cache::refresh_soon(&dir.path());
+            journal::refresh_soon(&dir.path());
         }
         return Ok((journal, session));
     }

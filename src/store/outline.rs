@@ -6,15 +6,15 @@
 use std::fs::File;
 use std::io;
 
-use super::journal;
 use super::lines::Cursor;
+use super::records;
 use crate::domain::event::{Event, Role};
 use crate::domain::state::session::Session;
 
 /// Applies the records from the cursor to `end`, other than traffic.
 pub fn fold(file: &File, cursor: &mut Cursor, end: u64, session: &mut Session) -> io::Result<()> {
     let mut last_call = Vec::new();
-    cursor.read(file, end, journal::MAX_RECORD_BYTES, |line| match line.and_then(event_name).zip(line) {
+    cursor.read(file, end, records::MAX_RECORD_BYTES, |line| match line.and_then(event_name).zip(line) {
         Some((b"call", line)) => line.clone_into(&mut last_call),
         // Parsing these would take nearly all of the time.
         Some((b"reply" | b"turn" | b"observed" | b"note" | b"checkpoint" | b"model_error" | b"waiting", _)) => {}
@@ -26,7 +26,7 @@ pub fn fold(file: &File, cursor: &mut Cursor, end: u64, session: &mut Session) -
 }
 
 fn apply(line: Option<&[u8]>, session: &mut Session) {
-    let Some(record) = journal::parse(line) else { return };
+    let Some(record) = records::parse(line) else { return };
     match &record.event {
         Event::Call(call) if call.role != Role::Routine => session.active_at = record.at,
         Event::Call(_) | Event::Waiting(_) | Event::Reply(_) | Event::Observed(_) | Event::Note(_) => {}

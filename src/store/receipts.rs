@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use serde::Serialize;
 
-use super::content::folder_name;
+use super::tenant_name::folder_name;
 use super::{StateDir, files};
 use crate::config::ConfigPath;
 use crate::domain::id::{MachineId, Name, TenantId};

@@ -5,17 +5,16 @@ mod writer;
 
 use std::borrow::Cow;
 use std::collections::HashMap;
-use std::fmt::Write;
 use std::fs::File;
 use std::io;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use percent_encoding::percent_decode_str;
 use serde::{Deserialize, Serialize};
 
 pub use self::writer::Writer;
 use super::lines::Cursor;
-use super::{SessionDir, StateDir, files};
+use super::tenant_name::{folder_name, tenant_of_folder};
+use super::{SessionDir, files};
 use crate::domain::event::detection::{Detection, Stage};
 use crate::domain::id::{EntryId, Fingerprint, TenantId};
 use crate::domain::text::{prefix, printable};
@@ -29,13 +28,6 @@ pub(super) const MAX_LINE_BYTES: usize = 16 * excerpt::MAX_BYTES;
 /// The folder of one tenant's content in one session.
 pub fn folder(dir: &SessionDir, tenant: Option<&TenantId>) -> PathBuf {
     dir.content().join(tenant.map_or("no-tenant".to_owned(), folder_name))
-}
-
-/// The state directory above `path`, if that is a folder of content.
-pub(super) fn state_of(path: &Path) -> Option<StateDir> {
-    let content = path.parent().filter(|parent| parent.ends_with("content"))?;
-    let state = StateDir::new(content.ancestors().nth(3)?.to_owned());
-    content.starts_with(state.sessions()).then_some(state)
 }
 
 pub fn folders(dir: &SessionDir) -> Vec<PathBuf> {
@@ -52,10 +44,6 @@ pub fn tenants(dir: &SessionDir) -> impl Iterator<Item = TenantId> + use<> {
     files::names(&dir.content()).unwrap_or_default().into_iter().filter_map(|name| tenant_of_folder(&name))
 }
 
-pub(super) fn tenant_of_folder(name: &str) -> Option<TenantId> {
-    percent_decode_str(name.strip_prefix("tenant-")?).decode_utf8().ok()?.parse().ok()
-}
-
 /// Keeps a replaced block whole. It is named by its content, so a tool that repeats itself costs one file.
 pub fn save_original(
     dir: &SessionDir,
@@ -66,18 +54,6 @@ pub fn save_original(
     let name = format!("original-{:016x}.{extension}", Fingerprint::of(bytes).0);
     let path = std::path::absolute(folder(dir, tenant).join(name))?;
     files::create_once(&path, bytes).map(|_| path)
-}
-
-/// Capitals are escaped too, so that two tenants never share a folder where file names ignore case.
-pub(super) fn folder_name(tenant: &TenantId) -> String {
-    let mut name = "tenant-".to_owned();
-    for byte in tenant.as_str().bytes() {
-        match byte {
-            b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'.' => name.push(char::from(byte)),
-            _ => _ = write!(name, "%{byte:02x}"),
-        }
-    }
-    if name.len() > 255 { format!("hashed-{:016x}", Fingerprint::of(name).0) } else { name }
 }
 
 #[derive(Serialize, Deserialize)]

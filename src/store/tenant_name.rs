@@ -1,0 +1,23 @@
+//! The name of a tenant's file or folder.
+
+use std::fmt::Write;
+
+use percent_encoding::percent_decode_str;
+
+use crate::domain::id::{Fingerprint, TenantId};
+
+/// Capitals are escaped too, so that two tenants never share a folder where file names ignore case.
+pub(super) fn folder_name(tenant: &TenantId) -> String {
+    let mut name = "tenant-".to_owned();
+    for byte in tenant.as_str().bytes() {
+        match byte {
+            b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'.' => name.push(char::from(byte)),
+            _ => _ = write!(name, "%{byte:02x}"),
+        }
+    }
+    if name.len() > 255 { format!("hashed-{:016x}", Fingerprint::of(name).0) } else { name }
+}
+
+pub(super) fn tenant_of_folder(name: &str) -> Option<TenantId> {
+    percent_decode_str(name.strip_prefix("tenant-")?).decode_utf8().ok()?.parse().ok()
+}
