@@ -32,7 +32,7 @@ impl DetailCache {
         };
         last.filter(is_current).or_else(|| {
             let mut trend = Trend::default();
-            let session = sessions.replay(id, &mut |session, record| trend.note(record.at, session)).ok()??;
+            let session = sessions.replay(id, &mut |step| trend.note(step.record.at, step.session)).ok()??;
             let processes = if summary.is_live { processes(&session) } else { Vec::new() };
             let detail = Arc::new(SessionDetail { session: id.clone(), trend: Arc::new(trend), processes });
             Some(DetailCache {

@@ -158,7 +158,7 @@ impl Feed {
         for folder in [state.path().to_owned(), state.live(), state.sessions()] {
             self.watcher.watch(folder, RecursiveMode::NonRecursive);
         }
-        for folder in self.incidents.folders.iter().cloned().chain(self.sessions.transcripts.history.folders()) {
+        for folder in self.incidents.folders.iter().cloned().chain(self.sessions.transcripts.index.folders()) {
             self.watcher.watch(folder, RecursiveMode::Recursive);
         }
     }
@@ -194,7 +194,7 @@ impl Feed {
         if changes.paths.contains(&self.context.state.audit_log()) {
             self.read_actions();
         }
-        changes.paths.iter().for_each(|path| self.sessions.transcripts.history.notice(path));
+        changes.paths.iter().for_each(|path| self.sessions.transcripts.index.notice(path));
         let is_incident = |path: &Path| self.incidents.folders.iter().any(|folder| path.starts_with(folder));
         if changes.is_incomplete {
             self.incidents.refresh();

@@ -1,14 +1,15 @@
-//! Snapshots of this machine, for the console and the reading commands.
+//! What has happened on this machine. `reader` merges a session's journal with its transcripts, and every view of a
+//! session is made from that.
 
 mod audited_actions;
 pub mod detail;
 mod entries;
 pub mod evidence;
 pub mod follow;
-mod followed;
 pub mod incidents;
 mod live;
 pub mod radius;
+mod reader;
 pub mod report;
 pub mod reviews;
 pub mod selection;

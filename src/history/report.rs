@@ -1,6 +1,6 @@
 //! Cost, calls and errors of all sessions, summed by day, tenant, model, server and tool.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
@@ -8,11 +8,11 @@ use chrono::{Local, NaiveDate};
 
 use serde::{Deserialize, Serialize};
 
+use super::reader::Step;
 use super::sessions::Sessions;
 use crate::domain::event::usage::{Pricing, Source, Tokens};
-use crate::domain::event::{Call, Event, Outcome, Record, Role};
-use crate::domain::id::{EntryId, Name, SessionId, TenantId};
-use crate::domain::state::session::Session;
+use crate::domain::event::{Call, Event, Outcome, Role};
+use crate::domain::id::{Name, SessionId, TenantId};
 use crate::domain::time::Time;
 use crate::domain::view::cost::Cost;
 use crate::store::{Context, retention};
@@ -118,7 +118,7 @@ impl Report {
 
     fn add_session(&mut self, sessions: &Sessions, id: &SessionId) -> io::Result<()> {
         let mut tally = Tally::default();
-        let Some(session) = sessions.replay(id, &mut |session, record| tally.see(session, record))? else {
+        let Some(session) = sessions.replay(id, &mut |step| tally.see(step))? else {
             return Ok(());
         };
         let (turns, tenant) = (session.spend.turns(), &session.opening.tenant);
@@ -157,43 +157,37 @@ impl Report {
 #[derive(Default)]
 struct Tally {
     counted: Vec<(Time, Key, Figures)>,
-    unanswered: HashMap<EntryId, Key>,
     /// A transcript's errors name no model, so they go to the one that answered last.
     model: Option<Name>,
 }
 
 impl Tally {
-    fn see(&mut self, session: &Session, Record { at, event, .. }: &Record) {
-        let of_call = |call: &Call| Key {
+    fn see(&mut self, step: &Step<'_>) {
+        let (session, at) = (step.session, step.record.at);
+        let (one_call, one_error) =
+            (Figures { calls: 1, ..Figures::default() }, Figures { errors: 1, ..Figures::default() });
+        let key_of = |call: &Call| Key {
             tenant: call.tenant.clone(),
             tool: Some((call.server.clone(), call.name.clone())),
             ..Key::default()
         };
-        let has_failed =
-            |outcome| matches!(outcome, Outcome::Error(_)) || outcome == Outcome::Lost && session.killed.is_none();
-        let (key, is_call, is_error) = match event {
-            Event::Call(call) if !matches!(call.role, Role::Routine | Role::FromServer) => {
-                self.unanswered.insert(call.id, of_call(call));
-                (of_call(call), call.role == Role::Tool, false)
-            }
-            Event::Reply(reply) if session.tasks.contains_key(&reply.id) => return,
-            Event::Reply(reply) | Event::TaskEnded(reply) => {
-                let Some(key) = self.unanswered.remove(&reply.id) else { return };
-                (key, false, has_failed(reply.outcome))
-            }
-            Event::Observed(observed) => (of_call(&observed.0), true, has_failed(observed.1.outcome)),
+        if let Some(call) = step.started().filter(|call| call.role == Role::Tool) {
+            self.counted.push((at, key_of(call), one_call));
+        }
+        if let Some((call, reply)) = step.finished
+            && !matches!(call.role, Role::Routine | Role::FromServer)
+            && (matches!(reply.outcome, Outcome::Error(_))
+                || reply.outcome == Outcome::Lost && session.killed.is_none())
+        {
+            self.counted.push((at, key_of(call), one_error));
+        }
+        match &step.record.event {
             Event::ModelError(error) if !session.sources.is_echo(error) => {
-                (Key { model: named(&error.model).or_else(|| self.model.clone()), ..Key::default() }, false, true)
+                let model = named(&error.model).or_else(|| self.model.clone());
+                self.counted.push((at, Key { model, ..Key::default() }, one_error));
             }
-            Event::Turn(turn) => return self.model = named(&turn.model),
-            _ => return,
-        };
-        if is_call || is_error {
-            self.counted.push((
-                *at,
-                key,
-                Figures { calls: is_call.into(), errors: is_error.into(), ..Figures::default() },
-            ));
+            Event::Turn(turn) => self.model = named(&turn.model),
+            _ => {}
         }
     }
 }

@@ -6,7 +6,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::followed::{Followed, Visitor};
+use super::reader::{History, Visitor};
 use super::selection::is_listed;
 use super::tail::Untapped;
 use super::transcripts::{OPEN, Span, Transcripts};
@@ -28,7 +28,7 @@ pub struct Sessions {
     pub state: StateDir,
     pub transcripts: Transcripts,
     /// Those whose figures can still change.
-    followed: BTreeMap<SessionId, Followed>,
+    followed: BTreeMap<SessionId, History>,
     summaries: BTreeMap<SessionId, Arc<Summary>>,
     /// Past journals that are yet to be read; `None` before they are listed.
     backlog: Option<Vec<SessionId>>,
@@ -77,7 +77,7 @@ impl Sessions {
 
     pub fn find_live(&mut self, now: Time) {
         for id in self.listed("live", self.state.maybe_live_ids()) {
-            if !self.followed.get(&id).is_some_and(Followed::has_journal) {
+            if !self.followed.get(&id).is_some_and(History::has_journal) {
                 self.refresh(&id, now);
             }
         }
@@ -106,7 +106,7 @@ impl Sessions {
             return false;
         }
         self.list_transcripts(now);
-        let conversations = self.transcripts.history.conversations.iter();
+        let conversations = self.transcripts.index.conversations.iter();
         let mut stale: Vec<_> = conversations
             .filter(|(_, found)| found.is_stale)
             .map(|(id, found)| (Reverse(found.modified), id.clone()))
@@ -125,7 +125,7 @@ impl Sessions {
     /// Reads the conversations that may be live, the `latest` few of the others, and the one `named`.
     pub fn read_recent(&mut self, latest: usize, named: Option<&SessionId>, now: Time) {
         self.list_transcripts(now);
-        let history = &self.transcripts.history;
+        let history = &self.transcripts.index;
         let mut all: Vec<_> = history.conversations.iter().collect();
         all.sort_by_key(|(_, found)| Reverse(found.modified));
         let chosen = all.into_iter().enumerate().filter(|(rank, (id, found))| {
@@ -133,9 +133,9 @@ impl Sessions {
             found.is_stale && (*rank < latest || named == Some(id) || is_followed || now.since(found.modified) < RECENT)
         });
         let wanted: BTreeSet<SessionId> = chosen.map(|(_, (id, _))| id.clone()).collect();
-        let changed = self.transcripts.history.read(&wanted);
+        let changed = self.transcripts.index.read(&wanted);
         // Only a journal that was written after a row can have a claim on it.
-        let first = changed.iter().flat_map(|id| self.transcripts.history.records(id)).map(|record| record.at).min();
+        let first = changed.iter().flat_map(|id| self.transcripts.index.records(id)).map(|record| record.at).min();
         for id in first.map(|_| self.listed("sessions", self.state.session_ids())).unwrap_or_default() {
             let written = || self.state.session(&id).journal().metadata().and_then(|journal| journal.modified());
             if !self.summaries.contains_key(&id) && written().ok().map(|at| clock::time_of(at) + RECENT) >= first {
@@ -147,17 +147,17 @@ impl Sessions {
 
     fn list_transcripts(&mut self, now: Time) {
         if !std::mem::replace(&mut self.has_listed_transcripts, true) {
-            self.transcripts.history.list();
+            self.transcripts.index.list();
             self.find_running(now);
         }
     }
 
     fn find_running(&mut self, now: Time) {
-        self.transcripts.history.find_running().iter().for_each(|id| self.recount(id, now));
+        self.transcripts.index.find_running().iter().for_each(|id| self.recount(id, now));
     }
 
     fn read_conversations(&mut self, wanted: &BTreeSet<SessionId>, now: Time) {
-        self.transcripts.history.read(wanted).iter().for_each(|id| self.recount(id, now));
+        self.transcripts.index.read(wanted).iter().for_each(|id| self.recount(id, now));
     }
 
     /// Updates every session that has a share in the conversation.
@@ -190,7 +190,7 @@ impl Sessions {
     fn update(&mut self, id: &SessionId, has_other_rows: bool, now: Time) {
         let dir = self.state.session(id);
         let mut followed = self.followed.remove(id).unwrap_or_default();
-        let Followed { inode, cursor, is_live: was_live, .. } = followed;
+        let History { inode, cursor, is_live: was_live, .. } = followed;
         let was_settled = followed.is_settled(followed.checked_at);
         self.problems.remove(id.as_str());
         let mut disputed = Vec::new();
@@ -225,10 +225,10 @@ impl Sessions {
     fn is_live(&self, id: &SessionId, is_attended: bool, untapped: Option<&Span>, now: Time) -> bool {
         let is_recent = untapped.is_some_and(|span| now.since(*span.end()) < RECENT);
         let is_taken = || self.transcripts.claims_on(id).any(|(_, span)| *span.end() == OPEN);
-        is_attended || (is_recent || self.transcripts.history.running.contains_key(id)) && !is_taken()
+        is_attended || (is_recent || self.transcripts.index.running.contains_key(id)) && !is_taken()
     }
 
-    fn summarize(&mut self, id: &SessionId, followed: &mut Followed, now: Time) -> io::Result<()> {
+    fn summarize(&mut self, id: &SessionId, followed: &mut History, now: Time) -> io::Result<()> {
         let Some((session, untapped)) = followed.compose(&self.state.session(id), &self.transcripts, None)? else {
             self.set(id, None);
             return Ok(());
@@ -304,21 +304,21 @@ impl Sessions {
 
     /// Everything that could not be read.
     pub fn all_problems(&self) -> impl Iterator<Item = &String> {
-        self.problems.values().chain(self.transcripts.history.problems())
+        self.problems.values().chain(self.transcripts.index.problems())
     }
 
     /// Folds a session again, and shows each of its records to the visitor.
     pub fn replay(&self, id: &SessionId, visit: Visitor<'_>) -> io::Result<Option<Session>> {
-        let (dir, mut followed) = (self.state.session(id), Followed::default());
+        let (dir, mut followed) = (self.state.session(id), History::default());
         followed.read(&dir)?;
         Ok(followed.compose(&dir, &self.transcripts, Some(visit))?.map(|(session, _)| session.into_owned()))
     }
 
     /// The part of a session's traffic that only its transcript has.
     pub fn untapped(&self, id: &SessionId) -> Option<Untapped> {
-        let history = &self.transcripts.history;
+        let history = &self.transcripts.index;
         let link = history.conversations.get(id)?.link().clone();
-        let mut past = Followed::default();
+        let mut past = History::default();
         let followed = self.followed.get(id).or_else(|| past.read(&self.state.session(id)).ok().map(|()| &past))?;
         let covered = self.transcripts.claims_on(id).map(|(_, span)| span.clone()).chain([Time(0)..=followed.end()]);
         (followed.end() != OPEN).then(|| Untapped { link, covered: covered.collect(), pricer: history.pricer.clone() })

@@ -21,7 +21,7 @@ pub type Span = RangeInclusive<Time>;
 pub const OPEN: Time = Time(i64::MAX);
 
 pub struct Transcripts {
-    pub history: TranscriptIndex,
+    pub index: TranscriptIndex,
     policy: Policy,
     /// For each conversation, the other sessions that link it.
     claims: BTreeMap<SessionId, BTreeMap<SessionId, Span>>,
@@ -32,7 +32,7 @@ pub struct Transcripts {
 impl Transcripts {
     pub fn new(config: &Config) -> Transcripts {
         Transcripts {
-            history: TranscriptIndex::new(&config.prices),
+            index: TranscriptIndex::new(&config.prices),
             policy: host::observed_policy(config),
             claims: BTreeMap::new(),
             linked: BTreeMap::new(),
@@ -72,7 +72,7 @@ impl Transcripts {
     fn rows<'a>(&'a self, id: &'a SessionId, links: &'a [Link]) -> impl Iterator<Item = (&'a Record, bool)> {
         let conversations: BTreeSet<&SessionId> = links.iter().map(|link| &link.conversation).chain([id]).collect();
         conversations.into_iter().flat_map(move |conversation| {
-            self.history.records(conversation).map(move |record| (record, self.owner(conversation, record.at) == id))
+            self.index.records(conversation).map(move |record| (record, self.owner(conversation, record.at) == id))
         })
     }
 
@@ -90,7 +90,7 @@ impl Transcripts {
     }
 
     pub fn empty_session(&self, id: &SessionId) -> Option<Session> {
-        self.history.empty_session(id, &self.policy)
+        self.index.empty_session(id, &self.policy)
     }
 
     pub fn has_rows_for(&self, id: &SessionId, links: &[Link]) -> bool {

@@ -1,4 +1,4 @@
-//! One session's journal, if it has one, and the session that it makes together with the transcripts.
+//! The one reader of a session's history: its journal, if it has one, merged with its rows of the transcripts.
 
 use std::borrow::Cow;
 use std::fs::File;
@@ -7,7 +7,7 @@ use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
 use super::transcripts::{OPEN, Span, Transcripts};
-use crate::domain::event::Record;
+use crate::domain::event::{Call, Event, Record, Reply};
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::domain::state::spend::BURN_WINDOW;
@@ -18,30 +18,52 @@ use crate::store::journal::{self, Fold, Journal};
 use crate::store::lines::Cursor;
 use crate::store::{self, SessionDir};
 
-/// Sees each record that counted, with the session as it was just after.
-pub type Visitor<'a> = &'a mut dyn FnMut(&Session, &Record);
+/// One record of a session's history.
+pub struct Step<'a> {
+    pub record: &'a Record,
+    pub verdict: Verdict,
+    /// The session just after the record.
+    pub session: &'a Session,
+    /// The call that the record finishes, with its result. For a task that is the task's final result.
+    pub finished: Option<(&'a Call, &'a Reply)>,
+}
 
+impl<'a> Step<'a> {
+    /// The call that the record lets through to its server.
+    pub fn started(&self) -> Option<&'a Call> {
+        match &self.record.event {
+            _ if self.verdict != Verdict::Accepted => None,
+            Event::Call(call) => Some(call),
+            Event::Observed(observed) => Some(&observed.0),
+            _ => None,
+        }
+    }
+}
+
+pub type Visitor<'a> = &'a mut dyn FnMut(&Step<'_>);
+
+/// Follows a journal as it grows, starting from its saved fold.
 #[derive(Default)]
-pub struct Followed {
-    /// As the journal alone has it.
+pub struct History {
+    /// The fold of the journal alone.
     pub session: Session,
     pub cursor: Cursor,
     pub inode: u64,
-    /// Some process of the journal runs.
+    /// Whether a process that the journal names still runs.
     pub is_attended: bool,
-    /// The time of the transcript's rows that came after the journal's end.
+    /// The time span of the transcript rows that came after the journal's end.
     pub untapped: Option<Span>,
     pub is_live: bool,
     pub checked_at: Time,
 }
 
-impl Followed {
+impl History {
     /// A missing journal reads as an empty one.
     pub fn read(&mut self, dir: &SessionDir) -> io::Result<()> {
         let file = match File::open(dir.journal()) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
                 if self.inode != 0 {
-                    *self = Followed::default();
+                    *self = History::default();
                 }
                 return Ok(());
             }
@@ -50,7 +72,7 @@ impl Followed {
         let metadata = file.metadata()?;
         // A new run has taken over the id.
         if metadata.ino() != self.inode || metadata.len() < self.cursor.offset {
-            *self = Followed { inode: metadata.ino(), ..Followed::default() };
+            *self = History { inode: metadata.ino(), ..History::default() };
         }
         let mut journal = Journal::cached(file, &dir.path(), Fold::Whole);
         journal.place.cursor = self.cursor;
@@ -88,7 +110,8 @@ impl Followed {
         !self.is_settled(now) && (!spend.turns().is_empty() || errors.total > 0 || !links.is_empty())
     }
 
-    /// The journal's session with its share of the transcripts, and the new value for `untapped`.
+    /// The session with its rows of the transcripts, and the new value for `untapped`. A visitor sees every record,
+    /// so with one the saved fold is not used.
     pub fn compose(
         &self,
         dir: &SessionDir,
@@ -98,17 +121,19 @@ impl Followed {
         let (id, links): (&SessionId, _) = (&dir.id, &self.session.links);
         let foreign = transcripts.foreign_entries(id, links);
         let must_refold = visitor.is_some() || !foreign.is_empty();
-        let mut visit =
-            |session: &Session, record: &Record| visitor.iter_mut().for_each(|visit| visit(session, record));
+        let mut visit = |step: &Step<'_>| {
+            if let Some(visit) = &mut visitor {
+                visit(step);
+            }
+        };
         let mut session = if !self.has_journal() {
             let Some(session) = transcripts.empty_session(id) else { return Ok(None) };
             session
         } else if must_refold {
             let mut session = Session::default();
             journal::read(&File::open(dir.journal())?, &mut Cursor::default(), self.cursor.offset, |record| {
-                let is_foreign = host::entry_of(&record.event).is_some_and(|entry| foreign.contains(&entry));
-                if !is_foreign && session.apply(record) == Verdict::Accepted {
-                    visit(&session, record);
+                if !host::entry_of(&record.event).is_some_and(|entry| foreign.contains(&entry)) {
+                    apply(&mut session, record, &mut visit);
                 }
             })?;
             session
@@ -117,7 +142,28 @@ impl Followed {
         } else {
             return Ok(Some((Cow::Borrowed(&self.session), None)));
         };
-        let untapped = transcripts.extend(id, &mut session, self.end(), visit);
+        let untapped = transcripts.extend(id, &mut session, self.end(), |session, record| {
+            visit(&Step { record, verdict: Verdict::Accepted, session, finished: observed_call(record) });
+        });
         Ok(Some((Cow::Owned(session), untapped)))
     }
+}
+
+/// Applies a journal's record and visits it. A reply is paired with the call that the fold has open for it.
+fn apply(session: &mut Session, record: &Record, visit: &mut impl FnMut(&Step<'_>)) {
+    let open = match &record.event {
+        Event::Reply(reply) => session.pending.get(&reply.id).map(|open| (open.call.clone(), reply)),
+        Event::TaskEnded(reply) => session.tasks.get(&reply.id).map(|open| (open.call.clone(), reply)),
+        _ => None,
+    };
+    let verdict = session.apply(record);
+    if verdict != Verdict::TooLate {
+        let finished = open.as_ref().map(|(call, reply)| (call, *reply)).or_else(|| observed_call(record));
+        visit(&Step { record, verdict, session, finished });
+    }
+}
+
+/// A transcript reports a call and its reply in one record.
+fn observed_call(record: &Record) -> Option<(&Call, &Reply)> {
+    if let Event::Observed(observed) = &record.event { Some((&observed.0, &observed.1)) } else { None }
 }
