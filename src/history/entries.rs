@@ -7,7 +7,9 @@ use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 
-use super::tail::{Tail, Untapped};
+use super::sessions::Sessions;
+use super::share::Share;
+use super::tail::{RowFilter, Tail};
 use crate::domain::event::{Event, Outcome, Record, Reply};
 use crate::domain::id::EntryId;
 use crate::domain::view::traffic::{Entry, Item, Side, Traffic};
@@ -26,12 +28,19 @@ type Late = HashMap<EntryId, Option<Reply>>;
 #[derive(Default)]
 struct Pairing {
     window: Traffic,
+    filter: RowFilter,
     late: Late,
     cursor: Cursor,
     read_to: u64,
 }
 
 impl Pairing {
+    fn new(share: Option<&Share>) -> Pairing {
+        let mut pairing = Pairing::default();
+        pairing.filter.foreign.extend(share.iter().flat_map(|share| &share.foreign));
+        pairing
+    }
+
     /// The next entry to leave the window; `None` once the journal has been read to `end`.
     fn next(&mut self, journal: &File, end: u64) -> io::Result<Option<Entry>> {
         while self.window.entries.len() <= WINDOW {
@@ -40,7 +49,7 @@ impl Pairing {
             }
             self.read_to = end.min(self.read_to + READ_BYTES);
             journal::read(journal, &mut self.cursor, self.read_to, |record| {
-                if !settle_late(&mut self.late, record) {
+                if self.filter.admits(record) && !settle_late(&mut self.late, record) {
                     self.window.apply(record);
                 }
             })?;
@@ -68,29 +77,29 @@ fn settle_late(late: &mut Late, record: &Record) -> bool {
 
 /// Yields the entries that a [`Tail`] of the whole session would hold.
 pub struct Entries {
-    /// With its length at the start. It is dropped once it has been read.
+    /// The journal and its length when it was opened. It is dropped once it has been read.
     journal: Option<(File, u64)>,
     pairing: Pairing,
     late: Late,
     excerpts: ExcerptIndex,
-    /// Holds the journal's last entries and the transcript's, in the end.
+    /// Added after the journal has been read.
+    share: Option<Share>,
+    /// Once the journal has been read, holds its last entries and those of the transcripts.
     tail: Tail,
 }
 
 impl Entries {
-    pub fn open(dir: SessionDir, untapped: Option<Untapped>) -> anyhow::Result<Entries> {
-        let (mut first, mut journal) = (Pairing::default(), None);
+    pub fn open(dir: SessionDir, sessions: &Sessions) -> anyhow::Result<Entries> {
+        let share = sessions.share(&dir.id)?;
+        let (mut first, mut journal) = (Pairing::new(share.as_ref()), None);
         if dir.exists() {
             let file = File::open(dir.journal())?;
             let end = file.metadata()?.len();
             while first.next(&file, end)?.is_some() {}
             journal = Some((file, end));
         }
-        let (excerpts, mut tail) = (ExcerptIndex::of(&dir)?, Tail::open(dir, untapped, u64::MAX)?);
-        if journal.is_none() {
-            tail.read_transcript();
-        }
-        Ok(Entries { journal, pairing: Pairing::default(), late: first.late, excerpts, tail })
+        let (excerpts, tail) = (ExcerptIndex::of(&dir)?, Tail::open(dir, sessions, u64::MAX)?);
+        Ok(Entries { journal, pairing: Pairing::new(share.as_ref()), late: first.late, excerpts, share, tail })
     }
 
     fn read_next(&mut self) -> anyhow::Result<Option<Entry>> {
@@ -100,7 +109,10 @@ impl Entries {
             }
             self.journal = None;
             self.tail.traffic = std::mem::take(&mut self.pairing.window);
-            self.tail.read_transcript();
+            self.tail.filter = std::mem::take(&mut self.pairing.filter);
+        }
+        if let Some(share) = self.share.take() {
+            self.tail.add_rows(&share);
         }
         self.tail.traffic.entries.pop_front().map(|entry| self.completed(entry)).transpose()
     }

@@ -43,13 +43,9 @@ pub fn of(
     let now = clock::now();
     let mut all = Sessions::open(context.state.clone(), &context.config, now);
     all.read_recent(0, Some(id), now);
-    let untapped = all.untapped(id);
-    let dir = if untapped.is_some() { context.state.session(id) } else { context.state.existing(id)? };
-    all.refresh(id, now);
+    let dir = all.existing(id)?;
     let session = Summary::clone(all.get(id).with_context(|| format!("session {id} has nothing to export"))?);
-
-    drop(all);
-    let traffic = Entries::open(dir, untapped)?.map(|entry| entry.map(without_foreign_reply));
+    let traffic = Entries::open(dir, &all)?.map(|entry| entry.map(without_foreign_reply));
     let is_its = |incident: &&Incident| incident.ours && incident.session.as_deref() == Some(id.as_str());
     let incidents = Incidents::open(context).all.iter().filter(is_its).cloned().collect();
     let (mut audit, _) = audit::read(&context.state)?;

@@ -12,6 +12,7 @@ use crate::domain::id::{SessionId, TenantId};
 use crate::domain::view::filter::Filter;
 use crate::domain::view::summary::Coverage;
 use crate::domain::view::traffic::Entry;
+use crate::log::OrLog;
 use crate::store::{self, StateDir, clock};
 
 const POLL: Duration = Duration::from_millis(100);
@@ -39,13 +40,10 @@ impl Follower {
 
     /// Returns whether there is any session to show. Fails if the named one does not exist.
     pub fn open_tails(&mut self) -> anyhow::Result<bool> {
-        let state = &self.sessions.state;
         if let Some(id) = &self.named {
-            let untapped = self.sessions.untapped(id);
-            let dir = if untapped.is_some() { state.session(id) } else { state.existing(id)? };
-            self.tails.insert(id.clone(), Tail::open(dir, untapped, u64::MAX)?);
+            self.tails.insert(id.clone(), Tail::open(self.sessions.existing(id)?, &self.sessions, u64::MAX)?);
         } else {
-            let mut ids = recent_ids(state)?;
+            let mut ids = recent_ids(&self.sessions.state)?;
             let observed = self.sessions.ranked().iter().filter(|session| session.coverage == Coverage::Observed);
             ids.extend(observed.map(|session| session.id.clone()));
             self.add(ids);
@@ -77,7 +75,7 @@ impl Follower {
             let is_last = is_once || has_ended;
             let mut ready = Vec::new();
             for (id, tail) in &mut self.tails {
-                tail.read()?;
+                tail.read(&self.sessions)?;
                 tail.traffic.abandon(|_| has_ended);
                 let (pending, mut finished) =
                     tail.traffic.entries.drain(..).partition(|entry| entry.is_pending() && !is_last);
@@ -105,11 +103,13 @@ impl Follower {
     /// Opens a tail for each session that has none, or whose id a new run has taken.
     fn add(&mut self, ids: Vec<SessionId>) {
         for id in ids {
-            if self.tails.get(&id).is_none_or(Tail::is_replaced)
-                && let untapped = self.sessions.untapped(&id).filter(|_| !self.tails.contains_key(&id))
-                && let Ok(tail) = Tail::open(self.sessions.state.session(&id), untapped, RECENT_BYTES)
-            {
-                self.tails.insert(id, tail);
+            match self.tails.get_mut(&id) {
+                Some(tail) if tail.is_replaced() => tail.reopen(&self.sessions).or_log("open a new run's journal"),
+                Some(_) => {}
+                None => {
+                    let tail = Tail::open(self.sessions.state.session(&id), &self.sessions, RECENT_BYTES);
+                    self.tails.extend(tail.map(|tail| (id, tail)));
+                }
             }
         }
     }

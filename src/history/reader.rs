@@ -1,14 +1,16 @@
 //! The one reader of a session's history: its journal, if it has one, merged with its rows of the transcripts.
 
 use std::borrow::Cow;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io;
 use std::os::unix::fs::MetadataExt;
 use std::time::Duration;
 
+use super::share::Share;
 use super::transcripts::{OPEN, Span, Transcripts};
 use crate::domain::event::{Call, Event, Record, Reply};
-use crate::domain::id::SessionId;
+use crate::domain::id::EntryId;
 use crate::domain::state::session::Session;
 use crate::domain::state::spend::BURN_WINDOW;
 use crate::domain::time::Time;
@@ -118,46 +120,66 @@ impl History {
         transcripts: &Transcripts,
         mut visitor: Option<Visitor<'_>>,
     ) -> io::Result<Option<(Cow<'_, Session>, Option<Span>)>> {
-        let (id, links): (&SessionId, _) = (&dir.id, &self.session.links);
+        let (id, links) = (&dir.id, &self.session.links);
         let foreign = transcripts.foreign_entries(id, links);
-        let must_refold = visitor.is_some() || !foreign.is_empty();
-        let mut visit = |step: &Step<'_>| {
-            if let Some(visit) = &mut visitor {
-                visit(step);
-            }
-        };
-        let mut session = if !self.has_journal() {
-            let Some(session) = transcripts.empty_session(id) else { return Ok(None) };
-            session
-        } else if must_refold {
-            let mut session = Session::default();
-            journal::read(&File::open(dir.journal())?, &mut Cursor::default(), self.cursor.offset, |record| {
-                if !host::entry_of(&record.event).is_some_and(|entry| foreign.contains(&entry)) {
-                    apply(&mut session, record, &mut visit);
-                }
-            })?;
-            session
-        } else if transcripts.has_rows_for(id, links) {
-            self.session.clone()
-        } else {
-            return Ok(Some((Cow::Borrowed(&self.session), None)));
-        };
+        let Some(session) = self.own_fold(dir, transcripts, &foreign, visitor.as_mut())? else { return Ok(None) };
+        if !transcripts.has_rows_for(id, links) {
+            return Ok(Some((session, None)));
+        }
+        let mut session = session.into_owned();
         let untapped = transcripts.extend(id, &mut session, self.end(), |session, record| {
-            visit(&Step { record, verdict: Verdict::Accepted, session, finished: observed_call(record) });
+            if let Some(visit) = &mut visitor {
+                visit(&Step { record, verdict: Verdict::Accepted, session, finished: observed_call(record) });
+            }
         });
         Ok(Some((Cow::Owned(session), untapped)))
+    }
+
+    /// What `compose` adds to the journal and takes from it, for a reader that does not read the whole journal.
+    pub fn share(&self, dir: &SessionDir, transcripts: &Transcripts) -> io::Result<Share> {
+        let (id, mut records) = (&dir.id, Vec::new());
+        let foreign = transcripts.foreign_entries(id, &self.session.links);
+        if let Some(session) = self.own_fold(dir, transcripts, &foreign, None)?
+            && transcripts.has_rows_for(id, &self.session.links)
+        {
+            transcripts.extend(id, &mut session.into_owned(), self.end(), |_, record| records.push(record.clone()));
+        }
+        Ok(Share { foreign, records, links: transcripts.links_of(id), pricer: transcripts.index.pricer.clone() })
+    }
+
+    /// The fold of the journal without its foreign entries. `None` if there is neither a journal nor a conversation.
+    fn own_fold(
+        &self,
+        dir: &SessionDir,
+        transcripts: &Transcripts,
+        foreign: &HashSet<EntryId>,
+        mut visitor: Option<&mut Visitor<'_>>,
+    ) -> io::Result<Option<Cow<'_, Session>>> {
+        if !self.has_journal() {
+            return Ok(transcripts.empty_session(&dir.id).map(Cow::Owned));
+        }
+        if visitor.is_none() && foreign.is_empty() {
+            return Ok(Some(Cow::Borrowed(&self.session)));
+        }
+        let mut session = Session::default();
+        journal::read(&File::open(dir.journal())?, &mut Cursor::default(), self.cursor.offset, |record| {
+            if !host::entry_of(&record.event).is_some_and(|entry| foreign.contains(&entry)) {
+                apply(&mut session, record, visitor.as_deref_mut());
+            }
+        })?;
+        Ok(Some(Cow::Owned(session)))
     }
 }
 
 /// Applies a journal's record and visits it. A reply is paired with the call that the fold has open for it.
-fn apply(session: &mut Session, record: &Record, visit: &mut impl FnMut(&Step<'_>)) {
+fn apply(session: &mut Session, record: &Record, visitor: Option<&mut Visitor<'_>>) {
     let open = match &record.event {
         Event::Reply(reply) => session.pending.get(&reply.id).map(|open| (open.call.clone(), reply)),
         Event::TaskEnded(reply) => session.tasks.get(&reply.id).map(|open| (open.call.clone(), reply)),
         _ => None,
     };
     let verdict = session.apply(record);
-    if verdict != Verdict::TooLate {
+    if let Some(visit) = visitor.filter(|_| verdict != Verdict::TooLate) {
         let finished = open.as_ref().map(|(call, reply)| (call, *reply)).or_else(|| observed_call(record));
         visit(&Step { record, verdict, session, finished });
     }

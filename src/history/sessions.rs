@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 
 use super::reader::{History, Visitor};
 use super::selection::is_listed;
-use super::tail::Untapped;
+use super::share::Share;
 use super::transcripts::{OPEN, Span, Transcripts};
 use crate::config::Config;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::view::summary::{Coverage, Summary};
-use crate::store::{self, Context, StateDir, clock, content, incidents};
+use crate::store::{self, Context, SessionDir, StateDir, clock, content, incidents};
 
 /// Asking after a process costs several system calls, so quiet sessions take turns.
 const LIVENESS_CHECKS_PER_TICK: usize = 50;
@@ -122,18 +122,28 @@ impl Sessions {
         batches.next().is_none()
     }
 
-    /// Reads the conversations that may be live, the `latest` few of the others, and the one `named`.
+    /// Reads the conversations that may be live, the `latest` few of the others, and those of the `named` session.
     pub fn read_recent(&mut self, latest: usize, named: Option<&SessionId>, now: Time) {
         self.list_transcripts(now);
-        let history = &self.transcripts.index;
-        let mut all: Vec<_> = history.conversations.iter().collect();
+        if let Some(id) = named.filter(|id| !self.summaries.contains_key(*id)) {
+            self.refresh(id, now);
+        }
+        let named: Vec<_> = named.iter().flat_map(|id| self.transcripts.conversations_of(id)).collect();
+        let index = &self.transcripts.index;
+        let mut all: Vec<_> = index.conversations.iter().collect();
         all.sort_by_key(|(_, found)| Reverse(found.modified));
         let chosen = all.into_iter().enumerate().filter(|(rank, (id, found))| {
-            let is_followed = self.followed.contains_key(id) || history.running.contains_key(id);
-            found.is_stale && (*rank < latest || named == Some(id) || is_followed || now.since(found.modified) < RECENT)
+            let is_followed = self.followed.contains_key(id) || index.running.contains_key(id);
+            found.is_stale
+                && (*rank < latest || named.contains(id) || is_followed || now.since(found.modified) < RECENT)
         });
         let wanted: BTreeSet<SessionId> = chosen.map(|(_, (id, _))| id.clone()).collect();
-        let changed = self.transcripts.index.read(&wanted);
+        self.read_with_claimants(&wanted, now);
+    }
+
+    /// Reads these conversations, and the past journals that may have a claim on their rows.
+    fn read_with_claimants(&mut self, wanted: &BTreeSet<SessionId>, now: Time) {
+        let changed = self.transcripts.index.read(wanted);
         // Only a journal that was written after a row can have a claim on it.
         let first = changed.iter().flat_map(|id| self.transcripts.index.records(id)).map(|record| record.at).min();
         for id in first.map(|_| self.listed("sessions", self.state.session_ids())).unwrap_or_default() {
@@ -294,10 +304,6 @@ impl Sessions {
         self.summaries.get(id)
     }
 
-    pub fn is_followed(&self, id: &SessionId) -> bool {
-        self.followed.contains_key(id)
-    }
-
     pub fn followed_ids(&self) -> BTreeSet<SessionId> {
         self.followed.keys().cloned().collect()
     }
@@ -314,14 +320,26 @@ impl Sessions {
         Ok(followed.compose(&dir, &self.transcripts, Some(visit))?.map(|(session, _)| session.into_owned()))
     }
 
-    /// The part of a session's traffic that only its transcript has.
-    pub fn untapped(&self, id: &SessionId) -> Option<Untapped> {
-        let history = &self.transcripts.index;
-        let link = history.conversations.get(id)?.link().clone();
-        let mut past = History::default();
-        let followed = self.followed.get(id).or_else(|| past.read(&self.state.session(id)).ok().map(|()| &past))?;
-        let covered = self.transcripts.claims_on(id).map(|(_, span)| span.clone()).chain([Time(0)..=followed.end()]);
-        (followed.end() != OPEN).then(|| Untapped { link, covered: covered.collect(), pricer: history.pricer.clone() })
+    /// How the transcripts change a session's journal; `None` if it has no transcript.
+    pub(super) fn share(&self, id: &SessionId) -> io::Result<Option<Share>> {
+        if self.transcripts.conversations_of(id).next().is_none() {
+            return Ok(None);
+        }
+        let (dir, mut past) = (self.state.session(id), History::default());
+        let history = match self.followed.get(id) {
+            Some(history) => history,
+            None => past.read(&dir).map(|()| &past)?,
+        };
+        history.share(&dir, &self.transcripts).map(Some)
+    }
+
+    /// The folder of a session that has a journal or a transcript, or an error that helps to name one.
+    pub(super) fn existing(&self, id: &SessionId) -> anyhow::Result<SessionDir> {
+        if self.is_conversation(id) { Ok(self.state.session(id)) } else { self.state.existing(id) }
+    }
+
+    pub(super) fn is_conversation(&self, id: &SessionId) -> bool {
+        self.transcripts.index.conversations.contains_key(id)
     }
 
     /// Worst first.

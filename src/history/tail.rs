@@ -1,49 +1,62 @@
-//! Follows one session's traffic, with its excerpts.
+//! Follows the end of one session's traffic, with its excerpts.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
-use super::transcripts::Span;
-use crate::domain::event::Link;
+use super::sessions::Sessions;
+use super::share::{Excerpts, Share};
+use crate::domain::event::{Event, Record};
 use crate::domain::id::EntryId;
+use crate::domain::view::summary::Summary;
 use crate::domain::view::traffic::{Entry, Side, Traffic};
-use crate::host::{self, Pricer, Row, Rows, Transcript};
+use crate::host;
 use crate::store::lines::Cursor;
 use crate::store::{SessionDir, content, files, journal};
-use crate::wire::excerpt;
 
 /// About the size of a journal's record, so that a transcript shows as much of its end as a journal does.
 const RECORD_BYTES: u64 = 256;
 
-/// A conversation's traffic, outside the times that journals cover.
-pub struct Untapped {
-    pub link: Link,
-    pub covered: Vec<Span>,
-    pub pricer: Arc<Pricer>,
+/// Lets each transcript row through once, whether it comes from the transcript or from a copy in the journal.
+#[derive(Default)]
+pub struct RowFilter {
+    /// The journal's entries that belong to another session.
+    pub foreign: HashSet<EntryId>,
+    /// A turn is reported again as it grows, so its output tokens are part of the key.
+    seen: HashSet<(EntryId, u64)>,
+}
+
+impl RowFilter {
+    /// True for every record that is no transcript row.
+    pub fn admits(&mut self, record: &Record) -> bool {
+        let output = if let Event::Turn(turn) = &record.event { turn.tokens.output } else { 0 };
+        host::entry_of(&record.event).is_none_or(|id| !self.foreign.contains(&id) && self.seen.insert((id, output)))
+    }
 }
 
 pub struct Tail {
     pub dir: SessionDir,
     pub traffic: Traffic,
+    pub filter: RowFilter,
     journal: Option<File>,
-    untapped: Option<(Untapped, Transcript)>,
     cursor: Cursor,
     /// How much of a file's end is read; the rest is skipped.
     max_bytes: u64,
     content: content::Reader,
-    /// Excerpts are written first, so one can be read a round before its record.
+    /// Excerpts that wait for their records. An excerpt is written first, so it can be read one round earlier.
     early: HashMap<(EntryId, Side), String>,
+    transcript_excerpts: Excerpts,
+    /// The session's summary when its transcript rows were last read. They change only when it does.
+    summary: Option<Arc<Summary>>,
 }
 
 impl Tail {
-    pub fn open(dir: SessionDir, untapped: Option<Untapped>, max_bytes: u64) -> io::Result<Tail> {
-        let untapped =
-            untapped.and_then(|source| Transcript::new(source.link.clone()).map(|transcript| (source, transcript)));
-        let journal = (untapped.is_none() || dir.exists()).then(|| File::open(dir.journal())).transpose()?;
-        let (traffic, cursor, content, early) = Default::default();
-        Ok(Tail { journal, untapped, dir, traffic, cursor, max_bytes, content, early })
+    pub fn open(dir: SessionDir, sessions: &Sessions, max_bytes: u64) -> io::Result<Tail> {
+        let needs_journal = dir.exists() || !sessions.is_conversation(&dir.id);
+        let journal = needs_journal.then(|| File::open(dir.journal())).transpose()?;
+        let (traffic, filter, cursor, content, early, transcript_excerpts, summary) = Default::default();
+        Ok(Tail { dir, traffic, filter, journal, cursor, max_bytes, content, early, transcript_excerpts, summary })
     }
 
     /// Whether a new run has taken over the id.
@@ -56,40 +69,58 @@ impl Tail {
         self.is_replaced() || self.content.is_outdated()
     }
 
+    /// Goes on with the journal of the run that has taken over the id. Rows that were shown are not shown again.
+    pub fn reopen(&mut self, sessions: &Sessions) -> io::Result<()> {
+        let next = Tail::open(self.dir.clone(), sessions, self.max_bytes)?;
+        *self = Tail { filter: std::mem::take(&mut self.filter), ..next };
+        Ok(())
+    }
+
     /// Returns whether there was anything new.
-    pub fn read(&mut self) -> io::Result<bool> {
-        Ok(self.read_journal()? | self.read_transcript())
+    pub fn read(&mut self, sessions: &Sessions) -> io::Result<bool> {
+        let summary = sessions.get(&self.dir.id);
+        let has_changed = summary.map(Arc::as_ptr) != self.summary.as_ref().map(Arc::as_ptr);
+        let share = if has_changed { sessions.share(&self.dir.id)? } else { None };
+        self.summary = summary.cloned();
+        if let Some(share) = &share {
+            self.filter.foreign.clone_from(&share.foreign);
+        }
+        Ok(self.read_journal()? | share.is_some_and(|share| self.add_rows(&share)))
     }
 
-    /// The times whose rows are left to journals; `None` if it follows no transcript.
-    pub fn covered(&self) -> Option<&[Span]> {
-        self.untapped.as_ref().map(|(source, _)| &source.covered[..])
-    }
-
-    pub(super) fn read_transcript(&mut self) -> bool {
-        let Some((Untapped { covered, pricer, .. }, transcript)) = &mut self.untapped else { return false };
-        let mut out = Rows::new(pricer, true);
-        transcript.find_files();
-        transcript.read(&mut out);
-        out.rows.retain(|row| !covered.iter().any(|span| span.contains(&row.record.at)));
+    /// Adds the entries that only a transcript has. Returns whether any was new.
+    pub fn add_rows(&mut self, share: &Share) -> bool {
+        let new: Vec<&Record> = share.records.iter().filter(|record| self.filter.admits(record)).collect();
         let kept = usize::try_from(self.max_bytes / RECORD_BYTES).unwrap_or(usize::MAX);
-        let safe = |text: &Option<String>| text.as_deref().map(|text| excerpt::of_text(text).into_owned());
-        for Row { record, request, response } in &out.rows[out.rows.len().saturating_sub(kept)..] {
+        let new = &new[new.len().saturating_sub(kept)..];
+        if new.is_empty() {
+            return false;
+        }
+        for record in new {
             self.traffic.apply(record);
-            if let Some(entry) =
-                self.traffic.entries.back_mut().filter(|last| Some(last.id) == host::entry_of(&record.event))
-            {
-                (entry.request, entry.response) = (safe(request), safe(response));
+        }
+        let wanted = new.iter().filter_map(|record| host::entry_of(&record.event)).collect();
+        let mut excerpts = self.transcript_excerpts.read(share, &wanted);
+        for entry in &mut self.traffic.entries {
+            if let Some(found) = excerpts.remove(&entry.id) {
+                [entry.request, entry.response] = found;
             }
         }
-        !out.rows.is_empty()
+        if self.journal.is_some() {
+            self.traffic.entries.make_contiguous().sort_by_key(|entry| entry.at);
+        }
+        true
     }
 
     fn read_journal(&mut self) -> io::Result<bool> {
         let Some(file) = &self.journal else { return Ok(false) };
         let (before, end) = (self.cursor, file.metadata()?.len());
         self.cursor.offset = self.cursor.offset.max(end.saturating_sub(self.max_bytes));
-        journal::read(file, &mut self.cursor, end, |record| self.traffic.apply(record))?;
+        journal::read(file, &mut self.cursor, end, |record| {
+            if self.filter.admits(record) {
+                self.traffic.apply(record);
+            }
+        })?;
         if self.cursor == before {
             return Ok(false);
         }

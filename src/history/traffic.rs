@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use super::sessions::Sessions;
 use super::tail::Tail;
+use super::transcripts::Span;
 use crate::domain::id::SessionId;
 use crate::domain::view::traffic::Entry;
 
@@ -13,28 +14,22 @@ const MAX_ENTRIES: usize = 1_000;
 
 pub struct Latest {
     tail: Tail,
-    /// Replaced whenever they change.
+    /// The times at which other sessions own the conversation's rows. When they change, the traffic is read anew.
+    claims: Vec<Span>,
+    /// A new `Arc` whenever the entries change.
     pub entries: Arc<Vec<Entry>>,
 }
 
 impl Latest {
     /// Goes on from `last`, if that is this session's and still true.
     pub fn of(id: &SessionId, sessions: &Sessions, last: Option<Latest>) -> io::Result<Latest> {
-        // Finding the untapped part of a past session reads its journal, so only a followed one is asked again.
-        let is_current = |Latest { tail, .. }: &Latest| {
-            let covered = || sessions.untapped(id).map(|source| source.covered);
-            tail.dir.id == *id
-                && !tail.is_outdated()
-                && (!sessions.is_followed(id) || tail.covered() == covered().as_deref())
+        let claims: Vec<Span> = sessions.transcripts.claims_on(id).map(|(_, span)| span.clone()).collect();
+        let is_current = |last: &Latest| last.session() == id && !last.tail.is_outdated() && last.claims == claims;
+        let (mut tail, mut entries) = match last.filter(is_current) {
+            Some(last) => (last.tail, last.entries),
+            None => (Tail::open(sessions.state.session(id), sessions, MAX_BYTES)?, Arc::new(Vec::new())),
         };
-        let Latest { mut tail, mut entries } = match last.filter(is_current) {
-            Some(last) => last,
-            None => {
-                let tail = Tail::open(sessions.state.session(id), sessions.untapped(id), MAX_BYTES)?;
-                Latest { tail, entries: Arc::new(Vec::new()) }
-            }
-        };
-        let has_news = tail.read().unwrap_or(false);
+        let has_news = tail.read(sessions).unwrap_or(false);
         let has_ended = sessions.get(id).is_some_and(|summary| !summary.is_live);
         if has_news || has_ended && entries.iter().any(Entry::is_pending) {
             tail.traffic.abandon(|_| has_ended);
@@ -42,7 +37,7 @@ impl Latest {
             tail.traffic.entries.drain(..excess);
             entries = Arc::new(tail.traffic.entries.iter().cloned().collect());
         }
-        Ok(Latest { tail, entries })
+        Ok(Latest { tail, claims, entries })
     }
 
     pub fn session(&self) -> &SessionId {

@@ -62,6 +62,16 @@ impl Transcripts {
         self.claims.get(conversation).into_iter().flatten()
     }
 
+    /// The conversation with this id, and those that the session's journal links.
+    pub fn conversations_of<'a>(&'a self, id: &'a SessionId) -> impl Iterator<Item = &'a SessionId> {
+        let all = self.linked.get(id).into_iter().flatten().chain([id]);
+        all.filter(|conversation| self.index.conversations.contains_key(*conversation))
+    }
+
+    pub fn links_of(&self, id: &SessionId) -> Vec<Link> {
+        self.conversations_of(id).map(|conversation| self.index.conversations[conversation].link().clone()).collect()
+    }
+
     /// Of spans that overlap, the one that ended first was there at the time.
     fn owner<'a>(&'a self, conversation: &'a SessionId, at: Time) -> &'a SessionId {
         let holding = self.claims_on(conversation).filter(|(_, span)| span.contains(&at));

@@ -17,6 +17,7 @@ mod filters;
 mod foreign_incidents;
 mod generated;
 mod guards;
+mod history;
 mod identity;
 mod images;
 mod incidents;
