@@ -38,7 +38,9 @@ pub fn run(context: &Context, metrics: Option<SocketAddr>, say: fn(String)) -> a
     }
     let _live = Live::start(context, Audience::Watch, move |snapshot| {
         let snapshot = Arc::new(snapshot);
-        figures.iter().for_each(|figures| figures.note(&snapshot));
+        if let Some(figures) = &figures {
+            figures.note(&snapshot);
+        }
         feed.send_replace(snapshot);
     });
     let pager = context.clone();
@@ -62,7 +64,9 @@ pub fn run(context: &Context, metrics: Option<SocketAddr>, say: fn(String)) -> a
             .chain(snapshot.problems.iter().cloned())
             .chain(member.as_ref().and_then(|member| member.standing()))
             .collect();
-        news.difference(&told).cloned().for_each(say);
+        for line in news.difference(&told) {
+            say(line.clone());
+        }
         told = news;
     }
     drop(stop);

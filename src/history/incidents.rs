@@ -129,7 +129,9 @@ impl Incidents {
                 self.files.insert(path, known);
             }
         }
-        gone.iter().for_each(|path| _ = self.files.remove(path));
+        for path in &gone {
+            self.files.remove(path);
+        }
         has_changed || !gone.is_empty()
     }
 

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use notify::RecursiveMode;
+use parking_lot::Mutex;
 
 use super::audited_actions::AuditedActions;
 use super::detail::DetailCache;
@@ -60,7 +61,7 @@ impl Live {
     }
 
     pub fn want(&self, view_request: ViewRequest) {
-        *self.0.view_request.lock().unwrap_or_else(PoisonError::into_inner) = view_request;
+        *self.0.view_request.lock() = view_request;
         self.0.mailbox.wake();
     }
 }
@@ -137,8 +138,7 @@ impl Feed {
                 self.tick(now);
             }
             self.has_history = self.sessions.read_history(HISTORY_SLICE, now);
-            let ViewRequest { session, wants_detail, .. } =
-                controls.view_request.lock().unwrap_or_else(PoisonError::into_inner).clone();
+            let ViewRequest { session, wants_detail, .. } = controls.view_request.lock().clone();
             let (traffic, detail_cache) = (self.traffic.take(), self.detail_cache.take());
             self.traffic = session.as_ref().and_then(|id| Latest::of(id, &self.sessions, traffic).ok());
             self.detail_cache =
@@ -194,7 +194,9 @@ impl Feed {
         if changes.paths.contains(&self.context.state.audit_log()) {
             self.read_actions();
         }
-        changes.paths.iter().for_each(|path| self.sessions.transcripts.index.notice(path));
+        for path in &changes.paths {
+            self.sessions.transcripts.index.notice(path);
+        }
         let is_incident = |path: &Path| self.incidents.folders.iter().any(|folder| path.starts_with(folder));
         if changes.is_incomplete {
             self.incidents.refresh();
@@ -214,7 +216,9 @@ impl Feed {
                 known.iter().zip(self.audited_actions.all.iter()).take_while(|(before, now)| before == now).count();
             let targets: BTreeSet<SessionId> =
                 self.audited_actions.all[same..].iter().filter_map(|it| it.target.parse().ok()).collect();
-            targets.iter().for_each(|id| self.sessions.refresh(id, clock::now()));
+            for id in &targets {
+                self.sessions.refresh(id, clock::now());
+            }
         }
         self.retired.refresh(&self.context.state);
         self.removed_through = retention::removed_through(&self.context.state);
@@ -237,14 +241,18 @@ impl Feed {
         let is_edited = |now: &Context| now.config_fingerprint() != self.context.config_fingerprint();
         let Some(context) = self.context.reload().ok().filter(is_edited) else { return };
         self.incidents = Incidents::open(&context);
-        self.sessions.files_incidents.iter_mut().for_each(|before| *before = context.clone());
+        if let Some(before) = &mut self.sessions.files_incidents {
+            *before = context.clone();
+        }
         self.context = context;
     }
 
     fn tick(&mut self, now: Time) {
         self.reload_config();
         self.read_actions();
-        self.retention.iter_mut().for_each(|retention| retention.tick(&self.context));
+        if let Some(retention) = &mut self.retention {
+            retention.tick(&self.context);
+        }
         self.watch_missed =
             watch::missed(&self.context).map(|missed| format!("mcpops watch is not running, so {missed}"));
         self.full_disk = self.context.state.full_disk_warning();

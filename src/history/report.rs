@@ -17,7 +17,8 @@ use crate::domain::time::Time;
 use crate::domain::view::cost::Cost;
 use crate::store::{Context, retention};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::IntoStaticStr)]
+#[strum(serialize_all = "snake_case")]
 pub enum Dimension {
     Day,
     Tenant,
@@ -31,13 +32,7 @@ impl Dimension {
         [Dimension::Day, Dimension::Tenant, Dimension::Model, Dimension::Server, Dimension::Tool];
 
     pub fn as_str(self) -> &'static str {
-        match self {
-            Dimension::Day => "day",
-            Dimension::Tenant => "tenant",
-            Dimension::Model => "model",
-            Dimension::Server => "server",
-            Dimension::Tool => "tool",
-        }
+        self.into()
     }
 }
 
@@ -113,7 +108,9 @@ impl Report {
 
     pub fn merge(&mut self, other: Report) {
         self.removed_through = self.removed_through.max(other.removed_through);
-        other.cells.into_iter().for_each(|(key, figures)| self.cells.entry(key).or_default().add(&figures));
+        for (key, figures) in other.cells {
+            self.cells.entry(key).or_default().add(&figures);
+        }
     }
 
     fn add_session(&mut self, sessions: &Sessions, id: &SessionId) -> io::Result<()> {

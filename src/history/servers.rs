@@ -53,7 +53,9 @@ impl Servers {
         }
         let mut health: Vec<&Health> = self.health.values().map(Shared::cached).collect();
         health.sort_by_key(|health| health.last_heard());
-        health.into_iter().for_each(|health| add_health(view_of(&mut views, &health.server), health, now));
+        for health in health {
+            add_health(view_of(&mut views, &health.server), health, now);
+        }
         for (file, changes) in self.baselines.values() {
             view_of(&mut views, &file.cached().server).drift.extend(changes.iter().cloned());
         }
@@ -95,9 +97,9 @@ impl Servers {
 fn use_by_server(sessions: &[Arc<Summary>], now: Time) -> BTreeMap<Name, ServerUse> {
     let mut all = BTreeMap::<Name, ServerUse>::new();
     let recent = sessions.iter().filter(|session| now.since(session.active_at) < WINDOW);
-    recent
-        .flat_map(|session| &session.server_use)
-        .for_each(|(name, used)| all.entry(name.clone()).or_default().add(used));
+    for (name, used) in recent.flat_map(|session| &session.server_use) {
+        all.entry(name.clone()).or_default().add(used);
+    }
     all
 }
 

@@ -152,7 +152,9 @@ impl Sessions {
                 self.refresh(&id, now);
             }
         }
-        changed.iter().for_each(|id| self.recount(id, now));
+        for id in &changed {
+            self.recount(id, now);
+        }
     }
 
     fn list_transcripts(&mut self, now: Time) {
@@ -163,11 +165,15 @@ impl Sessions {
     }
 
     fn find_running(&mut self, now: Time) {
-        self.transcripts.index.find_running().iter().for_each(|id| self.recount(id, now));
+        for id in &self.transcripts.index.find_running() {
+            self.recount(id, now);
+        }
     }
 
     fn read_conversations(&mut self, wanted: &BTreeSet<SessionId>, now: Time) {
-        self.transcripts.index.read(wanted).iter().for_each(|id| self.recount(id, now));
+        for id in &self.transcripts.index.read(wanted) {
+            self.recount(id, now);
+        }
     }
 
     /// Updates every session that has a share in the conversation.
@@ -181,7 +187,9 @@ impl Sessions {
     /// After changes were missed.
     pub fn rescan(&mut self, now: Time) {
         (self.backlog, self.has_listed_transcripts) = (None, false);
-        self.followed_ids().iter().for_each(|id| self.refresh(id, now));
+        for id in &self.followed_ids() {
+            self.refresh(id, now);
+        }
         self.find_live(now);
     }
 
@@ -229,7 +237,9 @@ impl Sessions {
         if followed.is_live || !(followed.is_settled(now) || was_over_already) {
             self.followed.insert(id.clone(), followed);
         }
-        disputed.iter().for_each(|conversation| self.recount(conversation, now));
+        for conversation in &disputed {
+            self.recount(conversation, now);
+        }
     }
 
     fn is_live(&self, id: &SessionId, is_attended: bool, untapped: Option<&Span>, now: Time) -> bool {
@@ -260,7 +270,9 @@ impl Sessions {
         }
         if followed.is_live && !followed.is_attended {
             summary.coverage = Coverage::Observed;
-            reviewed.inspect(|session| self.file_incidents(&summary, session));
+            if let Some(session) = &reviewed {
+                self.file_incidents(&summary, session);
+            }
         }
         self.set(id, has_row.then_some(summary));
         Ok(())
@@ -297,7 +309,9 @@ impl Sessions {
             self.followed.iter().partition(|(_, followed)| followed.is_settled(followed.checked_at));
         quiet.sort_by_key(|(_, followed)| followed.checked_at);
         let due = busy.into_iter().chain(quiet.into_iter().take(LIVENESS_CHECKS_PER_TICK));
-        due.map(|(id, _)| id.clone()).collect::<Vec<_>>().iter().for_each(|id| self.refresh(id, now));
+        for id in due.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.refresh(&id, now);
+        }
     }
 
     pub fn get(&self, id: &SessionId) -> Option<&Arc<Summary>> {

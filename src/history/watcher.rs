@@ -3,10 +3,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::os::unix::fs::MetadataExt;
 use std::path::PathBuf;
-use std::sync::{Arc, Condvar, Mutex, MutexGuard, OnceLock, PoisonError};
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use notify::{ErrorKind, EventKindMask, RecommendedWatcher, RecursiveMode, Watcher as _};
+use parking_lot::{Condvar, Mutex};
 
 #[derive(Debug, Default)]
 pub struct Changes {
@@ -26,7 +27,7 @@ impl Mailbox {
     }
 
     fn post(&self, add: impl FnOnce(&mut Changes)) {
-        let mut changes = self.lock();
+        let mut changes = self.0.0.lock();
         add(&mut changes);
         if !std::mem::replace(&mut changes.was_woken, true) {
             self.0.1.notify_one();
@@ -34,12 +35,9 @@ impl Mailbox {
     }
 
     pub fn wait(&self, timeout: Duration) -> Changes {
-        let waited = self.0.1.wait_timeout_while(self.lock(), timeout, |changes| !changes.was_woken);
-        std::mem::take(&mut waited.unwrap_or_else(PoisonError::into_inner).0)
-    }
-
-    fn lock(&self) -> MutexGuard<'_, Changes> {
-        self.0.0.lock().unwrap_or_else(PoisonError::into_inner)
+        let mut changes = self.0.0.lock();
+        self.0.1.wait_while_for(&mut changes, |changes| !changes.was_woken, timeout);
+        std::mem::take(&mut changes)
     }
 }
 

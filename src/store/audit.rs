@@ -35,8 +35,9 @@ pub struct Entry {
     pub request: Option<Name>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, strum::IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
 pub enum Phase {
     Intent,
     Done,
@@ -45,11 +46,7 @@ pub enum Phase {
 
 impl Phase {
     pub fn as_str(self) -> &'static str {
-        match self {
-            Phase::Intent => "intent",
-            Phase::Done => "done",
-            Phase::Failed => "failed",
-        }
+        self.into()
     }
 }
 

@@ -6,8 +6,10 @@ use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::Arc;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 use super::{StateDir, files, is_live, layout};
 use crate::domain::id::{ProcessId, SessionId};
@@ -23,7 +25,7 @@ pub struct DescendantList(Arc<Mutex<Option<PathBuf>>>);
 
 impl Drop for DescendantList {
     fn drop(&mut self) {
-        _ = self.0.lock().unwrap_or_else(PoisonError::into_inner).take().map(fs::remove_file);
+        _ = self.0.lock().take().map(fs::remove_file);
     }
 }
 
@@ -42,7 +44,7 @@ pub fn keep(state: &StateDir) -> DescendantList {
                 if saved.is_empty() {
                     remove_spent(&state);
                 }
-                let Some(file) = &*file.lock().unwrap_or_else(PoisonError::into_inner) else { return };
+                let Some(file) = &*file.lock() else { return };
                 _ = serde_json::to_vec(&below).map(|list| files::replace(file, &list));
                 saved = below;
             }

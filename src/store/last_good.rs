@@ -53,7 +53,9 @@ fn drop_secrets(config: &mut Table) {
 }
 
 fn keep_entries(list: Option<&mut Value>, is_kept: impl Fn(&Value) -> bool) {
-    list.and_then(Value::as_array_mut).into_iter().for_each(|list| list.retain(&is_kept));
+    if let Some(list) = list.and_then(Value::as_array_mut) {
+        list.retain(is_kept);
+    }
 }
 
 /// Whether a secret, or a table of them, is written out instead of named.

@@ -50,7 +50,9 @@ impl KnownMachines {
     }
 
     pub fn merge(&mut self, other: &KnownMachines) {
-        other.0.iter().for_each(|(machine, membership)| self.add(machine, *membership));
+        for (machine, membership) in &other.0 {
+            self.add(machine, *membership);
+        }
     }
 
     fn add(&mut self, machine: &MachineId, new: Membership) {

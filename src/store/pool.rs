@@ -6,8 +6,9 @@
 use std::collections::VecDeque;
 use std::fs::File;
 use std::io;
-use std::sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError, Weak};
+use std::sync::{Arc, LazyLock, Weak};
 
+use parking_lot::Mutex;
 use rustix::io::Errno;
 use rustix::process::{Resource, getrlimit};
 
@@ -29,7 +30,7 @@ pub struct Pooled(Weak<File>);
 
 impl Pooled {
     pub fn new(file: Arc<File>) -> Pooled {
-        let (pooled, mut open) = (Pooled(Arc::downgrade(&file)), lock());
+        let (pooled, mut open) = (Pooled(Arc::downgrade(&file)), OPEN.lock());
         if open.len() >= capacity() {
             open.pop_front();
         }
@@ -54,7 +55,7 @@ impl Pooled {
 impl Drop for Pooled {
     fn drop(&mut self) {
         if let Some(ours) = self.if_open() {
-            lock().retain(|file| !Arc::ptr_eq(file, &ours));
+            OPEN.lock().retain(|file| !Arc::ptr_eq(file, &ours));
         }
     }
 }
@@ -63,13 +64,9 @@ impl Drop for Pooled {
 pub fn making_room<T>(open: impl Fn() -> io::Result<T>) -> io::Result<T> {
     match open() {
         Err(error) if matches!(Errno::from_io_error(&error), Some(Errno::MFILE | Errno::NFILE)) => {
-            lock().clear();
+            OPEN.lock().clear();
             open()
         }
         result => result,
     }
-}
-
-fn lock() -> MutexGuard<'static, VecDeque<Arc<File>>> {
-    OPEN.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,8 +1,9 @@
 //! The metrics. Every label is from a closed set but `server`, which is capped, and none names a session or a tenant.
 
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
 
+use parking_lot::Mutex;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -42,12 +43,12 @@ impl Figures {
     }
 
     pub fn note(&self, snapshot: &Arc<Snapshot>) {
-        self.tally.lock().unwrap_or_else(PoisonError::into_inner).note(snapshot);
+        self.tally.lock().note(snapshot);
     }
 
     pub(super) fn registry(&self) -> Registry {
         let mut registry = Registry::with_prefix("mcpops");
-        let mut tally = self.tally.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut tally = self.tally.lock();
         for (name, help) in COUNTERS {
             let totals = tally.totals.iter().filter(|((series, _), _)| *series == name);
             let labels =
@@ -134,12 +135,16 @@ fn only(value: f64) -> Option<(Labels, f64)> {
 /// Values with the same labels add up.
 fn gauge(registry: &mut Registry, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, f64)>) {
     let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
-    values.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
+    for (labels, value) in values {
+        family.get_or_create(&labels).inc_by(value);
+    }
     registry.register(name, help, family);
 }
 
 fn counter(registry: &mut Registry, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, f64)>) {
     let family = Family::<Labels, Counter<f64, AtomicU64>>::default();
-    values.into_iter().for_each(|(labels, value)| _ = family.get_or_create(&labels).inc_by(value));
+    for (labels, value) in values {
+        family.get_or_create(&labels).inc_by(value);
+    }
     registry.register(name, help, family);
 }

@@ -25,15 +25,15 @@ const MAX_CONNECTIONS: usize = 32;
 const TIMEOUT: Duration = Duration::from_secs(10);
 
 pub async fn serve(listener: TcpListener, figures: Arc<Figures>) {
-    let router = Arc::new(Semaphore::new(MAX_CONNECTIONS));
-    while let Ok(seat) = router.clone().acquire_owned().await {
+    let permits = Arc::new(Semaphore::new(MAX_CONNECTIONS));
+    while let Ok(permit) = permits.clone().acquire_owned().await {
         let (stream, figures) = (forward::accept(&listener).await, figures.clone());
         tokio::spawn(async move {
             let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(respond(&request, &figures))));
             let mut server = http1::Builder::new();
             server.keep_alive(false).timer(TokioTimer::new());
             _ = tokio::time::timeout(TIMEOUT, server.serve_connection(TokioIo::new(stream), service)).await;
-            drop(seat);
+            drop(permit);
         });
     }
 }

@@ -92,7 +92,9 @@ impl Tally {
         if let Some(used) = session.tokens {
             let kinds = ["input", "output", "cache_read", "cache_write"].into_iter();
             let amounts = [used.input, used.output, used.cache_read, used.cache_write];
-            kinds.zip(amounts).for_each(|(kind, amount)| add("tokens", ("kind", kind.into()), amount));
+            for (kind, amount) in kinds.zip(amounts) {
+                add("tokens", ("kind", kind.into()), amount);
+            }
         }
         if let Some(actor) = &session.killed_by {
             let by = if matches!(actor, Actor::Guard(_)) { "guard" } else { "operator" };

@@ -33,7 +33,9 @@ pub fn send_spooled(context: &Context) {
 
 /// One pass over the pages that nobody else is sending.
 pub fn sweep(context: &Context, say: &dyn Fn(String)) {
-    Spooled::all(&context.state).filter_map(Spooled::claim).for_each(|mut spooled| advance(context, &mut spooled, say));
+    for mut spooled in Spooled::all(&context.state).filter_map(Spooled::claim) {
+        advance(context, &mut spooled, say);
+    }
 }
 
 fn has_work(context: &Context, spooled: &Spooled) -> bool {

@@ -54,7 +54,9 @@ impl Ledger {
             self.jumps.push(believed..now);
         }
         // A clock that was put right again must not leave the coming time marked as a jump.
-        self.jumps.iter_mut().for_each(|jump| jump.end = jump.end.min(now));
+        for jump in &mut self.jumps {
+            jump.end = jump.end.min(now);
+        }
         self.jumps.retain(|jump| !jump.is_empty());
         self.jumps.drain(..self.jumps.len().saturating_sub(MAX_JUMPS));
         Ledger { now: Some(now), uptime, ..self }

@@ -141,7 +141,9 @@ impl Pass {
                 pass.problems.push(format!("cannot remove session {id}: {error}"));
             }
         };
-        oldest_first[..too_old].iter().for_each(|session| remove(&mut pass, ledger, session, Cause::Age));
+        for session in &oldest_first[..too_old] {
+            remove(&mut pass, ledger, session, Cause::Age);
+        }
         let live_excess = pass.trim_live(context, ledger, &sessions);
         for session @ (id, seen) in &oldest_first[too_old..] {
             let is_over = |bound| pass.bytes_after.saturating_sub(live_excess) > bound;
@@ -153,7 +155,9 @@ impl Pass {
         }
         for Removed { id, bytes, .. } in &pass.excerpts {
             let spared = pass.spared.iter_mut().filter(|spared| spared.id.as_str() == id);
-            spared.for_each(|spared| spared.bytes = spared.bytes.saturating_sub(*bytes));
+            for spared in spared {
+                spared.bytes = spared.bytes.saturating_sub(*bytes);
+            }
         }
         pass
     }

@@ -144,12 +144,9 @@ fn written(path: &Path) -> Option<SystemTime> {
 
 fn make_room(state: &StateDir, name: &str, ending: &str) {
     let paths = paths(state, &stem(name), ending).unwrap_or_default();
-    if paths.len() >= MAX_FILES {
-        paths
-            .iter()
-            .map(PathBuf::as_path)
-            .min_by_key(|path| written(path))
-            .into_iter()
-            .for_each(|path| _ = std::fs::remove_file(path));
+    if paths.len() >= MAX_FILES
+        && let Some(oldest) = paths.iter().min_by_key(|path| written(path))
+    {
+        _ = std::fs::remove_file(oldest);
     }
 }

@@ -55,7 +55,9 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shared<T> {
 
     pub fn update(&mut self, change: impl FnOnce(&mut T)) -> io::Result<()> {
         let lock = files::open_append(&self.path.with_file_name(".lock"));
-        lock.iter().for_each(|lock| files::lock_within(lock, LOCK_TIMEOUT));
+        if let Ok(lock) = &lock {
+            files::lock_within(lock, LOCK_TIMEOUT);
+        }
         self.refresh();
         let before = self.value.clone();
         change(&mut self.value);
