@@ -3,6 +3,7 @@
 use std::fs;
 use std::io;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -11,7 +12,6 @@ use serde_json::{Map, Value};
 use super::{StateDir, files, layout};
 use crate::domain::id::ProcessId;
 use crate::process;
-use crate::recorder::Recorder;
 
 pub const TIMEOUT: Duration = Duration::from_secs(30);
 
@@ -41,7 +41,9 @@ pub struct Posted(PathBuf);
 
 impl Posted {
     pub fn new(state: &StateDir, tap: ProcessId, delegated: &DelegatedCall) -> io::Result<Posted> {
-        let path = folder(state, tap).join(format!("{:08x}.ask", Recorder::new_writer().0));
+        static POSTED: AtomicU64 = AtomicU64::new(0);
+        let (asker, number) = (layout::name_of(process::current()), POSTED.fetch_add(1, Ordering::Relaxed));
+        let path = folder(state, tap).join(format!("{asker}-{number}.ask"));
         files::replace(&path, &serde_json::to_vec(delegated)?).map(|()| Posted(path))
     }
 
