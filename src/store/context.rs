@@ -7,6 +7,7 @@ use std::sync::Arc;
 use super::{StateDir, content, incidents, last_good, tenants};
 use crate::config::{Config, ConfigError};
 use crate::domain::id::{Fingerprint, TenantId};
+use crate::log::OrLog;
 use crate::process;
 
 /// What flags and variables chose; the rest defaults from `HOME` alone, since hosts strip `XDG_*`.
@@ -97,7 +98,7 @@ impl Context {
         context.config = Arc::new(last_good.unwrap_or_default());
         context.broken = locations.config_path();
         context.locations = Some(locations.clone().into());
-        _ = incidents::file_config_error(&context, &error, fallback);
+        incidents::file_config_error(&context, &error, fallback).or_log("file the incident of a broken config");
         (context, Some(error))
     }
 

@@ -11,6 +11,7 @@ use serde_json::{Map, Value};
 
 use super::{StateDir, files, layout};
 use crate::domain::id::ProcessId;
+use crate::log::OrLog;
 use crate::process;
 
 pub const TIMEOUT: Duration = Duration::from_secs(30);
@@ -32,7 +33,7 @@ fn folder(state: &StateDir, tap: ProcessId) -> PathBuf {
 pub(super) fn remove_spent(state: &StateDir) {
     let names = files::names(&state.delegated_calls()).unwrap_or_default();
     for tap in names.iter().filter_map(|name| layout::process_named(name)).filter(|tap| !process::is_alive(*tap)) {
-        _ = fs::remove_dir_all(folder(state, tap));
+        fs::remove_dir_all(folder(state, tap)).or_log("remove a dead tap's delegated calls");
     }
 }
 

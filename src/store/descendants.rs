@@ -14,6 +14,7 @@ use parking_lot::Mutex;
 use super::{StateDir, files, is_live, layout};
 use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::text::count;
+use crate::log::OrLog;
 use crate::process::{self, Process, Tree};
 
 /// Most processes start early, so the pause between counts grows from the first to the longest.
@@ -45,12 +46,13 @@ pub fn keep(state: &StateDir) -> DescendantList {
                     remove_spent(&state);
                 }
                 let Some(file) = &*file.lock() else { return };
-                _ = serde_json::to_vec(&below).map(|list| files::replace(file, &list));
+                let list = serde_json::to_vec(&below).map_err(std::io::Error::from);
+                list.and_then(|list| files::replace(file, &list)).or_log("save the list of descendants");
                 saved = below;
             }
         }
     };
-    _ = std::thread::Builder::new().spawn(recount);
+    std::thread::Builder::new().spawn(recount).or_log("start listing descendants");
     descendants
 }
 

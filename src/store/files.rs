@@ -11,6 +11,7 @@ use tempfile::NamedTempFile;
 
 pub use super::listing::{finished_names, names, read_json};
 use super::{pool, retired};
+use crate::log::OrLog;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
@@ -18,7 +19,9 @@ const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 pub fn create_dir(path: &Path) -> io::Result<()> {
     let create = || DirBuilder::new().recursive(true).mode(0o700).create(path);
     match state_above_content(path) {
-        Some(state) => retired::create_unless_retired(state, path, create, || _ = std::fs::remove_dir_all(path)),
+        Some(state) => retired::create_unless_retired(state, path, create, || {
+            std::fs::remove_dir_all(path).or_log("remove a retired tenant's folder")
+        }),
         None => create(),
     }
 }

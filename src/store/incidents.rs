@@ -16,6 +16,7 @@ use crate::domain::state::session::Session;
 use crate::domain::text::count;
 use crate::domain::time::Time;
 use crate::domain::view::paging::{Notice, Signal};
+use crate::log::OrLog;
 use crate::process;
 
 pub const NOT_YET_KNOWN: &str = "Not recorded yet.";
@@ -193,9 +194,10 @@ pub fn log_action(context: &Context, session: &Session, action: &audit::Entry) {
     let reason = action.reason.as_ref().map(|reason| format!(" Reason: {reason}")).unwrap_or_default();
     for id in session.detections.iter().map(|(at, fault)| id_of(session, *at, fault)) {
         if Record::read(context, &id).is_ok_and(|record| record.status() != Signal::Resolve) {
-            _ = Record::update(context, &id, |record| {
+            Record::update(context, &id, |record| {
                 record.log(&who, &format!("{}: {}{reason}", action.action, action.detail))
-            });
+            })
+            .or_log("add an action to an incident's timeline");
         }
     }
 }

@@ -7,6 +7,7 @@ use toml::{Table, Value};
 use super::{StateDir, files};
 use crate::config::Config;
 use crate::domain::id::Fingerprint;
+use crate::log::OrLog;
 use crate::wire::redact::redact_command;
 
 /// Taps never use these, and they may hold credentials.
@@ -30,7 +31,7 @@ pub fn save(state: &StateDir, config_file: &Path, text: &str) {
     }
     if let Ok(mut config) = text.parse::<Table>() {
         drop_secrets(&mut config);
-        _ = files::replace(&copy, format!("{stamp}{config}").as_bytes());
+        files::replace(&copy, format!("{stamp}{config}").as_bytes()).or_log("save the last good config");
     }
 }
 

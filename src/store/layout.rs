@@ -11,6 +11,7 @@ use crate::domain::event::{Event, Opening, Record};
 use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::state::session::Session;
 use crate::domain::text::nearest;
+use crate::log::OrLog;
 use crate::process::{self, Process};
 
 pub const SUPERVISOR_MARK: &str = "supervised";
@@ -193,7 +194,7 @@ impl SessionDir {
         journal.catch_up(&mut session)?;
         // An action reads its target several times, and the session's writers may be of another build.
         if journal.is_far_past_cache() {
-            _ = journal.save(&session);
+            journal.save(&session).or_log("save an outline");
         }
         // An outline may know too early a time of the last activity. Where that decides, only the whole will do.
         let if_active = || {
@@ -230,7 +231,7 @@ impl SessionDir {
     /// Asks only after removing the mark, so that a tap that joins meanwhile cannot lose it.
     pub fn unmark_unless(&self, is_live: impl FnOnce() -> bool) {
         if fs::remove_file(self.live_mark()).is_ok() && is_live() {
-            _ = self.mark_live();
+            self.mark_live().or_log("restore the live mark");
         }
     }
 }

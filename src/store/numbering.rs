@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use super::{StateDir, files};
 use crate::domain::id::SessionId;
+use crate::log::OrLog;
 
 impl StateDir {
     /// The stem, the separator, and a number above all that the series has had. It changes nothing.
@@ -26,7 +27,7 @@ impl StateDir {
         let series = Series { state: self, stem, separator };
         if let Some(number) = series.number_of(id.as_str()) {
             // On a full disk the session's own folder still marks the number as taken.
-            _ = files::replace(&series.counter(), number.to_string().as_bytes());
+            files::replace(&series.counter(), number.to_string().as_bytes()).or_log("save a session's number");
         }
     }
 }

@@ -8,6 +8,7 @@ use super::{Context, SessionDir, clock, files, incidents, is_live, liveness};
 use crate::domain::event::{Event, Identity, Record};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::state::session::Session;
+use crate::log::OrLog;
 
 /// What to do when the id already has a session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -85,6 +86,7 @@ pub fn open(
         }
         check_tenant(context, dir, &session, events)?;
         if is_taken && reuse == Reuse::Resuming && !is_live(&session) && !liveness::stays_killed(&session) {
+            tracing::debug!(session = %dir.id, "resuming an ended session");
             journal.append(&Record::new(clock::now(), Event::Resumed), &mut session)?;
         }
         for event in &events[usize::from(is_taken)..] {
@@ -102,6 +104,7 @@ pub fn open(
 /// Keeps an ended run under a suffixed id.
 fn set_aside(context: &Context, dir: &SessionDir, session: &Session) -> io::Result<()> {
     let kept = context.state.session(&context.state.take_unused_id(dir.id.as_str(), "."));
+    tracing::debug!(session = %dir.id, kept_as = %kept.id, "setting an ended run aside");
     fs::rename(dir.path(), kept.path())?;
     follow_move(context, dir, session, kept.id)
 }
@@ -114,6 +117,6 @@ pub fn follow_move(context: &Context, dir: &SessionDir, session: &Session, new: 
     let changed = retry.journal().metadata()?.modified()?;
     let journal = retry.append_unfolded(Event::OriginalRenamed(new))?;
     // It is no sign of life, and must not make the retry young again for retention.
-    _ = journal.set_modified(changed);
+    journal.set_modified(changed).or_log("restore a journal's time");
     Ok(())
 }

@@ -7,6 +7,7 @@ use std::path::PathBuf;
 use super::lines::{self, Cursor};
 use super::{Context, StateDir, detached, files};
 use crate::domain::view::paging::{Attempt, Notice, Page};
+use crate::log::OrLog;
 use crate::process;
 
 const MAX_LINE_BYTES: usize = 1 << 20;
@@ -66,7 +67,7 @@ impl Spooled {
     }
 
     pub fn remove(&self) {
-        _ = fs::remove_file(&self.path);
+        fs::remove_file(&self.path).or_log("remove a finished page");
     }
 }
 

@@ -7,6 +7,7 @@ use std::os::unix::fs::{FileExt, OpenOptionsExt};
 
 use super::StateDir;
 use crate::domain::id::{Fingerprint, TenantId};
+use crate::log::OrLog;
 
 const SLOTS: u64 = 1 << 15;
 /// A fingerprint, and the longest tenant id.
@@ -41,7 +42,7 @@ impl ResultOwners {
         now[8..8 + tenant.as_str().len()].copy_from_slice(tenant.as_str().as_bytes());
         self.0.read_at(&mut before, offset).ok()?;
         if before != now {
-            _ = self.0.write_at(&now, offset);
+            self.0.write_at(&now, offset).or_log("note a result's tenant");
         }
         str::from_utf8(before.strip_prefix(&key)?).ok()?.trim_end_matches('\0').parse().ok()
     }

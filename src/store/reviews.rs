@@ -13,6 +13,7 @@ use super::{Context, SessionDir, StateDir, content, files};
 use crate::domain::event::Call;
 use crate::domain::id::{Fingerprint, Name};
 use crate::domain::state::session::Session;
+use crate::log::OrLog;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gate {
@@ -47,8 +48,9 @@ pub fn enforce(context: &Context, server: &Name, address: Fingerprint) -> Vec<St
         for tool in &configured.review.patterns {
             let gate = Gate { server: name.clone(), tool: tool.clone(), address: (name == server).then_some(address) };
             if !gates.contains(&gate) {
-                _ = path(&context.state, &gate)
-                    .and_then(|path| files::replace(&path, &serde_json::to_vec_pretty(&gate)?));
+                path(&context.state, &gate)
+                    .and_then(|path| files::replace(&path, &serde_json::to_vec_pretty(&gate)?))
+                    .or_log("store a review gate");
                 gates.push(gate);
             }
         }

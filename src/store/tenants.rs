@@ -11,6 +11,7 @@ use super::retired::{create_unless_retired, retired_folder};
 use super::tenant_name::{folder_name, tenant_of_folder};
 use super::{StateDir, files};
 use crate::domain::id::TenantId;
+use crate::log::OrLog;
 
 fn known_folder(state: &StateDir) -> PathBuf {
     state.path().join("tenants")
@@ -20,7 +21,8 @@ fn known_folder(state: &StateDir) -> PathBuf {
 pub fn remember(state: &StateDir, tenant: &TenantId) {
     if !is_known(state, tenant) {
         let path = known_folder(state).join(folder_name(tenant));
-        _ = create_unless_retired(state, &path, || files::open_append(&path).map(drop), || _ = forget(state, tenant));
+        create_unless_retired(state, &path, || files::open_append(&path).map(drop), || _ = forget(state, tenant))
+            .or_log("remember a tenant");
     }
 }
 

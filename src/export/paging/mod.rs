@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 pub use self::routes::deliver;
 use crate::config::Route;
 use crate::domain::view::paging::{Attempt, Delivery, Due, Signal};
+use crate::log::OrLog;
 use crate::store::incident_record::Record;
 use crate::store::pages::Spooled;
 use crate::store::{Context, clock};
@@ -85,9 +86,11 @@ fn advance(context: &Context, spooled: &mut Spooled, say: &dyn Fn(String)) {
                 Delivery::Failed { cause, .. } => format!("{name} failed, and will be tried again: {cause}"),
             };
             say(format!("{}: {what}", notice.id));
-            _ = Record::update(context, &notice.id, |record| record.log("mcpops", &what));
+            Record::update(context, &notice.id, |record| record.log("mcpops", &what))
+                .or_log("add a page to an incident's timeline");
         }
         let is_sent = result == Delivery::Sent;
+        tracing::debug!(incident = %notice.id, route = due.route + 1, signal = ?due.signal, is_sent, "tried a page");
         if spooled.add(Attempt { at: clock::now(), route: due.route, signal: due.signal, result }).is_err() && is_sent {
             spooled.remove();
         }

@@ -20,6 +20,7 @@ use crate::domain::id::{EntryId, Fingerprint, TenantId};
 use crate::domain::text::{prefix, printable};
 use crate::domain::time::Time;
 use crate::domain::view::traffic::Side;
+use crate::log::OrLog;
 use crate::wire::excerpt;
 
 pub const EXCERPTS: &str = "excerpts.jsonl";
@@ -107,11 +108,12 @@ impl Reader {
         for (file, cursor) in self.open.values_mut() {
             let end = file.metadata().map_or(0, |metadata| metadata.len());
             cursor.offset = cursor.offset.max(end.saturating_sub(max_bytes));
-            _ = cursor.read(file, end, MAX_LINE_BYTES, |line| {
+            let read = cursor.read(file, end, MAX_LINE_BYTES, |line| {
                 if let Some(excerpt) = line.and_then(|line| serde_json::from_slice(line).ok()) {
                     visit(excerpt);
                 }
             });
+            read.or_log("read excerpts");
         }
     }
 }

@@ -28,6 +28,7 @@ use crate::domain::state::session::Session;
 use crate::domain::text::{bytes, count};
 use crate::domain::time::{Time, rfc3339};
 use crate::domain::view::paging::Signal;
+use crate::log::OrLog;
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -175,12 +176,13 @@ impl Pass {
             Ok(expired) => {
                 // Before the removal, in case we are killed. A full disk must not stop it.
                 ledger.removed_through = ledger.removed_through.max(Some(seen.changed));
-                _ = ledger.save(&context.state);
+                ledger.save(&context.state).or_log("save the retention ledger");
                 (!expired.remove(context)?).then_some(KeepReason::Live)
             }
             Err(keep_reason) => Some(keep_reason),
         };
         let Footprint { bytes, changed } = seen;
+        tracing::debug!(session = %id, bytes, ?cause, ?keep_reason, "retention examined a session");
         match keep_reason {
             Some(reason) => self.spared.push(Spared { id: id.clone(), bytes, reason }),
             None => {

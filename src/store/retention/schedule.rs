@@ -5,6 +5,7 @@ use std::io;
 use std::time::{Duration, Instant, SystemTime};
 
 use super::ledger::Ledger;
+use crate::log::OrLog;
 use crate::process;
 use crate::store::{Context, detached};
 
@@ -21,7 +22,7 @@ impl Schedule {
     pub fn tick(&mut self, context: &Context) {
         if self.looked.is_none_or(|at| at.elapsed() >= LOOK_EVERY) {
             self.looked = Some(Instant::now());
-            _ = start_if_due(context);
+            start_if_due(context).or_log("start a retention pass");
         }
     }
 }

@@ -13,6 +13,7 @@ use super::survey::{Footprint, footprint};
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::domain::view::paging::Signal;
+use crate::log::OrLog;
 use crate::process;
 use crate::store::incident_record::Record;
 use crate::store::{
@@ -135,7 +136,8 @@ pub fn finish(context: &Context, doomed: &Path) -> io::Result<()> {
         dir.unmark_unless(|| dir.exists());
         if let Ok(session) = layout::load(doomed) {
             // Its id is free again, and nothing must seem to be about the run that takes it.
-            _ = opening::follow_move(context, &dir, &session, SessionId::derived(dir.id.as_str(), ".pruned"));
+            opening::follow_move(context, &dir, &session, SessionId::derived(dir.id.as_str(), ".pruned"))
+                .or_log("update a pruned session's retry");
         }
     }
     fs::remove_dir_all(doomed)

@@ -12,6 +12,7 @@ use crate::domain::event::contract::{self, Change};
 use crate::domain::event::detection::Detection;
 use crate::domain::event::health::{Headroom, Health};
 use crate::domain::id::{Fingerprint, Name};
+use crate::log::OrLog;
 use crate::wire::rate_headers::RateHeaders;
 use crate::wire::redact::is_secret_key;
 use crate::wire::schema::{Baseline, Capabilities, Tools};
@@ -88,7 +89,7 @@ impl Server {
         let is_stale =
             |known: Headroom| new.seen_at.since(known.seen_at) >= HEADROOM_PACE || new.is_low() || known.is_low();
         if self.health.cached().headroom.is_none_or(is_stale) {
-            _ = self.health.update(|health| health.headroom = Some(new));
+            self.health.update(|health| health.headroom = Some(new)).or_log("save a server's headroom");
         }
     }
 }
@@ -147,6 +148,6 @@ fn make_room(state: &StateDir, name: &str, ending: &str) {
     if paths.len() >= MAX_FILES
         && let Some(oldest) = paths.iter().min_by_key(|path| written(path))
     {
-        _ = std::fs::remove_file(oldest);
+        std::fs::remove_file(oldest).or_log("remove a server's oldest file");
     }
 }
