@@ -1,4 +1,4 @@
-//! What leaves the machine, and the headless process that sees to it.
+//! Pages and metrics, and `watch`, the headless process that sends them.
 
 mod metrics;
 pub mod paging;

@@ -1,4 +1,5 @@
-//! `watch`: what an open console would see to, the timers of pages, the metrics and the fleet, with nobody there.
+//! `mcpops watch`: files incidents, sends and escalates pages, serves metrics and joins the fleet, with no console
+//! open.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;

@@ -15,7 +15,7 @@ const MAX_AUDITED_ACTIONS: usize = 5_000;
 
 #[derive(Default)]
 pub struct AuditedActions {
-    /// The latest, oldest first.
+    /// The latest actions, oldest first.
     pub all: Arc<Vec<AuditedAction>>,
     pub problem: Option<String>,
     inode: u64,
@@ -40,7 +40,7 @@ impl AuditedActions {
     fn read(&mut self, log: &Path) -> io::Result<()> {
         let file = File::open(log)?;
         let metadata = file.metadata()?;
-        // It has been rotated.
+        // The log has been rotated.
         if metadata.ino() != self.inode || metadata.len() < self.cursor.offset {
             *self = AuditedActions { inode: metadata.ino(), ..AuditedActions::default() };
         }

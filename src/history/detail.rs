@@ -1,4 +1,4 @@
-//! Keeps the dossier of the one session whose page is open.
+//! Caches the details of the one session whose page is open.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use crate::domain::view::summary::Summary;
 use crate::process::{Process, Tree};
 
 const LEAST_PAUSE: Duration = Duration::from_millis(500);
-/// A dossier takes the whole journal to make, so a long one is made less often.
+/// The pause between updates, as a multiple of the time that one takes. Each reads the whole journal.
 const PAUSE_PER_WORK: u32 = 10;
 const MAX_PROCESSES: usize = 200;
 
@@ -23,7 +23,7 @@ pub struct DetailCache {
 }
 
 impl DetailCache {
-    /// A journal that cannot be read is among the problems of `sessions` already.
+    /// The details of a session. `None` if its journal cannot be read, which `sessions` already reports.
     pub fn of(id: &SessionId, sessions: &Sessions, last: Option<DetailCache>) -> Option<DetailCache> {
         let (summary, start) = (sessions.get(id)?.clone(), Instant::now());
         let is_current = |last: &DetailCache| {

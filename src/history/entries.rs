@@ -17,7 +17,7 @@ use crate::store::excerpt_index::ExcerptIndex;
 use crate::store::lines::Cursor;
 use crate::store::{SessionDir, journal};
 
-/// More than a tap can have in flight.
+/// How many entries are held in memory: more than a tap can have in flight.
 const WINDOW: usize = 12_000;
 const READ_BYTES: u64 = 256 * 1024;
 

@@ -21,7 +21,7 @@ pub struct Evidence<T = Vec<Entry>> {
     pub traffic: T,
 }
 
-/// With all of its traffic in memory, to be sent to another machine. It gives up past `max_bytes` of traffic.
+/// The evidence with all of its traffic in memory, to be sent to another machine. Fails past `max_bytes` of traffic.
 pub fn collected(context: &Context, id: &SessionId, max_bytes: usize) -> anyhow::Result<Evidence> {
     let Evidence { session, incidents, audit, traffic: entries } = of(context, id)?;
     let (mut traffic, mut bytes) = (Vec::new(), 0);
@@ -35,7 +35,7 @@ pub fn collected(context: &Context, id: &SessionId, max_bytes: usize) -> anyhow:
     Ok(Evidence { session, incidents, audit, traffic })
 }
 
-/// Its traffic is read as it is asked for.
+/// The evidence of a session, with its traffic as a stream.
 pub fn of(
     context: &Context,
     id: &SessionId,

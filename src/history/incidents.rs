@@ -21,22 +21,22 @@ use crate::store::{Context, clock};
 use crate::wire::incident::{self, Format, Name, Reading, Source};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
-/// A last line that stays unfinished for this long is not going to be finished.
+/// After this long, an unfinished last line is read as it is.
 const SETTLES_AFTER: Duration = Duration::from_secs(60);
-/// Network drives and the targets of links change without notice.
+/// How often every file is checked, since network drives and the targets of links change without a notification.
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 
 /// Changes whenever the file does.
 type Stamp = (u64, u64, i64, i64);
 
 struct Known {
-    /// `None` for what could not be opened, which is tried again at each look.
+    /// `None` for a file that could not be opened, which is tried again at each refresh.
     stamp: Option<Stamp>,
     reading: Reading,
 }
 
 pub struct Incidents {
-    /// Ours comes first.
+    /// The folders that are read, with our own first.
     pub folders: Vec<PathBuf>,
     /// Our notices and learnings, which may lie inside a folder that is read.
     excluded: [PathBuf; 2],
@@ -62,7 +62,7 @@ impl Incidents {
         incidents
     }
 
-    /// Looks at every file, and rereads those that changed.
+    /// Checks every file, and rereads those that changed.
     pub fn refresh(&mut self) {
         self.refresh_paths(&self.folders.iter().cloned().collect());
         self.swept_at = Instant::now();
@@ -74,7 +74,7 @@ impl Incidents {
         }
     }
 
-    /// Looks only at these files and folders, so that one change in a large folder stays cheap.
+    /// Checks only these files and folders, so that one change in a large folder stays cheap.
     pub fn refresh_paths(&mut self, paths: &BTreeSet<PathBuf>) {
         let mut has_changed = false;
         for path in paths {
@@ -88,7 +88,7 @@ impl Incidents {
         }
     }
 
-    /// Whether anything at or below `root` changed.
+    /// Rereads what changed at or below `root`, and returns whether anything did.
     fn scan(&mut self, root: &Path) -> bool {
         let below = self.files.range(root.to_owned()..).map(|(path, _)| path).take_while(|path| path.starts_with(root));
         let mut gone: BTreeSet<PathBuf> = below.cloned().collect();
@@ -135,7 +135,7 @@ impl Incidents {
         has_changed || !gone.is_empty()
     }
 
-    /// `None` for a file that is not read.
+    /// The parsed name of an incident file. `None` for a file that is skipped.
     fn name_of(&self, path: &Path) -> Option<Name> {
         let name = Name::parse(&path.file_name()?.to_string_lossy())?;
         let holds_a_folder = |excluded: &PathBuf| self.folders.iter().any(|folder| folder.starts_with(excluded));
@@ -146,7 +146,7 @@ impl Incidents {
         (!is_excluded && !is_notice).then_some(name)
     }
 
-    /// `None` if what is known still holds.
+    /// Reads a file again. `None` if the last reading still holds.
     fn reread(&self, path: &Path, name: &Name, metadata: &Metadata) -> Option<Known> {
         let stamp = Some((metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec()));
         let modified = metadata.modified().map_or(Time(0), clock::time_of);
@@ -170,10 +170,10 @@ impl Incidents {
         let readings = || self.files.values().map(|known| &known.reading);
         self.problems = readings().flat_map(|reading| reading.problems.iter().cloned()).collect();
         let mut all: Vec<Incident> = Vec::new();
-        let mut twins: HashMap<Fingerprint, u64> = HashMap::new();
-        // Backwards, so that twins in `x.jsonl.1` keep their keys when a new `x.jsonl` gains another.
+        let mut duplicates: HashMap<Fingerprint, u64> = HashMap::new();
+        // In reverse, so that duplicates in `x.jsonl.1` keep their keys when a new `x.jsonl` gains another duplicate.
         for incident in readings().rev().flat_map(|reading| &reading.incidents) {
-            let earlier = twins.entry(incident.key).and_modify(|count| *count += 1).or_default();
+            let earlier = duplicates.entry(incident.key).and_modify(|count| *count += 1).or_default();
             all.push(Incident { key: incident.key.and(Fingerprint(*earlier)), ..incident.clone() });
         }
         all.sort_by(|a, b| a.rank().cmp(&b.rank()).then_with(|| a.path.cmp(&b.path)));

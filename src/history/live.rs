@@ -26,16 +26,16 @@ use crate::store::retention::{self, Schedule};
 use crate::store::tenants::Retired;
 use crate::store::{Context, clock, descendants, watch};
 
-/// The shortest time between two snapshots, in which a burst gathers.
+/// The shortest time between two snapshots, so that a burst of changes makes one.
 const PACE: Duration = Duration::from_millis(25);
 const HISTORY_SLICE: Duration = Duration::from_millis(50);
 
-/// Whom a feed is for.
+/// Who reads a feed, which decides what the feed may write and show.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Audience {
-    /// It writes nothing.
+    /// The feed writes nothing.
     Viewer,
-    /// It also files the incidents of observed sessions, as no tap is there to do it.
+    /// The feed also files the incidents of observed sessions, since no tap is there to file them.
     Operator,
     /// As for an operator, but its summaries quote no payload, since they may leave the machine.
     Watch,
@@ -48,11 +48,11 @@ struct Controls {
     mailbox: Mailbox,
 }
 
-/// Stops when dropped.
+/// A running feed, which stops when this is dropped.
 pub struct Live(Arc<Controls>);
 
 impl Live {
-    /// Calls back when something changed, and once a second for the clock.
+    /// Starts the feed. It calls back when something has changed, and once a second for the clock.
     pub fn start(context: &Context, audience: Audience, on_snapshot: impl Fn(Snapshot) + Send + 'static) -> Live {
         let controls = Arc::new(Controls::default());
         let (context, shared) = (context.clone(), controls.clone());
@@ -152,7 +152,7 @@ impl Feed {
         }
     }
 
-    /// Any of them may appear later.
+    /// Watches the folders that exist. It is called again and again, since any of them may appear later.
     fn watch_folders(&mut self) {
         let state = &self.context.state;
         for folder in [state.path().to_owned(), state.live(), state.sessions()] {
@@ -206,7 +206,7 @@ impl Feed {
         }
     }
 
-    /// A retirement or a removal always comes with an audit entry.
+    /// Reads the audit log, and also the retirements and removals, which always come with an audit entry.
     fn read_actions(&mut self) {
         let known = self.audited_actions.all.clone();
         self.audited_actions.refresh(&self.context.state.audit_log());
@@ -236,7 +236,7 @@ impl Feed {
         standings
     }
 
-    /// Takes up an edited config, which decides what tenants, servers and incidents there are to act on.
+    /// Loads an edited config, which decides what tenants, servers and incidents there are to act on.
     fn reload_config(&mut self) {
         let is_edited = |now: &Context| now.config_fingerprint() != self.context.config_fingerprint();
         let Some(context) = self.context.reload().ok().filter(is_edited) else { return };

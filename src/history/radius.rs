@@ -8,7 +8,7 @@ use crate::domain::id::SessionId;
 use crate::domain::view::writes::Radius;
 use crate::store::{Context, incidents, writes};
 
-/// `subject` is the id of a session or of an incident.
+/// The writes that may be affected. `subject` is the id of a session or of an incident.
 pub fn of(context: &Context, subject: &str) -> anyhow::Result<Radius> {
     let session_named = subject.parse::<SessionId>().ok().filter(|id| context.state.session(id).exists());
     let incident = session_named

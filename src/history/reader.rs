@@ -60,7 +60,7 @@ pub struct History {
 }
 
 impl History {
-    /// A missing journal reads as an empty one.
+    /// Folds what is new in the journal. A missing journal reads as an empty one.
     pub fn read(&mut self, dir: &SessionDir) -> io::Result<()> {
         let file = match File::open(dir.journal()) {
             Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
@@ -100,7 +100,7 @@ impl History {
     /// Whether its burn rate and error window have run out, so that time alone changes nothing.
     pub fn is_settled(&self, now: Time) -> bool {
         let active_at = self.untapped.as_ref().map_or(self.session.active_at, |span| *span.end());
-        // An open call may be hung, and its timer runs.
+        // An open call can become a hung one with no new record.
         let has_open_call = self.is_live && self.session.pending.values().any(|pending| pending.call.role.is_tool());
         let window = BURN_WINDOW.max(self.session.policy().error_window()) + Duration::from_secs(5);
         !has_open_call && now.since(active_at) > window

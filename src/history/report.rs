@@ -36,7 +36,7 @@ impl Dimension {
     }
 }
 
-/// A turn has no server or tool, and a call has no model.
+/// What figures are summed under. A turn has no server or tool, and a call has no model.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 struct Key {
     day: NaiveDate,
@@ -61,7 +61,7 @@ impl Key {
 pub struct Figures {
     pub turns: u64,
     pub tokens: Tokens,
-    /// Unknown without a turn.
+    /// `None` if there is no turn.
     pub cost: Option<Cost>,
     pub calls: u64,
     pub errors: u64,
@@ -95,7 +95,7 @@ impl Report {
         Report { period, cells: BTreeMap::new(), removed_through: None }
     }
 
-    /// Of all that is kept on this machine, and what could not be read.
+    /// The report of every session on this machine. The `Sessions` tell what could not be read.
     pub fn of(context: &Context, period: Range<Time>) -> io::Result<(Report, Sessions)> {
         let mut sessions = Sessions::with_history(context);
         let mut report = Report::new(period);
@@ -140,7 +140,8 @@ impl Report {
         }
     }
 
-    /// One row for each combination of values. What has no such value is a row too, so that every grouping adds up.
+    /// One row for each combination of values. A missing value gets a row too, so that every grouping has the same
+    /// total.
     pub fn grouped(&self, by: &[Dimension]) -> BTreeMap<Vec<Option<String>>, Figures> {
         let mut rows = BTreeMap::<_, Figures>::new();
         for (key, figures) in &self.cells {
@@ -154,7 +155,7 @@ impl Report {
 #[derive(Default)]
 struct Tally {
     counted: Vec<(Time, Key, Figures)>,
-    /// A transcript's errors name no model, so they go to the one that answered last.
+    /// The model that answered last. A transcript's errors name no model, so they count against this one.
     model: Option<Name>,
 }
 

@@ -15,7 +15,7 @@ pub struct Pending {
     pub tenant: Option<TenantId>,
     pub tool: ToolRef,
     pub since: Time,
-    /// Whole, as the agent sent them.
+    /// The whole arguments, as the agent sent them.
     pub arguments: String,
 }
 

@@ -7,7 +7,7 @@ use crate::domain::state::session::Session;
 use crate::domain::view::summary::Summary;
 use crate::store::{self, StateDir, clock};
 
-/// Their counts and costs may be missing. One that cannot be read is left out.
+/// The summaries of the live sessions that can be read. Their counts and costs may be missing.
 pub fn live_outlines(state: &StateDir) -> Vec<Arc<Summary>> {
     let summarize = |id: SessionId| {
         let dir = state.session(&id);
@@ -21,7 +21,7 @@ pub fn live_outlines(state: &StateDir) -> Vec<Arc<Summary>> {
     all
 }
 
-/// False for a placeholder in which nothing has happened.
+/// Whether a session appears in lists. A placeholder in which nothing has happened does not.
 pub(super) fn is_listed(session: &Session) -> bool {
     let is_placeholder = session.opening.is_provisional || session.is_superseded;
     !is_placeholder || session.iterations > 0 || !session.detections.is_empty()

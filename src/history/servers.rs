@@ -19,20 +19,21 @@ use crate::wire::schema::Baseline;
 
 const WINDOW: Duration = Duration::from_secs(24 * 3600);
 
-/// A file is parsed, and a baseline compared, only when it has changed.
+/// Keeps the servers view up to date. A file is parsed, and a baseline compared, only when it has changed.
 #[derive(Default)]
 pub struct Servers {
     health: BTreeMap<PathBuf, Shared<Health>>,
     baselines: BTreeMap<PathBuf, (Shared<Baseline>, Vec<Change>)>,
-    /// Summing thousands of past sessions takes long, so it is done again only when they or the minute have changed.
+    /// The use by past sessions, with a stamp of those sessions and the minute. Summing thousands is slow, so it is
+    /// done only when the stamp changes.
     past: ((usize, i64), BTreeMap<Name, ServerUse>),
-    /// Failing ones first.
+    /// The servers, failing ones first.
     pub all: Arc<Vec<ServerView>>,
     pub problems: Vec<String>,
 }
 
 impl Servers {
-    /// `sessions` are ranked, so the live ones come first.
+    /// Rebuilds the view. `sessions` must be ranked, so that the live ones come first.
     pub fn refresh(&mut self, context: &Context, sessions: &[Arc<Summary>], now: Time) {
         self.problems = self.read(context).err().iter().map(io::Error::to_string).collect();
         let damage =
@@ -107,7 +108,7 @@ fn view_of<'a>(views: &'a mut BTreeMap<Name, ServerView>, name: &Name) -> &'a mu
     views.entry(name.clone()).or_insert_with(|| ServerView { name: name.clone(), ..ServerView::default() })
 }
 
-/// The credential that was heard of last comes last, so a key that was replaced no longer shows as failing.
+/// Adds one credential's health. The latest used is added last, so a key that was replaced no longer shows as failing.
 fn add_health(view: &mut ServerView, health: &Health, now: Time) {
     view.version = health.version.clone().or(view.version.take());
     view.protocol = health.protocol.clone().or(view.protocol.take());

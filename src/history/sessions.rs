@@ -17,17 +17,17 @@ use crate::domain::time::Time;
 use crate::domain::view::summary::{Coverage, Summary};
 use crate::store::{self, Context, SessionDir, StateDir, clock, content, incidents};
 
-/// Asking after a process costs several system calls, so quiet sessions take turns.
+/// How many quiet sessions are checked in one tick, since checking a process costs several system calls.
 const LIVENESS_CHECKS_PER_TICK: usize = 50;
 /// A conversation whose process is unknown counts as live for this long after its last row.
 const RECENT: Duration = Duration::from_secs(120);
-/// How many conversations are read between two looks at the clock.
+/// How many conversations are read between two checks of the time budget.
 const BATCH: usize = 8;
 
 pub struct Sessions {
     pub state: StateDir,
     pub transcripts: Transcripts,
-    /// Those whose figures can still change.
+    /// The sessions whose figures can still change.
     followed: BTreeMap<SessionId, History>,
     summaries: BTreeMap<SessionId, Arc<Summary>>,
     /// Past journals that are yet to be read; `None` before they are listed.
@@ -35,9 +35,9 @@ pub struct Sessions {
     has_listed_transcripts: bool,
     ranked: Option<Vec<Arc<Summary>>>,
     pub tenants: BTreeSet<TenantId>,
-    /// By the session or folder that cannot be read.
+    /// Error messages, by the session or folder that cannot be read.
     pub problems: BTreeMap<String, String>,
-    /// With this, the trouble of a live observed session is filed as an incident, as no tap is there to do it.
+    /// If set, the detections of live observed sessions are filed as incidents, since no tap is there to file them.
     pub files_incidents: Option<Context>,
     /// Whether a finding quotes the model API's own words.
     pub quotes_payloads: bool,
@@ -93,7 +93,8 @@ impl Sessions {
 
     /// Reads past sessions for about this long. Returns whether all are read.
     ///
-    /// Journals go first, or a row that one of them claims would show for a moment as a session of its own.
+    /// Journals are read first, or a transcript row that belongs to one would show for a moment as a session of its
+    /// own.
     pub fn read_history(&mut self, budget: Duration, now: Time) -> bool {
         let start = Instant::now();
         let mut backlog = self.backlog.take().unwrap_or_else(|| self.listed("sessions", self.state.session_ids()));
@@ -184,7 +185,7 @@ impl Sessions {
         }
     }
 
-    /// After changes were missed.
+    /// Reads everything again, for when file changes were missed.
     pub fn rescan(&mut self, now: Time) {
         (self.backlog, self.has_listed_transcripts) = (None, false);
         for id in &self.followed_ids() {
@@ -278,7 +279,8 @@ impl Sessions {
         Ok(())
     }
 
-    /// An incident's name follows from the transcript, so each is filed once however many consoles see it.
+    /// Files an incident for each active finding. Its id depends only on the transcript, so several consoles file it
+    /// once.
     fn file_incidents(&mut self, summary: &Summary, session: &Session) {
         let Some(context) = &self.files_incidents else { return };
         let holds = |at: Time| summary.findings.iter().any(|finding| finding.active && finding.at == at);
@@ -302,7 +304,8 @@ impl Sessions {
         }
     }
 
-    /// Call it once a second: windows slide, and a process can die without writing a word.
+    /// Updates the followed sessions. Call it once a second, since time windows move and a process can die without a
+    /// record.
     pub fn tick(&mut self, now: Time) {
         self.find_running(now);
         let (mut quiet, busy): (Vec<_>, Vec<_>) =
@@ -356,7 +359,7 @@ impl Sessions {
         self.transcripts.index.conversations.contains_key(id)
     }
 
-    /// Worst first.
+    /// The summaries, worst first.
     pub fn ranked(&mut self) -> &[Arc<Summary>] {
         self.ranked.get_or_insert_with(|| {
             let mut ranked: Vec<_> = self.summaries.values().cloned().collect();

@@ -21,7 +21,7 @@ pub struct Latest {
 }
 
 impl Latest {
-    /// Goes on from `last`, if that is this session's and still true.
+    /// The latest traffic of a session. It continues from `last`, if that is the same session's and still valid.
     pub fn of(id: &SessionId, sessions: &Sessions, last: Option<Latest>) -> io::Result<Latest> {
         let claims: Vec<Span> = sessions.transcripts.claims_on(id).map(|(_, span)| span.clone()).collect();
         let is_current = |last: &Latest| last.session() == id && !last.tail.is_outdated() && last.claims == claims;

@@ -1,7 +1,7 @@
 //! Gives each row of a transcript to exactly one session.
 //!
-//! A journal that links a conversation has the rows of its own time. The rest go to the session with the
-//! conversation's own id, whether or not that has a journal.
+//! A journal that links a conversation owns the rows from the link to the journal's end: that span is its claim. The
+//! other rows go to the session with the conversation's own id, whether or not that has a journal.
 
 use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::ops::RangeInclusive;
@@ -72,7 +72,7 @@ impl Transcripts {
         self.conversations_of(id).map(|conversation| self.index.conversations[conversation].link().clone()).collect()
     }
 
-    /// Of spans that overlap, the one that ended first was there at the time.
+    /// The session that owns a row of this time. Of claims that overlap, the one that ended first wins.
     fn owner<'a>(&'a self, conversation: &'a SessionId, at: Time) -> &'a SessionId {
         let holding = self.claims_on(conversation).filter(|(_, span)| span.contains(&at));
         holding.min_by_key(|(_, span)| *span.end()).map_or(conversation, |(id, _)| id)
@@ -86,7 +86,7 @@ impl Transcripts {
         })
     }
 
-    /// What a scribe may have copied into this journal although it is another session's.
+    /// The entries that an importer may have copied into this journal although they belong to another session.
     pub fn foreign_entries(&self, id: &SessionId, links: &[Link]) -> HashSet<EntryId> {
         let Some(since) = links.iter().map(|link| link.since).min() else { return HashSet::new() };
         if links.iter().all(|link| self.claims_on(&link.conversation).all(|(other, _)| other == id)) {
@@ -107,7 +107,7 @@ impl Transcripts {
         self.rows(id, links).any(|(_, is_own)| is_own)
     }
 
-    /// Adds the session's rows to it, and visits those that were news. Its journal covers the time up to `end`.
+    /// Applies the session's rows to it, and visits those that it lacked. Its journal covers the time up to `end`.
     /// Returns the times of the first and the last row after that.
     pub fn extend(
         &self,
@@ -122,7 +122,7 @@ impl Transcripts {
         for record in covered.into_iter().chain(later) {
             if record.at > end {
                 let known = untapped.take().unwrap_or_else(|| {
-                    // The taps and the meter have gone, so the transcript is now the only witness.
+                    // The taps and the meter have exited, so from here on every row of the transcript counts.
                     session.sources = Sources::default();
                     record.at..=record.at
                 });

@@ -12,12 +12,12 @@ use parking_lot::{Condvar, Mutex};
 #[derive(Debug, Default)]
 pub struct Changes {
     pub paths: BTreeSet<PathBuf>,
-    /// Some were missed, so everything must be read again.
+    /// Some changes were missed, so everything must be read again.
     pub is_incomplete: bool,
     was_woken: bool,
 }
 
-/// Lets any thread end a `wait`.
+/// Collects changes from any thread, and wakes the thread that waits for them.
 #[derive(Clone, Default)]
 pub struct Mailbox(Arc<(Mutex<Changes>, Condvar)>);
 
@@ -44,7 +44,7 @@ impl Mailbox {
 pub struct Watcher {
     backend: Option<RecommendedWatcher>,
     mailbox: Mailbox,
-    /// With the inode of each, since a watch stays with a folder that is moved or replaced.
+    /// The watched folders and their inodes. A watch follows the inode, so a replaced folder needs a new one.
     watched: BTreeMap<PathBuf, u64>,
     /// The first failure. A folder that appears below a watched one fails on the backend's thread.
     failure: Arc<OnceLock<String>>,
@@ -74,8 +74,8 @@ impl Watcher {
         self.failure.get()
     }
 
-    /// Does nothing while the folder is missing or already watched. A new watch reports the folder as changed,
-    /// which covers what happened before it.
+    /// Watches a folder, unless it is missing or already watched. A new watch reports the folder as changed, to cover
+    /// earlier changes.
     pub fn watch(&mut self, folder: PathBuf, mode: RecursiveMode) {
         let (Some(backend), Ok(metadata)) = (&mut self.backend, folder.metadata()) else { return };
         match self.watched.insert(folder.clone(), metadata.ino()) {

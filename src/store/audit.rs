@@ -51,7 +51,7 @@ impl Phase {
 }
 
 impl Entry {
-    /// The intent of whoever runs this process.
+    /// An entry for an action that the user of this process is about to take.
     pub fn intent(action: &str, target: &str, reason: Option<&str>, detail: &str) -> Entry {
         Entry {
             time: clock::now(),
@@ -77,12 +77,12 @@ impl Entry {
         Entry { time: clock::now(), phase, detail: excerpt::of_text(detail).into_owned(), ..self.clone() }
     }
 
-    /// The person behind the account.
+    /// The user who ran `sudo`, or else the account's own user.
     pub fn person(&self) -> &Name {
         self.sudo_user.as_ref().unwrap_or(&self.user)
     }
 
-    /// A guard runs under someone's account, but its acts are not theirs.
+    /// The names that a `who:` filter matches. A guard's actions do not match the account that it runs under.
     fn actors(&self) -> Vec<&str> {
         match &self.guard {
             Some(guard) => vec![guard.as_str(), "guard"],

@@ -1,7 +1,7 @@
 //! Saved folds of a journal, so that nobody has to read a long one from its start. Any of them may be deleted.
 //!
-//! A fold is only ever made from the journal's bytes, never from a writer's memory, which may hold records that a full
-//! disk refused. It therefore holds no payloads either.
+//! A fold is made only from the journal's bytes, so it holds no payloads. It is never made from a writer's memory,
+//! which may hold records that a full disk refused.
 
 use std::fs::{self, DirBuilder, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
@@ -46,7 +46,7 @@ pub enum Fold {
 #[derive(Serialize, Deserialize)]
 struct Header {
     offset: u64,
-    /// Of the build, the journal, the offset and the session.
+    /// Covers the build, the journal, the offset and the session.
     checksum: Fingerprint,
 }
 
@@ -75,7 +75,7 @@ impl Cache {
 
     /// Saves a session that was folded from the journal alone, up to `offset`.
     pub fn save(&self, journal: &File, offset: u64, session: &Session) -> io::Result<()> {
-        // What a command under `sudo` saved could be neither replaced nor pruned by the session's owner.
+        // A fold saved under `sudo` could be neither replaced nor pruned by the session's owner.
         if journal.metadata()?.uid() != rustix::process::geteuid().as_raw() {
             return Err(io::ErrorKind::PermissionDenied.into());
         }
@@ -106,7 +106,7 @@ impl Cache {
         Some((serde_json::from_slice(&line).ok()?, file))
     }
 
-    /// A journal's start holds the random id of its run.
+    /// Ties a saved fold to its journal. It samples the journal's start, which holds the random id of the run.
     fn checksum(&self, journal: &File, offset: u64, body: &[u8]) -> io::Result<Fingerprint> {
         let mut sample = vec![0; offset.min(CHECKED_BYTES) as usize];
         let mut checksum = self.key.and(Fingerprint(offset)).and(Fingerprint::of(body));

@@ -27,15 +27,15 @@ pub fn midnight(at: Time) -> Time {
     Time(start.timestamp_millis())
 }
 
-/// A change that was this recent would have raced with the message anyway.
+/// How long a check of a shared file stays valid. A change within this time would have raced with the message anyway.
 pub const FRESH_FOR: Duration = Duration::from_micros(500);
 
-/// Spares a burst of messages from each asking the disk whether a shared file has changed.
+/// Limits how often a shared file is checked, so that a burst of messages costs one system call.
 #[derive(Default)]
 pub struct Recency(Option<Instant>);
 
 impl Recency {
-    /// Whether to look now.
+    /// Whether the file should be checked now.
     pub fn is_due(&mut self) -> bool {
         let now = Instant::now();
         let is_due = self.0.is_none_or(|looked| now - looked >= FRESH_FOR);

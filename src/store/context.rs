@@ -10,7 +10,7 @@ use crate::domain::id::{Fingerprint, TenantId};
 use crate::log::OrLog;
 use crate::process;
 
-/// What flags and variables chose; the rest defaults from `HOME` alone, since hosts strip `XDG_*`.
+/// The paths that flags and variables chose. Defaults come from `HOME` alone, since hosts strip `XDG_*`.
 #[derive(Clone, Debug, Default)]
 pub struct Locations {
     pub state_dir: Option<PathBuf>,
@@ -84,7 +84,7 @@ impl Context {
         }
     }
 
-    /// Never fails: past a broken config it goes on with the last one that loaded, and files an incident.
+    /// Loads the config. If it is broken, files an incident and goes on with the last one that loaded.
     pub fn load_or_last_good(locations: &Locations) -> (Context, Option<ConfigError>) {
         let error = match Context::load(locations) {
             Ok(context) => return (context, None),
@@ -132,14 +132,14 @@ impl Context {
         self.config.incidents.learnings.as_deref().map_or_else(|| self.state.path().join("learnings"), Path::to_owned)
     }
 
-    /// Those in the config and those with stored content.
+    /// The tenants that are configured, have stored content, or are remembered as known.
     pub fn known_tenants(&self) -> BTreeSet<TenantId> {
         let sessions = self.state.session_ids().unwrap_or_default();
         let stored = sessions.iter().flat_map(|id| content::tenants(&self.state.session(id)));
         stored.chain(self.config.tenants.aliases.keys().cloned()).chain(tenants::known(&self.state)).collect()
     }
 
-    /// Keeps this config for taps to fall back on.
+    /// Saves this config for taps to fall back on.
     pub fn save_as_last_good(&self) {
         if let Some((path, text)) = self.source.as_deref() {
             last_good::save(&self.state, path, text);

@@ -1,4 +1,5 @@
-//! A tool call that an action asks a live tap to make. Both halves are private files, since both name a tenant.
+//! A tool call that an action asks a live tap to make. The request and the answer are private files, since both name a
+//! tenant.
 
 use std::fs;
 use std::io;
@@ -29,7 +30,7 @@ fn folder(state: &StateDir, tap: ProcessId) -> PathBuf {
     state.delegated_calls().join(layout::name_of(tap))
 }
 
-/// Removes what was left for taps that have gone.
+/// Removes the requests and answers of taps that have exited.
 pub(super) fn remove_spent(state: &StateDir) {
     let names = files::names(&state.delegated_calls()).unwrap_or_default();
     for tap in names.iter().filter_map(|name| layout::process_named(name)).filter(|tap| !process::is_alive(*tap)) {
@@ -37,7 +38,7 @@ pub(super) fn remove_spent(state: &StateDir) {
     }
 }
 
-/// The asker's side. Dropping it withdraws the errand.
+/// A request that waits for its answer. Dropping it withdraws the request.
 pub struct Posted(PathBuf);
 
 impl Posted {
@@ -61,7 +62,7 @@ impl Drop for Posted {
     }
 }
 
-/// The tap's side.
+/// A request that a tap has taken and must answer.
 pub struct Taken {
     pub delegated: DelegatedCall,
     path: PathBuf,
@@ -73,7 +74,7 @@ impl Taken {
     }
 }
 
-/// Each errand is taken once.
+/// Takes the requests that wait for a tap. Each is removed, so it is taken only once.
 pub fn take(state: &StateDir, tap: ProcessId) -> Vec<Taken> {
     let folder = folder(state, tap);
     let take = |name: String| {

@@ -1,6 +1,7 @@
 //! The processes below each supervisor and tap.
 //!
-//! While such a keeper lives, it adopts its orphans. Once it is killed outright, only this list ties them to it.
+//! A controller (a supervisor or a tap) adopts its orphans while it lives. After a `SIGKILL`, only this list ties them
+//! to it.
 
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,11 +18,11 @@ use crate::domain::text::count;
 use crate::log::OrLog;
 use crate::process::{self, Process, Tree};
 
-/// Most processes start early, so the pause between counts grows from the first to the longest.
+/// The pause between listings grows from this to `LONGEST_PAUSE`, since most processes start early.
 const FIRST_PAUSE: Duration = Duration::from_millis(100);
 const LONGEST_PAUSE: Duration = Duration::from_secs(3);
 
-/// Holds the list's path until the keeper ends in good order. What it leaves then, it leaves on purpose.
+/// Deletes the list on a clean exit, so that survivors are not killed as orphans.
 pub struct DescendantList(Arc<Mutex<Option<PathBuf>>>);
 
 impl Drop for DescendantList {
@@ -30,7 +31,7 @@ impl Drop for DescendantList {
     }
 }
 
-/// Keeps this process's list up to date.
+/// Starts a thread that keeps the list of this process's descendants up to date.
 pub fn keep(state: &StateDir) -> DescendantList {
     let file = Arc::new(Mutex::new(Some(path(state, process::current()))));
     let (state, descendants) = (state.clone(), DescendantList(file.clone()));
@@ -40,7 +41,7 @@ pub fn keep(state: &StateDir) -> DescendantList {
             std::thread::sleep(pause);
             pause = (pause * 3 / 2).min(LONGEST_PAUSE);
             let below: Vec<ProcessId> = process::descendants().iter().map(|process| process.id).collect();
-            // The journal has the first child, so most keepers need no list.
+            // The journal has the first child, so most controllers need no list.
             if below.len() > 1 && below != saved {
                 if saved.is_empty() {
                     remove_spent(&state);
@@ -56,7 +57,7 @@ pub fn keep(state: &StateDir) -> DescendantList {
     descendants
 }
 
-/// The recorded processes of every live session. A tap that waits to learn its session is nobody's yet.
+/// The recorded processes of every live session. A tap that does not know its session yet is left out.
 pub fn in_use(state: &StateDir) -> Vec<(SessionId, ProcessId)> {
     let mut used = Vec::new();
     for id in state.maybe_live_ids().unwrap_or_default() {
@@ -70,7 +71,7 @@ pub fn in_use(state: &StateDir) -> Vec<(SessionId, ProcessId)> {
     used
 }
 
-/// What still runs below keepers that were killed outright, unless a live session has a part in it.
+/// The processes that outlived a killed controller, unless a live session uses one of them.
 pub fn orphans(state: &StateDir) -> Vec<Process> {
     let controller_of = |name: &String| layout::process_named(name.strip_suffix(".json")?);
     let names = files::names(&state.descendant_lists()).unwrap_or_default();
@@ -95,7 +96,7 @@ pub fn orphans_in_words(state: &StateDir) -> Option<String> {
     Some(format!("sessions that died left {} running, such as {first}", count(orphans.len() as u64, "process")))
 }
 
-/// What was below a keeper at its last count.
+/// A controller's descendants when they were last listed.
 pub fn of(state: &StateDir, controller: ProcessId) -> Vec<ProcessId> {
     read(&path(state, controller)).unwrap_or_default()
 }

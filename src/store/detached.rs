@@ -1,4 +1,4 @@
-//! Work that a process of its own does, so that it costs its starter no time or memory, and outlives it.
+//! Starts background work in a separate process, which costs its parent no time or memory and outlives it.
 
 use std::io;
 use std::process::{Command, Stdio};

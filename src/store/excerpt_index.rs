@@ -49,7 +49,7 @@ impl ExcerptIndex {
         Ok(ExcerptIndex { places, paths, open: HashMap::new() })
     }
 
-    /// `None` if there is no such excerpt, or it has been purged or removed since the index was made.
+    /// An excerpt's text. `None` if there is none, or it has been purged or removed since the index was made.
     pub fn text(&mut self, id: EntryId, side: Side) -> anyhow::Result<Option<String>> {
         let query = "SELECT file, start, length FROM places WHERE entry = ? AND is_response = ?";
         let place = self.places.prepare_cached(query)?.query_row(key(id, side), |row| row.try_into()).optional()?;

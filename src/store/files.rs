@@ -15,7 +15,8 @@ use crate::log::OrLog;
 
 const LOCK_TIMEOUT: Duration = Duration::from_secs(2);
 
-/// Fails for a retired tenant's folder of content. Every file is made through this, so none can bring one back.
+/// Creates a private folder, unless it is a retired tenant's folder of content. Every folder is made here, so no write
+/// brings one back.
 pub fn create_dir(path: &Path) -> io::Result<()> {
     let create = || DirBuilder::new().recursive(true).mode(0o700).create(path);
     match state_above_content(path) {
@@ -61,7 +62,7 @@ pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
     Ok(stage(path, bytes)?.persist(path).map(drop)?)
 }
 
-/// Leaves an existing file as it is, and returns whether it made a new one.
+/// Creates a file unless it exists. Returns whether it did.
 pub fn create_once(path: &Path, bytes: &[u8]) -> io::Result<bool> {
     match stage(path, bytes)?.persist_noclobber(path) {
         Ok(_) => Ok(true),
@@ -70,7 +71,7 @@ pub fn create_once(path: &Path, bytes: &[u8]) -> io::Result<bool> {
     }
 }
 
-/// Goes on without the lock after a while, so that a stopped process blocks nobody.
+/// Locks the file, or gives up after a short wait, so that a stopped process blocks nobody.
 pub fn lock_briefly(file: &File) {
     lock_within(file, LOCK_TIMEOUT);
 }

@@ -14,7 +14,7 @@ use crate::process;
 /// The most that Linux allows for the names of a file's extended attributes, and for each value.
 const MAX_ATTRIBUTE_BYTES: usize = 1 << 16;
 
-/// For plans and findings about a file that gets [`Method::InPlace`].
+/// The words in plans and findings for a file that gets [`Method::InPlace`].
 pub const IN_PLACE: &str = "it is mounted by itself, so it will be written in place";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,9 +36,11 @@ pub fn method(path: &Path) -> anyhow::Result<Method> {
     Ok(Method::InPlace)
 }
 
-/// `path` must be free of links. The file keeps its owner, its mode and its attributes.
+/// Replaces the file if it still holds `as_read`. `path` must be free of links. The file keeps its owner, mode and
+/// attributes.
 pub fn replace(path: &Path, as_read: &[u8], bytes: &[u8]) -> anyhow::Result<()> {
-    // Two runs would share the staged file. Some network filesystems have no locks, and we go on there.
+    // The lock keeps two runs from sharing the staged file. Some network filesystems have no locks, so a failure is
+    // ignored.
     let folder = File::open(path.parent().unwrap_or(path))?;
     _ = folder.lock();
     if method(path)? == Method::InPlace {
@@ -65,8 +67,8 @@ fn check_unchanged(file: &File, as_read: &[u8]) -> anyhow::Result<()> {
     Ok(())
 }
 
-/// A crash can leave the file half written, so a private copy of the new bytes exists for as long as the write lasts.
-/// It is not of the old bytes, since those may hold what a purge is erasing.
+/// Overwrites a mounted file. A crash can leave it half written, so a private copy of the new bytes exists during the
+/// write. The old bytes are not copied, since they may hold what a purge is erasing.
 fn write_in_place(path: &Path, as_read: &[u8], bytes: &[u8]) -> anyhow::Result<()> {
     let prefix = path.with_added_extension("mcpops-new-");
     let mut builder = tempfile::Builder::new();
@@ -81,7 +83,7 @@ fn write_in_place(path: &Path, as_read: &[u8], bytes: &[u8]) -> anyhow::Result<(
     let copy = copy.context("cannot keep a copy beside it or in the temporary folder; set TMPDIR to a writable one")?;
 
     let file = File::options().read(true).write(true).open(path)?;
-    // Another run may see the same file in another folder.
+    // The folder's lock is not enough, since another run may reach the file through another folder.
     super::files::lock_briefly(&file);
     check_unchanged(&file, as_read)?;
     let overwrite = |bytes: &[u8]| {
@@ -110,7 +112,7 @@ fn stage(original: &Path, staged: &Path, bytes: &[u8]) -> io::Result<()> {
     staged.sync_all()
 }
 
-/// These hold access lists and security labels. Not every filesystem has them.
+/// Copies the extended attributes, which hold access lists and security labels. Not every filesystem has them.
 fn copy_attributes(from: &File, to: &File) {
     let (mut names, mut value) = (vec![0_u8; MAX_ATTRIBUTE_BYTES], vec![0_u8; MAX_ATTRIBUTE_BYTES]);
     let length = rustix::fs::flistxattr(from, &mut names[..]).unwrap_or(0);

@@ -15,7 +15,7 @@ pub const TIMELINE: &str = "Timeline";
 
 pub struct Record {
     path: PathBuf,
-    /// The lines between the two `---`, and all after them.
+    /// The lines of the front matter, between the two `---`.
     front: Vec<String>,
     body: String,
 }
@@ -30,7 +30,7 @@ impl Record {
         Ok(Record { front: front.lines().map(str::to_owned).collect(), body: body.to_owned(), path })
     }
 
-    /// Reads, changes and writes it as one step.
+    /// Reads, changes and writes an incident file under a lock.
     pub fn update<T>(context: &Context, id: &str, change: impl FnOnce(&mut Record) -> T) -> io::Result<T> {
         let folder = File::open(context.incidents_dir())?;
         files::lock_briefly(&folder);

@@ -25,7 +25,7 @@ pub fn path_of(context: &Context, id: &str) -> PathBuf {
     context.incidents_dir().join(format!("{id}.md"))
 }
 
-/// `trigger` is what set it off, and `response` what mcpops did about it. An incident that exists is left as it is.
+/// Files an incident, unless it exists. `trigger` is what caused it, and `response` is what mcpops did about it.
 pub fn file(context: &Context, notice: &Notice, trigger: &str, response: &str) -> io::Result<()> {
     let mut text = "---\n".to_owned();
     // JSON is valid YAML, and keeps each value on one line whatever it holds.
@@ -53,7 +53,7 @@ pub fn file(context: &Context, notice: &Notice, trigger: &str, response: &str) -
     if matches!(filed, Ok(false)) {
         return Ok(());
     }
-    // Each is tried whatever became of the others: a folder that cannot be written must not silence the pager.
+    // Each step runs even if another failed, so that an unwritable folder cannot silence the pager.
     let paged = pages::spool(context, notice);
     let notice_text =
         format!("{title}\n\n{symptom}\n\nRecord: {}\nAcknowledge with: mcpops incidents ack {id}\n", path.display());
@@ -65,7 +65,7 @@ pub fn file(context: &Context, notice: &Notice, trigger: &str, response: &str) -
     filed.and(paged).and(noticed).and(learned)
 }
 
-/// These name tenants, and the learnings are quoted to every tenant's agents.
+/// Whether incidents of this category name tenants. Those stay out of the learnings, which every tenant's agents see.
 pub fn is_about_tenants(category: &str) -> bool {
     [Kind::TenantMismatch, Kind::RetiredTenant].iter().any(|kind| kind.as_str() == category)
 }
@@ -78,7 +78,7 @@ pub fn clear_notice(context: &Context, id: &str) {
     _ = std::fs::remove_file(notice_path(context, id));
 }
 
-/// Follows from the journal alone, so that anyone can find the file of a detection.
+/// The id of a detection's incident. It depends only on the journal, so any process can find the file.
 pub fn id_of(session: &Session, at: Time, fault: &Detection) -> String {
     if fault.is_shared {
         return shared_id(fault);
@@ -160,7 +160,7 @@ fn trigger(session: &Session, fault: &Detection) -> String {
     format!("{agent} {action}. It had made {} since it started at {started}.", count(session.iterations, "tool call"))
 }
 
-/// For a fault that a pre-flight found, outside any session. Returns the file.
+/// Files the incident of a fault that a pre-flight found, outside any session. Returns its path.
 pub fn file_server_fault(context: &Context, fault: &Detection) -> io::Result<PathBuf> {
     let Detection { server, tool, severity, message, advice, .. } = fault.clone();
     let title = format!("{}: {}", server.as_deref().unwrap_or_default(), fault.headline());
@@ -170,7 +170,7 @@ pub fn file_server_fault(context: &Context, fault: &Detection) -> io::Result<Pat
     Ok(path_of(context, &notice.id))
 }
 
-/// One incident for each mistake, however many taps meet it.
+/// Files one incident for each config error, however many taps meet it.
 pub fn file_config_error(context: &Context, error: &ConfigError, fallback: &str) -> io::Result<()> {
     let id = format!("config-{:08x}", Fingerprint::of(error.to_string()).0 >> 32);
     let notice = notice(

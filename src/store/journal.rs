@@ -28,7 +28,7 @@ pub struct Place {
     pub fold: Fold,
     /// The session's folder.
     folder: Arc<Path>,
-    /// The offset of the saved fold that this one started from.
+    /// The offset of the saved fold that reading started from.
     restored_at: u64,
 }
 
@@ -39,13 +39,14 @@ pub struct Journal {
 }
 
 impl Journal {
-    /// Reads nothing yet. Its first read starts from the fold that is saved in the session's folder, if that is usable.
+    /// A journal that is not read yet. Its first read starts from the fold that is saved in the session's folder, if
+    /// that is usable.
     pub fn cached(file: impl Into<Arc<File>>, session_folder: &Path, fold: Fold) -> Journal {
         let place = Place { cursor: Cursor::default(), fold, folder: session_folder.into(), restored_at: 0 };
         Journal::at(file.into(), place)
     }
 
-    /// For a session that is already folded up to this place.
+    /// A journal whose session is already folded up to `place`.
     pub fn at(file: Arc<File>, place: Place) -> Journal {
         Journal { file, place, buffer: Vec::with_capacity(512) }
     }
@@ -74,7 +75,7 @@ impl Journal {
         if (end - length) / SAVE_EVERY_BYTES != end / SAVE_EVERY_BYTES {
             refresh_soon(&self.place.folder);
         }
-        // Our leading newline also ends a torn record before ours.
+        // The newline that starts this record also ends a torn record before it.
         let ours = end - length + 1;
         if self.place.cursor.offset + 1 < ours {
             self.fold_to(ours, session)?;

@@ -10,7 +10,7 @@ use crate::domain::id::Fingerprint;
 use crate::log::OrLog;
 use crate::wire::redact::redact_command;
 
-/// Taps never use these, and they may hold credentials.
+/// The sections that are left out of the copy. Taps never use them, and they may hold credentials.
 const UNSAVED_SECTIONS: [&str; 2] = ["caches", "fleet"];
 const UNSAVED_SERVER_KEYS: [&str; 4] = ["command", "url", "env", "headers"];
 
@@ -24,7 +24,7 @@ pub fn load(state: &StateDir, config_file: &Path) -> Option<Config> {
 }
 
 pub fn save(state: &StateDir, config_file: &Path, text: &str) {
-    // The words make a copy that an earlier version left, with more in it, look out of date.
+    // A copy from an earlier version may hold secrets. It lacks these words in its stamp, so it is replaced.
     let (copy, stamp) = (path(state, config_file), format!("# {:016x}, less its secrets\n", Fingerprint::of(text).0));
     if std::fs::read(&copy).is_ok_and(|saved| saved.starts_with(stamp.as_bytes())) {
         return;
@@ -35,7 +35,7 @@ pub fn save(state: &StateDir, config_file: &Path, text: &str) {
     }
 }
 
-/// A route or a judge cannot work without its secret, so it goes whole.
+/// Removes secrets. A paging route or a judge cannot work without its secret, so all of it is removed.
 fn drop_secrets(config: &mut Table) {
     config.retain(|section, _| !UNSAVED_SECTIONS.contains(&section));
     let servers = config.get_mut("servers").and_then(Value::as_table_mut).into_iter().flat_map(Table::iter_mut);
@@ -65,7 +65,7 @@ fn is_written_out(secret: &Value) -> bool {
     !is_named && secret.as_table().is_none_or(|secrets| secrets.values().any(is_written_out))
 }
 
-/// For text, or a command's words.
+/// Whether a string, or a command's list of words, holds something that would be redacted.
 fn shows_secret(value: &Value) -> bool {
     let words = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
     let words: Vec<String> = words.iter().filter_map(Value::as_str).map(str::to_owned).collect();

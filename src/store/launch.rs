@@ -13,15 +13,15 @@ use crate::domain::id::{TenantId, WriterId};
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
-    /// With secrets masked.
+    /// The agent's command, with secrets masked.
     pub command: Vec<String>,
     pub done_when: Option<String>,
     /// False when masking or decoding changed the command, so that it cannot be run from here.
     pub is_exact: bool,
-    /// The names only.
+    /// The names of its environment variables, without their values.
     pub variables: Vec<String>,
     pub stdin: Stdin,
-    /// By the clock that stamps files, which lags the wall clock.
+    /// When it started, by the clock that stamps files, which lags the wall clock.
     pub at: SystemTime,
 }
 
@@ -52,22 +52,22 @@ impl Attempt {
         self.0.join("launch.json")
     }
 
-    /// What it was told of the attempt before it.
+    /// The brief that this attempt got about the attempt before it.
     pub fn brief(&self) -> PathBuf {
         self.0.join("brief.txt")
     }
 
-    /// For a successor that the operator starts.
+    /// The brief for a successor that the operator starts.
     pub fn hand_over_brief(&self) -> PathBuf {
         self.0.join("hand-over.txt")
     }
 
-    /// What an operator wants its retry to be told.
+    /// An operator's instructions for the retry.
     pub fn instructions(&self, sender: WriterId) -> PathBuf {
         self.0.join(format!("instructions-{}.txt", sender.0))
     }
 
-    /// What its retry reads on stdin. It is deleted once open.
+    /// The task that the retry reads on stdin. The file is deleted once it is open.
     pub fn task(&self, sender: WriterId) -> PathBuf {
         self.0.join(format!("task-{}.txt", sender.0))
     }

@@ -34,7 +34,8 @@ impl StateDir {
         &self.0
     }
 
-    /// A tap cannot record its gap until there is room again, so until then only this says that there is one.
+    /// A warning if the disk is full. A tap cannot record its gap until there is room, so until then nothing else shows
+    /// it.
     pub fn full_disk_warning(&self) -> Option<String> {
         let disk = rustix::fs::statvfs(&self.0).ok()?;
         // A filesystem with no fixed number of blocks or files reports none.
@@ -46,7 +47,7 @@ impl StateDir {
         self.0.join("sessions")
     }
 
-    /// Holds an empty file for each session that may be live, so that nobody need read the past to find them.
+    /// The folder with an empty file for each session that may be live, so that finding them reads no past session.
     pub fn live(&self) -> PathBuf {
         self.0.join("live")
     }
@@ -137,8 +138,8 @@ impl SessionDir {
         self.path().join("content")
     }
 
-    /// A supervisor keeps these open, which tells a tap below it the session with no variable passed on. The placard
-    /// carries the limits too, for when the disk does not.
+    /// Opens the files by which a tap finds its supervisor's session, even if no variable is passed on. The supervisor
+    /// keeps them open. The memfd also holds the limits, in case the journal cannot be written.
     pub fn mark_supervised(&self, opening: &Opening) -> [Option<File>; 2] {
         let memfd = serde_json::to_vec(&(self.state.path(), &self.id, opening)).ok();
         [
@@ -149,7 +150,7 @@ impl SessionDir {
 
     /// The session that this process supervises, if it is a `run`.
     pub fn supervised_by(process: &Process, our_state: Option<&StateDir>) -> Option<(SessionDir, Opening)> {
-        // Other programs' open files are none of our business.
+        // Only the open files of mcpops processes are inspected.
         if !process.is_mcpops() {
             return None;
         }
@@ -192,11 +193,12 @@ impl SessionDir {
         let mut journal = Journal::cached(File::open(self.journal())?, &self.path(), Fold::Outline);
         let mut session = Session::default();
         journal.catch_up(&mut session)?;
-        // An action reads its target several times, and the session's writers may be of another build.
+        // The outline is saved, since an action reads its target several times and the session's writers may be of
+        // another build.
         if journal.is_far_past_cache() {
             journal.save(&session).or_log("save an outline");
         }
-        // An outline may know too early a time of the last activity. Where that decides, only the whole will do.
+        // An outline's time of last activity may be too early. If that decides liveness, the whole journal is folded.
         let if_active = || {
             let mut active = session.clone();
             active.active_at = clock::now();
@@ -223,12 +225,13 @@ impl SessionDir {
         self.live_mark().exists()
     }
 
-    /// Call it after the record that makes the session live.
+    /// Marks the session as possibly live. Call it after the record that makes it live.
     pub fn mark_live(&self) -> io::Result<()> {
         files::open_append(&self.live_mark()).map(drop)
     }
 
-    /// Asks only after removing the mark, so that a tap that joins meanwhile cannot lose it.
+    /// Removes the live mark, and restores it if `is_live` then says so. In this order a tap that joins meanwhile keeps
+    /// its mark.
     pub fn unmark_unless(&self, is_live: impl FnOnce() -> bool) {
         if fs::remove_file(self.live_mark()).is_ok() && is_live() {
             self.mark_live().or_log("restore the live mark");

@@ -14,13 +14,13 @@ use crate::wire::encoding;
 const MAX_QUOTED: usize = 3;
 const MAX_QUOTED_BYTES: usize = 400;
 
-/// Names come from outside, so they are made safe as an id is.
+/// The file of a server or tool. Names come from outside, so they are sanitized like a session id.
 fn path(context: &Context, server: &str, tool: Option<&str>) -> PathBuf {
     let file = SessionId::derived(tool.unwrap_or("_server"), ".md");
     context.learnings_dir().join(SessionId::derived(server, "").as_str()).join(file.as_str())
 }
 
-/// A lesson that the file already holds is not repeated.
+/// Adds a lesson, unless the file already holds it.
 pub fn add(context: &Context, server: &str, tool: Option<&str>, lesson: &str) -> io::Result<()> {
     let (path, lesson) = (path(context, server, tool), printable(lesson));
     let known = fs::read_to_string(&path).unwrap_or_default();
@@ -32,7 +32,7 @@ pub fn add(context: &Context, server: &str, tool: Option<&str>, lesson: &str) ->
     files::open_append(&path)?.write_all(line.as_bytes())
 }
 
-/// The latest few for each of these tools and their servers.
+/// The latest few lessons for each of these tools and their servers.
 pub fn about(context: &Context, tools: &BTreeSet<ToolRef>) -> Vec<String> {
     let servers: BTreeSet<&str> = tools.iter().map(|tool| tool.server.as_str()).collect();
     let subjects = servers

@@ -22,7 +22,7 @@ pub fn append(mut file: &File, value: &impl Serialize, buffer: &mut Vec<u8>) -> 
     }
 }
 
-/// The first offset from `offset` on that is not in a hole, such as retention leaves. It moves the file's position.
+/// The first offset from `offset` on that is not in a hole, which retention may leave. It moves the file's position.
 pub fn skip_hole(file: &File, offset: u64) -> u64 {
     rustix::fs::seek(file, rustix::fs::SeekFrom::Data(offset)).unwrap_or(offset)
 }

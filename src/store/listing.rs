@@ -14,7 +14,7 @@ pub fn names(folder: &Path) -> io::Result<Vec<String>> {
     }
 }
 
-/// Without the files that are still being staged, whose names start with a dot.
+/// The names in a folder, except those of files that are still being staged, which start with a dot.
 pub fn finished_names(folder: &Path) -> io::Result<Vec<String>> {
     Ok(names(folder)?.into_iter().filter(|name| !name.starts_with('.')).collect())
 }

@@ -12,14 +12,14 @@ use crate::process;
 
 /// Whether any process of the session still runs. A killed job's taps count only until it is idle.
 pub fn is_live(session: &Session) -> bool {
-    // Above a tap with `--session` may stand any script or shell, which says nothing of that session.
+    // The parent of a tap with `--session` may be any script or shell, so it does not keep the session live.
     let has_true_host = session.opening.identity != Identity::Explicit || !session.links.is_empty();
     has_members(session) && !is_killed_and_idle_job(session) || has_true_host && has_host(session)
 }
 
-/// Whether a tap that comes now is this session's, and not the first of a new one with the same id.
+/// Whether a tap that starts now joins this session, instead of starting a new one with the same id.
 pub fn goes_on(session: &Session) -> bool {
-    // A restarted server must bring no new budget.
+    // Restarting a server must not reset the session's limits.
     let may_return = session.opening.identity == Identity::Job || has_host(session);
     is_live(session) || stays_killed(session) || may_return && !has_idle_gap_passed(session)
 }
@@ -34,13 +34,14 @@ pub fn is_idle(session: &Session) -> bool {
     session.pending.is_empty() && session.waiting.is_empty() && has_idle_gap_passed(session)
 }
 
-/// A kill or a hold starts the gap anew, so one that comes just as a job ends still meets the job's next call.
+/// Whether the idle gap has passed. A kill or hold restarts it, so one that comes as a job ends still stops the job's
+/// next call.
 fn has_idle_gap_passed(session: &Session) -> bool {
     let stops = session.killed.iter().chain(&session.held).map(|(at, _)| *at);
     clock::now().since(stops.fold(session.active_at, Time::max)) >= session.policy().idle_gap()
 }
 
-/// A conversation is a job too when it shares all of its taps.
+/// Whether it is a killed job that has gone idle. A conversation counts as a job when all of its taps are shared.
 fn is_killed_and_idle_job(session: &Session) -> bool {
     let is_job = matches!(session.opening.identity, Identity::Job | Identity::Host);
     let is_shared = || session.taps.iter().all(|tap| tap.is_shared && tap.port.is_none());

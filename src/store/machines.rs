@@ -16,7 +16,7 @@ use crate::domain::time::Time;
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct KnownMachines(BTreeMap<MachineId, Membership>);
 
-/// Both times are on the machine's own clock, so no two clocks are compared.
+/// One machine's joins. Both times are on that machine's own clock, so no two clocks are compared.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Membership {
     /// Its latest join. A machine joins anew after every start, outage or silence.
@@ -36,7 +36,7 @@ impl KnownMachines {
         self.0.get(machine).copied()
     }
 
-    /// Those that are not retired, each with the time of its latest join.
+    /// The machines that are not retired, each with the time of its latest join.
     pub fn members(&self) -> impl Iterator<Item = (&MachineId, Time)> {
         self.0.iter().filter(|(_, known)| !known.is_retired()).map(|(machine, known)| (machine, known.joined_at))
     }
@@ -61,7 +61,7 @@ impl KnownMachines {
         known.retired_join = known.retired_join.max(new.retired_join);
     }
 
-    /// The same for copies with the same members and retirements. Join times are left out, as every restart moves one.
+    /// A digest of the members and retirements. Join times are left out, since every restart changes one.
     pub fn digest(&self) -> Fingerprint {
         let of_one = |(machine, known): (&MachineId, &Membership)| {
             Fingerprint::of(format!("{machine} {} {:?}", known.is_retired(), known.retired_join.map(|time| time.0)))
@@ -70,7 +70,7 @@ impl KnownMachines {
     }
 }
 
-/// One file for each config, since one person may look after several fleets.
+/// The list's file. Each config has its own, since one person may look after several fleets.
 fn path(context: &Context) -> PathBuf {
     let config = Fingerprint::of(context.config_file().map_or(&[][..], |path| path.as_os_str().as_encoded_bytes()));
     context.state.path().join("machines").join(format!("{:016x}.json", config.0))
@@ -84,7 +84,7 @@ pub fn load(context: &Context) -> anyhow::Result<KnownMachines> {
     }
 }
 
-/// Merges these into the file.
+/// Merges `known` into the stored list.
 pub fn save(context: &Context, known: &KnownMachines) -> anyhow::Result<()> {
     let path = path(context);
     let failure = || format!("cannot write {}", path.display());

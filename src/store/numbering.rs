@@ -9,20 +9,21 @@ use crate::domain::id::SessionId;
 use crate::log::OrLog;
 
 impl StateDir {
-    /// The stem, the separator, and a number above all that the series has had. It changes nothing.
+    /// The next id of a series: the stem, the separator, and a number above all earlier ones. It does not reserve the
+    /// id.
     pub fn unused_id(&self, stem: &str, separator: &str) -> SessionId {
         let series = Series { state: self, stem, separator };
         series.id(series.next())
     }
 
-    /// The same id, whose number is then never given out again.
+    /// Reserves the next id of a series, so that its number is never given out again.
     pub fn take_unused_id(&self, stem: &str, separator: &str) -> SessionId {
         let id = self.unused_id(stem, separator);
         self.mark_used(stem, separator, &id);
         id
     }
 
-    /// Takes an id that [`StateDir::unused_id`] gave.
+    /// Reserves an id that [`StateDir::unused_id`] gave.
     pub fn mark_used(&self, stem: &str, separator: &str, id: &SessionId) {
         let series = Series { state: self, stem, separator };
         if let Some(number) = series.number_of(id.as_str()) {
@@ -62,7 +63,7 @@ impl Series<'_> {
         (self.id(number.into()).as_str() == name).then_some(number)
     }
 
-    /// For a series that has no counter yet.
+    /// The highest number among the stored sessions, for a series that has no counter yet.
     fn highest_kept(&self) -> u32 {
         let names = files::names(&self.state.sessions()).unwrap_or_default();
         names.iter().filter_map(|name| self.number_of(name)).max().unwrap_or(0)

@@ -40,7 +40,7 @@ fn in_words(tenant: &Option<TenantId>) -> String {
     tenant.as_ref().map_or("no tenant".to_owned(), |tenant| format!("tenant {tenant}"))
 }
 
-/// An alias is the same as its tenant.
+/// Whether two tenants are the same, once aliases are resolved.
 fn is_same_tenant(context: &Context, one: Option<&TenantId>, other: Option<&TenantId>) -> bool {
     let [one, other] = [one, other].map(|tenant| Some(context.config.tenants.canonical(tenant?.as_str())));
     one == other
@@ -48,7 +48,8 @@ fn is_same_tenant(context: &Context, one: Option<&TenantId>, other: Option<&Tena
 
 /// Fails if a tap that comes with these events must stay out of the session.
 ///
-/// A guess is no evidence that two taps do the same work, so it is shared only if both have the same tenant or none.
+/// A guessed session does not show that two taps do the same work, so they share it only if both have the same tenant
+/// or none.
 pub fn check_tenant(context: &Context, dir: &SessionDir, session: &Session, events: &[Event]) -> Result<(), OpenError> {
     let (Some(Event::Opened(opening)), Some(_)) = (events.first(), session.opened_at) else { return Ok(()) };
     let (theirs, ours) = (&session.opening.tenant, &opening.tenant);
@@ -101,7 +102,7 @@ pub fn open(
     }
 }
 
-/// Keeps an ended run under a suffixed id.
+/// Moves an ended run to a numbered id, which frees its own.
 fn set_aside(context: &Context, dir: &SessionDir, session: &Session) -> io::Result<()> {
     let kept = context.state.session(&context.state.take_unused_id(dir.id.as_str(), "."));
     tracing::debug!(session = %dir.id, kept_as = %kept.id, "setting an ended run aside");
@@ -116,7 +117,7 @@ pub fn follow_move(context: &Context, dir: &SessionDir, session: &Session, new: 
     let Some(retry) = retry.filter(SessionDir::exists) else { return Ok(()) };
     let changed = retry.journal().metadata()?.modified()?;
     let journal = retry.append_unfolded(Event::OriginalRenamed(new))?;
-    // It is no sign of life, and must not make the retry young again for retention.
+    // The record is not activity of the retry, so it must not reset the retry's age for retention.
     journal.set_modified(changed).or_log("restore a journal's time");
     Ok(())
 }

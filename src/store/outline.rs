@@ -16,7 +16,7 @@ pub fn fold(file: &File, cursor: &mut Cursor, end: u64, session: &mut Session) -
     let mut last_call = Vec::new();
     cursor.read(file, end, records::MAX_RECORD_BYTES, |line| match line.and_then(event_name).zip(line) {
         Some((b"call", line)) => line.clone_into(&mut last_call),
-        // Parsing these would take nearly all of the time.
+        // Traffic is skipped by name, since parsing it would take nearly all of the time.
         Some((b"reply" | b"turn" | b"observed" | b"note" | b"checkpoint" | b"model_error" | b"waiting", _)) => {}
         Some((b"task_started" | b"task_ended" | b"image", _)) => {}
         _ => apply(line, session),

@@ -16,7 +16,7 @@ fn folder(state: &StateDir) -> PathBuf {
     state.path().join("pages")
 }
 
-/// Returns at once: a detached process does the sending.
+/// Queues a page and returns at once. A detached process sends it.
 pub fn spool(context: &Context, notice: &Notice) -> io::Result<()> {
     let paging = &context.config.paging;
     if paging.routes.is_empty() || notice.severity < paging.min_severity {
@@ -53,13 +53,13 @@ impl Spooled {
         })
     }
 
-    /// `None` while another process is sending it.
+    /// Locks the page and reads it again. `None` while another process is sending it.
     pub fn claim(self) -> Option<Spooled> {
         self.file.try_lock().ok().filter(|()| files::is_at(&self.file, &self.path))?;
         Some(Spooled { page: read(&self.file)?, ..self })
     }
 
-    /// Counts even if it cannot be written, or a full disk would repeat the page without end.
+    /// Records an attempt. It counts even if the write fails, or a full disk would repeat the page without end.
     pub fn add(&mut self, attempt: Attempt) -> io::Result<()> {
         let written = lines::append(&self.file, &attempt, &mut Vec::new());
         self.page.attempts.push(attempt);

@@ -14,7 +14,7 @@ use rustix::process::{Resource, getrlimit};
 
 const MAX_FILES: u64 = 512;
 
-/// Oldest first.
+/// The open files, oldest first.
 static OPEN: Mutex<VecDeque<Arc<File>>> = Mutex::new(VecDeque::new());
 
 /// How many files stay open: an eighth of the process's limit, which leaves the rest for connections.

@@ -17,7 +17,8 @@ pub struct PooledJournal {
     place: Place,
 }
 
-/// Tells a file from a later one at its path. A closed file's inode can be reused, so its time of creation counts too.
+/// Tells a file from a later one at the same path. A closed file's inode can be reused, so the time of creation counts
+/// too.
 #[derive(PartialEq)]
 struct Identity(u64, u64, Option<SystemTime>);
 
@@ -33,7 +34,8 @@ impl PooledJournal {
         Ok(PooledJournal { path, identity, place: journal.place, file: Pooled::new(journal.file) })
     }
 
-    /// Opens the file again if need be. It never creates one, and never takes up another run's.
+    /// Runs `work` on the journal, reopening it if the pool closed it. It never creates a journal or opens another
+    /// run's.
     pub fn with<T>(&mut self, work: impl FnOnce(&mut Journal) -> io::Result<T>) -> io::Result<T> {
         let reopen = || {
             let file = pool::making_room(|| File::options().read(true).append(true).open(&self.path))?;
@@ -55,7 +57,7 @@ impl PooledJournal {
         !self.path.metadata().is_ok_and(|named| Identity::of(&named) == self.identity)
     }
 
-    /// False while the file is closed, as the next use then fails by itself.
+    /// Whether the open file has been deleted. False while it is closed, since reopening it then fails.
     pub fn is_deleted(&self) -> bool {
         self.file.if_open().is_some_and(|file| files::is_deleted(&file))
     }

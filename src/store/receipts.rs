@@ -25,7 +25,7 @@ pub struct Receipt<'a> {
     #[serde(with = "rfc3339")]
     pub time: Time,
     pub reason: Option<&'a str>,
-    /// The patterns that were checked.
+    /// The patterns of the job configs that were checked.
     pub job_configs: &'a [ConfigPath],
     pub summary: &'a str,
     pub steps: Vec<Step>,
@@ -35,7 +35,7 @@ pub struct Receipt<'a> {
 #[derive(Serialize)]
 pub struct Step {
     pub cache: String,
-    /// Absent for a cache that purges itself.
+    /// How many entries were erased. Absent for a cache that purges itself.
     pub erased: Option<u64>,
     pub unit: Option<&'static str>,
     pub status: Status,
@@ -71,7 +71,7 @@ impl Step {
     }
 }
 
-/// Outside text stays text in Markdown.
+/// Escapes outside text, so that Markdown shows it as it is.
 fn escaped(text: &str) -> String {
     let text = printable(text);
     text.chars().flat_map(|c| r"\`*_[]<>&~|".contains(c).then_some('\\').into_iter().chain([c])).collect()
@@ -111,7 +111,7 @@ fn markdown(receipt: &Receipt<'_>) -> String {
     )
 }
 
-/// Returns the path of the Markdown.
+/// Writes the receipt as JSON and Markdown. Returns the path of the Markdown.
 pub fn write(state: &StateDir, receipt: &Receipt<'_>) -> io::Result<PathBuf> {
     save(state, (&receipt.tenant, receipt.time, ""), receipt, &markdown(receipt))
 }
@@ -144,15 +144,15 @@ pub struct MachineReport {
 #[serde(rename_all = "snake_case")]
 pub enum MachineStatus {
     Done,
-    /// It tried, and a step failed.
+    /// The machine tried, and a step failed.
     Failed,
-    /// It was silent, or refused.
+    /// The machine was silent, or refused.
     NotDone,
-    /// It was asked, and its reply was lost.
+    /// The machine was asked, and its reply was lost.
     Unknown,
 }
 
-/// Returns the path of the Markdown.
+/// Writes the receipt as JSON and Markdown. Returns the path of the Markdown.
 pub fn write_for_fleet(state: &StateDir, receipt: &FleetReceipt<'_>) -> io::Result<PathBuf> {
     let FleetReceipt { tenant, by, time, reason, summary, .. } = *receipt;
     let facts = [

@@ -21,7 +21,7 @@ pub(super) fn retired_folder(state: impl AsRef<Path>) -> PathBuf {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Retirement {
     pub tenant: TenantId,
-    /// Kept here, since they usually leave the config with the tenant.
+    /// The tenant's aliases, stored here since they usually leave the config with the tenant.
     pub aliases: Vec<TenantId>,
     #[serde(with = "rfc3339")]
     pub time: Time,
@@ -34,7 +34,7 @@ impl Retirement {
     }
 }
 
-/// Follows the retired tenants, at the cost of one `stat` a look.
+/// Follows the retired tenants. A refresh with no change costs one `stat`.
 #[derive(Default)]
 pub struct Retired {
     pub all: Vec<Retirement>,
@@ -66,7 +66,7 @@ impl Retired {
 pub struct Retirements(Mutex<(Retired, Recency, Arc<[Retirement]>)>);
 
 impl Retirements {
-    /// Gives the same `Arc` for as long as the list is unchanged.
+    /// The current list. It is the same `Arc` for as long as the list is unchanged.
     pub fn now(&self, state: impl AsRef<Path>) -> Arc<[Retirement]> {
         let (retired, recency, shared) = &mut *self.0.lock();
         if recency.is_due() {
@@ -83,15 +83,15 @@ impl Retirements {
 #[error("tenant {0} is retired")]
 struct Refused(TenantId);
 
-/// Whether the error is that of [`create_unless_retired`], and no fault of the disk.
+/// Whether the error says that a tenant is retired, and is no fault of the disk.
 pub fn is_refusal(error: &io::Error) -> bool {
     error.get_ref().is_some_and(|cause| cause.is::<Refused>())
 }
 
 /// Makes the file or folder at `path`, which is named after a tenant, unless that tenant is retired.
 ///
-/// It looks again afterwards, and undoes its work if need be. A purge retires before it erases, so either the purge
-/// finds the new entry or the second look finds the retirement. No lock is held, so a stopped writer blocks no purge.
+/// It checks again afterwards, and undoes its work if need be. A purge retires before it erases, so either the purge
+/// finds the new entry or the second check finds the retirement. No lock is held, so a stopped writer blocks no purge.
 pub(super) fn create_unless_retired(
     state: impl AsRef<Path>,
     path: &Path,
@@ -108,7 +108,7 @@ pub(super) fn create_unless_retired(
     check().inspect_err(|_| undo())
 }
 
-/// A file that cannot be read must not bring its tenant back. Its name still says who that is.
+/// The retirement for an unreadable file, taken from the file's name, so that damage does not reinstate a tenant.
 fn damaged(name: &str, changed: SystemTime) -> Option<Retirement> {
     Some(Retirement {
         tenant: tenant_of_folder(name)?,

@@ -18,9 +18,9 @@ use crate::log::OrLog;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Gate {
     pub server: Name,
-    /// A glob.
+    /// A glob of tool names.
     pub tool: String,
-    /// Of the server's command or URL, so that giving its tap another name does not get round the gate.
+    /// The fingerprint of the server's command or URL, so that renaming its tap does not avoid the gate.
     pub address: Option<Fingerprint>,
 }
 
@@ -32,7 +32,7 @@ fn path(state: &StateDir, gate: &Gate) -> io::Result<PathBuf> {
     Ok(folder(state).join(format!("{:016x}.json", Fingerprint::of(serde_json::to_vec(gate)?).0)))
 }
 
-/// An error when one cannot be read, since a tap must then assume the worst.
+/// All stored gates. Fails if one cannot be read, since a tap must then gate every tool.
 pub fn gates(state: &StateDir) -> io::Result<Vec<Gate>> {
     if !folder(state).exists() {
         return Ok(Vec::new());
@@ -40,7 +40,7 @@ pub fn gates(state: &StateDir) -> io::Result<Vec<Gate>> {
     files::finished_names(&folder(state))?.iter().map(|name| files::read_json(&folder(state).join(name))).collect()
 }
 
-/// The tool patterns that are gated for a server. It stores the configured ones, and those of other servers.
+/// The tool patterns that are gated for a server. It also stores the configured gates of every server.
 pub fn enforce(context: &Context, server: &Name, address: Fingerprint) -> Vec<String> {
     let stored = gates(&context.state);
     let mut gates = stored.as_deref().unwrap_or_default().to_vec();

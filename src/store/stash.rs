@@ -28,7 +28,7 @@ pub struct Before {
     pub server: Name,
     pub write: Name,
     pub read: Name,
-    /// The write's own.
+    /// The arguments of the write.
     pub arguments: Map<String, Value>,
     pub read_arguments: Map<String, Value>,
     /// Where each field lies in the read's result.
@@ -56,9 +56,9 @@ pub struct Ended {
     pub id: EntryId,
     pub at: Time,
     pub ending: Ending,
-    /// What a read gave right afterwards, if it succeeded.
+    /// The fields that a read gave right after the write, if that read succeeded.
     pub fields: Option<Fields>,
-    /// The write's own result holds those same values.
+    /// Whether the write's own result holds the same values as `fields`.
     pub is_echoed: bool,
 }
 
@@ -88,7 +88,7 @@ pub enum Line {
 pub struct Stashed {
     pub before: Before,
     pub is_task: bool,
-    /// Absent while the write is in flight, and if its tap died meanwhile.
+    /// How the write ended. Absent while it is in flight, and if its tap died meanwhile.
     pub ended: Option<Ended>,
     pub mismatch: Option<Fields>,
     pub is_restored: bool,
@@ -104,7 +104,8 @@ pub fn is_retired(dir: &SessionDir, file: &Path, retired: &[Retirement]) -> bool
     retired.iter().flat_map(Retirement::names).any(|name| path(dir, Some(name)) == file)
 }
 
-/// A `Before` is on the disk when this returns. No other line creates the file, so a purged stash stays gone.
+/// Appends a line. A `Before` is synced before this returns. No other line creates the file, so a purged stash stays
+/// gone.
 pub fn append(path: &Path, line: &Line) -> io::Result<()> {
     if !matches!(line, Line::Before(_)) {
         return lines::append(&File::options().append(true).open(path)?, line, &mut Vec::new()).map(drop);

@@ -6,7 +6,8 @@ use percent_encoding::percent_decode_str;
 
 use crate::domain::id::{Fingerprint, TenantId};
 
-/// Capitals are escaped too, so that two tenants never share a folder where file names ignore case.
+/// The tenant's id, percent-encoded. Capitals are encoded too, so that two tenants never share a folder where file
+/// names ignore case.
 pub(super) fn folder_name(tenant: &TenantId) -> String {
     let mut name = "tenant-".to_owned();
     for byte in tenant.as_str().bytes() {

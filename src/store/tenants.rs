@@ -17,7 +17,8 @@ fn known_folder(state: &StateDir) -> PathBuf {
     state.path().join("tenants")
 }
 
-/// Only an operator's `--tenant` and a server's signature make one known: a `client_id` alone may be anything.
+/// Remembers a tenant as known. Only `--tenant` and a server's signature count, since a `client_id` alone may be
+/// anything.
 pub fn remember(state: &StateDir, tenant: &TenantId) {
     if !is_known(state, tenant) {
         let path = known_folder(state).join(folder_name(tenant));
@@ -34,7 +35,8 @@ pub fn known(state: &StateDir) -> BTreeSet<TenantId> {
     files::names(&known_folder(state)).unwrap_or_default().iter().filter_map(|name| tenant_of_folder(name)).collect()
 }
 
-/// The first step of a purge. When it returns, the record is on the disk and every [`Retirements`] shows it.
+/// Retires a tenant, as the first step of a purge. On return the record is on the disk and every [`Retirements`] shows
+/// it.
 pub fn retire(state: &StateDir, retirement: &Retirement) -> io::Result<()> {
     let path = retired_folder(state).join(folder_name(&retirement.tenant));
     files::replace(&path, &serde_json::to_vec_pretty(retirement)?)?;
@@ -48,7 +50,7 @@ pub fn reinstate(state: &StateDir, tenant: &TenantId) -> io::Result<()> {
     fs::remove_file(retired_folder(state).join(folder_name(tenant)))
 }
 
-/// For a purged tenant, of which only the retirement is kept.
+/// Removes a purged tenant from the known ones. Only its retirement is kept.
 pub fn forget(state: &StateDir, tenant: &TenantId) -> io::Result<()> {
     match fs::remove_file(known_folder(state).join(folder_name(tenant))) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(()),

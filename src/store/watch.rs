@@ -1,4 +1,4 @@
-//! Whether `mcpops watch` runs for a state directory. It holds a lock, which ends with it however it ends.
+//! Whether `mcpops watch` runs for a state directory. It holds a file lock, which the system releases however it exits.
 
 use std::fs::File;
 use std::io;
@@ -11,10 +11,10 @@ fn path(state: &StateDir) -> PathBuf {
     state.path().join("watch.lock")
 }
 
-/// `None` when another holds it.
+/// Takes the lock. `None` when another `watch` holds it.
 pub fn claim(state: &StateDir) -> io::Result<Option<File>> {
     let lock = files::open_append(&path(state))?;
-    // Someone asking whether it runs holds the lock for an instant.
+    // `is_running` holds the lock for an instant, so this tries several times.
     let is_ours =
         (0..20).any(|_| lock.try_lock().inspect_err(|_| std::thread::sleep(Duration::from_millis(10))).is_ok());
     Ok(is_ours.then_some(lock))
@@ -24,12 +24,12 @@ pub fn is_running(state: &StateDir) -> bool {
     File::open(path(state)).is_ok_and(|lock| lock.try_lock_shared().is_err())
 }
 
-/// An operator's laptop has a `[fleet]` too, but has never been a machine of it.
+/// Whether `watch` has never run here. An operator's laptop has a `[fleet]` section too, but is no member.
 fn is_viewer(context: &Context) -> bool {
     !path(&context.state).exists()
 }
 
-/// What goes undone, when it is needed and absent.
+/// What does not happen, if the config needs `watch` and it is not running.
 pub fn missed(context: &Context) -> Option<&'static str> {
     let need = match context.config.paging.routes.len() {
         0 if context.config.fleet.is_some() && !is_viewer(context) => Some("the fleet does not see this machine"),

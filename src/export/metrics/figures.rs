@@ -132,7 +132,7 @@ fn only(value: f64) -> Option<(Labels, f64)> {
     Some((Labels::new(), value))
 }
 
-/// Values with the same labels add up.
+/// Registers a gauge. Values with the same labels add up.
 fn gauge(registry: &mut Registry, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, f64)>) {
     let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
     for (labels, value) in values {

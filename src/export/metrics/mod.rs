@@ -20,7 +20,7 @@ use tokio::sync::Semaphore;
 pub use self::figures::Figures;
 use crate::net::forward;
 
-/// Idle connections must not use up the files that the rest of `watch` needs.
+/// Limits the connections, so that idle ones cannot use up the file descriptors that the rest of `watch` needs.
 const MAX_CONNECTIONS: usize = 32;
 const TIMEOUT: Duration = Duration::from_secs(10);
 

@@ -1,4 +1,4 @@
-//! The counters: what the sessions have done since `watch` started, each thing once.
+//! The counters of what the sessions have done since `watch` started.
 //!
 //! Sums over the sessions would fall when one is removed or repriced, so each run's highest figures are kept.
 
@@ -14,10 +14,10 @@ use crate::domain::view::summary::Summary;
 
 const MAX_SERVERS: usize = 50;
 const OTHER_SERVERS: &str = "(other)";
-/// What shows later than this after it happened is the past under a new name, as when retention removes a journal
-/// and its rows fall to their transcript.
+/// Activity that first appears this long after it happened is not counted. It is old activity under a new id, as when
+/// retention removes a journal and its rows go to their conversation.
 const NEWS_FOR: Duration = Duration::from_mins(10);
-/// These need no activity of the session, so their time is not known.
+/// The counters that can grow with no activity of the session, so that the time of their growth is unknown.
 const UNDATED: [&str; 2] = ["kills", "dropped_records"];
 
 /// A counter's name, and its one label if it has one.
@@ -27,9 +27,9 @@ pub struct Tally {
     pub since: Time,
     pub snapshot: Arc<Snapshot>,
     pub totals: BTreeMap<Series, f64>,
-    /// By id and start.
+    /// The runs that were counted, by id and start time.
     counted: HashMap<(SessionId, Time), Counted>,
-    /// The first ones seen, which keep their labels.
+    /// The first servers seen, which get labels of their own.
     servers: Vec<Name>,
 }
 
@@ -76,7 +76,7 @@ impl Tally {
         self.snapshot = snapshot.clone();
     }
 
-    /// `run --session` moves the last run of that id to `ID.N`.
+    /// What was counted for this run before `run --session` moved it from `ID` to `ID.N`.
     fn under_old_id(&self, summary: &Summary) -> Option<&Counted> {
         self.counted.get(&(summary.id.as_str().rsplit_once('.')?.0.parse().ok()?, summary.started_at))
     }

@@ -16,12 +16,12 @@ const POLL: Duration = Duration::from_millis(100);
 /// After this, a detached sender leaves its retries to `watch` or to the next sender.
 const SENDER_LIFETIME: Duration = Duration::from_secs(15 * 60);
 
-/// A detached sender: it sends what is due, stays for retries, and leaves escalations that are not due to `watch`.
+/// The work of a detached sender. It sends what is due and stays for retries. Later escalations are left to `watch`.
 pub fn send_spooled(context: &Context) {
     let start = Instant::now();
     let mut claimed: Vec<Spooled> =
         Spooled::all(&context.state).filter(|spooled| has_work(context, spooled)).filter_map(Spooled::claim).collect();
-    // The newest first, since it is why this process was started.
+    // The newest page goes first, since this process was started for it.
     claimed.reverse();
     while !claimed.is_empty() && start.elapsed() < SENDER_LIFETIME && context.state.path().exists() {
         claimed.retain_mut(|spooled| {

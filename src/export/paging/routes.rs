@@ -13,7 +13,7 @@ use crate::wire::redact::redact;
 
 const TIMEOUT: Duration = Duration::from_secs(10);
 const PAGERDUTY: &str = "https://events.pagerduty.com/v2/enqueue";
-/// What PagerDuty suggests after a 429, to which it adds no header.
+/// The pause that PagerDuty suggests after a 429, which comes with no `Retry-After`.
 const PAGERDUTY_PAUSE_MS: u64 = 30_000;
 const MAX_SUMMARY_BYTES: usize = 1024;
 const MAX_CAUSE_BYTES: usize = 200;
@@ -79,7 +79,7 @@ fn cause(text: &str) -> String {
     printable(prefix(redact(text).trim(), MAX_CAUSE_BYTES)).into_owned()
 }
 
-/// Names come from outside. A zero-width space keeps `@channel` and `<!here>` from mentioning anybody in any chat.
+/// Makes outside text safe for a chat. A zero-width space keeps `@channel` and `<!here>` from mentioning anybody.
 fn defused(text: &str) -> String {
     printable(text).replace('@', "@\u{200b}").replace("<!", "<\u{200b}!")
 }

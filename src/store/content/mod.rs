@@ -45,7 +45,7 @@ pub fn tenants(dir: &SessionDir) -> impl Iterator<Item = TenantId> + use<> {
     files::names(&dir.content()).unwrap_or_default().into_iter().filter_map(|name| tenant_of_folder(&name))
 }
 
-/// Keeps a replaced block whole. It is named by its content, so a tool that repeats itself costs one file.
+/// Saves the original of a replaced block. It is named by its content, so a tool that repeats itself costs one file.
 pub fn save_original(
     dir: &SessionDir,
     tenant: Option<&TenantId>,
@@ -66,10 +66,10 @@ pub struct Excerpt<'a> {
     pub at: Option<Time>,
 }
 
-/// A detection's message, with the model API's own words where they say what is corrupt. Only an excerpt holds them,
-/// so a purge takes them away.
+/// A detection's message, with the model API's own words about what is corrupt. They come from an excerpt, so a purge
+/// removes them.
 pub fn message_with_words(dir: &SessionDir, fault: &Detection) -> String {
-    /// A conversation that is rejected makes little traffic afterwards.
+    /// Only the end of the excerpts is read, since a rejected conversation makes little traffic afterwards.
     const LOOK_BACK_BYTES: u64 = 256 * 1024;
     const MAX_WORDS_BYTES: usize = 300;
     let mut message = fault.message.clone();

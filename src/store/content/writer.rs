@@ -14,7 +14,7 @@ use crate::store::{SessionDir, clock, files, lines};
 use crate::wire::excerpt;
 
 const MAX_OPEN_FILES: usize = 16;
-/// Past this, the oldest is forgotten, and its reply is judged by its own text alone.
+/// Past this many, the oldest request is forgotten, and its reply is checked by its own text alone.
 const MAX_OPEN_REQUESTS: usize = 1_024;
 
 #[derive(Default)]
@@ -26,8 +26,8 @@ pub struct Writer {
 }
 
 impl Writer {
-    /// The only way that an excerpt is stored, so the only place that redacts one. What a purge of a retired tenant
-    /// would erase is left out.
+    /// Redacts and stores an excerpt; nothing else stores one. An excerpt that a retired tenant's purge would erase is
+    /// left out.
     pub fn write(
         &mut self,
         dir: &SessionDir,
@@ -63,7 +63,8 @@ impl Writer {
         let mut file = &*file;
         let length = lines::append(file, &excerpt, &mut self.buffer)?;
 
-        // A whole purge may have run since the look above. One that this look misses has yet to read the file.
+        // A whole purge may have run since the first check. A purge that this second check misses has not read the file
+        // yet.
         let after = retirements.now(&dir.state);
         if Arc::ptr_eq(&before, &after) || !is_retired(&after) {
             return Ok(());
@@ -88,7 +89,7 @@ impl Writer {
         None
     }
 
-    /// Lets go of purged files, whose bytes would otherwise stay on the disk.
+    /// Closes purged files, whose bytes would otherwise stay on the disk.
     pub fn close_deleted(&mut self) {
         self.open.retain(|_, file| file.if_open().is_some_and(|file| !files::is_deleted(&file)));
     }

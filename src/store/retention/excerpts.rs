@@ -25,7 +25,7 @@ const MIN_PIECE_BYTES: u64 = 16 * 1024;
 struct Piece {
     file: PathBuf,
     end: u64,
-    /// On the disk.
+    /// Its size on the disk.
     bytes: u64,
     /// None of its excerpts was written after this.
     written_by: Time,
@@ -33,13 +33,13 @@ struct Piece {
 
 /// The excerpts of all of a session's tenants, divided into those that are to go and those that stay.
 pub struct Excerpts {
-    /// Oldest first.
+    /// The pieces that stay, oldest first.
     kept: VecDeque<Piece>,
     pub kept_bytes: u64,
     /// For each file, the offset before which everything is to go.
     cuts: BTreeMap<PathBuf, u64>,
     /// The size of what is to go, and the time of the newest of it.
-    pub doomed: Footprint,
+    pub marked: Footprint,
 }
 
 impl Excerpts {
@@ -54,14 +54,14 @@ impl Excerpts {
         }
         pieces.sort_by_key(|piece| (piece.written_by, piece.end));
         let kept_bytes = pieces.iter().map(|piece| piece.bytes).sum();
-        Ok(Excerpts { kept: pieces.into(), kept_bytes, cuts: BTreeMap::new(), doomed: Footprint::default() })
+        Ok(Excerpts { kept: pieces.into(), kept_bytes, cuts: BTreeMap::new(), marked: Footprint::default() })
     }
 
     /// Marks the oldest piece to go, if `may_go` accepts its time and the size that would be left. Returns its size.
     pub fn give_up_oldest(&mut self, may_go: impl FnOnce(Time, u64) -> bool) -> Option<u64> {
         let piece = self.kept.pop_front_if(|piece| may_go(piece.written_by, self.kept_bytes - piece.bytes))?;
         self.kept_bytes -= piece.bytes;
-        self.doomed = Footprint { bytes: self.doomed.bytes + piece.bytes, changed: piece.written_by };
+        self.marked = Footprint { bytes: self.marked.bytes + piece.bytes, changed: piece.written_by };
         self.cuts.insert(piece.file, piece.end);
         Some(piece.bytes)
     }
@@ -69,15 +69,15 @@ impl Excerpts {
     /// Removes the marked pieces, and says so in the journal.
     pub fn remove(&self, dir: &SessionDir) -> io::Result<()> {
         let results: Vec<_> = self.cuts.iter().map(|(path, end)| cut(path, *end)).collect();
-        // Afterwards, since a full disk has room for the record only then.
+        // The record comes after the cuts, since a full disk has room for it only then.
         if results.iter().any(Result::is_ok) {
-            dir.append_unfolded(Event::ExcerptsRemoved(self.doomed.changed))?;
+            dir.append_unfolded(Event::ExcerptsRemoved(self.marked.changed))?;
         }
         results.into_iter().collect()
     }
 }
 
-/// Reads one line for each piece, so the cost does not depend on the file's size.
+/// Divides a file into pieces. It reads one line for each, so the cost does not depend on the file's size.
 fn pieces_of(path: &Path) -> io::Result<Vec<Piece>> {
     let file = File::open(path)?;
     let metadata = file.metadata()?;
@@ -88,7 +88,7 @@ fn pieces_of(path: &Path) -> io::Result<Vec<Piece>> {
     let step = (data_bytes / MAX_PIECES).max(MIN_PIECE_BYTES);
     let mut written_by = time_of_last(&file, length)?.unwrap_or(on_disk.changed);
     let (mut pieces, mut end) = (Vec::new(), None);
-    // From the newest, so that lines with no time take that of a later line.
+    // The newest piece comes first, so that a line with no time takes the time of a later line.
     for index in (0..data_bytes.div_ceil(step)).rev() {
         let from = start + index * step;
         let Some((offset, at)) = (if index == 0 { Some((start, None)) } else { line_after(&file, from)? }) else {

@@ -1,4 +1,4 @@
-//! What one pass leaves for the next: the time that it believed, and how far the past has been removed.
+//! What one retention pass saves for the next: its reading of the clock, and how much of the past is removed.
 //!
 //! A clock that jumps forward would make everything look old at once. So each pass compares the wall clock with the
 //! time since boot, and what it cannot account for adds to nothing's age.
@@ -14,7 +14,7 @@ use crate::domain::time::Time;
 use crate::process::{self, Uptime};
 use crate::store::{StateDir, clock, files};
 
-/// Across a reboot, a machine that was off cannot be told from a clock that jumped.
+/// The most time that counts as passed across a reboot, since being off cannot be told from a clock that jumped.
 const LONGEST_BELIEVED_GAP: Duration = Duration::from_hours(3 * 24);
 const DRIFT: Duration = Duration::from_mins(1);
 const MAX_JUMPS: usize = 256;
@@ -38,7 +38,7 @@ impl Ledger {
         files::read_json(&Ledger::path(state)).unwrap_or_default()
     }
 
-    /// The stored one, brought up to this moment.
+    /// The stored ledger, advanced to now.
     pub fn current(state: &StateDir) -> Ledger {
         Ledger::read(state).advanced(clock::now(), process::uptime())
     }
@@ -53,7 +53,7 @@ impl Ledger {
         if now.since(believed) > DRIFT {
             self.jumps.push(believed..now);
         }
-        // A clock that was put right again must not leave the coming time marked as a jump.
+        // If the clock was corrected, the time to come must not stay marked as a jump.
         for jump in &mut self.jumps {
             jump.end = jump.end.min(now);
         }

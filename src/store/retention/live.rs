@@ -1,6 +1,6 @@
 //! Keeps live sessions within the bounds, and from pushing out the past ones.
 //!
-//! When the directory is too large, live sessions have a claim to half of its bound.
+//! When the directory is too large, live sessions may keep half of its size limit.
 
 use std::collections::{BTreeMap, BinaryHeap};
 
@@ -13,7 +13,7 @@ use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::store::{Context, SessionDir, liveness};
 
-/// Whatever its size, a session keeps its newest excerpts up to the bound divided by this.
+/// A session always keeps its newest excerpts, up to the size limit divided by this.
 const KEPT_SHARE: u64 = 1024;
 
 struct Live {
@@ -23,8 +23,8 @@ struct Live {
 }
 
 impl Pass {
-    /// Removes excerpts that are too old, and then those that take live sessions past their half. Returns how far
-    /// past it they still are, for which no past session is to be removed.
+    /// Removes excerpts that are too old, then those that take live sessions past half of the size limit. Returns the
+    /// bytes that are still past that half. No past session is removed to make up for those.
     pub(super) fn trim_live(
         &mut self,
         context: &Context,
@@ -48,15 +48,15 @@ impl Pass {
         }
         let bound = self.max_bytes.unwrap_or(u64::MAX);
         let excess = self.bytes_after.saturating_sub(bound).min(live_bytes.saturating_sub(bound / 2));
-        let too_old: u64 = all.iter().map(|live| live.excerpts.doomed.bytes).sum();
+        let too_old: u64 = all.iter().map(|live| live.excerpts.marked.bytes).sum();
         take_from_largest(&mut all, excess.saturating_sub(too_old), bound / KEPT_SHARE);
 
-        for Live { dir, excerpts, cause } in all.into_iter().filter(|live| live.excerpts.doomed.bytes > 0) {
+        for Live { dir, excerpts, cause } in all.into_iter().filter(|live| live.excerpts.marked.bytes > 0) {
             if let Err(error) = if self.dry_run { Ok(()) } else { excerpts.remove(&dir) } {
                 self.problems.push(format!("cannot remove the oldest excerpts of {}: {error}", dir.id));
                 continue;
             }
-            let Footprint { bytes, changed } = excerpts.doomed;
+            let Footprint { bytes, changed } = excerpts.marked;
             self.bytes_after = self.bytes_after.saturating_sub(bytes);
             live_bytes = live_bytes.saturating_sub(bytes);
             self.excerpts.push(Removed { id: dir.id.to_string(), bytes, changed, cause });
@@ -71,7 +71,7 @@ pub fn outline_if_live(dir: &SessionDir, ledger: &Ledger, seen: Footprint) -> Op
     may_be_live.then(|| dir.outline().ok()).flatten().filter(liveness::goes_on)
 }
 
-/// Marks `wanted` bytes to go, each piece from the session that then has the most. Each keeps at least `floor`.
+/// Marks `wanted` bytes for removal, each piece from the session that then has the most. Each keeps at least `floor`.
 fn take_from_largest(all: &mut [Live], mut wanted: u64, floor: u64) {
     let mut by_size: BinaryHeap<_> = all.iter().map(|live| live.excerpts.kept_bytes).zip(0..).collect();
     while wanted > 0

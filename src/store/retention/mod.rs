@@ -68,12 +68,12 @@ pub struct Pass {
     pub problems: Vec<String>,
 }
 
-/// Changes nothing.
+/// What a pass would remove. It changes nothing.
 pub fn preview(context: &Context) -> Pass {
     Pass::run(context, &mut Ledger::current(&context.state), true)
 }
 
-/// `is_automatic` says that no person asked for it.
+/// Runs a pass and audits it. `is_automatic` says that no person asked for it.
 pub fn prune(context: &Context, is_automatic: bool) -> anyhow::Result<Pass> {
     let (state, path) = (&context.state, context.state.path().display());
     if !state.path().exists() {
@@ -84,7 +84,7 @@ pub fn prune(context: &Context, is_automatic: bool) -> anyhow::Result<Pass> {
     if matches!(lock.try_lock(), Err(TryLockError::WouldBlock)) {
         bail!("another `mcpops prune` is at work in {path}; try again when it is done");
     }
-    let stuck = remove_litter(context);
+    let stuck = remove_leftovers(context);
     let mut ledger = Ledger::current(state);
     let mut pass = Pass::run(context, &mut ledger, false);
     pass.problems.extend(stuck);
@@ -101,13 +101,13 @@ pub fn prune(context: &Context, is_automatic: bool) -> anyhow::Result<Pass> {
     Ok(pass)
 }
 
-/// Figures that reach back to this time lack the sessions that were removed.
+/// The last change of the newest removed session. Figures that reach back this far are incomplete.
 pub fn removed_through(state: &StateDir) -> Option<Time> {
     Ledger::read(state).removed_through
 }
 
-/// What processes left behind when they were killed. Returns what could not be removed.
-fn remove_litter(context: &Context) -> Vec<String> {
+/// Removes the files that killed processes left behind. Returns a message for each that could not be removed.
+fn remove_leftovers(context: &Context) -> Vec<String> {
     let state = &context.state;
     if is_inside(state, &state.descendant_lists()) {
         descendants::remove_spent(state);
@@ -174,7 +174,7 @@ impl Pass {
         let keep_reason = match sessions::examine(context, ledger, id, (seen, cause), !self.dry_run)? {
             Ok(_) if self.dry_run => None,
             Ok(expired) => {
-                // Before the removal, in case we are killed. A full disk must not stop it.
+                // The ledger is saved first, in case this process is killed. A full disk must not stop the removal.
                 ledger.removed_through = ledger.removed_through.max(Some(seen.changed));
                 ledger.save(&context.state).or_log("save the retention ledger");
                 (!expired.remove(context)?).then_some(KeepReason::Live)
@@ -193,7 +193,7 @@ impl Pass {
         Ok(())
     }
 
-    /// By age alone: they are small, and people wrote in them.
+    /// Removes old resolved incidents. Size never removes one, since they are small and hold people's notes.
     fn remove_incidents(&mut self, context: &Context, ledger: &Ledger) {
         let (state, folder) = (&context.state, context.incidents_dir());
         let names = if is_inside(state, &folder) { files::names(&folder).unwrap_or_default() } else { Vec::new() };
@@ -252,7 +252,8 @@ fn is_too_old(context: &Context, ledger: &Ledger, changed: Time) -> bool {
     context.config.retention.max_age().is_some_and(|limit| ledger.age(changed) > limit)
 }
 
-/// A page whose record is missing counts as open, and a live session would file its incident again.
+/// Whether an incident is resolved and no longer needed. Without its file a spooled page would count as open, and a
+/// live session would file it again.
 fn is_finished_with(context: &Context, id: &str) -> bool {
     let Ok(record) = Record::read(context, id) else { return false };
     let session = record.field("session").and_then(|id| context.state.session(&id.parse().ok()?).load().ok());

@@ -18,7 +18,7 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Call it from any routine work. It costs one `stat` a minute, and the pass runs in a process of its own.
+    /// Starts a pass if one is due. It costs one `stat` a minute, and the pass runs in a separate process.
     pub fn tick(&mut self, context: &Context) {
         if self.looked.is_none_or(|at| at.elapsed() >= LOOK_EVERY) {
             self.looked = Some(Instant::now());

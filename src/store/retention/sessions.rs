@@ -1,4 +1,4 @@
-//! Whether one session may go, and removing it so that nobody ever sees half of it.
+//! Decides whether a session may be removed, and removes it so that no reader sees half of it.
 
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
@@ -20,12 +20,13 @@ use crate::store::{
     Context, SessionDir, StateDir, content, files, incidents, is_live, layout, liveness, opening, stash,
 };
 
-/// Whatever the settings.
+/// How long a stash keeps its session, whatever the settings.
 const STASH_LIFE: Duration = Duration::from_hours(30 * 24);
-/// The processes of another container look dead from here, so a session that has not signed off gets this long.
+/// How long a silent session with no recorded end counts as live. The processes of another container look dead from
+/// here.
 pub const SILENCE: Duration = Duration::from_hours(1);
-/// No session's id starts with a dot, so readers pass over these.
-const DOOMED: &str = ".pruned-";
+/// The prefix of a session's folder while it is being removed. No id starts with a dot, so readers skip it.
+const REMOVING: &str = ".pruned-";
 
 /// Why a session stays although a bound would remove it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -46,14 +47,14 @@ impl KeepReason {
     }
 }
 
-/// A session that may go. While this is held, nobody can join it or roll it back.
+/// A session that may be removed. Its locks keep others from joining it or rolling it back.
 pub struct Expired {
     dir: SessionDir,
     seen: Footprint,
     _locks: [Option<File>; 2],
 }
 
-/// `must_lock` is false for a look that changes nothing, which must not get in anybody's way.
+/// Decides whether a session may be removed. `must_lock` is false for a dry run, which must not block anyone.
 pub fn examine(
     context: &Context,
     ledger: &Ledger,
@@ -83,14 +84,15 @@ pub fn examine(
             _ => {}
         }
     }
-    // One huge live session must not cost the person on call the evidence of this night's page.
+    // One huge live session must not push out the evidence of an open incident.
     if cause == Cause::Size && has_open_incident(context, &session) {
         return Ok(Err(KeepReason::OpenIncident));
     }
     Ok(Ok(Expired { dir, seen, _locks: locks }))
 }
 
-/// A supervisor that is about to retry reads it, and a detached retry writes its output there.
+/// Whether the session goes on, or its folder is needed: a supervisor reads it to retry, and a detached retry writes
+/// its output there.
 fn is_in_use(dir: &SessionDir, session: &Session) -> bool {
     let retry = session.recovery.as_ref().and_then(|request| dir.state.session(&request.session).load().ok());
     liveness::goes_on(session)
@@ -104,41 +106,41 @@ fn has_open_incident(context: &Context, session: &Session) -> bool {
 }
 
 impl Expired {
-    /// Returns false if it has changed since the survey, and so stays.
+    /// Removes the session. Returns false, and keeps it, if it has changed since the survey.
     pub fn remove(self, context: &Context) -> io::Result<bool> {
         let Expired { dir, seen, _locks: locks } = self;
         let is_as_seen = |folder: &Path| footprint(folder).is_ok_and(|now| now.changed == seen.changed);
         if !is_as_seen(&dir.path()) {
             return Ok(false);
         }
-        let doomed = dir.state.sessions().join(format!("{DOOMED}{}", dir.id));
-        fs::rename(dir.path(), &doomed)?;
-        // Those who wait for a lock give up after a while, so a pass that was stopped here may have moved a new run.
-        if !is_as_seen(&doomed) {
+        let renamed = dir.state.sessions().join(format!("{REMOVING}{}", dir.id));
+        fs::rename(dir.path(), &renamed)?;
+        // A writer waits for the lock only briefly, so if this pass was suspended it may have moved a new run.
+        if !is_as_seen(&renamed) {
             let aside = || dir.state.session(&dir.state.take_unused_id(dir.id.as_str(), ".")).path();
-            return fs::rename(&doomed, dir.path()).or_else(|_| fs::rename(&doomed, aside())).map(|()| false);
+            return fs::rename(&renamed, dir.path()).or_else(|_| fs::rename(&renamed, aside())).map(|()| false);
         }
         drop(locks);
-        finish(context, &doomed).map(|()| true)
+        finish(context, &renamed).map(|()| true)
     }
 }
 
 /// The folders that a pass was killed in the middle of removing. They may still hold tenants' content.
 pub fn leftovers(state: &StateDir) -> Vec<PathBuf> {
     let names = files::names(&state.sessions()).unwrap_or_default();
-    names.iter().filter(|name| name.starts_with(DOOMED)).map(|name| state.sessions().join(name)).collect()
+    names.iter().filter(|name| name.starts_with(REMOVING)).map(|name| state.sessions().join(name)).collect()
 }
 
-/// Each step may be done twice.
-pub fn finish(context: &Context, doomed: &Path) -> io::Result<()> {
-    let id = doomed.file_name().and_then(|name| name.to_str()?.strip_prefix(DOOMED)?.parse().ok());
+/// Finishes the removal of a renamed folder. It is safe to repeat.
+pub fn finish(context: &Context, renamed: &Path) -> io::Result<()> {
+    let id = renamed.file_name().and_then(|name| name.to_str()?.strip_prefix(REMOVING)?.parse().ok());
     if let Some(dir) = id.map(|id| context.state.session(&id)) {
         dir.unmark_unless(|| dir.exists());
-        if let Ok(session) = layout::load(doomed) {
-            // Its id is free again, and nothing must seem to be about the run that takes it.
+        if let Ok(session) = layout::load(renamed) {
+            // The id is free again, so its incidents and retry must not point at the next run that takes it.
             opening::follow_move(context, &dir, &session, SessionId::derived(dir.id.as_str(), ".pruned"))
                 .or_log("update a pruned session's retry");
         }
     }
-    fs::remove_dir_all(doomed)
+    fs::remove_dir_all(renamed)
 }

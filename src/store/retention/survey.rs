@@ -14,7 +14,7 @@ use crate::store::{SessionDir, StateDir, cache, clock, layout};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq)]
 pub struct Footprint {
-    /// On the disk, as `du` counts.
+    /// The size on the disk, as `du` counts it.
     pub bytes: u64,
     /// The last change of any file.
     pub changed: Time,
@@ -23,7 +23,7 @@ pub struct Footprint {
 #[derive(Default)]
 pub struct Survey {
     pub bytes: u64,
-    /// Those that could be walked whole, and hold nothing but what we put there.
+    /// The sessions whose folders could be read whole and hold only our files.
     pub sessions: BTreeMap<SessionId, Footprint>,
     pub problems: Vec<String>,
 }
@@ -65,7 +65,8 @@ impl Footprint {
     }
 }
 
-/// A folder with no file is as old as itself. Saving a fold is no change to its session.
+/// The size and last change of a session's folder. A saved fold is no change, and a folder with no file uses its own
+/// time.
 pub fn footprint(folder: &Path) -> io::Result<Footprint> {
     let (mut bytes, mut newest_file, mut newest_folder) = (0, None, None);
     let cache = folder.join(cache::FOLDER);
@@ -88,7 +89,8 @@ fn session_at(entry: &DirEntry, sessions: &Path) -> Option<SessionId> {
     entry.file_name().to_str().filter(|_| is_session)?.parse().ok()
 }
 
-/// A mistyped `--state-dir` may lead to another program's `sessions`, and a person may keep notes in ours.
+/// Whether the folder holds only our files. A mistyped `--state-dir` may lead to another program's `sessions`, and a
+/// person may keep notes in ours.
 fn is_ours(dir: &SessionDir) -> bool {
     let ours = [dir.journal(), dir.content(), dir.path().join(cache::FOLDER), dir.path().join(layout::SUPERVISOR_MARK)];
     dir.path().read_dir().is_ok_and(|mut all| all.all(|entry| entry.is_ok_and(|entry| ours.contains(&entry.path()))))

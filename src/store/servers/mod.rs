@@ -19,17 +19,18 @@ use crate::wire::schema::{Baseline, Capabilities, Tools};
 
 const HEALTH: &str = ".health.json";
 const TOOLS: &str = ".tools.json";
-/// Of each sort, for one name. Short-lived tokens and scratch folders would otherwise pile them up.
+/// The most health files, and the most baselines, for one server name. Short-lived tokens and scratch folders would
+/// otherwise pile them up.
 const MAX_FILES: usize = 256;
-/// Ample headroom is written down no more often.
+/// The shortest time between two saves of a headroom that is not low.
 const HEADROOM_PACE: Duration = Duration::from_secs(1);
 
 /// What tells servers of one name apart, unless the config declares that name.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Source {
-    /// Of its URL, or of the program that its command runs.
+    /// The fingerprint of its URL, or of the program that its command runs.
     pub program: Fingerprint,
-    /// Of the folder that it runs in. Projects have their own baselines, but share a rate limit.
+    /// The fingerprint of the folder that it runs in. Projects have their own baselines, but share a rate limit.
     pub place: Fingerprint,
 }
 
@@ -58,7 +59,7 @@ impl Server {
         }
     }
 
-    /// Takes in a complete tool list. The first one is accepted.
+    /// Records a complete tool list. The first one becomes the accepted baseline.
     pub fn observe(&mut self, tools: &Tools, client: &Capabilities) -> io::Result<()> {
         self.baseline.update(|baseline| {
             baseline.source = Some(self.source);
@@ -66,8 +67,8 @@ impl Server {
         })
     }
 
-    /// For a credential with no baseline yet: how its tool list differs from the latest baseline of another, as after
-    /// a key was rotated. Ask before [`Server::observe`].
+    /// How the tool list of a new credential, such as a rotated key, differs from the latest baseline of another. Call
+    /// it before [`Server::observe`].
     pub fn drift_with_new_credential(
         &mut self,
         context: &Context,
@@ -83,7 +84,7 @@ impl Server {
         contract::drift_with_new_credential(&name, &compare(context, &last, tools, client))
     }
 
-    /// Takes in the headroom that an HTTP reply states. One that says nothing new costs no system call.
+    /// Records the headroom that an HTTP reply states. A reply with nothing new costs no system call.
     pub fn heard_http<'a>(&mut self, headers: impl IntoIterator<Item = (&'a str, &'a str)>) {
         let Some(new) = RateHeaders::read(headers, clock::now()).headroom else { return };
         let is_stale =
@@ -94,7 +95,7 @@ impl Server {
     }
 }
 
-/// Stands for the secrets among a server's headers or variables, in any order. Zero when there are none.
+/// A fingerprint of the secrets among a server's headers or variables, in any order. Zero when there are none.
 pub fn credential<'a>(pairs: impl IntoIterator<Item = (&'a str, &'a [u8])>) -> Fingerprint {
     let secrets = pairs.into_iter().filter(|(name, _)| is_secret_key(name));
     Fingerprint(secrets.fold(0, |sum, (_, value)| sum.wrapping_add(Fingerprint::of(value).0)))
@@ -104,7 +105,7 @@ pub fn folder(state: &StateDir) -> PathBuf {
     state.path().join("servers")
 }
 
-/// A name may hold anything, so files go by its hash.
+/// The start of a server's file names. It is a hash, since a server's name may hold any character.
 fn stem(name: &str) -> String {
     format!("{:016x}-", Fingerprint::of(name).0)
 }
@@ -124,7 +125,7 @@ pub fn baseline_files(state: &StateDir) -> io::Result<Vec<PathBuf>> {
     paths(state, "", TOOLS)
 }
 
-/// Those of every caller of every server that goes by this name.
+/// The baselines of all servers with this name, for all credentials.
 pub fn baselines(state: &StateDir, name: &Name) -> io::Result<Vec<Shared<Baseline>>> {
     Ok(paths(state, &stem(name), TOOLS)?.into_iter().map(|path| Shared::new(path, Baseline::of(name))).collect())
 }

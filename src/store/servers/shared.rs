@@ -1,6 +1,6 @@
 //! A small JSON file that many processes read and change.
 //!
-//! Looking at it costs one `stat`. A failing disk leaves each process with its own copy.
+//! Checking it for changes costs one `stat`. If the disk fails, each process goes on with its own copy.
 
 use std::io;
 use std::os::unix::fs::MetadataExt;
@@ -17,7 +17,7 @@ const LOCK_TIMEOUT: Duration = Duration::from_millis(200);
 
 pub struct Shared<T> {
     path: PathBuf,
-    /// What a missing file stands for.
+    /// The value while the file is missing.
     blank: T,
     stamp: Option<(u64, i64, i64, u64)>,
     value: T,
@@ -30,7 +30,7 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shared<T> {
         Shared { path, value: blank.clone(), blank, stamp: None, damage: None }
     }
 
-    /// As it was last read.
+    /// The value as it was last read.
     pub fn cached(&self) -> &T {
         &self.value
     }
@@ -40,7 +40,7 @@ impl<T: Clone + PartialEq + Serialize + DeserializeOwned> Shared<T> {
         &self.value
     }
 
-    /// Returns whether the file has changed.
+    /// Reads the file again if it has changed, and returns whether it had.
     pub fn refresh(&mut self) -> bool {
         let stamp = self.path.metadata().ok().map(|file| (file.ino(), file.mtime(), file.mtime_nsec(), file.len()));
         if std::mem::replace(&mut self.stamp, stamp) == stamp {
