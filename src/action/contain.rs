@@ -8,6 +8,7 @@ use crate::domain::event::{Actor, Event, Limits};
 use crate::domain::id::{Fingerprint, SessionId};
 use crate::domain::text::count;
 use crate::domain::view::plan::{Consent, Containment, Limit, Line, Outcome, Plan, Request};
+use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::Context;
 
@@ -56,6 +57,7 @@ pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
             "it has no meter, so only its MCP calls wait, and model spending can go on.".to_owned(),
         ));
     }
+    lines.extend(target.jobs_warning().filter(|_| *how == Containment::Hold));
     Ok(Plan {
         request: Request::Contain { session: id.clone(), how: how.clone() },
         // Two operators who each agreed to double a limit must not quadruple it.
@@ -83,6 +85,10 @@ pub fn run(context: &Context, target: &Target, how: &Containment, by: Actor) -> 
     recorder.record(event);
     ensure!(recorder.is_written(), "cannot write the journal of {id}, so nothing has changed");
     ensure!(recorder.read(|session| session.killed.is_none()), "{id} was killed meanwhile");
+    if *how == Containment::Hold {
+        // An idle job is off the live list, and a hold brings it back.
+        target.dir.mark_live().or_log("list the session as live");
+    }
     Ok(Outcome::new(true, summary, Vec::new()))
 }
 

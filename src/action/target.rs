@@ -4,8 +4,10 @@ use std::io;
 
 use anyhow::{Context as _, ensure};
 
+use crate::domain::event::Identity;
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
+use crate::domain::view::plan::Line;
 use crate::domain::view::summary::Summary;
 use crate::host;
 use crate::process::{self, Process};
@@ -25,9 +27,13 @@ impl Target {
     }
 
     /// Reads only the outline, since a kill or a hold must not wait for a long journal. Counts and costs may be
-    /// missing.
+    /// missing. An idle job counts as live while it can call again.
     pub fn outline(context: &Context, id: &SessionId) -> anyhow::Result<Target> {
-        Target::read(context, id, SessionDir::outline)
+        let mut target = Target::read(context, id, SessionDir::outline)?;
+        if target.session.killed.is_none() && store::can_call_again(&target.session) {
+            target.summary = store::summarize(id, &target.session, true, store::clock::now());
+        }
+        Ok(target)
     }
 
     fn read(context: &Context, id: &SessionId, fold: fn(&SessionDir) -> io::Result<Session>) -> anyhow::Result<Target> {
@@ -38,6 +44,14 @@ impl Target {
         };
         let summary = store::summarize(id, &session, store::is_live(&session), store::clock::now());
         Ok(Target { dir, session, summary })
+    }
+
+    /// For a kill or hold of a tap's own session, which does not reach the jobs that the tap serves.
+    pub fn jobs_warning(&self) -> Option<Line> {
+        let serves_jobs = !matches!(self.session.opening.identity, Identity::Job | Identity::Host)
+            && self.session.taps.iter().any(|tap| tap.is_shared);
+        let warning = "its tap serves named jobs too. Only those that you select stop; a new or idle one is served.";
+        serves_jobs.then(|| Line::Warning(warning.to_owned()))
     }
 
     /// Fails if this command runs inside any live session. Actions that loosen a guard of every session need this.

@@ -1,6 +1,7 @@
 //! What a journal cannot say about its session: whether it still runs, and on which machine and day.
 
 use std::sync::LazyLock;
+use std::time::Duration;
 
 use super::clock;
 use crate::domain::event::Identity;
@@ -10,11 +11,21 @@ use crate::domain::time::Time;
 use crate::domain::view::summary::{Outside, Summary};
 use crate::process;
 
+/// How long an unfinished task keeps its job from being idle. The agent may never ask about it again, and the job's
+/// name must not stay tied to one budget for ever.
+const MAX_TASK_AGE: Duration = Duration::from_secs(6 * 3600);
+
 /// Whether any process of the session still runs. A killed job's taps count only until it is idle.
 pub fn is_live(session: &Session) -> bool {
     // The parent of a tap with `--session` may be any script or shell, so it does not keep the session live.
     let has_true_host = session.opening.identity != Identity::Explicit || !session.links.is_empty();
-    has_members(session) && !is_killed_and_idle_job(session) || has_true_host && has_host(session)
+    let is_held_job = session.held.is_some() && session.killed.is_none() && can_call_again(session);
+    has_members(session) && !is_killed_and_idle_job(session) || has_true_host && has_host(session) || is_held_job
+}
+
+/// Whether it is a job whose tap still runs. Such a job can be killed or held even after it has ended by being idle.
+pub fn can_call_again(session: &Session) -> bool {
+    session.opening.identity == Identity::Job && session.last_tap.is_some_and(process::is_alive)
 }
 
 /// Whether a tap that starts now joins this session, instead of starting a new one with the same id.
@@ -26,12 +37,14 @@ pub fn goes_on(session: &Session) -> bool {
 
 /// Whether it is a killed job that is no longer live, while a tap that served it still runs.
 pub fn stays_killed(session: &Session) -> bool {
-    is_killed_and_idle_job(session) && has_members(session)
+    is_killed_and_idle_job(session) && (has_members(session) || can_call_again(session))
 }
 
-/// Whether no call is open, and nothing has happened for the profile's idle gap.
+/// Whether no call or task is open, and nothing has happened for the profile's idle gap.
 pub fn is_idle(session: &Session) -> bool {
-    session.pending.is_empty() && session.waiting.is_empty() && has_idle_gap_passed(session)
+    let has_task =
+        session.killed.is_none() && session.tasks.values().any(|task| clock::now().since(task.at) < MAX_TASK_AGE);
+    session.pending.is_empty() && session.waiting.is_empty() && !has_task && has_idle_gap_passed(session)
 }
 
 /// Whether the idle gap has passed. A kill or hold restarts it, so one that comes as a job ends still stops the job's

@@ -43,5 +43,5 @@ pub mod writes;
 
 pub use self::context::{Context, Locations};
 pub use self::layout::{SessionDir, StateDir};
-pub use self::liveness::{goes_on, is_idle, is_live, summarize};
+pub use self::liveness::{can_call_again, goes_on, is_idle, is_live, summarize};
 pub use self::opening::{OpenError, Reuse};

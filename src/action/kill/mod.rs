@@ -54,6 +54,7 @@ pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<
     };
     let has_no_processes = is_observed && hosts.is_empty() || !retry.is_empty() && !is_needed(target);
     let mut lines = if has_no_processes { Vec::new() } else { preview_processes(target, &hosts) };
+    lines.extend(target.jobs_warning());
     if summary.coverage == Coverage::Tapped && hosts.is_empty() && turns.is_empty() && summary.is_live {
         let offer = if can_end_host { " `kill --host` ends it too." } else { "" };
         lines.push(Line::Warning(format!(

@@ -141,7 +141,12 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
         true => format!("{processes} ended"),
         false => format!("calls are refused, and {processes} of its servers ended"),
     };
+    let has_no_turns = matches!(turns, Ok(0));
     let mut outcome = outcome(&recorder.dir.id, Some(ended), &before, &survivors, turns);
+    if to_end.is_empty() && !is_supervised && has_no_turns {
+        outcome.summary =
+            format!("Killed {}: its calls are refused. It had no process of its own to end.", recorder.dir.id);
+    }
     if !recorder.is_written() {
         let warning = "the journal cannot be written, so a server that is restarted will not be refused";
         outcome.lines.push(Line::Warning(warning.to_owned()));

@@ -31,6 +31,7 @@ impl Session {
             Event::TapJoined(tap) => {
                 self.hosts.extend(tap.host);
                 self.taps.push(tap.clone());
+                self.last_tap = Some(tap.process);
             }
             Event::ServerStarted(server) => _ = self.servers.insert(*server),
             Event::ServerStopped(server) => _ = self.servers.remove(server),

@@ -33,6 +33,8 @@ pub struct Session {
     pub written_at: Time,
     pub agent: Option<ProcessId>,
     pub taps: Vec<Tap>,
+    /// The tap that joined last, which may have left since.
+    pub last_tap: Option<ProcessId>,
     pub hosts: BTreeSet<ProcessId>,
     pub servers: BTreeSet<ProcessId>,
     pub links: Vec<Link>,

@@ -125,6 +125,43 @@ fn a_kill_and_a_hold_outlast_the_idle_gap_at_a_tap_and_at_the_meter() {
 }
 
 #[test]
+fn an_idle_job_can_be_killed_or_held_while_its_tap_runs() {
+    let sandbox = Sandbox::new();
+    sandbox.config("profiles.interactive.idle_seconds = 1");
+    let mut host = Host::start(&sandbox, "orchestrator");
+    let mut tap = host.tap("");
+    let is_listed = |job: &str| sandbox.state().join("live").join(job).exists();
+    for job in ["held", "killed"] {
+        tap.call_for(job).unwrap();
+    }
+    wait_until("both jobs to end", || !is_listed("held") && !is_listed("killed"));
+    sandbox.run(&["hold", "held", "--yes"]).success();
+    assert_mentions(&sandbox.run(&["kill", "killed", "--yes"]).success().stdout, &["no process of its own"]);
+    tap.call_for("later").unwrap();
+    wait_until("another idle gap to pass", || !is_listed("later"));
+
+    assert_mentions(&tap.call_for("killed").unwrap_err(), &["killed"]);
+    assert!(is_listed("held") && sandbox.session("held")["state"] == "held");
+    sandbox.run(&["release", "held", "--yes"]).success();
+    tap.call_for("held").unwrap();
+}
+
+#[test]
+fn an_unfinished_task_keeps_its_job_live() {
+    let sandbox = Sandbox::new();
+    sandbox.config("profiles.interactive.idle_seconds = 1");
+    let server = r#"read -r _; echo '{"jsonrpc":"2.0","id":1,"result":{"task":{"taskId":"k","status":"working"}}}'
+        read -r _; echo '{"jsonrpc":"2.0","id":2,"result":{"content":[]}}'; cat >/dev/null"#;
+    let mut tap = McpClient::spawn(&mut sandbox.around_script(&["wrap", "--session", "tap"], server));
+    for job in ["busy", "idle"] {
+        tap.request("tools/call", json!({"name": "export", "task": {}, "_meta": {"dev.mcpops/session": job}}));
+    }
+    wait_until("the later job to end", || !sandbox.state().join("live/idle").exists());
+    assert_eq!(sandbox.session("busy")["live"], true);
+    assert_mentions(&sandbox.run(&["hold", "tap", "--yes"]).success().stdout, &["serves named jobs too"]);
+}
+
+#[test]
 fn a_killed_conversation_on_a_shared_tap_outlasts_the_idle_gap() {
     let sandbox = Sandbox::new();
     sandbox.config("profiles.interactive.idle_seconds = 2");
