@@ -20,5 +20,6 @@ mod tail;
 pub mod traffic;
 mod transcripts;
 mod watcher;
+pub mod writes;
 
 pub use self::live::{Audience, Live};

@@ -3,10 +3,13 @@
 use anyhow::Context as _;
 
 use super::incidents::Incidents;
+use super::sessions::Sessions;
+use super::writes;
 use crate::domain::event::detection::Kind;
 use crate::domain::id::SessionId;
+use crate::domain::state::session::Session;
 use crate::domain::view::writes::Radius;
-use crate::store::{Context, incidents, writes};
+use crate::store::{Context, incidents};
 
 /// The writes that may be affected. `subject` is the id of a session or of an incident.
 pub fn of(context: &Context, subject: &str) -> anyhow::Result<Radius> {
@@ -21,14 +24,16 @@ pub fn of(context: &Context, subject: &str) -> anyhow::Result<Radius> {
         }
         None => subject.parse()?,
     };
-    let dir = context.state.existing(&id)?;
-    let session = dir.load()?;
+    let sessions = Sessions::of_one(context.state.clone(), &context.config, &id);
+    let dir = sessions.existing(&id)?;
+    // Without a journal there is no suspect reply, since only a tap checks tenants.
+    let session = if dir.exists() { dir.load()? } else { Session::default() };
     let suspect = session.detections.iter().find(|(at, fault)| {
         let is_this = incident
             .as_ref()
             .is_some_and(|incident| incidents::path_for(context, &session, *at, fault) == incident.path);
         is_this && matches!(fault.kind, Kind::TenantMismatch | Kind::RetiredTenant)
     });
-    let writes = writes::of(&dir, suspect.and_then(|(_, fault)| fault.evidence))?;
+    let writes = writes::for_display(&sessions, &dir, suspect.and_then(|(_, fault)| fault.evidence))?;
     Ok(Radius { session: id, since: suspect.map(|(at, _)| *at), writes })
 }

@@ -58,6 +58,19 @@ impl Sessions {
         sessions
     }
 
+    /// Reads only what it takes to know which transcript rows are this session's.
+    pub fn of_one(state: StateDir, config: &Config, id: &SessionId) -> Sessions {
+        let (mut sessions, now) = (Sessions::new(state, config), clock::now());
+        sessions.refresh(id, now);
+        sessions.list_transcripts(now);
+        let wanted: BTreeSet<SessionId> = sessions.transcripts.conversations_of(id).cloned().collect();
+        if !wanted.is_empty() {
+            sessions.find_live(now);
+            sessions.read_with_claimants(&wanted, now);
+        }
+        sessions
+    }
+
     /// Reads nothing yet.
     pub fn new(state: StateDir, config: &Config) -> Sessions {
         Sessions {

@@ -39,7 +39,6 @@ pub mod stash;
 mod tenant_name;
 pub mod tenants;
 pub mod watch;
-pub mod writes;
 
 pub use self::context::{Context, Locations};
 pub use self::layout::{SessionDir, StateDir};

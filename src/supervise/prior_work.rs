@@ -9,8 +9,9 @@ use walkdir::WalkDir;
 use crate::domain::state::session::Session;
 use crate::domain::text::{prefix, printable};
 use crate::domain::view::writes::Write;
+use crate::history::writes;
 use crate::store::launch::Attempt;
-use crate::store::{SessionDir, clock, writes};
+use crate::store::{SessionDir, clock};
 
 /// Folders that are not listed. Tools write thousands of files there, and a retry does not need to know of them.
 const SKIPPED_FOLDERS: [&str; 6] = [".git", "node_modules", "__pycache__", ".venv", ".cache", ".npm"];

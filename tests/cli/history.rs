@@ -52,3 +52,27 @@ fn a_call_that_only_the_transcript_has_is_shown_with_its_excerpts() {
     assert_eq!(call["request"], r#"{"sku":"in-run"}"#);
     assert!(call["response"].as_str().unwrap().contains("stored"), "{call}");
 }
+
+#[test]
+fn writes_lists_the_calls_that_only_a_transcript_has() {
+    let sandbox = with_run(&[call(15, "in-run"), call(50, "later")].concat());
+    for (id, target) in [("nightly", "sku=in-run"), ("talk", "sku=later")] {
+        let radius = sandbox.json(&["writes", id]);
+        assert_eq!(radius["by_tool"], json!({"shop/put": 1}), "{id}");
+        assert_eq!([&radius["writes"][0]["target"], &radius["writes"][0]["result"]], [target, "done"]);
+    }
+}
+
+#[test]
+fn a_write_that_runs_as_a_task_has_the_result_of_the_task() {
+    let sandbox = Sandbox::new();
+    let mut events = vec![json!({"opened": {}})];
+    for id in [1, 2] {
+        let call = json!({"call": {"id": id, "server": "shop", "name": "put", "role": "tool"}});
+        events.extend([call, json!({"task_started": id}), json!({"reply": {"id": id, "outcome": "ok"}})]);
+    }
+    events.push(json!({"task_ended": {"id": 1, "outcome": "ok"}}));
+    journal(&sandbox, "job", &(0..).zip(events).collect::<Vec<_>>());
+    let writes = &sandbox.json(&["writes", "job"])["writes"];
+    assert_eq!([&writes[0]["result"], &writes[1]["result"]], ["done", "outcome unknown"]);
+}
