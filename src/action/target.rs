@@ -9,6 +9,7 @@ use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::domain::view::plan::Line;
 use crate::domain::view::summary::Summary;
+use crate::history::sessions::Sessions;
 use crate::host;
 use crate::process::{self, Process};
 use crate::store::{self, Context, SessionDir};
@@ -40,7 +41,7 @@ impl Target {
         let dir = context.state.session(id);
         let session = match context.state.existing(id) {
             Ok(_) => fold(&dir).with_context(|| format!("cannot read {}", dir.journal().display()))?,
-            Err(unknown) => host::load_observed(&context.config, id).ok_or(unknown)?,
+            Err(unknown) => Sessions::observed(context, id).ok_or(unknown)?,
         };
         let summary = store::summarize(id, &session, store::is_live(&session), store::clock::now());
         Ok(Target { dir, session, summary })

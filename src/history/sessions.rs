@@ -350,6 +350,11 @@ impl Sessions {
         Ok(followed.compose(&dir, &self.transcripts, Some(visit))?.map(|(session, _)| session.into_owned()))
     }
 
+    /// A conversation that has no journal, without the rows that other sessions own.
+    pub fn observed(context: &Context, id: &SessionId) -> Option<Session> {
+        Sessions::of_one(context.state.clone(), &context.config, id).replay(id, &mut |_| {}).ok()?
+    }
+
     /// How the transcripts change a session's journal; `None` if it has no transcript.
     pub(super) fn share(&self, id: &SessionId) -> io::Result<Option<Share>> {
         if self.transcripts.conversations_of(id).next().is_none() {

@@ -27,7 +27,7 @@ pub use self::files::{ConversationFiles, Listing};
 pub use self::index::TranscriptIndex;
 pub use self::interface::Host;
 use self::interface::Transcripts;
-pub use self::observed::{absorb, load_observed, observed_policy};
+pub use self::observed::{absorb, observed_policy};
 pub use self::restart::{Input, Prepared, Restart};
 pub use self::rows::{Pricer, Row, Rows, entry_of, is_news};
 pub use self::transcript::Transcript;

@@ -9,19 +9,6 @@ use crate::domain::event::{Identity, Opening, Record};
 use crate::domain::id::{Fingerprint, SessionId};
 use crate::domain::state::session::Session;
 
-/// One conversation as a session, with its link, and with its host process if that is known to run.
-pub fn load_observed(config: &Config, id: &SessionId) -> Option<Session> {
-    let mut index = TranscriptIndex::new(&config.prices);
-    index.list();
-    index.find_running();
-    index.read(&[id.clone()].into());
-    let mut session = index.empty_session(id, &observed_policy(config))?;
-    for record in index.records(id) {
-        absorb(&mut session, record);
-    }
-    Some(session)
-}
-
 pub fn observed_policy(config: &Config) -> Policy {
     config.policy("interactive").unwrap_or_default()
 }

@@ -76,3 +76,12 @@ fn a_write_that_runs_as_a_task_has_the_result_of_the_task() {
     let writes = &sandbox.json(&["writes", "job"])["writes"];
     assert_eq!([&writes[0]["result"], &writes[1]["result"]], ["done", "outcome unknown"]);
 }
+
+#[test]
+fn an_action_sees_a_conversation_without_the_rows_of_a_run() {
+    let sandbox = with_run(&[call(0, "earlier"), call(15, "in-run")].concat());
+    sandbox.run(&["recover", "talk", "--yes"]).success();
+    let brief = std::fs::read_to_string(sandbox.state().join("sessions/talk/content/no-tenant/hand-over.txt")).unwrap();
+    assert!(brief.contains("iteration 1,") && brief.matches("(done)").count() == 1, "{brief}");
+    assert!(!brief.contains("sku"), "a purge could not find arguments that come from a transcript: {brief}");
+}
