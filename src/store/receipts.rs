@@ -43,6 +43,8 @@ pub struct Step {
     /// How many entries stayed because they may be another owner's, and the first of them, each with the reason.
     pub uncertain: u64,
     pub kept: Vec<String>,
+    /// Some of the tenant's data stays there on purpose, as the receipt's `remains` says.
+    pub has_remains: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -59,6 +61,7 @@ impl Step {
     pub fn in_words(&self) -> String {
         let erased = self.erased.zip(self.unit).map(|(erased, unit)| format!("erased {}; ", count(erased, unit)));
         let status = match self.status {
+            Status::Verified if self.has_remains => "verified, apart from what is listed as staying".to_owned(),
             Status::Verified => "verified".to_owned(),
             Status::NotVerified if self.erased.is_some() => "not verified".to_owned(),
             Status::NotVerified => "asked to purge, not verified".to_owned(),
@@ -91,23 +94,23 @@ fn markdown(receipt: &Receipt<'_>) -> String {
         format!("Retired: {}", if receipt.retired { "yes" } else { "no" }),
         format!("Jobs checked: {}", listed(receipt.job_configs.iter().map(|at| at.display().to_string()).collect())),
     ];
-    let step = |step: &Step| format!("{} {}", step.in_words(), step.remarks.join(" "));
+    // Entries and remarks may name other tenants, so only the JSON has them, and this page can go to the client.
     let left_in = |step: &Step| {
-        let unchecked = match step.status {
-            Status::Failed => Some("its step failed, so the tenant's data may still be there."),
-            Status::NotVerified => Some("the tenant's data could not be checked to be gone."),
-            Status::Verified | Status::Uncertain => None,
+        let words = match step.status {
+            Status::Failed => "its step failed, so the tenant's data may still be there".to_owned(),
+            Status::NotVerified => "the tenant's data could not be checked to be gone".to_owned(),
+            Status::Uncertain => format!("{} that may be another owner's", count(step.uncertain, "item")),
+            Status::Verified => return None,
         };
-        let kept = step.kept.iter().map(|entry| format!("In {}, uncertain and kept: {entry}.", step.cache));
-        unchecked.map(|words| format!("{}: {words}", step.cache)).into_iter().chain(kept).collect::<Vec<_>>()
+        Some(format!("{}: {words}.", step.cache))
     };
     format!(
         "# Purge receipt: {}\n\n{}\n\n{}\n## What was erased\n\n{VERIFIED}\n\n{}\n## What remains\n\n{}",
         escaped(receipt.tenant.as_str()),
         escaped(receipt.summary),
         list(facts),
-        list(receipt.steps.iter().map(step)),
-        list(receipt.steps.iter().flat_map(left_in).chain(receipt.remains.iter().cloned())),
+        list(receipt.steps.iter().map(Step::in_words)),
+        list(receipt.steps.iter().filter_map(left_in).chain(receipt.remains.iter().cloned())),
     )
 }
 

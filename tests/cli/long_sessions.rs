@@ -73,7 +73,8 @@ fn a_fold_that_is_damaged_or_of_another_run_or_build_is_ignored() {
     };
     let saved: Vec<String> = folds.iter().map(|fold| fs::read_to_string(fold).unwrap()).collect();
     let of_other = |fold: &PathBuf| others.iter().find(|other| other.file_name() == fold.file_name()).unwrap();
-    let damages: [&dyn Fn(&PathBuf, &str) -> String; 5] = [
+    type Damage<'a> = &'a dyn Fn(&PathBuf, &str) -> String;
+    let damages: [Damage<'_>; 5] = [
         &|_, _| String::new(),
         &|_, text| text[..text.len() / 2].to_owned(),
         &|_, text| text.replace("shop", "shoq"),

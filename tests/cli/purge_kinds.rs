@@ -53,6 +53,21 @@ fn an_adopted_alias_outlives_its_index_and_trips_a_live_tap() {
 }
 
 #[test]
+fn a_retired_tenant_is_refused_under_any_tenant_key_and_found_in_a_shell_default() {
+    let sandbox = Sandbox::new();
+    sandbox.config("tenants.job_configs = ['~/job.sh']");
+    sandbox.write("home/job.sh", "TENANT=${TENANT:-acme}\n");
+    assert_mentions(&sandbox.run(&PURGE).exited(1).stdout, &["job.sh:1"]);
+    sandbox.write("home/job.sh", "TENANT=bolt\n");
+    sandbox.run(&PURGE).success();
+    let mut client = McpClient::spawn(&mut sandbox.around_script(&["wrap", "--session", "s"], ANSWERING));
+    assert!(!client.call("read", json!({"note": "as acme did"})).to_string().contains("retired"));
+    for arguments in [json!({"tenantId": "acme"}), json!({"filters": [{"tenant_id": "acme"}]})] {
+        assert_mentions(&client.call("read", arguments).to_string(), &["acme, which is retired"]);
+    }
+}
+
+#[test]
 fn a_live_servers_tool_is_called_through_its_tap() {
     let sandbox = Sandbox::new();
     sandbox.config(

@@ -1,6 +1,6 @@
 //! A purge keeps what may be another owner's, says so, and erases it only on request.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::path::PathBuf;
 
@@ -39,7 +39,15 @@ fn uncertain_entries_stay_and_are_listed_until_they_are_included() {
         &[&listed[..], &["1 item erased, and 3 uncertain items kept", "--include-uncertain"]].concat(),
     );
     assert_eq!(exist(&files), [false, true, true, true]);
-    assert_mentions(&sandbox.stored_text(), &["uncertain and kept: acme corp.json", r#""status": "uncertain""#]);
+    let receipts = fs::read_dir(sandbox.state().join("receipts")).unwrap().map(|entry| entry.unwrap().path());
+    let [json, page] = BTreeSet::from_iter(receipts)
+        .iter()
+        .map(|it| fs::read_to_string(it).unwrap())
+        .collect::<Vec<_>>()
+        .try_into()
+        .unwrap();
+    assert_mentions(&json, &["acme corp.json", r#""status": "uncertain""#]);
+    assert!(page.contains("3 items that may be another owner's") && !page.contains("globex"), "{page}");
 
     let stdout = sandbox.run(&[&PURGE[..], &["--include-uncertain"]].concat()).success().stdout;
     assert_mentions(&stdout, &[&listed[..], &["will be erased too", "3 items erased, verified"]].concat());

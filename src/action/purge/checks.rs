@@ -90,7 +90,11 @@ fn search(pattern: &Path, subject: &Subject, mentions: &mut Vec<String>) -> anyh
 
 /// The numbers of the lines that name the subject. An id that is continued over a line break has no number.
 fn lines_naming<'a>(file: &[u8], subject: &'a Subject) -> BTreeMap<Option<usize>, &'a TenantId> {
-    let name_in = |text: &str| subject.names.iter().find(|name| tenancy::names(text.as_bytes(), name.as_str()));
+    let name_in = |text: &str| {
+        // In a shell's `${TENANT:-acme}`, the dash is no part of the id.
+        let text = text.replace(":-", ": ");
+        subject.names.iter().find(|name| tenancy::names(text.as_bytes(), name.as_str()))
+    };
     let mut lines = BTreeMap::new();
     // One stray byte makes a UTF-8 file look like another encoding, so it is read both ways.
     for text in [encoding::decode(file).into(), String::from_utf8_lossy(file)] {

@@ -76,6 +76,7 @@ pub fn recheck(context: &Context, scope: &PurgeScope, subject: &Subject) -> anyh
 /// The plan's lines under a place's heading.
 fn lines_of(holdings: &Holdings) -> Vec<Line> {
     let mut lines = counted(&holdings.samples, holdings.entries);
+    lines.extend(holdings.notes.iter().chain(&holdings.remains).cloned().map(Line::Item));
     let (included, kept): (Vec<&Uncertain>, Vec<&Uncertain>) = holdings.uncertain.iter().partition(|it| it.is_included);
     for (entries, fate) in [(included, "will be erased too"), (kept, "will stay, unless you pass --include-uncertain")]
     {
@@ -96,7 +97,6 @@ fn lines_of(holdings: &Holdings) -> Vec<Line> {
         lines.push(Line::Warning(format!("{amount} will stay until the cache tells the two tenants apart:")));
         lines.extend(counted(&holdings.contested, holdings.contested_entries));
     }
-    lines.extend(holdings.notes.iter().chain(&holdings.remains).cloned().map(Line::Item));
     lines.extend(holdings.warnings.iter().cloned().map(Line::Warning));
     lines
 }

@@ -58,6 +58,9 @@ pub fn run(
     let kept: u64 = steps.iter().map(|step| step.uncertain).sum();
     let uncertain = count(kept, "uncertain item");
     let summary = match (failed, kept, unverified) {
+        (0, 0, 0) if !remains.is_empty() => {
+            format!("{verb} {tenant}: {erased} erased, verified. Some of its data stays, as listed.")
+        }
         (0, 0, 0) => format!("{verb} {tenant}: {erased} erased, verified."),
         (0, 0, _) => format!("{verb} {tenant}: {erased} erased; {} not verified.", count(unverified, "cache")),
         (0, _, _) => format!(
@@ -114,10 +117,11 @@ fn take_step(place: &dyn Place, subject: &Subject, report: &mut dyn FnMut(u64), 
     let mut kept: Vec<String> = left.contested.into_iter().chain(listed).collect();
     let rest = uncertain - kept.len() as u64;
     kept.extend((rest > 0).then(|| format!("{rest} more")));
+    let has_remains = !left.remains.is_empty();
     remains.extend(left.remains);
     tracing::debug!(erased, uncertain, verified = status == Status::Verified, "purged a place");
     let (cache, unit) = (place.name(), place.unit());
-    Step { cache, erased: unit.map(|_| erased), unit, status, remarks: left.warnings, uncertain, kept }
+    Step { cache, erased: unit.map(|_| erased), unit, status, remarks: left.warnings, uncertain, kept, has_remains }
 }
 
 /// Verifies a place, and fails if an entry that should have been erased is still there.

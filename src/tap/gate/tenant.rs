@@ -76,7 +76,12 @@ impl TenantCheck {
                 Some(Problem::WrongRequest { session: id::name(ours), named: id::name(named) })
             }
             _ if must_name && named.is_empty() => Some(Problem::Unnamed),
-            _ => mentioned_retired(recorder, arguments),
+            _ => mentioned_retired(recorder, arguments).map(|mention| match mention {
+                Problem::RetiredMention(id) if tenancy::is_given_as_tenant(arguments, &id) => {
+                    Problem::RetiredRequest(id)
+                }
+                mention => mention,
+            }),
         };
         let owner = if ours.is_none() { named.first() } else { other.map(|(_, id)| id) };
         Asked {

@@ -76,6 +76,17 @@ pub fn is_distinctive(id: &str) -> bool {
     id.len() >= MIN_MENTION_BYTES && !id.bytes().all(|byte| byte.is_ascii_digit())
 }
 
+/// Whether a key such as `tenantId` has this id as its value, in the object or a few levels below it.
+pub fn is_given_as_tenant(json: Json<'_>, id: &str) -> bool {
+    fn search(json: Json<'_>, id: &str, levels: u8) -> bool {
+        let is_tenant_key = |key: Json<'_>| ["tenant", "tenant_id", "tenantId"].iter().any(|name| key.is_text(name));
+        let mut inner = json.members().map(|(_, value)| value).chain(json.elements());
+        json.members().any(|(key, value)| is_tenant_key(key) && id_text(value).is_some_and(|given| given == id))
+            || levels > 0 && inner.any(|value| search(value, id, levels - 1))
+    }
+    search(json, id, 4)
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};

@@ -61,9 +61,23 @@ impl<'a> Owners<'a> {
                 |id: &TenantId| id.as_str() == text && is_opaque_key && is_distinctive(text) && !is_opaque(text);
             self.is_in_file_cache(path) || ids.iter().any(is_named) && is_in_files_folder() || ids.iter().any(is_lookup)
         };
-        is_labelled(member, ids)
+        let is_claimed = is_labelled(member, ids)
             || member.key.is_some_and(|key| self.is_in_file_cache(Path::new(key)))
-            || member.value.text().is_some_and(|text| is_target(&text))
+            || member.value.text().is_some_and(|text| is_target(&text));
+        is_claimed && !self.names_another_owner(member)
+    }
+
+    /// Whether a field contradicts the member's key. A key such as `12` may be a record's number, so then any owner's
+    /// field counts.
+    fn names_another_owner(&self, Member { key, value }: Member<'_>) -> bool {
+        let ids = &self.subject.names;
+        let is_weak_key = key.is_some_and(|key| !is_distinctive(key) && ids.iter().any(|id| id.as_str() == key));
+        value.members().any(|(name, field)| {
+            let name = field_name(&name.text().unwrap_or_default());
+            (name == "tenant" || is_weak_key && OWNER_FIELDS.contains(&name.as_str()))
+                && id_text(field).is_some()
+                && !is_one_of(field, ids)
+        })
     }
 
     /// The known other tenant whose key or field the member has.
@@ -85,14 +99,16 @@ impl<'a> Owners<'a> {
             readings.into_iter().flatten().any(|below| {
                 let names: Vec<&[u8]> = below.iter().map(OsStrExt::as_bytes).filter(|name| name != b".").collect();
                 !below.components().any(|part| part == Component::ParentDir)
-                    && matches!(matcher.claim_on_path(&names), Claim::Certain(_))
+                    && matches!(matcher.claim_on_path(&names, is_file), Claim::Certain(_))
             })
         })
     }
 
     /// Whether the subject may be named anywhere in these bytes of JSON.
     pub fn may_mention(&self, bytes: &[u8]) -> bool {
-        self.subject.names.iter().any(|id| names(bytes, id.as_str()))
+        // No spelling of an ASCII id is shorter than the id, which spares a search of each tiny element.
+        let fits = |id: &&str| bytes.len() >= id.len() || !id.is_ascii();
+        self.subject.names.iter().map(TenantId::as_str).filter(fits).any(|id| names(bytes, id))
     }
 
     /// Whether a key or string names the subject. A number or a short id turns up in any text, so it counts only as a

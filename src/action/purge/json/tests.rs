@@ -43,6 +43,9 @@ fn a_member_is_certain_only_when_it_names_the_tenant_as_its_owner() {
         ("acme", r#"{"all": {"acme": 1, "globex": 2}, "rows": [{"tenant": "acme"}, {}]}"#, "?all.acme ?rows[0]"),
         ("12", r#"{"12": 1, "12:30": 2, "7": "03/12/2026", "8": {"count": 12, "note": "12 left"}}"#, "12 ?12:30 ?7"),
         ("12", r#"{"7": "12/03/2026", "8": "guides/12", "9": "12"}"#, "8 ?7 ?9"),
+        ("12", r#"{"12": {"tenant_id": 7}, "13": {"tenant_id": 12}}"#, "13 ?12"),
+        ("12", r#"{"12": {"customer_id": 7}}"#, "?12"),
+        ("acme", r#"{"acme:renewal": {"tenant": "globex"}, "acme": {"owner": "jo"}}"#, "acme ?acme:renewal"),
         ("12", r#"[{"tenant_id": 12}, {"tenant_id": 7, "order_id": 12}, {"customer_id": 12}]"#, "[0] ?[1] ?[2]"),
         ("acme", r#"{"type":"entity","name":"acme","observations":["x"]}"#, "line 1"),
         (

@@ -24,7 +24,7 @@ const MAX_PREVIEW_BYTES: usize = 120;
 const MAX_LABEL_BYTES: usize = 200;
 /// The most possible aliases that are offered. An index may link many opaque keys, such as document ids, to one tenant.
 const MAX_REVEALED: usize = 20;
-const MENTION: &str = "it names the tenant, but not as its owner";
+const MENTION: &str = "it names the tenant, but may be another owner's";
 const NESTED: &str = "it is nested in an entry that may be another owner's";
 
 pub struct Task<'a> {
@@ -60,8 +60,8 @@ struct Walk<'a> {
     /// How much of the text has been copied or skipped.
     done: usize,
     path: Vec<Step>,
-    /// Known other tenants' members that name the subject: how many, and the first.
-    mentions: (u64, String),
+    /// How many members of known other tenants name the subject.
+    mentions: u64,
     edit: Edit,
 }
 
@@ -76,8 +76,7 @@ impl Task<'_> {
         let is_lines = amount != 1
             || self.container.is_empty() && (self.has_lines_name || documents.peek().is_some_and(is_record));
 
-        let mut walk =
-            Walk { task: self, text, done: 0, path: Vec::new(), mentions: (0, String::new()), edit: Edit::default() };
+        let mut walk = Walk { task: self, text, done: 0, path: Vec::new(), mentions: 0, edit: Edit::default() };
         if is_lines {
             ensure!(self.container.is_empty() || amount == 0, "it is JSON Lines, so it takes no container");
             walk.lines(documents);
@@ -90,10 +89,9 @@ impl Task<'_> {
             walk.members(root);
         }
         walk.skip(text.len()..text.len());
-        if let (amount @ 1.., first) = walk.mentions {
-            let (amount, place) = (count(amount, "member"), &self.place);
-            let sentence =
-                format!("In {place}, the tenant is still named in {amount} of other tenants, such as {first}.");
+        if walk.mentions > 0 {
+            let (amount, place) = (count(walk.mentions, "member"), &self.place);
+            let sentence = format!("In {place}, the tenant is still named in {amount} of other tenants.");
             walk.edit.holdings.remains.push(sentence);
         }
         Ok(walk.edit)
@@ -176,13 +174,7 @@ impl Walk<'_> {
                 return true;
             }
             (true, None) => return self.doubt(member, NESTED),
-            (false, Some(_)) if self.is_mentioned_below(member, depth) => {
-                if self.mentions.0 == 0 {
-                    self.mentions.1 = label(&self.path);
-                }
-                self.mentions.0 += 1;
-            }
-            (false, Some(_)) => {}
+            (false, Some(_)) => self.mentions += u64::from(self.is_mentioned_below(member, depth)),
             (false, None) if depth >= MAX_DEPTH || self.is_mentioned(member) => return self.doubt(member, MENTION),
             (false, None) if member.value.is_object() || member.value.is_array() => self.members(member.value),
             (false, None) => {}

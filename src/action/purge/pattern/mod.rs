@@ -150,7 +150,7 @@ impl Matcher {
                     Segment::Before { plain, .. } if plain.is_match(name) => claim,
                     Segment::Before { any, .. } if any.is_match(name) => doubted,
                     Segment::Owner(owner) if owner.any.is_match(name) => match claim {
-                        Claim::None => self.claim_on_name(owner, name),
+                        Claim::None => self.claim_on_name(owner, name, is_plain_file),
                         doubt => doubt,
                     },
                     Segment::After(any) if any.is_match(name) => claim,
@@ -168,8 +168,9 @@ impl Matcher {
     }
 
     /// The claim on a file or folder, by its path below the root.
-    pub fn claim_on_path<'a>(&'a self, names: &[&[u8]]) -> Claim<'a> {
-        names.iter().fold(self.root(), |from, name| self.step(&from, name, false)).claim
+    pub fn claim_on_path<'a>(&'a self, names: &[&[u8]], is_plain_file: bool) -> Claim<'a> {
+        let step = |from, (at, name): (usize, &&[u8])| self.step(&from, name, is_plain_file && at + 1 == names.len());
+        names.iter().enumerate().fold(self.root(), step).claim
     }
 
     pub fn matches_key(&self, key: &[u8]) -> bool {
@@ -177,7 +178,8 @@ impl Matcher {
     }
 
     pub fn claim_on_key(&self, key: &[u8]) -> Claim<'_> {
-        let claims = self.owners().filter(|owner| owner.any.is_match(key)).map(|owner| self.claim_on_name(owner, key));
+        let claims =
+            self.owners().filter(|owner| owner.any.is_match(key)).map(|owner| self.claim_on_name(owner, key, true));
         claims.fold(Claim::None, Claim::or_stronger)
     }
 
@@ -189,7 +191,7 @@ impl Matcher {
     }
 
     /// The claim on a name that `owner.any` matches.
-    fn claim_on_name(&self, owner: &Owner, name: &[u8]) -> Claim<'_> {
+    fn claim_on_name(&self, owner: &Owner, name: &[u8], may_have_extension: bool) -> Claim<'_> {
         let id = owner.plain.captures(name).and_then(|groups| groups.get(1));
         let found =
             id.and_then(|id| Some((id, self.tenants.iter().find(|it| it.as_str().as_bytes() == id.as_bytes())?)));
@@ -203,7 +205,7 @@ impl Matcher {
             let more = String::from_utf8_lossy(&field[..length]);
             let (head, tail) = (&name[..id.start()], &name[id.end() + length..]);
             !more.ends_with(['.', ' '])
-                && !is_extensions(&more)
+                && !(may_have_extension && is_extensions(&more))
                 && self.owners().any(|owner| owner.tail.is_match(tail) && owner.head.is_match(head))
         };
         if (1..=field.len()).any(ends_longer_id) { Claim::Uncertain(LONGER_ID) } else { Claim::Certain(tenant) }

@@ -40,6 +40,7 @@ fn a_path_is_certain_only_when_no_other_owner_fits() {
         ("{tenant}*", "acme", "acme.tar.gz", "certain"),
         ("{tenant}*", "acme", "acme corp.json", "uncertain"),
         ("{tenant}*", "acme", "acme.com", "uncertain"),
+        ("{tenant}*", "acme", "acme.md/logo.png", "uncertain"),
         ("{tenant}*", "acme", "acme+", "uncertain"),
         ("{tenant}*", "12", "12.03.2026/report", "uncertain"),
         ("{tenant}*", UUID, &format!("{UUID}.v2.json"), "certain"),
@@ -53,7 +54,7 @@ fn a_path_is_certain_only_when_no_other_owner_fits() {
         let paths: Vec<_> = patterns.split(' ').map(|pattern| PathPattern(pattern.to_owned())).collect();
         let (matcher, _) = Matcher::for_paths(&paths, &subject(tenant)).unwrap();
         let names: Vec<&[u8]> = path.split('/').map(str::as_bytes).collect();
-        assert_eq!(in_words(matcher.claim_on_path(&names)), expected, "{patterns} for {tenant} on {path}");
+        assert_eq!(in_words(matcher.claim_on_path(&names, true)), expected, "{patterns} for {tenant} on {path}");
     }
 }
 
