@@ -79,6 +79,10 @@ impl Gate {
                     );
                 }
                 if !is_shown {
+                    // A cancellation must not come between the look and the record, or the call would wait for ever.
+                    if !self.waiting.set_stage(flight.call.id, Stage::Leaving) {
+                        return;
+                    }
                     // If a guard would have refused this write when it came, it may open its review only now.
                     if let Some(Message::Request(request)) = Message::parse(Json::unchecked(&parked.message))
                         && let Some(refusal) = self.protections.offer_for_review(flight, Ask::of(&request).arguments)
@@ -87,6 +91,7 @@ impl Gate {
                     }
                     flight.log("still waits", Some(&reason));
                     flight.recorder.record(Event::Waiting(flight.call.clone()));
+                    self.waiting.set_stage(flight.call.id, Stage::Waiting);
                 }
                 if last_report.is_none_or(|at| at.elapsed() >= PROGRESS_EVERY) {
                     last_report = Some(Instant::now());

@@ -57,7 +57,7 @@ struct Place {
 #[derive(Clone, Copy, PartialEq)]
 pub enum Stage {
     Waiting,
-    /// It is being admitted, so it can no longer be evicted.
+    /// It is being admitted or recorded, so an eviction waits for that.
     Leaving,
     /// It has been sent, and blocks its queue until its stash is complete.
     Forwarded,
