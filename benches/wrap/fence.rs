@@ -23,9 +23,9 @@ struct Long<'a> {
 }
 
 impl Long<'_> {
-    /// The tenant has the session's name.
+    /// The tenant and the server have the session's name, since two tenants' equal results on one server are a fault.
     fn start<'a>(bench: &'a Bench, id: &'static str, result: &Path) -> Long<'a> {
-        let wrap = ["wrap", "--name", "shop", "--profile", "unattended", "--session", id, "--tenant", id];
+        let wrap = ["wrap", "--name", id, "--profile", "unattended", "--session", id, "--tenant", id];
         let mut client = Client::spawn(&mut bench.sandbox.around(&wrap, &[&bench.server, result]));
         client.call();
         Long { bench, id, folder: bench.sandbox.state().join("sessions").join(id), client }
