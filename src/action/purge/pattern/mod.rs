@@ -204,9 +204,8 @@ impl Matcher {
         let ends_longer_id = |length: usize| {
             let more = String::from_utf8_lossy(&field[..length]);
             let (head, tail) = (&name[..id.start()], &name[id.end() + length..]);
-            !more.ends_with(['.', ' '])
-                && !(may_have_extension && is_extensions(&more))
-                && self.owners().any(|owner| owner.tail.is_match(tail) && owner.head.is_match(head))
+            let is_no_id = more.ends_with(['.', ' ']) || may_have_extension && is_extensions(&more);
+            !is_no_id && self.owners().any(|owner| owner.tail.is_match(tail) && owner.head.is_match(head))
         };
         if (1..=field.len()).any(ends_longer_id) { Claim::Uncertain(LONGER_ID) } else { Claim::Certain(tenant) }
     }
