@@ -99,6 +99,11 @@ impl Transcript {
         self.parts.entry(path).or_insert_with(|| Part::new(self.host, &self.link.home));
     }
 
+    /// Makes the next `find_files` search, however long the last search took.
+    pub fn end_backoff(&mut self) {
+        self.next_search = None;
+    }
+
     /// Looks for files that have appeared.
     pub fn find_files(&mut self) {
         let Link { home, conversation, .. } = self.link.clone();
@@ -147,5 +152,29 @@ impl Transcript {
             (None, 0) => None,
             (None, rows) => Some(format!("skipped {} in {}", text::count(rows, "unreadable row"), path.display())),
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use super::*;
+    use crate::domain::time::Time;
+
+    #[test]
+    fn a_file_that_appears_during_the_backoff_is_found_once_that_is_ended() {
+        let home = tempfile::tempdir().unwrap();
+        let conversation = "talk".parse().unwrap();
+        let link = Link { host: "claude".into(), conversation, home: home.path().into(), since: Time::default() };
+        let mut transcript = Transcript::new(link).unwrap();
+        transcript.next_search = Some(Instant::now() + Duration::from_secs(3600));
+        fs::create_dir_all(home.path().join("projects/p")).unwrap();
+        fs::write(home.path().join("projects/p/talk.jsonl"), "").unwrap();
+        transcript.find_files();
+        assert_eq!(transcript.main, None);
+        transcript.end_backoff();
+        transcript.find_files();
+        assert!(transcript.main.is_some());
     }
 }

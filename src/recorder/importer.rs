@@ -15,6 +15,13 @@ pub struct TranscriptImporter {
 }
 
 impl TranscriptImporter {
+    /// Call it before the last copy, which must not skip the search for a transcript that appeared late.
+    pub fn end_backoff(&mut self) {
+        for transcript in self.transcripts.iter_mut().flatten() {
+            transcript.end_backoff();
+        }
+    }
+
     pub fn copy(&mut self, recorder: &Recorder) {
         let links = recorder.read(|session| session.links.get(self.transcripts.len()..).unwrap_or_default().to_vec());
         self.transcripts.extend(links.into_iter().map(Transcript::new));

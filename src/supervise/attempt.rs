@@ -261,6 +261,7 @@ impl Supervisor<'_> {
         // The meter stops only after the agent's processes, or they would report a provider error. The last tick reads
         // the transcript to its end.
         self.meter = None;
+        self.host_scanner.end_backoff();
         self.tick();
         let was_interrupted = self.last_key.filter(|key| change == Some(Change::Signalled(key.as_raw())));
         let may_be_done = !matches!(killer, Some(Actor::Operator(_))) && was_interrupted.is_none();

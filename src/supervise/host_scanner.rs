@@ -40,6 +40,11 @@ impl HostScanner {
         self.importer.copy(recorder);
     }
 
+    /// Call it before the last tick.
+    pub fn end_backoff(&mut self) {
+        self.importer.end_backoff();
+    }
+
     fn scan(&mut self, recorder: &Recorder) {
         let mut members = Tree::below_us().members;
         // A run inside this one has its own session, and so have the hosts below it.

@@ -283,6 +283,9 @@ impl SessionRouter {
     /// Takes the tap out of a session that it joined as `writer`.
     fn leave_session(&self, recorder: &Recorder, writer: WriterId) {
         if recorder.read(|session| session.opening.supervisor.is_none()) {
+            if let Some((importer, _)) = self.importers.lock().get_mut(&recorder.dir.id) {
+                importer.end_backoff();
+            }
             self.import_transcript(recorder, Duration::ZERO);
         }
         self.importers.lock().remove(&recorder.dir.id);
