@@ -82,8 +82,11 @@ impl Link {
         let created = self.unless_denied(jetstream.create_stream(layout)).await;
         let created =
             created.map_err(|_| anyhow!("the fleet has no bucket yet; an operator's `mcpops machines` creates it"))?;
-        created.map_err(|error| anyhow!("cannot create the bucket `{BUCKET}`: {error}"))?;
-        jetstream.get_key_value(BUCKET).await.context("cannot open the bucket")
+        // The creation also fails if another process has just created the bucket, which serves as well.
+        match (jetstream.get_key_value(BUCKET).await, created) {
+            (Err(_), Err(error)) => bail!("cannot create the bucket `{BUCKET}`: {error}"),
+            (opened, _) => opened.context("cannot open the bucket"),
+        }
     }
 
     /// Runs `work`, and fails if NATS denies it. NATS does not reply to a denied request, which would look like a
