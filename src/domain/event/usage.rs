@@ -47,6 +47,10 @@ pub enum Pricing {
     Bundled,
     Config,
     PriceFile,
+    /// The provider or a gateway reported the cost itself.
+    Reported,
+    /// The model runs on the user's own hardware, so it is free.
+    Local,
     /// No price list has these rates: the model or its tier is unknown, so they are a cautious guess.
     Fallback,
 }
