@@ -7,11 +7,11 @@ use anyhow::{bail, ensure};
 use serde_json::json;
 
 use super::globals::ConfigUse;
-use super::{Globals, output};
+use super::{Globals, naming, output};
 use crate::action::Act;
 use crate::backend::{Backend, Following};
 use crate::domain::text::printable;
-use crate::domain::view::plan::{Consent, Line, Plan, Progress};
+use crate::domain::view::plan::{Consent, Line, Plan, Progress, Request};
 
 #[derive(Debug, clap::Args)]
 pub struct Reason {
@@ -27,6 +27,19 @@ pub fn backend(globals: &Globals) -> anyhow::Result<Backend> {
 /// The backend for an action that must not wait for a broken config to be fixed.
 pub fn urgent_backend(globals: &Globals) -> anyhow::Result<Backend> {
     globals.backend(ConfigUse::LastGood, Following::Beats)
+}
+
+/// Plans a request whose session may be named by the start of its id.
+pub fn plan(backend: &Backend, mut request: Request, globals: &Globals) -> anyhow::Result<Plan> {
+    let mut expansion = None;
+    if let Some(typed) = request.session_mut() {
+        let id = if globals.yes { naming::unconfirmed(backend, typed)? } else { backend.whole_id(typed)? };
+        expansion = naming::expansion(typed, &id);
+        *typed = id;
+    }
+    let mut plan = backend.plan(&request)?;
+    plan.lines.splice(..0, expansion.map(Line::Text));
+    Ok(plan)
 }
 
 /// Prints a plan as the command's result.

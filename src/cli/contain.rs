@@ -4,7 +4,6 @@ use std::process::ExitCode;
 
 use super::selection::Selection;
 use super::{Globals, act};
-use crate::action::Act;
 use crate::domain::id::{self, SessionId};
 use crate::domain::money::Usd;
 use crate::domain::view::plan::{Containment, Limit, Request};
@@ -75,7 +74,7 @@ pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
             (Request::Contain { session, how: Containment::Extend { max_iterations, max_cost } }, reason)
         }
     };
-    act::carry_out(&backend, &backend.plan(&request)?, None, &reason, globals)
+    act::carry_out(&backend, &act::plan(&backend, request, globals)?, None, &reason, globals)
 }
 
 pub fn dollars(text: &str) -> Result<Usd, &'static str> {

@@ -12,7 +12,7 @@ use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
 use super::globals::ConfigUse;
-use super::{Globals, output, sessions, tail};
+use super::{Globals, naming, output, sessions, tail};
 use crate::backend::Following;
 use crate::domain::id::SessionId;
 use crate::history::evidence::Evidence;
@@ -31,7 +31,7 @@ pub struct Args {
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let backend = globals.backend(ConfigUse::LastGood, Following::Beats)?;
-    let Evidence { session, incidents, audit, traffic } = backend.evidence(&args.session)?;
+    let Evidence { session, incidents, audit, traffic } = backend.evidence(&naming::noted(&backend, &args.session)?)?;
     let mut rows = traffic.map(|entry| Ok(tail::as_json(&session.id, &entry?)));
     let document = Document {
         exported: clock::now().rfc3339(),

@@ -4,7 +4,6 @@ use std::process::ExitCode;
 
 use super::selection::Selection;
 use super::{Globals, act};
-use crate::action::Act;
 use crate::domain::view::plan::{Reach, Request};
 
 #[derive(Debug, clap::Args)]
@@ -32,7 +31,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         true => Request::KillOrphans,
         false => args.selection.request(&backend, |session| Request::Kill { session, reach })?,
     };
-    let plan = backend.plan(&request)?;
+    let plan = act::plan(&backend, request, globals)?;
     if args.dry_run {
         return act::show(&plan, globals);
     }

@@ -16,6 +16,7 @@ mod install;
 mod kill;
 mod machines;
 mod man;
+mod naming;
 mod output;
 mod preflight;
 mod proxy;

@@ -7,7 +7,6 @@ use std::process::ExitCode;
 use anyhow::{Context as _, ensure};
 
 use super::{Globals, act};
-use crate::action::Act;
 use crate::config::bounded;
 use crate::domain::event::Without;
 use crate::domain::id::SessionId;
@@ -46,12 +45,9 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let plan_with = |task: Option<String>| {
         // An agent that reads a line needs its ending.
         let task = task.map(|text| if text.ends_with('\n') { text } else { text + "\n" });
-        backend.plan(&Request::Recover {
-            session: args.session.clone(),
-            without,
-            task,
-            instructions: instructions.clone(),
-        })
+        let request =
+            Request::Recover { session: args.session.clone(), without, task, instructions: instructions.clone() };
+        act::plan(&backend, request, globals)
     };
     let mut plan = plan_with(args.task)?;
     if args.dry_run {

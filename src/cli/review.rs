@@ -6,7 +6,6 @@ use serde_json::{Value, json};
 
 use super::globals::ConfigUse;
 use super::{Globals, act, output};
-use crate::action::Act;
 use crate::backend::Following;
 use crate::domain::id::{self, SessionId};
 use crate::domain::text::duration;
@@ -72,7 +71,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     } else {
         act::urgent_backend(globals)?
     };
-    act::carry_out(&backend, &backend.plan(&request)?, None, &reason, globals)
+    act::carry_out(&backend, &act::plan(&backend, request, globals)?, None, &reason, globals)
 }
 
 fn list_pending(globals: &Globals) -> anyhow::Result<ExitCode> {

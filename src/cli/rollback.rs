@@ -3,7 +3,6 @@
 use std::process::ExitCode;
 
 use super::{Globals, act};
-use crate::action::Act;
 use crate::domain::id::SessionId;
 use crate::domain::view::plan::Request;
 
@@ -22,6 +21,6 @@ pub struct Args {
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let backend = act::backend(globals)?;
-    let plan = backend.plan(&Request::Rollback { session: args.session })?;
+    let plan = act::plan(&backend, Request::Rollback { session: args.session }, globals)?;
     if args.dry_run { act::show(&plan, globals) } else { act::carry_out(&backend, &plan, None, &args.reason, globals) }
 }

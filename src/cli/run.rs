@@ -8,8 +8,9 @@ use anyhow::{Context as _, ensure};
 
 use super::contain::dollars;
 use super::preflight::count_down;
-use super::{Globals, output};
+use super::{Globals, naming, output};
 use crate::action::preflight::{self, Status};
+use crate::backend::Backend;
 use crate::domain::event::policy::{Policy, Response};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::money::Usd;
@@ -132,7 +133,7 @@ fn new_job(args: Args, context: &Context) -> anyhow::Result<Job> {
         task: None,
     };
     match &args.resume {
-        Some(earlier) => job.resuming(context, earlier),
+        Some(earlier) => job.resuming(context, &naming::unconfirmed(&Backend::local(context.clone(), true), earlier)?),
         None => Ok(job),
     }
 }

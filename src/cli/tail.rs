@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use chrono::Local;
 use serde_json::{Value, json};
 
-use super::{Globals, output};
+use super::{Globals, naming, output};
 use crate::backend::Following;
 use crate::domain::event::Outcome;
 use crate::domain::event::tenancy::Tenancy;
@@ -32,7 +32,8 @@ pub struct Args {
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let (backend, _) = globals.backend_or_defaults(Following::Everything)?;
-    let (session, filter) = (args.session.as_ref(), args.filter.as_ref());
+    let session = args.session.as_ref().map(|typed| naming::noted(&backend, typed)).transpose()?;
+    let (session, filter) = (session.as_ref(), args.filter.as_ref());
     backend.tail(
         session,
         filter,

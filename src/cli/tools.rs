@@ -7,7 +7,7 @@ use std::sync::Arc;
 use serde_json::{Value, json};
 
 use super::globals::ConfigUse;
-use super::{Globals, output};
+use super::{Globals, naming, output};
 use crate::backend::Following;
 use crate::domain::event::ToolRef;
 use crate::domain::id::SessionId;
@@ -29,7 +29,8 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let backend = globals.backend(ConfigUse::Required, Following::Everything)?;
     let chosen = output::noted(match &args.session {
         Some(id) => {
-            let Found { session, problems, is_incomplete } = backend.look_up(&SummaryOf(id.clone()))?;
+            let Found { session, problems, is_incomplete } =
+                backend.look_up(&SummaryOf(naming::noted(&backend, id)?))?;
             Listed { problems, is_incomplete, ..Listed::whole(vec![Arc::new(session)]) }
         }
         // The warning of a full disk belongs to `mcpops sessions`.

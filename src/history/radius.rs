@@ -3,15 +3,18 @@
 use anyhow::Context as _;
 
 use super::incidents::Incidents;
+use super::selection::ids_starting_with;
 use super::sessions::Sessions;
 use super::writes;
 use crate::domain::event::detection::Kind;
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
+use crate::domain::view::prefix;
 use crate::domain::view::writes::Radius;
 use crate::store::{Context, incidents};
 
-/// The writes that may be affected. `subject` is the id of a session or of an incident.
+/// The writes that may be affected. `subject` is the id of a session or of an incident, or the start of a
+/// session's id.
 pub fn of(context: &Context, subject: &str) -> anyhow::Result<Radius> {
     let session_named = subject.parse::<SessionId>().ok().filter(|id| context.state.session(id).exists());
     let incident = session_named
@@ -22,7 +25,10 @@ pub fn of(context: &Context, subject: &str) -> anyhow::Result<Radius> {
         Some(incident) => {
             incident.session.as_ref().with_context(|| format!("incident {subject} names no session"))?.parse()?
         }
-        None => subject.parse()?,
+        None => {
+            let typed = subject.parse()?;
+            prefix::choose(&typed, ids_starting_with(context, &typed)?)?
+        }
     };
     let sessions = Sessions::of_one(context.state.clone(), &context.config, &id);
     let dir = sessions.existing(&id)?;

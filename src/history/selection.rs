@@ -1,13 +1,19 @@
-//! The live sessions that an action may be for, found without reading their traffic.
+//! The sessions that a command may be for: the live ones, or those whose ids start with what was typed.
 
+use std::collections::BTreeSet;
+use std::io;
 use std::sync::Arc;
 
+use super::sessions::Sessions;
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::domain::view::summary::Summary;
-use crate::store::{self, StateDir, clock};
+use crate::store::{self, Context, StateDir, clock};
 
-/// The summaries of the live sessions that can be read. Their counts and costs may be missing.
+/// A prefix with more candidates than this is ambiguous, without a look at any of them.
+const MAX_CANDIDATES_READ: usize = 8;
+
+/// The summaries of the live sessions that can be read, without their traffic. Counts and costs may be missing.
 pub fn live_outlines(state: &StateDir) -> Vec<Arc<Summary>> {
     let summarize = |id: SessionId| {
         let dir = state.session(&id);
@@ -25,4 +31,30 @@ pub fn live_outlines(state: &StateDir) -> Vec<Arc<Summary>> {
 pub(super) fn is_listed(session: &Session) -> bool {
     let is_placeholder = session.opening.is_provisional || session.is_superseded;
     !is_placeholder || session.iterations > 0 || !session.detections.is_empty()
+}
+
+/// The sessions and conversations that `typed` may stand for, sorted. A journal with that very id is found at once.
+pub fn ids_starting_with(context: &Context, typed: &SessionId) -> io::Result<Vec<SessionId>> {
+    if context.state.session(typed).exists() {
+        return Ok(vec![typed.clone()]);
+    }
+    let mut sessions = Sessions::new(context.state.clone(), &context.config);
+    sessions.transcripts.index.list();
+    let all = context.state.session_ids()?.into_iter().chain(sessions.transcripts.index.conversations.keys().cloned());
+    let ids: BTreeSet<SessionId> = all.filter(|id| id.as_str().starts_with(typed.as_str())).collect();
+    if ids.contains(typed) {
+        return Ok(vec![typed.clone()]);
+    }
+    // A placeholder, or a conversation that a run owns whole, is in no list and so makes no prefix ambiguous.
+    if (2..=MAX_CANDIDATES_READ).contains(&ids.len()) {
+        for id in &ids {
+            sessions.read_recent(0, Some(id), clock::now());
+        }
+        let is_shown = |id: &&SessionId| sessions.get(id).is_some() || sessions.problems.contains_key(id.as_str());
+        let shown: Vec<SessionId> = ids.iter().filter(is_shown).cloned().collect();
+        if !shown.is_empty() {
+            return Ok(shown);
+        }
+    }
+    Ok(Vec::from_iter(ids))
 }

@@ -9,6 +9,7 @@ use super::{Lookup, Query, audit, evidence, incidents, report, reviews, servers,
 use crate::domain::id::SessionId;
 use crate::domain::time::Time;
 use crate::domain::view::snapshot::Snapshot;
+use crate::history::selection::ids_starting_with;
 use crate::store::Context;
 
 /// The serde names are part of the fleet's protocol.
@@ -21,6 +22,8 @@ pub enum AnyQuery {
     Overview,
     Report(Range<Time>),
     Reviews,
+    /// The ids that start with this.
+    SessionIds(SessionId),
     Sessions,
     Writes(String),
 }
@@ -35,6 +38,7 @@ impl AnyQuery {
             AnyQuery::Overview => to_raw_value(&servers::Overview::of(snapshot)),
             AnyQuery::Report(period) => to_raw_value(&report::ReportOf(period).run(context)?),
             AnyQuery::Reviews => to_raw_value(&reviews::PendingReviews.run(context)?),
+            AnyQuery::SessionIds(start) => to_raw_value(&ids_starting_with(context, &start)?),
             AnyQuery::Sessions => to_raw_value(&sessions::AllSessions.run(context)?),
             AnyQuery::Writes(subject) => to_raw_value(&writes::WritesOf(subject).run(context)?),
         }?)

@@ -30,6 +30,7 @@ mod manual;
 mod meter;
 mod metrics;
 mod paging;
+mod prefixes;
 mod preflight;
 mod proxy;
 mod purge;

@@ -8,6 +8,7 @@ pub mod incident;
 pub mod machine;
 pub mod paging;
 pub mod plan;
+pub mod prefix;
 pub mod roster;
 pub mod servers;
 pub mod snapshot;

@@ -90,14 +90,13 @@ impl Fleet {
         }
         let snapshot = self.whole_snapshot()?;
         let incidents = snapshot.incidents.iter().filter(|incident| may_be_incident && incident.id == name);
-        let mut holders: Vec<MachineId> = incidents.filter_map(|incident| incident.machine.clone()).collect();
+        let holders: Vec<MachineId> = incidents.filter_map(|incident| incident.machine.clone()).collect();
         if let [machine] = &holders[..] {
             return Ok((machine.clone(), name.to_owned()));
         }
-        holders.extend(
-            snapshot.sessions.iter().filter(|it| it.id.local().as_str() == name).filter_map(|it| it.id.machine()),
-        );
-        let names: Vec<String> = holders.iter().take(3).map(|machine| machine.name_of(name)).collect();
+        let sessions = snapshot.sessions.iter().filter(|it| it.id.local().as_str().starts_with(name));
+        let names = holders.iter().map(|machine| machine.name_of(name)).chain(sessions.map(|it| it.id.to_string()));
+        let names: Vec<String> = names.take(3).collect();
         let example = if names.is_empty() { format!("MACHINE/{name}") } else { names.join(" or ") };
         Err(anyhow!(ConfigError::new(format_args!("with --fleet, name the machine too, as in {example}"))))
     }

@@ -6,8 +6,9 @@ use anyhow::anyhow;
 use serde_json::value::RawValue;
 
 use super::Fleet;
+use crate::domain::id::{MachineId, SessionId};
 use crate::fleet::message::Question;
-use crate::query::{Listed, Lookup, Query};
+use crate::query::{AnyQuery, Listed, Lookup, Query};
 
 impl Fleet {
     /// Asks every machine, and merges the answers. A machine that does not answer is one of the problems.
@@ -36,6 +37,14 @@ impl Fleet {
             Q::add_published(&mut all, &self.snapshot(), &silent);
         }
         Listed::from_fleet(all, problems)
+    }
+
+    /// The machine's sessions whose ids start with `start`. Empty if it does not answer soon, so that the command goes
+    /// on with the id as typed, and reports the failure itself.
+    pub fn ids_starting_with(&self, machine: &MachineId, start: &SessionId) -> Vec<SessionId> {
+        let question = Question::Query(AnyQuery::SessionIds(start.clone()));
+        let answer = self.runtime.block_on(self.shared.ask_briefly::<Vec<SessionId>>(machine, question));
+        answer.unwrap_or_default().iter().map(|id| id.on(machine)).collect()
     }
 
     /// Asks the machine that holds the lookup's subject.

@@ -41,7 +41,7 @@ fn a_kill_hits_the_one_machine_that_it_names() {
     assert_mentions(&machines[0].run(&["kill", "a/job", "--yes"]).exited(2).stderr, &["add --fleet"]);
     person.run(&["--fleet", "kill", "b.eu/job"]).exited(1);
 
-    let killed = person.json(&["--fleet", "kill", "b.eu/job", "--yes", "--reason", "it loops"]);
+    let killed = person.json(&["--fleet", "kill", "b.eu/jo", "--yes", "--reason", "it loops"]);
     assert_eq!((&killed["verified"], &killed["target"]), (&json!(true), &json!("b.eu/job")));
     agents[1].finish().exited(124);
     assert!(agents[0].process().is_alive() && agents[2].process().is_alive());
