@@ -1,6 +1,9 @@
 //! The inside of the `mcpops` binary. It has no public API: the command line, its JSON, the config and the state
 //! files are the interface. Modules import only from those listed after them.
 
+// `json!` recurses several times for each field, and a session has many.
+#![recursion_limit = "256"]
+
 #[cfg(any(test, fuzzing))]
 pub mod fuzzing;
 

@@ -122,6 +122,7 @@ pub fn as_json(session: &Summary) -> Value {
         "recovery_of": session.recovery_of.as_ref().map(SessionId::local),
         "recovered_as": session.recovered_as.as_ref().map(SessionId::local),
         "iterations": session.iterations,
+        "builtin_calls": session.builtin_calls,
         "max_iterations": session.policy.max_iterations,
         "turns": session.turns,
         "tokens": session.tokens,

@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use super::command;
 use super::config::policy::Policy;
 use super::config::syntax::{Node, Syntax};
+use super::hook::HookFormat;
 use super::restart::{Prepared, Restart};
 use super::rows::Parser;
 use crate::domain::event::Link;
@@ -98,6 +99,11 @@ pub trait Host: Sync {
     }
 
     fn link_from_meta(&self, _meta: Json<'_>) -> Option<Link> {
+        None
+    }
+
+    /// The format of its hooks, if `mcpops hook` can be one.
+    fn hook_format(&self) -> Option<&'static dyn HookFormat> {
         None
     }
 

@@ -11,6 +11,7 @@ mod cursor;
 mod files;
 mod folders;
 mod gemini;
+pub mod hook;
 mod index;
 mod interface;
 mod jsonl;

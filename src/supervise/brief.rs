@@ -91,7 +91,7 @@ fn instructions(session: &Session, opening: &str) -> String {
     format!("{opening}\n{faults}Continue the task from where it stopped, and do nothing twice.")
 }
 
-fn describe(Checkpoint { iteration, tool, entry }: &Checkpoint, dir: &SessionDir) -> Vec<String> {
+fn describe(Checkpoint { iteration, tool, entry, .. }: &Checkpoint, dir: &SessionDir) -> Vec<String> {
     let mut lines = vec![format!("\nLast checkpoint: session {}, iteration {iteration}, last tool {tool}", dir.id)];
     content::Reader::default().read(dir, u64::MAX, |excerpt| {
         if (excerpt.id, excerpt.side) == (*entry, Side::Response) {

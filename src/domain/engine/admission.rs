@@ -19,6 +19,7 @@ impl Session {
             self.queue(call, at);
             return Verdict::Waits(reason);
         }
+        self.sources.note_decided(call);
         if let Some(refusal) = self.refuse(call, at) {
             return Verdict::Refused(refusal);
         }
@@ -57,7 +58,7 @@ impl Session {
     }
 
     fn refuse(&mut self, call: &Call, at: Time) -> Option<Refusal> {
-        if call.role == Role::Tool && guard::cap_reached(self).is_some() {
+        if call.role == Role::Tool && !call.builtin && guard::cap_reached(self).is_some() {
             self.repeats.met_cap(call, &self.opening.policy);
         }
         let refusal = guard::refuse_call(self, call)?;

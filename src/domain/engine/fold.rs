@@ -57,10 +57,17 @@ impl Session {
                     fault.response = fault.response.min(Response::Refuse);
                 }
                 self.conversation.resumed();
+                self.hooks.reset();
                 self.repeats = Repeats::default();
                 self.reset_refusals();
             }
             Event::Linked(link) => self.links.push(link.clone()),
+            Event::HookFired(fired) => {
+                self.hooks.note(fired);
+                self.hosts.extend(fired.process.filter(|_| self.opening.identity != Identity::Run));
+            }
+            Event::Activity(activity) => self.hooks.activity = Some((at, *activity)),
+            Event::HostLeft => self.hooks.reset(),
             Event::Observed(observed) => self.observe(&observed.0, &observed.1, at),
             Event::Call(call) => return self.admit(call, at),
             Event::Waiting(call) => self.queue(call, at),

@@ -17,8 +17,10 @@ const MAX_NAMES: usize = 1_000;
 
 impl Session {
     pub(super) fn begin(&mut self, call: &Call, at: Time) {
+        let count = if call.builtin { &mut self.builtin_calls } else { &mut self.iterations };
+        *count += u64::from(call.role == Role::Tool);
+        let number = *count;
         if call.role == Role::Tool {
-            self.iterations += 1;
             self.images.called(call);
             self.tool_calls.count(call, &self.opening.policy);
         }
@@ -26,7 +28,7 @@ impl Session {
         if self.pending.len() >= MAX_PENDING {
             self.pending.pop_first();
         }
-        let pending = Pending { call: call.clone(), at, number: self.iterations, position: self.position };
+        let pending = Pending { call: call.clone(), at, number, position: self.position };
         self.pending.insert(call.id, pending);
     }
 
@@ -76,11 +78,11 @@ impl Session {
         if call.role.is_tool() && matches!(reply.outcome, Outcome::Ok | Outcome::Error(_) | Outcome::Uninspected) {
             self.progress.finished(&call, number);
         }
-        if call.role == Role::Tool {
+        if call.role == Role::Tool && !call.builtin {
             self.tenancy.count(reply.tenancy);
         }
         let is_ours = reply.outcome == Outcome::Lost && self.killed.is_some();
-        if call.role.is_tool() && !is_ours && self.server_use.len() < MAX_NAMES {
+        if call.role.is_tool() && !call.builtin && !is_ours && self.server_use.len() < MAX_NAMES {
             self.server_use.entry(call.server.clone()).or_default().count(reply);
         }
         self.images.answered(&call, reply);
@@ -88,7 +90,7 @@ impl Session {
             self.conversation.broken_text.get_or_insert((call.tool(), call.id));
         }
         if let Some(images) = &reply.images {
-            if call.role.is_tool() && self.image_tools.len() < MAX_NAMES {
+            if call.role.is_tool() && !call.builtin && self.image_tools.len() < MAX_NAMES {
                 self.image_tools.insert(call.tool());
             }
             if images.count > images.replaced {

@@ -1,4 +1,4 @@
-//! The records of MCP traffic: requests, replies and other messages.
+//! The records of traffic: requests, replies and other messages.
 
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
@@ -36,6 +36,16 @@ pub struct Call {
     /// The call's tool is behind the review gate.
     #[serde(default, skip_serializing_if = "is_default")]
     pub needs_review: bool,
+    /// A tool of the host itself, such as its shell. It counts toward `builtin_calls`, and never as an iteration. Its
+    /// server is [`Call::BUILTIN_SERVER`].
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub builtin: bool,
+    /// A hook recorded the call. Its `id` then comes from the hook's input, so two hooks of one event agree on it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hooked: bool,
+    /// The fingerprint of the text of the host's id for the call, if the host gives that id to its hooks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub host_id: Option<Fingerprint>,
 }
 
 /// What the loop guard knows of a call's arguments.
@@ -55,6 +65,24 @@ pub struct ArgumentSignature {
 }
 
 impl Call {
+    /// The server that is shown for a built-in call.
+    pub const BUILTIN_SERVER: &str = "builtin";
+
+    /// What a hook's record and a transcript's record of this call have in common: the host's id, or without one the
+    /// tool and its arguments.
+    pub fn join_key(&self) -> Fingerprint {
+        self.host_id.unwrap_or_else(|| Fingerprint::of(plain_name(&self.name)).and(self.arguments))
+    }
+
+    /// Whether this is a tap's record of the MCP call that a hook recorded as `hooked`.
+    pub fn takes_over(&self, hooked: &Call) -> bool {
+        let is_same = || match (self.host_id, hooked.host_id) {
+            (Some(ours), Some(theirs)) => ours == theirs,
+            _ => self.arguments == hooked.arguments && plain_name(&self.name) == plain_name(&hooked.name),
+        };
+        hooked.hooked && !hooked.builtin && !self.hooked && self.role == Role::Tool && is_same()
+    }
+
     /// Whether `tool` names this call's tool, as `tool` or `server/tool`.
     pub fn is_named(&self, tool: &str) -> bool {
         tool == self.name || tool.split_once('/') == Some((&self.server, &self.name))
@@ -68,7 +96,7 @@ impl Call {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    /// A new tool call: the only role that counts as an iteration.
+    /// A new tool call: the only role that is counted.
     #[default]
     Tool,
     /// A tool call that answers the server's request for input.
@@ -195,6 +223,11 @@ impl NoteKind {
     pub fn as_str(self) -> &'static str {
         self.into()
     }
+}
+
+/// The name of a server or tool without its punctuation, which each host rewrites in its own way.
+pub fn plain_name(name: &str) -> Name {
+    name.chars().filter(|c| c.is_alphanumeric()).collect()
 }
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {

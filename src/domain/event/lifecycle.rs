@@ -107,8 +107,17 @@ pub struct Limits {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Checkpoint {
     pub iteration: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub builtin_calls: u64,
     pub tool: ToolRef,
     pub entry: EntryId,
+}
+
+impl Checkpoint {
+    /// The calls so far, MCP and built-in.
+    pub fn calls(&self) -> u64 {
+        self.iteration + self.builtin_calls
+    }
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

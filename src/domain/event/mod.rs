@@ -7,6 +7,7 @@ mod call;
 pub mod contract;
 pub mod detection;
 pub mod health;
+pub mod hook;
 pub mod images;
 mod lifecycle;
 pub mod policy;
@@ -18,9 +19,10 @@ pub mod usage;
 use serde::{Deserialize, Serialize};
 
 pub use self::actor::Actor;
-pub use self::call::{ArgumentSignature, Call, Images, Note, NoteKind, Outcome, Reply, Role};
+pub use self::call::{ArgumentSignature, Call, Images, Note, NoteKind, Outcome, Reply, Role, plain_name};
 use self::contract::ServerFaults;
 use self::detection::Detection;
+use self::hook::{Activity, HookFired};
 use self::images::ImageEvent;
 pub use self::lifecycle::{
     Checkpoint, Ending, Identity, Limits, Link, Opening, Recovery, RecoveryRequest, Tap, Without,
@@ -65,6 +67,11 @@ pub enum Event {
     /// The tap has begun to serve other sessions too.
     TapShared(WriterId),
     Linked(Link),
+    HookFired(HookFired),
+    /// A hook saw the conversation's activity change.
+    Activity(Activity),
+    /// A hook saw its host leave the conversation, by exiting or by clearing it.
+    HostLeft,
     /// A host has resumed the conversation after every process of it had gone. Its counts and limits go on.
     Resumed,
     /// A request. One that had to wait is recorded again each time it tries to go ahead.
@@ -76,7 +83,7 @@ pub enum Event {
     TaskStarted(EntryId),
     /// The final result of a task, under the id of the call that began it.
     TaskEnded(Reply),
-    /// A finished call that was read from a transcript. It counts only if no tap saw it.
+    /// A finished call that was read from a transcript. It counts only if no tap or hook saw it.
     Observed(Box<(Call, Reply)>),
     Note(Note),
     Image(Box<ImageEvent>),

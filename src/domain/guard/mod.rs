@@ -70,7 +70,7 @@ pub fn refuse_call(session: &Session, call: &Call) -> Option<Refusal> {
             .or_else(|| refuse_write(session, call))
             .or_else(|| containment::refuse_blocked(session, call))
             .or_else(|| loops::refuse(session, call))
-            .or_else(|| cap::refuse(session))
+            .or_else(|| cap::refuse(session).filter(|_| !call.builtin))
             .or_else(|| tool_cap::refuse(session, call)),
     }
 }

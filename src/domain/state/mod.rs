@@ -2,6 +2,7 @@
 
 pub mod conversation;
 pub mod errors;
+pub mod hooks;
 pub mod images;
 pub mod pending;
 pub mod progress;

@@ -9,7 +9,7 @@ use crate::domain::time::Time;
 pub struct Pending {
     pub call: Call,
     pub at: Time,
-    /// The call's iteration number.
+    /// The call's number among the session's MCP calls, or among its built-in ones.
     pub number: u64,
     /// The call's position in the journal.
     pub position: i64,

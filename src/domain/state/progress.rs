@@ -13,14 +13,18 @@ pub struct Progress {
 }
 
 impl Progress {
-    pub fn finished(&mut self, call: &Call, iteration: u64) {
+    /// Notes a finished call. `number` is its place among the calls of its own kind, MCP or built-in.
+    pub fn finished(&mut self, call: &Call, number: u64) {
+        let (mut iteration, mut builtin_calls) =
+            self.latest.as_ref().map_or((0, 0), |latest| (latest.iteration, latest.builtin_calls));
         // Parallel calls finish in any order, and a checkpoint never goes back.
-        let iteration = iteration.max(self.latest.as_ref().map_or(0, |latest| latest.iteration));
-        self.latest = Some(Checkpoint { iteration, tool: call.tool(), entry: call.id });
+        let count = if call.builtin { &mut builtin_calls } else { &mut iteration };
+        *count = number.max(*count);
+        self.latest = Some(Checkpoint { iteration, builtin_calls, tool: call.tool(), entry: call.id });
     }
 
     pub fn due(&self, every: u64) -> Option<Checkpoint> {
-        let recorded = self.checkpoint.as_ref().map_or(0, |checkpoint| checkpoint.iteration);
-        self.latest.as_ref().filter(|latest| latest.iteration / every.max(1) > recorded / every.max(1)).cloned()
+        let recorded = self.checkpoint.as_ref().map_or(0, Checkpoint::calls);
+        self.latest.as_ref().filter(|latest| latest.calls() / every.max(1) > recorded / every.max(1)).cloned()
     }
 }

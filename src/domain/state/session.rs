@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::conversation::Conversation;
 use super::errors::Errors;
+use super::hooks::Hooks;
 use super::images::ImageLog;
 use super::pending::Pending;
 use super::progress::Progress;
@@ -39,9 +40,13 @@ pub struct Session {
     pub servers: BTreeSet<ProcessId>,
     pub links: Vec<Link>,
     pub sources: Sources,
+    pub hooks: Hooks,
     /// The session's id was a guess, and its taps have moved to the session that their host named.
     pub is_superseded: bool,
+    /// The admitted MCP tool calls.
     pub iterations: u64,
+    /// The admitted calls of the host's own tools.
+    pub builtin_calls: u64,
     pub pending: BTreeMap<EntryId, Pending>,
     /// Calls that run as tasks, and have no final result yet.
     pub tasks: BTreeMap<EntryId, Pending>,
@@ -111,6 +116,9 @@ impl Session {
                 self.server_faults.get(&told.server).map_or(&[][..], Vec::as_slice) != told.faults
             }
             Event::Reviewed(_) => self.reviews.pending_review().is_some(),
+            Event::HookFired(fired) => self.hooks.is_news(fired),
+            Event::Activity(activity) => self.hooks.activity.is_none_or(|(_, known)| known != *activity),
+            Event::Call(call) if call.hooked => !self.sources.is_decided(call.id),
             Event::Observed(observed) => self.sources.is_new_call(&observed.0),
             Event::Turn(turn) => turn.source != Source::Transcript || self.spend.is_news(turn),
             Event::ModelError(error) => self.sources.is_new_error(error),

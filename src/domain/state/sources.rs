@@ -1,6 +1,6 @@
-//! Which source has reported what, so that a session seen by a tap, the meter and a transcript counts once.
+//! Which source has reported what, so that a session seen by a tap, a hook, the meter and a transcript counts once.
 //!
-//! Turns are matched by their response id in `spend`. Calls and errors share no id across sources, so a tap or the
+//! Turns are matched by their response id in `spend`, and a hook's calls by `Call::join_key`. Otherwise a tap or the
 //! meter wins over a transcript.
 
 use std::collections::HashSet;
@@ -8,8 +8,8 @@ use std::collections::HashSet;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::event::usage::{ModelError, Source};
-use crate::domain::event::{Call, Event};
-use crate::domain::id::{EntryId, Name};
+use crate::domain::event::{Call, Event, plain_name as plain};
+use crate::domain::id::{EntryId, Fingerprint, Name};
 
 const MAX_NAMES: usize = 1_000;
 
@@ -20,12 +20,17 @@ pub struct Sources {
     tapped_tools: HashSet<Name>,
     /// The calls and errors taken from transcripts, which are read again whenever a reader restarts.
     transcribed: HashSet<EntryId>,
+    /// The calls of hooks that have been admitted or refused.
+    decided: HashSet<EntryId>,
+    /// The join keys of the calls that hooks have recorded.
+    hooked: HashSet<Fingerprint>,
 }
 
 impl Sources {
     pub fn note(&mut self, event: &Event) {
         match event {
             Event::TapJoined(tap) => _ = self.tapped_servers.insert(plain(&tap.server)),
+            Event::Call(call) if call.hooked => _ = self.hooked.insert(call.join_key()),
             Event::Call(call) if call.role.is_tool() && self.tapped_tools.len() < MAX_NAMES => {
                 _ = self.tapped_tools.insert(plain(&call.name))
             }
@@ -40,9 +45,21 @@ impl Sources {
     /// Whether a transcript's call is not counted yet. A transcript reports a call after its result, so a tap that saw
     /// it has recorded it by then. The tool is compared too, since a tap and its host may name the server differently.
     pub fn is_new_call(&self, call: &Call) -> bool {
+        let is_tapped =
+            || self.tapped_servers.contains(&plain(&call.server)) || self.tapped_tools.contains(&plain(&call.name));
         !self.transcribed.contains(&call.id)
-            && !self.tapped_servers.contains(&plain(&call.server))
-            && !self.tapped_tools.contains(&plain(&call.name))
+            && !self.hooked.contains(&call.join_key())
+            && (call.builtin || !is_tapped())
+    }
+
+    pub fn is_decided(&self, hooked_call: EntryId) -> bool {
+        self.decided.contains(&hooked_call)
+    }
+
+    pub fn note_decided(&mut self, call: &Call) {
+        if call.hooked {
+            self.decided.insert(call.id);
+        }
     }
 
     pub fn is_new_error(&self, error: &ModelError) -> bool {
@@ -55,9 +72,4 @@ impl Sources {
     pub fn is_echo(&self, error: &ModelError) -> bool {
         error.source == Source::Transcript && self.has_meter
     }
-}
-
-/// The name without its punctuation, which each host rewrites in its own way.
-fn plain(name: &str) -> Name {
-    name.chars().filter(|c| c.is_alphanumeric()).collect()
 }

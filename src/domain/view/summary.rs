@@ -99,6 +99,8 @@ pub struct Summary {
     /// The tools that an operator has blocked.
     pub blocked: BTreeSet<Name>,
     pub iterations: u64,
+    #[serde(default)]
+    pub builtin_calls: u64,
     /// This field and the next four are unknown without a meter or a transcript.
     pub turns: Option<u64>,
     pub tokens: Option<Tokens>,
@@ -195,6 +197,7 @@ impl Summary {
             tools: Vec::from_iter(session.images.tools.clone()),
             blocked: session.blocked.clone(),
             iterations: session.iterations,
+            builtin_calls: session.builtin_calls,
             turns: has_usage.then_some(spend.turns().len() as u64),
             tokens: has_usage.then_some(spend.tokens),
             cost: cost(spend.cost),

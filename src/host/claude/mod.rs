@@ -1,5 +1,6 @@
 //! Claude Code. A transcript is `projects/<folder>/<conversation>.jsonl`, with its sub-agents below `<conversation>/`.
 
+mod hook;
 mod restart;
 mod rules;
 mod transcript;
@@ -11,6 +12,7 @@ use self::transcript::{CLOCK_SLACK, Reader};
 use super::config::policy::Policy;
 use super::config::syntax::Node;
 use super::folders::{below_home, children, folder_in};
+use super::hook::HookFormat;
 use super::interface::{Host, Transcripts};
 use super::restart::{Prepared, Restart};
 use super::rows::Parser;
@@ -84,6 +86,10 @@ impl Host for Claude {
 
     fn transcript_has_errors(&self) -> bool {
         true
+    }
+
+    fn hook_format(&self) -> Option<&'static dyn HookFormat> {
+        Some(&hook::Format)
     }
 
     fn transcripts(&self) -> Option<&'static dyn Transcripts> {

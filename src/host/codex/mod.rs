@@ -2,6 +2,7 @@
 //! names its parent.
 
 mod daemon;
+mod hook;
 mod restart;
 mod rules;
 mod transcript;
@@ -13,6 +14,7 @@ use self::transcript::Reader;
 use super::config::policy::Policy;
 use super::config::syntax::Syntax;
 use super::folders::{below_home, children, folder_in};
+use super::hook::HookFormat;
 use super::interface::{Daemon, Forwarding, Host, Transcripts};
 use super::jsonl::{files_below, first_row};
 use super::restart::{Prepared, Restart};
@@ -113,6 +115,10 @@ impl Host for Codex {
 
     fn transcript_has_errors(&self) -> bool {
         true
+    }
+
+    fn hook_format(&self) -> Option<&'static dyn HookFormat> {
+        Some(&hook::Format)
     }
 
     fn transcripts(&self) -> Option<&'static dyn Transcripts> {

@@ -1,6 +1,7 @@
 //! Gemini CLI. A transcript is `tmp/<project>/chats/session-*.jsonl`, with its sub-agents below
 //! `chats/<conversation>/`.
 
+mod hook;
 mod restart;
 mod transcript;
 
@@ -9,6 +10,7 @@ use std::time::Duration;
 
 use self::transcript::Reader;
 use super::folders::{children, folder_in};
+use super::hook::HookFormat;
 use super::interface::{Host, Transcripts};
 use super::jsonl::first_row;
 use super::restart::{Prepared, Restart};
@@ -63,6 +65,10 @@ impl Host for Gemini {
 
     fn retrying_user_agents(&self) -> &'static [&'static str] {
         &["GeminiCLI"]
+    }
+
+    fn hook_format(&self) -> Option<&'static dyn HookFormat> {
+        Some(&hook::Format)
     }
 
     fn transcripts(&self) -> Option<&'static dyn Transcripts> {

@@ -1,0 +1,41 @@
+//! What a session knows of its host's hooks. All of it is in the outline.
+
+use std::collections::BTreeSet;
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::event::hook::{Activity, HookFired, HookPoint};
+use crate::domain::id::{Name, ProcessId};
+use crate::domain::time::Time;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Hooks {
+    /// The host whose hook fired last. `None` if no hook has ever fired in the session.
+    pub host: Option<Name>,
+    /// The points at which a hook has fired since the conversation was last started or resumed.
+    pub fired: BTreeSet<HookPoint>,
+    /// The latest change of activity. The end of a turn has no installed hook, so a later row of the transcript may
+    /// show that a `Working` conversation has become idle.
+    pub activity: Option<(Time, Activity)>,
+    /// The host processes that have run a hook since then.
+    processes: BTreeSet<ProcessId>,
+}
+
+impl Hooks {
+    pub fn is_news(&self, fired: &HookFired) -> bool {
+        self.host.as_ref() != Some(&fired.host)
+            || !self.fired.contains(&fired.point)
+            || fired.process.is_some_and(|process| !self.processes.contains(&process))
+    }
+
+    pub fn note(&mut self, fired: &HookFired) {
+        self.host = Some(fired.host.clone());
+        self.fired.insert(fired.point);
+        self.processes.extend(fired.process);
+    }
+
+    /// Forgets what the last host process did, since the next one may run with its hooks switched off.
+    pub fn reset(&mut self) {
+        *self = Hooks { host: self.host.take(), ..Hooks::default() };
+    }
+}
