@@ -15,7 +15,7 @@ use anyhow::Context as _;
 use parking_lot::Mutex;
 
 use self::jobs::Jobs;
-use self::terminal::Screen;
+use self::terminal::RawTerminal;
 use super::keymap::Keymap;
 use super::message::{Effect, Message, Ticket};
 use super::state::Console;
@@ -57,7 +57,7 @@ struct Loop {
     on_screen: Arc<Mutex<Option<Ticket>>>,
     fed_at: Instant,
     // Dropped in this order: the terminal is given back before running actions are waited for.
-    screen: Screen,
+    screen: RawTerminal,
     jobs: Jobs,
     send_view: ViewSender,
 }
@@ -89,7 +89,8 @@ impl Launch {
         let (wake, woken) = mpsc::channel();
         input::watch_signals(wake.clone()).context("cannot watch for signals")?;
         let on_panic = wake.clone();
-        let screen = Screen::take(move || _ = on_panic.send(Wake::Panicked)).context("cannot set up the terminal")?;
+        let screen =
+            RawTerminal::take(move || _ = on_panic.send(Wake::Panicked)).context("cannot set up the terminal")?;
         let on_screen = Arc::default();
         input::watch_keys(wake.clone(), Arc::clone(&on_screen));
         input::watch_hangup(wake.clone());

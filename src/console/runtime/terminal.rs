@@ -18,14 +18,14 @@ use crate::console::clipboard::Clip;
 /// Whether the terminal is in raw mode. It is global, because the panic hook restores the terminal from any thread.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
 
-pub struct Screen {
+pub struct RawTerminal {
     /// Ratatui's own drop prints to stderr, which panics once the terminal has closed.
     terminal: ManuallyDrop<Terminal<CrosstermBackend<BasicColours<Stdout>>>>,
 }
 
-impl Screen {
+impl RawTerminal {
     /// `on_panic` is called after a panic in any thread has been printed on a restored terminal.
-    pub fn take(on_panic: impl Fn() + Send + Sync + 'static) -> io::Result<Screen> {
+    pub fn take(on_panic: impl Fn() + Send + Sync + 'static) -> io::Result<RawTerminal> {
         // Log lines would garble the screen. With `2>FILE` they are kept.
         if io::stderr().is_terminal() {
             crate::log::redirect(|_| {});
@@ -37,7 +37,7 @@ impl Screen {
             on_panic();
         }));
         let terminal = Terminal::new(CrosstermBackend::new(BasicColours::new(io::stdout())))?;
-        let mut screen = Screen { terminal: ManuallyDrop::new(terminal) };
+        let mut screen = RawTerminal { terminal: ManuallyDrop::new(terminal) };
         screen.take_again()?;
         Ok(screen)
     }
@@ -79,7 +79,7 @@ impl Screen {
     }
 }
 
-impl Drop for Screen {
+impl Drop for RawTerminal {
     fn drop(&mut self) {
         give_back();
     }
