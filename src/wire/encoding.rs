@@ -1,22 +1,15 @@
 //! Decodes the text files that people save.
 
-use encoding_rs::{Encoding, UTF_8, UTF_16BE, UTF_16LE, WINDOWS_1252};
+use chardetng::{EncodingDetector, Iso2022JpDetection, Utf8Detection};
 
-/// Decodes UTF-8, UTF-16 or Windows-1252, with or without a byte-order mark, and makes every line end in `\n`.
+/// Decodes UTF-8, Windows-1252, or UTF-16 with a byte-order mark, and makes every line end in `\n`.
 pub fn decode(bytes: &[u8]) -> String {
-    let (text, _, _) = guess(bytes).decode(bytes);
+    let mut detector = EncodingDetector::new(Iso2022JpDetection::Deny);
+    // The file may still be being written, so a character that is cut off at its end is no error.
+    detector.feed(bytes, false);
+    // The country says which legacy encoding to expect. Without one, a short file's `£5` is read as `Ł5`.
+    let (text, _, _) = detector.guess(Some(b"uk"), Utf8Detection::Allow).decode(bytes);
     text.replace("\r\n", "\n").replace('\r', "\n")
-}
-
-/// The encoding of a file with no byte-order mark. A statistical detector misreads short files, such as `£5` as `Ł5`.
-fn guess(bytes: &[u8]) -> &'static Encoding {
-    match bytes {
-        [first, 0, ..] if *first != 0 => UTF_16LE,
-        [0, second, ..] if *second != 0 => UTF_16BE,
-        // A character cut off at the very end is a file still being written.
-        _ if str::from_utf8(bytes).is_err_and(|error| error.error_len().is_some()) => WINDOWS_1252,
-        _ => UTF_8,
-    }
 }
 
 #[cfg(test)]
@@ -31,10 +24,17 @@ mod tests {
             "\u{feff}café\r\nok".as_bytes().to_vec(),
             b"caf\xe9\rok".to_vec(),
             utf16("\u{feff}café\r\nok"),
-            utf16("café\nok"),
         ];
         for file in files {
             assert_eq!(decode(&file), "café\nok");
+        }
+    }
+
+    #[test]
+    fn a_short_western_file_is_not_taken_for_another_script() {
+        for text in ["£5", "naïve", "5 µs", "¥100", "±1", "« x »"] {
+            let file: Vec<u8> = text.chars().chain(['\n']).map(|c| u8::try_from(c).unwrap()).collect();
+            assert_eq!(decode(&file).trim_end(), text);
         }
     }
 }

@@ -14,12 +14,13 @@ fn with_jobs(jobs: &[(&str, &[u8])]) -> Sandbox {
 #[test]
 fn every_spelling_of_the_id_is_found_on_its_line() {
     let utf16: Vec<u8> = "\u{feff}#\r\nfor: müller".encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let jobs: [(&str, &[u8]); 11] = [
+    let jobs: [(&str, &[u8]); 12] = [
         ("stray-byte", b"# caf\xe9\nfor: m\xc3\xbcller"),
         ("stray-byte-beside", b"#\nfor: m\xc3\xbcller\xff"),
         ("stray-zero", b"#\0\nfor: m\xc3\xbcller"),
         ("windows-1252", b"#\nfor: \x93m\xfcller\x94"),
         ("utf-16", &utf16),
+        ("unmarked-utf-16", &"#\nfor: müller\n".encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<u8>>()),
         ("json", b"{\n\"for\": \"m\\u00fcller\"}"),
         ("json-in-json", b"{\n\"input\": \"{\\\"for\\\": \\\"m\\\\u00fcller\\\"}\"}"),
         ("url", b"#\ncurl localhost/run?path=%2Fm%C3%BCller"),

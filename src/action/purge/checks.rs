@@ -91,8 +91,8 @@ fn search(pattern: &Path, subject: &Subject, mentions: &mut Vec<String>) -> anyh
 /// The numbers of the lines that name the subject. An id that is continued over a line break has no number.
 fn lines_naming<'a>(file: &[u8], subject: &'a Subject) -> BTreeMap<Option<usize>, &'a TenantId> {
     let name_in = |text: &str| {
-        // In a shell's `${TENANT:-acme}`, the dash is no part of the id.
-        let text = text.replace(":-", ": ");
+        // In a shell's `${TENANT:-acme}`, the dash is no part of the id. Unmarked UTF-16 has a NUL beside each letter.
+        let text = text.replace(":-", ": ").replace('\0', "");
         subject.names.iter().find(|name| tenancy::names(text.as_bytes(), name.as_str()))
     };
     let mut lines = BTreeMap::new();

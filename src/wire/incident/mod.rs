@@ -113,7 +113,7 @@ pub fn read(bytes: &[u8], source: &Source) -> Reading {
     // A few runs of NUL bytes are only padding, left by a crash or a fixed-width export.
     let is_binary = text.trim_matches('\0').split('\0').filter(|run| !run.is_empty()).count() > 3 + text.len() / 40;
     if is_binary && source.name.format != Format::Workbook {
-        return Reading::refused(source.path, "it is not text; save it as UTF-8");
+        return Reading::refused(source.path, "it is not text, or is UTF-16 with no byte-order mark; save it as UTF-8");
     }
     let text = tidy(&text, source.name.format);
     let mut found = Found::default();
