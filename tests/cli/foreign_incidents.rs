@@ -58,8 +58,10 @@ fn slips_of_typing_and_pasting_change_nothing() {
     sandbox.write("home/ops/a.json", r#"{"id": "a", "title": "NaN,]", "rate": NaN, "severity": "High.",}"#);
     sandbox.write("home/ops/b.yaml", "```yaml\nid:\u{a0}b\ntitle: NaN,]\nseverity: ＨＩＧＨ\n```\n");
     sandbox.write("home/ops/c.csv", "id,title,severity\nc,\"NaN,]\0\",high\n\0\0\0");
+    sandbox.write("home/ops/d.json", "[{id: 'd', /* pasted */ title: 'NaN,]', severity: NaN, level: 'high'}]");
+    sandbox.write("home/ops/e.jsonl", r#"{"id": "e", "title": "NaN,]", "level": "high"} # checked"#);
     let (incidents, problems) = list(&sandbox);
-    assert_eq!([ids(&incidents), problems], ["a b c", ""]);
+    assert_eq!([ids(&incidents), problems], ["a b c d e", ""]);
     for incident in incidents {
         assert_eq!([&incident["title"], &incident["severity"]], ["NaN,]", "high"]);
     }
@@ -69,6 +71,8 @@ fn slips_of_typing_and_pasting_change_nothing() {
 fn a_broken_record_is_named_and_hides_no_other() {
     let cases = [
         ("a.jsonl", "{\"id\":\"a\"}\n{\"id\":\n{\"id\":\"b\"}\n", 2),
+        ("a.jsonl", "{\"id\":\"a\"}\n{\"id\":\"x\",\"title\":\"cu\n{\"id\":\"b\"}\n", 2),
+        ("a.json", "[{\"id\":\"a\"},{\"id\":\"b\"},{\"id\":\"", 1),
         ("a.json", "[\n {\"id\":\"a\"},\n {\"id\" 1},\n {\"id\":\"b\"}\n]", 3),
         ("a.json", "{\"incidents\": [\n {\"id\":\"a\"},\n {\"id\" 1},\n {\"id\":\"b\"}\n]}", 3),
         ("a.yaml", "id: a\n---\nid: x: y\n---\nid: b\n", 3),

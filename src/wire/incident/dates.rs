@@ -1,6 +1,7 @@
 //! Times as people and programs write them. The order of day and month is never guessed.
 //!
-//! General date parsers do not fit: they guess that order, and silently drop zones that they do not know.
+//! General date parsers do not fit. They guess that order and zones such as IST, or lack usual spellings such as
+//! `15:30 +0000 UTC`, and mending their input takes more code than this.
 
 use std::sync::LazyLock;
 

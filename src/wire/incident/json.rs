@@ -1,15 +1,12 @@
 //! JSON and JSON Lines, read value by value so that a broken value hides no other.
 
-use std::borrow::Cow;
-use std::sync::LazyLock;
-
-use regex::{Captures, Regex};
-use serde_json::{Deserializer, Value};
+use jsonc_parser::errors::{ParseError, ParseErrorKind};
+use jsonc_parser::{CollectOptions, ParseOptions, ParseStringErrorKind, parse_to_ast};
+use serde_json::Value;
 
 use super::{Found, count_lines};
 
 pub fn read(text: &str, is_log: bool, is_settled: bool, found: &mut Found) {
-    let text = &*to_strict(text);
     found.is_list = is_log;
     let (mut at, mut line, mut counted) = (0, 1, 0);
     // The line on which the array being read opened.
@@ -26,33 +23,28 @@ pub fn read(text: &str, is_log: bool, is_settled: bool, found: &mut Found) {
             [b'[', ..] if array.is_none() && !is_log => (array, found.is_list, at) = (Some(line), true, at + 1),
             [b']', ..] if is_salvage => return,
             [b']', ..] if array.is_some() => (array, at) = (None, at + 1),
-            _ => {
-                let mut values = Deserializer::from_str(rest).into_iter::<Value>();
-                match values.next() {
-                    None => break,
-                    Some(Ok(value)) => {
-                        found.unpack(line, value);
-                        at += values.byte_offset();
+            _ => match first_value(rest) {
+                Ok(None) => break,
+                Ok(Some((value, length))) => {
+                    found.unpack(line, value);
+                    at += length;
+                }
+                Err(error) => {
+                    let is_appended = array.is_none() && (is_log || !found.records.is_empty());
+                    if is_appended && !is_settled && !rest.contains('\n') {
+                        found.is_waiting = true;
+                        return;
                     }
-                    Some(Err(error)) => {
-                        let is_appended = array.is_none() && (is_log || !found.records.is_empty());
-                        if error.is_eof() && is_appended && !is_settled && !rest.contains('\n') {
-                            found.is_waiting = true;
-                            return;
-                        }
-                        let fault = (if is_log { line } else { line + error.line().max(1) - 1 }, describe(&error));
-                        if found.faults.last().is_none_or(|last| last.0 != fault.0) {
-                            found.faults.push(fault);
-                        }
-                        match wrapped_list(rest).filter(|_| array.is_none() && !is_appended) {
-                            Some(start) => {
-                                (array, is_salvage, found.is_list, at) = (Some(line), true, true, at + start)
-                            }
-                            None => at = next_value(text, at),
-                        }
+                    let fault = (if is_log { line } else { line + error.line_display() - 1 }, describe(&error));
+                    if found.faults.last().is_none_or(|last| last.0 != fault.0) {
+                        found.faults.push(fault);
+                    }
+                    match wrapped_list(rest).filter(|_| array.is_none() && !is_appended) {
+                        Some(start) => (array, is_salvage, found.is_list, at) = (Some(line), true, true, at + start),
+                        None => at = next_value(text, at),
                     }
                 }
-            }
+            },
         }
     }
     if let Some(line) = array.filter(|_| found.faults.is_empty()) {
@@ -60,24 +52,29 @@ pub fn read(text: &str, is_log: bool, is_settled: bool, found: &mut Found) {
     }
 }
 
-/// Drops the trailing commas that people leave, and makes null of the NaN and Infinity that Python writes.
-/// The lenient parsers cannot read one value at a time, which the recovery from a broken value needs.
-fn to_strict(text: &str) -> Cow<'_, str> {
-    // Strings are matched too, so that nothing inside one is.
-    static PATTERN: LazyLock<Regex> = LazyLock::new(|| {
-        Regex::new(r#"("(?:[^"\\\n]|\\.)*"?)|,(\s*[}\]])|NaN|-?Infinity"#).expect("the pattern is valid")
-    });
-    PATTERN.replace_all(text, |found: &Captures| {
-        found.get(1).or(found.get(2)).map_or("null", |kept| kept.as_str()).to_owned()
+/// The value at the start of the text, and its length. `None` if the text holds only comments.
+fn first_value(text: &str) -> Result<Option<(Value, usize)>, ParseError> {
+    // A missing comma may be a line that was cut short, and an unknown escape a Windows path.
+    let options =
+        ParseOptions { allow_missing_commas: false, allow_extended_string_escapes: false, ..Default::default() };
+    let parse = |text: &str| {
+        let value = parse_to_ast(text, &CollectOptions::default(), &options)?.value;
+        Ok(value.map(|value| (value.into(), text.len())))
+    };
+    // The parser takes whatever follows a whole value for an error, so the value is the text before that error.
+    parse(text).or_else(|error: ParseError| match text.get(..error.range().start).map(parse) {
+        Some(Ok(Some(value))) => Ok(Some(value)),
+        _ => Err(error),
     })
 }
 
-fn describe(error: &serde_json::Error) -> String {
-    let message = error.to_string();
-    match message.split(" at line ").next().unwrap_or_default() {
-        "recursion limit exceeded" => "it is over the limit of 127 levels of nesting".to_owned(),
-        _ if error.is_eof() => "the JSON is cut short".to_owned(),
-        cause => format!("not valid JSON: {cause}"),
+fn describe(error: &ParseError) -> String {
+    match error.kind() {
+        ParseErrorKind::NestingDepthExceeded => "it is over the limit of 512 levels of nesting".to_owned(),
+        ParseErrorKind::UnterminatedArray
+        | ParseErrorKind::UnterminatedObject
+        | ParseErrorKind::String(ParseStringErrorKind::UnterminatedStringLiteral) => "the JSON is cut short".to_owned(),
+        cause => format!("not valid JSON: {}", cause.to_string().to_lowercase()),
     }
 }
 

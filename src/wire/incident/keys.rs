@@ -79,7 +79,8 @@ fn candidates(fields: &Fields, field: Field) -> Vec<(&str, String)> {
 fn text_of(value: &Value, field: Field) -> Option<String> {
     match value {
         Value::Null => None,
-        Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty()),
+        // Python writes `NaN` for a missing value.
+        Value::String(text) => Some(text.trim().to_owned()).filter(|text| !text.is_empty() && text != "NaN"),
         Value::Array(items) => text_of(items.first()?, field),
         Value::Object(inner) => {
             let id = matches!(field, Field::Session | Field::Tenant).then_some("id");
