@@ -77,7 +77,13 @@ pub fn run(context: &Context, target: &Target, how: &Containment, by: Actor) -> 
         Containment::Unblock(tool) => (Event::Unblocked(tool.clone()), format!("Unblocked {tool} in {id}.")),
         Containment::Extend { .. } => {
             let policy = extended(target, how)?;
-            let limits = Limits { max_iterations: policy.max_iterations, max_cost: policy.max_cost };
+            let limits = Limits {
+                max_iterations: policy.max_iterations,
+                max_cost: policy.max_cost,
+                max_turns: policy.max_turns,
+                max_minutes: policy.max_minutes,
+                burn_rate: policy.burn_rate,
+            };
             (Event::Extended(limits), format!("Extended {id} to {}.", policy.limits_in_words()))
         }
     };

@@ -5,6 +5,7 @@ use std::num::NonZeroU64;
 use serde::{Deserialize, Deserializer, de::Error};
 
 use crate::domain::money::Usd;
+use crate::domain::time::Minutes;
 
 /// A limit, or the word "off".
 #[derive(Clone, Copy, Debug)]
@@ -36,6 +37,14 @@ impl Limit for Usd {
 
     fn read(value: &toml::Value) -> Option<Usd> {
         Usd::from_dollars(value.as_float().or(value.as_integer().map(|dollars| dollars as f64))?)
+    }
+}
+
+impl Limit for Minutes {
+    const EXPECTED: &str = Minutes::EXPECTED;
+
+    fn read(value: &toml::Value) -> Option<Minutes> {
+        Minutes::new(value.as_float().or(value.as_integer().map(|minutes| minutes as f64))?)
     }
 }
 

@@ -8,10 +8,11 @@ use serde::Deserialize;
 use super::limit::OrOff;
 use super::{Config, ConfigError};
 use crate::domain::event::images::ImageLimits;
-use crate::domain::event::policy::{PerTool, Policy, Response};
+use crate::domain::event::policy::{PerTool, Policy, Response, ResultLimits};
 use crate::domain::id::Name;
 use crate::domain::money::Usd;
 use crate::domain::text::nearest;
+use crate::domain::time::Minutes;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -27,6 +28,12 @@ pub struct Profile {
     max_iterations: Option<OrOff<u64>>,
     max_cost_usd: Option<OrOff<Usd>>,
     on_cost_ceiling: Option<Response>,
+    max_turns: Option<OrOff<u64>>,
+    max_minutes: Option<OrOff<Minutes>>,
+    burn_rate: Option<OrOff<Usd>>,
+    on_burn_rate: Option<AlertOrKill>,
+    large_result_bytes: Option<OrOff<u64>>,
+    max_result_bytes: Option<OrOff<NonZeroU64>>,
     refusals_before_kill: Option<OrOff<NonZeroU64>>,
     finish_calls_seconds: Option<u64>,
     error_window_seconds: Option<NonZeroU64>,
@@ -57,6 +64,7 @@ pub struct Profile {
     max_total_image_bytes: Option<OrOff<u64>>,
     many_images: Option<OrOff<u64>>,
     many_images_side: Option<NonZeroU64>,
+    on_image_totals: Option<AlertOrRefuse>,
     checkpoint_calls: Option<NonZeroU64>,
     on_wrong_tenant: Option<Response>,
     review_page_seconds: Option<u64>,
@@ -79,6 +87,7 @@ impl Profile {
             max_total_image_bytes: or(self.max_total_image_bytes, base.max_total_image_bytes),
             many_images: or(self.many_images, base.many_images),
             many_images_side: self.many_images_side.map_or(base.many_images_side, u64::from),
+            on_totals: self.on_image_totals.map_or(base.on_totals, Response::from),
         }
     }
 
@@ -87,6 +96,14 @@ impl Profile {
             max_iterations: self.max_iterations.map_or(base.max_iterations, |limit| limit.0),
             max_cost: self.max_cost_usd.map_or(base.max_cost, |limit| limit.0),
             on_cost_ceiling: self.on_cost_ceiling.unwrap_or(base.on_cost_ceiling),
+            max_turns: self.max_turns.map_or(base.max_turns, |limit| limit.0),
+            max_minutes: self.max_minutes.map_or(base.max_minutes, |limit| limit.0),
+            burn_rate: self.burn_rate.map_or(base.burn_rate, |limit| limit.0),
+            on_burn_rate: self.on_burn_rate.map_or(base.on_burn_rate, Response::from),
+            results: ResultLimits {
+                large_bytes: self.large_result_bytes.map_or(base.results.large_bytes, |limit| limit.0),
+                max_bytes: self.max_result_bytes.map_or(base.results.max_bytes, |limit| limit.0.map(u64::from)),
+            },
             refusals_before_kill: self
                 .refusals_before_kill
                 .map_or(base.refusals_before_kill, |limit| limit.0.map(u64::from)),
@@ -164,6 +181,25 @@ impl From<AlertOrKill> for Response {
             AlertOrKill::Off => Response::Off,
             AlertOrKill::Alert => Response::Alert,
             AlertOrKill::Kill => Response::Kill,
+        }
+    }
+}
+
+/// The responses of a guard that can keep something out, but never kills.
+#[derive(Clone, Copy, Debug, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum AlertOrRefuse {
+    Off,
+    Alert,
+    Refuse,
+}
+
+impl From<AlertOrRefuse> for Response {
+    fn from(response: AlertOrRefuse) -> Response {
+        match response {
+            AlertOrRefuse::Off => Response::Off,
+            AlertOrRefuse::Alert => Response::Alert,
+            AlertOrRefuse::Refuse => Response::Refuse,
         }
     }
 }

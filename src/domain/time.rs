@@ -51,6 +51,40 @@ impl Sub<Duration> for Time {
     }
 }
 
+/// A limit that people give in minutes, which may have a fraction. It is stored in milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct Minutes(pub u64);
+
+impl Minutes {
+    pub const EXPECTED: &str = "a number of minutes above 0, such as 30 or 0.5";
+
+    pub fn new(minutes: f64) -> Option<Minutes> {
+        (minutes > 0.0 && minutes <= 1e9).then(|| Minutes(((minutes * 60_000.0).round() as u64).max(1)))
+    }
+
+    pub fn parse(text: &str) -> Option<Minutes> {
+        Minutes::new(text.parse().ok()?)
+    }
+
+    pub fn number(self) -> f64 {
+        self.0 as f64 / 60_000.0
+    }
+
+    pub fn duration(self) -> Duration {
+        Duration::from_millis(self.0)
+    }
+}
+
+impl std::fmt::Display for Minutes {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self.0.is_multiple_of(60_000) {
+            true => write!(f, "{} min", self.0 / 60_000),
+            false => write!(f, "{} s", self.duration().as_secs_f64()),
+        }
+    }
+}
+
 /// For `#[serde(with)]` on times that people and scripts read.
 pub mod rfc3339 {
     use serde::{Deserialize, Deserializer, Serializer, de::Error};

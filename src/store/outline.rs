@@ -18,7 +18,7 @@ pub fn fold(file: &File, cursor: &mut Cursor, end: u64, session: &mut Session) -
         Some((b"call", line)) => line.clone_into(&mut last_call),
         // Traffic is skipped by name, since parsing it would take nearly all of the time.
         Some((b"reply" | b"turn" | b"observed" | b"note" | b"checkpoint" | b"model_error" | b"waiting", _)) => {}
-        Some((b"task_started" | b"task_ended" | b"image", _)) => {}
+        Some((b"task_started" | b"task_ended" | b"image" | b"progressed", _)) => {}
         _ => apply(line, session),
     })?;
     apply(Some(&last_call), session);
@@ -31,7 +31,7 @@ fn apply(line: Option<&[u8]>, session: &mut Session) {
         Event::Call(call) if call.role != Role::Routine => session.active_at = record.at,
         Event::Call(_) | Event::Waiting(_) | Event::Reply(_) | Event::Observed(_) | Event::Note(_) => {}
         Event::Turn(_) | Event::ModelError(_) | Event::Image(_) | Event::Checkpoint(_) => {}
-        Event::TaskStarted(_) | Event::TaskEnded(_) => {}
+        Event::TaskStarted(_) | Event::TaskEnded(_) | Event::Progressed(_) => {}
         _ => _ = session.apply(&record),
     }
 }

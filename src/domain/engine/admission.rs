@@ -3,6 +3,7 @@
 use crate::domain::event::detection::Kind;
 use crate::domain::event::{Call, Identity, Reply, Role};
 use crate::domain::guard;
+use crate::domain::state::allowance::Allowance;
 use crate::domain::state::reviews::Review;
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
@@ -34,6 +35,7 @@ impl Session {
             (self.iterations, self.spent_before_idle) = (0, self.spend.cost);
             (self.repeats, self.tool_calls) = Default::default();
             self.images.load = Default::default();
+            self.allowance = Allowance { started_at: Some(at), ..Allowance::default() };
             self.reset_refusals();
         }
     }

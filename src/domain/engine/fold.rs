@@ -19,6 +19,9 @@ impl Session {
         }
         let at = record.at;
         self.sources.note(&record.event);
+        if !matches!(record.event, Event::Gap(_)) {
+            self.allowance.started_at.get_or_insert(at);
+        }
         self.position += 1;
         match &record.event {
             Event::Opened(_) if self.opened_at.is_some() => return Verdict::TooLate,
@@ -56,6 +59,7 @@ impl Session {
                 for (_, fault) in &mut self.detections {
                     fault.response = fault.response.min(Response::Refuse);
                 }
+                self.allowance.resumed(self.active_at, at);
                 self.conversation.resumed();
                 self.hooks.reset();
                 self.repeats = Repeats::default();
@@ -87,6 +91,11 @@ impl Session {
                 }
             }
             Event::Reply(reply) => self.settle(reply, at),
+            Event::Progressed(call) => {
+                if let Some(pending) = self.pending.get_mut(call) {
+                    pending.progressed_at = Some(at);
+                }
+            }
             Event::TaskStarted(call) => self.start_task(*call),
             Event::TaskEnded(reply) => {
                 if let Some(task) = self.tasks.remove(&reply.id) {
@@ -96,6 +105,11 @@ impl Session {
             Event::Note(_) => {}
             Event::Image(event) => return self.apply_image(event, at),
             Event::Turn(turn) => self.add_turn(turn, at),
+            Event::Compacted(_) => {
+                self.images.load.compacted(at);
+                self.context.compacted();
+            }
+            Event::TurnRefused => self.allowance.has_asked_for_more = true,
             Event::ModelError(error) => self.add_model_error(error, at),
             Event::Detected(fault) if self.has_detected(fault) => return Verdict::TooLate,
             Event::Detected(fault) => self.detections.push((at, Detection::clone(fault))),
@@ -113,6 +127,10 @@ impl Session {
             Event::Extended(limits) => {
                 self.opening.policy.max_iterations = limits.max_iterations;
                 self.opening.policy.max_cost = limits.max_cost;
+                self.opening.policy.max_turns = limits.max_turns;
+                self.opening.policy.max_minutes = limits.max_minutes;
+                self.opening.policy.burn_rate = limits.burn_rate;
+                self.allowance.has_asked_for_more = false;
                 self.reset_refusals();
             }
             Event::Checkpoint(checkpoint) => self.progress.checkpoint = Some(checkpoint.clone()),

@@ -6,7 +6,7 @@ use crate::domain::state::conversation::SeenImage;
 use crate::domain::state::images::{MAX_TRACKED, Risk, ToolUse};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
-use crate::domain::verdict::{Refusal, Verdict};
+use crate::domain::verdict::Verdict;
 
 /// Past this many, a bad image with a new tool or cause is no longer tracked.
 const MAX_FAULTS: usize = 100;
@@ -16,10 +16,11 @@ impl Session {
         let log = &mut self.images;
         match event {
             ImageEvent::Offered(offer) if log.load.contains(offer) => {}
-            ImageEvent::Offered(offer) => match guard::overload(&log.load, offer, &self.opening.policy.images) {
-                Some(sentence) => return Verdict::Refused(Refusal { sentence, toward_kill: None }),
-                None => log.load.add(offer),
+            ImageEvent::Offered(offer) => match guard::refuse_image(&log.load, offer, &self.opening.policy.images) {
+                Some(refusal) => return Verdict::Refused(refusal),
+                None => log.load.add(offer, at),
             },
+            ImageEvent::Carried(images) => log.load.keep_latest(*images),
             ImageEvent::Rejected(bad) => {
                 log.faults.retain(|(_, known)| (&known.tool, known.cause) != (&bad.tool, bad.cause));
                 if log.faults.len() < MAX_FAULTS {

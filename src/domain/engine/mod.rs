@@ -6,6 +6,7 @@ mod admission;
 mod fold;
 mod images;
 mod traffic;
+mod usage;
 
 use super::event::detection::Detection;
 use super::event::policy::Response;

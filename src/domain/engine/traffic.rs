@@ -28,7 +28,7 @@ impl Session {
         if self.pending.len() >= MAX_PENDING {
             self.pending.pop_first();
         }
-        let pending = Pending { call: call.clone(), at, number, position: self.position };
+        let pending = Pending { call: call.clone(), at, number, position: self.position, progressed_at: None };
         self.pending.insert(call.id, pending);
     }
 
@@ -86,6 +86,7 @@ impl Session {
             self.server_use.entry(call.server.clone()).or_default().count(reply);
         }
         self.images.answered(&call, reply);
+        self.weigh_result(&call, number, reply, at);
         if reply.lone_surrogate {
             self.conversation.broken_text.get_or_insert((call.tool(), call.id));
         }
@@ -106,7 +107,7 @@ impl Session {
         self.active_at = self.active_at.max(at);
         // A late second report of an old response says nothing about the errors since. Nor does a stream that was cut,
         // which may yet end in an error.
-        if !self.spend.add(at, turn) || turn.partial && turn.source == Source::Meter || turn.source == Source::Judge {
+        if !self.spend_on(turn, at) || turn.partial && turn.source == Source::Meter || turn.source == Source::Judge {
             return;
         }
         self.errors.end_model_streaks(&turn.model);

@@ -128,6 +128,9 @@ pub struct Reply {
     pub result: Fingerprint,
     #[serde(default, skip_serializing_if = "is_default")]
     pub images: Option<Images>,
+    /// Set where a tap measured the result, as it does for a large one.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub text: Option<TextSize>,
     /// The reply's text was cut inside a character, which model APIs reject.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lone_surrogate: bool,
@@ -136,6 +139,13 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// The size of the result's text. Unless it was measured, it is the message without its images.
+    pub fn text_size(&self) -> TextSize {
+        let images =
+            self.images.as_ref().map_or(0, |images| images.count.saturating_mul((images.bytes / 3).saturating_mul(4)));
+        self.text.unwrap_or(TextSize { bytes: self.size.saturating_sub(images), kept: None })
+    }
+
     /// A call that ended with no reply from its server.
     pub fn without_result(id: EntryId, outcome: Outcome, micros: u64) -> Reply {
         Reply {
@@ -145,6 +155,7 @@ impl Reply {
             size: 0,
             result: Fingerprint::default(),
             images: None,
+            text: None,
             lone_surrogate: false,
             tenancy: Tenancy::Unverified,
         }
@@ -174,6 +185,15 @@ impl Outcome {
     pub fn as_str(self) -> &'static str {
         self.into()
     }
+}
+
+/// The bytes of text in a tool's result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct TextSize {
+    pub bytes: u64,
+    /// The cap to which the tap cut it, if it did.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept: Option<u64>,
 }
 
 /// The images in one reply.

@@ -13,6 +13,10 @@ use crate::domain::id::{EntryId, Name};
 pub enum Kind {
     IterationCap,
     CostCeiling,
+    TurnCap,
+    TimeLimit,
+    BurnRate,
+    LargeResult,
     Loop,
     ErrorStorm,
     RateLimit,
@@ -46,6 +50,10 @@ impl Kind {
         let (status, headline) = match self {
             Kind::IterationCap => ("capped", "ran into its iteration cap"),
             Kind::CostCeiling => ("ceiling", "crossed its cost ceiling"),
+            Kind::TurnCap => ("turns", "ran into its cap on model turns"),
+            Kind::TimeLimit => ("time", "ran out of time"),
+            Kind::BurnRate => ("burn", "spends too fast"),
+            Kind::LargeResult => ("large", "a tool returned a very large result"),
             Kind::Loop => ("loop", "repeats its calls and gets nothing new"),
             Kind::RateLimit => ("limited", "ran into a rate limit"),
             Kind::Auth => ("denied", "credentials or billing were refused"),
@@ -70,6 +78,11 @@ impl Kind {
 
     pub fn as_str(self) -> &'static str {
         self.into()
+    }
+
+    /// Whether it is a limit that `extend` can raise.
+    pub fn is_limit(self) -> bool {
+        matches!(self, Kind::IterationCap | Kind::CostCeiling | Kind::TurnCap | Kind::TimeLimit | Kind::BurnRate)
     }
 
     pub fn is_corruption(self) -> bool {

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::call::Images;
+use super::policy::Response;
 use super::tool::ToolRef;
 use crate::domain::id::{EntryId, Fingerprint, Name};
 
@@ -19,6 +20,8 @@ pub struct ImageLimits {
     /// Past this many images, none may have a side over `many_images_side`.
     pub many_images: Option<u64>,
     pub many_images_side: u64,
+    /// What follows an image that is over `max_images`, `max_total_image_bytes` or `many_images`.
+    pub on_totals: Response,
 }
 
 impl Default for ImageLimits {
@@ -32,6 +35,7 @@ impl Default for ImageLimits {
             max_total_image_bytes: Some(30_000_000),
             many_images: Some(20),
             many_images_side: 2_000,
+            on_totals: Response::Refuse,
         }
     }
 }
@@ -43,6 +47,8 @@ pub enum ImageEvent {
     /// An image asks for room. The journal's order decides, so that two taps cannot both take the last place.
     Offered(Offer),
     Rejected(BadImage),
+    /// The meter saw that the agent's request holds this many images, which are taken to be the latest.
+    Carried(u64),
     SavedToFile(ToolRef),
     /// The result of a call that ran as a task, under the call that began it. Found only in older journals.
     TaskEnded(TaskResult),

@@ -9,7 +9,7 @@ use super::policy::Policy;
 use super::tool::ToolRef;
 use crate::domain::id::{EntryId, Fingerprint, Name, ProcessId, SessionId, TenantId, WriterId};
 use crate::domain::money::Usd;
-use crate::domain::time::Time;
+use crate::domain::time::{Minutes, Time};
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
@@ -101,6 +101,9 @@ pub struct Tap {
 pub struct Limits {
     pub max_iterations: Option<u64>,
     pub max_cost: Option<Usd>,
+    pub max_turns: Option<u64>,
+    pub max_minutes: Option<Minutes>,
+    pub burn_rate: Option<Usd>,
 }
 
 /// How far a session had got. The excerpt of the last result is under `entry`.

@@ -19,7 +19,7 @@ pub mod usage;
 use serde::{Deserialize, Serialize};
 
 pub use self::actor::Actor;
-pub use self::call::{ArgumentSignature, Call, Images, Note, NoteKind, Outcome, Reply, Role, plain_name};
+pub use self::call::{ArgumentSignature, Call, Images, Note, NoteKind, Outcome, Reply, Role, TextSize, plain_name};
 use self::contract::ServerFaults;
 use self::detection::Detection;
 use self::hook::{Activity, HookFired};
@@ -30,7 +30,7 @@ pub use self::lifecycle::{
 use self::reviews::{Decision, Judgement};
 use self::tenancy::TenantFault;
 pub use self::tool::ToolRef;
-use self::usage::{ModelError, Turn};
+use self::usage::{Compaction, ModelError, Turn};
 use super::id::{EntryId, Name, ProcessId, SessionId, WriterId};
 use super::time::Time;
 
@@ -79,6 +79,8 @@ pub enum Event {
     /// A call that is queued behind other waiting calls.
     Waiting(Call),
     Reply(Reply),
+    /// The server reported progress on this call. Only some of its reports are recorded.
+    Progressed(EntryId),
     /// This call runs as a task. Its `Reply` only announces the task, and no guard takes that for its result.
     TaskStarted(EntryId),
     /// The final result of a task, under the id of the call that began it.
@@ -89,6 +91,10 @@ pub enum Event {
     Image(Box<ImageEvent>),
     Turn(Turn),
     ModelError(ModelError),
+    /// The host replaced the conversation's history with a summary. The record's time is when that happened.
+    Compacted(Compaction),
+    /// The meter refused a model request, because the session has taken all its turns.
+    TurnRefused,
     /// A guard found a fault. The first record of each fault wins, and its writer files the incident.
     Detected(Box<Detection>),
     /// The fence: from here on every call is refused. The first one wins.

@@ -9,6 +9,8 @@ use super::call::Call;
 use super::images::ImageLimits;
 use crate::domain::id::Name;
 use crate::domain::money::Usd;
+use crate::domain::text::count;
+use crate::domain::time::Minutes;
 
 /// Arguments that hosts and models vary without asking for anything new.
 pub const IGNORED_ARGUMENTS: [&str; 5] = ["task_progress", "explanation", "timeout", "timeout_ms", "request_id"];
@@ -27,6 +29,16 @@ impl PerTool {
     pub fn largest(&self) -> u64 {
         self.0.values().copied().max().unwrap_or(0)
     }
+}
+
+/// The limits on the text of one tool result.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct ResultLimits {
+    /// A larger result gets a warning.
+    pub large_bytes: Option<u64>,
+    /// A larger result is cut.
+    pub max_bytes: Option<u64>,
 }
 
 /// What a guard does when it trips, mildest first.
@@ -48,6 +60,12 @@ pub struct Policy {
     pub max_iterations: Option<u64>,
     pub max_cost: Option<Usd>,
     pub on_cost_ceiling: Response,
+    pub max_turns: Option<u64>,
+    pub max_minutes: Option<Minutes>,
+    /// The most that the session is expected to spend in a minute.
+    pub burn_rate: Option<Usd>,
+    pub on_burn_rate: Response,
+    pub results: ResultLimits,
     pub refusals_before_kill: Option<u64>,
     pub finish_calls_seconds: u64,
     pub error_window_seconds: u64,
@@ -101,6 +119,11 @@ impl Policy {
             max_iterations: None,
             max_cost: None,
             on_cost_ceiling: Response::Kill,
+            max_turns: None,
+            max_minutes: None,
+            burn_rate: None,
+            on_burn_rate: Response::Alert,
+            results: ResultLimits { large_bytes: Some(200_000), max_bytes: None },
             refusals_before_kill: Some(3),
             finish_calls_seconds: 10,
             error_window_seconds: 30,
@@ -124,7 +147,7 @@ impl Policy {
             on_hung_call: Response::Alert,
             healed_turns: 3,
             idle_seconds: 1800,
-            images: ImageLimits::default(),
+            images: ImageLimits { on_totals: Response::Alert, ..ImageLimits::default() },
             checkpoint_calls: 10,
             on_wrong_tenant: Response::Alert,
             review_page_seconds: 600,
@@ -157,6 +180,8 @@ impl Policy {
         Policy {
             max_iterations: self.max_iterations.map(|calls| calls / 2),
             max_cost: self.max_cost.map(|cost| Usd(cost.0 / 2)),
+            max_turns: self.max_turns.map(|turns| turns / 2),
+            max_minutes: self.max_minutes.map(|time| Minutes(time.0 / 2)),
             ..self.clone()
         }
     }
@@ -171,10 +196,14 @@ impl Policy {
 
     /// The limits for a message, such as "25 tool calls and $0.50".
     pub fn limits_in_words(&self) -> String {
-        let calls = self
-            .max_iterations
-            .map_or("no cap on tool calls".to_owned(), |cap| crate::domain::text::count(cap, "tool call"));
+        let calls = self.max_iterations.map_or("no cap on tool calls".to_owned(), |cap| count(cap, "tool call"));
         let cost = self.max_cost.map_or("no cost ceiling".to_owned(), |ceiling| ceiling.to_string());
-        format!("{calls} and {cost}")
+        let others = [
+            self.max_turns.map(|cap| count(cap, "model turn")),
+            self.max_minutes.map(|limit| limit.to_string()),
+            self.burn_rate.map(|rate| format!("{rate} a minute")),
+        ];
+        let first: Vec<String> = std::iter::once(calls).chain(others.into_iter().flatten()).collect();
+        format!("{} and {cost}", first.join(", "))
     }
 }

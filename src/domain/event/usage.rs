@@ -18,6 +18,11 @@ pub struct Tokens {
 }
 
 impl Tokens {
+    /// The tokens of the request, cached or not.
+    pub fn sent(self) -> u64 {
+        self.input.saturating_add(self.cache_read).saturating_add(self.cache_write)
+    }
+
     /// Combines two counts field by field.
     pub fn zip(self, other: Tokens, combine: fn(u64, u64) -> u64) -> Tokens {
         Tokens {
@@ -70,6 +75,13 @@ pub struct Turn {
     /// The final usage never came, so the counts are a lower bound.
     pub partial: bool,
     pub latency_ms: Option<u64>,
+}
+
+/// A compaction of a conversation. Several sources may report the same one, since only what came before it is dropped.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Compaction {
+    /// It must be the same each time that a transcript's row is read.
+    pub id: EntryId,
 }
 
 /// One failed model request. Its error text is an excerpt under the same id.

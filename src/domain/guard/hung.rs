@@ -1,9 +1,11 @@
 //! A call that its server does not answer. A held call has not reached its server, so it never hangs.
+//! Each report of progress starts the wait again.
 
 use std::time::Duration;
 
 use crate::domain::event::Role;
 use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::event::policy::Policy;
 use crate::domain::state::pending::Pending;
 use crate::domain::state::session::Session;
 use crate::domain::text::duration;
@@ -11,6 +13,16 @@ use crate::domain::time::Time;
 
 /// Bounds the work when many calls are open. Each tap's oldest calls are examined first.
 const MAX_EXAMINED: usize = 256;
+
+/// The least time between two records of one call's progress. The reports in between are not recorded.
+pub fn progress_interval(policy: &Policy) -> Duration {
+    Duration::from_secs(policy.hung_call_seconds) / 10
+}
+
+/// The latest time at which the server may have said anything about the call.
+fn heard_at(pending: &Pending, policy: &Policy) -> Time {
+    pending.progressed_at.map_or(pending.at, |at| at + progress_interval(policy))
+}
 
 pub fn check(session: &Session, now: Time) -> Vec<Detection> {
     if session.ended.is_some() || session.killed.is_some() {
@@ -22,7 +34,7 @@ pub fn check(session: &Session, now: Time) -> Vec<Detection> {
     // either.
     let is_due = |pending: &&Pending| {
         let call = &pending.call;
-        now.since(pending.at) >= limit
+        now.since(heard_at(pending, session.policy())) >= limit
             && (call.role.is_tool() || call.role == Role::Request && call.name != "tasks/result")
     };
     let asks_client =
@@ -33,11 +45,12 @@ pub fn check(session: &Session, now: Time) -> Vec<Detection> {
     oldest.into_iter().filter(|due| !asks_client(due)).map(|due| describe(due, session, now)).collect()
 }
 
-fn describe(Pending { call, at, .. }: &Pending, session: &Session, now: Time) -> Detection {
+fn describe(Pending { call, at, progressed_at, .. }: &Pending, session: &Session, now: Time) -> Detection {
     let (policy, tool) = (session.policy(), call.tool());
-    let waited = duration(Duration::from_secs(now.since(*at).as_secs()));
+    let waited = duration(Duration::from_secs(now.since(progressed_at.unwrap_or(*at)).as_secs()));
     let limit = duration(Duration::from_secs(policy.hung_call_seconds));
-    let message = format!("{tool} has not answered for {waited}; the limit is {limit}");
+    let since = if progressed_at.is_some() { " since it last reported progress" } else { "" };
+    let message = format!("{tool} has not answered for {waited}{since}; the limit is {limit}");
     let advice = format!("Check the server, or raise hung_call_seconds in [profiles.{}].", policy.profile);
     Detection {
         key: tool.to_string().into(),

@@ -1,20 +1,25 @@
 //! The guards: pure functions from a session and the time to what is wrong and what to do about it.
 
 mod access;
+mod burn_rate;
 mod cap;
 mod ceiling;
 mod containment;
 mod contract;
 mod hung;
 mod images;
+mod large_result;
 mod loops;
 mod poison;
 mod quality;
 mod review;
+mod spending;
 mod storm;
 mod stuck;
 mod tenant;
+mod time_limit;
 mod tool_cap;
+mod turn_cap;
 
 #[cfg(test)]
 mod scenarios;
@@ -24,7 +29,9 @@ use std::time::Duration;
 pub use self::cap::reached as cap_reached;
 pub use self::containment::delay_model_request;
 pub use self::contract::response as response_to_server_fault;
-pub use self::images::overload;
+pub use self::hung::progress_interval;
+pub use self::images::refuse as refuse_image;
+pub use self::turn_cap::refuse_another as refuse_turn;
 use super::event::detection::{Detection, Kind, Stage};
 use super::event::policy::Response;
 use super::event::{Actor, Call, Role};
@@ -45,6 +52,10 @@ const GUARDS: &[Guard] = &[
     hung::check,
     cap::check,
     ceiling::check,
+    turn_cap::check,
+    time_limit::check,
+    burn_rate::check,
+    large_result::check,
     images::check,
     poison::check,
     storm::check,
@@ -96,7 +107,10 @@ pub fn opens_review(session: &Session, call: &Call) -> bool {
 }
 
 pub fn refuse_model_request(session: &Session) -> Option<Refusal> {
-    refuse_killed(session).or_else(|| ceiling::refuse(session))
+    refuse_killed(session)
+        .or_else(|| ceiling::refuse(session))
+        .or_else(|| turn_cap::refuse(session))
+        .or_else(|| time_limit::refuse(session))
 }
 
 pub fn awaits_release(session: &Session) -> bool {
@@ -118,11 +132,10 @@ pub fn refuse_killed(session: &Session) -> Option<Refusal> {
     Some(Refusal::because(format_args!("the session was killed by {}{cause}, so stop now", kill.by())))
 }
 
-/// Whether the session was killed, ended stuck, or ran into its cap, its ceiling or the loop guard.
+/// Whether the session was killed, ended stuck, or ran into a limit or the loop guard.
 pub fn was_stopped(session: &Session) -> bool {
-    let is_limit = |fault: &Detection| {
-        matches!(fault.kind, Kind::IterationCap | Kind::CostCeiling | Kind::Loop) && fault.response >= Response::Refuse
-    };
+    let is_limit =
+        |fault: &Detection| (fault.kind.is_limit() || fault.kind == Kind::Loop) && fault.response >= Response::Refuse;
     session.killed.is_some() || is_stuck(session) || review(session, session.active_at).iter().any(is_limit)
 }
 

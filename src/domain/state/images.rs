@@ -1,15 +1,14 @@
 //! What a session has seen of images: how many its conversation holds, the bad ones, and each tool's risk.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
 use crate::domain::event::images::{BadImage, Offer};
 use crate::domain::event::{Call, Images, Outcome, Reply, ToolRef};
-use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
 
-/// Past this many, a new tool or task image is no longer tracked.
+/// Past this many, a new tool and the oldest image are no longer tracked.
 pub const MAX_TRACKED: usize = 1_000;
 
 /// How a tool has been seen to deliver images, safest first.
@@ -72,28 +71,49 @@ pub fn by_risk(tools: &[(ToolRef, ToolUse)]) -> Vec<(&ToolRef, &ToolUse)> {
     ranked
 }
 
-/// The images that have reached the conversation.
+/// The images that the conversation holds.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Load {
     pub count: u64,
     pub base64_bytes: u64,
     pub longest_side: u64,
-    keys: BTreeSet<Fingerprint>,
+    /// The latest images since the last compaction, oldest first, and when each came.
+    admitted: VecDeque<(Time, Offer)>,
 }
 
 impl Load {
     /// Whether this same image was counted before, as when a task's result is fetched twice.
     pub fn contains(&self, offer: &Offer) -> bool {
-        offer.key.is_some_and(|key| self.keys.contains(&key))
+        offer.key.is_some() && self.admitted.iter().any(|(_, known)| known.key == offer.key)
     }
 
-    pub fn add(&mut self, offer: &Offer) {
+    pub fn add(&mut self, offer: &Offer, at: Time) {
         self.count += 1;
         self.base64_bytes = self.base64_bytes.saturating_add(offer.base64_bytes);
         self.longest_side = self.longest_side.max(offer.longest_side);
-        if self.keys.len() < MAX_TRACKED {
-            self.keys.extend(offer.key);
+        if self.admitted.len() >= MAX_TRACKED {
+            self.admitted.pop_front();
         }
+        self.admitted.push_back((at, *offer));
+    }
+
+    /// Drops the images that came before a compaction. A transcript reports it late, so some may have come since.
+    pub fn compacted(&mut self, at: Time) {
+        self.admitted.retain(|(admitted, _)| *admitted > at);
+        self.keep_latest(u64::MAX);
+    }
+
+    /// What `count` would be after `keep_latest`.
+    pub fn count_within(&self, most: u64) -> u64 {
+        most.min(self.admitted.len() as u64)
+    }
+
+    /// Counts only the latest images. The others can count again, as when a sub-agent returns to its parent.
+    pub fn keep_latest(&mut self, most: u64) {
+        self.count = self.count_within(most);
+        let latest = || self.admitted.iter().rev().take(self.count as usize).map(|(_, offer)| offer);
+        self.base64_bytes = latest().fold(0, |sum, offer| sum.saturating_add(offer.base64_bytes));
+        self.longest_side = latest().map(|offer| offer.longest_side).max().unwrap_or(0);
     }
 }
 

@@ -1,9 +1,12 @@
 //! What is known of a session after its records have been applied. The engine changes it, and the guards read it.
 
+pub mod allowance;
+pub mod context;
 pub mod conversation;
 pub mod errors;
 pub mod hooks;
 pub mod images;
+pub mod large_results;
 pub mod pending;
 pub mod progress;
 pub mod repeats;

@@ -13,4 +13,6 @@ pub struct Pending {
     pub number: u64,
     /// The call's position in the journal.
     pub position: i64,
+    /// When its server was last recorded to report progress.
+    pub progressed_at: Option<Time>,
 }

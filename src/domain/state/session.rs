@@ -4,10 +4,13 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 
+use super::allowance::Allowance;
+use super::context::ContextUse;
 use super::conversation::Conversation;
 use super::errors::Errors;
 use super::hooks::Hooks;
 use super::images::ImageLog;
+use super::large_results::LargeResults;
 use super::pending::Pending;
 use super::progress::Progress;
 use super::repeats::Repeats;
@@ -68,6 +71,9 @@ pub struct Session {
     pub tool_calls: ToolCalls,
     pub spend: Spend,
     pub spent_before_idle: Usd,
+    pub allowance: Allowance,
+    pub context: ContextUse,
+    pub large_results: LargeResults,
     pub errors: Errors,
     pub conversation: Conversation,
     pub images: ImageLog,
@@ -121,6 +127,7 @@ impl Session {
             Event::Call(call) if call.hooked => !self.sources.is_decided(call.id),
             Event::Observed(observed) => self.sources.is_new_call(&observed.0),
             Event::Turn(turn) => turn.source != Source::Transcript || self.spend.is_news(turn),
+            Event::Compacted(compaction) => self.sources.is_new_compaction(compaction),
             Event::ModelError(error) => self.sources.is_new_error(error),
             _ => true,
         }

@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::domain::event::usage::{ModelError, Source};
+use crate::domain::event::usage::{Compaction, ModelError, Source};
 use crate::domain::event::{Call, Event, plain_name as plain};
 use crate::domain::id::{EntryId, Fingerprint, Name};
 
@@ -36,6 +36,7 @@ impl Sources {
             }
             Event::Observed(observed) => _ = self.transcribed.insert(observed.0.id),
             Event::ModelError(error) if error.source == Source::Transcript => _ = self.transcribed.insert(error.id),
+            Event::Compacted(compaction) => _ = self.transcribed.insert(compaction.id),
             Event::ModelError(_) => self.has_meter = true,
             Event::Turn(turn) => self.has_meter |= turn.source == Source::Meter,
             _ => {}
@@ -60,6 +61,10 @@ impl Sources {
         if call.hooked {
             self.decided.insert(call.id);
         }
+    }
+
+    pub fn is_new_compaction(&self, compaction: &Compaction) -> bool {
+        !self.transcribed.contains(&compaction.id)
     }
 
     pub fn is_new_error(&self, error: &ModelError) -> bool {

@@ -143,6 +143,7 @@ impl Gate {
             size: bytes.len() as u64,
             result,
             images,
+            text: None,
             lone_surrogate,
             tenancy: checked.tenancy,
         }));
