@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::ensure;
 use serde_json::{Map, Value};
 
-use super::rates::{Rate, Rates};
+use super::rates::{Multiple, Rate, Rates};
 use crate::config::bounded;
 use crate::wire::encoding;
 
@@ -39,6 +39,10 @@ fn row(models: &[String], entry: &Value, step: Option<u32>) -> Option<Rates> {
         let stepped = step.and_then(|thousands| entry[format!("{key}_above_{thousands}k_tokens")].as_f64());
         Rate::try_from(stepped.or(entry[key].as_f64())? * 1e6).ok()
     };
+    let multiple = |tier: &str| {
+        let times = entry[format!("input_cost_per_token_{tier}")].as_f64()? / entry["input_cost_per_token"].as_f64()?;
+        Some((tier.to_owned(), Multiple::try_from(times).ok()?))
+    };
     Some(Rates {
         models: models.to_vec(),
         from: None,
@@ -49,6 +53,7 @@ fn row(models: &[String], entry: &Value, step: Option<u32>) -> Option<Rates> {
         cache_write: rate("cache_creation_input_token_cost"),
         cache_write_long: rate("cache_creation_input_token_cost_above_1hr")
             .or_else(|| rate("cache_creation_input_token_cost_above_12hr")),
+        tiers: ["flex", "priority", "ultrafast"].into_iter().filter_map(multiple).collect(),
         outlier: false,
         estimate: false,
     })

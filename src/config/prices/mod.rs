@@ -17,7 +17,7 @@ use std::collections::HashMap;
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
-use self::rates::{Rates, Table};
+use self::rates::{Multiple, Rates, Table};
 use super::{ConfigError, ConfigPath};
 use crate::domain::event::usage::Pricing;
 use crate::domain::money::Usd;
@@ -37,7 +37,7 @@ pub struct PriceSettings {
 struct Bundled {
     read_on: NaiveDate,
     usd_per_thousand_web_searches: f64,
-    tiers: HashMap<String, f64>,
+    tiers: HashMap<String, Multiple>,
     rates: Vec<Rates>,
 }
 
@@ -52,7 +52,7 @@ pub struct Prices {
     pub read_on: NaiveDate,
     /// The price tables. The first that knows a model wins.
     tables: [(Pricing, Table); 3],
-    tiers: HashMap<String, f64>,
+    tiers: HashMap<String, Multiple>,
     usd_per_web_search: f64,
 }
 
@@ -80,31 +80,44 @@ impl Prices {
     /// Prices a response. `names` are the model's, best first: as the response gave it, then as the request did.
     pub fn price(&self, names: &[&str], billable: &Billable, at: Time) -> Price {
         let day = at.utc().date_naive();
+        if !billable.advice.is_empty() {
+            let mut own = billable.clone();
+            let steps = own.take_advice().into_iter().map(|(model, step)| self.price(&[&model], &step, at));
+            return steps.fold(self.price(names, &own, at), |sum, step| Price {
+                cost: sum.cost + step.cost,
+                pricing: if step.pricing == Pricing::Fallback { step.pricing } else { sum.pricing },
+            });
+        }
         let listed = names.iter().find_map(|model| self.listed(model, billable, day));
-        let (mut dollars, mut pricing) =
-            listed.unwrap_or_else(|| (self.dearest(names.first().unwrap_or(&""), billable, day), Pricing::Fallback));
-        if let Some(multiple) = billable.tier.as_ref().and_then(|tier| self.tiers.get(tier.as_str())) {
-            dollars *= multiple;
+        let (mut dollars, mut pricing) = match listed {
+            Some((rates, pricing)) => (rates.dollars(billable), pricing),
+            None => (self.dearest(names.first().unwrap_or(&""), billable, day), Pricing::Fallback),
+        };
+        let tier = billable.tier.as_deref().map(|tier| if tier == "fast" { "priority" } else { tier });
+        let multiple =
+            tier.and_then(|tier| listed.and_then(|(rates, _)| rates.tiers.get(tier)).or(self.tiers.get(tier)));
+        if let Some(Multiple(times)) = multiple {
+            dollars *= times;
             pricing = Pricing::Fallback;
         }
         dollars += billable.web_searches as f64 * self.usd_per_web_search;
         Price { cost: Usd::from_dollars(dollars).unwrap_or(Usd(u64::MAX)), pricing }
     }
 
-    fn listed(&self, model: &str, billable: &Billable, day: NaiveDate) -> Option<(f64, Pricing)> {
-        let spellings = names::spellings(model);
-        self.tables.iter().find_map(|(pricing, table)| {
-            let rates = spellings.iter().find_map(|model| table.rates(model, billable, day))?;
-            Some((rates.dollars(billable), if rates.estimate { Pricing::Fallback } else { *pricing }))
+    fn listed(&self, model: &str, billable: &Billable, day: NaiveDate) -> Option<(&Rates, Pricing)> {
+        self.tables.iter().filter(|(_, table)| !table.is_empty()).find_map(|(pricing, table)| {
+            let rates = names::spellings(model).find_map(|model| table.rates(&model, billable, day))?;
+            Some((rates, if rates.estimate { Pricing::Fallback } else { *pricing }))
         })
     }
 
     /// The most that this usage costs on a model of the same line, else of the same maker, else on any.
     fn dearest(&self, model: &str, billable: &Billable, day: NaiveDate) -> f64 {
-        let [.., plain] = names::spellings(model);
+        let plain = names::spellings(model).last().unwrap_or_default();
         // A LiteLLM file lists thousands of resold and unusual models, whose prices say nothing of a family.
         let tables = || self.tables.iter().filter(|(pricing, _)| *pricing != Pricing::PriceFile);
-        let is_premium = plain.starts_with("gpt") && plain.split('-').any(|word| word == "pro");
+        let is_premium =
+            matches!(names::family(&plain).next(), Some("gpt" | "o")) && plain.split('-').any(|word| word == "pro");
         let dearest_sharing = |words: usize| {
             let relatives = tables().flat_map(|(_, table)| {
                 let is_relative = |known: &&str| names::family(known).take(words).eq(names::family(&plain).take(words));

@@ -1,6 +1,6 @@
 //! One row of a price table, and the choice of the row that applies.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
 use chrono::NaiveDate;
 use serde::{Deserialize, Deserializer, Serialize, de::Error};
@@ -22,6 +22,19 @@ impl TryFrom<f64> for Rate {
     }
 }
 
+/// How many times the standard rates a service tier costs.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "f64")]
+pub struct Multiple(pub f64);
+
+impl TryFrom<f64> for Multiple {
+    type Error = &'static str;
+
+    fn try_from(times: f64) -> Result<Multiple, Self::Error> {
+        (0.0..=1e3).contains(&times).then_some(Multiple(times)).ok_or("a tier costs from 0 to 1000 times the rates")
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Rates {
@@ -36,6 +49,9 @@ pub struct Rates {
     pub cache_read: Option<Rate>,
     pub cache_write: Option<Rate>,
     pub cache_write_long: Option<Rate>,
+    /// The multiple of these rates on a service tier, where it is not the usual one.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub tiers: BTreeMap<String, Multiple>,
     /// Whether the model is too old or too unusual to guide the price of an unknown one.
     #[serde(default)]
     pub outlier: bool,
@@ -80,6 +96,10 @@ impl Table {
             }
         }
         Table(by_model)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn models(&self) -> impl Iterator<Item = &str> {

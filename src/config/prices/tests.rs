@@ -38,6 +38,35 @@ fn other_spellings_find_their_model() {
         ("gpt-4o-2024-08-06", 0.25),
         ("openai/gpt-4o-2024-05-13", 0.5),
         ("models/gemini-4-carbon", 0.4),
+        ("o1-pro-2025-03-19", 15.0),
+        ("gpt-4-0613", 3.0),
+        ("azure/gpt-4", 3.0),
+        ("gpt-4-turbo-2024-04-09", 1.0),
+        ("gpt-35-turbo", 0.05),
+        ("gpt-3.5-turbo-instruct", 0.15),
+        ("ft:gpt-4o-mini-2024-07-18:acme::a1B2", 0.03),
+        ("anthropic/claude-4.5-haiku-20251001", 0.1),
+        ("arn:aws:bedrock:us-east-1:1:inference-profile/global.anthropic.claude-opus-4-6-v1", 0.5),
+        ("claude-3-5-sonnet-v2@20241022", 0.3),
+        ("deepseek/deepseek-chat", 0.028),
+        ("us.deepseek.r1-v1:0", 0.135),
+        ("x-ai/grok-4.3:nitro", 0.125),
+        ("mistral-large-latest", 0.07),
+        ("mistral-large@2407", 0.2),
+        ("mistral.mixtral-8x7b-instruct-v0:1", 0.045),
+        ("us.meta.llama3-3-70b-instruct-v1:0", 0.072),
+        ("meta-llama/Meta-Llama-3.1-70B-Instruct-Turbo", 0.072),
+        ("accounts/fireworks/models/llama-v3p3-70b-instruct", 0.072),
+        ("meta/llama-4-scout-17b-16e-instruct-maas", 0.017),
+        ("llama3.1:8b", 0.022),
+        ("openai.gpt-oss-120b-1:0", 0.015),
+        ("Qwen/Qwen3-235B-A22B-Instruct-2507", 0.022),
+        ("moonshotai.kimi-k2.5", 0.06),
+        ("z-ai/glm-4.6", 0.06),
+        ("Cohere-command-a", 0.25),
+        ("eu.amazon.nova-pro-v1:0", 0.08),
+        ("amazon/nova-lite-v1", 0.006),
+        ("amazon.titan-embed-text-v2:0", 0.002),
     ] {
         assert_eq!(input(&prices, spelling, 100_000), (dollars, Pricing::Bundled), "{spelling}");
     }
@@ -50,7 +79,12 @@ fn an_unknown_model_costs_as_much_as_its_dearest_relative() {
         ("claude-opus-5-9", 0.5),
         ("claude-opus-5-6", 0.4),
         ("claude-new-1", 1.0),
-        ("llama-4", 1.0),
+        ("llama-5", 0.24),
+        ("house-model", 1.0),
+        ("gpt-4-mini", 0.075),
+        ("deepseek-v9", 0.132),
+        ("o5", 0.2),
+        ("o5-pro", 15.0),
         ("", 1.0),
         ("gpt-7-pro", 3.0),
     ] {
@@ -79,6 +113,35 @@ fn a_change_holds_from_its_day() {
 fn searches_are_billed_and_a_dearer_tier_is_an_estimate() {
     let usage = json!({"input_tokens": 100_000, "speed": "fast", "server_tool_use": {"web_search_requests": 3}});
     assert_eq!(price(&prices(""), "claude-opus-5", usage, TODAY), (1.03, Pricing::Fallback));
+}
+
+#[test]
+fn a_tier_costs_its_models_own_multiple() {
+    let cost = |model, tier| price(&prices(""), model, json!({"input_tokens": 100_000, "speed": tier}), TODAY).0;
+    assert_eq!([cost("gpt-5.4", "priority"), cost("gpt-5.4", "flex"), cost("gpt-5.4", "default")], [0.5, 0.125, 0.25]);
+    assert_eq!([cost("gpt-5.5", "priority"), cost("gpt-5.5", "fast")], [1.25, 1.25]);
+    assert_eq!([cost("gpt-6.2-sol", "ultrafast"), cost("gpt-6.1-sol", "ultrafast")], [0.6, 1.2]);
+}
+
+#[test]
+fn advice_costs_the_advisors_rates() {
+    let steps = json!([
+        {"type": "message", "input_tokens": 150_000},
+        {"type": "advisor_message", "model": "claude-opus-5", "input_tokens": 100_000, "output_tokens": 2_000},
+    ]);
+    let usage = json!({"input_tokens": 150_000, "iterations": steps});
+    assert_eq!(price(&prices(""), "claude-sonnet-4-5", usage, TODAY), (0.45 + 0.55, Pricing::Bundled));
+}
+
+#[test]
+fn no_bundled_model_has_two_rows_for_one_case() {
+    let bundled: Bundled = toml::from_str(include_str!("../../../data/prices.toml")).unwrap();
+    let mut seen = std::collections::HashSet::new();
+    for row in &bundled.rates {
+        for model in &row.models {
+            assert!(seen.insert((names::key(model), row.from, row.above)), "{model}");
+        }
+    }
 }
 
 #[test]

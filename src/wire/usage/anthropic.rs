@@ -35,12 +35,16 @@ impl Api for Anthropic {
             tier: text(&usage["speed"]).map(name),
             ..step(usage)
         };
-        // Compactions are billed, but left out of the top-level counts.
+        // Compactions and advice are billed, but left out of the top-level counts.
         let steps = usage["iterations"].as_array().into_iter().flatten();
-        for compaction in steps.filter(|step| step["type"] == "compaction").map(step) {
-            billable.tokens = billable.tokens.zip(compaction.tokens, u64::saturating_add);
-            billable.long_cache_write = billable.long_cache_write.saturating_add(compaction.long_cache_write);
-            billable.side_prompt = billable.side_prompt.saturating_add(compaction.prompt_tokens());
+        for extra in steps.filter(|step| step["type"] == "compaction" || step["type"] == "advisor_message") {
+            let counts = step(extra);
+            billable.tokens = billable.tokens.zip(counts.tokens, u64::saturating_add);
+            billable.long_cache_write = billable.long_cache_write.saturating_add(counts.long_cache_write);
+            billable.side_prompt = billable.side_prompt.saturating_add(counts.prompt_tokens());
+            if extra["type"] == "advisor_message" {
+                billable.advice.push((name(text(&extra["model"]).unwrap_or_default()), counts));
+            }
         }
         billable
     }

@@ -77,9 +77,22 @@ pub struct Billable {
     pub web_searches: u64,
     /// The speed or service tier, where the response names one.
     pub tier: Option<Name>,
+    /// The steps in which the response asked another model for advice, each with that model. The counts above include
+    /// them.
+    pub advice: Vec<(Name, Billable)>,
 }
 
 impl Billable {
+    /// Takes the advice out of this response's counts.
+    pub fn take_advice(&mut self) -> Vec<(Name, Billable)> {
+        for (_, step) in &self.advice {
+            self.tokens = self.tokens.zip(step.tokens, u64::saturating_sub);
+            self.long_cache_write = self.long_cache_write.saturating_sub(step.long_cache_write);
+            self.side_prompt = self.side_prompt.saturating_sub(step.prompt_tokens());
+        }
+        std::mem::take(&mut self.advice)
+    }
+
     pub fn prompt_tokens(&self) -> u64 {
         let Tokens { input, cache_read, cache_write, .. } = self.tokens;
         input.saturating_add(cache_read).saturating_add(cache_write).saturating_sub(self.side_prompt)
