@@ -147,9 +147,14 @@ pub fn transcript(bytes: &[u8]) {
             let (mut transcript, mut out) = (Transcript::new(link).unwrap(), Rows::new(&PRICER, true));
             let mut file = File::create(home.path().join("c.jsonl")).unwrap();
             transcript.add(home.path().join("c.jsonl"));
+            let mut written = 0;
             for chunk in bytes.chunks(size) {
                 file.write_all(chunk).unwrap();
-                assert!(!transcript.read(&mut out));
+                written += chunk.len();
+                // A whole object counts without its line ending, and no host goes on in the same line.
+                if written == bytes.len() || !bytes[..written].trim_ascii_end().ends_with(b"}") {
+                    assert!(!transcript.read(&mut out));
+                }
             }
             let rows: Vec<_> = out.rows.into_iter().map(|row| (row.record, row.request, row.response)).collect();
             (rows, transcript.unreadable_rows())

@@ -5,7 +5,7 @@ use std::io;
 use std::path::PathBuf;
 
 use super::interface::Transcripts;
-use super::jsonl::{each_row, files_below};
+use super::jsonl::{each_row, files_below, problem_with};
 use super::rows::{self, Pricer, Rows};
 use super::transcript::Transcript;
 use crate::domain::event::{Link, Record};
@@ -29,12 +29,12 @@ impl Listing {
         let root = host.root(&link.home);
         let conversations = self.homes.entry((link.host.clone(), link.home.clone())).or_insert_with(|| {
             let mut conversations = HashMap::<_, Vec<_>>::new();
-            for found in files_below(&root) {
+            for found in host.roots(&link.home).iter().flat_map(|root| files_below(root)) {
                 let Ok(file) = found.map_err(|problem| self.problems.push(problem)) else { continue };
                 if let Some(conversation) = host.conversation_of(&link.home, &file) {
                     conversations.entry(conversation).or_default().push(file);
-                } else if let Err(error) = std::fs::File::open(&file) {
-                    self.problems.push(format!("cannot read {}: {error}", file.display()));
+                } else {
+                    self.problems.extend(problem_with(&file));
                 }
             }
             conversations

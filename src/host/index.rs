@@ -7,7 +7,7 @@ use std::sync::Arc;
 use parking_lot::Mutex;
 
 use super::interface::Transcripts;
-use super::jsonl::files_below;
+use super::jsonl::{files_below, problem_with};
 use super::rows::{Pricer, Rows, entry_of};
 use super::transcript::Transcript;
 use crate::config::prices::PriceSettings;
@@ -88,7 +88,7 @@ impl TranscriptIndex {
 
     /// The folders that hold transcripts. They need not exist.
     pub fn folders(&self) -> Vec<PathBuf> {
-        self.homes.iter().map(|(host, home)| host.root(home)).collect()
+        self.homes.iter().flat_map(|(host, home)| host.roots(home)).collect()
     }
 
     pub fn list(&mut self) {
@@ -100,7 +100,7 @@ impl TranscriptIndex {
 
     /// Takes note of a file or folder that is new or has changed.
     pub fn notice(&mut self, path: &Path) {
-        let holder = self.homes.iter().find(|(host, home)| path.starts_with(host.root(home)));
+        let holder = self.homes.iter().find(|(host, home)| host.roots(home).iter().any(|root| path.starts_with(root)));
         let Some((host, home)) = holder.cloned() else { return };
         for found in files_below(path) {
             match found {
@@ -125,8 +125,8 @@ impl TranscriptIndex {
             None => host.conversation_of(home, &file),
         };
         let Some(id) = id else {
-            if let Err(error) = std::fs::File::open(&file) {
-                self.report(format!("cannot read {}: {error}", file.display()));
+            if let Some(problem) = problem_with(&file) {
+                self.report(problem);
             }
             return None;
         };

@@ -134,17 +134,22 @@ pub trait Transcripts: Host {
     /// The host's own folder, according to this process's environment.
     fn home(&self) -> Option<PathBuf>;
 
-    /// The folder that holds all its transcripts.
+    /// The folder in which it writes its transcripts.
     fn root(&self, home: &Path) -> PathBuf;
 
-    /// The conversation that a file below the root belongs to. A sub-agent's file belongs to its parent's.
+    /// That folder, and any to which it moves transcripts later.
+    fn roots(&self, home: &Path) -> Vec<PathBuf> {
+        vec![self.root(home)]
+    }
+
+    /// The conversation that a file below a root belongs to. A sub-agent's file belongs to its parent's.
     fn conversation_of(&self, home: &Path, file: &Path) -> Option<SessionId>;
 
     /// The main file of a conversation.
     fn locate(&self, home: &Path, conversation: &SessionId) -> Option<PathBuf>;
 
-    /// The folders in which a conversation's sub-agents can have files, at any depth.
-    fn subagent_folders(&self, main: &Path, conversation: &SessionId) -> Vec<PathBuf>;
+    /// The files that may be those of a conversation's sub-agents. [`Transcripts::conversation_of`] tells which are.
+    fn subagent_files(&self, main: &Path, conversation: &SessionId) -> Vec<PathBuf>;
 
     /// The folders that hold nothing but this conversation's sub-agents and saved tool results. `project` is the
     /// folder right below the root in which the conversation has a file.
@@ -153,7 +158,7 @@ pub trait Transcripts: Host {
     }
 
     /// A parser for one file, which starts at the first row.
-    fn parser(&self, home: &Path) -> Box<dyn Parser>;
+    fn parser(&self, home: &Path, file: &Path) -> Box<dyn Parser>;
 
     /// The conversation that a process is in now. `None` unless the process is certainly this host's.
     fn identify(&self, process: &Process, directory: Option<&Path>) -> Option<Link>;

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 
 use crate::config::prices::{PriceSettings, Prices};
-use crate::domain::event::usage::{ErrorClass, ModelError, Source, Turn};
+use crate::domain::event::usage::{Compaction, ErrorClass, ModelError, Source, Turn};
 use crate::domain::event::{Call, Event, Images, Outcome, Record, Reply, Role};
 use crate::domain::id::{self, EntryId, Fingerprint, Name};
 use crate::domain::state::session::Session;
@@ -35,6 +35,7 @@ pub fn entry_of(event: &Event) -> Option<EntryId> {
         Event::Observed(observed) => Some(observed.0.id),
         Event::Turn(turn) if turn.source == Source::Transcript => Some(turn.id),
         Event::ModelError(error) if error.source == Source::Transcript => Some(error.id),
+        Event::Compacted(compaction) => Some(compaction.id),
         _ => None,
     }
 }
@@ -138,6 +139,11 @@ impl<'a> Rows<'a> {
             latency_ms: None,
         };
         self.push(at, Event::Turn(turn), None, None);
+    }
+
+    pub fn compacted(&mut self, at: Time, key: Fingerprint) {
+        let id = EntryId(key.and(Fingerprint::of("compacted")).0);
+        self.push(at, Event::Compacted(Compaction { id }), None, None);
     }
 
     pub fn error(&mut self, at: Time, failure: Failure<'_>) {

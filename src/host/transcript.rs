@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 use super::interface::Transcripts;
-use super::jsonl::{MAX_ROW_BYTES, files_below};
+use super::jsonl::{self, Format, MAX_ROW_BYTES};
 use super::rows::{Parser, Rows};
 use crate::domain::event::Link;
 use crate::domain::id::Fingerprint;
@@ -31,9 +31,9 @@ struct Part {
 }
 
 impl Part {
-    fn new(host: &dyn Transcripts, home: &Path) -> Part {
+    fn new(host: &dyn Transcripts, home: &Path, file: &Path) -> Part {
         let (cursor, stamp, tail_hash) = Default::default();
-        Part { parser: host.parser(home), cursor, stamp, tail_hash, unreadable_rows: 0, failure: None }
+        Part { parser: host.parser(home, file), cursor, stamp, tail_hash, unreadable_rows: 0, failure: None }
     }
 
     /// Reads the new rows. Returns whether the file was replaced, and so read from its start.
@@ -45,18 +45,28 @@ impl Part {
             return Ok(false);
         }
         let file = File::open(path)?;
-        let is_replaced =
-            self.cursor.offset > 0 && (stamp.0 != self.stamp.0 || tail_hash(&file, self.cursor) != self.tail_hash);
+        let is_appended_to = Format::of(path) == Some(Format::Lines);
+        let has_grown = || is_appended_to && stamp.0 == self.stamp.0 && tail_hash(&file, self.cursor) == self.tail_hash;
+        let is_replaced = self.cursor.offset > 0 && !has_grown();
         if is_replaced {
             *self = fresh();
         }
-        self.cursor.read(&file, metadata.len(), MAX_ROW_BYTES, |row| {
+        let mut visit = |row: Option<&[u8]>| {
             let is_read = row.map(<[u8]>::trim_ascii).is_some_and(|row| {
                 let is_whole = row.ends_with(b"}") && Json::unchecked(row).is_object();
                 row.is_empty() || is_whole && self.parser.read(row, out).is_some()
             });
             self.unreadable_rows += u64::from(!is_read);
-        })?;
+        };
+        if is_appended_to {
+            self.cursor.read(&file, metadata.len(), MAX_ROW_BYTES, &mut visit)?;
+            if let Some(row) = jsonl::take_last_row(&file, &mut self.cursor, metadata.len())? {
+                visit(Some(&row));
+            }
+        } else {
+            self.cursor.offset = metadata.len();
+            jsonl::each_row(path, |row| visit(Some(row)))?;
+        }
         (self.stamp, self.tail_hash) = (stamp, tail_hash(&file, self.cursor));
         Ok(is_replaced)
     }
@@ -75,7 +85,7 @@ pub struct Transcript {
     parts: BTreeMap<PathBuf, Part>,
     main: Option<PathBuf>,
     next_search: Option<Instant>,
-    /// Files in the sub-agents' folders that belong to other conversations.
+    /// Files that could have been its sub-agents', but belong to other conversations.
     unrelated: HashSet<PathBuf>,
 }
 
@@ -90,13 +100,13 @@ impl Transcript {
     }
 
     pub fn rewind(&mut self) {
-        for part in self.parts.values_mut() {
-            *part = Part::new(self.host, &self.link.home);
+        for (path, part) in &mut self.parts {
+            *part = Part::new(self.host, &self.link.home, path);
         }
     }
 
     pub fn add(&mut self, path: PathBuf) {
-        self.parts.entry(path).or_insert_with(|| Part::new(self.host, &self.link.home));
+        self.parts.entry(path).or_insert_with_key(|path| Part::new(self.host, &self.link.home, path));
     }
 
     /// Makes the next `find_files` search, however long the last search took.
@@ -114,9 +124,7 @@ impl Transcript {
             self.next_search = (took.as_millis() > 0).then(|| start + took * SEARCH_BACKOFF);
         }
         let Some(main) = self.main.clone() else { return };
-        for path in
-            self.host.subagent_folders(&main, &conversation).iter().flat_map(|folder| files_below(folder).flatten())
-        {
+        for path in self.host.subagent_files(&main, &conversation) {
             if !self.parts.contains_key(&path) && !self.unrelated.contains(&path) {
                 match self.host.conversation_of(&home, &path) {
                     Some(found) if found == conversation => self.add(path),
@@ -132,7 +140,7 @@ impl Transcript {
     pub fn read(&mut self, out: &mut Rows<'_>) -> bool {
         let mut was_replaced = false;
         for (path, part) in &mut self.parts {
-            let read = part.read(path, || Part::new(self.host, &self.link.home), out);
+            let read = part.read(path, || Part::new(self.host, &self.link.home, path), out);
             was_replaced |= read.as_ref().is_ok_and(|is_replaced| *is_replaced);
             part.failure = read.err().filter(|error| error.kind() != io::ErrorKind::NotFound);
         }
@@ -142,8 +150,9 @@ impl Transcript {
         was_replaced
     }
 
+    /// The rows that could not be read. The rest of a file that failed counts as one.
     pub fn unreadable_rows(&self) -> u64 {
-        self.parts.values().map(|part| part.unreadable_rows).sum()
+        self.parts.values().map(|part| part.unreadable_rows + u64::from(part.failure.is_some())).sum()
     }
 
     pub fn problems(&self) -> impl Iterator<Item = String> {
@@ -160,7 +169,9 @@ mod tests {
     use std::time::Duration;
 
     use super::*;
+    use crate::domain::event::Event;
     use crate::domain::time::Time;
+    use crate::host::Pricer;
 
     #[test]
     fn a_file_that_appears_during_the_backoff_is_found_once_that_is_ended() {
@@ -176,5 +187,28 @@ mod tests {
         transcript.end_backoff();
         transcript.find_files();
         assert!(transcript.main.is_some());
+    }
+
+    #[test]
+    fn every_host_reports_a_compaction() {
+        for (host, members) in [
+            ("claude", r#""type":"system","subtype":"compact_boundary""#),
+            ("codex", r#""type":"compacted","payload":{}"#),
+            ("gemini", r#""type":"user","content":[{"text":"<state_snapshot>so far"}]"#),
+        ] {
+            let (home, pricer) = (tempfile::tempdir().unwrap(), Pricer::new(&Default::default()));
+            let file = home.path().join("talk.jsonl");
+            fs::write(&file, format!("{{\"timestamp\":\"2026-03-02T12:00:00Z\",{members}}}\n")).unwrap();
+            let link = Link {
+                host: host.into(),
+                conversation: "talk".parse().unwrap(),
+                home: home.path().into(),
+                since: Time(0),
+            };
+            let (mut transcript, mut out) = (Transcript::new(link).unwrap(), Rows::new(&pricer, false));
+            transcript.add(file);
+            transcript.read(&mut out);
+            assert!(matches!(&out.rows[..], [row] if matches!(row.record.event, Event::Compacted(_))), "{host}");
+        }
     }
 }

@@ -1,5 +1,8 @@
 //! Sessions that are known from their hosts' transcripts.
 
+mod compaction;
+mod forms;
+
 use std::fs::{self, OpenOptions};
 use std::io::Write;
 use std::path::{Path, PathBuf};

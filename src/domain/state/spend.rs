@@ -85,6 +85,10 @@ fn merge(known: &Turn, new: &Turn) -> Turn {
     if is_exact(known) {
         return known.clone();
     }
+    // A request with no response of its own, such as a compaction, is estimated until its real counts are known.
+    if new.source == Source::Transcript && new.response.is_none() && known.partial != new.partial {
+        return if known.partial { new.clone() } else { known.clone() };
+    }
     // Counts only grow while a response streams, so the largest of each is the latest.
     Turn {
         tokens: known.tokens.zip(new.tokens, u64::max),

@@ -1,11 +1,14 @@
 //! Claude Code. A transcript is `projects/<folder>/<conversation>.jsonl`, with its sub-agents below `<conversation>/`.
+//! Version 2.0 kept those beside it, as `agent-<id>.jsonl`.
 
+mod compaction;
 mod hook;
 mod restart;
 mod rules;
 mod transcript;
 
 use std::collections::BTreeMap;
+use std::ops::ControlFlow;
 use std::path::{Path, PathBuf};
 
 use self::transcript::{CLOCK_SLACK, Reader};
@@ -14,6 +17,7 @@ use super::config::syntax::Node;
 use super::folders::{below_home, children, folder_in};
 use super::hook::HookFormat;
 use super::interface::{Host, Transcripts};
+use super::jsonl::{each_line, files_below};
 use super::restart::{Prepared, Restart};
 use super::rows::Parser;
 use crate::config::bounded::read_settings;
@@ -108,7 +112,17 @@ impl Transcripts for Claude {
 
     fn conversation_of(&self, home: &Path, file: &Path) -> Option<SessionId> {
         let name = file.strip_prefix(self.root(home)).ok()?.iter().nth(1)?.to_str()?;
-        name.trim_end_matches(".jsonl").parse().ok()
+        let own = || name.trim_end_matches(".zst").trim_end_matches(".jsonl").parse().ok();
+        if !is_subagent(name) {
+            return own();
+        }
+        let mut has_rows = false;
+        let parent = each_line(file, |row| {
+            has_rows = true;
+            let parent = Json::unchecked(row).get("sessionId").and_then(|id| id.text()?.parse().ok());
+            parent.map_or(ControlFlow::Continue(()), ControlFlow::Break)
+        });
+        parent.ok()?.or_else(|| own().filter(|_| has_rows))
     }
 
     fn locate(&self, home: &Path, conversation: &SessionId) -> Option<PathBuf> {
@@ -118,16 +132,18 @@ impl Transcripts for Claude {
         Some(holding(&file).or_else(|| holding(&format!("{conversation}/subagents")))?.join(&file))
     }
 
-    fn subagent_folders(&self, main: &Path, _conversation: &SessionId) -> Vec<PathBuf> {
-        vec![main.with_extension("").join("subagents")]
+    fn subagent_files(&self, main: &Path, _conversation: &SessionId) -> Vec<PathBuf> {
+        let beside = main.parent().into_iter().flat_map(children);
+        let beside = beside.filter(|file| file.file_name().and_then(|name| name.to_str()).is_some_and(is_subagent));
+        files_below(&main.with_extension("").join("subagents")).flatten().chain(beside).collect()
     }
 
     fn own_folders(&self, project: &Path, conversation: &SessionId) -> Vec<PathBuf> {
         vec![project.join(conversation.as_str())]
     }
 
-    fn parser(&self, _home: &Path) -> Box<dyn Parser> {
-        Box::<Reader>::default()
+    fn parser(&self, _home: &Path, file: &Path) -> Box<dyn Parser> {
+        Box::new(Reader::new(file))
     }
 
     fn identify(&self, process: &Process, _directory: Option<&Path>) -> Option<Link> {
@@ -153,6 +169,10 @@ impl Transcripts for Claude {
         };
         children(&home.join("sessions")).filter_map(running).collect()
     }
+}
+
+fn is_subagent(file_name: &str) -> bool {
+    file_name.starts_with("agent-") && file_name.contains(".jsonl")
 }
 
 /// The conversation in a `sessions/PID.json` note, if this process wrote the note. A killed Claude leaves its note

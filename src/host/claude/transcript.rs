@@ -1,11 +1,14 @@
 //! Parses the rows of Claude Code's transcripts.
 
 use std::collections::HashMap;
+use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
 use memchr::memmem::Finder;
+use regex::bytes::Regex;
 
+use super::compaction::{Compactions, Request};
 use crate::domain::event::usage::{ErrorClass, Tokens};
 use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
@@ -20,8 +23,10 @@ const MAX_OPEN_CALLS: usize = 1_000;
 
 /// Strings of which every useful row has one, so that most rows are skipped unparsed. They cannot match inside a JSON
 /// string, where quotes are escaped.
-static MARKS: LazyLock<[Finder<'static>; 3]> =
-    LazyLock::new(|| ["\"assistant\"", "\"api_error\"", "\"tool_result\""].map(Finder::new));
+static MARKS: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#""(assistant|api_error|compact_boundary|isCompactSummary|cost-state)""#).expect("the pattern is valid")
+});
+static TOOL_RESULT: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"tool_result\""));
 static MCP_TOOL: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"mcp__"));
 
 #[derive(Default)]
@@ -33,6 +38,7 @@ pub struct Reader {
     /// The last usage seen. A response has a row for each of its blocks, mostly with the same counts.
     last_usage: Fingerprint,
     open_calls: HashMap<Fingerprint, (Time, Asked)>,
+    compactions: Compactions,
 }
 
 impl Parser for Reader {
@@ -41,16 +47,30 @@ impl Parser for Reader {
             let [kind, stamp] = Json::unchecked(row).pick(["type", "timestamp"]);
             self.replays_before = rows::time(stamp).filter(|_| is(kind, "queue-operation"));
         }
-        let wanted = if self.open_calls.is_empty() { &MARKS[..2] } else { &MARKS[..] };
-        if !wanted.iter().any(|mark| mark.find(row).is_some()) {
+        if !(MARKS.is_match(row) || !self.open_calls.is_empty() && TOOL_RESULT.find(row).is_some()) {
             return Some(());
         }
         let mut members = Json::unchecked(row).members();
-        let [kind, subtype, stamp, message, directory, forked_from, is_error] =
-            members.pick(["type", "subtype", "timestamp", "message", "cwd", "forkedFrom", "isApiErrorMessage"]);
+        let [kind, subtype, stamp, message, directory, forked_from, is_error, is_summary] = members.pick([
+            "type",
+            "subtype",
+            "timestamp",
+            "message",
+            "cwd",
+            "forkedFrom",
+            "isApiErrorMessage",
+            "isCompactSummary",
+        ]);
         members.is_closed().then_some(())?;
-        let is_retry = is(kind, "system") && is(subtype, "api_error");
-        if !(is(kind, "assistant") || is(kind, "user") || is_retry) || forked_from.is_some_and(Json::is_object) {
+        if is(kind, "cost-state") {
+            self.compactions.settle(Json::unchecked(row).get("modelUsage").unwrap_or(Json::unchecked(b"{}")), out);
+            return Some(());
+        }
+        let [is_retry, is_compaction] =
+            ["api_error", "compact_boundary"].map(|wanted| is(kind, "system") && is(subtype, wanted));
+        if !(is(kind, "assistant") || is(kind, "user") || is_retry || is_compaction)
+            || forked_from.is_some_and(Json::is_object)
+        {
             return Some(());
         }
         let at = rows::time(stamp)?;
@@ -61,6 +81,14 @@ impl Parser for Reader {
         out.works_in(directory);
         if is_retry {
             read_retry(row, at, out)
+        } else if is_compaction {
+            let metadata = Json::unchecked(row).get("compactMetadata").unwrap_or(Json::unchecked(b"{}"));
+            self.compactions.estimate(row_key(row), at, metadata, out);
+            out.compacted(at, row_key(row));
+            Some(())
+        } else if is_summary.is_some_and(Json::is_true) {
+            self.compactions.add_summary(message?.get("content")?, out);
+            Some(())
         } else if is(kind, "user") {
             self.read_results(message?, at, out)
         } else {
@@ -75,8 +103,14 @@ impl Parser for Reader {
                 let key = response.unwrap_or_else(|| Fingerprint::of(row));
                 let seen = key.and(Fingerprint::of(usage.bytes())).and(Fingerprint(partial.into()));
                 if std::mem::replace(&mut self.last_usage, seen) != seen {
-                    let billable = billable(usage)?;
-                    out.turn(at, Usage { key, response, model: &rows::name(model), billable, partial });
+                    let (model, mut billable) = (rows::name(model), billable(usage)?);
+                    for ((model, billable), step) in billable.take_advice().into_iter().zip(1..) {
+                        let advice = Request { key: key.and(Fingerprint(step)), at, model, billable };
+                        advice.add_to(out, false);
+                        self.compactions.count(&advice);
+                    }
+                    out.turn(at, Usage { key, response, model: &model, billable: billable.clone(), partial });
+                    self.compactions.follow(Request { key, at, model, billable });
                 }
             }
             let calls = content.filter(|content| MCP_TOOL.find(content.bytes()).is_some());
@@ -89,6 +123,10 @@ impl Parser for Reader {
 }
 
 impl Reader {
+    pub fn new(file: &Path) -> Reader {
+        Reader { compactions: Compactions::of(file), ..Reader::default() }
+    }
+
     fn open_call(&mut self, block: Json<'_>, at: Time, out: &Rows<'_>) -> Option<()> {
         let [kind, id, name, input] = block.pick(["type", "id", "name", "input"]);
         let name = name.filter(|_| is(kind, "tool_use"))?.text()?;
@@ -148,9 +186,9 @@ fn billable(usage: Json<'_>) -> Option<Billable> {
     Some(Billable {
         tokens: Tokens { input: count(input), output: count(output), cache_read: count(read), cache_write },
         long_cache_write: long,
-        side_prompt: 0,
         web_searches: count(tools.and_then(|tools| tools.get("web_search_requests"))),
         tier: Some(rows::name(speed)).filter(|tier| !tier.is_empty()),
+        ..Billable::default()
     })
 }
 

@@ -1,5 +1,5 @@
 //! Codex. A transcript is `sessions/YYYY/MM/DD/rollout-<time>-<thread>.jsonl`. A sub-agent has a file of its own, which
-//! names its parent.
+//! names its parent. Codex may move either to `archived_sessions/`, and compress it.
 
 mod daemon;
 mod hook;
@@ -25,6 +25,7 @@ use crate::process::{self, Process};
 use crate::wire::json::Json;
 
 const HOME_VARIABLE: &str = "CODEX_HOME";
+const ARCHIVE: &str = "archived_sessions";
 const MAX_SUBAGENT_DEPTH: usize = 8;
 
 pub struct Codex;
@@ -135,6 +136,10 @@ impl Transcripts for Codex {
         home.join("sessions")
     }
 
+    fn roots(&self, home: &Path) -> Vec<PathBuf> {
+        vec![self.root(home), home.join(ARCHIVE)]
+    }
+
     fn conversation_of(&self, home: &Path, file: &Path) -> Option<SessionId> {
         let mut header = first_row(file)?;
         // Older versions name only a sub-agent's parent, which may be a sub-agent itself.
@@ -157,18 +162,27 @@ impl Transcripts for Codex {
 
     fn locate(&self, home: &Path, conversation: &SessionId) -> Option<PathBuf> {
         let ending = format!("-{conversation}.jsonl");
-        let is_it = |file: &PathBuf| file.as_os_str().as_encoded_bytes().ends_with(ending.as_bytes());
+        let is_it = |file: &PathBuf| file.to_string_lossy().trim_end_matches(".zst").ends_with(&ending);
         let mut days: Vec<PathBuf> = days_from(&self.root(home), Path::new("")).collect();
         days.sort();
-        days.iter().rev().flat_map(|day| files_below(day).flatten()).find(is_it)
+        days.iter().rev().chain([&home.join(ARCHIVE)]).flat_map(|folder| files_below(folder).flatten()).find(is_it)
     }
 
-    fn subagent_folders(&self, main: &Path, _conversation: &SessionId) -> Vec<PathBuf> {
-        let days = main.parent().zip(main.ancestors().nth(4));
-        days.into_iter().flat_map(|(first, root)| days_from(root, first)).collect()
+    fn subagent_files(&self, main: &Path, _conversation: &SessionId) -> Vec<PathBuf> {
+        let folders: Vec<PathBuf> =
+            match main.parent().filter(|folder| folder.ends_with(ARCHIVE)).and_then(Path::parent) {
+                Some(home) => self.roots(home),
+                None => main
+                    .parent()
+                    .zip(main.ancestors().nth(4))
+                    .into_iter()
+                    .flat_map(|(first, root)| days_from(root, first))
+                    .collect(),
+            };
+        folders.iter().flat_map(|folder| files_below(folder).flatten()).collect()
     }
 
-    fn parser(&self, home: &Path) -> Box<dyn Parser> {
+    fn parser(&self, home: &Path, _file: &Path) -> Box<dyn Parser> {
         Box::new(Reader::new(home))
     }
 

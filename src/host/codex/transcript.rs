@@ -24,6 +24,8 @@ pub struct Reader {
     home: PathBuf,
     thread: Option<Fingerprint>,
     model: Name,
+    /// The service tier in force.
+    tier: Option<Name>,
     /// Whether a `token_usage_record` row was seen. After one, `token_count` rows only repeat those counts.
     has_usage_records: bool,
     total: Option<Tokens>,
@@ -41,7 +43,18 @@ impl Parser for Reader {
         let (Some(kind), Some(payload)) = (kind.and_then(Json::escaped), payload) else { return Some(()) };
         match kind {
             b"session_meta" if self.thread.is_none() => self.begin(payload, rows::time(stamp)?, out),
-            b"turn_context" => self.model = rows::name(payload.get("model")),
+            b"turn_context" => {
+                let [model, tier] = payload.pick(["model", "service_tier"]);
+                self.model = rows::name(model);
+                if tier.is_some() {
+                    self.tier = tier_name(tier);
+                }
+            }
+            b"compacted" => {
+                let at = rows::time(stamp)?;
+                out.compacted(at, self.thread.unwrap_or_default().and(Fingerprint(at.0 as u64)));
+            }
+            b"event_msg" if is_settings(payload) => self.apply_settings(payload.get("thread_settings")?),
             b"token_usage_record" | b"event_msg" => {
                 self.has_usage_records |= kind == b"token_usage_record";
                 let Some(mark) = mark(payload) else { return Some(()) };
@@ -55,6 +68,15 @@ impl Parser for Reader {
         }
         Some(())
     }
+}
+
+fn is_settings(payload: Json<'_>) -> bool {
+    // The search ends at the type, which comes first, so the rest of a long event is not read twice.
+    is(payload.members().find(|(key, _)| key.is_text("type")).map(|(_, kind)| kind), "thread_settings_applied")
+}
+
+fn tier_name(tier: Option<Json<'_>>) -> Option<Name> {
+    Some(rows::name(tier)).filter(|tier| !tier.is_empty())
 }
 
 /// Identifies an event within its thread, and is the same in a fork's copy. `None` for an event that mcpops does not
@@ -98,13 +120,22 @@ impl Reader {
         }
     }
 
+    /// Takes a thread's settings. They are complete, so with no tier the standard one is in force again.
+    fn apply_settings(&mut self, settings: Json<'_>) {
+        let [model, tier] = settings.pick(["model", "service_tier"]);
+        self.tier = tier_name(tier);
+        if self.model.is_empty() {
+            self.model = rows::name(model);
+        }
+    }
+
     fn read_event(&mut self, payload: Json<'_>, key: Fingerprint, at: Time, out: &mut Rows<'_>) -> Option<()> {
         let [kind, response, model, usage, info, item, error] =
             payload.pick(["type", "response_id", "model", "usage", "info", "item", "error"]);
         match kind.and_then(Json::escaped) {
             None => {
                 let model = model.map_or_else(|| self.model.clone(), |model| rows::name(Some(model)));
-                let billable = Billable { tokens: tokens(usage?)?, ..Billable::default() };
+                let billable = Billable { tokens: tokens(usage?)?, tier: self.tier.clone(), ..Billable::default() };
                 out.turn(
                     at,
                     Usage { key, response: rows::fingerprint(response), model: &model, billable, partial: false },
@@ -112,7 +143,7 @@ impl Reader {
             }
             Some(b"token_count") if self.has_usage_records => {}
             Some(b"token_count") => {
-                let billable = Billable { tokens: self.growth(info?)?, ..Billable::default() };
+                let billable = Billable { tokens: self.growth(info?)?, tier: self.tier.clone(), ..Billable::default() };
                 if billable.tokens != Tokens::default() {
                     out.turn(at, Usage { key, response: None, model: &self.model, billable, partial: false });
                 }

@@ -1,5 +1,5 @@
 //! Gemini CLI. A transcript is `tmp/<project>/chats/session-*.jsonl`, with its sub-agents below
-//! `chats/<conversation>/`.
+//! `chats/<conversation>/`. Older versions wrote one JSON object, as `session-*.json`.
 
 mod hook;
 mod restart;
@@ -12,7 +12,7 @@ use self::transcript::Reader;
 use super::folders::{children, folder_in};
 use super::hook::HookFormat;
 use super::interface::{Host, Transcripts};
-use super::jsonl::first_row;
+use super::jsonl::{Format, files_below, first_row};
 use super::restart::{Prepared, Restart};
 use super::rows::{self, Parser};
 use crate::config::bounded::read_settings;
@@ -96,14 +96,17 @@ impl Transcripts for Gemini {
     }
 
     fn locate(&self, home: &Path, conversation: &SessionId) -> Option<PathBuf> {
-        let ending = format!("-{}.jsonl", prefix(conversation.as_str(), 8));
-        children(&self.root(home)).flat_map(|project| children(&project.join("chats"))).find(|file| {
-            file.to_string_lossy().ends_with(&ending) && self.conversation_of(home, file).as_ref() == Some(conversation)
-        })
+        let ending = format!("-{}.json", prefix(conversation.as_str(), 8));
+        let files = children(&self.root(home)).flat_map(|project| children(&project.join("chats"))).filter(|file| {
+            file.to_string_lossy().trim_end_matches('l').ends_with(&ending)
+                && self.conversation_of(home, file).as_ref() == Some(conversation)
+        });
+        // A resumed chat of the older form goes on in a file of lines.
+        files.max_by_key(|file| Format::of(file) == Some(Format::Lines))
     }
 
-    fn subagent_folders(&self, main: &Path, conversation: &SessionId) -> Vec<PathBuf> {
-        vec![main.with_file_name(conversation.as_str())]
+    fn subagent_files(&self, main: &Path, conversation: &SessionId) -> Vec<PathBuf> {
+        files_below(&main.with_file_name(conversation.as_str())).flatten().collect()
     }
 
     fn own_folders(&self, project: &Path, conversation: &SessionId) -> Vec<PathBuf> {
@@ -113,7 +116,7 @@ impl Transcripts for Gemini {
         ]
     }
 
-    fn parser(&self, _home: &Path) -> Box<dyn Parser> {
+    fn parser(&self, _home: &Path, _file: &Path) -> Box<dyn Parser> {
         Box::<Reader>::default()
     }
 
@@ -124,7 +127,7 @@ impl Transcripts for Gemini {
         let (home, started) = (self.home()?, process::started_at(process.id) - CLOCK_SLACK);
         let is_fresh = |file: &PathBuf| {
             let modified = file.metadata().and_then(|metadata| metadata.modified());
-            file.extension().is_some_and(|end| end == "jsonl") && modified.is_ok_and(|at| clock::time_of(at) >= started)
+            Format::of(file).is_some() && modified.is_ok_and(|at| clock::time_of(at) >= started)
         };
         let chats = self.root(&home).join(project_name(&home, directory)?).join("chats");
         let [file] = &children(&chats).filter(is_fresh).collect::<Vec<_>>()[..] else { return None };

@@ -12,6 +12,9 @@ use crate::host::rows::{self, Answered, Parser, Rows, Usage, is};
 use crate::wire::json::Json;
 use crate::wire::usage::{Api, Gemini};
 
+/// The start of the summary that takes the place of a compacted history.
+const SUMMARY: &[u8] = b"<state_snapshot>";
+
 #[derive(Default)]
 pub struct Reader {
     /// The token counts and the calls that have been read already.
@@ -21,9 +24,22 @@ pub struct Reader {
 impl Parser for Reader {
     fn read(&mut self, row: &[u8], out: &mut Rows<'_>) -> Option<()> {
         let mut members = Json::unchecked(row).members();
-        let [kind, id, stamp, tokens, model, calls] =
-            members.pick(["type", "id", "timestamp", "tokens", "model", "toolCalls"]);
+        let [kind, id, stamp, tokens, model, calls, changes, content] =
+            members.pick(["type", "id", "timestamp", "tokens", "model", "toolCalls", "$set", "content"]);
         members.is_closed().then_some(())?;
+        // A row that replaces the whole history may hold messages that have no row of their own.
+        for message in changes.and_then(|changes| changes.get("messages")).into_iter().flat_map(Json::elements) {
+            if message.is_object() && message.get("$set").is_none() {
+                self.read(message.bytes(), out);
+            }
+        }
+        let is_summary =
+            |content: &Json<'_>| is(kind, "user") && memchr::memmem::find(content.bytes(), SUMMARY).is_some();
+        if let Some(summary) = content.filter(is_summary).map(|content| Fingerprint::of(content.bytes()))
+            && self.seen.insert(summary)
+        {
+            out.compacted(rows::time(stamp)?, summary);
+        }
         if !is(kind, "gemini") {
             return Some(());
         }
