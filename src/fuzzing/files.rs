@@ -24,7 +24,14 @@ fn read_incidents(file: &str, bytes: &[u8], is_settled: bool) -> Option<Reading>
         (&Name::parse(file)?, |time: chrono::NaiveDateTime| Some(Time(time.and_utc().timestamp_millis())));
     Some(incident::read(
         bytes,
-        &Source { path: Path::new(file), name, modified: Time(0), is_settled, ours: false, zone },
+        &Source {
+            path: Path::new(file),
+            name,
+            modified: Time(0),
+            now: Time(if is_settled { i64::MAX / 2 } else { 0 }),
+            ours: false,
+            zone,
+        },
     ))
 }
 
@@ -34,7 +41,7 @@ pub fn incident_file(bytes: &[u8]) {
     let name = String::from_utf8_lossy(name);
     read_incidents(&name, bytes, false);
     let Some(reading) = read_incidents(&name, bytes, true) else { return };
-    assert!(!reading.is_waiting);
+    assert_eq!(reading.outdated_at, None);
     let windows = format!("\u{feff}{}", crate::wire::encoding::decode(bytes).replace('\n', "\r\n"));
     assert_eq!(format!("{:?}", read_incidents(&name, windows.as_bytes(), true).unwrap()), format!("{reading:?}"));
 }
@@ -48,7 +55,7 @@ pub fn dates(bytes: &[u8]) {
     };
     let text = String::from_utf8_lossy(bytes);
     match read(&text) {
-        (None, problems) => assert_eq!(problems, usize::from(!text.trim().is_empty())),
+        (None, problems) => assert_eq!(problems, usize::from(!["", "NaN"].contains(&text.trim()))),
         // A zone can move a time out of the years that are read.
         (Some(time), _) if !(0..7_258_118_400_000).contains(&time.0) => {}
         (Some(time), _) => assert_eq!(read(&time.rfc3339()), (Some(time), 0)),

@@ -21,8 +21,6 @@ use crate::store::{Context, clock};
 use crate::wire::incident::{self, Format, Name, Reading, Source};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
-/// After this long, an unfinished last line is read as it is.
-const SETTLES_AFTER: Duration = Duration::from_secs(60);
 /// How often every file is checked, since network drives and the targets of links change without a notification.
 const SWEEP_EVERY: Duration = Duration::from_secs(5);
 
@@ -150,14 +148,15 @@ impl Incidents {
     fn reread(&self, path: &Path, name: &Name, metadata: &Metadata) -> Option<Known> {
         let stamp = Some((metadata.ino(), metadata.len(), metadata.ctime(), metadata.ctime_nsec()));
         let modified = metadata.modified().map_or(Time(0), clock::time_of);
-        let is_settled = clock::now().since(modified) >= SETTLES_AFTER;
-        if self.files.get(path).is_some_and(|known| known.stamp == stamp && !(known.reading.is_waiting && is_settled)) {
+        let now = clock::now();
+        let holds = |known: &Known| known.stamp == stamp && known.reading.outdated_at.is_none_or(|at| now < at);
+        if self.files.get(path).is_some_and(holds) {
             return None;
         }
         let ours = name.format == Format::Markdown && path.starts_with(&self.folders[0]);
         Some(match read(path, name, metadata) {
             Ok(bytes) => {
-                let source = Source { path, name, modified, is_settled, ours, zone: in_local_zone };
+                let source = Source { path, name, modified, now, ours, zone: in_local_zone };
                 Known { stamp, reading: incident::read(&bytes, &source) }
             }
             Err(error) => {

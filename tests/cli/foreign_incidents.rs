@@ -143,3 +143,111 @@ fn the_console_follows_new_folders_appends_rotation_and_renames() {
     fs::remove_dir_all(sandbox.home().join("ops/team")).unwrap();
     terminal.wait_until("none", |screen| !screen.contains("open incident"));
 }
+
+/// The only incident of a file, and what was said on stderr.
+fn read_one(name: &str, text: &str) -> (Value, String) {
+    let sandbox = sandbox();
+    sandbox.set_env("TZ", "XXX-3");
+    sandbox.write(format!("home/ops/{name}"), text);
+    let (mut incidents, problems) = list(&sandbox);
+    assert_eq!(incidents.len(), 1, "{name}: {text}: {problems}");
+    (incidents.remove(0), problems)
+}
+
+#[test]
+fn a_postmortem_with_no_stated_time_is_dated_by_its_timeline_title_or_name() {
+    let table = "| Time | Event |\n|:--|--|\n| 2024-05-06 08:10 | Alerts fired |\n| 2024-05-06 09:00 | Over |";
+    let cases = [
+        ("a.md", format!("# Cold\n{table}"), "05-06T05:10"),
+        ("a.md", format!("# Cold\n## Timeline\nAll times in UTC.\n{table}"), "05-06T08:10"),
+        ("a.md", format!("# Cold\n{}", table.replace("Time", "Date and Time in CET")), "05-06T07:10"),
+        ("a.md", format!("# Cold\n{table}\n\nDate: 2024-05-01"), "04-30T21:00"),
+        ("a.md", format!("# Cold\n{}", table.replace("08:10", "HH:mm")), "05-05T21:00"),
+        ("2024-05-07-cold.md", format!("# Cold\n{}", table.replace("2024-05-06 ", "")), "05-07T05:10"),
+        ("a.md", "# Cold\n## Timeline\n- **2024-05-06 08:10 UTC** - Alerts fired".to_owned(), "05-06T08:10"),
+        ("a.md", "# Cold\n| Date | 2024-05-06 08:10 |\n|-|-|\n| Status | open |".to_owned(), "05-06T05:10"),
+        ("2024-06-01.md", "# Report of May 6 2024: the disk filled".to_owned(), "05-05T21:00"),
+        ("outage_20240506.txt", "The disk filled".to_owned(), "05-05T21:00"),
+        ("6-may-2024.yaml", "title: The disk filled".to_owned(), "05-05T21:00"),
+        ("a.csv", "Service,Outage Start (CET)\nmail,2024-05-06 08:10".to_owned(), "05-06T07:10"),
+    ];
+    for (name, text, time) in cases {
+        let (incident, problems) = read_one(name, &text);
+        assert_eq!([&incident["time"], &problems.into()], [&format!("2024-{time}:00.000Z"), ""], "{name}: {text}");
+    }
+}
+
+#[test]
+fn an_implied_time_that_is_in_doubt_is_unknown_and_reported() {
+    let table = "| Time | Event |\n|--|--|\n| 2024-05-06 08:10 | Alerts fired |";
+    let cases = [
+        ("a.md", format!("# Cold\nAll times are IST.\n{table}"), "line 5"),
+        ("a.md", format!("# Cold\n{}", table.replace("2024", "20244")), "line 4"),
+        ("05-06-2024.md", "# Cold".to_owned(), "ambiguous"),
+        ("a.csv", "id,Start (PT)\na,2024-05-06 08:10".to_owned(), "line 2"),
+    ];
+    for (name, text, cause) in cases {
+        let (incident, problems) = read_one(name, &text);
+        assert_eq!(incident["time"], Value::Null, "{text}");
+        assert_mentions(&problems, &[name, cause]);
+    }
+}
+
+#[test]
+fn an_end_in_the_past_or_a_tag_resolves_an_incident_that_states_no_status() {
+    let feed = r#"[{"id": "k7", "created": "2024-05-06T09:00Z", "begin": "2024-05-06T08:10Z",
+        "end": "2024-05-06T10:00Z", "external_desc": "Slow replies"}]"#;
+    let (incident, _) = read_one("a.json", feed);
+    let shown = ["title", "time", "status"].map(|field| &incident[field]);
+    assert_eq!(shown, ["Slow replies", "2024-05-06T08:10:00.000Z", "resolved"]);
+    let cases = [
+        ("a.yaml", "id: a\nresolved_at: 2024-05-06", "resolved"),
+        ("a.md", "# Cold\n**Resolved:** May 6, 2024", "resolved"),
+        ("a.csv", "outage_start,outage_end\n2024-05-06 08:10,01/06/2024", "resolved"),
+        ("a.csv", "date,start time,end time\n2024-05-06,08:10,09:30", "resolved"),
+        ("a.json", r#"{"summary": "[RESOLVED] Slow uploads", "status": "1"}"#, "resolved"),
+        ("a.md", "# Resolved: slow uploads", "resolved"),
+        ("a.json", r#"{"summary": "Slow uploads", "status": 1}"#, "1"),
+        ("a.json", r#"{"summary": "[RESOLVED] Slow uploads", "status": "reopened"}"#, "reopened"),
+        ("a.md", "# Names are not resolved (complete outage)", "open"),
+        ("a.yaml", "id: a\nend: 2199-01-01", "open"),
+        ("a.yaml", "id: a\nend: ongoing", "open"),
+        ("a.yaml", "id: a\nend: 1970-01-01T00:00:00Z", "open"),
+        ("a.yaml", "id: a\nend: 2024-05-06\nresolved: false", "open"),
+        ("a.yaml", "id: a\nweekend: 2024-05-06", "open"),
+    ];
+    for (name, text, status) in cases {
+        let (incident, problems) = read_one(name, text);
+        assert_eq!([&incident["status"], &problems.into()], [status, ""], "{text}");
+    }
+}
+
+#[test]
+fn a_template_is_passed_over_unless_it_has_a_real_date() {
+    let sandbox = sandbox();
+    sandbox.write("home/ops/_TEMPLATE.yaml", "title: TITLE\ndate: YYYY-MM-DD");
+    sandbox.write("home/ops/IncidentTemplate.yaml", "title: {{ title }}: x");
+    sandbox.write("home/ops/template-report.md", "# Title\n| Time | Event |\n|-|-|\n| 20xx-MM-DD | What |");
+    sandbox.write("home/ops/template-broke.md", "# The mail template broke\nDate: 2024-05-06");
+    sandbox.write("home/ops/2024-05-06-template.md", "# It broke again");
+    let (incidents, problems) = list(&sandbox);
+    assert_eq!([ids(&incidents), problems], ["2024-05-06-template template-broke", ""]);
+}
+
+#[test]
+fn a_service_that_is_down_is_critical() {
+    let sandbox = sandbox();
+    sandbox.write("home/ops/a.md", "---\ntitle: No mail\nseverity: down\n---");
+    sandbox.write("home/ops/b.md", "---\ntitle: Slow mail\nseverity: disrupted\n---");
+    let critical = sandbox.run(&["incidents", "--json", "--filter", "severity:critical"]).success().stdout;
+    assert_eq!(ids(&serde_json::from_str::<Vec<Value>>(&critical).unwrap()), "a");
+}
+
+#[test]
+fn a_tab_in_yaml_is_named_on_its_line() {
+    for text in ["id: a\n\ttitle: Cold\nstatus: open\n", "labels:\n\tid: a\n", "- id: a\n  \ttitle: b\n  time: 1\n"] {
+        let sandbox = sandbox();
+        sandbox.write("home/ops/a.yaml", text);
+        assert_mentions(&list(&sandbox).1, &["a.yaml: line 2: ", "tab"]);
+    }
+}

@@ -64,7 +64,9 @@ impl Incident {
     pub fn level(&self) -> Severity {
         let named = |word: &str| match word {
             "critical" | "crit" | "high" | "highest" | "major" | "severe" | "fatal" | "emergency" | "emerg"
-            | "urgent" | "blocker" | "disaster" | "outage" => Some(Severity::Critical),
+            | "urgent" | "blocker" | "disaster" | "catastrophic" | "outage" | "down" | "offline" | "unavailable" => {
+                Some(Severity::Critical)
+            }
             "warning" | "warn" | "medium" | "moderate" | "average" | "error" => Some(Severity::Warning),
             "info" | "information" | "informational" | "low" | "lowest" | "minor" | "trivial" | "notice" | "debug"
             | "none" | "planning" | "cosmetic" => Some(Severity::Info),

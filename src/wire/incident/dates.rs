@@ -70,6 +70,14 @@ impl Stated {
             (Stated::Either { .. }, None) => Err(AMBIGUOUS),
         }
     }
+
+    /// The latest time that it can mean.
+    pub fn latest(self, order: Option<Order>) -> Time {
+        match self {
+            Stated::Plain(time) | Stated::Ordered(time, _) => time,
+            Stated::Either { day_first, month_first } => self.resolve(order).unwrap_or(day_first.max(month_first)),
+        }
+    }
 }
 
 pub fn parse(text: &str, local: LocalZone) -> Result<Stated, &'static str> {

@@ -3,6 +3,7 @@
 use serde_json::Value;
 
 use super::Fields;
+use super::prose_dates::{is_clock, zone_of_label};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
@@ -10,9 +11,11 @@ pub enum Field {
     Title,
     Description,
     Time,
+    /// When the incident ended.
+    End,
     Severity,
     Status,
-    /// A yes or a no, in place of a status.
+    /// A yes, a no or a time, in place of a status.
     Resolved,
     Category,
     Session,
@@ -23,16 +26,19 @@ pub enum Field {
 
 /// Each field's keys, as `plain` spells them. If a record has several, the earliest in this list wins.
 #[rustfmt::skip]
-const SYNONYMS: [(Field, &[&str]); 12] = [
+const SYNONYMS: [(Field, &[&str]); 13] = [
     (Field::Id, &["id", "incidentid", "incidentnumber", "incidentno", "number", "issuekey", "key", "ticket", "ticketid",
         "alertid", "ref", "reference", "uuid", "fingerprint"]),
     (Field::Title, &["title", "incidenttitle", "summary", "subject", "shortdescription", "headline", "heading", "name",
         "incidentname", "alertname"]),
-    (Field::Description, &["message", "msg", "description", "symptom", "incident", "details", "text", "body"]),
+    (Field::Description, &["message", "msg", "description", "desc", "externaldesc", "symptom", "incident", "details", "text", "body"]),
     (Field::Time, &["time", "timestamp", "datetime", "date", "ts", "startedat", "startsat", "starttime", "startdate",
-        "started", "start", "occurredat", "occurred", "detectedat", "detected", "openedat", "opened", "createdat",
-        "createdon", "created", "createddate", "createdtime", "reportedat", "reported", "triggeredat", "eventtime",
-        "incidentdate", "incidenttime", "dateopened", "when", "at"]),
+        "started", "start", "startedon", "begin", "began", "beganat", "begintime", "occurredat", "occurred", "detectedat",
+        "detected", "openedat", "opened", "createdat", "createdon", "created", "createddate", "createdtime", "reportedat",
+        "reported", "triggeredat", "eventtime", "incidentdate", "incidenttime", "dateopened", "dateandtime", "when", "at"]),
+    (Field::End, &["resolvedat", "resolvedon", "resolvedwhen", "resolvedtime", "resolveddate", "dateresolved", "timeresolved",
+        "resolutiondate", "endedat", "endsat", "endat", "endtime", "enddate", "ended", "end", "closedat", "closedon",
+        "closedtime", "closeddate", "dateclosed", "recoveredat", "restoredat", "finishedat"]),
     (Field::Severity, &["severity", "sev", "severitylevel", "priority", "prio", "level", "urgency", "criticality", "impact"]),
     (Field::Status, &["status", "state", "incidentstatus", "incidentstate", "currentstatus"]),
     (Field::Resolved, &["resolved", "isresolved", "closed"]),
@@ -43,6 +49,9 @@ const SYNONYMS: [(Field, &[&str]); 12] = [
     (Field::RecoverySeconds, &["recoveryseconds"]),
 ];
 
+/// Words for an incident that may stand before a synonym, as in `outage_start`.
+const SUBJECTS: [&str; 9] =
+    ["incident", "outage", "downtime", "impact", "disruption", "event", "alert", "issue", "problem"];
 /// Keys of nested objects that hold more of the same incident's fields.
 const SECTIONS: [&str; 10] =
     ["incident", "fields", "annotations", "labels", "payload", "data", "attributes", "metadata", "details", "context"];
@@ -55,21 +64,31 @@ fn plain(key: &str) -> String {
 }
 
 pub fn field_of(key: &str) -> Option<Field> {
+    meaning(key).map(|(field, _)| field)
+}
+
+/// The field that a key gives, and the key's rank among those that give it. A bare synonym ranks before all others.
+fn meaning(key: &str) -> Option<(Field, (bool, usize))> {
+    let look_up = |name: &str, is_qualified| {
+        SYNONYMS
+            .iter()
+            .find_map(|(field, names)| Some((*field, (is_qualified, names.iter().position(|known| *known == name)?))))
+    };
     let key = plain(key);
-    SYNONYMS.iter().find(|(_, names)| names.contains(&key.as_str())).map(|(field, _)| *field)
+    let key = key.strip_suffix("utc").unwrap_or(&key);
+    look_up(key, false).or_else(|| look_up(SUBJECTS.iter().find_map(|subject| key.strip_prefix(subject))?, true))
 }
 
 /// Each key that gives the field, with its value, the best first.
 fn candidates(fields: &Fields, field: Field) -> Vec<(&str, String)> {
-    let names = SYNONYMS.iter().find(|(known, _)| *known == field).map_or(&[][..], |(_, names)| names);
     let is_section = |(key, value): &(&String, &Value)| value.is_object() && SECTIONS.contains(&plain(key).as_str());
     let nested = fields.iter().filter(is_section).filter_map(|(_, value)| value.as_object()).flatten();
     let own = fields.iter().filter(|entry| !is_section(entry)).map(|entry| (false, entry));
     let mut found: Vec<_> = own
         .chain(nested.map(|entry| (true, entry)))
         .filter_map(|(is_nested, (key, value))| {
-            let name = plain(key);
-            Some(((is_nested, names.iter().position(|known| *known == name)?), key.as_str(), text_of(value, field)?))
+            let (_, rank) = meaning(key).filter(|(given, _)| *given == field)?;
+            Some(((is_nested, rank), key.as_str(), text_of(value, field)?))
         })
         .collect();
     found.sort_by_key(|(rank, ..)| *rank);
@@ -95,19 +114,16 @@ pub fn get(fields: &Fields, field: Field) -> Option<String> {
     candidates(fields, field).into_iter().next().map(|(_, text)| text)
 }
 
-/// Joins a date and a time of day that stand apart, and adds the zone of a key such as `Time (UTC)`.
-pub fn time(fields: &Fields) -> Option<String> {
-    let all = candidates(fields, Field::Time);
-    let is_clock = |text: &str| text.split_once(':').is_some_and(|(hour, _)| hour.len() <= 2) && text.len() <= 18;
+/// The text of `Field::Time` or `Field::End`. It joins a date and a time of day that stand apart, and adds the zone of a
+/// key such as `Time (UTC)`.
+pub fn time(fields: &Fields, field: Field) -> Option<String> {
+    let all = candidates(fields, field);
     let dated = all.iter().find(|(_, text)| !is_clock(text));
     let (key, text) = dated.or(all.first())?;
     let clock = all.iter().find(|(_, other)| is_clock(other) && !text.contains(':'));
-    let is_utc = |key: &str| key.to_lowercase().contains("(utc)");
-    let mut time = clock.map_or(text.clone(), |(_, clock)| format!("{text} {clock}"));
-    if is_utc(key) || clock.is_some_and(|(key, _)| is_utc(key)) {
-        time += " UTC";
-    }
-    Some(time)
+    let zone = zone_of_label(key).or_else(|| zone_of_label(clock?.0));
+    let parts = [Some(text.as_str()), clock.map(|(_, clock)| clock.as_str()), zone];
+    Some(parts.into_iter().flatten().collect::<Vec<_>>().join(" "))
 }
 
 /// A severity or status in lower case, without a full stop, and with full-width letters made plain.
@@ -117,12 +133,6 @@ pub fn keyword(text: &str) -> String {
         c => c,
     };
     text.trim_end_matches('.').chars().map(narrow).flat_map(char::to_lowercase).collect()
-}
-
-pub fn status(fields: &Fields) -> String {
-    let is_yes = |text: String| ["true", "yes", "y", "1"].contains(&text.to_lowercase().as_str());
-    let implied = || if get(fields, Field::Resolved).is_some_and(is_yes) { "resolved" } else { "open" }.to_owned();
-    get(fields, Field::Status).map_or_else(implied, |status| keyword(&status))
 }
 
 pub fn is_incident(fields: &Fields) -> bool {

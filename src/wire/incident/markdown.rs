@@ -1,13 +1,17 @@
-//! Markdown and plain text: front matter, `Key: value` headers and the first heading.
+//! Markdown and plain text: front matter, `Key: value` headers, the first heading and the timeline.
 
 use serde_json::Value;
 
 use super::keys::{self, Field};
+use super::prose_dates::first_date;
+use super::timeline::{self, is_table_header};
 use super::{Fields, Format, Found, MAX_TITLE_BYTES, Record, Source, yaml};
 use crate::domain::text::prefix;
 
 /// How many lines are searched for headers. Further down, `Status: 500` is more likely a quotation.
 const HEADER_LINES: usize = 40;
+/// Labels of the second column in a table of keys and values, besides the names of fields.
+const VALUE_LABELS: [&str; 8] = ["value", "values", "detail", "info", "information", "notes", "content", "event"];
 
 pub fn read(text: &str, source: &Source, found: &mut Found) {
     let (mut fields, body) = match split_front_matter(text) {
@@ -15,10 +19,14 @@ pub fn read(text: &str, source: &Source, found: &mut Found) {
         Err((line, cause)) => return found.fault(line, cause),
     };
     let mut heading = prose(body).find(|line| line.starts_with('#')).map(|line| line.trim_matches('#').trim());
+    let mut timeline_start = None;
     // The body of an incident that mcpops wrote quotes outside text, which must not be able to set a field.
     if !source.ours {
+        let lines: Vec<&str> = prose(body).collect();
+        let day = heading.and_then(first_date).or_else(|| first_date(&source.name.stem));
+        timeline_start = timeline::start(&lines, day);
         let mut headers = Fields::new();
-        for (key, value) in prose(body).take(HEADER_LINES).filter_map(header) {
+        for (key, value) in headers_of(&lines) {
             let is_titled = heading.is_some() && key.eq_ignore_ascii_case("summary");
             if keys::field_of(key).is_some_and(|field| !is_titled && keys::get(&fields, field).is_none()) {
                 headers.entry(key).or_insert(value.into());
@@ -34,7 +42,31 @@ pub fn read(text: &str, source: &Source, found: &mut Found) {
         }
     }
     fields.extend(heading.map(|heading| ("heading".to_owned(), prefix(heading, MAX_TITLE_BYTES).into())));
-    found.records.push(Record { line: 1, fields, body: Some(body.trim().to_owned()) });
+    found.records.push(Record { line: 1, fields, body: Some(body.trim().to_owned()), timeline_start });
+}
+
+/// The keys and values of the first lines.
+///
+/// A table's header row labels its columns, so it is no key and value. The exception is a table of keys and values whose
+/// author put the first pair there, since Markdown demands a header. That pair comes last, so it displaces no other.
+fn headers_of<'a>(lines: &[&'a str]) -> Vec<(&'a str, &'a str)> {
+    let (mut headers, mut first_pairs) = (Vec::new(), Vec::new());
+    for (index, line) in lines.iter().enumerate().take(HEADER_LINES) {
+        let Some((key, value)) = header(line) else { continue };
+        if !is_table_header(lines, index) {
+            headers.push((key, value));
+            continue;
+        }
+        let is_label = VALUE_LABELS.contains(&value.to_lowercase().as_str())
+            || keys::field_of(value).is_some_and(|field| field != Field::Resolved);
+        let mut rows = lines[index + 2..].iter().take_while(|row| row.starts_with('|')).filter_map(|row| header(row));
+        if !is_label && rows.any(|(key, _)| keys::field_of(key).is_some()) {
+            first_pairs.push((key, value));
+        }
+    }
+    let is_unstated = |key| headers.iter().all(|(other, _)| keys::field_of(other) != keys::field_of(key));
+    first_pairs.retain(|(key, _)| is_unstated(key));
+    [headers, first_pairs].concat()
 }
 
 /// The lines that are neither blank nor fenced as code.

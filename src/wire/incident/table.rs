@@ -124,7 +124,7 @@ fn add_row(names: &[String], cells: &StringRecord, line: usize, found: &mut Foun
         fields.entry(name.as_str()).or_insert(cell.into());
     }
     if keys::is_incident(&fields) {
-        found.records.push(Record { line, fields, body: None });
+        found.records.push(Record::new(line, fields));
     } else {
         found.fault(line, "this row has no id, title or time; give it one of them");
     }

@@ -90,6 +90,15 @@ pub fn parse(document: &str, first_line: usize) -> Result<Value, Fault> {
             format!("not valid YAML: {}", message.split(" at line ").next().unwrap_or_default())
         };
         let below = error.location().map_or(0, |location| location.line().saturating_sub(1));
-        Fault { line: first_line + below as usize, cause, is_over_limit }
+        // The parser blames the line after a tab, for another cause.
+        let has_tab = |line: &str| !line.trim().is_empty() && line.trim_start_matches(' ').starts_with('\t');
+        let near = document.lines().enumerate().take(below as usize + 2).skip((below as usize).saturating_sub(1));
+        match near.filter(|_| !is_over_limit).find(|(_, line)| has_tab(line)) {
+            Some((index, _)) => {
+                let cause = "this line is indented with a tab, which YAML forbids; use spaces".to_owned();
+                Fault { line: first_line + index, cause, is_over_limit }
+            }
+            None => Fault { line: first_line + below as usize, cause, is_over_limit },
+        }
     })
 }
