@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::path::Path;
 
-use crate::domain::text::{nearest, printable};
+use crate::domain::text::{lookalike, lookalike_in_toml, printable, suggestion};
 use crate::wire::redact::redact;
 
 #[derive(Debug, thiserror::Error)]
@@ -41,7 +41,11 @@ impl ConfigError {
         let found = culprit.filter(|_| is_header).and_then(|culprit| table.find(|(_, line)| is_culprit(line, culprit)));
         let line = found.map_or(first_line, |(index, _)| index);
 
-        let cause = explain(message, lines.get(line).copied().and_then(key_of));
+        let written = lines.get(line).copied().unwrap_or_default();
+        let unknown_name = culprit.filter(|_| message.starts_with("unknown")).unwrap_or_default();
+        let cause = lookalike_in_toml(written)
+            .or_else(|| unknown_name.chars().find_map(lookalike))
+            .unwrap_or_else(|| explain(message, key_of(written)));
         ConfigError::new(format_args!("{}:{}: {cause}", path.display(), line + 1))
     }
 }
@@ -54,13 +58,13 @@ fn explain(message: &str, key: Option<&str>) -> String {
     let key = key.map(|key| format!("`{key}`: ")).unwrap_or_default();
     let mut quoted = message.split('`').skip(1).step_by(2);
     let typed = quoted.next().unwrap_or_default();
-    let suggestion = nearest(typed, quoted).map(|valid| format!("; did you mean `{valid}`?")).unwrap_or_default();
+    let suggestion = suggestion(typed, quoted);
     if message.starts_with("unknown field `incident_dirs`") {
         "`incident_dirs` belongs at the top of the file, before any [section]".to_owned()
     } else if message.starts_with("unknown field") {
-        format!("unknown key `{typed}`{suggestion}")
+        format!("unknown key `{typed}`; {suggestion}")
     } else if message.starts_with("unknown variant") {
-        format!("{key}unknown value `{}`{suggestion}", redact(typed))
+        format!("{key}unknown value `{}`; {suggestion}", redact(typed))
     } else if let Some((_, expected)) =
         message.rsplit_once("\", expected ").filter(|_| message.starts_with("invalid type: string"))
     {

@@ -11,7 +11,7 @@ use crate::domain::event::images::ImageLimits;
 use crate::domain::event::policy::{PerTool, Policy, Response, ResultLimits};
 use crate::domain::id::Name;
 use crate::domain::money::Usd;
-use crate::domain::text::nearest;
+use crate::domain::text::suggestion;
 use crate::domain::time::Minutes;
 
 #[derive(Clone, Copy, Debug, Deserialize)]
@@ -157,8 +157,8 @@ impl Config {
             _ => {
                 let known =
                     ["unattended", "interactive"].into_iter().chain(self.profiles.keys().map(|name| name.as_str()));
-                let closest = nearest(name, known).unwrap_or_default();
-                return Err(ConfigError::new(format_args!("there is no profile `{name}`; did you mean `{closest}`?")));
+                let hint = suggestion(name, known);
+                return Err(ConfigError::new(format_args!("there is no profile `{name}`; {hint}")));
             }
         };
         let policy = profile.map_or(base.clone(), |profile| profile.applied_to(base));

@@ -11,7 +11,7 @@ use toml::Spanned;
 use super::palette::Palette;
 use crate::config::bounded;
 use crate::domain::event::detection::Severity;
-use crate::domain::text::nearest;
+use crate::domain::text::{lookalike_in_toml, suggestion};
 use crate::wire::encoding;
 
 const BUILT_IN: [(&str, &str); 4] = [
@@ -107,13 +107,15 @@ impl Theme {
         let line = |offset: usize| 1 + source.bytes().take(offset).filter(|byte| *byte == b'\n').count();
         let entries: BTreeMap<String, Spanned<String>> = toml::from_str(source).map_err(|error| {
             let line = line(error.span().map_or(0, |span| span.start));
-            anyhow!("line {line}: {}; write one role a line, as in critical = \"bold red\"", error.message())
+            let cause = source.lines().nth(line - 1).and_then(lookalike_in_toml).unwrap_or_else(|| {
+                format!("{}; write one role a line, as in critical = \"bold red\"", error.message())
+            });
+            anyhow!("line {line}: {cause}")
         })?;
         for (name, words) in entries {
             let line = line(words.span().start);
             let Ok(role) = name.parse::<Role>() else {
-                let meant = nearest(&name, Role::VARIANTS.iter().copied()).unwrap_or_default();
-                bail!("line {line}: there is no role {name:?}; did you mean {meant}?");
+                bail!("line {line}: there is no role {name:?}; {}", suggestion(&name, Role::VARIANTS.iter().copied()));
             };
             self.styles[role as usize] = parse_style(words.get_ref()).with_context(|| format!("line {line}"))?;
         }
@@ -209,7 +211,7 @@ mod tests {
     #[test]
     fn mistakes_name_the_line_and_the_fix() {
         let cases = [
-            ("ok = \"red\"\ncritcal = \"red\"", "line 2: there is no role \"critcal\"; did you mean critical?"),
+            ("ok = \"red\"\ncritcal = \"red\"", "line 2: there is no role \"critcal\"; did you mean `critical`?"),
             ("ok = \"bold gren\"", "line 1: \"gren\" is no colour"),
             ("\nok = 3", "line 2: invalid type"),
         ];

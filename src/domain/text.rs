@@ -77,10 +77,50 @@ pub fn duration(span: Duration) -> String {
     }
 }
 
-/// The candidate that a typo most likely meant.
+/// The candidate that a typo most likely meant, whatever the letter case. `None` if none is near.
 pub fn nearest<'a>(typed: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
-    let similarity = |candidate: &str| strsim::jaro_winkler(typed, candidate);
-    candidates.into_iter().max_by(|a, b| similarity(a).total_cmp(&similarity(b)))
+    const MIN_SIMILARITY: f64 = 0.8;
+    let typed = typed.to_lowercase();
+    let scored = candidates.into_iter().map(|name| (strsim::jaro_winkler(&typed, &name.to_lowercase()), name));
+    scored.filter(|(score, _)| *score > MIN_SIMILARITY).max_by(|a, b| a.0.total_cmp(&b.0)).map(|(_, name)| name)
+}
+
+/// What to say after an unknown name: the nearest of the valid ones, or else all of them if they are few.
+pub fn suggestion<'a>(typed: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
+    const MAX_LISTED: usize = 16;
+    let valid: Vec<&str> = valid.into_iter().collect();
+    match nearest(typed, valid.iter().copied()) {
+        Some(name) => format!("did you mean `{name}`?"),
+        None if (1..=MAX_LISTED).contains(&valid.len()) => format!("use one of {}", valid.join(", ")),
+        None => "no valid name is like it, so remove it or look it up in the manual".to_owned(),
+    }
+}
+
+/// Names the first character of a TOML line that looks like plain text but is not: an invisible one or a curly quote.
+/// Such characters do no harm in a string or a comment, so those are skipped.
+pub fn lookalike_in_toml(line: &str) -> Option<String> {
+    let mut quote = None;
+    let is_bare = |c: &char| {
+        match quote {
+            Some(open) if open == *c => quote = None,
+            None if matches!(c, '"' | '\'') => quote = Some(*c),
+            _ => {}
+        }
+        quote.is_none()
+    };
+    line.chars().filter(is_bare).take_while(|c| *c != '#').find_map(lookalike)
+}
+
+/// Names a character that is invisible or looks like a plain quote, and says what to do about it.
+pub fn lookalike(c: char) -> Option<String> {
+    let (what, fix) = match c {
+        '\u{a0}' | '\u{202f}' => ("a no-break space", "replace it with a plain space"),
+        '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => ("an invisible character", "delete it"),
+        '\u{2018}'..='\u{201e}' => ("a curly quote", "replace it with a straight one"),
+        _ if c.is_whitespace() && !c.is_ascii() => ("an unusual space", "replace it with a plain space"),
+        _ => return None,
+    };
+    Some(format!("this line has {what} (U+{:04X}); {fix}", u32::from(c)))
 }
 
 #[cfg(test)]

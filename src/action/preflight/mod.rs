@@ -20,8 +20,7 @@ pub fn chosen(context: &Context, server: Option<&Name>) -> Result<Vec<Name>, Con
     {
         return Ok(vec![name.clone()]);
     }
-    let closest =
-        nearest(name, reachable().map(Name::as_str)).filter(|closest| strsim::jaro_winkler(name, closest) > 0.8);
+    let closest = nearest(name, reachable().map(Name::as_str));
     let hint = closest
         .map_or(format!("give [servers.{name}] a command or a url"), |closest| format!("did you mean `{closest}`?"));
     Err(ConfigError::new(format_args!("mcpops does not know how to reach a server `{name}`; {hint}")))

@@ -4,7 +4,7 @@ use anyhow::{Context, bail, ensure};
 
 use super::{Action, Bound, DEFAULTS, Keymap, Mode, NAMED_KEYS};
 use crate::config::Rebinding;
-use crate::domain::text::nearest;
+use crate::domain::text::suggestion;
 
 /// The key that quits whatever is rebound.
 const ALWAYS_QUITS: &str = "ctrl-c";
@@ -66,8 +66,7 @@ impl Keymap {
 
 fn action_named(name: &str) -> anyhow::Result<Action> {
     name.parse().ok().with_context(|| {
-        let meant = nearest(name, DEFAULTS.iter().map(|binding| binding.action.name())).unwrap_or_default();
-        format!("unknown action `{name}`; did you mean `{meant}`?")
+        format!("unknown action `{name}`; {}", suggestion(name, DEFAULTS.iter().map(|binding| binding.action.name())))
     })
 }
 

@@ -22,8 +22,8 @@ const OPERATORS: [(&str, &[Ordering], bool); 7] = [
 
 #[derive(Clone, Debug, PartialEq, thiserror::Error)]
 pub enum Mistake {
-    #[error("there is no field {name:?}; did you mean {meant}? Fields: {all}. Put text to search for in quotes")]
-    UnknownField { name: String, meant: &'static str, all: String },
+    #[error("there is no field {name:?}{hint} Fields: {all}. Put text to search for in quotes")]
+    UnknownField { name: String, hint: String, all: String },
     #[error("{field} needs {wanted}")]
     BadValue { field: &'static str, wanted: &'static str },
     #[error("{0} is text, so it cannot be compared; write {0}:VALUE")]
@@ -85,8 +85,8 @@ fn term<Row: Filterable>(rest: &mut &str) -> Result<Option<Term>, Mistake> {
 
 fn unknown<Row: Filterable>(name: &str) -> Mistake {
     let names: Vec<&str> = Row::FIELDS.iter().map(|(name, _)| *name).collect();
-    let meant = nearest(&name.to_ascii_lowercase(), names.iter().copied()).unwrap_or_default();
-    Mistake::UnknownField { name: name.to_owned(), meant, all: names.join(", ") }
+    let hint = nearest(name, names.iter().copied()).map_or(".".to_owned(), |meant| format!("; did you mean {meant}?"));
+    Mistake::UnknownField { name: name.to_owned(), hint, all: names.join(", ") }
 }
 
 struct Value<'a> {
