@@ -139,6 +139,12 @@ impl Session {
                 return Verdict::TooLate;
             }
             Event::RecoveryRequested(request) => return first_wins(&mut self.recovery, request.clone()),
+            Event::RecoveryLapsed(retry) => {
+                if self.recovery.take_if(|request| request.session == *retry).is_none() {
+                    return Verdict::TooLate;
+                }
+                self.recovery_at_end = None;
+            }
             Event::OriginalRenamed(id) => {
                 if let Some(recovery) = &mut self.opening.recovery {
                     recovery.of = id.clone();

@@ -5,6 +5,7 @@
 mod admission;
 mod fold;
 mod images;
+pub mod replay;
 mod traffic;
 mod usage;
 

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::policy::Response;
+use super::tool::ToolRef;
 use crate::domain::id::{EntryId, Name};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr)]
@@ -178,6 +179,10 @@ impl Detection {
             Some(Stage::Retrying) => "the model API rejected the conversation",
             Some(Stage::Stuck) | None => self.kind.words().headline,
         }
+    }
+
+    pub fn tool_ref(&self) -> Option<ToolRef> {
+        Some(ToolRef { server: self.server.clone()?, tool: self.tool.clone()? })
     }
 
     /// Whether the fault gets an incident. An `Info` is only a note on its session, and pages nobody.

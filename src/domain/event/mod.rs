@@ -121,6 +121,8 @@ pub enum Event {
     /// A request for a retry. The first one wins, so two operators start one retry. A request that was planned before
     /// the latest kill loses.
     RecoveryRequested(RecoveryRequest),
+    /// This retry died before its first call or model response, so the session may be recovered again.
+    RecoveryLapsed(SessionId),
     /// The session that this one retries was moved to a new id.
     OriginalRenamed(SessionId),
     /// Retention has removed the excerpts that were written up to this time.
