@@ -1,6 +1,9 @@
 //! The quality gate.
 
+use std::time::Instant;
+
 use super::*;
+use crate::support::Endpoint;
 
 #[test]
 fn a_judge_that_is_down_or_unclear_holds_and_is_asked_again_after_a_release() {
@@ -78,5 +81,44 @@ fn a_model_judges_the_write_as_data_beside_its_tenants_reference() {
             assert_eq!((&case["arguments"]["text"], &case["reference"]), (&json!(injected), &json!("Be plain.")));
             assert_eq!(shop.sandbox.session("job")["cost_usd"].as_f64() > Some(0.0), request["status"] == 200);
         }
+    }
+}
+
+/// A shop whose judge is a model that the test plays, and an agent whose write waits for it.
+fn judged_by(api: &Endpoint) -> (Shop, McpClient) {
+    let model = format!("{{ api = 'anthropic', url = '{}', name = 'claude-haiku-4-5', key = 'dummy' }}", api.url);
+    let shop = Shop::new(&format!("judges = [{{ tools = ['put'], model = {model} }}]"));
+    let mut agent = shop.tap("job");
+    send_put(&mut agent, 1, "Plain");
+    (shop, agent)
+}
+
+#[test]
+fn a_model_is_asked_again_when_it_says_and_may_think_before_it_answers() {
+    let api = Endpoint::new();
+    let (shop, mut agent) = judged_by(&api);
+    api.serve(529, &[], "overloaded");
+    let mut limited = api.accept();
+    limited.receive();
+    let told_at = Instant::now();
+    limited.send_message("HTTP/1.1 429 X", &["Connection: close", "Retry-After: 1"], b"slow down");
+    let content = json!([{"type": "thinking", "thinking": "fail? no"}, {"type": "text", "text": "pass"}]);
+    let request = api.serve(200, &[], json!({"content": content, "usage": {"output_tokens": 900}}).to_string());
+    assert!(told_at.elapsed().as_secs() >= 1 && request.json()["max_tokens"].as_u64() >= Some(4096));
+    assert_passed(&agent.receive()["result"]);
+    assert!(detections(&shop.sandbox.session("job")).is_empty());
+}
+
+#[test]
+fn an_error_that_waiting_cannot_cure_holds_at_once() {
+    let spent = r#"{"error":{"type":"insufficient_quota","message":"You exceeded your current quota"}}"#;
+    for (status, headers, body) in
+        [(401, &[][..], "bad key"), (429, &["Retry-After: 3600"], "later"), (429, &[], spent)]
+    {
+        let api = Endpoint::new();
+        let (shop, _agent) = judged_by(&api);
+        api.serve(status, headers, body);
+        assert_eq!(shop.wait_for_calls("job", 1)["state"], "held");
+        assert!(api.is_idle() && shop.written().is_empty());
     }
 }

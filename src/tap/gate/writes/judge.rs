@@ -4,11 +4,12 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, bail, ensure};
+use anyhow::{Context as _, bail};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tracing::debug;
 
+use super::judge_request;
 use crate::config::prices::Prices;
 use crate::config::{Judge, JudgeApi, JudgeModel, TENANT_PLACEHOLDER, bounded};
 use crate::domain::event::reviews::{Judgement, Ruling};
@@ -22,14 +23,14 @@ use crate::net::{command, http};
 use crate::store::clock;
 use crate::tap::gate::context::TapContext;
 use crate::tap::gate::flight::Origin;
-use crate::wire::classify::error_words;
 use crate::wire::json::Json;
 use crate::wire::usage::{Anthropic, Api, Chat};
-use crate::wire::{encoding, redact, verdict};
+use crate::wire::{encoding, judge_answer, redact, verdict};
 
 const MAX_REFERENCE_BYTES: u64 = bounded::MIB;
 const MAX_REASON_BYTES: usize = 300;
-const MAX_ANSWER_TOKENS: u32 = 300;
+/// A model's reasoning counts toward this, and comes before its verdict.
+const MAX_ANSWER_TOKENS: u32 = 8192;
 
 /// Why a write does not go on now.
 pub enum Stop {
@@ -93,19 +94,25 @@ impl Judges {
     }
 
     fn rule(&self, judge: &Judge, origin: &Origin, arguments: Json<'_>) -> (Ruling, String) {
-        let answer = case(judge, origin, arguments).and_then(|case| match &judge.model {
+        let ruling = case(judge, origin, arguments).and_then(|case| match &judge.model {
             Some(model) => self.ask_model(judge, model, &case, origin),
-            None => ask_command(judge, &case, origin),
+            None => ask_command(judge, &case, origin).map(|answer| verdict::read(&answer)),
         });
-        answer.map_or_else(|error| (Ruling::Unclear, format!("{error:#}")), |answer| verdict::read(&answer))
+        ruling.unwrap_or_else(|error| (Ruling::Unclear, format!("{error:#}")))
     }
 
-    fn ask_model(&self, judge: &Judge, model: &JudgeModel, case: &Value, origin: &Origin) -> anyhow::Result<String> {
+    fn ask_model(
+        &self,
+        judge: &Judge,
+        model: &JudgeModel,
+        case: &Value,
+        origin: &Origin,
+    ) -> anyhow::Result<(Ruling, String)> {
         let (instructions, case) = (verdict::instructions(criteria(judge)), case.to_string());
         let key = model.key.as_ref().map(|key| key.reveal()).transpose()?.unwrap_or_default();
-        let (api, path, answer_at) = match model.api {
-            JudgeApi::OpenAi => (&Chat as &dyn Api, "chat/completions", "/choices/0/message/content"),
-            JudgeApi::Anthropic => (&Anthropic as &dyn Api, "v1/messages", "/content/0/text"),
+        let (api, path) = match model.api {
+            JudgeApi::OpenAi => (&Chat as &dyn Api, "chat/completions"),
+            JudgeApi::Anthropic => (&Anthropic as &dyn Api, "v1/messages"),
         };
         let url = http::url(&format!("{}/{path}", model.url.trim_end_matches('/')))?;
         let request = http::client(&url, Duration::from_secs(judge.timeout_seconds))?.post(url);
@@ -124,9 +131,7 @@ impl Judges {
             }
         };
         let start = Instant::now();
-        let response = http::send(request)?;
-        ensure!(response.status == 200, "it answered {} {}", response.status, error_words(&response.body));
-        let body: Value = serde_json::from_str(&response.body).context("its answer is not JSON")?;
+        let body = judge_request::send(&request, origin)?;
 
         let prices = self.prices.get_or_init(|| Prices::load(&self.tap.router.context.config.prices).ok());
         let billable = api.billable(&body["usage"]);
@@ -140,7 +145,7 @@ impl Judges {
             ..bill(origin.recorder.next_entry(), price.cost, start)
         };
         origin.recorder.record(Event::Turn(turn));
-        Ok(body.pointer(answer_at).and_then(Value::as_str).unwrap_or_default().to_owned())
+        Ok(judge_answer::read(&body))
     }
 }
 

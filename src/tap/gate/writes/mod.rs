@@ -1,6 +1,7 @@
 //! The checks before a protected write is forwarded: a review, judges and a stash. If one breaks, the write stops.
 
 mod judge;
+mod judge_request;
 mod stash;
 
 use std::sync::Arc;
