@@ -12,7 +12,9 @@ use parking_lot::Mutex;
 
 use crate::domain::engine::{self, Mode};
 use crate::domain::event::detection::{Detection, Kind};
+use crate::domain::event::policy::ResultLimits;
 use crate::domain::event::{Actor, Call, Event, Opening, Record, Recovery, Tap};
+use crate::domain::guard;
 use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId, WriterId};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
@@ -35,6 +37,8 @@ pub struct Recorder {
     pub recovery: Option<Recovery>,
     /// The policy's ignored arguments, copied here since they never change.
     pub ignored_arguments: Vec<Name>,
+    /// The policy's limits on a result, which never change either.
+    pub result_limits: ResultLimits,
     writer: WriterId,
     sequence: AtomicU32,
     retirements: Retirements,
@@ -102,6 +106,7 @@ impl Recorder {
             tenant: inner.session.opening.tenant.clone().or(own_tenant),
             recovery: inner.session.opening.recovery.clone(),
             ignored_arguments: inner.session.policy().ignored_arguments.clone(),
+            result_limits: inner.session.policy().results,
             writer,
             sequence: AtomicU32::new(0),
             retirements: Retirements::default(),
@@ -130,6 +135,7 @@ impl Recorder {
             tenant: None,
             recovery: None,
             ignored_arguments: Vec::new(),
+            result_limits: ResultLimits::default(),
             writer: Recorder::new_writer(),
             sequence: AtomicU32::new(0),
             retirements: Retirements::default(),
@@ -168,6 +174,11 @@ impl Recorder {
             Verdict::Refused(refusal) => Verdict::Refused(bar.unwrap_or(refusal)),
             verdict => verdict,
         }
+    }
+
+    /// Refuses a model request that would be one turn too many, and records that the agent asked.
+    pub fn refuse_turn(&self) -> Option<Refusal> {
+        self.read(guard::refuse_turn).inspect(|_| _ = self.record(Event::TurnRefused))
     }
 
     /// Records a fault that no guard can find in the journal, and files its incident.

@@ -1,7 +1,7 @@
 //! Private files and folders, and writes that are whole or absent.
 
 use std::fs::{DirBuilder, File, TryLockError};
-use std::io::{self, Write};
+use std::io::{self, Read};
 use std::ops::Range;
 use std::os::unix::fs::{DirBuilderExt, FileExt, MetadataExt, OpenOptionsExt};
 use std::path::Path;
@@ -52,14 +52,18 @@ pub fn open_append(path: &Path) -> io::Result<File> {
     in_folder(path, |_| pool::making_room(open))
 }
 
-fn stage(path: &Path, bytes: &[u8]) -> io::Result<NamedTempFile> {
+fn stage(path: &Path, mut bytes: impl Read) -> io::Result<NamedTempFile> {
     let mut staged = in_folder(path, |folder| NamedTempFile::new_in(folder))?;
-    staged.write_all(bytes)?;
+    io::copy(&mut bytes, staged.as_file_mut())?;
     Ok(staged)
 }
 
 pub fn replace(path: &Path, bytes: &[u8]) -> io::Result<()> {
-    Ok(stage(path, bytes)?.persist(path).map(drop)?)
+    replace_from(path, bytes)
+}
+
+pub fn replace_from(path: &Path, source: impl Read) -> io::Result<()> {
+    Ok(stage(path, source)?.persist(path).map(drop)?)
 }
 
 /// Creates a file unless it exists. Returns whether it did.

@@ -96,7 +96,7 @@ fn a_form_that_looks_like_an_image_is_left_alone() {
 #[test]
 fn a_tasks_result_belongs_to_its_tool_and_tenant_and_a_purge_erases_the_original() {
     let sandbox = Sandbox::new();
-    sandbox.config("[profiles.interactive]\nmax_images = 1");
+    sandbox.config("[profiles.interactive]\nmax_images = 1\non_image_totals = 'refuse'");
     let mut tap = Tap::start(&sandbox, "interactive");
     tap.call("render", json!({"resultType": "task", "taskId": "t"}));
     let result = json!({"content": [good_image(), bad_image()]});
@@ -128,10 +128,22 @@ fn a_tasks_result_belongs_to_its_tool_and_tenant_and_a_purge_erases_the_original
 #[test]
 fn the_budget_is_shared_by_a_sessions_taps() {
     let sandbox = Sandbox::new();
-    sandbox.config("[profiles.interactive]\nmax_images = 1");
+    sandbox.config("[profiles.interactive]\nmax_images = 1\non_image_totals = 'refuse'");
     let mut taps = [(); 2].map(|()| Tap::start(&sandbox, "interactive"));
     let replies = taps.each_mut().map(|tap| tap.call("shot", json!({"content": [good_image()]})));
     assert_eq!(replies.map(|reply| reply.contains("image 2 of the session")), [false, true]);
+}
+
+#[test]
+fn totals_only_warn_in_an_interactive_session() {
+    let sandbox = Sandbox::new();
+    sandbox.config("[profiles.interactive]\nmax_images = 1");
+    let mut tap = Tap::start(&sandbox, "interactive");
+    for tool in ["shot", "zoom"] {
+        assert_mentions(&tap.call(tool, json!({"content": [good_image()]})), &[&good_image().to_string()]);
+    }
+    let found = &sandbox.session("s")["detections"][0];
+    assert_eq!([&found["kind"], &found["severity"]], ["bad_image", "warning"]);
 }
 
 #[test]

@@ -359,6 +359,21 @@ fn a_live_session_loses_excerpts_that_are_too_old_whatever_their_tenant() {
 }
 
 #[test]
+fn a_live_session_loses_saved_results_that_are_too_old() {
+    let sandbox = Sandbox::new();
+    let now = chrono::Utc::now().timestamp_millis();
+    let opening = json!({"opened": {"identity": "job", "policy": {"idle_seconds": 3_600}}});
+    let opened = json!({"v": 1, "at": now - (DAY * 90).as_millis() as i64, "e": opening});
+    let call = json!({"v": 1, "at": now, "e": {"call": {"id": 1, "server": "s", "name": "t"}}});
+    sandbox.write(sandbox.state().join("sessions/job/journal.jsonl"), format!("{opened}\n{call}\n"));
+    sandbox.fill("job", "result-1.txt", 8, 40);
+    sandbox.fill("job", "result-2.json", 8, 5);
+    assert_eq!(sandbox.json(&["prune"])["excerpts"][0]["cause"], "age");
+    let folder = sandbox.state().join("sessions/job/content/tenant-acme");
+    assert_eq!(["result-1.txt", "result-2.json"].map(|name| folder.join(name).exists()), [false, true]);
+}
+
+#[test]
 fn what_a_live_session_cannot_give_up_pushes_out_no_other() {
     let sandbox = Sandbox::new();
     for (id, days) in [("older", 3), ("newer", 2)] {

@@ -7,10 +7,13 @@
 //! |---|---|
 //! | `set KEY = VALUE` | A profile key |
 //! | `call SERVER/TOOL ARGUMENTS -> TEXT` | An admitted call and its result; a name ending in `/list` is a method |
+//! | `call … -> 300 KB` | The same, with a result of that size |
 //! | `fail …`, `input …`, `image …` | The same, answered with an error, a request for input or an image |
 //! | `refused … -> WORDS` | A call whose refusal has these words |
 //! | `open …`, `subscribe` | A call or a subscription that gets no answer |
 //! | `turn USD`, `reject STATUS WORDS` | A model's response or error; also `retry` by its SDK, and `give-up` |
+//! | `progress`, `ask-turn` | Progress on the open call; a request that the meter must refuse for the turn cap |
+//! | `offer`, `no-room`, `compact`, `carried N` | An image is admitted or refused; the host drops some |
 //! | `wait SECONDS`, `hold`, `release`, `resume` | Time passes, or a person acts |
 //! | `status WORD`, `says WORDS` | The session's status, and words in its worst finding |
 //! | `incidents KIND…`, `killed KIND` | All that paged so far, and the guard that killed; or `none` |
@@ -23,8 +26,10 @@ use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::domain::engine::{self, Mode};
-use crate::domain::event::usage::{ModelError, Pricing, Source, Tokens, Turn};
+use crate::domain::event::images::{ImageEvent, Offer};
+use crate::domain::event::usage::{Compaction, ModelError, Pricing, Source, Tokens, Turn};
 use crate::domain::event::{Actor, Call, Event, Images, Opening, Outcome, Record, Reply, Role};
+use crate::domain::guard;
 use crate::domain::id::{EntryId, Fingerprint};
 use crate::domain::money::Usd;
 use crate::domain::state::session::Session;
@@ -68,6 +73,15 @@ impl Player {
             "reject" | "retry" | "give-up" => model_error(id, verb, rest),
             "subscribe" => Event::Call(Call { id, role: Role::Routine, ..Call::default() }),
             "turn" => turn(id, rest),
+            "progress" => Event::Progressed(*self.session.pending.keys().next().unwrap()),
+            "ask-turn" => guard::refuse_turn(&self.session).map(|_| Event::TurnRefused).ok_or("it is allowed")?,
+            "compact" => Event::Compacted(Compaction { id }),
+            "carried" => Event::Image(Box::new(ImageEvent::Carried(rest.parse().unwrap()))),
+            "offer" | "no-room" => {
+                let offer = ImageEvent::Offered(Offer { base64_bytes: 1_000, longest_side: 100, key: None });
+                let verdict = self.record(Event::Image(Box::new(offer)));
+                return expect((verdict == Verdict::Accepted) == (verb == "offer"), verdict);
+            }
             "hold" => Event::Held(operator),
             "release" => Event::Released(operator),
             "resume" => Event::Resumed,
@@ -152,7 +166,8 @@ fn reply(id: EntryId, verb: &str, text: &str) -> Reply {
         _ => (Outcome::Ok, mask::result(Json::unchecked(body.as_bytes()))),
     };
     let image = Images { count: 1, media_type: "image/png".into(), bytes: 88_000, ..Images::default() };
-    Reply { result, images: (verb == "image").then_some(image), ..Reply::without_result(id, outcome, 0) }
+    let size = text.strip_suffix(" KB").and_then(|size| size.parse().ok()).map_or(0, |size: u64| size * 1_000);
+    Reply { result, size, images: (verb == "image").then_some(image), ..Reply::without_result(id, outcome, 0) }
 }
 
 fn turn(id: EntryId, dollars: &str) -> Event {

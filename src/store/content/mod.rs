@@ -7,7 +7,7 @@ use std::borrow::Cow;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
@@ -24,6 +24,7 @@ use crate::log::OrLog;
 use crate::wire::excerpt;
 
 pub const EXCERPTS: &str = "excerpts.jsonl";
+const RESULT_PREFIX: &str = "result-";
 pub(super) const MAX_LINE_BYTES: usize = 16 * excerpt::MAX_BYTES;
 
 /// The folder of one tenant's content in one session.
@@ -55,6 +56,24 @@ pub fn save_original(
     let name = format!("original-{:016x}.{extension}", Fingerprint::of(bytes).0);
     let path = std::path::absolute(folder(dir, tenant).join(name))?;
     files::create_once(&path, bytes).map(|_| path)
+}
+
+/// Saves the whole of a call's result that was cut.
+pub fn save_result(
+    dir: &SessionDir,
+    tenant: Option<&TenantId>,
+    call: EntryId,
+    whole: impl io::Read,
+    extension: &str,
+) -> io::Result<PathBuf> {
+    let path = std::path::absolute(folder(dir, tenant).join(format!("{RESULT_PREFIX}{:x}.{extension}", call.0)))?;
+    files::replace_from(&path, whole).map(|()| path)
+}
+
+/// The saved results in one tenant's folder.
+pub fn result_files(folder: &Path) -> Vec<PathBuf> {
+    let names = files::names(folder).unwrap_or_default();
+    names.iter().filter(|name| name.starts_with(RESULT_PREFIX)).map(|name| folder.join(name)).collect()
 }
 
 #[derive(Serialize, Deserialize)]

@@ -1,6 +1,6 @@
-//! Removes the oldest excerpts of a live session.
+//! Removes the oldest excerpts and saved results of a live session.
 //!
-//! The start of each file becomes a hole. Taps go on appending to the same file, and readers keep their offsets.
+//! The start of each file of excerpts becomes a hole. Taps go on appending to it, and readers keep their offsets.
 
 use std::collections::{BTreeMap, HashSet, VecDeque};
 use std::fs::File;
@@ -20,6 +20,9 @@ use crate::store::{SessionDir, files};
 /// A file is divided into at most this many pieces, of at least this size.
 const MAX_PIECES: u64 = 256;
 const MIN_PIECE_BYTES: u64 = 16 * 1024;
+
+/// The end of a piece that is a whole file, which is removed instead of cut.
+const WHOLE: u64 = u64::MAX;
 
 /// Consecutive whole lines of one file.
 struct Piece {
@@ -50,6 +53,12 @@ impl Excerpts {
                 // It was purged meanwhile.
                 Err(error) if error.kind() == io::ErrorKind::NotFound => {}
                 found => pieces.extend(found?),
+            }
+        }
+        for file in content::folders(dir).iter().flat_map(|folder| content::result_files(folder)) {
+            if let Some(metadata) = file.symlink_metadata().ok().filter(|_| super::is_inside(&dir.state, &file)) {
+                let Footprint { bytes, changed } = Footprint::of(&metadata);
+                pieces.push(Piece { file, end: WHOLE, bytes, written_by: changed });
             }
         }
         pieces.sort_by_key(|piece| (piece.written_by, piece.end));
@@ -132,6 +141,9 @@ fn cut(path: &Path, end: u64) -> io::Result<()> {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(()),
         file => file?,
     };
+    if end == WHOLE {
+        return std::fs::remove_file(path);
+    }
     let metadata = file.metadata()?;
     // A purge has removed the file that was measured, and a tap has started another.
     if metadata.len() < end {

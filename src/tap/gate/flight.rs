@@ -36,12 +36,27 @@ pub struct InFlight {
     pub address: Option<ReturnAddress>,
     /// The `_meta` of a tool call that names its protocol version there. Cancelling its task must repeat that version.
     pub meta: Option<Arc<[u8]>>,
+    /// Until when further reports of its progress need no record.
+    pub progress_recorded_until: Option<Instant>,
 }
 
 impl InFlight {
     pub fn new(recorder: Arc<Recorder>, call: Call, asked: Asked, via: Via) -> InFlight {
-        let (reply_to, round, task, cursor, address, meta) = Default::default();
-        InFlight { recorder, call, asked, via, reply_to, since: Instant::now(), round, task, cursor, address, meta }
+        let (reply_to, round, task, cursor, address, meta, progress_recorded_until) = Default::default();
+        InFlight {
+            recorder,
+            call,
+            asked,
+            via,
+            reply_to,
+            since: Instant::now(),
+            round,
+            task,
+            cursor,
+            address,
+            meta,
+            progress_recorded_until,
+        }
     }
 
     pub fn micros(&self) -> u64 {

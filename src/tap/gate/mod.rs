@@ -11,7 +11,9 @@ mod delegated_calls;
 mod fairness;
 mod flight;
 mod images;
+mod large_results;
 mod oversized;
+mod oversized_result;
 mod own_calls;
 mod pending;
 mod progress;
@@ -38,6 +40,7 @@ pub use self::context::TapContext;
 use self::contract::Contracts;
 pub use self::decision::{GateDecision, Onward};
 use self::flight::InFlight;
+use self::large_results::LargeResults;
 pub use self::oversized::Oversized;
 use self::own_calls::OwnCalls;
 use self::pending::Pending;
@@ -71,6 +74,7 @@ pub struct Gate {
     waiting: WaitingRoom,
     pending: Mutex<Pending>,
     progress: Progress,
+    large_results: LargeResults,
     /// The tools that the server's last listing marked as read-only.
     read_only_tools: Mutex<HashSet<Name>>,
 }
@@ -88,6 +92,7 @@ impl Gate {
             waiting: WaitingRoom::default(),
             pending: Mutex::default(),
             progress: Progress::default(),
+            large_results: LargeResults::default(),
             read_only_tools: Mutex::default(),
             tap,
             own_calls,

@@ -1,13 +1,15 @@
-//! Messages too large to inspect. They stream through, but a call among them still counts and can be refused.
+//! Messages too large to inspect. They stream through, but a call among them still counts and can be refused, and
+//! a tool's result among them is still capped.
 
 use tracing::debug;
 
 use super::Gate;
 use super::admission::Arrival;
 use super::flight::{InFlight, Origin};
+use super::oversized_result::{Ends, OversizedResult};
 use super::tenant::UNCHECKED;
 use super::via::{Sender, Via};
-use crate::domain::event::{Event, NoteKind, Outcome, Reply};
+use crate::domain::event::{Event, NoteKind, Outcome, Reply, TextSize};
 use crate::domain::text;
 use crate::domain::verdict::{Refusal, Verdict};
 use crate::wire::framing::INSPECTION_LIMIT;
@@ -22,17 +24,26 @@ pub struct Oversized {
     via: Via,
     sender: Sender,
     head: Vec<u8>,
-    pub size: usize,
+    size: usize,
     /// For a client's request: the admitted call, or the sentence that refuses it.
     judged: Option<Result<InFlight, String>>,
     /// Whether it is kept from the client: its server must sign, or it answers the tap's own call or a retired
     /// tenant's.
     is_withheld: bool,
+    capped: Option<OversizedResult>,
 }
 
 impl Oversized {
     pub fn is_forwarded(&self) -> bool {
-        !self.is_withheld && !matches!(self.judged, Some(Err(_)))
+        !self.is_withheld && self.capped.is_none() && !matches!(self.judged, Some(Err(_)))
+    }
+
+    /// Takes each part of the message, its head included.
+    pub fn push(&mut self, bytes: &[u8]) {
+        self.size += bytes.len();
+        if let Some(capped) = &mut self.capped {
+            capped.push(bytes, self.size);
+        }
     }
 }
 
@@ -60,17 +71,26 @@ impl Gate {
                 Verdict::Accepted | Verdict::TooLate => Ok(flight),
             })
         };
+        let is_withheld = sender == Sender::Server
+            && (self.tenants.requires_signing()
+                || self.tap.contained(|| self.answers_own_call(head) || self.answers_retired(via, head)) == Some(true));
+        let may_be_capped = sender == Sender::Server && !is_withheld;
         Oversized {
             via: via.clone(),
             sender,
             head: head[..head.len().min(KEPT_HEAD_BYTES)].to_vec(),
             size: 0,
             judged: self.tap.contained(judge).flatten(),
-            is_withheld: sender == Sender::Server
-                && (self.tenants.requires_signing()
-                    || self.tap.contained(|| self.answers_own_call(head) || self.answers_retired(via, head))
-                        == Some(true)),
+            is_withheld,
+            capped: self.tap.contained(|| may_be_capped.then(|| self.begin_cap(via, head))?).flatten(),
         }
+    }
+
+    fn begin_cap(&self, via: &Via, head: &[u8]) -> Option<OversizedResult> {
+        let start = &head[..head.len().min(KEPT_HEAD_BYTES)];
+        let Message::Response(response) = Message::outline(start, b"")? else { return None };
+        let flights = self.pending.lock().answerable_by(via, response.id);
+        OversizedResult::begin(&Vec::from_iter(flights.iter().map(|flight| self.tasks.origin_of(flight))), head)
     }
 
     /// The tenants that a request names before the point at which its head is cut off.
@@ -102,7 +122,7 @@ impl Gate {
     pub fn end_oversized(&self, message: Oversized, tail: &[u8]) -> Option<Vec<u8>> {
         debug!(from = ?message.sender, size = message.size, forwarded = message.is_forwarded(), "too large to inspect");
         self.tap.contained(|| {
-            let Oversized { via, sender, head, size, judged, is_withheld } = message;
+            let Oversized { via, sender, head, size, judged, is_withheld, capped } = message;
             let limit = INSPECTION_LIMIT >> 20;
             self.tap.note(
                 NoteKind::Uninspected,
@@ -126,9 +146,11 @@ impl Gate {
                         return None;
                     }
                     let flight = self.pending.lock().take(&via, sender.peer(), response.id)?;
+                    let origin = self.tasks.origin_of(&flight);
+                    let text = capped.as_ref().map(|capped| TextSize { bytes: size as u64, kept: Some(capped.cap) });
                     if flight.task.is_some() {
                         let outcome = if is_withheld { Outcome::Withheld } else { Outcome::Uninspected };
-                        self.tasks.end_unread(&self.tasks.origin_of(&flight), outcome, size);
+                        self.tasks.end_unread(&origin, outcome, size, text);
                     }
                     if is_withheld {
                         let retired = Origin::of(&flight).withhold_retired();
@@ -137,7 +159,10 @@ impl Gate {
                         return flight.address.map(|address| address.refusal(sentence));
                     }
                     let reply = Reply::without_result(flight.call.id, Outcome::Uninspected, flight.micros());
-                    flight.recorder.record(Event::Reply(Reply { size: size as u64, ..reply }));
+                    flight.recorder.record(Event::Reply(Reply { size: size as u64, text, ..reply }));
+                    let output = self.large_results.output_of(&origin);
+                    let ends = Ends { head: &head, tail, is_error: response.body.is_err(), output };
+                    return capped?.end(&flight, &origin, response.id, size, ends);
                 }
                 _ => {}
             }

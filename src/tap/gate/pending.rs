@@ -55,6 +55,12 @@ impl Pending {
         find(Scope::Exchange(via.exchange)).or_else(|| find(Scope::Channel(via.channel)))
     }
 
+    /// The first of the client's calls that meets the condition.
+    pub fn find_mut(&mut self, condition: impl Fn(&InFlight) -> bool) -> Option<&mut InFlight> {
+        let asked = self.calls.iter_mut().filter(|(from, ..)| *from == Sender::Client);
+        asked.map(|(_, _, flight)| flight).find(|flight| condition(flight))
+    }
+
     pub fn has(&self, scope: Scope) -> bool {
         self.calls.iter().any(|(_, _, flight)| scope.has(&flight.via))
     }

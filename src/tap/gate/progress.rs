@@ -1,12 +1,16 @@
-//! Progress of a call that waited. The tap reports the wait as progress, and every later value must be higher.
+//! Progress notifications. A server's show that its call is not hung. The tap reports a call's wait as progress too,
+//! and every later value must then be higher.
 
 use std::collections::VecDeque;
+use std::time::Instant;
 
 use parking_lot::Mutex;
 
-use super::fairness;
 use super::flight::InFlight;
-use super::via::Via;
+use super::via::{Scope, Via};
+use super::{Gate, fairness};
+use crate::domain::event::Event;
+use crate::domain::guard;
 use crate::domain::id::Fingerprint;
 use crate::wire::json::{Edit, Json};
 use crate::wire::jsonrpc;
@@ -31,6 +35,28 @@ fn key(via: &Via, token: Json<'_>) -> Fingerprint {
 
 fn key_of(flight: &InFlight) -> Option<Fingerprint> {
     Some(key(&flight.via, flight.address.as_ref()?.progress_token()?))
+}
+
+impl Gate {
+    /// Records that the server works on a call. A server may report many times a second, so most reports are skipped.
+    pub(super) fn record_progress(&self, via: &Via, params: Json<'_>) -> Option<()> {
+        let (key, now) = (key(via, params.get("progressToken")?), Instant::now());
+        // Clients that have no MCP session share a channel, and may choose the same token.
+        let is_in_exchange = self.is_owed(Scope::Exchange(via.exchange));
+        let is_reported =
+            |flight: &InFlight| (!is_in_exchange || flight.via.exchange == via.exchange) && key_of(flight) == Some(key);
+        let (recorder, call) = {
+            let mut pending = self.pending.lock();
+            let flight = pending.find_mut(is_reported)?;
+            flight.progress_recorded_until.is_none_or(|until| now >= until).then_some(())?;
+            (flight.recorder.clone(), flight.call.id)
+        };
+        recorder.record(Event::Progressed(call));
+        let interval = recorder.read(|session| guard::progress_interval(session.policy()));
+        self.pending.lock().find_mut(|flight| flight.call.id == call)?.progress_recorded_until =
+            now.checked_add(interval);
+        Some(())
+    }
 }
 
 impl Progress {

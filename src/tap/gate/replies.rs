@@ -5,12 +5,13 @@ use tracing::debug;
 use super::decision::{GateDecision, Onward, edited};
 use super::flight::{Asked, InFlight, Origin};
 use super::images::{Screened, learn_risk, screen_media};
+use super::large_results::{Delivery, Measured};
 use super::tasks::TaskMessage;
 use super::tenant::{Checked, Keep, UNCHECKED};
 use super::via::{Sender, Via};
 use super::{Gate, task_format};
 use crate::domain::event::tenancy::Problem;
-use crate::domain::event::{Call, Event, Images, NoteKind, Outcome, Reply, Role};
+use crate::domain::event::{Call, Event, Images, NoteKind, Outcome, Reply, Role, TextSize};
 use crate::domain::id;
 use crate::domain::view::traffic::Side;
 use crate::recorder::Recorder;
@@ -19,6 +20,13 @@ use crate::wire::json::{self, Edit, Json};
 use crate::wire::jsonrpc::{Message, Request, Response};
 use crate::wire::mcp::{self, Answer, Ask, ReturnAddress};
 use crate::wire::{excerpt, mask};
+
+/// What of a result reached the agent.
+#[derive(Default)]
+pub struct Delivered {
+    pub images: Option<Images>,
+    pub text: Option<TextSize>,
+}
 
 impl Gate {
     pub(super) fn settle(&self, via: &Via, sender: Sender, response: &Response<'_>, bytes: &[u8]) -> Onward {
@@ -72,25 +80,44 @@ impl Gate {
             let address =
                 flight.and_then(|flight| flight.address.clone()).unwrap_or_else(|| ReturnAddress::of_tool(response.id));
             if let Some(flight) = flight {
-                self.record_reply(flight, via, body, answer, &checked, bytes, None);
+                self.record_reply(flight, via, body, answer, &checked, bytes, &Delivered::default());
             }
-            self.tasks.learn_end(&self.contracts, &origin, &about_task, &checked, None);
+            self.tasks.learn_end(&self.contracts, &origin, &about_task, &checked, Delivered::default());
             return edited(bytes, vec![(Json::unchecked(bytes).span_in(bytes), address.refusal(&refusal.sentence))]);
         }
         let Screened { mut edits, images } = screen_media(&self.tap, sender, || origin.clone(), body, bytes);
+        if let Some(flight) = flight.filter(|flight| flight.call.name == "tools/list" && edits.is_empty()) {
+            edits.extend(self.learn_tools(&flight.recorder, body, bytes));
+        }
+        let is_stashed = flight.is_some_and(|flight| flight.reply_to.is_some());
+        let (onward, delivered) = self.cap_result(&origin, &checked, bytes, Screened { edits, images }, is_stashed);
         match flight {
             Some(flight) => {
-                if flight.call.name == "tools/list" && edits.is_empty() {
-                    edits.extend(self.learn_tools(&flight.recorder, body, bytes));
-                }
                 learn_risk(&origin, body);
-                self.record_reply(flight, via, body, answer, &checked, bytes, images.clone());
-                self.tasks.learn_end(&self.contracts, &origin, &about_task, &checked, images);
+                self.record_reply(flight, via, body, answer, &checked, bytes, &delivered);
+                self.tasks.learn_end(&self.contracts, &origin, &about_task, &checked, delivered);
             }
             None if response.body.is_err() => self.tap.note(NoteKind::Irregular, bytes.len(), &excerpt::shorten(body)),
             None => {}
         }
-        edited(bytes, edits)
+        onward
+    }
+
+    /// Applies the edits of the image check, and then the profile's cap on a tool's result.
+    fn cap_result(
+        &self,
+        origin: &Origin,
+        checked: &Checked,
+        bytes: &[u8],
+        Screened { edits, images }: Screened,
+        is_stashed: bool,
+    ) -> (Onward, Delivered) {
+        let has_media = images.is_some() || !edits.is_empty();
+        let screened = edited(bytes, edits);
+        let message = if let Onward::Changed(changed) = &screened { changed } else { bytes };
+        let delivery = Delivery { origin, message, keep: &checked.keep, has_media, is_stashed };
+        let Measured { text, cut } = self.large_results.measure(&self.tap, &delivery);
+        (cut.map_or(screened, Onward::Changed), Delivered { images, text })
     }
 
     /// Withholds a message whose inspection panicked, from a server that must sign its replies.
@@ -115,7 +142,7 @@ impl Gate {
         answer: Answer,
         checked: &Checked,
         bytes: &[u8],
-        images: Option<Images>,
+        delivered: &Delivered,
     ) {
         let (micros, call) = (flight.micros(), &flight.call);
         let (outcome, result) = match answer {
@@ -142,8 +169,8 @@ impl Gate {
             micros,
             size: bytes.len() as u64,
             result,
-            images,
-            text: None,
+            images: delivered.images.clone(),
+            text: delivered.text,
             lone_surrogate,
             tenancy: checked.tenancy,
         }));
@@ -174,7 +201,7 @@ impl Gate {
         let checked = origin.as_ref().map(|origin| self.tenants.check_result(origin, params, true)).unwrap_or_default();
         // The notification is dropped. The client then asks for the task's result, and is told why it is withheld.
         if let Some(origin) = origin.as_ref().filter(|_| checked.refusal.is_some()) {
-            self.tasks.learn_end(&self.contracts, origin, &about_task, &checked, None);
+            self.tasks.learn_end(&self.contracts, origin, &about_task, &checked, Delivered::default());
             return Onward::Nothing;
         }
         match cancelled.and_then(|id| self.pending.lock().take(via, sender, id)) {
@@ -191,14 +218,17 @@ impl Gate {
         }
         let owner = || origin.clone().unwrap_or_else(|| self.stray_origin(via, method));
         let Screened { mut edits, images } = screen_media(&self.tap, sender, owner, params, bytes);
-        if sender == Sender::Server && method == "notifications/progress" && edits.is_empty() {
-            edits.extend(self.progress.raise(via, params, bytes));
+        if sender == Sender::Server && method == "notifications/progress" {
+            self.record_progress(via, params);
+            if edits.is_empty() {
+                edits.extend(self.progress.raise(via, params, bytes));
+            }
         }
-        if let Some(origin) = &origin {
-            learn_risk(origin, params);
-            self.tasks.learn_end(&self.contracts, origin, &about_task, &checked, images);
-        }
-        edited(bytes, edits)
+        let Some(origin) = &origin else { return edited(bytes, edits) };
+        let (onward, delivered) = self.cap_result(origin, &checked, bytes, Screened { edits, images }, false);
+        learn_risk(origin, params);
+        self.tasks.learn_end(&self.contracts, origin, &about_task, &checked, delivered);
+        onward
     }
 
     /// A stand-in call for a message that belongs to no known one.
@@ -220,6 +250,7 @@ impl Gate {
     }
 
     fn learn_tools(&self, recorder: &Recorder, result: Json<'_>, bytes: &[u8]) -> Option<Edit> {
+        self.large_results.learn_tools(result);
         let mut read_only = self.read_only_tools.lock();
         for tool in mcp::listed_tools(result) {
             match tool.read_only {

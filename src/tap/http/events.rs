@@ -36,7 +36,7 @@ impl Spill {
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
-        self.message.size += bytes.len();
+        self.message.push(bytes);
         self.tail.extend_from_slice(&bytes[bytes.len().saturating_sub(TAIL_BYTES)..]);
         self.tail.drain(..self.tail.len().saturating_sub(TAIL_BYTES));
     }

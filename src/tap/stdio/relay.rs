@@ -160,7 +160,7 @@ impl Relay {
             Frame::End { rest, tail } => (rest, Some(tail)),
         };
         let Some((mut message, mut outlet)) = streaming.take() else { return };
-        message.size += bytes.len();
+        message.push(bytes);
         let is_forwarded = message.is_forwarded();
         match tail {
             None => {

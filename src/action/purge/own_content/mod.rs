@@ -42,6 +42,7 @@ impl OwnContent<'_> {
             found.whole.extend(briefs.filter(|brief| fs::read(brief).is_ok_and(quotes)));
             for folder in &others {
                 found.partly.extend(lines::of_excerpts(self.0, &dir, folder, subject)?);
+                found.whole.extend(results_naming(folder, subject)?);
             }
             let loses_stash = self.find_tenantless(&dir, subject, &mut found)?;
             if loses_stash || ours.iter().any(|folder| folder.join(stash::FILE).exists()) {
@@ -96,6 +97,17 @@ impl OwnContent<'_> {
     fn label(&self, path: &Path) -> String {
         path.strip_prefix(self.0.state.path()).unwrap_or(path).display().to_string()
     }
+}
+
+/// The saved results in another's folder that name the subject, and so go as their excerpts do.
+fn results_naming(folder: &Path, subject: &Subject) -> anyhow::Result<Vec<PathBuf>> {
+    let mut found = Vec::new();
+    for path in content::result_files(folder) {
+        let read = remove::unless_gone(fs::read(&path)).with_context(|| format!("cannot read {}", path.display()))?;
+        let text = String::from_utf8_lossy(read.as_deref().unwrap_or_default());
+        found.extend(subject.names.iter().any(|name| naming::in_reply(&text, name)).then_some(path));
+    }
+    Ok(found)
 }
 
 /// Whether the file holds the arguments of the write that a live session's review shows.

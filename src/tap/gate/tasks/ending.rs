@@ -1,10 +1,11 @@
 //! The end of a task. Its final result is recorded as the reply to the call that began it, for every guard to see.
 
 use super::{Stage, Tasks};
-use crate::domain::event::{Event, Images, Outcome, Reply};
+use crate::domain::event::{Event, Outcome, Reply, TextSize};
 use crate::domain::id::Fingerprint;
 use crate::tap::gate::contract::Contracts;
 use crate::tap::gate::flight::{InFlight, Origin};
+use crate::tap::gate::replies::Delivered;
 use crate::tap::gate::task_format::TaskEnd;
 use crate::tap::gate::tenant::Checked;
 use crate::tap::gate::via::Via;
@@ -55,7 +56,7 @@ impl Tasks {
         origin: &Origin,
         message: &TaskMessage<'_>,
         checked: &Checked,
-        images: Option<Images>,
+        Delivered { images, text }: Delivered,
     ) {
         let Some(task) = origin.task else { return };
         let status = message.body.ok().and_then(|body| Some((TaskEnd::of(body)?, body)));
@@ -66,7 +67,7 @@ impl Tasks {
         }
         let Some((answer, body)) = message.answer() else {
             match status {
-                Some((TaskEnd::Cancelled, _)) => self.end_unread(origin, Outcome::Cancelled, 0),
+                Some((TaskEnd::Cancelled, _)) => self.end_unread(origin, Outcome::Cancelled, 0, None),
                 Some((TaskEnd::Completed(None), _)) => _ = self.advance(origin, Stage::Completed),
                 _ => {}
             }
@@ -91,6 +92,7 @@ impl Tasks {
             size: message.size as u64,
             result,
             images,
+            text,
             lone_surrogate: json::has_lone_surrogate(body.bytes()),
             tenancy: checked.tenancy,
             ..Reply::without_result(origin.call.id, outcome, call.micros())
@@ -98,10 +100,10 @@ impl Tasks {
     }
 
     /// Ends the origin's task, if it has one, with no result that could be read.
-    pub fn end_unread(&self, origin: &Origin, outcome: Outcome, size: usize) {
+    pub fn end_unread(&self, origin: &Origin, outcome: Outcome, size: usize, text: Option<TextSize>) {
         if let Some((call, true)) = self.advance(origin, Stage::Ended) {
             let reply = Reply::without_result(origin.call.id, outcome, call.micros());
-            origin.recorder.record(Event::TaskEnded(Reply { size: size as u64, ..reply }));
+            origin.recorder.record(Event::TaskEnded(Reply { size: size as u64, text, ..reply }));
         }
     }
 
