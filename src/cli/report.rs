@@ -1,5 +1,6 @@
 //! `mcpops report`.
 
+use std::cmp::Reverse;
 use std::process::ExitCode;
 use std::time::Duration;
 
@@ -11,6 +12,8 @@ use super::globals::ConfigUse;
 use super::{Globals, output};
 use crate::backend::Following;
 use crate::config::ConfigError;
+use crate::domain::money::Usd;
+use crate::domain::state::context::{Fullness, cache_hit_rate};
 use crate::domain::text::duration;
 use crate::domain::time::Time;
 use crate::domain::view::incident::{self, Category};
@@ -20,7 +23,7 @@ use crate::query::incidents::AllIncidents;
 use crate::query::report::ReportOf;
 use crate::store::clock;
 
-const FIGURES: [&str; 10] = [
+const FIGURES: [&str; 15] = [
     "cost_usd",
     "cost_is_estimate",
     "turns",
@@ -31,7 +34,15 @@ const FIGURES: [&str; 10] = [
     "calls",
     "errors",
     "calls_without_cost",
+    "cache_hit_rate",
+    "peak_context_tokens",
+    "peak_context_share",
+    "result_cost_usd",
+    "result_cost_is_estimate",
 ];
+
+/// How many tools the ranking of results names.
+const MAX_RANKED: usize = 10;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops report --by tenant,model --since 7d --csv")]
@@ -133,6 +144,11 @@ fn as_json(by: &[Dimension], key: Vec<Option<String>>, figures: &Figures) -> Map
         json!(figures.calls),
         json!(figures.errors),
         json!(figures.calls_without_cost),
+        json!(cache_hit_rate(*tokens)),
+        json!(figures.peak_context.map(|peak| peak.tokens)),
+        json!(figures.peak_context.and_then(Fullness::share)),
+        json!(figures.result_cost.map(Usd::dollars)),
+        json!(figures.result_cost.map(|_| true)),
     ];
     row.extend(FIGURES.into_iter().map(str::to_owned).zip(values));
     row
@@ -156,7 +172,7 @@ fn print_categories(categories: &[Category], csv: bool, json: bool) -> std::io::
     let time =
         |seconds: Option<u64>| output::or_dash(seconds.map(|seconds| duration(Duration::from_secs(seconds.max(1)))));
     let as_row = |row: &Category| {
-        let (name, share) = (row.category.clone().unwrap_or("(none)".to_owned()), format!("{:.0}%", row.share * 100.0));
+        let (name, share) = (row.category.clone().unwrap_or("(none)".to_owned()), percent(row.share));
         [
             name,
             row.incidents.to_string(),
@@ -183,15 +199,34 @@ fn print_tables(report: &Report, groupings: &[&[Dimension]]) -> std::io::Result<
             key.iter().map(|value| value.as_deref().unwrap_or("(none)")).collect::<Vec<_>>().join(" / ")
         };
         let rows = report.grouped(by).into_iter().map(|(key, figures)| as_row(label(key), &figures));
-        let header = [title.as_str(), "COST", "TURNS", "TOKENS", "CALLS", "ERRORS"];
+        let header = [title.as_str(), "COST", "TURNS", "TOKENS", "CALLS", "ERRORS", "CACHE HITS", "PEAK CONTEXT"];
         output::table(header, rows.chain([as_row("total".to_owned(), &total)]))?;
         output::line("")?;
     }
+    print_costliest(report, &total)?;
     output::line("~ estimated   + some sessions have no source of cost   - unknown")?;
-    output::line("Cost belongs to model turns, so a server or a tool has none.")
+    output::line("Cost belongs to model turns, so a server or a tool has none of its own.")
 }
 
-fn as_row(label: String, figures: &Figures) -> [String; 6] {
+/// Ranks the tools by what their results cost in the turns after them.
+fn print_costliest(report: &Report, total: &Figures) -> std::io::Result<()> {
+    let by_tool = report.grouped(&[Dimension::Tool]).into_iter();
+    let mut tools: Vec<_> =
+        by_tool.filter_map(|(mut key, figures)| Some((key.pop()??, figures.result_cost?, figures.calls))).collect();
+    let Some(all) = total.cost.filter(|cost| cost.amount > Usd::ZERO && !tools.is_empty()) else { return Ok(()) };
+    tools.sort_by_key(|(_, cost, _)| Reverse(*cost));
+    let rows = tools.into_iter().take(MAX_RANKED).map(|(tool, cost, calls)| {
+        [tool, calls.to_string(), format!("~{cost}"), percent(cost.dollars() / all.amount.dollars())]
+    });
+    output::table(["COSTLIEST RESULTS", "CALLS", "COST IN LATER TURNS (ESTIMATE)", "OF ALL COST"], rows)?;
+    output::line("")
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+fn as_row(label: String, figures: &Figures) -> [String; 8] {
     let Figures { cost, tokens, .. } = figures;
     let all_tokens =
         [tokens.input, tokens.output, tokens.cache_read, tokens.cache_write].into_iter().fold(0, u64::saturating_add);
@@ -202,6 +237,10 @@ fn as_row(label: String, figures: &Figures) -> [String; 6] {
         output::or_dash(cost.map(|_| all_tokens)),
         figures.calls.to_string(),
         figures.errors.to_string(),
+        output::or_dash(cache_hit_rate(*tokens).map(percent)),
+        output::or_dash(
+            figures.peak_context.map(|peak| peak.share().map_or(format!("{} tokens", peak.tokens), percent)),
+        ),
     ]
 }
 

@@ -13,6 +13,9 @@ use super::sessions::Sessions;
 use crate::domain::event::usage::{Pricing, Source, Tokens};
 use crate::domain::event::{Call, Event, Outcome, Role};
 use crate::domain::id::{Name, SessionId, TenantId};
+use crate::domain::money::Usd;
+use crate::domain::state::context::Fullness;
+use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::view::cost::Cost;
 use crate::store::{Context, retention};
@@ -67,6 +70,12 @@ pub struct Figures {
     pub errors: u64,
     /// Calls of sessions that have no source of cost, so that the true cost is higher.
     pub calls_without_cost: u64,
+    /// The request that filled the most of its model's context window.
+    #[serde(default)]
+    pub peak_context: Option<Fullness>,
+    /// The estimated part of the cost that went on sending tools' results to the model.
+    #[serde(default)]
+    pub result_cost: Option<Usd>,
 }
 
 impl Figures {
@@ -77,6 +86,8 @@ impl Figures {
         self.calls += other.calls;
         self.errors += other.errors;
         self.calls_without_cost += other.calls_without_cost;
+        self.peak_context = self.peak_context.into_iter().chain(other.peak_context).reduce(Fullness::fuller);
+        self.result_cost = self.result_cost.into_iter().chain(other.result_cost).reduce(|sum, cost| sum + cost);
     }
 }
 
@@ -114,10 +125,13 @@ impl Report {
     }
 
     fn add_session(&mut self, sessions: &Sessions, id: &SessionId) -> io::Result<()> {
-        let mut tally = Tally::default();
-        let Some(session) = sessions.replay(id, &mut |step| tally.see(step))? else {
-            return Ok(());
+        let (mut tally, mut charges) = (Tally::default(), Charges::default());
+        let mut see = |step: &Step<'_>| {
+            tally.see(step);
+            charges.see(step, &self.period);
         };
+        let Some(session) = sessions.replay(id, &mut see)? else { return Ok(()) };
+        tally.counted.extend(charges.into_figures(&session));
         let (turns, tenant) = (session.spend.turns(), &session.opening.tenant);
         for (at, key, figures) in tally.counted {
             let calls_without_cost = if turns.is_empty() { figures.calls } else { 0 };
@@ -128,7 +142,8 @@ impl Report {
             let is_estimate = turn.source == Source::Transcript || turn.partial || turn.pricing == Pricing::Fallback;
             let cost = Some(Cost { amount: turn.cost, is_estimate });
             let key = Key { tenant: tenant.clone(), model: named(&turn.model), ..Key::default() };
-            self.add(*at, key, &Figures { turns: 1, tokens: turn.tokens, cost, ..Figures::default() });
+            let peak_context = (turn.tokens.sent() > 0).then(|| Fullness::of(&turn.model, turn.tokens.sent()));
+            self.add(*at, key, &Figures { turns: 1, tokens: turn.tokens, cost, peak_context, ..Figures::default() });
         }
         Ok(())
     }
@@ -187,6 +202,39 @@ impl Tally {
             Event::Turn(turn) => self.model = named(&turn.model),
             _ => {}
         }
+    }
+}
+
+/// What one session's turns paid for each tool's results. Tools go by their index in the session's `context`.
+#[derive(Default)]
+struct Charges {
+    /// Each tool's cost up to the last turn.
+    seen: Vec<Usd>,
+    /// The cost within the period by quarter of an hour, which lies within one day in every time zone.
+    by_quarter: BTreeMap<(Time, usize), (Time, Usd)>,
+}
+
+impl Charges {
+    fn see(&mut self, step: &Step<'_>, period: &Range<Time>) {
+        const QUARTER_MILLIS: i64 = 15 * 60 * 1000;
+        let (Event::Turn(_), at) = (&step.record.event, step.record.at) else { return };
+        let tools = &step.session.context.tools;
+        self.seen.resize(tools.len(), Usd::ZERO);
+        for (index, (seen, (_, total))) in self.seen.iter_mut().zip(tools).enumerate() {
+            let charge = total.cost - std::mem::replace(seen, total.cost);
+            if charge > Usd::ZERO && period.contains(&at) {
+                let quarter = Time(at.0.div_euclid(QUARTER_MILLIS));
+                self.by_quarter.entry((quarter, index)).or_insert((at, Usd::ZERO)).1 += charge;
+            }
+        }
+    }
+
+    fn into_figures(self, session: &Session) -> impl Iterator<Item = (Time, Key, Figures)> {
+        self.by_quarter.into_iter().filter_map(|((_, index), (at, cost))| {
+            let (tool, _) = session.context.tools.get(index)?;
+            let key = Key { tool: Some((tool.server.clone(), tool.tool.clone())), ..Key::default() };
+            Some((at, key, Figures { result_cost: Some(cost), ..Figures::default() }))
+        })
     }
 }
 

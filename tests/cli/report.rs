@@ -70,3 +70,49 @@ fn a_cell_stays_text_in_a_spreadsheet() {
     assert!(header.starts_with("by,day,tenant,model,server,tool,cost_usd,"));
     assert!(row.starts_with(r#""model",,,"'=SUM(1,""2"") ",,,0.0"#), "{row}");
 }
+
+/// A conversation in which a result of 50,000 tokens is written to the cache and then read twice, beside a small one.
+pub fn with_a_costly_result() -> Sandbox {
+    let sandbox = Sandbox::new();
+    sandbox.set_env("TZ", "UTC");
+    let turn = |second: i64, read: u64, write: u64, tool: Option<&str>| {
+        let usage = json!({"cache_read_input_tokens": read, "cache_creation_input_tokens": write, "output_tokens": 10});
+        let mut row = reply(second, &format!("m{second}"), "claude-sonnet-4-5", usage);
+        let call = |tool| json!({"type": "tool_use", "id": tool, "name": format!("mcp__db__{tool}"), "input": {}});
+        row["message"]["content"] = tool.map(call).into_iter().collect();
+        row
+    };
+    let result = |second: i64, tool: &str, bytes: usize| {
+        let block = json!({"type": "tool_result", "tool_use_id": tool, "content": "x".repeat(bytes)});
+        json!({"type": "user", "timestamp": format!("2026-03-02T12:00:0{second}Z"), "message": {"content": [block]}})
+    };
+    let rows = [
+        turn(0, 0, 9_000, Some("dump")),
+        result(1, "dump", 199_900),
+        turn(2, 9_000, 50_000, Some("count")),
+        result(3, "count", 3_900),
+        turn(4, 59_000, 1_000, None),
+        turn(6, 60_000, 0, None),
+    ];
+    claude(&sandbox, "talk", &rows);
+    sandbox
+}
+
+#[test]
+fn it_says_where_the_money_went() {
+    let sandbox = with_a_costly_result();
+    let day = &sandbox.json(&["report", "--by", "day"])[0];
+    assert_eq!(day["cache_hit_rate"], 128.0 / 188.0);
+    assert_eq!([&day["peak_context_tokens"], &day["peak_context_share"]], [&json!(60_000), &json!(0.3)]);
+    assert_eq!(day["result_cost_is_estimate"], true);
+    // At $3.75 a million to write and $0.30 to read.
+    let costs = column(&sandbox, "tool", "result_cost_usd");
+    for (tool, dollars) in [("db/dump", 0.1875 + 2.0 * 0.015), ("db/count", 0.00375 + 0.0003)] {
+        assert!((costs[tool].as_f64().unwrap() / dollars - 1.0).abs() < 0.03, "{costs}");
+    }
+    let last_turn = &sandbox.json(&["report", "--by", "day", "--since", "2026-03-02T12:00:05Z"])[0];
+    assert!((last_turn["result_cost_usd"].as_f64().unwrap() - 0.0153).abs() < 0.0005, "{last_turn}");
+    let table = sandbox.run(&["report"]).success().stdout;
+    let ranking = table.split_once("COST IN LATER TURNS (ESTIMATE)").unwrap().1;
+    assert!(table.contains("68%") && ranking.find("db/dump") < ranking.find("db/count"), "{table}");
+}

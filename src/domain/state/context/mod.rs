@@ -3,15 +3,26 @@
 //! No source says which tokens of a request came from which result. So a result's tokens are guessed from its size,
 //! and each response's input cost is shared among the results that its conversation holds.
 
+#[cfg(test)]
+mod tests;
+mod window;
+
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::window::Fullness;
 use crate::domain::event::ToolRef;
 use crate::domain::event::usage::{Tokens, Turn};
 use crate::domain::id::Name;
 use crate::domain::money::Usd;
 use crate::domain::time::Time;
+
+/// The share of a request's tokens that were read from the cache, from 0 to 1. `None` if nothing was sent.
+pub fn cache_hit_rate(tokens: Tokens) -> Option<f64> {
+    (tokens.sent() > 0).then(|| tokens.cache_read as f64 / tokens.sent() as f64)
+}
 
 /// The usual size of a token of English, code or JSON.
 pub const BYTES_PER_TOKEN: u64 = 4;
@@ -25,6 +36,9 @@ const OUTPUT: f64 = 5.0;
 const MAX_TOOLS: usize = 200;
 const MAX_UNREAD: usize = 256;
 const MAX_CONVERSATIONS: usize = 8;
+
+/// How many tools a summary names.
+const MAX_NAMED: usize = 5;
 
 /// One tool's results, and their estimated cost in the requests that followed.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -40,6 +54,14 @@ impl ResultCost {
         self.bytes = self.bytes.saturating_add(other.bytes);
         self.cost += other.cost;
     }
+}
+
+/// What a session's page shows of its context.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct ContextSummary {
+    pub latest: Option<Fullness>,
+    /// The tools whose results cost the most, the dearest first.
+    pub costliest: Vec<(ToolRef, ResultCost)>,
 }
 
 /// Tokens for each tool, by its index in `ContextUse::tools`.
@@ -145,11 +167,17 @@ impl ContextUse {
         self.conversations.clear();
     }
 
-    /// The model and the input tokens of the agent's latest request. Sub-agents and side requests are smaller, so the
-    /// largest of the recent conversations is taken for the agent's own.
-    pub fn latest(&self) -> Option<(&Name, u64)> {
+    pub fn summary(&self) -> ContextSummary {
+        let mut costliest: Vec<_> = self.tools.iter().filter(|(_, total)| total.cost > Usd::ZERO).collect();
+        costliest.sort_by_key(|(_, total)| Reverse(total.cost));
+        ContextSummary { latest: self.latest(), costliest: costliest.into_iter().take(MAX_NAMED).cloned().collect() }
+    }
+
+    /// The agent's latest request. A host's side requests go to a smaller model, and hold no results.
+    fn latest(&self) -> Option<Fullness> {
         let largest = self.conversations.iter().max_by_key(|conversation| conversation.tokens)?;
-        Some((&largest.model, largest.tokens))
+        let latest = self.conversations.iter().rfind(|it| it.model == largest.model || !it.results.is_empty())?;
+        Some(Fullness::of(&latest.model, latest.tokens))
     }
 }
 
