@@ -7,7 +7,8 @@ use crate::domain::event::policy::Policy;
 use crate::domain::event::{Actor, Event, Limits};
 use crate::domain::id::{Fingerprint, SessionId};
 use crate::domain::text::count;
-use crate::domain::view::plan::{Consent, Containment, Limit, Line, Outcome, Plan, Request};
+use crate::domain::time::Minutes;
+use crate::domain::view::plan::{Consent, Containment, Limit, Line, NewLimits, Outcome, Plan, Request};
 use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::Context;
@@ -46,8 +47,8 @@ pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
             ensure!(session.blocked.contains(tool), "{tool} is not blocked in {id}");
             (format!("Unblock {tool} in {id}?"), "Calls to it are forwarded again.".to_owned())
         }
-        Containment::Extend { .. } => {
-            let (now, then) = (session.policy(), extended(target, how)?);
+        Containment::Extend(limits) => {
+            let (now, then) = (session.policy(), extended(target, limits)?);
             (format!("Extend {id}?"), format!("From {}, to {}.", now.limits_in_words(), then.limits_in_words()))
         }
     };
@@ -75,8 +76,8 @@ pub fn run(context: &Context, target: &Target, how: &Containment, by: Actor) -> 
         Containment::Release => (Event::Released(by), format!("Released {id}.")),
         Containment::Block(tool) => (Event::Blocked(tool.clone()), format!("Blocked {tool} in {id}.")),
         Containment::Unblock(tool) => (Event::Unblocked(tool.clone()), format!("Unblocked {tool} in {id}.")),
-        Containment::Extend { .. } => {
-            let policy = extended(target, how)?;
+        Containment::Extend(limits) => {
+            let policy = extended(target, limits)?;
             let limits = Limits {
                 max_iterations: policy.max_iterations,
                 max_cost: policy.max_cost,
@@ -98,24 +99,30 @@ pub fn run(context: &Context, target: &Target, how: &Containment, by: Actor) -> 
     Ok(Outcome::new(true, summary, Vec::new()))
 }
 
-/// The session's policy with the new limits. With neither limit given, both are doubled.
-fn extended(target: &Target, how: &Containment) -> anyhow::Result<Policy> {
-    let mut policy = target.session.policy().clone();
-    match how {
-        Containment::Extend { max_iterations: None, max_cost: None } => {
-            ensure!(
-                policy.max_iterations.is_some() || policy.max_cost.is_some(),
-                "{} has no limit to extend",
-                target.dir.id
-            );
-            policy.max_iterations = policy.max_iterations.map(|calls| calls.saturating_mul(2));
-            policy.max_cost = policy.max_cost.map(|cost| cost + cost);
-        }
-        Containment::Extend { max_iterations, max_cost } => {
-            policy.max_iterations = max_iterations.map_or(policy.max_iterations, |Limit(calls)| calls);
-            policy.max_cost = max_cost.map_or(policy.max_cost, |Limit(cost)| cost);
-        }
-        _ => {}
+/// The session's policy with the new limits. With none given, each limit that it has is doubled.
+fn extended(target: &Target, new: &NewLimits) -> anyhow::Result<Policy> {
+    fn or_same<T>(new: Option<Limit<T>>, old: Option<T>) -> Option<T> {
+        new.map_or(old, |Limit(limit)| limit)
     }
-    Ok(policy)
+    let old = target.session.policy();
+    if *new != NewLimits::default() {
+        return Ok(Policy {
+            max_iterations: or_same(new.max_iterations, old.max_iterations),
+            max_cost: or_same(new.max_cost, old.max_cost),
+            max_turns: or_same(new.max_turns, old.max_turns),
+            max_minutes: or_same(new.max_minutes, old.max_minutes),
+            burn_rate: or_same(new.burn_rate, old.burn_rate),
+            ..old.clone()
+        });
+    }
+    let doubled = Policy {
+        max_iterations: old.max_iterations.map(|calls| calls.saturating_mul(2)),
+        max_cost: old.max_cost.map(|cost| cost + cost),
+        max_turns: old.max_turns.map(|turns| turns.saturating_mul(2)),
+        max_minutes: old.max_minutes.map(|time| Minutes(time.0.saturating_mul(2))),
+        burn_rate: old.burn_rate.map(|rate| rate + rate),
+        ..old.clone()
+    };
+    ensure!(doubled != *old, "{} has no limit to extend", target.dir.id);
+    Ok(doubled)
 }

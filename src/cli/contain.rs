@@ -6,7 +6,8 @@ use super::selection::Selection;
 use super::{Globals, act};
 use crate::domain::id::{self, SessionId};
 use crate::domain::money::Usd;
-use crate::domain::view::plan::{Containment, Limit, Request};
+use crate::domain::time::Minutes;
+use crate::domain::view::plan::{Containment, Limit, NewLimits, Request};
 
 #[derive(Debug, clap::Subcommand)]
 #[command(defer = true)]
@@ -48,11 +49,20 @@ pub enum Command {
         #[arg(value_parser = SessionId::named)]
         session: SessionId,
         /// The new cap, counting the calls so far, or "off"
-        #[arg(long, value_name = "N", value_parser = |text: &str| or_off(text, |text| text.parse::<u64>().map_err(|_| "expected a whole number, or \"off\"")))]
+        #[arg(long, value_name = "N", value_parser = number_or_off)]
         max_iterations: Option<Limit<u64>>,
         /// The new ceiling, counting the cost so far, or "off"
         #[arg(long, value_name = "USD", value_parser = |text: &str| or_off(text, dollars))]
         max_cost: Option<Limit<Usd>>,
+        /// The new cap on model turns, counting those so far, or "off"
+        #[arg(long, value_name = "N", value_parser = number_or_off)]
+        max_turns: Option<Limit<u64>>,
+        /// The new time limit, counting the time so far, or "off"
+        #[arg(long, value_name = "N", value_parser = |text: &str| or_off(text, minutes))]
+        max_minutes: Option<Limit<Minutes>>,
+        /// The dollars in one minute past which it alerts, or "off"
+        #[arg(long, value_name = "USD", value_parser = |text: &str| or_off(text, dollars))]
+        burn_rate: Option<Limit<Usd>>,
         #[command(flatten)]
         reason: act::Reason,
     },
@@ -70,8 +80,9 @@ pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
             let how = if undo { Containment::Unblock(id::name(&tool)) } else { Containment::Block(id::name(&tool)) };
             (Request::Contain { session, how }, reason)
         }
-        Command::Extend { session, max_iterations, max_cost, reason } => {
-            (Request::Contain { session, how: Containment::Extend { max_iterations, max_cost } }, reason)
+        Command::Extend { session, max_iterations, max_cost, max_turns, max_minutes, burn_rate, reason } => {
+            let limits = NewLimits { max_iterations, max_cost, max_turns, max_minutes, burn_rate };
+            (Request::Contain { session, how: Containment::Extend(limits) }, reason)
         }
     };
     act::carry_out(&backend, &act::plan(&backend, request, globals)?, None, &reason, globals)
@@ -79,6 +90,14 @@ pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
 
 pub fn dollars(text: &str) -> Result<Usd, &'static str> {
     Usd::parse(text).ok_or("expected an amount of dollars, such as 0.50")
+}
+
+pub fn minutes(text: &str) -> Result<Minutes, &'static str> {
+    Minutes::parse(text).ok_or("expected a number of minutes above 0, such as 30 or 0.5")
+}
+
+fn number_or_off(text: &str) -> Result<Limit<u64>, &'static str> {
+    or_off(text, |text| text.parse().map_err(|_| "expected a whole number, or \"off\""))
 }
 
 fn or_off<T>(text: &str, parse: impl Fn(&str) -> Result<T, &'static str>) -> Result<Limit<T>, &'static str> {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, ensure};
 
-use super::contain::dollars;
+use super::contain::{dollars, minutes};
 use super::preflight::count_down;
 use super::{Globals, naming, output};
 use crate::action::preflight::{self, Status};
@@ -14,6 +14,7 @@ use crate::backend::Backend;
 use crate::domain::event::policy::{Policy, Response};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::money::Usd;
+use crate::domain::time::Minutes;
 use crate::host;
 use crate::process::{self, Terminal};
 use crate::store::{Context, audit};
@@ -40,6 +41,15 @@ pub struct Args {
     /// Kill the agent once it has spent this much
     #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
     max_cost: Option<Usd>,
+    /// Kill the agent when it wants more model turns than this
+    #[arg(long, value_name = "N")]
+    max_turns: Option<u64>,
+    /// Kill the agent after this long, such as 30 or 0.5
+    #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = minutes)]
+    max_minutes: Option<Minutes>,
+    /// Alert when it spends more than this in one minute
+    #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
+    burn_rate: Option<Usd>,
     /// Relay the model API through a loopback meter, to count tokens and errors
     #[arg(long, value_enum, default_value_t = Meter::Auto)]
     meter: Meter,
@@ -143,6 +153,12 @@ fn policy(args: &Args, context: &Context) -> anyhow::Result<Policy> {
     let mut policy = context.config.policy(args.profile.as_deref().unwrap_or(default))?;
     policy.max_iterations = args.max_iterations.or(policy.max_iterations);
     policy.max_cost = args.max_cost.or(policy.max_cost);
+    policy.max_turns = args.max_turns.or(policy.max_turns);
+    policy.max_minutes = args.max_minutes.or(policy.max_minutes);
+    policy.burn_rate = args.burn_rate.or(policy.burn_rate);
+    if args.burn_rate.is_some() {
+        policy.on_burn_rate = policy.on_burn_rate.max(Response::Alert);
+    }
     // A ceiling given as a flag is enforced, even if the profile would only alert.
     if args.max_cost.is_some() && policy.on_cost_ceiling < Response::Refuse {
         policy.on_cost_ceiling = Response::Kill;

@@ -6,11 +6,17 @@ use crate::console::field::Field;
 use crate::console::keymap::Action;
 use crate::domain::id::{self, Name, SessionId};
 use crate::domain::money::Usd;
+use crate::domain::time::Minutes;
 use crate::domain::view::incident::Incident;
-use crate::domain::view::plan::{Containment, Handling, Limit, Request};
+use crate::domain::view::plan::{Containment, Handling, Limit, NewLimits, Request};
 use crate::domain::view::summary::Summary;
 
 const TEXT_ROWS: u16 = 3;
+
+/// The fields of the limits that are offered only for a session that has them.
+const TURNS: &str = "Cap on model turns, in all, or off";
+const MINUTES: &str = "Time limit in minutes, in all, or off";
+const BURN_RATE: &str = "Burn rate in dollars a minute, or off";
 
 pub struct InputForm {
     /// Such as "extend nightly".
@@ -64,8 +70,13 @@ impl InputForm {
     pub fn extend(sessions: &[&Summary]) -> InputForm {
         let limits = |session: &&Summary| format!("{} has {}.", session.id, session.policy.limits_in_words());
         let mut preface: Vec<String> = sessions.iter().map(limits).collect();
-        preface.push("An empty field keeps its limit. With both empty, both are doubled.".to_owned());
-        let blanks = vec![line("Cap on tool calls, in all, or off", ""), line("Cost ceiling in dollars, or off", "")];
+        preface.push("An empty field keeps its limit. With all empty, all are doubled.".to_owned());
+        let mut blanks =
+            vec![line("Cap on tool calls, in all, or off", ""), line("Cost ceiling in dollars, or off", "")];
+        let policies = || sessions.iter().map(|session| &session.policy);
+        blanks.extend(policies().any(|policy| policy.max_turns.is_some()).then(|| line(TURNS, "")));
+        blanks.extend(policies().any(|policy| policy.max_minutes.is_some()).then(|| line(MINUTES, "")));
+        blanks.extend(policies().any(|policy| policy.burn_rate.is_some()).then(|| line(BURN_RATE, "")));
         InputForm::new(format!("extend {}", named(sessions)), preface, blanks, Topic::Extend(ids(sessions)))
     }
 
@@ -153,10 +164,16 @@ impl InputForm {
         };
         Ok(match &self.topic {
             Topic::Extend(sessions) => {
-                let calls = |text: &str| text.parse::<u64>().ok();
-                let max_iterations = limit(answer(0), calls, "a whole number of calls")?;
-                let max_cost = limit(answer(1), Usd::parse, "an amount of dollars, such as 0.50")?;
-                contain(sessions, Containment::Extend { max_iterations, max_cost })
+                let (number, dollars) = (|text: &str| text.parse::<u64>().ok(), "an amount of dollars, such as 0.50");
+                let labelled = |label: &str| answer(self.blanks.iter().position(|blank| blank.label == label)?);
+                let limits = NewLimits {
+                    max_iterations: limit(answer(0), number, "a whole number of calls")?,
+                    max_cost: limit(answer(1), Usd::parse, dollars)?,
+                    max_turns: limit(labelled(TURNS), number, "a whole number of turns")?,
+                    max_minutes: limit(labelled(MINUTES), Minutes::parse, Minutes::EXPECTED)?,
+                    burn_rate: limit(labelled(BURN_RATE), Usd::parse, dollars)?,
+                };
+                contain(sessions, Containment::Extend(limits))
             }
             Topic::Block { sessions, blocked, .. } => {
                 let tool = id::name(&answer(0).ok_or("Name the tool.")?);

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Effect, TestConsole, samples, wants};
 use crate::domain::money::Usd;
 use crate::domain::view::incident::Incident;
-use crate::domain::view::plan::{Containment, Handling, Limit, Request};
+use crate::domain::view::plan::{Containment, Handling, Limit, NewLimits, Request};
 
 fn request(keys: &str) -> Request {
     TestConsole::with(samples::full()).plan(keys).1.request
@@ -63,7 +63,9 @@ fn a_new_order_moves_neither_the_cursor_nor_the_marks() {
 fn a_form_becomes_its_request() {
     let contain = |session: &str, how| Request::Contain { session: session.parse().unwrap(), how };
     let handle = |how| Request::Incident { id: "design-mockups-1".into(), how };
-    let extend = |max_iterations, max_cost| contain("intel-scrape", Containment::Extend { max_iterations, max_cost });
+    let extend = |max_iterations, max_cost| {
+        contain("intel-scrape", Containment::Extend(NewLimits { max_iterations, max_cost, ..NewLimits::default() }))
+    };
     let cases = [
         ("j+\n\n", extend(None, None)),
         ("j+off\n$2\n", extend(Some(Limit(None)), Some(Limit(Usd::from_dollars(2.0))))),
@@ -74,6 +76,8 @@ fn a_form_becomes_its_request() {
     ];
     for (keys, expected) in cases {
         assert_eq!(request(keys), expected, "{keys:?}");
+        let sent = serde_json::to_string(&expected).unwrap();
+        assert_eq!(serde_json::from_str::<Request>(&sent).unwrap(), expected, "another machine reads the same");
     }
 }
 

@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 use crate::domain::event::Without;
 use crate::domain::id::{Fingerprint, MachineId, Name, SessionId, TenantId};
 use crate::domain::money::Usd;
-use crate::domain::time::Time;
+use crate::domain::time::{Minutes, Time};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -191,11 +191,17 @@ pub enum Containment {
     Release,
     Block(Name),
     Unblock(Name),
-    /// Changes the session's limits. An absent limit stays as it is.
-    Extend {
-        max_iterations: Option<Limit<u64>>,
-        max_cost: Option<Limit<Usd>>,
-    },
+    Extend(NewLimits),
+}
+
+/// Changes to a session's limits. An absent limit stays as it is, and with none given all are doubled.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct NewLimits {
+    pub max_iterations: Option<Limit<u64>>,
+    pub max_cost: Option<Limit<Usd>>,
+    pub max_turns: Option<Limit<u64>>,
+    pub max_minutes: Option<Limit<Minutes>>,
+    pub burn_rate: Option<Limit<Usd>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -207,8 +213,32 @@ pub enum Handling {
 }
 
 /// A new value for a limit. `None` switches the limit off.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Limit<T>(pub Option<T>);
+
+/// A limit between machines. One that is off cannot travel as null, which means that the limit stays as it is.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum SentLimit<T> {
+    Off,
+    #[serde(untagged)]
+    At(T),
+}
+
+impl<T: Serialize> Serialize for Limit<T> {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.0.as_ref().map_or(SentLimit::Off, SentLimit::At).serialize(serializer)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Limit<T> {
+    fn deserialize<D: serde::Deserializer<'de>>(deserializer: D) -> Result<Limit<T>, D::Error> {
+        Ok(match SentLimit::deserialize(deserializer)? {
+            SentLimit::Off => Limit(None),
+            SentLimit::At(limit) => Limit(Some(limit)),
+        })
+    }
+}
 
 impl Containment {
     /// Whether it lets the agent do more, which the agent must never grant itself.
@@ -249,7 +279,7 @@ impl Request {
             Request::Contain { how: Containment::Release, .. } => "release",
             Request::Contain { how: Containment::Block(_), .. } => "block",
             Request::Contain { how: Containment::Unblock(_), .. } => "unblock",
-            Request::Contain { how: Containment::Extend { .. }, .. } => "extend",
+            Request::Contain { how: Containment::Extend(_), .. } => "extend",
             Request::Review { approve: true, .. } => "approve",
             Request::Review { approve: false, .. } => "reject",
             Request::LiftGate { .. } => "lift-gate",
