@@ -7,12 +7,17 @@ use serde_json::{Value, json};
 
 use super::{Globals, output};
 use crate::backend::Following;
+use crate::domain::event::hook::Activity;
 use crate::domain::id::SessionId;
 use crate::domain::money::Usd;
+use crate::domain::text::prefix;
 use crate::domain::time::Time;
 use crate::domain::view::filter::Filter;
 use crate::domain::view::summary::{Finding, Summary};
 use crate::store::clock;
+
+/// How much of a title the table shows.
+const MAX_TITLE_BYTES: usize = 40;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops sessions --all --json")]
@@ -53,10 +58,14 @@ fn print(sessions: &[Arc<Summary>], place: &str, args: &Args, globals: &Globals)
     } else {
         let header = [
             "SESSION",
+            "PROJECT",
+            "TITLE",
             "TENANT",
             "STATUS",
+            "ACTIVITY",
             "COVERAGE",
             "CALLS",
+            "BUILT-IN",
             "COST",
             "SOURCE",
             "$/MIN",
@@ -64,7 +73,9 @@ fn print(sessions: &[Arc<Summary>], place: &str, args: &Args, globals: &Globals)
             "STARTED",
             "DETECTIONS",
         ];
-        output::table(header, shown.iter().copied().map(as_row))?;
+        let mut ids: Vec<&str> = sessions.iter().map(|session| session.id.as_str()).collect();
+        ids.sort_unstable();
+        output::table(header, shown.iter().map(|session| as_row(session, &ids)))?;
         for (id, through) in shown.iter().filter_map(|it| Some((&it.id, it.excerpts_removed_through?))) {
             let through = output::local_time(through);
             output::note(format_args!("retention has removed the excerpts of {id} up to {through}"));
@@ -73,16 +84,23 @@ fn print(sessions: &[Arc<Summary>], place: &str, args: &Args, globals: &Globals)
     Ok(())
 }
 
-fn as_row(session: &Summary) -> [String; 11] {
+/// `ids` are those of all the sessions, sorted. An id is shortened only if its start is no other's.
+fn as_row(session: &Summary, ids: &[&str]) -> [String; 15] {
+    let short = session.short_id();
+    let is_shared = ids.get(ids.partition_point(|id| *id < short) + 1).is_some_and(|next| next.starts_with(short));
     let of = |limit: Option<String>| limit.map(|limit| format!("/{limit}")).unwrap_or_default();
     let mut kinds: Vec<&str> = session.findings.iter().map(|finding| finding.detection.kind.as_str()).collect();
     kinds.dedup();
     [
-        session.id.to_string(),
+        if is_shared { session.id.as_str() } else { short }.to_owned(),
+        output::or_dash(session.project.as_ref()),
+        output::or_dash(session.title.as_deref().map(|title| shortened(title, MAX_TITLE_BYTES))),
         output::or_dash(session.tenant.as_ref()),
         session.status().to_owned(),
+        output::or_dash(session.activity.map(Activity::as_str)),
         session.coverage.as_str().to_owned(),
         format!("{}{}", session.iterations, of(session.policy.max_iterations.map(|cap| cap.to_string()))),
+        session.builtin_calls.to_string(),
         output::or_dash(session.cost)
             + if session.cost_is_lower_bound { "+" } else { "" }
             + &of(session.policy.max_cost.map(|ceiling| ceiling.to_string()))
@@ -93,6 +111,10 @@ fn as_row(session: &Summary) -> [String; 11] {
         output::local_time(session.started_at),
         output::or_dash((!kinds.is_empty()).then(|| kinds.join(","))),
     ]
+}
+
+fn shortened(text: &str, max_bytes: usize) -> String {
+    format!("{}{}", prefix(text, max_bytes), if text.len() > max_bytes { "…" } else { "" })
 }
 
 /// The JSON names of these values, joined by `+`.
@@ -116,6 +138,9 @@ pub fn as_json(session: &Summary) -> Value {
         "profile": session.policy.profile,
         "program": session.program,
         "directory": session.directory,
+        "project": session.project,
+        "title": session.title,
+        "activity": session.activity,
         "servers": session.servers,
         "started": session.started_at.rfc3339(),
         "last_active": session.active_at.rfc3339(),

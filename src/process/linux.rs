@@ -81,6 +81,11 @@ pub fn arguments(pid: u32) -> Vec<String> {
     String::from_utf8_lossy(&line).split_terminator('\0').map(str::to_owned).collect()
 }
 
+/// The process's working directory.
+pub fn directory(pid: u32) -> Option<PathBuf> {
+    fs::read_link(format!("/proc/{pid}/cwd")).ok()
+}
+
 pub fn open_files(pid: u32) -> Option<Vec<PathBuf>> {
     let entries = fs::read_dir(format!("/proc/{pid}/fd")).ok()?.flatten();
     Some(entries.filter_map(|entry| fs::read_link(entry.path()).ok()).collect())

@@ -31,7 +31,7 @@ pub use self::holes::punch_hole;
 #[cfg(all(target_os = "linux", any(test, fuzzing)))]
 pub use self::platform::parse_stat;
 pub use self::platform::{
-    all, arguments, become_subreaper, inspect, open_files, signal, start_ticks, started_at, uptime,
+    all, arguments, become_subreaper, directory, inspect, open_files, signal, start_ticks, started_at, uptime,
 };
 pub use self::role::{PAGE_SENDER, PRUNER, host_among, is_launcher};
 pub use self::signals::{Inbox, PASSED_ON, nudge, survive_file_size_limit};

@@ -74,6 +74,13 @@ pub fn arguments(pid: u32) -> Vec<String> {
     words.iter().map(|word| word.to_string_lossy().into_owned()).collect()
 }
 
+/// The process's working directory.
+pub fn directory(pid: u32) -> Option<PathBuf> {
+    let pid = Pid::from_u32(pid);
+    let system = read(ProcessesToUpdate::Some(&[pid]), ProcessRefreshKind::nothing().with_cwd(UpdateKind::Always))?;
+    Some(system.process(pid)?.cwd()?.to_owned())
+}
+
 /// Always `None`, so a tap finds a `run` only in its own state directory.
 pub fn open_files(_pid: u32) -> Option<Vec<PathBuf>> {
     None

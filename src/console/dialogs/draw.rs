@@ -11,14 +11,18 @@ use crate::console::field::Field;
 use crate::console::keymap::{Action, Keymap};
 use crate::console::paint::{Canvas, Text, figures, rows, split_top, wrap_all};
 use crate::console::theme::Role;
+use crate::domain::event::Identity;
 use crate::domain::text::{count, prefix};
 use crate::domain::view::plan::{Consent, Progress, Request};
+use crate::domain::view::snapshot::Snapshot;
 
 const MAX_WIDTH: u16 = 100;
 const TASK_ROWS: u16 = 4;
 const BRIEF_ROWS: u16 = 8;
 /// A choice must fit one row at 80 columns, since the cursor counts rows.
 const MAX_CHOICE_BYTES: usize = 64;
+/// More would push the plan itself out of sight.
+const MAX_DESCRIPTIONS: usize = 5;
 
 struct Content<'a> {
     title: String,
@@ -38,8 +42,11 @@ struct Input<'a> {
     has_focus: bool,
 }
 
-pub fn draw(canvas: &mut Canvas, screen: Rect, dialog: &Dialog, keymap: &Keymap) {
-    let content = content(dialog, keymap);
+pub fn draw(canvas: &mut Canvas, screen: Rect, dialog: &Dialog, keymap: &Keymap, snapshot: &Snapshot) {
+    let mut content = content(dialog, keymap);
+    if let Stage::Asking(question) = &dialog.stage {
+        content.body.splice(..0, descriptions(&question.plan.request, snapshot));
+    }
     let width = screen.width.min(MAX_WIDTH);
     let text_width = width.saturating_sub(4);
     let body = wrap_all(&content.body, text_width);
@@ -76,6 +83,20 @@ pub fn draw(canvas: &mut Canvas, screen: Rect, dialog: &Dialog, keymap: &Keymap)
         form = rest;
     }
     canvas.lines(form, &closing);
+}
+
+/// The project and title of each conversation that a request is for, since its plan names only ids.
+fn descriptions(request: &Request, snapshot: &Snapshot) -> Vec<Text> {
+    let described = |request: &Request| {
+        let session = snapshot.session(request.session()?)?;
+        let is_wanted = session.title.is_some() || session.identity == Identity::Host;
+        Some((session.short_id().to_owned(), session.description().filter(|_| is_wanted)?))
+    };
+    let Request::Planned { parts, .. } = request else {
+        return Vec::from_iter(described(request).map(|(_, words)| Text::of(Role::Strong, words)));
+    };
+    let all = parts.iter().filter_map(|part| described(&part.request)).take(MAX_DESCRIPTIONS);
+    all.map(|(id, words)| Text::of(Role::Muted, format!("{id}  ")).and(Role::Strong, words)).collect()
 }
 
 fn content<'a>(dialog: &'a Dialog, keymap: &Keymap) -> Content<'a> {

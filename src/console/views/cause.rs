@@ -11,6 +11,7 @@ use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::event::Without;
 use crate::domain::event::detection::Kind;
+use crate::domain::event::hook::Activity;
 use crate::domain::time::Time;
 use crate::domain::view::summary::{Coverage, Finding, State, Summary};
 
@@ -23,7 +24,12 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, with_facts: bool
     };
     let snapshot = &console.lists.snapshot;
     let note = Text::of(Role::Muted, format!("{}, {}", session.coverage.as_str(), session.policy.profile));
-    let inside = canvas.panel(area, session.id.as_str(), note, false);
+    let title = session.title.as_ref().map(|title| format!(": {title}")).unwrap_or_default();
+    let room = usize::from(area.width).saturating_sub(note.width() + session.short_id().len() + 8);
+    let title = Text::plain(title).clipped(room);
+    let heading: String =
+        [session.short_id()].into_iter().chain(title.spans().iter().map(|(_, words)| words.as_str())).collect();
+    let inside = canvas.panel(area, &heading, note, false);
     let height = usize::from(inside.height);
 
     // The next step is kept in sight, however long the cause is.
@@ -73,6 +79,9 @@ fn situation(session: &Summary, now: Time) -> Vec<Text> {
             Text::of(Role::Strong, format!("Ended{status}. ")).and(Role::Text, last_active)
         }
         _ if session.trouble().is_some() => Text::default(),
+        _ if session.activity == Some(Activity::Waiting) => {
+            Text::of(Role::Warning, "It waits for an answer from its user. ").and(Role::Text, last_active)
+        }
         _ => Text::of(Role::Ok, "No guard sees a fault. ").and(Role::Text, last_active),
     };
     let cause = finding.map(|Finding { at, active, detection }| {

@@ -50,6 +50,8 @@ pub fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
     let ceiling = policy.max_cost.map_or("no ceiling".to_owned(), |ceiling| format!("ceiling {ceiling}"));
     let cost = session.cost.map_or("unknown".to_owned(), |cost| cost.to_string());
     let burn = session.burn.map(|burn| format!(", {burn} in the last minute")).unwrap_or_default();
+    let builtin =
+        if session.builtin_calls > 0 { format!("; {} built-in", session.builtin_calls) } else { String::new() };
     let turns = session.turns.map(|turns| format!("; {}", count(turns, "model turn"))).unwrap_or_default();
     let (recent, window) = (session.errors_in_window.len(), policy.error_window_seconds);
     let coverage = match session.coverage {
@@ -65,7 +67,9 @@ pub fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
         Identity::Ancestor => "a guess from its parent process",
     };
     let facts = [
-        ("Calls", Some(format!("{}{cap}{turns}", session.iterations))),
+        ("Title", session.title.clone()),
+        ("Activity", session.activity.map(|activity| activity.as_str().to_owned())),
+        ("Calls", Some(format!("{}{cap}{builtin}{turns}", session.iterations))),
         ("Cost", Some(format!("{cost} ({ceiling}){burn}"))),
         ("Errors", Some(format!("{recent} in the last {window} s, {} in all", session.errors))),
         (

@@ -71,7 +71,7 @@ fn draw_screen(canvas: &mut Canvas, screen: Rect, console: &Console) {
     }
     tabs::draw(canvas, body, console);
     if let Some(dialog) = &console.dialog {
-        dialogs::draw(canvas, rest, dialog, &console.keymap);
+        dialogs::draw(canvas, rest, dialog, &console.keymap, &console.lists.snapshot);
     }
 }
 

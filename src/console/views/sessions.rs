@@ -13,6 +13,8 @@ use crate::console::screen::Panel;
 use crate::console::sort::{Order, Sortable};
 use crate::console::state::Console;
 use crate::console::theme::Role;
+use crate::domain::event::Identity;
+use crate::domain::event::hook::Activity;
 use crate::domain::time::Time;
 use crate::domain::view::cost::Cost;
 use crate::domain::view::summary::{Coverage, State, Summary};
@@ -25,10 +27,10 @@ impl Sortable for Summary {
         ("trouble", |_, _| Equal),
         ("cost", |a, b| b.cost.map(|it| it.amount).cmp(&a.cost.map(|it| it.amount))),
         ("$/min", |a, b| b.burn.map(|it| it.amount).cmp(&a.burn.map(|it| it.amount))),
-        ("calls", |a, b| b.iterations.cmp(&a.iterations)),
+        ("calls", |a, b| (b.iterations + b.builtin_calls).cmp(&(a.iterations + a.builtin_calls))),
         ("errors", |a, b| b.errors_in_window.len().cmp(&a.errors_in_window.len())),
         ("start", |a, b| b.started_at.cmp(&a.started_at)),
-        ("name", |a, b| a.id.cmp(&b.id)),
+        ("name", |a, b| (a.id.machine(), a.label()).cmp(&(b.id.machine(), b.label()))),
     ];
 }
 
@@ -61,9 +63,14 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let is_one_window = visible.iter().all(|(session, _)| session.policy.error_window_seconds == window);
     let errors = if is_one_window { format!("ERR/{window}s") } else { "ERRORS".to_owned() };
     let is_roomy = inside.width >= ROOMY;
+    // A conversation is told from its neighbours only by its title, so that gets room before the gauges do.
+    let titled = visible.iter().filter(|(session, _)| session.identity == Identity::Host);
+    let widest_label = titled.map(|(session, _)| Text::plain(session.label()).width() + 2).max().unwrap_or(0);
+    let label_width = widest_label.min(usize::from(inside.width / 3)).max(14);
+    let has_descriptions = visible.iter().any(|(session, _)| description(session).is_some());
     let columns = [
         if snapshot.machines.is_some() { column("MACHINE", Fit::Name, 8, 0) } else { column("", Fit::Word, 0, 0) },
-        column("SESSION", Fit::Name, 14, 0),
+        column("SESSION", Fit::Name, label_width, 0),
         column("TENANT", Fit::Name, 8, 2),
         column("STATUS", Fit::Word, 8, 0),
         column("CALLS", Fit::Figure, 5, 0),
@@ -75,6 +82,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         column(if is_roomy { "COVERAGE" } else { "VIA" }, Fit::Word, 0, 3),
         column("AGE", Fit::Figure, 6, 6),
         column("AGENT", Fit::Name, 8, 8),
+        if has_descriptions { column("PROJECT", Fit::Name, 12, 7) } else { column("", Fit::Word, 0, 0) },
         column("DETECTIONS", Fit::Rest, 24, 7),
     ];
     let row = |(session, is_selected): (&Summary, bool)| {
@@ -86,7 +94,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
 }
 
 fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
-    let Summary { policy, iterations, cost, .. } = session;
+    let Summary { policy, iterations, builtin_calls, cost, .. } = session;
     let gauge = |part: u64, whole: u64| {
         figures::bar(part, whole, if is_roomy { 10 } else { 5 }, figures::pressure(part, whole))
     };
@@ -100,13 +108,14 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
     });
     let cells = [
         session.id.machine().map(|machine| Text::plain(machine.as_str())).unwrap_or_default(),
-        Text::plain(session.id.local().as_str()),
+        Text::plain(session.label()),
         session.tenant.as_ref().map_or(Text::of(Role::Muted, "-"), |tenant| Text::plain(tenant.as_str())),
         match session.silent_since.filter(|_| session.is_live) {
             Some(since) => status(session).and(Role::Text, format!(" {}", figures::ago(since, now))),
             None => status(session),
         },
-        Text::plain(policy.max_iterations.map_or(iterations.to_string(), |cap| format!("{iterations}/{cap}"))),
+        Text::plain(policy.max_iterations.map_or(iterations.to_string(), |cap| format!("{iterations}/{cap}")))
+            .and(Role::Text, if *builtin_calls > 0 { format!("+{builtin_calls}") } else { String::new() }),
         policy.max_iterations.map(|cap| gauge(*iterations, cap)).unwrap_or_default(),
         Text::of(Role::Critical, if is_unguarded { "▲ " } else { "" }).then(money(*cost)),
         ceiling.unwrap_or_default(),
@@ -120,6 +129,7 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
         }),
         Text::plain(figures::ago(session.started_at, now)),
         Text::plain(session.program.as_deref().unwrap_or("-")),
+        description(session).map(Text::plain).unwrap_or_default(),
         Text::spaced(session.findings.iter().map(|finding| {
             let role = if finding.active { finding.detection.severity.into() } else { Role::Muted };
             Text::of(role, finding.detection.kind.as_str())
@@ -132,12 +142,20 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
         .collect()
 }
 
+/// The project and title of a session whose row is named by its id.
+fn description(session: &Summary) -> Option<String> {
+    session.description().filter(|_| session.identity != Identity::Host)
+}
+
 pub fn status(session: &Summary) -> Text {
     let word = session.status();
     match (session.state, session.trouble()) {
         _ if session.is_stale() => Text::of(Role::Warning, format!("? {word}")),
         (State::Running, Some(fault)) => figures::marked(fault.severity.into(), word),
-        (State::Running, None) => Text::of(Role::Ok, format!("● {word}")),
+        (State::Running, None) => match session.activity {
+            Some(waiting @ Activity::Waiting) => figures::marked(Role::Warning, waiting.as_str()),
+            activity => Text::of(Role::Ok, format!("● {}", activity.map_or(word, Activity::as_str))),
+        },
         (State::Killed | State::Held, _) => Text::of(Role::Warning, format!("■ {word}")),
         (State::Ended, _) => Text::plain(format!("○ {word}")),
     }

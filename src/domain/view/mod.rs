@@ -5,6 +5,7 @@ pub mod cost;
 pub mod detail;
 pub mod filter;
 pub mod incident;
+mod label;
 pub mod machine;
 pub mod paging;
 pub mod plan;

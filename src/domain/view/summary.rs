@@ -4,18 +4,19 @@
 
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::cost::Cost;
 use crate::domain::event::detection::{Detection, Kind, Severity, Stage};
+use crate::domain::event::hook::Activity;
 use crate::domain::event::policy::Policy;
 use crate::domain::event::usage::{Pricing, Source, Tokens};
 use crate::domain::event::{Actor, Identity, ToolRef};
 use crate::domain::guard;
-use crate::domain::id::{MachineId, Name, SessionId, TenantId};
+use crate::domain::id::{self, MachineId, Name, SessionId, TenantId};
 use crate::domain::state::images::ToolUse;
 use crate::domain::state::servers::ServerUse;
 use crate::domain::state::session::Session;
@@ -81,6 +82,15 @@ pub struct Summary {
     pub machine: Name,
     pub program: Option<Name>,
     pub directory: Option<PathBuf>,
+    /// The name of its folder.
+    #[serde(default)]
+    pub project: Option<Name>,
+    /// The conversation's name, or the start of its first prompt. It is a payload, so it is never stored or sent.
+    #[serde(skip)]
+    pub title: Option<String>,
+    /// `None` while it is unknown, and for a session that is over.
+    #[serde(default)]
+    pub activity: Option<Activity>,
     pub tenant: Option<TenantId>,
     pub identity: Identity,
     pub state: State,
@@ -179,6 +189,9 @@ impl Summary {
             machine: outside.machine.clone(),
             program: opening.program.clone(),
             directory: opening.directory.clone(),
+            project: opening.directory.as_deref().and_then(Path::file_name).map(|it| id::name(&it.to_string_lossy())),
+            title: None,
+            activity: session.hooks.activity.map(|(_, activity)| activity).filter(|_| outside.is_live),
             tenant: opening.tenant.clone(),
             identity: opening.identity,
             state: State::of(session, outside.is_live),
@@ -237,9 +250,10 @@ impl Summary {
         Summary { machine: machine.as_str().into(), ..self }
     }
 
-    /// The summary to show once its machine has gone silent. The last minute's spending is then unknown.
+    /// The summary to show once its machine has gone silent. Its activity and the last minute's spending are
+    /// then unknown.
     pub fn silenced(&self, since: Time) -> Summary {
-        Summary { silent_since: Some(since), burn: None, ..self.clone() }
+        Summary { silent_since: Some(since), burn: None, activity: None, ..self.clone() }
     }
 
     /// False if the session has a cost ceiling that nothing can enforce.

@@ -2,6 +2,7 @@
 
 use super::Field::{self, Bytes, Count, Dollars, Names, Prose, Span};
 use super::Filterable;
+use crate::domain::event::hook::Activity;
 use crate::domain::event::tenancy::Tenancy;
 use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::incident::Incident;
@@ -14,7 +15,10 @@ impl Filterable for Summary {
     const FIELDS: &'static [(&'static str, Field<Summary>)] = &[
         ("session", Names(|session| session.id.as_str().rsplit('/').take(1).chain([session.id.as_str()]).collect())),
         ("tenant", Names(|session| session.tenant.iter().map(|tenant| tenant.as_str()).collect())),
+        ("project", Names(|session| session.project.as_deref().into_iter().collect())),
+        ("title", Prose(|session| session.title.as_deref().into_iter().collect())),
         ("status", Names(statuses)),
+        ("activity", Names(|session| session.activity.map(Activity::as_str).into_iter().collect())),
         ("coverage", Names(|session| vec![session.coverage.as_str()])),
         ("program", Names(|session| session.program.as_deref().into_iter().collect())),
         ("machine", Names(|session| vec![session.machine.as_str()])),
@@ -24,6 +28,7 @@ impl Filterable for Summary {
         ("cost", Dollars(|session| session.cost.map(|cost| cost.amount))),
         ("burn", Dollars(|session| session.burn.map(|burn| burn.amount))),
         ("calls", Count(|session| Some(session.iterations))),
+        ("builtin_calls", Count(|session| Some(session.builtin_calls))),
         ("errors", Count(|session| Some(session.errors_in_window.len() as u64))),
         ("age", Span(|session, now| Some(now.since(session.started_at)))),
         ("idle", Span(|session, now| Some(now.since(session.active_at)))),
