@@ -29,6 +29,8 @@ mod action;
 
 mod supervise;
 
+mod hook;
+
 mod tap;
 
 mod meter;

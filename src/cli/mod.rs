@@ -11,6 +11,7 @@ mod demo;
 mod doctor;
 mod export;
 mod globals;
+mod hook;
 mod incidents;
 mod install;
 mod kill;
@@ -74,6 +75,8 @@ enum Command {
     Wrap(wrap::Args),
     /// Stand between clients and a remote MCP server, or before a webhook receiver
     Proxy(proxy::Args),
+    /// Record and guard one event of an agent host; the host runs it
+    Hook(hook::Args),
     /// Wrap the stdio MCP servers in the hosts' configs
     #[command(after_help = "Example:\n  mcpops install --dry-run")]
     Install(install::Args),
@@ -154,6 +157,7 @@ impl Cli {
             Command::Run(args) => run::run(args, globals),
             Command::Wrap(args) => wrap::run(args, globals),
             Command::Proxy(args) => proxy::run(args, globals),
+            Command::Hook(args) => Ok(hook::run(&args, globals)),
             Command::Install(args) => install::run(&args, globals),
             Command::Uninstall(args) => uninstall::run(&args, globals),
             Command::Doctor(args) => doctor::run(&args, globals),
@@ -195,6 +199,11 @@ fn declared_command() -> clap::Command {
 }
 
 pub fn main() -> ExitCode {
+    let status = run();
+    if status != ExitCode::SUCCESS && hook::is_asked_for() { ExitCode::SUCCESS } else { status }
+}
+
+fn run() -> ExitCode {
     let error = match Cli::try_parse().map(Cli::run) {
         Ok(Ok(status)) => return status,
         Ok(Err(error)) => error,

@@ -28,6 +28,8 @@ pub struct Step<'a> {
     pub session: &'a Session,
     /// The call that the record finishes, with its result. For a task that is the task's final result.
     pub finished: Option<(&'a Call, &'a Reply)>,
+    /// For a tap's call that a hook had let through before, the id of the hook's record.
+    pub replaces: Option<EntryId>,
 }
 
 impl<'a> Step<'a> {
@@ -129,7 +131,13 @@ impl History {
         let mut session = session.into_owned();
         let untapped = transcripts.extend(id, &mut session, self.end(), |session, record| {
             if let Some(visit) = &mut visitor {
-                visit(&Step { record, verdict: Verdict::Accepted, session, finished: observed_call(record) });
+                visit(&Step {
+                    record,
+                    verdict: Verdict::Accepted,
+                    session,
+                    finished: observed_call(record),
+                    replaces: None,
+                });
             }
         });
         Ok(Some((Cow::Owned(session), untapped)))
@@ -178,10 +186,12 @@ fn apply(session: &mut Session, record: &Record, visitor: Option<&mut Visitor<'_
         Event::TaskEnded(reply) => session.tasks.get(&reply.id).map(|open| (open.call.clone(), reply)),
         _ => None,
     };
+    let hooked = if let Event::Call(call) = &record.event { session.taken_over_by(call) } else { None };
+    let replaces = hooked.map(|hooked| hooked.id).filter(|id| session.pending.contains_key(id));
     let verdict = session.apply(record);
     if let Some(visit) = visitor.filter(|_| verdict != Verdict::TooLate) {
         let finished = open.as_ref().map(|(call, reply)| (call, *reply)).or_else(|| observed_call(record));
-        visit(&Step { record, verdict, session, finished });
+        visit(&Step { record, verdict, session, finished, replaces });
     }
 }
 

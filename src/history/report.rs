@@ -184,7 +184,7 @@ impl Tally {
             tool: Some((call.server.clone(), call.name.clone())),
             ..Key::default()
         };
-        if let Some(call) = step.started().filter(|call| call.role == Role::Tool) {
+        if let Some(call) = step.started().filter(|call| call.role == Role::Tool && step.replaces.is_none()) {
             self.counted.push((at, key_of(call), one_call));
         }
         if let Some((call, reply)) = step.finished

@@ -11,7 +11,6 @@ use crate::domain::event::policy::Policy;
 use crate::domain::event::{Link, Record};
 use crate::domain::id::{EntryId, SessionId};
 use crate::domain::state::session::Session;
-use crate::domain::state::sources::Sources;
 use crate::domain::time::Time;
 use crate::host::{self, TranscriptIndex};
 
@@ -123,7 +122,7 @@ impl Transcripts {
             if record.at > end {
                 let known = untapped.take().unwrap_or_else(|| {
                     // The taps and the meter have exited, so from here on every row of the transcript counts.
-                    session.sources = Sources::default();
+                    session.sources.forget_relays();
                     record.at..=record.at
                 });
                 untapped = Some(record.at.min(*known.start())..=record.at.max(*known.end()));

@@ -7,7 +7,7 @@ use super::reader::Step;
 use super::sessions::Sessions;
 use super::share::Excerpts;
 use crate::config::Config;
-use crate::domain::event::{Event, Record, Role};
+use crate::domain::event::{Event, Outcome, Record, Role};
 use crate::domain::id::EntryId;
 use crate::domain::time::Time;
 use crate::domain::view::traffic::Side;
@@ -64,6 +64,10 @@ struct List {
 impl List {
     fn see(&mut self, step: &Step<'_>, after: Option<EntryId>) {
         let Record { at, event, .. } = step.record;
+        if let Some(position) = step.replaces.and_then(|id| self.positions.remove(&id)) {
+            // The tap's record says whether the write was forwarded.
+            self.writes[position].outcome = Some(Outcome::Refused);
+        }
         let is_earlier = matches!(event, Event::Observed(_)) && self.since > Some(*at);
         if let Some(call) = step.started().filter(|call| call.role == Role::Tool && !call.read_only && !is_earlier) {
             self.positions.insert(call.id, self.writes.len());

@@ -12,6 +12,7 @@ mod files;
 mod folders;
 mod gemini;
 pub mod hook;
+pub mod hooked;
 mod index;
 mod interface;
 mod jsonl;
@@ -30,9 +31,10 @@ pub use self::interface::Host;
 use self::interface::Transcripts;
 pub use self::observed::{absorb, observed_policy};
 pub use self::restart::{Input, Prepared, Restart};
-pub use self::rows::{Pricer, Row, Rows, entry_of, is_news};
-pub use self::transcript::Transcript;
+pub use self::rows::{Answered, Pricer, Row, Rows, entry_of, is_news};
+pub use self::transcript::{Bookmark, Transcript};
 use crate::domain::event::Link;
+use crate::domain::id::Fingerprint;
 use crate::process::Process;
 use crate::wire::json::Json;
 
@@ -79,6 +81,12 @@ pub fn identify(process: &Process, directory: Option<&Path>) -> Option<Link> {
 /// The conversation that an MCP request's `_meta` names.
 pub fn link_from_meta(meta: Json<'_>) -> Option<Link> {
     HOSTS.iter().find_map(|host| host.link_from_meta(meta))
+}
+
+/// The fingerprint of the id that a host gives a call in its `_meta`, its hooks and its transcript.
+pub fn call_id_in(meta: Json<'_>) -> Option<Fingerprint> {
+    let [claude, codex] = meta.pick(["claudecode/toolUseId", "callId"]);
+    rows::fingerprint(claude.or(codex))
 }
 
 /// The processes that hold this conversation's transcript open, and no other conversation's.

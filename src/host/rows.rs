@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::sync::OnceLock;
 
+use serde_json::Value;
+
 use crate::config::prices::{PriceSettings, Prices};
 use crate::domain::event::usage::{Compaction, ErrorClass, ModelError, Source, Turn};
 use crate::domain::event::{Call, Event, Images, Outcome, Record, Reply, Role};
@@ -20,6 +22,17 @@ const MAX_ERROR_BYTES: usize = 4096;
 pub trait Parser: Send {
     /// Adds a row's events to `out`. Returns `None` for a row of a known type that cannot be read.
     fn read(&mut self, row: &[u8], out: &mut Rows<'_>) -> Option<()>;
+
+    /// What a parser in another process needs to count the cost of the rows that follow. It is stored, so it must be
+    /// small and hold no payloads.
+    fn memory(&self) -> Value {
+        Value::Null
+    }
+
+    /// Goes on from another parser's [`Parser::memory`], in the middle of a file.
+    fn recall(&mut self, _memory: Value) -> Option<()> {
+        Some(())
+    }
 }
 
 /// An event, with its excerpts if they were asked for. They are not redacted yet.
@@ -105,6 +118,30 @@ pub struct Answered<'a> {
     pub images: Vec<(Name, Json<'a>)>,
 }
 
+impl Answered<'_> {
+    pub fn reply(self, call: &Call) -> Reply {
+        let Answered { result, failure, micros, images } = self;
+        let (outcome, fingerprint) = match failure {
+            Some(words) => (Outcome::Error(classify(None, &words)), mask::error_fingerprint(&words)),
+            None => (Outcome::Ok, mask::result(result)),
+        };
+        let size = |data: Json<'_>| data.escaped().unwrap_or_default().len() as u64 * 3 / 4;
+        let largest = images.iter().max_by_key(|(_, data)| size(*data));
+        Reply {
+            size: result.bytes().len() as u64,
+            result: fingerprint,
+            images: largest.map(|(media_type, data)| Images {
+                count: images.len() as u64,
+                replaced: 0,
+                media_type: media_type.clone(),
+                bytes: size(*data),
+            }),
+            lone_surrogate: json::has_lone_surrogate(result.bytes()),
+            ..Reply::without_result(call.id, outcome, micros)
+        }
+    }
+}
+
 /// Collects the events that parsers find.
 pub struct Rows<'a> {
     pricer: &'a Pricer,
@@ -180,25 +217,8 @@ impl<'a> Rows<'a> {
     }
 
     pub fn answer(&mut self, at: Time, asked: Asked, answered: Answered<'_>) {
-        let Answered { result, failure, micros, images } = answered;
-        let (outcome, fingerprint) = match failure {
-            Some(words) => (Outcome::Error(classify(None, &words)), mask::error_fingerprint(&words)),
-            None => (Outcome::Ok, mask::result(result)),
-        };
-        let size = |data: Json<'_>| data.escaped().unwrap_or_default().len() as u64 * 3 / 4;
-        let largest = images.iter().max_by_key(|(_, data)| size(*data));
-        let reply = Reply {
-            size: result.bytes().len() as u64,
-            result: fingerprint,
-            images: largest.map(|(media_type, data)| Images {
-                count: images.len() as u64,
-                replaced: 0,
-                media_type: media_type.clone(),
-                bytes: size(*data),
-            }),
-            lone_surrogate: json::has_lone_surrogate(result.bytes()),
-            ..Reply::without_result(asked.call.id, outcome, micros)
-        };
+        let result = answered.result;
+        let reply = answered.reply(&asked.call);
         let response = self.with_excerpts.then(|| excerpt::shorten(result).into_owned());
         self.push(at, Event::Observed(Box::new((asked.call, reply))), asked.excerpt, response);
     }

@@ -112,11 +112,16 @@ impl Process {
             Some("a service or a terminal")
         } else if DESKTOP_APPS.contains(&program) || is_helper {
             Some("an editor or a desktop application")
-        } else if self.may_be_server() && words.iter().any(|word| word.ends_with("-server")) {
+        } else if self.serves_many() {
             Some("a daemon that other sessions share")
         } else {
             self.protection()
         }
+    }
+
+    /// Whether it is a host that runs as a server, and so may hold several conversations.
+    pub fn serves_many(&self) -> bool {
+        self.may_be_server() && arguments(self.id.pid).iter().any(|word| word.ends_with("-server"))
     }
 
     fn may_be_server(&self) -> bool {

@@ -1,9 +1,14 @@
 //! Copies the events of a session's transcripts into its journal, where the guards see them.
 
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
 use super::Recorder;
-use crate::domain::event::Event;
+use crate::domain::event::{Call, Event, Outcome, Reply};
+use crate::domain::id::SessionId;
+use crate::domain::state::session::Session;
 use crate::domain::view::traffic::Side;
-use crate::host::{Pricer, Row, Rows, Transcript, entry_of, is_news};
+use crate::host::{Bookmark, Pricer, Row, Rows, Transcript, entry_of, is_news};
 
 /// Follows a session's transcripts. Several importers may follow one session: an event's id comes from its row, so the
 /// fold counts it once.
@@ -12,9 +17,31 @@ pub struct TranscriptImporter {
     /// One transcript for each of the session's links, in order. Links are only ever added.
     transcripts: Vec<Option<Transcript>>,
     pricer: Option<Pricer>,
+    /// For a hook: where the last hook stopped reading each conversation, and the file that this one's event names.
+    bookmarks: BTreeMap<SessionId, Bookmark>,
+    named: Option<NamedFile>,
+}
+
+/// The transcript that a hook's event names.
+pub struct NamedFile {
+    pub conversation: SessionId,
+    pub path: Option<PathBuf>,
+    /// It is the conversation's own file, and not a sub-agent's.
+    pub is_main: bool,
+    /// Whether to look for files that no event has named.
+    pub searches: bool,
 }
 
 impl TranscriptImporter {
+    /// The importer of a hook, which lives for one copy.
+    pub fn resuming(bookmarks: BTreeMap<SessionId, Bookmark>, named: NamedFile) -> TranscriptImporter {
+        TranscriptImporter { bookmarks, named: Some(named), ..TranscriptImporter::default() }
+    }
+
+    pub fn bookmarks(&self) -> BTreeMap<&SessionId, Bookmark> {
+        self.transcripts.iter().flatten().map(|it| (&it.link.conversation, it.bookmark())).collect()
+    }
+
     /// Call it before the last copy, which must not skip the search for a transcript that appeared late.
     pub fn end_backoff(&mut self) {
         for transcript in self.transcripts.iter_mut().flatten() {
@@ -28,13 +55,55 @@ impl TranscriptImporter {
         for transcript in self.transcripts.iter_mut().flatten() {
             let pricer = self.pricer.get_or_insert_with(|| Pricer::new(&recorder.context.config.prices));
             let mut out = Rows::new(pricer, true);
-            transcript.find_files();
-            transcript.read(&mut out);
+            if let Some(bookmark) = self.bookmarks.remove(&transcript.link.conversation) {
+                transcript.resume(bookmark);
+            }
+            match self.named.as_ref().filter(|named| named.conversation == transcript.link.conversation) {
+                Some(NamedFile { path: Some(path), is_main: true, .. }) => transcript.add_main(path.clone()),
+                Some(NamedFile { path: Some(path), .. }) => transcript.add(path.clone()),
+                _ => {}
+            }
+            if self.named.as_ref().is_none_or(|named| named.searches) {
+                transcript.find_files();
+            }
+            // A file that is read from its start may hold rows that an abridged session has counted and forgotten.
+            let is_from_start = transcript.has_new_file() | transcript.read(&mut out);
+            if let Some(whole) = (is_from_start && !out.rows.is_empty()).then(|| whole_if_abridged(recorder)).flatten()
+            {
+                out.rows.retain(|row| is_news(&whole, &row.record.event));
+            }
             for row in out.rows.into_iter().filter(|row| row.record.at >= transcript.link.since) {
-                record(recorder, row);
+                match &row.record.event {
+                    Event::Observed(observed) if self.named.is_some() => {
+                        // A call with no id is left to the hooks, whose record could not be matched if it came second.
+                        if observed.0.host_id.is_some() && !fail_open_call(recorder, observed, row.response.as_deref())
+                        {
+                            record(recorder, row);
+                        }
+                    }
+                    _ => record(recorder, row),
+                }
             }
         }
     }
+}
+
+/// The whole session, if the recorder has only an abridged one, to which an old row or call would look new.
+pub fn whole_if_abridged(recorder: &Recorder) -> Option<Session> {
+    recorder.read(|session| session.sources.is_abridged).then(|| recorder.dir.load().ok())?
+}
+
+/// Gives a hook's open call the failure that its transcript reports, since Codex fires no hook after one. Returns
+/// whether there was such a call.
+fn fail_open_call(recorder: &Recorder, (call, reply): &(Call, Reply), text: Option<&str>) -> bool {
+    let open = recorder.read(|session| {
+        let mut open = session.pending.values().map(|pending| &pending.call);
+        open.find(|open| open.hooked && open.host_id == call.host_id).cloned()
+    });
+    let Some(open) = open.filter(|_| matches!(reply.outcome, Outcome::Error(_))) else { return false };
+    recorder.excerpt(open.id, Side::Response, open.tenant.as_ref(), text.unwrap_or_default());
+    recorder.record(Event::Reply(Reply { id: open.id, ..reply.clone() }));
+    true
 }
 
 fn record(recorder: &Recorder, Row { record, request, response }: Row) {

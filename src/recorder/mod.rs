@@ -4,6 +4,6 @@ mod importer;
 mod router;
 mod session;
 
-pub use self::importer::TranscriptImporter;
+pub use self::importer::{NamedFile, TranscriptImporter, whole_if_abridged};
 pub use self::router::SessionRouter;
 pub use self::session::Recorder;

@@ -33,13 +33,15 @@ static BUILD: LazyLock<Option<Fingerprint>> = LazyLock::new(|| {
     Some(Fingerprint::of(format!("{facts:?}")))
 });
 
-/// Which records go into a session. The quicker fold is listed first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::AsRefStr, strum::EnumString, strum::VariantArray)]
+/// Which records go into a session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, strum::AsRefStr, strum::EnumString)]
 #[strum(serialize_all = "lowercase")]
 pub enum Fold {
     /// All but the traffic; see `outline.rs`.
     Outline,
     Whole,
+    /// Every record, but saved often and abridged, so that a hook reads it in the same time at any length.
+    Recent,
 }
 
 /// The first line of a saved fold. The session follows it.
@@ -97,7 +99,12 @@ impl Cache {
     /// Whether a new save is worth its cost. A fold grows with a session's model turns, so a large one waits longer.
     pub fn is_due(&self, journal_bytes: u64) -> bool {
         let size = self.path.metadata().map_or(0, |file| file.len());
-        self.open().and_then(|(header, _)| journal_bytes.checked_sub(header.offset)).is_none_or(|grown| grown >= size)
+        self.offset().and_then(|offset| journal_bytes.checked_sub(offset)).is_none_or(|grown| grown >= size)
+    }
+
+    /// How much of the journal the saved fold claims to cover.
+    pub fn offset(&self) -> Option<u64> {
+        Some(self.open()?.0.offset)
     }
 
     fn open(&self) -> Option<(Header, BufReader<File>)> {

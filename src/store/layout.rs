@@ -161,7 +161,7 @@ impl SessionDir {
             })?,
         };
         let recorded = candidates.into_iter().find_map(|dir| {
-            let session = dir.load().ok().filter(|session| session.ended.is_none())?;
+            let session = dir.recent().ok().filter(|session| session.ended.is_none())?;
             (session.opening.supervisor == Some(process.id)).then_some((dir, session.opening))
         });
         recorded.or_else(|| SessionDir::from_memfd(process))
@@ -170,7 +170,7 @@ impl SessionDir {
     fn from_memfd(process: &Process) -> Option<(SessionDir, Opening)> {
         let (state, id, opening) = serde_json::from_slice(&process::memfd::read(process.id.pid)?).ok()?;
         let dir = StateDir(state).session(&id);
-        let has_ended = dir.load().is_ok_and(|session| session.ended.is_some());
+        let has_ended = dir.recent().is_ok_and(|session| session.ended.is_some());
         (!has_ended).then_some((dir, opening))
     }
 
@@ -186,6 +186,13 @@ impl SessionDir {
 
     pub fn load(&self) -> io::Result<Session> {
         load(&self.path())
+    }
+
+    /// The session, perhaps without its old turns. Where hooks write, it is quick to read at any length.
+    pub fn recent(&self) -> io::Result<Session> {
+        let mut session = Session::default();
+        Journal::cached(File::open(self.journal())?, &self.path(), Fold::Recent).catch_up(&mut session)?;
+        Ok(session)
     }
 
     /// The session without its traffic, which is quick to read at any length. Its counts and costs may be missing.

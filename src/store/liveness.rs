@@ -20,7 +20,17 @@ pub fn is_live(session: &Session) -> bool {
     // The parent of a tap with `--session` may be any script or shell, so it does not keep the session live.
     let has_true_host = session.opening.identity != Identity::Explicit || !session.links.is_empty();
     let is_held_job = session.held.is_some() && session.killed.is_none() && can_call_again(session);
-    has_members(session) && !is_killed_and_idle_job(session) || has_true_host && has_host(session) || is_held_job
+    has_members(session) && !is_killed_and_idle_job(session)
+        || has_true_host && has_host(session)
+        || is_held_job
+        || has_unknown_host(session)
+}
+
+/// Whether hooks fire in it from a host whose process is unknown, such as a daemon. It then counts as running until a
+/// hook reports its end, or the idle gap passes.
+fn has_unknown_host(session: &Session) -> bool {
+    let is_unknown = session.outlasts_host() && !session.hooks.fired.is_empty() && session.hooks.processes.is_empty();
+    is_unknown && (session.held.is_some() && session.killed.is_none() || !has_idle_gap_passed(session))
 }
 
 /// Whether it is a job whose tap still runs. Such a job can be killed or held even after it has ended by being idle.
@@ -32,7 +42,8 @@ pub fn can_call_again(session: &Session) -> bool {
 pub fn goes_on(session: &Session) -> bool {
     // Restarting a server must not reset the session's limits.
     let may_return = session.opening.identity == Identity::Job || has_host(session);
-    is_live(session) || stays_killed(session) || may_return && !has_idle_gap_passed(session)
+    let is_stopped = session.outlasts_host() && (session.killed.is_some() || session.held.is_some());
+    is_live(session) || stays_killed(session) || is_stopped || may_return && !has_idle_gap_passed(session)
 }
 
 /// Whether it is a killed job that is no longer live, while a tap that served it still runs.

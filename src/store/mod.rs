@@ -11,6 +11,7 @@ mod detached;
 pub mod excerpt_index;
 pub mod files;
 pub mod foreign;
+pub mod hook_state;
 pub mod incident_record;
 pub mod incidents;
 pub mod journal;

@@ -22,6 +22,18 @@ pub enum Reuse {
     Always,
 }
 
+impl Reuse {
+    /// How a tap or a hook joins. A run's or conversation's id is unique. Any other id may have been used before, by
+    /// an unrelated session.
+    pub fn of(identity: Identity) -> Reuse {
+        match identity {
+            Identity::Run => Reuse::Always,
+            Identity::Host => Reuse::Resuming,
+            Identity::Job | Identity::Explicit | Identity::Ancestor => Reuse::WhileLive,
+        }
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 pub enum OpenError {
     #[error("session `{0}` is still running; choose another --session, or kill that one first")]
@@ -67,13 +79,15 @@ pub fn open(
     reuse: Reuse,
     events: &[Event],
 ) -> Result<(Journal, Session), OpenError> {
+    let is_hook = matches!(events.first(), Some(Event::Opened(opening)) if opening.is_from_hook);
+    let fold = if is_hook { Fold::Recent } else { Fold::Whole };
     loop {
         let file = files::open_append(&dir.journal())?;
         files::lock_briefly(&file);
         if !files::is_at(&file, &dir.journal()) {
             continue;
         }
-        let (mut journal, mut session) = (Journal::cached(file, &dir.path(), Fold::Whole), Session::default());
+        let (mut journal, mut session) = (Journal::cached(file, &dir.path(), fold), Session::default());
         journal.catch_up(&mut session)?;
         let is_taken = session.opened_at.is_some();
         if is_taken && matches!(reuse, Reuse::Never | Reuse::WhileLive) {
@@ -90,7 +104,8 @@ pub fn open(
             tracing::debug!(session = %dir.id, "resuming an ended session");
             journal.append(&Record::new(clock::now(), Event::Resumed), &mut session)?;
         }
-        for event in &events[usize::from(is_taken)..] {
+        let is_first_tap = session.opening.is_from_hook && !is_hook;
+        for event in &events[usize::from(is_taken && !is_first_tap)..] {
             journal.append(&Record::new(clock::now(), event.clone()), &mut session)?;
         }
         dir.mark_live()?;

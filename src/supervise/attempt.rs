@@ -209,7 +209,7 @@ impl Supervisor<'_> {
             if let Some(goal) = &mut self.goal {
                 goal.tick(
                     &changes,
-                    self.recorder.read(|session| session.progress.checkpoint.as_ref().map_or(0, |at| at.iteration)),
+                    self.recorder.read(|session| session.progress.checkpoint.as_ref().map_or(0, |at| at.calls())),
                 );
             }
             match changes.get(&agent.pid) {

@@ -7,7 +7,7 @@ use super::prior_work::PriorWork;
 use crate::domain::event::{Checkpoint, Without};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::state::session::Session;
-use crate::domain::text::{prefix, printable};
+use crate::domain::text::{count, prefix, printable};
 use crate::domain::view::plan::items;
 use crate::domain::view::traffic::Side;
 use crate::store::launch::Attempt;
@@ -91,8 +91,11 @@ fn instructions(session: &Session, opening: &str) -> String {
     format!("{opening}\n{faults}Continue the task from where it stopped, and do nothing twice.")
 }
 
-fn describe(Checkpoint { iteration, tool, entry, .. }: &Checkpoint, dir: &SessionDir) -> Vec<String> {
-    let mut lines = vec![format!("\nLast checkpoint: session {}, iteration {iteration}, last tool {tool}", dir.id)];
+fn describe(Checkpoint { iteration, builtin_calls, tool, entry }: &Checkpoint, dir: &SessionDir) -> Vec<String> {
+    let builtin =
+        if *builtin_calls > 0 { format!(", {}", count(*builtin_calls, "built-in call")) } else { String::new() };
+    let mut lines =
+        vec![format!("\nLast checkpoint: session {}, iteration {iteration}{builtin}, last tool {tool}", dir.id)];
     content::Reader::default().read(dir, u64::MAX, |excerpt| {
         if (excerpt.id, excerpt.side) == (*entry, Side::Response) {
             lines.push(format!("Its result began: {}", printable(prefix(&excerpt.text, MAX_RESULT_BYTES))));

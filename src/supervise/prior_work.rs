@@ -55,7 +55,7 @@ impl PriorWork {
         let files = ending(&self.files, self.is_scan_complete);
         [
             (format!("Files created or changed during the first attempt{files}"), &self.files),
-            (format!("MCP writes that it made{}", ending(&self.writes, self.has_journal)), &self.writes),
+            (format!("Writes that it made through tools{}", ending(&self.writes, self.has_journal)), &self.writes),
         ]
     }
 

@@ -1,4 +1,4 @@
-//! Which session a tap starts in, strongest rule first: an explicit id, an enclosing `run`, the host's own id, a guess.
+//! Which session a tap or a hook starts in, strongest rule first: an explicit id, an enclosing `run`, the host's own id, a guess.
 
 use tracing::debug;
 
@@ -22,10 +22,34 @@ pub struct TapOptions {
     pub profile: Option<String>,
 }
 
-/// Joins the session as a tap of `server`. No fault of the config or the disk stops it; each becomes a warning.
+/// Where a tap or a hook starts, before its host names a conversation.
+pub struct Start {
+    pub context: Context,
+    /// The session that a flag, a variable or an enclosing `run` names.
+    pub id: Option<SessionId>,
+    pub opening: Opening,
+    /// The program that started this process.
+    pub host: Option<Process>,
+    warnings: Vec<String>,
+}
+
+/// Joins the session as a tap of `server`.
 ///
 /// `port` is given by a proxy. It serves whoever connects, so the program that started it is no host of its sessions.
 pub fn join(tap_options: &TapOptions, server: &Name, port: Option<u16>) -> Result<SessionRouter, OpenError> {
+    let Start { context, id, opening, host, warnings } = resolve(tap_options);
+    for warning in warnings {
+        STDERR.say(warning);
+    }
+    debug!(%server, session = id.as_ref().map(SessionId::as_str), identity = ?opening.identity, "joining a session");
+    match port {
+        Some(port) => SessionRouter::for_proxy(context, server.clone(), port, id, Opening { program: None, ..opening }),
+        None => SessionRouter::for_tap(context, server.clone(), host, id, opening),
+    }
+}
+
+/// No fault of the config or the disk stops this; each becomes a warning.
+pub fn resolve(tap_options: &TapOptions) -> Start {
     let ancestors: Vec<Process> = process::ancestors().collect();
     let named = std::env::var(SESSION_VARIABLE).ok().and_then(|id| id.parse::<SessionId>().ok());
     let run = enclosing_run(&tap_options.locations, &ancestors, named.as_ref());
@@ -37,11 +61,11 @@ pub fn join(tap_options: &TapOptions, server: &Name, port: Option<u16>) -> Resul
     };
     let (context, broken) = Context::load_or_last_good(&locations);
     context.save_as_last_good();
-    if let Some(error) = broken {
-        STDERR.say(format!("{error} (relaying on the last config that loaded, or the defaults)"));
-    }
+    let mut warnings = Vec::from_iter(
+        broken.map(|error| format!("{error} (relaying on the last config that loaded, or the defaults)")),
+    );
 
-    let host = process::host_among(ancestors.into_iter()).filter(|_| port.is_none());
+    let host = process::host_among(ancestors.into_iter());
     let explicit = tap_options.session.clone().filter(|id| run.as_ref().is_none_or(|(dir, _)| dir.id != *id));
     let (id, identity) = match (explicit, &run, named) {
         (None, Some((dir, _)), _) => (Some(dir.id.clone()), Identity::Run),
@@ -56,17 +80,13 @@ pub fn join(tap_options: &TapOptions, server: &Name, port: Option<u16>) -> Resul
         tenant: tap_options.tenant.clone().or_else(|| inherited.as_ref()?.tenant.clone()),
         policy: match (&inherited, &tap_options.profile) {
             (Some(run), None) => run.policy.clone(),
-            (_, profile) => policy(&context, profile.as_deref().unwrap_or("interactive")),
+            (_, profile) => policy(&context, profile.as_deref().unwrap_or("interactive"), &mut warnings),
         },
         metered: inherited.as_ref().is_some_and(|run| run.metered),
         recovery: inherited.and_then(|run| run.recovery),
         ..Opening::default()
     };
-    debug!(%server, session = id.as_ref().map(SessionId::as_str), identity = ?opening.identity, "joining a session");
-    if let Some(port) = port {
-        return SessionRouter::for_proxy(context, server.clone(), port, id, opening);
-    }
-    SessionRouter::for_tap(context, server.clone(), host, id, opening)
+    Start { context, id, opening, host, warnings }
 }
 
 /// The `run` that this tap is inside. A tap that was given another state directory does not join it.
@@ -83,18 +103,18 @@ fn enclosing_run(
     let by_variable = || {
         let dir = state.as_ref()?.session(named?);
         // An agent that outlived its killed run stays fenced.
-        let session = dir.load().ok().filter(|session| session.ended.is_none() || session.killed.is_some())?;
+        let session = dir.recent().ok().filter(|session| session.ended.is_none() || session.killed.is_some())?;
         session.opening.supervisor.map(|_| (dir, session.opening))
     };
     let supervised = ancestors.iter().find_map(|ancestor| SessionDir::supervised_by(ancestor, state.as_ref()));
     supervised.filter(|(dir, _)| is_allowed(dir)).or_else(by_variable)
 }
 
-fn policy(context: &Context, profile: &str) -> Policy {
+fn policy(context: &Context, profile: &str, warnings: &mut Vec<String>) -> Policy {
     context.config.policy(profile).unwrap_or_else(|error| {
         incidents::file_config_error(context, &error, "the interactive profile")
             .or_log("file the config error as an incident");
-        STDERR.say(format!("{error} (relaying on the interactive profile)"));
+        warnings.push(format!("{error} (relaying on the interactive profile)"));
         Policy::interactive()
     })
 }

@@ -18,6 +18,7 @@ mod foreign_incidents;
 mod generated;
 mod guards;
 mod history;
+mod hook;
 mod identity;
 mod images;
 mod incidents;

@@ -33,9 +33,10 @@ pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<
     // A transcript does not say whether its host still runs.
     let is_observed = summary.coverage == Coverage::Observed;
     let can_end_host = matches!(hosts, Some(Ok(_)));
+    let can_resume = session.outlasts_host() && session.killed.is_none();
     let retry = retry::preview(context, target);
     ensure!(
-        is_needed(target) || is_observed || can_end_host || !turns.is_empty() || !retry.is_empty(),
+        is_needed(target) || can_resume || is_observed || can_end_host || !turns.is_empty() || !retry.is_empty(),
         "{id} is no longer running, so there is nothing to kill"
     );
     let (reach, hosts) = match hosts {

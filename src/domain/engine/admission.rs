@@ -16,6 +16,7 @@ impl Session {
             self.active_at = at;
         }
         self.waiting.remove(&call.id);
+        self.take_over(call);
         if let Some(reason) = guard::delay_call(self, call) {
             self.queue(call, at);
             return Verdict::Waits(reason);
@@ -26,6 +27,18 @@ impl Session {
         }
         self.begin(call, at);
         Verdict::Accepted
+    }
+
+    /// Takes back a hook's record of a call that turns out to pass a tap, which sees more of it.
+    fn take_over(&mut self, call: &Call) {
+        let Some(hooked) = self.taken_over_by(call).cloned() else { return };
+        self.sources.note_wrapped(&hooked, call);
+        self.waiting.remove(&hooked.id);
+        if self.pending.remove(&hooked.id).is_some() {
+            self.iterations = self.iterations.saturating_sub(1);
+            self.images.take_back(&hooked);
+            self.tool_calls.take_back(&hooked);
+        }
     }
 
     /// Gives a new budget after an idle gap to a session whose id was guessed, since it may cover many tasks of one
@@ -51,7 +64,7 @@ impl Session {
         (self.refusals, self.refusals_spent, self.is_over_cap) = (0, None, false);
     }
 
-    /// Applies a finished call from a transcript. Nothing could refuse it, so it counts even past the cap, and then
+    /// Applies a call that is reported only once it has finished. Nothing could refuse it, so it counts even past the cap, and then
     /// also toward a kill.
     pub(super) fn observe(&mut self, call: &Call, reply: &Reply, at: Time) {
         self.refuse(call, at);

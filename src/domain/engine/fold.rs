@@ -4,7 +4,6 @@
 //! memory for one call do not grow with the calls before it.
 
 use crate::domain::event::detection::{Detection, Kind};
-use crate::domain::event::policy::Response;
 use crate::domain::event::{Actor, Event, Identity, Opening, Record};
 use crate::domain::state::repeats::Repeats;
 use crate::domain::state::session::Session;
@@ -24,6 +23,10 @@ impl Session {
         }
         self.position += 1;
         match &record.event {
+            Event::Opened(opening) if self.opening.is_from_hook && !opening.is_from_hook => {
+                (self.opening.policy, self.opening.is_from_hook) = (opening.policy.clone(), false);
+                self.opening.tenant = opening.tenant.clone();
+            }
             Event::Opened(_) if self.opened_at.is_some() => return Verdict::TooLate,
             Event::Opened(opening) => {
                 self.opening = Opening::clone(opening);
@@ -54,24 +57,21 @@ impl Session {
                     tap.is_shared |= tap.writer == *writer;
                 }
             }
-            Event::Resumed => {
-                (self.killed, self.ended, self.held, self.opening.supervisor) = (None, None, None, None);
-                for (_, fault) in &mut self.detections {
-                    fault.response = fault.response.min(Response::Refuse);
-                }
-                self.allowance.resumed(self.active_at, at);
-                self.conversation.resumed();
-                self.hooks.reset();
-                self.repeats = Repeats::default();
-                self.reset_refusals();
-            }
+            Event::Resumed => self.resume(at),
             Event::Linked(link) => self.links.push(link.clone()),
             Event::HookFired(fired) => {
                 self.hooks.note(fired);
+                self.active_at = self.active_at.max(at);
                 self.hosts.extend(fired.process.filter(|_| self.opening.identity != Identity::Run));
             }
-            Event::Activity(activity) => self.hooks.activity = Some((at, *activity)),
-            Event::HostLeft => self.hooks.reset(),
+            Event::Activity(activity) => {
+                self.hooks.activity = Some((at, *activity));
+                self.active_at = self.active_at.max(at);
+            }
+            Event::HostLeft => {
+                self.hosts.retain(|host| !self.hooks.processes.contains(host));
+                self.hooks.reset();
+            }
             Event::Observed(observed) => self.observe(&observed.0, &observed.1, at),
             Event::Call(call) => return self.admit(call, at),
             Event::Waiting(call) => self.queue(call, at),
@@ -116,6 +116,7 @@ impl Session {
             Event::Killed(kill) => return first_wins(&mut self.killed, (at, kill.clone())),
             Event::Held(by) => return first_wins(&mut self.held, (at, by.clone())),
             Event::Released(_) => {
+                self.lift_kill();
                 self.held = None;
                 self.tenancy.release();
                 self.reviews.release();
@@ -125,6 +126,7 @@ impl Session {
             Event::Blocked(tool) => _ = self.blocked.insert(tool.clone()),
             Event::Unblocked(tool) => _ = self.blocked.remove(tool),
             Event::Extended(limits) => {
+                self.lift_kill();
                 self.opening.policy.max_iterations = limits.max_iterations;
                 self.opening.policy.max_cost = limits.max_cost;
                 self.opening.policy.max_turns = limits.max_turns;

@@ -6,6 +6,7 @@ mod admission;
 mod fold;
 mod images;
 pub mod replay;
+mod resuming;
 mod traffic;
 mod usage;
 

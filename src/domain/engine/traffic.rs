@@ -35,6 +35,8 @@ impl Session {
     pub(super) fn settle(&mut self, reply: &Reply, at: Time) {
         self.waiting.remove(&reply.id);
         if let Some(pending) = self.pending.remove(&reply.id) {
+            // Its transcript row comes only now, so an abridged session must not have forgotten a long call.
+            self.sources.note_hooked(&pending.call);
             self.finish(pending, reply, at);
         }
     }

@@ -46,6 +46,9 @@ pub struct Call {
     /// The fingerprint of the text of the host's id for the call, if the host gives that id to its hooks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub host_id: Option<Fingerprint>,
+    /// For a hook's call, a fingerprint of the conversation or sub-agent that made it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent: Option<Fingerprint>,
 }
 
 /// What the loop guard knows of a call's arguments.

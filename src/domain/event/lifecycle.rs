@@ -29,6 +29,9 @@ pub struct Opening {
     pub recovery: Option<Recovery>,
     /// The session is temporary: a tap records in it until its host names the real session.
     pub is_provisional: bool,
+    /// A hook opened the session, with defaults. The first tap to join sets its policy and its tenant.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_from_hook: bool,
 }
 
 /// A host's own conversation, whose transcript belongs to this session.

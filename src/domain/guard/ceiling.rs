@@ -15,7 +15,8 @@ fn reached(session: &Session) -> Option<Usd> {
 pub fn refuse(session: &Session) -> Option<Refusal> {
     let ceiling = reached(session).filter(|_| session.policy().on_cost_ceiling >= Response::Refuse)?;
     let spent = session.budget_spent();
-    let caveat = if spending::can_be_stopped(session) { "" } else { ", since model spending can go on" };
+    let is_stopped = spending::can_be_stopped(session) || session.hooks.can_end_turn();
+    let caveat = if is_stopped { "" } else { ", since model spending can go on" };
     Some(Refusal::because(format_args!(
         "the session has spent {spent} and its cost ceiling is {ceiling}, so stop now{caveat}"
     )))

@@ -29,7 +29,8 @@ pub fn check(session: &Session, now: Time) -> Vec<Detection> {
         return Vec::new();
     }
     let limit = Duration::from_secs(session.policy().hung_call_seconds);
-    let open = || session.pending.values().take(MAX_EXAMINED);
+    // A hook's call may be a long build, may wait for its user's permission, or may have ended unreported.
+    let open = || session.pending.values().take(MAX_EXAMINED).filter(|pending| !pending.call.hooked);
     // `tasks/result` blocks by design. A server that waits for the client's answer to its own request is not hung
     // either.
     let is_due = |pending: &&Pending| {

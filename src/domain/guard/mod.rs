@@ -114,7 +114,10 @@ pub fn refuse_model_request(session: &Session) -> Option<Refusal> {
 }
 
 pub fn awaits_release(session: &Session) -> bool {
-    session.held.is_some() || loops::is_latched(session) || tenant::latch(session).is_some()
+    session.killed.is_some() && session.outlasts_host()
+        || session.held.is_some()
+        || loops::is_latched(session)
+        || tenant::latch(session).is_some()
 }
 
 /// Whether a request that could not be inspected must be refused, where it would otherwise be relayed.
@@ -154,6 +157,8 @@ pub fn kill_due(session: &Session, now: Time) -> Option<Kind> {
     }
     let (spent_at, guard) = session.refusals_spent?;
     let deadline = spent_at + Duration::from_secs(session.policy().finish_calls_seconds);
-    let calls_in_flight = session.pending.values().any(|pending| pending.call.role.is_tool());
+    // The call that runs a sub-agent is open for as long as that one loops, and has nothing of its own to finish.
+    let is_awaited = |call: &Call| call.role.is_tool() && !(call.builtin && call.read_only);
+    let calls_in_flight = session.pending.values().any(|pending| is_awaited(&pending.call));
     (!calls_in_flight || now >= deadline).then_some(guard)
 }

@@ -15,6 +15,11 @@ pub fn within_reach(session: &Session, fault: Detection) -> Detection {
     if fault.response < Response::Refuse || can_be_stopped(session) {
         return fault;
     }
-    let message = format!("{}; MCP calls are refused, but model spending can go on", fault.message);
+    let effect = match session.hooks.fired.is_empty() {
+        true => "MCP calls are refused, but model spending can go on",
+        false if session.hooks.can_end_turn() => "its hooks end every turn until `mcpops extend` raises the limit",
+        false => "calls and prompts are refused, but the turn under way can go on spending",
+    };
+    let message = format!("{}; {effect}", fault.message);
     Detection { message, response: Response::Refuse, ..fault }
 }

@@ -6,7 +6,9 @@ use crate::domain::text::count;
 use crate::domain::verdict::Refusal;
 
 pub fn refuse(session: &Session, call: &Call) -> Option<Refusal> {
-    let cap = session.policy().max_calls_per_tool.get(call)?;
+    let caps = &session.policy().max_calls_per_tool;
+    // `*` stands for the MCP tools, so a built-in tool has a cap only by name.
+    let cap = caps.get(call).filter(|_| !call.builtin || caps.0.keys().any(|tool| call.is_named(tool)))?;
     let made = session.tool_calls.made(call);
     (made >= cap).then(|| {
         let (tool, made) = (&call.name, count(made, "time"));

@@ -18,10 +18,15 @@ pub struct Hooks {
     /// show that a `Working` conversation has become idle.
     pub activity: Option<(Time, Activity)>,
     /// The host processes that have run a hook since then.
-    processes: BTreeSet<ProcessId>,
+    pub processes: BTreeSet<ProcessId>,
 }
 
 impl Hooks {
+    /// Whether a hook can end the session's turn. Codex lets one deny calls and prompts, but not end a turn under way.
+    pub fn can_end_turn(&self) -> bool {
+        !self.fired.is_empty() && self.host.as_deref() != Some("codex")
+    }
+
     pub fn is_news(&self, fired: &HookFired) -> bool {
         self.host.as_ref() != Some(&fired.host)
             || !self.fired.contains(&fired.point)

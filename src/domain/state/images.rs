@@ -131,6 +131,12 @@ impl ImageLog {
         self.note(call.tool(), ToolUse { calls: 1, ..ToolUse::default() });
     }
 
+    /// Undoes `called`.
+    pub fn take_back(&mut self, call: &Call) {
+        self.tools.entry(call.tool()).and_modify(|used| used.calls = used.calls.saturating_sub(1));
+        self.tools.retain(|tool, used| *used != ToolUse::default() || *tool != call.tool());
+    }
+
     pub fn answered(&mut self, call: &Call, reply: &Reply) {
         if call.role.is_tool() {
             let is_error = matches!(reply.outcome, Outcome::Error(_));

@@ -109,6 +109,25 @@ impl Session {
         self.kill_requests.get(self.recovery.as_ref()?.kills_seen)
     }
 
+    /// Whether its hooks keep a kill or a hold in force when the host resumes the conversation. An operator can then
+    /// act on it at any time, and lift a kill.
+    pub fn outlasts_host(&self) -> bool {
+        self.hooks.host.is_some() && self.opening.supervisor.is_none()
+    }
+
+    /// The hook's record of the call that a tap now records, whether that is admitted or waits.
+    pub fn taken_over_by(&self, call: &Call) -> Option<&Call> {
+        self.hooks.host.as_ref()?;
+        let mut open = self.pending.values().map(|pending| &pending.call).chain(self.waiting.values());
+        open.find(|hooked| call.takes_over(hooked))
+    }
+
+    /// Forgets the old turns and ids, which are all that grows with the session. Verdicts on new records stay the same.
+    pub fn abridge(&mut self) {
+        self.sources.abridge();
+        self.spend.abridge();
+    }
+
     pub fn has_detected(&self, fault: &Detection) -> bool {
         self.detections.iter().any(|(_, known)| known.is_same_fault(fault))
     }
@@ -124,7 +143,7 @@ impl Session {
             Event::Reviewed(_) => self.reviews.pending_review().is_some(),
             Event::HookFired(fired) => self.hooks.is_news(fired),
             Event::Activity(activity) => self.hooks.activity.is_none_or(|(_, known)| known != *activity),
-            Event::Call(call) if call.hooked => !self.sources.is_decided(call.id),
+            Event::Call(call) if call.hooked => !self.pending.contains_key(&call.id) && !self.sources.is_counted(call),
             Event::Observed(observed) => self.sources.is_new_call(&observed.0),
             Event::Turn(turn) => turn.source != Source::Transcript || self.spend.is_news(turn),
             Event::Compacted(compaction) => self.sources.is_new_compaction(compaction),

@@ -3,7 +3,8 @@
 //! Turns are matched by their response id in `spend`, and a hook's calls by `Call::join_key`. Otherwise a tap or the
 //! meter wins over a transcript.
 
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashMap, HashSet};
+use std::hash::Hash;
 
 use serde::{Deserialize, Serialize};
 
@@ -12,55 +13,121 @@ use crate::domain::event::{Call, Event, plain_name as plain};
 use crate::domain::id::{EntryId, Fingerprint, Name};
 
 const MAX_NAMES: usize = 1_000;
+/// How many ids of each kind an abridged session keeps.
+const KEPT_IDS: usize = 64;
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Sources {
     pub has_meter: bool,
+    /// Old ids have been forgotten, so an old row or call would look new.
+    pub is_abridged: bool,
     tapped_servers: HashSet<Name>,
     tapped_tools: HashSet<Name>,
-    /// The calls and errors taken from transcripts, which are read again whenever a reader restarts.
-    transcribed: HashSet<EntryId>,
+    /// The tap's name for each server that a hook has called by another.
+    wrapped_as: BTreeMap<Name, Name>,
+    /// The rows taken from transcripts, which are read again whenever a reader restarts.
+    transcribed: Ids<EntryId>,
+    /// The host's ids of the calls taken from transcripts.
+    transcribed_calls: Ids<Fingerprint>,
     /// The calls of hooks that have been admitted or refused.
-    decided: HashSet<EntryId>,
+    decided: Ids<EntryId>,
     /// The join keys of the calls that hooks have recorded.
-    hooked: HashSet<Fingerprint>,
+    hooked: Ids<Fingerprint>,
+}
+
+/// A set that knows which of its members were inserted last.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+struct Ids<K: Eq + Hash> {
+    inserted: u64,
+    order: HashMap<K, u64>,
+}
+
+impl<K: Eq + Hash> Ids<K> {
+    fn insert(&mut self, id: K) {
+        self.inserted += 1;
+        self.order.insert(id, self.inserted);
+    }
+
+    fn contains(&self, id: &K) -> bool {
+        self.order.contains_key(id)
+    }
+
+    fn abridge(&mut self) {
+        self.order.retain(|_, place| self.inserted - *place < KEPT_IDS as u64);
+    }
 }
 
 impl Sources {
     pub fn note(&mut self, event: &Event) {
         match event {
             Event::TapJoined(tap) => _ = self.tapped_servers.insert(plain(&tap.server)),
-            Event::Call(call) if call.hooked => _ = self.hooked.insert(call.join_key()),
+            Event::Call(call) if call.hooked => self.note_hooked(call),
             Event::Call(call) if call.role.is_tool() && self.tapped_tools.len() < MAX_NAMES => {
                 _ = self.tapped_tools.insert(plain(&call.name))
             }
-            Event::Observed(observed) => _ = self.transcribed.insert(observed.0.id),
-            Event::ModelError(error) if error.source == Source::Transcript => _ = self.transcribed.insert(error.id),
-            Event::Compacted(compaction) => _ = self.transcribed.insert(compaction.id),
+            Event::Observed(observed) if observed.0.hooked => {
+                self.note_hooked(&observed.0);
+                self.note_decided(&observed.0);
+            }
+            Event::Observed(observed) => {
+                self.transcribed.insert(observed.0.id);
+                observed.0.host_id.into_iter().for_each(|id| self.transcribed_calls.insert(id));
+            }
+            Event::ModelError(error) if error.source == Source::Transcript => self.transcribed.insert(error.id),
+            Event::Compacted(compaction) => self.transcribed.insert(compaction.id),
             Event::ModelError(_) => self.has_meter = true,
             Event::Turn(turn) => self.has_meter |= turn.source == Source::Meter,
             _ => {}
         }
     }
 
-    /// Whether a transcript's call is not counted yet. A transcript reports a call after its result, so a tap that saw
-    /// it has recorded it by then. The tool is compared too, since a tap and its host may name the server differently.
+    /// Whether a call that is reported after its result is not counted yet. A tap that saw it has recorded it by then.
+    /// The tool is compared too, since a tap and its host may name the server differently.
     pub fn is_new_call(&self, call: &Call) -> bool {
         let is_tapped =
             || self.tapped_servers.contains(&plain(&call.server)) || self.tapped_tools.contains(&plain(&call.name));
-        !self.transcribed.contains(&call.id)
-            && !self.hooked.contains(&call.join_key())
-            && (call.builtin || !is_tapped())
+        let is_counted = if call.hooked { self.is_counted(call) } else { self.transcribed.contains(&call.id) };
+        !is_counted && !self.hooked.contains(&call.join_key()) && (call.builtin || !is_tapped())
     }
 
-    pub fn is_decided(&self, hooked_call: EntryId) -> bool {
-        self.decided.contains(&hooked_call)
+    /// Whether another hook has had this hook's call admitted or refused, or a transcript has reported it.
+    pub fn is_counted(&self, hooked: &Call) -> bool {
+        self.decided.contains(&hooked.id) || hooked.host_id.is_some_and(|id| self.transcribed_calls.contains(&id))
     }
 
     pub fn note_decided(&mut self, call: &Call) {
         if call.hooked {
             self.decided.insert(call.id);
         }
+    }
+
+    pub fn note_hooked(&mut self, call: &Call) {
+        if call.hooked {
+            self.hooked.insert(call.join_key());
+        }
+    }
+
+    /// Notes that a tap has seen the call that a hook saw first.
+    pub fn note_wrapped(&mut self, hooked: &Call, tapped: &Call) {
+        if self.wrapped_as.len() < MAX_NAMES {
+            self.wrapped_as.insert(hooked.server.clone(), tapped.server.clone());
+        }
+    }
+
+    /// Whether a tap's server is the one that a hook's call is for.
+    pub fn is_server_of(&self, tapped: &Name, hooked: &Call) -> bool {
+        plain(tapped) == plain(&hooked.server) || self.wrapped_as.get(&hooked.server) == Some(tapped)
+    }
+
+    /// Forgets the taps and the meter, once they have exited. What hooks saw is matched by id, and stays known.
+    pub fn forget_relays(&mut self) {
+        *self = Sources { hooked: std::mem::take(&mut self.hooked), ..Sources::default() };
+    }
+
+    pub fn abridge(&mut self) {
+        self.is_abridged = true;
+        [&mut self.transcribed, &mut self.decided].into_iter().for_each(Ids::abridge);
+        [&mut self.transcribed_calls, &mut self.hooked].into_iter().for_each(Ids::abridge);
     }
 
     pub fn is_new_compaction(&self, compaction: &Compaction) -> bool {

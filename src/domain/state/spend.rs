@@ -59,6 +59,33 @@ impl Spend {
         })
     }
 
+    /// Keeps only the latest turns whole. Earlier ones within the burn window are summed for each few seconds, and the
+    /// rest count only in the totals.
+    pub fn abridge(&mut self) {
+        const KEPT_TURNS: usize = 32;
+        const SUMMED_OVER: Duration = Duration::from_secs(5);
+        let cut = self.turns.len().saturating_sub(KEPT_TURNS);
+        let Some(&(latest, _)) = self.turns.last() else { return };
+        let (mut places, mut is_last_a_sum) = (HashMap::new(), false);
+        for (index, (at, turn)) in std::mem::take(&mut self.turns).into_iter().enumerate() {
+            // The estimate of a compaction may be replaced by its real counts at any later time.
+            if index >= cut || turn.partial && turn.response.is_none() {
+                places.insert(index, self.turns.len());
+                self.turns.push((at, turn));
+                is_last_a_sum = false;
+            } else if latest.since(at) <= BURN_WINDOW {
+                match self.turns.last_mut().filter(|(start, _)| is_last_a_sum && at.since(*start) < SUMMED_OVER) {
+                    Some((_, sum)) => sum.cost += turn.cost,
+                    None => self.turns.push((at, Turn { partial: false, ..turn })),
+                }
+                is_last_a_sum = true;
+            }
+        }
+        let is_kept = |index: &mut usize| places.get(index).map(|place| *index = *place).is_some();
+        self.by_entry.retain(|_, index| is_kept(index));
+        self.by_response.retain(|_, index| is_kept(index));
+    }
+
     pub fn turns(&self) -> &[(Time, Turn)] {
         &self.turns
     }

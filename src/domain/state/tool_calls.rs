@@ -19,6 +19,10 @@ impl ToolCalls {
         self.0.get(&call.tool()).copied().unwrap_or(0)
     }
 
+    pub fn take_back(&mut self, call: &Call) {
+        self.0.entry(call.tool()).and_modify(|made| *made = made.saturating_sub(1));
+    }
+
     pub fn count(&mut self, call: &Call, policy: &Policy) {
         if policy.max_calls_per_tool.get(call).is_some()
             && (self.0.len() < MAX_TOOLS || self.0.contains_key(&call.tool()))

@@ -132,6 +132,9 @@ pub struct Summary {
     pub findings: Vec<Finding>,
     /// The session is held, or a guard refuses its calls until a release.
     pub can_be_released: bool,
+    /// Its hooks enforce a hold, a block or a kill also after its host has exited and resumed it.
+    #[serde(default)]
+    pub outlasts_host: bool,
     /// How many tool replies were verified to be for the right tenant, and how many were not.
     pub tenancy: Tally,
     /// Calls and model requests that are neither admitted nor refused yet.
@@ -224,6 +227,7 @@ impl Summary {
             errors_in_window: session.errors.within(opening.policy.error_window(), outside.now).collect(),
             errors: session.errors.total,
             findings: findings(session, outside.now),
+            outlasts_host: session.outlasts_host(),
             can_be_released: guard::awaits_release(session),
             tenancy: session.tenancy.tally,
             waiting: session.waiting.len() as u64,
@@ -298,6 +302,7 @@ impl Summary {
     /// Why it cannot be held, released, blocked or extended, if it cannot.
     pub fn containment_obstacle(&self) -> Option<String> {
         match self.state {
+            _ if self.outlasts_host => None,
             State::Killed => Some(format!("{} was killed; recover it, or start a new run", self.id)),
             State::Ended => Some(format!("{} is no longer running", self.id)),
             State::Running | State::Held => None,

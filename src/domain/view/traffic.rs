@@ -132,6 +132,8 @@ impl Entry {
 #[derive(Clone, Debug, Default)]
 pub struct Traffic {
     pub entries: VecDeque<Entry>,
+    /// The MCP calls that hooks have recorded and that have no reply yet. A tap's record of one replaces it.
+    hooked: Vec<Call>,
 }
 
 impl Traffic {
@@ -142,7 +144,10 @@ impl Traffic {
             {
                 return;
             }
-            Event::Call(call) | Event::Waiting(call) => (call.id, Item::Call(call.clone(), None)),
+            Event::Call(call) | Event::Waiting(call) => {
+                self.join(call);
+                (call.id, Item::Call(call.clone(), None))
+            }
             Event::Observed(observed) => (observed.0.id, Item::Call(observed.0.clone(), Some(observed.1.clone()))),
             Event::Note(note) => (note.id, Item::Note(note.clone())),
             Event::ModelError(error) => (error.id, Item::ModelError(error.clone())),
@@ -152,6 +157,17 @@ impl Traffic {
             _ => return,
         };
         self.entries.push_back(Entry { id, at: record.at, item, request: None, response: None });
+    }
+
+    fn join(&mut self, call: &Call) {
+        if call.hooked && !call.builtin {
+            self.hooked.push(call.clone());
+        } else if let Some(place) = self.hooked.iter().position(|hooked| call.takes_over(hooked)) {
+            let replaced = self.hooked.remove(place).id;
+            if let Some(place) = self.entries.iter().rposition(|entry| entry.id == replaced) {
+                self.entries.remove(place);
+            }
+        }
     }
 
     fn add_turn(&mut self, turn: &Turn, at: Time) {
@@ -178,6 +194,7 @@ impl Traffic {
     }
 
     fn settle(&mut self, reply: &Reply) {
+        self.hooked.retain(|call| call.id != reply.id);
         if let Some(Entry { item: Item::Call(_, slot), .. }) =
             self.entries.iter_mut().rfind(|entry| entry.id == reply.id)
         {

@@ -3,12 +3,13 @@
 const START: &str = "`mcpops ";
 
 /// The commands that refuse or ignore `--fleet`. Any other gets it, so a new read command needs no entry.
-const WITHOUT_FLEET_FLAG: [&str; 15] = [
+const WITHOUT_FLEET_FLAG: [&str; 16] = [
     "classify",
     "completions",
     "config",
     "demo",
     "doctor",
+    "hook",
     "install",
     "machines",
     "man",

@@ -7,6 +7,9 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
 use crate::domain::event::usage::Tokens;
 use crate::domain::id::{Fingerprint, Name};
 use crate::domain::time::Time;
@@ -23,7 +26,7 @@ const SUMMARY_BYTES_PER_TOKEN: u64 = 4;
 const MAX_EXCESS_TOKENS: u64 = 50_000;
 
 /// A billed request.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Request {
     pub key: Fingerprint,
     pub at: Time,
@@ -51,11 +54,25 @@ pub struct Compactions {
     /// The totals that it last wrote, by model.
     totals: HashMap<Name, Tokens>,
     estimates: Vec<Request>,
+    /// Reading began in the middle of the file, so the totals cannot be compared with the rows.
+    lacks_rows: bool,
 }
 
 impl Compactions {
     pub fn of(file: &Path) -> Compactions {
         Compactions { subagent_folder: file.with_extension("").join("subagents"), ..Compactions::default() }
+    }
+
+    /// What the next estimate, or the summary of the latest one, depends on.
+    pub fn memory(&self) -> Value {
+        json!((&self.last, self.has_long_cache, self.estimates.last()))
+    }
+
+    pub fn recall(&mut self, memory: Value) -> Option<()> {
+        let estimate: Option<Request>;
+        (self.last, self.has_long_cache, estimate) = serde_json::from_value(memory).ok()?;
+        (self.estimates, self.lacks_rows) = (Vec::from_iter(estimate), true);
+        Some(())
     }
 
     /// Takes note of a request that has a row.
@@ -111,7 +128,7 @@ impl Compactions {
         let before = std::mem::replace(&mut self.totals, totals(by_model));
         let (counted, mut estimates) = (std::mem::take(&mut self.counted), std::mem::take(&mut self.estimates));
         // The totals include sub-agents, whose rows are in other files.
-        if estimates.is_empty() || self.subagent_folder.exists() {
+        if estimates.is_empty() || self.lacks_rows || self.subagent_folder.exists() {
             return;
         }
         estimates.sort_by(|a, b| a.model.cmp(&b.model));

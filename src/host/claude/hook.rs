@@ -1,7 +1,15 @@
 //! The events that Claude Code gives to a hook, and the answers that it obeys.
 
-use crate::domain::event::hook::HookPoint;
-use crate::host::hook::{HookFormat, HookName};
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use serde_json::Value;
+
+use crate::domain::event::hook::{Activity, HookPoint};
+use crate::domain::id::Name;
+use crate::host::hook::{CallResult, Decision, HookCall, HookFormat, HookName, deny_permission, stop};
+use crate::host::rows::{self, is};
+use crate::wire::json::Json;
 
 pub const EVENTS: &[HookName] = &[
     HookName::new("SessionStart", HookPoint::SessionStart),
@@ -48,4 +56,87 @@ impl HookFormat for Format {
     fn events(&self) -> &'static [HookName] {
         EVENTS
     }
+
+    fn turn_endings(&self) -> &'static [&'static str] {
+        &["Stop", "StopFailure"]
+    }
+
+    fn calls<'a>(&self, point: HookPoint, event: Json<'a>) -> Option<Vec<HookCall<'a>>> {
+        let finished = |call, result| Some(HookCall { result: Some(result), ..HookCall::read(call, READ_ONLY_TOOLS)? });
+        Some(match point {
+            HookPoint::BeforeCall => vec![HookCall::read(event, READ_ONLY_TOOLS)?],
+            HookPoint::AfterCall => vec![finished(event, result(event))?],
+            HookPoint::BeforeModel => {
+                let calls = event.get("tool_calls").into_iter().flat_map(Json::elements);
+                calls.filter_map(|call| finished(call, result_in_batch(call))).collect()
+            }
+            _ => Vec::new(),
+        })
+    }
+
+    fn notified(&self, event: Json<'_>) -> Option<Activity> {
+        let [name, kind] = event.pick(["hook_event_name", "notification_type"]);
+        if is(name, "PermissionRequest") || is(kind, "permission_prompt") || is(kind, "elicitation_dialog") {
+            return Some(Activity::Waiting);
+        }
+        is(kind, "idle_prompt").then_some(Activity::Idle)
+    }
+
+    fn answer(&self, point: HookPoint, decision: &Decision) -> Option<Value> {
+        match (point, decision) {
+            (HookPoint::BeforeCall, Decision::Deny(reason)) => Some(deny_permission(reason)),
+            // A stop alone ends the turn only after the call has run.
+            (HookPoint::BeforeCall, Decision::Stop(reason)) => {
+                let mut answer = stop(reason);
+                answer.as_object_mut()?.append(deny_permission(reason).as_object_mut()?);
+                Some(answer)
+            }
+            (_, Decision::Stop(reason)) => Some(stop(reason)),
+            (_, Decision::Deny(_)) => None,
+        }
+    }
+
+    fn settings_files(&self, home: &Path, project: &Path) -> Vec<PathBuf> {
+        let of_project = ["settings.json", "settings.local.json"].map(|name| project.join(".claude").join(name));
+        of_project.into_iter().chain([home.join("settings.json")]).collect()
+    }
+
+    fn timeout(&self, point: HookPoint, stated: Option<u64>) -> Duration {
+        Duration::from_secs(stated.unwrap_or(if point == HookPoint::Prompt { 30 } else { 600 }))
+    }
+}
+
+fn result(event: Json<'_>) -> CallResult<'_> {
+    let [name, response, error, is_interrupt, millis] =
+        event.pick(["hook_event_name", "tool_response", "error", "is_interrupt", "duration_ms"]);
+    let value = response.or(error);
+    CallResult {
+        failure: is(name, "PostToolUseFailure").then(|| value.map(rows::words).unwrap_or_default()),
+        is_interrupted: is_interrupt.is_some_and(Json::is_true),
+        duration: millis.and_then(Json::number).map(Duration::from_millis),
+        images: response.map(images).unwrap_or_default(),
+        ..CallResult::of(value)
+    }
+}
+
+/// A batch gives each result as the model reads it, with no flag for an error. Its result is used only for a call that
+/// had no event of its own afterwards: one that Claude Code rejected, or that its permissions denied.
+fn result_in_batch(call: Json<'_>) -> CallResult<'_> {
+    let response = call.get("tool_response");
+    let words = response.map(rows::words).unwrap_or_default();
+    let is_failure = words.starts_with("<tool_use_error>") || words.starts_with("Permission to use");
+    let is_interrupted = words.starts_with("The user doesn't want") || words.starts_with("[Request interrupted");
+    CallResult { failure: is_failure.then_some(words), is_interrupted, ..CallResult::of(response) }
+}
+
+/// The images among an MCP tool's blocks, or the one that `Read` returns.
+fn images(response: Json<'_>) -> Vec<(Name, Json<'_>)> {
+    let blocks = response.elements().chain([response]).filter(|block| is(block.get("type"), "image"));
+    let images = blocks.filter_map(|block| {
+        let [source, file] = block.pick(["source", "file"]);
+        let [media_type, mime_type, file_type, data, base64] =
+            source.or(file).unwrap_or(block).pick(["media_type", "mimeType", "type", "data", "base64"]);
+        Some((rows::name(media_type.or(mime_type).or(file_type)), data.or(base64)?))
+    });
+    images.collect()
 }

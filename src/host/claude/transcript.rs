@@ -42,6 +42,16 @@ pub struct Reader {
 }
 
 impl Parser for Reader {
+    fn memory(&self) -> serde_json::Value {
+        serde_json::json!((self.has_begun, self.replays_before, self.last_usage, self.compactions.memory()))
+    }
+
+    fn recall(&mut self, memory: serde_json::Value) -> Option<()> {
+        let compactions;
+        (self.has_begun, self.replays_before, self.last_usage, compactions) = serde_json::from_value(memory).ok()?;
+        self.compactions.recall(compactions)
+    }
+
     fn read(&mut self, row: &[u8], out: &mut Rows<'_>) -> Option<()> {
         if !std::mem::replace(&mut self.has_begun, true) {
             let [kind, stamp] = Json::unchecked(row).pick(["type", "timestamp"]);

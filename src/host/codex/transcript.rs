@@ -36,6 +36,17 @@ pub struct Reader {
 }
 
 impl Parser for Reader {
+    /// `inherited` is left out. A fork has copied its parent's rows before its first hook fires.
+    fn memory(&self) -> serde_json::Value {
+        serde_json::json!((self.thread, &self.model, &self.tier, self.has_usage_records, self.total))
+    }
+
+    fn recall(&mut self, memory: serde_json::Value) -> Option<()> {
+        (self.thread, self.model, self.tier, self.has_usage_records, self.total) =
+            serde_json::from_value(memory).ok()?;
+        Some(())
+    }
+
     fn read(&mut self, row: &[u8], out: &mut Rows<'_>) -> Option<()> {
         let mut members = Json::unchecked(row).members();
         let [kind, stamp, payload] = members.pick(["type", "timestamp", "payload"]);

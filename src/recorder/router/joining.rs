@@ -52,11 +52,5 @@ pub fn id_for(name: &str) -> SessionId {
 }
 
 fn open(context: &Context, id: &SessionId, opening: &Opening, tap: &Tap) -> Result<Arc<Recorder>, OpenError> {
-    // A run's or conversation's id is unique. Any other id may have been used before, by an unrelated session.
-    let reuse = match opening.identity {
-        Identity::Run => Reuse::Always,
-        Identity::Host => Reuse::Resuming,
-        Identity::Job | Identity::Explicit | Identity::Ancestor => Reuse::WhileLive,
-    };
-    Recorder::open(context, id, opening.clone(), reuse, Some(tap.clone())).map(Arc::new)
+    Recorder::open(context, id, opening.clone(), Reuse::of(opening.identity), Some(tap.clone())).map(Arc::new)
 }

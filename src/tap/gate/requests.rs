@@ -101,6 +101,7 @@ impl Gate {
             tenant: asked.owner.clone(),
             needs_review: ask.role.is_tool() && self.protections.needs_review(&name),
             read_only: ask.role.is_tool() && is_read_only(),
+            host_id: ask.role.is_tool().then(|| crate::host::call_id_in(ask.meta)).flatten(),
             name,
             ..Call::default()
         };

@@ -11,7 +11,8 @@ use super::document::{documents, id_text, select};
 use super::json::Json;
 
 const TENANT_KEYS: [&str; 3] = ["client_id", "tenant_id", "tenant"];
-const ITEM_KEYS: [&str; 10] = ["id", "key", "sku", "slug", "path", "file", "uri", "url", "name", "item"];
+const ITEM_KEYS: [&str; 12] =
+    ["id", "key", "sku", "slug", "path", "file", "uri", "url", "name", "item", "file_path", "notebook_path"];
 /// The shortest id that is searched for in text. A shorter one, or a number, turns up by chance.
 const MIN_MENTION_BYTES: usize = 4;
 

@@ -12,6 +12,7 @@ mod skim;
 #[cfg(test)]
 mod tests;
 
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 pub use self::anthropic::Anthropic;
@@ -67,7 +68,7 @@ pub trait Api: Sync {
 }
 
 /// All that the price of a response depends on, besides its model and its date.
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Billable {
     pub tokens: Tokens,
     /// The part of `tokens.cache_write` that is kept for the longer time.

@@ -1,5 +1,7 @@
 //! Follows the files of one conversation: its own and its sub-agents'.
 
+mod bookmark;
+
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};
 use std::io;
@@ -7,6 +9,7 @@ use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::time::Instant;
 
+pub use self::bookmark::Bookmark;
 use super::interface::Transcripts;
 use super::jsonl::{self, Format, MAX_ROW_BYTES};
 use super::rows::{Parser, Rows};
