@@ -6,7 +6,8 @@ use std::collections::BTreeMap;
 use serde_json::Value;
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Api, Billable, Keep, Reading, any_has, cache_within_input, text};
+use super::{Api, Billable, Keep, Reading, any_has, cache_within_input, count, text};
+use crate::domain::event::usage::Tokens;
 use crate::domain::id::name;
 use crate::wire::sse::{self, Piece};
 
@@ -23,7 +24,7 @@ impl Api for Chat {
     fn keep(&self, key: &[u8]) -> Keep {
         match key {
             b"usage" | b"stream_options" => Keep::Whole,
-            b"stream" | b"service_tier" | b"choices" | b"finish_reason" => Keep::Outline,
+            b"stream" | b"service_tier" | b"choices" | b"finish_reason" | b"system_fingerprint" => Keep::Outline,
             _ => Keep::Nothing,
         }
     }
@@ -32,10 +33,20 @@ impl Api for Chat {
         reading.note(&chunk["id"], &chunk["model"], &chunk["usage"]);
         reading.tier = text(&chunk["service_tier"]).map(name).or(reading.tier.take());
         reading.finished |= any_has(&chunk["choices"], "finish_reason") || is_usage_chunk(chunk);
+        reading.server.is_runtime |= chunk["system_fingerprint"] == "fp_ollama";
     }
 
     fn billable(&self, usage: &Value) -> Billable {
-        cache_within_input(&usage["prompt_tokens"], &usage["prompt_tokens_details"], &usage["completion_tokens"])
+        let (prompt, completion) = (&usage["prompt_tokens"], &usage["completion_tokens"]);
+        let mut billable = cache_within_input(prompt, &usage["prompt_tokens_details"], completion);
+        // A gateway to Claude may count the cache beside the prompt, as Anthropic does. The total then shows it.
+        let (reads, writes) = (count(&usage["cache_read_input_tokens"]), count(&usage["cache_creation_input_tokens"]));
+        let beside = self.total_tokens(usage).saturating_sub(count(prompt)).saturating_sub(count(completion));
+        if beside > 0 && beside == reads.saturating_add(writes) {
+            billable.tokens =
+                Tokens { input: count(prompt), cache_read: reads, cache_write: writes, ..billable.tokens };
+        }
+        billable
     }
 
     fn sends_usage_late(&self) -> bool {

@@ -39,4 +39,8 @@ impl Api for Gemini {
         };
         Billable { tokens, ..Billable::default() }
     }
+
+    fn total_tokens(&self, usage: &Value) -> u64 {
+        count(&usage["totalTokenCount"])
+    }
 }

@@ -4,7 +4,14 @@
 
 mod anthropic;
 pub mod chat;
+mod converse;
+mod event_stream;
 mod gemini;
+mod hosted;
+mod local;
+mod ollama;
+mod reader;
+mod reported;
 pub mod request;
 mod responses;
 mod skim;
@@ -17,19 +24,21 @@ use serde_json::Value;
 
 pub use self::anthropic::Anthropic;
 pub use self::chat::Chat;
+use self::converse::Converse;
 pub use self::gemini::Gemini;
+use self::hosted::Hosted;
+use self::local::Server;
+use self::ollama::Ollama;
+pub use self::reader::Reader;
 pub use self::responses::Responses;
-use self::skim::{Keep, Outline, Skimmer};
-use super::sse::{self, Piece};
+use self::skim::Keep;
+pub use self::skim::Outline;
 use crate::domain::event::usage::Tokens;
 use crate::domain::id::{Fingerprint, Name, name};
-
-/// Used to estimate token counts that never came. Prose has about four bytes in a token and code fewer, so the estimate
-/// errs low.
-const BYTES_PER_TOKEN: u64 = 5;
+use crate::domain::money::Usd;
 
 /// Every format that the meter reads. A path belongs to the first one that bills it.
-pub const APIS: &[&dyn Api] = &[&Anthropic, &Chat, &Responses, &Gemini];
+pub const APIS: &[&dyn Api] = &[&Anthropic, &Chat, &Responses, &Gemini, &Converse, &Hosted, &Ollama];
 
 /// The format of a model API's requests and responses. Any provider's address may serve any format.
 pub trait Api: Sync {
@@ -50,6 +59,16 @@ pub trait Api: Sync {
 
     /// Converts this format's usage object.
     fn billable(&self, usage: &Value) -> Billable;
+
+    /// The sum of all tokens that the usage object states, or zero.
+    fn total_tokens(&self, usage: &Value) -> u64 {
+        count(&usage["total_tokens"])
+    }
+
+    /// Whether a stream is lines of JSON, so that a body's first object may not be the whole response.
+    fn streams_lines(&self) -> bool {
+        false
+    }
 
     /// Whether an event only repeats text that earlier events of the stream carried.
     fn repeats_text(&self, _event: &Value) -> bool {
@@ -106,6 +125,13 @@ pub struct Reading {
     /// The fingerprint of the response's id.
     pub response: Option<Fingerprint>,
     pub model: Option<Name>,
+    /// The model that a header names, where the body has only a deployment's name or an alias.
+    pub served_model: Option<Name>,
+    pub server: Server,
+    pub is_from_litellm: bool,
+    header_cost: Option<Usd>,
+    /// Part of the body could not be read, and may have held counts.
+    pub is_malformed: bool,
     /// An error body that came inside a 200.
     pub error: Option<String>,
     /// The model has stopped, so the usage is final once there is any.
@@ -143,85 +169,19 @@ impl Reading {
     }
 }
 
-enum Framing {
-    /// No byte has come yet. The first byte decides, since gateways give streams the wrong content type.
-    Unknown,
-    Json,
-    Events {
-        parser: sse::Parser,
-        in_event: bool,
-    },
-}
-
-pub struct Reader {
-    api: &'static dyn Api,
-    framing: Framing,
-    skimmer: Skimmer,
-    /// The body is one object, which is the whole response.
-    is_plain: bool,
-    pub reading: Reading,
-}
-
-impl Reader {
-    pub fn new(api: &'static dyn Api) -> Reader {
-        let (skimmer, reading) = Default::default();
-        Reader { api, framing: Framing::Unknown, skimmer, is_plain: false, reading }
+/// Converts a usage object. Some servers count reasoning only in the total, so what the total has beyond the other
+/// counts is output.
+pub fn billable(api: &dyn Api, usage: &Value) -> Billable {
+    let mut billable = api.billable(usage);
+    let Tokens { input, output, cache_read, cache_write } = billable.tokens;
+    let rest = [input, cache_read, cache_write].into_iter().fold(api.total_tokens(usage), u64::saturating_sub);
+    // Without a count of the prompt, the total says nothing about the output.
+    if billable.prompt_tokens() > 0 {
+        billable.tokens.output = output.max(rest);
+    } else {
+        billable.tokens.input = input.saturating_add(rest.saturating_sub(output));
     }
-
-    pub fn feed(&mut self, mut chunk: &[u8]) {
-        if matches!(self.framing, Framing::Unknown) {
-            // Skips blank lines and a byte order mark.
-            let Some(start) = chunk.iter().position(u8::is_ascii_graphic) else { return };
-            chunk = &chunk[start..];
-            self.is_plain = chunk[0] == b'{';
-            let is_json = self.is_plain || chunk[0] == b'[';
-            self.framing = if is_json {
-                Framing::Json
-            } else {
-                Framing::Events { parser: sse::Parser::default(), in_event: false }
-            };
-        }
-        let Reader { api, framing, skimmer, is_plain, reading } = self;
-        let mut read = |outline| read_object(*api, &outline, *is_plain, reading);
-        let mut is_done = false;
-        match framing {
-            Framing::Events { parser, in_event } => parser.feed(chunk, |piece| match piece {
-                Piece::Data(data) => {
-                    // The only data that is no object is `[DONE]`.
-                    is_done |= !std::mem::replace(in_event, true) && data.starts_with(b"[");
-                    skimmer.feed(data, *api, &mut read);
-                }
-                // A broken event must not swallow the next.
-                Piece::End(_) => (*skimmer, *in_event) = (Skimmer::default(), false),
-            }),
-            Framing::Json | Framing::Unknown => skimmer.feed(chunk, *api, read),
-        }
-        reading.closed |= is_done || reading.finished && (*is_plain || !api.sends_usage_late());
-    }
-
-    /// The counts so far. Those that have not come are estimated from the text of the request and the response.
-    pub fn billable(&self, request_text_bytes: u64) -> Billable {
-        let mut billable = self.api.billable(&self.reading.usage);
-        billable.tier = billable.tier.or_else(|| self.reading.tier.clone());
-        if !self.reading.is_complete() {
-            if billable.prompt_tokens() == 0 {
-                billable.tokens.input = request_text_bytes.div_ceil(BYTES_PER_TOKEN).max(1);
-            }
-            billable.tokens.output = billable.tokens.output.max(self.reading.text_bytes.div_ceil(BYTES_PER_TOKEN));
-        }
-        billable
-    }
-}
-
-fn read_object(api: &dyn Api, outline: &Outline, is_plain: bool, reading: &mut Reading) {
-    let object = &outline.value;
-    if object["type"] == "error" || object["error"].is_object() || text(&object["error"]).is_some() {
-        reading.error.get_or_insert_with(|| object.to_string());
-    } else if !api.repeats_text(object) {
-        reading.text_bytes += outline.text_bytes;
-    }
-    reading.finished |= is_plain;
-    api.read(object, reading);
+    billable
 }
 
 fn text(value: &Value) -> Option<&str> {

@@ -1,7 +1,8 @@
 //! The few facts that the meter takes from a model request. Its content is never kept.
 
-use super::skim::Skimmer;
-use super::{APIS, Api, text};
+use percent_encoding::percent_decode_str;
+
+use super::{APIS, Api, Outline, text};
 use crate::domain::id::{Name, name};
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -11,24 +12,41 @@ pub struct Asked {
     pub text_bytes: u64,
     /// Whether the response will be a stream that ends without usage.
     pub omits_usage: bool,
+    /// Whether it only prepares a WebSocket's next request, and generates nothing.
+    pub is_warm_up: bool,
 }
 
 impl Asked {
     pub fn read(api: &dyn Api, path: &str, body: &[u8]) -> Asked {
-        let mut asked = Asked::default();
-        Skimmer::default().feed(body, api, |outline| {
-            let request = &outline.value;
-            asked = Asked {
-                model: text(&request["model"]).map(name).unwrap_or_default(),
-                text_bytes: outline.text_bytes,
-                omits_usage: api.omits_usage(request),
-            };
-        });
-        if let Some((_, call)) = path.rsplit_once("/models/") {
-            asked.model = name(call.split(':').next().unwrap_or(call));
+        let mut asked = Outline::of(body, api).map(|request| Asked::of(api, &request)).unwrap_or_default();
+        if let Some(model) = model_in(path) {
+            asked.model = model;
+        } else if let Some((_, rest)) = path.rsplit_once("/deployments/").filter(|_| asked.model.is_empty()) {
+            asked.model = name(rest.split('/').next().unwrap_or(rest));
         }
         asked
     }
+
+    pub fn of(api: &dyn Api, request: &Outline) -> Asked {
+        Asked {
+            model: text(&request.value["model"]).map(name).unwrap_or_default(),
+            text_bytes: request.text_bytes,
+            omits_usage: api.omits_usage(&request.value),
+            is_warm_up: request.value["generate"] == false,
+        }
+    }
+}
+
+/// The model in Google's `/models/NAME:method`, or in Bedrock's `/model/ID/method`.
+fn model_in(path: &str) -> Option<Name> {
+    let googles = || Some(path.rsplit_once("/models/")?.1.rsplit_once(':')?.0);
+    let bedrocks = || {
+        let (id, method) = path.rsplit_once("/model/")?.1.trim_end_matches('/').rsplit_once('/')?;
+        (method.starts_with("converse") || method.starts_with("invoke")).then_some(id)
+    };
+    let id = percent_decode_str(googles().or_else(bedrocks)?).decode_utf8_lossy();
+    // An ARN ends in the model's id, and may be too long for a name.
+    Some(name(id.rsplit('/').next().unwrap_or_default()))
 }
 
 /// The API that bills a POST to this path, at any provider's address.

@@ -15,7 +15,7 @@ impl Api for Responses {
     fn keep(&self, key: &[u8]) -> Keep {
         match key {
             b"usage" => Keep::Whole,
-            b"response" | b"background" | b"service_tier" => Keep::Outline,
+            b"response" | b"background" | b"service_tier" | b"stream_id" | b"generate" => Keep::Outline,
             _ => Keep::Nothing,
         }
     }

@@ -27,7 +27,9 @@ fn keep(key: &[u8], api: &dyn Api) -> Keep {
 
 /// Whether a string under this key is text that a model reads or writes. Media and signatures are not.
 fn is_text(key: &[u8]) -> bool {
-    const KEYS: [&str; 11] = [
+    const KEYS: [&str; 13] = [
+        "prompt",
+        "response",
         "text",
         "content",
         "delta",
@@ -49,8 +51,19 @@ pub struct Outline {
     pub text_bytes: u64,
 }
 
+impl Outline {
+    /// The outline of a message that is one object.
+    pub fn of(message: &[u8], api: &dyn Api) -> Option<Outline> {
+        let mut last = None;
+        Skimmer::default().feed(message, api, |outline| last = Some(outline));
+        last
+    }
+}
+
 #[derive(Default)]
 pub struct Skimmer {
+    /// An object was not valid JSON.
+    has_failed: bool,
     outline: Vec<u8>,
     text_bytes: u64,
     depth: usize,
@@ -75,13 +88,22 @@ impl Skimmer {
             if (self.depth > 0 || byte == b'{') && !byte.is_ascii_whitespace() {
                 self.read_structure(byte, api);
                 if self.depth == 0 {
-                    let Skimmer { outline, text_bytes, .. } = std::mem::take(self);
-                    if let Ok(value) = serde_json::from_slice(&outline) {
-                        emit(Outline { value, text_bytes });
-                    }
+                    let Skimmer { outline, text_bytes, has_failed, .. } = std::mem::take(self);
+                    let read = serde_json::from_slice(&outline).map(|value| emit(Outline { value, text_bytes }));
+                    self.has_failed = has_failed || read.is_err();
                 }
             }
         }
+    }
+
+    pub fn has_failed(&self) -> bool {
+        self.has_failed
+    }
+
+    /// Ends an event. Returns whether any object in it was invalid or unfinished.
+    pub fn end(&mut self) -> bool {
+        let ended = std::mem::take(self);
+        ended.has_failed || ended.depth > 0
     }
 
     fn read_structure(&mut self, byte: u8, api: &dyn Api) {
