@@ -17,6 +17,7 @@ mod install;
 mod kill;
 mod machines;
 mod man;
+mod meter;
 mod naming;
 mod output;
 mod preflight;
@@ -75,6 +76,8 @@ enum Command {
     Wrap(wrap::Args),
     /// Stand between clients and a remote MCP server, or before a webhook receiver
     Proxy(proxy::Args),
+    /// Stand between clients and a model API, to count their cost and guard it
+    Meter(meter::Args),
     /// Record and guard one event of an agent host; the host runs it
     Hook(hook::Args),
     /// Wrap the stdio MCP servers in the hosts' configs
@@ -157,6 +160,7 @@ impl Cli {
             Command::Run(args) => run::run(args, globals),
             Command::Wrap(args) => wrap::run(args, globals),
             Command::Proxy(args) => proxy::run(args, globals),
+            Command::Meter(args) => meter::run(args, globals),
             Command::Hook(args) => Ok(hook::run(&args, globals)),
             Command::Install(args) => install::run(&args, globals),
             Command::Uninstall(args) => uninstall::run(&args, globals),

@@ -11,7 +11,7 @@ use hyper::header::HeaderName;
 use super::{Globals, output};
 use crate::config::{ConfigError, Secret};
 use crate::domain::id::{self, SessionId, TenantId};
-use crate::tap::http::{self, Options, webhook};
+use crate::tap::http::{self, Listening, Options, webhook};
 use crate::tap::identity::TapOptions;
 
 #[derive(Debug, clap::Args)]
@@ -69,18 +69,17 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         output::line(format_args!("Accepted: the next deliveries of {server} make its new baseline."))?;
         return Ok(ExitCode::SUCCESS);
     };
-    // Not parsed by clap, which would print a key that was pasted by mistake.
-    let token =
-        args.token.map(|token| secret(&token).ok_or(ConfigError::new("--token takes env:VARIABLE or file:PATH")));
     let options = Options {
         server,
-        listen,
+        listening: Listening {
+            address: listen,
+            token: token(args.token)?,
+            origins: args.origins,
+            max_connections: args.max_connections as usize,
+        },
         upstream,
         headers: args.headers.iter().map(|text| header(text)).collect::<Result<_, _>>()?,
-        token: token.transpose()?,
-        origins: args.origins,
         timeout: args.timeout.map(|seconds| Duration::from_secs(seconds.into())),
-        max_connections: args.max_connections as usize,
         is_webhook: args.webhook,
     };
     let tap_options = TapOptions {
@@ -94,12 +93,17 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
 }
 
 /// Parses `--listen`. A port alone means loopback.
-fn address(text: &str) -> anyhow::Result<SocketAddr> {
+pub fn address(text: &str) -> anyhow::Result<SocketAddr> {
     if let Ok(port) = text.trim_start_matches(':').parse() {
         return Ok((Ipv4Addr::LOCALHOST, port).into());
     }
     let addresses = text.to_socket_addrs().ok().and_then(|all| all.min_by_key(SocketAddr::is_ipv6));
     addresses.context("expected an address and a port, such as 127.0.0.1:8931")
+}
+
+/// Parses `--token`. Clap does not, since it would print a key that was pasted by mistake.
+pub fn token(source: Option<String>) -> Result<Option<Secret>, ConfigError> {
+    source.map(|source| secret(&source).ok_or(ConfigError::new("--token takes env:VARIABLE or file:PATH"))).transpose()
 }
 
 fn header(text: &str) -> Result<(HeaderName, Secret), ConfigError> {

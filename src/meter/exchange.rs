@@ -3,16 +3,18 @@
 use std::collections::HashSet;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
 use hyper::header::USER_AGENT;
 use hyper::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 
-use crate::config::prices::Prices;
+use crate::config::prices::{Price, Prices};
 use crate::domain::event::Event;
-use crate::domain::event::usage::{ModelError, Source, Turn};
+use crate::domain::event::usage::{ModelError, Pricing, Source, Turn};
 use crate::domain::id::{EntryId, Name};
+use crate::domain::money::Usd;
 use crate::domain::state::conversation::is_same_model;
 use crate::domain::view::traffic::Side;
 use crate::host;
@@ -22,7 +24,7 @@ use crate::store::clock;
 use crate::wire::classify::{classify, error_words};
 use crate::wire::mask::error_fingerprint;
 use crate::wire::usage::request::Asked;
-use crate::wire::usage::{Api, Billable, Reader};
+use crate::wire::usage::{Api, Billable, Outline, Reader};
 
 /// A request that the client abandons after this time counts as billed, since a rejection comes sooner.
 const ACCEPTED_AFTER: Duration = Duration::from_secs(5);
@@ -33,11 +35,16 @@ pub struct MeterState {
     prices: Prices,
     /// Models whose last request failed in a way that hosts retry.
     failing: Mutex<HashSet<Name>>,
+    in_flight: AtomicUsize,
 }
 
 impl MeterState {
     pub fn new(prices: Prices) -> MeterState {
-        MeterState { prices, failing: Mutex::default() }
+        MeterState { prices, failing: Mutex::default(), in_flight: AtomicUsize::new(0) }
+    }
+
+    pub fn in_flight(&self) -> usize {
+        self.in_flight.load(Ordering::Relaxed)
     }
 
     fn is_retry(&self, headers: &HeaderMap, model: &Name) -> bool {
@@ -57,6 +64,15 @@ impl MeterState {
     }
 }
 
+/// The session that a request is charged to, and what pricing it takes.
+#[derive(Clone)]
+pub struct Account {
+    pub state: Arc<MeterState>,
+    pub recorder: Arc<Recorder>,
+    /// Whether the upstream is on the user's own network, where it may run the model itself.
+    pub is_nearby: bool,
+}
+
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Waiting,
@@ -69,6 +85,7 @@ enum Stage {
 pub struct Exchange {
     meter_state: Arc<MeterState>,
     recorder: Arc<Recorder>,
+    is_nearby: bool,
     entry: EntryId,
     asked: Asked,
     /// Whether it fetches a response that an earlier request made.
@@ -78,19 +95,15 @@ pub struct Exchange {
     stage: Stage,
     decoder: StreamDecoder,
     reader: Reader,
-    /// The counts last recorded, and whether they were final.
-    recorded: Option<(Billable, bool)>,
+    /// The counts last recorded, whether they were final, and any cost that came with them.
+    recorded: Option<(Billable, bool, Option<Usd>)>,
 }
 
 impl Exchange {
     /// `asked` is `None` for the fetch of a stored response.
-    pub fn open(
-        meter_state: Arc<MeterState>,
-        recorder: Arc<Recorder>,
-        api: &'static dyn Api,
-        asked: Option<Asked>,
-        headers: &HeaderMap,
-    ) -> Self {
+    pub fn open(account: Account, api: &'static dyn Api, asked: Option<Asked>, headers: &HeaderMap) -> Self {
+        let Account { state: meter_state, recorder, is_nearby } = account;
+        meter_state.in_flight.fetch_add(1, Ordering::Relaxed);
         let is_fetch = asked.is_none();
         let asked = asked.unwrap_or_default();
         Exchange {
@@ -98,6 +111,7 @@ impl Exchange {
             is_retry: is_fetch || meter_state.is_retry(headers, &asked.model),
             meter_state,
             recorder,
+            is_nearby,
             asked,
             is_fetch,
             started: Instant::now(),
@@ -108,9 +122,11 @@ impl Exchange {
         }
     }
 
-    pub fn accepted(&mut self, coding: Coding) {
+    pub fn accepted(&mut self, headers: &HeaderMap) {
         self.stage = Stage::Reading;
-        self.decoder = StreamDecoder::new(coding);
+        self.decoder = StreamDecoder::new(Coding::of(headers));
+        let texts = headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
+        self.reader.reading.note_headers(texts);
     }
 
     /// Records an answer that is not a success, and so is not billed.
@@ -135,6 +151,18 @@ impl Exchange {
         }
     }
 
+    /// Reads a WebSocket's event, before the client gets it. Returns whether the response has ended.
+    pub fn read_event(&mut self, event: &Outline) -> bool {
+        self.stage = Stage::Reading;
+        self.guarded(|exchange| exchange.reader.read_event(event));
+        self.stage == Stage::Closed || self.reader.reading.is_over()
+    }
+
+    /// Notes an event that could not be read, and may have been this response's.
+    pub fn missed_event(&mut self) {
+        self.reader.reading.is_malformed = true;
+    }
+
     /// Runs code that reads the response. A panic ends the recording of this exchange, and is recorded as a gap.
     fn guarded(&mut self, inspect: impl FnOnce(&mut Exchange)) {
         if catch_unwind(AssertUnwindSafe(|| inspect(self))).is_err() {
@@ -148,6 +176,7 @@ impl Exchange {
         let is_billed = match reading.background {
             // A background response that is still running is billed when a later fetch finds it finished.
             true => reading.has_usage() && reading.is_over(),
+            false if self.asked.is_warm_up => reading.has_usage() && self.reader.billable(0).prompt_tokens() > 0,
             false => !self.is_fetch && (reading.has_usage() || reading.error.is_none()),
         };
         if is_billed {
@@ -164,14 +193,15 @@ impl Exchange {
 
     fn record_turn(&mut self) {
         let reading = &self.reader.reading;
-        let state = (self.reader.billable(self.asked.text_bytes), reading.is_complete());
+        let is_whole = reading.is_complete() && !reading.is_malformed;
+        let state = (self.reader.billable(self.asked.text_bytes), is_whole, reading.reported_cost());
         if self.recorded.as_ref() == Some(&state) {
             return;
         }
-        let (billable, is_complete) = self.recorded.insert(state);
+        let price = self.price(&state.0);
+        let (billable, ..) = self.recorded.insert(state);
         let asked = &self.asked.model;
         let answered = reading.model.as_ref().unwrap_or(asked);
-        let price = self.meter_state.prices.price(&[answered, asked], billable, clock::now());
         let turn = Turn {
             id: reading.response.filter(|_| reading.background).map_or(self.entry, |response| EntryId(response.0)),
             response: reading.response,
@@ -182,11 +212,24 @@ impl Exchange {
             cost: price.cost,
             source: Source::Meter,
             pricing: price.pricing,
-            partial: !*is_complete,
+            partial: !is_whole,
             latency_ms: self.latency_ms(),
         };
         tracing::debug!(tokens = ?turn.tokens, partial = turn.partial, "metered a model response");
         self.recorder.record(Event::Turn(turn));
+    }
+
+    /// A reported cost wins. Then come the user's own rates, which may put a price on a local model too.
+    fn price(&self, billable: &Billable) -> Price {
+        let reading = &self.reader.reading;
+        if let Some(cost) = reading.reported_cost() {
+            return Price { cost, pricing: Pricing::Reported };
+        }
+        let names = reading.served_model.iter().chain(&reading.model).chain([&self.asked.model]);
+        let names: Vec<&str> = names.map(Name::as_str).collect();
+        let listed = self.meter_state.prices.price(&names, billable, clock::now());
+        let is_local = self.is_nearby && listed.pricing != Pricing::Config && reading.server.runs(&names);
+        if is_local { Price { cost: Usd::ZERO, pricing: Pricing::Local } } else { listed }
     }
 
     fn record_error(&self, status: Option<u16>, body: &str, invites_retry: bool) {
@@ -217,6 +260,7 @@ impl Drop for Exchange {
         if self.stage == Stage::Reading || self.stage == Stage::Waiting && self.started.elapsed() >= ACCEPTED_AFTER {
             self.guarded(Exchange::settle);
         }
+        self.meter_state.in_flight.fetch_sub(1, Ordering::Relaxed);
     }
 }
 

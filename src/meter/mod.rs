@@ -1,29 +1,41 @@
-//! The meter: a loopback relay for the model APIs, which prices each response and refuses once the ceiling is reached.
+//! The meter: a relay for the model APIs, which prices each response and refuses once the ceiling is reached.
 //!
 //! Usage and errors are recorded before the client can see them, so the guards know of them at its next request.
 
+mod admission;
+mod agent_files;
+mod answer;
+mod assignment;
 mod exchange;
+mod obstacles;
+mod open_responses;
+mod own_error;
 mod provider;
+mod redirection;
 mod relay;
 mod upstream;
+mod websocket;
 
 use std::convert::Infallible;
+use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
 use std::thread::JoinHandle;
 
 use anyhow::Context;
+use hyper::Request;
+use hyper::body::Incoming;
 use hyper::service::service_fn;
-use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpListener;
 use tokio::sync::{Semaphore, oneshot};
 
-use self::exchange::MeterState;
-use self::provider::{PROVIDERS, Provider};
-use self::relay::Relay;
-use self::upstream::Upstream;
+use self::agent_files::AgentFiles;
+pub use self::own_error::ErrorShape;
+use self::redirection::Redirection;
+pub use self::relay::Relay;
+pub use self::upstream::Upstream;
 use crate::config::Config;
 use crate::config::prices::Prices;
 use crate::net::forward;
@@ -34,32 +46,34 @@ use crate::store::pool;
 /// File descriptors that are reserved for the supervisor, in addition to those of the pool.
 const SPARE_FILES: usize = 64;
 
-/// A running meter. Dropping it stops it, and records the responses still in flight as partial.
+/// The meter of a `run`, on loopback. Dropping it stops it, and records the responses still in flight as partial.
 pub struct Meter {
     variables: Vec<(String, String)>,
-    router: Arc<SessionRouter>,
+    relay: Arc<Relay>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
 /// What a meter needs from the config and the environment. It is loaded first, so that a mistake opens no session.
 pub struct Settings {
-    upstreams: Vec<Upstream>,
+    redirection: Redirection,
     prices: Prices,
 }
 
 impl Settings {
-    pub fn load(config: &Config) -> anyhow::Result<Settings> {
-        let proxies = Matcher::from_env();
-        let upstream = |provider: &'static Provider| Upstream::new(provider, variable(provider.variable), &proxies);
-        let upstreams = PROVIDERS.iter().map(upstream).collect::<anyhow::Result<_>>()?;
-        Ok(Settings { upstreams, prices: Prices::load(&config.prices)? })
+    /// `command` is the agent's, which shows where it may find a base URL of its own.
+    pub fn load(config: &Config, command: &[OsString]) -> anyhow::Result<Settings> {
+        let redirection = Redirection::plan(&AgentFiles::of(command))?;
+        Ok(Settings { redirection, prices: Prices::load(&config.prices)? })
+    }
+
+    /// The providers that are left unmetered, and why.
+    pub fn warnings(&self) -> &[String] {
+        &self.redirection.warnings
     }
 }
 
 impl Meter {
-    pub fn start(recorder: Arc<Recorder>, Settings { upstreams, prices }: Settings) -> anyhow::Result<Meter> {
-        let meter_state = Arc::new(MeterState::new(prices));
-
+    pub fn start(recorder: Arc<Recorder>, Settings { redirection, prices }: Settings) -> anyhow::Result<Meter> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("the meter cannot listen")?;
         listener.set_nonblocking(true)?;
@@ -68,8 +82,9 @@ impl Meter {
             TcpListener::from_std(listener)?
         };
         let (token, router) = (token()?, Arc::new(SessionRouter::for_meter(recorder)));
-        let variables = agent_variables(&upstreams, listener.local_addr()?, &token);
-        runtime.spawn(serve(listener, Arc::new(Relay { token, upstreams, meter_state, router: router.clone() })));
+        let variables = agent_variables(&redirection, listener.local_addr()?, &token);
+        let relay = Arc::new(Relay::for_run(token, redirection.upstreams, prices, router));
+        runtime.spawn(serve(listener, relay.clone()));
 
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("meter".to_owned()).spawn(move || {
@@ -77,12 +92,12 @@ impl Meter {
             // Drops every exchange, without waiting for a name lookup that hangs.
             runtime.shutdown_background();
         })?;
-        Ok(Meter { variables, router, running: Some((stop, thread)) })
+        Ok(Meter { variables, relay, running: Some((stop, thread)) })
     }
 
     /// Runs the timers of the jobs that requests have named. Returns warnings for the operator, each once.
     pub fn tick(&self) -> Vec<String> {
-        self.router.tick_jobs()
+        [self.relay.router.tick_jobs(), self.relay.take_warnings()].concat()
     }
 
     /// What the agent's environment needs in order to use this meter.
@@ -97,7 +112,7 @@ impl Drop for Meter {
             drop(stop);
             let _ = thread.join();
         }
-        self.router.leave_jobs();
+        self.relay.router.leave_jobs();
     }
 }
 
@@ -118,12 +133,17 @@ async fn serve(listener: TcpListener, relay: Arc<Relay>) {
         let stream = forward::accept(&listener).await;
         // Idle connections must not use up the limit.
         let may_stay_open = permits.available_permits() >= limit / 2;
-        let relay = Arc::clone(&relay);
+        let (relay, permit) = (Arc::clone(&relay), Arc::new(permit));
         tokio::spawn(async move {
-            let service = service_fn(|request| async { Ok::<_, Infallible>(relay.answer(request).await) });
+            let service = service_fn(|mut request: Request<Incoming>| {
+                request.extensions_mut().insert(permit.clone());
+                // Boxed, so that a connection that only streams does not keep the memory of a whole request's future.
+                Box::pin(async { Ok::<_, Infallible>(relay.answer(request).await) })
+            });
+            let connection =
+                forward::server().keep_alive(may_stay_open).serve_connection(TokioIo::new(stream), service);
             // A failed connection is one that the client or the provider cut, and its exchange has recorded that.
-            let _ = forward::server().keep_alive(may_stay_open).serve_connection(TokioIo::new(stream), service).await;
-            drop(permit);
+            let _ = connection.with_upgrades().await;
         });
     }
 }
@@ -140,14 +160,10 @@ fn variable(name: &str) -> Option<String> {
     std::env::var(name).ok().map(|value| value.trim().to_owned()).filter(|value| !value.is_empty())
 }
 
-fn agent_variables(upstreams: &[Upstream], address: SocketAddr, token: &str) -> Vec<(String, String)> {
-    let base_url = |upstream: &Upstream| (upstream.provider.variable.to_owned(), upstream.through(address, token));
-    let mut variables: Vec<_> = upstreams.iter().map(base_url).collect();
-
-    let defaults = upstreams.iter().filter(|it| it.is_default()).flat_map(|it| it.provider.default_variables);
-    for &(name, value) in defaults.filter(|(name, _)| std::env::var_os(name).is_none()) {
-        variables.push((name.to_owned(), value.to_owned()));
-    }
+fn agent_variables(redirection: &Redirection, address: SocketAddr, token: &str) -> Vec<(String, String)> {
+    let base_url = |upstream: &Upstream| (upstream.setting.to_owned(), upstream.through(address, token));
+    let mut variables: Vec<_> = redirection.upstreams.iter().map(base_url).collect();
+    variables.extend(redirection.variables.iter().map(|&(name, value)| (name.to_owned(), value.to_owned())));
 
     // The agent's proxy cannot reach our loopback. The meter goes through it instead.
     let proxies = ["http_proxy", "https_proxy", "all_proxy"];

@@ -57,11 +57,13 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
         say(cause);
         return Ok(status);
     }
-    let load_metering = |job: &Job| job.metered.then(|| meter::Settings::load(&context.config)).transpose();
+    let load_metering =
+        |job: &Job| job.metered.then(|| meter::Settings::load(&context.config, &job.command)).transpose();
     let mut metering = match load_metering(&job) {
         Err(error) if job.recovery.is_none() => return Err(error),
         loaded => loaded,
     };
+    metering.iter().flatten().flat_map(meter::Settings::warnings).cloned().for_each(say);
     let mut inbox = Inbox::catching(&process::PASSED_ON).context("cannot catch signals")?;
     process::become_subreaper();
     let descendants = descendants::keep(&context.state);

@@ -48,6 +48,17 @@ pub fn join(tap_options: &TapOptions, server: &Name, port: Option<u16>) -> Resul
     }
 }
 
+/// Joins the session as a meter that stands alone. Like a proxy, it serves whoever connects.
+pub fn join_as_meter(tap_options: &TapOptions, port: u16) -> Result<SessionRouter, OpenError> {
+    let Start { context, id, opening, warnings, .. } = resolve(tap_options);
+    for warning in warnings {
+        STDERR.say(warning);
+    }
+    let id = id.unwrap_or_else(|| SessionId::derived("meter", &format!("-{}", std::process::id())));
+    let opening = Opening { program: None, metered: true, ..opening };
+    SessionRouter::for_proxy(context, Name::const_new("model"), port, Some(id), opening)
+}
+
 /// No fault of the config or the disk stops this; each becomes a warning.
 pub fn resolve(tap_options: &TapOptions) -> Start {
     let ancestors: Vec<Process> = process::ancestors().collect();

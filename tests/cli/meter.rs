@@ -1,6 +1,10 @@
 //! The meter, through the real `mcpops run`.
 
+mod alone;
+mod providers;
+mod redirection;
 pub mod rig;
+mod websocket;
 
 use std::io::Write;
 
@@ -224,10 +228,10 @@ fn gemini_is_priced_by_the_model_in_its_path() {
 }
 
 #[test]
-fn websockets_and_strangers_never_reach_the_provider() {
+fn unmetered_websockets_and_strangers_never_reach_the_provider() {
     let mut rig = Rig::new();
     let upgrade = ["Connection: Upgrade", "Upgrade: websocket"];
-    assert_eq!(rig.ask(OPENAI, "GET /responses", &upgrade, "").receive().status(), 426);
+    assert_eq!(rig.ask(OPENAI, "GET /realtime", &upgrade, "").receive().status(), 426);
     let mut parts: Vec<&str> = rig.variables[ANTHROPIC].split('/').collect();
     parts[3] = "another-token";
     rig.variables.insert(ANTHROPIC.to_owned(), parts.join("/"));

@@ -3,7 +3,7 @@
 const START: &str = "`mcpops ";
 
 /// The commands that refuse or ignore `--fleet`. Any other gets it, so a new read command needs no entry.
-const WITHOUT_FLEET_FLAG: [&str; 16] = [
+const WITHOUT_FLEET_FLAG: [&str; 17] = [
     "classify",
     "completions",
     "config",
@@ -13,6 +13,7 @@ const WITHOUT_FLEET_FLAG: [&str; 16] = [
     "install",
     "machines",
     "man",
+    "meter",
     "proxy",
     "prune",
     "review gates",

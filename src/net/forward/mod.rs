@@ -3,19 +3,26 @@
 pub mod body;
 mod client;
 pub mod coding;
+pub mod naming;
 pub mod redirect;
 mod remote;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::remote::{Remote, is_loopback};
 use hyper::HeaderMap;
 use hyper::server::conn::http1;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::OwnedSemaphorePermit;
 
 use crate::log::OrLog;
 
-pub const SESSION_HEADER: &str = "mcpops-session";
+/// A connection's place within its listener's limit. A WebSocket takes it from its request's extensions, and keeps it.
+pub type ConnectionPermit = Arc<OwnedSemaphorePermit>;
+
+/// The header for a listener's token, which leaves `Authorization` to the upstream.
+pub const TOKEN_HEADER: &str = "mcpops-token";
 const HOP_HEADERS: [&str; 7] =
     ["connection", "keep-alive", "proxy-connection", "proxy-authorization", "te", "transfer-encoding", "upgrade"];
 

@@ -8,10 +8,10 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::joining::{join, tap};
+use super::joining::{join, separate_id, tap};
 use super::{IMPORT_INTERVAL, SessionRouter};
 use crate::domain::event::{Event, Identity, Opening};
-use crate::domain::id::{SessionId, WriterId};
+use crate::domain::id::{SessionId, TenantId, WriterId};
 use crate::domain::state::session::Session;
 use crate::recorder::Recorder;
 use crate::store;
@@ -27,7 +27,7 @@ const TURN_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(Default)]
 pub struct Jobs {
-    /// The jobs, by the id that requests give.
+    /// The jobs, by the id that requests give, joined with any tenant that they give.
     all: BTreeMap<SessionId, Job>,
     /// The last job of the last turn, and the time of that turn.
     last_turn: Option<(SessionId, Instant)>,
@@ -84,17 +84,21 @@ impl Jobs {
 
 impl SessionRouter {
     /// The recorder of a job's session, which is joined if need be. A failing disk does not make this fail.
-    pub(super) fn job(&self, id: &SessionId, identity: Identity) -> Arc<Recorder> {
+    ///
+    /// `tenant` is one that the request names in place of the tap's.
+    pub(super) fn job(&self, id: &SessionId, identity: Identity, tenant: Option<&TenantId>) -> Arc<Recorder> {
+        let key = tenant.map_or_else(|| id.clone(), |_| separate_id(&self.context, id, tenant));
         let mut jobs = self.jobs.lock();
-        if let Some(Job { recorder: Some(recorder), requested_at, .. }) = jobs.all.get_mut(id)
+        if let Some(Job { recorder: Some(recorder), requested_at, .. }) = jobs.all.get_mut(&key)
             && !is_over(recorder)
         {
             *requested_at = Instant::now();
             return recorder.clone();
         }
-        let opening = Opening { identity, ..self.opening.clone() };
+        let tenant = tenant.or(self.opening.tenant.as_ref()).cloned();
+        let opening = Opening { identity, tenant, ..self.opening.clone() };
         let recorder = join(&self.context, id, opening, tap(&self.server, None, true));
-        let earlier = jobs.all.insert(id.clone(), Job::of(recorder.clone()));
+        let earlier = jobs.all.insert(key, Job::of(recorder.clone()));
         // The old writer leaves only after the new one has joined, so that the job stays live throughout.
         if let Some(unloaded) = earlier.filter(|job| job.recorder.is_none()) {
             recorder.record(Event::TapLeft(unloaded.writer));

@@ -41,7 +41,7 @@ pub fn join(context: &Context, id: &SessionId, opening: Opening, tap: Tap) -> Ar
     }
 }
 
-fn separate_id(context: &Context, id: &SessionId, tenant: Option<&TenantId>) -> SessionId {
+pub fn separate_id(context: &Context, id: &SessionId, tenant: Option<&TenantId>) -> SessionId {
     let tenant = tenant.map_or("no-tenant", |tenant| context.config.tenants.canonical(tenant.as_str()));
     id_for(&format!("{id}+{tenant}"))
 }

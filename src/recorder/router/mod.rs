@@ -13,10 +13,10 @@ use std::time::{Duration, Instant};
 use parking_lot::Mutex;
 
 use self::jobs::Jobs;
-use self::joining::{id_for, join, join_first, tap};
+use self::joining::{id_for, join, join_first, separate_id, tap};
 use super::{Recorder, TranscriptImporter};
 use crate::domain::event::{Event, Identity, Link, Opening, Tap};
-use crate::domain::id::{Name, ProcessId, SessionId, WriterId};
+use crate::domain::id::{Name, ProcessId, SessionId, TenantId, WriterId};
 use crate::domain::money::Usd;
 use crate::domain::state::session::Session;
 use crate::host;
@@ -158,6 +158,21 @@ impl SessionRouter {
         own
     }
 
+    /// The session of a request that may name its job and its tenant. At a listener that serves whoever connects, a
+    /// tenant without a job gets a session of its own beside the listener's.
+    pub fn for_named(&self, job: Option<&str>, tenant: Option<&TenantId>) -> Arc<Recorder> {
+        let canonical = |tenant: &TenantId| self.context.config.tenants.canonical(tenant.as_str()).to_owned();
+        let other = tenant.filter(|tenant| self.opening.tenant.as_ref().map(canonical) != Some(canonical(tenant)));
+        let own_id = || self.state.lock().own_id.clone();
+        match (job.map(id_for), other) {
+            (Some(job), Some(tenant)) if job != own_id() => self.job(&job, Identity::Job, Some(tenant)),
+            (_, Some(tenant)) if self.is_proxy => {
+                self.job(&separate_id(&self.context, &own_id(), Some(tenant)), Identity::Job, Some(tenant))
+            }
+            _ => self.for_request(job, Json::unchecked(b"")),
+        }
+    }
+
     fn current_conversation(&self) -> Option<Link> {
         host::identify(self.known_host.as_ref()?, self.opening.directory.as_deref())
     }
@@ -210,7 +225,7 @@ impl SessionRouter {
             }
         }
         drop(state);
-        self.job(id, identity)
+        self.job(id, identity, None)
     }
 
     /// Whether the tap's own session is killed, and no other session needs the server.

@@ -1,16 +1,14 @@
-//! Who may use the proxy. It adds credentials, so it must keep out web pages and other machines.
+//! Who may use the proxy or the meter. One adds credentials and both spend budgets, so they must keep out web pages and
+//! other machines.
 
 use hyper::header::{AUTHORIZATION, HOST, HeaderValue, ORIGIN};
 use hyper::{HeaderMap, StatusCode, Uri};
 use subtle::ConstantTimeEq;
 
 use super::fault::Fault;
-use super::options::Options;
+use super::options::{Listening, Options};
 use crate::config::{ConfigError, Secret};
-use crate::net::forward::is_loopback;
-
-/// The header for the proxy's token, when a client needs `Authorization` for the server itself.
-const TOKEN_HEADER: &str = "mcpops-token";
+use crate::net::forward::{TOKEN_HEADER, is_loopback};
 
 pub struct AccessControl {
     token: Option<Secret>,
@@ -18,13 +16,25 @@ pub struct AccessControl {
     /// Whether any `Host` header is accepted. A webhook's ingress sends its public name, and a token already stops DNS
     /// rebinding.
     takes_any_host: bool,
+    /// What a client without the token is told.
+    token_advice: &'static str,
 }
 
 impl AccessControl {
-    pub fn new(options: &Options) -> Result<AccessControl, ConfigError> {
-        let (address, token) = (options.listen, options.token.clone());
+    pub fn for_proxy(options: &Options) -> Result<AccessControl, ConfigError> {
+        let advice = "this proxy needs its token, as `Authorization: Bearer TOKEN` or `Mcpops-Token: TOKEN`";
+        AccessControl::new(&options.listening, options.is_webhook, advice)
+    }
+
+    pub fn for_meter(listening: &Listening) -> Result<AccessControl, ConfigError> {
+        let advice = "this meter needs its token, as `Mcpops-Token: TOKEN`, beside the provider's own key";
+        AccessControl::new(listening, false, advice)
+    }
+
+    fn new(listening: &Listening, is_webhook: bool, token_advice: &'static str) -> Result<AccessControl, ConfigError> {
+        let (address, token) = (listening.address, listening.token.clone());
         if !address.ip().is_loopback() && token.is_none() {
-            let way_out = if options.is_webhook { "behind your own ingress" } else { "or give a --token to require" };
+            let way_out = if is_webhook { "behind your own ingress" } else { "or give a --token to require" };
             return Err(ConfigError::new(format!(
                 "{address} is open to other machines; listen on 127.0.0.1 {way_out}"
             )));
@@ -35,9 +45,10 @@ impl AccessControl {
             _ => {}
         }
         Ok(AccessControl {
-            takes_any_host: options.is_webhook || token.is_some(),
+            takes_any_host: is_webhook || token.is_some(),
             token,
-            origins: options.origins.clone(),
+            origins: listening.origins.clone(),
+            token_advice,
         })
     }
 
@@ -55,13 +66,21 @@ impl AccessControl {
             return forbidden("requests from this Origin are not allowed; --allow-origin admits one");
         }
         let Some(token) = &self.token else { return Ok(()) };
-        let shown = headers.remove(TOKEN_HEADER).or_else(|| headers.remove(AUTHORIZATION));
-        let shown = shown.as_ref().and_then(|value| value.to_str().ok()).unwrap_or_default();
-        let shown =
-            shown.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")).map_or(shown, |it| it.1);
-        match token.reveal() {
-            Ok(token) if !token.is_empty() && token.as_bytes().ct_eq(shown.trim().as_bytes()).into() => Ok(()),
-            _ => forbidden("this proxy needs its token, as `Authorization: Bearer TOKEN` or `Mcpops-Token: TOKEN`"),
+        let token = token.reveal().unwrap_or_default();
+        let is_token = |value: &HeaderValue| {
+            let shown = value.to_str().unwrap_or_default();
+            let after_scheme = shown.split_once(' ').filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer"));
+            let shown = after_scheme.map_or(shown, |(_, rest)| rest).trim();
+            !token.is_empty() && token.as_bytes().ct_eq(shown.as_bytes()).into()
+        };
+        // An `Authorization` that is not our token is the upstream's, and stays.
+        let in_authorization = headers.get(AUTHORIZATION).is_some_and(is_token);
+        if in_authorization {
+            headers.remove(AUTHORIZATION);
+        }
+        match headers.remove(TOKEN_HEADER).map_or(in_authorization, |shown| is_token(&shown)) {
+            true => Ok(()),
+            false => forbidden(self.token_advice),
         }
     }
 }

@@ -5,7 +5,9 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::TryFutureExt;
 use hyper::body::Incoming;
+use hyper::http::request::Parts;
 use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
@@ -20,8 +22,11 @@ use super::fault::Fault;
 use super::relay::Relay;
 use super::webhook::Webhook;
 use crate::log::OrLog;
-use crate::net::forward::body::{Held, Rest};
-use crate::net::forward::{self, remove_hop_headers};
+use crate::meter::{self, ErrorShape};
+use crate::net::forward::body::{Body, Held, Rest};
+use crate::net::forward::{self, ConnectionPermit, remove_hop_headers};
+use crate::recorder::SessionRouter;
+use crate::tap::gate::Gate;
 use crate::tap::stderr::STDERR;
 use crate::wire::framing::INSPECTION_LIMIT;
 
@@ -38,21 +43,59 @@ const FEWEST_CONNECTIONS: u64 = 64;
 #[derive(Clone)]
 pub enum Service {
     Mcp(Arc<Relay>),
-    Webhook(Arc<Webhook>),
+    Webhook(Arc<Webhook>, Arc<Gate>),
+    Meter(Arc<meter::Relay>),
 }
 
 impl Service {
+    pub fn router(&self) -> &SessionRouter {
+        match self {
+            Service::Mcp(relay) => &relay.gate.tap.router,
+            Service::Webhook(_, gate) => &gate.tap.router,
+            Service::Meter(relay) => &relay.router,
+        }
+    }
+
     pub fn in_flight(&self) -> usize {
         match self {
             Service::Mcp(relay) => relay.gate.owed(),
-            Service::Webhook(webhook) => webhook.in_flight(),
+            Service::Webhook(webhook, _) => webhook.in_flight(),
+            Service::Meter(relay) => relay.in_flight(),
+        }
+    }
+
+    /// Runs the timers of its sessions' guards.
+    pub fn tick_sessions(&self) {
+        match self {
+            Service::Mcp(relay) => relay.gate.tick(),
+            Service::Webhook(_, gate) => gate.tick(),
+            Service::Meter(relay) => relay.router.tick().into_iter().for_each(|warning| STDERR.say(warning)),
         }
     }
 
     pub fn tick(&self) {
         match self {
             Service::Mcp(relay) => relay.cancel_killed_tasks(),
-            Service::Webhook(webhook) => webhook.tick(),
+            Service::Webhook(webhook, _) => webhook.tick(),
+            Service::Meter(relay) => relay.take_warnings().into_iter().for_each(|warning| STDERR.say(warning)),
+        }
+    }
+
+    /// Records the calls in flight as lost. The meter's exchanges record themselves when they are dropped.
+    pub fn abandon(&self) {
+        let gate = match self {
+            Service::Mcp(relay) => &relay.gate,
+            Service::Webhook(_, gate) => gate,
+            Service::Meter(_) => return,
+        };
+        gate.abandon("mcpops: the proxy was stopped before the server answered");
+    }
+
+    /// Answers with a fault of the listener's own, in the form that this service's clients read.
+    fn refusal(&self, request: &Parts, fault: &Fault) -> Response<Body> {
+        match self {
+            Service::Meter(_) => ErrorShape::of(request).respond(fault.status, &fault.sentence),
+            Service::Mcp(_) | Service::Webhook(..) => fault.answering(b""),
         }
     }
 }
@@ -80,31 +123,32 @@ pub async fn serve(listener: TcpListener, access: AccessControl, service: Servic
     loop {
         let stream = forward::accept(&listener).await;
         let Ok(place) = places.clone().try_acquire_owned() else {
-            let refusal = refusals.clone().acquire_owned().await;
+            let (refusal, service) = (refusals.clone().acquire_owned().await, service.clone());
             tokio::spawn(async move {
-                _ = timeout(REFUSAL_TIMEOUT, turn_away(stream, max_connections)).await;
+                _ = timeout(REFUSAL_TIMEOUT, turn_away(stream, &service, max_connections)).await;
                 drop(refusal);
             });
             continue;
         };
-        let (access, service) = (access.clone(), service.clone());
+        let (access, service, place) = (access.clone(), service.clone(), Arc::new(place));
         tokio::spawn(async move {
             // Boxed, so that a connection that only streams does not keep the memory of a whole request's future.
-            let answer = service_fn(|request| Box::pin(answer(&access, &service, request)));
+            let answer = service_fn(|request| Box::pin(answer(&access, &service, &place, request)));
             let mut server = forward::server();
             server.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT);
             // A connection fails when either side cuts it, and its exchange has recorded that.
-            _ = server.serve_connection(TokioIo::new(stream), answer).await;
-            drop(place);
+            _ = server.serve_connection(TokioIo::new(stream), answer).with_upgrades().await;
         });
     }
 }
 
-async fn turn_away(stream: TcpStream, limit: usize) {
+async fn turn_away(stream: TcpStream, service: &Service, limit: usize) {
     let refuse = service_fn(|request: Request<Incoming>| async move {
-        Held::read(request.into_body(), 0).await.discard().await;
-        let reason = format!("the proxy has {limit} connections open, which is its limit; raise --max-connections");
-        Ok::<_, Infallible>(Fault::new(StatusCode::SERVICE_UNAVAILABLE, reason).answering(b""))
+        let (head, body) = request.into_parts();
+        Held::read(body, 0).await.discard().await;
+        let name = if matches!(service, Service::Meter(_)) { "meter" } else { "proxy" };
+        let reason = format!("the {name} has {limit} connections open, which is its limit; raise --max-connections");
+        Ok::<_, Infallible>(service.refusal(&head, &Fault::new(StatusCode::SERVICE_UNAVAILABLE, reason)))
     });
     _ = forward::server().keep_alive(false).serve_connection(TokioIo::new(stream), refuse).await;
 }
@@ -112,19 +156,28 @@ async fn turn_away(stream: TcpStream, limit: usize) {
 async fn answer(
     access: &AccessControl,
     service: &Service,
+    place: &ConnectionPermit,
     request: Request<Incoming>,
 ) -> Result<Response<ClientBody>, Infallible> {
     let (mut head, body) = request.into_parts();
-    let body = match access.admit(&mut head.headers) {
-        Ok(()) => read(body).await,
-        Err(fault) => Err(refuse(Held::read(body, 0).await, fault)),
+    if let Err(fault) = access.admit(&mut head.headers) {
+        return Ok(service.refusal(&head, &refuse(Held::read(body, 0).await, fault)).map(unbuffered));
+    }
+    let answered = match service {
+        Service::Meter(relay) => {
+            head.extensions.insert(place.clone());
+            Ok(relay.answer(Request::from_parts(head, body)).await.map(unbuffered))
+        }
+        Service::Mcp(relay) => {
+            remove_hop_headers(&mut head.headers);
+            read(body).and_then(|body| async { Ok(relay.buffers.deliver(relay.answer(head, body).await)) }).await
+        }
+        Service::Webhook(webhook, _) => {
+            remove_hop_headers(&mut head.headers);
+            read(body).and_then(|body| async { Ok(webhook.answer(head, body).await.map(unbuffered)) }).await
+        }
     };
-    remove_hop_headers(&mut head.headers);
-    Ok(match (body, service) {
-        (Err(fault), _) => fault.answering(b"").map(unbuffered),
-        (Ok(body), Service::Mcp(relay)) => relay.buffers.deliver(relay.answer(head, body).await),
-        (Ok(body), Service::Webhook(webhook)) => webhook.answer(head, body).await.map(unbuffered),
-    })
+    Ok(answered.unwrap_or_else(|fault| fault.answering(b"").map(unbuffered)))
 }
 
 async fn read(body: Incoming) -> Result<Bytes, Fault> {

@@ -13,9 +13,9 @@ use super::relay::{MCP_SESSION_HEADER, OldStream, Relay};
 use super::waiting::{self, Waiter};
 use crate::domain::id::Fingerprint;
 use crate::log::OrLog;
-use crate::net::forward::SESSION_HEADER;
 use crate::net::forward::body::{Body, whole};
 use crate::net::forward::coding::Coding;
+use crate::net::forward::naming::take_job;
 use crate::tap::gate::{GateDecision, Onward, Sender, Via};
 use crate::wire::framing::INSPECTION_LIMIT;
 use crate::wire::json::Json;
@@ -79,7 +79,7 @@ impl Relay {
         self.upstream.add_headers(headers).map_err(|error| Fault::of_upstream(format!("{error:#}")))?;
 
         let exchange = self.next_exchange();
-        let session = headers.remove(SESSION_HEADER).map(|name| String::from_utf8_lossy(name.as_bytes()).into_owned());
+        let session = take_job(headers);
         let channel = old.map(|old| old.channel).or_else(|| headers.get(MCP_SESSION_HEADER).map(Fingerprint::of));
         Ok(Via {
             channel: channel.unwrap_or(Fingerprint(exchange)),

@@ -19,7 +19,7 @@ use crate::domain::id::Fingerprint;
 use crate::domain::text;
 use crate::net::forward::body::whole;
 use crate::net::forward::redirect::{Redirect, path_and_query, redirect_to};
-use crate::net::forward::{Remote, is_loopback, relay_head};
+use crate::net::forward::{Remote, relay_head};
 use crate::tap::stderr::STDERR;
 
 /// The timeout for quick requests, such as a handshake or a listing.
@@ -76,12 +76,7 @@ impl Upstream {
     }
 
     pub fn is_at(&self, address: SocketAddr) -> bool {
-        let is_same_host = |host: &str| {
-            host.trim_matches(['[', ']']).parse().ok().is_none_or(|ip: std::net::IpAddr| ip == address.ip())
-        };
-        is_loopback(&self.remote.base)
-            && self.url.port_or_known_default() == Some(address.port())
-            && (address.ip().is_unspecified() || self.url.host_str().is_some_and(is_same_host))
+        self.remote.is_at(address)
     }
 
     pub fn serves(&self, path: &str) -> bool {
@@ -95,13 +90,7 @@ impl Upstream {
 
     /// Adds the parameters of the upstream's own query that the request lacks.
     pub fn add_query(&self, uri: &mut Uri) {
-        let Some(ours) = self.url.query() else { return };
-        let theirs = || uri.query().into_iter().flat_map(|query| query.split('&'));
-        let lacking = ours.split('&').filter(|pair| theirs().all(|other| other != *pair));
-        let joined = format!("{}?{}", uri.path(), lacking.chain(theirs()).collect::<Vec<_>>().join("&"));
-        if let Ok(joined) = joined.parse() {
-            *uri = joined;
-        }
+        self.remote.add_query(uri);
     }
 
     /// Adds the configured headers. Their values are read each time, so that a rotated key is picked up.

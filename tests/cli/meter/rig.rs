@@ -1,4 +1,5 @@
-//! A real `mcpops run` whose agent only waits. The test plays both the client and the provider, byte by byte.
+//! A real `mcpops run` whose agent only waits, or a real `mcpops meter`. The test plays both the client and the
+//! provider, byte by byte.
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -65,10 +66,7 @@ impl Rig {
 
     /// Answers the next request with the head of a stream.
     pub fn stream(&self) -> Peer {
-        let mut provider = self.accept();
-        provider.receive();
-        provider.send(b"HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n");
-        provider
+        stream(&self.provider)
     }
 
     pub fn session(&self) -> Value {
@@ -78,5 +76,55 @@ impl Rig {
     pub fn end_agent(&mut self) {
         fs::remove_file(self.sandbox.work().join("env")).unwrap();
         self.run.finish();
+    }
+}
+
+/// Answers the provider's next request with the head of a stream.
+pub fn stream(provider: &Endpoint) -> Peer {
+    let mut provider = provider.accept();
+    provider.receive();
+    provider.send(b"HTTP/1.1 200 OK\r\nConnection: close\r\nTransfer-Encoding: chunked\r\n\r\n");
+    provider
+}
+
+/// A meter that stands alone. Requests that name no job belong to `own`.
+pub struct Sidecar {
+    pub process: Guard,
+    pub sandbox: Sandbox,
+    pub provider: Endpoint,
+    pub address: String,
+}
+
+impl Sidecar {
+    pub fn new() -> Sidecar {
+        Sidecar::with(&[], |_| {})
+    }
+
+    pub fn with(flags: &[&str], prepare: impl FnOnce(&Sandbox)) -> Sidecar {
+        Sidecar::below("", flags, prepare)
+    }
+
+    /// `path` ends the upstream's URL.
+    pub fn below(path: &str, flags: &[&str], prepare: impl FnOnce(&Sandbox)) -> Sidecar {
+        let (sandbox, provider) = (Sandbox::new(), Endpoint::new());
+        prepare(&sandbox);
+        let (process, address) = sandbox.meter(&format!("{}{path}", provider.url), flags);
+        Sidecar { process, sandbox, provider, address }
+    }
+
+    /// Sends a request, such as `POST /v1/messages`.
+    pub fn ask(&self, call: &str, headers: &[&str], body: &str) -> Peer {
+        let mut client = Peer::new(TcpStream::connect(&self.address).unwrap());
+        client.send_message(&format!("{call} HTTP/1.1\r\nHost: {}", self.address), headers, body.as_bytes());
+        client
+    }
+
+    /// One exchange of a job, whose reply must reach the client unchanged. Returns the job's session.
+    #[track_caller]
+    pub fn exchange(&self, job: &str, call: &str, request: &str, headers: &[&str], reply: impl AsRef<[u8]>) -> Value {
+        let mut client = self.ask(call, &[&format!("Mcpops-Session: {job}")], request);
+        assert!(self.provider.serve(200, headers, &reply).head.starts_with(call));
+        assert_eq!(client.receive().body, reply.as_ref());
+        self.sandbox.session(job)
     }
 }

@@ -1,4 +1,4 @@
-//! `mcpops proxy`, and requests to it.
+//! `mcpops proxy` and requests to it, and `mcpops meter`.
 
 use std::net::TcpStream;
 
@@ -22,6 +22,16 @@ impl Sandbox {
             Some(process.stderr().split_once("listening on ")?.1.split_once(' ')?.0.to_owned())
         });
         Proxy { url, process }
+    }
+
+    /// A meter on a free port, with its host and port. Requests that name no session belong to `own`.
+    pub fn meter(&self, upstream: &str, flags: &[&str]) -> (Guard, String) {
+        let mut command = self.command(&["meter", "--listen", "0", "--session", "own", "--upstream", upstream]);
+        let process = Guard::spawn(command.args(flags));
+        let address = wait_for("the meter's address", || {
+            Some(process.stderr().split_once("listening on http://")?.1.split_once([' ', '/'])?.0.to_owned())
+        });
+        (process, address)
     }
 }
 

@@ -72,6 +72,10 @@ impl Sandbox {
         self.variables.lock().unwrap().insert(name.to_owned(), value.as_ref().to_owned());
     }
 
+    pub fn unset_env(&self, name: &str) {
+        self.variables.lock().unwrap().remove(name);
+    }
+
     /// Writes a file and its parents. A relative path starts at [`Sandbox::root`].
     pub fn write(&self, path: impl AsRef<Path>, contents: impl AsRef<[u8]>) -> PathBuf {
         let path = self.root.join(path);

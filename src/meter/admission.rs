@@ -1,0 +1,64 @@
+//! Decides whether a session's model request goes on, waits or is refused.
+
+use std::time::Duration;
+
+use super::exchange::inspected;
+use crate::domain::event::tenancy::{Problem, TenantFault};
+use crate::domain::event::{Call, Event, Outcome, Reply, Role, ToolRef};
+use crate::domain::guard;
+use crate::domain::id::{self, EntryId};
+use crate::domain::verdict::Refusal;
+use crate::recorder::Recorder;
+
+const HOLD_POLL: Duration = Duration::from_millis(50);
+
+/// Waits out a hold, then gives the reason to refuse, if any. Call it just before the request is sent, since other
+/// responses go on being billed until then.
+pub async fn admit(recorder: &Recorder) -> Option<Refusal> {
+    wait_while_held(recorder).await;
+    inspected(|| recorder.read(guard::refuse_model_request).or_else(|| refuse_retired(recorder))).flatten()
+}
+
+/// Refuses the request of a session whose tenant is retired, and records that.
+fn refuse_retired(recorder: &Recorder) -> Option<Refusal> {
+    let tenant = recorder.retired_among([recorder.tenant.as_ref()?.as_str()])?;
+    let tool = ToolRef { server: "model".into(), tool: "request".into() };
+    let problem = Problem::RetiredRequest(id::name(tenant.as_str()));
+    let refusal = Refusal::because(problem.in_words(&tool));
+    recorder.record_if_news(Event::TenantFault(Box::new(TenantFault { entry: recorder.next_entry(), tool, problem })));
+    Some(refusal)
+}
+
+/// Waits while a guard holds the session's model requests. A client that gives up closes its connection, which drops
+/// this future.
+async fn wait_while_held(recorder: &Recorder) {
+    /// The journal's entry for a held request. Dropping it records how the wait ended.
+    struct HeldEntry<'a> {
+        recorder: &'a Recorder,
+        id: EntryId,
+        outcome: Outcome,
+    }
+    impl Drop for HeldEntry<'_> {
+        fn drop(&mut self) {
+            self.recorder.record(Event::Reply(Reply::without_result(self.id, self.outcome, 0)));
+        }
+    }
+    let mut entry = None;
+    while inspected(|| recorder.read(guard::delay_model_request)).flatten().is_some() {
+        entry.get_or_insert_with(|| {
+            let id = recorder.next_entry();
+            recorder.record(Event::Waiting(Call {
+                id,
+                server: "model".into(),
+                name: "held request".into(),
+                role: Role::Routine,
+                ..Call::default()
+            }));
+            HeldEntry { recorder, id, outcome: Outcome::Cancelled }
+        });
+        tokio::time::sleep(HOLD_POLL).await;
+    }
+    if let Some(entry) = &mut entry {
+        entry.outcome = Outcome::Ok;
+    }
+}
