@@ -38,7 +38,7 @@ pub struct Profile {
     finish_calls_seconds: Option<u64>,
     error_window_seconds: Option<NonZeroU64>,
     storm_errors: Option<NonZeroU64>,
-    on_error_storm: Option<AlertOrKill>,
+    on_error_storm: Option<Response>,
     stuck_errors: Option<NonZeroU64>,
     on_stuck: Option<AlertOrKill>,
     on_loop: Option<Response>,
@@ -110,7 +110,7 @@ impl Profile {
             finish_calls_seconds: self.finish_calls_seconds.unwrap_or(base.finish_calls_seconds),
             error_window_seconds: self.error_window_seconds.map_or(base.error_window_seconds, u64::from),
             storm_errors: self.storm_errors.map_or(base.storm_errors, u64::from),
-            on_error_storm: self.on_error_storm.map_or(base.on_error_storm, Response::from),
+            on_error_storm: self.on_error_storm.unwrap_or(base.on_error_storm),
             stuck_errors: self.stuck_errors.map_or(base.stuck_errors, u64::from),
             on_stuck: self.on_stuck.map_or(base.on_stuck, Response::from),
             on_loop: self.on_loop.unwrap_or(base.on_loop),
@@ -141,6 +141,7 @@ impl Profile {
             on_blocked_version: self.on_blocked_version.unwrap_or(base.on_blocked_version),
             backoff_seconds: self.backoff_seconds.map_or(base.backoff_seconds, |limit| limit.0.unwrap_or(0)),
             preflight: self.preflight.clone().unwrap_or(base.preflight),
+            sees_progress: base.sees_progress,
             profile: base.profile,
         }
     }

@@ -16,7 +16,7 @@ use crate::recorder::whole_if_abridged;
 use crate::store::clock;
 use crate::store::content::naming;
 use crate::wire::json::Json;
-use crate::wire::{excerpt, mask, tenancy};
+use crate::wire::{excerpt, mask, reply, tenancy};
 
 impl HookSession<'_> {
     pub fn describe(&self, asked: &HookCall<'_>) -> Call {
@@ -163,7 +163,7 @@ impl HookSession<'_> {
         let micros = result.duration.unwrap_or_default().as_micros() as u64;
         let answered =
             Answered { result: value, failure: result.failure.clone(), micros, images: result.images.clone() };
-        answered.reply(call)
+        answered.reply(call, reply::quotable(asked.arguments))
     }
 
     /// Stores one side of a call, unless its arguments name a retired tenant. The store cannot check that for a result,

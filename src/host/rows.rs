@@ -7,14 +7,14 @@ use serde_json::Value;
 
 use crate::config::prices::{PriceSettings, Prices};
 use crate::domain::event::usage::{Compaction, ErrorClass, ModelError, Source, Turn};
-use crate::domain::event::{Call, Event, Images, Outcome, Record, Reply, Role};
+use crate::domain::event::{Call, Event, Images, Record, Reply, Role};
 use crate::domain::id::{self, EntryId, Fingerprint, Name};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::wire::classify::{classify, error_words};
 use crate::wire::json::{self, Json};
 use crate::wire::usage::Billable;
-use crate::wire::{excerpt, mask, tenancy};
+use crate::wire::{excerpt, mask, reply, tenancy};
 
 const MAX_ERROR_BYTES: usize = 4096;
 
@@ -106,6 +106,8 @@ pub struct Failure<'a> {
 /// An MCP call whose result is yet to be seen.
 pub struct Asked {
     call: Call,
+    /// The start of its arguments, which an error may quote.
+    arguments: Box<[u8]>,
     excerpt: Option<String>,
 }
 
@@ -119,17 +121,17 @@ pub struct Answered<'a> {
 }
 
 impl Answered<'_> {
-    pub fn reply(self, call: &Call) -> Reply {
+    pub fn reply(self, call: &Call, arguments: &[u8]) -> Reply {
         let Answered { result, failure, micros, images } = self;
-        let (outcome, fingerprint) = match failure {
-            Some(words) => (Outcome::Error(classify(None, &words)), mask::error_fingerprint(&words)),
-            None => (Outcome::Ok, mask::result(result)),
+        let read = match failure {
+            Some(words) => reply::of_error(call, arguments, None, &words),
+            None => reply::of_result(call, result),
         };
         let size = |data: Json<'_>| data.escaped().unwrap_or_default().len() as u64 * 3 / 4;
         let largest = images.iter().max_by_key(|(_, data)| size(*data));
         Reply {
             size: result.bytes().len() as u64,
-            result: fingerprint,
+            micros,
             images: largest.map(|(media_type, data)| Images {
                 count: images.len() as u64,
                 replaced: 0,
@@ -137,7 +139,7 @@ impl Answered<'_> {
                 bytes: size(*data),
             }),
             lone_surrogate: json::has_lone_surrogate(result.bytes()),
-            ..Reply::without_result(call.id, outcome, micros)
+            ..read
         }
     }
 }
@@ -213,12 +215,13 @@ impl<'a> Rows<'a> {
             tenant: tenancy::named_in(arguments).first().and_then(|tenant| tenant.parse().ok()),
             ..Call::default()
         };
-        Asked { call, excerpt: self.with_excerpts.then(|| excerpt::shorten(arguments).into_owned()) }
+        let excerpt = self.with_excerpts.then(|| excerpt::shorten(arguments).into_owned());
+        Asked { call, arguments: reply::quotable(arguments).into(), excerpt }
     }
 
     pub fn answer(&mut self, at: Time, asked: Asked, answered: Answered<'_>) {
         let result = answered.result;
-        let reply = answered.reply(&asked.call);
+        let reply = answered.reply(&asked.call, &asked.arguments);
         let response = self.with_excerpts.then(|| excerpt::shorten(result).into_owned());
         self.push(at, Event::Observed(Box::new((asked.call, reply))), asked.excerpt, response);
     }

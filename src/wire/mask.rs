@@ -42,6 +42,7 @@ pub fn arguments(json: Json<'_>, ignored: &[impl AsRef<str>]) -> (Fingerprint, A
     }
     let (mut all, mut kept, mut signature) = (1_u64, 1_u64, ArgumentSignature::default());
     let (mut words_left, mut has_blank, mut has_text) = (MAX_WORDS, false, false);
+    let mut description = 0;
     for (key, value) in json.members() {
         let member = Fingerprint::of(key.bytes()).and(canonical_within(value, MAX_DEPTH - 1)).0;
         all = all.wrapping_add(member);
@@ -50,8 +51,10 @@ pub fn arguments(json: Json<'_>, ignored: &[impl AsRef<str>]) -> (Fingerprint, A
             continue;
         }
         kept = kept.wrapping_add(member);
+        description = if key == b"description" { member } else { description };
         signature.has_cursor |= key == b"cursor" && !value.is_null();
         let is_input = matches!(key, b"command" | b"cmd" | b"input" | b"chars");
+        signature.is_command |= matches!(key, b"command" | b"cmd");
         has_blank |= is_input && value.escaped().is_some_and(|text| text.is_empty() || text.starts_with(b"sleep "));
         has_text |= is_input && value.escaped().is_some_and(|text| !text.is_empty() && !text.starts_with(b"sleep "));
         let start = &value.bytes()[..value.bytes().len().min(MAX_WORD_BYTES)];
@@ -60,16 +63,27 @@ pub fn arguments(json: Json<'_>, ignored: &[impl AsRef<str>]) -> (Fingerprint, A
             words_left -= 1;
         }
     }
+    // A model describes the same command in new words each time.
+    kept = kept.wrapping_sub(if signature.is_command { description } else { 0 });
     signature.is_idle = has_blank && !has_text;
     signature.arguments = (kept != all).then_some(Fingerprint(kept));
     (Fingerprint(all), signature)
 }
 
-/// A result's fingerprint, which ignores times, durations and fresh ids.
+/// A result's fingerprint, which ignores times of day, durations and request ids.
 pub fn result(json: Json<'_>) -> Fingerprint {
+    masked(json, Text::Result)
+}
+
+/// The fingerprint of a look-up's result, which also ignores every UUID.
+pub fn lookup_result(json: Json<'_>) -> Fingerprint {
+    masked(json, Text::Lookup)
+}
+
+fn masked(json: Json<'_>, sort: Text) -> Fingerprint {
     let bytes = json.bytes();
     if bytes.len() <= MAX_MASKED_BYTES {
-        return masked_within(json, b"", MAX_DEPTH);
+        return masked_within(json, b"", sort, MAX_DEPTH);
     }
     // The cuts are counted in separators, so that a masked word of another length does not move them.
     let is_separator = |(_, byte): &(usize, &u8)| b" ,:\\".contains(byte);
@@ -77,30 +91,35 @@ pub fn result(json: Json<'_>) -> Fingerprint {
     let cut = |(at, _): (usize, &u8)| at;
     let head = all().take(edge).filter(is_separator).take(EDGE_SEPARATORS).last().map_or(0, cut);
     let tail = all().rev().take(edge).filter(is_separator).take(EDGE_SEPARATORS).last().map_or(bytes.len(), cut);
-    let masked = |text| volatile::fingerprint(text, b"", Text::Result);
+    let masked = |text| volatile::fingerprint(text, b"", sort, b"");
     masked(&bytes[..head]).and(Fingerprint::of(&bytes[head..tail])).and(masked(&bytes[tail..]))
 }
 
-fn masked_within(json: Json<'_>, key: &[u8], depth: usize) -> Fingerprint {
+fn masked_within(json: Json<'_>, key: &[u8], sort: Text, depth: usize) -> Fingerprint {
     match depth.checked_sub(1) {
         Some(depth) if json.is_object() => {
             let members = json.members().map(|(key, value)| (key.escaped().unwrap_or_default(), value));
             let members = members.filter(|(key, _)| *key != b"_meta");
-            let members = members.map(|(key, value)| Fingerprint::of(key).and(masked_within(value, key, depth)));
+            let members = members.map(|(key, value)| Fingerprint::of(key).and(masked_within(value, key, sort, depth)));
             Fingerprint(members.fold(1, |sum, member| sum.wrapping_add(member.0)))
         }
         Some(depth) if json.is_array() => {
-            json.elements().fold(Fingerprint(2), |all, element| all.and(masked_within(element, key, depth)))
+            json.elements().fold(Fingerprint(2), |all, element| all.and(masked_within(element, key, sort, depth)))
         }
-        _ => volatile::fingerprint(json.bytes(), key, Text::Result),
+        _ => volatile::fingerprint(json.bytes(), key, sort, b""),
     }
 }
 
 /// An error's fingerprint, which ignores request ids, times and offsets, but not the item that the error is about.
 pub fn error_fingerprint(text: &str) -> Fingerprint {
+    call_error_fingerprint(text, b"")
+}
+
+/// The fingerprint of a call's error, which also keeps the ids and times that the call's `arguments` hold.
+pub fn call_error_fingerprint(text: &str, arguments: &[u8]) -> Fingerprint {
     let text = prefix(text, MAX_ERROR_BYTES);
     let is_absence = ["not found", "Not Found", "not exist", "o such"].iter().any(|words| text.contains(words));
-    volatile::fingerprint(text.as_bytes(), b"", if is_absence { Text::Absence } else { Text::Error })
+    volatile::fingerprint(text.as_bytes(), b"", if is_absence { Text::Absence } else { Text::Error }, arguments)
 }
 
 #[cfg(test)]

@@ -19,6 +19,7 @@ pub mod media;
 pub mod package;
 pub mod rate_headers;
 pub mod redact;
+pub mod reply;
 pub mod schema;
 pub mod sse;
 pub mod tenancy;

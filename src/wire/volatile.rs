@@ -7,14 +7,24 @@ use crate::domain::id::Fingerprint;
 
 /// Room for the two words before a value.
 const LABEL_BYTES: usize = 64;
+const SHORTEST_ID: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Text {
+    /// A result in which a UUID may name something that the call created.
     Result,
+    /// The result of a look-up. That creates nothing, so every UUID is masked.
+    Lookup,
     /// An error, in which offsets, attempt numbers and opaque ids are masked too.
     Error,
     /// An error about something that is missing, where an id most likely names the thing.
     Absence,
+}
+
+impl Text {
+    fn is_result(self) -> bool {
+        matches!(self, Text::Result | Text::Lookup)
+    }
 }
 
 /// What a key, or the word before a value, says about that value.
@@ -23,6 +33,10 @@ enum Label {
     Other,
     /// A place in the data. It is never masked in a result.
     Cursor,
+    /// How far some work has got. It is never masked.
+    Progress,
+    /// A place that is progress in a result, and an offset in an error.
+    Position,
     Instant,
     Incidental,
     /// A word such as `request`, which marks the `id` after it as incidental.
@@ -56,24 +70,30 @@ impl Label {
         match &*lower {
             b"cursor" | b"token" | b"offset" | b"next" | b"page" | b"after" | b"since" | b"continuation"
             | b"marker" => Label::Cursor,
-            b"at" | b"time" | b"ts" | b"now" | b"date" => Label::Instant,
+            b"progress" | b"playhead" | b"watermark" | b"checkpoint" | b"through" => Label::Progress,
+            b"position" | b"pos" => Label::Position,
+            b"at" | b"time" | b"ts" | b"now" | b"date" | b"checked" | b"updated" => Label::Instant,
             b"timestamp" | b"elapsed" | b"duration" | b"latency" | b"took" | b"uptime" | b"nonce" => Label::Incidental,
-            b"request" | b"req" | b"trace" | b"span" | b"correlation" | b"scrape" | b"ray" => Label::Exchange,
-            b"id" => Label::Id,
-            b"line" | b"column" | b"col" | b"position" | b"pos" | b"char" | b"byte" | b"index" | b"messages"
-            | b"content" | b"input" | b"attempt" | b"retry" | b"pid" | b"port" => Label::Offset,
+            b"request" | b"req" | b"trace" | b"span" | b"correlation" | b"scrape" | b"ray" | b"invocation" => {
+                Label::Exchange
+            }
+            b"id" | b"uuid" | b"guid" => Label::Id,
+            // A line is no offset: an error that moves to another line is another error.
+            b"column" | b"col" | b"char" | b"byte" | b"index" | b"messages" | b"content" | b"input" | b"attempt"
+            | b"retry" | b"pid" | b"port" => Label::Offset,
             _ => Label::Other,
         }
     }
 }
 
-/// The fingerprint of a text without its volatile words. `key` is the JSON key of the text.
-pub fn fingerprint(text: &[u8], key: &[u8], sort: Text) -> Fingerprint {
+/// The fingerprint of a text without its volatile words. `key` is the JSON key of the text. An id or a time that
+/// the call's `arguments` hold is what the text is about, and is kept.
+pub fn fingerprint(text: &[u8], key: &[u8], sort: Text, arguments: &[u8]) -> Fingerprint {
     let (mut all, mut kept_from, mut at) = (Fingerprint::default(), 0, 0);
     let (mut before, mut next_digit) = ([&b""[..], key], 0);
     while let Some(byte) = text.get(at) {
         // In a result only a word with a digit is masked, so prose is passed over up to the words that label one.
-        if sort == Text::Result && at >= next_digit {
+        if sort.is_result() && at >= next_digit {
             let Some(found) = find_digit(&text[at..]) else { break };
             next_digit = at + found + 1;
             if let Some(space) = memchr::memrchr(b' ', &text[at..at + found.saturating_sub(LABEL_BYTES)]) {
@@ -93,8 +113,20 @@ pub fn fingerprint(text: &[u8], key: &[u8], sort: Text) -> Fingerprint {
                 Label::Id if Label::of(before[0]) == Label::Exchange => Label::Incidental,
                 label => label,
             };
-            let is_place = label == Label::Cursor && sort == Text::Result;
-            if !is_place && (instant.is_some() || is_volatile(word, label, after, sort)) {
+            // Without this, "in progress, 12:00:05" would pass for progress.
+            let label = if label == Label::Progress && before[0] == b"in" { Label::Other } else { label };
+            let is_masked = match label {
+                Label::Progress => false,
+                Label::Cursor | Label::Position if sort.is_result() => false,
+                _ if instant.is_some() => is_time_of_day(&text[..at], before[1], word, after, label),
+                _ => is_volatile(&text[..at], word, after, label, sort),
+            };
+            let is_subject = || {
+                label != Label::Incidental
+                    && word.len() >= SHORTEST_ID
+                    && memchr::memmem::find(arguments, word).is_some()
+            };
+            if is_masked && (arguments.is_empty() || !is_subject()) {
                 all = all.and(Fingerprint::of(&text[kept_from..at]));
                 kept_from = at + word.len();
             }
@@ -113,7 +145,20 @@ fn find_digit(text: &[u8]) -> Option<usize> {
     Some(block * BLOCK + text[block * BLOCK..].iter().position(u8::is_ascii_digit)?)
 }
 
-fn is_volatile(word: &[u8], label: Label, after: &[u8], sort: Text) -> bool {
+/// Whether a word such as `00:01:15` is a time of day. It may be a position, so something must mark it as a time.
+fn is_time_of_day(before: &[u8], previous_word: &[u8], word: &[u8], after: &[u8], label: Label) -> bool {
+    let has_date = word.get(4) == Some(&b'-');
+    let has_zone =
+        word.ends_with(b"Z") || [&b" UTC"[..], b" GMT", b" AM", b" PM"].iter().any(|zone| after.starts_with(zone));
+    let follows_date = before.ends_with(b" ")
+        && previous_word.last().is_some_and(u8::is_ascii_digit)
+        && !previous_word.contains(&b':');
+    let is_marked = matches!(label, Label::Instant | Label::Incidental) || follows_date || before.ends_with(b"[");
+    // Most positions are in their first hour, whatever they are called.
+    has_date || has_zone || is_marked && !word.starts_with(b"00")
+}
+
+fn is_volatile(before: &[u8], word: &[u8], after: &[u8], label: Label, sort: Text) -> bool {
     let digits = word.iter().take_while(|byte| byte.is_ascii_digit() || **byte == b'.').count();
     let unit = match &word[digits..] {
         b"" => after.strip_prefix(b" ").map_or(&b""[..], |next| &next[..word_length(next)]),
@@ -126,11 +171,15 @@ fn is_volatile(word: &[u8], label: Label, after: &[u8], sort: Text) -> bool {
         return true;
     }
     let is_amount = digits > 0 && matches!(unit, b"s" | b"seconds" | b"tokens" | b"bytes");
-    let is_opaque = word.len() >= 20 || word.len() >= 8 && word.iter().all(|byte| byte.is_ascii_hexdigit());
+    let is_opaque = word.len() >= 20 || word.len() >= SHORTEST_ID && word.iter().all(|byte| byte.is_ascii_hexdigit());
+    let is_offset = matches!(label, Label::Offset | Label::Position | Label::Exchange);
+    // Some servers put untrusted data between tags with a fresh name.
+    let is_tag = || before.ends_with(b"<") || before.ends_with(b"</");
     match sort {
-        Text::Result => ends_with_uuid(word),
-        Text::Error => is_opaque || is_amount || matches!(label, Label::Offset | Label::Cursor | Label::Exchange),
-        Text::Absence => is_amount || matches!(label, Label::Offset | Label::Exchange),
+        Text::Result => ends_with_uuid(word) && (label == Label::Exchange || is_tag()),
+        Text::Lookup => ends_with_uuid(word),
+        Text::Error => is_opaque || is_amount || is_offset || label == Label::Cursor,
+        Text::Absence => is_amount || is_offset,
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod holds;
 mod played;
+mod storms;
 mod tasks;
 mod unknown;
 
@@ -96,8 +97,9 @@ fn a_ceiling_that_cannot_be_enforced_is_said_to_be_so() {
 }
 
 #[test]
-fn the_same_error_again_and_again_is_a_storm() {
+fn a_storm_kills_at_once_where_the_profile_says_so() {
     let sandbox = Sandbox::new();
+    sandbox.config("[profiles.unattended]\non_error_storm = 'kill'");
     let (run, _) =
         run_scenario(&sandbox, &[], &ENDLESS.replace(r#"text = "page {page}""#, r#"error = "no such table""#));
     assert_tripped(&sandbox, run, "error_storm", "storm_errors");
@@ -107,7 +109,7 @@ fn the_same_error_again_and_again_is_a_storm() {
 #[test]
 fn errors_further_apart_than_the_window_are_no_storm() {
     let sandbox = Sandbox::new();
-    sandbox.config("[profiles.unattended]\nerror_window_seconds = 1");
+    sandbox.config("[profiles.unattended]\non_error_storm = 'kill'\nerror_window_seconds = 1");
     let slow = r#"
         model.steps = [{ tool = "web/fetch", arguments = { page = "{n}" }, times = 3 }]
         servers.web.tools.fetch = { error = "no such table", delay_ms = 600 }"#;

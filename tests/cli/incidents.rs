@@ -120,7 +120,7 @@ fn another_systems_incident_is_never_changed() {
 #[test]
 fn an_export_holds_the_evidence_and_no_secret() {
     let sandbox = Sandbox::new();
-    start_storm(&sandbox, "job", "unattended", 3).finish().exited(124);
+    start_storm(&sandbox, "job", "unattended", 12).finish().exited(124);
     sandbox.write("work/call", call_line(1, "login").replace("{}", r#"{"password":"hunter2"}"#));
     crate::support::output(&mut sandbox.script(r#""$0" wrap --session other -- sh server <call"#)).success();
     let evidence = sandbox.json(&["export", "job"]);
@@ -128,7 +128,7 @@ fn an_export_holds_the_evidence_and_no_secret() {
         [&evidence["session"]["state"], &evidence["incidents"][0]["category"], &evidence["audit"][0]["action"]],
         ["killed", "error_storm", "kill"]
     );
-    assert_eq!(evidence["traffic"].as_array().unwrap().iter().filter(|entry| entry["outcome"] == "error").count(), 3);
+    assert_eq!(evidence["traffic"].as_array().unwrap().iter().filter(|entry| entry["outcome"] == "error").count(), 5);
     sandbox.run(&["export", "other", "--output", "evidence.json"]).success();
     let other = sandbox.written("evidence.json");
     assert!(other.contains("[redacted]") && !other.contains("hunter2") && !other.contains("error_storm"), "{other}");

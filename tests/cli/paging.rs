@@ -24,7 +24,7 @@ fn a_page_outlives_the_kill_that_it_reports_and_is_retried() {
     let (sandbox, pager) = (Sandbox::new(), Endpoint::new());
     sandbox.config(&slack(&pager));
     // The run ends while the pager has not even been asked to answer.
-    let stderr = start_storm(&sandbox, "@channel", "unattended", 3).finish().exited(124).stderr;
+    let stderr = start_storm(&sandbox, "@channel", "unattended", 12).finish().exited(124).stderr;
     assert_mentions(&stderr, &["no process of it is left"]);
     pager.serve(500, &[], "");
     pager.serve(429, &["Retry-After: 0"], "");

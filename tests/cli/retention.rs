@@ -106,7 +106,7 @@ fn the_oldest_go_until_it_fits_and_doctor_says_when_it_cannot() {
 #[test]
 fn an_open_incident_outlasts_its_session_and_never_passes_for_a_new_run_of_that_id() {
     let sandbox = Sandbox::new();
-    start_storm(&sandbox, "job", "unattended", 3).finish().exited(124);
+    start_storm(&sandbox, "job", "unattended", 12).finish().exited(124);
     sandbox.fill("job", "large", 1_200, 0);
     sandbox.config("[retention]\nmax_size_mib = 1");
     backdate(sandbox.state().join("sessions"), 1);

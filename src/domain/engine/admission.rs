@@ -78,12 +78,25 @@ impl Session {
         }
         let refusal = guard::refuse_call(self, call)?;
         if let Some(guard) = refusal.toward_kill {
-            self.is_over_cap |= guard == Kind::IterationCap;
-            self.refusals += 1;
-            if self.policy().refusals_before_kill == Some(self.refusals) {
-                self.refusals_spent = Some((at, guard));
+            let refusals = self.count_refusal(guard, call);
+            if self.policy().refusals_before_kill.is_some_and(|limit| refusals >= limit) {
+                self.refusals_spent.get_or_insert((at, guard));
             }
         }
         Some(refusal)
+    }
+
+    /// Counts a refusal, and returns how many count toward a kill. Each loop and each storm has its own count, so an
+    /// agent that heeds every refusal is never killed.
+    fn count_refusal(&mut self, guard: Kind, call: &Call) -> u64 {
+        match guard {
+            Kind::ErrorStorm => self.repeats.retries.count_refusal(call),
+            Kind::Loop if self.policy().sees_progress => self.repeats.count_refusal(call),
+            _ => {
+                self.is_over_cap |= guard == Kind::IterationCap;
+                self.refusals += 1;
+                self.refusals
+            }
+        }
     }
 }

@@ -52,7 +52,7 @@ impl Session {
 
     /// Updates everything that the guards read with a call's result.
     pub(super) fn finish(&mut self, pending: Pending, reply: &Reply, at: Time) {
-        self.repeats.answered(&pending, reply, self.position, &self.opening.policy);
+        self.repeats.answered(&pending, reply, self.position, at, &self.opening.policy);
         let Pending { call, number, position, .. } = pending;
         if matches!(call.role, Role::Routine | Role::FromServer) {
             return;

@@ -65,6 +65,9 @@ pub struct ArgumentSignature {
     pub is_idle: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub has_cursor: bool,
+    /// The call has an argument named `command` or `cmd`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_command: bool,
 }
 
 impl Call {
@@ -130,6 +133,8 @@ pub struct Reply {
     #[serde(default)]
     pub result: Fingerprint,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub cause: Cause,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub images: Option<Images>,
     /// Set where a tap measured the result, as it does for a large one.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -157,6 +162,7 @@ impl Reply {
             micros,
             size: 0,
             result: Fingerprint::default(),
+            cause: Cause::Other,
             images: None,
             text: None,
             lone_surrogate: false,
@@ -197,6 +203,18 @@ pub struct TextSize {
     /// The cap to which the tap cut it, if it did.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kept: Option<u64>,
+}
+
+/// What an error says about trying again.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Cause {
+    #[default]
+    Other,
+    /// What the call asked for is not there, which says nothing about a call for something else.
+    Missing,
+    /// A lost connection, a timeout or a result that is not ready, so the same call may yet succeed.
+    Temporary,
 }
 
 /// The images in one reply.

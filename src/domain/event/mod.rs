@@ -6,6 +6,7 @@ mod actor;
 mod call;
 pub mod contract;
 pub mod detection;
+pub mod effect;
 pub mod health;
 pub mod hook;
 pub mod images;
@@ -19,7 +20,9 @@ pub mod usage;
 use serde::{Deserialize, Serialize};
 
 pub use self::actor::Actor;
-pub use self::call::{ArgumentSignature, Call, Images, Note, NoteKind, Outcome, Reply, Role, TextSize, plain_name};
+pub use self::call::{
+    ArgumentSignature, Call, Cause, Images, Note, NoteKind, Outcome, Reply, Role, TextSize, plain_name,
+};
 use self::contract::ServerFaults;
 use self::detection::Detection;
 use self::hook::{Activity, HookFired};

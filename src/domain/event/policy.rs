@@ -73,6 +73,10 @@ pub struct Policy {
     pub on_error_storm: Response,
     pub stuck_errors: u64,
     pub on_stuck: Response,
+    /// Whether the loop and storm guards take a change between two calls as work. It is no setting: only a policy that
+    /// was stored without it lacks it, so that its journal keeps its verdicts.
+    #[serde(default)]
+    pub sees_progress: bool,
     pub on_loop: Response,
     pub loop_rounds: u64,
     pub loop_window: u64,
@@ -131,6 +135,7 @@ impl Policy {
             on_error_storm: Response::Alert,
             stuck_errors: 3,
             on_stuck: Response::Alert,
+            sees_progress: true,
             on_loop: Response::Alert,
             loop_rounds: 5,
             loop_window: 20,
@@ -166,7 +171,7 @@ impl Policy {
             max_iterations: Some(25),
             images: ImageLimits { max_inline_bytes: Some(100_000), ..ImageLimits::default() },
             max_cost: Some(Usd(500_000_000)),
-            on_error_storm: Response::Kill,
+            on_error_storm: Response::Refuse,
             on_stuck: Response::Kill,
             on_wrong_tenant: Response::Refuse,
             on_loop: Response::Refuse,

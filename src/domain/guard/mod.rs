@@ -75,15 +75,19 @@ pub fn refuse_call(session: &Session, call: &Call) -> Option<Refusal> {
         Role::FromServer => None,
         _ if call.barred => Some(Refusal::because("it is not allowed in this session")),
         Role::Routine => refuse_killed(session),
-        Role::Request => refuse_killed(session).or_else(|| loops::refuse(session, call)),
+        Role::Request => refuse_killed(session).or_else(|| refuse_repeat(session, call)),
         Role::Continuation => refuse_model_request(session).or_else(|| refuse_write(session, call)),
         Role::Tool => refuse_model_request(session)
             .or_else(|| refuse_write(session, call))
             .or_else(|| containment::refuse_blocked(session, call))
-            .or_else(|| loops::refuse(session, call))
+            .or_else(|| refuse_repeat(session, call))
             .or_else(|| cap::refuse(session).filter(|_| !call.builtin))
             .or_else(|| tool_cap::refuse(session, call)),
     }
+}
+
+fn refuse_repeat(session: &Session, call: &Call) -> Option<Refusal> {
+    loops::refuse(session, call).or_else(|| storm::refuse(session, call))
 }
 
 fn refuse_write(session: &Session, call: &Call) -> Option<Refusal> {
@@ -117,6 +121,7 @@ pub fn awaits_release(session: &Session) -> bool {
     session.killed.is_some() && session.outlasts_host()
         || session.held.is_some()
         || loops::is_latched(session)
+        || storm::is_latched(session)
         || tenant::latch(session).is_some()
 }
 

@@ -6,17 +6,20 @@
 //! | Step | Meaning |
 //! |---|---|
 //! | `set KEY = VALUE` | A profile key |
-//! | `call SERVER/TOOL ARGUMENTS -> TEXT` | An admitted call and its result; a name ending in `/list` is a method |
+//! | `released` | The file runs under a policy that the first release stored |
+//! | `call SERVER/TOOL ARGUMENTS -> TEXT` | An admitted call and its result; a name ending in `/list` is a method, and the server `builtin` is the host |
 //! | `call … -> 300 KB` | The same, with a result of that size |
 //! | `fail …`, `input …`, `image …` | The same, answered with an error, a request for input or an image |
 //! | `refused … -> WORDS` | A call whose refusal has these words |
 //! | `open …`, `subscribe` | A call or a subscription that gets no answer |
+//! | `send … -> ERROR`, `answer` | Calls in flight together, and then all their errors |
 //! | `turn USD`, `reject STATUS WORDS` | A model's response or error; also `retry` by its SDK, and `give-up` |
 //! | `progress`, `ask-turn` | Progress on the open call; a request that the meter must refuse for the turn cap |
 //! | `offer`, `no-room`, `compact`, `carried N` | An image is admitted or refused; the host drops some |
 //! | `wait SECONDS`, `hold`, `release`, `resume` | Time passes, or a person acts |
 //! | `status WORD`, `says WORDS` | The session's status, and words in its worst finding |
-//! | `incidents KIND…`, `killed KIND` | All that paged so far, and the guard that killed; or `none` |
+//! | `incidents KIND…`, `killed KIND` | All that were filed so far, and the guard that killed; or `none` |
+//! | `critical KIND…` | The incidents that paged; or `none` |
 
 use std::fs;
 use std::path::Path;
@@ -26,11 +29,12 @@ use serde_json::{Value, json};
 
 use crate::config::Config;
 use crate::domain::engine::{self, Mode};
+use crate::domain::event::detection::Severity;
 use crate::domain::event::images::{ImageEvent, Offer};
 use crate::domain::event::usage::{Compaction, ModelError, Pricing, Source, Tokens, Turn};
 use crate::domain::event::{Actor, Call, Event, Images, Opening, Outcome, Record, Reply, Role};
 use crate::domain::guard;
-use crate::domain::id::{EntryId, Fingerprint};
+use crate::domain::id::EntryId;
 use crate::domain::money::Usd;
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
@@ -39,14 +43,15 @@ use crate::domain::view::summary::{Outside, Summary};
 use crate::wire::classify::classify;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::Message;
-use crate::wire::mask;
 use crate::wire::mcp::{Ask, ReturnAddress};
+use crate::wire::{mask, reply};
 
 #[derive(Default)]
 struct Player {
     session: Session,
     now: Time,
     entries: u64,
+    unanswered: Vec<Reply>,
 }
 
 /// The error is the message of a failed step.
@@ -69,7 +74,19 @@ impl Player {
         let (verb, rest) = step.split_once(' ').unwrap_or((step, ""));
         let (id, operator) = (EntryId(self.entries), Actor::Operator("ada".into()));
         let event = match verb {
-            "call" | "fail" | "input" | "image" | "refused" | "open" => return self.call(id, verb, rest),
+            "call" | "fail" | "input" | "image" | "refused" | "open" | "send" => return self.call(id, verb, rest),
+            "answer" => {
+                for reply in std::mem::take(&mut self.unanswered) {
+                    self.record(Event::Reply(reply));
+                }
+                return Ok(());
+            }
+            "released" => {
+                let mut stored = json!(self.session.policy());
+                stored.as_object_mut().unwrap().remove("sees_progress");
+                self.session.opening.policy = serde_json::from_value(stored).unwrap();
+                return Ok(());
+            }
             "reject" | "retry" | "give-up" => model_error(id, verb, rest),
             "subscribe" => Event::Call(Call { id, role: Role::Routine, ..Call::default() }),
             "turn" => turn(id, rest),
@@ -107,9 +124,10 @@ impl Player {
             }
             ("killed", Some(Actor::Guard(kind))) => kind.as_str().to_owned(),
             ("killed", _) => String::new(),
-            ("incidents", _) => {
-                let paged = self.session.detections.iter().filter(|(_, fault)| fault.is_incident());
-                paged.map(|(_, fault)| fault.kind.as_str()).collect::<Vec<_>>().join(" ")
+            ("incidents" | "critical", _) => {
+                let least = if verb == "critical" { Severity::Critical } else { Severity::Warning };
+                let filed = self.session.detections.iter().filter(|(_, fault)| fault.severity >= least);
+                filed.map(|(_, fault)| fault.kind.as_str()).collect::<Vec<_>>().join(" ")
             }
             _ => return Err("there is no such step".to_owned()),
         };
@@ -138,8 +156,10 @@ impl Player {
             role: ask.role,
             arguments,
             signature,
+            builtin: server == Call::BUILTIN_SERVER,
             ..Call::default()
         };
+        let reply = reply(&call, ask.arguments, verb, text);
         match (verb, self.record(Event::Call(call))) {
             ("refused", Verdict::Refused(refusal)) => {
                 let answer = ReturnAddress::of(&request, &ask).refusal(&refusal.sentence);
@@ -149,8 +169,12 @@ impl Player {
                 expect(is_plain && refusal.sentence.contains(text), answer)
             }
             ("open", Verdict::Accepted | Verdict::Waits(_)) => Ok(()),
+            ("send", Verdict::Accepted) => {
+                self.unanswered.push(reply);
+                Ok(())
+            }
             (_, Verdict::Accepted) if verb != "refused" => {
-                self.record(Event::Reply(reply(id, verb, text)));
+                self.record(Event::Reply(reply));
                 Ok(())
             }
             (_, verdict) => expect(false, verdict),
@@ -158,16 +182,16 @@ impl Player {
     }
 }
 
-fn reply(id: EntryId, verb: &str, text: &str) -> Reply {
+fn reply(call: &Call, arguments: Json<'_>, verb: &str, text: &str) -> Reply {
     let body = json!({"content": [{"type": "text", "text": text}]}).to_string();
-    let (outcome, result) = match verb {
-        "fail" => (Outcome::Error(classify(None, text)), mask::error_fingerprint(text)),
-        "input" => (Outcome::Ok, Fingerprint::default()),
-        _ => (Outcome::Ok, mask::result(Json::unchecked(body.as_bytes()))),
+    let read = match verb {
+        "fail" | "send" => reply::of_error(call, arguments.bytes(), None, text),
+        "input" => Reply::without_result(call.id, Outcome::Ok, 0),
+        _ => reply::of_result(call, Json::unchecked(body.as_bytes())),
     };
     let image = Images { count: 1, media_type: "image/png".into(), bytes: 88_000, ..Images::default() };
     let size = text.strip_suffix(" KB").and_then(|size| size.parse().ok()).map_or(0, |size: u64| size * 1_000);
-    Reply { result, size, images: (verb == "image").then_some(image), ..Reply::without_result(id, outcome, 0) }
+    Reply { size, images: (verb == "image").then_some(image), ..read }
 }
 
 fn turn(id: EntryId, dollars: &str) -> Event {

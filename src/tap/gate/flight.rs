@@ -36,13 +36,15 @@ pub struct InFlight {
     pub address: Option<ReturnAddress>,
     /// The `_meta` of a tool call that names its protocol version there. Cancelling its task must repeat that version.
     pub meta: Option<Arc<[u8]>>,
+    /// The start of its arguments, which an error may quote.
+    pub arguments: Arc<[u8]>,
     /// Until when further reports of its progress need no record.
     pub progress_recorded_until: Option<Instant>,
 }
 
 impl InFlight {
     pub fn new(recorder: Arc<Recorder>, call: Call, asked: Asked, via: Via) -> InFlight {
-        let (reply_to, round, task, cursor, address, meta, progress_recorded_until) = Default::default();
+        let (reply_to, round, task, cursor, address, meta, arguments, progress_recorded_until) = Default::default();
         InFlight {
             recorder,
             call,
@@ -55,6 +57,7 @@ impl InFlight {
             cursor,
             address,
             meta,
+            arguments,
             progress_recorded_until,
         }
     }

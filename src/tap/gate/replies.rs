@@ -15,11 +15,10 @@ use crate::domain::event::{Call, Event, Images, NoteKind, Outcome, Reply, Role, 
 use crate::domain::id;
 use crate::domain::view::traffic::Side;
 use crate::recorder::Recorder;
-use crate::wire::classify::classify;
 use crate::wire::json::{self, Edit, Json};
 use crate::wire::jsonrpc::{Message, Request, Response};
 use crate::wire::mcp::{self, Answer, Ask, ReturnAddress};
-use crate::wire::{excerpt, mask};
+use crate::wire::{excerpt, reply};
 
 /// What of a result reached the agent.
 #[derive(Default)]
@@ -145,16 +144,16 @@ impl Gate {
         delivered: &Delivered,
     ) {
         let (micros, call) = (flight.micros(), &flight.call);
-        let (outcome, result) = match answer {
-            _ if checked.refusal.is_some() => (Outcome::Withheld, id::Fingerprint::default()),
-            Answer::Failed(words) => (Outcome::Error(classify(via.status, &words)), mask::error_fingerprint(&words)),
-            Answer::Complete => (Outcome::Ok, mask::result(body)),
+        let read = match answer {
+            _ if checked.refusal.is_some() => Reply::without_result(call.id, Outcome::Withheld, micros),
+            Answer::Failed(words) => reply::of_error(call, &flight.arguments, via.status, &words),
+            Answer::Complete => reply::of_result(call, body),
             Answer::InputRequired => {
                 self.pending.lock().expect_input(flight);
-                (Outcome::Ok, id::Fingerprint::default())
+                Reply::without_result(call.id, Outcome::Ok, micros)
             }
         };
-        flight.log("replied", Some(outcome.as_str()));
+        flight.log("replied", Some(read.outcome.as_str()));
         let lone_surrogate = json::has_lone_surrogate(body.bytes());
         match &checked.keep {
             Keep::WithCall => flight.excerpt(Side::Response, &excerpt::shorten(body)),
@@ -164,15 +163,13 @@ impl Gate {
             Keep::Nowhere => {}
         }
         flight.recorder.record(Event::Reply(Reply {
-            id: call.id,
-            outcome,
             micros,
             size: bytes.len() as u64,
-            result,
             images: delivered.images.clone(),
             text: delivered.text,
             lone_surrogate,
             tenancy: checked.tenancy,
+            ..read
         }));
     }
 

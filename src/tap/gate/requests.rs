@@ -17,7 +17,7 @@ use crate::recorder::Recorder;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::{Message, Request};
 use crate::wire::mcp::{Ask, ReturnAddress};
-use crate::wire::{excerpt, mask};
+use crate::wire::{excerpt, mask, reply};
 
 impl Gate {
     pub(super) fn pass_request(&self, via: &Via, request: &Request<'_>, bytes: &[u8]) -> GateDecision {
@@ -68,7 +68,8 @@ impl Gate {
         }
         self.tenants.note_request(&flight);
         let meta = (ask.is_modern && ask.role.is_tool()).then(|| ask.meta.bytes().into());
-        InFlight { round: round.unwrap_or(0), address, meta, ..flight }
+        let arguments = reply::quotable(ask.arguments).into();
+        InFlight { round: round.unwrap_or(0), address, meta, arguments, ..flight }
     }
 
     pub(super) fn record_server_request(&self, via: &Via, request: &Request<'_>, bytes: &[u8]) -> Onward {

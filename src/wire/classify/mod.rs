@@ -1,6 +1,8 @@
 //! The class of an error, from its status and body. The rules are data, in `data/error_classes.toml`.
 
 mod body;
+mod quotes;
+mod tool;
 
 use std::sync::{LazyLock, OnceLock};
 
@@ -8,6 +10,8 @@ use regex::bytes::{Regex, RegexBuilder};
 use serde::Deserialize;
 
 use self::body::ErrorBody;
+pub use self::quotes::without_quotes;
+pub use self::tool::classify_call;
 use crate::domain::event::usage::ErrorClass;
 
 /// The rules, parsed at the first error so that they cost a healthy tap nothing.
@@ -49,14 +53,17 @@ impl Patterns {
 
 pub fn classify(status: Option<u16>, body: &str) -> ErrorClass {
     let body = ErrorBody::read(body);
-    let words = body.all_words();
+    class_of(status, &body, &body.all_words())
+}
+
+fn class_of(status: Option<u16>, body: &ErrorBody, words: &str) -> ErrorClass {
     // A gateway may answer with a status of its own, and quote the provider's.
     let has_status = |listed: &[u16]| [status, body.status].iter().flatten().any(|status| listed.contains(status));
     let matches = |rule: &&Rule| {
         let applies = body.codes.iter().any(|code| rule.codes.contains(code))
             || has_status(&rule.statuses)
-            || rule.words.found_in(&words);
-        applies && !rule.unless.found_in(&words)
+            || rule.words.found_in(words);
+        applies && !rule.unless.found_in(words)
     };
     let is_possible = |rule: &&Rule| !(rule.class.is_corruption() && has_status(&RULES.never_corruption));
     RULES.rule.iter().filter(is_possible).find(matches).map_or(ErrorClass::Other, |rule| rule.class)

@@ -30,7 +30,7 @@ use crate::recorder::Recorder;
 use crate::store::clock;
 use crate::store::servers::{self, Source};
 use crate::wire::backoff;
-use crate::wire::classify::classify;
+use crate::wire::classify::{classify_call, without_quotes};
 use crate::wire::json::Json;
 use crate::wire::mcp::{Answer, Ask};
 use crate::wire::package::Package;
@@ -161,7 +161,7 @@ impl Contracts {
         let probe = self.tap.settings().auth_probe.as_ref();
         let limits = || via.limits.iter().map(|(name, value)| (name.as_str(), value.as_str()));
         let class = match answer {
-            Answer::Failed(words) => Some(classify(via.status, words)),
+            Answer::Failed(words) => Some(classify_call(call, &flight.arguments, via.status, words).0),
             _ if tool.is_some() && tool == probe && lint::unflagged_denial(body).is_some() => Some(ErrorClass::Auth),
             _ => None,
         };
@@ -169,6 +169,7 @@ impl Contracts {
             match class {
                 Some(class @ (ErrorClass::Auth | ErrorClass::RateLimit)) => {
                     let whole = String::from_utf8_lossy(&body.bytes()[..body.bytes().len().min(MAX_ERROR_BYTES)]);
+                    let whole = without_quotes(&whole, &flight.arguments);
                     let stated = RateHeaders::read(limits(), now).retry_after.or_else(|| backoff::retry_after(&whole));
                     watch
                         .server

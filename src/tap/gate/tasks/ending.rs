@@ -1,18 +1,16 @@
 //! The end of a task. Its final result is recorded as the reply to the call that began it, for every guard to see.
 
 use super::{Stage, Tasks};
-use crate::domain::event::{Event, Outcome, Reply, TextSize};
-use crate::domain::id::Fingerprint;
+use crate::domain::event::{Call, Event, Outcome, Reply, TextSize};
 use crate::tap::gate::contract::Contracts;
 use crate::tap::gate::flight::{InFlight, Origin};
 use crate::tap::gate::replies::Delivered;
 use crate::tap::gate::task_format::TaskEnd;
 use crate::tap::gate::tenant::Checked;
 use crate::tap::gate::via::Via;
-use crate::wire::classify::classify;
 use crate::wire::json::{self, Json};
-use crate::wire::mask;
 use crate::wire::mcp::Answer;
+use crate::wire::reply;
 
 /// A message about a task.
 pub struct TaskMessage<'a> {
@@ -42,10 +40,13 @@ impl<'a> TaskMessage<'a> {
     }
 }
 
-/// The fingerprint of a task's result. Its `_meta` names the task, and would make a large result always look new.
-fn fingerprint(result: Json<'_>) -> Fingerprint {
-    let Some(meta) = result.get("_meta") else { return mask::result(result) };
-    mask::result(Json::unchecked(&json::splice(result.bytes(), [(meta.span_in(result.bytes()), b"{}".to_vec())])))
+/// Reads a task's result. Its `_meta` names the task, and would make a large result always look new.
+fn read_result(call: &Call, result: Json<'_>) -> Reply {
+    let Some(meta) = result.get("_meta") else { return reply::of_result(call, result) };
+    reply::of_result(
+        call,
+        Json::unchecked(&json::splice(result.bytes(), [(meta.span_in(result.bytes()), b"{}".to_vec())])),
+    )
 }
 
 impl Tasks {
@@ -81,21 +82,22 @@ impl Tasks {
         if !is_first {
             return;
         }
-        let (outcome, result) = match &answer {
-            _ if checked.refusal.is_some() => (Outcome::Withheld, Fingerprint::default()),
+        let failed = |words| reply::of_error(&origin.call, &call.arguments, None, words);
+        let read = match &answer {
+            _ if checked.refusal.is_some() => Reply::without_result(origin.call.id, Outcome::Withheld, 0),
             // Failures that give no cause are the same error only for the same arguments.
-            Answer::Failed(words) if words.is_empty() => (Outcome::Error(classify(None, words)), origin.call.arguments),
-            Answer::Failed(words) => (Outcome::Error(classify(None, words)), mask::error_fingerprint(words)),
-            Answer::Complete | Answer::InputRequired => (Outcome::Ok, fingerprint(body)),
+            Answer::Failed(words) if words.is_empty() => Reply { result: origin.call.arguments, ..failed(words) },
+            Answer::Failed(words) => failed(words),
+            Answer::Complete | Answer::InputRequired => read_result(&origin.call, body),
         };
         origin.recorder.record(Event::TaskEnded(Reply {
+            micros: call.micros(),
             size: message.size as u64,
-            result,
             images,
             text,
             lone_surrogate: json::has_lone_surrogate(body.bytes()),
             tenancy: checked.tenancy,
-            ..Reply::without_result(origin.call.id, outcome, call.micros())
+            ..read
         }));
     }
 
