@@ -4,6 +4,7 @@
 //! that, and fails unless mcpops needs at most half of each.
 
 mod history;
+mod peak;
 
 use std::fs::File;
 use std::path::Path;
@@ -35,7 +36,7 @@ impl Contender {
         let output = home.join("output.json");
         self.command.env("HOME", home).stdout(File::create(&output)?);
         let start = Instant::now();
-        self.peaks.push(wait_for_peak(self.command.spawn()?.id())?);
+        self.peaks.push(peak::wait_for_peak(self.command.spawn()?.id())?);
         self.times.push(start.elapsed());
         let totals = (self.totals)(&serde_json::from_slice(&std::fs::read(output)?)?);
         ensure!(totals == expected, "{} counted {totals:?}, not {expected:?}", self.name);
@@ -48,19 +49,6 @@ impl Contender {
         self.peaks.sort();
         (self.times[ROUNDS / 2].as_secs_f64(), self.peaks[ROUNDS / 2] as f64 / f64::from(1 << 20))
     }
-}
-
-/// In bytes. Only `wait4` gives the peak of one child.
-#[allow(unsafe_code)]
-fn wait_for_peak(pid: u32) -> Result<u64> {
-    let mut status = 0;
-    // SAFETY: `rusage` is plain integers, and both pointers outlive the call.
-    let (waited, usage) = unsafe {
-        let mut usage: libc::rusage = std::mem::zeroed();
-        (libc::wait4(pid.cast_signed(), &mut status, 0, &mut usage), usage)
-    };
-    ensure!(waited > 0 && status == 0, "the program failed");
-    Ok(usage.ru_maxrss.unsigned_abs() * if cfg!(target_os = "macos") { 1 } else { 1024 })
 }
 
 fn main() -> Result<()> {

@@ -113,7 +113,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
 }
 
 /// Parses a time, an age or a day. A day means its first midnight, moved on by `days_on` days.
-fn moment(text: &str, days_on: u64) -> Result<Time, &'static str> {
+pub(super) fn moment(text: &str, days_on: u64) -> Result<Time, &'static str> {
     let day = || {
         let noon = text.parse::<NaiveDate>().ok()?.checked_add_days(Days::new(days_on))?.and_hms_opt(12, 0, 0)?;
         Some(clock::midnight(Time(noon.and_local_timezone(Local).earliest()?.timestamp_millis())))

@@ -1,5 +1,6 @@
 //! Checks this machine's set-up, and changes nothing. A check is one function and one line in `CHECKS`.
 
+mod backtest;
 mod coverage;
 mod finding;
 mod needs;
@@ -33,6 +34,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("coverage", coverage::supervised),
     ("coverage", coverage::hosts),
     ("coverage", coverage::live_sessions),
+    ("guards", backtest::defaults),
     ("console", settings::console),
     ("fleet", settings::fleet),
 ];

@@ -2,6 +2,7 @@
 //! session is made from that.
 
 mod audited_actions;
+pub mod backtest;
 pub mod detail;
 mod entries;
 pub mod evidence;

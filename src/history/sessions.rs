@@ -14,6 +14,7 @@ use crate::config::Config;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
+use crate::domain::view::plan::Progress;
 use crate::domain::view::summary::{Coverage, Summary};
 use crate::store::{self, Context, SessionDir, StateDir, clock, content, incidents};
 
@@ -55,6 +56,29 @@ impl Sessions {
     pub fn with_history(context: &Context) -> Sessions {
         let mut sessions = Sessions::open(context.state.clone(), &context.config, clock::now());
         sessions.read_history(Duration::MAX, clock::now());
+        sessions
+    }
+
+    /// As `with_history`, telling `show` how far it has got.
+    pub fn with_history_showing(context: &Context, show: &dyn Fn(Progress)) -> Sessions {
+        /// Each batch of conversations costs a pass over all of them, so their number is fixed.
+        const BATCHES: usize = 20;
+        let (mut sessions, now) = (Sessions::new(context.state.clone(), &context.config), clock::now());
+        let step = |step: &str, done: usize, total: usize| {
+            show(Progress { step: step.to_owned(), done: done as u64, total: total as u64 })
+        };
+        let journals = sessions.listed("sessions", sessions.state.session_ids());
+        for (done, id) in journals.iter().enumerate() {
+            step("reading journals", done, journals.len());
+            sessions.refresh(id, now);
+        }
+        sessions.list_transcripts(now);
+        let conversations: Vec<SessionId> = sessions.transcripts.index.conversations.keys().cloned().collect();
+        let size = (conversations.len() / BATCHES).max(BATCH);
+        for (number, batch) in conversations.chunks(size).enumerate() {
+            step("reading transcripts", number * size, conversations.len());
+            sessions.read_conversations(&batch.iter().cloned().collect(), now);
+        }
         sessions
     }
 

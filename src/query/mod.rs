@@ -2,6 +2,7 @@
 //! directly, or sends it to the fleet, whose members run it.
 
 pub mod audit;
+pub mod backtest;
 pub mod evidence;
 pub mod incidents;
 pub mod report;

@@ -5,10 +5,11 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
-use super::{Lookup, Query, audit, evidence, incidents, report, reviews, servers, sessions, writes};
+use super::{Lookup, Query, audit, backtest, evidence, incidents, report, reviews, servers, sessions, writes};
 use crate::domain::id::SessionId;
 use crate::domain::time::Time;
 use crate::domain::view::snapshot::Snapshot;
+use crate::history::backtest::Question;
 use crate::history::selection::ids_starting_with;
 use crate::store::Context;
 
@@ -17,6 +18,7 @@ use crate::store::Context;
 #[serde(rename_all = "snake_case")]
 pub enum AnyQuery {
     Audit,
+    Backtest(Question),
     Evidence(SessionId),
     Incidents,
     Overview,
@@ -33,6 +35,9 @@ impl AnyQuery {
     pub fn answer(self, context: &Context, snapshot: &Snapshot) -> anyhow::Result<Box<RawValue>> {
         Ok(match self {
             AnyQuery::Audit => to_raw_value(&audit::AuditLog.run(context)?),
+            AnyQuery::Backtest(question) => {
+                to_raw_value(&backtest::BacktestOf { question, show: &|_| {} }.run(context)?)
+            }
             AnyQuery::Evidence(session) => to_raw_value(&evidence::EvidenceOf(session).run(context)?),
             AnyQuery::Incidents => to_raw_value(&incidents::AllIncidents.run(context)?),
             AnyQuery::Overview => to_raw_value(&servers::Overview::of(snapshot)),

@@ -108,7 +108,12 @@ impl Context {
 
     /// Differs between two contexts whose config files had different text.
     pub fn config_fingerprint(&self) -> Fingerprint {
-        Fingerprint::of(self.source.as_ref().map_or("", |source| &source.1))
+        Fingerprint::of(self.config_text())
+    }
+
+    /// The text of the config file. It is empty if there is none.
+    pub fn config_text(&self) -> &str {
+        self.source.as_ref().map_or("", |source| &source.1)
     }
 
     pub fn config_path(&self) -> Option<&Path> {

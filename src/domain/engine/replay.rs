@@ -12,6 +12,7 @@ use super::{Mode, next_event, run_guards};
 use crate::domain::event::detection::{Detection, Kind, Severity};
 use crate::domain::event::policy::{Policy, Response};
 use crate::domain::event::reviews::Ruling;
+use crate::domain::event::usage::Source;
 use crate::domain::event::{Actor, Call, Event, Opening, Outcome, Record, Reply, Role, ToolRef};
 use crate::domain::guard;
 use crate::domain::id::ProcessId;
@@ -83,14 +84,16 @@ impl Replay {
         if self.is_held {
             self.held_for += (record.at - self.held_for).since(self.clock);
         }
-        let at = record.at - self.held_for;
-        // No process ran the timers before a conversation was resumed.
-        if !is_resumed {
+        // Without a supervisor, only an open call shows that a silent agent was still at work.
+        let was_at_work =
+            recorded.opening.supervisor.is_some() || self.session.pending.values().any(|open| open.call.role.is_tool());
+        let at = if was_at_work || is_resumed { record.at } else { record.at.min(recorded.active_at) } - self.held_for;
+        if was_at_work && !is_resumed {
             self.run_timers_until(at);
         }
         self.clock = self.clock.max(at);
         if self.stop.is_none() {
-            self.feed(&record.event, at, verdict);
+            self.feed(&record.event, at, verdict, recorded);
         }
         self.is_held = recorded.held.is_some();
         self.over_at = recorded.killed.as_ref().map(|(at, _)| *at).or(recorded.ended.as_ref().map(|(at, _)| *at));
@@ -121,7 +124,7 @@ impl Replay {
         }
     }
 
-    fn feed(&mut self, event: &Event, at: Time, verdict: &Verdict) {
+    fn feed(&mut self, event: &Event, at: Time, verdict: &Verdict, recorded: &Session) {
         match event {
             // A call that waited is recorded again when it goes ahead.
             Event::Call(_) if matches!(verdict, Verdict::Waits(_)) => {}
@@ -136,10 +139,26 @@ impl Replay {
                     None => self.apply(event.clone(), at),
                 }
             }
+            Event::TurnRefused => self.ask_for_turn(at),
+            Event::Turn(turn) => {
+                // The meter decides on a request before its response is paid for.
+                if turn.source == Source::Meter && recorded.spend.turns().len() > self.session.spend.turns().len() {
+                    self.ask_for_turn(at);
+                }
+                if self.stop.is_none() {
+                    self.apply(event.clone(), at);
+                }
+            }
             // A judge that is down holds a session under any policy.
             Event::Judged(judgement) if judgement.ruling == Ruling::Unclear => {}
             _ if is_decision(event) => {}
             _ => self.apply(event.clone(), at),
+        }
+    }
+
+    fn ask_for_turn(&mut self, at: Time) {
+        if guard::refuse_turn(&self.session).is_some() {
+            self.apply(Event::TurnRefused, at);
         }
     }
 
