@@ -1,6 +1,6 @@
 //! Resolves a request to its target, once. The plan describes that target, and the run acts on the same value.
 
-use anyhow::bail;
+use anyhow::{Context as _, bail};
 
 use super::{Target, contain, incident, install, kill, preflight, purge, recover, retire, review, rollback};
 use crate::domain::event::Actor;
@@ -36,9 +36,13 @@ pub fn plan<'a>(context: &'a Context, request: &'a Request) -> anyhow::Result<(P
         }
         Request::Recover { session, without, task, instructions } => {
             let (target, task) = (Target::load(context, session)?, task.as_deref());
-            let plan = recover::plan(context, &target, *without, task, instructions)?;
+            let plan = recover::plan(context, &target, without.as_ref(), task, instructions)?;
             let planned = plan.target;
-            (plan, Box::new(move |it| recover::run(context, &target, planned, *without, task, instructions, it.by)))
+            let run = move |it: Execution<'_>| {
+                let without = without.as_ref().context("no retry was chosen, so nothing was started")?;
+                recover::run(context, &target, planned, without, task, instructions, it.by)
+            };
+            (plan, Box::new(run))
         }
         Request::Contain { session, how } => {
             let target = contain::target(context, session, how)?;

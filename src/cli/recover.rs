@@ -6,7 +6,7 @@ use std::process::ExitCode;
 
 use anyhow::{Context as _, ensure};
 
-use super::{Globals, act};
+use super::{Globals, act, output};
 use crate::config::bounded;
 use crate::domain::event::Without;
 use crate::domain::id::SessionId;
@@ -16,14 +16,17 @@ use crate::wire::encoding;
 const MAX_BRIEF_BYTES: u64 = 20_000;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  mcpops recover design-mockups")]
+#[command(after_help = "Example:\n  mcpops recover design-mockups\n  mcpops recover nightly --fit")]
 pub struct Args {
     /// As `mcpops sessions --all` lists it
     #[arg(value_parser = SessionId::named)]
     session: SessionId,
     /// What the retry may not use
-    #[arg(long, value_parser = ["image-tools", "mcp"], default_value = "image-tools")]
+    #[arg(long, value_parser = ["image-tools", "mcp", "nothing"], default_value = "image-tools")]
     without: String,
+    /// Choose the retry by the fault, as the console does: after a loop or a storm, block the failing tool
+    #[arg(long, conflicts_with = "without")]
+    fit: bool,
     /// The retry's stdin, for an agent that read its task there
     #[arg(long, value_name = "TEXT")]
     task: Option<String>,
@@ -39,19 +42,31 @@ pub struct Args {
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let backend = act::backend(globals)?;
-    let without = if args.without == "mcp" { Without::Mcp } else { Without::ImageTools };
+    let without = match args.without.as_str() {
+        _ if args.fit => None,
+        "mcp" => Some(Without::Mcp),
+        "nothing" => Some(Without::Nothing),
+        _ => Some(Without::ImageTools),
+    };
     let read = |path: &Path| read_instructions(path).with_context(|| format!("cannot use --brief {}", path.display()));
     let instructions = args.brief.as_deref().map_or(Ok(Instructions::STANDARD), read)?;
     let plan_with = |task: Option<String>| {
         // An agent that reads a line needs its ending.
         let task = task.map(|text| if text.ends_with('\n') { text } else { text + "\n" });
-        let request =
-            Request::Recover { session: args.session.clone(), without, task, instructions: instructions.clone() };
+        let request = Request::Recover {
+            session: args.session.clone(),
+            without: without.clone(),
+            task,
+            instructions: instructions.clone(),
+        };
         act::plan(&backend, request, globals)
     };
     let mut plan = plan_with(args.task)?;
     if args.dry_run {
         return act::show(&plan, globals);
+    }
+    if matches!(plan.consent, Consent::Blocked { .. }) {
+        plan.lines.iter().for_each(output::note);
     }
     if plan.consent == Consent::Task && std::io::stdin().is_terminal() {
         plan = plan_with(Some(act::ask("The first attempt read its task on stdin, which was not kept. Task:")?))?;

@@ -132,15 +132,17 @@ pub fn command_line(bytes: &[u8]) {
     let link = Link { host: "codex".into(), conversation: "c".parse().unwrap(), home: nowhere.into(), since: Time(0) };
     let restart = Restart {
         brief: SECRET,
-        brief_file: SECRET.as_ref(),
-        without: Some(Without::Mcp),
+        brief_file: "brief.txt".as_ref(),
+        without: Some(&Without::Mcp),
         image_tools: &[],
         input: Input::Task,
         directory: nowhere,
         link: Some(&link),
     };
     if let Ok(prepared) = restart.prepare(&command) {
-        assert!(prepared.command.iter().any(|word| word.to_string_lossy().contains(SECRET)));
+        let has = |part| prepared.command.iter().any(|word| word.to_string_lossy().contains(part));
+        assert!(prepared.takes_brief_on_stdin || has("brief.txt"));
+        assert!(!has(SECRET) || text.contains(SECRET));
     }
 }
 

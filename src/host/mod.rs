@@ -110,7 +110,7 @@ impl Restart<'_> {
             let (head, arguments) = words.split_at(program + 1);
             host.restart(head, arguments, self)
         });
-        prepared.unwrap_or_else(|| Ok(Prepared { command: command.to_vec(), file: None }))
+        prepared.unwrap_or_else(|| Ok(Prepared { command: command.to_vec(), ..Prepared::default() }))
     }
 }
 

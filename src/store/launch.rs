@@ -11,6 +11,9 @@ use serde::{Deserialize, Serialize};
 use super::{SessionDir, content, files};
 use crate::domain::id::{TenantId, WriterId};
 
+/// The file, beside a brief, that holds a command's own instructions and then that brief.
+pub const JOINED_BRIEF: &str = "joined-brief.txt";
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
     /// The agent's command, with secrets masked.
@@ -60,6 +63,11 @@ impl Attempt {
     /// The brief for a successor that the operator starts.
     pub fn hand_over_brief(&self) -> PathBuf {
         self.0.join("hand-over.txt")
+    }
+
+    /// Every file that may hold a brief.
+    pub fn briefs(&self) -> [PathBuf; 3] {
+        [self.brief(), self.hand_over_brief(), self.0.join(JOINED_BRIEF)]
     }
 
     /// An operator's instructions for the retry.

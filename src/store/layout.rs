@@ -218,7 +218,7 @@ impl SessionDir {
     }
 
     /// Appends a record whose verdict nobody needs. Returns the journal's file.
-    pub(super) fn append_unfolded(&self, event: Event) -> io::Result<File> {
+    pub fn append_unfolded(&self, event: Event) -> io::Result<File> {
         let file = File::options().append(true).open(self.journal())?;
         lines::append(&file, &Record::new(clock::now(), event), &mut Vec::new())?;
         Ok(file)

@@ -166,10 +166,11 @@ impl Supervisor<'_> {
         let save =
             |brief: &Brief| brief.save(&self.recorder.dir, job.tenant.as_ref()).context("cannot write the brief");
         let brief_file = job.brief.as_ref().map(save).transpose()?;
-        let Prepared { command: words, file } = match job.brief.as_ref().zip(brief_file.as_deref()) {
-            Some((brief, file)) => self.prepare(&brief.text, file, job.recovery.as_ref().map(|it| it.without))?,
-            None => Prepared { command: job.command.clone(), file: None },
-        };
+        let Prepared { command: words, file, takes_brief_on_stdin } =
+            match job.brief.as_ref().zip(brief_file.as_deref()) {
+                Some((brief, file)) => self.prepare(&brief.text, file, job.recovery.as_ref().map(|it| &it.without))?,
+                None => Prepared { command: job.command.clone(), ..Prepared::default() },
+            };
         if let Some((file, text)) = file {
             files::replace(&file, text.as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
         }
@@ -178,18 +179,20 @@ impl Supervisor<'_> {
         command.env(SESSION_VARIABLE, job.id.as_str()).env("MCPOPS_STATE_DIR", context.state.path());
         command.envs(context.config_path().map(|path| ("MCPOPS_CONFIG", path)));
         command.env_remove("MCPOPS_BRIEF").envs(brief_file.map(|file| ("MCPOPS_BRIEF", file)));
-        if let Some(task) = &job.task {
-            command.stdin(File::open(task).context("cannot read the task")?);
-            fs::remove_file(task).or_log("remove the task file");
-        }
+        let task = job.task.as_ref().map(File::open).transpose().context("cannot read the task")?;
+        job.task.iter().try_for_each(fs::remove_file).or_log("remove the task file");
+        let brief = job.brief.as_ref().filter(|_| takes_brief_on_stdin).map(|brief| brief.text.as_str());
+        command.stdin(stdin::for_agent(brief, task, self.launch.stdin).context("cannot hand over the brief")?);
         Ok(command)
     }
 
     /// The job's command, with what a known host needs to take the brief and to go without tools.
-    fn prepare(&self, brief: &str, brief_file: &Path, without: Option<Without>) -> anyhow::Result<Prepared> {
+    fn prepare(&self, brief: &str, brief_file: &Path, without: Option<&Without>) -> anyhow::Result<Prepared> {
         let input = match (&self.job.task, self.launch.stdin) {
             (Some(_), _) | (None, Stdin::Data) => Input::Task,
             (None, Stdin::Terminal) => Input::Person,
+            // A retry's pipe has been silent throughout its first attempt.
+            (None, Stdin::Idle) if without.is_none() => Input::Unknown,
             (None, Stdin::Empty | Stdin::Idle) => Input::Nothing,
         };
         let image_tools = self.job.recovery.as_ref().map_or(&[][..], |recovery| &recovery.image_tools);
@@ -324,7 +327,7 @@ impl Supervisor<'_> {
             ));
             return false;
         }
-        if let Err(obstacle) = self.prepare("", Path::new(""), Some(Without::ImageTools)) {
+        if let Err(obstacle) = self.prepare("", Path::new(""), Some(&Without::ImageTools)) {
             (self.reporter.say)(format!("not retrying {id}: {obstacle:#}"));
             return false;
         }

@@ -3,10 +3,12 @@
 use std::time::{Duration, Instant};
 
 use super::Job;
-use crate::domain::event::Actor;
+use crate::domain::event::{Actor, Without};
 use crate::domain::id::SessionId;
 use crate::domain::money::Usd;
 use crate::domain::text::count;
+use crate::domain::view::remedy::Remedy;
+use crate::domain::view::summary::Summary;
 use crate::host;
 use crate::process::{self, Tree};
 use crate::recorder::Recorder;
@@ -92,5 +94,18 @@ impl<'a> StatusReporter<'a> {
             (self.say)(format!("spared {process}, as it is {reason}"));
         }
         result
+    }
+}
+
+/// The recovery that fits a run that has failed, where the advice of its detections does not say it.
+pub fn advice_on_recovery(summary: &Summary) -> Option<String> {
+    let id = &summary.id;
+    match summary.remedy() {
+        _ if summary.recovery_obstacle().is_some() => None,
+        Remedy::Retry(Without::Tool(tool)) => {
+            Some(format!("`mcpops recover {id} --fit` retries it without {tool}, and tells it which call kept failing"))
+        }
+        Remedy::CureFirst(fault) => Some(format!("do not retry {id} until this is cured: {}", fault.message)),
+        Remedy::Retry(_) => None,
     }
 }

@@ -6,9 +6,12 @@ use anyhow::{Context as _, ensure};
 
 use super::Job;
 use super::brief::{self, Brief};
+use crate::domain::event::usage::Source;
 use crate::domain::event::{Actor, Event, Recovery, RecoveryRequest, Without};
 use crate::domain::id::SessionId;
+use crate::domain::state::session::Session;
 use crate::domain::verdict::Verdict;
+use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::launch::Attempt;
 use crate::store::{self, Context, SessionDir};
@@ -29,7 +32,8 @@ impl Job {
             .with_context(|| format!("nobody asked to recover {original}; use `mcpops recover`"))?;
         let first = Attempt::of(&dir, session.opening.tenant.as_ref());
         let edited = std::fs::read_to_string(first.instructions(request.sender)).ok();
-        let instructions = edited.unwrap_or_else(|| brief::retry_instructions(original, &session, request.without));
+        let instructions = edited.unwrap_or_else(|| brief::retry_instructions(original, &session, &request.without));
+        let (drops_images, patterns) = (request.without.drops_images(), &context.config.recovery.image_tools.patterns);
         Ok(Job {
             id: request.session,
             tenant: session.opening.tenant.clone(),
@@ -39,8 +43,8 @@ impl Job {
             recovery: Some(Recovery {
                 of: original.clone(),
                 without: request.without,
-                image_tools: session.image_tools.iter().cloned().collect(),
-                image_tool_patterns: context.config.recovery.image_tools.patterns.clone(),
+                image_tools: session.image_tools.iter().filter(|_| drops_images).cloned().collect(),
+                image_tool_patterns: patterns.iter().filter(|_| drops_images).cloned().collect(),
             }),
             brief: Some(Brief::new(context, &instructions, &dir, &session)),
             done_when,
@@ -87,4 +91,30 @@ pub fn request(recorder: &Recorder, without: Without, kills_seen: usize) -> Opti
     }));
     let taken = (verdict == Verdict::Accepted).then_some(session);
     taken.inspect(|id| recorder.dir.state.mark_used(recorder.dir.id.as_str(), "-retry", id))
+}
+
+/// Whether a retry has made a tool call or had a model response.
+pub fn has_worked(retry: &Session) -> bool {
+    retry.iterations + retry.builtin_calls > 0
+        || retry.spend.turns().iter().any(|(_, turn)| turn.source != Source::Judge)
+}
+
+/// Whether a retry died before it worked, and so does not use up the recovery. One that succeeded unseen has done the
+/// job, and an operator's kill must stand.
+pub fn is_unused(retry: &Session) -> bool {
+    let has_succeeded = retry.ended.as_ref().is_some_and(|(_, end)| end.goal_met.unwrap_or(end.status == Some(0)));
+    let was_killed = matches!(retry.killed, Some((_, Actor::Operator(_))));
+    retry.opening.recovery.is_some() && !(has_worked(retry) || has_succeeded || was_killed || store::is_live(retry))
+}
+
+/// The session's retry, if that is unused but still holds the recovery, as when its supervisor died with it.
+pub fn unused_one(dir: &SessionDir, session: &Session) -> Option<SessionId> {
+    let id = &session.recovery.as_ref()?.session;
+    let retry = dir.state.session(id).load().ok()?;
+    (retry.opening.recovery.as_ref()?.of == dir.id && is_unused(&retry)).then(|| id.clone())
+}
+
+/// Lets the original be recovered again. It does nothing once another retry has been requested.
+pub fn give_back(original: &SessionDir, unused: &SessionId) {
+    original.append_unfolded(Event::RecoveryLapsed(unused.clone())).map(drop).or_log("give a recovery back");
 }

@@ -31,6 +31,10 @@ runway_generate = {}
 download_figma_images = {}
 "#;
 
+/// Makes one tool call, by which a retry is seen to work. `$0` is mcpops.
+const WORK: &str =
+    r#"echo '{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"work"}}' | "$0" wrap -- cat >/dev/null"#;
+
 #[track_caller]
 fn retry_once_ended(sandbox: &Sandbox) -> Value {
     let id = sandbox.session("job")["recovered_as"].as_str().unwrap().to_owned();
@@ -72,7 +76,7 @@ fn a_poisoned_session_finishes_in_its_retry_and_does_nothing_twice() {
 #[test]
 fn a_live_supervisor_relaunches_with_its_own_environment_and_gives_the_retrys_status() {
     let sandbox = Sandbox::new();
-    let agent = r#"[ "$MCPOPS_BRIEF" ] && echo "$OWNER" && exit 6; echo $$ >agent; exec sleep 60"#;
+    let agent = &format!(r#"[ "$MCPOPS_BRIEF" ] && {WORK} && echo "$OWNER" && exit 6; echo $$ >agent; exec sleep 60"#);
     let mut run = Guard::spawn(sandbox.around_script(&["run", "--session", "job"], agent).env("OWNER", "scheduler"));
     let first = sandbox.process_in("agent");
     assert_mentions(&sandbox.run(&["recover", "job"]).exited(1).stderr, &["--yes"]);
@@ -121,7 +125,7 @@ fn a_hidden_tool_is_refused_when_it_is_called_anyway() {
 #[test]
 fn there_is_one_retry_however_many_ask_and_it_is_never_recovered() {
     let sandbox = Sandbox::new();
-    sandbox.supervise("job", "echo >>attempts; exit 1").finish();
+    sandbox.supervise("job", &format!("echo >>attempts; {WORK}; exit 1")).finish();
     let racers = [(); 4].map(|()| Guard::spawn(&mut sandbox.command(&["recover", "job", "--yes"])));
     let mut statuses = racers.map(|mut racer| racer.finish().status);
     statuses.sort_unstable();

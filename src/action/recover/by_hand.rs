@@ -12,7 +12,7 @@ use crate::host::{Input, Prepared, Restart};
 use crate::store::{Context, files};
 use crate::supervise::brief::Brief;
 
-pub fn preview(target: &Target, without: Without) -> anyhow::Result<Vec<Line>> {
+pub fn preview(target: &Target, without: &Without) -> anyhow::Result<Vec<Line>> {
     let id = &target.dir.id;
     let lead =
         format!("{id} was not started by `mcpops run`, so this only writes its brief, for a command that you run:");
@@ -23,7 +23,7 @@ pub fn preview(target: &Target, without: Without) -> anyhow::Result<Vec<Line>> {
     Ok(lines)
 }
 
-pub fn run(context: &Context, target: &Target, without: Without, instructions: &str) -> anyhow::Result<Outcome> {
+pub fn run(context: &Context, target: &Target, without: &Without, instructions: &str) -> anyhow::Result<Outcome> {
     let Target { dir, session, .. } = target;
     let brief = Brief::new(context, instructions, dir, session);
     let path = brief.save_to(dir, attempt(target).hand_over_brief()).context("cannot write the brief")?;
@@ -41,13 +41,13 @@ pub fn run(context: &Context, target: &Target, without: Without, instructions: &
 }
 
 /// The command that restarts the agent, as a shell line and in its parts.
-fn command(target: &Target, without: Without) -> anyhow::Result<(String, Prepared)> {
+fn command(target: &Target, without: &Without) -> anyhow::Result<(String, Prepared)> {
     let (session, file) = (&target.session, attempt(target).hand_over_brief());
     let (link, directory) = (session.links.last(), session.opening.directory.as_deref());
     let program =
         link.map(|link| &link.host).or(session.opening.program.as_ref()).map_or("AGENT", |name| name.as_str());
     let restart = Restart {
-        brief: &format!("Before anything else, read {} and follow it.", file.display()),
+        brief: "",
         brief_file: &file,
         without: Some(without),
         image_tools: &Vec::from_iter(session.image_tools.iter().cloned()),

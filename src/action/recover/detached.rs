@@ -43,7 +43,8 @@ pub fn preview(target: &Target, launch: &Launch) -> anyhow::Result<Vec<Line>> {
     Ok(lines)
 }
 
-pub fn start(context: &Context, target: &Target, retry: &SessionDir) -> anyhow::Result<()> {
+/// Starts the retry's supervisor, and waits for its agent. Returns whether that supervisor has already exited.
+pub fn start(context: &Context, target: &Target, retry: &SessionDir) -> anyhow::Result<bool> {
     let (first, opening) = (attempt(target), &target.session.opening);
     let launch = first.load()?;
     preview(target, &launch)?;
@@ -60,5 +61,5 @@ pub fn start(context: &Context, target: &Target, retry: &SessionDir) -> anyhow::
     let mut child = process::detach(&mut command).spawn().context("cannot start the retry")?;
     let reaper = std::thread::spawn(move || child.wait());
     wait_until(START_TIMEOUT, || has_started(retry) || reaper.is_finished());
-    Ok(())
+    Ok(reaper.is_finished())
 }

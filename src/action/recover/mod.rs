@@ -2,7 +2,9 @@
 
 mod by_hand;
 mod detached;
+mod fit;
 mod launch;
+mod result;
 
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
@@ -21,7 +23,7 @@ use crate::log::OrLog;
 use crate::process;
 use crate::recorder::Recorder;
 use crate::store::launch::{Attempt, Launch, Stdin};
-use crate::store::{Context, files};
+use crate::store::{Context, SessionDir, files};
 use crate::supervise::prior_work::PriorWork;
 use crate::supervise::{brief, retry};
 
@@ -31,22 +33,24 @@ fn has_supervisor(session: &Session) -> bool {
     session.ended.is_none() && session.opening.supervisor.is_some_and(process::is_alive)
 }
 
-/// Identifies the run, whether its supervisor lives, and how many kills it has had. Without the supervisor, the retry
-/// gets the operator's environment.
-fn fingerprint(session: &Session) -> Fingerprint {
-    session.opening.run.and(Fingerprint::of(format!("{} {}", has_supervisor(session), session.kill_requests.len())))
+/// Identifies the run, whether its supervisor lives, how many kills it has had, and which retry is next. Without the
+/// supervisor, the retry gets the operator's environment.
+fn fingerprint(dir: &SessionDir, session: &Session) -> Fingerprint {
+    let facts = format!("{} {} {}", has_supervisor(session), session.kill_requests.len(), retry::next_id(dir));
+    session.opening.run.and(Fingerprint::of(facts))
 }
 
+/// Plans the chosen retry, or without a choice the one that fits the fault. The plan's request names that retry.
 pub fn plan(
     context: &Context,
     target: &Target,
-    without: Without,
+    chosen: Option<&Without>,
     task: Option<&str>,
     instructions: &Instructions,
 ) -> anyhow::Result<Plan> {
     let Target { dir, session, summary } = target;
     let id = &dir.id;
-    if let Some(obstacle) = summary.recovery_obstacle() {
+    if let Some(obstacle) = summary.recovery_obstacle().filter(|_| retry::unused_one(dir, session).is_none()) {
         bail!(obstacle);
     }
     if let Some(killer) = session.kill_requests.last().filter(|_| session.ended.is_none() && summary.is_live) {
@@ -55,6 +59,30 @@ pub fn plan(
             killer.by()
         );
     }
+    let request = |without, instructions| Request::Recover {
+        session: id.clone(),
+        without,
+        task: task.map(str::to_owned),
+        instructions,
+    };
+    let plan = |request, lines, consent| Plan {
+        request,
+        target: fingerprint(dir, session),
+        title: format!("Recover {id}?"),
+        lines,
+        consent,
+    };
+    let without = &match chosen.map_or_else(|| fit::choose(context, target), |without| Ok(without.clone())) {
+        Ok(without) => without,
+        Err(fault) => {
+            let remedy = Some(request(Some(Without::Nothing), instructions.clone()).into());
+            return Ok(plan(
+                request(None, instructions.clone()),
+                fit::refusal(target, fault),
+                Consent::Blocked { remedy },
+            ));
+        }
+    };
     let instructions = match instructions {
         Instructions::Standard(_) => Instructions::Standard(brief::retry_instructions(id, session, without)),
         edited => edited.clone(),
@@ -63,23 +91,21 @@ pub fn plan(
         Coverage::Supervised => preview(context, target, without, task)?,
         _ => (by_hand::preview(target, without)?, Consent::Yes),
     };
+    lines.splice(0..0, fit::warning(context, target, without));
     lines.push(Line::Text("Its brief opens with these instructions, and the facts follow:".to_owned()));
     lines.extend(instructions.text().lines().map(|line| Line::Item(line.to_owned())));
-    Ok(Plan {
-        request: Request::Recover { session: id.clone(), without, task: task.map(str::to_owned), instructions },
-        target: fingerprint(session),
-        title: format!("Recover {id}?"),
-        lines,
-        consent,
-    })
+    if let Some(fault) = summary.repeated_failure().filter(|fault| fault.tool.is_some()) {
+        lines.push(Line::Text(format!("The facts quote the failing call of its {}.", fault.status())));
+    }
+    Ok(plan(request(Some(without.clone()), instructions), lines, consent))
 }
 
 /// The retry's command. The facts of its brief are gathered only once the first attempt has ended.
-fn command(target: &Target, launch: &Launch, without: Without, has_task: bool) -> anyhow::Result<Prepared> {
+fn command(target: &Target, launch: &Launch, without: &Without, has_task: bool) -> anyhow::Result<Prepared> {
     let Target { dir, session, .. } = target;
     let retry = dir.state.session(&retry::next_id(dir));
     let restart = Restart {
-        brief: "<the brief>",
+        brief: "",
         brief_file: &Attempt::of(&retry, session.opening.tenant.as_ref()).brief(),
         without: Some(without),
         image_tools: &Vec::from_iter(session.image_tools.iter().cloned()),
@@ -97,7 +123,7 @@ fn command(target: &Target, launch: &Launch, without: Without, has_task: bool) -
 fn preview(
     context: &Context,
     target: &Target,
-    without: Without,
+    without: &Without,
     task: Option<&str>,
 ) -> anyhow::Result<(Vec<Line>, Consent)> {
     let Target { dir, session, .. } = target;
@@ -112,12 +138,13 @@ fn preview(
         Line::Text(format!("Starts one fresh attempt {}, with {limits}:", without.in_words())),
         Line::Item(shown(&command)),
     ];
+    lines.extend(command.takes_brief_on_stdin.then(|| Line::Text("It gets its brief on stdin.".to_owned())));
     if has_supervisor(session) {
         lines.push(Line::Text("Its supervisor relaunches it, with its own environment.".to_owned()));
     } else {
         lines.extend(detached::preview(target, &launch)?);
     }
-    if without == Without::ImageTools {
+    if *without == Without::ImageTools {
         let seen = session.image_tools.iter().map(ToString::to_string);
         let hidden: Vec<String> = seen.chain(context.config.recovery.image_tools.patterns.iter().cloned()).collect();
         lines.push(Line::Text(format!("Hides and refuses: {}.", hidden.join(", "))));
@@ -152,7 +179,7 @@ pub fn run(
     context: &Context,
     target: &Target,
     planned: Fingerprint,
-    without: Without,
+    without: &Without,
     task: Option<&str>,
     instructions: &Instructions,
     by: Actor,
@@ -163,9 +190,12 @@ pub fn run(
     }
     let recorder = Recorder::attach(context, id)?;
     ensure!(
-        recorder.read(fingerprint) == planned,
+        recorder.read(|session| fingerprint(&target.dir, session)) == planned,
         "{id} has ended or been killed since that plan was made, so nothing was started; look at it again"
     );
+    if let Some(unused) = retry::unused_one(&target.dir, &target.session) {
+        retry::give_back(&target.dir, &unused);
+    }
     let edited = matches!(instructions, Instructions::Edited(_)).then(|| instructions.text());
     let retry = claim(&recorder, target, without, task, edited)?;
     let retry = context.state.session(&retry);
@@ -178,29 +208,23 @@ pub fn run(
         lines.extend(killed.lines);
     }
     let supervisor = recorder.read(|session| session.opening.supervisor.filter(|_| session.recovery_at_end.is_some()));
-    match supervisor {
+    let has_starter_gone = match supervisor {
         Some(supervisor) if process::is_alive(supervisor) => {
-            _ = wait_until(START_TIMEOUT, || has_started(&retry) || !process::is_alive(supervisor))
+            wait_until(START_TIMEOUT, || has_started(&retry) || !process::is_alive(supervisor));
+            !process::is_alive(supervisor)
         }
-        _ if retry.exists() => {}
+        _ if retry.exists() => false,
         _ => {
-            detached::start(context, target, &retry)?;
+            let started = detached::start(context, target, &retry);
             lines.push(Line::Text(format!("Follow its output in {}.", attempt(target).retry_log().display())));
+            started.inspect_err(|_| retry::give_back(&target.dir, &retry.id))?
         }
-    }
-    let (has_started, killer) = (has_started(&retry), recorder.read(|session| session.retry_killer().cloned()));
-    let verified = has_started && killer.is_none();
-    let summary = match killer {
-        Some(killer) => format!("{id} was not recovered, since {} killed it meanwhile, with its retry.", killer.by()),
-        None if has_started => format!(
-            "Recovered {id} as {}, {}, with {}.",
-            retry.id,
-            without.in_words(),
-            target.session.policy().halved().limits_in_words()
-        ),
-        None => format!("The retry of {id} did not start; the output of its `mcpops run` says why."),
     };
-    Ok(Outcome { verified, summary, lines, started: verified.then_some(retry.id) })
+    let outcome = result::watch(&recorder, target, &retry, without, lines);
+    if has_starter_gone && !retry.exists() {
+        retry::give_back(&target.dir, &retry.id);
+    }
+    Ok(outcome)
 }
 
 /// Records the request for a retry, and returns the retry's id. The task and the instructions are written first, since
@@ -208,7 +232,7 @@ pub fn run(
 fn claim(
     recorder: &Recorder,
     target: &Target,
-    without: Without,
+    without: &Without,
     task: Option<&str>,
     instructions: Option<&str>,
 ) -> anyhow::Result<SessionId> {
@@ -217,7 +241,7 @@ fn claim(
     let write =
         |(path, text): &(PathBuf, Option<&str>)| text.map_or(Ok(()), |text| files::replace(path, text.as_bytes()));
     let claimed = inputs.iter().try_for_each(write).context("cannot hand over the task and the brief").and_then(|()| {
-        retry::request(recorder, without, target.session.kill_requests.len()).with_context(|| {
+        retry::request(recorder, without.clone(), target.session.kill_requests.len()).with_context(|| {
             recorder.read(|session| match (&session.recovery, session.kill_requests.last()) {
                 (None, Some(killer)) => format!("{} has just killed {id}, so nothing was started", killer.by()),
                 _ => format!("someone else has just recovered {id}"),

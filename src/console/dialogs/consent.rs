@@ -69,8 +69,9 @@ impl Question {
 
     /// The same action done the other way, if it has one, and the words for its key.
     pub fn other_mode(&self) -> Option<(Request, &'static str)> {
-        if let Consent::Blocked { remedy: Some(kill) } = &self.plan.consent {
-            return Some(((**kill).clone(), "kill its sessions"));
+        if let Consent::Blocked { remedy: Some(remedy) } = &self.plan.consent {
+            let words = if matches!(**remedy, Request::Recover { .. }) { "it is cured" } else { "kill its sessions" };
+            return Some(((**remedy).clone(), words));
         }
         let mut request = self.plan.request.clone();
         let words;
@@ -79,10 +80,14 @@ impl Question {
                 (*reach, words) = (Reach::Host, "end the host too")
             }
             Request::Kill { reach: reach @ Reach::Host, .. } => (*reach, words) = (Reach::Session, "spare the host"),
-            Request::Recover { without: without @ Without::ImageTools, .. } => {
-                (*without, words) = (Without::Mcp, "no MCP")
+            Request::Recover { without, .. } => {
+                (*without, words) = match without {
+                    Some(Without::Tool(_)) => (Some(Without::Nothing), "keep the tool"),
+                    Some(Without::Nothing) | None => (Some(Without::ImageTools), "no images"),
+                    Some(Without::ImageTools) => (Some(Without::Mcp), "no MCP"),
+                    Some(Without::Mcp) => (None, "keep MCP"),
+                }
             }
-            Request::Recover { without, .. } => (*without, words) = (Without::ImageTools, "keep MCP"),
             Request::Review { approve, .. } => {
                 (*approve, words) = (!*approve, if *approve { "reject instead" } else { "approve instead" })
             }

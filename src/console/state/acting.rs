@@ -4,7 +4,6 @@ use super::Console;
 use crate::console::dialogs::{Dialog, InputForm, Step};
 use crate::console::keymap::Action;
 use crate::console::screen::{Page, Panel};
-use crate::domain::event::Without;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::plan::{Containment, Handling, Instructions, PurgeScope, Reach, Request};
 use crate::domain::view::servers::ServerView;
@@ -202,8 +201,8 @@ impl Console {
                 Request::Kill { session: session.id.clone(), reach }
             }),
             Action::Recover => each(&|session| {
-                let (without, instructions) = (Without::default(), Instructions::STANDARD);
-                Request::Recover { session: session.id.clone(), without, task: None, instructions }
+                let instructions = Instructions::STANDARD;
+                Request::Recover { session: session.id.clone(), without: None, task: None, instructions }
             }),
             Action::Hold => {
                 let how = if self.releases() { Containment::Release } else { Containment::Hold };

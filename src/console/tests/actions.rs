@@ -126,7 +126,7 @@ fn a_recovery_can_change_its_mode_and_its_brief() {
     }
     ui.sees("m no MCP");
     let Request::Recover { without, instructions, .. } = ui.plan("m").1.request else { panic!() };
-    assert_eq!((without, instructions), (Without::Mcp, Instructions::Edited("Use the logs.".into())));
+    assert_eq!((without, instructions), (Some(Without::Mcp), Instructions::Edited("Use the logs.".into())));
 }
 
 #[test]

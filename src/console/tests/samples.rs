@@ -312,7 +312,10 @@ pub fn full() -> Snapshot {
     snapshot
 }
 
-pub fn plan(request: Request) -> Plan {
+pub fn plan(mut request: Request) -> Plan {
+    if let Request::Recover { without, .. } = &mut request {
+        without.get_or_insert(crate::domain::event::Without::ImageTools);
+    }
     let (consent, items) = match &request {
         Request::Purge { tenant, .. } => (Consent::Typed(tenant.to_string()), 30),
         Request::Recover { task: None, .. } => (Consent::Task, 1),

@@ -13,6 +13,7 @@ use crate::domain::event::Without;
 use crate::domain::event::detection::Kind;
 use crate::domain::event::hook::Activity;
 use crate::domain::time::Time;
+use crate::domain::view::remedy::Remedy;
 use crate::domain::view::summary::{Coverage, Finding, State, Summary};
 
 const SAMPLED_WRITES: usize = 3;
@@ -106,9 +107,22 @@ fn situation(session: &Summary, now: Time) -> Vec<Text> {
     lines
 }
 
+fn retry_hint(session: &Summary, console: &Console, without: &Without) -> Text {
+    let (without, limits) = (without.in_words(), session.policy.halved().limits_in_words());
+    let words = match session.coverage {
+        Coverage::Supervised => format!("restarts it {without}, with {limits}."),
+        _ => format!("gives the command that restarts it {without}."),
+    };
+    figures::hint(&console.keymap, Action::Recover, &words)
+}
+
 fn next_step(session: &Summary, console: &Console) -> Option<Text> {
     if let Some(retry) = &session.recovered_as {
-        return Some(Text::plain(format!("Recovered as {retry}.")));
+        let works = |retry: &Summary| {
+            retry.iterations + retry.builtin_calls > 0 || retry.turns.is_some() || retry.exit_status == Some(0)
+        };
+        let is_recovered = console.lists.snapshot.session(retry).is_some_and(|retry| works(retry));
+        return Some(Text::plain(format!("{} {retry}.", if is_recovered { "Recovered as" } else { "Its retry is" })));
     }
     let hint = |action, words: &str| figures::hint(&console.keymap, action, words);
     if session.is_stale() {
@@ -122,17 +136,21 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
     if can_act && session.has_pending_review {
         return Some(hint(Action::Review, "shows that write in full, to approve or reject it."));
     }
+    // A session that still runs may yet get past any fault but corruption.
+    let is_over = matches!(session.state, State::Killed | State::Ended);
+    match session.remedy() {
+        _ if !can_act || session.recovery_obstacle().is_some() => {}
+        Remedy::Retry(Without::ImageTools) => return Some(retry_hint(session, console, &Without::ImageTools)),
+        Remedy::Retry(without @ Without::Tool(_)) if is_over => return Some(retry_hint(session, console, &without)),
+        Remedy::CureFirst(fault) if is_over => {
+            return Some(Text::plain(format!("Do not retry it until that is cured. {}", fault.advice)));
+        }
+        _ => {}
+    }
     let fault = session.trouble()?;
     // Suggest no action for a fault that has cleared or still may.
     let can_act = can_act && fault.is_incident();
-    let step = if can_act && fault.kind.is_corruption() && session.recovery_obstacle().is_none() {
-        let limits = session.policy.halved().limits_in_words();
-        let without = Without::default().in_words();
-        match session.coverage {
-            Coverage::Supervised => hint(Action::Recover, &format!("restarts it {without}, with {limits}.")),
-            _ => hint(Action::Recover, &format!("gives the command that restarts it {without}.")),
-        }
-    } else if can_act && session.state == State::Running && session.kill_obstacle().is_none() {
+    let step = if can_act && session.state == State::Running && session.kill_obstacle().is_none() {
         let kill = match session.coverage {
             Coverage::Supervised | Coverage::Observed => "kills it. ",
             Coverage::Tapped => "refuses its calls and stops its servers. ",

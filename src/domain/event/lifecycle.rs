@@ -69,20 +69,34 @@ pub struct Recovery {
     pub image_tool_patterns: Vec<String>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+/// What a retry may not use.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Without {
-    #[default]
     ImageTools,
     Mcp,
+    /// The tool of a loop or an error storm.
+    Tool(ToolRef),
+    Nothing,
 }
 
 impl Without {
-    pub fn in_words(self) -> &'static str {
+    pub fn in_words(&self) -> String {
         match self {
-            Without::ImageTools => "without image tools",
-            Without::Mcp => "without MCP tools",
+            Without::ImageTools => "without image tools".to_owned(),
+            Without::Mcp => "without MCP tools".to_owned(),
+            Without::Tool(tool) => format!("without {tool}"),
+            Without::Nothing => "with all its tools".to_owned(),
         }
+    }
+
+    /// Whether the retry is kept from every image, as the cure for a corrupted conversation.
+    pub fn drops_images(&self) -> bool {
+        matches!(self, Without::ImageTools | Without::Mcp)
+    }
+
+    pub fn is_tool(&self, server: &str, tool: &str) -> bool {
+        matches!(self, Without::Tool(blocked) if blocked.server == server && blocked.tool == tool)
     }
 }
 

@@ -10,6 +10,7 @@ pub mod machine;
 pub mod paging;
 pub mod plan;
 pub mod prefix;
+pub mod remedy;
 pub mod roster;
 pub mod servers;
 pub mod snapshot;

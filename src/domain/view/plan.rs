@@ -28,7 +28,8 @@ pub enum Request {
     /// Retries a session. `task` replaces what the first attempt read on stdin.
     Recover {
         session: SessionId,
-        without: Without,
+        /// `None` asks for the retry that fits the session's fault. A plan that can run names one.
+        without: Option<Without>,
         task: Option<String>,
         instructions: Instructions,
     },

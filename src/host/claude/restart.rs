@@ -3,9 +3,10 @@
 use anyhow::Context as _;
 
 use crate::config::bounded::read_settings;
-use crate::domain::event::{ToolRef, Without};
+use crate::domain::event::{Call, ToolRef, Without};
 use crate::host::restart::line::{Grammar, Line};
 use crate::host::restart::{IMAGE_EXTENSIONS, Prepared, Restart};
+use crate::store::launch::JOINED_BRIEF;
 
 const GRAMMAR: Grammar = Grammar {
     valued: "--agent --agents --append-system-prompt --append-system-prompt-file --autocompact --cloud -d --debug \
@@ -28,11 +29,14 @@ pub fn prepare(head: &[String], arguments: &[String], restart: &Restart<'_>) -> 
         }
         line.take(RESUMING);
         line.take("--session-id");
-        let images = IMAGE_EXTENSIONS.iter().map(|extension| format!("Read(//**/*.{extension})"));
-        let seen = restart.image_tools.iter().filter(|_| restart.without == Some(Without::ImageTools));
-        line.add("--disallowedTools", seen.map(tool_name).chain(images));
+        let images = IMAGE_EXTENSIONS.iter().filter(|_| restart.drops_images());
+        let images = images.map(|extension| format!("Read(//**/*.{extension})"));
+        let denied: Vec<String> = restart.denied_tools().iter().map(tool_name).chain(images).collect();
+        if !denied.is_empty() {
+            line.add("--disallowedTools", denied);
+        }
     }
-    if restart.without == Some(Without::Mcp) {
+    if restart.without == Some(&Without::Mcp) {
         line.take("--mcp-config --strict-mcp-config --permission-prompt-tool");
         line.add("--strict-mcp-config", []);
     }
@@ -44,13 +48,16 @@ pub fn prepare(head: &[String], arguments: &[String], restart: &Restart<'_>) -> 
             .with_context(|| format!("cannot read its instructions, {file}"))
     };
     let from_file = line.take("--append-system-prompt-file").map(read).transpose()?;
-    match line.take("--append-system-prompt").or(from_file) {
-        Some(own) => line.add("--append-system-prompt", [restart.with_brief(Some(&own))]),
-        None => line.add("--append-system-prompt-file", [restart.brief_file.display().to_string()]),
-    }
-    Ok(line.into())
+    let join = |own| (restart.brief_file.with_file_name(JOINED_BRIEF), format!("{own}\n\n{}", restart.brief));
+    let file = line.take("--append-system-prompt").or(from_file).map(join);
+    let path = file.as_ref().map_or(restart.brief_file, |(path, _)| path);
+    line.add("--append-system-prompt-file", [path.display().to_string()]);
+    Ok(Prepared { file, ..line.into() })
 }
 
 fn tool_name(ToolRef { server, tool }: &ToolRef) -> String {
+    if server == Call::BUILTIN_SERVER {
+        return tool.to_string();
+    }
     format!("mcp__{server}__{tool}").replace(|c: char| !c.is_ascii_alphanumeric() && c != '-', "_")
 }

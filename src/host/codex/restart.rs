@@ -12,7 +12,7 @@ use crate::config::bounded::read_settings;
 use crate::domain::event::Without;
 use crate::host::folders::project_folders;
 use crate::host::restart::line::{Flag, Grammar, Line, is_among};
-use crate::host::restart::{Prepared, Restart};
+use crate::host::restart::{Input, Prepared, Restart};
 
 const VALUED: &str = "-c --config --enable --disable --env --remote --remote-auth-token-env -i --image -m --model \
                       --local-provider -p --profile -s --sandbox -C --cd --add-dir -a --ask-for-approval --color \
@@ -32,8 +32,10 @@ pub fn prepare(
     let mut line = Line::parse(head, arguments, &grammar);
     let layers = layers(&line, home, restart.directory);
     let is_interactive = !line.operands.first().is_some_and(|word| is_among(word, "exec e"));
-    if restart.without.is_some() {
+    if restart.drops_images() {
         line.take("-i --image");
+    }
+    if restart.without.is_some() {
         let place = usize::from(!is_interactive);
         if line.operands.get(place).is_some_and(|word| is_among(word, RESUMING)) {
             line.operands.remove(place);
@@ -45,31 +47,36 @@ pub fn prepare(
             restart.ensure_task(line.operands.get(place).is_some_and(|prompt| prompt != "-"), is_interactive)?;
         }
     }
+    // Only a plain `exec` adds its stdin to a prompt.
+    let is_nested = line.operands.get(1).is_some_and(|word| word == "review" || is_among(word, RESUMING));
+    let takes_brief_on_stdin = !is_interactive && !is_nested && restart.input != Input::Unknown;
     settle_subcommands(&mut line);
 
     let mut set = |key: &str, value: Value| line.add("-c", [format!("{key}={}", one_line(&value))]);
     let setting = |path: &[&str]| layers.iter().rev().find_map(|layer| lookup(layer, path));
     let tables = layers.iter().filter_map(|layer| layer.get("mcp_servers")?.as_table());
     for server in tables.flat_map(Table::keys).collect::<BTreeSet<_>>() {
-        let seen = restart.image_tools.iter().filter(|seen| seen.server == server.as_str());
-        let seen: Vec<Value> = seen.map(|seen| seen.tool.as_str().into()).collect();
+        let denied = restart.denied_tools().iter().filter(|denied| denied.server == server.as_str());
+        let denied: Vec<Value> = denied.map(|denied| denied.tool.as_str().into()).collect();
         match restart.without {
             Some(Without::Mcp) => set(&format!("mcp_servers.{server}.enabled"), false.into()),
-            Some(Without::ImageTools) if !seen.is_empty() => {
+            Some(_) if !denied.is_empty() => {
                 let own = setting(&["mcp_servers", server, "disabled_tools"]).and_then(Value::as_array);
-                let all = [own.cloned().unwrap_or_default(), seen].concat();
+                let all = [own.cloned().unwrap_or_default(), denied].concat();
                 set(&format!("mcp_servers.{server}.disabled_tools"), all.into());
             }
             _ => {}
         }
     }
-    if restart.without.is_some() {
+    if restart.drops_images() {
         set("features.view_image", false.into());
         set("features.image_generation", false.into());
     }
-    let own = setting(&["developer_instructions"]).and_then(Value::as_str);
-    set("developer_instructions", restart.with_brief(own).into());
-    Ok(line.into())
+    if !takes_brief_on_stdin {
+        let own = setting(&["developer_instructions"]).and_then(Value::as_str);
+        set("developer_instructions", restart.with_path_of_brief(own).into());
+    }
+    Ok(Prepared { takes_brief_on_stdin, ..line.into() })
 }
 
 /// Moves the subcommands into the head, each after the options that stood before it. Settings stay behind and go last,

@@ -1,4 +1,6 @@
 //! The command that starts a host again with a brief. A retry also gets a fresh conversation and fewer tools.
+//!
+//! A brief quotes calls, and other users can read a command line. So a host gets it in a file or on stdin.
 
 pub mod line;
 #[cfg(test)]
@@ -11,19 +13,15 @@ use anyhow::ensure;
 
 use self::line::Line;
 use crate::domain::event::{Link, ToolRef, Without};
-use crate::domain::text::prefix;
 
-/// The most of a brief that goes into an argument. Linux allows 128 KiB, which must also hold the command's own
-/// instructions and any escapes.
-const MAX_INLINE_BRIEF: usize = 32_000;
 pub const IMAGE_EXTENSIONS: [&str; 5] = ["png", "jpg", "jpeg", "gif", "webp"];
 
 pub struct Restart<'a> {
-    /// The brief's text, for a host that takes its instructions as an argument.
+    /// The brief's text, for a host that needs it in one file with the command's own instructions.
     pub brief: &'a str,
     pub brief_file: &'a Path,
     /// The tools that a retry goes without. `None` for a resumed run, whose command only gains the brief.
-    pub without: Option<Without>,
+    pub without: Option<&'a Without>,
     pub image_tools: &'a [ToolRef],
     pub input: Input,
     pub directory: &'a Path,
@@ -36,6 +34,8 @@ pub struct Restart<'a> {
 pub enum Input {
     Nothing,
     Task,
+    /// An open pipe, which may yet carry the task or stay silent for ever.
+    Unknown,
     Person,
 }
 
@@ -44,21 +44,35 @@ pub struct Prepared {
     pub command: Vec<OsString>,
     /// A file that the command names, and what must be written to it.
     pub file: Option<(PathBuf, String)>,
+    /// The host must get the brief on its stdin, ahead of any task.
+    pub takes_brief_on_stdin: bool,
 }
 
 impl From<Line> for Prepared {
     fn from(line: Line) -> Prepared {
-        Prepared { command: line.into_words().into_iter().map(OsString::from).collect(), file: None }
+        Prepared { command: line.into_words().into_iter().map(OsString::from).collect(), ..Prepared::default() }
     }
 }
 
 impl Restart<'_> {
-    /// The command's own instructions, then as much of the brief as an argument can carry.
-    pub(super) fn with_brief(&self, own: Option<&str>) -> String {
-        let brief = prefix(self.brief, MAX_INLINE_BRIEF).replace('\0', "");
-        let rest =
-            (self.brief.len() > MAX_INLINE_BRIEF).then(|| format!("The rest is in {}.", self.brief_file.display()));
-        own.map(str::to_owned).into_iter().chain([brief]).chain(rest).collect::<Vec<_>>().join("\n\n")
+    /// The command's own instructions, then a line that names the brief's file. It is for a host that reads neither a
+    /// file of instructions nor its stdin.
+    pub(super) fn with_path_of_brief(&self, own: Option<&str>) -> String {
+        let own = own.map(|own| format!("{own}\n\n")).unwrap_or_default();
+        format!("{own}Before anything else, read {} and follow it.", self.brief_file.display())
+    }
+
+    pub(super) fn drops_images(&self) -> bool {
+        self.without.is_some_and(Without::drops_images)
+    }
+
+    /// The tools that the host is told to deny by name.
+    pub(super) fn denied_tools(&self) -> &[ToolRef] {
+        match self.without {
+            Some(Without::ImageTools) => self.image_tools,
+            Some(Without::Tool(tool)) => std::slice::from_ref(tool),
+            Some(Without::Mcp | Without::Nothing) | None => &[],
+        }
     }
 
     /// Fails if a command that resumed a conversation has no task left once it starts a fresh one.

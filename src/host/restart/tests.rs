@@ -16,7 +16,7 @@ fn prepare(command: &str, without: Option<Without>, input: Input, brief: &str) -
     let restart = Restart {
         brief,
         brief_file: Path::new("/b"),
-        without,
+        without: without.as_ref(),
         image_tools: &image_tools,
         input,
         directory: home.path(),
@@ -51,8 +51,7 @@ fn claude_starts_afresh_and_no_option_swallows_its_task() {
 
 #[test]
 fn codex_starts_afresh_and_only_servers_that_it_knows_are_named() {
-    let added =
-        format!(r#"-c 'mcp_servers.ev.disabled_tools=["rm","shot"]' {NO_IMAGES} -c 'developer_instructions="B"'"#);
+    let added = format!(r#"-c 'mcp_servers.ev.disabled_tools=["rm","shot"]' {NO_IMAGES}"#);
     for rest in ["--json task", "resume --last --json task", "--json resume abc task", "task --json -i a.png b.png"] {
         let expected = format!("codex --search exec -c a=1 --json {added} -- task");
         assert_becomes(&format!("codex --search -c a=1 exec {rest}"), Some(Without::ImageTools), &expected);
@@ -61,16 +60,13 @@ fn codex_starts_afresh_and_only_servers_that_it_knows_are_named() {
     assert_becomes(
         "codex exec -c mcp_servers.new.command=z task",
         Some(Without::Mcp),
-        &format!(
-            r#"codex exec -c mcp_servers.new.command=z {off} {NO_IMAGES} -c 'developer_instructions="B"' -- task"#
-        ),
+        &format!("codex exec -c mcp_servers.new.command=z {off} {NO_IMAGES} -- task"),
     );
 }
 
 #[test]
 fn gemini_starts_afresh_under_a_policy() {
-    let expected =
-        "gemini -m pro --admin-policy /gemini-policy.toml --allowed-mcp-server-names none --prompt 'task\n\nB'";
+    let expected = "gemini -m pro --admin-policy /gemini-policy.toml --allowed-mcp-server-names none --prompt task";
     assert_becomes("gemini -m pro --resume latest -p task", Some(Without::Mcp), expected);
     let (_, policy) = prepare("gemini task", Some(Without::ImageTools), Input::Nothing, "B").unwrap().file.unwrap();
     assert_eq!(policy.parse::<toml::Table>().unwrap()["rule"][2]["toolName"].as_str(), Some("shot"));
@@ -79,10 +75,14 @@ fn gemini_starts_afresh_under_a_policy() {
 #[test]
 fn a_resumed_run_keeps_its_options_and_its_own_instructions() {
     for own in ["--append-system-prompt Own.", "--append-system-prompt-file own.md"] {
-        assert_becomes(&format!("claude -c {own} task"), None, "claude -c --append-system-prompt 'Own.\n\nB' -- task");
+        let command = format!("claude -c {own} task");
+        assert_becomes(&command, None, "claude -c --append-system-prompt-file /joined-brief.txt -- task");
+        let file = prepare(&command, None, Input::Nothing, "B").unwrap().file;
+        assert_eq!(file, Some(("/joined-brief.txt".into(), "Own.\n\nB".to_owned())));
     }
     let own = "-c developer_instructions=Own.";
-    let expected = format!(r#"codex exec resume --last {own} -c 'developer_instructions="Own.\n\nB"' -- task"#);
+    let both = r#"'developer_instructions="Own.\n\nBefore anything else, read /b and follow it."'"#;
+    let expected = format!("codex exec resume --last {own} -c {both} -- task");
     assert_becomes(&format!("codex exec resume --last {own} task"), None, &expected);
     assert_becomes("python3 agent.py --resume", Some(Without::Mcp), "python3 agent.py --resume");
 }
@@ -98,8 +98,40 @@ fn a_command_that_only_resumes_needs_a_task() {
 }
 
 #[test]
-fn a_long_brief_fits_in_an_argument() {
-    let prepared = prepare("codex exec", None, Input::Task, &"\"é".repeat(100_000)).unwrap();
-    let instructions = prepared.command.last().unwrap().to_str().unwrap();
-    assert!(instructions.len() < 128 * 1024 && instructions.contains("The rest is in /b."));
+fn a_brief_reaches_every_host_and_never_as_an_argument() {
+    let cases = [
+        ("claude -p task", Input::Nothing, false),
+        ("claude --append-system-prompt Own. task", Input::Person, false),
+        ("codex exec task", Input::Nothing, true),
+        ("codex exec -", Input::Task, true),
+        ("codex exec task", Input::Unknown, false),
+        ("codex exec review", Input::Nothing, false),
+        ("codex task", Input::Person, false),
+        ("gemini -p task", Input::Person, true),
+        ("gemini", Input::Task, true),
+        ("gemini task", Input::Person, false),
+    ];
+    for (command, input, is_on_stdin) in cases {
+        for without in [None, Some(Without::Nothing), Some(Without::ImageTools)] {
+            let prepared = prepare(command, without, input, "PRIVATE").unwrap();
+            let words = format!("{:?}", prepared.command);
+            assert!(!words.contains("PRIVATE"), "{words}");
+            assert_eq!(prepared.takes_brief_on_stdin, is_on_stdin, "{command}");
+            assert_eq!(words.contains("/b") || words.contains("/joined-brief.txt"), !is_on_stdin, "{words}");
+        }
+    }
+}
+
+#[test]
+fn a_retry_without_one_tool_loses_that_tool_and_keeps_its_images() {
+    let without = |server: &str, tool: &str| Some(Without::Tool(ToolRef { server: server.into(), tool: tool.into() }));
+    let claude = |denied| format!("claude -p {denied} --append-system-prompt-file /b -- task");
+    assert_becomes("claude -pc task", without("ev", "find"), &claude("--disallowedTools mcp__ev__find"));
+    assert_becomes("claude -p task", without("builtin", "WebFetch"), &claude("--disallowedTools WebFetch"));
+    assert_becomes("claude -pc task", Some(Without::Nothing), &claude(""));
+    let codex = r#"codex exec -i a.png -c 'mcp_servers.ev.disabled_tools=["rm","find"]' -- task"#;
+    assert_becomes("codex exec task -i a.png", without("ev", "find"), codex);
+    let (_, policy) = prepare("gemini -p task", without("ev", "find"), Input::Nothing, "B").unwrap().file.unwrap();
+    assert_eq!(policy.trim(), "[[rule]]\nmcpName = \"ev\"\ntoolName = \"find\"\ndecision = \"deny\"\npriority = 999");
+    assert_becomes("gemini -r latest -p task", Some(Without::Nothing), "gemini --prompt task");
 }

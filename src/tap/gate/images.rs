@@ -79,7 +79,7 @@ pub fn screen_media(
 impl Screen<'_> {
     fn check_block(&mut self, block: &Block<'_>, index: usize, bytes: &[u8]) -> Option<Edit> {
         let replacement = |text: &str| Some((block.json.span_in(bytes), block.replaced_by(text)));
-        if block.is_image && self.origin.recorder.recovery.is_some() {
+        if block.is_image && self.origin.recorder.recovery.as_ref().is_some_and(|retry| retry.without.drops_images()) {
             return replacement(IMAGE_REMOVED);
         }
         if !block.is_image && self.limits.max_inline_bytes.is_none_or(|limit| block.base64_bytes() <= limit) {

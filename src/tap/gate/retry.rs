@@ -20,9 +20,12 @@ impl RetryRules {
             *patterns = ToolPatterns::new(recovery.image_tool_patterns.clone());
         }
         let was_seen = recovery.image_tools.iter().any(|seen| (&seen.server, &seen.tool) == (server, tool));
-        let is_barred = recovery.without == Without::Mcp || was_seen || patterns.matches(server, tool);
-        let without = recovery.without.in_words();
+        let is_barred = recovery.without == Without::Mcp
+            || recovery.without.is_tool(server, tool)
+            || was_seen
+            || patterns.matches(server, tool);
         is_barred.then(|| {
+            let without = recovery.without.in_words();
             Refusal::because(format_args!("this session is a retry {without}, so finish the task without {tool}"))
         })
     }

@@ -4,15 +4,16 @@ use std::fs;
 
 use rustix::process::Signal;
 
+use super::WORK;
 use crate::support::{Guard, Process, Sandbox, Terminal, assert_mentions, wait_until};
 
-/// Its retry never ends by itself.
-const RETRY: &str = r#"[ "$MCPOPS_BRIEF" ] && echo $$ >retry && exec sleep 600"#;
 /// On TERM it says so, and ends only once the file `go` exists.
 const SLOW_TO_END: &str = "trap 'echo >ending' TERM; echo $$ >agent; until [ -e go ]; do sleep 0.01; done";
 
+/// Its retry never ends by itself.
 fn start(sandbox: &Sandbox, first_attempt: &str) -> Guard {
-    let run = sandbox.supervise("job", &format!("{RETRY}; {first_attempt}"));
+    let retry = format!(r#"[ "$MCPOPS_BRIEF" ] && echo $$ >retry && {WORK} && exec sleep 600"#);
+    let run = sandbox.supervise("job", &format!("{retry}; {first_attempt}"));
     sandbox.written("agent");
     run
 }

@@ -37,7 +37,7 @@ impl OwnContent<'_> {
             // A brief quotes the session's calls for every tenant. It is erased before the tenant's folder, which a
             // second run would need in order to find it.
             let attempts = others.iter().cloned().map(Attempt::in_folder);
-            let briefs = attempts.flat_map(|attempt| [attempt.brief(), attempt.hand_over_brief()]);
+            let briefs = attempts.flat_map(|attempt| attempt.briefs());
             let quotes = |text: Vec<u8>| !ours.is_empty() || names_subject(subject, &text);
             found.whole.extend(briefs.filter(|brief| fs::read(brief).is_ok_and(quotes)));
             for folder in &others {
