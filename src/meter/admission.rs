@@ -3,20 +3,35 @@
 use std::time::Duration;
 
 use super::exchange::inspected;
+use crate::domain::event::images::ImageEvent;
 use crate::domain::event::tenancy::{Problem, TenantFault};
 use crate::domain::event::{Call, Event, Outcome, Reply, Role, ToolRef};
 use crate::domain::guard;
 use crate::domain::id::{self, EntryId};
 use crate::domain::verdict::Refusal;
 use crate::recorder::Recorder;
+use crate::wire::usage::images;
 
 const HOLD_POLL: Duration = Duration::from_millis(50);
 
 /// Waits out a hold, then gives the reason to refuse, if any. Call it just before the request is sent, since other
-/// responses go on being billed until then.
-pub async fn admit(recorder: &Recorder) -> Option<Refusal> {
+/// responses go on being billed until then. `is_turn` says whether it asks the model for a response.
+pub async fn admit(recorder: &Recorder, is_turn: bool) -> Option<Refusal> {
     wait_while_held(recorder).await;
-    inspected(|| recorder.read(guard::refuse_model_request).or_else(|| refuse_retired(recorder))).flatten()
+    let refusal = || recorder.read(guard::refuse_model_request).or_else(|| refuse_retired(recorder));
+    inspected(|| refusal().or_else(|| is_turn.then(|| recorder.refuse_turn())?)).flatten()
+}
+
+/// Records how many images the agent's request holds, if its session's totals differ. An agent that has dropped or
+/// summarised older images then has room for new ones.
+pub fn note_images(recorder: &Recorder, request: &[u8]) {
+    // Most sessions have no image, and their requests are not read again.
+    if recorder.read(|session| session.images.load.count_within(1) > 0)
+        && let Some(carried) = images::count(request)
+        && recorder.read(|session| session.images.load.count_within(carried) != session.images.load.count)
+    {
+        recorder.record(Event::Image(Box::new(ImageEvent::Carried(carried))));
+    }
 }
 
 /// Refuses the request of a session whose tenant is retired, and records that.

@@ -10,7 +10,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode, Uri};
 use parking_lot::Mutex;
 
-use super::admission::admit;
+use super::admission::{admit, note_images};
 use super::answer::Answer;
 use super::exchange::{Account, Exchange, MeterState, inspected};
 use super::own_error::ErrorShape;
@@ -22,7 +22,7 @@ use crate::net::forward::coding::{Coding, accept_only_readable};
 use crate::net::forward::naming::Naming;
 use crate::net::forward::redirect::{Redirect, redirect_to};
 use crate::net::forward::{Remote, TOKEN_HEADER, remove_hop_headers};
-use crate::recorder::SessionRouter;
+use crate::recorder::{Recorder, SessionRouter};
 use crate::wire::usage::Api;
 use crate::wire::usage::chat::asking_for_usage;
 use crate::wire::usage::request::{Asked, billed_api, stored_response_api};
@@ -99,8 +99,10 @@ impl Relay {
         if matches!(body.rest, Rest::Cut(_)) {
             return shape.respond(StatusCode::BAD_REQUEST, "The request was cut short.");
         }
-        let (asked, with_usage) = api.and_then(|api| inspected(|| inspect(api, &head, &body))).unwrap_or_default();
-        if let Some(refusal) = admit(&account.recorder).await {
+        let (asked, with_usage) =
+            api.and_then(|api| inspected(|| inspect(api, &head, &body, &account.recorder))).unwrap_or_default();
+        let is_turn = api.is_some() && !head.uri.path().to_ascii_lowercase().contains("embed");
+        if let Some(refusal) = admit(&account.recorder, is_turn).await {
             body.discard().await;
             return shape.respond(StatusCode::BAD_REQUEST, &refusal.sentence);
         }
@@ -205,8 +207,9 @@ impl Route<'_> {
 }
 
 /// Reads a request. Also returns a body to send in its place, if the response would otherwise have no usage.
-fn inspect(api: &dyn Api, head: &Parts, body: &Held) -> (Asked, Option<Vec<u8>>) {
+fn inspect(api: &dyn Api, head: &Parts, body: &Held, recorder: &Recorder) -> (Asked, Option<Vec<u8>>) {
     let decoded = Coding::of(&head.headers).decode(&body.start, MAX_REQUEST_BYTES);
+    note_images(recorder, &decoded);
     let asked = Asked::read(api, head.uri.path(), &decoded);
     let with_usage = (asked.omits_usage && !is_signed(head)).then(|| asking_for_usage(&decoded)).flatten();
     (asked, with_usage)

@@ -101,7 +101,7 @@ async fn relay(client: Socket, provider: Socket, account: Account) {
             let outline = outline(&request);
             let field = |key: &str| outline.as_ref().map_or(Value::Null, |outline| outline.value[key].clone());
             let only_stops = field("type").as_str().is_some_and(|kind| kind.ends_with(".cancel"));
-            if !only_stops && let Some(refusal) = admit(&account.recorder).await {
+            if !only_stops && let Some(refusal) = admit(&account.recorder, field("type") == "response.create").await {
                 to_client.lock().await.send(error_event(&refusal.sentence, field("stream_id"))).await.ok()?;
                 continue;
             }

@@ -23,6 +23,7 @@ pub struct StatusReporter<'a> {
     detections_told: usize,
     first_call_seen: Option<Instant>,
     has_warned_of_ceiling: bool,
+    has_warned_of_turns: bool,
 }
 
 impl<'a> StatusReporter<'a> {
@@ -36,10 +37,18 @@ impl<'a> StatusReporter<'a> {
             policy.profile,
             policy.limits_in_words()
         ));
-        let mut reporter =
-            StatusReporter { say, detections_told: 0, first_call_seen: None, has_warned_of_ceiling: false };
+        let mut reporter = StatusReporter {
+            say,
+            detections_told: 0,
+            first_call_seen: None,
+            has_warned_of_ceiling: false,
+            has_warned_of_turns: false,
+        };
         if let Some(ceiling) = policy.max_cost.filter(|_| !job.metered && host::of_command(&job.command).is_none()) {
             reporter.warn_of_ceiling(ceiling, false);
+        }
+        if let Some(cap) = policy.max_turns.filter(|_| !job.metered && host::of_command(&job.command).is_none()) {
+            reporter.warn_of_turns(cap, false);
         }
         reporter
     }
@@ -68,6 +77,32 @@ impl<'a> StatusReporter<'a> {
             && (is_last || self.first_call_seen.get_or_insert_with(Instant::now).elapsed() >= USAGE_TIMEOUT)
         {
             self.warn_of_ceiling(ceiling, metered);
+        }
+        let (uncounted_cap, has_called) = recorder.read(|session| {
+            let cap = session
+                .policy()
+                .max_turns
+                .filter(|_| session.allowance.turns == 0 && !session.allowance.has_asked_for_more);
+            (cap, session.iterations + session.builtin_calls > 0)
+        });
+        if let Some(cap) = uncounted_cap
+            && (is_last
+                || has_called && self.first_call_seen.get_or_insert_with(Instant::now).elapsed() >= USAGE_TIMEOUT)
+        {
+            self.warn_of_turns(cap, metered);
+        }
+    }
+
+    fn warn_of_turns(&mut self, cap: u64, metered: bool) {
+        let cause = match metered {
+            true => "no model response has come through the meter",
+            false => "no transcript of this agent reports them; pass --meter on",
+        };
+        if !std::mem::replace(&mut self.has_warned_of_turns, true) {
+            let cap = count(cap, "model turn");
+            (self.say)(format!(
+                "WARNING: the cap of {cap} is not being enforced, since turns cannot be counted: {cause}"
+            ));
         }
     }
 

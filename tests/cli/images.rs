@@ -8,7 +8,9 @@ use std::path::PathBuf;
 
 use serde_json::{Value, json};
 
-use crate::support::{McpClient, Sandbox, assert_mentions, detections};
+use crate::support::{Endpoint, MCPOPS, McpClient, Peer, Sandbox, assert_mentions, detections};
+use crate::time_and_turns::as_claude;
+use crate::transcripts::claude;
 use scenarios::Picture;
 
 /// A tap whose server keeps each line in `received`, and answers it with the file `reply`.
@@ -132,6 +134,54 @@ fn the_budget_is_shared_by_a_sessions_taps() {
     let mut taps = [(); 2].map(|()| Tap::start(&sandbox, "interactive"));
     let replies = taps.each_mut().map(|tap| tap.call("shot", json!({"content": [good_image()]})));
     assert_eq!(replies.map(|reply| reply.contains("image 2 of the session")), [false, true]);
+}
+
+#[test]
+fn a_compaction_in_the_transcript_makes_room_at_once() {
+    for launcher in [&[][..], &[MCPOPS, "run", "--meter", "off", "--"]] {
+        let sandbox = Sandbox::new();
+        sandbox.config("[profiles.unattended]\nmax_images = 1");
+        sandbox.write("work/server", "while read -r line; do cat reply; done");
+        let host = as_claude(&sandbox, &format!("'{MCPOPS}' wrap --name design --profile unattended -- sh server"));
+        let command = [launcher, &host.each_ref().map(String::as_str)].concat();
+        let mut tap = Tap { sandbox: &sandbox, client: McpClient::spawn(&mut sandbox.program(&command)) };
+        let mut is_replaced = |tool| tap.call(tool, json!({"content": [good_image()]})).contains("mcpops removed");
+        claude(&sandbox, "talk", &[]);
+        assert_eq!([is_replaced("a"), is_replaced("b")], [false, true]);
+        let now = chrono::Utc::now().to_rfc3339();
+        claude(
+            &sandbox,
+            "talk",
+            &[json!({"type": "system", "subtype": "compact_boundary", "uuid": "c", "timestamp": now})],
+        );
+        assert_eq!([is_replaced("c"), is_replaced("d")], [false, true]);
+    }
+}
+
+#[test]
+fn the_meter_sees_an_agent_drop_its_images() {
+    let (sandbox, provider) = (Sandbox::new(), Endpoint::new());
+    sandbox.config("[profiles.unattended]\nmax_images = 1");
+    sandbox.set_env("ANTHROPIC_BASE_URL", &provider.url);
+    sandbox.write("work/server", "while read -r line; do cat reply; done");
+    let agent = r#"echo "$ANTHROPIC_BASE_URL" >meter; "$0" wrap --name design -- sh server"#;
+    let mut tap = Tap { sandbox: &sandbox, client: McpClient::spawn(&mut sandbox.around_script(&["run"], agent)) };
+    let mut is_replaced = |tool| tap.call(tool, json!({"content": [good_image()]})).contains("mcpops removed");
+    let meter = sandbox.written("meter");
+    let (address, path) = meter.trim().trim_start_matches("http://").split_once('/').unwrap();
+    let ask = |request: Value| {
+        let mut client = Peer::new(std::net::TcpStream::connect(address).unwrap());
+        let start = format!("POST /{path}/v1/messages HTTP/1.1\r\nHost: {address}");
+        client.send_message(&start, &[], request.to_string().as_bytes());
+        provider.serve(200, &[], "{}");
+        client.receive();
+    };
+    assert!(!is_replaced("a"));
+    ask(json!({"tools": [{}], "messages": [{"content": [{"type": "image"}]}]}));
+    ask(json!({"messages": [{"content": "Give this a title."}]}));
+    assert!(is_replaced("b"));
+    ask(json!({"tools": [{}], "messages": [{"content": "A summary."}]}));
+    assert!(!is_replaced("c"));
 }
 
 #[test]

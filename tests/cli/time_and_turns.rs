@@ -2,7 +2,10 @@
 
 use serde_json::json;
 
-use crate::support::{Guard, McpClient, Sandbox, assert_mentions, detections, output};
+use crate::support::{
+    ANSWERING, Guard, McpClient, Sandbox, assert_mentions, call_line, detections, output, wait_until,
+};
+use crate::transcripts::{claude, now, turn};
 
 #[test]
 fn an_agent_that_makes_no_call_is_killed_at_its_time_limit() {
@@ -18,6 +21,62 @@ fn an_agent_that_makes_no_call_is_killed_at_its_time_limit() {
         let run = output(&mut sandbox.around(&["run", "--max-minutes", bad], &["true"]));
         assert_mentions(&run.exited(2).stderr, &["minutes above 0"]);
     }
+}
+
+#[test]
+fn the_meter_refuses_the_first_turn_too_many() {
+    let steps = r#"
+        model.steps = [{ tool = "web/fetch", arguments = { page = "{n}" }, times = 3 }]
+        servers.web.tools.fetch = { text = "page {page}" }"#;
+    for (cap, status, detected) in [("4", 0, &[][..]), ("3", 124, &["turn_cap"])] {
+        let sandbox = Sandbox::new();
+        let scenario = sandbox.scenario("job", steps);
+        let api = sandbox.model_api(&scenario);
+        output(&mut sandbox.around(&["run", "--session", "job", "--max-turns", cap], &scenario.agent())).exited(status);
+        let session = sandbox.session("job");
+        assert_eq!((api.requests().len().to_string(), detections(&session)), (cap.to_owned(), detected.to_vec()));
+        assert_eq!([&session["iterations"], &session["turn_cap_enforced"]], [&json!(3), &json!(true)]);
+    }
+}
+
+/// The command of a shell that passes for Claude Code in the conversation `talk`, and runs the script.
+pub fn as_claude(sandbox: &Sandbox, script: &str) -> [String; 2] {
+    let note = json!({"sessionId": "talk", "startedAt": chrono::Utc::now().timestamp_millis()});
+    let enter = format!("mkdir -p ~/.claude/sessions; echo '{note}' >~/.claude/sessions/$$.json");
+    let program = sandbox.work().join("claude");
+    std::os::unix::fs::symlink("/bin/sh", &program).unwrap();
+    [program, sandbox.write("work/host", format!("{enter}\n{script}\nexit"))].map(|path| path.display().to_string())
+}
+
+#[test]
+fn a_transcript_trips_the_turn_cap() {
+    let sandbox = Sandbox::new();
+    let flags = ["run", "--session", "job", "--max-turns", "2", "--meter", "off"];
+    let mut run = Guard::spawn(&mut sandbox.around(&flags, &as_claude(&sandbox, "sleep 600")));
+    sandbox.session("job");
+    let turns = ["a", "b", "c"].map(|id| turn(now() + 1, id, 1));
+    claude(&sandbox, "talk", &turns[..2]);
+    assert!(detections(&sandbox.session_when("job", "to take two turns", |row| row["turns"] == 2)).is_empty());
+    claude(&sandbox, "talk", &turns);
+    let stderr = run.finish().exited(124).stderr;
+    assert_mentions(&stderr, &["took 3 model turns; the cap is 2", "--max-turns"]);
+    assert!(!stderr.contains("cannot be counted"), "{stderr}");
+}
+
+#[test]
+fn it_says_when_turns_cannot_be_counted() {
+    let sandbox = Sandbox::new();
+    for meter in ["off", "on"] {
+        let flags = ["run", "--session", meter, "--max-turns", "5", "--meter", meter];
+        let stderr = output(&mut sandbox.around(&flags, &["true"])).success().stderr;
+        assert_eq!(stderr.matches("5 model turns is not being enforced, since turns cannot be counted").count(), 1);
+    }
+    assert_eq!(sandbox.session("off")["turn_cap_enforced"], false);
+
+    sandbox.config("[profiles.interactive]\nmax_turns = 5");
+    let mut agent = McpClient::spawn(&mut sandbox.around_script(&["wrap", "--session", "tap"], ANSWERING));
+    agent.send_bytes(call_line(1, "read").as_bytes());
+    wait_until("the tap's warning", || agent.child.stderr().contains("turns cannot be counted"));
 }
 
 #[test]

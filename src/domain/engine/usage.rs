@@ -24,7 +24,10 @@ impl Session {
     pub(super) fn spend_on(&mut self, turn: &Turn, at: Time) -> bool {
         let before = self.spend.turns().len();
         let is_news = self.spend.add(at, turn);
-        if self.spend.turns().len() > before && turn.source != Source::Judge {
+        // A metered request that only reads, as for an embedding, is paid for but is no turn of a conversation.
+        let only_reads =
+            turn.source == Source::Meter && !turn.partial && turn.tokens.output == 0 && turn.tokens.sent() > 0;
+        if self.spend.turns().len() > before && turn.source != Source::Judge && !only_reads {
             self.allowance.turns += 1;
             self.context.saw_turn(turn, at - Duration::from_millis(turn.latency_ms.unwrap_or(0)));
         }

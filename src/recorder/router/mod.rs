@@ -17,8 +17,8 @@ use self::joining::{id_for, join, join_first, separate_id, tap};
 use super::{Recorder, TranscriptImporter};
 use crate::domain::event::{Event, Identity, Link, Opening, Tap};
 use crate::domain::id::{Name, ProcessId, SessionId, TenantId, WriterId};
-use crate::domain::money::Usd;
 use crate::domain::state::session::Session;
+use crate::domain::text::count;
 use crate::host;
 use crate::process::{self, Process};
 use crate::store::{Context, OpenError};
@@ -258,14 +258,16 @@ impl SessionRouter {
         own_warnings.chain(self.tick_jobs_with(|job| self.ceiling_warning(job))).collect()
     }
 
-    /// The warning that a cost ceiling is not enforced. It is given once for the whole tap.
+    /// The warning that a cost ceiling or a turn cap is not enforced. It is given once for the whole tap.
     fn ceiling_warning(&self, recorder: &Recorder) -> Option<String> {
-        let ceiling =
-            recorder.read(unenforced_ceiling).filter(|_| !self.warned_of_ceiling.swap(true, Ordering::Relaxed))?;
-        Some(format!(
-            "WARNING: the cost ceiling of {ceiling} is not being enforced, since nothing reports this agent's cost; \
-             start the agent with `mcpops run --meter on`"
-        ))
+        let limits =
+            recorder.read(unenforced_limits).filter(|_| !self.warned_of_ceiling.swap(true, Ordering::Relaxed))?;
+        Some(format!("WARNING: {limits}; start the agent with `mcpops run --meter on`"))
+    }
+
+    /// Imports a session's transcripts at once, for a decision that must know of their latest rows.
+    pub fn import_now(&self, recorder: &Recorder) {
+        self.import_transcript(recorder, Duration::ZERO);
     }
 
     /// Imports a session's transcripts, at most once in `interval`. Only the first live tap of an unsupervised session
@@ -310,10 +312,20 @@ impl SessionRouter {
     }
 }
 
-/// The cost ceiling of a session that makes calls but has no cost source. A supervisor gives its own warning.
-fn unenforced_ceiling(session: &Session) -> Option<Usd> {
+/// Words for the limits of a session that makes calls, if nothing reports its model's responses. A supervisor gives its
+/// own warning.
+fn unenforced_limits(session: &Session) -> Option<String> {
     let has_source = session.opening.metered || session.sources.has_meter || !session.links.is_empty();
-    session.policy().max_cost.filter(|_| session.iterations > 0 && !has_source && session.opening.supervisor.is_none())
+    if session.iterations == 0 || has_source || session.opening.supervisor.is_some() {
+        return None;
+    }
+    let ceiling = session.policy().max_cost.map(|ceiling| {
+        format!("the cost ceiling of {ceiling} is not being enforced, since nothing reports this agent's cost")
+    });
+    let cap = session.policy().max_turns.map(|cap| {
+        format!("the cap of {} is not being enforced, since turns cannot be counted", count(cap, "model turn"))
+    });
+    ceiling.into_iter().chain(cap).reduce(|first, second| format!("{first}; {second}"))
 }
 
 fn linked(recorder: Arc<Recorder>, link: Link) -> Arc<Recorder> {

@@ -8,6 +8,7 @@ mod converse;
 mod event_stream;
 mod gemini;
 mod hosted;
+pub mod images;
 mod local;
 mod ollama;
 mod reader;

@@ -159,3 +159,21 @@ fn each_host(test: impl Fn(&Host<'_>)) {
         test(&Host::new(&Sandbox::new(), name));
     }
 }
+
+#[test]
+fn a_turn_too_many_ends_the_turn_until_the_cap_is_extended() {
+    let sandbox = Sandbox::new();
+    sandbox.config("[profiles.interactive]\nmax_turns = 2");
+    let host = Host::new(&sandbox, "claude");
+    host.send(&host.prompt());
+    for command in ["ls", "pwd"] {
+        host.respond(&json!([]));
+        assert_eq!(host.call(&host.shell(command), command), Value::Null);
+    }
+    host.respond(&json!([]));
+    let answer = host.send(&host.shell("date"));
+    assert_eq!(answer["continue"], false, "{answer}");
+    assert!(answer.to_string().contains("has taken 3 model turns and its limit is 2"), "{answer}");
+    sandbox.run(&["extend", ID, "--max-turns", "9", "--yes"]).success();
+    assert_eq!(host.send(&host.shell("id")), Value::Null);
+}
