@@ -7,11 +7,13 @@ use serde_json::{Value, json};
 
 use super::{Globals, output};
 use crate::backend::Following;
+use crate::domain::event::ToolRef;
 use crate::domain::event::hook::Activity;
 use crate::domain::id::SessionId;
 use crate::domain::money::Usd;
+use crate::domain::state::context::{Fullness, ResultCost, cache_hit_rate};
 use crate::domain::text::prefix;
-use crate::domain::time::Time;
+use crate::domain::time::{Minutes, Time};
 use crate::domain::view::filter::Filter;
 use crate::domain::view::summary::{Finding, Summary};
 use crate::store::clock;
@@ -159,6 +161,15 @@ pub fn as_json(session: &Summary) -> Value {
         "max_cost_usd": session.policy.max_cost.map(Usd::dollars),
         "ceiling_enforced": session.policy.max_cost.map(|_| session.is_ceiling_enforced()),
         "usd_per_minute": session.burn.map(|burn| burn.amount.dollars()),
+        "burn_rate": session.policy.burn_rate.map(Usd::dollars),
+        "max_turns": session.policy.max_turns,
+        "turn_cap_enforced": session.policy.max_turns.map(|_| session.is_turn_cap_enforced()),
+        "max_minutes": session.policy.max_minutes.map(Minutes::number),
+        "cache_hit_rate": session.tokens.and_then(cache_hit_rate),
+        "context_tokens": session.context.latest.map(|latest| latest.tokens),
+        "context_window": session.context.latest.and_then(|latest| latest.window),
+        "context_share": session.context.latest.and_then(Fullness::share),
+        "costliest_results": session.context.costliest.iter().map(result_cost_as_json).collect::<Vec<_>>(),
         "errors": session.errors,
         "errors_in_window": session.errors_in_window.len(),
         "detections": session.findings.iter().map(finding_as_json).collect::<Vec<_>>(),
@@ -169,6 +180,17 @@ pub fn as_json(session: &Summary) -> Value {
         "exit_status": session.exit_status,
         "dropped_records": session.dropped_records,
         "excerpts_removed_through": session.excerpts_removed_through.map(Time::rfc3339),
+    })
+}
+
+fn result_cost_as_json((tool, total): &(ToolRef, ResultCost)) -> Value {
+    json!({
+        "server": tool.server,
+        "tool": tool.tool,
+        "results": total.results,
+        "bytes": total.bytes,
+        "cost_usd": total.cost.dollars(),
+        "cost_is_estimate": true,
     })
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::Sandbox;
+use crate::support::{Sandbox, Terminal, assert_mentions};
 use crate::transcripts::{claude, journal, reply, with_fixtures};
 
 /// Each row's value of the grouping, and one of its figures.
@@ -72,7 +72,7 @@ fn a_cell_stays_text_in_a_spreadsheet() {
 }
 
 /// A conversation in which a result of 50,000 tokens is written to the cache and then read twice, beside a small one.
-pub fn with_a_costly_result() -> Sandbox {
+fn with_a_costly_result() -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.set_env("TZ", "UTC");
     let turn = |second: i64, read: u64, write: u64, tool: Option<&str>| {
@@ -115,4 +115,19 @@ fn it_says_where_the_money_went() {
     let table = sandbox.run(&["report"]).success().stdout;
     let ranking = table.split_once("COST IN LATER TURNS (ESTIMATE)").unwrap().1;
     assert!(table.contains("68%") && ranking.find("db/dump") < ranking.find("db/count"), "{table}");
+}
+
+#[test]
+fn a_sessions_row_and_page_say_where_its_money_went() {
+    let sandbox = with_a_costly_result();
+    let session = sandbox.session("talk");
+    let context = ["cache_hit_rate", "context_tokens", "context_window", "context_share"].map(|name| &session[name]);
+    assert_eq!(json!(context), json!([128.0 / 188.0, 60_000, 200_000, 0.3]));
+    let first = &session["costliest_results"][0];
+    assert_eq!([&first["tool"], &first["cost_is_estimate"]], [&json!("dump"), &json!(true)]);
+    assert_eq!(first["cost_usd"], column(&sandbox, "tool", "result_cost_usd")["db/dump"]);
+
+    let console = Terminal::sized(&sandbox.command(&[]), 200, 50);
+    let screen = console.wait_for("Costliest results in later turns (estimate)");
+    assert_mentions(&screen, &["68% hit rate", "30% full: 60000 of 200000 tokens", "~$0.22", "db/dump: 1 result"]);
 }

@@ -6,6 +6,7 @@ use crate::console::paint::figures::{self, fact};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::event::Identity;
+use crate::domain::state::context::{Fullness, cache_hit_rate};
 use crate::domain::text::count;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::{Coverage, Finding, Summary};
@@ -32,16 +33,24 @@ pub fn page(session: &Summary, console: &Console) -> Vec<Text> {
 }
 
 pub fn makeup(session: &Summary, console: &Console) -> Vec<Text> {
-    [super::tools::lines(session), super::lineage::lines(session, &console.lists)].concat()
+    [super::tools::costliest(session), super::tools::lines(session), super::lineage::lines(session, &console.lists)]
+        .concat()
 }
 
 pub fn unenforced(session: &Summary) -> Option<Text> {
-    let ceiling = session.policy.max_cost.filter(|_| session.is_live && !session.is_ceiling_enforced())?;
-    let cause = match session.coverage {
-        Coverage::Observed => "nothing of mcpops is in its path",
-        _ => "no meter or transcript gives its cost",
+    let ceiling = session.policy.max_cost.filter(|_| !session.is_ceiling_enforced());
+    let cap = session.policy.max_turns.filter(|_| !session.is_turn_cap_enforced());
+    let (limits, figure) = match (ceiling, cap) {
+        _ if !session.is_live => return None,
+        (Some(ceiling), None) => (format!("{ceiling} ceiling is"), "cost"),
+        (Some(ceiling), Some(_)) => (format!("{ceiling} ceiling and its turn cap are"), "cost"),
+        (None, cap) => (format!("cap of {} is", count(cap?, "model turn")), "turns"),
     };
-    Some(Text::of(Role::Critical, format!("▲ Its {ceiling} ceiling is NOT enforced: {cause}.")))
+    let cause = match session.coverage {
+        Coverage::Observed => "nothing of mcpops is in its path".to_owned(),
+        _ => format!("no meter or transcript gives its {figure}"),
+    };
+    Some(Text::of(Role::Critical, format!("▲ Its {limits} NOT enforced: {cause}.")))
 }
 
 pub fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
@@ -66,6 +75,7 @@ pub fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
         Identity::Host => "its host",
         Identity::Ancestor => "a guess from its parent process",
     };
+    let has_more_limits = policy.max_turns.is_some() || policy.max_minutes.is_some() || policy.burn_rate.is_some();
     let facts = [
         ("Title", session.title.clone()),
         ("Activity", session.activity.map(|activity| activity.as_str().to_owned())),
@@ -81,6 +91,9 @@ pub fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
                 )
             }),
         ),
+        ("Cache", session.tokens.and_then(cache_hit_rate).map(|rate| format!("{} hit rate", percent(rate)))),
+        ("Context", session.context.latest.map(fullness)),
+        ("Limits", has_more_limits.then(|| policy.limits_in_words())),
         ("Tenant", session.tenant.as_ref().map(ToString::to_string)),
         ("Servers", (!session.servers.is_empty()).then(|| session.servers.join(", "))),
         ("Blocked", (!session.blocked.is_empty()).then(|| Vec::from_iter(session.blocked.clone()).join(", "))),
@@ -99,4 +112,15 @@ pub fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
         ),
     ];
     facts.into_iter().filter_map(|(label, value)| Some(fact(label, value?))).collect()
+}
+
+fn fullness(latest: Fullness) -> String {
+    match latest.window.zip(latest.share()) {
+        Some((window, share)) => format!("{} full: {} of {window} tokens", percent(share), latest.tokens),
+        None => format!("{} tokens; the model's window is unknown", latest.tokens),
+    }
+}
+
+fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
 }

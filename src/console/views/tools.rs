@@ -1,4 +1,4 @@
-//! A session's tools, with how each has been seen to deliver images.
+//! A session's tools, with what their results cost and how each has been seen to deliver images.
 
 use crate::console::paint::Text;
 use crate::console::paint::figures::fact;
@@ -6,6 +6,17 @@ use crate::console::theme::Role;
 use crate::domain::state::images::by_risk;
 use crate::domain::text::{bytes, count};
 use crate::domain::view::summary::Summary;
+
+pub fn costliest(session: &Summary) -> Vec<Text> {
+    if session.context.costliest.is_empty() {
+        return Vec::new();
+    }
+    let rows = session.context.costliest.iter().map(|(tool, total)| {
+        fact(&format!("~{}", total.cost), format!("{tool}: {}, {}", count(total.results, "result"), bytes(total.bytes)))
+    });
+    let heading = Text::of(Role::Strong, "Costliest results in later turns (estimate)");
+    [Text::default(), heading].into_iter().chain(rows).collect()
+}
 
 pub fn lines(session: &Summary) -> Vec<Text> {
     if session.tools.is_empty() {

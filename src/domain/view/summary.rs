@@ -17,6 +17,7 @@ use crate::domain::event::usage::{Pricing, Source, Tokens};
 use crate::domain::event::{Actor, Identity, ToolRef};
 use crate::domain::guard;
 use crate::domain::id::{self, MachineId, Name, SessionId, TenantId};
+use crate::domain::state::context::ContextSummary;
 use crate::domain::state::images::ToolUse;
 use crate::domain::state::servers::ServerUse;
 use crate::domain::state::session::Session;
@@ -118,6 +119,8 @@ pub struct Summary {
     /// Spent in the last minute.
     pub burn: Option<Cost>,
     pub spent_today: Option<Cost>,
+    #[serde(default)]
+    pub context: ContextSummary,
     /// Where the counts and the rates of its cost came from.
     pub cost_sources: BTreeSet<Source>,
     pub pricings: BTreeSet<Pricing>,
@@ -162,6 +165,9 @@ fn limits_only<S: serde::Serializer>(policy: &Policy, serializer: S) -> Result<S
         "profile": profile,
         "max_iterations": max_iterations,
         "max_cost": max_cost,
+        "max_turns": policy.max_turns,
+        "max_minutes": policy.max_minutes,
+        "burn_rate": policy.burn_rate,
         "error_window_seconds": error_window_seconds,
         "storm_errors": storm_errors,
     });
@@ -216,6 +222,7 @@ impl Summary {
             builtin_calls: session.builtin_calls,
             turns: has_usage.then_some(spend.turns().len() as u64),
             tokens: has_usage.then_some(spend.tokens),
+            context: session.context.summary(),
             cost: cost(spend.cost),
             burn: cost(spend.since(outside.now - BURN_WINDOW)),
             spent_today: cost(spend.since(outside.midnight)),
@@ -262,7 +269,17 @@ impl Summary {
 
     /// False if the session has a cost ceiling that nothing can enforce.
     pub fn is_ceiling_enforced(&self) -> bool {
-        self.policy.max_cost.is_none() || self.has_cost_source && self.coverage != Coverage::Observed
+        self.policy.max_cost.is_none() || self.can_limit_model()
+    }
+
+    /// False if the session has a cap on model turns that nothing can enforce.
+    pub fn is_turn_cap_enforced(&self) -> bool {
+        self.policy.max_turns.is_none() || self.can_limit_model()
+    }
+
+    /// Whether its model's responses are seen by something that can act on them.
+    fn can_limit_model(&self) -> bool {
+        self.has_cost_source && self.coverage != Coverage::Observed
     }
 
     /// The worst fault that still holds.
