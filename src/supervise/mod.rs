@@ -24,7 +24,7 @@ use crate::domain::event::policy::Policy;
 use crate::domain::id::{SessionId, TenantId};
 use crate::meter;
 use crate::process::{self, Inbox};
-use crate::store::{Context, descendants};
+use crate::store::{self, Context, clock, descendants};
 
 /// The agent was killed, ended stuck, or ran into its cap or ceiling. `timeout` uses the same status.
 const STOPPED_BY_GUARD: i32 = 124;
@@ -45,6 +45,20 @@ pub struct Job {
     pub auto_recover: bool,
     /// A file that the agent gets on stdin, in place of ours.
     pub task: Option<PathBuf>,
+}
+
+/// Gives the recovery back if this was a retry that died unused. Otherwise says which recovery fits.
+fn after_failure(context: &Context, id: &SessionId, say: &dyn Fn(String)) {
+    let Ok(session) = context.state.session(id).load() else { return };
+    // Another run may have the id, as when this one was refused for that reason.
+    if session.opening.supervisor != Some(process::current()) {
+        return;
+    }
+    if let Some(Recovery { of, .. }) = session.opening.recovery.as_ref().filter(|_| retry::is_unused(&session)) {
+        retry::give_back(&context.state.session(of), id);
+        say(format!("{id} ended before its first call or model response, so {of} can be recovered again"));
+    }
+    reporter::advice_on_recovery(&store::summarize(id, &session, false, clock::now())).into_iter().for_each(say);
 }
 
 /// Runs the job and any retry, and returns the exit status. `say` prints one line for the operator.
@@ -69,7 +83,11 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
     let descendants = descendants::keep(&context.state);
     context.save_as_last_good();
     loop {
-        let finished = attempt::run(context, &job, metering, &mut inbox, say)?;
+        let finished = attempt::run(context, &job, metering, &mut inbox, say);
+        if !finished.as_ref().is_ok_and(|finished| finished.status == 0 || finished.is_to_be_retried) {
+            after_failure(context, &job.id, say);
+        }
+        let finished = finished?;
         if finished.is_to_be_retried {
             job = Job::retry_of(context, &job.id, job.command, job.done_when)?;
             metering = load_metering(&job);

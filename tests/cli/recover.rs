@@ -1,6 +1,7 @@
 //! `recover` starts one fresh attempt, on half the limits and without images.
 
 mod continuing;
+mod fitting;
 mod killed;
 
 use std::fs;
