@@ -7,11 +7,12 @@ use anyhow::{bail, ensure};
 use serde_json::json;
 
 use super::globals::ConfigUse;
+use super::progress::ProgressBar;
 use super::{Globals, naming, output};
 use crate::action::Act;
 use crate::backend::{Backend, Following};
 use crate::domain::text::printable;
-use crate::domain::view::plan::{Consent, Line, Plan, Progress, Request};
+use crate::domain::view::plan::{Consent, Line, Plan, Request};
 
 #[derive(Debug, clap::Args)]
 pub struct Reason {
@@ -63,10 +64,8 @@ pub fn carry_out(
     globals: &Globals,
 ) -> anyhow::Result<ExitCode> {
     obtain_consent(plan, typed, globals)?;
-    let outcome = operator.execute(plan, reason.reason.as_deref(), &mut show_progress)?;
-    if io::stderr().is_terminal() {
-        _ = write!(io::stderr(), "\r\x1b[K");
-    }
+    let bar = ProgressBar::new();
+    let outcome = operator.execute(plan, reason.reason.as_deref(), &mut move |progress| bar.show(progress))?;
     // The action has run, so its status stands even if nobody reads the rest.
     _ = if globals.json {
         output::json(&json!({
@@ -125,12 +124,6 @@ pub fn ask(question: &str) -> io::Result<String> {
     let mut answer = String::new();
     io::stdin().read_line(&mut answer)?;
     Ok(answer.trim().to_owned())
-}
-
-fn show_progress(Progress { step, done, total }: Progress) {
-    if io::stderr().is_terminal() {
-        _ = write!(io::stderr(), "\r\x1b[K{done}/{total} {}", printable(crate::domain::text::prefix(&step, 60)));
-    }
 }
 
 fn texts(lines: &[Line]) -> Vec<String> {

@@ -2,6 +2,7 @@
 
 mod act;
 mod audit;
+mod backtest;
 mod classify;
 mod completions;
 mod config;
@@ -21,6 +22,7 @@ mod meter;
 mod naming;
 mod output;
 mod preflight;
+mod progress;
 mod proxy;
 mod prune;
 mod purge;
@@ -102,6 +104,8 @@ enum Command {
     Servers,
     /// Sum cost, calls and errors by day, tenant, model, server and tool
     Report(report::Args),
+    /// Replay past sessions under a profile, and list those that it would have stopped
+    Backtest(backtest::Args),
     /// List incidents, ours and those in incident_dirs
     Incidents(incidents::Args),
     /// Print a session's redacted evidence as one JSON document
@@ -167,6 +171,7 @@ impl Cli {
             Command::Doctor(args) => doctor::run(&args, globals),
             Command::Sessions(args) => sessions::run(&args, globals),
             Command::Report(args) => report::run(&args, globals),
+            Command::Backtest(args) => backtest::run(&args, globals),
             Command::Tail(args) => tail::run(&args, globals),
             Command::Preflight(args) => preflight::run(&args, globals),
             Command::Servers => servers::run(globals),

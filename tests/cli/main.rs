@@ -5,6 +5,7 @@
 
 mod actors;
 mod architecture;
+mod backtest;
 mod bad_input;
 mod classify;
 mod console;
