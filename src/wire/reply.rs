@@ -15,8 +15,8 @@ pub fn quotable(arguments: Json<'_>) -> &[u8] {
 
 /// The record of a success, without its time and size.
 pub fn of_result(call: &Call, result: Json<'_>) -> Reply {
-    // A call with no arguments looks nothing up, whatever its name.
-    let is_lookup = call.signature.words != 0 && Effect::of(call) == Effect::Read;
+    // A call with arguments is a look-up unless it may create something. One with none looks nothing up.
+    let is_lookup = call.signature.words != 0 && Effect::of(call) <= Effect::Unknown;
     let result = if is_lookup { mask::lookup_result(result) } else { mask::result(result) };
     Reply { result, ..Reply::without_result(call.id, Outcome::Ok, 0) }
 }

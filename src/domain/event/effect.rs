@@ -49,6 +49,7 @@ fn of_word(word: &[u8]) -> Option<Effect> {
         b"write" | b"create" | b"add" | b"insert" | b"append" | b"update" | b"set" | b"put" | b"save" | b"apply"
         | b"delete" | b"remove" | b"move" | b"rename" | b"fix" | b"install" | b"restart" | b"deploy" | b"upload"
         | b"navigate" => Effect::Write,
+        b"new" | b"generate" | b"make" | b"start" | b"open" | b"send" | b"submit" | b"register" => Effect::Write,
         b"edit" | b"replace" | b"patch" => Effect::Edit,
         _ => return None,
     })

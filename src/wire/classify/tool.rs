@@ -34,7 +34,8 @@ pub fn classify_call(call: &Call, arguments: &[u8], status: Option<u16>, error: 
     let words = body.all_words();
     let cause = match body.status.or(status) {
         Some(408 | 502 | 504) => Cause::Temporary,
-        _ if RULES.temporary.found_in(&words) => Cause::Temporary,
+        // A command that sleeps first is waiting for its error to pass.
+        _ if call.signature.is_idle || RULES.temporary.found_in(&words) => Cause::Temporary,
         Some(404 | 410) => Cause::Missing,
         _ if RULES.missing.found_in(&words) => Cause::Missing,
         _ => Cause::Other,

@@ -110,7 +110,8 @@ impl Retries {
             failing.refusals = 0;
         }
         let tries = policy.storm_errors.saturating_mul(if reply.cause == Cause::Temporary { 2 } else { 1 });
-        let limit = tries.saturating_add(TRIES_AFTER_WARNING);
+        let polls = if call.signature.is_idle { policy.poll_rounds } else { 0 };
+        let limit = tries.saturating_add(TRIES_AFTER_WARNING).max(polls);
         failing.limit = policy.loop_rounds_per_tool.get(call).map_or(limit, |allowed| allowed.max(limit));
         (failing.entry, failing.call, failing.cause) = (call.id, identify(call), reply.cause);
         (failing.at, failing.answered) = (at, position);
