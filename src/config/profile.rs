@@ -7,7 +7,7 @@ use serde::Deserialize;
 
 use super::limit::OrOff;
 use super::{Config, ConfigError};
-use crate::domain::event::images::ImageLimits;
+use crate::domain::event::images::{ImageLimits, OnTotals};
 use crate::domain::event::policy::{PerTool, Policy, Response, ResultLimits};
 use crate::domain::id::Name;
 use crate::domain::money::Usd;
@@ -64,7 +64,7 @@ pub struct Profile {
     max_total_image_bytes: Option<OrOff<u64>>,
     many_images: Option<OrOff<u64>>,
     many_images_side: Option<NonZeroU64>,
-    on_image_totals: Option<AlertOrRefuse>,
+    on_image_totals: Option<OnTotals>,
     checkpoint_calls: Option<NonZeroU64>,
     on_wrong_tenant: Option<Response>,
     review_page_seconds: Option<u64>,
@@ -87,7 +87,7 @@ impl Profile {
             max_total_image_bytes: or(self.max_total_image_bytes, base.max_total_image_bytes),
             many_images: or(self.many_images, base.many_images),
             many_images_side: self.many_images_side.map_or(base.many_images_side, u64::from),
-            on_totals: self.on_image_totals.map_or(base.on_totals, Response::from),
+            on_totals: self.on_image_totals.unwrap_or(base.on_totals),
         }
     }
 
@@ -182,25 +182,6 @@ impl From<AlertOrKill> for Response {
             AlertOrKill::Off => Response::Off,
             AlertOrKill::Alert => Response::Alert,
             AlertOrKill::Kill => Response::Kill,
-        }
-    }
-}
-
-/// The responses of a guard that can keep something out, but never kills.
-#[derive(Clone, Copy, Debug, Deserialize)]
-#[serde(rename_all = "snake_case")]
-enum AlertOrRefuse {
-    Off,
-    Alert,
-    Refuse,
-}
-
-impl From<AlertOrRefuse> for Response {
-    fn from(response: AlertOrRefuse) -> Response {
-        match response {
-            AlertOrRefuse::Off => Response::Off,
-            AlertOrRefuse::Alert => Response::Alert,
-            AlertOrRefuse::Refuse => Response::Refuse,
         }
     }
 }

@@ -10,7 +10,6 @@ use crate::console::paint::{Canvas, Text, wrap_all};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::event::Without;
-use crate::domain::event::detection::Kind;
 use crate::domain::event::hook::Activity;
 use crate::domain::time::Time;
 use crate::domain::view::remedy::Remedy;
@@ -157,7 +156,7 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
         };
         let other = match fault.evidence {
             Some(_) => hint(Action::Evidence, "shows the evidence."),
-            None if matches!(fault.kind, Kind::IterationCap | Kind::CostCeiling) => {
+            None if fault.kind.is_limit() => {
                 hint(Action::Extend, "extends it. ").then(hint(Action::Evidence, "shows how it got there."))
             }
             None => hint(Action::Details, "says what else to do."),

@@ -3,7 +3,6 @@
 use serde::{Deserialize, Serialize};
 
 use super::call::Images;
-use super::policy::Response;
 use super::tool::ToolRef;
 use crate::domain::id::{EntryId, Fingerprint, Name};
 
@@ -21,7 +20,17 @@ pub struct ImageLimits {
     pub many_images: Option<u64>,
     pub many_images_side: u64,
     /// What follows an image that is over `max_images`, `max_total_image_bytes` or `many_images`.
-    pub on_totals: Response,
+    pub on_totals: OnTotals,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum OnTotals {
+    Off,
+    /// The image goes through, with a warning.
+    Alert,
+    /// The image is replaced by text.
+    Refuse,
 }
 
 impl Default for ImageLimits {
@@ -35,7 +44,7 @@ impl Default for ImageLimits {
             max_total_image_bytes: Some(30_000_000),
             many_images: Some(20),
             many_images_side: 2_000,
-            on_totals: Response::Refuse,
+            on_totals: OnTotals::Refuse,
         }
     }
 }

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::call::Call;
-use super::images::ImageLimits;
+use super::images::{ImageLimits, OnTotals};
 use crate::domain::id::Name;
 use crate::domain::money::Usd;
 use crate::domain::text::count;
@@ -152,7 +152,7 @@ impl Policy {
             on_hung_call: Response::Alert,
             healed_turns: 3,
             idle_seconds: 1800,
-            images: ImageLimits { on_totals: Response::Alert, ..ImageLimits::default() },
+            images: ImageLimits { on_totals: OnTotals::Alert, ..ImageLimits::default() },
             checkpoint_calls: 10,
             on_wrong_tenant: Response::Alert,
             review_page_seconds: 600,

@@ -4,7 +4,7 @@
 use std::time::Duration;
 
 use crate::domain::event::detection::{Detection, Kind, Severity, Stage};
-use crate::domain::event::images::{BadImage, Cause, ImageLimits, Offer};
+use crate::domain::event::images::{BadImage, Cause, ImageLimits, Offer, OnTotals};
 use crate::domain::event::policy::{Policy, Response};
 use crate::domain::state::images::Load;
 use crate::domain::state::session::Session;
@@ -33,7 +33,7 @@ fn excess(count: u64, base64_bytes: u64, longest_side: u64, limits: &ImageLimits
 pub fn refuse(load: &Load, offer: &Offer, limits: &ImageLimits) -> Option<Refusal> {
     let (count, total) = (load.count + 1, load.base64_bytes.saturating_add(offer.base64_bytes));
     let (side, side_limit) = (load.longest_side.max(offer.longest_side), limits.many_images_side);
-    let sentence = match excess(count, total, side, limits).filter(|_| limits.on_totals >= Response::Refuse)? {
+    let sentence = match excess(count, total, side, limits).filter(|_| limits.on_totals == OnTotals::Refuse)? {
         Excess::Count { limit } => format!("it would be image {count} of the session, and the limit is {limit}"),
         Excess::Bytes { limit } => {
             format!("the session's images would come to {} of base64, and the limit is {}", bytes(total), bytes(limit))
@@ -56,7 +56,8 @@ pub fn check(session: &Session, now: Time) -> Vec<Detection> {
 /// The warning about images that were let through although they are over a total. It holds until a compaction.
 fn over_totals(session: &Session) -> Option<Detection> {
     let (load, Policy { images: limits, profile, .. }) = (&session.images.load, session.policy());
-    let (size, key) = match excess(load.count, load.base64_bytes, load.longest_side, limits)? {
+    let excess = excess(load.count, load.base64_bytes, load.longest_side, limits);
+    let (size, key) = match excess.filter(|_| limits.on_totals != OnTotals::Off)? {
         Excess::Count { limit } => (format!("; the limit is {limit}"), "max_images"),
         Excess::Bytes { limit } => {
             (format!(" of {} in all; the limit is {}", bytes(load.base64_bytes), bytes(limit)), "max_total_image_bytes")
@@ -75,7 +76,7 @@ fn over_totals(session: &Session) -> Option<Detection> {
         key: "totals".into(),
         severity: Severity::Warning,
         stage: Some(Stage::AtRisk),
-        ..Detection::critical(Kind::BadImage, limits.on_totals.min(Response::Alert), message, advice)
+        ..Detection::critical(Kind::BadImage, Response::Alert, message, advice)
     })
 }
 

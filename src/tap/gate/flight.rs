@@ -8,7 +8,7 @@ use tracing::debug;
 
 use super::via::Via;
 use crate::domain::event::tenancy::{Problem, TenantFault};
-use crate::domain::event::{Call, Event, Outcome, Reply};
+use crate::domain::event::{Call, Event, Images, Outcome, Reply, TextSize};
 use crate::domain::guard;
 use crate::domain::id::{Fingerprint, TenantId};
 use crate::domain::verdict::Refusal;
@@ -104,6 +104,13 @@ impl InFlight {
         }
         self.recorder.excerpt(self.call.id, side, self.call.tenant.as_ref(), text);
     }
+}
+
+/// What of a result reached the agent.
+#[derive(Default)]
+pub struct Delivered {
+    pub images: Option<Images>,
+    pub text: Option<TextSize>,
 }
 
 /// The call that a message's content belongs to.

@@ -7,6 +7,7 @@ use super::via::Sender;
 use crate::domain::event::images::{BadImage, Cause, ImageEvent, ImageLimits, Offer};
 use crate::domain::event::tenancy::Problem;
 use crate::domain::event::{Event, Images, NoteKind, Role};
+use crate::domain::guard;
 use crate::domain::id::{self, Fingerprint};
 use crate::domain::state::images::Risk;
 use crate::domain::text;
@@ -107,7 +108,12 @@ impl Screen<'_> {
         let Some(longest_side) = side.filter(|_| !self.is_sampling && !block.is_sampled) else { return Ok(()) };
         let key =
             self.origin.task.map(|task| task.key.and(Fingerprint(index as u64)).and(Fingerprint::of(&payload.bytes)));
-        match record(self.origin, ImageEvent::Offered(Offer { base64_bytes, longest_side, key })) {
+        let (offer, recorder) = (Offer { base64_bytes, longest_side, key }, &self.origin.recorder);
+        // A compaction that makes room may be in the transcript, and not yet in the journal.
+        if recorder.read(|session| guard::refuse_image(&session.images.load, &offer, &self.limits)).is_some() {
+            self.tap.router.import_now(recorder);
+        }
+        match record(self.origin, ImageEvent::Offered(offer)) {
             Verdict::Refused(refusal) => Err(Objection::Invalid(Flaw { cause: Cause::Budget, why: refusal.sentence })),
             _ => Ok(()),
         }

@@ -3,7 +3,7 @@
 use tracing::debug;
 
 use super::decision::{GateDecision, Onward, edited};
-use super::flight::{Asked, InFlight, Origin};
+use super::flight::{Asked, Delivered, InFlight, Origin};
 use super::images::{Screened, learn_risk, screen_media};
 use super::large_results::{Delivery, Measured};
 use super::tasks::TaskMessage;
@@ -11,7 +11,7 @@ use super::tenant::{Checked, Keep, UNCHECKED};
 use super::via::{Sender, Via};
 use super::{Gate, task_format};
 use crate::domain::event::tenancy::Problem;
-use crate::domain::event::{Call, Event, Images, NoteKind, Outcome, Reply, Role, TextSize};
+use crate::domain::event::{Call, Event, NoteKind, Outcome, Reply, Role};
 use crate::domain::id;
 use crate::domain::view::traffic::Side;
 use crate::recorder::Recorder;
@@ -19,13 +19,6 @@ use crate::wire::json::{self, Edit, Json};
 use crate::wire::jsonrpc::{Message, Request, Response};
 use crate::wire::mcp::{self, Answer, Ask, ReturnAddress};
 use crate::wire::{excerpt, reply};
-
-/// What of a result reached the agent.
-#[derive(Default)]
-pub struct Delivered {
-    pub images: Option<Images>,
-    pub text: Option<TextSize>,
-}
 
 impl Gate {
     pub(super) fn settle(&self, via: &Via, sender: Sender, response: &Response<'_>, bytes: &[u8]) -> Onward {

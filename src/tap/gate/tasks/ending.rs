@@ -3,8 +3,7 @@
 use super::{Stage, Tasks};
 use crate::domain::event::{Call, Event, Outcome, Reply, TextSize};
 use crate::tap::gate::contract::Contracts;
-use crate::tap::gate::flight::{InFlight, Origin};
-use crate::tap::gate::replies::Delivered;
+use crate::tap::gate::flight::{Delivered, InFlight, Origin};
 use crate::tap::gate::task_format::TaskEnd;
 use crate::tap::gate::tenant::Checked;
 use crate::tap::gate::via::Via;
