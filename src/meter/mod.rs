@@ -130,7 +130,7 @@ async fn serve(listener: TcpListener, relay: Arc<Relay>) {
     let limit = max_connections();
     let permits = Arc::new(Semaphore::new(limit));
     while let Ok(permit) = permits.clone().acquire_owned().await {
-        let stream = forward::accept(&listener).await;
+        let stream = forward::with_small_reads(forward::accept(&listener).await);
         // Idle connections must not use up the limit.
         let may_stay_open = permits.available_permits() >= limit / 2;
         let (relay, permit) = (Arc::clone(&relay), Arc::new(permit));

@@ -6,11 +6,13 @@ pub mod coding;
 pub mod naming;
 pub mod redirect;
 mod remote;
+mod small_reads;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 pub use self::remote::{Remote, is_loopback};
+pub use self::small_reads::with_small_reads;
 use hyper::HeaderMap;
 use hyper::server::conn::http1;
 use tokio::net::{TcpListener, TcpStream};

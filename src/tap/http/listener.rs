@@ -12,6 +12,7 @@ use hyper::service::service_fn;
 use hyper::{Request, Response, StatusCode};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use tokio::io::{AsyncRead, AsyncWrite};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::Semaphore;
 use tokio::time::timeout;
@@ -131,15 +132,25 @@ pub async fn serve(listener: TcpListener, access: AccessControl, service: Servic
             continue;
         };
         let (access, service, place) = (access.clone(), service.clone(), Arc::new(place));
-        tokio::spawn(async move {
-            // Boxed, so that a connection that only streams does not keep the memory of a whole request's future.
-            let answer = service_fn(|request| Box::pin(answer(&access, &service, &place, request)));
-            let mut server = forward::server();
-            server.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT);
-            // A connection fails when either side cuts it, and its exchange has recorded that.
-            _ = server.serve_connection(TokioIo::new(stream), answer).with_upgrades().await;
-        });
+        match service {
+            Service::Meter(_) => tokio::spawn(serve_one(forward::with_small_reads(stream), access, service, place)),
+            Service::Mcp(_) | Service::Webhook(..) => tokio::spawn(serve_one(stream, access, service, place)),
+        };
     }
+}
+
+async fn serve_one(
+    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    access: Arc<AccessControl>,
+    service: Service,
+    place: ConnectionPermit,
+) {
+    // Boxed, so that a connection that only streams does not keep the memory of a whole request's future.
+    let answer = service_fn(|request| Box::pin(answer(&access, &service, &place, request)));
+    let mut server = forward::server();
+    server.timer(TokioTimer::new()).header_read_timeout(REQUEST_TIMEOUT);
+    // A connection fails when either side cuts it, and its exchange has recorded that.
+    _ = server.serve_connection(TokioIo::new(stream), answer).with_upgrades().await;
 }
 
 async fn turn_away(stream: TcpStream, service: &Service, limit: usize) {
