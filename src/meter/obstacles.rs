@@ -46,11 +46,14 @@ pub fn gemini_login(candidate: &Candidate<'_>) -> Option<String> {
         .then(|| "Gemini CLI takes a base URL only if its settings have security.auth.selectedType".to_owned())
 }
 
-/// An AWS signature covers the host and the path, so it does not survive a relay. A Bedrock API key does.
-pub fn signed_requests(_: &Candidate<'_>) -> Option<String> {
-    variable("AWS_BEARER_TOKEN_BEDROCK")
-        .is_none()
-        .then(|| "they are signed, and cannot be relayed; a key in AWS_BEARER_TOKEN_BEDROCK can".to_owned())
+/// An AWS signature covers the host and the path, so it does not survive a relay. A Bedrock API key does, but boto3
+/// fails if it has one and its endpoint is plain HTTP.
+pub fn aws_credentials(candidate: &Candidate<'_>) -> Option<String> {
+    if variable("AWS_BEARER_TOKEN_BEDROCK").is_none() {
+        return Some("they are signed, and cannot be relayed; a key in AWS_BEARER_TOKEN_BEDROCK can".to_owned());
+    }
+    (candidate.variable == "AWS_ENDPOINT_URL_BEDROCK_RUNTIME" && candidate.url?.starts_with("https"))
+        .then(|| "boto3 sends its key only over TLS, which the meter does not serve; see docs/meter.md".to_owned())
 }
 
 /// Google's Python SDK builds a request's path in one way for a URL with this ending, and in another for any other.

@@ -92,9 +92,9 @@ pub const PROVIDERS: &[Provider] = &[
     // It has no `service`, since a client may take its region from code or a profile, and no request shows it.
     Provider {
         title: "Bedrock",
-        variables: &["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL", "AWS_BEDROCK_RUNTIME_ENDPOINT"],
+        variables: &["ANTHROPIC_BEDROCK_BASE_URL", "AWS_BEDROCK_RUNTIME_ENDPOINT", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME"],
         signs: &["AWS_BEARER_TOKEN_BEDROCK", "CLAUDE_CODE_USE_BEDROCK"],
-        obstacle: obstacles::signed_requests,
+        obstacle: obstacles::aws_credentials,
         ..PROVIDER
     },
     Provider {

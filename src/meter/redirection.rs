@@ -44,6 +44,7 @@ impl Redirection {
     pub fn plan(files: &AgentFiles) -> anyhow::Result<Redirection> {
         let (mut plan, proxies) = (Redirection::default(), Matcher::from_env());
         for provider in PROVIDERS {
+            plan.warnings.extend(alias_warning(provider));
             for outcome in (Planner { provider, files, proxies: &proxies }).outcomes()? {
                 match outcome {
                     Ok(upstream) => {
@@ -70,13 +71,10 @@ impl Planner<'_> {
     fn outcomes(&self) -> Result<Vec<Result<Upstream, String>>, ConfigError> {
         let (Provider { variables, service, .. }, mut outcomes) = (self.provider, Vec::new());
         let given: Vec<_> = variables.iter().filter_map(|name| Some((*name, variable(name)?))).collect();
-        let Some((first_given, _)) = given.first() else { return Ok(self.unset()) };
-        let usual = service.as_ref().map(|_| variables[0]);
-        if let Some(usual) = usual.filter(|usual| usual != first_given) {
-            outcomes.push(Err(format!(
-                "{usual} would hide {first_given} if it were set; those that use {first_given} are"
-            )));
+        if given.is_empty() {
+            return Ok(self.unset());
         }
+        let usual = service.as_ref().map(|_| variables[0]);
         for (name, value) in &given {
             let outcome = self.upstream(name, Some(value.as_str()), Basis::Given);
             if outcome.is_err() && usual == Some(*name) && !is_url(value) {
@@ -178,6 +176,17 @@ impl Planner<'_> {
         };
         (is_alone && !keys.is_empty()).then(|| addresses.iter().map(upstream).collect())?
     }
+}
+
+/// The warning that only an alias is set. Some clients read it only while the usual variable is unset, so that stays so.
+fn alias_warning(provider: &Provider) -> Option<String> {
+    let usual = provider.service.as_ref().map(|_| provider.variables[0])?;
+    let alias = provider.variables.iter().find(|name| variable(name).is_some()).filter(|name| **name != usual)?;
+    Some(format!(
+        "WARNING: only clients that read {alias} are metered, since setting {usual} could hide it; set both before \
+         `mcpops run` to meter every client of {}",
+        provider.title
+    ))
 }
 
 fn is_at(service: &Service, host: Option<&str>) -> bool {

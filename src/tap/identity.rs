@@ -8,7 +8,7 @@ use crate::domain::event::{Identity, Opening};
 use crate::domain::id::{Name, SessionId, TenantId};
 use crate::log::OrLog;
 use crate::process::{self, Process};
-use crate::recorder::SessionRouter;
+use crate::recorder::{METER_TAP, SessionRouter};
 use crate::store::{Context, Locations, OpenError, SessionDir, incidents};
 
 pub const SESSION_VARIABLE: &str = "MCPOPS_SESSION";
@@ -56,7 +56,7 @@ pub fn join_as_meter(tap_options: &TapOptions, port: u16) -> Result<SessionRoute
     }
     let id = id.unwrap_or_else(|| SessionId::derived("meter", &format!("-{}", std::process::id())));
     let opening = Opening { program: None, metered: true, ..opening };
-    SessionRouter::for_proxy(context, Name::const_new("model"), port, Some(id), opening)
+    SessionRouter::for_proxy(context, METER_TAP, port, Some(id), opening)
 }
 
 /// No fault of the config or the disk stops this; each becomes a warning.

@@ -109,7 +109,9 @@ fn merge(known: &Turn, new: &Turn) -> Turn {
     if is_exact(new) {
         return new.clone();
     }
-    if is_exact(known) {
+    // A transcript's list price must not replace a cost that owes nothing to a price list.
+    let is_unlisted = matches!(known.pricing, Pricing::Reported | Pricing::Local);
+    if is_exact(known) || is_unlisted && new.source == Source::Transcript {
         return known.clone();
     }
     // A request with no response of its own, such as a compaction, is estimated until its real counts are known.

@@ -24,6 +24,9 @@ use crate::process::{self, Process};
 use crate::store::{Context, OpenError};
 use crate::wire::json::Json;
 
+/// The name under which a meter joins a session, where a tap gives its server's.
+pub const METER_TAP: Name = Name::const_new("model");
+
 const IMPORT_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct SessionRouter {
@@ -111,7 +114,7 @@ impl SessionRouter {
     /// The router of a `run`'s meter. Its jobs take the run's limits.
     pub fn for_meter(run: Arc<Recorder>) -> SessionRouter {
         let opening = run.read(|session| Opening { supervisor: None, ..session.opening.clone() });
-        SessionRouter::new(run, Name::const_new("model"), opening, None, None)
+        SessionRouter::new(run, METER_TAP, opening, None, None)
     }
 
     fn new(

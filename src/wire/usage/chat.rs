@@ -9,6 +9,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::{Api, Billable, Keep, Reading, any_has, cache_within_input, count, text};
 use crate::domain::event::usage::Tokens;
 use crate::domain::id::name;
+use crate::wire::json::Json;
 use crate::wire::sse::{self, Piece};
 
 /// An event longer than this is no usage chunk, and is passed on as it comes.
@@ -64,6 +65,11 @@ fn is_usage_chunk(chunk: &Value) -> bool {
 
 /// The request with `stream_options.include_usage` set, and every other value as it was written.
 pub fn asking_for_usage(request: &[u8]) -> Option<Vec<u8>> {
+    let start = request.trim_ascii_end().strip_suffix(b"}")?;
+    let whole = Json::unchecked(request.trim_ascii());
+    if let [Some(_), None] = whole.pick(["stream", "stream_options"]) {
+        return Some([start, br#","stream_options":{"include_usage":true}"#, &request[start.len()..]].concat());
+    }
     let mut members: BTreeMap<String, &RawValue> = serde_json::from_slice(request).ok()?;
     let options = members.get("stream_options").map_or("null", |options| options.get());
     let mut options = serde_json::from_str::<Option<serde_json::Map<_, _>>>(options).ok()?.unwrap_or_default();

@@ -31,6 +31,7 @@ use self::hosted::Hosted;
 use self::local::Server;
 use self::ollama::Ollama;
 pub use self::reader::Reader;
+pub use self::reported::reported_cost;
 pub use self::responses::Responses;
 use self::skim::Keep;
 pub use self::skim::Outline;

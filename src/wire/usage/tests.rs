@@ -134,6 +134,8 @@ fn asking_for_usage_changes_nothing_else() {
     assert!(Asked::read(&Chat, "/v1/chat/completions", request).omits_usage);
     let changed = String::from_utf8(chat::asking_for_usage(request).unwrap()).unwrap();
     assert_eq!(changed, r#"{"model":"m","seed":1e2,"stream":true,"stream_options":{"other":1,"include_usage":true}}"#);
+    let changed = String::from_utf8(chat::asking_for_usage(b" {\"stream\": true, \"a\": 1 }\n").unwrap()).unwrap();
+    assert_eq!(changed, " {\"stream\": true, \"a\": 1 ,\"stream_options\":{\"include_usage\":true}}\n");
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! `mcpops meter`, with jobs that name themselves.
 
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::rig::Sidecar;
 use super::{ASK_OPUS, MESSAGES, message, message_start};
@@ -27,10 +27,8 @@ fn names_in_headers_or_baggage_choose_the_session_and_go_no_further() {
         client.receive();
         assert!(!request.head.to_lowercase().contains("mcpops"), "{}", request.head);
         assert_eq!((request.header("baggage"), &request.body[..]), (baggage, ASK_OPUS.as_bytes()));
-        let sessions = meter.sandbox.sessions();
-        let is_named = |row: &&Value| row["id"].as_str().unwrap().starts_with(&id.replace('+', "-")) || row["id"] == id;
-        let session = sessions.iter().filter(is_named).find(|row| row["tenant"] == tenant);
-        assert_eq!(session.map(|row| &row["cost_usd"]), Some(&json!(0.005)), "{id} in {sessions:#?}");
+        let session = meter.sandbox.session(id);
+        assert_eq!((&session["tenant"], &session["cost_usd"]), (&json!(tenant), &json!(0.005)), "{id}");
     }
     let refusal = meter.ask(MESSAGES, &["Mcpops-Tenant: ../up"], ASK_OPUS).receive();
     assert_eq!(refusal.status(), 400);
@@ -72,7 +70,8 @@ fn a_held_job_waits_and_no_kill_ends_the_meter() {
     assert_eq!(client.receive().status(), 200);
 
     for (id, headers) in [("job", &["Mcpops-Session: job"][..]), ("own", &[])] {
-        meter.sandbox.run(&["kill", id, "--yes"]).success();
+        let killed = format!("{:?}", meter.sandbox.run(&["kill", id, "--yes"]).success());
+        assert_mentions(&killed, &["the meter refuses its model requests"]);
         assert_eq!(meter.ask(MESSAGES, headers, ASK_OPUS).receive().status(), 400);
     }
     assert_eq!(meter.exchange("next", MESSAGES, ASK_OPUS, &[], reply(10))["turns"], 1);

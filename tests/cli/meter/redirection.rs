@@ -169,7 +169,7 @@ fn a_variable_is_left_as_it_is_where_the_meters_would_change_what_its_client_doe
     for (name, value, cause) in [
         ("AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "http://127.0.0.1:1", "they are signed"),
         ("CLAUDE_CODE_USE_BEDROCK", "1", "they are signed"),
-        ("AWS_BEARER_TOKEN_BEDROCK", "dummy", "set AWS_ENDPOINT_URL_BEDROCK_RUNTIME"),
+        ("AWS_BEARER_TOKEN_BEDROCK", "dummy", "set ANTHROPIC_BEDROCK_BASE_URL"),
         ("OLLAMA_HOST", "127.0.0.1:0", "may start a server"),
         ("GOOGLE_VERTEX_BASE_URL", "https://aiplatform.googleapis.com", "other paths"),
         ("AZURE_API_BASE", "no URL", "no http"),
@@ -180,6 +180,18 @@ fn a_variable_is_left_as_it_is_where_the_meters_would_change_what_its_client_doe
         assert_eq!(variables[name], value);
         assert_mentions(&stderr, &["not metered", cause, "ceiling"]);
     }
+}
+
+#[test]
+fn boto3_keeps_an_endpoint_that_has_tls() {
+    let (sandbox, url) = (Sandbox::new(), "https://bedrock.invalid");
+    sandbox.set_env("AWS_BEARER_TOKEN_BEDROCK", "dummy");
+    ["AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "ANTHROPIC_BEDROCK_BASE_URL"]
+        .iter()
+        .for_each(|name| sandbox.set_env(name, url));
+    let (variables, stderr) = started(&sandbox, &["env"]);
+    assert!(variables["AWS_ENDPOINT_URL_BEDROCK_RUNTIME"] == url && variables["ANTHROPIC_BEDROCK_BASE_URL"] != url);
+    assert_mentions(&stderr, &["only over TLS"]);
 }
 
 #[test]

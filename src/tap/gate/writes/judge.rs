@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use tracing::debug;
 
 use super::judge_request;
-use crate::config::prices::Prices;
+use crate::config::prices::{Price, Prices};
 use crate::config::{Judge, JudgeApi, JudgeModel, TENANT_PLACEHOLDER, bounded};
 use crate::domain::event::reviews::{Judgement, Ruling};
 use crate::domain::event::usage::{Pricing, Source, Tokens, Turn};
@@ -24,7 +24,7 @@ use crate::store::clock;
 use crate::tap::gate::context::TapContext;
 use crate::tap::gate::flight::Origin;
 use crate::wire::json::Json;
-use crate::wire::usage::{Anthropic, Api, Chat};
+use crate::wire::usage::{self, Anthropic, Api, Chat};
 use crate::wire::{encoding, judge_answer, redact, verdict};
 
 const MAX_REFERENCE_BYTES: u64 = bounded::MIB;
@@ -134,9 +134,11 @@ impl Judges {
         let body = judge_request::send(&request, origin)?;
 
         let prices = self.prices.get_or_init(|| Prices::load(&self.tap.router.context.config.prices).ok());
-        let billable = api.billable(&body["usage"]);
-        let price =
+        let billable = usage::billable(api, &body["usage"]);
+        let listed =
             prices.as_ref().context("the prices cannot be loaded")?.price(&[&model.name], &billable, clock::now());
+        let price =
+            usage::reported_cost(&body["usage"]).map_or(listed, |cost| Price { cost, pricing: Pricing::Reported });
         let turn = Turn {
             model: model.name.clone(),
             tokens: billable.tokens,
