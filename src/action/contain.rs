@@ -1,14 +1,15 @@
-//! Containment short of a kill. Each action is one journal record, which every tap and meter obeys at once.
+//! Containment short of a kill. Each action is one journal record, which every tap, hook and meter obeys at once.
 
 use anyhow::{bail, ensure};
 
-use super::Target;
+use super::{Target, claims};
 use crate::domain::event::policy::Policy;
 use crate::domain::event::{Actor, Event, Limits};
 use crate::domain::id::{Fingerprint, SessionId};
 use crate::domain::text::count;
 use crate::domain::time::Minutes;
 use crate::domain::view::plan::{Consent, Containment, Limit, Line, NewLimits, Outcome, Plan, Request};
+use crate::domain::view::summary::Coverage;
 use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::Context;
@@ -23,46 +24,50 @@ pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
     if let Some(obstacle) = summary.containment_obstacle() {
         bail!(obstacle);
     }
+    ensure!(
+        summary.coverage != Coverage::Observed,
+        "{id} is only observed in its transcript, so nothing would obey that; run `mcpops install`, and restart its host"
+    );
+    let is_killed = session.killed.is_some();
+    ensure!(!is_killed || lifts_kill(how), "{id} was killed; `mcpops release {id}` lets it go on");
     if how.loosens() {
         target.ensure_operator_is_outside()?;
     }
-    let (title, effect) = match how {
+    let text = |effect: String| vec![Line::Text(effect)];
+    let (title, mut lines) = match how {
         Containment::Hold => {
             ensure!(session.held.is_none(), "{id} is already held; `mcpops release {id}` lets it go on");
-            (format!("Hold {id}?"), "Its next calls wait until it is released. Calls in flight finish.".to_owned())
+            let more = claims::after_resume(target).into_iter().chain(target.jobs_warning());
+            (format!("Hold {id}?"), claims::hold(session).into_iter().chain(more).collect())
         }
         Containment::Release => {
             ensure!(summary.can_be_released, "{id} is not held, and no guard waits for its release");
             let waiting = count(session.waiting.len() as u64, "waiting call");
             (
                 format!("Release {id}?"),
-                format!("Forwards its {waiting}, and lifts the refusals that its guards have latched."),
+                text(format!("Forwards its {waiting}, and lifts the refusals that its guards have latched.")),
             )
         }
-        Containment::Block(tool) => (
-            format!("Block {tool} in {id}?"),
-            "Calls to it are refused, and the agent is told to go on without it.".to_owned(),
-        ),
+        Containment::Block(tool) => (format!("Block {tool} in {id}?"), claims::block(target, tool)),
         Containment::Unblock(tool) => {
             ensure!(session.blocked.contains(tool), "{tool} is not blocked in {id}");
-            (format!("Unblock {tool} in {id}?"), "Calls to it are forwarded again.".to_owned())
+            (format!("Unblock {tool} in {id}?"), text("Calls to it are forwarded again.".to_owned()))
         }
         Containment::Extend(limits) => {
             let (now, then) = (session.policy(), extended(target, limits)?);
-            (format!("Extend {id}?"), format!("From {}, to {}.", now.limits_in_words(), then.limits_in_words()))
+            (format!("Extend {id}?"), text(format!("From {}, to {}.", now.limits_in_words(), then.limits_in_words())))
         }
     };
-    let mut lines = vec![Line::Text(effect)];
-    if *how == Containment::Hold && !session.opening.metered {
-        lines.push(Line::Warning(
-            "it has no meter, so only its MCP calls wait, and model spending can go on.".to_owned(),
-        ));
-    }
-    lines.extend(target.jobs_warning().filter(|_| *how == Containment::Hold));
+    lines.extend(is_killed.then(|| Line::Text("Lifts its kill, so that its next prompt runs.".to_owned())));
     Ok(Plan {
         request: Request::Contain { session: id.clone(), how: how.clone() },
         // Two operators who each agreed to double a limit must not quadruple it.
-        target: session.opening.run.and(Fingerprint::of(session.policy().limits_in_words())),
+        // Nor may a plan lift a kill that came after it.
+        target: session
+            .opening
+            .run
+            .and(Fingerprint::of(session.policy().limits_in_words()))
+            .and(Fingerprint(is_killed.into())),
         title,
         lines,
         consent: Consent::Yes,
@@ -72,9 +77,9 @@ pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
 pub fn run(context: &Context, target: &Target, how: &Containment, by: Actor) -> anyhow::Result<Outcome> {
     let id = &target.dir.id;
     let (event, summary) = match how {
-        Containment::Hold => (Event::Held(by), format!("Holding {id}: its calls wait until it is released.")),
+        Containment::Hold => (Event::Held(by), claims::held(target)),
         Containment::Release => (Event::Released(by), format!("Released {id}.")),
-        Containment::Block(tool) => (Event::Blocked(tool.clone()), format!("Blocked {tool} in {id}.")),
+        Containment::Block(tool) => (Event::Blocked(tool.clone()), claims::blocked(target, tool)),
         Containment::Unblock(tool) => (Event::Unblocked(tool.clone()), format!("Unblocked {tool} in {id}.")),
         Containment::Extend(limits) => {
             let policy = extended(target, limits)?;
@@ -97,6 +102,11 @@ pub fn run(context: &Context, target: &Target, how: &Containment, by: Actor) -> 
         target.dir.mark_live().or_log("list the session as live");
     }
     Ok(Outcome::new(true, summary, Vec::new()))
+}
+
+/// Whether it lifts the kill of a session that has hooks and no supervisor. Any other kill is final.
+fn lifts_kill(how: &Containment) -> bool {
+    matches!(how, Containment::Release | Containment::Extend(_))
 }
 
 /// The session's policy with the new limits. With none given, each limit that it has is doubled.

@@ -4,6 +4,7 @@
 //! is audited. The config is read anew for the plan and for the run, since a console or `watch` stays up for weeks.
 
 mod act;
+mod claims;
 mod contain;
 mod incident;
 pub mod install;
@@ -18,13 +19,12 @@ mod review;
 mod rollback;
 pub mod several;
 mod target;
-mod wait;
 
 pub use self::act::Act;
 pub use self::operator::{Asker, Operator};
 pub use self::purge::REMAINS;
 pub use self::target::Target;
-use self::wait::wait_until;
+use crate::store::clock::wait_until;
 
 #[cfg(any(test, fuzzing))]
 pub use self::purge::{json::index_without, pattern::claims_key};

@@ -8,6 +8,16 @@ use crate::domain::view::plan::{Line, Request};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
+    /// Only wrap the MCP servers, and add no hooks
+    #[arg(long)]
+    no_hooks: bool,
+    #[command(flatten)]
+    common: Common,
+}
+
+// The flags that `uninstall` has too.
+#[derive(Debug, clap::Args)]
+pub struct Common {
     /// Show the diff, and change nothing
     #[arg(long)]
     dry_run: bool,
@@ -19,10 +29,16 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    edit_configs(&act::backend(globals)?, &Request::Install { tracked: args.tracked }, args, globals)
+    let request = Request::Install { tracked: args.common.tracked, hooks: !args.no_hooks };
+    edit_configs(&act::backend(globals)?, &request, &args.common, globals)
 }
 
-pub fn edit_configs(operator: &dyn Act, request: &Request, args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+pub fn edit_configs(
+    operator: &dyn Act,
+    request: &Request,
+    args: &Common,
+    globals: &Globals,
+) -> anyhow::Result<ExitCode> {
     let plan = operator.plan(request)?;
     if !args.dry_run && !install::is_idle(&plan) {
         return act::carry_out(operator, &plan, None, &args.reason, globals);

@@ -82,12 +82,12 @@ enum Command {
     Meter(meter::Args),
     /// Record and guard one event of an agent host; the host runs it
     Hook(hook::Args),
-    /// Wrap the stdio MCP servers in the hosts' configs
+    /// Wrap the hosts' stdio MCP servers, and add hooks
     #[command(after_help = "Example:\n  mcpops install --dry-run")]
     Install(install::Args),
     /// Undo install, keeping any edits made since
     #[command(after_help = "Example:\n  mcpops uninstall --dry-run")]
-    Uninstall(install::Args),
+    Uninstall(install::Common),
     /// Check what is wrapped and which guards can act, and say how to fix the rest
     #[command(after_help = "Example:\n  mcpops doctor --json")]
     Doctor(doctor::Args),

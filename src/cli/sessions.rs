@@ -148,6 +148,7 @@ pub fn as_json(session: &Summary) -> Value {
         "last_active": session.active_at.rfc3339(),
         "recovery_of": session.recovery_of.as_ref().map(SessionId::local),
         "recovered_as": session.recovered_as.as_ref().map(SessionId::local),
+        "controls": session.controls.names(),
         "iterations": session.iterations,
         "builtin_calls": session.builtin_calls,
         "max_iterations": session.policy.max_iterations,

@@ -5,8 +5,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use super::servers::required_config;
-use super::{Finding, Setup};
+use super::{Finding, Setup, hooks};
 use crate::action::Target;
+use crate::domain::state::hooks::ends_turns;
 use crate::domain::text::count;
 use crate::host::config::{ConfigFile, Environment, Launch, Server};
 use crate::host::{HOSTS, Host};
@@ -41,7 +42,14 @@ fn of_host(setup: &Setup, host: &dyn Host) -> Vec<Finding> {
     };
     let taps: Vec<Launch> = servers.iter().filter_map(tap_of).collect();
     let name = host.title();
+    let hooked = hooks::are_working(setup, host).then(|| {
+        let spending = if ends_turns(host.name()) { "and end its turn" } else { "but not end its turn" };
+        format!("hooked: guards can refuse and hold its built-in and MCP calls, {spending}")
+    });
     if taps.is_empty() {
+        if let Some(message) = hooked {
+            return vec![Finding::ok(name, message)];
+        }
         let fix = "wrap its servers with `mcpops install`";
         return match (host.transcripts().is_some(), servers.is_empty()) {
             (true, _) if !files.is_empty() => {
@@ -54,8 +62,11 @@ fn of_host(setup: &Setup, host: &dyn Host) -> Vec<Finding> {
     }
     let cost = if host.transcripts().is_some() { "cost comes from its transcript" } else { "cost is unknown" };
     let share = format!("{} of {}", taps.len(), count(servers.len() as u64, "server"));
-    let message =
-        format!("tapped on {share}: guards can refuse and hold those calls, but not stop model spending; {cost}");
+    let reach = hooked
+        .map_or(": guards can refuse and hold those calls, but not stop model spending".to_owned(), |it| {
+            format!(", and {it}")
+        });
+    let message = format!("tapped on {share}{reach}; {cost}");
     let profiles: BTreeSet<_> =
         taps.iter().map(|tap| (tap.option("--profile").unwrap_or("interactive"), required_config(tap))).collect();
     let faults = profiles.into_iter().filter_map(|(profile, config)| ceiling(setup, host, profile, config));

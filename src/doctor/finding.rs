@@ -15,6 +15,7 @@ pub struct Setup {
     pub context: Context,
     pub config_error: Option<ConfigError>,
     pub host_configs: Vec<(Place, anyhow::Result<ConfigFile>)>,
+    pub hooks: Vec<super::hooks::Report>,
     /// The ports of running proxies. They are read on first use, since that loads every live journal.
     pub proxy_ports: OnceCell<Vec<u16>>,
 }
@@ -30,7 +31,7 @@ pub enum Status {
     Fail,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Finding {
     pub check: &'static str,
     pub status: Status,

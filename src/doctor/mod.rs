@@ -3,6 +3,7 @@
 mod backtest;
 mod coverage;
 mod finding;
+mod hooks;
 mod needs;
 mod paging;
 mod servers;
@@ -27,6 +28,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("processes", state::orphans),
     ("prices", settings::prices),
     ("servers", servers::wrapping),
+    ("hooks", hooks::findings),
     ("judges", needs::of_judges),
     ("paging", paging::routes),
     ("paging", needs::of_routes),
@@ -44,8 +46,13 @@ pub fn examine(locations: &Locations) -> Result<Vec<Finding>, ConfigError> {
         Ok(context) => (context, None),
         Err(error) => (Context::with_defaults(locations.state()?), Some(error)),
     };
-    let setup =
-        Setup { host_configs: install::configs(&context.state), context, config_error, proxy_ports: OnceCell::new() };
+    let setup = Setup {
+        host_configs: install::configs(&context.state),
+        hooks: hooks::examine(&context),
+        context,
+        config_error,
+        proxy_ports: OnceCell::new(),
+    };
     let run =
         |&(check, run): &(&'static str, Check)| run(&setup).into_iter().map(move |found| Finding { check, ..found });
     Ok(CHECKS.iter().flat_map(run).collect())

@@ -36,7 +36,7 @@ pub fn wrapping(setup: &Setup) -> Vec<Finding> {
 }
 
 fn in_file(setup: &Setup, file: &ConfigFile) -> anyhow::Result<Vec<Finding>> {
-    let ours = install::tap(&setup.context)?;
+    let ours = Tap::of(&setup.context)?;
     let rewrite = config::wrap(file, &ours)?;
     let install = if rewrite.changes().next().is_some() { how_to_install(file) } else { INSTALL.into() };
     let servers = file.servers();
@@ -71,8 +71,8 @@ fn in_file(setup: &Setup, file: &ConfigFile) -> anyhow::Result<Vec<Finding>> {
     Ok(findings.collect())
 }
 
-/// The fix for a file with unwrapped servers, with the same caveats as the plan of `install`.
-fn how_to_install(file: &ConfigFile) -> String {
+/// The fix for a file that `install` would change, with the same caveats as its plan.
+pub fn how_to_install(file: &ConfigFile) -> String {
     let command = match file.is_tracked_by_git() {
         true => format!("run `mcpops install --tracked`, but {}", install::TRACKED),
         false => INSTALL.into(),
@@ -139,11 +139,17 @@ fn proxy_ports(state: &StateDir) -> Vec<u16> {
         .collect()
 }
 
+/// Why a program with an absolute path cannot start, if it cannot.
+pub fn cannot_start(program: &Path) -> Option<String> {
+    let is_runnable = program.is_file() && rustix::fs::access(program, Access::EXEC_OK).is_ok();
+    let fault = if program.exists() { "cannot be run" } else { "no longer exists" };
+    (program.is_absolute() && !is_runnable).then(|| format!("cannot start: {} {fault}", program.display()))
+}
+
 fn tap(setup: &Setup, subject: &str, launch: &Launch, verdict: &Verdict, install: &str) -> Finding {
-    let (context, program) = (&setup.context, Path::new(launch.program()));
-    if program.is_absolute() && (!program.is_file() || rustix::fs::access(program, Access::EXEC_OK).is_err()) {
-        let fault = if program.exists() { "cannot be run" } else { "no longer exists" };
-        return Finding::fail(subject, format_args!("cannot start: {} {fault}", program.display()), install);
+    let context = &setup.context;
+    if let Some(fault) = cannot_start(Path::new(launch.program())) {
+        return Finding::fail(subject, fault, install);
     }
     if let Some(path) = required_config(launch).filter(|path| path.starts_with('/') && !Path::new(path).exists()) {
         return Finding::fail(

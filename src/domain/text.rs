@@ -123,6 +123,14 @@ pub fn lookalike(c: char) -> Option<String> {
     Some(format!("this line has {what} (U+{:04X}); {fix}", u32::from(c)))
 }
 
+/// The words as in "a, b and c".
+pub fn and_list(words: &[&str]) -> String {
+    match words {
+        [rest @ .., last] if !rest.is_empty() => format!("{} and {last}", rest.join(", ")),
+        _ => words.concat(),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

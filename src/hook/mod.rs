@@ -18,8 +18,11 @@ use self::session::{HookSession, Progress};
 use self::waiting::Wait;
 use crate::domain::event::hook::HookPoint;
 use crate::domain::id::SessionId;
+use crate::domain::state::hooks::ends_turns;
 use crate::host::hook::{Decision, HookEvent};
 use crate::host::hooked::{HookedHost, Unread};
+use crate::host::turns;
+use crate::log::OrLog;
 use crate::store::{Locations, journal};
 use crate::tap::identity::{self, Start, TapOptions};
 
@@ -72,9 +75,21 @@ impl Hook<'_> {
             };
             let journal = session.close();
             match progress {
-                Progress::Done(decision) => return decision,
+                Progress::Done(decision) => {
+                    if matches!(decision, Some(Decision::Stop(_))) {
+                        self.interrupt_turn();
+                    }
+                    return decision;
+                }
                 Progress::Waits => wait.get_or_insert_with(|| Wait::begin(self)).until_change(&journal),
             }
+        }
+    }
+
+    /// Ends the turn through its daemon, for a host whose turn no answer can end. That may end this process too.
+    fn interrupt_turn(&self) {
+        if self.event.point == HookPoint::BeforeCall && !ends_turns(self.host.host.name()) {
+            turns::interrupt(std::slice::from_ref(&self.event.link)).or_log("interrupt the turn");
         }
     }
 

@@ -8,6 +8,7 @@ use super::command;
 use super::config::policy::Policy;
 use super::config::syntax::{Node, Syntax};
 use super::hook::HookFormat;
+use super::hook_setup::HookSetup;
 use super::restart::{Prepared, Restart};
 use super::rows::Parser;
 use crate::domain::event::Link;
@@ -104,6 +105,11 @@ pub trait Host: Sync {
 
     /// The format of its hooks, if `mcpops hook` can be one.
     fn hook_format(&self) -> Option<&'static dyn HookFormat> {
+        None
+    }
+
+    /// How its hooks are installed, and injected for one run.
+    fn hook_setup(&self) -> Option<&'static dyn HookSetup> {
         None
     }
 

@@ -12,6 +12,7 @@ mod files;
 mod folders;
 mod gemini;
 pub mod hook;
+pub mod hook_setup;
 pub mod hooked;
 mod index;
 mod interface;
@@ -20,12 +21,15 @@ mod observed;
 mod restart;
 mod rows;
 mod transcript;
+pub mod turns;
+mod version;
 mod vs_code;
 
 use std::ffi::OsString;
 use std::path::Path;
 
 pub use self::files::{ConversationFiles, Listing};
+use self::hook_setup::HookSetup;
 pub use self::index::TranscriptIndex;
 pub use self::interface::Host;
 use self::interface::Transcripts;
@@ -33,6 +37,7 @@ pub use self::observed::{absorb, observed_policy};
 pub use self::restart::{Input, Prepared, Restart};
 pub use self::rows::{Answered, Pricer, Row, Rows, entry_of, is_news};
 pub use self::transcript::{Bookmark, Transcript};
+pub use self::version::Version;
 use crate::domain::event::Link;
 use crate::domain::id::Fingerprint;
 use crate::process::Process;
@@ -102,6 +107,10 @@ pub fn retries_by_itself(user_agent: &str) -> bool {
     HOSTS.iter().flat_map(|host| host.retrying_user_agents()).any(|start| user_agent.starts_with(start))
 }
 
+pub fn with_hooks() -> impl Iterator<Item = &'static dyn HookSetup> {
+    HOSTS.iter().filter_map(|host| host.hook_setup())
+}
+
 impl Restart<'_> {
     /// Rewrites the command of a known host. Any other command stays as it is.
     pub fn prepare(&self, command: &[OsString]) -> anyhow::Result<Prepared> {
@@ -115,7 +124,7 @@ impl Restart<'_> {
 }
 
 /// The host that a command line starts, and the index of the word that names it.
-fn find_in_command(command: &[OsString]) -> Option<(&'static dyn Host, usize)> {
+pub fn find_in_command(command: &[OsString]) -> Option<(&'static dyn Host, usize)> {
     let place = command::find_program(command)?;
     Some((of_program(&command[place].to_string_lossy())?, place))
 }

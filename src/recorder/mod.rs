@@ -5,5 +5,5 @@ mod router;
 mod session;
 
 pub use self::importer::{NamedFile, TranscriptImporter, whole_if_abridged};
-pub use self::router::{METER_TAP, SessionRouter};
+pub use self::router::SessionRouter;
 pub use self::session::Recorder;

@@ -17,9 +17,11 @@ use crate::domain::event::{Actor, Call, Event, Opening, Record, Recovery, Tap};
 use crate::domain::guard;
 use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId, WriterId};
 use crate::domain::state::session::Session;
+use crate::domain::text::count;
 use crate::domain::time::Time;
 use crate::domain::verdict::{Refusal, Verdict};
 use crate::domain::view::traffic::Side;
+use crate::host::turns;
 use crate::log::OrLog;
 use crate::process;
 use crate::store::journal::{Fold, Journal};
@@ -308,18 +310,25 @@ impl Recorder {
             }
             Event::Killed(Actor::Guard(kind)) => {
                 tracing::debug!(%session, kind = kind.as_str(), "a guard killed the session");
-                self.audit_guard_kill(&inner.session, *kind);
+                self.carry_out_guard_kill(&inner.session, *kind);
             }
             _ => {}
         }
     }
 
-    fn audit_guard_kill(&self, session: &Session, kind: Kind) {
+    /// Audits the kill, and interrupts the session's turns on a shared daemon, which no supervisor or tap may signal.
+    fn carry_out_guard_kill(&self, session: &Session, kind: Kind) {
         let cause =
             session.detections.iter().rfind(|(_, fault)| fault.kind == kind).map(|(_, fault)| fault.message.as_str());
         let intent = audit::Entry::of_guard(kind.as_str(), "kill", &self.dir.id, cause, "a guard fenced the session");
         intent.append(&self.context.state).or_log("audit a guard's kill");
-        incidents::log_action(&self.context, session, &audit::Entry { reason: None, ..intent });
+        incidents::log_action(&self.context, session, &audit::Entry { reason: None, ..intent.clone() });
+        let (verified, result) = match turns::interrupt(&session.links) {
+            Ok(0) => return,
+            Ok(turns) => (true, format!("{} interrupted", count(turns, "turn"))),
+            Err(error) => (false, format!("its turn may go on in {error:#}")),
+        };
+        intent.outcome(verified, &result).append(&self.context.state).or_log("audit a guard's interrupt");
     }
 }
 

@@ -16,6 +16,10 @@ pub fn fold(file: &File, cursor: &mut Cursor, end: u64, session: &mut Session) -
     let mut last_call = Vec::new();
     cursor.read(file, end, records::MAX_RECORD_BYTES, |line| match line.and_then(event_name).zip(line) {
         Some((b"call", line)) => line.clone_into(&mut last_call),
+        // The first metered turn shows that the meter is in the agent's path.
+        Some((b"turn" | b"model_error", text)) if !session.sources.has_meter => {
+            session.sources.has_meter = memchr::memmem::find(text, br#""source":"meter""#).is_some();
+        }
         // Traffic is skipped by name, since parsing it would take nearly all of the time.
         Some((b"reply" | b"turn" | b"observed" | b"note" | b"checkpoint" | b"model_error" | b"waiting", _)) => {}
         Some((b"task_started" | b"task_ended" | b"image" | b"progressed", _)) => {}

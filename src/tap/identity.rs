@@ -6,9 +6,10 @@ use super::stderr::STDERR;
 use crate::domain::event::policy::Policy;
 use crate::domain::event::{Identity, Opening};
 use crate::domain::id::{Name, SessionId, TenantId};
+use crate::domain::view::controls::METER_TAP;
 use crate::log::OrLog;
 use crate::process::{self, Process};
-use crate::recorder::{METER_TAP, SessionRouter};
+use crate::recorder::SessionRouter;
 use crate::store::{Context, Locations, OpenError, SessionDir, incidents};
 
 pub const SESSION_VARIABLE: &str = "MCPOPS_SESSION";

@@ -1,34 +1,77 @@
-//! Private backups of the host configs that `install` replaces. Each records its origin, by which `uninstall` and
-//! `doctor` find the configs of other projects.
+//! Private backups of the host configs that `install` replaces. Beside them is a record of the file's origin, by which
+//! `uninstall` and `doctor` find the configs of other projects and homes.
 
 use std::fs::{self, File};
 use std::io;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::domain::id::Fingerprint;
 use crate::host::config::{ConfigFile, Place};
 use crate::log::OrLog;
 use crate::store::{StateDir, clock, files};
 
-const ORIGIN: &str = "origin.json";
 const SUFFIX: &str = ".bak";
 /// How many backups of a file are kept. They hold secrets, so they must not pile up.
 const COPIES_KEPT: usize = 5;
+
+/// What `install` did to a file, and `uninstall` has not undone.
+#[derive(Clone, Copy)]
+pub enum Origin {
+    Servers,
+    Hooks,
+    /// It created the folder that the file is in.
+    Folder,
+}
+
+impl Origin {
+    fn file_name(self) -> &'static str {
+        match self {
+            Origin::Servers => "origin.json",
+            Origin::Hooks => "hooks-origin.json",
+            Origin::Folder => "folder-origin.json",
+        }
+    }
+
+    fn path(self, state: &StateDir, file: &Path) -> PathBuf {
+        folder(state, file).join(self.file_name())
+    }
+
+    pub fn record(self, state: &StateDir, file: &ConfigFile) -> io::Result<()> {
+        files::replace(&self.path(state, &file.real_path), &serde_json::to_vec(&file.place)?)
+    }
+
+    pub fn is_recorded(self, state: &StateDir, file: &Path) -> bool {
+        file.canonicalize().is_ok_and(|real| self.path(state, &real).exists())
+    }
+
+    /// Removes the record, and keeps the backups. Returns whether there was one.
+    pub fn forget(self, state: &StateDir, file: &ConfigFile) -> bool {
+        fs::remove_file(self.path(state, &file.real_path)).is_ok()
+    }
+
+    pub fn places(self, state: &StateDir) -> Vec<Place> {
+        let mut folders = files::names(&root(state)).unwrap_or_default();
+        folders.sort();
+        folders
+            .iter()
+            .filter_map(|name| files::read_json(&root(state).join(name).join(self.file_name())).ok())
+            .collect()
+    }
+}
 
 pub fn root(state: &StateDir) -> PathBuf {
     state.path().join("backups")
 }
 
-fn folder(state: &StateDir, file: &ConfigFile) -> PathBuf {
-    root(state).join(format!("{:016x}", Fingerprint::of(file.real_path.as_os_str().as_encoded_bytes()).0))
+fn folder(state: &StateDir, real_path: &Path) -> PathBuf {
+    root(state).join(format!("{:016x}", Fingerprint::of(real_path.as_os_str().as_encoded_bytes()).0))
 }
 
-pub fn save(state: &StateDir, file: &ConfigFile) -> anyhow::Result<PathBuf> {
-    let folder = folder(state, file);
+pub fn save(state: &StateDir, file: &ConfigFile) -> io::Result<PathBuf> {
+    let folder = folder(state, &file.real_path);
     let copy = folder.join(format!("{}{SUFFIX}", clock::now().utc().format("%Y%m%dT%H%M%S%.6fZ")));
     files::replace(&copy, &file.bytes)?;
     File::open(&copy)?.sync_all()?;
-    files::replace(&folder.join(ORIGIN), &serde_json::to_vec(&file.place)?)?;
 
     let mut copies = files::names(&folder)?;
     copies.retain(|name| name.ends_with(SUFFIX));
@@ -38,21 +81,4 @@ pub fn save(state: &StateDir, file: &ConfigFile) -> anyhow::Result<PathBuf> {
         fs::remove_file(folder.join(old)).or_log("remove an old backup");
     }
     Ok(copy)
-}
-
-/// The configs that were wrapped and not unwrapped since.
-pub fn origins(state: &StateDir) -> Vec<Place> {
-    let mut folders = files::names(&root(state)).unwrap_or_default();
-    folders.sort();
-    let origin = |name: &String| serde_json::from_slice(&fs::read(root(state).join(name).join(ORIGIN)).ok()?).ok();
-    folders.iter().filter_map(origin).collect()
-}
-
-pub fn is_origin(state: &StateDir, file: &ConfigFile) -> bool {
-    folder(state, file).join(ORIGIN).exists()
-}
-
-/// Removes the record of the file's origin, and keeps its backups.
-pub fn forget_origin(state: &StateDir, file: &ConfigFile) -> io::Result<()> {
-    fs::remove_file(folder(state, file).join(ORIGIN))
 }

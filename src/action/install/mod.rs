@@ -1,24 +1,28 @@
-//! Install puts a tap before the stdio servers in the hosts' configs, and uninstall takes it away.
+//! Install puts a tap before the stdio servers in the hosts' configs and adds our hooks. Uninstall takes both away.
 //!
 //! Each file is backed up and replaced on its own, so a run that is cut short leaves every file whole, and the next
 //! run does the rest.
 
 mod backups;
 mod diff;
+pub mod hooks;
+mod survey;
 
 use std::collections::{BTreeSet, HashSet};
 use std::io::ErrorKind;
-use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 
+use self::backups::Origin;
+pub use self::survey::Survey;
+use self::survey::{Edit, untouched};
 use crate::domain::id::Fingerprint;
-use crate::domain::text::count;
+use crate::domain::text::{and_list, count};
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
-use crate::host::config::{self, Change, ConfigFile, Environment, Place, Rewrite, Rules, Tap, Verdict};
+use crate::host::config::{self, Change, ConfigFile, Place, Rewrite, Rules, Verdict};
 use crate::log::OrLog;
 use crate::store::foreign::{self, Method};
-use crate::store::{Context, Locations, StateDir};
+use crate::store::{Context, StateDir};
 
 pub const TRACKED: &str = "git tracks the file, and a path on this machine would break it for others";
 
@@ -34,7 +38,7 @@ pub fn configs(state: &StateDir) -> Vec<(Place, anyhow::Result<ConfigFile>)> {
         (place, file)
     };
     let mut configs: Vec<_> =
-        config::places().into_iter().chain(backups::origins(state)).filter(is_new).map(read).collect();
+        config::places().into_iter().chain(Origin::Servers.places(state)).filter(is_new).map(read).collect();
     let listed = configs.iter().flat_map(|(_, file)| file).flat_map(ConfigFile::projects);
     let projects = Vec::from_iter(listed.chain(std::env::current_dir()).collect::<BTreeSet<_>>());
     for file in configs.iter_mut().flat_map(|(_, file)| file) {
@@ -43,115 +47,49 @@ pub fn configs(state: &StateDir) -> Vec<(Place, anyhow::Result<ConfigFile>)> {
     configs
 }
 
-/// The tap to write into host configs. Hosts pass on few variables, so it gets a flag for each location that is not the
-/// default.
-pub fn tap(context: &Context) -> anyhow::Result<Tap> {
-    let defaults = Locations::default();
-    let (default_state, default_config) = (defaults.state().ok(), defaults.config_path());
-    let (mut options, mut locations) = (Vec::new(), Vec::new());
-    for (flag, path, default) in [
-        ("--state-dir", Some(context.state.path()), default_state.as_ref().map(StateDir::path)),
-        ("--config", context.config_path().or(default_config.as_deref()), default_config.as_deref()),
-    ] {
-        let Some(path) = path else { continue };
-        let text = path.to_str().with_context(|| format!("the path for {flag} is not UTF-8"));
-        if Some(path) == default {
-            locations.extend(text.map(|text| (flag, text.to_owned())));
-        } else {
-            let option = (flag, text?.to_owned());
-            locations.push(option.clone());
-            options.push(option);
-        }
-    }
-    Tap::this_binary(options, Environment::of_this_process(locations))
-}
-
 /// Whether the plan changes nothing. It then has no question to ask, and needs no consent.
 pub fn is_idle(plan: &Plan) -> bool {
     plan.title.is_empty()
 }
 
-/// What a request would do to the configs as they are now.
-#[derive(Default)]
-pub struct Survey {
-    edits: Vec<(ConfigFile, Rewrite)>,
-    unchanged: u64,
-    left_alone: Vec<String>,
-    failures: Vec<Line>,
-}
-
-impl Survey {
-    pub fn take(context: &Context, request: &Request) -> anyhow::Result<Survey> {
-        let tap = matches!(request, Request::Install { .. }).then(|| tap(context)).transpose()?;
-        let is_asked = matches!(request, Request::Install { tracked: true } | Request::Uninstall { tracked: true });
-        let mut survey = Survey::default();
-        for (place, file) in configs(&context.state) {
-            let added = file.and_then(|file| {
-                let rewrite = tap.as_ref().map_or_else(|| config::unwrap(&file), |tap| config::wrap(&file, tap))?;
-                // A tracked file that was wrapped with `--tracked` needs no flag to have those taps repaired or
-                // removed.
-                let adds_no_tap = rewrite.changes().all(|(_, change)| change.before.is_tapped());
-                let may_be_tracked = is_asked || adds_no_tap && backups::is_origin(&context.state, &file);
-                survey.add(file, rewrite, may_be_tracked)
-            });
-            survey.failures.extend(added.err().map(|error| untouched(&place.path, &error)));
-        }
-        Ok(survey)
-    }
-
-    fn add(&mut self, file: ConfigFile, rewrite: Rewrite, may_be_tracked: bool) -> anyhow::Result<()> {
-        let has_changes = rewrite.changes().next().is_some();
-        let is_spared = has_changes && !may_be_tracked && file.is_tracked_by_git();
-        for (label, verdict) in &rewrite.verdicts {
-            let mut leave =
-                |why: &str| self.left_alone.push(format!("{label} in {}: {why}", file.place.path.display()));
-            match verdict {
-                Verdict::LeftAlone(why) => leave(why),
-                Verdict::Changed(_) if is_spared => leave(&format!("{TRACKED}; pass --tracked to edit it anyway")),
-                Verdict::Changed(_) => {}
-                Verdict::Unchanged => self.unchanged += 1,
-            }
-        }
-        if has_changes && !is_spared {
-            file.check_replaceable()?;
-            self.edits.push((file, rewrite));
-        }
-        Ok(())
-    }
-}
-
-fn untouched(path: &Path, error: &anyhow::Error) -> Line {
-    Line::Warning(format!("{} is left untouched: {error:#}", path.display()))
-}
-
-/// Counts the edits in words, as in "Wrap 2 servers in 1 file". `verbs` are the words for wrapping and unwrapping.
-fn amount(edits: &[&(ConfigFile, Rewrite)], is_install: bool, verbs: [&str; 2]) -> String {
-    let of_kind = |is_wrapped: bool| {
+/// The edits in words, as in "Wrap 2 servers in 1 file" and "Add hooks for Codex". `verbs` are the words for wrapping
+/// and unwrapping servers, and for adding and removing hooks.
+fn clauses(edits: &[&Edit], is_install: bool, verbs: [&str; 4]) -> Vec<String> {
+    let [wrap, unwrap, add, remove] = verbs;
+    let of_servers = |verb: &str, is_wrapped: bool| {
         let is_counted = |(_, change): &(&str, &Change)| change.after.is_tapped() == is_wrapped;
-        let counts = edits.iter().map(|(_, rewrite)| rewrite.changes().filter(is_counted).count() as u64);
+        let rewrites = edits.iter().flat_map(|edit| &edit.servers);
+        let counts = rewrites.map(|rewrite| rewrite.changes().filter(is_counted).count() as u64);
         let (servers, files) = (counts.clone().sum(), counts.filter(|servers| *servers > 0).count() as u64);
-        (servers, format!("{} in {}", count(servers, "server"), count(files, "file")))
+        (servers > 0).then(|| format!("{verb} {} in {}", count(servers, "server"), count(files, "file")))
     };
-    let [wrap, unwrap] = verbs;
-    match (of_kind(true), of_kind(false)) {
-        ((_, wrapped), (0, _)) if is_install => format!("{wrap} {wrapped}"),
-        ((0, _), (_, unwrapped)) => format!("{unwrap} {unwrapped}"),
-        ((_, wrapped), (_, unwrapped)) => format!("{wrap} {wrapped}, and {} {unwrapped}", unwrap.to_lowercase()),
-    }
+    let hosts = BTreeSet::from_iter(edits.iter().flat_map(|edit| &edit.hooks).map(|(setup, _)| setup.title()));
+    let verb = if is_install { add } else { remove };
+    let of_hooks = (!hosts.is_empty()).then(|| format!("{verb} hooks for {}", and_list(&Vec::from_iter(hosts))));
+    [of_servers(wrap, true), of_servers(unwrap, false), of_hooks].into_iter().flatten().collect()
 }
 
 pub fn plan(request: &Request, survey: &Survey) -> Plan {
     let is_install = matches!(request, Request::Install { .. });
     let (mut lines, mut target) = (Vec::new(), Fingerprint::default());
-    for (file, rewrite) in &survey.edits {
+    for edit @ Edit { file, servers, hooks } in &survey.edits {
         lines.push(Line::Text(format!("{}: {}", file.place.host.title(), file.place.path.display())));
-        if file.check_replaceable().is_ok_and(|method| method == Method::InPlace) {
+        if !file.exists {
+            lines.push(Line::Item("it is a new file".into()));
+        } else if edit.text().is_none() {
+            lines.push(Line::Item("it holds nothing else, so it is removed".into()));
+        } else if file.check_replaceable().is_ok_and(|method| method == Method::InPlace) {
             lines.push(Line::Item(format!("{}, after a backup", foreign::IN_PLACE)));
         }
-        for (label, change) in rewrite.changes() {
+        // Only the changes are hashed: Claude Code rewrites its config all the time, which must not outdate the plan.
+        target = target.and(Fingerprint::of(file.real_path.as_os_str().as_encoded_bytes()));
+        for (label, change) in servers.iter().flat_map(Rewrite::changes) {
             lines.extend(diff::lines(label, change));
-            // Only the change is hashed: Claude Code rewrites its config all the time, which must not outdate the plan.
-            target = target.and(fingerprint(file, label, change));
+            target = target.and(fingerprint(label, change));
+        }
+        for line in hooks.iter().flat_map(|(setup, rewrite)| hooks::lines(*setup, rewrite)) {
+            target = target.and(Fingerprint::of(line.to_string()));
+            lines.push(line);
         }
     }
     if !survey.left_alone.is_empty() {
@@ -160,50 +98,91 @@ pub fn plan(request: &Request, survey: &Survey) -> Plan {
     }
     if survey.edits.is_empty() && survey.failures.is_empty() {
         lines.push(Line::Text(match (is_install, survey.unchanged) {
-            (false, _) => "Nothing to unwrap.".into(),
+            (false, _) => "Nothing to unwrap, and no hooks to remove.".into(),
             (true, 0) => "Nothing to wrap, in the hosts' configs for this user and this project.".into(),
             (true, wrapped) => format!("Nothing to change: {} already wrapped.", count(wrapped, "server")),
         }));
+        if !survey.hooked.is_empty() {
+            lines.push(Line::Text(format!("Hooks are already installed for {}.", and_list(&survey.hooked))));
+        }
     }
     lines.extend_from_slice(&survey.failures);
-    let edits = Vec::from_iter(&survey.edits);
-    let title = if edits.is_empty() { String::new() } else { amount(&edits, is_install, ["Wrap", "Unwrap"]) + "?" };
+    let mut parts =
+        clauses(&Vec::from_iter(&survey.edits), is_install, ["wrap", "unwrap", "add", "remove"]).join(", and ");
+    let title = match parts.get_mut(..1) {
+        Some(initial) => {
+            initial.make_ascii_uppercase();
+            parts + "?"
+        }
+        None => parts,
+    };
     Plan { request: request.clone(), target, title, lines, consent: Consent::Yes }
 }
 
-fn fingerprint(file: &ConfigFile, label: &str, change: &Change) -> Fingerprint {
+fn fingerprint(label: &str, change: &Change) -> Fingerprint {
     let Change { before, after, forwarding, reason } = change;
-    let path = Fingerprint::of(file.real_path.as_os_str().as_encoded_bytes());
     let texts = [label, &before.0.join("\0"), &after.0.join("\0"), reason.as_deref().unwrap_or_default()];
-    texts.into_iter().map(Fingerprint::of).fold(path, Fingerprint::and).and(Fingerprint(forwarding.is_some().into()))
+    texts.into_iter().map(Fingerprint::of).fold(Fingerprint(forwarding.is_some().into()), Fingerprint::and)
 }
 
 pub fn run(context: &Context, request: &Request, survey: &Survey) -> anyhow::Result<Outcome> {
     let is_install = matches!(request, Request::Install { .. });
     let (mut lines, mut done) = (Vec::new(), Vec::new());
-    for edit @ (file, rewrite) in &survey.edits {
-        match replace(&context.state, file, rewrite) {
-            Ok(copy) => {
-                lines.push(Line::Text(format!("Backed up {} as {}", file.place.path.display(), copy.display())));
+    for edit in &survey.edits {
+        match write(&context.state, edit) {
+            Ok(line) => {
+                lines.push(line);
                 done.push(edit);
-                if !is_install && !keeps_a_tap(file, rewrite) {
-                    backups::forget_origin(&context.state, file).or_log("forget an unwrapped config");
+                if !is_install {
+                    forget(&context.state, edit);
                 }
             }
-            Err(error) => lines.push(untouched(&file.place.path, &error)),
+            Err(error) => lines.push(untouched(&edit.file.place.path, &error)),
         }
+    }
+    if matches!(request, Request::Install { hooks: true, .. }) {
+        lines.extend(hooks::obstacles(&context.state));
     }
     // A running host may have written its own copy over ours.
     let after = Survey::take(context, request)?;
     let failed = (after.edits.len() + after.failures.len()) as u64;
-    let mut summary = amount(&done, is_install, ["Wrapped", "Unwrapped"]) + ".";
-    if !done.is_empty() {
-        summary += " Restart the hosts for it to take effect.";
-    }
+    let mut summary = match clauses(&done, is_install, ["Wrapped", "Unwrapped", "Added", "Removed"]).join(". ") {
+        nothing if nothing.is_empty() => "Changed nothing.".to_owned(),
+        changes => format!("{changes}. Restart the hosts for it to take effect."),
+    };
     if failed > 0 {
         summary += &format!(" {} could not be done; see `mcpops {} --dry-run`.", count(failed, "file"), request.verb());
     }
     Ok(Outcome::new(failed == 0, summary, lines))
+}
+
+/// Backs the file up, and writes or removes it. Returns the line that says so.
+fn write(state: &StateDir, edit @ Edit { file, servers, hooks }: &Edit) -> anyhow::Result<Line> {
+    let origins = [
+        (Origin::Servers, servers.is_some()),
+        (Origin::Hooks, hooks.is_some()),
+        (Origin::Folder, !file.folder().exists()),
+    ];
+    let recorded =
+        origins.iter().filter(|(_, applies)| *applies).try_for_each(|(origin, _)| origin.record(state, file));
+    let copy = recorded.and_then(|()| file.exists.then(|| backups::save(state, file)).transpose());
+    let copy = copy.with_context(|| format!("cannot back it up in {}", backups::root(state).display()))?;
+    edit.text().map_or_else(|| file.remove(), |text| file.replace(text))?;
+    let path = file.place.path.display();
+    Ok(Line::Text(copy.map_or(format!("Created {path}"), |copy| format!("Backed up {path} as {}", copy.display()))))
+}
+
+/// Forgets what `uninstall` has undone. A folder that `install` created is removed if it is empty.
+fn forget(state: &StateDir, Edit { file, servers, hooks }: &Edit) {
+    if servers.as_ref().is_some_and(|rewrite| !keeps_a_tap(file, rewrite)) {
+        Origin::Servers.forget(state, file);
+    }
+    if hooks.is_some() {
+        Origin::Hooks.forget(state, file);
+        if Origin::Folder.forget(state, file) {
+            std::fs::remove_dir(file.folder()).or_log("remove a host's folder");
+        }
+    }
 }
 
 /// Whether `uninstall` leaves a tap of ours in the file, which a later run must still be able to find.
@@ -211,12 +190,4 @@ fn keeps_a_tap(file: &ConfigFile, rewrite: &Rewrite) -> bool {
     file.servers().iter().zip(&rewrite.verdicts).any(|(server, (_, verdict))| {
         matches!(verdict, Verdict::LeftAlone(_)) && server.launch().is_ok_and(|launch| launch.server_start().is_some())
     })
-}
-
-/// Backs the file up and replaces it. Returns the backup's path.
-fn replace(state: &StateDir, file: &ConfigFile, rewrite: &Rewrite) -> anyhow::Result<PathBuf> {
-    let copy = backups::save(state, file)
-        .with_context(|| format!("cannot back it up in {}", backups::root(state).display()))?;
-    file.replace(&rewrite.text)?;
-    Ok(copy)
 }

@@ -15,14 +15,14 @@ use anyhow::{bail, ensure};
 
 pub use self::session::{carry_out, is_needed, preview};
 use self::session::{fingerprint, outcome, preview_processes, tree};
-use super::Target;
+use super::{Target, claims};
 use crate::domain::event::Actor;
 use crate::domain::id::ProcessId;
 use crate::domain::text::count;
-use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Reach, Request};
+use crate::domain::view::plan::{Consent, Outcome, Plan, Reach, Request};
 use crate::domain::view::summary::Coverage;
 use crate::process::{self, KILL_GRACE};
-use crate::recorder::{METER_TAP, Recorder};
+use crate::recorder::Recorder;
 use crate::store::Context;
 
 /// Returns the plan, and the host processes that it ends.
@@ -58,12 +58,9 @@ pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<
     lines.extend(target.jobs_warning());
     if summary.coverage == Coverage::Tapped && hosts.is_empty() && turns.is_empty() && summary.is_live {
         let offer = if can_end_host { " `kill --host` ends it too." } else { "" };
-        let is_metered = session.taps.iter().any(|tap| tap.is_shared && tap.server == METER_TAP);
-        let spending = if is_metered { "the meter refuses its model requests" } else { "model spending can go on" };
-        lines.push(Line::Warning(format!(
-            "the agent itself was not started by `mcpops run`. It keeps running, and {spending}.{offer}"
-        )));
+        lines.push(claims::agent_after_kill(session, offer));
     }
+    lines.extend(claims::after_resume(target));
     lines.extend(turns.into_iter().chain(retry));
     let plan = Plan {
         request: Request::Kill { session: id.clone(), reach },

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use super::turns;
-use crate::action::{Target, wait_until};
+use crate::action::{Target, claims, wait_until};
 use crate::domain::event::{Actor, Ending, Event};
 use crate::domain::id::{Fingerprint, ProcessId, SessionId};
 use crate::domain::state::session::Session;
@@ -66,13 +66,14 @@ pub fn preview(target: &Target) -> Vec<Line> {
 
 pub fn preview_processes(Target { dir, session, summary }: &Target, hosts: &BTreeSet<ProcessId>) -> Vec<Line> {
     let Tree { members, spared } = tree(&dir.state, session, hosts);
+    let refuses = format!("Refuses all further {}", claims::refused_by_kill(session));
     let effect = match members.len() {
         total if summary.coverage == Coverage::Observed => format!("Ends {}:", terms(total)),
         0 if session.taps.iter().any(|tap| tap.is_shared) => {
-            "Refuses every further call. Its servers go on, as other jobs share them.".to_owned()
+            format!("{refuses}. Its servers go on, as other jobs share them.")
         }
-        0 => "Refuses every further call. No process is left to end.".to_owned(),
-        total => format!("Refuses every further call, and ends {}:", terms(total)),
+        0 => format!("{refuses}. No process is left to end."),
+        total => format!("{refuses}, and ends {}:", terms(total)),
     };
     let mut lines = [vec![Line::Text(effect)], listing(&members)].concat();
     lines.extend(spared.iter().map(|(process, reason)| Line::Text(format!("Spares {process}, as it is {reason}."))));
@@ -105,6 +106,7 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
         if had_ended == has_ended() { found } else { read() }
     };
     let (before, is_supervised) = (current_tree(), recorder.read(|session| session.opening.supervisor.is_some()));
+    let refused = recorder.read(claims::refused_by_kill);
     let mut to_end: BTreeSet<ProcessId> = before.members.iter().map(|process| process.id).collect();
     recorder.record(Event::Killed(by));
     let turns = turns::interrupt(&recorder.read(|session| session.links.clone()));
@@ -139,13 +141,13 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
     let processes = count(to_end.len() as u64, "process");
     let ended = match is_supervised || !hosts.is_empty() {
         true => format!("{processes} ended"),
-        false => format!("calls are refused, and {processes} of its servers ended"),
+        false => format!("its {refused} are refused, and {processes} of its servers ended"),
     };
     let has_no_turns = matches!(turns, Ok(0));
     let mut outcome = outcome(&recorder.dir.id, Some(ended), &before, &survivors, turns);
     if to_end.is_empty() && !is_supervised && has_no_turns {
         outcome.summary =
-            format!("Killed {}: its calls are refused. It had no process of its own to end.", recorder.dir.id);
+            format!("Killed {}: its {refused} are refused. It had no process of its own to end.", recorder.dir.id);
     }
     if !recorder.is_written() {
         let warning = "the journal cannot be written, so a server that is restarted will not be refused";

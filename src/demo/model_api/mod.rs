@@ -1,6 +1,7 @@
 //! A scripted model API on loopback, complete enough to drive real agent hosts. Each provider has one file.
 
 mod anthropic;
+mod gemini;
 mod openai;
 mod script;
 
@@ -28,7 +29,7 @@ use self::script::{Prompt, Reply};
 use super::runtime::{listen, pause, run_until_removed};
 use super::scenario::{ModelError, Scenario, Usage};
 
-const PROVIDERS: [Provider; 3] = [anthropic::PROVIDER, openai::RESPONSES, openai::CHAT];
+const PROVIDERS: [Provider; 4] = [anthropic::PROVIDER, gemini::PROVIDER, openai::RESPONSES, openai::CHAT];
 
 struct Provider {
     serves: fn(path: &str) -> bool,

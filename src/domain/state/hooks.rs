@@ -21,10 +21,14 @@ pub struct Hooks {
     pub processes: BTreeSet<ProcessId>,
 }
 
+/// Whether a hook can end a turn of this host. Codex lets one deny calls and prompts, but not end a turn under way.
+pub fn ends_turns(host: &str) -> bool {
+    host != "codex"
+}
+
 impl Hooks {
-    /// Whether a hook can end the session's turn. Codex lets one deny calls and prompts, but not end a turn under way.
     pub fn can_end_turn(&self) -> bool {
-        !self.fired.is_empty() && self.host.as_deref() != Some("codex")
+        !self.fired.is_empty() && self.host.as_deref().is_some_and(ends_turns)
     }
 
     pub fn is_news(&self, fired: &HookFired) -> bool {

@@ -1,6 +1,7 @@
 //! What the console, the commands and the fleet show, built from sessions' states.
 
 pub mod audit;
+pub mod controls;
 pub mod cost;
 pub mod detail;
 pub mod filter;

@@ -15,6 +15,7 @@ pub enum Request {
     /// `tracked` also edits the host configs that git tracks.
     Install {
         tracked: bool,
+        hooks: bool,
     },
     Uninstall {
         tracked: bool,

@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
+use super::controls::Controls;
 use super::cost::Cost;
 use crate::domain::event::detection::{Detection, Kind, Severity, Stage};
 use crate::domain::event::hook::Activity;
@@ -100,6 +101,8 @@ pub struct Summary {
     /// The session's end was not recorded, so only a kill's plan can tell whether any of its processes still run.
     pub may_have_leftovers: bool,
     pub coverage: Coverage,
+    #[serde(default)]
+    pub controls: Controls,
     #[serde(serialize_with = "limits_only")]
     pub policy: Policy,
     pub started_at: Time,
@@ -212,6 +215,7 @@ impl Summary {
                 (None, None) if !session.links.is_empty() => Coverage::Observed,
                 (None, _) => Coverage::Tapped,
             },
+            controls: if outside.is_live { Controls::of(session) } else { Controls::default() },
             policy: opening.policy.clone(),
             started_at: session.opened_at.unwrap_or(session.active_at),
             active_at: session.active_at,

@@ -17,7 +17,7 @@ pub const EVENTS: &[HookName] = &[
     HookName::new("PreToolUse", HookPoint::BeforeCall),
     HookName::new("PostToolUse", HookPoint::AfterCall),
     HookName::new("PostToolUseFailure", HookPoint::AfterCall).since([2, 1, 85]),
-    HookName::new("PostToolBatch", HookPoint::BeforeModel).since([2, 1, 358]),
+    HookName::new("PostToolBatch", HookPoint::BeforeModel).since([2, 1, 118]),
     HookName::new("PermissionRequest", HookPoint::Notification).since([2, 1, 85]),
     HookName::new("Notification", HookPoint::Notification),
     HookName::new("SessionEnd", HookPoint::SessionEnd),

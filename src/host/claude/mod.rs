@@ -3,6 +3,7 @@
 
 mod compaction;
 mod hook;
+mod hook_setup;
 mod restart;
 mod rules;
 mod transcript;
@@ -16,6 +17,7 @@ use super::config::policy::Policy;
 use super::config::syntax::Node;
 use super::folders::{below_home, children, folder_in};
 use super::hook::HookFormat;
+use super::hook_setup::HookSetup;
 use super::interface::{Host, Transcripts};
 use super::jsonl::{each_line, files_below};
 use super::restart::{Prepared, Restart};
@@ -94,6 +96,10 @@ impl Host for Claude {
 
     fn hook_format(&self) -> Option<&'static dyn HookFormat> {
         Some(&hook::Format)
+    }
+
+    fn hook_setup(&self) -> Option<&'static dyn HookSetup> {
+        Some(&Claude)
     }
 
     fn transcripts(&self) -> Option<&'static dyn Transcripts> {

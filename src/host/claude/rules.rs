@@ -10,7 +10,7 @@ use crate::host::config::syntax::{Node, Syntax, Value};
 use crate::host::folders::{children, folder_in, project_folders};
 
 const MANAGED_FOLDERS: [&str; 2] = ["/etc/claude-code", "/Library/Application Support/ClaudeCode"];
-const PROJECT_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
+pub const PROJECT_SETTINGS: [&str; 2] = [".claude/settings.json", ".claude/settings.local.json"];
 
 /// One policy for each folder in which the servers of `config` can start.
 pub fn policies(config: &Path, projects: &[PathBuf]) -> Vec<Policy> {
@@ -47,7 +47,7 @@ pub fn policies(config: &Path, projects: &[PathBuf]) -> Vec<Policy> {
     projects.map(in_project).chain(is_users.then(|| shared.clone())).collect()
 }
 
-fn managed_files() -> impl Iterator<Item = PathBuf> {
+pub fn managed_files() -> impl Iterator<Item = PathBuf> {
     MANAGED_FOLDERS.map(Path::new).into_iter().flat_map(|folder| {
         let is_read = |path: &PathBuf| {
             path.extension().is_some_and(|end| end == "json")

@@ -3,6 +3,7 @@
 
 mod daemon;
 mod hook;
+mod hook_setup;
 mod restart;
 mod rules;
 mod transcript;
@@ -15,6 +16,7 @@ use super::config::policy::Policy;
 use super::config::syntax::Syntax;
 use super::folders::{below_home, children, folder_in};
 use super::hook::HookFormat;
+use super::hook_setup::HookSetup;
 use super::interface::{Daemon, Forwarding, Host, Transcripts};
 use super::jsonl::{files_below, first_row};
 use super::restart::{Prepared, Restart};
@@ -120,6 +122,10 @@ impl Host for Codex {
 
     fn hook_format(&self) -> Option<&'static dyn HookFormat> {
         Some(&hook::Format)
+    }
+
+    fn hook_setup(&self) -> Option<&'static dyn HookSetup> {
+        Some(&Codex)
     }
 
     fn transcripts(&self) -> Option<&'static dyn Transcripts> {

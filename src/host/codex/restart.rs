@@ -14,7 +14,7 @@ use crate::host::folders::project_folders;
 use crate::host::restart::line::{Flag, Grammar, Line, is_among};
 use crate::host::restart::{Input, Prepared, Restart};
 
-const VALUED: &str = "-c --config --enable --disable --env --remote --remote-auth-token-env -i --image -m --model \
+pub const VALUED: &str = "-c --config --enable --disable --env --remote --remote-auth-token-env -i --image -m --model \
                       --local-provider -p --profile -s --sandbox -C --cd --add-dir -a --ask-for-approval --color \
                       --thread-source --cyber-access-program --output-schema -o --output-last-message --base \
                       --commit --title --listen";
@@ -106,13 +106,18 @@ fn layers(line: &Line, home: Option<&Path>, directory: &Path) -> Vec<Table> {
         layers.extend(project.iter().rev().filter_map(|folder| read(&folder.join(".codex/config.toml"))));
     }
 
+    layers.extend(overrides(line));
+    layers
+}
+
+/// The command line's settings, in their order.
+pub fn overrides(line: &Line) -> impl Iterator<Item = Table> {
     // A value that is not TOML is a string.
     let parse = |setting: &String| {
         let (key, value) = setting.split_once('=')?;
         setting.parse().or_else(|_| format!("{key}={}", Value::from(value)).parse()).ok()
     };
-    layers.extend(line.values("-c --config").filter_map(parse));
-    layers
+    line.values("-c --config").filter_map(parse)
 }
 
 fn lookup<'a>(table: &'a Table, path: &[&str]) -> Option<&'a Value> {

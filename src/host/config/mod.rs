@@ -1,10 +1,11 @@
-//! The hosts' MCP configs: where they are, which servers they list, and the edits that put a tap before each.
+//! The hosts' configs: where they are, which servers they list, and the edits that add taps and hooks.
 //!
 //! A config is never serialised again. Edits are splices into its text, so every other byte stays as it was.
 
 mod edit;
 mod environment;
 mod file;
+pub mod hooks;
 mod places;
 pub(super) mod policy;
 mod rules;

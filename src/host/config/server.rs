@@ -34,6 +34,13 @@ fn servers_below<'a>(node: &'a Node, keys: &[&str], project: Option<&'a str>) ->
     }
 }
 
+/// Whether a program is named as `install` would name some copy of mcpops.
+pub(super) fn is_mcpops_path(program: &str) -> bool {
+    let is_mcpops = program.rsplit('/').next().is_some_and(|name| name.contains("mcpops"))
+        || std::env::current_exe().is_ok_and(|binary| Path::new(program).file_name() == binary.file_name());
+    program.starts_with('/') && is_mcpops
+}
+
 impl Server<'_> {
     pub fn label(&self) -> String {
         self.project.map_or(self.name.to_owned(), |project| format!("{} (in {project})", self.name))
@@ -103,10 +110,8 @@ impl Launch {
     pub fn server_start(&self) -> Option<usize> {
         let [program, verb, flag, ..] = self.0.as_slice() else { return None };
         let start = self.0.iter().position(|word| word == "--")? + 1;
-        let is_ours = program.starts_with('/') && verb == "wrap" && flag.starts_with("--name");
-        let is_mcpops = program.rsplit('/').next().is_some_and(|name| name.contains("mcpops"))
-            || std::env::current_exe().is_ok_and(|binary| Path::new(program).file_name() == binary.file_name());
-        (is_ours && is_mcpops && start < self.0.len()).then_some(start)
+        let is_ours = is_mcpops_path(program) && verb == "wrap" && flag.starts_with("--name");
+        (is_ours && start < self.0.len()).then_some(start)
     }
 
     /// The server's own command, if a tap stands before it.

@@ -22,7 +22,7 @@ impl Splice {
         Splice { span: at..at, text }
     }
 
-    fn remove(span: Range<usize>) -> Splice {
+    pub fn remove(span: Range<usize>) -> Splice {
         Splice { span, text: String::new() }
     }
 }

@@ -6,9 +6,10 @@
 use anyhow::{Context as _, ensure};
 
 use super::edit::Edit;
-use super::{ConfigFile, Environment, Launch, Server, server, splice, syntax};
-use crate::host::HOSTS;
+use super::{ConfigFile, Environment, Launch, Server, hooks, server, splice, syntax};
 use crate::host::interface::Forwarding;
+use crate::host::{HOSTS, Host};
+use crate::store::{Context, Locations, StateDir};
 
 /// How hosts are to start mcpops.
 #[derive(Debug, Default)]
@@ -22,7 +23,35 @@ pub struct Tap {
 }
 
 impl Tap {
-    pub fn this_binary(options: Vec<(&'static str, String)>, environment: Environment) -> anyhow::Result<Tap> {
+    /// How hosts are to start this mcpops. Hosts pass on few variables, so it gets a flag for each location that is not the
+    /// default.
+    pub fn of(context: &Context) -> anyhow::Result<Tap> {
+        let defaults = Locations::default();
+        let (default_state, default_config) = (defaults.state().ok(), defaults.config_path());
+        let (mut options, mut locations) = (Vec::new(), Vec::new());
+        for (flag, path, default) in [
+            ("--state-dir", Some(context.state.path()), default_state.as_ref().map(StateDir::path)),
+            ("--config", context.config_path().or(default_config.as_deref()), default_config.as_deref()),
+        ] {
+            let Some(path) = path else { continue };
+            let text = path.to_str().with_context(|| format!("the path for {flag} is not UTF-8"));
+            if Some(path) == default {
+                locations.extend(text.map(|text| (flag, text.to_owned())));
+            } else {
+                let option = (flag, text?.to_owned());
+                locations.push(option.clone());
+                options.push(option);
+            }
+        }
+        Tap::this_binary(options, Environment::of_this_process(locations))
+    }
+
+    /// The shell command that starts this mcpops as a hook of the host.
+    pub fn hook_command(&self, host: &dyn Host) -> String {
+        hooks::command(&self.binary, host.name(), &self.options)
+    }
+
+    fn this_binary(options: Vec<(&'static str, String)>, environment: Environment) -> anyhow::Result<Tap> {
         let real = std::env::current_exe().and_then(|path| path.canonicalize()).context("cannot find this program")?;
         // A link on the PATH outlives an upgrade, and the versioned file behind it does not.
         let path = std::env::var_os("PATH").unwrap_or_default();

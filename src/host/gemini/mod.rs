@@ -2,6 +2,7 @@
 //! `chats/<conversation>/`. Older versions wrote one JSON object, as `session-*.json`.
 
 mod hook;
+mod hook_setup;
 mod restart;
 mod transcript;
 
@@ -11,6 +12,7 @@ use std::time::Duration;
 use self::transcript::Reader;
 use super::folders::{children, folder_in};
 use super::hook::HookFormat;
+use super::hook_setup::HookSetup;
 use super::interface::{Host, Transcripts};
 use super::jsonl::{Format, files_below, first_row};
 use super::restart::{Prepared, Restart};
@@ -69,6 +71,10 @@ impl Host for Gemini {
 
     fn hook_format(&self) -> Option<&'static dyn HookFormat> {
         Some(&hook::Format)
+    }
+
+    fn hook_setup(&self) -> Option<&'static dyn HookSetup> {
+        Some(&Gemini)
     }
 
     fn transcripts(&self) -> Option<&'static dyn Transcripts> {

@@ -19,13 +19,11 @@ use crate::domain::event::{Event, Identity, Link, Opening, Tap};
 use crate::domain::id::{Name, ProcessId, SessionId, TenantId, WriterId};
 use crate::domain::state::session::Session;
 use crate::domain::text::count;
+use crate::domain::view::controls::METER_TAP;
 use crate::host;
 use crate::process::{self, Process};
 use crate::store::{Context, OpenError};
 use crate::wire::json::Json;
-
-/// The name under which a meter joins a session, where a tap gives its server's.
-pub const METER_TAP: Name = Name::const_new("model");
 
 const IMPORT_INTERVAL: Duration = Duration::from_secs(1);
 

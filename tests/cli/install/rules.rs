@@ -82,9 +82,12 @@ fn rules_that_decide_the_same_with_a_tap_do_not_stop_it() {
         let sandbox = Sandbox::new();
         let path = sandbox.write("home/.claude.json", JSON);
         sandbox.write(USER, &settings);
-        sandbox.run(&["install", "--yes"]).success();
+        // Settings that do not parse can take no hooks, which is a failure of its own.
+        let status = i32::from(settings.contains("broken"));
+        sandbox.run(&["install", "--yes", "--no-hooks"]).success();
         assert!(is_wrapped(&path), "{settings}");
-        expect(&sandbox, 0, "ok", "wrapped");
+        sandbox.run(&["install", "--yes"]).exited(status);
+        expect(&sandbox, status, "ok", "wrapped");
     }
 }
 
