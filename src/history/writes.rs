@@ -7,7 +7,7 @@ use super::reader::Step;
 use super::sessions::Sessions;
 use super::share::Excerpts;
 use crate::config::Config;
-use crate::domain::event::{Event, Outcome, Record, Role};
+use crate::domain::event::{Call, Event, Outcome, Record, Role};
 use crate::domain::id::EntryId;
 use crate::domain::time::Time;
 use crate::domain::view::traffic::Side;
@@ -16,6 +16,9 @@ use crate::host;
 use crate::store::{SessionDir, content};
 use crate::wire::json::Json;
 use crate::wire::tenancy;
+
+/// How much of a shell command stands for the target of its write.
+const MAX_COMMAND_BYTES: usize = 80;
 
 /// Oldest first, with only the arguments that are stored in the state directory.
 ///
@@ -100,7 +103,10 @@ impl List {
     fn set_arguments(&mut self, id: EntryId, arguments: String) {
         if let Some(position) = self.positions.get(&id) {
             let write = &mut self.writes[*position];
-            write.target = tenancy::target_of(Json::unchecked(arguments.as_bytes()));
+            let json = Json::unchecked(arguments.as_bytes());
+            let command = || Some(json.get("command")?.text_prefix(MAX_COMMAND_BYTES)?.into_owned());
+            let is_builtin = write.tool.server == Call::BUILTIN_SERVER;
+            write.target = tenancy::target_of(json).or_else(|| is_builtin.then(command)?);
             write.arguments = Some(arguments);
         }
     }

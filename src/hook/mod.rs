@@ -24,12 +24,12 @@ use crate::host::hooked::{HookedHost, Unread};
 use crate::host::turns;
 use crate::log::OrLog;
 use crate::store::{Locations, journal};
-use crate::tap::identity::{self, Start, TapOptions};
+use crate::tap::identity::{self, Start};
 
 /// Handles the event on `stdin`, and returns what to print. It blocks while the session is held.
 pub fn handle(host: HookedHost, locations: Locations, stdin: impl Read) -> Option<Value> {
     let input = Input::read(stdin);
-    let start = contained(|| identity::resolve(&TapOptions { locations, ..TapOptions::default() }))?;
+    let start = contained(|| identity::resolve_hook(locations))?;
     let respond = |bytes: &[u8], is_inspected| match host.read(bytes) {
         Ok(event) => {
             let hook = Hook { host, start: &start, event: &event, size: input.size, is_inspected };

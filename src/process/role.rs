@@ -94,7 +94,7 @@ impl Process {
             Some("a terminal multiplexer")
         } else if EDITORS.contains(&program) {
             Some("an editor")
-        } else if self.may_be_server() && self.is_daemon() {
+        } else if self.is_shared_daemon() {
             Some("a daemon that other sessions share")
         } else {
             None
@@ -122,6 +122,11 @@ impl Process {
     /// Whether it is a host that runs as a server, and so may hold several conversations.
     pub fn serves_many(&self) -> bool {
         self.may_be_server() && arguments(self.id.pid).iter().any(|word| word.ends_with("-server"))
+    }
+
+    /// Whether it is a host's daemon, which any terminal of its user may connect to.
+    pub fn is_shared_daemon(&self) -> bool {
+        self.may_be_server() && self.is_daemon()
     }
 
     fn may_be_server(&self) -> bool {

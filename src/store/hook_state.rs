@@ -65,6 +65,6 @@ impl SessionDir {
     }
 
     fn gap_mark(&self) -> PathBuf {
-        self.path().join("gap")
+        self.path().join(cache::FOLDER).join("gap")
     }
 }

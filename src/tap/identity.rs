@@ -60,11 +60,25 @@ pub fn join_as_meter(tap_options: &TapOptions, port: u16) -> Result<SessionRoute
     SessionRouter::for_proxy(context, METER_TAP, port, Some(id), opening)
 }
 
-/// No fault of the config or the disk stops this; each becomes a warning.
-pub fn resolve(tap_options: &TapOptions) -> Start {
+/// Where a hook starts. A shared daemon has the ancestors and the variables of whoever happened to start it, so below
+/// one they name no session.
+pub fn resolve_hook(locations: Locations) -> Start {
+    let inherits = |host: Option<&Process>| !host.is_some_and(Process::is_shared_daemon);
+    resolve_if(&TapOptions { locations, ..TapOptions::default() }, inherits)
+}
+
+fn resolve(tap_options: &TapOptions) -> Start {
+    resolve_if(tap_options, |_| true)
+}
+
+/// `inherits` says whether, below this host, an enclosing run or the session's variable counts. No fault of the config
+/// or the disk stops this; each becomes a warning.
+fn resolve_if(tap_options: &TapOptions, inherits: impl Fn(Option<&Process>) -> bool) -> Start {
     let ancestors: Vec<Process> = process::ancestors().collect();
-    let named = std::env::var(SESSION_VARIABLE).ok().and_then(|id| id.parse::<SessionId>().ok());
-    let run = enclosing_run(&tap_options.locations, &ancestors, named.as_ref());
+    let host = process::host_among(ancestors.iter().cloned());
+    let inherits = inherits(host.as_ref());
+    let named = std::env::var(SESSION_VARIABLE).ok().filter(|_| inherits).and_then(|id| id.parse::<SessionId>().ok());
+    let run = inherits.then(|| enclosing_run(&tap_options.locations, &ancestors, named.as_ref())).flatten();
     let locations = match &run {
         Some((dir, opening)) => {
             Locations { state_dir: Some(dir.state.path().to_owned()), config: opening.config.clone() }
@@ -77,7 +91,6 @@ pub fn resolve(tap_options: &TapOptions) -> Start {
         broken.map(|error| format!("{error} (relaying on the last config that loaded, or the defaults)")),
     );
 
-    let host = process::host_among(ancestors.into_iter());
     let explicit = tap_options.session.clone().filter(|id| run.as_ref().is_none_or(|(dir, _)| dir.id != *id));
     let (id, identity) = match (explicit, &run, named) {
         (None, Some((dir, _)), _) => (Some(dir.id.clone()), Identity::Run),

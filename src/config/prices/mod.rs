@@ -2,6 +2,7 @@
 //!
 //! Only `Prices::load` reads the last two, so a process that prices nothing pays nothing.
 
+mod bundled;
 mod litellm;
 mod names;
 mod rates;
@@ -17,6 +18,7 @@ use std::collections::HashMap;
 use chrono::NaiveDate;
 use serde::{Deserialize, Serialize};
 
+use self::bundled::{Bundled, BundledRates};
 use self::rates::{Multiple, Rates, Table};
 use super::{ConfigError, ConfigPath};
 use crate::domain::event::usage::Pricing;
@@ -32,15 +34,6 @@ pub struct PriceSettings {
     rates: Vec<Rates>,
 }
 
-#[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
-struct Bundled {
-    read_on: NaiveDate,
-    usd_per_thousand_web_searches: f64,
-    tiers: HashMap<String, Multiple>,
-    rates: Vec<Rates>,
-}
-
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub struct Price {
     pub cost: Usd,
@@ -50,15 +43,16 @@ pub struct Price {
 pub struct Prices {
     /// The day on which the bundled table was read from its sources.
     pub read_on: NaiveDate,
-    /// The price tables. The first that knows a model wins.
-    tables: [(Pricing, Table); 3],
+    /// The user's price tables. The first that knows a model wins, and the bundled one comes last.
+    tables: [(Pricing, Table); 2],
+    bundled: BundledRates,
     tiers: HashMap<String, Multiple>,
     usd_per_web_search: f64,
 }
 
 impl Prices {
     pub fn load(settings: &PriceSettings) -> anyhow::Result<Prices> {
-        let bundled: Bundled = toml::from_str(include_str!("../../../data/prices.toml"))?;
+        let bundled = Bundled::header();
         let from_file = match &settings.litellm_file {
             None => Vec::new(),
             Some(path) => litellm::read(path).map_err(|error| {
@@ -70,8 +64,8 @@ impl Prices {
             tables: [
                 (Pricing::Config, Table::new(settings.rates.clone())),
                 (Pricing::PriceFile, Table::new(from_file)),
-                (Pricing::Bundled, Table::new(bundled.rates)),
             ],
+            bundled: BundledRates::default(),
             tiers: bundled.tiers,
             usd_per_web_search: bundled.usd_per_thousand_web_searches / 1000.0,
         })
@@ -105,9 +99,11 @@ impl Prices {
     }
 
     fn listed(&self, model: &str, billable: &Billable, day: NaiveDate) -> Option<(&Rates, Pricing)> {
-        self.tables.iter().filter(|(_, table)| !table.is_empty()).find_map(|(pricing, table)| {
+        let own = self.tables.iter().map(|(pricing, table)| (*pricing, table));
+        let bundled = std::iter::once_with(|| (Pricing::Bundled, self.bundled.of_model(model)));
+        own.chain(bundled).filter(|(_, table)| !table.is_empty()).find_map(|(pricing, table)| {
             let rates = names::spellings(model).find_map(|model| table.rates(&model, billable, day))?;
-            Some((rates, if rates.estimate { Pricing::Fallback } else { *pricing }))
+            Some((rates, if rates.estimate { Pricing::Fallback } else { pricing }))
         })
     }
 
@@ -115,11 +111,12 @@ impl Prices {
     fn dearest(&self, model: &str, billable: &Billable, day: NaiveDate) -> f64 {
         let plain = names::spellings(model).last().unwrap_or_default();
         // A LiteLLM file lists thousands of resold and unusual models, whose prices say nothing of a family.
-        let tables = || self.tables.iter().filter(|(pricing, _)| *pricing != Pricing::PriceFile);
+        let own = || self.tables.iter().filter(|(pricing, _)| *pricing != Pricing::PriceFile);
+        let tables = || own().map(|(_, table)| table).chain([self.bundled.all()]);
         let is_premium =
             matches!(names::family(&plain).next(), Some("gpt" | "o")) && plain.split('-').any(|word| word == "pro");
         let dearest_sharing = |words: usize| {
-            let relatives = tables().flat_map(|(_, table)| {
+            let relatives = tables().flat_map(|table| {
                 let is_relative = |known: &&str| names::family(known).take(words).eq(names::family(&plain).take(words));
                 table.models().filter(is_relative).filter_map(|known| table.rates(known, billable, day))
             });

@@ -47,7 +47,14 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         None => show(cost, "Cost", "unknown".to_owned(), vec![Text::of(Role::Muted, "No model usage is seen.")]),
     }
     let cap = of(policy.max_iterations.map(|cap| cap.to_string()));
-    show(calls, "Calls", format!("{}{cap}", session.iterations), totals(calls, &trend.calls, policy.max_iterations));
+    let builtin =
+        if session.builtin_calls > 0 { format!(" +{} built-in", session.builtin_calls) } else { String::new() };
+    show(
+        calls,
+        "Calls",
+        format!("{}{cap}{builtin}", session.iterations),
+        totals(calls, &trend.calls, policy.max_iterations),
+    );
 
     let peak = |column| trend.errors.peak_growth(policy.error_window(), edge(errors, column), edge(errors, column + 1));
     let peaks: Vec<u64> = (0..errors.width).map(peak).collect();

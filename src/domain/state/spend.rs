@@ -127,3 +127,36 @@ fn merge(known: &Turn, new: &Turn) -> Turn {
         ..new.clone()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn turn(number: u64, cost: u64) -> Turn {
+        let (id, response) = (EntryId(number), Some(Fingerprint(number)));
+        serde_json::from_value(serde_json::json!({
+            "id": id, "response": response, "model": "m", "tokens": Tokens::default(), "cost": Usd(cost),
+            "source": Source::Transcript, "pricing": Pricing::Bundled, "partial": false,
+        }))
+        .unwrap()
+    }
+
+    #[test]
+    fn an_abridged_spend_stays_small_and_keeps_its_total_and_its_burn_rate() {
+        let (mut whole, mut abridged) = (Spend::default(), Spend::default());
+        let estimate = Turn { response: None, partial: true, ..turn(u64::MAX, 900) };
+        let turns = (0..1_000).flat_map(|number| [turn(number, 1), turn(number.saturating_sub(9), 2)]);
+        let all =
+            [estimate.clone()].into_iter().chain(turns).chain([Turn { partial: false, cost: Usd(7), ..estimate }]);
+        for (step, turn) in all.enumerate() {
+            for spend in [&mut whole, &mut abridged] {
+                spend.add(Time(step as i64 * 50), &turn);
+            }
+            abridged.abridge();
+        }
+        assert!(abridged.cost == whole.cost && abridged.turns().len() < 50);
+        let start = Time(100_000) - BURN_WINDOW;
+        let (ours, exact) = (abridged.since(start).0, whole.since(start).0);
+        assert!(ours <= exact && ours * 10 >= exact * 9, "{ours} of {exact}");
+    }
+}

@@ -33,7 +33,9 @@ pub struct Trend {
 impl Trend {
     pub fn note(&mut self, at: Time, session: &Session) {
         self.cost.note(at, session.budget_spent().0);
-        self.calls.note(at, session.iterations);
+        // The chart is drawn against the cap if there is one, and built-in calls do not count toward that.
+        let builtin = if session.policy().max_iterations.is_some() { 0 } else { session.builtin_calls };
+        self.calls.note(at, session.iterations + builtin);
         self.errors.note(at, session.errors.total);
     }
 }

@@ -1,6 +1,9 @@
 //! `mcpops hook`, fed with events in each host's format.
 
+mod control;
+mod counting;
 mod faults;
+mod records;
 
 use std::cell::Cell;
 use std::fs::{self, File};
@@ -12,7 +15,7 @@ use serde_json::{Value, json};
 use crate::support::{Guard, Sandbox};
 
 const ID: &str = "0b1c2d3e-talk";
-const ENFORCING: &str = "[profiles.interactive]\non_loop = 'refuse'\n";
+const ENFORCING: &str = "[profiles.interactive]\non_loop = 'refuse'\non_error_storm = 'refuse'\n";
 
 /// Plays a host: it runs the hook once for each event.
 struct Host<'a> {
@@ -77,7 +80,8 @@ impl<'a> Host<'a> {
     }
 
     fn shell(&self, command: &str) -> Value {
-        self.before(if self.name == "gemini" { "run_shell_command" } else { "Bash" }, json!({"command": command}))
+        let input = json!({"command": command, "description": "again ".repeat(self.next() as usize % 50)});
+        self.before(if self.name == "gemini" { "run_shell_command" } else { "Bash" }, input)
     }
 
     fn after(&self, before: &Value, output: &str) -> Value {
