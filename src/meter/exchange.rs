@@ -18,6 +18,7 @@ use crate::domain::money::Usd;
 use crate::domain::state::conversation::is_same_model;
 use crate::domain::view::traffic::Side;
 use crate::host;
+use crate::net::forward::Remote;
 use crate::net::forward::coding::{Coding, StreamDecoder};
 use crate::recorder::Recorder;
 use crate::store::clock;
@@ -29,6 +30,7 @@ use crate::wire::usage::{Api, Billable, Outline, Reader};
 /// A request that the client abandons after this time counts as billed, since a rejection comes sooner.
 const ACCEPTED_AFTER: Duration = Duration::from_secs(5);
 const MAX_FAILING_MODELS: usize = 100;
+const OLLAMA_PORT: u16 = 11434;
 
 /// What all exchanges share.
 pub struct MeterState {
@@ -69,8 +71,8 @@ impl MeterState {
 pub struct Account {
     pub state: Arc<MeterState>,
     pub recorder: Arc<Recorder>,
-    /// Whether the upstream is on the user's own network, where it may run the model itself.
-    pub is_nearby: bool,
+    /// The upstream, which may run the model itself.
+    pub remote: Arc<Remote>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -85,6 +87,7 @@ enum Stage {
 pub struct Exchange {
     meter_state: Arc<MeterState>,
     recorder: Arc<Recorder>,
+    /// Whether the upstream is on the user's own network.
     is_nearby: bool,
     entry: EntryId,
     asked: Asked,
@@ -102,7 +105,10 @@ pub struct Exchange {
 impl Exchange {
     /// `asked` is `None` for the fetch of a stored response.
     pub fn open(account: Account, api: &'static dyn Api, asked: Option<Asked>, headers: &HeaderMap) -> Self {
-        let Account { state: meter_state, recorder, is_nearby } = account;
+        let Account { state: meter_state, recorder, remote } = account;
+        let mut reader = Reader::new(api);
+        // Ollama does not name itself in the Responses and Messages APIs.
+        reader.reading.server.resembles_ollama = remote.base.port_u16() == Some(OLLAMA_PORT);
         meter_state.in_flight.fetch_add(1, Ordering::Relaxed);
         let is_fetch = asked.is_none();
         let asked = asked.unwrap_or_default();
@@ -111,13 +117,13 @@ impl Exchange {
             is_retry: is_fetch || meter_state.is_retry(headers, &asked.model),
             meter_state,
             recorder,
-            is_nearby,
+            is_nearby: remote.is_nearby(),
             asked,
             is_fetch,
             started: Instant::now(),
             stage: Stage::Waiting,
             decoder: StreamDecoder::Identity,
-            reader: Reader::new(api),
+            reader,
             recorded: None,
         }
     }

@@ -168,7 +168,7 @@ impl Relay {
         }
         let recorder = inspected(|| self.router.for_named(naming.job.as_deref(), naming.tenant.as_ref()));
         let recorder = recorder.unwrap_or_else(|| self.router.own());
-        let account = Account { state: self.state.clone(), recorder, is_nearby: route.remote.is_nearby() };
+        let account = Account { state: self.state.clone(), recorder, remote: route.remote.clone() };
         Ok((route, account))
     }
 

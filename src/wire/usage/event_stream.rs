@@ -84,3 +84,43 @@ fn ends_in_checksum(bytes: &[u8]) -> bool {
     crc.update(covered);
     crc.sum() == number(checksum)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn frame(headers: &[u8], payload: &[u8]) -> Vec<u8> {
+        let checked = |bytes: Vec<u8>| {
+            let mut crc = Crc::new();
+            crc.update(&bytes);
+            [bytes, crc.sum().to_be_bytes().to_vec()].concat()
+        };
+        let lengths = [16 + headers.len() + payload.len(), headers.len()].map(|length| (length as u32).to_be_bytes());
+        checked([&checked(lengths.concat()), headers, payload].concat())
+    }
+
+    /// Each frame's header `k` and its payload, and whether the stream broke.
+    fn decode(stream: &[u8], chunk_bytes: usize) -> (Vec<String>, bool) {
+        let (mut decoder, mut frames) = (Decoder::default(), Vec::new());
+        for chunk in stream.chunks(chunk_bytes) {
+            decoder.feed(chunk, |frame| {
+                frames.push(format!("{} {}", frame.header("k").unwrap_or("-"), frame.payload.escape_ascii()));
+            });
+        }
+        (frames, decoder.is_broken)
+    }
+
+    #[test]
+    fn frames_read_the_same_in_any_chunks_and_damage_ends_the_stream() {
+        let first = frame(b"\x01n\x04\0\0\0\x07\x01k\x07\0\x01v", b"one");
+        let stream = [first.clone(), frame(b"\x09k", b"two")].concat();
+        for size in 1..=stream.len() {
+            assert_eq!(decode(&stream, size), (vec!["v one".to_owned(), "- two".to_owned()], false));
+        }
+        for place in first.len()..stream.len() {
+            let mut damaged = [&stream[..], &first].concat();
+            damaged[place] ^= 0x40;
+            assert_eq!(decode(&damaged, 7), (vec!["v one".to_owned()], true), "byte {place}");
+        }
+    }
+}

@@ -20,8 +20,8 @@ static CLOSED: LazyLock<Regex> =
 pub struct Server {
     /// It named itself as Ollama or llama.cpp.
     pub is_runtime: bool,
-    /// It answered in Ollama's own API, which some gateways imitate.
-    pub speaks_ollama: bool,
+    /// It has Ollama's own API or port, which some gateways imitate.
+    pub resembles_ollama: bool,
     /// It passed the request on to another service.
     pub passes_on: bool,
 }
@@ -33,7 +33,7 @@ impl Server {
         let model = names.first().copied().unwrap_or_default();
         // Ollama sends these to its paid service.
         let is_cloud = names.iter().any(|name| name.ends_with(":cloud") || name.ends_with("-cloud"));
-        let has_open_weights = || self.speaks_ollama || WEIGHTS.is_match(model) || model.ends_with(":latest");
+        let has_open_weights = || self.resembles_ollama || WEIGHTS.is_match(model) || model.ends_with(":latest");
         !self.passes_on && !is_cloud && (self.is_runtime || has_open_weights() && !CLOSED.is_match(model))
     }
 }

@@ -25,7 +25,7 @@ impl Api for Ollama {
         let counts = || json!({"input": count(&line["prompt_eval_count"]), "output": count(&line["eval_count"])});
         reading.note(&Value::Null, &line["model"], &if is_last { counts() } else { Value::Null });
         reading.finished |= is_last;
-        reading.server.speaks_ollama |= is_last;
+        reading.server.resembles_ollama |= is_last;
         reading.server.passes_on |= text(&line["remote_host"]).is_some();
     }
 
