@@ -7,6 +7,7 @@ pub mod detail;
 mod entries;
 pub mod evidence;
 pub mod follow;
+mod headings;
 pub mod incidents;
 mod live;
 pub mod radius;

@@ -6,6 +6,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use super::headings::Headings;
 use super::reader::{History, Visitor};
 use super::selection::is_listed;
 use super::share::Share;
@@ -28,6 +29,7 @@ const BATCH: usize = 8;
 pub struct Sessions {
     pub state: StateDir,
     pub transcripts: Transcripts,
+    headings: Headings,
     /// The sessions whose figures can still change.
     followed: BTreeMap<SessionId, History>,
     summaries: BTreeMap<SessionId, Arc<Summary>>,
@@ -40,7 +42,7 @@ pub struct Sessions {
     pub problems: BTreeMap<String, String>,
     /// If set, the detections of live observed sessions are filed as incidents, since no tap is there to file them.
     pub files_incidents: Option<Context>,
-    /// Whether a finding quotes the model API's own words.
+    /// Whether a summary has a title, and a finding quotes the model API's own words.
     pub quotes_payloads: bool,
 }
 
@@ -100,6 +102,7 @@ impl Sessions {
         Sessions {
             state,
             transcripts: Transcripts::new(config),
+            headings: Headings::default(),
             followed: BTreeMap::new(),
             summaries: BTreeMap::new(),
             backlog: None,
@@ -171,7 +174,8 @@ impl Sessions {
         let mut all: Vec<_> = index.conversations.iter().collect();
         all.sort_by_key(|(_, found)| Reverse(found.modified));
         let chosen = all.into_iter().enumerate().filter(|(rank, (id, found))| {
-            let is_followed = self.followed.contains_key(id) || index.running.contains_key(id);
+            let mut owners = self.transcripts.claims_on(id).map(|(owner, _)| owner).chain([*id]);
+            let is_followed = owners.any(|owner| self.followed.contains_key(owner)) || index.running.contains_key(id);
             found.is_stale
                 && (*rank < latest || named.contains(id) || is_followed || now.since(found.modified) < RECENT)
         });
@@ -198,13 +202,22 @@ impl Sessions {
     fn list_transcripts(&mut self, now: Time) {
         if !std::mem::replace(&mut self.has_listed_transcripts, true) {
             self.transcripts.index.list();
-            self.find_running(now);
+            self.poll(now);
         }
     }
 
-    fn find_running(&mut self, now: Time) {
-        for id in &self.transcripts.index.find_running() {
-            self.recount(id, now);
+    /// Reads what no watch reports.
+    fn poll(&mut self, now: Time) {
+        if self.headings.refresh(&self.state) {
+            // A purge hides titles, and a reinstatement shows them again.
+            let titled = self.summaries.keys().filter(|id| self.transcripts.conversations_of(id).next().is_some());
+            for id in titled.cloned().collect::<Vec<_>>() {
+                self.update(&id, true, now);
+            }
+        }
+        let index = &mut self.transcripts.index;
+        for id in index.find_running() {
+            self.recount(&id, now);
         }
     }
 
@@ -251,6 +264,7 @@ impl Sessions {
         self.problems.remove(id.as_str());
         let mut disputed = Vec::new();
         let updated = followed.read(&dir).and_then(|()| {
+            self.headings.note_journal(id, &followed.session);
             disputed = self.transcripts.claim(id, &followed.session.links, followed.end());
             let is_unchanged = (inode, cursor, was_live)
                 == (
@@ -297,6 +311,7 @@ impl Sessions {
         };
         let is_live = self.is_live(id, followed.is_attended, untapped.as_ref(), now);
         let mut summary = store::summarize(id, &session, is_live, now);
+        self.headings.add_to(&mut summary, &session, &self.transcripts, self.quotes_payloads);
         for finding in summary.findings.iter_mut().filter(|_| self.quotes_payloads) {
             finding.detection.message = content::message_with_words(&self.state.session(id), &finding.detection);
         }
@@ -344,7 +359,7 @@ impl Sessions {
     /// Updates the followed sessions. Call it once a second, since time windows move and a process can die without a
     /// record.
     pub fn tick(&mut self, now: Time) {
-        self.find_running(now);
+        self.poll(now);
         let (mut quiet, busy): (Vec<_>, Vec<_>) =
             self.followed.iter().partition(|(_, followed)| followed.is_settled(followed.checked_at));
         quiet.sort_by_key(|(_, followed)| followed.checked_at);

@@ -10,6 +10,7 @@ use super::interface::Transcripts;
 use super::jsonl::{files_below, problem_with};
 use super::rows::{Pricer, Rows, entry_of};
 use super::transcript::Transcript;
+use super::transcript::heading::Heading;
 use crate::config::prices::PriceSettings;
 use crate::domain::event::{Link, Record};
 use crate::domain::id::{Fingerprint, ProcessId, SessionId};
@@ -22,6 +23,7 @@ type StartOrder = (Time, usize);
 pub struct Conversation {
     transcript: Transcript,
     pub directory: Option<PathBuf>,
+    pub heading: Heading,
     pub modified: Time,
     /// Whether its files hold rows that have not been read.
     pub is_stale: bool,
@@ -30,6 +32,11 @@ pub struct Conversation {
 }
 
 impl Conversation {
+    fn new(transcript: Transcript, start_order: StartOrder) -> Conversation {
+        let (directory, heading, modified, records) = Default::default();
+        Conversation { transcript, directory, heading, modified, is_stale: true, start_order, records }
+    }
+
     pub fn link(&self) -> &Link {
         &self.transcript.link
     }
@@ -44,12 +51,13 @@ impl Conversation {
         if self.transcript.read(&mut out) {
             self.transcript.rewind();
             self.records.clear();
-            out.rows.clear();
+            (self.heading, out) = (Heading::default(), Rows::new(pricer, false));
             self.transcript.read(&mut out);
         }
         let known = self.records.len();
         self.records.extend(out.rows.into_iter().map(|row| row.record));
         self.directory = self.directory.take().or(out.directory);
+        self.heading.extend(out.heading);
         self.is_stale = false;
         known
     }
@@ -98,6 +106,11 @@ impl TranscriptIndex {
         }
     }
 
+    /// The name that a conversation was given, or else the start of its first prompt.
+    pub fn title(&self, id: &SessionId) -> Option<&str> {
+        self.conversations.get(id)?.heading.title()
+    }
+
     /// Takes note of a file or folder that is new or has changed.
     pub fn notice(&mut self, path: &Path) {
         let holder = self.homes.iter().find(|(host, home)| host.roots(home).iter().any(|root| path.starts_with(root)));
@@ -131,13 +144,8 @@ impl TranscriptIndex {
             return None;
         };
         let start_order = (metadata.created().map_or(stamp.0, clock::time_of), self.conversations.len());
-        let conversation = self.conversations.entry(id.clone()).or_insert_with(|| Conversation {
-            transcript: Transcript::of(host, host.link(home.to_owned(), id.clone())),
-            directory: None,
-            modified: stamp.0,
-            is_stale: true,
-            start_order,
-            records: Vec::new(),
+        let conversation = self.conversations.entry(id.clone()).or_insert_with(|| {
+            Conversation::new(Transcript::of(host, host.link(home.to_owned(), id.clone())), start_order)
         });
         conversation.transcript.add(file.clone());
         (conversation.modified, conversation.is_stale) = (conversation.modified.max(stamp.0), true);

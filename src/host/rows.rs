@@ -5,10 +5,12 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
+use super::transcript::heading::Heading;
 use crate::config::prices::{PriceSettings, Prices};
-use crate::domain::event::usage::{Compaction, ErrorClass, ModelError, Source, Turn};
-use crate::domain::event::{Call, Event, Images, Record, Reply, Role};
+use crate::domain::event::usage::{Compaction, ErrorClass, ModelError, Pricing, Source, Turn};
+use crate::domain::event::{Call, Event, Images, Outcome, Record, Reply, Role};
 use crate::domain::id::{self, EntryId, Fingerprint, Name};
+use crate::domain::money::Usd;
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::wire::classify::{classify, error_words};
@@ -17,6 +19,8 @@ use crate::wire::usage::Billable;
 use crate::wire::{excerpt, mask, reply, tenancy};
 
 const MAX_ERROR_BYTES: usize = 4096;
+/// How many calls a parser keeps while it waits for their results.
+pub const MAX_OPEN_CALLS: usize = 1_000;
 
 /// Reads one file's rows in order.
 pub trait Parser: Send {
@@ -103,12 +107,20 @@ pub struct Failure<'a> {
     pub gave_up: bool,
 }
 
-/// An MCP call whose result is yet to be seen.
+/// A call whose result is yet to be seen.
 pub struct Asked {
     call: Call,
     /// The start of its arguments, which an error may quote.
     arguments: Box<[u8]>,
     excerpt: Option<String>,
+}
+
+impl Asked {
+    /// Adds the fingerprint of the id that the host also gives its hooks, so that the call counts once.
+    pub fn with_id(mut self, id: Fingerprint) -> Asked {
+        self.call.host_id = Some(id);
+        self
+    }
 }
 
 pub struct Answered<'a> {
@@ -151,11 +163,12 @@ pub struct Rows<'a> {
     pub rows: Vec<Row>,
     /// The host's working directory.
     pub directory: Option<PathBuf>,
+    pub heading: Heading,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(pricer: &'a Pricer, with_excerpts: bool) -> Rows<'a> {
-        Rows { pricer, with_excerpts, rows: Vec::new(), directory: None }
+        Rows { pricer, with_excerpts, rows: Vec::new(), directory: None, heading: Heading::default() }
     }
 
     pub fn works_in(&mut self, directory: Option<Json<'_>>) {
@@ -166,14 +179,23 @@ impl<'a> Rows<'a> {
 
     pub fn turn(&mut self, at: Time, usage: Usage<'_>) {
         let price = self.pricer.prices().price(&[usage.model], &usage.billable, at);
+        self.priced_turn(at, usage, price.cost, price.pricing);
+    }
+
+    /// A response whose cost the host has recorded.
+    pub fn reported_turn(&mut self, at: Time, usage: Usage<'_>, cost: Usd) {
+        self.priced_turn(at, usage, cost, Pricing::Reported);
+    }
+
+    fn priced_turn(&mut self, at: Time, usage: Usage<'_>, cost: Usd, pricing: Pricing) {
         let turn = Turn {
             id: EntryId(usage.key.0),
             response: usage.response,
             model: id::name(usage.model),
             tokens: usage.billable.tokens,
-            cost: price.cost,
+            cost,
             source: Source::Transcript,
-            pricing: price.pricing,
+            pricing,
             partial: usage.partial,
             latency_ms: None,
         };
@@ -219,6 +241,25 @@ impl<'a> Rows<'a> {
         Asked { call, arguments: reply::quotable(arguments).into(), excerpt }
     }
 
+    /// A call of one of the host's own tools.
+    pub fn ask_builtin(
+        &self,
+        key: Fingerprint,
+        tool: &str,
+        arguments: Option<Json<'_>>,
+        read_only_tools: &[&str],
+    ) -> Asked {
+        let mut asked = self.ask(key, Call::BUILTIN_SERVER, tool, arguments);
+        (asked.call.builtin, asked.call.read_only) = (true, read_only_tools.contains(&tool));
+        asked
+    }
+
+    /// A call that its user stopped or declined. That is no error.
+    pub fn cancel(&mut self, at: Time, asked: Asked) {
+        let reply = Reply::without_result(asked.call.id, Outcome::Cancelled, 0);
+        self.push(at, Event::Observed(Box::new((asked.call, reply))), asked.excerpt, None);
+    }
+
     pub fn answer(&mut self, at: Time, asked: Asked, answered: Answered<'_>) {
         let result = answered.result;
         let reply = answered.reply(&asked.call, &asked.arguments);
@@ -246,6 +287,13 @@ pub fn name(value: Option<Json<'_>>) -> Name {
 /// The fingerprint of a non-empty string, computed as the meter does for a response id.
 pub fn fingerprint(value: Option<Json<'_>>) -> Option<Fingerprint> {
     value?.text().filter(|text| !text.is_empty()).map(|text| Fingerprint::of(&*text))
+}
+
+/// The media type of the image in a `data:` URL, and the URL as its data.
+pub fn data_url(url: Json<'_>) -> Option<(Name, Json<'_>)> {
+    let start = url.text_prefix(64)?;
+    let media_type = start.strip_prefix("data:")?.split([';', ',']).next()?;
+    media_type.starts_with("image/").then(|| (id::name(media_type), url))
 }
 
 /// The start of an error's text: of a string, of the texts in a list of blocks, or else of the raw JSON.

@@ -99,10 +99,16 @@ fn result(response: Option<Json<'_>>, is_shell: bool) -> CallResult<'_> {
         ..CallResult::of(content.or(response))
     };
     let Some(text) = content.filter(|_| is_shell).and_then(Json::text) else { return result };
+    let (text, has_failed) = shell_output(&text);
+    let failure = result.failure.or_else(|| has_failed.then(|| text.to_owned()));
+    CallResult { value: json!(text).to_string().into_bytes().into(), failure, ..result }
+}
+
+/// A shell's output without what is new each time, and whether the command failed.
+pub fn shell_output(text: &str) -> (&str, bool) {
     // The text ends with a process group's id, which is new each time. Before it stands any exit status but zero.
-    let text = text.rsplit_once("\nProcess Group PGID: ").map_or(&*text, |(before, _)| before);
+    let text = text.rsplit_once("\nProcess Group PGID: ").map_or(text, |(before, _)| before);
     let text = text.trim_start_matches("<untrusted_context>\n");
     let status = text.lines().rev().take(3).find_map(|line| line.strip_prefix("Exit Code: ")?.parse::<i32>().ok());
-    let failure = result.failure.or_else(|| status.is_some_and(|status| status != 0).then(|| text.to_owned()));
-    CallResult { value: json!(text).to_string().into_bytes().into(), failure, ..result }
+    (text, status.is_some_and(|status| status != 0))
 }

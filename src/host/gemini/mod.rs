@@ -122,8 +122,8 @@ impl Transcripts for Gemini {
         ]
     }
 
-    fn parser(&self, _home: &Path, _file: &Path) -> Box<dyn Parser> {
-        Box::<Reader>::default()
+    fn parser(&self, _home: &Path, file: &Path) -> Box<dyn Parser> {
+        Box::new(Reader::new(file))
     }
 
     /// Gemini CLI holds no file open. Its chat is known only if it is the project's only one that has changed since the

@@ -3,10 +3,14 @@
 //! A message is written again whenever it changes. No row has a response id, or records a model error.
 
 use std::collections::HashSet;
+use std::path::{Path, PathBuf};
 
 use serde_json::{Value, json};
 
-use crate::domain::id::Fingerprint;
+use super::hook::{READ_ONLY_TOOLS, shell_output};
+use crate::config::bounded::read_settings;
+use crate::domain::event::hook::Activity;
+use crate::domain::id::{self, Fingerprint};
 use crate::domain::time::Time;
 use crate::host::rows::{self, Answered, Parser, Rows, Usage, is};
 use crate::wire::json::Json;
@@ -19,6 +23,9 @@ const SUMMARY: &[u8] = b"<state_snapshot>";
 pub struct Reader {
     /// The token counts and the calls that have been read already.
     seen: HashSet<Fingerprint>,
+    is_subagent: bool,
+    /// Gemini CLI's own folder for the project, until that has been read.
+    project: Option<PathBuf>,
 }
 
 impl Parser for Reader {
@@ -27,6 +34,9 @@ impl Parser for Reader {
         let [kind, id, stamp, tokens, model, calls, changes, content] =
             members.pick(["type", "id", "timestamp", "tokens", "model", "toolCalls", "$set", "content"]);
         members.is_closed().then_some(())?;
+        if let Some(project) = self.project.take() {
+            read_project(&project, out);
+        }
         // A row that replaces the whole history may hold messages that have no row of their own.
         for message in changes.and_then(|changes| changes.get("messages")).into_iter().flat_map(Json::elements) {
             if message.is_object() && message.get("$set").is_none() {
@@ -39,6 +49,9 @@ impl Parser for Reader {
             && self.seen.insert(summary)
         {
             out.compacted(rows::time(stamp)?, summary);
+        }
+        if let Some(at) = rows::time(stamp).filter(|_| !self.is_subagent) {
+            read_heading(kind, content.unwrap_or(Json::unchecked(b"\"\"")), calls, at, out);
         }
         if !is(kind, "gemini") {
             return Some(());
@@ -65,12 +78,20 @@ impl Parser for Reader {
 }
 
 impl Reader {
+    pub fn new(file: &Path) -> Reader {
+        let project = file.parent().filter(|folder| folder.ends_with("chats")).and_then(Path::parent);
+        Reader { is_subagent: project.is_none(), project: project.map(Path::to_owned), ..Reader::default() }
+    }
+
     fn read_call(&mut self, call: Json<'_>, message: Fingerprint, since: Time, out: &mut Rows<'_>) -> Option<()> {
-        let [id, title, arguments, status, stamp, parts] =
-            call.pick(["id", "displayName", "args", "status", "timestamp", "result"]);
+        let [id, name, title, arguments, status, stamp, parts] =
+            call.pick(["id", "name", "displayName", "args", "status", "timestamp", "result"]);
         // The `name` field is ambiguous: it joins the server and the tool with a character that both may contain.
-        let title = title?.text()?;
-        let (tool, server) = title.strip_suffix(" MCP Server)")?.split_once(" (")?;
+        let (name, title) = (rows::name(name), title.and_then(Json::text).unwrap_or_default());
+        let mcp = title.strip_suffix(" MCP Server)").and_then(|title| title.split_once(" ("));
+        if mcp.is_none() && (name.is_empty() || name.starts_with("mcp_")) {
+            return None;
+        }
         let key = message.and(rows::fingerprint(id)?);
         if !(is(status, "success") || is(status, "error")) || !self.seen.insert(key) {
             return None;
@@ -83,13 +104,48 @@ impl Reader {
             Some((rows::name(media_type), data?)).filter(|(media_type, _)| media_type.starts_with("image/"))
         });
         let at = rows::time(stamp).unwrap_or(since);
+        let output = result.get("output").filter(|_| name == "run_shell_command").and_then(Json::text);
+        let shell = output.as_deref().map(shell_output).map(|(text, has_failed)| (json!(text).to_string(), has_failed));
+        let has_failed = is(status, "error") || shell.as_ref().is_some_and(|(_, has_failed)| *has_failed);
+        let result = shell.as_ref().map_or(result, |(text, _)| Json::unchecked(text.as_bytes()));
         let answered = Answered {
             result,
-            failure: is(status, "error").then(|| rows::words(result.get("error").unwrap_or(result))),
+            failure: has_failed.then(|| rows::words(result.get("error").unwrap_or(result))),
             micros: at.since(since).as_micros() as u64,
             images: images.collect(),
         };
-        out.answer(at, out.ask(key, server, tool, arguments), answered);
+        let asked = match mcp {
+            Some((tool, server)) => out.ask(key, server, tool, arguments),
+            None => out.ask_builtin(key, &name, arguments, READ_ONLY_TOOLS),
+        };
+        out.answer(at, asked, answered);
         Some(())
     }
+}
+
+/// No row has the working directory. Gemini CLI's folder for a project names it in a file, and is itself named after it,
+/// or in older versions by a hash.
+fn read_project(folder: &Path, out: &mut Rows<'_>) {
+    let root = read_settings(&folder.join(".project_root")).ok().and_then(|path| String::from_utf8(path).ok());
+    out.directory = out.directory.take().or(root.map(|path| path.trim_end().into()));
+    let name = folder.file_name().unwrap_or_default().to_string_lossy();
+    let is_hash = name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit());
+    out.heading.project = (!is_hash).then(|| id::name(&name));
+}
+
+fn read_heading(kind: Option<Json<'_>>, content: Json<'_>, calls: Option<Json<'_>>, at: Time, out: &mut Rows<'_>) {
+    let calls = || calls.into_iter().flat_map(Json::elements);
+    let has_status = |status| calls().any(|call| is(call.get("status"), status));
+    let activity = match kind.and_then(Json::escaped) {
+        Some(b"user") if content.elements().any(|part| part.get("functionResponse").is_some()) => Activity::Working,
+        Some(b"user") if out.heading.prompted(content) => Activity::Working,
+        Some(b"gemini") if has_status("awaiting_approval") => Activity::Waiting,
+        Some(b"gemini") if has_status("cancelled") => Activity::Idle,
+        // A response that only calls tools is written first without them.
+        Some(b"gemini") if calls().next().is_some() || content.is_text("") => Activity::Working,
+        Some(b"gemini" | b"error") => Activity::Idle,
+        _ => return,
+    };
+    let latest = calls().filter_map(|call| rows::time(call.get("timestamp"))).fold(at, Time::max);
+    out.heading.does(latest, activity);
 }

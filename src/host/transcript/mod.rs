@@ -1,6 +1,7 @@
 //! Follows the files of one conversation: its own and its sub-agents'.
 
 mod bookmark;
+pub mod heading;
 
 use std::collections::{BTreeMap, HashSet};
 use std::fs::{self, File};

@@ -1,9 +1,13 @@
 //! Parses the rows of Codex's transcripts.
 
+mod builtin;
+mod heading;
+
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
+use self::builtin::BuiltinCalls;
 use super::Codex;
 use crate::domain::event::usage::Tokens;
 use crate::domain::id::{self, Fingerprint, Name};
@@ -33,16 +37,25 @@ pub struct Reader {
     /// their time.
     inherited: HashSet<Fingerprint>,
     replays_before: Time,
+    is_subagent: bool,
+    builtin_calls: BuiltinCalls,
 }
 
 impl Parser for Reader {
     /// `inherited` is left out. A fork has copied its parent's rows before its first hook fires.
     fn memory(&self) -> serde_json::Value {
-        serde_json::json!((self.thread, &self.model, &self.tier, self.has_usage_records, self.total))
+        serde_json::json!((
+            self.thread,
+            &self.model,
+            &self.tier,
+            self.has_usage_records,
+            self.total,
+            self.builtin_calls.turn
+        ))
     }
 
     fn recall(&mut self, memory: serde_json::Value) -> Option<()> {
-        (self.thread, self.model, self.tier, self.has_usage_records, self.total) =
+        (self.thread, self.model, self.tier, self.has_usage_records, self.total, self.builtin_calls.turn) =
             serde_json::from_value(memory).ok()?;
         Some(())
     }
@@ -66,8 +79,11 @@ impl Parser for Reader {
                 out.compacted(at, self.thread.unwrap_or_default().and(Fingerprint(at.0 as u64)));
             }
             b"event_msg" if is_settings(payload) => self.apply_settings(payload.get("thread_settings")?),
-            b"token_usage_record" | b"event_msg" => {
+            b"token_usage_record" | b"event_msg" | b"response_item" => {
                 self.has_usage_records |= kind == b"token_usage_record";
+                if let (Some(event), Some(at)) = (type_of(payload), rows::time(stamp)) {
+                    self.follow(event, payload, at, out);
+                }
                 let Some(mark) = mark(payload) else { return Some(()) };
                 let (at, known) = (rows::time(stamp)?, out.rows.len());
                 self.read_event(payload, self.thread.unwrap_or_default().and(mark), at, out)?;
@@ -82,8 +98,12 @@ impl Parser for Reader {
 }
 
 fn is_settings(payload: Json<'_>) -> bool {
+    type_of(payload) == Some(b"thread_settings_applied")
+}
+
+fn type_of(payload: Json<'_>) -> Option<&[u8]> {
     // The search ends at the type, which comes first, so the rest of a long event is not read twice.
-    is(payload.members().find(|(key, _)| key.is_text("type")).map(|(_, kind)| kind), "thread_settings_applied")
+    payload.members().find(|(key, _)| key.is_text("type"))?.1.escaped()
 }
 
 fn tier_name(tier: Option<Json<'_>>) -> Option<Name> {
@@ -101,13 +121,11 @@ fn mark(payload: Json<'_>) -> Option<Fingerprint> {
         Some(b"token_count") => Some(Fingerprint::of(info?.get("total_token_usage")?.bytes())),
         Some(b"item_completed") => {
             let [kind, id] = item?.pick(["type", "id"]);
-            Some(
-                rows::fingerprint(id.filter(|_| is(kind, "McpToolCall")))?
-                    .and(rows::fingerprint(turn).unwrap_or_default()),
-            )
+            let is_call = ["McpToolCall", "CommandExecution", "FileChange"].iter().any(|wanted| is(kind, wanted));
+            Some(rows::fingerprint(id.filter(|_| is_call))?.and(rows::fingerprint(turn).unwrap_or_default()))
         }
-        Some(b"mcp_tool_call_end") => rows::fingerprint(call),
-        Some(b"task_complete") => whole(),
+        Some(b"mcp_tool_call_end" | b"function_call_output" | b"custom_tool_call_output") => rows::fingerprint(call),
+        Some(b"task_complete" | b"turn_aborted") => whole(),
         Some(_) => None,
     }
 }
@@ -120,6 +138,9 @@ impl Reader {
     fn begin(&mut self, header: Json<'_>, at: Time, out: &mut Rows<'_>) {
         let [thread, directory, parent] = header.pick(["id", "cwd", "forked_from_id"]);
         self.thread = Some(rows::fingerprint(thread).unwrap_or_default());
+        let [spawner, source] = header.pick(["parent_thread_id", "source"]);
+        self.is_subagent =
+            rows::fingerprint(spawner).is_some() || source.is_some_and(|it| it.get("subagent").is_some());
         out.works_in(directory);
         let Some(parent) = parent.and_then(Json::text).and_then(|id| id.parse().ok()) else { return };
         let inherit = |row: &[u8]| {
@@ -128,6 +149,20 @@ impl Reader {
         };
         if Codex.locate(&self.home, &parent).is_none_or(|file| each_row(&file, inherit).is_err()) {
             self.replays_before = at + REPLAY_TIME;
+        }
+    }
+
+    /// Notes what a row says of the turn in progress, without making an event of it.
+    fn follow(&mut self, kind: &[u8], payload: Json<'_>, at: Time, out: &mut Rows<'_>) {
+        match kind {
+            b"task_started" => self.builtin_calls.turn = rows::fingerprint(payload.get("turn_id")).unwrap_or_default(),
+            b"function_call" | b"custom_tool_call" | b"local_shell_call" => {
+                self.builtin_calls.open(payload, self.thread.unwrap_or_default(), at, out);
+            }
+            _ => {}
+        }
+        if !self.is_subagent {
+            heading::read(kind, payload, at, &mut out.heading);
         }
     }
 
@@ -159,7 +194,14 @@ impl Reader {
                     out.turn(at, Usage { key, response: None, model: &self.model, billable, partial: false });
                 }
             }
-            Some(b"task_complete") => {
+            Some(b"function_call_output" | b"custom_tool_call_output") => {
+                self.builtin_calls.read_output(payload, at, out);
+            }
+            Some(b"item_completed") if !is(item?.get("type"), "McpToolCall") => {
+                self.builtin_calls.read_item(payload, self.thread.unwrap_or_default(), at, out);
+            }
+            Some(b"task_complete" | b"turn_aborted") => {
+                self.builtin_calls.end_turn(at, out);
                 let Some(error) = error.filter(|error| !error.is_null()) else { return Some(()) };
                 let body = &rows::words(error.get("message").unwrap_or(error));
                 let status =
@@ -168,7 +210,11 @@ impl Reader {
                 let status = status.and_then(Json::number).or(body.starts_with('{').then_some(400));
                 out.error(at, Failure { key, status, body, class: None, retry: false, gave_up: true });
             }
-            Some(_) => read_call(item.unwrap_or(payload), key, at, out)?,
+            Some(_) => {
+                let id = rows::fingerprint(item.map_or_else(|| payload.get("call_id"), |item| item.get("id")))?;
+                self.builtin_calls.forget(id);
+                read_call(item.unwrap_or(payload), key, id, at, out)?;
+            }
         }
         Some(())
     }
@@ -199,7 +245,7 @@ fn tokens(usage: Json<'_>) -> Option<Tokens> {
 }
 
 /// Reads an MCP call. Older versions keep the request under `invocation`, and the result under `Ok` or `Err`.
-fn read_call(item: Json<'_>, key: Fingerprint, at: Time, out: &mut Rows<'_>) -> Option<()> {
+fn read_call(item: Json<'_>, key: Fingerprint, id: Fingerprint, at: Time, out: &mut Rows<'_>) -> Option<()> {
     let [invocation, status, result, error, duration] =
         item.pick(["invocation", "status", "result", "error", "duration"]);
     let [server, tool, arguments] = invocation.unwrap_or(item).pick(["server", "tool", "arguments"]);
@@ -218,6 +264,6 @@ fn read_call(item: Json<'_>, key: Fingerprint, at: Time, out: &mut Rows<'_>) -> 
         micros: part("secs").saturating_mul(1_000_000).saturating_add(part("nanos") / 1_000),
         images: images.map(|image| (id::name(&image.media_type), image.data)).collect(),
     };
-    out.answer(at, out.ask(key, &server?.text()?, &tool?.text()?, arguments), answered);
+    out.answer(at, out.ask(key, &server?.text()?, &tool?.text()?, arguments).with_id(id), answered);
     Some(())
 }

@@ -1,0 +1,64 @@
+//! Adds what the transcripts say of a session as a whole to its summary: its project, title and activity.
+
+use std::collections::BTreeMap;
+
+use super::transcripts::Transcripts;
+use crate::domain::event::Event;
+use crate::domain::id::{SessionId, TenantId};
+use crate::domain::state::session::Session;
+use crate::domain::view::summary::Summary;
+use crate::store::StateDir;
+use crate::store::tenants::Retired;
+
+#[derive(Default)]
+pub struct Headings {
+    retired: Retired,
+    /// The tenant of each journal that links a conversation.
+    tenants: BTreeMap<SessionId, TenantId>,
+}
+
+impl Headings {
+    /// Reads the retired tenants. Returns whether they have changed.
+    pub fn refresh(&mut self, state: &StateDir) -> bool {
+        let before = self.retired.all.clone();
+        self.retired.refresh(state);
+        self.retired.all != before
+    }
+
+    pub fn note_journal(&mut self, id: &SessionId, session: &Session) {
+        match session.opening.tenant.as_ref().filter(|_| !session.links.is_empty()) {
+            Some(tenant) => self.tenants.insert(id.clone(), tenant.clone()),
+            None => self.tenants.remove(id),
+        };
+    }
+
+    /// `with_title` is false for a summary that must quote no payload.
+    pub fn add_to(&self, summary: &mut Summary, session: &Session, transcripts: &Transcripts, with_title: bool) {
+        let (id, index) = (summary.id.clone(), &transcripts.index);
+        let conversations = || transcripts.conversations_of(&id);
+        if summary.project.is_none() {
+            summary.project = conversations().find_map(|it| index.conversations[it].heading.project.clone());
+        }
+        if with_title && !conversations().any(|conversation| self.is_purged(conversation, transcripts)) {
+            summary.title = conversations().find_map(|conversation| index.title(conversation)).map(str::to_owned);
+        }
+        if summary.is_live {
+            let seen =
+                conversations().filter_map(|it| index.conversations[it].heading.activity).chain(session.hooks.activity);
+            summary.activity = seen.max_by_key(|(at, _)| *at).map(|(_, activity)| activity);
+        }
+    }
+
+    /// Whether a purged tenant had a part in the conversation: through a session, or as the tenant of a call. Its title
+    /// may then be that tenant's data, in whichever session it would be shown.
+    fn is_purged(&self, conversation: &SessionId, transcripts: &Transcripts) -> bool {
+        let sessions = transcripts.claims_on(conversation).map(|(id, _)| id).chain([conversation]);
+        let of_calls = transcripts.index.records(conversation).filter_map(|record| match &record.event {
+            Event::Observed(observed) => observed.0.tenant.as_ref(),
+            _ => None,
+        });
+        let mut tenants = sessions.filter_map(|id| self.tenants.get(id)).chain(of_calls);
+        let is_retired = |tenant| self.retired.all.iter().flat_map(|it| it.names()).any(|name| name == tenant);
+        !self.retired.all.is_empty() && tenants.any(is_retired)
+    }
+}
