@@ -8,6 +8,7 @@ use crate::domain::id::{EntryId, Fingerprint, Name, TenantId};
 use crate::domain::state::pending::Pending;
 use crate::domain::state::session::Session;
 use crate::domain::verdict::{Refusal, Verdict};
+use crate::domain::view::controls::METER_TAP;
 use crate::domain::view::traffic::Side;
 use crate::host::Answered;
 use crate::host::hook::{CallResult, Decision, HookCall};
@@ -123,6 +124,32 @@ impl HookSession<'_> {
         }
         for call in &waiting {
             self.end(call, Outcome::Refused, "its turn ended while it was held");
+        }
+    }
+
+    /// Lists this agent's next model request as waiting for as long as its hook waits, as the meter does.
+    pub fn track_held_request(&self, progress: &Progress) {
+        let is_it = |call: &&Call| call.role == Role::Routine && call.agent == Some(self.agent());
+        let listed = self.recorder.read(|session| session.waiting.values().find(is_it).map(|call| call.id));
+        match (progress, listed) {
+            (Progress::Waits, None) => {
+                let (id, agent) = (self.recorder.next_entry(), Some(self.agent()));
+                let (server, name, role) = (METER_TAP, "held request".into(), Role::Routine);
+                self.recorder.record(Event::Waiting(Call {
+                    id,
+                    server,
+                    name,
+                    role,
+                    agent,
+                    hooked: true,
+                    ..Call::default()
+                }));
+            }
+            (Progress::Done(decision), Some(id)) => {
+                let outcome = if decision.is_some() { Outcome::Refused } else { Outcome::Ok };
+                self.recorder.record(Event::Reply(Reply::without_result(id, outcome, 0)));
+            }
+            _ => {}
         }
     }
 

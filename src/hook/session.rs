@@ -76,6 +76,9 @@ impl<'a> HookSession<'a> {
             _ if self.hook.can_wait() && self.recorder.read(guard::delay_model_request).is_some() => Progress::Waits,
             _ => Progress::Done(self.stop()),
         };
+        if matches!(point, HookPoint::Prompt | HookPoint::BeforeModel) {
+            self.track_held_request(&progress);
+        }
         if matches!(progress, Progress::Done(Some(Decision::Stop(_)))) && self.hook.event.subagent.is_none() {
             self.recorder.record_if_news(Event::Activity(Activity::Idle));
         }
@@ -88,7 +91,9 @@ impl<'a> HookSession<'a> {
         if let (HookPoint::BeforeCall, Some(call)) = (self.hook.event.point, self.hook.event.calls.first()) {
             self.end(&self.describe(call), Outcome::Refused, &sentence);
         }
-        Progress::Done(Some(Decision::Stop(sentence)))
+        let stop = Progress::Done(Some(Decision::Stop(sentence)));
+        self.track_held_request(&stop);
+        stop
     }
 
     /// The stop that a kill or a crossed limit calls for.

@@ -7,6 +7,7 @@ use super::Recorder;
 use crate::domain::event::{Call, Event, Outcome, Reply};
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
+use crate::domain::time::Time;
 use crate::domain::view::traffic::Side;
 use crate::host::{Bookmark, Pricer, Row, Rows, Transcript, entry_of, is_news};
 
@@ -75,9 +76,9 @@ impl TranscriptImporter {
             for row in out.rows.into_iter().filter(|row| row.record.at >= transcript.link.since) {
                 match &row.record.event {
                     Event::Observed(observed) if self.named.is_some() => {
+                        let was_open = fail_open_call(recorder, observed, row.record.at, row.response.as_deref());
                         // A call with no id is left to the hooks, whose record could not be matched if it came second.
-                        if observed.0.host_id.is_some() && !fail_open_call(recorder, observed, row.response.as_deref())
-                        {
+                        if !was_open && observed.0.host_id.is_some() {
                             record(recorder, row);
                         }
                     }
@@ -93,12 +94,13 @@ pub fn whole_if_abridged(recorder: &Recorder) -> Option<Session> {
     recorder.read(|session| session.sources.is_abridged).then(|| recorder.dir.load().ok())?
 }
 
-/// Gives a hook's open call the failure that its transcript reports, since Codex fires no hook after one. Returns
-/// whether there was such a call.
-fn fail_open_call(recorder: &Recorder, (call, reply): &(Call, Reply), text: Option<&str>) -> bool {
+/// Gives a hook's open call the failure that its transcript reports at `at`, since no hook fires after a failure in
+/// Codex, or after a denial by Gemini CLI's policy. Returns whether there was such a call.
+fn fail_open_call(recorder: &Recorder, (call, reply): &(Call, Reply), at: Time, text: Option<&str>) -> bool {
     let open = recorder.read(|session| {
-        let mut open = session.pending.values().map(|pending| &pending.call);
-        open.find(|open| open.hooked && open.host_id == call.host_id).cloned()
+        // With no ids, a call that began after the failure is a repeat of it.
+        let mut open = session.pending.values().filter(|pending| call.host_id.is_some() || pending.at <= at);
+        open.find(|open| open.call.hooked && open.call.join_key() == call.join_key()).map(|open| open.call.clone())
     });
     let Some(open) = open.filter(|_| matches!(reply.outcome, Outcome::Error(_))) else { return false };
     recorder.excerpt(open.id, Side::Response, open.tenant.as_ref(), text.unwrap_or_default());

@@ -7,6 +7,7 @@ use std::ffi::OsString;
 use std::io;
 use std::path::Path;
 
+use ring::digest::{SHA256, digest};
 use serde_json::{Value as Json, json};
 
 use super::Codex;
@@ -124,15 +125,7 @@ fn key(source: &str, entry: &Entry, group: usize, handler: usize) -> String {
 fn hash(Entry { event, command, timeout }: &Entry) -> String {
     let handler = json!({"async": false, "command": command, "timeout": timeout, "type": "command"});
     let text = json!({"event_name": snake_case(event), "hooks": [handler]}).to_string();
-    rustls::crypto::ring::cipher_suite::TLS13_AES_128_GCM_SHA256
-        .tls13()
-        .expect("a TLS 1.3 suite")
-        .common
-        .hash_provider
-        .hash(text.as_bytes())
-        .as_ref()
-        .iter()
-        .fold("sha256:".to_owned(), |hex, byte| format!("{hex}{byte:02x}"))
+    digest(&SHA256, text.as_bytes()).as_ref().iter().fold("sha256:".to_owned(), |hex, byte| format!("{hex}{byte:02x}"))
 }
 
 fn snake_case(event: &str) -> String {

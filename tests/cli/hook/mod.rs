@@ -1,6 +1,7 @@
 //! `mcpops hook`, fed with events in each host's format.
 
 mod control;
+mod controls;
 mod counting;
 mod faults;
 mod records;
