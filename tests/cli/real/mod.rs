@@ -11,6 +11,7 @@ mod mounted_files;
 mod offboarding;
 mod prometheus;
 mod protocol;
+mod providers;
 mod recovery;
 mod redis;
 mod rollback;
