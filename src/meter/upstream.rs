@@ -35,6 +35,8 @@ pub struct Upstream {
     /// Whether a response has shown it to be a LiteLLM proxy.
     pub is_litellm: AtomicBool,
     basis: Basis,
+    /// Whether requests go through a proxy, which may replace a placeholder with the real key.
+    is_proxied: bool,
     regions: Mutex<HashMap<String, Arc<Remote>>>,
 }
 
@@ -42,7 +44,8 @@ impl Upstream {
     /// `None` unless the URL is `http://` or `https://`.
     pub fn new(setting: &'static str, url: &str, basis: Basis, proxies: &Matcher) -> Option<Upstream> {
         let remote = Arc::new(Remote::new(url, proxies)?);
-        Some(Upstream { setting, remote, is_litellm: false.into(), basis, regions: Mutex::default() })
+        let is_proxied = proxies.intercept(&remote.base).is_some();
+        Some(Upstream { setting, remote, is_litellm: false.into(), basis, is_proxied, regions: Mutex::default() })
     }
 
     pub fn from_flag(url: &str) -> Result<Upstream, ConfigError> {
@@ -108,7 +111,9 @@ impl Upstream {
             keys.iter().all(|key| is_expected(key.as_str())) && !(keys.is_empty() && is_billed)
         };
         let cause = match &self.basis {
-            Basis::Assumed(service, keys) if !fits(&|key| (service.issued)(key) || keys.iter().any(|it| it == key)) => {
+            Basis::Assumed(service, keys)
+                if !fits(&|key| (service.issued)(key) || self.is_proxied && keys.iter().any(|it| it == key)) =>
+            {
                 format!("{setting} was not set, and the request has no key of {host}")
             }
             Basis::File(file, keys) if !fits(&|key| keys.iter().any(|it| it == key)) => {
@@ -138,4 +143,24 @@ fn keys_of(request: &Parts) -> Vec<String> {
 /// Whether the request has an AWS signature, which covers its host and its path.
 pub fn is_signed(request: &Parts) -> bool {
     request.headers.get(AUTHORIZATION).is_some_and(|value| value.as_bytes().starts_with(b"AWS4-"))
+}
+
+#[cfg(test)]
+mod tests {
+    use hyper::Request;
+
+    use super::super::provider::PROVIDERS;
+    use super::*;
+
+    #[test]
+    fn a_short_key_goes_to_the_provider_only_through_a_proxy() {
+        let service = PROVIDERS[0].service.as_ref().unwrap();
+        let (request, ()) = Request::post("/").header("x-api-key", "sk-1234").body(()).unwrap().into_parts();
+        let is_sent = |proxies: Matcher| {
+            let basis = Basis::Assumed(service, vec!["sk-1234".to_owned()]);
+            Upstream::new("URL", service.url, basis, &proxies).unwrap().doubt(&request, true).is_none()
+        };
+        assert!(!is_sent(Matcher::builder().build()));
+        assert!(is_sent(Matcher::builder().https("http://127.0.0.1:1").build()));
+    }
 }
