@@ -15,7 +15,6 @@ use crate::domain::event::policy::{Policy, Response};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::money::Usd;
 use crate::domain::time::Minutes;
-use crate::host;
 use crate::process::{self, Terminal};
 use crate::store::{Context, audit};
 use crate::supervise::{self, Job};
@@ -78,7 +77,7 @@ pub struct Args {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Meter {
-    /// On, except for hosts whose transcript gives both cost and errors
+    /// On, except for hosts that will write a transcript with both cost and errors
     Auto,
     On,
     Off,
@@ -129,12 +128,12 @@ fn check_servers(context: &Context, job: &Job, is_skipped: bool, reason: Option<
 }
 
 fn new_job(args: Args, context: &Context) -> anyhow::Result<Job> {
-    let has_full_transcript = host::of_command(&args.command).is_some_and(|host| host.transcript_has_errors());
+    supervise::ensure_in_reach(&args.command)?;
     let job = Job {
         policy: policy(&args, context)?,
         id: args.session.unwrap_or_else(|| fresh_id(context, &args.command[0])),
         tenant: args.tenant,
-        metered: args.meter == Meter::On || args.meter == Meter::Auto && !has_full_transcript,
+        metered: args.meter == Meter::On || args.meter == Meter::Auto && !supervise::has_full_transcript(&args.command),
         command: args.command,
         recovery: None,
         brief: None,

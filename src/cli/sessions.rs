@@ -160,7 +160,7 @@ pub fn as_json(session: &Summary) -> Value {
         "cost_sources": session.cost_sources,
         "pricing": session.pricings,
         "max_cost_usd": session.policy.max_cost.map(Usd::dollars),
-        "ceiling_enforced": session.policy.max_cost.map(|_| session.is_ceiling_enforced()),
+        "ceiling_enforced": session.policy.max_cost.map(|_| session.is_ceiling_proven()),
         "usd_per_minute": session.burn.map(|burn| burn.amount.dollars()),
         "burn_rate": session.policy.burn_rate.map(Usd::dollars),
         "max_turns": session.policy.max_turns,

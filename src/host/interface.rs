@@ -9,6 +9,8 @@ use super::config::policy::Policy;
 use super::config::syntax::{Node, Syntax};
 use super::hook::HookFormat;
 use super::hook_setup::HookSetup;
+use super::invocation::Invocation;
+use super::outlook::Outlook;
 use super::restart::{Prepared, Restart};
 use super::rows::Parser;
 use crate::domain::event::Link;
@@ -115,6 +117,11 @@ pub trait Host: Sync {
 
     fn transcripts(&self) -> Option<&'static dyn Transcripts> {
         None
+    }
+
+    /// Whether `run` can see the cost of this start of it, and stop it.
+    fn outlook(&self, _: &Invocation) -> Outlook {
+        Outlook::default()
     }
 
     /// Whether its transcripts record failed model requests.

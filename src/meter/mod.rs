@@ -26,6 +26,7 @@ use anyhow::Context;
 use hyper::Request;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
+use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 use rustix::process::{Resource, getrlimit};
 use tokio::net::TcpListener;
@@ -35,9 +36,10 @@ use self::agent_files::AgentFiles;
 pub use self::own_error::ErrorShape;
 use self::redirection::Redirection;
 pub use self::relay::Relay;
+use self::upstream::Basis;
 pub use self::upstream::Upstream;
-use crate::config::Config;
 use crate::config::prices::Prices;
+use crate::config::{Config, ConfigError};
 use crate::net::forward;
 use crate::recorder::Recorder;
 use crate::recorder::SessionRouter;
@@ -48,6 +50,9 @@ const SPARE_FILES: usize = 64;
 
 /// The meter of a `run`, on loopback. Dropping it stops it, and records the responses still in flight as partial.
 pub struct Meter {
+    pub address: SocketAddr,
+    /// The address that a host has in its own settings, and ours for it.
+    for_host: Option<(String, String)>,
     variables: Vec<(String, String)>,
     relay: Arc<Relay>,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
@@ -57,13 +62,28 @@ pub struct Meter {
 pub struct Settings {
     redirection: Redirection,
     prices: Prices,
+    /// The address that a host has in its own settings, and the upstream that it is.
+    of_host: Option<(String, Upstream)>,
 }
 
 impl Settings {
     /// `command` is the agent's, which shows where it may find a base URL of its own.
     pub fn load(config: &Config, command: &[OsString]) -> anyhow::Result<Settings> {
         let redirection = Redirection::plan(&AgentFiles::of(command))?;
-        Ok(Settings { redirection, prices: Prices::load(&config.prices)? })
+        Ok(Settings { redirection, prices: Prices::load(&config.prices)?, of_host: None })
+    }
+
+    /// Also relays to the address that a host takes from its own settings, where other clients read `variable`.
+    pub fn relay_for_host(&mut self, variable: &str, url: &str) -> anyhow::Result<()> {
+        // The value is not shown, as it may hold a key.
+        let upstream = Upstream::new("host", url, Basis::Given, &Matcher::from_env()).ok_or_else(|| {
+            ConfigError::new(
+                "the base URL in the agent's settings is no http:// or https:// URL; correct it, or pass --meter off",
+            )
+        })?;
+        self.redirection.warnings.retain(|warning| !warning.contains(variable));
+        self.of_host = Some((url.to_owned(), upstream));
+        Ok(())
     }
 
     /// The providers that are left unmetered, and why.
@@ -73,7 +93,10 @@ impl Settings {
 }
 
 impl Meter {
-    pub fn start(recorder: Arc<Recorder>, Settings { redirection, prices }: Settings) -> anyhow::Result<Meter> {
+    pub fn start(
+        recorder: Arc<Recorder>,
+        Settings { mut redirection, prices, of_host }: Settings,
+    ) -> anyhow::Result<Meter> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("the meter cannot listen")?;
         listener.set_nonblocking(true)?;
@@ -82,7 +105,10 @@ impl Meter {
             TcpListener::from_std(listener)?
         };
         let (token, router) = (token()?, Arc::new(SessionRouter::for_meter(recorder)));
-        let variables = agent_variables(&redirection, listener.local_addr()?, &token);
+        let address = listener.local_addr()?;
+        let variables = agent_variables(&redirection, address, &token);
+        let for_host = of_host.as_ref().map(|(url, upstream)| (url.clone(), upstream.through(address, &token)));
+        redirection.upstreams.extend(of_host.map(|(_, upstream)| upstream));
         let relay = Arc::new(Relay::for_run(token, redirection.upstreams, prices, router));
         runtime.spawn(serve(listener, relay.clone()));
 
@@ -92,12 +118,17 @@ impl Meter {
             // Drops every exchange, without waiting for a name lookup that hangs.
             runtime.shutdown_background();
         })?;
-        Ok(Meter { variables, relay, running: Some((stop, thread)) })
+        Ok(Meter { address, for_host, variables, relay, running: Some((stop, thread)) })
     }
 
     /// Runs the timers of the jobs that requests have named. Returns warnings for the operator, each once.
     pub fn tick(&self) -> Vec<String> {
         [self.relay.router.tick_jobs(), self.relay.take_warnings()].concat()
+    }
+
+    /// The meter's address for a host whose own is `url`, if it relays there.
+    pub fn address_for_host(&self, url: &str) -> Option<&str> {
+        self.for_host.as_ref().filter(|(own, _)| own == url).map(|(_, ours)| ours.as_str())
     }
 
     /// What the agent's environment needs in order to use this meter.

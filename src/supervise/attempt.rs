@@ -9,10 +9,11 @@ use std::time::{Duration, SystemTime};
 use anyhow::Context as _;
 
 use super::brief::Brief;
+use super::cost_watch::CostWatch;
 use super::goal::Goal;
-use super::host_scanner::HostScanner;
+use super::host_scanner::{HostScanner, Left};
 use super::reporter::StatusReporter;
-use super::{Job, STOPPED_BY_GUARD, retry, stdin};
+use super::{Job, STOPPED_BY_GUARD, metering, retry, stdin};
 use crate::domain::event::{Actor, Ending, Event, Identity, Opening, Without};
 use crate::domain::guard;
 use crate::domain::id::{self, ProcessId};
@@ -67,15 +68,17 @@ pub fn run(
 ) -> anyhow::Result<Finished> {
     let recorder = Arc::new(Recorder::open(context, &job.id, opening(context, job), Reuse::Never, None)?);
     let _marks = recorder.read(|session| recorder.dir.mark_supervised(&session.opening));
+    let terminal = Terminal::save();
+    let is_unattended = terminal.is_none() || job.policy.profile == "unattended";
     let mut supervisor = Supervisor {
         job,
         inbox,
         reporter: StatusReporter::announcing(job, say),
-        host_scanner: HostScanner::new(),
+        host_scanner: HostScanner::new(CostWatch::new(is_unattended)),
         retention: Schedule::default(),
         meter: None,
         goal: job.done_when.as_ref().map(|script| Goal::new(script, &job.id)),
-        terminal: Terminal::save(),
+        terminal,
         launch: launch(job, &recorder),
         last_key: None,
         was_told_to_end: false,
@@ -140,6 +143,9 @@ impl Supervisor<'_> {
             return Ok(None);
         }
         self.meter = metering.map(|settings| Meter::start(self.recorder.clone(), settings)).transpose()?;
+        if let Some(meter) = &self.meter {
+            self.host_scanner.cost_watch.set_meter(meter.address.to_string());
+        }
         let mut command = self.command()?;
         let agent = match command.spawn() {
             Ok(child) => process::id_of(child.id()),
@@ -153,7 +159,7 @@ impl Supervisor<'_> {
         self.recorder.record(Event::AgentStarted(agent));
         tracing::debug!(session = %self.job.id, pid = agent.pid, metered = self.meter.is_some(), "started the agent");
         let change = self.watch(agent);
-        self.has_terminated = change.is_none() || self.is_killed();
+        self.has_terminated = change.is_none() || !self.watch_what_is_left() || self.is_killed();
         if self.has_terminated {
             crate::tap::await_cancelled_tasks(&self.recorder);
             process::terminate(|process| process.parent == std::process::id(), KILL_GRACE);
@@ -166,11 +172,14 @@ impl Supervisor<'_> {
         let save =
             |brief: &Brief| brief.save(&self.recorder.dir, job.tenant.as_ref()).context("cannot write the brief");
         let brief_file = job.brief.as_ref().map(save).transpose()?;
-        let Prepared { command: words, file, takes_brief_on_stdin } =
+        let Prepared { command: mut words, file, takes_brief_on_stdin } =
             match job.brief.as_ref().zip(brief_file.as_deref()) {
                 Some((brief, file)) => self.prepare(&brief.text, file, job.recovery.as_ref().map(|it| &it.without))?,
                 None => Prepared { command: job.command.clone(), ..Prepared::default() },
             };
+        if let Some(meter) = &self.meter {
+            metering::point_at(meter, &mut words);
+        }
         if let Some((file, text)) = file {
             files::replace(&file, text.as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
         }
@@ -239,12 +248,35 @@ impl Supervisor<'_> {
         None
     }
 
+    /// Guards any host that the agent has left at work, as a script does with `&`. Returns false if it must be ended.
+    fn watch_what_is_left(&mut self) -> bool {
+        while !self.was_told_to_end && self.last_key.is_none() {
+            match self.host_scanner.left(&self.recorder) {
+                Some(Left::Task(host, child)) => {
+                    (self.reporter.say)(format!("the agent has exited, but {host} is still running; waiting for it"));
+                    if self.watch(child).is_none() {
+                        return false;
+                    }
+                }
+                Some(Left::Service(handover)) if !self.is_killed() => {
+                    (self.reporter.say)(format!("WARNING: {handover}, which goes on unguarded"));
+                    self.host_scanner.cost_watch.raise(&self.recorder, &handover);
+                    break;
+                }
+                Some(Left::Starting) => std::thread::sleep(TICK / 10),
+                _ => break,
+            }
+        }
+        true
+    }
+
     fn tick(&mut self) {
         // A panic in a transcript's parser must not stop the guards.
         if std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.host_scanner.tick(&self.recorder))).is_err() {
             self.recorder.record(Event::Gap(1));
         }
         self.recorder.tick().into_iter().chain(self.meter.iter().flat_map(Meter::tick)).for_each(self.reporter.say);
+        self.host_scanner.cost_watch.tick(&self.recorder, None);
         self.retention.tick(&self.recorder.context);
         if self.launch.stdin == Stdin::Idle && stdin::is_readable() {
             self.launch.stdin = Stdin::Data;
@@ -266,6 +298,7 @@ impl Supervisor<'_> {
         self.meter = None;
         self.host_scanner.end_backoff();
         self.tick();
+        self.host_scanner.cost_watch.tick(&self.recorder, Some(change == Some(Change::Exited(0))));
         let was_interrupted = self.last_key.filter(|key| change == Some(Change::Signalled(key.as_raw())));
         let may_be_done = !matches!(killer, Some(Actor::Operator(_))) && was_interrupted.is_none();
         let goal_met = self.goal.as_mut().filter(|_| may_be_done).map(|goal| goal.settle(self.inbox));

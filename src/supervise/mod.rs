@@ -4,8 +4,10 @@
 
 mod attempt;
 pub mod brief;
+mod cost_watch;
 mod goal;
 mod host_scanner;
+mod metering;
 pub mod prior_work;
 mod reporter;
 pub mod retry;
@@ -19,6 +21,7 @@ use std::process::Command;
 use anyhow::Context as _;
 
 use self::brief::Brief;
+pub use self::metering::{ensure_in_reach, has_full_transcript};
 use crate::domain::event::Recovery;
 use crate::domain::event::policy::Policy;
 use crate::domain::id::{SessionId, TenantId};
@@ -71,13 +74,12 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
         say(cause);
         return Ok(status);
     }
-    let load_metering =
-        |job: &Job| job.metered.then(|| meter::Settings::load(&context.config, &job.command)).transpose();
+    let load_metering = |job: &Job| metering::load(&context.config, job);
     let mut metering = match load_metering(&job) {
         Err(error) if job.recovery.is_none() => return Err(error),
         loaded => loaded,
     };
-    metering.iter().flatten().flat_map(meter::Settings::warnings).cloned().for_each(say);
+    metering.iter().flatten().flat_map(meter::Settings::warnings).cloned().chain(metering::warning(&job)).for_each(say);
     let mut inbox = Inbox::catching(&process::PASSED_ON).context("cannot catch signals")?;
     process::become_subreaper();
     let descendants = descendants::keep(&context.state);

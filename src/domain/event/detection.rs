@@ -14,6 +14,7 @@ use crate::domain::id::{EntryId, Name};
 pub enum Kind {
     IterationCap,
     CostCeiling,
+    NoCost,
     TurnCap,
     TimeLimit,
     BurnRate,
@@ -55,6 +56,7 @@ impl Kind {
             Kind::TimeLimit => ("time", "ran out of time"),
             Kind::BurnRate => ("burn", "spends too fast"),
             Kind::LargeResult => ("large", "a tool returned a very large result"),
+            Kind::NoCost => ("uncounted", "works while no cost arrives, so its ceiling holds nothing"),
             Kind::Loop => ("loop", "repeats its calls and gets nothing new"),
             Kind::RateLimit => ("limited", "ran into a rate limit"),
             Kind::Auth => ("denied", "credentials or billing were refused"),

@@ -22,8 +22,16 @@ pub fn refuse(session: &Session) -> Option<Refusal> {
     )))
 }
 
+/// The faults in which no cost arrives. The supervisor finds them, since it sees the agent's processes. A fault's key is
+/// the number of the agent's turns by then, so the next turn ends it.
+fn missing_cost(session: &Session) -> Vec<Detection> {
+    let holds =
+        |fault: &&Detection| fault.kind == Kind::NoCost && fault.key.parse() == Ok(session.agent_turns().count());
+    session.detections.iter().map(|(_, fault)| fault).filter(holds).cloned().collect()
+}
+
 pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
-    let Some(ceiling) = reached(session) else { return Vec::new() };
+    let Some(ceiling) = reached(session) else { return missing_cost(session) };
     let policy = session.policy();
     let message = format!("spent {}; the ceiling is {ceiling}", session.budget_spent());
     let advice = format!(

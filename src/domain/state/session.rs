@@ -22,7 +22,7 @@ use super::tenancy::TenantRecord;
 use super::tool_calls::ToolCalls;
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::Policy;
-use crate::domain::event::usage::Source;
+use crate::domain::event::usage::{Source, Turn};
 use crate::domain::event::{Actor, Call, Ending, Event, Link, Opening, RecoveryRequest, Tap, ToolRef};
 use crate::domain::id::{EntryId, Name, ProcessId};
 use crate::domain::money::Usd;
@@ -150,6 +150,11 @@ impl Session {
             Event::ModelError(error) => self.sources.is_new_error(error),
             _ => true,
         }
+    }
+
+    /// The agent's own model responses, which leaves out the judge's.
+    pub fn agent_turns(&self) -> impl Iterator<Item = &Turn> {
+        self.spend.turns().iter().map(|(_, turn)| turn).filter(|turn| turn.source != Source::Judge)
     }
 
     /// The cost that counts against the ceiling.

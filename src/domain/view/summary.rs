@@ -129,7 +129,7 @@ pub struct Summary {
     pub pricings: BTreeSet<Pricing>,
     /// The true cost may be higher: some response never got its final counts, or only a judge's responses were seen.
     pub cost_is_lower_bound: bool,
-    /// The session has a meter, or a transcript that is copied into its journal.
+    /// The agent's cost arrives, or it is too early for any.
     pub has_cost_source: bool,
     /// When each error in the policy's window came.
     pub errors_in_window: Vec<Time>,
@@ -196,6 +196,7 @@ impl Summary {
         let mut servers: Vec<Name> = session.taps.iter().map(|tap| tap.server.clone()).collect();
         servers.sort();
         servers.dedup();
+        let findings = findings(session, outside.now);
         Summary {
             id,
             machine: outside.machine.clone(),
@@ -233,11 +234,12 @@ impl Summary {
             cost_sources: spend.turns().iter().map(|(_, turn)| turn.source).collect(),
             pricings: spend.turns().iter().map(|(_, turn)| turn.pricing).collect(),
             cost_is_lower_bound: spend.turns().iter().any(|(_, turn)| turn.partial)
+                || has_usage && session.dropped > 0
                 || has_usage && spend.turns().iter().all(|(_, turn)| turn.source == Source::Judge),
-            has_cost_source: opening.metered || session.sources.has_meter || !session.links.is_empty(),
+            has_cost_source: has_cost_source(session, outside, &findings),
             errors_in_window: session.errors.within(opening.policy.error_window(), outside.now).collect(),
             errors: session.errors.total,
-            findings: findings(session, outside.now),
+            findings,
             outlasts_host: session.outlasts_host(),
             can_be_released: guard::awaits_release(session),
             tenancy: session.tenancy.tally,
@@ -284,6 +286,11 @@ impl Summary {
     /// Whether its model's responses are seen by something that can act on them.
     fn can_limit_model(&self) -> bool {
         self.has_cost_source && self.coverage != Coverage::Observed
+    }
+
+    /// Whether a cost of the agent's has been seen to reach a ceiling that is enforced.
+    pub fn is_ceiling_proven(&self) -> bool {
+        self.is_ceiling_enforced() && self.cost_sources.iter().any(|source| *source != Source::Judge)
     }
 
     /// The worst fault that still holds.
@@ -368,6 +375,13 @@ fn findings(session: &Session, now: Time) -> Vec<Finding> {
         Reverse((*active, detection.severity, detection.kind == Kind::Loop, *at))
     });
     findings
+}
+
+fn has_cost_source(session: &Session, outside: &Outside, findings: &[Finding]) -> bool {
+    let is_expected = session.opening.metered || !session.links.is_empty();
+    let is_early = outside.is_live && is_expected && session.iterations + session.builtin_calls == 0;
+    (is_early || session.agent_turns().next().is_some())
+        && !findings.iter().any(|finding| finding.active && finding.detection.kind == Kind::NoCost)
 }
 
 #[cfg(test)]

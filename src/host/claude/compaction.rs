@@ -1,7 +1,7 @@
 //! What Claude Code's compactions cost. The request that writes the summary is billed, but has no row of its own.
 //!
-//! It is estimated at once, so that a ceiling counts it. When Claude Code exits it writes its own totals, and what they
-//! hold beyond the rows then replaces the estimates.
+//! Recent versions record its usage in another file. Without that it is estimated at once, so that a ceiling counts it.
+//! When Claude Code exits it writes its own totals, and what they hold beyond the rows then replaces the estimates.
 
 use std::collections::HashMap;
 use std::path::{Path, PathBuf};
@@ -10,10 +10,12 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
+use super::side_calls;
 use crate::domain::event::usage::Tokens;
 use crate::domain::id::{Fingerprint, Name};
 use crate::domain::time::Time;
 use crate::host::folders::children;
+use crate::host::jsonl::files_below;
 use crate::host::rows::{Rows, Usage};
 use crate::wire::json::Json;
 use crate::wire::usage::Billable;
@@ -60,7 +62,11 @@ pub struct Compactions {
 
 impl Compactions {
     pub fn of(file: &Path) -> Compactions {
-        Compactions { subagent_folder: file.with_extension("").join("subagents"), ..Compactions::default() }
+        let own = file.ancestors().find(|folder| folder.ends_with("subagents")).map(Path::to_owned);
+        Compactions {
+            subagent_folder: own.unwrap_or_else(|| file.with_extension("").join("subagents")),
+            ..Compactions::default()
+        }
     }
 
     /// What the next estimate, or the summary of the latest one, depends on.
@@ -90,9 +96,20 @@ impl Compactions {
         self.last = Some(response);
     }
 
-    /// Estimates the request behind a `compact_boundary` row. It sends the conversation to the same model once more,
+    /// Adds the request behind a `compact_boundary` row.
+    pub fn add(&mut self, key: Fingerprint, at: Time, metadata: Json<'_>, out: &mut Rows<'_>) {
+        let since = self.last.as_ref().map_or(Time::default(), |last| last.at);
+        let Some((model, billable)) = side_calls::compaction(&self.subagent_folder, since, at) else {
+            return self.estimate(key, at, metadata, out);
+        };
+        let request = Request { key, at, model, billable };
+        request.add_to(out, false);
+        self.count(&request);
+    }
+
+    /// Estimates a compaction's request. It sends the conversation to the same model once more,
     /// and reads from the cache what the last request left there.
-    pub fn estimate(&mut self, key: Fingerprint, at: Time, metadata: Json<'_>, out: &mut Rows<'_>) {
+    fn estimate(&mut self, key: Fingerprint, at: Time, metadata: Json<'_>, out: &mut Rows<'_>) {
         // Some versions record the request as a sub-agent's.
         let is_recorded =
             |file: PathBuf| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"agent-acompact"));
@@ -128,7 +145,7 @@ impl Compactions {
         let before = std::mem::replace(&mut self.totals, totals(by_model));
         let (counted, mut estimates) = (std::mem::take(&mut self.counted), std::mem::take(&mut self.estimates));
         // The totals include sub-agents, whose rows are in other files.
-        if estimates.is_empty() || self.lacks_rows || self.subagent_folder.exists() {
+        if estimates.is_empty() || self.lacks_rows || files_below(&self.subagent_folder).next().is_some() {
             return;
         }
         estimates.sort_by(|a, b| a.model.cmp(&b.model));

@@ -4,8 +4,10 @@
 mod compaction;
 mod hook;
 mod hook_setup;
+mod outlook;
 mod restart;
 mod rules;
+mod side_calls;
 mod transcript;
 
 use std::collections::BTreeMap;
@@ -19,7 +21,9 @@ use super::folders::{below_home, children, folder_in};
 use super::hook::HookFormat;
 use super::hook_setup::HookSetup;
 use super::interface::{Host, Transcripts};
+use super::invocation::Invocation;
 use super::jsonl::{each_line, files_below};
+use super::outlook::Outlook;
 use super::restart::{Prepared, Restart};
 use super::rows::Parser;
 use crate::config::bounded::read_settings;
@@ -88,6 +92,10 @@ impl Host for Claude {
 
     fn retrying_user_agents(&self) -> &'static [&'static str] {
         &["claude-cli", "claude-code"]
+    }
+
+    fn outlook(&self, invocation: &Invocation) -> Outlook {
+        outlook::of(invocation)
     }
 
     fn transcript_has_errors(&self) -> bool {

@@ -8,7 +8,7 @@ use crate::host::restart::line::{Grammar, Line};
 use crate::host::restart::{IMAGE_EXTENSIONS, Prepared, Restart};
 use crate::store::launch::JOINED_BRIEF;
 
-const GRAMMAR: Grammar = Grammar {
+pub const GRAMMAR: Grammar = Grammar {
     valued: "--agent --agents --append-system-prompt --append-system-prompt-file --autocompact --cloud -d --debug \
              --debug-file --effort --environment --fallback-model --from-pr --input-format --json-schema \
              --max-budget-usd --max-thinking-tokens --max-turns --model -n --name --output-format --permission-mode \

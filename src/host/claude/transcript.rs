@@ -93,7 +93,7 @@ impl Parser for Reader {
             read_retry(row, at, out)
         } else if is_compaction {
             let metadata = Json::unchecked(row).get("compactMetadata").unwrap_or(Json::unchecked(b"{}"));
-            self.compactions.estimate(row_key(row), at, metadata, out);
+            self.compactions.add(row_key(row), at, metadata, out);
             out.compacted(at, row_key(row));
             Some(())
         } else if is_summary.is_some_and(Json::is_true) {
@@ -175,7 +175,7 @@ impl Reader {
 
 /// Reads a usage object as the meter does. Parsing each one into a `Value` would take much of a first read, so only one
 /// with extra steps is parsed that way.
-fn billable(usage: Json<'_>) -> Option<Billable> {
+pub fn billable(usage: Json<'_>) -> Option<Billable> {
     let [input, output, read, write, writes, tools, speed, steps] = usage.pick([
         "input_tokens",
         "output_tokens",

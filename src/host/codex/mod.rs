@@ -4,6 +4,7 @@
 mod daemon;
 mod hook;
 mod hook_setup;
+mod outlook;
 mod restart;
 mod rules;
 mod transcript;
@@ -18,7 +19,9 @@ use super::folders::{below_home, children, folder_in};
 use super::hook::HookFormat;
 use super::hook_setup::HookSetup;
 use super::interface::{Daemon, Forwarding, Host, Transcripts};
+use super::invocation::Invocation;
 use super::jsonl::{files_below, first_row};
+use super::outlook::Outlook;
 use super::restart::{Prepared, Restart};
 use super::rows::Parser;
 use crate::domain::event::Link;
@@ -114,6 +117,10 @@ impl Host for Codex {
         };
         let home = HOME.get_or_init(|| of_parent().or_else(|| self.home()));
         Some(self.link(home.clone()?, conversation))
+    }
+
+    fn outlook(&self, invocation: &Invocation) -> Outlook {
+        outlook::of(invocation)
     }
 
     fn transcript_has_errors(&self) -> bool {

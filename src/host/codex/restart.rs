@@ -18,7 +18,7 @@ pub const VALUED: &str = "-c --config --enable --disable --env --remote --remote
                       --local-provider -p --profile -s --sandbox -C --cd --add-dir -a --ask-for-approval --color \
                       --thread-source --cyber-access-program --output-schema -o --output-last-message --base \
                       --commit --title --listen";
-const SETTINGS: &str = "-c --config --enable --disable";
+pub const SETTINGS: &str = "-c --config --enable --disable";
 const RESUMING: &str = "resume fork";
 
 pub fn prepare(
@@ -92,7 +92,7 @@ fn settle_subcommands(line: &mut Line) {
 }
 
 /// Codex's settings, lowest priority first: the user's, a profile's, a trusted project's, and the command line's.
-fn layers(line: &Line, home: Option<&Path>, directory: &Path) -> Vec<Table> {
+pub fn layers(line: &Line, home: Option<&Path>, directory: &Path) -> Vec<Table> {
     let read = |path: &Path| toml::from_slice::<Table>(&read_settings(path).ok()?).ok();
     let user = (!line.has("--ignore-user-config")).then(|| "config.toml".to_owned());
     let profile = line.values("-p --profile").last().map(|name| format!("{name}.config.toml"));
@@ -120,7 +120,7 @@ pub fn overrides(line: &Line) -> impl Iterator<Item = Table> {
     line.values("-c --config").filter_map(parse)
 }
 
-fn lookup<'a>(table: &'a Table, path: &[&str]) -> Option<&'a Value> {
+pub fn lookup<'a>(table: &'a Table, path: &[&str]) -> Option<&'a Value> {
     let (first, rest) = path.split_first()?;
     rest.iter().try_fold(table.get(*first)?, |value, key| value.get(*key))
 }

@@ -1,6 +1,7 @@
 //! Tests against real software. `.ci/real` installs the pinned versions and runs these with only loopback.
 
 mod ccusage;
+mod ceiling;
 mod claude;
 mod codex;
 mod faults;

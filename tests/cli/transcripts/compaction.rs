@@ -71,6 +71,28 @@ fn a_compaction_that_has_a_file_of_its_own_is_not_estimated_too() {
 }
 
 #[test]
+fn a_compaction_whose_usage_is_on_record_is_counted_exactly_and_no_other_side_request_is() {
+    let call = |second, source, members: Value| {
+        let mut attachment = members;
+        attachment["source"] = json!(source);
+        json!({"type": "attachment", "timestamp": stamp(second), "attachment": attachment})
+    };
+    let came = |input: u64| json!({"came": {"usage": {"input_tokens": input}}});
+    let sent = call(1, "compact", json!({"sent": {"model": "claude-haiku-4-5"}}));
+    let record = [sent, call(2, "compact", came(70_000)), call(2, "title", came(9)), call(5, "compact", came(30_000))];
+    let sandbox = Sandbox::new();
+    let size = || json!({"preTokens": 100_000});
+    let file = claude(
+        &sandbox,
+        "talk",
+        &[uncached(0, "a"), boundary(3, size()), summary(3, 9), uncached(4, "b"), boundary(6, size())],
+    );
+    sandbox.write(file.with_extension("").join("subagents/model-calls/calls.jsonl.record"), super::lines(&record));
+    let session = sandbox.session("talk");
+    assert_eq!((tokens(&session), &session["cost_usd"]), ([300_000, 0, 0, 0], &json!(0.7)));
+}
+
+#[test]
 fn advice_counts_once_for_its_response_under_its_own_model() {
     let advice = json!({"type": "advisor_message", "model": "claude-opus-5", "input_tokens": 200_000});
     let usage =

@@ -1,0 +1,54 @@
+//! What a host's command line and settings say of whether `run` can see its cost and stop it.
+
+use std::ffi::OsString;
+
+use super::Host;
+use super::command::words_of;
+use super::invocation::Invocation;
+use crate::process::Process;
+
+#[derive(Default)]
+pub struct Outlook {
+    /// What hands the work to something that `run` can neither watch nor stop, in words.
+    pub hands_over: Option<String>,
+    /// Why it writes no transcript where mcpops looks for one.
+    pub lacks_transcript: Option<String>,
+    /// Whether it does one task, with nobody to ask, and then exits.
+    pub is_one_task: bool,
+    pub route: Route,
+}
+
+/// How a host comes to send its model requests through the meter.
+#[derive(Default)]
+pub enum Route {
+    /// It takes its address from the variables that the meter sets.
+    #[default]
+    Variables,
+    Redirect(Redirect),
+    /// There is no safe way, for this reason.
+    Closed(&'static str),
+}
+
+/// Options that point a host at the meter, in place of an address in its own settings.
+pub struct Redirect {
+    /// The variable from which other clients of its API take their address.
+    pub variable: &'static str,
+    /// Where the host would have sent its requests.
+    pub upstream: String,
+    /// The index in the command at which the options go.
+    pub slot: usize,
+    /// The options, given the meter's address for that upstream.
+    pub options: Box<dyn Fn(&str) -> Vec<String>>,
+}
+
+impl Outlook {
+    /// The outlook of each host that a command is seen to start.
+    pub fn of_command(command: &[OsString]) -> Vec<(&'static dyn Host, Outlook)> {
+        Invocation::all(command).iter().map(|it| (it.host, it.host.outlook(it))).collect()
+    }
+
+    /// The outlook of a running host, as far as its arguments and our own environment tell.
+    pub fn of_process(process: &Process) -> Option<(&'static dyn Host, Outlook)> {
+        Outlook::of_command(&words_of(process)).pop()
+    }
+}
