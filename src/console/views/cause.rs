@@ -136,12 +136,12 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
         return Some(hint(Action::Review, "shows that write in full, to approve or reject it."));
     }
     // A session that still runs may yet get past any fault but corruption.
-    let is_over = matches!(session.state, State::Killed | State::Ended);
+    let has_failed = session.state == State::Killed || session.state == State::Ended && session.exit_status != Some(0);
     match session.remedy() {
         _ if !can_act || session.recovery_obstacle().is_some() => {}
         Remedy::Retry(Without::ImageTools) => return Some(retry_hint(session, console, &Without::ImageTools)),
-        Remedy::Retry(without @ Without::Tool(_)) if is_over => return Some(retry_hint(session, console, &without)),
-        Remedy::CureFirst(fault) if is_over => {
+        Remedy::Retry(without @ Without::Tool(_)) if has_failed => return Some(retry_hint(session, console, &without)),
+        Remedy::CureFirst(fault) if has_failed => {
             return Some(Text::plain(format!("Do not retry it until that is cured. {}", fault.advice)));
         }
         _ => {}

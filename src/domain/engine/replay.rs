@@ -134,8 +134,12 @@ impl Replay {
                 if !self.session.is_news(event) {
                     self.session.sources = Sources::default();
                 }
+                // The engine only counts a transcript's call, so it is offered as a tap would have offered it.
                 match guard::refuse_call(&self.session, &observed.0) {
-                    Some(_) => self.feed_call(&observed.0, at, verdict),
+                    Some(_) => {
+                        self.feed_call(&observed.0, at, verdict);
+                        self.apply(Event::Reply(observed.1.clone()), at);
+                    }
                     None => self.apply(event.clone(), at),
                 }
             }
@@ -145,9 +149,7 @@ impl Replay {
                 if turn.source == Source::Meter && recorded.spend.turns().len() > self.session.spend.turns().len() {
                     self.ask_for_turn(at);
                 }
-                if self.stop.is_none() {
-                    self.apply(event.clone(), at);
-                }
+                self.apply(event.clone(), at);
             }
             // A judge that is down holds a session under any policy.
             Event::Judged(judgement) if judgement.ruling == Ruling::Unclear => {}
@@ -176,7 +178,7 @@ impl Replay {
             return self.refuse(call, &refusal, at);
         }
         self.run_guards(at);
-        if self.stop.is_none() && matches!(recorded, Verdict::Refused(_)) {
+        if matches!(recorded, Verdict::Refused(_)) {
             // It never ran, so it has no result, and must not look like a call that hangs.
             self.apply(Event::Reply(Reply::without_result(call.id, Outcome::Refused, 0)), at);
         }
@@ -197,8 +199,10 @@ impl Replay {
     }
 
     fn apply(&mut self, event: Event, at: Time) {
-        self.session.apply(&Record::new(at, event));
-        self.run_guards(at);
+        if self.stop.is_none() {
+            self.session.apply(&Record::new(at, event));
+            self.run_guards(at);
+        }
     }
 
     fn run_guards(&mut self, at: Time) {

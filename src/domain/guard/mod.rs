@@ -12,6 +12,7 @@ mod large_result;
 mod loops;
 mod poison;
 mod quality;
+mod recovery;
 mod review;
 mod spending;
 mod storm;
@@ -65,6 +66,7 @@ const GUARDS: &[Guard] = &[
 pub fn review(session: &Session, now: Time) -> Vec<Detection> {
     let mut faults: Vec<Detection> = GUARDS.iter().flat_map(|guard| guard(session, now)).collect();
     faults.retain(|fault| fault.response != Response::Off);
+    faults.iter_mut().for_each(|fault| recovery::advise(fault, session));
     faults
 }
 

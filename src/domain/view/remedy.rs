@@ -1,7 +1,7 @@
 //! The recovery that fits a session's fault.
 
 use super::summary::{Finding, Summary};
-use crate::domain::event::detection::{Detection, Kind, Severity, Stage};
+use crate::domain::event::detection::{Detection, Kind, Severity};
 use crate::domain::event::{Actor, Without};
 
 #[derive(Clone, Debug, PartialEq)]
@@ -13,10 +13,13 @@ pub enum Remedy<'a> {
 
 impl Summary {
     pub fn remedy(&self) -> Remedy<'_> {
-        if self.last_faults().any(|fault| fault.kind.is_corruption() && fault.stage == Some(Stage::Stuck)) {
+        let repeated = self.repeated_failure();
+        let is_corruption = |fault: &Detection| {
+            fault.kind.is_corruption() && (fault.severity == Severity::Critical || repeated.is_none())
+        };
+        if self.last_faults().any(is_corruption) {
             return Remedy::Retry(Without::ImageTools);
         }
-        let repeated = self.repeated_failure();
         // A refused key of one server does not explain a loop on another.
         let is_cause = |fault: &&Detection| {
             matches!(fault.kind, Kind::Auth | Kind::SchemaDrift | Kind::BlockedVersion)
@@ -36,14 +39,16 @@ impl Summary {
         self.last_faults().find(|fault| matches!(fault.kind, Kind::Loop | Kind::ErrorStorm))
     }
 
-    /// The faults that hold, that killed the session, or that came just before its last activity, worst first.
+    /// The faults that hold, that killed the session, or a storm just before its last activity, worst first.
     fn last_faults(&self) -> impl Iterator<Item = &Detection> {
         let is_last = |Finding { at, active, detection }: &&Finding| {
             // A storm stops holding only because its session has gone quiet.
             let is_recent = self.active_at.since(*at) < self.policy.error_window();
-            *active
-                || self.killed_by == Some(Actor::Guard(detection.kind))
-                || is_recent && detection.kind == Kind::ErrorStorm
+            let is_cause = match self.killed_by {
+                Some(Actor::Guard(killer)) => killer == detection.kind,
+                _ => is_recent && detection.kind == Kind::ErrorStorm,
+            };
+            *active || is_cause
         };
         self.findings.iter().filter(is_last).map(|finding| &finding.detection).filter(|fault| fault.is_incident())
     }

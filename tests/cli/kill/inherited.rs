@@ -69,7 +69,8 @@ fn a_goal_a_retry_and_an_exit_leave_the_sidecar() {
         let mut controller = Guard::piped(&mut beside_sidecar(&sandbox, args, script));
         let sidecar = Sidecar::of(&sandbox);
         if args.ends_with("retried") {
-            sandbox.run(&["recover", "retried", "--yes"]).success();
+            // This retry dies before it makes a call.
+            sandbox.run(&["recover", "retried", "--yes"]).exited(1);
         }
         controller.finish().exited(status);
         sidecar.assert_alive();

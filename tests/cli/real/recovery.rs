@@ -95,6 +95,33 @@ fn codex_stuck_behind_a_gateway_is_recovered_in_either_mode() {
     }
 }
 
+const LOOPING: &str = r#"steps = [{ tool = "ev/echo", arguments = { message = "again" }, times = 20 }]"#;
+
+#[track_caller]
+fn assert_retried_without_the_looping_tool(sandbox: &Sandbox, api: &ModelApi) {
+    sandbox.run(&["recover", "job", "--yes", "--fit"]).success();
+    assert_eq!(sandbox.session_when("job-retry1", "to end", |retry| retry["live"] == false)["exit_status"], 0);
+    let last = api.requests().pop().unwrap()["body"].to_string();
+    assert_mentions(&last, &["ev/echo is blocked", "Echo: again", "tiny"]);
+    assert!(!last.contains("Echoes back") && !last.contains("mcp__ev__echo"), "{last}");
+}
+
+#[test]
+#[ignore = "needs Claude Code and server-everything; .ci/real runs it"]
+fn claude_in_a_loop_is_retried_without_that_tool() {
+    let claude = Claude::with_model(LOOPING);
+    output(&mut claude.sandbox.around(&["run", "--session", "job"], &claude_command())).exited(124);
+    assert_retried_without_the_looping_tool(&claude.sandbox, &claude.api);
+}
+
+#[test]
+#[ignore = "needs Codex and server-everything; .ci/real runs it"]
+fn codex_in_a_loop_is_retried_without_that_tool() {
+    let codex = Codex::with_model(LOOPING);
+    codex.start(&["--session", "job"]).finish().exited(124);
+    assert_retried_without_the_looping_tool(&codex.sandbox, &codex.api);
+}
+
 #[test]
 #[ignore = "needs Codex and server-everything; .ci/real runs it"]
 fn an_unsupervised_codex_exec_is_ended_on_request() {

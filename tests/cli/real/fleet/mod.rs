@@ -85,6 +85,9 @@ fn holds_reviews_and_acknowledgements_travel() {
 
     assert_eq!(person.json(&["--fleet", "export", "a/job"])["session"]["iterations"], 7);
     assert_eq!(person.fleet_rows(&["report", "--by", "tenant"])[0]["calls"], 7);
+    let backtest = person.json(&["--fleet", "backtest", "--filter", "tenant:acme"]);
+    let stopped = &backtest["stopped"][0];
+    assert_eq!([&stopped["id"], &stopped["name"], &stopped["kind"]], ["job", "a/job", "loop"]);
     assert_eq!(person.fleet_rows(&["tools"]), gated.json(&["tools"]).as_array().unwrap()[..]);
     assert_eq!(person.fleet_rows(&["tools", "a/job"]), person.fleet_rows(&["tools"]));
     assert_eq!(person.json(&["--fleet", "writes", "a/job"])["session"], "a/job");
