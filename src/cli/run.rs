@@ -52,6 +52,9 @@ pub struct Args {
     /// Relay the model API through a loopback meter, to count tokens and errors
     #[arg(long, value_enum, default_value_t = Meter::Auto)]
     meter: Meter,
+    /// Inject no hooks into Claude Code or Codex; those from `install` still run
+    #[arg(long)]
+    no_hooks: bool,
     /// Retry once without image tools, if the agent ends stuck
     #[arg(long)]
     auto_recover: bool,
@@ -134,6 +137,7 @@ fn new_job(args: Args, context: &Context) -> anyhow::Result<Job> {
         id: args.session.unwrap_or_else(|| fresh_id(context, &args.command[0])),
         tenant: args.tenant,
         metered: args.meter == Meter::On || args.meter == Meter::Auto && !supervise::has_full_transcript(&args.command),
+        hooks: !args.no_hooks,
         command: args.command,
         recovery: None,
         brief: None,

@@ -24,6 +24,8 @@ pub struct Launch {
     /// The names of its environment variables, without their values.
     pub variables: Vec<String>,
     pub stdin: Stdin,
+    #[serde(default)]
+    pub no_hooks: bool,
     /// When it started, by the clock that stamps files, which lags the wall clock.
     pub at: SystemTime,
 }

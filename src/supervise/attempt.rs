@@ -7,16 +7,18 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use anyhow::Context as _;
+use tempfile::TempDir;
 
 use super::brief::Brief;
 use super::cost_watch::CostWatch;
 use super::goal::Goal;
 use super::host_scanner::{HostScanner, Left};
 use super::reporter::StatusReporter;
-use super::{Job, STOPPED_BY_GUARD, metering, retry, stdin};
+use super::{Job, STOPPED_BY_GUARD, hooks, metering, retry, stdin};
 use crate::domain::event::{Actor, Ending, Event, Identity, Opening, Without};
 use crate::domain::guard;
 use crate::domain::id::{self, ProcessId};
+use crate::host::hook_setup::Agent;
 use crate::host::{Input, Prepared, Restart};
 use crate::log::OrLog;
 use crate::meter::{self, Meter};
@@ -117,6 +119,7 @@ fn launch(job: &Job, recorder: &Recorder) -> Launch {
         done_when,
         variables: std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).collect(),
         stdin: stdin::at_start(),
+        no_hooks: !job.hooks,
         at: recorder
             .dir
             .journal()
@@ -146,7 +149,7 @@ impl Supervisor<'_> {
         if let Some(meter) = &self.meter {
             self.host_scanner.cost_watch.set_meter(meter.address.to_string());
         }
-        let mut command = self.command()?;
+        let (mut command, _hook_files) = self.command()?;
         let agent = match command.spawn() {
             Ok(child) => process::id_of(child.id()),
             Err(error) => {
@@ -167,7 +170,8 @@ impl Supervisor<'_> {
         Ok(change.or_else(|| process::reap(agent.pid)))
     }
 
-    fn command(&self) -> anyhow::Result<Command> {
+    /// The agent's command, and the folder of its hooks, which must last as long as it runs.
+    fn command(&self) -> anyhow::Result<(Command, Option<TempDir>)> {
         let (job, context) = (self.job, &self.recorder.context);
         let save =
             |brief: &Brief| brief.save(&self.recorder.dir, job.tenant.as_ref()).context("cannot write the brief");
@@ -183,8 +187,10 @@ impl Supervisor<'_> {
         if let Some((file, text)) = file {
             files::replace(&file, text.as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
         }
-        let mut command = Command::new(&words[0]);
-        command.args(&words[1..]).envs(self.meter.iter().flat_map(Meter::variables));
+        let mut agent = Agent { words, variables: Vec::new() };
+        let hook_files = job.hooks.then(|| hooks::inject(&mut agent, &self.recorder, self.reporter.say)).flatten();
+        let mut command = Command::new(&agent.words[0]);
+        command.args(&agent.words[1..]).envs(agent.variables).envs(self.meter.iter().flat_map(Meter::variables));
         command.env(SESSION_VARIABLE, job.id.as_str()).env("MCPOPS_STATE_DIR", context.state.path());
         command.envs(context.config_path().map(|path| ("MCPOPS_CONFIG", path)));
         command.env_remove("MCPOPS_BRIEF").envs(brief_file.map(|file| ("MCPOPS_BRIEF", file)));
@@ -192,7 +198,7 @@ impl Supervisor<'_> {
         job.task.iter().try_for_each(fs::remove_file).or_log("remove the task file");
         let brief = job.brief.as_ref().filter(|_| takes_brief_on_stdin).map(|brief| brief.text.as_str());
         command.stdin(stdin::for_agent(brief, task, self.launch.stdin).context("cannot hand over the brief")?);
-        Ok(command)
+        Ok((command, hook_files))
     }
 
     /// The job's command, with what a known host needs to take the brief and to go without tools.

@@ -6,6 +6,7 @@ mod attempt;
 pub mod brief;
 mod cost_watch;
 mod goal;
+mod hooks;
 mod host_scanner;
 mod metering;
 pub mod prior_work;
@@ -39,6 +40,8 @@ pub struct Job {
     pub tenant: Option<TenantId>,
     pub policy: Policy,
     pub metered: bool,
+    /// The agent's host gets our hooks for this attempt.
+    pub hooks: bool,
     /// The agent's command line, which is never empty.
     pub command: Vec<OsString>,
     pub recovery: Option<Recovery>,

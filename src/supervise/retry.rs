@@ -39,6 +39,7 @@ impl Job {
             tenant: session.opening.tenant.clone(),
             policy: session.policy().halved(),
             metered: session.opening.metered,
+            hooks: !first.load().is_ok_and(|launch| launch.no_hooks),
             command,
             recovery: Some(Recovery {
                 of: original.clone(),

@@ -1,6 +1,8 @@
 //! `mcpops install` and `uninstall`. The layouts of files are tested beside their reader, in `src/host/config`.
 
 mod environment;
+pub mod hooks;
+mod injection;
 mod rules;
 
 use std::fs::{self, Permissions};

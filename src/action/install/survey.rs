@@ -108,6 +108,9 @@ impl Survey {
             self.leave_tracked("hooks", &file);
         } else if let Some(index) = earlier {
             self.edits[index].hooks = Some((setup, rewrite));
+        } else if let Some(error) = file.check_replaceable().err().filter(|_| !file.exists) {
+            // A container often has a read-only home, with only the config of its servers mounted.
+            self.leave("hooks", &file, &error.to_string());
         } else {
             file.check_replaceable()?;
             self.edits.push(Edit { file, servers: None, hooks: Some((setup, rewrite)) });

@@ -106,7 +106,7 @@ impl ConfigFile {
         let is_writable = |path: &Path| rustix::fs::access(path, Access::WRITE_OK).is_ok();
         if !self.exists {
             let can_create = self.folder().ancestors().find(|above| above.exists()).is_some_and(is_writable);
-            ensure!(can_create, "its folder is read-only; make it writable, or pass --no-hooks");
+            ensure!(can_create, "its folder is read-only; make it writable, or use `mcpops run`");
             return Ok(Method::Rename);
         }
         let (metadata, method) = (self.real_path.metadata()?, foreign::method(&self.real_path)?);

@@ -4,8 +4,8 @@ mod rules;
 
 use serde_json::{Value, json};
 
-use super::claude;
 use super::codex::Codex;
+use super::{claude, real_tests};
 use crate::support::{MCPOPS, ModelApi, Output, Sandbox, assert_mentions, detections, output};
 
 const SERVERS: [&str; 2] = ["search", "fetch"];
@@ -161,16 +161,6 @@ fn one_row_after_install(host: &Host, header: &str) {
     assert_eq!(session["id"], host.responses()[0]["headers"][header]);
     assert_eq!((&session["coverage"], &session["iterations"]), (&json!("tapped"), &json!(4)));
     assert_eq!(session["tokens"], host.api.tokens());
-}
-
-macro_rules! real_tests {
-    ($($name:ident: $check:expr;)*) => {$(
-        #[test]
-        #[ignore = "needs the pinned hosts; .ci/real runs it"]
-        fn $name() {
-            $check;
-        }
-    )*};
 }
 
 real_tests! {

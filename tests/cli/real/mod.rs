@@ -6,6 +6,7 @@ mod claude;
 mod codex;
 mod faults;
 mod fleet;
+mod hooks;
 mod hosts;
 mod jobs;
 mod mounted_files;
@@ -36,3 +37,15 @@ fn sandbox() -> Sandbox {
     sandbox.set_env("PATH", std::env::join_paths(path).unwrap());
     sandbox
 }
+
+/// Makes an ignored test of each check.
+macro_rules! real_tests {
+    ($($name:ident: $check:expr;)*) => {$(
+        #[test]
+        #[ignore = "needs the pinned hosts; .ci/real runs it"]
+        fn $name() {
+            $check;
+        }
+    )*};
+}
+use real_tests;
