@@ -34,7 +34,7 @@ impl Format {
         // Hosts keep many other `.json` files among their transcripts.
         let is_chat = || path.ancestors().skip(1).take(2).any(|folder| folder.ends_with("chats"));
         match path.file_name()?.as_encoded_bytes() {
-            name if name.ends_with(b".jsonl") => Some(Format::Lines),
+            name if name.ends_with(b".jsonl") || name == b"calls.jsonl.record" => Some(Format::Lines),
             name if name.ends_with(b".jsonl.zst") => Some(Format::Compressed),
             name if name.ends_with(b".json") && is_chat() => Some(Format::Document),
             _ => None,

@@ -96,20 +96,12 @@ impl Compactions {
         self.last = Some(response);
     }
 
-    /// Adds the request behind a `compact_boundary` row.
-    pub fn add(&mut self, key: Fingerprint, at: Time, metadata: Json<'_>, out: &mut Rows<'_>) {
-        let since = self.last.as_ref().map_or(Time::default(), |last| last.at);
-        let Some((model, billable)) = side_calls::compaction(&self.subagent_folder, since, at) else {
-            return self.estimate(key, at, metadata, out);
-        };
-        let request = Request { key, at, model, billable };
-        request.add_to(out, false);
-        self.count(&request);
-    }
-
-    /// Estimates a compaction's request. It sends the conversation to the same model once more,
+    /// Estimates the request behind a `compact_boundary` row. It sends the conversation to the same model once more,
     /// and reads from the cache what the last request left there.
-    fn estimate(&mut self, key: Fingerprint, at: Time, metadata: Json<'_>, out: &mut Rows<'_>) {
+    pub fn estimate(&mut self, key: Fingerprint, at: Time, metadata: Json<'_>, out: &mut Rows<'_>) {
+        if side_calls::has_compactions(&self.subagent_folder, at) {
+            return;
+        }
         // Some versions record the request as a sub-agent's.
         let is_recorded =
             |file: PathBuf| file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"agent-acompact"));

@@ -157,7 +157,11 @@ impl Transcripts for Claude {
     }
 
     fn parser(&self, _home: &Path, file: &Path) -> Box<dyn Parser> {
-        Box::new(Reader::new(file))
+        if file.ends_with(side_calls::FILE) {
+            Box::<side_calls::Reader>::default()
+        } else {
+            Box::new(Reader::new(file))
+        }
     }
 
     fn identify(&self, process: &Process, _directory: Option<&Path>) -> Option<Link> {

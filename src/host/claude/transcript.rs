@@ -93,7 +93,7 @@ impl Parser for Reader {
             read_retry(row, at, out)
         } else if is_compaction {
             let metadata = Json::unchecked(row).get("compactMetadata").unwrap_or(Json::unchecked(b"{}"));
-            self.compactions.add(row_key(row), at, metadata, out);
+            self.compactions.estimate(row_key(row), at, metadata, out);
             out.compacted(at, row_key(row));
             Some(())
         } else if is_summary.is_some_and(Json::is_true) {
@@ -202,7 +202,7 @@ pub fn billable(usage: Json<'_>) -> Option<Billable> {
     })
 }
 
-fn row_key(row: &[u8]) -> Fingerprint {
+pub fn row_key(row: &[u8]) -> Fingerprint {
     rows::fingerprint(Json::unchecked(row).get("uuid")).unwrap_or_else(|| Fingerprint::of(row))
 }
 

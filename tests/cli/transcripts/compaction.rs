@@ -71,7 +71,7 @@ fn a_compaction_that_has_a_file_of_its_own_is_not_estimated_too() {
 }
 
 #[test]
-fn a_compaction_whose_usage_is_on_record_is_counted_exactly_and_no_other_side_request_is() {
+fn recorded_compactions_count_exactly_even_if_they_failed_and_no_other_side_request_does() {
     let call = |second, source, members: Value| {
         let mut attachment = members;
         attachment["source"] = json!(source);
@@ -79,7 +79,13 @@ fn a_compaction_whose_usage_is_on_record_is_counted_exactly_and_no_other_side_re
     };
     let came = |input: u64| json!({"came": {"usage": {"input_tokens": input}}});
     let sent = call(1, "compact", json!({"sent": {"model": "claude-haiku-4-5"}}));
-    let record = [sent, call(2, "compact", came(70_000)), call(2, "title", came(9)), call(5, "compact", came(30_000))];
+    let record = [
+        sent,
+        call(2, "compact", came(70_000)),
+        call(2, "title", came(9)),
+        call(5, "compact", came(20_000)),
+        call(7, "compact", came(10_000)),
+    ];
     let sandbox = Sandbox::new();
     let size = || json!({"preTokens": 100_000});
     let file = claude(
