@@ -93,7 +93,7 @@ impl HookSession<'_> {
 
     /// Records the result of a call, if the event has one.
     pub fn settle(&self, asked: &HookCall<'_>) {
-        let Some(result) = asked.result.as_ref().filter(|_| !asked.is_step) else { return };
+        let Some(result) = &asked.result else { return };
         let call = self.describe(asked);
         if let Some(Pending { call, at, .. }) = self.recorder.read(|session| open_call(session, &call).cloned()) {
             let mut reply = self.reply(&call, asked, result);
@@ -103,7 +103,8 @@ impl HookSession<'_> {
         }
         // No hook fired before this call, as when Claude Code rejects an edit that matches nothing.
         let is_new = |session: &Session| !is_wrapped(session, &call) && session.sources.is_new_call(&call);
-        if self.recorder.read(is_new) && whole_if_abridged(&self.recorder).as_ref().is_none_or(is_new) {
+        if !asked.is_step && self.recorder.read(is_new) && whole_if_abridged(&self.recorder).as_ref().is_none_or(is_new)
+        {
             self.excerpt(&call, asked, Side::Request, &excerpt::shorten(asked.arguments));
             let reply = self.reply(&call, asked, result);
             self.recorder.record(Event::Observed(Box::new((call, reply))));

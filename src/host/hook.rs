@@ -97,7 +97,7 @@ pub struct HookCall<'a> {
     pub tool: Name,
     pub read_only: bool,
     pub arguments: Json<'a>,
-    /// It is a step of another call, and does not count again.
+    /// It is a step of the call that `id` names, and does not count again.
     pub is_step: bool,
     pub result: Option<CallResult<'a>>,
 }

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::domain::event::hook::HookPoint;
 use crate::domain::id;
 use crate::host::hook::{CallResult, Decision, HookCall, HookFormat, HookName, deny_permission, stop};
+use crate::host::rows;
 use crate::wire::json::Json;
 use crate::wire::mcp::Answer;
 use crate::wire::media;
@@ -58,7 +59,9 @@ impl HookFormat for Format {
         let [parent, response] = event.pick(["parent_tool_use_id", "tool_response"]);
         let call = HookCall::read(event, READ_ONLY_TOOLS)?;
         let is_step = parent.is_some_and(|parent| !parent.is_null()) && call.tool == "apply_patch";
-        Some(vec![HookCall { is_step, result: (point == HookPoint::AfterCall).then(|| result(response)), ..call }])
+        // The shell call gets no event afterwards, so the result of its step ends it.
+        let id = if is_step { rows::fingerprint(parent) } else { call.id };
+        Some(vec![HookCall { id, is_step, result: (point == HookPoint::AfterCall).then(|| result(response)), ..call }])
     }
 
     fn answer(&self, point: HookPoint, decision: &Decision) -> Option<Value> {

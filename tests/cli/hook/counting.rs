@@ -101,3 +101,26 @@ fn a_call_that_a_hook_a_tap_and_a_transcript_see_counts_once() {
         assert_eq!((&host.row()["profile"], &host.row()["tenant"]), (&json!("tight"), &json!("acme")));
     }
 }
+
+#[test]
+fn codex_patches_through_the_shell_once_and_reports_failures_only_in_its_transcript() {
+    let sandbox = Sandbox::new();
+    let host = Host::new(&sandbox, "codex");
+    let shell = host.shell("apply_patch <<P");
+    let patch = || with(host.before("apply_patch", json!({})), json!({"parent_tool_use_id": shell["tool_use_id"]}));
+    host.send(&shell);
+    host.call(&patch(), "Success");
+    host.operate("block", &["apply_patch"]);
+    assert!(denies(&host.send(&patch())));
+
+    let failing = host.before("mcp__shop__find", json!({}));
+    host.send(&failing);
+    let item = json!({
+        "type": "McpToolCall", "id": failing["tool_use_id"], "server": "shop", "tool": "find", "arguments": {},
+        "status": "failed", "error": {"message": "no such row"},
+    });
+    host.append(&json!({"type": "event_msg", "timestamp": now(), "payload": {"type": "item_completed", "item": item}}));
+    host.send(&host.prompt());
+    assert_eq!(counts(&host), (json!(1), json!(1)));
+    assert_eq!(host.calls().iter().map(|call| &call["outcome"]).collect::<Vec<_>>(), ["ok", "error"]);
+}
