@@ -5,7 +5,15 @@ use crate::domain::state::session::Session;
 use crate::domain::view::controls::Controls;
 use crate::domain::view::plan::Line;
 
+/// Whether a host that ran hooks has left the session. Whether they run after a resume is not known yet.
+fn has_host_left(session: &Session) -> bool {
+    session.outlasts_host() && session.hooks.fired.is_empty() && session.taps.is_empty()
+}
+
 pub fn hold(session: &Session) -> Vec<Line> {
+    if has_host_left(session) {
+        return vec![Line::Text("Its host has left it, so nothing waits now.".to_owned())];
+    }
     let controls = Controls::of(session);
     let effect = match controls.requests_in_words() {
         Some(requests) => format!("Its next {requests} wait until it is released. Those in flight finish."),
@@ -25,6 +33,7 @@ pub fn hold(session: &Session) -> Vec<Line> {
 pub fn held(Target { dir, session, .. }: &Target) -> String {
     match Controls::of(session).requests_in_words() {
         Some(requests) => format!("Holding {}: its {requests} wait until it is released.", dir.id),
+        None if has_host_left(session) => format!("Holding {}: it waits if it is resumed with hooks.", dir.id),
         None => format!("Holding {}, but nothing of it is known to pass a tap, a hook or a meter.", dir.id),
     }
 }
@@ -57,6 +66,7 @@ fn block_gap(Target { session, summary, .. }: &Target, tool: &str) -> Option<Str
     };
     (!controls.builtin_calls && !is_at_a_tap).then(|| match controls.mcp_calls {
         true => format!("no hook has fired in it, so {tool} still runs if it is a built-in tool"),
+        false if has_host_left(session) => format!("its host has left, and {tool} runs if it is resumed without hooks"),
         false => format!("no tap or hook has been seen in it, so {tool} can still run"),
     })
 }

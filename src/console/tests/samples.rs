@@ -15,6 +15,7 @@ use crate::domain::state::servers::ServerUse;
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::view::audit::AuditedAction;
+use crate::domain::view::controls::Controls;
 use crate::domain::view::cost::Cost;
 use crate::domain::view::detail::{SessionDetail, Trend};
 use crate::domain::view::incident::Incident;
@@ -41,6 +42,7 @@ pub fn session(id: &str) -> Summary {
     Summary {
         program: Some("claude".into()),
         coverage: Coverage::Supervised,
+        controls: Controls { mcp_calls: true, processes: true, ..Controls::default() },
         policy: Policy::unattended(),
         has_cost_source: true,
         started_at: ago(300),
@@ -80,6 +82,7 @@ fn sessions() -> Vec<Summary> {
             tenant: "東京商事".parse().ok(),
             iterations: 2,
             coverage: Coverage::Tapped,
+            controls: Controls { mcp_calls: true, ..Controls::default() },
             ..session("週次-refresh")
         },
         Summary {

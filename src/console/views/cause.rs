@@ -62,18 +62,25 @@ fn shortened(text: &[Text], width: u16, height: usize, more: &Text) -> Vec<Text>
 
 fn situation(session: &Summary, now: Time) -> Vec<Text> {
     let last_active = format!("Last active {} ago.", ago(session.active_at, now));
-    let finding = session.findings.first();
+    let (finding, requests) = (session.findings.first(), session.controls.requests_in_words());
     let state = match (&session.killed_by, session.state) {
         _ if let Some(since) = session.silent_since.filter(|_| session.is_live) => {
             let words = format!("Stale: {} has been silent for {}. ", session.machine, ago(since, now));
             Text::of(Role::Warning, words).and(Role::Text, format!("It was {} then.", session.state.as_str()))
         }
         (Some(kill), _) => {
-            let rest =
-                if session.is_live { "Its calls are refused; some of its processes still run." } else { &last_active };
+            let rest = match requests {
+                _ if !session.is_live => last_active,
+                Some(requests) => format!("Its {requests} are refused; some of its processes still run."),
+                None => "Some of its processes still run.".to_owned(),
+            };
             Text::of(Role::Warning, format!("Killed by {}. ", kill.by())).and(Role::Text, rest)
         }
-        (None, State::Held) => Text::of(Role::Warning, "Held: its calls wait. ").and(Role::Text, last_active),
+        (None, State::Held) => {
+            let effect =
+                requests.map_or("nothing of it is known to wait".into(), |requests| format!("its {requests} wait"));
+            Text::of(Role::Warning, format!("Held: {effect}. ")).and(Role::Text, last_active)
+        }
         (None, State::Ended) => {
             let status = session.exit_status.map(|status| format!(" with status {status}")).unwrap_or_default();
             Text::of(Role::Strong, format!("Ended{status}. ")).and(Role::Text, last_active)
@@ -152,6 +159,7 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
     let step = if can_act && session.state == State::Running && session.kill_obstacle().is_none() {
         let kill = match session.coverage {
             Coverage::Supervised | Coverage::Observed => "kills it. ",
+            Coverage::Tapped if session.controls.model_requests => "refuses its calls and model requests. ",
             Coverage::Tapped => "refuses its calls and stops its servers. ",
         };
         let other = match fault.evidence {

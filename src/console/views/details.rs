@@ -63,10 +63,10 @@ pub fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
         if session.builtin_calls > 0 { format!("; {} built-in", session.builtin_calls) } else { String::new() };
     let turns = session.turns.map(|turns| format!("; {}", count(turns, "model turn"))).unwrap_or_default();
     let (recent, window) = (session.errors_in_window.len(), policy.error_window_seconds);
-    let coverage = match session.coverage {
-        Coverage::Supervised => "can refuse calls, kill and recover",
-        Coverage::Tapped => "can refuse calls and stop servers, but not the agent",
-        Coverage::Observed => "can show and alert, but not act",
+    let coverage = match (session.controls.in_words(), session.coverage) {
+        (Some(stoppable), _) => format!("can stop its {stoppable}"),
+        (None, Coverage::Observed) => "can show and alert, but not act".to_owned(),
+        (None, _) => "nothing of it can be stopped now".to_owned(),
     };
     let identity = match session.identity {
         Identity::Job => "its requests",

@@ -20,7 +20,7 @@ const LEGEND: [(&str, &str); 8] = [
     ("ERR", "errors in the window, oldest on the left, and their count"),
     ("VIA obs", "observed: known from its transcript alone"),
     ("VIA run", "supervised: can refuse calls, kill and recover"),
-    ("VIA tap", "tapped: can refuse calls and stop servers, not the agent"),
+    ("VIA tap", "tapped: a tap, hook or meter can refuse what passes it"),
     ("[console.keys]", "rebinds a key; a wide terminal shows each action's name"),
 ];
 

@@ -38,6 +38,16 @@ fn a_codex_hook_counts_once_it_has_seen_a_call_and_never_stops_spending() {
 }
 
 #[test]
+fn nothing_is_claimed_once_the_host_has_left() {
+    let sandbox = Sandbox::new();
+    let host = Host::new(&sandbox, "claude");
+    host.send(&host.prompt());
+    host.send(&host.event("SessionEnd", json!({})));
+    assert_eq!(host.row()["controls"], json!([]));
+    assert_mentions(&said(&sandbox, &["hold", ID, "--yes"]), &["nothing waits now", "if it is resumed with hooks"]);
+}
+
+#[test]
 fn a_tap_alone_stops_only_mcp_calls() {
     let sandbox = Sandbox::new();
     let mut client = McpClient::spawn(&mut sandbox.around_script(&["wrap", "--session", "job"], ANSWERING));
