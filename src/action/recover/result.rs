@@ -40,9 +40,11 @@ pub fn watch(first: &Recorder, target: &Target, retry: &SessionDir, without: &Wi
         }
         _ if session.ended.is_some() => (
             true,
-            format!("The retry of {id}, {retry_id}, ended without an error. No call or model response was seen."),
+            format!(
+                "The retry of {id}, {retry_id}, ended without an error. No call was admitted, and no model response was seen."
+            ),
         ),
-        _ => (true, format!("Started {retry_id}, {terms}. It has made no call and had no model response yet.")),
+        _ => (true, format!("Started {retry_id}, {terms}. It has had no call admitted and no model response yet.")),
     };
     Outcome { verified, summary, lines, started: verified.then(|| retry_id.clone()) }
 }
