@@ -5,7 +5,6 @@ use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 
 use super::command::{find_program, is_runtime};
-use super::{Host, of_program};
 use crate::config::bounded::{self, KIB};
 
 const MAX_SCRIPT_BYTES: u64 = 64 * KIB;
@@ -16,9 +15,13 @@ const PLAIN_LAUNCHERS: [&str; 10] =
     ["env", "timeout", "nice", "nohup", "setsid", "stdbuf", "time", "npx", "bunx", "exec"];
 const KEYWORDS: [&str; 8] = ["if", "then", "elif", "else", "do", "!", "{", "("];
 
+/// Gives the name of the host whose program a word names.
+pub type Recognise = fn(&str) -> Option<&'static str>;
+
 /// One start of a host.
 pub struct Invocation {
-    pub host: &'static dyn Host,
+    /// The host's name.
+    pub host: &'static str,
     pub arguments: Vec<String>,
     /// For each argument, and for the end, the index in the command at which a new word would land just before it.
     pub slots: Vec<Option<usize>>,
@@ -29,8 +32,8 @@ pub struct Invocation {
 }
 
 /// A simple command, with its slots as in [`Invocation`].
-#[derive(Clone)]
 struct Words {
+    recognise: Recognise,
     words: Vec<String>,
     slots: Vec<Option<usize>>,
     variables: BTreeMap<String, String>,
@@ -39,10 +42,11 @@ struct Words {
 
 impl Invocation {
     /// Every host that the command is seen to start. A program that is no shell script hides those that it starts.
-    pub fn all(command: &[OsString]) -> Vec<Invocation> {
+    pub fn all(command: &[OsString], recognise: Recognise) -> Vec<Invocation> {
         let words = command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
         let slots = (0..=command.len()).map(Some).collect();
-        Words { words, slots, variables: BTreeMap::new(), is_certain: true }.invocations(None, MAX_SCRIPT_DEPTH)
+        Words { recognise, words, slots, variables: BTreeMap::new(), is_certain: true }
+            .invocations(None, MAX_SCRIPT_DEPTH)
     }
 
     /// A variable as the host gets it. An empty one counts as not set.
@@ -65,7 +69,7 @@ impl Invocation {
 
 impl Words {
     /// `wrapped` is the host whose name the enclosing script has, if this command takes that script's arguments.
-    fn invocations(mut self, wrapped: Option<&'static dyn Host>, depth: usize) -> Vec<Invocation> {
+    fn invocations(mut self, wrapped: Option<&'static str>, depth: usize) -> Vec<Invocation> {
         let as_os: Vec<OsString> = self.words.iter().map(OsString::from).collect();
         let program = find_program(&as_os).unwrap_or(self.words.len());
         let shell = self.words[..program].iter().position(|word| SHELLS.contains(&file_name(word)));
@@ -82,7 +86,7 @@ impl Words {
             return script.map(|script| self.in_script(script, place + 2, None, depth)).unwrap_or_default();
         }
         let Some(name) = self.words.get(program) else { return Vec::new() };
-        let host = of_program(name).or(wrapped);
+        let host = (self.recognise)(name).or(wrapped);
         if let Some(script) = self.script_named(name, shell.is_some()) {
             let found = if depth > 0 { self.in_script(&script, program + 1, host, depth) } else { Vec::new() };
             if !found.is_empty() {
@@ -90,7 +94,7 @@ impl Words {
             }
             self.is_certain = false;
         }
-        let Words { mut words, mut slots, variables, is_certain } = self;
+        let Words { mut words, mut slots, variables, is_certain, .. } = self;
         let (arguments, slots) = (words.split_off(program + 1), slots.split_off(program + 1));
         Vec::from_iter(host.map(|host| Invocation { host, arguments, slots, variables, is_certain }))
     }
@@ -124,7 +128,7 @@ impl Words {
     }
 
     /// The hosts that a script starts. Its arguments are this command's words from `first` on.
-    fn in_script(&self, script: &str, first: usize, host: Option<&'static dyn Host>, depth: usize) -> Vec<Invocation> {
+    fn in_script(&self, script: &str, first: usize, host: Option<&'static str>, depth: usize) -> Vec<Invocation> {
         let (mut variables, mut is_certain, mut found) = (self.variables.clone(), self.is_certain, Vec::new());
         for command in commands(script) {
             let is_expanded = |word: &String| {
@@ -141,7 +145,13 @@ impl Words {
                 );
                 continue;
             }
-            let mut inner = Words { words: Vec::new(), slots: vec![None], variables: variables.clone(), is_certain };
+            let mut inner = Words {
+                recognise: self.recognise,
+                words: Vec::new(),
+                slots: vec![None],
+                variables: variables.clone(),
+                is_certain,
+            };
             for word in command.iter().skip_while(|word| KEYWORDS.contains(&word.as_str())) {
                 if !is_arguments(word) {
                     inner.words.push(word.clone());
@@ -210,9 +220,12 @@ mod tests {
         let command: Vec<OsString> = shell_words::split(&command).unwrap().into_iter().map(OsString::from).collect();
         let describe = |it: &Invocation| {
             let slot = it.slot_within(0, it.arguments.len());
-            format!("{} {:?} {} {slot:?} {}", it.host.name(), it.variables, it.arguments.join(" "), it.is_certain)
+            format!("{} {:?} {} {slot:?} {}", it.host, it.variables, it.arguments.join(" "), it.is_certain)
         };
-        Invocation::all(&command).iter().map(describe).collect()
+        Invocation::all(&command, |word| ["claude", "codex"].into_iter().find(|name| *name == file_name(word)))
+            .iter()
+            .map(describe)
+            .collect()
     }
 
     #[test]

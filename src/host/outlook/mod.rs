@@ -1,11 +1,6 @@
 //! What a host's command line and settings say of whether `run` can see its cost and stop it.
 
-use std::ffi::OsString;
-
-use super::Host;
-use super::command::words_of;
-use super::invocation::Invocation;
-use crate::process::Process;
+mod lookup;
 
 #[derive(Default)]
 pub struct Outlook {
@@ -39,16 +34,4 @@ pub struct Redirect {
     pub slot: usize,
     /// The options, given the meter's address for that upstream.
     pub options: Box<dyn Fn(&str) -> Vec<String>>,
-}
-
-impl Outlook {
-    /// The outlook of each host that a command is seen to start.
-    pub fn of_command(command: &[OsString]) -> Vec<(&'static dyn Host, Outlook)> {
-        Invocation::all(command).iter().map(|it| (it.host, it.host.outlook(it))).collect()
-    }
-
-    /// The outlook of a running host, as far as its arguments and our own environment tell.
-    pub fn of_process(process: &Process) -> Option<(&'static dyn Host, Outlook)> {
-        Outlook::of_command(&words_of(process)).pop()
-    }
 }
