@@ -51,7 +51,7 @@ fn of_host(setup: &Setup, host: &dyn Host) -> Vec<Finding> {
             return vec![Finding::ok(name, message)];
         }
         let fix = "wrap its servers with `mcpops install`";
-        return match (host.transcripts().is_some(), servers.is_empty()) {
+        return match (host.has_transcripts(), servers.is_empty()) {
             (true, _) if !files.is_empty() => {
                 let message = "observed: its transcript shows cost and errors, but guards can only alert";
                 vec![Finding::warn(name, message, format_args!("{fix}, or start it with `mcpops run`"))]
@@ -60,7 +60,7 @@ fn of_host(setup: &Setup, host: &dyn Host) -> Vec<Finding> {
             _ => Vec::new(),
         };
     }
-    let cost = if host.transcripts().is_some() { "cost comes from its transcript" } else { "cost is unknown" };
+    let cost = if host.has_transcripts() { "cost comes from its transcript" } else { "cost is unknown" };
     let share = format!("{} of {}", taps.len(), count(servers.len() as u64, "server"));
     let reach = hooked
         .map_or(": guards can refuse and hold those calls, but not stop model spending".to_owned(), |it| {
@@ -85,7 +85,7 @@ fn ceiling(setup: &Setup, host: &dyn Host, profile: &str, config: Option<&str>) 
         Err(error) => {
             Some(Finding::fail(host.title(), error, "add the profile to the config, or correct the tap's --profile"))
         }
-        Ok(policy) => policy.max_cost.filter(|_| host.transcripts().is_none()).map(|ceiling| {
+        Ok(policy) => policy.max_cost.filter(|_| !host.has_transcripts()).map(|ceiling| {
             let message =
                 format!("the {ceiling} ceiling of profile `{profile}` is not enforced: this host has no cost source");
             Finding::fail(

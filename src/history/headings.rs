@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 
 use super::transcripts::Transcripts;
 use crate::domain::event::Event;
+use crate::domain::event::hook::Activity;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::state::session::Session;
+use crate::domain::time::Time;
 use crate::domain::view::summary::Summary;
 use crate::store::StateDir;
 use crate::store::tenants::Retired;
@@ -43,8 +45,7 @@ impl Headings {
             summary.title = conversations().find_map(|conversation| index.title(conversation)).map(str::to_owned);
         }
         if summary.is_live {
-            let seen =
-                conversations().filter_map(|it| index.conversations[it].heading.activity).chain(session.hooks.activity);
+            let seen = conversations().filter_map(|it| activity(it, transcripts)).chain(session.hooks.activity);
             summary.activity = seen.max_by_key(|(at, _)| *at).map(|(_, activity)| activity);
         }
     }
@@ -60,5 +61,15 @@ impl Headings {
         let mut tenants = sessions.filter_map(|id| self.tenants.get(id)).chain(of_calls);
         let is_retired = |tenant| self.retired.all.iter().flat_map(|it| it.names()).any(|name| name == tenant);
         !self.retired.all.is_empty() && tenants.any(is_retired)
+    }
+}
+
+/// The later of what the host's process and the transcript say. A transcript shows a permission prompt as work, and
+/// other calls can finish while one waits, so its work never ends a wait.
+fn activity(conversation: &SessionId, transcripts: &Transcripts) -> Option<(Time, Activity)> {
+    let index = &transcripts.index;
+    match (index.noted_activity(conversation), index.conversations[conversation].heading.activity) {
+        (Some((since, Activity::Waiting)), Some((at, Activity::Working))) => Some((since.max(at), Activity::Waiting)),
+        (noted, written) => written.into_iter().chain(noted).max_by_key(|(at, _)| *at),
     }
 }

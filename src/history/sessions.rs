@@ -216,7 +216,7 @@ impl Sessions {
             }
         }
         let index = &mut self.transcripts.index;
-        for id in index.find_running() {
+        for id in index.find_running().into_iter().chain(index.poll()) {
             self.recount(&id, now);
         }
     }

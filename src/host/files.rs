@@ -4,6 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::PathBuf;
 
+use super::database;
 use super::interface::Transcripts;
 use super::jsonl::{each_row, files_below, problem_with};
 use super::rows::{self, Pricer, Rows};
@@ -47,6 +48,17 @@ impl Listing {
         let folders = folders.filter(|folder| folder.exists()).collect();
         Some(ConversationFiles { host, link: link.clone(), transcripts, folders })
     }
+}
+
+/// For a conversation that is in its host's database, a sentence that says so, and how to delete it there.
+pub fn kept_in_database(link: &Link) -> Option<String> {
+    let (host, id) = (super::named(&link.host)?.database()?, &link.conversation);
+    let listed = || database::read(&link.home, |database| host.conversations(database));
+    // If the database cannot be read, the conversation may still be in it.
+    let is_there = link.home.exists() && listed().map_or(true, |all| all.iter().any(|it| it.id == *id));
+    let (path, command) = (link.home.display(), host.delete_command(id));
+    is_there
+        .then(|| format!("The conversation {id} stays in {path}, which mcpops never changes; `{command}` deletes it."))
 }
 
 pub struct ConversationFiles {

@@ -6,12 +6,15 @@ use std::sync::Arc;
 
 use parking_lot::Mutex;
 
-use super::interface::Transcripts;
+use super::database::Catalog;
+use super::interface::{Listed, Transcripts};
 use super::jsonl::{files_below, problem_with};
+use super::notes::Notes;
 use super::rows::{Pricer, Rows, entry_of};
 use super::transcript::Transcript;
 use super::transcript::heading::Heading;
 use crate::config::prices::PriceSettings;
+use crate::domain::event::hook::Activity;
 use crate::domain::event::{Link, Record};
 use crate::domain::id::{Fingerprint, ProcessId, SessionId};
 use crate::domain::time::Time;
@@ -65,6 +68,8 @@ impl Conversation {
 
 pub struct TranscriptIndex {
     homes: Vec<(&'static dyn Transcripts, PathBuf)>,
+    catalogs: Vec<Catalog>,
+    notes: Notes,
     pub pricer: Arc<Pricer>,
     pub conversations: BTreeMap<SessionId, Conversation>,
     /// Each file's conversation, with the file's modification time and length.
@@ -84,6 +89,8 @@ impl TranscriptIndex {
         let (conversations, files, authors, running, unlisted, faults) = Default::default();
         TranscriptIndex {
             homes,
+            catalogs: super::with_databases().filter_map(Catalog::of).collect(),
+            notes: Notes::default(),
             pricer: Arc::new(Pricer::new(prices)),
             conversations,
             files,
@@ -104,11 +111,37 @@ impl TranscriptIndex {
         for folder in self.folders() {
             self.notice(&folder);
         }
+        self.list_databases();
+    }
+
+    /// Reads what no watch reports: the databases and the hosts' notes. Call it after `find_running`. Returns the
+    /// conversations whose notes have changed.
+    pub fn poll(&mut self) -> Vec<SessionId> {
+        self.list_databases();
+        self.notes.refresh(&self.homes, &self.running)
+    }
+
+    fn list_databases(&mut self) {
+        for catalog in &mut self.catalogs {
+            for Listed { id, created, modified } in catalog.changed() {
+                let (host, start_order) = (catalog.host, (created, self.conversations.len()));
+                let conversation = self.conversations.entry(id).or_insert_with_key(|id| {
+                    let link = host.link(catalog.path.clone(), id.clone());
+                    Conversation::new(Transcript::in_database(host, link), start_order)
+                });
+                (conversation.modified, conversation.is_stale) = (modified, true);
+            }
+        }
     }
 
     /// The name that a conversation was given, or else the start of its first prompt.
     pub fn title(&self, id: &SessionId) -> Option<&str> {
-        self.conversations.get(id)?.heading.title()
+        self.notes.names.get(id).and_then(Heading::title).or_else(|| self.conversations.get(id)?.heading.title())
+    }
+
+    /// What the conversation's process says that it is doing, and since when.
+    pub fn noted_activity(&self, id: &SessionId) -> Option<(Time, Activity)> {
+        self.notes.activities.get(id).copied()
     }
 
     /// Takes note of a file or folder that is new or has changed.
@@ -209,7 +242,8 @@ impl TranscriptIndex {
     }
 
     pub fn problems(&self) -> impl Iterator<Item = &String> {
-        self.unlisted.iter().chain(self.faults.values().flatten()).chain(self.pricer.problem())
+        let of_databases = self.catalogs.iter().filter_map(|catalog| catalog.problem.as_ref());
+        self.unlisted.iter().chain(of_databases).chain(self.faults.values().flatten()).chain(self.pricer.problem())
     }
 }
 

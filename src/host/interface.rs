@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::path::{Path, PathBuf};
 
+use rusqlite::Connection;
+
 use super::command;
 use super::config::policy::Policy;
 use super::config::syntax::{Node, Syntax};
@@ -12,8 +14,9 @@ use super::hook_setup::HookSetup;
 use super::invocation::Invocation;
 use super::outlook::Outlook;
 use super::restart::{Prepared, Restart};
-use super::rows::Parser;
+use super::rows::{Parser, Rows};
 use crate::domain::event::Link;
+use crate::domain::event::hook::Activity;
 use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::time::Time;
 use crate::process::Process;
@@ -48,6 +51,11 @@ pub trait Host: Sync {
     /// The keys that lead to its tables of servers. `*` stands for every project.
     fn server_tables(&self) -> &'static [&'static [&'static str]] {
         &[&["mcpServers"]]
+    }
+
+    /// The key of the variables in a server's entry.
+    fn environment_key(&self) -> &'static str {
+        "env"
     }
 
     /// Whether it expands `${NAME}` in a server's `env`.
@@ -124,6 +132,16 @@ pub trait Host: Sync {
         Outlook::default()
     }
 
+    /// Its database, if it keeps its conversations in one and not in files.
+    fn database(&self) -> Option<&'static dyn Database> {
+        None
+    }
+
+    /// Whether mcpops can read its conversations, and so knows their cost.
+    fn has_transcripts(&self) -> bool {
+        self.transcripts().is_some() || self.database().is_some()
+    }
+
     /// Whether its transcripts record failed model requests.
     fn transcript_has_errors(&self) -> bool {
         false
@@ -181,6 +199,21 @@ pub trait Transcripts: Host {
         BTreeMap::new()
     }
 
+    /// What one of those processes says that it is doing, and since when.
+    fn activity(&self, _home: &Path, _process: ProcessId) -> Option<(Time, Activity)> {
+        None
+    }
+
+    /// The file of JSON lines with the names that users gave to conversations, if those are not in the transcripts.
+    fn names_file(&self, _home: &Path) -> Option<PathBuf> {
+        None
+    }
+
+    /// The conversation and the name in a row of that file.
+    fn name_in(&self, _row: Json<'_>) -> Option<(SessionId, String)> {
+        None
+    }
+
     /// The processes that may hold a transcript open. Empty for a host that closes the file after each write.
     fn possible_writers(&self) -> Vec<Process> {
         Vec::new()
@@ -189,6 +222,42 @@ pub trait Transcripts: Host {
     fn link(&self, home: PathBuf, conversation: SessionId) -> Link {
         Link { host: self.name().into(), conversation, home, since: Time(0) }
     }
+}
+
+/// A host that keeps all its conversations in one SQLite database.
+/// The `home` of its links is the database's path.
+pub trait Database: Host {
+    /// The database's path, according to this process's environment.
+    fn path(&self) -> Option<PathBuf>;
+
+    /// Every conversation but those of sub-agents, which belong to their parents.
+    fn conversations(&self, database: &Connection) -> anyhow::Result<Vec<Listed>>;
+
+    /// A reader of one conversation and its sub-agents, which starts at the first row.
+    fn reader(&self, conversation: &SessionId) -> Box<dyn DatabaseReader>;
+
+    /// The conversation that a process is in now. `None` unless that is certain.
+    fn identify(&self, process: &Process) -> Option<Link>;
+
+    /// The host's command that deletes a conversation. mcpops never writes to the database.
+    fn delete_command(&self, conversation: &SessionId) -> String;
+
+    fn link(&self, path: PathBuf, conversation: SessionId) -> Link {
+        Link { host: self.name().into(), conversation, home: path, since: Time(0) }
+    }
+}
+
+/// A conversation in a database.
+pub struct Listed {
+    pub id: SessionId,
+    pub created: Time,
+    /// When it, or one of its sub-agents, last changed.
+    pub modified: Time,
+}
+
+pub trait DatabaseReader: Send {
+    /// Adds the events that are new to `out`. Returns how many new rows could not be read.
+    fn read(&mut self, database: &Connection, out: &mut Rows<'_>) -> anyhow::Result<u64>;
 }
 
 /// A variable that a host passes to a server only if a list in the server's entry names it.

@@ -1,16 +1,12 @@
 //! The agent hosts: their configs, command lines and transcripts.
 //!
-//! Each host has a folder that implements [`Host`], and an entry in [`HOSTS`]. The other files work for any host.
+//! Each host has a folder that implements [`Host`], and one line in `hosts!`. The other files work for any host.
 
-mod claude;
-mod claude_desktop;
-mod codex;
 mod command;
 pub mod config;
-mod cursor;
+mod database;
 mod files;
 mod folders;
-mod gemini;
 pub mod hook;
 pub mod hook_setup;
 pub mod hooked;
@@ -18,6 +14,7 @@ mod index;
 mod interface;
 mod invocation;
 mod jsonl;
+mod notes;
 mod observed;
 mod outlook;
 mod restart;
@@ -25,16 +22,15 @@ mod rows;
 mod transcript;
 pub mod turns;
 mod version;
-mod vs_code;
 
 use std::ffi::OsString;
 use std::path::Path;
 
-pub use self::files::{ConversationFiles, Listing};
+pub use self::files::{ConversationFiles, Listing, kept_in_database};
 use self::hook_setup::HookSetup;
 pub use self::index::TranscriptIndex;
 pub use self::interface::Host;
-use self::interface::Transcripts;
+use self::interface::{Database, Transcripts};
 pub use self::observed::{absorb, observed_policy};
 pub use self::outlook::{Outlook, Redirect, Route};
 pub use self::restart::{Input, Prepared, Restart};
@@ -46,15 +42,26 @@ use crate::domain::id::Fingerprint;
 use crate::process::Process;
 use crate::wire::json::Json;
 
-/// Every host that mcpops knows. Configs and findings are listed in this order.
-pub const HOSTS: &[&dyn Host] = &[
-    &claude::Claude,
-    &codex::Codex,
-    &gemini::Gemini,
-    &cursor::Cursor,
-    &claude_desktop::ClaudeDesktop,
-    &vs_code::VsCode,
-];
+/// Declares each host's module, and lists the host in [`HOSTS`]. `cargo fmt` does not follow a macro, so `.ci/quick`
+/// gives these modules to `rustfmt` itself.
+macro_rules! hosts {
+    ($($module:ident::$host:ident,)*) => {
+        $(mod $module;)*
+
+        /// Every host that mcpops knows. Configs and findings are listed in this order.
+        pub const HOSTS: &[&dyn Host] = &[$(&$module::$host),*];
+    };
+}
+
+hosts! {
+    claude::Claude,
+    codex::Codex,
+    gemini::Gemini,
+    opencode::OpenCode,
+    cursor::Cursor,
+    claude_desktop::ClaudeDesktop,
+    vs_code::VsCode,
+}
 
 /// The host with this [`Host::name`].
 pub fn named(name: &str) -> Option<&'static dyn Host> {
@@ -83,7 +90,8 @@ pub fn is_launcher_of(parent: &Process, child: &Process) -> bool {
 
 /// The conversation that a host's process is in now. `directory` is its working directory.
 pub fn identify(process: &Process, directory: Option<&Path>) -> Option<Link> {
-    with_transcripts().find_map(|host| host.identify(process, directory))
+    let in_database = || with_databases().find_map(|host| host.identify(process));
+    with_transcripts().find_map(|host| host.identify(process, directory)).or_else(in_database)
 }
 
 /// The conversation that an MCP request's `_meta` names.
@@ -140,6 +148,10 @@ fn with_transcripts() -> impl Iterator<Item = &'static dyn Transcripts> {
     HOSTS.iter().filter_map(|host| host.transcripts())
 }
 
+fn with_databases() -> impl Iterator<Item = &'static dyn Database> {
+    HOSTS.iter().filter_map(|host| host.database())
+}
+
 fn transcripts_of(link: &Link) -> Option<&'static dyn Transcripts> {
     named(&link.host)?.transcripts()
 }
@@ -156,6 +168,7 @@ mod tests {
             ("node --max-old-space-size=9 /lib/node_modules/@google/gemini-cli/dist/index.js", Some("gemini")),
             ("pnpm dlx @anthropic-ai/claude-code", Some("claude")),
             ("codex-x86_64-unknown-linux-musl", Some("codex")),
+            ("npx opencode-ai@1.19.5 run task", Some("opencode")),
             ("python3 agent.py claude", None),
             ("node claude-notes.js", None),
             ("npx @openai/codex-sdk", None),

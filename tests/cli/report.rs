@@ -19,8 +19,11 @@ fn column(sandbox: &Sandbox, by: &str, figure: &str) -> Value {
 fn every_grouping_adds_up_to_the_sessions() {
     let sandbox = with_fixtures();
     let rows = sandbox.json(&["report"]);
-    for (figure, of_session) in [("cost_usd", "cost_usd"), ("calls", "iterations"), ("errors", "errors")] {
-        let expected: f64 = sandbox.sessions().iter().map(|row| row[of_session].as_f64().unwrap()).sum();
+    for (figure, of_session) in
+        [("cost_usd", &["cost_usd"][..]), ("calls", &["iterations", "builtin_calls"]), ("errors", &["errors"])]
+    {
+        let expected: f64 =
+            sandbox.sessions().iter().flat_map(|row| of_session.iter().map(|key| row[*key].as_f64().unwrap())).sum();
         for by in ["day", "tenant", "model", "server", "tool"] {
             let sum: f64 = rows
                 .as_array()
@@ -32,8 +35,11 @@ fn every_grouping_adds_up_to_the_sessions() {
             assert!((sum - expected).abs() < 1e-9, "{figure} by {by}: {sum}, not {expected}");
         }
     }
-    assert_eq!(column(&sandbox, "server", "calls"), json!({"design": 2, "search": 2, "my_db": 1, "none": 0}));
-    assert_eq!(column(&sandbox, "tenant", "calls"), json!({"acme": 1, "none": 4}));
+    assert_eq!(
+        column(&sandbox, "server", "calls"),
+        json!({"builtin": 1, "design": 2, "search": 2, "my_db": 1, "none": 0})
+    );
+    assert_eq!(column(&sandbox, "tenant", "calls"), json!({"acme": 1, "none": 5}));
     assert_eq!(column(&sandbox, "day", "cost_is_estimate"), json!({"2026-03-02": true}));
     assert_eq!(sandbox.json(&["report", "--by", "day", "--by", "model"])[1]["model"], "claude-sonnet-4-6");
 }

@@ -1,7 +1,9 @@
 //! Sessions that are known from their hosts' transcripts.
 
 mod compaction;
+pub mod conversations;
 mod forms;
+mod opencode;
 
 use std::fs::{self, OpenOptions};
 use std::io::Write;
@@ -124,7 +126,7 @@ fn traffic_is_shown_with_secrets_masked_and_actions_say_why_not() {
     let sandbox = with_fixtures();
     let traffic = sandbox.run(&["tail", "mockups", "--json"]).success().stdout;
     let kinds = traffic.lines().map(|line| serde_json::from_str::<Value>(line).unwrap()["type"].clone());
-    assert_eq!(kinds.collect::<Value>(), json!(["turn", "call", "model_error", "turn", "call", "model_error"]));
+    assert_eq!(kinds.collect::<Value>(), json!(["turn", "call", "call", "model_error", "turn", "call", "model_error"]));
     assert!(traffic.contains("no such board") && !traffic.contains("hunter2"), "{traffic}");
     assert!(sandbox.run(&["tail", "--no-follow"]).success().stdout.contains("run_query"));
     assert!(sandbox.run(&["kill", "mockups", "--yes"]).exited(1).stderr.contains("only observed"));

@@ -110,7 +110,7 @@ fn merge(known: &Turn, new: &Turn) -> Turn {
         return new.clone();
     }
     // A transcript's list price must not replace a cost that owes nothing to a price list.
-    let is_unlisted = matches!(known.pricing, Pricing::Reported | Pricing::Local);
+    let is_unlisted = matches!(known.pricing, Pricing::Reported | Pricing::Local) && new.pricing != known.pricing;
     if is_exact(known) || is_unlisted && new.source == Source::Transcript {
         return known.clone();
     }

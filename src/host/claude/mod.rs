@@ -2,6 +2,7 @@
 //! Version 2.0 kept those beside it, as `agent-<id>.jsonl`.
 
 mod compaction;
+mod heading;
 mod hook;
 mod hook_setup;
 mod outlook;
@@ -28,6 +29,7 @@ use super::restart::{Prepared, Restart};
 use super::rows::Parser;
 use crate::config::bounded::read_settings;
 use crate::domain::event::Link;
+use crate::domain::event::hook::Activity;
 use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::time::Time;
 use crate::process::{self, Process};
@@ -178,6 +180,10 @@ impl Transcripts for Claude {
             Err(_) => return None,
         };
         Some(self.link(home, conversation))
+    }
+
+    fn activity(&self, home: &Path, process: ProcessId) -> Option<(Time, Activity)> {
+        heading::in_note(Json::parse(&read_settings(&home.join(format!("sessions/{}.json", process.pid))).ok()?)?)
     }
 
     fn running(&self, home: &Path) -> BTreeMap<SessionId, ProcessId> {

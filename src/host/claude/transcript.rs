@@ -5,29 +5,31 @@ use std::path::Path;
 use std::sync::LazyLock;
 use std::time::Duration;
 
-use memchr::memmem::Finder;
 use regex::bytes::Regex;
 
 use super::compaction::{Compactions, Request};
+use super::heading::{HeadingReader, is_question};
+use super::hook::READ_ONLY_TOOLS;
+use crate::domain::event::hook::Activity;
 use crate::domain::event::usage::{ErrorClass, Tokens};
 use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
-use crate::host::rows::{self, Answered, Asked, Failure, Parser, Rows, Usage, is};
+use crate::host::rows::{self, Answered, Asked, Failure, MAX_OPEN_CALLS, Parser, Rows, Usage, is};
 use crate::wire::json::Json;
 use crate::wire::usage::{Anthropic, Api, Billable};
 
 /// The tolerance in comparing times. Start times are known to about a second, and rows are written a little out of
 /// order.
 pub const CLOCK_SLACK: Duration = Duration::from_secs(2);
-const MAX_OPEN_CALLS: usize = 1_000;
+/// How the result of a call starts that its user declined or interrupted.
+const DECLINED: [&str; 2] = ["The user doesn't want", "[Request interrupted"];
 
 /// Strings of which every useful row has one, so that most rows are skipped unparsed. They cannot match inside a JSON
 /// string, where quotes are escaped.
 static MARKS: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r#""(assistant|api_error|compact_boundary|isCompactSummary|cost-state)""#).expect("the pattern is valid")
+    let marks = r#""(assistant|user|api_error|compact_boundary|turn_duration|cost-state|custom-title)""#;
+    Regex::new(marks).expect("the pattern is valid")
 });
-static TOOL_RESULT: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"tool_result\""));
-static MCP_TOOL: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new("\"mcp__"));
 
 #[derive(Default)]
 pub struct Reader {
@@ -39,6 +41,8 @@ pub struct Reader {
     last_usage: Fingerprint,
     open_calls: HashMap<Fingerprint, (Time, Asked)>,
     compactions: Compactions,
+    is_subagent: bool,
+    heading: HeadingReader,
 }
 
 impl Parser for Reader {
@@ -57,24 +61,33 @@ impl Parser for Reader {
             let [kind, stamp] = Json::unchecked(row).pick(["type", "timestamp"]);
             self.replays_before = rows::time(stamp).filter(|_| is(kind, "queue-operation"));
         }
-        if !(MARKS.is_match(row) || !self.open_calls.is_empty() && TOOL_RESULT.find(row).is_some()) {
+        if !MARKS.is_match(row) {
             return Some(());
         }
         let mut members = Json::unchecked(row).members();
-        let [kind, subtype, stamp, message, directory, forked_from, is_error, is_summary] = members.pick([
-            "type",
-            "subtype",
-            "timestamp",
-            "message",
-            "cwd",
-            "forkedFrom",
-            "isApiErrorMessage",
-            "isCompactSummary",
-        ]);
+        let [kind, subtype, stamp, message, directory, forked_from, is_error, is_summary, is_meta, is_sidechain] =
+            members.pick([
+                "type",
+                "subtype",
+                "timestamp",
+                "message",
+                "cwd",
+                "forkedFrom",
+                "isApiErrorMessage",
+                "isCompactSummary",
+                "isMeta",
+                "isSidechain",
+            ]);
         members.is_closed().then_some(())?;
         if is(kind, "cost-state") {
             self.compactions.settle(Json::unchecked(row).get("modelUsage").unwrap_or(Json::unchecked(b"{}")), out);
             return Some(());
+        }
+        let is_main = !(self.is_subagent || is_sidechain.is_some_and(Json::is_true));
+        if is_main && is(kind, "custom-title") {
+            out.heading.named(&Json::unchecked(row).get("customTitle")?.text()?);
+        } else if is_main && is(subtype, "turn_duration") {
+            out.heading.does(rows::time(stamp)?, Activity::Idle);
         }
         let [is_retry, is_compaction] =
             ["api_error", "compact_boundary"].map(|wanted| is(kind, "system") && is(subtype, wanted));
@@ -100,12 +113,23 @@ impl Parser for Reader {
             self.compactions.add_summary(message?.get("content")?, out);
             Some(())
         } else if is(kind, "user") {
-            self.read_results(message?, at, out)
+            let Some(content) = message.and_then(|message| message.get("content")) else { return Some(()) };
+            if is_main && !is_meta.is_some_and(Json::is_true) {
+                self.heading.read_user(content, at, &mut out.heading);
+            }
+            self.read_results(content, at, out);
+            Some(())
         } else {
             let [id, model, usage, stop, content] = message?.pick(["id", "model", "usage", "stop_reason", "content"]);
+            if is_main {
+                self.heading.read_response(stop, at, &mut out.heading);
+            }
             let is_synthetic = is(model, "<synthetic>");
             let says_error = || content.is_some_and(|content| rows::words(content).starts_with("API Error"));
             if is_error.is_some_and(Json::is_true) || is_synthetic && says_error() {
+                if is_main {
+                    out.heading.does(at, Activity::Idle);
+                }
                 return read_error(row, content?, at, out);
             }
             if let Some(usage) = usage.filter(|usage| usage.is_object() && !is_synthetic) {
@@ -123,9 +147,8 @@ impl Parser for Reader {
                     self.compactions.follow(Request { key, at, model, billable });
                 }
             }
-            let calls = content.filter(|content| MCP_TOOL.find(content.bytes()).is_some());
-            for block in calls.into_iter().flat_map(Json::elements) {
-                self.open_call(block, at, out);
+            for block in content.into_iter().flat_map(Json::elements) {
+                self.open_call(block, is_main, at, out);
             }
             Some(())
         }
@@ -134,42 +157,50 @@ impl Parser for Reader {
 
 impl Reader {
     pub fn new(file: &Path) -> Reader {
-        Reader { compactions: Compactions::of(file), ..Reader::default() }
+        let is_subagent = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"agent-"));
+        Reader { compactions: Compactions::of(file), is_subagent, ..Reader::default() }
     }
 
-    fn open_call(&mut self, block: Json<'_>, at: Time, out: &Rows<'_>) -> Option<()> {
+    fn open_call(&mut self, block: Json<'_>, is_main: bool, at: Time, out: &mut Rows<'_>) -> Option<()> {
         let [kind, id, name, input] = block.pick(["type", "id", "name", "input"]);
         let name = name.filter(|_| is(kind, "tool_use"))?.text()?;
-        let (server, tool) = name.strip_prefix("mcp__")?.split_once("__")?;
+        if is_main && is_question(&name) {
+            out.heading.does(at, Activity::Waiting);
+        }
         if self.open_calls.len() >= MAX_OPEN_CALLS {
             self.open_calls.clear();
         }
         let id = rows::fingerprint(id)?;
-        self.open_calls.insert(id, (at, out.ask(id.and(Fingerprint(at.0 as u64)), server, tool, input)));
+        let key = id.and(Fingerprint(at.0 as u64));
+        let asked = match name.strip_prefix("mcp__").and_then(|rest| rest.split_once("__")) {
+            Some((server, tool)) => out.ask(key, server, tool, input),
+            None => out.ask_builtin(key, &name, input, READ_ONLY_TOOLS),
+        };
+        self.open_calls.insert(id, (at, asked.with_id(id)));
         Some(())
     }
 
-    fn read_results(&mut self, message: Json<'_>, at: Time, out: &mut Rows<'_>) -> Option<()> {
-        for block in message.get("content")?.elements() {
+    fn read_results(&mut self, blocks: Json<'_>, at: Time, out: &mut Rows<'_>) {
+        for block in blocks.elements() {
             let [id, content, is_error] = block.pick(["tool_use_id", "content", "is_error"]);
             let Some((since, asked)) = rows::fingerprint(id).and_then(|id| self.open_calls.remove(&id)) else {
                 continue;
             };
             let result = content.unwrap_or(Json::unchecked(b"[]"));
+            let failure = is_error.is_some_and(Json::is_true).then(|| rows::words(result));
+            if failure.as_ref().is_some_and(|words| DECLINED.iter().any(|start| words.starts_with(start))) {
+                out.cancel(at, asked);
+                continue;
+            }
             let images = result.elements().filter_map(|block| {
                 let [kind, source] = block.pick(["type", "source"]);
                 let [media_type, data] = source.filter(|_| is(kind, "image"))?.pick(["media_type", "data"]);
                 Some((rows::name(media_type), data?))
             });
-            let answered = Answered {
-                result,
-                failure: is_error.is_some_and(Json::is_true).then(|| rows::words(result)),
-                micros: at.since(since).as_micros() as u64,
-                images: images.collect(),
-            };
+            let answered =
+                Answered { result, failure, micros: at.since(since).as_micros() as u64, images: images.collect() };
             out.answer(at, asked, answered);
         }
-        Some(())
     }
 }
 

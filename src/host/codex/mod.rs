@@ -1,7 +1,9 @@
 //! Codex. A transcript is `sessions/YYYY/MM/DD/rollout-<time>-<thread>.jsonl`. A sub-agent has a file of its own, which
 //! names its parent. Codex may move either to `archived_sessions/`, and compress it.
 
+mod builtin;
 mod daemon;
+mod heading;
 mod hook;
 mod hook_setup;
 mod outlook;
@@ -208,6 +210,15 @@ impl Transcripts for Codex {
             .map(|(home, file)| self.conversation_of(&home, &file).map(|conversation| self.link(home, conversation)));
         let first = links.next()??;
         links.all(|other| other.is_none_or(|other| other == first)).then_some(first)
+    }
+
+    fn names_file(&self, home: &Path) -> Option<PathBuf> {
+        Some(home.join("session_index.jsonl"))
+    }
+
+    fn name_in(&self, row: Json<'_>) -> Option<(SessionId, String)> {
+        let [id, name] = row.pick(["id", "thread_name"]);
+        Some((id?.text()?.parse().ok()?, name?.text()?.into()))
     }
 
     fn possible_writers(&self) -> Vec<Process> {

@@ -16,6 +16,8 @@ pub struct Edit<'a> {
     text: &'a str,
     server: &'a Node,
     command: &'a Member,
+    /// Whether `command` is a list that holds the arguments too.
+    is_one_list: bool,
     pub words: Launch,
     pub forwarding: Option<Forwarding>,
     /// Why `install` removes this tap.
@@ -27,13 +29,22 @@ impl<'a> Edit<'a> {
     pub fn of(text: &'a str, server: &Server<'a>) -> Result<Edit<'a>, &'static str> {
         let words = server.launch()?;
         let command = server.node.member("command").ok_or("it has no `command`")?;
-        Ok(Edit { text, server: server.node, command, words, forwarding: None, reason: None, splices: Vec::new() })
+        let (server, is_one_list) = (server.node, server.has_command_list());
+        Ok(Edit { text, server, command, is_one_list, words, forwarding: None, reason: None, splices: Vec::new() })
     }
 
     /// The node of a word, where the program is word 0.
     fn word(&self, index: usize) -> &'a Node {
+        if self.is_one_list {
+            return &self.command.node.elements()[index];
+        }
         let argument = index.checked_sub(1).and_then(|index| self.server.get("args")?.elements().get(index));
         argument.unwrap_or(&self.command.node)
+    }
+
+    /// The key of the list that holds the arguments.
+    fn list_key(&self) -> &'static str {
+        if self.is_one_list { "command" } else { "args" }
     }
 
     fn spelling(&self, node: &Node) -> String {
@@ -57,9 +68,14 @@ impl<'a> Edit<'a> {
         }
         own.extend(all_options(tap, needed).flat_map(|(flag, value)| [flag.to_string(), value.clone()]));
         own.push("--".to_owned());
-        let literals: Vec<String> = own.iter().map(|word| quoted(word)).chain([self.spelling(self.word(0))]).collect();
-        self.splices.push(Splice::replace(self.word(0), quoted(&tap.binary)));
-        self.splices.push(splice::prepend(self.text, self.server, self.command, "args", &literals));
+        let mut literals: Vec<String> = own.iter().map(|word| quoted(word)).collect();
+        if self.is_one_list {
+            literals.insert(0, quoted(&tap.binary));
+        } else {
+            literals.push(self.spelling(self.word(0)));
+            self.splices.push(Splice::replace(self.word(0), quoted(&tap.binary)));
+        }
+        self.splices.push(splice::prepend(self.text, self.server, self.command, self.list_key(), &literals));
         self.words.0.splice(..0, [tap.binary.clone()].into_iter().chain(own));
     }
 
@@ -104,13 +120,15 @@ impl<'a> Edit<'a> {
 
     /// Removes the tap, whose words end before `start`, and the entry that [`Edit::forward`] added.
     pub fn unwrap(&mut self, start: usize, forwarding: Option<Forwarding>) {
-        self.splices.push(Splice::replace(self.word(0), self.spelling(self.word(start))));
+        if !self.is_one_list {
+            self.splices.push(Splice::replace(self.word(0), self.spelling(self.word(start))));
+        }
         let variables = forwarding.and_then(|Forwarding { list, literal, .. }| {
             let list = self.server.member(list)?;
             (self.spelling(list.node.elements().first()?) == literal).then_some(list)
         });
         self.forwarding = variables.and(forwarding);
-        for (list, count) in [(self.server.member("args"), start), (variables, 1)] {
+        for (list, count) in [(self.server.member(self.list_key()), start), (variables, 1)] {
             self.splices
                 .extend(list.into_iter().flat_map(|list| splice::drop_first(self.text, self.server, list, count)));
         }

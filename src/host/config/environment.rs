@@ -69,7 +69,9 @@ impl Environment {
     /// them.
     fn causes(&self, server: &Server<'_>, host: &dyn Host) -> Vec<&'static str> {
         let is_changed = |name: &&str| {
-            let Some(value) = server.node.get("env").and_then(|env| env.get(name)) else { return false };
+            let Some(value) = server.node.get(host.environment_key()).and_then(|env| env.get(name)) else {
+                return false;
+            };
             let references = [format!("${{{name}}}"), format!("${{env:{name}}}")];
             let is_reference = |text: &str| host.expands_variables() && references.iter().any(|it| it == text);
             !value.text().is_some_and(|text| text == self.value(name) || is_reference(text))

@@ -53,11 +53,20 @@ impl Server<'_> {
     /// The server's command line. The error says why it has none, and what to do.
     pub fn launch(&self) -> Result<Launch, &'static str> {
         let is_remote = match self.text("type") {
-            Some(kind) => matches!(kind, "http" | "sse" | "ws" | "streamable-http" | "streamableHttp"),
+            Some(kind) => matches!(kind, "remote" | "http" | "sse" | "ws" | "streamable-http" | "streamableHttp"),
             None => self.url().is_some(),
         };
         if is_remote {
             return Err(REMOTE);
+        }
+        if matches!(self.node.members(), [only] if only.key == "enabled") {
+            return Err("it only switches the server of another config on or off");
+        }
+        if self.has_command_list() {
+            let words = self.node.get("command").ok_or("it has no `command`; give it one")?.elements();
+            let words: Option<Vec<String>> = words.iter().map(|word| word.text().map(str::to_owned)).collect();
+            let words = words.filter(|words| words.first().is_some_and(|program| !program.is_empty()));
+            return words.map(Launch).ok_or("its `command` is not a list of strings; make it one");
         }
         let program =
             self.text("command").filter(|program| !program.is_empty()).ok_or("it has no `command`; give it one")?;
@@ -70,13 +79,21 @@ impl Server<'_> {
         Ok(Launch([program].into_iter().chain(arguments).map(str::to_owned).collect()))
     }
 
+    /// Whether its `command` is a list that holds the arguments too, as in OpenCode's `local` servers.
+    pub(super) fn has_command_list(&self) -> bool {
+        self.text("type") == Some("local") && self.text("command").is_none()
+    }
+
     /// Why a tap would break this server, or could not work for it.
     pub(super) fn obstacle(&self, launch: &Launch) -> Option<&'static str> {
         if self.text("experimental_environment") == Some("remote") {
             Some("it runs on a remote executor, where this mcpops is not; wrap it there by hand")
         } else if self.node.get("sandboxEnabled").is_some_and(|flag| matches!(flag.value, Value::True)) {
             Some("it runs in the host's sandbox; let that write to the state directory, and wrap it by hand")
-        } else if launch.program().contains(char::is_whitespace) && !Path::new(launch.program()).is_file() {
+        } else if !self.has_command_list()
+            && launch.program().contains(char::is_whitespace)
+            && !Path::new(launch.program()).is_file()
+        {
             // Some hosts split such a command into words, and a tap does not.
             Some("its `command` has spaces and names no file; move the arguments to `args`")
         } else {

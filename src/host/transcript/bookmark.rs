@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{Part, Transcript};
+use super::{Part, Storage, Transcript};
 use crate::domain::id::Fingerprint;
 use crate::store::lines::Cursor;
 
@@ -40,9 +40,10 @@ impl Transcript {
 
     /// A file whose parser cannot go on is read from its start.
     pub fn resume(&mut self, bookmark: Bookmark) {
+        let Storage::Files(host) = self.storage else { return };
         self.main = bookmark.main;
         for Place { path, offset, stamp, tail_hash, parser } in bookmark.files {
-            let mut part = Part::new(self.host, &self.link.home, &path);
+            let mut part = Part::new(host, &self.link.home, &path);
             if part.parser.recall(parser).is_some() {
                 (part.cursor, part.stamp, part.tail_hash) = (Cursor { offset }, stamp, tail_hash);
             }

@@ -1,4 +1,4 @@
-//! Follows the files of one conversation: its own and its sub-agents'.
+//! Follows one conversation and its sub-agents, in their files or in their host's database.
 
 mod bookmark;
 pub mod heading;
@@ -11,7 +11,8 @@ use std::path::{Path, PathBuf};
 use std::time::Instant;
 
 pub use self::bookmark::Bookmark;
-use super::interface::Transcripts;
+use super::database::Follower;
+use super::interface::{Database, Transcripts};
 use super::jsonl::{self, Format, MAX_ROW_BYTES};
 use super::rows::{Parser, Rows};
 use crate::domain::event::Link;
@@ -83,9 +84,15 @@ fn tail_hash(file: &File, cursor: Cursor) -> Fingerprint {
     read.map(|()| Fingerprint::of(bytes)).unwrap_or_default()
 }
 
+enum Storage {
+    Files(&'static dyn Transcripts),
+    /// A conversation in a database has no parts.
+    Database(Follower),
+}
+
 pub struct Transcript {
     pub link: Link,
-    host: &'static dyn Transcripts,
+    storage: Storage,
     parts: BTreeMap<PathBuf, Part>,
     main: Option<PathBuf>,
     next_search: Option<Instant>,
@@ -96,21 +103,34 @@ pub struct Transcript {
 impl Transcript {
     /// `None` if the host is unknown or keeps no transcripts.
     pub fn new(link: Link) -> Option<Transcript> {
-        Some(Transcript::of(super::transcripts_of(&link)?, link))
+        Some(match super::named(&link.host)?.database() {
+            Some(host) => Transcript::in_database(host, link),
+            None => Transcript::of(super::transcripts_of(&link)?, link),
+        })
     }
 
     pub(super) fn of(host: &'static dyn Transcripts, link: Link) -> Transcript {
-        Transcript { host, link, parts: BTreeMap::new(), main: None, next_search: None, unrelated: HashSet::new() }
+        Transcript::stored_in(Storage::Files(host), link)
+    }
+
+    pub(super) fn in_database(host: &'static dyn Database, link: Link) -> Transcript {
+        Transcript::stored_in(Storage::Database(Follower::new(host, &link)), link)
+    }
+
+    fn stored_in(storage: Storage, link: Link) -> Transcript {
+        Transcript { storage, link, parts: BTreeMap::new(), main: None, next_search: None, unrelated: HashSet::new() }
     }
 
     pub fn rewind(&mut self) {
+        let Storage::Files(host) = self.storage else { return };
         for (path, part) in &mut self.parts {
-            *part = Part::new(self.host, &self.link.home, path);
+            *part = Part::new(host, &self.link.home, path);
         }
     }
 
     pub fn add(&mut self, path: PathBuf) {
-        self.parts.entry(path).or_insert_with_key(|path| Part::new(self.host, &self.link.home, path));
+        let Storage::Files(host) = self.storage else { return };
+        self.parts.entry(path).or_insert_with_key(|path| Part::new(host, &self.link.home, path));
     }
 
     /// Makes the next `find_files` search, however long the last search took.
@@ -120,17 +140,18 @@ impl Transcript {
 
     /// Looks for files that have appeared.
     pub fn find_files(&mut self) {
+        let Storage::Files(host) = self.storage else { return };
         let Link { home, conversation, .. } = self.link.clone();
         let start = Instant::now();
         if self.main.is_none() && self.next_search.is_none_or(|due| start >= due) {
-            self.main = self.host.locate(&home, &conversation);
+            self.main = host.locate(&home, &conversation);
             let took = start.elapsed();
             self.next_search = (took.as_millis() > 0).then(|| start + took * SEARCH_BACKOFF);
         }
         let Some(main) = self.main.clone() else { return };
-        for path in self.host.subagent_files(&main, &conversation) {
+        for path in host.subagent_files(&main, &conversation) {
             if !self.parts.contains_key(&path) && !self.unrelated.contains(&path) {
-                match self.host.conversation_of(&home, &path) {
+                match host.conversation_of(&home, &path) {
                     Some(found) if found == conversation => self.add(path),
                     Some(_) => _ = self.unrelated.insert(path),
                     None => {}
@@ -142,9 +163,16 @@ impl Transcript {
 
     /// Adds the new rows to `out`, oldest first. Returns whether a file was replaced, and so read from its start.
     pub fn read(&mut self, out: &mut Rows<'_>) -> bool {
+        let host = match &mut self.storage {
+            Storage::Files(host) => *host,
+            Storage::Database(follower) => {
+                follower.read(out);
+                return false;
+            }
+        };
         let mut was_replaced = false;
         for (path, part) in &mut self.parts {
-            let read = part.read(path, || Part::new(self.host, &self.link.home, path), out);
+            let read = part.read(path, || Part::new(host, &self.link.home, path), out);
             was_replaced |= read.as_ref().is_ok_and(|is_replaced| *is_replaced);
             part.failure = read.err().filter(|error| error.kind() != io::ErrorKind::NotFound);
         }
@@ -156,15 +184,20 @@ impl Transcript {
 
     /// The rows that could not be read. The rest of a file that failed counts as one.
     pub fn unreadable_rows(&self) -> u64 {
+        if let Storage::Database(follower) = &self.storage {
+            return follower.unreadable_rows;
+        }
         self.parts.values().map(|part| part.unreadable_rows + u64::from(part.failure.is_some())).sum()
     }
 
     pub fn problems(&self) -> impl Iterator<Item = String> {
-        self.parts.iter().filter_map(|(path, part)| match (&part.failure, part.unreadable_rows) {
+        let of_database = if let Storage::Database(follower) = &self.storage { follower.problem() } else { None };
+        let of_files = self.parts.iter().filter_map(|(path, part)| match (&part.failure, part.unreadable_rows) {
             (Some(error), _) => Some(format!("cannot read {}: {error}", path.display())),
             (None, 0) => None,
             (None, rows) => Some(format!("skipped {} in {}", text::count(rows, "unreadable row"), path.display())),
-        })
+        });
+        of_files.chain(of_database)
     }
 }
 

@@ -31,6 +31,18 @@ pub fn load(root: &Path) -> Vec<Module> {
         let tokens: Vec<TokenTree> =
             fs::read_to_string(&file).unwrap().parse::<TokenStream>().unwrap().into_iter().collect();
         let mut module = Module { file, name, ..Module::default() };
+        // `hosts! { NAME::Type, .. }` declares each NAME.
+        for window in tokens.windows(3) {
+            if let [name, bang, TokenTree::Group(list)] = window
+                && is(name, "hosts")
+                && is(bang, "!")
+            {
+                for (child, _) in list.stream().to_string().split(',').filter_map(|entry| entry.split_once(':')) {
+                    let name = [&module.name[..], &[child.trim().to_owned()]].concat();
+                    unread.extend(module.files_of(child.trim(), &[]).into_iter().map(|file| (file, name.clone())));
+                }
+            }
+        }
         for item in tokens.split_inclusive(|token| is(token, ";")) {
             // A chunk ends with a `;`, but may begin with whole functions.
             let start = item.windows(2).position(|pair| is(&pair[0], "use") && !is(&pair[1], "<"));

@@ -11,6 +11,7 @@ mod hosts;
 mod jobs;
 mod mounted_files;
 mod offboarding;
+mod opencode;
 mod prometheus;
 mod protocol;
 mod providers;

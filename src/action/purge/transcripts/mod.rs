@@ -11,7 +11,7 @@ use walkdir::WalkDir;
 use self::runs::Run;
 use super::{Holdings, Place, Subject, remove};
 use crate::domain::event::{Event, Record};
-use crate::host::{ConversationFiles, Listing, Pricer};
+use crate::host::{ConversationFiles, Listing, Pricer, kept_in_database};
 use crate::store::Context;
 
 pub struct Transcripts<'a> {
@@ -92,14 +92,16 @@ impl Transcripts<'_> {
         Transcripts { context, may_erase, erased: RefCell::default() }
     }
 
-    /// The conversations that still have a transcript, and what could not be searched for more.
+    /// The conversations that still have a transcript, and a sentence about each other one that remains or may.
     fn find(&self, subject: &Subject) -> anyhow::Result<(Vec<Conversation>, Vec<String>)> {
-        let (mut listing, mut found) = (Listing::default(), Vec::new());
+        let (mut listing, mut found, mut remains) = (Listing::default(), Vec::new(), Vec::new());
         for runs in runs::by_conversation(&self.context.state, subject)? {
             let link = runs.iter().find(|run| run.involves_subject).map(|run| &run.link);
+            remains.extend(link.and_then(kept_in_database));
             found.extend(link.and_then(|link| listing.files_of(link)).map(|files| Conversation { files, runs }));
         }
-        Ok((found, listing.problems))
+        remains.extend(listing.problems.iter().map(|problem| format!("More transcripts may remain: {problem}.")));
+        Ok((found, remains))
     }
 }
 
@@ -113,8 +115,7 @@ impl Place for Transcripts<'_> {
     }
 
     fn scan(&self, subject: &Subject) -> anyhow::Result<Holdings> {
-        let ((conversations, problems), pricer) = (self.find(subject)?, Pricer::new(&self.context.config.prices));
-        let remains = problems.iter().map(|problem| format!("More transcripts may remain: {problem}.")).collect();
+        let ((conversations, remains), pricer) = (self.find(subject)?, Pricer::new(&self.context.config.prices));
         let mut holdings = Holdings { remains, ..Holdings::default() };
         for conversation in &conversations {
             let paths = conversation.listed();

@@ -7,9 +7,9 @@ use std::collections::HashMap;
 
 use serde_json::json;
 
+use super::hook::READ_ONLY_TOOLS;
 use crate::domain::id::{Fingerprint, Name};
 use crate::domain::time::Time;
-use crate::host::codex::hook::READ_ONLY_TOOLS;
 use crate::host::rows::{self, Answered, Asked, MAX_OPEN_CALLS, Rows, is};
 use crate::wire::json::Json;
 

@@ -1,14 +1,11 @@
 //! Parses the rows of Codex's transcripts.
 
-mod builtin;
-mod heading;
-
 use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use self::builtin::BuiltinCalls;
-use super::Codex;
+use super::builtin::BuiltinCalls;
+use super::{Codex, heading};
 use crate::domain::event::usage::Tokens;
 use crate::domain::id::{self, Fingerprint, Name};
 use crate::domain::time::Time;
