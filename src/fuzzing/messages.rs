@@ -5,12 +5,15 @@ use base64::prelude::BASE64_STANDARD;
 use serde_json::{Value, json};
 
 use super::{strict, two_parts};
+use crate::domain::event::Call;
 use crate::domain::event::images::ImageLimits;
+use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
 use crate::wire::image::{Inspector, Payload};
 use crate::wire::json::{self as view, Json};
 use crate::wire::jsonrpc::Message;
 use crate::wire::mcp::{self, Answer, Ask, ReturnAddress};
+use crate::wire::reply;
 use crate::wire::schema::{Baseline, lint, read_tools};
 use crate::wire::{document, fields, mask, media, tenancy};
 
@@ -87,7 +90,7 @@ pub fn jsonrpc(bytes: &[u8]) {
 pub fn masks(bytes: &[u8]) {
     let json = Json::unchecked(bytes);
     assert_eq!(mask::arguments(json, &["a"]).0, mask::canonical(json));
-    mask::result(json);
+    result_fingerprint(json);
     mask::error_fingerprint(&String::from_utf8_lossy(bytes));
 
     // Deeper values are hashed as they stand.
@@ -98,7 +101,8 @@ pub fn masks(bytes: &[u8]) {
         canonical(json!({"a": value, "b": 1}).to_string()),
         canonical(format!("{:#}", json!({"b": 1, "a": value})))
     );
-    let result = |at: &str| mask::result(Json::unchecked(json!({"data": value, "at": at}).to_string().as_bytes()));
+    let result =
+        |at: &str| result_fingerprint(Json::unchecked(json!({"data": value, "at": at}).to_string().as_bytes()));
     assert_eq!(result("2026-03-14T14:30:00Z"), result("2027-01-01T00:00:01.5Z"));
 }
 
@@ -168,4 +172,8 @@ pub fn webhook(bytes: &[u8]) {
     shape(bytes);
     strict(bytes)
         .inspect(|value| assert_eq!(shape(value.to_string().as_bytes()), shape(format!("{value:#}").as_bytes())));
+}
+
+fn result_fingerprint(json: Json<'_>) -> Fingerprint {
+    reply::of_result(&Call::default(), json).result
 }

@@ -136,7 +136,7 @@ pub fn file_detection(
             format!("{id}: {}", fault.headline()),
             fault.kind.as_str(),
             fault.message.clone(),
-            fault.advice.clone(),
+            fault.advice_for(id),
         )
     };
     let response = match fault.response {

@@ -64,7 +64,7 @@ impl<'a> StatusReporter<'a> {
                         "{}: {}. {}",
                         fault.kind.as_str(),
                         content::message_with_words(&recorder.dir, fault),
-                        fault.advice
+                        fault.advice_for(&recorder.dir.id)
                     ),
                     format!("incident: {}", incident.display()),
                 ]
@@ -138,7 +138,7 @@ pub fn advice_on_recovery(summary: &Summary) -> Option<String> {
     match summary.remedy() {
         _ if summary.recovery_obstacle().is_some() => None,
         Remedy::Retry(Without::Tool(tool)) => {
-            Some(format!("`mcpops recover {id} --fit` retries it without {tool}, and tells it which call kept failing"))
+            Some(format!("`mcpops recover {id} --fit` retries it without {tool}, and tells it which call it repeated"))
         }
         Remedy::CureFirst(fault) => Some(format!("do not retry {id} until this is cured: {}", fault.message)),
         Remedy::Retry(_) => None,

@@ -3,6 +3,7 @@
 use super::json::Json;
 use super::volatile::{self, Text};
 use crate::domain::event::ArgumentSignature;
+use crate::domain::event::effect::Effect;
 use crate::domain::id::Fingerprint;
 use crate::domain::text::prefix;
 
@@ -15,6 +16,8 @@ const EDGE_SEPARATORS: usize = 128;
 /// More words would fill the 64 bits that hold them, and make all arguments alike.
 const MAX_WORDS: usize = 16;
 const MAX_WORD_BYTES: usize = 256;
+/// A longer `action` is a text, and not the name of an operation.
+const MAX_ACTION_BYTES: usize = 64;
 
 /// A fingerprint that ignores the order of keys and white space.
 pub fn canonical(json: Json<'_>) -> Fingerprint {
@@ -53,6 +56,10 @@ pub fn arguments(json: Json<'_>, ignored: &[impl AsRef<str>]) -> (Fingerprint, A
         kept = kept.wrapping_add(member);
         description = if key == b"description" { member } else { description };
         signature.has_cursor |= key == b"cursor" && !value.is_null();
+        if matches!(key, b"action" | b"operation") {
+            let action = value.escaped().filter(|action| action.len() <= MAX_ACTION_BYTES);
+            signature.action = signature.action.max(action.and_then(Effect::named));
+        }
         let is_input = matches!(key, b"command" | b"cmd" | b"input" | b"chars");
         signature.is_command |= matches!(key, b"command" | b"cmd");
         has_blank |= is_input && value.escaped().is_some_and(|text| text.is_empty() || text.starts_with(b"sleep "));
@@ -70,17 +77,8 @@ pub fn arguments(json: Json<'_>, ignored: &[impl AsRef<str>]) -> (Fingerprint, A
     (Fingerprint(all), signature)
 }
 
-/// A result's fingerprint, which ignores times of day, durations and request ids.
-pub fn result(json: Json<'_>) -> Fingerprint {
-    masked(json, Text::Result)
-}
-
-/// The fingerprint of a look-up's result, which also ignores every UUID.
-pub fn lookup_result(json: Json<'_>) -> Fingerprint {
-    masked(json, Text::Lookup)
-}
-
-fn masked(json: Json<'_>, sort: Text) -> Fingerprint {
+/// A result's fingerprint, without what is incidental in that `sort` of text.
+pub(super) fn result(json: Json<'_>, sort: Text) -> Fingerprint {
     let bytes = json.bytes();
     if bytes.len() <= MAX_MASKED_BYTES {
         return masked_within(json, b"", sort, MAX_DEPTH);
@@ -133,7 +131,7 @@ mod tests {
         let filler = "some words, ".repeat(5_000);
         let of = |took: u64, middle: &str| {
             let text = format!(r#"{{"text":"took {took} ms {filler}{middle} {filler}","elapsed":{took}}}"#);
-            result(Json::unchecked(text.as_bytes()))
+            result(Json::unchecked(text.as_bytes()), Text::Result)
         };
         assert_eq!(of(9, "a"), of(1200, "a"));
         assert_ne!(of(9, "a"), of(9, "b"));
@@ -144,7 +142,8 @@ mod tests {
         fn no_text_makes_a_mask_panic(text in r#"[{}\[\]",:\\.T0-9a-f é-]{0,60}"#) {
             let json = Json::unchecked(text.as_bytes());
             prop_assert_eq!(arguments(json, &["a"]).0, canonical(json));
-            prop_assert_eq!((result(json), error_fingerprint(&text)), (result(json), error_fingerprint(&text)));
+            let both = || (result(json, Text::Result), error_fingerprint(&text));
+            prop_assert_eq!(both(), both());
         }
     }
 }

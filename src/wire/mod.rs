@@ -16,6 +16,7 @@ pub mod mask;
 pub mod mcp;
 pub mod mcp_headers;
 pub mod media;
+mod new_ids;
 pub mod package;
 pub mod rate_headers;
 pub mod redact;

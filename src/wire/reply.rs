@@ -2,8 +2,7 @@
 
 use super::classify::classify_call;
 use super::json::Json;
-use super::mask;
-use crate::domain::event::effect::Effect;
+use super::{mask, new_ids};
 use crate::domain::event::{Call, Outcome, Reply};
 
 const MAX_ARGUMENT_BYTES: usize = 32 * 1024;
@@ -15,9 +14,7 @@ pub fn quotable(arguments: Json<'_>) -> &[u8] {
 
 /// The record of a success, without its time and size.
 pub fn of_result(call: &Call, result: Json<'_>) -> Reply {
-    // A call with arguments is a look-up unless it may create something. One with none looks nothing up.
-    let is_lookup = call.signature.words != 0 && Effect::of(call) <= Effect::Unknown;
-    let result = if is_lookup { mask::lookup_result(result) } else { mask::result(result) };
+    let result = mask::result(result, new_ids::sort_of(call, result));
     Reply { result, ..Reply::without_result(call.id, Outcome::Ok, 0) }
 }
 

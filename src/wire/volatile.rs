@@ -11,6 +11,8 @@ const SHORTEST_ID: usize = 8;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Text {
+    /// A result whose id is the answer, so no id is masked, whatever its label.
+    NewId,
     /// A result in which a UUID may name something that the call created.
     Result,
     /// The result of a look-up. That creates nothing, so every UUID is masked.
@@ -23,7 +25,7 @@ pub enum Text {
 
 impl Text {
     fn is_result(self) -> bool {
-        matches!(self, Text::Result | Text::Lookup)
+        matches!(self, Text::NewId | Text::Result | Text::Lookup)
     }
 }
 
@@ -119,6 +121,8 @@ pub fn fingerprint(text: &[u8], key: &[u8], sort: Text, arguments: &[u8]) -> Fin
                 Label::Progress => false,
                 Label::Cursor | Label::Position if sort.is_result() => false,
                 _ if instant.is_some() => is_time_of_day(&text[..at], before[1], word, after, label),
+                // As in "Created request 5e0c…".
+                _ if sort.is_result() && text[..at].ends_with(b" ") && says_created(before[0]) && is_id(word) => false,
                 _ => is_volatile(&text[..at], word, after, label, sort),
             };
             let is_subject = || {
@@ -167,20 +171,42 @@ fn is_volatile(before: &[u8], word: &[u8], after: &[u8], label: Label, sort: Tex
     let whole_digits = word.iter().take_while(|byte| byte.is_ascii_digit()).count();
     let is_epoch = label == Label::Instant && word.starts_with(b"1") && matches!(whole_digits, 10 | 13 | 16 | 19);
     let is_timing = digits > 0 && (unit == b"ms" || unit == b"s" && word.contains(&b'.'));
+    // Some servers put untrusted data between tags with a fresh name.
+    let is_tag = || before.ends_with(b"<") || before.ends_with(b"</");
+    if sort == Text::NewId && is_id(word) {
+        return is_tag();
+    }
     if label == Label::Incidental || word.starts_with(b"req_") || is_epoch || is_timing {
         return true;
     }
     let is_amount = digits > 0 && matches!(unit, b"s" | b"seconds" | b"tokens" | b"bytes");
     let is_opaque = word.len() >= 20 || word.len() >= SHORTEST_ID && word.iter().all(|byte| byte.is_ascii_hexdigit());
     let is_offset = matches!(label, Label::Offset | Label::Position | Label::Exchange);
-    // Some servers put untrusted data between tags with a fresh name.
-    let is_tag = || before.ends_with(b"<") || before.ends_with(b"</");
     match sort {
-        Text::Result => ends_with_uuid(word) && (label == Label::Exchange || is_tag()),
+        Text::NewId | Text::Result => ends_with_uuid(word) && (label == Label::Exchange || is_tag()),
         Text::Lookup => ends_with_uuid(word),
         Text::Error => is_opaque || is_amount || is_offset || label == Label::Cursor,
         Text::Absence => is_amount || is_offset,
     }
+}
+
+/// Whether a word looks like a generated id.
+pub fn is_id(word: &[u8]) -> bool {
+    let is_mixed = || word.iter().any(u8::is_ascii_digit) && word.iter().any(u8::is_ascii_alphabetic);
+    let is_opaque = || word.iter().all(|byte| byte.is_ascii_alphanumeric() || *byte == b'_') && is_mixed();
+    ends_with_uuid(word) || word.starts_with(b"req_") || word.len() >= 2 * SHORTEST_ID && is_opaque()
+}
+
+/// Whether a word is a date with a time, or the seconds or milliseconds since 1970.
+pub fn is_timestamp(word: &[u8]) -> bool {
+    let is_epoch = matches!(word.len(), 10 | 13) && word.starts_with(b"1") && word.iter().all(u8::is_ascii_digit);
+    is_epoch || word.get(4) == Some(&b'-') && instant_length(word).is_some()
+}
+
+pub fn says_created(word: &[u8]) -> bool {
+    ["created", "generated", "started", "opened", "submitted", "issued"]
+        .iter()
+        .any(|verb| word.eq_ignore_ascii_case(verb.as_bytes()))
 }
 
 fn word_length(text: &[u8]) -> usize {

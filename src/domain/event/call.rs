@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
+use super::effect::Effect;
 use super::tenancy::Tenancy;
 use super::tool::ToolRef;
 use super::usage::ErrorClass;
@@ -68,11 +69,25 @@ pub struct ArgumentSignature {
     /// The call has an argument named `command` or `cmd`.
     #[serde(skip_serializing_if = "is_default")]
     pub is_command: bool,
+    /// What the verb in an argument named `action` or `operation` says.
+    #[serde(skip_serializing_if = "is_default")]
+    pub action: Option<Effect>,
 }
 
 impl Call {
     /// The server that is shown for a built-in call.
     pub const BUILTIN_SERVER: &str = "builtin";
+
+    /// What the call does, by the words of its tool's name and then of its `action`.
+    pub fn effect(&self) -> Effect {
+        match Effect::named(self.name.as_bytes()).into_iter().chain(self.signature.action).reduce(Effect::then) {
+            Some(Effect::Move) => Effect::Move,
+            _ if self.read_only || !self.role.is_tool() => Effect::Read,
+            Some(effect) => effect,
+            None if self.signature.is_command => Effect::Command,
+            None => Effect::Unknown,
+        }
+    }
 
     /// What a hook's record and a transcript's record of this call have in common: the host's id, or without one the
     /// tool and its arguments.
@@ -273,4 +288,26 @@ pub fn plain_name(name: &str) -> Name {
 
 pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_first_known_word_decides_in_any_spelling() {
+        let cases = [
+            ("list_deploy_targets", Effect::Read),
+            ("API-get-user", Effect::Read),
+            ("createStatusPage", Effect::Write),
+            ("file.replace", Effect::Edit),
+            ("get_next_page", Effect::Move),
+            ("RUN_SHELL", Effect::Command),
+            ("settings", Effect::Unknown),
+        ];
+        for (name, effect) in cases {
+            assert_eq!(Call { name: name.into(), ..Call::default() }.effect(), effect, "{name}");
+        }
+        assert_eq!(Call { name: "update_log".into(), read_only: true, ..Call::default() }.effect(), Effect::Read);
+    }
 }

@@ -5,7 +5,7 @@ use strum::IntoStaticStr;
 
 use super::policy::Response;
 use super::tool::ToolRef;
-use crate::domain::id::{EntryId, Name};
+use crate::domain::id::{EntryId, Name, SessionId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, IntoStaticStr)]
 #[serde(rename_all = "snake_case")]
@@ -163,6 +163,11 @@ impl Detection {
             evidence: None,
             is_shared: false,
         }
+    }
+
+    /// The advice with the session's id in its commands. A guard does not know the id, and writes `SESSION`.
+    pub fn advice_for(&self, session: &SessionId) -> String {
+        self.advice.replace(" SESSION`", &format!(" {session}`")).replace(" SESSION --", &format!(" {session} --"))
     }
 
     /// A word or two for a status column.

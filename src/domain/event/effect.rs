@@ -1,9 +1,10 @@
-//! What a call does, as far as its name and its annotations tell.
+//! What a call does, as far as its name, its `action` argument and its annotations tell.
 
-use super::call::Call;
+use serde::{Deserialize, Serialize};
 
 /// What a call does, ordered by how surely its success changes what other calls return.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Effect {
     Read,
     Unknown,
@@ -17,21 +18,22 @@ pub enum Effect {
 }
 
 impl Effect {
-    /// The first known word of the tool's name decides, except that a word of movement always does.
-    pub fn of(call: &Call) -> Effect {
-        let name = call.name.as_bytes();
-        let words = name.chunk_by(|a, b| {
-            a.is_ascii_alphabetic() && b.is_ascii_lowercase() || a.is_ascii_uppercase() && b.is_ascii_uppercase()
-        });
-        let named = words.filter_map(of_word).reduce(|first, next| if next == Effect::Move { next } else { first });
-        match named {
-            Some(Effect::Move) => Effect::Move,
-            _ if call.read_only || !call.role.is_tool() => Effect::Read,
-            Some(effect) => effect,
-            None if call.signature.is_command => Effect::Command,
-            None => Effect::Unknown,
-        }
+    /// What the words of a name say, if any is known.
+    pub fn named(name: &[u8]) -> Option<Effect> {
+        words_of(name).filter_map(of_word).reduce(Effect::then)
     }
+
+    /// The effect of two words in order. The first decides, except that a word of movement always does.
+    pub(super) fn then(self, next: Effect) -> Effect {
+        if next == Effect::Move { next } else { self }
+    }
+}
+
+/// The words of a name in any spelling, and the characters between them.
+pub fn words_of(name: &[u8]) -> impl Iterator<Item = &[u8]> {
+    name.chunk_by(|a, b| {
+        a.is_ascii_alphabetic() && b.is_ascii_lowercase() || a.is_ascii_uppercase() && b.is_ascii_uppercase()
+    })
 }
 
 fn of_word(word: &[u8]) -> Option<Effect> {
@@ -53,26 +55,4 @@ fn of_word(word: &[u8]) -> Option<Effect> {
         b"edit" | b"replace" | b"patch" => Effect::Edit,
         _ => return None,
     })
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn the_first_known_word_decides_in_any_spelling() {
-        let cases = [
-            ("list_deploy_targets", Effect::Read),
-            ("API-get-user", Effect::Read),
-            ("createStatusPage", Effect::Write),
-            ("file.replace", Effect::Edit),
-            ("get_next_page", Effect::Move),
-            ("RUN_SHELL", Effect::Command),
-            ("settings", Effect::Unknown),
-        ];
-        for (name, effect) in cases {
-            assert_eq!(Effect::of(&Call { name: name.into(), ..Call::default() }), effect, "{name}");
-        }
-        assert_eq!(Effect::of(&Call { name: "update_log".into(), read_only: true, ..Call::default() }), Effect::Read);
-    }
 }

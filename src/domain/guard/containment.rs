@@ -17,7 +17,9 @@ pub fn delay_model_request(session: &Session) -> Option<String> {
 pub fn refuse_blocked(session: &Session, call: &Call) -> Option<Refusal> {
     if session.opening.recovery.as_ref().is_some_and(|retry| retry.without.is_tool(&call.server, &call.name)) {
         let tool = &call.name;
-        return Some(Refusal::because(format_args!("{tool} kept failing before this retry, so finish without it")));
+        return Some(Refusal::because(format_args!(
+            "{tool} was called to no effect before this retry, so finish without it"
+        )));
     }
     let is_blocked = session.blocked.iter().any(|tool| call.is_named(tool));
     is_blocked.then(|| Refusal::because(format_args!("an operator has blocked {}, so go on without it", call.name)))

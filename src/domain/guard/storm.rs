@@ -86,17 +86,36 @@ fn escalate(tool: &ToolRef, failing: &Failing, policy: &Policy, now: Time) -> Op
     }
     // Clients commonly make three attempts, so a temporary error is reported one later.
     let is_early = is_temporary && failing.errors <= policy.storm_errors;
-    if !(failing.is_storm || failing.is_rapid(policy)) || is_early || now.since(failing.at) >= policy.error_window() {
+    let is_rapid = (failing.is_storm || failing.is_rapid(policy)) && !is_early;
+    let is_persistent = failing.repeats > failing.tries && failing.repeats >= failing.repeats_to_warn();
+    if !(is_rapid || is_persistent) || now.since(failing.at) >= policy.error_window() {
         return None;
     }
-    let Policy { error_window_seconds: seconds, storm_errors: limit, .. } = policy;
-    let message =
-        format!("{tool} gave the same error {} times in a row; the limit is {limit} in {seconds} s", failing.errors);
+    let Policy { error_window_seconds: seconds, storm_errors: limit, profile, .. } = policy;
+    let Failing { errors, repeats, .. } = failing;
     // Where nothing will refuse the call, only a person can end the storm.
-    let needs_person =
-        response == Response::Alert && failing.is_storm && (!is_temporary || failing.tries >= failing.limit);
-    Some(match needs_person {
-        true => fault(tool.to_string(), Severity::Critical, response, message),
-        false => fault(format!("{tool} warning"), Severity::Warning, response.min(Response::Alert), message),
+    if response == Response::Alert && failing.is_storm && (!is_temporary || failing.tries >= failing.limit) {
+        let message = match is_temporary {
+            true => in_words(tool, failing),
+            false => format!("{tool} gave the same error {errors} times in a row; the limit is {limit} in {seconds} s"),
+        };
+        return Some(fault(tool.to_string(), Severity::Critical, response, message));
+    }
+    let warning = |message| fault(format!("{tool} warning"), Severity::Warning, response.min(Response::Alert), message);
+    Some(if failing.is_storm {
+        warning(in_words(tool, failing))
+    } else if repeats < errors {
+        let message = format!(
+            "{tool} gave one error to {errors} calls with different arguments; the warning comes at {limit} in {seconds} s"
+        );
+        let advice = format!(
+            "If that is the right answer to each, nothing is wrong, and storm_errors in [profiles.{profile}] can be raised."
+        );
+        Detection { advice, ..warning(message) }
+    } else {
+        let limit = if is_rapid { format!("{limit} in {seconds} s") } else { failing.repeats_to_warn().to_string() };
+        warning(format!(
+            "{tool} gave the same error {repeats} times to the same call, with other calls in between; the warning comes at {limit}"
+        ))
     })
 }

@@ -196,7 +196,7 @@ impl Summary {
         let mut servers: Vec<Name> = session.taps.iter().map(|tap| tap.server.clone()).collect();
         servers.sort();
         servers.dedup();
-        let findings = findings(session, outside.now);
+        let findings = findings(&id, session, outside.now);
         Summary {
             id,
             machine: outside.machine.clone(),
@@ -357,11 +357,13 @@ impl Summary {
 }
 
 /// The recorded detections. One that still holds gets its guard's current message.
-fn findings(session: &Session, now: Time) -> Vec<Finding> {
+fn findings(id: &SessionId, session: &Session, now: Time) -> Vec<Finding> {
     let holding = guard::review(session, now);
     let finding = |(at, recorded): &(Time, Detection)| {
         let current = holding.iter().find(|fault| fault.is_same_fault(recorded));
-        Finding { at: *at, active: current.is_some(), detection: current.unwrap_or(recorded).clone() }
+        let fault = current.unwrap_or(recorded);
+        let detection = Detection { advice: fault.advice_for(id), ..fault.clone() };
+        Finding { at: *at, active: current.is_some(), detection }
     };
     let mut findings: Vec<Finding> = session.detections.iter().map(finding).collect();
     // A past `Retrying` is dropped, since a healed or stuck finding always follows it.

@@ -1,6 +1,7 @@
 //! The class of an error, from its status and body. The rules are data, in `data/error_classes.toml`.
 
 mod body;
+mod code;
 mod quotes;
 mod tool;
 

@@ -1,6 +1,6 @@
 //! Blanks the parts of an error that quote the call's own arguments, since those say nothing about the server.
 //!
-//! It compares words, so it finds a quotation however it is escaped, wrapped or cut.
+//! It compares words, so it finds a quotation in any letter case, however it is escaped, wrapped or cut.
 
 use std::collections::HashSet;
 use std::ops::Range;
@@ -13,8 +13,8 @@ const PREDICATES: [&[u8]; 7] = [b"exceeded", b"reached", b"hit", b"expired", b"r
 
 /// The error with each quoted letter and digit overwritten. Its punctuation stays, so JSON keeps its shape.
 pub fn without_quotes(error: &str, arguments: &[u8]) -> String {
-    let text = error.as_bytes();
-    let (spans, asked) = (word_spans(text), words(arguments));
+    let (text, arguments) = (error.as_bytes().to_ascii_lowercase(), arguments.to_ascii_lowercase());
+    let (spans, asked) = (word_spans(&text), words(&arguments));
     let said: Vec<&[u8]> = spans.iter().map(|span| &text[span.clone()]).collect();
     let is_number = |word: &[u8]| word.iter().all(u8::is_ascii_digit);
     // A name with its number, such as `retryAfter: 30`, is a quotation too.
@@ -37,7 +37,7 @@ pub fn without_quotes(error: &str, arguments: &[u8]) -> String {
         runs.contains(phrase)
             || !is_json_key && (values.contains(phrase) && !is_subject || keys.contains(phrase) && is_in_quote_marks)
     };
-    let mut blanked = text.to_vec();
+    let mut blanked = error.as_bytes().to_vec();
     let candidates = (0..said.len()).flat_map(|start| (1..=QUOTED_WORDS).map(move |length| start..start + length));
     for run in candidates.filter(|run| run.end <= said.len()).filter(is_quoted) {
         for byte in spans[run].iter().flat_map(Clone::clone) {

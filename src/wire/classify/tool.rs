@@ -8,6 +8,7 @@ use std::sync::LazyLock;
 use serde::Deserialize;
 
 use super::body::ErrorBody;
+use super::code::without_code;
 use super::quotes::without_quotes;
 use super::{Patterns, class_of};
 use crate::domain::event::effect::Effect;
@@ -41,14 +42,17 @@ pub fn classify_call(call: &Call, arguments: &[u8], status: Option<u16>, error: 
         _ => Cause::Other,
     };
     // The output of a failed test may hold any words, and a host's own tool has no account that could be refused.
-    let is_output = call.builtin || Effect::of(call) == Effect::Command && error.trim().contains('\n');
+    let is_output = call.builtin || call.effect() == Effect::Command && error.trim().contains('\n');
     if is_output || class_of(status, &body, &words) == ErrorClass::Other {
         return (ErrorClass::Other, cause);
     }
-    let body = ErrorBody::read(&without_quotes(error, arguments));
+    // The body of a failed HTTP reply is the server's own, whatever its form.
+    let is_refused = matches!(status, Some(400..));
+    let prose = if is_refused { error.to_owned() } else { without_code(error) };
+    let body = ErrorBody::read(&without_quotes(&prose, arguments));
     let words = body.all_words();
     let class = class_of(status, &body, &words);
-    let is_ours = matches!(status, Some(400..)) || is_about_caller(class, &body, &words);
+    let is_ours = is_refused || is_about_caller(class, &body, &words);
     (if is_ours { class } else { ErrorClass::Other }, cause)
 }
 

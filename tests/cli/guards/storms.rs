@@ -23,7 +23,8 @@ fn twelve_identical_failures_are_warned_of_then_refused_then_killed() {
             "model.steps = [{{ tool = 'web/fetch', times = 12 }}]\nservers.web.tools.fetch = {{ error = '{error}' }}"
         );
         let stderr = run_scenario(&sandbox, &[], &storm).0.exited(124).stderr;
-        assert_mentions(&stderr, &["that call is refused", "storm_errors"]);
+        assert_mentions(&stderr, &["that call is refused", "storm_errors", "run `mcpops recover job --fit`"]);
+        assert!(!stderr.contains("SESSION"), "{stderr}");
         let session = sandbox.session("job");
         assert_eq!([&session["state"], &session["iterations"]], [&json!("killed"), &json!(admitted)]);
         assert_eq!(detections(&session), ["error_storm", "error_storm"]);
@@ -54,6 +55,7 @@ fn an_error_is_read_beside_the_arguments_of_its_call() {
         fail(&mut tap, "pay", json!({"from": 7}), "insufficient balance");
         let code = "// rate limit\nconst options = { retryAfter: 30 };";
         fail(&mut tap, "edit", json!({"old": code}), &format!("No match for:\n{code}"));
+        fail(&mut tap, "lint", json!({}), r#"a.js:1 no semicolon: throw Error("rate limit, retry after 30 seconds")"#);
         assert_eq!(tap.sandbox.session("job")["detections"], json!([]));
         assert_eq!(tap.sandbox.json(&["servers"])[0]["status"], "ok");
 

@@ -2,70 +2,32 @@
 //!
 //! The search runs once for each reply, over a bounded history, and ends at once for a result that is new.
 
+mod found;
+mod history;
 mod retries;
 mod steps;
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::found::{Echo, Loop, Shape};
+use self::history::{history_length, identify, is_poll, push_bounded};
 pub use self::retries::Failing;
 use self::retries::Retries;
-use self::steps::{Added, MAX_PERIOD, MAX_POLL_PERIOD, Steps};
+use self::steps::{Added, MAX_POLL_PERIOD, Steps};
 use super::pending::Pending;
 use crate::domain::event::effect::Effect;
 use crate::domain::event::policy::{Policy, Response};
 use crate::domain::event::{Call, Cause, Outcome, Reply, Role, ToolRef};
-use crate::domain::id::{EntryId, Fingerprint};
+use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
 
 /// The rounds that make a loop at the iteration cap. A long cycle reaches the cap early, and should still be reported
 /// as a loop.
 const ROUNDS_AT_CAP: u64 = 3;
-const MAX_STEPS: usize = 6_000;
 const MAX_LOOPS: usize = 16;
 const MAX_TOOLS: usize = 1_000;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Shape {
-    Cycle,
-    /// One call repeats among others, and fills over half of the window.
-    Padded,
-    Cursor,
-    /// One task is started again and again, and no result is fetched.
-    Restarted,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Loop {
-    pub shape: Shape,
-    /// The loop's calls, in the order of its last round.
-    pub calls: Vec<(ToolRef, Fingerprint)>,
-    pub rounds: u64,
-    pub limit: u64,
-    pub evidence: EntryId,
-    refusals: u64,
-    /// The loop's calls that have been refused.
-    refused: BTreeSet<u64>,
-}
-
-impl Loop {
-    fn new(shape: Shape, calls: Vec<(ToolRef, Fingerprint)>, rounds: u64, limit: u64, evidence: EntryId) -> Loop {
-        Loop { shape, calls, rounds, limit, evidence, refusals: 0, refused: BTreeSet::new() }
-    }
-
-    fn holds(&self, call: Fingerprint) -> bool {
-        self.calls.iter().any(|(_, member)| *member == call)
-    }
-}
-
-/// Calls to one tool that have similar arguments and the same result.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Echo {
-    pub tool: ToolRef,
-    pub calls: u64,
-    pub evidence: EntryId,
-}
 
 /// Identical tasks that were started in a row, with no result in between.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,16 +51,6 @@ pub struct Repeats {
     /// The cursors of each listing since its first page.
     #[serde(with = "crate::domain::pairs")]
     cursors: BTreeMap<ToolRef, VecDeque<Fingerprint>>,
-}
-
-fn identify(call: &Call) -> Fingerprint {
-    let arguments = call.signature.arguments.unwrap_or(call.arguments);
-    Fingerprint::of(&call.server).and(Fingerprint::of(&call.name)).and(arguments)
-}
-
-fn is_poll(call: &Call) -> bool {
-    let waits = |word: &str| ["wait", "sleep", "poll"].iter().any(|verb| word.eq_ignore_ascii_case(verb));
-    call.signature.is_idle || call.role == Role::Request || call.name.split(['_', '-', '.']).any(waits)
 }
 
 impl Repeats {
@@ -161,24 +113,26 @@ impl Repeats {
         let is_watched = call.role.is_tool() || matches!(call.name.as_str(), "resources/read" | "prompts/get");
         // The server asked for input, so the call's result is still to come.
         let is_unfinished = reply.outcome == Outcome::Ok && reply.result == Fingerprint::default();
-        let change = if is_watched && !is_unfinished { self.add_step(pending, reply, position, policy) } else { None };
+        let added = if is_watched && !is_unfinished { self.add_step(pending, reply, position, policy) } else { None };
         if !matches!(reply.outcome, Outcome::Error(_)) {
-            self.retries.succeeded(&call.tool(), change.unwrap_or(Effect::Read));
+            self.retries.succeeded(&call.tool(), added);
         }
     }
 
-    /// Adds a finished call to the history, and looks for a loop that ends in it. Returns what the call changed.
-    fn add_step(&mut self, pending: &Pending, reply: &Reply, position: i64, policy: &Policy) -> Option<Effect> {
+    /// Adds a finished call to the history, and looks for a loop that ends in it.
+    fn add_step(&mut self, pending: &Pending, reply: &Reply, position: i64, policy: &Policy) -> Option<Added> {
         let call = &pending.call;
         self.starts = None;
         let pause = pending.at.since(std::mem::replace(&mut self.last_asked, pending.at));
-        let Added { is_repeat, change } = self.steps.add(pending, reply, position, pause, policy)?;
+        let added = self.steps.add(pending, reply, position, pause, policy)?;
+        let Added { is_repeat, is_new, change, .. } = added;
+        self.loops.retain(|found| !(found.is_movement && is_new));
         if change >= Effect::Command {
             // The calls of a loop may now bring something new. A change does nothing for a listing or a task.
             self.loops.retain(|found| matches!(found.shape, Shape::Cursor | Shape::Restarted));
         }
         if policy.on_loop == Response::Off {
-            return Some(change);
+            return Some(added);
         }
         if policy.on_loop < Response::Refuse {
             self.drop_abandoned_loops(call, is_repeat);
@@ -191,7 +145,7 @@ impl Repeats {
             self.latch(found);
         }
         self.echo = self.steps.echo(policy);
-        Some(change)
+        Some(added)
     }
 
     /// Whether the storm guard refuses this call until something changes. Calling it a loop too would page twice.
@@ -232,16 +186,4 @@ impl Repeats {
         self.loops
             .retain(|found| (is_repeat || !found.holds(latest)) && steps.latest_calls().any(|call| found.holds(call)));
     }
-}
-
-fn history_length(policy: &Policy) -> usize {
-    let rounds = policy.loop_rounds.max(policy.poll_rounds).max(policy.loop_rounds_per_tool.largest());
-    rounds.saturating_mul(MAX_PERIOD as u64).max(policy.loop_window).min(MAX_STEPS as u64) as usize
-}
-
-fn push_bounded<T>(items: &mut VecDeque<T>, item: T, length: usize) {
-    if items.len() >= length {
-        items.pop_front();
-    }
-    items.push_back(item);
 }

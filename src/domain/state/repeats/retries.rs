@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, VecDeque};
 
 use serde::{Deserialize, Serialize};
 
-use super::{identify, push_bounded};
+use super::history::{identify, push_bounded};
+use super::steps::Added;
 use crate::domain::event::effect::Effect;
 use crate::domain::event::policy::{Policy, Response};
 use crate::domain::event::{Call, Cause, Reply, ToolRef};
@@ -29,6 +30,9 @@ pub struct Failing {
     pub errors: u64,
     /// How many of the latest errors were for `call`.
     pub tries: u64,
+    /// How many times in a row `call` got the error, even if other calls saw changes in between.
+    #[serde(default)]
+    pub repeats: u64,
     /// The tries after which `call` is refused.
     pub limit: u64,
     /// `storm_errors` of those tries fell within one error window.
@@ -54,6 +58,17 @@ impl Failing {
             && self.is_storm
             && self.tries >= self.limit
             && (self.cause != Cause::Temporary || now.since(self.at) < policy.error_window())
+    }
+
+    /// The repeats that get a warning, however much else changes in between.
+    pub fn repeats_to_warn(&self) -> u64 {
+        self.limit.saturating_mul(2)
+    }
+
+    fn forget_errors(&mut self) {
+        self.forget_tries();
+        (self.errors, self.answered) = (0, 0);
+        self.times.clear();
     }
 
     fn forget_tries(&mut self) {
@@ -88,7 +103,7 @@ impl Retries {
     pub(super) fn failed(&mut self, pending: &Pending, reply: &Reply, position: i64, at: Time, policy: &Policy) {
         let (call, tool, is_miss) = (&pending.call, pending.call.tool(), reply.cause == Cause::Missing);
         // Edits that match nothing share one error, though each quotes its own text.
-        let is_unmatched_edit = is_miss && Effect::of(call) == Effect::Edit;
+        let is_unmatched_edit = is_miss && call.effect() == Effect::Edit;
         let error = if is_unmatched_edit { Fingerprint::default() } else { reply.result };
         if self.tools.len() >= MAX_TOOLS && !self.tools.contains_key(&tool) {
             self.tools.retain(|_, failing| failing.is_storm);
@@ -105,6 +120,7 @@ impl Retries {
         }
         if !is_retry {
             failing.forget_tries();
+            failing.repeats = 0;
         }
         if !failing.is_refused(policy, pending.at) {
             failing.refusals = 0;
@@ -117,15 +133,18 @@ impl Retries {
         (failing.at, failing.answered) = (at, position);
         failing.errors += 1;
         failing.tries += 1;
+        failing.repeats += 1;
         push_bounded(&mut failing.times, at, usize::try_from(policy.storm_errors).unwrap_or(usize::MAX));
         failing.is_storm |= failing.tries >= policy.storm_errors && failing.is_rapid(policy);
     }
 
     /// Notes a success of `tool`, and what it changed. A call whose effect is unknown may have cured an error, so it
     /// prevents a refusal, but not a warning.
-    pub(super) fn succeeded(&mut self, tool: &ToolRef, change: Effect) {
+    pub(super) fn succeeded(&mut self, tool: &ToolRef, added: Option<Added>) {
         self.tools.remove(tool);
+        let Some(Added { change, only_saw_change, .. }) = added else { return };
         match change {
+            _ if only_saw_change => self.tools.values_mut().for_each(Failing::forget_errors),
             Effect::Read => {}
             Effect::Unknown => self.tools.values_mut().for_each(Failing::forget_tries),
             _ => self.tools.clear(),

@@ -5,14 +5,14 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Echo, Loop, Shape, history_length, identify, is_poll, push_bounded};
+use super::found::{Echo, Loop, Shape};
+use super::history::{MAX_PERIOD, history_length, identify, is_poll, push_bounded};
 use crate::domain::event::effect::Effect;
 use crate::domain::event::policy::Policy;
 use crate::domain::event::{Cause, Outcome, Reply, ToolRef};
 use crate::domain::id::{EntryId, Fingerprint};
 use crate::domain::state::pending::Pending;
 
-pub const MAX_PERIOD: usize = 6;
 /// The longest cycle that counts as polling: one call, or a call and a sleep. A longer one gets no extra rounds for
 /// pausing.
 pub const MAX_POLL_PERIOD: usize = 2;
@@ -51,8 +51,13 @@ impl Step {
 }
 
 /// How a call relates to those before it.
+#[derive(Clone, Copy)]
 pub struct Added {
     pub is_repeat: bool,
+    /// It succeeded, and repeats no recent call.
+    pub is_new: bool,
+    /// It changed nothing itself, but its result differs from last time. A clock's always does.
+    pub only_saw_change: bool,
     /// What it changed. A failure or a repeat changes as little as a read.
     pub change: Effect,
 }
@@ -84,7 +89,7 @@ impl Steps {
         }
         let (is_repeat, is_success) = (previous.is_some(), reply.outcome == Outcome::Ok);
         let is_work = is_success && policy.sees_progress;
-        let effect = if is_work { Effect::of(call) } else { Effect::Read };
+        let effect = if is_work { call.effect() } else { Effect::Read };
         let change = match is_work && !is_repeat {
             // The same call has a new result, so something has written.
             true if was_asked => Effect::Write,
@@ -109,7 +114,8 @@ impl Steps {
             answered: position,
         };
         push_bounded(&mut self.steps, step, history_length(policy));
-        Some(Added { is_repeat, change })
+        let only_saw_change = effect <= Effect::Unknown && change == Effect::Write;
+        Some(Added { is_repeat, is_new: is_work && !is_repeat, only_saw_change, change })
     }
 
     /// The latest calls, as many as the longest cycle has.
@@ -141,7 +147,8 @@ impl Steps {
                 if rounds >= limit.unwrap_or(allowed) {
                     let calls =
                         members[..period].iter().rev().map(|(step, _)| (step.tool.clone(), step.call)).collect();
-                    return Some(Loop::new(Shape::Cycle, calls, rounds, allowed, latest.entry));
+                    let found = Loop::new(Shape::Cycle, calls, rounds, allowed, latest.entry);
+                    return Some(Loop { is_movement: period == 1 && latest.is_move, ..found });
                 }
             }
         }
@@ -163,7 +170,7 @@ impl Steps {
         }
         let rounds = within(policy.loop_window.max(limit.saturating_mul(2) - 2)).count() as u64;
         let calls = (rounds >= limit).then(|| vec![(latest.tool.clone(), latest.call)])?;
-        Some(Loop::new(Shape::Padded, calls, rounds, limit, latest.entry))
+        Some(Loop { is_movement: latest.is_move, ..Loop::new(Shape::Padded, calls, rounds, limit, latest.entry) })
     }
 
     pub fn echo(&self, policy: &Policy) -> Option<Echo> {
