@@ -64,11 +64,6 @@ pub struct Injection<'a> {
     pub folder: &'a Path,
 }
 
-impl Injection<'_> {
-    /// How the name of every such folder starts.
-    pub const FOLDER_PREFIX: &'static str = "mcpops-hooks-";
-}
-
 impl dyn HookSetup {
     /// Whether the user has this host: its folder, a config or its program.
     pub fn is_present(&self) -> bool {

@@ -15,6 +15,8 @@ use crate::log::OrLog;
 use crate::process::{self, Process};
 
 pub const SUPERVISOR_MARK: &str = "supervised";
+/// How the name of a folder with a run's injected hooks starts.
+pub const HOOKS_PREFIX: &str = "mcpops-hooks-";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct StateDir(PathBuf);

@@ -42,6 +42,6 @@ pub mod tenants;
 pub mod watch;
 
 pub use self::context::{Context, Locations};
-pub use self::layout::{SessionDir, StateDir};
+pub use self::layout::{HOOKS_PREFIX, SessionDir, StateDir};
 pub use self::liveness::{can_call_again, goes_on, is_idle, is_live, summarize};
 pub use self::opening::{OpenError, Reuse};

@@ -7,6 +7,7 @@ use crate::host;
 use crate::host::config::Tap;
 use crate::host::hook_setup::{Agent, Injection};
 use crate::recorder::Recorder;
+use crate::store::HOOKS_PREFIX;
 
 /// Returns the folder of the hooks' files, which is removed when it is dropped. After a failure, the agent runs
 /// without hooks.
@@ -19,7 +20,7 @@ pub fn inject(agent: &mut Agent, recorder: &Recorder, say: &dyn Fn(String)) -> O
 
 fn try_inject(agent: &mut Agent, recorder: &Recorder) -> anyhow::Result<TempDir> {
     let mut builder = tempfile::Builder::new();
-    builder.prefix(Injection::FOLDER_PREFIX);
+    builder.prefix(HOOKS_PREFIX);
     // In the session's folder, retention removes what a killed supervisor leaves. A list of folders cannot hold a colon.
     let own = Some(recorder.dir.path()).filter(|path| !path.as_os_str().as_encoded_bytes().contains(&b':'));
     let folder = own.and_then(|own| builder.tempdir_in(own).ok()).map_or_else(|| builder.tempdir(), Ok);

@@ -13,6 +13,7 @@ use crate::host::config::syntax::{Syntax, Value};
 use crate::host::folders::{below_home, project_folders};
 use crate::host::hook_setup::{Agent, HookSetup, Injection, Obstacle, settings};
 use crate::host::version::Version;
+use crate::store::HOOKS_PREFIX;
 use crate::store::files;
 
 /// A list of plugin folders. Only versions that know all our events read it.
@@ -61,9 +62,8 @@ impl HookSetup for Claude {
         files::replace(&folder.join(".claude-plugin/plugin.json"), json!({"name": "mcpops"}).to_string().as_bytes())?;
 
         // The plugin of an enclosing run has the same name.
-        let is_theirs = |path: &PathBuf| {
-            path.file_name().is_some_and(|name| !name.to_string_lossy().starts_with(Injection::FOLDER_PREFIX))
-        };
+        let is_theirs =
+            |path: &PathBuf| path.file_name().is_some_and(|name| !name.to_string_lossy().starts_with(HOOKS_PREFIX));
         let inherited = std::env::var_os(PLUGIN_VARIABLE).unwrap_or_default();
         let folders = std::env::split_paths(&inherited).filter(is_theirs).chain([folder.to_owned()]);
         agent.variables.push((PLUGIN_VARIABLE, std::env::join_paths(folders).map_err(io::Error::other)?));

@@ -32,6 +32,8 @@ pub struct Redirect {
     pub upstream: String,
     /// The index in the command at which the options go.
     pub slot: usize,
-    /// The options, given the meter's address for that upstream.
-    pub options: Box<dyn Fn(&str) -> Vec<String>>,
+    pub options: Options,
 }
+
+/// Makes a host's options from the meter's address for its upstream.
+type Options = Box<dyn Fn(&str) -> Vec<String>>;

@@ -1,7 +1,7 @@
 //! One walk over the state directory, which follows no link and opens no file.
 
 use std::collections::BTreeMap;
-use std::fs::Metadata;
+use std::fs::{self, Metadata};
 use std::io::{self, ErrorKind};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
@@ -93,7 +93,11 @@ fn session_at(entry: &DirEntry, sessions: &Path) -> Option<SessionId> {
 /// person may keep notes in ours.
 fn is_ours(dir: &SessionDir) -> bool {
     let ours = [dir.journal(), dir.content(), dir.path().join(cache::FOLDER), dir.path().join(layout::SUPERVISOR_MARK)];
-    dir.path().read_dir().is_ok_and(|mut all| all.all(|entry| entry.is_ok_and(|entry| ours.contains(&entry.path()))))
+    let is_known = |entry: fs::DirEntry| {
+        ours.contains(&entry.path())
+            || entry.file_name().as_encoded_bytes().starts_with(layout::HOOKS_PREFIX.as_bytes())
+    };
+    dir.path().read_dir().is_ok_and(|mut all| all.all(|entry| entry.is_ok_and(is_known)))
 }
 
 fn metadata_of(entry: Result<DirEntry, walkdir::Error>) -> io::Result<Metadata> {
