@@ -1,6 +1,6 @@
 //! What a hold, a block or a kill does to a session, and what it leaves running, worded by the session's controls.
 
-use super::Target;
+use super::{Target, tool_names};
 use crate::domain::state::session::Session;
 use crate::domain::view::controls::Controls;
 use crate::domain::view::plan::Line;
@@ -40,20 +40,22 @@ pub fn held(Target { dir, session, .. }: &Target) -> String {
 
 pub fn block(target: &Target, tool: &str) -> Vec<Line> {
     let effect = "Calls to it are refused, and the agent is told to go on without it.";
-    match block_gap(target, tool) {
+    let lines = match block_gap(target, tool) {
         None => vec![Line::Text(effect.to_owned())],
         Some(gap) => vec![
             Line::Text("Calls to it are refused if they pass a tap or a hook.".to_owned()),
             Line::Warning(format!("{gap}; `mcpops install` adds taps and hooks.")),
         ],
-    }
+    };
+    tool_names::unused(&target.session, tool).map(Line::Text).into_iter().chain(lines).collect()
 }
 
 pub fn blocked(target: &Target, tool: &str) -> String {
-    match block_gap(target, tool) {
+    let result = match block_gap(target, tool) {
         None => format!("Blocked {tool} in {}.", target.dir.id),
         Some(gap) => format!("Blocked {tool} in {} only at taps and hooks: {gap}.", target.dir.id),
-    }
+    };
+    [result].into_iter().chain(tool_names::unused(&target.session, tool)).collect::<Vec<_>>().join(" ")
 }
 
 /// Why calls to the tool may still run. `None` if hooks see every call, or a tap's server is known to have the tool.

@@ -2,11 +2,11 @@
 
 use anyhow::{bail, ensure};
 
-use super::{Target, claims};
+use super::{Target, claims, tool_names};
 use crate::domain::event::policy::Policy;
 use crate::domain::event::{Actor, Event, Limits};
-use crate::domain::id::{Fingerprint, SessionId};
-use crate::domain::text::count;
+use crate::domain::id::{Fingerprint, Name, SessionId};
+use crate::domain::text::{and_list, count};
 use crate::domain::time::Minutes;
 use crate::domain::view::plan::{Consent, Containment, Limit, Line, NewLimits, Outcome, Plan, Request};
 use crate::domain::view::summary::Coverage;
@@ -34,7 +34,8 @@ pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
         target.ensure_operator_is_outside()?;
     }
     let text = |effect: String| vec![Line::Text(effect)];
-    let (title, mut lines) = match how {
+    let resolved = with_exact_tool(target, how)?;
+    let (title, mut lines) = match &resolved {
         Containment::Hold => {
             ensure!(session.held.is_none(), "{id} is already held; `mcpops release {id}` lets it go on");
             let more = claims::after_resume(target).into_iter().chain(target.jobs_warning());
@@ -50,7 +51,6 @@ pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
         }
         Containment::Block(tool) => (format!("Block {tool} in {id}?"), claims::block(target, tool)),
         Containment::Unblock(tool) => {
-            ensure!(session.blocked.contains(tool), "{tool} is not blocked in {id}");
             (format!("Unblock {tool} in {id}?"), text("Calls to it are forwarded again.".to_owned()))
         }
         Containment::Extend(limits) => {
@@ -59,15 +59,20 @@ pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
         }
     };
     lines.extend(is_killed.then(|| Line::Text("Lifts its kill, so that its next prompt runs.".to_owned())));
+    let tool = match &resolved {
+        Containment::Block(tool) | Containment::Unblock(tool) => tool.as_str(),
+        _ => "",
+    };
     Ok(Plan {
         request: Request::Contain { session: id.clone(), how: how.clone() },
         // Two operators who each agreed to double a limit must not quadruple it.
-        // Nor may a plan lift a kill that came after it.
+        // Nor may a plan lift a kill that came after it, or act on another tool than it showed.
         target: session
             .opening
             .run
             .and(Fingerprint::of(session.policy().limits_in_words()))
-            .and(Fingerprint(is_killed.into())),
+            .and(Fingerprint(is_killed.into()))
+            .and(Fingerprint::of(tool)),
         title,
         lines,
         consent: Consent::Yes,
@@ -76,7 +81,7 @@ pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
 
 pub fn run(context: &Context, target: &Target, how: &Containment, by: Actor) -> anyhow::Result<Outcome> {
     let id = &target.dir.id;
-    let (event, summary) = match how {
+    let (event, summary) = match &with_exact_tool(target, how)? {
         Containment::Hold => (Event::Held(by), claims::held(target)),
         Containment::Release => (Event::Released(by), format!("Released {id}.")),
         Containment::Block(tool) => (Event::Blocked(tool.clone()), claims::blocked(target, tool)),
@@ -102,6 +107,22 @@ pub fn run(context: &Context, target: &Target, how: &Containment, by: Actor) -> 
         target.dir.mark_live().or_log("list the session as live");
     }
     Ok(Outcome::new(true, summary, Vec::new()))
+}
+
+/// The containment, with the tool that the operator typed replaced by the session's name for it.
+fn with_exact_tool(Target { dir, session, .. }: &Target, how: &Containment) -> anyhow::Result<Containment> {
+    Ok(match how {
+        Containment::Block(typed) => Containment::Block(tool_names::to_block(session, typed)?),
+        Containment::Unblock(typed) => {
+            let Some(tool) = tool_names::to_unblock(session, typed)? else {
+                let blocked = Vec::from_iter(session.blocked.iter().map(Name::as_str));
+                let others = if blocked.is_empty() { "nothing".to_owned() } else { and_list(&blocked) };
+                bail!("{typed} is not blocked in {}, which blocks {others}", dir.id);
+            };
+            Containment::Unblock(tool)
+        }
+        other => other.clone(),
+    })
 }
 
 /// Whether it lifts the kill of a session that has hooks and no supervisor. Any other kill is final.

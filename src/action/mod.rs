@@ -19,6 +19,7 @@ mod review;
 mod rollback;
 pub mod several;
 mod target;
+mod tool_names;
 
 pub use self::act::Act;
 pub use self::operator::{Asker, Operator};

@@ -1,5 +1,6 @@
 //! `mcpops hook`, fed with events in each host's format.
 
+mod blocking;
 mod control;
 mod controls;
 mod counting;
