@@ -53,9 +53,9 @@ pub fn is_idle(plan: &Plan) -> bool {
 }
 
 /// The edits in words, as in "Wrap 2 servers in 1 file" and "Add hooks for Codex". `verbs` are the words for wrapping
-/// and unwrapping servers, and for adding and removing hooks.
-fn clauses(edits: &[&Edit], is_install: bool, verbs: [&str; 4]) -> Vec<String> {
-    let [wrap, unwrap, add, remove] = verbs;
+/// and unwrapping servers, and for adding, updating and removing hooks.
+fn clauses(edits: &[&Edit], is_install: bool, verbs: [&str; 5]) -> Vec<String> {
+    let [wrap, unwrap, add, update, remove] = verbs;
     let of_servers = |verb: &str, is_wrapped: bool| {
         let is_counted = |(_, change): &(&str, &Change)| change.after.is_tapped() == is_wrapped;
         let rewrites = edits.iter().flat_map(|edit| &edit.servers);
@@ -63,10 +63,14 @@ fn clauses(edits: &[&Edit], is_install: bool, verbs: [&str; 4]) -> Vec<String> {
         let (servers, files) = (counts.clone().sum(), counts.filter(|servers| *servers > 0).count() as u64);
         (servers > 0).then(|| format!("{verb} {} in {}", count(servers, "server"), count(files, "file")))
     };
-    let hosts = BTreeSet::from_iter(edits.iter().flat_map(|edit| &edit.hooks).map(|(setup, _)| setup.title()));
-    let verb = if is_install { add } else { remove };
-    let of_hooks = (!hosts.is_empty()).then(|| format!("{verb} hooks for {}", and_list(&Vec::from_iter(hosts))));
-    [of_servers(wrap, true), of_servers(unwrap, false), of_hooks].into_iter().flatten().collect()
+    let of_hooks = |verb: &str, only_adds: bool| {
+        let all = edits.iter().flat_map(|edit| &edit.hooks);
+        let chosen = all.filter(|(_, rewrite)| rewrite.removed.is_empty() == only_adds);
+        let hosts = BTreeSet::from_iter(chosen.map(|(setup, _)| setup.title()));
+        (!hosts.is_empty()).then(|| format!("{verb} hooks for {}", and_list(&Vec::from_iter(hosts))))
+    };
+    let changed = of_hooks(if is_install { update } else { remove }, false);
+    [of_servers(wrap, true), of_servers(unwrap, false), of_hooks(add, true), changed].into_iter().flatten().collect()
 }
 
 pub fn plan(request: &Request, survey: &Survey) -> Plan {
@@ -107,8 +111,8 @@ pub fn plan(request: &Request, survey: &Survey) -> Plan {
         }
     }
     lines.extend_from_slice(&survey.failures);
-    let mut parts =
-        clauses(&Vec::from_iter(&survey.edits), is_install, ["wrap", "unwrap", "add", "remove"]).join(", and ");
+    let mut parts = clauses(&Vec::from_iter(&survey.edits), is_install, ["wrap", "unwrap", "add", "update", "remove"])
+        .join(", and ");
     let title = match parts.get_mut(..1) {
         Some(initial) => {
             initial.make_ascii_uppercase();
@@ -146,10 +150,11 @@ pub fn run(context: &Context, request: &Request, survey: &Survey) -> anyhow::Res
     // A running host may have written its own copy over ours.
     let after = Survey::take(context, request)?;
     let failed = (after.edits.len() + after.failures.len()) as u64;
-    let mut summary = match clauses(&done, is_install, ["Wrapped", "Unwrapped", "Added", "Removed"]).join(". ") {
-        nothing if nothing.is_empty() => "Changed nothing.".to_owned(),
-        changes => format!("{changes}. Restart the hosts for it to take effect."),
-    };
+    let mut summary =
+        match clauses(&done, is_install, ["Wrapped", "Unwrapped", "Added", "Updated", "Removed"]).join(". ") {
+            nothing if nothing.is_empty() => "Changed nothing.".to_owned(),
+            changes => format!("{changes}. Restart the hosts for it to take effect."),
+        };
     if failed > 0 {
         summary += &format!(" {} could not be done; see `mcpops {} --dry-run`.", count(failed, "file"), request.verb());
     }

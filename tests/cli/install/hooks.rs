@@ -122,7 +122,9 @@ fn an_event_is_written_only_for_a_claude_that_knows_it() {
     sandbox.write("more/old/package.json", r#"{"name": "@anthropic-ai/claude-code", "version": "2.1.85"}"#);
     symlink(program(&sandbox, "more/old/cli.js", "exit 1"), sandbox.root().join("more/claude")).unwrap();
     expect(&sandbox, 1, "fail", "version 2.1.85 may ignore the whole file");
-    assert!(!install().0 && events(&sandbox, CLAUDE).contains(&"PostToolUseFailure".into()));
+    let (has_batch, said) = install();
+    assert_mentions(&said, &["Updated hooks for Claude Code."]);
+    assert!(!has_batch && events(&sandbox, CLAUDE).contains(&"PostToolUseFailure".into()));
     expect(&sandbox, 0, "warn", "PostToolBatch left out");
 }
 
