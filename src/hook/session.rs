@@ -80,7 +80,7 @@ impl<'a> HookSession<'a> {
             self.track_held_request(&progress);
         }
         if matches!(progress, Progress::Done(Some(Decision::Stop(_)))) && self.hook.event.subagent.is_none() {
-            self.recorder.record_if_news(Event::Activity(Activity::Idle));
+            self.record_activity(Activity::Idle);
         }
         progress
     }
@@ -121,11 +121,16 @@ impl<'a> HookSession<'a> {
         let since = recorder.read(|session| session.opened_at).filter(|_| start.id.is_some());
         recorder.record_if_news(Event::Linked(Link { since: since.unwrap_or(event.link.since), ..event.link.clone() }));
         if event.point != HookPoint::SessionEnd {
-            let fired = HookFired { host: host.host.name().into(), point: event.point, process: self.host_process() };
+            let (name, point, process) = (host.host.name().into(), event.point, self.host_process());
+            let mut fired = HookFired { host: name, point, process, outdated: false };
+            // Before the first call, the transcript may hold only the rows of an earlier version.
+            if point == HookPoint::BeforeCall && recorder.read(|session| session.hooks.is_news(&fired)) {
+                fired.outdated = event.transcript.as_deref().is_some_and(|path| host.format.is_outdated(path));
+            }
             recorder.record_if_news(Event::HookFired(fired));
         }
         if let Some(activity) = event.activity {
-            recorder.record_if_news(Event::Activity(activity));
+            self.record_activity(activity);
         }
         if !self.hook.is_inspected {
             self.note_uninspected();
@@ -135,6 +140,14 @@ impl<'a> HookSession<'a> {
         }
         if event.point == HookPoint::SessionStart {
             Schedule::default().tick(&start.context);
+        }
+    }
+
+    /// Records a change of activity. A prompt always counts as one, since only the transcript shows the end of a turn.
+    fn record_activity(&self, activity: Activity) {
+        let known = self.recorder.read(|session| session.hooks.activity.map(|(_, known)| known));
+        if known != Some(activity) || self.hook.event.point == HookPoint::Prompt {
+            self.recorder.record(Event::Activity(activity));
         }
     }
 

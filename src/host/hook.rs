@@ -53,6 +53,11 @@ pub trait HookFormat: Sync {
     /// What to print for a denial or a stop. It never allows a call, which would skip the host's own permissions.
     fn answer(&self, point: HookPoint, decision: &Decision) -> Option<Value>;
 
+    /// Whether the transcript's latest rows are from a version too old for a hook to end its turn.
+    fn is_outdated(&self, _transcript: &Path) -> bool {
+        false
+    }
+
     /// Whether a sub-agent's events name its own transcript, and not its parent's.
     fn names_subagent_transcripts(&self) -> bool {
         false

@@ -16,7 +16,7 @@ const TIMEOUT: Duration = Duration::from_secs(10);
 pub struct Version(pub [u64; 3]);
 
 impl Version {
-    fn parse(word: &str) -> Option<Version> {
+    pub(super) fn parse(word: &str) -> Option<Version> {
         let numbers = word.split(['-', '+']).next()?.split('.').map(|number| number.parse().ok());
         numbers.collect::<Option<Vec<u64>>>()?.try_into().ok().map(Version)
     }

@@ -72,6 +72,7 @@ pub fn preview_processes(Target { dir, session, summary }: &Target, hosts: &BTre
         0 if session.taps.iter().any(|tap| tap.is_shared) => {
             format!("{refuses}. Its servers go on, as other jobs share them.")
         }
+        0 if summary.is_live && session.opening.supervisor.is_none() => format!("{refuses}. It ends no process."),
         0 => format!("{refuses}. No process is left to end."),
         total => format!("{refuses}, and ends {}:", terms(total)),
     };

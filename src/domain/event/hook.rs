@@ -28,6 +28,9 @@ pub struct HookFired {
     /// The host's process, if it was recognised among the hook's ancestors and serves this session alone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub process: Option<ProcessId>,
+    /// The host's version is too old for a hook to end its turn. It is looked up only before a call.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub outdated: bool,
 }
 
 /// What a conversation is doing.

@@ -19,6 +19,9 @@ pub struct Hooks {
     pub activity: Option<(Time, Activity)>,
     /// The host processes that have run a hook since then.
     pub processes: BTreeSet<ProcessId>,
+    /// The host's version is known to be too old for a hook to end its turn.
+    #[serde(default)]
+    is_outdated: bool,
 }
 
 /// Whether a hook can end a turn of this host. Codex lets one deny calls and prompts, but not end a turn under way.
@@ -28,7 +31,7 @@ pub fn ends_turns(host: &str) -> bool {
 
 impl Hooks {
     pub fn can_end_turn(&self) -> bool {
-        !self.fired.is_empty() && self.host.as_deref().is_some_and(ends_turns)
+        !self.fired.is_empty() && !self.is_outdated && self.host.as_deref().is_some_and(ends_turns)
     }
 
     pub fn is_news(&self, fired: &HookFired) -> bool {
@@ -41,6 +44,10 @@ impl Hooks {
         self.host = Some(fired.host.clone());
         self.fired.insert(fired.point);
         self.processes.extend(fired.process);
+        // An outdated host never fires between model requests.
+        if matches!(fired.point, HookPoint::BeforeCall | HookPoint::BeforeModel) {
+            self.is_outdated = fired.outdated;
+        }
     }
 
     /// Forgets what the last host process did, since the next one may run with its hooks switched off.

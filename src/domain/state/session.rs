@@ -142,7 +142,6 @@ impl Session {
             }
             Event::Reviewed(_) => self.reviews.pending_review().is_some(),
             Event::HookFired(fired) => self.hooks.is_news(fired),
-            Event::Activity(activity) => self.hooks.activity.is_none_or(|(_, known)| known != *activity),
             Event::Call(call) if call.hooked => !self.pending.contains_key(&call.id) && !self.sources.is_counted(call),
             Event::Observed(observed) => self.sources.is_new_call(&observed.0),
             Event::Turn(turn) => turn.source != Source::Transcript || self.spend.is_news(turn),

@@ -1,5 +1,7 @@
 //! The events that Claude Code gives to a hook, and the answers that it obeys.
 
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -9,7 +11,13 @@ use crate::domain::event::hook::{Activity, HookPoint};
 use crate::domain::id::Name;
 use crate::host::hook::{CallResult, Decision, HookCall, HookFormat, HookName, deny_permission, stop};
 use crate::host::rows::{self, is};
+use crate::host::version::Version;
 use crate::wire::json::Json;
+
+/// The first version with `PostToolBatch`. Older ones ignore a stop beside a denial, and have no later event for it.
+const BATCH_SINCE: [u64; 3] = [2, 1, 118];
+/// How much of a transcript's end is searched for a version.
+const SEARCHED_BYTES: u64 = 256 * 1024;
 
 pub const EVENTS: &[HookName] = &[
     HookName::new("SessionStart", HookPoint::SessionStart),
@@ -17,7 +25,7 @@ pub const EVENTS: &[HookName] = &[
     HookName::new("PreToolUse", HookPoint::BeforeCall),
     HookName::new("PostToolUse", HookPoint::AfterCall),
     HookName::new("PostToolUseFailure", HookPoint::AfterCall).since([2, 1, 85]),
-    HookName::new("PostToolBatch", HookPoint::BeforeModel).since([2, 1, 118]),
+    HookName::new("PostToolBatch", HookPoint::BeforeModel).since(BATCH_SINCE),
     HookName::new("PermissionRequest", HookPoint::Notification).since([2, 1, 85]),
     HookName::new("Notification", HookPoint::Notification),
     HookName::new("SessionEnd", HookPoint::SessionEnd),
@@ -96,6 +104,10 @@ impl HookFormat for Format {
         }
     }
 
+    fn is_outdated(&self, transcript: &Path) -> bool {
+        latest_version(transcript).is_some_and(|version| version < Version(BATCH_SINCE))
+    }
+
     fn settings_files(&self, home: &Path, project: &Path) -> Vec<PathBuf> {
         let of_project = ["settings.json", "settings.local.json"].map(|name| project.join(".claude").join(name));
         of_project.into_iter().chain([home.join("settings.json")]).collect()
@@ -104,6 +116,15 @@ impl HookFormat for Format {
     fn timeout(&self, point: HookPoint, stated: Option<u64>) -> Duration {
         Duration::from_secs(stated.unwrap_or(if point == HookPoint::Prompt { 30 } else { 600 }))
     }
+}
+
+/// The version of Claude Code that wrote a transcript's last rows.
+fn latest_version(transcript: &Path) -> Option<Version> {
+    let length = transcript.metadata().ok().filter(|file| file.is_file())?.len();
+    let (mut file, mut tail) = (File::open(transcript).ok()?, Vec::new());
+    file.seek(SeekFrom::Start(length.saturating_sub(SEARCHED_BYTES))).ok()?;
+    file.take(SEARCHED_BYTES).read_to_end(&mut tail).ok()?;
+    tail.rsplit(|byte| *byte == b'\n').find_map(|row| Version::parse(&Json::parse(row)?.get("version")?.text()?))
 }
 
 fn result(event: Json<'_>) -> CallResult<'_> {

@@ -100,3 +100,23 @@ fn a_run_exits_124_when_a_hook_has_stopped_a_host_that_reports_success() {
     sandbox.write("work/go", "");
     assert_mentions(&run.finish().exited(124).stdout, &[r#""continue":false"#]);
 }
+
+#[test]
+fn a_claude_too_old_to_end_a_turn_does_not_stop_its_spending() {
+    for (versions, can_end_turn) in [(["2.1.358", "2.1.85"], false), (["2.1.85", "2.1.358"], true)] {
+        let sandbox = Sandbox::new();
+        let host = Host::new(&sandbox, "claude");
+        for version in versions {
+            host.append(&json!({"type": "user", "version": version, "message": {"content": "go"}}));
+        }
+        host.append(&json!({"type": "mode"}));
+        host.send(&host.shell("ls"));
+        let controls = &["mcp_calls", "builtin_calls", "model_requests"][..2 + usize::from(can_end_turn)];
+        assert_eq!(host.row()["controls"], json!(controls));
+        let plan = said(&sandbox, &["kill", ID, "--dry-run"]);
+        assert_eq!(plan.contains("spending can go on"), !can_end_turn, "{plan}");
+        assert!(!plan.contains("No process is left"), "{plan}");
+        host.send(&host.event("PostToolBatch", json!({"tool_calls": []})));
+        assert_eq!(host.row()["controls"][2], "model_requests");
+    }
+}

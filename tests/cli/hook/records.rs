@@ -78,3 +78,17 @@ fn activity_follows_the_turn() {
     host.send(&host.event("SessionEnd", json!({"reason": "clear"})));
     assert_eq!(host.row()["state"], "ended");
 }
+
+#[test]
+fn the_later_of_a_hook_and_the_transcript_gives_the_activity() {
+    let sandbox = Sandbox::new();
+    let host = Host::new(&sandbox, "claude");
+    for id in ["first", "second"] {
+        host.send(&host.prompt());
+        assert_eq!(host.row()["activity"], "working", "{id}");
+        let usage = json!({"input_tokens": 1, "output_tokens": 1});
+        let message = json!({"id": id, "model": "claude-sonnet-4-5", "usage": usage, "stop_reason": "end_turn"});
+        host.append(&json!({"type": "assistant", "timestamp": super::now(), "message": message}));
+        assert_eq!(host.row()["activity"], "idle", "{id}");
+    }
+}
