@@ -82,9 +82,14 @@ impl Prices {
                 pricing: if step.pricing == Pricing::Fallback { step.pricing } else { sum.pricing },
             });
         }
-        let listed = names.iter().find_map(|model| self.listed(model, billable, day));
+        let free = names::free_variant(names);
+        let listed = match free {
+            Some(model) => self.listed(model, billable, day),
+            None => names.iter().find_map(|model| self.listed(model, billable, day)),
+        };
         let (mut dollars, mut pricing) = match listed {
             Some((rates, pricing)) => (rates.dollars(billable), pricing),
+            None if free.is_some() => (0.0, Pricing::Bundled),
             None => (self.dearest(names.first().unwrap_or(&""), billable, day), Pricing::Fallback),
         };
         let tier = billable.tier.as_deref().map(|tier| if tier == "fast" { "priority" } else { tier });

@@ -52,8 +52,22 @@ fn without_route(model: &str) -> String {
     match model.strip_prefix("ft:") {
         // A tuned model is `ft:BASE:OWNER:NAME:ID`, and has rates of its own.
         Some(rest) => format!("ft:{}", rest.split(':').next().unwrap_or(rest)),
-        None => TAGS.iter().fold(model, |model, tag| model.strip_suffix(tag).unwrap_or(model)).replace('@', "-"),
+        None => without_tags(model).replace('@', "-"),
     }
+}
+
+fn without_tags(model: &str) -> &str {
+    TAGS.iter().find_map(|tag| model.strip_suffix(tag)).map_or(model, without_tags)
+}
+
+/// The name that has OpenRouter's `:free` tag, among those of one response, best first. A request's tag counts only if
+/// the same model answered, since a gateway may fall back to a paid one.
+pub fn free_variant<'a>(names: &[&'a str]) -> Option<&'a str> {
+    let base = |name: &str| spellings(&name.to_lowercase().replace(":free", "")).last();
+    let is_free = |name: &&str| name.split(':').skip(1).any(|tag| tag.eq_ignore_ascii_case("free"));
+    // The words after `ft:` are the owner's own.
+    let free = names.iter().copied().filter(|name| !without_route(name).starts_with("ft:")).find(is_free)?;
+    (base(free) == base(names.first()?)).then_some(free)
 }
 
 /// Removes Bedrock's region and maker.
