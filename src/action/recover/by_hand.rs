@@ -14,6 +14,10 @@ use crate::supervise::brief::Brief;
 
 pub fn preview(target: &Target, without: &Without) -> anyhow::Result<Vec<Line>> {
     let id = &target.dir.id;
+    if target.summary.is_job() {
+        let lead = format!("{id} is a job with no process of its own, so this only writes its brief.");
+        return Ok(vec![Line::Text(lead), as_new_job(target)]);
+    }
     let lead =
         format!("{id} was not started by `mcpops run`, so this only writes its brief, for a command that you run:");
     let mut lines = vec![Line::Text(lead), Line::Item(command(target, without)?.0)];
@@ -27,6 +31,10 @@ pub fn run(context: &Context, target: &Target, without: &Without, instructions: 
     let Target { dir, session, .. } = target;
     let brief = Brief::new(context, instructions, dir, session);
     let path = brief.save_to(dir, attempt(target).hand_over_brief()).context("cannot write the brief")?;
+    let summary = format!("Wrote the brief of {} to {}. Nothing was started.", dir.id, path.display());
+    if target.summary.is_job() {
+        return Ok(Outcome::new(true, summary, vec![as_new_job(target)]));
+    }
     let (command, prepared) = command(target, without)?;
     if let Some((file, text)) = prepared.file {
         files::replace(&file, text.as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
@@ -36,8 +44,12 @@ pub fn run(context: &Context, target: &Target, without: &Without, instructions: 
         _ => format!("To start afresh {}", without.in_words()),
     };
     let lines = vec![Line::Text(format!("{lead}, add your usual options and the task to:")), Line::Item(command)];
-    let summary = format!("Wrote the brief of {} to {}. Nothing was started.", dir.id, path.display());
     Ok(Outcome::new(true, summary, lines))
+}
+
+fn as_new_job(target: &Target) -> Line {
+    let profile = &target.session.policy().profile;
+    Line::Text(format!("To start afresh, use a new job name. Set other limits in [profiles.{profile}]."))
 }
 
 /// The command that restarts the agent, as a shell line and in its parts.

@@ -53,7 +53,9 @@ pub fn plan(
     if let Some(obstacle) = summary.recovery_obstacle().filter(|_| retry::unused_one(dir, session).is_none()) {
         bail!(obstacle);
     }
-    if let Some(killer) = session.kill_requests.last().filter(|_| session.ended.is_none() && summary.is_live) {
+    // A killed job stays live while the tap that it shares runs.
+    let is_ending = session.ended.is_none() && summary.is_live && !summary.is_job();
+    if let Some(killer) = session.kill_requests.last().filter(|_| is_ending) {
         bail!(
             "{id} is being killed by {}, so nothing was started; if that kill was interrupted, kill it again first",
             killer.by()

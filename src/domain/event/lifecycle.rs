@@ -34,6 +34,14 @@ pub struct Opening {
     pub is_from_hook: bool,
 }
 
+impl Opening {
+    /// Whether it is one of the sessions that share a tap or a meter: a named job, or a listener's own, which has no
+    /// program. No process is its alone, so it cannot be restarted.
+    pub fn is_job(&self) -> bool {
+        self.supervisor.is_none() && self.identity.is_job(self.program.is_some())
+    }
+}
+
 /// A host's own conversation, whose transcript belongs to this session.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Link {
@@ -56,6 +64,17 @@ pub enum Identity {
     Run,
     Host,
     Ancestor,
+}
+
+impl Identity {
+    /// See [`Opening::is_job`].
+    pub fn is_job(self, has_program: bool) -> bool {
+        match self {
+            Identity::Job => true,
+            Identity::Explicit | Identity::Ancestor => !has_program,
+            Identity::Run | Identity::Host => false,
+        }
+    }
 }
 
 /// The settings of a session that retries another.

@@ -1,6 +1,6 @@
 //! Spending that is too fast. It shows a runaway long before a generous ceiling would.
 
-use super::spending;
+use super::{raising, spending};
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::money::Usd;
 use crate::domain::state::session::Session;
@@ -17,10 +17,7 @@ pub fn check(session: &Session, now: Time) -> Vec<Detection> {
         return Vec::new();
     }
     let message = format!("spent {spent} in a minute; the limit is {limit}");
-    let advice = format!(
-        "If that pace is right, pass --burn-rate to `mcpops run`, or raise burn_rate in [profiles.{}].",
-        policy.profile
-    );
+    let advice = format!("If that pace is right, {}.", raising::ways(session, "--burn-rate", "burn_rate"));
     let fault = Detection::critical(Kind::BurnRate, policy.on_burn_rate, message, advice);
     vec![spending::within_reach(session, Detection { key: limit.0.to_string().into(), ..fault })]
 }

@@ -1,5 +1,6 @@
 //! The iteration cap. It trips at the first call too many: a job that needs exactly its cap is healthy.
 
+use super::raising;
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::Response;
 use crate::domain::state::session::Session;
@@ -23,9 +24,7 @@ pub fn refuse(session: &Session) -> Option<Refusal> {
 pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
     let Some(cap) = reached(session).filter(|_| session.is_over_cap) else { return Vec::new() };
     let message = format!("made {} and asked for more; the cap is {cap}", count(session.iterations, "tool call"));
-    let profile = &session.policy().profile;
-    let advice =
-        format!("To allow more, pass --max-iterations to `mcpops run`, or set max_iterations in [profiles.{profile}].");
+    let advice = format!("To allow more, {}.", raising::ways(session, "--max-iterations", "max_iterations"));
     vec![Detection {
         key: cap.to_string().into(),
         ..Detection::critical(Kind::IterationCap, Response::Refuse, message, advice)

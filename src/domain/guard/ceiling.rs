@@ -1,6 +1,6 @@
 //! The cost ceiling. A response's cost is known only afterwards, so requests in flight can overshoot it.
 
-use super::spending;
+use super::{raising, spending};
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::Response;
 use crate::domain::money::Usd;
@@ -34,10 +34,7 @@ pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
     let Some(ceiling) = reached(session) else { return missing_cost(session) };
     let policy = session.policy();
     let message = format!("spent {}; the ceiling is {ceiling}", session.budget_spent());
-    let advice = format!(
-        "To allow more, pass --max-cost to `mcpops run`, or set max_cost_usd in [profiles.{}].",
-        policy.profile
-    );
+    let advice = format!("To allow more, {}.", raising::ways(session, "--max-cost", "max_cost_usd"));
     let fault = Detection::critical(Kind::CostCeiling, policy.on_cost_ceiling, message, advice);
     vec![spending::within_reach(session, Detection { key: ceiling.0.to_string().into(), ..fault })]
 }

@@ -12,6 +12,7 @@ mod large_result;
 mod loops;
 mod poison;
 mod quality;
+mod raising;
 mod recovery;
 mod review;
 mod spending;

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::spending;
+use super::{raising, spending};
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::Response;
 use crate::domain::state::session::Session;
@@ -32,9 +32,7 @@ pub fn check(session: &Session, now: Time) -> Vec<Detection> {
     };
     let Some((taken, limit)) = reached(session, end) else { return Vec::new() };
     let message = format!("ran for {}; the limit is {limit}", duration(taken));
-    let profile = &session.policy().profile;
-    let advice =
-        format!("To allow more, pass --max-minutes to `mcpops run`, or set max_minutes in [profiles.{profile}].");
+    let advice = format!("To allow more, {}.", raising::ways(session, "--max-minutes", "max_minutes"));
     let fault = Detection::critical(Kind::TimeLimit, Response::Kill, message, advice);
     vec![spending::within_reach(session, Detection { key: limit.to_string().into(), ..fault })]
 }

@@ -2,7 +2,7 @@
 //!
 //! The meter refuses that turn's request. A transcript shows the turn only once it is paid for.
 
-use super::spending;
+use super::{raising, spending};
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::Response;
 use crate::domain::state::session::Session;
@@ -34,8 +34,7 @@ pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
     let turns = session.allowance.turns;
     let more = if turns == cap { " and asked for more" } else { "" };
     let message = format!("took {}{more}; the cap is {cap}", count(turns, "model turn"));
-    let profile = &session.policy().profile;
-    let advice = format!("To allow more, pass --max-turns to `mcpops run`, or set max_turns in [profiles.{profile}].");
+    let advice = format!("To allow more, {}.", raising::ways(session, "--max-turns", "max_turns"));
     let fault = Detection::critical(Kind::TurnCap, Response::Kill, message, advice);
     vec![spending::within_reach(session, Detection { key: cap.to_string().into(), ..fault })]
 }

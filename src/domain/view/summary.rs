@@ -321,6 +321,11 @@ impl Summary {
         (!is_running, !self.is_live, Reverse(severity), order, self.id.clone())
     }
 
+    /// Whether it shares a tap or a meter with other sessions, and has no process of its own.
+    pub fn is_job(&self) -> bool {
+        self.coverage == Coverage::Tapped && self.identity.is_job(self.program.is_some())
+    }
+
     /// Why it cannot be killed, if it cannot.
     pub fn kill_obstacle(&self) -> Option<String> {
         let is_over = !self.is_live && !self.may_have_leftovers;
@@ -331,6 +336,10 @@ impl Summary {
     pub fn containment_obstacle(&self) -> Option<String> {
         match self.state {
             _ if self.outlasts_host => None,
+            State::Killed if self.is_job() => Some(format!(
+                "{} was killed, and its requests stay refused; use a new job name, and set other limits in [profiles.{}]",
+                self.id, self.policy.profile
+            )),
             State::Killed => Some(format!("{} was killed; recover it, or start a new run", self.id)),
             State::Ended => Some(format!("{} is no longer running", self.id)),
             State::Running | State::Held => None,
