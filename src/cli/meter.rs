@@ -6,8 +6,10 @@ use std::process::ExitCode;
 use clap::value_parser;
 
 use super::Globals;
+use super::contain::dollars;
 use super::proxy::{address, token};
 use crate::domain::id::{SessionId, TenantId};
+use crate::domain::money::Usd;
 use crate::tap::http::{self, Listening};
 use crate::tap::identity::TapOptions;
 
@@ -30,6 +32,9 @@ pub struct Args {
     /// The limits of the sessions that it opens [default: interactive]
     #[arg(long)]
     profile: Option<String>,
+    /// Refuse a job once it has spent this much; other limits come from --profile
+    #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
+    max_cost: Option<Usd>,
     /// Require this token in the Mcpops-Token header, as env:VARIABLE or file:PATH; needed to listen beyond loopback
     #[arg(long, value_name = "SOURCE")]
     token: Option<String>,
@@ -54,6 +59,6 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         tenant: args.tenant,
         profile: args.profile,
     };
-    http::meter(&tap_options, &listening, &args.upstream)?;
+    http::meter(&tap_options, &listening, &args.upstream, args.max_cost)?;
     Ok(ExitCode::SUCCESS)
 }

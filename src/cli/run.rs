@@ -155,16 +155,12 @@ fn policy(args: &Args, context: &Context) -> anyhow::Result<Policy> {
     let default = if Terminal::save().is_some() { "interactive" } else { "unattended" };
     let mut policy = context.config.policy(args.profile.as_deref().unwrap_or(default))?;
     policy.max_iterations = args.max_iterations.or(policy.max_iterations);
-    policy.max_cost = args.max_cost.or(policy.max_cost);
+    policy.override_ceiling(args.max_cost);
     policy.max_turns = args.max_turns.or(policy.max_turns);
     policy.max_minutes = args.max_minutes.or(policy.max_minutes);
     policy.burn_rate = args.burn_rate.or(policy.burn_rate);
     if args.burn_rate.is_some() {
         policy.on_burn_rate = policy.on_burn_rate.max(Response::Alert);
-    }
-    // A ceiling given as a flag is enforced, even if the profile would only alert.
-    if args.max_cost.is_some() && policy.on_cost_ceiling < Response::Refuse {
-        policy.on_cost_ceiling = Response::Kill;
     }
     Ok(policy)
 }

@@ -6,6 +6,7 @@ use super::stderr::STDERR;
 use crate::domain::event::policy::Policy;
 use crate::domain::event::{Identity, Opening};
 use crate::domain::id::{Name, SessionId, TenantId};
+use crate::domain::money::Usd;
 use crate::domain::view::controls::METER_TAP;
 use crate::log::OrLog;
 use crate::process::{self, Process};
@@ -50,13 +51,14 @@ pub fn join(tap_options: &TapOptions, server: &Name, port: Option<u16>) -> Resul
 }
 
 /// Joins the session as a meter that stands alone. Like a proxy, it serves whoever connects.
-pub fn join_as_meter(tap_options: &TapOptions, port: u16) -> Result<SessionRouter, OpenError> {
+pub fn join_as_meter(tap_options: &TapOptions, port: u16, max_cost: Option<Usd>) -> Result<SessionRouter, OpenError> {
     let Start { context, id, opening, warnings, .. } = resolve(tap_options);
     for warning in warnings {
         STDERR.say(warning);
     }
     let id = id.unwrap_or_else(|| SessionId::derived("meter", &format!("-{}", std::process::id())));
-    let opening = Opening { program: None, metered: true, ..opening };
+    let mut opening = Opening { program: None, metered: true, ..opening };
+    opening.policy.override_ceiling(max_cost);
     SessionRouter::for_proxy(context, METER_TAP, port, Some(id), opening)
 }
 

@@ -117,6 +117,14 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// Takes a ceiling that a flag gives. It is enforced, even if the profile would only alert.
+    pub fn override_ceiling(&mut self, ceiling: Option<Usd>) {
+        self.max_cost = ceiling.or(self.max_cost);
+        if ceiling.is_some() && self.on_cost_ceiling < Response::Refuse {
+            self.on_cost_ceiling = Response::Kill;
+        }
+    }
+
     pub fn interactive() -> Policy {
         Policy {
             profile: Name::const_new("interactive"),
