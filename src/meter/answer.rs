@@ -8,9 +8,10 @@ use hyper::header::{self, HeaderValue};
 use hyper::http::request::Parts;
 use hyper::{HeaderMap, Request, Response, StatusCode};
 
+use super::abandoned;
 use super::exchange::{Exchange, inspected};
 use super::own_error::ErrorShape;
-use crate::net::forward::body::{Body, Held, Rest, after_flush};
+use crate::net::forward::body::{Body, Held, Rest, after_flush, whole};
 use crate::net::forward::coding::Coding;
 use crate::net::forward::redirect::Redirect;
 use crate::net::forward::{Remote, relay_head};
@@ -81,6 +82,13 @@ impl Answer {
         shape.respond(StatusCode::BAD_GATEWAY, &message)
     }
 
+    /// Counts an answer whose client has gone. Dropping the response has the rest of its body read.
+    pub fn count_unread(answer: anyhow::Result<Answer>, exchange: Exchange) {
+        if let Ok(answer) = answer {
+            drop(answer.relay(Some(exchange)));
+        }
+    }
+
     pub fn relay(mut self, exchange: Option<Exchange>) -> Response<Body> {
         relay_head(&mut self.head);
         let Some(mut exchange) = exchange else { return Response::from_parts(self.head, self.body.into_body()) };
@@ -108,6 +116,14 @@ struct Passing {
     filter: Option<UsageFilter>,
     /// The error that cut the response. It follows what the filter still held.
     cut: Option<hyper::Error>,
+}
+
+impl Drop for Passing {
+    fn drop(&mut self) {
+        if let Some(exchange) = self.exchange.take_if(|exchange| exchange.awaits_whole_response()) {
+            abandoned::read_rest(std::mem::replace(&mut self.body, whole(Bytes::new())), exchange);
+        }
+    }
 }
 
 impl Passing {

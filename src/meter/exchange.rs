@@ -6,7 +6,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
-use hyper::header::USER_AGENT;
+use hyper::header::{CONTENT_TYPE, USER_AGENT};
 use hyper::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 
@@ -18,8 +18,8 @@ use crate::domain::money::Usd;
 use crate::domain::state::conversation::is_same_model;
 use crate::domain::view::traffic::Side;
 use crate::host;
-use crate::net::forward::Remote;
 use crate::net::forward::coding::{Coding, StreamDecoder};
+use crate::net::forward::{ConnectionPermit, Remote};
 use crate::recorder::Recorder;
 use crate::store::clock;
 use crate::wire::classify::{classify, error_words};
@@ -100,6 +100,9 @@ pub struct Exchange {
     reader: Reader,
     /// The counts last recorded, whether they were final, and any cost that came with them.
     recorded: Option<(Billable, bool, Option<Usd>)>,
+    /// The client's place among the listener's connections. It is kept so that the limit on those also bounds the
+    /// responses that are read after their clients have gone.
+    _permit: Option<ConnectionPermit>,
 }
 
 impl Exchange {
@@ -125,11 +128,25 @@ impl Exchange {
             decoder: StreamDecoder::Identity,
             reader,
             recorded: None,
+            _permit: None,
         }
+    }
+
+    pub fn holding(mut self, permit: Option<ConnectionPermit>) -> Self {
+        self._permit = permit;
+        self
+    }
+
+    /// Whether the counts are still to come, of a response that is billed in full even if nobody reads it.
+    pub fn awaits_whole_response(&self) -> bool {
+        let is_stream = self.asked.is_stream || self.reader.has_events();
+        !is_stream && !self.is_fetch && self.stage != Stage::Closed && !self.reader.reading.is_over()
     }
 
     pub fn accepted(&mut self, headers: &HeaderMap) {
         self.stage = Stage::Reading;
+        self.asked.is_stream |=
+            headers.get(CONTENT_TYPE).is_some_and(|kind| kind.as_bytes().starts_with(b"text/event-stream"));
         self.decoder = StreamDecoder::new(Coding::of(headers));
         let texts = headers.iter().filter_map(|(name, value)| Some((name.as_str(), value.to_str().ok()?)));
         self.reader.reading.note_headers(texts);

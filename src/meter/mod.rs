@@ -2,6 +2,7 @@
 //!
 //! Usage and errors are recorded before the client can see them, so the guards know of them at its next request.
 
+mod abandoned;
 mod admission;
 mod agent_files;
 mod answer;
@@ -20,6 +21,7 @@ use std::convert::Infallible;
 use std::ffi::OsString;
 use std::net::{Ipv4Addr, SocketAddr};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 
 use anyhow::Context;
@@ -55,6 +57,7 @@ pub struct Meter {
     for_host: Option<(String, String)>,
     variables: Vec<(String, String)>,
     relay: Arc<Relay>,
+    has_told_of_jobs: AtomicBool,
     running: Option<(oneshot::Sender<()>, JoinHandle<()>)>,
 }
 
@@ -118,12 +121,20 @@ impl Meter {
             // Drops every exchange, without waiting for a name lookup that hangs.
             runtime.shutdown_background();
         })?;
-        Ok(Meter { address, for_host, variables, relay, running: Some((stop, thread)) })
+        Ok(Meter { address, for_host, variables, relay, has_told_of_jobs: false.into(), running: Some((stop, thread)) })
     }
 
     /// Runs the timers of the jobs that requests have named. Returns warnings for the operator, each once.
     pub fn tick(&self) -> Vec<String> {
-        [self.relay.router.tick_jobs(), self.relay.take_warnings()].concat()
+        [Vec::from_iter(self.note_on_jobs()), self.relay.router.tick_jobs(), self.relay.take_warnings()].concat()
+    }
+
+    /// Tells the operator, once, that requests have named jobs, whose cost is not the run's.
+    pub fn note_on_jobs(&self) -> Option<String> {
+        let is_due = self.relay.router.has_jobs() && !self.has_told_of_jobs.swap(true, Ordering::Relaxed);
+        let note = "the agent's requests name jobs; each has its own copy of this run's limits, and its cost does not \
+                    count toward the run's; `mcpops sessions --all` lists them";
+        is_due.then(|| note.to_owned())
     }
 
     /// The meter's address for a host whose own is `url`, if it relays there.

@@ -10,6 +10,7 @@ use hyper::http::request::Parts;
 use hyper::{Method, Request, Response, StatusCode, Uri};
 use parking_lot::Mutex;
 
+use super::abandoned::Awaited;
 use super::admission::{admit, note_images};
 use super::answer::Answer;
 use super::exchange::{Account, Exchange, MeterState, inspected};
@@ -21,7 +22,7 @@ use crate::net::forward::body::{Body, Held, Rest};
 use crate::net::forward::coding::{Coding, accept_only_readable};
 use crate::net::forward::naming::Naming;
 use crate::net::forward::redirect::{Redirect, redirect_to};
-use crate::net::forward::{Remote, TOKEN_HEADER, remove_hop_headers};
+use crate::net::forward::{ConnectionPermit, Remote, TOKEN_HEADER, remove_hop_headers};
 use crate::recorder::{Recorder, SessionRouter};
 use crate::wire::usage::Api;
 use crate::wire::usage::chat::asking_for_usage;
@@ -114,13 +115,16 @@ impl Relay {
             Some(api) => Some(Exchange::open(account, api, Some(asked), &head.headers)),
             None => stored_response_api(head.uri.path()).map(|api| Exchange::open(account, api, None, &head.headers)),
         };
+        let exchange = exchange.map(|exchange| exchange.holding(head.extensions.remove::<ConnectionPermit>()));
         if exchange.is_some() && !is_signed(&head) {
             accept_only_readable(&mut head.headers);
             if route.upstream.is_litellm.load(Ordering::Relaxed) {
                 head.headers.entry(LITELLM_STREAM_COST).or_insert(HeaderValue::from_static("true"));
             }
         }
-        let answer = Answer::to(&route.remote, head, body, with_usage).await;
+        let remote = route.remote.clone();
+        let answer = Box::pin(async move { Answer::to(&remote, head, body, with_usage).await });
+        let (answer, exchange) = Awaited { answer, exchange, when_late: Answer::count_unread }.wait().await;
         match answer.and_then(|answer| route.keep_metered(answer, api.is_some())) {
             Ok(answer) => {
                 if answer.head.headers.contains_key("x-litellm-call-id") {

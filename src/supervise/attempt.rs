@@ -301,6 +301,7 @@ impl Supervisor<'_> {
         }
         // The meter stops only after the agent's processes, or they would report a provider error. The last tick reads
         // the transcript to its end.
+        self.meter.iter().filter_map(Meter::note_on_jobs).for_each(self.reporter.say);
         self.meter = None;
         self.host_scanner.end_backoff();
         self.tick();

@@ -1,6 +1,7 @@
 //! The meter, through the real `mcpops run`.
 
 mod alone;
+mod hanging_up;
 mod providers;
 mod redirection;
 pub mod rig;
@@ -312,4 +313,18 @@ fn no_redirect_takes_a_billed_request_past_the_meter() {
     let download = format!("{}/file", elsewhere.url);
     assert_eq!(redirected("GET /v1/files/1/content", &download).header("location"), Some(&*download));
     assert!(elsewhere.is_idle());
+}
+
+#[test]
+fn a_run_says_once_that_named_jobs_have_limits_of_their_own() {
+    for (jobs, notes) in [(&["job"][..], 0), (&["a", "b"], 1)] {
+        let mut rig = Rig::new();
+        for job in jobs {
+            let mut client = rig.ask(ANTHROPIC, MESSAGES, &[&format!("Mcpops-Session: {job}")], ASK_OPUS);
+            rig.serve(200, &[], message("claude-opus-5", 1).to_string());
+            client.receive();
+        }
+        rig.end_agent();
+        assert_eq!(rig.run.stderr().matches("its own copy of this run's limits").count(), notes);
+    }
 }

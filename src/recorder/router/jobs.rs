@@ -106,6 +106,10 @@ impl SessionRouter {
         recorder
     }
 
+    pub fn has_jobs(&self) -> bool {
+        !self.jobs.lock().all.is_empty()
+    }
+
     /// Runs the jobs' timers, and ends the idle ones. Returns warnings for the operator, each once.
     pub fn tick_jobs(&self) -> Vec<String> {
         self.tick_jobs_with(|_| None)

@@ -72,6 +72,11 @@ pub trait Api: Sync {
         false
     }
 
+    /// Whether a request that does not say gets a stream.
+    fn streams_by_default(&self) -> bool {
+        false
+    }
+
     /// Whether an event only repeats text that earlier events of the stream carried.
     fn repeats_text(&self, _event: &Value) -> bool {
         false

@@ -34,6 +34,10 @@ impl Api for Ollama {
         Billable { tokens, ..Billable::default() }
     }
 
+    fn streams_by_default(&self) -> bool {
+        true
+    }
+
     fn streams_lines(&self) -> bool {
         true
     }

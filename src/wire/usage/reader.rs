@@ -78,6 +78,11 @@ impl Reader {
         reading.closed |= is_done || reading.finished && (*is_plain || !api.sends_usage_late());
     }
 
+    /// Whether the body has begun as a stream of events.
+    pub fn has_events(&self) -> bool {
+        matches!(self.framing, Framing::Events { .. } | Framing::Binary(_))
+    }
+
     /// Reads one event that came as a message of its own, as on a WebSocket.
     pub fn read_event(&mut self, event: &Outline) {
         read_object(self.api, event, false, &mut self.reading);

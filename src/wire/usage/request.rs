@@ -10,6 +10,8 @@ pub struct Asked {
     /// The model's name, or empty when it is unknown.
     pub model: Name,
     pub text_bytes: u64,
+    /// Whether it asks for a streamed response.
+    pub is_stream: bool,
     /// Whether the response will be a stream that ends without usage.
     pub omits_usage: bool,
     /// Whether it only prepares a WebSocket's next request, and generates nothing.
@@ -19,6 +21,9 @@ pub struct Asked {
 impl Asked {
     pub fn read(api: &dyn Api, path: &str, body: &[u8]) -> Asked {
         let mut asked = Outline::of(body, api).map(|request| Asked::of(api, &request)).unwrap_or_default();
+        // Google and Bedrock have methods of their own for streams, and Ollama never streams an embedding.
+        let method = path.trim_end_matches('/').rsplit(['/', ':']).next().unwrap_or_default();
+        asked.is_stream = method.contains("stream") || asked.is_stream && method != "embed";
         if let Some(model) = model_in(path) {
             asked.model = model;
         } else if let Some((_, rest)) = path.rsplit_once("/deployments/").filter(|_| asked.model.is_empty()) {
@@ -31,6 +36,7 @@ impl Asked {
         Asked {
             model: text(&request.value["model"]).map(name).unwrap_or_default(),
             text_bytes: request.text_bytes,
+            is_stream: request.value["stream"].as_bool().unwrap_or(api.streams_by_default()),
             omits_usage: api.omits_usage(&request.value),
             is_warm_up: request.value["generate"] == false,
         }

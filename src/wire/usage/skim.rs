@@ -20,7 +20,7 @@ pub enum Keep {
 fn keep(key: &[u8], api: &dyn Api) -> Keep {
     match key {
         b"error" => Keep::Whole,
-        b"id" | b"model" | b"type" | b"status" | b"code" | b"message" | b"param" => Keep::Outline,
+        b"id" | b"model" | b"type" | b"status" | b"code" | b"message" | b"param" | b"stream" => Keep::Outline,
         _ => api.keep(key),
     }
 }

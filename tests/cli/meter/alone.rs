@@ -148,3 +148,59 @@ fn a_stream_that_its_shutdown_cuts_is_still_billed() {
     let session = meter.sandbox.session("own");
     assert_eq!((&session["tokens"]["input"], &session["cost_is_lower_bound"]), (&json!(100), &json!(true)));
 }
+
+#[test]
+fn a_ceiling_given_as_a_flag_is_enforced_for_each_job() {
+    let meter = Sidecar::with(&["--max-cost", "0.1"], |_| {});
+    for (job, input, state) in [("dear", 20_000, "killed"), ("cheap", 19_000, "running")] {
+        assert_eq!(meter.exchange(job, MESSAGES, ASK_OPUS, &[], reply(input))["state"], state);
+    }
+}
+
+#[test]
+fn a_killed_job_is_advised_to_take_a_new_name() {
+    let meter = Sidecar::with(&["--profile", "unattended"], |_| {});
+    for job in ["spender", "own"] {
+        meter.exchange(job, MESSAGES, ASK_OPUS, &[], reply(200_000));
+    }
+    meter.exchange("stopped", MESSAGES, ASK_OPUS, &[], reply(10));
+    meter.sandbox.run(&["kill", "stopped", "--yes"]).success();
+    let check = |said: &str| {
+        assert_mentions(said, &["new job name", "[profiles.unattended]"]);
+        for wrong in ["mcpops run", "AGENT", "still running", "recover it"] {
+            assert!(!said.contains(wrong), "{said}");
+        }
+    };
+    for job in ["spender", "own", "stopped"] {
+        check(&meter.sandbox.run(&["release", job, "--yes"]).stderr);
+        check(&meter.sandbox.run(&["extend", job, "--max-cost", "5", "--yes"]).stderr);
+        check(&format!("{:?}", meter.sandbox.run(&["recover", job, "--yes"]).success()));
+    }
+    let incident = crate::support::wait_for("an incident", || {
+        let files = std::fs::read_dir(meter.sandbox.state().join("incidents")).ok()?;
+        let mut texts = files.filter_map(|file| std::fs::read_to_string(file.ok()?.path()).ok());
+        texts.find_map(|text| text.lines().find(|line| line.contains("To allow more")).map(str::to_owned))
+    });
+    check(&incident);
+    assert_mentions(&incident, &["max_cost_usd"]);
+}
+
+#[test]
+fn a_free_variant_costs_nothing_and_other_tags_cost_what_the_model_does() {
+    let rates = "[[prices.rates]]\nmodels = ['acme/charged:free']\ninput = 1\noutput = 1";
+    let meter = Sidecar::with(&[], |sandbox| drop(sandbox.config(rates)));
+    let cases = [
+        ("meta-llama/llama-3.3-70b-instruct:free", "meta-llama/llama-3.3-70b-instruct:free", 0.0),
+        ("anthropic/claude-opus-5:free", "anthropic/claude-opus-5", 0.0),
+        ("acme/unknown:free:online", "acme/unknown:free:online", 0.0),
+        ("acme/unknown:free", "anthropic/claude-opus-5", 0.005),
+        ("acme/charged:free", "acme/charged:free", 0.001),
+        ("anthropic/claude-opus-5:floor", "anthropic/claude-opus-5:floor", 0.005),
+        ("anthropic/claude-opus-5:thinking:online", "anthropic/claude-opus-5:thinking:online", 0.005),
+    ];
+    for (index, (asked, answered, dollars)) in cases.into_iter().enumerate() {
+        let (request, reply) = (json!({"model": asked}).to_string(), message(answered, 1000).to_string());
+        let session = meter.exchange(&format!("job{index}"), MESSAGES, &request, &[], reply);
+        assert_eq!(session["cost_usd"].as_f64(), Some(dollars), "{asked}");
+    }
+}

@@ -16,7 +16,7 @@ pub const OPENAI: &str = "OPENAI_BASE_URL";
 pub const GEMINI: &str = "GOOGLE_GEMINI_BASE_URL";
 
 pub struct Rig {
-    run: Guard,
+    pub run: Guard,
     pub sandbox: Sandbox,
     pub provider: Endpoint,
     /// The agent's environment.

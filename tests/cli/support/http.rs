@@ -121,6 +121,14 @@ impl Peer {
         message
     }
 
+    /// Waits for the other end to close, and returns whether it did.
+    pub fn is_closed(&mut self) -> bool {
+        match self.0.read(&mut [0]) {
+            Ok(size) => size == 0,
+            Err(error) => error.kind() == std::io::ErrorKind::ConnectionReset,
+        }
+    }
+
     fn receive_bytes(&mut self, size: usize) -> Vec<u8> {
         let mut bytes = vec![0; size];
         self.0.read_exact(&mut bytes).unwrap();
