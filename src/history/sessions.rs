@@ -44,6 +44,8 @@ pub struct Sessions {
     pub files_incidents: Option<Context>,
     /// Whether a summary has a title, and a finding quotes the model API's own words.
     pub quotes_payloads: bool,
+    /// Whether it will be ticked. If not, a session that has just ended need not be kept for its sliding figures.
+    is_ticked: bool,
 }
 
 impl Sessions {
@@ -54,9 +56,10 @@ impl Sessions {
         sessions
     }
 
-    /// Reads every session that is kept.
+    /// Reads every session that is kept, once.
     pub fn with_history(context: &Context) -> Sessions {
-        let mut sessions = Sessions::open(context.state.clone(), &context.config, clock::now());
+        let mut sessions = Sessions::for_one_read(context);
+        sessions.find_live(clock::now());
         sessions.read_history(Duration::MAX, clock::now());
         sessions
     }
@@ -65,7 +68,7 @@ impl Sessions {
     pub fn with_history_showing(context: &Context, show: &dyn Fn(Progress)) -> Sessions {
         /// Each batch of conversations costs a pass over all of them, so their number is fixed.
         const BATCHES: usize = 20;
-        let (mut sessions, now) = (Sessions::new(context.state.clone(), &context.config), clock::now());
+        let (mut sessions, now) = (Sessions::for_one_read(context), clock::now());
         let step = |step: &str, done: usize, total: usize| {
             show(Progress { step: step.to_owned(), done: done as u64, total: total as u64 })
         };
@@ -82,6 +85,10 @@ impl Sessions {
             sessions.read_conversations(&batch.iter().cloned().collect(), now);
         }
         sessions
+    }
+
+    fn for_one_read(context: &Context) -> Sessions {
+        Sessions { is_ticked: false, ..Sessions::new(context.state.clone(), &context.config) }
     }
 
     /// Reads only what it takes to know which transcript rows are this session's.
@@ -112,6 +119,7 @@ impl Sessions {
             problems: BTreeMap::new(),
             files_incidents: None,
             quotes_payloads: true,
+            is_ticked: true,
         }
     }
 
@@ -286,7 +294,7 @@ impl Sessions {
             self.tenants.extend(content::tenants(&dir).chain(followed.session.opening.tenant.clone()));
         }
         let was_over_already = inode == 0 && followed.has_journal() && !followed.has_sliding_figures(now);
-        if followed.is_live || !(followed.is_settled(now) || was_over_already) {
+        if followed.is_live || self.is_ticked && !(followed.is_settled(now) || was_over_already) {
             self.followed.insert(id.clone(), followed);
         }
         for conversation in &disputed {
