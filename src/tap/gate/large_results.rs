@@ -13,7 +13,7 @@ use crate::domain::event::tenancy::Problem;
 use crate::domain::id::{self, Name, TenantId};
 use crate::domain::text::bytes;
 use crate::store::content;
-use crate::wire::json::{self, Json};
+use crate::wire::json::{self, Index, Json};
 use crate::wire::jsonrpc::Message;
 use crate::wire::mcp;
 use crate::wire::tenancy::Signature;
@@ -40,6 +40,8 @@ pub struct Measured {
 pub struct Delivery<'a> {
     pub origin: &'a Origin,
     pub message: &'a [u8],
+    /// The index of the message as it came, which spares a second scan if no image was replaced.
+    pub index: &'a Index,
     pub keep: &'a Keep,
     /// Whether it came with images or lost a binary block, so that its size says little about its text.
     pub has_media: bool,
@@ -72,8 +74,8 @@ impl LargeResults {
     }
 
     fn cut(&self, tap: &TapContext, delivery: &Delivery<'_>) -> Option<Measured> {
-        let Delivery { origin, message, keep, is_stashed, .. } = *delivery;
-        let body = result_in(origin, message)?;
+        let Delivery { origin, message, index, keep, is_stashed, .. } = *delivery;
+        let body = result_in(origin, Json::indexed(message, index))?;
         let (Ok(part) | Err(part)) = body;
         let result = body.ok().map(ToolResult::read);
         let size = result.as_ref().map_or(part.bytes().len(), ToolResult::text_bytes) as u64;
@@ -99,8 +101,8 @@ impl LargeResults {
 }
 
 /// The tool's result or error: the body of a reply, or the part of a task's status that holds it.
-fn result_in<'a>(origin: &Origin, message: &'a [u8]) -> Option<Result<Json<'a>, Json<'a>>> {
-    let body = match Message::parse(Json::unchecked(message))? {
+fn result_in<'a>(origin: &Origin, message: Json<'a>) -> Option<Result<Json<'a>, Json<'a>>> {
+    let body = match Message::parse(message)? {
         Message::Response(response) => response.body,
         Message::Notification { params, .. } => Ok(params),
         Message::Request(_) => return None,

@@ -15,7 +15,7 @@ use crate::domain::event::{Call, Event, NoteKind, Outcome, Reply, Role};
 use crate::domain::id;
 use crate::domain::view::traffic::Side;
 use crate::recorder::Recorder;
-use crate::wire::json::{self, Edit, Json};
+use crate::wire::json::{self, Edit, Index, Json};
 use crate::wire::jsonrpc::{Message, Request, Response};
 use crate::wire::mcp::{self, Answer, Ask, ReturnAddress};
 use crate::wire::{excerpt, reply};
@@ -82,7 +82,8 @@ impl Gate {
             edits.extend(self.learn_tools(&flight.recorder, body, bytes));
         }
         let is_stashed = flight.is_some_and(|flight| flight.reply_to.is_some());
-        let (onward, delivered) = self.cap_result(&origin, &checked, bytes, Screened { edits, images }, is_stashed);
+        let (onward, delivered) =
+            self.cap_result(&origin, &checked, bytes, body.index(), Screened { edits, images }, is_stashed);
         match flight {
             Some(flight) => {
                 learn_risk(&origin, body);
@@ -101,13 +102,14 @@ impl Gate {
         origin: &Origin,
         checked: &Checked,
         bytes: &[u8],
+        index: &Index,
         Screened { edits, images }: Screened,
         is_stashed: bool,
     ) -> (Onward, Delivered) {
         let has_media = images.is_some() || !edits.is_empty();
         let screened = edited(bytes, edits);
         let message = if let Onward::Changed(changed) = &screened { changed } else { bytes };
-        let delivery = Delivery { origin, message, keep: &checked.keep, has_media, is_stashed };
+        let delivery = Delivery { origin, message, index, keep: &checked.keep, has_media, is_stashed };
         let Measured { text, cut } = self.large_results.measure(&self.tap, &delivery);
         (cut.map_or(screened, Onward::Changed), Delivered { images, text })
     }
@@ -215,7 +217,8 @@ impl Gate {
             }
         }
         let Some(origin) = &origin else { return edited(bytes, edits) };
-        let (onward, delivered) = self.cap_result(origin, &checked, bytes, Screened { edits, images }, false);
+        let (onward, delivered) =
+            self.cap_result(origin, &checked, bytes, params.index(), Screened { edits, images }, false);
         learn_risk(origin, params);
         self.tasks.learn_end(&self.contracts, origin, &about_task, &checked, delivered);
         onward

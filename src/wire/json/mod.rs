@@ -41,6 +41,11 @@ impl<'a> Json<'a> {
         Json(without_mark(bytes).trim_ascii(), index)
     }
 
+    /// The index of the message that this value is part of.
+    pub fn index(self) -> &'a Index {
+        self.1
+    }
+
     pub fn bytes(self) -> &'a [u8] {
         self.0
     }
@@ -75,6 +80,16 @@ impl<'a> Json<'a> {
     /// A string's text, with U+FFFD for whatever is not Unicode.
     pub fn text(self) -> Option<Cow<'a, str>> {
         self.escaped().map(unescape)
+    }
+
+    /// The bytes of a string's text. Only a string with a `\u` escape is decoded for that, since decoding is slow.
+    pub fn text_length(self) -> Option<usize> {
+        let escaped = self.escaped()?;
+        if memchr::memmem::find(escaped, br"\u").is_some() {
+            return Some(unescape(escaped).len());
+        }
+        let escapes = memchr::memchr_iter(b'\\', escaped).count() - memchr::memmem::find_iter(escaped, br"\\").count();
+        Some(escaped.len() - escapes)
     }
 
     /// As `text`, but decodes only about the first `max_bytes`.
@@ -332,6 +347,12 @@ mod tests {
             for text in [value.to_string(), format!("{value:#}")] {
                 prop_assert_eq!(&rebuild(Json::parse(text.as_bytes()).unwrap()), &value);
             }
+        }
+
+        #[test]
+        fn a_texts_length_is_that_of_the_decoded_text(text in "[\\\\\"\n\u{1}uaé]{0,12}") {
+            let string = Value::from(text.as_str()).to_string();
+            prop_assert_eq!(Json::parse(string.as_bytes()).unwrap().text_length(), Some(text.len()));
         }
 
         #[test]

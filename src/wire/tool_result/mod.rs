@@ -45,8 +45,8 @@ impl Output {
 
 /// One member of a result's `content`.
 enum Block<'a> {
-    /// A text block or an embedded text resource, with its string and that string's text.
-    Text { string: Json<'a>, text: Cow<'a, str>, is_resource: bool },
+    /// A text block or an embedded text resource, with its string and the length of that string's text.
+    Text { string: Json<'a>, length: usize, is_resource: bool },
     /// An image, audio or a blob. Other limits apply to those.
     Binary,
     /// A link or an unknown block, which is kept or dropped whole.
@@ -57,8 +57,8 @@ impl<'a> Block<'a> {
     fn read(block: Json<'a>) -> Block<'a> {
         let [text, resource, data] = block.pick(["text", "resource", "data"]);
         let [embedded, blob] = resource.map_or([None; 2], |resource| resource.pick(["text", "blob"]));
-        match text.or(embedded).and_then(|string| Some((string, string.text()?))) {
-            Some((string, decoded)) => Block::Text { string, text: decoded, is_resource: text.is_none() },
+        match text.or(embedded).and_then(|string| Some((string, string.text_length()?))) {
+            Some((string, length)) => Block::Text { string, length, is_resource: text.is_none() },
             None if data.or(blob).is_some() => Block::Binary,
             None => Block::Other,
         }
@@ -99,10 +99,10 @@ impl<'a> ToolResult<'a> {
     /// What to save of it, and the file's extension: the plain text if it has nothing else, or else its JSON.
     pub fn whole(&self) -> (Cow<'a, [u8]>, &'static str) {
         let texts = self.blocks.iter().map(|(_, block)| match block {
-            Block::Text { text, is_resource: false, .. } => Some(&**text),
+            Block::Text { string, is_resource: false, .. } => string.text(),
             _ => None,
         });
-        match texts.collect::<Option<Vec<&str>>>().filter(|_| self.structured.is_none()) {
+        match texts.collect::<Option<Vec<_>>>().filter(|_| self.structured.is_none()) {
             Some(texts) => (texts.join("\n").into_bytes().into(), "txt"),
             None => (self.json.bytes().into(), "json"),
         }
@@ -137,8 +137,9 @@ impl<'a> ToolResult<'a> {
         for entry @ (json, block) in &self.blocks {
             match block {
                 _ if size(entry) <= room => kept.push(json.bytes().to_vec()),
-                Block::Text { string, text, is_resource } if room > 0 => {
-                    let start = prefix(text, room);
+                Block::Text { string, is_resource, .. } if room > 0 => {
+                    let whole = string.text().unwrap_or_default();
+                    let start = prefix(&whole, room);
                     let text = if *is_resource { start.to_owned() } else { format!("{start}\n{note}") };
                     has_note = !is_resource;
                     if !text.trim().is_empty() {
@@ -160,7 +161,7 @@ impl<'a> ToolResult<'a> {
 
 fn size((json, block): &(Json<'_>, Block<'_>)) -> usize {
     match block {
-        Block::Text { text, .. } => text.len(),
+        Block::Text { length, .. } => *length,
         Block::Binary => 0,
         Block::Other => json.bytes().len(),
     }
