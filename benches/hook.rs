@@ -1,6 +1,7 @@
 //! One hook call against `mcpops --version`, early and late in a session. `cargo bench --bench hook`.
 //!
 //! It plays Claude Code under a cost ceiling: before each call the transcript gains a response, which the hook prices.
+#![allow(clippy::unwrap_used, reason = "a benchmark fails as a test does")]
 
 mod common;
 

@@ -1,6 +1,7 @@
 //! What the meter adds to a stream's first token, and its memory with 1,000 open streams, each of its own job.
 //!
 //! The provider is this program, and answers at once, so that it hides nothing of what the meter adds.
+#![allow(clippy::unwrap_used, reason = "a benchmark fails as a test does")]
 
 mod common;
 

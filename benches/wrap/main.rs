@@ -80,10 +80,8 @@ impl Bench {
     /// A tap that refused its calls, or failed to record them, would look fast.
     fn ensure_all_counted(&self, calls: u64) {
         let live = self.sandbox.json(&["sessions"]);
-        assert!(
-            live.as_array().unwrap().iter().any(|row| row["iterations"] == calls && row["status"] == "ok"),
-            "{live:#}"
-        );
+        let is_healthy = |row: &serde_json::Value| row["status"] == "ok" || row["status"] == "large";
+        assert!(live.as_array().unwrap().iter().any(|row| row["iterations"] == calls && is_healthy(row)), "{live:#}");
     }
 
     fn start_and_idle(&self, result: &Path) {

@@ -8,6 +8,9 @@ use serde_json::json;
 use super::rig::{ANTHROPIC, GEMINI, OPENAI, Rig};
 use crate::support::{Endpoint, Sandbox, assert_mentions, output};
 
+/// The path and the text of each file.
+type Files<'a> = &'a [(&'a str, &'a str)];
+
 const CHAT: &str = "POST /chat/completions";
 const ISSUED_KEY: &str = "Authorization: Bearer sk-proj-dummy";
 
@@ -24,7 +27,7 @@ fn started(sandbox: &Sandbox, command: &[&str]) -> (BTreeMap<String, String>, St
     (pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect(), ended.stderr)
 }
 
-fn with_files(files: &[(&str, &str)]) -> Sandbox {
+fn with_files(files: Files) -> Sandbox {
     let sandbox = Sandbox::new();
     without_base_urls(&sandbox, "http://127.0.0.1:1");
     for (path, text) in files {
@@ -37,7 +40,7 @@ fn with_files(files: &[(&str, &str)]) -> Sandbox {
 fn a_variable_that_the_agent_may_set_for_itself_is_left_unset() {
     let (line, script) = ("OPENAI_BASE_URL=http://gateway.invalid/v1", "#!/bin/sh\nenv\n");
     let fallback = "os.environ.setdefault('OPENAI_BASE_URL', GATEWAY)";
-    let cases: [(&[(&str, &str)], &[&str], &str); 11] = [
+    let cases: [(Files, &[&str], &str); 11] = [
         (&[("work/.env", line)], &["env"], ".env"),
         (&[("work/.env.local", "A='\nexport OPENAI_BASE_URL = \"${GATEWAY}\"")], &["env"], ".env.local"),
         (&[(".env", "OPENAI_API_BASE=http://gateway.invalid")], &["env"], "OPENAI_API_BASE"),
@@ -201,7 +204,7 @@ fn settings_and_keys_that_name_another_service_keep_a_provider_from_the_meter() 
     let chosen_login = r#"{"security": {"auth": {"selectedType": "gemini-api-key"}}}"#;
     let gemini = [("work/gemini", host), ("home/.gemini/settings.json", chosen_login)];
     let foreign_key = [("work/.env", "OPENAI_API_KEY=sk-or-v1-00000000000000000000000000000000")];
-    let cases: [(&[(&str, &str)], &str, &str); 5] = [
+    let cases: [(Files, &str, &str); 5] = [
         (&[("work/claude", host), ("home/.claude/settings.json", settings)], "./claude", ANTHROPIC),
         (&[("home/.config/anthropic/configs/a.json", r#"{"base_url": "http://gateway.invalid"}"#)], "env", ANTHROPIC),
         (&[gemini[0], gemini[1], ("work/.gemini/.env", "GOOGLE_GEMINI_BASE_URL=http://a.invalid")], "./gemini", GEMINI),
