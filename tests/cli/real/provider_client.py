@@ -45,7 +45,9 @@ def converse():
 
     config = botocore.config.Config(signature_version=botocore.UNSIGNED)
     client = boto3.client("bedrock-runtime", region_name="us-east-1", config=config)
-    client.meta.events.register("before-send", lambda request, **_: request.headers.update(Authorization="Bearer dummy"))
+    client.meta.events.register(
+        "before-send", lambda request, **_: request.headers.update(Authorization="Bearer dummy")
+    )
     return conversation(client)
 
 
@@ -81,7 +83,9 @@ def vertex_gemini():
 
     client = genai.Client(vertexai=True, project="p", location="global", credentials=Credentials("dummy"))
     while True:
-        yield "".join(chunk.text for chunk in client.models.generate_content_stream(model="gemini-4-carbon", contents="hi"))
+        yield "".join(
+            chunk.text for chunk in client.models.generate_content_stream(model="gemini-4-carbon", contents="hi")
+        )
 
 
 def ollama():

@@ -37,12 +37,22 @@ def frames(events):
 
 def message():
     content, usage = [{"type": "text", "text": "hello"}], {"input_tokens": IN, "output_tokens": OUT}
-    return {"id": "m", "type": "message", "role": "assistant", "model": "claude-opus-5", "content": content, "usage": usage}
+    return {
+        "id": "m",
+        "type": "message",
+        "role": "assistant",
+        "model": "claude-opus-5",
+        "content": content,
+        "usage": usage,
+    }
 
 
 def message_events():
     return [
-        {"type": "message_start", "message": message() | {"content": [], "usage": {"input_tokens": IN, "output_tokens": 1}}},
+        {
+            "type": "message_start",
+            "message": message() | {"content": [], "usage": {"input_tokens": IN, "output_tokens": 1}},
+        },
         {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
         {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "hello"}},
         {"type": "content_block_stop", "index": 0},
@@ -76,7 +86,9 @@ def answer(path, request):
             return plain(converse | {"output": output, "stopReason": "end_turn"})
         case "converse-stream":
             delta = {"contentBlockIndex": 0, "delta": {"text": "hello"}}
-            return frames([("contentBlockDelta", delta), ("messageStop", {"stopReason": "end_turn"}), ("metadata", converse)])
+            return frames(
+                [("contentBlockDelta", delta), ("messageStop", {"stopReason": "end_turn"}), ("metadata", converse)]
+            )
         case "invoke" | "rawPredict":
             return plain(message())
         case "invoke-with-response-stream":
@@ -84,9 +96,13 @@ def answer(path, request):
         case "streamRawPredict":
             return sse(message_events())
         case "streamGenerateContent":
-            return sse([{"candidates": [candidate], "usageMetadata": {"promptTokenCount": IN, "candidatesTokenCount": OUT}}])
+            return sse(
+                [{"candidates": [candidate], "usageMetadata": {"promptTokenCount": IN, "candidatesTokenCount": OUT}}]
+            )
         case "chat":
-            line = lambda text, **rest: json.dumps({"model": request["model"], "message": {"role": "assistant", "content": text}} | rest)
+            line = lambda text, **rest: json.dumps(
+                {"model": request["model"], "message": {"role": "assistant", "content": text}} | rest
+            )
             lines = [line("hello", done=False), line("", done=True, prompt_eval_count=IN, eval_count=OUT)]
             return "application/x-ndjson", "".join(f"{line}\n" for line in lines).encode()
 
@@ -108,7 +124,10 @@ def responses(socket):
         for event in [
             {"type": "response.created", "response": response},
             {"type": "response.output_text.delta", "delta": "hello"},
-            {"type": "response.completed", "response": response | {"usage": {"input_tokens": IN, "output_tokens": OUT}}},
+            {
+                "type": "response.completed",
+                "response": response | {"usage": {"input_tokens": IN, "output_tokens": OUT}},
+            },
         ]:
             socket.send(json.dumps(event))
 
