@@ -113,5 +113,5 @@ if __name__ == "__main__":
     try:
         for text in itertools.islice(globals()[sys.argv[1]](), 5):
             print(text)
-    except Exception as error:
+    except Exception as error:  # noqa: BLE001 - each SDK raises an error of its own
         print(f"{type(error).__name__}: {error}")
