@@ -41,6 +41,9 @@ impl Session {
             }
             Event::ServerStarted(server) => _ = self.servers.insert(*server),
             Event::ServerStopped(server) => _ = self.servers.remove(server),
+            Event::ServerVersion { server, version } => {
+                _ = self.server_versions.insert(server.clone(), version.clone())
+            }
             Event::TapLeft(writer) => {
                 self.taps.retain(|tap| tap.writer != *writer);
                 self.pending.retain(|id, _| id.writer() != *writer);

@@ -64,6 +64,11 @@ pub enum Event {
     /// A server's process, recorded so that a kill can find it if its tap dies first.
     ServerStarted(ProcessId),
     ServerStopped(ProcessId),
+    /// The version that a server reports, or else the one that its command line names.
+    ServerVersion {
+        server: Name,
+        version: Name,
+    },
     TapLeft(WriterId),
     /// The tap moved to another session, and its host process now belongs to that one.
     TapMoved(WriterId),

@@ -61,6 +61,7 @@ pub struct Session {
     pub tenancy: TenantRecord,
     pub reviews: ReviewState,
     pub server_faults: BTreeMap<Name, Vec<Detection>>,
+    pub server_versions: BTreeMap<Name, Name>,
     pub server_use: BTreeMap<Name, ServerUse>,
     /// Refusals that count toward a kill.
     pub refusals: u64,
@@ -140,6 +141,7 @@ impl Session {
             Event::ServerFaults(told) => {
                 self.server_faults.get(&told.server).map_or(&[][..], Vec::as_slice) != told.faults
             }
+            Event::ServerVersion { server, version } => self.server_versions.get(server) != Some(version),
             Event::Reviewed(_) => self.reviews.pending_review().is_some(),
             Event::HookFired(fired) => self.hooks.is_news(fired),
             Event::Call(call) if call.hooked => !self.pending.contains_key(&call.id) && !self.sources.is_counted(call),

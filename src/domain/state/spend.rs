@@ -42,7 +42,8 @@ impl Spend {
         self.turns.len() > before || completes
     }
 
-    fn position(&self, turn: &Turn) -> Option<usize> {
+    /// The index in `turns` of the response that this record reports, if it is known.
+    pub fn position(&self, turn: &Turn) -> Option<usize> {
         self.by_entry.get(&turn.id).copied().or_else(|| {
             let index = *self.by_response.get(&turn.response?)?;
             // Two metered requests are both billed, even when a gateway gives them the same id.

@@ -60,6 +60,8 @@ pub struct Watch {
     pub protocol: Option<Name>,
     version: Option<Name>,
     package_version: Option<String>,
+    /// The session that was last told the version.
+    version_told: Weak<Recorder>,
     has_answered: bool,
     is_denied: bool,
     pub faults: Vec<Detection>,
@@ -89,6 +91,7 @@ impl Watch {
             protocol: None,
             version: None,
             package_version: launch.and_then(|launch| launch.package_version.clone()),
+            version_told: Weak::new(),
             has_answered: false,
             is_denied: false,
             faults: Vec::new(),
@@ -105,7 +108,7 @@ impl Watch {
         let (settings, now) = (self.context.config.server(&self.name), clock::now());
         let is_first = !std::mem::replace(&mut self.has_answered, true);
         if is_tool && !is_first && settings.blocked_versions.is_empty() {
-            return;
+            return self.tell_version(recorder);
         }
         let [info, meta, protocol] = result.pick(["serverInfo", "_meta", "protocolVersion"]);
         let name_of = |json: Option<Json<'_>>| json?.text().map(|text| id::name(&text));
@@ -121,9 +124,20 @@ impl Watch {
                 .or_log("save the server's health");
         }
         if is_other {
-            self.version = version;
+            (self.version, self.version_told) = (version, Weak::new());
             self.review();
             self.tell(recorder);
+        }
+        self.tell_version(recorder);
+    }
+
+    /// Records the server's version in a session that uses it, so that runs can be compared later.
+    fn tell_version(&mut self, recorder: &Arc<Recorder>) {
+        if self.version_told.as_ptr() != Arc::as_ptr(recorder) {
+            self.version_told = Arc::downgrade(recorder);
+            if let Some(version) = self.version.clone().or_else(|| self.package_version.as_deref().map(id::name)) {
+                recorder.record_if_news(Event::ServerVersion { server: self.name.clone(), version });
+            }
         }
     }
 
