@@ -58,7 +58,7 @@ fn as_line(session: &SessionId, entry: &Entry) -> String {
         entry.at.utc().with_timezone(&Local).format("%H:%M:%S"),
         entry.server(),
         entry.name(),
-        entry.outcome().unwrap_or("-"),
+        entry.status().unwrap_or("-"),
         entry.tenancy().map_or("-", Tenancy::as_str),
         output::or_dash(entry.latency().map(text::duration)),
         output::or_dash(entry.size().map(text::bytes)),

@@ -19,6 +19,7 @@ pub enum Action {
     Back,
     Filter,
     Follow,
+    Routine,
     NextMatch,
     PreviousMatch,
     FoldAll,
@@ -55,6 +56,7 @@ pub enum Action {
     OtherMode,
     EditBrief,
     NewLine,
+    Commands,
     Help,
     Suspend,
     Quit,
@@ -130,6 +132,7 @@ const DEFAULTS: &[Binding] = &[
     bind(BROWSE, &["d"], Action::Details, "show the session's details and every detection"),
     bind(BROWSE, &["/"], Action::Filter, "filter: word !word tenant:acme tool:get_* cost>0.2"),
     bind(BROWSE, &["f"], Action::Follow, "pause the traffic, or follow it again"),
+    bind(BROWSE, &["i"], Action::Routine, "show or hide handshakes and routine log lines"),
     bind(BROWSE, &["c"], Action::Copy, "copy a call's reply or request"),
     bind(BROWSE, &["z"], Action::FoldAll, "in a call: fold or unfold everything"),
     bind(BROWSE, &["n"], Action::NextMatch, "in a call: the search's next match"),
@@ -157,7 +160,8 @@ const DEFAULTS: &[Binding] = &[
     bind(NOT_TYPING, &["g", "home"], Action::First, "to the top: the worst session"),
     bind(NOT_TYPING, &["G", "end"], Action::Last, "to the bottom; in the traffic, follow again"),
     bind(TYPE, &["ctrl-j", "alt-enter"], Action::NewLine, "start a new line in a task or a brief"),
-    bind(BROWSE, &["?"], Action::Help, "this help"),
+    bind(BROWSE, &[":"], Action::Commands, "find a view or an action by its name"),
+    bind(BROWSE, &["?"], Action::Help, "list the keys, and explain the columns"),
     bind(ALL, &["ctrl-z"], Action::Suspend, "suspend to the shell"),
     bind(BROWSE, &["q"], Action::Quit, "quit; the agents and their guards go on"),
     bind(ALL, &["ctrl-c"], Action::Quit, ""),
@@ -210,6 +214,12 @@ impl Keymap {
     /// The key that hints show.
     pub fn key(&self, action: Action) -> &str {
         self.bound.iter().find(|bound| bound.action == action).map_or("", |bound| &bound.key)
+    }
+
+    /// What the command palette offers: every action of a view, but for moving the cursor.
+    pub fn commands() -> impl Iterator<Item = (Action, &'static str)> {
+        let is_command = |binding: &&Binding| binding.modes == BROWSE && binding.action != Action::Commands;
+        DEFAULTS.iter().filter(is_command).map(|binding| (binding.action, binding.help))
     }
 
     /// Each action with its keys, and what it does.

@@ -11,6 +11,7 @@ use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::detail::SessionDetail;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::roster::{self, Tenant};
+use crate::domain::view::routine::is_routine;
 use crate::domain::view::servers::ServerView;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::Summary;
@@ -35,6 +36,9 @@ pub struct Lists {
     pub incidents: List<Fingerprint>,
     /// Set whenever the traffic is not being followed.
     pub pause: Option<Pause>,
+    pub shows_routine: bool,
+    /// How many routine entries the traffic leaves out.
+    pub hidden_routine: usize,
     /// The session whose traffic is listed.
     watched: Option<SessionId>,
 }
@@ -52,6 +56,8 @@ impl Lists {
             traffic: List::log(),
             incidents: List::new(),
             pause: None,
+            shows_routine: false,
+            hidden_routine: 0,
             watched: None,
         }
     }
@@ -95,6 +101,17 @@ impl Lists {
             None => *used == server.name,
         };
         sessions.filter(move |session| session.is_live && session.servers.iter().any(|used| is_same(session, used)))
+    }
+
+    pub fn is_empty(&self, panel: Panel) -> bool {
+        match panel {
+            Panel::Sessions => self.sessions.selected().is_none(),
+            Panel::Traffic => self.traffic.selected().is_none(),
+            Panel::Incidents => self.incidents.selected().is_none(),
+            Panel::Servers => self.servers.selected().is_none(),
+            Panel::Tenants => self.tenants.selected().is_none(),
+            Panel::Audit => self.audit.selected().is_none(),
+        }
     }
 
     pub fn has_marks(&self, panel: Panel) -> bool {
@@ -142,6 +159,11 @@ impl Lists {
         } else {
             self.traffic.step(Action::Last)
         }
+        self.list_traffic();
+    }
+
+    pub fn toggle_routine(&mut self) {
+        self.shows_routine = !self.shows_routine;
         self.list_traffic();
     }
 
@@ -227,14 +249,18 @@ impl Lists {
         let mut rows: Vec<(EntryId, Run)> = Vec::new();
         let tenant = self.session().and_then(|session| session.tenant.as_ref());
         let passes = |entry: &Entry| self.traffic.filter.passes_under(tenant, entry, self.snapshot.now);
+        // A filter says what is wanted, so it hides nothing else.
+        let (hides_routine, mut hidden) = (!self.shows_routine && !self.traffic.filter.is_set(), 0);
         for (index, entry) in entries.iter().enumerate().filter(|(_, entry)| passes(entry)) {
             match rows.last_mut() {
+                _ if hides_routine && is_routine(entries, index) => hidden += 1,
                 Some((_, run)) if is_same_error(&entries[run.latest], entry) => {
                     *run = Run { latest: index, count: run.count + 1 };
                 }
                 _ => rows.push((entry.id, Run { latest: index, count: 1 })),
             }
         }
+        self.hidden_routine = hidden;
         self.traffic.replace(rows);
     }
 }

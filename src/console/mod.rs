@@ -5,6 +5,7 @@
 
 mod alarm;
 mod clipboard;
+mod commands;
 mod dialogs;
 mod field;
 mod filter;

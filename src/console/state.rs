@@ -8,6 +8,7 @@ mod moving;
 use std::time::Duration;
 
 use super::alarm::Alarm;
+use super::commands::CommandPalette;
 use super::dialogs::{Dialog, InputForm, Step};
 use super::field::Field;
 use super::keymap::{Action, Keymap};
@@ -39,6 +40,7 @@ pub struct Console {
     /// The filter, while it is being typed.
     pub prompt: Option<Field>,
     pub dialog: Option<Dialog>,
+    pub palette: Option<CommandPalette>,
     pub notice: Option<Notice>,
     /// The last form that led to no action. It is kept so that a wrong key loses no typing.
     draft: Option<InputForm>,
@@ -49,6 +51,7 @@ pub struct Console {
     sought: Option<EntryId>,
     /// The index of the chosen detection on the details page.
     chosen_finding: usize,
+    /// No key has been pressed yet.
     is_untouched: bool,
     alarm: Alarm,
     tickets: u64,
@@ -66,6 +69,7 @@ impl Console {
             screen: Screen::Overview(Panel::Sessions),
             prompt: None,
             dialog: None,
+            palette: None,
             notice: None,
             draft: None,
             last_outcome: None,
@@ -136,7 +140,7 @@ impl Console {
         }
         self.forget_excerpts_after_purge(&snapshot);
         self.lists.show(snapshot);
-        self.go_to_trouble();
+        self.follow_worst();
         match self.screen.page_mut() {
             Some(Page::Entry(reader)) => reader.refresh(self.lists.entries().unwrap_or_default()),
             Some(Page::Incident(shown)) => {

@@ -320,7 +320,13 @@ impl Recorder {
     fn carry_out_guard_kill(&self, session: &Session, kind: Kind) {
         let cause =
             session.detections.iter().rfind(|(_, fault)| fault.kind == kind).map(|(_, fault)| fault.message.as_str());
-        let intent = audit::Entry::of_guard(kind.as_str(), "kill", &self.dir.id, cause, "a guard fenced the session");
+        let intent = audit::Entry::of_guard(
+            kind.as_str(),
+            "kill",
+            &self.dir.id,
+            cause,
+            "a guard refuses all further calls of the session",
+        );
         intent.append(&self.context.state).or_log("audit a guard's kill");
         incidents::log_action(&self.context, session, &audit::Entry { reason: None, ..intent.clone() });
         let (verified, result) = match turns::interrupt(&session.links) {

@@ -35,6 +35,18 @@ fn with_nothing_to_show_it_says_where_it_looked() {
 }
 
 #[test]
+fn a_terminal_of_no_size_gets_columns_and_lines_or_else_80_by_24() {
+    let sandbox = Sandbox::new();
+    for (size, width, height) in [("", 80, 24), ("COLUMNS=100 LINES=30", 100, 30), ("COLUMNS=wide LINES=0", 80, 24)] {
+        let script = format!("stty rows 0 cols 0; exec env {size} {MCPOPS}");
+        let terminal = Terminal::sized(&sandbox.program(&["sh", "-c", &script]), 120, 40);
+        let screen = terminal.wait_for("q quit");
+        let lines: Vec<&str> = screen.trim_end().lines().collect();
+        assert_eq!((lines[1].trim_end().chars().count(), lines.len()), (width, height), "{screen}");
+    }
+}
+
+#[test]
 fn what_keeps_it_from_starting_gets_one_line() {
     let cases = [
         (&[][..], "stdout is not one"),
@@ -327,8 +339,10 @@ fn the_servers_view_finds_drift_and_accepts_it() {
 fn an_action_on_a_session_that_was_long_over_shows() {
     let sandbox = Sandbox::new();
     sandbox.supervise("job", "true").finish().success();
-    let console = Terminal::spawn(&sandbox.command(&[]));
+    let mut console = Terminal::spawn(&sandbox.command(&[]));
     console.wait_for("Ended");
+    console.send("2");
+    console.wait_for("[2 Traffic]");
     sandbox.run(&["recover", "job", "--yes"]).success();
     console.wait_for("Recovered as job-retry1");
 }

@@ -17,7 +17,7 @@ pub fn roots(context: &Context, Target { dir, session, .. }: &Target) -> anyhow:
     let id = &dir.id;
     ensure!(
         session.taps.iter().all(|tap| !tap.is_shared),
-        "{id} shares its host and its servers with other jobs, so it can only be fenced"
+        "{id} shares its host and its servers with other jobs, so only its requests can be refused"
     );
     let hosts = candidates(session);
     ensure!(!hosts.is_empty(), "no running process is known to be the host of {id}; stop it where it runs");

@@ -4,6 +4,7 @@ mod canvas;
 pub mod chart;
 pub mod figures;
 pub mod json;
+pub mod markdown;
 pub mod table;
 mod text;
 

@@ -25,6 +25,7 @@ pub struct Column {
     spare: u8,
 }
 
+/// A row with fewer cells than there are columns gives the rest of its line to its last cell.
 pub struct Row {
     pub cells: Vec<Text>,
     pub is_selected: bool,
@@ -47,8 +48,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, columns: &[Column], body: Vec<Row>,
         (line, below) = split_top(below, 1);
         let is_lit = row.is_selected && has_focus;
         let mut rest = split_left(line, 1).1;
-        for ((column, width), cell) in columns.iter().zip(&widths).zip(row.cells).filter(|((_, width), _)| **width > 0)
-        {
+        let mut cells = row.cells;
+        let spanning = if cells.len() < columns.len() { cells.pop() } else { None };
+        for ((column, width), cell) in columns.iter().zip(&widths).zip(cells).filter(|((_, width), _)| **width > 0) {
             // Colours under a reversed bar would turn into patches.
             let cell = if is_lit { cell.in_role(Role::Text) } else { cell };
             let place = split_left(rest, rows(*width)).0;
@@ -57,6 +59,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, columns: &[Column], body: Vec<Row>,
                 Fit::Word | Fit::Name | Fit::Rest => canvas.line(place, &cell),
             }
             rest = split_left(rest, rows(width + gap)).1;
+        }
+        if let Some(cell) = spanning {
+            canvas.line(rest, &cell);
         }
         let with_margins = Rect { x: line.x.saturating_sub(1), width: line.width + 2, ..line };
         if row.is_selected {
@@ -70,7 +75,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, columns: &[Column], body: Vec<Row>,
 
 /// The width of each column, which is zero for a dropped one.
 fn widths(columns: &[Column], body: &[Row], room: usize, gap: usize) -> Vec<usize> {
-    let widest = |index: usize| body.iter().map(|row| row.cells[index].width()).max().unwrap_or(0);
+    let whole_rows = || body.iter().filter(|row| row.cells.len() >= columns.len());
+    let widest = |index: usize| whole_rows().map(|row| row.cells[index].width()).max().unwrap_or(0);
     let needed = |(index, column): (usize, &Column)| match column.fit {
         Fit::Word | Fit::Figure => column.least.max(widest(index)),
         Fit::Name | Fit::Rest => column.least,

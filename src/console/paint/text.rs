@@ -85,11 +85,11 @@ impl Text {
         Text::from_graphemes(0, &kept)
     }
 
-    /// Breaks at spaces where it can. Later lines keep the first one's indent.
+    /// Breaks at spaces where it can. Later lines keep the first one's indent, and clear its bullet.
     pub fn wrap(&self, width: usize) -> Vec<Text> {
         let graphemes: Vec<(Role, &str)> = self.graphemes().collect();
         let is_space = |(_, grapheme): &(Role, &str)| *grapheme == " ";
-        let hanging = graphemes.iter().take_while(|grapheme| is_space(grapheme)).count().min(width / 2);
+        let hanging = graphemes.iter().take_while(|(_, it)| matches!(*it, " " | "•")).count().min(width / 2);
         let (mut lines, mut rest, mut indent) = (Vec::new(), graphemes.as_slice(), 0);
         loop {
             let mut used = indent;

@@ -7,9 +7,10 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use crossterm::event::{DisableBracketedPaste, EnableBracketedPaste};
 use crossterm::terminal::{EnterAlternateScreen, LeaveAlternateScreen, disable_raw_mode, enable_raw_mode};
 use crossterm::{cursor, execute, style};
-use ratatui::Terminal;
 use ratatui::backend::CrosstermBackend;
 use ratatui::buffer::Buffer;
+use ratatui::layout::Rect;
+use ratatui::{Terminal, TerminalOptions, Viewport};
 use rustix::process::{Signal, kill_current_process_group};
 
 use super::colours::BasicColours;
@@ -17,6 +18,9 @@ use crate::console::clipboard::Clip;
 
 /// Whether the terminal is in raw mode. It is global, because the panic hook restores the terminal from any thread.
 static IS_TAKEN: AtomicBool = AtomicBool::new(false);
+
+/// A larger `COLUMNS` or `LINES` is a mistake, and its frame would not fit in memory.
+const MAX_SET_SIZE: u16 = 1_000;
 
 pub struct RawTerminal {
     /// Ratatui's own drop prints to stderr, which panics once the terminal has closed.
@@ -36,7 +40,9 @@ impl RawTerminal {
             print(panic);
             on_panic();
         }));
-        let terminal = Terminal::new(CrosstermBackend::new(BasicColours::new(io::stdout())))?;
+        // The viewport is sized here, since ratatui would take a size of 0 at its word.
+        let options = TerminalOptions { viewport: Viewport::Fixed(area()?) };
+        let terminal = Terminal::with_options(CrosstermBackend::new(BasicColours::new(io::stdout())), options)?;
         let mut screen = RawTerminal { terminal: ManuallyDrop::new(terminal) };
         screen.take_again()?;
         Ok(screen)
@@ -44,6 +50,10 @@ impl RawTerminal {
 
     pub fn draw(&mut self, paint: impl FnOnce(&mut Buffer)) -> io::Result<()> {
         if IS_TAKEN.load(Ordering::SeqCst) {
+            let area = area()?;
+            if area != self.terminal.get_frame().area() {
+                self.terminal.resize(area)?;
+            }
             self.terminal.draw(|frame| paint(frame.buffer_mut()))?;
             crate::process::fault_injection::pass(b"a frame of the console");
         }
@@ -74,9 +84,18 @@ impl RawTerminal {
         enable_raw_mode()?;
         execute!(io::stdout(), EnterAlternateScreen, EnableBracketedPaste)?;
         // `clear` would ask for the cursor's position, and the input thread would take the answer.
-        let size = self.terminal.size()?;
-        self.terminal.resize(size.into())
+        self.terminal.resize(area()?)
     }
+}
+
+/// The terminal's size. A serial line or a container's terminal may report 0, and then `COLUMNS` and `LINES` count.
+fn area() -> io::Result<Rect> {
+    let (columns, rows) = crossterm::terminal::size()?;
+    let chosen = |reported: u16, variable: &str, usual: u16| {
+        let set = || std::env::var(variable).ok()?.trim().parse().ok().filter(|size| (1..=MAX_SET_SIZE).contains(size));
+        if reported > 0 { reported } else { set().unwrap_or(usual) }
+    };
+    Ok(Rect::new(0, 0, chosen(columns, "COLUMNS", 80), chosen(rows, "LINES", 24)))
 }
 
 impl Drop for RawTerminal {

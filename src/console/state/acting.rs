@@ -37,7 +37,20 @@ impl Console {
             Action::Review => {
                 self.to_review().map_or(refuse("no write waits for a review"), |session| of(session, |_| None))
             }
-            Action::Writes | Action::Evidence => for_session(|_| None),
+            Action::Writes => for_session(|_| None),
+            Action::Evidence => for_session(|session| {
+                session.findings.is_empty().then(|| format!("no guard has found anything in {}", session.id))
+            }),
+            Action::Details if matches!(self.screen.panel(), Panel::Sessions | Panel::Traffic | Panel::Incidents) => {
+                self.target().err()
+            }
+            Action::Copy => self.clip().err(),
+            Action::LastResult if self.last_outcome.is_none() => refuse("no action has finished in this console yet"),
+            Action::FoldAll | Action::NextMatch | Action::PreviousMatch
+                if !matches!(self.screen.page(), Some(Page::Entry(_))) =>
+            {
+                refuse("open a call in the traffic first")
+            }
             Action::Rollback => for_session(Summary::rollback_obstacle),
             Action::Kill => for_sessions(Summary::kill_obstacle),
             Action::Hold | Action::Extend | Action::Block => for_sessions(Summary::containment_obstacle),

@@ -5,6 +5,7 @@ use strum::VariantArray;
 
 use super::Console;
 use crate::console::clipboard::Clip;
+use crate::console::commands::CommandPalette;
 use crate::console::field::Field;
 use crate::console::keymap::{Action, Mode};
 use crate::console::message::{Effect, Ticket};
@@ -19,7 +20,7 @@ impl Console {
     pub(super) fn input(&mut self, event: &Event, seen: Option<Ticket>) {
         let mode = match &self.dialog {
             Some(dialog) => dialog.mode(),
-            None if self.prompt.is_some() || self.search().is_some() => Mode::Type,
+            None if self.palette.is_some() || self.prompt.is_some() || self.search().is_some() => Mode::Type,
             None => Mode::Browse,
         };
         let action = match event {
@@ -36,6 +37,13 @@ impl Console {
             return self.input(&Event::Key(KeyEvent::new(key.code, key.modifiers - KeyModifiers::ALT)), seen);
         }
         (self.awaited, self.sought, self.is_untouched) = (None, None, false);
+        if self.palette.is_some() && !matches!(action, Some(Action::Quit | Action::Suspend)) {
+            return self.type_command(action, event);
+        }
+        self.dispatch(mode, action, event, seen);
+    }
+
+    fn dispatch(&mut self, mode: Mode, action: Option<Action>, event: &Event, seen: Option<Ticket>) {
         if let (Some(Page::Entry(reader)), None) = (self.screen.page_mut(), &self.dialog)
             && !matches!(action, Some(Action::Quit | Action::Suspend))
             && reader.input(action, event)
@@ -53,6 +61,24 @@ impl Console {
             _ if mode == Mode::Type => self.type_filter(action, event),
             (Some(action), None) => self.browse(action),
             (None, None) => {}
+        }
+    }
+
+    /// Handles a key in the command palette. A chosen command does exactly what its key does.
+    fn type_command(&mut self, action: Option<Action>, event: &Event) {
+        let Some(palette) = &mut self.palette else { return };
+        match action {
+            None => palette.edit(event),
+            Some(Action::Back) => self.palette = None,
+            Some(Action::Open | Action::NewLine) => {
+                if let Some(chosen) = palette.matches.selected().map(|command| command.action) {
+                    self.palette = None;
+                    self.dispatch(Mode::Browse, Some(chosen), event, None);
+                }
+            }
+            Some(Action::Next) => palette.matches.step(Action::Down),
+            Some(Action::Previous) => palette.matches.step(Action::Up),
+            Some(motion) => palette.matches.step(motion),
         }
     }
 
@@ -90,24 +116,20 @@ impl Console {
                 self.chosen_finding = 0;
                 self.screen.open(Page::Details);
             }
-            (Action::Details, Err(_))
-                if matches!(self.screen.panel(), Panel::Servers | Panel::Tenants | Panel::Audit) =>
-            {
-                self.screen.open(Page::Row);
-            }
+            (Action::Details, Err(_)) => self.screen.open(Page::Row),
             (Action::Next | Action::Previous, Ok(_)) if matches!(self.screen.page(), Some(Page::Details)) => {
                 let findings = self.target().map_or(1, |session| session.findings.len().max(1));
                 self.chosen_finding += if action == Action::Next { 1 } else { findings - 1 };
             }
-            (Action::Details, Err(obstacle)) => self.say(Role::Warning, obstacle),
             (Action::Evidence, Ok(session)) => self.seek_evidence(&session),
-            (Action::LastResult, _) => match self.last_outcome.clone() {
-                Some(outcome) => self.screen.open(Page::Outcome(outcome)),
-                None => self.say(Role::Warning, "no action has finished in this console yet".to_owned()),
-            },
+            (Action::LastResult, _) if let Some(outcome) = self.last_outcome.clone() => {
+                self.screen.open(Page::Outcome(outcome));
+            }
             (Action::Help, _) if matches!(self.screen.page(), Some(Page::Help)) => self.screen.close_page(),
             (Action::Help, _) => self.screen.open(Page::Help),
             (Action::Follow, _) if self.screen.page().is_none() => self.lists.toggle_follow(),
+            (Action::Routine, _) => self.lists.toggle_routine(),
+            (Action::Commands, _) => self.palette = Some(CommandPalette::new(|it| self.obstacle(it).is_none())),
             (Action::Copy, _) => self.copy(),
             (Action::Problems, _) => self.screen.open(Page::Problems),
             _ => match &self.screen {
@@ -124,19 +146,20 @@ impl Console {
     }
 
     fn copy(&mut self) {
-        let clip = match (self.screen.page(), self.lists.entry()) {
+        if let Ok((clip, words)) = self.clip() {
+            self.effects.push(Effect::Copy(clip));
+            self.say(Role::Info, words);
+        }
+    }
+
+    /// What the copy key would take and say, or why it would take nothing.
+    pub(super) fn clip(&self) -> Result<(Clip, String), String> {
+        match (self.screen.page(), self.lists.entry()) {
             (Some(Page::Entry(reader)), _) => Clip::of(&reader.entry, reader.side),
             (None, Some(entry)) if self.screen.panel() == Panel::Traffic => {
                 Clip::of(entry, Side::Response).or_else(|_| Clip::of(entry, Side::Request))
             }
             _ => Err("select a call in the traffic to copy it".to_owned()),
-        };
-        match clip {
-            Ok((clip, words)) => {
-                self.effects.push(Effect::Copy(clip));
-                self.say(Role::Info, words);
-            }
-            Err(obstacle) => self.say(Role::Warning, obstacle),
         }
     }
 

@@ -8,7 +8,7 @@ use crate::console::reader::Reader;
 use crate::console::screen::{Page, Panel, Screen};
 use crate::console::theme::Role;
 use crate::domain::id::SessionId;
-use crate::domain::view::summary::{Finding, Summary};
+use crate::domain::view::summary::Finding;
 
 impl Console {
     pub(super) fn switch(&mut self, view: Panel) {
@@ -34,11 +34,9 @@ impl Console {
         }
     }
 
-    /// Until a key is pressed, moves the cursor from a healthy session to the one in the worst trouble.
-    pub(super) fn go_to_trouble(&mut self) {
-        let is_troubled = |session: &Summary| session.is_live && session.trouble().is_some_and(|it| it.is_incident());
-        let worst = self.lists.snapshot.sessions.first().filter(|worst| is_troubled(worst));
-        if self.is_untouched && worst.is_some() && !self.lists.session().is_some_and(is_troubled) {
+    /// Keeps the cursor on the worst session until a key is pressed.
+    pub(super) fn follow_worst(&mut self) {
+        if self.is_untouched {
             self.lists.step(Panel::Sessions, Action::First);
         }
     }
@@ -64,9 +62,7 @@ impl Console {
     /// Shows the evidence of the detection in view. A limit has no single call as evidence, so it opens the session's
     /// charts and traffic.
     pub(super) fn seek_evidence(&mut self, session: &SessionId) {
-        let Some(evidence) = self.finding().map(|finding| finding.detection.evidence) else {
-            return self.say(Role::Warning, format!("no guard has found anything in {session}"));
-        };
+        let evidence = self.finding().and_then(|finding| finding.detection.evidence);
         self.reveal(session);
         self.sought = evidence;
         if evidence.is_none() {

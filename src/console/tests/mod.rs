@@ -1,11 +1,13 @@
 //! The console without a terminal: keys and messages in, effects and frames out.
 
 mod actions;
+mod commands;
 mod conversations;
 mod frames;
 mod handling;
 mod navigation;
 mod rebinding;
+mod routine;
 mod samples;
 mod traffic;
 mod writes;

@@ -16,6 +16,34 @@ fn the_cursor_follows_its_session_through_a_new_order() {
 }
 
 #[test]
+fn the_cursor_follows_the_worst_session_until_the_first_key() {
+    let mut swapped = samples::busy();
+    swapped.sessions.swap(0, 1);
+    let mut ui = TestConsole::busy();
+    ui.show(swapped.clone());
+    assert_eq!(ui.selected(), "intel-scrape");
+    ui.show(samples::busy());
+    ui.press("?\x1b");
+    ui.show(swapped);
+    assert_eq!(ui.selected(), "design-mockups");
+}
+
+#[test]
+fn the_footer_offers_only_keys_that_work() {
+    let mut ui = TestConsole::busy();
+    ui.size = (200, 50);
+    let mut footer_after = |keys| {
+        ui.press(keys);
+        ui.frame().lines().last().unwrap().to_owned()
+    };
+    let [troubled, healthy, killed] = ["", "jj", "G"].map(&mut footer_after);
+    assert!(troubled.contains("x kill") && troubled.contains("e evidence") && troubled.contains("a ack"), "{troubled}");
+    assert!(healthy.contains("x kill") && !healthy.contains("evidence") && !healthy.contains("ack"), "{healthy}");
+    assert!(!killed.contains("hold") && !killed.contains("extend"), "{killed}");
+    assert!(!footer_after("/nothing-matches\n").contains("open"));
+}
+
+#[test]
 fn one_sessions_traffic_never_shows_under_another() {
     let mut ui = TestConsole::busy();
     ui.sees("get_screen_code");

@@ -23,7 +23,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, with_facts: bool
         return;
     };
     let snapshot = &console.lists.snapshot;
-    let note = Text::of(Role::Muted, format!("{}, {}", session.coverage.as_str(), session.policy.profile));
+    let note = Text::of(Role::Muted, format!("{} profile", session.policy.profile));
     let title = session.title.as_ref().map(|title| format!(": {title}")).unwrap_or_default();
     let room = usize::from(area.width).saturating_sub(note.width() + session.short_id().len() + 8);
     let title = Text::plain(title).clipped(room);
@@ -92,7 +92,7 @@ fn situation(session: &Summary, now: Time) -> Vec<Text> {
         _ => Text::of(Role::Ok, "No guard sees a fault. ").and(Role::Text, last_active),
     };
     let cause = finding.map(|Finding { at, active, detection }| {
-        let status = detection.status();
+        let status = detection.status_in_words();
         let lead = match (active, session.state) {
             (true, State::Running) => {
                 Text::of(detection.severity.into(), format!("{} for {}:", figures::capitalised(status), ago(*at, now)))

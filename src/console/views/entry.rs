@@ -92,7 +92,7 @@ fn draw_side(canvas: &mut Canvas, area: Rect, reader: &Reader, side: Side, headi
 }
 
 fn facts(entry: &Entry, snapshot: &Snapshot) -> Vec<Text> {
-    let outcome = entry.outcome().map(|outcome| Text::of(role(entry), outcome));
+    let outcome = entry.status().map(|outcome| Text::of(role(entry), outcome));
     let measures = [Some(figures::timestamp(entry.at, snapshot)), elapsed(entry, snapshot)];
     let mut lines = vec![Text::spaced(
         outcome.into_iter().chain(tenancy(entry)).chain(measures.into_iter().flatten().map(Text::plain)),

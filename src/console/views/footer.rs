@@ -31,7 +31,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) -> Rect {
         let (field, rest) = split_left(last, last.width.saturating_sub(rows(hints.width() + 1)));
         canvas.field(field, "/", prompt, true);
         canvas.right(rest, &hints);
-    } else if console.dialog.is_none() {
+    } else if console.dialog.is_none() && console.palette.is_none() {
         canvas.line(last, &hints(console, last.width.into()));
     }
     free
@@ -47,12 +47,15 @@ fn hints(console: &Console, width: usize) -> Text {
         (None, Panel::Tenants) => hints::of_table(console, &tenants::actions(console)),
         (None, Panel::Audit) => hints::of_table(console, &[]),
     };
-    let hint = |(action, words): &(Action, &str)| {
-        let hint = figures::hint(&console.keymap, *action, words);
-        if console.obstacle(*action).is_some() { hint.in_role(Role::Muted) } else { hint }
-    };
+    let is_empty = console.screen.page().is_none() && console.lists.is_empty(console.screen.panel());
+    hints.retain(|(action, _)| {
+        let needs_a_row = matches!(action, Action::Open | Action::Mark | Action::Sort);
+        console.obstacle(*action).is_none() && !(is_empty && needs_a_row) && !console.keymap.key(*action).is_empty()
+    });
+    let hint = |(action, words): &(Action, &str)| figures::hint(&console.keymap, *action, words);
+    let always = [(Action::Commands, "more"), (Action::Help, "help"), (Action::Quit, "quit")];
     loop {
-        let line = Text::spaced(hints.iter().chain(&[(Action::Help, "help"), (Action::Quit, "quit")]).map(hint));
+        let line = Text::spaced(hints.iter().chain(&always).map(hint));
         if line.width() <= width || hints.pop().is_none() {
             return line;
         }

@@ -10,7 +10,7 @@ use crate::console::keymap::Action;
 use crate::console::lists::incident_id;
 use crate::console::paint::figures::{self, fact};
 use crate::console::paint::table::{self, Fit, Row, column};
-use crate::console::paint::{Canvas, Text};
+use crate::console::paint::{Canvas, Text, markdown};
 use crate::console::screen::Panel;
 use crate::console::sort::{Order, Sortable};
 use crate::console::state::Console;
@@ -91,9 +91,10 @@ pub fn details(incident: &Incident, snapshot: &Snapshot) -> Vec<Text> {
     lines.extend(known.into_iter().filter_map(|(label, value)| Some(fact(label, value.as_ref()?))));
     lines.push(Text::default());
     let body = prefix(&incident.body, MAX_BODY_BYTES);
-    let repeats_title = |line: &&str| line.is_empty() || line.strip_prefix("# ") == Some(incident.title.as_str());
-    let line = |line: &str| Text::of(if line.starts_with('#') { Role::Strong } else { Role::Text }, line);
-    lines.extend(body.trim().lines().skip_while(repeats_title).map(line));
+    let is_markdown =
+        incident.path.extension().is_some_and(|it| ["md", "markdown"].iter().any(|md| it.eq_ignore_ascii_case(md)));
+    let text = if is_markdown { markdown::render(body) } else { body.trim().lines().map(Text::plain).collect() };
+    lines.extend(text.into_iter().skip_while(|line| line.width() == 0 || line.words() == incident.title));
     if body.len() < incident.body.len() {
         let rest = bytes((incident.body.len() - body.len()) as u64);
         lines.push(figures::marked(Role::Warning, &format!("The file holds {rest} more.")));

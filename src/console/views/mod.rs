@@ -2,6 +2,7 @@
 
 mod audit;
 mod cause;
+mod commands;
 mod details;
 mod entry;
 mod footer;
@@ -72,6 +73,8 @@ fn draw_screen(canvas: &mut Canvas, screen: Rect, console: &Console) {
     tabs::draw(canvas, body, console);
     if let Some(dialog) = &console.dialog {
         dialogs::draw(canvas, rest, dialog, &console.keymap, &console.lists.snapshot);
+    } else if let Some(palette) = &console.palette {
+        commands::draw(canvas, rest, console, palette);
     }
 }
 

@@ -13,14 +13,15 @@ use crate::console::theme::Role;
 use crate::domain::text::count;
 use crate::domain::view::snapshot::Snapshot;
 
-const LEGEND: [(&str, &str); 8] = [
+const LEGEND: [(&str, &str); 9] = [
     ("CALLS", "tool calls admitted, against the cap"),
     ("COST", "? is unknown, ~ an estimate, and ▲ a ceiling not enforced"),
     ("$/MIN", "spent in the last minute"),
     ("ERR", "errors in the window, oldest on the left, and their count"),
-    ("VIA obs", "observed: known from its transcript alone"),
-    ("VIA run", "supervised: can refuse calls, kill and recover"),
-    ("VIA tap", "tapped: a tap, hook or meter can refuse what passes it"),
+    ("CAN STOP agent", "mcpops started it, and can kill and recover it"),
+    ("  spending", "its model requests can be refused, or its turn ended"),
+    ("  calls", "its calls can be refused, but it may go on spending"),
+    ("  nothing", "it is only watched"),
     ("[console.keys]", "rebinds a key; a wide terminal shows each action's name"),
 ];
 
@@ -36,7 +37,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, page: &Page, scr
         Page::Problems => ("Problems".to_owned(), problems(snapshot, console.is_stale)),
         Page::Outcome(outcome) => ("Last outcome".to_owned(), figures::outcome(outcome)),
         Page::Details => match console.lists.session() {
-            Some(session) => (format!("{}: {}", session.id, session.status()), details::page(session, console)),
+            Some(session) => {
+                (format!("{}: {}", session.id, session.status_in_words()), details::page(session, console))
+            }
             None => ("No session selected".to_owned(), Vec::new()),
         },
         Page::Entry(reader) => return entry::draw(canvas, area, reader, snapshot),

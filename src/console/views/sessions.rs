@@ -16,8 +16,9 @@ use crate::console::theme::Role;
 use crate::domain::event::Identity;
 use crate::domain::event::hook::Activity;
 use crate::domain::time::Time;
+use crate::domain::view::controls::Controls;
 use crate::domain::view::cost::Cost;
-use crate::domain::view::summary::{Coverage, State, Summary};
+use crate::domain::view::summary::{State, Summary};
 
 /// From this width on, bars are longer and words are spelled out.
 const ROOMY: u16 = 130;
@@ -46,7 +47,6 @@ pub fn hints(console: &Console) -> Vec<Hint> {
     hints.push((Action::Next, "panel"));
     hints.extend(MORE_ON_SESSION);
     hints.extend([(Action::Details, "details"), (Action::Sort, "sort"), (Action::Mark, "mark")]);
-    hints.push((Action::Rollback, "roll back"));
     hints
 }
 
@@ -79,7 +79,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         column(if is_roomy { "CEILING" } else { "" }, Fit::Word, 0, 5),
         column("$/MIN", Fit::Figure, 6, 1),
         column(&errors, Fit::Word, 0, 0),
-        column(if is_roomy { "COVERAGE" } else { "VIA" }, Fit::Word, 0, 3),
+        column("CAN STOP", Fit::Word, 0, 3),
         column("AGE", Fit::Figure, 6, 6),
         column("AGENT", Fit::Name, 8, 8),
         if has_descriptions { column("PROJECT", Fit::Name, 12, 7) } else { column("", Fit::Word, 0, 0) },
@@ -121,12 +121,7 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
         ceiling.unwrap_or_default(),
         if session.is_live { money(session.burn) } else { Text::plain("-") },
         if session.is_stale() { Text::plain("?") } else { errors(session, now, if is_roomy { 10 } else { 4 }) },
-        Text::plain(match session.coverage {
-            coverage if is_roomy => coverage.as_str(),
-            Coverage::Supervised => "run",
-            Coverage::Tapped => "tap",
-            Coverage::Observed => "obs",
-        }),
+        Text::plain(can_stop(session)),
         Text::plain(figures::ago(session.started_at, now)),
         Text::plain(session.program.as_deref().unwrap_or("-")),
         description(session).map(Text::plain).unwrap_or_default(),
@@ -142,13 +137,24 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
         .collect()
 }
 
+/// The most that a kill would stop.
+fn can_stop(session: &Summary) -> &'static str {
+    match session.controls {
+        _ if !session.is_live => "-",
+        Controls { processes: true, .. } => "agent",
+        Controls { model_requests: true, .. } => "spending",
+        Controls { mcp_calls: true, .. } | Controls { builtin_calls: true, .. } => "calls",
+        _ => "nothing",
+    }
+}
+
 /// The project and title of a session whose row is named by its id.
 fn description(session: &Summary) -> Option<String> {
     session.description().filter(|_| session.identity != Identity::Host)
 }
 
 pub fn status(session: &Summary) -> Text {
-    let word = session.status();
+    let word = session.status_in_words();
     match (session.state, session.trouble()) {
         _ if session.is_stale() => Text::of(Role::Warning, format!("? {word}")),
         (State::Running, Some(fault)) => figures::marked(fault.severity.into(), word),

@@ -3,7 +3,7 @@
 use crate::console::paint::Text;
 use crate::console::paint::figures::fact;
 use crate::console::theme::Role;
-use crate::domain::state::images::by_risk;
+use crate::domain::state::images::{Risk, by_risk};
 use crate::domain::text::{bytes, count};
 use crate::domain::view::summary::Summary;
 
@@ -26,7 +26,12 @@ pub fn lines(session: &Summary) -> Vec<Text> {
         let mut figures = vec![count(used.calls, "call"), count(used.errors, "error")];
         figures.extend((used.largest_result > 0).then(|| format!("largest result {}", bytes(used.largest_result))));
         figures.extend((used.replaced > 0).then(|| format!("{} replaced", count(used.replaced, "image"))));
-        fact(used.risk.in_words(), format!("{tool}: {}", figures.join(", ")))
+        figures.extend(match used.risk {
+            Risk::None => None,
+            Risk::File => Some("saves images to files".to_owned()),
+            Risk::Inline => Some("puts images in the conversation".to_owned()),
+        });
+        Text::plain(format!("  {tool}")).and(Role::Muted, format!(": {}", figures.join(", ")))
     });
-    [Text::default(), Text::of(Role::Strong, "Tools, by image risk")].into_iter().chain(rows).collect()
+    [Text::default(), Text::of(Role::Strong, "Tools")].into_iter().chain(rows).collect()
 }

@@ -175,6 +175,34 @@ impl Detection {
         self.stage.map_or(self.kind.words().status, Stage::as_str)
     }
 
+    /// The status for people, where the one word of JSON and filters would need the manual.
+    pub fn status_in_words(&self) -> &'static str {
+        match self.kind {
+            Kind::CostCeiling => "cost ceiling",
+            Kind::TurnCap => "turn cap",
+            Kind::TimeLimit => "time limit",
+            Kind::BurnRate => "spends fast",
+            Kind::LargeResult => "large result",
+            Kind::NoCost => "cost unseen",
+            Kind::RateLimit => "rate limited",
+            Kind::Auth => "access denied",
+            Kind::HungCall => "hung call",
+            Kind::ErrorStorm => "error storm",
+            Kind::TenantMismatch if self.severity == Severity::Critical => "wrong tenant",
+            Kind::TenantMismatch => "check tenant",
+            Kind::RetiredTenant => "retired tenant",
+            Kind::Review => "needs review",
+            Kind::QualityGate => "quality gate",
+            Kind::SchemaDrift => "schema drift",
+            Kind::BlockedVersion => "bad version",
+            Kind::BadSchema => "bad schema",
+            Kind::Unreachable => "server down",
+            Kind::ServerStopped => "server stopped",
+            Kind::BadImage if self.stage.is_none() => "bad image",
+            _ => self.status(),
+        }
+    }
+
     pub fn headline(&self) -> &str {
         // The message names the tenants, which a paged person needs first.
         if matches!(self.kind, Kind::TenantMismatch | Kind::RetiredTenant) {

@@ -13,6 +13,7 @@ pub mod plan;
 pub mod prefix;
 pub mod remedy;
 pub mod roster;
+pub mod routine;
 pub mod servers;
 pub mod snapshot;
 pub mod standing;

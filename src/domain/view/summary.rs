@@ -313,6 +313,12 @@ impl Summary {
         }
     }
 
+    /// The status for people.
+    pub fn status_in_words(&self) -> &'static str {
+        let trouble = self.trouble().filter(|_| self.state == State::Running && !self.is_stale());
+        trouble.map_or_else(|| self.status(), Detection::status_in_words)
+    }
+
     /// Sorts worst first: live trouble, then the other live sessions by age, then the stale, then the past, newest first.
     pub fn rank(&self) -> impl Ord + use<> {
         let is_running = self.is_live && self.state != State::Killed && !self.is_stale();

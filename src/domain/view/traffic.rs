@@ -67,6 +67,11 @@ impl Entry {
         }
     }
 
+    /// The outcome for people, to whom a declined probe is no error.
+    pub fn status(&self) -> Option<&'static str> {
+        if self.is_declined_probe() { Some("declined") } else { self.outcome() }
+    }
+
     /// The tenant check's result. Absent unless the entry is an answered tool call.
     pub fn tenancy(&self) -> Option<Tenancy> {
         match &self.item {

@@ -69,7 +69,10 @@ fn a_job_that_shares_its_taps_is_only_fenced() {
     let sandbox = Sandbox::new();
     let mut client = McpClient::spawn(&mut sandbox.around_script(&["wrap"], &format!("echo $$ >server; {ANSWERING}")));
     client.request("tools/call", json!({"name": "read", "_meta": {"dev.mcpops/session": "job"}}));
-    assert_mentions(&sandbox.run(&["kill", "job", "--host", "--dry-run"]).exited(1).stderr, &["only be fenced"]);
+    assert_mentions(
+        &sandbox.run(&["kill", "job", "--host", "--dry-run"]).exited(1).stderr,
+        &["only its requests can be refused"],
+    );
     assert_mentions(&sandbox.run(&["kill", "job", "--yes"]).success().stdout, &["other jobs share them"]);
     assert!(sandbox.process_in("server").is_alive());
 }

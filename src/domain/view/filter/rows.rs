@@ -44,7 +44,7 @@ impl Filterable for Entry {
     const FIELDS: &'static [(&'static str, Field<Entry>)] = &[
         ("server", Names(|entry| vec![entry.server()])),
         ("tool", Names(|entry| vec![entry.name()])),
-        ("status", Names(|entry| entry.outcome().into_iter().collect())),
+        ("status", Names(|entry| entry.status().into_iter().collect())),
         ("type", Names(|entry| vec![type_of(entry)])),
         ("tenant", Names(tenant_of)),
         ("check", Names(|entry| entry.tenancy().map(Tenancy::as_str).into_iter().collect())),
