@@ -134,6 +134,7 @@ fn new_job(args: Args, context: &Context) -> anyhow::Result<Job> {
     supervise::ensure_in_reach(&args.command)?;
     let job = Job {
         policy: policy(&args, context)?,
+        name: args.session.clone(),
         id: args.session.unwrap_or_else(|| fresh_id(context, &args.command[0])),
         tenant: args.tenant,
         metered: args.meter == Meter::On || args.meter == Meter::Auto && !supervise::has_full_transcript(&args.command),

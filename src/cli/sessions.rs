@@ -128,6 +128,8 @@ pub fn as_json(session: &Summary) -> Value {
     json!({
         "id": session.id.local(),
         "name": session.id,
+        "run_id": session.run_id,
+        "job": session.job,
         "stale": session.silent_since.is_some(),
         "last_heard": session.silent_since.map(Time::rfc3339),
         "machine": session.machine,
@@ -178,6 +180,9 @@ pub fn as_json(session: &Summary) -> Value {
         "waiting": session.waiting,
         "pending_review": session.has_pending_review,
         "killed_by": session.killed_by,
+        "outcome": session.outcome,
+        "not_started": session.not_started,
+        "ended": session.ended_at.map(Time::rfc3339),
         "exit_status": session.exit_status,
         "dropped_records": session.dropped_records,
         "excerpts_removed_through": session.excerpts_removed_through.map(Time::rfc3339),

@@ -133,6 +133,13 @@ impl SessionId {
         SessionId(self.0.rsplit('/').next().unwrap_or_default().into())
     }
 
+    /// The stem of a numbered id: `nightly` for `nightly.2` and the separator `.`.
+    pub fn without_number(&self, separator: &str) -> Option<SessionId> {
+        let (stem, number) = self.0.rsplit_once(separator)?;
+        let is_number = !number.starts_with(['0', '+']) && number.parse::<u32>().is_ok();
+        stem.parse().ok().filter(|_| is_number)
+    }
+
     /// A valid id that resembles `stem` and ends with `suffix`, which must itself be valid.
     pub fn derived(stem: &str, suffix: &str) -> SessionId {
         let sanitize = |c: char| if is_session_char(c) { c } else { '_' };
@@ -141,6 +148,35 @@ impl SessionId {
         let stem = prefix(&stem, MAX_ID_BYTES - suffix.len()).trim_matches(['.', '-']);
         let stem = if stem.is_empty() { "agent" } else { stem };
         SessionId(Name::from(format!("{stem}{suffix}")))
+    }
+}
+
+/// The id of a run that never changes and is never reused, such as `run-5f1c9a07be3d2c48`.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct RunId(Name);
+
+impl RunId {
+    const PREFIX: &str = "run-";
+
+    pub fn new(run: Fingerprint) -> RunId {
+        RunId(compact_str::format_compact!("{}{:016x}", RunId::PREFIX, run.0))
+    }
+
+    /// The run that `typed` names, if it has the form of a run's id.
+    pub fn typed_as(typed: &SessionId) -> Option<RunId> {
+        let run = u64::from_str_radix(typed.as_str().strip_prefix(RunId::PREFIX)?, 16).ok()?;
+        Some(RunId::new(Fingerprint(run))).filter(|id| id.as_str() == typed.as_str())
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for RunId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
     }
 }
 

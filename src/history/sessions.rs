@@ -319,6 +319,7 @@ impl Sessions {
         };
         let is_live = self.is_live(id, followed.is_attended, untapped.as_ref(), now);
         let mut summary = store::summarize(id, &session, is_live, now);
+        summary.job = self.state.session(id).job(&session).as_str().into();
         self.headings.add_to(&mut summary, &session, &self.transcripts, self.quotes_payloads);
         for finding in summary.findings.iter_mut().filter(|_| self.quotes_payloads) {
             finding.detection.message = content::message_with_words(&self.state.session(id), &finding.detection);

@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use crate::domain::engine::{self, Mode};
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::ResultLimits;
-use crate::domain::event::{Actor, Call, Event, Opening, Record, Recovery, Tap};
+use crate::domain::event::{Actor, Call, Event, Identity, Opening, Record, Recovery, Tap};
 use crate::domain::guard;
 use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId, WriterId};
 use crate::domain::state::session::Session;
@@ -82,7 +82,12 @@ impl Recorder {
             tenants::remember(&context.state, tenant);
         }
         let own_tenant = opening.tenant.clone();
-        let opened = Event::Opened(Box::new(Opening { run: Fingerprint(random()), ..opening }));
+        let job = match opening.identity {
+            Identity::Run => opening.job.clone(),
+            Identity::Job | Identity::Explicit | Identity::Host => Some(id.clone()),
+            Identity::Ancestor => None,
+        };
+        let opened = Event::Opened(Box::new(Opening { run: Fingerprint(random()), job, ..opening }));
         let events: Vec<Event> = std::iter::once(opened).chain(tap.map(Event::TapJoined)).collect();
         let dir = context.state.session(id);
         let mut inner = Inner::default();

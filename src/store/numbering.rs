@@ -4,8 +4,9 @@
 
 use std::path::PathBuf;
 
-use super::{StateDir, files};
+use super::{SessionDir, StateDir, files};
 use crate::domain::id::SessionId;
+use crate::domain::state::session::Session;
 use crate::log::OrLog;
 
 impl StateDir {
@@ -30,6 +31,18 @@ impl StateDir {
             // On a full disk the session's own folder still marks the number as taken.
             files::replace(&series.counter(), number.to_string().as_bytes()).or_log("save a session's number");
         }
+    }
+}
+
+impl SessionDir {
+    /// The name that the runs of the session's job share.
+    ///
+    /// A journal that records no job may have been set aside, or may have a name such as `v1.2` that only looks
+    /// numbered. The run that set it aside has its old name, and is never pruned before it.
+    pub fn job(&self, session: &Session) -> SessionId {
+        let job = session.job(&self.id);
+        let stem = job.without_number(".").filter(|_| session.opening.job.is_none());
+        stem.filter(|stem| self.state.session(stem).exists()).unwrap_or(job)
     }
 }
 

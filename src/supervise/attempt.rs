@@ -96,6 +96,7 @@ pub fn run(
 fn opening(context: &Context, job: &Job) -> Opening {
     Opening {
         identity: Identity::Run,
+        job: job.name.clone(),
         program: Path::new(&job.command[0]).file_name().map(|name| id::name(&name.to_string_lossy())),
         directory: std::env::current_dir().ok().filter(|directory| directory.to_str().is_some()),
         config: context.config_path().map(Into::into),
@@ -316,6 +317,7 @@ impl Supervisor<'_> {
             status,
             survivors: left.members.iter().map(|process| process.id).collect(),
             goal_met,
+            ..Ending::default()
         }));
         self.recorder.leave();
         self.report(killer.as_ref(), &left, goal_met);

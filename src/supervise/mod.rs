@@ -37,6 +37,8 @@ const STOPPED_BY_GUARD: i32 = 124;
 #[derive(Clone, Debug)]
 pub struct Job {
     pub id: SessionId,
+    /// The name that the job's runs share, if one was given.
+    pub name: Option<SessionId>,
     pub tenant: Option<TenantId>,
     pub policy: Policy,
     pub metered: bool,

@@ -36,6 +36,7 @@ impl Job {
         let (drops_images, patterns) = (request.without.drops_images(), &context.config.recovery.image_tools.patterns);
         Ok(Job {
             id: request.session,
+            name: session.is_named(original).then(|| dir.job(&session)),
             tenant: session.opening.tenant.clone(),
             policy: session.policy().halved(),
             metered: session.opening.metered,

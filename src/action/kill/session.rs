@@ -132,9 +132,8 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
     tracing::debug!(session = %recorder.dir.id, processes = to_end.len(), survivors = survivors.len(), "killed");
     if is_supervised && recorder.read(|session| session.ended.is_none() && controllers(session).is_empty()) {
         recorder.record(Event::Ended(Ending {
-            status: None,
             survivors: survivors.iter().map(|process| process.id).collect(),
-            goal_met: None,
+            ..Ending::default()
         }));
     }
     recorder.leave();

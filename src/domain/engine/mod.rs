@@ -5,6 +5,7 @@
 mod admission;
 mod fold;
 mod images;
+mod outcome;
 pub mod replay;
 mod resuming;
 mod traffic;

@@ -36,6 +36,11 @@ pub enum Kind {
     BadSchema,
     Unreachable,
     ServerStopped,
+    Budget,
+    RestartLoop,
+    JobFailed,
+    JobMissed,
+    CallsDenied,
     /// A guard of a newer mcpops. Without this variant its records could not be read, and its kill would be lost.
     #[serde(other)]
     Unknown,
@@ -72,6 +77,11 @@ impl Kind {
             Kind::BadSchema => ("schema", "model APIs may reject a tool's schema"),
             Kind::Unreachable => ("down", "a server fails its pre-flight"),
             Kind::ServerStopped => ("stopped", "a server's process is stopped"),
+            Kind::Budget => ("budget", "a budget is running out"),
+            Kind::RestartLoop => ("restarts", "is stopped and restarted again and again"),
+            Kind::JobFailed => ("failed", "the run did not succeed"),
+            Kind::JobMissed => ("missed", "no run has succeeded in time"),
+            Kind::CallsDenied => ("refused", "most of its calls were denied"),
             Kind::BadImage => ("image", "a bad image was kept out"),
             Kind::HistoryCorruption => ("stuck", "conversation history is broken"),
             Kind::Unknown => ("fault", "a guard of a newer mcpops found a fault"),

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
+use strum::IntoStaticStr;
 
 use super::call::is_default;
 use super::policy::Policy;
@@ -16,6 +17,9 @@ use crate::domain::time::{Minutes, Time};
 pub struct Opening {
     /// Tells this run from any other that had, or will have, the same session id.
     pub run: Fingerprint,
+    /// The name that was given to the job, which stays when the session is renamed. Absent if the id was made up.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub job: Option<SessionId>,
     pub identity: Identity,
     /// The agent's program, without its path or arguments.
     pub program: Option<Name>,
@@ -179,4 +183,56 @@ pub struct Ending {
     pub survivors: Vec<ProcessId>,
     /// Whether `--done-when` held. Absent for a run without that flag.
     pub goal_met: Option<bool>,
+    /// How the run turned out. If absent, it follows from the other fields and the guards.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<RunOutcome>,
+    /// Why the agent was never started, if it was not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub not_started: Option<NotStarted>,
+}
+
+/// How a run turned out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, IntoStaticStr)]
+#[serde(rename_all = "snake_case")]
+#[strum(serialize_all = "snake_case")]
+pub enum RunOutcome {
+    Succeeded,
+    /// The agent exited with an error, missed its `--done-when`, or could not be started.
+    Failed,
+    /// A guard or a person stopped it.
+    Stopped,
+}
+
+impl RunOutcome {
+    pub fn as_str(self) -> &'static str {
+        self.into()
+    }
+}
+
+/// Why `run` did not start its agent.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum NotStarted {
+    /// The program is missing, or cannot be executed.
+    Program,
+    Preflight,
+    /// The job's previous run is still going.
+    StillRunning,
+    RestartLoop,
+    /// Anything else, such as a meter that cannot be set up.
+    #[serde(other)]
+    Setup,
+}
+
+impl NotStarted {
+    /// The words that follow "it was not started, since".
+    pub fn in_words(self) -> &'static str {
+        match self {
+            NotStarted::Program => "its program could not be run",
+            NotStarted::Preflight => "its pre-flight failed",
+            NotStarted::StillRunning => "the previous run was still going",
+            NotStarted::RestartLoop => "the job is in a restart loop",
+            NotStarted::Setup => "it could not be set up",
+        }
+    }
 }

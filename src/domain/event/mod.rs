@@ -28,7 +28,8 @@ use self::detection::Detection;
 use self::hook::{Activity, HookFired};
 use self::images::ImageEvent;
 pub use self::lifecycle::{
-    Checkpoint, Ending, Identity, Limits, Link, Opening, Recovery, RecoveryRequest, Tap, Without,
+    Checkpoint, Ending, Identity, Limits, Link, NotStarted, Opening, Recovery, RecoveryRequest, RunOutcome, Tap,
+    Without,
 };
 use self::reviews::{Decision, Judgement};
 use self::tenancy::TenantFault;

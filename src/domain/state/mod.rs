@@ -11,6 +11,7 @@ pub mod pending;
 pub mod progress;
 pub mod repeats;
 pub mod reviews;
+mod run;
 pub mod servers;
 pub mod session;
 pub mod sources;

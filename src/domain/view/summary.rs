@@ -15,9 +15,9 @@ use crate::domain::event::detection::{Detection, Kind, Severity, Stage};
 use crate::domain::event::hook::Activity;
 use crate::domain::event::policy::Policy;
 use crate::domain::event::usage::{Pricing, Source, Tokens};
-use crate::domain::event::{Actor, Identity, ToolRef};
+use crate::domain::event::{Actor, Identity, NotStarted, RunOutcome, ToolRef};
 use crate::domain::guard;
-use crate::domain::id::{self, MachineId, Name, SessionId, TenantId};
+use crate::domain::id::{self, MachineId, Name, RunId, SessionId, TenantId};
 use crate::domain::state::context::ContextSummary;
 use crate::domain::state::images::ToolUse;
 use crate::domain::state::servers::ServerUse;
@@ -81,6 +81,14 @@ pub struct Finding {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Summary {
     pub id: SessionId,
+    #[serde(default)]
+    pub run_id: RunId,
+    /// The name that its job's runs share. In a fleet it has no `MACHINE/`.
+    #[serde(default)]
+    pub job: Name,
+    /// A person or an orchestrator chose the job's name.
+    #[serde(default)]
+    pub is_named: bool,
     pub machine: Name,
     pub program: Option<Name>,
     pub directory: Option<PathBuf>,
@@ -148,6 +156,14 @@ pub struct Summary {
     pub has_pending_review: bool,
     pub killed_by: Option<Actor>,
     pub exit_status: Option<i32>,
+    /// `None` while it is unknown.
+    #[serde(default)]
+    pub outcome: Option<RunOutcome>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub not_started: Option<NotStarted>,
+    /// When its end was recorded, if it was.
+    #[serde(default)]
+    pub ended_at: Option<Time>,
     pub recovery_of: Option<SessionId>,
     pub recovered_as: Option<SessionId>,
     pub dropped_records: u64,
@@ -198,6 +214,9 @@ impl Summary {
         servers.dedup();
         let findings = findings(&id, session, outside.now);
         Summary {
+            run_id: session.run_id(&id),
+            job: session.job(&id).as_str().into(),
+            is_named: session.is_named(&id),
             id,
             machine: outside.machine.clone(),
             program: opening.program.clone(),
@@ -249,6 +268,9 @@ impl Summary {
                 && session.reviews.pending_review().is_some(),
             killed_by: session.killed.as_ref().map(|(_, kill)| kill.clone()),
             exit_status: session.ended.as_ref().and_then(|(_, ending)| ending.status),
+            outcome: session.outcome(outside.is_live),
+            not_started: session.ended.as_ref().and_then(|(_, ending)| ending.not_started),
+            ended_at: session.ended.as_ref().map(|(at, _)| *at),
             recovery_of: opening.recovery.as_ref().map(|recovery| recovery.of.clone()),
             recovered_as: session.recovery.as_ref().map(|request| request.session.clone()),
             dropped_records: session.dropped,
@@ -303,12 +325,17 @@ impl Summary {
         self.is_live && self.silent_since.is_some()
     }
 
-    /// One word: the trouble of a running session, else its state.
+    /// One word: the trouble of a running session, the outcome of a run that did not succeed, or else its state.
     pub fn status(&self) -> &'static str {
         match (self.state, self.trouble()) {
             _ if self.is_stale() => "stale",
             (State::Running, Some(fault)) => fault.status(),
             (State::Running, None) => "ok",
+            (State::Ended, _) => match self.outcome {
+                Some(outcome @ (RunOutcome::Failed | RunOutcome::Stopped)) => outcome.as_str(),
+                None if self.coverage == Coverage::Supervised && self.ended_at.is_none() => "lost",
+                _ => State::Ended.as_str(),
+            },
             (state, _) => state.as_str(),
         }
     }
@@ -415,7 +442,7 @@ mod tests {
         session.killed = Some((Time(1), Actor::Guard(Kind::HungCall)));
         let value = Summary::new("job".parse().unwrap(), &session, &Outside::default());
         let sent = message::encode(&Stored { round: Default::default(), value }).unwrap();
-        let newer = String::from_utf8(sent).unwrap().replace("hung_call", "budget");
+        let newer = String::from_utf8(sent).unwrap().replace("hung_call", "newer_guard");
         let Stored::<Summary> { value: read, .. } = message::decode(newer.as_bytes()).unwrap();
         assert_eq!((read.state, read.killed_by), (State::Killed, Some(Actor::Guard(Kind::Unknown))));
         assert_eq!(read.findings[0].detection.message, "over budget");

@@ -29,7 +29,7 @@ fn detected(kind: &str, response: &str) -> Value {
 #[test]
 fn a_kill_by_an_unknown_guard_is_obeyed() {
     let sandbox = Sandbox::new();
-    let _tap = start_with(&sandbox, &[json!({"killed": {"guard": "budget"}})]);
+    let _tap = start_with(&sandbox, &[json!({"killed": {"guard": "newer_guard"}})]);
     assert_eq!(sandbox.session("job")["state"], "killed");
     // A hold reads only the outline.
     assert_mentions(&sandbox.run(&["hold", "job", "--yes"]).exited(1).stderr, &["job was killed"]);
@@ -38,15 +38,15 @@ fn a_kill_by_an_unknown_guard_is_obeyed() {
 #[test]
 fn an_unknown_guards_kill_is_carried_out_even_after_anothers_alert() {
     let sandbox = Sandbox::new();
-    let _tap = start_with(&sandbox, &[detected("quota", "alert"), detected("budget", "kill")]);
+    let _tap = start_with(&sandbox, &[detected("quota", "alert"), detected("newer_guard", "kill")]);
     let row = sandbox.session_when("job", "to be killed", |row| row["state"] == "killed");
-    assert_mentions(&row.to_string(), &["quota is spent", "budget is spent"]);
+    assert_mentions(&row.to_string(), &["quota is spent", "newer_guard is spent"]);
 }
 
 #[test]
 fn a_hold_by_an_unknown_guard_lasts_until_a_release() {
     let sandbox = Sandbox::new();
-    let mut client = start_with(&sandbox, &[json!({"held": {"guard": "budget"}})]);
+    let mut client = start_with(&sandbox, &[json!({"held": {"guard": "newer_guard"}})]);
     let params = json!({"name": "put", "_meta": {"progressToken": "p"}});
     client.send(&json!({"jsonrpc": "2.0", "id": 9, "method": "tools/call", "params": params}));
     assert_mentions(&client.receive().to_string(), &["held by a guard of a newer mcpops"]);

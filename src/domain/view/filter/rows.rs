@@ -2,6 +2,7 @@
 
 use super::Field::{self, Bytes, Count, Dollars, Names, Prose, Span};
 use super::Filterable;
+use crate::domain::event::RunOutcome;
 use crate::domain::event::hook::Activity;
 use crate::domain::event::tenancy::Tenancy;
 use crate::domain::view::audit::AuditedAction;
@@ -14,6 +15,9 @@ use crate::domain::view::traffic::{Entry, Item};
 impl Filterable for Summary {
     const FIELDS: &'static [(&'static str, Field<Summary>)] = &[
         ("session", Names(|session| session.id.as_str().rsplit('/').take(1).chain([session.id.as_str()]).collect())),
+        ("job", Names(|session| vec![session.job.as_str()])),
+        ("run_id", Names(|session| vec![session.run_id.as_str()])),
+        ("outcome", Names(|session| session.outcome.map(RunOutcome::as_str).into_iter().collect())),
         ("tenant", Names(|session| session.tenant.iter().map(|tenant| tenant.as_str()).collect())),
         ("project", Names(|session| session.project.as_deref().into_iter().collect())),
         ("title", Prose(|session| session.title.as_deref().into_iter().collect())),
