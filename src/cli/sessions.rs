@@ -88,9 +88,13 @@ fn print(sessions: &[Arc<Summary>], place: &str, args: &Args, globals: &Globals)
 
 /// `ids` are those of all the sessions, sorted. An id is shortened only if its start is no other's.
 fn as_row(session: &Summary, ids: &[&str]) -> [String; 15] {
+    let session = &*session.with_jobs();
     let short = session.short_id();
     let is_shared = ids.get(ids.partition_point(|id| *id < short) + 1).is_some_and(|next| next.starts_with(short));
-    let of = |limit: Option<String>| limit.map(|limit| format!("/{limit}")).unwrap_or_default();
+    // A limit applies to each job alone, so it is not shown beside their sum.
+    let of = |limit: Option<String>| {
+        limit.filter(|_| session.jobs.is_none()).map(|limit| format!("/{limit}")).unwrap_or_default()
+    };
     let mut kinds: Vec<&str> = session.findings.iter().map(|finding| finding.detection.kind.as_str()).collect();
     kinds.dedup();
     [
@@ -124,12 +128,18 @@ fn names(values: &impl serde::Serialize) -> String {
     json!(values).as_array().into_iter().flatten().filter_map(Value::as_str).collect::<Vec<_>>().join("+")
 }
 
-pub fn as_json(session: &Summary) -> Value {
+pub fn as_json(own: &Summary) -> Value {
+    let session = &*own.with_jobs();
     json!({
         "id": session.id.local(),
         "name": session.id,
         "run_id": session.run_id,
         "job": session.job,
+        "parent": session.parent.as_ref().map(SessionId::local),
+        "parent_run_id": session.parent_run_id,
+        "jobs": session.jobs.as_ref().map_or(0, |jobs| jobs.count),
+        "own_iterations": own.iterations,
+        "own_cost_usd": own.cost.map(|cost| cost.amount.dollars()),
         "stale": session.silent_since.is_some(),
         "last_heard": session.silent_since.map(Time::rfc3339),
         "machine": session.machine,

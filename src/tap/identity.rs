@@ -4,7 +4,7 @@ use tracing::debug;
 
 use super::stderr::STDERR;
 use crate::domain::event::policy::Policy;
-use crate::domain::event::{Identity, Opening};
+use crate::domain::event::{Identity, Opening, Parent};
 use crate::domain::id::{Name, SessionId, TenantId};
 use crate::domain::money::Usd;
 use crate::domain::view::controls::METER_TAP;
@@ -99,9 +99,11 @@ fn resolve_if(tap_options: &TapOptions, inherits: impl Fn(Option<&Process>) -> b
         (Some(id), _, _) | (None, None, Some(id)) => (Some(id), Identity::Explicit),
         (None, None, None) => (None, Identity::Ancestor),
     };
+    let parent = run.as_ref().map(|(dir, opening)| Parent { id: dir.id.clone(), run: opening.run });
     let inherited = run.map(|(_, opening)| opening);
     let opening = Opening {
         identity,
+        parent,
         program: host.as_ref().map(|host| host.name.clone()),
         directory: std::env::current_dir().ok().filter(|directory| directory.to_str().is_some()),
         tenant: tap_options.tenant.clone().or_else(|| inherited.as_ref()?.tenant.clone()),

@@ -7,6 +7,7 @@ use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::{Actor, Event, Identity, Opening, Record};
 use crate::domain::state::repeats::Repeats;
 use crate::domain::state::session::Session;
+use crate::domain::time::Time;
 use crate::domain::verdict::Verdict;
 
 impl Session {
@@ -60,6 +61,11 @@ impl Session {
                     tap.is_shared |= tap.writer == *writer;
                 }
             }
+            Event::JobNamed => self.has_jobs = true,
+            Event::Assigned { parent, tenant } => {
+                self.opening.parent = self.opening.parent.take().or_else(|| parent.clone());
+                self.opening.tenant = self.opening.tenant.take().or_else(|| tenant.clone());
+            }
             Event::Resumed => self.resume(at),
             Event::Linked(link) => self.links.push(link.clone()),
             Event::HookFired(fired) => {
@@ -90,7 +96,7 @@ impl Session {
             }
             Event::Judged(judgement) => {
                 if self.reviews.add(judgement, &self.opening.policy) {
-                    self.held.get_or_insert((at, Actor::Guard(Kind::QualityGate)));
+                    stop(&mut self.held, at, &Actor::Guard(Kind::QualityGate));
                 }
             }
             Event::Reply(reply) => self.settle(reply, at),
@@ -116,8 +122,9 @@ impl Session {
             Event::ModelError(error) => self.add_model_error(error, at),
             Event::Detected(fault) if self.has_detected(fault) => return Verdict::TooLate,
             Event::Detected(fault) => self.detections.push((at, Detection::clone(fault))),
-            Event::Killed(kill) => return first_wins(&mut self.killed, (at, kill.clone())),
-            Event::Held(by) => return first_wins(&mut self.held, (at, by.clone())),
+            Event::Killed(by) => return stop(&mut self.killed, at, by),
+            Event::Held(by) => return stop(&mut self.held, at, by),
+            Event::Released(by) if by.is_inherited() => self.lift_inherited(by),
             Event::Released(_) => {
                 self.lift_kill();
                 self.held = None;
@@ -167,6 +174,12 @@ impl Session {
         }
         Verdict::Accepted
     }
+}
+
+/// Records a kill or a hold. The session's own replaces an inherited one, so that it stays when that one is lifted.
+fn stop(slot: &mut Option<(Time, Actor)>, at: Time, by: &Actor) -> Verdict {
+    slot.take_if(|(_, earlier)| earlier.is_inherited() && !by.is_inherited());
+    first_wins(slot, (at, by.clone()))
 }
 
 fn first_wins<T>(slot: &mut Option<T>, value: T) -> Verdict {

@@ -21,6 +21,9 @@ pub struct Opening {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub job: Option<SessionId>,
     pub identity: Identity,
+    /// The `run` under which this job was named.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent: Option<Parent>,
     /// The agent's program, without its path or arguments.
     pub program: Option<Name>,
     pub directory: Option<PathBuf>,
@@ -44,6 +47,15 @@ impl Opening {
     pub fn is_job(&self) -> bool {
         self.supervisor.is_none() && self.identity.is_job(self.program.is_some())
     }
+}
+
+/// The run that a named job belongs to.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Parent {
+    /// The run's id when the job began. A later run may have taken it since.
+    pub id: SessionId,
+    /// The run's [`Opening::run`].
+    pub run: Fingerprint,
 }
 
 /// A host's own conversation, whose transcript belongs to this session.

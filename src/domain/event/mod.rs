@@ -28,14 +28,14 @@ use self::detection::Detection;
 use self::hook::{Activity, HookFired};
 use self::images::ImageEvent;
 pub use self::lifecycle::{
-    Checkpoint, Ending, Identity, Limits, Link, NotStarted, Opening, Recovery, RecoveryRequest, RunOutcome, Tap,
-    Without,
+    Checkpoint, Ending, Identity, Limits, Link, NotStarted, Opening, Parent, Recovery, RecoveryRequest, RunOutcome,
+    Tap, Without,
 };
 use self::reviews::{Decision, Judgement};
 use self::tenancy::TenantFault;
 pub use self::tool::ToolRef;
 use self::usage::{Compaction, ModelError, Turn};
-use super::id::{EntryId, Name, ProcessId, SessionId, WriterId};
+use super::id::{EntryId, Name, ProcessId, SessionId, TenantId, WriterId};
 use super::time::Time;
 
 pub const FORMAT_VERSION: u32 = 1;
@@ -75,6 +75,13 @@ pub enum Event {
     TapMoved(WriterId),
     /// The tap has begun to serve other sessions too.
     TapShared(WriterId),
+    /// A job was named under this run.
+    JobNamed,
+    /// A later request gave the job's run or tenant. It sets only what the job lacks.
+    Assigned {
+        parent: Option<Parent>,
+        tenant: Option<TenantId>,
+    },
     Linked(Link),
     HookFired(HookFired),
     /// A hook saw the conversation's activity change.

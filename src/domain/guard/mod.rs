@@ -121,7 +121,7 @@ pub fn refuse_model_request(session: &Session) -> Option<Refusal> {
 }
 
 pub fn awaits_release(session: &Session) -> bool {
-    session.killed.is_some() && session.outlasts_host()
+    session.killed.is_some() && (session.outlasts_host() || session.is_shared())
         || session.held.is_some()
         || loops::is_latched(session)
         || storm::is_latched(session)

@@ -23,7 +23,7 @@ use super::tool_calls::ToolCalls;
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::Policy;
 use crate::domain::event::usage::{Source, Turn};
-use crate::domain::event::{Actor, Call, Ending, Event, Link, Opening, RecoveryRequest, Tap, ToolRef};
+use crate::domain::event::{Actor, Call, Ending, Event, Identity, Link, Opening, RecoveryRequest, Tap, ToolRef};
 use crate::domain::id::{EntryId, Name, ProcessId};
 use crate::domain::money::Usd;
 use crate::domain::time::Time;
@@ -42,6 +42,8 @@ pub struct Session {
     pub hosts: BTreeSet<ProcessId>,
     pub servers: BTreeSet<ProcessId>,
     pub links: Vec<Link>,
+    /// It is a run under which jobs were named.
+    pub has_jobs: bool,
     pub sources: Sources,
     pub hooks: Hooks,
     /// The session's id was a guess, and its taps have moved to the session that their host named.
@@ -116,6 +118,14 @@ impl Session {
         self.hooks.host.is_some() && self.opening.supervisor.is_none()
     }
 
+    /// Whether a kill only refuses its requests, since the processes that serve it serve others too. An operator can
+    /// lift such a kill.
+    pub fn is_shared(&self) -> bool {
+        let has_only_shared_taps = !self.taps.is_empty() && self.own_taps().next().is_none();
+        let is_shared = self.opening.identity == Identity::Job || has_only_shared_taps;
+        is_shared && self.opening.supervisor.is_none() && self.ended.is_none()
+    }
+
     /// The hook's record of the call that a tap now records, whether that is admitted or waits.
     pub fn taken_over_by(&self, call: &Call) -> Option<&Call> {
         self.hooks.host.as_ref()?;
@@ -137,6 +147,9 @@ impl Session {
     pub fn is_news(&self, event: &Event) -> bool {
         match event {
             Event::Linked(link) => !self.links.iter().any(|known| known.conversation == link.conversation),
+            Event::Assigned { parent, tenant } => {
+                parent.is_some() && self.opening.parent.is_none() || tenant.is_some() && self.opening.tenant.is_none()
+            }
             Event::TenantFault(fault) => self.tenancy.is_news(fault),
             Event::ServerFaults(told) => {
                 self.server_faults.get(&told.server).map_or(&[][..], Vec::as_slice) != told.faults

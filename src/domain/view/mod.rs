@@ -6,6 +6,7 @@ pub mod cost;
 pub mod detail;
 pub mod filter;
 pub mod incident;
+pub mod job_totals;
 mod label;
 pub mod machine;
 pub mod paging;

@@ -11,6 +11,7 @@ use strum::IntoStaticStr;
 
 use super::controls::Controls;
 use super::cost::Cost;
+use super::job_totals::JobTotals;
 use crate::domain::event::detection::{Detection, Kind, Severity, Stage};
 use crate::domain::event::hook::Activity;
 use crate::domain::event::policy::Policy;
@@ -89,6 +90,15 @@ pub struct Summary {
     /// A person or an orchestrator chose the job's name.
     #[serde(default)]
     pub is_named: bool,
+    /// The run that a named job belongs to.
+    #[serde(default)]
+    pub parent: Option<SessionId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub parent_run_id: Option<RunId>,
+    /// What a run's named jobs have used. The other figures are the session's own, so a total over sessions counts each
+    /// once. [`Summary::with_jobs`] adds the two for the run's row.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub jobs: Option<Box<JobTotals>>,
     pub machine: Name,
     pub program: Option<Name>,
     pub directory: Option<PathBuf>,
@@ -146,6 +156,9 @@ pub struct Summary {
     pub findings: Vec<Finding>,
     /// The session is held, or a guard refuses its calls until a release.
     pub can_be_released: bool,
+    /// It is killed, and a release lets it go on.
+    #[serde(default)]
+    pub can_lift_kill: bool,
     /// Its hooks enforce a hold, a block or a kill also after its host has exited and resumed it.
     #[serde(default)]
     pub outlasts_host: bool,
@@ -217,6 +230,9 @@ impl Summary {
             run_id: session.run_id(&id),
             job: session.job(&id).as_str().into(),
             is_named: session.is_named(&id),
+            parent: opening.parent.as_ref().map(|parent| parent.id.clone()),
+            parent_run_id: opening.parent.as_ref().map(|parent| RunId::new(parent.run)),
+            jobs: session.has_jobs.then(Box::default),
             id,
             machine: outside.machine.clone(),
             program: opening.program.clone(),
@@ -260,6 +276,7 @@ impl Summary {
             errors: session.errors.total,
             findings,
             outlasts_host: session.outlasts_host(),
+            can_lift_kill: session.killed.is_some() && (session.outlasts_host() || session.is_shared()),
             can_be_released: guard::awaits_release(session),
             tenancy: session.tenancy.tally,
             waiting: session.waiting.len() as u64,
@@ -283,7 +300,8 @@ impl Summary {
     /// The same summary with `MACHINE/ID` names. `machine` comes from the message's key, and overrides what the summary
     /// says.
     pub fn on(mut self, machine: &MachineId) -> Summary {
-        for id in [&mut self.id].into_iter().chain(&mut self.recovery_of).chain(&mut self.recovered_as) {
+        let others = [&mut self.parent, &mut self.recovery_of, &mut self.recovered_as].into_iter().flatten();
+        for id in others.chain([&mut self.id]) {
             *id = id.on(machine);
         }
         Summary { machine: machine.as_str().into(), ..self }
@@ -292,7 +310,8 @@ impl Summary {
     /// The summary to show once its machine has gone silent. Its activity and the last minute's spending are
     /// then unknown.
     pub fn silenced(&self, since: Time) -> Summary {
-        Summary { silent_since: Some(since), burn: None, activity: None, ..self.clone() }
+        let jobs = self.jobs.as_deref().map(|jobs| Box::new(JobTotals { burn: None, ..jobs.clone() }));
+        Summary { silent_since: Some(since), burn: None, activity: None, jobs, ..self.clone() }
     }
 
     /// False if the session has a cost ceiling that nothing can enforce.
@@ -307,12 +326,13 @@ impl Summary {
 
     /// Whether its model's responses are seen by something that can act on them.
     fn can_limit_model(&self) -> bool {
-        self.has_cost_source && self.coverage != Coverage::Observed
+        self.has_own_or_jobs_cost_source() && self.coverage != Coverage::Observed
     }
 
     /// Whether a cost of the agent's has been seen to reach a ceiling that is enforced.
     pub fn is_ceiling_proven(&self) -> bool {
-        self.is_ceiling_enforced() && self.cost_sources.iter().any(|source| *source != Source::Judge)
+        let mut sources = self.cost_sources.iter().chain(self.jobs.iter().flat_map(|jobs| &jobs.cost_sources));
+        self.is_ceiling_enforced() && sources.any(|source| *source != Source::Judge)
     }
 
     /// The worst fault that still holds.
@@ -369,10 +389,7 @@ impl Summary {
     pub fn containment_obstacle(&self) -> Option<String> {
         match self.state {
             _ if self.outlasts_host => None,
-            State::Killed if self.is_job() => Some(format!(
-                "{} was killed, and its requests stay refused; use a new job name, and set other limits in [profiles.{}]",
-                self.id, self.policy.profile
-            )),
+            State::Killed if self.can_lift_kill => None,
             State::Killed => Some(format!("{} was killed; recover it, or start a new run", self.id)),
             State::Ended => Some(format!("{} is no longer running", self.id)),
             State::Running | State::Held => None,

@@ -52,5 +52,8 @@ pub fn id_for(name: &str) -> SessionId {
 }
 
 fn open(context: &Context, id: &SessionId, opening: &Opening, tap: &Tap) -> Result<Arc<Recorder>, OpenError> {
+    // A tap that joins the run's own session must not make the run its own parent.
+    let parent = opening.parent.clone().filter(|parent| parent.id != *id);
+    let opening = Opening { parent, ..opening.clone() };
     Recorder::open(context, id, opening.clone(), Reuse::of(opening.identity), Some(tap.clone())).map(Arc::new)
 }

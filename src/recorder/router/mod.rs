@@ -15,7 +15,7 @@ use parking_lot::Mutex;
 use self::jobs::Jobs;
 use self::joining::{id_for, join, join_first, separate_id, tap};
 use super::{Recorder, TranscriptImporter};
-use crate::domain::event::{Event, Identity, Link, Opening, Tap};
+use crate::domain::event::{Event, Identity, Link, Opening, Parent, Tap};
 use crate::domain::id::{Name, ProcessId, SessionId, TenantId, WriterId};
 use crate::domain::state::session::Session;
 use crate::domain::text::count;
@@ -82,8 +82,8 @@ impl SessionRouter {
             (None, None) => (guess, Identity::Ancestor),
         };
         let host_id = host.as_ref().filter(|_| identity != Identity::Run).map(|host| host.id);
-        let first =
-            Opening { identity, is_provisional: is_provisional && identity == Identity::Ancestor, ..opening.clone() };
+        let is_provisional = is_provisional && identity == Identity::Ancestor;
+        let first = Opening { identity, is_provisional, ..opening.clone() };
         tracing::debug!(session = %id, ?identity, "chose the tap's own session");
         let own = join_first(&context, &id, first, tap(&server, host_id, false))?;
         let router = SessionRouter::new(own, server, opening, host.filter(|_| kind.is_some()), host_id);
@@ -111,7 +111,10 @@ impl SessionRouter {
 
     /// The router of a `run`'s meter. Its jobs take the run's limits.
     pub fn for_meter(run: Arc<Recorder>) -> SessionRouter {
-        let opening = run.read(|session| Opening { supervisor: None, ..session.opening.clone() });
+        let opening = run.read(|session| {
+            let parent = Some(Parent { id: run.dir.id.clone(), run: session.opening.run });
+            Opening { parent, job: None, supervisor: None, ..session.opening.clone() }
+        });
         SessionRouter::new(run, METER_TAP, opening, None, None)
     }
 
