@@ -5,12 +5,11 @@ use anyhow::{Context as _, bail, ensure};
 use crate::domain::event::Actor;
 use crate::domain::id::{Fingerprint, SessionId};
 use crate::domain::text::duration;
-use crate::domain::time::Time;
 use crate::domain::view::paging::Signal;
 use crate::domain::view::plan::{Consent, Handling, Line, Outcome, Plan, Request};
 use crate::log::OrLog;
 use crate::store::incident_record::{REMEDIATION, ROOT_CAUSE, Record};
-use crate::store::{Context, clock, incidents, learnings, pages};
+use crate::store::{Context, clock, incidents, learnings, resolution};
 use crate::wire::excerpt;
 
 pub fn plan(context: &Context, id: &str, how: &Handling) -> anyhow::Result<Plan> {
@@ -61,11 +60,7 @@ pub fn run(context: &Context, id: &str, how: &Handling, by: &Actor, reason: Opti
             format!("Added the note to {id}.")
         }
         Handling::Resolve { root_cause, remediation } => {
-            let took = now.since(record.field("time").and_then(|time| Time::parse_rfc3339(&time)).unwrap_or(now));
-            record.set("status", "resolved");
-            record.set("resolved_at", now.rfc3339());
-            record.set("resolved_by", who.as_str());
-            record.set("recovery_seconds", took.as_secs());
+            let took = record.resolve(&who);
             for (section, text) in [(ROOT_CAUSE, root_cause), (REMEDIATION, remediation)] {
                 let Some(text) = text.as_deref().filter(|text| !text.trim().is_empty()).map(excerpt::of_text) else {
                     continue;
@@ -85,11 +80,10 @@ pub fn run(context: &Context, id: &str, how: &Handling, by: &Actor, reason: Opti
     };
     let summary = Record::update(context, id, change).with_context(|| format!("cannot change incident {id}"))?;
     let mut lines = Vec::new();
-    if !matches!(how, Handling::Note(_)) {
-        incidents::clear_notice(context, id);
-        if let Some(Err(error)) = pages::is_spooled(&context.state, id).then(|| pages::start_sender(context)) {
-            lines.push(Line::Warning(format!("the pager was not told: {error}")));
-        }
+    if !matches!(how, Handling::Note(_))
+        && let Err(error) = resolution::announce(context, id)
+    {
+        lines.push(Line::Warning(format!("the pager was not told: {error}")));
     }
     Ok(Outcome::new(true, summary, lines))
 }

@@ -3,9 +3,11 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::{Context, clock, files};
 use crate::domain::text::printable;
+use crate::domain::time::Time;
 use crate::domain::view::paging::Signal;
 use crate::wire::encoding;
 
@@ -61,6 +63,21 @@ impl Record {
             status if crate::domain::view::incident::is_closed(status) => Signal::Resolve,
             _ => Signal::Trigger,
         }
+    }
+
+    pub fn time(&self, key: &str) -> Option<Time> {
+        Time::parse_rfc3339(&self.field(key)?)
+    }
+
+    /// Marks the incident as resolved now. Returns how long it lasted.
+    pub fn resolve(&mut self, who: &str) -> Duration {
+        let now = clock::now();
+        let took = now.since(self.time("time").unwrap_or(now));
+        self.set("status", "resolved");
+        self.set("resolved_at", now.rfc3339());
+        self.set("resolved_by", who);
+        self.set("recovery_seconds", took.as_secs());
+        took
     }
 
     /// Adds one line to the timeline.

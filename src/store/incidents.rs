@@ -7,7 +7,7 @@ use std::io;
 use std::path::PathBuf;
 
 use super::incident_record::{REMEDIATION, ROOT_CAUSE, Record, TIMELINE};
-use super::{Context, audit, clock, files, learnings, pages};
+use super::{Context, audit, clock, files, learnings, pages, resolution};
 use crate::config::ConfigError;
 use crate::domain::event::detection::{Detection, Kind, Severity};
 use crate::domain::event::policy::Response;
@@ -81,14 +81,50 @@ pub fn clear_notice(context: &Context, id: &str) {
 /// The id of a detection's incident. It depends only on the journal, so any process can find the file.
 pub fn id_of(session: &Session, at: Time, fault: &Detection) -> String {
     if fault.is_shared {
-        return shared_id(fault);
+        return shared_id(fault.kind, &fault.key);
     }
     let tag = session.opening.run.and(Fingerprint::of(&fault.key)).0 & 0xff_ffff;
     format!("{}-{}-{tag:06x}", at.utc().format("%Y%m%d-%H%M%S"), fault.kind.as_str().replace('_', "-"))
 }
 
-fn shared_id(fault: &Detection) -> String {
-    format!("{}-{:010x}", fault.kind.as_str().replace('_', "-"), Fingerprint::of(&fault.key).0 >> 24)
+fn shared_id(kind: Kind, key: &str) -> String {
+    format!("{}-{:010x}", kind.as_str().replace('_', "-"), Fingerprint::of(key).0 >> 24)
+}
+
+/// The ids of the incidents that a session's faults have, to pass to [`resolution::cure`].
+pub fn ids_of(context: &Context, session: &Session, is_wanted: impl Fn(&Detection) -> bool) -> Vec<String> {
+    let wanted = session.detections.iter().filter(|(_, fault)| is_wanted(fault));
+    wanted.map(|(at, fault)| id_of(session, *at, fault)).filter(|id| path_of(context, id).exists()).collect()
+}
+
+/// What the incident of a fault outside any one session says, beside its detection.
+#[derive(Default)]
+pub struct Standalone<'a> {
+    /// What has the fault, such as a job or a budget. It starts the title.
+    pub subject: &'a str,
+    pub job: Option<&'a str>,
+    pub tenant: Option<&'a str>,
+    /// How the fault was found.
+    pub trigger: &'a str,
+    /// What mcpops does about it.
+    pub response: &'a str,
+}
+
+/// Files and pages the incident of a fault that belongs to no one session. Returns its id.
+///
+/// The fault's `kind` and `key` identify the incident, so any number of calls file one. A session's detection that has
+/// the same two, and `is_shared`, joins it. It is filed again only after [`cure_standalone`].
+pub fn file_standalone(context: &Context, fault: &Detection, about: &Standalone<'_>) -> io::Result<String> {
+    let Detection { server, tool, severity, message, advice, .. } = fault.clone();
+    let (id, title) = (shared_id(fault.kind, &fault.key), format!("{}: {}", about.subject, fault.headline()));
+    let tenant = about.tenant.map(id::name);
+    let notice = Notice { server, tool, severity, tenant, ..notice(id, title, fault.kind.as_str(), message, advice) };
+    file(context, &notice, about.trigger, about.response).map(|()| notice.id)
+}
+
+/// Resolves the incident that [`file_standalone`] filed with this kind and key, if it is open.
+pub fn cure_standalone(context: &Context, kind: Kind, key: &str, proof: &str) -> io::Result<bool> {
+    resolution::cure(context, &shared_id(kind, key), proof)
 }
 
 pub fn path_for(context: &Context, session: &Session, at: Time, fault: &Detection) -> PathBuf {
@@ -164,8 +200,12 @@ fn trigger(session: &Session, fault: &Detection) -> String {
 pub fn file_server_fault(context: &Context, fault: &Detection) -> io::Result<PathBuf> {
     let Detection { server, tool, severity, message, advice, .. } = fault.clone();
     let title = format!("{}: {}", server.as_deref().unwrap_or_default(), fault.headline());
-    let notice =
-        Notice { server, tool, severity, ..notice(shared_id(fault), title, fault.kind.as_str(), message, advice) };
+    let notice = Notice {
+        server,
+        tool,
+        severity,
+        ..notice(shared_id(fault.kind, &fault.key), title, fault.kind.as_str(), message, advice)
+    };
     file(context, &notice, "A pre-flight checked the server.", "The pre-flight reported it.")?;
     Ok(path_of(context, &notice.id))
 }

@@ -31,6 +31,7 @@ pub mod pool;
 pub mod pooled_journal;
 pub mod receipts;
 mod records;
+pub mod resolution;
 pub mod result_owners;
 pub mod retention;
 mod retired;
