@@ -112,7 +112,7 @@ enum Command {
     Export(export::Args),
     /// List the fleet's machines and when each was last heard, or retire one
     Machines(machines::Args),
-    /// Alert, page, serve metrics and join the fleet, with no console open
+    /// Alert, page, serve metrics, export traces and join the fleet, with no console open
     Watch(watch::Args),
     #[command(name = crate::process::PAGE_SENDER, hide = true)]
     SendPages,

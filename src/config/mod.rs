@@ -6,6 +6,7 @@ mod console;
 mod error;
 mod fleet;
 mod limit;
+mod otlp;
 mod paging;
 mod path;
 pub mod prices;
@@ -28,6 +29,7 @@ pub use self::caches::{
 pub use self::console::Rebinding;
 pub use self::error::ConfigError;
 pub use self::fleet::Fleet;
+pub use self::otlp::Otlp;
 pub use self::paging::Route;
 pub use self::path::ConfigPath;
 pub use self::secret::Secret;
@@ -53,6 +55,7 @@ pub struct Config {
     pub console: console::Console,
     pub fleet: Option<Fleet>,
     pub metrics: Metrics,
+    pub otlp: Option<Otlp>,
     pub retention: retention::Retention,
 }
 

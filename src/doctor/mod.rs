@@ -9,6 +9,7 @@ mod paging;
 mod servers;
 mod settings;
 mod state;
+mod traces;
 
 use std::cell::OnceCell;
 
@@ -33,6 +34,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("paging", paging::routes),
     ("paging", needs::of_routes),
     ("watch", paging::watcher),
+    ("traces", traces::receiver),
     ("coverage", coverage::supervised),
     ("coverage", coverage::hosts),
     ("coverage", coverage::live_sessions),

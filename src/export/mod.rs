@@ -1,5 +1,6 @@
-//! Pages and metrics, and `watch`, the headless process that sends them.
+//! Pages, metrics and traces, and `watch`, the headless process that sends them.
 
 mod metrics;
 pub mod paging;
+pub mod traces;
 pub mod watch;

@@ -1,5 +1,5 @@
-//! `mcpops watch`: files incidents, sends and escalates pages, serves metrics and joins the fleet, with no console
-//! open.
+//! `mcpops watch`: files incidents, sends and escalates pages, serves metrics, exports traces and joins the
+//! fleet, with no console open.
 
 use std::collections::BTreeSet;
 use std::net::SocketAddr;
@@ -12,6 +12,7 @@ use tokio::sync::{oneshot, watch};
 
 use super::metrics::{self, Figures};
 use super::paging;
+use super::traces::{Exporter, Health};
 use crate::domain::view::snapshot::Snapshot;
 use crate::fleet::member::Member;
 use crate::history::{Audience, Live};
@@ -30,7 +31,8 @@ pub fn run(context: &Context, metrics: Option<SocketAddr>, say: fn(String)) -> a
     let mut inbox = Inbox::catching(&[Signal::TERM, Signal::INT, Signal::HUP])?;
     let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
 
-    let figures = metrics.map(|_| Arc::new(Figures::new(member.clone())));
+    let traces = context.config.otlp.as_ref().map(|_| Arc::<Health>::default());
+    let figures = metrics.map(|_| Arc::new(Figures::new(member.clone(), traces.clone())));
     if let Some((address, figures)) = metrics.zip(figures.clone()) {
         let listener = runtime.block_on(TcpListener::bind(address));
         let listener = listener.with_context(|| format!("cannot serve the metrics on {address}"))?;
@@ -44,6 +46,7 @@ pub fn run(context: &Context, metrics: Option<SocketAddr>, say: fn(String)) -> a
         }
         feed.send_replace(snapshot);
     });
+    let exporter = traces.and_then(|health| Exporter::start(context, snapshots.clone(), health, say));
     let pager = context.clone();
     // A slow pager must not delay the rest.
     std::thread::spawn(move || {
@@ -71,6 +74,9 @@ pub fn run(context: &Context, metrics: Option<SocketAddr>, say: fn(String)) -> a
         told = news;
     }
     drop(stop);
+    if let Some(exporter) = exporter {
+        exporter.finish();
+    }
     membership.map(|membership| runtime.block_on(membership)).transpose()?;
     runtime.shutdown_background();
     Ok(())

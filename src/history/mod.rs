@@ -25,3 +25,4 @@ mod watcher;
 pub mod writes;
 
 pub use self::live::{Audience, Live};
+pub use self::reader::Step;

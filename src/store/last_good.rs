@@ -11,7 +11,7 @@ use crate::log::OrLog;
 use crate::wire::redact::redact_command;
 
 /// The sections that are left out of the copy. Taps never use them, and they may hold credentials.
-const UNSAVED_SECTIONS: [&str; 2] = ["caches", "fleet"];
+const UNSAVED_SECTIONS: [&str; 3] = ["caches", "fleet", "otlp"];
 const UNSAVED_SERVER_KEYS: [&str; 4] = ["command", "url", "env", "headers"];
 
 fn path(state: &StateDir, config_file: &Path) -> PathBuf {

@@ -40,6 +40,7 @@ pub mod servers;
 pub mod stash;
 mod tenant_name;
 pub mod tenants;
+pub mod traces;
 pub mod watch;
 
 pub use self::context::{Context, Locations};

@@ -33,6 +33,7 @@ fn is_viewer(context: &Context) -> bool {
 pub fn missed(context: &Context) -> Option<&'static str> {
     let need = match context.config.paging.routes.len() {
         0 if context.config.fleet.is_some() && !is_viewer(context) => Some("the fleet does not see this machine"),
+        0 if context.config.otlp.is_some() => Some("no traces are sent"),
         0 => None,
         1 => Some("a page that keeps failing is given up after 15 minutes"),
         _ => Some("a page that nobody acknowledges does not escalate"),

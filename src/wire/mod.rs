@@ -17,6 +17,7 @@ pub mod mcp;
 pub mod mcp_headers;
 pub mod media;
 mod new_ids;
+pub mod otlp;
 pub mod package;
 pub mod rate_headers;
 pub mod redact;

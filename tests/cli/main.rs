@@ -56,6 +56,7 @@ mod secrets;
 mod support;
 mod tenants;
 mod time_and_turns;
+mod traces;
 mod transcripts;
 mod wrap;
 mod wrap_lifecycle;

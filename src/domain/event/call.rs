@@ -149,6 +149,9 @@ pub struct Reply {
     pub result: Fingerprint,
     #[serde(default, skip_serializing_if = "is_default")]
     pub cause: Cause,
+    /// The code of a JSON-RPC error that a tap saw.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub code: Option<i32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub images: Option<Images>,
     /// Set where a tap measured the result, as it does for a large one.
@@ -178,6 +181,7 @@ impl Reply {
             size: 0,
             result: Fingerprint::default(),
             cause: Cause::Other,
+            code: None,
             images: None,
             text: None,
             lone_surrogate: false,

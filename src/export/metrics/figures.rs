@@ -16,6 +16,7 @@ use crate::domain::time::Time;
 use crate::domain::view::cost::Cost;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::{Coverage, State, Summary};
+use crate::export::traces::Health;
 use crate::fleet::member::Member;
 use crate::store::clock;
 
@@ -35,11 +36,12 @@ const COUNTERS: [(&str, &str); 8] = [
 pub struct Figures {
     tally: Mutex<Tally>,
     member: Option<Arc<Member>>,
+    traces: Option<Arc<Health>>,
 }
 
 impl Figures {
-    pub fn new(member: Option<Arc<Member>>) -> Figures {
-        Figures { tally: Mutex::new(Tally::new(clock::now())), member }
+    pub fn new(member: Option<Arc<Member>>, traces: Option<Arc<Health>>) -> Figures {
+        Figures { tally: Mutex::new(Tally::new(clock::now())), member, traces }
     }
 
     pub fn note(&self, snapshot: &Arc<Snapshot>) {
@@ -79,6 +81,13 @@ impl Figures {
             let skipped = [("malformed", &health.malformed), ("newer", &health.newer)]
                 .map(|(cause, total)| (vec![("cause", cause.to_owned())], total.load(Ordering::Relaxed) as f64));
             counter(&mut registry, "fleet_skipped_messages", "Requests that could not be read", skipped);
+        }
+        if let Some(health) = &self.traces {
+            let is_failing = health.is_failing.load(Ordering::Relaxed);
+            gauge(&mut registry, "traces_failing", "Whether the last export of spans failed", only(is_failing.into()));
+            let spans = [("sent", &health.sent), ("rejected", &health.rejected)]
+                .map(|(result, total)| (vec![("result", result.to_owned())], total.load(Ordering::Relaxed) as f64));
+            counter(&mut registry, "spans", "Spans that the receiver of traces answered for", spans);
         }
         registry
     }

@@ -141,7 +141,11 @@ impl Gate {
         let (micros, call) = (flight.micros(), &flight.call);
         let read = match answer {
             _ if checked.refusal.is_some() => Reply::without_result(call.id, Outcome::Withheld, micros),
-            Answer::Failed(words) => reply::of_error(call, &flight.arguments, via.status, &words),
+            Answer::Failed(words) => {
+                let [code, is_error] = body.pick(["code", "isError"]);
+                let code = code.filter(|_| is_error.is_none()).and_then(Json::number);
+                Reply { code, ..reply::of_error(call, &flight.arguments, via.status, &words) }
+            }
             Answer::Complete => reply::of_result(call, body),
             Answer::InputRequired => {
                 self.pending.lock().expect_input(flight);

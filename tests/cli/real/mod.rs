@@ -18,6 +18,7 @@ mod providers;
 mod recovery;
 mod redis;
 mod rollback;
+mod traces;
 mod watch_limit;
 
 use std::path::PathBuf;
