@@ -141,6 +141,7 @@ impl Profile {
             on_blocked_version: self.on_blocked_version.unwrap_or(base.on_blocked_version),
             backoff_seconds: self.backoff_seconds.map_or(base.backoff_seconds, |limit| limit.0.unwrap_or(0)),
             preflight: self.preflight.clone().unwrap_or(base.preflight),
+            max_total_cost: base.max_total_cost,
             sees_progress: base.sees_progress,
             profile: base.profile,
         }

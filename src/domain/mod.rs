@@ -2,6 +2,7 @@
 //!
 //! Imports point down: `view`, `engine`, `guard`, `state`, `verdict`, `event`, then the small value types.
 
+pub mod budget;
 pub mod engine;
 pub mod event;
 pub mod guard;

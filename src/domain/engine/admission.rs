@@ -23,6 +23,7 @@ impl Session {
         }
         self.sources.note_decided(call);
         if let Some(refusal) = self.refuse(call, at) {
+            self.budgets.refused_calls += u64::from(call.role.is_tool() && self.budgets.status.refuses());
             return Verdict::Refused(refusal);
         }
         self.begin(call, at);

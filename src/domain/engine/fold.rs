@@ -119,6 +119,8 @@ impl Session {
                 self.context.compacted();
             }
             Event::TurnRefused => self.allowance.has_asked_for_more = true,
+            Event::Budgets(status) => self.budgets.update(status),
+            Event::BudgetRefused => self.budgets.has_refused_model = true,
             Event::ModelError(error) => self.add_model_error(error, at),
             Event::Detected(fault) if self.has_detected(fault) => return Verdict::TooLate,
             Event::Detected(fault) => self.detections.push((at, Detection::clone(fault))),

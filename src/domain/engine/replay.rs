@@ -280,6 +280,8 @@ fn is_decision(event: &Event) -> bool {
             | Event::Blocked(_)
             | Event::Unblocked(_)
             | Event::Extended(_)
+            | Event::Budgets(_)
+            | Event::BudgetRefused
             | Event::Reviewed(_)
             | Event::ReviewWithdrawn(_)
             | Event::Ended(_)

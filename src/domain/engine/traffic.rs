@@ -118,6 +118,10 @@ impl Session {
 
     pub(super) fn add_model_error(&mut self, error: &ModelError, at: Time) {
         self.active_at = self.active_at.max(at);
+        // A transcript reports the meter's refusal as an error of the model API.
+        if error.source == Source::Transcript && self.budgets.has_refused_model {
+            return;
+        }
         if self.sources.is_echo(error) {
             return self.conversation.host_gave_up();
         }

@@ -214,8 +214,8 @@ impl Detection {
     }
 
     pub fn headline(&self) -> &str {
-        // The message names the tenants, which a paged person needs first.
-        if matches!(self.kind, Kind::TenantMismatch | Kind::RetiredTenant) {
+        // The message names the tenants or the budget, which a paged person needs first.
+        if matches!(self.kind, Kind::TenantMismatch | Kind::RetiredTenant | Kind::Budget) {
             return self.message.split(';').next().unwrap_or_default();
         }
         match self.stage {

@@ -3,6 +3,7 @@
 //! These shapes are a stored format. A new field needs a default, and no name may change.
 
 mod actor;
+pub mod budgets;
 mod call;
 pub mod contract;
 pub mod detection;
@@ -20,6 +21,7 @@ pub mod usage;
 use serde::{Deserialize, Serialize};
 
 pub use self::actor::Actor;
+use self::budgets::BudgetStatus;
 pub use self::call::{
     ArgumentSignature, Call, Cause, Images, Note, NoteKind, Outcome, Reply, Role, TextSize, plain_name,
 };
@@ -111,6 +113,10 @@ pub enum Event {
     Compacted(Compaction),
     /// The meter refused a model request, because the session has taken all its turns.
     TurnRefused,
+    /// How the session's budgets stand from here on.
+    Budgets(Box<BudgetStatus>),
+    /// A budget refused a model request, a turn or the agent's start. Only the first such refusal is recorded.
+    BudgetRefused,
     /// A guard found a fault. The first record of each fault wins, and its writer files the incident.
     Detected(Box<Detection>),
     /// The fence: from here on every call is refused. The first one wins.

@@ -60,6 +60,9 @@ pub struct Policy {
     pub max_iterations: Option<u64>,
     pub max_cost: Option<Usd>,
     pub on_cost_ceiling: Response,
+    /// The limit on the cost of a run together with its jobs. It is no setting: only `run`'s flag gives it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_total_cost: Option<Usd>,
     pub max_turns: Option<u64>,
     pub max_minutes: Option<Minutes>,
     /// The most that the session is expected to spend in a minute.
@@ -131,6 +134,7 @@ impl Policy {
             max_iterations: None,
             max_cost: None,
             on_cost_ceiling: Response::Kill,
+            max_total_cost: None,
             max_turns: None,
             max_minutes: None,
             burn_rate: None,
@@ -193,6 +197,7 @@ impl Policy {
         Policy {
             max_iterations: self.max_iterations.map(|calls| calls / 2),
             max_cost: self.max_cost.map(|cost| Usd(cost.0 / 2)),
+            max_total_cost: self.max_total_cost.map(|cost| Usd(cost.0 / 2)),
             max_turns: self.max_turns.map(|turns| turns / 2),
             max_minutes: self.max_minutes.map(|time| Minutes(time.0 / 2)),
             ..self.clone()
@@ -215,6 +220,7 @@ impl Policy {
             self.max_turns.map(|cap| count(cap, "model turn")),
             self.max_minutes.map(|limit| limit.to_string()),
             self.burn_rate.map(|rate| format!("{rate} a minute")),
+            self.max_total_cost.map(|total| format!("{total} together with its jobs")),
         ];
         let first: Vec<String> = std::iter::once(calls).chain(others.into_iter().flatten()).collect();
         format!("{} and {cost}", first.join(", "))

@@ -1,6 +1,7 @@
 //! The guards: pure functions from a session and the time to what is wrong and what to do about it.
 
 mod access;
+mod budget;
 mod burn_rate;
 mod cap;
 mod ceiling;
@@ -28,6 +29,7 @@ mod scenarios;
 
 use std::time::Duration;
 
+pub use self::budget::fault_key as budget_fault_key;
 pub use self::cap::reached as cap_reached;
 pub use self::containment::delay_model_request;
 pub use self::contract::response as response_to_server_fault;
@@ -54,6 +56,7 @@ const GUARDS: &[Guard] = &[
     hung::check,
     cap::check,
     ceiling::check,
+    budget::check,
     turn_cap::check,
     time_limit::check,
     burn_rate::check,
@@ -116,6 +119,7 @@ pub fn opens_review(session: &Session, call: &Call) -> bool {
 pub fn refuse_model_request(session: &Session) -> Option<Refusal> {
     refuse_killed(session)
         .or_else(|| ceiling::refuse(session))
+        .or_else(|| budget::refuse(session))
         .or_else(|| turn_cap::refuse(session))
         .or_else(|| time_limit::refuse(session))
 }
@@ -143,11 +147,14 @@ pub fn refuse_killed(session: &Session) -> Option<Refusal> {
     Some(Refusal::because(format_args!("the session was killed by {}{cause}, so stop now", kill.by())))
 }
 
-/// Whether the session was killed, ended stuck, or ran into a limit or the loop guard.
+/// Whether the session was killed, ended stuck, or ran into a limit, a budget or the loop guard.
 pub fn was_stopped(session: &Session) -> bool {
     let is_limit =
         |fault: &Detection| (fault.kind.is_limit() || fault.kind == Kind::Loop) && fault.response >= Response::Refuse;
-    session.killed.is_some() || is_stuck(session) || review(session, session.active_at).iter().any(is_limit)
+    session.killed.is_some()
+        || session.budgets.have_refused()
+        || is_stuck(session)
+        || review(session, session.active_at).iter().any(is_limit)
 }
 
 pub fn is_stuck(session: &Session) -> bool {
@@ -162,6 +169,9 @@ pub fn kill_due(session: &Session, now: Time) -> Option<Kind> {
     let recorded = || session.detections.iter().map(|(_, fault)| fault);
     if let Some(fault) = recorded().find(|fault| fault.response == Response::Kill) {
         return Some(fault.kind);
+    }
+    if budget::is_kill_due(session) {
+        return Some(Kind::Budget);
     }
     let (spent_at, guard) = session.refusals_spent?;
     let deadline = spent_at + Duration::from_secs(session.policy().finish_calls_seconds);

@@ -1,6 +1,7 @@
 //! What is known of a session after its records have been applied. The engine changes it, and the guards read it.
 
 pub mod allowance;
+pub mod budgets;
 pub mod context;
 pub mod conversation;
 pub mod errors;

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde::{Deserialize, Serialize};
 
 use super::allowance::Allowance;
+use super::budgets::Budgets;
 use super::context::ContextUse;
 use super::conversation::Conversation;
 use super::errors::Errors;
@@ -75,6 +76,7 @@ pub struct Session {
     pub spend: Spend,
     pub spent_before_idle: Usd,
     pub allowance: Allowance,
+    pub budgets: Budgets,
     pub context: ContextUse,
     pub large_results: LargeResults,
     pub errors: Errors,
@@ -155,6 +157,8 @@ impl Session {
                 self.server_faults.get(&told.server).map_or(&[][..], Vec::as_slice) != told.faults
             }
             Event::ServerVersion { server, version } => self.server_versions.get(server) != Some(version),
+            Event::Budgets(status) => !self.budgets.status.is_like(status),
+            Event::BudgetRefused => self.budgets.status.refuses() && !self.budgets.has_refused_model,
             Event::Reviewed(_) => self.reviews.pending_review().is_some(),
             Event::HookFired(fired) => self.hooks.is_news(fired),
             Event::Call(call) if call.hooked => !self.pending.contains_key(&call.id) && !self.sources.is_counted(call),

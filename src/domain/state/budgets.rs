@@ -1,0 +1,28 @@
+//! How a session's budgets stand, and how many of its requests they have refused.
+
+use serde::{Deserialize, Serialize};
+
+use crate::domain::event::budgets::BudgetStatus;
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Budgets {
+    pub status: BudgetStatus,
+    /// The calls that were refused since a budget became spent.
+    pub refused_calls: u64,
+    /// A model request, a turn or the agent's start was refused since then.
+    pub has_refused_model: bool,
+}
+
+impl Budgets {
+    pub fn update(&mut self, status: &BudgetStatus) {
+        if !status.refuses() {
+            *self = Budgets::default();
+        }
+        self.status = status.clone();
+    }
+
+    /// Whether a budget has cut the session's work short. One that ran out with the last response has not.
+    pub fn have_refused(&self) -> bool {
+        self.has_refused_model || self.refused_calls > 0
+    }
+}
