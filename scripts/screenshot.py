@@ -31,12 +31,19 @@ STROKES = {
     "│": "m0-9.5v19",
     "├": "h4.5m-4.5-9.5v19",
     "┤": "h-4.5m4.5-9.5v19",
+    "└": "h4.5m-4.5 0v-9.5",
+    "┬": "v9.5m-4.5-9.5h9",
+    "╌": "m-3.5 0h2.5m2 0h2.5",
     "╭": "m4.5 0q-4.5 0-4.5 4.5v5",
     "╮": "m-4.5 0q4.5 0 4.5 4.5v5",
     "╰": "m4.5 0q-4.5 0-4.5-4.5v-5",
     "╯": "m-4.5 0q4.5 0 4.5-4.5v-5",
 }
-EIGHTHS = {block: height for height, block in enumerate("▁▂▃▄▅▆▇█", start=1)} | {"░": 8}
+# The rectangles of each block, as left, top, width and height in parts of its cell.
+BLOCKS = {block: [(0, 1 - height / 8, 1, height / 8)] for height, block in enumerate("▁▂▃▄▅▆▇█", start=1)}
+BLOCKS |= {"━": [(0, 0.4, 1, 0.2)], "╸": [(0, 0.4, 0.5, 0.2)], "▚": [(0, 0, 0.5, 0.5), (0.5, 0.5, 0.5, 0.5)]}
+SHADES = {"░": ".25", "▒": ".5", "▓": ".75"}
+BLOCKS |= dict.fromkeys(SHADES, BLOCKS["█"])
 ATTRIBUTES = {1: "bold", 2: "dim", 3: "italic", 4: "underlined", 7: "reversed"}
 ENDINGS = {22: {"bold", "dim"}, 23: {"italic"}, 24: {"underlined"}, 27: {"reversed"}}
 TEXT_ATTRIBUTES = {
@@ -116,6 +123,11 @@ def cells(screen: str) -> Iterator[Cell]:
             x += width
 
 
+def outline(cell: Cell, part: tuple[float, float, float, float]) -> str:
+    left, top, width, height = (share * size for share, size in zip(part, (CELL_WIDTH, CELL_HEIGHT) * 2, strict=True))
+    return f"M{cell.x + left:g} {cell.y + top:g}h{width:g}v{height:g}h{-width:g}z"
+
+
 def shapes(run: list[Cell]) -> Iterator[str]:
     """Draws neighbouring cells of one style."""
     first, style = run[0], run[0].style
@@ -126,12 +138,11 @@ def shapes(run: list[Cell]) -> Iterator[str]:
     middle = first.y + CELL_HEIGHT / 2
     if path := "".join(f"M{c.x + CELL_WIDTH / 2} {middle}{STROKES[c.symbol]}" for c in run if c.symbol in STROKES):
         yield f'<path d="{path}" fill="none" stroke="{style.ink}"{faint}/>'
-    for cell in (cell for cell in run if cell.symbol in EIGHTHS):
-        height = 2 * EIGHTHS[cell.symbol]
-        place = f'x="{cell.x}" y="{cell.y + 17 - height}" width="{CELL_WIDTH}" height="{height}"'
-        shade = ' opacity=".2"' if cell.symbol == "░" else faint
-        yield f'<rect {place} fill="{style.ink}"{shade} shape-rendering="crispEdges"/>'
-    if letters := [cell for cell in run if cell.symbol not in {" ", *STROKES, *EIGHTHS}]:
+    for block in dict.fromkeys(cell.symbol for cell in run if cell.symbol in BLOCKS):
+        path = "".join(outline(cell, part) for cell in run if cell.symbol == block for part in BLOCKS[block])
+        shade = f' opacity="{SHADES[block]}"' if block in SHADES else faint
+        yield f'<path d="{path}" fill="{style.ink}"{shade} shape-rendering="crispEdges"/>'
+    if letters := [cell for cell in run if cell.symbol not in {" ", *STROKES, *BLOCKS}]:
         # Each letter has its own place, so that columns stay straight in any font.
         place = f'x="{" ".join(str(cell.x) for cell in letters)}" y="{first.y + BASELINE}"'
         looks = "".join(look for name, look in TEXT_ATTRIBUTES.items() if name in style.attributes)
@@ -196,6 +207,8 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=ROOT / "docs/console.svg")
     parser.add_argument("--theme", default="dark")
     parser.add_argument("--size", type=int, nargs=2, default=[80, 24], metavar=("COLUMNS", "ROWS"))
+    parser.add_argument("--keys", default="", help="keys to press before the picture is taken, such as 8B")
+    parser.add_argument("--until", default="q quit", metavar="REGEX", help="what the screen must show after the keys")
     options = parser.parse_args()
     if not options.binary.is_file():
         sys.exit(f"there is no {options.binary}; run `cargo build`, or give --binary")
@@ -209,6 +222,9 @@ def main() -> None:
             # The cursor stays where a filter put it, whichever session started first.
             terminal.tmux("send-keys", "/status:stuck", "Escape")
             screen = terminal.wait_for(r"(?s)▶[^\n]*stuck.*get_screen_image.*q quit")
+            if options.keys:
+                terminal.tmux("send-keys", "-l", options.keys)
+                screen = terminal.wait_for(options.until)
         finally:
             # The demo ends all that it started when its terminal hangs up.
             terminal.tmux("kill-server")

@@ -1,5 +1,6 @@
 //! The latest snapshot as filtered and sorted lists, each with its cursor.
 
+use super::charts::{Charts, Share};
 use super::filter::Filter;
 use super::keymap::Action;
 use super::list::List;
@@ -29,6 +30,7 @@ pub struct Lists {
     pub servers: List<Name>,
     pub tenants: List<TenantId, Tenant>,
     pub audit: List<u64>,
+    pub charts: Charts,
     /// The open tab. The server, tenant and audit lists are rebuilt only while their tab is open.
     view: Panel,
     pub sessions: List<SessionId>,
@@ -51,6 +53,7 @@ impl Lists {
             servers: List::new(),
             tenants: List::new(),
             audit: List::new(),
+            charts: Charts::new(),
             view: Panel::Sessions,
             sessions: List::new(),
             traffic: List::log(),
@@ -111,6 +114,7 @@ impl Lists {
             Panel::Servers => self.servers.selected().is_none(),
             Panel::Tenants => self.tenants.selected().is_none(),
             Panel::Audit => self.audit.selected().is_none(),
+            Panel::Spending => self.charts.shares.selected().is_none(),
         }
     }
 
@@ -134,7 +138,13 @@ impl Lists {
 
     pub fn prepare(&mut self, view: Panel) {
         self.view = view;
+        self.charts.forget_period();
         self.rebuild();
+    }
+
+    pub fn adjust_charts(&mut self, action: Action) {
+        self.charts.adjust(action);
+        self.charts.refresh(&self.snapshot, self.view);
     }
 
     pub fn watched(&self) -> Option<&SessionId> {
@@ -175,6 +185,7 @@ impl Lists {
             Panel::Servers => &self.servers.filter,
             Panel::Tenants => &self.tenants.filter,
             Panel::Audit => &self.audit.filter,
+            Panel::Spending => &self.charts.shares.filter,
         }
     }
 
@@ -186,6 +197,7 @@ impl Lists {
             Panel::Servers => self.servers.filter.set::<ServerView>(text),
             Panel::Tenants => self.tenants.filter.set::<Tenant>(text),
             Panel::Audit => self.audit.filter.set::<AuditedAction>(text),
+            Panel::Spending => self.charts.shares.filter.set::<Share>(text),
         }
         self.rebuild();
     }
@@ -204,6 +216,7 @@ impl Lists {
             Panel::Servers => self.servers.step(action),
             Panel::Tenants => self.tenants.step(action),
             Panel::Audit => self.audit.step(action),
+            Panel::Spending => self.charts.shares.step(action),
         }
         if matches!(action, Action::Sort | Action::Reverse) {
             self.rebuild();
@@ -228,8 +241,9 @@ impl Lists {
                 self.tenants.fill(tenants.iter().enumerate(), *now, |_, it| (it.id.clone(), it.clone()));
             }
             Panel::Audit => self.audit.fill(audit.iter().enumerate().rev(), *now, |place, it| (it.number, place)),
-            Panel::Sessions | Panel::Traffic | Panel::Incidents => {}
+            Panel::Sessions | Panel::Traffic | Panel::Incidents | Panel::Spending => {}
         }
+        self.charts.refresh(&self.snapshot, self.view);
         self.list_traffic();
     }
 

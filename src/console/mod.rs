@@ -4,6 +4,7 @@
 //! Only `runtime` touches the terminal, a clock or a thread, so the rest is tested with plain values.
 
 mod alarm;
+mod charts;
 mod clipboard;
 mod commands;
 mod dialogs;

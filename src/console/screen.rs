@@ -17,6 +17,7 @@ pub enum Panel {
     Servers,
     Tenants,
     Audit,
+    Spending,
 }
 
 impl Panel {
@@ -29,6 +30,7 @@ impl Panel {
             Panel::Servers => Action::Servers,
             Panel::Tenants => Action::Tenants,
             Panel::Audit => Action::Audit,
+            Panel::Spending => Action::Spending,
         }
     }
 }

@@ -41,6 +41,14 @@ pub enum Role {
     JsonKey,
     JsonString,
     JsonLiteral,
+    #[strum(serialize = "series_1")]
+    Series1,
+    #[strum(serialize = "series_2")]
+    Series2,
+    #[strum(serialize = "series_3")]
+    Series3,
+    #[strum(serialize = "series_4")]
+    Series4,
 }
 
 impl From<Severity> for Role {
@@ -188,6 +196,9 @@ mod tests {
             let signals = [Role::Text, Role::Ok, Role::Info, Role::Warning, Role::Critical];
             let styles: std::collections::HashSet<Style> = signals.map(|role| theme.style(role)).into();
             assert_eq!(styles.len(), signals.len(), "{name}");
+            let series = [Role::Series1, Role::Series2, Role::Series3, Role::Series4];
+            let styles: std::collections::HashSet<Style> = series.map(|role| theme.style(role)).into();
+            assert_eq!(styles.len(), series.len(), "{name}");
         }
     }
 

@@ -15,6 +15,7 @@ use super::incidents::Incidents;
 use super::servers::Servers;
 use super::sessions::Sessions;
 use super::traffic::Latest;
+use super::usage::UsageTracker;
 use super::watcher::{Changes, Mailbox, Watcher};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::time::Time;
@@ -84,6 +85,8 @@ struct Feed {
     watch_missed: Option<String>,
     incidents: Incidents,
     servers: Servers,
+    /// Absent for a `watch` that no fleet can ask for it.
+    usage: Option<UsageTracker>,
     audited_actions: AuditedActions,
     retired: Retired,
     /// Absent for a viewer.
@@ -101,6 +104,8 @@ impl Feed {
         sessions.files_incidents = (audience != Audience::Viewer).then(|| context.clone());
         sessions.quotes_payloads = audience != Audience::Watch;
         sessions.find_live(clock::now());
+        let mut usage = (audience != Audience::Watch || context.config.fleet.is_some()).then(UsageTracker::default);
+        usage.iter_mut().filter(|_| audience == Audience::Watch).for_each(UsageTracker::keep_groups);
         Feed {
             user: process::user().into(),
             watcher: Watcher::new(mailbox.clone()),
@@ -110,6 +115,7 @@ impl Feed {
             watch_missed: None,
             incidents: Incidents::open(&context),
             servers: Servers::default(),
+            usage,
             audited_actions: AuditedActions::default(),
             retired: Retired::default(),
             retention: (audience != Audience::Viewer).then(Schedule::default),
@@ -131,14 +137,21 @@ impl Feed {
         while !controls.is_stopped.load(Ordering::Acquire) {
             self.watch_sessions();
             let until_next_second = Duration::from_millis(1000 - clock::now().0.rem_euclid(1000).unsigned_abs());
-            let changes = controls.mailbox.wait(if self.has_history { until_next_second } else { Duration::ZERO });
+            let has_read_all = self.has_history && !self.usage.as_ref().is_some_and(UsageTracker::is_behind);
+            let changes = controls.mailbox.wait(if has_read_all { until_next_second } else { Duration::ZERO });
             let now = clock::now();
             self.apply(&changes, now);
             if now.0 / 1000 != std::mem::replace(&mut ticked_at, now).0 / 1000 {
                 self.tick(now);
             }
             self.has_history = self.sessions.read_history(HISTORY_SLICE, now);
-            let ViewRequest { session, wants_detail, .. } = controls.view_request.lock().clone();
+            let ViewRequest { session, wants_detail, wants_groups, .. } = controls.view_request.lock().clone();
+            if let Some(usage) = self.usage.as_mut().filter(|_| self.has_history) {
+                if wants_groups {
+                    usage.keep_groups();
+                }
+                usage.update(&mut self.sessions, self.removed_through, HISTORY_SLICE, now);
+            }
             let (traffic, detail_cache) = (self.traffic.take(), self.detail_cache.take());
             self.traffic = session.as_ref().and_then(|id| Latest::of(id, &self.sessions, traffic).ok());
             self.detail_cache =
@@ -288,6 +301,7 @@ impl Feed {
             detail: self.detail_cache.as_ref().map(|detail_cache| detail_cache.detail.clone()),
             audit: self.audited_actions.all.clone(),
             spent_today: Cost::total(today).filter(|_| self.has_history && self.removed_through < Some(midnight)),
+            usage: self.usage.as_ref().and_then(|usage| usage.published.clone()),
             problems: self
                 .sessions
                 .all_problems()

@@ -21,6 +21,7 @@ mod share;
 mod tail;
 pub mod traffic;
 mod transcripts;
+mod usage;
 mod watcher;
 pub mod writes;
 

@@ -180,7 +180,7 @@ impl History {
 }
 
 /// Applies a journal's record and visits it. A reply is paired with the call that the fold has open for it.
-fn apply(session: &mut Session, record: &Record, visitor: Option<&mut Visitor<'_>>) {
+pub(super) fn apply(session: &mut Session, record: &Record, visitor: Option<&mut Visitor<'_>>) {
     let open = match &record.event {
         Event::Reply(reply) => session.pending.get(&reply.id).map(|open| (open.call.clone(), reply)),
         Event::TaskEnded(reply) => session.tasks.get(&reply.id).map(|open| (open.call.clone(), reply)),

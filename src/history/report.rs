@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::reader::Step;
 use super::sessions::Sessions;
-use crate::domain::event::usage::{Pricing, Source, Tokens};
+use crate::domain::event::usage::Tokens;
 use crate::domain::event::{Call, Event, Outcome, Role};
 use crate::domain::id::{Name, SessionId, TenantId};
 use crate::domain::money::Usd;
@@ -139,8 +139,7 @@ impl Report {
             self.add(at, Key { tenant, ..key }, &Figures { calls_without_cost, ..figures });
         }
         for (at, turn) in turns {
-            let is_estimate = turn.source == Source::Transcript || turn.partial || turn.pricing == Pricing::Fallback;
-            let cost = Some(Cost { amount: turn.cost, is_estimate });
+            let cost = Some(Cost { amount: turn.cost, is_estimate: turn.is_estimate() });
             let key = Key { tenant: tenant.clone(), model: named(&turn.model), ..Key::default() };
             let peak_context = (turn.tokens.sent() > 0).then(|| Fullness::of(&turn.model, turn.tokens.sent()));
             self.add(*at, key, &Figures { turns: 1, tokens: turn.tokens, cost, peak_context, ..Figures::default() });

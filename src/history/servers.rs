@@ -70,7 +70,7 @@ impl Servers {
             view.drift.sort();
             view.drift.dedup();
         }
-        views.sort_by_key(|view| !view.status().1);
+        views.sort_by_key(ServerView::rank);
         if *self.all != views {
             self.all = Arc::new(views);
         }

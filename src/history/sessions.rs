@@ -1,5 +1,6 @@
 //! Follows the live sessions in their journals and transcripts, and keeps one summary of each past one.
 
+use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io;
@@ -396,6 +397,11 @@ impl Sessions {
         let (dir, mut followed) = (self.state.session(id), History::default());
         followed.read(&dir)?;
         Ok(followed.compose(&dir, &self.transcripts, Some(visit))?.map(|(session, _)| session.into_owned()))
+    }
+
+    /// A followed session as its summary shows it, from the fold that is kept of it.
+    pub(super) fn followed_session(&self, id: &SessionId) -> Option<Cow<'_, Session>> {
+        Some(self.followed.get(id)?.compose(&self.state.session(id), &self.transcripts, None).ok()??.0)
     }
 
     /// A conversation that has no journal, without the rows that other sessions own.

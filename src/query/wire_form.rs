@@ -9,6 +9,7 @@ use super::{Lookup, Query, audit, backtest, evidence, incidents, report, reviews
 use crate::domain::id::SessionId;
 use crate::domain::time::Time;
 use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::usage::Usage;
 use crate::history::backtest::Question;
 use crate::history::selection::ids_starting_with;
 use crate::store::Context;
@@ -27,6 +28,11 @@ pub enum AnyQuery {
     /// The ids that start with this.
     SessionIds(SessionId),
     Sessions,
+    /// The `Usage` within the range, copied from the machine's snapshot.
+    Usage {
+        range: Range<Time>,
+        with_groups: bool,
+    },
     Writes(String),
 }
 
@@ -45,6 +51,10 @@ impl AnyQuery {
             AnyQuery::Reviews => to_raw_value(&reviews::PendingReviews.run(context)?),
             AnyQuery::SessionIds(start) => to_raw_value(&ids_starting_with(context, &start)?),
             AnyQuery::Sessions => to_raw_value(&sessions::AllSessions.run(context)?),
+            AnyQuery::Usage { range, with_groups } => {
+                let unread = Usage { is_partial: true, ..Usage::default() };
+                to_raw_value(&snapshot.usage.as_ref().map_or(unread, |usage| usage.part(&range, with_groups)))
+            }
             AnyQuery::Writes(subject) => to_raw_value(&writes::WritesOf(subject).run(context)?),
         }?)
     }

@@ -19,6 +19,19 @@ pub fn utc_offset(at: Time) -> i32 {
     at.utc().with_timezone(&Local).offset().local_minus_utc()
 }
 
+/// When the offset from UTC changed in the time before `now`, to the second, and what it was before. Only one change is
+/// looked for.
+pub fn offset_change(now: Time, within: Duration) -> Option<(Time, i32)> {
+    let offset = |second: i64| utc_offset(Time(second * 1000));
+    let (mut before, mut after) = ((now - within).0 / 1000, now.0 / 1000);
+    let earlier = Some(offset(before)).filter(|earlier| *earlier != offset(after))?;
+    while after - before > 1 {
+        let middle = before.midpoint(after);
+        *(if offset(middle) == earlier { &mut before } else { &mut after }) = middle;
+    }
+    Some((Time(after * 1000), earlier))
+}
+
 /// The local midnight before `at`.
 pub fn midnight(at: Time) -> Time {
     let local = at.utc().with_timezone(&Local);

@@ -8,6 +8,7 @@ mod architecture;
 mod backtest;
 mod bad_input;
 mod ceiling;
+mod charts;
 mod classify;
 mod console;
 mod containment;

@@ -11,9 +11,9 @@ use crate::console::field::Field;
 use crate::console::theme::{Role, Theme};
 
 /// The console's symbols in groups, each with its ASCII replacement. Any other character outside ASCII becomes `?`.
-const ASCII: [(&str, char); 14] = [
-    ("╭╮╰╯├┤✔", '+'),
-    ("─╌", '-'),
+const ASCII: [(&str, char); 18] = [
+    ("╭╮╰╯├┤└┬✔", '+'),
+    ("─╌╸", '-'),
     ("│", '|'),
     ("▶", '>'),
     ("✖×", 'x'),
@@ -25,7 +25,11 @@ const ASCII: [(&str, char); 14] = [
     ("…", '~'),
     ("▁▂", '_'),
     ("▃▄", ':'),
-    ("▅▆▇", '='),
+    ("▅▆▇━", '='),
+    ("▓", '%'),
+    ("▒", '&'),
+    ("▚", '\\'),
+    ("↑", '^'),
 ];
 
 /// Whether the character is a block or Braille dots.
@@ -76,6 +80,14 @@ impl<'a> Canvas<'a> {
                     cell.set_style(self.theme.chart_style(*role));
                 }
             }
+        }
+    }
+
+    /// Draws one of the console's own symbols into a cell of a chart.
+    pub fn symbol(&mut self, x: u16, y: u16, symbol: &'static str, role: Role) {
+        if let Some(cell) = self.buffer.cell_mut((x, y)) {
+            cell.reset();
+            cell.set_symbol(symbol).set_style(self.theme.style(Role::Text)).set_style(self.theme.chart_style(role));
         }
     }
 

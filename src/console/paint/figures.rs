@@ -34,6 +34,17 @@ pub fn bar(part: u64, whole: u64, width: usize, role: Role) -> Text {
     Text::of(role, "█".repeat(filled)).and(Role::Muted, "░".repeat(width - filled))
 }
 
+/// A figure against its limit, for a table's row. It is a line, so that those of neighbouring rows stay apart. It is
+/// drawn to the nearest half column, and is full only when `part` reaches `whole`.
+pub fn gauge(part: u64, whole: u64, width: usize, role: Role) -> Text {
+    let halves = match part >= whole {
+        true => 2 * width,
+        false => ((part as f64 / whole as f64 * 2.0 * width as f64).round() as usize).min(2 * width - 1),
+    };
+    Text::of(role, "━".repeat(halves / 2) + &"╸".repeat(halves % 2))
+        .and(Role::Muted, "·".repeat(width - halves.div_ceil(2)))
+}
+
 /// The role that shows how near a figure is to its limit.
 pub fn pressure(part: u64, whole: u64) -> Role {
     match part as f64 / whole as f64 {

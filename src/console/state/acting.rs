@@ -3,7 +3,7 @@
 use super::Console;
 use crate::console::dialogs::{Dialog, InputForm, Step};
 use crate::console::keymap::Action;
-use crate::console::screen::{Page, Panel};
+use crate::console::screen::{Page, Panel, Screen};
 use crate::domain::view::incident::Incident;
 use crate::domain::view::plan::{Containment, Handling, Instructions, PurgeScope, Reach, Request};
 use crate::domain::view::servers::ServerView;
@@ -43,6 +43,18 @@ impl Console {
             }),
             Action::Details if matches!(self.screen.panel(), Panel::Sessions | Panel::Traffic | Panel::Incidents) => {
                 self.target().err()
+            }
+            Action::Details if self.screen.panel() == Panel::Spending => self.target().err(),
+            Action::GroupBy if !matches!(self.screen, Screen::List(Panel::Spending)) => {
+                Some(format!("only the spending is grouped; {} shows it", self.keymap.key(Action::Spending)))
+            }
+            Action::Shorter | Action::Longer
+                if !matches!(
+                    self.screen,
+                    Screen::Overview(_) | Screen::List(Panel::Servers | Panel::Tenants | Panel::Spending)
+                ) =>
+            {
+                refuse("nothing here has a period to choose")
             }
             Action::Copy => self.clip().err(),
             Action::LastResult if self.last_outcome.is_none() => refuse("no action has finished in this console yet"),

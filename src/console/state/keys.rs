@@ -130,6 +130,7 @@ impl Console {
             (Action::Follow, _) if self.screen.page().is_none() => self.lists.toggle_follow(),
             (Action::Routine, _) => self.lists.toggle_routine(),
             (Action::Commands, _) => self.palette = Some(CommandPalette::new(|it| self.obstacle(it).is_none())),
+            (Action::GroupBy | Action::Shorter | Action::Longer, _) => self.lists.adjust_charts(action),
             (Action::Copy, _) => self.copy(),
             (Action::Problems, _) => self.screen.open(Page::Problems),
             _ => match &self.screen {

@@ -122,7 +122,8 @@ fn a_read_only_console_opens_no_dialog_in_any_view() {
         for key in "xrh+bpvuatRPA".chars() {
             let mut ui = TestConsole::with(samples::full());
             ui.console.is_read_only = true;
-            assert_eq!(ui.press(&format!("{view}{key}")), []);
+            ui.press(&view.to_string());
+            assert_eq!(ui.press(&key.to_string()), []);
             ui.sees("this console is read-only");
         }
     }

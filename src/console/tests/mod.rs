@@ -1,6 +1,7 @@
 //! The console without a terminal: keys and messages in, effects and frames out.
 
 mod actions;
+mod charts;
 mod commands;
 mod conversations;
 mod frames;
@@ -10,6 +11,7 @@ mod rebinding;
 mod routine;
 mod samples;
 mod traffic;
+mod usage;
 mod writes;
 
 use crossterm::event::{Event, KeyCode, KeyEvent};

@@ -2,7 +2,7 @@
 
 use ratatui::layout::{Margin, Rect};
 
-use super::{hints, incidents, pages, servers, sessions, tenants, traffic};
+use super::{hints, incidents, pages, servers, sessions, spending, tenants, traffic};
 use crate::console::keymap::Action;
 use crate::console::paint::{Canvas, Text, figures, rows, split_left, split_top};
 use crate::console::screen::Panel;
@@ -43,8 +43,9 @@ fn hints(console: &Console, width: usize) -> Text {
         (None, Panel::Sessions) => sessions::hints(console),
         (None, Panel::Traffic) => traffic::hints(console),
         (None, Panel::Incidents) => incidents::hints(console),
-        (None, Panel::Servers) => hints::of_table(console, &servers::actions(console)),
-        (None, Panel::Tenants) => hints::of_table(console, &tenants::actions(console)),
+        (None, Panel::Servers) => hints::of_trends(console, &servers::actions(console)),
+        (None, Panel::Tenants) => hints::of_trends(console, &tenants::actions(console)),
+        (None, Panel::Spending) => spending::hints(console),
         (None, Panel::Audit) => hints::of_table(console, &[]),
     };
     let is_empty = console.screen.page().is_none() && console.lists.is_empty(console.screen.panel());

@@ -8,6 +8,8 @@ pub type Hint = (Action, &'static str);
 
 pub const KILL: Hint = (Action::Kill, "kill");
 pub const RECOVER: Hint = (Action::Recover, "recover");
+pub const SHORTER: Hint = (Action::Shorter, "shorter");
+pub const LONGER: Hint = (Action::Longer, "longer");
 pub const MARKING: [Hint; 2] = [(Action::Back, "unmark"), (Action::Mark, "mark")];
 pub const MORE_ON_SESSION: [Hint; 5] = [
     (Action::Evidence, "evidence"),
@@ -34,4 +36,9 @@ pub fn of_list(console: &Console, actions: &[Hint]) -> Vec<Hint> {
 /// The hints of a list that is alone in its tab, and can be sorted.
 pub fn of_table(console: &Console, actions: &[Hint]) -> Vec<Hint> {
     [of_list(console, actions), vec![(Action::Sort, "sort")]].concat()
+}
+
+/// The hints of such a list that also has charts.
+pub fn of_trends(console: &Console, actions: &[Hint]) -> Vec<Hint> {
+    [of_table(console, actions), vec![SHORTER, LONGER]].concat()
 }

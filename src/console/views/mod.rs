@@ -1,5 +1,6 @@
 //! The screen's layout. Each panel and page has its own file, and drawing reads no file and no clock.
 
+mod activity;
 mod audit;
 mod cause;
 mod commands;
@@ -11,9 +12,11 @@ mod hints;
 mod incidents;
 mod lineage;
 mod listing;
+mod overview;
 mod pages;
 mod servers;
 mod sessions;
+mod spending;
 mod tabs;
 mod tenants;
 mod tools;
@@ -36,6 +39,10 @@ use super::theme::Theme;
 const LEAST_SIZE: (u16, u16) = (60, 16);
 /// From this width on, panels stand side by side.
 const WIDE: u16 = 150;
+const LEAST_CHART_ROWS: u16 = 4;
+
+/// Draws one panel.
+type Draw = fn(&mut Canvas, Rect, &Console);
 
 /// Returns the plan that this frame asks the operator about, if any.
 pub fn draw(console: &Console, theme: &Theme, buffer: &mut Buffer) -> Option<Ticket> {
@@ -64,11 +71,11 @@ fn draw_screen(canvas: &mut Canvas, screen: Rect, console: &Console) {
         Screen::List(Panel::Servers) => draw_with_details(canvas, body, console, servers::draw),
         Screen::List(Panel::Tenants) => draw_with_details(canvas, body, console, tenants::draw),
         Screen::List(Panel::Audit) => draw_with_details(canvas, body, console, audit::draw),
+        Screen::List(Panel::Spending) => spending::draw(canvas, body, console),
         _ if console.lists.snapshot.sessions.is_empty() => draw_without_sessions(canvas, body, console),
         Screen::List(Panel::Sessions | Panel::Traffic) => draw_traffic(canvas, body, console),
         Screen::Session => draw_session(canvas, body, console),
-        Screen::Overview(_) if body.width >= WIDE => draw_wide(canvas, body, console),
-        Screen::Overview(_) => draw_stacked(canvas, body, console),
+        Screen::Overview(_) => overview::draw(canvas, body, console),
     }
     tabs::draw(canvas, body, console);
     if let Some(dialog) = &console.dialog {
@@ -81,36 +88,6 @@ fn draw_screen(canvas: &mut Canvas, screen: Rect, console: &Console) {
 /// A panel with `inside` rows of content, and the area of the next, which shares its lower border.
 fn stack(area: Rect, inside: u16) -> (Rect, Rect) {
     (split_top(area, inside + 2).0, split_top(area, inside + 1).1)
-}
-
-fn draw_stacked(canvas: &mut Canvas, area: Rect, console: &Console) {
-    let lists = &console.lists;
-    let room = area.height.saturating_sub(5);
-    let cause = (room / 4).clamp(2, 5);
-    let most_incidents = if console.screen.panel() == Panel::Incidents { room / 3 } else { room / 7 };
-    let incidents = rows(lists.incidents.len()).min(most_incidents).max(1);
-    let shared = room.saturating_sub(cause + incidents);
-    let most_sessions = if console.screen.panel() == Panel::Sessions { shared * 2 / 3 } else { shared / 3 };
-    let sessions = rows(lists.sessions.len() + 1).min(most_sessions).max(2);
-
-    let (sessions_area, rest) = stack(area, sessions);
-    let (cause_area, rest) = stack(rest, cause);
-    let (traffic_area, incidents_area) = stack(rest, shared.saturating_sub(sessions));
-    sessions::draw(canvas, sessions_area, console);
-    cause::draw(canvas, cause_area, console, false);
-    traffic::draw(canvas, traffic_area, console);
-    incidents::draw(canvas, incidents_area, console);
-}
-
-fn draw_wide(canvas: &mut Canvas, area: Rect, console: &Console) {
-    let sessions = rows(console.lists.sessions.len()).saturating_add(3).max(8).min(area.height * 2 / 5);
-    let (top, bottom) = split_top(area, sessions);
-    let (left, right) = split_left(bottom, bottom.width * 3 / 5);
-    let (cause_area, incidents_area) = stack(right, (right.height.saturating_sub(3) * 2 / 3).min(20));
-    sessions::draw(canvas, top, console);
-    traffic::draw(canvas, left, console);
-    cause::draw(canvas, cause_area, console, true);
-    incidents::draw(canvas, incidents_area, console);
 }
 
 fn draw_session(canvas: &mut Canvas, area: Rect, console: &Console) {
@@ -135,7 +112,7 @@ fn draw_traffic(canvas: &mut Canvas, area: Rect, console: &Console) {
 }
 
 /// A list, and as much of its selected row as there is room for.
-fn draw_with_details(canvas: &mut Canvas, area: Rect, console: &Console, list: fn(&mut Canvas, Rect, &Console)) {
+fn draw_with_details(canvas: &mut Canvas, area: Rect, console: &Console, list: Draw) {
     let Some((title, mut lines)) = pages::row(console) else { return list(canvas, area, console) };
     let lists = &console.lists;
     let wanted = match console.screen.tab() {
@@ -145,8 +122,21 @@ fn draw_with_details(canvas: &mut Canvas, area: Rect, console: &Console, list: f
         _ => lists.incidents.len(),
     };
     let most = if console.screen.tab() == Panel::Audit { area.height.saturating_sub(8) } else { area.height / 2 };
-    let (list_area, details_area) = stack(area, rows(wanted).max(3).min(most));
+    let (list_area, mut details_area) = stack(area, rows(wanted).max(3).min(most));
     list(canvas, list_area, console);
+    let trends: Option<Draw> = match console.screen.tab() {
+        Panel::Servers => Some(servers::draw_trends),
+        Panel::Tenants => Some(tenants::draw_trends),
+        _ => None,
+    };
+    if let Some(draw_trends) = trends.filter(|_| details_area.height >= 2 * LEAST_CHART_ROWS + 3) {
+        // The charts take what the details leave, and at least a third.
+        let room = details_area.height - 3;
+        let trends_area;
+        let height = room.saturating_sub(rows(lines.len())).max(room / 3).max(LEAST_CHART_ROWS);
+        (trends_area, details_area) = stack(details_area, height);
+        draw_trends(canvas, trends_area, console);
+    }
     let height = usize::from(details_area.height.saturating_sub(2));
     if lines.len() > height {
         lines.retain(|line| line.width() > 0);

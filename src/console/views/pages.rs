@@ -77,7 +77,7 @@ pub fn row(console: &Console) -> Option<(String, Vec<Text>)> {
         Panel::Audit => {
             lists.audited().map(|it| (format!("{} {}", it.action, it.target), audit::details(it, snapshot)))
         }
-        Panel::Sessions | Panel::Traffic => None,
+        Panel::Sessions | Panel::Traffic | Panel::Spending => None,
     }
 }
 

@@ -4,6 +4,7 @@ use std::cmp::Ordering::Equal;
 
 use ratatui::layout::Rect;
 
+use super::activity::{self, Figure};
 use super::hints::{Hint, hold};
 use super::listing::draw_table;
 use crate::console::keymap::Action;
@@ -15,9 +16,13 @@ use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::text::{count, duration};
 use crate::domain::time::Time;
+use crate::domain::view::series::Series;
 use crate::domain::view::servers::ServerView;
+use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::usage::Dimension;
 
 const MAX_CHANGES: usize = 300;
+const TRENDS: [Figure; 2] = [Figure::Calls, Figure::Errors];
 
 impl Sortable for ServerView {
     const ORDERS: &'static [Order<ServerView>] = &[
@@ -39,21 +44,46 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let columns = [
         column("SERVER", Fit::Name, 11, 0),
         column("STATUS", Fit::Word, 0, 0),
-        column("VERSION", Fit::Name, 0, 3),
-        column("PROTOCOL", Fit::Name, 10, 6),
+        column("VERSION", Fit::Name, 0, 5),
+        column("PROTOCOL", Fit::Name, 10, 8),
         column("CALLS", Fit::Figure, 0, 0),
+        column("", Fit::Word, 0, 3),
         column("ERRORS", Fit::Figure, 0, 0),
-        column("P50", Fit::Figure, 6, 4),
+        column("", Fit::Word, 0, 1),
+        column("P50", Fit::Figure, 6, 6),
         column("P95", Fit::Figure, 6, 0),
-        column("P99", Fit::Figure, 6, 5),
-        column("AUTH OK", Fit::Figure, 0, 2),
-        column("HEADROOM", Fit::Figure, 0, 1),
-        column("DRIFT", Fit::Rest, 20, 7),
+        column("P99", Fit::Figure, 6, 7),
+        column("AUTH OK", Fit::Figure, 0, 4),
+        column("HEADROOM", Fit::Figure, 0, 2),
+        column("DRIFT", Fit::Rest, 20, 9),
     ];
-    draw_table(canvas, area, words, list, &columns, |index| cells(&snapshot.servers[*index], snapshot.now));
+    let buckets = activity::buckets(console, if area.width >= super::WIDE { 15 } else { 8 });
+    draw_table(canvas, area, words, list, &columns, |index| {
+        let server = &snapshot.servers[*index];
+        let trends = TRENDS.map(|figure| figure.sparkline(&buckets, series(server, snapshot)));
+        cells(server, trends, snapshot.now)
+    });
 }
 
-fn cells(server: &ServerView, now: Time) -> Vec<Text> {
+/// The selected server's calls and errors over time.
+pub fn draw_trends(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let (Some(server), snapshot, unused) = (console.lists.server(), &console.lists.snapshot, Series::default()) else {
+        return;
+    };
+    let series = activity::has_groups(snapshot).then(|| series(server, snapshot).unwrap_or(&unused));
+    activity::draw(canvas, area, console, (&TRENDS, series), |incident| {
+        incident.server.as_ref().is_some_and(|name| match &incident.machine {
+            Some(machine) => machine.name_of(name) == server.name,
+            None => *name == server.name,
+        })
+    });
+}
+
+fn series<'a>(server: &ServerView, snapshot: &'a Snapshot) -> Option<&'a Series> {
+    snapshot.usage.as_ref()?.group(Dimension::Server, &server.name)
+}
+
+fn cells(server: &ServerView, [calls, errors]: [Text; 2], now: Time) -> Vec<Text> {
     let or_dash = |role, words: Option<String>| words.map_or(Text::of(Role::Muted, "-"), |words| Text::of(role, words));
     let warned = |is_bad: bool| if is_bad { Role::Warning } else { Role::Text };
     let latency = |percentile| or_dash(Role::Text, server.used.latency(percentile).map(duration));
@@ -64,7 +94,9 @@ fn cells(server: &ServerView, now: Time) -> Vec<Text> {
         or_dash(Role::Text, server.version.as_ref().map(ToString::to_string)),
         or_dash(Role::Text, server.protocol.as_ref().map(ToString::to_string)),
         Text::plain(server.used.calls.to_string()),
+        calls,
         or_dash(warned(server.used.errors > 0), server.used.error_rate_in_words()),
+        errors,
         latency(50),
         latency(95),
         latency(99),
@@ -77,7 +109,7 @@ fn cells(server: &ServerView, now: Time) -> Vec<Text> {
 fn status(server: &ServerView) -> Text {
     match server.status() {
         (word, true) => figures::marked(Role::Critical, word),
-        (word, false) if !server.drift.is_empty() => figures::marked(Role::Warning, word),
+        (word, false) if server.is_degraded() || !server.drift.is_empty() => figures::marked(Role::Warning, word),
         (word @ "ok", false) => Text::of(Role::Ok, format!("● {word}")),
         (word, false) => Text::of(Role::Muted, format!("○ {word}")),
     }
@@ -95,6 +127,9 @@ pub fn details(server: &ServerView, console: &Console) -> Vec<Text> {
         server.backoff_until.map(|at| format!("It is rate limited, so calls to it wait until {}.", clock(at))),
     ];
     let mut lines: Vec<Text> = faults.iter().flatten().map(|fault| figures::marked(Role::Critical, fault)).collect();
+    if let Some(rate) = used.error_rate_in_words().filter(|_| server.is_degraded()) {
+        lines.push(figures::marked(Role::Warning, &format!("It fails {rate} of its calls.")));
+    }
     lines.extend(drift(server, console));
     let latencies = [50, 95, 99].map(|rank| Some(format!("p{rank} {}", duration(used.latency(rank)?))));
     let headroom = server.headroom.map(|headroom| {

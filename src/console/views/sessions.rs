@@ -47,6 +47,7 @@ pub fn hints(console: &Console) -> Vec<Hint> {
     hints.push((Action::Next, "panel"));
     hints.extend(MORE_ON_SESSION);
     hints.extend([(Action::Details, "details"), (Action::Sort, "sort"), (Action::Mark, "mark")]);
+    hints.extend([hints::SHORTER, hints::LONGER]);
     hints
 }
 
@@ -96,7 +97,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
 fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
     let Summary { policy, iterations, builtin_calls, cost, .. } = session;
     let gauge = |part: u64, whole: u64| {
-        figures::bar(part, whole, if is_roomy { 10 } else { 5 }, figures::pressure(part, whole))
+        figures::gauge(part, whole, if is_roomy { 10 } else { 5 }, figures::pressure(part, whole))
     };
     let is_unguarded = session.is_live && !session.is_ceiling_enforced();
     let ceiling = policy.max_cost.filter(|_| is_roomy).map(|ceiling| {
@@ -183,7 +184,7 @@ fn errors(session: &Summary, now: Time, slices: usize) -> Text {
         0 => line.and(Role::Muted, "▁"),
         1 => line.and(Role::Warning, "▃"),
         2 => line.and(Role::Warning, "▅"),
-        _ => line.and(Role::Critical, "█"),
+        _ => line.and(Role::Critical, "▇"),
     };
     let total = session.errors_in_window.len();
     let role = if total == 0 { Role::Muted } else { Role::Warning };

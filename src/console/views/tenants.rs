@@ -4,6 +4,7 @@ use std::cmp::Ordering::Equal;
 
 use ratatui::layout::Rect;
 
+use super::activity::{self, Figure};
 use super::hints::{Hint, KILL, hold};
 use super::listing::draw_table;
 use super::sessions;
@@ -14,9 +15,12 @@ use crate::console::paint::{Canvas, Text};
 use crate::console::sort::{Order, Sortable};
 use crate::console::state::Console;
 use crate::console::theme::Role;
+use crate::domain::id::TenantId;
 use crate::domain::text::count;
 use crate::domain::view::roster::Tenant;
+use crate::domain::view::series::Series;
 use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::usage::Dimension;
 
 const MAX_SESSIONS: usize = 100;
 
@@ -42,22 +46,55 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         column("LIVE", Fit::Figure, 0, 0),
         column("SESSIONS", Fit::Figure, 0, 0),
         column("COST", Fit::Figure, 7, 0),
-        column("ACTIVE", Fit::Word, 8, 2),
-        column("ALIASES", Fit::Rest, 10, 1),
+        column("SPENDING", Fit::Word, 0, 1),
+        column("CALLS", Fit::Word, 0, 4),
+        column("ERRORS", Fit::Word, 0, 5),
+        column("ACTIVE", Fit::Word, 8, 3),
+        column("ALIASES", Fit::Rest, 10, 2),
     ];
+    let buckets = activity::buckets(console, if area.width >= super::WIDE { 24 } else { 8 });
     draw_table(canvas, area, words, list, &columns, |tenant| {
         let at_least = if tenant.uncosted > 0 && tenant.cost.is_some() { "+" } else { "" };
         let cost = if tenant.sessions.is_empty() { Text::of(Role::Muted, "-") } else { sessions::money(tenant.cost) };
+        let series = series(tenant, snapshot);
+        let [spending, calls, errors] = Figure::ALL.map(|figure| figure.sparkline(&buckets, Some(&series)));
         vec![
             Text::plain(tenant.id.as_str()),
             status(tenant),
             Text::plain(tenant.live_sessions.to_string()),
             Text::plain(tenant.sessions.len().to_string()),
             cost.and(Role::Text, at_least),
+            spending,
+            calls,
+            errors,
             Text::of(Role::Muted, tenant.active_at.map_or("-".to_owned(), |at| figures::clock(at, snapshot))),
             Text::of(Role::Muted, aliases(tenant)),
         ]
     });
+}
+
+/// The selected tenant's spending, calls and errors over time.
+pub fn draw_trends(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let (Some(tenant), snapshot) = (console.lists.tenants.selected(), &console.lists.snapshot) else { return };
+    let series = activity::has_groups(snapshot).then(|| series(tenant, snapshot));
+    activity::draw(canvas, area, console, (&Figure::ALL, series.as_ref()), |incident| {
+        names(tenant).any(|name| incident.tenant.as_deref() == Some(name.as_str()))
+    });
+}
+
+fn names(tenant: &Tenant) -> impl Iterator<Item = &TenantId> {
+    [&tenant.id].into_iter().chain(&tenant.standing.aliases)
+}
+
+/// The usage of the sessions that count for the tenant. An alias that has a row of its own counts there.
+fn series(tenant: &Tenant, snapshot: &Snapshot) -> Series {
+    let aliases = tenant.standing.aliases.iter().filter(|alias| !snapshot.standings.contains_key(*alias));
+    let mut sum = Series::default();
+    for name in aliases.chain([&tenant.id]) {
+        let own = snapshot.usage.as_ref().and_then(|usage| usage.group(Dimension::Tenant, name.as_str()));
+        own.into_iter().for_each(|series| sum.merge(series));
+    }
+    sum
 }
 
 fn status(tenant: &Tenant) -> Text {

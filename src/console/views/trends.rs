@@ -2,13 +2,16 @@
 
 use std::time::Duration;
 
-use ratatui::layout::{Constraint, Layout, Rect};
+use ratatui::layout::Rect;
 
-use crate::console::paint::{Canvas, Text, chart, figures, split_top};
+use super::activity;
+use crate::console::paint::chart::{self, Chart, Fill, Unit};
+use crate::console::paint::{Canvas, Text, split_top};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::text::duration;
 use crate::domain::time::Time;
+use crate::domain::view::buckets::Buckets;
 use crate::domain::view::detail::{Curve, Trend};
 use crate::domain::view::summary::{State, Summary};
 
@@ -19,50 +22,55 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         return;
     };
     let (trend, policy) = (&detail.trend, &session.policy);
-    let (start, end) = (session.started_at, if session.is_live { snapshot.now } else { session.active_at });
-    let span = format!("{} to {}", figures::clock(start, snapshot), figures::clock(end, snapshot));
-    let inside = canvas.panel(area, "Trends", Text::of(Role::Muted, span), false);
-    let (charts, last) = split_top(inside, inside.height.saturating_sub(1));
-    canvas.line(last, &outlook(session, trend, snapshot.now));
+    let end = if session.is_live { snapshot.now } else { session.active_at };
+    let buckets = Buckets::covering(session.started_at, end, 1, activity::room(area, 3), snapshot.zone());
+    let marks = activity::marks(snapshot, &buckets, |incident| incident.session_id().as_ref() == Some(&session.id));
 
-    let [cost, calls, errors] = Layout::horizontal([Constraint::Fill(1); 3]).spacing(2).areas(charts);
-    let edge = |area: Rect, column: u16| start + end.since(start) * u32::from(column) / u32::from(area.width.max(1));
-    let totals = |area: Rect, curve: &Curve, limit: Option<u64>| {
-        let values: Vec<u64> = (1..=area.width).map(|column| curve.at(edge(area, column))).collect();
-        let role = |value| limit.map_or(Role::Info, |limit| figures::pressure(value, limit));
-        chart::area(&values, limit, 0, area.height.saturating_sub(1).into(), role)
-    };
-    let mut show = |area, name: &str, figure: String, rows: Vec<Text>| {
-        let title = Text::of(Role::Muted, format!("{name} ")).and(Role::Strong, figure);
-        canvas.lines(area, &[vec![title], rows].concat());
-    };
+    let ceiling = policy.max_cost.map(|ceiling| ("ceiling", ceiling.0));
+    let mut cost = running_total(&buckets, Unit::Money, (&trend.cost, Role::Ok), ceiling);
+    cost.when_empty = if session.cost.is_some() { "Nothing was charged" } else { "No model usage seen" };
+    let cap = policy.max_iterations.map(|cap| ("cap", cap));
+    let calls =
+        Chart { when_empty: "No calls", ..running_total(&buckets, Unit::Count, (&trend.calls, Role::Info), cap) };
+    let peak =
+        |bucket: std::ops::Range<Time>| trend.errors.peak_growth(policy.error_window(), bucket.start, bucket.end);
+    let peaks: Vec<u64> = buckets.each().map(peak).collect();
+    let worst = peaks.iter().copied().max().unwrap_or(0);
+    let errors = Chart::new(&buckets, Unit::Count, vec![(Fill::solid(Role::Warning), peaks)]);
+    let errors = Chart { is_continuous: true, least_top: policy.storm_errors, when_empty: "No errors", ..errors };
+
     let of = |limit: Option<String>| limit.map(|limit| format!(" of {limit}")).unwrap_or_default();
-
-    let ceiling = of(policy.max_cost.map(|ceiling| ceiling.to_string()));
-    match session.cost {
-        Some(spent) => {
-            let rows = totals(cost, &trend.cost, policy.max_cost.map(|ceiling| ceiling.0));
-            show(cost, "Cost", format!("{spent}{ceiling}"), rows);
-        }
-        None => show(cost, "Cost", "unknown".to_owned(), vec![Text::of(Role::Muted, "No model usage is seen.")]),
+    let builtin = if session.builtin_calls > 0 { format!(" +{}", session.builtin_calls) } else { String::new() };
+    let captions = [
+        session.cost.map_or("Cost unknown".to_owned(), |spent| {
+            format!("Cost {spent}{}", of(policy.max_cost.map(|ceiling| ceiling.to_string())))
+        }),
+        format!("Calls {}{}{builtin}", session.iterations, of(policy.max_iterations.map(|cap| cap.to_string()))),
+        format!("Errors/{}s {}, peak {worst}", policy.error_window_seconds, session.errors_in_window.len()),
+    ];
+    let legend = marks.iter().flatten().next().map(|role| Text::of(*role, "▲").and(Role::Muted, " incident"));
+    let places = activity::panel_of(canvas, area, &captions, legend.as_slice());
+    let inside = places.iter().copied().reduce(Rect::union).unwrap_or_default();
+    let (plots, last) = split_top(inside, inside.height.saturating_sub(1));
+    canvas.line(last, &outlook(session, trend, snapshot.now));
+    for (index, (chart, place)) in [cost, calls, errors].into_iter().zip(places).enumerate() {
+        let has_marks = index == 2 || chart::has_row_for_times(plots.height);
+        Chart { marks: if has_marks { &marks } else { &[] }, ..chart }.draw(canvas, place.intersection(plots));
     }
-    let cap = of(policy.max_iterations.map(|cap| cap.to_string()));
-    let builtin =
-        if session.builtin_calls > 0 { format!(" +{} built-in", session.builtin_calls) } else { String::new() };
-    show(
-        calls,
-        "Calls",
-        format!("{}{cap}{builtin}", session.iterations),
-        totals(calls, &trend.calls, policy.max_iterations),
-    );
+}
 
-    let peak = |column| trend.errors.peak_growth(policy.error_window(), edge(errors, column), edge(errors, column + 1));
-    let peaks: Vec<u64> = (0..errors.width).map(peak).collect();
-    let figure = format!("{}, peak {}", session.errors_in_window.len(), peaks.iter().max().unwrap_or(&0));
-    // One stray error must not fill the chart.
-    let rows =
-        chart::area(&peaks, None, policy.storm_errors, errors.height.saturating_sub(1).into(), |_| Role::Warning);
-    show(errors, &format!("Errors/{}s", policy.error_window_seconds), figure, rows);
+/// A chart of a total as it grew. Its limit is drawn only when near, since a far one would flatten the curve.
+fn running_total<'a>(
+    buckets: &'a Buckets,
+    unit: Unit,
+    (curve, role): (&Curve, Role),
+    limit: Option<(&str, u64)>,
+) -> Chart<'a> {
+    let values: Vec<u64> = buckets.each().map(|bucket| curve.at(Time(bucket.end.0 - 1))).collect();
+    let highest = values.iter().copied().max().unwrap_or(0);
+    let limit = limit.filter(|(_, limit)| chart::is_near(highest, *limit));
+    let limits = limit.map(|(name, limit)| (format!("{name} {}", unit.exact(limit)), limit)).into_iter().collect();
+    Chart { is_continuous: true, limits, ..Chart::new(buckets, unit, vec![(Fill::solid(role), values)]) }
 }
 
 fn outlook(session: &Summary, trend: &Trend, now: Time) -> Text {

@@ -77,6 +77,13 @@ pub struct Turn {
     pub latency_ms: Option<u64>,
 }
 
+impl Turn {
+    /// Whether its cost was not metered in full, or was priced by a guess.
+    pub fn is_estimate(&self) -> bool {
+        self.source == Source::Transcript || self.partial || self.pricing == Pricing::Fallback
+    }
+}
+
 /// A compaction of a conversation. Several sources may report the same one, since only what came before it is dropped.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Compaction {

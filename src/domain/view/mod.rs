@@ -1,6 +1,7 @@
 //! What the console, the commands and the fleet show, built from sessions' states.
 
 pub mod audit;
+pub mod buckets;
 pub mod controls;
 pub mod cost;
 pub mod detail;
@@ -15,9 +16,11 @@ pub mod prefix;
 pub mod remedy;
 pub mod roster;
 pub mod routine;
+pub mod series;
 pub mod servers;
 pub mod snapshot;
 pub mod standing;
 pub mod summary;
 pub mod traffic;
+pub mod usage;
 pub mod writes;

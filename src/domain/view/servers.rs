@@ -35,16 +35,43 @@ impl ServerView {
         ServerView { name: machine.name_of(&self.name).into(), ..self }
     }
 
-    /// The status in one word, and whether that is a failure.
+    /// Whether a tenth or more of its calls fail. A single error counts only if it is half of them.
+    pub fn is_degraded(&self) -> bool {
+        let ServerUse { calls, errors, .. } = self.used;
+        errors > 0 && calls <= errors.saturating_mul(if errors == 1 { 2 } else { 10 })
+    }
+
+    /// Sorts the failing servers first, then the degraded ones.
+    pub fn rank(&self) -> (bool, bool) {
+        (!self.status().1, !self.is_degraded())
+    }
+
+    /// The status in one word, and whether it keeps agents from using the server now.
     pub fn status(&self) -> (&'static str, bool) {
         let states = [
             (self.is_version_blocked, ("blocked", true)),
             (self.auth_failing_since.is_some(), ("denied", true)),
             (self.drift.iter().any(Change::is_breaking), ("drift", true)),
             (self.backoff_until.is_some(), ("limited", true)),
+            (self.is_degraded(), ("degraded", false)),
             (!self.drift.is_empty(), ("changed", false)),
             (self.protocol.is_none() && self.used.calls == 0, ("unseen", false)),
         ];
         states.into_iter().find(|(holds, _)| *holds).map_or(("ok", false), |(_, status)| status)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_server_that_fails_a_tenth_of_its_calls_is_not_ok() {
+        let cases = [(42, 100), (3, 7), (2, 20), (1, 1), (1, 3), (9, 100), (0, 5)].map(|(errors, calls)| {
+            let mut server = ServerView::default();
+            (server.used.errors, server.used.calls) = (errors, calls);
+            server.status().0
+        });
+        assert_eq!(cases, ["degraded", "degraded", "degraded", "degraded", "ok", "ok", "ok"]);
     }
 }

@@ -5,6 +5,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::audit::AuditedAction;
+use super::buckets::Zone;
 use super::cost::Cost;
 use super::detail::SessionDetail;
 use super::incident::Incident;
@@ -13,6 +14,7 @@ use super::servers::ServerView;
 use super::standing::Standing;
 use super::summary::Summary;
 use super::traffic::Entry;
+use super::usage::Usage;
 use crate::domain::id::{Fingerprint, MachineId, SessionId, TenantId};
 use crate::domain::time::Time;
 
@@ -42,6 +44,8 @@ pub struct Snapshot {
     pub audit: Arc<Vec<AuditedAction>>,
     /// The cost since local midnight. Unknown until the history is read, and when no session has a known cost.
     pub spent_today: Option<Cost>,
+    /// Cost, calls and errors over time. `None` until the sessions are known.
+    pub usage: Option<Arc<Usage>>,
     /// What could not be read or watched, and so is missing from the snapshot.
     pub problems: Vec<String>,
     /// The machines, if the snapshot is of a fleet.
@@ -55,6 +59,8 @@ pub struct ViewRequest {
     pub session: Option<SessionId>,
     /// Whether that session's details are wanted too.
     pub wants_detail: bool,
+    /// Whether the usage of each tenant, job, project, model and server is wanted.
+    pub wants_groups: bool,
     pub remote: RemoteViewRequest,
 }
 
@@ -70,6 +76,10 @@ pub struct RemoteViewRequest {
 impl Snapshot {
     pub fn session(&self, id: &SessionId) -> Option<&Arc<Summary>> {
         self.sessions.iter().find(|session| session.id == *id)
+    }
+
+    pub fn zone(&self) -> Zone {
+        Zone { offset: self.utc_offset, change: self.usage.as_ref().and_then(|usage| usage.clock_change) }
     }
 
     /// A fingerprint that changes whenever a purge begins or ends.
@@ -95,6 +105,7 @@ impl Snapshot {
             && sessions.iter().map(Arc::as_ptr).eq(other.sessions.iter().map(Arc::as_ptr))
             && Arc::ptr_eq(incidents, &other.incidents)
             && Arc::ptr_eq(audit, &other.audit)
+            && self.usage.as_ref().map(Arc::as_ptr) == other.usage.as_ref().map(Arc::as_ptr)
             && shared(traffic) == shared(&other.traffic)
             && (servers, detail, utc_offset, user) == (&other.servers, &other.detail, &other.utc_offset, &other.user)
             && (state_dir, tenants, standings) == (&other.state_dir, &other.tenants, &other.standings)

@@ -9,10 +9,12 @@ use anyhow::Context as _;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use super::usage::Older;
 use super::{Fleet, Shared};
 use crate::domain::id::{Fingerprint, MachineId, SessionId};
 use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::detail::SessionDetail;
+use crate::domain::view::servers::ServerView;
 use crate::domain::view::snapshot::{Snapshot, ViewRequest};
 use crate::fleet::message::{Details, Question};
 use crate::query::AnyQuery;
@@ -47,6 +49,7 @@ impl Fleet {
             ),
             self.keep_fetching(&view_request, BODY_EVERY, |it| it.remote.incident.clone(), body),
             self.keep_fetching(&view_request, OVERVIEW_EVERY, |it| it.remote.overview.then_some(()), overview),
+            self.keep_fetching(&view_request, OVERVIEW_EVERY, |it| Some(it.wants_groups), usage),
         ];
         let (viewer, fleet) = (view_request.subscribe(), shared.clone());
         self.runtime.spawn(async move {
@@ -162,6 +165,12 @@ async fn body(
     Ok((Box::new(add), ()))
 }
 
+async fn usage(fleet: Arc<Shared>, with_groups: bool, older: Option<Older>) -> anyhow::Result<(Addition, Older)> {
+    let (usage, older) = fleet.usage(with_groups, older).await;
+    let usage = Arc::new(usage);
+    Ok((Box::new(move |snapshot: &mut Snapshot| snapshot.usage = Some(usage.clone())), older))
+}
+
 async fn overview(fleet: Arc<Shared>, (): (), _: Option<()>) -> anyhow::Result<(Addition, ())> {
     let ask = |machine: MachineId| {
         let fleet = fleet.clone();
@@ -186,7 +195,7 @@ async fn overview(fleet: Arc<Shared>, (): (), _: Option<()>) -> anyhow::Result<(
             all.standings.entry(tenant).or_default().merge(standing);
         }
     }
-    all.servers.sort_by_key(|server| !server.status().1);
+    all.servers.sort_by_key(ServerView::rank);
     all.audit.sort_by_key(|audited| audited.time);
     let (servers, audit) = (Arc::new(all.servers), Arc::new(all.audit));
     let add = move |snapshot: &mut Snapshot| {

@@ -13,6 +13,7 @@ mod recall;
 mod retire;
 mod selection;
 mod tail;
+mod usage;
 
 use std::sync::Arc;
 

@@ -1,0 +1,67 @@
+//! The fleet's usage, summed from each machine's. Only its latest part is fetched often.
+
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::Arc;
+use std::time::Duration;
+
+use super::Shared;
+use crate::domain::id::MachineId;
+use crate::domain::time::Time;
+use crate::domain::view::series::{self, KEPT, WIDEST_SLOT};
+use crate::domain::view::usage::Usage;
+use crate::fleet::message::Question;
+use crate::query::AnyQuery;
+use crate::store::clock;
+
+/// How long the older part is used. It changes only when a session is removed or corrected.
+const OLDER_KEPT_FOR: Duration = Duration::from_secs(300);
+
+/// The usage before a cut, which lies between two slots at any age.
+pub struct Older {
+    usage: Usage,
+    cut: Time,
+    fetched_at: Time,
+    machines: BTreeSet<MachineId>,
+}
+
+impl Shared {
+    /// The fleet's usage, and its older part for the next call.
+    pub(super) async fn usage(self: &Arc<Self>, with_groups: bool, older: Option<Older>) -> (Usage, Older) {
+        let now = self.now();
+        let older = older.filter(|older| now.since(older.fetched_at) < OLDER_KEPT_FOR && !older.usage.is_partial);
+        let cut = older.as_ref().map_or(series::floor(now - OLDER_KEPT_FOR, WIDEST_SLOT), |older| older.cut);
+        let ask = |machine: MachineId, range: Range<Time>| {
+            let (fleet, question) = (self.clone(), Question::Query(AnyQuery::Usage { range, with_groups }));
+            async move { fleet.ask::<Usage>(&machine, question).await }
+        };
+        let answers = self.with_each(|machine| ask(machine, cut..Time(i64::MAX))).await;
+        let asked = answers.len();
+        let latest: Vec<(MachineId, Usage)> =
+            answers.into_iter().filter_map(|(machine, answer)| Some((machine, answer.ok()?))).collect();
+        let machines: BTreeSet<MachineId> = latest.iter().map(|(machine, _)| machine.clone()).collect();
+        // A machine that has gone silent stays in the older part, but one that has come must be added to it.
+        let older = match older.filter(|older| machines.is_subset(&older.machines)) {
+            Some(older) => older,
+            None => {
+                let mut older = Older { usage: Usage::default(), cut, fetched_at: now, machines: BTreeSet::new() };
+                for (machine, answer) in self.with_these(machines.into_iter(), |it| ask(it, Time(0)..cut)).await {
+                    if let Ok(usage) = answer {
+                        older.usage.merge(&machine, &usage);
+                        older.machines.insert(machine);
+                    }
+                }
+                older
+            }
+        };
+        let counted = latest.iter().filter(|(machine, _)| older.machines.contains(machine));
+        let mut usage = Usage {
+            has_groups: with_groups,
+            missing_machines: (asked - counted.clone().count()) as u64,
+            clock_change: clock::offset_change(now, KEPT),
+            ..older.usage.clone()
+        };
+        counted.for_each(|(machine, latest)| usage.merge(machine, latest));
+        (usage, older)
+    }
+}
