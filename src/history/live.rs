@@ -295,6 +295,7 @@ impl Feed {
             state_dir: self.context.state.path().to_owned(),
             incidents: self.incidents.all.clone(),
             servers: self.servers.all.clone(),
+            budgets: Arc::default(),
             traffic: self.traffic.as_ref().map(|latest| (latest.session().clone(), latest.entries.clone())),
             tenants: self.sessions.tenants.iter().chain(configured).cloned().collect(),
             standings: self.standings(),

@@ -2,6 +2,7 @@
 
 pub mod audit;
 pub mod buckets;
+pub mod budget;
 pub mod controls;
 pub mod cost;
 pub mod detail;

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use super::audit::AuditedAction;
 use super::buckets::Zone;
+use super::budget::BudgetView;
 use super::cost::Cost;
 use super::detail::SessionDetail;
 use super::incident::Incident;
@@ -34,6 +35,8 @@ pub struct Snapshot {
     pub traffic: Option<(SessionId, Arc<Vec<Entry>>)>,
     /// The servers, failing ones first.
     pub servers: Arc<Vec<ServerView>>,
+    /// The budgets' accounts, most used first.
+    pub budgets: Arc<Vec<BudgetView>>,
     /// The tenants seen in sessions and caches.
     pub tenants: BTreeSet<TenantId>,
     /// The tenants that have aliases, or are retired.
@@ -102,6 +105,7 @@ impl Snapshot {
         let Snapshot { utc_offset, user, state_dir, tenants, standings, spent_today, problems, machines, .. } = self;
         let shared = |traffic: &Option<(SessionId, Arc<Vec<Entry>>)>| traffic.as_ref().map(|(_, all)| Arc::as_ptr(all));
         now.0 / 1000 == other.now.0 / 1000
+            && self.budgets == other.budgets
             && sessions.iter().map(Arc::as_ptr).eq(other.sessions.iter().map(Arc::as_ptr))
             && Arc::ptr_eq(incidents, &other.incidents)
             && Arc::ptr_eq(audit, &other.audit)
