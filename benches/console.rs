@@ -165,9 +165,50 @@ fn growth() {
     }
 }
 
+/// One session of 100,000 calls through a real tap, no two of them alike.
+fn long_session() {
+    let machine = Machine::new();
+    let mut tap = machine.tap("long", 0);
+    (1..100_000).for_each(|_| _ = tap.call());
+    let show = |_| {
+        let start = Instant::now();
+        assert!(machine.sandbox.command(&["show", "long", "--json"]).output().unwrap().status.success());
+        start.elapsed()
+    };
+    report("A session of 100,000 calls: show", millis(median(&mut (0..9).map(show).collect::<Vec<_>>())), 300.0, "ms");
+    let open = |name: &str| {
+        let (mut console, _) = machine.console(1);
+        console.wait_for(&format!("▶ {name}"));
+        let start = Instant::now();
+        console.send("\r");
+        let took = time_until(&console, start, |screen| screen.contains("Timeline"));
+        (console, took)
+    };
+    let took = median(&mut (0..9).map(|_| open("long").1).collect::<Vec<_>>());
+    report("A session of 100,000 calls: its page", millis(took), 300.0, "ms");
+
+    // The short session is long enough for its timeline to be shortened too, so only what went before differs.
+    let follow = |name: &str, tap: &mut Client| {
+        let (console, _) = open(name);
+        core_use(console.process(), || {
+            for _ in 0..200 {
+                tap.call();
+                std::thread::sleep(Duration::from_millis(100));
+            }
+        })
+    };
+    let long = follow("long", &mut tap);
+    tap.child.finish();
+    let mut tap = machine.tap("short", 0);
+    (1..2_000).for_each(|_| _ = tap.call());
+    let short = follow("short", &mut tap);
+    println!("  its page at 10 calls a second: {long:.1}% of a core; after 2,000 calls: {short:.1}%");
+    report("Following it, against a session of 2,000 calls", long / short, 1.5, "x");
+}
+
 fn main() {
     let files = getrlimit(Resource::Nofile);
     setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files }).unwrap();
-    let parts: [(&str, fn()); 3] = [("crowded", crowded), ("busy", busy), ("growth", growth)];
+    let parts: [(&str, fn()); 4] = [("crowded", crowded), ("busy", busy), ("growth", growth), ("long", long_session)];
     parts.into_iter().filter(|(name, _)| common::is_wanted() && common::is_chosen(name)).for_each(|(_, run)| run());
 }

@@ -1,6 +1,7 @@
 //! Where commands and the console read and act: on this machine, or on every machine of the fleet.
 
 mod acting;
+mod comparing;
 mod naming;
 mod reading;
 

@@ -4,6 +4,7 @@ mod act;
 mod audit;
 mod backtest;
 mod classify;
+mod compare;
 mod completions;
 mod config;
 mod console;
@@ -35,6 +36,7 @@ mod run;
 mod selection;
 mod servers;
 mod sessions;
+mod show;
 mod tail;
 #[cfg(test)]
 mod tests;
@@ -95,6 +97,10 @@ enum Command {
     Preflight(preflight::Args),
     /// List sessions, worst first
     Sessions(sessions::Args),
+    /// Show what a session was asked, what it did and how it ended
+    Show(show::Args),
+    /// Show where two runs part, and compare their cost, tools, models and servers
+    Compare(compare::Args),
     /// Print a session's traffic as it happens
     Tail(tail::Args),
     /// List each tool's image risk, calls, errors and largest result
@@ -170,6 +176,8 @@ impl Cli {
             Command::Uninstall(args) => uninstall::run(&args, globals),
             Command::Doctor(args) => doctor::run(&args, globals),
             Command::Sessions(args) => sessions::run(&args, globals),
+            Command::Show(args) => show::run(&args, globals),
+            Command::Compare(args) => compare::run(&args, globals),
             Command::Report(args) => report::run(&args, globals),
             Command::Backtest(args) => backtest::run(&args, globals),
             Command::Tail(args) => tail::run(&args, globals),

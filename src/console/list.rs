@@ -136,6 +136,10 @@ impl<Id: Ord + Clone, Row> List<Id, Row> {
         self.rows.get(self.index).map(|(_, row)| row)
     }
 
+    pub fn selected_id(&self) -> Option<&Id> {
+        self.rows.get(self.index).map(|(id, _)| id)
+    }
+
     pub fn len(&self) -> usize {
         self.rows.len()
     }

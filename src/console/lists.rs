@@ -6,6 +6,7 @@ use super::keymap::Action;
 use super::list::List;
 use super::pause::Pause;
 use super::screen::Panel;
+use super::timeline::TimelinePane;
 use crate::domain::event::Outcome;
 use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId};
 use crate::domain::view::audit::AuditedAction;
@@ -35,6 +36,7 @@ pub struct Lists {
     view: Panel,
     pub sessions: List<SessionId>,
     pub traffic: List<EntryId, Run>,
+    pub timeline: TimelinePane,
     pub incidents: List<Fingerprint>,
     /// Set whenever the traffic is not being followed.
     pub pause: Option<Pause>,
@@ -57,6 +59,7 @@ impl Lists {
             view: Panel::Sessions,
             sessions: List::new(),
             traffic: List::log(),
+            timeline: TimelinePane::new(),
             incidents: List::new(),
             pause: None,
             shows_routine: false,
@@ -74,7 +77,11 @@ impl Lists {
         self.sessions.selected().map(|index| &*self.snapshot.sessions[*index])
     }
 
+    /// The selected entry of the timeline, if that has the keys, or else of the traffic.
     pub fn entry(&self) -> Option<&Entry> {
+        if self.timeline.has_keys() {
+            return self.timeline.selected()?.entry();
+        }
         self.listed_entries()?.get(self.traffic.selected()?.latest)
     }
 
@@ -109,6 +116,7 @@ impl Lists {
     pub fn is_empty(&self, panel: Panel) -> bool {
         match panel {
             Panel::Sessions => self.sessions.selected().is_none(),
+            Panel::Traffic if self.timeline.has_keys() => self.timeline.selected().is_none(),
             Panel::Traffic => self.traffic.selected().is_none(),
             Panel::Incidents => self.incidents.selected().is_none(),
             Panel::Servers => self.servers.selected().is_none(),

@@ -3,6 +3,8 @@
 use crossterm::event::Event;
 
 use super::clipboard::Clip;
+use crate::domain::id::SessionId;
+use crate::domain::view::comparison::whole::Comparison;
 use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
 use crate::domain::view::snapshot::{Snapshot, ViewRequest};
 use crate::domain::view::writes::Radius;
@@ -10,6 +12,13 @@ use crate::domain::view::writes::Radius;
 /// Identifies one plan, from its request to its outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket(pub u64);
+
+/// The runs of a comparison. Without a baseline, it is the last success of the run's job.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Compared {
+    pub baseline: Option<SessionId>,
+    pub run: SessionId,
+}
 
 #[derive(Debug)]
 pub enum Message {
@@ -24,6 +33,7 @@ pub enum Message {
     Planned(Ticket, Result<Plan, String>),
     /// The writes of the session or incident with this id.
     Surveyed(String, Result<Radius, String>),
+    Compared(Compared, Result<Box<Comparison>, String>),
     Progress(Ticket, Progress),
     Finished(Ticket, Outcome),
 }
@@ -34,6 +44,7 @@ pub enum Effect {
     Want(ViewRequest),
     Bell,
     Survey(String),
+    Compare(Compared),
     Plan(Ticket, Request),
     Execute {
         ticket: Ticket,

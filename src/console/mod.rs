@@ -25,6 +25,7 @@ mod state;
 #[cfg(test)]
 mod tests;
 mod theme;
+mod timeline;
 mod views;
 
 pub use self::runtime::Launch;

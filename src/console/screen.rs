@@ -2,8 +2,10 @@
 
 use super::keymap::Action;
 use super::list::Scroll;
+use super::message::Compared;
 use super::reader::Reader;
-use crate::domain::id::SessionId;
+use crate::domain::id::{Fingerprint, SessionId};
+use crate::domain::view::comparison::whole::Comparison;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::plan::Outcome;
 use crate::domain::view::writes::Radius;
@@ -46,6 +48,12 @@ pub enum Page {
     Outcome(Outcome),
     Entry(Box<Reader>),
     Incident(Box<Incident>),
+    /// The whole text of the timeline's row with this key.
+    Step(Fingerprint),
+    Comparison {
+        runs: Compared,
+        found: Option<Result<Box<Comparison>, String>>,
+    },
     /// `subject` is the id of `session`, or of one of its incidents.
     Writes {
         subject: String,
@@ -57,7 +65,7 @@ pub enum Page {
 pub enum Screen {
     /// Sessions, traffic and incidents together, with the keys in the given one.
     Overview(Panel),
-    /// The selected session, with its charts and its traffic.
+    /// The selected session, with its charts and its timeline or its traffic.
     Session,
     /// The tab of one panel other than the sessions.
     List(Panel),

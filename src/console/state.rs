@@ -2,6 +2,7 @@
 
 mod acting;
 mod erasing;
+mod history;
 mod keys;
 mod moving;
 
@@ -95,6 +96,13 @@ impl Console {
                     *radius = Some(found);
                 }
             }
+            Message::Compared(of, comparison) => {
+                if let Some(Page::Comparison { runs, found }) = self.screen.page_mut()
+                    && *runs == of
+                {
+                    *found = Some(comparison);
+                }
+            }
             Message::FeedSilent => self.is_stale = true,
             Message::Planned(ticket, plan) => {
                 if let Some(step) = self.dialog_of(ticket).map(|dialog| dialog.planned(plan)) {
@@ -114,6 +122,7 @@ impl Console {
         }
         self.awaited.take_if(|id| self.lists.select_session(id));
         self.show_evidence();
+        self.follow_story();
         if self.view_request() != view_request {
             self.effects.push(Effect::Want(self.view_request()));
         }

@@ -142,6 +142,8 @@ pub enum Condition {
 #[serde(default, deny_unknown_fields)]
 pub struct Server {
     pub tools: BTreeMap<String, Tool>,
+    /// The version that it reports, if not that of mcpops.
+    pub version: Option<String>,
     /// A real server for the agent to start in place of scripted tools.
     pub command: Vec<String>,
 }

@@ -42,7 +42,7 @@ pub fn run(path: &Path, name: &str, address: Option<SocketAddr>) -> Result<()> {
     }
     let tools = script.tools.into_iter().map(|(name, script)| (name, Counted { script, calls: 0.into() })).collect();
     let item_store = Mutex::new(ItemStore::at(path.with_extension(format!("{name}.items"))));
-    let server = Scripted { item_store, name: name.to_owned(), tools };
+    let server = Scripted { item_store, name: name.to_owned(), version: script.version, tools };
     run_until_removed(path, async {
         if let Some(address) = address {
             return serve_http(Arc::new(server), address).await;
@@ -70,6 +70,7 @@ async fn serve_http(server: Arc<Scripted>, address: SocketAddr) -> Result<()> {
 struct Scripted {
     item_store: Mutex<ItemStore>,
     name: String,
+    version: Option<String>,
     tools: BTreeMap<String, Counted>,
 }
 
@@ -80,8 +81,10 @@ struct Counted {
 
 impl ServerHandler for Scripted {
     fn get_info(&self) -> ServerConfig {
-        ServerConfig::new(ServerCapabilities::builder().enable_tools().build())
-            .with_server_info(Implementation::new(&self.name, env!("CARGO_PKG_VERSION")))
+        ServerConfig::new(ServerCapabilities::builder().enable_tools().build()).with_server_info(Implementation::new(
+            &self.name,
+            self.version.as_deref().unwrap_or(env!("CARGO_PKG_VERSION")),
+        ))
     }
 
     async fn list_tools(

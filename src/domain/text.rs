@@ -45,6 +45,11 @@ pub fn prefix(text: &str, max_bytes: usize) -> &str {
     &text[..text.floor_char_boundary(max_bytes)]
 }
 
+/// As `prefix`, with a mark where it was cut.
+pub fn shortened(text: &str, max_bytes: usize) -> String {
+    format!("{}{}", prefix(text, max_bytes), if text.len() > max_bytes { "…" } else { "" })
+}
+
 pub fn count(amount: u64, noun: &str) -> String {
     let ending = match amount {
         1 => "",

@@ -170,9 +170,9 @@ impl Reply {
 
 #[derive(Serialize, Deserialize)]
 pub struct Details {
-    /// Changes whenever the traffic does.
+    /// Changes whenever the traffic or the detail does.
     pub stamp: Name,
-    /// Absent when the question's `seen` is this stamp.
+    /// This and `detail` are absent when the question's `seen` is this stamp.
     pub traffic: Option<Arc<Vec<Entry>>>,
     #[serde(rename = "dossier")]
     pub detail: Option<Arc<SessionDetail>>,

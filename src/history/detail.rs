@@ -1,46 +1,60 @@
-//! Caches the details of the one session whose page is open.
+//! Follows the details of the one session whose page is open.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::sessions::Sessions;
+use super::story::StoryReader;
 use crate::domain::id::{ProcessId, SessionId};
 use crate::domain::state::session::Session;
-use crate::domain::view::detail::{SessionDetail, Trend};
+use crate::domain::view::detail::SessionDetail;
 use crate::domain::view::summary::Summary;
 use crate::process::{Process, Tree};
 
 const LEAST_PAUSE: Duration = Duration::from_millis(500);
-/// The pause between updates, as a multiple of the time that one takes. Each reads the whole journal.
+/// The pause between updates, as a multiple of the time that one takes.
 const PAUSE_PER_WORK: u32 = 10;
 const MAX_PROCESSES: usize = 200;
 
 pub struct DetailCache {
+    /// A new `Arc` whenever the details change.
     pub detail: Arc<SessionDetail>,
-    summary: Arc<Summary>,
+    reader: StoryReader,
+    /// The session's summary when the details were made. `None` before that.
+    summary: Option<Arc<Summary>>,
     due: Instant,
 }
 
 impl DetailCache {
-    /// The details of a session. `None` if its journal cannot be read, which `sessions` already reports.
+    /// The details of a session. It reads on from `last`, if that is the same session's. `None` if its journal cannot
+    /// be read, which `sessions` already reports.
     pub fn of(id: &SessionId, sessions: &Sessions, last: Option<DetailCache>) -> Option<DetailCache> {
         let (summary, start) = (sessions.get(id)?.clone(), Instant::now());
-        let is_current = |last: &DetailCache| {
-            let is_still = !summary.is_live && Arc::ptr_eq(&last.summary, &summary);
-            last.detail.session == *id && (is_still || start < last.due)
-        };
-        last.filter(is_current).or_else(|| {
-            let mut trend = Trend::default();
-            let session = sessions.replay(id, &mut |step| trend.note(step.record.at, step.session)).ok()??;
-            let processes = if summary.is_live { processes(&session) } else { Vec::new() };
-            let detail = Arc::new(SessionDetail { session: id.clone(), trend: Arc::new(trend), processes });
-            Some(DetailCache {
-                detail,
-                summary,
-                due: Instant::now() + LEAST_PAUSE.max(start.elapsed() * PAUSE_PER_WORK),
-            })
-        })
+        let mut cache = last.filter(|last| last.detail.session == *id).unwrap_or_else(|| {
+            let (trend, processes, story) = Default::default();
+            let detail = Arc::new(SessionDetail { session: id.clone(), trend, processes, story });
+            DetailCache { detail, reader: StoryReader::new(sessions.state.session(id)), summary: None, due: start }
+        });
+        // An action does not wait for the pause, since it may be a purge.
+        let has_action = cache.reader.read_actions();
+        let has_changed = cache.summary.as_ref().is_none_or(|known| !Arc::ptr_eq(known, &summary));
+        if !has_action && (start < cache.due || !summary.is_live && !has_changed) {
+            return Some(cache);
+        }
+        let mut detail = SessionDetail::clone(&cache.detail);
+        if cache.reader.read(sessions, has_changed).ok()? || has_action {
+            detail.trend = Arc::new(cache.reader.timeline.trend().clone());
+            detail.story = Some(Arc::new(cache.reader.story(sessions, &summary)));
+        }
+        detail.processes = if summary.is_live { processes(cache.reader.timeline.session()) } else { Vec::new() };
+        if detail != *cache.detail {
+            cache.detail = Arc::new(detail);
+        }
+        // The first reading is of the whole session, and so says nothing of the next.
+        let work = if cache.summary.replace(summary).is_some() { start.elapsed() } else { Duration::ZERO };
+        cache.due = Instant::now() + LEAST_PAUSE.max(work * PAUSE_PER_WORK);
+        Some(cache)
     }
 }
 

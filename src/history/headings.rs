@@ -10,6 +10,7 @@ use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::view::summary::Summary;
 use crate::store::StateDir;
+use crate::store::content::naming;
 use crate::store::tenants::Retired;
 
 #[derive(Default)]
@@ -43,6 +44,7 @@ impl Headings {
         }
         if with_title && !conversations().any(|conversation| self.is_purged(conversation, transcripts)) {
             summary.title = conversations().find_map(|conversation| index.title(conversation)).map(str::to_owned);
+            summary.title.take_if(|title| self.retired_names().any(|name| naming::in_text(title.as_bytes(), name)));
         }
         if summary.is_live {
             let seen = conversations().filter_map(|it| activity(it, transcripts)).chain(session.hooks.activity);
@@ -53,14 +55,26 @@ impl Headings {
     /// Whether a purged tenant had a part in the conversation: through a session, or as the tenant of a call. Its title
     /// may then be that tenant's data, in whichever session it would be shown.
     fn is_purged(&self, conversation: &SessionId, transcripts: &Transcripts) -> bool {
+        let is_retired = |tenant| self.retired_names().any(|name| name == tenant);
+        !self.retired.all.is_empty() && self.tenants_in(conversation, transcripts).any(is_retired)
+    }
+
+    fn retired_names(&self) -> impl Iterator<Item = &TenantId> {
+        self.retired.all.iter().flat_map(|retirement| retirement.names())
+    }
+
+    /// The tenants of the sessions that have a share in a conversation, and of its calls.
+    pub fn tenants_in<'a>(
+        &'a self,
+        conversation: &'a SessionId,
+        transcripts: &'a Transcripts,
+    ) -> impl Iterator<Item = &'a TenantId> {
         let sessions = transcripts.claims_on(conversation).map(|(id, _)| id).chain([conversation]);
         let of_calls = transcripts.index.records(conversation).filter_map(|record| match &record.event {
             Event::Observed(observed) => observed.0.tenant.as_ref(),
             _ => None,
         });
-        let mut tenants = sessions.filter_map(|id| self.tenants.get(id)).chain(of_calls);
-        let is_retired = |tenant| self.retired.all.iter().flat_map(|it| it.names()).any(|name| name == tenant);
-        !self.retired.all.is_empty() && tenants.any(is_retired)
+        sessions.filter_map(|id| self.tenants.get(id)).chain(of_calls)
     }
 }
 

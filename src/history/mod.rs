@@ -18,6 +18,7 @@ pub mod selection;
 pub mod servers;
 pub mod sessions;
 mod share;
+pub mod story;
 mod tail;
 pub mod traffic;
 mod transcripts;

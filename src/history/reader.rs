@@ -47,7 +47,7 @@ impl<'a> Step<'a> {
 pub type Visitor<'a> = &'a mut dyn FnMut(&Step<'_>);
 
 /// Follows a journal as it grows, starting from its saved fold.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct History {
     /// The fold of the journal alone.
     pub session: Session,
@@ -84,6 +84,40 @@ impl History {
         self.cursor = journal.place.cursor;
         self.is_attended = store::is_live(&self.session);
         Ok(())
+    }
+
+    /// As `read`, but it starts from the first record, leaves out the foreign entries, and visits the others. The caller
+    /// starts over if the journal [is replaced](History::is_replaced).
+    pub fn read_each(
+        &mut self,
+        dir: &SessionDir,
+        foreign: &HashSet<EntryId>,
+        mut visitor: Visitor<'_>,
+    ) -> io::Result<()> {
+        let file = match File::open(dir.journal()) {
+            Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+                return Ok(());
+            }
+            opened => opened?,
+        };
+        let metadata = file.metadata()?;
+        if self.inode != 0 && self.inode != metadata.ino() {
+            return Ok(());
+        }
+        self.inode = metadata.ino();
+        journal::read_ahead(&file, &mut self.cursor, metadata.len(), |record| {
+            if !host::entry_of(&record.event).is_some_and(|entry| foreign.contains(&entry)) {
+                apply(&mut self.session, record, Some(&mut visitor));
+            }
+        })?;
+        self.is_attended = store::is_live(&self.session);
+        Ok(())
+    }
+
+    /// Whether the journal that was read has gone, or a new run has taken over its id.
+    pub fn is_replaced(&self, dir: &SessionDir) -> bool {
+        let is_same = |file: std::fs::Metadata| file.ino() == self.inode && file.len() >= self.cursor.offset;
+        self.inode != 0 && !dir.journal().metadata().is_ok_and(is_same)
     }
 
     pub fn has_journal(&self) -> bool {

@@ -30,7 +30,7 @@ const BATCH: usize = 8;
 pub struct Sessions {
     pub state: StateDir,
     pub transcripts: Transcripts,
-    headings: Headings,
+    pub(super) headings: Headings,
     /// The sessions whose figures can still change.
     followed: BTreeMap<SessionId, History>,
     summaries: BTreeMap<SessionId, Arc<Summary>>,
@@ -94,7 +94,13 @@ impl Sessions {
 
     /// Reads only what it takes to know which transcript rows are this session's.
     pub fn of_one(state: StateDir, config: &Config, id: &SessionId) -> Sessions {
+        Sessions::of_folded(state, config, id, History::default())
+    }
+
+    /// As `of_one`, for a caller that has read some of the journal already.
+    pub(super) fn of_folded(state: StateDir, config: &Config, id: &SessionId, folded: History) -> Sessions {
         let (mut sessions, now) = (Sessions::new(state, config), clock::now());
+        sessions.followed.insert(id.clone(), folded);
         sessions.refresh(id, now);
         sessions.list_transcripts(now);
         let wanted: BTreeSet<SessionId> = sessions.transcripts.conversations_of(id).cloned().collect();
@@ -381,6 +387,14 @@ impl Sessions {
 
     pub fn get(&self, id: &SessionId) -> Option<&Arc<Summary>> {
         self.summaries.get(id)
+    }
+
+    /// The named jobs of a run that have been read, oldest first.
+    pub(super) fn jobs_of(&self, run: &Summary) -> Vec<&Summary> {
+        let all = self.summaries.values().take_while(|_| run.jobs.is_some()).map(AsRef::as_ref);
+        let mut jobs: Vec<&Summary> = all.filter(|job| job.parent_run_id.as_ref() == Some(&run.run_id)).collect();
+        jobs.sort_by_key(|job| job.started_at);
+        jobs
     }
 
     pub fn followed_ids(&self) -> BTreeSet<SessionId> {

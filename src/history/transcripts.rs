@@ -72,7 +72,7 @@ impl Transcripts {
     }
 
     /// The session that owns a row of this time. Of claims that overlap, the one that ended first wins.
-    fn owner<'a>(&'a self, conversation: &'a SessionId, at: Time) -> &'a SessionId {
+    pub fn owner<'a>(&'a self, conversation: &'a SessionId, at: Time) -> &'a SessionId {
         let holding = self.claims_on(conversation).filter(|(_, span)| span.contains(&at));
         holding.min_by_key(|(_, span)| *span.end()).map_or(conversation, |(id, _)| id)
     }

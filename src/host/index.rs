@@ -44,6 +44,10 @@ impl Conversation {
         &self.transcript.link
     }
 
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.transcript.files()
+    }
+
     pub fn unreadable_rows(&self) -> u64 {
         self.transcript.unreadable_rows()
     }

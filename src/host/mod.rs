@@ -35,6 +35,7 @@ pub use self::observed::{absorb, observed_policy};
 pub use self::outlook::{Outlook, Redirect, Route};
 pub use self::restart::{Input, Prepared, Restart};
 pub use self::rows::{Answered, Pricer, Row, Rows, entry_of, is_news};
+pub use self::transcript::dialogue::{Dialogue, Message, MessageKind};
 pub use self::transcript::{Bookmark, Transcript};
 pub use self::version::Version;
 use crate::domain::event::Link;

@@ -5,6 +5,7 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
+use super::transcript::dialogue::Dialogue;
 use super::transcript::heading::Heading;
 use crate::config::prices::{PriceSettings, Prices};
 use crate::domain::event::usage::{Compaction, ErrorClass, ModelError, Pricing, Source, Turn};
@@ -44,6 +45,8 @@ pub struct Row {
     pub record: Record,
     pub request: Option<String>,
     pub response: Option<String>,
+    /// The sub-agent whose event it is. It is set only if the dialogue was asked for.
+    pub subagent: Option<Name>,
 }
 
 /// The entry id of an event, if it is one that comes from a transcript.
@@ -164,11 +167,13 @@ pub struct Rows<'a> {
     /// The host's working directory.
     pub directory: Option<PathBuf>,
     pub heading: Heading,
+    /// Set it to gather what was said.
+    pub dialogue: Option<Dialogue>,
 }
 
 impl<'a> Rows<'a> {
     pub fn new(pricer: &'a Pricer, with_excerpts: bool) -> Rows<'a> {
-        Rows { pricer, with_excerpts, rows: Vec::new(), directory: None, heading: Heading::default() }
+        Rows { pricer, with_excerpts, rows: Vec::new(), directory: None, heading: Heading::default(), dialogue: None }
     }
 
     pub fn works_in(&mut self, directory: Option<Json<'_>>) {
@@ -268,7 +273,8 @@ impl<'a> Rows<'a> {
     }
 
     fn push(&mut self, at: Time, event: Event, request: Option<String>, response: Option<String>) {
-        self.rows.push(Row { record: Record::new(at, event), request, response });
+        let subagent = self.dialogue.as_ref().and_then(|dialogue| dialogue.speaker.clone());
+        self.rows.push(Row { record: Record::new(at, event), request, response, subagent });
     }
 }
 

@@ -9,6 +9,7 @@ pub mod report;
 pub mod reviews;
 pub mod servers;
 pub mod sessions;
+pub mod story;
 pub mod summary;
 mod wire_form;
 pub mod writes;

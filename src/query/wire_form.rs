@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
+use super::story::{RunOf, StoryOf};
 use super::{Lookup, Query, audit, backtest, evidence, incidents, report, reviews, servers, sessions, writes};
 use crate::domain::id::SessionId;
 use crate::domain::time::Time;
@@ -25,9 +26,11 @@ pub enum AnyQuery {
     Overview,
     Report(Range<Time>),
     Reviews,
+    Run(SessionId),
     /// The ids that start with this.
     SessionIds(SessionId),
     Sessions,
+    Story(StoryOf),
     /// The `Usage` within the range, copied from the machine's snapshot.
     Usage {
         range: Range<Time>,
@@ -49,8 +52,10 @@ impl AnyQuery {
             AnyQuery::Overview => to_raw_value(&servers::Overview::of(snapshot)),
             AnyQuery::Report(period) => to_raw_value(&report::ReportOf(period).run(context)?),
             AnyQuery::Reviews => to_raw_value(&reviews::PendingReviews.run(context)?),
+            AnyQuery::Run(session) => to_raw_value(&RunOf(session).run_for_fleet(context)?),
             AnyQuery::SessionIds(start) => to_raw_value(&ids_starting_with(context, &start)?),
             AnyQuery::Sessions => to_raw_value(&sessions::AllSessions.run(context)?),
+            AnyQuery::Story(story) => to_raw_value(&story.run(context)?),
             AnyQuery::Usage { range, with_groups } => {
                 let unread = Usage { is_partial: true, ..Usage::default() };
                 to_raw_value(&snapshot.usage.as_ref().map_or(unread, |usage| usage.part(&range, with_groups)))

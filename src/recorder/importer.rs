@@ -108,7 +108,7 @@ fn fail_open_call(recorder: &Recorder, (call, reply): &(Call, Reply), at: Time, 
     true
 }
 
-fn record(recorder: &Recorder, Row { record, request, response }: Row) {
+fn record(recorder: &Recorder, Row { record, request, response, .. }: Row) {
     let Some(entry) = entry_of(&record.event) else { return };
     if !recorder.read(|session| is_news(session, &record.event)) {
         return;

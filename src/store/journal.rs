@@ -13,7 +13,7 @@ pub use super::cache::Fold;
 use super::cache::{Cache, SAVE_EVERY_BYTES};
 use super::lines::{self, Cursor};
 use super::outline;
-pub use super::records::read;
+pub use super::records::{read, read_ahead};
 use crate::domain::event::Record;
 use crate::domain::state::session::Session;
 use crate::domain::verdict::Verdict;

@@ -23,6 +23,7 @@ pub mod rate_headers;
 pub mod redact;
 pub mod reply;
 pub mod schema;
+pub mod shape;
 pub mod sse;
 pub mod tenancy;
 pub mod tool_result;

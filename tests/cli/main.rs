@@ -54,6 +54,7 @@ mod report;
 mod retention;
 mod run;
 mod secrets;
+mod show;
 mod support;
 mod tenants;
 mod time_and_turns;

@@ -65,6 +65,10 @@ pub fn clock(time: Time, snapshot: &Snapshot) -> String {
     then.format(if then.date_naive() == now.date_naive() { "%H:%M:%S" } else { "%Y-%m-%d" }).to_string()
 }
 
+pub fn time_of_day(time: Time, snapshot: &Snapshot) -> String {
+    local(time, snapshot).format("%H:%M:%S").to_string()
+}
+
 pub fn timestamp(time: Time, snapshot: &Snapshot) -> String {
     local(time, snapshot).format("%Y-%m-%d %H:%M:%S %:z").to_string()
 }

@@ -8,7 +8,7 @@ use std::time::Instant;
 use super::{FRAME_INTERVAL, Wake};
 use crate::action::Act;
 use crate::backend::Backend;
-use crate::console::message::{Message, Ticket};
+use crate::console::message::{Compared, Message, Ticket};
 use crate::domain::text::printable;
 use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
 use crate::query::writes::WritesOf;
@@ -39,6 +39,15 @@ impl Jobs {
         thread::spawn(move || {
             let radius = backend.reloaded().look_up(&WritesOf(subject.clone())).map_err(|error| format!("{error:#}"));
             let _ = wake.send(Wake::Message(Message::Surveyed(subject, radius)));
+        });
+    }
+
+    pub fn compare(&self, runs: Compared) {
+        let (backend, wake) = (self.backend.clone(), self.wake.clone());
+        thread::spawn(move || {
+            let found = backend.reloaded().compare(runs.baseline.as_ref(), &runs.run);
+            let found = found.map(Box::new).map_err(|error| format!("{error:#}"));
+            let _ = wake.send(Wake::Message(Message::Compared(runs, found)));
         });
     }
 

@@ -161,6 +161,7 @@ impl Loop {
                 Effect::Want(view_request) => (self.send_view)(view_request),
                 Effect::Bell => self.screen.ring()?,
                 Effect::Survey(subject) => self.jobs.survey(subject),
+                Effect::Compare(runs) => self.jobs.compare(runs),
                 Effect::Plan(ticket, request) => self.jobs.plan(ticket, request),
                 Effect::Execute { ticket, plan, reason } => self.jobs.execute(ticket, plan, reason),
                 Effect::Copy(clip) => self.screen.copy(&clip)?,

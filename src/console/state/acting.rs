@@ -37,7 +37,8 @@ impl Console {
             Action::Review => {
                 self.to_review().map_or(refuse("no write waits for a review"), |session| of(session, |_| None))
             }
-            Action::Writes => for_session(|_| None),
+            Action::Writes | Action::Timeline => for_session(|_| None),
+            Action::Compare => self.runs_to_compare().err(),
             Action::Evidence => for_session(|session| {
                 session.findings.is_empty().then(|| format!("no guard has found anything in {}", session.id))
             }),

@@ -1,4 +1,5 @@
-//! After a purge, drops the console's own copies of content: paused rows, an open call and a list of writes.
+//! After a purge, drops the console's own copies of content: paused rows, an open call, a list of writes and a
+//! comparison.
 
 use std::sync::Arc;
 
@@ -36,6 +37,10 @@ impl Console {
             Some(Page::Writes { subject, radius, .. }) => {
                 *radius = None;
                 self.effects.push(Effect::Survey(subject.clone()));
+            }
+            Some(Page::Comparison { runs, found }) => {
+                *found = None;
+                self.effects.push(Effect::Compare(runs.clone()));
             }
             _ => {}
         }

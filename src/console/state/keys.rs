@@ -107,6 +107,9 @@ impl Console {
         if let Some(view) = Panel::VARIANTS.iter().copied().find(|view| view.action() == action) {
             return self.switch(view);
         }
+        if self.browse_history(action) {
+            return;
+        }
         let target = self.target().map(|session| session.id.clone());
         match (action, target) {
             _ if action.changes_things() => self.act(action),
@@ -166,7 +169,6 @@ impl Console {
 
     fn navigate(&mut self, action: Action) {
         match (action, self.screen.panel()) {
-            (Action::Next | Action::Previous, _) if matches!(self.screen, Screen::Session) => {}
             (Action::Next | Action::Previous, _) if matches!(self.screen, Screen::List(_)) => {
                 self.switch_to_neighbour(action)
             }

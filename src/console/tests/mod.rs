@@ -6,6 +6,7 @@ mod commands;
 mod conversations;
 mod frames;
 mod handling;
+mod history;
 mod navigation;
 mod rebinding;
 mod routine;

@@ -210,7 +210,7 @@ fn detail() -> SessionDetail {
     let processes =
         [(0, "pid 410  mcpops run -- claude -p"), (1, "pid 411  claude -p"), (2, "pid 430  node stitch.js")];
     let processes = processes.map(|(depth, words)| (depth, words.to_owned())).into();
-    SessionDetail { session: "design-mockups".parse().unwrap(), trend: Arc::new(trend), processes }
+    SessionDetail { session: "design-mockups".parse().unwrap(), trend: Arc::new(trend), processes, story: None }
 }
 
 fn servers() -> Vec<ServerView> {

@@ -2,10 +2,10 @@
 
 use ratatui::layout::{Margin, Rect};
 
-use super::{hints, incidents, pages, servers, sessions, spending, tenants, traffic};
+use super::{hints, incidents, pages, servers, session, sessions, spending, tenants, traffic};
 use crate::console::keymap::Action;
 use crate::console::paint::{Canvas, Text, figures, rows, split_left, split_top};
-use crate::console::screen::Panel;
+use crate::console::screen::{Panel, Screen};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 
@@ -41,6 +41,7 @@ fn hints(console: &Console, width: usize) -> Text {
     let mut hints = match (console.screen.page(), console.screen.panel()) {
         (Some(page), _) => pages::hints(console, page),
         (None, Panel::Sessions) => sessions::hints(console),
+        (None, Panel::Traffic) if matches!(console.screen, Screen::Session) => session::hints(console),
         (None, Panel::Traffic) => traffic::hints(console),
         (None, Panel::Incidents) => incidents::hints(console),
         (None, Panel::Servers) => hints::of_trends(console, &servers::actions(console)),

@@ -4,6 +4,7 @@ mod activity;
 mod audit;
 mod cause;
 mod commands;
+mod comparison;
 mod details;
 mod entry;
 mod footer;
@@ -15,10 +16,13 @@ mod listing;
 mod overview;
 mod pages;
 mod servers;
+mod session;
 mod sessions;
 mod spending;
+mod story;
 mod tabs;
 mod tenants;
+mod timeline;
 mod tools;
 mod traffic;
 mod trends;
@@ -74,7 +78,7 @@ fn draw_screen(canvas: &mut Canvas, screen: Rect, console: &Console) {
         Screen::List(Panel::Spending) => spending::draw(canvas, body, console),
         _ if console.lists.snapshot.sessions.is_empty() => draw_without_sessions(canvas, body, console),
         Screen::List(Panel::Sessions | Panel::Traffic) => draw_traffic(canvas, body, console),
-        Screen::Session => draw_session(canvas, body, console),
+        Screen::Session => session::draw(canvas, body, console),
         Screen::Overview(_) => overview::draw(canvas, body, console),
     }
     tabs::draw(canvas, body, console);
@@ -88,21 +92,6 @@ fn draw_screen(canvas: &mut Canvas, screen: Rect, console: &Console) {
 /// A panel with `inside` rows of content, and the area of the next, which shares its lower border.
 fn stack(area: Rect, inside: u16) -> (Rect, Rect) {
     (split_top(area, inside + 2).0, split_top(area, inside + 1).1)
-}
-
-fn draw_session(canvas: &mut Canvas, area: Rect, console: &Console) {
-    if area.width >= WIDE {
-        let (top, bottom) = split_top(area, area.height / 4);
-        let (left, right) = split_left(bottom, bottom.width * 3 / 5);
-        trends::draw(canvas, top, console);
-        traffic::draw(canvas, left, console);
-        return cause::draw(canvas, right, console, true);
-    }
-    let (cause_area, rest) = stack(area, (area.height / 5).clamp(3, 6));
-    let (trends_area, traffic_area) = stack(rest, (area.height / 4).clamp(3, 8));
-    cause::draw(canvas, cause_area, console, false);
-    trends::draw(canvas, trends_area, console);
-    traffic::draw(canvas, traffic_area, console);
 }
 
 fn draw_traffic(canvas: &mut Canvas, area: Rect, console: &Console) {

@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::hints::{self, Hint, KILL};
-use super::{audit, details, entry, incidents, servers, tenants, writes};
+use super::{audit, comparison, details, entry, incidents, servers, tenants, timeline, writes};
 use crate::console::keymap::{Action, Keymap};
 use crate::console::list::Scroll;
 use crate::console::paint::{Canvas, Text, figures, wrap_all};
@@ -34,6 +34,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, page: &Page, scr
         Page::Writes { subject, radius, .. } => {
             (format!("Writes: {subject}"), writes::radius(radius.as_ref(), snapshot))
         }
+        Page::Step(key) => timeline::page(console, *key),
+        Page::Comparison { runs, found } => comparison::page(runs, found.as_ref(), width, snapshot),
         Page::Problems => ("Problems".to_owned(), problems(snapshot, console.is_stale)),
         Page::Outcome(outcome) => ("Last outcome".to_owned(), figures::outcome(outcome)),
         Page::Details => match console.lists.session() {

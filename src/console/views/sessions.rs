@@ -44,7 +44,7 @@ pub fn hints(console: &Console) -> Vec<Hint> {
         return [&MARKING[..], &[KILL, hold, (Action::Extend, "extend"), (Action::Block, "block"), RECOVER]].concat();
     }
     let mut hints = hints::of_list(console, &[KILL, RECOVER, hold, purge]);
-    hints.push((Action::Next, "panel"));
+    hints.extend([(Action::Compare, "compare"), (Action::Next, "panel")]);
     hints.extend(MORE_ON_SESSION);
     hints.extend([(Action::Details, "details"), (Action::Sort, "sort"), (Action::Mark, "mark")]);
     hints.extend([hints::SHORTER, hints::LONGER]);

@@ -1,10 +1,11 @@
-//! What only a session's own page needs: how its figures grew, where they are heading, and its processes.
+//! What only a session's own page needs: its story, how its figures grew, where they are heading, and its processes.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::story::Story;
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::domain::state::spend::BURN_WINDOW;
@@ -13,6 +14,8 @@ use crate::domain::time::Time;
 /// A rate is given only after this much time, and only if the total grew in each of `RATE_PARTS` parts of it.
 const LEAST_RATE_SPAN: Duration = Duration::from_secs(15);
 const RATE_PARTS: u32 = 3;
+/// More than any chart is wide. A curve is thinned to about twice this, so that it does not grow with its session.
+const KEPT_POINTS: usize = 1_000;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SessionDetail {
@@ -20,6 +23,9 @@ pub struct SessionDetail {
     pub trend: Arc<Trend>,
     /// The session's processes, each with its depth in the tree, parents first.
     pub processes: Vec<(usize, String)>,
+    /// Absent if its machine runs an older mcpops.
+    #[serde(default)]
+    pub story: Option<Arc<Story>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -47,10 +53,26 @@ pub struct Curve(Vec<(Time, u64)>);
 impl Curve {
     pub fn note(&mut self, at: Time, total: u64) {
         let (last_at, last) = self.0.last().copied().unwrap_or_default();
-        if total != last {
-            // Processes stamp their records before they append, so the stamps are not quite in order.
-            self.0.push((at.max(last_at), total));
+        if total == last {
+            return;
         }
+        // Processes stamp their records before they append, so the stamps are not quite in order.
+        self.0.push((at.max(last_at), total));
+        if self.0.len() >= 4 * KEPT_POINTS {
+            self.thin();
+        }
+    }
+
+    /// Keeps the last change in each of `KEPT_POINTS` slices of the whole time, and of the last two minutes.
+    fn thin(&mut self) {
+        let (Some(&(start, _)), Some(&(end, _))) = (self.0.first(), self.0.last()) else { return };
+        let recent = (end - 2 * BURN_WINDOW).max(start);
+        let slice = |at: Time| {
+            let (from, to) = if at < recent { (start, recent) } else { (recent, end) };
+            (from, at.since(from).as_millis() * KEPT_POINTS as u128 / to.since(from).as_millis().max(1))
+        };
+        let slices = self.0.chunk_by(|(earlier, _), (later, _)| slice(*earlier) == slice(*later));
+        self.0 = slices.filter_map(|changes| changes.last().copied()).collect();
     }
 
     pub fn at(&self, time: Time) -> u64 {
@@ -104,6 +126,14 @@ mod tests {
             let left = one_at_each(seconds).time_to(10, Time(0), Time(now * 1000));
             assert_eq!(left.map(|left| left.as_secs()), expected, "{seconds:?}");
         }
+    }
+
+    #[test]
+    fn a_long_curve_stays_small_and_keeps_its_shape() {
+        let curve = one_at_each(&Vec::from_iter(1..=100_000));
+        assert!(curve.0.len() < 4 * KEPT_POINTS);
+        assert!((49_000..=50_000).contains(&curve.at(Time(50_000_000))));
+        assert_eq!(curve.growth(BURN_WINDOW, Time(100_000_000)), 60);
     }
 
     #[test]

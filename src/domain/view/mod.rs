@@ -3,6 +3,7 @@
 pub mod audit;
 pub mod buckets;
 pub mod budget;
+pub mod comparison;
 pub mod controls;
 pub mod cost;
 pub mod detail;
@@ -21,7 +22,9 @@ pub mod series;
 pub mod servers;
 pub mod snapshot;
 pub mod standing;
+pub mod story;
 pub mod summary;
+pub mod timeline;
 pub mod traffic;
 pub mod usage;
 pub mod writes;

@@ -77,12 +77,17 @@ impl QueryHandler {
             None => (None, None, None),
         };
         let traffic = Latest::of(id, sessions, traffic)?;
-        let stamp = before.filter(|(entries, _)| Arc::ptr_eq(entries, &traffic.entries));
-        let stamp = stamp.map_or_else(fresh_id, |(_, stamp)| stamp);
+        let detail_of = |cache: &Option<DetailCache>| cache.as_ref().map(|cache| cache.detail.clone());
+        let last_detail = detail_of(&detail_cache);
         let detail_cache = if with_detail { DetailCache::of(id, sessions, detail_cache) } else { detail_cache };
+        let detail = detail_of(&detail_cache);
+        let is_same_detail = detail.as_ref().map(Arc::as_ptr) == last_detail.as_ref().map(Arc::as_ptr);
+        let stamp = before.filter(|(entries, _)| is_same_detail && Arc::ptr_eq(entries, &traffic.entries));
+        let stamp = stamp.map_or_else(fresh_id, |(_, stamp)| stamp);
+        let is_news = seen.as_ref() != Some(&stamp);
         let details = Details {
-            traffic: (seen.as_ref() != Some(&stamp)).then(|| traffic.entries.clone()),
-            detail: detail_cache.as_ref().filter(|_| with_detail).map(|detail_cache| detail_cache.detail.clone()),
+            traffic: is_news.then(|| traffic.entries.clone()),
+            detail: detail.filter(|_| with_detail && is_news),
             stamp: stamp.clone(),
         };
         viewed.insert(id.clone(), Viewed { traffic, stamp, detail_cache, at: Instant::now() });

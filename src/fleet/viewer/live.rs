@@ -142,9 +142,10 @@ async fn details(
     let seen = last.as_ref().map(|last| last.stamp.clone());
     let question = Question::Details { session: id.local(), with_detail, seen };
     let mut details: Details = fleet.ask(&id.machine().context("it names no machine")?, question).await?;
-    details.traffic = details.traffic.or(last.and_then(|last| last.traffic));
-    let detail =
-        details.detail.take().map(|it| Arc::new(SessionDetail { session: id.clone(), ..Arc::unwrap_or_clone(it) }));
+    if let Some(last) = last.filter(|last| last.stamp == details.stamp) {
+        (details.traffic, details.detail) = (last.traffic, details.detail.or(last.detail));
+    }
+    let detail = details.detail.as_deref().map(|it| Arc::new(SessionDetail { session: id.clone(), ..it.clone() }));
     let traffic = details.traffic.clone().map(|entries| (id, entries));
     let add = move |snapshot: &mut Snapshot| (snapshot.traffic, snapshot.detail) = (traffic.clone(), detail.clone());
     Ok((Box::new(add), details))

@@ -25,8 +25,8 @@ impl HeadingReader {
         let text = rows::words(content);
         if text.starts_with("[Request interrupted") {
             heading.does(at, Activity::Idle);
-        } else if let Some(name) = element(&text, "command-name") {
-            self.command = Some(format!("{name} {}", element(&text, "command-args").unwrap_or_default()));
+        } else if let Some(command) = slash_command(&text) {
+            self.command = Some(command);
         }
     }
 
@@ -54,6 +54,12 @@ pub fn in_note(note: Json<'_>) -> Option<(Time, Activity)> {
         _ => return None,
     };
     Some((Time(changed.or(updated).and_then(Json::number).unwrap_or(0)), activity))
+}
+
+/// The slash command that a message in the user's name stands for, with its arguments.
+pub fn slash_command(text: &str) -> Option<String> {
+    let name = element(text, "command-name").filter(|_| text.trim_start().starts_with('<'))?;
+    Some(format!("{name} {}", element(text, "command-args").unwrap_or_default()))
 }
 
 fn element<'a>(text: &'a str, name: &str) -> Option<&'a str> {

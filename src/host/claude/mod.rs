@@ -2,6 +2,7 @@
 //! Version 2.0 kept those beside it, as `agent-<id>.jsonl`.
 
 mod compaction;
+mod dialogue;
 mod heading;
 mod hook;
 mod hook_setup;

@@ -8,6 +8,7 @@ use std::time::Duration;
 use regex::bytes::Regex;
 
 use super::compaction::{Compactions, Request};
+use super::dialogue::DialogueReader;
 use super::heading::{HeadingReader, is_question};
 use super::hook::READ_ONLY_TOOLS;
 use crate::domain::event::hook::Activity;
@@ -43,6 +44,7 @@ pub struct Reader {
     compactions: Compactions,
     is_subagent: bool,
     heading: HeadingReader,
+    dialogue: DialogueReader,
 }
 
 impl Parser for Reader {
@@ -79,6 +81,9 @@ impl Parser for Reader {
                 "isSidechain",
             ]);
         members.is_closed().then_some(())?;
+        if let Some(dialogue) = &mut out.dialogue {
+            dialogue.speaker = self.dialogue.speaker(row);
+        }
         if is(kind, "cost-state") {
             self.compactions.settle(Json::unchecked(row).get("modelUsage").unwrap_or(Json::unchecked(b"{}")), out);
             return Some(());
@@ -117,6 +122,9 @@ impl Parser for Reader {
             if is_main && !is_meta.is_some_and(Json::is_true) {
                 self.heading.read_user(content, at, &mut out.heading);
             }
+            if let Some(dialogue) = &mut out.dialogue {
+                self.dialogue.read_user(row, content, at, dialogue);
+            }
             self.read_results(content, at, out);
             Some(())
         } else {
@@ -131,6 +139,9 @@ impl Parser for Reader {
                     out.heading.does(at, Activity::Idle);
                 }
                 return read_error(row, content?, at, out);
+            }
+            if let Some(dialogue) = out.dialogue.as_mut().filter(|_| !is_synthetic) {
+                self.dialogue.read_response(message?, at, dialogue);
             }
             if let Some(usage) = usage.filter(|usage| usage.is_object() && !is_synthetic) {
                 let (response, partial) = (rows::fingerprint(id), stop.is_some_and(Json::is_null));
@@ -158,7 +169,12 @@ impl Parser for Reader {
 impl Reader {
     pub fn new(file: &Path) -> Reader {
         let is_subagent = file.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"agent-"));
-        Reader { compactions: Compactions::of(file), is_subagent, ..Reader::default() }
+        Reader {
+            compactions: Compactions::of(file),
+            is_subagent,
+            dialogue: DialogueReader::of(file),
+            ..Reader::default()
+        }
     }
 
     fn open_call(&mut self, block: Json<'_>, is_main: bool, at: Time, out: &mut Rows<'_>) -> Option<()> {

@@ -29,6 +29,10 @@ pub fn read(kind: &[u8], payload: Json<'_>, at: Time, heading: &mut Heading) {
 fn prompted(content: Option<Json<'_>>, heading: &mut Heading) {
     let blocks = content.into_iter().flat_map(Json::elements).filter_map(|block| block.get("text"));
     for text in blocks.chain(content).filter_map(Json::text) {
-        heading.prompted_with(text.split_once(REQUEST_HEADING).map_or(&text, |(_, request)| request));
+        heading.prompted_with(without_editor_context(&text));
     }
+}
+
+pub fn without_editor_context(text: &str) -> &str {
+    text.split_once(REQUEST_HEADING).map_or(text, |(_, request)| request)
 }

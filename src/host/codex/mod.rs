@@ -3,6 +3,7 @@
 
 mod builtin;
 mod daemon;
+mod dialogue;
 mod heading;
 mod hook;
 mod hook_setup;

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::builtin::BuiltinCalls;
-use super::{Codex, heading};
+use super::{Codex, dialogue, heading};
 use crate::domain::event::usage::Tokens;
 use crate::domain::id::{self, Fingerprint, Name};
 use crate::domain::time::Time;
@@ -34,7 +34,8 @@ pub struct Reader {
     /// their time.
     inherited: HashSet<Fingerprint>,
     replays_before: Time,
-    is_subagent: bool,
+    /// The thread's id, if it is a sub-agent's.
+    subagent: Option<Name>,
     builtin_calls: BuiltinCalls,
 }
 
@@ -62,6 +63,9 @@ impl Parser for Reader {
         let [kind, stamp, payload] = members.pick(["type", "timestamp", "payload"]);
         members.is_closed().then_some(())?;
         let (Some(kind), Some(payload)) = (kind.and_then(Json::escaped), payload) else { return Some(()) };
+        if let Some(dialogue) = &mut out.dialogue {
+            dialogue.speaker.clone_from(&self.subagent);
+        }
         match kind {
             b"session_meta" if self.thread.is_none() => self.begin(payload, rows::time(stamp)?, out),
             b"turn_context" => {
@@ -136,8 +140,12 @@ impl Reader {
         let [thread, directory, parent] = header.pick(["id", "cwd", "forked_from_id"]);
         self.thread = Some(rows::fingerprint(thread).unwrap_or_default());
         let [spawner, source] = header.pick(["parent_thread_id", "source"]);
-        self.is_subagent =
-            rows::fingerprint(spawner).is_some() || source.is_some_and(|it| it.get("subagent").is_some());
+        let spawn = source.and_then(|source| source.get("subagent"));
+        self.subagent = (rows::fingerprint(spawner).is_some() || spawn.is_some()).then(|| rows::name(thread));
+        if let Some(dialogue) = &mut out.dialogue {
+            let spawner = spawner.or_else(|| spawn?.get("thread_spawn")?.get("parent_thread_id"));
+            dialogue.parents.extend(self.subagent.clone().map(|subagent| (subagent, rows::name(spawner))));
+        }
         out.works_in(directory);
         let Some(parent) = parent.and_then(Json::text).and_then(|id| id.parse().ok()) else { return };
         let inherit = |row: &[u8]| {
@@ -158,7 +166,10 @@ impl Reader {
             }
             _ => {}
         }
-        if !self.is_subagent {
+        if let Some(said) = &mut out.dialogue {
+            dialogue::read(kind, payload, at, said);
+        }
+        if self.subagent.is_none() {
             heading::read(kind, payload, at, &mut out.heading);
         }
     }

@@ -10,20 +10,25 @@ use serde_json::{Value, json};
 use super::hook::{READ_ONLY_TOOLS, shell_output};
 use crate::config::bounded::read_settings;
 use crate::domain::event::hook::Activity;
-use crate::domain::id::{self, Fingerprint};
+use crate::domain::id::{self, Fingerprint, Name};
 use crate::domain::time::Time;
 use crate::host::rows::{self, Answered, Parser, Rows, Usage, is};
+use crate::host::transcript::dialogue::{Dialogue, texts_in};
 use crate::wire::json::Json;
 use crate::wire::usage::{Api, Gemini};
 
 /// The start of the summary that takes the place of a compacted history.
 const SUMMARY: &[u8] = b"<state_snapshot>";
+/// What Gemini CLI says in the name of the user or of the model.
+const INJECTED: [&str; 3] =
+    ["Please continue.", "System: Please continue.", "Got it. Thanks for the additional context!"];
 
 #[derive(Default)]
 pub struct Reader {
     /// The token counts and the calls that have been read already.
     seen: HashSet<Fingerprint>,
-    is_subagent: bool,
+    /// The name of the file, if it is a sub-agent's.
+    subagent: Option<Name>,
     /// Gemini CLI's own folder for the project, until that has been read.
     project: Option<PathBuf>,
 }
@@ -50,7 +55,10 @@ impl Parser for Reader {
         {
             out.compacted(rows::time(stamp)?, summary);
         }
-        if let Some(at) = rows::time(stamp).filter(|_| !self.is_subagent) {
+        if let (Some(dialogue), Some(at)) = (&mut out.dialogue, rows::time(stamp)) {
+            self.read_dialogue(Json::unchecked(row), at, dialogue);
+        }
+        if let Some(at) = rows::time(stamp).filter(|_| self.subagent.is_none()) {
             read_heading(kind, content.unwrap_or(Json::unchecked(b"\"\"")), calls, at, out);
         }
         if !is(kind, "gemini") {
@@ -80,7 +88,32 @@ impl Parser for Reader {
 impl Reader {
     pub fn new(file: &Path) -> Reader {
         let project = file.parent().filter(|folder| folder.ends_with("chats")).and_then(Path::parent);
-        Reader { is_subagent: project.is_none(), project: project.map(Path::to_owned), ..Reader::default() }
+        let subagent = project.is_none().then(|| id::name(&file.file_stem().unwrap_or_default().to_string_lossy()));
+        Reader { subagent, project: project.map(Path::to_owned), ..Reader::default() }
+    }
+
+    fn read_dialogue(&mut self, message: Json<'_>, at: Time, dialogue: &mut Dialogue) {
+        dialogue.speaker.clone_from(&self.subagent);
+        let [kind, id, content, typed, calls] = message.pick(["type", "id", "content", "displayContent", "toolCalls"]);
+        let content = content.unwrap_or(Json::unchecked(b"\"\""));
+        let has_calls = calls.is_some_and(|calls| calls.elements().next().is_some());
+        let said = rows::fingerprint(id).unwrap_or_default().and(Fingerprint::of(content.bytes()));
+        if !self.seen.insert(said.and(Fingerprint(has_calls.into()))) {
+            return;
+        }
+        let text = texts_in(content).join("\n");
+        if INJECTED.contains(&text.trim()) || content.elements().any(|part| part.get("functionResponse").is_some()) {
+            return;
+        }
+        if is(kind, "user") {
+            // `content` also has the files that the prompt names.
+            dialogue.prompted(at, typed.filter(|typed| !typed.is_null()).unwrap_or(content));
+        } else if is(kind, "gemini") {
+            dialogue.answered(at, rows::fingerprint(id), &text);
+            if has_calls {
+                dialogue.goes_on();
+            }
+        }
     }
 
     fn read_call(&mut self, call: Json<'_>, message: Fingerprint, since: Time, out: &mut Rows<'_>) -> Option<()> {

@@ -2,6 +2,7 @@
 //! is a session that names its parent.
 
 mod calls;
+mod dialogue;
 mod identity;
 mod reader;
 

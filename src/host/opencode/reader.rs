@@ -6,9 +6,10 @@ use std::collections::HashSet;
 use rusqlite::{Connection, OptionalExtension};
 
 use super::calls::Calls;
+use super::dialogue::{self, unquoted};
 use crate::domain::event::hook::Activity;
 use crate::domain::event::usage::Tokens;
-use crate::domain::id::{Fingerprint, SessionId};
+use crate::domain::id::{self, Fingerprint, SessionId};
 use crate::domain::money::Usd;
 use crate::domain::time::Time;
 use crate::host::interface::DatabaseReader;
@@ -75,10 +76,14 @@ impl DatabaseReader for ConversationReader {
         let last = database.query_row(LAST_MESSAGE, [id], |row| Ok((row.get(0)?, row.get(1)?))).optional()?;
         let last: Option<(String, i64)> = last;
 
+        if let Some(said) = &mut out.dialogue {
+            *said = dialogue::read(database, FAMILY, id)?;
+        }
         let (mut unreadable, mut is_asking) = (0, false);
         for table in ["message", "part"] {
-            let listing =
-                format!("{FAMILY} SELECT id, time_updated FROM {table} WHERE session_id IN family ORDER BY id");
+            let listing = format!(
+                "{FAMILY} SELECT id, time_updated, session_id FROM {table} WHERE session_id IN family ORDER BY id"
+            );
             let mut listing = database.prepare(&listing)?;
             let mut fetch = database.prepare(&format!("SELECT data FROM {table} WHERE id = ?1"))?;
             let mut listed = listing.query([id])?;
@@ -87,6 +92,9 @@ impl DatabaseReader for ConversationReader {
                 let key = Fingerprint::of(table).and(Fingerprint::of(row_id));
                 if self.done.contains(&key) {
                     continue;
+                }
+                if let Some(said) = &mut out.dialogue {
+                    said.speaker = Some(listed.get_ref(2)?.as_str()?).filter(|session| *session != id).map(id::name);
                 }
                 let bytes =
                     fetch.query_row([row_id], |row| Ok(row.get_ref(0)?.as_bytes().unwrap_or_default().to_vec()))?;
@@ -135,9 +143,7 @@ fn read_prompt(database: &Connection, conversation: &str, out: &mut Rows<'_>) ->
         let [kind, text, is_injected] = Json::unchecked(part.as_bytes()).pick(["type", "text", "synthetic"]);
         let Some(text) = text.filter(|_| is(kind, "text") && !is_injected.is_some_and(Json::is_true)) else { continue };
         let text = text.text().unwrap_or_default();
-        // `opencode run` puts quotes around an argument that has spaces.
-        let unquoted = text.strip_prefix('"').and_then(|rest| rest.strip_suffix('"')).filter(|it| !it.contains('"'));
-        if out.heading.prompted_with(unquoted.unwrap_or(&text)) {
+        if out.heading.prompted_with(unquoted(&text)) {
             return Ok(true);
         }
     }

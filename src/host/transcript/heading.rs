@@ -71,7 +71,7 @@ impl Heading {
 
 /// The text without the context that a host puts before a prompt, in elements such as `<system-reminder>`. Their names
 /// have a `-` or a `_`, which tells them from HTML.
-fn without_context(text: &str) -> &str {
+pub fn without_context(text: &str) -> &str {
     let mut rest = text.trim_start();
     while let Some(inside) = rest.strip_prefix('<') {
         let name =

@@ -1,6 +1,7 @@
 //! Follows one conversation and its sub-agents, in their files or in their host's database.
 
 mod bookmark;
+pub mod dialogue;
 pub mod heading;
 
 use std::collections::{BTreeMap, HashSet};
@@ -172,6 +173,9 @@ impl Transcript {
         };
         let mut was_replaced = false;
         for (path, part) in &mut self.parts {
+            if let Some(dialogue) = &mut out.dialogue {
+                dialogue.speaker = None;
+            }
             let read = part.read(path, || Part::new(host, &self.link.home, path), out);
             was_replaced |= read.as_ref().is_ok_and(|is_replaced| *is_replaced);
             part.failure = read.err().filter(|error| error.kind() != io::ErrorKind::NotFound);
@@ -180,6 +184,16 @@ impl Transcript {
             out.rows.sort_by_key(|row| row.record.at);
         }
         was_replaced
+    }
+
+    pub fn files(&self) -> impl Iterator<Item = &PathBuf> {
+        self.parts.keys()
+    }
+
+    /// Whether any of its files, or its database, is there.
+    pub fn exists(&self) -> bool {
+        matches!(self.storage, Storage::Database(_)) && self.link.home.exists()
+            || self.files().any(|file| file.exists())
     }
 
     /// The rows that could not be read. The rest of a file that failed counts as one.

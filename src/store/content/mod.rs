@@ -1,6 +1,7 @@
 //! A session's payloads, filed by tenant, so that a purge can erase them without rewriting a journal.
 
 pub mod naming;
+mod places;
 mod writer;
 
 use std::borrow::Cow;
@@ -11,6 +12,7 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::places::Places;
 pub use self::writer::Writer;
 use super::lines::Cursor;
 use super::tenant_name::{folder_name, tenant_of_folder};

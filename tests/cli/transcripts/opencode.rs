@@ -193,3 +193,22 @@ fn install_wraps_a_command_list_and_uninstall_restores_it() {
     sandbox.run(&["uninstall", "--yes"]).success();
     assert_eq!(texts(), [own, of_project]);
 }
+
+#[test]
+fn show_has_the_prompt_the_answer_and_the_sub_agents() {
+    let sandbox = Sandbox::new();
+    let database = Database::new(&sandbox);
+    database.session("ses_child", Some("ses_main"), 2);
+    database.call("ses_child", 3, "bash", completed(0));
+    database.session("ses_grandchild", Some("ses_child"), 4);
+    database.call("ses_grandchild", 5, "bash", completed(2));
+    database.message("ses_main", 6, json!({"role": "user"}));
+    database.part("ses_main", 6, json!({"type": "text", "text": "Summarize the task's output", "synthetic": true}));
+    database.message("ses_main", 7, database.response(7, 0.25, "stop"));
+    database.part("ses_main", 7, json!({"type": "text", "text": "Fixed."}));
+    let shown = sandbox.json(&["show", "ses_main"]);
+    assert_eq!([&shown["prompt"], &shown["answer"]], ["Fix the checkout", "Fixed."]);
+    let rows = ["prompt", "subagent", "  turn", "  bash", "  subagent", "    turn", "    bash error", "turn", "answer"];
+    assert_eq!(crate::show::outline(&shown), rows);
+    crate::show::assert_costs_add_up(&shown);
+}

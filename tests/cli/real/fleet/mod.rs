@@ -1,6 +1,7 @@
 //! A fleet on a real `nats-server`: what a person sees of it, and does to it.
 
 mod charts;
+mod history;
 mod logins;
 mod missing;
 mod outages;
