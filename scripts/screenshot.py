@@ -39,9 +39,11 @@ STROKES = {
     "╰": "m4.5 0q-4.5 0-4.5-4.5v-5",
     "╯": "m-4.5 0q4.5 0 4.5-4.5v-5",
 }
-# The rectangles of each block, as left, top, width and height in parts of its cell.
-BLOCKS = {block: [(0, 1 - height / 8, 1, height / 8)] for height, block in enumerate("▁▂▃▄▅▆▇█", start=1)}
-BLOCKS |= {"━": [(0, 0.4, 1, 0.2)], "╸": [(0, 0.4, 0.5, 0.2)], "▚": [(0, 0, 0.5, 0.5), (0.5, 0.5, 0.5, 0.5)]}
+# The rectangle of each block, as left, top, width and height in parts of its cell.
+BLOCKS: dict[str, tuple[float, float, float, float]] = {
+    block: (0, 1 - height / 8, 1, height / 8) for height, block in enumerate("▁▂▃▄▅▆▇█", start=1)
+}
+BLOCKS |= {"━": (0, 0.4, 1, 0.2), "╸": (0, 0.4, 0.5, 0.2), "▊": (0, 0, 0.75, 1)}
 SHADES = {"░": ".25", "▒": ".5", "▓": ".75"}
 BLOCKS |= dict.fromkeys(SHADES, BLOCKS["█"])
 ATTRIBUTES = {1: "bold", 2: "dim", 3: "italic", 4: "underlined", 7: "reversed"}
@@ -123,8 +125,9 @@ def cells(screen: str) -> Iterator[Cell]:
             x += width
 
 
-def outline(cell: Cell, part: tuple[float, float, float, float]) -> str:
-    left, top, width, height = (share * size for share, size in zip(part, (CELL_WIDTH, CELL_HEIGHT) * 2, strict=True))
+def outline(cell: Cell) -> str:
+    sizes = zip(BLOCKS[cell.symbol], (CELL_WIDTH, CELL_HEIGHT) * 2, strict=True)
+    left, top, width, height = (share * size for share, size in sizes)
     return f"M{cell.x + left:g} {cell.y + top:g}h{width:g}v{height:g}h{-width:g}z"
 
 
@@ -139,11 +142,13 @@ def shapes(run: list[Cell]) -> Iterator[str]:
     if path := "".join(f"M{c.x + CELL_WIDTH / 2} {middle}{STROKES[c.symbol]}" for c in run if c.symbol in STROKES):
         yield f'<path d="{path}" fill="none" stroke="{style.ink}"{faint}/>'
     for block in dict.fromkeys(cell.symbol for cell in run if cell.symbol in BLOCKS):
-        path = "".join(outline(cell, part) for cell in run if cell.symbol == block for part in BLOCKS[block])
+        path = "".join(outline(cell) for cell in run if cell.symbol == block)
         shade = f' opacity="{SHADES[block]}"' if block in SHADES else faint
         yield f'<path d="{path}" fill="{style.ink}"{shade} shape-rendering="crispEdges"/>'
-    if letters := [cell for cell in run if cell.symbol not in {" ", *STROKES, *BLOCKS}]:
+    pieces = groupby(run, key=lambda cell: cell.symbol != " " and cell.symbol not in {*STROKES, *BLOCKS})
+    for letters in (list(piece) for is_word, piece in pieces if is_word):
         # Each letter has its own place, so that columns stay straight in any font.
+        # Some converters use only the first place, so each word is an element.
         place = f'x="{" ".join(str(cell.x) for cell in letters)}" y="{first.y + BASELINE}"'
         looks = "".join(look for name, look in TEXT_ATTRIBUTES.items() if name in style.attributes)
         yield f'<text {place} fill="{style.ink}"{looks}>{escape("".join(cell.symbol for cell in letters))}</text>'

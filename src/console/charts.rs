@@ -13,7 +13,8 @@ use crate::domain::view::series::{Amounts, Series};
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::usage::Dimension;
 
-const DIMENSIONS: [Dimension; 4] = [Dimension::Tenant, Dimension::Job, Dimension::Project, Dimension::Model];
+const DIMENSIONS: [Dimension; 5] =
+    [Dimension::Tenant, Dimension::Job, Dimension::Project, Dimension::Model, Dimension::Machine];
 /// How many groups a chart tells apart.
 const LEADERS: usize = 4;
 
@@ -72,6 +73,9 @@ impl Charts {
     }
 
     pub fn refresh(&mut self, snapshot: &Snapshot, view: Panel) {
+        if self.dimension == Dimension::Machine && snapshot.machines.is_none() {
+            self.dimension = DIMENSIONS[0];
+        }
         let Some(usage) = &snapshot.usage else { return };
         let (now, zone) = (snapshot.now, snapshot.zone());
         let most = if matches!(view, Panel::Spending | Panel::Tenants) { Period::LONGEST } else { Period::DAY };

@@ -9,13 +9,34 @@ use super::usage::{self, ACME, spent, without_cost};
 use super::{Effect, TestConsole, samples};
 use crate::console::paint::figures::gauge;
 use crate::console::theme::Role;
+use crate::domain::budget::{Account, Per, Scope, Window};
 use crate::domain::money::Usd;
+use crate::domain::view::budget::BudgetView;
 use crate::domain::view::detail::Trend;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::Summary;
 
 fn week() -> Snapshot {
-    usage::with(samples::full(), usage::week())
+    let snapshot = usage::with(samples::full(), usage::week());
+    let budgets = vec![budget(&snapshot, Per::Tenant, 6.0, 5.42), budget(&snapshot, Per::Machine, 25.0, 11.45)];
+    Snapshot { budgets: Arc::new(budgets), ..snapshot }
+}
+
+/// A daily budget of the machine, or of the tenant `acme`.
+fn budget(snapshot: &Snapshot, per: Per, limit: f64, spent: f64) -> BudgetView {
+    let (name, key) = if per == Per::Machine { ("daily", None) } else { ("clients", Some("acme".into())) };
+    let [limit, spent] = [limit, spent].map(|dollars| Usd::from_dollars(dollars).unwrap());
+    BudgetView {
+        account: Account { name: name.into(), per, key, window: Window::Day },
+        scope: Scope::Machine,
+        bounds: Window::Day.around(snapshot.now, |_| 0),
+        limit,
+        configured_limit: limit,
+        spent,
+        uncounted_sessions: 0,
+        is_incomplete: false,
+        machine: None,
+    }
 }
 
 fn tall(snapshot: Snapshot) -> TestConsole {
@@ -132,6 +153,25 @@ fn keys_choose_the_grouping_and_the_period() {
 }
 
 #[test]
+fn a_budget_is_a_line_only_over_the_spending_that_it_limits() {
+    let mut ui = tall(week());
+    for (keys, drawn) in [("8", [true, false]), ("j", [false, true]), ("j", [false, false])] {
+        ui.press(keys);
+        let frame = ui.frame();
+        assert_eq!(["daily $25.00 ╌", "clients $6.00 "].map(|line| frame.contains(line)), drawn, "{frame}");
+    }
+    assert!(!ui.frame().contains("Budget clients:acme"));
+    ui.press("g");
+    ui.sees("$5.42 counted today");
+
+    // One machine has only its part of a fleet's spending.
+    let mut snapshot = week();
+    Arc::make_mut(&mut snapshot.budgets).iter_mut().for_each(|budget| budget.scope = Scope::Fleet);
+    ui.show(snapshot);
+    assert!(!ui.frame().contains('╌'));
+}
+
+#[test]
 fn what_the_charts_lack_is_said() {
     let mut snapshot = week();
     Arc::make_mut(snapshot.usage.as_mut().unwrap()).missing_machines = 2;
@@ -180,7 +220,7 @@ proptest! {
         let part = |(age, nanos, shift, calls): (i64, u64, u32, u32)| {
             (age, ACME, crate::domain::view::series::Amounts { spent: Usd(nanos >> shift), ..spent(0.0, calls, calls / 3) })
         };
-        let mut ui = TestConsole { size, ..TestConsole::with(usage::with(samples::full(), parts.into_iter().map(part))) };
+        let mut ui = TestConsole { size, ..TestConsole::with(usage::with(week(), parts.into_iter().map(part))) };
         for key in keys.chars() {
             ui.press(&key.to_string());
             let frame = ui.frame();

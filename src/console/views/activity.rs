@@ -2,6 +2,7 @@
 
 use ratatui::layout::{Constraint, Layout, Rect};
 
+use super::stack;
 use crate::console::paint::chart::{self, Chart, Fill, Unit};
 use crate::console::paint::{Canvas, Text, rows, split_left};
 use crate::console::state::Console;
@@ -15,6 +16,7 @@ use crate::domain::view::snapshot::Snapshot;
 pub const READING: &str = "Reading the history…";
 /// One stray error must not fill a chart.
 const LEAST_ERRORS: u64 = 4;
+const LEAST_STACKED_ROWS: u16 = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Figure {
@@ -151,8 +153,26 @@ pub fn room(area: Rect, charts: usize) -> usize {
     chart::room(area.width.saturating_sub(2 + 2 * rows(charts)) / rows(charts).max(1))
 }
 
-/// Draws the figures of a series, which is `None` while it is being read.
+/// Draws the figures of a series, which is `None` while it is being read. In a tall area they stand one above another.
 pub fn draw(
+    canvas: &mut Canvas,
+    area: Rect,
+    console: &Console,
+    (figures, series): (&[Figure], Option<&Series>),
+    is_marked: impl Fn(&Incident) -> bool,
+) {
+    if series.is_none() || area.height <= rows(figures.len()) * LEAST_STACKED_ROWS {
+        return draw_row(canvas, area, console, (figures, series), is_marked);
+    }
+    let mut rest = area;
+    for (drawn, figure) in figures.iter().enumerate() {
+        let own;
+        (own, rest) = stack(rest, (rest.height - 1) / rows(figures.len() - drawn) - 1);
+        draw_row(canvas, own, console, (&[*figure], series), &is_marked);
+    }
+}
+
+fn draw_row(
     canvas: &mut Canvas,
     area: Rect,
     console: &Console,

@@ -1,5 +1,7 @@
 //! The Spending view: cost over time, by tenant, job, project or model.
 
+mod limits;
+
 use ratatui::layout::Rect;
 
 use super::activity::{self, Figure, READING, money};
@@ -10,7 +12,7 @@ use crate::console::charts::{Charts, Share};
 use crate::console::keymap::Action;
 use crate::console::paint::chart::{self, Chart, Fill};
 use crate::console::paint::table::{Fit, column};
-use crate::console::paint::{Canvas, Text, figures, rows, split_top};
+use crate::console::paint::{Canvas, Text, figures, rows, split_left, split_top};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::id::Name;
@@ -38,18 +40,23 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let listed = rows(charts.shares.len() + 1).min(area.height / 3).max(2);
     let (top, list_area) = stack(area, area.height.saturating_sub(listed + 3));
     let selected = charts.shares.selected().and_then(|share| share.name.as_ref());
+    let (mut lowest, mut period) = (top, charts.period);
     if top.height >= ROOM_FOR_TWO {
-        let (upper, lower) = stack(top, top.height * 11 / 20 - 2);
-        draw_chart(canvas, upper, console, charts.period, selected);
-        draw_chart(
-            canvas,
-            lower,
-            console,
-            if charts.period > Period::DAY { Period::DAY } else { Period::WEEK },
-            selected,
-        );
-    } else {
-        draw_chart(canvas, top, console, charts.period, selected);
+        let upper;
+        (upper, lowest) = stack(top, top.height / 2 - 1);
+        draw_chart(canvas, upper, console, period, selected);
+        period = if period > Period::DAY { Period::DAY } else { Period::WEEK };
+    }
+    match limits::most_used(snapshot, charts.dimension, selected) {
+        Some(budget) => {
+            // The two panels share a border.
+            let (left, right) = split_left(lowest, lowest.width * 5 / 8);
+            draw_chart(canvas, Rect { width: left.width + 1, ..left }, console, period, selected);
+            limits::draw(canvas, right, snapshot, budget);
+            canvas.symbol(right.x, right.y, "┬", Role::Border);
+            canvas.symbol(right.right() - 1, right.y, if lowest == top { "╮" } else { "┤" }, Role::Border);
+        }
+        None => draw_chart(canvas, lowest, console, period, selected),
     }
     draw_list(canvas, list_area, console);
 }
@@ -77,7 +84,10 @@ fn draw_chart(canvas: &mut Canvas, area: Rect, console: &Console, period: Period
     let tenant = selected.filter(|_| charts.dimension == Dimension::Tenant).map(Name::as_str);
     let marks =
         activity::marks(snapshot, &buckets, |it| tenant.is_none() || it.tenant.as_deref().or(Some("")) == tenant);
-    let chart = Chart { layers, marks: &marks, ..Figure::Spending.chart(&buckets, &sums) };
+    let highest = sums.iter().map(|amounts| amounts.spent.0).max().unwrap_or(0);
+    let mut limits = limits::lines(snapshot, charts.dimension, selected, &buckets);
+    limits.retain(|(_, limit)| chart::is_near(highest, *limit));
+    let chart = Chart { layers, limits, marks: &marks, ..Figure::Spending.chart(&buckets, &sums) };
     legend.extend(chart.unknown.contains(&true).then(|| Text::of(Role::Muted, "? unknown cost")));
     legend.extend(marks.iter().flatten().next().map(|role| Text::of(*role, "▲").and(Role::Muted, " incident")));
 
@@ -112,10 +122,10 @@ fn draw_list(canvas: &mut Canvas, area: Rect, console: &Console) {
     let dimension = <&str>::from(charts.dimension);
     let is_wide = area.width >= super::WIDE;
     let (now, zone) = (snapshot.now, snapshot.zone());
-    let trend = Buckets::in_days(charts.period, if is_wide { 36 } else { 15 }, now, zone);
+    let trend = activity::buckets(console, if is_wide { 56 } else { 14 });
     let days: Vec<_> = Buckets::in_days(Period::WEEK, usize::MAX, now, zone).each().collect();
     let columns = [
-        column(&dimension.to_uppercase(), Fit::Name, 20, 0),
+        column(&dimension.to_uppercase(), Fit::Name, 19, 0),
         column(&charts.period.to_string().to_uppercase(), Fit::Figure, 8, 0),
         column("SHARE", Fit::Word, 0, 2),
         column("TODAY", Fit::Figure, 7, 0),
@@ -137,7 +147,7 @@ fn draw_list(canvas: &mut Canvas, area: Rect, console: &Console) {
         let has_calls = name.is_none() || charts.dimension != Dimension::Model;
         let counted = |count: u32| if has_calls { Text::plain(count.to_string()) } else { Text::of(Role::Muted, "-") };
         let label = name.as_ref().map_or(Text::of(Role::Strong, "All"), |name| {
-            let sample = if part > 0 { fill_of(charts, name).sample() } else { Text::plain(" ") };
+            let sample = if part > 0 { fill_of(charts, name).sample() } else { Text::plain("  ") };
             sample.and(Role::Text, " ").then(name_of(charts.dimension, name))
         });
         vec![

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
@@ -19,6 +20,8 @@ pub enum Dimension {
     Project,
     Model,
     Server,
+    /// Only a fleet's usage has it.
+    Machine,
 }
 
 /// One value of a dimension. What has no value there goes under the empty name, so that groups add up to the total.
@@ -35,6 +38,8 @@ pub struct Usage {
     pub is_partial: bool,
     /// Retention has removed sessions that were active up to this time.
     pub removed_through: Option<Time>,
+    /// In a part, the `sum_before` its start. It tells a fleet's console when what it fetched earlier has changed.
+    pub earlier: Amounts,
     /// How many machines of a fleet did not answer, and so are left out.
     #[serde(skip)]
     pub missing_machines: u64,
@@ -65,6 +70,11 @@ impl Usage {
         }
     }
 
+    /// The sum of the 31 days before a moment, without the counts that change when slots are joined.
+    pub fn sum_before(&self, end: Time) -> Amounts {
+        Amounts { charges: 0, estimates: 0, ..self.total.sum(&(end - Duration::from_hours(31 * 24)..end)) }
+    }
+
     /// The slots within a range.
     pub fn part(&self, range: &Range<Time>, with_groups: bool) -> Usage {
         let groups = self.groups.iter().filter(|(_, series)| with_groups && !series.within(range).is_empty());
@@ -72,6 +82,7 @@ impl Usage {
             total: Arc::new(self.total.part(range)),
             groups: groups.map(|(group, series)| (group.clone(), Arc::new(series.part(range)))).collect(),
             has_groups: with_groups && self.has_groups,
+            earlier: self.sum_before(range.start),
             ..*self
         }
     }
@@ -82,6 +93,10 @@ impl Usage {
         for ((dimension, name), series) in &other.groups {
             let name = if *dimension == Dimension::Server { machine.name_of(name).into() } else { name.clone() };
             Arc::make_mut(self.groups.entry((*dimension, name)).or_default()).merge(series);
+        }
+        if other.has_groups {
+            let own = self.groups.entry((Dimension::Machine, machine.as_str().into())).or_default();
+            Arc::make_mut(own).merge(&other.total);
         }
         self.is_partial |= other.is_partial;
         self.removed_through = self.removed_through.max(other.removed_through);
@@ -110,5 +125,6 @@ mod tests {
         assert_eq!((calls(&fleet.total), fleet.group(Dimension::Tenant, "acme").map(calls)), (2, Some(2)));
         let servers: Vec<_> = fleet.groups_by(Dimension::Server).map(|(name, it)| (name.as_str(), calls(it))).collect();
         assert_eq!(servers, [("a/db", 1), ("b/db", 1)]);
+        assert_eq!(fleet.group(Dimension::Machine, "b").map(calls), Some(1));
     }
 }

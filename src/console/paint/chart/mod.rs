@@ -33,7 +33,7 @@ pub struct Fill(pub Role, pub &'static str);
 impl Fill {
     /// The fills of the series that have a name in a legend.
     pub const NAMED: [Fill; 4] =
-        [Fill(Role::Series1, "█"), Fill(Role::Series2, "▓"), Fill(Role::Series3, "▒"), Fill(Role::Series4, "▚")];
+        [Fill(Role::Series1, "█"), Fill(Role::Series2, "▓"), Fill(Role::Series3, "▒"), Fill(Role::Series4, "▊")];
     pub const OTHERS: Fill = Fill(Role::Text, "░");
 
     pub fn solid(role: Role) -> Fill {
@@ -41,7 +41,7 @@ impl Fill {
     }
 
     pub fn sample(self) -> Text {
-        Text::of(self.0, self.1)
+        Text::of(self.0, self.1.repeat(2))
     }
 }
 
@@ -107,7 +107,9 @@ impl<'a> Chart<'a> {
         let row_of = |value: u64| scale.eighths(value).saturating_sub(1) / 8;
         let label = |row| scale.label_at(row).filter(|_| top > 0).map(|value| self.unit.short(value));
         let labels: Vec<Option<String>> = (0..height).map(label).collect();
-        let margin = rows(labels.iter().flatten().map(String::len).max().unwrap_or(1));
+        // Where there is room the margin is fixed, so that neighbouring charts line up.
+        let least = if area.width > 40 { SCALE_WIDTH - 1 } else { 1 };
+        let margin = labels.iter().flatten().map(|label| rows(label.len())).fold(least, u16::max);
         if height == 0 || area.width < margin + 4 {
             return;
         }
@@ -174,7 +176,7 @@ impl<'a> Chart<'a> {
             if !self.is_continuous && pitch >= 3 && within >= pitch - 1 - pitch / 8 {
                 continue;
             }
-            if self.unknown.get(bucket) == Some(&true) && totals[bucket] == 0 {
+            if self.unknown.get(bucket) == Some(&true) && totals[bucket] == 0 && within == pitch.saturating_sub(2) / 2 {
                 cells[0][column] = Some(("?", Role::Muted));
             }
             let eighths = scale.eighths(totals[bucket]).min(8 * height);
@@ -186,7 +188,8 @@ impl<'a> Chart<'a> {
                 let role = limit.map_or(role, |(_, limit)| figures::pressure(totals[bucket], *limit));
                 // A pattern has no parts of a row, so a patterned bar is rounded up from three quarters.
                 let is_whole = filled == 8 || filled >= 6 && pattern != EIGHTHS[8];
-                cells[column] = Some((if is_whole { pattern } else { EIGHTHS[filled] }, role));
+                let cap = (EIGHTHS[filled], if pattern == Fill::OTHERS.1 { Role::Border } else { role });
+                cells[column] = Some(if is_whole { (pattern, role) } else { cap });
             }
         }
         cells

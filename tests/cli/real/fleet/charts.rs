@@ -27,6 +27,10 @@ fn the_charts_sum_the_machines_and_say_which_are_missing() {
     console.wait_until("the tenant's sum", |screen| {
         screen.lines().any(|row| row.contains("acme") && row.contains("$1.25"))
     });
+    std::fs::remove_dir_all(second.state().join("sessions/past")).unwrap();
+    console.wait_for("$1.00+");
+    console.send("BBBB");
+    console.wait_for("By machine");
     first.stop_watch();
     console.wait_for("1 machine missing");
 }
