@@ -8,17 +8,18 @@ use crate::domain::event::{Actor, Event, Limits};
 use crate::domain::id::{Fingerprint, Name, SessionId};
 use crate::domain::text::{and_list, count};
 use crate::domain::time::Minutes;
+use crate::domain::view::order::Stop;
 use crate::domain::view::plan::{Consent, Containment, Limit, Line, NewLimits, Outcome, Plan, Request};
-use crate::domain::view::summary::Coverage;
+use crate::domain::view::summary::{Coverage, Finding};
 use crate::log::OrLog;
-use crate::recorder::Recorder;
-use crate::store::Context;
+use crate::recorder::{Recorder, inherited};
+use crate::store::{self, Context, orders};
 
 pub fn target(context: &Context, id: &SessionId, how: &Containment) -> anyhow::Result<Target> {
     if *how == Containment::Hold { Target::outline(context, id) } else { Target::load(context, id) }
 }
 
-pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
+pub fn plan(context: &Context, target: &Target, how: &Containment) -> anyhow::Result<Plan> {
     let Target { dir, session, summary, .. } = target;
     let id = &dir.id;
     if let Some(obstacle) = summary.containment_obstacle() {
@@ -33,12 +34,17 @@ pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
     if how.loosens() {
         target.ensure_operator_is_outside()?;
     }
+    if *how == Containment::Release || is_killed {
+        ensure_can_go_on_alone(context, target)?;
+    }
     let text = |effect: String| vec![Line::Text(effect)];
     let resolved = with_exact_tool(target, how)?;
     let (title, mut lines) = match &resolved {
         Containment::Hold => {
-            ensure!(session.held.is_none(), "{id} is already held; `mcpops release {id}` lets it go on");
-            let more = claims::after_resume(target).into_iter().chain(target.jobs_warning());
+            let has_own_hold = session.held.as_ref().is_some_and(|(_, by)| !by.is_inherited());
+            ensure!(!has_own_hold, "{id} is already held; `mcpops release {id}` lets it go on");
+            let more = [claims::after_resume(target), target.jobs_line(Stop::Hold), target.jobs_warning()];
+            let more = more.into_iter().flatten();
             (format!("Hold {id}?"), claims::hold(session).into_iter().chain(more).collect())
         }
         Containment::Release => {
@@ -58,7 +64,15 @@ pub fn plan(target: &Target, how: &Containment) -> anyhow::Result<Plan> {
             (format!("Extend {id}?"), text(format!("From {}, to {}.", now.limits_in_words(), then.limits_in_words())))
         }
     };
-    lines.extend(is_killed.then(|| Line::Text("Lifts its kill, so that its next prompt runs.".to_owned())));
+    let next = if session.outlasts_host() { "its next prompt runs" } else { "its requests are served again" };
+    lines.extend(is_killed.then(|| Line::Text(format!("Lifts its kill, so that {next}."))));
+    if *how == Containment::Release {
+        lines.extend(session.has_jobs.then(|| Line::Text("The jobs that are held with it go on too.".to_owned())));
+        let is_at_limit = |finding: &&Finding| finding.active && finding.detection.kind.is_limit() && is_killed;
+        lines.extend(summary.findings.iter().find(is_at_limit).map(|Finding { detection, .. }| {
+            Line::Warning(format!("it is still at a limit ({}); `mcpops extend {id}` raises that.", detection.message))
+        }));
+    }
     let tool = match &resolved {
         Containment::Block(tool) | Containment::Unblock(tool) => tool.as_str(),
         _ => "",
@@ -99,14 +113,36 @@ pub fn run(context: &Context, target: &Target, how: &Containment, by: Actor) -> 
         }
     };
     let recorder = Recorder::attach(context, id)?;
-    recorder.record(event);
+    if lifts_kill(how) {
+        recorder.record_release(event);
+    } else {
+        recorder.record(event);
+    }
     ensure!(recorder.is_written(), "cannot write the journal of {id}, so nothing has changed");
+    recorder.follow_stops(None);
     ensure!(recorder.read(|session| session.killed.is_none()), "{id} was killed meanwhile");
-    if *how == Containment::Hold {
+    if *how == Containment::Hold || recorder.read(store::is_live) {
         // An idle job is off the live list, and a hold brings it back.
         target.dir.mark_live().or_log("list the session as live");
     }
-    Ok(Outcome::new(true, summary, Vec::new()))
+    let missed = recorder.pass_on_to_jobs();
+    let lines = missed.iter().map(|job| Line::Warning(format!("the journal of its job {job} cannot be written")));
+    Ok(Outcome::new(missed.is_empty(), summary, lines.collect()))
+}
+
+/// Fails if a standing order or the session's run would stop it again at once, or if that run asks to lift its kill.
+fn ensure_can_go_on_alone(context: &Context, Target { dir, session, .. }: &Target) -> anyhow::Result<()> {
+    let id = &dir.id;
+    if let Some(order) = orders::all(&context.state)?.iter().find(|it| inherited::covers(context, it, session, None)) {
+        bail!("{id} cannot go on alone: {}", order.in_words());
+    }
+    let Some(run) = &session.opening.parent else { return Ok(()) };
+    match inherited::stops(context, session, None)?.first() {
+        Some((Stop::Hold, _)) => bail!("{id} is held with its run; `mcpops release {}` lets that go on", run.id),
+        Some((Stop::Kill, _)) => bail!("{id} was killed with its run {}; recover that, or start a new run", run.id),
+        None if session.killed.is_none() => Ok(()),
+        None => Target::outline(context, &run.id).map_or(Ok(()), |run| run.ensure_operator_is_outside()),
+    }
 }
 
 /// The containment, with the tool that the operator typed replaced by the session's name for it.
@@ -125,7 +161,7 @@ fn with_exact_tool(Target { dir, session, .. }: &Target, how: &Containment) -> a
     })
 }
 
-/// Whether it lifts the kill of a session that has hooks and no supervisor. Any other kill is final.
+/// Whether it lifts the kill of a session that has hooks or only shared taps, and no supervisor. Any other kill is final.
 fn lifts_kill(how: &Containment) -> bool {
     matches!(how, Containment::Release | Containment::Extend(_))
 }

@@ -10,6 +10,7 @@ mod incident;
 pub mod install;
 mod kill;
 mod operator;
+mod order;
 pub mod preflight;
 mod purge;
 mod recover;
@@ -23,6 +24,7 @@ mod tool_names;
 
 pub use self::act::Act;
 pub use self::operator::{Asker, Operator};
+pub use self::order::is_named_by;
 pub use self::purge::REMAINS;
 pub use self::target::Target;
 use crate::store::clock::wait_until;

@@ -56,6 +56,7 @@ fn depends_on_config(request: &Request) -> bool {
         Request::Kill { .. }
             | Request::KillOrphans
             | Request::Contain { .. }
+            | Request::Order { .. }
             | Request::Review { .. }
             | Request::Incident { .. }
             | Request::Several(_)

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, bail};
 
-use super::{Target, contain, incident, install, kill, preflight, purge, recover, retire, review, rollback};
+use super::{Target, contain, incident, install, kill, order, preflight, purge, recover, retire, review, rollback};
 use crate::domain::event::Actor;
 use crate::domain::id::Fingerprint;
 use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
@@ -46,7 +46,14 @@ pub fn plan<'a>(context: &'a Context, request: &'a Request) -> anyhow::Result<(P
         }
         Request::Contain { session, how } => {
             let target = contain::target(context, session, how)?;
-            (contain::plan(&target, how)?, Box::new(move |it| contain::run(context, &target, how, it.by)))
+            (contain::plan(context, &target, how)?, Box::new(move |it| contain::run(context, &target, how, it.by)))
+        }
+        Request::Order { selector, stop: Some(stop), .. } => {
+            (order::plan(context, selector, *stop)?, Box::new(move |it| order::run(context, selector, *stop, &it.by)))
+        }
+        Request::Order { selector, stop: None, .. } => {
+            let lifting = order::Lifting::of(context, selector)?;
+            (lifting.plan(selector), Box::new(move |it| lifting.run(context, selector, &it.by)))
         }
         Request::Review { session, approve } => {
             let target = Target::load(context, session)?;

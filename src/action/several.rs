@@ -45,7 +45,8 @@ impl Draft {
             bail!("{}", lines.iter().map(Line::to_string).collect::<Vec<_>>().join("; "));
         };
         let (verb, all) = (first.verb(), count(parts.len() as u64, first.noun()));
-        let title = format!("{}{} {all}?", verb[..1].to_uppercase(), &verb[1..]);
+        let scope = if let Request::Order { selector, .. } = first { format!("{selector} on ") } else { String::new() };
+        let title = format!("{}{} {scope}{all}?", verb[..1].to_uppercase(), &verb[1..]);
         let request = Request::Planned { parts, unreached };
         Ok(Plan { request, target: Fingerprint::default(), title, lines, consent: Consent::Yes })
     }
@@ -109,13 +110,16 @@ pub fn plan_again(operator: &dyn Act, parts: &[Plan]) -> anyhow::Result<Plan> {
     plan(operator, &parts.iter().map(|part| part.request.clone()).collect::<Vec<_>>())
 }
 
-/// Runs the parts side by side, since one kill can take seconds. The results are in the order of the parts.
-fn execute_all(operator: &dyn Act, parts: &[Plan], reason: Option<&str>) -> Vec<anyhow::Result<Outcome>> {
+/// Acts on the parts side by side, since one kill can take seconds. The results are in the order of the parts.
+pub(super) fn side_by_side<T: Sync>(
+    parts: &[T],
+    act: impl Fn(&T) -> anyhow::Result<Outcome> + Sync,
+) -> Vec<anyhow::Result<Outcome>> {
     let (next, results) = (AtomicUsize::new(0), Vec::from_iter(parts.iter().map(|_| OnceLock::new())));
     let work = || {
         for index in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed)).take_while(|it| *it < parts.len())
         {
-            let result = catch_unwind(AssertUnwindSafe(|| operator.execute(&parts[index], reason, &mut |_| {})));
+            let result = catch_unwind(AssertUnwindSafe(|| act(&parts[index])));
             _ = result.map(|result| results[index].set(result));
         }
     };
@@ -127,15 +131,25 @@ fn execute_all(operator: &dyn Act, parts: &[Plan], reason: Option<&str>) -> Vec<
     results.into_iter().map(|result| result.into_inner().unwrap_or_else(|| bail!("it failed unexpectedly"))).collect()
 }
 
-pub fn run(operator: &dyn Act, parts: &[Plan], unreached: &[Unreached], reason: Option<&str>) -> Outcome {
-    let results = execute_all(operator, parts, reason);
-    let done = results.iter().filter(|result| result.as_ref().is_ok_and(|outcome| outcome.verified)).count();
-    let lines = parts.iter().zip(results).flat_map(|(part, result)| match result {
-        Ok(Outcome { verified, summary, lines, .. }) => {
-            [vec![if verified { Line::Text(summary) } else { Line::Warning(summary) }], lines].concat()
+/// How many of the results are verified, and the lines of them all. Each comes with the name of its target.
+pub(super) fn tally<'a>(results: impl Iterator<Item = (&'a str, anyhow::Result<Outcome>)>) -> (usize, Vec<Line>) {
+    let (mut done, mut all) = (0, Vec::new());
+    for (target, result) in results {
+        match result {
+            Ok(Outcome { verified, summary, lines, .. }) => {
+                done += usize::from(verified);
+                all.push(if verified { Line::Text(summary) } else { Line::Warning(summary) });
+                all.extend(lines);
+            }
+            Err(error) => all.push(Line::Warning(format!("{target}: {error:#}"))),
         }
-        Err(error) => vec![Line::Warning(format!("{}: {error:#}", part.request.target()))],
-    });
+    }
+    (done, all)
+}
+
+pub fn run(operator: &dyn Act, parts: &[Plan], unreached: &[Unreached], reason: Option<&str>) -> Outcome {
+    let results = side_by_side(parts, |part| operator.execute(part, reason, &mut |_| {}));
+    let (done, lines) = tally(parts.iter().map(|part| part.request.target()).zip(results));
     let (verb, noun) = parts.first().map_or(("action", "session"), |part| (part.request.verb(), part.request.noun()));
     let tally = format!("succeeded for {done} of {}", count(parts.len() as u64, noun));
     let missed: Vec<&str> = unreached.iter().map(|it| it.machine.as_str()).collect();
@@ -146,6 +160,6 @@ pub fn run(operator: &dyn Act, parts: &[Plan], unreached: &[Unreached], reason: 
     Outcome::new(
         done == parts.len() && missed.is_empty(),
         summary,
-        lines.chain(unreached.iter().map(warning)).collect(),
+        lines.into_iter().chain(unreached.iter().map(warning)).collect(),
     )
 }

@@ -7,6 +7,7 @@ use anyhow::{Context as _, ensure};
 use crate::domain::event::Identity;
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
+use crate::domain::view::order::Stop;
 use crate::domain::view::plan::Line;
 use crate::domain::view::summary::Summary;
 use crate::history::sessions::Sessions;
@@ -47,11 +48,22 @@ impl Target {
         Ok(Target { dir, session, summary })
     }
 
+    /// For a kill or hold of a run under which jobs were named.
+    pub fn jobs_line(&self, stop: Stop) -> Option<Line> {
+        let text = match stop {
+            Stop::Hold => "Its named jobs are held with it, and so are those that start later.",
+            Stop::Kill => "Its named jobs are killed with it.",
+        };
+        self.session.has_jobs.then(|| Line::Text(text.to_owned()))
+    }
+
     /// For a kill or hold of a tap's own session, which does not reach the jobs that the tap serves.
     pub fn jobs_warning(&self) -> Option<Line> {
-        let serves_jobs = !matches!(self.session.opening.identity, Identity::Job | Identity::Host)
+        let serves_jobs = !matches!(self.session.opening.identity, Identity::Job | Identity::Host | Identity::Run)
+            && self.session.opening.parent.is_none()
             && self.session.taps.iter().any(|tap| tap.is_shared);
-        let warning = "its tap serves named jobs too. Only those that you select stop; a new or idle one is served.";
+        let warning = "its tap serves named jobs too, or other clients. Only those that you select stop; a new or idle one \
+                       is served, unless you add --future to --tenant or --server.";
         serves_jobs.then(|| Line::Warning(warning.to_owned()))
     }
 

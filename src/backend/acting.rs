@@ -4,9 +4,11 @@ use anyhow::{bail, ensure};
 
 use super::Backend;
 use crate::action::{Act, Operator};
+use crate::domain::view::order::{Order, Selector, Stop};
 use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
 use crate::domain::view::summary::Summary;
 use crate::history::selection::live_outlines;
+use crate::store::orders;
 
 impl Act for Backend {
     fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
@@ -32,13 +34,31 @@ impl Act for Backend {
 }
 
 impl Backend {
-    /// One request that holds what `for_one` returns for each live session. It is an error if that is nothing.
-    pub fn request_for_live(&self, for_one: impl Fn(&Summary) -> Option<Request>) -> anyhow::Result<Request> {
+    /// The request that gives a standing order, or with no `stop` lifts one, on each machine.
+    pub fn request_for_order(&self, selector: &Selector, stop: Option<Stop>) -> anyhow::Result<Request> {
+        let named = |name| Request::Order { name, selector: selector.clone(), stop };
+        let Backend::Fleet(fleet) = self else { return Ok(named(selector.to_string())) };
+        let machines = fleet.snapshot().machines.unwrap_or_default();
+        ensure!(!machines.is_empty(), "the fleet has no machine; start `mcpops watch` on each");
+        let requests = machines.keys().map(|machine| named(machine.name_of(selector)));
+        Ok(Request::FleetWide(Request::Several(requests.collect()).into()))
+    }
+
+    /// The standing orders. In a fleet they are those that each machine last published.
+    pub fn orders(&self) -> anyhow::Result<Vec<Order>> {
+        Ok(match self {
+            Backend::Local { context, .. } => orders::all(&context.state)?,
+            Backend::Fleet(fleet) => fleet.orders(),
+        })
+    }
+
+    /// One request that holds those that `choose` makes for the live sessions. It is an error if it makes none.
+    pub fn request_for_live(&self, choose: impl FnOnce(Vec<&Summary>) -> Vec<Request>) -> anyhow::Result<Request> {
         let sessions = match self {
             Backend::Local { context, .. } => live_outlines(&context.state),
             Backend::Fleet(fleet) => fleet.live_sessions()?,
         };
-        let requests: Vec<Request> = sessions.iter().filter(|it| it.is_live).filter_map(|it| for_one(it)).collect();
+        let requests = choose(sessions.iter().map(AsRef::as_ref).filter(|it| it.is_live).collect());
         tracing::debug!(live = sessions.len(), chosen = requests.len(), "selected sessions");
         if let (Backend::Fleet(fleet), []) = (self, &requests[..]) {
             let causes: Vec<String> = fleet.unreached(&Default::default()).into_iter().map(|it| it.cause).collect();

@@ -7,6 +7,7 @@ use super::{Globals, act};
 use crate::domain::id::{self, SessionId};
 use crate::domain::money::Usd;
 use crate::domain::time::Minutes;
+use crate::domain::view::order::Stop;
 use crate::domain::view::plan::{Containment, Limit, NewLimits, Request};
 
 #[derive(Debug, clap::Subcommand)]
@@ -20,7 +21,7 @@ pub enum Command {
         #[command(flatten)]
         reason: act::Reason,
     },
-    /// Let a held session go on, and lift what its guards have latched
+    /// Let a held session or a killed job go on, or lift a standing order
     #[command(after_help = "Example:\n  mcpops release weekly-refresh")]
     Release {
         #[command(flatten)]
@@ -71,7 +72,8 @@ pub enum Command {
 pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
     let backend = act::urgent_backend(globals)?;
     let each = |selection: Selection, how: Containment| {
-        selection.request(&backend, |session| Request::Contain { session, how: how.clone() })
+        let stop = (how == Containment::Hold).then_some(Stop::Hold);
+        selection.request(&backend, stop, |session| Request::Contain { session, how: how.clone() })
     };
     let (request, reason) = match command {
         Command::Hold { selection, reason } => (each(selection, Containment::Hold)?, reason),

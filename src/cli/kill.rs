@@ -4,6 +4,7 @@ use std::process::ExitCode;
 
 use super::selection::Selection;
 use super::{Globals, act};
+use crate::domain::view::order::Stop;
 use crate::domain::view::plan::{Reach, Request};
 
 #[derive(Debug, clap::Args)]
@@ -12,10 +13,10 @@ pub struct Args {
     #[command(flatten)]
     selection: Selection,
     /// Also end the agent's own process, where `mcpops run` did not start it
-    #[arg(long)]
+    #[arg(long, conflicts_with = "future")]
     host: bool,
     /// End what sessions that died have left running
-    #[arg(long, group = "Selection", conflicts_with_all = ["session", "tenant", "server", "host"])]
+    #[arg(long, group = "Selection", conflicts_with_all = ["session", "tenant", "server", "future", "host"])]
     orphans: bool,
     /// Show the plan, and change nothing
     #[arg(long)]
@@ -29,7 +30,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let reach = if args.host { Reach::Host } else { Reach::Session };
     let request = match args.orphans {
         true => Request::KillOrphans,
-        false => args.selection.request(&backend, |session| Request::Kill { session, reach })?,
+        false => args.selection.request(&backend, Some(Stop::Kill), |session| Request::Kill { session, reach })?,
     };
     let plan = act::plan(&backend, request, globals)?;
     if args.dry_run {

@@ -36,6 +36,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let (backend, broken_config) = globals.backend_or_defaults(Following::Everything)?;
     let sessions = output::noted(backend.sessions(args.all)?);
     print(&sessions.all, &sessions.place, args, globals)?;
+    backend.orders()?.iter().for_each(|order| output::note(order.in_words()));
     // A broken config is reported last, since it must not hide the session that someone has come to kill.
     broken_config.map_or(Ok(output::status(sessions.is_incomplete)), |error| Err(error.into()))
 }

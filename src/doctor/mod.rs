@@ -27,6 +27,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("state", state::directory),
     ("state", state::size),
     ("processes", state::orphans),
+    ("orders", state::orders),
     ("prices", settings::prices),
     ("servers", servers::wrapping),
     ("hooks", hooks::findings),

@@ -7,6 +7,7 @@ use rustix::fs::Access;
 
 use super::{Finding, Setup};
 use crate::domain::text::bytes;
+use crate::domain::view::order::Order;
 use crate::process;
 use crate::store::retention;
 
@@ -91,4 +92,16 @@ pub fn orphans(setup: &Setup) -> Vec<Finding> {
         .map(|words| Finding::warn("orphans", words, "see and end them with `mcpops kill --orphans`"))
         .into_iter()
         .collect()
+}
+
+pub fn orders(setup: &Setup) -> Vec<Finding> {
+    let in_force = |order: &Order| {
+        let (state, since) = (order.stop.state(), order.time.rfc3339());
+        let message = format!("its sessions are {state}, by a standing order of {} since {since}", order.by);
+        Finding::warn(&order.selector, message, format!("`{}` lifts it", order.selector.release_command()))
+    };
+    match crate::store::orders::all(&setup.context.state) {
+        Ok(orders) => orders.iter().map(in_force).collect(),
+        Err(error) => vec![Finding::fail("standing orders", error, "make them readable, as none is obeyed until then")],
+    }
 }

@@ -11,6 +11,7 @@ use crate::domain::id::{Fingerprint, Name, SessionId};
 use crate::domain::time::Time;
 use crate::domain::view::cost::Cost;
 use crate::domain::view::detail::SessionDetail;
+use crate::domain::view::order;
 use crate::domain::view::plan::{Progress, Request};
 use crate::domain::view::traffic::Entry;
 use crate::query::AnyQuery;
@@ -89,6 +90,9 @@ pub struct Beat {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub purges: Option<Fingerprint>,
     pub problems: Vec<String>,
+    /// The machine's standing orders.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub orders: Vec<order::Order>,
     /// When the machine last joined, by its own clock.
     #[serde(default)]
     pub joined_at: Option<Time>,

@@ -20,12 +20,13 @@ use super::watcher::{Changes, Mailbox, Watcher};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::time::Time;
 use crate::domain::view::cost::Cost;
+use crate::domain::view::order::Order;
 use crate::domain::view::snapshot::{Snapshot, ViewRequest};
 use crate::domain::view::standing::Standing;
 use crate::process;
 use crate::store::retention::{self, Schedule};
 use crate::store::tenants::Retired;
-use crate::store::{Context, clock, descendants, watch};
+use crate::store::{Context, clock, descendants, orders, watch};
 
 /// The shortest time between two snapshots, so that a burst of changes makes one.
 const PACE: Duration = Duration::from_millis(25);
@@ -89,6 +90,8 @@ struct Feed {
     usage: Option<UsageTracker>,
     audited_actions: AuditedActions,
     retired: Retired,
+    /// The standing orders, or why they cannot be read.
+    orders: Result<Vec<Order>, String>,
     /// Absent for a viewer.
     retention: Option<Schedule>,
     removed_through: Option<Time>,
@@ -118,6 +121,7 @@ impl Feed {
             usage,
             audited_actions: AuditedActions::default(),
             retired: Retired::default(),
+            orders: Ok(Vec::new()),
             retention: (audience != Audience::Viewer).then(Schedule::default),
             removed_through: None,
             detail_cache: None,
@@ -219,7 +223,7 @@ impl Feed {
         }
     }
 
-    /// Reads the audit log, and also the retirements and removals, which always come with an audit entry.
+    /// Reads the audit log, and also the retirements, orders and removals, which always come with an audit entry.
     fn read_actions(&mut self) {
         let known = self.audited_actions.all.clone();
         self.audited_actions.refresh(&self.context.state.audit_log());
@@ -234,6 +238,7 @@ impl Feed {
             }
         }
         self.retired.refresh(&self.context.state);
+        self.orders = orders::all(&self.context.state).map_err(|error| error.to_string());
         self.removed_through = retention::removed_through(&self.context.state);
     }
 
@@ -299,6 +304,7 @@ impl Feed {
             traffic: self.traffic.as_ref().map(|latest| (latest.session().clone(), latest.entries.clone())),
             tenants: self.sessions.tenants.iter().chain(configured).cloned().collect(),
             standings: self.standings(),
+            orders: self.orders.clone().unwrap_or_default(),
             detail: self.detail_cache.as_ref().map(|detail_cache| detail_cache.detail.clone()),
             audit: self.audited_actions.all.clone(),
             spent_today: Cost::total(today).filter(|_| self.has_history && self.removed_through < Some(midnight)),
@@ -311,6 +317,7 @@ impl Feed {
                 .chain(&self.servers.problems)
                 .chain(self.watcher.failure())
                 .chain(&self.audited_actions.problem)
+                .chain(self.orders.as_ref().err())
                 .chain(&self.orphans)
                 .chain(&self.full_disk)
                 .cloned()

@@ -1,5 +1,7 @@
 //! Follows the live sessions in their journals and transcripts, and keeps one summary of each past one.
 
+mod parents;
+
 use std::borrow::Cow;
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
@@ -108,6 +110,7 @@ impl Sessions {
             sessions.find_live(now);
             sessions.read_with_claimants(&wanted, now);
         }
+        sessions.read_runs_and_jobs(now);
         sessions
     }
 
@@ -343,6 +346,7 @@ impl Sessions {
                 self.file_incidents(&summary, session);
             }
         }
+        self.keep_joined(&mut summary);
         self.set(id, has_row.then_some(summary));
         Ok(())
     }
@@ -447,6 +451,9 @@ impl Sessions {
 
     /// The summaries, worst first.
     pub fn ranked(&mut self) -> &[Arc<Summary>] {
+        if self.ranked.is_none() {
+            self.join_runs_and_jobs();
+        }
         self.ranked.get_or_insert_with(|| {
             let mut ranked: Vec<_> = self.summaries.values().cloned().collect();
             ranked.sort_by_cached_key(|summary| summary.rank());

@@ -53,6 +53,9 @@ impl HookSession<'_> {
     /// Decides on a call that is about to run.
     pub fn admit(&self, asked: &HookCall<'_>) -> Progress {
         let mut call = self.describe(asked);
+        if let Some(server) = &asked.server {
+            self.recorder.follow_stops(Some(server));
+        }
         let (is_held, is_queued, is_open, is_known) = self.recorder.read(|session| {
             let is_open = session.pending.contains_key(&call.id);
             // With no ids, an event that equals that of a call which has run is a new call.

@@ -129,11 +129,16 @@ impl Meter {
         [Vec::from_iter(self.note_on_jobs()), self.relay.router.tick_jobs(), self.relay.take_warnings()].concat()
     }
 
-    /// Tells the operator, once, that requests have named jobs, whose cost is not the run's.
+    /// Whether any request has named a job.
+    pub fn has_jobs(&self) -> bool {
+        self.relay.router.has_jobs()
+    }
+
+    /// Tells the operator, once, that requests have named jobs, which the run's limits do not bound together.
     pub fn note_on_jobs(&self) -> Option<String> {
-        let is_due = self.relay.router.has_jobs() && !self.has_told_of_jobs.swap(true, Ordering::Relaxed);
-        let note = "the agent's requests name jobs; each has its own copy of this run's limits, and its cost does not \
-                    count toward the run's; `mcpops sessions --all` lists them";
+        let is_due = self.has_jobs() && !self.has_told_of_jobs.swap(true, Ordering::Relaxed);
+        let note = "the agent's requests name jobs; each has its own copy of this run's limits, and only \
+                    --max-total-cost bounds them together; `mcpops sessions --all` lists them";
         is_due.then(|| note.to_owned())
     }
 

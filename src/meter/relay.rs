@@ -18,9 +18,10 @@ use super::own_error::ErrorShape;
 use super::upstream::{Upstream, is_signed};
 use super::websocket;
 use crate::config::prices::Prices;
+use crate::domain::event::RunOutcome;
 use crate::net::forward::body::{Body, Held, Rest};
 use crate::net::forward::coding::{Coding, accept_only_readable};
-use crate::net::forward::naming::Naming;
+use crate::net::forward::naming::take_naming;
 use crate::net::forward::redirect::{Redirect, redirect_to};
 use crate::net::forward::{ConnectionPermit, Remote, TOKEN_HEADER, remove_hop_headers};
 use crate::recorder::{Recorder, SessionRouter};
@@ -103,7 +104,11 @@ impl Relay {
         let (asked, with_usage) =
             api.and_then(|api| inspected(|| inspect(api, &head, &body, &account.recorder))).unwrap_or_default();
         let is_turn = api.is_some() && !head.uri.path().to_ascii_lowercase().contains("embed");
-        if let Some(refusal) = admit(&account.recorder, is_turn).await {
+        let refusal = admit(&account.recorder, is_turn).await;
+        if let Some(outcome) = head.extensions.remove::<Option<RunOutcome>>().flatten() {
+            inspected(|| account.recorder.end_job(Some(outcome)));
+        }
+        if let Some(refusal) = refusal {
             body.discard().await;
             return shape.respond(StatusCode::BAD_REQUEST, &refusal.sentence);
         }
@@ -163,14 +168,15 @@ impl Relay {
             let reason = "mcpops meters only the Responses API over a WebSocket; use HTTP.";
             return Err((StatusCode::UPGRADE_REQUIRED, reason.to_owned()));
         }
-        let naming =
-            Naming::take(&mut head.headers).map_err(|error| (StatusCode::BAD_REQUEST, format!("mcpops: {error}")))?;
+        let names = take_naming(&mut head.headers).check();
+        let names = names.map_err(|error| (StatusCode::BAD_REQUEST, format!("mcpops: {error}")))?;
+        head.extensions.insert(names.outcome);
         remove_hop_headers(&mut head.headers);
         head.headers.remove(TOKEN_HEADER);
         if !is_signed(head) {
             head.headers.remove(header::HOST);
         }
-        let recorder = inspected(|| self.router.for_named(naming.job.as_deref(), naming.tenant.as_ref()));
+        let recorder = inspected(|| self.router.for_names(&names, None)).flatten();
         let recorder = recorder.unwrap_or_else(|| self.router.own());
         let account = Account { state: self.state.clone(), recorder, remote: route.remote.clone() };
         Ok((route, account))

@@ -42,6 +42,7 @@ pub fn maybe_live(context: &Context) -> Listed<Vec<Arc<Summary>>> {
     let now = clock::now();
     let mut sessions = Sessions::open(context.state.clone(), &context.config, now);
     sessions.read_recent(0, None, now);
+    sessions.read_runs_and_jobs(now);
     listed(sessions)
 }
 

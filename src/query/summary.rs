@@ -32,6 +32,7 @@ impl Lookup for SummaryOf {
         let (id, now) = (&self.0, clock::now());
         let mut sessions = Sessions::open(context.state.clone(), &context.config, now);
         sessions.reread(id, now);
+        sessions.read_runs_and_jobs(now);
         if sessions.get(id).is_none() {
             context.state.existing(id)?;
         }

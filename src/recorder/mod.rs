@@ -1,6 +1,7 @@
 //! Writes sessions: chooses the session of a request, appends its events, and runs the guards after each.
 
 mod importer;
+pub mod inherited;
 mod router;
 mod session;
 

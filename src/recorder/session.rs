@@ -84,10 +84,12 @@ impl Recorder {
         let own_tenant = opening.tenant.clone();
         let job = match opening.identity {
             Identity::Run => opening.job.clone(),
-            Identity::Job | Identity::Explicit | Identity::Host => Some(id.clone()),
+            Identity::Job | Identity::Explicit | Identity::Host => opening.job.clone().or_else(|| Some(id.clone())),
             Identity::Ancestor => None,
         };
-        let opened = Event::Opened(Box::new(Opening { run: Fingerprint(random()), job, ..opening }));
+        // What joins a run's own session must not make the run its own parent.
+        let parent = opening.parent.clone().filter(|parent| parent.id != *id);
+        let opened = Event::Opened(Box::new(Opening { run: Fingerprint(random()), job, parent, ..opening }));
         let events: Vec<Event> = std::iter::once(opened).chain(tap.map(Event::TapJoined)).collect();
         let dir = context.state.session(id);
         let mut inner = Inner::default();
@@ -107,7 +109,7 @@ impl Recorder {
             Err(refusal) => return Err(refusal),
         }
         tracing::debug!(session = %id, writer = writer.0, has_journal = inner.journal.is_some(), "joined a session");
-        Ok(Recorder {
+        let recorder = Recorder {
             context: context.clone(),
             dir,
             tenant: inner.session.opening.tenant.clone().or(own_tenant),
@@ -118,7 +120,9 @@ impl Recorder {
             sequence: AtomicU32::new(0),
             retirements: Retirements::default(),
             inner: Mutex::new(inner),
-        })
+        };
+        recorder.follow_stops(None);
+        Ok(recorder)
     }
 
     /// Attaches to an existing session, to act on it.
@@ -241,6 +245,7 @@ impl Recorder {
 
     /// Runs the guards' timers. Returns a failure to record, once, for the caller to show.
     pub fn tick(&self) -> Option<String> {
+        self.follow_lifted_order();
         let mut inner = self.inner.lock();
         inner.catch_up(&self.dir);
         self.withdraw_retired_review(&mut inner);

@@ -35,13 +35,18 @@ fn has_unknown_host(session: &Session) -> bool {
 
 /// Whether it is a job whose tap still runs. Such a job can be killed or held even after it has ended by being idle.
 pub fn can_call_again(session: &Session) -> bool {
-    session.opening.identity == Identity::Job && session.last_tap.is_some_and(process::is_alive)
+    is_unfinished_job(session) && session.last_tap.is_some_and(process::is_alive)
+}
+
+/// Whether it is a job whose name still stands for it. The name of one that has ended is free, unless it was killed.
+fn is_unfinished_job(session: &Session) -> bool {
+    session.opening.identity == Identity::Job && (session.ended.is_none() || session.killed.is_some())
 }
 
 /// Whether a tap that starts now joins this session, instead of starting a new one with the same id.
 pub fn goes_on(session: &Session) -> bool {
     // Restarting a server must not reset the session's limits.
-    let may_return = session.opening.identity == Identity::Job || has_host(session);
+    let may_return = is_unfinished_job(session) || has_host(session);
     let is_stopped = session.outlasts_host() && (session.killed.is_some() || session.held.is_some());
     is_live(session) || stays_killed(session) || is_stopped || may_return && !has_idle_gap_passed(session)
 }

@@ -25,6 +25,7 @@ mod liveness;
 pub mod machines;
 mod numbering;
 pub mod opening;
+pub mod orders;
 mod outline;
 pub mod pages;
 pub mod pool;

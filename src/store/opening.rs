@@ -5,7 +5,7 @@ use std::io;
 
 use super::journal::{self, Fold, Journal};
 use super::{Context, SessionDir, clock, files, incidents, is_live, liveness};
-use crate::domain::event::{Event, Identity, Record};
+use crate::domain::event::{Event, Identity, Opening, Record};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::state::session::Session;
 use crate::log::OrLog;
@@ -90,6 +90,12 @@ pub fn open(
         let (mut journal, mut session) = (Journal::cached(file, &dir.path(), fold), Session::default());
         journal.catch_up(&mut session)?;
         let is_taken = session.opened_at.is_some();
+        let joiner = if let Some(Event::Opened(opening)) = events.first() { Some(opening) } else { None };
+        let reuse = match joiner.filter(|joiner| session.opening.is_of_other_run(joiner)) {
+            // Each run's jobs start afresh. Taps that an operator gave one `--session` still meet in it.
+            Some(joiner) if joiner.identity == Identity::Job || !is_live(&session) => Reuse::Never,
+            _ => reuse,
+        };
         if is_taken && matches!(reuse, Reuse::Never | Reuse::WhileLive) {
             if !(if reuse == Reuse::Never { is_live(&session) } else { liveness::goes_on(&session) }) {
                 set_aside(context, dir, &session)?;
@@ -104,6 +110,9 @@ pub fn open(
             tracing::debug!(session = %dir.id, "resuming an ended session");
             journal.append(&Record::new(clock::now(), Event::Resumed), &mut session)?;
         }
+        if let Some(assigned) = joiner.and_then(|joiner| assignment(&session, joiner)) {
+            journal.append(&Record::new(clock::now(), assigned), &mut session)?;
+        }
         let is_first_tap = session.opening.is_from_hook && !is_hook;
         for event in &events[usize::from(is_taken && !is_first_tap)..] {
             journal.append(&Record::new(clock::now(), event.clone()), &mut session)?;
@@ -115,6 +124,13 @@ pub fn open(
         }
         return Ok((journal, session));
     }
+}
+
+/// The record that gives a named job the run or the tenant that it lacks, if `joiner` knows one.
+fn assignment(session: &Session, joiner: &Opening) -> Option<Event> {
+    let is_job = session.opening.identity == Identity::Job || session.opening.parent.is_some();
+    let assigned = Event::Assigned { parent: joiner.parent.clone(), tenant: joiner.tenant.clone() };
+    (is_job && session.is_news(&assigned)).then_some(assigned)
 }
 
 /// Moves an ended run to a numbered id, which frees its own.

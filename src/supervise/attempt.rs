@@ -57,6 +57,8 @@ struct Supervisor<'a> {
     was_told_to_end: bool,
     /// We ended the agent's tree.
     has_terminated: bool,
+    /// Whether the run was held at the last tick.
+    was_held: bool,
 }
 
 /// Runs one attempt. An error in `metering` is returned only after the session has opened and ended, so that a failed
@@ -85,6 +87,7 @@ pub fn run(
         last_key: None,
         was_told_to_end: false,
         has_terminated: false,
+        was_held: false,
         recorder,
     };
     supervisor.save_launch();
@@ -165,6 +168,8 @@ impl Supervisor<'_> {
         let change = self.watch(agent);
         self.has_terminated = change.is_none() || !self.watch_what_is_left() || self.is_killed();
         if self.has_terminated {
+            // Once their taps have gone, the jobs are no longer live and would not show as killed.
+            self.recorder.pass_on_to_jobs();
             crate::tap::await_cancelled_tasks(&self.recorder);
             process::terminate(|process| process.parent == std::process::id(), KILL_GRACE);
         }
@@ -283,6 +288,7 @@ impl Supervisor<'_> {
             self.recorder.record(Event::Gap(1));
         }
         self.recorder.tick().into_iter().chain(self.meter.iter().flat_map(Meter::tick)).for_each(self.reporter.say);
+        self.follow_jobs();
         self.host_scanner.cost_watch.tick(&self.recorder, None);
         self.retention.tick(&self.recorder.context);
         if self.launch.stdin == Stdin::Idle && stdin::is_readable() {
@@ -291,6 +297,18 @@ impl Supervisor<'_> {
         }
         if self.terminal.is_none() {
             self.reporter.report_news(&self.recorder, false);
+        }
+    }
+
+    /// Passes a guard's hold on to the run's jobs, and takes note when the meter sees their model requests.
+    fn follow_jobs(&mut self) {
+        let is_held = self.recorder.read(|session| session.held.is_some());
+        if std::mem::replace(&mut self.was_held, is_held) != is_held {
+            self.recorder.pass_on_to_jobs();
+        }
+        if self.meter.as_ref().is_some_and(Meter::has_jobs) {
+            self.host_scanner.cost_watch.has_metered_jobs = true;
+            self.reporter.has_metered_jobs = true;
         }
     }
 
@@ -303,12 +321,13 @@ impl Supervisor<'_> {
         // The meter stops only after the agent's processes, or they would report a provider error. The last tick reads
         // the transcript to its end.
         self.meter.iter().filter_map(Meter::note_on_jobs).for_each(self.reporter.say);
+        self.follow_jobs();
         self.meter = None;
         self.host_scanner.end_backoff();
         self.tick();
         self.host_scanner.cost_watch.tick(&self.recorder, Some(change == Some(Change::Exited(0))));
         let was_interrupted = self.last_key.filter(|key| change == Some(Change::Signalled(key.as_raw())));
-        let may_be_done = !matches!(killer, Some(Actor::Operator(_))) && was_interrupted.is_none();
+        let may_be_done = !killer.as_ref().is_some_and(Actor::is_person) && was_interrupted.is_none();
         let goal_met = self.goal.as_mut().filter(|_| may_be_done).map(|goal| goal.settle(self.inbox));
         let status = change.and_then(Change::status);
         tracing::debug!(status, goal_met, survivors = left.members.len(), "the agent ended");
@@ -319,6 +338,7 @@ impl Supervisor<'_> {
             goal_met,
             ..Ending::default()
         }));
+        self.recorder.end_jobs();
         self.recorder.leave();
         self.report(killer.as_ref(), &left, goal_met);
 

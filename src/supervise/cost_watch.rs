@@ -26,6 +26,8 @@ struct Unseen {
 
 pub struct CostWatch {
     is_on: bool,
+    /// Model requests reach the meter under the names of jobs, so the run needs no cost of its own.
+    pub has_metered_jobs: bool,
     /// The address of the meter, if there is one.
     meter: Option<String>,
     first_call: Option<Instant>,
@@ -35,7 +37,14 @@ pub struct CostWatch {
 
 impl CostWatch {
     pub fn new(is_unattended: bool) -> CostWatch {
-        CostWatch { is_on: is_unattended, meter: None, first_call: None, first_task: None, unseen: None }
+        CostWatch {
+            is_on: is_unattended,
+            has_metered_jobs: false,
+            meter: None,
+            first_call: None,
+            first_task: None,
+            unseen: None,
+        }
     }
 
     pub fn set_meter(&mut self, address: String) {
@@ -74,7 +83,7 @@ impl CostWatch {
         if let Some(unseen) = self.unseen.take_if(|it| it.since.elapsed() >= GRACE || is_over && has_worked) {
             self.raise(recorder, &unseen.cause);
         }
-        if has_cost {
+        if has_cost || self.has_metered_jobs {
             return;
         }
         if self.first_call.is_some_and(|at| at.elapsed() >= GRACE || is_over && self.first_task.is_some()) {

@@ -20,6 +20,8 @@ const USAGE_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub struct StatusReporter<'a> {
     pub say: &'a dyn Fn(String),
+    /// Model requests reach the meter under the names of jobs, so the run needs no turn of its own.
+    pub has_metered_jobs: bool,
     detections_told: usize,
     first_call_seen: Option<Instant>,
     has_warned_of_ceiling: bool,
@@ -39,6 +41,7 @@ impl<'a> StatusReporter<'a> {
         ));
         let mut reporter = StatusReporter {
             say,
+            has_metered_jobs: false,
             detections_told: 0,
             first_call_seen: None,
             has_warned_of_ceiling: false,
@@ -73,6 +76,9 @@ impl<'a> StatusReporter<'a> {
             (lines.collect::<Vec<_>>(), session.policy().max_cost.filter(|_| is_blind), session.opening.metered)
         });
         lines.into_iter().for_each(self.say);
+        if self.has_metered_jobs {
+            return;
+        }
         if let Some(ceiling) = blind_ceiling
             && (is_last || self.first_call_seen.get_or_insert_with(Instant::now).elapsed() >= USAGE_TIMEOUT)
         {

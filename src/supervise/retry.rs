@@ -105,7 +105,7 @@ pub fn has_worked(retry: &Session) -> bool {
 /// job, and an operator's kill must stand.
 pub fn is_unused(retry: &Session) -> bool {
     let has_succeeded = retry.ended.as_ref().is_some_and(|(_, end)| end.goal_met.unwrap_or(end.status == Some(0)));
-    let was_killed = matches!(retry.killed, Some((_, Actor::Operator(_))));
+    let was_killed = retry.killed.as_ref().is_some_and(|(_, by)| by.is_person());
     retry.opening.recovery.is_some() && !(has_worked(retry) || has_succeeded || was_killed || store::is_live(retry))
 }
 

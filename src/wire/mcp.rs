@@ -56,11 +56,6 @@ impl<'a> Ask<'a> {
             _ => None,
         }
     }
-
-    /// The job that an orchestrator named.
-    pub fn job(&self) -> Option<Cow<'a, str>> {
-        self.meta.get("dev.mcpops/session")?.text()
-    }
 }
 
 /// What is needed to answer a request in its server's place.

@@ -16,6 +16,7 @@ pub mod mask;
 pub mod mcp;
 pub mod mcp_headers;
 pub mod media;
+pub mod naming;
 mod new_ids;
 pub mod otlp;
 pub mod package;

@@ -1,5 +1,7 @@
 //! Hold, release, block and extend act on a live session without restarting anything.
 
+mod future;
+
 use serde_json::{Value, json};
 
 use crate::support::{Guard, McpClient, Sandbox, assert_mentions, output, wait_until};

@@ -2,6 +2,8 @@
 
 mod host;
 pub mod jobs;
+pub mod orchestrator;
+mod proxy_clients;
 mod tenants;
 
 use std::collections::BTreeMap;
@@ -49,7 +51,8 @@ fn the_strongest_rule_names_the_session() {
     unknown.tap("").call().unwrap();
 
     let guess = format!("crawler-{}", unknown.process.pid);
-    assert_rows(&sandbox, &[("job", 1), ("flag", 1), ("outer", 1), ("conversation", 1), (&guess, 1)]);
+    assert_rows(&sandbox, &[("job", 1), ("flag", 1), ("outer", 3), ("conversation", 1), (&guess, 1)]);
+    assert_eq!(sandbox.session("outer")["own_iterations"], 1);
 }
 
 #[test]
@@ -163,7 +166,7 @@ fn forty_jobs_share_servers_and_a_meter_but_no_limit_or_kill() {
             scope.spawn(move || assert_mentions(&host.ask_model(job), &["200 OK"]));
         }
     });
-    let rows = Vec::from_iter(jobs.iter().map(|job| (job.as_str(), 2)).chain([("outer", 0)]));
+    let rows = Vec::from_iter(jobs.iter().map(|job| (job.as_str(), 2)).chain([("outer", 80)]));
     assert_rows(&sandbox, &rows);
     wait_until("one turn for each job", || sandbox.sessions().iter().filter(|row| row["turns"] == 1).count() == 40);
 

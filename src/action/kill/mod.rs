@@ -19,6 +19,7 @@ use super::{Target, claims};
 use crate::domain::event::Actor;
 use crate::domain::id::ProcessId;
 use crate::domain::text::count;
+use crate::domain::view::order::Stop;
 use crate::domain::view::plan::{Consent, Outcome, Plan, Reach, Request};
 use crate::domain::view::summary::Coverage;
 use crate::process::{self, KILL_GRACE};
@@ -55,7 +56,7 @@ pub fn plan(context: &Context, target: &Target, reach: Reach) -> anyhow::Result<
     };
     let has_no_processes = is_observed && hosts.is_empty() || !retry.is_empty() && !is_needed(target);
     let mut lines = if has_no_processes { Vec::new() } else { preview_processes(target, &hosts) };
-    lines.extend(target.jobs_warning());
+    lines.extend(target.jobs_line(Stop::Kill).into_iter().chain(target.jobs_warning()));
     if summary.coverage == Coverage::Tapped && hosts.is_empty() && turns.is_empty() && summary.is_live {
         let offer = if can_end_host { " `kill --host` ends it too." } else { "" };
         lines.push(claims::agent_after_kill(session, offer));

@@ -110,6 +110,7 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
     let refused = recorder.read(claims::refused_by_kill);
     let mut to_end: BTreeSet<ProcessId> = before.members.iter().map(|process| process.id).collect();
     recorder.record(Event::Killed(by));
+    let unfenced_jobs = recorder.pass_on_to_jobs();
     let turns = turns::interrupt(&recorder.read(|session| session.links.clone()));
 
     // Supervisors and taps never end a host, so a kill that includes one does not wait for them.
@@ -149,6 +150,8 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
         outcome.summary =
             format!("Killed {}: its {refused} are refused. It had no process of its own to end.", recorder.dir.id);
     }
+    let unfenced = |job| Line::Warning(format!("the journal of its job {job} cannot be written"));
+    outcome.lines.extend(unfenced_jobs.iter().map(unfenced));
     if !recorder.is_written() {
         let warning = "the journal cannot be written, so a server that is restarted will not be refused";
         outcome.lines.push(Line::Warning(warning.to_owned()));

@@ -5,6 +5,7 @@ use crate::console::dialogs::{Dialog, InputForm, Step};
 use crate::console::keymap::Action;
 use crate::console::screen::{Page, Panel, Screen};
 use crate::domain::view::incident::Incident;
+use crate::domain::view::parents::without_covered_jobs;
 use crate::domain::view::plan::{Containment, Handling, Instructions, PurgeScope, Reach, Request};
 use crate::domain::view::servers::ServerView;
 use crate::domain::view::summary::{Coverage, Summary};
@@ -221,8 +222,11 @@ impl Console {
     fn request(&self, action: Action, sessions: &[&Summary]) -> Option<Request> {
         let each =
             |request: &dyn Fn(&Summary) -> Request| Request::each(sessions.iter().map(|session| request(session)));
+        let each_uncovered = |request: &dyn Fn(&Summary) -> Request| {
+            Request::each(without_covered_jobs(sessions.to_vec(), |session| session).into_iter().map(request))
+        };
         Some(match action {
-            Action::Kill => each(&|session| {
+            Action::Kill => each_uncovered(&|session| {
                 let reach = if session.coverage == Coverage::Observed { Reach::Host } else { Reach::Session };
                 Request::Kill { session: session.id.clone(), reach }
             }),
@@ -232,7 +236,7 @@ impl Console {
             }),
             Action::Hold => {
                 let how = if self.releases() { Containment::Release } else { Containment::Hold };
-                each(&|session| Request::Contain { session: session.id.clone(), how: how.clone() })
+                each_uncovered(&|session| Request::Contain { session: session.id.clone(), how: how.clone() })
             }
             Action::Review => Request::Review { session: self.to_review()?.id.clone(), approve: true },
             Action::Rollback => Request::Rollback { session: self.target().ok()?.id.clone() },

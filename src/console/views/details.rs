@@ -81,6 +81,7 @@ pub fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
         ("Activity", session.activity.map(|activity| activity.as_str().to_owned())),
         ("Calls", Some(format!("{}{cap}{builtin}{turns}", session.iterations))),
         ("Cost", Some(format!("{cost} ({ceiling}){burn}"))),
+        ("Jobs", session.jobs.as_deref().map(|jobs| format!("{jobs}, besides its own"))),
         ("Errors", Some(format!("{recent} in the last {window} s, {} in all", session.errors))),
         (
             "Tokens",
@@ -102,6 +103,7 @@ pub fn facts(session: &Summary, snapshot: &Snapshot) -> Vec<Text> {
         ("Folder", session.directory.as_ref().map(|directory| directory.display().to_string())),
         ("Started", Some(figures::timestamp(session.started_at, snapshot))),
         ("Named by", Some(identity.to_owned())),
+        ("Job of", session.parent.as_ref().map(ToString::to_string)),
         ("Retry of", session.recovery_of.as_ref().map(ToString::to_string)),
         ("Retry", session.recovered_as.as_ref().map(ToString::to_string)),
         ("Killed by", session.killed_by.as_ref().map(|kill| kill.by())),

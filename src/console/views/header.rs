@@ -1,5 +1,7 @@
 //! The top line: the totals, and warnings when they may be stale or incomplete.
 
+use std::collections::BTreeSet;
+
 use ratatui::layout::Rect;
 
 use crate::console::keymap::Action;
@@ -10,6 +12,9 @@ use crate::domain::text::count;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::State;
 
+/// A standing order whose words are longer than this is only counted.
+const MAX_ORDER_BYTES: usize = 28;
+
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let snapshot = &console.lists.snapshot;
     let mut left = vec![Text::of(Role::Focus, " mcpops")];
@@ -19,6 +24,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         return canvas.line(area, &Text::spaced(left));
     }
     left.extend(warnings(console));
+    left.extend(standing_orders(snapshot));
     left.extend(machines(snapshot));
     let burn = snapshot.burn().map(|burn| Text::plain(format!("{burn}/min")));
     // A fleet's header is longer, so the spending rate goes before the counts, which the lists below also show.
@@ -49,6 +55,15 @@ fn warnings(console: &Console) -> Option<Text> {
     warnings.extend((dropped > 0).then(|| format!("{dropped} dropped")));
     let key = console.keymap.key(Action::Problems);
     (!warnings.is_empty()).then(|| figures::marked(Role::Warning, &format!("{} ({key})", warnings.join(", "))))
+}
+
+/// In a fleet, an order that several machines have counts once.
+fn standing_orders(snapshot: &Snapshot) -> Option<Text> {
+    let all: BTreeSet<String> =
+        snapshot.orders.iter().map(|it| format!("{} {}", it.selector, it.stop.state())).collect();
+    let only = all.first().filter(|words| all.len() == 1 && words.len() <= MAX_ORDER_BYTES).cloned();
+    let words = only.unwrap_or_else(|| count(all.len() as u64, "standing order"));
+    (!all.is_empty()).then(|| Text::of(Role::Warning, format!("■ {words}")))
 }
 
 fn machines(snapshot: &Snapshot) -> Option<Text> {

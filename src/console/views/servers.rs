@@ -7,6 +7,7 @@ use ratatui::layout::Rect;
 use super::activity::{self, Figure};
 use super::hints::{Hint, hold};
 use super::listing::draw_table;
+use super::tenants::order_line;
 use crate::console::keymap::Action;
 use crate::console::paint::figures::{self, fact};
 use crate::console::paint::table::{Fit, column};
@@ -15,7 +16,6 @@ use crate::console::sort::{Order, Sortable};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::text::{count, duration};
-use crate::domain::time::Time;
 use crate::domain::view::series::Series;
 use crate::domain::view::servers::ServerView;
 use crate::domain::view::snapshot::Snapshot;
@@ -61,7 +61,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     draw_table(canvas, area, words, list, &columns, |index| {
         let server = &snapshot.servers[*index];
         let trends = TRENDS.map(|figure| figure.sparkline(&buckets, series(server, snapshot)));
-        cells(server, trends, snapshot.now)
+        cells(server, trends, snapshot)
     });
 }
 
@@ -83,14 +83,16 @@ fn series<'a>(server: &ServerView, snapshot: &'a Snapshot) -> Option<&'a Series>
     snapshot.usage.as_ref()?.group(Dimension::Server, &server.name)
 }
 
-fn cells(server: &ServerView, [calls, errors]: [Text; 2], now: Time) -> Vec<Text> {
+fn cells(server: &ServerView, [calls, errors]: [Text; 2], snapshot: &Snapshot) -> Vec<Text> {
+    let orders = snapshot.orders.iter().filter(|it| it.is_for_server(&server.name) && it.selector.tenant.is_none());
+    let stop = orders.map(|order| order.stop).max();
     let or_dash = |role, words: Option<String>| words.map_or(Text::of(Role::Muted, "-"), |words| Text::of(role, words));
     let warned = |is_bad: bool| if is_bad { Role::Warning } else { Role::Text };
     let latency = |percentile| or_dash(Role::Text, server.used.latency(percentile).map(duration));
     let is_low = server.headroom.is_some_and(|headroom| headroom.is_low());
     vec![
         Text::plain(&server.name),
-        status(server),
+        stop.map_or_else(|| status(server), |stop| Text::of(Role::Warning, format!("■ {}", stop.state()))),
         or_dash(Role::Text, server.version.as_ref().map(ToString::to_string)),
         or_dash(Role::Text, server.protocol.as_ref().map(ToString::to_string)),
         Text::plain(server.used.calls.to_string()),
@@ -100,7 +102,7 @@ fn cells(server: &ServerView, [calls, errors]: [Text; 2], now: Time) -> Vec<Text
         latency(50),
         latency(95),
         latency(99),
-        or_dash(Role::Text, server.auth_ok_at.map(|at| figures::ago(at, now))),
+        or_dash(Role::Text, server.auth_ok_at.map(|at| figures::ago(at, snapshot.now))),
         or_dash(warned(is_low), server.headroom.map(|headroom| headroom.to_string())),
         Text::of(Role::Muted, server.drift.first().map(ToString::to_string).unwrap_or_default()),
     ]
@@ -130,6 +132,7 @@ pub fn details(server: &ServerView, console: &Console) -> Vec<Text> {
     if let Some(rate) = used.error_rate_in_words().filter(|_| server.is_degraded()) {
         lines.push(figures::marked(Role::Warning, &format!("It fails {rate} of its calls.")));
     }
+    lines.extend(snapshot.orders.iter().filter(|order| order.is_for_server(&server.name)).map(order_line));
     lines.extend(drift(server, console));
     let latencies = [50, 95, 99].map(|rank| Some(format!("p{rank} {}", duration(used.latency(rank)?))));
     let headroom = server.headroom.map(|headroom| {

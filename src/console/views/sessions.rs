@@ -1,6 +1,6 @@
 //! The sessions, worst first. Only the rows in sight are built.
 
-use std::cmp::Ordering::Equal;
+use std::cmp::Ordering::{self, Equal};
 
 use ratatui::layout::Rect;
 
@@ -26,13 +26,18 @@ const ROOMY: u16 = 130;
 impl Sortable for Summary {
     const ORDERS: &'static [Order<Summary>] = &[
         ("trouble", |_, _| Equal),
-        ("cost", |a, b| b.cost.map(|it| it.amount).cmp(&a.cost.map(|it| it.amount))),
-        ("$/min", |a, b| b.burn.map(|it| it.amount).cmp(&a.burn.map(|it| it.amount))),
-        ("calls", |a, b| (b.iterations + b.builtin_calls).cmp(&(a.iterations + a.builtin_calls))),
+        ("cost", |a, b| descending(a, b, |row| row.cost.map(|it| it.amount))),
+        ("$/min", |a, b| descending(a, b, |row| row.burn.map(|it| it.amount))),
+        ("calls", |a, b| descending(a, b, |row| row.iterations + row.builtin_calls)),
         ("errors", |a, b| b.errors_in_window.len().cmp(&a.errors_in_window.len())),
         ("start", |a, b| b.started_at.cmp(&a.started_at)),
         ("name", |a, b| (a.id.machine(), a.label()).cmp(&(b.id.machine(), b.label()))),
     ];
+}
+
+/// Compares two rows by a figure as it is shown, which for a run includes its jobs.
+fn descending<T: Ord>(a: &Summary, b: &Summary, figure: fn(&Summary) -> T) -> Ordering {
+    figure(&b.with_jobs()).cmp(&figure(&a.with_jobs()))
 }
 
 pub fn hints(console: &Console) -> Vec<Hint> {
@@ -64,8 +69,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let is_one_window = visible.iter().all(|(session, _)| session.policy.error_window_seconds == window);
     let errors = if is_one_window { format!("ERR/{window}s") } else { "ERRORS".to_owned() };
     let is_roomy = inside.width >= ROOMY;
-    // A conversation is told from its neighbours only by its title, so that gets room before the gauges do.
-    let titled = visible.iter().filter(|(session, _)| session.identity == Identity::Host);
+    // A conversation is told from its neighbours by its title and a job by its run, so those get room first.
+    let titled = visible.iter().filter(|(session, _)| session.identity == Identity::Host || session.parent.is_some());
     let widest_label = titled.map(|(session, _)| Text::plain(session.label()).width() + 2).max().unwrap_or(0);
     let label_width = widest_label.min(usize::from(inside.width / 3)).max(14);
     let has_descriptions = visible.iter().any(|(session, _)| description(session).is_some());
@@ -87,7 +92,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         column("DETECTIONS", Fit::Rest, 24, 7),
     ];
     let row = |(session, is_selected): (&Summary, bool)| {
-        let mut cells = cells(session, snapshot.now, is_roomy);
+        let mut cells = cells(&session.with_jobs(), snapshot.now, is_roomy);
         cells[1] = mark(list, &session.id).then(cells[1].clone());
         Row { cells, is_selected }
     };
@@ -99,10 +104,15 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
     let gauge = |part: u64, whole: u64| {
         figures::gauge(part, whole, if is_roomy { 10 } else { 5 }, figures::pressure(part, whole))
     };
+    // A limit applies to each job alone, so it is not shown against their sum.
+    let cap = policy.max_iterations.filter(|_| session.jobs.is_none());
     let is_unguarded = session.is_live && !session.is_ceiling_enforced();
     let ceiling = policy.max_cost.filter(|_| is_roomy).map(|ceiling| {
         if is_unguarded {
             return Text::of(Role::Critical, format!("{ceiling} not enforced"));
+        }
+        if session.jobs.is_some() {
+            return Text::of(Role::Muted, format!("{ceiling} each job"));
         }
         let gauge = cost.map(|cost| gauge(cost.amount.0, ceiling.0).and(Role::Text, " "));
         gauge.unwrap_or_default().and(Role::Muted, ceiling.to_string())
@@ -115,9 +125,9 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
             Some(since) => status(session).and(Role::Text, format!(" {}", figures::ago(since, now))),
             None => status(session),
         },
-        Text::plain(policy.max_iterations.map_or(iterations.to_string(), |cap| format!("{iterations}/{cap}")))
+        Text::plain(cap.map_or(iterations.to_string(), |cap| format!("{iterations}/{cap}")))
             .and(Role::Text, if *builtin_calls > 0 { format!("+{builtin_calls}") } else { String::new() }),
-        policy.max_iterations.map(|cap| gauge(*iterations, cap)).unwrap_or_default(),
+        cap.map(|cap| gauge(*iterations, cap)).unwrap_or_default(),
         Text::of(Role::Critical, if is_unguarded { "▲ " } else { "" }).then(money(*cost)),
         ceiling.unwrap_or_default(),
         if session.is_live { money(session.burn) } else { Text::plain("-") },

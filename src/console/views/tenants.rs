@@ -17,6 +17,7 @@ use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::id::TenantId;
 use crate::domain::text::count;
+use crate::domain::view::order;
 use crate::domain::view::roster::Tenant;
 use crate::domain::view::series::Series;
 use crate::domain::view::snapshot::Snapshot;
@@ -102,6 +103,7 @@ fn status(tenant: &Tenant) -> Text {
     match (tenant.standing.retired.is_some(), tenant.live_sessions > 0) {
         (true, true) => figures::marked(Role::Critical, word),
         (true, false) => Text::of(Role::Warning, format!("■ {word}")),
+        (false, _) if tenant.stop().is_some() => Text::of(Role::Warning, format!("■ {word}")),
         (false, true) => Text::of(Role::Ok, format!("● {word}")),
         (false, false) => Text::plain(format!("○ {word}")),
     }
@@ -111,8 +113,12 @@ fn aliases(tenant: &Tenant) -> String {
     tenant.standing.aliases.iter().map(|alias| alias.as_str()).collect::<Vec<_>>().join(", ")
 }
 
+pub fn order_line(order: &order::Order) -> Text {
+    Text::of(Role::Warning, format!("■ Now {}.", order.in_words()))
+}
+
 pub fn details(tenant: &Tenant, snapshot: &Snapshot) -> Vec<Text> {
-    let mut lines = Vec::new();
+    let mut lines: Vec<Text> = tenant.orders.iter().map(order_line).collect();
     if let Some((at, by)) = &tenant.standing.retired {
         let in_use = format!("It is retired, yet in use by {}.", count(tenant.live_sessions, "live session"));
         lines.extend((tenant.live_sessions > 0).then(|| figures::marked(Role::Critical, &in_use)));

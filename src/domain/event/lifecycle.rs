@@ -47,6 +47,11 @@ impl Opening {
     pub fn is_job(&self) -> bool {
         self.supervisor.is_none() && self.identity.is_job(self.program.is_some())
     }
+
+    /// Whether both are jobs of a run, and not of the same one.
+    pub fn is_of_other_run(&self, other: &Opening) -> bool {
+        self.parent.as_ref().zip(other.parent.as_ref()).is_some_and(|(ours, theirs)| ours.run != theirs.run)
+    }
 }
 
 /// The run that a named job belongs to.

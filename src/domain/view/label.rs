@@ -32,9 +32,12 @@ impl Summary {
         &id[..id.len() - local.len() + kept]
     }
 
-    /// The name of its row: the id that someone chose, or else the conversation's project and title.
+    /// The name of its row: the id that someone chose, with a job's run, or else the conversation's project and title.
     pub fn label(&self) -> String {
         let id = self.short_id().rsplit('/').next().unwrap_or_default();
+        if let Some(run) = &self.parent {
+            return format!("{id} in {}", run.local());
+        }
         match self.description().filter(|_| self.identity == Identity::Host) {
             Some(description) if self.title.is_some() => description,
             Some(project) => format!("{project}: {id}"),

@@ -4,6 +4,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::order::{Selector, Stop};
 use crate::domain::event::Without;
 use crate::domain::id::{Fingerprint, MachineId, Name, SessionId, TenantId};
 use crate::domain::money::Usd;
@@ -37,6 +38,13 @@ pub enum Request {
     Contain {
         session: SessionId,
         how: Containment,
+    },
+    /// Gives a standing order, or with no `stop` lifts one.
+    Order {
+        /// The selector in words, after `MACHINE/` in a fleet.
+        name: String,
+        selector: Selector,
+        stop: Option<Stop>,
     },
     Review {
         session: SessionId,
@@ -259,6 +267,7 @@ impl Request {
     pub fn noun(&self) -> &'static str {
         match self {
             Request::Incident { .. } => "incident",
+            Request::Order { .. } => "machine",
             Request::Several(requests) => requests.first().map_or("session", Request::noun),
             Request::Planned { parts, .. } => parts.first().map_or("session", |part| part.request.noun()),
             _ => "session",
@@ -267,7 +276,7 @@ impl Request {
 
     /// Whether the action only stops an agent. Such an action goes ahead even when it cannot be audited.
     pub fn is_urgent(&self) -> bool {
-        matches!(self, Request::Kill { .. } | Request::KillOrphans)
+        matches!(self, Request::Kill { .. } | Request::KillOrphans | Request::Order { stop: Some(_), .. })
             || matches!(self, Request::Contain { how, .. } if !how.loosens())
     }
 
@@ -282,6 +291,7 @@ impl Request {
             Request::Contain { how: Containment::Block(_), .. } => "block",
             Request::Contain { how: Containment::Unblock(_), .. } => "unblock",
             Request::Contain { how: Containment::Extend(_), .. } => "extend",
+            Request::Order { stop, .. } => stop.map_or("release", Stop::verb),
             Request::Review { approve: true, .. } => "approve",
             Request::Review { approve: false, .. } => "reject",
             Request::LiftGate { .. } => "lift-gate",
@@ -333,6 +343,7 @@ impl Request {
                 Request::Incident { .. }
                     | Request::Preflight { server: Some(_) }
                     | Request::AcceptDrift { .. }
+                    | Request::Order { .. }
                     | Request::Purge { .. }
                     | Request::RetireMachine { .. }
             )
@@ -351,6 +362,8 @@ impl Request {
             Request::Preflight { server } => server.as_deref().unwrap_or("all servers"),
             Request::AcceptDrift { server } => server,
             Request::Incident { id, .. } => id,
+            Request::Order { name, .. } => name,
+            Request::Several(_) | Request::Planned { .. } if self.noun() == "machine" => "several machines",
             Request::Several(_) | Request::Planned { .. } if self.noun() == "incident" => "several incidents",
             Request::Several(_) | Request::Planned { .. } => "several sessions",
             Request::FleetWide(request) => request.target(),

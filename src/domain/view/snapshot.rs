@@ -11,6 +11,7 @@ use super::cost::Cost;
 use super::detail::SessionDetail;
 use super::incident::Incident;
 use super::machine::Machine;
+use super::order::Order;
 use super::servers::ServerView;
 use super::standing::Standing;
 use super::summary::Summary;
@@ -41,6 +42,8 @@ pub struct Snapshot {
     pub tenants: BTreeSet<TenantId>,
     /// The tenants that have aliases, or are retired.
     pub standings: BTreeMap<TenantId, Standing>,
+    /// The standing orders, oldest first.
+    pub orders: Vec<Order>,
     /// The details of the session whose page the viewer has open.
     pub detail: Option<Arc<SessionDetail>>,
     /// The latest actions, oldest first.
@@ -112,6 +115,7 @@ impl Snapshot {
             && self.usage.as_ref().map(Arc::as_ptr) == other.usage.as_ref().map(Arc::as_ptr)
             && shared(traffic) == shared(&other.traffic)
             && (servers, detail, utc_offset, user) == (&other.servers, &other.detail, &other.utc_offset, &other.user)
+            && self.orders == other.orders
             && (state_dir, tenants, standings) == (&other.state_dir, &other.tenants, &other.standings)
             && (spent_today, problems, machines) == (&other.spent_today, &other.problems, &other.machines)
     }

@@ -6,7 +6,6 @@ use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::domain::event::Actor;
 use crate::domain::id::{Name, SessionId};
 use crate::domain::time::Time;
 use crate::domain::view::snapshot::Snapshot;
@@ -97,7 +96,7 @@ impl Tally {
             }
         }
         if let Some(actor) = &session.killed_by {
-            let by = if matches!(actor, Actor::Guard(_)) { "guard" } else { "operator" };
+            let by = if actor.is_person() { "operator" } else { "guard" };
             add("kills", ("by", by.into()), 1);
         }
         for (server, used) in &session.server_use {

@@ -25,6 +25,8 @@ use crate::store::{clock, retention};
 /// The shortest time between two writes of one key.
 const PACE: Duration = Duration::from_millis(500);
 const WRITES_IN_FLIGHT: usize = 64;
+/// The most standing orders in a heartbeat, which must fit in one message.
+const MAX_ORDERS: usize = 200;
 const MAX_PROBLEMS: usize = 5;
 
 pub struct Publisher<'a> {
@@ -113,6 +115,7 @@ impl<'a> Publisher<'a> {
             let beat = self.beat(&snapshot);
             let is_due = |(at, last): &(Instant, Beat)| {
                 let has_news = (&beat.problems, beat.purges) != (&last.problems, last.purges)
+                    || beat.orders != last.orders
                     || (beat.takes_actions, beat.remembers) != (last.takes_actions, last.remembers)
                     || beat.spent_today.is_some() != last.spent_today.is_some();
                 has_news || at.elapsed() + PACE >= self.config.heartbeat()
@@ -228,6 +231,7 @@ impl<'a> Publisher<'a> {
                 && retention::removed_through(&self.member.context.state) >= Some(clock::midnight(snapshot.now)),
             purges: snapshot.purges(),
             problems,
+            orders: snapshot.orders.iter().rev().take(MAX_ORDERS).cloned().collect(),
             joined_at: self.joined_at,
             is_ephemeral: self.config.ephemeral,
             remembers: Some(self.member.known_machines_digest()),

@@ -104,7 +104,7 @@ impl Fleet {
 
 fn rename(request: &mut Request, name: &str) -> anyhow::Result<()> {
     match request {
-        Request::Incident { id, .. } => name.clone_into(id),
+        Request::Incident { id, .. } | Request::Order { name: id, .. } => name.clone_into(id),
         Request::Preflight { server: Some(server) } | Request::AcceptDrift { server } => *server = name.into(),
         request => *request.session_mut().context("it names nothing")? = SessionId::named(name)?,
     }

@@ -13,6 +13,7 @@ use crate::domain::time::Time;
 use crate::domain::view::cost::Cost;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::machine::{Machine, Silence};
+use crate::domain::view::order::Order;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::Summary;
 use crate::fleet::message::{self, Beat, Skipped, Stored};
@@ -168,6 +169,15 @@ impl Mirror {
         Ok((beat.instance.clone(), beat.at + now.since(known.heard_at)))
     }
 
+    pub fn orders(&self) -> Vec<Order> {
+        let mut all = Vec::new();
+        for (id, known) in self.machines.iter().filter(|(_, known)| !known.was_retired) {
+            let orders = known.beat.iter().flat_map(|beat| beat.orders.iter().cloned());
+            all.extend(orders.map(|order| Order { machine: Some(id.clone()), ..order }));
+        }
+        all
+    }
+
     pub fn snapshot(&mut self, now: Time, midnight: Time) -> Snapshot {
         let rows = self.machines(now);
         let sessions = self.sessions.get_or_insert_with(|| ranked(&self.machines)).clone();
@@ -196,6 +206,7 @@ impl Mirror {
                 .filter(|_| !lacks_some_of_today),
             problems: self.outage.iter().cloned().chain(skipped).chain(of_machines).collect(),
             machines: Some(Arc::new(rows)),
+            orders: self.orders(),
             sessions,
             ..Snapshot::default()
         }

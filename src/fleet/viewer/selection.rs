@@ -10,6 +10,7 @@ use super::asking::Declined;
 use crate::action::{Act, several};
 use crate::domain::id::MachineId;
 use crate::domain::view::machine::twin_warning;
+use crate::domain::view::order::Order;
 use crate::domain::view::plan::{Plan, Request, Unreached};
 use crate::domain::view::summary::Summary;
 use crate::fleet::message::Question;
@@ -33,6 +34,11 @@ impl Fleet {
             all.extend(published.filter(|it| it.is_live && it.id.machine().is_some_and(|it| silent.contains(&it))));
         }
         Ok(all)
+    }
+
+    /// The standing orders that the machines last published.
+    pub fn orders(&self) -> Vec<Order> {
+        self.shared.mirror.lock().orders()
     }
 
     /// The machines that do not answer now, other than those in `except`.
@@ -64,7 +70,7 @@ impl Fleet {
             Request::Several(parts) => parts,
             one => std::slice::from_ref(one),
         };
-        let holders = parts.iter().filter_map(|part| part.session()?.machine()).collect();
+        let holders = parts.iter().filter_map(|part| Some(MachineId::split(part.target())?.0)).collect();
         let (plan, unreached) = std::thread::scope(|scope| {
             let others = scope.spawn(|| self.unreached(&holders));
             (self.plan(request), others.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))

@@ -8,7 +8,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::joining::{join, separate_id, tap};
+use super::joining::{join, tap};
 use super::{IMPORT_INTERVAL, SessionRouter};
 use crate::domain::event::{Event, Identity, Opening};
 use crate::domain::id::{SessionId, TenantId, WriterId};
@@ -25,12 +25,23 @@ const JOBS_PER_TURN: usize = 250;
 /// turns.
 const TURN_INTERVAL: Duration = Duration::from_millis(200);
 
+/// What gave a job its id.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Source {
+    Request,
+    /// The host's own id for a conversation.
+    Host,
+    McpSession,
+}
+
+/// The id and the tenant that a job's requests give.
+type Key = (SessionId, Option<TenantId>);
+
 #[derive(Default)]
 pub struct Jobs {
-    /// The jobs, by the id that requests give, joined with any tenant that they give.
-    all: BTreeMap<SessionId, Job>,
+    all: BTreeMap<Key, Job>,
     /// The last job of the last turn, and the time of that turn.
-    last_turn: Option<(SessionId, Instant)>,
+    last_turn: Option<(Key, Instant)>,
 }
 
 struct Job {
@@ -58,6 +69,24 @@ impl Job {
         self.recorder.as_ref().is_some_and(|recorder| Arc::strong_count(recorder) > 1)
     }
 
+    /// Its recorder, unless the tap must join the session anew: the job has ended, so that its id stands for a new
+    /// session, the tap was taken out of it, or another request has since given it a tenant.
+    fn usable(&self) -> Option<Arc<Recorder>> {
+        let recorder = self.recorder.as_ref()?;
+        let (has_ended, is_killed, is_member, has_tenant) = recorder.read(|session| {
+            let has_tenant = session.opening.tenant.is_some();
+            (session.ended.is_some(), session.killed.is_some(), has_tap(session, self.writer), has_tenant)
+        });
+        let is_over = has_ended && (!is_killed || recorder.is_replaced());
+        let lacks_tenant = has_tenant && recorder.tenant.is_none() && !self.is_in_flight();
+        (is_member && !is_over && !lacks_tenant).then(|| recorder.clone())
+    }
+
+    fn has_ended(&self) -> bool {
+        let has_ended = |session: &Session| session.ended.is_some() && session.killed.is_none();
+        self.recorder.as_ref().is_some_and(|recorder| recorder.read(has_ended))
+    }
+
     fn may_be_idle(&self) -> bool {
         self.requested_at.elapsed() >= self.idle_gap
     }
@@ -65,7 +94,7 @@ impl Job {
 
 impl Jobs {
     /// The jobs whose timers run now.
-    fn next_turn(&mut self) -> Vec<SessionId> {
+    fn next_turn(&mut self) -> Vec<Key> {
         if self.all.len() <= JOBS_PER_TURN {
             return self.all.keys().cloned().collect();
         }
@@ -76,7 +105,7 @@ impl Jobs {
         };
         let round = self.all.range((start, Bound::Unbounded)).chain(&self.all).take(self.all.len());
         let due = round.filter(|(_, job)| job.recorder.is_some() || job.may_be_idle());
-        let turn: Vec<SessionId> = due.take(JOBS_PER_TURN).map(|(id, _)| id.clone()).collect();
+        let turn: Vec<Key> = due.take(JOBS_PER_TURN).map(|(id, _)| id.clone()).collect();
         self.last_turn = turn.last().map(|last| (last.clone(), Instant::now()));
         turn
     }
@@ -85,29 +114,52 @@ impl Jobs {
 impl SessionRouter {
     /// The recorder of a job's session, which is joined if need be. A failing disk does not make this fail.
     ///
-    /// `tenant` is one that the request names in place of the tap's.
-    pub(super) fn job(&self, id: &SessionId, identity: Identity, tenant: Option<&TenantId>) -> Arc<Recorder> {
-        let key = tenant.map_or_else(|| id.clone(), |_| separate_id(&self.context, id, tenant));
+    /// `tenant` is one that the request names.
+    pub(super) fn job(&self, id: &SessionId, source: Source, tenant: Option<&TenantId>) -> Arc<Recorder> {
+        let key = (id.clone(), tenant.cloned());
         let mut jobs = self.jobs.lock();
-        if let Some(Job { recorder: Some(recorder), requested_at, .. }) = jobs.all.get_mut(&key)
-            && !is_over(recorder)
+        if let Some(job) = jobs.all.get_mut(&key)
+            && let Some(recorder) = job.usable()
         {
-            *requested_at = Instant::now();
-            return recorder.clone();
+            job.requested_at = Instant::now();
+            return recorder;
         }
-        let tenant = tenant.or(self.opening.tenant.as_ref()).cloned();
-        let opening = Opening { identity, tenant, ..self.opening.clone() };
+        let tenant = tenant.cloned().or_else(|| self.default_tenant(id));
+        let identity = if source == Source::Host { Identity::Host } else { Identity::Job };
+        // A proxy's clients count as runs of one job, since nobody chose their names.
+        let job = (source == Source::McpSession).then(|| self.own().dir.id.clone());
+        let opening = Opening { identity, job, tenant, ..self.opening.clone() };
         let recorder = join(&self.context, id, opening, tap(&self.server, None, true));
         let earlier = jobs.all.insert(key, Job::of(recorder.clone()));
         // The old writer leaves only after the new one has joined, so that the job stays live throughout.
-        if let Some(unloaded) = earlier.filter(|job| job.recorder.is_none()) {
-            recorder.record(Event::TapLeft(unloaded.writer));
+        if let Some(earlier) = earlier.filter(|earlier| recorder.read(|session| has_tap(session, earlier.writer))) {
+            recorder.record(Event::TapLeft(earlier.writer));
         }
         recorder
     }
 
+    /// The tenant for a job whose request names none: the tap's. A run's tenant yields to one that an earlier request
+    /// gave the job, or the job's calls and its model requests could end up in two sessions.
+    fn default_tenant(&self, job: &SessionId) -> Option<TenantId> {
+        let is_of_run = self.opening.identity == Identity::Run && self.opening.tenant.is_some();
+        let named_earlier = || {
+            self.own().read(|run| run.opening.tenant.clone())?;
+            let known = self.context.state.session(job).recent().ok().filter(store::goes_on)?.opening;
+            known.tenant.filter(|_| known.parent == self.opening.parent)
+        };
+        is_of_run.then(named_earlier).flatten().or_else(|| self.opening.tenant.clone())
+    }
+
+    /// The loaded jobs that requests have named by this id, whatever their tenant.
+    pub(super) fn jobs_named(&self, id: &SessionId) -> Vec<Arc<Recorder>> {
+        let jobs = self.jobs.lock();
+        let named = jobs.all.range((id.clone(), None)..).take_while(|((other, _), _)| other == id);
+        named.filter_map(|(_, job)| job.recorder.clone()).collect()
+    }
+
+    /// Whether it has ever served a session besides its own.
     pub fn has_jobs(&self) -> bool {
-        !self.jobs.lock().all.is_empty()
+        self.state.lock().is_shared
     }
 
     /// Runs the jobs' timers, and ends the idle ones. Returns warnings for the operator, each once.
@@ -129,14 +181,17 @@ impl SessionRouter {
         warnings
     }
 
-    /// Ends an idle job, or unloads a quiet one if there are too many. The lock is held throughout, so that no request
+    /// Drops a job that has ended or is idle, or unloads a quiet one if there are too many. The lock is held throughout, so that no request
     /// gets a job while it ends.
-    fn end_or_unload(&self, id: &SessionId) {
+    fn end_or_unload(&self, id: &Key) {
         let mut jobs = self.jobs.lock();
         let is_crowded = jobs.all.len() > MAX_LOADED;
         let Some(job) = jobs.all.get_mut(id).filter(|job| !job.is_in_flight()) else { return };
-        if job.may_be_idle() && self.end_if_idle(job) {
-            tracing::debug!(job = %id, "dropped an idle job");
+        if job.has_ended() {
+            self.importers.lock().remove(&job.session);
+            jobs.all.remove(id);
+        } else if job.may_be_idle() && self.end_if_idle(job) {
+            tracing::debug!(job = %job.session, "dropped an idle job");
             jobs.all.remove(id);
         } else if is_crowded && job.requested_at.elapsed() >= QUIET_BEFORE_UNLOADING {
             // A job stays loaded while it has unwritten records or open calls, or a transcript, which only a loaded job
@@ -184,8 +239,6 @@ impl SessionRouter {
     }
 }
 
-/// Whether the job named a run that has ended, so that its id now stands for a new session.
-fn is_over(job: &Recorder) -> bool {
-    job.read(|session| session.ended.is_some().then_some(session.killed.is_none()))
-        .is_some_and(|ended_well| ended_well || job.is_replaced())
+fn has_tap(session: &Session, writer: WriterId) -> bool {
+    session.taps.iter().any(|tap| tap.writer == writer)
 }

@@ -1,4 +1,4 @@
-//! Joining a session as a tap, and never one of another tenant.
+//! Joining a session as a tap, and never one of another tenant or a job of another run.
 
 use std::sync::Arc;
 
@@ -27,17 +27,27 @@ pub fn join_first(context: &Context, id: &SessionId, opening: Opening, tap: Tap)
     }
 }
 
-/// Joins the session `id`, or `ID+TENANT` where `id` belongs to another tenant.
+/// Joins the session `id`. Where that belongs to another tenant it joins `ID+TENANT`, and where it is a live job of
+/// another run, `ID+RUN`.
 pub fn join(context: &Context, id: &SessionId, opening: Opening, tap: Tap) -> Arc<Recorder> {
     let mut id = id.clone();
+    let going_on = |id: &SessionId| context.state.session(id).load().ok().filter(store::goes_on);
     loop {
-        let separate = separate_id(context, &id, opening.tenant.as_ref());
-        // A tenant keeps its separate session even when `id` is free again, or it would lose its counts and its kill.
-        let is_separate = context.state.session(&separate).load().is_ok_and(|session| store::goes_on(&session));
-        if !is_separate && let Ok(recorder) = open(context, &id, &opening, &tap) {
-            return recorder;
-        }
-        id = separate;
+        let for_tenant = separate_id(context, &id, opening.tenant.as_ref());
+        let for_run = opening.parent.as_ref().map(|run| id_for(&format!("{id}+{}", run.id)));
+        let is_ours = |id: &&SessionId| going_on(id).is_some_and(|job| job.opening.parent == opening.parent);
+        // A separate session is kept even when `id` is free again, or it would lose its counts and its kill.
+        id = if let Some(separate) = for_run.as_ref().filter(is_ours) {
+            separate.clone()
+        } else if going_on(&for_tenant).is_some_and(|job| !job.opening.is_of_other_run(&opening)) {
+            for_tenant
+        } else {
+            match open(context, &id, &opening, &tap) {
+                Ok(recorder) => return recorder,
+                Err(OpenError::Live(_)) => for_run.unwrap_or(for_tenant),
+                Err(_) => for_tenant,
+            }
+        };
     }
 }
 
@@ -52,8 +62,5 @@ pub fn id_for(name: &str) -> SessionId {
 }
 
 fn open(context: &Context, id: &SessionId, opening: &Opening, tap: &Tap) -> Result<Arc<Recorder>, OpenError> {
-    // A tap that joins the run's own session must not make the run its own parent.
-    let parent = opening.parent.clone().filter(|parent| parent.id != *id);
-    let opening = Opening { parent, ..opening.clone() };
     Recorder::open(context, id, opening.clone(), Reuse::of(opening.identity), Some(tap.clone())).map(Arc::new)
 }

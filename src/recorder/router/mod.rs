@@ -4,6 +4,7 @@
 
 mod jobs;
 mod joining;
+mod requests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,18 +13,17 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 
-use self::jobs::Jobs;
-use self::joining::{id_for, join, join_first, separate_id, tap};
+use self::jobs::{Jobs, Source};
+use self::joining::{join, join_first, tap};
 use super::{Recorder, TranscriptImporter};
 use crate::domain::event::{Event, Identity, Link, Opening, Parent, Tap};
-use crate::domain::id::{Name, ProcessId, SessionId, TenantId, WriterId};
+use crate::domain::id::{Name, ProcessId, SessionId, WriterId};
 use crate::domain::state::session::Session;
 use crate::domain::text::count;
 use crate::domain::view::controls::METER_TAP;
 use crate::host;
 use crate::process::{self, Process};
 use crate::store::{Context, OpenError};
-use crate::wire::json::Json;
 
 const IMPORT_INTERVAL: Duration = Duration::from_secs(1);
 
@@ -147,36 +147,6 @@ impl SessionRouter {
         self.state.lock().own.clone()
     }
 
-    /// The session of one request, from the job that it names and from its `_meta`.
-    pub fn for_request(&self, job: Option<&str>, meta: Json<'_>) -> Arc<Recorder> {
-        if let Some(job) = job.filter(|job| !job.is_empty()) {
-            return self.own_or_job(&id_for(job), Identity::Job);
-        }
-        let own = match host::link_from_meta(meta).or_else(|| self.current_conversation()) {
-            Some(link) => self.follow(link),
-            None => self.own(),
-        };
-        if self.state.lock().link.is_some() && own.read(|session| session.policy().max_cost.is_some()) {
-            self.import_transcript(&own, Duration::ZERO);
-        }
-        own
-    }
-
-    /// The session of a request that may name its job and its tenant. At a listener that serves whoever connects, a
-    /// tenant without a job gets a session of its own beside the listener's.
-    pub fn for_named(&self, job: Option<&str>, tenant: Option<&TenantId>) -> Arc<Recorder> {
-        let canonical = |tenant: &TenantId| self.context.config.tenants.canonical(tenant.as_str()).to_owned();
-        let other = tenant.filter(|tenant| self.opening.tenant.as_ref().map(canonical) != Some(canonical(tenant)));
-        let own_id = || self.state.lock().own_id.clone();
-        match (job.map(id_for), other) {
-            (Some(job), Some(tenant)) if job != own_id() => self.job(&job, Identity::Job, Some(tenant)),
-            (_, Some(tenant)) if self.is_proxy => {
-                self.job(&separate_id(&self.context, &own_id(), Some(tenant)), Identity::Job, Some(tenant))
-            }
-            _ => self.for_request(job, Json::unchecked(b"")),
-        }
-    }
-
     fn current_conversation(&self) -> Option<Link> {
         host::identify(self.known_host.as_ref()?, self.opening.directory.as_deref())
     }
@@ -192,7 +162,7 @@ impl SessionRouter {
         if !is_named && (state.link.is_some() || self.is_proxy) && self.known_host.is_none() {
             // The requests of a second conversation are a job like any other.
             drop(state);
-            return linked(self.own_or_job(&link.conversation, Identity::Host), link);
+            return linked(self.own_or_job(&link.conversation, Source::Host, None), link);
         }
         if !is_named && state.own_id != link.conversation {
             let opening = Opening { identity: Identity::Host, ..self.opening.clone() };
@@ -213,23 +183,6 @@ impl SessionRouter {
         let since = state.own.read(|session| session.opened_at).filter(|_| is_named).unwrap_or(link.since);
         state.link = Some(link.clone());
         linked(state.own.clone(), Link { since, ..link })
-    }
-
-    /// The tap's own session if `id` names it, or else that job's. The first job makes the tap shared, and no kill
-    /// stops a shared tap's server.
-    fn own_or_job(&self, id: &SessionId, identity: Identity) -> Arc<Recorder> {
-        let mut state = self.state.lock();
-        if state.own_id == *id || state.own.dir.id == *id {
-            return state.own.clone();
-        }
-        if !std::mem::replace(&mut state.is_shared, true) && self.opening.identity != Identity::Run {
-            state.own.record(Event::TapShared(state.own.writer()));
-            if let Some(server) = state.server_process.take() {
-                state.own.record(Event::ServerStopped(server));
-            }
-        }
-        drop(state);
-        self.job(id, identity, None)
     }
 
     /// Whether the tap's own session is killed, and no other session needs the server.

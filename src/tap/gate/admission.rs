@@ -58,6 +58,9 @@ impl Gate {
                 flight.end(Outcome::Refused, &refusal.sentence);
             }
         }
+        if let Some(outcome) = flight.job_outcome.filter(|_| !matches!(verdict, Verdict::Waits(_))) {
+            flight.recorder.end_job(Some(outcome));
+        }
         verdict
     }
 
@@ -73,7 +76,8 @@ impl Gate {
         }
         crate::process::fault_injection::pass(b"the checks before admission");
         let recovery = flight.recorder.recovery.as_ref().filter(|_| flight.call.role.is_tool());
-        named("the tenant check", self.tenants.refuse(flight))
+        named("a name in it is not valid", flight.bad_name.clone())
+            .or_else(|| named("the tenant check", self.tenants.refuse(flight)))
             .or_else(|| named("the retry's rules", self.retry.refuse(recovery?, &self.tap.server, &flight.call.name)))
             .or_else(|| named("its tenant is retired", flight.refuse_retired()))
             .or_else(|| named("the contract check", self.contracts.refuse(flight)))

@@ -8,7 +8,7 @@ use tracing::debug;
 
 use super::via::Via;
 use crate::domain::event::tenancy::{Problem, TenantFault};
-use crate::domain::event::{Call, Event, Images, Outcome, Reply, TextSize};
+use crate::domain::event::{Call, Event, Images, Outcome, Reply, RunOutcome, TextSize};
 use crate::domain::guard;
 use crate::domain::id::{Fingerprint, TenantId};
 use crate::domain::verdict::Refusal;
@@ -23,6 +23,10 @@ pub struct InFlight {
     pub call: Call,
     pub asked: Asked,
     pub via: Via,
+    /// How its job has ended, if the request says that it is the job's last.
+    pub job_outcome: Option<RunOutcome>,
+    /// The refusal of a request whose tenant or outcome is not valid.
+    pub bad_name: Option<Refusal>,
     /// For a stashed write: where its reply goes, so that the item is read again before the agent continues.
     pub reply_to: Option<SyncSender<Vec<u8>>>,
     pub since: Instant,
@@ -50,6 +54,8 @@ impl InFlight {
             call,
             asked,
             via,
+            job_outcome: None,
+            bad_name: None,
             reply_to,
             since: Instant::now(),
             round,

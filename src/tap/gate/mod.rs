@@ -210,8 +210,10 @@ impl Gate {
     /// The session of a server's request or notification: that of the call in whose HTTP exchange it came, if any.
     fn recorder_of(&self, via: &Via) -> Arc<Recorder> {
         let asker = (via.exchange != 0).then(|| self.pending.lock().asker(via)).flatten();
-        let named = || Some(self.tap.router.for_request(Some(via.session.as_deref()?), Json::unchecked(b"")));
-        asker.or_else(named).unwrap_or_else(|| self.tap.router.own())
+        asker.unwrap_or_else(|| {
+            let names = via.naming.clone().check().unwrap_or_default();
+            self.tap.router.for_names(&names, via.mcp_session()).unwrap_or_else(|| self.tap.router.own())
+        })
     }
 
     pub fn is_owed(&self, scope: Scope) -> bool {

@@ -17,6 +17,7 @@ use crate::recorder::Recorder;
 use crate::wire::json::Json;
 use crate::wire::jsonrpc::{Message, Request};
 use crate::wire::mcp::{Ask, ReturnAddress};
+use crate::wire::naming::{Names, Naming};
 use crate::wire::{excerpt, mask, reply};
 
 impl Gate {
@@ -46,8 +47,12 @@ impl Gate {
 
     /// Finds the request's session, and stores its arguments.
     pub(super) fn receive(&self, via: &Via, ask: &Ask<'_>, address: Option<ReturnAddress>, size: usize) -> InFlight {
-        let recorder = self.tap.router.for_request(ask.job().as_deref().or(via.session.as_deref()), ask.meta);
-        let mut flight = self.describe(via, recorder, ask, size);
+        let (names, bad_name) = match Naming::of_request(ask.meta, &via.naming).check() {
+            Ok(names) => (names, None),
+            Err(error) => (Names::default(), Some(Refusal::because(error))),
+        };
+        let recorder = self.tap.router.for_request(&names, ask.meta, via.mcp_session());
+        let mut flight = InFlight { job_outcome: names.outcome, bad_name, ..self.describe(via, recorder, ask, size) };
         if ask.role == Role::Request && ask.name.starts_with("tasks/") {
             flight.task = task_format::key_in(ask.arguments);
             flight.call.tenant = self.tasks.origin_of(&flight).call.tenant;
@@ -63,7 +68,9 @@ impl Gate {
         // A request that mentions a retired tenant is not stored. If it is for no tenant, the store itself leaves it
         // out, along with its reply.
         let is_for_tenant = flight.call.tenant.is_some() || flight.recorder.tenant.is_some();
-        if !(is_for_tenant && matches!(flight.asked.problem, Some(Problem::RetiredMention(_)))) {
+        let mentions_retired = is_for_tenant && matches!(flight.asked.problem, Some(Problem::RetiredMention(_)));
+        // No purge could find the arguments of a request whose tenant is not valid.
+        if !mentions_retired && flight.bad_name.is_none() {
             flight.excerpt(Side::Request, &excerpt::shorten(ask.arguments));
         }
         self.tenants.note_request(&flight);

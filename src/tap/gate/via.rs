@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use crate::domain::id::Fingerprint;
+use crate::wire::naming::Naming;
 
 /// The connection that a message came on. The default is that of stdio, which has one client.
 #[derive(Clone, Default)]
@@ -11,8 +12,10 @@ pub struct Via {
     pub channel: Fingerprint,
     /// One HTTP request with its response.
     pub exchange: u64,
-    /// From the `Mcpops-Session` header.
-    pub session: Option<String>,
+    /// Whether `channel` is an MCP session, which lasts for more than one exchange.
+    pub has_mcp_session: bool,
+    /// What the request's headers say of its job.
+    pub naming: Naming,
     /// The fingerprint of the credential that the server gets.
     pub credential: Option<Fingerprint>,
     /// The head of the HTTP request, as the server gets it. A task's cancellation is sent with the same.
@@ -21,6 +24,12 @@ pub struct Via {
     pub status: Option<u16>,
     /// The response's `Retry-After` and rate-limit headers, with their names in lower case.
     pub limits: Vec<(String, String)>,
+}
+
+impl Via {
+    pub fn mcp_session(&self) -> Option<Fingerprint> {
+        self.has_mcp_session.then_some(self.channel)
+    }
 }
 
 /// A set of calls that end together.

@@ -170,7 +170,7 @@ impl Stream {
         let (outbox, ours) = outbox::channel();
         relay
             .old_streams()
-            .insert(endpoint.clone(), OldStream { channel: via.channel, session: via.session.clone(), outbox });
+            .insert(endpoint.clone(), OldStream { channel: via.channel, naming: via.naming.clone(), outbox });
         self.old = Some((endpoint.clone(), ours));
         Some(local_reference(&endpoint))
     }
@@ -180,6 +180,8 @@ impl Stream {
         let mut streams = self.exchange.relay.old_streams();
         if streams.get(endpoint).is_some_and(|stream| stream.channel == self.exchange.via.channel) {
             streams.remove(endpoint);
+            drop(streams);
+            self.exchange.relay.gate.tap.router.end_client(self.exchange.via.channel);
         }
     }
 

@@ -52,6 +52,7 @@ impl Exchange {
         self.via.limits = limits(&head.headers);
         if method == Method::DELETE && head.status.is_success() {
             relay.gate.cancel(Scope::Channel(self.via.channel));
+            relay.gate.tap.router.end_client(self.via.channel);
         }
         if !matches!(body, Fetched::Whole(_)) {
             head.headers.remove(header::CONTENT_LENGTH);

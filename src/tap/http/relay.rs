@@ -14,6 +14,7 @@ use crate::domain::event::NoteKind;
 use crate::domain::id::Fingerprint;
 use crate::tap::gate::{Gate, GateDecision, Sender, Via};
 use crate::tap::stderr::STDERR;
+use crate::wire::naming::Naming;
 
 pub const MCP_SESSION_HEADER: &str = "mcp-session-id";
 /// Up to this size, inspecting a message with no image is quicker than handing work to another thread.
@@ -25,7 +26,7 @@ pub const OAUTH: &str = "the server asks for OAuth, which does not pass through 
 #[derive(Clone)]
 pub struct OldStream {
     pub channel: Fingerprint,
-    pub session: Option<String>,
+    pub naming: Naming,
     pub outbox: Outbox,
 }
 

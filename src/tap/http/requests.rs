@@ -15,7 +15,7 @@ use crate::domain::id::Fingerprint;
 use crate::log::OrLog;
 use crate::net::forward::body::{Body, whole};
 use crate::net::forward::coding::Coding;
-use crate::net::forward::naming::take_job;
+use crate::net::forward::naming::take_naming;
 use crate::tap::gate::{GateDecision, Onward, Sender, Via};
 use crate::wire::framing::INSPECTION_LIMIT;
 use crate::wire::json::Json;
@@ -79,12 +79,13 @@ impl Relay {
         self.upstream.add_headers(headers).map_err(|error| Fault::of_upstream(format!("{error:#}")))?;
 
         let exchange = self.next_exchange();
-        let session = take_job(headers);
+        let naming = take_naming(headers).or(old.map(|old| old.naming.clone()).unwrap_or_default());
         let channel = old.map(|old| old.channel).or_else(|| headers.get(MCP_SESSION_HEADER).map(Fingerprint::of));
         Ok(Via {
             channel: channel.unwrap_or(Fingerprint(exchange)),
             exchange,
-            session: session.or_else(|| old?.session.clone()),
+            has_mcp_session: channel.is_some(),
+            naming,
             credential: self.upstream.credential(headers),
             request: Some(Arc::new(head.clone())),
             ..Via::default()

@@ -249,3 +249,16 @@ fn a_shared_daemon_does_not_pass_its_first_terminals_session_on() {
     host.send(&host.prompt());
     assert_eq!(sandbox.session("first")["live"], true);
 }
+
+#[test]
+fn a_standing_order_for_a_server_stops_a_conversation_that_calls_it_without_a_tap() {
+    let sandbox = Sandbox::new();
+    let host = Host::new(&sandbox, "claude");
+    sandbox.run(&["kill", "--server", "crm", "--future", "--yes"]).success();
+    assert!(host.call(&host.before("mcp__files__read", json!({})), "text").is_null());
+    for event in [host.before("mcp__crm__read", json!({})), host.shell("ls")] {
+        assert_mentions(&host.send(&event).to_string(), &["standing order"]);
+    }
+    sandbox.run(&["release", "--server", "crm", "--future", "--yes"]).success();
+    assert!(host.send(&host.before("mcp__crm__read", json!({"id": 2}))).is_null());
+}

@@ -158,7 +158,7 @@ fn a_ceiling_given_as_a_flag_is_enforced_for_each_job() {
 }
 
 #[test]
-fn a_killed_job_is_advised_to_take_a_new_name() {
+fn a_killed_job_goes_on_once_it_is_extended_and_is_never_advised_to_use_run() {
     let meter = Sidecar::with(&["--profile", "unattended"], |_| {});
     for job in ["spender", "own"] {
         meter.exchange(job, MESSAGES, ASK_OPUS, &[], reply(200_000));
@@ -172,9 +172,9 @@ fn a_killed_job_is_advised_to_take_a_new_name() {
         }
     };
     for job in ["spender", "own", "stopped"] {
-        check(&meter.sandbox.run(&["release", job, "--yes"]).stderr);
-        check(&meter.sandbox.run(&["extend", job, "--max-cost", "5", "--yes"]).stderr);
         check(&format!("{:?}", meter.sandbox.run(&["recover", job, "--yes"]).success()));
+        meter.sandbox.run(&["extend", job, "--max-cost", "5", "--yes"]).success();
+        assert_eq!(meter.exchange(job, MESSAGES, ASK_OPUS, &[], reply(10))["state"], "running");
     }
     let incident = crate::support::wait_for("an incident", || {
         let files = std::fs::read_dir(meter.sandbox.state().join("incidents")).ok()?;

@@ -110,8 +110,7 @@ impl Tasks {
         {
             known.recorder = Arc::downgrade(reopened);
         }
-        let job =
-            || known.is_of_job.then(|| self.tap.router.for_request(Some(known.dir.id.as_str()), Json::unchecked(b"")));
+        let job = || known.is_of_job.then(|| self.tap.router.for_job(&known.dir.id));
         Some(known.origin(known.recorder.upgrade().or_else(job).unwrap_or(own)))
     }
 

@@ -4,7 +4,7 @@ use rustix::process::Signal;
 
 use super::missing::fleet_that_lost_b;
 use super::{IDLE, tap};
-use crate::support::{Guard, McpClient, Nats, Sandbox, Terminal, assert_mentions};
+use crate::support::{Guard, McpClient, Nats, Sandbox, Terminal, assert_mentions, wait_until};
 
 fn agent_of_acme(machine: &Sandbox, id: &str) -> Guard {
     Guard::spawn(&mut machine.around_script(&["run", "--session", id, "--tenant", "acme"], IDLE))
@@ -85,4 +85,24 @@ fn a_broken_config_lets_a_hold_through_and_fails_a_release() {
     assert_mentions(&person.run(&["--fleet", "hold", "--tenant", "acme", "--yes"]).success().stdout, &["2 of 2"]);
     let said = person.run(&["--fleet", "release", "--tenant", "acme", "--yes"]).exited(1).stdout;
     assert_mentions(&said, &["did not reach b", "config.toml:1"]);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
+fn a_standing_order_is_given_shown_and_lifted_on_every_machine() {
+    let nats = Nats::open();
+    let ([a, mut b], person) = (["a", "b"].map(|name| nats.machine(name, "")), nats.person("on-call", ""));
+    let mut live = agent_of_acme(&a, "job");
+    person.sees("a/job", "ok");
+    let order = |verb| person.run(&["--fleet", verb, "--tenant", "acme", "--future", "--yes"]);
+    assert_mentions(&order("kill").success().stdout, &["2 of 2 machines"]);
+    live.finish().exited(124);
+    assert_mentions(&agent_of_acme(&b, "late").finish().exited(124).stderr, &["standing order of on-call"]);
+    wait_until("the order to show", || person.run(&["--fleet", "sessions"]).stderr.contains("is killed on b"));
+
+    b.stop_watch();
+    assert_mentions(&order("release").exited(1).stdout, &["did not reach b"]);
+    let _free = agent_of_acme(&a, "next");
+    person.sees("a/next", "ok");
+    agent_of_acme(&b, "next").finish().exited(124);
 }
