@@ -6,6 +6,7 @@ mod claude;
 mod codex;
 mod faults;
 mod fleet;
+mod frameworks;
 mod hooks;
 mod hosts;
 mod jobs;
