@@ -92,14 +92,32 @@ fn crowded() {
     machine.add_history(15_000);
     let _taps = machine.taps(500, 1);
     report("First frame, with 500 live and 15,000 past sessions", machine.first_frame(500), 100.0, "ms");
-    let (start, (console, _)) = (Instant::now(), machine.console(500));
+    let (start, (mut console, _)) = (Instant::now(), machine.console(500));
     let history = time_until(&console, start, |screen| screen.contains("of 15500"));
     println!("  all of the past is listed after {:.0} ms", millis(history));
+    let charted = time_until(&console, start, |screen| screen.contains("Calls 375500 "));
+    println!("  and charted after {:.0} ms", millis(charted));
     // A session is quiet once its last call has left the minute that its rates cover.
     std::thread::sleep(Duration::from_secs(70));
     let busy = core_use(console.process(), || std::thread::sleep(Duration::from_secs(30)));
     report("The same sessions, quiet: share of a core", busy, 1.0, "%");
     report("The same sessions, quiet: peak memory", mebibytes(console.process(), "VmHWM"), 60.0, "MiB");
+
+    console.send("8");
+    time_until(&console, Instant::now(), |screen| screen.contains("By tenant"));
+    let press = |grouping: &str| {
+        let start = Instant::now();
+        console.send("B");
+        time_until(&console, start, |screen| screen.contains(grouping))
+    };
+    let groupings = ["By job", "By project", "By model", "By tenant"].into_iter().cycle();
+    let mut keys: Vec<Duration> = groupings.take(SAMPLES).map(press).collect();
+    report(
+        "The same sessions: key to screen in Spending, 95th percentile",
+        millis(percentile(&mut keys, 95)),
+        16.0,
+        "ms",
+    );
 }
 
 fn busy() {

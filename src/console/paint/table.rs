@@ -11,6 +11,8 @@ pub enum Fit {
     Word,
     /// Shown whole, on the right.
     Figure,
+    /// Like a word, but it comes back if dropping a wider column has left room for it.
+    Gauge,
     /// Cut if need be.
     Name,
     /// Takes the room that is left.
@@ -56,7 +58,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, columns: &[Column], body: Vec<Row>,
             let place = split_left(rest, rows(*width)).0;
             match column.fit {
                 Fit::Figure => canvas.right(place, &cell),
-                Fit::Word | Fit::Name | Fit::Rest => canvas.line(place, &cell),
+                Fit::Word | Fit::Gauge | Fit::Name | Fit::Rest => canvas.line(place, &cell),
             }
             rest = split_left(rest, rows(width + gap)).1;
         }
@@ -78,7 +80,7 @@ fn widths(columns: &[Column], body: &[Row], room: usize, gap: usize) -> Vec<usiz
     let whole_rows = || body.iter().filter(|row| row.cells.len() >= columns.len());
     let widest = |index: usize| whole_rows().map(|row| row.cells[index].width()).max().unwrap_or(0);
     let needed = |(index, column): (usize, &Column)| match column.fit {
-        Fit::Word | Fit::Figure => column.least.max(widest(index)),
+        Fit::Word | Fit::Figure | Fit::Gauge => column.least.max(widest(index)),
         Fit::Name | Fit::Rest => column.least,
     };
     let mut widths: Vec<usize> = columns.iter().enumerate().map(needed).collect();
@@ -89,6 +91,12 @@ fn widths(columns: &[Column], body: &[Row], room: usize, gap: usize) -> Vec<usiz
     spares.sort_by_key(|index| columns[*index].spare);
     while let Some(index) = spares.pop_if(|_| used(&widths) > room) {
         widths[index] = 0;
+    }
+    for (index, column) in columns.iter().enumerate().filter(|(_, column)| column.fit == Fit::Gauge) {
+        let width = needed((index, column));
+        if widths[index] == 0 && used(&widths) + gap + width <= room {
+            widths[index] = width;
+        }
     }
     for fit in [Fit::Name, Fit::Rest] {
         for index in (0..columns.len()).filter(|index| columns[*index].fit == fit) {

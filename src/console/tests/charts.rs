@@ -10,6 +10,7 @@ use super::{Effect, TestConsole, samples};
 use crate::console::paint::figures::gauge;
 use crate::console::theme::Role;
 use crate::domain::budget::{Account, Per, Scope, Window};
+use crate::domain::event::detection::Kind;
 use crate::domain::money::Usd;
 use crate::domain::view::budget::BudgetView;
 use crate::domain::view::detail::Trend;
@@ -198,6 +199,17 @@ fn a_sessions_limit_is_drawn_only_when_it_is_near() {
 fn a_gauge_is_in_proportion_and_full_only_at_its_limit() {
     let gauges = [2, 200, 1000, 1999, 2000, 9000].map(|part| gauge(part, 2000, 5, Role::Ok).words());
     assert_eq!(gauges, ["·····", "╸····", "━━╸··", "━━━━╸", "━━━━━", "━━━━━"]);
+}
+
+#[test]
+fn the_gauges_stay_beside_the_longest_figures_at_80_columns() {
+    let mut snapshot = week();
+    let session = Arc::make_mut(&mut snapshot.sessions[0]);
+    (session.iterations, session.policy.max_iterations) = (2, Some(2000));
+    session.findings[0].detection.kind = Kind::SchemaDrift;
+    let mut ui = TestConsole::with(snapshot);
+    ui.sees("2/2000 ····");
+    ui.sees("25/25 ━━━━");
 }
 
 #[test]

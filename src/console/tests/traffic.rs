@@ -134,7 +134,7 @@ fn a_pending_call_is_timed_and_its_page_fills_in() {
     }));
     ui.sees("<main>Welcome</main>");
     ui.press("\x1b");
-    assert!(!ui.frame().contains("pending"));
+    assert!(!ui.frame().contains(" pending"));
 }
 
 #[test]

@@ -119,11 +119,15 @@ fn draw_with_details(canvas: &mut Canvas, area: Rect, console: &Console, list: D
         _ => None,
     };
     if let Some(draw_trends) = trends.filter(|_| details_area.height >= 2 * LEAST_CHART_ROWS + 3) {
-        // The charts take what the details leave, and at least a third.
-        let room = details_area.height - 3;
         let trends_area;
-        let height = room.saturating_sub(rows(lines.len())).max(room / 3).max(LEAST_CHART_ROWS);
-        (trends_area, details_area) = stack(details_area, height);
+        if area.width >= WIDE {
+            (trends_area, details_area) = split_left(split_top(details_area, 1).1, area.width * 11 / 20);
+        } else {
+            // The charts take what the details leave, and at least a third.
+            let room = details_area.height - 3;
+            let height = room.saturating_sub(rows(lines.len())).max(room / 3).max(LEAST_CHART_ROWS);
+            (trends_area, details_area) = stack(details_area, height);
+        }
         draw_trends(canvas, trends_area, console);
     }
     let height = usize::from(details_area.height.saturating_sub(2));

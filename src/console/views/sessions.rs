@@ -80,7 +80,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         column("TENANT", Fit::Name, 8, 2),
         column("STATUS", Fit::Word, 8, 0),
         column("CALLS", Fit::Figure, 5, 0),
-        column("", Fit::Word, 0, 4),
+        column("", Fit::Gauge, 0, 4),
         column("COST", Fit::Figure, 6, 0),
         column(if is_roomy { "CEILING" } else { "" }, Fit::Word, 0, 5),
         column("$/MIN", Fit::Figure, 6, 1),
@@ -102,7 +102,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
 fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
     let Summary { policy, iterations, builtin_calls, cost, .. } = session;
     let gauge = |part: u64, whole: u64| {
-        figures::gauge(part, whole, if is_roomy { 10 } else { 5 }, figures::pressure(part, whole))
+        figures::gauge(part, whole, if is_roomy { 10 } else { 4 }, figures::pressure(part, whole))
     };
     // A limit applies to each job alone, so it is not shown against their sum.
     let cap = policy.max_iterations.filter(|_| session.jobs.is_none());
@@ -193,8 +193,8 @@ fn errors(session: &Summary, now: Time, slices: usize) -> Text {
     let slice = |line: Text, count: usize| match count {
         0 => line.and(Role::Muted, "▁"),
         1 => line.and(Role::Warning, "▃"),
-        2 => line.and(Role::Warning, "▅"),
-        _ => line.and(Role::Critical, "▇"),
+        2 => line.and(Role::Warning, "▄"),
+        _ => line.and(Role::Critical, "▆"),
     };
     let total = session.errors_in_window.len();
     let role = if total == 0 { Role::Muted } else { Role::Warning };

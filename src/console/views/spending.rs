@@ -140,7 +140,10 @@ fn draw_list(canvas: &mut Canvas, area: Rect, console: &Console) {
         let day = |back: usize| money(&series.map(|it| it.sum(&days[days.len() - 1 - back])).unwrap_or_default());
         let (part, whole) = (amounts.spent.0, charts.total.spent.0);
         let share = name.as_ref().filter(|_| amounts.cost().is_some() && whole > 0).map(|name| {
-            let percent = format!(" {:>3.0}%", part as f64 / whole as f64 * 100.0);
+            let percent = match part as f64 / whole as f64 * 100.0 {
+                ..1.0 if part > 0 => "  <1%".to_owned(),
+                percent => format!(" {percent:>3.0}%"),
+            };
             figures::gauge(part, whole, if is_wide { 20 } else { 6 }, fill_of(charts, name).0).and(Role::Text, percent)
         });
         // A call has no model.

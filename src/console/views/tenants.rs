@@ -135,18 +135,23 @@ pub fn details(tenant: &Tenant, snapshot: &Snapshot) -> Vec<Text> {
         (Some(cost), unknown) => format!("{cost}, without {} of unknown cost", count(unknown, "session")),
     };
     lines.extend([fact("Cost", cost), Text::default(), Text::of(Role::Strong, "Sessions")]);
-    lines.extend(tenant.sessions.iter().take(MAX_SESSIONS).filter_map(|index| snapshot.sessions.get(*index)).map(
-        |session| {
-            let calls = Text::plain(count(session.iterations, "call"));
-            Text::spaced([
-                sessions::status(session),
-                Text::plain(session.id.as_str()),
-                calls,
-                sessions::money(session.cost),
-            ])
-        },
-    ));
+    let listed = tenant.sessions.iter().take(MAX_SESSIONS).filter_map(|index| snapshot.sessions.get(*index));
+    lines.extend(aligned(listed.map(|session| {
+        let calls = Text::plain(count(session.iterations, "call"));
+        [sessions::status(session), Text::plain(session.id.as_str()), calls, sessions::money(session.cost)]
+    })));
     let rest = tenant.sessions.len().saturating_sub(MAX_SESSIONS);
     lines.extend((rest > 0).then(|| Text::of(Role::Muted, format!("and {rest} more"))));
     lines
+}
+
+/// Joins each row's cells, so that they stand in columns.
+fn aligned<const N: usize>(rows: impl Iterator<Item = [Text; N]>) -> Vec<Text> {
+    let rows: Vec<[Text; N]> = rows.collect();
+    let widths: [usize; N] = std::array::from_fn(|index| rows.iter().map(|row| row[index].width()).max().unwrap_or(0));
+    let padded = |(cell, width): (Text, usize)| {
+        let padding = " ".repeat(width - cell.width());
+        cell.and(Role::Text, padding)
+    };
+    rows.into_iter().map(|row| Text::spaced(row.into_iter().zip(widths).map(padded))).collect()
 }

@@ -51,8 +51,11 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let legend = marks.iter().flatten().next().map(|role| Text::of(*role, "▲").and(Role::Muted, " incident"));
     let places = activity::panel_of(canvas, area, &captions, legend.as_slice());
     let inside = places.iter().copied().reduce(Rect::union).unwrap_or_default();
-    let (plots, last) = split_top(inside, inside.height.saturating_sub(1));
-    canvas.line(last, &outlook(session, trend, snapshot.now));
+    // In a low panel the outlook gets a row only if it warns.
+    let outlook = outlook(session, trend, snapshot.now);
+    let has_outlook = inside.height > 4 || outlook.spans().iter().any(|(role, _)| *role != Role::Muted);
+    let (plots, last) = split_top(inside, inside.height.saturating_sub(has_outlook.into()));
+    canvas.line(last, &outlook);
     for (index, (chart, place)) in [cost, calls, errors].into_iter().zip(places).enumerate() {
         let has_marks = index == 2 || chart::has_row_for_times(plots.height);
         Chart { marks: if has_marks { &marks } else { &[] }, ..chart }.draw(canvas, place.intersection(plots));

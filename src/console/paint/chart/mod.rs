@@ -82,7 +82,7 @@ pub fn is_near(value: u64, limit: u64) -> bool {
 /// One line of bars without axes. They stop short of the row above, so that those of a table do not touch.
 pub fn sparkline(values: &[u64], least_top: u64, role: Role) -> Text {
     let top = values.iter().copied().fold(least_top.max(1), u64::max);
-    values.iter().fold(Text::default(), |line, value| match (u128::from(*value) * 7).div_ceil(top.into()) {
+    values.iter().fold(Text::default(), |line, value| match (u128::from(*value) * 6).div_ceil(top.into()) {
         0 => line.and(Role::Muted, "·"),
         eighths => line.and(role, EIGHTHS[eighths as usize]),
     })
