@@ -4,6 +4,7 @@ mod acting;
 mod comparing;
 mod naming;
 mod reading;
+mod searching;
 
 use std::sync::Arc;
 

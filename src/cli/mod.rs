@@ -33,6 +33,7 @@ mod report;
 mod review;
 mod rollback;
 mod run;
+mod search;
 mod selection;
 mod servers;
 mod sessions;
@@ -103,12 +104,14 @@ enum Command {
     Compare(compare::Args),
     /// Print a session's traffic as it happens
     Tail(tail::Args),
+    /// Find calls in all sessions, by their text and by a filter
+    Search(search::Args),
     /// List each tool's image risk, calls, errors and largest result
     Tools(tools::Args),
     /// List each server's version, calls, latency, credentials, rate limit and drift
     #[command(after_help = "Example:\n  mcpops servers --json")]
     Servers,
-    /// Sum cost, calls and errors by day, tenant, model, server and tool
+    /// Sum cost, calls and errors by day, hour, tenant, job, session, model, server or tool
     Report(report::Args),
     /// Replay past sessions under a profile, and list those that it would have stopped
     Backtest(backtest::Args),
@@ -180,6 +183,7 @@ impl Cli {
             Command::Compare(args) => compare::run(&args, globals),
             Command::Report(args) => report::run(&args, globals),
             Command::Backtest(args) => backtest::run(&args, globals),
+            Command::Search(args) => search::run(args, globals),
             Command::Tail(args) => tail::run(&args, globals),
             Command::Preflight(args) => preflight::run(&args, globals),
             Command::Servers => servers::run(globals),

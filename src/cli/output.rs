@@ -34,6 +34,27 @@ pub fn json_line(value: &impl serde::Serialize) -> io::Result<()> {
     write_json(|out| serde_json::to_writer(out, value))
 }
 
+/// A JSON array that is printed as its elements come, one on each line.
+#[derive(Default)]
+pub struct JsonArray {
+    has_begun: bool,
+}
+
+impl JsonArray {
+    pub fn extend(&mut self, elements: impl Iterator<Item = Value>) -> io::Result<()> {
+        let mut out = JsonOutput(io::BufWriter::new(io::stdout().lock()));
+        for element in elements {
+            out.write_all(if std::mem::replace(&mut self.has_begun, true) { b",\n" } else { b"[\n" })?;
+            serde_json::to_writer(&mut out, &element)?;
+        }
+        out.flush()
+    }
+
+    pub fn finish(self) -> io::Result<()> {
+        writeln!(io::stdout(), "{}]", if self.has_begun { '\n' } else { '[' })
+    }
+}
+
 fn write_json(serialize: impl FnOnce(&mut JsonOutput) -> serde_json::Result<()>) -> io::Result<()> {
     let mut out = JsonOutput(io::BufWriter::new(io::stdout().lock()));
     serialize(&mut out)?;

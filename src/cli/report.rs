@@ -17,7 +17,7 @@ use crate::domain::state::context::{Fullness, cache_hit_rate};
 use crate::domain::text::duration;
 use crate::domain::time::Time;
 use crate::domain::view::incident::{self, Category};
-use crate::history::report::{Dimension, Figures, Report};
+use crate::history::report::{Dimension, Figures, Label, Report};
 use crate::query::Listed;
 use crate::query::incidents::AllIncidents;
 use crate::query::report::ReportOf;
@@ -40,14 +40,18 @@ const FIGURES: [&str; 15] = [
     "result_cost_usd",
     "result_cost_is_estimate",
 ];
+/// The columns after the figures. Scripts may read the earlier ones by their place.
+const LATER_COLUMNS: [&str; 4] = ["session", "run_id", "job", "hour"];
 
 /// How many tools the ranking of results names.
 const MAX_RANKED: usize = 10;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  mcpops report --by tenant,model --since 7d --csv")]
+#[command(
+    after_help = "Example:\n  mcpops report --by tenant,model --since 7d --csv\n  mcpops report --by job,hour --since 1d"
+)]
 pub struct Args {
-    /// One row for each combination of these [default: one grouping for each]
+    /// One row for each combination of these [default: one grouping for each of the first five]
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     by: Vec<Dimension>,
     /// From this local day (2026-12-25), time (RFC 3339) or age (90m, 12h, 7d) on
@@ -79,14 +83,16 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         print_categories(&categories, args.csv, globals.json)?;
         return Ok(output::status(incidents.is_incomplete));
     }
-    let Listed { all: report, is_incomplete, .. } = output::noted(backend.ask(&ReportOf(period))?);
+    let is_usual = args.by.iter().all(|dimension| Dimension::USUAL.contains(dimension));
+    let query = if is_usual { ReportOf::usual(period) } else { ReportOf { period, by: args.by.clone() } };
+    let Listed { all: report, is_incomplete, .. } = output::noted(backend.ask(&query)?);
     if let Some(time) = report.removed_through.map(output::local_time) {
         output::note(format_args!(
             "retention has removed sessions up to {time}, so the figures until then are incomplete"
         ));
     }
 
-    let groupings = if args.by.is_empty() { Dimension::ALL.chunks(1).collect() } else { vec![&args.by[..]] };
+    let groupings = if args.by.is_empty() { Dimension::USUAL.chunks(1).collect() } else { vec![&args.by[..]] };
     let rows = || {
         groupings.iter().flat_map(|by| report.grouped(by).into_iter().map(|(key, figures)| as_json(by, key, &figures)))
     };
@@ -96,8 +102,9 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         output::line(
             ["by"]
                 .into_iter()
-                .chain(Dimension::ALL.map(Dimension::as_str))
+                .chain(Dimension::USUAL.map(Dimension::as_str))
                 .chain(FIGURES)
+                .chain(LATER_COLUMNS)
                 .collect::<Vec<_>>()
                 .join(","),
         )?;
@@ -126,11 +133,10 @@ pub(super) fn moment(text: &str, days_on: u64) -> Result<Time, &'static str> {
 }
 
 /// One row of the report. Every row has every column, so that groupings can share a file.
-fn as_json(by: &[Dimension], key: Vec<Option<String>>, figures: &Figures) -> Map<String, Value> {
+fn as_json(by: &[Dimension], key: Vec<Option<Label>>, figures: &Figures) -> Map<String, Value> {
     let names: Vec<&str> = by.iter().map(|dimension| dimension.as_str()).collect();
     let mut row = Map::from_iter([("by".to_owned(), json!(names.join("+")))]);
-    row.extend(Dimension::ALL.map(|dimension| (dimension.as_str().to_owned(), Value::Null)));
-    row.extend(names.into_iter().map(str::to_owned).zip(key.into_iter().map(Value::from)));
+    row.extend(Dimension::USUAL.map(|dimension| (dimension.as_str().to_owned(), Value::Null)));
     let Figures { cost, tokens, .. } = figures;
     let known = |count: u64| json!(cost.map(|_| count));
     let values = [
@@ -151,6 +157,13 @@ fn as_json(by: &[Dimension], key: Vec<Option<String>>, figures: &Figures) -> Map
         json!(figures.result_cost.map(|_| true)),
     ];
     row.extend(FIGURES.into_iter().map(str::to_owned).zip(values));
+    row.extend(LATER_COLUMNS.map(|name| (name.to_owned(), Value::Null)));
+    for (name, label) in names.into_iter().zip(key) {
+        if let Some(Label::Session(_, run)) = &label {
+            row["run_id"] = json!(run);
+        }
+        row[name] = json!(label.map(|label| label.text()));
+    }
     row
 }
 
@@ -195,9 +208,7 @@ fn print_tables(report: &Report, groupings: &[&[Dimension]]) -> std::io::Result<
     };
     for by in groupings {
         let title = by.iter().map(|dimension| dimension.as_str().to_uppercase()).collect::<Vec<_>>().join(" / ");
-        let label = |key: Vec<Option<String>>| {
-            key.iter().map(|value| value.as_deref().unwrap_or("(none)")).collect::<Vec<_>>().join(" / ")
-        };
+        let label = |key: Vec<Option<Label>>| key.into_iter().map(in_table).collect::<Vec<_>>().join(" / ");
         let rows = report.grouped(by).into_iter().map(|(key, figures)| as_row(label(key), &figures));
         let header = [title.as_str(), "COST", "TURNS", "TOKENS", "CALLS", "ERRORS", "CACHE HITS", "PEAK CONTEXT"];
         output::table(header, rows.chain([as_row("total".to_owned(), &total)]))?;
@@ -208,11 +219,20 @@ fn print_tables(report: &Report, groupings: &[&[Dimension]]) -> std::io::Result<
     output::line("Cost belongs to model turns, so a server or a tool has none of its own.")
 }
 
+fn in_table(label: Option<Label>) -> String {
+    match label {
+        None => "(none)".to_owned(),
+        Some(Label::Hour(start)) => start.format("%Y-%m-%d %H:%M %:z").to_string(),
+        Some(label) => label.text(),
+    }
+}
+
 /// Ranks the tools by what their results cost in the turns after them.
 fn print_costliest(report: &Report, total: &Figures) -> std::io::Result<()> {
     let by_tool = report.grouped(&[Dimension::Tool]).into_iter();
-    let mut tools: Vec<_> =
-        by_tool.filter_map(|(mut key, figures)| Some((key.pop()??, figures.result_cost?, figures.calls))).collect();
+    let mut tools: Vec<_> = by_tool
+        .filter_map(|(mut key, figures)| Some((key.pop()??.text(), figures.result_cost?, figures.calls)))
+        .collect();
     let Some(all) = total.cost.filter(|cost| cost.amount > Usd::ZERO && !tools.is_empty()) else { return Ok(()) };
     tools.sort_by_key(|(_, cost, _)| Reverse(*cost));
     let rows = tools.into_iter().take(MAX_RANKED).map(|(tool, cost, calls)| {

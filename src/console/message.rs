@@ -3,13 +3,15 @@
 use crossterm::event::Event;
 
 use super::clipboard::Clip;
+use super::search::Update;
 use crate::domain::id::SessionId;
 use crate::domain::view::comparison::whole::Comparison;
 use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
+use crate::domain::view::search::Question;
 use crate::domain::view::snapshot::{Snapshot, ViewRequest};
 use crate::domain::view::writes::Radius;
 
-/// Identifies one plan, from its request to its outcome.
+/// Identifies one plan or one search, from its request to its outcome.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Ticket(pub u64);
 
@@ -34,6 +36,7 @@ pub enum Message {
     /// The writes of the session or incident with this id.
     Surveyed(String, Result<Radius, String>),
     Compared(Compared, Result<Box<Comparison>, String>),
+    Found(Ticket, Box<Update>),
     Progress(Ticket, Progress),
     Finished(Ticket, Outcome),
 }
@@ -45,6 +48,9 @@ pub enum Effect {
     Bell,
     Survey(String),
     Compare(Compared),
+    /// Starts a search, in place of any that runs.
+    Search(Ticket, Question),
+    CancelSearch,
     Plan(Ticket, Request),
     Execute {
         ticket: Ticket,

@@ -20,6 +20,7 @@ mod pause;
 mod reader;
 mod runtime;
 mod screen;
+mod search;
 mod sort;
 mod state;
 #[cfg(test)]

@@ -5,6 +5,7 @@ mod erasing;
 mod history;
 mod keys;
 mod moving;
+mod searching;
 
 use std::time::Duration;
 
@@ -16,6 +17,7 @@ use super::keymap::{Action, Keymap};
 use super::lists::{Lists, incident_id};
 use super::message::{Effect, Message, Ticket};
 use super::screen::{Page, Panel, Screen};
+use super::search::CallSearch;
 use super::theme::Role;
 use crate::domain::id::{EntryId, SessionId};
 use crate::domain::time::Time;
@@ -42,6 +44,7 @@ pub struct Console {
     pub prompt: Option<Field>,
     pub dialog: Option<Dialog>,
     pub palette: Option<CommandPalette>,
+    pub call_search: Option<CallSearch>,
     pub notice: Option<Notice>,
     /// The last form that led to no action. It is kept so that a wrong key loses no typing.
     draft: Option<InputForm>,
@@ -71,6 +74,7 @@ impl Console {
             prompt: None,
             dialog: None,
             palette: None,
+            call_search: None,
             notice: None,
             draft: None,
             last_outcome: None,
@@ -103,6 +107,7 @@ impl Console {
                     *found = Some(comparison);
                 }
             }
+            Message::Found(ticket, update) => self.update_search(ticket, *update),
             Message::FeedSilent => self.is_stale = true,
             Message::Planned(ticket, plan) => {
                 if let Some(step) = self.dialog_of(ticket).map(|dialog| dialog.planned(plan)) {
@@ -123,6 +128,7 @@ impl Console {
         self.awaited.take_if(|id| self.lists.select_session(id));
         self.show_evidence();
         self.follow_story();
+        self.select_opened_hit();
         if self.view_request() != view_request {
             self.effects.push(Effect::Want(self.view_request()));
         }

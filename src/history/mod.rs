@@ -14,6 +14,7 @@ pub mod radius;
 mod reader;
 pub mod report;
 pub mod reviews;
+pub mod search;
 pub mod selection;
 pub mod servers;
 pub mod sessions;

@@ -1,26 +1,30 @@
-//! Cost, calls and errors of all sessions, summed by day, tenant, model, server and tool.
+//! Cost, calls and errors of all sessions, summed by day, hour, tenant, job, session, model, server and tool.
 
 use std::collections::BTreeMap;
 use std::io;
 use std::ops::Range;
 
-use chrono::{Local, NaiveDate};
-
+use chrono::{DateTime, FixedOffset, Local, NaiveDate, SecondsFormat, TimeDelta, Timelike};
 use serde::{Deserialize, Serialize};
 
 use super::reader::Step;
 use super::sessions::Sessions;
 use crate::domain::event::usage::Tokens;
 use crate::domain::event::{Call, Event, Outcome, Role};
-use crate::domain::id::{Name, SessionId, TenantId};
+use crate::domain::id::{MachineId, Name, RunId, TenantId};
 use crate::domain::money::Usd;
 use crate::domain::state::context::Fullness;
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::view::cost::Cost;
+use crate::domain::view::summary::Summary;
 use crate::store::{Context, retention};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum, strum::IntoStaticStr)]
+/// A quarter of an hour lies within one hour and one day in every time zone.
+const QUARTER_MILLIS: i64 = 15 * 60 * 1000;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum, strum::IntoStaticStr, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
 #[strum(serialize_all = "snake_case")]
 pub enum Dimension {
     Day,
@@ -28,10 +32,14 @@ pub enum Dimension {
     Model,
     Server,
     Tool,
+    Session,
+    Job,
+    Hour,
 }
 
 impl Dimension {
-    pub const ALL: [Dimension; 5] =
+    /// Those of a report that names none. The others have too many values to be listed unasked.
+    pub const USUAL: [Dimension; 5] =
         [Dimension::Day, Dimension::Tenant, Dimension::Model, Dimension::Server, Dimension::Tool];
 
     pub fn as_str(self) -> &'static str {
@@ -46,16 +54,63 @@ struct Key {
     tenant: Option<TenantId>,
     model: Option<Name>,
     tool: Option<(Name, Name)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    session: Option<(Name, RunId)>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    job: Option<Name>,
+    /// The start of its quarter of an hour. Whoever prints the report finds the hour, so a fleet's hours line up.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    quarter: Option<Time>,
+}
+
+/// A row's value of one dimension.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Label {
+    Name(String),
+    Session(Name, RunId),
+    /// It sorts by instant, so the hour that summer time repeats is two rows, in order.
+    Hour(DateTime<FixedOffset>),
+}
+
+impl Label {
+    pub fn text(&self) -> String {
+        match self {
+            Label::Name(name) => name.clone(),
+            Label::Session(id, _) => id.to_string(),
+            Label::Hour(start) => start.to_rfc3339_opts(SecondsFormat::Secs, false),
+        }
+    }
 }
 
 impl Key {
-    fn value(&self, dimension: Dimension) -> Option<String> {
-        match dimension {
+    fn label(&self, dimension: Dimension) -> Option<Label> {
+        let name = match dimension {
             Dimension::Day => Some(self.day.to_string()),
             Dimension::Tenant => self.tenant.as_ref().map(TenantId::to_string),
             Dimension::Model => self.model.as_ref().map(Name::to_string),
             Dimension::Server => self.tool.as_ref().map(|(server, _)| server.to_string()),
             Dimension::Tool => self.tool.as_ref().map(|(server, tool)| format!("{server}/{tool}")),
+            Dimension::Job => self.job.as_ref().map(Name::to_string),
+            Dimension::Session => return self.session.clone().map(|(id, run)| Label::Session(id, run)),
+            Dimension::Hour => {
+                let local = self.quarter?.utc().with_timezone(&Local).fixed_offset();
+                return local.checked_sub_signed(TimeDelta::minutes(local.minute().into())).map(Label::Hour);
+            }
+        };
+        name.map(Label::Name)
+    }
+
+    /// The key without what these dimensions do not need, so that a report has no more cells than it must.
+    fn narrowed(self, by: &[Dimension]) -> Key {
+        let has = |dimension| by.contains(&dimension);
+        Key {
+            day: if has(Dimension::Day) { self.day } else { NaiveDate::default() },
+            tenant: self.tenant.filter(|_| has(Dimension::Tenant)),
+            model: self.model.filter(|_| has(Dimension::Model)),
+            tool: self.tool.filter(|_| has(Dimension::Server) || has(Dimension::Tool)),
+            session: self.session.filter(|_| has(Dimension::Session)),
+            job: self.job.filter(|_| has(Dimension::Job)),
+            quarter: self.quarter.filter(|_| has(Dimension::Hour)),
         }
     }
 }
@@ -106,60 +161,69 @@ impl Report {
         Report { period, cells: BTreeMap::new(), removed_through: None }
     }
 
-    /// The report of every session on this machine. The `Sessions` tell what could not be read.
-    pub fn of(context: &Context, period: Range<Time>) -> io::Result<(Report, Sessions)> {
+    /// The report of every session on this machine, which can be grouped by any of `by`. The `Sessions` tell what
+    /// could not be read.
+    pub fn of(context: &Context, period: Range<Time>, by: &[Dimension]) -> io::Result<(Report, Sessions)> {
         let mut sessions = Sessions::with_history(context);
         let mut report = Report::new(period);
         report.removed_through = retention::removed_through(&context.state).filter(|at| *at >= report.period.start);
         for summary in sessions.ranked().to_vec() {
-            report.add_session(&sessions, &summary.id)?;
+            report.add_session(&sessions, &summary, by)?;
         }
         Ok((report, sessions))
     }
 
-    pub fn merge(&mut self, other: Report) {
+    /// Adds a machine's report. A job is one row across machines, and a session is `MACHINE/ID`.
+    pub fn merge(&mut self, machine: &MachineId, other: Report) {
         self.removed_through = self.removed_through.max(other.removed_through);
-        for (key, figures) in other.cells {
+        for (mut key, figures) in other.cells {
+            key.session = key.session.map(|(id, run)| (machine.name_of(id).into(), run));
             self.cells.entry(key).or_default().add(&figures);
         }
     }
 
-    fn add_session(&mut self, sessions: &Sessions, id: &SessionId) -> io::Result<()> {
+    /// Adds what the session itself used. Its named jobs are sessions of their own.
+    fn add_session(&mut self, sessions: &Sessions, summary: &Summary, by: &[Dimension]) -> io::Result<()> {
         let (mut tally, mut charges) = (Tally::default(), Charges::default());
         let mut see = |step: &Step<'_>| {
             tally.see(step);
             charges.see(step, &self.period);
         };
-        let Some(session) = sessions.replay(id, &mut see)? else { return Ok(()) };
+        let Some(session) = sessions.replay(&summary.id, &mut see)? else { return Ok(()) };
         tally.counted.extend(charges.into_figures(&session));
         let (turns, tenant) = (session.spend.turns(), &session.opening.tenant);
+        let mut add = |at: Time, key: Key, figures: &Figures| {
+            if self.period.contains(&at) {
+                let key = Key {
+                    day: at.utc().with_timezone(&Local).date_naive(),
+                    session: Some((summary.id.as_str().into(), summary.run_id.clone())),
+                    job: Some(summary.job.clone()),
+                    quarter: Some(quarter_of(at)),
+                    ..key
+                };
+                self.cells.entry(key.narrowed(by)).or_default().add(figures);
+            }
+        };
         for (at, key, figures) in tally.counted {
             let calls_without_cost = if turns.is_empty() { figures.calls } else { 0 };
             let tenant = key.tenant.or_else(|| tenant.clone());
-            self.add(at, Key { tenant, ..key }, &Figures { calls_without_cost, ..figures });
+            add(at, Key { tenant, ..key }, &Figures { calls_without_cost, ..figures });
         }
         for (at, turn) in turns {
             let cost = Some(Cost { amount: turn.cost, is_estimate: turn.is_estimate() });
             let key = Key { tenant: tenant.clone(), model: named(&turn.model), ..Key::default() };
             let peak_context = (turn.tokens.sent() > 0).then(|| Fullness::of(&turn.model, turn.tokens.sent()));
-            self.add(*at, key, &Figures { turns: 1, tokens: turn.tokens, cost, peak_context, ..Figures::default() });
+            add(*at, key, &Figures { turns: 1, tokens: turn.tokens, cost, peak_context, ..Figures::default() });
         }
         Ok(())
     }
 
-    fn add(&mut self, at: Time, key: Key, figures: &Figures) {
-        if self.period.contains(&at) {
-            let day = at.utc().with_timezone(&Local).date_naive();
-            self.cells.entry(Key { day, ..key }).or_default().add(figures);
-        }
-    }
-
     /// One row for each combination of values. A missing value gets a row too, so that every grouping has the same
     /// total.
-    pub fn grouped(&self, by: &[Dimension]) -> BTreeMap<Vec<Option<String>>, Figures> {
+    pub fn grouped(&self, by: &[Dimension]) -> BTreeMap<Vec<Option<Label>>, Figures> {
         let mut rows = BTreeMap::<_, Figures>::new();
         for (key, figures) in &self.cells {
-            rows.entry(by.iter().map(|dimension| key.value(*dimension)).collect()).or_default().add(figures);
+            rows.entry(by.iter().map(|dimension| key.label(*dimension)).collect()).or_default().add(figures);
         }
         rows
     }
@@ -209,21 +273,19 @@ impl Tally {
 struct Charges {
     /// Each tool's cost up to the last turn.
     seen: Vec<Usd>,
-    /// The cost within the period by quarter of an hour, which lies within one day in every time zone.
+    /// The cost within the period by quarter of an hour.
     by_quarter: BTreeMap<(Time, usize), (Time, Usd)>,
 }
 
 impl Charges {
     fn see(&mut self, step: &Step<'_>, period: &Range<Time>) {
-        const QUARTER_MILLIS: i64 = 15 * 60 * 1000;
         let (Event::Turn(_), at) = (&step.record.event, step.record.at) else { return };
         let tools = &step.session.context.tools;
         self.seen.resize(tools.len(), Usd::ZERO);
         for (index, (seen, (_, total))) in self.seen.iter_mut().zip(tools).enumerate() {
             let charge = total.cost - std::mem::replace(seen, total.cost);
             if charge > Usd::ZERO && period.contains(&at) {
-                let quarter = Time(at.0.div_euclid(QUARTER_MILLIS));
-                self.by_quarter.entry((quarter, index)).or_insert((at, Usd::ZERO)).1 += charge;
+                self.by_quarter.entry((quarter_of(at), index)).or_insert((at, Usd::ZERO)).1 += charge;
             }
         }
     }
@@ -235,6 +297,10 @@ impl Charges {
             Some((at, key, Figures { result_cost: Some(cost), ..Figures::default() }))
         })
     }
+}
+
+fn quarter_of(at: Time) -> Time {
+    Time(at.0.saturating_sub(at.0.rem_euclid(QUARTER_MILLIS)))
 }
 
 fn named(model: &Name) -> Option<Name> {

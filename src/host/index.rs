@@ -11,6 +11,7 @@ use super::interface::{Listed, Transcripts};
 use super::jsonl::{files_below, problem_with};
 use super::notes::Notes;
 use super::rows::{Pricer, Rows, entry_of};
+use super::stored::Stored;
 use super::transcript::Transcript;
 use super::transcript::heading::Heading;
 use crate::config::prices::PriceSettings;
@@ -158,6 +159,13 @@ impl TranscriptIndex {
                 Err(problem) => self.report(problem),
             }
         }
+    }
+
+    /// Adds one part of a conversation, for a reader that does not list them all.
+    pub fn add(&mut self, stored: &Stored, id: &SessionId) {
+        let start_order = (stored.times().unwrap_or_default().0, self.conversations.len());
+        let new = || Conversation::new(stored.open(id.clone()), start_order);
+        self.conversations.entry(id.clone()).or_insert_with(new).transcript.add(stored.path().to_owned());
     }
 
     fn report(&mut self, problem: String) {

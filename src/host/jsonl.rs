@@ -123,7 +123,8 @@ fn is_whole(row: &[u8]) -> bool {
     row.trim_ascii_end().ends_with(b"}") && Json::parse(row).is_some_and(Json::is_object)
 }
 
-fn text_of(path: &Path) -> io::Result<Box<dyn BufRead>> {
+/// A file's text, decompressed if need be.
+pub fn text_of(path: &Path) -> io::Result<Box<dyn BufRead>> {
     let file = BufReader::new(File::open(path)?);
     Ok(match Format::of(path) {
         Some(Format::Compressed) => Box::new(BufReader::new(Frames(Some(frame(file)?)))),

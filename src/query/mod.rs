@@ -7,6 +7,7 @@ pub mod evidence;
 pub mod incidents;
 pub mod report;
 pub mod reviews;
+pub mod search;
 pub mod servers;
 pub mod sessions;
 pub mod story;

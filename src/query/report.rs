@@ -2,30 +2,47 @@
 
 use std::ops::Range;
 
+use serde::{Deserialize, Serialize};
+
 use super::{AnyQuery, Listed, Query};
 use crate::domain::id::MachineId;
 use crate::domain::time::Time;
-use crate::history::report::Report;
+use crate::history::report::{Dimension, Report};
 use crate::store::Context;
 
-pub struct ReportOf(pub Range<Time>);
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct ReportOf {
+    pub period: Range<Time>,
+    /// The dimensions that the answer can be grouped by.
+    pub by: Vec<Dimension>,
+}
+
+impl ReportOf {
+    pub fn usual(period: Range<Time>) -> ReportOf {
+        ReportOf { period, by: Dimension::USUAL.into() }
+    }
+}
 
 impl Query for ReportOf {
     type Answer = Report;
 
     fn run(&self, context: &Context) -> anyhow::Result<Listed<Self::Answer>> {
-        let (report, sessions) = Report::of(context, self.0.clone())?;
+        let (report, sessions) = Report::of(context, self.period.clone(), &self.by)?;
         Ok(Listed::from_sessions(report, &sessions))
     }
 
     fn wire_form(&self) -> AnyQuery {
-        AnyQuery::Report(self.0.clone())
+        if self.by == Dimension::USUAL {
+            AnyQuery::Report(self.period.clone())
+        } else {
+            AnyQuery::ReportBy(self.clone())
+        }
     }
 
     fn merge(&self, parts: Vec<(MachineId, Self::Answer)>) -> Self::Answer {
-        let mut all = Report::new(self.0.clone());
-        for (_, part) in parts {
-            all.merge(part);
+        let mut all = Report::new(self.period.clone());
+        for (machine, part) in parts {
+            all.merge(&machine, part);
         }
         all
     }

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::story::{RunOf, StoryOf};
-use super::{Lookup, Query, audit, backtest, evidence, incidents, report, reviews, servers, sessions, writes};
-use crate::domain::id::SessionId;
+use super::{Lookup, Query, audit, backtest, evidence, incidents, report, reviews, search, servers, sessions, writes};
+use crate::domain::id::{MachineId, SessionId};
 use crate::domain::time::Time;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::usage::Usage;
@@ -24,9 +24,12 @@ pub enum AnyQuery {
     Evidence(SessionId),
     Incidents,
     Overview,
+    /// A report by the usual dimensions.
     Report(Range<Time>),
+    ReportBy(report::ReportOf),
     Reviews,
     Run(SessionId),
+    Search(search::PageOf),
     /// The ids that start with this.
     SessionIds(SessionId),
     Sessions,
@@ -40,8 +43,8 @@ pub enum AnyQuery {
 }
 
 impl AnyQuery {
-    /// Runs the query for the fleet. `snapshot` is this machine's latest.
-    pub fn answer(self, context: &Context, snapshot: &Snapshot) -> anyhow::Result<Box<RawValue>> {
+    /// Runs the query for the fleet. `machine` is this machine's name there, and `snapshot` its latest.
+    pub fn answer(self, context: &Context, machine: &MachineId, snapshot: &Snapshot) -> anyhow::Result<Box<RawValue>> {
         Ok(match self {
             AnyQuery::Audit => to_raw_value(&audit::AuditLog.run(context)?),
             AnyQuery::Backtest(question) => {
@@ -50,9 +53,11 @@ impl AnyQuery {
             AnyQuery::Evidence(session) => to_raw_value(&evidence::EvidenceOf(session).run(context)?),
             AnyQuery::Incidents => to_raw_value(&incidents::AllIncidents.run(context)?),
             AnyQuery::Overview => to_raw_value(&servers::Overview::of(snapshot)),
-            AnyQuery::Report(period) => to_raw_value(&report::ReportOf(period).run(context)?),
+            AnyQuery::Report(period) => to_raw_value(&report::ReportOf::usual(period).run(context)?),
+            AnyQuery::ReportBy(report) => to_raw_value(&report.run(context)?),
             AnyQuery::Reviews => to_raw_value(&reviews::PendingReviews.run(context)?),
             AnyQuery::Run(session) => to_raw_value(&RunOf(session).run_for_fleet(context)?),
+            AnyQuery::Search(page) => to_raw_value(&page.run_as(context, Some(machine))?),
             AnyQuery::SessionIds(start) => to_raw_value(&ids_starting_with(context, &start)?),
             AnyQuery::Sessions => to_raw_value(&sessions::AllSessions.run(context)?),
             AnyQuery::Story(story) => to_raw_value(&story.run(context)?),

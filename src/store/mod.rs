@@ -30,6 +30,7 @@ mod outline;
 pub mod pages;
 pub mod pool;
 pub mod pooled_journal;
+pub mod purges;
 pub mod receipts;
 mod records;
 pub mod resolution;

@@ -8,10 +8,11 @@ use serde::Serialize;
 use super::tenant_name::folder_name;
 use super::{StateDir, files};
 use crate::config::ConfigPath;
-use crate::domain::id::{MachineId, Name, TenantId};
+use crate::domain::id::{MachineId, Name, SessionId, TenantId};
 use crate::domain::text::{count, prefix, printable};
 use crate::domain::time::{Time, rfc3339};
 
+const FLEET_SUFFIX: &str = "-fleet";
 const VERIFIED: &str =
     "\"Verified\" means that the place was searched again afterwards, and held nothing of the tenant.";
 
@@ -30,6 +31,8 @@ pub struct Receipt<'a> {
     pub summary: &'a str,
     pub steps: Vec<Step>,
     pub remains: Vec<String>,
+    /// The hosts' conversations that the tenant had a part in, whose transcripts a search must not quote.
+    pub conversations: Vec<SessionId>,
 }
 
 #[derive(Serialize)]
@@ -174,7 +177,17 @@ pub fn write_for_fleet(state: &StateDir, receipt: &FleetReceipt<'_>) -> io::Resu
         receipt.machines.iter().map(machine).collect::<String>(),
         list(receipt.remains),
     );
-    save(state, (tenant, time, "-fleet"), receipt, &text)
+    save(state, (tenant, time, FLEET_SUFFIX), receipt, &text)
+}
+
+fn folder(state: &StateDir) -> PathBuf {
+    state.path().join("receipts")
+}
+
+/// The JSON receipts of the purges that ran here.
+pub fn of_this_machine(state: &StateDir) -> io::Result<Vec<PathBuf>> {
+    let is_own = |name: &String| name.strip_suffix(".json").is_some_and(|stem| !stem.ends_with(FLEET_SUFFIX));
+    Ok(files::finished_names(&folder(state))?.into_iter().filter(is_own).map(|name| folder(state).join(name)).collect())
 }
 
 fn save(
@@ -184,7 +197,7 @@ fn save(
     markdown: &str,
 ) -> io::Result<PathBuf> {
     let stem = format!("{}-{}{suffix}", prefix(&folder_name(tenant), 200), time.0);
-    let path = |extension| state.path().join("receipts").join(format!("{stem}.{extension}"));
+    let path = |extension| folder(state).join(format!("{stem}.{extension}"));
     files::replace(&path("json"), (serde_json::to_string_pretty(receipt)? + "\n").as_bytes())?;
     files::replace(&path("md"), markdown.as_bytes())?;
     Ok(path("md"))

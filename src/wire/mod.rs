@@ -12,6 +12,7 @@ pub mod incident;
 pub mod json;
 pub mod jsonrpc;
 pub mod judge_answer;
+pub mod literal;
 pub mod mask;
 pub mod mcp;
 pub mod mcp_headers;

@@ -53,6 +53,7 @@ mod released_state;
 mod report;
 mod retention;
 mod run;
+mod search;
 mod secrets;
 mod show;
 mod support;

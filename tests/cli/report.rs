@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, Terminal, assert_mentions};
-use crate::transcripts::{claude, journal, reply, with_fixtures};
+use crate::support::{Sandbox, Terminal, assert_mentions, output};
+use crate::transcripts::{claude, journal, reply, turn, with_fixtures};
 
 /// Each row's value of the grouping, and one of its figures.
 fn column(sandbox: &Sandbox, by: &str, figure: &str) -> Value {
@@ -42,6 +42,70 @@ fn every_grouping_adds_up_to_the_sessions() {
     assert_eq!(column(&sandbox, "tenant", "calls"), json!({"acme": 1, "none": 5}));
     assert_eq!(column(&sandbox, "day", "cost_is_estimate"), json!({"2026-03-02": true}));
     assert_eq!(sandbox.json(&["report", "--by", "day", "--by", "model"])[1]["model"], "claude-sonnet-4-6");
+}
+
+#[test]
+fn sessions_jobs_and_hours_have_the_same_total_as_days() {
+    let sandbox = with_fixtures();
+    let total = |by: &str, figure: &str| -> f64 {
+        sandbox.json(&["report", "--by", by]).as_array().unwrap().iter().filter_map(|row| row[figure].as_f64()).sum()
+    };
+    for by in ["session", "job", "hour", "job,hour,model", "session,tool"] {
+        for figure in ["cost_usd", "calls", "errors", "turns"] {
+            assert!((total(by, figure) - total("day", figure)).abs() < 1e-9, "{figure} by {by}");
+        }
+    }
+    let session = sandbox.session("mockups");
+    assert_eq!(column(&sandbox, "session", "cost_usd")["mockups"], session["cost_usd"]);
+    assert_eq!(column(&sandbox, "session", "run_id")["mockups"], session["run_id"]);
+    let csv = sandbox.run(&["report", "--by", "hour", "--csv"]).success().stdout;
+    let [header, row] = csv.lines().collect::<Vec<_>>()[..] else { panic!("{csv}") };
+    assert!(
+        header.ends_with(",session,run_id,job,hour") && row.ends_with(r#",,,,"2026-03-02T12:00:00+00:00""#),
+        "{csv}"
+    );
+}
+
+#[test]
+fn two_runs_of_one_name_are_two_sessions_and_one_job() {
+    let sandbox = Sandbox::new();
+    for calls in [1, 2] {
+        let steps =
+            format!("model.steps = [{{ tool = 'site/get', arguments = {{ page = 'p{{n}}' }}, times = {calls} }}]");
+        let scenario = sandbox.scenario("run", &format!("{steps}\nservers.site.tools.get.text = 'page {{page}}'"));
+        let _api = sandbox.model_api(&scenario);
+        output(&mut sandbox.around(&["run", "--session", "nightly"], &scenario.agent())).success();
+    }
+    assert_eq!(column(&sandbox, "session", "calls"), json!({"nightly": 2, "nightly.1": 1}));
+    assert_eq!(column(&sandbox, "job", "calls"), json!({"nightly": 3}));
+}
+
+#[test]
+fn hours_are_local_and_survive_summer_time() {
+    let cases = [
+        (
+            "CET-1CEST,M3.5.0,M10.5.0/3",
+            "2026-10-25T00:30:00Z",
+            ["2026-10-25T02:00:00+02:00", "2026-10-25T02:00:00+01:00"],
+        ),
+        (
+            "CET-1CEST,M3.5.0,M10.5.0/3",
+            "2026-03-29T00:59:59Z",
+            ["2026-03-29T01:00:00+01:00", "2026-03-29T03:00:00+02:00"],
+        ),
+        ("NPT-5:45", "2026-03-02T18:14:00Z", ["2026-03-02T23:00:00+05:45", "2026-03-03T00:00:00+05:45"]),
+    ];
+    for (zone, first, hours) in cases {
+        let sandbox = Sandbox::new();
+        sandbox.set_env("TZ", zone);
+        let seconds = |time: &str| chrono::DateTime::parse_from_rfc3339(time).unwrap().timestamp();
+        let second = seconds(first) - seconds("2026-03-02T12:00:00Z");
+        claude(&sandbox, "talk", &[turn(second, "a", 1), turn(second + 3_600, "b", 2)]);
+        let rows = sandbox.json(&["report", "--by", "hour"]);
+        let found: Vec<_> =
+            rows.as_array().unwrap().iter().map(|row| json!([row["hour"], row["output_tokens"]])).collect();
+        assert_eq!(found, [json!([hours[0], 1]), json!([hours[1], 2])]);
+    }
 }
 
 #[test]

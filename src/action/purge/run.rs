@@ -3,7 +3,7 @@
 use anyhow::{Context as _, ensure};
 
 use super::places::places;
-use super::{Holdings, Place, Subject};
+use super::{Holdings, Place, Subject, transcripts};
 use crate::domain::event::Actor;
 use crate::domain::id::TenantId;
 use crate::domain::text::count;
@@ -88,6 +88,12 @@ pub fn run(
         summary: &summary,
         steps,
         remains,
+        // If the journals cannot be read, the step for transcripts has failed and says why.
+        conversations: if scope.is_flush {
+            Vec::new()
+        } else {
+            transcripts::conversations(context, subject).unwrap_or_default()
+        },
     };
     let written = receipts::write(&context.state, &receipt);
     lines.push(match &written {

@@ -36,6 +36,13 @@ impl Reader {
         }
     }
 
+    /// The page of a call, at the first match of `query`.
+    pub fn searching(entry: &Entry, query: String) -> Reader {
+        let mut reader = Reader::new(entry);
+        reader.search(query);
+        reader
+    }
+
     /// Updates the entry after a reply or a purge. A side that is unchanged keeps its folds and cursor.
     pub fn refresh(&mut self, entries: &[Entry]) {
         let Some(entry) = entries.iter().find(|entry| entry.id == self.entry.id && **entry != self.entry) else {

@@ -5,12 +5,14 @@ use std::sync::mpsc::Sender;
 use std::thread::{self, JoinHandle};
 use std::time::Instant;
 
+use super::searches::RunningSearch;
 use super::{FRAME_INTERVAL, Wake};
 use crate::action::Act;
 use crate::backend::Backend;
 use crate::console::message::{Compared, Message, Ticket};
 use crate::domain::text::printable;
 use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
+use crate::domain::view::search::Question;
 use crate::query::writes::WritesOf;
 
 pub struct Jobs {
@@ -18,11 +20,12 @@ pub struct Jobs {
     wake: Sender<Wake>,
     /// Actions whose outcome the operator has not been given. Each thread returns its result line.
     running: Vec<(Ticket, JoinHandle<String>)>,
+    search: Option<RunningSearch>,
 }
 
 impl Jobs {
     pub fn new(backend: Backend, wake: Sender<Wake>) -> Jobs {
-        Jobs { backend, wake, running: Vec::new() }
+        Jobs { backend, wake, running: Vec::new(), search: None }
     }
 
     /// Planning changes nothing, so nobody waits for it at exit.
@@ -49,6 +52,14 @@ impl Jobs {
             let found = found.map(Box::new).map_err(|error| format!("{error:#}"));
             let _ = wake.send(Wake::Message(Message::Compared(runs, found)));
         });
+    }
+
+    pub fn search(&mut self, ticket: Ticket, question: Question) {
+        self.search = Some(RunningSearch::start(self.backend.clone(), self.wake.clone(), ticket, question));
+    }
+
+    pub fn cancel_search(&mut self) {
+        self.search = None;
     }
 
     pub fn execute(&mut self, ticket: Ticket, plan: Plan, reason: Option<String>) {

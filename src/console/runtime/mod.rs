@@ -3,6 +3,7 @@
 mod colours;
 mod input;
 mod jobs;
+mod searches;
 mod terminal;
 
 use std::io::{self, IsTerminal};
@@ -162,6 +163,8 @@ impl Loop {
                 Effect::Bell => self.screen.ring()?,
                 Effect::Survey(subject) => self.jobs.survey(subject),
                 Effect::Compare(runs) => self.jobs.compare(runs),
+                Effect::Search(ticket, question) => self.jobs.search(ticket, question),
+                Effect::CancelSearch => self.jobs.cancel_search(),
                 Effect::Plan(ticket, request) => self.jobs.plan(ticket, request),
                 Effect::Execute { ticket, plan, reason } => self.jobs.execute(ticket, plan, reason),
                 Effect::Copy(clip) => self.screen.copy(&clip)?,

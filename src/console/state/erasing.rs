@@ -27,6 +27,7 @@ impl Console {
         if !has_purge_between(&self.lists.snapshot, next) {
             return;
         }
+        self.restart_search();
         if let Some(pause) = &mut self.lists.pause {
             pause.forget_excerpts();
         }

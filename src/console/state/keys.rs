@@ -20,6 +20,7 @@ impl Console {
     pub(super) fn input(&mut self, event: &Event, seen: Option<Ticket>) {
         let mode = match &self.dialog {
             Some(dialog) => dialog.mode(),
+            None if let Some(search) = self.shown_search() => search.mode(),
             None if self.palette.is_some() || self.prompt.is_some() || self.search().is_some() => Mode::Type,
             None => Mode::Browse,
         };
@@ -40,7 +41,10 @@ impl Console {
         if self.palette.is_some() && !matches!(action, Some(Action::Quit | Action::Suspend)) {
             return self.type_command(action, event);
         }
-        self.dispatch(mode, action, event, seen);
+        if !self.search_input(action, event) {
+            self.dispatch(mode, action, event, seen);
+            self.return_to_search(action);
+        }
     }
 
     fn dispatch(&mut self, mode: Mode, action: Option<Action>, event: &Event, seen: Option<Ticket>) {
@@ -134,6 +138,7 @@ impl Console {
             (Action::Routine, _) => self.lists.toggle_routine(),
             (Action::Commands, _) => self.palette = Some(CommandPalette::new(|it| self.obstacle(it).is_none())),
             (Action::GroupBy | Action::Shorter | Action::Longer, _) => self.lists.adjust_charts(action),
+            (Action::Search, _) => self.open_search(),
             (Action::Copy, _) => self.copy(),
             (Action::Problems, _) => self.screen.open(Page::Problems),
             _ => match &self.screen {

@@ -11,6 +11,7 @@ mod navigation;
 mod rebinding;
 mod routine;
 mod samples;
+mod searching;
 mod traffic;
 mod usage;
 mod writes;

@@ -15,6 +15,7 @@ mod lineage;
 mod listing;
 mod overview;
 mod pages;
+mod search;
 mod servers;
 mod session;
 mod sessions;
@@ -68,6 +69,9 @@ fn draw_screen(canvas: &mut Canvas, screen: Rect, console: &Console) {
     let (top, rest) = split_top(screen, 1);
     header::draw(canvas, top, console);
     let rest = writes::review_banner(canvas, rest, console);
+    if let Some(shown) = console.shown_search() {
+        return search::draw(canvas, rest, console, shown);
+    }
     let body = footer::draw(canvas, rest, console);
     match &console.screen {
         Screen::Page { page, scroll, .. } => pages::draw(canvas, body, console, page, scroll),

@@ -90,6 +90,11 @@ impl Sources {
         !is_counted && !self.hooked.contains(&call.join_key()) && (call.builtin || !is_tapped())
     }
 
+    /// Whether this call or error was taken from a transcript.
+    pub fn is_transcribed(&self, entry: EntryId) -> bool {
+        self.transcribed.contains(&entry)
+    }
+
     /// Whether another hook has had this hook's call admitted or refused, or a transcript has reported it.
     pub fn is_counted(&self, hooked: &Call) -> bool {
         self.decided.contains(&hooked.id) || hooked.host_id.is_some_and(|id| self.transcribed_calls.contains(&id))

@@ -20,6 +20,7 @@ pub mod prefix;
 pub mod remedy;
 pub mod roster;
 pub mod routine;
+pub mod search;
 pub mod series;
 pub mod servers;
 pub mod snapshot;

@@ -49,7 +49,7 @@ impl QueryHandler {
             Question::Machines => Reply::of(member.known_machines()),
             Question::Live => Reply::of(Ok(Vec::from_iter(snapshot.sessions.iter().filter(|it| it.is_live)))),
             Question::Ping => Reply::of(Ok(())),
-            Question::Query(query) => Reply::of(query.answer(context, &snapshot)),
+            Question::Query(query) => Reply::of(query.answer(context, &member.machine, &snapshot)),
         }
     }
 

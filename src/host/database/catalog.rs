@@ -12,7 +12,7 @@ use crate::store::clock;
 
 /// A conversation that changed this lately is read again at each change of the database, since its listed time may miss
 /// a call that ends in the middle of a step.
-const LATELY: Duration = Duration::from_secs(600);
+pub const LATELY: Duration = Duration::from_secs(600);
 
 pub struct Catalog {
     pub host: &'static dyn Database,

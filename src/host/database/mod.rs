@@ -5,7 +5,7 @@ mod file;
 
 use std::path::PathBuf;
 
-pub use self::catalog::Catalog;
+pub use self::catalog::{Catalog, LATELY};
 pub use self::file::read;
 use self::file::{Stamp, problem};
 use super::interface::{Database, DatabaseReader};

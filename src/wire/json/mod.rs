@@ -208,7 +208,8 @@ pub fn lossy(bytes: &[u8]) -> Cow<'_, str> {
     str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Cow::Borrowed)
 }
 
-fn unescape(mut escaped: &[u8]) -> Cow<'_, str> {
+/// Decodes the escapes of a string's text, or of every string in some JSON.
+pub fn unescape(mut escaped: &[u8]) -> Cow<'_, str> {
     if !escaped.contains(&b'\\') {
         return lossy(escaped);
     }

@@ -11,6 +11,7 @@ use walkdir::WalkDir;
 use self::runs::Run;
 use super::{Holdings, Place, Subject, remove};
 use crate::domain::event::{Event, Record};
+use crate::domain::id::SessionId;
 use crate::host::{ConversationFiles, Listing, Pricer, kept_in_database};
 use crate::store::Context;
 
@@ -85,6 +86,12 @@ impl Conversation {
         };
         Err(reason.to_owned())
     }
+}
+
+/// The conversations that the subject had a part in.
+pub fn conversations(context: &Context, subject: &Subject) -> anyhow::Result<Vec<SessionId>> {
+    let all = runs::by_conversation(&context.state, subject)?;
+    Ok(all.iter().filter_map(|runs| Some(runs.first()?.link.conversation.clone())).collect())
 }
 
 impl Transcripts<'_> {

@@ -1,5 +1,6 @@
 //! The filter language of every list: `tenant:acme status:error tool:get_* cost>0.2`. A row must meet every term.
 
+mod calls;
 mod parse;
 mod rows;
 mod term;
@@ -7,6 +8,7 @@ mod term;
 mod tests;
 mod unit;
 
+pub use self::calls::CallFilter;
 pub use self::parse::Mistake;
 use self::term::Term;
 pub use self::term::{Field, Filterable};
@@ -28,7 +30,7 @@ impl Filter {
 
     /// Parses text that is still being typed, and keeps the terms before the first mistake.
     pub fn parse_start<Row: Filterable>(text: &str) -> (Filter, Option<Mistake>) {
-        let (terms, text, mistake) = parse::terms::<Row>(text);
+        let (terms, text, mistake) = parse::terms(&term::kinds::<Row>(), text);
         (Filter { terms, text: text.to_owned() }, mistake)
     }
 

@@ -4,10 +4,12 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 
 use regex::{Regex, RegexBuilder};
 
-use super::term::{Field, Filterable, Term, Test};
+use super::term::{Kind, Term, Test};
 use crate::domain::text::nearest;
 
 const MAX_BYTES: usize = 1_000;
+
+type Fields = [(&'static str, Kind)];
 
 /// The operators, longest first, each with the orderings that it accepts and whether it negates.
 const OPERATORS: [(&str, &[Ordering], bool); 7] = [
@@ -35,12 +37,12 @@ pub enum Mistake {
 }
 
 /// The terms before the first mistake, and their text.
-pub(super) fn terms<Row: Filterable>(text: &str) -> (Vec<Term>, &str, Option<Mistake>) {
+pub(super) fn terms<'a>(fields: &Fields, text: &'a str) -> (Vec<Term>, &'a str, Option<Mistake>) {
     let (mut terms, mut rest) = (Vec::new(), text.trim_start());
     let mut mistake = (text.len() > MAX_BYTES).then_some(Mistake::TooLong);
     while mistake.is_none() && !rest.is_empty() {
         let mut after = rest;
-        match term::<Row>(&mut after) {
+        match term(fields, &mut after) {
             Ok(term) => {
                 terms.extend(term);
                 rest = after.trim_start();
@@ -52,11 +54,11 @@ pub(super) fn terms<Row: Filterable>(text: &str) -> (Vec<Term>, &str, Option<Mis
 }
 
 /// Takes one term off the front of `rest`. A lone `!` gives no term.
-fn term<Row: Filterable>(rest: &mut &str) -> Result<Option<Term>, Mistake> {
+fn term(fields: &Fields, rest: &mut &str) -> Result<Option<Term>, Mistake> {
     let negated = rest.strip_prefix(['!', '-']);
     *rest = negated.unwrap_or(*rest);
     let (name, after) = rest.split_at(rest.find(|c: char| !c.is_ascii_alphabetic() && c != '_').unwrap_or(rest.len()));
-    let known = Row::FIELDS.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
+    let known = fields.iter().find(|(known, _)| known.eq_ignore_ascii_case(name));
     // People also write `cost > 1` and `cost:>1`.
     let after = match known {
         Some(_) => after.strip_prefix(':').filter(|after| after.starts_with(['<', '>'])).unwrap_or(after.trim_start()),
@@ -68,23 +70,23 @@ fn term<Row: Filterable>(rest: &mut &str) -> Result<Option<Term>, Mistake> {
         let term = |pattern| Term { field: None, test: Test::Matches(pattern), is_wanted: negated.is_none() };
         return (!words.is_empty()).then(|| pattern(&words, false).map(term)).transpose();
     };
-    let (name, field) = known.ok_or_else(|| unknown::<Row>(name))?;
+    let (name, field) = known.ok_or_else(|| unknown(fields, name))?;
     *rest = after[sign.len()..].trim_start();
     let values = values(rest)?;
-    let test = match (field.unit(), values.as_slice()) {
+    let test = match (field.unit, values.as_slice()) {
         (Some(unit), values) => {
             let amount = if let [value] = values { unit.read(value.text) } else { None };
             Test::Compares(orders, amount.ok_or(Mistake::BadValue { field: name, wanted: unit.example() })?)
         }
         (None, _) if *orders != [Equal] => return Err(Mistake::NotAnAmount(name)),
         (None, []) => return Err(Mistake::BadValue { field: name, wanted: "a value, or * for any" }),
-        (None, values) => Test::Matches(pattern(values, matches!(field, Field::Names(_)))?),
+        (None, values) => Test::Matches(pattern(values, field.is_matched_whole)?),
     };
     Ok(Some(Term { field: Some(name), test, is_wanted: negated.is_some() == *negates }))
 }
 
-fn unknown<Row: Filterable>(name: &str) -> Mistake {
-    let names: Vec<&str> = Row::FIELDS.iter().map(|(name, _)| *name).collect();
+fn unknown(fields: &Fields, name: &str) -> Mistake {
+    let names: Vec<&str> = fields.iter().map(|(name, _)| *name).collect();
     let hint = nearest(name, names.iter().copied()).map_or(".".to_owned(), |meant| format!("; did you mean {meant}?"));
     Mistake::UnknownField { name: name.to_owned(), hint, all: names.join(", ") }
 }

@@ -36,7 +36,7 @@ impl<Row> Field<Row> {
         }
     }
 
-    pub(super) fn unit(&self) -> Option<Unit> {
+    fn unit(&self) -> Option<Unit> {
         match self {
             Field::Names(_) | Field::Prose(_) => None,
             Field::Count(_) => Some(Unit::Count),
@@ -55,6 +55,19 @@ impl<Row> Field<Row> {
             Field::Span(read) => read(row, now).map(|span| span.as_micros().try_into().unwrap_or(u64::MAX)),
         }
     }
+}
+
+/// What parsing a term needs to know of its field.
+#[derive(Clone, Copy)]
+pub(super) struct Kind {
+    /// `None` for a field of text.
+    pub unit: Option<Unit>,
+    pub is_matched_whole: bool,
+}
+
+pub(super) fn kinds<Row: Filterable>() -> Vec<(&'static str, Kind)> {
+    let kind = |field: &Field<Row>| Kind { unit: field.unit(), is_matched_whole: matches!(field, Field::Names(_)) };
+    Row::FIELDS.iter().map(|(name, field)| (*name, kind(field))).collect()
 }
 
 #[derive(Clone, Debug)]

@@ -6,6 +6,7 @@ mod logins;
 mod missing;
 mod outages;
 mod roles;
+mod search;
 mod selections;
 mod sizes;
 mod twins;
