@@ -2,10 +2,13 @@
 
 use anyhow::{Context as _, bail};
 
-use super::{Target, contain, incident, install, kill, order, preflight, purge, recover, retire, review, rollback};
+use super::{
+    Target, contain, incident, install, kill, order, preflight, purge, recover, rerun, restart_loop, retire, review,
+    rollback,
+};
 use crate::domain::event::Actor;
 use crate::domain::id::Fingerprint;
-use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
+use crate::domain::view::plan::{Containment, Outcome, Plan, Progress, Request};
 use crate::store::{Context, descendants};
 
 /// What a run needs besides its target.
@@ -43,6 +46,15 @@ pub fn plan<'a>(context: &'a Context, request: &'a Request) -> anyhow::Result<(P
                 recover::run(context, &target, planned, without, task, instructions, it.by)
             };
             (plan, Box::new(run))
+        }
+        Request::Rerun { session } => {
+            let rerun = rerun::Rerun::of(context, session)?;
+            (rerun.plan(request), Box::new(move |_| rerun::run(context, &rerun)))
+        }
+        Request::Contain { session, how: Containment::Release }
+            if let Some(job) = restart_loop::job_named(context, session) =>
+        {
+            (restart_loop::plan(context, request, &job)?, Box::new(move |it| restart_loop::run(context, &job, &it.by)))
         }
         Request::Contain { session, how } => {
             let target = contain::target(context, session, how)?;

@@ -1,7 +1,7 @@
-//! Turns the start of a session's id, as a person typed it, into the whole id.
+//! Turns a run id, or the start of a session's id, into the session's whole id.
 
 use super::Backend;
-use crate::domain::id::SessionId;
+use crate::domain::id::{RunId, SessionId};
 use crate::domain::view::prefix;
 use crate::history::selection::ids_starting_with;
 
@@ -12,6 +12,7 @@ impl Backend {
         let ids = match (self, typed.machine()) {
             (Backend::Local { context, .. }, None) => ids_starting_with(context, typed)?,
             (Backend::Fleet(fleet), Some(machine)) => fleet.ids_starting_with(&machine, &typed.local()),
+            (Backend::Fleet(fleet), None) if RunId::typed_as(typed).is_some() => fleet.sessions_with_run_id(typed),
             _ => Vec::new(),
         };
         Ok(prefix::choose(typed, ids)?)

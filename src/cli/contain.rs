@@ -21,7 +21,7 @@ pub enum Command {
         #[command(flatten)]
         reason: act::Reason,
     },
-    /// Let a held session or a killed job go on, or lift a standing order
+    /// Let a held session or a killed job go on, or lift a standing order or a restart loop
     #[command(after_help = "Example:\n  mcpops release weekly-refresh")]
     Release {
         #[command(flatten)]

@@ -16,6 +16,7 @@ mod globals;
 mod hook;
 mod incidents;
 mod install;
+mod jobs;
 mod kill;
 mod machines;
 mod man;
@@ -30,6 +31,7 @@ mod purge;
 mod recover;
 mod reinstate;
 mod report;
+mod rerun;
 mod review;
 mod rollback;
 mod run;
@@ -39,6 +41,7 @@ mod servers;
 mod sessions;
 mod show;
 mod tail;
+mod tenants;
 #[cfg(test)]
 mod tests;
 mod tools;
@@ -102,6 +105,10 @@ enum Command {
     Show(show::Args),
     /// Show where two runs part, and compare their cost, tools, models and servers
     Compare(compare::Args),
+    /// List each job's recent outcomes, last success, and cost beside its usual one
+    Jobs(jobs::Args),
+    /// List each tenant's sessions, cost, aliases and retirement
+    Tenants(tenants::Args),
     /// Print a session's traffic as it happens
     Tail(tail::Args),
     /// Find calls in all sessions, by their text and by a filter
@@ -134,6 +141,8 @@ enum Command {
     Contain(contain::Command),
     /// Retry a session once, in a fresh conversation, on half its limits
     Recover(recover::Args),
+    /// Start a past run again, from the beginning
+    Rerun(rerun::Args),
     /// List the writes that wait for a person, and decide on them
     Review(review::Args),
     /// List what a session has written, or an incident's blast radius
@@ -181,6 +190,9 @@ impl Cli {
             Command::Sessions(args) => sessions::run(&args, globals),
             Command::Show(args) => show::run(&args, globals),
             Command::Compare(args) => compare::run(&args, globals),
+            Command::Jobs(args) => jobs::run(&args, globals),
+            Command::Tenants(args) => tenants::run(&args, globals),
+            Command::Rerun(args) => rerun::run(args, globals),
             Command::Report(args) => report::run(&args, globals),
             Command::Backtest(args) => backtest::run(&args, globals),
             Command::Search(args) => search::run(args, globals),

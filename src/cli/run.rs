@@ -4,20 +4,21 @@ use std::ffi::OsString;
 use std::path::Path;
 use std::process::ExitCode;
 
-use anyhow::{Context as _, ensure};
+use anyhow::{Context as _, bail, ensure};
 
 use super::contain::{dollars, minutes};
 use super::preflight::count_down;
 use super::{Globals, naming, output};
 use crate::action::preflight::{self, Status};
 use crate::backend::Backend;
+use crate::domain::event::NotStarted;
 use crate::domain::event::policy::{Policy, Response};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::money::Usd;
 use crate::domain::time::Minutes;
 use crate::process::{self, Terminal};
-use crate::store::{Context, audit};
-use crate::supervise::{self, Job};
+use crate::store::{Context, OpenError, audit};
+use crate::supervise::{self, Job, refusal};
 
 #[derive(Debug, clap::Args)]
 #[command(override_usage = "mcpops run [OPTIONS] -- AGENT...")]
@@ -25,7 +26,7 @@ use crate::supervise::{self, Job};
     after_help = "Example:\n  mcpops run --session nightly --max-cost 2 -- \\\n    claude -p \"Refresh the catalogue\""
 )]
 pub struct Args {
-    /// The session's id; a live one is refused [default: from the command]
+    /// The session's id and its job's name; a live one is refused [default: from the command]
     #[arg(long, value_name = "ID")]
     session: Option<SessionId>,
     /// The tenant that the agent works for
@@ -88,17 +89,37 @@ enum Meter {
 
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     process::leave_inherited_children().context("cannot start the supervisor's process")?;
-    let context = globals.context()?;
-    let job = match &args.retry_of {
-        Some(original) => Job::retry_of(&context, original, args.command, args.done_when)?,
-        None => {
-            let (is_skipped, reason) = (args.skip_preflight, args.reason.clone());
-            let job = new_job(args, &context)?;
-            check_servers(&context, &job, is_skipped, reason.as_deref())?;
-            job
+    if let Some(original) = &args.retry_of {
+        let context = globals.context()?;
+        let job = Job::retry_of(&context, original, args.command, args.done_when)?;
+        return Ok(output::exit_code(supervise::run(&context, job, &output::note)?));
+    }
+    let context = globals.context().inspect_err(|_| {
+        if args.session.is_some() {
+            record_bad_setup(&args, &Context::load_or_last_good(&globals.locations()).0);
         }
-    };
+    })?;
+    let job = new_job(&args, &context).inspect_err(|_| record_bad_setup(&args, &context))?;
+    if let Some(status) = refusal::in_restart_loop(&context, &job, &output::note) {
+        return Ok(output::exit_code(status));
+    }
+    let refuse = |why| refusal::record(&context, &job, why, None, &output::note);
+    if let Some(earlier) = refusal::run_still_going(&context, &job) {
+        refuse(NotStarted::StillRunning);
+        bail!(OpenError::Live(earlier));
+    }
+    check_servers(&context, &job, args.skip_preflight, args.reason.as_deref())
+        .inspect_err(|_| refuse(NotStarted::Preflight))?;
     Ok(output::exit_code(supervise::run(&context, job, &output::note)?))
+}
+
+/// Records a named run that a mistake in the config or the options keeps from starting. Nobody may be reading stderr.
+fn record_bad_setup(args: &Args, context: &Context) {
+    if args.session.is_some() {
+        let policy = policy(args, context).or_else(|_| context.config.policy(default_profile()));
+        let job = job_as_given(args, context, policy.unwrap_or_default());
+        refusal::record(context, &job, NotStarted::Setup, None, &|_| {});
+    }
 }
 
 /// Runs the pre-flight, or audits that it was skipped. An error means that the agent must not start.
@@ -130,31 +151,57 @@ fn check_servers(context: &Context, job: &Job, is_skipped: bool, reason: Option<
     Ok(())
 }
 
-fn new_job(args: Args, context: &Context) -> anyhow::Result<Job> {
+fn new_job(args: &Args, context: &Context) -> anyhow::Result<Job> {
     supervise::ensure_in_reach(&args.command)?;
-    let job = Job {
-        policy: policy(&args, context)?,
-        name: args.session.clone(),
-        id: args.session.unwrap_or_else(|| fresh_id(context, &args.command[0])),
-        tenant: args.tenant,
-        metered: args.meter == Meter::On || args.meter == Meter::Auto && !supervise::has_full_transcript(&args.command),
-        hooks: !args.no_hooks,
-        command: args.command,
-        recovery: None,
-        brief: None,
-        done_when: args.done_when,
-        auto_recover: args.auto_recover,
-        task: None,
-    };
+    let job = job_as_given(args, context, policy(args, context)?);
     match &args.resume {
         Some(earlier) => job.resuming(context, &naming::unconfirmed(&Backend::local(context.clone(), true), earlier)?),
         None => Ok(job),
     }
 }
 
+fn job_as_given(args: &Args, context: &Context, policy: Policy) -> Job {
+    Job {
+        options: Some(options_to_repeat(args)),
+        policy,
+        name: args.session.clone(),
+        id: args.session.clone().unwrap_or_else(|| fresh_id(context, &args.command[0])),
+        tenant: args.tenant.clone(),
+        metered: args.meter == Meter::On || args.meter == Meter::Auto && !supervise::has_full_transcript(&args.command),
+        hooks: !args.no_hooks,
+        command: args.command.clone(),
+        recovery: None,
+        brief: None,
+        done_when: args.done_when.clone(),
+        auto_recover: args.auto_recover,
+        task: None,
+    }
+}
+
+/// The options that a rerun repeats. It takes the name, tenant and goal from the session, and never resumes or skips
+/// the pre-flight.
+fn options_to_repeat(args: &Args) -> Vec<String> {
+    let options = [
+        Some(format!("--profile={}", args.profile.as_deref().unwrap_or(default_profile()))),
+        args.max_iterations.map(|cap| format!("--max-iterations={cap}")),
+        args.max_cost.map(|ceiling| format!("--max-cost={}", ceiling.dollars())),
+        args.max_turns.map(|cap| format!("--max-turns={cap}")),
+        args.max_minutes.map(|limit| format!("--max-minutes={}", limit.number())),
+        args.burn_rate.map(|rate| format!("--burn-rate={}", rate.dollars())),
+        (args.meter == Meter::On).then(|| "--meter=on".to_owned()),
+        (args.meter == Meter::Off).then(|| "--meter=off".to_owned()),
+        args.no_hooks.then(|| "--no-hooks".to_owned()),
+        args.auto_recover.then(|| "--auto-recover".to_owned()),
+    ];
+    options.into_iter().flatten().collect()
+}
+
+fn default_profile() -> &'static str {
+    if Terminal::save().is_some() { "interactive" } else { "unattended" }
+}
+
 fn policy(args: &Args, context: &Context) -> anyhow::Result<Policy> {
-    let default = if Terminal::save().is_some() { "interactive" } else { "unattended" };
-    let mut policy = context.config.policy(args.profile.as_deref().unwrap_or(default))?;
+    let mut policy = context.config.policy(args.profile.as_deref().unwrap_or(default_profile()))?;
     policy.max_iterations = args.max_iterations.or(policy.max_iterations);
     policy.override_ceiling(args.max_cost);
     policy.max_turns = args.max_turns.or(policy.max_turns);

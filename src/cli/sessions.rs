@@ -7,8 +7,8 @@ use serde_json::{Value, json};
 
 use super::{Globals, output};
 use crate::backend::Following;
-use crate::domain::event::ToolRef;
 use crate::domain::event::hook::Activity;
+use crate::domain::event::{RunOutcome, ToolRef};
 use crate::domain::id::SessionId;
 use crate::domain::money::Usd;
 use crate::domain::state::context::{Fullness, ResultCost, cache_hit_rate};
@@ -65,6 +65,7 @@ fn print(sessions: &[Arc<Summary>], place: &str, args: &Args, globals: &Globals)
             "TITLE",
             "TENANT",
             "STATUS",
+            "OUTCOME",
             "ACTIVITY",
             "COVERAGE",
             "CALLS",
@@ -88,7 +89,7 @@ fn print(sessions: &[Arc<Summary>], place: &str, args: &Args, globals: &Globals)
 }
 
 /// `ids` are those of all the sessions, sorted. An id is shortened only if its start is no other's.
-fn as_row(session: &Summary, ids: &[&str]) -> [String; 15] {
+fn as_row(session: &Summary, ids: &[&str]) -> [String; 16] {
     let session = &*session.with_jobs();
     let short = session.short_id();
     let is_shared = ids.get(ids.partition_point(|id| *id < short) + 1).is_some_and(|next| next.starts_with(short));
@@ -104,6 +105,7 @@ fn as_row(session: &Summary, ids: &[&str]) -> [String; 15] {
         output::or_dash(session.title.as_deref().map(|title| shortened(title, MAX_TITLE_BYTES))),
         output::or_dash(session.tenant.as_ref()),
         session.status().to_owned(),
+        output::or_dash(session.outcome.map(RunOutcome::as_str)),
         output::or_dash(session.activity.map(Activity::as_str)),
         session.coverage.as_str().to_owned(),
         format!("{}{}", session.iterations, of(session.policy.max_iterations.map(|cap| cap.to_string()))),

@@ -5,6 +5,7 @@ mod caches;
 mod console;
 mod error;
 mod fleet;
+mod jobs;
 mod limit;
 mod otlp;
 mod paging;
@@ -36,7 +37,7 @@ pub use self::secret::Secret;
 pub use self::servers::{Server, ToolPatterns};
 pub use self::writes::{Judge, JudgeApi, JudgeModel, Stash};
 
-use crate::domain::id::Name;
+use crate::domain::id::{Name, SessionId};
 use crate::wire::encoding;
 
 #[derive(Debug, Default, Deserialize)]
@@ -47,6 +48,7 @@ pub struct Config {
     pub incidents: paging::IncidentFolders,
     pub paging: paging::Paging,
     profiles: BTreeMap<Name, profile::Profile>,
+    pub jobs: BTreeMap<SessionId, jobs::JobSettings>,
     pub servers: BTreeMap<Name, Server>,
     pub tenants: caches::Tenants,
     pub caches: Vec<Cache>,

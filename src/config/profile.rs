@@ -72,6 +72,7 @@ pub struct Profile {
     judge_window: Option<NonZeroU64>,
     on_schema_drift: Option<Response>,
     on_blocked_version: Option<Response>,
+    on_job_failed: Option<AlertOrOff>,
     backoff_seconds: Option<OrOff<u64>>,
     preflight: Option<Vec<Name>>,
 }
@@ -139,6 +140,7 @@ impl Profile {
             judge_window: self.judge_window.map_or(base.judge_window, u64::from),
             on_schema_drift: self.on_schema_drift.unwrap_or(base.on_schema_drift),
             on_blocked_version: self.on_blocked_version.unwrap_or(base.on_blocked_version),
+            on_job_failed: self.on_job_failed.map_or(base.on_job_failed, Response::from),
             backoff_seconds: self.backoff_seconds.map_or(base.backoff_seconds, |limit| limit.0.unwrap_or(0)),
             preflight: self.preflight.clone().unwrap_or(base.preflight),
             max_total_cost: base.max_total_cost,

@@ -33,6 +33,7 @@ pub enum Action {
     LastResult,
     Kill,
     Recover,
+    Rerun,
     Hold,
     Purge,
     Review,
@@ -55,6 +56,7 @@ pub enum Action {
     Servers,
     Tenants,
     Audit,
+    Jobs,
     Spending,
     GroupBy,
     Shorter,
@@ -78,7 +80,7 @@ impl Action {
     /// Whether it leads to a plan, and so is refused in a read-only console.
     pub fn changes_things(self) -> bool {
         use Action::*;
-        matches!(self, Kill | Recover | Hold | Extend | Block | Purge | Review | Rollback)
+        matches!(self, Kill | Recover | Rerun | Hold | Extend | Block | Purge | Review | Rollback)
             || matches!(self, Acknowledge | Annotate | Resolve | Preflight | AcceptDrift)
     }
 }
@@ -115,6 +117,7 @@ const fn bind(modes: &'static [Mode], keys: &'static [&'static str], action: Act
 const DEFAULTS: &[Binding] = &[
     bind(BROWSE, &["x"], Action::Kill, "kill the selected session, after showing the plan"),
     bind(BROWSE, &["r"], Action::Recover, "recover it: one fresh attempt on half the limits"),
+    bind(BROWSE, &["E"], Action::Rerun, "run it again from the start, as a new run of its job"),
     bind(BROWSE, &["h"], Action::Hold, "hold its calls, or release them"),
     bind(BROWSE, &["+"], Action::Extend, "extend its cap and its ceiling"),
     bind(BROWSE, &["b"], Action::Block, "block one of its tools, or allow it again"),
@@ -155,6 +158,7 @@ const DEFAULTS: &[Binding] = &[
     bind(BROWSE, &["4"], Action::Servers, "view the servers"),
     bind(BROWSE, &["5"], Action::Tenants, "view the tenants"),
     bind(BROWSE, &["6"], Action::Audit, "view the audit log"),
+    bind(BROWSE, &["7"], Action::Jobs, "view the jobs"),
     bind(BROWSE, &["8"], Action::Spending, "view the spending"),
     bind(BROWSE, &["B"], Action::GroupBy, "group the spending by tenant, job, project or model"),
     bind(BROWSE, &["["], Action::Shorter, "chart a shorter period"),

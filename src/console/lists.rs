@@ -12,6 +12,7 @@ use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId};
 use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::detail::SessionDetail;
 use crate::domain::view::incident::Incident;
+use crate::domain::view::jobs::JobView;
 use crate::domain::view::roster::{self, Tenant};
 use crate::domain::view::routine::is_routine;
 use crate::domain::view::servers::ServerView;
@@ -31,6 +32,7 @@ pub struct Lists {
     pub servers: List<Name>,
     pub tenants: List<TenantId, Tenant>,
     pub audit: List<u64>,
+    pub jobs: List<SessionId>,
     pub charts: Charts,
     /// The open tab. The server, tenant and audit lists are rebuilt only while their tab is open.
     view: Panel,
@@ -55,6 +57,7 @@ impl Lists {
             servers: List::new(),
             tenants: List::new(),
             audit: List::new(),
+            jobs: List::new(),
             charts: Charts::new(),
             view: Panel::Sessions,
             sessions: List::new(),
@@ -93,6 +96,10 @@ impl Lists {
         self.snapshot.servers.get(*self.servers.selected()?)
     }
 
+    pub fn job(&self) -> Option<&JobView> {
+        self.snapshot.jobs.get(*self.jobs.selected()?)
+    }
+
     pub fn audited(&self) -> Option<&AuditedAction> {
         self.snapshot.audit.get(*self.audit.selected()?)
     }
@@ -122,6 +129,7 @@ impl Lists {
             Panel::Servers => self.servers.selected().is_none(),
             Panel::Tenants => self.tenants.selected().is_none(),
             Panel::Audit => self.audit.selected().is_none(),
+            Panel::Jobs => self.jobs.selected().is_none(),
             Panel::Spending => self.charts.shares.selected().is_none(),
         }
     }
@@ -193,6 +201,7 @@ impl Lists {
             Panel::Servers => &self.servers.filter,
             Panel::Tenants => &self.tenants.filter,
             Panel::Audit => &self.audit.filter,
+            Panel::Jobs => &self.jobs.filter,
             Panel::Spending => &self.charts.shares.filter,
         }
     }
@@ -205,6 +214,7 @@ impl Lists {
             Panel::Servers => self.servers.filter.set::<ServerView>(text),
             Panel::Tenants => self.tenants.filter.set::<Tenant>(text),
             Panel::Audit => self.audit.filter.set::<AuditedAction>(text),
+            Panel::Jobs => self.jobs.filter.set::<JobView>(text),
             Panel::Spending => self.charts.shares.filter.set::<Share>(text),
         }
         self.rebuild();
@@ -224,6 +234,7 @@ impl Lists {
             Panel::Servers => self.servers.step(action),
             Panel::Tenants => self.tenants.step(action),
             Panel::Audit => self.audit.step(action),
+            Panel::Jobs => self.jobs.step(action),
             Panel::Spending => self.charts.shares.step(action),
         }
         if matches!(action, Action::Sort | Action::Reverse) {
@@ -247,6 +258,9 @@ impl Lists {
             Panel::Tenants => {
                 let tenants = roster::of(&self.snapshot);
                 self.tenants.fill(tenants.iter().enumerate(), *now, |_, it| (it.id.clone(), it.clone()));
+            }
+            Panel::Jobs => {
+                self.jobs.fill(self.snapshot.jobs.iter().enumerate(), *now, |place, it| (it.name.clone(), place))
             }
             Panel::Audit => self.audit.fill(audit.iter().enumerate().rev(), *now, |place, it| (it.number, place)),
             Panel::Sessions | Panel::Traffic | Panel::Incidents | Panel::Spending => {}

@@ -19,6 +19,7 @@ pub enum Panel {
     Servers,
     Tenants,
     Audit,
+    Jobs,
     Spending,
 }
 
@@ -32,6 +33,7 @@ impl Panel {
             Panel::Servers => Action::Servers,
             Panel::Tenants => Action::Tenants,
             Panel::Audit => Action::Audit,
+            Panel::Jobs => Action::Jobs,
             Panel::Spending => Action::Spending,
         }
     }

@@ -138,7 +138,7 @@ impl Console {
     fn view_request(&self) -> ViewRequest {
         let remote = self.lists.snapshot.machines.is_some().then(|| RemoteViewRequest {
             incident: self.incident().and_then(|incident| Some((incident.machine.clone()?, incident.key))),
-            overview: matches!(self.screen.tab(), Panel::Servers | Panel::Tenants | Panel::Audit),
+            overview: matches!(self.screen.tab(), Panel::Servers | Panel::Tenants | Panel::Audit | Panel::Jobs),
         });
         ViewRequest {
             session: self.lists.watched().cloned(),

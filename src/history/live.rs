@@ -1,6 +1,6 @@
 //! The console's feed: a thread that turns file changes into snapshots.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -12,20 +12,21 @@ use parking_lot::Mutex;
 use super::audited_actions::AuditedActions;
 use super::detail::DetailCache;
 use super::incidents::Incidents;
+use super::jobs;
 use super::servers::Servers;
 use super::sessions::Sessions;
 use super::traffic::Latest;
 use super::usage::UsageTracker;
 use super::watcher::{Changes, Mailbox, Watcher};
-use crate::domain::id::{SessionId, TenantId};
+use crate::domain::id::SessionId;
 use crate::domain::time::Time;
 use crate::domain::view::cost::Cost;
+use crate::domain::view::jobs::JobView;
 use crate::domain::view::order::Order;
 use crate::domain::view::snapshot::{Snapshot, ViewRequest};
-use crate::domain::view::standing::Standing;
 use crate::process;
 use crate::store::retention::{self, Schedule};
-use crate::store::tenants::Retired;
+use crate::store::tenants::{self, Retired};
 use crate::store::{Context, clock, descendants, orders, watch};
 
 /// The shortest time between two snapshots, so that a burst of changes makes one.
@@ -86,6 +87,8 @@ struct Feed {
     watch_missed: Option<String>,
     incidents: Incidents,
     servers: Servers,
+    jobs: Arc<Vec<JobView>>,
+    reports_missed_jobs: bool,
     /// Absent for a `watch` that no fleet can ask for it.
     usage: Option<UsageTracker>,
     audited_actions: AuditedActions,
@@ -118,6 +121,8 @@ impl Feed {
             watch_missed: None,
             incidents: Incidents::open(&context),
             servers: Servers::default(),
+            jobs: Arc::default(),
+            reports_missed_jobs: audience == Audience::Watch,
             usage,
             audited_actions: AuditedActions::default(),
             retired: Retired::default(),
@@ -148,7 +153,10 @@ impl Feed {
             if now.0 / 1000 != std::mem::replace(&mut ticked_at, now).0 / 1000 {
                 self.tick(now);
             }
-            self.has_history = self.sessions.read_history(HISTORY_SLICE, now);
+            let had_history = std::mem::replace(&mut self.has_history, self.sessions.read_history(HISTORY_SLICE, now));
+            if !had_history {
+                self.refresh_jobs(now);
+            }
             let ViewRequest { session, wants_detail, wants_groups, .. } = controls.view_request.lock().clone();
             if let Some(usage) = self.usage.as_mut().filter(|_| self.has_history) {
                 if wants_groups {
@@ -242,16 +250,14 @@ impl Feed {
         self.removed_through = retention::removed_through(&self.context.state);
     }
 
-    fn standings(&self) -> BTreeMap<TenantId, Standing> {
-        let mut standings: BTreeMap<TenantId, Standing> = BTreeMap::new();
-        for (tenant, aliases) in &self.context.config.tenants.aliases {
-            standings.entry(tenant.clone()).or_default().aliases.extend(aliases.iter().cloned());
+    /// Before the whole history is read, a job would seem to lack its last success.
+    fn refresh_jobs(&mut self, now: Time) {
+        if self.has_history {
+            self.jobs = jobs::views(&self.context, self.sessions.ranked(), now).into();
+            if self.reports_missed_jobs {
+                jobs::report_missed(&self.context, &self.jobs, now);
+            }
         }
-        for retirement in &self.retired.all {
-            let (aliases, retired) = (retirement.aliases.clone(), Some((retirement.time, retirement.by.clone())));
-            standings.entry(retirement.tenant.clone()).or_default().merge(Standing { aliases, retired });
-        }
-        standings
     }
 
     /// Loads an edited config, which decides what tenants, servers and incidents there are to act on.
@@ -285,6 +291,7 @@ impl Feed {
             self.incidents.refresh_if_due();
         }
         self.servers.refresh(&self.context, self.sessions.ranked(), now);
+        self.refresh_jobs(now);
     }
 
     fn snapshot(&mut self, now: Time) -> Snapshot {
@@ -301,9 +308,10 @@ impl Feed {
             incidents: self.incidents.all.clone(),
             servers: self.servers.all.clone(),
             budgets: Arc::default(),
+            jobs: self.jobs.clone(),
             traffic: self.traffic.as_ref().map(|latest| (latest.session().clone(), latest.entries.clone())),
             tenants: self.sessions.tenants.iter().chain(configured).cloned().collect(),
-            standings: self.standings(),
+            standings: tenants::standings(&self.context.config, &self.retired.all),
             orders: self.orders.clone().unwrap_or_default(),
             detail: self.detail_cache.as_ref().map(|detail_cache| detail_cache.detail.clone()),
             audit: self.audited_actions.all.clone(),

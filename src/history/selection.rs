@@ -4,11 +4,12 @@ use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
+use super::run_ids;
 use super::sessions::Sessions;
-use crate::domain::id::SessionId;
+use crate::domain::id::{RunId, SessionId};
 use crate::domain::state::session::Session;
 use crate::domain::view::summary::Summary;
-use crate::store::{self, Context, StateDir, clock};
+use crate::store::{self, Context, StateDir, clock, jobs};
 
 /// A prefix with more candidates than this is ambiguous, without a look at any of them.
 const MAX_CANDIDATES_READ: usize = 8;
@@ -33,10 +34,16 @@ pub(super) fn is_listed(session: &Session) -> bool {
     !is_placeholder || session.iterations > 0 || !session.detections.is_empty()
 }
 
-/// The sessions and conversations that `typed` may stand for, sorted. A journal with that very id is found at once.
+/// The sessions and conversations that `typed` may stand for, sorted. A journal with that very id is found at once,
+/// and a run id gives the session that has it.
 pub fn ids_starting_with(context: &Context, typed: &SessionId) -> io::Result<Vec<SessionId>> {
-    if context.state.session(typed).exists() {
+    // A job's whole name stands for no other session, even when none of its own is kept.
+    let is_job = || context.config.jobs.contains_key(typed) || jobs::is_in_restart_loop(context, typed);
+    if context.state.session(typed).exists() || is_job() {
         return Ok(vec![typed.clone()]);
+    }
+    if let Some(run) = RunId::typed_as(typed) {
+        return run_ids::session_of(context, &run).map(Vec::from_iter);
     }
     let mut sessions = Sessions::new(context.state.clone(), &context.config);
     sessions.transcripts.index.list();

@@ -5,6 +5,7 @@
 mod command;
 pub mod config;
 mod database;
+mod denial;
 mod files;
 mod folders;
 pub mod hook;

@@ -5,11 +5,12 @@ use std::sync::OnceLock;
 
 use serde_json::Value;
 
+use super::denial::is_denial;
 use super::transcript::dialogue::Dialogue;
 use super::transcript::heading::Heading;
 use crate::config::prices::{PriceSettings, Prices};
 use crate::domain::event::usage::{Compaction, ErrorClass, ModelError, Pricing, Source, Turn};
-use crate::domain::event::{Call, Event, Images, Outcome, Record, Reply, Role};
+use crate::domain::event::{Call, Cause, Event, Images, Outcome, Record, Reply, Role};
 use crate::domain::id::{self, EntryId, Fingerprint, Name};
 use crate::domain::money::Usd;
 use crate::domain::state::session::Session;
@@ -139,6 +140,9 @@ impl Answered<'_> {
     pub fn reply(self, call: &Call, arguments: &[u8]) -> Reply {
         let Answered { result, failure, micros, images } = self;
         let read = match failure {
+            Some(words) if is_denial(&words) => {
+                Reply { cause: Cause::Denied, ..reply::of_error(call, arguments, None, &words) }
+            }
             Some(words) => reply::of_error(call, arguments, None, &words),
             None => reply::of_result(call, result),
         };

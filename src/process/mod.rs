@@ -34,7 +34,7 @@ pub use self::platform::{
     all, arguments, become_subreaper, directory, inspect, open_files, signal, start_ticks, started_at, uptime,
 };
 pub use self::role::{PAGE_SENDER, PRUNER, host_among, is_launcher};
-pub use self::signals::{Inbox, PASSED_ON, nudge, survive_file_size_limit};
+pub use self::signals::{Delivery, Inbox, PASSED_ON, nudge, survive_file_size_limit};
 pub use self::terminal::{Terminal, die_by, is_in_foreground, stop_self};
 pub use self::tree::{KILL_GRACE, Tree, descendants, signal_group, terminate};
 pub use rustix::process::Signal;

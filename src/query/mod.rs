@@ -5,6 +5,7 @@ pub mod audit;
 pub mod backtest;
 pub mod evidence;
 pub mod incidents;
+pub mod jobs;
 pub mod report;
 pub mod reviews;
 pub mod search;
@@ -12,6 +13,7 @@ pub mod servers;
 pub mod sessions;
 pub mod story;
 pub mod summary;
+pub mod tenants;
 mod wire_form;
 pub mod writes;
 
@@ -109,7 +111,7 @@ impl<T> Listed<T> {
 }
 
 /// The rows of all machines, in the order of the machines.
-fn rows<T>(parts: Vec<(MachineId, Vec<T>)>, on: impl Fn(T, &MachineId) -> T) -> Vec<T> {
+pub fn rows<T>(parts: Vec<(MachineId, Vec<T>)>, on: impl Fn(T, &MachineId) -> T) -> Vec<T> {
     let mut all = Vec::new();
     for (machine, rows) in parts {
         all.extend(rows.into_iter().map(|row| on(row, &machine)));

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{AnyQuery, Listed, Query, rows};
 use crate::domain::id::{MachineId, TenantId};
 use crate::domain::view::audit::AuditedAction;
+use crate::domain::view::jobs::JobView;
 use crate::domain::view::servers::ServerView;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::standing::Standing;
@@ -14,6 +15,8 @@ use crate::history::servers::Servers;
 use crate::history::sessions::Sessions;
 use crate::store::{Context, clock};
 
+/// The jobs are sorted worst first, so those that are left out are healthy ones.
+const MAX_JOBS: usize = 500;
 const MAX_AUDITED_ACTIONS: usize = 200;
 
 pub struct AllServers;
@@ -43,11 +46,13 @@ impl Query for AllServers {
     }
 }
 
-/// A machine's servers, tenants and latest actions. Consoles ask for it every few seconds, so it is copied from the
+/// A machine's servers, jobs, tenants and latest actions. Consoles ask for it every few seconds, so it is copied from the
 /// machine's snapshot and not read from its files.
 #[derive(Default, Serialize, Deserialize)]
 pub struct Overview {
     pub servers: Vec<ServerView>,
+    #[serde(default)]
+    pub jobs: Vec<JobView>,
     pub tenants: BTreeSet<TenantId>,
     pub standings: BTreeMap<TenantId, Standing>,
     pub audit: Vec<AuditedAction>,
@@ -57,6 +62,7 @@ impl Overview {
     pub fn of(snapshot: &Snapshot) -> Overview {
         Overview {
             servers: snapshot.servers.to_vec(),
+            jobs: snapshot.jobs.iter().take(MAX_JOBS).cloned().collect(),
             tenants: snapshot.tenants.clone(),
             standings: snapshot.standings.clone(),
             audit: snapshot.audit[snapshot.audit.len().saturating_sub(MAX_AUDITED_ACTIONS)..].to_vec(),

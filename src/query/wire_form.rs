@@ -6,7 +6,10 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::story::{RunOf, StoryOf};
-use super::{Lookup, Query, audit, backtest, evidence, incidents, report, reviews, search, servers, sessions, writes};
+use super::{
+    Lookup, Query, audit, backtest, evidence, incidents, jobs, report, reviews, search, servers, sessions, tenants,
+    writes,
+};
 use crate::domain::id::{MachineId, SessionId};
 use crate::domain::time::Time;
 use crate::domain::view::snapshot::Snapshot;
@@ -23,6 +26,8 @@ pub enum AnyQuery {
     Backtest(Question),
     Evidence(SessionId),
     Incidents,
+    /// With the time from which runs count.
+    Jobs(Option<Time>),
     Overview,
     /// A report by the usual dimensions.
     Report(Range<Time>),
@@ -39,6 +44,7 @@ pub enum AnyQuery {
         range: Range<Time>,
         with_groups: bool,
     },
+    Tenants,
     Writes(String),
 }
 
@@ -52,6 +58,7 @@ impl AnyQuery {
             }
             AnyQuery::Evidence(session) => to_raw_value(&evidence::EvidenceOf(session).run(context)?),
             AnyQuery::Incidents => to_raw_value(&incidents::AllIncidents.run(context)?),
+            AnyQuery::Jobs(since) => to_raw_value(&jobs::AllJobs { since }.run(context)?),
             AnyQuery::Overview => to_raw_value(&servers::Overview::of(snapshot)),
             AnyQuery::Report(period) => to_raw_value(&report::ReportOf::usual(period).run(context)?),
             AnyQuery::ReportBy(report) => to_raw_value(&report.run(context)?),
@@ -65,6 +72,7 @@ impl AnyQuery {
                 let unread = Usage { is_partial: true, ..Usage::default() };
                 to_raw_value(&snapshot.usage.as_ref().map_or(unread, |usage| usage.part(&range, with_groups)))
             }
+            AnyQuery::Tenants => to_raw_value(&tenants::AllTenants.run(context)?),
             AnyQuery::Writes(subject) => to_raw_value(&writes::WritesOf(subject).run(context)?),
         }?)
     }

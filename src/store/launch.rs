@@ -1,4 +1,4 @@
-//! How a supervised agent was started, kept so that it can be retried after its supervisor has gone.
+//! How a supervised agent was started, kept so that it can be retried or run again after its supervisor has gone.
 //!
 //! A command line often holds the task, so this is content: a purge erases it.
 
@@ -14,6 +14,37 @@ use crate::domain::id::{TenantId, WriterId};
 /// The file, beside a brief, that holds a command's own instructions and then that brief.
 pub const JOINED_BRIEF: &str = "joined-brief.txt";
 
+/// Variables that describe one shell, terminal, login or start of a service, and that no agent depends on. A name that
+/// ends in `*` stands for all that start with it.
+const INCIDENTAL_VARIABLES: [&str; 26] = [
+    "_",
+    "COLORTERM",
+    "COLUMNS",
+    "INVOCATION_ID",
+    "JOURNAL_STREAM",
+    "LINES",
+    "LS_COLORS",
+    "MANAGERPID",
+    "MCPOPS_*",
+    "MEMORY_PRESSURE_*",
+    "OLDPWD",
+    "PWD",
+    "SHLVL",
+    "SSH_CLIENT",
+    "SSH_CONNECTION",
+    "SSH_TTY",
+    "STY",
+    "SUDO_*",
+    "SYSTEMD_EXEC_PID",
+    "TERM",
+    "TERM_PROGRAM*",
+    "TMUX",
+    "TMUX_PANE",
+    "TRIGGER_TIMER_*",
+    "TRIGGER_UNIT",
+    "XDG_SESSION_*",
+];
+
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Launch {
     /// The agent's command, with secrets masked.
@@ -26,8 +57,24 @@ pub struct Launch {
     pub stdin: Stdin,
     #[serde(default)]
     pub no_hooks: bool,
+    /// The options of `run` that set its profile, limits and meter. Absent in a retry's launch, and in an old one.
+    #[serde(default)]
+    pub options: Option<Vec<String>>,
     /// When it started, by the clock that stamps files, which lags the wall clock.
     pub at: SystemTime,
+}
+
+impl Launch {
+    /// The variables that the agent had, and that this process lacks.
+    pub fn missing_variables(&self) -> Vec<&str> {
+        let is_incidental = |name: &str| {
+            let matches =
+                |known: &&str| known.strip_suffix('*').map_or(*known == name, |start| name.starts_with(start));
+            INCIDENTAL_VARIABLES.iter().any(matches)
+        };
+        let names = self.variables.iter().map(String::as_str);
+        names.filter(|name| std::env::var_os(name).is_none() && !is_incidental(name)).collect()
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -85,6 +132,11 @@ impl Attempt {
     /// The output of its retry, when that runs detached.
     pub fn retry_log(&self) -> PathBuf {
         self.0.join("retry.log")
+    }
+
+    /// The output of the command that started it again.
+    pub fn rerun_log(&self) -> PathBuf {
+        self.0.join("rerun.log")
     }
 
     pub fn save(&self, launch: &Launch) -> io::Result<()> {

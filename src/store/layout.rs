@@ -1,7 +1,7 @@
 //! Where everything lies in the state directory.
 
 use std::fs::{self, File};
-use std::io;
+use std::io::{self, BufRead, BufReader, Read};
 use std::path::{Path, PathBuf};
 
 use super::journal::{Fold, JOURNAL, Journal};
@@ -14,6 +14,8 @@ use crate::domain::text::nearest;
 use crate::log::OrLog;
 use crate::process::{self, Process};
 
+/// How far into a journal its opening is looked for.
+const MAX_OPENING_BYTES: u64 = 1 << 20;
 pub const SUPERVISOR_MARK: &str = "supervised";
 /// How the name of a folder with a run's injected hooks starts.
 pub const HOOKS_PREFIX: &str = "mcpops-hooks-";
@@ -188,6 +190,17 @@ impl SessionDir {
 
     pub fn load(&self) -> io::Result<Session> {
         load(&self.path())
+    }
+
+    /// The session as it was opened, which takes one short read.
+    pub fn opened(&self) -> io::Result<Session> {
+        let (mut session, file) = (Session::default(), File::open(self.journal())?);
+        let lines = BufReader::new(file.take(MAX_OPENING_BYTES)).split(b'\n').map_while(Result::ok);
+        let mut records = lines.filter_map(|line| serde_json::from_slice::<Record>(&line).ok());
+        if let Some(opening) = records.find(|record| matches!(record.event, Event::Opened(_))) {
+            session.apply(&opening);
+        }
+        Ok(session)
     }
 
     /// The session, perhaps without its old turns. Where hooks write, it is quick to read at any length.

@@ -14,6 +14,7 @@ pub mod foreign;
 pub mod hook_state;
 pub mod incident_record;
 pub mod incidents;
+pub mod jobs;
 pub mod journal;
 mod last_good;
 pub mod launch;

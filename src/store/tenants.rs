@@ -1,6 +1,6 @@
 //! The tenants that are known for certain, and those that are retired.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
@@ -10,7 +10,9 @@ pub use super::retired::{Retired, Retirement, Retirements, is_refusal};
 use super::retired::{create_unless_retired, retired_folder};
 use super::tenant_name::{folder_name, tenant_of_folder};
 use super::{StateDir, files};
+use crate::config::Config;
 use crate::domain::id::TenantId;
+use crate::domain::view::standing::Standing;
 use crate::log::OrLog;
 
 fn known_folder(state: &StateDir) -> PathBuf {
@@ -33,6 +35,19 @@ pub fn is_known(state: &StateDir, tenant: &TenantId) -> bool {
 
 pub fn known(state: &StateDir) -> BTreeSet<TenantId> {
     files::names(&known_folder(state)).unwrap_or_default().iter().filter_map(|name| tenant_of_folder(name)).collect()
+}
+
+/// The tenants that have aliases, or are retired.
+pub fn standings(config: &Config, retired: &[Retirement]) -> BTreeMap<TenantId, Standing> {
+    let mut standings: BTreeMap<TenantId, Standing> = BTreeMap::new();
+    for (tenant, aliases) in &config.tenants.aliases {
+        standings.entry(tenant.clone()).or_default().aliases.extend(aliases.iter().cloned());
+    }
+    for retirement in retired {
+        let (aliases, retired) = (retirement.aliases.clone(), Some((retirement.time, retirement.by.clone())));
+        standings.entry(retirement.tenant.clone()).or_default().merge(Standing { aliases, retired });
+    }
+    standings
 }
 
 /// Retires a tenant, as the first step of a purge. On return the record is on the disk and every [`Retirements`] shows

@@ -32,6 +32,7 @@ fn is_viewer(context: &Context) -> bool {
 /// What does not happen, if the config needs `watch` and it is not running.
 pub fn missed(context: &Context) -> Option<&'static str> {
     let need = match context.config.paging.routes.len() {
+        _ if context.config.jobs.values().any(|job| job.expect_every().is_some()) => Some("a missed job pages nobody"),
         0 if context.config.fleet.is_some() && !is_viewer(context) => Some("the fleet does not see this machine"),
         0 if context.config.otlp.is_some() => Some("no traces are sent"),
         0 => None,

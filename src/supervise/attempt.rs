@@ -13,16 +13,17 @@ use super::brief::Brief;
 use super::cost_watch::CostWatch;
 use super::goal::Goal;
 use super::host_scanner::{HostScanner, Left};
+use super::interruption::Interruption;
 use super::reporter::StatusReporter;
-use super::{Job, STOPPED_BY_GUARD, hooks, metering, retry, stdin};
-use crate::domain::event::{Actor, Ending, Event, Identity, Opening, Without};
+use super::{Job, STOPPED_BY_GUARD, conclusion, hooks, metering, retry, stdin};
+use crate::domain::event::{Actor, Ending, Event, Identity, NotStarted, Opening, RunOutcome, Without};
 use crate::domain::guard;
 use crate::domain::id::{self, ProcessId};
 use crate::host::hook_setup::Agent;
 use crate::host::{Input, Prepared, Restart};
 use crate::log::OrLog;
 use crate::meter::{self, Meter};
-use crate::process::{self, Change, Inbox, KILL_GRACE, Signal, Terminal, Tree};
+use crate::process::{self, Change, Delivery, Inbox, KILL_GRACE, Signal, Terminal, Tree};
 use crate::recorder::Recorder;
 use crate::store::launch::{Attempt, Launch, Stdin};
 use crate::store::retention::Schedule;
@@ -55,6 +56,8 @@ struct Supervisor<'a> {
     last_key: Option<Signal>,
     /// A signal asked us to end, so no retry may start by itself.
     was_told_to_end: bool,
+    interruption: Interruption,
+    not_started: Option<NotStarted>,
     /// We ended the agent's tree.
     has_terminated: bool,
     /// Whether the run was held at the last tick.
@@ -86,17 +89,20 @@ pub fn run(
         launch: launch(job, &recorder),
         last_key: None,
         was_told_to_end: false,
+        interruption: Interruption::default(),
+        not_started: None,
         has_terminated: false,
         was_held: false,
         recorder,
     };
     supervisor.save_launch();
     let change = metering.and_then(|settings| supervisor.start_and_watch(settings));
+    supervisor.not_started = supervisor.not_started.or(change.is_err().then_some(NotStarted::Setup));
     let finished = supervisor.finish(*change.as_ref().unwrap_or(&Some(Change::Exited(1))));
     change.map(|_| finished)
 }
 
-fn opening(context: &Context, job: &Job) -> Opening {
+pub(super) fn opening(context: &Context, job: &Job) -> Opening {
     Opening {
         identity: Identity::Run,
         job: job.name.clone(),
@@ -112,7 +118,7 @@ fn opening(context: &Context, job: &Job) -> Opening {
     }
 }
 
-fn launch(job: &Job, recorder: &Recorder) -> Launch {
+pub(super) fn launch(job: &Job, recorder: &Recorder) -> Launch {
     let words: Vec<String> = job.command.iter().map(|word| word.to_string_lossy().into_owned()).collect();
     let (command, done_when) =
         (redact_command(&words), job.done_when.as_deref().map(|script| redact(script).into_owned()));
@@ -124,6 +130,7 @@ fn launch(job: &Job, recorder: &Recorder) -> Launch {
         variables: std::env::vars_os().map(|(name, _)| name.to_string_lossy().into_owned()).collect(),
         stdin: stdin::at_start(),
         no_hooks: !job.hooks,
+        options: job.options.clone(),
         at: recorder
             .dir
             .journal()
@@ -159,7 +166,7 @@ impl Supervisor<'_> {
             Err(error) => {
                 let (status, cause) = process::spawn_error(&command, &error);
                 (self.reporter.say)(cause);
-                self.goal = None;
+                (self.goal, self.not_started) = (None, Some(NotStarted::Program));
                 return Ok(Some(Change::Exited(status)));
             }
         };
@@ -248,16 +255,22 @@ impl Supervisor<'_> {
             }
             for delivery in self.inbox.wait(TICK) {
                 was_asked_to_stop |= delivery.signal == Signal::TSTP;
-                self.was_told_to_end |= [Signal::TERM, Signal::HUP].contains(&delivery.signal)
-                    || !delivery.from_terminal && [Signal::INT, Signal::QUIT].contains(&delivery.signal);
-                if delivery.from_terminal {
-                    self.last_key = Some(delivery.signal);
-                } else {
+                self.note(delivery);
+                if !delivery.from_terminal {
                     process::signal(agent, delivery.signal);
                 }
             }
         }
         None
+    }
+
+    fn note(&mut self, delivery: Delivery) {
+        self.interruption.note(delivery);
+        self.was_told_to_end |= [Signal::TERM, Signal::HUP].contains(&delivery.signal)
+            || !delivery.from_terminal && [Signal::INT, Signal::QUIT].contains(&delivery.signal);
+        if delivery.from_terminal {
+            self.last_key = Some(delivery.signal);
+        }
     }
 
     /// Guards any host that the agent has left at work, as a script does with `&`. Returns false if it must be ended.
@@ -313,6 +326,10 @@ impl Supervisor<'_> {
     }
 
     fn finish(mut self, change: Option<Change>) -> Finished {
+        for delivery in self.interruption.last_signals(self.inbox, change) {
+            self.note(delivery);
+        }
+        let was_signalled = self.interruption.has_come();
         let killer = self.recorder.read(|session| session.killed.clone()).map(|(_, by)| by);
         let left = if self.has_terminated { Tree::below_us() } else { Tree::default() };
         if let Some(terminal) = self.terminal.take().filter(|_| self.has_terminated) {
@@ -328,23 +345,29 @@ impl Supervisor<'_> {
         self.host_scanner.cost_watch.tick(&self.recorder, Some(change == Some(Change::Exited(0))));
         let was_interrupted = self.last_key.filter(|key| change == Some(Change::Signalled(key.as_raw())));
         let may_be_done = !killer.as_ref().is_some_and(Actor::is_person) && was_interrupted.is_none();
-        let goal_met = self.goal.as_mut().filter(|_| may_be_done).map(|goal| goal.settle(self.inbox));
+        let goal_met =
+            self.goal.as_mut().filter(|_| may_be_done).map(|goal| goal.settle(self.inbox, &mut self.interruption));
         let status = change.and_then(Change::status);
         tracing::debug!(status, goal_met, survivors = left.members.len(), "the agent ended");
         self.recorder.checkpoint();
-        self.recorder.record(Event::Ended(Ending {
-            status,
-            survivors: left.members.iter().map(|process| process.id).collect(),
-            goal_met,
-            ..Ending::default()
-        }));
+        let survivors = left.members.iter().map(|process| process.id).collect();
+        let ending = Ending { status, survivors, goal_met, outcome: None, not_started: self.not_started };
+        let outcome = match self.not_started {
+            Some(_) => Some(RunOutcome::Failed),
+            // An agent that exits with 0 when it is told to end has not done its work.
+            None if goal_met != Some(true) && (was_signalled || self.interruption.has_come()) => {
+                Some(RunOutcome::Stopped)
+            }
+            None => self.recorder.read(|session| session.outcome_of(&ending)),
+        };
+        self.recorder.record(Event::Ended(Ending { outcome, ..ending }));
         self.recorder.end_jobs();
         self.recorder.leave();
         self.report(killer.as_ref(), &left, goal_met);
 
         let (was_stopped, was_asked_to_retry) =
             self.recorder.read(|session| (guard::was_stopped(session), session.recovery_at_end.is_some()));
-        Finished {
+        let finished = Finished {
             status: match (goal_met, was_stopped) {
                 (Some(true), _) => 0,
                 (_, true) => STOPPED_BY_GUARD,
@@ -356,7 +379,9 @@ impl Supervisor<'_> {
                 && (was_asked_to_retry || may_be_done && goal_met != Some(true) && self.auto_recover())
                 && process::terminate(|process| process.parent == std::process::id(), KILL_GRACE).is_empty(),
             died_of_key: was_interrupted.filter(|_| !was_stopped),
-        }
+        };
+        conclusion::conclude(&self.recorder, finished.is_to_be_retried, self.reporter.say);
+        finished
     }
 
     fn report(&mut self, killer: Option<&Actor>, left: &Tree, goal_met: Option<bool>) {

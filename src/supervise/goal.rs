@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
+use super::interruption::Interruption;
 use crate::domain::id::SessionId;
 use crate::process::{self, Change, Inbox, Signal};
 use crate::tap::identity::SESSION_VARIABLE;
@@ -47,7 +48,7 @@ impl Goal {
 
     /// Runs the check at exit, and returns whether the goal is met. A check that is still running began too early to
     /// judge the final state.
-    pub fn settle(&mut self, inbox: &mut Inbox) -> bool {
+    pub fn settle(&mut self, inbox: &mut Inbox, interruption: &mut Interruption) -> bool {
         if let Some((pid, _)) = self.check.take() {
             process::signal_group(pid, Some(Signal::KILL));
         }
@@ -56,6 +57,7 @@ impl Goal {
         }
         while let Some((pid, _)) = self.check {
             for delivery in inbox.wait(Duration::from_millis(100)) {
+                interruption.note(delivery);
                 process::signal_group(pid, Some(delivery.signal));
             }
             self.tick(&process::reap_all(), self.checked_iteration);

@@ -4,12 +4,15 @@
 
 mod attempt;
 pub mod brief;
+mod conclusion;
 mod cost_watch;
 mod goal;
 mod hooks;
 mod host_scanner;
+mod interruption;
 mod metering;
 pub mod prior_work;
+pub mod refusal;
 mod reporter;
 pub mod retry;
 mod stdin;
@@ -23,12 +26,12 @@ use anyhow::Context as _;
 
 use self::brief::Brief;
 pub use self::metering::{ensure_in_reach, has_full_transcript};
-use crate::domain::event::Recovery;
 use crate::domain::event::policy::Policy;
+use crate::domain::event::{NotStarted, Recovery};
 use crate::domain::id::{SessionId, TenantId};
 use crate::meter;
 use crate::process::{self, Inbox};
-use crate::store::{self, Context, clock, descendants};
+use crate::store::{self, Context, OpenError, clock, descendants};
 
 /// The agent was killed, ended stuck, or ran into its cap or ceiling. `timeout` uses the same status.
 const STOPPED_BY_GUARD: i32 = 124;
@@ -46,6 +49,8 @@ pub struct Job {
     pub hooks: bool,
     /// The agent's command line, which is never empty.
     pub command: Vec<OsString>,
+    /// The options that a rerun passes to `run` again. A retry has none.
+    pub options: Option<Vec<String>>,
     pub recovery: Option<Recovery>,
     pub brief: Option<Brief>,
     /// A shell command that passes once the job is done.
@@ -73,15 +78,19 @@ fn after_failure(context: &Context, id: &SessionId, say: &dyn Fn(String)) {
 ///
 /// A kill ends every child of this process, so call [`process::leave_inherited_children`] first.
 pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Result<i32> {
-    // A mistyped program gets one line of error, and opens no session.
+    // A mistyped program gets one line of error, without the lines that announce a run.
     if job.recovery.is_none() && process::is_missing(&job.command[0]) {
         let (status, cause) = process::spawn_error(&Command::new(&job.command[0]), &ErrorKind::NotFound.into());
         say(cause);
+        refusal::record(context, &job, NotStarted::Program, Some(status), say);
         return Ok(status);
     }
     let load_metering = |job: &Job| metering::load(&context.config, job);
     let mut metering = match load_metering(&job) {
-        Err(error) if job.recovery.is_none() => return Err(error),
+        Err(error) if job.recovery.is_none() => {
+            refusal::record(context, &job, NotStarted::Setup, None, say);
+            return Err(error);
+        }
         loaded => loaded,
     };
     metering.iter().flatten().flat_map(meter::Settings::warnings).cloned().chain(metering::warning(&job)).for_each(say);
@@ -91,6 +100,9 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
     context.save_as_last_good();
     loop {
         let finished = attempt::run(context, &job, metering, &mut inbox, say);
+        if finished.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(OpenError::Live(_)))) {
+            refusal::record(context, &job, NotStarted::StillRunning, None, say);
+        }
         if !finished.as_ref().is_ok_and(|finished| finished.status == 0 || finished.is_to_be_retried) {
             after_failure(context, &job.id, say);
         }

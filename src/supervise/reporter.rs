@@ -1,8 +1,10 @@
 //! What `run` tells the operator on stderr.
 
+use std::path::Path;
 use std::time::{Duration, Instant};
 
 use super::Job;
+use crate::domain::event::detection::Detection;
 use crate::domain::event::{Actor, Without};
 use crate::domain::id::SessionId;
 use crate::domain::money::Usd;
@@ -61,16 +63,7 @@ impl<'a> StatusReporter<'a> {
             let new =
                 session.detections.iter().skip(std::mem::replace(&mut self.detections_told, session.detections.len()));
             let lines = new.filter(|(_, fault)| fault.is_incident()).flat_map(|(at, fault)| {
-                let incident = incidents::path_for(&recorder.context, session, *at, fault);
-                [
-                    format!(
-                        "{}: {}. {}",
-                        fault.kind.as_str(),
-                        content::message_with_words(&recorder.dir, fault),
-                        fault.advice_for(&recorder.dir.id)
-                    ),
-                    format!("incident: {}", incident.display()),
-                ]
+                lines_on(recorder, fault, &incidents::path_for(&recorder.context, session, *at, fault))
             });
             let is_blind = session.iterations > 0 && session.spend.turns().is_empty() && !session.sources.has_meter;
             (lines.collect::<Vec<_>>(), session.policy().max_cost.filter(|_| is_blind), session.opening.metered)
@@ -136,6 +129,12 @@ impl<'a> StatusReporter<'a> {
         }
         result
     }
+}
+
+/// The lines that tell of a fault and its incident.
+pub fn lines_on(recorder: &Recorder, fault: &Detection, incident: &Path) -> [String; 2] {
+    let (message, advice) = (content::message_with_words(&recorder.dir, fault), fault.advice_for(&recorder.dir.id));
+    [format!("{}: {message}. {advice}", fault.kind.as_str()), format!("incident: {}", incident.display())]
 }
 
 /// The recovery that fits a run that has failed, where the advice of its detections does not say it.

@@ -11,6 +11,7 @@ use crate::domain::event::{Actor, Event, Recovery, RecoveryRequest, Without};
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::domain::verdict::Verdict;
+use crate::history::jobs::runs_among;
 use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::launch::Attempt;
@@ -42,6 +43,7 @@ impl Job {
             metered: session.opening.metered,
             hooks: !first.load().is_ok_and(|launch| launch.no_hooks),
             command,
+            options: None,
             recovery: Some(Recovery {
                 of: original.clone(),
                 without: request.without,
@@ -57,7 +59,8 @@ impl Job {
 
     pub fn resuming(self, context: &Context, earlier: &SessionId) -> anyhow::Result<Job> {
         let dir = context.state.existing(earlier)?;
-        let session = dir.load()?;
+        let dir = latest_started(dir)?;
+        let (earlier, session) = (&dir.id, dir.load()?);
         ensure!(!store::is_live(&session), "{earlier} is still running; kill it before you resume it");
         let tenant = self.tenant.or(session.opening.tenant.clone());
         if let Some(theirs) = session.opening.tenant.as_ref().filter(|theirs| Some(*theirs) != tenant.as_ref()) {
@@ -68,6 +71,17 @@ impl Job {
         let brief = Brief::new(context, &brief::resume_instructions(earlier, &session), &dir, &session);
         Ok(Job { tenant, brief: Some(brief), ..self })
     }
+}
+
+/// The session, or if its start was refused, the latest run of its job that has work to go on from.
+fn latest_started(dir: SessionDir) -> anyhow::Result<SessionDir> {
+    let was_refused = |session: &Session| session.ended.as_ref().is_some_and(|(_, end)| end.not_started.is_some());
+    let session = dir.outline()?;
+    if !was_refused(&session) {
+        return Ok(dir);
+    }
+    let runs = runs_among(&dir.state, &dir.job(&session), dir.state.session_ids()?);
+    Ok(runs.into_iter().find(|(_, run)| !was_refused(run)).map_or(dir, |(started, _)| started))
 }
 
 pub fn next_id(original: &SessionDir) -> SessionId {

@@ -26,6 +26,7 @@ mod identity;
 mod images;
 mod incidents;
 mod install;
+mod jobs;
 mod kill;
 mod large_results;
 mod limits;

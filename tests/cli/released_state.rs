@@ -51,6 +51,21 @@ fn it_holds_every_event_of_its_format() {
 }
 
 #[test]
+fn its_runs_have_jobs_outcomes_and_ids_that_last() {
+    let sandbox = released("");
+    let facts = |id| {
+        let row = sandbox.session(id);
+        json!([row["job"], row["outcome"]])
+    };
+    let expected = json!([["design", "stopped"], ["design", "succeeded"], ["design", "succeeded"], ["crashed", null]]);
+    assert_eq!(json!(["design.1", "design-retry1", "design", "crashed"].map(facts)), expected);
+    assert_eq!(sandbox.session("crashed")["status"], "lost");
+    let run_id = sandbox.session("design")["run_id"].clone();
+    sandbox.run(&["run", "--session", "design", "--", "true"]).success();
+    assert_eq!((&sandbox.session("design.2")["run_id"], facts("design.2")), (&run_id, json!(["design", "succeeded"])));
+}
+
+#[test]
 fn its_sessions_have_their_figures_and_their_traffic() {
     let sandbox = released("");
     let fields = ["id", "state", "tenant", "iterations", "turns", "cost_usd", "errors", "dropped_records"];

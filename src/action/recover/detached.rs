@@ -11,9 +11,6 @@ use crate::process;
 use crate::store::launch::{Launch, Stdin};
 use crate::store::{Context, SessionDir, files};
 
-/// Variables that differ in every shell, so the plan does not warn when they are missing.
-const INCIDENTAL_VARIABLES: [&str; 6] = ["_", "OLDPWD", "PWD", "SHLVL", "TMUX", "TMUX_PANE"];
-
 pub fn preview(target: &Target, launch: &Launch) -> anyhow::Result<Vec<Line>> {
     let id = &target.dir.id;
     ensure!(
@@ -30,10 +27,7 @@ pub fn preview(target: &Target, launch: &Launch) -> anyhow::Result<Vec<Line>> {
         )),
         Line::Text(format!("Its output goes to {}.", attempt(target).retry_log().display())),
     ];
-    let is_missing = |name: &&str| {
-        std::env::var_os(name).is_none() && !INCIDENTAL_VARIABLES.contains(name) && !name.starts_with("MCPOPS_")
-    };
-    let missing: Vec<&str> = launch.variables.iter().map(String::as_str).filter(is_missing).collect();
+    let missing = launch.missing_variables();
     if !missing.is_empty() {
         lines.push(Line::Warning(format!("the first run had these variables, and you do not: {}", missing.join(", "))));
     }

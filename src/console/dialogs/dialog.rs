@@ -62,7 +62,11 @@ impl Dialog {
             subject: format!("{} {}", request.verb(), request.target()),
             is_wizard: matches!(
                 request,
-                Request::Purge { .. } | Request::Recover { .. } | Request::Rollback { .. } | Request::Preflight { .. }
+                Request::Purge { .. }
+                    | Request::Recover { .. }
+                    | Request::Rerun { .. }
+                    | Request::Rollback { .. }
+                    | Request::Preflight { .. }
             ),
             stage: Stage::Planning,
             scroll: Scroll::default(),

@@ -5,6 +5,7 @@ use crate::console::dialogs::{Dialog, InputForm, Step};
 use crate::console::keymap::Action;
 use crate::console::screen::{Page, Panel, Screen};
 use crate::domain::view::incident::Incident;
+use crate::domain::view::jobs::JobView;
 use crate::domain::view::parents::without_covered_jobs;
 use crate::domain::view::plan::{Containment, Handling, Instructions, PurgeScope, Reach, Request};
 use crate::domain::view::servers::ServerView;
@@ -35,6 +36,13 @@ impl Console {
             _ if action.changes_things() && self.is_read_only => {
                 refuse("this console is read-only; start it without --read-only to act")
             }
+            Action::Rerun | Action::Hold if let Some(job) = self.job_for(action) => {
+                snapshot.machine_obstacle(job.name.as_str()).or_else(|| match action {
+                    Action::Rerun if job.is_running() => Some(format!("{} is still running", job.name)),
+                    _ => None,
+                })
+            }
+            Action::Rerun => for_session(Summary::rerun_obstacle),
             Action::Review => {
                 self.to_review().map_or(refuse("no write waits for a review"), |session| of(session, |_| None))
             }
@@ -94,6 +102,12 @@ impl Console {
             (None, Panel::Sessions | Panel::Traffic) => {
                 self.lists.session().ok_or_else(|| "no session is selected".into())
             }
+            (None, Panel::Jobs) => {
+                let latest = self.lists.job().and_then(|job| job.runs.last());
+                let listed =
+                    latest.and_then(|run| self.lists.snapshot.session(&run.id).filter(|it| it.run_id == run.run_id));
+                listed.map(|session| &**session).ok_or_else(|| "no run of this job is listed".to_owned())
+            }
             (None, _) => Err(self.choose_in("a session", Panel::Sessions)),
         }
     }
@@ -117,6 +131,22 @@ impl Console {
         all.sort_by_key(|session| &session.id);
         all.dedup_by_key(|session| &session.id);
         if all.is_empty() { Err("no live session belongs to what is selected".to_owned()) } else { Ok(all) }
+    }
+
+    /// The job that the action is for, in place of a session: any to rerun, or one to release from its restart loop.
+    fn job_for(&self, action: Action) -> Option<&JobView> {
+        let job = match self.screen.panel() {
+            Panel::Jobs => self.lists.job(),
+            _ if action == Action::Rerun || self.lists.has_marks(self.screen.panel()) => None,
+            _ => {
+                let session = self.target().ok().filter(|session| !session.is_live)?;
+                let is_its = |job: &&JobView| {
+                    job.name.machine() == session.id.machine() && job.name.local().as_str() == session.job
+                };
+                self.lists.snapshot.jobs.iter().filter(|job| job.is_in_restart_loop).find(is_its)
+            }
+        };
+        job.filter(|job| action == Action::Rerun || job.is_in_restart_loop)
     }
 
     pub(super) fn incident(&self) -> Option<&Incident> {
@@ -192,9 +222,14 @@ impl Console {
         self.target().into_iter().chain(all).find(|session| session.has_pending_review)
     }
 
+    /// Whether the hold key would release a job from its restart loop.
+    pub fn releases_job(&self) -> bool {
+        self.job_for(Action::Hold).is_some()
+    }
+
     /// Whether the hold key would release.
     pub fn releases(&self) -> bool {
-        self.targets().is_ok_and(|all| all.iter().all(|session| session.can_be_released))
+        self.releases_job() || self.targets().is_ok_and(|all| all.iter().all(|session| session.can_be_released))
     }
 
     /// Opens the dialog of an action that has no obstacle.
@@ -234,6 +269,15 @@ impl Console {
                 let instructions = Instructions::STANDARD;
                 Request::Recover { session: session.id.clone(), without: None, task: None, instructions }
             }),
+            Action::Rerun => Request::Rerun {
+                session: match self.job_for(action) {
+                    Some(job) => job.runs.last().map_or(&job.name, |run| &run.id).clone(),
+                    None => self.target().ok()?.id.clone(),
+                },
+            },
+            Action::Hold if let Some(job) = self.job_for(action) => {
+                Request::Contain { session: job.name.clone(), how: Containment::Release }
+            }
             Action::Hold => {
                 let how = if self.releases() { Containment::Release } else { Containment::Hold };
                 each_uncovered(&|session| Request::Contain { session: session.id.clone(), how: how.clone() })

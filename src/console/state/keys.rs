@@ -190,7 +190,7 @@ impl Console {
             (Action::Back, panel) if self.lists.has_marks(panel) => self.lists.step(panel, action),
             (Action::Back, panel) if self.lists.filter(panel).is_set() => self.lists.set_filter(panel, ""),
             (Action::Back, _) => self.switch(Panel::Sessions),
-            (Action::Open, Panel::Servers | Panel::Tenants | Panel::Audit) => self.screen.open(Page::Row),
+            (Action::Open, Panel::Servers | Panel::Tenants | Panel::Audit | Panel::Jobs) => self.screen.open(Page::Row),
             (Action::Open, Panel::Sessions) if self.lists.session().is_some() => {
                 self.screen = Screen::Session;
             }

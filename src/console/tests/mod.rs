@@ -7,6 +7,7 @@ mod conversations;
 mod frames;
 mod handling;
 mod history;
+mod jobs;
 mod navigation;
 mod rebinding;
 mod routine;

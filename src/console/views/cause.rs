@@ -9,8 +9,8 @@ use crate::console::paint::figures::{self, ago};
 use crate::console::paint::{Canvas, Text, wrap_all};
 use crate::console::state::Console;
 use crate::console::theme::Role;
-use crate::domain::event::Without;
 use crate::domain::event::hook::Activity;
+use crate::domain::event::{RunOutcome, Without};
 use crate::domain::time::Time;
 use crate::domain::view::remedy::Remedy;
 use crate::domain::view::summary::{Coverage, Finding, State, Summary};
@@ -83,7 +83,20 @@ fn situation(session: &Summary, now: Time) -> Vec<Text> {
         }
         (None, State::Ended) => {
             let status = session.exit_status.map(|status| format!(" with status {status}")).unwrap_or_default();
-            Text::of(Role::Strong, format!("Ended{status}. ")).and(Role::Text, last_active)
+            let (role, words) = match (session.not_started, session.outcome) {
+                (Some(why), _) => (Role::Critical, format!("Not started, since {}. ", why.in_words())),
+                (_, Some(RunOutcome::Failed)) if session.exit_status == Some(0) => {
+                    (Role::Critical, "Failed, though the agent exited with status 0. ".to_owned())
+                }
+                (_, Some(RunOutcome::Failed)) => (Role::Critical, format!("Failed{status}. ")),
+                (_, Some(RunOutcome::Stopped)) => (Role::Warning, format!("Stopped{status}. ")),
+                (_, Some(RunOutcome::Succeeded)) => (Role::Ok, "Succeeded. ".to_owned()),
+                _ if session.is_lost() => {
+                    (Role::Warning, "Its supervisor died, so its outcome is unknown. ".to_owned())
+                }
+                (_, None) => (Role::Strong, format!("Ended{status}. ")),
+            };
+            Text::of(role, words).and(Role::Text, last_active)
         }
         _ if session.trouble().is_some() => Text::default(),
         _ if session.activity == Some(Activity::Waiting) => {
@@ -139,6 +152,9 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
         let steps = hint(Action::Hold, "releases it. ").then(hint(Action::Kill, "kills it. "));
         return Some(steps.then(hint(Action::Writes, "lists its writes.")));
     }
+    if can_act && !session.is_live && console.releases_job() {
+        return Some(hint(Action::Hold, "releases its job from the restart loop."));
+    }
     if can_act && session.has_pending_review {
         return Some(hint(Action::Review, "shows that write in full, to approve or reject it."));
     }
@@ -152,6 +168,9 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
             return Some(Text::plain(format!("Do not retry it until that is cured. {}", fault.advice)));
         }
         _ => {}
+    }
+    if can_act && session.outcome == Some(RunOutcome::Failed) && session.rerun_obstacle().is_none() {
+        return Some(hint(Action::Rerun, "runs it again, once the cause is cured."));
     }
     let fault = session.trouble()?;
     // Suggest no action for a fault that has cleared or still may.

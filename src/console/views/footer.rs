@@ -2,7 +2,7 @@
 
 use ratatui::layout::{Margin, Rect};
 
-use super::{hints, incidents, pages, servers, session, sessions, spending, tenants, traffic};
+use super::{hints, incidents, jobs, pages, servers, session, sessions, spending, tenants, traffic};
 use crate::console::keymap::Action;
 use crate::console::paint::{Canvas, Text, figures, rows, split_left, split_top};
 use crate::console::screen::{Panel, Screen};
@@ -47,6 +47,7 @@ fn hints(console: &Console, width: usize) -> Text {
         (None, Panel::Servers) => hints::of_trends(console, &servers::actions(console)),
         (None, Panel::Tenants) => hints::of_trends(console, &tenants::actions(console)),
         (None, Panel::Spending) => spending::hints(console),
+        (None, Panel::Jobs) => hints::of_table(console, &jobs::actions(console)),
         (None, Panel::Audit) => hints::of_table(console, &[]),
     };
     let is_empty = console.screen.page().is_none() && console.lists.is_empty(console.screen.panel());

@@ -10,6 +10,7 @@ pub const KILL: Hint = (Action::Kill, "kill");
 pub const RECOVER: Hint = (Action::Recover, "recover");
 pub const SHORTER: Hint = (Action::Shorter, "shorter");
 pub const LONGER: Hint = (Action::Longer, "longer");
+pub const RERUN: Hint = (Action::Rerun, "rerun");
 pub const MARKING: [Hint; 2] = [(Action::Back, "unmark"), (Action::Mark, "mark")];
 pub const MORE_ON_SESSION: [Hint; 5] = [
     (Action::Evidence, "evidence"),

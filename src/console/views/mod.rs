@@ -11,6 +11,7 @@ mod footer;
 mod header;
 mod hints;
 mod incidents;
+mod jobs;
 mod lineage;
 mod listing;
 mod overview;
@@ -78,6 +79,7 @@ fn draw_screen(canvas: &mut Canvas, screen: Rect, console: &Console) {
         Screen::List(Panel::Incidents) => draw_with_details(canvas, body, console, incidents::draw),
         Screen::List(Panel::Servers) => draw_with_details(canvas, body, console, servers::draw),
         Screen::List(Panel::Tenants) => draw_with_details(canvas, body, console, tenants::draw),
+        Screen::List(Panel::Jobs) => draw_with_details(canvas, body, console, jobs::draw),
         Screen::List(Panel::Audit) => draw_with_details(canvas, body, console, audit::draw),
         Screen::List(Panel::Spending) => spending::draw(canvas, body, console),
         _ if console.lists.snapshot.sessions.is_empty() => draw_without_sessions(canvas, body, console),
@@ -111,6 +113,7 @@ fn draw_with_details(canvas: &mut Canvas, area: Rect, console: &Console, list: D
     let wanted = match console.screen.tab() {
         Panel::Servers => lists.servers.len() + 1,
         Panel::Tenants => lists.tenants.len() + 1,
+        Panel::Jobs => lists.jobs.len() + 1,
         Panel::Audit => usize::MAX,
         _ => lists.incidents.len(),
     };

@@ -3,7 +3,7 @@
 use ratatui::layout::Rect;
 
 use super::hints::{self, Hint, KILL};
-use super::{audit, comparison, details, entry, incidents, servers, tenants, timeline, writes};
+use super::{audit, comparison, details, entry, incidents, jobs, servers, tenants, timeline, writes};
 use crate::console::keymap::{Action, Keymap};
 use crate::console::list::Scroll;
 use crate::console::paint::{Canvas, Text, figures, wrap_all};
@@ -62,6 +62,7 @@ pub fn hints(console: &Console, page: &Page) -> Vec<Hint> {
             [&incidents::ACTIONS[..], &[(Action::Writes, "writes"), (Action::Evidence, "evidence")]].concat()
         }
         (Page::Row, Panel::Servers) => servers::actions(console).into(),
+        (Page::Row, Panel::Jobs) => jobs::actions(console).into(),
         (Page::Row, Panel::Tenants) => tenants::actions(console).into(),
         (Page::Details, _) => [&[(Action::Next, "detection")][..], &hints::on_session(console)].concat(),
         _ => Vec::new(),
@@ -76,6 +77,7 @@ pub fn row(console: &Console) -> Option<(String, Vec<Text>)> {
         Panel::Incidents => lists.incident().map(|it| (it.name(), incidents::details(it, snapshot))),
         Panel::Servers => lists.server().map(|it| (it.name.to_string(), servers::details(it, console))),
         Panel::Tenants => lists.tenants.selected().map(|it| (it.id.to_string(), tenants::details(it, snapshot))),
+        Panel::Jobs => lists.job().map(|it| (it.name.to_string(), jobs::details(it, console))),
         Panel::Audit => {
             lists.audited().map(|it| (format!("{} {}", it.action, it.target), audit::details(it, snapshot)))
         }

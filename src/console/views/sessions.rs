@@ -13,8 +13,8 @@ use crate::console::screen::Panel;
 use crate::console::sort::{Order, Sortable};
 use crate::console::state::Console;
 use crate::console::theme::Role;
-use crate::domain::event::Identity;
 use crate::domain::event::hook::Activity;
+use crate::domain::event::{Identity, RunOutcome};
 use crate::domain::time::Time;
 use crate::domain::view::controls::Controls;
 use crate::domain::view::cost::Cost;
@@ -48,7 +48,7 @@ pub fn hints(console: &Console) -> Vec<Hint> {
     if console.lists.has_marks(Panel::Sessions) {
         return [&MARKING[..], &[KILL, hold, (Action::Extend, "extend"), (Action::Block, "block"), RECOVER]].concat();
     }
-    let mut hints = hints::of_list(console, &[KILL, RECOVER, hold, purge]);
+    let mut hints = hints::of_list(console, &[KILL, RECOVER, hints::RERUN, hold, purge]);
     hints.extend([(Action::Compare, "compare"), (Action::Next, "panel")]);
     hints.extend(MORE_ON_SESSION);
     hints.extend([(Action::Details, "details"), (Action::Sort, "sort"), (Action::Mark, "mark")]);
@@ -142,10 +142,9 @@ fn cells(session: &Summary, now: Time, is_roomy: bool) -> Vec<Text> {
                 .and(Role::Muted, if finding.active { "" } else { " (over)" })
         })),
     ];
-    cells
-        .into_iter()
-        .map(|cell| if session.is_live && !session.is_stale() { cell } else { cell.in_role(Role::Muted) })
-        .collect()
+    // A failed run is not dimmed, or it would pass for one that is merely over.
+    let stands_out = session.is_live && !session.is_stale() || session.outcome == Some(RunOutcome::Failed);
+    cells.into_iter().map(|cell| if stands_out { cell } else { cell.in_role(Role::Muted) }).collect()
 }
 
 /// The most that a kill would stop.
@@ -174,7 +173,12 @@ pub fn status(session: &Summary) -> Text {
             activity => Text::of(Role::Ok, format!("● {}", activity.map_or(word, Activity::as_str))),
         },
         (State::Killed | State::Held, _) => Text::of(Role::Warning, format!("■ {word}")),
-        (State::Ended, _) => Text::plain(format!("○ {word}")),
+        (State::Ended, _) => match session.outcome {
+            Some(RunOutcome::Failed) => figures::marked(Role::Critical, word),
+            Some(RunOutcome::Stopped) => Text::of(Role::Warning, format!("■ {word}")),
+            _ if session.is_lost() => Text::of(Role::Warning, format!("? {word}")),
+            _ => Text::plain(format!("○ {word}")),
+        },
     }
 }
 

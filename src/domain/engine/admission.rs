@@ -24,6 +24,7 @@ impl Session {
         self.sources.note_decided(call);
         if let Some(refusal) = self.refuse(call, at) {
             self.budgets.refused_calls += u64::from(call.role.is_tool() && self.budgets.status.refuses());
+            self.denials.unadmitted += u64::from(call.role == Role::Tool);
             return Verdict::Refused(refusal);
         }
         self.begin(call, at);
@@ -68,6 +69,11 @@ impl Session {
     /// Applies a call that is reported only once it has finished. Nothing could refuse it, so it counts even past the cap, and then
     /// also toward a kill.
     pub(super) fn observe(&mut self, call: &Call, reply: &Reply, at: Time) {
+        // The tap decides what counts toward its server's calls, and it never saw one that the host denied.
+        if self.sources.is_tapped(call) {
+            self.denials.unadmitted += 1;
+            return;
+        }
         self.refuse(call, at);
         self.begin(call, at);
         self.settle(reply, at);

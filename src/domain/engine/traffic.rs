@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use crate::domain::event::usage::{ModelError, Source, Turn};
-use crate::domain::event::{Call, Outcome, Reply, Role};
+use crate::domain::event::usage::{ErrorClass, ModelError, Source, Turn};
+use crate::domain::event::{Call, Cause, Outcome, Reply, Role};
 use crate::domain::id::EntryId;
 use crate::domain::state::conversation::SeenImage;
 use crate::domain::state::errors::{Failure, Origin};
@@ -63,6 +63,8 @@ impl Session {
             Outcome::Ok | Outcome::Uninspected => self.errors.end_streak(&Origin::Tool(call.tool())),
             Outcome::Error(class) => {
                 self.errors.count(at, window);
+                let is_denied = class == ErrorClass::Auth || reply.cause == Cause::Denied;
+                self.denials.admitted += u64::from(is_denied && call.role == Role::Tool);
                 self.errors.note_denial(Origin::Tool(call.tool()), class, call.id, at);
                 let failure = Failure {
                     entry: call.id,

@@ -234,6 +234,8 @@ pub enum Cause {
     Missing,
     /// A lost connection, a timeout or a result that is not ready, so the same call may yet succeed.
     Temporary,
+    /// The host's permissions did not let the call run.
+    Denied,
 }
 
 /// The images in one reply.

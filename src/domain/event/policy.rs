@@ -107,6 +107,8 @@ pub struct Policy {
     pub judge_window: u64,
     pub on_schema_drift: Response,
     pub on_blocked_version: Response,
+    /// Whether a named run that fails files an incident.
+    pub on_job_failed: Response,
     /// The longest that one call waits for a rate limit to pass.
     pub backoff_seconds: u64,
     /// The servers that `run` checks first.
@@ -172,6 +174,7 @@ impl Policy {
             judge_window: 20,
             on_schema_drift: Response::Alert,
             on_blocked_version: Response::Refuse,
+            on_job_failed: Response::Off,
             backoff_seconds: 30,
             preflight: Vec::new(),
         }
@@ -188,6 +191,7 @@ impl Policy {
             on_wrong_tenant: Response::Refuse,
             on_loop: Response::Refuse,
             on_schema_drift: Response::Refuse,
+            on_job_failed: Response::Alert,
             ..Policy::interactive()
         }
     }

@@ -8,6 +8,7 @@ use super::allowance::Allowance;
 use super::budgets::Budgets;
 use super::context::ContextUse;
 use super::conversation::Conversation;
+use super::denials::Denials;
 use super::errors::Errors;
 use super::hooks::Hooks;
 use super::images::ImageLog;
@@ -80,6 +81,7 @@ pub struct Session {
     pub context: ContextUse,
     pub large_results: LargeResults,
     pub errors: Errors,
+    pub denials: Denials,
     pub conversation: Conversation,
     pub images: ImageLog,
     pub image_tools: BTreeSet<ToolRef>,
@@ -162,7 +164,7 @@ impl Session {
             Event::Reviewed(_) => self.reviews.pending_review().is_some(),
             Event::HookFired(fired) => self.hooks.is_news(fired),
             Event::Call(call) if call.hooked => !self.pending.contains_key(&call.id) && !self.sources.is_counted(call),
-            Event::Observed(observed) => self.sources.is_new_call(&observed.0),
+            Event::Observed(observed) => self.sources.is_new_call(&observed.0) || self.sources.is_new_denial(observed),
             Event::Turn(turn) => turn.source != Source::Transcript || self.spend.is_news(turn),
             Event::Compacted(compaction) => self.sources.is_new_compaction(compaction),
             Event::ModelError(error) => self.sources.is_new_error(error),

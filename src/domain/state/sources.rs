@@ -9,7 +9,7 @@ use std::hash::Hash;
 use serde::{Deserialize, Serialize};
 
 use crate::domain::event::usage::{Compaction, ModelError, Source};
-use crate::domain::event::{Call, Event, plain_name as plain};
+use crate::domain::event::{Call, Cause, Event, Reply, plain_name as plain};
 use crate::domain::id::{EntryId, Fingerprint, Name};
 
 const MAX_NAMES: usize = 1_000;
@@ -82,12 +82,25 @@ impl Sources {
     }
 
     /// Whether a call that is reported after its result is not counted yet. A tap that saw it has recorded it by then.
-    /// The tool is compared too, since a tap and its host may name the server differently.
     pub fn is_new_call(&self, call: &Call) -> bool {
-        let is_tapped =
-            || self.tapped_servers.contains(&plain(&call.server)) || self.tapped_tools.contains(&plain(&call.name));
+        self.is_unrecorded(call) && !self.is_tapped(call)
+    }
+
+    /// Whether a transcript reports a call that its host denied, which therefore never reached its server's tap.
+    pub fn is_new_denial(&self, (call, reply): &(Call, Reply)) -> bool {
+        reply.cause == Cause::Denied && self.is_unrecorded(call)
+    }
+
+    fn is_unrecorded(&self, call: &Call) -> bool {
         let is_counted = if call.hooked { self.is_counted(call) } else { self.transcribed.contains(&call.id) };
-        !is_counted && !self.hooked.contains(&call.join_key()) && (call.builtin || !is_tapped())
+        !is_counted && !self.hooked.contains(&call.join_key())
+    }
+
+    /// Whether a tap stands before the call's server. The tool is compared too, since a tap and its host may name the
+    /// server differently.
+    pub fn is_tapped(&self, call: &Call) -> bool {
+        !call.builtin
+            && (self.tapped_servers.contains(&plain(&call.server)) || self.tapped_tools.contains(&plain(&call.name)))
     }
 
     /// Whether this call or error was taken from a transcript.

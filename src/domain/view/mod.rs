@@ -10,6 +10,7 @@ pub mod detail;
 pub mod filter;
 pub mod incident;
 pub mod job_totals;
+pub mod jobs;
 mod label;
 pub mod machine;
 pub mod order;

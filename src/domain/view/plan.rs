@@ -35,6 +35,10 @@ pub enum Request {
         task: Option<String>,
         instructions: Instructions,
     },
+    /// Starts a past run, or a job with a `rerun` command, again.
+    Rerun {
+        session: SessionId,
+    },
     Contain {
         session: SessionId,
         how: Containment,
@@ -286,6 +290,7 @@ impl Request {
             Request::Uninstall { .. } => "uninstall",
             Request::Kill { .. } | Request::KillOrphans => "kill",
             Request::Recover { .. } => "recover",
+            Request::Rerun { .. } => "rerun",
             Request::Contain { how: Containment::Hold, .. } => "hold",
             Request::Contain { how: Containment::Release, .. } => "release",
             Request::Contain { how: Containment::Block(_), .. } => "block",
@@ -318,6 +323,7 @@ impl Request {
             | Request::Recover { session, .. }
             | Request::Contain { session, .. }
             | Request::Review { session, .. }
+            | Request::Rerun { session }
             | Request::Rollback { session } => Some(session),
             _ => None,
         }
@@ -329,6 +335,7 @@ impl Request {
             | Request::Recover { session, .. }
             | Request::Contain { session, .. }
             | Request::Review { session, .. }
+            | Request::Rerun { session }
             | Request::Rollback { session } => Some(session),
             _ => None,
         }
@@ -355,6 +362,7 @@ impl Request {
             | Request::Recover { session, .. }
             | Request::Contain { session, .. }
             | Request::Review { session, .. }
+            | Request::Rerun { session }
             | Request::Rollback { session } => session.as_str(),
             Request::KillOrphans => "orphans",
             Request::RetireMachine { machine, .. } => machine.as_str(),

@@ -1,6 +1,6 @@
 //! Chooses the session that a person means by the start of its id.
 
-use crate::domain::id::SessionId;
+use crate::domain::id::{RunId, SessionId};
 
 const MAX_CANDIDATES_SHOWN: usize = 10;
 
@@ -12,9 +12,10 @@ pub struct Ambiguous {
 }
 
 /// The id that equals `typed`, else the only one that starts with it. If none does, `typed` is returned, so that the
-/// command reports the unknown session in its own words.
+/// command reports the unknown session in its own words. For a run id, `ids` are the sessions that have it.
 pub fn choose(typed: &SessionId, mut ids: Vec<SessionId>) -> Result<SessionId, Ambiguous> {
-    ids.retain(|id| id.as_str().starts_with(typed.as_str()));
+    let is_run_id = RunId::typed_as(&typed.local()).is_some();
+    ids.retain(|id| is_run_id || id.as_str().starts_with(typed.as_str()));
     match ids.len() {
         _ if ids.contains(typed) => Ok(typed.clone()),
         0 | 1 => Ok(ids.pop().unwrap_or_else(|| typed.clone())),

@@ -10,6 +10,7 @@ use super::budget::BudgetView;
 use super::cost::Cost;
 use super::detail::SessionDetail;
 use super::incident::Incident;
+use super::jobs::JobView;
 use super::machine::Machine;
 use super::order::Order;
 use super::servers::ServerView;
@@ -38,6 +39,8 @@ pub struct Snapshot {
     pub servers: Arc<Vec<ServerView>>,
     /// The budgets' accounts, most used first.
     pub budgets: Arc<Vec<BudgetView>>,
+    /// The jobs, worst first. Empty until the history is read.
+    pub jobs: Arc<Vec<JobView>>,
     /// The tenants seen in sessions and caches.
     pub tenants: BTreeSet<TenantId>,
     /// The tenants that have aliases, or are retired.
@@ -111,6 +114,7 @@ impl Snapshot {
             && self.budgets == other.budgets
             && sessions.iter().map(Arc::as_ptr).eq(other.sessions.iter().map(Arc::as_ptr))
             && Arc::ptr_eq(incidents, &other.incidents)
+            && Arc::ptr_eq(&self.jobs, &other.jobs)
             && Arc::ptr_eq(audit, &other.audit)
             && self.usage.as_ref().map(Arc::as_ptr) == other.usage.as_ref().map(Arc::as_ptr)
             && shared(traffic) == shared(&other.traffic)

@@ -340,6 +340,11 @@ impl Summary {
         self.findings.first().filter(|finding| finding.active).map(|finding| &finding.detection)
     }
 
+    /// Whether its supervisor died before it could record how the run ended.
+    pub fn is_lost(&self) -> bool {
+        self.coverage == Coverage::Supervised && self.state == State::Ended && self.ended_at.is_none()
+    }
+
     /// Whether the session was live when its machine was last heard, and may or may not be now.
     pub fn is_stale(&self) -> bool {
         self.is_live && self.silent_since.is_some()
@@ -353,7 +358,7 @@ impl Summary {
             (State::Running, None) => "ok",
             (State::Ended, _) => match self.outcome {
                 Some(outcome @ (RunOutcome::Failed | RunOutcome::Stopped)) => outcome.as_str(),
-                None if self.coverage == Coverage::Supervised && self.ended_at.is_none() => "lost",
+                None if self.is_lost() => "lost",
                 _ => State::Ended.as_str(),
             },
             (state, _) => state.as_str(),
@@ -402,10 +407,26 @@ impl Summary {
             .then(|| format!("{} is still running and may write again; hold or kill it first", self.id))
     }
 
+    /// Why it cannot be run again, as far as its row shows.
+    pub fn rerun_obstacle(&self) -> Option<String> {
+        match self.coverage {
+            _ if self.is_live => Some(format!("{} is still running", self.id)),
+            Coverage::Tapped | Coverage::Observed if !self.is_named => {
+                Some(format!("{} was not started by `mcpops run`", self.id))
+            }
+            _ => None,
+        }
+    }
+
     /// Why it cannot be recovered, if it cannot.
     pub fn recovery_obstacle(&self) -> Option<String> {
         let id = &self.id;
-        if let Some(original) = &self.recovery_of {
+        // A retry makes none of the checks that refused the start.
+        if let Some(why @ (NotStarted::Preflight | NotStarted::StillRunning | NotStarted::RestartLoop)) =
+            self.not_started
+        {
+            Some(format!("{id} was not started, since {}; `mcpops rerun {id}` tries again", why.in_words()))
+        } else if let Some(original) = &self.recovery_of {
             Some(format!(
                 "{id} is already the retry of {original}, and a recovery is never recovered; fix the cause and start a new run"
             ))

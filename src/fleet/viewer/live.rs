@@ -14,6 +14,7 @@ use super::{Fleet, Shared};
 use crate::domain::id::{Fingerprint, MachineId, SessionId};
 use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::detail::SessionDetail;
+use crate::domain::view::jobs::JobView;
 use crate::domain::view::servers::ServerView;
 use crate::domain::view::snapshot::{Snapshot, ViewRequest};
 use crate::fleet::message::{Details, Question};
@@ -179,7 +180,8 @@ async fn overview(fleet: Arc<Shared>, (): (), _: Option<()>) -> anyhow::Result<(
     };
     let (mut all, mut problems) = (Overview::default(), Vec::new());
     for (machine, answer) in fleet.with_each(ask).await {
-        let Ok(Overview { servers, tenants, standings, audit }) = answer.inspect_err(|it| problems.push(problem(it)))
+        let Ok(Overview { servers, jobs, tenants, standings, audit }) =
+            answer.inspect_err(|it| problems.push(problem(it)))
         else {
             continue;
         };
@@ -190,6 +192,7 @@ async fn overview(fleet: Arc<Shared>, (): (), _: Option<()>) -> anyhow::Result<(
             ..audited
         };
         all.servers.extend(servers.into_iter().map(|server| server.on(&machine)));
+        all.jobs.extend(jobs.into_iter().map(|job| job.on(&machine)));
         all.audit.extend(audit.into_iter().map(in_fleet));
         all.tenants.extend(tenants);
         for (tenant, standing) in standings {
@@ -198,10 +201,12 @@ async fn overview(fleet: Arc<Shared>, (): (), _: Option<()>) -> anyhow::Result<(
     }
     all.servers.sort_by_key(ServerView::rank);
     all.audit.sort_by_key(|audited| audited.time);
-    let (servers, audit) = (Arc::new(all.servers), Arc::new(all.audit));
+    all.jobs.sort_by_cached_key(JobView::rank);
+    let (servers, jobs, audit) = (Arc::new(all.servers), Arc::new(all.jobs), Arc::new(all.audit));
     let add = move |snapshot: &mut Snapshot| {
         (snapshot.servers, snapshot.audit, snapshot.standings) =
             (servers.clone(), audit.clone(), all.standings.clone());
+        snapshot.jobs = jobs.clone();
         snapshot.tenants.extend(all.tenants.iter().cloned());
         for add in &problems {
             add(snapshot);

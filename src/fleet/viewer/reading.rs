@@ -8,7 +8,7 @@ use serde_json::value::RawValue;
 use super::Fleet;
 use crate::domain::id::{MachineId, SessionId};
 use crate::fleet::message::Question;
-use crate::query::{AnyQuery, Listed, Lookup, Query};
+use crate::query::{AnyQuery, Listed, Lookup, Query, rows};
 
 impl Fleet {
     /// Asks every machine, and merges the answers. A machine that does not answer is one of the problems.
@@ -45,6 +45,16 @@ impl Fleet {
         let question = Question::Query(AnyQuery::SessionIds(start.clone()));
         let answer = self.runtime.block_on(self.shared.ask_briefly::<Vec<SessionId>>(machine, question));
         answer.unwrap_or_default().iter().map(|id| id.on(machine)).collect()
+    }
+
+    /// The sessions that have this run id, on the machines that answer soon.
+    pub fn sessions_with_run_id(&self, run: &SessionId) -> Vec<SessionId> {
+        let ask = async |machine: MachineId| {
+            let question = Question::Query(AnyQuery::SessionIds(run.clone()));
+            self.shared.ask_briefly::<Vec<SessionId>>(&machine, question).await
+        };
+        let answers = self.runtime.block_on(self.shared.with_each(&ask));
+        rows(answers.into_iter().filter_map(|(machine, ids)| Some((machine, ids.ok()?))).collect(), |id, at| id.on(at))
     }
 
     /// Asks the machine that holds the lookup's subject.

@@ -7,6 +7,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 
+use crate::host::denial::starts_with_denial;
 use crate::domain::event::hook::{Activity, HookPoint};
 use crate::domain::id::Name;
 use crate::host::hook::{CallResult, Decision, HookCall, HookFormat, HookName, deny_permission, stop};
@@ -145,7 +146,7 @@ fn result(event: Json<'_>) -> CallResult<'_> {
 fn result_in_batch(call: Json<'_>) -> CallResult<'_> {
     let response = call.get("tool_response");
     let words = response.map(rows::words).unwrap_or_default();
-    let is_failure = words.starts_with("<tool_use_error>") || words.starts_with("Permission to use");
+    let is_failure = words.starts_with("<tool_use_error>") || starts_with_denial(&words);
     let is_interrupted = words.starts_with("The user doesn't want") || words.starts_with("[Request interrupted");
     CallResult { failure: is_failure.then_some(words), is_interrupted, ..CallResult::of(response) }
 }

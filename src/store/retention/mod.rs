@@ -22,7 +22,7 @@ use self::sessions::KeepReason;
 pub use self::sessions::leftovers;
 use self::survey::{Footprint, Survey};
 use super::incident_record::Record;
-use super::{Context, StateDir, audit, delegated_calls, descendants, files, incidents, is_live, pages};
+use super::{Context, StateDir, audit, delegated_calls, descendants, files, incidents, is_live, jobs, pages};
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::domain::text::{bytes, count};
@@ -88,6 +88,9 @@ pub fn prune(context: &Context, is_automatic: bool) -> anyhow::Result<Pass> {
     let mut ledger = Ledger::current(state);
     let mut pass = Pass::run(context, &mut ledger, false);
     pass.problems.extend(stuck);
+    if is_inside(state, &jobs::folder(state)) {
+        jobs::remove_spent(context, |changed| is_too_old(context, &ledger, changed));
+    }
     if let Err(error) = ledger.save(state) {
         pass.problems.push(format!("cannot write {}: {error}", Ledger::path(state).display()));
     }

@@ -17,7 +17,7 @@ use crate::log::OrLog;
 use crate::process;
 use crate::store::incident_record::Record;
 use crate::store::{
-    Context, SessionDir, StateDir, content, files, incidents, is_live, layout, liveness, opening, stash,
+    Context, SessionDir, StateDir, content, files, incidents, is_live, jobs, layout, liveness, opening, stash,
 };
 
 /// How long a stash keeps its session, whatever the settings.
@@ -87,6 +87,10 @@ pub fn examine(
     // One huge live session must not push out the evidence of an open incident.
     if cause == Cause::Size && has_open_incident(context, &session) {
         return Ok(Err(KeepReason::OpenIncident));
+    }
+    if must_lock {
+        // It may be its job's last success, from which the next is awaited.
+        jobs::note_if_succeeded(context, &dir, &session);
     }
     Ok(Ok(Expired { dir, seen, _locks: locks }))
 }

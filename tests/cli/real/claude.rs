@@ -71,6 +71,22 @@ fn a_healthy_run_is_one_session_with_the_providers_token_totals() {
 
 #[test]
 #[ignore = "needs Claude Code and server-everything; .ci/real runs it"]
+fn a_run_whose_tools_were_never_allowed_gets_a_warning() {
+    for (hooks, mode) in [(&[][..], "default"), (&["--no-hooks"], "dontAsk")] {
+        let claude =
+            Claude::with_model(r#"steps = [{ tool = "ev/echo", arguments = { message = "m{n}" }, times = 2 }]"#);
+        let command =
+            format!("claude task -p --model claude-sonnet-5-5 --mcp-config mcp.json --permission-mode {mode}");
+        let command: Vec<&str> = command.split(' ').collect();
+        let mut run = claude.sandbox.around(&[&["run", "--session", "job"], hooks].concat(), &command);
+        let stderr = Guard::spawn(&mut run).finish().success().stderr;
+        assert!(stderr.contains("WARNING: 2 of the run's 2 tool calls were denied"), "{stderr}");
+        assert_eq!(detections(&claude.sandbox.session("job")), ["calls_denied"]);
+    }
+}
+
+#[test]
+#[ignore = "needs Claude Code and server-everything; .ci/real runs it"]
 fn a_loop_stops_at_25_calls() {
     let claude = Claude::with_model(r#"steps = [{ tool = "ev/echo", arguments = { message = "m{n}" }, times = 300 }]"#);
     let run = claude.start(&["--session", "loop"]).finish().exited(124);

@@ -7,6 +7,7 @@ use crate::domain::event::hook::Activity;
 use crate::domain::event::tenancy::Tenancy;
 use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::incident::Incident;
+use crate::domain::view::jobs::JobView;
 use crate::domain::view::roster::Tenant;
 use crate::domain::view::servers::ServerView;
 use crate::domain::view::summary::Summary;
@@ -101,6 +102,25 @@ impl Filterable for ServerView {
         ("calls", Count(|server| Some(server.used.calls))),
         ("errors", Count(|server| Some(server.used.errors))),
         ("latency", Span(|server, _| server.used.latency(95))),
+    ];
+}
+
+impl Filterable for JobView {
+    const FIELDS: &'static [(&'static str, Field<JobView>)] = &[
+        ("job", Names(|job| job.name.as_str().rsplit('/').take(1).chain([job.name.as_str()]).collect())),
+        ("tenant", Names(|job| job.tenant.iter().map(|tenant| tenant.as_str()).collect())),
+        ("status", Names(|job| vec![job.status().0])),
+        (
+            "outcome",
+            Names(|job| {
+                job.runs.iter().rev().find_map(|run| run.outcome).map(RunOutcome::as_str).into_iter().collect()
+            }),
+        ),
+        ("machine", Names(|job| job.name.as_str().split_once('/').map(|(machine, _)| machine).into_iter().collect())),
+        ("cost", Dollars(JobView::last_cost)),
+        ("calls", Count(|job| Some(job.last_run()?.calls))),
+        ("duration", Span(|job, _| Some(job.last_run()?.duration))),
+        ("age", Span(|job, now| Some(now.since(job.runs.last()?.started_at)))),
     ];
 }
 

@@ -2,6 +2,7 @@
 
 mod charts;
 mod history;
+mod jobs;
 mod logins;
 mod missing;
 mod outages;

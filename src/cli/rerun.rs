@@ -1,0 +1,26 @@
+//! `mcpops rerun`.
+
+use std::process::ExitCode;
+
+use super::{Globals, act};
+use crate::domain::id::SessionId;
+use crate::domain::view::plan::Request;
+
+#[derive(Debug, clap::Args)]
+#[command(after_help = "Example:\n  mcpops rerun nightly --reason \"the key is rotated\"")]
+pub struct Args {
+    /// A past run, as `mcpops sessions --all` lists it, or a job's name
+    #[arg(value_parser = SessionId::named)]
+    session: SessionId,
+    /// Show the plan, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    #[command(flatten)]
+    reason: act::Reason,
+}
+
+pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let backend = act::backend(globals)?;
+    let plan = act::plan(&backend, Request::Rerun { session: args.session }, globals)?;
+    if args.dry_run { act::show(&plan, globals) } else { act::carry_out(&backend, &plan, None, &args.reason, globals) }
+}

@@ -1,0 +1,112 @@
+//! What follows from a run's outcome: its job's incident, the count toward a restart loop, and the warning on denials.
+
+use super::reporter::lines_on;
+use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::event::policy::Response;
+use crate::domain::event::{Ending, Event, NotStarted, RunOutcome};
+use crate::domain::guard;
+use crate::domain::id::SessionId;
+use crate::domain::state::session::Session;
+use crate::log::OrLog;
+use crate::recorder::Recorder;
+use crate::store::incident_record::Record;
+use crate::store::{incidents, jobs};
+
+/// Call it once the run's end is recorded. A run that `is_to_be_retried` leaves the verdict on its job to the retry.
+pub fn conclude(recorder: &Recorder, is_to_be_retried: bool, say: &dyn Fn(String)) {
+    let (context, session) = (&recorder.context, recorder.read(Session::clone));
+    let Some((at, ending)) = &session.ended else { return };
+    let job = session.is_named(&recorder.dir.id).then(|| recorder.dir.job(&session));
+    let outcome = session.outcome(false);
+    let by_guard = outcome == Some(RunOutcome::Stopped) && was_stopped_by_guard(&session);
+    let denials = warning_on_denials(&session).filter(|_| outcome != Some(RunOutcome::Stopped));
+
+    jobs::note_if_succeeded(context, &recorder.dir, &session);
+    if let Some(job) = job.as_ref().filter(|_| by_guard && session.opening.recovery.is_none()) {
+        let rule = context.config.job(job).loop_rule();
+        jobs::update(&context.state, job, |record| record.note_stop(*at, rule)).1.or_log("count a job's stop");
+    }
+    if let Some(fault) = denials {
+        say(format!("WARNING: {}. {}", fault.message, fault.advice_for(&recorder.dir.id)));
+        report(recorder, job.as_ref(), &fault, &|_| {});
+    }
+    // The incident of the guard that stopped a run has paged for it already.
+    let is_explained = by_guard && session.detections.iter().any(|(_, fault)| is_stop(fault));
+    let has_failed = outcome == Some(RunOutcome::Failed) || by_guard && !is_explained;
+    if has_failed && !is_to_be_retried && job.is_some() && session.policy().on_job_failed != Response::Off {
+        report(recorder, job.as_ref(), &failure(&session, ending, &recorder.dir.id), say);
+    }
+}
+
+fn was_stopped_by_guard(session: &Session) -> bool {
+    match &session.killed {
+        Some((_, by)) => !by.is_person(),
+        None => guard::was_stopped(session),
+    }
+}
+
+fn is_stop(fault: &Detection) -> bool {
+    fault.severity == Severity::Critical && (fault.response >= Response::Refuse || fault.kind.is_corruption())
+}
+
+fn failure(session: &Session, ending: &Ending, id: &SessionId) -> Detection {
+    let status = ending.status.map(|status| format!(" with status {status}")).unwrap_or_default();
+    let message = match (ending.not_started, &session.killed) {
+        (Some(why), _) => format!("the run was not started, since {}", why.in_words()),
+        (None, Some((_, by))) => format!("the run was killed by {}", by.by()),
+        _ if ending.goal_met == Some(false) => format!("the agent exited{status}, and its --done-when did not pass"),
+        _ => format!("the agent exited{status}"),
+    };
+    // The session's id goes to the job's next run, so a command in a page needs the lasting one.
+    let advice = match ending.not_started {
+        Some(NotStarted::StillRunning) => {
+            format!("Wait for that run, or `mcpops kill {}` if it hangs.", session.job(id))
+        }
+        _ => format!("Read the job's log and cure the cause, then `mcpops rerun {}`.", session.run_id(id)),
+    };
+    Detection::critical(Kind::JobFailed, Response::Alert, message, advice)
+}
+
+fn warning_on_denials(session: &Session) -> Option<Detection> {
+    let (denied, asked) = session.denials.share(session.iterations + session.builtin_calls);
+    let message = format!("{denied} of the run's {asked} tool calls were denied, so it may not have done its work");
+    let advice = "`mcpops tail SESSION` shows which; allow those tools, or mend their credentials.";
+    // Another incident, such as that of a refused key, already gives the cause.
+    let is_known = session.detections.iter().any(|(_, fault)| fault.is_incident());
+    let severity = if is_known { Severity::Info } else { Severity::Warning };
+    (denied > asked / 2)
+        .then(|| Detection { severity, ..Detection::critical(Kind::CallsDenied, Response::Alert, message, advice) })
+}
+
+/// Records the fault and files its incident, for the job's next success to resolve. While the job has an open incident
+/// of that kind, the fault is added to that one, so that a job that fails every minute pages once.
+fn report(recorder: &Recorder, job: Option<&SessionId>, fault: &Detection, say: &dyn Fn(String)) {
+    let context = &recorder.context;
+    let Some(job) = job.filter(|_| fault.is_incident()) else { return recorder.detect(fault) };
+    let is_same_kind = |id: &&String| {
+        Record::read(context, id).is_ok_and(|record| record.field("category").as_deref() == Some(fault.kind.as_str()))
+    };
+    let (incident, saved) = jobs::update(&context.state, job, |record| {
+        record.incidents.retain(|id| jobs::is_open(context, id));
+        let Some(open) = record.incidents.iter().find(is_same_kind) else {
+            let filed = file(recorder, fault);
+            // An incident of another cause, which the failure may have joined, is not the job's to resolve.
+            record.incidents.extend(filed.iter().filter(is_same_kind).cloned());
+            return filed;
+        };
+        recorder.record(Event::Detected(Box::new(fault.clone())));
+        let again =
+            format!("again in {}: {}", recorder.read(|session| session.run_id(&recorder.dir.id)), fault.message);
+        Record::update(context, open, |incident| incident.log("mcpops", &again))
+            .or_log("add a run to its job's incident");
+        Some(open.clone())
+    });
+    saved.or_log("save a job's incident");
+    incident.into_iter().flat_map(|id| lines_on(recorder, fault, &incidents::path_of(context, &id))).for_each(say);
+}
+
+/// Records the fault, files its incident, and returns that one's id.
+pub fn file(recorder: &Recorder, fault: &Detection) -> Option<String> {
+    recorder.detect(fault);
+    recorder.read(|session| incidents::ids_of(&recorder.context, session, |known| known.is_same_fault(fault))).pop()
+}
