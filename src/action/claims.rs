@@ -1,6 +1,7 @@
 //! What a hold, a block or a kill does to a session, and what it leaves running, worded by the session's controls.
 
 use super::{Target, tool_names};
+use crate::domain::event::Parent;
 use crate::domain::state::session::Session;
 use crate::domain::view::controls::Controls;
 use crate::domain::view::plan::Line;
@@ -80,6 +81,14 @@ pub fn refused_by_kill(session: &Session) -> String {
 
 /// What becomes of an agent that a kill neither ends nor interrupts. `offer` says how to end it, if there is a way.
 pub fn agent_after_kill(session: &Session, offer: &str) -> Line {
+    if let Some(Parent { id, .. }) = &session.opening.parent {
+        return match Controls::of(session).model_requests {
+            true => Line::Text(format!("Its run, {id}, and the other jobs go on.")),
+            false => Line::Warning(format!(
+                "its run, {id}, goes on. No model request has named this job so far, so its spending may go on too."
+            )),
+        };
+    }
     let lead = "the agent itself was not started by `mcpops run`. It keeps running";
     match Controls::of(session) {
         _ if session.hooks.can_end_turn() => Line::Text(format!(

@@ -36,6 +36,8 @@ pub fn run(globals: &Globals) -> anyhow::Result<ExitCode> {
             server.drift.iter().try_for_each(|change| output::line(format_args!("  {}", change.labelled())))?;
         }
     }
+    let orders = backend.orders()?;
+    orders.iter().filter(|order| order.selector.server.is_some()).for_each(|order| output::note(order.in_words()));
     Ok(output::status(is_incomplete))
 }
 

@@ -127,16 +127,28 @@ impl Recorder {
         }
     }
 
-    /// The live jobs of this run.
-    pub fn live_jobs(&self) -> impl Iterator<Item = Recorder> {
-        let run = self.read(|session| session.has_jobs.then_some(session.opening.run));
-        let is_job_of = |run| move |job: &Session| job.opening.parent.as_ref().is_some_and(|it| it.run == run);
-        run.into_iter().flat_map(move |run| live_where(&self.context, is_job_of(run)))
+    /// The sessions among which this run's live jobs are now. It reads no journal but the run's own.
+    pub fn possible_jobs(&self) -> Vec<SessionId> {
+        let has_jobs = self.read(|session| session.has_jobs);
+        has_jobs.then(|| self.context.state.maybe_live_ids().ok()).flatten().unwrap_or_default()
+    }
+
+    fn jobs_among(&self, ids: Vec<SessionId>) -> impl Iterator<Item = Recorder> {
+        let run = self.read(|session| session.opening.run);
+        let is_ours = move |job: &Session| job.opening.parent.as_ref().is_some_and(|parent| parent.run == run);
+        let sessions = ids.into_iter().filter_map(|id| Recorder::attach_to_kill(&self.context, &id).ok());
+        sessions.filter(move |session| session.read(is_ours))
     }
 
     /// Passes this run's hold, release or kill on to its live jobs. Returns those that could not record it.
     pub fn pass_on_to_jobs(&self) -> Vec<SessionId> {
-        let followed = self.live_jobs().inspect(|job| job.follow_stops(None));
+        self.pass_on_to(self.possible_jobs())
+    }
+
+    /// As `pass_on_to_jobs`, for an earlier [`Recorder::possible_jobs`]. A kill lists them before it ends their taps,
+    /// since they are no longer live afterwards.
+    pub fn pass_on_to(&self, possible_jobs: Vec<SessionId>) -> Vec<SessionId> {
+        let followed = self.jobs_among(possible_jobs).inspect(|job| job.follow_stops(None));
         followed.filter(|job| !job.is_written()).map(|job| job.dir.id).collect()
     }
 
@@ -152,7 +164,7 @@ impl Recorder {
 
     /// Ends the jobs of this run that are still live, as when a proxy outside the run serves them.
     pub fn end_jobs(&self) {
-        for job in self.live_jobs() {
+        for job in self.jobs_among(self.possible_jobs()) {
             job.follow_stops(None);
             // Nothing could release the calls of a job that ended while it was held.
             if job.read(|session| session.held.is_none() || session.killed.is_some()) {

@@ -175,10 +175,16 @@ impl Supervisor<'_> {
         let change = self.watch(agent);
         self.has_terminated = change.is_none() || !self.watch_what_is_left() || self.is_killed();
         if self.has_terminated {
-            // Once their taps have gone, the jobs are no longer live and would not show as killed.
-            self.recorder.pass_on_to_jobs();
-            crate::tap::await_cancelled_tasks(&self.recorder);
-            process::terminate(|process| process.parent == std::process::id(), KILL_GRACE);
+            let (recorder, jobs) = (&*self.recorder, self.recorder.possible_jobs());
+            // Thousands of jobs must not delay the signals, nor be served while the agent ignores TERM.
+            std::thread::scope(|scope| {
+                if !jobs.is_empty() {
+                    let fencing = std::thread::Builder::new().spawn_scoped(scope, || recorder.pass_on_to(jobs));
+                    fencing.or_log("kill the run's jobs");
+                }
+                crate::tap::await_cancelled_tasks(recorder);
+                process::terminate(|process| process.parent == std::process::id(), KILL_GRACE);
+            });
         }
         Ok(change.or_else(|| process::reap(agent.pid)))
     }

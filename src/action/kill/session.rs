@@ -110,7 +110,7 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
     let refused = recorder.read(claims::refused_by_kill);
     let mut to_end: BTreeSet<ProcessId> = before.members.iter().map(|process| process.id).collect();
     recorder.record(Event::Killed(by));
-    let unfenced_jobs = recorder.pass_on_to_jobs();
+    let jobs = recorder.possible_jobs();
     let turns = turns::interrupt(&recorder.read(|session| session.links.clone()));
 
     // Supervisors and taps never end a host, so a kill that includes one does not wait for them.
@@ -131,6 +131,8 @@ pub fn carry_out(recorder: &Recorder, hosts: &BTreeSet<ProcessId>, by: Actor) ->
     let terminate = || process::terminate(|process| to_end.contains(&process.id), KILL_GRACE);
     let survivors = if to_end.is_empty() { Vec::new() } else { terminate() };
     tracing::debug!(session = %recorder.dir.id, processes = to_end.len(), survivors = survivors.len(), "killed");
+    // A live supervisor has done this already.
+    let unfenced_jobs = recorder.pass_on_to(jobs);
     if is_supervised && recorder.read(|session| session.ended.is_none() && controllers(session).is_empty()) {
         recorder.record(Event::Ended(Ending {
             survivors: survivors.iter().map(|process| process.id).collect(),

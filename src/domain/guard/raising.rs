@@ -15,5 +15,5 @@ pub fn ways(session: &Session, flag: &str, key: &str) -> String {
         (None, true) if flag == "--max-cost" => format!("the meter (whose {flag} overrides the profile)"),
         (None, _) => "the meter or proxy".to_owned(),
     };
-    format!("{in_profile}, restart {restart}, and use a new job name")
+    format!("run `mcpops extend SESSION`; or {in_profile}, restart {restart}, and use a new job name")
 }

@@ -94,7 +94,10 @@ fn a_job_has_its_own_tenant_by_meta_or_baggage_and_a_kill_of_the_tenant_reaches_
     assert_served(&mut run, &json!({"dev.mcpops/session": "a"}));
     assert_eq!(sandbox.session("a")["iterations"], 2);
 
-    assert_mentions(&sandbox.run(&["kill", "--tenant", "acme", "--yes"]).success().stdout, &["3 of 3"]);
+    assert_eq!(sandbox.json(&["sessions", "--filter", "parent:nightly"]).as_array().unwrap().len(), cases.len());
+
+    let said = sandbox.run(&["kill", "--tenant", "acme", "--yes"]).success().stdout;
+    assert_mentions(&said, &["its run, nightly, goes on", "3 of 3"]);
     for (meta, id, tenant) in &cases {
         assert_eq!(call(&mut run, meta).contains("killed"), *tenant == "acme", "{id}");
     }

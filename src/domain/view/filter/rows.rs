@@ -20,6 +20,7 @@ impl Filterable for Summary {
         ("run_id", Names(|session| vec![session.run_id.as_str()])),
         ("outcome", Names(|session| session.outcome.map(RunOutcome::as_str).into_iter().collect())),
         ("tenant", Names(|session| session.tenant.iter().map(|tenant| tenant.as_str()).collect())),
+        ("parent", Names(|session| session.parent.iter().flat_map(|run| run.as_str().rsplit('/').next()).collect())),
         ("project", Names(|session| session.project.as_deref().into_iter().collect())),
         ("title", Prose(|session| session.title.as_deref().into_iter().collect())),
         ("status", Names(statuses)),
@@ -30,13 +31,13 @@ impl Filterable for Summary {
         ("server", Names(|session| session.servers.iter().map(|server| server.as_str()).collect())),
         ("tool", Names(|session| session.tools.iter().map(|(used, _)| used.tool.as_str()).collect())),
         ("detection", Names(|session| session.findings.iter().map(|found| found.detection.kind.as_str()).collect())),
-        ("cost", Dollars(|session| session.cost.map(|cost| cost.amount))),
-        ("burn", Dollars(|session| session.burn.map(|burn| burn.amount))),
-        ("calls", Count(|session| Some(session.iterations))),
-        ("builtin_calls", Count(|session| Some(session.builtin_calls))),
+        ("cost", Dollars(|session| session.with_jobs().cost.map(|cost| cost.amount))),
+        ("burn", Dollars(|session| session.with_jobs().burn.map(|burn| burn.amount))),
+        ("calls", Count(|session| Some(session.with_jobs().iterations))),
+        ("builtin_calls", Count(|session| Some(session.with_jobs().builtin_calls))),
         ("errors", Count(|session| Some(session.errors_in_window.len() as u64))),
         ("age", Span(|session, now| Some(now.since(session.started_at)))),
-        ("idle", Span(|session, now| Some(now.since(session.active_at)))),
+        ("idle", Span(|session, now| Some(now.since(session.with_jobs().active_at)))),
     ];
 }
 
