@@ -30,6 +30,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let backend = globals.backend(ConfigUse::Required, Following::Beats)?;
     let Listed { all, is_incomplete, place, .. } = output::noted(backend.ask(&AllTenants)?);
     let mut snapshot = all.into_snapshot();
+    snapshot.orders = backend.orders()?;
     snapshot.sessions.retain(|session| session.is_live || Some(session.active_at) >= args.since);
     let (mut tenants, now) = (roster::of(&snapshot), clock::now());
     let listed = tenants.len();
@@ -46,6 +47,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
             tenants.iter().map(as_row),
         )?;
     }
+    tenants.iter().flat_map(|tenant| &tenant.orders).for_each(|order| output::note(order.in_words()));
     Ok(output::status(is_incomplete))
 }
 

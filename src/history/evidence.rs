@@ -43,6 +43,7 @@ pub fn of(
     let now = clock::now();
     let mut all = Sessions::open(context.state.clone(), &context.config, now);
     all.read_recent(0, Some(id), now);
+    all.read_runs_and_jobs(now);
     let dir = all.existing(id)?;
     let session = Summary::clone(all.get(id).with_context(|| format!("session {id} has nothing to export"))?);
     let traffic = Entries::open(dir, &all)?.map(|entry| entry.map(without_foreign_reply));

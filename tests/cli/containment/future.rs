@@ -106,10 +106,11 @@ fn an_order_shows_everywhere_and_a_damaged_one_still_holds() {
     let sandbox = Sandbox::new();
     assert_mentions(&order(&sandbox, "kill", &["--tenant", "Acme Inc"]), &["check its spelling"]);
     let release = "mcpops release --tenant 'Acme Inc' --future";
-    for args in [&["sessions"][..], &["sessions", "--all", "--json"]] {
+    for args in [&["sessions"][..], &["sessions", "--all", "--json"], &["tenants"]] {
         assert_mentions(&sandbox.run(args).success().stderr, &[release]);
     }
     assert_mentions(&sandbox.run(&["doctor"]).stdout, &[release]);
+    assert_eq!(sandbox.json(&["tenants"])[0]["status"], "killed");
     let mut console = Terminal::sized(&sandbox.command(&[]), 120, 30);
     console.wait_for("tenant Acme Inc killed");
     console.send("5");

@@ -158,6 +158,7 @@ fn a_runs_row_sums_its_jobs_and_totals_count_each_once() {
         ["nightly.1", "nightly.1", "nightly"]
     );
     assert_eq!(sandbox.json(&["export", "a"])["session"]["parent"], "nightly.1");
+    assert_eq!(sandbox.json(&["show", "nightly.1"])["cost_usd"], 0.01);
 }
 
 #[test]
