@@ -10,13 +10,18 @@ use crate::action::Act;
 use crate::backend::Following;
 use crate::config::ConfigError;
 use crate::domain::id::Name;
+use crate::domain::text::printable;
 use crate::domain::view::filter::Filter;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::plan::{Handling, Request};
+use crate::history::incident_detail::IncidentDetail;
 use crate::process;
 use crate::query::Listed;
+use crate::query::incident::IncidentOf;
 use crate::query::incidents::AllIncidents;
 use crate::store::clock;
+
+const MAX_SESSIONS_SHOWN: usize = 20;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops incidents --filter 'severity:critical status:open'")]
@@ -30,6 +35,12 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
+    /// Show one in full, with its sessions and the error's own text
+    #[command(after_help = "Example:\n  mcpops incidents show 20261225-031204-loop-4f2a91")]
+    Show {
+        /// As `mcpops incidents` lists it, or the start of that
+        id: String,
+    },
     /// Say that someone is on it, which stops its escalation
     #[command(after_help = "Example:\n  mcpops incidents ack 20261225-031204-loop-4f2a91")]
     Ack {
@@ -70,6 +81,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     }
     let (id, how, reason) = match args.command {
         None => return list(&args.filter.unwrap_or_default(), globals),
+        Some(Command::Show { id }) => return show(id, globals),
         Some(Command::Ack { id, reason }) => (id, Handling::Acknowledge, reason),
         Some(Command::Note { id, text }) => (id, Handling::Note(text), act::Reason { reason: None }),
         Some(Command::Resolve { id, root_cause, remediation, reason }) => {
@@ -100,6 +112,46 @@ fn list(filter: &Filter, globals: &Globals) -> anyhow::Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
+fn show(id: String, globals: &Globals) -> anyhow::Result<ExitCode> {
+    let detail = globals.backend(ConfigUse::LastGood, Following::Everything)?.look_up(&IncidentOf(id))?;
+    let IncidentDetail { incident, job, error_class, error_code, error_text } = &detail;
+    if globals.json {
+        let mut object = serde_json::to_value(as_json(incident))?;
+        for (key, value) in
+            [("job", job), ("error_class", error_class), ("error_code", error_code), ("error_text", error_text)]
+        {
+            object[key] = value.as_deref().into();
+        }
+        output::json(&object)?;
+        return Ok(ExitCode::SUCCESS);
+    }
+    let code = error_code.as_ref().map(|code| format!(" ({code})")).unwrap_or_default();
+    let facts = [
+        ("Incident", Some(incident.name())),
+        ("Status", Some(format!("{}, {}", incident.status, incident.severity))),
+        ("Time", incident.time.map(output::local_time)),
+        ("Category", incident.category.clone()),
+        ("Job", job.clone()),
+        (
+            if incident.session_count > 1 { "Sessions" } else { "Session" },
+            incident.sessions_in_words(MAX_SESSIONS_SHOWN),
+        ),
+        ("Server", incident.server.clone()),
+        ("Tenant", incident.tenant.clone()),
+        ("Error", error_class.as_ref().map(|class| format!("{class}{code}"))),
+        ("It said", error_text.clone()),
+        ("File", Some(incident.path.display().to_string())),
+    ];
+    output::line(printable(&incident.title))?;
+    for (label, value) in facts {
+        value.map_or(Ok(()), |value| output::line(format_args!("  {label:<9} {}", printable(&value))))?;
+    }
+    output::line("")?;
+    let is_heading = |line: &&str| line.is_empty() || line.starts_with("# ");
+    incident.body.trim().lines().skip_while(is_heading).try_for_each(|line| output::line(printable(line)))?;
+    Ok(ExitCode::SUCCESS)
+}
+
 fn as_json(incident: &Incident) -> impl Serialize {
     #[derive(Serialize)]
     struct Row<'a> {
@@ -118,6 +170,6 @@ fn as_row(incident: &Incident) -> [String; 5] {
         incident.severity.clone(),
         incident.status.clone(),
         incident.name(),
-        incident.title.clone(),
+        incident.title_with_count(),
     ]
 }

@@ -233,6 +233,10 @@ fn declared_command() -> clap::Command {
 
 pub fn main() -> ExitCode {
     let status = run();
+    // A hook must answer at once, and its host outlives it.
+    if !hook::is_asked_for() {
+        crate::export::paging::finish(&output::note);
+    }
     if status != ExitCode::SUCCESS && hook::is_asked_for() { ExitCode::SUCCESS } else { status }
 }
 

@@ -13,6 +13,7 @@ use crate::domain::id::SessionId;
 use crate::domain::text;
 use crate::domain::view::filter::Filter;
 use crate::domain::view::traffic::{Entry, Item};
+use crate::wire::error_detail;
 
 const MAX_GIST_BYTES: usize = 160;
 
@@ -62,8 +63,17 @@ fn as_line(session: &SessionId, entry: &Entry) -> String {
         entry.tenancy().map_or("-", Tenancy::as_str),
         output::or_dash(entry.latency().map(text::duration)),
         output::or_dash(entry.size().map(text::bytes)),
-        text::prefix(&entry.gist(), MAX_GIST_BYTES),
+        gist(entry),
     )
+}
+
+/// The start of the entry's content, and of a failed call's error.
+fn gist(entry: &Entry) -> String {
+    let has_failed =
+        matches!(&entry.item, Item::Call(_, Some(reply)) if matches!(reply.outcome, Outcome::Error(_) | Outcome::Lost));
+    let error = entry.response.as_deref().filter(|_| has_failed).map(error_detail::words);
+    let error = error.map(|words| format!("  -> {}", text::printable(text::prefix(&words, MAX_GIST_BYTES))));
+    format!("{}{}", text::prefix(&entry.gist(), MAX_GIST_BYTES), error.unwrap_or_default())
 }
 
 pub fn as_json(session: &SessionId, entry: &Entry) -> Value {

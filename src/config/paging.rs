@@ -6,6 +6,7 @@ use serde::Deserialize;
 
 use super::{ConfigPath, Secret};
 use crate::domain::event::detection::Severity;
+use crate::domain::view::paging::Updates;
 
 /// The config's `[incidents]`. Each path defaults to a folder in the state directory.
 #[derive(Debug, Default, Deserialize)]
@@ -46,9 +47,13 @@ pub enum Route {
         url: Secret,
         #[serde(default)]
         headers: BTreeMap<String, Secret>,
+        #[serde(default)]
+        send_resolved: bool,
     },
     Command {
         command: Vec<String>,
+        #[serde(default)]
+        send_resolved: bool,
     },
 }
 
@@ -57,11 +62,19 @@ impl Route {
         self.into()
     }
 
+    pub fn updates(&self) -> Updates {
+        match self {
+            Route::PagerDuty { .. } => Updates::All,
+            Route::Webhook { send_resolved: false, .. } | Route::Command { send_resolved: false, .. } => Updates::None,
+            Route::Slack { .. } | Route::Webhook { .. } | Route::Command { .. } => Updates::Resolution,
+        }
+    }
+
     pub fn secrets(&self) -> Vec<&Secret> {
         match self {
             Route::Slack { url } => vec![url],
             Route::PagerDuty { routing_key, url } => std::iter::once(routing_key).chain(url).collect(),
-            Route::Webhook { url, headers } => std::iter::once(url).chain(headers.values()).collect(),
+            Route::Webhook { url, headers, .. } => std::iter::once(url).chain(headers.values()).collect(),
             Route::Command { .. } => Vec::new(),
         }
     }

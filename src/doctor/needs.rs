@@ -9,7 +9,7 @@ use crate::process;
 pub fn of_routes(setup: &Setup) -> Vec<Finding> {
     let check = |(index, route): (usize, &Route)| {
         let subject = format!("route {} ({})", index + 1, route.kind());
-        let command = if let Route::Command { command } = route { &command[..] } else { &[] };
+        let command = if let Route::Command { command, .. } = route { &command[..] } else { &[] };
         let secrets = route.secrets().into_iter().filter_map(|needed| secret(&subject, needed));
         secrets.chain(program(&subject, command)).collect::<Vec<_>>()
     };

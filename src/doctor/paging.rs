@@ -18,7 +18,9 @@ pub fn routes(setup: &Setup) -> Vec<Finding> {
         vec![Finding::ok("routes", format_args!("{}; `mcpops doctor --test-page` tries them", kinds.join(", then ")))];
     let is_unsent = |spooled: &Spooled| {
         let mut triggers = spooled.page.attempts.iter().filter(|attempt| attempt.signal == Signal::Trigger).peekable();
-        triggers.peek().is_some() && triggers.all(|attempt| attempt.result != Delivery::Sent)
+        triggers.peek().is_some()
+            && spooled.page.has_result()
+            && triggers.all(|attempt| attempt.result != Delivery::Sent)
     };
     let unsent = Spooled::all(&context.state).filter(is_unsent).count() as u64;
     if unsent > 0 {
@@ -55,8 +57,8 @@ pub fn test_pages(context: &Context) -> Vec<Finding> {
     );
     let try_route = |(index, route): (usize, &Route)| {
         let name = format!("route {} ({})", index + 1, route.kind());
-        match paging::deliver(route, &notice, Signal::Trigger, false) {
-            Delivery::Sent => Finding::ok(name, "it took the test page"),
+        match paging::deliver(route, &paging::Message::new(context, &notice, Signal::Trigger, false)) {
+            Delivery::Sent | Delivery::Started => Finding::ok(name, "it took the test page"),
             Delivery::Rejected(cause) | Delivery::Failed { cause, .. } => {
                 Finding::fail(name, cause, "check its address and its key")
             }

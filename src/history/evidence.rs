@@ -47,8 +47,19 @@ pub fn of(
     let dir = all.existing(id)?;
     let session = Summary::clone(all.get(id).with_context(|| format!("session {id} has nothing to export"))?);
     let traffic = Entries::open(dir, &all)?.map(|entry| entry.map(without_foreign_reply));
-    let is_its = |incident: &&Incident| incident.ours && incident.session.as_deref() == Some(id.as_str());
-    let incidents = Incidents::open(context).all.iter().filter(is_its).cloned().collect();
+    let is_its = |incident: &&Incident| incident.ours && incident.session_names().contains(&id.as_str());
+    // The export may go to this session's tenant, who must not learn of the others that met a shared fault.
+    let alone = |incident: &Incident| match incident.sessions.iter().find(|hit| hit.id == *id) {
+        Some(hit) if incident.session_count > 1 => Incident {
+            session: Some(id.to_string()),
+            tenant: hit.tenant.as_ref().map(ToString::to_string),
+            sessions: vec![hit.clone()],
+            body: Default::default(),
+            ..incident.clone()
+        },
+        _ => incident.clone(),
+    };
+    let incidents = Incidents::open(context).all.iter().filter(is_its).map(alone).collect();
     let (mut audit, _) = audit::read(&context.state)?;
     audit.retain(|action| action.target == id.as_str() && action.time >= session.started_at);
     Ok(Evidence { session, incidents, audit, traffic })

@@ -17,7 +17,8 @@ use walkdir::{DirEntry, WalkDir};
 use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
 use crate::domain::view::incident::Incident;
-use crate::store::{Context, clock};
+use crate::store::hit_log;
+use crate::store::{Context, StateDir, clock};
 use crate::wire::incident::{self, Format, Name, Reading, Source};
 
 const MAX_FILE_BYTES: u64 = 4 << 20;
@@ -38,6 +39,7 @@ pub struct Incidents {
     pub folders: Vec<PathBuf>,
     /// Our notices and learnings, which may lie inside a folder that is read.
     excluded: [PathBuf; 2],
+    state: StateDir,
     files: BTreeMap<PathBuf, Known>,
     swept_at: Instant,
     /// Open ones first, then those whose time is unknown, then the newest.
@@ -51,6 +53,7 @@ impl Incidents {
         let mut incidents = Incidents {
             folders: std::iter::once(context.incidents_dir()).chain(theirs).collect(),
             excluded: [context.inbox_dir(), context.learnings_dir()],
+            state: context.state.clone(),
             files: BTreeMap::new(),
             swept_at: Instant::now(),
             all: Arc::default(),
@@ -157,7 +160,11 @@ impl Incidents {
         Some(match read(path, name, metadata) {
             Ok(bytes) => {
                 let source = Source { path, name, modified, now, ours, zone: in_local_zone };
-                Known { stamp, reading: incident::read(&bytes, &source) }
+                let mut reading = incident::read(&bytes, &source);
+                for incident in reading.incidents.iter_mut().filter(|_| ours) {
+                    incident.set_sessions(hit_log::read(&self.state, &name.stem).sessions());
+                }
+                Known { stamp, reading }
             }
             Err(error) => {
                 Known { stamp: stamp.filter(|_| !error.is::<io::Error>()), reading: Reading::refused(path, error) }

@@ -8,6 +8,7 @@ mod entries;
 pub mod evidence;
 pub mod follow;
 mod headings;
+pub mod incident_detail;
 pub mod incidents;
 pub mod jobs;
 mod live;

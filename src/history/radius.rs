@@ -22,9 +22,7 @@ pub fn of(context: &Context, subject: &str) -> anyhow::Result<Radius> {
         .then(|| Incidents::open(context).all.iter().find(|incident| incident.id == subject).cloned())
         .flatten();
     let id: SessionId = match &incident {
-        Some(incident) => {
-            incident.session.as_ref().with_context(|| format!("incident {subject} names no session"))?.parse()?
-        }
+        Some(incident) => incident.session_id().with_context(|| format!("incident {subject} names no session"))?,
         None => {
             let typed = subject.parse()?;
             prefix::choose(&typed, ids_starting_with(context, &typed)?)?
@@ -34,10 +32,10 @@ pub fn of(context: &Context, subject: &str) -> anyhow::Result<Radius> {
     let dir = sessions.existing(&id)?;
     // Without a journal there is no suspect reply, since only a tap checks tenants.
     let session = if dir.exists() { dir.load()? } else { Session::default() };
-    let suspect = session.detections.iter().find(|(at, fault)| {
-        let is_this = incident
-            .as_ref()
-            .is_some_and(|incident| incidents::path_for(context, &session, *at, fault) == incident.path);
+    let suspect = session.detections.iter().find(|recorded| {
+        let fault = &recorded.1;
+        let is_this =
+            incident.as_ref().is_some_and(|incident| incidents::path_for(context, &session, recorded) == incident.path);
         is_this && matches!(fault.kind, Kind::TenantMismatch | Kind::RetiredTenant)
     });
     let writes = writes::for_display(&sessions, &dir, suspect.and_then(|(_, fault)| fault.evidence))?;

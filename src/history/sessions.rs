@@ -15,7 +15,8 @@ use super::selection::is_listed;
 use super::share::Share;
 use super::transcripts::{OPEN, Span, Transcripts};
 use crate::config::Config;
-use crate::domain::id::{SessionId, TenantId};
+use crate::domain::event::detection::Kind;
+use crate::domain::id::{Name, SessionId, TenantId};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::view::plan::Progress;
@@ -45,6 +46,8 @@ pub struct Sessions {
     pub problems: BTreeMap<String, String>,
     /// If set, the detections of live observed sessions are filed as incidents, since no tap is there to file them.
     pub files_incidents: Option<Context>,
+    /// The detections that have been filed, each by its session, time, kind and key.
+    filed: BTreeSet<(SessionId, Time, Kind, Name)>,
     /// Whether a summary has a title, and a finding quotes the model API's own words.
     pub quotes_payloads: bool,
     /// Whether it will be ticked. If not, a session that has just ended need not be kept for its sliding figures.
@@ -128,6 +131,7 @@ impl Sessions {
             tenants: BTreeSet::new(),
             problems: BTreeMap::new(),
             files_incidents: None,
+            filed: BTreeSet::new(),
             quotes_payloads: true,
             is_ticked: true,
         }
@@ -163,6 +167,9 @@ impl Sessions {
         }
         if !self.backlog.insert(backlog).is_empty() {
             return false;
+        }
+        if !self.has_listed_transcripts {
+            self.read_unlisted(now);
         }
         self.list_transcripts(now);
         let conversations = self.transcripts.index.conversations.iter();
@@ -283,6 +290,9 @@ impl Sessions {
         let mut disputed = Vec::new();
         let updated = followed.read(&dir).and_then(|()| {
             self.headings.note_journal(id, &followed.session);
+            if self.was_moved(id, &followed) {
+                self.read_moved(id, now);
+            }
             disputed = self.transcripts.claim(id, &followed.session.links, followed.end());
             let is_unchanged = (inode, cursor, was_live)
                 == (
@@ -309,6 +319,37 @@ impl Sessions {
         }
         for conversation in &disputed {
             self.recount(conversation, now);
+        }
+    }
+
+    /// Whether the journal that claimed conversations under this id has gone, or is now another run's.
+    fn was_moved(&self, id: &SessionId, history: &History) -> bool {
+        let is_other = |known: &Arc<Summary>| {
+            known.coverage != Coverage::Observed
+                && (!history.has_journal() || known.run_id != history.session.run_id(id))
+        };
+        self.summaries.get(id).is_some_and(is_other) && self.transcripts.conversations_of(id).any(|it| it != id)
+    }
+
+    /// Reads the runs that were set aside from this id, so that they claim their conversations before it lets go of
+    /// them. Rows that nobody claims would show as a live session of their own, and page for its old faults.
+    fn read_moved(&mut self, id: &SessionId, now: Time) {
+        let is_numbered =
+            |other: &SessionId| other.without_number(".").is_some_and(|it| id.as_str().starts_with(it.as_str()));
+        for other in self.state.session_ids().unwrap_or_default() {
+            if other != *id && is_numbered(&other) && !self.summaries.contains_key(&other) {
+                self.refresh(&other, now);
+            }
+        }
+    }
+
+    /// Reads the journals that have appeared since the past ones were listed. One may be a run that was set aside
+    /// before its turn came.
+    fn read_unlisted(&mut self, now: Time) {
+        for id in self.state.session_ids().unwrap_or_default() {
+            if id.without_number(".").is_some() && !self.summaries.contains_key(&id) {
+                self.refresh(&id, now);
+            }
         }
     }
 
@@ -356,10 +397,11 @@ impl Sessions {
     fn file_incidents(&mut self, summary: &Summary, session: &Session) {
         let Some(context) = &self.files_incidents else { return };
         let holds = |at: Time| summary.findings.iter().any(|finding| finding.active && finding.at == at);
-        for (at, fault) in session.detections.iter().filter(|(at, _)| holds(*at)) {
-            if !incidents::path_for(context, session, *at, fault).exists()
-                && let Err(error) = incidents::file_detection(context, &summary.id, session, *at, fault)
+        for recorded in session.detections.iter().filter(|(at, fault)| holds(*at) && fault.is_incident()) {
+            if self.filed.insert((summary.id.clone(), recorded.0, recorded.1.kind, recorded.1.key.clone()))
+                && let Err(error) = incidents::file_detection(context, &summary.id, session, recorded, recorded.0)
             {
+                self.filed.retain(|(id, ..)| *id != summary.id);
                 self.problems
                     .insert(summary.id.to_string(), format!("cannot file an incident for {}: {error}", summary.id));
             }

@@ -228,6 +228,7 @@ impl<'a> Rows<'a> {
             latency_ms: None,
             retry: failure.retry,
             gave_up: failure.gave_up,
+            account: Default::default(),
         };
         self.push(at, Event::ModelError(error), None, self.with_excerpts.then_some(words));
     }

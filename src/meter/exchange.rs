@@ -12,10 +12,12 @@ use parking_lot::Mutex;
 
 use crate::config::prices::{Price, Prices};
 use crate::domain::event::Event;
+use crate::domain::event::group::{self, Target};
 use crate::domain::event::usage::{ModelError, Pricing, Source, Turn};
-use crate::domain::id::{EntryId, Name};
+use crate::domain::id::{EntryId, Fingerprint, Name};
 use crate::domain::money::Usd;
 use crate::domain::state::conversation::is_same_model;
+use crate::domain::view::hits::Success;
 use crate::domain::view::traffic::Side;
 use crate::host;
 use crate::net::forward::coding::{Coding, StreamDecoder};
@@ -31,6 +33,7 @@ use crate::wire::usage::{Api, Billable, Outline, Reader};
 const ACCEPTED_AFTER: Duration = Duration::from_secs(5);
 const MAX_FAILING_MODELS: usize = 100;
 const OLLAMA_PORT: u16 = 11434;
+const KEY_HEADERS: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
 
 /// What all exchanges share.
 pub struct MeterState {
@@ -89,6 +92,8 @@ pub struct Exchange {
     recorder: Arc<Recorder>,
     /// Whether the upstream is on the user's own network.
     is_nearby: bool,
+    /// The provider and the key, which group errors into incidents.
+    provider: group::Account,
     entry: EntryId,
     asked: Asked,
     /// Whether it fetches a response that an earlier request made.
@@ -121,6 +126,7 @@ impl Exchange {
             meter_state,
             recorder,
             is_nearby: remote.is_nearby(),
+            provider: provider_account(&remote, headers),
             asked,
             is_fetch,
             started: Instant::now(),
@@ -239,6 +245,19 @@ impl Exchange {
             latency_ms: self.latency_ms(),
         };
         tracing::debug!(tokens = ?turn.tokens, partial = turn.partial, "metered a model response");
+        if is_whole {
+            let target = Target {
+                server: None,
+                name: turn.model.clone(),
+                account: self.provider,
+                tenant: self.recorder.tenant.clone(),
+            };
+            self.recorder.succeeded(Success {
+                target,
+                asked_at: clock::now() - self.started.elapsed(),
+                is_probe: false,
+            });
+        }
         self.recorder.record(Event::Turn(turn));
     }
 
@@ -270,6 +289,7 @@ impl Exchange {
             latency_ms: self.latency_ms(),
             retry: self.is_retry,
             gave_up: false,
+            account: self.provider,
         }));
     }
 
@@ -284,6 +304,16 @@ impl Drop for Exchange {
             self.guarded(Exchange::settle);
         }
         self.meter_state.in_flight.fetch_sub(1, Ordering::Relaxed);
+    }
+}
+
+fn provider_account(remote: &Remote, headers: &HeaderMap) -> group::Account {
+    let keys = KEY_HEADERS.iter().filter_map(|name| headers.get(*name)?.to_str().ok());
+    // What follows the access key in an AWS signature differs from one request to the next.
+    let keys = keys.map(|key| key.split_once('/').filter(|_| key.starts_with("AWS4-")).map_or(key, |(start, _)| start));
+    group::Account {
+        address: Fingerprint::of(remote.base.authority().map_or("", |authority| authority.as_str())),
+        credential: keys.map(Fingerprint::of).reduce(Fingerprint::and).unwrap_or_default(),
     }
 }
 

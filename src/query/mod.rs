@@ -4,6 +4,7 @@
 pub mod audit;
 pub mod backtest;
 pub mod evidence;
+pub mod incident;
 pub mod incidents;
 pub mod jobs;
 pub mod report;

@@ -7,8 +7,8 @@ use serde_json::value::{RawValue, to_raw_value};
 
 use super::story::{RunOf, StoryOf};
 use super::{
-    Lookup, Query, audit, backtest, evidence, incidents, jobs, report, reviews, search, servers, sessions, tenants,
-    writes,
+    Lookup, Query, audit, backtest, evidence, incident, incidents, jobs, report, reviews, search, servers, sessions,
+    tenants, writes,
 };
 use crate::domain::id::{MachineId, SessionId};
 use crate::domain::time::Time;
@@ -25,6 +25,7 @@ pub enum AnyQuery {
     Audit,
     Backtest(Question),
     Evidence(SessionId),
+    Incident(String),
     Incidents,
     /// With the time from which runs count.
     Jobs(Option<Time>),
@@ -57,6 +58,7 @@ impl AnyQuery {
                 to_raw_value(&backtest::BacktestOf { question, show: &|_| {} }.run(context)?)
             }
             AnyQuery::Evidence(session) => to_raw_value(&evidence::EvidenceOf(session).run(context)?),
+            AnyQuery::Incident(id) => to_raw_value(&incident::IncidentOf(id).run(context)?),
             AnyQuery::Incidents => to_raw_value(&incidents::AllIncidents.run(context)?),
             AnyQuery::Jobs(since) => to_raw_value(&jobs::AllJobs { since }.run(context)?),
             AnyQuery::Overview => to_raw_value(&servers::Overview::of(snapshot)),

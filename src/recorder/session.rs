@@ -10,16 +10,18 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 
-use crate::domain::engine::{self, Mode};
+use super::follow_up::FollowUp;
+use crate::domain::engine::{self, Mode, grouping};
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::ResultLimits;
-use crate::domain::event::{Actor, Call, Event, Identity, Opening, Record, Recovery, Tap};
+use crate::domain::event::{Actor, Call, Event, Identity, NotStarted, Opening, Record, Recovery, Tap};
 use crate::domain::guard;
 use crate::domain::id::{EntryId, Fingerprint, Name, SessionId, TenantId, WriterId};
 use crate::domain::state::session::Session;
 use crate::domain::text::count;
 use crate::domain::time::Time;
 use crate::domain::verdict::{Refusal, Verdict};
+use crate::domain::view::hits::Success;
 use crate::domain::view::traffic::Side;
 use crate::host::turns;
 use crate::log::OrLog;
@@ -55,6 +57,8 @@ struct Inner {
     /// How many records could not be written since the last `Gap` record.
     unwritten: u64,
     warning: Warning,
+    /// `None` for a writer that only acts on the session.
+    follow_up: Option<FollowUp>,
 }
 
 /// The warning about a failure to record. Only the first failure gets a line on stderr.
@@ -108,6 +112,7 @@ impl Recorder {
             }
             Err(refusal) => return Err(refusal),
         }
+        inner.follow_up = Some(FollowUp::joining(&inner.session, clock::now()));
         tracing::debug!(session = %id, writer = writer.0, has_journal = inner.journal.is_some(), "joined a session");
         let recorder = Recorder {
             context: context.clone(),
@@ -172,10 +177,20 @@ impl Recorder {
 
     /// Records an event that happened earlier, such as one from a transcript.
     pub fn record_at(&self, at: Time, event: Event) -> Verdict {
-        let mut inner = self.inner.lock();
+        let inner = &mut *self.inner.lock();
+        if let Some(follow_up) = &mut inner.follow_up {
+            follow_up.note(&inner.session, &event, at);
+        }
         let verdict = inner.append(&self.dir, at, event);
-        self.run_guards(&mut inner, at);
+        self.run_guards(inner, at);
         verdict
+    }
+
+    /// Notes a request that worked. The next tick resolves any incident that it cures.
+    pub fn succeeded(&self, success: Success) {
+        if let Some(follow_up) = &mut self.inner.lock().follow_up {
+            follow_up.succeeded(success);
+        }
     }
 
     /// Records a call, and lets the journal's order decide on it. `bar` is a reason to refuse that the journal cannot
@@ -196,7 +211,14 @@ impl Recorder {
     pub fn detect(&self, fault: &Detection) {
         let mut inner = self.inner.lock();
         if !inner.session.has_detected(fault) {
-            self.record_guard_event(&mut inner, clock::now(), &Event::Detected(Box::new(fault.clone())));
+            let (now, session) = (clock::now(), &inner.session);
+            let was_not_started =
+                session.ended.as_ref().is_some_and(|(_, it)| it.not_started == Some(NotStarted::Preflight));
+            let cause =
+                was_not_started.then(|| incidents::failed_preflight(&self.context, &session.policy().preflight));
+            let fault = Detection { group: cause.flatten().map(Box::new).or(fault.group.clone()), ..fault.clone() };
+            let detected = Event::Detected(Box::new(grouping::grouped(session, now, fault)));
+            self.record_guard_event(&mut inner, now, &detected);
         }
     }
 
@@ -250,6 +272,7 @@ impl Recorder {
         inner.catch_up(&self.dir);
         self.withdraw_retired_review(&mut inner);
         self.run_guards(&mut inner, clock::now());
+        self.follow_up(&mut inner);
         inner.content.close_deleted();
         if inner.journal.as_ref().is_some_and(PooledJournal::is_deleted) {
             inner.warn(&self.dir, &io::Error::other("its journal was deleted"));
@@ -280,6 +303,7 @@ impl Recorder {
 
     /// Takes the session off the live list, unless others still run in it.
     pub fn leave(&self) {
+        self.follow_up(&mut self.inner.lock());
         if !self.read(is_live) {
             self.checkpoint();
             self.dir.unmark_unless(|| self.dir.load().is_ok_and(|session| is_live(&session)));
@@ -293,6 +317,16 @@ impl Recorder {
         let owner = call.tenant.as_ref().or(inner.session.opening.tenant.as_ref());
         if self.retired_among(owner.map(TenantId::as_str)).is_some() {
             inner.append(&self.dir, clock::now(), Event::ReviewWithdrawn(call.id));
+        }
+    }
+
+    fn follow_up(&self, inner: &mut Inner) {
+        // Once a newer run has the session's id, an incident must not name it.
+        if let Some(follow_up) = &mut inner.follow_up
+            && (inner.session.detections.is_empty() || !inner.journal.as_ref().is_some_and(PooledJournal::is_replaced))
+            && let Err(error) = follow_up.check(&self.context, &self.dir.id, &inner.session, clock::now())
+        {
+            inner.warn(&self.dir, &error);
         }
     }
 
@@ -314,7 +348,8 @@ impl Recorder {
         match event {
             Event::Detected(fault) => {
                 tracing::debug!(%session, kind = fault.kind.as_str(), response = ?fault.response, "a guard found a fault");
-                if let Err(error) = incidents::file_detection(&self.context, session, &inner.session, now, fault) {
+                let recorded = (now, Detection::clone(fault));
+                if let Err(error) = incidents::file_detection(&self.context, session, &inner.session, &recorded, now) {
                     inner.warn(&self.dir, &error);
                 }
             }

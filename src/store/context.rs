@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{StateDir, content, incidents, last_good, tenants};
+use super::{StateDir, content, cures, incidents, last_good, tenants};
 use crate::config::{Config, ConfigError};
 use crate::domain::id::{Fingerprint, TenantId};
 use crate::log::OrLog;
@@ -148,6 +148,7 @@ impl Context {
     pub fn save_as_last_good(&self) {
         if let Some((path, text)) = self.source.as_deref() {
             last_good::save(&self.state, path, text);
+            cures::after_config_loaded(self, path);
         }
     }
 }

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::{Context, clock, files};
+use crate::domain::event::detection::Severity;
 use crate::domain::text::printable;
 use crate::domain::time::Time;
 use crate::domain::view::paging::Signal;
@@ -36,6 +37,16 @@ impl Record {
     pub fn update<T>(context: &Context, id: &str, change: impl FnOnce(&mut Record) -> T) -> io::Result<T> {
         let folder = File::open(context.incidents_dir())?;
         files::lock_briefly(&folder);
+        Record::rewrite(context, id, change)
+    }
+
+    /// As `update`, but returns `None` at once if another process holds the lock.
+    pub fn try_update<T>(context: &Context, id: &str, change: impl FnOnce(&mut Record) -> T) -> io::Result<Option<T>> {
+        let folder = File::open(context.incidents_dir())?;
+        folder.try_lock().ok().map(|()| Record::rewrite(context, id, change)).transpose()
+    }
+
+    fn rewrite<T>(context: &Context, id: &str, change: impl FnOnce(&mut Record) -> T) -> io::Result<T> {
         let mut record = Record::read(context, id)?;
         let result = change(&mut record);
         let permissions = record.path.metadata()?.permissions();
@@ -63,6 +74,22 @@ impl Record {
             status if crate::domain::view::incident::is_closed(status) => Signal::Resolve,
             _ => Signal::Trigger,
         }
+    }
+
+    /// A word that a person has put in its place counts as critical, so that it is never raised over their head.
+    pub fn severity(&self) -> Severity {
+        serde_json::from_value(self.field("severity").into()).unwrap_or(Severity::Critical)
+    }
+
+    /// Changes the title, in the front matter and in the heading.
+    pub fn retitle(&mut self, title: &str) {
+        let heading = format!("# {}\n", self.field("title").unwrap_or_default());
+        self.body = self.body.replacen(&heading, &format!("# {}\n", printable(title)), 1);
+        self.set("title", title);
+    }
+
+    pub fn mentions(&self, text: &str) -> bool {
+        self.body.contains(text)
     }
 
     pub fn time(&self, key: &str) -> Option<Time> {

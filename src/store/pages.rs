@@ -3,42 +3,76 @@
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::time::Duration;
 
 use super::lines::{self, Cursor};
-use super::{Context, StateDir, detached, files};
+use super::{Context, StateDir, clock, detached, files};
 use crate::domain::view::paging::{Attempt, Notice, Page};
 use crate::log::OrLog;
 use crate::process;
 
 const MAX_LINE_BYTES: usize = 1 << 20;
+/// How long a sender may take to start.
+const SENDER_START: Duration = Duration::from_secs(5);
+
+static AWAITED: OnceLock<Context> = OnceLock::new();
 
 fn folder(state: &StateDir) -> PathBuf {
     state.path().join("pages")
 }
 
-/// Queues a page and returns at once. A detached process sends it.
+fn path_of(state: &StateDir, id: &str) -> PathBuf {
+    folder(state).join(format!("{id}.jsonl"))
+}
+
+/// Queues a page and returns at once. A detached process sends it. A page that is queued already is sent again only if
+/// its severity has risen.
 pub fn spool(context: &Context, notice: &Notice) -> io::Result<()> {
     let paging = &context.config.paging;
     if paging.routes.is_empty() || notice.severity < paging.min_severity {
         return Ok(());
     }
-    let path = folder(&context.state).join(format!("{}.jsonl", notice.id));
-    files::create_once(&path, format!("{}\n", serde_json::to_string(notice)?).as_bytes())?;
-    start_sender(context)
+    let path = path_of(&context.state, &notice.id);
+    let is_due = match Spooled::open(path.clone()) {
+        None => files::create_once(&path, format!("{}\n", serde_json::to_string(notice)?).as_bytes())?,
+        Some(known) if known.page.notice.severity < notice.severity => {
+            lines::append(&known.file, notice, &mut Vec::new()).map(|_| true)?
+        }
+        // The process that queued it may have been stopped before it started a sender.
+        Some(known) => {
+            let is_late = (SENDER_START..SENDER_START * 60).contains(&clock::now().since(known.page.notice.time));
+            is_late && known.page.attempts.is_empty() && known.claim().is_some()
+        }
+    };
+    if is_due { start_sender(context) } else { Ok(()) }
 }
 
 pub fn is_spooled(state: &StateDir, id: &str) -> bool {
-    folder(state).join(format!("{id}.jsonl")).exists()
+    path_of(state, id).exists()
 }
 
 pub fn start_sender(context: &Context) -> io::Result<()> {
+    await_at_exit(context);
     detached::start(context, &[process::PAGE_SENDER])
+}
+
+/// Makes this process see to the spool before it exits, since a sender may not outlive it.
+pub fn await_at_exit(context: &Context) {
+    AWAITED.get_or_init(|| context.clone());
+}
+
+/// The context whose spool this process is to see to before it exits.
+pub fn awaited() -> Option<&'static Context> {
+    AWAITED.get()
 }
 
 pub struct Spooled {
     pub page: Page,
     path: PathBuf,
     file: File,
+    /// Whether the file has every attempt of this process.
+    is_written: bool,
 }
 
 impl Spooled {
@@ -46,11 +80,24 @@ impl Spooled {
         let folder = folder(state);
         let mut names = files::finished_names(&folder).unwrap_or_default();
         names.sort();
-        names.into_iter().filter_map(move |name| {
-            let path = folder.join(name);
-            let file = File::options().read(true).append(true).open(&path).ok()?;
-            Some(Spooled { page: read(&file)?, path, file })
-        })
+        names.into_iter().filter_map(move |name| Spooled::open(folder.join(name)))
+    }
+
+    fn open(path: PathBuf) -> Option<Spooled> {
+        let file = File::options().read(true).append(true).open(&path).ok()?;
+        Some(Spooled { page: read(&file)?, path, file, is_written: true })
+    }
+
+    /// The page as it is now, for another thread to add attempts to.
+    pub fn reopen(&self) -> Option<Spooled> {
+        Spooled::open(self.path.clone())
+    }
+
+    /// Takes in what other processes have added, such as a notice of higher severity.
+    pub fn refresh(&mut self) {
+        if let Some(page) = read(&self.file).filter(|_| self.is_written) {
+            self.page = page;
+        }
     }
 
     /// Locks the page and reads it again. `None` while another process is sending it.
@@ -62,7 +109,8 @@ impl Spooled {
     /// Records an attempt. It counts even if the write fails, or a full disk would repeat the page without end.
     pub fn add(&mut self, attempt: Attempt) -> io::Result<()> {
         let written = lines::append(&self.file, &attempt, &mut Vec::new());
-        self.page.attempts.push(attempt);
+        self.page.add(attempt);
+        self.is_written &= written.is_ok();
         written.map(drop)
     }
 
@@ -72,11 +120,15 @@ impl Spooled {
 }
 
 fn read(file: &File) -> Option<Page> {
-    let (mut notice, mut attempts) = (None, Vec::new());
-    let visit = |line: Option<&[u8]>| match notice {
-        None => notice = line.and_then(|line| serde_json::from_slice(line).ok()),
-        Some(_) => attempts.extend(line.and_then(|line| serde_json::from_slice::<Attempt>(line).ok())),
+    let mut page: Option<Page> = None;
+    let visit = |line: Option<&[u8]>| {
+        let line = line.unwrap_or_default();
+        match (&mut page, serde_json::from_slice::<Notice>(line)) {
+            (None, notice) => page = notice.ok().map(Page::new),
+            (Some(page), Ok(notice)) => page.raise(notice),
+            (Some(page), Err(_)) => serde_json::from_slice(line).into_iter().for_each(|attempt| page.add(attempt)),
+        }
     };
     Cursor::default().read(file, u64::MAX, MAX_LINE_BYTES, visit).ok()?;
-    Some(Page { notice: notice?, attempts })
+    page
 }

@@ -84,7 +84,9 @@ fn report(recorder: &Recorder, job: Option<&SessionId>, fault: &Detection, say: 
     let context = &recorder.context;
     let Some(job) = job.filter(|_| fault.is_incident()) else { return recorder.detect(fault) };
     let is_same_kind = |id: &&String| {
-        Record::read(context, id).is_ok_and(|record| record.field("category").as_deref() == Some(fault.kind.as_str()))
+        Record::read(context, id).is_ok_and(|record| {
+            record.field("category").as_deref() == Some(fault.kind.as_str()) && record.field("shared").is_none()
+        })
     };
     let (incident, saved) = jobs::update(&context.state, job, |record| {
         record.incidents.retain(|id| jobs::is_open(context, id));

@@ -98,6 +98,7 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
     process::become_subreaper();
     let descendants = descendants::keep(&context.state);
     context.save_as_last_good();
+    store::pages::await_at_exit(context);
     loop {
         let finished = attempt::run(context, &job, metering, &mut inbox, say);
         if finished.as_ref().is_err_and(|error| matches!(error.downcast_ref(), Some(OpenError::Live(_)))) {

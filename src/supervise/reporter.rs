@@ -63,7 +63,7 @@ impl<'a> StatusReporter<'a> {
             let new =
                 session.detections.iter().skip(std::mem::replace(&mut self.detections_told, session.detections.len()));
             let lines = new.filter(|(_, fault)| fault.is_incident()).flat_map(|(at, fault)| {
-                lines_on(recorder, fault, &incidents::path_for(&recorder.context, session, *at, fault))
+                lines_on(recorder, fault, &incidents::path_for(&recorder.context, session, &(*at, fault.clone())))
             });
             let is_blind = session.iterations > 0 && session.spend.turns().is_empty() && !session.sources.has_meter;
             (lines.collect::<Vec<_>>(), session.policy().max_cost.filter(|_| is_blind), session.opening.metered)

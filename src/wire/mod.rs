@@ -4,6 +4,7 @@ pub mod backoff;
 pub mod classify;
 pub mod document;
 pub mod encoding;
+pub mod error_detail;
 pub mod excerpt;
 pub mod fields;
 pub mod framing;

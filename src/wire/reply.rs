@@ -2,7 +2,7 @@
 
 use super::classify::classify_call;
 use super::json::Json;
-use super::{mask, new_ids};
+use super::{error_detail, mask, new_ids};
 use crate::domain::event::{Call, Outcome, Reply};
 
 const MAX_ARGUMENT_BYTES: usize = 32 * 1024;
@@ -22,5 +22,8 @@ pub fn of_result(call: &Call, result: Json<'_>) -> Reply {
 pub fn of_error(call: &Call, arguments: &[u8], status: Option<u16>, error: &str) -> Reply {
     let (class, cause) = classify_call(call, arguments, status, error);
     let result = mask::call_error_fingerprint(error, arguments);
-    Reply { result, cause, ..Reply::without_result(call.id, Outcome::Error(class), 0) }
+    let mut error = error_detail::of(status, cause, error);
+    // A command that sleeps first counts as temporary whatever its error.
+    error.is_outage &= !call.signature.is_idle;
+    Reply { result, cause, error, ..Reply::without_result(call.id, Outcome::Error(class), 0) }
 }

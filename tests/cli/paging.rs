@@ -1,5 +1,9 @@
 //! An incident reaches a person with no console open, through pagers that also fail and throttle.
 
+mod content;
+mod groups;
+mod pager;
+
 use std::fs;
 
 use rustix::process::Signal;
@@ -32,6 +36,8 @@ fn a_page_outlives_the_kill_that_it_reports_and_is_retried() {
     let text = page["text"].as_str().unwrap();
     assert_mentions(text, &["[critical]", "shop/fetch", "mcpops incidents ack"]);
     assert!(!text.contains("@channel") && !text.contains("PAYLOAD"), "{text}");
+    pager::resolve(&sandbox, &the_incident(&sandbox));
+    pager.serve(200, &[], "ok");
     wait_for_empty_spool(&sandbox);
     assert_mentions(&record(&the_incident(&sandbox)), &["HTTP 500", "paged route 1 (slack)"]);
     assert!(pager.is_idle() && !sandbox.stored_text().contains("SECRET"));
@@ -87,6 +93,7 @@ fn watch_escalates_until_someone_acknowledges_and_pagerduty_hears_of_it() {
     connection.send_message("HTTP/1.1 202 X\r\nConnection: close", &[], b"{}");
     assert_eq!(duty.serve(202, &[], "{}").json()["event_action"], "acknowledge");
     sandbox.run(&["incidents", "resolve", &id]).success();
+    assert_mentions(muted.serve(200, &[], "ok").json()["text"].as_str().unwrap(), &["[resolved]"]);
     let resolve = duty.serve(202, &[], "{}").json();
     assert_eq!((resolve["event_action"].as_str(), &resolve["dedup_key"]), (Some("resolve"), &trigger["dedup_key"]));
     wait_for_empty_spool(&sandbox);

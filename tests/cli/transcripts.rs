@@ -44,7 +44,7 @@ pub fn turn(second: i64, id: &str, output: u64) -> Value {
     reply(second, id, "claude-sonnet-4-6", json!({"output_tokens": output}))
 }
 
-fn notice(second: i64, kind: &str, text: &str) -> Value {
+pub fn notice(second: i64, kind: &str, text: &str) -> Value {
     let message = json!({"model": "<synthetic>", "content": [{"type": "text", "text": text}]});
     json!({"type": "assistant", "timestamp": stamp(second), "isApiErrorMessage": true, "apiError": kind, "message": message})
 }

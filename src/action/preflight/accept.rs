@@ -44,6 +44,7 @@ pub fn run(context: &Context, server: &Name, changes: &[Change]) -> anyhow::Resu
             }
         })?;
     }
+    servers::resolve_cured_drift(context, server);
     let verified = pending(context, server)?.is_empty();
     let summary = match verified {
         true => {

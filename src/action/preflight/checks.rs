@@ -7,11 +7,15 @@ use super::{Check, Report, Status, accept};
 use crate::config;
 use crate::domain::event::contract;
 use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::event::group::{ErrorFacts, SharedFault, Target};
 use crate::domain::event::health::LOW_HEADROOM;
 use crate::domain::event::usage::ErrorClass;
 use crate::domain::id::Name;
 use crate::domain::text::{count, duration, prefix};
+use crate::domain::time::Time;
+use crate::domain::view::hits::Success;
 use crate::net::mcp::{Client, Heard, ToolError};
+use crate::store::cures;
 use crate::store::servers::{self, Server, Source};
 use crate::store::{Context, clock, incidents};
 use crate::wire::classify::classify;
@@ -21,6 +25,7 @@ use crate::wire::schema::{Capabilities, Tools, lint};
 use crate::wire::{backoff, excerpt};
 
 const LONGEST_WAIT: Duration = Duration::from_secs(60);
+const LISTING: &str = "tools/list";
 
 struct Checker<'a> {
     context: &'a Context,
@@ -83,6 +88,17 @@ impl Checker<'_> {
         self.saved(filed.map(drop));
     }
 
+    /// Where the request of a check goes. `name` is its tool or method, and empty for the handshake.
+    fn target(&self, name: &str) -> Target {
+        Target { server: Some(self.name.clone()), name: name.into(), account: self.stored.account, tenant: None }
+    }
+
+    /// Resolves the incidents that a check's success cures.
+    fn passed(&self, name: &str, asked_at: Time) {
+        let is_probe = self.settings.auth_probe.as_deref() == Some(name);
+        cures::after_successes(self.context, &[Success { target: self.target(name), asked_at, is_probe }], None);
+    }
+
     fn saved(&mut self, result: std::io::Result<()>) {
         if let Err(error) = result {
             self.add("state", Status::Warning, error.to_string());
@@ -95,9 +111,17 @@ impl Checker<'_> {
         self.add("connection", Status::Ok, format!("protocol {}", protocol.as_deref().unwrap_or("unknown")));
         let saved = self.stored.health.update(|health| health.reached(version, protocol, has_probe, clock::now()));
         self.saved(saved);
+        self.passed("", clock::now());
         self.check_version();
+        if self.blocked_version().is_none() {
+            cures::after_allowed_version(self.context, self.name);
+        }
         match client.tools() {
-            Ok(tools) => self.check_tools(&tools),
+            Ok(tools) => {
+                self.check_tools(&tools);
+                self.passed(LISTING, clock::now());
+                servers::resolve_cured_drift(self.context, self.name);
+            }
             Err(error) => self.fail("schema", None, &error),
         }
         self.check_credentials(client);
@@ -213,6 +237,7 @@ impl Checker<'_> {
                 let saved =
                     self.stored.health.update(|health| health.succeeded(probe, Some(probe), asked_at, clock::now()));
                 self.saved(saved);
+                self.passed(probe, asked_at);
                 self.add("credentials", Status::Ok, format!("{probe} succeeded"));
             }
             Ok(Some(words)) => self.fail("credentials", Some(probe), &anyhow::anyhow!(words)),
@@ -267,7 +292,15 @@ impl Checker<'_> {
                 )
             }
         };
-        self.add_fault(check, fault, Some(&words));
+        let shared = match (fault.kind, class) {
+            (Kind::Auth, _) => SharedFault::Key,
+            (Kind::RateLimit, _) => SharedFault::RateLimit,
+            (_, ErrorClass::Billing) => SharedFault::Billing,
+            _ => SharedFault::Outage,
+        };
+        let target = self.target(tool.map_or(if check == "schema" { LISTING } else { "" }, Name::as_str));
+        let error = ErrorFacts { entry: Default::default(), at: clock::now(), class, code: None, status };
+        self.add_fault(check, contract::of_target(fault, shared, target, Some(error)), Some(&words));
     }
 
     fn warn_of_rate_limit(&mut self, message: impl Into<String>) {

@@ -159,7 +159,7 @@ impl Console {
     fn session_of(&self, incident: &Incident) -> Result<&Summary, String> {
         let session = incident.session_id().and_then(|id| self.lists.snapshot.session(&id));
         // An id can be used again, and a later run is not the one that the incident is about.
-        let session = session.filter(|session| !incident.ours || Some(session.started_at) <= incident.time);
+        let session = session.filter(|session| !incident.ours || incident.is_about(session));
         session.map(|session| &**session).ok_or_else(|| "this incident names no session that is listed here".to_owned())
     }
 
@@ -173,10 +173,7 @@ impl Console {
             (Some(incident), _) => vec![incident],
             (None, Ok(_)) => {
                 let sessions = self.targets()?;
-                let is_theirs = |incident: &&Incident| {
-                    let place = sessions.binary_search_by_key(&incident.session_id().as_ref(), |it| Some(&it.id));
-                    place.is_ok_and(|place| Some(sessions[place].started_at) <= incident.time)
-                };
+                let is_theirs = |incident: &&Incident| sessions.iter().any(|session| incident.is_about(session));
                 self.lists.snapshot.incidents.iter().filter(is_theirs).collect()
             }
             (None, Err(_)) => Vec::new(),

@@ -136,6 +136,7 @@ fn rejection(id: u64) -> Entry {
         latency_ms: Some(90),
         retry: false,
         gave_up: false,
+        account: Default::default(),
     };
     let response = Some("Could not process image".to_owned());
     Entry { id: EntryId(id), at: ago(30 - id), item: Item::ModelError(error), request: None, response }
@@ -169,6 +170,8 @@ fn incidents() -> Vec<Incident> {
         tenant: Some("acme".into()),
         path: "/home/ana/.local/state/mcpops/incidents/design-mockups-1.md".into(),
         recovery_seconds: None,
+        sessions: Vec::new(),
+        session_count: 1,
         ours: true,
         body: "## Symptom\n\nThe model API rejects an image in every request.\n".into(),
     };

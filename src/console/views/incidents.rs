@@ -21,6 +21,7 @@ use crate::domain::view::snapshot::Snapshot;
 
 /// A page is laid out for every frame, so its length is bounded.
 const MAX_BODY_BYTES: usize = 64_000;
+const MAX_SESSIONS_NAMED: usize = 10;
 
 impl Sortable for Incident {
     const ORDERS: &'static [Order<Incident>] = &[
@@ -71,7 +72,7 @@ fn cells(incident: &Incident, snapshot: &Snapshot) -> Vec<Text> {
         Text::of(Role::Muted, incident.time.map_or("no time".to_owned(), |time| figures::clock(time, snapshot))),
         Text::of(incident.level().into(), &incident.severity),
         Text::of(Role::Muted, incident.machine.as_ref().map(|it| it.name_of("")).unwrap_or_default())
-            .and(Role::Text, &incident.title),
+            .and(Role::Text, incident.title_with_count()),
         Text::spaced(status.into_iter().chain(origin)),
     ];
     cells.into_iter().map(|cell| if incident.is_open() { cell } else { cell.in_role(Role::Muted) }).collect()
@@ -86,7 +87,8 @@ pub fn details(incident: &Incident, snapshot: &Snapshot) -> Vec<Text> {
             Text::plain(incident.time.map_or("time unknown".to_owned(), |time| figures::timestamp(time, snapshot))),
         ]),
     ];
-    let Incident { category, session, server, tenant, .. } = incident;
+    let (Incident { category, server, tenant, .. }, session) =
+        (incident, &incident.sessions_in_words(MAX_SESSIONS_NAMED));
     let known = [("Category", category), ("Session", session), ("Server", server), ("Tenant", tenant)];
     lines.extend(known.into_iter().filter_map(|(label, value)| Some(fact(label, value.as_ref()?))));
     lines.push(Text::default());

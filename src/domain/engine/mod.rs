@@ -4,7 +4,9 @@
 
 mod admission;
 mod fold;
+pub mod grouping;
 mod images;
+mod last_errors;
 mod outcome;
 pub mod replay;
 mod resuming;
@@ -30,7 +32,7 @@ pub enum Mode {
 /// The next checkpoint, detection or kill to record. The caller applies it and asks again, until there is none.
 pub fn next_event(session: &Session, now: Time, mode: Mode) -> Option<Event> {
     let new_fault = || guard::review(session, now).into_iter().find(|fault| !session.has_detected(fault));
-    let detected = |fault| Event::Detected(Box::new(fault));
+    let detected = |fault| Event::Detected(Box::new(grouping::grouped(session, now, fault)));
     match mode {
         Mode::AlertOnly => new_fault().map(|fault| detected(Detection { response: Response::Alert, ..fault })),
         Mode::Enforce => {

@@ -53,6 +53,7 @@ impl Session {
     /// Updates everything that the guards read with a call's result.
     pub(super) fn finish(&mut self, pending: Pending, reply: &Reply, at: Time) {
         self.repeats.answered(&pending, reply, self.position, at, &self.opening.policy);
+        self.note_call_result(&pending, reply, at);
         let Pending { call, number, position, .. } = pending;
         if matches!(call.role, Role::Routine | Role::FromServer) {
             return;
@@ -129,6 +130,7 @@ impl Session {
         }
         let window = self.policy().error_window();
         self.errors.count(at, window);
+        self.note_model_error(error, at);
         self.errors.note_denial(Origin::Model(error.model.clone()), error.class, error.id, at);
         let is_corruption = self.conversation.failed(error, at);
         if !is_corruption && !error.retry {

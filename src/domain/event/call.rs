@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
+use super::account::ErrorDetail;
 use super::effect::Effect;
 use super::tenancy::Tenancy;
 use super::tool::ToolRef;
@@ -153,6 +154,8 @@ pub struct Reply {
     #[serde(default, skip_serializing_if = "is_default")]
     pub code: Option<i32>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub error: ErrorDetail,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub images: Option<Images>,
     /// Set where a tap measured the result, as it does for a large one.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -182,6 +185,7 @@ impl Reply {
             result: Fingerprint::default(),
             cause: Cause::Other,
             code: None,
+            error: ErrorDetail::default(),
             images: None,
             text: None,
             lone_surrogate: false,

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
 use super::detection::{Detection, Kind, Severity};
+use super::group::{ErrorFacts, Group, SharedFault, Target};
 use super::health::AuthFailure;
 use super::policy::Response;
 use crate::domain::id::{Fingerprint, Name};
@@ -133,6 +134,11 @@ pub fn denied(server: &Name, failure: &AuthFailure) -> Detection {
     let advice = "Check whether its key has expired or was rotated; retrying will not help.";
     let fault = fault(Kind::Auth, server, failure.since.0, format!("{server} rejects its credentials"), advice);
     Detection { tool: failure.tool.clone(), ..fault }
+}
+
+/// The fault, in the group of everyone whose request to this target fails in the same way.
+pub fn of_target(fault: Detection, shared: SharedFault, target: Target, error: Option<ErrorFacts>) -> Detection {
+    Detection { group: Some(Group::of_error(shared, target).into()), error, ..fault }
 }
 
 pub fn bad_schema(server: &Name, tool: &Name, flaw: &str) -> Detection {

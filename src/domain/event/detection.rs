@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
+use super::group::{ErrorFacts, Group};
 use super::policy::Response;
 use super::tool::ToolRef;
 use crate::domain::id::{EntryId, Name, SessionId};
@@ -75,7 +76,7 @@ impl Kind {
             Kind::SchemaDrift => ("drift", "a contract has changed"),
             Kind::BlockedVersion => ("version", "a server runs a blocked version"),
             Kind::BadSchema => ("schema", "model APIs may reject a tool's schema"),
-            Kind::Unreachable => ("down", "a server fails its pre-flight"),
+            Kind::Unreachable => ("down", "a server is down"),
             Kind::ServerStopped => ("stopped", "a server's process is stopped"),
             Kind::Budget => ("budget", "a budget is running out"),
             Kind::RestartLoop => ("restarts", "is stopped and restarted again and again"),
@@ -156,6 +157,12 @@ pub struct Detection {
     /// The fault is a server's, so it has one incident however many sessions meet it.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub is_shared: bool,
+    /// The incident that it belongs to, which is decided as it is recorded.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub group: Option<Box<Group>>,
+    /// The error behind it, if there is one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub error: Option<ErrorFacts>,
 }
 
 impl Detection {
@@ -172,6 +179,8 @@ impl Detection {
             tool: None,
             evidence: None,
             is_shared: false,
+            group: None,
+            error: None,
         }
     }
 

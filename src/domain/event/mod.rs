@@ -2,12 +2,14 @@
 //!
 //! These shapes are a stored format. A new field needs a default, and no name may change.
 
+mod account;
 mod actor;
 pub mod budgets;
 mod call;
 pub mod contract;
 pub mod detection;
 pub mod effect;
+pub mod group;
 pub mod health;
 pub mod hook;
 pub mod images;

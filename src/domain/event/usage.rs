@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use strum::IntoStaticStr;
 
+use super::account::Account;
 use crate::domain::id::{EntryId, Fingerprint, Name};
 use crate::domain::money::Usd;
 
@@ -107,6 +108,9 @@ pub struct ModelError {
     pub retry: bool,
     /// The host reported this error to its user and stopped trying.
     pub gave_up: bool,
+    /// Known only to a meter.
+    #[serde(default, skip_serializing_if = "Account::is_unknown")]
+    pub account: Account,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize, IntoStaticStr)]

@@ -11,6 +11,7 @@ mod hung;
 mod images;
 mod large_result;
 mod loops;
+mod outage;
 mod poison;
 mod quality;
 mod raising;
@@ -53,6 +54,7 @@ const GUARDS: &[Guard] = &[
     loops::check,
     contract::check,
     access::check,
+    outage::check,
     hung::check,
     cap::check,
     ceiling::check,

@@ -221,6 +221,7 @@ fn model_error(id: EntryId, verb: &str, rest: &str) -> Event {
         latency_ms: None,
         retry: verb == "retry",
         gave_up: verb == "give-up",
+        account: Default::default(),
     })
 }
 

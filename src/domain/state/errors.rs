@@ -6,6 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 
 use super::conversation::is_same_model;
+use super::last_errors::LastErrors;
 use crate::domain::event::ToolRef;
 use crate::domain::event::usage::ErrorClass;
 use crate::domain::id::{EntryId, Fingerprint, Name};
@@ -74,6 +75,7 @@ pub struct Denial {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Errors {
     pub total: u64,
+    pub last: LastErrors,
     recent: VecDeque<Time>,
     #[serde(with = "crate::domain::pairs")]
     streaks: BTreeMap<Origin, Streak>,
@@ -128,6 +130,7 @@ impl Errors {
     }
 
     pub fn end_model_streaks(&mut self, answered: &str) {
+        self.last.model_succeeded(answered);
         let is_answered = |origin: &Origin| matches!(origin, Origin::Model(asked) if is_same_model(asked, answered));
         self.streaks.retain(|origin, _| !is_answered(origin));
         self.denials.retain(|denial| !is_answered(&denial.origin));

@@ -10,6 +10,7 @@ pub mod hooks;
 pub mod images;
 pub mod job;
 pub mod large_results;
+pub mod last_errors;
 pub mod pending;
 pub mod progress;
 pub mod repeats;

@@ -6,8 +6,9 @@ use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
+use super::summary::Summary;
 use crate::domain::event::detection::Severity;
-use crate::domain::id::{Fingerprint, MachineId, SessionId};
+use crate::domain::id::{Fingerprint, MachineId, RunId, SessionId, TenantId};
 use crate::domain::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -26,6 +27,12 @@ pub struct Incident {
     pub status: String,
     pub category: Option<String>,
     pub session: Option<String>,
+    /// The sessions that met a shared fault, of which `session` was the first. It is empty for any other incident.
+    #[serde(default)]
+    pub sessions: Vec<Affected>,
+    /// How many sessions met the fault. A fleet publishes only the latest of `sessions`.
+    #[serde(default)]
+    pub session_count: u64,
     pub server: Option<String>,
     pub tenant: Option<String>,
     pub recovery_seconds: Option<u64>,
@@ -39,7 +46,51 @@ pub struct Incident {
     pub machine: Option<MachineId>,
 }
 
+/// A session that met a shared fault.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Affected {
+    pub id: SessionId,
+    pub run_id: RunId,
+    pub tenant: Option<TenantId>,
+}
+
 impl Incident {
+    pub fn set_sessions(&mut self, sessions: Vec<Affected>) {
+        self.session_count = self.session_count.max(sessions.len() as u64);
+        self.sessions = sessions;
+    }
+
+    /// Whether the incident is about this run. An id can be used again, so the id alone does not say.
+    pub fn is_about(&self, session: &Summary) -> bool {
+        let is_first = || self.session_id().as_ref() == Some(&session.id) && Some(session.started_at) <= self.time;
+        self.sessions.iter().any(|hit| hit.run_id == session.run_id) && self.machine == session.id.machine()
+            || is_first()
+    }
+
+    /// The ids of its sessions, on their machine.
+    pub fn session_names(&self) -> Vec<&str> {
+        let shared = self.sessions.iter().map(|hit| hit.id.as_str());
+        self.session.as_deref().filter(|_| self.sessions.is_empty()).into_iter().chain(shared).collect()
+    }
+
+    /// Its sessions, as in `12: a, b and 10 more`.
+    pub fn sessions_in_words(&self, max_named: usize) -> Option<String> {
+        let names = self.session_names();
+        let named = names.get(..max_named).unwrap_or(&names);
+        let more = self.session_count.saturating_sub(named.len() as u64);
+        let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+        let count = if self.session_count > 1 { format!("{}: ", self.session_count) } else { String::new() };
+        (!names.is_empty()).then(|| format!("{count}{}{more}", named.join(", ")))
+    }
+
+    /// The title, and how many sessions met the fault if that is several.
+    pub fn title_with_count(&self) -> String {
+        match self.session_count {
+            0 | 1 => self.title.clone(),
+            sessions => format!("{} ({sessions} sessions)", self.title),
+        }
+    }
+
     /// The name that commands take for the incident.
     pub fn name(&self) -> String {
         self.machine.as_ref().map_or_else(|| self.id.clone(), |machine| machine.name_of(&self.id))
@@ -47,7 +98,8 @@ impl Incident {
 
     /// The name that commands take for the incident's session.
     pub fn session_id(&self) -> Option<SessionId> {
-        let id: SessionId = self.session.as_ref()?.parse().ok()?;
+        let id: SessionId =
+            self.session.as_deref().or(self.sessions.first().map(|hit| hit.id.as_str()))?.parse().ok()?;
         Some(self.machine.as_ref().map(|machine| id.on(machine)).unwrap_or(id))
     }
 

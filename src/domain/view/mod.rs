@@ -8,6 +8,7 @@ pub mod controls;
 pub mod cost;
 pub mod detail;
 pub mod filter;
+pub mod hits;
 pub mod incident;
 pub mod job_totals;
 pub mod jobs;

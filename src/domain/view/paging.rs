@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::cost::Cost;
 use crate::domain::event::detection::Severity;
-use crate::domain::id::Name;
+use crate::domain::event::policy::Response;
+use crate::domain::id::{Name, RunId};
 use crate::domain::time::{Time, rfc3339};
 
 /// After this many failures the next route is paged too, while this one is still tried.
 const FAILURES_BEFORE_NEXT: usize = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
 /// No page is sent after this long, since it would only confuse its reader.
-const LIFETIME: Duration = Duration::from_secs(24 * 3600);
+pub const LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// The content of a page. It holds no payload.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -30,6 +32,57 @@ pub struct Notice {
     pub tenant: Option<Name>,
     pub symptom: String,
     pub advice: String,
+    pub job: Option<Name>,
+    pub run_id: Option<RunId>,
+    /// What the session had spent by the time of the fault.
+    pub cost: Option<Cost>,
+    pub error_class: Option<Name>,
+    pub error_code: Option<Name>,
+    /// The traffic entry whose excerpt is the error's text, in decimal.
+    pub error_entry: Option<Name>,
+    /// What the guard does about the fault.
+    pub response: Option<Response>,
+    /// Any number of sessions may meet the fault.
+    #[serde(rename = "shared", default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shared: bool,
+}
+
+impl Notice {
+    pub fn new(id: String, title: String, time: Time, severity: Severity, category: Name) -> Notice {
+        let (machine, session, server, tool, tenant, symptom, advice) = Default::default();
+        let (job, run_id, cost, error_class, error_code, error_entry, response, is_shared) = Default::default();
+        Notice {
+            id,
+            title,
+            time,
+            severity,
+            category,
+            machine,
+            session,
+            server,
+            tool,
+            tenant,
+            symptom,
+            advice,
+            job,
+            run_id,
+            cost,
+            error_class,
+            error_code,
+            error_entry,
+            response,
+            is_shared,
+        }
+    }
+}
+
+/// What a route is told after it was paged.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Updates {
+    None,
+    Resolution,
+    /// It keeps an alert for each incident, and ignores news of one that it does not have.
+    All,
 }
 
 /// An incident's status, and the message that tells a route of it. The variants are in the order in which they happen.
@@ -52,12 +105,17 @@ pub struct Attempt {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Delivery {
+    /// Recorded before a request is made. If no result follows, the sender died while it waited for the answer.
+    Started,
     Sent,
     /// The route refused the page, and trying again would not help.
     Rejected(String),
     Failed {
         cause: String,
         retry_after_ms: Option<u64>,
+        /// The request went out and no answer came, so the route may have it.
+        #[serde(default)]
+        is_unanswered: bool,
     },
 }
 
@@ -65,6 +123,8 @@ pub enum Delivery {
 pub struct Page {
     pub notice: Notice,
     pub attempts: Vec<Attempt>,
+    /// The attempts that were made while the incident was only a warning.
+    pub earlier: Vec<Attempt>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,12 +137,57 @@ pub struct Due {
 }
 
 impl Page {
-    /// What is still to be sent, and when. `keeps_state` says of each route whether it is told of acknowledgements and
-    /// resolutions.
-    pub fn schedule(&self, status: Signal, keeps_state: &[bool], escalate_after: Duration, now: Time) -> Vec<Due> {
+    pub fn new(notice: Notice) -> Page {
+        Page { notice, attempts: Vec::new(), earlier: Vec::new() }
+    }
+
+    /// Starts the page again with a notice of higher severity. Any other notice is ignored.
+    pub fn raise(&mut self, notice: Notice) {
+        if notice.severity > self.notice.severity {
+            self.notice = notice;
+            self.earlier.append(&mut self.attempts);
+        }
+    }
+
+    /// Adds an attempt. A result takes the place of its start, and so stays with the notice that it was made for.
+    pub fn add(&mut self, attempt: Attempt) {
+        let is_start = |known: &&mut Attempt| {
+            (known.route, known.signal, &known.result) == (attempt.route, attempt.signal, &Delivery::Started)
+        };
+        let start = self.earlier.iter_mut().chain(&mut self.attempts).rev().find(is_start);
+        match start.filter(|_| attempt.result != Delivery::Started) {
+            Some(start) => *start = attempt,
+            None => self.attempts.push(attempt),
+        }
+    }
+
+    /// Whether the route is to be told of this status, since it may have been paged.
+    pub fn is_told(&self, route: usize, updates: Updates, status: Signal) -> bool {
+        let may_have_arrived = |attempt: &Attempt| match attempt.result {
+            Delivery::Started | Delivery::Sent => true,
+            Delivery::Failed { is_unanswered, .. } => is_unanswered || updates == Updates::All,
+            Delivery::Rejected(_) => false,
+        };
+        let is_trigger = |attempt: &&Attempt| (attempt.route, attempt.signal) == (route, Signal::Trigger);
+        (updates == Updates::All || updates == Updates::Resolution && status == Signal::Resolve)
+            && self.earlier.iter().chain(&self.attempts).filter(is_trigger).any(may_have_arrived)
+    }
+
+    /// Whether any attempt has ended, well or badly.
+    pub fn has_result(&self) -> bool {
+        self.attempts.iter().any(|attempt| attempt.result != Delivery::Started)
+    }
+
+    /// Whether any route has taken the page.
+    pub fn is_delivered(&self) -> bool {
+        self.attempts.iter().any(|attempt| attempt.signal == Signal::Trigger && attempt.result == Delivery::Sent)
+    }
+
+    /// What is still to be sent, and when. `routes` has what each route is told after it was paged.
+    pub fn schedule(&self, status: Signal, routes: &[Updates], escalate_after: Duration, now: Time) -> Vec<Due> {
         let mut due = Vec::new();
         let mut turn = Some((self.notice.time.min(now), false));
-        for (route, keeps_state) in keeps_state.iter().enumerate() {
+        for (route, updates) in routes.iter().enumerate() {
             let triggers = self.tried(route, Signal::Trigger);
             if status == Signal::Trigger && now.since(self.notice.time) < LIFETIME {
                 let (at, is_escalation) = match (next_try(&triggers), turn) {
@@ -91,10 +196,7 @@ impl Page {
                     (None, Some((at, is_escalation))) => (Some(at), is_escalation),
                 };
                 due.extend(at.map(|at| Due { at, route, signal: Signal::Trigger, is_escalation }));
-            } else if status != Signal::Trigger
-                && *keeps_state
-                && triggers.iter().any(|attempt| attempt.result == Delivery::Sent)
-            {
+            } else if status != Signal::Trigger && self.is_told(route, *updates, status) {
                 let tried = self.tried(route, status);
                 let at = next_try(&tried)
                     .unwrap_or(Some(now))
@@ -125,7 +227,11 @@ impl Page {
 /// The time of the next retry: `None` before the first attempt, and `Some(None)` once there is nothing more to try.
 fn next_try(attempts: &[&Attempt]) -> Option<Option<Time>> {
     let last = attempts.last()?;
-    let Delivery::Failed { retry_after_ms, .. } = last.result else { return Some(None) };
+    let retry_after_ms = match last.result {
+        Delivery::Failed { retry_after_ms, .. } => retry_after_ms,
+        Delivery::Started => None,
+        Delivery::Sent | Delivery::Rejected(_) => return Some(None),
+    };
     let backoff = Duration::from_secs(1 << (attempts.len() - 1).min(16));
     Some(Some(
         last.at
@@ -137,33 +243,20 @@ fn next_try(attempts: &[&Attempt]) -> Option<Option<Time>> {
 mod tests {
     use super::*;
 
-    const FAILED: Delivery = Delivery::Failed { cause: String::new(), retry_after_ms: None };
+    const FAILED: Delivery = Delivery::Failed { cause: String::new(), retry_after_ms: None, is_unanswered: false };
 
     /// Each attempt and each result is (second, route).
     fn due(severity: Severity, status: Signal, attempts: &[(i64, usize, Delivery)]) -> Vec<(i64, usize)> {
-        let (id, title, category, machine, symptom, advice) = Default::default();
-        let notice = Notice {
-            id,
-            title,
-            time: Time(0),
-            severity,
-            category,
-            machine,
-            session: None,
-            server: None,
-            tool: None,
-            tenant: None,
-            symptom,
-            advice,
-        };
+        let notice = Notice::new(String::new(), String::new(), Time(0), severity, Name::default());
         let attempt = |(second, route, result): &(i64, usize, Delivery)| Attempt {
             at: Time(second * 1000),
             route: *route,
             signal: Signal::Trigger,
             result: result.clone(),
         };
-        let page = Page { notice, attempts: attempts.iter().map(attempt).collect() };
-        let schedule = page.schedule(status, &[false, true, false], Duration::from_secs(600), Time(9_000));
+        let page = Page { attempts: attempts.iter().map(attempt).collect(), ..Page::new(notice) };
+        let routes = [Updates::None, Updates::All, Updates::Resolution];
+        let schedule = page.schedule(status, &routes, Duration::from_secs(600), Time(9_000));
         schedule.iter().map(|due| (due.at.0 / 1000, due.route)).collect()
     }
 
@@ -193,5 +286,15 @@ mod tests {
             [(9, 1)]
         );
         assert_eq!(due(Severity::Critical, Signal::Resolve, &[(0, 0, Delivery::Sent)]), []);
+    }
+
+    #[test]
+    fn a_resolution_goes_to_each_route_that_may_have_the_page() {
+        let unanswered = Delivery::Failed { cause: String::new(), retry_after_ms: None, is_unanswered: true };
+        let told = |route, result| !due(Severity::Critical, Signal::Resolve, &[(0, route, result)]).is_empty();
+        let results = [Delivery::Sent, Delivery::Started, unanswered, FAILED, Delivery::Rejected(String::new())];
+        assert_eq!(results.clone().map(|result| told(1, result)), [true, true, true, true, false]);
+        assert_eq!(results.map(|result| told(2, result)), [true, true, true, false, false]);
+        assert_eq!(due(Severity::Critical, Signal::Acknowledge, &[(0, 2, Delivery::Sent)]), []);
     }
 }

@@ -442,7 +442,7 @@ fn findings(id: &SessionId, session: &Session, now: Time) -> Vec<Finding> {
     let finding = |(at, recorded): &(Time, Detection)| {
         let current = holding.iter().find(|fault| fault.is_same_fault(recorded));
         let fault = current.unwrap_or(recorded);
-        let detection = Detection { advice: fault.advice_for(id), ..fault.clone() };
+        let detection = Detection { advice: fault.advice_for(id), group: None, error: recorded.error, ..fault.clone() };
         Finding { at: *at, active: current.is_some(), detection }
     };
     let mut findings: Vec<Finding> = session.detections.iter().map(finding).collect();

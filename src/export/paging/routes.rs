@@ -1,13 +1,14 @@
 //! Sends one page on one route, and says whether trying again could help.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::header::{HeaderMap, RETRY_AFTER};
 use serde_json::{Value, json};
 
+use super::message::Message;
 use crate::config::{Route, Secret};
 use crate::domain::text::{prefix, printable};
-use crate::domain::view::paging::{Delivery, Notice, Signal};
+use crate::domain::view::paging::{Delivery, Signal};
 use crate::net::{command, http};
 use crate::wire::redact::redact;
 
@@ -18,28 +19,24 @@ const PAGERDUTY_PAUSE_MS: u64 = 30_000;
 const MAX_SUMMARY_BYTES: usize = 1024;
 const MAX_CAUSE_BYTES: usize = 200;
 
-pub fn deliver(route: &Route, notice: &Notice, signal: Signal, is_escalation: bool) -> Delivery {
-    let lead = if is_escalation { "UNACKNOWLEDGED " } else { "" };
-    let summary = defused(&format!("{lead}[{}] {} (on {})", notice.severity.as_str(), notice.title, notice.machine));
-    let text = format!(
-        "{summary}\n{}\n{}\nAcknowledge with: mcpops incidents ack {}",
-        defused(&notice.symptom),
-        defused(&notice.advice),
-        notice.id
-    );
-    let mut facts = json!(notice);
-    for value in facts.as_object_mut().into_iter().flat_map(|facts| facts.values_mut()) {
-        *value = value.as_str().map_or(Value::Null, |text| defused(text).into());
-    }
-    let event = json!({"text": text, "escalated": is_escalation, "incident": facts});
+pub fn deliver(route: &Route, message: &Message) -> Delivery {
+    let Message { notice, signal, is_escalation, summary, text, facts } = message;
+    let status = if *signal == Signal::Resolve { "resolved" } else { "firing" };
+    let event = json!({"text": text, "status": status, "escalated": is_escalation, "incident": facts});
+    let start = Instant::now();
     let sent = match route {
-        Route::Slack { url } => post(url, HeaderMap::new(), &json!({"text": escaped_for_slack(&text), "mrkdwn": false}), None),
-        Route::Webhook { url, headers } => http::headers(headers).and_then(|headers| post(url, headers, &event, None)),
+        Route::Slack { url } => {
+            post(url, HeaderMap::new(), &json!({"text": escaped_for_slack(text), "mrkdwn": false}), None)
+        }
+        Route::Webhook { url, headers, .. } => {
+            http::headers(headers).and_then(|headers| post(url, headers, &event, None))
+        }
         Route::PagerDuty { routing_key, url } => routing_key.reveal().and_then(|key| {
-            let mut event = json!({"routing_key": key, "event_action": signal, "dedup_key": prefix(&format!("{}/{}", notice.machine, notice.id), 255)});
-            if signal == Signal::Trigger {
+            let alert = format!("{}/{}", notice.machine, notice.id);
+            let mut event = json!({"routing_key": key, "event_action": signal, "dedup_key": prefix(&alert, 255)});
+            if *signal == Signal::Trigger {
                 event["payload"] = json!({
-                    "summary": prefix(&summary, MAX_SUMMARY_BYTES),
+                    "summary": prefix(summary, MAX_SUMMARY_BYTES),
                     "source": notice.machine,
                     "severity": notice.severity,
                     "timestamp": notice.time.rfc3339(),
@@ -47,14 +44,27 @@ pub fn deliver(route: &Route, notice: &Notice, signal: Signal, is_escalation: bo
                     "custom_details": facts,
                 });
             }
-            post(url.as_ref().unwrap_or(&Secret::Text(PAGERDUTY.to_owned())), HeaderMap::new(), &event, Some(PAGERDUTY_PAUSE_MS))
+            let usual = Secret::Text(PAGERDUTY.to_owned());
+            post(url.as_ref().unwrap_or(&usual), HeaderMap::new(), &event, Some(PAGERDUTY_PAUSE_MS))
         }),
-        Route::Command { command } => command::run(command, format!("{event}\n").as_bytes(), TIMEOUT).map(|output| match output.status {
-            0 => Delivery::Sent,
-            status => Delivery::Failed { cause: cause(&format!("status {status} {}", output.stderr)), retry_after_ms: None },
-        }),
+        Route::Command { command, .. } => {
+            command::run(command, format!("{event}\n").as_bytes(), TIMEOUT).map(|output| match output.status {
+                0 => Delivery::Sent,
+                status => failed(&format!("status {status} {}", output.stderr), false),
+            })
+        }
     };
-    sent.unwrap_or_else(|error| Delivery::Failed { cause: cause(&format!("{error:#}")), retry_after_ms: None })
+    sent.unwrap_or_else(|error| {
+        let is_unanswered = match error.downcast_ref::<reqwest::Error>() {
+            Some(error) => !error.is_connect() && !error.is_builder(),
+            None => start.elapsed() >= TIMEOUT,
+        };
+        failed(&format!("{error:#}"), is_unanswered)
+    })
+}
+
+fn failed(text: &str, is_unanswered: bool) -> Delivery {
+    Delivery::Failed { cause: cause(text), retry_after_ms: None, is_unanswered }
 }
 
 fn post(url: &Secret, headers: HeaderMap, body: &Value, pause_when_throttled: Option<u64>) -> anyhow::Result<Delivery> {
@@ -69,7 +79,11 @@ fn post(url: &Secret, headers: HeaderMap, body: &Value, pause_when_throttled: Op
         200..300 => Delivery::Sent,
         408 | 429 | 500.. => {
             let pause = pause_when_throttled.filter(|_| answer.status == 429);
-            Delivery::Failed { cause, retry_after_ms: asked.map(|seconds| seconds.saturating_mul(1000)).or(pause) }
+            Delivery::Failed {
+                cause,
+                retry_after_ms: asked.map(|seconds| seconds.saturating_mul(1000)).or(pause),
+                is_unanswered: false,
+            }
         }
         _ => Delivery::Rejected(cause),
     })
@@ -77,11 +91,6 @@ fn post(url: &Secret, headers: HeaderMap, body: &Value, pause_when_throttled: Op
 
 fn cause(text: &str) -> String {
     printable(prefix(redact(text).trim(), MAX_CAUSE_BYTES)).into_owned()
-}
-
-/// Makes outside text safe for a chat. A zero-width space keeps `@channel` and `<!here>` from mentioning anybody.
-fn defused(text: &str) -> String {
-    printable(text).replace('@', "@\u{200b}").replace("<!", "<\u{200b}!")
 }
 
 fn escaped_for_slack(text: &str) -> String {

@@ -17,6 +17,7 @@ use crate::fleet::subject::Key;
 /// How long ended sessions and closed incidents stay published. `--all` asks the machine for older ones.
 pub const RECENT: Duration = Duration::from_secs(24 * 3_600);
 const MAX_PAST_SESSIONS: usize = 50;
+const MAX_SESSIONS_OF_INCIDENT: usize = 500;
 pub const MAX_INCIDENTS: usize = 200;
 const MAX_TEXT_BYTES: usize = 300;
 const MAX_FINDINGS: usize = 50;
@@ -75,8 +76,9 @@ fn shrink_session(session: &mut Summary) -> bool {
 }
 
 fn shrink_incident(incident: &mut Incident) -> bool {
-    let Incident { path, title, category, server, severity, .. } = incident;
+    let Incident { path, title, category, server, severity, sessions, .. } = incident;
     !std::mem::take(path).as_os_str().is_empty()
+        || sessions.drain(..sessions.len().div_ceil(2)).count() > 0
         || category
             .iter_mut()
             .chain(server)
@@ -126,6 +128,7 @@ fn headline(incident: &Incident) -> Incident {
         status: shortened(&incident.status),
         category: short(&incident.category),
         session: short(&incident.session),
+        sessions: incident.sessions[incident.sessions.len().saturating_sub(MAX_SESSIONS_OF_INCIDENT)..].to_vec(),
         server: short(&incident.server),
         tenant: short(&incident.tenant),
         path: incident.path.to_string_lossy().into_owned().into(),

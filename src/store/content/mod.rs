@@ -1,5 +1,6 @@
 //! A session's payloads, filed by tenant, so that a purge can erase them without rewriting a journal.
 
+mod error_text;
 pub mod naming;
 mod places;
 mod writer;
@@ -12,14 +13,13 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 
+pub use self::error_text::{error_text, message_with_words};
 pub use self::places::Places;
 pub use self::writer::Writer;
 use super::lines::Cursor;
 use super::tenant_name::{folder_name, tenant_of_folder};
 use super::{SessionDir, files};
-use crate::domain::event::detection::{Detection, Stage};
 use crate::domain::id::{EntryId, Fingerprint, TenantId};
-use crate::domain::text::{prefix, printable};
 use crate::domain::time::Time;
 use crate::domain::view::traffic::Side;
 use crate::log::OrLog;
@@ -85,24 +85,6 @@ pub struct Excerpt<'a> {
     pub text: Cow<'a, str>,
     /// When it was written. Older versions did not store this.
     pub at: Option<Time>,
-}
-
-/// A detection's message, with the model API's own words about what is corrupt. They come from an excerpt, so a purge
-/// removes them.
-pub fn message_with_words(dir: &SessionDir, fault: &Detection) -> String {
-    /// Only the end of the excerpts is read, since a rejected conversation makes little traffic afterwards.
-    const LOOK_BACK_BYTES: u64 = 256 * 1024;
-    const MAX_WORDS_BYTES: usize = 300;
-    let mut message = fault.message.clone();
-    if fault.kind.is_corruption() && fault.stage != Some(Stage::AtRisk) {
-        Reader::default().read(dir, LOOK_BACK_BYTES, |excerpt| {
-            if Some(excerpt.id) == fault.evidence && excerpt.side == Side::Response {
-                let words = printable(prefix(excerpt.text.trim(), MAX_WORDS_BYTES));
-                message = format!("{}; the API said \"{words}\"", fault.message);
-            }
-        });
-    }
-    message
 }
 
 /// Follows the excerpts of all of a session's tenants.

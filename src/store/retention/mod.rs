@@ -4,6 +4,7 @@
 //! It removes only the kinds of file that it names, so whatever else is stored, now or later, is kept.
 
 mod excerpts;
+mod groups;
 mod ledger;
 mod live;
 mod schedule;
@@ -199,6 +200,9 @@ impl Pass {
     /// Removes old resolved incidents. Size never removes one, since they are small and hold people's notes.
     fn remove_incidents(&mut self, context: &Context, ledger: &Ledger) {
         let (state, folder) = (&context.state, context.incidents_dir());
+        if !self.dry_run && is_inside(state, &super::hit_log::marks(state)) {
+            groups::remove_spent(context, |changed| is_too_old(context, ledger, changed));
+        }
         let names = if is_inside(state, &folder) { files::names(&folder).unwrap_or_default() } else { Vec::new() };
         for id in names.iter().filter_map(|name| name.strip_suffix(".md")) {
             let path = incidents::path_of(context, id);
@@ -260,8 +264,7 @@ fn is_too_old(context: &Context, ledger: &Ledger, changed: Time) -> bool {
 fn is_finished_with(context: &Context, id: &str) -> bool {
     let Ok(record) = Record::read(context, id) else { return false };
     let session = record.field("session").and_then(|id| context.state.session(&id.parse().ok()?).load().ok());
-    let has_detected =
-        |session: &Session| session.detections.iter().any(|(at, fault)| incidents::id_of(session, *at, fault) == id);
+    let has_detected = |session: &Session| incidents::ids_of(context, session, |_| true).iter().any(|own| own == id);
     record.field("id").as_deref() == Some(id)
         && record.status() == Signal::Resolve
         && !pages::is_spooled(&context.state, id)

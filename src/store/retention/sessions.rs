@@ -105,8 +105,9 @@ fn is_in_use(dir: &SessionDir, session: &Session) -> bool {
 }
 
 fn has_open_incident(context: &Context, session: &Session) -> bool {
-    let mut ids = session.detections.iter().map(|(at, fault)| incidents::id_of(session, *at, fault));
-    ids.any(|id| Record::read(context, &id).is_ok_and(|record| record.status() != Signal::Resolve))
+    incidents::ids_of(context, session, |_| true)
+        .iter()
+        .any(|id| Record::read(context, id).is_ok_and(|record| record.status() != Signal::Resolve))
 }
 
 impl Expired {

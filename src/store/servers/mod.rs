@@ -7,9 +7,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
 
 pub use self::shared::Shared;
-use super::{Context, StateDir, clock, files};
+use super::{Context, StateDir, clock, cures, files};
 use crate::domain::event::contract::{self, Change};
 use crate::domain::event::detection::Detection;
+use crate::domain::event::group::Account;
 use crate::domain::event::health::{Headroom, Health};
 use crate::domain::id::{Fingerprint, Name};
 use crate::log::OrLog;
@@ -38,6 +39,7 @@ pub struct Source {
 pub struct Server {
     pub health: Shared<Health>,
     pub baseline: Shared<Baseline>,
+    pub account: Account,
     source: Fingerprint,
 }
 
@@ -55,6 +57,7 @@ impl Server {
         Server {
             health: Shared::new(health, Health { server: name.clone(), ..Health::default() }),
             baseline: Shared::new(baseline, Baseline::of(name)),
+            account: Account { address: source.program.and(Fingerprint::of(name)), credential },
             source: source.program.and(source.place),
         }
     }
@@ -128,6 +131,14 @@ pub fn baseline_files(state: &StateDir) -> io::Result<Vec<PathBuf>> {
 /// The baselines of all servers with this name, for all credentials.
 pub fn baselines(state: &StateDir, name: &Name) -> io::Result<Vec<Shared<Baseline>>> {
     Ok(paths(state, &stem(name), TOOLS)?.into_iter().map(|path| Shared::new(path, Baseline::of(name))).collect())
+}
+
+/// Resolves the incidents of the server's breaking drift, if none of its baselines has any left.
+pub fn resolve_cured_drift(context: &Context, name: &Name) {
+    cures::after_tool_list(context, name, || {
+        let Ok(mut baselines) = baselines(&context.state, name) else { return true };
+        baselines.iter_mut().flat_map(|file| drift(context, file.get())).any(|change| change.is_breaking())
+    });
 }
 
 /// How the tool list seen last differs from the accepted one.

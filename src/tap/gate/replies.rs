@@ -144,7 +144,9 @@ impl Gate {
             Answer::Failed(words) => {
                 let [code, is_error] = body.pick(["code", "isError"]);
                 let code = code.filter(|_| is_error.is_none()).and_then(Json::number);
-                Reply { code, ..reply::of_error(call, &flight.arguments, via.status, &words) }
+                let mut failed = reply::of_error(call, &flight.arguments, via.status, &words);
+                failed.error.account = self.contracts.account(flight);
+                Reply { code, ..failed }
             }
             Answer::Complete => reply::of_result(call, body),
             Answer::InputRequired => {

@@ -70,6 +70,11 @@ fn class_of(status: Option<u16>, body: &ErrorBody, words: &str) -> ErrorClass {
     RULES.rule.iter().filter(is_possible).find(matches).map_or(ErrorClass::Other, |rule| rule.class)
 }
 
+/// The HTTP status that an error quotes, if any.
+pub fn quoted_status(body: &str) -> Option<u16> {
+    ErrorBody::read(body).status
+}
+
 /// The innermost message meant for people, or the body itself when it has none.
 pub fn error_words(body: &str) -> String {
     ErrorBody::read(body).innermost().to_owned()

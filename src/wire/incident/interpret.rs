@@ -126,6 +126,8 @@ fn incident(
         status,
         category: field(Field::Category),
         session: field(Field::Session),
+        sessions: Vec::new(),
+        session_count: field(Field::Session).is_some().into(),
         server: field(Field::Server),
         tenant: field(Field::Tenant),
         recovery_seconds: field(Field::RecoverySeconds).and_then(|seconds| seconds.parse().ok()),

@@ -4,6 +4,7 @@ mod ccusage;
 mod ceiling;
 mod claude;
 mod codex;
+mod container;
 mod faults;
 mod fleet;
 mod frameworks;

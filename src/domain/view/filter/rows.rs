@@ -86,12 +86,17 @@ impl Filterable for Incident {
         ("severity", Names(|incident| vec![incident.severity.as_str(), incident.level().as_str()])),
         ("status", Names(|incident| vec![incident.status.as_str()])),
         ("category", Names(|incident| incident.category.as_deref().into_iter().collect())),
-        ("session", Names(|incident| incident.session.as_deref().into_iter().collect())),
+        ("session", Names(Incident::session_names)),
         ("server", Names(|incident| incident.server.as_deref().into_iter().collect())),
-        ("tenant", Names(|incident| incident.tenant.as_deref().into_iter().collect())),
+        ("tenant", Names(tenants_of)),
         ("machine", Names(|incident| incident.machine.iter().map(|machine| machine.as_str()).collect())),
         ("age", Span(|incident, now| incident.time.map(|time| now.since(time)))),
     ];
+}
+
+fn tenants_of(incident: &Incident) -> Vec<&str> {
+    let shared = incident.sessions.iter().filter_map(|hit| Some(hit.tenant.as_ref()?.as_str()));
+    incident.tenant.as_deref().into_iter().chain(shared).collect()
 }
 
 impl Filterable for ServerView {

@@ -44,6 +44,7 @@ impl Watch {
             }
             self.compare(&tools, is_announced);
             self.listing = Some(tools);
+            servers::resolve_cured_drift(&self.context, &self.name);
         }
         self.tell(&flight.recorder);
         if let Some(drift) = self.drift().filter(|drift| !drift.is_incident()) {

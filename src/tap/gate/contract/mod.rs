@@ -20,11 +20,13 @@ use super::via::Via;
 use crate::domain::event::Role;
 use crate::domain::event::contract::{self, Change};
 use crate::domain::event::detection::Kind;
+use crate::domain::event::group::{Account, ErrorFacts, Target};
 use crate::domain::event::policy::Response;
 use crate::domain::event::usage::ErrorClass;
 use crate::domain::guard;
 use crate::domain::id::{self, Fingerprint};
 use crate::domain::verdict::Refusal;
+use crate::domain::view::hits::Success;
 use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::clock;
@@ -179,7 +181,9 @@ impl Contracts {
                     // The access guard ignores handshakes and results without the error flag, so those are reported
                     // here.
                     if class == ErrorClass::Auth && (is_handshake || !matches!(answer, Answer::Failed(_))) {
-                        watch.set_denied(true, &flight.recorder);
+                        let code = body.get("code").and_then(Json::number);
+                        let error = ErrorFacts { entry: call.id, at: now, class, code, status: via.status };
+                        watch.set_denied(Some((target(flight, watch), error)), &flight.recorder);
                     }
                 }
                 Some(_) => {
@@ -200,8 +204,12 @@ impl Contracts {
                             .update(|health| health.succeeded(tool, probe, asked_at, now))
                             .or_log("save the server's health");
                     }
-                    if is_handshake || tool.is_some() && tool == probe {
-                        watch.set_denied(false, &flight.recorder);
+                    let is_probe = tool.is_some() && tool == probe;
+                    if is_handshake || is_probe {
+                        watch.set_denied(None, &flight.recorder);
+                    }
+                    if is_handshake || call.role != Role::Routine {
+                        flight.recorder.succeeded(Success { target: target(flight, watch), asked_at, is_probe });
                     }
                     if call.role == Role::Request && call.name == "tools/list" {
                         watch.learn_page(flight, body);
@@ -214,6 +222,11 @@ impl Contracts {
         });
     }
 
+    /// The server and the key that a request went to.
+    pub fn account(&self, flight: &InFlight) -> Account {
+        self.watch(&flight.via, &flight.recorder, |watch| watch.server.account)
+    }
+
     pub fn expect_other_tools(&self, via: &Via, recorder: &Recorder) {
         self.watch(via, recorder, |watch| watch.is_change_announced = true);
     }
@@ -224,4 +237,8 @@ impl Contracts {
             watched.watch.notice_acceptance();
         }
     }
+}
+
+fn target(flight: &InFlight, watch: &Watch) -> Target {
+    Target::of_call(&flight.call, watch.server.account, flight.recorder.tenant.as_ref())
 }

@@ -5,7 +5,8 @@ use std::sync::{Arc, Weak};
 
 use crate::domain::event::Event;
 use crate::domain::event::contract::{self, Change, ServerFaults};
-use crate::domain::event::detection::{Detection, Severity};
+use crate::domain::event::detection::{Detection, Kind, Severity};
+use crate::domain::event::group::{ErrorFacts, SharedFault, Target};
 use crate::domain::event::policy::Response;
 use crate::domain::guard;
 use crate::domain::id::{self, Fingerprint, Name};
@@ -13,6 +14,7 @@ use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::Context;
 use crate::store::clock::{self, Recency};
+use crate::store::cures;
 use crate::store::servers::{self, Server, Source};
 use crate::wire::json::Json;
 use crate::wire::mcp::Cursors;
@@ -63,7 +65,8 @@ pub struct Watch {
     /// The session that was last told the version.
     version_told: Weak<Recorder>,
     has_answered: bool,
-    is_denied: bool,
+    /// The handshake or probe that was denied, until one succeeds.
+    denial: Option<(Target, ErrorFacts)>,
     pub faults: Vec<Detection>,
     told: Vec<Weak<Recorder>>,
 }
@@ -93,7 +96,7 @@ impl Watch {
             package_version: launch.and_then(|launch| launch.package_version.clone()),
             version_told: Weak::new(),
             has_answered: false,
-            is_denied: false,
+            denial: None,
             faults: Vec::new(),
             told: Vec::new(),
         };
@@ -127,6 +130,9 @@ impl Watch {
             (self.version, self.version_told) = (version, Weak::new());
             self.review();
             self.tell(recorder);
+            if self.faults.iter().all(|fault| fault.kind != Kind::BlockedVersion) {
+                cures::after_allowed_version(&self.context, &self.name);
+            }
         }
         self.tell_version(recorder);
     }
@@ -141,8 +147,9 @@ impl Watch {
         }
     }
 
-    pub fn set_denied(&mut self, is_denied: bool, recorder: &Arc<Recorder>) {
-        if std::mem::replace(&mut self.is_denied, is_denied) != is_denied {
+    pub fn set_denied(&mut self, denial: Option<(Target, ErrorFacts)>, recorder: &Arc<Recorder>) {
+        if self.denial.is_some() != denial.is_some() {
+            self.denial = denial;
             self.review();
             self.tell(recorder);
         }
@@ -166,8 +173,10 @@ impl Watch {
         let blocked = &self.context.config.server(&self.name).blocked_versions;
         let version =
             contract::blocked_version(&self.name, blocked, [self.version.as_deref(), self.package_version.as_deref()]);
-        let denial = self.server.health.cached().auth_failure.as_ref().filter(|_| self.is_denied);
-        let denial = denial.map(|failure| contract::denied(&self.name, failure));
+        let denial = self.server.health.cached().auth_failure.as_ref().zip(self.denial.clone());
+        let denial = denial.map(|(failure, (target, error))| {
+            contract::of_target(contract::denied(&self.name, failure), SharedFault::Key, target, Some(error))
+        });
         self.faults = [version, denial, self.drift().filter(Detection::is_incident)].into_iter().flatten().collect();
         for recorder in std::mem::take(&mut self.told).iter().filter_map(Weak::upgrade) {
             self.tell(&recorder);
