@@ -12,7 +12,7 @@ use crate::domain::event::{RunOutcome, ToolRef};
 use crate::domain::id::SessionId;
 use crate::domain::money::Usd;
 use crate::domain::state::context::{Fullness, ResultCost, cache_hit_rate};
-use crate::domain::text::prefix;
+use crate::domain::text::shortened;
 use crate::domain::time::{Minutes, Time};
 use crate::domain::view::filter::Filter;
 use crate::domain::view::summary::{Finding, Summary};
@@ -120,10 +120,6 @@ fn as_row(session: &Summary, ids: &[&str]) -> [String; 16] {
         output::local_time(session.started_at),
         output::or_dash((!kinds.is_empty()).then(|| kinds.join(","))),
     ]
-}
-
-fn shortened(text: &str, max_bytes: usize) -> String {
-    format!("{}{}", prefix(text, max_bytes), if text.len() > max_bytes { "…" } else { "" })
 }
 
 /// The JSON names of these values, joined by `+`.

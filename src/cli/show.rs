@@ -52,8 +52,8 @@ fn print(Shown { session, story, .. }: &Shown) -> io::Result<()> {
     fact("Outcome", &session.outcome_in_words())?;
     fact("Work", &story.totals.in_words())?;
     fact("Cost", &session.cost_in_words())?;
-    if let Some(row) = story.first_trouble() {
-        let words = format!("from {}, {}: {}", clock(row.at), row.label(), row.detail());
+    if let Some((since, words)) = story.trouble_in_words() {
+        let words = format!("from {}, {words}", clock(since));
         fact("Trouble", &shortened(&printable(&words), MAX_DETAIL_BYTES))?;
     }
     for (label, quote) in [("Prompt", &story.prompt), ("Answer", &story.answer)] {
@@ -130,7 +130,7 @@ fn row_as_json(row: &Row) -> Value {
         "cost_usd": row.cost.map(|cost| cost.amount.dollars()),
         "first_trouble": row.is_first_trouble,
     });
-    let sums = |totals: &Totals| json!({"calls": totals.calls, "turns": totals.turns, "errors": totals.errors});
+    let sums = |totals: &Totals| json!({"calls": totals.calls, "turns": totals.turns, "failures": totals.failures});
     let own = match &row.content {
         Content::Entry(entry) => match &entry.item {
             Item::Call(call, _) => json!({
@@ -151,8 +151,8 @@ fn row_as_json(row: &Row) -> Value {
         Content::Notice(it) => {
             json!({"name": it.name, "severity": it.severity, "by": it.by, "reason": it.reason, "text": it.text})
         }
-        Content::Subagent { task, totals } => {
-            let cost = (totals.turns > 0).then(|| totals.cost.dollars());
+        Content::Subagent { task, totals, subtotal } => {
+            let cost = subtotal.map(|cost| cost.amount.dollars());
             joined(sums(totals), json!({"task": task, "subtotal_usd": cost}))
         }
         Content::Job { id, ending, totals } => joined(sums(totals), json!({"id": id, "text": ending})),

@@ -17,6 +17,8 @@ use crate::domain::view::filter::Filterable;
 pub struct Scroll {
     top: Cell<usize>,
     height: Cell<usize>,
+    /// The next window puts its row in the middle.
+    is_centring: Cell<bool>,
 }
 
 impl Scroll {
@@ -34,6 +36,9 @@ impl Scroll {
 
     /// The rows to draw, moved as little as it takes to include `row`.
     pub fn window_around(&self, row: usize, rows: usize, height: usize) -> Range<usize> {
+        if self.is_centring.take() {
+            self.top.set(row.saturating_sub(height / 2));
+        }
         self.top.set(self.top.get().max((row + 1).saturating_sub(height)).min(row));
         self.window(rows, height)
     }
@@ -100,6 +105,14 @@ impl<Id: Ord + Clone, Row> List<Id, Row> {
     /// Moves the cursor to the row with this id, and returns whether there is one.
     pub fn select(&mut self, wanted: &Id) -> bool {
         self.rows.iter().position(|(id, _)| id == wanted).map(|index| self.index = index).is_some()
+    }
+
+    /// Stops following, and moves the cursor to this row, with those around it in sight.
+    pub fn go_to(&mut self, wanted: &Id) {
+        if self.select(wanted) {
+            self.is_following = false;
+            self.scroll.is_centring.set(true);
+        }
     }
 
     pub fn step(&mut self, action: Action) {

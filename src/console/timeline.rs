@@ -51,8 +51,7 @@ impl TimelinePane {
             _ => story.rows.get(place).filter(|_| selected.is_none() && !self.list.is_following()),
         };
         if let Some(row) = wanted {
-            self.list.stop_following();
-            self.list.select(&row.key);
+            self.list.go_to(&row.key);
         }
     }
 }

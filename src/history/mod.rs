@@ -5,6 +5,7 @@ mod audited_actions;
 pub mod backtest;
 pub mod detail;
 mod entries;
+mod erased;
 pub mod evidence;
 pub mod follow;
 mod headings;

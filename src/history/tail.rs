@@ -5,6 +5,7 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
+use super::erased::Erased;
 use super::sessions::Sessions;
 use super::share::{Excerpts, Share};
 use crate::domain::event::{Event, Record};
@@ -13,6 +14,7 @@ use crate::domain::view::summary::Summary;
 use crate::domain::view::traffic::{Entry, Side, Traffic};
 use crate::host;
 use crate::store::lines::Cursor;
+use crate::store::tenants::{Retirement, Retirements};
 use crate::store::{SessionDir, content, files, journal};
 
 /// About the size of a journal's record, so that a transcript shows as much of its end as a journal does.
@@ -49,6 +51,10 @@ pub struct Tail {
     transcript_excerpts: Excerpts,
     /// The session's summary when its transcript rows were last read. They change only when it does.
     summary: Option<Arc<Summary>>,
+    retirements: Retirements,
+    /// The retired tenants when `erased` was made.
+    retired: Arc<[Retirement]>,
+    erased: Erased,
 }
 
 impl Tail {
@@ -56,7 +62,33 @@ impl Tail {
         let needs_journal = dir.exists() || !sessions.is_conversation(&dir.id);
         let journal = needs_journal.then(|| File::open(dir.journal())).transpose()?;
         let (traffic, filter, cursor, content, early, transcript_excerpts, summary) = Default::default();
-        Ok(Tail { dir, traffic, filter, journal, cursor, max_bytes, content, early, transcript_excerpts, summary })
+        let (retirements, retired, erased) = Default::default();
+        let mut tail = Tail {
+            dir,
+            traffic,
+            filter,
+            journal,
+            cursor,
+            max_bytes,
+            content,
+            early,
+            transcript_excerpts,
+            summary,
+            retirements,
+            retired,
+            erased,
+        };
+        tail.note_purges(sessions);
+        Ok(tail)
+    }
+
+    /// Works out which of the transcripts' excerpts must not be shown.
+    fn note_purges(&mut self, sessions: &Sessions) {
+        self.retired = self.retirements.now(&self.dir.state);
+        if let Some(summary) = sessions.get(&self.dir.id) {
+            self.erased = Erased::new(&self.retired, &[], summary);
+            self.erased.note_conversations(sessions.transcripts.conversations_of(&self.dir.id), sessions);
+        }
     }
 
     /// Whether a new run has taken over the id.
@@ -66,7 +98,7 @@ impl Tail {
 
     /// Whether what was read is no longer true, or has been purged.
     pub fn is_outdated(&self) -> bool {
-        self.is_replaced() || self.content.is_outdated()
+        self.is_replaced() || self.content.is_outdated() || self.retirements.now(&self.dir.state) != self.retired
     }
 
     /// Goes on with the journal of the run that has taken over the id. Rows that were shown are not shown again.
@@ -84,6 +116,7 @@ impl Tail {
         self.summary = summary.cloned();
         if let Some(share) = &share {
             self.filter.foreign.clone_from(&share.foreign);
+            self.note_purges(sessions);
         }
         Ok(self.read_journal()? | share.is_some_and(|share| self.add_rows(&share)))
     }
@@ -102,8 +135,9 @@ impl Tail {
         let wanted = new.iter().filter_map(|record| host::entry_of(&record.event)).collect();
         let mut excerpts = self.transcript_excerpts.read(share, &wanted);
         for entry in &mut self.traffic.entries {
-            if let Some(found) = excerpts.remove(&entry.id) {
+            if let Some(found) = excerpts.remove(&entry.id).filter(|_| !self.erased.hides_transcripts) {
                 [entry.request, entry.response] = found;
+                self.erased.remove_from(entry);
             }
         }
         if self.journal.is_some() {

@@ -36,11 +36,8 @@ impl Lookup for StoryOf {
     }
 
     fn run(&self, context: &Context) -> anyhow::Result<Shown> {
-        let (reader, sessions, mut session) = StoryReader::once(context, &self.session, self.is_unfolded)?;
+        let (reader, sessions, session) = StoryReader::once(context, &self.session, self.is_unfolded)?;
         let story = reader.story(&sessions, &session);
-        if reader.hides_transcripts(&sessions, &session) {
-            session.title = None;
-        }
         Ok(Shown { session, story, problems: sessions.all_problems().cloned().collect() })
     }
 

@@ -143,6 +143,48 @@ fn a_prompt_is_masked_and_printable_and_is_never_stored() {
 }
 
 #[test]
+fn what_a_purge_erased_stays_hidden_although_the_transcript_has_it() {
+    let sandbox = Sandbox::new();
+    let conversation = |name: &str, prompt: &str, input: Value| {
+        let [asked, answered] = uses(2, 3, name, "mcp__shop__put", input);
+        claude(
+            &sandbox,
+            name,
+            &[user(1, json!(prompt)), asked, answered, says(4, &format!("{name}-end"), "zebra done")],
+        );
+    };
+    conversation("by-argument", "zebra task", json!({"tenant_id": "client_a", "text": "zebra"}));
+    conversation("talk", "zebra task", json!({"text": "zebra"}));
+    conversation("by-name", "Rewrite zebra for client_a", json!({"text": "okapi"}));
+    conversation("other", "zebra task", json!({"tenant_id": "client_b"}));
+    journal(
+        &sandbox,
+        "run",
+        &[(0, json!({"opened": {"tenant": "client_a"}})), (0, linked(&sandbox, 0)), (9, json!({"ended": {}}))],
+    );
+    let mut console = Terminal::spawn(&sandbox.command(&[]));
+    console.wait_for("of 4");
+    console.send("/tenant:client_a\r\r");
+    console.wait_for("zebra done");
+
+    sandbox.run(&["purge", "client_a", "--confirm", "client_a"]).success();
+    console.wait_until("a page with none of its text", |it| it.contains("purged tenant") && !it.contains("zebra"));
+    console.send("\t");
+    console.wait_until("traffic with no excerpts", |screen| screen.contains("Traffic ─") && !screen.contains("zebra"));
+    for step in [&["sessions"][..], &["reinstate", "client_a", "--yes"]] {
+        sandbox.run(step).success();
+        for id in ["by-argument", "run"] {
+            let all =
+                [sandbox.json(&["show", id, "--all"]), sandbox.json(&["compare", id, id])].map(|it| it.to_string());
+            assert!(all.iter().all(|text| !text.contains("zebra")), "{all:?}");
+        }
+        let by_name = sandbox.json(&["show", "by-name"]);
+        assert!(by_name["prompt"].is_null() && !by_name.to_string().contains("Rewrite"), "{by_name}");
+        assert_eq!(sandbox.json(&["show", "other"])["prompt"], "zebra task");
+    }
+}
+
+#[test]
 fn the_page_follows_a_live_session_and_opens_a_call() {
     let sandbox = Sandbox::new();
     let mut client = tap(&sandbox, "job");
@@ -155,4 +197,22 @@ fn the_page_follows_a_live_session_and_opens_a_call() {
     console.wait_for("×3");
     console.send("g\r");
     console.wait_for(r#""sku": "first-item""#);
+}
+
+#[test]
+fn a_run_lists_its_jobs_and_their_costs_add_up_to_its_own() {
+    let sandbox = Sandbox::new();
+    let spent = |cost: u64| {
+        let turn = json!({"id": 1, "model": "m", "tokens": {}, "cost": cost, "source": "meter", "pricing": "bundled", "partial": false});
+        json!({ "turn": turn })
+    };
+    journal(&sandbox, "batch", &[(0, json!({"opened": {"run": 7}})), (1, spent(1_000_000)), (2, json!("job_named"))]);
+    for (second, job) in [(2, "item-1"), (3, "item-2")] {
+        let opened = json!({"opened": {"run": second, "identity": "job", "parent": {"id": "batch", "run": 7}}});
+        journal(&sandbox, job, &[(second, opened), (second, spent(20_000_000))]);
+    }
+    let shown = sandbox.json(&["show", "batch"]);
+    assert_eq!(outline(&shown), ["turn", "job", "job"]);
+    assert_eq!((&shown["timeline"][2]["id"], &shown["cost_usd"]), (&json!("item-2"), &json!(0.041)));
+    assert_costs_add_up(&shown);
 }

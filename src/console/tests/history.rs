@@ -12,6 +12,7 @@ use crate::domain::id::Fingerprint;
 use crate::domain::money::Usd;
 use crate::domain::view::comparison::run::{ModelUse, Run, RunCall};
 use crate::domain::view::comparison::whole::Comparison;
+use crate::domain::view::cost::Cost;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::story::{Quote, Story};
 use crate::domain::view::summary::Summary;
@@ -25,7 +26,8 @@ fn with_story() -> Snapshot {
     let entries = snapshot.traffic.clone().unwrap().1;
     let of = |entry: &Entry| Row::single(Fingerprint(entry.id.0), entry.at, Content::Entry(Box::new(entry.clone())));
     let totals = Totals { cost: Usd(40_000_000), calls: 1, turns: 2, ..Totals::default() };
-    let subagent = Content::Subagent { task: Some("Fetch the image".to_owned()), totals };
+    let subtotal = Some(Cost { amount: totals.cost, is_estimate: false });
+    let subagent = Content::Subagent { task: Some("Fetch the image".to_owned()), totals, subtotal };
     let detection = Notice::new(NoticeKind::Guard, "image_corruption", "image corruption: the API rejects an image");
     let rows = vec![
         Row::of_notice(entries[0].at, Notice::new(NoticeKind::Prompt, "prompt", PROMPT)),
@@ -40,7 +42,7 @@ fn with_story() -> Snapshot {
         answer: Quote::Missing("none yet".to_owned()),
         last_words: Some("Let me look at the image.".to_owned()),
         rows,
-        totals: Totals { calls: 9, errors: 4, ..totals },
+        totals: Totals { calls: 9, failures: 4, ..totals },
     };
     Arc::make_mut(snapshot.detail.as_mut().unwrap()).story = Some(Arc::new(story));
     snapshot

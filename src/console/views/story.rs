@@ -46,9 +46,9 @@ fn lines(story: &Story, console: &Console, width: u16, height: u16) -> Vec<Text>
         }
         (answer, _) => parts.push(("Answer", quoted(answer))),
     }
-    parts.extend(story.first_trouble().map(|row| {
-        let since = figures::time_of_day(row.at, &console.lists.snapshot);
-        ("Trouble", (Role::Warning, format!("from {since}, {}: {}", row.label(), row.detail())))
+    parts.extend(story.trouble_in_words().map(|(since, words)| {
+        let since = figures::time_of_day(since, &console.lists.snapshot);
+        ("Trouble", (Role::Warning, format!("from {since}, {words}")))
     }));
 
     let width = usize::from(width).saturating_sub(LABEL_WIDTH);

@@ -30,22 +30,29 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         let words = if pane.story.is_some() { "Nothing has happened in it." } else { "It has not been read yet." };
         return canvas.line(inside, &Text::of(Role::Muted, words));
     };
+    let visible: Vec<_> = pane.list.visible(inside.height.into()).collect();
+    let label_width = usize::from(inside.width) * 3 / 8;
+    // The table measures only the rows that have every cell.
+    let widest = |words: fn(&Row) -> String| {
+        visible.iter().map(|(place, _)| Text::plain(words(&story.rows[**place])).width()).max().unwrap_or(0)
+    };
     let columns = [
         column("", Fit::Word, 8, 0),
-        column("", Fit::Word, 0, 0),
-        column("", Fit::Name, 12, 0),
-        column("", Fit::Figure, 0, 0),
+        column("", Fit::Word, trouble.is_some().into(), 0),
+        column("", Fit::Word, widest(Row::indented_label).min(label_width), 0),
+        column("", Fit::Figure, widest(repeats), 0),
         column("", Fit::Rest, 12, 0),
         column("", Fit::Word, 0, 0),
         column("", Fit::Figure, 0, 0),
     ];
-    let visible = pane.list.visible(inside.height.into());
-    let body =
-        visible.map(|(place, is_selected)| table::Row { cells: cells(&story.rows[*place], snapshot), is_selected });
+    let body = visible.into_iter().map(|(place, is_selected)| table::Row {
+        cells: cells(&story.rows[*place], label_width, snapshot),
+        is_selected,
+    });
     table::draw(canvas, inside, &columns, body.collect(), true);
 }
 
-fn cells(row: &Row, snapshot: &Snapshot) -> Vec<Text> {
+fn cells(row: &Row, label_width: usize, snapshot: &Snapshot) -> Vec<Text> {
     let (label, detail) = match &row.content {
         Content::Entry(entry) if is_failure(&entry.item) => (Role::Text, traffic::role(entry)),
         Content::Entry(entry) if matches!(entry.item, Item::Turn(_)) => (Role::Muted, Role::Muted),
@@ -60,15 +67,23 @@ fn cells(row: &Row, snapshot: &Snapshot) -> Vec<Text> {
         Some(entry) => traffic::role(entry),
         None => Role::Text,
     };
-    vec![
+    let mut cells = vec![
         Text::of(Role::Muted, figures::time_of_day(row.at, snapshot)),
         Text::of(Role::Critical, if row.is_first_trouble { "✖" } else { "" }),
-        Text::of(label, row.indented_label()),
-        Text::of(Role::Strong, if row.count > 1 { format!("×{}", row.count) } else { String::new() }),
+        Text::of(label, row.indented_label()).clipped(label_width),
+        Text::of(Role::Strong, repeats(row)),
         Text::of(detail, prefix(&row.detail(), DETAIL_BYTES)),
-        Text::of(outcome, row.outcome().unwrap_or_default()),
-        Text::plain(row.cost.map(|cost| cost.to_string()).unwrap_or_default()),
-    ]
+    ];
+    // Any other row's text takes the rest of its line.
+    if row.outcome().is_some() || row.cost.is_some() {
+        cells.push(Text::of(outcome, row.outcome().unwrap_or_default()));
+        cells.push(Text::plain(row.cost.map(|cost| cost.to_string()).unwrap_or_default()));
+    }
+    cells
+}
+
+fn repeats(row: &Row) -> String {
+    if row.count > 1 { format!("×{}", row.count) } else { String::new() }
 }
 
 /// The title and the whole text of a row that is not traffic, such as a prompt.

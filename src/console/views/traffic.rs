@@ -15,6 +15,7 @@ use crate::domain::event::Outcome;
 use crate::domain::event::tenancy::Tenancy;
 use crate::domain::text::{self, bytes, duration};
 use crate::domain::view::snapshot::Snapshot;
+use crate::domain::view::timeline::row::reply_text;
 use crate::domain::view::traffic::{Entry, Item};
 
 /// How much of an entry's text goes into its row, which is more than the widest row can show.
@@ -136,7 +137,7 @@ fn pending(lists: &Lists) -> Option<Text> {
 /// The text of a failure. For a call, it says more than the arguments do.
 fn error_of(entry: &Entry) -> Option<Text> {
     let role = Some(role(entry)).filter(|role| matches!(role, Role::Critical | Role::Warning))?;
-    let words = if matches!(entry.item, Item::Call(..)) { error_text(entry.response.as_ref()?) } else { entry.gist() };
+    let words = if matches!(entry.item, Item::Call(..)) { reply_text(entry.response.as_ref()?) } else { entry.gist() };
     let words = text::prefix(&words, GIST_BYTES).split_whitespace().collect::<Vec<_>>().join(" ");
     (!words.is_empty()).then(|| Text::of(role, words))
 }
@@ -172,12 +173,6 @@ pub fn tenancy(entry: &Entry) -> Option<Text> {
         Tenancy::Unverified => Role::Muted,
     };
     Some(Text::of(role, tenancy.as_str()))
-}
-
-/// An error's own words, without the JSON around them.
-fn error_text(excerpt: &str) -> String {
-    let reply: serde_json::Value = serde_json::from_str(excerpt).unwrap_or_default();
-    ["/content/0/text", "/message"].iter().find_map(|path| reply.pointer(path)?.as_str()).unwrap_or(excerpt).to_owned()
 }
 
 /// Its latency, or how long it has been pending.

@@ -13,6 +13,7 @@ use super::summary::Summary;
 use super::timeline::row::{Content, Notice, NoticeKind, Row, Totals};
 use crate::domain::id::Fingerprint;
 use crate::domain::text::duration;
+use crate::domain::time::Time;
 
 /// An action's record in the journal comes within this time after its intent in the audit log.
 const ACTION_TIME: Duration = Duration::from_secs(30);
@@ -52,6 +53,22 @@ impl Story {
         self.rows.iter().find(|row| row.is_first_trouble)
     }
 
+    /// When the trouble began, and what it was. It is outside text, and not yet safe to print.
+    pub fn trouble_in_words(&self) -> Option<(Time, String)> {
+        let marked = self.rows.iter().position(|row| row.is_first_trouble)?;
+        let row = &self.rows[marked];
+        let words = match row.cycle {
+            _ if row.count == 1 => format!("{}: {}", row.label(), row.detail()),
+            Some((place, length)) if row.outcome() == Some("ok") => {
+                let calls =
+                    self.rows.iter().skip(marked.saturating_sub(place)).take(length).filter(|it| it.kind() == "call");
+                format!("{} repeated {} times", calls.map(Row::label).collect::<Vec<_>>().join(", "), row.count)
+            }
+            _ => format!("{} ×{}: {}", row.label(), row.count, row.detail()),
+        };
+        Some((row.at, words))
+    }
+
     /// Adds a row at its time, but never inside a cycle or a sub-agent. A prompt goes before other rows of its time.
     pub fn insert(&mut self, new: Row) {
         let is_prompt = matches!(&new.content, Content::Notice(notice) if notice.kind == NoticeKind::Prompt);
@@ -68,7 +85,7 @@ impl Story {
             let small = |amount: u64| u32::try_from(amount).unwrap_or(u32::MAX);
             let (calls, turns) = (small(job.iterations + job.builtin_calls), small(job.turns.unwrap_or(0)));
             let cost = job.cost.map(|cost| cost.amount).unwrap_or_default();
-            Totals { cost, calls, turns, errors: small(job.errors), signs_of_trouble: 0 }
+            Totals { cost, calls, turns, failures: small(job.errors), signs_of_trouble: 0 }
         };
         let sum = |jobs: &[&Summary]| jobs.iter().map(|job| totals(job)).fold(Totals::default(), Add::add);
         let row = |job: &Summary, content, cost| Row {

@@ -66,6 +66,9 @@ impl QueryHandler {
             viewed: HashMap::new(),
         });
         sessions.reread(id, now);
+        if with_detail {
+            sessions.read_runs_and_jobs(now);
+        }
         if sessions.get(id).is_none() {
             context.state.existing(id)?;
         }

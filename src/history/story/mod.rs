@@ -1,20 +1,18 @@
 //! Reads one session's story from its journal, its transcripts and the audit log, and goes on reading it.
 
-mod erased;
 mod run;
 mod timeline;
 mod transcribed;
 
-use std::collections::BTreeSet;
 use std::io;
 use std::sync::Arc;
 
 use anyhow::Context as _;
 
-use self::erased::Erased;
 pub use self::timeline::Timeline;
 use self::transcribed::Transcribed;
 use super::audited_actions::AuditedActions;
+use super::erased::Erased;
 use super::sessions::Sessions;
 use crate::domain::event::tenancy::Problem;
 use crate::domain::id::{SessionId, TenantId};
@@ -61,9 +59,11 @@ impl StoryReader {
             Sessions::of_folded(context.state.clone(), &context.config, id, reader.timeline.history().clone());
         sessions.existing(id)?;
         let summary = sessions.get(id).with_context(|| format!("session {id} has nothing of its own to show"))?;
-        let summary = Summary::clone(summary);
+        let mut summary = Summary::clone(summary);
         reader.read_actions();
         reader.read(&sessions, true).with_context(unreadable)?;
+        let erased = reader.erased(&sessions, &summary);
+        summary.title.take_if(|title| erased.hides(title));
         Ok((reader, sessions, summary))
     }
 
@@ -92,7 +92,7 @@ impl StoryReader {
 
     fn read_journal(&mut self) -> io::Result<bool> {
         let StoryReader { dir, timeline, places, .. } = self;
-        if timeline.history().has_journal() {
+        if timeline.history().has_journal() || !dir.exists() {
             // An excerpt is written before its record, so this order misses none.
             return Ok(timeline.read_journal(dir)? | places.catch_up(dir));
         }
@@ -135,25 +135,15 @@ impl StoryReader {
         }
     }
 
-    /// Whether a purged tenant had a part in the session's conversations.
-    pub fn hides_transcripts(&self, sessions: &Sessions, summary: &Summary) -> bool {
-        self.erased(sessions, summary).hides_transcripts
-    }
-
     fn erased(&self, sessions: &Sessions, summary: &Summary) -> Erased {
         let session = self.timeline.session();
         let answered_for = session.tenancy.faults.iter().filter_map(|fault| match &fault.problem {
             Problem::WrongReply { got: name, .. } | Problem::SameResult { other: name, .. } => name.parse().ok(),
             _ => None,
         });
-        let mut parties: BTreeSet<TenantId> =
-            answered_for.chain(self.timeline.steps().tenants.iter().cloned()).collect();
         let mut erased = Erased::new(&self.retired.all, &self.audit.all, summary);
-        if !erased.is_empty() {
-            let of_conversation = |id| sessions.headings.tenants_in(id, &sessions.transcripts);
-            parties.extend(self.transcribed.conversations().flat_map(of_conversation).cloned());
-            erased.note_parties(&parties);
-        }
+        erased.note_parties(answered_for.collect::<Vec<TenantId>>().iter().chain(&self.timeline.steps().tenants));
+        erased.note_conversations(self.transcribed.conversations(), sessions);
         erased
     }
 }

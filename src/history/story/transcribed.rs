@@ -2,7 +2,6 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::erased::Erased;
 use crate::domain::event::Link;
 use crate::domain::id::{EntryId, Fingerprint, SessionId};
 use crate::domain::text::and_list;
@@ -11,6 +10,7 @@ use crate::domain::view::summary::Summary;
 use crate::domain::view::timeline::nesting::Subagents;
 use crate::domain::view::timeline::row::{Notice, NoticeKind, Row, Totals};
 use crate::domain::view::timeline::steps::agent_id;
+use crate::history::erased::Erased;
 use crate::history::transcripts::Transcripts;
 use crate::host::{self, Dialogue, Message, MessageKind, Rows, Transcript};
 use crate::wire::excerpt;

@@ -45,6 +45,7 @@ pub enum Content {
     Subagent {
         task: Option<String>,
         totals: Totals,
+        subtotal: Option<Cost>,
     },
     /// A named job of a run. Its cost counts toward the run's.
     Job {
@@ -96,7 +97,7 @@ pub struct Totals {
     pub calls: u32,
     pub turns: u32,
     /// Calls that failed or were refused, and model errors.
-    pub errors: u32,
+    pub failures: u32,
     /// Errors, serious detections and their evidence, and a failed ending.
     pub signs_of_trouble: u32,
 }
@@ -109,7 +110,7 @@ impl Add for Totals {
             cost: self.cost + other.cost,
             calls: self.calls.saturating_add(other.calls),
             turns: self.turns.saturating_add(other.turns),
-            errors: self.errors.saturating_add(other.errors),
+            failures: self.failures.saturating_add(other.failures),
             signs_of_trouble: self.signs_of_trouble + other.signs_of_trouble,
         }
     }
@@ -123,16 +124,16 @@ impl Sub for Totals {
             cost: self.cost - other.cost,
             calls: self.calls - other.calls,
             turns: self.turns - other.turns,
-            errors: self.errors - other.errors,
+            failures: self.failures - other.failures,
             signs_of_trouble: self.signs_of_trouble - other.signs_of_trouble,
         }
     }
 }
 
 impl Totals {
-    /// As in "3 calls, 2 turns and 1 error".
+    /// As in "3 calls, 2 turns and 1 failure".
     pub fn in_words(&self) -> String {
-        let others = [(self.turns, "turn"), (self.errors, "error")].into_iter().filter(|(amount, _)| *amount > 0);
+        let others = [(self.turns, "turn"), (self.failures, "failure")].into_iter().filter(|(amount, _)| *amount > 0);
         let parts: Vec<String> =
             [(self.calls, "call")].into_iter().chain(others).map(|(amount, noun)| count(amount.into(), noun)).collect();
         and_list(&parts.iter().map(String::as_str).collect::<Vec<_>>())
@@ -221,12 +222,16 @@ impl Row {
     pub fn detail(&self) -> String {
         match &self.content {
             Content::Entry(entry) => match (&entry.item, &entry.response) {
+                // The reply is another tenant's.
+                (Item::Call(..), _) if entry.tenancy() == Some(Tenancy::Mismatched) => {
+                    format!("answered for another tenant  {}", entry.gist())
+                }
                 (Item::Call(..), Some(reply)) if is_failure(&entry.item) => {
-                    format!("{} {}", reply_text(reply), entry.gist()).trim().to_owned()
+                    format!("{}  {}", reply_text(reply), entry.gist()).trim().to_owned()
                 }
                 (Item::Turn(turn), _) if self.count > 1 => turn.model.to_string(),
                 (Item::Turn(turn), _) => {
-                    format!("{}, {} in, {} out", turn.model, turn.tokens.sent(), turn.tokens.output)
+                    format!("{} in, {} out, {}", turn.tokens.sent(), turn.tokens.output, turn.model)
                 }
                 (Item::ModelError(error), None) => format!("{}{}", entry.gist(), error.class.as_str()),
                 _ => entry.gist(),
@@ -235,8 +240,8 @@ impl Row {
                 Some(reason) => format!("{}: {reason}", notice.text),
                 None => notice.text.clone(),
             },
-            Content::Subagent { task, totals } => {
-                let cost = if totals.turns > 0 { format!(" for {}", totals.cost) } else { String::new() };
+            Content::Subagent { task, totals, subtotal } => {
+                let cost = subtotal.map(|cost| format!(" for {cost}")).unwrap_or_default();
                 let task = task.as_ref().map(|task| format!(": {task}")).unwrap_or_default();
                 format!("{}{cost}{task}", totals.in_words())
             }

@@ -49,7 +49,7 @@ pub fn of(layout: &Layout, steps: &Steps, session: &Summary, fill: Fill<'_>) -> 
                 Source::Step(step) => row_of(&steps.all[step], session.is_live, fill),
                 Source::Subagent(id, length) => {
                     let totals = layout.totals(place..place + 1 + length);
-                    Some(Row::single(id, slot.at, Content::Subagent { task: None, totals }))
+                    Some(Row::single(id, slot.at, Content::Subagent { task: None, totals, subtotal: cost(totals) }))
                 }
             };
             rows.extend(row.map(|row| Row {
@@ -75,7 +75,11 @@ fn last_repeat(group: Group, member: usize) -> usize {
 fn first_trouble(layout: &Layout) -> Option<(usize, usize)> {
     let sign_in = |index: &usize| {
         let group = layout.groups[*index];
-        let member = (0..group.period).find(|it| layout.repeated[last_repeat(group, *it)].signs_of_trouble > 0)?;
+        let first_with = |amount: fn(&Totals) -> u32| {
+            (0..group.period).find(|member| amount(&layout.repeated[last_repeat(group, *member)]) > 0)
+        };
+        // A loop in which nothing fails starts with its first call, whichever call its detection names.
+        let member = first_with(|it| it.failures).or(first_with(|it| it.calls)).unwrap_or(0);
         Some((layout.slots[group.start + member].at, *index, member))
     };
     // A sub-agent's rows come together, so an earlier sign can lie further down.

@@ -60,12 +60,12 @@ impl Step {
             What::Traffic(_, Item::Turn(turn)) => (totals.turns, totals.cost) = (1, turn.cost),
             What::Traffic(_, Item::Note(_)) => is_trouble = true,
             What::Traffic(_, item) => {
-                (totals.calls, totals.errors) = (matches!(item, Item::Call(..)).into(), is_failure(item).into());
+                (totals.calls, totals.failures) = (matches!(item, Item::Call(..)).into(), is_failure(item).into());
             }
             What::Notice(notice) => is_trouble = notice.severity > Severity::Info,
             What::Replaced => {}
         }
-        Totals { signs_of_trouble: (is_trouble || totals.errors > 0).into(), ..totals }
+        Totals { signs_of_trouble: (is_trouble || totals.failures > 0).into(), ..totals }
     }
 }
 

@@ -1,14 +1,14 @@
-//! Keeps what a purge erased out of a story, although the host's transcript may still hold it.
+//! Keeps what a purge erased out of what is shown of a session, although the host's transcript may still hold it.
 
-use std::collections::BTreeSet;
-
-use crate::domain::id::TenantId;
+use super::sessions::Sessions;
+use crate::domain::id::{SessionId, TenantId};
 use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::summary::Summary;
 use crate::domain::view::traffic::{Entry, Item};
 use crate::store::content::naming;
 use crate::store::tenants::Retirement;
 
+#[derive(Default)]
 pub struct Erased {
     /// The names of the tenants that are retired, or were purged after the session began and reinstated since.
     names: Vec<TenantId>,
@@ -27,13 +27,14 @@ impl Erased {
         Erased { names, is_whole, hides_transcripts: is_whole }
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.names.is_empty()
+    /// Takes note of tenants that had a part in the session.
+    pub fn note_parties<'a>(&mut self, mut tenants: impl Iterator<Item = &'a TenantId>) {
+        self.hides_transcripts |= !self.names.is_empty() && tenants.any(|tenant| self.names.contains(tenant));
     }
 
-    /// Takes note of the tenants that the session's calls and conversations were for.
-    pub fn note_parties(&mut self, tenants: &BTreeSet<TenantId>) {
-        self.hides_transcripts |= self.names.iter().any(|name| tenants.contains(name));
+    /// Takes note of the tenants that had a part in these conversations, in whichever session.
+    pub fn note_conversations<'a>(&mut self, ids: impl Iterator<Item = &'a SessionId>, sessions: &'a Sessions) {
+        self.note_parties(ids.flat_map(|id| sessions.headings.tenants_in(id, &sessions.transcripts)));
     }
 
     /// Whether a prompt or an answer must not be shown.
