@@ -5,10 +5,12 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use anyhow::{Context as _, bail, ensure};
+use clap::CommandFactory;
+use clap::parser::ValueSource;
 
 use super::contain::{dollars, minutes};
 use super::preflight::count_down;
-use super::{Globals, naming, output};
+use super::{Cli, Globals, naming, output};
 use crate::action::preflight::{self, Status};
 use crate::backend::Backend;
 use crate::domain::event::NotStarted;
@@ -19,6 +21,9 @@ use crate::domain::time::Minutes;
 use crate::process::{self, Terminal};
 use crate::store::{Context, OpenError, audit};
 use crate::supervise::{self, Job, refusal};
+
+/// The options that a rerun takes from elsewhere, and those that apply to one start only.
+const NOT_REPEATED: [&str; 7] = ["session", "tenant", "profile", "done-when", "resume", "skip-preflight", "reason"];
 
 #[derive(Debug, clap::Args)]
 #[command(override_usage = "mcpops run [OPTIONS] -- AGENT...")]
@@ -178,22 +183,26 @@ fn job_as_given(args: &Args, context: &Context, policy: Policy) -> Job {
     }
 }
 
-/// The options that a rerun repeats. It takes the name, tenant and goal from the session, and never resumes or skips
-/// the pre-flight.
+/// The options that a rerun repeats: the profile, and all that were given but for `NOT_REPEATED`. They are read from the
+/// command line, so that a rerun cannot lose a limit that has a new option.
 fn options_to_repeat(args: &Args) -> Vec<String> {
-    let options = [
-        Some(format!("--profile={}", args.profile.as_deref().unwrap_or(default_profile()))),
-        args.max_iterations.map(|cap| format!("--max-iterations={cap}")),
-        args.max_cost.map(|ceiling| format!("--max-cost={}", ceiling.dollars())),
-        args.max_turns.map(|cap| format!("--max-turns={cap}")),
-        args.max_minutes.map(|limit| format!("--max-minutes={}", limit.number())),
-        args.burn_rate.map(|rate| format!("--burn-rate={}", rate.dollars())),
-        (args.meter == Meter::On).then(|| "--meter=on".to_owned()),
-        (args.meter == Meter::Off).then(|| "--meter=off".to_owned()),
-        args.no_hooks.then(|| "--no-hooks".to_owned()),
-        args.auto_recover.then(|| "--auto-recover".to_owned()),
-    ];
-    options.into_iter().flatten().collect()
+    let mut options = vec![format!("--profile={}", args.profile.as_deref().unwrap_or(default_profile()))];
+    let matches = Cli::command().try_get_matches().ok();
+    let Some(given) = matches.as_ref().and_then(|matches| matches.subcommand_matches("run")) else { return options };
+    for option in <Args as clap::Args>::augment_args(clap::Command::new("run")).get_arguments() {
+        let id = option.get_id().as_str();
+        let Some(long) = option.get_long().filter(|long| !NOT_REPEATED.contains(long)) else { continue };
+        if given.value_source(id) != Some(ValueSource::CommandLine) {
+            continue;
+        }
+        if option.get_action().takes_values() {
+            options
+                .extend(given.get_raw(id).into_iter().flatten().map(|value| format!("--{long}={}", value.display())));
+        } else {
+            options.push(format!("--{long}"));
+        }
+    }
+    options
 }
 
 fn default_profile() -> &'static str {

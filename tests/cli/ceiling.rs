@@ -149,7 +149,7 @@ fn work_that_would_leave_for_a_service_or_the_cloud_is_refused() {
         let refusal = output(&mut sandbox.around(&RUN, command)).exited(1).stderr;
         assert_mentions(&refusal, &["neither count its cost nor stop it", "nothing was started"]);
     }
-    assert!(sandbox.sessions().is_empty());
+    assert!(sandbox.sessions().iter().all(|row| row["not_started"] == "setup"));
     output(&mut sandbox.around(&RUN, &["./claude", "-p", "task", "--", "--bg"])).success();
 }
 

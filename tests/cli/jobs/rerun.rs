@@ -17,7 +17,8 @@ fn the_recorded_command_runs_again_with_its_options_and_our_variables() {
     let sandbox = Sandbox::new();
     sandbox.set_env("SHOP_TOKEN", "first-value");
     sandbox.set_env("INVOCATION_ID", "1");
-    let options = ["--tenant", "acme", "--max-cost", "1.25", "--max-iterations", "7", "--done-when", "test -e cured"];
+    let limits = ["--max-cost", "1.25", "--max-iterations=7", "--no-hooks", "--skip-preflight"];
+    let options = [&limits[..], &["--tenant", "acme", "--done-when", "test -e cured"]].concat();
     run_with(&sandbox, "nightly", &options, "printenv SHOP_TOKEN >seen").exited(1);
     let first = sandbox.session("nightly")["run_id"].as_str().unwrap().to_owned();
     sandbox.unset_env("SHOP_TOKEN");
@@ -26,7 +27,8 @@ fn the_recorded_command_runs_again_with_its_options_and_our_variables() {
 
     sandbox.set_env("SHOP_TOKEN", "second-value");
     sandbox.write("work/cured", "");
-    sandbox.run(&["rerun", &first, "--dry-run"]).success();
+    let plan = sandbox.run(&["rerun", &first, "--dry-run"]).success().stdout;
+    assert!(plan.contains("--no-hooks") && !plan.contains("--skip-preflight"), "{plan}");
     assert_eq!(sandbox.sessions().len(), 1);
     let started = output(sandbox.command(&["rerun", &first, "--yes", "--reason", "cured"]).current_dir("/")).success();
     let again = sandbox.session_when("nightly", "to succeed", |row| row["outcome"] == "succeeded");
