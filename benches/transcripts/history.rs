@@ -75,6 +75,12 @@ pub fn totals_of_mcpops(sessions: &Value) -> Totals {
     ["input", "output", "cache_read", "cache_write"].map(sum)
 }
 
+/// From `mcpops report --by session --json`.
+pub fn totals_of_report(rows: &Value) -> Totals {
+    let sum = |key| rows.as_array().into_iter().flatten().filter_map(|row| row[key].as_u64()).sum();
+    ["input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens"].map(sum)
+}
+
 pub const CCUSAGE_ARGUMENTS: [&str; 4] = ["claude", "session", "--offline", "--json"];
 
 pub fn totals_of_ccusage(report: &Value) -> Totals {

@@ -1,7 +1,8 @@
 //! A first read of 200 MB of Claude Code transcripts, in time and peak memory.
 //!
 //! `cargo bench --bench transcripts -- [CCUSAGE]`. Given the path of ccusage's native binary, it takes turns with
-//! that, and fails unless mcpops needs at most half of each.
+//! that, and fails unless mcpops needs at most half of each. `report` only counts, as ccusage does, and
+//! `sessions` also runs the guards.
 
 mod history;
 mod peak;
@@ -58,8 +59,11 @@ fn main() -> Result<()> {
     }
     let home = tempfile::tempdir()?;
     let expected = history::write(home.path(), 200, 1_000_000)?;
-    let ours = ["sessions", "--all", "--json"];
-    let mut contenders = vec![Contender::new("mcpops", env!("CARGO_BIN_EXE_mcpops"), &ours, history::totals_of_mcpops)];
+    let mcpops = env!("CARGO_BIN_EXE_mcpops");
+    let mut contenders = vec![
+        Contender::new("report", mcpops, &["report", "--by", "session", "--json"], history::totals_of_report),
+        Contender::new("sessions", mcpops, &["sessions", "--all", "--json"], history::totals_of_mcpops),
+    ];
     let peer = std::env::args().skip(1).find(|word| !word.starts_with('-'));
     contenders.extend(
         peer.map(|path| Contender::new("ccusage", &path, &history::CCUSAGE_ARGUMENTS, history::totals_of_ccusage)),
@@ -71,10 +75,12 @@ fn main() -> Result<()> {
     for (contender, (seconds, memory)) in contenders.iter().zip(&medians) {
         println!("{:<8} {seconds:.3} s  {memory:.1} MiB", contender.name);
     }
-    if let [ours, theirs] = medians[..] {
-        let (time, memory) = (ours.0 / theirs.0, ours.1 / theirs.1);
-        println!("ratio    {time:.2} of the time, {memory:.2} of the memory");
-        ensure!(time <= 0.5 && memory <= 0.5, "the target is half of each");
+    if let [report, sessions, theirs] = medians[..] {
+        let ratios = [report, sessions].map(|ours| (ours.0 / theirs.0, ours.1 / theirs.1));
+        for (contender, (time, memory)) in contenders.iter().zip(ratios) {
+            println!("{:<8} {time:.2} of the time, {memory:.2} of the memory", contender.name);
+        }
+        ensure!(ratios.iter().all(|(time, memory)| *time <= 0.5 && *memory <= 0.5), "the target is half of each");
     }
     Ok(())
 }

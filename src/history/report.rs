@@ -7,8 +7,8 @@ use std::ops::Range;
 use chrono::{DateTime, FixedOffset, Local, NaiveDate, SecondsFormat, TimeDelta, Timelike};
 use serde::{Deserialize, Serialize};
 
+use super::counting::{self, Counted, Problems};
 use super::reader::Step;
-use super::sessions::Sessions;
 use crate::domain::event::usage::Tokens;
 use crate::domain::event::{Call, Event, Outcome, Role};
 use crate::domain::id::{MachineId, Name, RunId, TenantId};
@@ -17,7 +17,6 @@ use crate::domain::state::context::Fullness;
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::view::cost::Cost;
-use crate::domain::view::summary::Summary;
 use crate::store::{Context, retention};
 
 /// A quarter of an hour lies within one hour and one day in every time zone.
@@ -161,16 +160,12 @@ impl Report {
         Report { period, cells: BTreeMap::new(), removed_through: None }
     }
 
-    /// The report of every session on this machine, which can be grouped by any of `by`. The `Sessions` tell what
-    /// could not be read.
-    pub fn of(context: &Context, period: Range<Time>, by: &[Dimension]) -> io::Result<(Report, Sessions)> {
-        let mut sessions = Sessions::with_history(context);
+    /// The report of every session on this machine, which can be grouped by any of `by`.
+    pub fn of(context: &Context, period: Range<Time>, by: &[Dimension]) -> (Report, Problems) {
         let mut report = Report::new(period);
         report.removed_through = retention::removed_through(&context.state).filter(|at| *at >= report.period.start);
-        for summary in sessions.ranked().to_vec() {
-            report.add_session(&sessions, &summary, by)?;
-        }
-        Ok((report, sessions))
+        let problems = counting::each_session(context, |counted| report.add_session(&counted, by));
+        (report, problems)
     }
 
     /// Adds a machine's report. A job is one row across machines, and a session is `MACHINE/ID`.
@@ -183,21 +178,23 @@ impl Report {
     }
 
     /// Adds what the session itself used. Its named jobs are sessions of their own.
-    fn add_session(&mut self, sessions: &Sessions, summary: &Summary, by: &[Dimension]) -> io::Result<()> {
+    fn add_session(&mut self, counted: &Counted<'_>, by: &[Dimension]) -> io::Result<()> {
         let (mut tally, mut charges) = (Tally::default(), Charges::default());
         let mut see = |step: &Step<'_>| {
             tally.see(step);
             charges.see(step, &self.period);
         };
-        let Some(session) = sessions.replay(&summary.id, &mut see)? else { return Ok(()) };
+        let Some(session) = counted.replay(&mut see)? else { return Ok(()) };
+        let (id, job) = (&counted.dir.id, counted.dir.job(&session));
+        let run_id = session.run_id(id);
         tally.counted.extend(charges.into_figures(&session));
         let (turns, tenant) = (session.spend.turns(), &session.opening.tenant);
         let mut add = |at: Time, key: Key, figures: &Figures| {
             if self.period.contains(&at) {
                 let key = Key {
                     day: at.utc().with_timezone(&Local).date_naive(),
-                    session: Some((summary.id.as_str().into(), summary.run_id.clone())),
-                    job: Some(summary.job.clone()),
+                    session: Some((id.as_str().into(), run_id.clone())),
+                    job: Some(job.as_str().into()),
                     quarter: Some(quarter_of(at)),
                     ..key
                 };

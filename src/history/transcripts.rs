@@ -118,6 +118,7 @@ impl Transcripts {
         let (links, mut untapped) = (session.links.clone(), None::<Span>);
         let own = self.rows(id, &links).filter(|(_, is_own)| *is_own).map(|(record, _)| record);
         let (covered, later): (Vec<&Record>, Vec<&Record>) = own.partition(|record| record.at <= end);
+        let apply = if self.index.only_counts { host::count } else { host::absorb };
         for record in covered.into_iter().chain(later) {
             if record.at > end {
                 let known = untapped.take().unwrap_or_else(|| {
@@ -127,7 +128,7 @@ impl Transcripts {
                 });
                 untapped = Some(record.at.min(*known.start())..=record.at.max(*known.end()));
             }
-            if host::absorb(session, record) {
+            if apply(session, record) {
                 visit(session, record);
             }
         }

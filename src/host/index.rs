@@ -54,12 +54,13 @@ impl Conversation {
     }
 
     /// Reads the new rows. Returns how many records it had before them.
-    fn read(&mut self, pricer: &Pricer) -> usize {
-        let mut out = Rows::new(pricer, false);
+    fn read(&mut self, pricer: &Pricer, only_counts: bool) -> usize {
+        let no_rows = || if only_counts { Rows::counting(pricer) } else { Rows::new(pricer, false) };
+        let mut out = no_rows();
         if self.transcript.read(&mut out) {
             self.transcript.rewind();
             self.records.clear();
-            (self.heading, out) = (Heading::default(), Rows::new(pricer, false));
+            (self.heading, out) = (Heading::default(), no_rows());
             self.transcript.read(&mut out);
         }
         let known = self.records.len();
@@ -76,6 +77,8 @@ pub struct TranscriptIndex {
     catalogs: Vec<Catalog>,
     notes: Notes,
     pub pricer: Arc<Pricer>,
+    /// Set before the first read by a reader that wants only counts, to skip what only the guards need.
+    pub only_counts: bool,
     pub conversations: BTreeMap<SessionId, Conversation>,
     /// Each file's conversation, with the file's modification time and length.
     files: HashMap<PathBuf, (SessionId, (Time, u64))>,
@@ -97,6 +100,7 @@ impl TranscriptIndex {
             catalogs: super::with_databases().filter_map(Catalog::of).collect(),
             notes: Notes::default(),
             pricer: Arc::new(Pricer::new(prices)),
+            only_counts: false,
             conversations,
             files,
             authors,
@@ -210,11 +214,11 @@ impl TranscriptIndex {
     pub fn read(&mut self, wanted: &BTreeSet<SessionId>) -> BTreeSet<SessionId> {
         let due =
             self.conversations.iter_mut().filter(|(id, conversation)| conversation.is_stale && wanted.contains(id));
-        let (queue, pricer) = (Mutex::new(due), &self.pricer);
+        let (queue, pricer, only_counts) = (Mutex::new(due), &self.pricer, self.only_counts);
         let work = || {
             let next = || queue.lock().next();
             std::iter::from_fn(next)
-                .map(|(id, conversation)| (id.clone(), conversation.read(pricer)))
+                .map(|(id, conversation)| (id.clone(), conversation.read(pricer, only_counts)))
                 .collect::<Vec<_>>()
         };
         let cores = if wanted.len() > 1 { std::thread::available_parallelism().map_or(1, usize::from) } else { 1 };
@@ -241,6 +245,12 @@ impl TranscriptIndex {
         }
         let forks = self.conversations.iter().filter(|(_, conversation)| forks.contains(&conversation.start_order));
         read.into_iter().map(|(id, _)| id).chain(forks.map(|(id, _)| id.clone())).collect()
+    }
+
+    pub fn oldest_first(&self) -> impl Iterator<Item = &SessionId> {
+        let mut all: Vec<_> = self.conversations.iter().collect();
+        all.sort_by_key(|(_, conversation)| conversation.start_order);
+        all.into_iter().map(|(id, _)| id)
     }
 
     /// What has been read of a conversation, less what it copied from an older one.

@@ -33,7 +33,7 @@ use self::hook_setup::HookSetup;
 pub use self::index::TranscriptIndex;
 pub use self::interface::Host;
 use self::interface::{Database, Transcripts};
-pub use self::observed::{absorb, observed_policy};
+pub use self::observed::{absorb, count, observed_policy};
 pub use self::outlook::{Outlook, Redirect, Route};
 pub use self::restart::{Input, Prepared, Restart};
 pub use self::rows::{Answered, Pricer, Row, Rows, entry_of, is_news};

@@ -36,10 +36,14 @@ impl TranscriptIndex {
 /// Applies a transcript's record and the guards' alerts, unless the record is counted already. Returns whether it was
 /// applied.
 pub fn absorb(session: &mut Session, record: &Record) -> bool {
-    if !is_news(session, &record.event) {
-        return false;
+    let is_applied = count(session, record);
+    if is_applied {
+        engine::run_guards(session, record.at, Mode::AlertOnly);
     }
-    session.apply(record);
-    engine::run_guards(session, record.at, Mode::AlertOnly);
-    true
+    is_applied
+}
+
+/// As `absorb`, without the guards.
+pub fn count(session: &mut Session, record: &Record) -> bool {
+    is_news(session, &record.event).then(|| session.apply(record)).is_some()
 }

@@ -138,26 +138,30 @@ pub struct Answered<'a> {
 
 impl Answered<'_> {
     pub fn reply(self, call: &Call, arguments: &[u8]) -> Reply {
-        let Answered { result, failure, micros, images } = self;
-        let read = match failure {
-            Some(words) if is_denial(&words) => {
-                Reply { cause: Cause::Denied, ..reply::of_error(call, arguments, None, &words) }
+        let read = match &self.failure {
+            Some(words) if is_denial(words) => {
+                Reply { cause: Cause::Denied, ..reply::of_error(call, arguments, None, words) }
             }
-            Some(words) => reply::of_error(call, arguments, None, &words),
-            None => reply::of_result(call, result),
+            Some(words) => reply::of_error(call, arguments, None, words),
+            None => reply::of_result(call, self.result),
         };
+        Reply { lone_surrogate: json::has_lone_surrogate(self.result.bytes()), ..self.measured(read) }
+    }
+
+    /// The reply with its time and its sizes.
+    fn measured(&self, read: Reply) -> Reply {
+        let Answered { result, micros, images, .. } = self;
         let size = |data: Json<'_>| data.escaped().unwrap_or_default().len() as u64 * 3 / 4;
         let largest = images.iter().max_by_key(|(_, data)| size(*data));
         Reply {
             size: result.bytes().len() as u64,
-            micros,
+            micros: *micros,
             images: largest.map(|(media_type, data)| Images {
                 count: images.len() as u64,
                 replaced: 0,
                 media_type: media_type.clone(),
                 bytes: size(*data),
             }),
-            lone_surrogate: json::has_lone_surrogate(result.bytes()),
             ..read
         }
     }
@@ -167,6 +171,7 @@ impl Answered<'_> {
 pub struct Rows<'a> {
     pricer: &'a Pricer,
     with_excerpts: bool,
+    only_counts: bool,
     pub rows: Vec<Row>,
     /// The host's working directory.
     pub directory: Option<PathBuf>,
@@ -177,7 +182,13 @@ pub struct Rows<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(pricer: &'a Pricer, with_excerpts: bool) -> Rows<'a> {
-        Rows { pricer, with_excerpts, rows: Vec::new(), directory: None, heading: Heading::default(), dialogue: None }
+        let (rows, directory, heading, dialogue) = Default::default();
+        Rows { pricer, with_excerpts, only_counts: false, rows, directory, heading, dialogue }
+    }
+
+    /// For a reader that runs no guards. A successful result is measured but not read, which is most of a call's work.
+    pub fn counting(pricer: &'a Pricer) -> Rows<'a> {
+        Rows { only_counts: true, ..Rows::new(pricer, false) }
     }
 
     pub fn works_in(&mut self, directory: Option<Json<'_>>) {
@@ -272,7 +283,10 @@ impl<'a> Rows<'a> {
 
     pub fn answer(&mut self, at: Time, asked: Asked, answered: Answered<'_>) {
         let result = answered.result;
-        let reply = answered.reply(&asked.call, &asked.arguments);
+        let reply = match self.only_counts && answered.failure.is_none() {
+            true => answered.measured(Reply::without_result(asked.call.id, Outcome::Ok, 0)),
+            false => answered.reply(&asked.call, &asked.arguments),
+        };
         let response = self.with_excerpts.then(|| excerpt::shorten(result).into_owned());
         self.push(at, Event::Observed(Box::new((asked.call, reply))), asked.excerpt, response);
     }

@@ -27,8 +27,13 @@ impl Query for ReportOf {
     type Answer = Report;
 
     fn run(&self, context: &Context) -> anyhow::Result<Listed<Self::Answer>> {
-        let (report, sessions) = Report::of(context, self.period.clone(), &self.by)?;
-        Ok(Listed::from_sessions(report, &sessions))
+        let (report, unread) = Report::of(context, self.period.clone(), &self.by);
+        let is_incomplete = !unread.of_journals.is_empty();
+        Ok(Listed {
+            problems: [unread.of_journals, unread.of_transcripts].concat(),
+            is_incomplete,
+            ..Listed::whole(report)
+        })
     }
 
     fn wire_form(&self) -> AnyQuery {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use crate::support::{Sandbox, Terminal, assert_mentions, output};
-use crate::transcripts::{claude, journal, reply, turn, with_fixtures};
+use crate::transcripts::{claude, journal, linked, outputs, reply, turn, with_fixtures};
 
 /// Each row's value of the grouping, and one of its figures.
 fn column(sandbox: &Sandbox, by: &str, figure: &str) -> Value {
@@ -78,6 +78,24 @@ fn two_runs_of_one_name_are_two_sessions_and_one_job() {
     }
     assert_eq!(column(&sandbox, "session", "calls"), json!({"nightly": 2, "nightly.1": 1}));
     assert_eq!(column(&sandbox, "job", "calls"), json!({"nightly": 3}));
+}
+
+#[test]
+fn a_run_and_a_fork_count_once_however_many_conversations_lie_between_their_parts() {
+    let sandbox = Sandbox::new();
+    claude(&sandbox, "talk", &[turn(1, "a", 100), turn(50, "b", 20)]);
+    for number in 0..600 {
+        claude(&sandbox, &format!("other-{number}"), &[turn(2, &format!("m{number}"), 1)]);
+    }
+    claude(&sandbox, "fork", &[turn(1, "a", 100), turn(60, "c", 7)]);
+    claude(&sandbox, "cleared", &[turn(5, "d", 3_000)]);
+    let mut second = linked(&sandbox, 0);
+    second["linked"]["conversation"] = json!("cleared");
+    let events = [(0, json!({"opened": {}})), (0, linked(&sandbox, 0)), (4, second), (10, json!({"tap_left": 1}))];
+    journal(&sandbox, "job", &events);
+    let counted = column(&sandbox, "session", "output_tokens");
+    assert_eq!([&counted["job"], &counted["talk"], &counted["fork"]], [3_100, 20, 7]);
+    assert_eq!(counted, outputs(&sandbox));
 }
 
 #[test]

@@ -13,4 +13,5 @@ fn token_totals_agree_on_a_generated_history() {
     let report = output(sandbox.program(&["ccusage"]).args(history::CCUSAGE_ARGUMENTS)).success().stdout;
     assert_eq!(history::totals_of_ccusage(&serde_json::from_str(&report).unwrap()), written);
     assert_eq!(history::totals_of_mcpops(&sandbox.json(&["sessions", "--all"])), written);
+    assert_eq!(history::totals_of_report(&sandbox.json(&["report", "--by", "session"])), written);
 }
