@@ -1,6 +1,7 @@
 //! What `wrap` costs, against a relay that parses nothing and against the peers that are on the PATH.
 #![allow(clippy::unwrap_used, reason = "a benchmark fails as a test does")]
 
+mod budgets;
 #[path = "../common/mod.rs"]
 mod common;
 mod fence;
@@ -174,6 +175,9 @@ fn main() {
     }
     if common::is_chosen("jobs") {
         jobs::in_turn(&bench, &small);
+    }
+    if common::is_chosen("budgets") {
+        budgets::measure(&bench, &small);
     }
     if common::is_chosen("kill") {
         bench.kill();

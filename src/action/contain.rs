@@ -73,6 +73,10 @@ pub fn plan(context: &Context, target: &Target, how: &Containment) -> anyhow::Re
             Line::Warning(format!("it is still at a limit ({}); `mcpops extend {id}` raises that.", detection.message))
         }));
     }
+    if let Some(alert) = session.budgets.status.spent().filter(|_| lifts_kill(how)) {
+        let account = &alert.account;
+        lines.push(Line::Warning(format!("a spent budget still refuses it; see `mcpops extend --budget {account}`.")));
+    }
     let tool = match &resolved {
         Containment::Block(tool) | Containment::Unblock(tool) => tool.as_str(),
         _ => "",

@@ -4,6 +4,7 @@
 //! is audited. The config is read anew for the plan and for the run, since a console or `watch` stays up for weeks.
 
 mod act;
+mod budget;
 mod claims;
 mod contain;
 mod incident;

@@ -71,6 +71,10 @@ pub fn plan<'a>(context: &'a Context, request: &'a Request) -> anyhow::Result<(P
             let target = Target::load(context, session)?;
             (review::plan(&target, *approve)?, Box::new(move |it| review::run(context, &target, *approve, it.by)))
         }
+        Request::ExtendBudget { budget, limit } => {
+            let change = super::budget::Change::of(context, budget, *limit)?;
+            (super::budget::plan(context, request, &change)?, Box::new(move |_| super::budget::run(context, &change)))
+        }
         Request::LiftGate { server, tool } => {
             let gates = review::gates_named(context, server, tool)?;
             (review::plan_lift(context, server, tool)?, Box::new(move |_| review::lift(context, server, tool, &gates)))

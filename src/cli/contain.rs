@@ -2,8 +2,11 @@
 
 use std::process::ExitCode;
 
+use anyhow::bail;
+
 use super::selection::Selection;
 use super::{Globals, act};
+use crate::config::ConfigError;
 use crate::domain::id::{self, SessionId};
 use crate::domain::money::Usd;
 use crate::domain::time::Minutes;
@@ -43,16 +46,21 @@ pub enum Command {
         #[command(flatten)]
         reason: act::Reason,
     },
-    /// Change a live session's limits; with no flag, double them
-    #[command(after_help = "Example:\n  mcpops extend nightly --max-iterations 100 --max-cost 2")]
+    /// Change a live session's limits, or raise a budget until its window ends; with no limit given, double them
+    #[command(after_help = "Example:\n  mcpops extend nightly --max-iterations 100 --max-cost 2\n  \
+                            mcpops extend --budget daily:acme --max-cost 35")]
     Extend {
         /// Its id, as `mcpops sessions` shows it
-        #[arg(value_parser = SessionId::named)]
-        session: SessionId,
+        #[arg(value_parser = SessionId::named, required_unless_present = "budget")]
+        session: Option<SessionId>,
+        /// A budget in place of a session, as `mcpops budgets` names it
+        #[arg(long, value_name = "NAME[:KEY]")]
+        #[arg(conflicts_with_all = ["session", "max_iterations", "max_turns", "max_minutes", "burn_rate"])]
+        budget: Option<String>,
         /// The new cap, counting the calls so far, or "off"
         #[arg(long, value_name = "N", value_parser = number_or_off)]
         max_iterations: Option<Limit<u64>>,
-        /// The new ceiling, counting the cost so far, or "off"
+        /// The new ceiling or budget, counting the cost so far, or "off"
         #[arg(long, value_name = "USD", value_parser = |text: &str| or_off(text, dollars))]
         max_cost: Option<Limit<Usd>>,
         /// The new cap on model turns, counting those so far, or "off"
@@ -82,7 +90,25 @@ pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
             let how = if undo { Containment::Unblock(id::name(&tool)) } else { Containment::Block(id::name(&tool)) };
             (Request::Contain { session, how }, reason)
         }
-        Command::Extend { session, max_iterations, max_cost, max_turns, max_minutes, burn_rate, reason } => {
+        Command::Extend { session: None, max_cost: Some(Limit(None)), .. } => {
+            bail!(ConfigError::new(
+                "a budget cannot be switched off here; give an amount, or remove it from the config"
+            ))
+        }
+        Command::Extend { session: None, budget, max_cost, reason, .. } => {
+            let limit = max_cost.and_then(|Limit(limit)| limit);
+            (Request::ExtendBudget { budget: budget.unwrap_or_default(), limit }, reason)
+        }
+        Command::Extend {
+            session: Some(session),
+            max_iterations,
+            max_cost,
+            max_turns,
+            max_minutes,
+            burn_rate,
+            reason,
+            ..
+        } => {
             let limits = NewLimits { max_iterations, max_cost, max_turns, max_minutes, burn_rate };
             (Request::Contain { session, how: Containment::Extend(limits) }, reason)
         }

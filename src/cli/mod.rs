@@ -3,6 +3,7 @@
 mod act;
 mod audit;
 mod backtest;
+mod budgets;
 mod classify;
 mod compare;
 mod completions;
@@ -120,6 +121,8 @@ enum Command {
     Servers,
     /// Sum cost, calls and errors by day, hour, tenant, job, session, model, server or tool
     Report(report::Args),
+    /// List the budgets, with what each has spent and its forecast
+    Budgets(budgets::Args),
     /// Replay past sessions under a profile, and list those that it would have stopped
     Backtest(backtest::Args),
     /// List incidents, ours and those in incident_dirs
@@ -194,6 +197,7 @@ impl Cli {
             Command::Tenants(args) => tenants::run(&args, globals),
             Command::Rerun(args) => rerun::run(args, globals),
             Command::Report(args) => report::run(&args, globals),
+            Command::Budgets(args) => budgets::run(&args, globals),
             Command::Backtest(args) => backtest::run(&args, globals),
             Command::Search(args) => search::run(args, globals),
             Command::Tail(args) => tail::run(&args, globals),

@@ -46,6 +46,9 @@ pub struct Args {
     /// Kill the agent once it has spent this much
     #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
     max_cost: Option<Usd>,
+    /// Kill the agent once it and its named jobs together have spent this much
+    #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
+    max_total_cost: Option<Usd>,
     /// Kill the agent when it wants more model turns than this
     #[arg(long, value_name = "N")]
     max_turns: Option<u64>,
@@ -213,6 +216,7 @@ fn policy(args: &Args, context: &Context) -> anyhow::Result<Policy> {
     let mut policy = context.config.policy(args.profile.as_deref().unwrap_or(default_profile()))?;
     policy.max_iterations = args.max_iterations.or(policy.max_iterations);
     policy.override_ceiling(args.max_cost);
+    policy.max_total_cost = args.max_total_cost;
     policy.max_turns = args.max_turns.or(policy.max_turns);
     policy.max_minutes = args.max_minutes.or(policy.max_minutes);
     policy.burn_rate = args.burn_rate.or(policy.burn_rate);

@@ -1,6 +1,7 @@
 //! The config file, checked once and then trusted. mcpops also runs without one.
 
 pub mod bounded;
+mod budgets;
 mod caches;
 mod console;
 mod error;
@@ -23,6 +24,7 @@ use std::path::Path;
 
 use serde::Deserialize;
 
+pub use self::budgets::Budget;
 pub use self::caches::{
     Cache, CommandCache, FilesCache, HttpCache, JsonCache, McpCache, PathPattern, RedisCache, SqliteCache,
     TENANT_PLACEHOLDER, Templated,
@@ -49,6 +51,7 @@ pub struct Config {
     pub paging: paging::Paging,
     profiles: BTreeMap<Name, profile::Profile>,
     pub jobs: BTreeMap<SessionId, jobs::JobSettings>,
+    pub budgets: Vec<Budget>,
     pub servers: BTreeMap<Name, Server>,
     pub tenants: caches::Tenants,
     pub caches: Vec<Cache>,
@@ -73,6 +76,10 @@ impl Config {
     pub fn parse(text: &str, path: &Path) -> Result<Config, ConfigError> {
         let parsed = ConfigPath::resolving(path, || toml::from_str(text));
         let mut config: Config = parsed.map_err(|error| ConfigError::from_toml(&error, text, path))?;
+        if let Some((offset, cause)) = budgets::find_mistake(&config.budgets) {
+            let line = text.bytes().take(offset).filter(|byte| *byte == b'\n').count() + 1;
+            return Err(ConfigError::new(format_args!("{}:{line}: {cause}", path.display())));
+        }
         config.console.locate(text, path);
         Ok(config)
     }

@@ -1,6 +1,7 @@
 //! Checks this machine's set-up, and changes nothing. A check is one function and one line in `CHECKS`.
 
 mod backtest;
+mod budgets;
 mod coverage;
 mod finding;
 mod hooks;
@@ -40,6 +41,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("coverage", coverage::hosts),
     ("coverage", coverage::live_sessions),
     ("guards", backtest::defaults),
+    ("budgets", budgets::findings),
     ("console", settings::console),
     ("fleet", settings::fleet),
 ];

@@ -9,6 +9,7 @@ use serde_json::value::RawValue;
 
 use crate::domain::id::{Fingerprint, Name, SessionId};
 use crate::domain::time::Time;
+use crate::domain::view::budget::BudgetView;
 use crate::domain::view::cost::Cost;
 use crate::domain::view::detail::SessionDetail;
 use crate::domain::view::order;
@@ -83,6 +84,9 @@ pub struct Beat {
     pub takes_actions: bool,
     pub version: Name,
     pub spent_today: Option<Cost>,
+    /// The most used accounts of its budgets.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub budgets: Vec<BudgetView>,
     /// Retention has removed some of today's sessions, so no total for today is true.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub lacks_some_of_today: bool,

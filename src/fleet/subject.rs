@@ -79,6 +79,17 @@ pub fn beats_of(machine: Option<&MachineId>) -> String {
     format!("{KEYS}{}.beat.*", machine.map_or("*".to_owned(), |machine| token(machine.as_str())))
 }
 
+const BUDGETS: &str = "mcpops.budgets.";
+
+/// The subject on which a machine shares its totals of the fleet's budgets, or with no machine, all of those.
+pub fn budgets_of(machine: Option<&MachineId>) -> String {
+    format!("{BUDGETS}{}", machine.map_or("*".to_owned(), |machine| token(machine.as_str())))
+}
+
+pub fn sender_of_budgets(subject: &str) -> Option<MachineId> {
+    subject.strip_prefix(BUDGETS)?.replace('=', ".").parse().ok()
+}
+
 /// The kind of a request. Viewers may ask, and only operators may act.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Channel {

@@ -10,6 +10,7 @@ use notify::RecursiveMode;
 use parking_lot::Mutex;
 
 use super::audited_actions::AuditedActions;
+use super::budgets::Budgets;
 use super::detail::DetailCache;
 use super::incidents::Incidents;
 use super::jobs;
@@ -25,6 +26,7 @@ use crate::domain::view::jobs::JobView;
 use crate::domain::view::order::Order;
 use crate::domain::view::snapshot::{Snapshot, ViewRequest};
 use crate::process;
+use crate::store::budgets::Access;
 use crate::store::retention::{self, Schedule};
 use crate::store::tenants::{self, Retired};
 use crate::store::{Context, clock, descendants, orders, watch};
@@ -91,6 +93,7 @@ struct Feed {
     reports_missed_jobs: bool,
     /// Absent for a `watch` that no fleet can ask for it.
     usage: Option<UsageTracker>,
+    budgets: Budgets,
     audited_actions: AuditedActions,
     retired: Retired,
     /// The standing orders, or why they cannot be read.
@@ -124,6 +127,7 @@ impl Feed {
             jobs: Arc::default(),
             reports_missed_jobs: audience == Audience::Watch,
             usage,
+            budgets: Budgets::new(&context, if audience == Audience::Viewer { Access::Read } else { Access::Write }),
             audited_actions: AuditedActions::default(),
             retired: Retired::default(),
             orders: Ok(Vec::new()),
@@ -292,6 +296,7 @@ impl Feed {
         }
         self.servers.refresh(&self.context, self.sessions.ranked(), now);
         self.refresh_jobs(now);
+        self.budgets.refresh(&self.context, self.sessions.ranked());
     }
 
     fn snapshot(&mut self, now: Time) -> Snapshot {
@@ -307,8 +312,8 @@ impl Feed {
             state_dir: self.context.state.path().to_owned(),
             incidents: self.incidents.all.clone(),
             servers: self.servers.all.clone(),
-            budgets: Arc::default(),
             jobs: self.jobs.clone(),
+            budgets: self.budgets.all.clone(),
             traffic: self.traffic.as_ref().map(|latest| (latest.session().clone(), latest.entries.clone())),
             tenants: self.sessions.tenants.iter().chain(configured).cloned().collect(),
             standings: tenants::standings(&self.context.config, &self.retired.all),
@@ -323,6 +328,7 @@ impl Feed {
                 .chain(&self.incidents.problems)
                 .chain(&self.watch_missed)
                 .chain(&self.servers.problems)
+                .chain(&self.budgets.problems)
                 .chain(self.watcher.failure())
                 .chain(&self.audited_actions.problem)
                 .chain(self.orders.as_ref().err())

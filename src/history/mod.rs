@@ -3,6 +3,7 @@
 
 mod audited_actions;
 pub mod backtest;
+pub mod budgets;
 pub mod counting;
 pub mod detail;
 mod entries;

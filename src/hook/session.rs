@@ -98,7 +98,7 @@ impl<'a> HookSession<'a> {
 
     /// The stop that a kill or a crossed limit calls for.
     pub fn stop(&self) -> Option<Decision> {
-        self.recorder.read(guard::refuse_model_request).map(|refusal| Decision::Stop(refusal.sentence))
+        self.recorder.refuse_model_request().map(|refusal| Decision::Stop(refusal.sentence))
     }
 
     pub fn close(self) -> Seen {

@@ -18,8 +18,12 @@ const HOLD_POLL: Duration = Duration::from_millis(50);
 /// responses go on being billed until then. `is_turn` says whether it asks the model for a response.
 pub async fn admit(recorder: &Recorder, is_turn: bool) -> Option<Refusal> {
     wait_while_held(recorder).await;
-    let refusal = || recorder.read(guard::refuse_model_request).or_else(|| refuse_retired(recorder));
-    inspected(|| refusal().or_else(|| is_turn.then(|| recorder.refuse_turn())?)).flatten()
+    let refusal = || recorder.refuse_model_request().or_else(|| refuse_retired(recorder));
+    let refusal = inspected(|| refusal().or_else(|| is_turn.then(|| recorder.refuse_turn())?)).flatten();
+    if let Some(delay) = recorder.refusal_delay().filter(|_| refusal.is_some()) {
+        tokio::time::sleep(delay).await;
+    }
+    refusal
 }
 
 /// Records how many images the agent's request holds, if its session's totals differ. An agent that has dropped or

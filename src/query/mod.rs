@@ -3,6 +3,7 @@
 
 pub mod audit;
 pub mod backtest;
+pub mod budgets;
 pub mod evidence;
 pub mod incident;
 pub mod incidents;

@@ -24,6 +24,7 @@ use crate::store::Context;
 pub enum AnyQuery {
     Audit,
     Backtest(Question),
+    Budgets,
     Evidence(SessionId),
     Incident(String),
     Incidents,
@@ -57,6 +58,7 @@ impl AnyQuery {
             AnyQuery::Backtest(question) => {
                 to_raw_value(&backtest::BacktestOf { question, show: &|_| {} }.run(context)?)
             }
+            AnyQuery::Budgets => to_raw_value(&super::budgets::AllBudgets.run(context)?),
             AnyQuery::Evidence(session) => to_raw_value(&evidence::EvidenceOf(session).run(context)?),
             AnyQuery::Incident(id) => to_raw_value(&incident::IncidentOf(id).run(context)?),
             AnyQuery::Incidents => to_raw_value(&incidents::AllIncidents.run(context)?),

@@ -1,5 +1,6 @@
 //! Writes sessions: chooses the session of a request, appends its events, and runs the guards after each.
 
+mod budgets;
 mod follow_up;
 mod importer;
 pub mod inherited;

@@ -10,6 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use parking_lot::Mutex;
 
+use super::budgets::SessionBudgets;
 use super::follow_up::FollowUp;
 use crate::domain::engine::{self, Mode, grouping};
 use crate::domain::event::detection::{Detection, Kind};
@@ -43,6 +44,8 @@ pub struct Recorder {
     pub ignored_arguments: Vec<Name>,
     /// The policy's limits on a result, which never change either.
     pub result_limits: ResultLimits,
+    /// `None` for one that only acts on the session.
+    pub(super) budgets: Option<SessionBudgets>,
     writer: WriterId,
     sequence: AtomicU32,
     retirements: Retirements,
@@ -121,12 +124,14 @@ impl Recorder {
             recovery: inner.session.opening.recovery.clone(),
             ignored_arguments: inner.session.policy().ignored_arguments.clone(),
             result_limits: inner.session.policy().results,
+            budgets: Some(SessionBudgets::new(context, &inner.session)),
             writer,
             sequence: AtomicU32::new(0),
             retirements: Retirements::default(),
             inner: Mutex::new(inner),
         };
         recorder.follow_stops(None);
+        recorder.tick_budgets();
         Ok(recorder)
     }
 
@@ -152,6 +157,7 @@ impl Recorder {
             recovery: None,
             ignored_arguments: Vec::new(),
             result_limits: ResultLimits::default(),
+            budgets: None,
             writer: Recorder::new_writer(),
             sequence: AtomicU32::new(0),
             retirements: Retirements::default(),
@@ -177,12 +183,22 @@ impl Recorder {
 
     /// Records an event that happened earlier, such as one from a transcript.
     pub fn record_at(&self, at: Time, event: Event) -> Verdict {
-        let inner = &mut *self.inner.lock();
-        if let Some(follow_up) = &mut inner.follow_up {
-            follow_up.note(&inner.session, &event, at);
+        let is_turn = matches!(event, Event::Turn(_));
+        if let Event::Turn(turn) = &event {
+            self.charge(at, turn);
         }
-        let verdict = inner.append(&self.dir, at, event);
-        self.run_guards(inner, at);
+        let verdict = {
+            let inner = &mut *self.inner.lock();
+            if let Some(follow_up) = &mut inner.follow_up {
+                follow_up.note(&inner.session, &event, at);
+            }
+            let verdict = inner.append(&self.dir, at, event);
+            self.run_guards(inner, at);
+            verdict
+        };
+        if is_turn {
+            self.follow_charge(at);
+        }
         verdict
     }
 
@@ -196,6 +212,7 @@ impl Recorder {
     /// Records a call, and lets the journal's order decide on it. `bar` is a reason to refuse that the journal cannot
     /// know.
     pub fn admit(&self, call: &Call, bar: Option<Refusal>) -> Verdict {
+        self.check_budgets();
         match self.record(Event::Call(Call { barred: bar.is_some(), ..call.clone() })) {
             Verdict::Refused(refusal) => Verdict::Refused(bar.unwrap_or(refusal)),
             verdict => verdict,
@@ -265,9 +282,15 @@ impl Recorder {
         look(&inner.session)
     }
 
+    /// Reads the session as this writer last saw it.
+    pub(super) fn peek<T>(&self, look: impl FnOnce(&Session) -> T) -> T {
+        look(&self.inner.lock().session)
+    }
+
     /// Runs the guards' timers. Returns a failure to record, once, for the caller to show.
     pub fn tick(&self) -> Option<String> {
         self.follow_lifted_order();
+        self.tick_budgets();
         let mut inner = self.inner.lock();
         inner.catch_up(&self.dir);
         self.withdraw_retired_review(&mut inner);

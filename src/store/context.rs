@@ -125,6 +125,11 @@ impl Context {
         self.config_path().or(self.broken.as_deref())
     }
 
+    /// Where the config is looked for, whether or not a file is there.
+    pub fn config_location(&self) -> Option<PathBuf> {
+        self.locations.as_ref()?.config_path()
+    }
+
     pub fn incidents_dir(&self) -> PathBuf {
         self.config.incidents.dir.as_deref().map_or_else(|| self.state.path().join("incidents"), Path::to_owned)
     }

@@ -1,6 +1,7 @@
 //! The state directory: journals, content, incidents and the audit log. Every file is private to its owner.
 
 pub mod audit;
+pub mod budgets;
 pub mod cache;
 pub mod clock;
 pub mod content;

@@ -152,7 +152,11 @@ impl Supervisor<'_> {
         if let Some(killer) = retry::killer_of(&self.recorder) {
             self.recorder.record(Event::Killed(killer));
         }
-        if self.is_killed() {
+        if self.recorder.refuse_start() {
+            (self.goal, self.not_started) = (None, Some(NotStarted::Budget));
+            (self.reporter.say)(format!("session {} is not started, since a budget is spent", self.job.id));
+        }
+        if self.not_started.is_some() || self.is_killed() {
             self.job.task.iter().try_for_each(fs::remove_file).or_log("remove the task file");
             return Ok(None);
         }
@@ -359,6 +363,7 @@ impl Supervisor<'_> {
         let survivors = left.members.iter().map(|process| process.id).collect();
         let ending = Ending { status, survivors, goal_met, outcome: None, not_started: self.not_started };
         let outcome = match self.not_started {
+            Some(NotStarted::Budget) => Some(RunOutcome::Stopped),
             Some(_) => Some(RunOutcome::Failed),
             // An agent that exits with 0 when it is told to end has not done its work.
             None if goal_met != Some(true) && (was_signalled || self.interruption.has_come()) => {

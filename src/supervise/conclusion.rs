@@ -22,7 +22,9 @@ pub fn conclude(recorder: &Recorder, is_to_be_retried: bool, say: &dyn Fn(String
     let denials = warning_on_denials(&session).filter(|_| outcome != Some(RunOutcome::Stopped));
 
     jobs::note_if_succeeded(context, &recorder.dir, &session);
-    if let Some(job) = job.as_ref().filter(|_| by_guard && session.opening.recovery.is_none()) {
+    // A start that a budget refuses is no part of a restart loop, which would keep the job stopped in the next window.
+    let is_first_attempt = session.opening.recovery.is_none() && ending.not_started.is_none();
+    if let Some(job) = job.as_ref().filter(|_| by_guard && is_first_attempt) {
         let rule = context.config.job(job).loop_rule();
         jobs::update(&context.state, job, |record| record.note_stop(*at, rule)).1.or_log("count a job's stop");
     }

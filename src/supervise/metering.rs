@@ -58,7 +58,7 @@ fn redirect(command: &[OsString]) -> Option<Redirect> {
 
 /// The warning for a job whose ceiling is known, before it starts, to get no cost from its host.
 pub fn warning(job: &Job) -> Option<String> {
-    let ceiling = job.policy.max_cost?;
+    let ceiling = job.policy.max_cost.or(job.policy.max_total_cost)?;
     Outlook::of_command(&job.command).into_iter().find_map(|(host, outlook)| {
         let reason = outlook.lacks_transcript?;
         let unmetered = match outlook.route {

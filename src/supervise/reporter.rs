@@ -49,7 +49,11 @@ impl<'a> StatusReporter<'a> {
             has_warned_of_ceiling: false,
             has_warned_of_turns: false,
         };
-        if let Some(ceiling) = policy.max_cost.filter(|_| !job.metered && host::of_command(&job.command).is_none()) {
+        if let Some(ceiling) = policy
+            .max_cost
+            .or(policy.max_total_cost)
+            .filter(|_| !job.metered && host::of_command(&job.command).is_none())
+        {
             reporter.warn_of_ceiling(ceiling, false);
         }
         if let Some(cap) = policy.max_turns.filter(|_| !job.metered && host::of_command(&job.command).is_none()) {

@@ -109,7 +109,10 @@ fn resolve_if(tap_options: &TapOptions, inherits: impl Fn(Option<&Process>) -> b
         tenant: tap_options.tenant.clone().or_else(|| inherited.as_ref()?.tenant.clone()),
         policy: match (&inherited, &tap_options.profile) {
             (Some(run), None) => run.policy.clone(),
-            (_, profile) => policy(&context, profile.as_deref().unwrap_or("interactive"), &mut warnings),
+            (run, profile) => Policy {
+                max_total_cost: run.as_ref().and_then(|run| run.policy.max_total_cost),
+                ..policy(&context, profile.as_deref().unwrap_or("interactive"), &mut warnings)
+            },
         },
         metered: inherited.as_ref().is_some_and(|run| run.metered),
         recovery: inherited.and_then(|run| run.recovery),

@@ -7,6 +7,7 @@ mod actors;
 mod architecture;
 mod backtest;
 mod bad_input;
+mod budgets;
 mod ceiling;
 mod charts;
 mod classify;

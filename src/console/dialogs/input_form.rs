@@ -7,6 +7,7 @@ use crate::console::keymap::Action;
 use crate::domain::id::{self, Name, SessionId};
 use crate::domain::money::Usd;
 use crate::domain::time::Minutes;
+use crate::domain::view::budget::BudgetView;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::plan::{Containment, Handling, Limit, NewLimits, Request};
 use crate::domain::view::summary::Summary;
@@ -38,7 +39,13 @@ pub struct Blank {
 #[derive(PartialEq)]
 enum Topic {
     Extend(Vec<SessionId>),
-    Block { sessions: Vec<SessionId>, tools: Vec<Name>, blocked: Vec<Name> },
+    /// The accounts to choose from.
+    ExtendBudget(Vec<Name>),
+    Block {
+        sessions: Vec<SessionId>,
+        tools: Vec<Name>,
+        blocked: Vec<Name>,
+    },
     Note(Vec<String>),
     Resolve(Vec<String>),
 }
@@ -78,6 +85,14 @@ impl InputForm {
         blanks.extend(policies().any(|policy| policy.max_minutes.is_some()).then(|| line(MINUTES, "")));
         blanks.extend(policies().any(|policy| policy.burn_rate.is_some()).then(|| line(BURN_RATE, "")));
         InputForm::new(format!("extend {}", named(sessions)), preface, blanks, Topic::Extend(ids(sessions)))
+    }
+
+    pub fn extend_budget(suggested: &BudgetView, all: &[BudgetView]) -> InputForm {
+        let preface =
+            vec!["The new limit lasts until the window ends. With none given, the limit is doubled.".to_owned()];
+        let blanks = vec![line("The budget", &suggested.target()), line("Its new limit in dollars", "")];
+        let targets = all.iter().filter(|row| !row.is_unused()).map(|row| row.target().into()).collect();
+        InputForm::new("extend a budget".to_owned(), preface, blanks, Topic::ExtendBudget(targets))
     }
 
     pub fn block(sessions: &[&Summary], suggested: &str) -> InputForm {
@@ -124,6 +139,8 @@ impl InputForm {
         let is_last = self.focus + 1 == self.blanks.len();
         let mut hints = vec![(Action::Open, if is_last { "see the plan" } else { "next field" })];
         hints.extend(matches!(self.topic, Topic::Block { .. }).then_some((Action::Next, "next tool")));
+        let chooses_budget = matches!(self.topic, Topic::ExtendBudget(_)) && self.focus == 0;
+        hints.extend(chooses_budget.then_some((Action::Next, "next budget")));
         hints.extend((self.focus > 0).then_some((Action::Previous, "back up")));
         hints.extend((self.blanks[self.focus].rows > 1).then_some((Action::NewLine, "new line")));
         hints.push((Action::Back, "cancel"));
@@ -138,10 +155,12 @@ impl InputForm {
             (Some(Action::Open), _) if self.focus + 1 == blanks => {
                 return self.request().map_err(|complaint| self.complaint = Some(complaint)).ok();
             }
-            (Some(Action::Next), Topic::Block { tools, .. }) if !tools.is_empty() => {
+            (Some(Action::Next), Topic::Block { tools: names, .. } | Topic::ExtendBudget(names))
+                if self.focus == 0 && !names.is_empty() =>
+            {
                 let typed = blank.field.text();
-                let next = tools.iter().position(|tool| *tool == typed).map_or(0, |index| index + 1);
-                blank.field = Field::line(&tools[next % tools.len()]);
+                let next = names.iter().position(|name| *name == typed).map_or(0, |index| index + 1);
+                blank.field = Field::line(&names[next % names.len()]);
             }
             (Some(Action::Open | Action::Next), _) => self.focus = (self.focus + 1) % blanks,
             (Some(Action::Previous), _) => self.focus = (self.focus + blanks - 1) % blanks,
@@ -174,6 +193,11 @@ impl InputForm {
                     burn_rate: limit(labelled(BURN_RATE), Usd::parse, dollars)?,
                 };
                 contain(sessions, Containment::Extend(limits))
+            }
+            Topic::ExtendBudget(_) => {
+                let parse = |text: String| Usd::parse(&text).ok_or(format!("{text} is not an amount of dollars."));
+                let (budget, limit) = (answer(0).ok_or("Name the budget.")?, answer(1).map(parse).transpose()?);
+                Request::ExtendBudget { budget, limit }
             }
             Topic::Block { sessions, blocked, .. } => {
                 let tool = id::name(&answer(0).ok_or("Name the tool.")?);

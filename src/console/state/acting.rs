@@ -4,6 +4,7 @@ use super::Console;
 use crate::console::dialogs::{Dialog, InputForm, Step};
 use crate::console::keymap::Action;
 use crate::console::screen::{Page, Panel, Screen};
+use crate::domain::view::budget::BudgetView;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::jobs::JobView;
 use crate::domain::view::parents::without_covered_jobs;
@@ -75,6 +76,10 @@ impl Console {
             }
             Action::Rollback => for_session(Summary::rollback_obstacle),
             Action::Kill => for_sessions(Summary::kill_obstacle),
+            Action::Extend if self.budget_to_extend().is_some() => None,
+            Action::Extend if self.screen.panel() == Panel::Spending => {
+                refuse("no budget is set, or nobody has spent under one yet")
+            }
             Action::Hold | Action::Extend | Action::Block => for_sessions(Summary::containment_obstacle),
             Action::Recover => for_sessions(Summary::recovery_obstacle),
             Action::Acknowledge | Action::Annotate | Action::Resolve => self.incidents_for(action).err(),
@@ -224,6 +229,16 @@ impl Console {
         self.job_for(Action::Hold).is_some()
     }
 
+    /// The account that the extend key is for: the most used in the Spending view, or the one that refuses the session.
+    pub fn budget_to_extend(&self) -> Option<&BudgetView> {
+        let mut all = self.lists.snapshot.budgets.iter().filter(|row| !row.is_unused());
+        if self.screen.panel() == Panel::Spending {
+            return all.next();
+        }
+        let session = self.target().ok().filter(|_| !self.lists.has_marks(self.screen.panel()))?;
+        all.find(|row| row.refuses(session))
+    }
+
     /// Whether the hold key would release.
     pub fn releases(&self) -> bool {
         self.releases_job() || self.targets().is_ok_and(|all| all.iter().all(|session| session.can_be_released))
@@ -234,6 +249,9 @@ impl Console {
         let (sessions, incidents) =
             (self.targets().unwrap_or_default(), || self.incidents_for(action).unwrap_or_default());
         let input_form = match action {
+            Action::Extend if let Some(row) = self.budget_to_extend() => {
+                InputForm::extend_budget(row, &self.lists.snapshot.budgets)
+            }
             Action::Extend => InputForm::extend(&sessions),
             Action::Block => InputForm::block(&sessions, &self.suspect_tool().unwrap_or_default()),
             Action::Annotate => InputForm::note(&incidents()),

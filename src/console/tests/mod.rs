@@ -1,6 +1,7 @@
 //! The console without a terminal: keys and messages in, effects and frames out.
 
 mod actions;
+mod budgets;
 mod charts;
 mod commands;
 mod conversations;

@@ -183,6 +183,7 @@ fn next_step(session: &Summary, console: &Console) -> Option<Text> {
         };
         let other = match fault.evidence {
             Some(_) => hint(Action::Evidence, "shows the evidence."),
+            None if console.budget_to_extend().is_some() => hint(Action::Extend, "extends the budget."),
             None if fault.kind.is_limit() => {
                 hint(Action::Extend, "extends it. ").then(hint(Action::Evidence, "shows how it got there."))
             }

@@ -25,6 +25,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     }
     left.extend(warnings(console));
     left.extend(standing_orders(snapshot));
+    left.extend(super::budgets::mark(snapshot));
     left.extend(machines(snapshot));
     let burn = snapshot.burn().map(|burn| Text::plain(format!("{burn}/min")));
     // A fleet's header is longer, so the spending rate goes before the counts, which the lists below also show.

@@ -2,6 +2,7 @@
 
 mod activity;
 mod audit;
+mod budgets;
 mod cause;
 mod commands;
 mod comparison;

@@ -7,7 +7,7 @@ use ratatui::layout::Rect;
 use super::activity::{self, Figure, READING, money};
 use super::hints::{self, Hint};
 use super::listing::draw_table;
-use super::stack;
+use super::{budgets, stack};
 use crate::console::charts::{Charts, Share};
 use crate::console::keymap::Action;
 use crate::console::paint::chart::{self, Chart, Fill};
@@ -28,11 +28,20 @@ pub fn hints(console: &Console) -> Vec<Hint> {
     let own = [(Action::GroupBy, "group by"), hints::SHORTER, hints::LONGER];
     let mut hints = hints::of_table(console, &own);
     hints.retain(|(action, _)| *action != Action::Open);
+    hints.extend((!console.lists.snapshot.budgets.is_empty()).then_some((Action::Extend, "extend a budget")));
     hints
 }
 
 pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let (charts, snapshot) = (&console.lists.charts, &console.lists.snapshot);
+    let area = match budgets::height(snapshot, area.height) {
+        0 => area,
+        height => {
+            let (top, rest) = stack(area, height - 2);
+            budgets::draw(canvas, top, console);
+            rest
+        }
+    };
     if !activity::has_groups(snapshot) {
         let inside = canvas.panel(area, "Spending", Text::default(), true);
         return canvas.line(inside, &Text::of(Role::Muted, READING));

@@ -236,6 +236,7 @@ pub enum NotStarted {
     /// The job's previous run is still going.
     StillRunning,
     RestartLoop,
+    Budget,
     /// Anything else, such as a meter that cannot be set up.
     #[serde(other)]
     Setup,
@@ -249,6 +250,7 @@ impl NotStarted {
             NotStarted::Preflight => "its pre-flight failed",
             NotStarted::StillRunning => "the previous run was still going",
             NotStarted::RestartLoop => "the job is in a restart loop",
+            NotStarted::Budget => "a budget was spent",
             NotStarted::Setup => "it could not be set up",
         }
     }

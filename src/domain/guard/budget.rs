@@ -3,10 +3,11 @@
 //! A spent budget refuses and does not kill, so that the session goes on after an extension or in the next window. Only
 //! a supervised agent that refusals do not stop is killed.
 
-use crate::domain::budget::{BudgetState, Scope, WARNING_PERCENT};
+use crate::domain::budget::{Account, Bounds, BudgetState, Scope, WARNING_PERCENT};
 use crate::domain::event::budgets::BudgetAlert;
 use crate::domain::event::detection::{Detection, Kind, Severity};
 use crate::domain::event::policy::Response;
+use crate::domain::money::Usd;
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::verdict::Refusal;
@@ -46,8 +47,8 @@ pub fn check(session: &Session, now: Time) -> Vec<Detection> {
 }
 
 /// The key of an alert's fault. It names no session, so that all sessions under the account share one incident.
-pub fn fault_key(alert: &BudgetAlert, state: BudgetState) -> String {
-    format!("{} {} {} {}", alert.account, alert.bounds.start.0, alert.limit.0, state.as_str())
+pub fn fault_key(account: &Account, bounds: Bounds, limit: Usd, state: BudgetState) -> String {
+    format!("{account} {} {} {}", bounds.start.0, limit.0, state.as_str())
 }
 
 fn fault_of(alert: &BudgetAlert, session: &Session) -> Detection {
@@ -73,7 +74,8 @@ fn fault_of(alert: &BudgetAlert, session: &Session) -> Detection {
         (Severity::Warning, Response::Alert, message)
     };
     let fault = Detection::critical(Kind::Budget, response, message, advice);
-    Detection { key: fault_key(alert, state).into(), severity, is_shared: true, ..fault }
+    let key = fault_key(&alert.account, alert.bounds, alert.limit, state).into();
+    Detection { key, severity, is_shared: true, ..fault }
 }
 
 /// The run is killed, and has the incident. Its jobs only get a note.

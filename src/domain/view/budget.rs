@@ -8,7 +8,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::filter::{Field, Filterable};
+use super::summary::Summary;
 use crate::domain::budget::{Account, Bounds, BudgetState, Per, Scope};
+use crate::domain::guard::budget_fault_key;
 use crate::domain::id::MachineId;
 use crate::domain::money::Usd;
 use crate::domain::time::Time;
@@ -57,6 +60,12 @@ impl BudgetView {
         self.known_spent().map_or("?".to_owned(), |spent| format!("{spent}{more}"))
     }
 
+    /// The used share of the limit, rounded down, so that 100 means spent.
+    pub fn percent_used(&self) -> Option<u64> {
+        let percent = (u128::from(self.known_spent()?.0) * 100).checked_div(self.limit.0.into()).unwrap_or(100);
+        Some(u64::try_from(percent).unwrap_or(u64::MAX))
+    }
+
     /// The cost by the window's end, if spending went on at the window's pace so far and nothing refused it.
     pub fn forecast(&self, now: Time) -> Option<Usd> {
         let to_come = self.pace(now) * self.bounds.end.since(now).as_secs_f64();
@@ -90,11 +99,36 @@ impl BudgetView {
         if self.scope == Scope::Fleet { self.account.to_string() } else { self.target() }
     }
 
+    /// Whether the session's worst fault is that this account is spent.
+    pub fn refuses(&self, session: &Summary) -> bool {
+        let key = budget_fault_key(&self.account, self.bounds, self.limit, BudgetState::Spent);
+        session.trouble().is_some_and(|fault| fault.key == key)
+            && (self.scope == Scope::Fleet || self.machine == session.id.machine())
+    }
+
+    fn key_if(&self, per: Per) -> Vec<&str> {
+        self.account.key.as_deref().filter(|_| self.account.per == per).into_iter().collect()
+    }
+
     /// Sorts the most used first.
     pub fn rank(&self) -> impl Ord + use<> {
         let used = (u128::from(self.spent.0) * 1_000_000).checked_div(self.limit.0.into()).unwrap_or(u128::MAX);
         (Reverse(used), self.account.clone(), self.machine.clone())
     }
+}
+
+impl Filterable for BudgetView {
+    const FIELDS: &'static [(&'static str, Field<BudgetView>)] = &[
+        ("budget", Field::Names(|row| vec![row.account.name.as_str()])),
+        ("tenant", Field::Names(|row| row.key_if(Per::Tenant))),
+        ("job", Field::Names(|row| row.key_if(Per::Job))),
+        ("state", Field::Names(|row| vec![row.state().as_str()])),
+        ("window", Field::Names(|row| vec![row.account.window.as_str()])),
+        ("scope", Field::Names(|row| vec![row.scope.as_str()])),
+        ("machine", Field::Names(|row| row.machine.iter().map(MachineId::as_str).collect())),
+        ("cost", Field::Dollars(BudgetView::known_spent)),
+        ("used", Field::Count(BudgetView::percent_used)),
+    ];
 }
 
 /// The rows of several machines as one list, most used first. A fleet's budget gets one row for each account, from the

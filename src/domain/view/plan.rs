@@ -54,6 +54,11 @@ pub enum Request {
         session: SessionId,
         approve: bool,
     },
+    /// Raises a budget's account, named as `NAME` or `NAME:KEY`, until its window ends. With no `limit` it is doubled.
+    ExtendBudget {
+        budget: String,
+        limit: Option<Usd>,
+    },
     LiftGate {
         server: Name,
         tool: String,
@@ -299,6 +304,7 @@ impl Request {
             Request::Order { stop, .. } => stop.map_or("release", Stop::verb),
             Request::Review { approve: true, .. } => "approve",
             Request::Review { approve: false, .. } => "reject",
+            Request::ExtendBudget { .. } => "extend",
             Request::LiftGate { .. } => "lift-gate",
             Request::Rollback { .. } => "rollback",
             Request::Preflight { .. } => "preflight",
@@ -349,6 +355,7 @@ impl Request {
                 self,
                 Request::Incident { .. }
                     | Request::Preflight { server: Some(_) }
+                    | Request::ExtendBudget { .. }
                     | Request::AcceptDrift { .. }
                     | Request::Order { .. }
                     | Request::Purge { .. }
@@ -367,6 +374,7 @@ impl Request {
             Request::KillOrphans => "orphans",
             Request::RetireMachine { machine, .. } => machine.as_str(),
             Request::LiftGate { tool, .. } => tool,
+            Request::ExtendBudget { budget, .. } => budget,
             Request::Preflight { server } => server.as_deref().unwrap_or("all servers"),
             Request::AcceptDrift { server } => server,
             Request::Incident { id, .. } => id,

@@ -422,8 +422,9 @@ impl Summary {
     pub fn recovery_obstacle(&self) -> Option<String> {
         let id = &self.id;
         // A retry makes none of the checks that refused the start.
-        if let Some(why @ (NotStarted::Preflight | NotStarted::StillRunning | NotStarted::RestartLoop)) =
-            self.not_started
+        if let Some(
+            why @ (NotStarted::Preflight | NotStarted::StillRunning | NotStarted::RestartLoop | NotStarted::Budget),
+        ) = self.not_started
         {
             Some(format!("{id} was not started, since {}; `mcpops rerun {id}` tries again", why.in_words()))
         } else if let Some(original) = &self.recovery_of {

@@ -1,5 +1,6 @@
 //! This machine as a member of the fleet: it publishes summaries, and answers requests.
 
+mod budgets;
 mod orders;
 mod peers;
 mod publisher;
@@ -14,6 +15,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use tokio::sync::watch;
 
+use self::budgets::SharedBudgets;
 use self::publisher::Publisher;
 use super::link::{Link, RETRY};
 use super::memory::Memory;
@@ -125,6 +127,7 @@ impl Member {
             link = first_link => link,
             _ = &mut stop => return,
         };
+        let budgets = SharedBudgets::new(&self.context, &self.machine);
         let (mut publisher, mut jobs) = (Publisher::new(&self, config, &link), tokio::task::JoinSet::new());
         tokio::select! {
             // The responder must subscribe before the first heartbeat invites requests.
@@ -133,9 +136,11 @@ impl Member {
             error = responder::serve(&self, &link, &mut jobs) => self.health.report(Some(format!("{error:#}"))),
             () = publisher.run() => {}
             () = self.remember_peers(&link) => {}
+            () = budgets.run(&link) => {}
         }
         while jobs.join_next().await.is_some() {}
         let leave = async {
+            budgets.send_last(&link).await.or_log("share the budgets' last totals");
             publisher.announce_stop().await.or_log("tell the fleet that this machine stops");
             link.client.flush().await.or_log("send the last messages to NATS");
         };

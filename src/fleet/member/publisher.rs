@@ -28,6 +28,7 @@ const WRITES_IN_FLIGHT: usize = 64;
 /// The most standing orders in a heartbeat, which must fit in one message.
 const MAX_ORDERS: usize = 200;
 const MAX_PROBLEMS: usize = 5;
+const MAX_BUDGETS: usize = 10;
 
 pub struct Publisher<'a> {
     member: &'a Member,
@@ -227,6 +228,7 @@ impl<'a> Publisher<'a> {
             takes_actions: super::takes_actions(&self.member.current().0),
             version: env!("CARGO_PKG_VERSION").into(),
             spent_today: snapshot.spent_today,
+            budgets: snapshot.budgets.iter().take(MAX_BUDGETS).cloned().collect(),
             lacks_some_of_today: snapshot.spent_today.is_none()
                 && retention::removed_through(&self.member.context.state) >= Some(clock::midnight(snapshot.now)),
             purges: snapshot.purges(),

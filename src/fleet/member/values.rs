@@ -44,9 +44,9 @@ impl Value {
     }
 }
 
-/// Encodes a heartbeat in at most `room` bytes, dropping its last problems if it must.
+/// Encodes a heartbeat in at most `room` bytes, dropping its last budgets and problems if it must.
 pub fn encode_beat(beat: &Beat, round: &Name, room: usize) -> Option<Vec<u8>> {
-    fit(beat.clone(), |beat| beat.problems.pop().is_some(), round, room).0
+    fit(beat.clone(), |beat| beat.budgets.pop().is_some() || beat.problems.pop().is_some(), round, room).0
 }
 
 /// `shrink` makes the value smaller, and returns false once it cannot.

@@ -106,6 +106,7 @@ fn rename(request: &mut Request, name: &str) -> anyhow::Result<()> {
     match request {
         Request::Incident { id, .. } | Request::Order { name: id, .. } => name.clone_into(id),
         Request::Preflight { server: Some(server) } | Request::AcceptDrift { server } => *server = name.into(),
+        Request::ExtendBudget { budget, .. } => name.clone_into(budget),
         request => *request.session_mut().context("it names nothing")? = SessionId::named(name)?,
     }
     Ok(())

@@ -10,6 +10,7 @@ use super::known::Known;
 use crate::domain::id::{Fingerprint, MachineId, Name};
 use crate::domain::text::{count, nearest};
 use crate::domain::time::Time;
+use crate::domain::view::budget;
 use crate::domain::view::cost::Cost;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::machine::{Machine, Silence};
@@ -198,9 +199,14 @@ impl Mirror {
             Some(known) => known.problems(row, now),
             None => Vec::from_iter(row.staleness(now)),
         });
+        let budgets = rows.keys().filter_map(|id| {
+            let reported = self.machines.get(id)?.beat.as_ref()?.budgets.iter();
+            Some((id.clone(), reported.filter(|row| now < row.bounds.end).cloned().collect()))
+        });
         Snapshot {
             now,
             incidents: incidents.clone(),
+            budgets: Arc::new(budget::merge(budgets)),
             tenants: sessions.iter().filter_map(|session| session.tenant.clone()).collect(),
             spent_today: Cost::total(today.filter_map(|known| known.beat.as_ref()?.spent_today))
                 .filter(|_| !lacks_some_of_today),

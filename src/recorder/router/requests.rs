@@ -24,7 +24,9 @@ impl SessionRouter {
             Some(link) => self.follow(link),
             None => self.own(),
         };
-        if self.state.lock().link.is_some() && own.read(|session| session.policy().max_cost.is_some()) {
+        if self.state.lock().link.is_some()
+            && (own.has_budgets() || own.read(|session| session.policy().max_cost.is_some()))
+        {
             self.import_transcript(&own, Duration::ZERO);
         }
         own

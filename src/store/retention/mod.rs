@@ -5,7 +5,7 @@
 
 mod excerpts;
 mod groups;
-mod ledger;
+pub(super) mod ledger;
 mod live;
 mod schedule;
 mod sessions;
@@ -22,8 +22,9 @@ pub use self::schedule::Schedule;
 use self::sessions::KeepReason;
 pub use self::sessions::leftovers;
 use self::survey::{Footprint, Survey};
+use super::budgets::repair;
 use super::incident_record::Record;
-use super::{Context, StateDir, audit, delegated_calls, descendants, files, incidents, is_live, jobs, pages};
+use super::{Context, StateDir, audit, budgets, delegated_calls, descendants, files, incidents, is_live, jobs, pages};
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::domain::text::{bytes, count};
@@ -67,6 +68,9 @@ pub struct Pass {
     pub excerpts: Vec<Removed>,
     pub spared: Vec<Spared>,
     pub problems: Vec<String>,
+    /// The budgets' ledger has been checked against the journals in this pass.
+    #[serde(skip)]
+    has_kept_charges: bool,
 }
 
 /// What a pass would remove. It changes nothing.
@@ -91,6 +95,11 @@ pub fn prune(context: &Context, is_automatic: bool) -> anyhow::Result<Pass> {
     pass.problems.extend(stuck);
     if is_inside(state, &jobs::folder(state)) {
         jobs::remove_spent(context, |changed| is_too_old(context, &ledger, changed));
+    }
+    if is_inside(state, &budgets::ledger_path(state))
+        && let Err(error) = repair::trim(state, |time| ledger.age(time))
+    {
+        pass.problems.push(format!("cannot trim {}: {error}", budgets::ledger_path(state).display()));
     }
     if let Err(error) = ledger.save(state) {
         pass.problems.push(format!("cannot write {}: {error}", Ledger::path(state).display()));
@@ -178,6 +187,9 @@ impl Pass {
         let keep_reason = match sessions::examine(context, ledger, id, (seen, cause), !self.dry_run)? {
             Ok(_) if self.dry_run => None,
             Ok(expired) => {
+                if !self.has_kept_charges {
+                    self.has_kept_charges = repair::keep_charges(&context.state, seen.changed);
+                }
                 // The ledger is saved first, in case this process is killed. A full disk must not stop the removal.
                 ledger.removed_through = ledger.removed_through.max(Some(seen.changed));
                 ledger.save(&context.state).or_log("save the retention ledger");

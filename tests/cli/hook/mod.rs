@@ -1,6 +1,7 @@
 //! `mcpops hook`, fed with events in each host's format.
 
 mod blocking;
+mod budgets;
 mod control;
 mod controls;
 mod counting;

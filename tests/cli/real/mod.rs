@@ -1,5 +1,6 @@
 //! Tests against real software. `.ci/real` installs the pinned versions and runs these with only loopback.
 
+mod budgets;
 mod ccusage;
 mod ceiling;
 mod claude;

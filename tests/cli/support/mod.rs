@@ -9,6 +9,7 @@ mod nats;
 mod proxy;
 mod sandbox;
 mod scripts;
+mod spending;
 mod stand_in;
 mod terminal;
 
@@ -22,6 +23,7 @@ pub use nats::{Machine, Nats};
 pub use proxy::Proxy;
 pub use sandbox::{MCPOPS, Sandbox};
 pub use scripts::{ANSWERING, assert_mentions, call_line};
+pub use spending::{Spender, ask_at, monthly_budget, priced_api, spend_at};
 pub use stand_in::{StandIn, text_result, tool};
 pub use terminal::Terminal;
 

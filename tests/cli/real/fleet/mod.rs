@@ -1,5 +1,6 @@
 //! A fleet on a real `nats-server`: what a person sees of it, and does to it.
 
+mod budgets;
 mod charts;
 mod history;
 mod jobs;
