@@ -40,6 +40,33 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.instance }} cannot record all traffic, so its figures are too low. Check its disk."
+      - alert: McpopsJobOverdue
+        expr: mcpops_job_overdue == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Job {{ $labels.name }} on {{ $labels.instance }} has not succeeded in time. Run mcpops jobs."
+      - alert: McpopsJobsFail
+        expr: increase(mcpops_job_runs_total{outcome="failed"}[30m]) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "A run failed on {{ $labels.instance }}. Run mcpops jobs."
+      - alert: McpopsBudgetSpent
+        expr: mcpops_budget_accounts{state="spent"} > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Budget {{ $labels.budget }} is spent on {{ $labels.instance }}. Run mcpops budgets."
+      - alert: McpopsLongSilence
+        expr: mcpops_silences > 0
+        for: 24h
+        labels: {severity: warning}
+        annotations:
+          summary: "Pages on {{ $labels.instance }} have been silenced for a day. Run mcpops silence --list."
+      - alert: McpopsTracesFailing
+        expr: mcpops_traces_failing == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} cannot export its traces. The log of mcpops watch says why."
       - alert: McpopsOutOfFleet
         expr: mcpops_fleet_current == 0
         for: 5m

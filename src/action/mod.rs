@@ -22,6 +22,7 @@ mod retire;
 mod review;
 mod rollback;
 pub mod several;
+mod silence;
 mod target;
 mod tool_names;
 

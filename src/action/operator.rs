@@ -59,6 +59,7 @@ fn depends_on_config(request: &Request) -> bool {
             | Request::Order { .. }
             | Request::Review { .. }
             | Request::Incident { .. }
+            | Request::Silence { .. }
             | Request::Several(_)
             | Request::Planned { .. }
             | Request::FleetWide(_)

@@ -4,7 +4,7 @@ use anyhow::{Context as _, bail};
 
 use super::{
     Target, contain, incident, install, kill, order, preflight, purge, recover, rerun, restart_loop, retire, review,
-    rollback,
+    rollback, silence,
 };
 use crate::domain::event::Actor;
 use crate::domain::id::Fingerprint;
@@ -85,6 +85,13 @@ pub fn plan<'a>(context: &'a Context, request: &'a Request) -> anyhow::Result<(P
         }
         Request::Incident { id, how } => {
             (incident::plan(context, id, how)?, Box::new(move |it| incident::run(context, id, how, &it.by, it.reason)))
+        }
+        Request::Silence { id, terms: Some(terms) } => (
+            silence::plan(context, id, terms)?,
+            Box::new(move |it| silence::run(context, id, terms, &it.by, it.reason)),
+        ),
+        Request::Silence { id, terms: None } => {
+            (silence::plan_undo(context, id)?, Box::new(move |_| silence::undo(context, id)))
         }
         Request::Preflight { server } => {
             let servers = preflight::chosen(context, server.as_ref())?;

@@ -45,7 +45,11 @@ impl Draft {
             bail!("{}", lines.iter().map(Line::to_string).collect::<Vec<_>>().join("; "));
         };
         let (verb, all) = (first.verb(), count(parts.len() as u64, first.noun()));
-        let scope = if let Request::Order { selector, .. } = first { format!("{selector} on ") } else { String::new() };
+        let scope = match first {
+            Request::Order { selector, .. } => format!("{selector} on "),
+            Request::Silence { terms: Some(terms), .. } => format!("{} on ", terms.filter),
+            _ => String::new(),
+        };
         let title = format!("{}{} {scope}{all}?", verb[..1].to_uppercase(), &verb[1..]);
         let request = Request::Planned { parts, unreached };
         Ok(Plan { request, target: Fingerprint::default(), title, lines, consent: Consent::Yes })

@@ -114,12 +114,10 @@ fn list(filter: &Filter, globals: &Globals) -> anyhow::Result<ExitCode> {
 
 fn show(id: String, globals: &Globals) -> anyhow::Result<ExitCode> {
     let detail = globals.backend(ConfigUse::LastGood, Following::Everything)?.look_up(&IncidentOf(id))?;
-    let IncidentDetail { incident, job, error_class, error_code, error_text } = &detail;
+    let IncidentDetail { incident, error_class, error_code, error_text } = &detail;
     if globals.json {
         let mut object = serde_json::to_value(as_json(incident))?;
-        for (key, value) in
-            [("job", job), ("error_class", error_class), ("error_code", error_code), ("error_text", error_text)]
-        {
+        for (key, value) in [("error_class", error_class), ("error_code", error_code), ("error_text", error_text)] {
             object[key] = value.as_deref().into();
         }
         output::json(&object)?;
@@ -130,8 +128,9 @@ fn show(id: String, globals: &Globals) -> anyhow::Result<ExitCode> {
         ("Incident", Some(incident.name())),
         ("Status", Some(format!("{}, {}", incident.status, incident.severity))),
         ("Time", incident.time.map(output::local_time)),
+        ("Silenced", incident.silenced_until.map(|until| format!("until {}", output::local_time(until)))),
         ("Category", incident.category.clone()),
-        ("Job", job.clone()),
+        ("Job", incident.job.clone()),
         (
             if incident.session_count > 1 { "Sessions" } else { "Session" },
             incident.sessions_in_words(MAX_SESSIONS_SHOWN),
@@ -159,16 +158,17 @@ fn as_json(incident: &Incident) -> impl Serialize {
         incident: &'a Incident,
         name: String,
         machine: Name,
+        silenced: bool,
     }
     let machine = incident.machine.as_ref().map_or_else(process::machine, |machine| machine.as_str().into());
-    Row { incident, name: incident.name(), machine }
+    Row { incident, name: incident.name(), machine, silenced: incident.silenced_until.is_some() }
 }
 
 fn as_row(incident: &Incident) -> [String; 5] {
     [
         output::or_dash(incident.time.map(output::local_time)),
         incident.severity.clone(),
-        incident.status.clone(),
+        incident.status_in_words().to_owned(),
         incident.name(),
         incident.title_with_count(),
     ]

@@ -41,6 +41,7 @@ mod selection;
 mod servers;
 mod sessions;
 mod show;
+mod silence;
 mod tail;
 mod tenants;
 #[cfg(test)]
@@ -127,6 +128,8 @@ enum Command {
     Backtest(backtest::Args),
     /// List incidents, ours and those in incident_dirs
     Incidents(incidents::Args),
+    /// Stop the pages of matching incidents for a time, or list or undo such silences
+    Silence(silence::Args),
     /// Print a session's redacted evidence as one JSON document
     Export(export::Args),
     /// List the fleet's machines and when each was last heard, or retire one
@@ -205,6 +208,7 @@ impl Cli {
             Command::Servers => servers::run(globals),
             Command::Tools(args) => tools::run(&args, globals),
             Command::Incidents(args) => incidents::run(args, globals),
+            Command::Silence(args) => silence::run(args, globals),
             Command::Export(args) => export::run(&args, globals),
             Command::Machines(args) => machines::run(args, globals),
             Command::Watch(args) => watch::run(&args, globals),

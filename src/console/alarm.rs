@@ -25,7 +25,8 @@ impl Alarm {
         }
         let mut has_news = false;
         for incident in incidents.iter().filter(|incident| incident.level() == Severity::Critical) {
-            has_news |= self.known.insert(incident_id(incident)) && incident.is_open();
+            has_news |=
+                self.known.insert(incident_id(incident)) && incident.is_open() && incident.silenced_until.is_none();
         }
         has_news && last.is_some()
     }

@@ -44,6 +44,7 @@ pub enum Action {
     Acknowledge,
     Annotate,
     Resolve,
+    Silence,
     Preflight,
     AcceptDrift,
     Mark,
@@ -81,7 +82,7 @@ impl Action {
     pub fn changes_things(self) -> bool {
         use Action::*;
         matches!(self, Kill | Recover | Rerun | Hold | Extend | Block | Purge | Review | Rollback)
-            || matches!(self, Acknowledge | Annotate | Resolve | Preflight | AcceptDrift)
+            || matches!(self, Acknowledge | Annotate | Resolve | Silence | Preflight | AcceptDrift)
     }
 }
 
@@ -128,6 +129,7 @@ const DEFAULTS: &[Binding] = &[
     bind(BROWSE, &["a"], Action::Acknowledge, "acknowledge the incident, or those of the session"),
     bind(BROWSE, &["t"], Action::Annotate, "add a note to its timeline"),
     bind(BROWSE, &["R"], Action::Resolve, "resolve it, with a root cause and a remediation"),
+    bind(BROWSE, &["m"], Action::Silence, "silence pages for a time, or list and end silences"),
     bind(BROWSE, &["P"], Action::Preflight, "run the selected server's pre-flight"),
     bind(BROWSE, &["A"], Action::AcceptDrift, "accept its changed tools"),
     bind(BROWSE, &["space"], Action::Mark, "mark a session or an incident, to act on several"),

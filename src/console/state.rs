@@ -6,6 +6,7 @@ mod history;
 mod keys;
 mod moving;
 mod searching;
+mod silencing;
 
 use std::time::Duration;
 

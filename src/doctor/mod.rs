@@ -9,6 +9,7 @@ mod needs;
 mod paging;
 mod servers;
 mod settings;
+mod silences;
 mod state;
 mod traces;
 
@@ -35,6 +36,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("judges", needs::of_judges),
     ("paging", paging::routes),
     ("paging", needs::of_routes),
+    ("paging", silences::in_force),
     ("watch", paging::watcher),
     ("traces", traces::receiver),
     ("coverage", coverage::supervised),

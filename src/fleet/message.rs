@@ -14,6 +14,7 @@ use crate::domain::view::cost::Cost;
 use crate::domain::view::detail::SessionDetail;
 use crate::domain::view::order;
 use crate::domain::view::plan::{Progress, Request};
+use crate::domain::view::silence::Silence;
 use crate::domain::view::traffic::Entry;
 use crate::query::AnyQuery;
 
@@ -97,6 +98,8 @@ pub struct Beat {
     /// The machine's standing orders.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub orders: Vec<order::Order>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub silences: Vec<Silence>,
     /// When the machine last joined, by its own clock.
     #[serde(default)]
     pub joined_at: Option<Time>,

@@ -52,6 +52,7 @@ pub fn of(
     let alone = |incident: &Incident| match incident.sessions.iter().find(|hit| hit.id == *id) {
         Some(hit) if incident.session_count > 1 => Incident {
             session: Some(id.to_string()),
+            job: hit.job.as_ref().map(ToString::to_string),
             tenant: hit.tenant.as_ref().map(ToString::to_string),
             sessions: vec![hit.clone()],
             body: Default::default(),

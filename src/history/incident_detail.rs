@@ -16,7 +16,6 @@ use crate::store::{Context, content};
 pub struct IncidentDetail {
     #[serde(flatten)]
     pub incident: Incident,
-    pub job: Option<String>,
     pub error_class: Option<String>,
     pub error_code: Option<String>,
     /// The error's own text, from the excerpts of its session. It is gone once they are purged or pruned.
@@ -39,8 +38,8 @@ pub fn of(context: &Context, typed: &str) -> anyhow::Result<IncidentDetail> {
     let field = |key| record.as_ref()?.field(key);
     let entry = field("error_entry").and_then(|entry| entry.parse().ok()).map(EntryId);
     let error_text = incident.session_id().zip(entry).and_then(|(id, entry)| error_text(context, &id, entry));
-    let (job, error_class, error_code) = (field("job"), field("error_class"), field("error_code"));
-    Ok(IncidentDetail { incident, job, error_class, error_code, error_text })
+    let (error_class, error_code) = (field("error_class"), field("error_code"));
+    Ok(IncidentDetail { incident, error_class, error_code, error_text })
 }
 
 fn error_text(context: &Context, id: &SessionId, entry: EntryId) -> Option<String> {

@@ -17,7 +17,9 @@ use walkdir::{DirEntry, WalkDir};
 use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
 use crate::domain::view::incident::Incident;
+use crate::domain::view::silence::Silencer;
 use crate::store::hit_log;
+use crate::store::silences::{self, Silences};
 use crate::store::{Context, StateDir, clock};
 use crate::wire::incident::{self, Format, Name, Reading, Source};
 
@@ -45,12 +47,27 @@ pub struct Incidents {
     /// Open ones first, then those whose time is unknown, then the newest.
     pub all: Arc<Vec<Incident>>,
     pub problems: Vec<String>,
+    pub silences: Silences,
+    silencer: Silencer,
 }
 
 impl Incidents {
     pub fn open(context: &Context) -> Incidents {
+        let mut incidents = Incidents::unread(context);
+        incidents.refresh_silences();
+        incidents.refresh();
+        incidents
+    }
+
+    /// One of our incidents, without a look at any other or at the silences.
+    pub fn one_of_ours(context: &Context, id: &str) -> Option<Incident> {
+        let (incidents, path) = (Incidents::unread(context), crate::store::incidents::path_of(context, id));
+        incidents.reread(&path, &incidents.name_of(&path)?, &path.metadata().ok()?)?.reading.incidents.pop()
+    }
+
+    fn unread(context: &Context) -> Incidents {
         let theirs = context.config.incident_dirs.iter().map(|folder| folder.to_path_buf());
-        let mut incidents = Incidents {
+        Incidents {
             folders: std::iter::once(context.incidents_dir()).chain(theirs).collect(),
             excluded: [context.inbox_dir(), context.learnings_dir()],
             state: context.state.clone(),
@@ -58,9 +75,28 @@ impl Incidents {
             swept_at: Instant::now(),
             all: Arc::default(),
             problems: Vec::new(),
-        };
-        incidents.refresh();
-        incidents
+            silences: Silences::default(),
+            silencer: Silencer::default(),
+        }
+    }
+
+    /// Reads the silences again. Call it every second, since they expire.
+    pub fn refresh_silences(&mut self) {
+        let silences = Silences::read(&self.state);
+        if silences != self.silences {
+            (self.silencer, self.silences) = (silences::silencer(&silences.active), silences);
+        }
+        self.mark_silenced();
+    }
+
+    fn mark_silenced(&mut self) {
+        let now = clock::now();
+        for index in 0..self.all.len() {
+            let until = self.silencer.covering(&self.all[index], now).map(|silence| silence.until);
+            if self.all[index].silenced_until != until {
+                Arc::make_mut(&mut self.all)[index].silenced_until = until;
+            }
+        }
     }
 
     /// Checks every file, and rereads those that changed.
@@ -184,6 +220,7 @@ impl Incidents {
         }
         all.sort_by(|a, b| a.rank().cmp(&b.rank()).then_with(|| a.path.cmp(&b.path)));
         self.all = Arc::new(all);
+        self.mark_silenced();
     }
 }
 

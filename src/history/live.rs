@@ -235,7 +235,7 @@ impl Feed {
         }
     }
 
-    /// Reads the audit log, and also the retirements, orders and removals, which always come with an audit entry.
+    /// Reads the audit log, and also the retirements, orders, silences and removals, which always come with an audit entry.
     fn read_actions(&mut self) {
         let known = self.audited_actions.all.clone();
         self.audited_actions.refresh(&self.context.state.audit_log());
@@ -249,6 +249,7 @@ impl Feed {
                 self.sessions.refresh(id, clock::now());
             }
         }
+        self.incidents.refresh_silences();
         self.retired.refresh(&self.context.state);
         self.orders = orders::all(&self.context.state).map_err(|error| error.to_string());
         self.removed_through = retention::removed_through(&self.context.state);
@@ -311,6 +312,7 @@ impl Feed {
             user: self.user.clone(),
             state_dir: self.context.state.path().to_owned(),
             incidents: self.incidents.all.clone(),
+            silences: self.incidents.silences.active.clone(),
             servers: self.servers.all.clone(),
             jobs: self.jobs.clone(),
             budgets: self.budgets.all.clone(),
@@ -326,6 +328,7 @@ impl Feed {
                 .sessions
                 .all_problems()
                 .chain(&self.incidents.problems)
+                .chain(&self.incidents.silences.problems)
                 .chain(&self.watch_missed)
                 .chain(&self.servers.problems)
                 .chain(&self.budgets.problems)

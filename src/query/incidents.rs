@@ -16,7 +16,8 @@ impl Query for AllIncidents {
     type Answer = Vec<Incident>;
 
     fn run(&self, context: &Context) -> anyhow::Result<Listed<Self::Answer>> {
-        let Incidents { all, problems, folders, .. } = Incidents::open(context);
+        let Incidents { all, mut problems, folders, silences, .. } = Incidents::open(context);
+        problems.extend(silences.problems);
         let folders: Vec<_> = folders.iter().map(|folder| folder.to_string_lossy()).collect();
         Ok(Listed { warnings: problems, place: folders.join(", "), ..Listed::whole(Arc::unwrap_or_clone(all)) })
     }

@@ -13,6 +13,7 @@ pub mod reviews;
 pub mod search;
 pub mod servers;
 pub mod sessions;
+pub mod silences;
 pub mod story;
 pub mod summary;
 pub mod tenants;

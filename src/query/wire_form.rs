@@ -8,7 +8,7 @@ use serde_json::value::{RawValue, to_raw_value};
 use super::story::{RunOf, StoryOf};
 use super::{
     Lookup, Query, audit, backtest, evidence, incident, incidents, jobs, report, reviews, search, servers, sessions,
-    tenants, writes,
+    silences, tenants, writes,
 };
 use crate::domain::id::{MachineId, SessionId};
 use crate::domain::time::Time;
@@ -40,6 +40,7 @@ pub enum AnyQuery {
     /// The ids that start with this.
     SessionIds(SessionId),
     Sessions,
+    Silences,
     Story(StoryOf),
     /// The `Usage` within the range, copied from the machine's snapshot.
     Usage {
@@ -76,6 +77,7 @@ impl AnyQuery {
                 let unread = Usage { is_partial: true, ..Usage::default() };
                 to_raw_value(&snapshot.usage.as_ref().map_or(unread, |usage| usage.part(&range, with_groups)))
             }
+            AnyQuery::Silences => to_raw_value(&silences::ActiveSilences.run(context)?),
             AnyQuery::Tenants => to_raw_value(&tenants::AllTenants.run(context)?),
             AnyQuery::Writes(subject) => to_raw_value(&writes::WritesOf(subject).run(context)?),
         }?)

@@ -53,7 +53,12 @@ pub fn file_detection(
     let met_at = fault.error.filter(|_| group.follows && group.shared.is_some()).map_or(met_at, |error| error.at);
     let hit = (group.shared.is_some() || fault.is_shared).then(|| Hit {
         at: met_at,
-        session: Some(Affected { id: id.clone(), run_id: session.run_id(id), tenant: tenant.clone() }),
+        session: Some(Affected {
+            id: id.clone(),
+            run_id: session.run_id(id),
+            job: Some(session.job(id)),
+            tenant: tenant.clone(),
+        }),
         job: key_holder(session, id),
         shared: group.shared.clone(),
     });

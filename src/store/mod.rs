@@ -45,6 +45,7 @@ pub mod retention;
 mod retired;
 pub mod reviews;
 pub mod servers;
+pub mod silences;
 pub mod stash;
 mod tenant_name;
 pub mod tenants;

@@ -6,8 +6,11 @@ use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::time::Duration;
 
+use serde::{Deserialize, Serialize};
+
 use super::lines::{self, Cursor};
 use super::{Context, StateDir, clock, detached, files};
+use crate::domain::time::Time;
 use crate::domain::view::paging::{Attempt, Notice, Page};
 use crate::log::OrLog;
 use crate::process;
@@ -67,6 +70,12 @@ pub fn awaited() -> Option<&'static Context> {
     AWAITED.get()
 }
 
+/// The line that says that a silence keeps the page back.
+#[derive(Serialize, Deserialize)]
+struct Silenced {
+    silenced_until: Time,
+}
+
 pub struct Spooled {
     pub page: Page,
     path: PathBuf,
@@ -114,6 +123,13 @@ impl Spooled {
         written.map(drop)
     }
 
+    pub fn note_silence(&mut self, until: Time) -> io::Result<()> {
+        let written = lines::append(&self.file, &Silenced { silenced_until: until }, &mut Vec::new());
+        self.page.silenced_until = Some(until);
+        self.is_written &= written.is_ok();
+        written.map(drop)
+    }
+
     pub fn remove(&self) {
         fs::remove_file(&self.path).or_log("remove a finished page");
     }
@@ -126,7 +142,10 @@ fn read(file: &File) -> Option<Page> {
         match (&mut page, serde_json::from_slice::<Notice>(line)) {
             (None, notice) => page = notice.ok().map(Page::new),
             (Some(page), Ok(notice)) => page.raise(notice),
-            (Some(page), Err(_)) => serde_json::from_slice(line).into_iter().for_each(|attempt| page.add(attempt)),
+            (Some(page), Err(_)) => match serde_json::from_slice(line) {
+                Ok(Silenced { silenced_until }) => page.silenced_until = Some(silenced_until),
+                Err(_) => serde_json::from_slice(line).into_iter().for_each(|attempt| page.add(attempt)),
+            },
         }
     };
     Cursor::default().read(file, u64::MAX, MAX_LINE_BYTES, visit).ok()?;

@@ -58,6 +58,7 @@ mod run;
 mod search;
 mod secrets;
 mod show;
+mod silences;
 mod support;
 mod tenants;
 mod time_and_turns;

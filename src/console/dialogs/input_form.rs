@@ -6,10 +6,13 @@ use crate::console::field::Field;
 use crate::console::keymap::Action;
 use crate::domain::id::{self, Name, SessionId};
 use crate::domain::money::Usd;
+use crate::domain::text::duration;
 use crate::domain::time::Minutes;
 use crate::domain::view::budget::BudgetView;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::plan::{Containment, Handling, Limit, NewLimits, Request};
+use crate::domain::view::silence::{self, Silence, Terms};
+use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::Summary;
 
 const TEXT_ROWS: u16 = 3;
@@ -48,6 +51,8 @@ enum Topic {
     },
     Note(Vec<String>),
     Resolve(Vec<String>),
+    /// The ids of the silences in force.
+    Silence(Vec<String>),
 }
 
 fn line(label: &'static str, text: &str) -> Blank {
@@ -115,6 +120,18 @@ impl InputForm {
     pub fn resolve(incidents: &[&Incident]) -> InputForm {
         let blanks = vec![text_area("Root cause (optional)"), text_area("Remediation (optional)")];
         InputForm::on_incidents("resolve", incidents, blanks, Topic::Resolve)
+    }
+
+    pub fn silence(suggested: &str, snapshot: &Snapshot) -> InputForm {
+        let active = silence::distinct(&snapshot.silences);
+        let describe = |Silence { id, filter, by, until, .. }: &Silence| {
+            format!("{id}  {filter}  by {by}, {} left", duration(until.since(snapshot.now)))
+        };
+        let lead = if active.is_empty() { "No silence is in force." } else { "In force; give an id to end one:" };
+        let preface = std::iter::once(lead.to_owned()).chain(active.iter().copied().map(describe)).collect();
+        let blanks = vec![line("A filter of incidents, such as server:crm", suggested), line("For how long", "1h")];
+        let topic = Topic::Silence(active.iter().map(|silence| silence.id.clone()).collect());
+        InputForm::new("silence pages".to_owned(), preface, blanks, topic)
     }
 
     fn on_incidents(verb: &str, all: &[&Incident], blanks: Vec<Blank>, topic: fn(Vec<String>) -> Topic) -> InputForm {
@@ -204,6 +221,14 @@ impl InputForm {
                 let how = if blocked.contains(&tool) { Containment::Unblock(tool) } else { Containment::Block(tool) };
                 contain(sessions, how)
             }
+            Topic::Silence(ids) => match answer(0).unwrap_or_default() {
+                id if ids.contains(&id) => Request::Silence { id, terms: None },
+                filter => {
+                    silence::parse_filter(&filter)?;
+                    let duration = silence::parse_duration(&answer(1).unwrap_or_default())?;
+                    Request::Silence { id: String::new(), terms: Some(Terms { filter, duration }) }
+                }
+            },
             Topic::Note(ids) => handle(ids, Handling::Note(answer(0).ok_or("The note is empty.")?)),
             Topic::Resolve(ids) => handle(ids, Handling::Resolve { root_cause: answer(0), remediation: answer(1) }),
         })

@@ -256,6 +256,7 @@ impl Console {
             Action::Block => InputForm::block(&sessions, &self.suspect_tool().unwrap_or_default()),
             Action::Annotate => InputForm::note(&incidents()),
             Action::Resolve => InputForm::resolve(&incidents()),
+            Action::Silence => InputForm::silence(&self.suggested_silence(), &self.lists.snapshot),
             _ => {
                 match self.request(action, &sessions) {
                     Some(request) => self.follow(Step::Plan(request)),

@@ -14,6 +14,7 @@ mod rebinding;
 mod routine;
 mod samples;
 mod searching;
+mod silences;
 mod traffic;
 mod usage;
 mod writes;

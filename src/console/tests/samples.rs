@@ -157,6 +157,8 @@ fn traffic() -> Vec<Entry> {
 
 fn incidents() -> Vec<Incident> {
     let ours = Incident {
+        job: None,
+        silenced_until: None,
         machine: None,
         key: Default::default(),
         id: "design-mockups-1".into(),

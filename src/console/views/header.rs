@@ -9,6 +9,7 @@ use crate::console::paint::{Canvas, Text, figures, rows, split_left};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::text::count;
+use crate::domain::view::silence;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::State;
 
@@ -23,6 +24,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     if !console.has_snapshot {
         return canvas.line(area, &Text::spaced(left));
     }
+    // It comes first, so that nothing can push it off a narrow screen.
+    left.extend(silences(console));
     left.extend(warnings(console));
     left.extend(standing_orders(snapshot));
     left.extend(super::budgets::mark(snapshot));
@@ -45,6 +48,12 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         right.pop();
     }
     canvas.right(room, &Text::spaced(right));
+}
+
+fn silences(console: &Console) -> Option<Text> {
+    let total = silence::distinct(&console.lists.snapshot.silences).len() as u64;
+    let key = console.keymap.key(Action::Silence);
+    (total > 0).then(|| figures::marked(Role::Warning, &format!("{} ({key})", count(total, "silence"))))
 }
 
 fn warnings(console: &Console) -> Option<Text> {

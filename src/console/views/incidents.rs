@@ -39,7 +39,12 @@ pub fn hints(console: &Console) -> Vec<Hint> {
     if console.lists.has_marks(Panel::Incidents) {
         return [&MARKING[..], &ACTIONS].concat();
     }
-    let more = vec![(Action::Evidence, "evidence"), (Action::Writes, "writes"), (Action::Mark, "mark")];
+    let more = vec![
+        (Action::Silence, "silence"),
+        (Action::Evidence, "evidence"),
+        (Action::Writes, "writes"),
+        (Action::Mark, "mark"),
+    ];
     [hints::of_table(console, &ACTIONS), more].concat()
 }
 
@@ -66,7 +71,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
 }
 
 fn cells(incident: &Incident, snapshot: &Snapshot) -> Vec<Text> {
-    let status = (incident.status != "open").then(|| Text::of(Role::Muted, &incident.status).clipped(12));
+    let status = Some(incident.status_in_words()).filter(|status| *status != "open");
+    let status = status.map(|status| Text::of(Role::Muted, status).clipped(12));
     let origin = (!incident.ours).then(|| Text::of(Role::Muted, "external"));
     let cells = [
         Text::of(Role::Muted, incident.time.map_or("no time".to_owned(), |time| figures::clock(time, snapshot))),
@@ -91,6 +97,9 @@ pub fn details(incident: &Incident, snapshot: &Snapshot) -> Vec<Text> {
         (incident, &incident.sessions_in_words(MAX_SESSIONS_NAMED));
     let known = [("Category", category), ("Session", session), ("Server", server), ("Tenant", tenant)];
     lines.extend(known.into_iter().filter_map(|(label, value)| Some(fact(label, value.as_ref()?))));
+    lines.extend(
+        incident.silenced_until.map(|until| fact("Silenced", format!("until {}", figures::timestamp(until, snapshot)))),
+    );
     lines.push(Text::default());
     let body = prefix(&incident.body, MAX_BODY_BYTES);
     let is_markdown =

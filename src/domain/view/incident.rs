@@ -27,6 +27,9 @@ pub struct Incident {
     pub status: String,
     pub category: Option<String>,
     pub session: Option<String>,
+    /// The job of `session`, or the job that has the fault.
+    #[serde(default)]
+    pub job: Option<String>,
     /// The sessions that met a shared fault, of which `session` was the first. It is empty for any other incident.
     #[serde(default)]
     pub sessions: Vec<Affected>,
@@ -36,6 +39,9 @@ pub struct Incident {
     pub server: Option<String>,
     pub tenant: Option<String>,
     pub recovery_seconds: Option<u64>,
+    /// While it is silenced, when that ends.
+    #[serde(default, with = "optional_time")]
+    pub silenced_until: Option<Time>,
     pub path: PathBuf,
     /// Whether mcpops filed it, and so may change it.
     pub ours: bool,
@@ -51,6 +57,8 @@ pub struct Incident {
 pub struct Affected {
     pub id: SessionId,
     pub run_id: RunId,
+    #[serde(default)]
+    pub job: Option<SessionId>,
     pub tenant: Option<TenantId>,
 }
 
@@ -89,6 +97,11 @@ impl Incident {
             0 | 1 => self.title.clone(),
             sessions => format!("{} ({sessions} sessions)", self.title),
         }
+    }
+
+    /// The status for people: `silenced` takes the place of `open`.
+    pub fn status_in_words(&self) -> &str {
+        if self.silenced_until.is_some() && self.status == "open" { "silenced" } else { &self.status }
     }
 
     /// The name that commands take for the incident.

@@ -25,6 +25,7 @@ pub mod routine;
 pub mod search;
 pub mod series;
 pub mod servers;
+pub mod silence;
 pub mod snapshot;
 pub mod standing;
 pub mod story;

@@ -13,7 +13,7 @@ use crate::domain::time::{Time, rfc3339};
 /// After this many failures the next route is paged too, while this one is still tried.
 const FAILURES_BEFORE_NEXT: usize = 3;
 const LONGEST_PAUSE: Duration = Duration::from_secs(300);
-/// No page is sent after this long, since it would only confuse its reader.
+/// No page is sent this long after its fault or the end of its silence, since it would only confuse its reader.
 pub const LIFETIME: Duration = Duration::from_secs(24 * 3600);
 
 /// The content of a page. It holds no payload.
@@ -125,6 +125,8 @@ pub struct Page {
     pub attempts: Vec<Attempt>,
     /// The attempts that were made while the incident was only a warning.
     pub earlier: Vec<Attempt>,
+    /// The latest end of a silence that kept the page back.
+    pub silenced_until: Option<Time>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,7 +140,7 @@ pub struct Due {
 
 impl Page {
     pub fn new(notice: Notice) -> Page {
-        Page { notice, attempts: Vec::new(), earlier: Vec::new() }
+        Page { notice, attempts: Vec::new(), earlier: Vec::new(), silenced_until: None }
     }
 
     /// Starts the page again with a notice of higher severity. Any other notice is ignored.
@@ -189,7 +191,9 @@ impl Page {
         let mut turn = Some((self.notice.time.min(now), false));
         for (route, updates) in routes.iter().enumerate() {
             let triggers = self.tried(route, Signal::Trigger);
-            if status == Signal::Trigger && now.since(self.notice.time) < LIFETIME {
+            if status == Signal::Trigger
+                && now.since(self.notice.time.max(self.silenced_until.unwrap_or_default())) < LIFETIME
+            {
                 let (at, is_escalation) = match (next_try(&triggers), turn) {
                     (Some(Some(retry)), _) => (Some(retry), false),
                     (Some(None), _) | (None, None) => (None, false),

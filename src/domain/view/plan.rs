@@ -5,6 +5,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::order::{Selector, Stop};
+use super::silence::Terms;
 use crate::domain::event::Without;
 use crate::domain::id::{Fingerprint, MachineId, Name, SessionId, TenantId};
 use crate::domain::money::Usd;
@@ -69,6 +70,12 @@ pub enum Request {
     Incident {
         id: String,
         how: Handling,
+    },
+    /// Sets a silence, or with no `terms` ends one.
+    Silence {
+        /// Empty in the request for a new silence. Its plan has the id.
+        id: String,
+        terms: Option<Terms>,
     },
     /// Checks one server, or all that the config can reach.
     Preflight {
@@ -276,7 +283,7 @@ impl Request {
     pub fn noun(&self) -> &'static str {
         match self {
             Request::Incident { .. } => "incident",
-            Request::Order { .. } => "machine",
+            Request::Order { .. } | Request::Silence { .. } => "machine",
             Request::Several(requests) => requests.first().map_or("session", Request::noun),
             Request::Planned { parts, .. } => parts.first().map_or("session", |part| part.request.noun()),
             _ => "session",
@@ -306,6 +313,8 @@ impl Request {
             Request::Review { approve: false, .. } => "reject",
             Request::ExtendBudget { .. } => "extend",
             Request::LiftGate { .. } => "lift-gate",
+            Request::Silence { terms: Some(_), .. } => "silence",
+            Request::Silence { terms: None, .. } => "unsilence",
             Request::Rollback { .. } => "rollback",
             Request::Preflight { .. } => "preflight",
             Request::AcceptDrift { .. } => "accept",
@@ -357,6 +366,7 @@ impl Request {
                     | Request::Preflight { server: Some(_) }
                     | Request::ExtendBudget { .. }
                     | Request::AcceptDrift { .. }
+                    | Request::Silence { .. }
                     | Request::Order { .. }
                     | Request::Purge { .. }
                     | Request::RetireMachine { .. }
@@ -377,7 +387,8 @@ impl Request {
             Request::ExtendBudget { budget, .. } => budget,
             Request::Preflight { server } => server.as_deref().unwrap_or("all servers"),
             Request::AcceptDrift { server } => server,
-            Request::Incident { id, .. } => id,
+            Request::Silence { id, terms: Some(terms) } if id.is_empty() => &terms.filter,
+            Request::Incident { id, .. } | Request::Silence { id, .. } => id,
             Request::Order { name, .. } => name,
             Request::Several(_) | Request::Planned { .. } if self.noun() == "machine" => "several machines",
             Request::Several(_) | Request::Planned { .. } if self.noun() == "incident" => "several incidents",

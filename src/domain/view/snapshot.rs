@@ -14,6 +14,7 @@ use super::jobs::JobView;
 use super::machine::Machine;
 use super::order::Order;
 use super::servers::ServerView;
+use super::silence::Silence;
 use super::standing::Standing;
 use super::summary::Summary;
 use super::traffic::Entry;
@@ -41,6 +42,8 @@ pub struct Snapshot {
     pub budgets: Arc<Vec<BudgetView>>,
     /// The jobs, worst first. Empty until the history is read.
     pub jobs: Arc<Vec<JobView>>,
+    /// The silences in force, the first to end first.
+    pub silences: Vec<Silence>,
     /// The tenants seen in sessions and caches.
     pub tenants: BTreeSet<TenantId>,
     /// The tenants that have aliases, or are retired.
@@ -112,6 +115,7 @@ impl Snapshot {
         let shared = |traffic: &Option<(SessionId, Arc<Vec<Entry>>)>| traffic.as_ref().map(|(_, all)| Arc::as_ptr(all));
         now.0 / 1000 == other.now.0 / 1000
             && self.budgets == other.budgets
+            && self.silences == other.silences
             && sessions.iter().map(Arc::as_ptr).eq(other.sessions.iter().map(Arc::as_ptr))
             && Arc::ptr_eq(incidents, &other.incidents)
             && Arc::ptr_eq(&self.jobs, &other.jobs)

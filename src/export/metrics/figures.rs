@@ -1,33 +1,34 @@
-//! The metrics. Every label is from a closed set but `server`, which is capped, and none names a session or a tenant.
+//! The metrics. Every label is from a closed set or from the config but `server`, which is capped. None names a
+//! session or a tenant.
 
+use std::net::IpAddr;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::Ordering;
 
 use parking_lot::Mutex;
-use prometheus_client::metrics::counter::Counter;
-use prometheus_client::metrics::family::Family;
-use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 
+use super::configured;
+use super::families::{Labels, counter, gauge, only};
 use super::tally::Tally;
 use crate::domain::event::detection::Severity;
 use crate::domain::id::Name;
 use crate::domain::time::Time;
 use crate::domain::view::cost::Cost;
+use crate::domain::view::incident::Incident;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::{Coverage, State, Summary};
 use crate::export::traces::Health;
 use crate::fleet::member::Member;
 use crate::store::clock;
 
-type Labels = Vec<(&'static str, String)>;
-
-const COUNTERS: [(&str, &str); 8] = [
+const COUNTERS: [(&str, &str); 9] = [
     ("tool_calls", "Tool calls admitted"),
     ("errors", "Tool and model errors"),
     ("cost_dollars", "Model spending, as far as it is known"),
     ("tokens", "Model tokens"),
     ("kills", "Sessions killed"),
+    ("job_runs", "Runs that ended with a known outcome"),
     ("dropped_records", "Records that could not be written or read"),
     ("server_calls", "Tool calls that a server answered or died on"),
     ("server_errors", "Those of them that failed"),
@@ -48,11 +49,12 @@ impl Figures {
         self.tally.lock().note(snapshot);
     }
 
-    pub(super) fn registry(&self) -> Registry {
+    pub(super) fn registry(&self, scraper: Option<IpAddr>) -> Registry {
         let mut registry = Registry::with_prefix("mcpops");
         let mut tally = self.tally.lock();
+        let totals = tally.scrape(scraper);
         for (name, help) in COUNTERS {
-            let totals = tally.totals.iter().filter(|((series, _), _)| *series == name);
+            let totals = totals.iter().filter(|((series, _), _)| *series == name);
             let labels =
                 |label: &Option<(_, Name)>| label.iter().map(|(key, value)| (*key, value.to_string())).collect();
             counter(&mut registry, name, help, totals.map(|((_, label), total)| (labels(label), *total)));
@@ -62,6 +64,8 @@ impl Figures {
         if snapshot.now != Time::default() {
             sessions(&mut registry, &snapshot);
             trouble(&mut registry, &snapshot);
+            configured::jobs(&mut registry, &snapshot.jobs);
+            configured::budgets(&mut registry, &snapshot.budgets);
             let failing = snapshot
                 .servers
                 .iter()
@@ -125,35 +129,21 @@ fn trouble(registry: &mut Registry, snapshot: &Snapshot) {
     });
     gauge(registry, "detections", "Detections that hold in live sessions", faults);
     let open = || snapshot.incidents.iter().filter(|incident| incident.is_open());
-    let by_severity = |is_counted: fn(&str) -> bool| {
+    let by_severity = |is_counted: fn(&Incident) -> bool| {
         [Severity::Info, Severity::Warning, Severity::Critical].map(|severity| {
-            let total = open().filter(|incident| incident.level() == severity && is_counted(&incident.status)).count();
+            let total = open().filter(|incident| incident.level() == severity && is_counted(incident)).count();
             (vec![("severity", severity.as_str().to_owned())], total as f64)
         })
     };
     gauge(registry, "incidents_open", "Open incidents", by_severity(|_| true));
-    let unacknowledged = by_severity(|status| status != "acknowledged");
-    gauge(registry, "incidents_unacknowledged", "Open incidents that nobody has taken", unacknowledged);
+    let unacknowledged = by_severity(|it| it.status != "acknowledged" && it.silenced_until.is_none());
+    gauge(registry, "incidents_unacknowledged", "Open incidents that nobody has taken or silenced", unacknowledged);
+    gauge(
+        registry,
+        "incidents_silenced",
+        "Open incidents that are silenced",
+        by_severity(|it| it.silenced_until.is_some()),
+    );
+    gauge(registry, "silences", "Silences in force", only(snapshot.silences.len() as f64));
     gauge(registry, "problems", "Things that cannot be read or watched", only(snapshot.problems.len() as f64));
-}
-
-fn only(value: f64) -> Option<(Labels, f64)> {
-    Some((Labels::new(), value))
-}
-
-/// Registers a gauge. Values with the same labels add up.
-fn gauge(registry: &mut Registry, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, f64)>) {
-    let family = Family::<Labels, Gauge<f64, AtomicU64>>::default();
-    for (labels, value) in values {
-        family.get_or_create(&labels).inc_by(value);
-    }
-    registry.register(name, help, family);
-}
-
-fn counter(registry: &mut Registry, name: &str, help: &str, values: impl IntoIterator<Item = (Labels, f64)>) {
-    let family = Family::<Labels, Counter<f64, AtomicU64>>::default();
-    for (labels, value) in values {
-        family.get_or_create(&labels).inc_by(value);
-    }
-    registry.register(name, help, family);
 }

@@ -1,9 +1,12 @@
 //! Serves `/metrics` for Prometheus.
 
+mod configured;
+mod families;
 mod figures;
 mod tally;
 
 use std::convert::Infallible;
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -29,7 +32,9 @@ pub async fn serve(listener: TcpListener, figures: Arc<Figures>) {
     while let Ok(permit) = permits.clone().acquire_owned().await {
         let (stream, figures) = (forward::accept(&listener).await, figures.clone());
         tokio::spawn(async move {
-            let service = service_fn(|request| std::future::ready(Ok::<_, Infallible>(respond(&request, &figures))));
+            let scraper = stream.peer_addr().ok().map(|address| address.ip());
+            let service =
+                service_fn(|request| std::future::ready(Ok::<_, Infallible>(respond(&request, scraper, &figures))));
             let mut server = http1::Builder::new();
             server.keep_alive(false).timer(TokioTimer::new());
             _ = tokio::time::timeout(TIMEOUT, server.serve_connection(TokioIo::new(stream), service)).await;
@@ -38,12 +43,12 @@ pub async fn serve(listener: TcpListener, figures: Arc<Figures>) {
     }
 }
 
-fn respond<B>(request: &Request<B>, figures: &Figures) -> Response<Full<bytes::Bytes>> {
+fn respond<B>(request: &Request<B>, scraper: Option<IpAddr>, figures: &Figures) -> Response<Full<bytes::Bytes>> {
     let mut text = String::new();
     let status = if request.uri().path() != "/metrics" {
         text += "The metrics are at /metrics.\n";
         StatusCode::NOT_FOUND
-    } else if prometheus_text::encode(&mut text, &figures.registry()).is_ok() {
+    } else if prometheus_text::encode(&mut text, &figures.registry(scraper)).is_ok() {
         StatusCode::OK
     } else {
         StatusCode::INTERNAL_SERVER_ERROR

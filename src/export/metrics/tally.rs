@@ -2,10 +2,12 @@
 //!
 //! Sums over the sessions would fall when one is removed or repriced, so each run's highest figures are kept.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::net::IpAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::domain::event::RunOutcome;
 use crate::domain::id::{Name, SessionId};
 use crate::domain::time::Time;
 use crate::domain::view::snapshot::Snapshot;
@@ -17,7 +19,9 @@ const OTHER_SERVERS: &str = "(other)";
 /// retention removes a journal and its rows go to their conversation.
 const NEWS_FOR: Duration = Duration::from_mins(10);
 /// The counters that can grow with no activity of the session, so that the time of their growth is unknown.
-const UNDATED: [&str; 2] = ["kills", "dropped_records"];
+const UNDATED: [&str; 3] = ["kills", "job_runs", "dropped_records"];
+const TOKEN_KINDS: [&str; 4] = ["input", "output", "cache_read", "cache_write"];
+const MAX_SCRAPERS: usize = 64;
 
 /// A counter's name, and its one label if it has one.
 pub type Series = (&'static str, Option<(&'static str, Name)>);
@@ -25,7 +29,9 @@ pub type Series = (&'static str, Option<(&'static str, Name)>);
 pub struct Tally {
     pub since: Time,
     pub snapshot: Arc<Snapshot>,
-    pub totals: BTreeMap<Series, f64>,
+    totals: BTreeMap<Series, f64>,
+    /// The series that each scraper has been shown.
+    shown: HashMap<Option<IpAddr>, BTreeSet<Series>>,
     /// The runs that were counted, by id and start time.
     counted: HashMap<(SessionId, Time), Counted>,
     /// The first servers seen, which get labels of their own.
@@ -41,18 +47,46 @@ struct Counted {
 impl Tally {
     pub fn new(since: Time) -> Tally {
         let plain = ["tool_calls", "errors", "cost_dollars", "dropped_records"].map(|name| (name, None));
-        let kills = ["guard", "operator"].map(|by| ("kills", Some(("by", by.into()))));
-        let totals = plain.into_iter().chain(kills).map(|series| (series, 0.0)).collect();
-        Tally { since, snapshot: Arc::default(), totals, counted: HashMap::new(), servers: Vec::new() }
+        let outcomes = [RunOutcome::Succeeded, RunOutcome::Failed, RunOutcome::Stopped].map(RunOutcome::as_str);
+        let labelled: [(_, _, &[&str]); 3] = [
+            ("kills", "by", &["guard", "operator"]),
+            ("tokens", "kind", &TOKEN_KINDS),
+            ("job_runs", "outcome", &outcomes),
+        ];
+        let labelled = labelled
+            .into_iter()
+            .flat_map(|(name, label, values)| values.iter().map(move |value| (name, Some((label, Name::new(value))))));
+        let totals = plain.into_iter().chain(labelled).map(|series| (series, 0.0)).collect();
+        let (snapshot, shown, counted, servers) = Default::default();
+        Tally { since, snapshot, totals, shown, counted, servers }
+    }
+
+    /// The counters to show a scraper. A series that has appeared since its last scrape shows as 0 this once, since
+    /// `increase()` takes a series' first sample as its starting point.
+    pub fn scrape(&mut self, scraper: Option<IpAddr>) -> BTreeMap<Series, f64> {
+        if self.shown.len() >= MAX_SCRAPERS && !self.shown.contains_key(&scraper) {
+            self.shown.clear();
+        }
+        let before = self.shown.insert(scraper, self.totals.keys().cloned().collect());
+        let is_new = |series| before.as_ref().is_some_and(|before| !before.contains(series));
+        self.totals.iter().map(|(series, total)| (series.clone(), if is_new(series) { 0.0 } else { *total })).collect()
     }
 
     pub fn note(&mut self, snapshot: &Arc<Snapshot>) {
         let (horizon, seen_at) = (self.since.max(self.snapshot.now - NEWS_FOR), snapshot.now);
+        for server in snapshot.servers.iter() {
+            let label = Some(("server", self.label_of(&server.name)));
+            for name in ["server_calls", "server_errors"] {
+                self.totals.entry((name, label.clone())).or_default();
+            }
+        }
         for summary in &snapshot.sessions {
-            if !summary.is_live && summary.active_at < self.since {
+            let run = (summary.id.clone(), summary.started_at);
+            // A session that was idle since before `watch` started may still be killed, or end.
+            let is_past = !summary.is_live && summary.active_at < self.since && summary.ended_at < Some(self.since);
+            if is_past && !self.counted.contains_key(&run) {
                 continue;
             }
-            let run = (summary.id.clone(), summary.started_at);
             let mut highest = match self.counted.get_mut(&run) {
                 Some(same) if Arc::ptr_eq(&same.summary, summary) => {
                     same.seen_at = seen_at;
@@ -89,15 +123,17 @@ impl Tally {
         ]);
         let mut add = |name, label, value: u64| *all.entry((name, Some(label))).or_default() += value as f64;
         if let Some(used) = session.tokens {
-            let kinds = ["input", "output", "cache_read", "cache_write"].into_iter();
             let amounts = [used.input, used.output, used.cache_read, used.cache_write];
-            for (kind, amount) in kinds.zip(amounts) {
+            for (kind, amount) in TOKEN_KINDS.into_iter().zip(amounts) {
                 add("tokens", ("kind", kind.into()), amount);
             }
         }
         if let Some(actor) = &session.killed_by {
             let by = if actor.is_person() { "operator" } else { "guard" };
             add("kills", ("by", by.into()), 1);
+        }
+        if let Some(outcome) = session.outcome {
+            add("job_runs", ("outcome", outcome.as_str().into()), 1);
         }
         for (server, used) in &session.server_use {
             add("server_calls", ("server", self.label_of(server)), used.calls);

@@ -6,6 +6,7 @@ mod commands;
 mod message;
 mod routes;
 mod schedule;
+mod silencing;
 
 use std::time::{Duration, Instant};
 
@@ -27,6 +28,13 @@ const MAX_AT_ONCE: usize = 16;
 
 /// The work of a detached sender. It sends what is due and stays for retries. Later escalations are left to `watch`.
 pub fn send_spooled(context: &Context) {
+    send_due(context);
+    while let Some(context) = silencing::wait_for_ends(context) {
+        send_due(&context);
+    }
+}
+
+fn send_due(context: &Context) {
     let start = Instant::now();
     let may_go_on = || start.elapsed() < SENDER_LIFETIME && context.state.path().exists();
     let see_through = |mut spooled: Spooled| {
@@ -55,7 +63,9 @@ pub fn send_spooled(context: &Context) {
 pub fn sweep(context: &Context, say: &dyn Fn(String)) {
     let is_ready = |spooled: &Spooled| {
         let schedule = schedule::of(context, &spooled.page);
-        schedule.is_finished || schedule.due.iter().any(|due| due.at <= clock::now())
+        schedule.is_finished
+            || silencing::is_news(&schedule, spooled)
+            || schedule.due.iter().any(|due| due.at <= clock::now())
     };
     for mut spooled in Spooled::all(&context.state).filter(is_ready).filter_map(Spooled::claim) {
         advance(context, &mut spooled, say);
@@ -69,7 +79,9 @@ fn sweep_finished(context: &Context) {
 }
 
 fn has_work(context: &Context, spooled: &Spooled) -> bool {
-    schedule::of(context, &spooled.page).due.iter().any(|due| !due.is_escalation || due.at <= clock::now())
+    let schedule = schedule::of(context, &spooled.page);
+    silencing::is_news(&schedule, spooled)
+        || schedule.due.iter().any(|due| !due.is_escalation || due.at <= clock::now())
 }
 
 /// Sends all that is due of a claimed page. Its messages go out one after another, so a resolution never overtakes its
@@ -81,7 +93,7 @@ fn advance(context: &Context, spooled: &mut Spooled, say: &dyn Fn(String)) {
         match schedule.due.iter().find(|due| due.at <= clock::now()) {
             Some(due) => send(context, spooled, *due, say),
             None if schedule.is_finished => return spooled.remove(),
-            None => return,
+            None => return silencing::note(context, &schedule, spooled, say),
         }
     }
 }

@@ -60,6 +60,7 @@ fn with_totals(draft: Draft, summary: &Summary) -> Draft {
         .with_known("mcpops.cost_is_estimate", summary.cost.map(|cost| cost.is_estimate))
         .with_known("mcpops.outcome", summary.outcome.map(RunOutcome::as_str))
         .with_known("mcpops.exit_status", summary.exit_status.map(|status| Value::Int(status.into())))
+        .with_known("mcpops.parent", summary.parent.as_ref().map(|id| id.as_str()))
         .with_known("mcpops.recovery_of", summary.recovery_of.as_ref().map(|id| id.as_str()))
         .with_known("mcpops.guard.kind", guard)
         .failed(is_failure.then(|| summary.status()))
@@ -202,17 +203,28 @@ pub fn decision(record: &Record) -> Option<Draft> {
     };
     let entry = if let Event::Judged(judgement) = &record.event { judgement.entry.0 } else { 0 };
     let key = key(action, record.at.0.unsigned_abs()).and(key(tool.as_deref().unwrap_or_default(), entry));
-    let operator = by.and_then(|by| if let Actor::Operator(user) = by { Some(user.as_str()) } else { None });
     let draft = Draft::new(key, action, "", SpanKind::Internal, record.at)
         .with("mcpops.action", action)
         .with_known("mcpops.guard.kind", by.and_then(guard_of))
-        .with_known("mcpops.operator", operator)
+        .with_known("mcpops.operator", by.and_then(operator_of))
         .with_known("mcpops.tool", tool.as_deref());
     Some(draft)
 }
 
 fn guard_of(actor: &Actor) -> Option<&'static str> {
-    if let Actor::Guard(kind) = actor { Some(kind.as_str()) } else { None }
+    match actor {
+        Actor::Guard(kind) => Some(kind.as_str()),
+        Actor::Run { by, .. } => guard_of(by),
+        Actor::Operator(_) | Actor::Order { .. } => None,
+    }
+}
+
+fn operator_of(actor: &Actor) -> Option<&str> {
+    match actor {
+        Actor::Operator(user) | Actor::Order { by: user, .. } => Some(user),
+        Actor::Run { by, .. } => operator_of(by),
+        Actor::Guard(_) => None,
+    }
 }
 
 /// The name that a journal gives a variant.

@@ -16,6 +16,7 @@ use crate::domain::id::Name;
 use crate::domain::text::count;
 use crate::domain::time::Time;
 use crate::domain::view::machine::twin_warning;
+use crate::domain::view::silence::Silence;
 use crate::domain::view::snapshot::Snapshot;
 use crate::fleet::link::{Link, RETRY};
 use crate::fleet::message::{self, Beat, Stored, fresh_id};
@@ -27,6 +28,7 @@ const PACE: Duration = Duration::from_millis(500);
 const WRITES_IN_FLIGHT: usize = 64;
 /// The most standing orders in a heartbeat, which must fit in one message.
 const MAX_ORDERS: usize = 200;
+const MAX_SILENCES: usize = 50;
 const MAX_PROBLEMS: usize = 5;
 const MAX_BUDGETS: usize = 10;
 
@@ -117,6 +119,7 @@ impl<'a> Publisher<'a> {
             let is_due = |(at, last): &(Instant, Beat)| {
                 let has_news = (&beat.problems, beat.purges) != (&last.problems, last.purges)
                     || beat.orders != last.orders
+                    || beat.silences != last.silences
                     || (beat.takes_actions, beat.remembers) != (last.takes_actions, last.remembers)
                     || beat.spent_today.is_some() != last.spent_today.is_some();
                 has_news || at.elapsed() + PACE >= self.config.heartbeat()
@@ -234,6 +237,13 @@ impl<'a> Publisher<'a> {
             purges: snapshot.purges(),
             problems,
             orders: snapshot.orders.iter().rev().take(MAX_ORDERS).cloned().collect(),
+            silences: snapshot
+                .silences
+                .iter()
+                .rev()
+                .take(MAX_SILENCES)
+                .map(|it| Silence { reason: None, ..it.clone() })
+                .collect(),
             joined_at: self.joined_at,
             is_ephemeral: self.config.ephemeral,
             remembers: Some(self.member.known_machines_digest()),

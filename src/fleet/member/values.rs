@@ -44,9 +44,15 @@ impl Value {
     }
 }
 
-/// Encodes a heartbeat in at most `room` bytes, dropping its last budgets and problems if it must.
+/// Encodes a heartbeat in at most `room` bytes, dropping its last budgets, problems and silences if it must.
 pub fn encode_beat(beat: &Beat, round: &Name, room: usize) -> Option<Vec<u8>> {
-    fit(beat.clone(), |beat| beat.budgets.pop().is_some() || beat.problems.pop().is_some(), round, room).0
+    fit(
+        beat.clone(),
+        |beat| beat.budgets.pop().is_some() || beat.problems.pop().is_some() || beat.silences.pop().is_some(),
+        round,
+        room,
+    )
+    .0
 }
 
 /// `shrink` makes the value smaller, and returns false once it cannot.
@@ -128,6 +134,7 @@ fn headline(incident: &Incident) -> Incident {
         status: shortened(&incident.status),
         category: short(&incident.category),
         session: short(&incident.session),
+        job: short(&incident.job),
         sessions: incident.sessions[incident.sessions.len().saturating_sub(MAX_SESSIONS_OF_INCIDENT)..].to_vec(),
         server: short(&incident.server),
         tenant: short(&incident.tenant),

@@ -19,6 +19,7 @@ impl Act for Fleet {
             Request::Planned { parts, unreached } => {
                 Ok(several::lacking(several::plan_again(self, parts)?, unreached.clone()))
             }
+            Request::Silence { id, terms } if MachineId::split(id).is_none() => self.plan_silence(id, terms.as_ref()),
             Request::FleetWide(request) => self.plan_fleet_wide(request),
             Request::Purge { tenant, scope } => self.runtime.block_on(purge::plan(&self.shared, tenant, scope)),
             Request::RetireMachine { machine, .. } => self.runtime.block_on(retire::plan(&self.shared, machine)),
@@ -104,7 +105,9 @@ impl Fleet {
 
 fn rename(request: &mut Request, name: &str) -> anyhow::Result<()> {
     match request {
-        Request::Incident { id, .. } | Request::Order { name: id, .. } => name.clone_into(id),
+        Request::Incident { id, .. } | Request::Silence { id, .. } | Request::Order { name: id, .. } => {
+            name.clone_into(id)
+        }
         Request::Preflight { server: Some(server) } | Request::AcceptDrift { server } => *server = name.into(),
         Request::ExtendBudget { budget, .. } => name.clone_into(budget),
         request => *request.session_mut().context("it names nothing")? = SessionId::named(name)?,

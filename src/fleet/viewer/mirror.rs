@@ -15,6 +15,7 @@ use crate::domain::view::cost::Cost;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::machine::{Machine, Silence};
 use crate::domain::view::order::Order;
+use crate::domain::view::silence;
 use crate::domain::view::snapshot::Snapshot;
 use crate::domain::view::summary::Summary;
 use crate::fleet::message::{self, Beat, Skipped, Stored};
@@ -179,6 +180,18 @@ impl Mirror {
         all
     }
 
+    fn silences(&self, now: Time) -> Vec<silence::Silence> {
+        let mut all = Vec::new();
+        for (id, known) in self.machines.iter().filter(|(_, known)| !known.was_retired) {
+            let Some(beat) = &known.beat else { continue };
+            // The machine's own clock decides, and a silent machine cannot say that a silence has ended.
+            let active = beat.silences.iter().filter(|it| beat.at + now.since(known.heard_at) < it.until);
+            all.extend(active.map(|it| silence::Silence { machine: Some(id.clone()), ..it.clone() }));
+        }
+        all.sort_by_key(|silence| silence.until);
+        all
+    }
+
     pub fn snapshot(&mut self, now: Time, midnight: Time) -> Snapshot {
         let rows = self.machines(now);
         let sessions = self.sessions.get_or_insert_with(|| ranked(&self.machines)).clone();
@@ -213,6 +226,7 @@ impl Mirror {
             problems: self.outage.iter().cloned().chain(skipped).chain(of_machines).collect(),
             machines: Some(Arc::new(rows)),
             orders: self.orders(),
+            silences: self.silences(now),
             sessions,
             ..Snapshot::default()
         }

@@ -12,6 +12,7 @@ mod reading;
 mod recall;
 mod retire;
 mod selection;
+mod silence;
 mod tail;
 mod usage;
 

@@ -116,6 +116,8 @@ fn incident(
     let file = source.path.with_file_name(&source.name.unrotated);
     Incident {
         machine: None,
+        silenced_until: None,
+        job: record.fields.get("job").and_then(Value::as_str).map(str::to_owned),
         key: Fingerprint::of(file.as_os_str().as_encoded_bytes())
             .and(Fingerprint::of(&id))
             .and(Fingerprint::of(written_time)),

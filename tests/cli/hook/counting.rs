@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use super::{Host, ID, answer, denies, each_host, now, with};
 use crate::support::{McpClient, Sandbox};
+use crate::traces::collector::Collector;
 
 fn counts(host: &Host<'_>) -> (Value, Value) {
     (host.row()["iterations"].clone(), host.row()["builtin_calls"].clone())
@@ -100,6 +101,28 @@ fn a_call_that_a_hook_a_tap_and_a_transcript_see_counts_once() {
         assert!(!sandbox.json(&["report", "--by", "tool"]).to_string().contains("\"calls\":3"));
         assert_eq!((&host.row()["profile"], &host.row()["tenant"]), (&json!("tight"), &json!("acme")));
     }
+}
+
+#[test]
+fn a_trace_has_one_span_for_what_several_sources_saw() {
+    let (sandbox, mut collector) = (Sandbox::new(), Collector::new());
+    let (host, _watch) = (Host::new(&sandbox, "claude"), collector.watch(&sandbox, ""));
+    host.send(&host.event("SessionStart", json!({})));
+    let mut tap = tap(&sandbox, &[]);
+    let (find, list) = (host.before("mcp__shop__find", json!({"sku": 1})), host.shell("ls"));
+    host.send(&find);
+    tap.call("find", json!({"sku": 1}));
+    host.send(&host.after(&find, "found"));
+    transcribe(&host, &find);
+    host.call(&list, "a");
+    transcribe(&host, &list);
+    // Rows are sent in the order of their times, so this response comes after any copy of a call.
+    host.respond(&json!([]));
+    while collector.named(ID, "chat").len() < 3 {
+        collector.accept();
+    }
+    let names = ["tools/call find", "execute_tool Bash", "chat claude-sonnet-4-5"];
+    assert_eq!(names.map(|name| collector.named(ID, name).len()), [1, 1, 3]);
 }
 
 #[test]

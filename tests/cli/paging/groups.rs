@@ -53,7 +53,7 @@ fn a_dead_key_behind_many_jobs_pages_once_and_counts_them() {
     sandbox.supervise("job7", "true").finish().success();
     let found = |filter: &str| sandbox.json(&["incidents", "--filter", filter]).as_array().unwrap().len();
     assert_eq!(["session:job3", "session:job7.1", "session:job7"].map(found), [1, 1, 0]);
-    let exported = sandbox.json(&["export", "job3"])["incidents"].to_string();
+    let exported = sandbox.json(&["export", "job3"])["incidents"].to_string().replace("\"job\":", "");
     assert_eq!(exported.matches("job").count(), exported.matches("job3").count(), "{exported}");
 
     mend_key(&server);

@@ -1,6 +1,6 @@
 //! The traces that `watch` exports.
 
-mod collector;
+pub mod collector;
 mod delivery;
 
 use serde_json::{Value, json};

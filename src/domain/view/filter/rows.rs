@@ -84,14 +84,25 @@ impl Filterable for Incident {
         ("id", Names(|incident| vec![incident.id.as_str()])),
         ("title", Prose(|incident| vec![incident.title.as_str()])),
         ("severity", Names(|incident| vec![incident.severity.as_str(), incident.level().as_str()])),
-        ("status", Names(|incident| vec![incident.status.as_str()])),
+        (
+            "status",
+            Names(|incident| {
+                incident.silenced_until.map(|_| "silenced").into_iter().chain([&*incident.status]).collect()
+            }),
+        ),
         ("category", Names(|incident| incident.category.as_deref().into_iter().collect())),
         ("session", Names(Incident::session_names)),
+        ("job", Names(jobs_of)),
         ("server", Names(|incident| incident.server.as_deref().into_iter().collect())),
         ("tenant", Names(tenants_of)),
         ("machine", Names(|incident| incident.machine.iter().map(|machine| machine.as_str()).collect())),
         ("age", Span(|incident, now| incident.time.map(|time| now.since(time)))),
     ];
+}
+
+fn jobs_of(incident: &Incident) -> Vec<&str> {
+    let shared = incident.sessions.iter().filter_map(|hit| Some(hit.job.as_ref()?.as_str()));
+    incident.job.as_deref().into_iter().chain(shared).collect()
 }
 
 fn tenants_of(incident: &Incident) -> Vec<&str> {

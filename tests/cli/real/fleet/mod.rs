@@ -10,6 +10,7 @@ mod outages;
 mod roles;
 mod search;
 mod selections;
+mod silences;
 mod sizes;
 mod twins;
 
