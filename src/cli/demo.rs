@@ -45,7 +45,12 @@ enum Part {
     },
     /// Run a scenario's agent against ANTHROPIC_BASE_URL
     #[command(hide = true)]
-    Agent { scenario: PathBuf },
+    Agent {
+        scenario: PathBuf,
+        /// Keep a transcript in HOME and call `mcpops hook`, as Claude Code does
+        #[arg(long)]
+        hooks: bool,
+    },
     /// Run the demo in an empty directory for as long as its parent lives, then remove the directory
     #[command(hide = true)]
     Stage {
@@ -71,7 +76,7 @@ pub fn run(args: Args) -> anyhow::Result<ExitCode> {
         Part::Stage { root, parent, console_flags } => return demo::stage::run(&root, parent, &console_flags),
         Part::Server { scenario, name, listen } => demo::server::run(&scenario, &name, listen)?,
         Part::ModelApi { scenarios, log } => demo::model_api::run(&scenarios, log.as_deref())?,
-        Part::Agent { scenario } => demo::agent::run(&scenario)?,
+        Part::Agent { scenario, hooks } => return demo::agent::run(&scenario, hooks),
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -8,7 +8,9 @@ use anyhow::Result;
 use serde_json::{Map, Value};
 
 use super::scenario::{Scenario, fill_strings};
-use super::{inherited, write_file};
+use super::{inherited, past, write_file};
+use crate::config::prices::Prices;
+use crate::store::{Context, Locations};
 
 macro_rules! fixture {
     ($session:literal) => {
@@ -16,7 +18,7 @@ macro_rules! fixture {
     };
 }
 
-/// The scenarios. Each is one session, named as its file.
+/// The scenarios. Each is one job, named as its file.
 const FIXTURES: &[(&str, &str)] = &[
     fixture!("design-mockups"),
     fixture!("intel-scrape"),
@@ -25,6 +27,9 @@ const FIXTURES: &[(&str, &str)] = &[
     fixture!("api-refactor"),
     fixture!("final-export"),
     fixture!("order-sync"),
+    fixture!("nightly-report"),
+    fixture!("fix-login-test"),
+    fixture!("ticket-triage"),
 ];
 
 /// The only variables that the demo inherits. None holds a key, a proxy or a path to real state.
@@ -47,16 +52,25 @@ impl Directory {
     pub fn build(root: &Path) -> Result<Directory> {
         let mut directory = Directory { root: root.to_owned(), mcpops: std::env::current_exe()?, sessions: Vec::new() };
         let mut config = Value::Object(Map::new());
+        let mut jobs = Vec::new();
         for (id, text) in FIXTURES {
-            let scenario = root.join(format!("scenarios/{id}.toml"));
-            write_file(&scenario, text)?;
-            let settings = Scenario::load(&scenario)?.demo;
+            let path = root.join(format!("scenarios/{id}.toml"));
+            write_file(&path, text)?;
+            let scenario = Scenario::load(&path)?;
+            let settings = &scenario.demo;
             for (path, text) in &settings.files {
                 write_file(&root.join(path), text)?;
             }
-            merge(&mut config, settings.config.into());
+            merge(&mut config, settings.config.clone().into());
             fs::create_dir_all(directory.work(id))?;
-            directory.sessions.push(Session { id, scenario, run_flags: settings.run });
+            let tenant = settings.tenant.as_ref().map(|tenant| format!("--tenant={tenant}"));
+            let run_flags = tenant
+                .into_iter()
+                .chain([format!("--profile={}", settings.profile)])
+                .chain(settings.run.clone())
+                .collect();
+            directory.sessions.extend((!settings.only_past).then_some(Session { id, scenario: path, run_flags }));
+            jobs.push((*id, scenario));
         }
         let paths = [("root", root), ("mcpops", &directory.mcpops)];
         fill_strings(
@@ -67,7 +81,20 @@ impl Directory {
         for name in ["home", "tmp", "logs"] {
             fs::create_dir(root.join(name))?;
         }
+        directory.write_past(&jobs)?;
         Ok(directory)
+    }
+
+    fn write_past(&self, jobs: &[(&str, Scenario)]) -> Result<()> {
+        let (state_dir, config) = (Some(self.root.join("state")), Some(self.root.join("config.toml")));
+        let context = Context::load(&Locations { state_dir, config })?;
+        let (prices, home) = (Prices::load(&context.config.prices)?, &self.root.join("home"));
+        for (name, scenario) in jobs {
+            if let Some(runs) = &scenario.demo.past {
+                past::write(&context, &prices, &past::Job { name, scenario, home, work: &self.work(name) }, runs)?;
+            }
+        }
+        Ok(())
     }
 
     /// `mcpops`, confined to this directory.
@@ -84,7 +111,7 @@ impl Directory {
         let log = File::create(self.log(session.id))?;
         let mut command = self.mcpops();
         command.args(["run", "--session", session.id, "--meter", "on"]).args(&session.run_flags);
-        command.arg("--").arg(&self.mcpops).args(["demo", "agent"]).arg(&session.scenario);
+        command.arg("--").arg(&self.mcpops).args(["demo", "agent", "--hooks"]).arg(&session.scenario);
         command.current_dir(self.work(session.id)).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         Ok(command)
     }

@@ -1,14 +1,16 @@
 //! `mcpops demo` and its scripted agents, MCP servers and model API, which the tests reuse. They are real
-//! processes, and reach the rest of mcpops only through its command line.
+//! processes, and reach the rest of mcpops only through its command line. Only the earlier runs are written directly.
 
 pub mod agent;
 mod directory;
 mod item_store;
 pub mod model_api;
+mod past;
 mod runtime;
 mod scenario;
 pub mod server;
 pub mod stage;
+mod transcript;
 
 use std::ffi::OsString;
 use std::fs;

@@ -20,6 +20,8 @@ use anyhow::{Context, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
+use crate::domain::id::TenantId;
+
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct Scenario {
@@ -28,6 +30,8 @@ pub struct Scenario {
     pub agent: Agent,
     pub model: Model,
     pub servers: BTreeMap<String, Server>,
+    /// The agent's own tools, which it has only with `--hooks`.
+    pub builtin: BTreeMap<String, Tool>,
     pub demo: DemoSettings,
 }
 
@@ -62,11 +66,19 @@ pub struct Agent {
     pub attempts: Repeats,
     /// The agent's pause after a failed model request or tool call.
     pub retry_ms: u64,
+    /// The agent's exit status after the model's last message.
+    pub exit_status: u8,
 }
 
 impl Default for Agent {
     fn default() -> Agent {
-        Agent { model: "claude-sonnet-5-5".to_owned(), stream: true, attempts: Repeats::Times(4), retry_ms: 20 }
+        Agent {
+            model: "claude-sonnet-5-5".to_owned(),
+            stream: true,
+            attempts: Repeats::Times(4),
+            retry_ms: 20,
+            exit_status: 0,
+        }
     }
 }
 
@@ -105,11 +117,13 @@ pub struct Step {
     pub parallel: usize,
     /// Skipped when the system prompt holds this text, as a recovery's brief may.
     pub unless_told: Option<String>,
+    /// Only the demo's earlier runs took this step.
+    pub only_past: bool,
 }
 
 impl Default for Step {
     fn default() -> Step {
-        Step { tool: String::new(), arguments: Map::new(), times: 1, parallel: 1, unless_told: None }
+        Step { tool: String::new(), arguments: Map::new(), times: 1, parallel: 1, unless_told: None, only_past: false }
     }
 }
 
@@ -183,12 +197,42 @@ pub struct Tool {
 #[derive(Clone, Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 pub struct DemoSettings {
-    /// Flags for the scenario's `mcpops run`.
+    pub profile: String,
+    pub tenant: Option<TenantId>,
+    /// Further flags for its `mcpops run`.
     pub run: Vec<String>,
+    pub past: Option<Past>,
+    /// The job has earlier runs, and none now.
+    pub only_past: bool,
     /// Merged into the demo's config. In its strings, `{root}` is the demo's directory and `{mcpops}` the binary.
     pub config: Map<String, Value>,
     /// Written under the demo's directory before anything starts.
     pub files: BTreeMap<PathBuf, String>,
+}
+
+/// A job's earlier runs, which all succeeded.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Past {
+    pub runs: u64,
+    pub every_minutes: u64,
+    /// When the latest one began. The default is `every_minutes`.
+    pub latest_minutes_ago: Option<u64>,
+    /// The latest one began no earlier than midnight, so that a day's budget counts it at any hour.
+    #[serde(default)]
+    pub ran_today: bool,
+    /// How many of the model's steps each took.
+    pub calls: usize,
+    #[serde(default = "usual_turn_seconds")]
+    pub turn_seconds: u64,
+    pub closing: String,
+    /// What a tool answered then, by `server/tool`, where that differs from now.
+    #[serde(default)]
+    pub replies: BTreeMap<String, String>,
+}
+
+fn usual_turn_seconds() -> u64 {
+    6
 }
 
 /// Replaces each `{NAME}` that the values have.

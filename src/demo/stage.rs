@@ -89,9 +89,9 @@ fn start_model_api(directory: &Directory) -> Result<String> {
     url.context("the demo's model API did not start")
 }
 
-/// Fails if a run could not start. Such a run has no row in the console, so only its log gives the cause.
+/// Fails if a run could not start. The demo's directory is about to go, and its log with it.
 fn check_started(directory: &Directory, session: &str, run: &mut Child) -> Result<()> {
-    if let Some(1 | 2 | 126 | 127) = run.try_wait()?.and_then(|status| status.code()) {
+    if let Some(2 | 126 | 127) = run.try_wait()?.and_then(|status| status.code()) {
         let log = fs::read_to_string(directory.log(session))?;
         bail!("the demo's session {session} failed: {}", printable(log.lines().last().unwrap_or_default()));
     }

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::Value;
 
-use crate::support::{Process, Sandbox, Terminal, detections, wait_for, wait_until};
+use crate::support::{Process, Sandbox, Terminal, assert_mentions, detections, wait_for, wait_until};
 
 struct Demo {
     terminal: Terminal,
@@ -122,6 +122,26 @@ fn an_operator_kills_recovers_and_purges() {
         assert_eq!(terminal.wait_exit(), 0);
         assert!(terminal.is_restored());
     });
+}
+
+#[test]
+fn it_has_a_history_a_failed_job_a_budget_near_its_end_and_a_builtin_loop() {
+    let demo = Demo::open(&[]);
+    let looping = demo.session_when("the loop", |row| row["id"] == "fix-login-test" && detections(row) == ["loop"]);
+    assert!(looping["iterations"] == 0 && looping["builtin_calls"].as_u64() > Some(1), "{looping}");
+    let failed = demo.session_when("the failed job", |row| row["id"] == "nightly-report" && row["outcome"] == "failed");
+    assert_eq!(failed["exit_status"], 1);
+
+    let sandbox = &demo.sandbox;
+    sandbox.set_env("MCPOPS_CONFIG", demo.root.join("config.toml"));
+    sandbox.set_env("HOME", demo.root.join("home"));
+    let days = sandbox.json(&["report", "--by", "day", "--since", "30d"]).to_string();
+    assert!(days.matches("cost_usd").count() > 5, "{days}");
+    assert_mentions(&sandbox.run(&["show", "nightly-report.6"]).success().stdout, &["sales report", "412 orders"]);
+    assert_mentions(&sandbox.run(&["compare", "nightly-report.6", "nightly-report"]).stdout, &["sum_sales"]);
+    let budgets = sandbox.run(&["budgets"]).stdout;
+    assert!(budgets.lines().any(|row| row.contains("globex") && row.contains("$18.")), "{budgets}");
+    demo.end_by(|terminal, _| terminal.send("q"));
 }
 
 #[test]

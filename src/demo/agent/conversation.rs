@@ -34,7 +34,7 @@ pub enum Turn {
 #[derive(Deserialize, Serialize)]
 #[serde(tag = "type", rename = "tool_use")]
 pub struct ToolUse {
-    id: String,
+    pub id: String,
     pub name: String,
     pub input: JsonObject,
 }
@@ -50,6 +50,9 @@ impl Conversation {
         let tools = tools.map(
             |(name, tool)| json!({"name": name, "description": tool.description, "input_schema": tool.input_schema}),
         );
+        let builtin = scenario.builtin.iter().map(
+            |(name, tool)| json!({"name": name, "description": tool.description, "input_schema": {"type": "object"}}),
+        );
         Ok(Conversation {
             client: Client::builder(TokioExecutor::new()).build_http(),
             url: format!("{}/v1/messages", base.trim_end_matches('/')),
@@ -58,7 +61,7 @@ impl Conversation {
                 "max_tokens": 4096,
                 "stream": scenario.agent.stream,
                 "system": brief.unwrap_or_default(),
-                "tools": Value::from_iter(tools),
+                "tools": Value::from_iter(tools.chain(builtin)),
             }),
             task: json!({"role": "user", "content": scenario.task}),
             exchanges: Vec::new(),

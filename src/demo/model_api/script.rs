@@ -54,7 +54,7 @@ fn next_step<'a>(model: &'a Model, prompt: &'a Prompt) -> Option<(usize, &'a Ste
     let places = first..first.saturating_add(round.len());
     places.take_while(|place| !model.rounds.are_spent(place / round.len())).find_map(|place| {
         let step = round[place % round.len()];
-        let is_done = step.unless_told.as_ref().is_some_and(|text| prompt.system.contains(text));
+        let is_done = step.only_past || step.unless_told.as_ref().is_some_and(|text| prompt.system.contains(text));
         let tool = prompt.offered_tools.iter().find(|offered| names(offered, &step.tool)).filter(|_| !is_done)?;
         Some((place, step, tool))
     })
