@@ -78,6 +78,14 @@ impl Action {
         self.into()
     }
 
+    /// Whether it gives up its default key when the config binds that key to another action. The command palette still
+    /// reaches it. A new action belongs here, so that its key breaks no config.
+    fn gives_up_its_key(self) -> bool {
+        use Action::*;
+        matches!(self, Search | Routine | Timeline | Compare | Rerun | Jobs | Spending | GroupBy | Shorter | Longer)
+            || matches!(self, Commands)
+    }
+
     /// Whether it leads to a plan, and so is refused in a read-only console.
     pub fn changes_things(self) -> bool {
         use Action::*;
@@ -207,6 +215,7 @@ pub struct Keymap {
     bound: Vec<Bound>,
 }
 
+#[derive(Clone)]
 struct Bound {
     mode: Mode,
     key: String,

@@ -17,7 +17,7 @@ struct Demo {
 impl Demo {
     fn open(flags: &[&str]) -> Demo {
         let sandbox = Sandbox::new();
-        let terminal = Terminal::spawn(&sandbox.command(&[&["demo"], flags].concat()));
+        let terminal = Terminal::sized(&sandbox.command(&[&["demo"], flags].concat()), 140, 60);
         for session in ["design-mockups", "intel-scrape", "weekly-refresh", "api-refactor"] {
             terminal.wait_for(session);
         }

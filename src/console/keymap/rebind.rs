@@ -16,6 +16,11 @@ impl Keymap {
         for rebinding in rebindings {
             keymap.rebind(rebinding).with_context(|| place(rebinding))?;
         }
+        let is_chosen = |bound: &Bound| rebindings.iter().any(|rebinding| rebinding.action == bound.action.name());
+        let chosen: Vec<Bound> = keymap.bound.iter().filter(|bound| is_chosen(bound)).cloned().collect();
+        keymap.bound.retain(|bound| {
+            is_chosen(bound) || !bound.action.gives_up_its_key() || !chosen.iter().any(|other| bound.clashes_with(other))
+        });
         // Clashes are checked after all rebindings, so that two actions can swap their keys.
         for rebinding in rebindings {
             keymap.check_clashes(action_named(&rebinding.action)?).with_context(|| place(rebinding))?;
@@ -49,11 +54,8 @@ impl Keymap {
     }
 
     fn check_clashes(&self, action: Action) -> anyhow::Result<()> {
-        // One key held down must not both ask for a plan and confirm it.
-        let confirms = |a: &Bound, b: &Bound| a.action == Action::Confirm && b.action.changes_things();
         for ours in self.bound.iter().filter(|bound| bound.action == action) {
-            let meets = |other: &Bound| other.mode == ours.mode || confirms(ours, other) || confirms(other, ours);
-            let clash = self.bound.iter().find(|other| other.action != action && other.key == ours.key && meets(other));
+            let clash = self.bound.iter().find(|other| ours.clashes_with(other));
             if let Some(other) = clash {
                 let (key, name, other) = (&ours.key, action.name(), other.action.name());
                 ensure!(key != ALWAYS_QUITS, "{key:?} always quits; choose another key for `{name}`");
@@ -61,6 +63,15 @@ impl Keymap {
             }
         }
         Ok(())
+    }
+}
+
+impl Bound {
+    fn clashes_with(&self, other: &Bound) -> bool {
+        // One key held down must not both ask for a plan and confirm it.
+        let confirms = |a: &Bound, b: &Bound| a.action == Action::Confirm && b.action.changes_things();
+        let meets = self.mode == other.mode || confirms(self, other) || confirms(other, self);
+        self.action != other.action && self.key == other.key && meets
     }
 }
 

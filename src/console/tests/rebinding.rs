@@ -25,6 +25,16 @@ fn a_rebound_key_acts_and_shows_in_hints_and_help() {
 }
 
 #[test]
+fn a_chosen_key_is_taken_from_an_action_that_the_palette_still_reaches() {
+    let mut ui = TestConsole::busy();
+    ui.console.keymap = keymap("kill = 'E'\nhelp = '8'\ndetails = 'i'").unwrap();
+    assert_eq!(ui.plan("E").1.request.verb(), "kill");
+    ui.press("\x1b:spending\n");
+    ui.sees("Spending]");
+    assert!(keymap("kill = 'E'\nrerun = 'E'").is_err());
+}
+
+#[test]
 fn a_mistake_names_the_line_and_the_fix() {
     let cases = [
         ("\nkil = 'K'", "/c.toml:3: unknown action `kil`; did you mean `kill`?"),

@@ -169,7 +169,7 @@ fn the_console_shows_every_machine_and_acts_only_on_those_that_can() {
         console.wait_for(text);
     }
     console.send("3");
-    console.wait_for("## Symptom");
+    console.wait_for("│ Symptom");
     console.send("4");
     console.wait_for("alpha/shop");
     console.send("1");
