@@ -99,10 +99,13 @@ impl Lifecycle<'_> {
         }
         process::reap(server.pid);
         let mut quiet_since = Instant::now();
-        while !self.relay.has_ended(Sender::Server) && quiet_since.elapsed() < ORPHAN_TIMEOUT {
+        while !self.relay.has_ended(Sender::Server) {
             self.tick(ORPHAN_TIMEOUT / 10);
+            let has_been_quiet = quiet_since.elapsed() >= ORPHAN_TIMEOUT;
             if self.relay.is_busy(Sender::Server) && self.told_to_end.is_none() && !self.is_orphaned() {
                 quiet_since = Instant::now();
+            } else if has_been_quiet {
+                break;
             }
         }
         STDERR.wait_for_end();

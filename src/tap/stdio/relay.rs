@@ -2,12 +2,12 @@
 
 use std::fs::File;
 use std::io::{self, Read, Write};
-use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Arc, Weak};
 use std::thread::Scope;
 
 use parking_lot::{Mutex, MutexGuard};
-use rustix::event::{PollFd, PollFlags};
+use rustix::event::{PollFd, PollFlags, Timespec};
 
 use crate::process::Inbox;
 use crate::tap::gate::{Gate, Onward, Oversized, Sender, Transport, Via};
@@ -53,6 +53,8 @@ fn is_worth_retrying(error: &io::Error, file: &File, readiness: PollFlags) -> bo
 #[derive(Default)]
 struct Side {
     outlet: Mutex<Outlet>,
+    /// What this side writes, for as long as it is being read.
+    output: Mutex<Weak<File>>,
     has_ended: AtomicBool,
     is_being_relayed: AtomicBool,
     /// Whether this side has closed its output. Some of its requests may still be waiting.
@@ -77,8 +79,9 @@ impl Relay {
     }
 
     pub fn spawn(self: &Arc<Relay>, sender: Sender, input: File) -> io::Result<()> {
-        let relay = self.clone();
-        std::thread::Builder::new().spawn(move || relay.copy(sender, input)).map(drop)
+        let (relay, input) = (self.clone(), Arc::new(input));
+        *self.side(sender).output.lock() = Arc::downgrade(&input);
+        std::thread::Builder::new().spawn(move || relay.copy(sender, &input)).map(drop)
     }
 
     pub fn cancel_killed_tasks(self: &Arc<Relay>) {
@@ -91,9 +94,14 @@ impl Relay {
         self.side(sender).has_ended.load(Ordering::Acquire)
     }
 
-    /// Whether bytes from this side are still being relayed, as when the other side is slow to read.
+    /// Whether bytes from this side are still to be relayed: the other side is slow to read, or the machine is too busy
+    /// for the relay's thread to have read them yet.
     pub fn is_busy(&self, sender: Sender) -> bool {
-        self.side(sender).is_being_relayed.load(Ordering::Acquire)
+        let side = self.side(sender);
+        let is_readable = |file: Arc<File>| {
+            rustix::event::poll(&mut [PollFd::new(&*file, PollFlags::IN)], Some(&Timespec::default())) == Ok(1)
+        };
+        side.output.lock().upgrade().is_some_and(is_readable) || side.is_being_relayed.load(Ordering::Acquire)
     }
 
     fn side(&self, sender: Sender) -> &Side {
@@ -107,7 +115,7 @@ impl Relay {
         self.side(to).outlet.lock()
     }
 
-    fn copy(&self, sender: Sender, input: File) {
+    fn copy(&self, sender: Sender, input: &File) {
         // The scope ends when no request waits any longer.
         std::thread::scope(|scope| {
             self.read_to_end(sender, input, scope);
@@ -121,7 +129,7 @@ impl Relay {
         Inbox::wake();
     }
 
-    fn read_to_end<'a>(&'a self, sender: Sender, mut input: File, scope: &'a Scope<'a, '_>) {
+    fn read_to_end<'a>(&'a self, sender: Sender, mut input: &File, scope: &'a Scope<'a, '_>) {
         let (side, mut framer, mut buffer) = (self.side(sender), Framer::new(INSPECTION_LIMIT), vec![0; READ_BYTES]);
         let mut streaming = None;
         let mut relay = |frame: Frame<'_>| match frame {
@@ -136,7 +144,7 @@ impl Relay {
                     framer.push(&buffer[..read], &mut relay);
                     side.is_being_relayed.store(false, Ordering::Release);
                 }
-                Err(error) if is_worth_retrying(&error, &input, PollFlags::IN) => {}
+                Err(error) if is_worth_retrying(&error, input, PollFlags::IN) => {}
                 Err(_) => break,
             }
         }
