@@ -78,6 +78,7 @@ pub fn file_detection(
         ..notice_of(&place, id.as_str(), fault, &group)
     };
     let response = match fault.response {
+        Response::Off | Response::Alert if is_about_the_end(fault) => "An alert only: the run is over",
         Response::Off | Response::Alert => "An alert only: traffic goes on",
         Response::Refuse => "Further requests are refused",
         Response::Kill if session.ended.is_some() => "None was needed: the agent had exited",
@@ -128,12 +129,18 @@ fn name_of(target: &Target) -> String {
     }
 }
 
+/// Whether the fault lies in how a run ended, or in its not starting.
+fn is_about_the_end(fault: &Detection) -> bool {
+    matches!(fault.kind, Kind::JobFailed | Kind::RestartLoop | Kind::CallsDenied)
+}
+
 fn trigger(session: &Session, fault: &Detection) -> String {
     let agent = session.opening.program.as_ref().map_or("The agent".to_owned(), |program| format!("`{program}`"));
     let action = match (&fault.server, &fault.tool, &session.progress.latest) {
         (Some(server), Some(tool), _) => format!("called {server}/{tool}"),
         (Some(server), None, None) => return format!("It showed in the traffic of {server}."),
         (_, _, Some(latest)) => format!("had last called {}", latest.tool),
+        _ if is_about_the_end(fault) => "called no tool".to_owned(),
         _ => "made a request".to_owned(),
     };
     let started = session.opened_at.unwrap_or(session.active_at).rfc3339();

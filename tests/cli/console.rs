@@ -340,7 +340,7 @@ fn an_action_on_a_session_that_was_long_over_shows() {
     let sandbox = Sandbox::new();
     sandbox.supervise("job", "true").finish().success();
     let mut console = Terminal::spawn(&sandbox.command(&[]));
-    console.wait_for("Ended");
+    console.wait_for("Succeeded");
     console.send("2");
     console.wait_for("[2 Traffic]");
     sandbox.run(&["recover", "job", "--yes"]).success();

@@ -287,7 +287,8 @@ fn a_bad_upstream_or_price_file_stops_the_run_before_it_starts() {
         let stderr = output(&mut sandbox.around(&["run"], &["touch", "started"])).exited(2).stderr;
         assert!(stderr.contains(fault) && !stderr.contains("private-key"), "{stderr}");
         assert!(!sandbox.work().join("started").exists());
-        assert_eq!(sandbox.run(&["sessions", "--all", "--json"]).success().stdout.trim(), "[]");
+        let rows = sandbox.json(&["sessions", "--all"]);
+        assert!(rows[0]["outcome"] == "failed" && !rows.to_string().contains("private-key"), "{rows}");
     }
 }
 

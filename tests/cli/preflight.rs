@@ -75,7 +75,8 @@ fn the_probe_runs_when_it_is_due_and_only_it_clears_a_denial() {
 
     server.answer("call-whoami", &text_result("ana; her token is not expired", false));
     sandbox.run(&["preflight"]).success();
-    assert_eq!((server.calls("whoami"), &sandbox.json(&["servers"])[0]["status"]), (3, &json!("ok")));
+    // The denial is over, but one of its two calls failed.
+    assert_eq!((server.calls("whoami"), &sandbox.json(&["servers"])[0]["status"]), (3, &json!("degraded")));
 }
 
 #[test]

@@ -19,7 +19,9 @@ impl Keymap {
         let is_chosen = |bound: &Bound| rebindings.iter().any(|rebinding| rebinding.action == bound.action.name());
         let chosen: Vec<Bound> = keymap.bound.iter().filter(|bound| is_chosen(bound)).cloned().collect();
         keymap.bound.retain(|bound| {
-            is_chosen(bound) || !bound.action.gives_up_its_key() || !chosen.iter().any(|other| bound.clashes_with(other))
+            is_chosen(bound)
+                || !bound.action.gives_up_its_key()
+                || !chosen.iter().any(|other| bound.clashes_with(other))
         });
         // Clashes are checked after all rebindings, so that two actions can swap their keys.
         for rebinding in rebindings {

@@ -217,6 +217,8 @@ impl Detection {
             Kind::BadSchema => "bad schema",
             Kind::Unreachable => "server down",
             Kind::ServerStopped => "server stopped",
+            Kind::RestartLoop => "restart loop",
+            Kind::CallsDenied => "calls denied",
             Kind::BadImage if self.stage.is_none() => "bad image",
             _ => self.status(),
         }

@@ -57,10 +57,10 @@ fn an_error_is_read_beside_the_arguments_of_its_call() {
         fail(&mut tap, "edit", json!({"old": code}), &format!("No match for:\n{code}"));
         fail(&mut tap, "lint", json!({}), r#"a.js:1 no semicolon: throw Error("rate limit, retry after 30 seconds")"#);
         assert_eq!(tap.sandbox.session("job")["detections"], json!([]));
-        assert_eq!(tap.sandbox.json(&["servers"])[0]["status"], "ok");
+        assert_eq!(tap.sandbox.json(&["servers"])[0]["status"], "degraded");
 
         fail(&mut tap, "edit", json!({"old": code}), "429 Too Many Requests");
         assert_eq!(detections(&tap.sandbox.session("job")), ["rate_limit"]);
-        assert_ne!(tap.sandbox.json(&["servers"])[0]["status"], "ok");
+        assert_eq!(tap.sandbox.json(&["servers"])[0]["status"], "limited");
     }
 }
