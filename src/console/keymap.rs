@@ -83,7 +83,7 @@ impl Action {
     fn gives_up_its_key(self) -> bool {
         use Action::*;
         matches!(self, Search | Routine | Timeline | Compare | Rerun | Jobs | Spending | GroupBy | Shorter | Longer)
-            || matches!(self, Commands)
+            || matches!(self, Commands | Silence)
     }
 
     /// Whether it leads to a plan, and so is refused in a read-only console.
