@@ -124,8 +124,8 @@ impl<'a> Balances<'a> {
         self.problem.map(str::to_owned).or_else(|| {
             let through = self.config.budgets.iter().find_map(|budget| self.lacks_through(budget))?;
             Some(format!(
-                "the ledger was rebuilt from the journals, but retention had removed sessions up to {}, so budgets may \
-                 miss what those spent",
+                "the ledger was rebuilt from the journals, but retention had removed sessions up to {}, or their \
+                 journals are lost, so budgets may miss what those spent",
                 through.rfc3339()
             ))
         })

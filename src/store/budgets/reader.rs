@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::charge::Charge;
-use super::ledger::{self, Access, Entry, Place};
+use super::ledger::{self, Access, Check, Entry, Place};
 use super::repair::{self, Extent};
 use super::saved;
 use super::totals::{Grouping, Totals};
@@ -131,7 +131,16 @@ impl Reader {
         let checked = repair::check(&self.state, Extent::All, self.access);
         tracing::debug!(lacked = checked.lacked, "checked the ledger against the journals");
         self.problem = checked.problem;
-        self.sum_whole(checked.unwritten, now);
+        let (before, mut repairs) = (self.totals.clone(), checked.unwritten);
+        self.sum_whole(repairs.clone(), now);
+        // A total that has fallen shows that journals were lost too, which retention's own record cannot.
+        if self.totals.is_below(&before, now) {
+            let loss = [Entry::Check(Check { lacks_through: Some(now), ..self.totals.check.unwrap_or_default() })];
+            if self.access == Access::Read || !repairs.is_empty() || ledger::append(&self.state, &loss).is_err() {
+                repairs.extend(loss);
+            }
+            self.sum_whole(repairs, now);
+        }
         self.save();
     }
 

@@ -111,6 +111,14 @@ impl Totals {
         self.windows.range((per, window, bounds)..=(per, window, last)).map(|(_, totals)| totals)
     }
 
+    /// Whether any total of a current window is lower than it was `before`.
+    pub fn is_below(&self, before: &Totals, now: Time) -> bool {
+        before.windows.iter().filter(|((.., bounds), _)| bounds.contains(now)).any(|(window, totals)| {
+            let total = |key: &Name| self.windows.get(window).and_then(|totals| totals.get(key)).copied();
+            totals.iter().any(|(key, was)| total(key).unwrap_or_default() < *was)
+        })
+    }
+
     pub fn of_run(&self, run: Fingerprint) -> Usd {
         self.runs.get(&run).map_or(Usd::ZERO, |(_, total)| *total)
     }

@@ -156,3 +156,16 @@ fn retention_drops_only_the_charges_that_no_window_needs() {
     meter.spends(60, &[]);
     assert_mentions(&meter.is_refused(&[]), &["$1.20 of $1.20"]);
 }
+
+#[test]
+fn a_ledger_that_is_lost_together_with_its_journals_is_reported() {
+    let sandbox = with_budget("machine", 5.0);
+    spend_a_dollar(&sandbox);
+    fs::remove_dir_all(sandbox.state().join("sessions")).unwrap();
+    fs::remove_file(ledger(&sandbox)).unwrap();
+    for _ in 0..2 {
+        let listed = sandbox.run(&["budgets", "--json"]).exited(1);
+        assert_mentions(&listed.stdout, &["\"spent_usd\": null"]);
+        assert_mentions(&listed.stderr, &["journals are lost"]);
+    }
+}
