@@ -39,7 +39,10 @@ pub fn run(context: &Context, rerun: &Rerun) -> anyhow::Result<Outcome> {
     wait_until(START_TIMEOUT, || look() || has_exited());
     wait_until(if exit.is_some_and(|status| status.success()) { AFTER_EXIT } else { Duration::ZERO }, &mut look);
 
-    let not_started = run.as_ref().and_then(|run| run.ended.as_ref()?.1.not_started);
+    let not_started = run.as_ref().and_then(|run| {
+        let why = run.ended.as_ref()?.1.not_started.map(|why| why.in_words().to_owned());
+        why.or_else(|| run.killed.as_ref().map(|(_, by)| format!("it was killed by {}", by.by())))
+    });
     let started = run.filter(|run| run.agent.is_some() || run.opening.supervisor.is_none());
     let mut lines =
         Vec::from_iter(log(context, rerun).map(|log| Line::Text(format!("Its output is in {}.", log.display()))));
@@ -50,7 +53,7 @@ pub fn run(context: &Context, rerun: &Rerun) -> anyhow::Result<Outcome> {
                 .extend(outcome.map(|outcome| Line::Warning(format!("the new run has already {}.", outcome.as_str()))));
             (true, format!("Started {job} again, as {}.", run.run_id(job)))
         }
-        (None, Some(why), _) => (false, format!("{job} did not start, since {}.", why.in_words())),
+        (None, Some(why), _) => (false, format!("{job} did not start, since {why}.")),
         (None, None, Some(status)) if status.success() => (
             true,
             format!("The command exited with 0. No new run of {job} has been seen yet; `mcpops jobs` will show it."),

@@ -99,3 +99,12 @@ fn a_rerun_that_cannot_start_is_not_verified() {
     sandbox.run(&["run", "--session", "typo", "--", "no-such-agent"]).exited(127);
     assert_mentions(&sandbox.run(&["rerun", "typo", "--yes"]).exited(1).stdout, &["typo did not start"]);
 }
+
+#[test]
+fn a_rerun_that_a_standing_order_stops_says_so() {
+    let sandbox = Sandbox::new();
+    run_with(&sandbox, "nightly", &["--tenant", "acme"], "true").success();
+    sandbox.run(&["kill", "--tenant", "acme", "--future", "--yes"]).success();
+    let said = sandbox.run(&["rerun", "nightly", "--yes"]).exited(1).stdout;
+    assert_mentions(&said, &["nightly did not start", "standing order"]);
+}
