@@ -224,9 +224,9 @@ impl Policy {
             self.max_turns.map(|cap| count(cap, "model turn")),
             self.max_minutes.map(|limit| limit.to_string()),
             self.burn_rate.map(|rate| format!("{rate} a minute")),
-            self.max_total_cost.map(|total| format!("{total} together with its jobs")),
         ];
         let first: Vec<String> = std::iter::once(calls).chain(others.into_iter().flatten()).collect();
-        format!("{} and {cost}", first.join(", "))
+        let total = self.max_total_cost.map(|total| format!("; {total} together with its jobs"));
+        format!("{} and {cost}{}", first.join(", "), total.unwrap_or_default())
     }
 }
