@@ -19,6 +19,7 @@ use crate::domain::id::{SessionId, TenantId};
 use crate::domain::money::Usd;
 use crate::domain::time::Minutes;
 use crate::process::{self, Terminal};
+use crate::recorder;
 use crate::store::{Context, OpenError, audit};
 use crate::supervise::{self, Job, refusal};
 
@@ -108,6 +109,9 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         }
     })?;
     let job = new_job(&args, &context).inspect_err(|_| record_bad_setup(&args, &context))?;
+    if let Some(previous) = &job.name {
+        recorder::report_if_lost(&context, previous);
+    }
     if let Some(status) = refusal::in_restart_loop(&context, &job, &output::note) {
         return Ok(output::exit_code(status));
     }

@@ -13,10 +13,12 @@ use tokio::sync::{oneshot, watch};
 use super::metrics::{self, Figures};
 use super::paging;
 use super::traces::{Exporter, Health};
+use crate::domain::id::RunId;
 use crate::domain::view::snapshot::Snapshot;
 use crate::fleet::member::Member;
 use crate::history::{Audience, Live};
 use crate::process::{Inbox, Signal};
+use crate::recorder;
 use crate::store::{self, Context};
 
 const TICK: Duration = Duration::from_millis(250);
@@ -59,9 +61,10 @@ pub fn run(context: &Context, metrics: Option<SocketAddr>, say: fn(String)) -> a
     let membership = member.clone().map(|member| runtime.spawn(member.run(stopped)));
     say(format!("watching {state}"));
 
-    let mut told = BTreeSet::new();
+    let (mut told, mut judged) = (BTreeSet::new(), BTreeSet::new());
     while inbox.wait(TICK).is_empty() {
         let snapshot = snapshots.borrow().clone();
+        judged = report_lost_runs(context, &snapshot, &judged);
         let open = snapshot.incidents.iter().filter(|incident| incident.is_open());
         let news: BTreeSet<String> = open
             .map(|incident| format!("{} incident {}: {}", incident.severity, incident.id, incident.title))
@@ -80,4 +83,11 @@ pub fn run(context: &Context, metrics: Option<SocketAddr>, say: fn(String)) -> a
     membership.map(|membership| runtime.block_on(membership)).transpose()?;
     runtime.shutdown_background();
     Ok(())
+}
+
+/// Files `job_failed` for the runs whose supervisors died. Returns the runs with no outcome that need no further look.
+fn report_lost_runs(context: &Context, snapshot: &Snapshot, judged: &BTreeSet<RunId>) -> BTreeSet<RunId> {
+    let unknown = snapshot.jobs.iter().flat_map(|job| &job.runs).filter(|run| !run.is_live && run.outcome.is_none());
+    let settled = unknown.filter(|run| judged.contains(&run.run_id) || recorder::report_if_lost(context, &run.id));
+    settled.map(|run| run.run_id.clone()).collect()
 }

@@ -180,7 +180,11 @@ impl Recorder {
             (is_job && session.is_shared()).then(|| Ending { outcome, ..Ending::default() })
         });
         if let Some(ending) = ending {
+            let outcome = ending.outcome;
             self.record(Event::Ended(ending));
+            if let Some(outcome) = outcome {
+                self.conclude_job(outcome);
+            }
             self.leave();
         }
     }

@@ -4,9 +4,11 @@ mod budgets;
 mod follow_up;
 mod importer;
 pub mod inherited;
+mod job_faults;
 mod router;
 mod session;
 
 pub use self::importer::{NamedFile, TranscriptImporter, whole_if_abridged};
+pub use self::job_faults::report_if_lost;
 pub use self::router::SessionRouter;
 pub use self::session::Recorder;

@@ -202,6 +202,11 @@ impl Recorder {
         verdict
     }
 
+    /// Records the event without running the guards, whose timers must not fire in a session that is over.
+    pub(super) fn record_unguarded(&self, event: Event) {
+        self.inner.lock().append(&self.dir, clock::now(), event);
+    }
+
     /// Notes a request that worked. The next tick resolves any incident that it cures.
     pub fn succeeded(&self, success: Success) {
         if let Some(follow_up) = &mut self.inner.lock().follow_up {

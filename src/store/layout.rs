@@ -147,9 +147,15 @@ impl SessionDir {
     pub fn mark_supervised(&self, opening: &Opening) -> [Option<File>; 2] {
         let memfd = serde_json::to_vec(&(self.state.path(), &self.id, opening)).ok();
         [
-            files::open_append(&self.path().join(SUPERVISOR_MARK)).ok(),
+            files::open_append(&self.path().join(SUPERVISOR_MARK)).inspect(files::lock_briefly).ok(),
             memfd.and_then(|bytes| process::memfd::hold_up(&bytes)),
         ]
+    }
+
+    /// Whether a supervisor holds the lock on its mark. Unlike its pid, that shows from another pid namespace too.
+    pub fn is_supervised(&self) -> bool {
+        let mark = File::open(self.path().join(SUPERVISOR_MARK));
+        mark.is_ok_and(|mark| matches!(mark.try_lock_shared(), Err(std::fs::TryLockError::WouldBlock)))
     }
 
     /// The session that this process supervises, if it is a `run`.

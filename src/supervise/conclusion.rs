@@ -3,13 +3,12 @@
 use super::reporter::lines_on;
 use crate::domain::event::detection::{Detection, Kind, Severity};
 use crate::domain::event::policy::Response;
-use crate::domain::event::{Ending, Event, NotStarted, RunOutcome};
+use crate::domain::event::{Ending, NotStarted, RunOutcome};
 use crate::domain::guard;
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::log::OrLog;
 use crate::recorder::Recorder;
-use crate::store::incident_record::Record;
 use crate::store::{incidents, jobs};
 
 /// Call it once the run's end is recorded. A run that `is_to_be_retried` leaves the verdict on its job to the retry.
@@ -80,37 +79,9 @@ fn warning_on_denials(session: &Session) -> Option<Detection> {
         .then(|| Detection { severity, ..Detection::critical(Kind::CallsDenied, Response::Alert, message, advice) })
 }
 
-/// Records the fault and files its incident, for the job's next success to resolve. While the job has an open incident
-/// of that kind, the fault is added to that one, so that a job that fails every minute pages once.
+/// Records the fault, and says which incident it has.
 fn report(recorder: &Recorder, job: Option<&SessionId>, fault: &Detection, say: &dyn Fn(String)) {
-    let context = &recorder.context;
     let Some(job) = job.filter(|_| fault.is_incident()) else { return recorder.detect(fault) };
-    let is_same_kind = |id: &&String| {
-        Record::read(context, id).is_ok_and(|record| {
-            record.field("category").as_deref() == Some(fault.kind.as_str()) && record.field("shared").is_none()
-        })
-    };
-    let (incident, saved) = jobs::update(&context.state, job, |record| {
-        record.incidents.retain(|id| jobs::is_open(context, id));
-        let Some(open) = record.incidents.iter().find(is_same_kind) else {
-            let filed = file(recorder, fault);
-            // An incident of another cause, which the failure may have joined, is not the job's to resolve.
-            record.incidents.extend(filed.iter().filter(is_same_kind).cloned());
-            return filed;
-        };
-        recorder.record(Event::Detected(Box::new(fault.clone())));
-        let again =
-            format!("again in {}: {}", recorder.read(|session| session.run_id(&recorder.dir.id)), fault.message);
-        Record::update(context, open, |incident| incident.log("mcpops", &again))
-            .or_log("add a run to its job's incident");
-        Some(open.clone())
-    });
-    saved.or_log("save a job's incident");
-    incident.into_iter().flat_map(|id| lines_on(recorder, fault, &incidents::path_of(context, &id))).for_each(say);
-}
-
-/// Records the fault, files its incident, and returns that one's id.
-pub fn file(recorder: &Recorder, fault: &Detection) -> Option<String> {
-    recorder.detect(fault);
-    recorder.read(|session| incidents::ids_of(&recorder.context, session, |known| known.is_same_fault(fault))).pop()
+    let incident = recorder.report_for_job(job, fault).map(|id| incidents::path_of(&recorder.context, &id));
+    incident.into_iter().flat_map(|path| lines_on(recorder, fault, &path)).for_each(say);
 }

@@ -62,11 +62,7 @@ pub fn in_restart_loop(context: &Context, job: &Job, say: &dyn Fn(String)) -> Op
         let fault = Detection::critical(Kind::RestartLoop, Response::Refuse, message, advice);
         let restart_loop = record.restart_loop.get_or_insert_with(|| {
             let recorder = open_and_end(context, job, NotStarted::RestartLoop, None);
-            RestartLoop {
-                since: now,
-                refused_starts: 0,
-                incident: recorder.and_then(|it| conclusion::file(&it, &fault)),
-            }
+            RestartLoop { since: now, refused_starts: 0, incident: recorder.and_then(|it| it.file(&fault)) }
         });
         restart_loop.refused_starts += 1;
         Some((fault, restart_loop.incident.clone()))

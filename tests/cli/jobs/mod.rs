@@ -5,6 +5,7 @@ mod missed;
 mod outcomes;
 mod rerun;
 mod restart_loop;
+mod unheard;
 
 use serde_json::Value;
 
