@@ -7,6 +7,7 @@ use std::time::Instant;
 use tracing::debug;
 
 use super::via::Via;
+use crate::domain::event::group::ErrorDetail;
 use crate::domain::event::tenancy::{Problem, TenantFault};
 use crate::domain::event::{Call, Event, Images, Outcome, Reply, RunOutcome, TextSize};
 use crate::domain::guard;
@@ -81,9 +82,14 @@ impl InFlight {
 
     /// Records that the request ended without a reply.
     pub fn end(&self, outcome: Outcome, reason: &str) {
+        self.end_with(outcome, reason, ErrorDetail::default());
+    }
+
+    fn end_with(&self, outcome: Outcome, reason: &str, error: ErrorDetail) {
         self.log("ended without a reply", Some(outcome.as_str()));
         self.excerpt(Side::Response, reason);
-        self.recorder.record(Event::Reply(Reply::without_result(self.call.id, outcome, self.micros())));
+        self.recorder
+            .record(Event::Reply(Reply { error, ..Reply::without_result(self.call.id, outcome, self.micros()) }));
     }
 
     /// The answer that tells the client of a refusal.
@@ -92,10 +98,11 @@ impl InFlight {
     }
 
     /// Records that its server has gone, and returns the answer for the client.
-    pub fn lose(&self, cause: &str) -> Option<Vec<u8>> {
+    pub fn lose(&self, cause: &str, loss: Loss) -> Option<Vec<u8>> {
         let fence = self.recorder.read(guard::refuse_killed);
         let sentence = fence.as_ref().map_or(cause, |refusal| &refusal.sentence);
-        self.end(Outcome::Lost, sentence);
+        let error = ErrorDetail { is_outage: loss == Loss::ServerFailed, ..ErrorDetail::default() };
+        self.end_with(Outcome::Lost, sentence, error);
         self.address
             .as_ref()
             .map(|address| if fence.is_some() { address.refusal(sentence) } else { address.failure(sentence) })
@@ -110,6 +117,15 @@ impl InFlight {
         }
         self.recorder.excerpt(self.call.id, side, self.call.tenant.as_ref(), text);
     }
+}
+
+/// Why a call lost its server.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Loss {
+    /// The server exited or could not be reached, while its client waited.
+    ServerFailed,
+    /// The client or mcpops may have ended the connection.
+    Closed,
 }
 
 /// What of a result reached the agent.

@@ -40,6 +40,7 @@ pub use self::context::TapContext;
 use self::contract::Contracts;
 pub use self::decision::{GateDecision, Onward};
 use self::flight::InFlight;
+pub use self::flight::Loss;
 use self::large_results::LargeResults;
 pub use self::oversized::Oversized;
 use self::own_calls::OwnCalls;
@@ -200,11 +201,11 @@ impl Gate {
 
     /// Ends every open or waiting call, because the server has gone, and returns the answers for the client. Later
     /// requests fail with the same cause.
-    pub fn abandon(&self, cause: &str) -> Vec<Vec<u8>> {
+    pub fn abandon(&self, cause: &str, loss: Loss) -> Vec<Vec<u8>> {
         self.own_calls.abandon();
         let calls = self.pending.lock().close(cause);
         let waiting = self.waiting.evict_all();
-        calls.into_iter().chain(waiting).filter_map(|call| call.lose(cause)).collect()
+        calls.into_iter().chain(waiting).filter_map(|call| call.lose(cause, loss)).collect()
     }
 
     /// The session of a server's request or notification: that of the call in whose HTTP exchange it came, if any.
@@ -238,7 +239,10 @@ impl Gate {
 
     /// Records these calls as lost with their server. Returns the answers for the client.
     pub fn lose(&self, scope: Scope, cause: &str) -> Vec<Vec<u8>> {
-        self.take_calls(scope).iter().filter_map(|flight| self.tap.contained(|| flight.lose(cause))?).collect()
+        self.take_calls(scope)
+            .iter()
+            .filter_map(|flight| self.tap.contained(|| flight.lose(cause, Loss::ServerFailed))?)
+            .collect()
     }
 
     /// Records these calls as cancelled, because their client disconnected.

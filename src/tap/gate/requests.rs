@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use super::admission::Arrival;
 use super::decision::{GateDecision, Onward, edited};
-use super::flight::{Asked, InFlight, Origin};
+use super::flight::{Asked, InFlight, Loss, Origin};
 use super::images::screen_media;
 use super::via::{Sender, Via};
 use super::{Gate, task_format};
@@ -120,7 +120,7 @@ impl Gate {
     pub(super) fn await_reply(&self, sender: Sender, id: Json<'_>, flight: InFlight) -> Option<Vec<u8>> {
         let mut pending = self.pending.lock();
         if let Some(cause) = &pending.closed {
-            return flight.lose(cause);
+            return flight.lose(cause, Loss::Closed);
         }
         let is_duplicate = pending.insert(sender, id, flight);
         drop(pending);

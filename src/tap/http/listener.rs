@@ -27,7 +27,7 @@ use crate::meter::{self, ErrorShape};
 use crate::net::forward::body::{Body, Held, Rest};
 use crate::net::forward::{self, ConnectionPermit, remove_hop_headers};
 use crate::recorder::SessionRouter;
-use crate::tap::gate::Gate;
+use crate::tap::gate::{Gate, Loss};
 use crate::tap::stderr::STDERR;
 use crate::wire::framing::INSPECTION_LIMIT;
 
@@ -89,7 +89,7 @@ impl Service {
             Service::Webhook(_, gate) => gate,
             Service::Meter(_) => return,
         };
-        gate.abandon("mcpops: the proxy was stopped before the server answered");
+        gate.abandon("mcpops: the proxy was stopped before the server answered", Loss::Closed);
     }
 
     /// Answers with a fault of the listener's own, in the form that this service's clients read.

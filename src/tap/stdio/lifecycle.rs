@@ -12,7 +12,7 @@ use crate::domain::id::ProcessId;
 use crate::domain::text::count;
 use crate::process::{self, Change, Inbox, KILL_GRACE, Signal};
 use crate::store::retention::Schedule;
-use crate::tap::gate::{Gate, Sender, Transport, await_cancelled_tasks};
+use crate::tap::gate::{Gate, Loss, Sender, Transport, await_cancelled_tasks};
 use crate::tap::stderr::STDERR;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -126,7 +126,9 @@ impl Lifecycle<'_> {
         } else if !client_is_done && self.told_to_end.is_none() {
             self.gate.tap.note(NoteKind::ServerExit, 0, &cause);
         }
-        let answers = self.gate.abandon(&format!("mcpops: {cause} before it answered"));
+        let has_failed = status.is_some() && !client_is_done && self.told_to_end.is_none() && !self.is_orphaned();
+        let loss = if has_failed { Loss::ServerFailed } else { Loss::Closed };
+        let answers = self.gate.abandon(&format!("mcpops: {cause} before it answered"), loss);
         // A clean exit after the client's end is an orderly shutdown, whose output stays exactly the server's.
         if answers.is_empty() || client_is_done && status == Some(0) {
             return;

@@ -18,7 +18,7 @@ use tracing::debug;
 
 use self::lifecycle::Lifecycle;
 use self::relay::Relay;
-use super::gate::{Gate, Sender};
+use super::gate::{Gate, Loss, Sender};
 use super::identity::{self, TapOptions};
 use super::stderr::STDERR;
 use crate::domain::event::NoteKind;
@@ -88,7 +88,7 @@ fn serve(gate: &Arc<Gate>, inbox: Inbox, command: &mut Command) -> anyhow::Resul
         STDERR.drain(file(child.stderr.take())?)?;
         server = Some(id);
     } else {
-        gate.abandon("mcpops: the server was not started, since its session was killed");
+        gate.abandon("mcpops: the server was not started, since its session was killed", Loss::Closed);
     }
     relay.spawn(Sender::Client, from_client)?;
     Ok(Lifecycle { gate, relay: &relay, inbox, owners, told_to_end: None, retention: Default::default() }.watch(server))
