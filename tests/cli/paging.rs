@@ -2,6 +2,7 @@
 
 mod content;
 mod groups;
+mod outages;
 mod pager;
 
 use std::fs;

@@ -1,9 +1,12 @@
 //! Notes the latest error of each tool and model.
 
+use std::time::Duration;
+
 use crate::domain::event::group::{Account, ErrorFacts, Target};
 use crate::domain::event::usage::{ErrorClass, ModelError};
 use crate::domain::event::{Call, Outcome, Reply, Role};
 use crate::domain::id::{Fingerprint, Name};
+use crate::domain::state::overload::Overload;
 use crate::domain::state::pending::Pending;
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
@@ -39,15 +42,28 @@ impl Session {
             _ => return,
         };
         let facts = ErrorFacts { entry: call.id, at, class, code: reply.code, status: reply.error.status };
-        // One lost call may only have been open as its client left.
+        // Unless its record says otherwise, one lost call may only have been open as its client left.
         let is_outage = !call.builtin && (reply.error.is_outage || losses > u64::from(!is_handshake));
         let target = self.target_of_call(call, reply.error.account);
-        self.errors.last.failed(target, facts, is_outage, losses);
+        // The storm guard counts a tool's other errors.
+        let overload = (class == ErrorClass::Overloaded && !call.builtin).then(|| {
+            let earlier = self.errors.last.of(Some(&call.server), name).and_then(|known| known.overload);
+            Overload::extended(earlier, *asked_at, at, self.policy())
+        });
+        self.errors.last.failed(target, facts, is_outage, losses, overload);
     }
 
     pub(super) fn note_model_error(&mut self, error: &ModelError, at: Time) {
         let facts = ErrorFacts { entry: error.id, at, class: error.class, code: None, status: error.status };
         let target = self.target_of_model(&error.model, error.account);
-        self.errors.last.failed(target, facts, matches!(error.status, Some(500..)), 0);
+        let is_outage = matches!(error.status, Some(500..));
+        let is_overload = error.class == ErrorClass::Overloaded || error.class == ErrorClass::Other && is_outage;
+        let overload = is_overload.then(|| {
+            // An agent that has fallen back on another model is still served.
+            let earlier = self.errors.last.of(None, &error.model).filter(|known| known.is_last);
+            let asked_at = at - Duration::from_millis(error.latency_ms.unwrap_or(0));
+            Overload::extended(earlier.and_then(|known| known.overload), asked_at, at, self.policy())
+        });
+        self.errors.last.failed(target, facts, is_outage, 0, overload);
     }
 }

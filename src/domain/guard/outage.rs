@@ -1,31 +1,40 @@
-//! A server that is down: one request after another loses it before an answer comes.
+//! A server or provider that is down: one request after another loses it, or is told that it cannot serve.
 
 use crate::domain::event::detection::{Detection, Kind};
-use crate::domain::event::policy::Response;
+use crate::domain::event::policy::{Policy, Response};
+use crate::domain::state::errors::Origin;
 use crate::domain::state::last_errors::LastError;
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 
 pub fn check(session: &Session, now: Time) -> Vec<Detection> {
     let policy = session.policy();
+    let holds = |error: &&LastError| error.is_last && now.since(error.facts.at) < policy.error_window();
+    session.errors.last.newest_first().filter(holds).filter_map(|error| describe(error, policy)).collect()
+}
+
+fn describe(LastError { target, facts, losses, overload, .. }: &LastError, policy: &Policy) -> Option<Detection> {
+    let subject = match &target.server {
+        Some(server) => server.to_string(),
+        None => Origin::Model(target.name.clone()).to_string(),
+    };
     // As with any temporary error, a client's usual three attempts are no fault yet.
-    let holds = |error: &&LastError| {
-        error.losses > policy.storm_errors && error.is_last && now.since(error.facts.at) < policy.error_window()
+    let message = if *losses > policy.storm_errors {
+        let limit = policy.storm_errors;
+        format!("{subject} could not be reached, or went away, for {losses} requests in a row; the limit is {limit}")
+    } else {
+        let errors = overload.filter(|overload| overload.is_outage(policy))?.errors;
+        format!("{subject} was overloaded or unavailable for {errors} requests in a row")
     };
-    let describe = |LastError { target, facts, losses, .. }: &LastError| {
-        let server = target.server.clone()?;
-        let message = format!(
-            "{server} could not be reached, or went away, for {losses} requests in a row; the limit is {}",
-            policy.storm_errors
-        );
-        let response = policy.on_error_storm.min(Response::Alert);
-        Some(Detection {
-            key: server.clone(),
-            server: Some(server),
-            tool: Some(target.name.clone()).filter(|tool| !tool.is_empty()),
-            evidence: Some(facts.entry),
-            ..Detection::critical(Kind::Unreachable, response, message, "Check the server, and restart it if need be.")
-        })
+    let advice = match target.server {
+        Some(_) => "Check the server, and restart it if need be.",
+        None => "Check the provider's status, and any gateway before it. Wait, or switch to another model.",
     };
-    session.errors.last.newest_first().filter(holds).filter_map(describe).collect()
+    Some(Detection {
+        key: subject.into(),
+        server: target.server.clone(),
+        tool: Some(target.name.clone()).filter(|tool| target.server.is_some() && !tool.is_empty()),
+        evidence: Some(facts.entry),
+        ..Detection::critical(Kind::Unreachable, policy.on_error_storm.min(Response::Alert), message, advice)
+    })
 }

@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::conversation::is_same_model;
+use super::overload::Overload;
 use crate::domain::event::group::{ErrorFacts, SharedFault, Target};
 use crate::domain::event::usage::ErrorClass;
 
@@ -18,6 +19,8 @@ pub struct LastError {
     pub count: u64,
     /// How many of the latest of those were requests that lost their server. Requests in flight together count once.
     pub losses: u64,
+    /// Set if the latest of those say that the target cannot serve now.
+    pub overload: Option<Overload>,
     /// No tool at all has succeeded since a tool's error, or no model since a model's.
     pub is_last: bool,
 }
@@ -49,13 +52,20 @@ impl LastErrors {
         self.0.iter().find(|error| error.target.server.as_deref() == server && error.target.name == name)
     }
 
-    pub fn failed(&mut self, target: Target, facts: ErrorFacts, is_outage: bool, losses: u64) {
+    pub fn failed(
+        &mut self,
+        target: Target,
+        facts: ErrorFacts,
+        is_outage: bool,
+        losses: u64,
+        overload: Option<Overload>,
+    ) {
         let is_same = |known: &mut LastError| known.target.server == target.server && known.target.name == target.name;
         let count = self.0.extract_if(.., is_same).next().map_or(0, |known| known.count) + 1;
         if self.0.len() >= MAX_KEPT {
             self.0.remove(0);
         }
-        self.0.push(LastError { target, facts, is_outage, count, losses, is_last: true });
+        self.0.push(LastError { target, facts, is_outage, count, losses, overload, is_last: true });
     }
 
     /// `tool` is empty for a handshake, which shows nothing about the server's tools.

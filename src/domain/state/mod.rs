@@ -11,6 +11,7 @@ pub mod images;
 pub mod job;
 pub mod large_results;
 pub mod last_errors;
+pub mod overload;
 pub mod pending;
 pub mod progress;
 pub mod repeats;

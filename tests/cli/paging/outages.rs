@@ -1,0 +1,74 @@
+//! An outage is one page, and a brief overload is none.
+
+use std::net::TcpStream;
+
+use serde_json::json;
+
+use super::pager::{first_line, incidents, paged, pages, statuses};
+use crate::support::{Endpoint, Peer, assert_mentions, call_line};
+
+/// Sends a job's request through the meter, and has the provider answer it with this status.
+fn ask(meter: &str, provider: &Endpoint, job: &str, model: &str, status: u16) {
+    let mut client = Peer::new(TcpStream::connect(meter).unwrap());
+    let headers = ["Host: localhost", &format!("Mcpops-Session: {job}"), &format!("x-api-key: {job}")];
+    client.send_message("POST /v1/messages HTTP/1.1", &headers, json!({"model": model}).to_string().as_bytes());
+    let answer = match status {
+        200 => json!({"model": model, "stop_reason": "end_turn", "usage": {"input_tokens": 1, "output_tokens": 1}}),
+        _ => json!({"error": {"type": "overloaded_error", "message": "PAYLOAD"}}),
+    };
+    provider.serve(status, &[], answer.to_string());
+    client.receive();
+}
+
+#[test]
+fn a_provider_that_only_answers_529_or_503_pages_once_until_it_is_back() {
+    let (sandbox, provider) = (paged(""), Endpoint::new());
+    let (_meter, address) = sandbox.meter(&provider.url, &[]);
+    for (job, status) in [("a", 529), ("b", 503)] {
+        (0..16).for_each(|_| ask(&address, &provider, job, "claude-opus-5", status));
+    }
+    let page = &pages(&sandbox, 1)[0];
+    assert_mentions(first_line(page), &["STILL RUNNING", "the provider of claude-opus-5 is down"]);
+    assert!(!page.to_string().contains("PAYLOAD"));
+    ask(&address, &provider, "c", "claude-opus-5", 200);
+    assert_eq!(statuses(&sandbox, 2), ["firing", "resolved"]);
+    let [incident] = &incidents(&sandbox)[..] else { panic!("{:#?}", incidents(&sandbox)) };
+    assert_eq!((&incident["category"], &incident["session_count"]), (&json!("unreachable"), &json!(2)));
+}
+
+#[test]
+fn an_agent_that_falls_back_on_another_model_pages_nobody() {
+    let (sandbox, provider) = (paged(""), Endpoint::new());
+    let (_meter, address) = sandbox.meter(&provider.url, &[]);
+    for _ in 0..6 {
+        (0..3).for_each(|_| ask(&address, &provider, "a", "claude-opus-5", 529));
+        ask(&address, &provider, "a", "claude-haiku-4-5", 200);
+    }
+    assert!(incidents(&sandbox).is_empty(), "{:#?}", incidents(&sandbox));
+}
+
+#[test]
+fn jobs_that_fail_because_their_server_crashes_page_once() {
+    let sandbox = paged("");
+    sandbox.write("work/call", call_line(1, "find"));
+    let client = "cat call; until [ -s answer$$ ]; do sleep 0.05; done";
+    let agent = format!(r#"({client}) | "$0" wrap --name crm -- sh -c 'read -r call; exit 3' >answer$$; exit 1"#);
+    let mut runs = Vec::new();
+    for job in ["a", "b", "c"] {
+        let mut run = sandbox.supervise(job, &agent);
+        run.finish().exited(1);
+        runs.push(run);
+    }
+    assert_mentions(first_line(&pages(&sandbox, 1)[0]), &["crm is down"]);
+    let [incident] = &incidents(&sandbox)[..] else { panic!("{:#?}", incidents(&sandbox)) };
+    assert_eq!(incident["session_count"], 3);
+}
+
+#[test]
+fn a_job_that_leaves_a_call_open_does_not_blame_its_server() {
+    let sandbox = paged("");
+    sandbox.write("work/call", call_line(1, "find"));
+    let mut run = sandbox.supervise("a", r#""$0" wrap --name crm -- sh -c 'cat >/dev/null' <call; exit 1"#);
+    run.finish().exited(1);
+    assert_mentions(first_line(&pages(&sandbox, 1)[0]), &["a: the run did not succeed"]);
+}
