@@ -6,7 +6,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use serde_json::{Map, Value, json};
+use rmcp::model::{CallToolResult, ContentBlock};
+use serde_json::{Map, Value};
 
 use super::scenario::{Past, Scenario, Step, fill, fill_strings};
 use super::transcript::Transcript;
@@ -92,6 +93,7 @@ impl Run<'_> {
         let transcript = Transcript::new(home, work, self.seed);
         self.record(Event::Opened(Box::new(Opening {
             run: self.seed,
+            job: Some(self.job.name.parse()?),
             program: Some("mcpops".into()),
             directory: Some(work.to_owned()),
             tenant: scenario.demo.tenant.clone(),
@@ -164,7 +166,8 @@ impl Run<'_> {
         let earlier = self.past.replies.get(&step.tool);
         let error = tool.error.as_ref().filter(|_| earlier.is_none());
         let text = fill(earlier.or(error).unwrap_or(&tool.text), &values);
-        let result = json!({"content": [{"type": "text", "text": text}], "isError": error.is_some()}).to_string();
+        let outcome = if error.is_some() { CallToolResult::error } else { CallToolResult::success };
+        let result = serde_json::to_string(&outcome(vec![ContentBlock::text(&text)]))?;
         let read = match error {
             Some(_) => reply::of_error(&call, request.as_bytes(), None, &text),
             None => reply::of_result(&call, Json::unchecked(result.as_bytes())),

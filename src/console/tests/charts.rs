@@ -140,7 +140,7 @@ fn keys_choose_the_grouping_and_the_period() {
     assert!(matches!(&ui.press("8")[..], [Effect::Want(request)] if request.wants_groups));
     for (keys, words) in [
         ("", "Spending per day"),
-        ("B", "nightly-report"),
+        ("B", "By job"),
         ("B", "By project"),
         ("B", "claude-opus-4-1"),
         ("B[[", "Spending per hour"),

@@ -69,9 +69,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let is_one_window = visible.iter().all(|(session, _)| session.policy.error_window_seconds == window);
     let errors = if is_one_window { format!("ERR/{window}s") } else { "ERRORS".to_owned() };
     let is_roomy = inside.width >= ROOMY;
-    // A conversation is told from its neighbours by its title and a job by its run, so those get room first.
-    let titled = visible.iter().filter(|(session, _)| session.identity == Identity::Host || session.parent.is_some());
-    let widest_label = titled.map(|(session, _)| Text::plain(session.label()).width() + 2).max().unwrap_or(0);
+    // Sessions differ at the end of their labels, by a title or a run's number, so those get room first.
+    let widest_label = visible.iter().map(|(session, _)| Text::plain(session.label()).width()).max().unwrap_or(0);
+    let widest_label = widest_label + if list.marks().is_empty() { 0 } else { 2 };
     let label_width = widest_label.min(usize::from(inside.width / 3)).max(14);
     let has_descriptions = visible.iter().any(|(session, _)| description(session).is_some());
     let columns = [

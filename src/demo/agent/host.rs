@@ -26,7 +26,7 @@ impl<'a> Host<'a> {
         let seed = Fingerprint::of(format!("{} {}", std::process::id(), clock::now().0));
         let host = Host { transcript: Transcript::new(&home, &std::env::current_dir()?, seed), tools };
         host.transcript.prompt(task, clock::now())?;
-        host.hook("SessionStart", json!({"source": "startup"})).await?;
+        host.hook("UserPromptSubmit", json!({"prompt": task})).await?;
         Ok(host)
     }
 
