@@ -137,6 +137,10 @@ impl<Id: Ord + Clone, Row> List<Id, Row> {
         self.is_following = self.is_log && self.index == last;
     }
 
+    pub fn unmark(&mut self, id: &Id) {
+        self.marks.remove(id);
+    }
+
     pub fn marks(&self) -> &BTreeSet<Id> {
         &self.marks
     }

@@ -1,6 +1,8 @@
 //! The latest snapshot as filtered and sorted lists, each with its cursor.
 
 use super::charts::{Charts, Share};
+use std::collections::BTreeMap;
+
 use super::filter::Filter;
 use super::keymap::Action;
 use super::list::List;
@@ -72,8 +74,21 @@ impl Lists {
     }
 
     pub fn show(&mut self, snapshot: Snapshot) {
+        // A new run takes over the id of its job's last run. The cursor stays on the old run, and a mark is dropped.
+        let run_of = |session: &Summary| (session.id.machine(), session.run_id.clone());
+        let is_in_use = |id: &SessionId| self.watched() == Some(id) || self.sessions.marks().contains(id);
+        let runs: BTreeMap<_, _> =
+            snapshot.sessions.iter().filter(|new| is_in_use(&new.id)).map(|new| (&new.id, &new.run_id)).collect();
+        let is_replaced = |old: &&Summary| runs.get(&old.id).is_some_and(|run| **run != old.run_id);
+        let selected = self.session().filter(is_replaced).map(run_of);
+        let unmarked: Vec<SessionId> = self.marked_sessions().filter(is_replaced).map(|old| old.id.clone()).collect();
+        unmarked.iter().for_each(|id| self.sessions.unmark(id));
+        let moved = selected.and_then(|run| snapshot.sessions.iter().find(|new| run_of(new) == run)).cloned();
         self.snapshot = snapshot;
         self.rebuild();
+        if let Some(moved) = moved {
+            self.select_session(&moved.id);
+        }
     }
 
     pub fn session(&self) -> Option<&Summary> {

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use super::{Effect, TestConsole, samples, wants};
+use crate::domain::id::{Fingerprint, RunId};
 use crate::domain::view::snapshot::Snapshot;
 
 #[test]
@@ -26,6 +27,18 @@ fn the_cursor_follows_the_worst_session_until_the_first_key() {
     ui.press("?\x1b");
     ui.show(swapped);
     assert_eq!(ui.selected(), "design-mockups");
+}
+
+#[test]
+fn the_cursor_and_the_marks_do_not_pass_to_a_new_run_of_the_same_name() {
+    let (mut ui, mut snapshot) = (TestConsole::busy(), samples::busy());
+    ui.press(" k");
+    let mut old = (*snapshot.sessions[0]).clone();
+    old.id = "design-mockups.1".parse().unwrap();
+    snapshot.sessions.push(Arc::new(old));
+    Arc::make_mut(&mut snapshot.sessions[0]).run_id = RunId::new(Fingerprint(2));
+    ui.show(snapshot);
+    assert_eq!((ui.selected(), ui.console.lists.marked_sessions().count()), ("design-mockups.1", 0));
 }
 
 #[test]

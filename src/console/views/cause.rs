@@ -9,6 +9,7 @@ use crate::console::paint::figures::{self, ago};
 use crate::console::paint::{Canvas, Text, wrap_all};
 use crate::console::state::Console;
 use crate::console::theme::Role;
+use crate::domain::event::detection::Kind;
 use crate::domain::event::hook::Activity;
 use crate::domain::event::{RunOutcome, Without};
 use crate::domain::time::Time;
@@ -114,7 +115,10 @@ fn situation(session: &Summary, now: Time) -> Vec<Text> {
         };
         lead.and(Role::Text, format!(" {}.", detection.message))
     });
-    let mut lines: Vec<Text> = [state].into_iter().filter(|state| state.width() > 0).chain(cause).collect();
+    // A failed run's detection already says how it ended.
+    let is_repeated = session.state == State::Ended && finding.is_some_and(|it| it.detection.kind == Kind::JobFailed);
+    let mut lines: Vec<Text> =
+        [state].into_iter().filter(|state| state.width() > 0 && !is_repeated).chain(cause).collect();
     lines.extend(unenforced(session));
     lines.extend(session.recovery_of.as_ref().map(|original| Text::plain(format!("It is the retry of {original}."))));
     if session.trouble().is_none() && session.state == State::Running && !session.is_stale() {

@@ -77,7 +77,8 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         }
     }
     // The errors' lines push rows out, but never the selected one.
-    body.drain(..selected.end.saturating_sub(height).min(selected.start));
+    let first = selected.end.saturating_sub(height).min(selected.start);
+    body.drain(..first + body[first..].iter().take_while(|row| row.cells.len() < columns.len()).count());
     table::draw(canvas, inside, &columns, body, has_focus);
 }
 
