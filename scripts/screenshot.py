@@ -211,7 +211,7 @@ def main() -> None:
     parser.add_argument("--binary", type=Path, default=ROOT / "target/debug/mcpops")
     parser.add_argument("--output", type=Path, default=ROOT / "docs/console.svg")
     parser.add_argument("--theme", default="dark")
-    parser.add_argument("--size", type=int, nargs=2, default=[80, 24], metavar=("COLUMNS", "ROWS"))
+    parser.add_argument("--size", type=int, nargs=2, default=[120, 36], metavar=("COLUMNS", "ROWS"))
     parser.add_argument("--keys", default="", help="keys to press before the picture is taken, such as 8B")
     parser.add_argument("--until", default="q quit", metavar="REGEX", help="what the screen must show after the keys")
     options = parser.parse_args()
@@ -223,10 +223,7 @@ def main() -> None:
         demo = ["env", "TERM=xterm-256color", str(options.binary.resolve()), "demo", "--theme", options.theme]
         try:
             terminal.tmux("new-session", "-d", "-c", home, "-x", str(columns), "-y", str(rows), *demo)
-            terminal.wait_for("✖ stuck")
-            # The cursor stays where a filter put it, whichever session started first.
-            terminal.tmux("send-keys", "/status:stuck", "Escape")
-            screen = terminal.wait_for(r"(?s)▶[^\n]*stuck.*get_screen_image.*q quit")
+            screen = terminal.wait_for(r"(?s)\A(?=.*✖ stuck)(?=.*✖ loop)(?=.*wrong tenant).*q quit")
             if options.keys:
                 terminal.tmux("send-keys", "-l", options.keys)
                 screen = terminal.wait_for(options.until)

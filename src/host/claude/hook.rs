@@ -7,9 +7,9 @@ use std::time::Duration;
 
 use serde_json::Value;
 
-use crate::host::denial::starts_with_denial;
 use crate::domain::event::hook::{Activity, HookPoint};
 use crate::domain::id::Name;
+use crate::host::denial::starts_with_denial;
 use crate::host::hook::{CallResult, Decision, HookCall, HookFormat, HookName, deny_permission, stop};
 use crate::host::rows::{self, is};
 use crate::host::version::Version;

@@ -34,6 +34,7 @@ pub struct Step {
 }
 
 #[derive(Clone, Debug)]
+#[allow(clippy::large_enum_variant, reason = "nearly every step is traffic")]
 pub enum What {
     Traffic(EntryId, Item),
     Notice(Box<Notice>),
