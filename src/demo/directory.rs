@@ -46,6 +46,7 @@ pub struct Session {
     pub id: &'static str,
     pub scenario: PathBuf,
     run_flags: Vec<String>,
+    has_hooks: bool,
 }
 
 impl Directory {
@@ -69,7 +70,12 @@ impl Directory {
                 .chain([format!("--profile={}", settings.profile)])
                 .chain(settings.run.clone())
                 .collect();
-            directory.sessions.extend((!settings.only_past).then_some(Session { id, scenario: path, run_flags }));
+            directory.sessions.extend((!settings.only_past).then_some(Session {
+                id,
+                scenario: path,
+                run_flags,
+                has_hooks: !settings.without_hooks,
+            }));
             jobs.push((*id, scenario));
         }
         let paths = [("root", root), ("mcpops", &directory.mcpops)];
@@ -111,7 +117,12 @@ impl Directory {
         let log = File::create(self.log(session.id))?;
         let mut command = self.mcpops();
         command.args(["run", "--session", session.id, "--meter", "on"]).args(&session.run_flags);
-        command.arg("--").arg(&self.mcpops).args(["demo", "agent", "--hooks"]).arg(&session.scenario);
+        command
+            .arg("--")
+            .arg(&self.mcpops)
+            .args(["demo", "agent"])
+            .args(session.has_hooks.then_some("--hooks"))
+            .arg(&session.scenario);
         command.current_dir(self.work(session.id)).stdin(Stdio::null()).stdout(log.try_clone()?).stderr(log);
         Ok(command)
     }

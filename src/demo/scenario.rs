@@ -201,6 +201,8 @@ pub struct DemoSettings {
     pub tenant: Option<TenantId>,
     /// Further flags for its `mcpops run`.
     pub run: Vec<String>,
+    /// Its agent has no hooks, and keeps no transcript.
+    pub without_hooks: bool,
     pub past: Option<Past>,
     /// The job has earlier runs, and none now.
     pub only_past: bool,
