@@ -77,8 +77,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         }
     }
     // The errors' lines push rows out, but never the selected one.
-    let first = selected.end.saturating_sub(height).min(selected.start);
-    body.drain(..first + body[first..].iter().take_while(|row| row.cells.len() < columns.len()).count());
+    body.drain(..selected.end.saturating_sub(height).min(selected.start));
     table::draw(canvas, inside, &columns, body, has_focus);
 }
 
