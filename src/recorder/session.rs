@@ -239,8 +239,9 @@ impl Recorder {
             let cause =
                 was_not_started.then(|| incidents::failed_preflight(&self.context, &session.policy().preflight));
             let fault = Detection { group: cause.flatten().map(Box::new).or(fault.group.clone()), ..fault.clone() };
-            let detected = Event::Detected(Box::new(grouping::grouped(session, now, fault)));
-            self.record_guard_event(&mut inner, now, &detected);
+            let fault = grouping::grouped(session, now, fault);
+            let fault = incidents::alone_if_too_late(&self.context, &self.dir.id, session, now, fault);
+            self.record_guard_event(&mut inner, now, &Event::Detected(Box::new(fault)));
         }
     }
 

@@ -103,6 +103,26 @@ pub(super) fn group_in(context: &Context, session: &Session, recorded: &(Time, D
     group
 }
 
+/// Gives a failed job an incident of its own, if the one that it would join was resolved without having counted its
+/// run. Nobody would hear of the failure otherwise.
+pub fn alone_if_too_late(
+    context: &Context,
+    id: &SessionId,
+    session: &Session,
+    now: Time,
+    fault: Detection,
+) -> Detection {
+    let shared = fault.group.as_ref().filter(|group| fault.kind == Kind::JobFailed && group.shared.is_some());
+    let (Some(group), Some(error)) = (shared, fault.error) else { return fault };
+    let (incident, run_id) = (series::latest(context, &group.id), session.run_id(id));
+    let is_over = |record: Record| record.status() == Signal::Resolve && record.time("resolved_at") > Some(error.at);
+    let is_counted = || hit_log::read(&context.state, &incident).sessions().iter().any(|it| it.run_id == run_id);
+    if !Record::read(context, &incident).is_ok_and(is_over) || is_counted() {
+        return fault;
+    }
+    Detection { group: Some(grouping::alone(session, now, &fault).into()), ..fault }
+}
+
 fn notice_of(place: &Place, subject: &str, fault: &Detection, group: &Group) -> Notice {
     let title = match &group.shared {
         Some((shared, target)) => format!("{} {}", name_of(target), shared.headline()),

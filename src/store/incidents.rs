@@ -9,7 +9,8 @@ use std::time::SystemTime;
 
 use super::incident_filing::group_in;
 pub use super::incident_filing::{
-    Standalone, cure_standalone, failed_preflight, file_detection, file_server_fault, file_standalone, key_holder,
+    Standalone, alone_if_too_late, cure_standalone, failed_preflight, file_detection, file_server_fault,
+    file_standalone, key_holder,
 };
 use super::incident_record::{REMEDIATION, ROOT_CAUSE, Record, TIMELINE};
 pub use super::incident_series::latest;

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use serde_json::json;
 
 use super::pager::{first_line, incidents, paged, pages, statuses};
-use crate::support::{Endpoint, Peer, assert_mentions, call_line};
+use crate::support::{Endpoint, Peer, StandIn, assert_mentions, call_line, text_result};
 
 /// Sends a job's request through the meter, and has the provider answer it with this status.
 fn ask(meter: &str, provider: &Endpoint, job: &str, model: &str, status: u16) {
@@ -71,4 +71,26 @@ fn a_job_that_leaves_a_call_open_does_not_blame_its_server() {
     let mut run = sandbox.supervise("a", r#""$0" wrap --name crm -- sh -c 'cat >/dev/null' <call; exit 1"#);
     run.finish().exited(1);
     assert_mentions(first_line(&pages(&sandbox, 1)[0]), &["a: the run did not succeed"]);
+}
+
+#[test]
+fn a_job_that_fails_after_the_outage_was_resolved_without_it_still_pages() {
+    let sandbox = paged("");
+    let server = StandIn::new(&sandbox, "crm", &[]);
+    server.fail("call", -32603, "503 Service Unavailable");
+    sandbox.write("work/call", call_line(1, "find"));
+    let tap = format!(r#""$0" wrap --name crm -- {} <call"#, server.command().join(" "));
+    let mut slow =
+        sandbox.supervise("slow", &format!("{tap}; echo >called; until [ -e go ]; do sleep 0.05; done; exit 1"));
+    sandbox.written("called");
+    let mut quick = sandbox.supervise("quick", &format!("{tap}; exit 1"));
+    quick.finish().exited(1);
+    pages(&sandbox, 1);
+    server.answer("call", &text_result("found", false));
+    let mut later = sandbox.supervise("later", &tap);
+    later.finish().success();
+    assert_eq!(statuses(&sandbox, 2), ["firing", "resolved"]);
+    sandbox.write("work/go", "");
+    slow.finish().exited(1);
+    assert_mentions(first_line(&pages(&sandbox, 3)[2]), &["slow: the run did not succeed"]);
 }
