@@ -15,6 +15,7 @@ use crate::history::{Audience, Live};
 use crate::query::evidence::EvidenceOf;
 use crate::query::sessions::{self, AllSessions};
 use crate::query::{Listed, Lookup, Query};
+use crate::store::purges::Purges;
 
 /// Tells the source of snapshots what the console shows. The snapshots stop when this is dropped.
 pub type ViewSender = Box<dyn Fn(ViewRequest)>;
@@ -33,6 +34,14 @@ impl Backend {
         match self {
             Backend::Local { context, .. } => lookup.run(context),
             Backend::Fleet(fleet) => fleet.look_up(lookup),
+        }
+    }
+
+    /// A message for each receipt of this machine that cannot be read, and so hides the text of all transcripts.
+    pub fn unreadable_receipts(&self) -> Vec<String> {
+        match self {
+            Backend::Local { context, .. } => Purges::read(context).problems.clone(),
+            Backend::Fleet(_) => Vec::new(),
         }
     }
 

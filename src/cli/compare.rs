@@ -37,6 +37,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         Some(second) => backend.compare(Some(&first), &naming::noted(&backend, second)?)?,
         None => backend.compare(None, &first)?,
     };
+    backend.unreadable_receipts().iter().for_each(output::note);
     if globals.json { output::json(&as_json(&comparison)) } else { print(&comparison) }?;
     Ok(ExitCode::SUCCESS)
 }

@@ -32,6 +32,7 @@ pub struct Args {
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let backend = globals.backend(ConfigUse::LastGood, Following::Beats)?;
     let Evidence { session, incidents, audit, traffic } = backend.evidence(&naming::noted(&backend, &args.session)?)?;
+    backend.unreadable_receipts().iter().for_each(output::note);
     let mut rows = traffic.map(|entry| Ok(tail::as_json(&session.id, &entry?)));
     let document = Document {
         exported: clock::now().rfc3339(),

@@ -113,7 +113,9 @@ fn list(filter: &Filter, globals: &Globals) -> anyhow::Result<ExitCode> {
 }
 
 fn show(id: String, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let detail = globals.backend(ConfigUse::LastGood, Following::Everything)?.look_up(&IncidentOf(id))?;
+    let backend = globals.backend(ConfigUse::LastGood, Following::Everything)?;
+    let detail = backend.look_up(&IncidentOf(id))?;
+    backend.unreadable_receipts().iter().for_each(output::note);
     let IncidentDetail { incident, error_class, error_code, error_text } = &detail;
     if globals.json {
         let mut object = serde_json::to_value(as_json(incident))?;

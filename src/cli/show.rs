@@ -130,7 +130,7 @@ fn row_as_json(row: &Row) -> Value {
         "cost_usd": row.cost.map(|cost| cost.amount.dollars()),
         "first_trouble": row.is_first_trouble,
     });
-    let sums = |totals: &Totals| json!({"calls": totals.calls, "turns": totals.turns, "failures": totals.failures});
+    let sums = |totals: &Totals| json!({"calls": totals.calls, "turns": totals.turns, "errors": totals.errors, "refusals": totals.refusals});
     let own = match &row.content {
         Content::Entry(entry) => match &entry.item {
             Item::Call(call, _) => json!({

@@ -20,7 +20,9 @@ pub struct Args {
 }
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
-    let radius = globals.backend(ConfigUse::LastGood, Following::Beats)?.look_up(&WritesOf(args.subject.clone()))?;
+    let backend = globals.backend(ConfigUse::LastGood, Following::Beats)?;
+    let radius = backend.look_up(&WritesOf(args.subject.clone()))?;
+    backend.unreadable_receipts().iter().for_each(output::note);
     if globals.json {
         let Radius { session, since, writes } = &radius;
         let by_tool: BTreeMap<String, u64> =

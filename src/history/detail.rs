@@ -37,7 +37,7 @@ impl DetailCache {
             DetailCache { detail, reader: StoryReader::new(sessions.state.session(id)), summary: None, due: start }
         });
         // An action does not wait for the pause, since it may be a purge.
-        let has_action = cache.reader.read_actions();
+        let has_action = cache.reader.read_actions(sessions);
         let has_changed = cache.summary.as_ref().is_none_or(|known| !Arc::ptr_eq(known, &summary));
         if !has_action && (start < cache.due || !summary.is_live && !has_changed) {
             return Some(cache);

@@ -60,6 +60,7 @@ impl Follower {
         mut show: impl FnMut(Vec<(&SessionId, Entry)>) -> io::Result<()>,
     ) -> io::Result<()> {
         for poll in 0.. {
+            self.sessions.read_purges(clock::now());
             let is_scan = poll % POLLS_PER_SCAN == 0;
             if is_scan && poll > 0 {
                 self.sessions.rescan(clock::now());

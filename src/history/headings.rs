@@ -1,6 +1,7 @@
 //! Adds what the transcripts say of a session as a whole to its summary: its project, title and activity.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use super::transcripts::Transcripts;
 use crate::domain::event::Event;
@@ -9,29 +10,21 @@ use crate::domain::id::{SessionId, TenantId};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::view::summary::Summary;
-use crate::store::StateDir;
-use crate::store::content::naming;
-use crate::store::tenants::Retired;
+use crate::store::erasure::Erasure;
+use crate::store::purges::Purges;
 
 #[derive(Default)]
 pub struct Headings {
-    retired: Retired,
-    /// The tenant of each journal that links a conversation.
-    tenants: BTreeMap<SessionId, TenantId>,
+    pub purges: Arc<Purges>,
+    /// The tenants of each journal that links a conversation.
+    tenants: BTreeMap<SessionId, Vec<TenantId>>,
 }
 
 impl Headings {
-    /// Reads the retired tenants. Returns whether they have changed.
-    pub fn refresh(&mut self, state: &StateDir) -> bool {
-        let before = self.retired.all.clone();
-        self.retired.refresh(state);
-        self.retired.all != before
-    }
-
     pub fn note_journal(&mut self, id: &SessionId, session: &Session) {
-        match session.opening.tenant.as_ref().filter(|_| !session.links.is_empty()) {
-            Some(tenant) => self.tenants.insert(id.clone(), tenant.clone()),
-            None => self.tenants.remove(id),
+        match Vec::from_iter(session.tenants_served()) {
+            tenants if tenants.is_empty() || session.links.is_empty() => self.tenants.remove(id),
+            tenants => self.tenants.insert(id.clone(), tenants),
         };
     }
 
@@ -42,9 +35,12 @@ impl Headings {
         if summary.project.is_none() {
             summary.project = conversations().find_map(|it| index.conversations[it].heading.project.clone());
         }
-        if with_title && !conversations().any(|conversation| self.is_purged(conversation, transcripts)) {
-            summary.title = conversations().find_map(|conversation| index.title(conversation)).map(str::to_owned);
-            summary.title.take_if(|title| self.retired_names().any(|name| naming::in_text(title.as_bytes(), name)));
+        if with_title && let Some((of, title)) = conversations().find_map(|it| Some((it, index.title(it)?))) {
+            let erasure = self.erasure(summary.tenant.as_ref(), conversations(), transcripts);
+            // A title has no time of its own, and may be about anything since the conversation began.
+            let first = index.records(of).map(|record| record.at).take(1);
+            let began = first.chain(index.conversations[of].heading.began).min().unwrap_or_default();
+            summary.title = (!erasure.hides(title, began)).then(|| title.to_owned());
         }
         if summary.is_live {
             let seen = conversations().filter_map(|it| activity(it, transcripts)).chain(session.hooks.activity);
@@ -52,29 +48,23 @@ impl Headings {
         }
     }
 
-    /// Whether a purged tenant had a part in the conversation: through a session, or as the tenant of a call. Its title
-    /// may then be that tenant's data, in whichever session it would be shown.
-    fn is_purged(&self, conversation: &SessionId, transcripts: &Transcripts) -> bool {
-        let is_retired = |tenant| self.retired_names().any(|name| name == tenant);
-        !self.retired.all.is_empty() && self.tenants_in(conversation, transcripts).any(is_retired)
-    }
-
-    fn retired_names(&self) -> impl Iterator<Item = &TenantId> {
-        self.retired.all.iter().flat_map(|retirement| retirement.names())
-    }
-
-    /// The tenants of the sessions that have a share in a conversation, and of its calls.
-    pub fn tenants_in<'a>(
-        &'a self,
-        conversation: &'a SessionId,
-        transcripts: &'a Transcripts,
-    ) -> impl Iterator<Item = &'a TenantId> {
-        let sessions = transcripts.claims_on(conversation).map(|(id, _)| id).chain([conversation]);
-        let of_calls = transcripts.index.records(conversation).filter_map(|record| match &record.event {
-            Event::Observed(observed) => observed.0.tenant.as_ref(),
-            _ => None,
-        });
-        sessions.filter_map(|id| self.tenants.get(id)).chain(of_calls)
+    /// What the purges hide of these conversations, in a session of this tenant.
+    pub fn erasure<'a>(
+        &self,
+        tenant: Option<&TenantId>,
+        conversations: impl Iterator<Item = &'a SessionId>,
+        transcripts: &Transcripts,
+    ) -> Erasure {
+        let mut erasure = Erasure::new(&self.purges, tenant);
+        for conversation in conversations {
+            let sessions = transcripts.claims_on(conversation).map(|(id, _)| id).chain([conversation]);
+            erasure.note_conversation(conversation, sessions.filter_map(|id| self.tenants.get(id)).flatten());
+            erasure.note_calls_for(transcripts.index.records(conversation).filter_map(|record| match &record.event {
+                Event::Observed(observed) => observed.0.tenant.as_ref(),
+                _ => None,
+            }));
+        }
+        erasure
     }
 }
 

@@ -235,7 +235,7 @@ impl Feed {
         }
     }
 
-    /// Reads the audit log, and also the retirements, orders, silences and removals, which always come with an audit entry.
+    /// Reads the audit log, and also the purges, orders, silences and removals, which always come with an audit entry.
     fn read_actions(&mut self) {
         let known = self.audited_actions.all.clone();
         self.audited_actions.refresh(&self.context.state.audit_log());
@@ -251,6 +251,7 @@ impl Feed {
         }
         self.incidents.refresh_silences();
         self.retired.refresh(&self.context.state);
+        self.sessions.read_purges(clock::now());
         self.orders = orders::all(&self.context.state).map_err(|error| error.to_string());
         self.removed_through = retention::removed_through(&self.context.state);
     }

@@ -7,7 +7,6 @@ pub mod budgets;
 pub mod counting;
 pub mod detail;
 mod entries;
-mod erased;
 pub mod evidence;
 pub mod follow;
 mod headings;

@@ -21,6 +21,8 @@ use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::view::plan::Progress;
 use crate::domain::view::summary::{Coverage, Summary};
+use crate::store::erasure::Erasure;
+use crate::store::purges::{PurgeReader, Purges};
 use crate::store::{self, Context, SessionDir, StateDir, clock, content, incidents};
 
 /// How many quiet sessions are checked in one tick, since checking a process costs several system calls.
@@ -34,6 +36,7 @@ pub struct Sessions {
     pub state: StateDir,
     pub transcripts: Transcripts,
     pub(super) headings: Headings,
+    purge_reader: PurgeReader,
     /// The sessions whose figures can still change.
     followed: BTreeMap<SessionId, History>,
     summaries: BTreeMap<SessionId, Arc<Summary>>,
@@ -123,6 +126,7 @@ impl Sessions {
             state,
             transcripts: Transcripts::new(config),
             headings: Headings::default(),
+            purge_reader: PurgeReader::new(config),
             followed: BTreeMap::new(),
             summaries: BTreeMap::new(),
             backlog: None,
@@ -226,20 +230,35 @@ impl Sessions {
 
     fn list_transcripts(&mut self, now: Time) {
         if !std::mem::replace(&mut self.has_listed_transcripts, true) {
+            self.read_purges(now);
             self.transcripts.index.list();
             self.poll(now);
         }
     }
 
-    /// Reads what no watch reports.
-    fn poll(&mut self, now: Time) {
-        if self.headings.refresh(&self.state) {
-            // A purge hides titles, and a reinstatement shows them again.
+    /// Reads the purges, if they have changed. Until the first call, no text of a transcript is shown.
+    pub(super) fn read_purges(&mut self, now: Time) {
+        if self.purge_reader.refresh(&self.state) {
+            self.headings.purges = self.purge_reader.purges.clone();
             let titled = self.summaries.keys().filter(|id| self.transcripts.conversations_of(id).next().is_some());
             for id in titled.cloned().collect::<Vec<_>>() {
                 self.update(&id, true, now);
             }
         }
+    }
+
+    pub(super) fn purges(&self) -> &Arc<Purges> {
+        &self.headings.purges
+    }
+
+    /// What the purges hide of a session's transcripts.
+    pub(super) fn erasure(&self, id: &SessionId) -> Erasure {
+        let tenant = self.get(id).and_then(|summary| summary.tenant.as_ref());
+        self.headings.erasure(tenant, self.transcripts.conversations_of(id), &self.transcripts)
+    }
+
+    /// Reads what no watch reports.
+    fn poll(&mut self, now: Time) {
         let index = &mut self.transcripts.index;
         for id in index.find_running().into_iter().chain(index.poll()) {
             self.recount(&id, now);
@@ -421,6 +440,7 @@ impl Sessions {
     /// Updates the followed sessions. Call it once a second, since time windows move and a process can die without a
     /// record.
     pub fn tick(&mut self, now: Time) {
+        self.read_purges(now);
         self.poll(now);
         let (mut quiet, busy): (Vec<_>, Vec<_>) =
             self.followed.iter().partition(|(_, followed)| followed.is_settled(followed.checked_at));
@@ -449,7 +469,7 @@ impl Sessions {
 
     /// Everything that could not be read.
     pub fn all_problems(&self) -> impl Iterator<Item = &String> {
-        self.problems.values().chain(self.transcripts.index.problems())
+        self.problems.values().chain(&self.purges().problems).chain(self.transcripts.index.problems())
     }
 
     /// Folds a session again, and shows each of its records to the visitor.

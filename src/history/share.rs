@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::domain::event::{Link, Record};
 use crate::domain::id::{EntryId, SessionId};
 use crate::host::{self, Pricer, Row, Rows, Transcript};
+use crate::store::erasure::Erasure;
 use crate::wire::excerpt;
 
 /// How many of the latest rows keep their excerpts after a read. Their records may reach the history only later.
@@ -30,8 +31,14 @@ pub struct Excerpts {
 }
 
 impl Excerpts {
-    /// The redacted request and response of each wanted entry. The transcripts are read from where the last call ended.
-    pub fn read(&mut self, share: &Share, wanted: &HashSet<EntryId>) -> HashMap<EntryId, [Option<String>; 2]> {
+    /// The redacted request and response of each wanted entry, less what a purge erased. The transcripts are read from
+    /// where the last call ended.
+    pub fn read(
+        &mut self,
+        share: &Share,
+        wanted: &HashSet<EntryId>,
+        erasure: &Erasure,
+    ) -> HashMap<EntryId, [Option<String>; 2]> {
         let mut out = Rows::new(&share.pricer, true);
         out.rows = std::mem::take(&mut self.rows);
         for link in &share.links {
@@ -46,7 +53,9 @@ impl Excerpts {
         let redacted = |text: &Option<String>| text.as_deref().map(|text| excerpt::of_text(text).into_owned());
         let found = out.rows.iter().filter_map(|row| {
             let id = host::entry_of(&row.record.event).filter(|id| wanted.contains(id))?;
-            Some((id, [&row.request, &row.response].map(redacted)))
+            let mut excerpts = [&row.request, &row.response].map(redacted);
+            erasure.erase_from_row(&row.record, excerpts.each_mut());
+            Some((id, excerpts))
         });
         let found = found.collect();
         self.rows = out.rows.split_off(out.rows.len().saturating_sub(KEPT_ROWS));

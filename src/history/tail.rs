@@ -5,7 +5,6 @@ use std::fs::File;
 use std::io;
 use std::sync::Arc;
 
-use super::erased::Erased;
 use super::sessions::Sessions;
 use super::share::{Excerpts, Share};
 use crate::domain::event::{Event, Record};
@@ -13,8 +12,8 @@ use crate::domain::id::EntryId;
 use crate::domain::view::summary::Summary;
 use crate::domain::view::traffic::{Entry, Side, Traffic};
 use crate::host;
+use crate::store::erasure::Erasure;
 use crate::store::lines::Cursor;
-use crate::store::tenants::{Retirement, Retirements};
 use crate::store::{SessionDir, content, files, journal};
 
 /// About the size of a journal's record, so that a transcript shows as much of its end as a journal does.
@@ -51,10 +50,7 @@ pub struct Tail {
     transcript_excerpts: Excerpts,
     /// The session's summary when its transcript rows were last read. They change only when it does.
     summary: Option<Arc<Summary>>,
-    retirements: Retirements,
-    /// The retired tenants when `erased` was made.
-    retired: Arc<[Retirement]>,
-    erased: Erased,
+    erasure: Erasure,
 }
 
 impl Tail {
@@ -62,8 +58,8 @@ impl Tail {
         let needs_journal = dir.exists() || !sessions.is_conversation(&dir.id);
         let journal = needs_journal.then(|| File::open(dir.journal())).transpose()?;
         let (traffic, filter, cursor, content, early, transcript_excerpts, summary) = Default::default();
-        let (retirements, retired, erased) = Default::default();
-        let mut tail = Tail {
+        let erasure = sessions.erasure(&dir.id);
+        Ok(Tail {
             dir,
             traffic,
             filter,
@@ -74,21 +70,8 @@ impl Tail {
             early,
             transcript_excerpts,
             summary,
-            retirements,
-            retired,
-            erased,
-        };
-        tail.note_purges(sessions);
-        Ok(tail)
-    }
-
-    /// Works out which of the transcripts' excerpts must not be shown.
-    fn note_purges(&mut self, sessions: &Sessions) {
-        self.retired = self.retirements.now(&self.dir.state);
-        if let Some(summary) = sessions.get(&self.dir.id) {
-            self.erased = Erased::new(&self.retired, &[], summary);
-            self.erased.note_conversations(sessions.transcripts.conversations_of(&self.dir.id), sessions);
-        }
+            erasure,
+        })
     }
 
     /// Whether a new run has taken over the id.
@@ -97,8 +80,16 @@ impl Tail {
     }
 
     /// Whether what was read is no longer true, or has been purged.
-    pub fn is_outdated(&self) -> bool {
-        self.is_replaced() || self.content.is_outdated() || self.retirements.now(&self.dir.state) != self.retired
+    pub fn is_outdated(&self, sessions: &Sessions) -> bool {
+        let may_hide_more = self.has_changed(sessions) || !self.erasure.is_from(sessions.purges());
+        self.is_replaced()
+            || self.content.is_outdated()
+            || may_hide_more && self.erasure != sessions.erasure(&self.dir.id)
+    }
+
+    /// Whether the session's summary has changed since the last read.
+    fn has_changed(&self, sessions: &Sessions) -> bool {
+        sessions.get(&self.dir.id).map(Arc::as_ptr) != self.summary.as_ref().map(Arc::as_ptr)
     }
 
     /// Goes on with the journal of the run that has taken over the id. Rows that were shown are not shown again.
@@ -110,13 +101,11 @@ impl Tail {
 
     /// Returns whether there was anything new.
     pub fn read(&mut self, sessions: &Sessions) -> io::Result<bool> {
-        let summary = sessions.get(&self.dir.id);
-        let has_changed = summary.map(Arc::as_ptr) != self.summary.as_ref().map(Arc::as_ptr);
-        let share = if has_changed { sessions.share(&self.dir.id)? } else { None };
-        self.summary = summary.cloned();
+        let share = if self.has_changed(sessions) { sessions.share(&self.dir.id)? } else { None };
+        self.summary = sessions.get(&self.dir.id).cloned();
         if let Some(share) = &share {
             self.filter.foreign.clone_from(&share.foreign);
-            self.note_purges(sessions);
+            self.erasure = sessions.erasure(&self.dir.id);
         }
         Ok(self.read_journal()? | share.is_some_and(|share| self.add_rows(&share)))
     }
@@ -133,11 +122,10 @@ impl Tail {
             self.traffic.apply(record);
         }
         let wanted = new.iter().filter_map(|record| host::entry_of(&record.event)).collect();
-        let mut excerpts = self.transcript_excerpts.read(share, &wanted);
+        let mut excerpts = self.transcript_excerpts.read(share, &wanted, &self.erasure);
         for entry in &mut self.traffic.entries {
-            if let Some(found) = excerpts.remove(&entry.id).filter(|_| !self.erased.hides_transcripts) {
+            if let Some(found) = excerpts.remove(&entry.id) {
                 [entry.request, entry.response] = found;
-                self.erased.remove_from(entry);
             }
         }
         if self.journal.is_some() {

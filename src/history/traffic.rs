@@ -24,7 +24,8 @@ impl Latest {
     /// The latest traffic of a session. It continues from `last`, if that is the same session's and still valid.
     pub fn of(id: &SessionId, sessions: &Sessions, last: Option<Latest>) -> io::Result<Latest> {
         let claims: Vec<Span> = sessions.transcripts.claims_on(id).map(|(_, span)| span.clone()).collect();
-        let is_current = |last: &Latest| last.session() == id && !last.tail.is_outdated() && last.claims == claims;
+        let is_current =
+            |last: &Latest| last.session() == id && !last.tail.is_outdated(sessions) && last.claims == claims;
         let (mut tail, mut entries) = match last.filter(is_current) {
             Some(last) => (last.tail, last.entries),
             None => (Tail::open(sessions.state.session(id), sessions, MAX_BYTES)?, Arc::new(Vec::new())),

@@ -22,7 +22,7 @@ const MAX_COMMAND_BYTES: usize = 80;
 
 /// Oldest first, with only the arguments that are stored in the state directory.
 ///
-/// A brief quotes these. An argument from a transcript could be a purged tenant's, or be missed by a later purge.
+/// A brief quotes these. An argument from a transcript would be stored there, and could be missed by a later purge.
 pub fn of(dir: &SessionDir, after: Option<EntryId>) -> io::Result<Vec<Write>> {
     // No setting decides which calls are writes.
     let sessions = Sessions::of_one(dir.state.clone(), &Config::default(), &dir.id);
@@ -34,7 +34,7 @@ pub(super) fn for_display(sessions: &Sessions, dir: &SessionDir, after: Option<E
     let mut list = read(sessions, dir, after)?;
     if let Some(share) = sessions.share(&dir.id)?.filter(|share| !share.records.is_empty()) {
         let wanted = share.records.iter().filter_map(|record| host::entry_of(&record.event)).collect();
-        for (id, [request, _]) in Excerpts::default().read(&share, &wanted) {
+        for (id, [request, _]) in Excerpts::default().read(&share, &wanted, &sessions.erasure(&dir.id)) {
             if let Some(arguments) = request {
                 list.set_arguments(id, arguments);
             }

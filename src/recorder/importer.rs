@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::Recorder;
 use crate::domain::event::{Call, Event, Outcome, Reply};
@@ -10,6 +11,13 @@ use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::view::traffic::Side;
 use crate::host::{Bookmark, Pricer, Row, Rows, Transcript, entry_of, is_news};
+use crate::store::clock;
+use crate::store::erasure::Erasure;
+use crate::store::purges::PurgeReader;
+
+/// A row that is older may be from before a purge whose tenant has been reinstated. Newer ones are spared the reading
+/// of the receipts, since the store itself takes nothing for a retired tenant.
+const FRESH_ROW: Duration = Duration::from_secs(10);
 
 /// Follows a session's transcripts. Several importers may follow one session: an event's id comes from its row, so the
 /// fold counts it once.
@@ -18,6 +26,7 @@ pub struct TranscriptImporter {
     /// One transcript for each of the session's links, in order. Links are only ever added.
     transcripts: Vec<Option<Transcript>>,
     pricer: Option<Pricer>,
+    purges: Option<PurgeReader>,
     /// For a hook: where the last hook stopped reading each conversation, and the file that this one's event names.
     bookmarks: BTreeMap<SessionId, Bookmark>,
     named: Option<NamedFile>,
@@ -73,7 +82,9 @@ impl TranscriptImporter {
             {
                 out.rows.retain(|row| is_news(&whole, &row.record.event));
             }
-            for row in out.rows.into_iter().filter(|row| row.record.at >= transcript.link.since) {
+            out.rows.retain(|row| row.record.at >= transcript.link.since);
+            erase_purged(&mut out.rows, &transcript.link.conversation, &mut self.purges, recorder);
+            for row in out.rows {
                 match &row.record.event {
                     Event::Observed(observed) if self.named.is_some() => {
                         let was_open = fail_open_call(recorder, observed, row.record.at, row.response.as_deref());
@@ -86,6 +97,28 @@ impl TranscriptImporter {
                 }
             }
         }
+    }
+}
+
+/// Removes what a purge erased from the old rows of a conversation, so that resuming it does not store that again.
+fn erase_purged(rows: &mut [Row], conversation: &SessionId, reader: &mut Option<PurgeReader>, recorder: &Recorder) {
+    let now = clock::now();
+    let mut old = rows.iter_mut().filter(|row| now.since(row.record.at) > FRESH_ROW).peekable();
+    if old.peek().is_none() {
+        return;
+    }
+    let reader = reader.get_or_insert_with(|| PurgeReader::new(&recorder.context.config));
+    reader.refresh(&recorder.context.state);
+    let (tenant, opened_at) = recorder.read(|session| (session.opening.tenant.clone(), session.opened_at));
+    // A row from before the session began was not made for the session's tenant.
+    let [before, during] = [None, tenant.as_ref()].map(|of_rows| {
+        let mut erasure = Erasure::new(&reader.purges, of_rows);
+        erasure.note_conversation(conversation, &tenant);
+        erasure
+    });
+    for row in old {
+        let erasure = if Some(row.record.at) < opened_at { &before } else { &during };
+        erasure.erase_from_row(&row.record, [&mut row.request, &mut row.response]);
     }
 }
 

@@ -10,6 +10,7 @@ pub mod cures;
 pub mod delegated_calls;
 pub mod descendants;
 mod detached;
+pub mod erasure;
 pub mod excerpt_index;
 pub mod files;
 pub mod foreign;

@@ -2,24 +2,26 @@
 //!
 //! A retirement ends when its tenant is reinstated. A receipt stays, and still covers what came before its purge.
 
-use std::io;
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::SystemTime;
 
-use anyhow::Context as _;
 use serde::Deserialize;
 
 use super::content::naming;
 use super::tenants::Retired;
-use super::{Context, files, receipts};
+use super::{Context, StateDir, files, receipts};
 use crate::config::Config;
-use crate::domain::id::{SessionId, TenantId};
+use crate::domain::event::Call;
+use crate::domain::id::{Name, SessionId, TenantId};
 use crate::domain::time::{Time, rfc3339};
 use crate::domain::view::traffic::{Entry, Item};
 use crate::wire::json::Json;
 use crate::wire::tenancy;
 
 /// The part of a receipt that says what was erased.
-#[derive(Deserialize)]
+#[derive(Clone, PartialEq, Deserialize)]
 struct Purge {
     tenant: TenantId,
     aliases: Vec<TenantId>,
@@ -28,71 +30,156 @@ struct Purge {
     #[serde(with = "rfc3339")]
     time: Time,
     #[serde(default)]
-    conversations: Vec<SessionId>,
+    conversations: BTreeSet<SessionId>,
 }
 
+impl Purge {
+    fn names(&self) -> impl Iterator<Item = &TenantId> {
+        std::iter::once(&self.tenant).chain(&self.aliases)
+    }
+}
+
+/// The purges of this machine. The default is for a reader that has not read them yet, and hides all of a transcript.
+#[derive(Default, PartialEq)]
 pub struct Purges {
     all: Vec<Purge>,
-    config: Arc<Config>,
+    /// Whether every receipt has been read. If not, any text of a transcript may be a purged tenant's.
+    is_complete: bool,
+    /// A message for each receipt that cannot be read.
+    pub problems: Vec<String>,
+    /// The arguments that name a tenant, for each server that has its own.
+    tenant_arguments: BTreeMap<Name, Vec<String>>,
 }
 
 impl Purges {
-    /// Fails if a receipt cannot be read, since its tenant's data could then be shown.
-    pub fn read(context: &Context) -> anyhow::Result<Purges> {
-        let mut all = Vec::new();
-        for path in receipts::of_this_machine(&context.state)? {
-            let purge: io::Result<Purge> = files::read_json(&path);
-            let advice = "restore or remove it, since it says what must not be shown";
-            all.push(purge.with_context(|| format!("cannot read the receipt {}; {advice}", path.display()))?);
-        }
-        all.retain(|purge| purge.retired);
-        for retirement in Retired::read(&context.state) {
-            let own = all.iter().filter(|purge| purge.tenant == retirement.tenant);
-            let conversations = own.flat_map(|purge| purge.conversations.clone()).collect();
-            let (tenant, aliases) = (retirement.tenant, retirement.aliases);
-            all.push(Purge { tenant, aliases, retired: true, time: Time(i64::MAX), conversations });
-        }
-        Ok(Purges { all, config: context.config.clone() })
+    /// Reads them once.
+    pub fn read(context: &Context) -> Arc<Purges> {
+        let mut reader = PurgeReader::new(&context.config);
+        reader.refresh(&context.state);
+        reader.purges
     }
 
     pub fn is_empty(&self) -> bool {
         self.all.is_empty()
     }
 
-    fn covering(&self, at: Time) -> impl Iterator<Item = &Purge> {
-        self.all.iter().filter(move |purge| at <= purge.time)
+    pub fn is_complete(&self) -> bool {
+        self.is_complete
     }
 
     /// The names of the tenants whose data of this time is erased.
-    pub fn names(&self, at: Time) -> impl Iterator<Item = &TenantId> {
-        self.covering(at).flat_map(|purge| std::iter::once(&purge.tenant).chain(&purge.aliases))
+    pub(super) fn names(&self, at: Time) -> impl Iterator<Item = &TenantId> {
+        self.all.iter().filter(move |purge| at <= purge.time).flat_map(Purge::names)
     }
 
-    pub fn covers_tenant(&self, tenant: &TenantId, at: Time) -> bool {
-        self.names(at).any(|name| name == tenant)
+    /// The time through which a tenant's data is erased.
+    pub(super) fn of_tenant(&self, tenant: &TenantId) -> Option<Time> {
+        self.all.iter().filter(|purge| purge.names().any(|name| name == tenant)).map(|purge| purge.time).max()
     }
 
-    /// Whether a purged tenant had a part in the conversation. It stays known after retention removes the journals.
-    pub fn covers_conversation(&self, conversation: &SessionId, at: Time) -> bool {
-        self.covering(at).any(|purge| purge.conversations.contains(conversation))
+    /// The time through which the data is erased of the tenants that receipts tie to a conversation. They are known
+    /// even after retention has removed the journals.
+    pub(super) fn of_conversation(&self, conversation: &SessionId) -> Option<Time> {
+        let listing = self.all.iter().filter(|purge| purge.conversations.contains(conversation));
+        listing.filter_map(|purge| self.of_tenant(&purge.tenant)).max()
     }
 
     /// Removes the excerpts that a purge erases from an entry. `tenant` is its session's. Returns whether it was a
     /// purged tenant's as a whole.
     pub fn erase_from(&self, entry: &mut Entry, tenant: Option<&TenantId>) -> bool {
-        let (call, at) = (if let Item::Call(call, _) = &entry.item { Some(call) } else { None }, entry.at);
+        let call = if let Item::Call(call, _) = &entry.item { Some(call) } else { None };
+        self.erase(entry.at, call, tenant, [&mut entry.request, &mut entry.response])
+    }
+
+    pub(super) fn erase(
+        &self,
+        at: Time,
+        call: Option<&Call>,
+        tenant: Option<&TenantId>,
+        [request, response]: [&mut Option<String>; 2],
+    ) -> bool {
         let tenant = call.and_then(|call| call.tenant.as_ref()).or(tenant);
-        let paths = call.and_then(|call| self.config.servers.get(&call.server)).map(|it| &it.tenant_arguments[..]);
-        let request = entry.request.as_deref().unwrap_or_default();
+        let paths = call.and_then(|call| self.tenant_arguments.get(&call.server)).map(Vec::as_slice);
+        let asked = request.as_deref().unwrap_or_default();
         let is_for = |name: &TenantId| {
-            let arguments = Json::unchecked(request.as_bytes());
+            let arguments = Json::unchecked(asked.as_bytes());
             let named = [tenancy::named_in(arguments), tenancy::at_paths(arguments, paths.unwrap_or_default())];
             named.iter().flatten().any(|id| id == name.as_str())
-                || tenant.map_or_else(|| naming::in_request(request, name), |tenant| tenant == name)
+                || tenant.map_or_else(|| naming::in_request(asked, name), |tenant| tenant == name)
         };
         let is_whole = self.names(at).any(is_for);
-        entry.request.take_if(|_| is_whole);
-        entry.response.take_if(|reply| is_whole || self.names(at).any(|name| naming::in_reply(reply, name)));
+        request.take_if(|_| is_whole);
+        response.take_if(|reply| is_whole || self.names(at).any(|name| naming::in_reply(reply, name)));
         is_whole
+    }
+}
+
+/// Follows the purges. A refresh with no change reads no file, and a readable receipt is read only once.
+pub struct PurgeReader {
+    /// A new `Arc` whenever they change.
+    pub purges: Arc<Purges>,
+    retired: Retired,
+    receipts: BTreeMap<PathBuf, Purge>,
+    /// The last change of the receipts' folder, once that is too old for another to share its timestamp.
+    settled: Option<SystemTime>,
+}
+
+impl PurgeReader {
+    /// Reads nothing yet.
+    pub fn new(config: &Config) -> PurgeReader {
+        let servers = config.servers.iter().filter(|(_, server)| !server.tenant_arguments.is_empty());
+        let tenant_arguments = servers.map(|(name, server)| (name.clone(), server.tenant_arguments.clone())).collect();
+        let purges = Arc::new(Purges { tenant_arguments, ..Purges::default() });
+        PurgeReader { purges, retired: Retired::default(), receipts: BTreeMap::new(), settled: None }
+    }
+
+    /// Returns whether the purges have changed.
+    pub fn refresh(&mut self, state: &StateDir) -> bool {
+        // A receipt is written before its retirement ends, so this order misses no purge.
+        let retired = self.retired.all.clone();
+        self.retired.refresh(state);
+        let changed = receipts::folder(state).metadata().and_then(|folder| folder.modified()).ok();
+        // A receipt that is repaired in place does not change its folder.
+        if self.purges.is_complete && changed.is_some() && changed == self.settled && retired == self.retired.all {
+            return false;
+        }
+        self.settled = changed.filter(|changed| changed.elapsed().is_ok_and(|age| age.as_secs() >= 1));
+        let problems = self.read_receipts(state);
+        let standing = self.retired.all.iter().map(|retirement| Purge {
+            tenant: retirement.tenant.clone(),
+            aliases: retirement.aliases.clone(),
+            retired: true,
+            time: Time(i64::MAX),
+            conversations: BTreeSet::new(),
+        });
+        let all = self.receipts.values().filter(|purge| purge.retired).cloned().chain(standing).collect();
+        let tenant_arguments = self.purges.tenant_arguments.clone();
+        let purges = Purges { all, is_complete: problems.is_empty(), problems, tenant_arguments };
+        let has_changed = purges != *self.purges;
+        if has_changed {
+            self.purges = Arc::new(purges);
+        }
+        has_changed
+    }
+
+    /// Reads the receipts that are new. Returns a message for each that cannot be read.
+    fn read_receipts(&mut self, state: &StateDir) -> Vec<String> {
+        const EFFECT: &str = "no text of a transcript is shown, since receipts say what a purge erased";
+        let paths = match receipts::of_this_machine(state) {
+            Ok(paths) => paths,
+            Err(error) => return vec![format!("{error}; until it can be read, {EFFECT}")],
+        };
+        let (mut known, mut problems) = (std::mem::take(&mut self.receipts), Vec::new());
+        for path in paths {
+            match known.remove(&path).map_or_else(|| files::read_json(&path), Ok) {
+                Ok(purge) => _ = self.receipts.insert(path, purge),
+                Err(error) => problems.push(format!(
+                    "cannot read the receipt {}: {error}; until you restore or remove it, {EFFECT}",
+                    path.display()
+                )),
+            }
+        }
+        problems.sort();
+        problems
     }
 }

@@ -31,7 +31,7 @@ pub struct Receipt<'a> {
     pub summary: &'a str,
     pub steps: Vec<Step>,
     pub remains: Vec<String>,
-    /// The hosts' conversations that the tenant had a part in, whose transcripts a search must not quote.
+    /// The hosts' conversations that the tenant had a part in, whose transcripts must not be quoted.
     pub conversations: Vec<SessionId>,
 }
 
@@ -180,7 +180,7 @@ pub fn write_for_fleet(state: &StateDir, receipt: &FleetReceipt<'_>) -> io::Resu
     save(state, (tenant, time, FLEET_SUFFIX), receipt, &text)
 }
 
-fn folder(state: &StateDir) -> PathBuf {
+pub(super) fn folder(state: &StateDir) -> PathBuf {
     state.path().join("receipts")
 }
 

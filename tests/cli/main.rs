@@ -42,6 +42,7 @@ mod preflight;
 mod proxy;
 mod purge;
 mod purge_faults;
+mod purge_hidden;
 mod purge_jobs;
 mod purge_kinds;
 mod purge_retired;

@@ -77,6 +77,25 @@ fn a_loop_folds_with_its_turns_and_hides_no_decision() {
     assert_costs_add_up(&unfolded);
     let text = sandbox.run(&["show", "night"]).success().stdout;
     assert_mentions(&text, &["stopped: killed by the loop guard", "first sign of trouble", "there is no transcript"]);
+    let work = text.lines().find(|line| line.starts_with("Work")).unwrap();
+    let refused = outline(&unfolded).iter().filter(|row| row.ends_with(" refused")).count();
+    assert!(
+        listed["errors"] == 0 && !work.contains("error") && work.contains(&format!(" {refused} refusal")),
+        "{work}"
+    );
+}
+
+#[test]
+fn the_header_counts_the_errors_that_the_session_does() {
+    let sandbox = Sandbox::new();
+    let mut events = vec![(0, json!({"opened": {}}))];
+    for (id, outcome) in (1..).zip(["lost", "refused", "refused", "withheld", "ok"]) {
+        events.push((id, json!({"call": {"id": id, "server": "shop", "name": "get"}})));
+        events.push((id, json!({"reply": {"id": id, "outcome": outcome}})));
+    }
+    journal(&sandbox, "job", &events);
+    assert_eq!(sandbox.session("job")["errors"], 1);
+    assert_mentions(&sandbox.run(&["show", "job"]).success().stdout, &["5 calls, 1 error and 2 refusals"]);
 }
 
 #[test]

@@ -42,7 +42,7 @@ fn with_story() -> Snapshot {
         answer: Quote::Missing("none yet".to_owned()),
         last_words: Some("Let me look at the image.".to_owned()),
         rows,
-        totals: Totals { calls: 9, failures: 4, ..totals },
+        totals: Totals { calls: 9, errors: 4, ..totals },
     };
     Arc::make_mut(snapshot.detail.as_mut().unwrap()).story = Some(Arc::new(story));
     snapshot

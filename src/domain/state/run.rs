@@ -1,10 +1,20 @@
-//! A session as one run of a job: its lasting id, its job and its outcome.
+//! A session as one run of a job: its lasting id, its job, its tenants and its outcome.
 
 use super::session::Session;
 use crate::domain::event::Identity;
-use crate::domain::id::{Fingerprint, RunId, SessionId};
+use crate::domain::event::tenancy::Problem;
+use crate::domain::id::{Fingerprint, RunId, SessionId, TenantId};
 
 impl Session {
+    /// The tenant that it was started for, and those whose replies it got in place of another's.
+    pub fn tenants_served(&self) -> impl Iterator<Item = TenantId> + use<'_> {
+        let answered_for = self.tenancy.faults.iter().filter_map(|fault| match &fault.problem {
+            Problem::WrongReply { got: name, .. } | Problem::SameResult { other: name, .. } => name.parse().ok(),
+            _ => None,
+        });
+        self.opening.tenant.clone().into_iter().chain(answered_for)
+    }
+
     /// The id that the run keeps when its session is renamed. `id` is the session's present id.
     pub fn run_id(&self, id: &SessionId) -> RunId {
         RunId::new(match self.opening.identity {

@@ -85,7 +85,7 @@ impl Story {
             let small = |amount: u64| u32::try_from(amount).unwrap_or(u32::MAX);
             let (calls, turns) = (small(job.iterations + job.builtin_calls), small(job.turns.unwrap_or(0)));
             let cost = job.cost.map(|cost| cost.amount).unwrap_or_default();
-            Totals { cost, calls, turns, failures: small(job.errors), signs_of_trouble: 0 }
+            Totals { cost, calls, turns, errors: small(job.errors), failures: small(job.errors), ..Totals::default() }
         };
         let sum = |jobs: &[&Summary]| jobs.iter().map(|job| totals(job)).fold(Totals::default(), Add::add);
         let row = |job: &Summary, content, cost| Row {

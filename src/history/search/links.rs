@@ -17,7 +17,6 @@ use crate::domain::view::summary::Summary;
 use crate::history::sessions::Sessions;
 use crate::log::OrLog;
 use crate::store::SessionDir;
-use crate::store::content::naming;
 use crate::store::lines::Cursor;
 
 /// How long before a transcript's first row a journal that links it may have ended.
@@ -89,7 +88,7 @@ impl Search<'_> {
         let conversations = links.iter().map(|link| link.conversation.clone()).collect();
         let (sessions, mut others) = self.read_whole(id, &conversations);
         let verdict = |id: &SessionId| {
-            let summary = sessions.get(id).map(|summary| self.as_filtered(summary, &sessions));
+            let summary = sessions.get(id).map(|summary| self.as_filtered(summary));
             summary.is_some_and(|summary| self.matcher.filter.of_session.passes(&summary, self.matcher.now))
         };
         // The summary of a session that links further conversations is not whole.
@@ -102,6 +101,7 @@ impl Search<'_> {
     /// Reads a session and its conversations. Also returns the sessions that have a share in those.
     fn read_whole(&self, id: &SessionId, conversations: &BTreeSet<SessionId>) -> (Sessions, BTreeSet<SessionId>) {
         let mut sessions = Sessions::new(self.context.state.clone(), &self.context.config);
+        sessions.headings.purges = self.matcher.purges.clone();
         let index = &mut sessions.transcripts.index;
         index.pricer = self.pricer.clone();
         for conversation in conversations {
@@ -139,28 +139,11 @@ impl Search<'_> {
         })
     }
 
-    /// The summary with its name in the fleet, and without a title that may be a purged tenant's.
-    fn as_filtered(&self, summary: &Summary, sessions: &Sessions) -> Summary {
-        let (purges, transcripts) = (&self.matcher.purges, &sessions.transcripts);
-        let is_purged = |conversation: &SessionId| {
-            let records = || transcripts.index.records(conversation);
-            let first = records().map(|record| record.at).min().unwrap_or_default();
-            let sharing = transcripts.claims_on(conversation).map(|(id, _)| id).chain([conversation]);
-            let of_calls = records().filter_map(|record| match &record.event {
-                Event::Observed(observed) => observed.0.tenant.as_ref(),
-                _ => None,
-            });
-            let mut tenants = sharing.filter_map(|id| sessions.get(id)?.tenant.as_ref()).chain(of_calls);
-            let title = summary.title.as_deref().unwrap_or_default();
-            purges.covers_conversation(conversation, first)
-                || tenants.any(|tenant| purges.covers_tenant(tenant, first))
-                || purges.names(first).any(|name| naming::in_text(title.as_bytes(), name))
-        };
-        let mut shown = summary.clone();
-        shown.title.take_if(|_| !purges.is_empty() && transcripts.conversations_of(&summary.id).any(is_purged));
+    /// The summary with its name in the fleet.
+    fn as_filtered(&self, summary: &Summary) -> Summary {
         match self.machine {
-            Some(machine) => shown.on(machine),
-            None => shown,
+            Some(machine) => summary.clone().on(machine),
+            None => summary.clone(),
         }
     }
 }

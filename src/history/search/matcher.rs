@@ -20,7 +20,7 @@ pub struct Matcher {
     pub text: Option<Literal>,
     pub filter: CallFilter,
     pub since: Time,
-    pub purges: Purges,
+    pub purges: Arc<Purges>,
     pub now: Time,
 }
 
@@ -42,11 +42,13 @@ impl Origin {
 impl Matcher {
     pub fn new(context: &Context, question: &Question) -> anyhow::Result<Matcher> {
         let text = (!question.text.is_empty()).then(|| Literal::new(&question.text));
+        let purges = Purges::read(context);
+        anyhow::ensure!(purges.is_complete(), "{}", purges.problems.join("; "));
         Ok(Matcher {
             text: text.transpose().map_err(ConfigError::new)?,
             filter: CallFilter::parse(&question.filter).map_err(ConfigError::new)?,
             since: question.since.unwrap_or(Time(i64::MIN)),
-            purges: Purges::read(context)?,
+            purges,
             now: clock::now(),
         })
     }
@@ -95,6 +97,6 @@ impl Matcher {
     }
 }
 
-pub fn tenant_of(entry: &Entry) -> Option<&TenantId> {
+fn tenant_of(entry: &Entry) -> Option<&TenantId> {
     if let Item::Call(call, _) = &entry.item { call.tenant.as_ref() } else { None }
 }

@@ -5,7 +5,7 @@ use std::io;
 
 use super::Worker;
 use super::found::{Claim, Note, Owner};
-use super::matcher::{Origin, tenant_of};
+use super::matcher::Origin;
 use super::sources::is_gone;
 use crate::domain::id::{EntryId, SessionId, TenantId};
 use crate::domain::time::Time;
@@ -14,6 +14,7 @@ use crate::domain::view::traffic::{Entry, Item, Traffic};
 use crate::history::reader::History;
 use crate::history::transcripts::Transcripts;
 use crate::host::{self, Row, Rows, Stored};
+use crate::store::erasure::Erasure;
 use crate::wire::excerpt;
 
 /// The sessions that share a transcript.
@@ -48,15 +49,14 @@ impl Worker<'_> {
         });
         let shares = if out.rows.is_empty() { Shares::default() } else { self.shares(stored, &conversation, first)? };
         let (purges, mut has_hit) = (&search.matcher.purges, false);
-        for entry in out.rows.into_iter().filter_map(entry_of) {
-            let (at, position) = (entry.at, Position { at: entry.at, session: None, entry: entry.id });
-            // A row that is for no tenant may be that of any tenant that had a part in the conversation.
-            let may_be_purged = tenant_of(&entry).is_none()
-                && (purges.covers_conversation(&conversation, at)
-                    || shares.tenants.iter().any(|tenant| purges.covers_tenant(tenant, at)));
+        for mut entry in out.rows.into_iter().filter_map(entry_of) {
+            let position = Position { at: entry.at, session: None, entry: entry.id };
             let owner = shares.owners.get(&entry.id).map(|index| &shares.sessions[*index]);
-            let owner = owner.filter(|(origin, is_wanted)| *is_wanted && (origin.tenant.is_some() || !may_be_purged));
-            let hit = owner.and_then(|(origin, _)| search.matcher.hit(entry, &position, origin));
+            let hit = owner.filter(|(_, is_wanted)| *is_wanted).and_then(|(origin, _)| {
+                let mut erasure = Erasure::new(purges, origin.tenant.as_ref());
+                erasure.note_conversation(&conversation, &shares.tenants);
+                if erasure.erase_from(&mut entry) { None } else { search.matcher.hit(entry, &position, origin) }
+            });
             has_hit |= hit.is_some();
             self.claim(Claim { position, owner: Owner::Transcript(created), hit });
         }
@@ -83,7 +83,7 @@ impl Worker<'_> {
         }
         let mut shares = Shares::default();
         for (dir, history) in histories {
-            shares.tenants.extend(history.session.opening.tenant.clone());
+            shares.tenants.extend(history.session.tenants_served());
             let records = history.share(&dir, &transcripts)?.records;
             let session =
                 if history.has_journal() { Some(history.session) } else { transcripts.empty_session(&dir.id) };

@@ -12,10 +12,8 @@ use anyhow::Context as _;
 pub use self::timeline::Timeline;
 use self::transcribed::Transcribed;
 use super::audited_actions::AuditedActions;
-use super::erased::Erased;
 use super::sessions::Sessions;
-use crate::domain::event::tenancy::Problem;
-use crate::domain::id::{SessionId, TenantId};
+use crate::domain::id::SessionId;
 use crate::domain::view::audit::AuditedAction;
 use crate::domain::view::story::Story;
 use crate::domain::view::summary::Summary;
@@ -25,7 +23,8 @@ use crate::domain::view::timeline::rows;
 use crate::domain::view::timeline::steps::Step;
 use crate::domain::view::traffic::{Entry, Side};
 use crate::store::content::Places;
-use crate::store::tenants::Retired;
+use crate::store::erasure::Erasure;
+use crate::store::purges::Purges;
 use crate::store::{Context, SessionDir};
 
 pub struct StoryReader {
@@ -34,14 +33,15 @@ pub struct StoryReader {
     places: Places,
     transcribed: Transcribed,
     audit: AuditedActions,
-    retired: Retired,
+    /// The purges when the actions were last read.
+    purges: Arc<Purges>,
 }
 
 impl StoryReader {
     /// Reads nothing yet.
     pub fn new(dir: SessionDir) -> StoryReader {
-        let (timeline, places, transcribed, audit, retired) = Default::default();
-        StoryReader { dir, timeline, places, transcribed, audit, retired }
+        let (timeline, places, transcribed, audit, purges) = Default::default();
+        StoryReader { dir, timeline, places, transcribed, audit, purges }
     }
 
     /// Reads a session once, for a command. With `is_unfolded`, every step gets a row of its own.
@@ -59,20 +59,18 @@ impl StoryReader {
             Sessions::of_folded(context.state.clone(), &context.config, id, reader.timeline.history().clone());
         sessions.existing(id)?;
         let summary = sessions.get(id).with_context(|| format!("session {id} has nothing of its own to show"))?;
-        let mut summary = Summary::clone(summary);
-        reader.read_actions();
+        let summary = Summary::clone(summary);
+        reader.read_actions(&sessions);
         reader.read(&sessions, true).with_context(unreadable)?;
-        let erased = reader.erased(&sessions, &summary);
-        summary.title.take_if(|title| erased.hides(title));
         Ok((reader, sessions, summary))
     }
 
-    /// Reads the audit log and the retired tenants. Returns whether either has changed.
-    pub fn read_actions(&mut self) -> bool {
-        let (actions, retired) = (self.audit.all.clone(), self.retired.all.clone());
+    /// Reads the audit log. Returns whether that or the purges have changed.
+    pub fn read_actions(&mut self, sessions: &Sessions) -> bool {
+        let (actions, purges) =
+            (self.audit.all.clone(), std::mem::replace(&mut self.purges, sessions.purges().clone()));
         self.audit.refresh(&self.dir.state.audit_log());
-        self.retired.refresh(&self.dir.state);
-        !Arc::ptr_eq(&actions, &self.audit.all) && actions != self.audit.all || retired != self.retired.all
+        !Arc::ptr_eq(&actions, &self.audit.all) && actions != self.audit.all || !Arc::ptr_eq(&purges, &self.purges)
     }
 
     /// Reads what is new in the journal and the transcripts. Returns whether anything was. `has_changed` says that the
@@ -104,47 +102,46 @@ impl StoryReader {
     }
 
     pub fn story(&self, sessions: &Sessions, summary: &Summary) -> Story {
-        let (erased, layout) = (self.erased(sessions, summary), &self.timeline.layout);
-        let mut rows = rows::of(layout, self.timeline.steps(), summary, &mut self.filler(&erased));
+        let (erasure, layout) = (self.erasure(sessions, summary), &self.timeline.layout);
+        let mut rows = rows::of(layout, self.timeline.steps(), summary, &mut self.filler(&erasure));
         for row in &mut rows {
             if let Content::Subagent { task, .. } = &mut row.content {
-                *task = self.transcribed.task(row.key, &erased);
+                *task = self.transcribed.task(row.key, &erasure);
             }
         }
-        let mut story = self.transcribed.story(rows, layout.grand_totals(), summary, &sessions.transcripts, &erased);
+        let mut story = self.transcribed.story(rows, layout.grand_totals(), summary, &sessions.transcripts, &erasure);
+        // A request that is no step, such as a list of resources, can fail too.
+        story.totals.errors = u32::try_from(summary.errors).unwrap_or(u32::MAX);
         story.add_jobs(&sessions.jobs_of(summary));
         let is_its = |action: &&AuditedAction| is_about(action, summary);
         self.audit.all.iter().filter(is_its).for_each(|action| story.add_action(action));
         story
     }
 
-    /// Returns what adds a step's excerpts to its entry, less those of a purged tenant.
-    fn filler<'a>(&'a self, erased: &'a Erased) -> impl FnMut(&mut Entry, &Step) + 'a {
+    /// Returns what adds a step's excerpts to its entry, less what a purge erased.
+    fn filler<'a>(&'a self, erasure: &'a Erasure) -> impl FnMut(&mut Entry, &Step) + 'a {
         let mut stored = self.places.reader();
         move |entry, step| {
             // The transcript is never asked for what the journal has, since that would bring back what was removed.
-            [entry.request, entry.response] = match step.is_transcribed {
-                true if erased.hides_transcripts => [None, None],
-                true => self.transcribed.excerpts(entry.id),
-                false => [Side::Request, Side::Response].map(|side| stored(entry.id, side)),
-            };
-            erased.remove_from(entry);
+            if step.is_transcribed {
+                [entry.request, entry.response] = self.transcribed.excerpts(entry.id);
+                erasure.erase_from(entry);
+            } else {
+                [entry.request, entry.response] = [Side::Request, Side::Response].map(|side| stored(entry.id, side));
+                erasure.purges().erase_from(entry, self.timeline.session().opening.tenant.as_ref());
+            }
             if entry.response.is_none() {
                 entry.response = step.refusal.as_deref().map(Into::into);
             }
         }
     }
 
-    fn erased(&self, sessions: &Sessions, summary: &Summary) -> Erased {
-        let session = self.timeline.session();
-        let answered_for = session.tenancy.faults.iter().filter_map(|fault| match &fault.problem {
-            Problem::WrongReply { got: name, .. } | Problem::SameResult { other: name, .. } => name.parse().ok(),
-            _ => None,
-        });
-        let mut erased = Erased::new(&self.retired.all, &self.audit.all, summary);
-        erased.note_parties(answered_for.collect::<Vec<TenantId>>().iter().chain(&self.timeline.steps().tenants));
-        erased.note_conversations(self.transcribed.conversations(), sessions);
-        erased
+    /// It covers the conversations that the journal links even before `sessions` has listed their transcripts.
+    fn erasure(&self, sessions: &Sessions, summary: &Summary) -> Erasure {
+        let conversations = self.transcribed.conversations();
+        let mut erasure = sessions.headings.erasure(summary.tenant.as_ref(), conversations, &sessions.transcripts);
+        erasure.note_calls_for(&self.timeline.steps().tenants);
+        erasure
     }
 }
 

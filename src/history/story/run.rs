@@ -20,8 +20,8 @@ const MAX_TEXT_BYTES: usize = 240;
 
 impl StoryReader {
     pub fn run(&self, sessions: &Sessions, session: Summary) -> Run {
-        let erased = self.erased(sessions, &session);
-        let (mut fill, versions) = (self.filler(&erased), &self.timeline.session().server_versions);
+        let erasure = self.erasure(sessions, &session);
+        let (mut fill, versions) = (self.filler(&erasure), &self.timeline.session().server_versions);
         let (mut calls, mut turn, mut models) = (Vec::new(), 0, BTreeMap::<Name, ModelUse>::new());
         let mut servers: BTreeMap<Name, Option<Name>> =
             versions.iter().map(|(server, version)| (server.clone(), Some(version.clone()))).collect();
@@ -61,7 +61,7 @@ impl StoryReader {
         }
         let messages = self.transcribed.messages(&session.id, &sessions.transcripts);
         let prompt =
-            messages.into_iter().find(|it| it.kind == MessageKind::Prompt).filter(|it| !erased.hides(&it.text));
+            messages.into_iter().find(|it| it.kind == MessageKind::Prompt).filter(|it| !erasure.hides(&it.text, it.at));
         let prompt_shape = prompt.map(|prompt| shape::of(&prompt.text));
         Run { prompt: prompt.map(|prompt| prompt.shown(MAX_TEXT_BYTES)), prompt_shape, calls, models, servers, session }
     }

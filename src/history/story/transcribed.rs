@@ -5,14 +5,15 @@ use std::collections::{BTreeMap, HashMap};
 use crate::domain::event::Link;
 use crate::domain::id::{EntryId, Fingerprint, SessionId};
 use crate::domain::text::and_list;
+use crate::domain::time::Time;
 use crate::domain::view::story::{Quote, Story};
 use crate::domain::view::summary::Summary;
 use crate::domain::view::timeline::nesting::Subagents;
 use crate::domain::view::timeline::row::{Notice, NoticeKind, Row, Totals};
 use crate::domain::view::timeline::steps::agent_id;
-use crate::history::erased::Erased;
 use crate::history::transcripts::Transcripts;
 use crate::host::{self, Dialogue, Message, MessageKind, Rows, Transcript};
+use crate::store::erasure::Erasure;
 use crate::wire::excerpt;
 
 /// How much of the first prompt and of the final answer is shown.
@@ -20,7 +21,6 @@ const MAX_QUOTE_BYTES: usize = 32 * 1024;
 /// How much is shown of any other message, and how many of the latest of those get a row.
 const MAX_MESSAGE_BYTES: usize = 2 * 1024;
 const MAX_MESSAGES: usize = 200;
-const PURGED: &str = "not shown, since it may be the text of a purged tenant";
 
 #[derive(Default)]
 pub struct Transcribed {
@@ -83,12 +83,12 @@ impl Transcribed {
     }
 
     /// The start of a sub-agent's prompt.
-    pub fn task(&self, subagent: Fingerprint, erased: &Erased) -> Option<String> {
+    pub fn task(&self, subagent: Fingerprint, erasure: &Erasure) -> Option<String> {
         let task = self.conversations.iter().find_map(|(conversation, (_, dialogue))| {
             let mut tasks = dialogue.tasks.iter();
             tasks.find(|(name, _)| agent_id(conversation.as_str(), name) == subagent).map(|(_, task)| task)
         });
-        task.filter(|task| !erased.hides(&task.text)).map(|task| task.shown(MAX_MESSAGE_BYTES))
+        task.filter(|task| !erasure.hides(&task.text, task.at)).map(|task| task.shown(MAX_MESSAGE_BYTES))
     }
 
     /// The story with these rows, and with those of the prompts and the answers among them.
@@ -98,14 +98,15 @@ impl Transcribed {
         totals: Totals,
         session: &Summary,
         owners: &Transcripts,
-        erased: &Erased,
+        erasure: &Erasure,
     ) -> Story {
         let messages = self.messages(&session.id, owners);
-        let quote = |message: &Message| match erased.hides(&message.text) {
-            true => Quote::Missing(PURGED.to_owned()),
+        let quote = |message: &Message| match erasure.hides(&message.text, message.at) {
+            true => Quote::Missing(why_hidden(erasure)),
             false => Quote::Text(message.shown(MAX_QUOTE_BYTES)),
         };
-        let missing = |lack: &str| Quote::Missing(self.why_none(erased).unwrap_or_else(|| lack.to_owned()));
+        let missing =
+            |lack: &str| Quote::Missing(self.why_none(erasure, session.started_at).unwrap_or_else(|| lack.to_owned()));
         let first = messages.iter().position(|message| message.kind == MessageKind::Prompt);
         let last = messages.last().copied();
         let no_answer = if session.is_live { "none yet" } else { "it ended without one" };
@@ -121,7 +122,11 @@ impl Transcribed {
         for (place, message) in messages.iter().enumerate() {
             let is_quoted = Some(place) == first || place + 1 == messages.len();
             let kind = match message.kind {
-                _ if erased.hides(&message.text) || !is_quoted && place + MAX_MESSAGES < messages.len() => continue,
+                _ if erasure.hides(&message.text, message.at)
+                    || !is_quoted && place + MAX_MESSAGES < messages.len() =>
+                {
+                    continue;
+                }
                 MessageKind::Prompt => NoticeKind::Prompt,
                 MessageKind::Answer => NoticeKind::Answer,
                 MessageKind::Remark => continue,
@@ -143,13 +148,13 @@ impl Transcribed {
     }
 
     /// Why no message at all can be shown, if that is so.
-    fn why_none(&self, erased: &Erased) -> Option<String> {
+    fn why_none(&self, erasure: &Erasure, started_at: Time) -> Option<String> {
         let transcripts = || self.conversations.values().map(|(transcript, _)| transcript);
         if self.conversations.is_empty() {
             let hosts: Vec<&str> = host::HOSTS.iter().filter(|it| it.has_transcripts()).map(|it| it.title()).collect();
             Some(format!("there is no transcript; mcpops reads those of {}", and_list(&hosts)))
-        } else if erased.hides_transcripts {
-            Some(PURGED.to_owned())
+        } else if erasure.hides_all_text(started_at) {
+            Some(why_hidden(erasure))
         } else if self.conversations.values().any(|(_, dialogue)| !dialogue.messages.is_empty()) {
             None
         } else if transcripts().any(Transcript::exists) {
@@ -157,5 +162,12 @@ impl Transcribed {
         } else {
             transcripts().next().map(|it| format!("its transcript is not in {}", it.link.home.display()))
         }
+    }
+}
+
+fn why_hidden(erasure: &Erasure) -> String {
+    match erasure.purges().is_complete() {
+        true => "not shown, since it may be the text of a purged tenant".to_owned(),
+        false => "not shown, since the receipt of a purge cannot be read".to_owned(),
     }
 }

@@ -24,6 +24,8 @@ pub struct Heading {
     /// The project's name, from a host that does not record its folder.
     pub project: Option<Name>,
     pub activity: Option<(Time, Activity)>,
+    /// The time of its first activity.
+    pub began: Option<Time>,
     name: Option<String>,
     prompt: Option<String>,
 }
@@ -53,6 +55,7 @@ impl Heading {
     }
 
     pub fn does(&mut self, at: Time, activity: Activity) {
+        self.began = self.began.into_iter().chain([at]).min();
         if self.activity.is_none_or(|(known, _)| at + ROW_SLACK >= known) {
             self.activity = Some((self.activity.map_or(at, |(known, _)| known.max(at)), activity));
         }
@@ -61,6 +64,7 @@ impl Heading {
     /// Adds what a later read has found.
     pub fn extend(&mut self, later: Heading) {
         self.project = self.project.take().or(later.project);
+        self.began = self.began.into_iter().chain(later.began).min();
         self.name = later.name.or(self.name.take());
         self.prompt = self.prompt.take().or(later.prompt);
         if let Some((at, activity)) = later.activity {

@@ -28,7 +28,7 @@ pub struct Run {
     pub dir: SessionDir,
     pub link: Link,
     pub tenant: Option<TenantId>,
-    /// The session was started for the subject, or made a call for it.
+    /// The session was started for the subject, made a call for it, or got a reply that was the subject's.
     pub involves_subject: bool,
     pub is_live: bool,
     /// A host resumed the conversation later. The journal does not say for which tenant.
@@ -125,7 +125,7 @@ fn read(
         dir: dir.clone(),
         link: link.clone(),
         tenant: session.opening.tenant.clone(),
-        involves_subject: has_called || is_subject(&session.opening.tenant),
+        involves_subject: has_called || session.tenants_served().any(|tenant| subject.names.contains(&tenant)),
         is_live: store::is_live(&session),
         was_resumed,
         is_supervised: session.opening.supervisor.is_some(),

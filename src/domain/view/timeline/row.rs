@@ -96,7 +96,11 @@ pub struct Totals {
     pub cost: Usd,
     pub calls: u32,
     pub turns: u32,
-    /// Calls that failed or were refused, and model errors.
+    /// The calls and model requests that the session counts as errors.
+    pub errors: u32,
+    /// The calls that a guard refused.
+    pub refusals: u32,
+    /// The steps that [went wrong](is_failure) in any way, errors and refusals among them.
     pub failures: u32,
     /// Errors, serious detections and their evidence, and a failed ending.
     pub signs_of_trouble: u32,
@@ -110,6 +114,8 @@ impl Add for Totals {
             cost: self.cost + other.cost,
             calls: self.calls.saturating_add(other.calls),
             turns: self.turns.saturating_add(other.turns),
+            errors: self.errors.saturating_add(other.errors),
+            refusals: self.refusals.saturating_add(other.refusals),
             failures: self.failures.saturating_add(other.failures),
             signs_of_trouble: self.signs_of_trouble + other.signs_of_trouble,
         }
@@ -124,6 +130,8 @@ impl Sub for Totals {
             cost: self.cost - other.cost,
             calls: self.calls - other.calls,
             turns: self.turns - other.turns,
+            errors: self.errors - other.errors,
+            refusals: self.refusals - other.refusals,
             failures: self.failures - other.failures,
             signs_of_trouble: self.signs_of_trouble - other.signs_of_trouble,
         }
@@ -131,9 +139,11 @@ impl Sub for Totals {
 }
 
 impl Totals {
-    /// As in "3 calls, 2 turns and 1 failure".
+    /// As in "3 calls, 2 turns, 1 error and 1 refusal".
     pub fn in_words(&self) -> String {
-        let others = [(self.turns, "turn"), (self.failures, "failure")].into_iter().filter(|(amount, _)| *amount > 0);
+        let others = [(self.turns, "turn"), (self.errors, "error"), (self.refusals, "refusal")]
+            .into_iter()
+            .filter(|(amount, _)| *amount > 0);
         let parts: Vec<String> =
             [(self.calls, "call")].into_iter().chain(others).map(|(amount, noun)| count(amount.into(), noun)).collect();
         and_list(&parts.iter().map(String::as_str).collect::<Vec<_>>())

@@ -29,6 +29,8 @@ pub struct Step {
     pub is_transcribed: bool,
     /// A serious detection names the step as its evidence.
     pub is_evidence: bool,
+    /// The session has counted the step as an error.
+    is_error: bool,
     /// Why a guard refused the call.
     pub refusal: Option<Box<str>>,
 }
@@ -62,6 +64,9 @@ impl Step {
             What::Traffic(_, Item::Note(_)) => is_trouble = true,
             What::Traffic(_, item) => {
                 (totals.calls, totals.failures) = (matches!(item, Item::Call(..)).into(), is_failure(item).into());
+                totals.refusals =
+                    matches!(item, Item::Call(_, Some(reply)) if reply.outcome == Outcome::Refused).into();
+                totals.errors = self.is_error.into();
             }
             What::Notice(notice) => is_trouble = notice.severity > Severity::Info,
             What::Replaced => {}
@@ -93,12 +98,17 @@ pub struct Steps {
     /// The step of each of the session's turns.
     turns: Vec<usize>,
     detections: usize,
+    /// The step that the current record has added or changed.
+    changed: Option<usize>,
+    /// The session's errors after the last record.
+    errors: u64,
 }
 
 impl Steps {
     /// Notes a record that the session has just applied.
     pub fn see(&mut self, record: &Record, verdict: &Verdict, session: &Session) {
         let at = record.at;
+        self.changed = None;
         match &record.event {
             Event::Call(call) | Event::Waiting(call) => self.begin(at, call, verdict, session),
             Event::Reply(reply) => self.open.remove(&reply.id).into_iter().for_each(|step| self.answer(step, reply)),
@@ -125,6 +135,10 @@ impl Steps {
             event => notice_of(event, session).into_iter().for_each(|notice| {
                 self.push(if at == Time::default() { session.written_at } else { at }, What::Notice(Box::new(notice)));
             }),
+        }
+        let is_error = session.errors.total > std::mem::replace(&mut self.errors, session.errors.total);
+        if let Some(step) = self.changed.filter(|_| is_error) {
+            self.all[step].is_error = true;
         }
         // The guards of an observed session leave no records, so detections are taken from the session.
         while let Some((at, detection)) = session.detections.get(self.detections) {
@@ -206,12 +220,21 @@ impl Steps {
 
     fn push(&mut self, at: Time, what: What) -> usize {
         let is_transcribed = self.is_transcribed;
-        self.all.push(Step { at, what, subagent: None, is_transcribed, is_evidence: false, refusal: None });
+        self.all.push(Step {
+            at,
+            what,
+            subagent: None,
+            is_transcribed,
+            is_evidence: false,
+            is_error: false,
+            refusal: None,
+        });
         self.change(self.all.len() - 1);
         self.all.len() - 1
     }
 
     fn change(&mut self, step: usize) -> &mut Step {
+        self.changed = Some(step);
         let step = &mut self.all[step];
         self.changed_from = Some(self.changed_from.map_or(step.at, |from| from.min(step.at)));
         step
