@@ -144,7 +144,7 @@ impl Console {
         ViewRequest {
             session: self.lists.watched().cloned(),
             wants_detail: self.wants_detail(),
-            wants_groups: matches!(self.screen.tab(), Panel::Servers | Panel::Tenants | Panel::Spending),
+            wants_groups: matches!(self.screen.tab(), Panel::Servers | Panel::Tenants | Panel::Jobs | Panel::Spending),
             remote: remote.unwrap_or_default(),
         }
     }

@@ -62,7 +62,7 @@ impl Console {
             Action::Shorter | Action::Longer
                 if !matches!(
                     self.screen,
-                    Screen::Overview(_) | Screen::List(Panel::Servers | Panel::Tenants | Panel::Spending)
+                    Screen::Overview(_) | Screen::List(Panel::Servers | Panel::Tenants | Panel::Jobs | Panel::Spending)
                 ) =>
             {
                 refuse("nothing here has a period to choose")

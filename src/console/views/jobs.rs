@@ -4,6 +4,7 @@ use std::cmp::Ordering::Equal;
 
 use ratatui::layout::Rect;
 
+use super::activity::{self, Figure};
 use super::hints::{self, Hint, KILL, RERUN};
 use super::listing::draw_table;
 use crate::console::keymap::Action;
@@ -15,6 +16,7 @@ use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::text::{count, duration};
 use crate::domain::view::jobs::{JobView, Run};
+use crate::domain::view::usage::Dimension;
 
 /// From this width on, the strip is longer and the usual figures stand beside the last run's.
 const ROOMY: u16 = 120;
@@ -69,6 +71,18 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         }));
         cells.push(Text::of(Role::Muted, job.runs.last().map(|run| run.remarks().join(", ")).unwrap_or_default()));
         cells
+    });
+}
+
+/// The selected job's spending, calls and errors over time. In a fleet they cover its runs on every machine.
+pub fn draw_trends(canvas: &mut Canvas, area: Rect, console: &Console) {
+    let snapshot = &console.lists.snapshot;
+    let Some(index) = console.lists.jobs.selected() else { return };
+    let name = snapshot.jobs[*index].name.local();
+    let usage = snapshot.usage.as_ref().filter(|usage| usage.has_groups);
+    let series = usage.map(|usage| usage.group(Dimension::Job, name.as_str()).cloned().unwrap_or_default());
+    activity::draw(canvas, area, console, (&Figure::ALL, series.as_ref()), |incident| {
+        incident.job.as_deref() == Some(name.as_str())
     });
 }
 

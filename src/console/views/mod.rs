@@ -124,6 +124,7 @@ fn draw_with_details(canvas: &mut Canvas, area: Rect, console: &Console, list: D
     let trends: Option<Draw> = match console.screen.tab() {
         Panel::Servers => Some(servers::draw_trends),
         Panel::Tenants => Some(tenants::draw_trends),
+        Panel::Jobs if area.width >= WIDE => Some(jobs::draw_trends),
         _ => None,
     };
     if let Some(draw_trends) = trends.filter(|_| details_area.height >= 2 * LEAST_CHART_ROWS + 3) {

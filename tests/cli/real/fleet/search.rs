@@ -15,7 +15,9 @@ fn a_search_and_a_report_cover_every_machine_and_leave_no_copy() {
         let mut agent = McpClient::spawn(&mut tap(machine, &["--session", "job"]));
         call(&mut agent, &json!({"tenant": tenant, "q": "the Needle"}).to_string());
     }
-    ["a/job", "b/job"].iter().for_each(|name| drop(person.fleet_row(&["sessions"], |row| row["name"] == *name)));
+    ["a/job", "b/job"]
+        .iter()
+        .for_each(|name| drop(person.fleet_row(&["sessions", "--all"], |row| row["name"] == *name)));
     let column = |args: &[&str], name| person.fleet_rows(args).iter().map(|row| row[name].clone()).collect::<Vec<_>>();
     assert_eq!(column(&["search", "needle"], "session"), ["b/job", "a/job"]);
     for filter in ["machine:a", "session:a/job", "tenant:acme"] {
