@@ -1,4 +1,4 @@
-# Example alerts on the metrics of `mcpops watch`, scraped under the job `mcpops`. See docs/incidents.md.
+# Example alerts on the metrics of `mcpops watch`, scraped under the job `mcpops`. See docs/reference/incidents.md.
 groups:
   - name: mcpops
     rules:

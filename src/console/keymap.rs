@@ -290,13 +290,13 @@ mod tests {
 
     #[test]
     fn the_manual_lists_every_key_and_action() {
-        let manual = include_str!("../../docs/console.md");
+        let manual = include_str!("../../docs/reference/console.md");
         for key in DEFAULTS.iter().flat_map(|binding| binding.keys) {
-            assert!(manual.contains(&format!("`{key}`")), "docs/console.md lacks `{key}`");
+            assert!(manual.contains(&format!("`{key}`")), "docs/reference/console.md lacks `{key}`");
         }
         // Configs use these names, so this also notices a renamed action.
         for name in DEFAULTS.iter().map(|binding| binding.action.name()) {
-            assert!(manual.contains(&format!("`{name}`")), "docs/console.md lacks `{name}`");
+            assert!(manual.contains(&format!("`{name}`")), "docs/reference/console.md lacks `{name}`");
         }
     }
 }

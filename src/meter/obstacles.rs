@@ -52,8 +52,9 @@ pub fn aws_credentials(candidate: &Candidate<'_>) -> Option<String> {
     if variable("AWS_BEARER_TOKEN_BEDROCK").is_none() {
         return Some("they are signed, and cannot be relayed; a key in AWS_BEARER_TOKEN_BEDROCK can".to_owned());
     }
-    (candidate.variable == "AWS_ENDPOINT_URL_BEDROCK_RUNTIME" && candidate.url?.starts_with("https"))
-        .then(|| "boto3 sends its key only over TLS, which the meter does not serve; see docs/meter.md".to_owned())
+    (candidate.variable == "AWS_ENDPOINT_URL_BEDROCK_RUNTIME" && candidate.url?.starts_with("https")).then(|| {
+        "boto3 sends its key only over TLS, which the meter does not serve; see docs/reference/meter.md".to_owned()
+    })
 }
 
 /// Google's Python SDK builds a request's path in one way for a URL with this ending, and in another for any other.

@@ -1,4 +1,4 @@
-//! Input past a limit of docs/limits.md is refused by name, in far less memory than it would fill.
+//! Input past a limit of docs/reference/limits.md is refused by name, in far less memory than it would fill.
 
 use std::fs::{self, File};
 use std::io::Write;

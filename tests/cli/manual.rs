@@ -62,7 +62,7 @@ fn the_readme_links_every_page() {
 #[test]
 fn every_file_that_is_named_exists() {
     let named_in_pages = pages().map(|file| (file, r"`((?:src|tests|fixtures|data|deploy|scripts|\.ci)/[\w./@-]*)`"));
-    let others = ["src", "data", "deploy"].into_iter().flat_map(files).map(|file| (file, r"\b(docs/[\w-]+\.md)"));
+    let others = ["src", "data", "deploy"].into_iter().flat_map(files).map(|file| (file, r"\b(docs/[\w/-]+\.md)"));
     for ((path, text), pattern) in named_in_pages.chain(others) {
         for name in captures(pattern, &text).iter().filter(|name| !name.contains("NAME")) {
             assert!(Path::new(PROJECT).join(name).exists(), "{} names {name}", path.display());

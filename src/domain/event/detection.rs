@@ -263,7 +263,7 @@ mod tests {
 
     #[test]
     fn the_runbook_has_a_row_for_every_kind() {
-        let runbook = include_str!("../../../docs/runbook.md");
+        let runbook = include_str!("../../../docs/reference/runbook.md");
         let has_row = |kind: &Kind| {
             let cells = format!("| `{}` | ", kind.words().status);
             runbook.lines().any(|row| row.starts_with(&cells) && row.contains(&format!("`{}`", kind.as_str())))

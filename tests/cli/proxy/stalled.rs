@@ -3,7 +3,7 @@
 use super::*;
 
 const STALLED: usize = 40;
-/// Room for the bound in docs/limits.md, the inspection and the program itself. The replies alone are 305 MiB.
+/// Room for the bound in docs/reference/limits.md, the inspection and the program itself. The replies alone are 305 MiB.
 const MAX_PEAK_MIB: u64 = 260;
 
 fn peak_mib(proxy: &Proxy) -> u64 {

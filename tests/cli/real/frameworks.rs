@@ -1,11 +1,11 @@
-//! The programs of `docs/frameworks.md`, taken from that page: of two tenants in one process, one is killed.
+//! The programs of `docs/reference/frameworks.md`, taken from that page: of two tenants in one process, one is killed.
 
 use serde_json::json;
 
 use super::real_tests;
 use crate::support::{Guard, MCPOPS, assert_mentions, wait_until};
 
-const PAGE: &str = include_str!("../../../docs/frameworks.md");
+const PAGE: &str = include_str!("../../../docs/reference/frameworks.md");
 
 const SCENARIO: &str = r#"
     [model]

@@ -94,7 +94,7 @@ fn mistakes_name_the_fix() {
 #[test]
 fn the_manual_lists_every_field() {
     fn check<Row: Filterable>(heading: &str) {
-        let manual = include_str!("../../../../docs/filters.md");
+        let manual = include_str!("../../../../docs/reference/filters.md");
         let line = manual.lines().find(|line| line.starts_with(&format!("| {heading} |"))).unwrap();
         for (name, _) in Row::FIELDS {
             assert!(line.contains(&format!("`{name}`")), "{heading} lacks `{name}`");
