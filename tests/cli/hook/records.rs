@@ -28,9 +28,9 @@ fn built_in_calls_show_wherever_mcp_calls_do() {
     assert!(!journal.contains("notes.md") && !journal.contains("written"));
 
     let mut console = Terminal::spawn(&sandbox.command(&[]));
-    console.wait_for("work");
-    console.send("\r");
     console.wait_for("builtin Read");
+    console.send("\r");
+    console.wait_until("the timeline", |screen| screen.contains("Timeline") && screen.contains("/notes.md"));
 
     host.send(&host.event("SessionEnd", json!({})));
     output(&mut sandbox.around_script(&["run", "--resume", ID], "cat $MCPOPS_BRIEF >brief")).success();
