@@ -16,7 +16,7 @@ use crate::domain::view::plan::{Consent, Line, Plan, Request};
 
 #[derive(Debug, clap::Args)]
 pub struct Reason {
-    /// Why, for the audit log
+    /// Why you are doing this, for the audit log
     #[arg(long, value_name = "TEXT")]
     pub reason: Option<String>,
 }

@@ -13,7 +13,7 @@ use crate::store::clock;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Show only what matches, as in 'action:kill who:dana age<1d'
+    /// List only the actions that match, such as 'action:kill who:dana age<1d'
     #[arg(long, value_name = "TERMS", allow_hyphen_values = true, value_parser = Filter::parse::<Entry>)]
     filter: Option<Filter>,
 }

@@ -19,7 +19,7 @@ use crate::store::clock;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops budgets --filter state:spent")]
 pub struct Args {
-    /// Only the accounts that match, such as tenant:acme or used>80
+    /// List only the rows that match, such as 'tenant:acme used>80'
     #[arg(long, value_name = "TERMS", allow_hyphen_values = true, value_parser = Filter::parse::<BudgetView>)]
     filter: Option<Filter>,
 }

@@ -21,10 +21,10 @@ const MAX_CELL_BYTES: usize = 56;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops compare nightly.1 nightly\n  mcpops compare nightly --json")]
 pub struct Args {
-    /// The run to compare with. Given alone, it is compared with its job's last success
+    /// The first session. If it is the only one given, it is compared with its job's last successful run
     #[arg(value_name = "SESSION", value_parser = SessionId::named)]
     first: SessionId,
-    /// The other run
+    /// The second session
     #[arg(value_name = "SESSION", value_parser = SessionId::named)]
     second: Option<SessionId>,
 }

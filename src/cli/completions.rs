@@ -9,7 +9,7 @@ use clap_complete::Shell;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops completions bash > ~/.local/share/bash-completion/completions/mcpops")]
 pub struct Args {
-    /// The shell that will load them
+    /// The shell to write completions for
     shell: Shell,
 }
 

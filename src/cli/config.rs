@@ -9,7 +9,7 @@ const EXAMPLE: &str = include_str!("../../data/example-config.toml");
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops config --example > config.toml")]
 pub struct Args {
-    /// Print every section and key, commented out
+    /// Print every section and key, commented out, with its meaning and its default
     #[arg(long, required = true)]
     example: bool,
 }

@@ -8,10 +8,11 @@ use crate::console::Launch;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Watch only: refuse every action, and write nothing
+    /// Open the console for viewing only: it refuses every action and writes nothing
     #[arg(long)]
     read_only: bool,
-    /// dark (the default), light, high-contrast, colour-blind, or the path of a theme file
+    /// The console's colours: dark, light, high-contrast, colour-blind, or the path of a theme file [default: the
+    /// config's theme, or dark]
     #[arg(long, value_name = "NAME")]
     theme: Option<String>,
 }

@@ -16,7 +16,7 @@ use crate::domain::view::plan::{Containment, Limit, NewLimits, Request};
 #[derive(Debug, clap::Subcommand)]
 #[command(defer = true)]
 pub enum Command {
-    /// Make a session's calls wait, without restarting anything
+    /// Pause a session: its calls wait until `mcpops release`
     #[command(after_help = "Example:\n  mcpops hold --tenant client_b --reason \"wrong style guide\"")]
     Hold {
         #[command(flatten)]
@@ -24,7 +24,7 @@ pub enum Command {
         #[command(flatten)]
         reason: act::Reason,
     },
-    /// Let a held session or a killed job go on, or lift a standing order or a restart loop
+    /// Let a held or killed session go on, end a --future hold or kill, or let a job start after a restart loop
     #[command(after_help = "Example:\n  mcpops release weekly-refresh")]
     Release {
         #[command(flatten)]
@@ -32,44 +32,44 @@ pub enum Command {
         #[command(flatten)]
         reason: act::Reason,
     },
-    /// Refuse one tool in a session
+    /// Refuse a session's calls to one tool
     #[command(after_help = "Example:\n  mcpops block intel-scrape scraper/fetch")]
     Block {
-        /// Its id, as `mcpops sessions` shows it
+        /// The session's id or the start of it, as `mcpops sessions` lists it
         #[arg(value_parser = SessionId::named)]
         session: SessionId,
-        /// The tool, alone or as SERVER/TOOL
+        /// The tool's name, or SERVER/TOOL
         tool: String,
-        /// Allow it again
+        /// Allow a blocked tool again
         #[arg(long)]
         undo: bool,
         #[command(flatten)]
         reason: act::Reason,
     },
-    /// Change a live session's limits, or raise a budget until its window ends; with no limit given, double them
+    /// Change a live session's limits, or raise a budget for its current period; with no amount given, double them
     #[command(after_help = "Example:\n  mcpops extend nightly --max-iterations 100 --max-cost 2\n  \
                             mcpops extend --budget daily:acme --max-cost 35")]
     Extend {
-        /// Its id, as `mcpops sessions` shows it
+        /// The session's id or the start of it, as `mcpops sessions` lists it
         #[arg(value_parser = SessionId::named, required_unless_present = "budget")]
         session: Option<SessionId>,
-        /// A budget in place of a session, as `mcpops budgets` names it
+        /// Raise this budget instead of a session's limits. KEY is a tenant or a job, as `mcpops budgets` lists it
         #[arg(long, value_name = "NAME[:KEY]")]
         #[arg(conflicts_with_all = ["session", "max_iterations", "max_turns", "max_minutes", "burn_rate"])]
         budget: Option<String>,
-        /// The new cap, counting the calls so far, or "off"
+        /// The new limit on MCP tool calls, including those already made, or "off"
         #[arg(long, value_name = "N", value_parser = number_or_off)]
         max_iterations: Option<Limit<u64>>,
-        /// The new ceiling or budget, counting the cost so far, or "off"
+        /// The new limit in dollars, including what is already spent. A session's limit can also be "off"
         #[arg(long, value_name = "USD", value_parser = |text: &str| or_off(text, dollars))]
         max_cost: Option<Limit<Usd>>,
-        /// The new cap on model turns, counting those so far, or "off"
+        /// The new limit on model responses, including those already received, or "off"
         #[arg(long, value_name = "N", value_parser = number_or_off)]
         max_turns: Option<Limit<u64>>,
-        /// The new time limit, counting the time so far, or "off"
+        /// The new time limit, counted from the session's start, or "off"
         #[arg(long, value_name = "N", value_parser = |text: &str| or_off(text, minutes))]
         max_minutes: Option<Limit<Minutes>>,
-        /// The dollars in one minute past which it alerts, or "off"
+        /// Alert when the session spends more than this in one minute, or "off"
         #[arg(long, value_name = "USD", value_parser = |text: &str| or_off(text, dollars))]
         burn_rate: Option<Limit<Usd>>,
         #[command(flatten)]

@@ -8,7 +8,7 @@ use crate::domain::text::count;
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Also send a test page on every route
+    /// Also send a test page through every route in the config; on PagerDuty this opens a real alert
     #[arg(long)]
     test_page: bool,
 }

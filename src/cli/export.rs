@@ -21,10 +21,10 @@ use crate::store::{clock, files};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops export weekly-refresh --output evidence.json")]
 pub struct Args {
-    /// Its id, as `mcpops sessions --all` shows it
+    /// The session's id or the start of it, as `mcpops sessions --all` lists it
     #[arg(value_parser = SessionId::named)]
     session: SessionId,
-    /// Write a private file instead of printing
+    /// Write to this file, which only you can read, instead of stdout
     #[arg(long, short, value_name = "FILE")]
     output: Option<PathBuf>,
 }

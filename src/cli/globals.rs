@@ -17,21 +17,22 @@ pub enum ConfigUse {
 }
 
 #[derive(Clone, Debug, clap::Args)]
-#[command(next_help_heading = "Everywhere")]
+#[command(next_help_heading = "Global options")]
 pub struct Globals {
-    /// Where sessions are kept [default: $MCPOPS_STATE_DIR, or ~/.local/state/mcpops]
+    /// The directory that holds sessions, incidents and the audit log [default: $MCPOPS_STATE_DIR, or
+    /// ~/.local/state/mcpops]
     #[arg(long, global = true, value_name = "DIR")]
     state_dir: Option<PathBuf>,
     /// The config file [default: $MCPOPS_CONFIG, or ~/.config/mcpops/config.toml]
     #[arg(long, global = true, value_name = "FILE")]
     config: Option<PathBuf>,
-    /// Print JSON for scripts
+    /// Print JSON instead of text
     #[arg(long, global = true)]
     pub json: bool,
-    /// Act without asking
+    /// Act without asking for confirmation
     #[arg(long, short, global = true)]
     pub yes: bool,
-    /// Cover every machine of the config's [fleet]; a session is then MACHINE/ID
+    /// Read and act on all machines of the fleet that the config names; write a session as MACHINE/ID
     #[arg(long, global = true)]
     pub fleet: bool,
 }

@@ -13,7 +13,7 @@ use crate::host::hooked::HookedHost;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops hook claude < event.json")]
 pub struct Args {
-    /// The host that wrote the event
+    /// The agent host that sends the event on stdin
     #[arg(value_parser = PossibleValuesParser::new(HookedHost::all().map(|it| it.host.name())))]
     host: String,
 }

@@ -28,46 +28,46 @@ const MAX_SESSIONS_SHOWN: usize = 20;
 pub struct Args {
     #[command(subcommand)]
     command: Option<Command>,
-    /// Show only what matches, as in 'severity:critical status:open age<7d'
+    /// List only the incidents that match, such as 'severity:critical status:open age<7d'
     #[arg(long, value_name = "TERMS", allow_hyphen_values = true, value_parser = Filter::parse::<Incident>)]
     filter: Option<Filter>,
 }
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// Show one in full, with its sessions and the error's own text
+    /// Show an incident in full, with its sessions and the text of the error
     #[command(after_help = "Example:\n  mcpops incidents show 20261225-031204-loop-4f2a91")]
     Show {
-        /// As `mcpops incidents` lists it, or the start of that
+        /// The incident's id or the start of it, as `mcpops incidents` lists it
         id: String,
     },
-    /// Say that someone is on it, which stops its escalation
+    /// Acknowledge an incident, so that nobody else is paged for it
     #[command(after_help = "Example:\n  mcpops incidents ack 20261225-031204-loop-4f2a91")]
     Ack {
-        /// As `mcpops incidents` lists it
+        /// The incident's id, as `mcpops incidents` lists it
         id: String,
         #[command(flatten)]
         reason: act::Reason,
     },
-    /// Add a line to its timeline
+    /// Add a note to an incident's timeline
     #[command(after_help = "Example:\n  mcpops incidents note 20261225-031204-loop-4f2a91 \"the key is rotated\"")]
     Note {
-        /// As `mcpops incidents` lists it
+        /// The incident's id, as `mcpops incidents` lists it
         id: String,
         /// What you found or did
         text: String,
     },
-    /// Close it
+    /// Close an incident
     #[command(
         after_help = "Example:\n  mcpops incidents resolve 20261225-031204-loop-4f2a91 \\\n    --root-cause \"partial page\" --remediation \"follow the cursor\""
     )]
     Resolve {
-        /// As `mcpops incidents` lists it
+        /// The incident's id, as `mcpops incidents` lists it
         id: String,
-        /// Why it happened; later recovery briefs quote this
+        /// Why the incident happened. Agents that are retried later, and that used the same tool, may be told this
         #[arg(long, value_name = "TEXT")]
         root_cause: Option<String>,
-        /// What was done about it
+        /// What was done to fix it
         #[arg(long, value_name = "TEXT")]
         remediation: Option<String>,
         #[command(flatten)]

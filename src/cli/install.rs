@@ -8,7 +8,7 @@ use crate::domain::view::plan::{Line, Request};
 
 #[derive(Debug, clap::Args)]
 pub struct Args {
-    /// Only wrap the MCP servers, and add no hooks
+    /// Only put `mcpops wrap` in front of the MCP servers, and add no hooks for the hosts' built-in tools
     #[arg(long)]
     no_hooks: bool,
     #[command(flatten)]
@@ -21,7 +21,7 @@ pub struct Common {
     /// Show the diff, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// Also edit configs that git tracks
+    /// Also edit the hosts' config files that git tracks
     #[arg(long)]
     pub tracked: bool,
     #[command(flatten)]

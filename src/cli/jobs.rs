@@ -22,10 +22,10 @@ const LEGEND: &str =
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops jobs --filter '!status:ok'")]
 pub struct Args {
-    /// Only the runs since this local day (2026-12-25), time (RFC 3339) or age (90m, 12h, 7d)
+    /// Count only the runs since this local day (2026-12-25), RFC 3339 time or age (90m, 12h, 7d)
     #[arg(long, value_name = "WHEN", value_parser = |text: &str| moment(text, 0))]
     since: Option<Time>,
-    /// Show only what matches, as in 'job:nightly* outcome:failed cost>1'
+    /// List only the jobs that match, such as 'job:nightly* outcome:failed cost>1'
     #[arg(long, value_name = "TERMS", allow_hyphen_values = true, value_parser = Filter::parse::<JobView>)]
     filter: Option<Filter>,
 }

@@ -12,10 +12,10 @@ use crate::domain::view::plan::{Reach, Request};
 pub struct Args {
     #[command(flatten)]
     selection: Selection,
-    /// Also end the agent's own process, where `mcpops run` did not start it
+    /// Also end the agent's own process. Without this flag, it is ended only if `mcpops run` started it
     #[arg(long, conflicts_with = "future")]
     host: bool,
-    /// End what sessions that died have left running
+    /// End the processes that dead sessions have left running
     #[arg(long, group = "Selection", conflicts_with_all = ["session", "tenant", "server", "future", "host"])]
     orphans: bool,
     /// Show the plan, and change nothing

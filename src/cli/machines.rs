@@ -22,10 +22,10 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// Take a stale or missing machine out of the fleet, so that no purge or kill waits for it
+    /// Remove a machine that no longer reports from the fleet, so that purges and kills stop waiting for it
     #[command(after_help = "Example:\n  mcpops machines retire worker-2 --reason \"disk wiped\"")]
     Retire {
-        /// Its name, as `mcpops machines` shows it
+        /// The machine's name, as `mcpops machines` lists it
         machine: MachineId,
         /// Show the plan, and change nothing
         #[arg(long)]

@@ -17,31 +17,33 @@ use crate::tap::identity::TapOptions;
 #[command(after_help = "Example:\n  mcpops meter --listen 127.0.0.1:8940 --profile unattended \\\n    \
                   --upstream https://api.openai.com/v1")]
 pub struct Args {
-    /// Where to listen, such as 127.0.0.1:8940; port 0 takes a free one
+    /// The address to listen on, such as 127.0.0.1:8940; port 0 picks a free port
     #[arg(long, value_name = "ADDR", value_parser = address)]
     listen: SocketAddr,
-    /// The base URL of the provider or gateway
+    /// The base URL of the model API or gateway to relay to
     #[arg(long, value_name = "URL")]
     upstream: String,
-    /// The session of requests that name none [default: the enclosing run's, or the meter's own]
+    /// The session for requests that have no Mcpops-Session header [default: that of the enclosing `mcpops run`, or
+    /// meter-PID]
     #[arg(long, value_name = "ID")]
     session: Option<SessionId>,
-    /// The tenant of requests that name none
+    /// The tenant for requests that have no Mcpops-Tenant header
     #[arg(long, value_name = "ID")]
     tenant: Option<TenantId>,
-    /// The limits of the sessions that it opens [default: interactive]
+    /// The limits and guard settings for each session that the meter opens [default: interactive]
     #[arg(long)]
     profile: Option<String>,
-    /// Refuse a job once it has spent this much; other limits come from --profile
+    /// Refuse a session's requests once it has spent this many dollars [default: from the profile]
     #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
     max_cost: Option<Usd>,
-    /// Require this token in the Mcpops-Token header, as env:VARIABLE or file:PATH; needed to listen beyond loopback
+    /// Make clients send a token in the Mcpops-Token header. Give its source as env:VARIABLE or file:PATH. Required to
+    /// listen on any address but loopback
     #[arg(long, value_name = "SOURCE")]
     token: Option<String>,
-    /// Admit web pages from this origin, beside those on loopback
+    /// Accept requests from web pages of this origin, as well as from pages on loopback
     #[arg(long = "allow-origin", value_name = "ORIGIN")]
     origins: Vec<String>,
-    /// How many connections to serve at once
+    /// The most connections to serve at once
     #[arg(long, value_name = "N", default_value_t = 4096, value_parser = value_parser!(u32).range(1..=1_000_000))]
     max_connections: u32,
 }

@@ -80,94 +80,94 @@ struct Cli {
 #[derive(Debug, Subcommand)]
 #[command(defer = true)]
 enum Command {
-    /// Run an agent under the guards
+    /// Run an agent, and stop it if it passes a limit or a guard finds a fault
     Run(run::Args),
-    /// Stand between a host and a stdio MCP server
+    /// Start a stdio MCP server behind a tap, which records and guards its calls
     Wrap(wrap::Args),
-    /// Stand between clients and a remote MCP server, or before a webhook receiver
+    /// Run a tap for an HTTP MCP server, which records and guards its calls; or relay webhooks
     Proxy(proxy::Args),
-    /// Stand between clients and a model API, to count their cost and guard it
+    /// Relay requests to a model API, to count their cost and enforce limits
     Meter(meter::Args),
-    /// Record and guard one event of an agent host; the host runs it
+    /// Record and guard one event, such as a tool call. A host runs this command as its hook
     Hook(hook::Args),
-    /// Wrap the hosts' stdio MCP servers, and add hooks
+    /// Edit your hosts' configs to put a tap in front of each stdio MCP server, and to add hooks
     #[command(after_help = "Example:\n  mcpops install --dry-run")]
     Install(install::Args),
-    /// Undo install, keeping any edits made since
+    /// Undo `mcpops install`, and keep any other edits made since
     #[command(after_help = "Example:\n  mcpops uninstall --dry-run")]
     Uninstall(install::Common),
-    /// Check what is wrapped and which guards can act, and say how to fix the rest
+    /// Check the config, the hosts and which guards can act, and say how to fix each problem
     #[command(after_help = "Example:\n  mcpops doctor --json")]
     Doctor(doctor::Args),
-    /// Check servers' versions, tools, credentials and rate limits
+    /// Connect to MCP servers and check their versions, tools, credentials and rate limits
     Preflight(preflight::Args),
     /// List sessions, worst first
     Sessions(sessions::Args),
     /// Show what a session was asked, what it did and how it ended
     Show(show::Args),
-    /// Show where two runs part, and compare their cost, tools, models and servers
+    /// Show where two sessions first differ, and compare their cost, tools, models and servers
     Compare(compare::Args),
-    /// List each job's recent outcomes, last success, and cost beside its usual one
+    /// List each job's recent outcomes, its last success, and its latest and usual cost
     Jobs(jobs::Args),
-    /// List each tenant's sessions, cost, aliases and retirement
+    /// List each tenant's sessions, cost and aliases, and whether it has been purged
     Tenants(tenants::Args),
-    /// Print a session's traffic as it happens
+    /// Print a session's calls and model responses as they happen
     Tail(tail::Args),
     /// Find calls in all sessions, by their text and by a filter
     Search(search::Args),
-    /// List each tool's image risk, calls, errors and largest result
+    /// List each tool's calls, errors and largest result, and whether it returns images
     Tools(tools::Args),
-    /// List each server's version, calls, latency, credentials, rate limit and drift
+    /// List each MCP server's version, calls, latency, credentials, rate limit and changed tools
     #[command(after_help = "Example:\n  mcpops servers --json")]
     Servers,
     /// Sum cost, calls and errors by day, hour, tenant, job, session, model, server or tool
     Report(report::Args),
-    /// List the budgets, with what each has spent and its forecast
+    /// List the spending budgets, with how much of each is used and a forecast
     Budgets(budgets::Args),
     /// Replay past sessions under a profile, and list those that it would have stopped
     Backtest(backtest::Args),
-    /// List incidents, ours and those in incident_dirs
+    /// List incidents, including other systems' from the config's `incident_dirs`
     Incidents(incidents::Args),
-    /// Stop the pages of matching incidents for a time, or list or undo such silences
+    /// Stop paging for matching incidents for a time, or list or end such silences
     Silence(silence::Args),
-    /// Print a session's redacted evidence as one JSON document
+    /// Print a session's calls, incidents and actions as one JSON document, with secrets masked
     Export(export::Args),
-    /// List the fleet's machines and when each was last heard, or retire one
+    /// List the fleet's machines and when each last reported, or remove one
     Machines(machines::Args),
-    /// Alert, page, serve metrics, export traces and join the fleet, with no console open
+    /// Run as a service that alerts, pages, serves metrics, exports traces and joins the fleet
     Watch(watch::Args),
     #[command(name = crate::process::PAGE_SENDER, hide = true)]
     SendPages,
-    /// List who did what
+    /// List the audit log: who took each action, and its outcome
     #[command(after_help = "Example:\n  mcpops audit --json")]
     Audit(audit::Args),
     /// End a session's processes, and verify that they are gone
     Kill(kill::Args),
     #[command(flatten)]
     Contain(contain::Command),
-    /// Retry a session once, in a fresh conversation, on half its limits
+    /// Retry a session once, in a fresh conversation, with half its limits and a brief on what went wrong
     Recover(recover::Args),
     /// Start a past run again, from the beginning
     Rerun(rerun::Args),
-    /// List the writes that wait for a person, and decide on them
+    /// List the tool calls that wait for a person's approval, and approve or reject them
     Review(review::Args),
-    /// List what a session has written, or an incident's blast radius
+    /// List the calls that may have changed data, in a session or since an incident's wrong reply
     Writes(writes::Args),
-    /// Put back what a session's stashed writes replaced
+    /// Undo a session's writes, using the old values that the config's `stashes` saved
     Rollback(rollback::Args),
-    /// Erase a tenant from the caches and from what mcpops stored
+    /// Erase a tenant's data from your caches and from mcpops, and refuse its calls from then on
     Purge(purge::Args),
-    /// Take a purged tenant back into service
+    /// Allow a purged tenant's calls again
     Reinstate(reinstate::Args),
-    /// Remove past sessions and resolved incidents that are over the bounds of retention
+    /// Remove old sessions and resolved incidents now, as the config's `[retention]` says
     Prune(prune::Args),
-    /// Read an error body on stdin and print its class
+    /// Read a model API's error body on stdin and print its class, such as `rate_limit`
     Classify(classify::Args),
-    /// Open the console on scripted agents, in a temporary directory
+    /// Try the console on scripted agents, in a temporary directory
     Demo(demo::Args),
     /// Print a commented example config
     Config(config::Args),
-    /// Print a shell's completions
+    /// Print the completion script for a shell
     Completions(completions::Args),
     /// Print the man page
     #[command(after_help = "Example:\n  mcpops man | man -l -")]

@@ -19,9 +19,9 @@ use crate::store::Context;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops preflight style-guide --accept --reason \"the job now sends UUIDs\"")]
 pub struct Args {
-    /// Its name in the config [default: all that have a command or a url]
+    /// The server's name in the config [default: every server that has a `command` or a `url` there]
     server: Option<Name>,
-    /// Take the tools as they are now as the baseline
+    /// Accept the server's tools as they are now, and report later changes against them
     #[arg(long)]
     accept: bool,
     #[command(flatten)]

@@ -20,43 +20,46 @@ use crate::tap::identity::TapOptions;
                         --header 'Authorization: Bearer env:CRM_TOKEN'"
 )]
 pub struct Args {
-    /// The server's name, as the host's config has it
+    /// The server's name, the same as in the host's config
     #[arg(long, value_name = "SERVER")]
     name: String,
-    /// Where to listen, such as 127.0.0.1:8931; port 0 takes a free one
+    /// The address to listen on, such as 127.0.0.1:8931; port 0 picks a free port
     #[arg(long, value_name = "ADDR", value_parser = address, required_unless_present = "accept")]
     listen: Option<SocketAddr>,
-    /// The server's URL
+    /// The URL of the server to relay to
     #[arg(long, value_name = "URL", required_unless_present = "accept")]
     upstream: Option<String>,
-    /// The session of requests that name none [default: the enclosing run's, or the proxy's own]
+    /// The session for requests that do not name one [default: that of the enclosing `mcpops run`, or one for each MCP
+    /// session]
     #[arg(long, value_name = "ID")]
     session: Option<SessionId>,
-    /// The tenant that its sessions work for
+    /// The tenant for requests that do not name one
     #[arg(long, value_name = "ID")]
     tenant: Option<TenantId>,
-    /// The limits of the sessions that it opens [default: interactive]
+    /// The limits and guard settings for each session that the proxy opens [default: interactive]
     #[arg(long)]
     profile: Option<String>,
-    /// Add a header, as 'NAME: env:VARIABLE' or 'NAME: file:PATH', with any prefix such as Bearer before the source
+    /// Add a header to requests to the server, as 'NAME: env:VARIABLE' or 'NAME: file:PATH'. A prefix such as Bearer
+    /// may come before the source
     #[arg(long = "header", value_name = "HEADER")]
     headers: Vec<String>,
-    /// Require this token of clients, as env:VARIABLE or file:PATH; needed to listen beyond loopback
+    /// Make clients send a token. Give its source as env:VARIABLE or file:PATH. Required to listen on any address but
+    /// loopback
     #[arg(long, value_name = "SOURCE", conflicts_with = "webhook")]
     token: Option<String>,
-    /// Admit web pages from this origin, beside those on loopback
+    /// Accept requests from web pages of this origin, as well as from pages on loopback
     #[arg(long = "allow-origin", value_name = "ORIGIN")]
     origins: Vec<String>,
     /// How long the server may take to begin a stream or finish a reply [default: 30 for handshakes and lists, else 600]
     #[arg(long, value_name = "SECONDS", value_parser = value_parser!(u32).range(1..))]
     timeout: Option<u32>,
-    /// How many connections to serve at once
+    /// The most connections to serve at once
     #[arg(long, value_name = "N", default_value_t = 4096, value_parser = value_parser!(u32).range(1..=1_000_000))]
     max_connections: u32,
-    /// Relay webhooks in place of MCP, and watch for headers and fields that disappear
+    /// Relay webhooks instead of MCP, and file an incident when a usual header or field disappears
     #[arg(long)]
     webhook: bool,
-    /// Accept the webhook's new form, and exit
+    /// Forget which headers and fields this webhook had, so that the new ones count as usual, and exit
     #[arg(long)]
     accept: bool,
 }

@@ -12,22 +12,23 @@ use crate::domain::view::plan::{Consent, PurgeScope, Request};
 pub struct Args {
     /// The tenant's id, or one of its aliases
     tenant: TenantId,
-    /// Adopt another id of the same tenant, such as one that the plan offers
+    /// Also erase this other id of the same tenant, such as one that the plan found
     #[arg(long, value_name = "ID")]
     alias: Vec<TenantId>,
-    /// Only clear a current tenant's caches: no checks, no retirement, and stored content stays
+    /// Only clear the caches of a tenant that stays: skip the checks, keep what mcpops stored, and go on allowing its
+    /// calls
     #[arg(long)]
     flush: bool,
-    /// Also erase the entries that the plan lists as uncertain; read them first, with --dry-run
+    /// Also erase the entries that match but may be another tenant's; read them first with --dry-run
     #[arg(long)]
     include_uncertain: bool,
-    /// Also erase the host transcripts that are wholly this tenant's
+    /// Also erase the hosts' own conversation logs that belong only to this tenant
     #[arg(long, conflicts_with = "flush")]
     transcripts: bool,
     /// Show the checks and the plan, and change nothing
     #[arg(long)]
     dry_run: bool,
-    /// The tenant's name again, in place of typing it
+    /// Give the tenant's id again, to confirm without being asked
     #[arg(long, value_name = "TENANT")]
     confirm: Option<String>,
     #[command(flatten)]

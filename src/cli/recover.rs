@@ -18,19 +18,21 @@ const MAX_BRIEF_BYTES: u64 = 20_000;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops recover design-mockups\n  mcpops recover nightly --fit")]
 pub struct Args {
-    /// As `mcpops sessions --all` lists it
+    /// The session's id or the start of it, as `mcpops sessions --all` lists it
     #[arg(value_parser = SessionId::named)]
     session: SessionId,
-    /// What the retry may not use
+    /// Which tools to take away from the retry: those that return images, all MCP tools, or none
     #[arg(long, value_parser = ["image-tools", "mcp", "nothing"], default_value = "image-tools")]
     without: String,
-    /// Choose the retry by the fault, as the console does: after a loop or a storm, block the failing tool
+    /// Choose the tools to take away by what went wrong, as the console does: after a loop or repeated errors, the
+    /// failing tool
     #[arg(long, conflicts_with = "without")]
     fit: bool,
-    /// The retry's stdin, for an agent that read its task there
+    /// The text to give the retry on stdin, for an agent that read its task from stdin
     #[arg(long, value_name = "TEXT")]
     task: Option<String>,
-    /// The brief's instructions, in place of the standard ones; the facts still follow
+    /// Tell the retry the instructions in this file instead of the standard ones. It is still told what the first
+    /// attempt did
     #[arg(long, value_name = "FILE")]
     brief: Option<PathBuf>,
     /// Show the plan, and change nothing

@@ -10,7 +10,7 @@ use crate::domain::view::plan::Request;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops reinstate client_a --reason 'contract renewed'")]
 pub struct Args {
-    /// The retired tenant's id, or one of its aliases
+    /// The purged tenant's id, or one of its aliases
     tenant: TenantId,
     #[command(flatten)]
     reason: act::Reason,

@@ -51,16 +51,17 @@ const MAX_RANKED: usize = 10;
     after_help = "Example:\n  mcpops report --by tenant,model --since 7d --csv\n  mcpops report --by job,hour --since 1d"
 )]
 pub struct Args {
-    /// One row for each combination of these [default: one grouping for each of the first five]
+    /// Print one row for each combination of these, separated by commas [default: one table each by day, tenant, model,
+    /// server and tool]
     #[arg(long, value_name = "WHAT", value_delimiter = ',')]
     by: Vec<Dimension>,
-    /// From this local day (2026-12-25), time (RFC 3339) or age (90m, 12h, 7d) on
+    /// Start at this local day (2026-12-25), RFC 3339 time or age (90m, 12h, 7d)
     #[arg(long, value_name = "WHEN", value_parser = |text: &str| moment(text, 0))]
     since: Option<Time>,
-    /// Up to this time or age, or to the end of this day
+    /// Stop at the end of this local day, or at this time or age
     #[arg(long, value_name = "WHEN", value_parser = |text: &str| moment(text, 1))]
     until: Option<Time>,
-    /// Only the incidents, by category
+    /// Report only the incidents, by category
     #[arg(long, conflicts_with = "by")]
     incidents: bool,
     /// Print CSV for spreadsheets

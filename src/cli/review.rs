@@ -25,23 +25,23 @@ pub struct Args {
 
 #[derive(Debug, clap::Subcommand)]
 enum Command {
-    /// Forward the write, and the rest of its session's batch
+    /// Let the waiting call through, and the session's later writes too
     #[command(after_help = "Example:\n  mcpops review approve spring-launch")]
     Approve(Decision),
-    /// Refuse the write, and halt its session's batch
+    /// Refuse the waiting call, and the session's later writes too
     #[command(after_help = "Example:\n  mcpops review reject spring-launch --reason \"wrong voice\"")]
     Reject(Decision),
-    /// List the gated tools, including those that have left the config
+    /// List the tools that need approval, including those since removed from the config
     #[command(after_help = "Example:\n  mcpops review gates")]
     Gates,
-    /// Lift the gate from a tool that has left the config
+    /// Stop requiring approval for a tool, once you have removed it from `review` in the config
     #[command(after_help = "Example:\n  mcpops review lift catalog update_product --reason \"now judged\"")]
     Lift {
         /// The tool's server
         server: String,
-        /// As `mcpops review gates` shows it
+        /// The tool, as `mcpops review gates` lists it
         tool: String,
-        /// Why, for the audit log
+        /// Why the tool no longer needs approval, for the audit log
         #[arg(long, value_name = "TEXT", value_parser = clap::builder::NonEmptyStringValueParser::new())]
         reason: String,
     },
@@ -49,7 +49,7 @@ enum Command {
 
 #[derive(Debug, clap::Args)]
 struct Decision {
-    /// The review's id, which is its session's
+    /// The id of the session whose call waits, as `mcpops review` lists it
     #[arg(value_parser = SessionId::named)]
     id: SessionId,
     #[command(flatten)]

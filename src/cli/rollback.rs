@@ -9,7 +9,7 @@ use crate::domain::view::plan::Request;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops rollback weekly-refresh --dry-run")]
 pub struct Args {
-    /// Its id, as `mcpops sessions --all` shows it
+    /// The session's id or the start of it, as `mcpops sessions --all` lists it
     #[arg(value_parser = SessionId::named)]
     session: SessionId,
     /// Show the plan, and change nothing

@@ -32,65 +32,69 @@ const NOT_REPEATED: [&str; 7] = ["session", "tenant", "profile", "done-when", "r
     after_help = "Example:\n  mcpops run --session nightly --max-cost 2 -- \\\n    claude -p \"Refresh the catalogue\""
 )]
 pub struct Args {
-    /// The session's id and its job's name; a live one is refused [default: from the command]
+    /// Name the session. Runs with the same name make up a job, and only one of them can run at a time [default: an id
+    /// made from the agent's command]
     #[arg(long, value_name = "ID")]
     session: Option<SessionId>,
-    /// The tenant that the agent works for
+    /// The tenant (customer) that the agent works for
     #[arg(long, value_name = "ID")]
     tenant: Option<TenantId>,
-    /// The limits and responses [default: unattended, or interactive on a terminal]
+    /// The set of limits and guard settings to use [default: unattended, or interactive on a terminal]
     #[arg(long)]
     profile: Option<String>,
-    /// Refuse tool calls after this many
+    /// Refuse MCP tool calls after this many [default: from the profile]
     #[arg(long, value_name = "N")]
     max_iterations: Option<u64>,
-    /// Kill the agent once it has spent this much
+    /// Kill the agent once it has spent this many dollars [default: from the profile]
     #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
     max_cost: Option<Usd>,
-    /// Kill the agent once it and its named jobs together have spent this much
+    /// For an agent that names a job in each request: kill it once it and all those jobs together have spent this many
+    /// dollars
     #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
     max_total_cost: Option<Usd>,
-    /// Kill the agent when it wants more model turns than this
+    /// Kill the agent when it asks for more model responses than this [default: from the profile]
     #[arg(long, value_name = "N")]
     max_turns: Option<u64>,
-    /// Kill the agent after this long, such as 30 or 0.5
+    /// Kill the agent after this many minutes, such as 30 or 0.5 [default: from the profile]
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = minutes)]
     max_minutes: Option<Minutes>,
-    /// Alert when it spends more than this in one minute
+    /// Alert when the agent spends more than this many dollars in one minute [default: from the profile]
     #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
     burn_rate: Option<Usd>,
-    /// Relay the model API through a loopback meter, to count tokens and errors
+    /// Whether to send the agent's model requests through a local relay that counts cost and errors. `auto` does so
+    /// unless the agent's own conversation log will give both
     #[arg(long, value_enum, default_value_t = Meter::Auto)]
     meter: Meter,
-    /// Inject no hooks into Claude Code or Codex; those from `install` still run
+    /// Do not add the hooks that guard the built-in tools of Claude Code or Codex. Hooks from `mcpops install` still
+    /// run
     #[arg(long)]
     no_hooks: bool,
-    /// Retry once without image tools, if the agent ends stuck
+    /// If the model API keeps rejecting the conversation, retry once without the tools that return images
     #[arg(long)]
     auto_recover: bool,
-    /// Brief the agent with this session's last checkpoint and what it had done
+    /// Tell the agent what this ended session did and where it stopped, so that the agent can go on from there
     #[arg(long, value_name = "SESSION")]
     resume: Option<SessionId>,
-    /// A shell command, tried at each checkpoint and at exit; the run is done when it passes
+    /// End the run as a success once this shell command exits with 0. It is tried every `checkpoint_calls` calls (10 by
+    /// default), and when the agent exits
     #[arg(long, value_name = "CMD")]
     done_when: Option<String>,
-    /// Start without checking the servers that the profile lists; this is audited
+    /// Start without checking the servers in the profile's `preflight` list. This goes in the audit log
     #[arg(long)]
     skip_preflight: bool,
-    /// Why the pre-flight is skipped, for the audit log
+    /// Why you pass --skip-preflight, for the audit log
     #[arg(long, value_name = "TEXT", requires = "skip_preflight")]
     reason: Option<String>,
     /// How `recover` starts a retry whose first supervisor has gone
     #[arg(long, hide = true)]
     retry_of: Option<SessionId>,
-    /// The agent's command
+    /// The agent's command and its arguments
     #[arg(value_name = "AGENT", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Meter {
-    /// On, except for hosts that will write a transcript with both cost and errors
     Auto,
     On,
     Off,

@@ -21,14 +21,15 @@ use crate::wire::literal::Literal;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops search 'rate limit' --filter 'status:error job:nightly' --since 2d")]
 pub struct Args {
-    /// Literal text in a call's arguments, result or error, in any letter case [default: every call]
+    /// The exact text to find in a call's arguments, result or error, in any letter case [default: list every call]
     #[arg(value_parser = |text: &str| Literal::new(text).map(|_| text.to_owned()))]
     text: Option<String>,
-    /// Terms about the call or its session, as in 'tool:get_* latency>2s tenant:acme outcome:failed'
+    /// List only the calls that match, by their own fields or their session's, such as 'tool:get_* latency>2s
+    /// tenant:acme outcome:failed'
     #[arg(long, value_name = "TERMS", allow_hyphen_values = true)]
     #[arg(value_parser = |text: &str| CallFilter::parse(text).map(|_| text.to_owned()))]
     filter: Option<String>,
-    /// From this local day (2026-12-25), time (RFC 3339) or age (90m, 12h, 7d) on
+    /// Search only since this local day (2026-12-25), RFC 3339 time or age (90m, 12h, 7d)
     #[arg(long, value_name = "WHEN", value_parser = |text: &str| report::moment(text, 0))]
     since: Option<Time>,
 }

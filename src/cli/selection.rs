@@ -13,16 +13,16 @@ use crate::domain::view::summary::{State, Summary};
 #[group(required = true, multiple = true)]
 #[command(group = clap::ArgGroup::new("selector").args(["tenant", "server"]).multiple(true))]
 pub struct Selection {
-    /// Its id, as `mcpops sessions` shows it
+    /// The session's id or the start of it, as `mcpops sessions` lists it
     #[arg(conflicts_with_all = ["tenant", "server", "future"], value_parser = SessionId::named)]
     session: Option<SessionId>,
-    /// All live sessions of this tenant
+    /// Act on all live sessions of this tenant
     #[arg(long, value_name = "ID")]
     tenant: Option<TenantId>,
-    /// All live sessions that use this server
+    /// Act on all live sessions that use this MCP server
     #[arg(long, value_name = "NAME", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     server: Option<String>,
-    /// With --tenant or --server: also the sessions that start later, by a standing order that `release` lifts
+    /// With --tenant or --server: a hold or kill also covers sessions that start later, until `mcpops release` ends it
     #[arg(long, requires = "selector")]
     future: bool,
 }

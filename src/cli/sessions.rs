@@ -27,7 +27,7 @@ pub struct Args {
     /// Include the sessions that have ended
     #[arg(long)]
     all: bool,
-    /// Show only what matches, as in 'tenant:acme status:error tool:get_* cost>0.2'
+    /// List only the sessions that match, such as 'tenant:acme status:error tool:get_* cost>0.2'
     #[arg(long, value_name = "TERMS", allow_hyphen_values = true, value_parser = Filter::parse::<Summary>)]
     filter: Option<Filter>,
 }

@@ -27,10 +27,10 @@ const OTHER_COLUMNS: usize = 56;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops show nightly\n  mcpops show nightly --all --json")]
 pub struct Args {
-    /// The session, or the start of its id
+    /// The session's id or the start of it, as `mcpops sessions --all` lists it
     #[arg(value_parser = SessionId::named)]
     session: SessionId,
-    /// Give every step a row: fold no repeats, and leave nothing out of a long timeline
+    /// Print every step, without merging repeats or shortening a long timeline
     #[arg(long)]
     all: bool,
 }

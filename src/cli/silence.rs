@@ -24,16 +24,16 @@ use crate::store::clock;
     after_help = "Example:\n  mcpops silence 'server:crm' --for 1h --reason 'rotating its key'\n  mcpops silence --list"
 )]
 pub struct Args {
-    /// The incidents to silence, as for `incidents --filter`
+    /// The incidents to silence, written as for `mcpops incidents --filter`
     #[arg(requires = "duration", value_parser = silence::parse_filter)]
     filter: Option<Filter>,
-    /// For how long, as in 30m, 1h or 2d
+    /// How long the silence lasts, such as 30m, 1h or 2d
     #[arg(long = "for", value_name = "DURATION", conflicts_with_all = ["list", "undo"], value_parser = silence::parse_duration)]
     duration: Option<Duration>,
     /// List the silences in force
     #[arg(long, conflicts_with = "reason")]
     list: bool,
-    /// End this silence now
+    /// End the silence that has this id
     #[arg(long, value_name = "ID")]
     undo: Option<String>,
     #[command(flatten)]

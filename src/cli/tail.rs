@@ -20,13 +20,13 @@ const MAX_GIST_BYTES: usize = 160;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops tail nightly --json | jq 'select(.outcome == \"error\")'")]
 pub struct Args {
-    /// The session, followed until it ends [default: all live and recent ones]
+    /// The session to follow until it ends [default: all live and recent sessions]
     #[arg(value_parser = SessionId::named)]
     session: Option<SessionId>,
-    /// Print what is there, and exit
+    /// Print what has been recorded so far, and exit
     #[arg(long)]
     no_follow: bool,
-    /// Show only what matches, as in 'status:error tool:get_* latency>2s'
+    /// Print only the entries that match, such as 'status:error tool:get_* latency>2s'
     #[arg(long, value_name = "TERMS", allow_hyphen_values = true, value_parser = Filter::parse::<Entry>)]
     filter: Option<Filter>,
 }

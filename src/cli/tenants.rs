@@ -18,10 +18,10 @@ use crate::store::clock;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops tenants --filter 'status:active cost>5'")]
 pub struct Args {
-    /// Count only the sessions active since this local day (2026-12-25), time (RFC 3339) or age (90m, 12h, 7d)
+    /// Count only the sessions active since this local day (2026-12-25), RFC 3339 time or age (90m, 12h, 7d)
     #[arg(long, value_name = "WHEN", value_parser = |text: &str| moment(text, 0))]
     since: Option<Time>,
-    /// Show only what matches, as in 'status:retired sessions>0'
+    /// List only the tenants that match, such as 'status:retired sessions>0'
     #[arg(long, value_name = "TERMS", allow_hyphen_values = true, value_parser = Filter::parse::<Tenant>)]
     filter: Option<Filter>,
 }

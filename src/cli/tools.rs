@@ -20,7 +20,7 @@ use crate::query::summary::{Found, SummaryOf};
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops tools design-mockups")]
 pub struct Args {
-    /// Its id, as `mcpops sessions` shows it [default: every session, live and past]
+    /// List only this session's tools [default: those of every session, live and past]
     #[arg(value_parser = SessionId::named)]
     session: Option<SessionId>,
 }

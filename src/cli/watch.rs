@@ -10,7 +10,7 @@ use crate::store::Context;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops watch --metrics 127.0.0.1:9464")]
 pub struct Args {
-    /// Serve Prometheus metrics here [default: listen in the config's [metrics]]
+    /// Serve Prometheus metrics at this address [default: the config's `metrics.listen`]
     #[arg(long, value_name = "ADDR")]
     metrics: Option<SocketAddr>,
 }

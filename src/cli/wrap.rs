@@ -20,22 +20,23 @@ const INTERPRETERS: [&str; 8] = ["node", "python", "python3", "deno", "bun", "ru
     after_help = "Example:\n  mcpops wrap --name files -- \\\n    npx @modelcontextprotocol/server-filesystem /srv/docs"
 )]
 pub struct Args {
-    /// The server's name, as the host's config has it [default: from the command]
+    /// The server's name, the same as in the host's config [default: a name made from the server's command]
     #[arg(long, value_name = "SERVER")]
     name: Option<String>,
-    /// The session to join [default: the enclosing run's, or the host's]
+    /// The session that the calls count toward [default: that of the enclosing `mcpops run`, or the host's
+    /// conversation]
     #[arg(long, value_name = "ID")]
     session: Option<SessionId>,
-    /// The tenant that the session works for
+    /// The tenant (customer) that the session works for
     #[arg(long, value_name = "ID")]
     tenant: Option<TenantId>,
-    /// The limits, if this tap opens the session [default: interactive]
+    /// The limits and guard settings to use, if the session does not have any yet [default: interactive]
     #[arg(long)]
     profile: Option<String>,
-    /// A variable for the tap alone, such as HOME; the server keeps its own
+    /// Set an environment variable, such as HOME, for mcpops but not for the server
     #[arg(long, value_name = "NAME=VALUE", value_parser = variable)]
     tap_env: Vec<(String, String)>,
-    /// The server's command
+    /// The server's command and its arguments
     #[arg(value_name = "SERVER", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }

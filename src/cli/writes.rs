@@ -14,7 +14,7 @@ use crate::query::writes::WritesOf;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops writes weekly-refresh --json")]
 pub struct Args {
-    /// A session, for all its writes; or an incident, for those since its suspect reply
+    /// A session's id, to list all its writes; or an incident's id, to list those made since the reply that it reports
     #[arg(value_name = "SESSION|INCIDENT")]
     subject: String,
 }

@@ -28,16 +28,16 @@ const MAX_NAMED: usize = 5;
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops backtest --since 30d\n  mcpops backtest --suggest > suggested.toml")]
 pub struct Args {
-    /// The profile to replay under
+    /// The profile whose limits and guards are tried
     #[arg(long, default_value = "unattended")]
     profile: String,
-    /// Only the sessions that were active from this local day (2026-12-25), time (RFC 3339) or age (12h, 7d) on
+    /// Replay only the sessions active since this local day (2026-12-25), RFC 3339 time or age (90m, 12h, 7d)
     #[arg(long, value_name = "WHEN", value_parser = |text: &str| moment(text, 0))]
     since: Option<Time>,
-    /// Only the sessions that match, as in 'tenant:acme session:nightly*'
+    /// Replay only the sessions that match, such as 'tenant:acme session:nightly*'
     #[arg(long, value_name = "TERMS", allow_hyphen_values = true, value_parser = Filter::parse::<Summary>)]
     filter: Option<Filter>,
-    /// Print a profile, as TOML, that would have spared the sessions that succeeded
+    /// Print a profile, as TOML, that would not have stopped any session that succeeded
     #[arg(long)]
     suggest: bool,
 }
