@@ -44,10 +44,11 @@ pub fn rows(tracker: &Tracker, sessions: &[Arc<Summary>], max_accounts: usize) -
     })
 }
 
-/// Whether the session has worked, and nothing has charged its cost to the ledger. The model requests of a run's job
+/// Whether the session has worked, and the ledger lacks some or all of its cost. The model requests of a run's job
 /// may have gone to the run.
 fn is_uncounted(session: &Summary) -> bool {
     match session.cost {
+        _ if session.has_unpriced_usage => true,
         Some(cost) => session.coverage == Coverage::Observed && cost.amount > Usd::ZERO,
         None => session.iterations + session.builtin_calls > 0 && session.parent.is_none(),
     }

@@ -4,7 +4,7 @@
 //! memory for one call do not grow with the calls before it.
 
 use crate::domain::event::detection::{Detection, Kind};
-use crate::domain::event::{Actor, Event, Identity, Opening, Record};
+use crate::domain::event::{Actor, Event, Identity, NoteKind, Opening, Record};
 use crate::domain::state::repeats::Repeats;
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
@@ -111,7 +111,7 @@ impl Session {
                     self.finish(task, reply, at);
                 }
             }
-            Event::Note(_) => {}
+            Event::Note(note) => self.spend.has_unpriced_usage |= note.kind == NoteKind::Unpriced,
             Event::Image(event) => return self.apply_image(event, at),
             Event::Turn(turn) => self.add_turn(turn, at),
             Event::Compacted(_) => {

@@ -283,6 +283,8 @@ pub enum NoteKind {
     Judge,
     /// How the cancellation of a killed session's task went.
     TaskCancel,
+    /// The meter relayed something that the provider bills and mcpops has no price for.
+    Unpriced,
 }
 
 impl NoteKind {

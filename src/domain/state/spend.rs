@@ -19,6 +19,9 @@ pub struct Spend {
     by_response: HashMap<Fingerprint, usize>,
     pub tokens: Tokens,
     pub cost: Usd,
+    /// The provider has billed something that `cost` leaves out.
+    #[serde(default)]
+    pub has_unpriced_usage: bool,
 }
 
 impl Spend {

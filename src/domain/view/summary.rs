@@ -147,6 +147,9 @@ pub struct Summary {
     pub pricings: BTreeSet<Pricing>,
     /// The true cost may be higher: some response never got its final counts, or only a judge's responses were seen.
     pub cost_is_lower_bound: bool,
+    /// The provider has billed something that mcpops has no price for.
+    #[serde(default)]
+    pub has_unpriced_usage: bool,
     /// The agent's cost arrives, or it is too early for any.
     pub has_cost_source: bool,
     /// When each error in the policy's window came.
@@ -268,7 +271,9 @@ impl Summary {
             spent_today: cost(spend.since(outside.midnight)),
             cost_sources: spend.turns().iter().map(|(_, turn)| turn.source).collect(),
             pricings: spend.turns().iter().map(|(_, turn)| turn.pricing).collect(),
+            has_unpriced_usage: spend.has_unpriced_usage,
             cost_is_lower_bound: spend.turns().iter().any(|(_, turn)| turn.partial)
+                || spend.has_unpriced_usage
                 || has_usage && session.dropped > 0
                 || has_usage && spend.turns().iter().all(|(_, turn)| turn.source == Source::Judge),
             has_cost_source: has_cost_source(session, outside, &findings),
