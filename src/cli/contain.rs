@@ -124,6 +124,10 @@ pub fn minutes(text: &str) -> Result<Minutes, &'static str> {
     Minutes::parse(text).ok_or("expected a number of minutes above 0, such as 30 or 0.5")
 }
 
+pub fn whole_number(text: &str) -> Result<u64, &'static str> {
+    text.parse().map_err(|_| "expected a whole number, such as 25")
+}
+
 fn number_or_off(text: &str) -> Result<Limit<u64>, &'static str> {
     or_off(text, |text| text.parse().map_err(|_| "expected a whole number, or \"off\""))
 }

@@ -8,7 +8,7 @@ use anyhow::{Context as _, bail, ensure};
 use clap::CommandFactory;
 use clap::parser::ValueSource;
 
-use super::contain::{dollars, minutes};
+use super::contain::{dollars, minutes, whole_number};
 use super::preflight::count_down;
 use super::{Cli, Globals, naming, output};
 use crate::action::preflight::{self, Status};
@@ -43,7 +43,7 @@ pub struct Args {
     #[arg(long)]
     profile: Option<String>,
     /// Refuse MCP tool calls after this many [default: from the profile]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = whole_number)]
     max_iterations: Option<u64>,
     /// Kill the agent once it has spent this many dollars [default: from the profile]
     #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
@@ -53,7 +53,7 @@ pub struct Args {
     #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
     max_total_cost: Option<Usd>,
     /// Kill the agent when it asks for more model responses than this [default: from the profile]
-    #[arg(long, value_name = "N")]
+    #[arg(long, value_name = "N", value_parser = whole_number)]
     max_turns: Option<u64>,
     /// Kill the agent after this many minutes, such as 30 or 0.5 [default: from the profile]
     #[arg(long, value_name = "N", allow_negative_numbers = true, value_parser = minutes)]

@@ -3,6 +3,7 @@
 use std::net::SocketAddr;
 use std::process::ExitCode;
 
+use super::proxy::address;
 use super::{Globals, output};
 use crate::export::{paging, watch};
 use crate::store::Context;
@@ -11,7 +12,7 @@ use crate::store::Context;
 #[command(after_help = "Example:\n  mcpops watch --metrics 127.0.0.1:9464")]
 pub struct Args {
     /// Serve Prometheus metrics at this address [default: the config's `metrics.listen`]
-    #[arg(long, value_name = "ADDR")]
+    #[arg(long, value_name = "ADDR", value_parser = address)]
     metrics: Option<SocketAddr>,
 }
 

@@ -92,7 +92,7 @@ mod tests {
             (second("20", "nan"), "10: `max_cost_usd`: expected an amount of dollars"),
             (second("20", "'off'"), "10: `max_cost_usd`: expected an amount of dollars"),
             (second("_usd", ""), "10: unknown key `max_cost`; did you mean `max_cost_usd`?"),
-            (second("window = 'day'\n", ""), "6: missing field `window`"),
+            (second("window = 'day'\n", ""), "6: the key `window` is missing"),
             (second("20", "20\nscope = 'world'"), "11: `scope`: unknown value `world`"),
             (second("20", "20\nonly = ['acme']"), "11: `only` lists tenants or jobs"),
             (second("machine'", "job'\nonly = []"), "9: `only` is empty"),

@@ -45,7 +45,7 @@ impl ConfigError {
         let unknown_name = culprit.filter(|_| message.starts_with("unknown")).unwrap_or_default();
         let cause = lookalike_in_toml(written)
             .or_else(|| unknown_name.chars().find_map(lookalike))
-            .unwrap_or_else(|| explain(message, key_of(written)));
+            .unwrap_or_else(|| explain(message, written));
         ConfigError::new(format_args!("{}:{}: {cause}", path.display(), line + 1))
     }
 }
@@ -54,8 +54,9 @@ fn key_of(line: &str) -> Option<&str> {
     Some(line.split_once('=')?.0.trim()).filter(|key| !key.is_empty() && !key.contains(' '))
 }
 
-fn explain(message: &str, key: Option<&str>) -> String {
-    let key = key.map(|key| format!("`{key}`: ")).unwrap_or_default();
+/// The parser's message about this line, in the words of the manual.
+fn explain(message: &str, line: &str) -> String {
+    let key = key_of(line).map(|key| format!("`{key}`: ")).unwrap_or_default();
     let mut quoted = message.split('`').skip(1).step_by(2);
     let typed = quoted.next().unwrap_or_default();
     let suggestion = suggestion(typed, quoted);
@@ -65,12 +66,41 @@ fn explain(message: &str, key: Option<&str>) -> String {
         format!("unknown key `{typed}`; {suggestion}")
     } else if message.starts_with("unknown variant") {
         format!("{key}unknown value `{}`; {suggestion}", redact(typed))
-    } else if let Some((_, expected)) =
-        message.rsplit_once("\", expected ").filter(|_| message.starts_with("invalid type: string"))
-    {
+    } else if message.starts_with("missing field") {
+        format!("{key}the key `{typed}` is missing; add it")
+    } else if message == "invalid type: map, expected a sequence" && key.is_empty() && !line.trim().starts_with("[[") {
+        "this section can be repeated, so write its name in double brackets, as in [[budgets]]".to_owned()
+    } else if let Some(expected) = expectation(message) {
         // The value is left out: it may be a misplaced secret, and this message becomes an incident and a page.
-        format!("{key}invalid type: text, expected {expected}")
+        format!("{key}expected {expected}")
     } else {
         format!("{key}{}", redact(message))
     }
+}
+
+/// What a value of the wrong type should have been. The parser names Rust's types, which mean nothing in a config.
+fn expectation(message: &str) -> Option<&str> {
+    let expected = match message {
+        "wanted string or table" => "a string",
+        "invalid socket address syntax" => "socket address",
+        _ if message.starts_with("invalid type") || message.starts_with("invalid value") => {
+            message.rsplit_once(", expected ")?.1
+        }
+        _ => return None,
+    };
+    Some(match expected {
+        "u32" | "u64" => "a whole number, 0 or more",
+        "a nonzero u8" => "a whole number from 1 to 255",
+        "a nonzero u16" => "a whole number from 1 to 65535",
+        "a nonzero u32" | "a nonzero u64" => "a whole number above 0",
+        "f64" => "a number",
+        "a boolean" => "true or false",
+        "a string" => "text in quotes",
+        "path string" => "a path in quotes",
+        "socket address" => "an IP address and a port, such as \"127.0.0.1:9464\"",
+        "a sequence" => "a list in square brackets, such as [\"a\", \"b\"]",
+        "a map" => "a table, such as { name = value }",
+        _ if expected.starts_with("struct ") || expected.contains("enum ") => "a section with keys of its own",
+        _ => expected,
+    })
 }
