@@ -11,7 +11,7 @@ mod text;
 use ratatui::layout::Rect;
 
 pub use self::canvas::Canvas;
-pub use self::text::{Text, wrap_all};
+pub use self::text::{Text, wrap_all, wrap_within};
 
 /// A count of rows or columns as the terminal measures them.
 pub fn rows(count: usize) -> u16 {

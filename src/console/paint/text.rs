@@ -132,6 +132,20 @@ pub fn wrap_all(lines: &[Text], width: u16) -> Vec<Text> {
     lines.iter().flat_map(|line| line.wrap(width.into())).collect()
 }
 
+/// Wraps text to at most `height` lines. If that cuts it short, the last line ends with an ellipsis and `more`.
+pub fn wrap_within(text: &[Text], width: u16, height: usize, more: &Text) -> Vec<Text> {
+    let mut lines = wrap_all(text, width);
+    if lines.len() > height {
+        // The last line is filled from the next, since wrapping may have broken it early.
+        let next = lines[height].clone();
+        lines.truncate(height);
+        let room = usize::from(width).saturating_sub(more.width());
+        let last = lines.pop().map(|last| last.and(Role::Text, " ").then(next).and(Role::Text, "…"));
+        lines.extend(last.map(|last| last.clipped(room).then(more.clone())));
+    }
+    lines
+}
+
 #[cfg(test)]
 mod tests {
     use proptest::prelude::*;

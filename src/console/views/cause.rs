@@ -6,7 +6,7 @@ use super::details::{facts, makeup, unenforced};
 use super::writes::sample;
 use crate::console::keymap::Action;
 use crate::console::paint::figures::{self, ago};
-use crate::console::paint::{Canvas, Text, wrap_all};
+use crate::console::paint::{Canvas, Text, wrap_all, wrap_within};
 use crate::console::state::Console;
 use crate::console::theme::Role;
 use crate::domain::event::detection::Kind;
@@ -35,10 +35,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, with_facts: bool
 
     // The next step is kept in sight, however long the cause is.
     let more = Text::plain(" ").then(figures::hint(&console.keymap, Action::Details, "more"));
-    let next = shortened(next_step(session, console).as_slice(), inside.width, height / 2, &more);
+    let next = wrap_within(next_step(session, console).as_slice(), inside.width, height / 2, &more);
     // A session with no detection may still write the wrong thing, so one of its writes is kept in sight too.
     let kept = usize::from(session.trouble().is_none() && height > next.len() + 1 && sample(console).next().is_some());
-    let mut lines = shortened(&situation(session, snapshot.now), inside.width, height - next.len() - kept, &more);
+    let mut lines = wrap_within(&situation(session, snapshot.now), inside.width, height - next.len() - kept, &more);
     lines.extend(next);
     let room = height.saturating_sub(lines.len()).min(if with_facts { SAMPLED_WRITES } else { 1 });
     lines.extend(sample(console).take(room));
@@ -47,18 +47,6 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console, with_facts: bool
         lines.extend(wrap_all(&[facts(session, snapshot), makeup(session, console)].concat(), inside.width));
     }
     canvas.lines(inside, &lines);
-}
-
-/// Wrapped to at most `height` lines, ending with `more` if that cut it short.
-fn shortened(text: &[Text], width: u16, height: usize, more: &Text) -> Vec<Text> {
-    let mut lines = wrap_all(text, width);
-    if lines.len() > height {
-        lines.truncate(height);
-        let room = usize::from(width).saturating_sub(more.width());
-        let last = lines.pop().map(|last| last.and(Role::Text, "…").clipped(room).then(more.clone()));
-        lines.extend(last);
-    }
-    lines
 }
 
 fn situation(session: &Summary, now: Time) -> Vec<Text> {

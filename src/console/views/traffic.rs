@@ -7,7 +7,7 @@ use super::listing::{empty_list, list_note};
 use crate::console::keymap::Action;
 use crate::console::lists::Lists;
 use crate::console::paint::table::{self, Fit, Row, column};
-use crate::console::paint::{Canvas, Text, figures};
+use crate::console::paint::{Canvas, Text, figures, wrap_within};
 use crate::console::screen::{Panel, Screen};
 use crate::console::state::Console;
 use crate::console::theme::Role;
@@ -68,7 +68,9 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         let gist = error.clone().filter(|_| fits).unwrap_or_else(|| gist(entry));
         body.push(Row { cells: cells(entry, gist, run.count, &lists.snapshot), is_selected: is_selected && has_focus });
         let most = if is_selected { (height / 3).clamp(1, MAX_ERROR_LINES) } else { 1 };
-        let lines = error.filter(|_| !fits).map(|error| shortened(&error, width.saturating_sub(11), most));
+        let lines = error
+            .filter(|_| !fits)
+            .map(|error| wrap_within(&[error], inside.width.saturating_sub(11), most, &Text::default()));
         body.extend(
             lines.into_iter().flatten().map(|line| Row { cells: vec![Text::default(), line], is_selected: false }),
         );
@@ -79,14 +81,6 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     // The errors' lines push rows out, but never the selected one.
     body.drain(..selected.end.saturating_sub(height).min(selected.start));
     table::draw(canvas, inside, &columns, body, has_focus);
-}
-
-fn shortened(text: &Text, width: usize, most: usize) -> Vec<Text> {
-    let mut lines = text.wrap(width);
-    let rest = lines.split_off(lines.len().min(most - 1));
-    let last = rest.into_iter().reduce(|line, next| line.and(Role::Text, " ").then(next));
-    lines.extend(last.map(|last| last.clipped(width)));
-    lines
 }
 
 pub fn hints(console: &Console) -> Vec<Hint> {
