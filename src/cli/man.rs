@@ -7,7 +7,18 @@ use clap::Command;
 use clap_mangen::Man;
 use clap_mangen::roff::{Inline, Roff, bold, roman};
 
+use super::TERMS;
+
 const SUMMARY: &str = "mcpops - a console and guards for AI agents that use MCP servers";
+
+pub const ENVIRONMENT: [(&str, &str); 6] = [
+    ("MCPOPS_CONFIG", "The config file, unless --config is given."),
+    ("MCPOPS_STATE_DIR", "The state directory, unless --state-dir is given."),
+    ("MCPOPS_SESSION", "The session that a tap or a hook joins. `mcpops run` sets it for its agent."),
+    ("MCPOPS_BRIEF", "The path of the brief. mcpops sets it for an agent that is retried or resumed."),
+    ("MCPOPS_LOG", "How much mcpops logs on stderr: off, error, warn, info, debug or trace."),
+    ("NO_COLOR", "If it is set, the console uses no colour."),
+];
 
 const FILES: [(&str, &str); 2] = [
     ("~/.config/mcpops/config.toml", "The optional config. `mcpops config --example` prints every key."),
@@ -15,11 +26,11 @@ const FILES: [(&str, &str); 2] = [
 ];
 
 const EXIT_STATUSES: [(&str, &str); 5] = [
-    ("0", "Done."),
+    ("0", "Success."),
     ("1", "A check failed, or an action was refused."),
-    ("2", "Bad usage or config."),
-    ("124", "The agent of `run` was killed, ended stuck, or ran into a limit."),
-    ("other", "`run` and `wrap` pass on the status of their child."),
+    ("2", "The command line or the config has a mistake."),
+    ("124", "`run`: the agent was killed or reached a limit, or the model API kept rejecting its conversation."),
+    ("other", "`run` and `wrap` exit with the status of the command that they started."),
 ];
 
 pub fn run(mcpops: &Command) -> anyhow::Result<ExitCode> {
@@ -37,9 +48,12 @@ pub fn run(mcpops: &Command) -> anyhow::Result<ExitCode> {
         .to_writer(&mut page)?;
     let man = Man::new(mcpops.clone());
     man.render_description_section(&mut page)?;
+    let terms: Vec<_> = TERMS.lines().filter_map(|line| line.trim().split_once("  ")).collect();
+    list("TERMS", &terms).to_writer(&mut page)?;
     man.render_options_section(&mut page)?;
     examples(mcpops).control("SH", ["COMMANDS"]).to_writer(&mut page)?;
     write_commands(mcpops, mcpops.get_name(), &mut page)?;
+    list("ENVIRONMENT", &ENVIRONMENT).to_writer(&mut page)?;
     list("FILES", &FILES).to_writer(&mut page)?;
     list("EXIT STATUS", &EXIT_STATUSES).to_writer(&mut page)?;
     io::stdout().write_all(&page)?;
@@ -84,7 +98,7 @@ fn list(title: &str, items: &[(&str, &str)]) -> Roff {
     let mut roff = Roff::new();
     roff.control("SH", [title]);
     for (term, meaning) in items {
-        roff.control("TP", []).text([bold(*term)]).text([roman(*meaning)]);
+        roff.control("TP", []).text([bold(*term)]).text([roman(meaning.trim())]);
     }
     roff
 }

@@ -30,6 +30,8 @@ mod proxy;
 mod prune;
 mod purge;
 mod recover;
+#[cfg(test)]
+mod reference;
 mod reinstate;
 mod report;
 mod rerun;
@@ -64,9 +66,26 @@ use crate::config::ConfigError;
 
 const BAD_USAGE: u8 = 2;
 
+/// The terms that the help uses. Each takes one line, of at most 80 columns so that it is not wrapped.
+const TERMS: &str = "\
+Terms:
+  session   One agent's work on one task, with all its MCP servers
+  host      The application that runs an agent, such as Claude Code or Codex
+  tap       A relay to an MCP server that records calls and can refuse them
+  hook      A command that a host runs before and after each tool call
+  meter     A relay to a model API that counts cost and can refuse requests
+  guard     A rule that detects a fault, such as a loop, and can stop the agent
+  profile   A named set of limits and guard settings
+  job       A name that repeated runs of an agent share, such as nightly
+  brief     A file that tells a restarted agent what its last attempt did
+  tenant    The customer on whose behalf an agent works
+  incident  A file that records one fault; a page tells someone about it
+  fleet     Many machines that one console reaches through NATS";
+
 /// A console and guards for AI agents that use MCP servers. With no command, it opens the console.
 #[derive(Debug, Parser)]
-#[command(version, after_help = "Example:\n  mcpops demo\n  mcpops --read-only")]
+#[command(version, before_help = TERMS, after_help = "Example:\n  mcpops demo\n  mcpops --read-only")]
+#[command(help_template = "{about-with-newline}\n{usage-heading} {usage}\n\n{before-help}{all-args}{after-help}")]
 struct Cli {
     #[command(flatten)]
     console: console::Args,

@@ -4,14 +4,14 @@ use std::any::TypeId;
 
 use clap::{Command, CommandFactory};
 
-use super::{Cli, declared_command};
+use super::{Cli, TERMS, declared_command};
 use crate::domain::id::SessionId;
 
-/// Each command that a person can see, with the words that reach it.
-fn visible(command: &Command, path: &[String]) -> Vec<(Vec<String>, Command)> {
+/// Each command that a person can see, with the words that reach it. A command comes before its subcommands.
+pub fn visible(command: &Command, path: &[String]) -> Vec<(Vec<String>, Command)> {
     let inner = command.get_subcommands().filter(|inner| !inner.is_hide_set());
     let below = inner.flat_map(|inner| visible(inner, &[path, &[inner.get_name().to_owned()]].concat()));
-    below.chain([(path.to_vec(), command.clone())]).collect()
+    std::iter::once((path.to_vec(), command.clone())).chain(below).collect()
 }
 
 /// The subcommands that an example runs.
@@ -31,6 +31,14 @@ fn every_help_has_an_example_of_its_own_command_that_parses() {
         let (_, examples) = help.split_once("\nExample:\n").unwrap_or_else(|| panic!("{path:?} has no example"));
         let reached: Vec<_> = examples.replace("\\\n", "").lines().map(parse).collect();
         assert!(reached.contains(&path), "no example runs {path:?} itself");
+    }
+}
+
+#[test]
+fn the_top_level_help_defines_its_terms_on_whole_lines_before_the_commands() {
+    for flag in ["-h", "--help"] {
+        let help = Cli::command().term_width(80).try_get_matches_from(["mcpops", flag]).unwrap_err().to_string();
+        assert!(help.split_once("\nCommands:\n").unwrap().0.contains(TERMS), "{help}");
     }
 }
 

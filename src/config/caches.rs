@@ -126,10 +126,15 @@ pub struct McpVerify {
 pub struct HttpCache {
     pub name: String,
     pub url: Templated<Secret>,
-    pub method: Option<String>,
+    #[serde(default = "delete")]
+    pub method: String,
     #[serde(default)]
     pub headers: BTreeMap<String, Secret>,
     pub verify: Option<HttpVerify>,
+}
+
+fn delete() -> String {
+    "DELETE".to_owned()
 }
 
 #[derive(Debug, Deserialize)]

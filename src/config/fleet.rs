@@ -29,26 +29,41 @@ pub struct Fleet {
     /// The machine's disk ends with its `watch`, which therefore leaves the fleet when it is stopped.
     #[serde(default)]
     pub ephemeral: bool,
-    heartbeat_seconds: Option<NonZeroU16>,
+    #[serde(default = "five_seconds")]
+    heartbeat_seconds: NonZeroU16,
     /// This and `replicas` take effect only on the machine that creates the bucket.
-    expiry_seconds: Option<NonZeroU32>,
-    replicas: Option<NonZeroU8>,
+    #[serde(default = "an_hour")]
+    expiry_seconds: NonZeroU32,
+    #[serde(default = "one_copy")]
+    replicas: NonZeroU8,
 }
 
 fn yes() -> bool {
     true
 }
 
+fn five_seconds() -> NonZeroU16 {
+    const { NonZeroU16::new(5).unwrap() }
+}
+
+fn an_hour() -> NonZeroU32 {
+    const { NonZeroU32::new(3_600).unwrap() }
+}
+
+fn one_copy() -> NonZeroU8 {
+    NonZeroU8::MIN
+}
+
 impl Fleet {
     pub fn heartbeat(&self) -> Duration {
-        Duration::from_secs(self.heartbeat_seconds.map_or(5, NonZeroU16::get).into())
+        Duration::from_secs(self.heartbeat_seconds.get().into())
     }
 
     pub fn expiry(&self) -> Duration {
-        Duration::from_secs(self.expiry_seconds.map_or(3_600, NonZeroU32::get).into())
+        Duration::from_secs(self.expiry_seconds.get().into())
     }
 
     pub fn replicas(&self) -> usize {
-        self.replicas.map_or(1, NonZeroU8::get).into()
+        self.replicas.get().into()
     }
 }

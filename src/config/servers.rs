@@ -22,7 +22,7 @@ pub struct Server {
     pub env: BTreeMap<String, Secret>,
     pub url: Option<String>,
     pub headers: BTreeMap<String, Secret>,
-    pub timeout_seconds: Option<NonZeroU64>,
+    pub timeout_seconds: Timeout,
     pub max_calls_per_second: Option<NonZeroU32>,
     /// A tool that needs no arguments and reaches upstream, so that its success proves the credentials.
     pub auth_probe: Option<Name>,
@@ -44,6 +44,17 @@ pub struct Server {
     pub review: ToolPatterns,
     pub judges: Vec<Judge>,
     pub stashes: Vec<Stash>,
+}
+
+/// The seconds that a server has for each request that mcpops sends by itself.
+#[derive(Debug, Deserialize)]
+#[serde(transparent)]
+pub struct Timeout(pub NonZeroU64);
+
+impl Default for Timeout {
+    fn default() -> Timeout {
+        Timeout(const { NonZeroU64::new(30).unwrap() })
+    }
 }
 
 impl Config {

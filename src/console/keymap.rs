@@ -1,6 +1,8 @@
-//! Keys name actions. This one table drives dispatch, the hints and the help page.
+//! Keys name actions. This one table drives dispatch, the hints, the help page and the manual's page of keys.
 
 mod rebind;
+#[cfg(test)]
+mod reference;
 
 use crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -125,41 +127,41 @@ const fn bind(modes: &'static [Mode], keys: &'static [&'static str], action: Act
 /// already.
 const DEFAULTS: &[Binding] = &[
     bind(BROWSE, &["x"], Action::Kill, "kill the selected session, after showing the plan"),
-    bind(BROWSE, &["r"], Action::Recover, "recover it: one fresh attempt on half the limits"),
-    bind(BROWSE, &["E"], Action::Rerun, "run it again from the start, as a new run of its job"),
-    bind(BROWSE, &["h"], Action::Hold, "hold its calls, or release them"),
-    bind(BROWSE, &["+"], Action::Extend, "extend its cap and its ceiling"),
-    bind(BROWSE, &["b"], Action::Block, "block one of its tools, or allow it again"),
-    bind(BROWSE, &["p"], Action::Purge, "purge a tenant's caches and stored content"),
-    bind(BROWSE, &["v"], Action::Review, "review a write that waits, to approve or reject it"),
-    bind(BROWSE, &["w"], Action::Writes, "list a session's writes, or an incident's blast radius"),
-    bind(BROWSE, &["u"], Action::Rollback, "undo the session's stashed writes"),
+    bind(BROWSE, &["r"], Action::Recover, "retry the session once, afresh, with half its limits"),
+    bind(BROWSE, &["E"], Action::Rerun, "run the session's job again from the start"),
+    bind(BROWSE, &["h"], Action::Hold, "pause the session's calls, or release them"),
+    bind(BROWSE, &["+"], Action::Extend, "change the session's limits, or raise a budget"),
+    bind(BROWSE, &["b"], Action::Block, "block one of the session's tools, or allow it again"),
+    bind(BROWSE, &["p"], Action::Purge, "erase a tenant from the caches and from mcpops"),
+    bind(BROWSE, &["v"], Action::Review, "approve or reject a write that waits for a person"),
+    bind(BROWSE, &["w"], Action::Writes, "list a session's writes, or those since an incident"),
+    bind(BROWSE, &["u"], Action::Rollback, "undo the session's writes, from their saved old values"),
     bind(BROWSE, &["a"], Action::Acknowledge, "acknowledge the incident, or those of the session"),
-    bind(BROWSE, &["t"], Action::Annotate, "add a note to its timeline"),
-    bind(BROWSE, &["R"], Action::Resolve, "resolve it, with a root cause and a remediation"),
+    bind(BROWSE, &["t"], Action::Annotate, "add a note to the incident's timeline"),
+    bind(BROWSE, &["R"], Action::Resolve, "close the incident, with its root cause and its fix"),
     bind(BROWSE, &["m"], Action::Silence, "silence pages for a time, or list and end silences"),
-    bind(BROWSE, &["P"], Action::Preflight, "run the selected server's pre-flight"),
-    bind(BROWSE, &["A"], Action::AcceptDrift, "accept its changed tools"),
+    bind(BROWSE, &["P"], Action::Preflight, "check the server's version, tools and credentials"),
+    bind(BROWSE, &["A"], Action::AcceptDrift, "accept the server's changed tools"),
     bind(BROWSE, &["space"], Action::Mark, "mark a session or an incident, to act on several"),
-    bind(BROWSE, &["*"], Action::MarkAll, "mark all that are listed, or none"),
+    bind(BROWSE, &["*"], Action::MarkAll, "mark every listed row, or clear the marks"),
     bind(ANSWER, &["y"], Action::Confirm, "confirm the plan on screen"),
-    bind(ANSWER, &["m"], Action::OtherMode, "in a plan: kill the host too, go without MCP, or reject"),
-    bind(ANSWER, &["b"], Action::EditBrief, "in a recovery's plan: edit the brief"),
+    bind(ANSWER, &["m"], Action::OtherMode, "in a plan: switch option, such as ending the host too"),
+    bind(ANSWER, &["b"], Action::EditBrief, "in a recovery's plan: edit what the retry is told"),
     bind(ALL, &["enter"], Action::Open, "open the selected row"),
     bind(ALL, &["esc"], Action::Back, "go back, cancel a dialog, or clear the marks or the filter"),
     bind(ANSWER, &["n", "q"], Action::Back, ""),
-    bind(BROWSE, &["e"], Action::Evidence, "show the evidence for the session's detection"),
-    bind(BROWSE, &["d"], Action::Details, "show the session's details and every detection"),
+    bind(BROWSE, &["e"], Action::Evidence, "open the call or chart that shows the session's fault"),
+    bind(BROWSE, &["d"], Action::Details, "show the session's details and every fault found"),
     bind(BROWSE, &["T"], Action::Timeline, "show the session's timeline on the whole screen"),
-    bind(BROWSE, &["C"], Action::Compare, "compare it with its job's last success, or two marked runs"),
-    bind(BROWSE, &["/"], Action::Filter, "filter: word !word tenant:acme tool:get_* cost>0.2"),
+    bind(BROWSE, &["C"], Action::Compare, "compare with the job's last success, or two marked runs"),
+    bind(BROWSE, &["/"], Action::Filter, "filter a list (tenant:acme cost>0.2), or search a call"),
     bind(BROWSE, &["F"], Action::Search, "find calls in all sessions, by their text"),
     bind(BROWSE, &["f"], Action::Follow, "pause the traffic, or follow it again"),
     bind(BROWSE, &["i"], Action::Routine, "show or hide handshakes and routine log lines"),
     bind(BROWSE, &["c"], Action::Copy, "copy a call's reply or request"),
     bind(BROWSE, &["z"], Action::FoldAll, "in a call: fold or unfold everything"),
-    bind(BROWSE, &["n"], Action::NextMatch, "in a call: the search's next match"),
-    bind(BROWSE, &["N"], Action::PreviousMatch, "in a call: its previous match"),
+    bind(BROWSE, &["n"], Action::NextMatch, "in a call: go to the search's next match"),
+    bind(BROWSE, &["N"], Action::PreviousMatch, "in a call: go to the search's previous match"),
     bind(BROWSE, &["!"], Action::Problems, "list what could not be read or recorded"),
     bind(BROWSE, &["o"], Action::LastResult, "show the last action's outcome in full"),
     bind(BROWSE, &["1"], Action::Sessions, "view the sessions"),
@@ -175,23 +177,23 @@ const DEFAULTS: &[Binding] = &[
     bind(BROWSE, &["]"], Action::Longer, "chart a longer period"),
     bind(BROWSE, &["s"], Action::Sort, "sort the list in its next order"),
     bind(BROWSE, &["S"], Action::Reverse, "reverse the order"),
-    bind(ALL, &["tab"], Action::Next, "next panel, view, detection, field or button"),
-    bind(ALL, &["shift-tab"], Action::Previous, "the previous one"),
+    bind(ALL, &["tab"], Action::Next, "go to the next panel, view, fault, field or button"),
+    bind(ALL, &["shift-tab"], Action::Previous, "go to the previous panel, view, fault, field or button"),
     bind(ANSWER, &["right"], Action::Next, ""),
     bind(ANSWER, &["left"], Action::Previous, ""),
     bind(ALL, &["down"], Action::Down, "move down"),
     bind(ALL, &["up"], Action::Up, "move up; in the traffic, stop following"),
     bind(NOT_TYPING, &["j"], Action::Down, ""),
     bind(NOT_TYPING, &["k"], Action::Up, ""),
-    bind(ALL, &["pgdn"], Action::PageDown, "a page down"),
-    bind(ALL, &["pgup"], Action::PageUp, "a page up"),
-    bind(NOT_TYPING, &["g", "home"], Action::First, "to the top: the worst session"),
-    bind(NOT_TYPING, &["G", "end"], Action::Last, "to the bottom; in the traffic, follow again"),
-    bind(TYPE, &["ctrl-j", "alt-enter"], Action::NewLine, "start a new line in a task or a brief"),
+    bind(ALL, &["pgdn"], Action::PageDown, "move a page down"),
+    bind(ALL, &["pgup"], Action::PageUp, "move a page up"),
+    bind(NOT_TYPING, &["g", "home"], Action::First, "go to the top"),
+    bind(NOT_TYPING, &["G", "end"], Action::Last, "go to the bottom; in the traffic, follow again"),
+    bind(TYPE, &["ctrl-j", "alt-enter"], Action::NewLine, "start a new line in a field of several lines"),
     bind(BROWSE, &[":"], Action::Commands, "find a view or an action by its name"),
     bind(BROWSE, &["?"], Action::Help, "list the keys, and explain the columns"),
     bind(ALL, &["ctrl-z"], Action::Suspend, "suspend to the shell"),
-    bind(BROWSE, &["q"], Action::Quit, "quit; the agents and their guards go on"),
+    bind(BROWSE, &["q"], Action::Quit, "quit; the agents and their guards keep running"),
     bind(ALL, &["ctrl-c"], Action::Quit, ""),
 ];
 
@@ -285,18 +287,6 @@ mod tests {
             for key in DEFAULTS.iter().filter(|binding| binding.modes.contains(mode)).flat_map(|binding| binding.keys) {
                 assert!(seen.insert(key), "{key} is bound twice in {mode:?}");
             }
-        }
-    }
-
-    #[test]
-    fn the_manual_lists_every_key_and_action() {
-        let manual = include_str!("../../docs/reference/console.md");
-        for key in DEFAULTS.iter().flat_map(|binding| binding.keys) {
-            assert!(manual.contains(&format!("`{key}`")), "docs/reference/console.md lacks `{key}`");
-        }
-        // Configs use these names, so this also notices a renamed action.
-        for name in DEFAULTS.iter().map(|binding| binding.action.name()) {
-            assert!(manual.contains(&format!("`{name}`")), "docs/reference/console.md lacks `{name}`");
         }
     }
 }

@@ -38,8 +38,7 @@ impl Place for Http<'_> {
     }
 
     fn erase(&self, subject: &Subject, _: &mut dyn FnMut(u64)) -> anyhow::Result<()> {
-        let method = self.0.method.as_deref().unwrap_or("DELETE").to_uppercase();
-        let method: Method = method.parse().context("its method is not valid")?;
+        let method: Method = self.0.method.to_uppercase().parse().context("its method is not valid")?;
         for name in &subject.names {
             let status = self.send(method.clone(), &self.0.url.0, name)?.status;
             // A wrong URL gives 404 too, so only a verify step can excuse one.

@@ -154,7 +154,7 @@ async fn list_tools(service: &Service) -> anyhow::Result<Vec<rmcp::model::Tool>>
 
 /// How long the server has for each request.
 pub fn timeout(server: &Server) -> Duration {
-    Duration::from_secs(server.timeout_seconds.map_or(30, u64::from))
+    Duration::from_secs(server.timeout_seconds.0.get())
 }
 
 /// The server's config, if it says how to reach it.
