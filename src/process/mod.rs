@@ -8,6 +8,7 @@ mod environment;
 pub mod fault_injection;
 mod filesystem;
 mod forwarder;
+mod heap;
 mod holes;
 pub mod memfd;
 mod role;
@@ -30,6 +31,7 @@ pub use self::forwarder::{leave_inherited_children, parent_id, resume};
 pub use self::holes::punch_hole;
 #[cfg(all(target_os = "linux", any(test, fuzzing)))]
 pub use self::platform::parse_stat;
+pub use self::heap::{share_heap, trim_heap};
 pub use self::platform::{
     all, arguments, become_subreaper, directory, inspect, open_files, signal, start_ticks, started_at, uptime,
 };

@@ -53,7 +53,8 @@ pub fn server() -> http1::Builder {
 }
 
 pub fn remove_hop_headers(headers: &mut HeaderMap) {
-    for name in HOP_HEADERS {
+    // A message has few headers, and comparing their names costs less than looking each of these up.
+    while let Some(name) = headers.keys().find(|name| HOP_HEADERS.contains(&name.as_str())).cloned() {
         headers.remove(name);
     }
 }

@@ -1,6 +1,6 @@
 //! The life of a wrapped server: it ends by itself, with its client, on a signal, or with a killed session.
 
-use std::sync::Arc;
+use std::sync::{Arc, Once};
 use std::time::{Duration, Instant};
 
 use tracing::debug;
@@ -55,12 +55,14 @@ impl Lifecycle<'_> {
     /// Waits for the server's exit status. `None` if the session is killed first.
     fn await_exit(&mut self, server: ProcessId) -> Option<i32> {
         let (mut waiting_since, mut owed, mut terminated_at) = (Instant::now(), 0, None);
-        let mut stop_check = StopCheck::new(&self.gate.tap, server);
+        let (mut stop_check, trimmed) = (StopCheck::new(&self.gate.tap, server), Once::new());
         loop {
             for signal in self.tick(TICK) {
                 process::signal_group(server.pid, Some(signal));
                 terminated_at = terminated_at.or(self.told_to_end.map(|_| Instant::now()));
             }
+            // Parsing the command line and the config leaves free pages. The first reply should not wait for this.
+            trimmed.call_once(process::trim_heap);
             if self.gate.tap.router.must_stop_server() {
                 self.relay.cancel_killed_tasks();
                 await_cancelled_tasks(&self.gate.tap.router.own());

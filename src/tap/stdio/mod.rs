@@ -38,6 +38,7 @@ pub fn wrap(
     arguments: &[OsString],
     own_variables: &process::Replaced,
 ) -> anyhow::Result<i32> {
+    process::share_heap();
     process::leave_inherited_children().context("cannot start the tap's process")?;
     let inbox = Inbox::catching(&FORWARDED).context("cannot catch signals")?;
     STDERR.take_over_diagnostics();
