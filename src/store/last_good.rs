@@ -8,7 +8,7 @@ use super::{StateDir, files};
 use crate::config::Config;
 use crate::domain::id::Fingerprint;
 use crate::log::OrLog;
-use crate::wire::redact::redact_command;
+use crate::wire::redact::{MASK, redact_command};
 
 /// The sections that are left out of the copy. Taps never use them, and they may hold credentials.
 const UNSAVED_SECTIONS: [&str; 3] = ["caches", "fleet", "otlp"];
@@ -20,12 +20,26 @@ fn path(state: &StateDir, config_file: &Path) -> PathBuf {
 }
 
 pub fn load(state: &StateDir, config_file: &Path) -> Option<Config> {
-    Config::parse(&Config::read_text(&path(state, config_file)).ok()??, config_file).ok()
+    let mut config = Config::parse(&Config::read_text(&path(state, config_file)).ok()??, config_file).ok()?;
+    // The copy lacks the routes that hold a secret, and a broken config is a reason to page.
+    if let Some(current) = paging_alone(config_file).filter(|it| it.paging.routes.len() > config.paging.routes.len()) {
+        config.paging = current.paging;
+    }
+    Some(config)
+}
+
+/// The `[paging]` section of a broken config, if the file is still TOML and its mistake is in another section.
+fn paging_alone(config_file: &Path) -> Option<Config> {
+    // A pipe can be read only once.
+    let text = config_file.is_file().then(|| Config::read_text(config_file))?.ok()??;
+    let mut sections: Table = text.parse().ok()?;
+    sections.retain(|section, _| section == "paging");
+    Config::parse(&sections.to_string(), config_file).ok()
 }
 
 pub fn save(state: &StateDir, config_file: &Path, text: &str) {
-    // A copy from an earlier version may hold secrets. It lacks these words in its stamp, so it is replaced.
-    let (copy, stamp) = (path(state, config_file), format!("# {:016x}, less its secrets\n", Fingerprint::of(text).0));
+    // A copy from an earlier version may hold secrets or lack a judge. Its stamp has other words, so it is replaced.
+    let (copy, stamp) = (path(state, config_file), format!("# {:016x}, secrets masked\n", Fingerprint::of(text).0));
     if std::fs::read(&copy).is_ok_and(|saved| saved.starts_with(stamp.as_bytes())) {
         return;
     }
@@ -35,27 +49,33 @@ pub fn save(state: &StateDir, config_file: &Path, text: &str) {
     }
 }
 
-/// Removes secrets. A paging route or a judge cannot work without its secret, so all of it is removed.
+/// Removes secrets. A paging route cannot work without its secret, so all of it is removed.
 fn drop_secrets(config: &mut Table) {
     config.retain(|section, _| !UNSAVED_SECTIONS.contains(&section));
     let servers = config.get_mut("servers").and_then(Value::as_table_mut).into_iter().flat_map(Table::iter_mut);
     for server in servers.filter_map(|(_, server)| server.as_table_mut()) {
         server.retain(|key, _| !UNSAVED_SERVER_KEYS.contains(&key));
-        keep_entries(server.get_mut("judges"), |judge| {
-            let of_model = |key| judge.get("model")?.get(key);
-            !of_model("key").is_some_and(is_written_out)
-                && ![judge.get("command"), of_model("url")].into_iter().flatten().any(shows_secret)
+        let judges = server.get_mut("judges").and_then(Value::as_array_mut).into_iter().flatten();
+        judges.filter_map(Value::as_table_mut).for_each(mask_judge);
+    }
+    let routes = config.get_mut("paging").and_then(|paging| paging.get_mut("routes")?.as_array_mut());
+    if let Some(routes) = routes {
+        routes.retain(|route| {
+            !["url", "routing_key", "headers"].iter().any(|key| route.get(key).is_some_and(is_written_out))
+                && !route.get("command").is_some_and(shows_secret)
         });
     }
-    keep_entries(config.get_mut("paging").and_then(|paging| paging.get_mut("routes")), |route| {
-        !["url", "routing_key", "headers"].iter().any(|key| route.get(key).is_some_and(is_written_out))
-            && !route.get("command").is_some_and(shows_secret)
-    });
 }
 
-fn keep_entries(list: Option<&mut Value>, is_kept: impl Fn(&Value) -> bool) {
-    if let Some(list) = list.and_then(Value::as_array_mut) {
-        list.retain(is_kept);
+/// Masks the command or the model of a judge that holds a secret. The judge stays, so that its writes are held instead
+/// of passing unjudged.
+fn mask_judge(judge: &mut Table) {
+    let of_model = |key: &str| judge.get("model")?.get(key);
+    let holds_secret = of_model("key").is_some_and(is_written_out)
+        || [judge.get("command"), of_model("url")].into_iter().flatten().any(shows_secret);
+    if holds_secret {
+        judge.remove("model");
+        judge.insert("command".to_owned(), vec![MASK].into());
     }
 }
 

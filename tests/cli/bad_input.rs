@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::json;
 
-use crate::support::{ANSWERING, McpClient, Output, Sandbox, assert_mentions, call_line, output};
+use crate::support::{ANSWERING, Endpoint, McpClient, Output, Sandbox, assert_mentions, call_line, output};
 
 #[track_caller]
 fn assert_one_line(said: Output, status: i32, parts: &[&str]) {
@@ -85,6 +85,20 @@ fn past_a_broken_config_a_tap_keeps_the_limits_that_last_loaded() {
     assert_eq!(two_calls(&sandbox, "before").0, [false, true]);
     sandbox.config("[profiles.interactive\nmax_iterations = 9");
     assert_eq!(two_calls(&sandbox, "after").0, [false, true]);
+}
+
+#[test]
+fn a_mistake_in_another_section_is_paged_through_a_route_whose_secret_was_not_saved() {
+    for (kind, key) in [("slack", ""), ("webhook", ""), ("pagerduty", "routing_key = 'hunter2'")] {
+        let (sandbox, pager) = (Sandbox::new(), Endpoint::new());
+        let route = format!("[[paging.routes]]\nkind = '{kind}'\nurl = '{}'\n{key}", pager.url);
+        let config = format!("[paging]\nmin_severity = 'warning'\n{route}");
+        sandbox.config(&config);
+        two_calls(&sandbox, "before");
+        sandbox.config(&format!("{config}\n[profiles.interactive]\nmax_iteration = 1"));
+        two_calls(&sandbox, "after");
+        assert_mentions(&pager.serve(200, &[], "").json().to_string(), &["the config does not load"]);
+    }
 }
 
 #[test]

@@ -25,6 +25,35 @@ fn a_judge_that_is_down_or_unclear_holds_and_is_asked_again_after_a_release() {
 }
 
 #[test]
+fn past_a_broken_config_a_judge_whose_secret_was_not_saved_holds_the_write() {
+    let api = Endpoint::new();
+    let url = &api.url;
+    let judges = [
+        (format!("model = {{ api = 'openai', url = '{url}', name = 'm', key = 'hunter2' }}"), true),
+        (format!("model = {{ api = 'openai', url = '{url}/?key=hunter2', name = 'm' }}"), true),
+        ("command = ['sh', '-c', 'echo pass', '--token', 'hunter2']".to_owned(), true),
+        ("command = ['sh', '-c', 'cat >/dev/null; echo pass']".to_owned(), false),
+    ];
+    for (judge, holds_secret) in judges {
+        let shop = Shop::new(&format!("judges = [{{ tools = ['put'], {judge} }}]"));
+        shop.sandbox.run(&["run", "--", "true"]).success();
+        shop.sandbox.config("broken");
+        let mut agent = shop.tap("job");
+        assert_passed(&agent.call("get", product(1, "")));
+        send_put(&mut agent, 1, "SPLASH");
+        if holds_secret {
+            shop.sandbox.config("");
+            assert_eq!(shop.wait_for_calls("job", 1)["state"], "held");
+            assert_mentions(&shop.act(&["tail", "job", "--no-follow", "--json"]), &["lacks this judge's secret"]);
+        } else {
+            assert_passed(&agent.receive()["result"]);
+        }
+        assert_eq!(shop.written().is_empty(), holds_secret, "{judge}");
+        assert!(api.is_idle() && !shop.sandbox.stored_text().contains("hunter2"), "{judge}");
+    }
+}
+
+#[test]
 fn a_write_that_the_judge_could_not_answer_is_never_sampled_away() {
     let shop = Shop::new("");
     let script = shop.sandbox.write("judge", "exit 3");

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context as _, bail};
+use anyhow::{Context as _, bail, ensure};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tracing::debug;
@@ -152,6 +152,11 @@ impl Judges {
 }
 
 fn ask_command(judge: &Judge, case: &Value, origin: &Origin) -> anyhow::Result<String> {
+    // The saved copy of a config has this in place of a command or a model that holds a secret.
+    ensure!(
+        judge.command != [redact::MASK],
+        "the config is broken, and its saved copy lacks this judge's secret; fix the config and restart the server"
+    );
     let (mut case, start) = (case.clone(), Instant::now());
     case["criteria"] = criteria(judge).into();
     let output = command::run(&judge.command, case.to_string().as_bytes(), Duration::from_secs(judge.timeout_seconds))?;
