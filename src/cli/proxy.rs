@@ -23,10 +23,10 @@ pub struct Args {
     /// The server's name, the same as in the host's config
     #[arg(long, value_name = "SERVER")]
     name: String,
-    /// The address to listen on, such as 127.0.0.1:8931; port 0 picks a free port
+    /// The address to listen on, such as 127.0.0.1:8931; port 0 picks a free port. Required, except with --accept
     #[arg(long, value_name = "ADDR", value_parser = address, required_unless_present = "accept")]
     listen: Option<SocketAddr>,
-    /// The URL of the server to relay to
+    /// The URL of the server to relay to. Required, except with --accept
     #[arg(long, value_name = "URL", required_unless_present = "accept")]
     upstream: Option<String>,
     /// The session for requests that do not name one [default: that of the enclosing `mcpops run`, or one for each MCP

@@ -36,7 +36,8 @@ pub fn page() -> String {
 }
 
 fn keys(rows: &[Vec<String>]) -> String {
-    table(&["Key", "Default", "In `interactive`", "Meaning"], rows)
+    let is_profile = rows.iter().any(|row| !row[2].is_empty());
+    table(&["Key", if is_profile { "`unattended`" } else { "Default" }, "`interactive`", "Meaning"], rows)
 }
 
 /// `None` for a line that only completes an example.
