@@ -46,7 +46,7 @@ pub fn leave_inherited_children() -> io::Result<()> {
 /// Passes signals to the child, and stops and ends as it does. Returns its exit status.
 fn forward_to(child: ProcessId) -> io::Result<i32> {
     let mut inbox = Inbox::catching(&PASSED_ON)?;
-    let mut was_asked_to_stop = false;
+    let (mut was_asked_to_stop, mut is_stopped) = (false, false);
     loop {
         match super::reap(child.pid) {
             Some(Change::Exited(code)) => return Ok(code),
@@ -56,13 +56,14 @@ fn forward_to(child: ProcessId) -> io::Result<i32> {
                 }
                 return Ok(128 + number);
             }
-            Some(Change::Stopped) | None => {}
+            Some(Change::Stopped) => is_stopped = true,
+            None => {}
         }
-        let is_stopped = super::find(child).is_some_and(|child| child.is_stopped);
+        is_stopped &= super::find(child).is_some_and(|child| child.is_stopped);
         if is_stopped && (std::mem::take(&mut was_asked_to_stop) || super::is_in_foreground()) {
             // The shell waits for us, so it gets its terminal back only if we stop too.
-            super::stop_self();
-            super::signal(child, Signal::CONT);
+            super::stop_with(child);
+            is_stopped = false;
         }
         for delivery in inbox.wait(Duration::MAX) {
             was_asked_to_stop |= delivery.signal == Signal::TSTP;
@@ -93,7 +94,11 @@ pub fn parent_id() -> u32 {
 
 /// Continues a supervisor or a tap that is stopped, and its forwarder.
 pub fn resume(process: &Process) {
-    for stopped in of(process).iter().chain([process]).filter(|process| process.is_stopped) {
-        super::signal(stopped.id, Signal::CONT);
+    if process.is_stopped {
+        super::signal(process.id, Signal::CONT);
+    }
+    // A signal that stopped the whole group may not have taken effect in the forwarder yet. CONT cancels it.
+    if let Some(forwarder) = of(process).filter(|forwarder| forwarder.is_stopped || process.is_stopped) {
+        super::signal(forwarder.id, Signal::CONT);
     }
 }

@@ -37,7 +37,7 @@ pub use self::platform::{
 };
 pub use self::role::{PAGE_SENDER, PRUNER, host_among, is_launcher};
 pub use self::signals::{Delivery, Inbox, PASSED_ON, nudge, survive_file_size_limit};
-pub use self::terminal::{Terminal, die_by, is_in_foreground, stop_self};
+pub use self::terminal::{Terminal, die_by, is_in_foreground, stop_with};
 pub use self::tree::{KILL_GRACE, Tree, descendants, signal_group, terminate};
 pub use rustix::process::Signal;
 

@@ -3,9 +3,11 @@
 use std::fs::File;
 use std::io::{IsTerminal, Write};
 
+use rustix::process::{WaitId, WaitIdOptions};
 use rustix::termios::{self, OptionalActions, Termios};
 
 use super::Signal;
+use crate::domain::id::ProcessId;
 use crate::log::OrLog;
 
 /// Plain colours, a visible cursor, and no mouse, focus, paste or extended key reports.
@@ -41,9 +43,15 @@ impl Terminal {
     }
 }
 
-/// Stops this process as Ctrl-Z does, and returns once it is continued.
-pub fn stop_self() {
+/// Stops this process as Ctrl-Z does, after a wait has reported that its child stopped. Returns once both are continued.
+pub fn stop_with(child: ProcessId) {
     _ = signal_hook::low_level::emulate_default_handler(Signal::TSTP.as_raw());
+    // `fg` continues the child too. On a busy machine it may have stopped again by now, and must then stay stopped.
+    let changes = WaitIdOptions::CONTINUED | WaitIdOptions::STOPPED | WaitIdOptions::NOHANG | WaitIdOptions::NOWAIT;
+    let change = super::pid(child.pid).and_then(|pid| rustix::process::waitid(WaitId::Pid(pid), changes).ok()?);
+    if change.is_none() {
+        super::signal(child, Signal::CONT);
+    }
 }
 
 /// Ends this process by a signal, since a shell leaves a loop on Ctrl-C only if the command died of it. Pid 1 cannot

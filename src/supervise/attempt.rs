@@ -256,8 +256,7 @@ impl Supervisor<'_> {
             match changes.get(&agent.pid) {
                 Some(Change::Stopped) if std::mem::take(&mut was_asked_to_stop) || process::is_in_foreground() => {
                     // The shell waits for us, not for the agent, so it gets its terminal back only if we stop too.
-                    process::stop_self();
-                    process::signal(agent, Signal::CONT);
+                    process::stop_with(agent);
                 }
                 Some(ended @ (Change::Exited(_) | Change::Signalled(_))) => return Some(*ended),
                 _ if self.goal.as_ref().is_some_and(|goal| goal.is_met) => return None,

@@ -100,7 +100,7 @@ fn the_sidecar_is_no_orphan_of_a_controller_that_was_killed_outright() {
         let mut controller = Guard::piped(&mut beside_sidecar(&sandbox, command, DAEMONISING));
         let (sidecar, [agent, daemon]) =
             (Sidecar::of(&sandbox), ["agent", "daemon"].map(|name| sandbox.process_in(name)));
-        wait_until("its record", || sandbox.stored_text().contains(&format!(r#""pid":{},"#, daemon.pid)));
+        sandbox.wait_until_listed(daemon);
         let forked = *controller
             .process()
             .tree()
@@ -186,4 +186,33 @@ fn keys_reach_an_agent_beside_a_sidecar_and_a_suspended_one_can_be_killed() {
     sandbox.run(&["kill", "job", "--yes"]).success();
     sandbox.process_in("run").wait_gone();
     sandbox.process_in("sidecar").signal(Signal::KILL);
+}
+
+#[test]
+fn a_supervisor_that_goes_on_late_leaves_an_agent_that_has_stopped_again() {
+    for (sidecar, depth) in [("", 2), ("sleep 60 &", 3)] {
+        let sandbox = Sandbox::new();
+        sandbox.write("work/agent.sh", "echo $$ >agent; exec sleep 60");
+        let terminal = Terminal::spawn(&sandbox.script(&format!(r#"{sidecar} exec "$0" run -- sh agent.sh"#)));
+        let agent = sandbox.process_in("agent");
+        // From the shell's child down to the agent.
+        let mut job = terminal.process().tree();
+        job.retain(|process| process.tree().contains(&agent));
+        assert_eq!(job.len(), depth);
+        let wait_for_job = |is_stopped: bool| {
+            wait_until("the whole job", || job.iter().all(|process| process.is_stopped() == is_stopped));
+        };
+        agent.signal(Signal::STOP);
+        wait_for_job(true);
+
+        // As after `fg` and Ctrl-Z, when only the agent got a turn on the processor between them.
+        agent.signal(Signal::CONT);
+        agent.signal(Signal::STOP);
+        for process in job.iter().rev().skip(1) {
+            process.signal(Signal::CONT);
+            wait_for_job(true);
+        }
+        job[0].signal(Signal::CONT);
+        wait_for_job(false);
+    }
 }

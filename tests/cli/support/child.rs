@@ -184,7 +184,7 @@ impl Process {
         }
     }
 
-    fn is_stopped(self) -> bool {
+    pub fn is_stopped(self) -> bool {
         let threads = fs::read_dir(format!("/proc/{}/task", self.pid)).into_iter().flatten().flatten();
         let mut threads = threads.filter_map(|entry| stat(entry.file_name().to_str()?.parse().ok()?));
         threads.all(|thread| thread.is_stopped || thread.is_zombie)

@@ -46,6 +46,18 @@ impl Sandbox {
         Process::of(self.written(name).trim().parse().unwrap())
     }
 
+    /// Waits until a supervisor or a tap has saved the process as a descendant. A list that is still being written has
+    /// another name, and is lost with its writer.
+    #[track_caller]
+    pub fn wait_until_listed(&self, process: Process) {
+        wait_for("its record", || {
+            let files = fs::read_dir(self.state().join("processes")).ok()?.flatten().map(|entry| entry.path());
+            let saved = files.filter(|path| path.extension().is_some_and(|extension| extension == "json"));
+            let mut lists = saved.filter_map(|path| fs::read_to_string(path).ok());
+            lists.find(|list| list.contains(&format!(r#""pid":{},"#, process.pid)))
+        });
+    }
+
     /// The entries that `tail --json` has for a session so far.
     #[track_caller]
     pub fn traffic(&self, id: &str) -> Vec<Value> {
