@@ -1,6 +1,8 @@
 //! `fixtures/state/1` is a state directory as the first release wrote it. Every later version must open it whole, so
 //! neither it nor what is expected here may change.
 
+pub mod second;
+
 use std::collections::BTreeSet;
 use std::fs;
 use std::path::Path;
@@ -12,16 +14,20 @@ use crate::support::{
     Endpoint, Guard, McpClient, Sandbox, StandIn, assert_mentions, detections, scrape, text_result, tool, wait_for,
 };
 
-const FIXTURE: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/state/1");
+const FIRST: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/state/1");
 const KEEP_ALL: &str = "retention = { max_age_days = 'off', max_size_mib = 'off' }\n";
 
-/// Its processes are known by pid, start time and boot, so none can pass for one that runs now.
 fn released(config: &str) -> Sandbox {
+    copy_of(FIRST, config)
+}
+
+/// A fixture's processes are known by pid, start time and boot, so none can pass for one that runs now.
+fn copy_of(fixture: &str, config: &str) -> Sandbox {
     let sandbox = Sandbox::new();
     sandbox.set_env("TZ", "UTC");
     sandbox.config(&format!("{KEEP_ALL}{config}"));
-    for file in WalkDir::new(FIXTURE).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file()) {
-        sandbox.write(sandbox.state().join(file.path().strip_prefix(FIXTURE).unwrap()), fs::read(file.path()).unwrap());
+    for file in WalkDir::new(fixture).into_iter().map(Result::unwrap).filter(|entry| entry.file_type().is_file()) {
+        sandbox.write(sandbox.state().join(file.path().strip_prefix(fixture).unwrap()), fs::read(file.path()).unwrap());
     }
     sandbox
 }
@@ -37,17 +43,21 @@ fn assert_rows(sandbox: &Sandbox, args: &[&str], fields: &[&str], expected: Valu
     assert_eq!(BTreeSet::from_iter(rows.iter().map(pick)), BTreeSet::from_iter(expected));
 }
 
+/// The kinds of event in a fixture's journals.
+fn events_in(fixture: &str) -> BTreeSet<String> {
+    let sessions = Path::new(fixture).join("sessions").read_dir().unwrap();
+    let journals: String =
+        sessions.map(|session| fs::read_to_string(session.unwrap().path().join("journal.jsonl")).unwrap()).collect();
+    journals.lines().filter_map(|line| line.split_once(r#""e":"#)?.1.split('"').nth(1)).map(str::to_owned).collect()
+}
+
 #[test]
 fn it_holds_every_event_of_its_format() {
     let events = "agent_started blocked call checkpoint detected ended extended gap held image judged killed linked \
                   model_error note observed opened original_renamed recovery_requested released reply resumed reviewed \
                   server_faults server_started server_stopped tap_joined tap_left tap_moved tap_shared tenant_fault turn \
                   unblocked waiting";
-    let sessions = Path::new(FIXTURE).join("sessions").read_dir().unwrap();
-    let journals: String =
-        sessions.map(|session| fs::read_to_string(session.unwrap().path().join("journal.jsonl")).unwrap()).collect();
-    let found = journals.lines().filter_map(|line| line.split_once(r#""e":"#)?.1.split('"').nth(1));
-    assert_eq!(BTreeSet::from_iter(found), events.split(' ').collect());
+    assert_eq!(events_in(FIRST), events.split(' ').map(str::to_owned).collect());
 }
 
 #[test]
@@ -175,7 +185,7 @@ fn its_webhook_is_still_compared_and_its_page_is_still_resolved() {
     let (receiver, pager) = (Endpoint::new(), Endpoint::new());
     let sandbox =
         released(&format!("[[paging.routes]]\nkind = 'pagerduty'\nrouting_key = 'dummy'\nurl = '{}'", pager.url));
-    let page = Path::new(FIXTURE).join("pages").read_dir().unwrap().next().unwrap().unwrap().path();
+    let page = Path::new(FIRST).join("pages").read_dir().unwrap().next().unwrap().unwrap().path();
     let id = page.file_stem().unwrap().to_str().unwrap();
     sandbox.run(&["incidents", "resolve", id]).success();
     let event = pager.serve(202, &[], "{}").json();

@@ -20,6 +20,7 @@ mod protocol;
 mod providers;
 mod recovery;
 mod redis;
+mod released_state;
 mod rollback;
 mod traces;
 mod watch_limit;
