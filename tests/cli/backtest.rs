@@ -183,6 +183,5 @@ fn a_terminal_gets_a_progress_bar() {
     std::fs::create_dir(pipe.parent().unwrap()).unwrap();
     output(sandbox.program(&["mkfifo"]).arg(&pipe)).success();
     let terminal = Terminal::spawn(&sandbox.command(&["backtest"]));
-    terminal.wait_for("/2 reading journals");
-    assert_mentions(&terminal.screen(), &["-----] "]);
+    terminal.wait_for_all(&["/2 reading journals", "-----] "]);
 }

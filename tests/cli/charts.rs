@@ -81,7 +81,7 @@ fn a_live_session_adds_its_new_calls_and_its_corrected_costs() {
         terminal.wait_for(shown);
     }
     agent.child.finish();
-    assert!(terminal.wait_for("Ended").contains("Calls 3 "));
+    terminal.wait_for_all(&["Ended", "Calls 3 "]);
 }
 
 #[test]
@@ -90,7 +90,7 @@ fn a_journal_that_is_read_in_parts_counts_whole() {
     run(&sandbox, ("long", "acme"), now() - HOUR, 1, (16_000, 3));
     assert!(sandbox.state().join("sessions/long/journal.jsonl").metadata().unwrap().len() > 2 << 20);
     let terminal = console(&sandbox);
-    assert!(terminal.wait_for("Calls 16000 ").contains("Errors 3 "));
+    terminal.wait_for_all(&["Calls 16000 ", "Errors 3 "]);
 }
 
 #[test]
@@ -99,6 +99,7 @@ fn a_server_that_fails_many_calls_is_degraded() {
     run(&sandbox, ("job", "acme"), now() - HOUR, 1, (12, 5));
     assert_eq!(sandbox.json(&["servers"])[0]["status"], "degraded");
     let mut terminal = console(&sandbox);
+    terminal.wait_for("▶ job");
     terminal.send("4");
     for words in ["▲ degraded", "It fails 41.7% of its calls.", "Calls 12 ", "Errors 5 "] {
         terminal.wait_for(words);

@@ -10,9 +10,7 @@ use crate::support::{Guard, MCPOPS, Sandbox, Terminal, assert_mentions, wait_for
 /// Presses the keys, and says yes to the plan that they bring.
 fn confirm(terminal: &mut Terminal, keys: &str, result: &str) {
     terminal.send(keys);
-    terminal.wait_for("[ Cancel ]");
-    terminal.send("y");
-    terminal.wait_for(result);
+    terminal.confirm(result);
 }
 
 const EMPTY: &str = "sudo -u USER -H mcpops";
@@ -21,9 +19,11 @@ fn open(sandbox: &Sandbox, args: &[&str]) -> Terminal {
     Terminal::spawn(&sandbox.command(args))
 }
 
-/// A supervised agent that waits to be stopped.
+/// A supervised agent that has started, and waits to be stopped.
 fn idle_agent(sandbox: &Sandbox, id: &str) -> Guard {
-    Guard::spawn(&mut sandbox.around(&["run", "--session", id], &["sleep", "600"]))
+    let run = sandbox.supervise(id, &format!("echo >{id}; exec sleep 600"));
+    sandbox.written(id);
+    run
 }
 
 #[test]
@@ -80,7 +80,6 @@ fn the_config_rebinds_keys_and_a_clash_names_its_fix() {
 fn an_action_logs_its_steps_but_not_its_reason() {
     let sandbox = Sandbox::new();
     let _agent = idle_agent(&sandbox, "nightly");
-    sandbox.session_when("nightly", "it runs", |session| session["state"] == "running");
     sandbox.set_env("MCPOPS_LOG", "debug");
     let log = sandbox.run(&["hold", "nightly", "--yes", "--reason", "HIDDEN"]).success().stderr;
     assert_mentions(&log, &["planned", "checked the target", "audited the intent", "verified=true", "the outcome"]);
@@ -238,7 +237,6 @@ fn another_systems_incident_appears_as_it_is_filed() {
 fn two_keys_stop_the_session_in_trouble_and_the_audit_view_shows_it() {
     let sandbox = Sandbox::new();
     let _healthy = idle_agent(&sandbox, "healthy");
-    sandbox.session("healthy");
     let _storm = start_storm(&sandbox, "job", "interactive", 3);
     the_incident(&sandbox);
     let mut terminal = open(&sandbox, &[]);

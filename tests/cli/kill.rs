@@ -48,7 +48,7 @@ fn a_dead_or_stopped_supervisor_is_no_obstacle() {
     for signal in [Signal::KILL, Signal::STOP] {
         let sandbox = Sandbox::new();
         let (mut run, processes) = started(&sandbox, FAMILY, ["agent", "child", "leaver"]);
-        wait_for_agent_record(&sandbox);
+        wait_for_agent_record(&sandbox, "job");
         run.process().signal(signal);
         assert_killed(&sandbox, &processes);
         run.finish().exited(if signal == Signal::KILL { 137 } else { 124 });
@@ -62,7 +62,7 @@ fn what_a_supervisor_or_a_tap_leaves_when_it_is_killed_outright_is_still_found()
         let script = "(setsid sh -c 'echo $$ >daemon; exec sleep 60' &); echo $$ >first; exec sleep 60";
         let mut controller = Guard::piped(&mut sandbox.around_script(&[command, "--session", "job"], script));
         let [daemon, first] = ["daemon", "first"].map(|name| sandbox.process_in(name));
-        wait_until("its record", || sandbox.stored_text().contains(&format!(r#""pid":{},"#, daemon.pid)));
+        sandbox.wait_until_listed(daemon);
         controller.process().signal(Signal::KILL);
         controller.finish();
         first.signal(Signal::KILL);
@@ -72,15 +72,17 @@ fn what_a_supervisor_or_a_tap_leaves_when_it_is_killed_outright_is_still_found()
     }
 }
 
-fn wait_for_agent_record(sandbox: &Sandbox) {
-    wait_until("the agent's record", || sandbox.stored_text().contains("agent_started"));
+/// An agent runs before its supervisor has recorded it.
+fn wait_for_agent_record(sandbox: &Sandbox, id: &str) {
+    let journal = sandbox.state().join(format!("sessions/{id}/journal.jsonl"));
+    wait_until("the agent's record", || fs::read_to_string(&journal).is_ok_and(|text| text.contains("agent_started")));
 }
 
 #[test]
 fn a_recorded_pid_that_is_now_another_program_is_left_alone() {
     let sandbox = Sandbox::new();
     let (mut run, [agent]) = started(&sandbox, IDLE, ["agent"]);
-    wait_for_agent_record(&sandbox);
+    wait_for_agent_record(&sandbox, "job");
     run.process().signal(Signal::KILL);
     run.finish();
     let journal = sandbox.state().join("sessions/job/journal.jsonl");

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use crate::support::{Sandbox, Terminal, assert_mentions, output};
+use crate::support::{Sandbox, Terminal, output};
 use crate::transcripts::{claude, journal, linked, outputs, reply, turn, with_fixtures};
 
 /// Each row's value of the grouping, and one of its figures.
@@ -216,6 +216,6 @@ fn a_sessions_row_and_page_say_where_its_money_went() {
     assert_eq!(first["cost_usd"], column(&sandbox, "tool", "result_cost_usd")["db/dump"]);
 
     let console = Terminal::sized(&sandbox.command(&[]), 200, 50);
-    let screen = console.wait_for("Costliest results in later turns (estimate)");
-    assert_mentions(&screen, &["68% hit rate", "30% full: 60000 of 200000 tokens", "~$0.22", "db/dump: 1 result"]);
+    console.wait_for("Costliest results in later turns (estimate)");
+    console.wait_for_all(&["68% hit rate", "30% full: 60000 of 200000 tokens", "~$0.22", "db/dump: 1 result"]);
 }

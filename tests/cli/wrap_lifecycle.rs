@@ -34,6 +34,27 @@ fn replies_that_are_owed_outlive_the_clients_input() {
 }
 
 #[test]
+fn a_servers_last_reply_is_relayed_however_late_the_tap_reads_it() {
+    const REPLY: &str = r#"{"jsonrpc":"2.0","id":1,"result":{"content":[]}}"#;
+    // The daemon keeps the server's output open, so the tap never reads its end.
+    let daemon = "setsid sh -c 'echo $$ >daemon; exec sleep 60' & until [ -s daemon ]; do sleep 0.01; done";
+    for (before, ending, status) in [(":", "\n", 0), (":", "\n", 3), (":", "", 0), (daemon, "\n", 0)] {
+        let sandbox = Sandbox::new();
+        // This is five times as long as a tap waits for a silent output.
+        sandbox.set_env("MCPOPS_RELAY_DELAY_MS", "1500");
+        let server = format!("{before}; read -r call; printf '{REPLY}{ending}'; exit {status}");
+        let mut tap = sandbox.around_script(&["wrap", "--session", "s"], &server);
+        let call = std::fs::File::open(sandbox.write("call", call_line(1, "read"))).unwrap();
+        let ended = output(tap.stdin(call));
+        if before == daemon {
+            sandbox.process_in("daemon").signal(Signal::KILL);
+        }
+        assert_eq!(ended.exited(status).stdout, format!("{REPLY}{ending}"));
+        assert_eq!(sandbox.traffic_named("s", "read")[0]["outcome"], "ok");
+    }
+}
+
+#[test]
 fn calls_pending_at_an_exit_are_answered_and_reported() {
     for status in [0, 3] {
         let sandbox = Sandbox::new();

@@ -9,7 +9,7 @@ use std::thread::Scope;
 use parking_lot::{Mutex, MutexGuard};
 use rustix::event::{PollFd, PollFlags, Timespec};
 
-use crate::process::Inbox;
+use crate::process::{Inbox, fault_injection};
 use crate::tap::gate::{Gate, Onward, Oversized, Sender, Transport, Via};
 use crate::wire::framing::{Frame, Framer, INSPECTION_LIMIT};
 
@@ -116,6 +116,9 @@ impl Relay {
     }
 
     fn copy(&self, sender: Sender, input: &File) {
+        if sender == Sender::Server {
+            fault_injection::delay_relay();
+        }
         // The scope ends when no request waits any longer.
         std::thread::scope(|scope| {
             self.read_to_end(sender, input, scope);

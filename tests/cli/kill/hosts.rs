@@ -108,11 +108,12 @@ fn an_observed_session_has_only_its_host_to_end_and_can_be_handed_over() {
 fn what_a_dead_host_left_is_offered_for_clean_up_and_nothing_else_is() {
     let sandbox = Sandbox::new();
     let (_neighbour, [agent]) = started(&sandbox, IDLE, ["agent"]);
-    wait_for_agent_record(&sandbox);
+    wait_for_agent_record(&sandbox, "job");
     let script = "(setsid sh -c 'echo $$ >daemon; exec sleep 60' &); echo $$ >first; exec sleep 60";
     let mut run = sandbox.supervise("dead", script);
     let [daemon, first] = ["daemon", "first"].map(|name| sandbox.process_in(name));
-    wait_until("its record", || sandbox.stored_text().contains(&format!(r#""pid":{},"#, daemon.pid)));
+    wait_for_agent_record(&sandbox, "dead");
+    sandbox.wait_until_listed(daemon);
     run.process().signal(Signal::KILL);
     run.finish();
     assert_mentions(&sandbox.run(&["kill", "--orphans", "--yes"]).exited(1).stderr, &["no orphaned process"]);

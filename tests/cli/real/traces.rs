@@ -28,7 +28,6 @@ fn a_real_receiver_takes_a_run_and_shows_its_trace() {
     assert_mentions(&sandbox.run(&["doctor"]).stdout, &["it takes traces"]);
 
     receiver.send("\r");
-    let timeline = receiver.wait_for("guard iteration_cap");
-    assert_mentions(&timeline, &["invoke_agent sh", "tools/call fetch"]);
+    receiver.wait_for_all(&["guard iteration_cap", "invoke_agent sh", "tools/call fetch"]);
     receiver.wait_for("mcpops.iterations: 2");
 }

@@ -22,5 +22,5 @@ fn a_hit_opens_in_its_session_and_goes_with_a_purge() {
     console.send("\x1b");
     console.wait_for("newest first");
     sandbox.run(&["purge", "acme", "--confirm", "acme"]).success();
-    assert!(!console.wait_for("No call matches").contains("needle in it"));
+    console.wait_until("no hit", |screen| screen.contains("No call matches") && !screen.contains("needle in it"));
 }

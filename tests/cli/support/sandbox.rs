@@ -5,8 +5,9 @@ use std::ffi::{OsStr, OsString};
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
-use std::sync::Mutex;
+use std::sync::{LazyLock, Mutex};
 
+use chrono::Timelike;
 use serde_json::Value;
 use tempfile::TempDir;
 use tokio::net::TcpSocket;
@@ -14,6 +15,9 @@ use tokio::net::TcpSocket;
 use super::{Output, output, wait_for};
 
 pub const MCPOPS: &str = env!("CARGO_BIN_EXE_mcpops");
+
+/// A time zone in which midnight is an hour or more away, so that no day, week or month ends during a test.
+static ZONE: LazyLock<&str> = LazyLock::new(|| if matches!(chrono::Utc::now().hour(), 23 | 0) { "XXX+2" } else { "UTC" });
 
 pub struct Sandbox {
     root: PathBuf,
@@ -40,6 +44,7 @@ impl Sandbox {
             sandbox.set_env(name, &nowhere);
         }
         sandbox.set_env("PATH", "/usr/bin:/bin");
+        sandbox.set_env("TZ", *ZONE);
         sandbox.set_env("LANG", "C.UTF-8");
         sandbox.set_env("ANTHROPIC_API_KEY", "dummy");
         sandbox

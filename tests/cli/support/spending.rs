@@ -74,7 +74,7 @@ impl Spender {
     }
 }
 
-/// The config of a budget named `cap`. Its window is a month, so that a test hardly ever meets its end.
+/// The config of a budget named `cap`. Its window is a month.
 pub fn monthly_budget(per: &str, dollars: f64) -> String {
     format!("[[budgets]]\nname = 'cap'\nper = '{per}'\nwindow = 'month'\nmax_cost_usd = {dollars:?}\n")
 }

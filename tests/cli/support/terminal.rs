@@ -85,6 +85,21 @@ impl Terminal {
         self.wait_until(text, |screen| screen.contains(text))
     }
 
+    /// Gives the screen once it shows all the texts. A frame arrives in parts, so one text says nothing of the others.
+    #[track_caller]
+    pub fn wait_for_all(&self, texts: &[&str]) -> String {
+        self.wait_until(&texts.join(" and "), |screen| texts.iter().all(|text| screen.contains(text)))
+    }
+
+    /// Says yes to the console's plan once it is shown, and waits for the action's result line. An action's effect can
+    /// show sooner, while its dialog still takes every key.
+    #[track_caller]
+    pub fn confirm(&mut self, result: &str) {
+        self.wait_for("[ Cancel ]");
+        self.send("y");
+        self.wait_for(result);
+    }
+
     #[track_caller]
     pub fn wait_until(&self, what: &str, condition: impl Fn(&str) -> bool) -> String {
         let Some(screen) = poll(|| Some(self.screen()).filter(|screen| condition(screen))) else {

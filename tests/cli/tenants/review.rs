@@ -95,17 +95,19 @@ fn an_operator_approves_and_rolls_back_in_the_console() {
     let mut agent = shop.tap("job");
     send_put(&mut agent, 1, "SPLASH");
     let mut console = Terminal::spawn(&shop.sandbox.command(&[]));
-    let mut press_after = |text: &str, keys: &str| {
-        console.wait_for(text);
-        console.send(keys);
-    };
-    press_after("REVIEW (v): job waits", "v");
-    press_after(r#""text": "SPLASH""#, "y");
-    press_after("put sku=1: SPLASH", "h");
-    press_after("Hold job?", "y");
-    press_after("releases it", "w");
-    press_after("shop/put: 1 write", "u");
-    press_after("Roll back job?", "y");
-    console.wait_for("1 write restored and verified");
+    console.wait_for("REVIEW (v): job waits");
+    console.send("v");
+    console.wait_for(r#""text": "SPLASH""#);
+    console.confirm("Approved: job");
+    console.wait_for("put sku=1: SPLASH");
+    console.send("h");
+    console.wait_for("Hold job?");
+    console.confirm("Holding job");
+    console.wait_for("releases it");
+    console.send("w");
+    console.wait_for("shop/put: 1 write");
+    console.send("u");
+    console.wait_for("Roll back job?");
+    console.confirm("1 write restored and verified");
     assert_eq!(shop.items(), [original(1)].into());
 }
