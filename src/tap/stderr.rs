@@ -28,6 +28,16 @@ struct State {
     /// The start of the server's output since the last note, and its full size.
     unrecorded: Vec<u8>,
     unrecorded_size: usize,
+    /// The end of the output before `unrecorded`, which may hold the label of a secret in it.
+    earlier: Vec<u8>,
+    /// The end of the output that `unrecorded` had no room for.
+    skipped: Vec<u8>,
+}
+
+/// Appends to the end of some output, of which an excerpt's worth is kept.
+fn keep_end(end: &mut Vec<u8>, more: &[u8]) {
+    end.extend_from_slice(&more[more.len().saturating_sub(excerpt::MAX_BYTES)..]);
+    end.drain(..end.len().saturating_sub(excerpt::MAX_BYTES));
 }
 
 #[derive(Default)]
@@ -70,14 +80,16 @@ impl Stderr {
     fn take(&'static self, chunk: &[u8]) {
         let mut state = self.state.lock();
         let room = (2 * excerpt::MAX_BYTES + 1).saturating_sub(state.unrecorded.len());
-        state.unrecorded.extend_from_slice(&chunk[..chunk.len().min(room)]);
+        let (kept, skipped) = chunk.split_at(chunk.len().min(room));
+        state.unrecorded.extend_from_slice(kept);
+        keep_end(&mut state.skipped, skipped);
         state.unrecorded_size += chunk.len();
         drop(state);
         self.pass_on(chunk);
     }
 
-    /// The server's output since the last call, and its full size. Unless `is_last`, half a line waits for its end, so
-    /// that no secret is split before it is masked.
+    /// An excerpt of the server's output since the last call, and its full size. Unless `is_last`, half a line waits
+    /// for its end, so that no secret is split before it is masked.
     pub fn unrecorded(&self, is_last: bool) -> Option<(String, usize)> {
         let mut state = self.state.lock();
         let is_whole = is_last || state.unrecorded_size > state.unrecorded.len();
@@ -86,7 +98,12 @@ impl Stderr {
         let text = String::from_utf8_lossy(state.unrecorded.drain(..end).as_slice()).into_owned();
         let size = state.unrecorded_size - state.unrecorded.len();
         state.unrecorded_size -= size;
-        (size > 0).then_some((text, size))
+        let (earlier, skipped) =
+            (String::from_utf8_lossy(&state.earlier).into_owned(), std::mem::take(&mut state.skipped));
+        keep_end(&mut state.earlier, text.as_bytes());
+        keep_end(&mut state.earlier, &skipped);
+        drop(state);
+        (size > 0).then(|| (excerpt::of_text_after(&earlier, &text).into_owned(), size))
     }
 
     fn pass_on(&'static self, bytes: &[u8]) {
@@ -151,5 +168,25 @@ impl Stderr {
         let mut state = self.state.lock();
         self.changed.wait_while_for(&mut state, condition, TIMEOUT);
         state
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_key_that_is_written_in_parts_is_masked_in_each() {
+        // It drops what it would pass on, so that the test prints nothing.
+        let state = State { is_ignored: true, queued: vec![0; MAX_QUEUED_BYTES], ..State::default() };
+        let stderr: &'static Stderr = Box::leak(Box::new(Stderr { state: state.into(), ..Stderr::default() }));
+        for padding in [0, 3 * excerpt::MAX_BYTES] {
+            let start = format!("{}-----BEGIN PRIVATE KEY-----\n", "\n".repeat(padding));
+            let parts = [start.as_str(), "HIDDEN\n", "HIDDEN\n-----END PRIVATE KEY-----\n", "ready\n"].map(|part| {
+                stderr.take(part.as_bytes());
+                stderr.unrecorded(false).unwrap().0
+            });
+            assert!(!parts.concat().contains("HIDDEN") && parts[3] == "ready\n", "{parts:?}");
+        }
     }
 }

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use super::json::{Json, lossy};
-use super::redact::{MASK, field_names_secret, is_value_key, redact_start};
+use super::redact::{MASK, field_names_secret, is_value_key, redact_after, redact_start};
 use crate::domain::text::{self, prefix};
 
 pub const MAX_BYTES: usize = 4096;
@@ -18,9 +18,14 @@ const MAX_RECORD_FIELDS: usize = 8;
 
 /// A redacted and shortened copy of a text, which is safe to store.
 pub fn of_text(raw: &str) -> Cow<'_, str> {
+    of_text_after("", raw)
+}
+
+/// The same for a text that continues `earlier`, as one write to a stream continues the last.
+pub fn of_text_after<'a>(earlier: &str, raw: &'a str) -> Cow<'a, str> {
     let is_whole = raw.len() <= 2 * MAX_BYTES;
     let shown = if is_whole { raw.len() } else { 2 * MAX_BYTES - LOOKAHEAD_BYTES };
-    let masked = redact_start(prefix(raw, 2 * MAX_BYTES), shown);
+    let masked = redact_after(earlier, prefix(raw, 2 * MAX_BYTES), shown);
     if masked.len() <= MAX_BYTES && is_whole {
         masked
     } else {

@@ -5,6 +5,7 @@ use std::ops::Range;
 
 use super::Secret;
 use super::label::{self, is_one_of};
+use super::operand;
 use super::record::is_value_key;
 use super::value::{self, QUOTES, is_word_byte, run_end, run_start};
 use super::words::{Words, unquoted};
@@ -48,9 +49,16 @@ pub const RULES: &[Rule] = &[
     rule(&["smbclient", "rpcclient"], &["-U", "--user"], Takes::Login('%')),
     // Only as the subcommand of one of `LOGIN_PROGRAMS`.
     rule(&["login"], &["-p"], Takes::Secret),
+    // Only as the subcommand of `gh`.
+    rule(&["secret"], &["-b", "--body"], Takes::Secret),
+    // These take a secret as an operand, which `operand` finds.
+    rule(&["htpasswd", "rabbitmqctl", "vault", "ngrok", "wpa_passphrase", "sqlplus"], &[], Takes::Secret),
     // Listed so that the flags of `sshpass` end at them.
     rule(&["ssh", "scp", "sftp", "rsync"], &[], Takes::Secret),
 ];
+
+/// How many words after a program may be an operand that is secret.
+const MAX_OPERAND_POSITION: usize = 16;
 
 const LOGIN_PROGRAMS: &[&str] =
     &["docker", "podman", "nerdctl", "buildah", "skopeo", "oras", "registry", "az", "oc", "cf"];
@@ -58,12 +66,18 @@ const LOGIN_PROGRAMS: &[&str] =
 /// Words after which a program's name means a host, a container, a folder or a user instead.
 const BEFORE_NAMES: &[&str] = &["ssh", "find", "--name", "-name", "-user", "-group", "-u", "-h", "--host"];
 
-fn rule_of(word: &str, previous: &str) -> Option<&'static Rule> {
+/// The folder and the name of the program that a word may name.
+fn folder_and_program(word: &str) -> (&str, &str) {
     let (folder, program) = word.split_at(run_start(word, word.len(), is_word_byte));
-    let program = program.strip_suffix(".exe").unwrap_or(program);
+    (folder, program.strip_suffix(".exe").unwrap_or(program))
+}
+
+fn rule_of(word: &str, previous: &str) -> Option<&'static Rule> {
+    let (folder, program) = folder_and_program(word);
     let rule = RULES.iter().find(|rule| rule.programs.contains(&program))?;
     let is_run = match program {
         "login" => folder.is_empty() && LOGIN_PROGRAMS.contains(&previous.rsplit('/').next()?),
+        "secret" => folder.is_empty() && previous.rsplit('/').next()? == "gh",
         _ => {
             !BEFORE_NAMES.contains(&previous) && (!folder.ends_with('/') || folder.ends_with("bin/") || folder == "./")
         }
@@ -88,6 +102,9 @@ fn assigned_in(word: &str) -> Option<usize> {
 #[derive(Default)]
 pub struct Arguments<'a> {
     rule: Option<&'static Rule>,
+    /// The program of `rule`, and the first words after it.
+    program: &'a str,
+    earlier: Vec<&'a str>,
     previous: &'a str,
     /// What the last word, a flag, takes.
     expected: Option<Takes>,
@@ -98,13 +115,24 @@ pub struct Arguments<'a> {
 impl<'a> Arguments<'a> {
     /// Where the secret starts in the next word. It runs to the word's end.
     pub fn secret_in(&mut self, word: &'a str) -> Option<usize> {
+        if self.rule.is_none() || self.earlier.len() >= MAX_OPERAND_POSITION {
+            return self.flagged_secret_in(word);
+        }
+        let operand = operand::secret_in(self.program, &self.earlier, word);
+        self.earlier.push(word);
+        let flagged = self.flagged_secret_in(word);
+        operand.or(flagged)
+    }
+
+    fn flagged_secret_in(&mut self, word: &'a str) -> Option<usize> {
         let previous = std::mem::replace(&mut self.previous, word);
         if let Some(takes) = self.expected.take().filter(|_| !word.starts_with("--")) {
             return start_of_secret(word, takes);
         }
         self.has_secret_name |= is_one_of(previous, &["--name", "--key"]) && label::names_secret(word);
         if let Some(rule) = rule_of(word, previous) {
-            self.rule = Some(rule);
+            (self.rule, self.program) = (Some(rule), folder_and_program(word).1);
+            self.earlier.clear();
         } else if let Some(rule) = self.rule
             && word != "-password"
             && let Some(rest) = rule.flags.iter().find_map(|flag| after_flag(word, flag, rule.takes))
@@ -168,7 +196,8 @@ pub fn read(text: &str, name: Range<usize>, secrets: &mut Vec<Secret>) -> usize 
         let arguments = Arguments { expected: Some(Takes::Secret), ..Arguments::default() };
         return read_words(text, end, arguments, 1, secrets);
     }
-    if rule_of(word, "docker").is_none() {
+    let (_, program) = folder_and_program(word);
+    if !RULES.iter().any(|rule| rule.programs.contains(&program)) {
         return 0;
     }
     let before =
@@ -182,7 +211,7 @@ pub fn read(text: &str, name: Range<usize>, secrets: &mut Vec<Secret>) -> usize 
     let list = (previous == Some("command")).then(|| earlier.rsplit_once("\"args\":")).flatten();
     let list =
         list.filter(|(_, rest)| !rest.contains("},")).map(|(_, rest)| name.start - rest.len() - "\"args\":".len());
-    let arguments = || Arguments { rule: Some(rule), previous: word, ..Arguments::default() };
+    let arguments = || Arguments { rule: Some(rule), program, previous: word, ..Arguments::default() };
     list.into_iter().chain([end]).map(|start| read_words(text, start, arguments(), usize::MAX, secrets)).sum()
 }
 

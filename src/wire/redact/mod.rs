@@ -1,8 +1,8 @@
 //! Masks secrets in text before it is stored: values whose label says that they are secret, and well-known tokens.
 //!
-//! `label` says which names mark a secret. `assignment`, `record`, `command` and `sql` each find the value that goes
-//! with such a name in one family of syntax, and `shape` finds secrets that need no name. None of them knows about
-//! JSON escapes: a quoted string is decoded and searched as a text of its own, so valid JSON stays valid.
+//! `label` says which names mark a secret. `assignment`, `record`, `command`, `table` and `sql` each find the value
+//! that goes with such a name in one family of syntax. `shape` and `operand` find secrets that need no name. None knows
+//! about JSON escapes: a quoted string is decoded and searched as a text of its own, so valid JSON stays valid.
 //!
 //! The search runs on every call. It takes linear time, and stops only at the words that `trigger` finds. It uses no
 //! regular expressions, since compiling them would double the start-up time of a tap.
@@ -10,10 +10,12 @@
 mod assignment;
 mod command;
 mod label;
+mod operand;
 mod record;
 mod shape;
 mod sql;
 mod strings;
+mod table;
 #[cfg(test)]
 mod tests;
 mod trigger;
@@ -42,6 +44,18 @@ pub fn redact(text: &str) -> Cow<'_, str> {
 /// The first `length` bytes, masked. The rest is only searched, since what marks a secret may come after it.
 pub fn redact_start(text: &str, length: usize) -> Cow<'_, str> {
     masked(&text[..text.floor_char_boundary(length)], &secrets_in(text, 0))
+}
+
+/// As [`redact_start`], for a text that continues `earlier`, where the label or the start of its secret may stand.
+pub fn redact_after<'a>(earlier: &str, text: &'a str, length: usize) -> Cow<'a, str> {
+    if earlier.is_empty() {
+        return redact_start(text, length);
+    }
+    let mut secrets = secrets_in(&[earlier, text].concat(), 0);
+    for Secret { span, .. } in &mut secrets {
+        *span = span.start.saturating_sub(earlier.len())..span.end.saturating_sub(earlier.len());
+    }
+    masked(&text[..text.floor_char_boundary(length)], &merged(secrets))
 }
 
 /// Masks the secrets of a command line, where the program or an earlier word may say that a word is secret.
@@ -95,7 +109,8 @@ fn secrets_in(text: &str, depth: usize) -> Vec<Secret> {
     if depth > MAX_DEPTH {
         return vec![Secret::from(0..text.len())];
     }
-    let mut search = Search { text, depth, secrets: Vec::new(), bytes_read: 0, may_have_records: false };
+    let mut search =
+        Search { text, depth, secrets: Vec::new(), bytes_read: 0, may_have_records: false, may_have_table: false };
     let (mut pieces, mut decoded_to, mut next) = (Pieces::new(text), 0, Some(first));
     while let Some(at) = next {
         if search.bytes_read > MAX_READINGS * text.len() {
@@ -114,6 +129,9 @@ fn secrets_in(text: &str, depth: usize) -> Vec<Secret> {
     if search.may_have_records {
         record::read(text, &mut search.secrets);
     }
+    if search.may_have_table && text.contains('\n') {
+        table::read(text, &mut search.secrets);
+    }
     merged(search.secrets)
 }
 
@@ -126,6 +144,8 @@ struct Search<'a> {
     bytes_read: usize,
     /// Whether a secret's label was seen as the value of a field, as in `name: API_KEY`.
     may_have_records: bool,
+    /// Whether a secret's label was seen where a column's heading may stand.
+    may_have_table: bool,
 }
 
 impl Search<'_> {
@@ -152,6 +172,7 @@ impl Search<'_> {
         if word.is_empty() || word.len() > label::MAX_BYTES {
             return word.end;
         }
+        self.secrets.extend(operand::piped_into(self.text, word.clone()));
         self.bytes_read += sql::read_insert(self.text, word.clone(), &mut self.secrets);
         match sql::password_after(self.text, word.clone()) {
             Some(secret) => self.keep(secret),
@@ -162,6 +183,7 @@ impl Search<'_> {
     fn read_name(&mut self, name: Range<usize>) -> usize {
         self.bytes_read += command::read(self.text, name.clone(), &mut self.secrets);
         let Some(label) = label::of(&self.text[name.clone()]) else { return name.end };
+        self.may_have_table = self.may_have_table || table::may_be_heading(self.text, name.clone());
         if let Some(secret) = assignment::value_of(self.text, name.clone(), label) {
             return self.keep(secret);
         }

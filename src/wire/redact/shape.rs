@@ -4,7 +4,23 @@ use std::ops::Range;
 
 use super::value::{self, is_word_byte, run_end, run_start};
 
-pub const TRIGGERS: &[&str] = &["://", ":\\/", ":\\\\", "@tcp", "@unix", "thin:", "eyJ", "-BEGIN", "hooks.slack.com"];
+pub const TRIGGERS: &[&str] = &[
+    "://",
+    ":\\/",
+    ":\\\\",
+    "@tcp",
+    "@unix",
+    "thin:",
+    "eyJ",
+    "-BEGIN",
+    "hooks.slack.com",
+    "discord.com/api",
+    "telegram.org/bot",
+];
+
+/// Hosts, each with the start of the paths whose rest is a secret.
+const SECRET_PATHS: [(&str, &str); 3] =
+    [("hooks.slack.com", "/"), ("discord.com", "/api/webhooks/"), ("api.telegram.org", "/bot")];
 
 pub const SHORTEST_TOKEN: usize = 15;
 
@@ -50,10 +66,9 @@ pub fn secret_at(text: &str, word: Range<usize>) -> Option<Range<usize>> {
         // Oracle's `jdbc:oracle:thin:user/password@host`.
         let (login, _) = value::after(text, word.end).split_once('@')?;
         word.end + login.find('/').filter(|_| !login.contains(' '))? + 1..word.end + login.len()
-    } else if name == "hooks.slack.com" && after.starts_with('/') {
-        word.end + 1..run_end(text, word.end, |byte| is_word_byte(byte) || byte == b'/')
     } else {
-        return None;
+        let (_, path) = SECRET_PATHS.iter().find(|(host, path)| name == *host && after.starts_with(path))?;
+        word.end + path.len()..run_end(text, word.end, |byte| is_word_byte(byte) || b"/:".contains(&byte))
     };
     (!span.is_empty()).then_some(span)
 }

@@ -152,6 +152,14 @@ const COMMANDS: &[(&str, &str)] = &[
     ("openssl enc -k «x»", "openssl req -keyout a.pem"),
     ("agent --api-key «x» --password=«y» task", "agent --auth --dry --password-file a --no-password host"),
     ("keytool -storepass «x» -list", "agent --max-tokens 5 --token-budget 9"),
+    ("htpasswd -bc users a «x»", "htpasswd -c users a"),
+    ("htpasswd -nbB -C 10 a «x»", "htpasswd -D users a"),
+    ("mysqladmin -u root password «x»", "mysqladmin -u root status"),
+    ("rabbitmqctl add_user a «x»", "rabbitmqctl delete_user a"),
+    ("redis-cli -h db AUTH «x»", "redis-cli GET a"),
+    ("wpa_passphrase office «x»", "wpa_passphrase office"),
+    ("sqlplus -s a/«x» @jobs/run.sql", "sqlplus /nolog @jobs/run.sql"),
+    ("gh secret set DEPLOY --body «x»", "gh issue create --title secret --body text"),
     ("put --name db-password --value «x»", "put --name db-user --value x"),
 ];
 
@@ -181,6 +189,52 @@ fn commands_as_text_lists_and_words() {
 }
 
 #[test]
+fn operands_and_pipes() {
+    check(&[
+        ("vault login «s.a1b2»", "vault login failed for a"),
+        ("ngrok config add-authtoken «2abc»", "the ngrok authtoken is missing"),
+        ("echo «x» | docker login -u a --password-stdin", "echo $TOKEN | docker login -u a --password-stdin"),
+        ("ls && echo '«a b»' | sudo -S ls", "echo text | sudo tee file"),
+        (r#"printf %s "«a:x»"|chpasswd"#, "echo done; cat file | chpasswd"),
+        ("echo -n «x» | gh auth login --with-token", "echo done; gh auth login --with-token"),
+    ]);
+}
+
+#[test]
+fn tables() {
+    check(&[
+        ("id,password,role\n1,«x»,a\n2,\"«y,z»\",b\n\n3,c,d", "id,role,password_policy\n1,a,strict"),
+        ("a,b\nid,name,token\n1,a,«x»", "a,b\ntoken,c\nd,e"),
+        ("Access key ID,Secret access key\r\na,«x»\r\n", "Check user, password, host\nthen a, b, c"),
+        ("\"user\";\"api_key\"\n\"a\";\"«x»\"", "connect(user,password)\nclose(a,b)"),
+        ("user\ttoken\tactive\na\t«x»\ttrue\nb\t«cut»", "name,pass,fail\nunit,12,0"),
+        (
+            "| user | password |\n|---|---|\n| a | «x|y» |\n| b | NULL |\nDone.",
+            "| name | type |\n|---|---|\n| password | text |\n| port | number |",
+        ),
+        (" token | id\n-------+---\n «x»     | 1\n(1 row)", "ps | grep token\nls | wc"),
+        ("┌──┬──┐\n│ id │ secret │\n├──┼──┤\n│ 1 │ «x» │\n└──┴──┘", "import {\n  token,\n  other,\n}"),
+    ]);
+}
+
+#[test]
+fn a_secret_whose_label_came_earlier() {
+    for (earlier, text, wanted) in [
+        (
+            "-----BEGIN PRIVATE KEY-----\nMII\n",
+            "abc\n-----END PRIVATE KEY-----\n",
+            "[redacted]-----END PRIVATE KEY-----\n",
+        ),
+        ("password: |\n", "  x\nport: 1\n", "  [redacted]\nport: 1\n"),
+        ("user,password\n", "a,x\n", "a,[redacted]\n"),
+        ("TOKEN=ab", "cd ok\n", "[redacted] ok\n"),
+        ("TOKEN=ab\n", "ready\n", "ready\n"),
+    ] {
+        assert_eq!(redact_after(earlier, text, text.len()), wanted);
+    }
+}
+
+#[test]
 fn shapes() {
     check(&[
         ("postgres://app:«pw»@db.test/x", "https://h.test/a@b"),
@@ -189,6 +243,8 @@ fn shapes() {
         ("jdbc:oracle:thin:app/«pw»@db", "jdbc:oracle:thin:@db/x"),
         ("a\n«-----BEGIN RSA PRIVATE KEY-----\nMII\n»-----END", "-----BEGIN CERTIFICATE-----\nMII"),
         ("«eyJhbGciOiJIUzI1NiJ9.eyJzdWIiOiIxIn0.c2ln»", "task-management-for-everyone"),
+        ("https://discord.com/api/webhooks/«1/x-y»", "https://discord.com/api/users"),
+        ("https://api.telegram.org/bot«1:x/getMe»", "https://core.telegram.org/bots"),
         ("https://hooks.slack.com/«services/T0/B0/x1»", "https://slack.com/help"),
     ]);
     for (start, shortest) in shape::TOKENS {
@@ -229,7 +285,7 @@ fn text_that_would_be_read_too_often_is_masked_instead() {
     assert!(masked.ends_with(MASK) && !masked.contains("HIDDEN"));
 }
 
-const FRAGMENTS: &str = r#"(token|password|bearer|mysql|curl|name|value|args|command|VALUES|IDENTIFIED BY|--pin|--key|--name|--value|-p|-u|://|@tcp\(|</|\\u00e9|[=:"'`\\ @{}\[\]()<>,;|\né1x-]){0,14}"#;
+const FRAGMENTS: &str = r#"(token|password|echo |chpasswd|htpasswd -b|│|bearer|mysql|curl|name|value|args|command|VALUES|IDENTIFIED BY|--pin|--key|--name|--value|-p|-u|://|@tcp\(|</|\\u00e9|[=:"'`\\ @{}\[\]()<>,;|\né1x-]){0,14}"#;
 
 proptest! {
     #[test]

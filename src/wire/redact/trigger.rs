@@ -2,7 +2,7 @@
 //!
 //! The table is built at compile time from the readers' own lists, so a word that is added there is found here.
 
-use super::{command, label, shape, sql};
+use super::{command, label, operand, shape, sql};
 
 const SLOT_BITS: u32 = 12;
 
@@ -40,6 +40,7 @@ static TABLE: Table = {
     table.add_all(label::SHORT_SECRETS, Kind::Ending);
     table.add_all(label::PARAMETERS, Kind::Ending);
     table.add_all(sql::TRIGGERS, Kind::Ending);
+    table.add_all(operand::TRIGGERS, Kind::Program);
     table.add_all(shape::TRIGGERS, Kind::Start);
     let mut index = 0;
     while index < shape::TOKENS.len() {
