@@ -2,23 +2,22 @@
 
 use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::{RawValue, to_raw_value};
 
 use super::charge::Charge;
+use super::end_mark::{EndMark, LastCharge, Place};
 use crate::domain::budget::{Account, Bounds};
 use crate::domain::id::Fingerprint;
 use crate::domain::money::Usd;
 use crate::domain::time::Time;
+use crate::log::OrLog;
 use crate::store::lines::{self, Cursor};
-use crate::store::{StateDir, files};
+use crate::store::{StateDir, clock, files};
 
 const MAX_LINE_BYTES: usize = 64 * 1024;
-/// How many bytes before a `Place` must be as its reader saw them.
-const SEALED_BYTES: u64 = 1024;
 
 /// Whether the ledger may be repaired on the disk, or only in memory.
 #[derive(Clone, Copy, PartialEq)]
@@ -41,6 +40,8 @@ pub enum Entry {
     Charge(Charge),
     Extension(Extension),
     Check(Check),
+    /// A writer found that the ledger had lost its end, up to this charge. It counts as a damaged line.
+    Cut(LastCharge),
 }
 
 /// An operator's higher limit for one account and one window. The latest one holds.
@@ -71,13 +72,31 @@ struct Line<'a> {
 
 pub fn append(state: &StateDir, entries: &[Entry]) -> io::Result<()> {
     loop {
+        let mark = EndMark::read(state);
         let file = files::open_append(&path(state))?;
+        if let Some(lost) = mark.filter(|mark| !mark.place.is_in(&file)) {
+            append_to(&file, &[Entry::Cut(lost.last)])?;
+        }
         append_to(&file, entries)?;
         // Retention may have replaced the file meanwhile.
         if files::is_at(&file, &path(state)) {
+            let written = entries.iter().rev().find_map(|entry| match entry {
+                Entry::Charge(charge) => Some(LastCharge { at: clock::now(), id: charge.id }),
+                _ => None,
+            });
+            if let Some(last) = written.or(mark.map(|mark| mark.last)) {
+                let place = file.metadata().and_then(|metadata| Place::at(&file, metadata.len()));
+                place.and_then(|place| EndMark { place, last }.write(state)).or_log("mark the ledger's end");
+            }
             return Ok(());
         }
     }
+}
+
+/// The last charge of the ledger's end, if that end is lost and no writer has noted it yet.
+pub fn lost_end(state: &StateDir) -> Option<LastCharge> {
+    let mark = EndMark::read(state)?;
+    (!File::open(path(state)).is_ok_and(|file| mark.place.is_in(&file))).then_some(mark.last)
 }
 
 pub fn append_to(file: &File, entries: &[Entry]) -> io::Result<()> {
@@ -98,23 +117,4 @@ pub fn read(file: &File, cursor: &mut Cursor, mut visit: impl FnMut(Option<Entry
     let end = file.metadata()?.len();
     cursor.read(file, end, MAX_LINE_BYTES, |line| visit(line.and_then(parse)))?;
     Ok(cursor.offset >= end)
-}
-
-/// How far the ledger has been summed. It shows when the file has since been cut or replaced.
-#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Place {
-    pub offset: u64,
-    seal: Fingerprint,
-}
-
-impl Place {
-    pub fn at(file: &File, offset: u64) -> io::Result<Place> {
-        let mut before = vec![0; offset.min(SEALED_BYTES) as usize];
-        file.read_exact_at(&mut before, offset.saturating_sub(SEALED_BYTES))?;
-        Ok(Place { offset, seal: Fingerprint::of(before) })
-    }
-
-    pub fn is_in(self, file: &File) -> bool {
-        Place::at(file, self.offset).is_ok_and(|found| found == self)
-    }
 }

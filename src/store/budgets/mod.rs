@@ -6,6 +6,7 @@
 
 mod balances;
 mod charge;
+mod end_mark;
 pub mod incidents;
 mod ledger;
 pub mod peers;

@@ -6,7 +6,8 @@ use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use super::charge::Charge;
-use super::ledger::{self, Access, Check, Entry, Place};
+use super::end_mark::{EndMark, Place};
+use super::ledger::{self, Access, Check, Entry};
 use super::repair::{self, Extent};
 use super::saved;
 use super::totals::{Grouping, Totals};
@@ -15,7 +16,7 @@ use crate::log::OrLog;
 use crate::store::lines::Cursor;
 use crate::store::{StateDir, files};
 
-/// Totals below this size are saved after every charge, so that they show even a last line cut from the ledger. Larger
+/// Totals below this size are saved after every charge, so that they show a loss of both the ledger and a journal. Larger
 /// ones are saved once the ledger has grown by an eighth of their size, which keeps the work for a charge constant.
 const ALWAYS_SAVED_BYTES: u64 = 16 * 1024;
 /// How long totals that could not be written to the ledger serve, before the journals are read again.
@@ -96,8 +97,10 @@ impl Reader {
 
     /// Sums the lines after `place`. Returns whether the last one is whole.
     fn read_on(&mut self, now: Time) -> Result<bool, Obstacle> {
+        let mark = EndMark::read(&self.state);
         let file = File::open(&self.path).map_err(|_| Obstacle::Unverified)?;
-        let place = self.place.filter(|place| place.is_in(&file)).ok_or(Obstacle::Unverified)?;
+        let has_its_end = mark.is_none_or(|mark| mark.place.is_in(&file));
+        let place = self.place.filter(|place| has_its_end && place.is_in(&file)).ok_or(Obstacle::Unverified)?;
         let is_whole = self.sum_from(&file, place.offset).map_err(|_| Obstacle::Unverified)?;
         match &self.totals {
             totals if totals.is_damaged => Err(Obstacle::Unverified),

@@ -9,6 +9,7 @@ use memchr::memmem::Finder;
 use tempfile::NamedTempFile;
 
 use super::charge::{Charge, Payer};
+use super::end_mark::{EndMark, LastCharge, Place};
 use super::ledger::{self, Access, Check, Entry};
 use super::saved;
 use super::totals::{Grouping, KEPT_FOR, Totals};
@@ -47,25 +48,37 @@ pub fn check(state: &StateDir, extent: Extent, access: Access) -> Checked {
     let (now, path) = (clock::now(), ledger::path(state));
     let mut failure = None;
     if access == Access::Write {
-        // This ends a torn last line, so that it is counted below.
-        failure = files::open_append(&path).and_then(|mut file| file.write_all(b"\n")).err();
+        // This ends a torn last line and notes a lost end, so that both are counted below.
+        let ended = files::open_append(&path).and_then(|mut file| file.write_all(b"\n"));
+        failure = ended.and_then(|()| ledger::append(state, &[])).err();
     }
+    let (unnoted_cut, mut cuts) = (ledger::lost_end(state), Vec::new());
     let identity = |charge: &Charge| (charge.id, charge.cost, charge.basis as u8);
     let (mut known, mut notes) = (HashSet::new(), Totals::new(Grouping::default(), now));
     let read = File::open(&path).and_then(|file| {
         ledger::read(&file, &mut Cursor::default(), |entry| match entry {
             Some(Entry::Charge(charge)) => _ = known.insert(identity(&charge)),
-            other => notes.apply(other),
+            other => {
+                if let Some(Entry::Cut(last)) = &other {
+                    cuts.push(*last);
+                }
+                notes.apply(other);
+                // An earlier check has dealt with them.
+                cuts.retain(|_| notes.is_damaged);
+            }
         })
     });
     // Retention checks the ledger before it removes a journal, so an intact ledger has a later check than any removal.
     let removed_through = RetentionLedger::read(state).removed_through;
-    let last = notes.check.filter(|_| !notes.is_damaged && matches!(read, Ok(true)));
+    let last = notes.check.filter(|_| !notes.is_damaged && unnoted_cut.is_none() && matches!(read, Ok(true)));
     let lost_through = removed_through.filter(|removed| last.is_none_or(|last| last.at < *removed));
-    let lacks_through = notes.check.and_then(|last| last.lacks_through).max(lost_through);
     let since = last.filter(|last| extent == Extent::Changed && last.at <= now).map(|last| last.at - CLOCK_MARGIN);
 
     let (charges, unreadable) = charges_in_journals(state, since.unwrap_or_default().max(now - KEPT_FOR));
+    // If no journal has the last charge that the ledger lost, journals are lost too.
+    let is_gone = |cut: &LastCharge| charges.iter().all(|charge| charge.id != cut.id);
+    let gone_through = cuts.into_iter().chain(unnoted_cut).filter(is_gone).map(|cut| cut.at).max();
+    let lacks_through = notes.check.and_then(|last| last.lacks_through).max(lost_through).max(gone_through);
     let lacking = charges.into_iter().filter(|charge| charge.at >= now - KEPT_FOR && known.insert(identity(charge)));
     let mut entries: Vec<Entry> = lacking.map(Entry::Charge).collect();
     let lacked = entries.len() as u64;
@@ -147,6 +160,7 @@ pub fn trim(state: &StateDir, age: impl Fn(Time) -> Duration) -> io::Result<()> 
         Entry::Charge(charge) => age(charge.at),
         Entry::Extension(extension) => age(extension.at),
         Entry::Check(check) => age(check.at),
+        Entry::Cut(last) => age(last.at),
     };
     let mut is_due = false;
     ledger::read(&old, &mut Cursor::default(), |entry| {
@@ -163,7 +177,8 @@ pub fn trim(state: &StateDir, age: impl Fn(Time) -> Duration) -> io::Result<()> 
     let mut rest = || {
         let mut kept = Vec::new();
         ledger::read(&old, &mut cursor, |entry| {
-            kept.extend(entry.filter(|entry| age_of(entry) <= KEPT_FOR).map(|entry| match entry {
+            let is_kept = |entry: &Entry| age_of(entry) <= KEPT_FOR && !matches!(entry, Entry::Cut(_));
+            kept.extend(entry.filter(is_kept).map(|entry| match entry {
                 Entry::Check(check) => Entry::Check(Check { bad_lines: 0, ..check }),
                 other => other,
             }));
@@ -173,6 +188,10 @@ pub fn trim(state: &StateDir, age: impl Fn(Time) -> Duration) -> io::Result<()> 
     let staged = NamedTempFile::new_in(ledger::folder(state))?;
     ledger::append_to(staged.as_file(), &rest()?)?;
     staged.as_file().sync_all()?;
+    // The start is the only place that both files have.
+    if let Some(mark) = EndMark::read(state) {
+        EndMark { place: Place::at(&old, 0)?, ..mark }.write(state)?;
+    }
     staged.persist(&path)?;
     // A writer that appends to the old file from here on sees that it was replaced, and appends again.
     ledger::append(state, &rest()?)

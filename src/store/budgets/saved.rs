@@ -4,7 +4,8 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fs, io};
 
-use super::ledger::{self, Place};
+use super::end_mark::Place;
+use super::ledger;
 use super::totals::{Grouping, Totals};
 use crate::domain::id::Fingerprint;
 use crate::store::{StateDir, files};

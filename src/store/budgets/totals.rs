@@ -137,7 +137,7 @@ impl Totals {
             Some(Entry::Check(check)) => {
                 (self.check, self.is_damaged) = (Some(check), self.bad_lines > check.bad_lines)
             }
-            None => (self.bad_lines, self.is_damaged) = (self.bad_lines + 1, true),
+            None | Some(Entry::Cut(_)) => (self.bad_lines, self.is_damaged) = (self.bad_lines + 1, true),
         }
     }
 

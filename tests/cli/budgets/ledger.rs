@@ -169,3 +169,41 @@ fn a_ledger_that_is_lost_together_with_its_journals_is_reported() {
         assert_mentions(&listed.stderr, &["journals are lost"]);
     }
 }
+
+#[test]
+fn deleting_both_the_budgets_and_the_sessions_does_not_read_as_nothing_spent() {
+    // With no budget set, the first process after the loss appends a charge without reading the ledger.
+    for (had_budget, spends_first) in [(true, false), (false, false), (false, true)] {
+        let sandbox = if had_budget { with_budget("machine", 5.0) } else { Sandbox::new() };
+        spend_a_dollar(&sandbox);
+        ["budgets", "sessions"].iter().for_each(|name| fs::remove_dir_all(sandbox.state().join(name)).unwrap());
+        if spends_first {
+            spend_a_dollar(&sandbox);
+        }
+        sandbox.config(&monthly_budget("machine", 5.0));
+        for _ in 0..2 {
+            let listed = sandbox.run(&["budgets", "--json"]).exited(1);
+            assert_mentions(&listed.stdout, &["\"is_lower_bound\": true"]);
+            assert_mentions(&listed.stderr, &["journals are lost"]);
+        }
+    }
+}
+
+#[test]
+fn lines_that_are_cut_after_the_saved_totals_are_missed_at_once() {
+    for spends_after_the_cut in [false, true] {
+        let sandbox = with_budget("machine", 2.0);
+        spend_a_dollar(&sandbox);
+        let shorter = fs::read(ledger(&sandbox)).unwrap();
+        // A meter with no budget saves no totals.
+        sandbox.config("");
+        spend_a_dollar(&sandbox);
+        fs::write(ledger(&sandbox), shorter).unwrap();
+        if spends_after_the_cut {
+            Spender::new(&sandbox).spends(1, &[]);
+        }
+        sandbox.config(&monthly_budget("machine", 2.0));
+        assert!(!passes(&mut tap(&sandbox, &["--session", "next"])));
+        assert_eq!(sandbox.budget("cap")["is_lower_bound"], false);
+    }
+}
