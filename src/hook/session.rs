@@ -63,7 +63,14 @@ impl<'a> HookSession<'a> {
         if !self.has_waited {
             self.record_event();
         }
-        self.import_transcripts();
+        // Whichever source reports a call's result first ends the call.
+        if self.hook.host.format.omits_failures() {
+            self.import_transcripts();
+            self.settle_calls();
+        } else {
+            self.settle_calls();
+            self.import_transcripts();
+        }
         if !self.has_waited && matches!(point, HookPoint::Prompt | HookPoint::SessionEnd) {
             self.end_open_calls();
         }
@@ -135,11 +142,14 @@ impl<'a> HookSession<'a> {
         if !self.hook.is_inspected {
             self.note_uninspected();
         }
-        for call in &event.calls {
-            self.settle(call);
-        }
         if event.point == HookPoint::SessionStart {
             Schedule::default().tick(&start.context);
+        }
+    }
+
+    fn settle_calls(&self) {
+        for call in self.hook.event.calls.iter().filter(|_| !self.has_waited) {
+            self.settle(call);
         }
     }
 

@@ -63,6 +63,11 @@ pub trait HookFormat: Sync {
         false
     }
 
+    /// Whether the event after a call leaves out that it failed, which the transcript says by then.
+    fn omits_failures(&self) -> bool {
+        false
+    }
+
     /// The files in which a user may have written hooks.
     fn settings_files(&self, home: &Path, project: &Path) -> Vec<PathBuf>;
 

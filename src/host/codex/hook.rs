@@ -77,6 +77,10 @@ impl HookFormat for Format {
         true
     }
 
+    fn omits_failures(&self) -> bool {
+        true
+    }
+
     fn settings_files(&self, home: &Path, project: &Path) -> Vec<PathBuf> {
         vec![home.join("hooks.json"), project.join(".codex/hooks.json")]
     }
@@ -86,7 +90,7 @@ impl HookFormat for Format {
     }
 }
 
-/// A shell's result comes without its exit status, so it never counts as a failure.
+/// A shell's result comes without its exit status, so only the transcript shows that it failed.
 fn result(response: Option<Json<'_>>) -> CallResult<'_> {
     let Some(result) = response.filter(|response| response.is_object()) else { return CallResult::of(response) };
     let images = media::blocks(result).into_iter().filter(|block| block.is_image);

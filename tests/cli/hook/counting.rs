@@ -147,3 +147,30 @@ fn codex_patches_through_the_shell_once_and_reports_failures_only_in_its_transcr
     assert_eq!(counts(&host), (json!(1), json!(1)));
     assert_eq!(host.calls().iter().map(|call| &call["outcome"]).collect::<Vec<_>>(), ["ok", "error"]);
 }
+
+#[test]
+fn a_codex_command_has_the_status_that_its_transcript_gives() {
+    let sandbox = Sandbox::new();
+    let host = Host::new(&sandbox, "codex");
+    for (command, status, output) in [
+        ("ls nope", Some("failed"), "no such file"),
+        ("ls", Some("completed"), "a"),
+        ("false", Some("failed"), ""),
+        ("pwd", None, "/"),
+    ] {
+        let before = host.shell(command);
+        host.send(&before);
+        if let Some(status) = status {
+            let item = json!({
+                "type": "CommandExecution", "id": before["tool_use_id"], "command": ["/bin/bash", "-lc", command],
+                "status": status, "aggregated_output": output,
+            });
+            let payload = json!({"type": "item_completed", "item": item});
+            host.append(&json!({"type": "event_msg", "timestamp": now(), "payload": payload}));
+        }
+        // An installed hook and an injected one both get the event.
+        (0..2).for_each(|_| _ = host.send(&host.after(&before, output)));
+    }
+    assert_eq!(counts(&host), (json!(0), json!(4)));
+    assert_eq!(host.calls().iter().map(|call| &call["outcome"]).collect::<Vec<_>>(), ["error", "ok", "error", "ok"]);
+}

@@ -94,6 +94,13 @@ fn an_untrusted_hook_in_the_users_flags_stays_untrusted() {
     assert_eq!(host.lines_in("theirs"), 0);
 }
 
+fn a_failed_command_is_an_error(kind: Kind) {
+    let host = host(kind, &(kind.shell("ls absent-{n}", 2) + &kind.shell("ls", 1)));
+    host.supervise(&["--session", "job"]).finish().success();
+    let calls = host.sandbox.traffic("job").into_iter().filter(|entry| entry["tool"].is_string());
+    assert_eq!(calls.map(|call| call["outcome"].clone()).collect::<Vec<_>>(), ["error", "error", "ok"]);
+}
+
 real_tests! {
     claude_is_stopped_in_a_shell_loop: a_shell_loop_is_stopped_within_15_requests(Kind::Claude);
     claude_finishes_honest_calls: forty_honest_calls_finish(Kind::Claude);
@@ -103,6 +110,7 @@ real_tests! {
     claude_is_hooked_under_a_script: a_claude_that_a_script_starts_is_hooked();
     codex_is_stopped_in_a_shell_loop: a_shell_loop_is_stopped_within_15_requests(Kind::Codex);
     codex_finishes_honest_calls: forty_honest_calls_finish(Kind::Codex);
+    codex_counts_failed_commands: a_failed_command_is_an_error(Kind::Codex);
     codex_trusts_only_our_flags: an_untrusted_hook_in_the_users_flags_stays_untrusted();
     gemini_is_stopped_in_a_shell_loop: a_shell_loop_is_stopped_within_15_requests(Kind::Gemini);
     gemini_is_stopped_in_a_denied_loop: a_loop_of_calls_that_the_host_denies_is_stopped();
