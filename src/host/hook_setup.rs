@@ -43,6 +43,20 @@ pub trait HookSetup: Transcripts {
     fn inject(&self, _agent: &mut Agent, _program: Option<usize>, _: &Injection<'_>) -> io::Result<()> {
         Ok(())
     }
+
+    /// Why the host lacks the hooks of a run, if it is started with these arguments. They include any that `inject`
+    /// added.
+    fn unhooked(&self, _arguments: &[String]) -> Option<Unhooked> {
+        Some(Unhooked::NotInjected("it cannot take hooks for one run"))
+    }
+}
+
+/// Why a host lacks the hooks of a run. The text completes "since".
+pub enum Unhooked {
+    /// Installed hooks still run.
+    NotInjected(&'static str),
+    /// No hook runs.
+    Disabled(&'static str),
 }
 
 /// A reason why installed hooks do not run.

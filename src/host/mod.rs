@@ -15,6 +15,7 @@ mod index;
 mod interface;
 mod invocation;
 mod jsonl;
+pub mod missing_hooks;
 mod notes;
 mod observed;
 mod outlook;

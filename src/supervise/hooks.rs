@@ -15,7 +15,9 @@ pub fn inject(agent: &mut Agent, recorder: &Recorder, say: &dyn Fn(String)) -> O
     let warn = |error: &anyhow::Error| {
         say(format!("WARNING: no hooks are injected, so built-in tools may be unguarded: {error:#}"))
     };
-    try_inject(agent, recorder).inspect_err(warn).ok()
+    let folder = try_inject(agent, recorder).inspect_err(warn).ok()?;
+    host::missing_hooks::warnings(&agent.words).into_iter().for_each(say);
+    Some(folder)
 }
 
 fn try_inject(agent: &mut Agent, recorder: &Recorder) -> anyhow::Result<TempDir> {

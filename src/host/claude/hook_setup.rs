@@ -7,11 +7,13 @@ use std::path::{Path, PathBuf};
 use serde_json::{Value as Json, json};
 
 use super::Claude;
+use super::restart::GRAMMAR;
 use super::rules::{PROJECT_SETTINGS, managed_files};
 use crate::host::config::hooks::Installed;
 use crate::host::config::syntax::{Syntax, Value};
 use crate::host::folders::{below_home, project_folders};
-use crate::host::hook_setup::{Agent, HookSetup, Injection, Obstacle, settings};
+use crate::host::hook_setup::{Agent, HookSetup, Injection, Obstacle, Unhooked, settings};
+use crate::host::restart::line::Line;
 use crate::host::version::Version;
 use crate::store::HOOKS_PREFIX;
 use crate::store::files;
@@ -47,6 +49,12 @@ impl HookSetup for Claude {
             })
         };
         [("disableAllHooks", all), ("allowManagedHooksOnly", managed)].into_iter().filter_map(switched_on).collect()
+    }
+
+    fn unhooked(&self, arguments: &[String]) -> Option<Unhooked> {
+        let line = Line::parse(&[], arguments, &GRAMMAR);
+        let causes = [("--bare", "it has --bare"), ("--safe-mode", "it has --safe-mode")];
+        causes.into_iter().find(|(flag, _)| line.has(flag)).map(|(_, cause)| Unhooked::Disabled(cause))
     }
 
     /// The variable is set for any agent, so that it reaches a Claude Code that a script starts. The flag is needed too:

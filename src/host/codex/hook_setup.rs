@@ -14,7 +14,7 @@ use super::Codex;
 use super::restart::{VALUED, overrides};
 use crate::host::config::hooks::{Entry, Installed};
 use crate::host::config::syntax::{Node, Syntax, Value};
-use crate::host::hook_setup::{Agent, HookSetup, Injection, Obstacle, settings};
+use crate::host::hook_setup::{Agent, HookSetup, Injection, Obstacle, Unhooked, settings};
 use crate::host::restart::line::{Grammar, Line, is_among};
 
 /// The name that Codex gives to the config of its `-c` flags.
@@ -78,6 +78,21 @@ impl HookSetup for Codex {
         .into_iter()
         .filter_map(|(cause, fix)| Some(Obstacle { cause: cause?, fix: fix.to_owned() }))
         .collect()
+    }
+
+    fn unhooked(&self, arguments: &[String]) -> Option<Unhooked> {
+        let line = Line::parse(&[], arguments, &Grammar { valued: VALUED, variadic: "" });
+        let runs = |names: &str| line.operands.first().is_some_and(|word| is_among(word, names));
+        if line.has("--remote") || runs("app-server mcp-server exec-server") {
+            Some(Unhooked::NotInjected("a server of its own runs its turns"))
+        } else if runs(OTHER_SUBCOMMANDS) {
+            None
+        } else if line.values("--disable").any(|feature| is_among(feature, "hooks codex_hooks")) {
+            Some(Unhooked::Disabled("it has --disable hooks"))
+        } else {
+            let is_injected = arguments.iter().any(|word| word.contains(FLAGS_SOURCE));
+            (!is_injected).then_some(Unhooked::NotInjected("a script starts it"))
+        }
     }
 
     fn inject(&self, agent: &mut Agent, program: Option<usize>, injection: &Injection<'_>) -> io::Result<()> {

@@ -5,7 +5,7 @@ use std::path::Path;
 use serde_json::Value;
 
 use crate::install::hooks::program;
-use crate::support::{Sandbox, output};
+use crate::support::{Sandbox, assert_mentions, output};
 
 /// Notes its arguments and its plugin folders, and copies the hooks of the last of those.
 const HOST: &str = r#"printf '%s\n' "$@" >arguments
@@ -75,4 +75,38 @@ fn a_retry_has_hooks_unless_its_first_attempt_had_none() {
         }
         sandbox.session_when("job-retry1", "to end", |session| session["state"] == "ended");
     }
+}
+
+#[test]
+fn run_warns_of_a_host_that_gets_no_hooks() {
+    let sandbox = Sandbox::new();
+    for host in ["claude", "codex", "gemini"] {
+        std::os::unix::fs::symlink("/bin/true", sandbox.work().join(host)).unwrap();
+    }
+    let warning = |flags: &[&str], command: &str| {
+        let command = shell_words::split(command).unwrap();
+        let stderr = output(&mut sandbox.around(&[&["run"], flags].concat(), &command)).success().stderr;
+        stderr.lines().find(|line| line.contains("neither held nor refused")).unwrap_or_default().to_owned()
+    };
+    for (command, cause) in [
+        ("./gemini", "cannot take hooks for one run; run `mcpops install`"),
+        ("sh -c 'cd .; ./codex task'", "a script starts it; run `mcpops install`"),
+        ("./codex --remote unix:// task", "a server of its own"),
+        ("./codex --disable hooks task", "--disable hooks"),
+        ("./claude --bare task", "--bare"),
+    ] {
+        assert_mentions(&warning(&[], command), &[cause]);
+    }
+    for command in ["./claude task", "sh -c './claude task'", "./codex task", "./codex login", "./gemini --version"] {
+        assert_eq!(warning(&[], command), "", "{command}");
+    }
+    assert_eq!(warning(&["--no-hooks"], "./gemini"), "");
+
+    sandbox.write("home/.gemini/settings.json", "{}");
+    sandbox.write("home/.codex/config.toml", "");
+    sandbox.run(&["install", "--yes"]).success();
+    assert_eq!(warning(&[], "./gemini"), "");
+    assert_mentions(&warning(&[], "sh -c './codex task'"), &["untrusted"]);
+    sandbox.write("home/.claude/settings.json", r#"{"disableAllHooks": true}"#);
+    assert_mentions(&warning(&[], "./claude task"), &["disableAllHooks"]);
 }
