@@ -11,12 +11,13 @@ use hyper::{HeaderMap, StatusCode};
 use parking_lot::Mutex;
 
 use crate::config::prices::{Price, Prices};
-use crate::domain::event::Event;
 use crate::domain::event::group::{self, Target};
 use crate::domain::event::usage::{ModelError, Pricing, Source, Turn};
+use crate::domain::event::{Event, Note, NoteKind};
 use crate::domain::id::{EntryId, Fingerprint, Name};
 use crate::domain::money::Usd;
 use crate::domain::state::conversation::is_same_model;
+use crate::domain::view::controls::METER_TAP;
 use crate::domain::view::hits::Success;
 use crate::domain::view::traffic::Side;
 use crate::host;
@@ -258,7 +259,11 @@ impl Exchange {
                 is_probe: false,
             });
         }
+        let is_listed = !matches!(turn.pricing, Pricing::Reported | Pricing::Local);
         self.recorder.record(Event::Turn(turn));
+        if let Some(what) = reading.unpriced.filter(|_| is_listed) {
+            note_unpriced(&self.recorder, what);
+        }
     }
 
     /// A reported cost wins. Then come the user's own rates, which may put a price on a local model too.
@@ -305,6 +310,13 @@ impl Drop for Exchange {
         }
         self.meter_state.in_flight.fetch_sub(1, Ordering::Relaxed);
     }
+}
+
+/// Records that the session's cost leaves out something that the provider bills.
+pub fn note_unpriced(recorder: &Recorder, what: &str) {
+    let id = recorder.next_entry();
+    recorder.excerpt(id, Side::Response, None, &format!("the cost leaves out {what}, for which mcpops has no price"));
+    recorder.record(Event::Note(Note { id, server: METER_TAP, kind: NoteKind::Unpriced, size: 0 }));
 }
 
 fn provider_account(remote: &Remote, headers: &HeaderMap) -> group::Account {

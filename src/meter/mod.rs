@@ -25,9 +25,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread::JoinHandle;
 
 use anyhow::Context;
-use hyper::Request;
 use hyper::body::Incoming;
 use hyper::service::service_fn;
+use hyper::{Request, StatusCode};
 use hyper_util::client::proxy::matcher::Matcher;
 use hyper_util::rt::TokioIo;
 use rustix::process::{Resource, getrlimit};
@@ -43,6 +43,7 @@ pub use self::upstream::Upstream;
 use crate::config::prices::Prices;
 use crate::config::{Config, ConfigError};
 use crate::net::forward;
+use crate::process;
 use crate::recorder::Recorder;
 use crate::recorder::SessionRouter;
 use crate::store::pool;
@@ -79,7 +80,7 @@ impl Settings {
     /// Also relays to the address that a host takes from its own settings, where other clients read `variable`.
     pub fn relay_for_host(&mut self, variable: &str, url: &str) -> anyhow::Result<()> {
         // The value is not shown, as it may hold a key.
-        let upstream = Upstream::new("host", url, Basis::Given, &Matcher::from_env()).ok_or_else(|| {
+        let upstream = Upstream::new("host", url, Basis::OfHost, &Matcher::from_env()).ok_or_else(|| {
             ConfigError::new(
                 "the base URL in the agent's settings is no http:// or https:// URL; correct it, or pass --meter off",
             )
@@ -98,7 +99,7 @@ impl Settings {
 impl Meter {
     pub fn start(
         recorder: Arc<Recorder>,
-        Settings { mut redirection, prices, of_host }: Settings,
+        Settings { redirection, prices, of_host }: Settings,
     ) -> anyhow::Result<Meter> {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_io().enable_time().build()?;
         let listener = std::net::TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).context("the meter cannot listen")?;
@@ -107,13 +108,15 @@ impl Meter {
             let _inside = runtime.enter();
             TcpListener::from_std(listener)?
         };
-        let (token, router) = (token()?, Arc::new(SessionRouter::for_meter(recorder)));
+        // A host's token stands on its command line, so it must not be that of the other upstreams.
+        let (token, hosts_token, router) = (token()?, token()?, Arc::new(SessionRouter::for_meter(recorder)));
         let address = listener.local_addr()?;
         let variables = agent_variables(&redirection, address, &token);
-        let for_host = of_host.as_ref().map(|(url, upstream)| (url.clone(), upstream.through(address, &token)));
-        redirection.upstreams.extend(of_host.map(|(_, upstream)| upstream));
-        let relay = Arc::new(Relay::for_run(token, redirection.upstreams, prices, router));
-        runtime.spawn(serve(listener, relay.clone()));
+        let for_host = of_host.as_ref().map(|(url, upstream)| (url.clone(), upstream.through(address, &hosts_token)));
+        let upstreams = redirection.upstreams.into_iter().map(|upstream| (token.clone(), upstream));
+        let upstreams = upstreams.chain(of_host.map(|(_, upstream)| (hosts_token.clone(), upstream))).collect();
+        let relay = Arc::new(Relay::for_run(upstreams, prices, router));
+        runtime.spawn(serve(listener, relay.clone(), hosts_token.into()));
 
         let (stop, stopped) = oneshot::channel();
         let thread = std::thread::Builder::new().name("meter".to_owned()).spawn(move || {
@@ -173,19 +176,27 @@ fn max_connections() -> usize {
 
 /// Serves at most [`max_connections`] at once, and the rest wait. With no descriptor left, a job's journal could not be
 /// read to find its kill.
-async fn serve(listener: TcpListener, relay: Arc<Relay>) {
+async fn serve(listener: TcpListener, relay: Arc<Relay>, hosts_token: Arc<str>) {
     let limit = max_connections();
     let permits = Arc::new(Semaphore::new(limit));
     while let Ok(permit) = permits.clone().acquire_owned().await {
-        let stream = forward::with_small_reads(forward::accept(&listener).await);
+        let stream = forward::accept(&listener).await;
+        let ends = stream.peer_addr().ok().zip(stream.local_addr().ok());
+        let stream = forward::with_small_reads(stream);
         // Idle connections must not use up the limit.
         let may_stay_open = permits.available_permits() >= limit / 2;
-        let (relay, permit) = (Arc::clone(&relay), Arc::new(permit));
+        let (relay, permit, hosts_token) = (Arc::clone(&relay), Arc::new(permit), Arc::clone(&hosts_token));
         tokio::spawn(async move {
             let service = service_fn(|mut request: Request<Incoming>| {
                 request.extensions_mut().insert(permit.clone());
                 // Boxed, so that a connection that only streams does not keep the memory of a whole request's future.
-                Box::pin(async { Ok::<_, Infallible>(relay.answer(request).await) })
+                Box::pin(async {
+                    if request.uri().path().contains(&*hosts_token) && !is_from_our_user(ends).await {
+                        let reason = "This meter serves only the user who started its run.";
+                        return Ok(ErrorShape::of(&request.into_parts().0).respond(StatusCode::FORBIDDEN, reason));
+                    }
+                    Ok::<_, Infallible>(relay.answer(request).await)
+                })
             });
             let connection =
                 forward::server().keep_alive(may_stay_open).serve_connection(TokioIo::new(stream), service);
@@ -193,6 +204,12 @@ async fn serve(listener: TcpListener, relay: Arc<Relay>) {
             let _ = connection.with_upgrades().await;
         });
     }
+}
+
+/// Whether the connection with these ends, the client's first, may use a token that other users can read.
+async fn is_from_our_user(ends: Option<(SocketAddr, SocketAddr)>) -> bool {
+    let Some((client, meter)) = ends else { return false };
+    tokio::task::spawn_blocking(move || !process::is_another_users_client(client, meter)).await.unwrap_or(false)
 }
 
 /// The secret first segment of the meter's paths. Any user of the machine can reach the port, but only the agent knows

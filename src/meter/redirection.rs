@@ -15,7 +15,7 @@ use super::upstream::{Basis, Upstream};
 use super::variable;
 use crate::config::ConfigError;
 
-/// A key of at most this length is a placeholder, such as a proxy replaces with the real one. Issued keys are longer.
+/// A key of at most this length may be a placeholder, which the agent or a proxy replaces. Issued keys are longer.
 const MAX_PLACEHOLDER_BYTES: usize = 24;
 
 #[derive(Default)]
@@ -105,12 +105,15 @@ impl Planner<'_> {
             };
             return Vec::from_iter(has_sign.then(reason));
         };
-        let keys = self.keys();
-        let foreign = keys.iter().find(|(_, key)| key.len() > MAX_PLACEHOLDER_BYTES && !(service.issued)(key));
+        // A proxy may replace a placeholder with the real key, so refusing one would stop a healthy agent. But a
+        // gateway's short key looks the same, and must not be sent to the provider.
+        let is_proxied = service.url.parse::<Uri>().is_ok_and(|url| self.proxies.intercept(&url).is_some());
+        let is_foreign = |key: &str| !(service.issued)(key) && (is_proxied || key.len() > MAX_PLACEHOLDER_BYTES);
+        let foreign = self.keys().into_iter().find(|(_, key)| is_foreign(key));
         vec![match (&self.files.unread, foreign) {
             (Some(file), _) => Err(format!("{} cannot be read ahead of the agent; {}", file.display(), advice(usual))),
-            (_, Some((name, _))) => Err(format!("{name} holds another service's key; {}", advice(usual))),
-            _ => self.upstream(usual, None, Basis::Assumed(service, keys.into_iter().map(|(_, key)| key).collect())),
+            (_, Some((name, _))) => Err(format!("{name} may hold another service's key; {}", advice(usual))),
+            _ => self.upstream(usual, None, Basis::Assumed(service)),
         }]
     }
 

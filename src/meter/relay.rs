@@ -13,7 +13,7 @@ use parking_lot::Mutex;
 use super::abandoned::Awaited;
 use super::admission::{admit, note_images};
 use super::answer::Answer;
-use super::exchange::{Account, Exchange, MeterState, inspected};
+use super::exchange::{Account, Exchange, MeterState, inspected, note_unpriced};
 use super::own_error::ErrorShape;
 use super::upstream::{Upstream, is_signed};
 use super::websocket;
@@ -27,7 +27,7 @@ use crate::net::forward::{ConnectionPermit, Remote, TOKEN_HEADER, remove_hop_hea
 use crate::recorder::{Recorder, SessionRouter};
 use crate::wire::usage::Api;
 use crate::wire::usage::chat::asking_for_usage;
-use crate::wire::usage::request::{Asked, billed_api, stored_response_api};
+use crate::wire::usage::request::{Asked, billed_api, stored_response_api, unpriced_service};
 
 /// A request beyond this limit is still relayed, but not read.
 const MAX_REQUEST_BYTES: usize = 64 * 1024 * 1024;
@@ -36,8 +36,8 @@ const MAX_REQUEST_BYTES: usize = 64 * 1024 * 1024;
 const LITELLM_STREAM_COST: &str = "x-litellm-include-cost-in-streaming-usage";
 
 enum Routes {
-    /// A run's meter, whose paths are `/TOKEN/UPSTREAM/REST`.
-    Run { token: String, upstreams: Vec<Upstream> },
+    /// A run's meter, whose paths are `/TOKEN/UPSTREAM/REST`. Each upstream has its token.
+    Run(Vec<(String, Upstream)>),
     /// A meter that stands alone.
     One(Upstream),
 }
@@ -64,8 +64,8 @@ struct Route<'a> {
 }
 
 impl Relay {
-    pub fn for_run(token: String, upstreams: Vec<Upstream>, prices: Prices, router: Arc<SessionRouter>) -> Relay {
-        Relay::new(Routes::Run { token, upstreams }, prices, router)
+    pub fn for_run(upstreams: Vec<(String, Upstream)>, prices: Prices, router: Arc<SessionRouter>) -> Relay {
+        Relay::new(Routes::Run(upstreams), prices, router)
     }
 
     pub fn alone(upstream: Upstream, prices: Prices, router: Arc<SessionRouter>) -> Relay {
@@ -116,6 +116,8 @@ impl Relay {
             return Box::pin(websocket::open(&route.remote, head, account)).await;
         }
 
+        let unpriced = unpriced_service(head.uri.path()).filter(|_| head.method == Method::POST);
+        let unpriced = unpriced.map(|service| (service, account.recorder.clone()));
         let exchange = match api {
             Some(api) => Some(Exchange::open(account, api, Some(asked), &head.headers)),
             None => stored_response_api(head.uri.path()).map(|api| Exchange::open(account, api, None, &head.headers)),
@@ -134,6 +136,9 @@ impl Relay {
             Ok(answer) => {
                 if answer.head.headers.contains_key("x-litellm-call-id") {
                     route.upstream.is_litellm.store(true, Ordering::Relaxed);
+                }
+                if let Some((service, recorder)) = unpriced.filter(|_| answer.head.status.is_success()) {
+                    inspected(|| note_unpriced(&recorder, &format!("a request to {service}")));
                 }
                 answer.relay(exchange)
             }
@@ -173,6 +178,7 @@ impl Relay {
         head.extensions.insert(names.outcome);
         remove_hop_headers(&mut head.headers);
         head.headers.remove(TOKEN_HEADER);
+        route.upstream.restore_login(head);
         if !is_signed(head) {
             head.headers.remove(header::HOST);
         }
@@ -185,10 +191,10 @@ impl Relay {
     fn route(&self, uri: &Uri) -> Option<(Route<'_>, Uri)> {
         let (upstream, prefix, target) = match &self.routes {
             Routes::One(upstream) => (upstream, String::new(), upstream.target_below_base(uri)?),
-            Routes::Run { token, upstreams } => {
-                let path = uri.path_and_query()?.as_str().strip_prefix('/')?.strip_prefix(token)?.strip_prefix('/')?;
+            Routes::Run(upstreams) => {
+                let (token, path) = uri.path_and_query()?.as_str().strip_prefix('/')?.split_once('/')?;
                 let (segment, rest) = path.split_at(path.find(['/', '?']).unwrap_or(path.len()));
-                let upstream = upstreams.iter().find(|upstream| upstream.segment() == segment)?;
+                let (_, upstream) = upstreams.iter().find(|(own, it)| own == token && it.segment() == segment)?;
                 (upstream, format!("/{token}/{segment}"), upstream.target_in_run(rest)?)
             }
         };
@@ -207,7 +213,7 @@ impl Route<'_> {
             }
             Some(Redirect::Elsewhere(url)) if !is_billed && billed_api(url.path()).is_none() => {}
             Some(redirect) => anyhow::bail!(
-                "it redirects {}, past the meter; if you trust that address, put its base URL in {}",
+                "it redirects {}, which would bypass the meter; if you trust that address, put its base URL in {}",
                 redirect.in_words(),
                 self.upstream.setting
             ),

@@ -5,11 +5,14 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use hyper::Uri;
-use hyper::header::AUTHORIZATION;
+use hyper::header::{AUTHORIZATION, HeaderValue};
 use hyper::http::request::Parts;
 use hyper_util::client::proxy::matcher::Matcher;
 use parking_lot::Mutex;
+use percent_encoding::percent_decode_str;
 
 use super::provider::Service;
 use crate::config::ConfigError;
@@ -22,8 +25,10 @@ const MAX_REGIONS: usize = 64;
 pub enum Basis {
     /// The user gave it.
     Given,
-    /// Nothing names another, so it is the provider's own. The agent was given these keys for it.
-    Assumed(&'static Service, Vec<String>),
+    /// Nothing names another, so it is the provider's own.
+    Assumed(&'static Service),
+    /// A host has it in its own settings, and gets the meter's address for it on its command line.
+    OfHost,
     /// This `.env` file gives it, along with these keys.
     File(String, Vec<String>),
 }
@@ -35,8 +40,6 @@ pub struct Upstream {
     /// Whether a response has shown it to be a LiteLLM proxy.
     pub is_litellm: AtomicBool,
     basis: Basis,
-    /// Whether requests go through a proxy, which may replace a placeholder with the real key.
-    is_proxied: bool,
     regions: Mutex<HashMap<String, Arc<Remote>>>,
 }
 
@@ -44,8 +47,7 @@ impl Upstream {
     /// `None` unless the URL is `http://` or `https://`.
     pub fn new(setting: &'static str, url: &str, basis: Basis, proxies: &Matcher) -> Option<Upstream> {
         let remote = Arc::new(Remote::new(url, proxies)?);
-        let is_proxied = proxies.intercept(&remote.base).is_some();
-        Some(Upstream { setting, remote, is_litellm: false.into(), basis, is_proxied, regions: Mutex::default() })
+        Some(Upstream { setting, remote, is_litellm: false.into(), basis, regions: Mutex::default() })
     }
 
     pub fn from_flag(url: &str) -> Result<Upstream, ConfigError> {
@@ -62,17 +64,35 @@ impl Upstream {
         self.setting.to_ascii_lowercase()
     }
 
-    /// The base URL that the agent gets: the meter's address, with the upstream's user, path and query.
+    /// The base URL that the agent gets: the meter's address, with the upstream's user, path and query. A host's has
+    /// no user or query, since other users can read its command line.
     pub fn through(&self, meter: SocketAddr, token: &str) -> String {
         let (user, _) = self.remote.user_and_host();
         let path = self.remote.base.path().trim_end_matches('/');
+        if matches!(self.basis, Basis::OfHost) {
+            return format!("http://{meter}/{token}/{}{path}", self.segment());
+        }
         let query = self.remote.base.query().map(|query| format!("?{query}")).unwrap_or_default();
         format!("http://{user}{meter}/{token}/{}{path}{query}", self.segment())
     }
 
+    /// Gives a host's request the user and the query that `through` left out of its base URL.
+    pub fn restore_login(&self, request: &mut Parts) {
+        if !matches!(self.basis, Basis::OfHost) {
+            return;
+        }
+        self.remote.add_query(&mut request.uri);
+        let Some(login) = self.remote.user_and_host().0.strip_suffix('@') else { return };
+        let login = if login.contains(':') { login.to_owned() } else { format!("{login}:") };
+        let encoded = BASE64_STANDARD.encode(percent_decode_str(&login).collect::<Vec<u8>>());
+        if let Ok(value) = HeaderValue::try_from(format!("Basic {encoded}")) {
+            request.headers.entry(AUTHORIZATION).or_insert(value);
+        }
+    }
+
     /// The origin that a request for this path goes to.
     pub fn remote_for(&self, path: &str) -> Arc<Remote> {
-        let Basis::Assumed(service, _) = &self.basis else { return self.remote.clone() };
+        let Basis::Assumed(service) = &self.basis else { return self.remote.clone() };
         let Some(url) = (service.regional_url)(path) else { return self.remote.clone() };
         let mut regions = self.regions.lock();
         if regions.len() >= MAX_REGIONS {
@@ -111,10 +131,8 @@ impl Upstream {
             keys.iter().all(|key| is_expected(key.as_str())) && !(keys.is_empty() && is_billed)
         };
         let cause = match &self.basis {
-            Basis::Assumed(service, keys)
-                if !fits(&|key| (service.issued)(key) || self.is_proxied && keys.iter().any(|it| it == key)) =>
-            {
-                format!("{setting} was not set, and the request has no key of {host}")
+            Basis::Assumed(service) if !fits(&service.issued) => {
+                format!("{setting} was not set, and the request has no key in the format of {host}")
             }
             Basis::File(file, keys) if !fits(&|key| keys.iter().any(|it| it == key)) => {
                 format!("{file} gives {setting}, but the request's key is not from that file")
@@ -143,24 +161,4 @@ fn keys_of(request: &Parts) -> Vec<String> {
 /// Whether the request has an AWS signature, which covers its host and its path.
 pub fn is_signed(request: &Parts) -> bool {
     request.headers.get(AUTHORIZATION).is_some_and(|value| value.as_bytes().starts_with(b"AWS4-"))
-}
-
-#[cfg(test)]
-mod tests {
-    use hyper::Request;
-
-    use super::super::provider::PROVIDERS;
-    use super::*;
-
-    #[test]
-    fn a_short_key_goes_to_the_provider_only_through_a_proxy() {
-        let service = PROVIDERS[0].service.as_ref().unwrap();
-        let (request, ()) = Request::post("/").header("x-api-key", "sk-1234").body(()).unwrap().into_parts();
-        let is_sent = |proxies: Matcher| {
-            let basis = Basis::Assumed(service, vec!["sk-1234".to_owned()]);
-            Upstream::new("URL", service.url, basis, &proxies).unwrap().doubt(&request, true).is_none()
-        };
-        assert!(!is_sent(Matcher::builder().build()));
-        assert!(is_sent(Matcher::builder().https("http://127.0.0.1:1").build()));
-    }
 }

@@ -13,6 +13,7 @@ mod holes;
 pub mod memfd;
 mod role;
 mod signals;
+mod sockets;
 mod terminal;
 mod tree;
 
@@ -38,6 +39,7 @@ pub use self::platform::{
 pub use self::role::{PAGE_SENDER, PRUNER, host_among, is_launcher};
 pub use self::signals::{Delivery, Inbox, PASSED_ON, nudge, survive_file_size_limit};
 pub use self::terminal::{Terminal, die_by, is_in_foreground, stop_with};
+pub use self::sockets::is_another_users_client;
 pub use self::tree::{KILL_GRACE, Tree, descendants, signal_group, terminate};
 pub use rustix::process::Signal;
 

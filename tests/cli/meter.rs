@@ -2,9 +2,11 @@
 
 mod alone;
 mod hanging_up;
+mod host_address;
 mod providers;
 mod redirection;
 pub mod rig;
+mod unpriced;
 mod websocket;
 
 use std::io::Write;

@@ -18,6 +18,7 @@ pub struct Bundled {
     pub read_on: NaiveDate,
     pub usd_per_thousand_web_searches: f64,
     pub tiers: HashMap<String, Multiple>,
+    pub regions: HashMap<String, Multiple>,
     pub rates: Vec<Rates>,
 }
 

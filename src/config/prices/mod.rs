@@ -47,6 +47,7 @@ pub struct Prices {
     tables: [(Pricing, Table); 2],
     bundled: BundledRates,
     tiers: HashMap<String, Multiple>,
+    regions: HashMap<String, Multiple>,
     usd_per_web_search: f64,
 }
 
@@ -67,6 +68,7 @@ impl Prices {
             ],
             bundled: BundledRates::default(),
             tiers: bundled.tiers,
+            regions: bundled.regions,
             usd_per_web_search: bundled.usd_per_thousand_web_searches / 1000.0,
         })
     }
@@ -92,6 +94,15 @@ impl Prices {
             None if free.is_some() => (0.0, Pricing::Bundled),
             None => (self.dearest(names.first().unwrap_or(&""), billable, day), Pricing::Fallback),
         };
+        // The user's own rates are final, and a price file has a row for each of Bedrock's regions.
+        let of_bedrock = || names.iter().find_map(|model| names::surcharged_region(model));
+        let region = match pricing {
+            Pricing::Config => None,
+            _ if billable.is_us_only => Some("us"),
+            Pricing::PriceFile => None,
+            _ => of_bedrock(),
+        };
+        dollars *= region.and_then(|region| self.regions.get(region)).map_or(1.0, |Multiple(times)| *times);
         let tier = billable.tier.as_deref().map(|tier| if tier == "fast" { "priority" } else { tier });
         let multiple =
             tier.and_then(|tier| listed.and_then(|(rates, _)| rates.tiers.get(tier)).or(self.tiers.get(tier)));

@@ -70,6 +70,14 @@ pub fn free_variant<'a>(names: &[&'a str]) -> Option<&'a str> {
     (base(free) == base(names.first()?)).then_some(free)
 }
 
+/// The region that starts a name on Bedrock, if the model is Claude 4.5 or later. Older ones cost the same everywhere.
+pub fn surcharged_region(model: &str) -> Option<&str> {
+    let (region, _) = model.rsplit('/').next()?.split_once(".anthropic.claude-")?;
+    let plain = spellings(model).last()?;
+    let version: Vec<u32> = plain.split('-').filter_map(|word| word.parse().ok()).collect();
+    (version.is_empty() || version[..] >= [4, 5][..]).then_some(region)
+}
+
 /// Removes Bedrock's region and maker.
 fn without_maker(model: &str) -> String {
     let regionless = model.split_once('.').map_or(model, |(_, rest)| rest);

@@ -32,7 +32,7 @@ fn other_spellings_find_their_model() {
         ("claude-opus-4-7[1m]", 0.5),
         ("Claude-Opus-4.1", 1.5),
         ("anthropic/claude-haiku-4.5", 0.1),
-        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", 0.1),
+        ("global.anthropic.claude-haiku-4-5-20251001-v1:0", 0.1),
         ("claude-opus-4-1@20250805", 1.5),
         ("claude-3-5-haiku-latest", 0.08),
         ("gpt-4o-2024-08-06", 0.25),
@@ -168,4 +168,21 @@ fn bad_settings_name_their_fault() {
     }
     let missing = Prices::load(&toml::from_str("litellm_file = '/no/such.json'").unwrap());
     assert!(missing.err().unwrap().to_string().contains("/no/such.json"));
+}
+
+#[test]
+fn claude_costs_more_in_one_region_unless_the_rates_are_the_users_own() {
+    let (own, prices) = (prices("rates = [{ models = ['claude-haiku-4-5'], input = 2, output = 2 }]"), prices(""));
+    for (model, dollars) in [
+        ("us.anthropic.claude-haiku-4-5-20251001-v1:0", 0.11),
+        ("bedrock/eu.anthropic.claude-opus-5", 0.55),
+        ("us-gov.anthropic.claude-opus-5", 0.6),
+        ("us.anthropic.claude-sonnet-4-20250514-v1:0", 0.3),
+        ("us.anthropic.claude-3-7-sonnet-20250219-v1:0", 0.3),
+    ] {
+        assert_eq!(input(&prices, model, 100_000), (dollars, Pricing::Bundled), "{model}");
+    }
+    let in_region = |region: &str| json!({"input_tokens": 100_000, "inference_geo": region});
+    assert_eq!(["us", "global"].map(|it| price(&prices, "claude-opus-5", in_region(it), TODAY).0), [0.55, 0.5]);
+    assert_eq!(input(&own, "us.anthropic.claude-haiku-4-5-20251001-v1:0", 100_000).0, 0.2);
 }

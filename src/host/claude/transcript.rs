@@ -223,7 +223,7 @@ impl Reader {
 /// Reads a usage object as the meter does. Parsing each one into a `Value` would take much of a first read, so only one
 /// with extra steps is parsed that way.
 pub fn billable(usage: Json<'_>) -> Option<Billable> {
-    let [input, output, read, write, writes, tools, speed, steps] = usage.pick([
+    let [input, output, read, write, writes, tools, speed, region, steps] = usage.pick([
         "input_tokens",
         "output_tokens",
         "cache_read_input_tokens",
@@ -231,6 +231,7 @@ pub fn billable(usage: Json<'_>) -> Option<Billable> {
         "cache_creation",
         "server_tool_use",
         "speed",
+        "inference_geo",
         "iterations",
     ]);
     if steps.is_some_and(|steps| steps.elements().any(|step| !is(step.get("type"), "message"))) {
@@ -245,6 +246,7 @@ pub fn billable(usage: Json<'_>) -> Option<Billable> {
         long_cache_write: long,
         web_searches: count(tools.and_then(|tools| tools.get("web_search_requests"))),
         tier: Some(rows::name(speed)).filter(|tier| !tier.is_empty()),
+        is_us_only: is(region, "us"),
         ..Billable::default()
     })
 }

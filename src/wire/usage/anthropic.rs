@@ -27,12 +27,15 @@ impl Api for Anthropic {
         // A client may act on the delta, which has the final counts, without waiting for the stop.
         reading.finished |= event["type"] == "message_delta" && event["usage"].is_object();
         reading.closed |= event["type"] == "message_stop";
+        let mut steps = message["usage"]["iterations"].as_array().into_iter().flatten();
+        reading.note_unpriced(steps.any(|step| step["type"] == "fallback_message"), "the attempts before a fallback");
     }
 
     fn billable(&self, usage: &Value) -> Billable {
         let mut billable = Billable {
             web_searches: count(&usage["server_tool_use"]["web_search_requests"]),
             tier: text(&usage["speed"]).map(name),
+            is_us_only: usage["inference_geo"] == "us",
             ..step(usage)
         };
         // Compactions and advice are billed, but left out of the top-level counts.
@@ -43,7 +46,10 @@ impl Api for Anthropic {
             billable.long_cache_write = billable.long_cache_write.saturating_add(counts.long_cache_write);
             billable.side_prompt = billable.side_prompt.saturating_add(counts.prompt_tokens());
             if extra["type"] == "advisor_message" {
-                billable.advice.push((name(text(&extra["model"]).unwrap_or_default()), counts));
+                billable.advice.push((
+                    name(text(&extra["model"]).unwrap_or_default()),
+                    Billable { is_us_only: billable.is_us_only, ..counts },
+                ));
             }
         }
         billable

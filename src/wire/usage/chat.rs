@@ -35,6 +35,8 @@ impl Api for Chat {
         reading.tier = text(&chunk["service_tier"]).map(name).or(reading.tier.take());
         reading.finished |= any_has(&chunk["choices"], "finish_reason") || is_usage_chunk(chunk);
         reading.server.is_runtime |= chunk["system_fingerprint"] == "fp_ollama";
+        let details = ["prompt_tokens_details", "completion_tokens_details"].map(|key| &chunk["usage"][key]);
+        reading.note_unpriced(details.iter().any(|it| count(&it["audio_tokens"]) > 0), "the extra cost of audio");
     }
 
     fn billable(&self, usage: &Value) -> Billable {

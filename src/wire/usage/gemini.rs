@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 
-use super::{Api, Billable, Keep, Reading, any_has, count, text};
+use super::{Api, Billable, Keep, Reading, any_has, count, has_modality, text};
 use crate::domain::event::usage::Tokens;
 
 pub struct Gemini;
@@ -18,6 +18,7 @@ impl Api for Gemini {
             b"responseId" | b"modelVersion" | b"candidates" | b"finishReason" | b"promptFeedback" | b"blockReason" => {
                 Keep::Outline
             }
+            b"groundingMetadata" | b"webSearchQueries" => Keep::Outline,
             _ => Keep::Nothing,
         }
     }
@@ -26,6 +27,13 @@ impl Api for Gemini {
         reading.note(&chunk["responseId"], &chunk["modelVersion"], &chunk["usageMetadata"]);
         let is_blocked = text(&chunk["promptFeedback"]["blockReason"]).is_some();
         reading.finished |= is_blocked || any_has(&chunk["candidates"], "finishReason");
+        let usage = &chunk["usageMetadata"];
+        let has_media = has_modality(&usage["promptTokensDetails"], &["audio"])
+            || has_modality(&usage["candidatesTokensDetails"], &["audio", "image", "video"]);
+        reading.note_unpriced(has_media, "the extra cost of audio or generated images");
+        let mut candidates = chunk["candidates"].as_array().into_iter().flatten();
+        let has_searched = candidates.any(|it| it["groundingMetadata"]["webSearchQueries"][0].is_string());
+        reading.note_unpriced(has_searched, "grounding with Google Search");
     }
 
     fn billable(&self, usage: &Value) -> Billable {

@@ -9,6 +9,7 @@ mod event_stream;
 mod gemini;
 mod hosted;
 pub mod images;
+mod interactions;
 mod local;
 mod ollama;
 mod reader;
@@ -28,6 +29,7 @@ pub use self::chat::Chat;
 use self::converse::Converse;
 pub use self::gemini::Gemini;
 use self::hosted::Hosted;
+use self::interactions::Interactions;
 use self::local::Server;
 use self::ollama::Ollama;
 pub use self::reader::Reader;
@@ -40,7 +42,7 @@ use crate::domain::id::{Fingerprint, Name, name};
 use crate::domain::money::Usd;
 
 /// Every format that the meter reads. A path belongs to the first one that bills it.
-pub const APIS: &[&dyn Api] = &[&Anthropic, &Chat, &Responses, &Gemini, &Converse, &Hosted, &Ollama];
+pub const APIS: &[&dyn Api] = &[&Anthropic, &Chat, &Responses, &Gemini, &Interactions, &Converse, &Hosted, &Ollama];
 
 /// The format of a model API's requests and responses. Any provider's address may serve any format.
 pub trait Api: Sync {
@@ -107,6 +109,9 @@ pub struct Billable {
     /// The steps in which the response asked another model for advice, each with that model. The counts above include
     /// them.
     pub advice: Vec<(Name, Billable)>,
+    /// The request asked Anthropic to run the model in the United States, which costs more.
+    #[serde(default)]
+    pub is_us_only: bool,
 }
 
 impl Billable {
@@ -147,6 +152,10 @@ pub struct Reading {
     closed: bool,
     /// A background response, which the provider runs apart from this request. It can be fetched any number of times.
     pub background: bool,
+    /// Something in the response that the provider bills and mcpops has no price for, in words.
+    pub unpriced: Option<&'static str>,
+    /// The web searches that the response lists, where its usage does not count them.
+    web_searches: u64,
     tier: Option<Name>,
     usage: Value,
     text_bytes: u64,
@@ -164,6 +173,10 @@ impl Reading {
     /// Whether the client may now go on to its next request.
     pub fn is_over(&self) -> bool {
         self.is_complete() || self.closed || self.error.is_some()
+    }
+
+    fn note_unpriced(&mut self, is_present: bool, what: &'static str) {
+        self.unpriced = self.unpriced.or(is_present.then_some(what));
     }
 
     fn note(&mut self, id: &Value, model: &Value, usage: &Value) {
@@ -202,6 +215,12 @@ fn count(value: &Value) -> u64 {
 
 fn any_has(items: &Value, key: &str) -> bool {
     items.as_array().is_some_and(|items| items.iter().any(|item| text(&item[key]).is_some()))
+}
+
+/// Whether Google's counts by modality have tokens of one of these.
+fn has_modality(counts: &Value, modalities: &[&str]) -> bool {
+    let is_wanted = |name: &str| modalities.iter().any(|wanted| name.eq_ignore_ascii_case(wanted));
+    counts.as_array().into_iter().flatten().any(|it| text(&it["modality"]).is_some_and(is_wanted))
 }
 
 /// OpenAI's shape, in which the cache's counts are part of the input's.

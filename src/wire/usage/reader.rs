@@ -93,6 +93,7 @@ impl Reader {
     pub fn billable(&self, request_text_bytes: u64) -> Billable {
         let mut billable = super::billable(self.api, &self.reading.usage);
         billable.tier = billable.tier.or_else(|| self.reading.tier.clone());
+        billable.web_searches = billable.web_searches.max(self.reading.web_searches);
         if !self.reading.is_complete() {
             if billable.prompt_tokens() == 0 {
                 billable.tokens.input = request_text_bytes.div_ceil(BYTES_PER_TOKEN).max(1);

@@ -60,6 +60,18 @@ pub fn billed_api(path: &str) -> Option<&'static dyn Api> {
     APIS.iter().copied().find(|api| api.bills(path.trim_end_matches('/')))
 }
 
+/// The end of the path, if providers bill a POST to it and the meter cannot price one.
+pub fn unpriced_service(path: &str) -> Option<&'static str> {
+    #[rustfmt::skip]
+    const ENDINGS: [&str; 20] = [
+        "/images/generations", "/images/edits", "/images/variations", "/audio/speech", "/audio/transcriptions",
+        "/audio/translations", "/videos", "/batches", "/runs", "/fine_tuning/jobs", "/rerank", "/ocr", "/async-invoke",
+        "/cachedContents", ":batchGenerateContent", ":embedContent", ":batchEmbedContents",
+        ":asyncBatchEmbedContent", ":predict", ":predictLongRunning",
+    ];
+    ENDINGS.into_iter().find(|ending| path.trim_end_matches('/').ends_with(ending))
+}
+
 /// The API of the stored response that this path names, as a client does to fetch or cancel a background response.
 pub fn stored_response_api(path: &str) -> Option<&'static dyn Api> {
     APIS.iter().copied().find(|api| api.names_stored_response(path))

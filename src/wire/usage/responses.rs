@@ -5,6 +5,9 @@ use serde_json::{Value, json};
 use super::{Api, Billable, Keep, Reading, cache_within_input, count, text};
 use crate::domain::id::name;
 
+/// The calls of tools that OpenAI runs and bills apart from the tokens, other than web search.
+const UNPRICED_CALLS: [&str; 3] = ["file_search_call", "code_interpreter_call", "image_generation_call"];
+
 pub struct Responses;
 
 impl Api for Responses {
@@ -16,6 +19,8 @@ impl Api for Responses {
         match key {
             b"usage" => Keep::Whole,
             b"response" | b"background" | b"service_tier" | b"stream_id" | b"generate" => Keep::Outline,
+            // A call in the list has an `output` of its own, which can be large.
+            b"output" => Keep::OutlineNearTop,
             _ => Keep::Nothing,
         }
     }
@@ -29,6 +34,11 @@ impl Api for Responses {
         reading.note(&response["id"], &response["model"], &response["usage"]);
         reading.tier = text(&response["service_tier"]).map(name).or(reading.tier.take());
         reading.background |= response["background"] == true;
+        let calls =
+            |kind: &str| response["output"].as_array().into_iter().flatten().filter(|it| it["type"] == kind).count();
+        reading.web_searches = reading.web_searches.max(calls("web_search_call") as u64);
+        let has_paid_tool = UNPRICED_CALLS.iter().any(|kind| calls(kind) > 0);
+        reading.note_unpriced(has_paid_tool, "file search, a code interpreter or image generation");
         let stage = text(&event["type"]).and_then(|kind| kind.strip_prefix("response."));
         match stage.or(text(&response["status"])) {
             Some("queued" | "in_progress") => reading.finished = false,

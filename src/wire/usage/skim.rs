@@ -14,6 +14,8 @@ pub enum Keep {
     Whole,
     /// The member stays, and the same choice is made for each member inside it.
     Outline,
+    /// As `Outline` in a message or in its direct member, and as `Nothing` in anything deeper.
+    OutlineNearTop,
     Nothing,
 }
 
@@ -125,7 +127,8 @@ impl Skimmer {
             b':' if self.dropping.or(self.keeping).is_none() => match keep(&self.string, api) {
                 Keep::Whole => self.keeping = Some(self.depth),
                 Keep::Outline => {}
-                Keep::Nothing => {
+                Keep::OutlineNearTop if self.depth <= 2 => {}
+                Keep::OutlineNearTop | Keep::Nothing => {
                     self.write(b"null");
                     self.dropping = Some(self.depth);
                 }

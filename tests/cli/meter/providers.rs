@@ -41,7 +41,7 @@ fn completion(model: &str, more_usage: Value) -> Value {
 #[test]
 fn each_providers_response_is_relayed_unchanged_and_priced() {
     let meter = Sidecar::new();
-    let haiku = "/model/us.anthropic.claude-haiku-4-5-20251001-v1%3A0";
+    let haiku = "/model/global.anthropic.claude-haiku-4-5-20251001-v1%3A0";
     let arn = format!("/model/arn%3Aaws%3Abedrock%3Aus-east-1%3A1%3Ainference-profile%2F{}", &haiku[7..]);
     let vertex = "/v1/projects/p/locations/us-east5/publishers/anthropic/models/claude-haiku-4-5@20251001";
     let converse = json!({"usage": {"inputTokens": 1000, "outputTokens": 100, "totalTokens": 1100}});

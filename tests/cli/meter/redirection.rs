@@ -18,6 +18,7 @@ const ISSUED_KEY: &str = "Authorization: Bearer sk-proj-dummy";
 fn without_base_urls(sandbox: &Sandbox, proxy: &str) {
     [ANTHROPIC, OPENAI, GEMINI].into_iter().for_each(|name| sandbox.unset_env(name));
     sandbox.set_env("HTTPS_PROXY", proxy);
+    sandbox.set_env("ANTHROPIC_API_KEY", "sk-ant-dummy");
 }
 
 /// The environment of an agent that makes no request, and what `run` said. The command must print the former.
@@ -72,7 +73,7 @@ fn a_variable_that_the_agent_may_set_for_itself_is_left_unset() {
 #[test]
 fn files_that_give_no_other_address_change_nothing() {
     let sandbox = with_files(&[
-        ("work/.env", "# OPENAI_BASE_URL=http://gateway.invalid\nOPENAI_API_KEY=dummy\nOPENAI_API_BASE=\n"),
+        ("work/.env", "# OPENAI_BASE_URL=http://gateway.invalid\nOPENAI_API_KEY=sk-proj-dummy\nOPENAI_API_BASE=\n"),
         ("work/.env.local", "OPENAI_BASE_URL=https://api.openai.com/v1"),
         ("work/.env.example", "OPENAI_BASE_URL=http://gateway.invalid"),
         ("work/agent.py", "url = os.environ.get('OPENAI_BASE_URL', 'https://api.openai.com/v1')"),
@@ -122,7 +123,8 @@ fn the_providers_own_address_gets_only_its_own_keys() {
         (OPENAI, CHAT, &["Authorization: Bearer gateways"][..]),
         (OPENAI, CHAT, &[]),
         (OPENAI, "GET /models", &["Authorization: Bearer gateways"]),
-        (ANTHROPIC, "POST /v1/messages", &["X-Api-Key: dummy", "Authorization: Bearer gateways"]),
+        (ANTHROPIC, "POST /v1/messages", &["X-Api-Key: sk-ant-dummy", "Authorization: Bearer gateways"]),
+        (ANTHROPIC, "POST /v1/messages", &["X-Api-Key: dummy"]),
         (GEMINI, "GET /v1beta/models?key=gateways", &[]),
     ] {
         let refusal = rig.ask(base, call, headers, "{}").receive();
@@ -132,11 +134,30 @@ fn the_providers_own_address_gets_only_its_own_keys() {
     assert!(rig.provider.is_idle());
     for (base, call, key, host) in [
         (OPENAI, CHAT, ISSUED_KEY, "api.openai.com"),
-        (ANTHROPIC, "POST /messages", "X-Api-Key: dummy", "api.anthropic.com"),
+        (ANTHROPIC, "POST /messages", "X-Api-Key: sk-ant-dummy", "api.anthropic.com"),
     ] {
         let _client = rig.ask(base, call, &[key], "{}");
         assert!(rig.accept().receive_head().head.starts_with(&format!("CONNECT {host}:443 ")));
     }
+}
+
+#[test]
+fn behind_a_proxy_a_short_key_may_be_a_gateways_so_its_provider_is_left_unmetered() {
+    for (proxy, key, base) in [
+        ("HTTPS_PROXY", "OPENAI_API_KEY", OPENAI),
+        ("https_proxy", "ANTHROPIC_AUTH_TOKEN", ANTHROPIC),
+        ("ALL_PROXY", "GEMINI_API_KEY", GEMINI),
+    ] {
+        let sandbox = with_files(&[]);
+        sandbox.unset_env("HTTPS_PROXY");
+        sandbox.set_env(key, "sk-1234");
+        assert!(started(&sandbox, &["env"]).0.contains_key(base), "without a proxy, each request's key is checked");
+        sandbox.set_env(proxy, "http://127.0.0.1:1");
+        let (variables, stderr) = started(&sandbox, &["env"]);
+        assert!(!variables.contains_key(base), "{key}");
+        assert_mentions(&stderr, &["not metered", key, &format!("set {base}")]);
+    }
+    assert!(!started(&with_files(&[("work/.env", "OPENAI_API_KEY=sk-1234")]), &["env"]).0.contains_key(OPENAI));
 }
 
 #[test]

@@ -62,8 +62,8 @@ impl Providers {
 fn each_clouds_sdk_stops_at_the_ceiling() {
     for (client, variable, path, answers, cost, error) in [
         ("azure", "AZURE_OPENAI_ENDPOINT", "", 3, 0.609, "BadRequestError"),
-        ("converse", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "", 3, 0.6075, "ValidationException"),
-        ("invoke", "ANTHROPIC_BEDROCK_BASE_URL", "", 3, 0.6075, "BadRequestError"),
+        ("converse", "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", "", 3, 0.66825, "ValidationException"),
+        ("invoke", "ANTHROPIC_BEDROCK_BASE_URL", "", 3, 0.66825, "BadRequestError"),
         ("vertex_claude", "ANTHROPIC_VERTEX_BASE_URL", "/v1", 3, 0.6075, "BadRequestError"),
         ("vertex_gemini", "GOOGLE_VERTEX_BASE_URL", "", 4, 0.648, "ClientError"),
     ] {
