@@ -55,7 +55,7 @@ pub async fn open(remote: &Remote, mut head: Parts, account: Account) -> Respons
         Err(error) => return Answer::missing(remote, &error, None, ErrorShape::OpenAi),
     };
     if response.status().is_redirection() {
-        let reason = "The provider redirects this WebSocket past the meter; use HTTP.";
+        let reason = "The provider redirects this WebSocket, which would bypass the meter; use HTTP.";
         return ErrorShape::OpenAi.respond(StatusCode::UPGRADE_REQUIRED, reason);
     }
     if response.status() != StatusCode::SWITCHING_PROTOCOLS {

@@ -1,4 +1,4 @@
-//! Raises the alarm when an unattended agent works while no cost arrives, since its ceiling then holds nothing.
+//! Raises the alarm when an unattended agent works while no cost arrives, since its ceiling is then not enforced.
 //!
 //! Time alone is no sign of work, or every plain script would page. The signs are a tool call, which an agent makes only
 //! after a model's response, and a running host.

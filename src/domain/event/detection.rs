@@ -62,7 +62,7 @@ impl Kind {
             Kind::TimeLimit => ("time", "ran out of time"),
             Kind::BurnRate => ("burn", "spends too fast"),
             Kind::LargeResult => ("large", "a tool returned a very large result"),
-            Kind::NoCost => ("uncounted", "works while no cost arrives, so its ceiling holds nothing"),
+            Kind::NoCost => ("uncounted", "works while no cost arrives, so its ceiling is not enforced"),
             Kind::Loop => ("loop", "repeats its calls and gets nothing new"),
             Kind::RateLimit => ("limited", "ran into a rate limit"),
             Kind::Auth => ("denied", "credentials or billing were refused"),
