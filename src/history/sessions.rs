@@ -23,7 +23,7 @@ use crate::domain::view::plan::Progress;
 use crate::domain::view::summary::{Coverage, Summary};
 use crate::store::erasure::Erasure;
 use crate::store::purges::{PurgeReader, Purges};
-use crate::store::{self, Context, SessionDir, StateDir, clock, content, incidents};
+use crate::store::{self, Context, SessionDir, StateDir, clock, content, incidents, removed_jobs};
 
 /// How many quiet sessions are checked in one tick, since checking a process costs several system calls.
 const LIVENESS_CHECKS_PER_TICK: usize = 50;
@@ -44,6 +44,7 @@ pub struct Sessions {
     backlog: Option<Vec<SessionId>>,
     has_listed_transcripts: bool,
     ranked: Option<Vec<Arc<Summary>>>,
+    removed_jobs: removed_jobs::Reader,
     pub tenants: BTreeSet<TenantId>,
     /// Error messages, by the session or folder that cannot be read.
     pub problems: BTreeMap<String, String>,
@@ -132,6 +133,7 @@ impl Sessions {
             backlog: None,
             has_listed_transcripts: false,
             ranked: None,
+            removed_jobs: removed_jobs::Reader::default(),
             tenants: BTreeSet::new(),
             problems: BTreeMap::new(),
             files_incidents: None,

@@ -40,6 +40,7 @@ pub mod pooled_journal;
 pub mod purges;
 pub mod receipts;
 mod records;
+pub mod removed_jobs;
 pub mod resolution;
 pub mod result_owners;
 pub mod retention;

@@ -18,7 +18,7 @@ use crate::transcripts::{claude, journal, linked, outputs, turn};
 const DAY: Duration = Duration::from_hours(24);
 
 /// Makes every file at or below the path this old.
-fn backdate(path: impl AsRef<Path>, days: u32) {
+pub fn backdate(path: impl AsRef<Path>, days: u32) {
     for entry in WalkDir::new(path).into_iter().flatten().filter(|entry| !entry.path_is_symlink()) {
         _ = File::open(entry.path()).map(|file| file.set_modified(SystemTime::now() - DAY * days).unwrap());
     }

@@ -42,9 +42,13 @@ impl Sessions {
     }
 
     pub(super) fn join_runs_and_jobs(&mut self) {
-        let runs = self.summaries.values().filter(|summary| summary.jobs.is_some());
-        let mut runs: BTreeMap<RunId, (SessionId, JobTotals)> =
-            runs.map(|run| (run.run_id.clone(), (run.id.clone(), JobTotals::default()))).collect();
+        if self.summaries.values().any(|summary| summary.jobs.is_some()) && self.removed_jobs.refresh(&self.state) {
+            self.forget_removed_jobs();
+        }
+        let mut runs: BTreeMap<RunId, (SessionId, JobTotals)> = BTreeMap::new();
+        for run in self.summaries.values().filter(|summary| summary.jobs.is_some()) {
+            runs.insert(run.run_id.clone(), (run.id.clone(), self.removed_jobs.totals(&self.state, &run.run_id)));
+        }
         for job in self.summaries.values_mut() {
             let Some((run, totals)) = job.parent_run_id.as_ref().and_then(|run| runs.get_mut(run)) else { continue };
             totals.add(job);
@@ -58,6 +62,14 @@ impl Sessions {
                 Arc::make_mut(run).jobs = Some(totals.into());
                 self.ranked = None;
             }
+        }
+    }
+
+    /// Drops the summaries of the jobs that retention has added to their runs' totals, which would otherwise count twice.
+    fn forget_removed_jobs(&mut self) {
+        let is_gone = |job: &&Arc<Summary>| job.parent_run_id.is_some() && !self.state.session(&job.id).exists();
+        for id in self.summaries.values().filter(is_gone).map(|job| job.id.clone()).collect::<Vec<_>>() {
+            self.refresh(&id, clock::now());
         }
     }
 

@@ -24,7 +24,10 @@ pub use self::sessions::leftovers;
 use self::survey::{Footprint, Survey};
 use super::budgets::repair;
 use super::incident_record::Record;
-use super::{Context, StateDir, audit, budgets, delegated_calls, descendants, files, incidents, is_live, jobs, pages};
+use super::{
+    Context, StateDir, audit, budgets, delegated_calls, descendants, files, incidents, is_live, jobs, pages,
+    removed_jobs,
+};
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::domain::text::{bytes, count};
@@ -95,6 +98,9 @@ pub fn prune(context: &Context, is_automatic: bool) -> anyhow::Result<Pass> {
     pass.problems.extend(stuck);
     if is_inside(state, &jobs::folder(state)) {
         jobs::remove_spent(context, |changed| is_too_old(context, &ledger, changed));
+    }
+    if !pass.sessions.is_empty() && is_inside(state, &removed_jobs::folder(state)) {
+        removed_jobs::remove_spent(state);
     }
     if is_inside(state, &budgets::ledger_path(state))
         && let Err(error) = repair::trim(state, |time| ledger.age(time))

@@ -17,7 +17,8 @@ use crate::log::OrLog;
 use crate::process;
 use crate::store::incident_record::Record;
 use crate::store::{
-    Context, SessionDir, StateDir, content, files, incidents, is_live, jobs, layout, liveness, opening, stash,
+    Context, SessionDir, StateDir, content, files, incidents, is_live, jobs, layout, liveness, opening, removed_jobs,
+    stash,
 };
 
 /// How long a stash keeps its session, whatever the settings.
@@ -142,6 +143,7 @@ pub fn finish(context: &Context, renamed: &Path) -> io::Result<()> {
     if let Some(dir) = id.map(|id| context.state.session(&id)) {
         dir.unmark_unless(|| dir.exists());
         if let Ok(session) = layout::load(renamed) {
+            removed_jobs::add(&context.state, &dir.id, &session, renamed).or_log("save a pruned job's totals");
             // The id is free again, so its incidents and retry must not point at the next run that takes it.
             opening::follow_move(context, &dir, &session, SessionId::derived(dir.id.as_str(), ".pruned"))
                 .or_log("update a pruned session's retry");

@@ -4,6 +4,7 @@ use std::net::TcpStream;
 
 use serde_json::{Value, json};
 
+use crate::retention::backdate;
 use crate::support::{Endpoint, Guard, McpClient, Peer, Sandbox, assert_mentions, text_result};
 
 /// Answers each request with an empty result.
@@ -127,6 +128,37 @@ fn a_job_gains_the_tenant_that_a_later_request_names() {
     assert_eq!(fields(&sandbox, "a", &["tenant", "iterations", "turns"]), json!(["acme", 2, 1]));
     sandbox.run(&["kill", "--tenant", "acme", "--yes"]).success();
     assert_mentions(&call(&mut run, &job), &["killed"]);
+}
+
+#[test]
+fn a_runs_sum_keeps_the_jobs_that_retention_removes() {
+    let (sandbox, provider) = with_provider();
+    let sessions = sandbox.state().join("sessions");
+    let prune = |id: &str| {
+        backdate(sessions.join(id), 40);
+        assert_eq!(sandbox.json(&["prune"])["sessions"][0]["id"], id);
+    };
+    let assert_whole = |id| assert_eq!(fields(&sandbox, id, &["jobs", "iterations", "cost_usd"]), json!([3, 3, 0.015]));
+    let mut run = orchestrator(&sandbox, "nightly", &[]);
+    for job in ["a", "b", "c"] {
+        assert_served(&mut run, &named(job, "acme"));
+        respond(&sandbox, &provider, &[&format!("baggage: mcpops.session={job},mcpops.tenant=acme")]);
+        end(&mut run, job, "succeeded");
+    }
+    let journal = std::fs::read(sessions.join("a/journal.jsonl")).unwrap();
+    prune("a");
+    assert_whole("nightly");
+
+    // A pass that was killed after it had counted the job leaves this folder, which the next pass removes.
+    sandbox.write(sessions.join(".pruned-a/journal.jsonl"), journal);
+    run.child.finish().success();
+    sandbox.run(&["run", "--session", "nightly", "--", "true"]).success();
+    prune("b");
+    assert_whole("nightly.1");
+
+    prune("nightly.1");
+    prune("c");
+    assert_eq!(std::fs::read_dir(sandbox.state().join("jobs/removed")).unwrap().count(), 0);
 }
 
 #[test]
