@@ -27,7 +27,7 @@ pub fn plan(context: &Context, target: &Target, how: &Containment) -> anyhow::Re
     }
     ensure!(
         summary.coverage != Coverage::Observed,
-        "{id} is only observed in its transcript, so nothing would obey that; run `mcpops install`, and restart its host"
+        "{id} is only observed in its transcript, so mcpops cannot stop its calls; run `mcpops install`, and restart its host"
     );
     let is_killed = session.killed.is_some();
     ensure!(!is_killed || lifts_kill(how), "{id} was killed; `mcpops release {id}` lets it go on");
@@ -52,7 +52,7 @@ pub fn plan(context: &Context, target: &Target, how: &Containment) -> anyhow::Re
             let waiting = count(session.waiting.len() as u64, "waiting call");
             (
                 format!("Release {id}?"),
-                text(format!("Forwards its {waiting}, and lifts the refusals that its guards have latched.")),
+                text(format!("Forwards its {waiting}, and lifts the refusals that wait for a release.")),
             )
         }
         Containment::Block(tool) => (format!("Block {tool} in {id}?"), claims::block(target, tool)),

@@ -149,7 +149,7 @@ pub fn advice_on_recovery(summary: &Summary) -> Option<String> {
         Remedy::Retry(Without::Tool(tool)) => {
             Some(format!("`mcpops recover {id} --fit` retries it without {tool}, and tells it which call it repeated"))
         }
-        Remedy::CureFirst(fault) => Some(format!("do not retry {id} until this is cured: {}", fault.message)),
+        Remedy::CureFirst(fault) => Some(format!("do not retry {id} until this is fixed: {}", fault.message)),
         Remedy::Retry(_) => None,
     }
 }

@@ -40,7 +40,7 @@ pub fn run(context: &Context, target: &Target, without: &Without, instructions: 
         files::replace(&file, text.as_bytes()).with_context(|| format!("cannot write {}", file.display()))?;
     }
     let lead = match prepared.command.len() {
-        1 => "Its options are not known, so only the brief keeps it from its tools. To start afresh".to_owned(),
+        1 => "Its options are not known, so no tool can be turned off; the brief only asks it not to use them. To start afresh".to_owned(),
         _ => format!("To start afresh {}", without.in_words()),
     };
     let lines = vec![Line::Text(format!("{lead}, add your usual options and the task to:")), Line::Item(command)];

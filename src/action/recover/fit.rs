@@ -36,9 +36,9 @@ fn is_seen_cured(context: &Context, target: &Target, fault: &Detection) -> bool 
 pub fn refusal(target: &Target, fault: &Detection) -> Vec<Line> {
     let id = &target.dir.id;
     vec![
-        Line::Warning(format!("no retry is offered until this is cured: {}.", fault.message)),
+        Line::Warning(format!("no retry is offered until this is fixed: {}.", fault.message)),
         Line::Text(fault.advice.clone()),
-        Line::Text(format!("Once it is cured, `mcpops recover {id} --without nothing` starts the retry.")),
+        Line::Text(format!("Once it is fixed, `mcpops recover {id} --without nothing` starts the retry.")),
     ]
 }
 
@@ -46,7 +46,7 @@ pub fn refusal(target: &Target, fault: &Detection) -> Vec<Line> {
 pub fn warning(context: &Context, target: &Target, chosen: &Without) -> Option<Line> {
     let id = &target.dir.id;
     let words = match choose(context, target) {
-        Err(fault) => format!("the retry will fail too, unless this is cured: {}.", fault.message),
+        Err(fault) => format!("the retry will fail too, unless this is fixed: {}.", fault.message),
         Ok(Without::Nothing) => return None,
         Ok(fitting) if fitting == *chosen || *chosen == Without::Mcp => return None,
         Ok(fitting) => {

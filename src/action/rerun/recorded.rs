@@ -32,7 +32,7 @@ pub fn start_of(
     ensure!(launch.is_exact, "the command of {id} held a secret, which was not kept; {instead}");
     ensure!(launch.stdin != Stdin::Data, "{id} was given input on stdin, which was not kept; {instead}");
     let missing = launch.missing_variables().join(", ");
-    ensure!(missing.is_empty(), "{id} had variables that are not set here: {missing}; set them, {instead}");
+    ensure!(missing.is_empty(), "{id} had variables that are not set here: {missing}; set them, or {instead}");
     let directory = opening.directory.clone().filter(|directory| directory.is_dir());
     let directory = directory.with_context(|| format!("the working directory of {id} is gone; {instead}"))?;
 
@@ -45,7 +45,7 @@ pub fn start_of(
     let shown = format!("mcpops {shown} -- {}", shell_words::join(&launch.command));
     arguments.extend(["--".to_owned()].into_iter().chain(launch.command.iter().cloned()));
     let lead = format!(
-        "Starts a new run, detached, in {}, with your environment (through a fleet: that of `watch`):",
+        "Starts a new run, detached, in {}, with your environment (in a fleet, that of its `watch`):",
         directory.display()
     );
     let mut lines = vec![Line::Text(lead), Line::Item(shown)];

@@ -70,7 +70,7 @@ impl Question {
     /// The same action done the other way, if it has one, and the words for its key.
     pub fn other_mode(&self) -> Option<(Request, &'static str)> {
         if let Consent::Blocked { remedy: Some(remedy) } = &self.plan.consent {
-            let words = if matches!(**remedy, Request::Recover { .. }) { "it is cured" } else { "kill its sessions" };
+            let words = if matches!(**remedy, Request::Recover { .. }) { "it is fixed" } else { "kill its sessions" };
             return Some(((**remedy).clone(), words));
         }
         let mut request = self.plan.request.clone();

@@ -42,7 +42,7 @@ fn in_words(Loop { shape, calls, rounds, limit, .. }: &Loop) -> String {
 fn describe(found: &Loop, policy: &Policy) -> Detection {
     let is_latched = policy.on_loop >= Response::Refuse;
     let advice = format!(
-        "If the repeats are meant, {}set loop_rounds_per_tool in [profiles.{}].",
+        "If the repeats are intended, {}set loop_rounds_per_tool in [profiles.{}].",
         if is_latched { "run `mcpops release SESSION` if it still runs, or " } else { "" },
         policy.profile
     );
@@ -62,7 +62,7 @@ fn describe(found: &Loop, policy: &Policy) -> Detection {
 fn describe_echo(Echo { tool, calls, evidence }: &Echo, policy: &Policy) -> Detection {
     let message =
         format!("{tool} gave one result to {calls} similar calls among the last {} or fewer", policy.loop_window);
-    let advice = format!("If it gets nowhere, set max_calls_per_tool in [profiles.{}].", policy.profile);
+    let advice = format!("If it makes no progress, set max_calls_per_tool in [profiles.{}].", policy.profile);
     Detection {
         key: tool.to_string().into(),
         severity: Severity::Warning,

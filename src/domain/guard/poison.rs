@@ -8,7 +8,7 @@ use crate::domain::time::Time;
 pub fn check(session: &Session, _now: Time) -> Vec<Detection> {
     let Some((tool, entry)) = &session.conversation.broken_text else { return Vec::new() };
     let message = format!(
-        "{tool} returned text that is cut inside a character (a lone surrogate), which can poison the conversation"
+        "{tool} returned text that is cut inside a character (a lone surrogate), which can corrupt the conversation"
     );
     let advice =
         "Have the server cut its text between characters. If model requests start to fail, recover the session.";

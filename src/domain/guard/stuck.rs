@@ -38,7 +38,8 @@ fn ongoing(rejections: &Rejections, session: &Session) -> Option<Detection> {
     }
     rejections.is_credible().then(|| {
         let cause = format!("the model API rejected {}, and the host may yet get past it", subject(rejections));
-        let advice = format!("Nothing yet: it counts as stuck at {} in a row.", policy.stuck_errors);
+        let advice =
+            format!("Nothing to do yet: it counts as stuck after {} rejections in a row.", policy.stuck_errors);
         Detection {
             key: "retrying".into(),
             stage: Some(Stage::Retrying),
@@ -50,7 +51,9 @@ fn ongoing(rejections: &Rejections, session: &Session) -> Option<Detection> {
 fn healed(Healing { rejections, at, turns }: &Healing, session: &Session, now: Time) -> Option<Detection> {
     let (policy, subject) = (session.policy(), subject(rejections));
     let fault = if *turns >= policy.healed_turns {
-        let cause = format!("the model API rejected {subject} on {turns} turns in a row, and each healed");
+        let cause = format!(
+            "the model API rejected {subject} on {turns} turns in a row, though a later request succeeded each time"
+        );
         let advice = "Each turn pays for a failed request and a rewritten cache. Start a fresh conversation.";
         let fault = describe(rejections, session, &cause, advice);
         Detection { key: "every turn".into(), severity: Severity::Warning, ..fault }
@@ -64,7 +67,7 @@ fn healed(Healing { rejections, at, turns }: &Healing, session: &Session, now: T
 }
 
 fn resumed(rejections: &Rejections, session: &Session) -> Detection {
-    let cause = format!("resumed while poisoned: the model API had rejected {}", subject(rejections));
+    let cause = format!("resumed a corrupted conversation: the model API had rejected {}", subject(rejections));
     let key = format!("resumed {}", rejections.first.0).into();
     Detection { key, severity: Severity::Critical, ..describe(rejections, session, &cause, RECOVER) }
 }

@@ -48,10 +48,10 @@ fn after_a_billing_fault_no_retry_is_offered_until_it_is_cured() {
     let scenario = sandbox.scenario("unpaid", error);
     let _api = sandbox.model_api(&scenario);
     let run = output(&mut sandbox.around(&["run", "--session", "job"], &scenario.agent()));
-    assert_mentions(&run.stderr, &["do not retry job until this is cured"]);
+    assert_mentions(&run.stderr, &["do not retry job until this is fixed"]);
     let refused = sandbox.run(&["recover", "job", "--fit", "--yes"]).exited(1);
     assert_mentions(&refused.stderr, &["billing", "--without nothing"]);
-    assert_mentions(&sandbox.run(&["recover", "job", "--dry-run"]).success().stdout, &["unless this is cured"]);
+    assert_mentions(&sandbox.run(&["recover", "job", "--dry-run"]).success().stdout, &["unless this is fixed"]);
 
     let mut console = Terminal::sized(&sandbox.command(&[]), 160, 50);
     console.wait_for("Do not retry it until");
