@@ -274,9 +274,7 @@ impl Lists {
                 let tenants = roster::of(&self.snapshot);
                 self.tenants.fill(tenants.iter().enumerate(), *now, |_, it| (it.id.clone(), it.clone()));
             }
-            Panel::Jobs => {
-                self.jobs.fill(self.snapshot.jobs.iter().enumerate(), *now, |place, it| (it.name.clone(), place))
-            }
+            Panel::Jobs => self.jobs.fill(self.snapshot.jobs.iter().enumerate(), *now, |place, it| (it.id(), place)),
             Panel::Audit => self.audit.fill(audit.iter().enumerate().rev(), *now, |place, it| (it.number, place)),
             Panel::Sessions | Panel::Traffic | Panel::Incidents | Panel::Spending => {}
         }

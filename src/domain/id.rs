@@ -140,6 +140,11 @@ impl SessionId {
         stem.parse().ok().filter(|_| is_number)
     }
 
+    /// The name itself if it is a valid id, or else an id that resembles it and is the same each time.
+    pub fn for_name(name: &str) -> SessionId {
+        name.parse().unwrap_or_else(|_| SessionId::derived(name, &format!("-{:08x}", Fingerprint::of(name).0 >> 32)))
+    }
+
     /// A valid id that resembles `stem` and ends with `suffix`, which must itself be valid.
     pub fn derived(stem: &str, suffix: &str) -> SessionId {
         let sanitize = |c: char| if is_session_char(c) { c } else { '_' };

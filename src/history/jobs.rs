@@ -1,11 +1,14 @@
 //! The jobs of this machine: its named runs, joined with the config and the jobs' records.
 
+use std::cell::LazyCell;
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::Response;
 use crate::domain::id::{SessionId, TenantId};
+use crate::domain::state::job::{JobKey, JobRecord};
 use crate::domain::state::session::Session;
 use crate::domain::text::duration;
 use crate::domain::time::Time;
@@ -13,51 +16,87 @@ use crate::domain::view::jobs::JobView;
 use crate::domain::view::summary::{Coverage, Summary};
 use crate::log::OrLog;
 use crate::store::incidents::{self, Standalone};
+use crate::store::tenants::Retired;
 use crate::store::{Context, SessionDir, StateDir, jobs};
 
 /// The jobs, worst first: those of the config, those in a restart loop, and those that these sessions are runs of.
 pub fn views<'a>(context: &Context, sessions: impl IntoIterator<Item = &'a Arc<Summary>>, now: Time) -> Vec<JobView> {
-    let mut records = jobs::all(&context.state);
-    let looping = records.iter().filter(|(_, record)| record.restart_loop.is_some()).map(|(name, _)| name);
-    let listed: Vec<SessionId> = context.config.jobs.keys().chain(looping).cloned().collect();
-    let mut runs: BTreeMap<&str, Vec<&Summary>> = listed.iter().map(|name| (name.as_str(), Vec::new())).collect();
-    for session in sessions.into_iter().filter(|session| session.is_named) {
-        // Most sessions that only a tap sees never say how they ended, and would fill the list with unknowns.
-        let is_run = session.coverage == Coverage::Supervised || session.outcome.is_some();
-        if is_run || listed.iter().any(|name| name.as_str() == session.job) {
-            runs.entry(&session.job).or_default().push(session);
-        }
-    }
-    let describe = |(name, runs): (&str, Vec<&Summary>)| {
-        let name: SessionId = name.parse().ok()?;
-        let (settings, record) = (context.config.job(&name), records.remove(&name).unwrap_or_default());
-        let job = JobView::new(name, runs, now);
-        let last_success = job.last_success.max(record.last_success);
-        let due_at = last_success.or(record.expected_since).zip(settings.expect_every()).map(|(at, every)| at + every);
-        Some(JobView {
-            last_success,
-            expect_every: settings.expect_every(),
-            due_at,
-            is_overdue: due_at.is_some_and(|due| now > due),
+    let records = jobs::all(&context.state);
+    let runs = runs_by_job(context, &records, sessions);
+    let record_of = |job: &JobKey| records.get(job).cloned().unwrap_or_default();
+    let mut all: Vec<JobView> = Vec::with_capacity(runs.len());
+    for (job, runs) in runs {
+        let (settings, record) = (context.config.job(&job.name), record_of(&job));
+        let view = JobView::new(job.name, runs, now);
+        all.push(JobView {
+            tenant: job.tenant,
+            last_success: view.last_success.max(record.last_success),
             is_in_restart_loop: record.is_in_restart_loop(settings.loop_rule(), now),
             has_rerun_command: settings.rerun().is_some(),
-            ..job
-        })
-    };
-    let mut all: Vec<JobView> = runs.into_iter().filter_map(describe).collect();
+            ..view
+        });
+    }
+    let retired = LazyCell::new(|| Retired::read(&context.state));
+    for tenants in all.chunk_by_mut(|one, other| one.name == other.name) {
+        let Some(every) = tenants.first().and_then(|job| context.config.job(&job.name).expect_every()) else {
+            continue;
+        };
+        let latest_success = tenants.iter().filter_map(|job| job.last_success).max();
+        for job in tenants {
+            let record = record_of(&job.key());
+            let is_retired = job.tenant.as_ref().is_some_and(|tenant| retired.iter().any(|it| it.tenant == *tenant));
+            // The job goes on for other tenants, and a person has accepted that it no longer runs for this one.
+            let is_dropped = latest_success > job.last_success && jobs::is_miss_dismissed(context, &record);
+            if !is_retired && !is_dropped {
+                job.expect_every = Some(every);
+                job.due_at = job.last_success.or(record.expected_since).map(|at| at + every);
+                job.is_overdue = job.due_at.is_some_and(|due| now > due);
+            }
+        }
+    }
     all.sort_by_cached_key(JobView::rank);
     all
+}
+
+/// The jobs that are listed, each with its runs among these sessions.
+fn runs_by_job<'a>(
+    context: &Context,
+    records: &BTreeMap<JobKey, JobRecord>,
+    sessions: impl IntoIterator<Item = &'a Arc<Summary>>,
+) -> BTreeMap<JobKey, Vec<&'a Summary>> {
+    let is_configured = |job: &JobKey| context.config.jobs.contains_key(&job.name);
+    let is_listed = |(job, record): &(&JobKey, &JobRecord)| {
+        record.restart_loop.is_some() || is_configured(job) && (job.tenant.is_some() || record.last_success.is_some())
+    };
+    let mut runs: BTreeMap<JobKey, Vec<&Summary>> =
+        records.iter().filter(is_listed).map(|(job, _)| (job.clone(), Vec::new())).collect();
+    for session in sessions.into_iter().filter(|session| session.is_named) {
+        let Ok(name) = session.job.parse() else { continue };
+        let job = jobs::key(context, &name, session.tenant.as_ref());
+        // Most sessions that only a tap sees never say how they ended, and would fill the list with unknowns.
+        let is_run = session.coverage == Coverage::Supervised || session.outcome.is_some();
+        if is_run || is_configured(&job) || records.get(&job).is_some_and(|record| record.restart_loop.is_some()) {
+            runs.entry(job).or_default().push(session);
+        }
+    }
+    for first in context.config.jobs.keys().cloned().map(JobKey::without_tenant) {
+        if runs.range(&first..).next().is_none_or(|(job, _)| job.name != first.name) {
+            runs.insert(first, Vec::new());
+        }
+    }
+    runs
 }
 
 /// Files `job_missed` for each job whose success is overdue, once for each miss. `all` must come from the whole history.
 pub fn report_missed(context: &Context, all: &[JobView], now: Time) {
     for (job, every) in all.iter().filter_map(|job| Some((job, job.expect_every?))) {
-        let name = &job.name;
-        // No supervisor notes the success of an orchestrator's job.
-        if let Some(at) = job.last_success.filter(|at| jobs::read(&context.state, name).last_success < Some(*at)) {
-            jobs::note_success(context, name, at);
+        let key = job.key();
+        jobs::take_over_first_wait(context, &key);
+        // A success from before the config listed the job is in no record.
+        if let Some(at) = job.last_success.filter(|at| jobs::read(&context.state, &key).last_success < Some(*at)) {
+            jobs::note_success(context, &key, at, None);
         }
-        let ((), saved) = jobs::update(&context.state, name, |record| {
+        let ((), saved) = jobs::update(&context.state, &key, |record| {
             let since =
                 record.waits_since().max(job.last_success).unwrap_or_else(|| *record.expected_since.insert(now));
             if now > since + every && record.missed_wait != Some(since) {
@@ -69,7 +108,10 @@ pub fn report_missed(context: &Context, all: &[JobView], now: Time) {
     }
 }
 
-fn file_missed(context: &Context, job: &JobView, since: Time) -> std::io::Result<String> {
+fn file_missed(context: &Context, job: &JobView, since: Time) -> io::Result<String> {
+    // The job's name alone may lead to another tenant's run.
+    let (id, latest) = (job.id(), job.runs.last().map(|run| run.run_id.to_string()));
+    let rerun = format!("mcpops rerun {}", latest.unwrap_or_else(|| id.to_string()));
     let (name, every) = (&job.name, job.expect_every.map(duration).unwrap_or_default());
     let last = match job.last_success {
         Some(_) => format!("last succeeded at {}", since.rfc3339()),
@@ -77,17 +119,16 @@ fn file_missed(context: &Context, job: &JobView, since: Time) -> std::io::Result
     };
     let (cause, advice) = match job.runs.last().filter(|run| run.is_live || run.started_at > since) {
         _ if job.is_in_restart_loop => {
-            ("it is in a restart loop".to_owned(), format!("Cure the cause, then `mcpops release {name}`."))
+            ("it is in a restart loop".to_owned(), format!("Fix the cause, then `mcpops release {id}`."))
         }
         Some(run) if run.is_live => ("a run is still going".to_owned(), format!("See `mcpops tail {}`.", run.run_id)),
-        Some(run) => (
-            format!("its latest run is marked {}", run.status().0),
-            format!("Cure the cause, then `mcpops rerun {name}`."),
-        ),
-        None => ("no run has started".to_owned(), format!("Check its timer. `mcpops rerun {name}` starts it now.")),
+        Some(run) => {
+            (format!("its latest run is marked {}", run.status().0), format!("Fix the cause, then `{rerun}`."))
+        }
+        None => ("no run has started".to_owned(), format!("Check its timer. `{rerun}` starts it now.")),
     };
-    let message = format!("{name} is expected every {every}, and {last}; {cause}");
-    let key = format!("{} {name}", since.0).into();
+    let message = format!("{} is expected every {every}, and {last}; {cause}", job.key());
+    let key = format!("{} {id}", since.0).into();
     let about = Standalone {
         subject: name.as_str(),
         job: Some(name.as_str()),
@@ -99,7 +140,14 @@ fn file_missed(context: &Context, job: &JobView, since: Time) -> std::io::Result
     incidents::file_standalone(context, &fault, &about)
 }
 
-/// Those of these sessions that are runs of the job, the latest first. Only their outlines are read.
+/// The job's runs, the latest first. Only their outlines are read.
+pub fn runs_of(context: &Context, job: &JobKey) -> io::Result<Vec<(SessionDir, Session)>> {
+    let mut runs = runs_among(&context.state, &job.name, context.state.session_ids()?);
+    runs.retain(|(dir, session)| jobs::key_of(context, dir, session) == *job);
+    Ok(runs)
+}
+
+/// Those of these sessions that have this job name, for any tenant, the latest first. Only their outlines are read.
 pub fn runs_among(state: &StateDir, job: &SessionId, ids: Vec<SessionId>) -> Vec<(SessionDir, Session)> {
     // A long name is cut to make room for a run's number.
     let stem = SessionId::derived(job.as_str(), "-refused4294967295");

@@ -6,8 +6,9 @@ use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::Response;
 use crate::domain::event::{Event, RunOutcome};
 use crate::domain::id::SessionId;
+use crate::domain::state::job::JobKey;
 use crate::domain::state::session::Session;
-use crate::history::jobs::runs_among;
+use crate::history::jobs::runs_of;
 use crate::log::OrLog;
 use crate::store::incident_record::Record;
 use crate::store::{self, Context, clock, incidents, jobs};
@@ -15,7 +16,7 @@ use crate::store::{self, Context, clock, incidents, jobs};
 impl Recorder {
     /// Records the fault, files its incident, and returns that one's id. While the job has an open incident of that
     /// kind, the fault is added to that one, so that a job that fails every minute pages once.
-    pub fn report_for_job(&self, job: &SessionId, fault: &Detection) -> Option<String> {
+    pub fn report_for_job(&self, job: &JobKey, fault: &Detection) -> Option<String> {
         let context = &self.context;
         let is_same_kind = |id: &&String| {
             Record::read(context, id).is_ok_and(|record| {
@@ -61,11 +62,13 @@ impl Recorder {
 
     /// Acts on the outcome that an orchestrator's job has given, as a supervisor does for its run.
     pub(super) fn conclude_job(&self, outcome: RunOutcome) {
-        let (job, run_id, pages) = self.read(|it| (self.dir.job(it), it.run_id(&self.dir.id), pages_on_failure(it)));
+        let context = &self.context;
+        let (job, run_id, pages) =
+            self.read(|it| (jobs::key_of(context, &self.dir, it), it.run_id(&self.dir.id), pages_on_failure(it)));
         match outcome {
             RunOutcome::Succeeded => {
-                if let Some(at) = self.read(|session| Some(session.ended.as_ref()?.0)) {
-                    jobs::note_success(&self.context, &job, at);
+                if let Some((at, started_at)) = self.read(|it| Some((it.ended.as_ref()?.0, it.opened_at))) {
+                    jobs::note_success(context, &job, at, started_at);
                 }
             }
             RunOutcome::Failed if pages => {
@@ -94,14 +97,12 @@ pub fn report_if_lost(context: &Context, id: &SessionId) -> bool {
     if store::is_live(&run) || dir.is_supervised() {
         return false;
     }
-    let job = dir.job(&run);
+    let job = jobs::key_of(context, &dir, &run);
     let is_later_success = |(_, other): &(_, Session)| {
         other.opened_at > run.opened_at && other.outcome(false) == Some(RunOutcome::Succeeded)
     };
     let has_succeeded = jobs::read(&context.state, &job).last_success > run.opened_at
-        || runs_among(&context.state, &job, context.state.session_ids().unwrap_or_default())
-            .iter()
-            .any(is_later_success);
+        || runs_of(context, &job).unwrap_or_default().iter().any(is_later_success);
     let message = "the run's supervisor died, so it is not known whether the work was done".to_owned();
     let advice = format!("Look for a reboot, a KILL or a lack of memory, then `mcpops rerun {}`.", run.run_id(id));
     let fault = Detection::critical(Kind::JobFailed, Response::Alert, message, advice);

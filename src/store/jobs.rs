@@ -1,6 +1,6 @@
 //! The jobs' records, one small file each. Only a job that the config expects, or that has had trouble, has one.
 //!
-//! A record holds times and the ids of incidents, and nothing of a tenant's. A damaged one starts afresh.
+//! A record holds times, the ids of incidents and the job's tenant, and no payload. A damaged one starts afresh.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -9,37 +9,67 @@ use std::path::PathBuf;
 
 use super::incident_record::Record;
 use super::{Context, SessionDir, StateDir, clock, files, resolution};
-use crate::domain::event::RunOutcome;
-use crate::domain::id::SessionId;
-use crate::domain::state::job::JobRecord;
+use crate::domain::event::detection::Kind;
+use crate::domain::event::{Identity, RunOutcome};
+use crate::domain::id::{Fingerprint, SessionId, TenantId};
+use crate::domain::state::job::{JobKey, JobRecord};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::view::paging::Signal;
 use crate::log::OrLog;
 
+/// The job that has this name and works for this tenant, which may be given by an alias.
+pub fn key(context: &Context, name: &SessionId, tenant: Option<&TenantId>) -> JobKey {
+    let tenant = tenant.and_then(|tenant| context.config.tenants.names_of(tenant).into_iter().next());
+    JobKey { name: name.clone(), tenant }
+}
+
+/// The job that the session is a run of.
+pub fn key_of(context: &Context, dir: &SessionDir, session: &Session) -> JobKey {
+    key(context, &dir.job(session), session.opening.tenant.as_ref())
+}
+
 pub fn folder(state: &StateDir) -> PathBuf {
     state.path().join("jobs")
 }
 
-fn path(state: &StateDir, job: &SessionId) -> PathBuf {
-    folder(state).join(format!("{job}.json"))
+/// The tenant follows a comma, which no name can hold. It is hashed, since the two may not fit in a file's name.
+fn path(state: &StateDir, job: &JobKey) -> PathBuf {
+    let tenant = job.tenant.as_ref().map(|tenant| format!(",{:016x}", Fingerprint::of(tenant.as_str()).0));
+    folder(state).join(format!("{}{}.json", job.name, tenant.unwrap_or_default()))
 }
 
-pub fn read(state: &StateDir, job: &SessionId) -> JobRecord {
+pub fn read(state: &StateDir, job: &JobKey) -> JobRecord {
     files::read_json(&path(state, job)).unwrap_or_default()
 }
 
-pub fn all(state: &StateDir) -> BTreeMap<SessionId, JobRecord> {
-    let names = files::finished_names(&folder(state)).unwrap_or_default();
-    let jobs = names.iter().filter_map(|name| name.strip_suffix(".json")?.parse::<SessionId>().ok());
-    jobs.map(|job| (job.clone(), read(state, &job))).collect()
+/// The path of each record, with its job's name.
+fn list(state: &StateDir) -> Vec<(PathBuf, SessionId)> {
+    let entry = |file: &String| {
+        let name = file.strip_suffix(".json")?.split(',').next()?.parse().ok()?;
+        Some((folder(state).join(file), name))
+    };
+    files::finished_names(&folder(state)).unwrap_or_default().iter().filter_map(entry).collect()
+}
+
+pub fn all(state: &StateDir) -> BTreeMap<JobKey, JobRecord> {
+    let read = |(path, name): (PathBuf, SessionId)| {
+        let record: JobRecord = files::read_json(&path).ok()?;
+        Some((JobKey { name, tenant: record.tenant.clone() }, record))
+    };
+    list(state).into_iter().filter_map(read).collect()
+}
+
+/// The job that has a record, and that a command names as `id`.
+pub fn with_id(state: &StateDir, id: &SessionId) -> Option<JobKey> {
+    all(state).into_keys().find(|job| job.id() == *id)
 }
 
 /// Reads, changes and writes a record under a lock. The change runs even if the disk fails, so that a full disk cannot
 /// silence the incident that it files.
-pub fn update<T>(state: &StateDir, job: &SessionId, change: impl FnOnce(&mut JobRecord) -> T) -> (T, io::Result<()>) {
+pub fn update<T>(state: &StateDir, job: &JobKey, change: impl FnOnce(&mut JobRecord) -> T) -> (T, io::Result<()>) {
     let _lock = lock(state);
-    let before = read(state, job);
+    let before = JobRecord { tenant: job.tenant.clone(), ..read(state, job) };
     let mut record = before.clone();
     let result = change(&mut record);
     let save = || files::replace(&path(state, job), &serde_json::to_vec(&record)?);
@@ -51,8 +81,15 @@ fn lock(state: &StateDir) -> io::Result<File> {
     File::open(folder(state)).inspect(files::lock_briefly)
 }
 
-pub fn is_in_restart_loop(context: &Context, job: &SessionId) -> bool {
-    read(&context.state, job).is_in_restart_loop(context.config.job(job).loop_rule(), clock::now())
+pub fn is_in_restart_loop(context: &Context, job: &JobKey) -> bool {
+    read(&context.state, job).is_in_restart_loop(context.config.job(&job.name).loop_rule(), clock::now())
+}
+
+/// The jobs in a restart loop that `id` names: one as `NAME+TENANT`, or those of all tenants as `NAME`.
+pub fn restart_loops_named(context: &Context, id: &SessionId) -> Vec<JobKey> {
+    let named = all(&context.state).into_keys().filter(|job| job.name == *id || job.id() == *id);
+    let looping: Vec<JobKey> = named.filter(|job| is_in_restart_loop(context, job)).collect();
+    looping.iter().find(|job| job.id() == *id).cloned().map_or(looping, |exact| vec![exact])
 }
 
 /// Notes the session's success, if it is a named job's, and resolves the incidents of that job's earlier runs.
@@ -61,21 +98,79 @@ pub fn note_if_succeeded(context: &Context, dir: &SessionDir, session: &Session)
         && session.is_named(&dir.id)
         && session.outcome(false) == Some(RunOutcome::Succeeded)
     {
-        note_success(context, &dir.job(session), *at);
+        // A retry may have gone without the tool at fault, so its success does not show that a loop is cured.
+        let started_at = session.opened_at.filter(|_| session.opening.recovery.is_none());
+        note_success(context, &key_of(context, dir, session), *at, started_at);
     }
 }
 
-pub fn note_success(context: &Context, job: &SessionId, at: Time) {
-    if !context.config.jobs.contains_key(job) && !path(&context.state, job).exists() {
+/// With `started_at`, it also resolves the guards' incidents from before the run that succeeded.
+pub fn note_success(context: &Context, job: &JobKey, at: Time, started_at: Option<Time>) {
+    if context.config.jobs.contains_key(&job.name) {
+        take_over_first_wait(context, job);
+    } else if !path(&context.state, job).exists() {
         return;
     }
-    let (cured, saved) = update(&context.state, job, |record| record.note_success(at));
+    let (cured, saved) = update(&context.state, job, |record| {
+        let of_guards = started_at.map(|start| record.take_guard_incidents(start));
+        [record.note_success(at), of_guards.unwrap_or_default()].concat()
+    });
     saved.or_log("save a job's success");
     for id in cured {
         resolution::cure(context, &id, &format!("a run of {job} succeeded"))
             .map(drop)
             .or_log("resolve a job's incident");
     }
+}
+
+/// Notes the incident of a guard in a job's run, if the success of a later run shows that its fault is gone.
+pub(super) fn note_guard_incident(context: &Context, id: &SessionId, session: &Session, kind: Kind, incident: &str) {
+    let ends_with_run =
+        kind.is_limit() || kind.is_corruption() || matches!(kind, Kind::Loop | Kind::ErrorStorm | Kind::HungCall);
+    let can_succeed = session.opening.supervisor.is_some() || session.opening.identity == Identity::Job;
+    if !(ends_with_run && can_succeed && session.is_named(id)) {
+        return;
+    }
+    let job = key_of(context, &context.state.session(id), session);
+    let is_noted = |record: &JobRecord| record.guard_incidents.iter().any(|(_, known)| known == incident);
+    if is_noted(&read(&context.state, &job)) {
+        return;
+    }
+    let ((), saved) = update(&context.state, &job, |record| {
+        record.guard_incidents.retain(|(_, known)| known != incident && is_open(context, known));
+        record.guard_incidents.push((clock::now(), incident.to_owned()));
+    });
+    saved.or_log("save a job's incident");
+}
+
+/// Gives a tenant's job the wait that `watch` began for its name, before any run had shown the tenant. The miss then
+/// has one incident, which that tenant's success resolves.
+pub fn take_over_first_wait(context: &Context, job: &JobKey) {
+    let (state, unassigned) = (&context.state, JobKey::without_tenant(job.name.clone()));
+    let is_first_wait = |record: JobRecord| record.last_success.is_none() && record.expected_since.is_some();
+    if job.tenant.is_none() || read(state, job).waits_since().is_some() || !is_first_wait(read(state, &unassigned)) {
+        return;
+    }
+    let ((since, missed_wait, incidents), saved) = update(state, &unassigned, |record| {
+        let misses: Vec<String> = record.incidents.extract_if(.., |id| is_miss(context, id)).collect();
+        (record.expected_since.take(), record.missed_wait.take(), misses)
+    });
+    let ((), also_saved) = update(state, job, |record| {
+        record.expected_since = since.or(record.expected_since);
+        record.missed_wait = missed_wait.or(record.missed_wait);
+        record.incidents.extend(incidents);
+    });
+    saved.and(also_saved).or_log("save a job's record");
+}
+
+fn is_miss(context: &Context, incident: &str) -> bool {
+    Record::read(context, incident).is_ok_and(|it| it.field("category").as_deref() == Some(Kind::JobMissed.as_str()))
+}
+
+/// Whether the job's present miss was reported, and a person has resolved that incident.
+pub fn is_miss_dismissed(context: &Context, record: &JobRecord) -> bool {
+    let is_reported = record.missed_wait.is_some() && record.missed_wait == record.waits_since();
+    is_reported && !record.incidents.iter().any(|id| is_miss(context, id) && is_open(context, id))
 }
 
 /// Whether an incident of a job is still to be resolved.
@@ -85,12 +180,13 @@ pub fn is_open(context: &Context, incident: &str) -> bool {
 
 /// Removes the records that were last changed too long ago, unless the config lists the job or something is still open.
 pub fn remove_spent(context: &Context, is_too_old: impl Fn(Time) -> bool) {
-    for job in all(&context.state).into_keys().filter(|job| !context.config.jobs.contains_key(job)) {
-        let (path, _lock) = (path(&context.state, &job), lock(&context.state));
+    for (path, _) in list(&context.state).into_iter().filter(|(_, name)| !context.config.jobs.contains_key(name)) {
+        let _lock = lock(&context.state);
         let changed = path.symlink_metadata().and_then(|file| file.modified()).map(clock::time_of);
-        let record = read(&context.state, &job);
-        let is_needed = record.restart_loop.is_some() || record.incidents.iter().any(|id| is_open(context, id));
-        if changed.is_ok_and(&is_too_old) && !is_needed {
+        let record: JobRecord = files::read_json(&path).unwrap_or_default();
+        let mut incidents = record.incidents.iter().chain(record.guard_incidents.iter().map(|(_, id)| id));
+        if changed.is_ok_and(&is_too_old) && record.restart_loop.is_none() && !incidents.any(|id| is_open(context, id))
+        {
             fs::remove_file(path).or_log("remove a job's record");
         }
     }

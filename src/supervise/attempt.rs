@@ -10,6 +10,7 @@ use anyhow::Context as _;
 use tempfile::TempDir;
 
 use super::brief::Brief;
+use super::conclusion::Circumstances;
 use super::cost_watch::CostWatch;
 use super::goal::Goal;
 use super::host_scanner::{HostScanner, Left};
@@ -390,7 +391,8 @@ impl Supervisor<'_> {
                 && process::terminate(|process| process.parent == std::process::id(), KILL_GRACE).is_empty(),
             died_of_key: was_interrupted.filter(|_| !was_stopped),
         };
-        conclusion::conclude(&self.recorder, finished.is_to_be_retried, self.reporter.say);
+        let (is_to_be_retried, was_terminated) = (finished.is_to_be_retried, self.interruption.is_termination());
+        conclusion::conclude(&self.recorder, Circumstances { is_to_be_retried, was_terminated }, self.reporter.say);
         finished
     }
 

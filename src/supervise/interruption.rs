@@ -1,4 +1,4 @@
-//! Tells a run that a person or a process manager stopped from one that failed.
+//! Tells whether a signal to the supervisor ended a run, and whether a person is likely to have sent it.
 
 use std::time::{Duration, Instant};
 
@@ -14,12 +14,16 @@ const ENDING_SIGNALS: [Signal; 4] = [Signal::TERM, Signal::INT, Signal::QUIT, Si
 pub struct Interruption {
     /// A process asked us to end, which holds however long the agent then takes.
     is_ordered: bool,
+    /// The first signal that asked us to end was a TERM.
+    is_termination: bool,
     /// When the latest key or HUP came.
     hinted_at: Option<Instant>,
 }
 
 impl Interruption {
     pub fn note(&mut self, Delivery { signal, from_terminal }: Delivery) {
+        // A launcher may follow a person's Ctrl-C with a TERM, so only the first signal tells who is stopping the run.
+        self.is_termination |= signal == Signal::TERM && !self.has_come();
         match signal {
             _ if !ENDING_SIGNALS.contains(&signal) => {}
             _ if from_terminal || signal == Signal::HUP => self.hinted_at = Some(Instant::now()),
@@ -36,6 +40,11 @@ impl Interruption {
             deliveries = inbox.wait(SIGNAL_LAG.saturating_sub(start.elapsed()));
         }
         deliveries
+    }
+
+    /// Whether the run was told to end as a time limit or a shutdown does it. People use Ctrl-C or `mcpops kill`.
+    pub fn is_termination(&self) -> bool {
+        self.is_termination
     }
 
     /// Whether an end at this moment follows from a signal to us.

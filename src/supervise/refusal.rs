@@ -1,5 +1,6 @@
 //! Runs that are not started. Each gets a session too, so that a night without work does not look like a quiet one.
 
+use super::conclusion::Circumstances;
 use super::{Job, STOPPED_BY_GUARD, attempt, conclusion};
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::Response;
@@ -16,7 +17,7 @@ use crate::store::{self, Context, Reuse, clock, incidents, jobs};
 /// Records a run that cannot start, and files its job's incident. `status` is what a shell would report.
 pub fn record(context: &Context, job: &Job, why: NotStarted, status: Option<i32>, say: &dyn Fn(String)) {
     if let Some(recorder) = open_and_end(context, job, why, status) {
-        conclusion::conclude(&recorder, false, say);
+        conclusion::conclude(&recorder, Circumstances::default(), say);
     }
 }
 
@@ -47,18 +48,19 @@ pub fn run_still_going(context: &Context, job: &Job) -> Option<SessionId> {
 ///
 /// Only the first refusal gets a session and an incident, since a process manager may try many times a second.
 pub fn in_restart_loop(context: &Context, job: &Job, say: &dyn Fn(String)) -> Option<i32> {
-    let name = job.name.as_ref().filter(|name| jobs::is_in_restart_loop(context, name))?;
-    let (rule, now) = (context.config.job(name).loop_rule(), clock::now());
-    let (refused, saved) = jobs::update(&context.state, name, |record| {
+    let key = Some(jobs::key(context, job.name.as_ref()?, job.tenant.as_ref()))
+        .filter(|key| jobs::is_in_restart_loop(context, key))?;
+    let (rule, now) = (context.config.job(&key.name).loop_rule(), clock::now());
+    let (refused, saved) = jobs::update(&context.state, &key, |record| {
         record.is_in_restart_loop(rule, now).then_some(())?;
         let stops = count(record.stops.len() as u64, "time");
         let message = match record.stops.is_empty() {
-            true => format!("{name} is in a restart loop, so it is not started"),
+            true => format!("{key} is in a restart loop, so it is not started"),
             false => {
-                format!("guards stopped {name} {stops} within {}, so it is not started again", duration(rule.window))
+                format!("guards stopped {key} {stops} within {}, so it is not started again", duration(rule.window))
             }
         };
-        let advice = format!("Cure what they stopped it for, then `mcpops release {name}`.");
+        let advice = format!("Fix what the guards stopped it for, then `mcpops release {}`.", key.id());
         let fault = Detection::critical(Kind::RestartLoop, Response::Refuse, message, advice);
         let restart_loop = record.restart_loop.get_or_insert_with(|| {
             let recorder = open_and_end(context, job, NotStarted::RestartLoop, None);

@@ -11,7 +11,7 @@ use crate::domain::event::{Actor, Event, Recovery, RecoveryRequest, Without};
 use crate::domain::id::SessionId;
 use crate::domain::state::session::Session;
 use crate::domain::verdict::Verdict;
-use crate::history::jobs::runs_among;
+use crate::history::jobs::runs_of;
 use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::launch::Attempt;
@@ -59,7 +59,7 @@ impl Job {
 
     pub fn resuming(self, context: &Context, earlier: &SessionId) -> anyhow::Result<Job> {
         let dir = context.state.existing(earlier)?;
-        let dir = latest_started(dir)?;
+        let dir = latest_started(context, dir)?;
         let (earlier, session) = (&dir.id, dir.load()?);
         ensure!(!store::is_live(&session), "{earlier} is still running; kill it before you resume it");
         let tenant = self.tenant.or(session.opening.tenant.clone());
@@ -74,13 +74,13 @@ impl Job {
 }
 
 /// The session, or if its start was refused, the latest run of its job that has work to go on from.
-fn latest_started(dir: SessionDir) -> anyhow::Result<SessionDir> {
+fn latest_started(context: &Context, dir: SessionDir) -> anyhow::Result<SessionDir> {
     let was_refused = |session: &Session| session.ended.as_ref().is_some_and(|(_, end)| end.not_started.is_some());
     let session = dir.outline()?;
     if !was_refused(&session) {
         return Ok(dir);
     }
-    let runs = runs_among(&dir.state, &dir.job(&session), dir.state.session_ids()?);
+    let runs = runs_of(context, &store::jobs::key_of(context, &dir, &session))?;
     Ok(runs.into_iter().find(|(_, run)| !was_refused(run)).map_or(dir, |(started, _)| started))
 }
 

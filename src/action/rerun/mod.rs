@@ -10,6 +10,7 @@ use anyhow::{bail, ensure};
 pub use self::start::run;
 use super::{Target, kill};
 use crate::domain::id::{Fingerprint, RunId, SessionId, TenantId};
+use crate::domain::state::job::JobKey;
 use crate::domain::view::plan::{Consent, Line, Plan, Request};
 use crate::history::jobs::runs_among;
 use crate::store::tenants::Retired;
@@ -31,12 +32,17 @@ pub struct Rerun {
 impl Rerun {
     /// Fails if nothing may be started, and says why.
     pub fn of(context: &Context, id: &SessionId) -> anyhow::Result<Rerun> {
-        let is_only_job = context.config.jobs.contains_key(id) && !context.state.session(id).exists();
-        let past = (!is_only_job).then(|| Target::load(context, id)).transpose()?;
-        let job = past.as_ref().map_or_else(|| id.clone(), |past| past.dir.job(&past.session));
+        let (key, past) = match job_without_session(context, id) {
+            Some(key) => (key, None),
+            None => {
+                let past = Target::load(context, id)?;
+                (jobs::key_of(context, &past.dir, &past.session), Some(past))
+            }
+        };
+        let job = key.name.clone();
         // An agent with a shell could otherwise give itself fresh limits.
         Target::ensure_operator_is_outside_all(context)?;
-        if let Some(tenant) = past.as_ref().and_then(|past| retired(context, past.session.opening.tenant.as_ref()?)) {
+        if let Some(tenant) = key.tenant.as_ref().and_then(|tenant| retired(context, tenant)) {
             bail!("{id} worked for {tenant}, which is retired, so it is not started again");
         }
         let latest = ensure_none_is_going(context, &job)?;
@@ -45,13 +51,14 @@ impl Rerun {
             "{id} is still running; wait for it, or kill it"
         );
         ensure!(
-            !jobs::is_in_restart_loop(context, &job),
-            "{job} is in a restart loop; cure its cause, then `mcpops release {job}`"
+            !jobs::is_in_restart_loop(context, &key),
+            "{key} is in a restart loop; fix its cause, then `mcpops release {}`",
+            key.id()
         );
         let (command, directory, lines) = match (context.config.job(&job).rerun(), &past) {
             (Some(command), _) => {
                 let lead = format!(
-                    "Runs the `rerun` command of [jobs.{job}], with your environment (through a fleet: that of `watch`):"
+                    "Runs the `rerun` command of [jobs.{job}], with your environment (in a fleet, that of its `watch`):"
                 );
                 let lines = vec![Line::Text(lead), Line::Item(shell_words::join(redact_command(command)))];
                 (command.to_vec(), PathBuf::from("."), lines)
@@ -73,6 +80,15 @@ impl Rerun {
             consent: Consent::Yes,
         }
     }
+}
+
+/// The job of the config that `id` names, if no session has that id.
+fn job_without_session(context: &Context, id: &SessionId) -> Option<JobKey> {
+    if context.state.session(id).exists() {
+        return None;
+    }
+    let job = jobs::with_id(&context.state, id).unwrap_or_else(|| JobKey::without_tenant(id.clone()));
+    context.config.jobs.contains_key(&job.name).then_some(job)
 }
 
 /// The retired tenant that has this name or alias.

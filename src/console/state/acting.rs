@@ -146,7 +146,11 @@ impl Console {
             _ => {
                 let session = self.target().ok().filter(|session| !session.is_live)?;
                 let is_its = |job: &&JobView| {
-                    job.name.machine() == session.id.machine() && job.name.local().as_str() == session.job
+                    let is_its_tenant =
+                        job.tenant == session.tenant || job.runs.iter().any(|run| run.run_id == session.run_id);
+                    job.name.machine() == session.id.machine()
+                        && job.name.local().as_str() == session.job
+                        && is_its_tenant
                 };
                 self.lists.snapshot.jobs.iter().filter(|job| job.is_in_restart_loop).find(is_its)
             }
@@ -287,12 +291,12 @@ impl Console {
             }),
             Action::Rerun => Request::Rerun {
                 session: match self.job_for(action) {
-                    Some(job) => job.runs.last().map_or(&job.name, |run| &run.id).clone(),
+                    Some(job) => job.runs.last().map_or_else(|| job.id(), |run| run.id.clone()),
                     None => self.target().ok()?.id.clone(),
                 },
             },
             Action::Hold if let Some(job) = self.job_for(action) => {
-                Request::Contain { session: job.name.clone(), how: Containment::Release }
+                Request::Contain { session: job.id(), how: Containment::Release }
             }
             Action::Hold => {
                 let how = if self.releases() { Containment::Release } else { Containment::Hold };

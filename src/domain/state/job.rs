@@ -1,10 +1,41 @@
 //! What is remembered of a job from one run to the next, even after retention has removed the runs.
 
+use std::fmt;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::domain::id::{SessionId, TenantId};
 use crate::domain::time::Time;
+
+/// What identifies a job. Tenants that use the same name have a job each.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct JobKey {
+    pub name: SessionId,
+    /// The tenant's own id, never an alias.
+    pub tenant: Option<TenantId>,
+}
+
+impl JobKey {
+    pub fn without_tenant(name: SessionId) -> JobKey {
+        JobKey { name, tenant: None }
+    }
+
+    /// How a command names the job: `NAME+TENANT`, or `NAME` if it has no tenant.
+    pub fn id(&self) -> SessionId {
+        let with_tenant = |tenant| SessionId::for_name(&format!("{}+{tenant}", self.name));
+        self.tenant.as_ref().map_or_else(|| self.name.clone(), with_tenant)
+    }
+}
+
+impl fmt::Display for JobKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.tenant {
+            Some(tenant) => write!(f, "{} for {tenant}", self.name),
+            None => write!(f, "{}", self.name),
+        }
+    }
+}
 
 /// When a job's restarts count as a loop.
 #[derive(Clone, Copy, Debug)]
@@ -18,6 +49,7 @@ pub struct LoopRule {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct JobRecord {
+    pub tenant: Option<TenantId>,
     pub last_success: Option<Time>,
     /// When `watch` began to wait for the job's first success.
     pub expected_since: Option<Time>,
@@ -28,6 +60,8 @@ pub struct JobRecord {
     pub restart_loop: Option<RestartLoop>,
     /// The incidents that its next success resolves.
     pub incidents: Vec<String>,
+    /// The incidents of its runs' loops and limits, each with its time. The success of a later run resolves them.
+    pub guard_incidents: Vec<(Time, String)>,
 }
 
 /// A restart loop that has refused a start. It lasts until a release.
@@ -48,6 +82,11 @@ impl JobRecord {
         self.last_success = Some(at);
         self.stops.retain(|stop| *stop > at);
         std::mem::take(&mut self.incidents)
+    }
+
+    /// Removes and returns the guards' incidents from before this time.
+    pub fn take_guard_incidents(&mut self, before: Time) -> Vec<String> {
+        self.guard_incidents.extract_if(.., |(at, _)| *at < before).map(|(_, id)| id).collect()
     }
 
     pub fn note_stop(&mut self, at: Time, rule: LoopRule) {

@@ -12,6 +12,7 @@ use crate::domain::event::detection::{Kind, Severity};
 use crate::domain::event::{NotStarted, RunOutcome};
 use crate::domain::id::{MachineId, RunId, SessionId, TenantId};
 use crate::domain::money::Usd;
+use crate::domain::state::job::JobKey;
 use crate::domain::time::Time;
 
 /// How many runs a job lists, and how many successes its usual figures come from.
@@ -27,7 +28,7 @@ const LEAST_CALLS_DIFFERENCE: u64 = 3;
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct JobView {
     pub name: SessionId,
-    /// The tenant of its latest run.
+    /// Each tenant that uses the name has a job of its own.
     pub tenant: Option<TenantId>,
     /// Its recent runs in the order in which they ended, and then any that still goes on.
     pub runs: Vec<Run>,
@@ -97,6 +98,17 @@ impl JobView {
         job
     }
 
+    /// What identifies it on its machine.
+    pub fn key(&self) -> JobKey {
+        JobKey { name: self.name.local(), tenant: self.tenant.clone() }
+    }
+
+    /// How a command names it: `NAME+TENANT`, or `NAME` if it has no tenant. In a fleet it starts with `MACHINE/`.
+    pub fn id(&self) -> SessionId {
+        let id = self.key().id();
+        self.name.machine().map_or_else(|| id.clone(), |machine| id.on(&machine))
+    }
+
     /// The same job with `MACHINE/ID` names.
     pub fn on(mut self, machine: &MachineId) -> JobView {
         for id in self.runs.iter_mut().map(|run| &mut run.id).chain([&mut self.name]) {
@@ -129,9 +141,9 @@ impl JobView {
         }
     }
 
-    /// Sorts worst first, then by name.
+    /// Sorts worst first, then by name and tenant.
     pub fn rank(&self) -> impl Ord + use<> {
-        (std::cmp::Reverse(self.status().1), self.name.clone())
+        (std::cmp::Reverse(self.status().1), self.name.clone(), self.tenant.clone())
     }
 }
 

@@ -20,19 +20,26 @@ pub fn jobs(registry: &mut Registry, jobs: &[JobView]) {
     let statuses = statuses.map(|(status, total)| (vec![("status", status.to_owned())], total));
     gauge(registry, "jobs", "Jobs, by the status that `mcpops jobs` shows", statuses);
 
-    let configured = || jobs.iter().filter(|job| job.expect_every.is_some() || job.has_rerun_command);
+    // A name that several tenants use has one series, with the worst of their values.
+    let mut configured: BTreeMap<&str, Vec<&JobView>> = BTreeMap::new();
+    for job in jobs.iter().filter(|job| job.expect_every.is_some() || job.has_rerun_command) {
+        configured.entry(job.name.as_str()).or_default().push(job);
+    }
     // Prometheus keeps the label `job` for the name of the scrape.
-    let mut each = |name, help, value: fn(&JobView) -> Option<f64>| {
-        let values = configured().filter_map(|job| Some((vec![("name", job.name.to_string())], value(job)?)));
+    let mut each = |name, help, value: fn(&[&JobView]) -> Option<f64>| {
+        let values =
+            configured.iter().filter_map(|(name, all)| Some((vec![("name", (*name).to_owned())], value(all)?)));
         gauge(registry, name, help, values);
     };
-    each("job_overdue", "Whether the job's success is overdue", |job| Some(job.is_overdue.into()));
-    each("job_failing", "Whether its last finished run failed or was stopped", |job| {
-        let last = job.runs.iter().rev().find_map(|run| run.outcome);
-        Some(last.is_some_and(|outcome| outcome != RunOutcome::Succeeded).into())
+    each("job_overdue", "Whether the job's success is overdue", |all| {
+        Some(all.iter().any(|job| job.is_overdue).into())
     });
-    each("job_last_success_timestamp_seconds", "When it last succeeded; absent if it never has", |job| {
-        Some(job.last_success?.since(Time(0)).as_secs_f64())
+    each("job_failing", "Whether its last finished run failed or was stopped", |all| {
+        let mut last = all.iter().filter_map(|job| job.runs.iter().rev().find_map(|run| run.outcome));
+        Some(last.any(|outcome| outcome != RunOutcome::Succeeded).into())
+    });
+    each("job_last_success_timestamp_seconds", "When it last succeeded; absent if it never has", |all| {
+        Some(all.iter().filter_map(|job| job.last_success).min()?.since(Time(0)).as_secs_f64())
     });
 }
 

@@ -126,8 +126,13 @@ impl SessionRouter {
         }
         let tenant = tenant.cloned().or_else(|| self.default_tenant(id));
         let identity = if source == Source::Host { Identity::Host } else { Identity::Job };
-        // A proxy's clients count as runs of one job, since nobody chose their names.
-        let job = (source == Source::McpSession).then(|| self.own().dir.id.clone());
+        let job = match source {
+            // The job keeps its name when its session has to take an id such as `JOB+TENANT`.
+            Source::Request => Some(id.clone()),
+            // A proxy's clients count as runs of one job, since nobody chose their names.
+            Source::McpSession => Some(self.own().dir.id.clone()),
+            Source::Host => None,
+        };
         let opening = Opening { identity, job, tenant, ..self.opening.clone() };
         let recorder = join(&self.context, id, opening, tap(&self.server, None, true));
         let earlier = jobs.all.insert(key, Job::of(recorder.clone()));

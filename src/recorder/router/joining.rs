@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use crate::domain::event::{Identity, Opening, Tap};
-use crate::domain::id::{Fingerprint, Name, ProcessId, SessionId, TenantId};
+use crate::domain::id::{Name, ProcessId, SessionId, TenantId};
 use crate::process;
 use crate::recorder::Recorder;
 use crate::store::{self, Context, OpenError, Reuse};
@@ -34,7 +34,7 @@ pub fn join(context: &Context, id: &SessionId, opening: Opening, tap: Tap) -> Ar
     let going_on = |id: &SessionId| context.state.session(id).load().ok().filter(store::goes_on);
     loop {
         let for_tenant = separate_id(context, &id, opening.tenant.as_ref());
-        let for_run = opening.parent.as_ref().map(|run| id_for(&format!("{id}+{}", run.id)));
+        let for_run = opening.parent.as_ref().map(|run| SessionId::for_name(&format!("{id}+{}", run.id)));
         let is_ours = |id: &&SessionId| going_on(id).is_some_and(|job| job.opening.parent == opening.parent);
         // A separate session is kept even when `id` is free again, or it would lose its counts and its kill.
         id = if let Some(separate) = for_run.as_ref().filter(is_ours) {
@@ -53,12 +53,7 @@ pub fn join(context: &Context, id: &SessionId, opening: Opening, tap: Tap) -> Ar
 
 pub fn separate_id(context: &Context, id: &SessionId, tenant: Option<&TenantId>) -> SessionId {
     let tenant = tenant.map_or("no-tenant", |tenant| context.config.tenants.canonical(tenant.as_str()));
-    id_for(&format!("{id}+{tenant}"))
-}
-
-/// The name itself if it is a valid id, or else an id that resembles it and is the same each time.
-pub fn id_for(name: &str) -> SessionId {
-    name.parse().unwrap_or_else(|_| SessionId::derived(name, &format!("-{:08x}", Fingerprint::of(name).0 >> 32)))
+    SessionId::for_name(&format!("{id}+{tenant}"))
 }
 
 fn open(context: &Context, id: &SessionId, opening: &Opening, tap: &Tap) -> Result<Arc<Recorder>, OpenError> {

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::SessionRouter;
 use super::jobs::Source;
-use super::joining::{id_for, separate_id};
+use super::joining::separate_id;
 use crate::domain::event::{Event, Identity};
 use crate::domain::id::{Fingerprint, SessionId, TenantId};
 use crate::host;
@@ -35,7 +35,7 @@ impl SessionRouter {
     /// The session that a request's names or its MCP session choose, if they choose one.
     pub fn for_names(&self, names: &Names, mcp_session: Option<Fingerprint>) -> Option<Arc<Recorder>> {
         let tenant = names.tenant.as_ref();
-        let named = names.job.as_deref().map(|job| (id_for(job), Source::Request));
+        let named = names.job.as_deref().map(|job| (SessionId::for_name(job), Source::Request));
         match named.or_else(|| Some((self.client_id(mcp_session?)?, Source::McpSession))) {
             Some((job, source)) => Some(self.own_or_job(&job, source, tenant)),
             None => self.for_other_tenant(tenant?),

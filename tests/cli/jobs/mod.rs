@@ -1,10 +1,13 @@
 //! Runs have outcomes, and jobs page when they fail, are missed or keep being restarted.
 
+mod guard_incidents;
 mod listing;
 mod missed;
 mod outcomes;
 mod rerun;
 mod restart_loop;
+mod signals;
+mod tenants;
 mod unheard;
 
 use serde_json::Value;

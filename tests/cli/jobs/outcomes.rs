@@ -1,6 +1,5 @@
 //! How a run turns out, and who hears of it.
 
-use rustix::process::Signal;
 use serde_json::{Value, json};
 
 use super::{calling, incidents, run, run_until_stopped, run_with};
@@ -104,13 +103,6 @@ fn a_recovery_that_succeeds_is_a_success_of_the_job() {
 #[test]
 fn an_operators_stop_is_no_failure_and_no_success() {
     let sandbox = Sandbox::new();
-    for (id, on_term, status) in [("dies", "-", 143), ("polite", "'exit 0'", 0), ("cross", "'exit 9'", 9)] {
-        let mut run = sandbox.supervise(id, &format!("trap {on_term} TERM; echo >{id}; while :; do sleep 0.05; done"));
-        sandbox.written(id);
-        run.process().signal(Signal::TERM);
-        run.finish().exited(status);
-        assert_eq!(end_of(&sandbox, id), json!(["stopped", status, "stopped", null]));
-    }
     let args = ["run", "--session", "keyed", "--profile", "unattended"];
     let mut terminal = Terminal::spawn(&sandbox.around_script(&args, "trap 'exit 1' INT; echo up; read -r go"));
     terminal.wait_for("up\n");

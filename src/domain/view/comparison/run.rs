@@ -67,7 +67,8 @@ impl RunCall {
 /// The latest run of the same job that succeeded before this one; failing that, the latest that succeeded at all. A
 /// run on the same machine is preferred.
 pub fn last_success<'a>(run: &Summary, all: impl Iterator<Item = &'a Summary>) -> Option<&'a Summary> {
+    let is_same_job = |other: &Summary| other.job == run.job && other.tenant == run.tenant;
     let successes =
-        all.filter(|other| other.id != run.id && other.job == run.job && other.outcome == Some(RunOutcome::Succeeded));
+        all.filter(|other| other.id != run.id && is_same_job(other) && other.outcome == Some(RunOutcome::Succeeded));
     successes.max_by_key(|it| (it.started_at <= run.started_at, it.id.machine() == run.id.machine(), it.started_at))
 }
