@@ -82,7 +82,7 @@ pub fn as_json(session: &SessionId, entry: &Entry) -> Value {
         "session": session,
         "server": entry.server(),
         "name": entry.name(),
-        "outcome": entry.outcome(),
+        "outcome": entry.status(),
         "latency_ms": entry.latency().map(|latency| latency.as_secs_f64() * 1e3),
         "request": entry.request,
         "response": entry.response,
@@ -97,7 +97,7 @@ pub fn as_json(session: &SessionId, entry: &Entry) -> Value {
             "tenant_check": entry.tenancy().map(Tenancy::as_str),
             "request_bytes": call.size,
             "images": entry.images(),
-            "error_class": reply.as_ref().and_then(|reply| if let Outcome::Error(class) = reply.outcome { Some(class) } else { None }),
+            "error_class": reply.as_ref().filter(|_| !entry.is_declined_probe()).and_then(|reply| if let Outcome::Error(class) = reply.outcome { Some(class) } else { None }),
         }),
         Item::Note(_) => json!({"type": "note"}),
         Item::Turn(turn) => json!({

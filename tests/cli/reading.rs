@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{ANSWERING, Guard, McpClient, Sandbox, assert_mentions, call_line, output, wait_until};
+use crate::support::{ANSWERING, Guard, McpClient, Sandbox, StandIn, assert_mentions, call_line, output, wait_until};
 
 #[test]
 fn with_nothing_to_show_they_say_where_they_looked_and_create_nothing() {
@@ -16,6 +16,25 @@ fn with_nothing_to_show_they_say_where_they_looked_and_create_nothing() {
         assert_mentions(&said.stderr, &[sandbox.state().to_str().unwrap()]);
     }
     assert!(!sandbox.state().exists());
+}
+
+#[test]
+fn a_declined_probe_is_no_error_in_json() {
+    let sandbox = Sandbox::new();
+    let server = StandIn::new(&sandbox, "shop", &[]);
+    let mut agent = server.tapped("s", "interactive");
+    for method in ["server/discover", "prompts/list"] {
+        agent.request(method, json!({}));
+    }
+    let printed = sandbox.run(&["tail", "s", "--no-follow", "--json"]).success().stdout;
+    let outcome = |line: &str| {
+        let entry: serde_json::Value = serde_json::from_str(line).unwrap();
+        json!([entry["outcome"], entry["error_class"]])
+    };
+    assert_eq!(
+        json!(printed.lines().skip(2).map(outcome).collect::<Vec<_>>()),
+        json!([["declined", null], ["error", "other"]])
+    );
 }
 
 #[test]
