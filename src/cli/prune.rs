@@ -4,6 +4,8 @@ use std::process::ExitCode;
 
 use super::{Globals, output};
 use crate::domain::text::bytes;
+use crate::host::Listing;
+use crate::store::purges::past_links;
 use crate::store::retention::{self, Cause, Removed};
 
 #[derive(Debug, clap::Args)]
@@ -21,7 +23,14 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     globals.refuse_fleet("pruning")?;
     // A broken config is an error here, since it may be the one that turns retention off.
     let context = globals.context()?;
-    let pass = if args.dry_run { retention::preview(&context) } else { retention::prune(&context, args.automatic)? };
+    let mut pass =
+        if args.dry_run { retention::preview(&context) } else { retention::prune(&context, args.automatic)? };
+    if !args.dry_run && !pass.sessions.is_empty() {
+        let mut transcripts = Listing::default();
+        if let Err(error) = past_links::trim(&context.state, |link| transcripts.may_hold(link)) {
+            pass.problems.push(format!("cannot trim {}: {error}", past_links::path(&context.state).display()));
+        }
+    }
     if globals.json {
         output::json(&pass)?;
     } else {

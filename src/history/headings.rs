@@ -59,6 +59,9 @@ impl Headings {
         for conversation in conversations {
             let sessions = transcripts.claims_on(conversation).map(|(id, _)| id).chain([conversation]);
             erasure.note_conversation(conversation, sessions.filter_map(|id| self.tenants.get(id)).flatten());
+            if let Some(listed) = transcripts.index.conversations.get(conversation) {
+                erasure.note_marks(&listed.heading.marks);
+            }
             erasure.note_calls_for(transcripts.index.records(conversation).filter_map(|record| match &record.event {
                 Event::Observed(observed) => observed.0.tenant.as_ref(),
                 _ => None,

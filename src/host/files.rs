@@ -19,6 +19,8 @@ use crate::wire::json::Json;
 #[derive(Default)]
 pub struct Listing {
     homes: HashMap<(Name, PathBuf), HashMap<SessionId, Vec<PathBuf>>>,
+    /// The conversations in each database; `None` if it cannot be read.
+    databases: HashMap<PathBuf, Option<BTreeSet<SessionId>>>,
     /// What could not be listed or read.
     pub problems: Vec<String>,
 }
@@ -48,17 +50,26 @@ impl Listing {
         let folders = folders.filter(|folder| folder.exists()).collect();
         Some(ConversationFiles { host, link: link.clone(), transcripts, folders })
     }
-}
 
-/// For a conversation that is in its host's database, a sentence that says so, and how to delete it there.
-pub fn kept_in_database(link: &Link) -> Option<String> {
-    let (host, id) = (super::named(&link.host)?.database()?, &link.conversation);
-    let listed = || database::read(&link.home, |database| host.conversations(database));
-    // If the database cannot be read, the conversation may still be in it.
-    let is_there = link.home.exists() && listed().map_or(true, |all| all.iter().any(|it| it.id == *id));
-    let (path, command) = (link.home.display(), host.delete_command(id));
-    is_there
-        .then(|| format!("The conversation {id} stays in {path}, which mcpops never changes; `{command}` deletes it."))
+    /// For a conversation that is in its host's database, a sentence that says so, and how to delete it there.
+    pub fn kept_in_database(&mut self, link: &Link) -> Option<String> {
+        let (host, id) = (super::named(&link.host)?.database()?, &link.conversation);
+        let listed = self.databases.entry(link.home.clone()).or_insert_with(|| {
+            let all = database::read(&link.home, |database| host.conversations(database)).ok()?;
+            Some(all.into_iter().map(|it| it.id).collect())
+        });
+        // If the database cannot be read, the conversation may still be in it.
+        let is_there = link.home.exists() && listed.as_ref().is_none_or(|all| all.contains(id));
+        let (path, command) = (link.home.display(), host.delete_command(id));
+        is_there.then(|| {
+            format!("The conversation {id} stays in {path}, which mcpops never changes; `{command}` deletes it.")
+        })
+    }
+
+    /// Whether the host still keeps a conversation, or may.
+    pub fn may_hold(&mut self, link: &Link) -> bool {
+        self.files_of(link).is_some() || self.kept_in_database(link).is_some() || !self.problems.is_empty()
+    }
 }
 
 pub struct ConversationFiles {

@@ -115,6 +115,12 @@ impl TranscriptIndex {
         self.homes.iter().flat_map(|(host, home)| host.roots(home)).collect()
     }
 
+    /// Adds the host's folder that a link names, which may differ from the one in this process's environment.
+    pub fn add_home(&mut self, link: &Link) {
+        let is_known = self.homes.iter().any(|(host, home)| link.host == host.name() && *home == link.home);
+        self.homes.extend(super::transcripts_of(link).filter(|_| !is_known).map(|host| (host, link.home.clone())));
+    }
+
     pub fn list(&mut self) {
         self.unlisted.clear();
         for folder in self.folders() {
@@ -263,9 +269,18 @@ impl TranscriptIndex {
         })
     }
 
+    /// What has been read of a conversation, with what it may have copied.
+    pub fn all_records(&self, id: &SessionId) -> &[Record] {
+        self.conversations.get(id).map(|conversation| conversation.records.as_slice()).unwrap_or_default()
+    }
+
+    /// A message for each folder, file or database whose conversations could not be listed.
+    pub fn unlisted(&self) -> impl Iterator<Item = &String> {
+        self.unlisted.iter().chain(self.catalogs.iter().filter_map(|catalog| catalog.problem.as_ref()))
+    }
+
     pub fn problems(&self) -> impl Iterator<Item = &String> {
-        let of_databases = self.catalogs.iter().filter_map(|catalog| catalog.problem.as_ref());
-        self.unlisted.iter().chain(of_databases).chain(self.faults.values().flatten()).chain(self.pricer.problem())
+        self.unlisted().chain(self.faults.values().flatten()).chain(self.pricer.problem())
     }
 }
 

@@ -16,6 +16,7 @@ mod interface;
 mod invocation;
 mod jsonl;
 pub mod missing_hooks;
+pub mod marks;
 mod notes;
 mod observed;
 mod outlook;
@@ -29,7 +30,7 @@ mod version;
 use std::ffi::OsString;
 use std::path::Path;
 
-pub use self::files::{ConversationFiles, Listing, kept_in_database};
+pub use self::files::{ConversationFiles, Listing};
 use self::hook_setup::HookSetup;
 pub use self::index::TranscriptIndex;
 pub use self::interface::Host;

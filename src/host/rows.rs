@@ -6,6 +6,7 @@ use std::sync::OnceLock;
 use serde_json::Value;
 
 use super::denial::is_denial;
+use super::marks;
 use super::transcript::dialogue::Dialogue;
 use super::transcript::heading::Heading;
 use crate::config::prices::{PriceSettings, Prices};
@@ -223,8 +224,12 @@ impl<'a> Rows<'a> {
     }
 
     pub fn compacted(&mut self, at: Time, key: Fingerprint) {
-        let id = EntryId(key.and(Fingerprint::of("compacted")).0);
-        self.push(at, Event::Compacted(Compaction { id }), None, None);
+        self.push(at, Event::Compacted(Compaction { id: compaction_id(key) }), None, None);
+    }
+
+    /// Notes a compaction that a fork copied from its parent. It is no event of this conversation.
+    pub fn copied_compaction(&mut self, at: Time, key: Fingerprint) {
+        self.heading.marks.push(marks::of_compaction(at, compaction_id(key)));
     }
 
     pub fn error(&mut self, at: Time, failure: Failure<'_>) {
@@ -293,8 +298,14 @@ impl<'a> Rows<'a> {
 
     fn push(&mut self, at: Time, event: Event, request: Option<String>, response: Option<String>) {
         let subagent = self.dialogue.as_ref().and_then(|dialogue| dialogue.speaker.clone());
-        self.rows.push(Row { record: Record::new(at, event), request, response, subagent });
+        let record = Record::new(at, event);
+        self.heading.marks.extend(marks::of_record(&record));
+        self.rows.push(Row { record, request, response, subagent });
     }
+}
+
+fn compaction_id(key: Fingerprint) -> EntryId {
+    EntryId(key.and(Fingerprint::of("compacted")).0)
 }
 
 pub fn time(stamp: Option<Json<'_>>) -> Option<Time> {

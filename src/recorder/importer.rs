@@ -83,7 +83,7 @@ impl TranscriptImporter {
                 out.rows.retain(|row| is_news(&whole, &row.record.event));
             }
             out.rows.retain(|row| row.record.at >= transcript.link.since);
-            erase_purged(&mut out.rows, &transcript.link.conversation, &mut self.purges, recorder);
+            erase_purged(&mut out, &transcript.link.conversation, &mut self.purges, recorder);
             for row in out.rows {
                 match &row.record.event {
                     Event::Observed(observed) if self.named.is_some() => {
@@ -101,9 +101,9 @@ impl TranscriptImporter {
 }
 
 /// Removes what a purge erased from the old rows of a conversation, so that resuming it does not store that again.
-fn erase_purged(rows: &mut [Row], conversation: &SessionId, reader: &mut Option<PurgeReader>, recorder: &Recorder) {
+fn erase_purged(out: &mut Rows<'_>, conversation: &SessionId, reader: &mut Option<PurgeReader>, recorder: &Recorder) {
     let now = clock::now();
-    let mut old = rows.iter_mut().filter(|row| now.since(row.record.at) > FRESH_ROW).peekable();
+    let mut old = out.rows.iter_mut().filter(|row| now.since(row.record.at) > FRESH_ROW).peekable();
     if old.peek().is_none() {
         return;
     }
@@ -114,6 +114,7 @@ fn erase_purged(rows: &mut [Row], conversation: &SessionId, reader: &mut Option<
     let [before, during] = [None, tenant.as_ref()].map(|of_rows| {
         let mut erasure = Erasure::new(&reader.purges, of_rows);
         erasure.note_conversation(conversation, &tenant);
+        erasure.note_marks(&out.heading.marks);
         erasure
     });
     for row in old {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::content::naming;
 use super::purges::Purges;
 use crate::domain::event::{Call, Event, Record};
-use crate::domain::id::{SessionId, TenantId};
+use crate::domain::id::{Fingerprint, SessionId, TenantId};
 use crate::domain::time::Time;
 use crate::domain::view::traffic::{Entry, Item};
 
@@ -14,6 +14,9 @@ pub struct Erasure {
     purges: Arc<Purges>,
     /// The session's tenant.
     tenant: Option<TenantId>,
+    /// Through this time, the session's own tenant is purged. That covers every call, since an argument that seems to
+    /// name another tenant may be an OAuth client or a CRM record.
+    session_through: Option<Time>,
     /// Through this time, a call that is for no tenant may be a purged one's.
     calls_through: Option<Time>,
     /// Through this time, a prompt, an answer or a title may be a purged tenant's.
@@ -24,7 +27,13 @@ impl Erasure {
     /// For a session of this tenant.
     pub fn new(purges: &Arc<Purges>, tenant: Option<&TenantId>) -> Erasure {
         let through = tenant.and_then(|tenant| purges.of_tenant(tenant));
-        Erasure { purges: purges.clone(), tenant: tenant.cloned(), calls_through: through, text_through: through }
+        Erasure {
+            purges: purges.clone(),
+            tenant: tenant.cloned(),
+            session_through: through,
+            calls_through: through,
+            text_through: through,
+        }
     }
 
     pub fn purges(&self) -> &Purges {
@@ -41,6 +50,14 @@ impl Erasure {
         let of_tenants = tenants.into_iter().filter_map(|tenant| self.purges.of_tenant(tenant)).max();
         self.calls_through = self.calls_through.max(of_tenants).max(self.purges.of_conversation(id));
         self.text_through = self.text_through.max(self.calls_through);
+    }
+
+    /// Notes the marks of one of the session's conversations, which tell whether it is a fork of a purged tenant's.
+    pub fn note_marks(&mut self, marks: &[Fingerprint]) {
+        for mark in marks.iter().take_while(|_| self.purges.has_marks()) {
+            let [calls, text] = self.purges.of_mark(*mark);
+            (self.calls_through, self.text_through) = (self.calls_through.max(calls), self.text_through.max(text));
+        }
     }
 
     /// Notes the tenants that calls of the conversations were for.
@@ -75,7 +92,8 @@ impl Erasure {
 
     fn erase(&self, at: Time, call: Option<&Call>, [request, response]: [&mut Option<String>; 2]) -> bool {
         let has_no_tenant = self.tenant.is_none() && call.is_none_or(|call| call.tenant.is_none());
-        if !self.purges.is_complete() || has_no_tenant && Some(at) <= self.calls_through {
+        let through = if has_no_tenant { self.calls_through } else { self.session_through };
+        if !self.purges.is_complete() || Some(at) <= through {
             (*request, *response) = (None, None);
             return true;
         }

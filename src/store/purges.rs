@@ -2,7 +2,9 @@
 //!
 //! A retirement ends when its tenant is reinstated. A receipt stays, and still covers what came before its purge.
 
-use std::collections::{BTreeMap, BTreeSet};
+pub mod past_links;
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::SystemTime;
@@ -10,11 +12,12 @@ use std::time::SystemTime;
 use serde::Deserialize;
 
 use super::content::naming;
+use super::receipts::Marks;
 use super::tenants::Retired;
 use super::{Context, StateDir, files, receipts};
 use crate::config::Config;
 use crate::domain::event::Call;
-use crate::domain::id::{Name, SessionId, TenantId};
+use crate::domain::id::{Fingerprint, Name, SessionId, TenantId};
 use crate::domain::time::{Time, rfc3339};
 use crate::domain::view::traffic::{Entry, Item};
 use crate::wire::json::Json;
@@ -31,6 +34,8 @@ struct Purge {
     time: Time,
     #[serde(default)]
     conversations: BTreeSet<SessionId>,
+    #[serde(default)]
+    marks: Marks,
 }
 
 impl Purge {
@@ -49,6 +54,9 @@ pub struct Purges {
     pub problems: Vec<String>,
     /// The arguments that name a tenant, for each server that has its own.
     tenant_arguments: BTreeMap<Name, Vec<String>>,
+    /// For each mark in a receipt, the times through which the calls and the text of a conversation that has it are
+    /// hidden.
+    marks: HashMap<Fingerprint, [Option<Time>; 2]>,
 }
 
 impl Purges {
@@ -65,6 +73,28 @@ impl Purges {
 
     pub fn is_complete(&self) -> bool {
         self.is_complete
+    }
+
+    /// Whether a conversation can be hidden by its marks.
+    pub fn has_marks(&self) -> bool {
+        !self.marks.is_empty()
+    }
+
+    /// The times through which the calls and the text of a conversation with this mark are hidden.
+    pub(super) fn of_mark(&self, mark: Fingerprint) -> [Option<Time>; 2] {
+        self.marks.get(&mark).copied().unwrap_or_default()
+    }
+
+    fn index_marks(&mut self) {
+        for purge in &self.all {
+            let through = self.of_tenant(&purge.tenant);
+            for (marks, calls_through) in [(&purge.marks.own, through), (&purge.marks.calling, None)] {
+                for mark in marks {
+                    let [calls, text] = self.marks.entry(*mark).or_default();
+                    (*calls, *text) = (calls_through.max(*calls), through.max(*text));
+                }
+            }
+        }
     }
 
     /// The names of the tenants whose data of this time is erased.
@@ -151,10 +181,13 @@ impl PurgeReader {
             retired: true,
             time: Time(i64::MAX),
             conversations: BTreeSet::new(),
+            marks: Marks::default(),
         });
         let all = self.receipts.values().filter(|purge| purge.retired).cloned().chain(standing).collect();
         let tenant_arguments = self.purges.tenant_arguments.clone();
-        let purges = Purges { all, is_complete: problems.is_empty(), problems, tenant_arguments };
+        let mut purges =
+            Purges { all, is_complete: problems.is_empty(), problems, tenant_arguments, marks: HashMap::new() };
+        purges.index_marks();
         let has_changed = purges != *self.purges;
         if has_changed {
             self.purges = Arc::new(purges);

@@ -1,14 +1,15 @@
 //! The receipt of a purge, as JSON for programs and as Markdown for an auditor.
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::PathBuf;
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::tenant_name::folder_name;
 use super::{StateDir, files};
 use crate::config::ConfigPath;
-use crate::domain::id::{MachineId, Name, SessionId, TenantId};
+use crate::domain::id::{Fingerprint, MachineId, Name, SessionId, TenantId};
 use crate::domain::text::{count, prefix, printable};
 use crate::domain::time::{Time, rfc3339};
 
@@ -33,6 +34,16 @@ pub struct Receipt<'a> {
     pub remains: Vec<String>,
     /// The hosts' conversations that the tenant had a part in, whose transcripts must not be quoted.
     pub conversations: Vec<SessionId>,
+    pub marks: &'a Marks,
+}
+
+/// Fingerprints of the rows by which the forks of a tenant's conversations are recognised, also later forks.
+#[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Marks {
+    /// From the conversations that the receipt lists.
+    pub own: BTreeSet<Fingerprint>,
+    /// From those that only hold a call for the tenant.
+    pub calling: BTreeSet<Fingerprint>,
 }
 
 #[derive(Serialize)]

@@ -1,5 +1,8 @@
 //! No reader shows again from a host's transcript what a purge erased.
 
+mod forks;
+mod stored;
+
 use std::fs;
 
 use serde_json::{Value, json};

@@ -1,13 +1,19 @@
 //! The places that a purge reaches, in order.
 
+use super::transcripts::Lineage;
 use super::{Place, Subject, command, files, http, json, mcp, own_content, redis, sqlite, transcripts};
 use crate::config::Cache;
 use crate::domain::id::Fingerprint;
 use crate::domain::view::plan::PurgeScope;
 use crate::store::Context;
 
+/// The tenant's conversations. A flush leaves them alone, and so reads none.
+pub fn lineage(context: &Context, scope: &PurgeScope, subject: &Subject) -> Lineage {
+    if scope.is_flush { Lineage::default() } else { Lineage::read(context, subject) }
+}
+
 /// The places in the order to purge them. Servers come before files, since a server may flush its memory to disk.
-pub fn places<'a>(context: &'a Context, scope: &PurgeScope) -> Vec<Box<dyn Place + 'a>> {
+pub fn places<'a>(context: &'a Context, scope: &PurgeScope, lineage: &'a Lineage) -> Vec<Box<dyn Place + 'a>> {
     let place = |cache: &'a Cache| -> (u8, Box<dyn Place + 'a>) {
         match cache {
             Cache::Mcp(cache) => (0, Box::new(mcp::Mcp(cache, context))),
@@ -22,8 +28,8 @@ pub fn places<'a>(context: &'a Context, scope: &PurgeScope) -> Vec<Box<dyn Place
     let mut ranked: Vec<_> = context.config.caches.iter().map(place).collect();
     ranked.sort_by_key(|(rank, _)| *rank);
     if !scope.is_flush {
-        ranked.push((3, Box::new(own_content::OwnContent(context))));
-        ranked.push((4, Box::new(transcripts::Transcripts::new(context, scope.transcripts))));
+        ranked.push((3, Box::new(own_content::OwnContent { context, lineage })));
+        ranked.push((4, Box::new(transcripts::Transcripts::new(context, lineage, scope.transcripts))));
     }
     ranked.into_iter().map(|(_, place)| place).collect()
 }

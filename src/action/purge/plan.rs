@@ -2,7 +2,7 @@
 
 use anyhow::ensure;
 
-use super::places::{fingerprint, places};
+use super::places::{fingerprint, lineage, places};
 use super::{Holdings, Subject, checks};
 use crate::domain::id::{Fingerprint, TenantId};
 use crate::domain::text::count;
@@ -16,7 +16,8 @@ pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope, subject: &
     }
     let mut scope = scope.without_findings();
     let mut is_all_empty = true;
-    for place in places(context, &scope) {
+    let lineage = lineage(context, &scope, subject);
+    for place in places(context, &scope, &lineage) {
         let name = place.name();
         let Some(unit) = place.unit() else {
             lines.push(Line::Text(format!("{name}: will be asked to purge each name; its entries cannot be listed.")));
@@ -32,6 +33,7 @@ pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope, subject: &
                 lines.push(Line::Text(format!("{name}: {}", holdings.in_words(unit))));
                 lines.extend(lines_of(&holdings));
                 is_all_empty &= holdings.entries + holdings.doubtful() + holdings.erasable_transcripts == 0;
+                is_all_empty &= holdings.remains.is_empty();
                 scope.entries += holdings.entries;
                 scope.erasable_transcripts += holdings.erasable_transcripts;
                 scope.offered.extend(holdings.revealed);

@@ -2,8 +2,8 @@
 
 use anyhow::{Context as _, ensure};
 
-use super::places::places;
-use super::{Holdings, Place, Subject, transcripts};
+use super::places::{lineage, places};
+use super::{Holdings, Place, Subject};
 use crate::domain::event::Actor;
 use crate::domain::id::TenantId;
 use crate::domain::text::count;
@@ -18,9 +18,11 @@ use crate::wire::excerpt;
 const PROGRESS_EVERY: u64 = 200;
 /// How many kept entries the outcome lists for one place. The receipt has more.
 const MAX_SHOWN: usize = 20;
-pub const REMAINS: [&str; 3] = [
+pub const REMAINS: [&str; 5] = [
     "The records of mcpops (journals, incidents, the audit log, the retirement and receipts) still name the tenant's id.",
     "Other tenants' own requests and saved items stay, even where they quote this tenant.",
+    "Servers' tool definitions stay, and so does stored content that has no tenant and that nothing ties to this one.",
+    "Agent hosts' prompt histories and file backups, and transcripts that only mention the tenant, were not searched.",
     "Backups, snapshots, Redis persistence files, and any store that is not listed above were not reached.",
 ];
 
@@ -40,7 +42,8 @@ pub fn run(
     }
     let mut done = 0;
     let (mut steps, mut remains) = (Vec::new(), Vec::new());
-    for place in places(context, scope) {
+    let lineage = lineage(context, scope, subject);
+    for place in places(context, scope, &lineage) {
         let mut report = |more| {
             let before = done;
             done += more;
@@ -88,12 +91,8 @@ pub fn run(
         summary: &summary,
         steps,
         remains,
-        // If the journals cannot be read, the step for transcripts has failed and says why.
-        conversations: if scope.is_flush {
-            Vec::new()
-        } else {
-            transcripts::conversations(context, subject).unwrap_or_default()
-        },
+        conversations: lineage.conversations(),
+        marks: &lineage.marks,
     };
     let written = receipts::write(&context.state, &receipt);
     lines.push(match &written {

@@ -11,10 +11,11 @@ use parking_lot::Mutex;
 use super::Search;
 use super::sources::Source;
 use crate::domain::event::{Event, Link, Record};
-use crate::domain::id::SessionId;
+use crate::domain::id::{Fingerprint, SessionId};
 use crate::domain::time::Time;
 use crate::domain::view::summary::Summary;
 use crate::history::sessions::Sessions;
+use crate::host::Rows;
 use crate::log::OrLog;
 use crate::store::SessionDir;
 use crate::store::lines::Cursor;
@@ -30,6 +31,8 @@ pub struct Links {
     parts: OnceLock<HashMap<SessionId, Vec<usize>>>,
     /// Whether a session meets the filter. It spares reading a conversation again for each of its files and runs.
     verdicts: Mutex<HashMap<SessionId, bool>>,
+    /// The marks of the conversations that have several files.
+    marks: Mutex<HashMap<SessionId, Vec<Fingerprint>>>,
 }
 
 /// The links of the journals that have been scanned for them, which are the live ones and the newest.
@@ -75,6 +78,24 @@ impl Search<'_> {
         }
         scanned.passed = Some(passed.max(due.len()));
         scanned.sessions_of.get(conversation).into_iter().flatten().chain([conversation]).cloned().collect()
+    }
+
+    /// The marks of a whole conversation, given those of one of its files. A sub-agent's file does not show that its
+    /// conversation is a fork.
+    pub(super) fn marks_of(&self, conversation: &SessionId, of_one_file: Vec<Fingerprint>) -> Vec<Fingerprint> {
+        let parts = self.matcher.purges.has_marks().then(|| self.parts().get(conversation)).flatten();
+        let Some(parts) = parts.filter(|parts| parts.len() > 1) else { return of_one_file };
+        if let Some(marks) = self.links.marks.lock().get(conversation) {
+            return marks.clone();
+        }
+        let mut out = Rows::counting(&self.pricer);
+        for part in parts {
+            if let (_, Source::Transcript(stored, _)) = &self.sources.all[*part] {
+                stored.open(conversation.clone()).read(&mut out);
+            }
+        }
+        self.links.marks.lock().insert(conversation.clone(), out.heading.marks.clone());
+        out.heading.marks
     }
 
     /// Whether a session meets the filter's terms for sessions, as its row in the list of sessions would.

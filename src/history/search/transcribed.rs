@@ -49,12 +49,18 @@ impl Worker<'_> {
         });
         let shares = if out.rows.is_empty() { Shares::default() } else { self.shares(stored, &conversation, first)? };
         let (purges, mut has_hit) = (&search.matcher.purges, false);
+        let marks = if out.rows.is_empty() { Vec::new() } else { search.marks_of(&conversation, out.heading.marks) };
+        let erasure_in = |(origin, _): &(Origin, bool)| {
+            let mut erasure = Erasure::new(purges, origin.tenant.as_ref());
+            erasure.note_conversation(&conversation, &shares.tenants);
+            erasure.note_marks(&marks);
+            erasure
+        };
+        let erasures: Vec<Erasure> = shares.sessions.iter().map(erasure_in).collect();
         for mut entry in out.rows.into_iter().filter_map(entry_of) {
             let position = Position { at: entry.at, session: None, entry: entry.id };
-            let owner = shares.owners.get(&entry.id).map(|index| &shares.sessions[*index]);
-            let hit = owner.filter(|(_, is_wanted)| *is_wanted).and_then(|(origin, _)| {
-                let mut erasure = Erasure::new(purges, origin.tenant.as_ref());
-                erasure.note_conversation(&conversation, &shares.tenants);
+            let owner = shares.owners.get(&entry.id).map(|index| (&shares.sessions[*index], &erasures[*index]));
+            let hit = owner.filter(|((_, is_wanted), _)| *is_wanted).and_then(|((origin, _), erasure)| {
                 if erasure.erase_from(&mut entry) { None } else { search.matcher.hit(entry, &position, origin) }
             });
             has_hit |= hit.is_some();

@@ -140,6 +140,7 @@ impl StoryReader {
     fn erasure(&self, sessions: &Sessions, summary: &Summary) -> Erasure {
         let conversations = self.transcribed.conversations();
         let mut erasure = sessions.headings.erasure(summary.tenant.as_ref(), conversations, &sessions.transcripts);
+        erasure.note_marks(&self.transcribed.marks);
         erasure.note_calls_for(&self.timeline.steps().tenants);
         erasure
     }

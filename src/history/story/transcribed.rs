@@ -28,6 +28,7 @@ pub struct Transcribed {
     /// The request and the response of each entry. They are not masked yet.
     excerpts: HashMap<EntryId, [Option<String>; 2]>,
     pub subagents: Subagents,
+    pub marks: Vec<Fingerprint>,
 }
 
 impl Transcribed {
@@ -54,6 +55,7 @@ impl Transcribed {
             out.dialogue = Some(std::mem::take(dialogue));
             was_replaced |= transcript.read(&mut out);
             *dialogue = out.dialogue.unwrap_or_default();
+            self.marks.extend(out.heading.marks);
             has_news |= !out.rows.is_empty() || said(dialogue) != before;
 
             let id_of = |subagent: &str| agent_id(conversation.as_str(), subagent);

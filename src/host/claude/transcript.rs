@@ -15,6 +15,7 @@ use crate::domain::event::hook::Activity;
 use crate::domain::event::usage::{ErrorClass, Tokens};
 use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
+use crate::host::marks;
 use crate::host::rows::{self, Answered, Asked, Failure, MAX_OPEN_CALLS, Parser, Rows, Usage, is};
 use crate::wire::json::Json;
 use crate::wire::usage::{Anthropic, Api, Billable};
@@ -96,15 +97,16 @@ impl Parser for Reader {
         }
         let [is_retry, is_compaction] =
             ["api_error", "compact_boundary"].map(|wanted| is(kind, "system") && is(subtype, wanted));
-        if !(is(kind, "assistant") || is(kind, "user") || is_retry || is_compaction)
-            || forked_from.is_some_and(Json::is_object)
-        {
+        if !(is(kind, "assistant") || is(kind, "user") || is_retry || is_compaction) {
             return Some(());
         }
-        let at = rows::time(stamp)?;
-        if self.replays_before.is_some_and(|start| at + CLOCK_SLACK < start) {
+        let at = rows::time(stamp);
+        let is_replayed = self.replays_before.zip(at).is_some_and(|(start, at)| at + CLOCK_SLACK < start);
+        if is_replayed || forked_from.is_some_and(Json::is_object) {
+            mark_copy(row, is_compaction, out);
             return Some(());
         }
+        let at = at?;
         self.replays_before = None;
         out.works_in(directory);
         if is_retry {
@@ -253,6 +255,20 @@ pub fn billable(usage: Json<'_>) -> Option<Billable> {
 
 pub fn row_key(row: &[u8]) -> Fingerprint {
     rows::fingerprint(Json::unchecked(row).get("uuid")).unwrap_or_else(|| Fingerprint::of(row))
+}
+
+/// Notes the marks of a row that a fork copied from its parent.
+fn mark_copy(row: &[u8], is_compaction: bool, out: &mut Rows<'_>) -> Option<()> {
+    let [stamp, message, forked_from] = Json::unchecked(row).pick(["timestamp", "message", "forkedFrom"]);
+    let parent = forked_from.and_then(|from| from.get("sessionId")?.text());
+    out.heading.marks.extend(parent.map(|id| marks::of_conversation(&id)));
+    let at = rows::time(stamp)?;
+    if is_compaction {
+        out.copied_compaction(at, row_key(row));
+    }
+    let response = rows::fingerprint(message?.get("id"))?;
+    out.heading.marks.push(marks::of_turn(at, Some(response), Tokens::default()));
+    Some(())
 }
 
 fn read_retry(row: &[u8], at: Time, out: &mut Rows<'_>) -> Option<()> {

@@ -7,10 +7,11 @@ use std::time::Duration;
 use super::builtin::BuiltinCalls;
 use super::{Codex, dialogue, heading};
 use crate::domain::event::usage::Tokens;
-use crate::domain::id::{self, Fingerprint, Name};
+use crate::domain::id::{self, Fingerprint, Name, SessionId};
 use crate::domain::time::Time;
 use crate::host::interface::Transcripts;
-use crate::host::jsonl::each_row;
+use crate::host::jsonl::{each_row, first_row};
+use crate::host::marks;
 use crate::host::rows::{self, Answered, Failure, Parser, Rows, Usage, is};
 use crate::wire::json::Json;
 use crate::wire::mcp::Answer;
@@ -19,6 +20,7 @@ use crate::wire::usage::{Api, Billable, Responses};
 
 /// A fork writes its parent's rows within this time, which is sooner than any model answers.
 const REPLAY_TIME: Duration = Duration::from_secs(1);
+const MAX_ANCESTORS: usize = 64;
 
 #[derive(Default)]
 pub struct Reader {
@@ -147,7 +149,11 @@ impl Reader {
             dialogue.parents.extend(self.subagent.clone().map(|subagent| (subagent, rows::name(spawner))));
         }
         out.works_in(directory);
-        let Some(parent) = parent.and_then(Json::text).and_then(|id| id.parse().ok()) else { return };
+        let Some(parent) = parent.and_then(Json::text).and_then(|id| id.parse::<SessionId>().ok()) else { return };
+        if self.subagent.is_none() {
+            let ancestors = std::iter::successors(Some(parent.clone()), |thread| self.parent_of(thread));
+            out.heading.marks.extend(ancestors.take(MAX_ANCESTORS).map(|id| marks::of_conversation(id.as_str())));
+        }
         let inherit = |row: &[u8]| {
             let [stamp, payload] = Json::unchecked(row).pick(["timestamp", "payload"]);
             self.inherited.extend(payload.filter(|_| rows::time(stamp) <= Some(at)).and_then(mark));
@@ -155,6 +161,12 @@ impl Reader {
         if Codex.locate(&self.home, &parent).is_none_or(|file| each_row(&file, inherit).is_err()) {
             self.replays_before = at + REPLAY_TIME;
         }
+    }
+
+    /// The thread that another was forked from.
+    fn parent_of(&self, thread: &SessionId) -> Option<SessionId> {
+        let header = first_row(&Codex.locate(&self.home, thread)?)?;
+        Json::unchecked(&header).get("payload")?.get("forked_from_id")?.text()?.parse().ok()
     }
 
     /// Notes what a row says of the turn in progress, without making an event of it.

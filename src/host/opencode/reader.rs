@@ -13,6 +13,7 @@ use crate::domain::id::{self, Fingerprint, SessionId};
 use crate::domain::money::Usd;
 use crate::domain::time::Time;
 use crate::host::interface::DatabaseReader;
+use crate::host::marks;
 use crate::host::rows::{self, Failure, Rows, Usage, is};
 use crate::wire::json::Json;
 use crate::wire::usage::Billable;
@@ -160,6 +161,7 @@ fn read_message(row: &Row<'_>, out: &mut Rows<'_>) -> Option<Progress> {
     let completed = time.and_then(|time| time.get("completed")?.number()).map(Time);
     let (at, key, tokens) = (completed.unwrap_or(row.updated), row.key, tokens.map(tokens_in).unwrap_or_default());
     if row.is_copy(at) {
+        out.heading.marks.push(marks::of_turn(at, None, tokens));
         return Some(Progress::Done);
     }
     // A step that was killed keeps its counts, and never completes.

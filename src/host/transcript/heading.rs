@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use crate::domain::event::hook::Activity;
-use crate::domain::id::Name;
+use crate::domain::id::{Fingerprint, Name};
 use crate::domain::text::{prefix, printable};
 use crate::domain::time::Time;
 use crate::wire::json::Json;
@@ -26,6 +26,8 @@ pub struct Heading {
     pub activity: Option<(Time, Activity)>,
     /// The time of its first activity.
     pub began: Option<Time>,
+    /// The marks of its own turns and compactions, and of what it copied as a fork.
+    pub marks: Vec<Fingerprint>,
     name: Option<String>,
     prompt: Option<String>,
 }
@@ -65,6 +67,7 @@ impl Heading {
     pub fn extend(&mut self, later: Heading) {
         self.project = self.project.take().or(later.project);
         self.began = self.began.into_iter().chain(later.began).min();
+        self.marks.extend(later.marks);
         self.name = later.name.or(self.name.take());
         self.prompt = self.prompt.take().or(later.prompt);
         if let Some((at, activity)) = later.activity {

@@ -26,6 +26,7 @@ use crate::log::OrLog;
 use crate::wire::excerpt;
 
 pub const EXCERPTS: &str = "excerpts.jsonl";
+const ORIGINAL_PREFIX: &str = "original-";
 const RESULT_PREFIX: &str = "result-";
 pub(super) const MAX_LINE_BYTES: usize = 16 * excerpt::MAX_BYTES;
 
@@ -55,7 +56,7 @@ pub fn save_original(
     bytes: &[u8],
     extension: &str,
 ) -> io::Result<PathBuf> {
-    let name = format!("original-{:016x}.{extension}", Fingerprint::of(bytes).0);
+    let name = format!("{ORIGINAL_PREFIX}{:016x}.{extension}", Fingerprint::of(bytes).0);
     let path = std::path::absolute(folder(dir, tenant).join(name))?;
     files::create_once(&path, bytes).map(|_| path)
 }
@@ -76,6 +77,17 @@ pub fn save_result(
 pub fn result_files(folder: &Path) -> Vec<PathBuf> {
     let names = files::names(folder).unwrap_or_default();
     names.iter().filter(|name| name.starts_with(RESULT_PREFIX)).map(|name| folder.join(name)).collect()
+}
+
+/// The call whose result a file of [`result_files`] holds.
+pub fn call_of_result(file: &Path) -> Option<EntryId> {
+    u64::from_str_radix(file.file_stem()?.to_str()?.strip_prefix(RESULT_PREFIX)?, 16).ok().map(EntryId)
+}
+
+/// The saved originals in one tenant's folder.
+pub fn original_files(folder: &Path) -> Vec<PathBuf> {
+    let names = files::names(folder).unwrap_or_default();
+    names.iter().filter(|name| name.starts_with(ORIGINAL_PREFIX)).map(|name| folder.join(name)).collect()
 }
 
 #[derive(Serialize, Deserialize)]

@@ -48,6 +48,8 @@ fn a_purge_erases_a_tenants_calls_and_no_more_are_stored() {
     output(&mut sandbox.around_script(&run, "$0 hook claude <before; $0 hook claude <after")).success();
     let filed = sandbox.state().join("sessions/job/content/tenant-acme-corp/excerpts.jsonl");
     assert_mentions(&std::fs::read_to_string(filed).unwrap(), &["ACME-REQUEST", "ACME-RESULT"]);
+    host.call(&host.shell("cat notes"), "ACME-IN-ITS-CONVERSATION");
+    let host = Host { conversation: "5e6f7a8b-other", ..host };
     host.call(&host.shell("cat /srv/acme-corp/a"), "ACME-BY-MENTION");
     host.call(&host.shell("cat /srv/other/a"), "KEPT");
 

@@ -159,15 +159,22 @@ fn what_cannot_be_read_is_named() {
 }
 
 #[test]
-fn a_purge_says_how_to_delete_the_conversation() {
+fn a_purge_says_how_to_delete_the_conversation_and_its_fork() {
     let sandbox = Sandbox::new();
-    let _database = Database::new(&sandbox);
+    let database = Database::new(&sandbox);
     sandbox.run(&["run", "--session", "job", "--tenant", "acme", "--", "true"]).success();
     let records = fs::read_to_string(sandbox.state().join("sessions/job/journal.jsonl")).unwrap();
     let opened = serde_json::from_str::<Value>(records.trim_start().lines().next().unwrap()).unwrap()["e"].clone();
     let link = json!({"linked": {"host": "opencode", "conversation": "ses_main", "home": path(&sandbox), "since": 0}});
     journal(&sandbox, "job", &[(0, opened), (1, link)]);
-    assert_mentions(&sandbox.run(&["purge", "acme", "--dry-run"]).stdout, &["opencode session delete ses_main"]);
+    database.message("ses_main", 2, database.response(2, 0.25, "stop"));
+    database.session("ses_fork", None, 8);
+    database.message("ses_fork", 9, database.response(2, 0.25, "stop"));
+    database.session("ses_other", None, 8);
+    database.message("ses_other", 10, database.response(10, 0.25, "stop"));
+    let plan = sandbox.run(&["purge", "acme", "--dry-run"]).stdout;
+    assert_mentions(&plan, &["opencode session delete ses_main", "opencode session delete ses_fork"]);
+    assert!(!plan.contains("ses_other"), "{plan}");
 }
 
 #[test]

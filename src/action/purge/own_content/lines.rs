@@ -10,9 +10,10 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 
+use super::copies::Copies;
 use crate::action::purge::{Subject, remove};
 use crate::domain::event::Event;
-use crate::domain::id::{EntryId, Name};
+use crate::domain::id::{EntryId, Name, TenantId};
 use crate::domain::view::traffic::Side;
 use crate::log::OrLog;
 use crate::store::content::{self, Excerpt, naming};
@@ -61,22 +62,27 @@ impl Lines {
     }
 }
 
-/// Finds the replies that name the subject. Also finds the requests that name it and belong to no other tenant, with
-/// their replies.
+/// Whether a folder of content is named after an id that is no known tenant. A call is filed under its first tenant
+/// argument, which may be an OAuth client beside the real tenant.
+pub fn is_of_unknown_id(context: &Context, dir: &SessionDir, folder: &Path) -> bool {
+    let is_known = |id: &TenantId| {
+        let mut aliases = context.config.tenants.aliases.iter();
+        aliases.any(|(tenant, aliases)| tenant == id || aliases.contains(id)) || tenants::is_known(&context.state, id)
+    };
+    content::tenants(dir).find(|tenant| content::folder(dir, Some(tenant)) == folder).is_some_and(|id| !is_known(&id))
+}
+
+/// Finds the replies that name the subject, and the `copies`. Also finds the requests that name it and belong to no other
+/// tenant, with their replies. Returns those lines, and the saved results and images of their calls.
 pub fn of_excerpts(
     context: &Context,
     dir: &SessionDir,
     folder: &Path,
     subject: &Subject,
-) -> anyhow::Result<Option<Lines>> {
+    copies: &Copies,
+) -> anyhow::Result<(Option<Lines>, Vec<PathBuf>)> {
     let is_tenantless = folder == content::folder(dir, None);
-    // A call is filed under its first tenant argument, which may be an OAuth client beside the real tenant.
-    let is_no_tenant = LazyCell::new(|| {
-        let owner = content::tenants(dir).find(|tenant| content::folder(dir, Some(tenant)) == folder);
-        owner.is_some_and(|owner| {
-            !context.config.tenants.aliases.contains_key(&owner) && !tenants::is_known(&context.state, &owner)
-        })
-    });
+    let is_no_tenant = LazyCell::new(|| is_of_unknown_id(context, dir, folder));
     let servers = LazyCell::new(|| servers_of_calls(dir));
     let is_subject = |id: &String| subject.names.iter().any(|name| name.as_str() == id);
     let is_subjects_request = |Excerpt { id, text, .. }: &Excerpt<'_>| {
@@ -92,19 +98,34 @@ pub fn of_excerpts(
         is_at_path || subject.names.iter().any(|name| naming::in_request(text, name))
     };
 
-    let mut requests = HashSet::new();
-    Lines::find(folder.join(content::EXCERPTS), |line| {
+    let (mut calls, mut saved) = (HashSet::new(), Vec::new());
+    let (originals, mut noted) = (content::original_files(folder), Vec::new());
+    let lines = Lines::find(folder.join(content::EXCERPTS), |line| {
         let Ok(excerpt) = serde_json::from_slice::<Excerpt<'_>>(line) else {
             return (is_tenantless && names_subject(subject, line)).then_some("a torn line");
         };
-        match excerpt.side {
-            Side::Request => is_subjects_request(&excerpt).then(|| requests.insert(excerpt.id)).map(|_| "a request"),
-            Side::Response => {
-                let is_named = || subject.names.iter().any(|name| naming::in_reply(&excerpt.text, name));
-                (requests.contains(&excerpt.id) || is_named()).then_some("a reply")
-            }
+        let is_copy = copies.holds(&excerpt, is_tenantless);
+        if excerpt.side == Side::Request {
+            return (is_copy || is_subjects_request(&excerpt)).then(|| calls.insert(excerpt.id)).map(|_| "a request");
         }
-    })
+        let is_named = || subject.names.iter().any(|name| naming::in_reply(&excerpt.text, name));
+        let is_subjects = is_copy || calls.contains(&excerpt.id) || is_named();
+        // The note that names a saved image is written just before the reply that held the image.
+        let is_in_text =
+            |file: &&PathBuf| file.file_name().is_some_and(|it| excerpt.text.contains(&*it.to_string_lossy()));
+        let earlier = noted.len();
+        noted.extend(originals.iter().filter(is_in_text).cloned());
+        if is_subjects {
+            calls.insert(excerpt.id);
+            saved.append(&mut noted);
+        } else if noted.len() == earlier {
+            noted.clear();
+        }
+        is_subjects.then_some("a reply")
+    })?;
+    let is_subjects_result = |file: &PathBuf| content::call_of_result(file).is_some_and(|call| calls.contains(&call));
+    saved.extend(content::result_files(folder).into_iter().filter(is_subjects_result));
+    Ok((lines, saved))
 }
 
 fn servers_of_calls(dir: &SessionDir) -> HashMap<EntryId, Name> {

@@ -1,22 +1,25 @@
 //! The agent hosts' transcripts of a tenant's sessions. All are listed, and on request those that are wholly the
 //! tenant's are erased.
 
+mod lineage;
 mod runs;
 
 use std::cell::RefCell;
+use std::collections::BTreeSet;
 
 use anyhow::Context as _;
 use walkdir::WalkDir;
 
+pub use self::lineage::Lineage;
 use self::runs::Run;
 use super::{Holdings, Place, Subject, remove};
 use crate::domain::event::{Event, Record};
-use crate::domain::id::SessionId;
-use crate::host::{ConversationFiles, Listing, Pricer, kept_in_database};
+use crate::host::{ConversationFiles, Listing, Pricer};
 use crate::store::Context;
 
 pub struct Transcripts<'a> {
     context: &'a Context,
+    lineage: &'a Lineage,
     may_erase: bool,
     /// A sentence for the receipt about each erased transcript.
     erased: RefCell<Vec<String>>,
@@ -28,10 +31,6 @@ struct Conversation {
 }
 
 impl Conversation {
-    fn listed(&self) -> String {
-        self.files.paths().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
-    }
-
     fn entries(&self) -> impl Iterator<Item = Result<walkdir::DirEntry, walkdir::Error>> {
         self.files.paths().flat_map(|path| WalkDir::new(path).follow_root_links(false))
     }
@@ -88,28 +87,38 @@ impl Conversation {
     }
 }
 
-/// The conversations that the subject had a part in.
-pub fn conversations(context: &Context, subject: &Subject) -> anyhow::Result<Vec<SessionId>> {
-    let all = runs::by_conversation(&context.state, subject)?;
-    Ok(all.iter().filter_map(|runs| Some(runs.first()?.link.conversation.clone())).collect())
-}
-
-impl Transcripts<'_> {
-    pub fn new(context: &Context, may_erase: bool) -> Transcripts<'_> {
-        Transcripts { context, may_erase, erased: RefCell::default() }
+impl<'a> Transcripts<'a> {
+    pub fn new(context: &'a Context, lineage: &'a Lineage, may_erase: bool) -> Transcripts<'a> {
+        Transcripts { context, lineage, may_erase, erased: RefCell::default() }
     }
 
-    /// The conversations that still have a transcript, and a sentence about each other one that remains or may.
+    /// The conversations of the subject's sessions that still have a transcript, and a sentence about each other one
+    /// that remains or may.
     fn find(&self, subject: &Subject) -> anyhow::Result<(Vec<Conversation>, Vec<String>)> {
         let (mut listing, mut found, mut remains) = (Listing::default(), Vec::new(), Vec::new());
+        let mut recorded = BTreeSet::new();
         for runs in runs::by_conversation(&self.context.state, subject)? {
-            let link = runs.iter().find(|run| run.involves_subject).map(|run| &run.link);
-            remains.extend(link.and_then(kept_in_database));
-            found.extend(link.and_then(|link| listing.files_of(link)).map(|files| Conversation { files, runs }));
+            let Some(link) = runs.iter().find(|run| run.involves_subject).map(|run| &run.link) else { continue };
+            recorded.insert(link.conversation.clone());
+            remains.extend(listing.kept_in_database(link));
+            found.extend(listing.files_of(link).map(|files| Conversation { files, runs }));
         }
-        remains.extend(listing.problems.iter().map(|problem| format!("More transcripts may remain: {problem}.")));
+        for (link, reason) in self.lineage.links().filter(|(link, _)| !recorded.contains(&link.conversation)) {
+            remains.extend(listing.kept_in_database(link));
+            remains.extend(listing.files_of(link).map(|files| stays(&files, reason)));
+        }
+        let problems: BTreeSet<&String> = listing.problems.iter().chain(&self.lineage.problems).collect();
+        remains.extend(problems.iter().map(|problem| format!("More transcripts may remain: {problem}.")));
         Ok((found, remains))
     }
+}
+
+fn listed(files: &ConversationFiles) -> String {
+    files.paths().map(|path| path.display().to_string()).collect::<Vec<_>>().join(", ")
+}
+
+fn stays(files: &ConversationFiles, reason: &str) -> String {
+    format!("The transcript {} stays: {reason}.", listed(files))
 }
 
 impl Place for Transcripts<'_> {
@@ -125,9 +134,9 @@ impl Place for Transcripts<'_> {
         let ((conversations, remains), pricer) = (self.find(subject)?, Pricer::new(&self.context.config.prices));
         let mut holdings = Holdings { remains, ..Holdings::default() };
         for conversation in &conversations {
-            let paths = conversation.listed();
+            let paths = listed(&conversation.files);
             if let Err(reason) = conversation.examine(subject, &pricer) {
-                holdings.remains.push(format!("The transcript {paths} stays: {reason}."));
+                holdings.remains.push(stays(&conversation.files, &reason));
             } else if self.may_erase {
                 holdings.notes.push(format!("Erases the transcript {paths}."));
                 for entry in conversation.entries().flatten().filter(|entry| !entry.file_type().is_dir()) {
@@ -157,7 +166,7 @@ impl Place for Transcripts<'_> {
                 })?;
             }
             conversation.files.paths().try_for_each(|path| remove::tree(path, erased))?;
-            self.erased.borrow_mut().push(format!("Erased the transcript {}.", conversation.listed()));
+            self.erased.borrow_mut().push(format!("Erased the transcript {}.", listed(&conversation.files)));
         }
         Ok(())
     }

@@ -63,10 +63,19 @@ impl Run {
 
 /// The conversations that involve the subject, each with all the sessions that link it.
 pub fn by_conversation(state: &StateDir, subject: &Subject) -> anyhow::Result<Vec<Vec<Run>>> {
-    let dirs: Vec<SessionDir> = state.session_ids()?.iter().map(|id| state.session(id)).collect();
-    if !dirs.iter().any(|dir| may_involve(dir, subject).unwrap_or(true)) {
+    if !may_involve_any(state, subject)? {
         return Ok(Vec::new());
     }
+    Ok(all(state, subject)?.into_values().filter(|runs| runs.iter().any(|run| run.involves_subject)).collect())
+}
+
+pub fn may_involve_any(state: &StateDir, subject: &Subject) -> io::Result<bool> {
+    Ok(state.session_ids()?.iter().any(|id| may_involve(&state.session(id), subject).unwrap_or(true)))
+}
+
+/// Every conversation that a journal links, with all the sessions that link it.
+pub fn all(state: &StateDir, subject: &Subject) -> anyhow::Result<BTreeMap<SessionId, Vec<Run>>> {
+    let dirs: Vec<SessionDir> = state.session_ids()?.iter().map(|id| state.session(id)).collect();
     let (mut runs, mut first_joined) = (Vec::new(), HashMap::new());
     for dir in &dirs {
         let read = remove::unless_gone(read(dir, subject, &mut first_joined));
@@ -82,7 +91,7 @@ pub fn by_conversation(state: &StateDir, subject: &Subject) -> anyhow::Result<Ve
             conversations.entry(run.link.conversation.clone()).or_default().push(run);
         }
     }
-    Ok(conversations.into_values().filter(|runs| runs.iter().any(|run| run.involves_subject)).collect())
+    Ok(conversations)
 }
 
 /// Whether the journal has a link and one of the subject's names. This is much quicker than folding it.
