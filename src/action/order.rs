@@ -28,8 +28,8 @@ pub fn is_named_by(context: &Context, order: &Order, selector: &Selector) -> boo
     is_for_tenant && order.selector.server == selector.server
 }
 
-fn request(selector: &Selector, stop: Option<Stop>) -> Request {
-    Request::Order { name: selector.to_string(), selector: selector.clone(), stop }
+fn request(selector: &Selector, stop: Option<Stop>, keeps_holds: bool) -> Request {
+    Request::Order { name: selector.to_string(), selector: selector.clone(), stop, keeps_holds }
 }
 
 /// The order as it is stored, under its tenant's own id.
@@ -84,7 +84,7 @@ pub fn plan(context: &Context, selector: &Selector, stop: Stop) -> anyhow::Resul
     let unknown = selector.tenant.as_ref().filter(is_unknown);
     lines.extend(unknown.map(|it| Line::Warning(format!("no session here has had tenant {it}; check its spelling."))));
     Ok(Plan {
-        request: request(selector, Some(stop)),
+        request: request(selector, Some(stop), false),
         target: Fingerprint::of(order.selector.to_string()),
         title: format!(
             "{} the sessions of {selector}, now and until released?",
@@ -98,7 +98,7 @@ pub fn plan(context: &Context, selector: &Selector, stop: Stop) -> anyhow::Resul
 pub fn run(context: &Context, selector: &Selector, stop: Stop, by: &Actor) -> anyhow::Result<Outcome> {
     let order = order_for(context, selector, stop, &by.name());
     orders::place(&context.state, &order)
-        .context("cannot store the order, so nothing was done; without --future the live sessions are still stopped")?;
+        .context("cannot store the order, so nothing was done; to stop only the live sessions, leave out --future")?;
     let targets = targets(context, &order);
     let stop_one = |target: &Target| match stop {
         Stop::Kill => kill::run(context, target, &BTreeSet::new(), order.actor()),
@@ -128,10 +128,11 @@ pub struct Lifting {
     stopped: Vec<SessionId>,
     /// Those that wait for a release for a reason of their own, with their runs' fingerprints.
     waiting: Vec<(SessionId, Fingerprint)>,
+    keeps_holds: bool,
 }
 
 impl Lifting {
-    pub fn of(context: &Context, selector: &Selector) -> anyhow::Result<Lifting> {
+    pub fn of(context: &Context, selector: &Selector, keeps_holds: bool) -> anyhow::Result<Lifting> {
         let (orders, others): (Vec<_>, Vec<_>) =
             orders::all(&context.state)?.into_iter().partition(|order| is_named_by(context, order, selector));
         let others: Vec<String> = others.iter().map(|order| order.selector.to_string()).collect();
@@ -147,7 +148,7 @@ impl Lifting {
             let Ok(session) = recorder.dir.load() else { continue };
             match session.killed.as_ref().or(session.held.as_ref()) {
                 Some((_, by)) if by.is_inherited() => stopped.push(recorder.dir.id),
-                _ if session.killed.is_none() && guard::awaits_release(&session) => {
+                _ if !keeps_holds && session.killed.is_none() && guard::awaits_release(&session) => {
                     waiting.push((recorder.dir.id, session.opening.run))
                 }
                 _ => {}
@@ -155,7 +156,7 @@ impl Lifting {
         }
         stopped.sort();
         waiting.sort();
-        Ok(Lifting { orders, stopped, waiting })
+        Ok(Lifting { orders, stopped, waiting, keeps_holds })
     }
 
     pub fn plan(&self, selector: &Selector) -> Plan {
@@ -176,7 +177,7 @@ impl Lifting {
         let target =
             orders.chain(self.waiting.iter().map(|(_, run)| *run)).fold(Fingerprint::default(), Fingerprint::and);
         let title = format!("Release the sessions of {selector}?");
-        Plan { request: request(selector, None), target, title, lines, consent: Consent::Yes }
+        Plan { request: request(selector, None, self.keeps_holds), target, title, lines, consent: Consent::Yes }
     }
 
     pub fn run(self, context: &Context, selector: &Selector, by: &Actor) -> anyhow::Result<Outcome> {

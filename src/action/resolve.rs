@@ -63,8 +63,8 @@ pub fn plan<'a>(context: &'a Context, request: &'a Request) -> anyhow::Result<(P
         Request::Order { selector, stop: Some(stop), .. } => {
             (order::plan(context, selector, *stop)?, Box::new(move |it| order::run(context, selector, *stop, &it.by)))
         }
-        Request::Order { selector, stop: None, .. } => {
-            let lifting = order::Lifting::of(context, selector)?;
+        Request::Order { selector, stop: None, keeps_holds, .. } => {
+            let lifting = order::Lifting::of(context, selector, *keeps_holds)?;
             (lifting.plan(selector), Box::new(move |it| lifting.run(context, selector, &it.by)))
         }
         Request::Review { session, approve } => {

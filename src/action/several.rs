@@ -56,13 +56,41 @@ impl Draft {
     }
 }
 
-fn warning(unreached: &Unreached) -> Line {
+pub fn warning(unreached: &Unreached) -> Line {
     Line::Warning(format!("not covered: {unreached}."))
 }
 
 /// Plans each request. One that cannot be planned is named and left out, so that it does not block the others.
 pub fn plan(operator: &dyn Act, requests: &[Request]) -> anyhow::Result<Plan> {
     requests.first().context("no session is selected")?;
+    draft(operator, requests).into_plan()
+}
+
+/// As `plan`, with one more part that the caller has planned. Unless that `may_stand_alone`, there must be another
+/// part, or a machine that was not reached.
+pub fn plan_with_last(
+    operator: &dyn Act,
+    requests: &[Request],
+    last: Plan,
+    may_stand_alone: bool,
+) -> anyhow::Result<Plan> {
+    let draft = draft(operator, requests);
+    let stands_alone =
+        draft.parts.is_empty() && (may_stand_alone || !draft.unreached.is_empty() || requests.is_empty());
+    let mut plan = if stands_alone {
+        let lines = draft.unreached.iter().map(warning).chain(draft.lines).collect();
+        Plan { request: Request::Planned { parts: Vec::new(), unreached: draft.unreached }, lines, ..last.clone() }
+    } else {
+        draft.into_plan()?
+    };
+    plan.lines.extend(last.lines.iter().cloned());
+    if let Request::Planned { parts, .. } = &mut plan.request {
+        parts.push(last);
+    }
+    Ok(plan)
+}
+
+fn draft(operator: &dyn Act, requests: &[Request]) -> Draft {
     let mut by_machine = BTreeMap::<_, Vec<_>>::new();
     for request in requests {
         by_machine.entry(MachineId::split(request.target()).map(|(machine, _)| machine)).or_default().push(request);
@@ -89,7 +117,7 @@ pub fn plan(operator: &dyn Act, requests: &[Request]) -> anyhow::Result<Plan> {
             all.unreached.extend(unreached);
         }
     });
-    all.into_plan()
+    all
 }
 
 /// Adds unreached machines to a plan, so that the plan names them and its outcome is incomplete.

@@ -4,7 +4,7 @@ use anyhow::{bail, ensure};
 
 use super::Backend;
 use crate::action::{Act, Operator};
-use crate::domain::view::order::{Order, Selector, Stop};
+use crate::domain::view::order::Order;
 use crate::domain::view::plan::{Outcome, Plan, Progress, Request};
 use crate::domain::view::summary::Summary;
 use crate::history::selection::live_outlines;
@@ -34,16 +34,6 @@ impl Act for Backend {
 }
 
 impl Backend {
-    /// The request that gives a standing order, or with no `stop` lifts one, on each machine.
-    pub fn request_for_order(&self, selector: &Selector, stop: Option<Stop>) -> anyhow::Result<Request> {
-        let named = |name| Request::Order { name, selector: selector.clone(), stop };
-        let Backend::Fleet(fleet) = self else { return Ok(named(selector.to_string())) };
-        let machines = fleet.snapshot().machines.unwrap_or_default();
-        ensure!(!machines.is_empty(), "the fleet has no machine; start `mcpops watch` on each");
-        let requests = machines.keys().map(|machine| named(machine.name_of(selector)));
-        Ok(Request::FleetWide(Request::Several(requests.collect()).into()))
-    }
-
     /// The standing orders. In a fleet they are those that each machine last published.
     pub fn orders(&self) -> anyhow::Result<Vec<Order>> {
         Ok(match self {

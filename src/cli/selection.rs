@@ -42,7 +42,7 @@ impl Selection {
         let context = backend.context();
         // The sessions could not go on while their order stands, so a release lifts it even without the flag.
         if self.future || stop.is_none() && backend.orders()?.iter().any(|it| is_named_by(context, it, &selector)) {
-            return backend.request_for_order(&selector, stop);
+            return Ok(Request::Order { name: selector.to_string(), selector, stop, keeps_holds: false });
         }
         let names = selector.tenant.as_ref().map(|tenant| context.config.tenants.names_of(tenant));
         backend.request_for_live(|mut sessions| {

@@ -11,7 +11,7 @@ use async_nats::{Client, Event, ServerError};
 use tokio::sync::broadcast::{self, error::RecvError};
 
 use super::settings::Settings;
-use super::subject::{BUCKET, KEYS, STREAM};
+use super::subject::{BUCKET, KEYS, ORDERS, ORDERS_STREAM, STREAM};
 use crate::config;
 
 /// The pause before anything that failed is tried again.
@@ -25,6 +25,11 @@ pub struct Link {
     pub address: String,
     events: broadcast::Sender<Event>,
 }
+
+/// NATS has denied the use of the stored orders.
+#[derive(Debug, thiserror::Error)]
+#[error("NATS does not let this user use the stream {ORDERS_STREAM}; see the roles in deploy/nats-server.conf")]
+pub struct Denied;
 
 /// Receives later NATS connection events.
 pub struct ConnectionEvents(broadcast::Receiver<Event>);
@@ -89,24 +94,37 @@ impl Link {
         }
     }
 
-    /// Runs `work`, and fails if NATS denies it. NATS does not reply to a denied request, which would look like a
-    /// timeout.
+    /// Runs `work` on the bucket, and fails if NATS denies it. NATS does not reply to a denied request, which would
+    /// look like a timeout.
     pub async fn unless_denied<T>(&self, work: impl Future<Output = T>) -> anyhow::Result<T> {
         let mut connection_events = self.connection_events();
         tokio::select! {
             done = work => Ok(done),
-            denial = connection_events.denial("\"$") => Err(denial),
+            denial = connection_events.denial(|words| words.contains("\"$") && !is_about_orders(words)) => Err(denial),
+        }
+    }
+
+    /// As `unless_denied`, for `work` on the stored orders.
+    pub async fn unless_orders_denied<T>(&self, work: impl Future<Output = T>) -> Result<T, Denied> {
+        let mut connection_events = self.connection_events();
+        tokio::select! {
+            done = work => Ok(done),
+            _ = connection_events.denial(is_about_orders) => Err(Denied),
         }
     }
 }
 
+fn is_about_orders(denial: &str) -> bool {
+    denial.contains(&format!(".{ORDERS_STREAM}\"")) || denial.contains(&format!("\"{ORDERS}"))
+}
+
 impl ConnectionEvents {
-    /// Waits until NATS denies a subject that contains this text.
-    pub async fn denial(&mut self, subject: &str) -> anyhow::Error {
+    /// Waits until NATS denies something. `is_wanted` is given the server's words, which quote the subject.
+    pub async fn denial(&mut self, is_wanted: impl Fn(&str) -> bool) -> anyhow::Error {
         loop {
             match self.0.recv().await {
                 Ok(Event::ServerError(ServerError::Other(words)))
-                    if words.to_lowercase().contains("permissions violation") && words.contains(subject) =>
+                    if words.to_lowercase().contains("permissions violation") && is_wanted(&words) =>
                 {
                     return anyhow!("NATS does not allow this user that ({words})");
                 }

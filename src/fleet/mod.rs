@@ -11,6 +11,7 @@ pub mod message;
 mod parts;
 mod probe;
 mod settings;
+mod stored;
 pub mod subject;
 mod viewer;
 

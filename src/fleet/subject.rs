@@ -6,6 +6,8 @@ use crate::domain::time::Time;
 pub const BUCKET: &str = "mcpops";
 pub const STREAM: &str = "KV_mcpops";
 pub const KEYS: &str = "$KV.mcpops.";
+pub const ORDERS_STREAM: &str = "mcpops_orders";
+pub const ORDERS: &str = "mcpops.orders.";
 
 /// A name as one token of a subject. A dot would split the token, so it is written as `=`.
 fn token(name: &str) -> String {
@@ -88,6 +90,15 @@ pub fn budgets_of(machine: Option<&MachineId>) -> String {
 
 pub fn sender_of_budgets(subject: &str) -> Option<MachineId> {
     subject.strip_prefix(BUDGETS)?.replace('=', ".").parse().ok()
+}
+
+/// The subject on which a person stores standing orders and silences, or with no person, all of those.
+pub fn orders_of(person: Option<&Person>) -> String {
+    format!("{ORDERS}{}", person.map_or("*".to_owned(), |person| token(&person.0)))
+}
+
+pub fn sender_of_order(subject: &str) -> Option<Person> {
+    Some(Person::new(&subject.strip_prefix(ORDERS)?.replace('=', ".")))
 }
 
 /// The kind of a request. Viewers may ask, and only operators may act.

@@ -50,6 +50,10 @@ pub enum Request {
         name: String,
         selector: Selector,
         stop: Option<Stop>,
+        /// The sessions that were held by name or by a guard stay held. It is set for a release that reaches a machine
+        /// late, since nobody has seen those sessions in a plan.
+        #[serde(default)]
+        keeps_holds: bool,
     },
     Review {
         session: SessionId,

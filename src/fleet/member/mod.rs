@@ -1,6 +1,7 @@
 //! This machine as a member of the fleet: it publishes summaries, and answers requests.
 
 mod budgets;
+mod catch_up;
 mod orders;
 mod peers;
 mod publisher;
@@ -54,6 +55,8 @@ pub struct Health {
     /// An older `watch` has this name, so this one neither publishes nor answers.
     is_yielding: AtomicBool,
     trouble: Mutex<Option<String>>,
+    /// Why the fleet's stored orders and silences cannot be read.
+    stored_problem: Mutex<Option<String>>,
 }
 
 impl Health {
@@ -93,7 +96,7 @@ impl Member {
     /// Whether this machine is in the fleet, as a message. `None` until it has tried to join.
     pub fn standing(&self) -> Option<String> {
         match &*self.health.trouble.lock() {
-            Some(trouble) => Some(format!("out of the fleet, and the guards go on: {trouble}")),
+            Some(trouble) => Some(format!("out of the fleet, but the guards still work: {trouble}")),
             None => self.health.is_current.load(Ordering::Relaxed).then(|| format!("in the fleet as {}", self.machine)),
         }
     }
@@ -136,6 +139,7 @@ impl Member {
             error = responder::serve(&self, &link, &mut jobs) => self.health.report(Some(format!("{error:#}"))),
             () = publisher.run() => {}
             () = self.remember_peers(&link) => {}
+            () = self.follow_stored_actions(&link, config.heartbeat()) => {}
             () = budgets.run(&link) => {}
         }
         while jobs.join_next().await.is_some() {}

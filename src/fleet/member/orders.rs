@@ -39,7 +39,7 @@ pub fn carry_out(member: &Member, asker: Asker, order: Order, progress: &mut (dy
     }
 }
 
-fn plan(member: &Member, asker: Asker, request: &Request) -> anyhow::Result<(Operator, Plan)> {
+pub fn plan(member: &Member, asker: Asker, request: &Request) -> anyhow::Result<(Operator, Plan)> {
     let (context, broken) = member.current();
     // The broken config may be the one that turns remote actions off.
     if let Some(error) = broken.filter(|_| !request.is_urgent()) {

@@ -222,6 +222,7 @@ impl<'a> Publisher<'a> {
         let unsent = snapshot.incidents.iter().skip(MAX_INCIDENTS).filter(|incident| incident.is_open()).count();
         problems.extend((unsent > 0).then(|| format!("{unsent} older open incidents show only in `mcpops incidents`")));
         problems.extend(self.member.memory().problem().as_deref().map(shortened));
+        problems.extend(self.member.health.stored_problem.lock().clone());
         Beat {
             instance: self.member.instance.clone(),
             started_at: self.member.started_at,

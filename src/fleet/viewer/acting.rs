@@ -3,12 +3,13 @@
 use anyhow::{Context as _, anyhow, bail, ensure};
 
 use super::asking::{Declined, ReplyLost};
+use super::everywhere::is_for_all;
 use super::{Fleet, purge, retire};
 use crate::action::{Act, several};
 use crate::config::ConfigError;
-use crate::domain::id::{MachineId, SessionId};
+use crate::domain::id::{MachineId, Name, SessionId};
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Progress, Request, Unreached};
-use crate::fleet::message::Order;
+use crate::fleet::message::{Order, fresh_id};
 use crate::fleet::subject::Channel;
 use crate::log::OrLog;
 
@@ -16,10 +17,13 @@ impl Act for Fleet {
     fn plan(&self, request: &Request) -> anyhow::Result<Plan> {
         match request {
             Request::Several(requests) => several::plan(self, requests),
+            Request::Planned { parts, .. } if let Some(last) = parts.last().filter(|it| is_for_all(&it.request)) => {
+                self.plan_everywhere(&last.request)
+            }
             Request::Planned { parts, unreached } => {
                 Ok(several::lacking(several::plan_again(self, parts)?, unreached.clone()))
             }
-            Request::Silence { id, terms } if MachineId::split(id).is_none() => self.plan_silence(id, terms.as_ref()),
+            _ if is_for_all(request) => self.plan_everywhere(request),
             Request::FleetWide(request) => self.plan_fleet_wide(request),
             Request::Purge { tenant, scope } => self.runtime.block_on(purge::plan(&self.shared, tenant, scope)),
             Request::RetireMachine { machine, .. } => self.runtime.block_on(retire::plan(&self.shared, machine)),
@@ -47,7 +51,12 @@ impl Act for Fleet {
     ) -> anyhow::Result<Outcome> {
         ensure!(!self.shared.is_read_only, "this console is read-only, so it cannot {}", plan.request.verb());
         match &plan.request {
-            Request::Planned { parts, unreached } => Ok(several::run(self, parts, unreached, reason)),
+            Request::Planned { parts, unreached } => Ok(match parts.split_last() {
+                Some((last, rest)) if is_for_all(&last.request) => {
+                    self.run_everywhere(&last.request, rest, unreached, reason)
+                }
+                _ => several::run(self, parts, unreached, reason),
+            }),
             Request::Purge { tenant, scope } => {
                 ensure!(matches!(plan.consent, Consent::Typed(_)), "a check failed, so nothing was done");
                 self.runtime.block_on(purge::run(&self.shared, tenant, scope, reason, progress))
@@ -55,28 +64,39 @@ impl Act for Fleet {
             Request::RetireMachine { machine, .. } => {
                 self.runtime.block_on(retire::run(&self.shared, machine, plan, reason))
             }
-            _ => {
-                let (machine, request) = self.route(&plan.request)?;
-                let order = Order::Run { request, target: plan.target, reason: reason.map(str::to_owned) };
-                match self.runtime.block_on(self.shared.request::<Outcome>(Channel::Act, &machine, order, progress)) {
-                    Ok(outcome) => Ok(Outcome {
-                        summary: format!("{machine}: {}", outcome.summary),
-                        started: outcome.started.map(|id| id.on(&machine)),
-                        ..outcome
-                    }),
-                    Err(error) if error.is::<ReplyLost>() => Ok(unknown(&plan.request, &error)),
-                    Err(error) => Err(error),
-                }
-            }
+            _ => self.run_on_machine(fresh_id(), plan, reason, progress),
         }
     }
 }
 
 impl Fleet {
+    /// Has the plan's machine run it, as the request with this id.
+    pub(super) fn run_on_machine(
+        &self,
+        id: Name,
+        plan: &Plan,
+        reason: Option<&str>,
+        progress: &mut (dyn FnMut(Progress) + Send),
+    ) -> anyhow::Result<Outcome> {
+        let (machine, request) = self.route(&plan.request)?;
+        let order = Order::Run { request, target: plan.target, reason: reason.map(str::to_owned) };
+        match self.runtime.block_on(self.shared.request_as::<Outcome>(id, Channel::Act, &machine, order, progress)) {
+            Ok(outcome) => Ok(Outcome {
+                summary: format!("{machine}: {}", outcome.summary),
+                started: outcome.started.map(|id| id.on(&machine)),
+                ..outcome
+            }),
+            Err(error) if error.is::<ReplyLost>() => Ok(unknown(&plan.request, &error)),
+            Err(error) => Err(error),
+        }
+    }
+
     /// The machine that a request is for, and the request in that machine's own names.
     fn route(&self, request: &Request) -> anyhow::Result<(MachineId, Request)> {
         if !request.can_travel() {
-            bail!(ConfigError::new("that action does not travel; run it on the machine itself, without --fleet"));
+            bail!(ConfigError::new(
+                "that action cannot be sent through the fleet; run it on the machine itself, without --fleet"
+            ));
         }
         let (machine, name) = self.locate(request.target(), matches!(request, Request::Incident { .. }))?;
         let mut request = request.clone();
@@ -103,7 +123,7 @@ impl Fleet {
     }
 }
 
-fn rename(request: &mut Request, name: &str) -> anyhow::Result<()> {
+pub(super) fn rename(request: &mut Request, name: &str) -> anyhow::Result<()> {
     match request {
         Request::Incident { id, .. } | Request::Silence { id, .. } | Request::Order { name: id, .. } => {
             name.clone_into(id)

@@ -10,7 +10,7 @@ use serde::de::DeserializeOwned;
 
 use super::Shared;
 use super::advice::with_fleet_flag;
-use crate::domain::id::MachineId;
+use crate::domain::id::{MachineId, Name};
 use crate::domain::view::machine::refuses_actions;
 use crate::domain::view::plan::Progress;
 use crate::fleet::message::{self, Addressed, BROKEN_CONFIG, DEADLINE, Question, Reply, TIMEOUT, TOO_LATE, fresh_id};
@@ -58,9 +58,20 @@ impl Shared {
         ask: impl Serialize,
         progress: &mut (dyn FnMut(Progress) + Send),
     ) -> anyhow::Result<T> {
+        self.request_as(fresh_id(), channel, machine, ask, progress).await
+    }
+
+    /// As `request`, under an id that this machine has not been sent before.
+    pub(super) async fn request_as<T: DeserializeOwned>(
+        &self,
+        id: Name,
+        channel: Channel,
+        machine: &MachineId,
+        ask: impl Serialize,
+        progress: &mut (dyn FnMut(Progress) + Send),
+    ) -> anyhow::Result<T> {
         self.link.ensure_connected()?;
         let (instance, its_time) = self.mirror.lock().address(machine, self.now())?;
-        let id = fresh_id();
         let (to, inbox) = (channel.to(machine, &self.person), subject::replies(&self.person, machine) + &id);
         let request = message::encode(&Addressed { id, instance, deadline: its_time + DEADLINE, ask })?;
         let (mut connection_events, quoted) = (self.link.connection_events(), format!("\"{to}\""));
@@ -75,7 +86,7 @@ impl Shared {
         let mut assembly = Assembly::default();
         loop {
             let part = tokio::select! {
-                denial = connection_events.denial(&quoted) => return Err(denial.context(format!("{} was refused", self.person.name()))),
+                denial = connection_events.denial(|words| words.contains(&quoted)) => return Err(denial.context(format!("{} was refused", self.person.name()))),
                 part = tokio::time::timeout(TIMEOUT, replies.next()) => part.ok().flatten(),
             };
             let part = part.ok_or_else(|| lost(format!("{machine} has not answered for {} s", TIMEOUT.as_secs())))?;

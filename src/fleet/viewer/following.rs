@@ -30,7 +30,7 @@ impl Shared {
                 Err(failure) = self.follow(following, || _ = loads.try_send(Ok(()))) => failure,
                 interruption = connection_events.interruption(&self.link) => interruption,
             };
-            self.mirror.lock().outage = Some(format!("{failure:#}, so nothing new arrives"));
+            self.mirror.lock().outage = Some(format!("{failure:#}, so what is shown may be out of date"));
             self.changed.notify_one();
             _ = loads.try_send(Err(failure));
             tokio::time::sleep(RETRY).await;

@@ -68,8 +68,8 @@ impl Known {
     pub fn problems(&self, row: &Machine, now: Time) -> Vec<String> {
         let (Some(beat), None) = (&self.beat, row.silence) else { return Vec::from_iter(row.staleness(now)) };
         let skew = beat.at.since(self.heard_at).max(self.heard_at.since(beat.at));
-        let skew =
-            (skew > TOLERABLE_SKEW).then(|| format!("its clock is {} off, and so are its times", duration(skew)));
+        let skew = (skew > TOLERABLE_SKEW)
+            .then(|| format!("its clock is {} off, so the times that it reports are wrong", duration(skew)));
         let own = beat
             .problems
             .iter()

@@ -130,7 +130,7 @@ fn problem(error: &anyhow::Error) -> Addition {
     Box::new(move |snapshot| {
         // A stale machine is listed already.
         if !snapshot.problems.iter().any(|known| known.split(':').next() == words.split(':').next()) {
-            snapshot.problems.push(format!("cannot fetch what is selected: {words}"));
+            snapshot.problems.push(format!("cannot fetch the details of the selected row: {words}"));
         }
     })
 }

@@ -3,6 +3,7 @@
 mod acting;
 mod advice;
 mod asking;
+mod everywhere;
 mod following;
 mod known;
 mod live;
@@ -12,7 +13,6 @@ mod reading;
 mod recall;
 mod retire;
 mod selection;
-mod silence;
 mod tail;
 mod usage;
 

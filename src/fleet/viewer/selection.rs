@@ -70,10 +70,19 @@ impl Fleet {
             Request::Several(parts) => parts,
             one => std::slice::from_ref(one),
         };
+        self.plan_with_unreached(parts, || self.plan(request))
+    }
+
+    /// Makes a plan of these parts, and adds the other machines that do not answer.
+    pub(super) fn plan_with_unreached(
+        &self,
+        parts: &[Request],
+        plan: impl FnOnce() -> anyhow::Result<Plan>,
+    ) -> anyhow::Result<Plan> {
         let holders = parts.iter().filter_map(|part| Some(MachineId::split(part.target())?.0)).collect();
         let (plan, unreached) = std::thread::scope(|scope| {
             let others = scope.spawn(|| self.unreached(&holders));
-            (self.plan(request), others.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            (plan(), others.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
         match plan {
             Ok(plan) => Ok(several::lacking(plan, unreached)),

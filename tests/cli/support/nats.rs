@@ -32,12 +32,16 @@ impl Nats {
 
     /// On the config that is shipped. Every password is `dummy`.
     pub fn with_roles() -> Nats {
+        Nats::with_edited_roles(|config| config)
+    }
+
+    pub fn with_edited_roles(edit: impl FnOnce(String) -> String) -> Nats {
         let mut nats = Nats::with(|home| {
             let cert = home.certify();
             for user in ["WORKER_1", "WORKER_2", "VIEWER", "ON_CALL"] {
                 home.set_env(&format!("{user}_PASSWORD"), "dummy");
             }
-            include_str!("../../../deploy/nats-server.conf")
+            edit(include_str!("../../../deploy/nats-server.conf").to_owned())
                 .replace("/etc/nats/server.crt", cert.to_str().unwrap())
                 .replace("/etc/nats/server.key", cert.with_file_name("key").to_str().unwrap())
                 // The server gives a handshake and a login 2 s each, which a loaded machine can miss.

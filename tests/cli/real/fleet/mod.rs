@@ -4,6 +4,7 @@ mod budgets;
 mod charts;
 mod history;
 mod jobs;
+mod late;
 mod logins;
 mod missing;
 mod outages;

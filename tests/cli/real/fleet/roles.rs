@@ -39,10 +39,12 @@ fn nobody_can_speak_for_another() {
         let (sender, events) = mpsc::channel();
         let (runtime, client) = nats.client(user, move |event| _ = sender.send(event));
         let is_refused =
-            |subject| std::iter::from_fn(|| events.recv_timeout(TIMEOUT).ok()).any(|it| it.contains(subject));
-        for subject in subjects {
-            runtime.block_on(client.publish(subject, "{}".into())).unwrap();
-            assert!(is_refused(subject), "{user} may publish to {subject}");
+            |subject: &str| std::iter::from_fn(|| events.recv_timeout(TIMEOUT).ok()).any(|it| it.contains(subject));
+        let orders =
+            if user == "on-call" { "mcpops.orders.viewer".to_owned() } else { format!("mcpops.orders.{user}") };
+        for subject in subjects.map(str::to_owned).into_iter().chain([orders]) {
+            runtime.block_on(client.publish(subject.clone(), "{}".into())).unwrap();
+            assert!(is_refused(&subject), "{user} may publish to {subject}");
         }
         for subject in ["mcpops.act.worker-1.*", "mcpops.reply.>"] {
             let _within = runtime.enter();

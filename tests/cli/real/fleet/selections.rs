@@ -6,7 +6,7 @@ use super::missing::fleet_that_lost_b;
 use super::{IDLE, tap};
 use crate::support::{Guard, McpClient, Nats, Sandbox, Terminal, assert_mentions, wait_until};
 
-fn agent_of_acme(machine: &Sandbox, id: &str) -> Guard {
+pub(super) fn agent_of_acme(machine: &Sandbox, id: &str) -> Guard {
     Guard::spawn(&mut machine.around_script(&["run", "--session", id, "--tenant", "acme"], IDLE))
 }
 
