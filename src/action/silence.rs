@@ -80,7 +80,7 @@ pub fn plan_undo(context: &Context, id: &str) -> anyhow::Result<Plan> {
             let freed: Vec<&Incident> = incidents.iter().filter(is_freed).collect();
             let left = duration(until.since(now));
             let mut lines = vec![Line::Text(format!("Ends the silence of `{filter}` by {by}, which has {left} left."))];
-            let lead = "These are no longer silenced, and any page that they owe is sent:";
+            let lead = "These are no longer silenced, and any page that was kept back is sent:";
             lines.extend((!freed.is_empty()).then(|| Line::Text(lead.to_owned())));
             [lines, listed(&freed)].concat()
         }

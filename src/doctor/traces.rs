@@ -28,7 +28,7 @@ pub fn receiver(setup: &Setup) -> Vec<Finding> {
         ),
         Ok(Answer::Failed { cause, .. }) => Finding::warn(
             address,
-            format_args!("it takes no traces now, so they wait: {cause}"),
+            format_args!("it is unavailable, so traces are sent later: {cause}"),
             "start the receiver, or correct `endpoint`; it must take OTLP over HTTP, usually on port 4318",
         ),
         Err(error) => {

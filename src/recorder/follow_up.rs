@@ -4,6 +4,7 @@
 
 use std::io;
 
+use super::outages::OutageCounter;
 use crate::domain::engine::grouping;
 use crate::domain::event::detection::{Detection, Kind, Severity};
 use crate::domain::event::group::{Account, Target};
@@ -34,12 +35,14 @@ pub struct FollowUp {
     successes: Vec<Success>,
     /// One for each of the session's detections, as of the last check.
     seen: Vec<Seen>,
+    outages: OutageCounter,
 }
 
 impl FollowUp {
     /// Starts from what holds as a writer joins, which others have already filed.
     pub fn joining(session: &Session, now: Time) -> FollowUp {
-        FollowUp { successes: Vec::new(), seen: look(session, now).iter().map(|it| seen(it.as_ref())).collect() }
+        let seen = look(session, now).iter().map(|it| seen(it.as_ref())).collect();
+        FollowUp { successes: Vec::new(), seen, outages: OutageCounter::joining(session) }
     }
 
     pub fn succeeded(&mut self, success: Success) {
@@ -68,6 +71,11 @@ impl FollowUp {
         if let Some(target) = target {
             self.succeeded(Success { target, asked_at: at, is_probe: false });
         }
+    }
+
+    /// The outages that the session's errors show together with those of other sessions. Call it before `check`.
+    pub fn outages(&mut self, context: &Context, session: &Session, now: Time) -> Vec<Detection> {
+        self.outages.check(&context.state, session, &self.successes, now)
     }
 
     /// Acts on what has changed since the last check.

@@ -5,6 +5,7 @@ mod follow_up;
 mod importer;
 pub mod inherited;
 mod job_faults;
+mod outages;
 mod router;
 mod session;
 

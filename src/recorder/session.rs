@@ -350,6 +350,14 @@ impl Recorder {
     }
 
     fn follow_up(&self, inner: &mut Inner) {
+        let now = clock::now();
+        let outages = inner.follow_up.as_mut().map(|it| it.outages(&self.context, &inner.session, now));
+        for fault in outages.into_iter().flatten() {
+            if !inner.journal.as_ref().is_some_and(PooledJournal::is_replaced) {
+                let fault = grouping::grouped(&inner.session, now, fault);
+                self.record_guard_event(inner, now, &Event::Detected(Box::new(fault)));
+            }
+        }
         // Once a newer run has the session's id, an incident must not name it.
         if let Some(follow_up) = &mut inner.follow_up
             && (inner.session.detections.is_empty() || !inner.journal.as_ref().is_some_and(PooledJournal::is_replaced))

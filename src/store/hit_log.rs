@@ -2,6 +2,8 @@
 //!
 //! Any number of processes append to a log at once, and none takes a lock.
 
+pub mod outages;
+
 use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;

@@ -8,10 +8,12 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use super::incident_record::Record;
 use super::lines::{self, Cursor};
-use super::{Context, StateDir, clock, detached, files};
+use super::{Context, StateDir, clock, detached, files, silences, watch};
+use crate::config::Route;
 use crate::domain::time::Time;
-use crate::domain::view::paging::{Attempt, Notice, Page};
+use crate::domain::view::paging::{Attempt, Due, Notice, Page, Signal, Updates};
 use crate::log::OrLog;
 use crate::process;
 
@@ -49,6 +51,31 @@ pub fn spool(context: &Context, notice: &Notice) -> io::Result<()> {
         }
     };
     if is_due { start_sender(context) } else { Ok(()) }
+}
+
+/// What is still to be sent of a page whose incident has this status, if no silence keeps it back.
+pub fn unsent(context: &Context, page: &Page, status: Signal) -> Vec<Due> {
+    let paging = &context.config.paging;
+    let routes: Vec<Updates> = paging.routes.iter().map(Route::updates).collect();
+    page.schedule(status, &routes, Duration::from_secs(paging.escalate_after_seconds), clock::now())
+}
+
+/// Starts a sender if a page is overdue and no process sees to it, as after a container's end or a reboot.
+pub fn resume(context: &Context) -> io::Result<()> {
+    let state = &context.state;
+    if context.config.paging.routes.is_empty() {
+        return Ok(());
+    }
+    let is_overdue = |Spooled { page, .. }: &Spooled| {
+        let status = Record::read(context, &page.notice.id).as_ref().map_or(Signal::Trigger, Record::status);
+        unsent(context, page, status).iter().any(|due| due.at <= clock::now())
+    };
+    // A sender that waits for a silence to end holds one lock for all such pages.
+    let has_no_sender = |spooled: Spooled| {
+        (spooled.page.silenced_until.is_none() || silences::claim_waiting(state).is_some()) && spooled.claim().is_some()
+    };
+    let is_needed = !watch::is_running(state) && Spooled::all(state).filter(is_overdue).any(has_no_sender);
+    if is_needed { start_sender(context) } else { Ok(()) }
 }
 
 pub fn is_spooled(state: &StateDir, id: &str) -> bool {

@@ -36,8 +36,8 @@ pub fn missed(context: &Context) -> Option<&'static str> {
         0 if context.config.fleet.is_some() && !is_viewer(context) => Some("the fleet does not see this machine"),
         0 if context.config.otlp.is_some() => Some("no traces are sent"),
         0 => None,
-        1 => Some("a page that keeps failing is given up after 15 minutes"),
-        _ => Some("a page that nobody acknowledges does not escalate"),
+        1 => Some("a page that keeps failing may not be tried again after 15 minutes"),
+        _ => Some("a page that nobody acknowledges may not escalate"),
     };
     need.filter(|_| !is_running(&context.state))
 }

@@ -77,7 +77,7 @@ fn watch_escalates_until_someone_acknowledges_and_pagerduty_hears_of_it() {
     config(600);
     let _run = start_storm(&sandbox, "job", "interactive", 3);
     muted.serve(200, &[], "ok");
-    assert_mentions(&sandbox.run(&["doctor"]).stdout, &["it is not running", "does not escalate"]);
+    assert_mentions(&sandbox.run(&["doctor"]).stdout, &["it is not running", "may not escalate"]);
 
     config(0);
     let mut watch = Guard::spawn(&mut sandbox.command(&["watch"]));

@@ -36,8 +36,12 @@ impl Overload {
 
     /// Whether it has outlasted a client's retries.
     pub fn is_outage(&self, policy: &Policy) -> bool {
+        self.has_lasted(policy) || self.errors >= policy.storm_errors.saturating_mul(OUTAGE_STORMS)
+    }
+
+    /// Whether it has gone on for long enough to be an outage, however few clients meet it.
+    pub fn has_lasted(&self, policy: &Policy) -> bool {
         let lasted = self.latest.since(self.since);
         self.errors > policy.storm_errors && lasted >= policy.error_window().saturating_mul(OUTAGE_WINDOWS)
-            || self.errors >= policy.storm_errors.saturating_mul(OUTAGE_STORMS)
     }
 }

@@ -30,8 +30,8 @@ const COUNTERS: [(&str, &str); 9] = [
     ("kills", "Sessions killed"),
     ("job_runs", "Runs that ended with a known outcome"),
     ("dropped_records", "Records that could not be written or read"),
-    ("server_calls", "Tool calls that a server answered or died on"),
-    ("server_errors", "Those of them that failed"),
+    ("server_calls", "Tool calls that a server answered, or died during"),
+    ("server_errors", "Tool calls to a server that failed"),
 ];
 
 pub struct Figures {
@@ -127,7 +127,7 @@ fn trouble(registry: &mut Registry, snapshot: &Snapshot) {
         let (kind, severity) = (finding.detection.kind.as_str(), finding.detection.severity.as_str());
         (vec![("kind", kind.to_owned()), ("severity", severity.to_owned())], 1.0)
     });
-    gauge(registry, "detections", "Detections that hold in live sessions", faults);
+    gauge(registry, "detections", "Active detections of live sessions", faults);
     let open = || snapshot.incidents.iter().filter(|incident| incident.is_open());
     let by_severity = |is_counted: fn(&Incident) -> bool| {
         [Severity::Info, Severity::Warning, Severity::Critical].map(|severity| {
@@ -137,7 +137,12 @@ fn trouble(registry: &mut Registry, snapshot: &Snapshot) {
     };
     gauge(registry, "incidents_open", "Open incidents", by_severity(|_| true));
     let unacknowledged = by_severity(|it| it.status != "acknowledged" && it.silenced_until.is_none());
-    gauge(registry, "incidents_unacknowledged", "Open incidents that nobody has taken or silenced", unacknowledged);
+    gauge(
+        registry,
+        "incidents_unacknowledged",
+        "Open incidents that nobody has acknowledged or silenced",
+        unacknowledged,
+    );
     gauge(
         registry,
         "incidents_silenced",

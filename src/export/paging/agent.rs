@@ -25,8 +25,8 @@ pub enum State {
     Running,
     /// It has no journal: only its transcript shows it, or the journal cannot be read.
     Unknown,
-    /// It was killed, and some process of it still runs.
-    Fenced,
+    /// A kill refuses its calls, and some process of it still runs.
+    Refused,
     Held,
     /// None of its taps is left, but no supervisor has checked its processes.
     Ended,
@@ -43,7 +43,7 @@ impl State {
         match self {
             State::Running => "STILL RUNNING",
             State::Unknown => "MAY STILL BE RUNNING",
-            State::Fenced => "STILL RUNNING, with its calls refused",
+            State::Refused => "STILL RUNNING, with its calls refused",
             State::Held => "STILL RUNNING, with its calls held",
             State::Ended => "ENDED",
             State::Stopped => "STOPPED",
@@ -65,7 +65,7 @@ pub fn state(id: &SessionId, run_id: Option<&RunId>, session: Option<&Session>) 
     match (is_live(session), &session.ended) {
         // Only a session that is over gives up its id.
         _ if run_id.is_some_and(|run_id| *run_id != session.run_id(id)) => State::Ended,
-        (true, _) if guard::refuse_killed(session).is_some() => State::Fenced,
+        (true, _) if guard::refuse_killed(session).is_some() => State::Refused,
         (true, _) if session.held.is_some() => State::Held,
         (true, _) => State::Running,
         (false, Some(_)) if session.opening.supervisor.is_some() => State::Stopped,

@@ -2,13 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-use super::{POLL, schedule, send};
+use super::{POLL, schedule, send, silencing};
+use crate::domain::text::count;
 use crate::domain::time::Time;
 use crate::domain::view::paging::{Due, Signal};
 use crate::log::OrLog;
 use crate::process::{self, Inbox};
 use crate::store::pages::{self, Spooled};
-use crate::store::{Context, clock};
+use crate::store::{Context, clock, watch};
 
 /// The longest wait where the container may end with us. `docker stop` sends KILL 10 s after TERM.
 const LONG_WAIT: Duration = Duration::from_secs(7);
@@ -29,7 +30,11 @@ pub fn finish(say: &dyn Fn(String)) {
         Spooled::all(&context.state).filter(|it| is_awaited(context, it, deadline, is_in_container)).collect()
     };
     // A tap or a hook leaves the wait to the supervisor above it.
-    if waiting().is_empty() || process::ancestors().any(|ancestor| ancestor.is_mcpops()) {
+    let is_outermost = || !process::ancestors().any(|ancestor| ancestor.is_mcpops());
+    if is_in_container && is_outermost() {
+        leave_silenced(context, say);
+    }
+    if waiting().is_empty() || !is_outermost() {
         return;
     }
     // A kill may have ended the tap that was about to start the sender.
@@ -53,6 +58,23 @@ pub fn finish(say: &dyn Fn(String)) {
             other_routes
                 .get_or_insert_with(|| left.iter().flat_map(|it| try_other_routes(context, it)).collect::<Vec<_>>());
         }
+    }
+}
+
+/// Marks the pages that a silence keeps back, so that they are not too old to send when it ends, and says how they
+/// will be sent.
+fn leave_silenced(context: &Context, say: &dyn Fn(String)) {
+    let mut total = 0;
+    for spooled in Spooled::all(&context.state).filter(|spooled| !spooled.page.is_delivered()) {
+        let schedule = schedule::of(context, &spooled.page);
+        if schedule.silence.is_some() {
+            total += 1;
+            spooled.claim().iter_mut().for_each(|spooled| silencing::note(context, &schedule, spooled, &|_| {}));
+        }
+    }
+    if total > 0 && !watch::is_running(&context.state) {
+        let (pages, state) = (count(total, "page"), context.state.path().display());
+        say(format!("a silence keeps back {pages}, which a later mcpops will send if {state} is kept"));
     }
 }
 

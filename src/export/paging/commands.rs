@@ -22,7 +22,7 @@ impl Commands<'_> {
             Some(State::Running | State::Held) if notice.category == Kind::Review.as_str() => {
                 self.of(&["review"], None)
             }
-            Some(State::Running | State::Unknown | State::Fenced) => self.of(&["kill"], Some(run)),
+            Some(State::Running | State::Unknown | State::Refused) => self.of(&["kill"], Some(run)),
             _ if incidents::is_about_tenants(&notice.category) => self.of(&["writes"], Some(&notice.id)),
             _ => show(),
         }

@@ -1,14 +1,12 @@
 //! The one place that decides whether a page is due, and on which route.
 
-use std::time::Duration;
-
 use super::{agent, silencing};
 use crate::config::Route;
 use crate::domain::event::detection::Severity;
 use crate::domain::view::paging::{Due, LIFETIME, Page, Signal, Updates};
 use crate::domain::view::silence::Silence;
 use crate::store::incident_record::Record;
-use crate::store::{Context, clock};
+use crate::store::{Context, clock, pages};
 
 pub struct Schedule {
     /// What is still to be sent, and when.
@@ -25,7 +23,7 @@ pub fn of(context: &Context, page: &Page) -> Schedule {
     let record = Record::read(context, &page.notice.id).ok();
     let status = record.as_ref().map_or(Signal::Trigger, Record::status);
     let routes: Vec<Updates> = paging.routes.iter().map(Route::updates).collect();
-    let mut due = page.schedule(status, &routes, Duration::from_secs(paging.escalate_after_seconds), now);
+    let mut due = pages::unsent(context, page, status);
     // Only pages are silenced. A route that was paged still hears of an acknowledgement or a resolution.
     if status == Signal::Trigger
         && !due.is_empty()

@@ -17,6 +17,7 @@ pub fn remove_spent(context: &Context, is_too_old: impl Fn(Time) -> bool) {
                 Some((id, "jsonl")) => is_open(id),
                 // Without its counter, a series whose first incidents are gone would start again.
                 Some((group, "latest")) => incidents::path_of(context, &incidents::latest(context, group)).exists(),
+                Some((_, hit_log::outages::EXTENSION)) => false,
                 Some((_, id)) => is_open(id),
                 None => true,
             };

@@ -1,4 +1,5 @@
-//! Starts a pass about once an hour, from whichever of our processes happens to run.
+//! Starts a pass about once an hour, from whichever of our processes happens to run. It also starts a sender for the
+//! pages that have lost theirs.
 
 use std::fs::File;
 use std::io;
@@ -7,7 +8,7 @@ use std::time::{Duration, Instant, SystemTime};
 use super::ledger::Ledger;
 use crate::log::OrLog;
 use crate::process;
-use crate::store::{Context, detached};
+use crate::store::{Context, detached, pages};
 
 const PASS_EVERY: Duration = Duration::from_hours(1);
 const LOOK_EVERY: Duration = Duration::from_mins(1);
@@ -18,11 +19,12 @@ pub struct Schedule {
 }
 
 impl Schedule {
-    /// Starts a pass if one is due. It costs one `stat` a minute, and the pass runs in a separate process.
+    /// Starts a pass if one is due. It looks once a minute, and the pass runs in a separate process.
     pub fn tick(&mut self, context: &Context) {
         if self.looked.is_none_or(|at| at.elapsed() >= LOOK_EVERY) {
             self.looked = Some(Instant::now());
             start_if_due(context).or_log("start a retention pass");
+            pages::resume(context).or_log("start a sender of pages");
         }
     }
 }

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use serde_json::json;
 
 use super::pager::{first_line, incidents, paged, pages, statuses};
-use crate::support::{Endpoint, Peer, StandIn, assert_mentions, call_line, text_result};
+use crate::support::{Endpoint, Peer, Sandbox, StandIn, assert_mentions, call_line, text_result, wait_until};
 
 /// Sends a job's request through the meter, and has the provider answer it with this status.
 fn ask(meter: &str, provider: &Endpoint, job: &str, model: &str, status: u16) {
@@ -93,4 +93,66 @@ fn a_job_that_fails_after_the_outage_was_resolved_without_it_still_pages() {
     sandbox.write("work/go", "");
     slow.finish().exited(1);
     assert_mentions(first_line(&pages(&sandbox, 3)[2]), &["slow: the run did not succeed"]);
+}
+
+/// A run that makes one call, and exits with 0 whatever the answer.
+fn short_run(sandbox: &Sandbox, server: &[String]) {
+    sandbox.write("work/call", call_line(1, "find"));
+    let client = "cat call; until [ -s answer$$ ]; do sleep 0.05; done";
+    let agent = format!(r#"({client}) | "$0" wrap --name crm -- {} >answer$$; true"#, shell_words::join(server));
+    crate::support::output(&mut sandbox.around_script(&["run"], &agent)).success();
+}
+
+#[test]
+fn short_runs_that_exit_with_0_add_up_to_an_outage() {
+    let sandbox = paged("");
+    let server = StandIn::new(&sandbox, "crm", &[]);
+    let answer_runs = |runs, is_down| {
+        match is_down {
+            true => server.fail("call", -32603, "503 Service Unavailable"),
+            false => server.answer("call", &text_result("found", false)),
+        }
+        (0..runs).for_each(|_| short_run(&sandbox, &server.command()));
+    };
+    // A success in another run starts the count again.
+    [(3, true), (1, false), (3, true)].into_iter().for_each(|(runs, is_down)| answer_runs(runs, is_down));
+    assert!(incidents(&sandbox).is_empty(), "{:#?}", incidents(&sandbox));
+    answer_runs(2, true);
+    let [incident] = &incidents(&sandbox)[..] else { panic!("{:#?}", incidents(&sandbox)) };
+    assert_eq!((&incident["category"], &incident["session_count"]), (&json!("unreachable"), &json!(2)));
+    answer_runs(1, false);
+    assert_eq!(incidents(&sandbox)[0]["status"], "resolved");
+}
+
+#[test]
+fn short_runs_whose_server_crashes_add_up_to_an_outage() {
+    let sandbox = paged("");
+    (0..4).for_each(|_| short_run(&sandbox, &["sh", "-c", "read -r call; exit 3"].map(str::to_owned)));
+    assert_mentions(incidents(&sandbox)[0]["title"].as_str().unwrap(), &["crm is down"]);
+}
+
+#[test]
+fn jobs_that_each_ask_a_failing_provider_once_add_up_to_an_outage() {
+    let config = "profiles.interactive.error_window_seconds = 1\nprofiles.unattended.error_window_seconds = 1";
+    let (sandbox, provider) = (paged(config), Endpoint::new());
+    let (_meter, address) = sandbox.meter(&provider.url, &[]);
+    let mut jobs = (0..).map(|number| format!("job{number}"));
+    wait_until("an incident", || {
+        ask(&address, &provider, &jobs.next().unwrap(), "claude-opus-5", 529);
+        !incidents(&sandbox).is_empty()
+    });
+    assert_mentions(first_line(&pages(&sandbox, 1)[0]), &["the provider of claude-opus-5 is down"]);
+    assert_eq!(incidents(&sandbox).len(), 1);
+}
+
+#[test]
+fn many_jobs_that_retry_past_one_brief_overload_page_nobody() {
+    let (sandbox, provider) = (paged(""), Endpoint::new());
+    let (mut meter, address) = sandbox.meter(&provider.url, &[]);
+    for status in [529, 529, 200] {
+        (0..10).for_each(|job| ask(&address, &provider, &format!("job{job}"), "claude-opus-5", status));
+    }
+    meter.process().signal(rustix::process::Signal::TERM);
+    meter.finish();
+    assert!(incidents(&sandbox).is_empty(), "{:#?}", incidents(&sandbox));
 }

@@ -74,3 +74,27 @@ fn a_route_that_never_answers_gives_way_and_bounds_the_exit() {
     let sandbox = paging(&[&dead]);
     assert_mentions(&contained(&sandbox, &script).finish().exited(3).stderr, &["no route has taken the page"]);
 }
+
+#[test]
+#[ignore = "needs a pid namespace"]
+fn a_page_that_a_silence_kept_back_is_sent_from_the_next_container() {
+    let waiting = "exec sleep 600";
+    let commands = [
+        format!("run -- sh -c '{waiting}'"),
+        format!("wrap --name other -- sh -c '{waiting}'"),
+        "proxy --name other --listen 0 --upstream http://127.0.0.1:1/mcp".to_owned(),
+    ];
+    for command in commands {
+        let pager = Endpoint::new();
+        let sandbox = paging(&[&pager]);
+        let id = sandbox.json(&["silence", "server:crm", "--for", "1h", "--yes"])["target"].clone();
+        let first = contained(&sandbox, &format!(r#"exec "$0" run -- sh -c '{TAP}' "$0""#)).finish().success();
+        assert_mentions(&first.stderr, &["a silence keeps back 1 page"]);
+        assert!(pager.is_idle());
+
+        let _next = contained(&sandbox, &format!(r#"sleep 600 | "$0" {command}"#));
+        // Unlike `--undo`, the silence's own end starts no sender.
+        std::fs::remove_file(sandbox.state().join(format!("silences/{}.json", id.as_str().unwrap()))).unwrap();
+        assert_eq!(pager.serve(200, &[], "").json()["incident"]["category"], "auth");
+    }
+}
