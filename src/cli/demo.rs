@@ -9,9 +9,10 @@ use anyhow::bail;
 
 use crate::config::ConfigError;
 use crate::demo;
+use crate::demo::stage::Kind;
 
 #[derive(Debug, clap::Args)]
-#[command(after_help = "Example:\n  mcpops demo --theme light")]
+#[command(after_help = "Example:\n  mcpops demo --theme light\n  mcpops demo --shell")]
 pub struct Args {
     /// Open the console without its actions
     #[arg(long)]
@@ -19,6 +20,9 @@ pub struct Args {
     /// The console's colours
     #[arg(long, value_name = "NAME")]
     theme: Option<String>,
+    /// Open bash in a temporary home instead, to try commands on scripted agents
+    #[arg(long, conflicts_with_all = ["read_only", "theme"])]
+    shell: bool,
     #[command(subcommand)]
     part: Option<Part>,
 }
@@ -51,11 +55,16 @@ enum Part {
         #[arg(long)]
         hooks: bool,
     },
+    /// Append the text of the page on stdin to a file
+    #[command(hide = true)]
+    Pager { file: PathBuf },
     /// Run the demo in an empty directory for as long as its parent lives, then remove the directory
     #[command(hide = true)]
     Stage {
         root: PathBuf,
         parent: u32,
+        #[arg(long)]
+        shell: bool,
         #[arg(last = true)]
         console_flags: Vec<String>,
     },
@@ -64,16 +73,21 @@ enum Part {
 pub fn run(args: Args) -> anyhow::Result<ExitCode> {
     let Some(part) = args.part else {
         if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
-            bail!(ConfigError::new(
-                "the demo opens the console, which needs a terminal; run it without a pipe or redirect"
-            ));
+            bail!(ConfigError::new("the demo needs a terminal; run it without a pipe or redirect"));
+        }
+        if args.shell {
+            demo::shell::greet()?;
+            return demo::stage::open(&Kind::Shell);
         }
         let theme = args.theme.map(|name| format!("--theme={name}"));
         let flags: Vec<String> = theme.into_iter().chain(args.read_only.then(|| "--read-only".to_owned())).collect();
-        return demo::stage::open(&flags);
+        return demo::stage::open(&Kind::Console(flags));
     };
     match part {
-        Part::Stage { root, parent, console_flags } => return demo::stage::run(&root, parent, &console_flags),
+        Part::Stage { root, parent, shell, console_flags } => {
+            return demo::stage::run(&root, parent, &if shell { Kind::Shell } else { Kind::Console(console_flags) });
+        }
+        Part::Pager { file } => demo::shell::receive_page(&file)?,
         Part::Server { scenario, name, listen } => demo::server::run(&scenario, &name, listen)?,
         Part::ModelApi { scenarios, log } => demo::model_api::run(&scenarios, log.as_deref())?,
         Part::Agent { scenario, hooks } => return demo::agent::run(&scenario, hooks),

@@ -1,5 +1,6 @@
 //! The demo's directory: its scenarios, config, home, state, caches and working directories.
 
+use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -12,11 +13,16 @@ use super::{inherited, past, write_file};
 use crate::config::prices::Prices;
 use crate::store::{Context, Locations};
 
+/// A scenario's name and text, from `fixtures/demo` or a folder in it.
 macro_rules! fixture {
-    ($session:literal) => {
-        ($session, include_str!(concat!("../../fixtures/demo/", $session, ".toml")))
+    ($name:literal) => {
+        fixture!("", $name)
+    };
+    ($folder:literal, $name:literal) => {
+        ($name, include_str!(concat!("../../fixtures/demo/", $folder, $name, ".toml")))
     };
 }
+pub(super) use fixture;
 
 /// The scenarios. Each is one job, named as its file.
 const FIXTURES: &[(&str, &str)] = &[
@@ -55,13 +61,8 @@ impl Directory {
         let mut config = Value::Object(Map::new());
         let mut jobs = Vec::new();
         for (id, text) in FIXTURES {
-            let path = root.join(format!("scenarios/{id}.toml"));
-            write_file(&path, text)?;
-            let scenario = Scenario::load(&path)?;
+            let scenario = write_scenario(root, id, text)?;
             let settings = &scenario.demo;
-            for (path, text) in &settings.files {
-                write_file(&root.join(path), text)?;
-            }
             merge(&mut config, settings.config.clone().into());
             fs::create_dir_all(directory.work(id))?;
             let tenant = settings.tenant.as_ref().map(|tenant| format!("--tenant={tenant}"));
@@ -72,11 +73,11 @@ impl Directory {
                 .collect();
             directory.sessions.extend((!settings.only_past).then_some(Session {
                 id,
-                scenario: path,
+                scenario: scenario_path(root, id),
                 run_flags,
                 has_hooks: !settings.without_hooks,
             }));
-            jobs.push((*id, scenario));
+            jobs.push((*id, scenario, directory.work(id)));
         }
         let paths = [("root", root), ("mcpops", &directory.mcpops)];
         fill_strings(
@@ -87,27 +88,14 @@ impl Directory {
         for name in ["home", "tmp", "logs"] {
             fs::create_dir(root.join(name))?;
         }
-        directory.write_past(&jobs)?;
+        let locations = Locations { state_dir: Some(root.join("state")), config: Some(root.join("config.toml")) };
+        write_past(&locations, &root.join("home"), &jobs)?;
         Ok(directory)
-    }
-
-    fn write_past(&self, jobs: &[(&str, Scenario)]) -> Result<()> {
-        let (state_dir, config) = (Some(self.root.join("state")), Some(self.root.join("config.toml")));
-        let context = Context::load(&Locations { state_dir, config })?;
-        let (prices, home) = (Prices::load(&context.config.prices)?, &self.root.join("home"));
-        for (name, scenario) in jobs {
-            if let Some(runs) = &scenario.demo.past {
-                past::write(&context, &prices, &past::Job { name, scenario, home, work: &self.work(name) }, runs)?;
-            }
-        }
-        Ok(())
     }
 
     /// `mcpops`, confined to this directory.
     pub fn mcpops(&self) -> Command {
-        let mut command = Command::new(&self.mcpops);
-        command.env_clear().envs(inherited(&KEPT_VARIABLES));
-        command.env("HOME", self.root.join("home")).env("TMPDIR", self.root.join("tmp"));
+        let mut command = confined(&self.mcpops, &self.root);
         command.arg("--state-dir").arg(self.root.join("state")).arg("--config").arg(self.root.join("config.toml"));
         command
     }
@@ -134,6 +122,41 @@ impl Directory {
     fn work(&self, session: &str) -> PathBuf {
         self.root.join("work").join(session)
     }
+}
+
+/// A program with the demo's home and temporary directory, and none of the user's keys.
+pub fn confined(program: impl AsRef<OsStr>, root: &Path) -> Command {
+    let mut command = Command::new(program);
+    command.env_clear().envs(inherited(&KEPT_VARIABLES));
+    command.env("HOME", root.join("home")).env("TMPDIR", root.join("tmp"));
+    command
+}
+
+pub fn scenario_path(root: &Path, name: &str) -> PathBuf {
+    root.join(format!("scenarios/{name}.toml"))
+}
+
+/// Writes a scenario and the files that it brings.
+pub fn write_scenario(root: &Path, name: &str, text: &str) -> Result<Scenario> {
+    let path = scenario_path(root, name);
+    write_file(&path, text)?;
+    let scenario = Scenario::load(&path)?;
+    for (path, text) in &scenario.demo.files {
+        write_file(&root.join(path), text)?;
+    }
+    Ok(scenario)
+}
+
+/// Writes the earlier runs of the jobs, each given as its name, its scenario and its working directory.
+pub fn write_past(locations: &Locations, home: &Path, jobs: &[(&str, Scenario, PathBuf)]) -> Result<()> {
+    let context = Context::load(locations)?;
+    let prices = Prices::load(&context.config.prices)?;
+    for (name, scenario, work) in jobs {
+        if let Some(runs) = &scenario.demo.past {
+            past::write(&context, &prices, &past::Job { name, scenario, home, work }, runs)?;
+        }
+    }
+    Ok(())
 }
 
 /// Merges config values: tables key by key, and lists end to end.

@@ -9,6 +9,7 @@ mod past;
 mod runtime;
 mod scenario;
 pub mod server;
+pub mod shell;
 pub mod stage;
 mod transcript;
 
