@@ -11,6 +11,8 @@ use serde_json::{Map, Value};
 use super::scenario::{Scenario, fill_strings};
 use super::{inherited, past, write_file};
 use crate::config::prices::Prices;
+use crate::store::budgets::Access;
+use crate::store::budgets::repair::{self, Extent};
 use crate::store::{Context, Locations};
 
 /// A scenario's name and text, from `fixtures/demo` or a folder in it.
@@ -89,7 +91,15 @@ impl Directory {
             fs::create_dir(root.join(name))?;
         }
         let locations = Locations { state_dir: Some(root.join("state")), config: Some(root.join("config.toml")) };
-        write_past(&locations, &root.join("home"), &jobs)?;
+        let home = &root.join("home");
+        let jobs = jobs.iter().map(|(name, scenario, work)| past::Job {
+            name,
+            scenario,
+            home,
+            work,
+            starts_now: !scenario.demo.only_past,
+        });
+        write_past(&locations, jobs)?;
         Ok(directory)
     }
 
@@ -147,15 +157,15 @@ pub fn write_scenario(root: &Path, name: &str, text: &str) -> Result<Scenario> {
     Ok(scenario)
 }
 
-/// Writes the earlier runs of the jobs, each given as its name, its scenario and its working directory.
-pub fn write_past(locations: &Locations, home: &Path, jobs: &[(&str, Scenario, PathBuf)]) -> Result<()> {
+/// Writes the earlier runs of those jobs that have any.
+pub fn write_past<'a>(locations: &Locations, jobs: impl Iterator<Item = past::Job<'a>>) -> Result<()> {
     let context = Context::load(locations)?;
     let prices = Prices::load(&context.config.prices)?;
-    for (name, scenario, work) in jobs {
-        if let Some(runs) = &scenario.demo.past {
-            past::write(&context, &prices, &past::Job { name, scenario, home, work }, runs)?;
-        }
+    for job in jobs {
+        job.scenario.demo.past.iter().try_for_each(|runs| past::write(&context, &prices, &job, runs))?;
     }
+    // The runs were written only to journals, and `mcpops budgets` would report that the ledger lacks their costs.
+    repair::check(&context.state, Extent::All, Access::Write);
     Ok(())
 }
 

@@ -33,6 +33,8 @@ pub struct Job<'a> {
     pub scenario: &'a Scenario,
     pub home: &'a Path,
     pub work: &'a Path,
+    /// A run starts at once, which will take the job's name. Otherwise the latest earlier run has that name.
+    pub starts_now: bool,
 }
 
 /// Writes the job's earlier runs, oldest first.
@@ -45,7 +47,9 @@ pub fn write(context: &Context, prices: &Prices, job: &Job<'_>, past: &Past) -> 
     }
     job.scenario.demo.tenant.iter().for_each(|tenant| tenants::remember(&context.state, tenant));
     for age in (0..past.runs).rev() {
-        let dir = context.state.session(&context.state.take_unused_id(job.name, "."));
+        let has_jobs_name = age == 0 && !job.starts_now;
+        let id = if has_jobs_name { job.name.parse()? } else { context.state.take_unused_id(job.name, ".") };
+        let dir = context.state.session(&id);
         let seed = Fingerprint::of(dir.id.as_str());
         // The latest run does exactly the scenario's work, and the others up to a third less.
         let share = if age == 0 { 100 } else { 67 + seed.0 % 34 };

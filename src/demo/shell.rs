@@ -10,7 +10,7 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 
 use super::directory::{confined, fixture, write_past, write_scenario};
-use super::write_file;
+use super::{past, write_file};
 use crate::store::Locations;
 
 /// The agents that `demo-agent` runs. One with earlier runs is also a job of that name.
@@ -22,26 +22,36 @@ const AGENTS: &[(&str, &str)] = &[
     fixture!("shell/", "catalog"),
 ];
 
-/// The shell's own commands, each with the arguments that it gives to `mcpops demo`.
+/// The shell's own commands, each with the body of its script. `$root` is the demo's directory, and `$agents` the list
+/// of agents.
 const COMMANDS: [(&str, &str); 3] = [
-    ("demo-agent", r#"agent --hooks "$root/scenarios/${1:?name an agent}.toml""#),
-    ("demo-server", r#"server "$root/scenarios/$1.toml" "$2""#),
-    ("demo-pager", r#"pager "$root/home/pages.txt""#),
+    (
+        "demo-agent",
+        r#"[ -f "$root/scenarios/$1.toml" ] || { echo "demo-agent: name one of $agents" >&2; exit 2; }
+exec "$root/bin/mcpops" demo agent --hooks "$root/scenarios/$1.toml""#,
+    ),
+    ("demo-server", r#"exec "$root/bin/mcpops" demo server "$root/scenarios/$1.toml" "$2""#),
+    ("demo-pager", r#"exec "$root/bin/mcpops" demo pager "$root/home/pages.txt""#),
 ];
 
 /// Fills the directory, and returns the command that opens the shell in it.
 pub fn prepare(root: &Path) -> Result<Command> {
     let home = root.join("home");
+    let work = home.join("agency");
     let config = home.join(".config/mcpops/config.toml");
     write_file(&config, "")?;
-    fs::create_dir(root.join("tmp"))?;
+    [&work, &root.join("tmp")].into_iter().try_for_each(fs::create_dir)?;
     let locations = Locations { state_dir: Some(home.join(".local/state/mcpops")), config: Some(config) };
-    let jobs = AGENTS.iter().map(|(name, text)| Ok((*name, write_scenario(root, name, text)?, home.clone())));
-    write_past(&locations, &home, &jobs.collect::<Result<Vec<_>>>()?)?;
+    let scenarios = AGENTS.iter().map(|(name, text)| write_scenario(root, name, text)).collect::<Result<Vec<_>>>()?;
+    let jobs = agents().zip(&scenarios);
+    write_past(
+        &locations,
+        jobs.map(|(name, scenario)| past::Job { name, scenario, home: &home, work: &work, starts_now: false }),
+    )?;
 
     let bin = root.join("bin");
-    for (name, arguments) in COMMANDS {
-        let script = format!("#!/bin/sh\nroot=${{0%/bin/*}}\nexec \"$root/bin/mcpops\" demo {arguments}\n");
+    for (name, body) in COMMANDS {
+        let script = format!("#!/bin/sh\nroot=${{0%/bin/*}} agents='{}'\n{body}\n", agents_in_words());
         write_file(&bin.join(name), &script)?;
         fs::set_permissions(bin.join(name), Permissions::from_mode(0o700))?;
     }
@@ -50,7 +60,7 @@ pub fn prepare(root: &Path) -> Result<Command> {
     let path = std::env::join_paths(std::iter::once(bin).chain(std::env::split_paths(&inherited)))?;
 
     let mut bash = confined("bash", root);
-    bash.args(["--norc", "-i"]).env("PATH", path).env("PS1", "demo$ ").current_dir(home);
+    bash.args(["--norc", "-i"]).env("PATH", path).env("PS1", "demo$ ").current_dir(work);
     Ok(bash)
 }
 
@@ -58,12 +68,16 @@ pub fn agents() -> impl Iterator<Item = &'static str> {
     AGENTS.iter().map(|(name, _)| *name)
 }
 
+fn agents_in_words() -> String {
+    Vec::from_iter(agents()).join(", ")
+}
+
 pub fn greet() -> io::Result<()> {
     writeln!(
         io::stdout(),
         "This is bash in a temporary home. `exit` removes it, and ends all that you started in it.\n\
          `demo-agent NAME` is a scripted agent: {}.",
-        Vec::from_iter(agents()).join(", ")
+        agents_in_words()
     )
 }
 

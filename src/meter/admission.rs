@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::exchange::inspected;
 use crate::domain::event::images::ImageEvent;
-use crate::domain::event::tenancy::{Problem, TenantFault};
-use crate::domain::event::{Call, Event, Outcome, Reply, Role, ToolRef};
+use crate::domain::event::tenancy::{Problem, TenantFault, model_request};
+use crate::domain::event::{Call, Event, Outcome, Reply, Role};
 use crate::domain::guard;
 use crate::domain::id::{self, EntryId};
 use crate::domain::verdict::Refusal;
@@ -41,7 +41,7 @@ pub fn note_images(recorder: &Recorder, request: &[u8]) {
 /// Refuses the request of a session whose tenant is retired, and records that.
 fn refuse_retired(recorder: &Recorder) -> Option<Refusal> {
     let tenant = recorder.retired_among([recorder.tenant.as_ref()?.as_str()])?;
-    let tool = ToolRef { server: "model".into(), tool: "request".into() };
+    let tool = model_request();
     let problem = Problem::RetiredRequest(id::name(tenant.as_str()));
     let refusal = Refusal::because(problem.in_words(&tool));
     recorder.record_if_news(Event::TenantFault(Box::new(TenantFault { entry: recorder.next_entry(), tool, problem })));

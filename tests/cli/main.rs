@@ -21,6 +21,7 @@ mod filters;
 mod foreign_incidents;
 mod generated;
 mod guards;
+mod guide;
 mod history;
 mod hook;
 mod identity;

@@ -51,11 +51,20 @@ fn every_relative_link_and_anchor_resolves() {
     assert!(broken.is_empty() && checked > 0, "{broken:#?}");
 }
 
+/// The files that a page links to.
+fn linked_from(page: &Path) -> Vec<PathBuf> {
+    let links = captures(r"\]\(([^):#]+)[#)]", &without_code_blocks(&fs::read_to_string(page).unwrap()));
+    links.iter().filter_map(|link| page.with_file_name("").join(link).canonicalize().ok()).collect()
+}
+
 #[test]
-fn the_readme_links_every_page() {
-    let readme = fs::read_to_string(Path::new(PROJECT).join("README.md")).unwrap();
-    for (page, _) in files("docs") {
-        assert!(readme.contains(&format!("({})", page.strip_prefix(PROJECT).unwrap().display())), "{page:?}");
+fn every_page_is_in_an_index_and_every_picture_is_shown() {
+    let indexes = ["README.md", "docs/reference/README.md"].map(|index| Path::new(PROJECT).join(index));
+    let indexed = Vec::from_iter(indexes.iter().flat_map(|index| linked_from(index)));
+    let shown = Vec::from_iter(pages().flat_map(|(page, _)| linked_from(&page)));
+    for (file, _) in files("docs") {
+        let links = if file.extension().is_some_and(|end| end == "md") { &indexed } else { &shown };
+        assert!(links.contains(&file.canonicalize().unwrap()), "{file:?}");
     }
 }
 

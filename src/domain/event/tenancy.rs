@@ -59,6 +59,11 @@ pub enum Problem {
     RetiredMention(Name),
 }
 
+/// What a fault names as its tool when the meter found it in a model request.
+pub fn model_request() -> ToolRef {
+    ToolRef { server: "model".into(), tool: "request".into() }
+}
+
 impl Problem {
     /// One sentence, for the agent and the operator alike.
     pub fn in_words(&self, tool: &ToolRef) -> String {
@@ -75,6 +80,9 @@ impl Problem {
             }
             Problem::SameResult { asked, other } => {
                 format!("{tool} gave tenant {asked} the same result that it gave tenant {other}")
+            }
+            Problem::RetiredRequest(tenant) if *tool == model_request() => {
+                format!("a model request is for tenant {tenant}, which is retired")
             }
             Problem::RetiredRequest(tenant) => format!("a call to {tool} is for tenant {tenant}, which is retired"),
             Problem::RetiredReply(tenant) => format!("{tool} answered for tenant {tenant}, which is retired"),

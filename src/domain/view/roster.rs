@@ -57,13 +57,15 @@ pub fn of(snapshot: &Snapshot) -> Vec<Tenant> {
         let standing = snapshot.standings.get(id).cloned().unwrap_or_default();
         let is_named =
             |order: &&Order| order.is_for_tenant(std::slice::from_ref(id)) || order.is_for_tenant(&standing.aliases);
+        // A run that was refused its start has spent nothing.
+        let started = sessions().filter(|session| session.not_started.is_none());
         Tenant {
             id: id.clone(),
             orders: snapshot.orders.iter().filter(is_named).cloned().collect(),
             standing,
             live_sessions: sessions().filter(|session| session.is_live).count() as u64,
             cost: Cost::total(sessions().filter_map(|session| session.cost)),
-            uncosted: sessions().filter(|session| session.with_jobs().cost.is_none()).count() as u64,
+            uncosted: started.filter(|session| session.with_jobs().cost.is_none()).count() as u64,
             active_at: sessions().map(|session| session.active_at).max(),
             sessions: places,
         }

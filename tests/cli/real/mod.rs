@@ -9,6 +9,7 @@ mod container;
 mod faults;
 mod fleet;
 mod frameworks;
+mod guide;
 mod hooks;
 mod hosts;
 mod jobs;
