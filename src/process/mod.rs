@@ -29,17 +29,17 @@ pub use self::child::{Change, detach, die_with_parent, is_missing, own_program, 
 pub use self::environment::{Replaced, replace_variables};
 pub use self::filesystem::{is_mount_point, network_filesystem};
 pub use self::forwarder::{leave_inherited_children, parent_id, resume};
+pub use self::heap::{share_heap, trim_heap};
 pub use self::holes::punch_hole;
 #[cfg(all(target_os = "linux", any(test, fuzzing)))]
 pub use self::platform::parse_stat;
-pub use self::heap::{share_heap, trim_heap};
 pub use self::platform::{
     all, arguments, become_subreaper, directory, inspect, open_files, signal, start_ticks, started_at, uptime,
 };
 pub use self::role::{PAGE_SENDER, PRUNER, host_among, is_launcher};
 pub use self::signals::{Delivery, Inbox, PASSED_ON, nudge, survive_file_size_limit};
-pub use self::terminal::{Terminal, die_by, is_in_foreground, stop_with};
 pub use self::sockets::is_another_users_client;
+pub use self::terminal::{Terminal, die_by, is_in_foreground, stop_with};
 pub use self::tree::{KILL_GRACE, Tree, descendants, signal_group, terminate};
 pub use rustix::process::Signal;
 

@@ -17,7 +17,8 @@ use super::{Output, output, wait_for};
 pub const MCPOPS: &str = env!("CARGO_BIN_EXE_mcpops");
 
 /// A time zone in which midnight is an hour or more away, so that no day, week or month ends during a test.
-static ZONE: LazyLock<&str> = LazyLock::new(|| if matches!(chrono::Utc::now().hour(), 23 | 0) { "XXX+2" } else { "UTC" });
+static ZONE: LazyLock<&str> =
+    LazyLock::new(|| if matches!(chrono::Utc::now().hour(), 23 | 0) { "XXX+2" } else { "UTC" });
 
 pub struct Sandbox {
     root: PathBuf,
