@@ -16,6 +16,7 @@ use crate::domain::view::paging::Signal;
 use crate::log::OrLog;
 use crate::process;
 use crate::store::incident_record::Record;
+use crate::store::purges::past_links;
 use crate::store::{
     Context, SessionDir, StateDir, content, files, incidents, is_live, jobs, layout, liveness, opening, removed_jobs,
     stash,
@@ -119,6 +120,10 @@ impl Expired {
         if !is_as_seen(&dir.path()) {
             return Ok(false);
         }
+        // A failed write must not keep the session, since pruning is how a full disk is freed.
+        layout::load(&dir.path())
+            .and_then(|session| past_links::remember(&dir, &session, seen.changed))
+            .or_log("list a pruned session's conversations");
         let renamed = dir.state.sessions().join(format!("{REMOVING}{}", dir.id));
         fs::rename(dir.path(), &renamed)?;
         // A writer waits for the lock only briefly, so if this pass was suspended it may have moved a new run.
