@@ -106,7 +106,7 @@ impl Bench {
         let memory = |field| clients.iter().map(|client| mebibytes(client.child.process(), field)).collect::<Vec<_>>();
         self.compare("resident", &memory("VmRSS"), "MiB");
         self.compare("of which its own", &memory("RssAnon"), "MiB");
-        report("Idle resident memory", memory("VmRSS")[1], 6.0, "MiB");
+        report("Idle memory of its own", memory("RssAnon")[1], 1.5, "MiB");
     }
 
     /// The old session and the young ones take turns, so that both see the same machine.
