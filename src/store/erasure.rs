@@ -4,8 +4,9 @@ use std::sync::Arc;
 
 use super::content::naming;
 use super::purges::Purges;
+use super::receipts::Mark;
 use crate::domain::event::{Call, Event, Record};
-use crate::domain::id::{Fingerprint, SessionId, TenantId};
+use crate::domain::id::{SessionId, TenantId};
 use crate::domain::time::Time;
 use crate::domain::view::traffic::{Entry, Item};
 
@@ -53,7 +54,7 @@ impl Erasure {
     }
 
     /// Notes the marks of one of the session's conversations, which tell whether it is a fork of a purged tenant's.
-    pub fn note_marks(&mut self, marks: &[Fingerprint]) {
+    pub fn note_marks(&mut self, marks: &[Mark]) {
         for mark in marks.iter().take_while(|_| self.purges.has_marks()) {
             let [calls, text] = self.purges.of_mark(*mark);
             (self.calls_through, self.text_through) = (self.calls_through.max(calls), self.text_through.max(text));

@@ -12,7 +12,7 @@ use std::time::SystemTime;
 use serde::Deserialize;
 
 use super::content::naming;
-use super::receipts::Marks;
+use super::receipts::{Mark, Marks};
 use super::tenants::Retired;
 use super::{Context, StateDir, files, receipts};
 use crate::config::Config;
@@ -54,9 +54,16 @@ pub struct Purges {
     pub problems: Vec<String>,
     /// The arguments that name a tenant, for each server that has its own.
     tenant_arguments: BTreeMap<Name, Vec<String>>,
-    /// For each mark in a receipt, the times through which the calls and the text of a conversation that has it are
-    /// hidden.
-    marks: HashMap<Fingerprint, [Option<Time>; 2]>,
+    /// What each receipt that has a mark says of it.
+    marks: HashMap<Fingerprint, Vec<Marked>>,
+}
+
+#[derive(Clone, PartialEq)]
+struct Marked {
+    /// When the tenant's part in the original began.
+    since: Time,
+    /// The times through which the calls and the text of a later fork are hidden.
+    through: [Option<Time>; 2],
 }
 
 impl Purges {
@@ -81,17 +88,17 @@ impl Purges {
     }
 
     /// The times through which the calls and the text of a conversation with this mark are hidden.
-    pub(super) fn of_mark(&self, mark: Fingerprint) -> [Option<Time>; 2] {
-        self.marks.get(&mark).copied().unwrap_or_default()
+    pub(super) fn of_mark(&self, mark: Mark) -> [Option<Time>; 2] {
+        let applying = self.marks.get(&mark.fingerprint).into_iter().flatten().filter(|it| mark.at >= it.since);
+        [0, 1].map(|side| applying.clone().filter_map(|it| it.through[side]).max())
     }
 
     fn index_marks(&mut self) {
         for purge in &self.all {
             let through = self.of_tenant(&purge.tenant);
             for (marks, calls_through) in [(&purge.marks.own, through), (&purge.marks.calling, None)] {
-                for mark in marks {
-                    let [calls, text] = self.marks.entry(*mark).or_default();
-                    (*calls, *text) = (calls_through.max(*calls), through.max(*text));
+                for (mark, &since) in marks {
+                    self.marks.entry(*mark).or_default().push(Marked { since, through: [calls_through, through] });
                 }
             }
         }

@@ -1,6 +1,6 @@
 //! The receipt of a purge, as JSON for programs and as Markdown for an auditor.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::io;
 use std::path::PathBuf;
 
@@ -37,13 +37,22 @@ pub struct Receipt<'a> {
     pub marks: &'a Marks,
 }
 
-/// Fingerprints of the rows by which the forks of a tenant's conversations are recognised, also later forks.
+/// A part of a conversation that is the same in its forks.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Mark {
+    pub fingerprint: Fingerprint,
+    /// The conversation that has the mark holds the original's history up to this time, at least.
+    pub at: Time,
+}
+
+/// The marks by which the forks of a tenant's conversations are recognised, also later forks. Each has the time at which
+/// the tenant's part began, since a fork from before then holds nothing of the tenant's.
 #[derive(Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Marks {
     /// From the conversations that the receipt lists.
-    pub own: BTreeSet<Fingerprint>,
+    pub own: BTreeMap<Fingerprint, Time>,
     /// From those that only hold a call for the tenant.
-    pub calling: BTreeSet<Fingerprint>,
+    pub calling: BTreeMap<Fingerprint, Time>,
 }
 
 #[derive(Serialize)]

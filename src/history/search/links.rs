@@ -11,7 +11,7 @@ use parking_lot::Mutex;
 use super::Search;
 use super::sources::Source;
 use crate::domain::event::{Event, Link, Record};
-use crate::domain::id::{Fingerprint, SessionId};
+use crate::domain::id::SessionId;
 use crate::domain::time::Time;
 use crate::domain::view::summary::Summary;
 use crate::history::sessions::Sessions;
@@ -19,6 +19,7 @@ use crate::host::Rows;
 use crate::log::OrLog;
 use crate::store::SessionDir;
 use crate::store::lines::Cursor;
+use crate::store::receipts::Mark;
 
 /// How long before a transcript's first row a journal that links it may have ended.
 const CLAIM_SLACK: Duration = Duration::from_secs(120);
@@ -32,7 +33,7 @@ pub struct Links {
     /// Whether a session meets the filter. It spares reading a conversation again for each of its files and runs.
     verdicts: Mutex<HashMap<SessionId, bool>>,
     /// The marks of the conversations that have several files.
-    marks: Mutex<HashMap<SessionId, Vec<Fingerprint>>>,
+    marks: Mutex<HashMap<SessionId, Vec<Mark>>>,
 }
 
 /// The links of the journals that have been scanned for them, which are the live ones and the newest.
@@ -82,7 +83,7 @@ impl Search<'_> {
 
     /// The marks of a whole conversation, given those of one of its files. A sub-agent's file does not show that its
     /// conversation is a fork.
-    pub(super) fn marks_of(&self, conversation: &SessionId, of_one_file: Vec<Fingerprint>) -> Vec<Fingerprint> {
+    pub(super) fn marks_of(&self, conversation: &SessionId, of_one_file: Vec<Mark>) -> Vec<Mark> {
         let parts = self.matcher.purges.has_marks().then(|| self.parts().get(conversation)).flatten();
         let Some(parts) = parts.filter(|parts| parts.len() > 1) else { return of_one_file };
         if let Some(marks) = self.links.marks.lock().get(conversation) {

@@ -14,6 +14,7 @@ use crate::domain::view::timeline::steps::agent_id;
 use crate::history::transcripts::Transcripts;
 use crate::host::{self, Dialogue, Message, MessageKind, Rows, Transcript};
 use crate::store::erasure::Erasure;
+use crate::store::receipts::Mark;
 use crate::wire::excerpt;
 
 /// How much of the first prompt and of the final answer is shown.
@@ -28,7 +29,7 @@ pub struct Transcribed {
     /// The request and the response of each entry. They are not masked yet.
     excerpts: HashMap<EntryId, [Option<String>; 2]>,
     pub subagents: Subagents,
-    pub marks: Vec<Fingerprint>,
+    pub marks: Vec<Mark>,
 }
 
 impl Transcribed {

@@ -261,8 +261,8 @@ pub fn row_key(row: &[u8]) -> Fingerprint {
 fn mark_copy(row: &[u8], is_compaction: bool, out: &mut Rows<'_>) -> Option<()> {
     let [stamp, message, forked_from] = Json::unchecked(row).pick(["timestamp", "message", "forkedFrom"]);
     let parent = forked_from.and_then(|from| from.get("sessionId")?.text());
-    out.heading.marks.extend(parent.map(|id| marks::of_conversation(&id)));
     let at = rows::time(stamp)?;
+    out.heading.marks.extend(parent.map(|id| marks::of_conversation(&id, at)));
     if is_compaction {
         out.copied_compaction(at, row_key(row));
     }

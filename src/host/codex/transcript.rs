@@ -151,8 +151,10 @@ impl Reader {
         out.works_in(directory);
         let Some(parent) = parent.and_then(Json::text).and_then(|id| id.parse::<SessionId>().ok()) else { return };
         if self.subagent.is_none() {
-            let ancestors = std::iter::successors(Some(parent.clone()), |thread| self.parent_of(thread));
-            out.heading.marks.extend(ancestors.take(MAX_ANCESTORS).map(|id| marks::of_conversation(id.as_str())));
+            let ancestors = std::iter::successors(Some((parent.clone(), at)), |(thread, _)| self.parent_of(thread));
+            out.heading
+                .marks
+                .extend(ancestors.take(MAX_ANCESTORS).map(|(id, at)| marks::of_conversation(id.as_str(), at)));
         }
         let inherit = |row: &[u8]| {
             let [stamp, payload] = Json::unchecked(row).pick(["timestamp", "payload"]);
@@ -163,10 +165,11 @@ impl Reader {
         }
     }
 
-    /// The thread that another was forked from.
-    fn parent_of(&self, thread: &SessionId) -> Option<SessionId> {
+    /// The thread that another was forked from, and when.
+    fn parent_of(&self, thread: &SessionId) -> Option<(SessionId, Time)> {
         let header = first_row(&Codex.locate(&self.home, thread)?)?;
-        Json::unchecked(&header).get("payload")?.get("forked_from_id")?.text()?.parse().ok()
+        let [stamp, payload] = Json::unchecked(&header).pick(["timestamp", "payload"]);
+        Some((payload?.get("forked_from_id")?.text()?.parse().ok()?, rows::time(stamp)?))
     }
 
     /// Notes what a row says of the turn in progress, without making an event of it.

@@ -5,9 +5,10 @@
 use std::time::Duration;
 
 use crate::domain::event::hook::Activity;
-use crate::domain::id::{Fingerprint, Name};
+use crate::domain::id::Name;
 use crate::domain::text::{prefix, printable};
 use crate::domain::time::Time;
+use crate::store::receipts::Mark;
 use crate::wire::json::Json;
 use crate::wire::redact::{redact, redact_start};
 
@@ -27,7 +28,7 @@ pub struct Heading {
     /// The time of its first activity.
     pub began: Option<Time>,
     /// The marks of its own turns and compactions, and of what it copied as a fork.
-    pub marks: Vec<Fingerprint>,
+    pub marks: Vec<Mark>,
     name: Option<String>,
     prompt: Option<String>,
 }

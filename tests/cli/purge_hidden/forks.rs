@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use super::{assert_shown, purge, reinstate, rows, with_job};
 use crate::show::{says, user};
-use crate::support::{Sandbox, assert_mentions};
+use crate::support::{Sandbox, assert_mentions, output};
 use crate::transcripts::{claude, journal, now};
 
 /// The three ways in which Claude Code begins a fork at this second: with a bare copy of the rows, with a copy that
@@ -71,14 +71,35 @@ fn what_the_tenants_conversation_was_forked_from_and_its_other_forks_are_shown()
 }
 
 #[test]
-fn a_codex_fork_of_a_fork_is_hidden() {
+fn a_fork_from_before_the_tenants_part_is_neither_hidden_nor_erased() {
+    let before = rows(-100, "heron", None);
+    for copy in copies(-50, &before) {
+        let sandbox = with_job("acme");
+        claude(&sandbox, "talk", &[before.clone(), rows(1, "zebra", None)].concat());
+        let path = claude(&sandbox, "early", &[copy, rows(-50, "gecko", None), rows(100, "okapi", None)].concat());
+        let event =
+            json!({"hook_event_name": "Stop", "session_id": "early", "transcript_path": path, "cwd": "/srv/shop"});
+        let event = File::open(sandbox.write("event.json", event.to_string())).unwrap();
+        output(sandbox.command(&["hook", "claude"]).stdin(event)).success();
+        let outcome = sandbox.run(&["purge", "acme", "--confirm", "acme"]).success().stdout;
+        assert!(!outcome.contains("early.jsonl"), "{outcome}");
+        assert_mentions(&sandbox.stored_text(), &["okapi"]);
+        assert_eq!(sandbox.json(&["show", "early"])["answer"], "okapi done");
+    }
+}
+
+#[test]
+fn a_codex_fork_of_a_fork_is_hidden_unless_the_first_came_before_the_tenants_part() {
     let sandbox = Sandbox::new();
     let rollout = |second, id: &str, parent: Option<&str>| {
         let row = |kind, payload| json!({"type": kind, "timestamp": user(second, json!(""))["timestamp"], "payload": payload});
         let rows = [
             row("session_meta", json!({"id": id, "forked_from_id": parent})),
             row("event_msg", json!({"type": "user_message", "message": format!("okapi in {id}")})),
-            row("event_msg", json!({"type": "token_count", "info": {"total_token_usage": {"output_tokens": second}}})),
+            row(
+                "event_msg",
+                json!({"type": "token_count", "info": {"total_token_usage": {"output_tokens": second + 100}}}),
+            ),
         ];
         let text: String = rows.iter().map(|row| format!("{row}\n")).collect();
         sandbox.write(format!("home/.codex/sessions/2026/03/02/rollout-{second}-{id}.jsonl"), text);
@@ -91,8 +112,11 @@ fn a_codex_fork_of_a_fork_is_hidden() {
     rollout(10, "second", Some("first"));
     rollout(20, "third", Some("second"));
     rollout(30, "other", None);
-    let prompts = ["second", "third", "other"].map(|id| sandbox.json(&["show", id])["prompt"].clone());
-    assert_eq!(json!(prompts), json!([null, null, "okapi in other"]));
+    rollout(-20, "early", Some("first"));
+    rollout(40, "later", Some("early"));
+    let prompts =
+        ["second", "third", "other", "early", "later"].map(|id| sandbox.json(&["show", id])["prompt"].clone());
+    assert_eq!(json!(prompts), json!([null, null, "okapi in other", "okapi in early", "okapi in later"]));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::domain::time::Time;
 use crate::host::{TranscriptIndex, marks};
 use crate::store::Context;
 use crate::store::purges::past_links;
-use crate::store::receipts::Marks;
+use crate::store::receipts::{Mark, Marks};
 
 /// How many of a conversation's turns are marked. The first may be a side request, which a fork does not copy.
 const MARKED_TURNS: usize = 3;
@@ -111,36 +111,39 @@ impl Lineage {
 }
 
 /// Adds the members' forks, and the forks of those. Returns the marks of all.
-fn add_forks(members: &mut BTreeMap<SessionId, Member>, index: &TranscriptIndex) -> BTreeSet<Fingerprint> {
-    let (mut all, mut due) = (BTreeSet::new(), Vec::from_iter(members.keys().cloned()));
+fn add_forks(members: &mut BTreeMap<SessionId, Member>, index: &TranscriptIndex) -> BTreeMap<Fingerprint, Time> {
+    let (mut all, mut due) = (BTreeMap::new(), Vec::from_iter(members.keys().cloned()));
     while !due.is_empty() {
         let mut parents = HashMap::new();
         for id in std::mem::take(&mut due) {
-            parents.extend(marks_of(&id, members[&id].since, index).into_iter().map(|mark| (mark, id.clone())));
+            let since = members[&id].since;
+            parents.extend(marks_of(&id, since, index).into_iter().map(|mark| (mark.fingerprint, (id.clone(), since))));
         }
         for (id, conversation) in &index.conversations {
-            let mut copied_from = conversation.heading.marks.iter().filter_map(|mark| parents.get(mark));
-            let Some(parent) = copied_from.find(|parent| *parent != id) else { continue };
-            let spans = members[parent].spans.clone();
+            let copied_from = |mark: &Mark| {
+                parents.get(&mark.fingerprint).filter(|(parent, since)| parent != id && mark.at >= *since)
+            };
+            let Some((parent, _)) = conversation.heading.marks.iter().find_map(copied_from) else { continue };
+            let since = index.records(id).next().map_or(Time(i64::MAX), |first| first.at);
+            let spans = Vec::from_iter(members[parent].spans.iter().filter(|span| *span.start() <= since).cloned());
             let fork = members.entry(id.clone()).or_insert_with(|| {
                 due.push(id.clone());
-                let since = index.records(id).next().map_or(Time(i64::MAX), |first| first.at);
                 Member { link: conversation.link().clone(), reason: FORKED, since, spans: Vec::new() }
             });
             fork.spans.extend(spans);
         }
-        all.extend(parents.into_keys());
+        all.extend(parents.into_iter().map(|(mark, (_, since))| (mark, since)));
     }
     all
 }
 
 /// The marks that a fork has if it was made after `since`. A fork copies from the conversation's start, or from a
 /// compaction.
-fn marks_of(id: &SessionId, since: Time, index: &TranscriptIndex) -> Vec<Fingerprint> {
+fn marks_of(id: &SessionId, since: Time, index: &TranscriptIndex) -> Vec<Mark> {
     let records = || index.all_records(id).iter().filter(|record| record.at >= since);
     let turns = records().filter(|record| matches!(record.event, Event::Turn(_))).take(MARKED_TURNS);
     let compactions = records().filter(|record| matches!(record.event, Event::Compacted(_)));
-    turns.chain(compactions).filter_map(marks::of_record).chain([marks::of_conversation(id.as_str())]).collect()
+    turns.chain(compactions).filter_map(marks::of_record).chain([marks::of_conversation(id.as_str(), since)]).collect()
 }
 
 /// The time of the last turn before the first call for the subject. `None` if there is no such call.
