@@ -63,7 +63,7 @@ fn failing(session: &Session) -> impl Iterator<Item = &LastError> {
 
 /// Counts the error if it is new, and the session if it has ended. Returns the outage that they show, if any.
 fn count(state: &StateDir, session: &Session, error: &LastError, is_new: bool) -> Option<Detection> {
-    let has_given_up = session.killed.is_none() && !is_live(session);
+    let has_given_up = error.is_last && session.killed.is_none() && !is_live(session);
     if !is_new && !has_given_up {
         return None;
     }

@@ -125,6 +125,21 @@ fn short_runs_that_exit_with_0_add_up_to_an_outage() {
 }
 
 #[test]
+fn short_runs_that_go_on_with_another_tool_are_no_outage() {
+    let sandbox = paged("");
+    let server = StandIn::new(&sandbox, "web", &[]);
+    for number in 0..5 {
+        let mut agent = server.tapped(&format!("run{number}"), "unattended");
+        server.answer("call", &text_result(&format!("HTTP 503 from site{number}"), true));
+        agent.call("fetch", json!({}));
+        server.answer("call", &text_result("saved", false));
+        agent.call("save", json!({}));
+        agent.child.finish().success();
+    }
+    assert!(incidents(&sandbox).is_empty(), "{:#?}", incidents(&sandbox));
+}
+
+#[test]
 fn short_runs_whose_server_crashes_add_up_to_an_outage() {
     let sandbox = paged("");
     (0..4).for_each(|_| short_run(&sandbox, &["sh", "-c", "read -r call; exit 3"].map(str::to_owned)));
