@@ -34,7 +34,7 @@ fn only(named: &[JobKey]) -> anyhow::Result<&JobKey> {
 pub fn plan(context: &Context, request: &Request, named: &[JobKey]) -> anyhow::Result<Plan> {
     Target::ensure_operator_is_outside_all(context)?;
     let job = only(named)?;
-    let record = jobs::read(&context.state, job);
+    let record = jobs::read(context, job);
     let refused = record.restart_loop.map_or(0, |restart_loop| restart_loop.refused_starts);
     let lines = [
         format!("{job} is in a restart loop, which has refused {}.", count(refused, "start")),
@@ -52,7 +52,7 @@ pub fn plan(context: &Context, request: &Request, named: &[JobKey]) -> anyhow::R
 
 pub fn run(context: &Context, named: &[JobKey], by: &Actor) -> anyhow::Result<Outcome> {
     let job = only(named)?;
-    let (incident, saved) = jobs::update(&context.state, job, |record| record.release());
+    let (incident, saved) = jobs::update(context, job, |record| record.release());
     saved.with_context(|| format!("cannot write the record of {job}, so it is still refused"))?;
     let resolve = |id: String| resolution::cure(context, &id, &format!("{} released the job", by.by())).err();
     let warning = incident.and_then(resolve).map(|error| Line::Warning(format!("its incident stays open: {error}")));

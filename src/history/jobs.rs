@@ -21,7 +21,7 @@ use crate::store::{Context, SessionDir, StateDir, jobs};
 
 /// The jobs, worst first: those of the config, those in a restart loop, and those that these sessions are runs of.
 pub fn views<'a>(context: &Context, sessions: impl IntoIterator<Item = &'a Arc<Summary>>, now: Time) -> Vec<JobView> {
-    let records = jobs::all(&context.state);
+    let records = jobs::all(context);
     let runs = runs_by_job(context, &records, sessions);
     let record_of = |job: &JobKey| records.get(job).cloned().unwrap_or_default();
     let mut all: Vec<JobView> = Vec::with_capacity(runs.len());
@@ -93,10 +93,10 @@ pub fn report_missed(context: &Context, all: &[JobView], now: Time) {
         let key = job.key();
         jobs::take_over_first_wait(context, &key);
         // A success from before the config listed the job is in no record.
-        if let Some(at) = job.last_success.filter(|at| jobs::read(&context.state, &key).last_success < Some(*at)) {
+        if let Some(at) = job.last_success.filter(|at| jobs::read(context, &key).last_success < Some(*at)) {
             jobs::note_success(context, &key, at, None);
         }
-        let ((), saved) = jobs::update(&context.state, &key, |record| {
+        let ((), saved) = jobs::update(context, &key, |record| {
             let since =
                 record.waits_since().max(job.last_success).unwrap_or_else(|| *record.expected_since.insert(now));
             if now > since + every && record.missed_wait != Some(since) {

@@ -40,7 +40,7 @@ pub fn ids_starting_with(context: &Context, typed: &SessionId) -> io::Result<Vec
     // A job's whole name stands for no other session, even when none of its own is kept.
     let is_job = || {
         context.config.jobs.contains_key(typed)
-            || jobs::with_id(&context.state, typed).is_some_and(|job| context.config.jobs.contains_key(&job.name))
+            || jobs::with_id(context, typed).is_some_and(|job| context.config.jobs.contains_key(&job.name))
             || !jobs::restart_loops_named(context, typed).is_empty()
     };
     if context.state.session(typed).exists() || is_job() {

@@ -23,7 +23,7 @@ impl Recorder {
                 record.field("category").as_deref() == Some(fault.kind.as_str()) && record.field("shared").is_none()
             })
         };
-        let (incident, saved) = jobs::update(&context.state, job, |record| {
+        let (incident, saved) = jobs::update(context, job, |record| {
             record.incidents.retain(|id| jobs::is_open(context, id));
             let Some(open) = record.incidents.iter().find(is_same_kind) else {
                 let filed = self.file(fault);
@@ -101,7 +101,7 @@ pub fn report_if_lost(context: &Context, id: &SessionId) -> bool {
     let is_later_success = |(_, other): &(_, Session)| {
         other.opened_at > run.opened_at && other.outcome(false) == Some(RunOutcome::Succeeded)
     };
-    let has_succeeded = jobs::read(&context.state, &job).last_success > run.opened_at
+    let has_succeeded = jobs::read(context, &job).last_success > run.opened_at
         || runs_of(context, &job).unwrap_or_default().iter().any(is_later_success);
     let message = "the run's supervisor died, so it is not known whether the work was done".to_owned();
     let advice = format!("Look for a reboot, a KILL or a lack of memory, then `mcpops rerun {}`.", run.run_id(id));

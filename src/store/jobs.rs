@@ -39,8 +39,17 @@ fn path(state: &StateDir, job: &JobKey) -> PathBuf {
     folder(state).join(format!("{}{}.json", job.name, tenant.unwrap_or_default()))
 }
 
-pub fn read(state: &StateDir, job: &JobKey) -> JobRecord {
-    files::read_json(&path(state, job)).unwrap_or_default()
+/// The job's path, and then those that it had under its tenant's aliases, before the config listed them.
+fn paths(context: &Context, job: &JobKey) -> Vec<PathBuf> {
+    let names = job.tenant.iter().flat_map(|tenant| context.config.tenants.names_of(tenant));
+    let others = names.filter(|name| job.tenant.as_ref() != Some(name));
+    let others = others.map(|name| JobKey { name: job.name.clone(), tenant: Some(name) });
+    std::iter::once(job.clone()).chain(others).map(|key| path(&context.state, &key)).collect()
+}
+
+pub fn read(context: &Context, job: &JobKey) -> JobRecord {
+    let stored = paths(context, job).into_iter().filter_map(|path| files::read_json(&path).ok());
+    JobRecord { tenant: job.tenant.clone(), ..stored.reduce(JobRecord::joined).unwrap_or_default() }
 }
 
 /// The path of each record, with its job's name.
@@ -52,27 +61,32 @@ fn list(state: &StateDir) -> Vec<(PathBuf, SessionId)> {
     files::finished_names(&folder(state)).unwrap_or_default().iter().filter_map(entry).collect()
 }
 
-pub fn all(state: &StateDir) -> BTreeMap<JobKey, JobRecord> {
-    let read = |(path, name): (PathBuf, SessionId)| {
-        let record: JobRecord = files::read_json(&path).ok()?;
-        Some((JobKey { name, tenant: record.tenant.clone() }, record))
-    };
-    list(state).into_iter().filter_map(read).collect()
+pub fn all(context: &Context) -> BTreeMap<JobKey, JobRecord> {
+    let mut all = BTreeMap::<JobKey, JobRecord>::new();
+    for (path, name) in list(&context.state) {
+        let Ok(record) = files::read_json::<JobRecord>(&path) else { continue };
+        let known = all.entry(key(context, &name, record.tenant.as_ref())).or_default();
+        *known = std::mem::take(known).joined(record);
+    }
+    all
 }
 
 /// The job that has a record, and that a command names as `id`.
-pub fn with_id(state: &StateDir, id: &SessionId) -> Option<JobKey> {
-    all(state).into_keys().find(|job| job.id() == *id)
+pub fn with_id(context: &Context, id: &SessionId) -> Option<JobKey> {
+    all(context).into_keys().find(|job| job.id() == *id)
 }
 
 /// Reads, changes and writes a record under a lock. The change runs even if the disk fails, so that a full disk cannot
 /// silence the incident that it files.
-pub fn update<T>(state: &StateDir, job: &JobKey, change: impl FnOnce(&mut JobRecord) -> T) -> (T, io::Result<()>) {
-    let _lock = lock(state);
-    let before = JobRecord { tenant: job.tenant.clone(), ..read(state, job) };
+pub fn update<T>(context: &Context, job: &JobKey, change: impl FnOnce(&mut JobRecord) -> T) -> (T, io::Result<()>) {
+    let _lock = lock(&context.state);
+    let before = read(context, job);
     let mut record = before.clone();
     let result = change(&mut record);
-    let save = || files::replace(&path(state, job), &serde_json::to_vec(&record)?);
+    let save = || {
+        files::replace(&path(&context.state, job), &serde_json::to_vec(&record)?)?;
+        paths(context, job).iter().skip(1).filter(|path| path.exists()).try_for_each(fs::remove_file)
+    };
     (result, if record == before { Ok(()) } else { save() })
 }
 
@@ -82,12 +96,12 @@ fn lock(state: &StateDir) -> io::Result<File> {
 }
 
 pub fn is_in_restart_loop(context: &Context, job: &JobKey) -> bool {
-    read(&context.state, job).is_in_restart_loop(context.config.job(&job.name).loop_rule(), clock::now())
+    read(context, job).is_in_restart_loop(context.config.job(&job.name).loop_rule(), clock::now())
 }
 
 /// The jobs in a restart loop that `id` names: one as `NAME+TENANT`, or those of all tenants as `NAME`.
 pub fn restart_loops_named(context: &Context, id: &SessionId) -> Vec<JobKey> {
-    let named = all(&context.state).into_keys().filter(|job| job.name == *id || job.id() == *id);
+    let named = all(context).into_keys().filter(|job| job.name == *id || job.id() == *id);
     let looping: Vec<JobKey> = named.filter(|job| is_in_restart_loop(context, job)).collect();
     looping.iter().find(|job| job.id() == *id).cloned().map_or(looping, |exact| vec![exact])
 }
@@ -108,10 +122,10 @@ pub fn note_if_succeeded(context: &Context, dir: &SessionDir, session: &Session)
 pub fn note_success(context: &Context, job: &JobKey, at: Time, started_at: Option<Time>) {
     if context.config.jobs.contains_key(&job.name) {
         take_over_first_wait(context, job);
-    } else if !path(&context.state, job).exists() {
+    } else if !paths(context, job).iter().any(|path| path.exists()) {
         return;
     }
-    let (cured, saved) = update(&context.state, job, |record| {
+    let (cured, saved) = update(context, job, |record| {
         let of_guards = started_at.map(|start| record.take_guard_incidents(start));
         [record.note_success(at), of_guards.unwrap_or_default()].concat()
     });
@@ -133,10 +147,10 @@ pub(super) fn note_guard_incident(context: &Context, id: &SessionId, session: &S
     }
     let job = key_of(context, &context.state.session(id), session);
     let is_noted = |record: &JobRecord| record.guard_incidents.iter().any(|(_, known)| known == incident);
-    if is_noted(&read(&context.state, &job)) {
+    if is_noted(&read(context, &job)) {
         return;
     }
-    let ((), saved) = update(&context.state, &job, |record| {
+    let ((), saved) = update(context, &job, |record| {
         record.guard_incidents.retain(|(_, known)| known != incident && is_open(context, known));
         record.guard_incidents.push((clock::now(), incident.to_owned()));
     });
@@ -146,16 +160,17 @@ pub(super) fn note_guard_incident(context: &Context, id: &SessionId, session: &S
 /// Gives a tenant's job the wait that `watch` began for its name, before any run had shown the tenant. The miss then
 /// has one incident, which that tenant's success resolves.
 pub fn take_over_first_wait(context: &Context, job: &JobKey) {
-    let (state, unassigned) = (&context.state, JobKey::without_tenant(job.name.clone()));
+    let unassigned = JobKey::without_tenant(job.name.clone());
     let is_first_wait = |record: JobRecord| record.last_success.is_none() && record.expected_since.is_some();
-    if job.tenant.is_none() || read(state, job).waits_since().is_some() || !is_first_wait(read(state, &unassigned)) {
+    if job.tenant.is_none() || read(context, job).waits_since().is_some() || !is_first_wait(read(context, &unassigned))
+    {
         return;
     }
-    let ((since, missed_wait, incidents), saved) = update(state, &unassigned, |record| {
+    let ((since, missed_wait, incidents), saved) = update(context, &unassigned, |record| {
         let misses: Vec<String> = record.incidents.extract_if(.., |id| is_miss(context, id)).collect();
         (record.expected_since.take(), record.missed_wait.take(), misses)
     });
-    let ((), also_saved) = update(state, job, |record| {
+    let ((), also_saved) = update(context, job, |record| {
         record.expected_since = since.or(record.expected_since);
         record.missed_wait = missed_wait.or(record.missed_wait);
         record.incidents.extend(incidents);

@@ -36,7 +36,7 @@ pub fn conclude(recorder: &Recorder, circumstances: Circumstances, say: &dyn Fn(
     let is_first_attempt = session.opening.recovery.is_none() && ending.not_started.is_none();
     if let Some(job) = job.as_ref().filter(|_| by_guard && is_first_attempt) {
         let rule = context.config.job(&job.name).loop_rule();
-        jobs::update(&context.state, job, |record| record.note_stop(*at, rule)).1.or_log("count a job's stop");
+        jobs::update(context, job, |record| record.note_stop(*at, rule)).1.or_log("count a job's stop");
     }
     if let Some(fault) = denials {
         say(format!("WARNING: {}. {}", fault.message, fault.advice_for(&recorder.dir.id)));

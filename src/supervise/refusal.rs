@@ -51,7 +51,7 @@ pub fn in_restart_loop(context: &Context, job: &Job, say: &dyn Fn(String)) -> Op
     let key = Some(jobs::key(context, job.name.as_ref()?, job.tenant.as_ref()))
         .filter(|key| jobs::is_in_restart_loop(context, key))?;
     let (rule, now) = (context.config.job(&key.name).loop_rule(), clock::now());
-    let (refused, saved) = jobs::update(&context.state, &key, |record| {
+    let (refused, saved) = jobs::update(context, &key, |record| {
         record.is_in_restart_loop(rule, now).then_some(())?;
         let stops = count(record.stops.len() as u64, "time");
         let message = match record.stops.is_empty() {

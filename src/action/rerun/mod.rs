@@ -87,7 +87,7 @@ fn job_without_session(context: &Context, id: &SessionId) -> Option<JobKey> {
     if context.state.session(id).exists() {
         return None;
     }
-    let job = jobs::with_id(&context.state, id).unwrap_or_else(|| JobKey::without_tenant(id.clone()));
+    let job = jobs::with_id(context, id).unwrap_or_else(|| JobKey::without_tenant(id.clone()));
     context.config.jobs.contains_key(&job.name).then_some(job)
 }
 

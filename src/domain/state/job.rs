@@ -74,6 +74,22 @@ pub struct RestartLoop {
 }
 
 impl JobRecord {
+    /// One record for two names that turned out to be one tenant's.
+    pub fn joined(self, other: JobRecord) -> JobRecord {
+        let last_success = self.last_success.max(other.last_success);
+        let stops = self.stops.into_iter().chain(other.stops).filter(|stop| Some(*stop) > last_success);
+        JobRecord {
+            tenant: self.tenant.or(other.tenant),
+            last_success,
+            expected_since: self.expected_since.into_iter().chain(other.expected_since).min(),
+            missed_wait: self.missed_wait.max(other.missed_wait),
+            stops: stops.collect(),
+            restart_loop: self.restart_loop.or(other.restart_loop),
+            incidents: [self.incidents, other.incidents].concat(),
+            guard_incidents: [self.guard_incidents, other.guard_incidents].concat(),
+        }
+    }
+
     /// Notes a success, and returns the incidents that it resolves. A success that is known already changes nothing.
     pub fn note_success(&mut self, at: Time) -> Vec<String> {
         if self.last_success >= Some(at) {

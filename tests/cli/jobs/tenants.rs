@@ -135,3 +135,22 @@ fn the_first_tenant_to_succeed_resolves_the_miss_of_a_job_that_had_never_run() {
     assert_eq!(incidents(&sandbox, "job_missed"), ["resolved"]);
     assert_eq!(rows(&sandbox, "nightly"), json!([["acme", "ok"]]));
 }
+
+#[test]
+fn a_name_that_becomes_an_alias_passes_on_its_job() {
+    let sandbox = Sandbox::new();
+    let job = "[jobs.nightly]\nexpect_every = '1h'\nmax_stops = 1\n";
+    sandbox.config(job);
+    run_for(&sandbox, "acme-old", "true").success();
+    run_for(&sandbox, "acme-old", "false").exited(1);
+    run_with(&sandbox, "nightly", &["--tenant", "hooli-old", "--max-minutes", "0.001"], "exec sleep 60").exited(124);
+    sandbox.config(&format!("{job}[tenants.aliases]\nacme = ['acme-old']\nhooli = ['hooli-old']"));
+    assert_eq!(rows(&sandbox, "nightly"), json!([["hooli", "restart_loop"], ["acme", "failed"]]));
+
+    run_for(&sandbox, "acme", "true").success();
+    assert_eq!(incidents(&sandbox, "job_failed"), ["resolved"]);
+    assert_mentions(&run_for(&sandbox, "hooli", "true").exited(124).stderr, &["restart_loop"]);
+    sandbox.run(&["release", "nightly+hooli", "--yes"]).success();
+    run_for(&sandbox, "hooli", "true").success();
+    assert_eq!(rows(&sandbox, "nightly"), json!([["acme", "ok"], ["hooli", "ok"]]));
+}
