@@ -36,7 +36,15 @@ fn request(selector: &Selector, stop: Option<Stop>, keeps_holds: bool) -> Reques
 fn order_for(context: &Context, selector: &Selector, stop: Stop, by: &str) -> Order {
     let mut names = selector.tenant.iter().flat_map(|tenant| context.config.tenants.names_of(tenant));
     let selector = Selector { tenant: names.next(), server: selector.server.clone() };
-    Order { stop, selector, aliases: names.collect(), by: by.into(), time: clock::now(), machine: None }
+    Order {
+        stop,
+        selector,
+        aliases: names.collect(),
+        by: by.into(),
+        time: clock::now(),
+        machine: None,
+        is_only_stored: false,
+    }
 }
 
 /// The live sessions that the order has yet to stop, without the jobs whose run is among them.

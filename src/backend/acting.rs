@@ -34,7 +34,7 @@ impl Act for Backend {
 }
 
 impl Backend {
-    /// The standing orders. In a fleet they are those that each machine last published.
+    /// The standing orders of this machine, or of the fleet.
     pub fn orders(&self) -> anyhow::Result<Vec<Order>> {
         Ok(match self {
             Backend::Local { context, .. } => orders::all(&context.state)?,

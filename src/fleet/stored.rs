@@ -18,7 +18,7 @@ use super::subject::{self, ORDERS_STREAM, Person};
 use crate::config::Config;
 use crate::domain::id::Name;
 use crate::domain::time::Time;
-use crate::domain::view::order::Selector;
+use crate::domain::view::order::{Order, Selector};
 use crate::domain::view::plan::Request;
 use crate::store::clock;
 
@@ -40,6 +40,23 @@ pub struct Entry {
     pub by: Person,
     /// When NATS stored it.
     pub at: Time,
+}
+
+impl Entry {
+    /// The standing order that it gives, if it gives one.
+    pub fn order(&self) -> Option<Order> {
+        let Request::Order { selector, stop: Some(stop), .. } = &self.action.request else { return None };
+        let (selector, by) = (selector.clone(), self.by.name().clone());
+        Some(Order {
+            stop: *stop,
+            selector,
+            aliases: Vec::new(),
+            by,
+            time: self.at,
+            machine: None,
+            is_only_stored: true,
+        })
+    }
 }
 
 /// A copy of the stream.

@@ -62,5 +62,13 @@ fn damaged(path: &Path, name: &str) -> Option<Order> {
         }
     }
     let time = clock::time_of(path.metadata().and_then(|file| file.modified()).ok()?);
-    Some(Order { stop: Stop::Hold, selector, aliases: Vec::new(), by: "unknown".into(), time, machine: None })
+    Some(Order {
+        stop: Stop::Hold,
+        selector,
+        aliases: Vec::new(),
+        by: "unknown".into(),
+        time,
+        machine: None,
+        is_only_stored: false,
+    })
 }

@@ -72,6 +72,9 @@ pub struct Order {
     /// Set in a fleet.
     #[serde(skip)]
     pub machine: Option<MachineId>,
+    /// The fleet has stored it, and no machine has it now.
+    #[serde(skip)]
+    pub is_only_stored: bool,
 }
 
 impl Order {
@@ -105,7 +108,11 @@ impl Order {
     /// What it does, and how to lift it.
     pub fn in_words(&self) -> String {
         let Order { stop, selector, by, .. } = self;
-        let (place, flag) = self.machine.as_ref().map_or((String::new(), ""), |it| (format!(" on {it}"), " --fleet"));
+        let (place, flag) = match &self.machine {
+            Some(machine) => (format!(" on {machine}"), " --fleet"),
+            None if self.is_only_stored => (" on machines that connect later".to_owned(), " --fleet"),
+            None => (String::new(), ""),
+        };
         let (state, release) = (stop.state(), selector.release_command());
         format!("every session of {selector} is {state}{place}, by a standing order of {by}, until `{release}{flag}`")
     }

@@ -12,6 +12,7 @@ use super::{Member, orders, takes_actions};
 use crate::action::{Act, Asker, is_named_by};
 use crate::domain::id::Name;
 use crate::domain::time::Time;
+use crate::domain::view::order::Stop;
 use crate::domain::view::plan::Request;
 use crate::domain::view::silence::Terms;
 use crate::fleet::link::{Denied, Link};
@@ -48,7 +49,7 @@ impl Member {
         }
     }
 
-    /// Carries out the last entry of each series. Returns the ids of those that need no further look.
+    /// Carries out what is due of each series. Returns the ids of those that need no further look.
     fn catch_up(&self, context: &Context, has_broken_config: bool, series: &[Vec<Entry>]) -> Vec<Name> {
         if series.is_empty() {
             return Vec::new();
@@ -56,7 +57,7 @@ impl Member {
         // A kill or hold goes ahead without an audit log, as it does when it is asked for.
         let log = audit::read(&context.state).map(|(entries, _)| entries).unwrap_or_default();
         let audited: HashMap<Name, Time> = log.into_iter().filter_map(|it| Some((it.request?, it.time))).collect();
-        let settle = |entries: &Vec<Entry>| {
+        let carry_out = |entries: &[Entry]| {
             let Entry { action, by, .. } = entries.last()?;
             let Some(request) = still_due(context, entries, &audited) else { return Some(action.id.clone()) };
             if has_broken_config && !request.is_urgent() {
@@ -74,8 +75,31 @@ impl Member {
             };
             is_settled.then(|| action.id.clone())
         };
+        let settle = |entries: &Vec<Entry>| {
+            if let Some(through_release) = release_before_hold(context, entries, &audited) {
+                carry_out(through_release)?;
+            }
+            carry_out(entries)
+        };
         series.iter().filter_map(settle).collect()
     }
+}
+
+/// The entries up to the last release, if a hold is due where a kill still stands. A hold cannot replace a kill, so the
+/// release between them must be carried out first.
+fn release_before_hold<'a>(
+    context: &Context,
+    entries: &'a [Entry],
+    audited: &HashMap<Name, Time>,
+) -> Option<&'a [Entry]> {
+    let Request::Order { selector, stop: Some(Stop::Hold), .. } = still_due(context, entries, audited)? else {
+        return None;
+    };
+    let orders = store::orders::all(&context.state).ok()?;
+    let is_killed = orders.iter().any(|order| order.stop == Stop::Kill && is_named_by(context, order, &selector));
+    let release =
+        entries.iter().rposition(|entry| matches!(entry.action.request, Request::Order { stop: None, .. }))?;
+    is_killed.then(|| &entries[..=release])
 }
 
 /// What the last of an order's or a silence's entries asks of this machine now, if anything.

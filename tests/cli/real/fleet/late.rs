@@ -85,6 +85,22 @@ fn an_offline_machine_gets_an_order_and_its_release_which_spares_other_holds() {
 
 #[test]
 #[ignore = "needs nats-server"]
+fn a_kill_that_became_a_hold_meanwhile_becomes_one_on_an_offline_machine() {
+    let nats = Nats::open();
+    let (mut machine, person) = (nats.machine("a", ""), nats.person("on-call", ""));
+    person.run(&order("kill", "acme")).success();
+    machine.stop_watch();
+    for verb in ["release", "hold"] {
+        person.run(&order(verb, "acme")).exited(1);
+    }
+    let listed = person.run(&["--fleet", "sessions"]).stderr;
+    assert_mentions(&listed, &["tenant acme is killed on a,", "tenant acme is held on machines that connect later"]);
+    reconnect_and_catch_up(&mut machine, &person, "zeta");
+    assert_mentions(&machine.run(&["sessions"]).stderr, &["tenant acme is held"]);
+}
+
+#[test]
+#[ignore = "needs nats-server"]
 fn what_a_person_did_on_the_machine_afterwards_stands() {
     let nats = Nats::open();
     let (mut machine, person) = (nats.machine("a", ""), nats.person("on-call", ""));
