@@ -25,9 +25,9 @@ class Picture:
 
 PICTURES = {
     "loop.svg": Picture([("▶ prices", "\r")], "first sign of trouble"),
-    "stuck.svg": Picture([], "▶ mockups .*✖ stuck"),
-    "spending.svg": Picture([("triage", "8")], r"(?s)globex.*initech"),
-    "fleet.svg": Picture([], "worker-2 .*✖ stuck", "mcpops --fleet"),
+    "stuck.svg": Picture([], r"(?s)1 problem.*▶ mockups .*✖ stuck"),
+    "spending.svg": Picture([("triage", "8")], "daily"),
+    "fleet.svg": Picture([], r"(?s)worker-2 .*✖ stuck.*rejects an image in every", "mcpops --fleet"),
 }
 
 

@@ -81,7 +81,11 @@ pub fn plan(context: &Context, request: &Request, change: &Change) -> anyhow::Re
     Target::ensure_operator_is_outside_all(context)?;
     let Change { before, limit, is_unknown, .. } = change;
     let mut lines = vec![
-        Line::Text(format!("From {}, to {limit}, of which {} is spent.", before.limit, before.spent_in_words())),
+        Line::Text(format!(
+            "Changes the limit from {} to {limit}; {} is spent.",
+            before.limit,
+            before.spent_in_words()
+        )),
         Line::Text(format!("From {} on, its limit is {} again.", change.until(), before.configured_limit)),
     ];
     let warnings = [

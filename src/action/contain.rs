@@ -52,7 +52,7 @@ pub fn plan(context: &Context, target: &Target, how: &Containment) -> anyhow::Re
             let waiting = count(session.waiting.len() as u64, "waiting call");
             (
                 format!("Release {id}?"),
-                text(format!("Forwards its {waiting}, and lifts the refusals that wait for a release.")),
+                text(format!("Forwards its {waiting}, and allows the calls that a guard has been refusing.")),
             )
         }
         Containment::Block(tool) => (format!("Block {tool} in {id}?"), claims::block(target, tool)),

@@ -17,7 +17,7 @@ pub fn plan(context: &Context, id: &str, how: &Handling) -> anyhow::Result<Plan>
     let is_ours = id.parse::<SessionId>().is_ok() && incidents::path_of(context, id).exists();
     ensure!(
         is_ours,
-        "mcpops filed no incident `{id}`; `mcpops incidents` lists them, and another system's is changed in that system"
+        "mcpops filed no incident `{id}`; `mcpops incidents` lists them. It cannot change another system's incident"
     );
     let record = Record::read(context, id)?;
     let (verb, effect) = match (how, record.status()) {

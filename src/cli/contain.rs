@@ -24,7 +24,7 @@ pub enum Command {
         #[command(flatten)]
         reason: act::Reason,
     },
-    /// Let a held or killed session go on, end a --future hold or kill, or let a job start after a restart loop
+    /// End a hold, a --future order or a job's restart loop, or lift the kill of a conversation or a named job
     #[command(after_help = "Example:\n  mcpops release weekly-refresh")]
     Release {
         #[command(flatten)]

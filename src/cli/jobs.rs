@@ -17,7 +17,7 @@ use crate::query::jobs::AllJobs;
 use crate::store::clock;
 
 const LEGEND: &str =
-    "RUNS, oldest first: ✔ succeeded, ▲ succeeded but marked, ✖ failed, ■ stopped, ● running, ? unknown";
+    "RUNS, oldest first: ✔ succeeded, ▲ succeeded with a warning, ✖ failed, ■ stopped, ● running, ? unknown";
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops jobs --filter '!status:ok'")]

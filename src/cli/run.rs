@@ -48,8 +48,7 @@ pub struct Args {
     /// Kill the agent once it has spent this many dollars [default: from the profile]
     #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
     max_cost: Option<Usd>,
-    /// For an agent that names a job in each request: kill it once it and all those jobs together have spent this many
-    /// dollars
+    /// For a program that runs many named jobs: kill it once it and its jobs together have spent this many dollars
     #[arg(long, value_name = "USD", allow_negative_numbers = true, value_parser = dollars)]
     max_total_cost: Option<Usd>,
     /// Kill the agent when it asks for more model responses than this [default: from the profile]

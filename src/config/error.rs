@@ -70,6 +70,9 @@ fn explain(message: &str, line: &str) -> String {
         format!("{key}the key `{typed}` is missing; add it")
     } else if message == "invalid type: map, expected a sequence" && key.is_empty() && !line.trim().starts_with("[[") {
         "this section can be repeated, so write its name in double brackets, as in [[budgets]]".to_owned()
+    } else if message == "duplicate key" {
+        let item = if key.is_empty() { "section" } else { "key" };
+        format!("{key}this {item} is already set above; keep one of the two")
     } else if let Some(expected) = expectation(message) {
         // The value is left out: it may be a misplaced secret, and this message becomes an incident and a page.
         format!("{key}expected {expected}")

@@ -51,7 +51,7 @@ pub fn test_pages(context: &Context) -> Vec<Finding> {
     let notice = incidents::notice(
         format!("test-{}", clock::now().0),
         "a test page from mcpops".to_owned(),
-        "test",
+        paging::TEST_CATEGORY,
         symptom,
         advice,
     );

@@ -125,7 +125,9 @@ fn doctor_tries_every_route() {
     let (sandbox, good, bad) = (Sandbox::new(), Endpoint::new(), Endpoint::new());
     sandbox.config(&(slack(&good) + &pagerduty(&bad)));
     let mut doctor = Guard::spawn(&mut sandbox.command(&["doctor", "--test-page"]));
-    assert_mentions(good.serve(200, &[], "ok").json()["text"].as_str().unwrap(), &["test page"]);
+    let text = good.serve(200, &[], "ok").json()["text"].as_str().unwrap().to_owned();
+    assert_mentions(&text, &["test page", "no person is needed"]);
+    assert!(!text.contains("mcpops incidents"), "{text}");
     bad.serve(400, &[], "{}");
     assert_mentions(
         &doctor.finish().exited(1).stdout,

@@ -53,6 +53,14 @@ fn it_erases_the_tenant_under_every_name_and_no_look_alike() {
 }
 
 #[test]
+fn a_mistyped_name_gets_the_nearest_tenants() {
+    let sandbox = with_cache();
+    sandbox.run(&["run", "--tenant", "initech", "--", "true"]).success();
+    let plan = sandbox.run(&["purge", "initec", "--dry-run"]).success().stdout;
+    assert_mentions(&plan, &["nothing of initec was found; did you mean `initech`?"]);
+}
+
+#[test]
 fn nothing_goes_until_the_name_is_given_again() {
     let sandbox = with_cache();
     let before = cached(&sandbox);

@@ -5,9 +5,9 @@ use anyhow::ensure;
 use super::places::{fingerprint, lineage, places};
 use super::{Holdings, Subject, checks};
 use crate::domain::id::{Fingerprint, TenantId};
-use crate::domain::text::count;
+use crate::domain::text::{count, nearest};
 use crate::domain::view::plan::{Consent, Line, Plan, PurgeScope, Request, Uncertain};
-use crate::store::Context;
+use crate::store::{Context, tenants};
 
 pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope, subject: &Subject) -> anyhow::Result<Plan> {
     let checks::Checks { mut lines, failures, kill } = checks::run(context, subject, scope)?;
@@ -46,7 +46,13 @@ pub fn plan(context: &Context, tenant: &TenantId, scope: &PurgeScope, subject: &
         }
     }
     if is_all_empty {
-        lines.push(Line::Warning(format!("nothing of {tenant} was found; check the name, including its case.")));
+        let known = tenants::known(&context.state);
+        let others = known.iter().filter(|it| !subject.names.contains(it)).map(TenantId::as_str);
+        let hint = match nearest(tenant.as_str(), others) {
+            Some(name) => format!("did you mean `{name}`?"),
+            None => "check the name, including its case.".to_owned(),
+        };
+        lines.push(Line::Warning(format!("nothing of {tenant} was found; {hint}")));
     }
     if context.config.caches.is_empty() {
         lines.push(Line::Warning("the config lists no [[caches]], so no other system is purged.".to_owned()));

@@ -22,7 +22,8 @@ pub fn preview(target: &Target, launch: &Launch) -> anyhow::Result<Vec<Line>> {
     let directory = directory.with_context(|| format!("the working directory of {id} is gone; start a new run"))?;
     let mut lines = vec![
         Line::Text(format!(
-            "Its supervisor has gone, so it runs detached in {}, with your environment (in a fleet, that of its `watch`).",
+            "Its `mcpops run` has exited, so the retry runs in the background in {}. It gets your environment, or with \
+             --fleet that of `watch`.",
             directory.display()
         )),
         Line::Text(format!("Its output goes to {}.", attempt(target).retry_log().display())),

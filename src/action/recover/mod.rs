@@ -97,7 +97,7 @@ pub fn plan(
     lines.push(Line::Text("Its brief opens with these instructions, and the facts follow:".to_owned()));
     lines.extend(instructions.text().lines().map(|line| Line::Item(line.to_owned())));
     if let Some(fault) = summary.repeated_failure().filter(|fault| fault.tool.is_some()) {
-        lines.push(Line::Text(format!("The facts quote the failing call of its {}.", fault.status())));
+        lines.push(Line::Text(format!("The brief quotes the failing call of its {}.", fault.status())));
     }
     Ok(plan(request(Some(without.clone()), instructions), lines, consent))
 }
@@ -142,14 +142,14 @@ fn preview(
     ];
     lines.extend(command.takes_brief_on_stdin.then(|| Line::Text("It gets its brief on stdin.".to_owned())));
     if has_supervisor(session) {
-        lines.push(Line::Text("Its supervisor relaunches it, with its own environment.".to_owned()));
+        lines.push(Line::Text("Its `mcpops run` starts the retry, in the same environment.".to_owned()));
     } else {
         lines.extend(detached::preview(target, &launch)?);
     }
     if *without == Without::ImageTools {
         let seen = session.image_tools.iter().map(ToString::to_string);
         let hidden: Vec<String> = seen.chain(context.config.recovery.image_tools.patterns.iter().cloned()).collect();
-        lines.push(Line::Text(format!("Hides and refuses: {}.", hidden.join(", "))));
+        lines.push(Line::Text(format!("The retry cannot use the tools that match: {}.", hidden.join(", "))));
     }
     for (title, list) in PriorWork::of(dir, session).lists() {
         lines.push(Line::Text(title));

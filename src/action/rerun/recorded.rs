@@ -79,8 +79,10 @@ fn options_in(opening: &Opening, launch: &Launch) -> Vec<String> {
 fn warnings(past: &Target, launch: &Launch) -> impl Iterator<Item = String> {
     let id = &past.dir.id;
     let made_calls = past.summary.iterations + past.summary.builtin_calls > 0;
+    // The new run takes over the session's id, so the command names the past one by its lasting id.
+    let run = &past.summary.run_id;
     let warnings = [
-        made_calls.then(|| format!("it starts from the beginning, and may repeat what `mcpops writes {id}` lists.")),
+        made_calls.then(|| format!("it starts from the beginning, and may repeat what `mcpops writes {run}` lists.")),
         (launch.stdin == Stdin::Terminal).then(|| format!("{id} had a terminal, and the new run has none.")),
         (launch.stdin == Stdin::Idle).then(|| format!("{id} had an open pipe on stdin, and the new run has no input.")),
     ];

@@ -123,7 +123,7 @@ fn not_replayed(backtest: &Backtest) -> Vec<String> {
     let Gaps { without_cost, transcript_only, with_lost_records } = backtest.gaps;
     let cut_short = match some_of(backtest.cut_short.iter().map(ToString::to_string)) {
         names if names.is_empty() => names,
-        names => format!(" This profile lets these get that far: {names}."),
+        names => format!(" This profile would not have stopped these any earlier: {names}."),
     };
     let stopped = format!("stopped at the time: nothing records what would have come next.{cut_short}");
     let gaps = [

@@ -16,6 +16,8 @@ use crate::store::{hit_log, incidents};
 
 /// How many of a shared incident's sessions are checked for one page. The rest count as unknown.
 const MAX_CHECKED: usize = 500;
+/// The category of a test page. It has no incident, so there is nothing to look at or to acknowledge.
+pub const TEST_CATEGORY: &str = "test";
 
 /// A page, in the forms that routes take. All its text is safe for a chat.
 pub struct Message {
@@ -75,8 +77,9 @@ impl Message {
         let id = agent::session_id(notice, record.as_ref());
         let agents = Agents::check(context, notice, id.as_ref());
         let commands = Commands { context, notice };
-        let needs_person = signal != Signal::Resolve && needs_person(notice, agents.state);
-        let command = commands.next(agents.state);
+        let has_incident = notice.category != TEST_CATEGORY;
+        let needs_person = has_incident && signal != Signal::Resolve && needs_person(notice, agents.state);
+        let command = has_incident.then(|| commands.next(agents.state));
         let advice = commands.with_run_ids(&notice.advice);
         let heading = format!("{} (on {})", notice.title, notice.machine);
         let lines = if signal == Signal::Resolve {
@@ -88,13 +91,14 @@ impl Message {
             let lead = if is_escalation { "UNACKNOWLEDGED " } else { "" };
             let need = if needs_person { "a person is needed" } else { "no person is needed now" };
             let state = agents.in_words().map(|state| format!("{state}; ")).unwrap_or_default();
+            let acknowledge = has_incident.then(|| commands.of(&["incidents", "ack"], Some(&notice.id)));
             let lines = [
                 format!("{lead}[{}] {state}{need}: {heading}", notice.severity.as_str()),
                 figures(notice, &agents),
                 notice.symptom.clone(),
-                format!("Run: {command}"),
+                command.as_ref().map(|command| format!("Run: {command}")).unwrap_or_default(),
                 advice.clone(),
-                format!("Acknowledge with: {}", commands.of(&["incidents", "ack"], Some(&notice.id))),
+                acknowledge.map(|command| format!("Acknowledge with: {command}")).unwrap_or_default(),
             ];
             lines.into_iter().filter(|line| !line.is_empty()).collect::<Vec<_>>()
         };

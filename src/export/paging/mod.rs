@@ -11,7 +11,7 @@ mod silencing;
 use std::time::{Duration, Instant};
 
 pub use self::at_exit::finish;
-pub use self::message::Message;
+pub use self::message::{Message, TEST_CATEGORY};
 pub use self::routes::deliver;
 use crate::domain::view::paging::{Attempt, Delivery, Due, Signal};
 use crate::log::OrLog;

@@ -57,5 +57,5 @@ fn a_failed_run_is_compared_with_the_last_success() {
     let mut console = Terminal::sized(&sandbox.command(&[]), 120, 40);
     console.wait_for("of 3");
     console.send("/calls>3\rC");
-    console.wait_for_all(&["first part at call 2", "A is nightly.1, B is nightly", "2.0.0", "changed"]);
+    console.wait_for_all(&["first differ at call 2", "A is nightly.1, B is nightly", "2.0.0", "changed"]);
 }

@@ -116,7 +116,7 @@ fn totals(runs: &[Run; 2]) -> Vec<Figure> {
         figure("outcome", &|run| run.session.ending_in_words(), String::new()),
         figure("cost", &|run| run.session.cost_in_words(), cost),
         figure("length", &|run| duration(run.session.length()), String::new()),
-        counted("calls", |run| Some(run.calls.len() as u64)),
+        counted("calls tried", |run| Some(run.calls.len() as u64)),
         counted("turns", |run| run.session.with_jobs().turns),
         counted("errors", |run| Some(run.session.errors)),
     ];

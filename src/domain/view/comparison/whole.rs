@@ -1,4 +1,4 @@
-//! Two runs with their calls aligned, where they first part, and the lines that show it.
+//! Two runs with their calls aligned, where they first differ, and the lines that show it.
 
 use std::time::Instant;
 
@@ -17,10 +17,10 @@ pub struct Comparison {
     pub tables: Vec<(&'static str, Vec<Figure>)>,
     /// The first calls that differ.
     pub parting: Option<Pair>,
-    /// The first equal calls before the parting whose results differ, which may be its cause.
+    /// The first equal calls before that whose results differ, which may be its cause.
     pub other_result: Option<Pair>,
     pub lines: Vec<Line>,
-    /// The alignment ran out of time, so after the parting it may show equal calls as different.
+    /// The alignment ran out of time, so after the first difference it may show equal calls as different.
     pub is_rough: bool,
 }
 
@@ -97,13 +97,13 @@ impl Comparison {
                     }
                     (Change::Arguments, _) => "the arguments differ",
                     (Change::Outcome, _) => "the same call ended differently",
-                    (_, [None, _]) => "only B went on",
-                    (_, [_, None]) => "only A went on",
+                    (_, [None, _]) => "A had ended, and B went on",
+                    (_, [_, None]) => "B had ended, and A went on",
                     _ => "they made different calls",
                 };
                 let words = calls.map(|call| call.map_or("no more calls".to_owned(), RunCall::in_words));
                 let sides = ["A", "B"].into_iter().zip(words).map(|(side, words)| format!("  {side}: {words}"));
-                [format!("They first part at call {number}: {how}.")].into_iter().chain(sides).collect()
+                [format!("They first differ at call {number}: {how}.")].into_iter().chain(sides).collect()
             }
             _ if a.calls.is_empty() => vec!["They do not part: neither made a call.".to_owned()],
             _ => vec![format!(
