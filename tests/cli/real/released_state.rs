@@ -14,10 +14,10 @@ const BUDGETS: &str = "budgets = [
 ]
 fleet = { url = '127.0.0.1:1', machine = 'worker-1' }";
 
-/// `mcpops ARGS`, a minute after the last incident was filed.
+/// `mcpops ARGS`, two minutes after the incident about `maps` was filed.
 fn at_that_time(sandbox: &Sandbox, args: &[&str]) -> std::process::Command {
     let filed: DateTime<Utc> = incident_of(sandbox, "maps")["time"].as_str().unwrap().parse().unwrap();
-    let offset = format!("{:+}", (filed - Utc::now()).num_seconds() + 60);
+    let offset = format!("{:+}", (filed - Utc::now()).num_seconds() + 120);
     sandbox.program(&[&["faketime", "-m", "--exclude-monotonic", "-f", &offset, MCPOPS], args].concat())
 }
 
@@ -37,7 +37,12 @@ fn its_ledger_alone_has_the_totals_the_extension_and_the_other_machines_share() 
     for id in ["chat", "design", "design-retry1", "refactor", "report-acme", "report-globex"] {
         fs::remove_dir_all(sandbox.state().join("sessions").join(id)).unwrap();
     }
-    let expected = json!([["fleet", 3.7925, 50.0], ["monthly:acme", 1.25, 3.0], ["monthly:globex", 0.4, 1.0]]);
+    let expected = json!([
+        ["fleet", 3.8075, 50.0],
+        ["monthly:acme", 1.25, 3.0],
+        ["monthly:globex", 0.4, 1.0],
+        ["monthly:vandelay", 0.015, 1.0]
+    ]);
     assert_eq!(rows(&sandbox, &["budgets"], ["target", "spent_usd", "limit_usd"]), expected);
     fs::remove_dir_all(sandbox.state().join("budgets/totals")).unwrap();
     assert_eq!(rows(&sandbox, &["budgets"], ["target", "spent_usd", "limit_usd"]), expected);

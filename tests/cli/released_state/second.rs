@@ -69,11 +69,13 @@ fn its_sessions_have_their_outcomes_parents_and_figures() {
             ["backup", "ended", "succeeded", null, null, 0, 0, null, null, 0, 0],
             ["backup-retry1", "ended", "failed", null, null, 0, 0, null, null, 0, 0],
             ["backup.1", "ended", "failed", null, null, 0, 0, null, null, 0, 0],
+            ["batch", "ended", "succeeded", null, null, 1, 0, null, null, 0, 0],
             ["build", "ended", null, null, null, 3, 0, null, null, 1, 0],
             ["chat", "killed", "stopped", null, null, 0, 0, 1, 0.05, 0, 0],
             ["crawl", "killed", "stopped", null, "hooli", 0, 0, null, null, 0, 0],
             ["design", "killed", "stopped", null, null, 2, 0, 2, 0.00125, 3, 0],
             ["design-retry1", "ended", "succeeded", null, null, 1, 0, 2, 0.00125, 0, 0],
+            ["draft", "ended", "succeeded", null, "vandelay", 0, 0, 1, 0.015, 0, 0],
             ["export", "ended", null, null, null, 2, 0, null, null, 0, 0],
             ["index", "ended", null, null, "acme", 2, 0, null, null, 1, 0],
             ["mailing", "ended", null, null, null, 0, 0, null, null, 0, 0],
@@ -81,10 +83,12 @@ fn its_sessions_have_their_outcomes_parents_and_figures() {
             ["notes", "ended", null, null, "acme", 1, 0, null, null, 1, 0],
             ["orders-acme", "ended", null, null, "acme", 1, 0, null, null, 1, 0],
             ["orders-globex", "ended", null, null, "globex", 1, 0, null, null, 1, 0],
+            ["probe", "ended", "succeeded", null, null, 1, 0, null, null, 1, 0],
             ["refactor", "ended", null, null, null, 0, 12, 3, 0.09, 0, 0],
             ["report-acme", "ended", "succeeded", "nightly", "acme", 1, 0, 2, 1.25, 0, 0],
             ["report-globex", "ended", "failed", "nightly", "globex", 1, 0, 1, 0.4, 0, 0],
             ["routes", "ended", null, null, "globex", 1, 0, null, null, 1, 0],
+            ["sync", "killed", "stopped", null, "umbrella", 0, 0, null, null, 0, 0],
             ["typo", "ended", "failed", null, null, 0, 0, null, null, 0, 0],
             ["welcome", "ended", "succeeded", null, "initech", 0, 0, null, null, 0, 0],
             ["worker", "ended", "stopped", null, null, 0, 0, null, null, 0, 0],
@@ -111,14 +115,24 @@ fn its_traffic_is_reported_exported_and_found() {
     let sandbox = without_orders("");
     assert_rows(
         &sandbox,
-        &["report", "--by", "tenant"],
+        &["report", "--by", "tenant", "--since", "2026-12-30"],
         &["tenant", "calls", "errors", "turns", "cost_usd"],
-        json!([["acme", 5, 3, 2, 1.25], ["globex", 3, 2, 1, 0.4], [null, 20, 4, 8, 0.1425]]),
+        json!([
+            ["acme", 5, 3, 2, 1.25],
+            ["globex", 3, 2, 1, 0.4],
+            ["vandelay", 0, 0, 1, 0.015],
+            [null, 21, 5, 8, 0.1425]
+        ]),
     );
     for row in sandbox.sessions() {
         assert_eq!(sandbox.run(&["export", row["id"].as_str().unwrap()]).success().stderr, "");
     }
-    assert_rows(&sandbox, &["search", "cargo test"], &["session", "tool"], json!([["refactor", "Bash"]]));
+    assert_rows(
+        &sandbox,
+        &["search", "cargo test", "--since", "2026-12-30"],
+        &["session", "tool"],
+        json!([["refactor", "Bash"]]),
+    );
     assert_mentions(&sandbox.run(&["writes", "refactor"]).success().stdout, &["builtin/Write", "src/lib.rs"]);
 }
 
@@ -143,6 +157,7 @@ fn its_incidents_audit_log_and_ledger_are_read_without_a_problem() {
             ["large_result", "open", "export", 1],
             ["restart_loop", "open", "worker", 1],
             ["retired_tenant", "open", "mailing", 1],
+            ["time_limit", "open", "sync", 1],
             ["time_limit", "open", "worker.1", 1],
             ["time_limit", "open", "worker.2", 1],
             ["turn_cap", "open", "chat", 1],
@@ -167,12 +182,16 @@ fn its_jobs_keep_their_records_and_its_restart_loop_still_refuses() {
         json!([
             ["audit", "missed", []],
             ["backup", "ok", ["failed", "failed", "succeeded"]],
+            ["batch", "ok", ["succeeded"]],
             ["chat", "stopped", ["stopped"]],
             ["crawl", "stopped", ["stopped"]],
             ["design", "ok", ["stopped", "succeeded"]],
+            ["draft", "ok", ["succeeded"]],
             ["nightly", "ok", ["succeeded"]],
+            ["probe", "ok", ["succeeded"]],
             ["report-acme", "ok", ["succeeded"]],
             ["report-globex", "failed", ["failed"]],
+            ["sync", "stopped", ["stopped"]],
             ["typo", "failed", ["failed"]],
             ["welcome", "ok", ["succeeded"]],
             ["worker", "restart_loop", ["stopped", "stopped", "stopped"]],
@@ -188,6 +207,12 @@ fn its_jobs_keep_their_records_and_its_restart_loop_still_refuses() {
     assert_eq!(sandbox.session("backup.2")["job"], "backup");
     let open = ["incidents", "--filter", "status:open category:job_*"];
     assert_rows(&sandbox, &open, &["session"], json!([["report-globex"]]));
+    for (job, tenant) in [("report-globex", "globex"), ("sync", "umbrella")] {
+        let of_job = ["incidents", "--filter", &format!("job:{job}")];
+        assert_eq!(sandbox.json(&of_job)[0]["status"], "open");
+        sandbox.run(&["run", "--session", job, "--tenant", tenant, "--", "true"]).success();
+        assert_eq!(sandbox.json(&of_job)[0]["status"], "resolved");
+    }
     // It gets this far only with the stored launch in hand.
     assert_mentions(&sandbox.run(&["rerun", "crawl", "--dry-run"]).exited(1).stderr, &["working directory"]);
 }
@@ -214,6 +239,20 @@ fn its_receipt_still_hides_a_conversation_whose_journal_is_gone() {
 }
 
 #[test]
+fn its_receipt_hides_a_later_fork_and_a_later_purge_finds_a_pruned_conversation() {
+    let sandbox = released("");
+    let mut copied = turn(0, "msg_1", 1000);
+    (copied["timestamp"], copied["message"]["id"]) = ("2026-12-30T12:01:31Z".into(), "msg_1".into());
+    for (name, last) in [("fork", copied), ("letters", turn(2, "letters", 1)), ("unrelated", turn(2, "other", 1))] {
+        claude(&sandbox, name, &[user(1, json!("Draft the letter")), last]);
+    }
+    let is_shown = || ["fork", "letters", "unrelated"].map(|name| sandbox.json(&["show", name])["prompt"].is_string());
+    assert_eq!(is_shown(), [false, true, true]);
+    sandbox.run(&["purge", "umbrella", "--confirm", "umbrella"]).success();
+    assert_eq!(is_shown(), [false, false, true]);
+}
+
+#[test]
 fn its_shared_incident_is_cured_for_each_tenant_and_its_page_is_resolved() {
     let pager = Endpoint::new();
     let sandbox = released(&route_to(&pager));
@@ -232,12 +271,13 @@ fn its_shared_incident_is_cured_for_each_tenant_and_its_page_is_resolved() {
 fn only_the_spans_that_it_had_not_sent_are_sent() {
     let (sandbox, mut collector) = (released(""), Collector::new());
     let mut watch = collector.watch(&sandbox, "[retention]\nmax_age_days = 'off'");
-    // This session began after the last export.
-    collector.until("routes", "invoke_agent");
+    // These sessions began after the last export.
+    let unsent = ["batch", "draft", "probe", "routes", "sync"];
+    unsent.iter().for_each(|id| _ = collector.until(id, "invoke_agent"));
     sandbox.run(&["run", "--session", "new", "--", "true"]).success();
     collector.until("new", "invoke_agent");
     watch.process().signal(Signal::TERM);
     watch.finish().success();
     let sessions = collector.spans.iter().map(|span| span["mcpops.session.id"].as_str().unwrap());
-    assert_eq!(BTreeSet::from_iter(sessions), ["new", "routes"].into());
+    assert_eq!(BTreeSet::from_iter(sessions), unsent.into_iter().chain(["new"]).collect());
 }
