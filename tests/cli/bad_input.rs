@@ -58,6 +58,15 @@ fn run_refuses_a_wrong_key_or_value() {
 }
 
 #[test]
+fn a_repeated_key_or_section_is_named_as_such() {
+    let sandbox = Sandbox::new();
+    for (repeated, cause) in [("[profiles.a]", ":3: this section"), ("max_turns = 2", ":3: `max_turns`: this key")] {
+        sandbox.config(&format!("[profiles.a]\nmax_turns = 1\n{repeated}"));
+        assert_one_line(sandbox.run(&["run", "--", "true"]), 2, &[cause, "already set"]);
+    }
+}
+
+#[test]
 fn a_config_as_windows_saves_it_reads_like_a_clean_one() {
     let sandbox = Sandbox::new();
     sandbox.config("\u{feff}[profiles.interactive]\r\nmax_iterations = 1\r\n");

@@ -99,7 +99,7 @@ fn with_no_supervisor_the_retry_is_detached_logged_and_told_what_is_missing() {
 
     let mut recover = sandbox.command(&["recover", "job", "--yes"]);
     let said = output(recover.env("OWNER", "operator").current_dir(sandbox.tmp())).success().stdout;
-    assert_mentions(&said, &["detached", "you do not: CRM_TOKEN\n", "  made\n"]);
+    assert_mentions(&said, &["in the background", "you do not: CRM_TOKEN\n", "  made\n"]);
     assert_eq!(retry_once_ended(&sandbox)["exit_status"], 0);
     let log = said.lines().find_map(|line| line.strip_prefix("Its output goes to ")?.strip_suffix('.')).unwrap();
     assert_mentions(&fs::read_to_string(log).unwrap(), &["as operator"]);

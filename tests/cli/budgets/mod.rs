@@ -55,7 +55,7 @@ fn a_budget_warns_then_refuses_every_session_until_it_is_extended() {
     sandbox.run(&["extend", "--budget", "cap"]).exited(1);
     assert!(!meter.tries(1, &[]));
     let extended = sandbox.json(&["extend", "--budget", "cap", "--yes", "--reason", "launch day"]);
-    assert_mentions(&extended.to_string(), &["From $1.00, to $2.00", "\"verified\":true"]);
+    assert_mentions(&extended.to_string(), &["from $1.00 to $2.00", "\"verified\":true"]);
     meter.spends(1, &["Mcpops-Session: a"]);
     assert!(passes(&mut tap));
     let (row, audited) = (sandbox.budget("cap"), &sandbox.json(&["audit"])[1]);

@@ -145,7 +145,7 @@ fn a_name_that_becomes_an_alias_passes_on_its_job() {
     run_for(&sandbox, "acme-old", "false").exited(1);
     run_with(&sandbox, "nightly", &["--tenant", "hooli-old", "--max-minutes", "0.001"], "exec sleep 60").exited(124);
     sandbox.config(&format!("{job}[tenants.aliases]\nacme = ['acme-old']\nhooli = ['hooli-old']"));
-    assert_eq!(rows(&sandbox, "nightly"), json!([["hooli", "restart_loop"], ["acme", "failed"]]));
+    assert_eq!(rows(&sandbox, "nightly"), json!([["acme", "failed"], ["hooli", "restart_loop"]]));
 
     run_for(&sandbox, "acme", "true").success();
     assert_eq!(incidents(&sandbox, "job_failed"), ["resolved"]);

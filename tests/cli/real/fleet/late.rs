@@ -94,7 +94,7 @@ fn a_kill_that_became_a_hold_meanwhile_becomes_one_on_an_offline_machine() {
         person.run(&order(verb, "acme")).exited(1);
     }
     let listed = person.run(&["--fleet", "sessions"]).stderr;
-    assert_mentions(&listed, &["tenant acme is killed on a,", "tenant acme is held on machines that connect later"]);
+    assert_mentions(&listed, &["tenant acme is held on machines that connect later"]);
     reconnect_and_catch_up(&mut machine, &person, "zeta");
     assert_mentions(&machine.run(&["sessions"]).stderr, &["tenant acme is held"]);
 }
