@@ -85,6 +85,8 @@ pub struct TranscriptIndex {
     /// The conversation that owns each record. A fork copies its parent's rows with their ids and times, so the oldest
     /// conversation that has a record owns it.
     authors: HashMap<Fingerprint, StartOrder>,
+    /// The conversations that hold a record of an older one. Most hold none, and need no look-up in `authors`.
+    copiers: BTreeSet<StartOrder>,
     pub running: BTreeMap<SessionId, ProcessId>,
     unlisted: Vec<String>,
     faults: BTreeMap<SessionId, Vec<String>>,
@@ -94,7 +96,7 @@ impl TranscriptIndex {
     /// An empty index. No file is read until [`TranscriptIndex::list`].
     pub fn new(prices: &PriceSettings) -> TranscriptIndex {
         let homes = super::with_transcripts().filter_map(|host| Some((host, host.home()?))).collect();
-        let (conversations, files, authors, running, unlisted, faults) = Default::default();
+        let (conversations, files, authors, copiers, running, unlisted, faults) = Default::default();
         TranscriptIndex {
             homes,
             catalogs: super::with_databases().filter_map(Catalog::of).collect(),
@@ -104,6 +106,7 @@ impl TranscriptIndex {
             conversations,
             files,
             authors,
+            copiers,
             running,
             unlisted,
             faults,
@@ -240,6 +243,9 @@ impl TranscriptIndex {
             let Conversation { records, start_order, transcript, .. } = &self.conversations[id];
             for record in &records[*known..] {
                 let author = self.authors.entry(record_key(record)).or_insert(*start_order);
+                if start_order != author {
+                    self.copiers.insert(*start_order.max(author));
+                }
                 if *start_order < *author {
                     forks.insert(std::mem::replace(author, *start_order));
                 }
@@ -262,10 +268,9 @@ impl TranscriptIndex {
     /// What has been read of a conversation, less what it copied from an older one.
     pub fn records(&self, id: &SessionId) -> impl Iterator<Item = &Record> + use<'_> {
         self.conversations.get(id).into_iter().flat_map(|conversation| {
-            conversation
-                .records
-                .iter()
-                .filter(|record| self.authors.get(&record_key(record)) == Some(&conversation.start_order))
+            let has_copies = self.copiers.contains(&conversation.start_order);
+            let is_own = |record: &Record| self.authors.get(&record_key(record)) == Some(&conversation.start_order);
+            conversation.records.iter().filter(move |record| !has_copies || is_own(record))
         })
     }
 
