@@ -70,13 +70,24 @@ fn runs_by_job<'a>(
     };
     let mut runs: BTreeMap<JobKey, Vec<&Summary>> =
         records.iter().filter(is_listed).map(|(job, _)| (job.clone(), Vec::new())).collect();
+    // Most sessions that only a tap sees never say how they ended, and would fill the list with unknowns.
+    let is_run = |session: &Summary| session.coverage == Coverage::Supervised || session.outcome.is_some();
+    let looping = records.iter().filter(|(_, record)| record.restart_loop.is_some()).map(|(job, _)| &job.name);
+    let listed_names = Vec::from_iter(context.config.jobs.keys().chain(looping).map(SessionId::as_str));
+    // A console does this every second, so a key is made once for each job, and not for each session.
+    let mut as_named = BTreeMap::<_, Vec<&Summary>>::new();
     for session in sessions.into_iter().filter(|session| session.is_named) {
-        let Ok(name) = session.job.parse() else { continue };
-        let job = jobs::key(context, &name, session.tenant.as_ref());
-        // Most sessions that only a tap sees never say how they ended, and would fill the list with unknowns.
-        let is_run = session.coverage == Coverage::Supervised || session.outcome.is_some();
-        if is_run || is_configured(&job) || records.get(&job).is_some_and(|record| record.restart_loop.is_some()) {
-            runs.entry(job).or_default().push(session);
+        if is_run(session) || listed_names.contains(&session.job.as_str()) {
+            as_named.entry((session.job.as_str(), session.tenant.as_ref())).or_default().push(session);
+        }
+    }
+    for ((name, tenant), mut sessions) in as_named {
+        let Ok(name) = name.parse() else { continue };
+        let job = jobs::key(context, &name, tenant);
+        let takes_all = is_configured(&job) || records.get(&job).is_some_and(|record| record.restart_loop.is_some());
+        sessions.retain(|session| takes_all || is_run(session));
+        if !sessions.is_empty() {
+            runs.entry(job).or_default().extend(sessions);
         }
     }
     for first in context.config.jobs.keys().cloned().map(JobKey::without_tenant) {
