@@ -65,7 +65,9 @@ fn main() {
     let mut taps = real_session(&machine);
     let _watch = Guard::spawn(&mut machine.command(&["watch"]));
     let [session, beat] = [".session.", ".beat."].map(|kind| {
-        let message = std::iter::from_fn(|| runtime.block_on(published.next())).find(|it| it.subject.contains(kind));
+        let mut messages = std::iter::from_fn(|| runtime.block_on(published.next()));
+        // An empty message deletes a key.
+        let message = messages.find(|it| it.subject.contains(kind) && !it.payload.is_empty());
         let payload = message.unwrap().payload;
         println!("one {} message: {} B", kind.trim_matches('.'), payload.len());
         serde_json::from_slice::<Value>(&payload).unwrap()
@@ -95,7 +97,7 @@ fn main() {
             taps[0].send_bytes(call_line(1, "search_items").replace("{}", &format!("{{\"page\":{call}}}")).as_bytes());
             taps[0].receive();
             let is_shown = |row: &str| row.contains("worker-0 ") && row.split(' ').any(|cell| cell == call.to_string());
-            changes.push(time_until(&console, start, |screen| screen.lines().take(5).any(is_shown)));
+            changes.push(time_until(&console, start, |screen| screen.lines().any(is_shown)));
         }
     });
     let rate = (sent.load(Ordering::Relaxed) - before) as f64 / start.elapsed().as_secs_f64();
