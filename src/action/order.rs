@@ -87,6 +87,14 @@ pub fn plan(context: &Context, selector: &Selector, stop: Stop) -> anyhow::Resul
     }
     let rest = targets.len().saturating_sub(MAX_LISTED);
     lines.extend((rest > 0).then(|| Line::Text(format!("And {}.", count(rest as u64, "more session")))));
+    if let Some(tenant) = &order.selector.tenant {
+        let words = format!("A session with no tenant goes on, but the calls of its taps for {tenant} are refused.");
+        let has_tap = |session: &Session| {
+            let mut tenants = session.taps.iter().filter_map(|tap| tap.tenant.as_ref());
+            session.opening.tenant.is_none() && tenants.any(|it| order.is_for_tenant(std::slice::from_ref(it)))
+        };
+        lines.extend(live_where(context, has_tap).next().map(|_| Line::Text(words)));
+    }
     let is_unknown =
         |tenant: &&_| order.aliases.is_empty() && targets.is_empty() && !tenants::is_known(&context.state, tenant);
     let unknown = selector.tenant.as_ref().filter(is_unknown);

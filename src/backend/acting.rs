@@ -1,5 +1,7 @@
 //! Plans and runs actions, and finds the sessions that an action on many is for.
 
+use std::sync::Arc;
+
 use anyhow::{bail, ensure};
 
 use super::Backend;
@@ -42,14 +44,16 @@ impl Backend {
         })
     }
 
-    /// One request that holds those that `choose` makes for the live sessions. It is an error if it makes none.
-    pub fn request_for_live(&self, choose: impl FnOnce(Vec<&Summary>) -> Vec<Request>) -> anyhow::Result<Request> {
-        let sessions = match self {
-            Backend::Local { context, .. } => live_outlines(&context.state),
-            Backend::Fleet(fleet) => fleet.live_sessions()?,
-        };
-        let requests = choose(sessions.iter().map(AsRef::as_ref).filter(|it| it.is_live).collect());
-        tracing::debug!(live = sessions.len(), chosen = requests.len(), "selected sessions");
+    /// The live sessions. Their counts and costs may be missing.
+    pub fn live_sessions(&self) -> anyhow::Result<Vec<Arc<Summary>>> {
+        match self {
+            Backend::Local { context, .. } => Ok(live_outlines(&context.state)),
+            Backend::Fleet(fleet) => fleet.live_sessions(),
+        }
+    }
+
+    /// One request that holds those for the selected live sessions. It is an error if there are none.
+    pub fn request_for_all(&self, requests: Vec<Request>) -> anyhow::Result<Request> {
         if let (Backend::Fleet(fleet), []) = (self, &requests[..]) {
             let causes: Vec<String> = fleet.unreached(&Default::default()).into_iter().map(|it| it.cause).collect();
             if !causes.is_empty() {

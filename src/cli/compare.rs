@@ -14,6 +14,7 @@ use crate::domain::view::comparison::alignment::Pair;
 use crate::domain::view::comparison::figures::{self, Figure};
 use crate::domain::view::comparison::run::RunCall;
 use crate::domain::view::comparison::whole::{Comparison, Line};
+use crate::domain::view::summary::Summary;
 
 /// How much of a call, or of a prompt, each of the two columns shows.
 const MAX_CELL_BYTES: usize = 56;
@@ -38,17 +39,19 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
         None => backend.compare(None, &first)?,
     };
     backend.unreadable_receipts().iter().for_each(output::note);
+    for Summary { id, job, tenant, .. } in &comparison.namesakes {
+        let tenant = tenant.as_ref().map_or("no tenant", |tenant| tenant.as_str());
+        output::note(format_args!("{job} also runs for {tenant}; `mcpops compare {id}` compares the latest such run"));
+    }
     if globals.json { output::json(&as_json(&comparison)) } else { print(&comparison) }?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn print(comparison: &Comparison) -> io::Result<()> {
     for (side, run) in ["A", "B"].into_iter().zip(&comparison.runs) {
-        output::line(format_args!(
-            "{side}: {}, started {}",
-            run.session.id,
-            output::local_time(run.session.started_at)
-        ))?;
+        let Summary { id, tenant, started_at, .. } = &run.session;
+        let tenant = tenant.as_ref().map(|tenant| format!(", for {tenant}")).unwrap_or_default();
+        output::line(format_args!("{side}: {id}{tenant}, started {}", output::local_time(*started_at)))?;
     }
     output::line("")?;
     comparison.verdict().iter().try_for_each(output::line)?;
@@ -90,8 +93,9 @@ fn as_json(comparison: &Comparison) -> Value {
         Line::More(count) => json!({"change": "omitted", "a": null, "b": null, "count": count}),
     };
     let tools = figures::tools(runs).into_iter().map(|(tool, uses)| {
-        let [a, b] =
-            uses.map(Option::unwrap_or_default).map(|used| json!({"calls": used.calls, "failed": used.failed}));
+        let [a, b] = uses
+            .map(Option::unwrap_or_default)
+            .map(|used| json!({"calls": used.calls, "failed": used.failed, "refused": used.refused}));
         json!({"server": tool.server, "tool": tool.tool, "a": a, "b": b})
     });
     let models = figures::models(runs).into_iter().map(|(model, uses)| {

@@ -81,14 +81,15 @@ pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
     let backend = act::urgent_backend(globals)?;
     let each = |selection: Selection, how: Containment| {
         let stop = (how == Containment::Hold).then_some(Stop::Hold);
-        selection.request(&backend, stop, |session| Request::Contain { session, how: how.clone() })
+        selection.plan(&backend, globals, stop, |session| Request::Contain { session, how: how.clone() })
     };
-    let (request, reason) = match command {
+    let one = |request| act::plan(&backend, request, globals);
+    let (plan, reason) = match command {
         Command::Hold { selection, reason } => (each(selection, Containment::Hold)?, reason),
         Command::Release { selection, reason } => (each(selection, Containment::Release)?, reason),
         Command::Block { session, tool, undo, reason } => {
             let how = if undo { Containment::Unblock(id::name(&tool)) } else { Containment::Block(id::name(&tool)) };
-            (Request::Contain { session, how }, reason)
+            (one(Request::Contain { session, how })?, reason)
         }
         Command::Extend { session: None, max_cost: Some(Limit(None)), .. } => {
             bail!(ConfigError::new(
@@ -97,7 +98,7 @@ pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
         }
         Command::Extend { session: None, budget, max_cost, reason, .. } => {
             let limit = max_cost.and_then(|Limit(limit)| limit);
-            (Request::ExtendBudget { budget: budget.unwrap_or_default(), limit }, reason)
+            (one(Request::ExtendBudget { budget: budget.unwrap_or_default(), limit })?, reason)
         }
         Command::Extend {
             session: Some(session),
@@ -110,10 +111,10 @@ pub fn run(command: Command, globals: &Globals) -> anyhow::Result<ExitCode> {
             ..
         } => {
             let limits = NewLimits { max_iterations, max_cost, max_turns, max_minutes, burn_rate };
-            (Request::Contain { session, how: Containment::Extend(limits) }, reason)
+            (one(Request::Contain { session, how: Containment::Extend(limits) })?, reason)
         }
     };
-    act::carry_out(&backend, &act::plan(&backend, request, globals)?, None, &reason, globals)
+    act::carry_out(&backend, &plan, None, &reason, globals)
 }
 
 pub fn dollars(text: &str) -> Result<Usd, &'static str> {

@@ -68,7 +68,7 @@ fn as_row(job: &JobView) -> [String; 9] {
     let note = match job.due_at {
         _ if job.is_in_restart_loop => "not started until it is released".to_owned(),
         Some(due) if job.is_overdue => format!("a success was due at {}", output::local_time(due)),
-        _ => job.runs.last().map(|run| run.remarks().join(", ")).unwrap_or_default(),
+        _ => job.note(),
     };
     [
         job.name.to_string(),

@@ -28,11 +28,12 @@ pub struct Args {
 pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let backend = act::urgent_backend(globals)?;
     let reach = if args.host { Reach::Host } else { Reach::Session };
-    let request = match args.orphans {
-        true => Request::KillOrphans,
-        false => args.selection.request(&backend, Some(Stop::Kill), |session| Request::Kill { session, reach })?,
+    let plan = match args.orphans {
+        true => act::plan(&backend, Request::KillOrphans, globals)?,
+        false => {
+            args.selection.plan(&backend, globals, Some(Stop::Kill), |session| Request::Kill { session, reach })?
+        }
     };
-    let plan = act::plan(&backend, request, globals)?;
     if args.dry_run {
         return act::show(&plan, globals);
     }

@@ -89,7 +89,7 @@ impl Table {
             [time, hit.session.to_string(), hit.tool(), outcome, hit.snippet.line()]
                 .map(|it| printable(&it).into_owned())
         };
-        let header = self.widths.is_none().then(|| ["TIME", "SESSION", "TOOL", "OUTCOME", "TEXT"].map(str::to_owned));
+        let header = self.widths.is_none().then(|| ["TIME", "SESSION", "TOOL", "STATUS", "TEXT"].map(str::to_owned));
         let rows: Vec<[String; 5]> = header.into_iter().chain(hits.iter().map(as_row)).collect();
         let widths = self.widths.get_or_insert_default();
         for (column, width) in widths.iter_mut().enumerate().take(4) {

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal};
 use std::process::ExitCode;
 
-use chrono::Local;
+use chrono::{Local, NaiveDate};
 use serde_json::{Map, Value, json};
 
 use super::globals::ConfigUse;
@@ -45,15 +45,19 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
 }
 
 fn print(Shown { session, story, .. }: &Shown) -> io::Result<()> {
-    let about = [session.program.as_deref(), session.project.as_deref(), session.tenant.as_ref().map(|it| it.as_str())];
-    let about: Vec<&str> = about.into_iter().flatten().chain([session.coverage.as_str()]).collect();
-    fact("Session", &format!("{} ({})", session.id, about.join(", ")))?;
+    let tenant = session.tenant.as_ref().map(|it| it.as_str());
+    let about = [("program", session.program.as_deref()), ("project", session.project.as_deref()), ("tenant", tenant)];
+    let about = about.into_iter().filter_map(|(label, value)| Some(format!("{label} {}, ", value?)));
+    fact("Session", &format!("{} ({}{})", session.id, String::from_iter(about), session.coverage.as_str()))?;
     fact("Started", &output::local_time(session.started_at))?;
     fact("Outcome", &session.outcome_in_words())?;
     fact("Work", &story.totals.in_words())?;
     fact("Cost", &session.cost_in_words())?;
     if let Some((since, words)) = story.trouble_in_words() {
-        let words = format!("from {}, {words}", clock(since));
+        let words = format!(
+            "from {}, {words}",
+            if day(since) == day(session.started_at) { clock(since) } else { output::local_time(since) }
+        );
         fact("Trouble", &shortened(&printable(&words), MAX_DETAIL_BYTES))?;
     }
     for (label, quote) in [("Prompt", &story.prompt), ("Answer", &story.answer)] {
@@ -79,7 +83,6 @@ fn print_timeline(story: &Story, session: &Summary) -> io::Result<()> {
     let columns = crossterm::terminal::size().ok().filter(|_| io::stdout().is_terminal()).map(|(columns, _)| columns);
     let room =
         columns.map_or(MAX_DETAIL_BYTES, |it| usize::from(it).saturating_sub(OTHER_COLUMNS).max(LEAST_DETAIL_BYTES));
-    let day = |at: Time| at.utc().with_timezone(&Local).date_naive();
     let has_one_day = story.rows.iter().all(|row| day(row.at) == day(session.started_at));
     let cells = |row: &Row| {
         let repeats = if row.count > 1 { format!(" ×{}", row.count) } else { String::new() };
@@ -99,6 +102,10 @@ fn print_timeline(story: &Story, session: &Summary) -> io::Result<()> {
         output::note(format_args!("this long timeline has {}; --all prints every step", count(gaps as u64, "gap")));
     }
     Ok(())
+}
+
+fn day(at: Time) -> NaiveDate {
+    at.utc().with_timezone(&Local).date_naive()
 }
 
 fn clock(at: Time) -> String {

@@ -4,10 +4,12 @@ use std::cmp::Reverse;
 
 use super::keymap::Action;
 use super::list::List;
+use super::row_budgets;
 use super::screen::Panel;
 use super::sort::{Order, Sortable};
 use crate::domain::id::Name;
 use crate::domain::view::buckets::Period;
+use crate::domain::view::budget::BudgetView;
 use crate::domain::view::filter::{Field, Filterable};
 use crate::domain::view::series::{Amounts, Series};
 use crate::domain::view::snapshot::Snapshot;
@@ -54,6 +56,11 @@ impl Charts {
     pub fn new() -> Charts {
         let (chosen, leaders, total) = Default::default();
         Charts { chosen, period: Period::DAY, dimension: DIMENSIONS[0], shares: List::new(), leaders, total }
+    }
+
+    /// The budget that is charted beside the selected row.
+    pub fn budget<'a>(&self, snapshot: &'a Snapshot) -> Option<&'a BudgetView> {
+        row_budgets::most_used(snapshot, self.dimension, self.shares.selected().and_then(|share| share.name.as_ref()))
     }
 
     pub fn forget_period(&mut self) {

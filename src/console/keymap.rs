@@ -126,7 +126,7 @@ const fn bind(modes: &'static [Mode], keys: &'static [&'static str], action: Act
 /// The default keys, in the order of the help page. A binding without help adds keys to an action that is listed
 /// already.
 const DEFAULTS: &[Binding] = &[
-    bind(BROWSE, &["x"], Action::Kill, "kill the selected session, after showing the plan"),
+    bind(BROWSE, &["x"], Action::Kill, "stop the selected session for good, after showing the plan"),
     bind(BROWSE, &["r"], Action::Recover, "retry the session once, afresh, with half its limits"),
     bind(BROWSE, &["E"], Action::Rerun, "run the session's job again from the start"),
     bind(BROWSE, &["h"], Action::Hold, "pause the session's calls, or release them"),
@@ -171,7 +171,7 @@ const DEFAULTS: &[Binding] = &[
     bind(BROWSE, &["5"], Action::Tenants, "view the tenants"),
     bind(BROWSE, &["6"], Action::Audit, "view the audit log"),
     bind(BROWSE, &["7"], Action::Jobs, "view the jobs"),
-    bind(BROWSE, &["8"], Action::Spending, "view the spending"),
+    bind(BROWSE, &["8"], Action::Spending, "view the spending: costs and budgets"),
     bind(BROWSE, &["B"], Action::GroupBy, "group the spending by tenant, job, project or model"),
     bind(BROWSE, &["["], Action::Shorter, "chart a shorter period"),
     bind(BROWSE, &["]"], Action::Longer, "chart a longer period"),

@@ -73,7 +73,8 @@ impl Lists {
         }
     }
 
-    pub fn show(&mut self, snapshot: Snapshot) {
+    pub fn show(&mut self, mut snapshot: Snapshot) {
+        snapshot.put_open_incidents_first();
         // A new run takes over the id of its job's last run. The cursor stays on the old run, and a mark is dropped.
         let run_of = |session: &Summary| (session.id.machine(), session.run_id.clone());
         let is_in_use = |id: &SessionId| self.watched() == Some(id) || self.sessions.marks().contains(id);

@@ -18,6 +18,7 @@ mod paint;
 mod palette;
 mod pause;
 mod reader;
+mod row_budgets;
 mod runtime;
 mod screen;
 mod search;

@@ -1,7 +1,10 @@
 //! Formats text for people: outside text made safe for a terminal, and figures in short units.
 
 use std::borrow::Cow;
+use std::sync::LazyLock;
 use std::time::Duration;
+
+use regex::{Captures, Regex};
 
 /// The text as one line that cannot move the cursor, change colours or reorder the text around it.
 pub fn printable(text: &str) -> Cow<'_, str> {
@@ -48,6 +51,19 @@ pub fn prefix(text: &str, max_bytes: usize) -> &str {
 /// As `prefix`, with a mark where it was cut.
 pub fn shortened(text: &str, max_bytes: usize) -> String {
     format!("{}{}", prefix(text, max_bytes), if text.len() > max_bytes { "…" } else { "" })
+}
+
+/// JSON with its escaped letters written out, so that `Stra\u00dfe` reads `Straße`. Other escapes stay.
+pub fn with_plain_letters(json: &str) -> Cow<'_, str> {
+    static ESCAPES: LazyLock<Regex> =
+        LazyLock::new(|| Regex::new(r"\\\\|(?:\\u[0-9a-fA-F]{4})+").expect("a valid pattern"));
+    if !json.contains("\\u") {
+        return Cow::Borrowed(json);
+    }
+    ESCAPES.replace_all(json, |found: &Captures| {
+        let letters = serde_json::from_str::<String>(&format!("\"{}\"", &found[0])).ok();
+        letters.filter(|it| it.chars().all(|c| !c.is_ascii())).unwrap_or_else(|| found[0].to_owned())
+    })
 }
 
 pub fn count(amount: u64, noun: &str) -> String {
@@ -155,6 +171,12 @@ mod tests {
         for (raw, clean) in cases {
             assert_eq!(printable(raw), clean);
         }
+    }
+
+    #[test]
+    fn only_escaped_letters_are_written_out() {
+        let raw = r#"{"q":"Stra\u00dfe \ud83d\ude00 \u0022 \\u00df \ud83d \n"}"#;
+        assert_eq!(with_plain_letters(raw), r#"{"q":"Straße 😀 \u0022 \\u00df \ud83d \n"}"#);
     }
 
     #[test]

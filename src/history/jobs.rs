@@ -17,7 +17,7 @@ use crate::domain::view::summary::{Coverage, Summary};
 use crate::log::OrLog;
 use crate::store::incidents::{self, Standalone};
 use crate::store::tenants::Retired;
-use crate::store::{Context, SessionDir, StateDir, jobs};
+use crate::store::{Context, SessionDir, StateDir, job_incidents, jobs};
 
 /// The jobs, worst first: those of the config, those in a restart loop, and those that these sessions are runs of.
 pub fn views<'a>(context: &Context, sessions: impl IntoIterator<Item = &'a Arc<Summary>>, now: Time) -> Vec<JobView> {
@@ -46,7 +46,7 @@ pub fn views<'a>(context: &Context, sessions: impl IntoIterator<Item = &'a Arc<S
             let record = record_of(&job.key());
             let is_retired = job.tenant.as_ref().is_some_and(|tenant| retired.iter().any(|it| it.tenant == *tenant));
             // The job goes on for other tenants, and a person has accepted that it no longer runs for this one.
-            let is_dropped = latest_success > job.last_success && jobs::is_miss_dismissed(context, &record);
+            let is_dropped = latest_success > job.last_success && job_incidents::is_miss_dismissed(context, &record);
             if !is_retired && !is_dropped {
                 job.expect_every = Some(every);
                 job.due_at = job.last_success.or(record.expected_since).map(|at| at + every);
@@ -102,10 +102,10 @@ fn runs_by_job<'a>(
 pub fn report_missed(context: &Context, all: &[JobView], now: Time) {
     for (job, every) in all.iter().filter_map(|job| Some((job, job.expect_every?))) {
         let key = job.key();
-        jobs::take_over_first_wait(context, &key);
+        job_incidents::take_over_first_wait(context, &key);
         // A success from before the config listed the job is in no record.
         if let Some(at) = job.last_success.filter(|at| jobs::read(context, &key).last_success < Some(*at)) {
-            jobs::note_success(context, &key, at, None);
+            job_incidents::note_success(context, &key, at, None);
         }
         let ((), saved) = jobs::update(context, &key, |record| {
             let since =

@@ -27,8 +27,9 @@ use crate::domain::view::order::Order;
 use crate::domain::view::snapshot::{Snapshot, ViewRequest};
 use crate::process;
 use crate::store::budgets::Access;
-use crate::store::retention::{self, Schedule};
+use crate::store::retention;
 use crate::store::tenants::{self, Retired};
+use crate::store::upkeep::Upkeep;
 use crate::store::{Context, clock, descendants, orders, watch};
 
 /// The shortest time between two snapshots, so that a burst of changes makes one.
@@ -99,7 +100,7 @@ struct Feed {
     /// The standing orders, or why they cannot be read.
     orders: Result<Vec<Order>, String>,
     /// Absent for a viewer.
-    retention: Option<Schedule>,
+    upkeep: Option<Upkeep>,
     removed_through: Option<Time>,
     detail_cache: Option<DetailCache>,
     orphans: Option<String>,
@@ -131,7 +132,7 @@ impl Feed {
             audited_actions: AuditedActions::default(),
             retired: Retired::default(),
             orders: Ok(Vec::new()),
-            retention: (audience != Audience::Viewer).then(Schedule::default),
+            upkeep: (audience != Audience::Viewer).then(Upkeep::default),
             removed_through: None,
             detail_cache: None,
             orphans: None,
@@ -280,8 +281,8 @@ impl Feed {
     fn tick(&mut self, now: Time) {
         self.reload_config();
         self.read_actions();
-        if let Some(retention) = &mut self.retention {
-            retention.tick(&self.context);
+        if let Some(upkeep) = &mut self.upkeep {
+            upkeep.tick(&self.context);
         }
         self.watch_missed =
             watch::missed(&self.context).map(|missed| format!("mcpops watch is not running, so {missed}"));

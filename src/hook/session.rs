@@ -13,7 +13,7 @@ use crate::log::OrLog;
 use crate::process::Process;
 use crate::recorder::{NamedFile, Recorder, TranscriptImporter};
 use crate::store::hook_state::HookState;
-use crate::store::retention::Schedule;
+use crate::store::upkeep::Upkeep;
 use crate::store::{Reuse, journal};
 use crate::wire::framing::INSPECTION_LIMIT;
 
@@ -143,7 +143,7 @@ impl<'a> HookSession<'a> {
             self.note_uninspected();
         }
         if event.point == HookPoint::SessionStart {
-            Schedule::default().tick(&start.context);
+            Upkeep::default().tick(&start.context);
         }
     }
 

@@ -6,10 +6,11 @@
 use std::io;
 
 use super::Recorder;
-use crate::domain::event::{Actor, Ending, Event, Identity, Parent, RunOutcome, Tap};
+use crate::domain::event::{Actor, Call, Ending, Event, Identity, Parent, Role, RunOutcome, Tap};
 use crate::domain::guard;
 use crate::domain::id::{SessionId, WriterId};
 use crate::domain::state::session::Session;
+use crate::domain::verdict::Refusal;
 use crate::domain::view::order::{Order, Stop};
 use crate::log::OrLog;
 use crate::store::{self, Context, orders};
@@ -99,6 +100,19 @@ impl Recorder {
                 done => return done.or_log("read the stops that cover a session"),
             }
         }
+    }
+
+    /// Refuses the call of a tenant's tap in a session that has no tenant, while an order stops that tenant. The order
+    /// cannot go into the journal, where it would also stop the session's work for others.
+    pub fn refuse_by_order(&self, call: &Call) -> Option<Refusal> {
+        let has_no_tenant = |_: &&_| call.role != Role::Routine && self.read(|it| it.opening.tenant.is_none());
+        let names = self.context.config.tenants.names_of(self.tenant.as_ref().filter(has_no_tenant)?);
+        let is_for_tap = |order: &Order| order.is_for_tenant(&names) && order.covers(&names, |it| call.server == it);
+        let order = orders::all(&self.context.state).ok()?.into_iter().find(is_for_tap)?;
+        Some(Refusal::because(format_args!(
+            "{} has stopped the work for {}, so do not retry",
+            order.by, order.selector
+        )))
     }
 
     /// Lifts a stop whose order has gone. It covers a session that the lifting missed, such as one with no journal.

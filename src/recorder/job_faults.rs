@@ -11,7 +11,7 @@ use crate::domain::state::session::Session;
 use crate::history::jobs::runs_of;
 use crate::log::OrLog;
 use crate::store::incident_record::Record;
-use crate::store::{self, Context, clock, incidents, jobs};
+use crate::store::{self, Context, clock, incidents, job_incidents, jobs};
 
 impl Recorder {
     /// Records the fault, files its incident, and returns that one's id. While the job has an open incident of that
@@ -24,7 +24,7 @@ impl Recorder {
             })
         };
         let (incident, saved) = jobs::update(context, job, |record| {
-            record.incidents.retain(|id| jobs::is_open(context, id));
+            record.incidents.retain(|id| job_incidents::is_open(context, id));
             let Some(open) = record.incidents.iter().find(is_same_kind) else {
                 let filed = self.file(fault);
                 // An incident of another cause, which the failure may have joined, is not the job's to resolve.
@@ -50,7 +50,7 @@ impl Recorder {
         // A fault that joined its cause's incident after that was resolved would page nobody.
         let is_resolved = |group: &str| {
             let id = incidents::latest(context, group);
-            incidents::path_of(context, &id).exists() && !jobs::is_open(context, &id)
+            incidents::path_of(context, &id).exists() && !job_incidents::is_open(context, &id)
         };
         let group = self.read(|session| {
             let joined = grouping::grouped(session, now, fault.clone()).group;
@@ -68,7 +68,7 @@ impl Recorder {
         match outcome {
             RunOutcome::Succeeded => {
                 if let Some((at, started_at)) = self.read(|it| Some((it.ended.as_ref()?.0, it.opened_at))) {
-                    jobs::note_success(context, &job, at, started_at);
+                    job_incidents::note_success(context, &job, at, started_at);
                 }
             }
             RunOutcome::Failed if pages => {

@@ -22,7 +22,7 @@ use crate::domain::view::incident::Affected;
 use crate::domain::view::paging::{Notice, Signal};
 use crate::log::OrLog;
 use crate::store::incident_record::Record;
-use crate::store::{Context, clock, jobs, pages, resolution};
+use crate::store::{Context, clock, job_incidents, pages, resolution};
 
 /// How often a session that keeps meeting a shared fault logs that it does.
 const HIT_INTERVAL: Duration = Duration::from_secs(60);
@@ -89,7 +89,7 @@ pub fn file_detection(
     if group.follows && !notice.is_shared {
         log_consequence(context, &place.id, fault);
     } else if !notice.is_shared {
-        jobs::note_guard_incident(context, id, session, fault.kind, &place.id);
+        job_incidents::note_guard_incident(context, id, session, fault.kind, &place.id);
     }
     filed
 }

@@ -7,15 +7,12 @@ use std::fs::{self, File};
 use std::io;
 use std::path::PathBuf;
 
-use super::incident_record::Record;
-use super::{Context, SessionDir, StateDir, clock, files, resolution};
-use crate::domain::event::detection::Kind;
-use crate::domain::event::{Identity, RunOutcome};
+use super::job_incidents::is_open;
+use super::{Context, SessionDir, StateDir, clock, files};
 use crate::domain::id::{Fingerprint, SessionId, TenantId};
 use crate::domain::state::job::{JobKey, JobRecord};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
-use crate::domain::view::paging::Signal;
 use crate::log::OrLog;
 
 /// The job that has this name and works for this tenant, which may be given by an alias.
@@ -40,7 +37,7 @@ fn path(state: &StateDir, job: &JobKey) -> PathBuf {
 }
 
 /// The job's path, and then those that it had under its tenant's aliases, before the config listed them.
-fn paths(context: &Context, job: &JobKey) -> Vec<PathBuf> {
+pub(super) fn paths(context: &Context, job: &JobKey) -> Vec<PathBuf> {
     let names = job.tenant.iter().flat_map(|tenant| context.config.tenants.names_of(tenant));
     let others = names.filter(|name| job.tenant.as_ref() != Some(name));
     let others = others.map(|name| JobKey { name: job.name.clone(), tenant: Some(name) });
@@ -101,96 +98,12 @@ pub fn is_in_restart_loop(context: &Context, job: &JobKey) -> bool {
 
 /// The jobs in a restart loop that `id` names: one as `NAME+TENANT`, or those of all tenants as `NAME`.
 pub fn restart_loops_named(context: &Context, id: &SessionId) -> Vec<JobKey> {
-    let named = all(context).into_keys().filter(|job| job.name == *id || job.id() == *id);
-    let looping: Vec<JobKey> = named.filter(|job| is_in_restart_loop(context, job)).collect();
+    let is_wanted = |(job, record): &(JobKey, JobRecord)| {
+        (job.name == *id || job.id() == *id)
+            && record.is_in_restart_loop(context.config.job(&job.name).loop_rule(), clock::now())
+    };
+    let looping: Vec<JobKey> = all(context).into_iter().filter(is_wanted).map(|(job, _)| job).collect();
     looping.iter().find(|job| job.id() == *id).cloned().map_or(looping, |exact| vec![exact])
-}
-
-/// Notes the session's success, if it is a named job's, and resolves the incidents of that job's earlier runs.
-pub fn note_if_succeeded(context: &Context, dir: &SessionDir, session: &Session) {
-    if let Some((at, _)) = &session.ended
-        && session.is_named(&dir.id)
-        && session.outcome(false) == Some(RunOutcome::Succeeded)
-    {
-        // A retry may have gone without the tool at fault, so its success does not show that a loop is cured.
-        let started_at = session.opened_at.filter(|_| session.opening.recovery.is_none());
-        note_success(context, &key_of(context, dir, session), *at, started_at);
-    }
-}
-
-/// With `started_at`, it also resolves the guards' incidents from before the run that succeeded.
-pub fn note_success(context: &Context, job: &JobKey, at: Time, started_at: Option<Time>) {
-    if context.config.jobs.contains_key(&job.name) {
-        take_over_first_wait(context, job);
-    } else if !paths(context, job).iter().any(|path| path.exists()) {
-        return;
-    }
-    let (cured, saved) = update(context, job, |record| {
-        let of_guards = started_at.map(|start| record.take_guard_incidents(start));
-        [record.note_success(at), of_guards.unwrap_or_default()].concat()
-    });
-    saved.or_log("save a job's success");
-    for id in cured {
-        resolution::cure(context, &id, &format!("a run of {job} succeeded"))
-            .map(drop)
-            .or_log("resolve a job's incident");
-    }
-}
-
-/// Notes the incident of a guard in a job's run, if the success of a later run shows that its fault is gone.
-pub(super) fn note_guard_incident(context: &Context, id: &SessionId, session: &Session, kind: Kind, incident: &str) {
-    let ends_with_run =
-        kind.is_limit() || kind.is_corruption() || matches!(kind, Kind::Loop | Kind::ErrorStorm | Kind::HungCall);
-    let can_succeed = session.opening.supervisor.is_some() || session.opening.identity == Identity::Job;
-    if !(ends_with_run && can_succeed && session.is_named(id)) {
-        return;
-    }
-    let job = key_of(context, &context.state.session(id), session);
-    let is_noted = |record: &JobRecord| record.guard_incidents.iter().any(|(_, known)| known == incident);
-    if is_noted(&read(context, &job)) {
-        return;
-    }
-    let ((), saved) = update(context, &job, |record| {
-        record.guard_incidents.retain(|(_, known)| known != incident && is_open(context, known));
-        record.guard_incidents.push((clock::now(), incident.to_owned()));
-    });
-    saved.or_log("save a job's incident");
-}
-
-/// Gives a tenant's job the wait that `watch` began for its name, before any run had shown the tenant. The miss then
-/// has one incident, which that tenant's success resolves.
-pub fn take_over_first_wait(context: &Context, job: &JobKey) {
-    let unassigned = JobKey::without_tenant(job.name.clone());
-    let is_first_wait = |record: JobRecord| record.last_success.is_none() && record.expected_since.is_some();
-    if job.tenant.is_none() || read(context, job).waits_since().is_some() || !is_first_wait(read(context, &unassigned))
-    {
-        return;
-    }
-    let ((since, missed_wait, incidents), saved) = update(context, &unassigned, |record| {
-        let misses: Vec<String> = record.incidents.extract_if(.., |id| is_miss(context, id)).collect();
-        (record.expected_since.take(), record.missed_wait.take(), misses)
-    });
-    let ((), also_saved) = update(context, job, |record| {
-        record.expected_since = since.or(record.expected_since);
-        record.missed_wait = missed_wait.or(record.missed_wait);
-        record.incidents.extend(incidents);
-    });
-    saved.and(also_saved).or_log("save a job's record");
-}
-
-fn is_miss(context: &Context, incident: &str) -> bool {
-    Record::read(context, incident).is_ok_and(|it| it.field("category").as_deref() == Some(Kind::JobMissed.as_str()))
-}
-
-/// Whether the job's present miss was reported, and a person has resolved that incident.
-pub fn is_miss_dismissed(context: &Context, record: &JobRecord) -> bool {
-    let is_reported = record.missed_wait.is_some() && record.missed_wait == record.waits_since();
-    is_reported && !record.incidents.iter().any(|id| is_miss(context, id) && is_open(context, id))
-}
-
-/// Whether an incident of a job is still to be resolved.
-pub fn is_open(context: &Context, incident: &str) -> bool {
-    Record::read(context, incident).is_ok_and(|record| record.status() != Signal::Resolve)
 }
 
 /// Removes the records that were last changed too long ago, unless the config lists the job or something is still open.

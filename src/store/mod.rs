@@ -20,6 +20,7 @@ mod incident_filing;
 pub mod incident_record;
 mod incident_series;
 pub mod incidents;
+pub mod job_incidents;
 pub mod jobs;
 pub mod journal;
 mod last_good;
@@ -52,6 +53,7 @@ pub mod stash;
 mod tenant_name;
 pub mod tenants;
 pub mod traces;
+pub mod upkeep;
 pub mod watch;
 
 pub use self::context::{Context, Locations};

@@ -27,7 +27,7 @@ use crate::meter::{self, Meter};
 use crate::process::{self, Change, Delivery, Inbox, KILL_GRACE, Signal, Terminal, Tree};
 use crate::recorder::Recorder;
 use crate::store::launch::{Attempt, Launch, Stdin};
-use crate::store::retention::Schedule;
+use crate::store::upkeep::Upkeep;
 use crate::store::{Context, Reuse, audit, files};
 use crate::tap::identity::SESSION_VARIABLE;
 use crate::wire::redact::{redact, redact_command};
@@ -48,7 +48,7 @@ struct Supervisor<'a> {
     inbox: &'a mut Inbox,
     reporter: StatusReporter<'a>,
     host_scanner: HostScanner,
-    retention: Schedule,
+    upkeep: Upkeep,
     meter: Option<Meter>,
     goal: Option<Goal>,
     /// The terminal's saved settings, if a person is at the keyboard. The agent then owns the screen until it ends.
@@ -83,7 +83,7 @@ pub fn run(
         inbox,
         reporter: StatusReporter::announcing(job, say),
         host_scanner: HostScanner::new(CostWatch::new(is_unattended)),
-        retention: Schedule::default(),
+        upkeep: Upkeep::default(),
         meter: None,
         goal: job.done_when.as_ref().map(|script| Goal::new(script, &job.id)),
         terminal,
@@ -313,7 +313,7 @@ impl Supervisor<'_> {
         self.recorder.tick().into_iter().chain(self.meter.iter().flat_map(Meter::tick)).for_each(self.reporter.say);
         self.follow_jobs();
         self.host_scanner.cost_watch.tick(&self.recorder, None);
-        self.retention.tick(&self.recorder.context);
+        self.upkeep.tick(&self.recorder.context);
         if self.launch.stdin == Stdin::Idle && stdin::is_readable() {
             self.launch.stdin = Stdin::Data;
             self.save_launch();

@@ -10,7 +10,7 @@ use crate::domain::state::job::JobKey;
 use crate::domain::state::session::Session;
 use crate::log::OrLog;
 use crate::recorder::Recorder;
-use crate::store::{Context, incidents, jobs};
+use crate::store::{Context, incidents, job_incidents, jobs};
 use crate::tap::identity::SESSION_VARIABLE;
 
 /// What the supervisor knows about a run's end that its journal does not hold.
@@ -31,7 +31,7 @@ pub fn conclude(recorder: &Recorder, circumstances: Circumstances, say: &dyn Fn(
     let by_guard = outcome == Some(RunOutcome::Stopped) && was_stopped_by_guard(&session);
     let denials = warning_on_denials(&session).filter(|_| outcome != Some(RunOutcome::Stopped));
 
-    jobs::note_if_succeeded(context, &recorder.dir, &session);
+    job_incidents::note_if_succeeded(context, &recorder.dir, &session);
     // A start that a budget refuses is no part of a restart loop, which would keep the job stopped in the next window.
     let is_first_attempt = session.opening.recovery.is_none() && ending.not_started.is_none();
     if let Some(job) = job.as_ref().filter(|_| by_guard && is_first_attempt) {

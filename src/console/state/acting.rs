@@ -3,6 +3,7 @@
 use super::Console;
 use crate::console::dialogs::{Dialog, InputForm, Step};
 use crate::console::keymap::Action;
+use crate::console::message::Compared;
 use crate::console::screen::{Page, Panel, Screen};
 use crate::domain::view::budget::BudgetView;
 use crate::domain::view::incident::Incident;
@@ -52,10 +53,14 @@ impl Console {
             Action::Evidence => for_session(|session| {
                 session.findings.is_empty().then(|| format!("no guard has found anything in {}", session.id))
             }),
-            Action::Details if matches!(self.screen.panel(), Panel::Sessions | Panel::Traffic | Panel::Incidents) => {
+            Action::Details
+                if matches!(
+                    self.screen.panel(),
+                    Panel::Sessions | Panel::Traffic | Panel::Incidents | Panel::Jobs | Panel::Spending
+                ) =>
+            {
                 self.target().err()
             }
-            Action::Details if self.screen.panel() == Panel::Spending => self.target().err(),
             Action::GroupBy if !matches!(self.screen, Screen::List(Panel::Spending)) => {
                 Some(format!("only the spending is grouped; {} shows it", self.keymap.key(Action::Spending)))
             }
@@ -96,9 +101,11 @@ impl Console {
         }
     }
 
-    /// The session that the operator is looking at: an incident's own, else the selected one.
+    /// The session that the operator is looking at: that of the open page or the incident, else the selected one.
     pub fn target(&self) -> Result<&Summary, String> {
-        if let Some(Page::Writes { session, .. }) = self.screen.page() {
+        if let Some(Page::Writes { session, .. } | Page::Comparison { runs: Compared { run: session, .. }, .. }) =
+            self.screen.page()
+        {
             let listed = self.lists.snapshot.session(session).map(|session| &**session);
             return listed.ok_or_else(|| format!("{session} is no longer listed"));
         }
@@ -233,11 +240,16 @@ impl Console {
         self.job_for(Action::Hold).is_some()
     }
 
-    /// The account that the extend key is for: the most used in the Spending view, or the one that refuses the session.
+    /// The account that the extend key is for: the one that the Spending view charts, or the one that refuses the session.
     pub fn budget_to_extend(&self) -> Option<&BudgetView> {
         let mut all = self.lists.snapshot.budgets.iter().filter(|row| !row.is_unused());
         if self.screen.panel() == Panel::Spending {
-            return all.next();
+            return self
+                .lists
+                .charts
+                .budget(&self.lists.snapshot)
+                .filter(|row| !row.is_unused())
+                .or_else(|| all.next());
         }
         let session = self.target().ok().filter(|_| !self.lists.has_marks(self.screen.panel()))?;
         all.find(|row| row.refuses(session))

@@ -91,6 +91,7 @@ impl Console {
     }
 
     pub(super) fn compare(&mut self, runs: Compared) {
+        self.lists.select_session(&runs.run);
         self.effects.push(Effect::Compare(runs.clone()));
         self.screen.open(Page::Comparison { runs, found: None });
     }

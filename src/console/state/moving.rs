@@ -12,6 +12,10 @@ use crate::domain::view::summary::Finding;
 
 impl Console {
     pub(super) fn switch(&mut self, view: Panel) {
+        // The traffic is that of the session in view, which may be a job's latest run or an incident's.
+        if let Some(id) = self.target().ok().filter(|_| view == Panel::Traffic).map(|session| session.id.clone()) {
+            self.reveal(&id);
+        }
         self.lists.step(Panel::Traffic, Action::Last);
         self.lists.prepare(view);
         if view == Panel::Audit {

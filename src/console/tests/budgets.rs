@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use super::{TestConsole, samples};
+use super::{TestConsole, samples, usage};
 use crate::console::message::Effect;
 use crate::domain::budget::{Account, Bounds, Per, Scope, Window};
 use crate::domain::money::Usd;
@@ -63,4 +63,13 @@ fn the_form_offers_each_account_in_turn() {
     let mut ui = TestConsole::with(samples::busy());
     ui.press("8+");
     assert!(ui.frame().contains("no budget is set"));
+}
+
+#[test]
+fn the_form_starts_with_the_budget_of_the_selected_row() {
+    let mut ui = TestConsole::with(usage::with(with_budgets(&TENANTS), usage::week()));
+    ui.press("8/globex\n+");
+    let effects = ui.press("\n\n");
+    let expected = Request::ExtendBudget { budget: "daily:globex".to_owned(), limit: None };
+    assert!(effects.iter().any(|it| matches!(it, Effect::Plan(_, request) if *request == expected)), "{effects:?}");
 }

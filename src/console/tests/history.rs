@@ -120,5 +120,14 @@ fn one_key_compares_a_run_with_its_jobs_last_success() {
 fn two_marked_sessions_are_compared_with_each_other() {
     let mut ui = TestConsole::busy();
     let effects = ui.press("  C");
-    assert!(matches!(effects.last(), Some(Effect::Compare(Compared { baseline: Some(_), .. }))), "{effects:?}");
+    assert!(effects.iter().any(|it| matches!(it, Effect::Compare(Compared { baseline: Some(_), .. }))), "{effects:?}");
+}
+
+#[test]
+fn the_keys_of_a_comparison_act_on_its_second_run() {
+    let mut ui = TestConsole::busy();
+    let Some(Effect::Compare(runs)) = ui.press("  C").into_iter().find(|it| matches!(it, Effect::Compare(_))) else {
+        panic!("nothing was compared")
+    };
+    assert_eq!(ui.plan("x").1.request.target(), runs.run.as_str());
 }

@@ -8,7 +8,9 @@ use insta::assert_snapshot;
 use super::{TestConsole, samples};
 use crate::domain::event::RunOutcome::{self, Failed, Stopped, Succeeded};
 use crate::domain::money::Usd;
+use crate::domain::view::comparison::run::last_success;
 use crate::domain::view::cost::Cost;
+use crate::domain::view::incident::Incident;
 use crate::domain::view::jobs::JobView;
 use crate::domain::view::plan::{Containment, Request};
 use crate::domain::view::snapshot::Snapshot;
@@ -82,4 +84,28 @@ fn the_keys_act_on_the_selected_job() {
     read_only.console.is_read_only = true;
     assert!(read_only.press("7E").iter().all(|effect| !matches!(effect, super::Effect::Plan(..))));
     read_only.sees("read-only");
+}
+
+#[test]
+fn the_traffic_is_that_of_the_selected_jobs_latest_run() {
+    let mut ui = TestConsole::with(snapshot());
+    ui.press("7jj2");
+    assert_eq!(ui.selected(), "digest");
+}
+
+#[test]
+fn an_ended_run_with_an_open_incident_comes_before_later_successes() {
+    let mut snapshot = snapshot();
+    let ours = samples::busy().incidents.iter().find(|it| it.ours && it.is_open()).cloned().unwrap();
+    let (session, time) = (Some("support".to_owned()), Some(snapshot.now));
+    snapshot.incidents = Arc::new(vec![Incident { session, time, sessions: Vec::new(), ..ours }]);
+    assert_eq!(TestConsole::with(snapshot).selected(), "support");
+}
+
+#[test]
+fn a_retry_is_the_last_choice_of_a_success_to_compare_with() {
+    let mut all = runs("nightly", &[(Succeeded, 18, 31), (Succeeded, 2, 4), (Failed, 2, 4)]);
+    all[1].recovery_of = Some(all[0].id.clone());
+    assert_eq!(last_success(&all[2], all.iter()), Some(&all[0]));
+    assert_eq!(last_success(&all[2], all[1..].iter()), Some(&all[1]));
 }

@@ -8,6 +8,7 @@ use crate::console::paint::{Canvas, Text, figures, rows, split_left, split_top};
 use crate::console::screen::{Panel, Screen};
 use crate::console::state::Console;
 use crate::console::theme::Role;
+use crate::domain::view::summary::Coverage;
 
 const MAX_NOTICE_ROWS: usize = 4;
 
@@ -51,9 +52,13 @@ fn hints(console: &Console, width: usize) -> Text {
         (None, Panel::Audit) => hints::of_table(console, &[]),
     };
     let is_empty = console.screen.page().is_none() && console.lists.is_empty(console.screen.panel());
+    // The key still works, since the host of a quiet conversation may be running.
+    let is_past_transcript = !console.lists.has_marks(console.screen.panel())
+        && console.target().is_ok_and(|session| !session.is_live && session.coverage == Coverage::Observed);
     hints.retain(|(action, _)| {
         let needs_a_row = matches!(action, Action::Open | Action::Mark | Action::Sort);
-        console.obstacle(*action).is_none() && !(is_empty && needs_a_row) && !console.keymap.key(*action).is_empty()
+        let is_pointless = is_empty && needs_a_row || *action == Action::Kill && is_past_transcript;
+        console.obstacle(*action).is_none() && !is_pointless && !console.keymap.key(*action).is_empty()
     });
     let hint = |(action, words): &(Action, &str)| figures::hint(&console.keymap, *action, words);
     let always = [(Action::Commands, "more"), (Action::Help, "help"), (Action::Quit, "quit")];

@@ -69,7 +69,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
             Some(usual) => own.and(Role::Muted, format!(" ({usual})")),
             None => own,
         }));
-        cells.push(Text::of(Role::Muted, job.runs.last().map(|run| run.remarks().join(", ")).unwrap_or_default()));
+        cells.push(Text::of(Role::Muted, job.note()));
         cells
     });
 }
@@ -135,8 +135,9 @@ pub fn details(job: &JobView, console: &Console) -> Vec<Text> {
         ));
     }
     lines.push(fact(
-        "Succeeded",
-        job.last_success.map_or("not known to have".to_owned(), |at| figures::timestamp(at, snapshot)),
+        "Success",
+        job.last_success
+            .map_or("none is known".to_owned(), |at| format!("last at {}", figures::timestamp(at, snapshot))),
     ));
     if let Some(every) = job.expect_every {
         let due = job.due_at.map(|due| format!(", next by {}", figures::timestamp(due, snapshot))).unwrap_or_default();

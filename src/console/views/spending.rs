@@ -56,7 +56,7 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
         draw_chart(canvas, upper, console, period, selected);
         period = if period > Period::DAY { Period::DAY } else { Period::WEEK };
     }
-    match limits::most_used(snapshot, charts.dimension, selected) {
+    match charts.budget(snapshot) {
         Some(budget) => {
             // The two panels share a border.
             let (left, right) = split_left(lowest, lowest.width * 5 / 8);

@@ -152,6 +152,9 @@ pub struct Tap {
     /// The port on which a proxy listens. It is set only in the proxy's own session.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub port: Option<u16>,
+    /// The tenant that the tap works for. A session with no tenant may have taps for several.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub tenant: Option<TenantId>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

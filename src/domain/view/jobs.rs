@@ -122,6 +122,13 @@ impl JobView {
         self.runs.iter().rfind(|run| run.not_started.is_none())
     }
 
+    /// The remarks on its latest run, for a row that shows the figures of `last_run`.
+    pub fn note(&self) -> String {
+        let Some(latest) = self.runs.last() else { return String::new() };
+        let shows_other = latest.not_started.is_some() && self.last_run().is_some();
+        latest.remarks().join(", ") + if shows_other { "; the figures are an earlier run's" } else { "" }
+    }
+
     pub fn last_cost(&self) -> Option<Usd> {
         Some(self.last_run()?.cost?.amount)
     }
@@ -296,6 +303,15 @@ mod tests {
         assert_eq!(marks((Failed, 90, 470)), (true, true));
         assert_eq!(strip(&job(&[(Succeeded, 10, 30), (Succeeded, 90, 470)])), "✔✔");
         assert_eq!(strip(&job(&[(Succeeded, 0, 0), (Succeeded, 0, 0), (Succeeded, 0, 0), (Succeeded, 2, 0)])), "✔✔✔✔");
+    }
+
+    #[test]
+    fn the_note_of_a_refused_start_says_whose_figures_are_shown() {
+        let mut job = job(&[(Succeeded, 10, 30), (Failed, 0, 0)]);
+        job.runs[1].not_started = Some(NotStarted::Program);
+        assert!(job.note().starts_with("not started") && job.note().ends_with("an earlier run's"));
+        job.runs.remove(0);
+        assert!(!job.note().contains("figures"));
     }
 
     #[test]

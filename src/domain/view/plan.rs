@@ -177,12 +177,13 @@ impl Uncertain {
     }
 }
 
-/// A machine on which an action cannot be taken, so its sessions may keep running.
+/// A machine or a session that an action does not reach, so that work there may go on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize, thiserror::Error)]
 #[error("{cause}")]
 pub struct Unreached {
+    /// The name of the machine, or of the session.
     pub machine: String,
-    /// The reason, as a sentence that names the machine.
+    /// The reason, as a sentence that has that name.
     pub cause: String,
 }
 

@@ -1,6 +1,6 @@
 //! What the screens and reports see: plain values, with no file or clock behind them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, BTreeSet, HashSet};
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -19,7 +19,7 @@ use super::standing::Standing;
 use super::summary::Summary;
 use super::traffic::Entry;
 use super::usage::Usage;
-use crate::domain::id::{Fingerprint, MachineId, SessionId, TenantId};
+use crate::domain::id::{Fingerprint, MachineId, RunId, SessionId, TenantId};
 use crate::domain::time::Time;
 
 #[derive(Clone, Debug, Default, PartialEq)]
@@ -86,6 +86,27 @@ pub struct RemoteViewRequest {
 }
 
 impl Snapshot {
+    /// Moves the ended sessions that have an open incident before the other ended ones. Both keep their order.
+    pub fn put_open_incidents_first(&mut self) {
+        let open = Vec::from_iter(self.incidents.iter().filter(|incident| incident.ours && incident.is_open()));
+        if open.is_empty() {
+            return;
+        }
+        // A console does this at each snapshot, so most sessions are ruled out by their ids alone.
+        let runs: HashSet<&RunId> = open.iter().flat_map(|it| &it.sessions).map(|hit| &hit.run_id).collect();
+        let ids: HashSet<SessionId> = open.iter().filter_map(|it| it.session_id()).collect();
+        let has_incident = |session: &Summary| {
+            runs.contains(&session.run_id) || ids.contains(&session.id) && open.iter().any(|it| it.is_about(session))
+        };
+        let mut place = self.sessions.iter().take_while(|session| session.is_live).count();
+        for index in place..self.sessions.len() {
+            if has_incident(&self.sessions[index]) {
+                self.sessions[place..=index].rotate_right(1);
+                place += 1;
+            }
+        }
+    }
+
     pub fn session(&self, id: &SessionId) -> Option<&Arc<Summary>> {
         self.sessions.iter().find(|session| session.id == *id)
     }

@@ -57,14 +57,15 @@ impl Story {
     pub fn trouble_in_words(&self) -> Option<(Time, String)> {
         let marked = self.rows.iter().position(|row| row.is_first_trouble)?;
         let row = &self.rows[marked];
+        let detail = Some(row.detail()).filter(|it| !it.is_empty()).map(|it| format!(": {it}")).unwrap_or_default();
         let words = match row.cycle {
-            _ if row.count == 1 => format!("{}: {}", row.label(), row.detail()),
+            _ if row.count == 1 => format!("{}{detail}", row.label()),
             Some((place, length)) if row.outcome() == Some("ok") => {
                 let calls =
                     self.rows.iter().skip(marked.saturating_sub(place)).take(length).filter(|it| it.kind() == "call");
                 format!("{} repeated {} times", calls.map(Row::label).collect::<Vec<_>>().join(", "), row.count)
             }
-            _ => format!("{} ×{}: {}", row.label(), row.count, row.detail()),
+            _ => format!("{} ×{}{detail}", row.label(), row.count),
         };
         Some((row.at, words))
     }

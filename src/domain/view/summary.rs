@@ -112,6 +112,9 @@ pub struct Summary {
     #[serde(default)]
     pub activity: Option<Activity>,
     pub tenant: Option<TenantId>,
+    /// In a session with no tenant, the tenants that its taps work for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub tap_tenants: Vec<TenantId>,
     pub identity: Identity,
     pub state: State,
     /// Some process of the session still runs. A killed session stays live until they have all gone.
@@ -244,6 +247,10 @@ impl Summary {
             title: None,
             activity: session.hooks.activity.map(|(_, activity)| activity).filter(|_| outside.is_live),
             tenant: opening.tenant.clone(),
+            tap_tenants: match opening.tenant {
+                Some(_) => Vec::new(),
+                None => session.taps.iter().filter_map(|tap| tap.tenant.clone()).collect(),
+            },
             identity: opening.identity,
             state: State::of(session, outside.is_live),
             is_live: outside.is_live,

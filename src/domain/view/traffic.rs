@@ -9,6 +9,7 @@ use crate::domain::event::tenancy::Tenancy;
 use crate::domain::event::usage::{ModelError, Turn};
 use crate::domain::event::{Call, Event, Images, Note, Outcome, Record, Reply};
 use crate::domain::id::EntryId;
+use crate::domain::text;
 use crate::domain::time::Time;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -121,7 +122,7 @@ impl Entry {
     pub fn gist(&self) -> String {
         let words = self.response.as_deref().unwrap_or_default();
         match &self.item {
-            Item::Call(..) => self.request.clone().unwrap_or_default(),
+            Item::Call(..) => text::with_plain_letters(self.request.as_deref().unwrap_or_default()).into_owned(),
             Item::Note(_) => words.trim().to_owned(),
             Item::Turn(Turn { tokens, cost, .. }) => {
                 let prompt = tokens.input.saturating_add(tokens.cache_read).saturating_add(tokens.cache_write);

@@ -13,7 +13,7 @@ use crate::domain::view::order::Stop;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Progress, Request, Unreached};
 use crate::fleet::message::fresh_id;
 use crate::fleet::settings;
-use crate::fleet::stored::{self, Action, StoredActions};
+use crate::fleet::stored::{self, Action};
 use crate::query::silences::ActiveSilences;
 use crate::store::silences;
 use crate::wire::excerpt;
@@ -61,9 +61,8 @@ impl Fleet {
 
     /// The stored order or silence that the request replaces or ends.
     fn stored_in_force(&self, request: &Request) -> anyhow::Result<Option<Request>> {
-        let (mut all, config) = (StoredActions::default(), &self.shared.context.config);
-        self.runtime.block_on(all.refresh(&self.shared.link))?;
-        let last = stored::key(config, request).and_then(|key| all.by_key(config).remove(&key)?.pop());
+        let mut all = self.runtime.block_on(self.shared.last_stored())?;
+        let last = stored::key(&self.shared.context.config, request).and_then(|key| all.remove(&key));
         Ok(last.map(|entry| entry.action.request).filter(|request| !is_ending(request)))
     }
 

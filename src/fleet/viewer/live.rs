@@ -29,6 +29,7 @@ const DETAILS_EVERY: Duration = Duration::from_millis(500);
 const BODY_EVERY: Duration = Duration::from_secs(2);
 /// The overview is fetched rarely, since it asks every machine.
 const OVERVIEW_EVERY: Duration = Duration::from_secs(5);
+const ORDERS_EVERY: Duration = Duration::from_secs(2);
 
 /// How often the members' digests are compared. A request is sent only for a new digest.
 const RECALL_EVERY: Duration = Duration::from_secs(1);
@@ -51,6 +52,7 @@ impl Fleet {
             self.keep_fetching(&view_request, BODY_EVERY, |it| it.remote.incident.clone(), body),
             self.keep_fetching(&view_request, OVERVIEW_EVERY, |it| it.remote.overview.then_some(()), overview),
             self.keep_fetching(&view_request, OVERVIEW_EVERY, |it| Some(it.wants_groups), usage),
+            self.keep_fetching(&view_request, ORDERS_EVERY, |_| Some(()), stored_orders),
         ];
         let (viewer, fleet) = (view_request.subscribe(), shared.clone());
         self.runtime.spawn(async move {
@@ -171,6 +173,11 @@ async fn usage(fleet: Arc<Shared>, with_groups: bool, older: Option<Older>) -> a
     let (usage, older) = fleet.usage(with_groups, older).await;
     let usage = Arc::new(usage);
     Ok((Box::new(move |snapshot: &mut Snapshot| snapshot.usage = Some(usage.clone())), older))
+}
+
+async fn stored_orders(fleet: Arc<Shared>, (): (), _: Option<()>) -> anyhow::Result<(Addition, ())> {
+    let stored = fleet.stored_orders().await;
+    Ok((Box::new(move |snapshot: &mut Snapshot| fleet.add_unpublished(&mut snapshot.orders, &stored)), ()))
 }
 
 async fn overview(fleet: Arc<Shared>, (): (), _: Option<()>) -> anyhow::Result<(Addition, ())> {

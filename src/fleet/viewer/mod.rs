@@ -8,6 +8,7 @@ mod following;
 mod known;
 mod live;
 mod mirror;
+mod orders;
 mod purge;
 mod reading;
 mod recall;
@@ -28,6 +29,7 @@ use self::mirror::Mirror;
 use self::recall::Recalled;
 use super::link::Link;
 use super::settings::{self, Settings};
+use super::stored::StoredActions;
 use super::subject::Person;
 use crate::domain::time::Time;
 use crate::domain::view::snapshot::Snapshot;
@@ -56,6 +58,7 @@ struct Shared {
     mirror: Mutex<Mirror>,
     /// Whoever needs both locks takes this one before the mirror.
     recalled: Mutex<Recalled>,
+    stored: tokio::sync::Mutex<StoredActions>,
     /// A time on the server's clock, and when that was. Ages come from it, so this machine's clock may be wrong.
     clock: Mutex<(Time, Instant)>,
     changed: Notify,
@@ -76,6 +79,7 @@ impl Fleet {
             is_read_only,
             mirror: Mutex::default(),
             recalled: Mutex::default(),
+            stored: tokio::sync::Mutex::default(),
             clock: Mutex::new((clock::now(), Instant::now())),
             changed: Notify::new(),
         });

@@ -7,14 +7,12 @@ use anyhow::anyhow;
 
 use super::Fleet;
 use super::asking::Declined;
-use crate::action::{Act, is_named_by, several};
+use crate::action::{Act, several};
 use crate::domain::id::MachineId;
 use crate::domain::view::machine::twin_warning;
-use crate::domain::view::order::Order;
 use crate::domain::view::plan::{Plan, Request, Unreached};
 use crate::domain::view::summary::Summary;
 use crate::fleet::message::Question;
-use crate::fleet::stored::StoredActions;
 
 impl Fleet {
     /// The live sessions. The machines are asked, since a published summary may be cut short. For a slow machine the
@@ -35,22 +33,6 @@ impl Fleet {
             all.extend(published.filter(|it| it.is_live && it.id.machine().is_some_and(|it| silent.contains(&it))));
         }
         Ok(all)
-    }
-
-    /// The standing orders that the machines last published, and those that are only stored for machines to come.
-    pub fn orders(&self) -> Vec<Order> {
-        let (published, mut stored) = (self.shared.mirror.lock().orders(), StoredActions::default());
-        if let Err(error) = self.runtime.block_on(stored.refresh(&self.shared.link)) {
-            tracing::warn!("cannot read the stored orders: {error:#}");
-            return published;
-        }
-        let context = &self.shared.context;
-        let is_published = |order: &Order| {
-            published.iter().any(|it| it.stop == order.stop && is_named_by(context, it, &order.selector))
-        };
-        let in_force = stored.by_key(&context.config).into_values().filter_map(|entries| entries.last()?.order());
-        let waiting = Vec::from_iter(in_force.filter(|order| !is_published(order)));
-        [published, waiting].concat()
     }
 
     /// The machines that do not answer now, other than those in `except`.

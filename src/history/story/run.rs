@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use super::StoryReader;
 use crate::domain::id::{Fingerprint, Name};
-use crate::domain::text::shortened;
+use crate::domain::text::{shortened, with_plain_letters};
 use crate::domain::view::comparison::run::{ModelUse, Run, RunCall};
 use crate::domain::view::summary::Summary;
 use crate::domain::view::timeline::row::{is_failure, reply_text};
@@ -51,7 +51,10 @@ impl StoryReader {
                 outcome: entry.outcome_in_words().unwrap_or_default().into(),
                 has_failed,
                 result: reply.as_ref().map(|reply| reply.result).unwrap_or_default(),
-                arguments: entry.request.as_deref().map(|arguments| shortened(arguments, MAX_TEXT_BYTES)),
+                arguments: entry
+                    .request
+                    .as_deref()
+                    .map(|arguments| shortened(&with_plain_letters(arguments), MAX_TEXT_BYTES)),
                 error: entry
                     .response
                     .as_deref()

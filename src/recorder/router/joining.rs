@@ -16,6 +16,7 @@ pub fn tap(server: &Name, host: Option<ProcessId>, is_shared: bool) -> Tap {
         host,
         is_shared,
         port: None,
+        tenant: None,
     }
 }
 
@@ -57,5 +58,6 @@ pub fn separate_id(context: &Context, id: &SessionId, tenant: Option<&TenantId>)
 }
 
 fn open(context: &Context, id: &SessionId, opening: &Opening, tap: &Tap) -> Result<Arc<Recorder>, OpenError> {
-    Recorder::open(context, id, opening.clone(), Reuse::of(opening.identity), Some(tap.clone())).map(Arc::new)
+    let tap = Tap { tenant: opening.tenant.clone(), ..tap.clone() };
+    Recorder::open(context, id, opening.clone(), Reuse::of(opening.identity), Some(tap)).map(Arc::new)
 }

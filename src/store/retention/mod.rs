@@ -18,7 +18,7 @@ use anyhow::{Context as _, bail};
 use serde::Serialize;
 
 use self::ledger::Ledger;
-pub use self::schedule::Schedule;
+pub use self::schedule::start_if_due;
 use self::sessions::KeepReason;
 pub use self::sessions::leftovers;
 use self::survey::{Footprint, Survey};

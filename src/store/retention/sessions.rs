@@ -18,8 +18,8 @@ use crate::process;
 use crate::store::incident_record::Record;
 use crate::store::purges::past_links;
 use crate::store::{
-    Context, SessionDir, StateDir, content, files, incidents, is_live, jobs, layout, liveness, opening, removed_jobs,
-    stash,
+    Context, SessionDir, StateDir, content, files, incidents, is_live, job_incidents, layout, liveness, opening,
+    removed_jobs, stash,
 };
 
 /// How long a stash keeps its session, whatever the settings.
@@ -92,7 +92,7 @@ pub fn examine(
     }
     if must_lock {
         // It may be its job's last success, from which the next is awaited.
-        jobs::note_if_succeeded(context, &dir, &session);
+        job_incidents::note_if_succeeded(context, &dir, &session);
     }
     Ok(Ok(Expired { dir, seen, _locks: locks }))
 }

@@ -80,6 +80,7 @@ impl Gate {
             .or_else(|| named("the tenant check", self.tenants.refuse(flight)))
             .or_else(|| named("the retry's rules", self.retry.refuse(recovery?, &self.tap.server, &flight.call.name)))
             .or_else(|| named("its tenant is retired", flight.refuse_retired()))
+            .or_else(|| named("a standing order", flight.recorder.refuse_by_order(&flight.call)))
             .or_else(|| named("the contract check", self.contracts.refuse(flight)))
     }
 

@@ -11,7 +11,7 @@ use super::listener::{self, Service};
 use super::options::Listening;
 use crate::domain::text::count;
 use crate::process::{Inbox, Signal};
-use crate::store::retention::Schedule;
+use crate::store::upkeep::Upkeep;
 use crate::tap::stderr::STDERR;
 
 const TICK: Duration = Duration::from_millis(250);
@@ -48,13 +48,13 @@ fn serve_until_signal(
     let accepting = runtime.spawn(listener::serve(socket, access, service.clone(), connections));
     STDERR.say(format!("{greeting}, as session {}", service.router().own().dir.id));
 
-    let mut retention = Schedule::default();
+    let mut upkeep = Upkeep::default();
     while inbox.wait(TICK).is_empty() {
         // Wakes the idle worker, which takes over the sockets if the other is stuck in the gate.
         runtime.spawn(async {});
         service.tick_sessions();
         service.tick();
-        retention.tick(&service.router().context);
+        upkeep.tick(&service.router().context);
     }
     accepting.abort();
     drain(&mut inbox, || service.in_flight());

@@ -11,7 +11,7 @@ use crate::domain::event::NoteKind;
 use crate::domain::id::ProcessId;
 use crate::domain::text::count;
 use crate::process::{self, Change, Inbox, KILL_GRACE, Signal};
-use crate::store::retention::Schedule;
+use crate::store::upkeep::Upkeep;
 use crate::tap::gate::{Gate, Loss, Sender, Transport, await_cancelled_tasks};
 use crate::tap::stderr::STDERR;
 
@@ -32,7 +32,7 @@ pub struct Lifecycle<'a> {
     pub owners: (u32, Option<ProcessId>),
     /// The signal that told the tap to end.
     pub told_to_end: Option<Signal>,
-    pub retention: Schedule,
+    pub upkeep: Upkeep,
 }
 
 impl Lifecycle<'_> {
@@ -166,7 +166,7 @@ impl Lifecycle<'_> {
         self.gate.own_calls.run_delegated(&self.gate.tap.router.context.state, self.relay);
         self.relay.cancel_killed_tasks();
         self.gate.tick();
-        self.retention.tick(&self.gate.tap.router.context);
+        self.upkeep.tick(&self.gate.tap.router.context);
         signals
     }
 

@@ -92,7 +92,7 @@ fn serve(gate: &Arc<Gate>, inbox: Inbox, command: &mut Command) -> anyhow::Resul
         gate.abandon("mcpops: the server was not started, since its session was killed", Loss::Closed);
     }
     relay.spawn(Sender::Client, from_client)?;
-    Ok(Lifecycle { gate, relay: &relay, inbox, owners, told_to_end: None, retention: Default::default() }.watch(server))
+    Ok(Lifecycle { gate, relay: &relay, inbox, owners, told_to_end: None, upkeep: Default::default() }.watch(server))
 }
 
 fn file(pipe: Option<impl Into<OwnedFd>>) -> anyhow::Result<File> {

@@ -1,7 +1,7 @@
 //! A tap never joins a session of another tenant.
 
 use super::assert_rows;
-use super::host::Host;
+use super::host::{Host, Tap};
 use crate::support::{MCPOPS, Sandbox, assert_mentions, output};
 
 fn content_folders(sandbox: &Sandbox, id: &str) -> Vec<String> {
@@ -66,6 +66,48 @@ fn in_a_session_with_no_tenant_a_tap_files_its_content_under_its_own() {
     host.tap("--tenant acme").call().unwrap();
     assert_rows(&sandbox, &[("outer", 1)]);
     assert!(content_folders(&sandbox, "outer").contains(&"tenant-acme".to_owned()));
+}
+
+/// A run with no tenant, whose agent has a tap for each of two tenants.
+fn run_for_two(sandbox: &Sandbox) -> (Host<'_>, [Tap; 2]) {
+    sandbox.config("tenants.aliases.acme = ['0b9c']");
+    let mut host = Host::under(sandbox, &[MCPOPS, "run", "--session", "outer", "--meter", "off", "--"], "crawler");
+    let taps = [host.tap("--tenant 0b9c"), host.tap("--tenant globex")];
+    (host, taps)
+}
+
+#[test]
+fn a_stop_of_a_tenant_names_the_session_with_no_tenant_that_it_leaves() {
+    let sandbox = Sandbox::new();
+    let (_host, mut taps) = run_for_two(&sandbox);
+    let left = "outer has no tenant, but one of its taps works for";
+    assert_mentions(&sandbox.run(&["kill", "--tenant", "acme", "--yes"]).exited(1).stderr, &[left, "--future"]);
+
+    let mut other = Host::start(&sandbox, "indexer");
+    let _tap = other.tap("--session own --tenant acme");
+    for verb in ["hold", "kill"] {
+        let said = sandbox.run(&[verb, "--tenant", "acme", "--yes"]).exited(1).stdout;
+        assert_mentions(&said, &[left, "did not reach outer", "succeeded for 1 of 1 session"]);
+    }
+    taps.iter_mut().for_each(|tap| tap.call().unwrap());
+}
+
+#[test]
+fn a_standing_order_refuses_its_tenants_tap_in_a_session_with_no_tenant() {
+    for verb in ["hold", "kill"] {
+        let sandbox = Sandbox::new();
+        let (mut host, [mut acme, mut globex]) = run_for_two(&sandbox);
+        let plan = sandbox.run(&[verb, "--tenant", "acme", "--future", "--yes", "--json"]).success().stdout;
+        assert_mentions(&plan, &["the calls of its taps for acme are refused"]);
+        for tap in [&mut acme, &mut host.tap("--tenant acme")] {
+            assert_mentions(&tap.call().unwrap_err(), &["has stopped the work for tenant acme"]);
+        }
+        globex.call().unwrap();
+
+        sandbox.run(&["release", "--tenant", "acme", "--yes"]).success();
+        sandbox.run(&[verb, "--tenant", "acme", "--server", "other", "--future", "--yes"]).success();
+        acme.call().unwrap();
+    }
 }
 
 #[test]

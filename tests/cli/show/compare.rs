@@ -29,11 +29,26 @@ fn run(sandbox: &Sandbox, day: u32, version: &str, middle: &str, status: i32) {
 fn runs_that_differ_only_in_ids_and_times_do_not_part() {
     let sandbox = Sandbox::new();
     run(&sandbox, 1, "1.0.0", "", 0);
-    assert_mentions(&sandbox.run(&["compare", "nightly"]).exited(1).stderr, &["no other run of nightly"]);
+    assert_mentions(&sandbox.run(&["compare", "nightly"]).exited(1).stderr, &["nightly has no other successful run"]);
     run(&sandbox, 2, "1.0.0", "", 0);
     let compared = sandbox.json(&["compare", "nightly.1", "nightly"]);
     assert_eq!((&compared["parted"], &compared["first_difference"]), (&json!(false), &Value::Null));
-    assert_mentions(&sandbox.run(&["compare", "nightly.1", "nightly"]).success().stdout, &["They do not part"]);
+    assert_mentions(
+        &sandbox.run(&["compare", "nightly.1", "nightly"]).success().stdout,
+        &["Both made the same 2 calls"],
+    );
+}
+
+#[test]
+fn a_name_that_tenants_share_is_compared_for_one_and_names_the_others() {
+    let sandbox = Sandbox::new();
+    for tenant in ["acme", "globex", "acme", "globex"] {
+        sandbox.run(&["run", "--session", "sync", "--tenant", tenant, "--meter", "off", "--", "true"]).success();
+    }
+    let compared = sandbox.run(&["compare", "sync"]).success();
+    assert_mentions(&compared.stdout, &["A: sync.2, for globex", "B: sync, for globex"]);
+    assert_mentions(&compared.stderr, &["sync also runs for acme; `mcpops compare sync.3`"]);
+    assert_eq!(sandbox.run(&["compare", "sync.3"]).success().stderr, "");
 }
 
 #[test]

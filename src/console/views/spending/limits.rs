@@ -4,52 +4,16 @@ use ratatui::layout::Rect;
 
 use crate::console::paint::chart::{self, Chart, Fill, Unit};
 use crate::console::paint::{Canvas, Text, figures, split_top};
+use crate::console::row_budgets::{Subject, of_row, subject};
 use crate::console::theme::Role;
-use crate::domain::budget::{Per, Scope, Window};
+use crate::domain::budget::Window;
 use crate::domain::id::Name;
 use crate::domain::time::Time;
 use crate::domain::view::buckets::{Buckets, DAY, HOUR};
 use crate::domain::view::budget::BudgetView;
 use crate::domain::view::series::{self, Series};
 use crate::domain::view::snapshot::Snapshot;
-use crate::domain::view::usage::{Dimension, Group};
-
-/// What a budget limits, as the usage has it.
-#[derive(PartialEq)]
-enum Subject {
-    Total,
-    Group(Group),
-}
-
-/// `None` if the usage has no such sum: for a fleet's budget on one machine, or one machine's tenant or job in a fleet.
-fn subject(budget: &BudgetView, snapshot: &Snapshot) -> Option<Subject> {
-    let is_same_scope = snapshot.machines.is_some() == (budget.scope == Scope::Fleet);
-    let key = || budget.account.key.clone().filter(|_| is_same_scope);
-    Some(match budget.account.per {
-        Per::Machine if is_same_scope => Subject::Total,
-        Per::Machine => Subject::Group((Dimension::Machine, budget.machine.as_ref()?.as_str().into())),
-        Per::Tenant => Subject::Group((Dimension::Tenant, key()?)),
-        Per::Job => Subject::Group((Dimension::Job, key()?)),
-    })
-}
-
-/// The budgets of a row of the list, most used first.
-fn of_row<'a>(
-    snapshot: &'a Snapshot,
-    dimension: Dimension,
-    name: Option<&Name>,
-) -> impl Iterator<Item = &'a BudgetView> + use<'a> {
-    let own = name.map_or(Subject::Total, |name| Subject::Group((dimension, name.clone())));
-    snapshot.budgets.iter().filter(move |budget| subject(budget, snapshot).as_ref() == Some(&own))
-}
-
-/// The most used budget of a row. For the total, that of any tenant or job will do.
-pub fn most_used<'a>(snapshot: &'a Snapshot, dimension: Dimension, name: Option<&Name>) -> Option<&'a BudgetView> {
-    match name {
-        Some(_) => of_row(snapshot, dimension, name).next(),
-        None => snapshot.budgets.iter().find(|budget| subject(budget, snapshot).is_some()),
-    }
-}
+use crate::domain::view::usage::Dimension;
 
 /// The label and the limit of each of a row's budgets whose window is one bar.
 pub fn lines(snapshot: &Snapshot, dimension: Dimension, name: Option<&Name>, buckets: &Buckets) -> Vec<(String, u64)> {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::run::{ModelUse, Run};
-use crate::domain::event::ToolRef;
+use crate::domain::event::{Outcome, ToolRef};
 use crate::domain::id::Name;
 use crate::domain::text::{count, duration};
 use crate::domain::view::cost::Cost;
@@ -21,6 +21,7 @@ pub struct Figure {
 pub struct ToolCalls {
     pub calls: u64,
     pub failed: u64,
+    pub refused: u64,
 }
 
 /// What each run has under each name.
@@ -36,7 +37,10 @@ pub fn tools(runs: &[Run; 2]) -> Both<ToolRef, ToolCalls> {
         let mut tools: BTreeMap<ToolRef, ToolCalls> = BTreeMap::new();
         for call in &run.calls {
             let used = tools.entry(call.tool.clone()).or_default();
-            (used.calls, used.failed) = (used.calls + 1, used.failed + u64::from(call.has_failed));
+            let was_refused = call.outcome == Outcome::Refused.as_str();
+            used.calls += 1;
+            used.failed += u64::from(call.has_failed && !was_refused);
+            used.refused += u64::from(was_refused);
         }
         tools
     });
@@ -59,9 +63,10 @@ pub fn prompts_differ([a, b]: &[Run; 2]) -> Option<bool> {
 /// The tables, each with its title. An empty one is left out.
 pub fn tables(runs: &[Run; 2]) -> Vec<(&'static str, Vec<Figure>)> {
     let tool = |(tool, uses): (ToolRef, [Option<ToolCalls>; 2])| {
-        let words = |used: Option<ToolCalls>| match used.unwrap_or_default() {
-            ToolCalls { calls, failed: 0 } => count(calls, "call"),
-            ToolCalls { calls, failed } => format!("{}, {failed} failed", count(calls, "call")),
+        let words = |used: Option<ToolCalls>| {
+            let ToolCalls { calls, failed, refused } = used.unwrap_or_default();
+            let some = |amount: u64, how: &str| if amount > 0 { format!(", {amount} {how}") } else { String::new() };
+            count(calls, "call") + &some(failed, "failed") + &some(refused, "refused")
         };
         let change = difference(uses.map(|used| Some(used.unwrap_or_default().calls)));
         Figure { name: tool.to_string(), values: uses.map(words), change }

@@ -65,10 +65,23 @@ impl RunCall {
 }
 
 /// The latest run of the same job that succeeded before this one; failing that, the latest that succeeded at all. A
-/// run on the same machine is preferred.
+/// run on the same machine is preferred. A retry is the last choice, since it did only the rest of a task.
 pub fn last_success<'a>(run: &Summary, all: impl Iterator<Item = &'a Summary>) -> Option<&'a Summary> {
     let is_same_job = |other: &Summary| other.job == run.job && other.tenant == run.tenant;
     let successes =
         all.filter(|other| other.id != run.id && is_same_job(other) && other.outcome == Some(RunOutcome::Succeeded));
-    successes.max_by_key(|it| (it.started_at <= run.started_at, it.id.machine() == run.id.machine(), it.started_at))
+    let is_near = |other: &Summary| (other.started_at <= run.started_at, other.id.machine() == run.id.machine());
+    successes.max_by_key(|it| (it.recovery_of.is_none(), is_near(it), it.started_at))
+}
+
+/// The latest run for each other tenant that uses the job's name, if this run has that name as its id.
+pub fn namesakes<'a>(run: &Summary, all: impl Iterator<Item = &'a Summary>) -> Vec<Summary> {
+    let is_namesake =
+        |it: &&Summary| it.job == run.job && it.tenant != run.tenant && it.id.machine() == run.id.machine();
+    let mut latest = BTreeMap::<_, &Summary>::new();
+    for other in all.filter(is_namesake).filter(|_| run.id.local().as_str() == run.job) {
+        let known = latest.entry(&other.tenant).or_insert(other);
+        *known = std::cmp::max_by_key(*known, other, |it| it.started_at);
+    }
+    latest.into_values().cloned().collect()
 }

@@ -6,6 +6,7 @@ use super::alignment::{Change, Pair, align};
 use super::figures::{self, Figure};
 use super::run::{Run, RunCall};
 use crate::domain::text::count;
+use crate::domain::view::summary::Summary;
 
 /// How many equal calls are shown on each side of a difference.
 const CONTEXT: usize = 2;
@@ -22,6 +23,8 @@ pub struct Comparison {
     pub lines: Vec<Line>,
     /// The alignment ran out of time, so after the first difference it may show equal calls as different.
     pub is_rough: bool,
+    /// The latest run of each other tenant's job of that name, if the run was named by its job's name alone.
+    pub namesakes: Vec<Summary>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -39,8 +42,15 @@ impl Comparison {
         let [a, b] = &mut runs;
         let pairs = align(&a.calls, &mut b.calls, deadline);
         let tables = figures::tables(&runs);
-        let mut whole =
-            Comparison { runs, tables, parting: None, other_result: None, lines: Vec::new(), is_rough: false };
+        let mut whole = Comparison {
+            runs,
+            tables,
+            parting: None,
+            other_result: None,
+            lines: Vec::new(),
+            is_rough: false,
+            namesakes: Vec::new(),
+        };
         let is_same = |pair: &Pair| pair.change == Change::Same;
         whole.parting = pairs.iter().copied().find(|pair| !is_same(pair));
         // Calls whose ids differ are expected to get other results.
@@ -105,11 +115,8 @@ impl Comparison {
                 let sides = ["A", "B"].into_iter().zip(words).map(|(side, words)| format!("  {side}: {words}"));
                 [format!("They first differ at call {number}: {how}.")].into_iter().chain(sides).collect()
             }
-            _ if a.calls.is_empty() => vec!["They do not part: neither made a call.".to_owned()],
-            _ => vec![format!(
-                "They do not part: both made the same {}, ids and times aside.",
-                count(a.calls.len() as u64, "call")
-            )],
+            _ if a.calls.is_empty() => vec!["Neither made a call.".to_owned()],
+            _ => vec![format!("Both made the same {}, apart from ids and times.", count(a.calls.len() as u64, "call"))],
         };
         if let Some(index) = self.other_result.and_then(|pair| pair.a) {
             let tool = &a.calls[index].tool;

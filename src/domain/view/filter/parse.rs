@@ -5,9 +5,11 @@ use std::cmp::Ordering::{self, Equal, Greater, Less};
 use regex::{Regex, RegexBuilder};
 
 use super::term::{Kind, Term, Test};
+use crate::domain::event::RunOutcome;
 use crate::domain::text::nearest;
 
 const MAX_BYTES: usize = 1_000;
+const OUTCOMES: [RunOutcome; 3] = [RunOutcome::Succeeded, RunOutcome::Failed, RunOutcome::Stopped];
 
 type Fields = [(&'static str, Kind)];
 
@@ -82,6 +84,14 @@ fn term(fields: &Fields, rest: &mut &str) -> Result<Option<Term>, Mistake> {
         (None, []) => return Err(Mistake::BadValue { field: name, wanted: "a value, or * for any" }),
         (None, values) => Test::Matches(pattern(values, field.is_matched_whole)?),
     };
+    // The JSON of a call also has an `outcome`, so this mistake is likely, and would quietly match nothing.
+    if matches!(&test, Test::Matches(pattern) if *name == "outcome" && !OUTCOMES.iter().any(|it| pattern.is_match(it.as_str())))
+    {
+        return Err(Mistake::BadValue {
+            field: name,
+            wanted: "succeeded, failed or stopped; for a call's, use status",
+        });
+    }
     Ok(Some(Term { field: Some(name), test, is_wanted: negated.is_some() == *negates }))
 }
 

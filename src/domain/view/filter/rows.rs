@@ -1,6 +1,6 @@
 //! The fields of the rows that the lists show.
 
-use super::Field::{self, Bytes, Count, Dollars, Names, Prose, Span};
+use super::Field::{self, Bytes, Count, Dollars, Names, Prose, Span, Tools};
 use super::Filterable;
 use crate::domain::event::RunOutcome;
 use crate::domain::event::hook::Activity;
@@ -29,7 +29,7 @@ impl Filterable for Summary {
         ("program", Names(|session| session.program.as_deref().into_iter().collect())),
         ("machine", Names(|session| vec![session.machine.as_str()])),
         ("server", Names(|session| session.servers.iter().map(|server| server.as_str()).collect())),
-        ("tool", Names(|session| session.tools.iter().map(|(used, _)| used.tool.as_str()).collect())),
+        ("tool", Tools(|session| session.tools.iter().map(|(used, _)| (&*used.server, &*used.tool)).collect())),
         ("detection", Names(|session| session.findings.iter().map(|found| found.detection.kind.as_str()).collect())),
         ("cost", Dollars(|session| session.with_jobs().cost.map(|cost| cost.amount))),
         ("burn", Dollars(|session| session.with_jobs().burn.map(|burn| burn.amount))),
@@ -49,7 +49,7 @@ fn statuses(session: &Summary) -> Vec<&str> {
 impl Filterable for Entry {
     const FIELDS: &'static [(&'static str, Field<Entry>)] = &[
         ("server", Names(|entry| vec![entry.server()])),
-        ("tool", Names(|entry| vec![entry.name()])),
+        ("tool", Tools(|entry| vec![(entry.server(), entry.name())])),
         ("status", Names(|entry| entry.status().into_iter().collect())),
         ("type", Names(|entry| vec![type_of(entry)])),
         ("tenant", Names(tenant_of)),

@@ -15,10 +15,12 @@ pub trait Filterable: Sized + 'static {
     const FIELDS: &'static [(&'static str, Field<Self>)];
 }
 
-/// How to read one field of a row. Bare words search every `Names` and `Prose`.
+/// How to read one field of a row. Bare words search every field of text.
 pub enum Field<Row> {
     /// Matched whole, so that `tenant:acme` leaves out `acme-eu`.
     Names(fn(&Row) -> Vec<&str>),
+    /// Servers with their tools. A tool is matched whole, alone or as `SERVER/TOOL`.
+    Tools(fn(&Row) -> Vec<(&str, &str)>),
     /// Matched anywhere inside.
     Prose(fn(&Row) -> Vec<&str>),
     Count(fn(&Row) -> Option<u64>),
@@ -32,13 +34,19 @@ impl<Row> Field<Row> {
     fn texts<'a>(&self, row: &'a Row) -> Vec<&'a str> {
         match self {
             Field::Names(read) | Field::Prose(read) => read(row),
+            Field::Tools(read) => read(row).into_iter().map(|(_, tool)| tool).collect(),
             _ => Vec::new(),
         }
     }
 
+    fn has_tool_with_server(&self, row: &Row, pattern: &Regex) -> bool {
+        let is_match = |(server, tool)| pattern.is_match(&format!("{server}/{tool}"));
+        matches!(self, Field::Tools(read) if pattern.as_str().contains('/') && read(row).into_iter().any(is_match))
+    }
+
     fn unit(&self) -> Option<Unit> {
         match self {
-            Field::Names(_) | Field::Prose(_) => None,
+            Field::Names(_) | Field::Tools(_) | Field::Prose(_) => None,
             Field::Count(_) => Some(Unit::Count),
             Field::Dollars(_) => Some(Unit::Nanodollars),
             Field::Bytes(_) => Some(Unit::Bytes),
@@ -49,7 +57,7 @@ impl<Row> Field<Row> {
     /// The field's amount, in its `unit`.
     fn amount(&self, row: &Row, now: Time) -> Option<u64> {
         match self {
-            Field::Names(_) | Field::Prose(_) => None,
+            Field::Names(_) | Field::Tools(_) | Field::Prose(_) => None,
             Field::Count(read) | Field::Bytes(read) => read(row),
             Field::Dollars(read) => read(row).map(|amount| amount.0),
             Field::Span(read) => read(row, now).map(|span| span.as_micros().try_into().unwrap_or(u64::MAX)),
@@ -66,7 +74,10 @@ pub(super) struct Kind {
 }
 
 pub(super) fn kinds<Row: Filterable>() -> Vec<(&'static str, Kind)> {
-    let kind = |field: &Field<Row>| Kind { unit: field.unit(), is_matched_whole: matches!(field, Field::Names(_)) };
+    let kind = |field: &Field<Row>| Kind {
+        unit: field.unit(),
+        is_matched_whole: matches!(field, Field::Names(_) | Field::Tools(_)),
+    };
     Row::FIELDS.iter().map(|(name, field)| (*name, kind(field))).collect()
 }
 
@@ -95,7 +106,10 @@ impl Term {
             own => own,
         };
         match &self.test {
-            Test::Matches(pattern) => Some(fields.flat_map(texts).any(|text| pattern.is_match(text))),
+            Test::Matches(pattern) => Some(fields.any(|named| {
+                texts(named).into_iter().any(|text| pattern.is_match(text))
+                    || named.1.has_tool_with_server(row, pattern)
+            })),
             Test::Compares(orders, limit) => Some(orders.contains(&fields.next()?.1.amount(row, now)?.cmp(limit))),
         }
     }

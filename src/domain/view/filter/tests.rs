@@ -4,6 +4,7 @@ use proptest::prelude::*;
 
 use super::Field::{Bytes, Count, Dollars, Names, Prose, Span};
 use super::*;
+use crate::domain::event::ToolRef;
 use crate::domain::money::Usd;
 use crate::domain::view::incident::Incident;
 use crate::domain::view::summary::Summary;
@@ -112,4 +113,19 @@ proptest! {
             prop_assert!(!ROWS[1..].iter().any(|row| filter.passes(row, Time(0))));
         }
     }
+}
+
+#[test]
+fn a_tool_can_be_named_with_its_server() {
+    let mut session = Summary::new("job".parse().unwrap(), &Default::default(), &Default::default());
+    session.tools = vec![(ToolRef { server: "shop".into(), tool: "get".into() }, Default::default())];
+    let passes = |text| Filter::parse::<Summary>(text).unwrap().passes(&session, Time(0));
+    let terms = ["tool:get", "tool:shop/get", "tool:shop/*", "tool:crm/get", "tool:sh*"];
+    assert_eq!(terms.map(passes), [true, true, true, false, false]);
+}
+
+#[test]
+fn an_outcome_that_no_run_can_have_is_a_mistake() {
+    assert!(CallFilter::parse("outcome:error").unwrap_err().to_string().contains("use status"));
+    assert!(CallFilter::parse("outcome:fail* !outcome:STOPPED").is_ok());
 }

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::selections::agent_of_acme;
-use crate::support::{Guard, Machine, Nats, Sandbox, assert_mentions, wait_for, wait_until};
+use crate::support::{Guard, Machine, Nats, Sandbox, Terminal, assert_mentions, wait_for, wait_until};
 
 fn order<'a>(verb: &'a str, tenant: &'a str) -> [&'a str; 8] {
     ["--fleet", verb, "--tenant", tenant, "--future", "--yes", "--reason", "contract ended"]
@@ -95,6 +95,7 @@ fn a_kill_that_became_a_hold_meanwhile_becomes_one_on_an_offline_machine() {
     }
     let listed = person.run(&["--fleet", "sessions"]).stderr;
     assert_mentions(&listed, &["tenant acme is held on machines that connect later"]);
+    Terminal::spawn(&person.command(&["--fleet"])).wait_for("tenant acme held");
     reconnect_and_catch_up(&mut machine, &person, "zeta");
     assert_mentions(&machine.run(&["sessions"]).stderr, &["tenant acme is held"]);
 }
