@@ -18,11 +18,13 @@ pub fn hold(session: &Session) -> Vec<Line> {
     let controls = Controls::of(session);
     let effect = match controls.requests_in_words() {
         Some(requests) => format!("Its next {requests} wait until it is released. Those in flight finish."),
+        None if session.has_jobs => "Whatever reaches a tap, a hook or a meter waits until it is released.".to_owned(),
         None => "Whatever reaches a tap, a hook or a meter waits until it is released. So far nothing has.".to_owned(),
     };
     let gap = match controls {
         Controls { model_requests: true, .. } => None,
         Controls { builtin_calls: true, .. } => Some("model spending stops only at its next call or prompt."),
+        _ if session.opening.metered && session.has_jobs => Some("model requests that bypass its meter can go on."),
         _ if session.opening.metered => {
             Some("no request has come through its meter yet. If they bypass it, model spending can go on.")
         }
@@ -35,6 +37,9 @@ pub fn held(Target { dir, session, .. }: &Target) -> String {
     match Controls::of(session).requests_in_words() {
         Some(requests) => format!("Holding {}: its {requests} wait until it is released.", dir.id),
         None if has_host_left(session) => format!("Holding {}: it waits if it is resumed with hooks.", dir.id),
+        None if session.has_jobs => {
+            format!("Holding {} and its jobs: their requests wait until it is released.", dir.id)
+        }
         None => format!("Holding {}, but nothing of it is known to pass a tap, a hook or a meter.", dir.id),
     }
 }

@@ -49,7 +49,12 @@ pub fn plan(context: &Context, target: &Target, how: &Containment) -> anyhow::Re
         }
         Containment::Release => {
             ensure!(summary.can_be_released, "{id} is not held, and no guard waits for its release");
-            let waiting = count(session.waiting.len() as u64, "waiting call");
+            // The calls of its jobs wait in their own journals.
+            let waiting = if session.has_jobs {
+                "waiting calls".to_owned()
+            } else {
+                count(session.waiting.len() as u64, "waiting call")
+            };
             (
                 format!("Release {id}?"),
                 text(format!("Forwards its {waiting}, and allows the calls that a guard has been refusing.")),

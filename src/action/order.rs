@@ -68,6 +68,9 @@ pub fn plan(context: &Context, selector: &Selector, stop: Stop) -> anyhow::Resul
     let order = order_for(context, selector, stop, "");
     let effect = match stop {
         Stop::Hold => "is held: its calls and metered model requests wait",
+        Stop::Kill if selector.server.is_some() => {
+            "is killed once it starts that server's tap, or a hook sees it call there"
+        }
         Stop::Kill => "is killed: its calls and metered model requests are refused, and `run` starts no agent for it",
     };
     let mut lines = vec![Line::Text(format!("Until `{release}`, each session of {selector} that starts {effect}."))];

@@ -29,7 +29,8 @@ pub fn plan(context: &Context, id: &str, terms: &Terms) -> anyhow::Result<Plan> 
 
     let mut all = Silences::read(&context.state).active;
     all.push(starting_now(&id, terms, "", None));
-    let (alone, together) = (silences::silencer(&all[all.len() - 1..]), silences::silencer(&all));
+    let aliases = &context.config.tenants.aliases;
+    let (alone, together) = (silences::silencer(&all[all.len() - 1..], aliases), silences::silencer(&all, aliases));
     let incidents = Incidents::open(context).all;
     let touched = incidents.iter().filter(|incident| alone.touches(incident, now));
     let (covered, partly): (Vec<_>, Vec<_>) = touched.partition(|it| together.covering(it, now).is_some());
@@ -75,7 +76,8 @@ pub fn plan_undo(context: &Context, id: &str) -> anyhow::Result<Plan> {
             ensure!(now < until, "silence {id} has expired already");
             let mut others = Silences::read(&context.state).active;
             others.retain(|other| other.id != id);
-            let (others, incidents) = (silences::silencer(&others), Incidents::open(context).all);
+            let (others, incidents) =
+                (silences::silencer(&others, &context.config.tenants.aliases), Incidents::open(context).all);
             let is_freed = |it: &&Incident| it.silenced_until.is_some() && others.covering(it, now).is_none();
             let freed: Vec<&Incident> = incidents.iter().filter(is_freed).collect();
             let left = duration(until.since(now));

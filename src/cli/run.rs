@@ -18,8 +18,10 @@ use crate::domain::event::policy::{Policy, Response};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::money::Usd;
 use crate::domain::time::Minutes;
+use crate::history::jobs::live_run;
 use crate::process::{self, Terminal};
 use crate::recorder;
+use crate::store::jobs;
 use crate::store::{Context, OpenError, audit};
 use crate::supervise::{self, Job, refusal};
 
@@ -114,14 +116,15 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let job = new_job(&args, &context).inspect_err(|_| record_bad_setup(&args, &context))?;
     if let Some(previous) = &job.name {
         recorder::report_if_lost(&context, previous);
+        jobs::damage(&context.state).iter().filter(|(name, _)| name == previous).for_each(|(_, it)| output::note(it));
     }
     if let Some(status) = refusal::in_restart_loop(&context, &job, &output::note) {
         return Ok(output::exit_code(status));
     }
     let refuse = |why| refusal::record(&context, &job, why, None, &output::note);
-    if let Some(earlier) = refusal::run_still_going(&context, &job) {
+    if let Some((earlier, _)) = job.name.as_ref().and_then(|name| live_run(&context.state, name)) {
         refuse(NotStarted::StillRunning);
-        bail!(OpenError::Live(earlier));
+        bail!(OpenError::Live(earlier.id));
     }
     check_servers(&context, &job, args.skip_preflight, args.reason.as_deref())
         .inspect_err(|_| refuse(NotStarted::Preflight))?;

@@ -7,6 +7,7 @@ use super::proxy::address;
 use super::{Globals, output};
 use crate::export::{paging, watch};
 use crate::store::Context;
+use crate::store::config_change;
 
 #[derive(Debug, clap::Args)]
 #[command(after_help = "Example:\n  mcpops watch --metrics 127.0.0.1:9464")]
@@ -18,7 +19,7 @@ pub struct Args {
 
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let context = globals.context()?;
-    context.save_as_last_good();
+    config_change::adopt(&context);
     watch::run(&context, args.metrics.or(context.config.metrics.listen), output::note)?;
     Ok(ExitCode::SUCCESS)
 }

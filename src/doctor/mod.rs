@@ -29,6 +29,7 @@ const CHECKS: &[(&str, Check)] = &[
     ("state", state::directory),
     ("state", state::size),
     ("processes", state::orphans),
+    ("jobs", state::jobs),
     ("orders", state::orders),
     ("prices", settings::prices),
     ("servers", servers::wrapping),

@@ -94,6 +94,12 @@ pub fn orphans(setup: &Setup) -> Vec<Finding> {
         .collect()
 }
 
+pub fn jobs(setup: &Setup) -> Vec<Finding> {
+    let fix = "delete that file, and resolve the job's open incidents by hand";
+    let damage = crate::store::jobs::damage(&setup.context.state).into_iter();
+    damage.map(|(name, words)| Finding::warn(format!("job {name}"), words, fix)).collect()
+}
+
 pub fn orders(setup: &Setup) -> Vec<Finding> {
     let in_force = |order: &Order| {
         let (state, since) = (order.stop.state(), order.time.rfc3339());

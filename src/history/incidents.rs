@@ -17,7 +17,7 @@ use walkdir::{DirEntry, WalkDir};
 use crate::domain::id::Fingerprint;
 use crate::domain::time::Time;
 use crate::domain::view::incident::Incident;
-use crate::domain::view::silence::Silencer;
+use crate::domain::view::silence::{Aliases, Silencer};
 use crate::store::hit_log;
 use crate::store::silences::{self, Silences};
 use crate::store::{Context, StateDir, clock};
@@ -49,6 +49,7 @@ pub struct Incidents {
     pub problems: Vec<String>,
     pub silences: Silences,
     silencer: Silencer,
+    aliases: Aliases,
 }
 
 impl Incidents {
@@ -77,6 +78,7 @@ impl Incidents {
             problems: Vec::new(),
             silences: Silences::default(),
             silencer: Silencer::default(),
+            aliases: context.config.tenants.aliases.clone(),
         }
     }
 
@@ -84,7 +86,7 @@ impl Incidents {
     pub fn refresh_silences(&mut self) {
         let silences = Silences::read(&self.state);
         if silences != self.silences {
-            (self.silencer, self.silences) = (silences::silencer(&silences.active), silences);
+            (self.silencer, self.silences) = (silences::silencer(&silences.active, &self.aliases), silences);
         }
         self.mark_silenced();
     }

@@ -17,7 +17,7 @@ use crate::domain::view::summary::{Coverage, Summary};
 use crate::log::OrLog;
 use crate::store::incidents::{self, Standalone};
 use crate::store::tenants::Retired;
-use crate::store::{Context, SessionDir, StateDir, job_incidents, jobs};
+use crate::store::{self, Context, SessionDir, StateDir, job_incidents, jobs};
 
 /// The jobs, worst first: those of the config, those in a restart loop, and those that these sessions are runs of.
 pub fn views<'a>(context: &Context, sessions: impl IntoIterator<Item = &'a Arc<Summary>>, now: Time) -> Vec<JobView> {
@@ -168,4 +168,9 @@ pub fn runs_among(state: &StateDir, job: &SessionId, ids: Vec<SessionId>) -> Vec
     let mut runs: Vec<_> = read.filter(|(dir, session)| dir.job(session) == *job).collect();
     runs.sort_by_key(|(_, session)| std::cmp::Reverse(session.opened_at));
     runs
+}
+
+/// The outline of the run that has this job name and is still going. It may be a retry, under an id of its own.
+pub fn live_run(state: &StateDir, job: &SessionId) -> Option<(SessionDir, Session)> {
+    runs_among(state, job, state.maybe_live_ids().ok()?).into_iter().find(|(_, session)| store::is_live(session))
 }

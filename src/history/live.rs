@@ -27,6 +27,7 @@ use crate::domain::view::order::Order;
 use crate::domain::view::snapshot::{Snapshot, ViewRequest};
 use crate::process;
 use crate::store::budgets::Access;
+use crate::store::config_change;
 use crate::store::retention;
 use crate::store::tenants::{self, Retired};
 use crate::store::upkeep::Upkeep;
@@ -271,6 +272,9 @@ impl Feed {
     fn reload_config(&mut self) {
         let is_edited = |now: &Context| now.config_fingerprint() != self.context.config_fingerprint();
         let Some(context) = self.context.reload().ok().filter(is_edited) else { return };
+        if self.upkeep.is_some() {
+            config_change::adopt(&context);
+        }
         self.incidents = Incidents::open(&context);
         if let Some(before) = &mut self.sessions.files_incidents {
             *before = context.clone();

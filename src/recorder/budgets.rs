@@ -1,6 +1,6 @@
 //! Charges a session's responses to the ledger, and records in its journal how its budgets stand.
 
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -17,6 +17,7 @@ use crate::domain::money::Usd;
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::verdict::{Refusal, Verdict};
+use crate::log::OrLog;
 use crate::store::budgets::{self, Charge, Freshness, Payer, Tracker};
 use crate::store::{Context, clock};
 
@@ -34,6 +35,7 @@ pub struct SessionBudgets {
     max_total_cost: Option<Usd>,
     payer: OnceLock<Payer>,
     refusals_in_a_row: AtomicU64,
+    has_told_run: AtomicBool,
     /// The status that this writer last worked out, with the tracker's version at the time.
     known: Mutex<Option<(u64, Arc<BudgetStatus>)>>,
 }
@@ -46,6 +48,7 @@ impl SessionBudgets {
             max_total_cost: session.policy().max_total_cost,
             payer: OnceLock::new(),
             refusals_in_a_row: AtomicU64::new(0),
+            has_told_run: AtomicBool::new(false),
             known: Mutex::default(),
         }
     }
@@ -98,7 +101,23 @@ impl Recorder {
                 self.record_budgets(budgets, &status);
             }
         }
-        self.read(guard::refuse_model_request).inspect(|_| self.record_if_news(Event::BudgetRefused))
+        self.read(guard::refuse_model_request).inspect(|_| {
+            self.record_if_news(Event::BudgetRefused);
+            self.tell_run_of_refusal();
+        })
+    }
+
+    /// Tells a job's run, once, that a budget refuses the job. Call it after a refusal.
+    pub(super) fn tell_run_of_refusal(&self) {
+        if let Some(budgets) = &self.budgets
+            && let Some(parent) = self.peek(|it| it.budgets.status.refuses().then(|| it.opening.parent.clone())?)
+            && !budgets.has_told_run.swap(true, Ordering::Relaxed)
+        {
+            let dir = self.dir.state.session(&parent.id);
+            if dir.outline().is_ok_and(|run| run.opening.run == parent.run && !run.budgets.has_refused_job) {
+                dir.append_unfolded(Event::JobRefused).or_log("record that a run's job was refused");
+            }
+        }
     }
 
     /// Whether a budget is already spent, so that the agent must not start.

@@ -219,7 +219,10 @@ impl Recorder {
     pub fn admit(&self, call: &Call, bar: Option<Refusal>) -> Verdict {
         self.check_budgets();
         match self.record(Event::Call(Call { barred: bar.is_some(), ..call.clone() })) {
-            Verdict::Refused(refusal) => Verdict::Refused(bar.unwrap_or(refusal)),
+            Verdict::Refused(refusal) => {
+                self.tell_run_of_refusal();
+                Verdict::Refused(bar.unwrap_or(refusal))
+            }
             verdict => verdict,
         }
     }
@@ -234,11 +237,12 @@ impl Recorder {
         let mut inner = self.inner.lock();
         if !inner.session.has_detected(fault) {
             let (now, session) = (clock::now(), &inner.session);
-            let was_not_started =
-                session.ended.as_ref().is_some_and(|(_, it)| it.not_started == Some(NotStarted::Preflight));
-            let cause =
-                was_not_started.then(|| incidents::failed_preflight(&self.context, &session.policy().preflight));
-            let fault = Detection { group: cause.flatten().map(Box::new).or(fault.group.clone()), ..fault.clone() };
+            let cause = match session.ended.as_ref().and_then(|(_, ending)| ending.not_started) {
+                Some(NotStarted::Preflight) => incidents::failed_preflight(&self.context, &session.policy().preflight),
+                Some(NotStarted::Setup) => incidents::broken_config(&self.context),
+                _ => None,
+            };
+            let fault = Detection { group: cause.map(Box::new).or(fault.group.clone()), ..fault.clone() };
             let fault = grouping::grouped(session, now, fault);
             let fault = incidents::alone_if_too_late(&self.context, &self.dir.id, session, now, fault);
             self.record_guard_event(&mut inner, now, &Event::Detected(Box::new(fault)));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use super::{StateDir, content, cures, incidents, last_good, tenants};
+use super::{StateDir, content, incidents, last_good, tenants};
 use crate::config::{Config, ConfigError};
 use crate::domain::id::{Fingerprint, TenantId};
 use crate::log::OrLog;
@@ -147,13 +147,5 @@ impl Context {
         let sessions = self.state.session_ids().unwrap_or_default();
         let stored = sessions.iter().flat_map(|id| content::tenants(&self.state.session(id)));
         stored.chain(self.config.tenants.aliases.keys().cloned()).chain(tenants::known(&self.state)).collect()
-    }
-
-    /// Saves this config for taps to fall back on.
-    pub fn save_as_last_good(&self) {
-        if let Some((path, text)) = self.source.as_deref() {
-            last_good::save(&self.state, path, text);
-            cures::after_config_loaded(self, path);
-        }
     }
 }

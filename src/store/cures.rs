@@ -1,5 +1,6 @@
 //! Finds the open incidents whose faults are seen to be cured, and resolves them.
 
+use std::cell::LazyCell;
 use std::path::Path;
 
 use super::incident_filing::group_in;
@@ -13,6 +14,7 @@ use crate::domain::view::hits::{Entry, Hits, Success};
 use crate::domain::view::paging::Signal;
 use crate::log::OrLog;
 use crate::store::incident_record::Record;
+use crate::store::tenants::Retired;
 use crate::store::{Context, is_live, resolution};
 
 /// The subject's open incidents that a cure may resolve now, with their logs.
@@ -39,6 +41,7 @@ pub fn after_successes(context: &Context, successes: &[Success], job: Option<&Na
     let mut subjects: Vec<Option<&Name>> = successes.iter().map(|success| success.target.server.as_ref()).collect();
     subjects.sort();
     subjects.dedup();
+    let retired = LazyCell::new(|| Retired::read(&context.state));
     for (id, _, mut hits) in subjects.iter().flat_map(|server| curable(context, server.map_or("", Name::as_str))) {
         for success in successes {
             let tenants = hits.cured_by(success, job);
@@ -53,6 +56,10 @@ pub fn after_successes(context: &Context, successes: &[Success], job: Option<&Na
                     resolve(context, &id, &in_words(success));
                 }
             }
+        }
+        // A retired tenant makes no more requests, so none could show a cure.
+        if hits.is_open_only_for(|tenant| retired.iter().any(|it| it.names().any(|name| name == tenant))) {
+            resolve(context, &id, "the tenants that still had the fault are retired");
         }
     }
 }

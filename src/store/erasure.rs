@@ -18,15 +18,23 @@ pub struct Erasure {
     /// Through this time, the session's own tenant is purged. That covers every call, since an argument that seems to
     /// name another tenant may be an OAuth client or a CRM record.
     session_through: Option<Time>,
-    /// Through this time, a prompt, an answer, a title or a call that is for no tenant may be a purged one's.
-    through: Option<Time>,
+    /// Through this time, a call that is for no tenant may be a purged one's.
+    calls_through: Option<Time>,
+    /// Through this time, a prompt, an answer or a title may be a purged tenant's.
+    text_through: Option<Time>,
 }
 
 impl Erasure {
     /// For a session of this tenant.
     pub fn new(purges: &Arc<Purges>, tenant: Option<&TenantId>) -> Erasure {
         let through = tenant.and_then(|tenant| purges.of_tenant(tenant));
-        Erasure { purges: purges.clone(), tenant: tenant.cloned(), session_through: through, through }
+        Erasure {
+            purges: purges.clone(),
+            tenant: tenant.cloned(),
+            session_through: through,
+            calls_through: through,
+            text_through: through,
+        }
     }
 
     pub fn purges(&self) -> &Purges {
@@ -41,13 +49,15 @@ impl Erasure {
     /// Notes one of the session's conversations, with the tenants of the journals that link it.
     pub fn note_conversation<'a>(&mut self, id: &SessionId, tenants: impl IntoIterator<Item = &'a TenantId>) {
         let of_tenants = tenants.into_iter().filter_map(|tenant| self.purges.of_tenant(tenant)).max();
-        self.through = self.through.max(of_tenants).max(self.purges.of_conversation(id));
+        self.calls_through = self.calls_through.max(of_tenants).max(self.purges.of_conversation(id));
+        self.text_through = self.text_through.max(self.calls_through);
     }
 
     /// Notes the marks of one of the session's conversations, which tell whether it is a fork of a purged tenant's.
     pub fn note_marks(&mut self, marks: &[Mark]) {
         for mark in marks.iter().take_while(|_| self.purges.has_marks()) {
-            self.through = self.through.max(self.purges.of_mark(*mark));
+            let [calls, text] = self.purges.of_mark(*mark);
+            (self.calls_through, self.text_through) = (self.calls_through.max(calls), self.text_through.max(text));
         }
     }
 
@@ -55,13 +65,13 @@ impl Erasure {
     pub fn note_calls_for<'a>(&mut self, tenants: impl IntoIterator<Item = &'a TenantId>) {
         if !self.purges.is_empty() {
             let through = tenants.into_iter().filter_map(|tenant| self.purges.of_tenant(tenant)).max();
-            self.through = self.through.max(through);
+            self.text_through = self.text_through.max(through);
         }
     }
 
     /// Whether every prompt, answer and title of this time is hidden.
     pub fn hides_all_text(&self, at: Time) -> bool {
-        !self.purges.is_complete() || Some(at) <= self.through
+        !self.purges.is_complete() || Some(at) <= self.text_through
     }
 
     /// Whether this prompt, answer or title is hidden.
@@ -83,7 +93,7 @@ impl Erasure {
 
     fn erase(&self, at: Time, call: Option<&Call>, [request, response]: [&mut Option<String>; 2]) -> bool {
         let has_no_tenant = self.tenant.is_none() && call.is_none_or(|call| call.tenant.is_none());
-        let through = if has_no_tenant { self.through } else { self.session_through };
+        let through = if has_no_tenant { self.calls_through } else { self.session_through };
         if !self.purges.is_complete() || Some(at) <= through {
             (*request, *response) = (None, None);
             return true;

@@ -244,6 +244,15 @@ pub fn failed_preflight(context: &Context, servers: &[Name]) -> Option<Group> {
     Some(Group { id: group.into(), shared: hit.shared, follows: true })
 }
 
+/// The group of the open incident of this context's config, if that does not load.
+pub fn broken_config(context: &Context) -> Option<Group> {
+    let subject = context.config_file().filter(|_| context.config_path().is_none())?.to_string_lossy();
+    let records = hit_log::marked(&context.state, &subject).into_iter();
+    let open = records.filter_map(|id| Some((Record::read(context, &id).ok()?, id)));
+    let (record, id) = open.filter(|(it, _)| it.status() != Signal::Resolve).max_by_key(|(it, _)| it.time("time"))?;
+    Some(Group { id: record.field("group").unwrap_or(id).into(), shared: None, follows: true })
+}
+
 /// What the incident of a fault outside any one session says, beside its detection.
 #[derive(Default)]
 pub struct Standalone<'a> {

@@ -9,7 +9,7 @@ use std::time::SystemTime;
 
 use super::incident_filing::group_in;
 pub use super::incident_filing::{
-    Standalone, alone_if_too_late, cure_standalone, failed_preflight, file_detection, file_server_fault,
+    Standalone, alone_if_too_late, broken_config, cure_standalone, failed_preflight, file_detection, file_server_fault,
     file_standalone, key_holder,
 };
 use super::incident_record::{REMEDIATION, ROOT_CAUSE, Record, TIMELINE};

@@ -1,6 +1,7 @@
 //! The jobs' records, one small file each. Only a job that the config expects, or that has had trouble, has one.
 //!
-//! A record holds times, the ids of incidents and the job's tenant, and no payload. A damaged one starts afresh.
+//! A record holds times, the ids of incidents and the job's tenant, and no payload. A damaged one is reported,
+//! and starts afresh.
 
 use std::collections::BTreeMap;
 use std::fs::{self, File};
@@ -66,6 +67,16 @@ pub fn all(context: &Context) -> BTreeMap<JobKey, JobRecord> {
         *known = std::mem::take(known).joined(record);
     }
     all
+}
+
+/// Each record that cannot be read, by its job's name, with what that means.
+pub fn damage(state: &StateDir) -> Vec<(SessionId, String)> {
+    let damaged = |(path, name): (PathBuf, SessionId)| {
+        let error = files::read_json::<JobRecord>(&path).err().filter(|it| it.kind() != io::ErrorKind::NotFound)?;
+        let lost = "its last success, recent stops and any restart loop are forgotten";
+        Some((name, format!("{} cannot be read ({error}), so {lost}", path.display())))
+    };
+    list(state).into_iter().filter_map(damaged).collect()
 }
 
 /// The job that has a record, and that a command names as `id`.

@@ -37,16 +37,19 @@ fn paging_alone(config_file: &Path) -> Option<Config> {
     Config::parse(&sections.to_string(), config_file).ok()
 }
 
-pub fn save(state: &StateDir, config_file: &Path, text: &str) {
+/// Returns the config that it replaces, if the text is new.
+pub fn save(state: &StateDir, config_file: &Path, text: &str) -> Option<Config> {
     // A copy from an earlier version may hold secrets or lack a judge. Its stamp has other words, so it is replaced.
     let (copy, stamp) = (path(state, config_file), format!("# {:016x}, secrets masked\n", Fingerprint::of(text).0));
     if std::fs::read(&copy).is_ok_and(|saved| saved.starts_with(stamp.as_bytes())) {
-        return;
+        return None;
     }
+    let replaced = load(state, config_file);
     if let Ok(mut config) = text.parse::<Table>() {
         drop_secrets(&mut config);
         files::replace(&copy, format!("{stamp}{config}").as_bytes()).or_log("save the last good config");
     }
+    replaced
 }
 
 /// Removes secrets. A paging route cannot work without its secret, so all of it is removed.

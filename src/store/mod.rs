@@ -4,6 +4,7 @@ pub mod audit;
 pub mod budgets;
 pub mod cache;
 pub mod clock;
+pub mod config_change;
 pub mod content;
 mod context;
 pub mod cures;

@@ -62,8 +62,8 @@ pub struct Purges {
 struct Marked {
     /// When the tenant's part in the original began.
     since: Time,
-    /// The time through which a later fork is hidden.
-    through: Option<Time>,
+    /// The times through which the calls and the text of a later fork are hidden.
+    through: [Option<Time>; 2],
 }
 
 impl Purges {
@@ -87,17 +87,19 @@ impl Purges {
         !self.marks.is_empty()
     }
 
-    /// The time through which a conversation with this mark is hidden.
-    pub(super) fn of_mark(&self, mark: Mark) -> Option<Time> {
+    /// The times through which the calls and the text of a conversation with this mark are hidden.
+    pub(super) fn of_mark(&self, mark: Mark) -> [Option<Time>; 2] {
         let applying = self.marks.get(&mark.fingerprint).into_iter().flatten().filter(|it| mark.at >= it.since);
-        applying.filter_map(|it| it.through).max()
+        [0, 1].map(|side| applying.clone().filter_map(|it| it.through[side]).max())
     }
 
     fn index_marks(&mut self) {
         for purge in &self.all {
             let through = self.of_tenant(&purge.tenant);
-            for (mark, &since) in purge.marks.own.iter().chain(&purge.marks.calling) {
-                self.marks.entry(*mark).or_default().push(Marked { since, through });
+            for (marks, calls_through) in [(&purge.marks.own, through), (&purge.marks.calling, None)] {
+                for (mark, &since) in marks {
+                    self.marks.entry(*mark).or_default().push(Marked { since, through: [calls_through, through] });
+                }
             }
         }
     }

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use super::{StateDir, clock, files};
 use crate::domain::id::SessionId;
-use crate::domain::view::silence::{self, Silence, Silencer};
+use crate::domain::view::silence::{self, Aliases, Silence, Silencer};
 use crate::log::OrLog;
 use crate::process;
 
@@ -42,8 +42,8 @@ impl Silences {
 }
 
 /// Matches this machine's incidents.
-pub fn silencer(silences: &[Silence]) -> Silencer {
-    Silencer::new(silences, process::machine().parse().ok())
+pub fn silencer(silences: &[Silence], aliases: &Aliases) -> Silencer {
+    Silencer::new(silences, process::machine().parse().ok(), aliases.clone())
 }
 
 fn folder(state: &StateDir) -> PathBuf {

@@ -8,6 +8,7 @@ use crate::domain::guard;
 use crate::domain::id::SessionId;
 use crate::domain::state::job::JobKey;
 use crate::domain::state::session::Session;
+use crate::history::jobs::live_run;
 use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::{Context, incidents, job_incidents, jobs};
@@ -52,7 +53,7 @@ pub fn conclude(recorder: &Recorder, circumstances: Circumstances, say: &dyn Fn(
     let has_failed = outcome == Some(RunOutcome::Failed) || by_guard && !is_explained || by_term;
     if has_failed && !circumstances.is_to_be_retried && job.is_some() && session.policy().on_job_failed != Response::Off
     {
-        report(recorder, job.as_ref(), &failure(&session, ending, &recorder.dir.id, by_term), say);
+        report(recorder, job.as_ref(), &failure(context, &session, ending, &recorder.dir.id, by_term), say);
     }
 }
 
@@ -74,7 +75,7 @@ fn is_stop(fault: &Detection) -> bool {
     fault.severity == Severity::Critical && (fault.response >= Response::Refuse || fault.kind.is_corruption())
 }
 
-fn failure(session: &Session, ending: &Ending, id: &SessionId, by_term: bool) -> Detection {
+fn failure(context: &Context, session: &Session, ending: &Ending, id: &SessionId, by_term: bool) -> Detection {
     let status = ending.status.map(|status| format!(" with status {status}")).unwrap_or_default();
     let message = match (ending.not_started, &session.killed) {
         (Some(why), _) => format!("the run was not started, since {}", why.in_words()),
@@ -85,9 +86,13 @@ fn failure(session: &Session, ending: &Ending, id: &SessionId, by_term: bool) ->
     };
     // The session's id goes to the job's next run, so a command in a page needs the lasting one.
     let advice = match ending.not_started {
-        Some(NotStarted::StillRunning) => {
-            format!("Wait for that run, or `mcpops kill {}` if it hangs.", session.job(id))
-        }
+        Some(NotStarted::StillRunning) => match live_run(&context.state, &session.job(id)) {
+            Some((dir, run)) => {
+                let whose = run.opening.tenant.as_ref().map(|it| format!(", which works for {it}")).unwrap_or_default();
+                format!("Wait for that run{whose}, or `mcpops kill {}` if it hangs.", run.run_id(&dir.id))
+            }
+            None => "That run has ended since.".to_owned(),
+        },
         _ if by_term => format!(
             "Look for a time limit such as `timeout` or RuntimeMaxSec, or a shutdown, then `mcpops rerun {}`.",
             session.run_id(id)
@@ -101,6 +106,12 @@ fn warning_on_denials(session: &Session) -> Option<Detection> {
     let (denied, asked) = session.denials.share(session.iterations + session.builtin_calls);
     let message = format!("{denied} of the run's {asked} tool calls were denied, so it may not have done its work");
     let advice = "`mcpops tail SESSION` shows which; allow those tools, or fix their credentials.";
+    if session.budgets.has_refused_job {
+        let message = "a budget refused a job of the run, so it may not have done all its work".to_owned();
+        let fault = Detection::critical(Kind::CallsDenied, Response::Alert, message, "`mcpops budgets` shows which.");
+        // The budget has an incident of its own.
+        return Some(Detection { severity: Severity::Info, ..fault });
+    }
     // Another incident, such as that of a refused key, already gives the cause.
     let is_known = session.detections.iter().any(|(_, fault)| fault.is_incident());
     let severity = if is_known { Severity::Info } else { Severity::Warning };

@@ -31,6 +31,7 @@ use crate::domain::event::{NotStarted, Recovery};
 use crate::domain::id::{SessionId, TenantId};
 use crate::meter;
 use crate::process::{self, Inbox};
+use crate::store::config_change;
 use crate::store::{self, Context, OpenError, clock, descendants};
 
 /// The agent was killed, ended stuck, or ran into its cap or ceiling. `timeout` uses the same status.
@@ -97,7 +98,7 @@ pub fn run(context: &Context, mut job: Job, say: &dyn Fn(String)) -> anyhow::Res
     let mut inbox = Inbox::catching(&process::PASSED_ON).context("cannot catch signals")?;
     process::become_subreaper();
     let descendants = descendants::keep(&context.state);
-    context.save_as_last_good();
+    config_change::adopt(context);
     store::pages::await_at_exit(context);
     loop {
         let finished = attempt::run(context, &job, metering, &mut inbox, say);

@@ -8,11 +8,10 @@ use crate::domain::event::{Ending, Event, NotStarted, RunOutcome};
 use crate::domain::id::SessionId;
 use crate::domain::state::job::RestartLoop;
 use crate::domain::text::{count, duration};
-use crate::history::jobs::runs_among;
 use crate::log::OrLog;
 use crate::recorder::Recorder;
 use crate::store::launch::Attempt;
-use crate::store::{self, Context, Reuse, clock, incidents, jobs};
+use crate::store::{Context, Reuse, clock, incidents, jobs};
 
 /// Records a run that cannot start, and files its job's incident. `status` is what a shell would report.
 pub fn record(context: &Context, job: &Job, why: NotStarted, status: Option<i32>, say: &dyn Fn(String)) {
@@ -36,12 +35,6 @@ fn open_and_end(context: &Context, job: &Job, why: NotStarted, status: Option<i3
     }));
     recorder.leave();
     Some(recorder)
-}
-
-/// The run of this job that is still going, which may be a retry under an id of its own.
-pub fn run_still_going(context: &Context, job: &Job) -> Option<SessionId> {
-    let runs = runs_among(&context.state, job.name.as_ref()?, context.state.maybe_live_ids().ok()?);
-    runs.into_iter().find(|(_, session)| store::is_live(session)).map(|(dir, _)| dir.id)
 }
 
 /// Refuses the start of a job that is in a restart loop, and returns the exit status if it does.

@@ -11,6 +11,7 @@ use crate::domain::view::controls::METER_TAP;
 use crate::log::OrLog;
 use crate::process::{self, Process};
 use crate::recorder::SessionRouter;
+use crate::store::config_change;
 use crate::store::{Context, Locations, OpenError, SessionDir, incidents};
 
 pub const SESSION_VARIABLE: &str = "MCPOPS_SESSION";
@@ -88,7 +89,7 @@ fn resolve_if(tap_options: &TapOptions, inherits: impl Fn(Option<&Process>) -> b
         None => tap_options.locations.clone(),
     };
     let (context, broken) = Context::load_or_last_good(&locations);
-    context.save_as_last_good();
+    config_change::adopt(&context);
     let mut warnings = Vec::from_iter(
         broken.map(|error| format!("{error} (relaying on the last config that loaded, or the defaults)")),
     );

@@ -213,6 +213,8 @@ fn an_end_in_the_past_or_a_tag_resolves_an_incident_that_states_no_status() {
         ("a.yaml", "id: a\nend: 2199-01-01", "open"),
         ("a.yaml", "id: a\nend: ongoing", "open"),
         ("a.yaml", "id: a\nend: 1970-01-01T00:00:00Z", "open"),
+        ("a.json", r#"{"startsAt": "2024-05-06T08:10:00Z", "endsAt": "0001-01-01T00:00:00Z"}"#, "open"),
+        ("a.csv", "start,end\n2024-05-06 08:10,1/1/0001 12:00:00 AM", "open"),
         ("a.yaml", "id: a\nend: 2024-05-06\nresolved: false", "open"),
         ("a.yaml", "id: a\nweekend: 2024-05-06", "open"),
     ];

@@ -3,7 +3,7 @@
 mod content;
 mod groups;
 mod outages;
-mod pager;
+pub mod pager;
 
 use std::fs;
 

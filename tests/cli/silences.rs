@@ -202,3 +202,14 @@ fn the_console_sets_shows_and_ends_a_silence() {
     console.send("y");
     console.wait_until("the header", |screen| !screen.lines().next().unwrap().contains("silence"));
 }
+
+#[test]
+fn a_silence_covers_a_tenant_under_any_of_its_names() {
+    for (filter, is_silenced) in [("tenant:main", true), ("!tenant:main", false)] {
+        let sandbox = Sandbox::new();
+        sandbox.config("tenants.aliases.main = ['acme']");
+        silence(&sandbox, filter, "1h");
+        start_storm(&sandbox, "job", "unattended", 12).finish().exited(124);
+        assert_eq!(the_incident(&sandbox)["silenced"], is_silenced, "{filter}");
+    }
+}

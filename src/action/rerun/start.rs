@@ -5,9 +5,9 @@ use std::process::{Command, ExitStatus, Stdio};
 use std::sync::mpsc;
 use std::time::Duration;
 
-use anyhow::anyhow;
+use anyhow::{Context as _, anyhow, ensure};
 
-use super::Rerun;
+use super::{Rerun, ensure_none_is_going};
 use crate::action::wait_until;
 use crate::domain::event::RunOutcome;
 use crate::domain::state::session::Session;
@@ -25,7 +25,12 @@ const START_TIMEOUT: Duration = Duration::from_secs(20);
 const AFTER_EXIT: Duration = Duration::from_secs(3);
 
 pub fn run(context: &Context, rerun: &Rerun) -> anyhow::Result<Outcome> {
-    let (job, began) = (&rerun.job, clock::now());
+    // Two reruns may pass their checks at the same moment, so each looks again once the other's run has started.
+    let lock = files::open_append(&context.state.path().join("rerun.lock")).context("cannot open rerun.lock")?;
+    files::lock_within(&lock, START_TIMEOUT + AFTER_EXIT);
+    let job = &rerun.job;
+    ensure!(ensure_none_is_going(context, job)? == rerun.latest, "{job} was just started again, so no second copy is");
+    let began = clock::now();
     let exits = spawn(context, rerun)?;
     let (mut run, mut exit) = (None, None);
     let mut look = || {

@@ -10,7 +10,8 @@ impl Console {
     pub(super) fn suggested_silence(&self) -> String {
         let (lists, snapshot) = (&self.lists, &self.lists.snapshot);
         if let Some(incident) = self.incident() {
-            let silencer = Silencer::new(&snapshot.silences, None);
+            let aliases = snapshot.standings.iter().map(|(id, it)| (id.clone(), it.aliases.clone()));
+            let silencer = Silencer::new(&snapshot.silences, None, aliases.collect());
             if let Some(silence) = silencer.covering(incident, snapshot.now) {
                 return silence.id.clone();
             }

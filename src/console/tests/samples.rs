@@ -159,6 +159,7 @@ fn incidents() -> Vec<Incident> {
     let ours = Incident {
         job: None,
         silenced_until: None,
+        aliases: Vec::new(),
         machine: None,
         key: Default::default(),
         id: "design-mockups-1".into(),

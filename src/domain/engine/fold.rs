@@ -120,6 +120,7 @@ impl Session {
             }
             Event::TurnRefused => self.allowance.has_asked_for_more = true,
             Event::Budgets(status) => self.budgets.update(status),
+            Event::JobRefused => self.budgets.has_refused_job = true,
             Event::BudgetRefused => self.budgets.has_refused_model = true,
             Event::ModelError(error) => self.add_model_error(error, at),
             Event::Detected(fault) if self.has_detected(fault) => return Verdict::TooLate,

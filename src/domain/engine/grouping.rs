@@ -119,6 +119,10 @@ fn cause_of<'a>(session: &'a Session, now: Time, fault: &Detection) -> Option<&'
             Kind::Loop | Kind::ErrorStorm => {
                 is_critical && holds && is_contract && (&cause.server, &cause.tool) == (&fault.server, &fault.tool)
             }
+            // Each tool and the model refuse a retired tenant's session on their own, for one reason.
+            Kind::RetiredTenant => {
+                session.opening.tenant.is_some() && (cause.kind, &cause.advice) == (fault.kind, &fault.advice)
+            }
             Kind::HungCall => holds && cause.kind == Kind::ServerStopped && cause.server == fault.server,
             _ => false,
         }

@@ -282,6 +282,7 @@ fn is_decision(event: &Event) -> bool {
             | Event::Extended(_)
             | Event::Budgets(_)
             | Event::BudgetRefused
+            | Event::JobRefused
             | Event::Reviewed(_)
             | Event::ReviewWithdrawn(_)
             | Event::Ended(_)

@@ -119,6 +119,8 @@ pub enum Event {
     Budgets(Box<BudgetStatus>),
     /// A budget refused a model request, a turn or the agent's start. Only the first such refusal is recorded.
     BudgetRefused,
+    /// A budget refused a request of one of this run's jobs.
+    JobRefused,
     /// A guard found a fault. The first record of each fault wins, and its writer files the incident.
     Detected(Box<Detection>),
     /// The fence: from here on every call is refused. The first one wins.

@@ -11,18 +11,21 @@ pub struct Budgets {
     pub refused_calls: u64,
     /// A model request, a turn or the agent's start was refused since then.
     pub has_refused_model: bool,
+    /// A request of one of the run's jobs was refused, by any budget and at any time.
+    pub has_refused_job: bool,
 }
 
 impl Budgets {
     pub fn update(&mut self, status: &BudgetStatus) {
         if !status.refuses() {
-            *self = Budgets::default();
+            *self = Budgets { has_refused_job: self.has_refused_job, ..Budgets::default() };
         }
         self.status = status.clone();
     }
 
-    /// Whether a budget has cut the session's work short. One that ran out with the last response has not.
+    /// Whether a budget has cut the session's work short. One that ran out with the last response has not, and
+    /// nor has one that covers only some of a run's jobs.
     pub fn have_refused(&self) -> bool {
-        self.has_refused_model || self.refused_calls > 0
+        self.has_refused_model || self.refused_calls > 0 || self.has_refused_job && self.status.refuses()
     }
 }

@@ -38,6 +38,9 @@ pub struct Incident {
     pub session_count: u64,
     pub server: Option<String>,
     pub tenant: Option<String>,
+    /// The other names of `tenant`, which are set only while a silence is matched.
+    #[serde(skip)]
+    pub aliases: Vec<TenantId>,
     pub recovery_seconds: Option<u64>,
     /// While it is silenced, when that ends.
     #[serde(default, with = "optional_time")]

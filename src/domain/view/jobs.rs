@@ -60,7 +60,7 @@ pub struct Run {
     pub cost: Option<Cost>,
     pub has_unusual_cost: bool,
     pub has_unusual_calls: bool,
-    /// Most of its calls were denied.
+    /// Most of its calls were denied, or a budget refused one of its jobs.
     pub was_denied: bool,
 }
 
@@ -231,7 +231,7 @@ impl Run {
     pub fn remarks(&self) -> Vec<String> {
         let status = self.exit_status.filter(|status| *status != 0).map(|status| format!("exit status {status}"));
         let marks = [
-            (self.was_denied, "most calls denied"),
+            (self.was_denied, "calls denied"),
             (self.has_unusual_cost, "unusual cost"),
             (self.has_unusual_calls, "unusual number of calls"),
         ];

@@ -2,7 +2,7 @@
 //!
 //! It is stored, and travels between the machines of a fleet. A new field needs a default, and no name may change.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -65,12 +65,16 @@ pub struct Silencer {
     silences: Vec<(Silence, Filter)>,
     /// The machine of the incidents that name none.
     machine: Option<MachineId>,
+    aliases: Aliases,
 }
 
+/// Each tenant's aliases, by its own id.
+pub type Aliases = BTreeMap<TenantId, Vec<TenantId>>;
+
 impl Silencer {
-    pub fn new(silences: &[Silence], machine: Option<MachineId>) -> Silencer {
+    pub fn new(silences: &[Silence], machine: Option<MachineId>, aliases: Aliases) -> Silencer {
         let parsed = |silence: &Silence| Some((silence.clone(), parse_filter(&silence.filter).ok()?));
-        Silencer { silences: silences.iter().filter_map(parsed).collect(), machine }
+        Silencer { silences: silences.iter().filter_map(parsed).collect(), machine, aliases }
     }
 
     /// The silence whose end lets the incident page, if it is silenced.
@@ -101,7 +105,8 @@ impl Silencer {
             tenant: hit.tenant.as_ref().map(TenantId::to_string),
             ..whole.clone()
         };
-        let longest = |part: &Incident| {
+        let longest = |part: Incident| {
+            let part = &Incident { aliases: self.names_of(part.tenant.as_deref()), ..part };
             let renamed = before_rename(part);
             let passes = |filter: &Filter| [part].into_iter().chain(&renamed).any(|it| filter.passes(it, now));
             let applies = |silence: &Silence| now < silence.until && silence.machine == incident.machine;
@@ -115,7 +120,17 @@ impl Silencer {
         } else if parts.is_empty() {
             parts.push(whole);
         }
-        parts.iter().map(longest).collect()
+        parts.into_iter().map(longest).collect()
+    }
+
+    /// All the names of a tenant that has aliases, so that a silence of any of them covers the others.
+    fn names_of(&self, tenant: Option<&str>) -> Vec<TenantId> {
+        let mut all = self.aliases.iter().map(|(id, aliases)| aliases.iter().chain([id]));
+        all.find(|names| names.clone().any(|name| Some(name.as_str()) == tenant))
+            .into_iter()
+            .flatten()
+            .cloned()
+            .collect()
     }
 }
 

@@ -98,13 +98,9 @@ impl Snapshot {
         let has_incident = |session: &Summary| {
             runs.contains(&session.run_id) || ids.contains(&session.id) && open.iter().any(|it| it.is_about(session))
         };
-        let mut place = self.sessions.iter().take_while(|session| session.is_live).count();
-        for index in place..self.sessions.len() {
-            if has_incident(&self.sessions[index]) {
-                self.sessions[place..=index].rotate_right(1);
-                place += 1;
-            }
-        }
+        let live = self.sessions.iter().take_while(|session| session.is_live).count();
+        let troubled = Vec::from_iter(self.sessions.extract_if(live.., |session| has_incident(session)));
+        self.sessions.splice(live..live, troubled);
     }
 
     pub fn session(&self, id: &SessionId) -> Option<&Arc<Summary>> {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use crate::domain::event::NotStarted;
 use crate::domain::event::detection::{Kind, Severity};
 use crate::domain::event::policy::Response;
 use crate::domain::guard;
@@ -9,6 +10,7 @@ use crate::domain::id::{RunId, SessionId};
 use crate::domain::state::session::Session;
 use crate::domain::time::Time;
 use crate::domain::view::paging::Notice;
+use crate::history::jobs::live_run;
 use crate::process::KILL_GRACE;
 use crate::store::incident_record::Record;
 use crate::store::{Context, clock, is_live};
@@ -73,6 +75,13 @@ pub fn state(id: &SessionId, run_id: Option<&RunId>, session: Option<&Session>) 
         (false, None) if !session.links.is_empty() && session.hosts.is_empty() => State::Unknown,
         (false, _) => State::Ended,
     }
+}
+
+/// The live run of the job, if `refused` was not started because of one. That run is the agent to worry about.
+pub fn run_in_the_way(context: &Context, id: &SessionId, refused: &Session) -> Option<(SessionId, Session)> {
+    refused.ended.as_ref().filter(|(_, ending)| ending.not_started == Some(NotStarted::StillRunning))?;
+    let (dir, _) = live_run(&context.state, &refused.job(id))?;
+    dir.recent().ok().filter(|run| run.opened_at <= refused.opened_at).map(|run| (dir.id, run))
 }
 
 /// The time until which a first page waits, while its agent is about to be stopped. Sent sooner, it would call a person

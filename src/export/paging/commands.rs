@@ -19,6 +19,8 @@ impl Commands<'_> {
         let Some(run) = notice.run_id.as_ref().map(RunId::as_str) else { return show() };
         match state {
             _ if notice.is_shared || notice.severity < Severity::Critical => show(),
+            // The run that failed is over, even if another of its job goes on.
+            _ if notice.category == Kind::JobFailed.as_str() => show(),
             Some(State::Running | State::Held) if notice.category == Kind::Review.as_str() => {
                 self.of(&["review"], None)
             }

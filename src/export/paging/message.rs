@@ -6,10 +6,12 @@ use super::agent::{self, State};
 use super::commands::Commands;
 use crate::domain::event::detection::{Kind, Severity};
 use crate::domain::id::SessionId;
+use crate::domain::state::session::Session;
 use crate::domain::text::{count, duration, printable};
 use crate::domain::view::cost::Cost;
 use crate::domain::view::incident::Affected;
 use crate::domain::view::paging::{Notice, Signal};
+use crate::history::sessions::Sessions;
 use crate::store::Context;
 use crate::store::incident_record::Record;
 use crate::store::{hit_log, incidents};
@@ -47,10 +49,15 @@ impl Agents {
         let (mut states, mut costs) = (Vec::new(), Vec::new());
         for (id, run_id) in runs {
             let session = (states.len() < MAX_CHECKED).then(|| context.state.session(id).recent().ok()).flatten();
-            states.push(agent::state(id, run_id, session.as_ref()));
-            let same = session.filter(|session| run_id.is_none_or(|run_id| *run_id == session.run_id(id)));
-            let spend = same.map(|session| session.spend).filter(|spend| !spend.turns().is_empty());
-            costs.extend(spend.map(|spend| Cost { amount: spend.cost, is_estimate: spend.is_estimate() }));
+            let is_same = |session: &&Session| run_id.is_none_or(|run_id| *run_id == session.run_id(id));
+            let same = session.as_ref().filter(is_same);
+            if let Some((earlier, run)) = same.and_then(|refused| agent::run_in_the_way(context, id, refused)) {
+                states.push(agent::state(&earlier, None, Some(&run)));
+                costs.extend(cost_of(context, &earlier, &run));
+            } else {
+                states.push(agent::state(id, run_id, session.as_ref()));
+                costs.extend(same.and_then(|session| cost_of(context, id, session)));
+            }
         }
         Agents {
             state: states.iter().copied().min(),
@@ -69,6 +76,16 @@ impl Agents {
             (all, running) => format!("{state} ({running} of {all} sessions)"),
         })
     }
+}
+
+/// What a session has spent, together with its jobs.
+fn cost_of(context: &Context, id: &SessionId, session: &Session) -> Option<Cost> {
+    if session.has_jobs {
+        let mut sessions = Sessions::of_one(context.state.clone(), &context.config, id);
+        return sessions.ranked().iter().find(|run| run.id == *id)?.with_jobs().cost;
+    }
+    let spend = &session.spend;
+    (!spend.turns().is_empty()).then(|| Cost { amount: spend.cost, is_estimate: spend.is_estimate() })
 }
 
 impl Message {
@@ -154,7 +171,7 @@ fn figures(notice: &Notice, agents: &Agents) -> String {
 }
 
 fn resolution(record: &Record) -> String {
-    let seconds = record.field("recovery_seconds").and_then(|seconds| seconds.parse().ok());
+    let seconds = record.field("recovery_seconds").and_then(|seconds| seconds.parse().ok()).filter(|it| *it > 0);
     let after =
         seconds.map(|it| format!(" after {}", duration(std::time::Duration::from_secs(it)))).unwrap_or_default();
     match (record.field("cure"), record.field("resolved_by")) {

@@ -31,7 +31,7 @@ pub fn covering(context: &Context, id: &str) -> Option<Silence> {
     let ids = silences::ids(&context.state).ok().filter(|ids| !ids.is_empty())?;
     let mut parsed = PARSED.lock();
     parsed.take_if(|known| known.ids != ids || known.at.elapsed() > FRESH_FOR);
-    let parse = || silences::silencer(&Silences::read(&context.state).active).into();
+    let parse = || silences::silencer(&Silences::read(&context.state).active, &context.config.tenants.aliases).into();
     let silencer = parsed.get_or_insert_with(|| Parsed { ids, at: Instant::now(), silencer: parse() }).silencer.clone();
     drop(parsed);
     silencer.covering(&Incidents::one_of_ours(context, id)?, clock::now()).cloned()

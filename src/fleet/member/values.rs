@@ -141,6 +141,7 @@ fn headline(incident: &Incident) -> Incident {
         path: incident.path.to_string_lossy().into_owned().into(),
         body: Arc::default(),
         machine: None,
+        aliases: Vec::new(),
         ..*incident
     }
 }

@@ -146,8 +146,10 @@ fn from_words(text: &str, local: LocalZone) -> Option<Stated> {
             return None;
         }
     }
+    // Go and .NET write the year 0001 for a time that is not set, which must not be read as 2001.
+    let century = if numbers.iter().any(|(_, has_four_digits)| *has_four_digits) { 0 } else { 2000 };
     let on = |year: u32, month, day| {
-        let year = Some(if year < 100 { year + 2000 } else { year }).filter(|year| (1970..2200).contains(year))?;
+        let year = Some(if year < 100 { year + century } else { year }).filter(|year| (1970..2200).contains(year))?;
         let time = NaiveDate::from_ymd_opt(year.try_into().ok()?, month, day)?.and_time(clock);
         offset.map_or_else(|| local(time), |minutes| in_utc(time - TimeDelta::minutes(minutes)))
     };

@@ -117,6 +117,7 @@ fn incident(
     Incident {
         machine: None,
         silenced_until: None,
+        aliases: Vec::new(),
         job: record.fields.get("job").and_then(Value::as_str).map(str::to_owned),
         key: Fingerprint::of(file.as_os_str().as_encoded_bytes())
             .and(Fingerprint::of(&id))

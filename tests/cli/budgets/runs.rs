@@ -5,8 +5,10 @@ use std::fs;
 use serde_json::json;
 
 use super::with_budget;
+use crate::paging::pager::{paged, pages};
 use crate::support::{
-    ANSWERING, Guard, Output, Sandbox, Spender, ask_at, assert_mentions, call_line, detections, priced_api, spend_at,
+    ANSWERING, Guard, Output, Sandbox, Spender, ask_at, assert_mentions, call_line, detections, monthly_budget,
+    priced_api, scrape, spend_at, wait_until,
 };
 
 /// A `run` whose agent only waits. The test makes its model requests.
@@ -116,4 +118,46 @@ fn max_total_cost_bounds_a_run_together_with_its_jobs() {
     assert_mentions(&ended.stderr, &["the run and its jobs have spent $1.20, and their total limit is $1.00"]);
     assert_eq!(sandbox.session("nightly")["killed_by"], json!({"guard": "budget"}));
     assert_eq!(sandbox.budget_incidents(), ["critical open"]);
+}
+
+#[test]
+fn a_run_whose_job_a_budget_refused_is_no_plain_success() {
+    for (flags, status, shown) in [(&["--tenant", "acme"][..], 124, "stopped"), (&[], 0, "denied")] {
+        let sandbox = with_budget("tenant", 1.0);
+        let run = Run::start(&sandbox, &[flags, &["--max-cost", "5"]].concat());
+        assert_eq!(run.status_of(120, &["Mcpops-Session: a", "Mcpops-Tenant: acme"]), 200);
+        assert_eq!(run.status_of(10, &["Mcpops-Session: b", "Mcpops-Tenant: acme"]), 400);
+        run.end().exited(status);
+        assert_eq!(sandbox.json(&["jobs", "--filter", "job:nightly"])[0]["status"], shown);
+        assert_eq!(sandbox.json(&["incidents", "--filter", "status:open"]).as_array().unwrap().len(), 1);
+    }
+}
+
+#[test]
+fn an_edit_that_raises_or_removes_a_budget_resolves_its_incident() {
+    for (edited, is_watched) in [(monthly_budget("job", 5.0), false), (String::new(), true)] {
+        let sandbox = with_budget("job", 1.0);
+        let watch = is_watched.then(|| Guard::spawn(&mut sandbox.command(&["watch", "--metrics", "127.0.0.1:0"])));
+        watch.iter().for_each(|watch| _ = scrape(watch));
+        let run = Run::start(&sandbox, &["--max-cost", "5"]);
+        assert_eq!(run.status_of(120, &[]), 200);
+        run.end().success();
+        let other_run = || sandbox.run(&["run", "--meter", "off", "--", "true"]).success();
+        sandbox.config(&(monthly_budget("job", 1.0) + "# Another edit changes nothing."));
+        other_run();
+        assert_eq!(sandbox.budget_incidents(), ["critical open"]);
+        sandbox.config(&edited);
+        watch.is_none().then(other_run);
+        wait_until("the resolution", || sandbox.budget_incidents() == ["critical resolved"]);
+    }
+}
+
+#[test]
+fn the_page_of_a_run_counts_what_its_jobs_spent() {
+    let sandbox = paged("");
+    let mut run = Run::start(&sandbox, &["--max-total-cost", "1"]);
+    assert_eq!(run.status_of(60, &["Mcpops-Session: a"]), 200);
+    let _client = ask_at(&run.meter, 60, &["Mcpops-Session: b"]);
+    run.process.finish().exited(124);
+    assert_mentions(pages(&sandbox, 1)[0]["text"].as_str().unwrap(), &["Cost so far: $1.20"]);
 }

@@ -54,7 +54,8 @@ fn a_run_that_cannot_start_has_a_row_and_an_incident() {
     for (id, why) in [("checked", "preflight"), ("profile", "setup"), ("config", "setup")] {
         assert_eq!(end_of(&sandbox, id), json!(["failed", null, "failed", why]));
     }
-    assert_eq!(incidents(&sandbox, "job_failed"), ["open"; 5]);
+    assert_eq!(incidents(&sandbox, "job_failed"), ["open"; 4]);
+    assert_eq!(incidents(&sandbox, "config"), ["open"]);
     assert_mentions(&sandbox.run(&["recover", "checked", "--yes"]).exited(1).stderr, &["mcpops rerun"]);
 }
 

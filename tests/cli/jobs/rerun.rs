@@ -108,3 +108,16 @@ fn a_rerun_that_a_standing_order_stops_says_so() {
     let said = sandbox.run(&["rerun", "nightly", "--yes"]).exited(1).stdout;
     assert_mentions(&said, &["nightly did not start", "standing order"]);
 }
+
+#[test]
+fn of_two_reruns_at_once_only_one_starts() {
+    let sandbox = Sandbox::new();
+    run(&sandbox, "nightly", "while [ -e wait ]; do sleep 0.05; done").success();
+    let wait = sandbox.write("work/wait", "");
+    let both = [(); 2].map(|()| Guard::spawn(&mut sandbox.command(&["rerun", "nightly", "--yes"])));
+    let said = both.map(|mut rerun| rerun.finish().stdout);
+    assert_eq!(said.concat().matches("Started nightly again").count(), 1, "{said:?}");
+    assert_eq!((sandbox.sessions().len(), incidents(&sandbox, "job_failed")), (2, vec![]));
+    std::fs::remove_file(wait).unwrap();
+    sandbox.session_when("nightly", "to succeed", |row| row["outcome"] == "succeeded");
+}

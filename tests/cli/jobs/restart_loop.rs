@@ -48,3 +48,12 @@ fn a_success_between_stops_resets_the_count() {
     run(&sandbox, "worker", "true").success();
     assert!(incidents(&sandbox, "restart_loop").is_empty());
 }
+
+#[test]
+fn a_damaged_record_is_reported() {
+    let sandbox = Sandbox::new();
+    run_until_stopped(&sandbox, "worker");
+    std::fs::write(sandbox.state().join("jobs/worker.json"), "{\"stops").unwrap();
+    crate::doctor::expect(&sandbox, 0, "warn", "any restart loop are forgotten");
+    assert_mentions(&run(&sandbox, "worker", "true").success().stderr, &["worker.json cannot be read"]);
+}

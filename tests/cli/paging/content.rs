@@ -105,3 +105,16 @@ fn a_run_that_is_set_aside_keeps_its_conversation_and_is_not_paged_again() {
     mark("another");
     assert!(incidents(&sandbox).iter().all(|incident| incident["session"] != "talk"), "{:#?}", incidents(&sandbox));
 }
+
+#[test]
+fn the_page_of_a_refused_start_is_about_the_run_that_is_in_its_way() {
+    let sandbox = paged("");
+    let of = |tenant| ["run", "--session", "long", "--tenant", tenant, "--meter", "off"];
+    let _hung = Guard::piped(&mut sandbox.around_script(&of("acme"), "echo >up; read -r go"));
+    sandbox.written("up");
+    output(&mut sandbox.around_script(&of("globex"), "true")).exited(1);
+    let (page, hung) = (&pages(&sandbox, 1)[0], sandbox.session("long"));
+    assert_mentions(first_line(page), &["STILL RUNNING; a person is needed"]);
+    let advice = format!("which works for acme, or `mcpops kill {}`", hung["run_id"].as_str().unwrap());
+    assert_mentions(page["text"].as_str().unwrap(), &[&advice, "Run: mcpops incidents show"]);
+}

@@ -282,3 +282,46 @@ fn a_config_that_loads_again_resolves_its_error() {
         assert_eq!(incidents(&sandbox).iter().filter(|incident| incident["status"] == "open").count(), open);
     }
 }
+
+#[test]
+fn a_retired_tenant_keeps_no_shared_incident_open() {
+    let sandbox = paged("");
+    let server = StandIn::new(&sandbox, "crm", &[]);
+    break_key(&server);
+    call_once(&sandbox, &server, "a", "acme", "find");
+    call_once(&sandbox, &server, "b", "hooli", "find");
+    pages(&sandbox, 1);
+    sandbox.run(&["purge", "acme", "--confirm", "acme"]).success();
+    mend_key(&server);
+    call_once(&sandbox, &server, "c", "initech", "find");
+    assert_eq!(incidents(&sandbox)[0]["status"], "open");
+    call_once(&sandbox, &server, "d", "hooli", "find");
+    assert_eq!(statuses(&sandbox, 2), ["firing", "resolved"]);
+}
+
+#[test]
+fn a_retired_tenants_session_has_one_incident_for_all_its_tools() {
+    let sandbox = paged("");
+    let server = StandIn::new(&sandbox, "crm", &[]);
+    sandbox.run(&["purge", "acme", "--confirm", "acme"]).success();
+    let mut job = client(&sandbox, &server, "job", "acme");
+    for tool in ["find", "help"] {
+        assert_eq!(job.request("tools/call", json!({"name": tool, "arguments": {}}))["result"]["isError"], true);
+    }
+    assert_eq!(incidents(&sandbox).len(), 1);
+}
+
+#[test]
+fn the_jobs_that_a_broken_config_keeps_from_starting_join_its_incident() {
+    let sandbox = paged("");
+    sandbox.supervise("first", "true").finish().success();
+    sandbox.config(&format!("{}[[budgets]]\nwindow = 'daily'", super::pager::route(&sandbox)));
+    for job in ["first", "second"] {
+        sandbox.supervise(job, "true").finish().exited(2);
+    }
+    sandbox.config(&super::pager::route(&sandbox));
+    assert_eq!(["first", "second"].map(|job| sandbox.session(job)["outcome"].take()), ["failed"; 2]);
+    let [incident] = &incidents(&sandbox)[..] else { panic!("{:#?}", incidents(&sandbox)) };
+    assert_eq!(incident["category"], "config");
+    assert_eq!(statuses(&sandbox, 1), ["firing"]);
+}

@@ -120,17 +120,15 @@ fn a_codex_fork_of_a_fork_is_hidden_unless_the_first_came_before_the_tenants_par
 }
 
 #[test]
-fn a_conversation_that_only_called_for_the_tenant_is_listed_and_hidden_with_its_forks() {
+fn a_conversation_that_only_called_for_the_tenant_is_listed_and_its_forks_text_is_hidden() {
     let sandbox = Sandbox::new();
-    // The second call names no tenant, and may carry on what the first one returned.
-    let parent = [rows(1, "zebra", Some("acme")), rows(10, "zebra", None)].concat();
+    let parent = rows(1, "zebra", Some("acme"));
     let path = claude(&sandbox, "direct", &parent);
     let outcome = sandbox.run(&["purge", "acme", "--confirm", "acme"]).success().stdout;
     assert_mentions(&outcome, &[path.to_str().unwrap(), "a call for the tenant", "Some of its data stays"]);
     let [_, copy, _] = copies(100, &parent);
     claude(&sandbox, "fork", &[copy, vec![user(100, json!("Sum up")), says(101, "sum", "okapi")]].concat());
     assert_shown(&sandbox, "fork", "okapi", false);
-    ["direct", "fork"].into_iter().for_each(|id| assert_shown(&sandbox, id, "zebra", false));
 }
 
 fn prune(sandbox: &Sandbox, id: &str) {

@@ -107,7 +107,7 @@ fn jobs_of(incident: &Incident) -> Vec<&str> {
 
 fn tenants_of(incident: &Incident) -> Vec<&str> {
     let shared = incident.sessions.iter().filter_map(|hit| Some(hit.tenant.as_ref()?.as_str()));
-    incident.tenant.as_deref().into_iter().chain(shared).collect()
+    incident.tenant.as_deref().into_iter().chain(shared).chain(incident.aliases.iter().map(|it| it.as_str())).collect()
 }
 
 impl Filterable for ServerView {
