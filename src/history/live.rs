@@ -144,7 +144,7 @@ impl Feed {
     }
 
     fn run(mut self, controls: &Controls, on_snapshot: impl Fn(Snapshot)) {
-        let mut ticked_at = clock::now();
+        let (mut ticked_at, mut last_page) = (clock::now(), None);
         let mut sent = self.snapshot(ticked_at);
         on_snapshot(sent.clone());
         self.watch_folders();
@@ -159,27 +159,39 @@ impl Feed {
             if now.0 / 1000 != std::mem::replace(&mut ticked_at, now).0 / 1000 {
                 self.tick(now);
             }
-            let had_history = std::mem::replace(&mut self.has_history, self.sessions.read_history(HISTORY_SLICE, now));
-            if !had_history {
-                self.refresh_jobs(now);
-            }
             let ViewRequest { session, wants_detail, wants_groups, .. } = controls.view_request.lock().clone();
-            if let Some(usage) = self.usage.as_mut().filter(|_| self.has_history) {
-                if wants_groups {
-                    usage.keep_groups();
-                }
-                usage.update(&mut self.sessions, self.removed_through, HISTORY_SLICE, now);
+            let page = session.clone().filter(|_| wants_detail);
+            // Someone waits for a page that was just opened, so it is read before any more of the past.
+            if page.is_none() || page == last_page {
+                self.read_past(wants_groups, now);
             }
             let (traffic, detail_cache) = (self.traffic.take(), self.detail_cache.take());
             self.traffic = session.as_ref().and_then(|id| Latest::of(id, &self.sessions, traffic).ok());
-            self.detail_cache =
-                session.filter(|_| wants_detail).and_then(|id| DetailCache::of(&id, &self.sessions, detail_cache));
+            self.detail_cache = page.as_ref().and_then(|id| DetailCache::of(id, &self.sessions, detail_cache));
+            last_page = page;
             let snapshot = self.snapshot(now);
             if !snapshot.looks_like(&sent) {
                 sent = snapshot;
                 on_snapshot(sent.clone());
             }
-            std::thread::sleep(PACE);
+            let is_opening_page = !wants_detail && controls.view_request.lock().wants_detail;
+            if !is_opening_page {
+                std::thread::sleep(PACE);
+            }
+        }
+    }
+
+    /// Reads one more slice of the past sessions, or of the usage for the charts.
+    fn read_past(&mut self, wants_groups: bool, now: Time) {
+        let had_history = std::mem::replace(&mut self.has_history, self.sessions.read_history(HISTORY_SLICE, now));
+        if !had_history {
+            self.refresh_jobs(now);
+        }
+        if let Some(usage) = self.usage.as_mut().filter(|_| self.has_history) {
+            if wants_groups {
+                usage.keep_groups();
+            }
+            usage.update(&mut self.sessions, self.removed_through, HISTORY_SLICE, now);
         }
     }
 

@@ -187,7 +187,7 @@ impl HookSession<'_> {
             return Reply { size: self.hook.size, ..Reply::without_result(call.id, Outcome::Uninspected, 0) };
         }
         let value = Json::unchecked(&result.value);
-        self.excerpt(call, asked, Side::Response, &excerpt::shorten_result(value, result.failure.is_some()));
+        self.excerpt(call, asked, Side::Response, &excerpt::shorten(value));
         if result.is_interrupted {
             return Reply::without_result(call.id, Outcome::Cancelled, 0);
         }

@@ -287,12 +287,12 @@ impl<'a> Rows<'a> {
     }
 
     pub fn answer(&mut self, at: Time, asked: Asked, answered: Answered<'_>) {
-        let (result, has_failed) = (answered.result, answered.failure.is_some());
-        let reply = match self.only_counts && !has_failed {
+        let result = answered.result;
+        let reply = match self.only_counts && answered.failure.is_none() {
             true => answered.measured(Reply::without_result(asked.call.id, Outcome::Ok, 0)),
             false => answered.reply(&asked.call, &asked.arguments),
         };
-        let response = self.with_excerpts.then(|| excerpt::shorten_result(result, has_failed).into_owned());
+        let response = self.with_excerpts.then(|| excerpt::shorten(result).into_owned());
         self.push(at, Event::Observed(Box::new((asked.call, reply))), asked.excerpt, response);
     }
 

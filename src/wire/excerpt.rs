@@ -4,15 +4,13 @@ use std::borrow::Cow;
 use std::cell::OnceCell;
 
 use super::json::{Json, lossy};
-use super::redact::{MASK, field_names_secret, is_value_key, redact, redact_after, redact_start};
+use super::redact::{MASK, field_names_secret, is_value_key, redact_after, redact_start};
 use crate::domain::text::{self, prefix};
 
 pub const MAX_BYTES: usize = 4096;
 /// The target size of a shortened value, in bytes. It leaves room for closing brackets and masks.
 const BUDGET: usize = 3000;
 const MAX_STRING_BYTES: usize = 1200;
-/// The longest text of a failure whose end is kept.
-const MAX_ERROR_BYTES: usize = 256 * 1024;
 const MAX_DEPTH: usize = 8;
 /// How far past a cut the text is searched, since what marks a secret may follow it: a URL's `@`, or a record's name.
 const LOOKAHEAD_BYTES: usize = 1000;
@@ -41,20 +39,15 @@ pub fn of_bytes(raw: &[u8]) -> Cow<'_, str> {
 
 /// The value itself when it is small, else valid JSON of the same shape with its long parts cut.
 pub fn shorten(json: Json<'_>) -> Cow<'_, str> {
-    shorten_result(json, false)
-}
-
-/// As `shorten`. The long texts of a failure also keep their end, where builds, tests and tracebacks put the cause.
-pub fn shorten_result(json: Json<'_>, has_failed: bool) -> Cow<'_, str> {
     if json.bytes().len() <= MAX_STRING_BYTES {
         return lossy(json.bytes());
     }
     let mut short = String::new();
-    write_value(json, MAX_DEPTH, has_failed, &mut short);
+    write_value(json, MAX_DEPTH, &mut short);
     Cow::Owned(short)
 }
 
-fn write_value(json: Json<'_>, depth: usize, keeps_ends: bool, out: &mut String) {
+fn write_value(json: Json<'_>, depth: usize, out: &mut String) {
     let size = json.bytes().len();
     let room = BUDGET.saturating_sub(out.len()).clamp(80, MAX_STRING_BYTES);
     if size <= room {
@@ -64,21 +57,19 @@ fn write_value(json: Json<'_>, depth: usize, keeps_ends: bool, out: &mut String)
         // The member that names a secret may be one of those that are left out.
         let hides_values = OnceCell::new();
         write_list(json.members(), "\"…\":\"…\"", out, |(key, value), out| {
-            write_value(key, 0, false, out);
+            write_value(key, 0, out);
             out.push(':');
             if is_value_key(&unquoted(key)) && *hides_values.get_or_init(|| names_secret(json)) {
                 out.extend(["\"", MASK, "\""]);
             } else {
-                write_value(value, depth - 1, keeps_ends, out);
+                write_value(value, depth - 1, out);
             }
         });
         out.push('}');
     } else if depth > 0 && json.is_array() {
         out.push('[');
-        write_list(json.elements(), "\"…\"", out, |element, out| write_value(element, depth - 1, keeps_ends, out));
+        write_list(json.elements(), "\"…\"", out, |element, out| write_value(element, depth - 1, out));
         out.push(']');
-    } else if let Some(ends) = keeps_ends.then(|| both_ends(json, room)).flatten() {
-        out.push_str(&serde_json::Value::from(ends).to_string());
     } else {
         let start = json
             .text_prefix(room + LOOKAHEAD_BYTES)
@@ -87,19 +78,6 @@ fn write_value(json: Json<'_>, depth: usize, keeps_ends: bool, out: &mut String)
         let cut = format!("{}… ({})", prefix(&redact_start(&start, room), room), text::bytes(size as u64));
         out.push_str(&serde_json::Value::from(cut).to_string());
     }
-}
-
-/// The start and the end of a string, in about `room` bytes. All of it is masked first, since what marks a secret in its
-/// end may stand anywhere before.
-fn both_ends(json: Json<'_>, room: usize) -> Option<String> {
-    let size = json.bytes().len();
-    let whole = (size <= MAX_ERROR_BYTES).then(|| json.text())?.filter(|text| !is_base64(prefix(text, room + 200)))?;
-    let masked = redact(&whole);
-    if masked.len() <= room {
-        return Some(masked.into_owned());
-    }
-    let end = &masked[masked.ceil_char_boundary(masked.len() - room / 2)..];
-    Some(format!("{}… ({}) …{end}", prefix(&masked, room / 2), text::bytes(size as u64)))
 }
 
 /// Whether one of an object's first members says that its `value` is a secret.
@@ -147,20 +125,6 @@ mod tests {
         let short: Value = serde_json::from_str(&short).unwrap();
         assert_eq!(short["content"][0]["data"], "… (100 KB)");
         assert!(short["content"][1]["text"].as_str().unwrap().starts_with("€€€"));
-    }
-
-    #[test]
-    fn a_failure_keeps_its_end_without_a_secret_that_is_marked_far_before_it() {
-        let short = |text: String| {
-            let raw = json!({"content": [{"text": text}]}).to_string();
-            shorten_result(Json::unchecked(raw.as_bytes()), true).into_owned()
-        };
-        let build = short(format!("Exit code 2\n{}undefined symbol frob", "compiling €\n".repeat(900)));
-        assert!(build.contains("Exit code 2") && build.ends_with("symbol frob\"}]}") && build.len() < 1_500, "{build}");
-        let key =
-            format!("-----BEGIN {0} KEY-----\n{1}-----END {0} KEY-----", "PRIVATE", "HIDDENabc0123\n".repeat(400));
-        let leaked = short(format!("{}{key} failed", "reading\n".repeat(400)));
-        assert!(!leaked.contains("HID") && leaked.contains("failed"), "{leaked}");
     }
 
     #[test]

@@ -15,7 +15,7 @@ const CHARS_BEFORE: usize = 40;
 const CHARS_AFTER: usize = 160;
 /// Why a text that a call did hold may not be found.
 pub const ONLY_EXCERPTS: &str =
-    "only excerpts are searched, in which a long value is cut to about 1,200 bytes and secrets are masked";
+    "only excerpts are searched, in which a long value is cut after about 1,200 bytes and secrets are masked";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Question {

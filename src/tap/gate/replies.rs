@@ -156,10 +156,11 @@ impl Gate {
         };
         flight.log("replied", Some(read.outcome.as_str()));
         let lone_surrogate = json::has_lone_surrogate(body.bytes());
-        let short = || excerpt::shorten_result(body, matches!(read.outcome, Outcome::Error(_)));
         match &checked.keep {
-            Keep::WithCall => flight.excerpt(Side::Response, &short()),
-            Keep::Under(tenant) => flight.recorder.excerpt(call.id, Side::Response, Some(tenant), &short()),
+            Keep::WithCall => flight.excerpt(Side::Response, &excerpt::shorten(body)),
+            Keep::Under(tenant) => {
+                flight.recorder.excerpt(call.id, Side::Response, Some(tenant), &excerpt::shorten(body))
+            }
             Keep::Nowhere => {}
         }
         flight.recorder.record(Event::Reply(Reply {
