@@ -10,6 +10,7 @@ mod contain;
 mod incident;
 pub mod install;
 mod kill;
+mod killed_job;
 mod operator;
 mod order;
 pub mod preflight;

@@ -3,8 +3,8 @@
 use anyhow::{Context as _, bail};
 
 use super::{
-    Target, contain, incident, install, kill, order, preflight, purge, recover, rerun, restart_loop, retire, review,
-    rollback, silence,
+    Target, contain, incident, install, kill, killed_job, order, preflight, purge, recover, rerun, restart_loop,
+    retire, review, rollback, silence,
 };
 use crate::domain::event::Actor;
 use crate::domain::id::Fingerprint;
@@ -55,6 +55,11 @@ pub fn plan<'a>(context: &'a Context, request: &'a Request) -> anyhow::Result<(P
             if let Some(job) = restart_loop::job_named(context, session) =>
         {
             (restart_loop::plan(context, request, &job)?, Box::new(move |it| restart_loop::run(context, &job, &it.by)))
+        }
+        Request::Contain { session, how: Containment::Release }
+            if let Some(job) = killed_job::named(context, session) =>
+        {
+            (killed_job::plan(context, request, &job)?, Box::new(move |_| killed_job::run(context, &job)))
         }
         Request::Contain { session, how } => {
             let target = contain::target(context, session, how)?;

@@ -87,11 +87,7 @@ pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let is_usual = args.by.iter().all(|dimension| Dimension::USUAL.contains(dimension));
     let query = if is_usual { ReportOf::usual(period) } else { ReportOf { period, by: args.by.clone() } };
     let Listed { all: report, is_incomplete, .. } = output::noted(backend.ask(&query)?);
-    if let Some(time) = report.removed_through.map(output::local_time) {
-        output::note(format_args!(
-            "retention has removed sessions up to {time}, so the figures until then are incomplete"
-        ));
-    }
+    report.removed_through.into_iter().for_each(note_removal);
 
     let groupings = if args.by.is_empty() { Dimension::USUAL.chunks(1).collect() } else { vec![&args.by[..]] };
     let rows = || {
@@ -263,6 +259,11 @@ fn as_row(label: String, figures: &Figures) -> [String; 8] {
             figures.peak_context.map(|peak| peak.share().map_or(format!("{} tokens", peak.tokens), percent)),
         ),
     ]
+}
+
+pub(super) fn note_removal(through: Time) {
+    let time = output::local_time(through);
+    output::note(format_args!("retention has removed sessions up to {time}, so the figures until then are incomplete"));
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ use crate::domain::view::summary::Summary;
 use crate::domain::view::timeline::row::{Content, Row, Totals};
 use crate::domain::view::traffic::Item;
 use crate::query::story::{Shown, StoryOf};
+use crate::store;
 
 /// How much of a row's text is printed into a pipe, and at least on a terminal.
 const MAX_DETAIL_BYTES: usize = 300;
@@ -50,7 +51,7 @@ fn print(Shown { session, story, .. }: &Shown) -> io::Result<()> {
     let about = about.into_iter().filter_map(|(label, value)| Some(format!("{label} {}, ", value?)));
     fact("Session", &format!("{} ({}{})", session.id, String::from_iter(about), session.coverage.as_str()))?;
     fact("Started", &output::local_time(session.started_at))?;
-    fact("Outcome", &session.outcome_in_words())?;
+    fact("Outcome", &session.outcome_in_words(store::clock::now()))?;
     fact("Work", &story.totals.in_words())?;
     fact("Cost", &session.cost_in_words())?;
     if let Some((since, words)) = story.trouble_in_words() {

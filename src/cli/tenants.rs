@@ -29,6 +29,10 @@ pub struct Args {
 pub fn run(args: &Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let backend = globals.backend(ConfigUse::Required, Following::Beats)?;
     let Listed { all, is_incomplete, place, .. } = output::noted(backend.ask(&AllTenants)?);
+    all.removed_through
+        .filter(|through| Some(*through) >= args.since)
+        .into_iter()
+        .for_each(super::report::note_removal);
     let mut snapshot = all.into_snapshot();
     snapshot.orders = backend.orders()?;
     snapshot.sessions.retain(|session| session.is_live || Some(session.active_at) >= args.since);

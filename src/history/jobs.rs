@@ -28,7 +28,11 @@ pub fn views<'a>(context: &Context, sessions: impl IntoIterator<Item = &'a Arc<S
     for (job, runs) in runs {
         let (settings, record) = (context.config.job(&job.name), record_of(&job));
         let view = JobView::new(job.name, runs, now);
+        let is_latest =
+            |at: Time| view.runs.last().is_none_or(|run| !run.is_live && run.started_at + run.duration < at);
+        let removed = record.last_removed.filter(|(at, _)| is_latest(*at));
         all.push(JobView {
+            removed_outcome: removed.map(|(_, outcome)| outcome),
             tenant: job.tenant,
             last_success: view.last_success.max(record.last_success),
             is_in_restart_loop: record.is_in_restart_loop(settings.loop_rule(), now),
@@ -66,7 +70,9 @@ fn runs_by_job<'a>(
 ) -> BTreeMap<JobKey, Vec<&'a Summary>> {
     let is_configured = |job: &JobKey| context.config.jobs.contains_key(&job.name);
     let is_listed = |(job, record): &(&JobKey, &JobRecord)| {
-        record.restart_loop.is_some() || is_configured(job) && (job.tenant.is_some() || record.last_success.is_some())
+        record.restart_loop.is_some()
+            || is_configured(job)
+                && (job.tenant.is_some() || record.last_success.is_some() || record.last_removed.is_some())
     };
     let mut runs: BTreeMap<JobKey, Vec<&Summary>> =
         records.iter().filter(is_listed).map(|(job, _)| (job.clone(), Vec::new())).collect();

@@ -49,8 +49,8 @@ pub trait Query {
     fn add_published(_all: &mut Self::Answer, _fleet: &Snapshot, _silent: &BTreeSet<MachineId>) {}
 
     /// Parses a machine's reply to `wire_form`.
-    fn decode(reply: &str) -> serde_json::Result<Listed<Self::Answer>> {
-        serde_json::from_str(reply)
+    fn decode(reply: &[u8]) -> serde_json::Result<Listed<Self::Answer>> {
+        serde_json::from_slice(reply)
     }
 }
 

@@ -41,8 +41,8 @@ impl Query for AllServers {
         rows(parts, ServerView::on)
     }
 
-    fn decode(reply: &str) -> serde_json::Result<Listed<Self::Answer>> {
-        serde_json::from_str(reply).map(|overview: Overview| Listed::whole(overview.servers))
+    fn decode(reply: &[u8]) -> serde_json::Result<Listed<Self::Answer>> {
+        serde_json::from_slice(reply).map(|overview: Overview| Listed::whole(overview.servers))
     }
 }
 

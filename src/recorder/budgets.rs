@@ -107,7 +107,7 @@ impl Recorder {
         })
     }
 
-    /// Tells a job's run, once, that a budget refuses the job. Call it after a refusal.
+    /// Tells a job's run, once for each change of its budgets, that a budget refuses the job. Call it after a refusal.
     pub(super) fn tell_run_of_refusal(&self) {
         if let Some(budgets) = &self.budgets
             && let Some(parent) = self.peek(|it| it.budgets.status.refuses().then(|| it.opening.parent.clone())?)
@@ -175,6 +175,7 @@ impl Recorder {
             (session.ended.is_none() && !recorded.is_like(status)).then(|| recorded.clone())
         };
         let Some(before) = self.read(outdated) else { return };
+        budgets.has_told_run.store(false, Ordering::Relaxed);
         // Another writer may have recorded a later status than ours.
         let (status, _) = budgets.status(self, Freshness::Now);
         if before.is_like(&status) || self.record(Event::Budgets(Box::new((*status).clone()))) != Verdict::Accepted {

@@ -2,6 +2,7 @@
 //!
 //! A writer joins its session, and then looks for such stops. Whoever makes or lifts one stores that, and then goes
 //! through the live sessions. So whatever their order, at least one of them sees the other, and no call needs a check.
+//! The one exception is [`Recorder::refuse_by_order`].
 
 use std::io;
 
@@ -109,10 +110,11 @@ impl Recorder {
         let names = self.context.config.tenants.names_of(self.tenant.as_ref().filter(has_no_tenant)?);
         let is_for_tap = |order: &Order| order.is_for_tenant(&names) && order.covers(&names, |it| call.server == it);
         let order = orders::all(&self.context.state).ok()?.into_iter().find(is_for_tap)?;
-        Some(Refusal::because(format_args!(
-            "{} has stopped the work for {}, so do not retry",
-            order.by, order.selector
-        )))
+        let Order { by, selector, stop, .. } = order;
+        Some(Refusal::because(match stop {
+            Stop::Hold => format!("{by} has paused the work for {selector}, so try again later"),
+            Stop::Kill => format!("{by} has stopped the work for {selector}, so do not retry"),
+        }))
     }
 
     /// Lifts a stop whose order has gone. It covers a session that the lifting missed, such as one with no journal.

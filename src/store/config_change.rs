@@ -17,12 +17,15 @@ pub fn adopt(context: &Context) {
     cures::after_config_loaded(context, path);
 }
 
-/// Resolves the incidents of each account whose limit has changed or gone. If a new limit is reached too, it gets its
-/// own.
+/// Resolves the incidents of each account that now has more room, or no limit.
 fn resolve_changed_budgets(before: &Context, now: &Context) {
     let old = alerts(before);
     let new = if old.is_empty() { Vec::new() } else { alerts(now) };
-    for alert in old.iter().filter(|old| !new.iter().any(|it| (&it.account, it.limit) == (&old.account, old.limit))) {
+    let still_holds = |old: &BudgetAlert| {
+        let is_same = |it: &&BudgetAlert| (&it.account.name, &it.account.key) == (&old.account.name, &old.account.key);
+        new.iter().filter(is_same).any(|it| it.state() >= old.state())
+    };
+    for alert in old.iter().filter(|old| !still_holds(old)) {
         budgets::incidents::resolve(now, alert, "the budget was changed in the config");
     }
 }

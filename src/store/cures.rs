@@ -59,7 +59,7 @@ pub fn after_successes(context: &Context, successes: &[Success], job: Option<&Na
         }
         // A retired tenant makes no more requests, so none could show a cure.
         if hits.is_open_only_for(|tenant| retired.iter().any(|it| it.names().any(|name| name == tenant))) {
-            resolve(context, &id, "the tenants that still had the fault are retired");
+            resolve(context, &id, "requests succeed for each tenant that met the fault and is not retired");
         }
     }
 }

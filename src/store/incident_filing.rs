@@ -9,6 +9,7 @@ use super::incident_series::{self as series, Place, Returns};
 use super::incidents::{Text, create, notice, path_of, raise, touch};
 use crate::domain::engine::grouping;
 use crate::domain::event::Identity;
+use crate::domain::event::NotStarted;
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::group::{Group, SharedFault, Target};
 use crate::domain::event::policy::Response;
@@ -87,7 +88,10 @@ pub fn file_detection(
     let response = format!("{response} (profile `{}`).", session.policy().profile);
     let filed = file(context, &place, &notice, hit, &Text { trigger: &trigger(session, fault), response: &response });
     if group.follows && !notice.is_shared {
-        log_consequence(context, &place.id, fault);
+        // The incident of a broken config is no one session's, so it names each job that needs a rerun.
+        let is_unset = session.ended.as_ref().is_some_and(|(_, it)| it.not_started == Some(NotStarted::Setup));
+        let of_job = if is_unset { format!(" of {}", session.job(id)) } else { String::new() };
+        log_consequence(context, &place.id, &format!("{}{of_job}", fault.kind.as_str()), fault);
     } else if !notice.is_shared {
         job_incidents::note_guard_incident(context, id, session, fault.kind, &place.id);
     }
@@ -209,9 +213,9 @@ fn write_session_count(context: &Context, id: &str) {
     }
 }
 
-fn log_consequence(context: &Context, id: &str, fault: &Detection) {
-    let line = format!("then {}: {}", fault.kind.as_str(), fault.message);
-    let is_news = |record: &Record| !record.mentions(&format!("then {}: ", fault.kind.as_str()));
+fn log_consequence(context: &Context, id: &str, what: &str, fault: &Detection) {
+    let line = format!("then {what}: {}", fault.message);
+    let is_news = |record: &Record| !record.mentions(&format!("then {what}: "));
     if Record::read(context, id).is_ok_and(|record| is_news(&record)) {
         Record::update(context, id, |record| is_news(record).then(|| record.log(resolution::MCPOPS, &line)))
             .or_log("add a fault to an incident's timeline");

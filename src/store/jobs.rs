@@ -1,4 +1,5 @@
-//! The jobs' records, one small file each. Only a job that the config expects, or that has had trouble, has one.
+//! The jobs' records, one small file each. Only a job that the config expects, that has had trouble or has lost a
+//! run to retention has one.
 //!
 //! A record holds times, the ids of incidents and the job's tenant, and no payload. A damaged one is reported,
 //! and starts afresh.
@@ -115,6 +116,17 @@ pub fn restart_loops_named(context: &Context, id: &SessionId) -> Vec<JobKey> {
     };
     let looping: Vec<JobKey> = all(context).into_iter().filter(is_wanted).map(|(job, _)| job).collect();
     looping.iter().find(|job| job.id() == *id).cloned().map_or(looping, |exact| vec![exact])
+}
+
+/// Notes how a named run ended before retention removes it, since an earlier run may outlast it.
+pub fn note_removal(context: &Context, dir: &SessionDir, run: &Session) {
+    let ending = run.ended.as_ref().map(|(at, _)| *at).zip(run.outcome(false));
+    if let Some(ending) = ending.filter(|_| run.opening.supervisor.is_some() && run.is_named(&dir.id)) {
+        let note = |record: &mut JobRecord| {
+            record.last_removed = record.last_removed.filter(|(at, _)| *at > ending.0).or(Some(ending))
+        };
+        update(context, &key_of(context, dir, run), note).1.or_log("save how a job's run ended");
+    }
 }
 
 /// Removes the records that were last changed too long ago, unless the config lists the job or something is still open.

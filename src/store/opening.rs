@@ -129,8 +129,19 @@ pub fn open(
 /// The record that gives a named job the run or the tenant that it lacks, if `joiner` knows one.
 fn assignment(session: &Session, joiner: &Opening) -> Option<Event> {
     let is_job = session.opening.identity == Identity::Job || session.opening.parent.is_some();
-    let assigned = Event::Assigned { parent: joiner.parent.clone(), tenant: joiner.tenant.clone() };
+    let gains_run = joiner.parent.is_some() && session.opening.parent.is_none();
+    let policy = gains_run.then(|| Box::new(joiner.policy.clone()));
+    let assigned = Event::Assigned { parent: joiner.parent.clone(), tenant: joiner.tenant.clone(), policy };
     (is_job && session.is_news(&assigned)).then_some(assigned)
+}
+
+/// Moves a job that was killed with its run to a numbered id, so that its next request starts a new session. It does
+/// nothing if another session than `job` has the id by now.
+pub fn free_name(context: &Context, dir: &SessionDir, job: &Session) -> io::Result<()> {
+    let file = fs::File::open(dir.journal())?;
+    files::lock_briefly(&file);
+    let is_same = files::is_at(&file, &dir.journal()) && dir.outline()?.opening.run == job.opening.run;
+    if is_same { set_aside(context, dir, job) } else { Ok(()) }
 }
 
 /// Moves an ended run to a numbered id, which frees its own.

@@ -106,7 +106,7 @@ fn warning_on_denials(session: &Session) -> Option<Detection> {
     let (denied, asked) = session.denials.share(session.iterations + session.builtin_calls);
     let message = format!("{denied} of the run's {asked} tool calls were denied, so it may not have done its work");
     let advice = "`mcpops tail SESSION` shows which; allow those tools, or fix their credentials.";
-    if session.budgets.has_refused_job {
+    if session.budgets.has_refused_job && denied <= asked / 2 {
         let message = "a budget refused a job of the run, so it may not have done all its work".to_owned();
         let fault = Detection::critical(Kind::CallsDenied, Response::Alert, message, "`mcpops budgets` shows which.");
         // The budget has an incident of its own.

@@ -20,7 +20,7 @@ pub fn roots(context: &Context, Target { dir, session, .. }: &Target) -> anyhow:
         "{id} shares its host and its servers with other jobs, so only its requests can be refused"
     );
     let hosts = candidates(session);
-    ensure!(!hosts.is_empty(), "no running process is known to be its host; if that still runs, stop it there");
+    ensure!(!hosts.is_empty(), "no running process is known to be its host; if the host still runs, end it yourself");
     let mut roots = BTreeSet::new();
     for host in hosts {
         if let Some(reason) = host.protection_as_host() {

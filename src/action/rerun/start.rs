@@ -29,7 +29,10 @@ pub fn run(context: &Context, rerun: &Rerun) -> anyhow::Result<Outcome> {
     let lock = files::open_append(&context.state.path().join("rerun.lock")).context("cannot open rerun.lock")?;
     files::lock_within(&lock, START_TIMEOUT + AFTER_EXIT);
     let job = &rerun.job;
-    ensure!(ensure_none_is_going(context, job)? == rerun.latest, "{job} was just started again, so no second copy is");
+    ensure!(
+        ensure_none_is_going(context, job)? == rerun.latest,
+        "{job} was just started again, so no second copy is started"
+    );
     let began = clock::now();
     let exits = spawn(context, rerun)?;
     let (mut run, mut exit) = (None, None);

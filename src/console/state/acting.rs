@@ -83,7 +83,7 @@ impl Console {
             Action::Kill => for_sessions(Summary::kill_obstacle),
             Action::Extend if self.budget_to_extend().is_some() => None,
             Action::Extend if self.screen.panel() == Panel::Spending => {
-                refuse("no budget is set, or nobody has spent under one yet")
+                refuse("no budget is set for the selected row, or nobody has spent under it yet")
             }
             Action::Hold | Action::Extend | Action::Block => for_sessions(Summary::containment_obstacle),
             Action::Recover => for_sessions(Summary::recovery_obstacle),
@@ -244,12 +244,13 @@ impl Console {
     pub fn budget_to_extend(&self) -> Option<&BudgetView> {
         let mut all = self.lists.snapshot.budgets.iter().filter(|row| !row.is_unused());
         if self.screen.panel() == Panel::Spending {
+            let is_total = self.lists.charts.shares.selected().is_none_or(|share| share.name.is_none());
             return self
                 .lists
                 .charts
                 .budget(&self.lists.snapshot)
                 .filter(|row| !row.is_unused())
-                .or_else(|| all.next());
+                .or_else(|| all.next().filter(|_| is_total));
         }
         let session = self.target().ok().filter(|_| !self.lists.has_marks(self.screen.panel()))?;
         all.find(|row| row.refuses(session))

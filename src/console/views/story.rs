@@ -24,7 +24,10 @@ pub fn draw(canvas: &mut Canvas, area: Rect, console: &Console) {
     let Some(session) = console.lists.session() else { return };
     let story = console.lists.timeline.story.as_ref();
     let work = story.map(|story| format!("{}; ", story.totals.in_words())).unwrap_or_default();
-    let (title, cost) = (capitalised(&session.outcome_in_words()), format!("cost {}", session.cost_in_words()));
+    let (title, cost) = (
+        capitalised(&session.outcome_in_words(console.lists.snapshot.now)),
+        format!("cost {}", session.cost_in_words()),
+    );
     let fits = title.len() + work.len() + cost.len() + 8 <= usize::from(area.width);
     let inside = canvas.panel(area, &title, Text::of(Role::Muted, if fits { work + &cost } else { cost }), false);
     if let Some(story) = story {

@@ -153,6 +153,9 @@ impl Replay {
             }
             // A judge that is down holds a session under any policy.
             Event::Judged(judgement) if judgement.ruling == Ruling::Unclear => {}
+            Event::Assigned { parent, tenant, .. } => {
+                self.apply(Event::Assigned { parent: parent.clone(), tenant: tenant.clone(), policy: None }, at)
+            }
             _ if is_decision(event) => {}
             _ => self.apply(event.clone(), at),
         }

@@ -85,6 +85,9 @@ pub enum Event {
     Assigned {
         parent: Option<Parent>,
         tenant: Option<TenantId>,
+        /// The limits of the job's run, which replace those of the proxy or meter that opened the job.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        policy: Option<Box<policy::Policy>>,
     },
     Linked(Link),
     HookFired(HookFired),

@@ -11,14 +11,14 @@ pub struct Budgets {
     pub refused_calls: u64,
     /// A model request, a turn or the agent's start was refused since then.
     pub has_refused_model: bool,
-    /// A request of one of the run's jobs was refused, by any budget and at any time.
+    /// A request of one of the run's jobs was refused, by any budget, since the run's own were last extended or renewed.
     pub has_refused_job: bool,
 }
 
 impl Budgets {
     pub fn update(&mut self, status: &BudgetStatus) {
         if !status.refuses() {
-            *self = Budgets { has_refused_job: self.has_refused_job, ..Budgets::default() };
+            *self = Budgets { has_refused_job: self.has_refused_job && !self.status.refuses(), ..Budgets::default() };
         }
         self.status = status.clone();
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
+use crate::domain::event::RunOutcome;
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::time::Time;
 
@@ -51,6 +52,8 @@ pub struct LoopRule {
 pub struct JobRecord {
     pub tenant: Option<TenantId>,
     pub last_success: Option<Time>,
+    /// The end and the outcome of its latest run that retention has removed.
+    pub last_removed: Option<(Time, RunOutcome)>,
     /// When `watch` began to wait for the job's first success.
     pub expected_since: Option<Time>,
     /// The start of the latest wait that was reported as missed, so that one miss is reported once.
@@ -81,6 +84,7 @@ impl JobRecord {
         JobRecord {
             tenant: self.tenant.or(other.tenant),
             last_success,
+            last_removed: self.last_removed.into_iter().chain(other.last_removed).max_by_key(|(at, _)| *at),
             expected_since: self.expected_since.into_iter().chain(other.expected_since).min(),
             missed_wait: self.missed_wait.max(other.missed_wait),
             stops: stops.collect(),

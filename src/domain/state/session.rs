@@ -22,6 +22,7 @@ use super::sources::Sources;
 use super::spend::Spend;
 use super::tenancy::TenantRecord;
 use super::tool_calls::ToolCalls;
+use crate::domain::event::Parent;
 use crate::domain::event::detection::{Detection, Kind};
 use crate::domain::event::policy::Policy;
 use crate::domain::event::usage::{Source, Turn};
@@ -130,6 +131,12 @@ impl Session {
         is_shared && self.opening.supervisor.is_none() && self.ended.is_none()
     }
 
+    /// The run of a job that was killed with that run, and has ended with it.
+    pub fn killed_with_run(&self) -> Option<&Parent> {
+        let is_by_run = matches!(self.killed, Some((_, Actor::Run { .. })));
+        self.opening.parent.as_ref().filter(|_| is_by_run && self.ended.is_some())
+    }
+
     /// The hook's record of the call that a tap now records, whether that is admitted or waits.
     pub fn taken_over_by(&self, call: &Call) -> Option<&Call> {
         self.hooks.host.as_ref()?;
@@ -151,7 +158,7 @@ impl Session {
     pub fn is_news(&self, event: &Event) -> bool {
         match event {
             Event::Linked(link) => !self.links.iter().any(|known| known.conversation == link.conversation),
-            Event::Assigned { parent, tenant } => {
+            Event::Assigned { parent, tenant, .. } => {
                 parent.is_some() && self.opening.parent.is_none() || tenant.is_some() && self.opening.tenant.is_none()
             }
             Event::TenantFault(fault) => self.tenancy.is_news(fault),

@@ -117,10 +117,10 @@ impl Hits {
         !self.all.is_empty() && self.all.iter().all(|hit| self.cured_at(hit.tenant()).is_some())
     }
 
-    /// Whether some tenants still have the fault, and all of those are ones that `has_left` names.
+    /// Whether the fault is cured for some tenant, and `has_left` names all those for which it is not.
     pub fn is_open_only_for(&self, has_left: impl Fn(&TenantId) -> bool) -> bool {
         let mut open = self.all.iter().map(Hit::tenant).filter(|tenant| self.cured_at(*tenant).is_none()).peekable();
-        open.peek().is_some() && open.all(|tenant| tenant.is_some_and(&has_left))
+        !self.cured.is_empty() && open.peek().is_some() && open.all(|tenant| tenant.is_some_and(&has_left))
     }
 
     /// The tenants for which this success is a cure. It must have been asked for after their last failure.

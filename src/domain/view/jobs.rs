@@ -37,6 +37,9 @@ pub struct JobView {
     /// The figures of its successes, without its last run.
     pub usual: Option<Usual>,
     pub last_success: Option<Time>,
+    /// The outcome of its latest run, if retention has removed that one.
+    #[serde(default)]
+    pub removed_outcome: Option<RunOutcome>,
     pub expect_every: Option<Duration>,
     /// When the next success is due.
     pub due_at: Option<Time>,
@@ -88,6 +91,7 @@ impl JobView {
             kept_runs: sessions.len() as u64,
             usual: None,
             last_success: succeeded().find_map(|it| it.ended_at),
+            removed_outcome: None,
             expect_every: None,
             due_at: None,
             is_overdue: false,
@@ -124,9 +128,17 @@ impl JobView {
 
     /// The remarks on its latest run, for a row that shows the figures of `last_run`.
     pub fn note(&self) -> String {
+        if self.removed_outcome.is_some() {
+            return "retention has removed its latest run".to_owned();
+        }
         let Some(latest) = self.runs.last() else { return String::new() };
         let shows_other = latest.not_started.is_some() && self.last_run().is_some();
         latest.remarks().join(", ") + if shows_other { "; the figures are an earlier run's" } else { "" }
+    }
+
+    /// The latest outcome that is known.
+    pub fn last_outcome(&self) -> Option<RunOutcome> {
+        self.removed_outcome.or_else(|| self.runs.iter().rev().find_map(|run| run.outcome))
     }
 
     pub fn last_cost(&self) -> Option<Usd> {
@@ -142,6 +154,7 @@ impl JobView {
         match self.runs.last() {
             _ if self.is_in_restart_loop => ("restart_loop", Some(Severity::Critical)),
             _ if self.is_overdue => ("missed", Some(Severity::Critical)),
+            _ if let Some(outcome) = self.removed_outcome => status_of(outcome),
             Some(run) => run.status(),
             None if self.last_success.is_some() => ("ok", None),
             None => ("no_runs", Some(Severity::Info)),
@@ -151,6 +164,14 @@ impl JobView {
     /// Sorts worst first, then by name and tenant.
     pub fn rank(&self) -> impl Ord + use<> {
         (std::cmp::Reverse(self.status().1), self.name.clone(), self.tenant.clone())
+    }
+}
+
+fn status_of(outcome: RunOutcome) -> (&'static str, Option<Severity>) {
+    match outcome {
+        RunOutcome::Succeeded => ("ok", None),
+        RunOutcome::Failed => ("failed", Some(Severity::Critical)),
+        RunOutcome::Stopped => ("stopped", Some(Severity::Warning)),
     }
 }
 
@@ -205,13 +226,12 @@ impl Run {
     /// One word, and how bad that is. `None` is healthy.
     pub fn status(&self) -> (&'static str, Option<Severity>) {
         match self.outcome {
-            Some(RunOutcome::Failed) => ("failed", Some(Severity::Critical)),
-            Some(RunOutcome::Stopped) => ("stopped", Some(Severity::Warning)),
+            Some(outcome @ (RunOutcome::Failed | RunOutcome::Stopped)) => status_of(outcome),
             None if self.is_live => ("running", self.is_unusual().then_some(Severity::Warning)),
             None => ("unknown", Some(Severity::Warning)),
             _ if self.was_denied => ("denied", Some(Severity::Warning)),
             _ if self.is_unusual() => ("unusual", Some(Severity::Warning)),
-            Some(RunOutcome::Succeeded) => ("ok", None),
+            Some(outcome) => status_of(outcome),
         }
     }
 

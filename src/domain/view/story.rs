@@ -12,7 +12,8 @@ use super::cost::Cost;
 use super::summary::Summary;
 use super::timeline::row::{Content, Notice, NoticeKind, Row, Totals};
 use crate::domain::id::Fingerprint;
-use crate::domain::text::duration;
+use crate::domain::money::Usd;
+use crate::domain::text::{count, duration};
 use crate::domain::time::Time;
 
 /// An action's record in the journal comes within this time after its intent in the audit log.
@@ -81,9 +82,9 @@ impl Story {
     }
 
     /// Adds a row for each named job of a run, which are given oldest first. Of very many, the oldest share a row.
-    pub fn add_jobs(&mut self, jobs: &[&Summary]) {
+    pub fn add_jobs(&mut self, run: &Summary, jobs: &[&Summary]) {
+        let small = |amount: u64| u32::try_from(amount).unwrap_or(u32::MAX);
         let totals = |job: &Summary| {
-            let small = |amount: u64| u32::try_from(amount).unwrap_or(u32::MAX);
             let (calls, turns) = (small(job.iterations + job.builtin_calls), small(job.turns.unwrap_or(0)));
             let cost = job.cost.map(|cost| cost.amount).unwrap_or_default();
             Totals { cost, calls, turns, errors: small(job.errors), failures: small(job.errors), ..Totals::default() }
@@ -108,7 +109,22 @@ impl Story {
                 job.cost,
             ));
         }
-        self.totals = self.totals + sum(jobs);
+        let kept = sum(jobs);
+        self.totals = self.totals + kept;
+        // The run's sum also has the jobs that retention has removed.
+        if let Some(all) = run.jobs.as_deref().filter(|all| all.count > jobs.len() as u64) {
+            let cost = all.cost.map(|cost| Cost { amount: Usd(cost.amount.0.saturating_sub(kept.cost.0)), ..cost });
+            let removed = Totals {
+                cost: cost.map(|cost| cost.amount).unwrap_or_default(),
+                calls: small(all.iterations + all.builtin_calls).saturating_sub(kept.calls),
+                turns: small(all.turns.unwrap_or(0)).saturating_sub(kept.turns),
+                ..Totals::default()
+            };
+            let number = count(all.count - jobs.len() as u64, "job");
+            let words = format!("retention has removed {number}, with {}", removed.in_words());
+            self.insert(Row { cost, ..Row::of_notice(run.started_at, Notice::new(NoticeKind::Note, "jobs", words)) });
+            self.totals = self.totals + removed;
+        }
     }
 
     /// Adds who acted and why to the journal's record of an action. An action that has none, such as a rollback or
@@ -164,13 +180,11 @@ impl Summary {
     }
 
     /// Its ending, and how long it ran.
-    pub fn outcome_in_words(&self) -> String {
-        format!(
-            "{}, {} {}",
-            self.ending_in_words(),
-            if self.is_live { "for" } else { "after" },
-            duration(self.length())
-        )
+    pub fn outcome_in_words(&self, now: Time) -> String {
+        match self.is_live {
+            true => format!("{}, for {}", self.ending_in_words(), duration(now.since(self.started_at))),
+            false => format!("{}, after {}", self.ending_in_words(), duration(self.length())),
+        }
     }
 
     /// Its cost with that of its jobs. An unknown one is never given as $0.

@@ -35,7 +35,7 @@ pub fn jobs(registry: &mut Registry, jobs: &[JobView]) {
         Some(all.iter().any(|job| job.is_overdue).into())
     });
     each("job_failing", "Whether its last finished run failed or was stopped", |all| {
-        let mut last = all.iter().filter_map(|job| job.runs.iter().rev().find_map(|run| run.outcome));
+        let mut last = all.iter().filter_map(|job| job.last_outcome());
         Some(last.any(|outcome| outcome != RunOutcome::Succeeded).into())
     });
     each("job_last_success_timestamp_seconds", "When it last succeeded; absent if it never has", |all| {

@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use super::agent::{self, State};
 use super::commands::Commands;
 use crate::domain::event::detection::{Kind, Severity};
-use crate::domain::id::SessionId;
+use crate::domain::id::{RunId, SessionId};
 use crate::domain::state::session::Session;
 use crate::domain::text::{count, duration, printable};
 use crate::domain::view::cost::Cost;
@@ -46,6 +46,10 @@ impl Agents {
         let shared = hit_log::read(&context.state, &notice.id).sessions();
         let own = id.map(|id| (id, notice.run_id.as_ref())).filter(|_| shared.is_empty());
         let runs = shared.iter().rev().map(|Affected { id, run_id, .. }| (id, Some(run_id))).chain(own);
+        let is_counted_by_run = |job: &Session| {
+            let run = job.opening.parent.as_ref().map(|parent| RunId::new(parent.run));
+            run.is_some_and(|run| shared.iter().any(|hit| hit.run_id == run))
+        };
         let (mut states, mut costs) = (Vec::new(), Vec::new());
         for (id, run_id) in runs {
             let session = (states.len() < MAX_CHECKED).then(|| context.state.session(id).recent().ok()).flatten();
@@ -53,10 +57,11 @@ impl Agents {
             let same = session.as_ref().filter(is_same);
             if let Some((earlier, run)) = same.and_then(|refused| agent::run_in_the_way(context, id, refused)) {
                 states.push(agent::state(&earlier, None, Some(&run)));
-                costs.extend(cost_of(context, &earlier, &run));
+                let is_same_tenant = same.is_some_and(|refused| refused.opening.tenant == run.opening.tenant);
+                costs.extend(cost_of(context, &earlier, &run).filter(|_| is_same_tenant));
             } else {
                 states.push(agent::state(id, run_id, session.as_ref()));
-                costs.extend(same.and_then(|session| cost_of(context, id, session)));
+                costs.extend(same.filter(|it| !is_counted_by_run(it)).and_then(|it| cost_of(context, id, it)));
             }
         }
         Agents {

@@ -97,7 +97,10 @@ impl Shared {
             match message::decode(&whole).map_err(|cause| unreadable(&cause))? {
                 Reply::Working(Some(step)) => progress(step),
                 Reply::Working(None) => {}
-                Reply::Answer(answer) => return serde_json::from_str(answer.get()).map_err(|cause| unreadable(&cause)),
+                // Bytes, as everywhere else: a second kind of input would compile every parser twice.
+                Reply::Answer(answer) => {
+                    return serde_json::from_slice(answer.get().as_bytes()).map_err(|cause| unreadable(&cause));
+                }
                 Reply::Failed(words) if is_turned_away(machine, &words) => bail!("{machine}: {words}"),
                 Reply::Failed(words) => bail!(Declined(format!("{machine}: {}", with_fleet_flag(&words)))),
             }

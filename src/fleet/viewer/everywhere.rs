@@ -52,11 +52,12 @@ impl Fleet {
         };
         let parts: Vec<Request> =
             self.machines_for(&request, is_stored)?.into_iter().map(on).collect::<Result<_, _>>()?;
-        self.plan_with_unreached(&parts, || match in_force {
+        let plan = self.plan_with_unreached(&parts, || match in_force {
             Ok(_) => several::plan_with_last(self, &parts, storing(&request), is_stored || !is_ending(&request)),
             Err(error) if parts.is_empty() => Err(error),
             Err(error) => Ok(several::lacking(several::plan(self, &parts)?, vec![not_stored(&error)])),
-        })
+        })?;
+        Ok(Plan { lines: with_fleet_flag(&plan.lines), ..plan })
     }
 
     /// The stored order or silence that the request replaces or ends.
@@ -96,6 +97,7 @@ impl Fleet {
             }
             _ => several::run(&UnderOneId { fleet: self, id: &id }, parts, unreached, reason),
         };
+        outcome.lines = with_fleet_flag(&outcome.lines);
         let action =
             Action { id, request: request.clone(), reason: reason.map(|it| excerpt::of_text(it).into_owned()) };
         let store = async {
@@ -154,4 +156,19 @@ impl Act for UnderOneId<'_> {
     ) -> anyhow::Result<Outcome> {
         self.fleet.run_on_machine(self.id.clone(), plan, reason, progress)
     }
+}
+
+/// The lines of a machine, with their commands changed to ones that end the order or the silence on every machine.
+fn with_fleet_flag(lines: &[Line]) -> Vec<Line> {
+    let changed = |text: &String| {
+        let with_flag =
+            |text: String, verb| text.replace(&format!("`mcpops {verb}"), &format!("`mcpops --fleet {verb}"));
+        ["release --", "silence --undo"].into_iter().fold(text.clone(), with_flag)
+    };
+    let line = |line: &Line| match line {
+        Line::Text(text) => Line::Text(changed(text)),
+        Line::Item(text) => Line::Item(changed(text)),
+        Line::Warning(text) => Line::Warning(changed(text)),
+    };
+    lines.iter().map(line).collect()
 }

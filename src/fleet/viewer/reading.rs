@@ -15,7 +15,7 @@ impl Fleet {
     pub fn ask<Q: Query>(&self, query: &Q) -> Listed<Q::Answer> {
         let ask = async |machine| {
             let reply: Box<RawValue> = self.shared.ask(&machine, Question::Query(query.wire_form())).await?;
-            Q::decode(reply.get()).map_err(|cause| anyhow!("the reply of {machine} was skipped, as {cause}"))
+            Q::decode(reply.get().as_bytes()).map_err(|cause| anyhow!("the reply of {machine} was skipped, as {cause}"))
         };
         let (mut parts, mut problems, mut silent) = (Vec::new(), Vec::new(), BTreeSet::new());
         for (machine, answer) in self.runtime.block_on(self.shared.with_each(&ask)) {

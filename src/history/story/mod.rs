@@ -112,7 +112,7 @@ impl StoryReader {
         let mut story = self.transcribed.story(rows, layout.grand_totals(), summary, &sessions.transcripts, &erasure);
         // A request that is no step, such as a list of resources, can fail too.
         story.totals.errors = u32::try_from(summary.errors).unwrap_or(u32::MAX);
-        story.add_jobs(&sessions.jobs_of(summary));
+        story.add_jobs(summary, &sessions.jobs_of(summary));
         let is_its = |action: &&AuditedAction| is_about(action, summary);
         self.audit.all.iter().filter(is_its).for_each(|action| story.add_action(action));
         story

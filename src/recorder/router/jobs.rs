@@ -8,7 +8,7 @@ use std::ops::Bound;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use super::joining::{join, tap};
+use super::joining::{free_for_next_run, join, tap};
 use super::{IMPORT_INTERVAL, SessionRouter};
 use crate::domain::event::{Event, Identity, Opening};
 use crate::domain::id::{SessionId, TenantId, WriterId};
@@ -52,6 +52,8 @@ struct Job {
     writer: WriterId,
     requested_at: Instant,
     idle_gap: Duration,
+    /// Whether the job had its run, and so that run's limits, when the recorder was made.
+    had_run: bool,
 }
 
 impl Job {
@@ -61,6 +63,7 @@ impl Job {
             writer: recorder.writer(),
             requested_at: Instant::now(),
             idle_gap: recorder.read(|session| session.policy().idle_gap()),
+            had_run: recorder.read(|session| session.opening.parent.is_some()),
             recorder: Some(recorder),
         }
     }
@@ -70,16 +73,20 @@ impl Job {
     }
 
     /// Its recorder, unless the tap must join the session anew: the job has ended, so that its id stands for a new
-    /// session, the tap was taken out of it, or another request has since given it a tenant.
+    /// session, the tap was taken out of it, or another request has since given it a tenant or a run.
     fn usable(&self) -> Option<Arc<Recorder>> {
         let recorder = self.recorder.as_ref()?;
-        let (has_ended, is_killed, is_member, has_tenant) = recorder.read(|session| {
-            let has_tenant = session.opening.tenant.is_some();
-            (session.ended.is_some(), session.killed.is_some(), has_tap(session, self.writer), has_tenant)
+        let (has_ended, is_killed, is_member, has_gained) = recorder.read(|session| {
+            let Opening { tenant, parent, .. } = &session.opening;
+            let has_gained = tenant.is_some() && recorder.tenant.is_none() || parent.is_some() && !self.had_run;
+            (session.ended.is_some(), session.killed.is_some(), has_tap(session, self.writer), has_gained)
         });
+        if has_ended && is_killed {
+            free_for_next_run(&recorder.context, &recorder.dir.id);
+        }
         let is_over = has_ended && (!is_killed || recorder.is_replaced());
-        let lacks_tenant = has_tenant && recorder.tenant.is_none() && !self.is_in_flight();
-        (is_member && !is_over && !lacks_tenant).then(|| recorder.clone())
+        let is_outdated = has_gained && !self.is_in_flight();
+        (is_member && !is_over && !is_outdated).then(|| recorder.clone())
     }
 
     fn has_ended(&self) -> bool {

@@ -4,9 +4,11 @@ use std::sync::Arc;
 
 use crate::domain::event::{Identity, Opening, Tap};
 use crate::domain::id::{Name, ProcessId, SessionId, TenantId};
+use crate::log::OrLog;
 use crate::process;
 use crate::recorder::Recorder;
-use crate::store::{self, Context, OpenError, Reuse};
+use crate::store::budgets::Payer;
+use crate::store::{self, Context, OpenError, Reuse, opening};
 
 pub fn tap(server: &Name, host: Option<ProcessId>, is_shared: bool) -> Tap {
     Tap {
@@ -34,6 +36,9 @@ pub fn join(context: &Context, id: &SessionId, opening: Opening, tap: Tap) -> Ar
     let mut id = id.clone();
     let going_on = |id: &SessionId| context.state.session(id).load().ok().filter(store::goes_on);
     loop {
+        if opening.identity == Identity::Job && opening.parent.is_none() {
+            free_for_next_run(context, &id);
+        }
         let for_tenant = separate_id(context, &id, opening.tenant.as_ref());
         let for_run = opening.parent.as_ref().map(|run| SessionId::for_name(&format!("{id}+{}", run.id)));
         let is_ours = |id: &&SessionId| going_on(id).is_some_and(|job| job.opening.parent == opening.parent);
@@ -49,6 +54,22 @@ pub fn join(context: &Context, id: &SessionId, opening: Opening, tap: Tap) -> Ar
                 Err(_) => for_tenant,
             }
         };
+    }
+}
+
+/// Frees the name of a job that was killed with its run, if a later run or a retry of that run is live. A proxy outside
+/// them cannot tell whose a request is, and would refuse the new run's.
+pub fn free_for_next_run(context: &Context, id: &SessionId) {
+    let dir = context.state.session(id);
+    let Ok(job) = dir.outline() else { return };
+    let Some(parent) = job.killed_with_run() else { return };
+    let name = Payer::job_of_parent(&context.state, parent).unwrap_or_else(|| parent.id.clone());
+    let is_live_successor = |id: &SessionId| {
+        let dir = context.state.session(id);
+        dir.outline().is_ok_and(|run| run.opening.run != parent.run && dir.job(&run) == name && store::is_live(&run))
+    };
+    if context.state.maybe_live_ids().unwrap_or_default().iter().any(is_live_successor) {
+        opening::free_name(context, &dir, &job).or_log("free the name of a killed job");
     }
 }
 

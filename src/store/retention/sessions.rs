@@ -16,6 +16,7 @@ use crate::domain::view::paging::Signal;
 use crate::log::OrLog;
 use crate::process;
 use crate::store::incident_record::Record;
+use crate::store::jobs;
 use crate::store::purges::past_links;
 use crate::store::{
     Context, SessionDir, StateDir, content, files, incidents, is_live, job_incidents, layout, liveness, opening,
@@ -93,6 +94,7 @@ pub fn examine(
     if must_lock {
         // It may be its job's last success, from which the next is awaited.
         job_incidents::note_if_succeeded(context, &dir, &session);
+        jobs::note_removal(context, &dir, &session);
     }
     Ok(Ok(Expired { dir, seen, _locks: locks }))
 }

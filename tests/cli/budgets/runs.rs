@@ -161,3 +161,26 @@ fn the_page_of_a_run_counts_what_its_jobs_spent() {
     run.process.finish().exited(124);
     assert_mentions(pages(&sandbox, 1)[0]["text"].as_str().unwrap(), &["Cost so far: $1.20"]);
 }
+
+#[test]
+fn lowering_a_spent_budget_resolves_nothing() {
+    let sandbox = with_budget("job", 1.0);
+    let run = Run::start(&sandbox, &["--max-cost", "5"]);
+    assert_eq!(run.status_of(120, &[]), 200);
+    run.end().success();
+    sandbox.config(&monthly_budget("job", 0.5));
+    sandbox.run(&["run", "--meter", "off", "--", "true"]).success();
+    assert_eq!(sandbox.budget_incidents(), ["critical open"]);
+}
+
+#[test]
+fn a_run_whose_budget_is_extended_after_a_refusal_succeeds_and_its_page_counts_each_cost_once() {
+    let sandbox = paged(&monthly_budget("tenant", 1.0));
+    let (run, job) = (Run::start(&sandbox, &["--tenant", "acme"]), ["Mcpops-Session: a"]);
+    assert_eq!([run.status_of(60, &job), run.status_of(50, &[]), run.status_of(10, &job)], [200, 200, 400]);
+    assert_mentions(pages(&sandbox, 1)[0]["text"].as_str().unwrap(), &["Cost so far: $1.10"]);
+    sandbox.run(&["extend", "--budget", "cap:acme", "--max-cost", "2", "--yes"]).success();
+    sandbox.session_when("nightly", "to see the extension", |row| row["status"] == "ok");
+    assert_eq!(run.status_of(100, &job), 200);
+    run.end().success();
+}

@@ -5,7 +5,7 @@ use std::net::TcpStream;
 use serde_json::{Value, json};
 
 use crate::retention::backdate;
-use crate::support::{Endpoint, Guard, McpClient, Peer, Sandbox, assert_mentions, text_result};
+use crate::support::{Endpoint, Guard, McpClient, Peer, Proxy, Sandbox, assert_mentions, text_result};
 
 /// Answers each request with an empty result.
 pub const SERVER: &str = r#"while read -r line; do id=${line#*\"id\":}
@@ -50,12 +50,17 @@ pub fn call_and_wait(sandbox: &Sandbox, client: &mut McpClient, meta: &Value, se
 
 /// One model response that costs $0.005, through the meter of the run `nightly`.
 fn respond(sandbox: &Sandbox, provider: &Endpoint, headers: &[&str]) {
+    assert_eq!(ask(sandbox, provider, headers).receive().status(), 200);
+}
+
+/// As `respond`, without waiting for the meter to pass the response on.
+fn ask(sandbox: &Sandbox, provider: &Endpoint, headers: &[&str]) -> Peer {
     let url = sandbox.written("nightly.url");
     let (address, prefix) = url.trim().trim_start_matches("http://").split_once('/').unwrap();
     let mut client = Peer::new(TcpStream::connect(address).unwrap());
     client.send_message(&format!("POST /{prefix}/v1/messages HTTP/1.1\r\nHost: {address}"), headers, b"{}");
     provider.serve(200, &[], RESPONSE.replace("ID", &getrandom::u64().unwrap().to_string()));
-    assert_eq!(client.receive().status(), 200);
+    client
 }
 
 fn with_provider() -> (Sandbox, Endpoint) {
@@ -148,6 +153,8 @@ fn a_runs_sum_keeps_the_jobs_that_retention_removes() {
     let journal = std::fs::read(sessions.join("a/journal.jsonl")).unwrap();
     prune("a");
     assert_whole("nightly");
+    assert_mentions(&sandbox.run(&["show", "nightly"]).success().stdout, &["3 calls and 3 turns"]);
+    assert_mentions(&sandbox.run(&["tenants"]).success().stderr, &["retention has removed sessions"]);
 
     // A pass that was killed after it had counted the job leaves this folder, which the next pass removes.
     sandbox.write(sessions.join(".pruned-a/journal.jsonl"), journal);
@@ -233,6 +240,54 @@ fn a_kill_of_a_run_covers_its_jobs_even_at_a_proxy_outside_it_and_spares_another
     assert_eq!(fields(&sandbox, "a+other", &["parent", "iterations"]), json!(["other", 2]));
     assert_mentions(&sandbox.run(&["kill", "--tenant", "acme", "--yes"]).success().stdout, &["1 of 1"]);
     assert_eq!(sandbox.session("a+other")["state"], "killed");
+}
+
+/// One call of the job `a` at a proxy, which the server must get.
+#[track_caller]
+fn served_at(proxy: &Proxy, server: &Endpoint) {
+    let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params(&json!({}))}).to_string();
+    let mut client = proxy.post(&["Mcpops-Session: a"], &request);
+    server.serve(200, &[], json!({"jsonrpc": "2.0", "id": 1, "result": text_result("done", false)}).to_string());
+    client.receive();
+}
+
+#[test]
+fn a_job_that_began_at_a_proxy_outside_its_run_gets_the_runs_limits() {
+    let ((sandbox, provider), server) = (with_provider(), Endpoint::new());
+    let proxy = sandbox.proxy(&format!("{}/mcp", server.url), &[]);
+    let mut run = orchestrator(&sandbox, "nightly", &["--max-cost", "3", "--max-total-cost", "0.008"]);
+    served_at(&proxy, &server);
+    respond(&sandbox, &provider, &["Mcpops-Session: a"]);
+    assert_eq!(fields(&sandbox, "a", &["profile", "max_cost_usd"]), json!(["unattended", 3.0]));
+    served_at(&proxy, &server);
+    // The kill may end the meter before this reply is sent.
+    let _client = ask(&sandbox, &provider, &["Mcpops-Session: a"]);
+    let ended = sandbox.session_when("nightly", "to be killed", |row| row["state"] == "killed");
+    assert_eq!(ended["killed_by"], json!({"guard": "budget"}));
+    run.child.finish().exited(124);
+}
+
+#[test]
+fn a_job_that_was_killed_with_its_run_is_served_for_the_next_run_or_after_a_release() {
+    for (is_released, is_restarted) in [(false, false), (false, true), (true, false)] {
+        let (sandbox, server) = (Sandbox::new(), Endpoint::new());
+        let start_proxy = || sandbox.proxy(&format!("{}/mcp", server.url), &[]);
+        let (mut proxy, mut run) = (start_proxy(), orchestrator(&sandbox, "nightly", &[]));
+        assert_served(&mut run, &json!({"dev.mcpops/session": "a"}));
+        served_at(&proxy, &server);
+        sandbox.run(&["kill", "nightly", "--yes"]).success();
+        run.child.finish().exited(124);
+        if is_restarted {
+            proxy = start_proxy();
+        }
+        let mut next = (!is_released).then(|| orchestrator(&sandbox, "nightly", &[]));
+        match &mut next {
+            Some(next) => assert_served(next, &json!({})),
+            None => _ = sandbox.run(&["release", "a", "--yes"]).success(),
+        }
+        served_at(&proxy, &server);
+        assert_eq!([&sandbox.session("a")["state"], &sandbox.session("a.1")["state"]], ["running", "killed"]);
+    }
 }
 
 #[test]

@@ -94,13 +94,13 @@ fn a_stop_of_a_tenant_names_the_session_with_no_tenant_that_it_leaves() {
 
 #[test]
 fn a_standing_order_refuses_its_tenants_tap_in_a_session_with_no_tenant() {
-    for verb in ["hold", "kill"] {
+    for (verb, advice) in [("hold", "try again later"), ("kill", "do not retry")] {
         let sandbox = Sandbox::new();
         let (mut host, [mut acme, mut globex]) = run_for_two(&sandbox);
         let plan = sandbox.run(&[verb, "--tenant", "acme", "--future", "--yes", "--json"]).success().stdout;
         assert_mentions(&plan, &["the calls of its taps for acme are refused"]);
         for tap in [&mut acme, &mut host.tap("--tenant acme")] {
-            assert_mentions(&tap.call().unwrap_err(), &["has stopped the work for tenant acme"]);
+            assert_mentions(&tap.call().unwrap_err(), &["the work for tenant acme", advice]);
         }
         globex.call().unwrap();
 

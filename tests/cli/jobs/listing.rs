@@ -48,3 +48,17 @@ fn tenants_are_listed_with_their_aliases_and_standing() {
     let table = sandbox.run(&["tenants", "--filter", "status:idle"]).success().stdout;
     assert!(table.contains("0b9c") && !table.contains("globex"), "{table}");
 }
+
+#[test]
+fn retention_changes_no_jobs_status() {
+    let sandbox = Sandbox::new();
+    sandbox.config("[jobs.worse]\n[jobs.better]");
+    for (name, scripts) in [("worse", ["true", "false"]), ("better", ["false", "true"])] {
+        scripts.iter().for_each(|script| _ = super::run(&sandbox, name, script));
+    }
+    for id in ["worse", "worse.1", "better"] {
+        crate::retention::backdate(sandbox.state().join("sessions").join(id), 40);
+    }
+    assert_eq!(sandbox.json(&["prune"])["sessions"].as_array().unwrap().len(), 3);
+    assert_eq!(["worse", "better"].map(|name| super::job(&sandbox, name)["status"].take()), ["failed", "ok"]);
+}

@@ -323,5 +323,18 @@ fn the_jobs_that_a_broken_config_keeps_from_starting_join_its_incident() {
     assert_eq!(["first", "second"].map(|job| sandbox.session(job)["outcome"].take()), ["failed"; 2]);
     let [incident] = &incidents(&sandbox)[..] else { panic!("{:#?}", incidents(&sandbox)) };
     assert_eq!(incident["category"], "config");
+    assert_mentions(&record(incident), &["then job_failed of first", "then job_failed of second"]);
     assert_eq!(statuses(&sandbox, 1), ["firing"]);
+}
+
+#[test]
+fn retiring_the_only_tenant_that_met_a_fault_is_no_cure() {
+    let sandbox = paged("");
+    let server = StandIn::new(&sandbox, "crm", &[]);
+    break_key(&server);
+    call_once(&sandbox, &server, "a", "acme", "find");
+    sandbox.run(&["purge", "acme", "--confirm", "acme"]).success();
+    mend_key(&server);
+    call_once(&sandbox, &server, "b", "hooli", "help");
+    assert_eq!(incidents(&sandbox)[0]["status"], "open");
 }

@@ -127,12 +127,7 @@ impl Filterable for JobView {
         ("job", Names(|job| job.name.as_str().rsplit('/').take(1).chain([job.name.as_str()]).collect())),
         ("tenant", Names(|job| job.tenant.iter().map(|tenant| tenant.as_str()).collect())),
         ("status", Names(|job| vec![job.status().0])),
-        (
-            "outcome",
-            Names(|job| {
-                job.runs.iter().rev().find_map(|run| run.outcome).map(RunOutcome::as_str).into_iter().collect()
-            }),
-        ),
+        ("outcome", Names(|job| job.last_outcome().map(RunOutcome::as_str).into_iter().collect())),
         ("machine", Names(|job| job.name.as_str().split_once('/').map(|(machine, _)| machine).into_iter().collect())),
         ("cost", Dollars(JobView::last_cost)),
         ("calls", Count(|job| Some(job.last_run()?.calls))),

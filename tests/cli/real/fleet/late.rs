@@ -88,7 +88,8 @@ fn an_offline_machine_gets_an_order_and_its_release_which_spares_other_holds() {
 fn a_kill_that_became_a_hold_meanwhile_becomes_one_on_an_offline_machine() {
     let nats = Nats::open();
     let (mut machine, person) = (nats.machine("a", ""), nats.person("on-call", ""));
-    person.run(&order("kill", "acme")).success();
+    let said = person.run(&order("kill", "acme")).success().stdout;
+    assert_mentions(&said, &["until `mcpops --fleet release --tenant acme --future`"]);
     machine.stop_watch();
     for verb in ["release", "hold"] {
         person.run(&order(verb, "acme")).exited(1);
