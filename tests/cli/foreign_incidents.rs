@@ -253,3 +253,47 @@ fn a_tab_in_yaml_is_named_on_its_line() {
         assert_mentions(&list(&sandbox).1, &["a.yaml: line 2: ", "tab"]);
     }
 }
+
+#[test]
+fn the_exports_of_other_trackers_get_their_own_time_severity_and_status() {
+    let alert = r#"{"labels": {"alertname": "CPU", "severity": "critical"}, "startsAt": "2024-05-06T08:10:00Z"}"#;
+    let webhook = format!(r#"{{"receiver": "web", "title": "[FIRING:1]", "alerts": [{alert}]}}"#);
+    let coded = r#"{"number": "INC4", "sys_created_on": "2024-05-06 11:10:00", "state": {"display_value": "Closed", "value": "7"}}"#;
+    let cases = [
+        ("a.json", webhook.as_str(), "critical open"),
+        ("a.json", coded, "unknown closed"),
+        (
+            "a.csv",
+            "opened_at,short_description,priority,severity\n2024-05-06 11:10,Down,1 - Critical,3 - Low",
+            "1 - critical open",
+        ),
+        ("a.md", "# Cold\nDate: 2024-05-06 11:10\nImpact: 4 of our customers lost data", "unknown open"),
+        ("a.md", "# Cold\n## Date\n2024-05-06 11:10\n## Status\nResolved\n## Severity\nSEV-1", "sev-1 resolved"),
+        ("a.md", "# Cold\n**Date:** 2024-05-06 11:10 | **Severity:** SEV-1 | **Status:** Final", "sev-1 final"),
+        (
+            "a.md",
+            "# Cold\n- Date: 2024-05-20\n- Incident start: 2024-05-06 08:10 UTC\n## Impact\nAll of it was lost",
+            "unknown open",
+        ),
+        ("a.yaml", "id: a\ntime: 2024-05-06 08:10\ntimezone: Etc/UTC", "unknown open"),
+        ("a.yaml", "id: a\ntime: 2024-05-06T08:10:00Z\ntimezone: America/New_York", "unknown open"),
+    ];
+    for (name, text, words) in cases {
+        let (incident, problems) = read_one(name, text);
+        let [time, severity, status] = ["time", "severity", "status"].map(|key| incident[key].as_str().unwrap());
+        assert_eq!(
+            format!("{} {severity} {status}{problems}", &time[..16]),
+            format!("2024-05-06T08:10 {words}"),
+            "{text}"
+        );
+    }
+    let (incident, problems) = read_one("a.yaml", "id: a\ntime: 2024-05-06 08:10\ntimezone: America/New_York");
+    assert!(incident["time"].is_null() && problems.contains("America/New_York"), "{problems}");
+}
+
+#[test]
+fn another_systems_incident_is_open_to_a_filter_until_it_is_closed() {
+    let sandbox = sandbox();
+    sandbox.write("home/ops/all.csv", "id,status\na,firing\nb,In Progress\nc,Normal\nd,Final");
+    assert_eq!(ids(sandbox.json(&["incidents", "--filter", "status:open"]).as_array().unwrap()), "a b");
+}

@@ -162,6 +162,8 @@ pub fn is_closed(status: &str) -> bool {
         "resolved" | "closed" | "done" | "fixed" | "solved" | "complete" | "completed" | "recovered" | "cleared"
         | "ok" | "cancelled" | "canceled" | "duplicate" | "dismissed" | "declined" | "rejected" | "archived"
         | "merged" | "postmortem" | "wontfix" | "wont" | "won" | "autoresolved" => true,
+        // An alert rule that does not fire, and a postmortem that is being written or is finished.
+        "normal" | "inactive" | "documenting" | "final" | "published" => true,
         "false" => matches!(words.next(), Some("positive" | "alarm")),
         _ => false,
     }

@@ -64,7 +64,9 @@ pub fn interpret(found: Found, text: &str, source: &Source) -> Reading {
 fn start(record: &Record, is_list: bool, source: &Source) -> Option<Written> {
     let read = |text: &str| (text.to_owned(), dates::parse(text, source.zone));
     if let Some(stated) = keys::time(&record.fields, Field::Time) {
-        return Some(read(&stated));
+        // A time that is read without any help has a zone of its own.
+        let zone = keys::zone(&record.fields).filter(|_| dates::parse(&stated, |_| None).is_err());
+        return Some(read(&zone.map_or(stated.clone(), |zone| format!("{stated} {zone}"))));
     }
     if is_list {
         return None;
@@ -125,7 +127,7 @@ fn incident(
         title: title.unwrap_or_else(|| if is_list { id.clone() } else { stem.clone() }),
         id,
         time,
-        severity: field(Field::Severity).map_or("unknown".to_owned(), |severity| keys::keyword(&severity)),
+        severity: keys::severity(&record.fields).unwrap_or_else(|| "unknown".to_owned()),
         status,
         category: field(Field::Category),
         session: field(Field::Session),

@@ -34,13 +34,14 @@ const SYNONYMS: [(Field, &[&str]); 13] = [
     (Field::Description, &["message", "msg", "description", "desc", "externaldesc", "symptom", "incident", "details", "text", "body"]),
     (Field::Time, &["time", "timestamp", "datetime", "date", "ts", "startedat", "startsat", "starttime", "startdate",
         "started", "start", "startedon", "begin", "began", "beganat", "begintime", "occurredat", "occurred", "detectedat",
-        "detected", "openedat", "opened", "createdat", "createdon", "created", "createddate", "createdtime", "reportedat",
+        "detected", "openedat", "opened", "createdat", "createdon", "created", "createddate", "createdtime", "syscreatedon",
+        "activeat", "reportedat",
         "reported", "triggeredat", "eventtime", "incidentdate", "incidenttime", "dateopened", "dateandtime", "when", "at"]),
     (Field::End, &["resolvedat", "resolvedon", "resolvedwhen", "resolvedtime", "resolveddate", "dateresolved", "timeresolved",
-        "resolutiondate", "endedat", "endsat", "endat", "endtime", "enddate", "ended", "end", "closedat", "closedon",
+        "resolutiondate", "endedat", "endsat", "endat", "endtime", "timeend", "enddate", "ended", "end", "closedat", "closedon",
         "closedtime", "closeddate", "dateclosed", "recoveredat", "restoredat", "finishedat"]),
     (Field::Severity, &["severity", "sev", "severitylevel", "priority", "prio", "level", "urgency", "criticality", "impact"]),
-    (Field::Status, &["status", "state", "incidentstatus", "incidentstate", "currentstatus"]),
+    (Field::Status, &["status", "state", "incidentstatus", "incidentstate", "currentstatus", "newstate"]),
     (Field::Resolved, &["resolved", "isresolved", "closed"]),
     (Field::Category, &["category", "type", "kind", "incidenttype", "class", "classification"]),
     (Field::Session, &["session", "sessionid", "agentsession", "sessionname", "runid"]),
@@ -67,7 +68,8 @@ pub fn field_of(key: &str) -> Option<Field> {
     meaning(key).map(|(field, _)| field)
 }
 
-/// The field that a key gives, and the key's rank among those that give it. A bare synonym ranks before all others.
+/// The field that a key gives, and the key's rank among those that give it. A bare synonym ranks before
+/// all others, except that `incident_start` and the like rank first: a bare `date` may be the day of writing.
 fn meaning(key: &str) -> Option<(Field, (bool, usize))> {
     let look_up = |name: &str, is_qualified| {
         SYNONYMS
@@ -76,7 +78,10 @@ fn meaning(key: &str) -> Option<(Field, (bool, usize))> {
     };
     let key = plain(key);
     let key = key.strip_suffix("utc").unwrap_or(&key);
-    look_up(key, false).or_else(|| look_up(SUBJECTS.iter().find_map(|subject| key.strip_prefix(subject))?, true))
+    look_up(key, false).or_else(|| match SUBJECTS.iter().find_map(|subject| key.strip_prefix(subject))? {
+        "start" | "started" | "startedat" | "starttime" | "began" => Some((Field::Time, (false, 0))),
+        rest => look_up(rest, true),
+    })
 }
 
 /// Each key that gives the field, with its value, the best first.
@@ -103,7 +108,9 @@ fn text_of(value: &Value, field: Field) -> Option<String> {
         Value::Array(items) => text_of(items.first()?, field),
         Value::Object(inner) => {
             let id = matches!(field, Field::Session | Field::Tenant).then_some("id");
-            let mut labels = id.into_iter().chain(["name", "summary", "value", "state", "id"]);
+            // ServiceNow gives a code as the `value` of a state or a priority.
+            let shown = matches!(field, Field::Status | Field::Severity).then_some("display_value");
+            let mut labels = id.into_iter().chain(shown).chain(["name", "summary", "value", "state", "id"]);
             labels.find_map(|label| text_of(inner.get(label)?, field))
         }
         other => Some(other.to_string()),
@@ -112,6 +119,23 @@ fn text_of(value: &Value, field: Field) -> Option<String> {
 
 pub fn get(fields: &Fields, field: Field) -> Option<String> {
     candidates(fields, field).into_iter().next().map(|(_, text)| text)
+}
+
+/// The severity. An `impact` counts only if it is a level, and not a sentence whose numbers would be taken for ranks.
+pub fn severity(fields: &Fields) -> Option<String> {
+    let is_level = |text: &str| !text.split_once(" - ").map_or(text, |(_, name)| name).contains(' ');
+    let mut all = candidates(fields, Field::Severity);
+    all.retain(|(key, text)| !plain(key).ends_with("impact") || is_level(text));
+    // ServiceNow, whose title is a `short_description`, ranks by priority and leaves its severity at "3 - Low".
+    let is_by_priority = fields.keys().any(|key| plain(key) == "shortdescription");
+    let priority = all.iter().find(|(key, _)| is_by_priority && plain(key) == "priority");
+    priority.or(all.first()).map(|(_, text)| keyword(text))
+}
+
+/// The zone that a record states for all its times, as in `timezone: Etc/UTC`.
+pub fn zone(fields: &Fields) -> Option<&str> {
+    let stated = fields.iter().find(|(key, _)| matches!(plain(key).as_str(), "timezone" | "tz"))?.1.as_str()?.trim();
+    Some(stated.trim_start_matches("Etc/")).filter(|zone| !zone.is_empty() && !zone.eq_ignore_ascii_case("local"))
 }
 
 /// The text of `Field::Time` or `Field::End`. It joins a date and a time of day that stand apart, and adds the zone of a
@@ -141,7 +165,9 @@ pub fn is_incident(fields: &Fields) -> bool {
 
 /// The key under which an export holds its incidents. An incident's own list of events is not one.
 pub fn wrapper(fields: &Fields) -> Option<String> {
-    let is_named = || [Field::Id, Field::Title].into_iter().any(|field| get(fields, field).is_some());
+    // Grafana's webhook has a title of its own, beside the `receiver` and `alerts` of Alertmanager's.
+    let is_webhook = fields.contains_key("receiver") && fields.contains_key("alerts");
+    let is_named = || !is_webhook && [Field::Id, Field::Title].into_iter().any(|field| get(fields, field).is_some());
     let wraps = |(key, value): &(&String, &Value)| match value {
         Value::Array(_) | Value::Null | Value::Object(_) if plain(key) == "incidents" => true,
         Value::Array(items) => match items.first() {

@@ -52,6 +52,11 @@ pub fn read(text: &str, source: &Source, found: &mut Found) {
 fn headers_of<'a>(lines: &[&'a str]) -> Vec<(&'a str, &'a str)> {
     let (mut headers, mut first_pairs) = (Vec::new(), Vec::new());
     for (index, line) in lines.iter().enumerate().take(HEADER_LINES) {
+        headers.extend(under_heading(line, lines.get(index + 1)));
+        if let Some(pairs) = side_by_side(line) {
+            headers.extend(pairs);
+            continue;
+        }
         let Some((key, value)) = header(line) else { continue };
         if !is_table_header(lines, index) {
             headers.push((key, value));
@@ -67,6 +72,23 @@ fn headers_of<'a>(lines: &[&'a str]) -> Vec<(&'a str, &'a str)> {
     let is_unstated = |key| headers.iter().all(|(other, _)| keys::field_of(other) != keys::field_of(key));
     first_pairs.retain(|(key, _)| is_unstated(key));
     [headers, first_pairs].concat()
+}
+
+/// A heading such as `## Status`, with the short line below it as its value.
+fn under_heading<'a>(line: &'a str, next: Option<&&'a str>) -> Option<(&'a str, &'a str)> {
+    let key = line.strip_prefix("##")?.trim_matches(|c: char| c.is_whitespace() || "#:".contains(c));
+    let value = next?.trim_matches(|c: char| c.is_whitespace() || "*`".contains(c));
+    let is_wanted = match keys::field_of(key)? {
+        Field::Time | Field::End => first_date(value).is_some() && value.split_whitespace().count() <= 6,
+        Field::Status | Field::Severity => value.split_whitespace().count() <= 3 && !value.starts_with(['#', '|', '-']),
+        _ => false,
+    };
+    is_wanted.then_some((key, value))
+}
+
+/// Several headers on one line, as in `Severity: 1 | Status: Resolved`.
+fn side_by_side(line: &str) -> Option<Vec<(&str, &str)>> {
+    (line.contains(" | ") && !line.starts_with('|')).then(|| line.split(" | ").map(header).collect())?
 }
 
 /// The lines that are neither blank nor fenced as code.

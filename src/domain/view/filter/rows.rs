@@ -87,7 +87,8 @@ impl Filterable for Incident {
         (
             "status",
             Names(|incident| {
-                incident.silenced_until.map(|_| "silenced").into_iter().chain([&*incident.status]).collect()
+                let open = (!incident.ours && incident.is_open()).then_some("open");
+                incident.silenced_until.map(|_| "silenced").into_iter().chain(open).chain([&*incident.status]).collect()
             }),
         ),
         ("category", Names(|incident| incident.category.as_deref().into_iter().collect())),
