@@ -10,6 +10,7 @@ use super::marks;
 use super::transcript::dialogue::Dialogue;
 use super::transcript::heading::Heading;
 use crate::config::prices::{PriceSettings, Prices};
+use crate::domain::event::ToolRef;
 use crate::domain::event::usage::{Compaction, ErrorClass, ModelError, Pricing, Source, Turn};
 use crate::domain::event::{Call, Cause, Event, Images, Outcome, Record, Reply, Role};
 use crate::domain::id::{self, EntryId, Fingerprint, Name};
@@ -29,6 +30,11 @@ pub const MAX_OPEN_CALLS: usize = 1_000;
 pub trait Parser: Send {
     /// Adds a row's events to `out`. Returns `None` for a row of a known type that cannot be read.
     fn read(&mut self, row: &[u8], out: &mut Rows<'_>) -> Option<()>;
+
+    /// The calls that have no result so far, and so no event, with the time of each.
+    fn unanswered(&self) -> Vec<(Time, ToolRef)> {
+        Vec::new()
+    }
 
     /// What a parser in another process needs to count the cost of the rows that follow. It is stored, so it must be
     /// small and hold no payloads.
@@ -121,6 +127,10 @@ pub struct Asked {
 }
 
 impl Asked {
+    pub fn tool(&self) -> ToolRef {
+        self.call.tool()
+    }
+
     /// Adds the fingerprint of the id that the host also gives its hooks, so that the call counts once.
     pub fn with_id(mut self, id: Fingerprint) -> Asked {
         self.call.host_id = Some(id);

@@ -235,3 +235,11 @@ fn a_run_lists_its_jobs_and_their_costs_add_up_to_its_own() {
     assert_eq!((&shown["timeline"][2]["id"], &shown["cost_usd"]), (&json!("item-2"), &json!(0.041)));
     assert_costs_add_up(&shown);
 }
+
+#[test]
+fn a_call_that_never_got_its_result_is_noted() {
+    let sandbox = Sandbox::new();
+    let [asked, _] = uses(2, 3, "one", "mcp__shop__slow", json!({}));
+    claude(&sandbox, "talk", &[user(1, json!("Go")), asked]);
+    assert_mentions(&sandbox.run(&["show", "talk"]).success().stdout, &["shop/slow has no result"]);
+}

@@ -174,6 +174,7 @@ impl Summary {
             (Some(killer), _) if self.outcome.is_some() => format!("{word}: killed by {}", killer.by()),
             (Some(killer), _) => format!("killed by {}", killer.by()),
             (None, Some(status)) if status != 0 => format!("{word} with status {status}"),
+            (None, None) if self.is_lost() => "lost its supervisor, outcome unknown".to_owned(),
             (None, None) if self.outcome.is_none() && !self.is_live => format!("{word}, outcome unknown"),
             (None, _) => word.to_owned(),
         }

@@ -1,13 +1,13 @@
 //! What only the transcripts have of a session's story: its prompts, its answer, its sub-agents and some excerpts.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use crate::domain::event::Link;
+use crate::domain::event::{Link, ToolRef};
 use crate::domain::id::{EntryId, Fingerprint, SessionId};
 use crate::domain::text::and_list;
 use crate::domain::time::Time;
 use crate::domain::view::story::{Quote, Story};
-use crate::domain::view::summary::Summary;
+use crate::domain::view::summary::{Coverage, Summary};
 use crate::domain::view::timeline::nesting::Subagents;
 use crate::domain::view::timeline::row::{Notice, NoticeKind, Row, Totals};
 use crate::domain::view::timeline::steps::agent_id;
@@ -137,7 +137,21 @@ impl Transcribed {
             let text = message.shown(if is_quoted { MAX_QUOTE_BYTES } else { MAX_MESSAGE_BYTES });
             story.insert(Row::of_notice(message.at, Notice::new(kind, kind.into(), text)));
         }
+        // A tap or a hook records a call when it starts, so only a session without them lacks these.
+        if session.coverage == Coverage::Observed {
+            for (at, tool) in self.unanswered(&session.id, owners) {
+                let words = format!("{tool} has no result{}", if session.is_live { " yet" } else { "" });
+                story.insert(Row::of_notice(at, Notice::new(NoticeKind::Note, "call", words)));
+            }
+        }
         story
+    }
+
+    fn unanswered(&self, id: &SessionId, owners: &Transcripts) -> BTreeSet<(Time, ToolRef)> {
+        let own = self.conversations.iter().flat_map(|(conversation, (transcript, _))| {
+            transcript.unanswered().filter(move |(at, _)| owners.owner(conversation, *at) == id)
+        });
+        own.collect()
     }
 
     /// The messages that belong to the session, oldest first. A resumed conversation has some for each of its runs.

@@ -11,6 +11,7 @@ use super::compaction::{Compactions, Request};
 use super::dialogue::DialogueReader;
 use super::heading::{HeadingReader, is_question};
 use super::hook::READ_ONLY_TOOLS;
+use crate::domain::event::ToolRef;
 use crate::domain::event::hook::Activity;
 use crate::domain::event::usage::{ErrorClass, Tokens};
 use crate::domain::id::Fingerprint;
@@ -57,6 +58,10 @@ impl Parser for Reader {
         let compactions;
         (self.has_begun, self.replays_before, self.last_usage, compactions) = serde_json::from_value(memory).ok()?;
         self.compactions.recall(compactions)
+    }
+
+    fn unanswered(&self) -> Vec<(Time, ToolRef)> {
+        self.open_calls.values().map(|(since, asked)| (*since, asked.tool())).collect()
     }
 
     fn read(&mut self, row: &[u8], out: &mut Rows<'_>) -> Option<()> {

@@ -8,6 +8,7 @@ use std::collections::HashMap;
 use serde_json::json;
 
 use super::hook::READ_ONLY_TOOLS;
+use crate::domain::event::ToolRef;
 use crate::domain::id::{Fingerprint, Name};
 use crate::domain::time::Time;
 use crate::host::rows::{self, Answered, Asked, MAX_OPEN_CALLS, Rows, is};
@@ -43,6 +44,10 @@ struct Open {
 }
 
 impl BuiltinCalls {
+    pub fn unanswered(&self) -> Vec<(Time, ToolRef)> {
+        self.open.values().map(|open| (open.since, open.asked.tool())).collect()
+    }
+
     /// Reads a `function_call`, a `custom_tool_call` or a `local_shell_call`.
     pub fn open(&mut self, request: Json<'_>, thread: Fingerprint, at: Time, out: &Rows<'_>) -> Option<()> {
         let [id, name, namespace, arguments, input, action] =

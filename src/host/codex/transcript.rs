@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use super::builtin::BuiltinCalls;
 use super::{Codex, dialogue, heading};
+use crate::domain::event::ToolRef;
 use crate::domain::event::usage::Tokens;
 use crate::domain::id::{self, Fingerprint, Name, SessionId};
 use crate::domain::time::Time;
@@ -39,6 +40,8 @@ pub struct Reader {
     /// The thread's id, if it is a sub-agent's.
     subagent: Option<Name>,
     builtin_calls: BuiltinCalls,
+    /// When the response in progress asked for its first call. Codex runs a call before it writes that response's usage.
+    called_at: Option<Time>,
 }
 
 impl Parser for Reader {
@@ -58,6 +61,10 @@ impl Parser for Reader {
         (self.thread, self.model, self.tier, self.has_usage_records, self.total, self.builtin_calls.turn) =
             serde_json::from_value(memory).ok()?;
         Some(())
+    }
+
+    fn unanswered(&self) -> Vec<(Time, ToolRef)> {
+        self.builtin_calls.unanswered()
     }
 
     fn read(&mut self, row: &[u8], out: &mut Rows<'_>) -> Option<()> {
@@ -175,8 +182,12 @@ impl Reader {
     /// Notes what a row says of the turn in progress, without making an event of it.
     fn follow(&mut self, kind: &[u8], payload: Json<'_>, at: Time, out: &mut Rows<'_>) {
         match kind {
-            b"task_started" => self.builtin_calls.turn = rows::fingerprint(payload.get("turn_id")).unwrap_or_default(),
+            b"task_started" => {
+                self.builtin_calls.turn = rows::fingerprint(payload.get("turn_id")).unwrap_or_default();
+                self.called_at = None;
+            }
             b"function_call" | b"custom_tool_call" | b"local_shell_call" => {
+                self.called_at.get_or_insert(at);
                 self.builtin_calls.open(payload, self.thread.unwrap_or_default(), at, out);
             }
             _ => {}
@@ -206,7 +217,7 @@ impl Reader {
                 let model = model.map_or_else(|| self.model.clone(), |model| rows::name(Some(model)));
                 let billable = Billable { tokens: tokens(usage?)?, tier: self.tier.clone(), ..Billable::default() };
                 out.turn(
-                    at,
+                    self.called_at.take().unwrap_or(at),
                     Usage { key, response: rows::fingerprint(response), model: &model, billable, partial: false },
                 );
             }

@@ -20,8 +20,12 @@ use crate::wire::usage::{Api, Gemini};
 /// The start of the summary that takes the place of a compacted history.
 const SUMMARY: &[u8] = b"<state_snapshot>";
 /// What Gemini CLI says in the name of the user or of the model.
-const INJECTED: [&str; 3] =
-    ["Please continue.", "System: Please continue.", "Got it. Thanks for the additional context!"];
+const INJECTED: [&str; 4] = [
+    "[The previous response was interrupted before it completed.]",
+    "Please continue.",
+    "System: Please continue.",
+    "Got it. Thanks for the additional context!",
+];
 
 #[derive(Default)]
 pub struct Reader {

@@ -16,9 +16,10 @@ use super::database::Follower;
 use super::interface::{Database, Transcripts};
 use super::jsonl::{self, Format, MAX_ROW_BYTES};
 use super::rows::{Parser, Rows};
-use crate::domain::event::Link;
+use crate::domain::event::{Link, ToolRef};
 use crate::domain::id::Fingerprint;
 use crate::domain::text;
+use crate::domain::time::Time;
 use crate::store::lines::Cursor;
 use crate::wire::json::Json;
 
@@ -120,6 +121,11 @@ impl Transcript {
 
     fn stored_in(storage: Storage, link: Link) -> Transcript {
         Transcript { storage, link, parts: BTreeMap::new(), main: None, next_search: None, unrelated: HashSet::new() }
+    }
+
+    /// The calls that have no result in what has been read.
+    pub fn unanswered(&self) -> impl Iterator<Item = (Time, ToolRef)> {
+        self.parts.values().flat_map(|part| part.parser.unanswered())
     }
 
     pub fn rewind(&mut self) {
