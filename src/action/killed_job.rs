@@ -1,21 +1,23 @@
-//! Releases the name of a job that was killed with its run, which a proxy or a meter outside that run goes on refusing.
+//! Releases the name of a killed job whose run is over, which a proxy or a meter outside that run goes on refusing.
 
 use anyhow::Context as _;
 
 use super::Target;
 use crate::domain::id::SessionId;
+use crate::domain::state::session::Session;
 use crate::domain::view::plan::{Consent, Line, Outcome, Plan, Request};
 use crate::store::{Context, opening};
 
-/// The job, if it was killed with a run that is over, and still has the name that its requests give.
+/// The job, if it is killed, its run is over, and it still has the name that its requests give.
 pub fn named(context: &Context, id: &SessionId) -> Option<Target> {
-    let is_killed = context.state.session(id).outline().is_ok_and(|job| job.killed_with_run().is_some());
-    (is_killed && id.without_number(".").is_none()).then(|| Target::outline(context, id).ok())?
+    let has_name = |job: &Session| job.opening.job.as_ref() == Some(id) || id.without_number(".").is_none();
+    context.state.session(id).outline().ok().filter(|job| job.ended_run_if_killed().is_some() && has_name(job))?;
+    Target::outline(context, id).ok()
 }
 
 pub fn plan(context: &Context, request: &Request, Target { dir, session, .. }: &Target) -> anyhow::Result<Plan> {
     Target::ensure_operator_is_outside_all(context)?;
-    let effect = "It was killed with its run, which is over. The next request with its name starts a new session.";
+    let effect = "It was killed, and its run is over. The next request with its name starts a new session.";
     Ok(Plan {
         request: request.clone(),
         target: session.opening.run,

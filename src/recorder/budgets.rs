@@ -114,7 +114,7 @@ impl Recorder {
             && !budgets.has_told_run.swap(true, Ordering::Relaxed)
         {
             let dir = self.dir.state.session(&parent.id);
-            if dir.outline().is_ok_and(|run| run.opening.run == parent.run && !run.budgets.has_refused_job) {
+            if dir.outline().is_ok_and(|run| run.opening.run == parent.run && !run.budgets.has_lately_refused_job()) {
                 dir.append_unfolded(Event::JobRefused).or_log("record that a run's job was refused");
             }
         }

@@ -17,16 +17,22 @@ pub fn adopt(context: &Context) {
     cures::after_config_loaded(context, path);
 }
 
-/// Resolves the incidents of each account that now has more room, or no limit.
+/// Resolves the incidents of each account whose limit or window has changed or gone. An incident is known by its limit,
+/// so a new limit that is reached too gets a new one, which is filed first.
 fn resolve_changed_budgets(before: &Context, now: &Context) {
     let old = alerts(before);
     let new = if old.is_empty() { Vec::new() } else { alerts(now) };
-    let still_holds = |old: &BudgetAlert| {
-        let is_same = |it: &&BudgetAlert| (&it.account.name, &it.account.key) == (&old.account.name, &old.account.key);
-        new.iter().filter(is_same).any(|it| it.state() >= old.state())
-    };
-    for alert in old.iter().filter(|old| !still_holds(old)) {
-        budgets::incidents::resolve(now, alert, "the budget was changed in the config");
+    for alert in old.iter().filter(|old| !new.iter().any(|it| (&it.account, it.limit) == (&old.account, old.limit))) {
+        let is_same =
+            |it: &&BudgetAlert| (&it.account.name, &it.account.key) == (&alert.account.name, &alert.account.key);
+        let proof = match new.iter().find(is_same) {
+            Some(successor) => {
+                budgets::incidents::file_after_edit(now, successor);
+                "the budget was changed in the config, and its new limit has an incident of its own"
+            }
+            None => "the budget was changed in the config",
+        };
+        budgets::incidents::resolve(now, alert, proof);
     }
 }
 

@@ -11,6 +11,7 @@ use std::path::PathBuf;
 
 use super::job_incidents::is_open;
 use super::{Context, SessionDir, StateDir, clock, files};
+use crate::domain::event::RunOutcome;
 use crate::domain::id::{Fingerprint, SessionId, TenantId};
 use crate::domain::state::job::{JobKey, JobRecord};
 use crate::domain::state::session::Session;
@@ -120,12 +121,17 @@ pub fn restart_loops_named(context: &Context, id: &SessionId) -> Vec<JobKey> {
 
 /// Notes how a named run ended before retention removes it, since an earlier run may outlast it.
 pub fn note_removal(context: &Context, dir: &SessionDir, run: &Session) {
-    let ending = run.ended.as_ref().map(|(at, _)| *at).zip(run.outcome(false));
-    if let Some(ending) = ending.filter(|_| run.opening.supervisor.is_some() && run.is_named(&dir.id)) {
+    let (job, is_supervised) = (key_of(context, dir, run), run.opening.supervisor.is_some());
+    // A run whose supervisor died is reported as a failure.
+    let outcome = run.outcome(false).or(is_supervised.then_some(RunOutcome::Failed));
+    let ending = outcome.map(|outcome| (run.ended.as_ref().map_or(run.active_at, |(at, _)| *at), outcome));
+    // An orchestrator may name thousands of jobs once each, so those get no new record.
+    let is_remembered = || is_supervised || path(&context.state, &job).exists();
+    if let Some(ending) = ending.filter(|_| run.is_named(&dir.id) && is_remembered()) {
         let note = |record: &mut JobRecord| {
             record.last_removed = record.last_removed.filter(|(at, _)| *at > ending.0).or(Some(ending))
         };
-        update(context, &key_of(context, dir, run), note).1.or_log("save how a job's run ended");
+        update(context, &job, note).1.or_log("save how a job's run ended");
     }
 }
 

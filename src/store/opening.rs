@@ -135,7 +135,7 @@ fn assignment(session: &Session, joiner: &Opening) -> Option<Event> {
     (is_job && session.is_news(&assigned)).then_some(assigned)
 }
 
-/// Moves a job that was killed with its run to a numbered id, so that its next request starts a new session. It does
+/// Moves a killed job whose run is over to a numbered id, so that its next request starts a new session. It does
 /// nothing if another session than `job` has the id by now.
 pub fn free_name(context: &Context, dir: &SessionDir, job: &Session) -> io::Result<()> {
     let file = fs::File::open(dir.journal())?;

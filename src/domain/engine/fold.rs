@@ -64,7 +64,7 @@ impl Session {
             Event::JobNamed => self.has_jobs = true,
             Event::Assigned { parent, tenant, policy } => {
                 if let Some(policy) = policy.as_deref().filter(|_| self.opening.parent.is_none()) {
-                    self.opening.policy = policy.clone();
+                    self.opening.policy.fill_model_limits(policy);
                 }
                 self.opening.parent = self.opening.parent.take().or_else(|| parent.clone());
                 self.opening.tenant = self.opening.tenant.take().or_else(|| tenant.clone());
@@ -123,7 +123,7 @@ impl Session {
             }
             Event::TurnRefused => self.allowance.has_asked_for_more = true,
             Event::Budgets(status) => self.budgets.update(status),
-            Event::JobRefused => self.budgets.has_refused_job = true,
+            Event::JobRefused => (self.budgets.has_refused_job, self.budgets.is_renewed_since_job) = (true, false),
             Event::BudgetRefused => self.budgets.has_refused_model = true,
             Event::ModelError(error) => self.add_model_error(error, at),
             Event::Detected(fault) if self.has_detected(fault) => return Verdict::TooLate,

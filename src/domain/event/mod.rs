@@ -85,7 +85,7 @@ pub enum Event {
     Assigned {
         parent: Option<Parent>,
         tenant: Option<TenantId>,
-        /// The limits of the job's run, which replace those of the proxy or meter that opened the job.
+        /// The policy of the job's run, from which the job takes the limits on cost and turns that it lacks.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         policy: Option<Box<policy::Policy>>,
     },

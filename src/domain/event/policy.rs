@@ -122,6 +122,15 @@ impl Default for Policy {
 }
 
 impl Policy {
+    /// Takes another policy's limits on cost and turns, where this one has none.
+    pub fn fill_model_limits(&mut self, other: &Policy) {
+        if self.max_cost.is_none() {
+            (self.max_cost, self.on_cost_ceiling) = (other.max_cost, other.on_cost_ceiling);
+        }
+        self.max_total_cost = self.max_total_cost.or(other.max_total_cost);
+        self.max_turns = self.max_turns.or(other.max_turns);
+    }
+
     /// Takes a ceiling that a flag gives. It is enforced, even if the profile would only alert.
     pub fn override_ceiling(&mut self, ceiling: Option<Usd>) {
         self.max_cost = ceiling.or(self.max_cost);

@@ -43,7 +43,7 @@ pub fn is_kill_due(session: &Session) -> bool {
 
 pub fn check(session: &Session, now: Time) -> Vec<Detection> {
     let alerts = session.budgets.status.alerts.iter().filter(|alert| now < alert.bounds.end);
-    alerts.map(|alert| fault_of(alert, session)).chain(fault_of_total(session)).collect()
+    alerts.map(|alert| fault_of(alert, Some(session))).chain(fault_of_total(session)).collect()
 }
 
 /// The key of an alert's fault. It names no session, so that all sessions under the account share one incident.
@@ -51,7 +51,8 @@ pub fn fault_key(account: &Account, bounds: Bounds, limit: Usd, state: BudgetSta
     format!("{account} {} {} {}", bounds.start.0, limit.0, state.as_str())
 }
 
-fn fault_of(alert: &BudgetAlert, session: &Session) -> Detection {
+/// The fault of an account. It says what a spent one does to the session, if one has met it.
+pub fn fault_of(alert: &BudgetAlert, session: Option<&Session>) -> Detection {
     let target = shell_words::quote(&alert.account.to_string()).into_owned();
     let advice = format!(
         "To allow more in this {}, run `mcpops extend --budget {target} --max-cost USD`.",
@@ -59,8 +60,8 @@ fn fault_of(alert: &BudgetAlert, session: &Session) -> Detection {
     );
     let (end, state) = (end_in_words(alert), alert.state());
     let (severity, response, message) = if state == BudgetState::Spent {
-        let effect = match session.opening.supervisor {
-            _ if can_refuse_model(session) => format!("model requests and calls are refused until {end}"),
+        let effect = match session.and_then(|session| session.opening.supervisor) {
+            _ if session.is_none_or(can_refuse_model) => format!("model requests and calls are refused until {end}"),
             Some(_) => format!("calls are refused until {end}, and a run that goes on spending is killed"),
             None => format!("calls are refused until {end}, but this session's model spending can go on"),
         };

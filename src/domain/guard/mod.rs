@@ -30,7 +30,7 @@ mod scenarios;
 
 use std::time::Duration;
 
-pub use self::budget::fault_key as budget_fault_key;
+pub use self::budget::{fault_key as budget_fault_key, fault_of as budget_fault};
 pub use self::cap::reached as cap_reached;
 pub use self::containment::delay_model_request;
 pub use self::contract::response as response_to_server_fault;

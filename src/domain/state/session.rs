@@ -131,10 +131,9 @@ impl Session {
         is_shared && self.opening.supervisor.is_none() && self.ended.is_none()
     }
 
-    /// The run of a job that was killed with that run, and has ended with it.
-    pub fn killed_with_run(&self) -> Option<&Parent> {
-        let is_by_run = matches!(self.killed, Some((_, Actor::Run { .. })));
-        self.opening.parent.as_ref().filter(|_| is_by_run && self.ended.is_some())
+    /// The run of a killed job, once that run is over. Nothing else ends a killed job.
+    pub fn ended_run_if_killed(&self) -> Option<&Parent> {
+        self.opening.parent.as_ref().filter(|_| self.killed.is_some() && self.ended.is_some())
     }
 
     /// The hook's record of the call that a tap now records, whether that is admitted or waits.

@@ -57,7 +57,7 @@ impl Fleet {
             Err(error) if parts.is_empty() => Err(error),
             Err(error) => Ok(several::lacking(several::plan(self, &parts)?, vec![not_stored(&error)])),
         })?;
-        Ok(Plan { lines: with_fleet_flag(&plan.lines), ..plan })
+        Ok(Plan { lines: for_all_machines(&plan.lines), ..plan })
     }
 
     /// The stored order or silence that the request replaces or ends.
@@ -97,7 +97,7 @@ impl Fleet {
             }
             _ => several::run(&UnderOneId { fleet: self, id: &id }, parts, unreached, reason),
         };
-        outcome.lines = with_fleet_flag(&outcome.lines);
+        outcome.lines = for_all_machines(&outcome.lines);
         let action =
             Action { id, request: request.clone(), reason: reason.map(|it| excerpt::of_text(it).into_owned()) };
         let store = async {
@@ -159,7 +159,7 @@ impl Act for UnderOneId<'_> {
 }
 
 /// The lines of a machine, with their commands changed to ones that end the order or the silence on every machine.
-fn with_fleet_flag(lines: &[Line]) -> Vec<Line> {
+fn for_all_machines(lines: &[Line]) -> Vec<Line> {
     let changed = |text: &String| {
         let with_flag =
             |text: String, verb| text.replace(&format!("`mcpops {verb}"), &format!("`mcpops --fleet {verb}"));

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use crate::domain::event::{Identity, Opening, Tap};
 use crate::domain::id::{Name, ProcessId, SessionId, TenantId};
+use crate::domain::state::session::Session;
+use crate::history::jobs::live_run;
 use crate::log::OrLog;
 use crate::process;
 use crate::recorder::Recorder;
@@ -57,18 +59,20 @@ pub fn join(context: &Context, id: &SessionId, opening: Opening, tap: Tap) -> Ar
     }
 }
 
-/// Frees the name of a job that was killed with its run, if a later run or a retry of that run is live. A proxy outside
-/// them cannot tell whose a request is, and would refuse the new run's.
+/// Frees the name of a killed job whose run is over, while a retry of that run or a later run of its name is live. A
+/// proxy outside them cannot tell whose a request is, and would refuse the new run's.
 pub fn free_for_next_run(context: &Context, id: &SessionId) {
     let dir = context.state.session(id);
     let Ok(job) = dir.outline() else { return };
-    let Some(parent) = job.killed_with_run() else { return };
+    let Some(parent) = job.ended_run_if_killed() else { return };
     let name = Payer::job_of_parent(&context.state, parent).unwrap_or_else(|| parent.id.clone());
-    let is_live_successor = |id: &SessionId| {
-        let dir = context.state.session(id);
-        dir.outline().is_ok_and(|run| run.opening.run != parent.run && dir.job(&run) == name && store::is_live(&run))
+    let own_id = |tenant: &TenantId| context.config.tenants.names_of(tenant).into_iter().next();
+    let is_successor = |run: &Session| {
+        let Opening { supervisor, tenant, .. } = &run.opening;
+        let may_be_its = tenant.as_ref().is_none_or(|it| own_id(it) == job.opening.tenant.as_ref().and_then(own_id));
+        supervisor.is_some() && run.opening.run != parent.run && may_be_its
     };
-    if context.state.maybe_live_ids().unwrap_or_default().iter().any(is_live_successor) {
+    if live_run(&context.state, &name).is_some_and(|(_, run)| is_successor(&run)) {
         opening::free_name(context, &dir, &job).or_log("free the name of a killed job");
     }
 }

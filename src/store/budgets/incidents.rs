@@ -6,7 +6,7 @@ use crate::domain::budget::BudgetState;
 use crate::domain::event::budgets::BudgetAlert;
 use crate::domain::event::detection::{Detection, Kind, Severity};
 use crate::domain::event::policy::Response;
-use crate::domain::guard::budget_fault_key;
+use crate::domain::guard::{budget_fault, budget_fault_key};
 use crate::domain::money::Usd;
 use crate::log::OrLog;
 use crate::store::Context;
@@ -24,6 +24,17 @@ pub fn resolve(context: &Context, alert: &BudgetAlert, proof: &str) {
 /// Resolves the incidents of an account's old limit. If the new one is reached too, it gets its own.
 pub fn resolve_extended(context: &Context, before: &BudgetAlert, limit: Usd) {
     resolve(context, before, &format!("the budget was extended to {limit}"));
+}
+
+/// Files the incident of an account that is near or past a limit which an edit of the config has just given it.
+pub fn file_after_edit(context: &Context, alert: &BudgetAlert) {
+    let about = Standalone {
+        subject: &alert.account.to_string(),
+        trigger: "The budget was changed in the config.",
+        response: "Requests are refused at the limit.",
+        ..Standalone::default()
+    };
+    incidents::file_standalone(context, &budget_fault(alert, None), &about).or_log("file a budget's incident");
 }
 
 /// Resolves the warning of an account that is now spent, which leaves it one open incident.

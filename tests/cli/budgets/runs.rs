@@ -163,14 +163,16 @@ fn the_page_of_a_run_counts_what_its_jobs_spent() {
 }
 
 #[test]
-fn lowering_a_spent_budget_resolves_nothing() {
+fn a_spent_budget_that_is_lowered_has_an_open_incident_until_it_is_raised() {
     let sandbox = with_budget("job", 1.0);
     let run = Run::start(&sandbox, &["--max-cost", "5"]);
     assert_eq!(run.status_of(120, &[]), 200);
     run.end().success();
-    sandbox.config(&monthly_budget("job", 0.5));
-    sandbox.run(&["run", "--meter", "off", "--", "true"]).success();
-    assert_eq!(sandbox.budget_incidents(), ["critical open"]);
+    for (limit, first) in [(0.5, "critical open"), (5.0, "critical resolved")] {
+        sandbox.config(&monthly_budget("job", limit));
+        sandbox.run(&["run", "--meter", "off", "--", "true"]).success();
+        assert_eq!(sandbox.budget_incidents(), [first, "critical resolved"]);
+    }
 }
 
 #[test]

@@ -257,8 +257,9 @@ fn a_job_that_began_at_a_proxy_outside_its_run_gets_the_runs_limits() {
     let proxy = sandbox.proxy(&format!("{}/mcp", server.url), &[]);
     let mut run = orchestrator(&sandbox, "nightly", &["--max-cost", "3", "--max-total-cost", "0.008"]);
     served_at(&proxy, &server);
+    sandbox.run(&["extend", "a", "--max-iterations", "50", "--yes"]).success();
     respond(&sandbox, &provider, &["Mcpops-Session: a"]);
-    assert_eq!(fields(&sandbox, "a", &["profile", "max_cost_usd"]), json!(["unattended", 3.0]));
+    assert_eq!(fields(&sandbox, "a", &["max_iterations", "max_cost_usd"]), json!([50, 3.0]));
     served_at(&proxy, &server);
     // The kill may end the meter before this reply is sent.
     let _client = ask(&sandbox, &provider, &["Mcpops-Session: a"]);
@@ -288,6 +289,21 @@ fn a_job_that_was_killed_with_its_run_is_served_for_the_next_run_or_after_a_rele
         served_at(&proxy, &server);
         assert_eq!([&sandbox.session("a")["state"], &sandbox.session("a.1")["state"]], ["running", "killed"]);
     }
+}
+
+#[test]
+fn another_tenants_run_frees_no_killed_job() {
+    let (sandbox, server) = (Sandbox::new(), Endpoint::new());
+    let proxy = sandbox.proxy(&format!("{}/mcp", server.url), &[]);
+    let mut run = orchestrator(&sandbox, "nightly", &["--tenant", "acme"]);
+    assert_served(&mut run, &json!({"dev.mcpops/session": "a"}));
+    served_at(&proxy, &server);
+    sandbox.run(&["kill", "--tenant", "acme", "--yes"]).success();
+    run.child.finish().exited(124);
+    let mut next = orchestrator(&sandbox, "nightly", &["--tenant", "globex"]);
+    assert_served(&mut next, &json!({}));
+    let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params(&json!({}))}).to_string();
+    assert_mentions(&proxy.ask(&["Mcpops-Session: a"], &request).json().to_string(), &["killed"]);
 }
 
 #[test]

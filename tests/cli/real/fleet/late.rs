@@ -96,7 +96,8 @@ fn a_kill_that_became_a_hold_meanwhile_becomes_one_on_an_offline_machine() {
     }
     let listed = person.run(&["--fleet", "sessions"]).stderr;
     assert_mentions(&listed, &["tenant acme is held on machines that connect later"]);
-    Terminal::spawn(&person.command(&["--fleet"])).wait_for("tenant acme held");
+    // One is the kill that the stale machine last published.
+    Terminal::spawn(&person.command(&["--fleet"])).wait_for("2 standing orders");
     reconnect_and_catch_up(&mut machine, &person, "zeta");
     assert_mentions(&machine.run(&["sessions"]).stderr, &["tenant acme is held"]);
 }
