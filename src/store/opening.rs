@@ -5,6 +5,8 @@ use std::io;
 
 use super::journal::{self, Fold, Journal};
 use super::{Context, SessionDir, clock, files, incidents, is_live, liveness};
+use crate::domain::event::Parent;
+use crate::domain::event::policy::Policy;
 use crate::domain::event::{Event, Identity, Opening, Record};
 use crate::domain::id::{SessionId, TenantId};
 use crate::domain::state::session::Session;
@@ -110,7 +112,7 @@ pub fn open(
             tracing::debug!(session = %dir.id, "resuming an ended session");
             journal.append(&Record::new(clock::now(), Event::Resumed), &mut session)?;
         }
-        if let Some(assigned) = joiner.and_then(|joiner| assignment(&session, joiner)) {
+        if let Some(assigned) = joiner.and_then(|joiner| assignment(context, &session, joiner)) {
             journal.append(&Record::new(clock::now(), assigned), &mut session)?;
         }
         let is_first_tap = session.opening.is_from_hook && !is_hook;
@@ -127,12 +129,24 @@ pub fn open(
 }
 
 /// The record that gives a named job the run or the tenant that it lacks, if `joiner` knows one.
-fn assignment(session: &Session, joiner: &Opening) -> Option<Event> {
+fn assignment(context: &Context, session: &Session, joiner: &Opening) -> Option<Event> {
     let is_job = session.opening.identity == Identity::Job || session.opening.parent.is_some();
-    let gains_run = joiner.parent.is_some() && session.opening.parent.is_none();
-    let policy = gains_run.then(|| Box::new(joiner.policy.clone()));
+    let run = joiner.parent.as_ref().filter(|_| is_job && session.opening.parent.is_none());
+    let policy = run.map(|run| Box::new(policy_in_run(context, session, run, &joiner.policy)));
     let assigned = Event::Assigned { parent: joiner.parent.clone(), tenant: joiner.tenant.clone(), policy };
     (is_job && session.is_news(&assigned)).then_some(assigned)
+}
+
+/// The policy of a job that began outside its run. It takes the run's whole, unless it has limits of its own or has
+/// counts from before the run. The run's spending is bounded either way.
+fn policy_in_run(context: &Context, job: &Session, run: &Parent, runs: &Policy) -> Policy {
+    let own = job.policy();
+    let is_new = || context.state.session(&run.id).outline().is_ok_and(|run| run.opened_at <= job.opened_at);
+    if own.max_iterations.is_none() && own.max_cost.is_none() && is_new() {
+        runs.clone()
+    } else {
+        own.or_model_limits(runs)
+    }
 }
 
 /// Moves a killed job whose run is over to a numbered id, so that its next request starts a new session. It does

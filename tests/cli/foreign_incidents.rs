@@ -275,6 +275,17 @@ fn the_exports_of_other_trackers_get_their_own_time_severity_and_status() {
             "# Cold\n- Date: 2024-05-20\n- Incident start: 2024-05-06 08:10 UTC\n## Impact\nAll of it was lost",
             "unknown open",
         ),
+        (
+            "a.md",
+            "# Cold\nDate: 2024-05-06 | 08:10 UTC\nImpact: Major outage\n## Status\nStatus: Fixed",
+            "major outage fixed",
+        ),
+        (
+            "a.md",
+            "# Cold\nStarted: 2024-05-06 11:10\nGET: /x | Status: 500 Error | Time: 30s\n## Time\n2024-05-07",
+            "unknown open",
+        ),
+        ("a.csv", "created_at,impact_start,timezone\n2024-05-06 11:10,N/A,N/A", "unknown open"),
         ("a.yaml", "id: a\ntime: 2024-05-06 08:10\ntimezone: Etc/UTC", "unknown open"),
         ("a.yaml", "id: a\ntime: 2024-05-06T08:10:00Z\ntimezone: America/New_York", "unknown open"),
     ];
@@ -294,6 +305,6 @@ fn the_exports_of_other_trackers_get_their_own_time_severity_and_status() {
 #[test]
 fn another_systems_incident_is_open_to_a_filter_until_it_is_closed() {
     let sandbox = sandbox();
-    sandbox.write("home/ops/all.csv", "id,status\na,firing\nb,In Progress\nc,Normal\nd,Final");
-    assert_eq!(ids(sandbox.json(&["incidents", "--filter", "status:open"]).as_array().unwrap()), "a b");
+    sandbox.write("home/ops/all.csv", "id,status\na,firing\nb,In Progress\nc,Normal\nd,Final\ne,Final fix pending");
+    assert_eq!(ids(sandbox.json(&["incidents", "--filter", "status:open"]).as_array().unwrap()), "a b e");
 }

@@ -64,7 +64,7 @@ impl Session {
             Event::JobNamed => self.has_jobs = true,
             Event::Assigned { parent, tenant, policy } => {
                 if let Some(policy) = policy.as_deref().filter(|_| self.opening.parent.is_none()) {
-                    self.opening.policy.fill_model_limits(policy);
+                    self.opening.policy = policy.clone();
                 }
                 self.opening.parent = self.opening.parent.take().or_else(|| parent.clone());
                 self.opening.tenant = self.opening.tenant.take().or_else(|| tenant.clone());

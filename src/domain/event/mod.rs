@@ -85,7 +85,7 @@ pub enum Event {
     Assigned {
         parent: Option<Parent>,
         tenant: Option<TenantId>,
-        /// The policy of the job's run, from which the job takes the limits on cost and turns that it lacks.
+        /// The job's policy from here on, if it gains a run.
         #[serde(default, skip_serializing_if = "Option::is_none")]
         policy: Option<Box<policy::Policy>>,
     },

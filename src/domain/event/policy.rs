@@ -122,13 +122,12 @@ impl Default for Policy {
 }
 
 impl Policy {
-    /// Takes another policy's limits on cost and turns, where this one has none.
-    pub fn fill_model_limits(&mut self, other: &Policy) {
-        if self.max_cost.is_none() {
-            (self.max_cost, self.on_cost_ceiling) = (other.max_cost, other.on_cost_ceiling);
-        }
-        self.max_total_cost = self.max_total_cost.or(other.max_total_cost);
-        self.max_turns = self.max_turns.or(other.max_turns);
+    /// This policy with another's limits on cost and turns, in place of those that it does not set.
+    pub fn or_model_limits(&self, other: &Policy) -> Policy {
+        let Policy { max_cost, on_cost_ceiling, .. } = *if self.max_cost.is_some() { self } else { other };
+        let (max_total_cost, max_turns) =
+            (self.max_total_cost.or(other.max_total_cost), self.max_turns.or(other.max_turns));
+        Policy { max_cost, on_cost_ceiling, max_total_cost, max_turns, ..self.clone() }
     }
 
     /// Takes a ceiling that a flag gives. It is enforced, even if the profile would only alert.

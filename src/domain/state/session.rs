@@ -131,7 +131,7 @@ impl Session {
         is_shared && self.opening.supervisor.is_none() && self.ended.is_none()
     }
 
-    /// The run of a killed job, once that run is over. Nothing else ends a killed job.
+    /// The run of a killed job, if that run is over. A killed job's end is recorded only when its run ends.
     pub fn ended_run_if_killed(&self) -> Option<&Parent> {
         self.opening.parent.as_ref().filter(|_| self.killed.is_some() && self.ended.is_some())
     }

@@ -163,7 +163,7 @@ pub fn is_closed(status: &str) -> bool {
         | "ok" | "cancelled" | "canceled" | "duplicate" | "dismissed" | "declined" | "rejected" | "archived"
         | "merged" | "postmortem" | "wontfix" | "wont" | "won" | "autoresolved" => true,
         // An alert rule that does not fire, and a postmortem that is being written or is finished.
-        "normal" | "inactive" | "documenting" | "final" | "published" => true,
+        "normal" | "inactive" | "documenting" | "final" | "published" => words.next().is_none(),
         "false" => matches!(words.next(), Some("positive" | "alarm")),
         _ => false,
     }

@@ -3,9 +3,11 @@
 use std::sync::Arc;
 
 use crate::domain::event::{Identity, Opening, Tap};
+use crate::domain::id::RunId;
 use crate::domain::id::{Name, ProcessId, SessionId, TenantId};
 use crate::domain::state::session::Session;
 use crate::history::jobs::live_run;
+use crate::history::run_ids;
 use crate::log::OrLog;
 use crate::process;
 use crate::recorder::Recorder;
@@ -66,11 +68,15 @@ pub fn free_for_next_run(context: &Context, id: &SessionId) {
     let Ok(job) = dir.outline() else { return };
     let Some(parent) = job.ended_run_if_killed() else { return };
     let name = Payer::job_of_parent(&context.state, parent).unwrap_or_else(|| parent.id.clone());
-    let own_id = |tenant: &TenantId| context.config.tenants.names_of(tenant).into_iter().next();
-    let is_successor = |run: &Session| {
-        let Opening { supervisor, tenant, .. } = &run.opening;
-        let may_be_its = tenant.as_ref().is_none_or(|it| own_id(it) == job.opening.tenant.as_ref().and_then(own_id));
-        supervisor.is_some() && run.opening.run != parent.run && may_be_its
+    let own_id = |tenant: &Option<TenantId>| context.config.tenants.names_of(tenant.as_ref()?).into_iter().next();
+    let earlier_tenant = || {
+        let earlier = run_ids::session_of(context, &RunId::new(parent.run)).ok()??;
+        own_id(&context.state.session(&earlier).outline().ok()?.opening.tenant)
+    };
+    let is_successor = |Session { opening: run, .. }: &Session| {
+        let tenant = own_id(&run.tenant);
+        let may_be_its = || tenant.is_none() || tenant == own_id(&job.opening.tenant) || tenant == earlier_tenant();
+        run.supervisor.is_some() && run.run != parent.run && may_be_its()
     };
     if live_run(&context.state, &name).is_some_and(|(_, run)| is_successor(&run)) {
         opening::free_name(context, &dir, &job).or_log("free the name of a killed job");

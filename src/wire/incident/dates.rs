@@ -90,7 +90,7 @@ pub fn parse(text: &str, local: LocalZone) -> Result<Stated, &'static str> {
     from_number(&text, local).map(Stated::Plain).or_else(|| from_words(&text, local)).ok_or(UNREADABLE)
 }
 
-fn in_utc(time: NaiveDateTime) -> Option<Time> {
+pub fn in_utc(time: NaiveDateTime) -> Option<Time> {
     Some(Time(time.and_utc().timestamp_millis()))
 }
 

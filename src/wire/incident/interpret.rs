@@ -64,9 +64,7 @@ pub fn interpret(found: Found, text: &str, source: &Source) -> Reading {
 fn start(record: &Record, is_list: bool, source: &Source) -> Option<Written> {
     let read = |text: &str| (text.to_owned(), dates::parse(text, source.zone));
     if let Some(stated) = keys::time(&record.fields, Field::Time) {
-        // A time that is read without any help has a zone of its own.
-        let zone = keys::zone(&record.fields).filter(|_| dates::parse(&stated, |_| None).is_err());
-        return Some(read(&zone.map_or(stated.clone(), |zone| format!("{stated} {zone}"))));
+        return Some(read(&keys::with_zone(&record.fields, &stated).unwrap_or(stated)));
     }
     if is_list {
         return None;

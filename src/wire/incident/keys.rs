@@ -2,8 +2,8 @@
 
 use serde_json::Value;
 
-use super::Fields;
-use super::prose_dates::{is_clock, zone_of_label};
+use super::prose_dates::{first_date, is_clock, zone_of_label};
+use super::{Fields, dates};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Field {
@@ -68,8 +68,7 @@ pub fn field_of(key: &str) -> Option<Field> {
     meaning(key).map(|(field, _)| field)
 }
 
-/// The field that a key gives, and the key's rank among those that give it. A bare synonym ranks before
-/// all others, except that `incident_start` and the like rank first: a bare `date` may be the day of writing.
+/// The field that a key gives, and the key's rank among those that give it. A bare synonym ranks before all others.
 fn meaning(key: &str) -> Option<(Field, (bool, usize))> {
     let look_up = |name: &str, is_qualified| {
         SYNONYMS
@@ -78,10 +77,7 @@ fn meaning(key: &str) -> Option<(Field, (bool, usize))> {
     };
     let key = plain(key);
     let key = key.strip_suffix("utc").unwrap_or(&key);
-    look_up(key, false).or_else(|| match SUBJECTS.iter().find_map(|subject| key.strip_prefix(subject))? {
-        "start" | "started" | "startedat" | "starttime" | "began" => Some((Field::Time, (false, 0))),
-        rest => look_up(rest, true),
-    })
+    look_up(key, false).or_else(|| look_up(SUBJECTS.iter().find_map(|subject| key.strip_prefix(subject))?, true))
 }
 
 /// Each key that gives the field, with its value, the best first.
@@ -123,25 +119,41 @@ pub fn get(fields: &Fields, field: Field) -> Option<String> {
 
 /// The severity. An `impact` counts only if it is a level, and not a sentence whose numbers would be taken for ranks.
 pub fn severity(fields: &Fields) -> Option<String> {
-    let is_level = |text: &str| !text.split_once(" - ").map_or(text, |(_, name)| name).contains(' ');
+    let is_level = |text: &str| {
+        let lead = text.split(['-', '(']).next().unwrap_or_default();
+        lead.split_whitespace().count() <= if lead.starts_with(|c: char| c.is_ascii_digit()) { 1 } else { 2 }
+    };
     let mut all = candidates(fields, Field::Severity);
     all.retain(|(key, text)| !plain(key).ends_with("impact") || is_level(text));
-    // ServiceNow, whose title is a `short_description`, ranks by priority and leaves its severity at "3 - Low".
-    let is_by_priority = fields.keys().any(|key| plain(key) == "shortdescription");
-    let priority = all.iter().find(|(key, _)| is_by_priority && plain(key) == "priority");
+    // ServiceNow, whose title is a `short_description`, ranks by priority and leaves its severity at 3.
+    let is_unused = all.first().is_some_and(|(_, text)| matches!(text.as_str(), "3" | "3 - Low"))
+        && fields.keys().any(|key| plain(key) == "shortdescription");
+    let priority = all.iter().find(|(key, _)| is_unused && plain(key) == "priority");
     priority.or(all.first()).map(|(_, text)| keyword(text))
 }
 
-/// The zone that a record states for all its times, as in `timezone: Etc/UTC`.
-pub fn zone(fields: &Fields) -> Option<&str> {
-    let stated = fields.iter().find(|(key, _)| matches!(plain(key).as_str(), "timezone" | "tz"))?.1.as_str()?.trim();
-    Some(stated.trim_start_matches("Etc/")).filter(|zone| !zone.is_empty() && !zone.eq_ignore_ascii_case("local"))
+/// A time of day with its record's `timezone`, if it has no zone of its own. A zone that is named after a place is
+/// added although it cannot be read, since the time would be wrong without it.
+pub fn with_zone(fields: &Fields, time: &str) -> Option<String> {
+    let zone = fields.iter().find(|(key, _)| matches!(plain(key).as_str(), "timezone" | "tz"))?.1.as_str()?.trim();
+    let zone = if zone == "Etc/UTC" { "UTC" } else { zone };
+    let has_zone = |text: &str| dates::parse(text, |_| None).is_ok();
+    let is_place = zone.split_once('/').is_some_and(|(area, _)| area.len() > 1);
+    Some(format!("{time} {zone}"))
+        .filter(|whole| time.contains(':') && !has_zone(time) && (is_place || has_zone(whole)))
 }
 
 /// The text of `Field::Time` or `Field::End`. It joins a date and a time of day that stand apart, and adds the zone of a
 /// key such as `Time (UTC)`.
 pub fn time(fields: &Fields, field: Field) -> Option<String> {
-    let all = candidates(fields, field);
+    let mut all = candidates(fields, field);
+    // A bare `date` may be the day of writing, and `created` the time of the report.
+    let is_whole_start = |(key, text): &(&str, String)| {
+        let key = plain(key);
+        let is_start = SUBJECTS.iter().filter_map(|it| key.strip_prefix(it)).any(|rest| rest.starts_with("start"));
+        is_start && first_date(text).is_some() && dates::parse(text, dates::in_utc).is_ok()
+    };
+    all.sort_by_cached_key(|candidate| !is_whole_start(candidate));
     let dated = all.iter().find(|(_, text)| !is_clock(text));
     let (key, text) = dated.or(all.first())?;
     let clock = all.iter().find(|(_, other)| is_clock(other) && !text.contains(':'));
@@ -166,7 +178,7 @@ pub fn is_incident(fields: &Fields) -> bool {
 /// The key under which an export holds its incidents. An incident's own list of events is not one.
 pub fn wrapper(fields: &Fields) -> Option<String> {
     // Grafana's webhook has a title of its own, beside the `receiver` and `alerts` of Alertmanager's.
-    let is_webhook = fields.contains_key("receiver") && fields.contains_key("alerts");
+    let is_webhook = fields.contains_key("receiver") && fields.get("alerts").is_some_and(|it| it.get(0).is_some());
     let is_named = || !is_webhook && [Field::Id, Field::Title].into_iter().any(|field| get(fields, field).is_some());
     let wraps = |(key, value): &(&String, &Value)| match value {
         Value::Array(_) | Value::Null | Value::Object(_) if plain(key) == "incidents" => true,

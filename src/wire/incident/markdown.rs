@@ -7,6 +7,7 @@ use super::prose_dates::first_date;
 use super::timeline::{self, is_table_header};
 use super::{Fields, Format, Found, MAX_TITLE_BYTES, Record, Source, yaml};
 use crate::domain::text::prefix;
+use crate::domain::view::incident::is_closed;
 
 /// How many lines are searched for headers. Further down, `Status: 500` is more likely a quotation.
 const HEADER_LINES: usize = 40;
@@ -48,13 +49,15 @@ pub fn read(text: &str, source: &Source, found: &mut Found) {
 /// The keys and values of the first lines.
 ///
 /// A table's header row labels its columns, so it is no key and value. The exception is a table of keys and values whose
-/// author put the first pair there, since Markdown demands a header. That pair comes last, so it displaces no other.
+/// author put the first pair there, since Markdown demands a header. That pair displaces no other, and nor does a
+/// value that stands under a heading or after a bar.
 fn headers_of<'a>(lines: &[&'a str]) -> Vec<(&'a str, &'a str)> {
-    let (mut headers, mut first_pairs) = (Vec::new(), Vec::new());
+    let (mut headers, mut weak) = (Vec::new(), Vec::new());
     for (index, line) in lines.iter().enumerate().take(HEADER_LINES) {
-        headers.extend(under_heading(line, lines.get(index + 1)));
-        if let Some(pairs) = side_by_side(line) {
-            headers.extend(pairs);
+        weak.extend(under_heading(line, lines.get(index + 1)));
+        if let Some([first, rest @ ..]) = side_by_side(line).as_deref() {
+            headers.push(*first);
+            weak.extend(rest);
             continue;
         }
         let Some((key, value)) = header(line) else { continue };
@@ -66,21 +69,26 @@ fn headers_of<'a>(lines: &[&'a str]) -> Vec<(&'a str, &'a str)> {
             || keys::field_of(value).is_some_and(|field| field != Field::Resolved);
         let mut rows = lines[index + 2..].iter().take_while(|row| row.starts_with('|')).filter_map(|row| header(row));
         if !is_label && rows.any(|(key, _)| keys::field_of(key).is_some()) {
-            first_pairs.push((key, value));
+            weak.push((key, value));
         }
     }
     let is_unstated = |key| headers.iter().all(|(other, _)| keys::field_of(other) != keys::field_of(key));
-    first_pairs.retain(|(key, _)| is_unstated(key));
-    [headers, first_pairs].concat()
+    weak.retain(|(key, _)| is_unstated(key));
+    [headers, weak].concat()
 }
 
 /// A heading such as `## Status`, with the short line below it as its value.
 fn under_heading<'a>(line: &'a str, next: Option<&&'a str>) -> Option<(&'a str, &'a str)> {
     let key = line.strip_prefix("##")?.trim_matches(|c: char| c.is_whitespace() || "#:".contains(c));
     let value = next?.trim_matches(|c: char| c.is_whitespace() || "*`".contains(c));
+    let has_label = header(value).is_some_and(|(label, _)| !label.contains(|c: char| c.is_ascii_digit()));
+    let words = value.split_whitespace().count();
     let is_wanted = match keys::field_of(key)? {
-        Field::Time | Field::End => first_date(value).is_some() && value.split_whitespace().count() <= 6,
-        Field::Status | Field::Severity => value.split_whitespace().count() <= 3 && !value.starts_with(['#', '|', '-']),
+        _ if has_label || !value.starts_with(char::is_alphanumeric) => false,
+        Field::Time | Field::End => first_date(value).is_some() && words <= 6,
+        // With no status, the incident is open unless it has ended.
+        Field::Status => words <= 3 && is_closed(&keys::keyword(value)),
+        Field::Severity => words <= 2,
         _ => false,
     };
     is_wanted.then_some((key, value))
@@ -88,7 +96,8 @@ fn under_heading<'a>(line: &'a str, next: Option<&&'a str>) -> Option<(&'a str, 
 
 /// Several headers on one line, as in `Severity: 1 | Status: Resolved`.
 fn side_by_side(line: &str) -> Option<Vec<(&str, &str)>> {
-    (line.contains(" | ") && !line.starts_with('|')).then(|| line.split(" | ").map(header).collect())?
+    let known = |part| header(part).filter(|(key, _)| keys::field_of(key).is_some());
+    (line.contains(" | ") && !line.starts_with('|')).then(|| line.split(" | ").map(known).collect())?
 }
 
 /// The lines that are neither blank nor fenced as code.

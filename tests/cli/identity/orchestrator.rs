@@ -256,6 +256,7 @@ fn a_job_that_began_at_a_proxy_outside_its_run_gets_the_runs_limits() {
     let ((sandbox, provider), server) = (with_provider(), Endpoint::new());
     let proxy = sandbox.proxy(&format!("{}/mcp", server.url), &[]);
     let mut run = orchestrator(&sandbox, "nightly", &["--max-cost", "3", "--max-total-cost", "0.008"]);
+    sandbox.written("nightly.url");
     served_at(&proxy, &server);
     sandbox.run(&["extend", "a", "--max-iterations", "50", "--yes"]).success();
     respond(&sandbox, &provider, &["Mcpops-Session: a"]);
@@ -266,6 +267,18 @@ fn a_job_that_began_at_a_proxy_outside_its_run_gets_the_runs_limits() {
     let ended = sandbox.session_when("nightly", "to be killed", |row| row["state"] == "killed");
     assert_eq!(ended["killed_by"], json!({"guard": "budget"}));
     run.child.finish().exited(124);
+}
+
+#[test]
+fn a_job_that_began_at_a_proxy_with_no_limits_gets_its_runs_guards() {
+    let (sandbox, server) = (Sandbox::new(), Endpoint::new());
+    let proxy = sandbox.proxy(&format!("{}/mcp", server.url), &[]);
+    let (mut run, job) =
+        (orchestrator(&sandbox, "nightly", &["--max-iterations", "2"]), json!({"dev.mcpops/session": "a"}));
+    sandbox.written("nightly.url");
+    served_at(&proxy, &server);
+    assert_served(&mut run, &job);
+    assert_mentions(&call(&mut run, &job), &["its limit is 2"]);
 }
 
 #[test]
@@ -292,11 +305,11 @@ fn a_job_that_was_killed_with_its_run_is_served_for_the_next_run_or_after_a_rele
 }
 
 #[test]
-fn another_tenants_run_frees_no_killed_job() {
+fn only_a_run_for_the_same_tenant_frees_a_killed_job() {
     let (sandbox, server) = (Sandbox::new(), Endpoint::new());
     let proxy = sandbox.proxy(&format!("{}/mcp", server.url), &[]);
     let mut run = orchestrator(&sandbox, "nightly", &["--tenant", "acme"]);
-    assert_served(&mut run, &json!({"dev.mcpops/session": "a"}));
+    assert_served(&mut run, &named("a", "initech"));
     served_at(&proxy, &server);
     sandbox.run(&["kill", "--tenant", "acme", "--yes"]).success();
     run.child.finish().exited(124);
@@ -304,6 +317,10 @@ fn another_tenants_run_frees_no_killed_job() {
     assert_served(&mut next, &json!({}));
     let request = json!({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params(&json!({}))}).to_string();
     assert_mentions(&proxy.ask(&["Mcpops-Session: a"], &request).json().to_string(), &["killed"]);
+    next.child.finish().success();
+    let mut same = orchestrator(&sandbox, "nightly", &["--tenant", "acme"]);
+    assert_served(&mut same, &json!({}));
+    served_at(&proxy, &server);
 }
 
 #[test]
