@@ -126,7 +126,7 @@ const fn bind(modes: &'static [Mode], keys: &'static [&'static str], action: Act
 /// The default keys, in the order of the help page. A binding without help adds keys to an action that is listed
 /// already.
 const DEFAULTS: &[Binding] = &[
-    bind(BROWSE, &["x"], Action::Kill, "stop the session for good, after showing the plan"),
+    bind(BROWSE, &["x"], Action::Kill, "stop the selected session, after showing the plan"),
     bind(BROWSE, &["r"], Action::Recover, "retry the session once, afresh, with half its limits"),
     bind(BROWSE, &["E"], Action::Rerun, "run the session's job again from the start"),
     bind(BROWSE, &["h"], Action::Hold, "pause the session's calls, or release them"),

@@ -1,5 +1,5 @@
-//! The jobs' records, one small file each. Only a job that the config expects, that has had trouble or has lost a
-//! run to retention has one.
+//! The jobs' records, one small file each. A job has one only if the config expects it, it has had trouble, or
+//! retention has removed one of its runs.
 //!
 //! A record holds times, the ids of incidents and the job's tenant, and no payload. A damaged one is reported,
 //! and starts afresh.

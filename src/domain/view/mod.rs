@@ -14,6 +14,7 @@ pub mod job_totals;
 pub mod jobs;
 mod label;
 pub mod machine;
+mod obstacles;
 pub mod order;
 pub mod paging;
 pub mod parents;
