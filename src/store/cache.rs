@@ -89,10 +89,16 @@ impl Cache {
         let lock = File::open(folder)?;
         lock.try_lock()?;
         self.remove_other_builds(folder);
+        let saved = self.replace(folder, &[&header, b"\n", &body]);
+        // Closing would not do: a process that another thread is starting shares the lock until its `exec`.
+        saved.and(lock.unlock())
+    }
+
+    fn replace(&self, folder: &Path, parts: &[&[u8]]) -> io::Result<()> {
         // The name is fixed, so that processes that exit in the middle of a save leave one file between them.
         let staged = folder.join("staged");
         let mut file = File::options().write(true).create(true).truncate(true).mode(0o600).open(&staged)?;
-        let written = [&header[..], b"\n", &body].into_iter().try_for_each(|part| file.write_all(part));
+        let written = parts.iter().try_for_each(|part| file.write_all(part));
         written.and_then(|()| fs::rename(&staged, &self.path)).inspect_err(|_| _ = fs::remove_file(&staged))
     }
 
@@ -132,5 +138,25 @@ impl Cache {
                 _ = fs::remove_file(path);
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::process::Command;
+
+    use super::*;
+
+    #[test]
+    fn saves_succeed_while_another_thread_starts_processes() {
+        let folder = tempfile::tempdir().unwrap();
+        let journal = files::open_append(&folder.path().join("journal")).unwrap();
+        let cache = Cache::of(folder.path(), Fold::Whole).unwrap();
+        std::thread::scope(|scope| {
+            let starting = scope.spawn(|| (0..100).for_each(|_| _ = Command::new("true").status().unwrap()));
+            while !starting.is_finished() {
+                cache.save(&journal, 0, &Session::default()).unwrap();
+            }
+        });
     }
 }
