@@ -11,8 +11,8 @@ use crate::store::{Context, opening};
 /// The job, if it is killed, its run is over, and it still has the name that its requests give.
 pub fn named(context: &Context, id: &SessionId) -> Option<Target> {
     let has_name = |job: &Session| job.opening.job.as_ref() == Some(id) || id.without_number(".").is_none();
-    context.state.session(id).outline().ok().filter(|job| job.ended_run_if_killed().is_some() && has_name(job))?;
-    Target::outline(context, id).ok()
+    let target = context.state.session(id).exists().then(|| Target::outline(context, id).ok())??;
+    (target.session.ended_run_if_killed().is_some() && has_name(&target.session)).then_some(target)
 }
 
 pub fn plan(context: &Context, request: &Request, Target { dir, session, .. }: &Target) -> anyhow::Result<Plan> {

@@ -116,7 +116,7 @@ pub fn run(args: Args, globals: &Globals) -> anyhow::Result<ExitCode> {
     let job = new_job(&args, &context).inspect_err(|_| record_bad_setup(&args, &context))?;
     if let Some(previous) = &job.name {
         recorder::report_if_lost(&context, previous);
-        jobs::damage(&context.state).iter().filter(|(name, _)| name == previous).for_each(|(_, it)| output::note(it));
+        jobs::damage(&context.state, Some(previous)).iter().for_each(|(_, it)| output::note(it));
     }
     if let Some(status) = refusal::in_restart_loop(&context, &job, &output::note) {
         return Ok(output::exit_code(status));

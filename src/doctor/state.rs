@@ -96,7 +96,7 @@ pub fn orphans(setup: &Setup) -> Vec<Finding> {
 
 pub fn jobs(setup: &Setup) -> Vec<Finding> {
     let fix = "delete that file, and resolve the job's open incidents by hand";
-    let damage = crate::store::jobs::damage(&setup.context.state).into_iter();
+    let damage = crate::store::jobs::damage(&setup.context.state, None).into_iter();
     damage.map(|(name, words)| Finding::warn(format!("job {name}"), words, fix)).collect()
 }
 

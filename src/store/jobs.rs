@@ -71,14 +71,14 @@ pub fn all(context: &Context) -> BTreeMap<JobKey, JobRecord> {
     all
 }
 
-/// Each record that cannot be read, by its job's name, with what that means.
-pub fn damage(state: &StateDir) -> Vec<(SessionId, String)> {
+/// Each record that cannot be read, by its job's name, with what that means. With `only`, just that name's are read.
+pub fn damage(state: &StateDir, only: Option<&SessionId>) -> Vec<(SessionId, String)> {
     let damaged = |(path, name): (PathBuf, SessionId)| {
         let error = files::read_json::<JobRecord>(&path).err().filter(|it| it.kind() != io::ErrorKind::NotFound)?;
         let lost = "its last success, recent stops and any restart loop are forgotten";
         Some((name, format!("{} cannot be read ({error}), so {lost}", path.display())))
     };
-    list(state).into_iter().filter_map(damaged).collect()
+    list(state).into_iter().filter(|(_, name)| only.is_none_or(|only| only == name)).filter_map(damaged).collect()
 }
 
 /// The job that has a record, and that a command names as `id`.

@@ -55,7 +55,7 @@ fn in_words(tenant: &Option<TenantId>) -> String {
 }
 
 /// Whether two tenants are the same, once aliases are resolved.
-fn is_same_tenant(context: &Context, one: Option<&TenantId>, other: Option<&TenantId>) -> bool {
+pub fn is_same_tenant(context: &Context, one: Option<&TenantId>, other: Option<&TenantId>) -> bool {
     let [one, other] = [one, other].map(|tenant| Some(context.config.tenants.canonical(tenant?.as_str())));
     one == other
 }

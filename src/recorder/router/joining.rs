@@ -68,14 +68,14 @@ pub fn free_for_next_run(context: &Context, id: &SessionId) {
     let Ok(job) = dir.outline() else { return };
     let Some(parent) = job.ended_run_if_killed() else { return };
     let name = Payer::job_of_parent(&context.state, parent).unwrap_or_else(|| parent.id.clone());
-    let own_id = |tenant: &Option<TenantId>| context.config.tenants.names_of(tenant.as_ref()?).into_iter().next();
     let earlier_tenant = || {
         let earlier = run_ids::session_of(context, &RunId::new(parent.run)).ok()??;
-        own_id(&context.state.session(&earlier).outline().ok()?.opening.tenant)
+        context.state.session(&earlier).outline().ok()?.opening.tenant
     };
     let is_successor = |Session { opening: run, .. }: &Session| {
-        let tenant = own_id(&run.tenant);
-        let may_be_its = || tenant.is_none() || tenant == own_id(&job.opening.tenant) || tenant == earlier_tenant();
+        let is_for = |tenant: Option<&TenantId>| opening::is_same_tenant(context, run.tenant.as_ref(), tenant);
+        let may_be_its =
+            || run.tenant.is_none() || is_for(job.opening.tenant.as_ref()) || is_for(earlier_tenant().as_ref());
         run.supervisor.is_some() && run.run != parent.run && may_be_its()
     };
     if live_run(&context.state, &name).is_some_and(|(_, run)| is_successor(&run)) {

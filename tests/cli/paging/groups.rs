@@ -31,6 +31,14 @@ fn call_once(sandbox: &Sandbox, server: &StandIn<'_>, session: &str, tenant: &st
     client.child.finish().success();
 }
 
+/// Breaks the key, lets acme and hooli meet that, and waits for the page.
+fn page_for_two_tenants(sandbox: &Sandbox, server: &StandIn<'_>) {
+    break_key(server);
+    call_once(sandbox, server, "a", "acme", "find");
+    call_once(sandbox, server, "b", "hooli", "find");
+    pages(sandbox, 1);
+}
+
 #[test]
 fn a_dead_key_behind_many_jobs_pages_once_and_counts_them() {
     const JOBS: usize = 12;
@@ -122,10 +130,7 @@ fn the_cap_after_a_loop_joins_it_and_a_cap_alone_does_not() {
 fn only_the_same_tenant_and_tool_cure_a_key_and_its_return_pages_again() {
     let sandbox = paged("");
     let server = StandIn::new(&sandbox, "crm", &[]);
-    break_key(&server);
-    call_once(&sandbox, &server, "a", "acme", "find");
-    call_once(&sandbox, &server, "b", "hooli", "find");
-    pages(&sandbox, 1);
+    page_for_two_tenants(&sandbox, &server);
     mend_key(&server);
     for (tenant, tool) in [("initech", "find"), ("acme", "help"), ("hooli", "find")] {
         call_once(&sandbox, &server, tenant, tenant, tool);
@@ -287,10 +292,7 @@ fn a_config_that_loads_again_resolves_its_error() {
 fn a_retired_tenant_keeps_no_shared_incident_open() {
     let sandbox = paged("");
     let server = StandIn::new(&sandbox, "crm", &[]);
-    break_key(&server);
-    call_once(&sandbox, &server, "a", "acme", "find");
-    call_once(&sandbox, &server, "b", "hooli", "find");
-    pages(&sandbox, 1);
+    page_for_two_tenants(&sandbox, &server);
     sandbox.run(&["purge", "acme", "--confirm", "acme"]).success();
     mend_key(&server);
     call_once(&sandbox, &server, "c", "initech", "find");
